@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(holdfast VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HOLDFAST_TESTS "Build the tests" ON)
+set(HOLDFAST_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(cmake/toolchain.cmake)
+include(cmake/targets.cmake)
+
+# From the bottom layer up: a folder depends only on those before it.
+set(folders base job net storage compute data model params protocol fault report master worker ps
+            launch cli)
+foreach(folder IN LISTS folders)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(HOLDFAST_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+  foreach(folder IN ITEMS support ${folders} sim chaos peers)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
+      add_subdirectory(tests/${folder})
+    endif()
+  endforeach()
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace holdfast {
+
+/// XXH3-64. Checkpoints store these values, so the function may never change.
+std::uint64_t hash_bytes(std::span<const std::byte> bytes);
+
+inline std::uint64_t hash_text(std::string_view text) {
+  return hash_bytes(std::as_bytes(std::span(text)));
+}
+
+}  // namespace holdfast

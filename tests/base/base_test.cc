@@ -1,0 +1,65 @@
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/random.h"
+#include "base/text.h"
+
+namespace holdfast {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Buffer, AnotherMappingSeesWrites) {
+  Buffer owner(100, Memory::shared);
+  const Buffer reader(FileDescriptor(::dup(owner.file().get())));
+  owner.values()[99] = 3;
+  ASSERT_EQ(reader.values().size(), 100);
+  EXPECT_EQ(reader.values()[99], 3);
+}
+
+TEST(Buffer, RefusesAFileThatCouldShrink) {
+  EXPECT_THROW(Buffer(FileDescriptor(::open("/proc/self/exe", O_RDONLY | O_CLOEXEC))), Error);
+}
+
+TEST(BufferPool, ReusesOnlyWhatNobodyHolds) {
+  BufferPool pool(4, Memory::heap);
+  Payload held = Payload::whole(pool.take());
+  const Buffer* first = held.buffer.get();
+  EXPECT_NE(pool.take().get(), first);
+  held = {};
+  EXPECT_EQ(pool.take().get(), first);
+}
+
+TEST(Hash, IsXxh3) { EXPECT_EQ(hash_text(""), 0x2D06800538D394C2); }
+
+TEST(RandomKey, DependsOnTheOrderOfItsParts) {
+  const RandomKey key(1);
+  EXPECT_NE(key.with(2).with(3).bits(0), key.with(3).with(2).bits(0));
+}
+
+TEST(RandomKey, IsUniform) {
+  double sum = 0;
+  for (std::uint64_t i = 0; i < 10000; ++i) sum += RandomKey(7).uniform(i);
+  EXPECT_NEAR(sum / 10000, 0.5, 0.01);
+}
+
+TEST(Text, FindsTheNearestWord) {
+  const std::vector<std::string> keys = {"epochs", "batch_size", "slices"};
+  EXPECT_EQ(nearest("bach_size", keys), "batch_size");
+  EXPECT_EQ(nearest("x", {}), std::nullopt);
+}
+
+TEST(Text, WritesNumbersForPeople) {
+  EXPECT_EQ(with_commas(1002003), "1,002,003");
+  EXPECT_EQ(counted(1, "step"), "1 step");
+  EXPECT_EQ(to_string(31ms), "31 ms");
+  EXPECT_EQ(to_string(250s), "4 min 10 s");
+}
+
+TEST(Text, SpellsOutControlCharacters) { EXPECT_EQ(printable("a\n\x1b"), "a\\x0a\\x1b"); }
+
+}  // namespace
+}  // namespace holdfast

@@ -1,0 +1,2 @@
+add_library(holdfast_test_support STATIC files.cc)
+target_link_libraries(holdfast_test_support PUBLIC holdfast_base)
