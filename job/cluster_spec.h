@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "base/ids.h"
+
+namespace holdfast {
+
+/// A replica that this process is to start.
+struct Task {
+  ReplicaName name;
+  /// For a master or a server: the address that the others are told. Port 0 means any free one,
+  /// and an empty host means this host's own address.
+  Address address;
+
+  bool operator==(const Task&) const = default;
+};
+
+/// What every launcher comes down to: the cluster as one supervisor sees it.
+struct ClusterSpec {
+  std::vector<Task> tasks;
+  /// Nothing if the launcher does not say: the master's address is then in the model directory.
+  std::optional<Address> master;
+  /// How many the whole job starts with; 0 if the launcher does not say.
+  std::uint32_t workers = 0;
+  std::uint32_t servers = 0;
+
+  bool operator==(const ClusterSpec&) const = default;
+};
+
+struct TfConfig {
+  /// Nothing for the shapes that mean a local run.
+  std::optional<ClusterSpec> cluster;
+  std::optional<std::string> model_dir;
+};
+
+/// Reads the value of TF_CONFIG. The chief runs the master and a worker, and `default_servers`
+/// servers if the cluster lists none. Throws InputError, naming the part that is at fault.
+TfConfig parse_tf_config(std::string_view json, std::uint32_t default_servers);
+
+}  // namespace holdfast

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/random.h"
+#include "base/shape.h"
+#include "job/job.h"
+
+namespace holdfast {
+
+/// Tensors start at multiples of this many floats, so that vector loops need no tails.
+inline constexpr std::size_t kTensorAlignment = 16;
+
+struct Parameter {
+  /// As in the export: "hidden.kernel".
+  std::string name;
+  /// Keras's layout.
+  Shape shape;
+  /// Where it starts in the flat vector.
+  std::size_t offset = 0;
+  Initializer initializer = Initializer::zeros;
+  /// Whether `model.l2` applies.
+  bool regularized = false;
+};
+
+/// A model's dense parameters, laid end to end in one flat vector. Weights, gradients and optimizer
+/// state all have this layout. The gaps between tensors hold zero weights and gradients.
+struct ParameterLayout {
+  std::vector<Parameter> tensors;
+  /// Floats in the flat vector: a multiple of kTensorAlignment.
+  std::size_t size = 0;
+};
+
+/// Writes version 0 of the floats from `offset` on. Each depends on the key, its tensor's name and
+/// its place in that tensor alone.
+void initialize_parameters(const ParameterLayout& layout, RandomKey key, std::size_t offset,
+                           std::span<float> weights);
+
+}  // namespace holdfast

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+
+#include "base/batch.h"
+#include "base/random.h"
+
+namespace holdfast {
+
+struct SliceLoss {
+  /// Summed over the examples, without the L2 penalty.
+  double loss = 0;
+  /// What sums are divided by to give means: the examples' total weight.
+  double weight = 0;
+};
+
+/// All that a worker knows of a model. One thread at a time may use it.
+class Trainable {
+ public:
+  virtual ~Trainable() = default;
+
+  /// Overwrites all of `gradient` with the sum, not the mean, of the examples' gradients, clipped
+  /// as the job says. `batch` is not empty, and `noise` keys dropout. The bytes depend on the
+  /// arguments' values alone, not on their addresses or on earlier calls. Garbage in `weights`
+  /// gives garbage, never a crash.
+  virtual SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                            std::span<float> gradient) = 0;
+};
+
+}  // namespace holdfast
