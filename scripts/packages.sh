@@ -1,0 +1,13 @@
+# shellcheck shell=bash disable=SC2034
+# Every Debian 12 package that the project needs, by what it is needed for.
+
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config
+  libopenmpi-dev openmpi-bin libboost1.81-dev libssl-dev libspdlog-dev libfmt-dev
+  libdnnl-dev ocl-icd-opencl-dev libhwy-dev
+  libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
+)
+test_packages=(libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables)
+lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
+quickstart_packages=(dataset-fashion-mnist jq)
+bench_packages=(dataset-fashion-mnist python3-venv)
