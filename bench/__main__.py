@@ -1,0 +1,79 @@
+"""Runs benchmarks. The status is 0 if every target is met, 1 if one is missed, 2 on an error."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import startup, throughput
+from bench.harness import BenchError, Context, Mnist
+
+# A benchmark prints its figures and returns whether it met its target.
+BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
+    "throughput": (throughput.__doc__, throughput.measure),
+    "startup": (startup.__doc__, startup.measure),
+}
+
+
+def default_data() -> Path:
+    if shared := os.environ.get("HOLDFAST_SHARED"):
+        return Path(shared) / "data" / "mnist"
+    return Path("/usr/share/datasets/fashion-mnist")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description=__doc__,
+        epilog="\n".join(f"{name:<12}{about}" for name, (about, _) in BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all of them")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=default_data(),
+        metavar="FOLDER",
+        help="holds MNIST's four IDX files (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=5, metavar="N", help="runs of each (default: %(default)s)"
+    )
+    args = parser.parse_intermixed_args()
+    for name in args.names:
+        if name not in BENCHMARKS:
+            parser.error(f"no benchmark is called {name}; there are: {', '.join(BENCHMARKS)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return args
+
+
+def describe_machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    processor = model[1] if model else platform.machine()
+    return f"{processor}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}"
+
+
+def main() -> int:
+    args = parse_arguments()
+    verdicts = []
+    try:
+        data = Mnist.find(args.data)
+        print(f"{describe_machine()}; data from {data.folder}")
+        for name in args.names or BENCHMARKS:
+            about, measure = BENCHMARKS[name]
+            print(f"\n{name}: {about}")
+            with tempfile.TemporaryDirectory(prefix="holdfast-bench-") as scratch:
+                verdicts.append(measure(Context(data, args.rounds, Path(scratch))))
+    except BenchError as error:
+        print(f"bench/run: {error}", file=sys.stderr)
+        return 2
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

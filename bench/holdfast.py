@@ -1,0 +1,37 @@
+"""Runs build/holdfast as a user would, and reads what it leaves in the model directory."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.harness import MNIST_JOB, ROOT, BenchError, Mnist, Training
+
+
+def train_command(data: Mnist, model_dir: Path, settings: Sequence[str] = ()) -> list[str | Path]:
+    command: list[str | Path] = [ROOT / "build" / "holdfast", "train", MNIST_JOB]
+    command += ["--model-dir", model_dir]
+    for setting in (
+        f"data.train.image={data.train.images}",
+        f"data.train.label={data.train.labels}",
+        f"data.eval.image={data.eval.images}",
+        f"data.eval.label={data.eval.labels}",
+        *settings,
+    ):
+        command += ["--set", setting]
+    return command
+
+
+def read_training(model_dir: Path) -> Training:
+    result = json.loads((model_dir / "result.json").read_text())
+    if result["status"] != "finished":
+        raise BenchError(f"the job in {model_dir} is {result['status']}: {result.get('error')}")
+    return Training(result["examples_per_second"], result["eval"]["accuracy"])
+
+
+def time_of_event(model_dir: Path, name: str) -> float:
+    """When the first event called `name` happened, in Unix seconds."""
+    events = model_dir / "events.jsonl"
+    for event in map(json.loads, events.read_text().splitlines()):
+        if event["event"] == name:
+            return float(event["time"])
+    raise BenchError(f"{events} has no {name} event")
