@@ -1,0 +1,12 @@
+find_package(hwy REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+# oneDNN's own CMake package would ask for OpenCL's headers, which nothing here uses.
+find_library(DNNL dnnl REQUIRED)
+find_path(DNNL_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
+
+holdfast_library(compute
+  SOURCES cpu/activations.cc cpu/cpu_device.cc cpu/losses.cc cpu/products.cc cpu/update.cc
+          cpu/vector.cc
+  PUBLIC holdfast_base
+  PRIVATE ${DNNL} hwy::hwy OpenMP::OpenMP_CXX)
+target_include_directories(holdfast_compute SYSTEM PRIVATE ${DNNL_INCLUDE})

@@ -1,0 +1,104 @@
+#include "compute/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/buffer.h"
+#include "compute/cpu/activations.h"
+#include "compute/cpu/losses.h"
+#include "compute/cpu/products.h"
+#include "compute/cpu/vector.h"
+
+namespace holdfast {
+namespace {
+
+class HostArray final : public DeviceArray {
+ public:
+  explicit HostArray(std::size_t count) : buffer_(count, Memory::heap) {}
+  std::span<float> values() override { return buffer_.values(); }
+
+ private:
+  Buffer buffer_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(std::uint32_t threads) : products_(threads) {}
+
+  std::unique_ptr<DeviceArray> allocate(std::size_t count) override {
+    return std::make_unique<HostArray>(count);
+  }
+
+  void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
+    products_.multiply(left, right, transpose, product);
+  }
+
+  void activate(const Activating& step) override { holdfast::activate(step); }
+
+  void activation_gradient(const Activating& step, Matrix gradient,
+                           std::span<float> bias_gradient) override {
+    holdfast::activation_gradient(step, gradient, bias_gradient);
+  }
+
+  void softmax(ConstMatrix x, Matrix y) override { holdfast::softmax(x, y); }
+
+  void softmax_gradient(ConstMatrix y, Matrix gradient) override {
+    holdfast::softmax_gradient(y, gradient);
+  }
+
+  void dropout(std::span<const float> x, double rate, RandomKey key, std::span<float> y) override {
+    holdfast::dropout(x, rate, key, y);
+  }
+
+  double score(const Scoring& scoring) override { return holdfast::score(scoring); }
+
+  void zero(std::span<float> values) override { std::ranges::fill(values, 0.0F); }
+
+  void copy(std::span<const float> from, std::span<float> to) override {
+    expect(from.size() == to.size(), "a copy is as long as its original");
+    std::ranges::copy(from, to.begin());
+  }
+
+  void insert_columns(ConstMatrix part, std::size_t first, Matrix whole) override {
+    expect_within(part, first, whole);
+    for (std::size_t row = 0; row < part.rows(); ++row) {
+      copy(part.row(row), whole.row(row).subspan(first, part.columns()));
+    }
+  }
+
+  void extract_columns(ConstMatrix whole, std::size_t first, Matrix part) override {
+    expect_within(part, first, whole);
+    for (std::size_t row = 0; row < part.rows(); ++row) {
+      copy(whole.row(row).subspan(first, part.columns()), part.row(row));
+    }
+  }
+
+  void add(std::span<const float> a, std::span<const float> b, std::span<float> sum) override {
+    holdfast::add(a, b, sum);
+  }
+
+  void clip_norm(std::span<float> values, double limit) override {
+    const double norm = std::sqrt(sum_of_squares(values));
+    if (norm > limit) scale(values, static_cast<float>(limit / norm));
+  }
+
+  void clip_values(std::span<float> values, double limit) override {
+    clamp(values, static_cast<float>(limit));
+  }
+
+ private:
+  static void expect_within(ConstMatrix part, std::size_t first, ConstMatrix whole) {
+    expect(part.rows() == whole.rows() && first + part.columns() <= whole.columns(),
+           "the columns lie within the matrix");
+  }
+
+  Products products_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_cpu_device(std::uint32_t threads) {
+  return std::make_unique<CpuDevice>(threads);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,158 @@
+#include "compute/cpu/products.h"
+
+#include <fmt/format.h>
+#include <omp.h>
+
+#include <array>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
+
+#include "base/error.h"
+#include "compute/cpu/denormals.h"
+
+// oneDNN has two ways to multiply. On AVX-512 its sgemm is the faster by a third, except when the
+// left factor is transposed, as for a weight gradient: there its matmul primitive is, by as much.
+// The choice is fixed rather than timed, because it decides the rounding.
+
+namespace holdfast {
+namespace {
+
+/// Shapes recur, so this is reached only by a caller whose batches have ever new sizes.
+constexpr std::size_t kMaxKernels = 1024;
+
+/// oneDNN asks OpenMP how many threads to use, and OpenMP keeps an answer for each calling thread.
+class ThreadTeam {
+ public:
+  explicit ThreadTeam(int threads) {
+    omp_set_num_threads(threads);
+    omp_set_dynamic(0);
+    // A new thread would inherit the mode and an old one would not, so a team does without it.
+    if (threads == 1) flush_.emplace();
+  }
+  ThreadTeam(const ThreadTeam&) = delete;
+  ThreadTeam& operator=(const ThreadTeam&) = delete;
+  ThreadTeam(ThreadTeam&&) = delete;
+  ThreadTeam& operator=(ThreadTeam&&) = delete;
+  ~ThreadTeam() {
+    omp_set_num_threads(saved_threads_);
+    omp_set_dynamic(saved_dynamic_);
+  }
+
+ private:
+  int saved_threads_ = omp_get_max_threads();
+  int saved_dynamic_ = omp_get_dynamic();
+  std::optional<FlushDenormals> flush_;
+};
+
+std::int64_t extent(std::size_t count) { return static_cast<std::int64_t>(count); }
+
+}  // namespace
+
+/// A matmul primitive for one shape, with all that it needs to run.
+class Products::LeftTransposed {
+ public:
+  explicit LeftTransposed(const Extents& extents)
+      : left_(view(extents.m, extents.k, dnnl::memory::format_tag::ba)),
+        right_(view(extents.k, extents.n, dnnl::memory::format_tag::ab)),
+        product_(view(extents.m, extents.n, dnnl::memory::format_tag::ab)) {
+    dnnl::primitive_attr attributes;
+    // The library's own scratchpad would tie the primitive to the thread that made it.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+#if DNNL_VERSION_MAJOR >= 3
+    const dnnl::matmul::primitive_desc description(engine_, left_.get_desc(), right_.get_desc(),
+                                                   product_.get_desc(), attributes);
+#else
+    const dnnl::matmul::primitive_desc description(
+        {left_.get_desc(), right_.get_desc(), product_.get_desc()}, attributes, engine_);
+#endif
+    scratchpad_ = dnnl::memory(description.scratchpad_desc(), engine_);
+    primitive_ = dnnl::matmul(description);
+  }
+
+  void run(ConstMatrix left, ConstMatrix right, Matrix product) {
+    // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): oneDNN only reads its factors.
+    left_.set_data_handle(const_cast<float*>(left.values().data()));
+    right_.set_data_handle(const_cast<float*>(right.values().data()));
+    // NOLINTEND(cppcoreguidelines-pro-type-const-cast)
+    product_.set_data_handle(product.values().data());
+    // The C++ wrapper would allocate this list on every call.
+    const std::array<dnnl_exec_arg_t, 4> arguments{{{DNNL_ARG_SRC, left_.get()},
+                                                    {DNNL_ARG_WEIGHTS, right_.get()},
+                                                    {DNNL_ARG_DST, product_.get()},
+                                                    {DNNL_ARG_SCRATCHPAD, scratchpad_.get()}}};
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive_.get(), stream_.get(), arguments.size(), arguments.data()),
+        "matmul failed");
+    stream_.wait();
+  }
+
+ private:
+  dnnl::memory view(std::int64_t rows, std::int64_t columns, dnnl::memory::format_tag order) const {
+    return {{{rows, columns}, dnnl::memory::data_type::f32, order}, engine_, DNNL_MEMORY_NONE};
+  }
+
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  dnnl::memory left_;
+  dnnl::memory right_;
+  dnnl::memory product_;
+  dnnl::memory scratchpad_;
+  dnnl::matmul primitive_;
+};
+
+Products::Products(std::uint32_t threads) : threads_(static_cast<int>(threads)) {
+  expect(threads_ > 0, "a product needs a thread");
+}
+
+Products::~Products() = default;
+
+void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) {
+  const bool turn_left = transpose == Transpose::left;
+  const bool turn_right = transpose == Transpose::right;
+  const std::size_t inner = turn_left ? left.rows() : left.columns();
+  expect(product.rows() == (turn_left ? left.columns() : left.rows()) &&
+             product.columns() == (turn_right ? right.rows() : right.columns()) &&
+             inner == (turn_right ? right.columns() : right.rows()),
+         "the factors fit each other and their product");
+  const Extents extents{
+      .m = extent(product.rows()), .n = extent(product.columns()), .k = extent(inner)};
+
+  const ThreadTeam team(threads_);
+  try {
+    if (turn_left) {
+      kernel_for(extents).run(left, right, product);
+    } else {
+      dnnl::error::wrap_c_api(
+          dnnl_sgemm('N', turn_right ? 'T' : 'N', extents.m, extents.n, extents.k, 1,
+                     left.values().data(), extents.k, right.values().data(),
+                     extent(right.columns()), 0, product.values().data(), extents.n),
+          "sgemm failed");
+    }
+  } catch (const dnnl::error& error) {
+    throw Error(fmt::format("oneDNN cannot multiply [{}, {}] by [{}, {}]: {}{}", extents.m,
+                            extents.k, extents.k, extents.n, error.what(),
+                            error.status == dnnl_out_of_memory ? " (out of memory)" : ""));
+  }
+}
+
+Products::LeftTransposed& Products::kernel_for(const Extents& extents) {
+  if (const auto found = kernels_.find(extents); found != kernels_.end()) return *found->second;
+  if (kernels_.size() == kMaxKernels) kernels_.clear();
+  return *kernels_.emplace(extents, std::make_unique<LeftTransposed>(extents)).first->second;
+}
+
+std::string Products::instruction_set() {
+  // Each set's value has the bits of those that it extends. What came after AVX-512 is for other
+  // types than float.
+  const auto has = [](dnnl::cpu_isa wanted) {
+    const auto bits = static_cast<unsigned>(wanted);
+    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+  };
+  if (has(dnnl::cpu_isa::avx512_core)) return "avx512_core";
+  if (has(dnnl::cpu_isa::avx2)) return "avx2";
+  if (has(dnnl::cpu_isa::avx)) return "avx";
+  if (has(dnnl::cpu_isa::sse41)) return "sse41";
+  return "generic";
+}
+
+}  // namespace holdfast

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/random.h"
+#include "compute/matrix.h"
+
+namespace holdfast {
+
+/// Which factor of a product is read with its rows and columns exchanged.
+enum class Transpose : std::uint8_t { neither, left, right };
+
+/// Functions of one number, as Keras defines them.
+enum class Nonlinearity : std::uint8_t {
+  identity,
+  relu,
+  leaky_relu,
+  elu,
+  selu,
+  gelu,
+  silu,
+  sigmoid,
+  tanh,
+  softplus
+};
+
+/// Whether the slope cannot be told from the function's result, so that its argument must be kept.
+constexpr bool slope_needs_argument(Nonlinearity function) {
+  return function == Nonlinearity::gelu || function == Nonlinearity::silu;
+}
+
+/// y = function(x + bias), in every row.
+struct Activating {
+  Nonlinearity function = Nonlinearity::identity;
+  ConstMatrix x;
+  /// Empty, or as long as a row.
+  std::span<const float> bias;
+  /// May be `x`, unless a gradient follows and `slope_needs_argument`.
+  Matrix y;
+};
+
+/// Cross-entropies take logits. Softmax has a term for each row, the others one for each element.
+enum class Criterion : std::uint8_t { softmax_cross_entropy, sigmoid_cross_entropy, squared_error };
+
+/// `scale` times the sum of a criterion's terms.
+struct Scoring {
+  Criterion criterion = Criterion::squared_error;
+  ConstMatrix output;
+  ConstMatrix target;
+  double scale = 1;
+  /// Each is overwritten, or empty if nobody needs it.
+  std::span<float> output_gradient;
+  std::span<float> target_gradient;
+};
+
+/// Floats in a device's memory. They start at zero.
+class DeviceArray {
+ public:
+  virtual ~DeviceArray() = default;
+  virtual std::span<float> values() = 0;
+};
+
+/// The arithmetic that layers are written against. Spans are in memory that the device can address,
+/// at any alignment. Results overwrite their destination and depend on the arguments' values alone.
+/// One thread at a time may use a device, and it need not be the thread that made it.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// Throws Error if the memory cannot be had.
+  virtual std::unique_ptr<DeviceArray> allocate(std::size_t count) = 0;
+
+  /// The first product of each shape may prepare a kernel, and throws Error if it cannot.
+  virtual void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
+                        Matrix product) = 0;
+
+  virtual void activate(const Activating& step) = 0;
+  /// Turns the gradient of a finished step's `y` into that of its `x`, in place. `bias_gradient` is
+  /// as long as the bias.
+  virtual void activation_gradient(const Activating& step, Matrix gradient,
+                                   std::span<float> bias_gradient) = 0;
+
+  /// Of each row.
+  virtual void softmax(ConstMatrix x, Matrix y) = 0;
+  /// Turns the gradient of a softmax `y` into that of its argument, in place.
+  virtual void softmax_gradient(ConstMatrix y, Matrix gradient) = 0;
+
+  /// Zeroes elements with probability `rate` and divides the rest by 1 - `rate`. The key and the
+  /// index decide which, so the same call takes the gradient back. At most 2^32 elements.
+  virtual void dropout(std::span<const float> x, double rate, RandomKey key,
+                       std::span<float> y) = 0;
+
+  virtual double score(const Scoring& scoring) = 0;
+
+  virtual void zero(std::span<float> values) = 0;
+  virtual void copy(std::span<const float> from, std::span<float> to) = 0;
+  /// Copies all of `part` into the columns of `whole` from `first` on.
+  virtual void insert_columns(ConstMatrix part, std::size_t first, Matrix whole) = 0;
+  /// Fills `part` with the columns of `whole` from `first` on.
+  virtual void extract_columns(ConstMatrix whole, std::size_t first, Matrix part) = 0;
+  /// `sum` may be `a` or `b`.
+  virtual void add(std::span<const float> a, std::span<const float> b, std::span<float> sum) = 0;
+
+  /// Scales `values` down, if need be, to a Euclidean norm of `limit`.
+  virtual void clip_norm(std::span<float> values, double limit) = 0;
+  /// Brings each value within ±`limit`. A NaN stays one.
+  virtual void clip_values(std::span<float> values, double limit) = 0;
+};
+
+}  // namespace holdfast
