@@ -1,0 +1,6 @@
+find_package(nlohmann_json REQUIRED)
+
+holdfast_library(model
+  SOURCES evaluation.cc graph.cc layers.cc model.cc network.cc parameters.cc safetensors.cc
+  PUBLIC holdfast_base holdfast_compute
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/batch.h"
+#include "compute/device.h"
+#include "job/job.h"
+#include "model/network.h"
+
+namespace holdfast {
+
+/// A model's loss and metrics over any number of batches, without dropout. Under a cross-entropy
+/// the metrics judge probabilities. One thread at a time may use it.
+class Evaluation {
+ public:
+  /// Throws as `describe_model` does.
+  explicit Evaluation(const Job& job);
+
+  /// `weights` is the flat vector. The batch may have any size.
+  void add(const Batch& batch, std::span<const float> weights);
+
+  std::uint64_t examples() const { return examples_; }
+
+  /// Means over the examples so far, or NaN if there were none: "loss", without the L2 penalty, and
+  /// then the job's metrics by name.
+  std::vector<std::pair<std::string, double>> results() const;
+
+ private:
+  struct Total {
+    Metric metric = Metric::accuracy;
+    double sum = 0;
+  };
+
+  std::unique_ptr<Device> device_;
+  Network network_;
+  std::uint64_t examples_ = 0;
+  double loss_ = 0;
+  std::vector<Total> totals_;
+};
+
+}  // namespace holdfast

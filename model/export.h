@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "job/job.h"
+#include "model/parameters.h"
+
+// The bytes of an exported model. Nothing in them varies between runs.
+
+namespace holdfast {
+
+/// The start of model.safetensors, with its length prefix. Each tensor's floats follow it in the
+/// layout's order, without the gaps.
+std::string safetensors_header(const ParameterLayout& layout);
+
+/// Overwrites the flat vector `weights` from a whole safetensors file, which holds exactly the
+/// layout's tensors in any order. Throws InputError, naming `origin` and the tensor at fault.
+void load_safetensors(std::span<const std::byte> file, const ParameterLayout& layout,
+                      std::span<float> weights, std::string_view origin);
+
+/// The text of model.json: with the weights, all that prediction needs.
+std::string model_json(const Job& job);
+
+/// A job with the features and model of a model.json, no data, and defaults for the rest. Throws
+/// InputError, naming `origin`.
+Job job_from_model_json(std::string_view json, std::string_view origin);
+
+}  // namespace holdfast

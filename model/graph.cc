@@ -1,0 +1,314 @@
+#include "model/graph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace holdfast {
+namespace {
+
+/// 16 GiB of weights, of which a server keeps several versions.
+constexpr std::uint64_t kMaxParameters = 1ULL << 32U;
+/// In one node's result for one slice. Dropout and oneDNN count elements in 32 bits.
+constexpr std::uint64_t kMaxValues = (1ULL << 31U) - 1;
+
+/// Unlike `element_count`, it cannot overflow.
+double size_of(const Shape& shape) {
+  double size = 1;
+  for (const std::int64_t extent : shape) size *= static_cast<double>(extent);
+  return size;
+}
+
+/// Keras lets a target and an output differ by last axes of length 1.
+Shape squeezed(Shape shape) {
+  while (!shape.empty() && shape.back() == 1) shape.pop_back();
+  return shape;
+}
+
+std::span<const std::int64_t> leading_axes(const Shape& shape) {
+  return std::span(shape).first(shape.size() - 1);
+}
+
+/// What turns the loss's logits into probabilities, if it has logits.
+std::optional<Activation> link_of(LossType loss) {
+  if (loss == LossType::softmax_cross_entropy) return Activation::softmax;
+  if (loss == LossType::sigmoid_cross_entropy) return Activation::sigmoid;
+  return std::nullopt;
+}
+
+std::optional<Activation> activation_of(const Node& node) {
+  if (const auto* dense = std::get_if<DenseSpec>(&node.kind)) return dense->activation;
+  if (const auto* alone = std::get_if<ActivationSpec>(&node.kind)) return alone->activation;
+  return std::nullopt;
+}
+
+std::string label(const Node& node) {
+  return fmt::format("{} \"{}\"",
+                     std::holds_alternative<FeatureInput>(node.kind) ? "feature" : "layer",
+                     printable(node.name));
+}
+
+std::string with_shape(const Node& node) {
+  return fmt::format("{} of shape {}", label(node), to_string(node.shape));
+}
+
+template <class... Arguments>
+[[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw InputError(fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(const Job& job) : job_(job), link_(link_of(job.model.loss.type)) {}
+
+  Graph build() && {
+    for (const LayerSpec& layer : job_.model.layers) add_layer(layer);
+    if (graph_.layout.tensors.empty()) {
+      refuse("model.layers: the model has no parameters to train; it needs a dense layer");
+    }
+    add_loss();
+    check_uses();
+    return std::move(graph_);
+  }
+
+ private:
+  const Node& at(std::size_t place) const { return graph_.nodes[place]; }
+
+  std::size_t append(Node node) {
+    const std::size_t examples = slice_capacity(job_.train);
+    if (size_of(node.shape) < 1) refuse("{} holds no values", with_shape(node));
+    if (size_of(node.shape) * static_cast<double>(examples) > kMaxValues) {
+      refuse("{} is too large: a slice of {} would hold more than {} values", with_shape(node),
+             counted(examples, "example"), with_commas(kMaxValues));
+    }
+    node.trainable =
+        !node.tensors.empty() ||
+        std::ranges::any_of(node.inputs, [&](std::size_t input) { return at(input).trainable; });
+    graph_.nodes.push_back(std::move(node));
+    return graph_.nodes.size() - 1;
+  }
+
+  std::size_t append_activation(std::size_t input, Activation activation) {
+    return append({.name = at(input).name,
+                   .kind = ActivationSpec{activation},
+                   .inputs = {input},
+                   .shape = at(input).shape});
+  }
+
+  /// A feature gets its node when it is first read, so that an unused one costs nothing.
+  std::size_t resolve(const std::string& name, std::string_view reader) {
+    if (const auto found = places_.find(name); found != places_.end()) return found->second;
+    const auto feature = std::ranges::find(job_.features, name, &FeatureSpec::name);
+    if (feature == job_.features.end()) {
+      refuse("{} reads \"{}\", which is neither a feature nor an earlier layer", reader,
+             printable(name));
+    }
+    FeatureInput input{.column = static_cast<std::size_t>(feature - job_.features.begin())};
+    Shape shape{1};
+    if (const auto* classes = std::get_if<ClassFeature>(&feature->kind)) {
+      input.encoding = FeatureInput::Encoding::one_hot;
+      shape = {classes->count};
+    } else if (const Shape& given = std::get<NumberFeature>(feature->kind).shape; !given.empty()) {
+      shape = given;
+    }
+    return places_[name] = append({.name = name, .kind = input, .shape = shape});
+  }
+
+  void add_layer(const LayerSpec& layer) {
+    Node node{.name = layer.name};
+    std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
+    for (const std::string& input : layer.inputs)
+      node.inputs.push_back(resolve(input, label(node)));
+    const bool merges =
+        std::holds_alternative<ConcatSpec>(node.kind) || std::holds_alternative<AddSpec>(node.kind);
+    if (node.inputs.empty() || (!merges && node.inputs.size() > 1)) {
+      refuse("{} cannot read {}; a concat or add layer joins several into one", label(node),
+             counted(node.inputs.size(), "input"));
+    }
+    node.shape = shape_of(node);
+
+    std::optional<Activation> apart;
+    if (auto* dense = std::get_if<DenseSpec>(&node.kind)) {
+      add_tensors(node, *dense);
+      // A softmax needs whole rows, and a cross-entropy needs the logits: neither can be fused.
+      if (dense->activation == Activation::softmax ||
+          (dense->activation == link_ && layer.name == job_.model.loss.input)) {
+        apart = std::exchange(dense->activation, Activation::linear);
+      }
+    }
+    std::size_t place = append(std::move(node));
+    if (apart) place = append_activation(place, *apart);
+    places_[layer.name] = place;
+    graph_.layers.push_back(place);
+  }
+
+  Shape shape_of(const Node& node) const {
+    const Node& first = at(node.inputs.front());
+    Shape shape = first.shape;
+    if (const auto* dense = std::get_if<DenseSpec>(&node.kind)) shape.back() = dense->units;
+    if (std::holds_alternative<FlattenSpec>(node.kind)) {
+      shape = {static_cast<std::int64_t>(element_count(shape))};
+    }
+    for (const std::size_t input : std::span(node.inputs).subspan(1)) {
+      const Node& other = at(input);
+      if (std::holds_alternative<ConcatSpec>(node.kind)) {
+        if (!std::ranges::equal(leading_axes(first.shape), leading_axes(other.shape))) {
+          refuse("{} cannot join {} and {}: only their last axes may differ", label(node),
+                 with_shape(first), with_shape(other));
+        }
+        shape.back() += other.shape.back();
+      } else if (other.shape != first.shape) {
+        refuse("{} cannot add {} and {}: their shapes must be equal", label(node),
+               with_shape(first), with_shape(other));
+      }
+    }
+    return shape;
+  }
+
+  void add_tensors(Node& node, const DenseSpec& dense) {
+    add_tensor(node, {.name = node.name + ".kernel",
+                      .shape = {at(node.inputs.front()).shape.back(), dense.units},
+                      .initializer = dense.kernel_initializer,
+                      .regularized = true});
+    if (dense.use_bias) add_tensor(node, {.name = node.name + ".bias", .shape = {dense.units}});
+  }
+
+  void add_tensor(Node& node, Parameter tensor) {
+    ParameterLayout& layout = graph_.layout;
+    if (static_cast<double>(layout.size) + size_of(tensor.shape) > kMaxParameters) {
+      refuse("{} is too large: from {} to shape {} takes the model beyond {} parameters",
+             label(node), with_shape(at(node.inputs.front())), to_string(node.shape),
+             with_commas(kMaxParameters));
+    }
+    tensor.offset = layout.size;
+    const std::size_t padded = element_count(tensor.shape) + kTensorAlignment - 1;
+    layout.size += padded - (padded % kTensorAlignment);
+    node.tensors.push_back(layout.tensors.size());
+    layout.tensors.push_back(std::move(tensor));
+  }
+
+  void add_loss() {
+    const LossSpec& loss = job_.model.loss;
+    const std::size_t output = resolve(loss.input, "model.loss");
+    graph_.loss = loss.type;
+    graph_.target = fit_target(output, resolve(loss.target, "model.loss"));
+    graph_.judged = output;
+    graph_.prediction = output;
+    if (!link_) return;
+    if (activation_of(at(output)) == link_) {
+      graph_.judged = at(output).inputs.front();
+    } else {
+      graph_.prediction = append_activation(output, *link_);
+    }
+    if (graph_.judged == graph_.target) {
+      refuse("model.loss compares {} with its own logits", label(at(output)));
+    }
+    require_logits(graph_.judged);
+  }
+
+  /// The node that holds the target in the output's shape.
+  std::size_t fit_target(std::size_t output_place, std::size_t target_place) {
+    const Node& output = at(output_place);
+    const Node& target = at(target_place);
+    if (output_place == target_place) refuse("model.loss compares {} with itself", label(output));
+    const bool softmax = link_ == Activation::softmax;
+    const auto* feature = std::get_if<FeatureInput>(&target.kind);
+    const bool classes = feature != nullptr && feature->encoding == FeatureInput::Encoding::one_hot;
+    const bool binary = classes && !softmax && target.shape == Shape{2};
+    if (binary && element_count(output.shape) == 1) {
+      return append({.name = target.name,
+                     .kind = FeatureInput{feature->column, FeatureInput::Encoding::binary},
+                     .shape = {1}});
+    }
+    if (classes && output.shape != target.shape) {
+      refuse("model.loss: {} does not fit {} with count = {}, which needs shape {}{}",
+             with_shape(output), label(target), target.shape.back(), binary ? "[1] or " : "",
+             to_string(target.shape));
+    }
+    if (squeezed(output.shape) != squeezed(target.shape)) {
+      refuse("model.loss: {} does not fit its target, {}", with_shape(output), with_shape(target));
+    }
+    if (softmax && output.shape.back() == 1) {
+      refuse("model.loss: a softmax over the one unit of {} is always 1; use sigmoid_cross_entropy",
+             with_shape(output));
+    }
+    return target_place;
+  }
+
+  /// Refuses probabilities that reach the loss through layers that only move values around, since
+  /// the loss would squash them a second time.
+  void require_logits(std::size_t judged) const {
+    std::vector<bool> reaches(judged + 1);
+    reaches[judged] = true;
+    for (std::size_t place = judged + 1; place-- > 0;) {
+      const Node& node = at(place);
+      if (!reaches[place] || std::holds_alternative<AddSpec>(node.kind)) continue;
+      const std::optional<Activation> activation = activation_of(node);
+      if (activation == link_) {
+        refuse(
+            "model.loss: {} gives probabilities, and the loss would treat them as logits; remove "
+            "its activation, or make it the loss's input",
+            label(node));
+      }
+      if (activation) continue;
+      for (const std::size_t input : node.inputs) reaches[input] = true;
+    }
+  }
+
+  /// Whether each node is one of `roots` or is read, however indirectly, by one.
+  std::vector<bool> ancestry(const std::vector<std::size_t>& roots) const {
+    std::vector<bool> marked(graph_.nodes.size());
+    for (const std::size_t root : roots) marked[root] = true;
+    for (std::size_t place = marked.size(); place-- > 0;) {
+      if (!marked[place]) continue;
+      for (const std::size_t input : at(place).inputs) marked[input] = true;
+    }
+    return marked;
+  }
+
+  void check_uses() {
+    std::vector<std::size_t> roots{graph_.prediction, graph_.target};
+    for (const std::string& output : job_.model.outputs) {
+      roots.push_back(resolve(output, "model.outputs"));
+    }
+    const std::vector<bool> used = ancestry(roots);
+    // The last is named, because it is the cause of any before it.
+    for (std::size_t layer = graph_.layers.size(); layer-- > 0;) {
+      if (used[graph_.layers[layer]]) continue;
+      refuse("{} is used by nothing: no layer reads it, nor the loss, nor model.outputs",
+             label(at(graph_.layers[layer])));
+    }
+    const std::vector<bool> feeds_loss = ancestry({graph_.judged, graph_.target});
+    for (std::size_t place = 0; place < feeds_loss.size(); ++place) {
+      Node& node = graph_.nodes[place];
+      node.feeds_loss = feeds_loss[place];
+      if (!node.feeds_loss && !node.tensors.empty()) {
+        refuse("{} would never be trained: the loss does not depend on it", label(node));
+      }
+    }
+  }
+
+  const Job& job_;
+  std::optional<Activation> link_;
+  Graph graph_;
+  /// The node of each name that has one so far.
+  std::map<std::string, std::size_t> places_;
+};
+
+}  // namespace
+
+Graph build_graph(const Job& job) { return GraphBuilder(job).build(); }
+
+std::size_t slice_capacity(const TrainSpec& train) {
+  return (std::size_t{train.batch_size} + train.slices - 1) / train.slices;
+}
+
+}  // namespace holdfast

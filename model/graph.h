@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/shape.h"
+#include "job/job.h"
+#include "model/parameters.h"
+
+namespace holdfast {
+
+/// A column of the batch, as floats.
+struct FeatureInput {
+  /// A class is `one_hot`, except as the target of a single unit: then it is `binary`, 0 or 1.
+  enum class Encoding : std::uint8_t { numbers, one_hot, binary };
+
+  std::size_t column = 0;
+  Encoding encoding = Encoding::numbers;
+};
+
+/// One step of the computation. A layer of the job is one node, or two if its activation stands
+/// apart; the second has the layer's name too.
+struct Node {
+  using Kind = std::variant<FeatureInput, DenseSpec, ActivationSpec, DropoutSpec, FlattenSpec,
+                            ConcatSpec, AddSpec>;
+
+  std::string name;
+  Kind kind;
+  /// Places of earlier nodes.
+  std::vector<std::size_t> inputs;
+  /// Of one example's result. Never empty: a scalar is [1].
+  Shape shape;
+  /// Places in the layout's tensors: the kernel, then any bias.
+  std::vector<std::size_t> tensors;
+  /// Whether the result depends on any parameter.
+  bool trainable = false;
+  /// Whether the loss depends on the result.
+  bool feeds_loss = false;
+};
+
+/// A job's model with every name resolved and every shape checked. It holds no tensor.
+struct Graph {
+  std::vector<Node> nodes;
+  ParameterLayout layout;
+  /// The node with the result of each layer of the job.
+  std::vector<std::size_t> layers;
+
+  LossType loss = LossType::mean_squared_error;
+  /// The node that the loss reads: logits, for a cross-entropy.
+  std::size_t judged = 0;
+  /// The node that metrics read: probabilities, for a cross-entropy.
+  std::size_t prediction = 0;
+  std::size_t target = 0;
+};
+
+/// Throws InputError, naming the layer at fault, if the model cannot be trained.
+Graph build_graph(const Job& job);
+
+/// The most examples in one slice of the job.
+std::size_t slice_capacity(const TrainSpec& train);
+
+}  // namespace holdfast

@@ -1,0 +1,81 @@
+#include "model/model.h"
+
+#include <optional>
+#include <string_view>
+#include <variant>
+
+#include "compute/cpu/cpu_device.h"
+#include "model/graph.h"
+#include "model/network.h"
+
+namespace holdfast {
+namespace {
+
+struct TypeName {
+  std::string_view operator()(const DenseSpec& /*spec*/) const { return "dense"; }
+  std::string_view operator()(const ActivationSpec& /*spec*/) const { return "activation"; }
+  std::string_view operator()(const DropoutSpec& /*spec*/) const { return "dropout"; }
+  std::string_view operator()(const FlattenSpec& /*spec*/) const { return "flatten"; }
+  std::string_view operator()(const ConcatSpec& /*spec*/) const { return "concat"; }
+  std::string_view operator()(const AddSpec& /*spec*/) const { return "add"; }
+};
+
+std::size_t parameters_of(const Graph& graph, std::string_view layer) {
+  std::size_t count = 0;
+  for (const Node& node : graph.nodes) {
+    if (node.name != layer) continue;
+    for (const std::size_t tensor : node.tensors) {
+      count += element_count(graph.layout.tensors[tensor].shape);
+    }
+  }
+  return count;
+}
+
+class LayeredModel final : public Trainable {
+ public:
+  explicit LayeredModel(const Job& job)
+      : device_(make_cpu_device(job.train.threads)),
+        network_(build_graph(job), *device_),
+        clip_norm_(job.optimizer.clip_norm),
+        clip_value_(job.optimizer.clip_value) {
+    network_.reserve_for_training(slice_capacity(job.train));
+  }
+
+  SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                    std::span<float> gradient) override {
+    const double loss = network_.differentiate(batch, noise, weights, gradient);
+    const auto weight = static_cast<double>(batch.size);
+    // The limits are for the mean, and this is the sum.
+    if (clip_norm_) device_->clip_norm(gradient, *clip_norm_ * weight);
+    if (clip_value_) device_->clip_values(gradient, *clip_value_ * weight);
+    return {.loss = loss, .weight = weight};
+  }
+
+ private:
+  std::unique_ptr<Device> device_;
+  Network network_;
+  std::optional<double> clip_norm_;
+  std::optional<double> clip_value_;
+};
+
+}  // namespace
+
+ModelSummary describe_model(const Job& job) {
+  const Graph graph = build_graph(job);
+  ModelSummary summary{.layout = graph.layout};
+  for (std::size_t index = 0; index < graph.layers.size(); ++index) {
+    const LayerSpec& layer = job.model.layers[index];
+    summary.layers.push_back({.name = layer.name,
+                              .type = std::string(std::visit(TypeName(), layer.kind)),
+                              .shape = graph.nodes[graph.layers[index]].shape,
+                              .parameters = parameters_of(graph, layer.name)});
+    summary.parameter_count += summary.layers.back().parameters;
+  }
+  return summary;
+}
+
+std::unique_ptr<Trainable> make_trainable(const Job& job) {
+  return std::make_unique<LayeredModel>(job);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+#include "job/job.h"
+#include "model/parameters.h"
+#include "model/trainable.h"
+
+namespace holdfast {
+
+struct LayerSummary {
+  std::string name;
+  /// As in the job file: "dense".
+  std::string type;
+  /// Of one example's result.
+  Shape shape;
+  std::size_t parameters = 0;
+};
+
+struct ModelSummary {
+  ParameterLayout layout;
+  /// Without the layout's gaps.
+  std::size_t parameter_count = 0;
+  std::vector<LayerSummary> layers;
+};
+
+/// Checks the job's model, without making its tensors. Throws InputError, naming the layer at
+/// fault.
+ModelSummary describe_model(const Job& job);
+
+/// The job's model on this processor, with memory for one slice. Throws as `describe_model` does,
+/// and Error if the memory cannot be had.
+std::unique_ptr<Trainable> make_trainable(const Job& job);
+
+}  // namespace holdfast

@@ -1,0 +1,143 @@
+#include "model/network.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+
+namespace holdfast {
+namespace {
+
+Criterion criterion_of(LossType loss) {
+  if (loss == LossType::softmax_cross_entropy) return Criterion::softmax_cross_entropy;
+  if (loss == LossType::sigmoid_cross_entropy) return Criterion::sigmoid_cross_entropy;
+  return Criterion::squared_error;
+}
+
+void zero_gaps(Device& device, const ParameterLayout& layout, std::span<float> flat) {
+  std::size_t end = 0;
+  for (const Parameter& tensor : layout.tensors) {
+    device.zero(flat.subspan(end, tensor.offset - end));
+    end = tensor.offset + element_count(tensor.shape);
+  }
+  device.zero(flat.subspan(end));
+}
+
+}  // namespace
+
+Network::Network(Graph graph, Device& device)
+    : graph_(std::move(graph)), device_(device), stages_(graph_.nodes.size()) {}
+
+void Network::reserve(std::size_t examples) {
+  if (examples <= capacity_) return;
+  for (std::size_t place = 0; place < stages_.size(); ++place) {
+    const Node& node = graph_.nodes[place];
+    stages_[place].layer = make_layer(graph_, node, device_, examples);
+    stages_[place].inputs.resize(node.inputs.size());
+  }
+  capacity_ = examples;
+}
+
+void Network::reserve_for_training(std::size_t examples) {
+  if (examples <= training_capacity_) return;
+  reserve(examples);
+  std::vector<std::size_t> readers(stages_.size());
+  ++readers[graph_.judged];
+  ++readers[graph_.target];
+  std::size_t largest_share = 1;
+  for (std::size_t place = stages_.size(); place-- > 0;) {
+    const Node& node = graph_.nodes[place];
+    if (!node.trainable || !node.feeds_loss) continue;
+    for (const std::size_t input : node.inputs) ++readers[input];
+    const std::size_t count = examples * element_count(node.shape);
+    stages_[place].gradient_memory = device_.allocate(count);
+    if (readers[place] > 1) largest_share = std::max(largest_share, count);
+  }
+  share_ = device_.allocate(largest_share);
+  training_capacity_ = examples;
+}
+
+double Network::evaluate(const Batch& batch, std::span<const float> weights) {
+  reserve(batch.size);
+  const Pass pass{.device = device_, .batch = batch, .weights = weights};
+  forward(pass);
+  return score(pass, {}, {});
+}
+
+ConstMatrix Network::result(std::size_t node) const {
+  return {stages_[node].result, static_cast<std::size_t>(graph_.nodes[node].shape.back())};
+}
+
+double Network::differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                              std::span<float> gradient) {
+  expect(gradient.size() == graph_.layout.size, "the gradient has the model's layout");
+  reserve_for_training(batch.size);
+  const Pass pass{.device = device_, .batch = batch, .weights = weights, .noise = noise};
+  forward(pass);
+  const double loss = score(pass, open_gradient(graph_.judged), open_gradient(graph_.target));
+  backward(pass, gradient);
+  zero_gaps(device_, graph_.layout, gradient);
+  return loss;
+}
+
+void Network::forward(const Pass& pass) {
+  expect(pass.batch.size > 0, "a batch has examples");
+  expect(pass.weights.size() == graph_.layout.size, "the weights have the model's layout");
+  const bool training = pass.noise.has_value();
+  for (std::size_t place = 0; place < stages_.size(); ++place) {
+    const Node& node = graph_.nodes[place];
+    Stage& stage = stages_[place];
+    stage.gradient = {};
+    if (training && !node.feeds_loss) continue;
+    std::ranges::transform(node.inputs, stage.inputs.begin(),
+                           [&](std::size_t input) { return stages_[input].result; });
+    stage.result = stage.layer->forward(pass, stage.inputs);
+  }
+}
+
+double Network::score(const Pass& pass, std::span<float> output_gradient,
+                      std::span<float> target_gradient) {
+  const Criterion criterion = criterion_of(graph_.loss);
+  const ConstMatrix output = result(graph_.judged);
+  // As in Keras, an example's loss is the mean of its terms.
+  const std::size_t terms =
+      criterion == Criterion::softmax_cross_entropy ? output.rows() : output.values().size();
+  return device_.score({.criterion = criterion,
+                        .output = output,
+                        .target = {stages_[graph_.target].result, output.columns()},
+                        .scale = static_cast<double>(pass.batch.size) / static_cast<double>(terms),
+                        .output_gradient = output_gradient,
+                        .target_gradient = target_gradient});
+}
+
+std::span<float> Network::open_gradient(std::size_t node) {
+  Stage& stage = stages_[node];
+  if (stage.gradient_memory) {
+    stage.gradient = stage.gradient_memory->values().first(stage.result.size());
+  }
+  return stage.gradient;
+}
+
+void Network::backward(const Pass& pass, std::span<float> gradient) {
+  // A node's readers all come after it, so its gradient is whole when its turn comes.
+  for (std::size_t place = stages_.size(); place-- > 0;) {
+    const Stage& stage = stages_[place];
+    if (stage.gradient.empty()) continue;
+    stage.layer->backward(pass, stage.inputs, stage.gradient, gradient);
+
+    const std::vector<std::size_t>& inputs = graph_.nodes[place].inputs;
+    for (std::size_t input = 0; input < inputs.size(); ++input) {
+      if (!graph_.nodes[inputs[input]].trainable) continue;
+      const std::span<float> sum = stages_[inputs[input]].gradient;
+      if (sum.empty()) {
+        stage.layer->input_gradient(pass, input, stage.gradient, open_gradient(inputs[input]));
+      } else {
+        const std::span<float> share = share_->values().first(sum.size());
+        stage.layer->input_gradient(pass, input, stage.gradient, share);
+        device_.add(sum, share, sum);
+      }
+    }
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/batch.h"
+#include "base/random.h"
+#include "compute/device.h"
+#include "model/graph.h"
+#include "model/layers.h"
+
+namespace holdfast {
+
+/// A graph with the memory to run it. Only a batch that is larger than any before it allocates.
+/// Batches are never empty, and losses are summed over their examples. One thread at a time may use
+/// it.
+class Network {
+ public:
+  /// `device` must outlive the network.
+  Network(Graph graph, Device& device);
+
+  const Graph& graph() const { return graph_; }
+
+  /// Makes now the memory for training on up to `examples`. Throws Error if it cannot be had.
+  void reserve_for_training(std::size_t examples);
+
+  /// Runs every node, without dropout, and returns the loss.
+  double evaluate(const Batch& batch, std::span<const float> weights);
+  /// A node's result in the last `evaluate`, for as long as its batch is unchanged.
+  ConstMatrix result(std::size_t node) const;
+
+  /// Returns the loss, and overwrites all of `gradient` with its gradient.
+  double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                       std::span<float> gradient);
+
+ private:
+  /// A node at work.
+  struct Stage {
+    std::unique_ptr<Layer> layer;
+    std::vector<Values> inputs;
+    Values result;
+    /// Only for nodes that lie between a parameter and the loss.
+    std::unique_ptr<DeviceArray> gradient_memory;
+    /// Empty until the first of the node's readers has handed back its share.
+    std::span<float> gradient;
+  };
+
+  void reserve(std::size_t examples);
+  void forward(const Pass& pass);
+  void backward(const Pass& pass, std::span<float> gradient);
+  double score(const Pass& pass, std::span<float> output_gradient,
+               std::span<float> target_gradient);
+  /// Returns the node's gradient, for its first reader to overwrite. Empty if it needs none.
+  std::span<float> open_gradient(std::size_t node);
+
+  Graph graph_;
+  Device& device_;
+  std::vector<Stage> stages_;
+  /// Holds a later reader's share of a gradient until it has been added.
+  std::unique_ptr<DeviceArray> share_;
+  std::size_t capacity_ = 0;
+  std::size_t training_capacity_ = 0;
+};
+
+}  // namespace holdfast
