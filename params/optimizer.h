@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "base/ids.h"
+#include "compute/cpu/update.h"
 #include "job/job.h"
 #include "model/parameters.h"
 
@@ -40,7 +42,7 @@ class Optimizer {
     float corrected_rate = 0;
   };
 
-  Optimizer(const OptimizerSpec& spec, double l2, ParameterLayout layout);
+  Optimizer(const OptimizerSpec& spec, double l2, const ParameterLayout& layout);
 
   std::size_t slot_count() const;
   /// The value of a slot's state in version 0.
@@ -51,9 +53,16 @@ class Optimizer {
   void apply(const Coefficients& coefficients, const UpdateRange& range) const;
 
  private:
+  /// Neighbouring tensors with one L2 penalty. It begins where the one before it ends.
+  struct Stretch {
+    std::size_t end = 0;
+    float penalty = 0;
+  };
+
   OptimizerSpec spec_;
-  double l2_;
-  ParameterLayout layout_;
+  /// What no step changes.
+  UpdateRule rule_;
+  std::vector<Stretch> stretches_;
 };
 
 }  // namespace holdfast
