@@ -35,7 +35,7 @@ install_packages() {
   say "Installing ${missing[*]}"
   # One broken third-party source fails the update, though the lists that matter have arrived.
   "${apt[@]}" update || say "Some package lists could not be updated"
-  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" ||
+  "${apt[@]}" install --yes --no-remove --no-install-recommends "${missing[@]}" ||
     die "could not install the missing packages; $advice"
 }
 

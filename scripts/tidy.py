@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+TIDY = ["clang-tidy-19", "--quiet"]
 JOBS = len(os.sched_getaffinity(0))
 KEEP_SECONDS = 30 * 24 * 3600
 
@@ -45,22 +45,31 @@ def digest(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def load_units(build: Path) -> dict[Path, Unit]:
+def adapt_to_clang(build: Path) -> Path:
+    """Writes a copy of the build's compilation database that Clang can follow."""
+    # Clang's own omp.h is in a package that evicts other versions of itself, so it reads GCC's,
+    # less one attribute argument that it does not know.
+    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    flags = ["-idirafter", gcc_headers, "-D__malloc__(x)=__malloc__", "-Wno-unknown-warning-option"]
     entries = json.loads((build / "compile_commands.json").read_text())
-    units: dict[Path, Unit] = {}
     for entry in entries:
-        source = real_path(entry["file"])
-        units.setdefault(source, Unit(source)).commands += shlex.split(entry["command"])
+        entry["arguments"] = shlex.split(entry.pop("command")) + flags
+    database = build / "tidy" / "compile_commands.json"
+    database.parent.mkdir(exist_ok=True)
+    database.write_text(json.dumps(entries))
+    return database
 
-    # A source that cannot be scanned is left out of the answer, and clang-tidy will say why.
+
+def load_units(database: Path) -> dict[Path, Unit]:
+    units: dict[Path, Unit] = {}
+    for entry in json.loads(database.read_text()):
+        source = real_path(entry["file"])
+        units.setdefault(source, Unit(source)).commands += entry["arguments"]
+
+    # A source that cannot be scanned is left out of the answer, and is linted every time.
     scan = subprocess.run(
-        [
-            "clang-scan-deps-19",
-            f"--compilation-database={build}/compile_commands.json",
-            "--format=experimental-full",
-            f"-j={JOBS}",
-        ],
-        capture_output=True,
+        ["clang-scan-deps-19", f"--compilation-database={database}", "--format=experimental-full"],
+        stdout=subprocess.PIPE,
         text=True,
     )
     for scanned in json.loads(scan.stdout or "{}").get("translation-units", []):
@@ -98,10 +107,10 @@ def key_of(unit: Unit, version: str) -> str:
     return hashlib.sha256("\n".join(lines).replace(str(ROOT), "").encode()).hexdigest()
 
 
-def lint(unit: Unit, build: Path, mark: Path) -> bool:
+def lint(unit: Unit, database: Path, mark: Path) -> bool:
     started = time.time()
     result = subprocess.run(
-        [*TIDY, "-p", build, unit.source],
+        [*TIDY, "-p", database.parent, unit.source],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -131,7 +140,8 @@ def main() -> int:
     parser.add_argument("files", type=real_path, nargs="+", help="sources and headers")
     args = parser.parse_args()
 
-    units, complaints = select(load_units(args.build), args.files)
+    database = adapt_to_clang(args.build)
+    units, complaints = select(load_units(database), args.files)
     version = digest(real_path(shutil.which(TIDY[0]) or TIDY[0]))
     args.cache.mkdir(parents=True, exist_ok=True)
     pending = []
@@ -145,7 +155,7 @@ def main() -> int:
     print(f"{len(pending)} to lint, {len(units) - len(pending)} known to be clean", flush=True)
 
     with ThreadPoolExecutor(JOBS) as pool:
-        verdicts = list(pool.map(lambda task: lint(task[0], args.build, task[1]), pending))
+        verdicts = list(pool.map(lambda task: lint(task[0], database, task[1]), pending))
     for complaint in complaints:
         print(complaint, file=sys.stderr)
     return 0 if all(verdicts) and not complaints else 1
