@@ -1,0 +1,107 @@
+#include "job/job_file.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "job/json_text.h"
+#include "job/references.h"
+#include "job/schema.h"
+#include "job/setting.h"
+#include "job/toml_text.h"
+
+namespace holdfast {
+namespace {
+
+Job read_job(Value root) {
+  name_layers(root);
+  assign_paths(root);
+  Job job = read_keys(root);
+  resolve_references(root, job);
+  return job;
+}
+
+/// The document of `job` without what resuming may change. A new key is fixed unless it is listed.
+Value fixed_part(Job job) {
+  job.data.train.clear();
+  job.data.eval.clear();
+  job.model.metrics.clear();
+  job.model.outputs.clear();
+  job.optimizer.learning_rate = {};
+  job.train.batch_size = job.train.slices = job.train.threads = 0;
+  job.train.epochs = job.train.max_steps = job.train.max_staleness = std::nullopt;
+  job.checkpoint = {};
+  job.cluster = {};
+  Value root = write_keys(job);
+  assign_paths(root);
+  return root;
+}
+
+/// The names of a list's tables, such as the layers; none for any other value.
+std::vector<std::string> names_in(const Value& value) {
+  std::vector<std::string> names;
+  for (const Value& item : value.items) {
+    if (value.type == Value::Type::list && item.name()) names.push_back(*item.name());
+  }
+  return names;
+}
+
+std::string shown(const Value* value) {
+  if (value == nullptr) return "not set";
+  const std::vector<std::string> names = names_in(*value);
+  return names.empty() ? format_json(*value) : fmt::format("[{}]", fmt::join(names, ", "));
+}
+
+/// Either value may be absent, but not both.
+void list_changes(const Value* saved, const Value* wanted, std::vector<std::string>& changes) {
+  const bool both = saved != nullptr && wanted != nullptr;
+  if (both && saved->type == Value::Type::table && wanted->type == Value::Type::table) {
+    const std::size_t before = changes.size();
+    if (saved->find("type") != nullptr) {
+      list_changes(saved->find("type"), wanted->find("type"), changes);
+    }
+    if (changes.size() > before) return;  // Another type has other keys: they would be noise.
+    for (const Value& item : saved->items) list_changes(&item, wanted->find(item.key), changes);
+    for (const Value& item : wanted->items) {
+      if (saved->find(item.key) == nullptr) list_changes(nullptr, &item, changes);
+    }
+  } else if (shown(saved) != shown(wanted)) {
+    changes.push_back(fmt::format("{} was {} and is now {}",
+                                  (saved != nullptr ? saved : wanted)->path, shown(saved),
+                                  shown(wanted)));
+  } else if (both && !names_in(*saved).empty()) {
+    for (std::size_t i = 0; i < std::min(saved->items.size(), wanted->items.size()); ++i) {
+      list_changes(&saved->items[i], &wanted->items[i], changes);
+    }
+  }
+}
+
+}  // namespace
+
+Job load_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
+  Value root = read_toml_file(file);
+  for (const std::string& setting : overrides) {
+    name_layers(root);
+    apply_setting(root, setting);
+  }
+  return read_job(std::move(root));
+}
+
+std::string to_json(const Job& job) { return format_json(write_keys(job)); }
+
+Job job_from_json(std::string_view json, std::string_view origin) {
+  return read_job(parse_json(json, origin));
+}
+
+void require_resumable(const Job& saved, const Job& wanted) {
+  const Value before = fixed_part(saved);
+  const Value after = fixed_part(wanted);
+  std::vector<std::string> changes;
+  list_changes(&before, &after, changes);
+  if (changes.empty()) return;
+  throw InputError(printable(
+      fmt::format("cannot resume with this change: {}. Undo it, or use a new model directory",
+                  fmt::join(changes, "; "))));
+}
+
+}  // namespace holdfast

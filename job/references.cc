@@ -1,0 +1,149 @@
+#include "job/references.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "job/table.h"
+
+namespace holdfast {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool contains(const Names& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// `value` is a name or a list of them, and each must be one of `known`, which are `what`.
+void require_known(const Value& value, const Names& known, std::string_view what) {
+  for (const Value& item : form::elements(value)) {
+    const std::string name = *item.as_text();
+    if (contains(known, name)) continue;
+    refuse(item, fmt::format("names {}, which is not {}; the nearest is {}", in_quotes(name), what,
+                             in_quotes(*nearest(name, known))));
+  }
+}
+
+void require_distinct(const Value& list) {
+  std::set<std::string> seen;
+  for (const Value& item : form::elements(list)) {
+    const std::string name = *item.as_text();
+    if (!seen.insert(name).second) refuse(list, "names " + in_quotes(name) + " twice");
+  }
+}
+
+void check_source(const Value& source, const Names& features) {
+  for (const Value& file : source.items) {
+    if (contains(features, file.key)) continue;
+    refuse_at(file, fmt::format("unknown key {}: it is not a feature; the nearest is {}", file.path,
+                                *nearest(file.key, features)));
+  }
+  for (const std::string& feature : features) {
+    if (source.find(feature) == nullptr) {
+      refuse(source, "has no file for the feature " + in_quotes(feature));
+    }
+  }
+}
+
+std::string first_input(const Value& layer, Names features, const std::string& target) {
+  if (features.size() > 1) std::erase(features, target);
+  if (features.size() > 1) {
+    refuse(layer, fmt::format("is the first layer and needs an input: one of {}",
+                              fmt::join(features, ", ")));
+  }
+  return features.front();
+}
+
+void check_input_count(const Value& value, const LayerSpec& layer) {
+  const bool merges =
+      std::holds_alternative<ConcatSpec>(layer.kind) || std::holds_alternative<AddSpec>(layer.kind);
+  const std::size_t count = layer.inputs.size();
+  if (merges ? count >= 2 : count == 1) return;
+  const Value* input = value.find("input");
+  refuse_at(
+      input != nullptr ? *input : value,
+      fmt::format("{} takes {}, not {}", value.path,
+                  merges ? R"(two or more inputs, as input = ["a", "b"])" : "one input", count));
+}
+
+void resolve_model(const Value& value, const Names& features, ModelSpec& model) {
+  if (model.layers.empty()) refuse(value.at("layers"), "is empty");
+  Names layers;
+  for (const LayerSpec& layer : model.layers) layers.push_back(layer.name);
+  Names everything = features;
+  everything.insert(everything.end(), layers.begin(), layers.end());
+  const Value& loss = value.at("loss");
+  require_known(loss.at("target"), everything, "a feature or a layer");
+
+  Names earlier = features;
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Value& item = form::elements(value.at("layers"))[i];
+    LayerSpec& layer = model.layers[i];
+    if (contains(earlier, layer.name)) {
+      refuse(item, contains(features, layer.name) ? "has the same name as a feature"
+                                                  : "has the same name as an earlier layer");
+    }
+    if (const Value* input = item.find("input")) {
+      require_known(*input, earlier, "a feature or an earlier layer");
+    } else {
+      layer.inputs = {i > 0 ? earlier.back() : first_input(item, features, model.loss.target)};
+    }
+    check_input_count(item, layer);
+    earlier.push_back(layer.name);
+  }
+
+  if (const Value* input = loss.find("input")) {
+    require_known(*input, layers, "a layer");
+  } else {
+    model.loss.input = layers.back();
+  }
+  if (model.loss.target == model.loss.input) {
+    refuse(loss.at("target"), "is the loss's own input, so there would be nothing to learn");
+  }
+  if (const Value* outputs = value.find("outputs")) {
+    require_known(*outputs, layers, "a layer");
+    require_distinct(*outputs);
+  }
+  if (model.outputs.empty()) model.outputs = {model.loss.input};
+  if (const Value* metrics = value.find("metrics")) require_distinct(*metrics);
+}
+
+}  // namespace
+
+void name_layers(Value& root) {
+  Value* model = root.find("model");
+  Value* layers = model != nullptr ? model->find("layers") : nullptr;
+  if (layers == nullptr) return;
+  if (layers->type == Value::Type::table && layers->find("type") != nullptr) {
+    *layers = {.type = Value::Type::list, .items = {*layers}, .key = layers->key};
+    layers->origin = layers->items.front().origin;
+  }
+
+  std::set<std::string> taken;
+  for (const Value& layer : layers->items) taken.insert(layer.name().value_or(""));
+  std::map<std::string, int> counts;
+  for (Value& layer : layers->items) {
+    const Value* type = layer.find("type");
+    if (type == nullptr || type->text.empty() || layer.find("name") != nullptr) continue;
+    Value name{.type = Value::Type::text, .origin = layer.origin};
+    do {
+      name.text = fmt::format("{}_{}", type->text, ++counts[type->text]);
+    } while (!taken.insert(name.text).second);
+    layer.set("name", std::move(name));
+  }
+}
+
+void resolve_references(const Value& root, Job& job) {
+  Names features;
+  for (const FeatureSpec& feature : job.features) features.push_back(feature.name);
+  const Value& data = root.at("data");
+  check_source(data.at("train"), features);
+  if (!job.data.eval.empty()) check_source(data.at("eval"), features);
+  resolve_model(root.at("model"), features, job.model);
+}
+
+}  // namespace holdfast
