@@ -1,0 +1,118 @@
+#include "data/decoder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace holdfast {
+namespace {
+
+template <class Element>
+Element load_big_endian(const std::byte* source) {
+  std::array<std::byte, sizeof(Element)> bytes{};
+  std::copy_n(source, bytes.size(), bytes.begin());
+  if constexpr (std::endian::native == std::endian::little) {
+    for (std::size_t i = 0; i < sizeof(Element) / 2; ++i) {
+      std::swap(bytes[i], bytes[bytes.size() - 1 - i]);
+    }
+  }
+  return std::bit_cast<Element>(bytes);
+}
+
+/// Axes of extent 1 do not change which element is where.
+Shape squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+}  // namespace
+
+Decoder::Decoder(const DataFile& file, const IdxHeader& header, const FeatureSpec& feature)
+    : file_(file), feature_(feature.name), type_(header.type), width_(element_count(header.shape)) {
+  if (const auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
+    if (width_ != 1) {
+      file.refuse(fmt::format(
+          "has records of shape {}, but features.{} is a class: one number, of shape []",
+          to_string(header.shape), feature.name));
+    }
+    class_count_ = classes->count;
+    return;
+  }
+
+  const auto& number = std::get<NumberFeature>(feature.kind);
+  if (squeezed(header.shape) != squeezed(number.shape)) {
+    file.refuse(fmt::format("has records of shape {}, but features.{}.shape is {}",
+                            to_string(header.shape), feature.name, to_string(number.shape)));
+  }
+  divisor_ = static_cast<float>(number.divide_by);
+  for (int byte = 0; byte < std::ssize(quotients_); ++byte) {
+    const int element = type_ == IdxType::i8 && byte >= 128 ? byte - 256 : byte;
+    quotients_[byte] = static_cast<float>(element) / divisor_;
+  }
+}
+
+void Decoder::prepare(Column& column, std::size_t rows, std::size_t capacity) const {
+  const std::size_t numbers = class_count_ > 0 ? 0 : width_;
+  const std::size_t classes = class_count_ > 0 ? 1 : 0;
+  column.numbers.reserve(capacity * numbers);
+  column.numbers.resize(rows * numbers);
+  column.classes.reserve(capacity * classes);
+  column.classes.resize(rows * classes);
+}
+
+template <class Element>
+void Decoder::decode_as(const std::byte* record, std::uint64_t number, Column& column,
+                        std::size_t row) const {
+  if (class_count_ > 0) {
+    const auto value = static_cast<double>(load_big_endian<Element>(record));
+    if (value < 0 || value >= class_count_ || value != std::floor(value)) [[unlikely]] {
+      file_.refuse(
+          fmt::format("has the class {} in record {} (counting from 0), but features.{}.count is "
+                      "{}, so classes are whole numbers from 0 to {}",
+                      value, number, feature_, class_count_, class_count_ - 1));
+    }
+    column.classes[row] = static_cast<std::int32_t>(value);
+    return;
+  }
+
+  const std::size_t width = width_;
+  float* const values = column.numbers.data() + (row * width);
+  if constexpr (sizeof(Element) == 1) {
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < width; ++i) {
+      values[i] = quotients_[std::to_integer<std::size_t>(record[i])];
+    }
+  } else {
+    for (std::size_t i = 0; i < width; ++i) {
+      const auto element = load_big_endian<Element>(record + (i * sizeof(Element)));
+      values[i] = static_cast<float>(element) / divisor_;
+      if (!std::isfinite(values[i])) [[unlikely]] {
+        file_.refuse(fmt::format(
+            "has {} in record {} (counting from 0), which does not give a finite 32-bit float",
+            element, number));
+      }
+    }
+  }
+}
+
+void Decoder::decode(const std::byte* record, std::uint64_t number, Column& column,
+                     std::size_t row) const {
+  switch (type_) {
+    case IdxType::u8:
+      return decode_as<std::uint8_t>(record, number, column, row);
+    case IdxType::i8:
+      return decode_as<std::int8_t>(record, number, column, row);
+    case IdxType::i16:
+      return decode_as<std::int16_t>(record, number, column, row);
+    case IdxType::i32:
+      return decode_as<std::int32_t>(record, number, column, row);
+    case IdxType::f32:
+      return decode_as<float>(record, number, column, row);
+    case IdxType::f64:
+      return decode_as<double>(record, number, column, row);
+  }
+}
+
+}  // namespace holdfast
