@@ -1,7 +1,7 @@
 """Trains bench/mnist.toml's model with PyTorch DDP over Gloo, and prints the outcome as JSON.
 
-Loading, the first steps and evaluation are outside the timing. Each default below is the faster
-choice where it was measured; the flags are there to check that on another machine.
+Loading, the first steps and evaluation are outside the timing. All tuning is on by default, and
+each piece has a flag that turns it off, to check that it helps on the machine at hand.
 """
 
 import argparse
