@@ -1,0 +1,156 @@
+#include "storage/local_store.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "base/error.h"
+#include "storage/draft.h"
+#include "storage/file.h"
+
+namespace holdfast {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kAppendPatience = std::chrono::milliseconds(500);
+
+bool means_absent(const std::error_code& error) {
+  return error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
+}
+
+[[noreturn]] void fail(std::string_view verb, const fs::path& path, const std::error_code& error) {
+  throw Error(fmt::format("cannot {} {}: {}", verb, path.string(), error.message()));
+}
+
+/// False if another appender keeps the lock: it may be frozen, and must not stop this one.
+bool wait_for_turn(const File& file) {
+  const auto deadline = std::chrono::steady_clock::now() + kAppendPatience;
+  while (file.try_lock() == File::Lock::busy) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
+}
+
+void drop_unfinished_line(const File& file) {
+  const std::uint64_t size = file.size();
+  std::uint64_t end = size;
+  std::array<char, 4096> block{};
+  while (end > 0) {
+    const auto tail = std::span(block).first(std::min<std::uint64_t>(end, block.size()));
+    end -= tail.size();
+    file.read(end, std::as_writable_bytes(tail));
+    const std::size_t newline = std::string_view(tail.data(), tail.size()).rfind('\n');
+    if (newline != std::string_view::npos) {
+      end += newline + 1;
+      break;
+    }
+  }
+  if (end < size) file.truncate(end);
+}
+
+}  // namespace
+
+LocalStore::LocalStore(fs::path root) : root_(std::move(root)) {}
+
+fs::path LocalStore::path_of(std::string_view name) const {
+  const fs::path relative(name);
+  if (relative.is_absolute() ||
+      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
+    throw Error(fmt::format("\"{}\" is not a name inside {}", name, root_.string()));
+  }
+  return name.empty() ? root_ : root_ / relative;
+}
+
+std::string LocalStore::locate(std::string_view name) const {
+  return (name.empty() ? root_ : root_ / name).string();
+}
+
+void LocalStore::write(std::string_view name, std::span<const Bytes> parts, Durability durability) {
+  const fs::path path = path_of(name);
+  const std::vector<fs::path> changed = make_folders_for(path);
+  Draft draft(path, 0666);
+  for (const Bytes part : parts) draft.file().write(part);
+  if (durability == Durability::synced) draft.file().sync();
+  draft.replace_target();
+  if (durability == Durability::cached) return;
+
+  // A folder that was there already may have been made a moment ago, by a writer that has not
+  // synced it: so go all the way up to the root.
+  fs::path folder(name);
+  std::size_t depth = 0;
+  while (!folder.empty()) {
+    folder = folder.parent_path();
+    sync_folder(root_ / folder / ".");
+    ++depth;
+  }
+  for (; depth < changed.size(); ++depth) sync_folder(changed[depth]);
+}
+
+void LocalStore::append(std::string_view name, std::string_view lines) {
+  const fs::path path = path_of(name);
+  make_folders_for(path);
+  const File file = File::open(path, O_RDWR | O_CREAT | O_APPEND);
+  // Without the lock, an unfinished line may be one that is being written.
+  if (wait_for_turn(file)) drop_unfinished_line(file);
+  file.write(std::as_bytes(std::span(lines)));
+  file.check_written();
+}
+
+std::optional<std::uint64_t> LocalStore::size(std::string_view name) const {
+  const fs::path path = path_of(name);
+  std::error_code error;
+  const std::uint64_t bytes = fs::file_size(path, error);
+  if (means_absent(error)) return std::nullopt;
+  if (error) fail("examine", path, error);
+  return bytes;
+}
+
+std::optional<std::string> LocalStore::read_text(std::string_view name) const {
+  const std::optional<File> file = File::open_if_present(path_of(name), O_RDONLY);
+  if (!file) return std::nullopt;
+  return file->read_text();
+}
+
+void LocalStore::read(std::string_view name, std::uint64_t offset,
+                      std::span<std::byte> into) const {
+  File::open(path_of(name), O_RDONLY).read(offset, into);
+}
+
+std::vector<std::string> LocalStore::list(std::string_view folder) const {
+  const fs::path path = path_of(folder);
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!Draft::is_draft(entry->path())) names.push_back(entry->path().filename().string());
+  }
+  if (error && !means_absent(error)) fail("list", path, error);
+  std::ranges::sort(names);
+  return names;
+}
+
+void LocalStore::remove(std::string_view name) {
+  const fs::path path = path_of(name);
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (error && !means_absent(error)) fail("remove", path, error);
+}
+
+void LocalStore::remove_leftovers() {
+  std::error_code error;
+  fs::recursive_directory_iterator entry(root_, fs::directory_options::skip_permission_denied,
+                                         error);
+  for (const fs::recursive_directory_iterator end; !error && entry != end; entry.increment(error)) {
+    if (Draft::is_draft(entry->path())) Draft::remove_if_abandoned(entry->path());
+  }
+}
+
+}  // namespace holdfast
