@@ -31,7 +31,7 @@ class JobKey {
   Digest bytes_{};
 };
 
-/// Fills `bytes` from the operating system's generator.
+/// Fills `bytes`, at most 256, from the operating system's generator.
 void fill_random(std::span<std::byte> bytes);
 
 /// A number that no other process will draw. Never zero.

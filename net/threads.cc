@@ -1,0 +1,60 @@
+#include "net/threads.h"
+
+#include <fmt/core.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace holdfast {
+namespace {
+
+/// A thread inherits its maker's mask, so one made in this scope never sees a signal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked{};
+    ::sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) ::sigdelset(&blocked, fault);
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  SignalsBlocked(SignalsBlocked&&) = delete;
+  SignalsBlocked& operator=(SignalsBlocked&&) = delete;
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Doorbell::Doorbell() : file_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
+  if (!file_) throw Error(with_errno("cannot make an event descriptor"));
+}
+
+void Doorbell::ring() const { ::eventfd_write(file_.get(), 1); }
+
+void Doorbell::silence() const {
+  eventfd_t rings = 0;
+  ::eventfd_read(file_.get(), &rings);
+}
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  const SignalsBlocked blocked;
+  try {
+    return std::thread([name, body = std::move(body)] {
+      ::pthread_setname_np(::pthread_self(), name);
+      body();
+    });
+  } catch (const std::system_error& error) {
+    throw Error(fmt::format("cannot start the {} thread: {}", name, error.what()));
+  }
+}
+
+}  // namespace holdfast
