@@ -1,0 +1,68 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "tests/net/harness.h"
+
+// A program of its own, because it replaces operator new.
+
+namespace {
+
+std::atomic<std::size_t> allocations = 0;
+
+}  // namespace
+
+void* operator new(std::size_t size) {
+  ++allocations;
+  void* block = std::malloc(size + 1);
+  if (block == nullptr) throw std::bad_alloc();
+  return block;
+}
+
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(size + 1);
+}
+
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t /*size*/) noexcept { std::free(block); }
+
+namespace holdfast {
+namespace {
+
+TEST(SteadyState, FramesAndTasksAllocateNothing) {
+  constexpr int kWarmUpSteps = 200;
+  for (const LinkKind kind : {LinkKind::local, LinkKind::tcp, LinkKind::tls}) {
+    TestNode node(test_options(kind));
+    const LinkId dialled = node.loop.dial(node.listen(kind));
+    const Payload payload = Payload::whole(patterned(20000, Memory::shared));
+    int steps = 0;
+    int warm_steps = 0;
+    bool is_warm = false;
+    std::size_t at_start = 0;
+    std::size_t at_end = 0;
+
+    // Ticks use the loop's lists too, so warming up includes one.
+    node.tick = [&] { is_warm = steps >= kWarmUpSteps; };
+    const auto step = [&] {
+      ++steps;
+      at_end = allocations;
+      if (is_warm && ++warm_steps == 1) at_start = at_end;
+      if (warm_steps == 1000) return node.loop.exit(0);
+      node.send(dialled, "push", payload);
+    };
+    node.frame = [&](LinkId link, std::string_view text, const Payload& received) {
+      if (link != dialled) return node.send(link, text, received);
+      node.loop.run(Background::compute, [] {}, [&step](const std::exception_ptr&) { step(); });
+    };
+    step();
+    node.run();
+    EXPECT_GT(at_start, 0);
+    EXPECT_EQ(at_end, at_start) << "kind " << static_cast<int>(kind);
+  }
+}
+
+}  // namespace
+}  // namespace holdfast
