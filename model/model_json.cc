@@ -1,0 +1,61 @@
+#include <fmt/core.h>
+
+#include "base/error.h"
+#include "job/job_file.h"
+#include "job/json_text.h"
+#include "job/value.h"
+#include "model/export.h"
+
+namespace holdfast {
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+Value empty_table() { return {.type = Value::Type::table}; }
+
+/// The job's reader wants a file for each feature, and an export names none.
+Value placeholder_data(const Value& features) {
+  Value files = empty_table();
+  for (const Value& feature : features.items) {
+    files.set(feature.key, {.type = Value::Type::text, .text = "/"});
+  }
+  Value data = empty_table();
+  data.set("train", files);
+  return data;
+}
+
+}  // namespace
+
+std::string model_json(const Job& job) {
+  const Value whole = parse_json(to_json(job), "the job");
+  Value kept = empty_table();
+  kept.set("format_version", {.type = Value::Type::integer, .number = kFormatVersion});
+  kept.set("features", whole.at("features"));
+  kept.set("model", whole.at("model"));
+  return format_json(kept) + "\n";
+}
+
+Job job_from_model_json(std::string_view json, std::string_view origin) {
+  const Value exported = parse_json(json, origin);
+  const auto member = [&](std::string_view key) -> const Value& {
+    if (const Value* found = exported.find(key)) return *found;
+    throw InputError(fmt::format("{}: not an exported model: it has no \"{}\"", origin, key));
+  };
+  const Value& version = member("format_version");
+  if (!version.is_number() || version.number != kFormatVersion) {
+    throw InputError(fmt::format("{}: format_version is {}, and this program reads version {}",
+                                 origin, format_json(version), kFormatVersion));
+  }
+  if (member("features").type != Value::Type::table) {
+    throw InputError(fmt::format("{}: \"features\" must be an object", origin));
+  }
+  Value whole = empty_table();
+  whole.set("features", member("features"));
+  whole.set("model", member("model"));
+  whole.set("data", placeholder_data(member("features")));
+  Job job = job_from_json(format_json(whole), origin);
+  job.data = {};
+  return job;
+}
+
+}  // namespace holdfast
