@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -19,6 +20,18 @@ Element load_big_endian(const std::byte* source) {
     }
   }
   return std::bit_cast<Element>(bytes);
+}
+
+/// Division is exact to the last bit, so every clone gives the same quotients.
+#ifdef __x86_64__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void divide_bytes(const std::byte* __restrict bytes, std::size_t count, float divisor,
+                  float* __restrict quotients) {
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) {
+    quotients[i] = static_cast<float>(std::to_integer<int>(bytes[i])) / divisor;
+  }
 }
 
 /// Axes of extent 1 do not change which element is where.
@@ -47,10 +60,6 @@ Decoder::Decoder(const DataFile& file, const IdxHeader& header, const FeatureSpe
                             to_string(header.shape), feature.name, to_string(number.shape)));
   }
   divisor_ = static_cast<float>(number.divide_by);
-  for (int byte = 0; byte < std::ssize(quotients_); ++byte) {
-    const int element = type_ == IdxType::i8 && byte >= 128 ? byte - 256 : byte;
-    quotients_[byte] = static_cast<float>(element) / divisor_;
-  }
 }
 
 void Decoder::prepare(Column& column, std::size_t rows, std::size_t capacity) const {
@@ -79,11 +88,8 @@ void Decoder::decode_as(const std::byte* record, std::uint64_t number, Column& c
 
   const std::size_t width = width_;
   float* const values = column.numbers.data() + (row * width);
-  if constexpr (sizeof(Element) == 1) {
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < width; ++i) {
-      values[i] = quotients_[std::to_integer<std::size_t>(record[i])];
-    }
+  if constexpr (std::is_same_v<Element, std::uint8_t>) {
+    divide_bytes(record, width, divisor_, values);
   } else {
     for (std::size_t i = 0; i < width; ++i) {
       const auto element = load_big_endian<Element>(record + (i * sizeof(Element)));

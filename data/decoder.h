@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -37,8 +36,6 @@ class Decoder {
   /// 0 for a number feature.
   std::uint32_t class_count_ = 0;
   float divisor_ = 1;
-  /// The quotient of each one-byte element, which is quicker to look up than to work out.
-  std::array<float, 256> quotients_{};
 };
 
 }  // namespace holdfast
