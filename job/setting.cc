@@ -47,15 +47,22 @@ std::vector<std::string_view> split_items(std::string_view text) {
   return items;
 }
 
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
 Value parse_scalar(std::string_view text) {
   if (auto value = parse_toml_value(text); value && !text.ends_with(',')) return *value;
   // What shells and scripts print, and TOML does not allow: ".5", "007", "True".
   if (text == "True" || text == "False") return {.type = Value::Type::flag, .flag = text == "True"};
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error == std::errc() && end == text.end()) {
-    return {.type = Value::Type::real, .number = number};
+  if (const auto whole = parse_number<std::uint64_t>(text)) {
+    return {.type = Value::Type::integer, .number = static_cast<long double>(*whole)};
   }
+  if (const auto real = parse_number<double>(text))
+    return {.type = Value::Type::real, .number = *real};
   return {.type = Value::Type::text, .text = std::string(text)};
 }
 

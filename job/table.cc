@@ -10,6 +10,17 @@
 #include "job/json_text.h"
 
 namespace holdfast {
+namespace {
+
+/// Every word that a job file knows is in lower case, so "ADAM" is nearest to "adam".
+std::string nearest_word(std::string word, std::span<const std::string> known) {
+  for (char& letter : word) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return nearest(word, known).value_or("");
+}
+
+}  // namespace
 
 void Table::read(const Value& source, const Description& describe) {
   if (source.type != Value::Type::table) refuse_as_not(source, "a table");
@@ -55,7 +66,7 @@ void Table::check_keys() const {
     const auto foreign = std::ranges::find(foreign_, member.key, &ForeignKey::key);
     if (foreign == foreign_.end()) {
       refuse_at(member, fmt::format("unknown key {}{}; the nearest known key is {}{}", prefix,
-                                    member.key, prefix, nearest(member.key, known_).value_or("")));
+                                    member.key, prefix, nearest_word(member.key, known_)));
     }
   }
   // Without its type, nobody can say which keys apply to a table.
@@ -136,12 +147,12 @@ void Path::read(const Value& value, std::string& field) {
 
 std::size_t Choice::index_of(const Value& value) const {
   const std::string choices = fmt::format("one of {}", fmt::join(names, ", "));
-  if (value.type != Value::Type::text) refuse_as_not(value, choices);
+  if (value.text.empty()) refuse_as_not(value, choices);
   const auto found = std::ranges::find(names, value.text);
   if (found == names.end()) {
     const std::vector<std::string> candidates(names.begin(), names.end());
     refuse(value, fmt::format("cannot be {}; the nearest is {} (it is {})", in_quotes(value.text),
-                              in_quotes(*nearest(value.text, candidates)), choices));
+                              in_quotes(nearest_word(value.text, candidates)), choices));
   }
   return static_cast<std::size_t>(found - names.begin());
 }

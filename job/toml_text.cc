@@ -82,6 +82,7 @@ std::optional<std::string> from_utf16(std::string bytes) {
 
 std::string read_text(const fs::path& file) {
   const std::string bytes = read_bytes(file);
+  if (bytes.empty()) refuse_file(file, "is empty");
   const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
   const std::optional<std::string> text = is_utf16 ? from_utf16(bytes) : bytes;
   if (!text || text->find('\0') != std::string::npos) {
@@ -96,6 +97,7 @@ std::string_view hint_for(std::string_view text, std::size_t line_number) {
   const std::string_view line = text.substr(0, text.find('\n'));
   const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
   if (has("\u201C") || has("\u201D") || has("\u2018")) return "; use straight quotes, not curly";
+  if (has("```")) return "; remove the Markdown fence";
   if (has("\u00A0")) return "; the line has a no-break space";
   if (has("\\")) return "; write paths with / or in single quotes";
   if (line.find('\r') < line.size() - 1) return "; lines must end with LF or CRLF, not CR alone";
