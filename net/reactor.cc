@@ -2,6 +2,8 @@
 
 // Asio reuses this many of its operations' blocks. With too few, a busy loop would allocate.
 #define BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE 16
+// One thread needs no memory fences, and ThreadSanitizer cannot follow them.
+#define BOOST_ASIO_DISABLE_FENCED_BLOCK
 
 // Asio 1.81 uses std::exchange without including it.
 #include <utility>
