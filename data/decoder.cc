@@ -22,8 +22,9 @@ Element load_big_endian(const std::byte* source) {
   return std::bit_cast<Element>(bytes);
 }
 
-/// Division is exact to the last bit, so every clone gives the same quotients.
-#ifdef __x86_64__
+/// Division is correctly rounded, so every clone gives the same quotients. Clones are picked before
+/// ThreadSanitizer has started, which would crash it.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 [[gnu::target_clones("avx2", "default")]]
 #endif
 void divide_bytes(const std::byte* __restrict bytes, std::size_t count, float divisor,

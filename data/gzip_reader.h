@@ -8,7 +8,7 @@
 
 #include "data/data_file.h"
 
-struct inflate_state;
+struct inflate_state;  // NOLINT(readability-identifier-naming): ISA-L's
 
 namespace holdfast {
 
