@@ -102,6 +102,13 @@ class Products::LeftTransposed {
 
 Products::Products(std::uint32_t threads) : threads_(static_cast<int>(threads)) {
   expect(threads_ > 0, "a product needs a thread");
+  // oneDNN generates sgemm's kernels on first use, which takes as long as twenty slices. A spare
+  // worker should have done that before it is needed.
+  const std::array<float, 4> factor{};
+  std::array<float, 4> product{};
+  for (const Transpose transpose : {Transpose::neither, Transpose::right}) {
+    multiply({factor, 2}, {factor, 2}, transpose, {product, 2});
+  }
 }
 
 Products::~Products() = default;

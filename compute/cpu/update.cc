@@ -1,5 +1,7 @@
 #include "compute/cpu/update.h"
 
+#include <cstdint>
+
 #include "base/error.h"
 #include "compute/cpu/denormals.h"
 
@@ -56,10 +58,28 @@ HWY_INLINE Vector change_of(const UpdateRule& rule, const UpdateRuns& runs, Plac
   }
 }
 
+/// The processor's own prefetcher starts afresh on every page, and falls behind on five runs. The
+/// next call usually goes on where this one ends, so the requests do not stop short of the end.
+HWY_INLINE void prefetch_ahead(const UpdateRuns& runs, std::size_t index) {
+  const auto request = [&](std::span<const float> run) {
+    constexpr std::size_t kBytesAhead = 1024;
+    if (run.empty()) return;
+    const auto address = reinterpret_cast<std::uintptr_t>(run.data() + index) + kBytesAhead;
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  };
+  request(runs.gradient_sum);
+  request(runs.weights);
+  request(runs.next_weights);
+  request(runs.m);
+  request(runs.v);
+}
+
 /// The arguments are copies, which no store can alias, so that they stay in registers.
 template <Kind kKind>
 void update_by(const UpdateRule rule, const UpdateRuns runs) {
   for_each_vector(runs.weights.size(), [=](auto at) HWY_ATTR {
+    prefetch_ahead(runs, at.index);
     const Vector w = at.load(runs.weights);
     const Vector mean = hn::Mul(at.load(runs.gradient_sum), splat(rule.gradient_scale));
     const Vector g = hn::MulAdd(splat(rule.penalty), w, mean);
