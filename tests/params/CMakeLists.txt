@@ -1,0 +1,1 @@
+holdfast_test(params SOURCES optimizer_test.cc LIBRARIES holdfast_params)

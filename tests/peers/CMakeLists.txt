@@ -1,0 +1,3 @@
+# What the Python tests beside this file run.
+add_executable(peer_driver driver.cc)
+target_link_libraries(peer_driver PRIVATE holdfast_params holdfast_test_support)
