@@ -82,7 +82,7 @@ Extent locate(const Json& header, const Parameter& tensor, std::string_view orig
 }
 
 void require_exact_cover(std::vector<Extent> extents, std::size_t bytes, std::string_view origin) {
-  std::ranges::stable_sort(extents, {}, &Extent::begin);
+  std::ranges::sort(extents, {}, &Extent::begin);
   std::uint64_t covered = 0;
   for (const Extent& extent : extents) {
     const std::string& name = extent.tensor->name;

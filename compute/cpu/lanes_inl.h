@@ -1,10 +1,10 @@
 // What the vector loops share. Highway compiles a source once for each instruction set, and this
 // guard lets the header in once each time.
-#if defined(HOLDFAST_COMPUTE_CPU_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HOLDFAST_COMPUTE_CPU_LANES_INL_H_
-#undef HOLDFAST_COMPUTE_CPU_LANES_INL_H_
+#if defined(HOLDFAST_COMPUTE_CPU_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HOLDFAST_COMPUTE_CPU_LANES_INL_H
+#undef HOLDFAST_COMPUTE_CPU_LANES_INL_H
 #else
-#define HOLDFAST_COMPUTE_CPU_LANES_INL_H_
+#define HOLDFAST_COMPUTE_CPU_LANES_INL_H
 #endif
 
 #include <hwy/contrib/math/math-inl.h>
