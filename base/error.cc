@@ -21,6 +21,15 @@ std::string message_of(const std::exception_ptr& error) {
   }
 }
 
+std::string bad_input_or_rethrow(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const InputError& bad_input) {
+    return bad_input.what();
+  }
+  return {};
+}
+
 void abort_on_bug(const char* invariant, const char* file, int line) {
   fmt::print(stderr, "holdfast: bug at {}:{}: expected that {}\n", file, line, invariant);
   std::abort();

@@ -25,6 +25,9 @@ std::string with_errno(std::string_view what);
 /// The message of a caught exception.
 std::string message_of(const std::exception_ptr& error);
 
+/// The message if `error` is an InputError, and empty if it is null. Any other is thrown.
+std::string bad_input_or_rethrow(const std::exception_ptr& error);
+
 [[noreturn]] void abort_on_bug(const char* invariant, const char* file, int line);
 
 /// Aborts, in every build, if an invariant is broken. For bugs only, never for input.

@@ -1,3 +1,3 @@
 holdfast_library(params
-  SOURCES optimizer.cc
+  SOURCES optimizer.cc progress.cc tree.cc versions.cc
   PUBLIC holdfast_base holdfast_compute holdfast_model)

@@ -1,0 +1,55 @@
+#include "params/tree.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "compute/cpu/vector.h"
+
+namespace holdfast {
+
+void GradientTree::reset(std::size_t lanes) {
+  entries_.assign(lanes, {});
+  slices_.resize(lanes);
+}
+
+void GradientTree::insert(std::span<const SliceReport> slices, Payload sum) {
+  expect(!slices.empty(), "a push has a slice");
+  const Subtree push{.first = static_cast<std::uint32_t>(slices.front().request.lane),
+                     .count = static_cast<std::uint32_t>(slices.size())};
+  expect(root().covers(push), "a push lies within the step's lanes");
+  if (entries_[push.first].push.covers(push)) return;
+
+  std::ranges::copy(slices, slices_.begin() + push.first);
+  std::fill_n(entries_.begin() + push.first, push.count, Entry{.push = push});
+  entries_[push.first].sum = std::move(sum);
+}
+
+std::optional<LaneId> GradientTree::first_missing() const {
+  for (std::size_t lane = 0; lane < entries_.size(); ++lane) {
+    if (entries_[lane].push.count == 0) return lane_at(lane);
+  }
+  return std::nullopt;
+}
+
+std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count) {
+  scratch_.resize(std::max(scratch_.size(), root().height() * count));
+  return add_up(root(), offset, count, scratch_);
+}
+
+// A node's sum goes to the front of `scratch`, where its left child's may already be.
+std::span<const float> GradientTree::add_up(Subtree node, std::size_t offset, std::size_t count,
+                                            std::span<float> scratch) const {
+  const Entry& entry = entries_[node.first];
+  if (entry.push == node) {
+    return entry.sum.empty() ? std::span<const float>() : entry.sum.values().subspan(offset, count);
+  }
+  expect(node.count > 1, "pushes are nodes of the tree");
+  const auto left = add_up(node.left(), offset, count, scratch);
+  if (left.empty()) return add_up(node.right(), offset, count, scratch);
+  const auto right = add_up(node.right(), offset, count, scratch.subspan(count));
+  if (right.empty()) return left;
+  add(left, right, scratch.first(count));
+  return scratch.first(count);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "params/progress.h"
+
+// Floating-point addition is not associative, so a step's slices are always added along one binary
+// tree. A worker adds the subtrees that it holds whole and a server adds the rest: the sum has the
+// same bytes wherever the line between them falls. Empty slices take no part in it.
+
+namespace holdfast {
+
+/// The slices under one node of the tree.
+struct Subtree {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+
+  std::uint32_t end() const { return first + count; }
+  bool covers(Subtree other) const { return first <= other.first && other.end() <= end(); }
+  /// The children of a node with more than one slice. The left one is always a power of two.
+  Subtree left() const { return {.first = first, .count = std::bit_ceil(count) / 2}; }
+  Subtree right() const { return {.first = left().end(), .count = count - left().count}; }
+  /// The levels below this node.
+  std::size_t height() const { return std::bit_width(count - 1); }
+
+  bool operator==(const Subtree&) const = default;
+};
+
+/// The leftmost of the largest subtrees of `node` whose lanes all satisfy `wanted`.
+template <class Predicate>
+std::optional<Subtree> find_subtree(Subtree node, const Predicate& wanted) {
+  if (node.count == 1) return wanted(lane_at(node.first)) ? std::optional(node) : std::nullopt;
+  const std::optional<Subtree> left = find_subtree(node.left(), wanted);
+  if (left && left != node.left()) return left;
+  const std::optional<Subtree> right = find_subtree(node.right(), wanted);
+  if (left && right == node.right()) return node;
+  return left ? left : right;
+}
+
+/// Collects the pushes of one step for one shard, and adds them. For one thread.
+class GradientTree {
+ public:
+  /// Forgets all pushes, and expects `lanes` slices.
+  void reset(std::size_t lanes);
+
+  /// Keeps the sum of `slices`, which are a subtree, in place of any that it covers. One that is
+  /// itself covered is dropped. `sum` is empty if the slices are, and must not change until
+  /// `reset`.
+  void insert(std::span<const SliceReport> slices, Payload sum);
+
+  /// Nothing once the tree is whole.
+  std::optional<LaneId> first_missing() const;
+  /// By lane. For a whole tree.
+  std::span<const SliceReport> slices() const { return slices_; }
+
+  /// A run of the whole tree's sum, valid until the next call; empty if all slices are.
+  std::span<const float> sum(std::size_t offset, std::size_t count);
+
+ private:
+  /// One for each lane: the push that covers it. Only a push's first lane holds its sum.
+  struct Entry {
+    Subtree push;
+    Payload sum;
+  };
+
+  Subtree root() const { return {.count = static_cast<std::uint32_t>(entries_.size())}; }
+  std::span<const float> add_up(Subtree node, std::size_t offset, std::size_t count,
+                                std::span<float> scratch) const;
+
+  std::vector<Entry> entries_;
+  std::vector<SliceReport> slices_;
+  std::vector<float> scratch_;
+};
+
+}  // namespace holdfast

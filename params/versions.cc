@@ -1,0 +1,69 @@
+#include "params/versions.h"
+
+#include <utility>
+
+namespace holdfast {
+
+Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory)
+    : optimizer_(std::move(optimizer)),
+      range_(range),
+      weight_pool_(range.count, memory),
+      slot_pool_(range.count * optimizer_.slot_count(), Memory::heap) {
+  weight_pool_.reserve(3);  // The newest, the previous, and a snapshot's.
+  slot_pool_.reserve(2);
+}
+
+void Versions::initialize(const ParameterLayout& layout, const Job& job) {
+  reset(initial_progress(job.train), [&](std::span<float> weights, std::span<float> slots) {
+    initialize_parameters(layout, RandomKey(job.seed).with("weights"), range_.offset, weights);
+    for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
+      std::ranges::fill(slots.subspan(slot * range_.count, range_.count),
+                        optimizer_.initial_state(slot));
+    }
+  });
+}
+
+void Versions::set_previous(const Version& previous) {
+  const std::shared_ptr<Buffer> weights = weight_pool_.take();
+  std::ranges::copy(previous.weights.values(), weights->values().begin());
+  previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
+}
+
+Versions::Target Versions::begin_update() {
+  previous_.weights = {};
+  const bool in_snapshot = slots_.use_count() > 2;  // The pool has one pointer, and we have one.
+  return {.weights = weight_pool_.take(), .slots = in_snapshot ? slot_pool_.take() : slots_};
+}
+
+void Versions::update_block(const Target& target, const Optimizer::Coefficients& coefficients,
+                            FloatRange block, std::span<const float> gradient) const {
+  std::array<std::span<float>, kMaxSlots> slots;
+  const std::size_t slot_count = optimizer_.slot_count();
+  for (std::size_t slot = 0; slot < slot_count; ++slot) {
+    const std::size_t start = (slot * range_.count) + block.offset;
+    slots[slot] = target.slots->values().subspan(start, block.count);
+    if (target.slots != slots_) {
+      std::ranges::copy(slots_->values().subspan(start, block.count), slots[slot].begin());
+    }
+  }
+  const auto weights = newest_.weights.values().subspan(block.offset, block.count);
+  const auto next_weights = target.weights->values().subspan(block.offset, block.count);
+  if (gradient.empty()) {
+    std::ranges::copy(weights, next_weights.begin());
+    return;
+  }
+  optimizer_.apply(coefficients, {.offset = range_.offset + block.offset,
+                                  .gradient = gradient,
+                                  .weights = weights,
+                                  .next_weights = next_weights,
+                                  .slots = std::span(slots).first(slot_count)});
+}
+
+void Versions::finish_update(const Target& target, const Progress& next) {
+  std::swap(previous_, newest_);
+  newest_.progress = next;
+  newest_.weights = Payload::whole(target.weights);
+  slots_ = target.slots;
+}
+
+}  // namespace holdfast

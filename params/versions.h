@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "base/buffer.h"
+#include "params/blocks.h"
+#include "params/optimizer.h"
+#include "params/progress.h"
+
+namespace holdfast {
+
+/// One version of a shard, as a worker reads it.
+struct Version {
+  Progress progress;
+  Payload weights;
+};
+
+/// A shard's newest version, the one before it, and its optimizer state. For one thread at a time.
+///
+/// A buffer is never written while a Payload of it is held in this process. So a snapshot is two
+/// pointers and no copy: while it is held, the next update goes to spare buffers, made beforehand.
+class Versions {
+ public:
+  /// Allocates and touches every buffer, which is slow for a large shard. Throws Error.
+  Versions(Optimizer optimizer, FloatRange range, Memory memory);
+
+  /// Discards both versions. `fill(weights, slots)` writes the new one; the slots lie end to end.
+  template <class Fill>
+  void reset(const Progress& progress, const Fill& fill) {
+    previous_.weights = newest_.weights = {};
+    slots_.reset();
+    const std::shared_ptr<Buffer> weights = weight_pool_.take();
+    slots_ = slot_pool_.take();
+    fill(weights->values(), slots_->values());
+    newest_ = {.progress = progress, .weights = Payload::whole(weights)};
+  }
+
+  /// Starts from version 0.
+  void initialize(const ParameterLayout& layout, const Job& job);
+  /// Copies the version before the newest from elsewhere.
+  void set_previous(const Version& previous);
+
+  /// Makes the next version. `gradient(offset, count)` gives a run of the summed gradient, counted
+  /// from the shard's start. An update of no weight changes nothing but the progress.
+  template <class Gradient>
+  void update(const Progress& next, double weight, const Gradient& gradient) {
+    const Target target = begin_update();
+    const auto coefficients = optimizer_.coefficients(newest_.progress.step, weight);
+    for (std::size_t offset = 0; offset < range_.count; offset += kBlockFloats) {
+      const std::size_t count = std::min(kBlockFloats, range_.count - offset);
+      update_block(target, coefficients, {.offset = offset, .count = count},
+                   weight > 0 ? gradient(offset, count) : std::span<const float>());
+    }
+    finish_update(target, next);
+  }
+
+  FloatRange range() const { return range_; }
+  const Version& newest() const { return newest_; }
+  /// Null until there has been an update.
+  const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
+  /// The optimizer state of the newest version.
+  Payload slots() const { return Payload::whole(slots_); }
+
+ private:
+  struct Target {
+    std::shared_ptr<Buffer> weights;
+    std::shared_ptr<Buffer> slots;
+  };
+
+  Target begin_update();
+  void update_block(const Target& target, const Optimizer::Coefficients& coefficients,
+                    FloatRange block, std::span<const float> gradient) const;
+  void finish_update(const Target& target, const Progress& next);
+
+  Optimizer optimizer_;
+  FloatRange range_;
+  BufferPool weight_pool_;
+  BufferPool slot_pool_;
+  Version newest_;
+  Version previous_;
+  std::shared_ptr<Buffer> slots_;
+};
+
+}  // namespace holdfast
