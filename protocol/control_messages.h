@@ -1,0 +1,185 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/exit_status.h"
+#include "params/blocks.h"
+#include "params/progress.h"
+#include "protocol/plan.h"
+
+// The messages to and from the master. A report is a process's whole state and doubles as its
+// heartbeat, so a lost one, or a new master, needs nothing but the next.
+
+namespace holdfast {
+
+inline constexpr Duration kHeartbeat = std::chrono::milliseconds(100);
+
+struct Identity {
+  /// Nothing for a supervisor.
+  std::optional<ReplicaName> name;
+  Incarnation incarnation = Incarnation::none;
+  Incarnation supervisor = Incarnation::none;
+  std::string host;
+  std::int32_t pid = 0;
+  /// Where a server listens.
+  Address address;
+  /// The instruction sets that decide how its arithmetic rounds.
+  std::string processor;
+};
+
+/// The first message on every link to the master.
+struct Hello {
+  Identity identity;
+  std::uint64_t job_digest = 0;
+  /// 0 from a process that reads no data.
+  std::uint64_t data_digest = 0;
+};
+
+struct MetricValue {
+  std::string name;
+  double value = 0;
+};
+
+/// From a worker or an evaluator.
+struct WorkerReport {
+  /// Its data is open and its model built.
+  bool ready = false;
+  Revision revision = Revision::none;
+  View view = View::none;
+  /// The newest version that it has pulled in that view.
+  Step version = 0;
+  /// Totals over its life.
+  std::uint64_t slices = 0;
+  Duration computed_for{};
+  /// How long the task in hand has taken so far, for each of its slices.
+  Duration busy_for{};
+  /// A shard whose primary it has failed to reach for longer than the timeout.
+  std::optional<ShardId> unreachable;
+  /// Examples of the final evaluation so far, and its results when it is over.
+  std::uint64_t evaluated = 0;
+  std::vector<MetricValue> evaluation;
+  /// What is wrong with the data. No other worker would do better.
+  std::string bad_input;
+};
+
+/// A shard's file in a checkpoint.
+struct ShardFile {
+  /// Within the checkpoint's folder.
+  std::string name;
+  FloatRange range;
+  /// Of the weights, then of each slot.
+  std::vector<std::uint64_t> digests;
+};
+
+/// Tells one order for a checkpoint from the next.
+enum class Ticket : std::uint64_t { none = 0 };
+
+/// Asks for one checkpoint.
+struct SaveOrder {
+  Ticket ticket = Ticket::none;
+  /// The lead shard chooses the next step that is a multiple of this...
+  Step every = 1;
+  /// ...unless training stands still, and each shard is to save this version if it is at it.
+  std::optional<Step> exactly;
+};
+
+struct SaveStatus {
+  /// The last order that the shard has acted on, and the step that this came to.
+  Ticket ticket = Ticket::none;
+  Step step = 0;
+  bool writing = false;
+  /// The last write of this view: what it saved, and the file or why there is none.
+  Progress progress;
+  std::optional<ShardFile> file;
+  std::string error;
+};
+
+/// From a shard's primary.
+struct ShardReport {
+  ShardId shard{};
+  /// Nothing while it loads.
+  std::optional<Progress> progress;
+  /// Why the timeline's checkpoint could not be loaded.
+  std::string damage;
+  /// Why training cannot go on, here or anywhere.
+  std::string failure;
+  /// The newest plan that an update has been made under, and the time without one before that.
+  Revision trained_under = Revision::none;
+  Duration paused_for{};
+  /// The lane that it has waited for longest, and for how long under this plan.
+  std::optional<LaneId> late_lane;
+  Duration late_for{};
+  /// A pairing whose follower could take over.
+  Pairing backed_by = Pairing::none;
+  /// How long the follower has owed it an answer.
+  Duration follower_late_for{};
+  SaveStatus save;
+};
+
+struct ServerReport {
+  Revision revision = Revision::none;
+  View view = View::none;
+  /// It got SIGTERM, and stays only until its shards are safe.
+  bool leaving = false;
+  std::vector<ShardReport> shards;
+};
+
+/// The cause of a death by SIGTERM, whether or not the replica had time to say goodbye.
+inline constexpr std::string_view kCancelled = "was cancelled (SIGTERM)";
+
+struct Death {
+  ReplicaName name;
+  Incarnation incarnation = Incarnation::none;
+  /// Completes "worker 1 on node3 ...": "was killed by signal 9".
+  std::string cause;
+  /// How many of this replica's lives in a row have been short.
+  std::uint32_t short_lives = 0;
+};
+
+struct SupervisorReport {
+  /// Each stays until the master has noted it.
+  std::vector<Death> deaths;
+  std::vector<ReplicaName> retired;
+  /// The signal that asked it to end, or 0. The master's supervisor stops the job; others leave.
+  std::int32_t stop_signal = 0;
+  /// How many times it got SIGUSR1.
+  std::uint64_t save_requests = 0;
+};
+
+/// The master's heartbeat.
+struct Pulse {
+  Step step = 0;
+};
+
+/// To a worker or an evaluator: evaluate the export.
+struct Evaluate {};
+
+/// To a supervisor: this death is on record.
+struct Noted {
+  Incarnation incarnation = Incarnation::none;
+};
+
+/// To a supervisor: kill this child, and start it again.
+struct Restart {
+  Incarnation incarnation = Incarnation::none;
+  std::string cause;
+};
+
+/// To a supervisor: start this replica no more.
+struct Retire {
+  ReplicaName name;
+};
+
+/// The receiver's part is over: the job has ended, or has let it go, or will not have it.
+struct End {
+  std::int32_t exit_status = 0;
+  /// For a supervisor to print.
+  std::string line;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "protocol/actor.h"
+#include "protocol/peer.h"
+
+namespace holdfast {
+
+/// Pulls from and pushes to the primaries of one view, so that its owner need not think of shards.
+class ShardClient {
+ public:
+  /// Dials the primaries.
+  ShardClient(Context& context, const Placement& placement);
+
+  View view() const { return view_; }
+  std::size_t shards() const { return peers_.size(); }
+
+  /// Asks every shard for `version`, in place of any earlier pull, whose weights are let go. It is
+  /// asked again on each new link, and for a later version if this one is gone.
+  void pull(Step version);
+  /// Lets go of the weights, and ignores any that are still to come.
+  void release();
+  bool is_pulled() const { return answered_ == shards(); }
+  /// By shard, once pulled.
+  std::span<const Weights> answers() const { return answers_; }
+  std::span<const Payload> weights() const { return weights_; }
+
+  /// Sends one shard its part of `gradient`, which is the whole flat vector or null. Fills in the
+  /// message's view and shard.
+  void push(ShardId shard, Push& message, const std::shared_ptr<Buffer>& gradient);
+
+  /// Each is true if the link is one of these.
+  bool received(LinkId link, Message message, Payload payload);
+  bool closed(LinkId link, std::string_view why);
+  /// Dials the broken links that are due. True if there was one: pushes on it may have been lost.
+  bool redial();
+
+  /// A shard that has been out of reach for longer than the timeout.
+  std::optional<ShardId> unreachable() const;
+
+ private:
+  std::optional<std::size_t> shard_of(LinkId link) const;
+  void ask(std::size_t shard);
+
+  Context& context_;
+  View view_;
+  std::deque<Peer> peers_;
+  std::optional<Step> wanted_;
+  std::uint64_t serial_ = 1;
+  std::vector<Weights> answers_;
+  std::vector<Payload> weights_;
+  std::size_t answered_ = 0;
+};
+
+}  // namespace holdfast
