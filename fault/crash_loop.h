@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "protocol/control_messages.h"
+
+namespace holdfast {
+
+struct Crash {
+  Death death;
+  /// "worker 1 on node3 was killed by signal 11".
+  std::string description;
+  /// It had taken up work that was given out after the crash before. So many replicas that die at
+  /// once count as one.
+  bool was_at_work = false;
+};
+
+/// Tells crashes that a restart cures from those that it cannot, by whether training gets anywhere
+/// in between. The master keeps it in its record.
+struct CrashLoop {
+  enum class Remedy : std::uint8_t {
+    restart,
+    /// This replica alone keeps crashing.
+    retire,
+    /// The work kills whoever takes it.
+    fail,
+  };
+
+  /// Training had reached `reached`, and `others` of the same role could do the work.
+  Remedy judge(const Crash& crash, Step reached, std::size_t others, std::uint32_t max_restarts);
+
+  Step step = 0;
+  std::uint32_t crashes = 0;
+  std::set<std::string> victims;
+  std::string first_cause;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,97 @@
+#include "fault/manifest.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/hash.h"
+#include "job/job_file.h"
+
+namespace holdfast {
+
+using Json = nlohmann::json;
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, key, path, bytes, digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, window, taken, dry)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, examples, batch_size, cursors, loss,
+                                   weight)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
+
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+std::string dump(const Json& json) {
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json recipe_fields(const Recipe& recipe) {
+  return {{"job", Json::parse(to_json(recipe.job))}, {"train_files", recipe.train_files}};
+}
+
+Recipe recipe_in(const Json& json, std::string_view origin) {
+  return {.job = job_from_json(json.at("job").dump(), origin),
+          .train_files = json.at("train_files")};
+}
+
+std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_text(dump(json))); }
+
+}  // namespace
+
+std::string checkpoint_folder(Step step) {
+  return fmt::format("{}/step-{}", kCheckpointsFolder, step);
+}
+
+std::string checkpoint_file(Step step, std::string_view name) {
+  return fmt::format("{}/{}", checkpoint_folder(step), name);
+}
+
+void write_manifest(Store& store, const Manifest& manifest) {
+  Json json = recipe_fields(manifest.recipe);
+  json["format_version"] = kFormatVersion;
+  json["progress"] = manifest.progress;
+  json["shards"] = manifest.shards;
+  json["checksum"] = checksum_of(json);
+  store.write_text(checkpoint_file(manifest.progress.step, kManifestName), dump(json),
+                   Durability::synced);
+}
+
+Manifest read_manifest(const Store& store, Step step) {
+  const std::string name = checkpoint_file(step, kManifestName);
+  const std::string origin = store.locate(name);
+  const auto damaged = [&](std::string_view how) {
+    return DamagedCheckpoint(fmt::format("{} {}", origin, how));
+  };
+  const std::optional<std::string> text = store.read_text(name);
+  if (!text) throw damaged("is missing");
+  try {
+    Json json = Json::parse(*text);
+    const std::string checksum = json.at("checksum");
+    json.erase("checksum");
+    if (checksum != checksum_of(json)) throw damaged("does not match its checksum");
+    if (const int version = json.at("format_version"); version != kFormatVersion) {
+      throw InputError(fmt::format("{} has format version {}, and this release reads {}", origin,
+                                   version, kFormatVersion));
+    }
+    Manifest manifest{.recipe = recipe_in(json, origin),
+                      .progress = json.at("progress"),
+                      .shards = json.at("shards")};
+    if (manifest.progress.step != step) throw damaged("belongs to another step");
+    return manifest;
+  } catch (const Json::exception&) {
+    throw damaged("is torn, or is not a manifest");
+  }
+}
+
+std::string to_json(const Recipe& recipe) { return dump(recipe_fields(recipe)); }
+
+Recipe recipe_from_json(std::string_view text, std::string_view origin) {
+  try {
+    return recipe_in(Json::parse(text), origin);
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{} is damaged: {}", origin, error.what()));
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "data/dataset.h"
+#include "protocol/control_messages.h"
+#include "storage/store.h"
+
+// A checkpoint is the folder checkpoints/step-N: a file for each shard, and the manifest that
+// publishes them. docs/model-directory.md has the format. These functions block.
+
+namespace holdfast {
+
+/// A checkpoint's file is missing, torn or altered. The message names it.
+class DamagedCheckpoint : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What is being trained: all that a resumed job must agree with.
+struct Recipe {
+  Job job;
+  std::vector<FileStamp> train_files;
+};
+
+struct Manifest {
+  Recipe recipe;
+  Progress progress;
+  std::vector<ShardFile> shards;
+};
+
+inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
+inline constexpr std::string_view kManifestName = "manifest.json";
+
+/// "checkpoints/step-N".
+std::string checkpoint_folder(Step step);
+/// A file of that folder.
+std::string checkpoint_file(Step step, std::string_view name);
+
+/// Publishes a checkpoint whose shards are on disk. Throws Error.
+void write_manifest(Store& store, const Manifest& manifest);
+/// Throws DamagedCheckpoint, or InputError if a later release wrote it.
+Manifest read_manifest(const Store& store, Step step);
+
+std::string to_json(const Recipe& recipe);
+/// Throws InputError, naming `origin`.
+Recipe recipe_from_json(std::string_view text, std::string_view origin);
+
+}  // namespace holdfast

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <span>
+
+#include "protocol/plan.h"
+
+// Recovery plans for parameters, as pure functions from one placement to the next.
+
+namespace holdfast {
+
+/// A server that may be given shards.
+struct Candidate {
+  Holder holder;
+  std::string host;
+};
+
+/// Starts a timeline from checkpoint `origin`, with one shard on each of `servers`.
+Placement deal_shards(const Placement& before, Step origin, std::span<const Candidate> servers);
+
+/// Drops the copies whose servers are not alive, and promotes followers whose pairings are
+/// `backed`. Nothing if that leaves a shard with no copy.
+std::optional<Placement> drop_lost_copies(const Placement& before, const std::set<Pairing>& backed,
+                                          const std::function<bool(const Holder&)>& is_alive);
+
+/// Gives each shard that lacks one a follower: on another host than its primary where there is one,
+/// and on the server with the fewest copies.
+void appoint_followers(Placement& placement, std::span<const Candidate> servers);
+
+/// How many shards a server is the primary or the follower of.
+std::size_t copies_on(const Placement& placement, Incarnation server);
+
+}  // namespace holdfast

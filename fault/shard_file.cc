@@ -1,0 +1,81 @@
+#include "fault/shard_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/hash.h"
+
+namespace holdfast {
+namespace {
+
+void require_shard(const Store& store, const std::string& name, const ShardFile& shard) {
+  const std::uint64_t expected = shard.digests.size() * shard.range.count * sizeof(float);
+  const std::optional<std::uint64_t> size = store.size(name);
+  if (!size) throw DamagedCheckpoint(fmt::format("{} is missing", store.locate(name)));
+  if (*size != expected) {
+    throw DamagedCheckpoint(fmt::format("{} is torn: it has {} bytes instead of {}",
+                                        store.locate(name), *size, expected));
+  }
+}
+
+void read_array(const Store& store, const std::string& name, const ShardFile& shard,
+                std::size_t array, std::span<float> into) {
+  try {
+    store.read(name, array * into.size_bytes(), std::as_writable_bytes(into));
+  } catch (const Error& error) {
+    throw DamagedCheckpoint(error.what());
+  }
+  if (hash_bytes(std::as_bytes(into)) != shard.digests.at(array)) {
+    throw DamagedCheckpoint(fmt::format("{} does not match its checksum", store.locate(name)));
+  }
+}
+
+}  // namespace
+
+ShardFile write_shard(Store& store, Step step, std::string name, FloatRange range,
+                      std::span<const float> weights, std::span<const float> slots) {
+  ShardFile shard{.name = std::move(name), .range = range};
+  shard.digests.push_back(hash_bytes(std::as_bytes(weights)));
+  for (std::size_t start = 0; start < slots.size(); start += range.count) {
+    shard.digests.push_back(hash_bytes(std::as_bytes(slots.subspan(start, range.count))));
+  }
+  store.write(checkpoint_file(step, shard.name),
+              std::array{std::as_bytes(weights), std::as_bytes(slots)}, Durability::synced);
+  return shard;
+}
+
+void require_shards(const Store& store, const Manifest& manifest) {
+  for (const ShardFile& shard : manifest.shards) {
+    require_shard(store, checkpoint_file(manifest.progress.step, shard.name), shard);
+  }
+}
+
+void read_range(const Store& store, const Manifest& manifest, FloatRange range,
+                std::span<float> weights, std::span<float> slots) {
+  std::vector<float> whole;
+  for (const ShardFile& shard : manifest.shards) {
+    const std::size_t begin = std::max(range.offset, shard.range.offset);
+    const std::size_t end = std::min(range.end(), shard.range.end());
+    if (begin >= end) continue;
+    const std::string name = checkpoint_file(manifest.progress.step, shard.name);
+    require_shard(store, name, shard);
+
+    for (std::size_t array = 0; array <= slots.size() / range.count; ++array) {
+      const auto target = array == 0 ? weights : slots.subspan((array - 1) * range.count);
+      const auto overlap = target.subspan(begin - range.offset, end - begin);
+      if (overlap.size() == shard.range.count) {
+        read_array(store, name, shard, array, overlap);
+      } else {
+        // Only a whole array can be verified.
+        whole.resize(shard.range.count);
+        read_array(store, name, shard, array, whole);
+        std::ranges::copy(std::span(whole).subspan(begin - shard.range.offset, overlap.size()),
+                          overlap.begin());
+      }
+    }
+  }
+}
+
+}  // namespace holdfast

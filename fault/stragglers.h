@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "fault/membership.h"
+
+namespace holdfast {
+
+/// A worker that holds lanes.
+struct LaneHolder {
+  Replica* worker = nullptr;
+  std::size_t lanes = 0;
+};
+
+struct Straggler {
+  Replica* worker = nullptr;
+  /// Completes "worker 1 on node3 ...".
+  std::string cause;
+  /// How long training has stood still for it.
+  Duration held_up{};
+};
+
+/// Finds workers that the job would be faster without. A mistake costs time and never the result,
+/// since the first copy of a slice counts whoever sends it.
+class Stragglers {
+ public:
+  explicit Stragglers(Duration timeout) : timeout_(timeout) {}
+
+  /// A holder that has missed many heartbeats, or cannot reach a server.
+  static std::optional<Straggler> find_absent(std::span<const LaneHolder> holders, Instant now);
+
+  /// `late` has kept a step waiting for `late_for`. Is that far longer than its slices should take?
+  std::optional<Straggler> judge_late(const LaneHolder& late, Duration late_for,
+                                      std::span<const LaneHolder> holders) const;
+
+  /// A worker that has for some seconds been so much slower than the rest that they would finish a
+  /// step sooner with its lanes added to theirs. `able` counts the spares too.
+  std::optional<Straggler> find_slow(std::span<const LaneHolder> holders, std::size_t able,
+                                     Instant now);
+
+ private:
+  struct Pace {
+    std::uint64_t slices = 0;
+    Duration computed_for{};
+    /// Of the last window; zero if it finished no slice.
+    Duration slice_time{};
+    std::uint32_t slow_windows = 0;
+  };
+
+  Duration timeout_;
+  Instant window_began_;
+  std::map<Incarnation, Pace> paces_;
+};
+
+/// Whether a worker or server on the bench has sat out its time, which doubles with each visit.
+bool may_leave_bench(const Replica& replica, Instant now);
+
+}  // namespace holdfast
