@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+
+// The names in a model directory, apart from checkpoints. docs/model-directory.md describes them.
+
+namespace holdfast {
+
+inline constexpr std::string_view kResultFile = "result.json";
+inline constexpr std::string_view kEventsFile = "events.jsonl";
+inline constexpr std::string_view kWeightsFile = "export/model.safetensors";
+inline constexpr std::string_view kModelFile = "export/model.json";
+inline constexpr std::string_view kLogsFolder = "logs";
+
+inline constexpr std::string_view kControlFolder = "control";
+inline constexpr std::string_view kLockFile = "control/lock";
+inline constexpr std::string_view kKeyFile = "control/key";
+inline constexpr std::string_view kSaltFile = "control/salt";
+inline constexpr std::string_view kRecipeFile = "control/job.json";
+inline constexpr std::string_view kContactFile = "control/contact.json";
+inline constexpr std::string_view kRecordFile = "control/record.json";
+inline constexpr std::string_view kStatusFile = "control/status.json";
+inline constexpr std::string_view kStopFile = "control/stop";
+
+}  // namespace holdfast

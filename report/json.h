@@ -1,0 +1,57 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "report/result.h"
+#include "storage/store.h"
+
+// For source files only: this header is slow to compile.
+
+namespace holdfast {
+
+/// Keeps keys in the order written, which is the order that people read them in.
+using Json = nlohmann::ordered_json;
+
+/// Bytes that are not UTF-8, as a user's path may hold, are replaced rather than refused.
+inline std::string dump(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+/// Reads the file `name` through `parse(json)`; nothing if there is none. Throws InputError,
+/// naming the file, if it is not what `parse` expects.
+template <class Parse>
+auto read_json(const Store& store, std::string_view name, const Parse& parse)
+    -> std::optional<decltype(parse(Json()))> {
+  const std::optional<std::string> text = store.read_text(name);
+  if (!text) return std::nullopt;
+  try {
+    return parse(Json::parse(*text));
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{} is damaged: {}", store.locate(name), error.what()));
+  }
+}
+
+inline void to_json(Json& json, const Address& address) {
+  json = {{"host", address.host}, {"port", address.port}, {"local", address.local}};
+}
+
+inline void from_json(const Json& json, Address& address) {
+  address = {.host = json.at("host"), .port = json.at("port"), .local = json.at("local")};
+}
+
+inline ReplicaName replica_name_in(const Json& json) {
+  return {.role = parse_role(json.at("role").get<std::string>()).value_or(Role::worker),
+          .index = json.at("index")};
+}
+
+void to_json(Json& json, const Recovery& recovery);
+void from_json(const Json& json, Recovery& recovery);
+
+}  // namespace holdfast

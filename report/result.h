@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/exit_status.h"
+#include "base/ids.h"
+#include "storage/store.h"
+
+namespace holdfast {
+
+struct Recovery {
+  ReplicaName name;
+  std::string host;
+  /// Completes "worker 1 on node3 ...".
+  std::string cause;
+  Step step = 0;
+  double paused_seconds = 0;
+  Step steps_replayed = 0;
+};
+
+using Scores = std::vector<std::pair<std::string, double>>;
+
+/// "loss 0.0712, accuracy 0.9794".
+std::string to_string(const Scores& scores);
+
+/// result.json: how the last run of a job ended. It exists only once that run is over.
+struct Result {
+  int exit_status = kFinished;
+  /// Why it failed or stopped.
+  std::string error;
+  /// The same command would take it further.
+  bool resumable = false;
+  /// What the export holds, or else the checkpoint that a new run would start from.
+  Step steps = 0;
+  std::uint64_t epochs = 0;
+  std::uint64_t examples = 0;
+  double examples_per_second = 0;
+  Scores eval;
+  std::vector<Recovery> recoveries;
+
+  /// "finished", "stopped" or "failed".
+  std::string_view status() const;
+  /// A job's last line.
+  std::string summary() const;
+};
+
+std::string to_json(const Result& result);
+/// Throws Error.
+void write_result(Store& store, const Result& result);
+/// Nothing if there is none. Throws InputError if it is damaged.
+std::optional<Result> read_result(const Store& store);
+
+}  // namespace holdfast

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "storage/store.h"
+
+namespace holdfast {
+
+struct ReplicaStatus {
+  ReplicaName name;
+  std::string host;
+  /// The process that does the role's work.
+  std::int32_t pid = 0;
+  std::string state;
+  /// The slices that a worker holds.
+  std::uint32_t slices = 0;
+};
+
+/// A job as `holdfast status` shows it. The master writes it several times a second.
+struct Status {
+  /// "running", "finished", "stopped", "failed" or "dead".
+  std::string state = "running";
+  /// What it is doing or waiting for, or how it ended.
+  std::string activity;
+  Step step = 0;
+  std::uint64_t epoch = 0;
+  /// From 0 to 1, as far as that can be known.
+  double fraction_done = 0;
+  std::optional<double> loss;
+  double examples_per_second = 0;
+  /// The step of the newest checkpoint.
+  Step checkpoint = 0;
+  /// How many copies every shard has that could serve it.
+  std::uint32_t copies = 0;
+  std::uint64_t recoveries = 0;
+  std::vector<ReplicaStatus> replicas;
+};
+
+std::string to_json(const Status& status);
+/// For a person: a few lines and a table.
+std::string to_text(const Status& status);
+
+/// The job in `store`, whether it runs, has ended or has died; nothing if there is no job.
+/// `is_running` says whether its lock is held. Throws InputError if a file is damaged.
+std::optional<Status> read_status(const Store& store, bool is_running);
+
+}  // namespace holdfast
