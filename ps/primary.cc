@@ -1,0 +1,286 @@
+#include "ps/primary.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace holdfast {
+
+Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state)
+    : context_(context),
+      train_(context.charter.job.train),
+      shard_(shard),
+      state_(std::move(state)),
+      published_(state_->step()),
+      saver_(context, shard),
+      last_commit_(context.now()) {}
+
+void Primary::adopt(const Plan& plan) {
+  waiting_since_ = context_.now();
+  if (plan.placement.view != view_) {
+    view_ = plan.placement.view;
+    tree_.reset(progress().cursors.size());
+    queued_.clear();
+    owed_verdict_.reset();
+    has_news_ = true;
+  }
+  const ShardPlacement& place = plan.placement.shards[index_of(shard_)];
+  if (!place.follower) {
+    feed_.reset();
+  } else if (!feed_ || feed_->pairing() != place.pairing) {
+    feed_.emplace(context_, place.pairing, state_->versions.range());
+  }
+  commit_what_is_ready();
+}
+
+void Primary::order_save(const SaveOrder& order) {
+  order_ = order;
+  if (!order.exactly || order.ticket == saver_.status().ticket) return;
+  saver_.acknowledge(order.ticket, *order.exactly);
+  if (state_->step() == *order.exactly) saver_.save(state_->versions, view_);
+}
+
+void Primary::push(LinkId link, const Push& push, Payload gradient) {
+  if (push.view != view_) return;
+  expect(gradient.empty() || gradient.count == state_->versions.range().count,
+         "a gradient fills its shard");
+  save_at_ = std::max(save_at_, push.save_at);
+  if (train_.mode == Mode::async) {
+    queue(link, push, std::move(gradient));
+  } else if (push.version == state_->step()) {
+    tree_.insert(push.slices, std::move(gradient));
+  } else {
+    return;
+  }
+  pushed_under_ = std::max(pushed_under_, push.revision);
+  commit_what_is_ready();
+}
+
+// A worker has one update before the lead at a time, and a lane one update under way at the others,
+// which bounds the queue.
+void Primary::queue(LinkId link, const Push& push, Payload gradient) {
+  expect(push.slices.size() == 1, "an async push is one slice");
+  const SliceReport& slice = push.slices.front();
+  if (is_lead()) {
+    const std::size_t lane = index_of(slice.request.lane);
+    lane_heard_.resize(std::max(lane_heard_.size(), lane + 1));
+    lane_heard_[lane] = context_.now();
+  } else if (push.ordered_as <= state_->step() ||
+             std::ranges::find(queued_, push.ordered_as, &Queued::ordered_as) != queued_.end()) {
+    return;
+  }
+  queued_.push_back({.pusher = {.link = link, .serial = push.serial},
+                     .slice = slice,
+                     .version = push.version,
+                     .ordered_as = push.ordered_as,
+                     .gradient = std::move(gradient)});
+}
+
+void Primary::commit_what_is_ready() {
+  for (bool went_on = true; went_on;) {
+    publish();
+    if (!failure_.empty() || (feed_ && feed_->is_full())) return;
+    if (train_.mode == Mode::sync) {
+      went_on = commit_whole_tree();
+    } else {
+      went_on = is_lead() ? commit_first_queued() : commit_next_in_order();
+    }
+  }
+}
+
+bool Primary::commit_whole_tree() {
+  if (tree_.first_missing() || !loss_is_finite(tree_.slices())) return false;
+  commit(tree_.slices(),
+         [&](std::size_t offset, std::size_t count) { return tree_.sum(offset, count); });
+  tree_.reset(progress().cursors.size());
+  return true;
+}
+
+bool Primary::commit_first_queued() {
+  if (queued_.empty()) return false;
+  const Queued update = std::move(queued_.front());
+  queued_.erase(queued_.begin());
+
+  // A lane's cursor is its sequence number: a second copy of an update starts from an old one.
+  const SliceRequest& request = update.slice.request;
+  const bool is_next = index_of(request.lane) < progress().cursors.size() &&
+                       request == next_request(progress(), request.lane, Mode::async);
+  const bool is_fresh =
+      !train_.max_staleness || state_->step() - update.version <= *train_.max_staleness;
+  if (!is_next || !is_fresh || is_over()) {
+    context_.send(update.pusher.link, Verdict{.serial = update.pusher.serial});
+  } else if (loss_is_finite({&update.slice, 1})) {
+    commit_alone(update);
+    owed_verdict_ = update.pusher;
+  }
+  return true;
+}
+
+bool Primary::commit_next_in_order() {
+  const auto next = std::ranges::find(queued_, state_->step() + 1, &Queued::ordered_as);
+  if (next == queued_.end() || !loss_is_finite({&next->slice, 1})) return false;
+  commit_alone(*next);
+  queued_.erase(next);
+  return true;
+}
+
+void Primary::commit_alone(const Queued& update) {
+  commit({&update.slice, 1}, [&](std::size_t offset, std::size_t count) {
+    return update.gradient.values().subspan(offset, count);
+  });
+}
+
+template <class Gradient>
+void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradient) {
+  double weight = 0;
+  for (const SliceReport& slice : slices) weight += slice.weight;
+  next_ = progress();
+  advance(next_, slices, train_);
+  const bool is_checkpoint = next_.step == save_at_;
+  if (next_.epoch != progress().epoch) waiting_since_ = context_.now();
+  decide(slices);
+
+  if (const std::shared_ptr<Buffer> sum = feed_ ? feed_->take_buffer() : nullptr) {
+    const std::span<float> values = sum->values();
+    for (std::size_t offset = 0; weight > 0 && offset < values.size(); offset += kBlockFloats) {
+      std::ranges::copy(gradient(offset, std::min(kBlockFloats, values.size() - offset)),
+                        values.subspan(offset).begin());
+    }
+    feed_->send(next_, state_->decisions, weight, sum);
+    state_->versions.update(next_, weight, [&](std::size_t offset, std::size_t count) {
+      return std::span<const float>(values.subspan(offset, count));
+    });
+  } else {
+    state_->versions.update(next_, weight, gradient);
+  }
+  if (is_checkpoint) saver_.save(state_->versions, view_);
+
+  const Instant now = context_.now();
+  if (pushed_under_ > trained_under_) {
+    trained_under_ = pushed_under_;
+    paused_for_ = now - last_commit_;
+    has_news_ = true;
+  }
+  last_commit_ = now;
+}
+
+bool Primary::loss_is_finite(std::span<const SliceReport> slices) {
+  for (const SliceReport& slice : slices) {
+    if (std::isfinite(slice.loss)) continue;
+    failure_ = fmt::format(
+        "the loss is not finite ({}) in slice {} of step {}; try a lower optimizer.learning_rate, "
+        "or optimizer.clip_norm",
+        std::isnan(slice.loss) ? "nan" : "inf", index_of(slice.request.lane), state_->step() + 1);
+    has_news_ = true;
+    return false;
+  }
+  return true;
+}
+
+void Primary::decide(std::span<const SliceReport> slices) {
+  if (!is_lead()) return;
+  Decisions& decisions = state_->decisions;
+  state_->previous_decisions = decisions;
+  if (train_.mode == Mode::async) {
+    const SliceRequest& request = slices.front().request;
+    decisions.ordered.resize(std::max<std::size_t>(decisions.ordered.size(), request.lanes));
+    decisions.ordered[index_of(request.lane)] = {.step = next_.step, .request = request};
+  }
+  // The version being made is too soon: the other shards may have passed it already.
+  const Step soonest = next_.step + 1;
+  if (order_.ticket != saver_.status().ticket && !order_.exactly && soonest % order_.every == 0) {
+    decisions.save_at = save_at_ = soonest;
+    saver_.acknowledge(order_.ticket, soonest);
+  }
+}
+
+void Primary::publish() {
+  const Step safe = feed_ ? feed_->limit().value_or(state_->step()) : state_->step();
+  if (safe <= published_) return;
+  published_ = safe;
+  if (train_.mode == Mode::sync) waiting_since_ = context_.now();
+  has_news_ |= is_over();
+  if (const std::optional<Pusher> pusher = std::exchange(owed_verdict_, std::nullopt)) {
+    context_.send(pusher->link, Verdict{.serial = pusher->serial,
+                                        .ordered_as = published_,
+                                        .save_at = state_->decisions.save_at});
+  }
+}
+
+std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
+  if (pull.view != view_ || pull.version > published_) return std::nullopt;
+  const Step wanted = train_.mode == Mode::async ? published_ : pull.version;
+  const bool is_newest = wanted == state_->step();
+  const Version* previous = state_->versions.previous();
+  const Version* version = is_newest ? &state_->versions.newest() : previous;
+  if (version == nullptr || version->progress.step != wanted) {
+    const Step oldest = previous != nullptr ? previous->progress.step : published_;
+    context_.send(link, Superseded{.serial = pull.serial, .oldest = oldest});
+    return Payload{};
+  }
+  answer_.serial = pull.serial;
+  answer_.progress = version->progress;
+  answer_.decisions = is_newest ? state_->decisions : state_->previous_decisions;
+  answer_.newest = published_;
+  context_.send(link, answer_, version->weights);
+  // In sync mode a version is overwritten only when no push made from it can count any more.
+  return train_.mode == Mode::async ? version->weights : Payload{};
+}
+
+bool Primary::follow(LinkId link, const Follow& request) {
+  if (!feed_ || feed_->pairing() != request.pairing) return false;
+  feed_->follow(link, request, *state_);
+  return true;
+}
+
+void Primary::applied(LinkId link, Step version) {
+  if (!feed_ || feed_->link() != link) return;
+  const bool was_behind = !feed_->limit() || *feed_->limit() < published_;
+  feed_->applied(version);
+  has_news_ |= was_behind && version >= published_;
+  commit_what_is_ready();
+}
+
+bool Primary::is_over() const { return is_finished(progress().step, progress().epoch, train_); }
+
+void Primary::describe(ShardReport& report) const {
+  const bool is_published = published_ == state_->step();
+  const Version* previous = state_->versions.previous();
+  report.progress = is_published ? progress() : previous->progress;
+  report.failure = failure_.empty() ? saver_.failure() : failure_;
+  report.trained_under = trained_under_;
+  report.paused_for = paused_for_;
+  const bool is_backed = feed_ && feed_->limit() && *feed_->limit() >= published_;
+  report.backed_by = is_backed ? feed_->pairing() : Pairing::none;
+  report.follower_late_for = feed_ ? feed_->late_for() : Duration{};
+  report.save = saver_.status();
+  report.late_lane.reset();
+  if (is_published && !is_over()) find_late_lane(report);
+}
+
+void Primary::find_late_lane(ShardReport& report) const {
+  if (train_.mode == Mode::sync) {
+    report.late_lane = tree_.first_missing();
+    report.late_for = context_.now() - waiting_since_;
+    return;
+  }
+  report.late_for = {};
+  for (std::size_t lane = 0; is_lead() && lane < progress().cursors.size(); ++lane) {
+    const Instant heard = lane < lane_heard_.size() ? lane_heard_[lane] : Instant{};
+    const Duration late_for = context_.now() - std::max(heard, waiting_since_);
+    if (!progress().cursors[lane].dry && late_for > report.late_for) {
+      report.late_lane = lane_at(lane);
+      report.late_for = late_for;
+    }
+  }
+}
+
+bool Primary::take_news() {
+  const bool saver_has_news = saver_.take_news();
+  return std::exchange(has_news_, false) || saver_has_news;
+}
+
+}  // namespace holdfast

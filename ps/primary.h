@@ -1,0 +1,104 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "params/tree.h"
+#include "ps/feed.h"
+#include "ps/saver.h"
+#include "ps/shard_state.h"
+
+namespace holdfast {
+
+/// The copy of a shard that takes pushes, makes versions and answers pulls.
+///
+/// A version is first committed and then published: shown to workers, once the follower has it too.
+/// Workers push for a version only when every shard has published it, so shards are never more than
+/// one version apart in sync mode, and two readable versions are enough.
+class Primary {
+ public:
+  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state);
+
+  /// A new view drops the pushes that are waiting, since workers are free to reuse their memory.
+  void adopt(const Plan& plan);
+  void order_save(const SaveOrder& order);
+
+  void push(LinkId link, const Push& push, Payload gradient);
+  /// Answers the pull if it can be, and returns the weights that it lent, if any.
+  std::optional<Payload> answer(LinkId link, const Pull& pull);
+
+  /// False if the pairing is not, or not yet, this shard's.
+  bool follow(LinkId link, const Follow& request);
+  void applied(LinkId link, Step version);
+
+  Step published() const { return published_; }
+  void describe(ShardReport& report) const;
+  /// Whether the master should hear of this shard before the next heartbeat.
+  bool take_news();
+
+ private:
+  struct Pusher {
+    LinkId link = LinkId::none;
+    std::uint64_t serial = 0;
+  };
+
+  /// An async push that waits for its turn.
+  struct Queued {
+    Pusher pusher;
+    SliceReport slice;
+    Step version = 0;
+    Step ordered_as = 0;
+    Payload gradient;
+  };
+
+  bool is_lead() const { return shard_ == kLeadShard; }
+  const Progress& progress() const { return state_->versions.newest().progress; }
+  bool is_over() const;
+
+  void queue(LinkId link, const Push& push, Payload gradient);
+  void commit_what_is_ready();
+  bool commit_whole_tree();
+  bool commit_first_queued();
+  bool commit_next_in_order();
+  void commit_alone(const Queued& update);
+  template <class Gradient>
+  void commit(std::span<const SliceReport> slices, const Gradient& gradient);
+  bool loss_is_finite(std::span<const SliceReport> slices);
+  void decide(std::span<const SliceReport> slices);
+  void publish();
+  void find_late_lane(ShardReport& report) const;
+
+  Context& context_;
+  const TrainSpec& train_;
+  ShardId shard_;
+  std::unique_ptr<ShardState> state_;
+  View view_ = View::none;
+  Step published_;
+
+  GradientTree tree_;
+  std::vector<Queued> queued_;
+  /// The async worker whose update is committed and not yet published.
+  std::optional<Pusher> owed_verdict_;
+
+  std::optional<Feed> feed_;
+  Saver saver_;
+  SaveOrder order_;
+  Step save_at_ = 0;
+
+  std::string failure_;
+  bool has_news_ = true;
+  Revision pushed_under_ = Revision::none;
+  Revision trained_under_ = Revision::none;
+  Duration paused_for_{};
+  Instant last_commit_;
+  /// Since when the wait for workers counts, and in async mode since when for each lane.
+  Instant waiting_since_;
+  std::vector<Instant> lane_heard_;
+
+  // Kept for their memory.
+  Progress next_;
+  Weights answer_;
+};
+
+}  // namespace holdfast

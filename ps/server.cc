@@ -1,0 +1,209 @@
+#include "ps/server.h"
+
+#include <fmt/core.h>
+
+#include "fault/manifest.h"
+
+namespace holdfast {
+
+void Server::on_message(LinkId link, Message message, Payload payload) {
+  if (master_.received(link)) {
+    obey(message);
+  } else if (const auto* push = as<Push>(message)) {
+    if (Primary* primary = primary_of(push->shard)) {
+      update(*primary, [&] { primary->push(link, *push, std::move(payload)); });
+    }
+  } else if (const auto* pull = as<Pull>(message)) {
+    serve(link, readers_[link] = {.pull = *pull});
+  } else if (const auto* follow = as<Follow>(message)) {
+    follows_[link] = *follow;
+    admit_followers();
+  } else if (const auto* applied = as<Applied>(message)) {
+    for (auto& [shard, copy] : copies_) {
+      if (Primary* primary = primary_of(shard)) {
+        update(*primary, [&] { primary->applied(link, applied->version); });
+      }
+    }
+  } else {
+    for (auto& [shard, copy] : copies_) {
+      if (copy->follower && copy->follower->received(link, message, payload)) break;
+    }
+  }
+  report_news();
+}
+
+void Server::obey(Message message) {
+  if (const auto* plan = as<Plan>(message)) {
+    adopt(*plan);
+  } else if (const auto* order = as<SaveOrder>(message)) {
+    order_ = *order;
+    for (auto& [shard, copy] : copies_) {
+      if (copy->primary) copy->primary->order_save(order_);
+    }
+  } else if (const auto* end = as<End>(message)) {
+    context_.log(end->line);
+    context_.runtime.exit(report_.leaving ? kStopped : kFinished);
+  }
+}
+
+void Server::adopt(const Plan& plan) {
+  if (plan.placement.timeline != plan_.placement.timeline) copies_.clear();
+  plan_ = plan;
+  const std::vector<ShardPlacement>& shards = plan_.placement.shards;
+  std::erase_if(copies_, [&](const auto& copy) { return index_of(copy.first) >= shards.size(); });
+
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    const ShardId shard = shard_at(index);
+    const Incarnation self = context_.charter.self();
+    const bool is_primary = shards[index].primary.incarnation == self;
+    const bool is_follower = shards[index].follower && shards[index].follower->incarnation == self;
+    const auto held = copies_.find(shard);
+    if (!is_primary && !is_follower) {
+      copies_.erase(shard);
+    } else if (held == copies_.end() || (held->second->is_primary && is_follower)) {
+      load(shard, is_primary);
+    } else {
+      instruct(shard, *held->second);
+    }
+  }
+  serve_all();
+  admit_followers();
+  report();
+}
+
+void Server::load(ShardId shard, bool as_primary) {
+  const auto& copy = copies_[shard] = std::make_shared<Copy>();
+  copy->is_primary = as_primary;
+  const FloatRange range = context_.charter.blocks.range_of(shard, plan_.placement.shards.size());
+  const auto origin = as_primary ? std::optional(plan_.placement.origin) : std::nullopt;
+  auto state = std::make_shared<std::unique_ptr<ShardState>>();
+  const std::weak_ptr<Copy> wanted = copy;
+
+  context_.runtime.run(
+      Background::bulk_io,
+      [this, state, wanted, range, origin] {
+        if (!wanted.expired()) *state = load_shard(context_.charter, context_.store, range, origin);
+      },
+      [this, state, wanted, shard](const std::exception_ptr& error) {
+        const std::shared_ptr<Copy> loaded = wanted.lock();
+        if (!loaded) return;
+        try {
+          if (error) std::rethrow_exception(error);
+        } catch (const DamagedCheckpoint& damage) {
+          loaded->damage = damage.what();
+          context_.log(loaded->damage);
+          return report();
+        }
+        if (loaded->is_primary) {
+          context_.log(
+              fmt::format("holds shard {} from step {}", index_of(shard), (*state)->step()));
+          loaded->primary.emplace(context_, shard, std::move(*state));
+        } else {
+          loaded->follower.emplace(context_, shard, std::move(*state));
+        }
+        instruct(shard, *loaded);
+        serve_all();
+        admit_followers();
+        report_news();
+      });
+}
+
+void Server::instruct(ShardId shard, Copy& copy) {
+  const ShardPlacement& place = plan_.placement.shards[index_of(shard)];
+  if (!copy.is_primary && place.primary.incarnation == context_.charter.self()) {
+    expect(copy.follower.has_value(), "a follower is promoted only after it has loaded");
+    copy.primary.emplace(context_, shard, copy.follower->promote());
+    copy.follower.reset();
+    copy.is_primary = true;
+    context_.log(
+        fmt::format("takes over shard {} at step {}", index_of(shard), copy.primary->published()));
+  }
+  if (copy.primary) {
+    copy.primary->adopt(plan_);
+    copy.primary->order_save(order_);
+  } else if (copy.follower) {
+    copy.follower->pair_with(place.primary.address, place.pairing);
+  }
+}
+
+Primary* Server::primary_of(ShardId shard) {
+  const auto held = copies_.find(shard);
+  return held != copies_.end() && held->second->primary ? &*held->second->primary : nullptr;
+}
+
+template <class Change>
+void Server::update(Primary& primary, const Change& change) {
+  const Step before = primary.published();
+  change();
+  if (primary.published() != before) serve_all();
+}
+
+void Server::serve(LinkId link, Reader& reader) {
+  Primary* primary = reader.pull ? primary_of(reader.pull->shard) : nullptr;
+  if (primary == nullptr) return;
+  if (std::optional<Payload> lent = primary->answer(link, *reader.pull)) {
+    reader = {.lent = std::move(*lent)};
+  }
+}
+
+void Server::admit_followers() {
+  std::erase_if(follows_, [&](const auto& entry) {
+    Primary* primary = primary_of(entry.second.shard);
+    return primary != nullptr && primary->follow(entry.first, entry.second);
+  });
+}
+
+void Server::serve_all() {
+  for (auto& [link, reader] : readers_) serve(link, reader);
+}
+
+void Server::on_close(LinkId link, std::string_view why) {
+  readers_.erase(link);
+  follows_.erase(link);
+  if (master_.closed(link, why)) return on_tick();
+  for (auto& [shard, copy] : copies_) {
+    if (copy->follower && copy->follower->closed(link, why)) break;
+  }
+}
+
+void Server::on_tick() {
+  for (auto& [shard, copy] : copies_) {
+    if (copy->follower) copy->follower->on_tick();
+  }
+  if (master_.report_is_due()) report();
+  report_news();
+}
+
+void Server::on_terminate() {
+  context_.log("got SIGTERM; stays until the master lets it go");
+  report_.leaving = true;
+  report();
+}
+
+void Server::report_news() {
+  bool has_news = false;
+  for (auto& [shard, copy] : copies_) has_news |= copy->primary && copy->primary->take_news();
+  if (has_news) report();
+}
+
+void Server::report() {
+  report_.revision = plan_.revision;
+  report_.view = plan_.placement.view;
+  std::size_t count = 0;
+  for (const auto& [shard, copy] : copies_) {
+    if (!copy->is_primary) continue;
+    if (count == report_.shards.size()) report_.shards.emplace_back();
+    ShardReport& entry = report_.shards[count++];
+    if (copy->primary) {
+      copy->primary->describe(entry);
+    } else {
+      entry = {};
+    }
+    entry.shard = shard;
+    entry.damage = copy->damage;
+  }
+  report_.shards.resize(count);
+  master_.report(report_);
+}
+
+}  // namespace holdfast

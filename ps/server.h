@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "protocol/master_link.h"
+#include "ps/follower.h"
+#include "ps/primary.h"
+
+namespace holdfast {
+
+/// A parameter server: it holds the copies of shards that the master's plan gives it, and routes
+/// messages to them.
+class Server final : public Actor {
+ public:
+  explicit Server(Context& context) : Actor(context), master_(context) {}
+
+  void on_close(LinkId link, std::string_view why) override;
+  void on_tick() override;
+  /// SIGTERM: asks the master to let it go.
+  void on_terminate();
+
+ private:
+  /// A shard is loading until it has a primary or a follower, or its checkpoint proves damaged.
+  struct Copy {
+    bool is_primary = false;
+    std::optional<Primary> primary;
+    std::optional<Follower> follower;
+    std::string damage;
+  };
+
+  struct Reader {
+    /// It waits for its version, or for the plan that makes sense of it.
+    std::optional<Pull> pull;
+    /// Weights that it may be reading in place, until its next pull.
+    Payload lent;
+  };
+
+  void on_message(LinkId link, Message message, Payload payload) override;
+  void obey(Message message);
+  void adopt(const Plan& plan);
+  void load(ShardId shard, bool as_primary);
+  void instruct(ShardId shard, Copy& copy);
+
+  Primary* primary_of(ShardId shard);
+  /// Runs `change`, and serves those who waited if it published a version.
+  template <class Change>
+  void update(Primary& primary, const Change& change);
+  void serve(LinkId link, Reader& reader);
+  void serve_all();
+  void admit_followers();
+
+  void report_news();
+  void report();
+
+  MasterLink master_;
+  Plan plan_;
+  SaveOrder order_;
+  /// Shared, so that a load can tell whether its copy is still wanted.
+  std::map<ShardId, std::shared_ptr<Copy>> copies_;
+  std::map<LinkId, Reader> readers_;
+  /// Followers that heard of their pairing before this server did.
+  std::map<LinkId, Follow> follows_;
+  ServerReport report_;
+};
+
+}  // namespace holdfast
