@@ -1,0 +1,162 @@
+#include <algorithm>
+
+#include "worker/trainer.h"
+
+namespace holdfast {
+namespace {
+
+/// The shortest time after which a pull that waits is given up for one that does not.
+constexpr Duration kShortestPatience = std::chrono::milliseconds(250);
+
+/// Computes a whole batch from one lane and the newest weights, has the lead shard give it a place
+/// in the order of updates, and pushes it to the other shards with that place. Every shard applies
+/// the same updates in the same order, so each step is a consistent cut.
+///
+/// A lane's next update starts only when every shard has its last. If a worker dies in between, the
+/// lane's next holder computes that update again, for the shards that lack it.
+class AsyncTrainer final : public Trainer {
+ public:
+  explicit AsyncTrainer(const Parts& parts) : parts_(parts) { replan(); }
+
+  void advance() override {
+    if (!parts_.engine.is_idle()) return;
+    if (std::exchange(is_computing_, false)) push(parts_.engine.result());
+    if (awaited() != nullptr) return;
+    if (!parts_.shards.is_pulled()) {
+      // The update that it waits for may be held up by one that only this worker can now repair.
+      const Duration patience = std::max(kShortestPatience, 4 * parts_.engine.slice_time());
+      if (waiting_since_ && parts_.context.now() - *waiting_since_ > patience) pull(0);
+      return;
+    }
+
+    const std::span<const Weights> answers = parts_.shards.answers();
+    version_ = std::ranges::min_element(answers, {}, &Weights::newest)->newest;
+    open_.close_if([&](const Push& push) { return push.ordered_as <= version_; });
+    const Weights& lead = answers[index_of(kLeadShard)];
+    save_at_ = lead.decisions.save_at;
+    if (start_repair(lead.decisions)) return;
+    if (!is_finished(lead.newest, lead.progress.epoch, parts_.context.charter.job.train)) {
+      if (!start_next_lane(lead)) pull(version_ + 1);
+    } else if (version_ < lead.newest) {
+      pull(lead.newest);
+    }
+  }
+
+  void replan() override { pull(0); }
+
+  void push_again() override {
+    for (OpenPushes::Entry& entry : open_.entries()) send(entry);
+  }
+
+  void on_verdict(const Verdict& verdict) override {
+    OpenPushes::Entry* entry = awaited();
+    if (entry == nullptr || verdict.serial != entry->message.serial) return;
+    if (verdict.ordered_as) {
+      entry->message.ordered_as = *verdict.ordered_as;
+      entry->message.save_at = verdict.save_at;
+      send(*entry);
+    } else {
+      open_.close_if([](const Push& push) { return push.ordered_as == 0; });
+    }
+    pull(verdict.ordered_as.value_or(0));
+  }
+
+  Step version() const override { return version_; }
+
+ private:
+  bool holds(std::size_t lane) const {
+    return parts_.plan.owner_of(lane_at(lane)) == parts_.context.charter.self();
+  }
+
+  /// The open push with this place in the order.
+  OpenPushes::Entry* find_open(Step ordered_as) {
+    for (OpenPushes::Entry& entry : open_.entries()) {
+      if (entry.message.ordered_as == ordered_as) return &entry;
+    }
+    return nullptr;
+  }
+
+  /// The push that the lead shard has yet to judge.
+  OpenPushes::Entry* awaited() { return find_open(0); }
+
+  void pull(Step at_least) {
+    waiting_since_.reset();
+    if (std::ranges::count(parts_.plan.lane_owners, parts_.context.charter.self()) == 0) {
+      return parts_.shards.release();
+    }
+    // A pull tells servers that the weights they lent are free, and the engine may be reading them.
+    if (is_computing_) return;
+    if (at_least > 0) waiting_since_ = parts_.context.now();
+    parts_.shards.pull(at_least);
+  }
+
+  bool start_repair(const Decisions& decisions) {
+    for (std::size_t lane = 0; lane < decisions.ordered.size(); ++lane) {
+      const OrderedUpdate& update = decisions.ordered[lane];
+      if (holds(lane) && update.step > version_ && find_open(update.step) == nullptr) {
+        start(update);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool start_next_lane(const Weights& lead) {
+    const std::size_t lanes = lead.progress.cursors.size();
+    const std::vector<OrderedUpdate>& ordered = lead.decisions.ordered;
+    for (std::size_t tried = 0; tried < lanes; ++tried) {
+      const std::size_t lane = last_lane_ = (last_lane_ + 1) % lanes;
+      const bool is_under_way = lane < ordered.size() && ordered[lane].step > version_;
+      if (holds(lane) && !is_under_way && !lead.progress.cursors[lane].dry) {
+        start({.request = next_request(lead.progress, lane_at(lane), Mode::async)});
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void start(const OrderedUpdate& update) {
+    computing_as_ = update.step;
+    is_computing_ = true;
+    parts_.engine.start({&update.request, 1}, version_, parts_.shards.weights());
+  }
+
+  void push(Computed& computed) {
+    OpenPushes::Entry& entry = open_.add(computed);
+    entry.message.version = version_;
+    entry.message.ordered_as = computing_as_;
+    entry.message.save_at = save_at_;
+    entry.message.serial = ++serial_;
+    send(entry);
+    if (computing_as_ != 0) pull(0);
+  }
+
+  void send(OpenPushes::Entry& entry) const {
+    entry.message.revision = parts_.plan.revision;
+    for (std::size_t index = 0; index < parts_.shards.shards(); ++index) {
+      const ShardId shard = shard_at(index);
+      if ((shard == kLeadShard) == (entry.message.ordered_as == 0)) {
+        parts_.shards.push(shard, entry.message, entry.gradient);
+      }
+    }
+  }
+
+  Parts parts_;
+  /// Every shard has this version or a later one.
+  Step version_ = 0;
+  Step save_at_ = 0;
+  std::size_t last_lane_ = 0;
+  bool is_computing_ = false;
+  Step computing_as_ = 0;
+  std::uint64_t serial_ = 0;
+  std::optional<Instant> waiting_since_;
+  OpenPushes open_;
+};
+
+}  // namespace
+
+std::unique_ptr<Trainer> make_async_trainer(const Trainer::Parts& parts) {
+  return std::make_unique<AsyncTrainer>(parts);
+}
+
+}  // namespace holdfast

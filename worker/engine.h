@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+#include "model/trainable.h"
+#include "params/tree.h"
+#include "protocol/actor.h"
+#include "worker/weights_window.h"
+
+namespace holdfast {
+
+/// Makes a worker's data and model. Both are called on the compute thread.
+struct Workload {
+  std::function<std::unique_ptr<Dataset>(Split)> open_data;
+  std::function<std::unique_ptr<Trainable>()> make_model;
+};
+
+/// Slices that have been computed and added up.
+struct Computed {
+  std::vector<SliceReport> slices;
+  /// The whole flat vector; null if every slice was empty.
+  std::shared_ptr<Buffer> gradient;
+};
+
+/// Reads and computes slices on the compute thread, one task at a time, so that the node's thread
+/// stays free to answer. Its calls are for the node's thread.
+class Engine {
+ public:
+  /// Starts to open the data. `on_idle` is called after that and after each task. Bad data ends in
+  /// `bad_input`; any other failure is thrown out of the event loop, and ends the process.
+  Engine(Context& context, Workload workload, std::function<void()> on_idle);
+
+  bool is_usable() const { return is_ready_ && bad_input_.empty(); }
+  bool is_idle() const { return is_usable() && !is_busy_; }
+
+  /// Computes `requests`, which are a subtree, from the shards of `weights`.
+  void start(std::span<const SliceRequest> requests, Step version,
+             std::span<const Payload> weights);
+  /// The last task's, until the next starts. The caller may take the gradient.
+  Computed& result() { return result_; }
+
+  /// The last task's time for one slice.
+  Duration slice_time() const { return slice_time_; }
+  void describe(WorkerReport& report) const;
+
+ private:
+  void finish(const std::exception_ptr& error);
+  /// Leaves the subtree's sum in `scratch_[depth]`. False if its slices are empty.
+  bool compute(Subtree node, std::size_t depth, std::span<const float> weights);
+
+  Context& context_;
+  std::function<void()> on_idle_;
+  BufferPool gradients_;
+  bool is_ready_ = false;
+  bool is_busy_ = false;
+  std::string bad_input_;
+  Instant started_;
+  std::size_t task_slices_ = 1;
+  std::uint64_t slices_ = 0;
+  Duration computed_for_{};
+  Duration slice_time_{};
+
+  // The compute thread's while a task is under way.
+  std::unique_ptr<Dataset> data_;
+  std::unique_ptr<Trainable> model_;
+  Batch batch_;
+  /// Servers alternate between two buffers, so each parity of the version keeps its own mappings.
+  std::array<WeightsWindow, 2> windows_;
+  Step version_ = 0;
+  std::vector<Payload> weights_;
+  std::vector<std::shared_ptr<Buffer>> scratch_;
+  bool has_sum_ = false;
+  Computed result_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+
+#include "protocol/shard_client.h"
+#include "worker/engine.h"
+
+namespace holdfast {
+
+/// A worker's training loop within one view: pull, compute, push. A new view gets a new trainer.
+///
+/// Servers read a pushed gradient in place, so a trainer holds its buffer until every shard has
+/// moved past it. A new trainer may reuse its predecessor's buffers, because it computes only after
+/// every shard has answered in the new view, and has thereby dropped the old view's pushes.
+class Trainer {
+ public:
+  /// What it works with, all of which outlives it. The worker keeps `plan` current.
+  struct Parts {
+    Context& context;
+    const Plan& plan;
+    ShardClient& shards;
+    Engine& engine;
+  };
+
+  virtual ~Trainer() = default;
+
+  /// Does whatever has become possible. Called after every event.
+  virtual void advance() = 0;
+  /// The lanes that it holds have changed.
+  virtual void replan() = 0;
+  /// A link is new, so pushes may have been lost.
+  virtual void push_again() = 0;
+  virtual void on_verdict(const Verdict& verdict) = 0;
+  /// The newest version that it has had from every shard.
+  virtual Step version() const = 0;
+};
+
+std::unique_ptr<Trainer> make_sync_trainer(const Trainer::Parts& parts);
+std::unique_ptr<Trainer> make_async_trainer(const Trainer::Parts& parts);
+
+/// Pushes whose buffers servers may still be reading. Entries are reused, so that a step allocates
+/// nothing.
+class OpenPushes {
+ public:
+  struct Entry {
+    Push message;
+    std::shared_ptr<Buffer> gradient;
+  };
+
+  Entry& add(Computed& computed) {
+    if (count_ == entries_.size()) entries_.emplace_back();
+    Entry& entry = entries_[count_++];
+    entry.message.slices = computed.slices;
+    entry.gradient = std::move(computed.gradient);
+    return entry;
+  }
+
+  template <class Predicate>
+  void close_if(const Predicate& is_settled) {
+    for (std::size_t i = count_; i-- > 0;) {
+      if (!is_settled(entries_[i].message)) continue;
+      entries_[i].gradient.reset();
+      std::swap(entries_[i], entries_[--count_]);
+    }
+  }
+
+  std::span<Entry> entries() { return std::span(entries_).first(count_); }
+
+ private:
+  std::vector<Entry> entries_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace holdfast

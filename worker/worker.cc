@@ -1,0 +1,130 @@
+#include "worker/worker.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "worker/evaluator.h"
+
+namespace holdfast {
+namespace {
+
+std::vector<std::size_t> lanes_of(const Plan& plan, Incarnation worker) {
+  std::vector<std::size_t> lanes;
+  for (std::size_t lane = 0; lane < plan.lane_owners.size(); ++lane) {
+    if (plan.lane_owners[lane] == worker) lanes.push_back(lane);
+  }
+  return lanes;
+}
+
+}  // namespace
+
+Worker::Worker(Context& context, Workload workload)
+    : Actor(context), workload_(std::move(workload)), master_(context) {
+  if (context.charter.hello.identity.name->role == Role::worker) {
+    engine_.emplace(context, workload_, [this] { on_engine_idle(); });
+  } else {
+    report_.ready = true;
+  }
+}
+
+void Worker::on_message(LinkId link, Message message, Payload payload) {
+  if (master_.received(link)) {
+    obey(message);
+  } else if (shards_ && shards_->received(link, message, std::move(payload))) {
+    if (const auto* verdict = as<Verdict>(message)) trainer_->on_verdict(*verdict);
+  }
+  advance();
+}
+
+void Worker::obey(Message message) {
+  if (const auto* plan = as<Plan>(message)) {
+    adopt(*plan);
+    // If the work kills this process, the master knows that it was alive to take it.
+    report();
+  } else if (as<Evaluate>(message) != nullptr) {
+    start_evaluation();
+  } else if (const auto* end = as<End>(message)) {
+    context_.log(end->line);
+    context_.runtime.exit(kFinished);
+  }
+}
+
+void Worker::adopt(const Plan& plan) {
+  const std::vector<std::size_t> lanes = lanes_of(plan, context_.charter.self());
+  const bool lanes_changed = lanes != lanes_of(plan_, context_.charter.self()) ||
+                             plan.lane_owners.size() != plan_.lane_owners.size();
+  if (lanes_changed) context_.log(fmt::format("holds lanes [{}]", fmt::join(lanes, ", ")));
+  plan_ = plan;
+
+  if (shards_ && shards_->view() == plan.placement.view) {
+    if (lanes_changed) trainer_->replan();
+    return;
+  }
+  trainer_.reset();
+  shards_.reset();
+  if (!engine_ || plan.placement.shards.empty()) return;
+  const Trainer::Parts parts{.context = context_,
+                             .plan = plan_,
+                             .shards = shards_.emplace(context_, plan.placement),
+                             .engine = *engine_};
+  trainer_ = context_.charter.job.train.mode == Mode::sync ? make_sync_trainer(parts)
+                                                           : make_async_trainer(parts);
+}
+
+void Worker::on_engine_idle() {
+  advance();
+  if (!report_.ready || !engine_->is_usable()) report();
+}
+
+void Worker::advance() {
+  if (trainer_) trainer_->advance();
+}
+
+void Worker::start_evaluation() {
+  if (is_evaluating_ || !report_.evaluation.empty()) return;
+  is_evaluating_ = true;
+  evaluation_advanced_ = context_.now();
+  auto metrics = std::make_shared<std::vector<MetricValue>>();
+  context_.runtime.run(
+      Background::compute,
+      [this, metrics] {
+        const Charter& charter = context_.charter;
+        *metrics = evaluate(charter.job, *workload_.open_data(Split::eval),
+                            read_export(context_.store, charter.layout), evaluated_);
+      },
+      [this, metrics](const std::exception_ptr& error) {
+        is_evaluating_ = false;
+        report_.bad_input = bad_input_or_rethrow(error);
+        report_.evaluation = std::move(*metrics);
+        report();
+      });
+}
+
+void Worker::on_close(LinkId link, std::string_view why) {
+  // If a server has died, the master wants to know at once how far training had come.
+  if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
+  on_tick();
+}
+
+void Worker::on_tick() {
+  if (shards_ && shards_->redial()) trainer_->push_again();
+  advance();
+  if (master_.report_is_due()) report();
+}
+
+void Worker::report() {
+  report_.busy_for = {};
+  if (engine_) engine_->describe(report_);
+  report_.revision = plan_.revision;
+  report_.view = plan_.placement.view;
+  report_.version = trainer_ ? trainer_->version() : 0;
+  report_.unreachable = shards_ ? shards_->unreachable() : std::nullopt;
+  if (const std::uint64_t evaluated = evaluated_; evaluated != report_.evaluated) {
+    report_.evaluated = evaluated;
+    evaluation_advanced_ = context_.now();
+  }
+  if (is_evaluating_) report_.busy_for = context_.now() - evaluation_advanced_;
+  master_.report(report_);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "protocol/master_link.h"
+#include "worker/trainer.h"
+
+namespace holdfast {
+
+/// A worker: it trains on the lanes that the master's plan gives it, and evaluates when asked. An
+/// evaluator is one that never trains.
+class Worker final : public Actor {
+ public:
+  Worker(Context& context, Workload workload);
+
+  void on_close(LinkId link, std::string_view why) override;
+  void on_tick() override;
+
+ private:
+  void on_message(LinkId link, Message message, Payload payload) override;
+  void obey(Message message);
+  void adopt(const Plan& plan);
+  void on_engine_idle();
+  void advance();
+  void start_evaluation();
+  void report();
+
+  Workload workload_;
+  MasterLink master_;
+  Plan plan_;
+  std::optional<Engine> engine_;
+  std::optional<ShardClient> shards_;
+  std::unique_ptr<Trainer> trainer_;
+
+  bool is_evaluating_ = false;
+  std::atomic<std::uint64_t> evaluated_ = 0;
+  /// When `evaluated_` was last seen to rise.
+  Instant evaluation_advanced_;
+  WorkerReport report_;
+};
+
+}  // namespace holdfast
