@@ -1,0 +1,4 @@
+holdfast_library(master
+  SOURCES checkpointer.cc coroner.cc departures.cc ending.cc finale.cc journal.cc ledger.cc
+          master.cc monitor.cc overview.cc planner.cc record.cc recoveries.cc referee.cc
+  PUBLIC holdfast_fault holdfast_report holdfast_model)

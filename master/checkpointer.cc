@@ -1,0 +1,194 @@
+#include "master/checkpointer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "fault/catalogue.h"
+
+namespace holdfast {
+namespace {
+
+/// Training that has stood still for this long may never reach a step that the lead shard picks.
+constexpr Duration kStandstill = 3 * kHeartbeat;
+constexpr Step kNever = std::numeric_limits<Step>::max();
+
+std::set<Step> without(std::set<Step> steps, const std::set<Step>& others) {
+  for (const Step step : others) steps.erase(step);
+  return steps;
+}
+
+}  // namespace
+
+Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
+                           std::set<Step> published, std::function<void()> on_change)
+    : context_(context),
+      journal_(journal),
+      ledger_(ledger),
+      recipe_(std::move(recipe)),
+      on_change_(std::move(on_change)),
+      published_(without(std::move(published), ledger.record().damaged)),
+      // Tickets must differ from an earlier master's.
+      order_{.ticket = static_cast<Ticket>(context.charter.self()), .every = kNever},
+      settled_(newest()),
+      settled_at_(context.now()) {}
+
+bool Checkpointer::advance(const Overview& overview, View view) {
+  if (overview.is_whole) {
+    if (std::exchange(last_step_, overview.step()) != last_step_) last_step_at_ = context_.now();
+    if (ordered_in_ == view) settle(overview);
+    review_demands(overview);
+  }
+  if (is_writing(overview)) {
+    last_writing_ = context_.now();
+    return false;
+  }
+
+  SaveOrder wanted = wanted_order(overview);
+  const bool is_outstanding = ordered_in_ == view;
+  if (is_outstanding && wanted.every == order_.every && wanted.exactly == order_.exactly) {
+    return false;
+  }
+  // Once an order has been acted on it runs its course, unless training stops short of its step.
+  const bool is_taken = overview.is_whole && overview.lead().save.ticket == order_.ticket;
+  if (is_outstanding && is_taken && !wanted.exactly) return false;
+  // The ticket stays if only the step is brought forward, in case the order is taken meanwhile.
+  const bool is_same = is_outstanding && !wanted.exactly && !order_.exactly;
+  wanted.ticket = is_same ? order_.ticket : successor(order_.ticket);
+  order_ = wanted;
+  ordered_in_ = view;
+  return true;
+}
+
+SaveOrder Checkpointer::wanted_order(const Overview& overview) {
+  const CheckpointSpec& spec = context_.charter.job.checkpoint;
+  const Instant now = context_.now();
+  const bool is_due = spec.every_seconds && now - settled_at_ > from_seconds(*spec.every_seconds);
+  if (met_ == demanded_ && !is_due) return {.every = spec.every_steps.value_or(kNever)};
+  const bool stands_still = overview.is_level && overview.step() > settled_ &&
+                            (overview.is_finished || now - last_step_at_ > kStandstill);
+  return {.exactly = stands_still ? std::optional(overview.step()) : std::nullopt};
+}
+
+void Checkpointer::settle(const Overview& overview) {
+  const SaveStatus& lead = overview.lead().save;
+  if (lead.ticket != order_.ticket) return;
+  for (const ShardReport* shard : overview.shards) {
+    const bool has_acted =
+        order_.exactly ? shard->save.ticket == order_.ticket : shard->progress->step >= lead.step;
+    if (!has_acted || shard->save.writing) return;
+  }
+  ordered_in_ = View::none;
+  if (lead.step <= newest()) return;
+
+  Manifest manifest{.recipe = recipe_, .progress = lead.progress};
+  for (const ShardReport* shard : overview.shards) {
+    // A shard that had passed the step, or was busy with an earlier master's order, saved nothing.
+    if (shard->save.progress.step != lead.step) continue;
+    if (!shard->save.error.empty()) return discard(lead.step, shard->save.error);
+    if (shard->save.file) manifest.shards.push_back(*shard->save.file);
+  }
+  if (manifest.shards.size() == overview.shards.size()) publish(std::move(manifest));
+}
+
+void Checkpointer::publish(Manifest manifest) {
+  const Step step = manifest.progress.step;
+  std::set<Step> kept = published_;
+  kept.insert(step);
+  while (kept.size() > context_.charter.job.checkpoint.keep) kept.erase(kept.begin());
+
+  is_publishing_ = true;
+  context_.runtime.run(
+      Background::bulk_io,
+      [&context = context_, manifest = std::move(manifest), kept] {
+        write_manifest(context.store, manifest);
+        try {
+          prune_checkpoints(context.store, manifest, kept);
+        } catch (const Error& error) {
+          context.log(error.what());  // The next checkpoint tries again.
+        }
+      },
+      [this, step, kept](const std::exception_ptr& error) {
+        is_publishing_ = false;
+        if (error) {
+          discard(step, message_of(error));
+        } else {
+          published_ = kept;
+          settled_ = ledger_.change().checkpoint = step;
+          ledger_.change().damaged.erase(step);
+          settled_at_ = context_.now();
+          context_.log(fmt::format("published the checkpoint of step {}", step));
+          journal_.note("checkpoint", {{"step", step}});
+        }
+        on_change_();
+      });
+}
+
+void Checkpointer::discard(Step step, const std::string& error) {
+  journal_.warn(
+      fmt::format("the checkpoint of step {} was not saved: {}; training goes on, and "
+                  "would resume from step {}",
+                  step, error, newest()));
+  settled_ = step;
+  settled_at_ = context_.now();
+  // Its pieces would keep a full disk full.
+  is_publishing_ = true;
+  context_.runtime.run(
+      Background::bulk_io,
+      [&store = context_.store, step] {
+        store.remove(checkpoint_file(step, kManifestName));
+        store.remove(checkpoint_folder(step));
+      },
+      [this](const std::exception_ptr& /*error*/) {
+        is_publishing_ = false;
+        on_change_();
+      });
+}
+
+void Checkpointer::review_demands(const Overview& overview) {
+  if (aimed_for_ != demanded_) {
+    aimed_for_ = demanded_;
+    aim_ = overview.step();
+  }
+  if (settled_ >= aim_ && !is_publishing_) met_ = aimed_for_;
+}
+
+bool Checkpointer::is_met_or_hopeless(Demand demand) const {
+  // Long enough to give up a frozen replica and go on without it.
+  const Duration patience = 2 * context_.charter.timeout();
+  return is_met(demand) || context_.now() - std::max(demand.made, last_writing_) > patience;
+}
+
+void Checkpointer::on_new_timeline() {
+  settled_ = newest();
+  settled_at_ = context_.now();
+  aim_ = 0;
+  met_ = aimed_for_ = demanded_;
+}
+
+void Checkpointer::mark_damaged(Step step, const std::string& damage) {
+  if (first_damage_.empty()) first_damage_ = damage;
+  if (published_.erase(step) == 0) return;
+  ledger_.change().damaged.insert(step);
+  if (!published_.empty()) {
+    journal_.warn(fmt::format("{}; going back to the checkpoint of step {}", damage, newest()));
+  }
+}
+
+std::optional<std::string> Checkpointer::loss_of_all() const {
+  const Step known = ledger_.record().checkpoint;
+  if (!published_.empty() || (first_damage_.empty() && known == 0)) return std::nullopt;
+  return no_whole_checkpoint(!first_damage_.empty()
+                                 ? first_damage_
+                                 : context_.store.locate(checkpoint_file(known, kManifestName)) +
+                                       " is missing");
+}
+
+bool Checkpointer::is_writing(const Overview& overview) const {
+  return is_publishing_ || std::ranges::any_of(overview.shards, [](const ShardReport* shard) {
+           return shard != nullptr && shard->save.writing;
+         });
+}
+
+}  // namespace holdfast

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "fault/manifest.h"
+#include "master/journal.h"
+#include "master/ledger.h"
+#include "master/overview.h"
+
+namespace holdfast {
+
+/// Orders checkpoints one at a time, publishes them, and knows which one to go back to.
+///
+/// The lead shard always has a standing order, and picks the step itself. A new order goes out only
+/// when the last checkpoint is settled, so one that comes due during a slow write is skipped.
+class Checkpointer {
+ public:
+  /// A request for a checkpoint out of turn.
+  struct Demand {
+    std::uint64_t number = 0;
+    Instant made;
+  };
+
+  /// `published` lists the checkpoints on disk. `on_change` is called when a write has ended.
+  Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
+               std::set<Step> published, std::function<void()> on_change);
+
+  /// Asks for a checkpoint of where training is now, or later.
+  Demand demand() { return {.number = ++demanded_, .made = context_.now()}; }
+  /// It has been published, or has failed with a warning.
+  bool is_met(Demand demand) const { return demand.number <= met_; }
+  /// It is met, or nothing has been written for so long that it will not be.
+  bool is_met_or_hopeless(Demand demand) const;
+
+  /// Moves things along. True if `order` has changed, and the servers should hear it.
+  bool advance(const Overview& overview, View view);
+  const SaveOrder& order() const { return order_; }
+  /// The servers start again from the newest checkpoint, which meets every demand.
+  void on_new_timeline();
+
+  /// The newest checkpoint that is not known to be damaged, or 0.
+  Step newest() const { return published_.empty() ? 0 : *published_.rbegin(); }
+  /// The last one could not be written.
+  bool has_failed() const { return settled_ > newest(); }
+  /// Warns, and passes the checkpoint over from now on.
+  void mark_damaged(Step step, const std::string& damage);
+  /// Set if there have been checkpoints and none of them is whole.
+  std::optional<std::string> loss_of_all() const;
+
+  /// Files are being written, here or by a server.
+  bool is_writing(const Overview& overview) const;
+  bool is_publishing() const { return is_publishing_; }
+
+ private:
+  void settle(const Overview& overview);
+  void publish(Manifest manifest);
+  void discard(Step step, const std::string& error);
+  void review_demands(const Overview& overview);
+  SaveOrder wanted_order(const Overview& overview);
+
+  Context& context_;
+  Journal& journal_;
+  Ledger& ledger_;
+  Recipe recipe_;
+  std::function<void()> on_change_;
+  std::set<Step> published_;
+  std::string first_damage_;
+
+  SaveOrder order_;
+  /// The view in which `order_` is outstanding; none if it has been settled.
+  View ordered_in_ = View::none;
+  bool is_publishing_ = false;
+  /// The newest step of this timeline that has been saved, or has failed to be.
+  Step settled_ = 0;
+  Instant settled_at_;
+  Instant last_writing_;
+
+  std::uint64_t demanded_ = 0;
+  std::uint64_t met_ = 0;
+  /// The demands up to `aimed_for_` are met by a checkpoint of `aim_` or later.
+  std::uint64_t aimed_for_ = 0;
+  Step aim_ = 0;
+
+  Step last_step_ = 0;
+  Instant last_step_at_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,91 @@
+#include "master/coroner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace holdfast {
+
+void Coroner::on_loss(const Loss& loss) {
+  const Plan& plan = planner_.plan();
+  const Incarnation incarnation = loss.identity.incarnation;
+  if (loss.was_busy || std::ranges::count(plan.lane_owners, incarnation) > 0 ||
+      copies_on(plan.placement, incarnation) > 0) {
+    at_work_[*loss.identity.name] = loss;
+  }
+}
+
+void Coroner::on_death(const Death& death, const KnownSupervisor& supervisor) {
+  const auto [entry, is_new] = cases_.try_emplace(death.incarnation);
+  if (!is_new) return;
+  const Identity identity{.name = death.name, .host = supervisor.identity.host};
+  entry->second = {.death = death,
+                   .supervisor = supervisor.identity.incarnation,
+                   .description = fmt::format("{} {}", describe(identity), death.cause)};
+  const std::optional<std::size_t> casualty = ledger_.record().find_casualty(death.incarnation);
+  if (casualty && ledger_.record().casualties[*casualty].is_judged) {
+    entry->second.judged = ledger_.latest();
+  } else {
+    membership_.died(death, supervisor, context_.now());
+  }
+}
+
+void Coroner::tell_supervisor(Incarnation supervisor, const auto& message) {
+  const auto found = membership_.supervisors().find(supervisor);
+  if (found != membership_.supervisors().end()) context_.send(found->second.link, message);
+}
+
+std::optional<std::string> Coroner::advance(const Overview& overview) {
+  for (auto& [incarnation, inquiry] : cases_) {
+    if (inquiry.judged) continue;
+    if (std::optional<std::string> failure = judge(inquiry, overview.reached)) return failure;
+  }
+  std::erase_if(cases_, [&](const auto& entry) {
+    if (!ledger_.is_durable(*entry.second.judged) && ledger_.error().empty()) return false;
+    tell_supervisor(entry.second.supervisor, Noted{.incarnation = entry.first});
+    return true;
+  });
+  return std::nullopt;
+}
+
+std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
+  const Death& death = inquiry.death;
+  Record& record = ledger_.change();
+  inquiry.judged = ledger_.latest();
+  if (const auto casualty = record.find_casualty(death.incarnation)) {
+    record.casualties[*casualty].is_judged = true;
+  }
+  // A master that keeps dying never gets here, so its supervisor is the judge of that.
+  if (death.name.role == Role::master) return std::nullopt;
+
+  const auto lost = at_work_.find(death.name);
+  const bool was_at_work = lost != at_work_.end() &&
+                           lost->second.identity.incarnation == death.incarnation &&
+                           lost->second.revision > blamed_;
+  if (was_at_work) {
+    blamed_ = lost->second.revision;
+    planner_.touch();
+  }
+  const std::uint32_t limit = context_.charter.job.cluster.max_restarts;
+  const Crash crash{.death = death, .description = inquiry.description, .was_at_work = was_at_work};
+  switch (record.crash_loop.judge(crash, reached, planner_.stand_ins_for(death.name), limit)) {
+    case CrashLoop::Remedy::restart:
+      return std::nullopt;
+    case CrashLoop::Remedy::retire:
+      record.crash_loop = {};
+      membership_.retire(death.name, inquiry.supervisor);
+      tell_supervisor(inquiry.supervisor, Retire{.name = death.name});
+      journal_.warn(
+          fmt::format("{}, and has now crashed {} times in a row; the job goes on "
+                      "without it (cluster.max_restarts)",
+                      inquiry.description, limit));
+      journal_.note("retired", death.name, {{"cause", death.cause}});
+      return std::nullopt;
+    case CrashLoop::Remedy::fail:
+      break;
+  }
+  return fmt::format("{} at step {}, and restarts did not help: {} crashes in a row at that step",
+                     record.crash_loop.first_cause, reached, record.crash_loop.crashes);
+}
+
+}  // namespace holdfast

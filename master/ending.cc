@@ -1,0 +1,85 @@
+#include "master/ending.h"
+
+#include <memory>
+
+#include "fault/manifest.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+constexpr Duration kTimeToHangUp = 5 * kHeartbeat;
+
+void take_totals(const Store& store, Step checkpoint, Result& result) {
+  result.steps = checkpoint;
+  if (checkpoint == 0) return;
+  try {
+    const Progress progress = read_manifest(store, checkpoint).progress;
+    result.epochs = progress.epoch;
+    result.examples = progress.examples;
+  } catch (const Error&) {
+    result.resumable = false;
+  }
+}
+
+void write_last_words(const Context& context, const std::string& events, const Status& status) {
+  try {
+    context.store.append(kEventsFile, events);
+    context.store.write_text(kStatusFile, to_json(status), Durability::cached);
+  } catch (const Error& error) {
+    context.log(error.what());
+  }
+}
+
+}  // namespace
+
+Ending::Ending(Context& context, Journal& journal, Membership& membership, Result result,
+               Status status, Step checkpoint)
+    : context_(context), membership_(membership), result_(std::move(result)) {
+  EventFields fields{{"step", result_.exit_status == kFinished ? result_.steps : checkpoint}};
+  if (!result_.error.empty()) fields.emplace_back("error", result_.error);
+  journal.note(result_.status(), fields);
+  context.runtime.run(
+      Background::small_io,
+      [this, checkpoint, status = std::move(status), events = journal.take_unwritten()] {
+        if (result_.exit_status != kFinished) take_totals(context_.store, checkpoint, result_);
+        write_last_words(context_, events, status);
+        write_result(context_.store, result_);
+      },
+      [this, &journal](const std::exception_ptr& error) {
+        if (error && result_.exit_status == kFinished) {
+          result_ = {.exit_status = kFailed, .error = message_of(error)};
+        } else if (error) {
+          journal.warn(message_of(error));
+        }
+        context_.log(result_.summary());
+        written_at_ = context_.now();
+        advance();
+      });
+}
+
+void Ending::advance() {
+  if (!written_at_) return;
+  const auto tell = [&](const Member& member) {
+    if (member.link != LinkId::none && told_.insert(member.link).second) {
+      context_.send(member.link, end_for(member.identity));
+    }
+  };
+  for (const auto& [incarnation, supervisor] : membership_.supervisors()) tell(supervisor);
+  for (const auto& [name, replica] : membership_.replicas()) tell(replica);
+  // Its own supervisor waits for it, and so is the last to hang up.
+  if (membership_.links().size() <= 1 || context_.now() - *written_at_ > kTimeToHangUp) {
+    context_.runtime.exit(kFinished);
+  }
+}
+
+End Ending::end_for(const Identity& identity) const {
+  return end_of_job(result_, identity.incarnation == context_.charter.hello.identity.supervisor);
+}
+
+End end_of_job(const Result& result, bool is_chief) {
+  const bool is_passed_on = is_chief || result.status() == "stopped";
+  return {.exit_status = is_passed_on ? result.exit_status : kFinished, .line = result.summary()};
+}
+
+}  // namespace holdfast

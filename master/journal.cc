@@ -1,0 +1,46 @@
+#include "master/journal.h"
+
+#include "base/error.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::size_t kMostUnwrittenBytes = std::size_t{1} << 20U;
+
+}  // namespace
+
+void Journal::say(std::string_view line) {
+  console_.say(line);
+  context_.log(line);
+}
+
+void Journal::warn(const std::string& line) {
+  console_.complain("warning: " + line);
+  context_.log("warning: " + line);
+  note("warning", {{"message", line}});
+}
+
+void Journal::note(std::string_view event, const EventFields& fields) {
+  if (unwritten_.size() < kMostUnwrittenBytes) unwritten_ += event_line(clock_(), event, fields);
+}
+
+void Journal::note(std::string_view event, ReplicaName name, EventFields fields) {
+  fields.insert(fields.begin(), {{"role", std::string(to_string(name.role))},
+                                 {"index", std::uint64_t{name.index}}});
+  note(event, fields);
+}
+
+void Journal::flush() {
+  if (is_writing_ || unwritten_.empty()) return;
+  is_writing_ = true;
+  context_.runtime.run(
+      Background::small_io,
+      [&store = context_.store, lines = take_unwritten()] { store.append(kEventsFile, lines); },
+      [this](const std::exception_ptr& error) {
+        is_writing_ = false;
+        if (error) context_.log(message_of(error));
+      });
+}
+
+}  // namespace holdfast

@@ -1,0 +1,256 @@
+#include "master/master.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "fault/catalogue.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+std::string_view objection_to(const Hello& hello, const Hello& own) {
+  if (hello.job_digest != own.job_digest) {
+    return "its job file, its --set options or its release of Holdfast differ from the master's";
+  }
+  if (hello.data_digest != 0 && hello.data_digest != own.data_digest) {
+    return "its data.train files differ from the master's";
+  }
+  return "";
+}
+
+}  // namespace
+
+Master::Master(Context& context, Console& console, MasterBrief brief)
+    : Actor(context),
+      journal_(context, console, std::move(brief.clock)),
+      ledger_(context, read_record(context.store), [this] { reconcile(); }),
+      membership_(context.charter.job.cluster, context.now()),
+      checkpointer_(context, journal_, ledger_,
+                    {.job = context.charter.job, .train_files = std::move(brief.train_files)},
+                    list_checkpoints(context.store), [this] { reconcile(); }),
+      planner_(context, journal_, ledger_, membership_, checkpointer_, brief.headcount),
+      referee_(context, membership_, planner_),
+      recoveries_(context, journal_, ledger_, membership_, planner_),
+      coroner_(context, journal_, ledger_, membership_, planner_),
+      departures_(context, membership_, planner_, checkpointer_),
+      finale_(context, journal_, membership_, planner_, checkpointer_, [this] { reconcile(); }),
+      monitor_(context, journal_, ledger_, membership_, planner_, checkpointer_,
+               brief.train_examples),
+      is_late_(context.store.size(kResultFile).has_value()) {
+  for (const ShardPlacement& shard : planner_.plan().placement.shards) {
+    membership_.presume(shard.primary, context.now());
+    if (shard.follower) membership_.presume(*shard.follower, context.now());
+  }
+}
+
+void Master::on_message(LinkId link, Message message, Payload payload) {
+  const Instant now = context_.now();
+  if (const auto* hello = as<Hello>(message)) {
+    greet(link, *hello);
+  } else if (const auto* work = as<WorkerReport>(message)) {
+    Replica* worker = membership_.hear_replica(link, now);
+    if (worker == nullptr || !hear(*worker, *work)) return;
+  } else if (const auto* serving = as<ServerReport>(message)) {
+    if (Replica* server = membership_.hear_replica(link, now)) hear(*server, *serving);
+  } else if (const auto* report = as<SupervisorReport>(message)) {
+    KnownSupervisor* supervisor = membership_.hear_supervisor(link, now);
+    if (supervisor == nullptr || !hear(*supervisor, *report)) return;
+  } else if (!finale_.received(link, message, std::move(payload))) {
+    return;
+  }
+  reconcile();
+}
+
+void Master::greet(LinkId link, const Hello& hello) {
+  const Identity& identity = hello.identity;
+  if (const auto objection = objection_to(hello, context_.charter.hello); !objection.empty()) {
+    const std::string line = fmt::format("{} was turned away: {}", describe(identity), objection);
+    if (!identity.name) journal_.warn(line);
+    context_.send(link, End{.exit_status = kBadInput, .line = line});
+    return context_.runtime.close(link);
+  }
+  if (!membership_.admit(link, identity, context_.now())) return context_.runtime.close(link);
+  context_.send(link, Pulse{.step = monitor_.status().step});
+  if (!identity.name || ending_) return;
+
+  context_.log(fmt::format("{} has called, as process {}", describe(identity), identity.pid));
+  journal_.note("joined", *identity.name, {{"host", identity.host}});
+  const Replica& replica = membership_.replicas().at(*identity.name);
+  if (!replica.benched_at) recoveries_.on_return(identity);
+  brief(replica);
+
+  if (identity.name->role == Role::evaluator) return;
+  if (!first_computer_) first_computer_ = identity;
+  if (identity.processor != first_computer_->processor &&
+      !std::exchange(has_warned_of_processors_, true)) {
+    journal_.warn(fmt::format(
+        "{} computes with {}, and {} with {}; they round differently, so the model's last bits "
+        "will depend on which does what",
+        describe(*first_computer_), first_computer_->processor, describe(identity),
+        identity.processor));
+  }
+}
+
+void Master::brief(const Replica& replica) {
+  if (planner_.plan().revision == Revision::none) return;
+  if (replica.name().role == Role::ps) context_.send(replica.link, checkpointer_.order());
+  context_.send(replica.link, planner_.plan());
+}
+
+bool Master::hear(Replica& replica, const WorkerReport& report) {
+  const bool has_news =
+      report.ready != replica.work.ready || !report.evaluation.empty() || !report.bad_input.empty();
+  replica.work = report;
+  planner_.saw(report.revision);
+  return has_news;
+}
+
+void Master::hear(Replica& replica, const ServerReport& report) {
+  replica.serving = report;
+  planner_.saw(report.revision);
+}
+
+bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
+  if (report.save_requests > supervisor.report.save_requests) checkpointer_.demand();
+  supervisor.report = report;
+  for (const ReplicaName name : report.retired) {
+    membership_.retire(name, supervisor.identity.incarnation);
+  }
+  for (const Death& death : report.deaths) coroner_.on_death(death, supervisor);
+  if (supervisor.identity.incarnation == context_.charter.hello.identity.supervisor) {
+    if (report.stop_signal == SIGINT) begin_to_stop(kInterrupted, "it was interrupted (Ctrl-C)");
+    if (report.stop_signal == SIGTERM) begin_to_stop(kStopped, "it got SIGTERM");
+  }
+  return !report.deaths.empty() || report.stop_signal != 0;
+}
+
+void Master::on_close(LinkId link, std::string_view why) {
+  if (!finale_.closed(link, why)) membership_.hung_up(link, context_.now());
+  reconcile();
+}
+
+void Master::on_tick() {
+  const Instant now = context_.now();
+  if (now >= next_pulse_) {
+    next_pulse_ = now + kHeartbeat - (kTick / 2);
+    for (const LinkId link : membership_.links()) {
+      context_.send(link, Pulse{.step = monitor_.status().step});
+    }
+  }
+  if (!ending_ && !is_late_) {
+    membership_.check(now);
+    if (monitor_.is_asked_to_stop()) begin_to_stop(kStopped, "`holdfast stop` was run");
+    const Overview seen = overview();
+    const Referee::Rulings rulings = referee_.review(seen);
+    for (const Loss& loss : rulings.benched) recoveries_.on_loss(loss, seen.reached);
+    for (const Identity& identity : rulings.returned) recoveries_.on_return(identity);
+  }
+  reconcile();
+}
+
+Overview Master::overview() const {
+  return {planner_.plan().placement, membership_, context_.charter.job.train};
+}
+
+void Master::reconcile() {
+  if (is_late_) return context_.runtime.exit(kFinished);
+  if (ending_) return ending_->advance();
+  do {
+    mourn(overview());
+  } while (!stop_ && departures_.advance());
+
+  const Overview seen = overview();
+  monitor_.observe(seen);
+  std::optional<Result> result = find_failure(seen);
+  if (!result) result = finale_.advance(seen);
+  if (!result && stop_ && !checkpointer_.is_publishing() &&
+      (checkpointer_.is_met_or_hopeless(stop_->checkpoint) || !planner_.keeps_state())) {
+    result = stop_->result;
+  }
+  if (result) return end(std::move(*result));
+
+  steer(seen);
+  recoveries_.advance(seen);
+  monitor_.show(seen, stop_ ? "saving before it stops" : finale_.activity());
+  ledger_.flush();
+  journal_.flush();
+}
+
+void Master::mourn(const Overview& overview) {
+  for (const Loss& loss : membership_.take_losses()) {
+    coroner_.on_loss(loss);
+    recoveries_.on_loss(loss, overview.reached);
+  }
+  for (const auto& [supervisor, restart] : membership_.take_restarts()) {
+    context_.send(supervisor, restart);
+  }
+  for (const LinkId link : membership_.take_dead_links()) context_.runtime.close(link);
+}
+
+void Master::steer(const Overview& overview) {
+  // A checkpoint published now could prune the one that a proposed timeline starts from.
+  const bool has_order =
+      !planner_.is_proposing() && checkpointer_.advance(overview, planner_.plan().placement.view);
+  const bool has_plan = planner_.advance(overview);
+  for (const auto& [name, replica] : membership_.replicas()) {
+    if (has_plan) {
+      brief(replica);
+    } else if (has_order && name.role == Role::ps) {
+      context_.send(replica.link, checkpointer_.order());
+    }
+  }
+}
+
+std::optional<Result> Master::find_failure(const Overview& overview) {
+  const int bad_input = ledger_.record().began ? kFailed : kBadInput;
+  for (const ShardReport* shard : overview.shards) {
+    if (shard != nullptr && !shard->failure.empty()) {
+      return Result{.exit_status = kFailed, .error = shard->failure};
+    }
+  }
+  for (const auto& [name, replica] : membership_.replicas()) {
+    if (replica.work.bad_input.empty()) continue;
+    return Result{
+        .exit_status = bad_input,
+        .error = fmt::format("{}: {}", describe(replica.identity), replica.work.bad_input)};
+  }
+  if (std::optional<std::string> cause = coroner_.advance(overview)) {
+    return Result{.exit_status = kFailed, .error = std::move(*cause)};
+  }
+  const bool is_damaged = std::ranges::any_of(overview.shards, [](const ShardReport* shard) {
+    return shard != nullptr && !shard->damage.empty();
+  });
+  if (is_damaged || !planner_.keeps_state()) {
+    if (auto loss = checkpointer_.loss_of_all()) return Result{bad_input, std::move(*loss)};
+  }
+  if (const std::optional<std::string> stall = monitor_.stall()) {
+    if (stop_) return stop_->result;
+    begin_to_stop(kStopped, *stall);
+  }
+  return std::nullopt;
+}
+
+void Master::begin_to_stop(int exit_status, std::string reason) {
+  if (stop_) return;
+  context_.log("stopping: " + reason);
+  stop_ = {.result = {.exit_status = exit_status, .error = std::move(reason), .resumable = true},
+           .checkpoint = checkpointer_.demand()};
+}
+
+void Master::end(Result result) {
+  recoveries_.tell_all();
+  result.examples_per_second = monitor_.examples_per_second();
+  for (const Casualty& casualty : ledger_.record().casualties) {
+    result.recoveries.push_back(casualty.recovery);
+  }
+  ledger_.flush();
+  Status status = monitor_.status();
+  status.checkpoint = checkpointer_.newest();
+  ending_.emplace(context_, journal_, membership_, std::move(result), std::move(status),
+                  checkpointer_.newest());
+}
+
+}  // namespace holdfast

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "master/coroner.h"
+#include "master/departures.h"
+#include "master/ending.h"
+#include "master/finale.h"
+#include "master/monitor.h"
+#include "master/recoveries.h"
+#include "master/referee.h"
+
+namespace holdfast {
+
+/// What a master needs beyond the charter.
+struct MasterBrief {
+  std::vector<FileStamp> train_files;
+  /// 0 if it is not known.
+  std::uint64_t train_examples = 0;
+  Headcount headcount;
+  /// Seconds since 1970.
+  std::function<double()> clock;
+};
+
+/// The master: it owns membership, gives out shards and lanes, orders checkpoints, and ends the
+/// job. It is not on a step's path.
+///
+/// Messages only update what it knows. Every decision is then made in `reconcile`, from that
+/// knowledge and the record, so a restarted master carries on by the same code.
+class Master final : public Actor {
+ public:
+  /// Reads the record and lists the checkpoints, and throws Error if it cannot. `console` must
+  /// outlive it.
+  Master(Context& context, Console& console, MasterBrief brief);
+
+  void on_close(LinkId link, std::string_view why) override;
+  void on_tick() override;
+  /// SIGUSR1.
+  void on_save_signal() { checkpointer_.demand(); }
+
+ private:
+  struct Stop {
+    Result result;
+    Checkpointer::Demand checkpoint;
+  };
+
+  void on_message(LinkId link, Message message, Payload payload) override;
+  void greet(LinkId link, const Hello& hello);
+  /// Each is true if the report may call for a decision before the next tick.
+  bool hear(Replica& replica, const WorkerReport& report);
+  bool hear(KnownSupervisor& supervisor, const SupervisorReport& report);
+  void hear(Replica& replica, const ServerReport& report);
+
+  Overview overview() const;
+  void reconcile();
+  void mourn(const Overview& overview);
+  void steer(const Overview& overview);
+  std::optional<Result> find_failure(const Overview& overview);
+  void begin_to_stop(int exit_status, std::string reason);
+  void end(Result result);
+  void brief(const Replica& replica);
+
+  Journal journal_;
+  Ledger ledger_;
+  Membership membership_;
+  Checkpointer checkpointer_;
+  Planner planner_;
+  Referee referee_;
+  Recoveries recoveries_;
+  Coroner coroner_;
+  Departures departures_;
+  Finale finale_;
+  Monitor monitor_;
+
+  /// An earlier master ended the job.
+  bool is_late_ = false;
+  std::optional<Stop> stop_;
+  std::optional<Ending> ending_;
+  Instant next_pulse_;
+  /// The first worker or server to call, whose processor the others are compared with.
+  std::optional<Identity> first_computer_;
+  bool has_warned_of_processors_ = false;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,203 @@
+#include "master/monitor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "base/text.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kFirstLineAfter = 1s;
+constexpr Duration kLineEvery = 5s;
+constexpr Duration kWriteEvery = 200ms;
+/// A pause this long is called waiting.
+constexpr Duration kNoticeable = 1s;
+constexpr std::string_view kTraining = "training";
+
+}  // namespace
+
+Monitor::Monitor(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+                 const Planner& planner, const Checkpointer& checkpointer,
+                 std::uint64_t train_examples)
+    : context_(context),
+      journal_(journal),
+      ledger_(ledger),
+      membership_(membership),
+      planner_(planner),
+      checkpointer_(checkpointer),
+      train_examples_(train_examples),
+      status_{.step = checkpointer.newest()},
+      moved_at_(context.now()),
+      line_due_(context.now() + kFirstLineAfter) {}
+
+void Monitor::observe(const Overview& overview) {
+  if (!overview.is_whole) return;
+  const Progress& progress = *overview.last->progress;
+  status_.fraction_done = fraction_done(progress);
+  status_.epoch = progress.epoch;
+  if (std::exchange(status_.step, progress.step) < progress.step) moved_at_ = context_.now();
+  if (progress.step == planner_.plan().placement.origin) return;
+
+  meter_.add({.time = context_.now(),
+              .examples = progress.examples,
+              .loss = progress.loss,
+              .weight = progress.weight,
+              .fraction_done = status_.fraction_done});
+  if (latest_ && latest_->examples == progress.examples) return;
+  latest_ = {.unix_time = journal_.unix_time(), .examples = progress.examples};
+  if (!ledger_.record().began) {
+    ledger_.change().began = latest_;
+    journal_.note("first_step", {{"step", progress.step}});
+  }
+  if (overview.is_finished != ledger_.record().ended.has_value()) {
+    ledger_.change().ended = overview.is_finished ? latest_ : std::nullopt;
+  }
+}
+
+double Monitor::fraction_done(const Progress& progress) const {
+  const TrainSpec& train = context_.charter.job.train;
+  const auto ratio = [](std::uint64_t part, std::uint64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  double fraction = train.max_steps ? ratio(progress.step, *train.max_steps) : 0;
+  if (train.epochs) {
+    const double epochs = train_examples_ > 0 ? ratio(progress.examples, train_examples_)
+                                              : static_cast<double>(progress.epoch);
+    fraction = std::max(fraction, epochs / static_cast<double>(*train.epochs));
+  }
+  return std::min(fraction, 1.0);
+}
+
+double Monitor::examples_per_second() const {
+  const std::optional<Milestone>& first = ledger_.record().began;
+  const std::optional<Milestone>& last = ledger_.record().ended ? ledger_.record().ended : latest_;
+  if (!first || !last || last->examples <= first->examples || last->unix_time <= first->unix_time) {
+    return 0;
+  }
+  return static_cast<double>(last->examples - first->examples) /
+         (last->unix_time - first->unix_time);
+}
+
+void Monitor::show(const Overview& overview, const std::string& activity) {
+  const Instant now = context_.now();
+  if (std::exchange(last_activity_, activity) != activity) moved_at_ = now;
+  if (now < write_due_ && written_under_ == planner_.plan().revision) return;
+  write_due_ = now + kWriteEvery;
+  update_status(overview, activity);
+  write_status();
+
+  const std::string line = caption();
+  journal_.console().draw_bar(status_.fraction_done, line);
+  if (now < line_due_) return;
+  line_due_ = now + kLineEvery;
+  if (!journal_.console().is_terminal()) journal_.console().say(line);
+  context_.log(line);
+  if (status_.activity == kTraining && status_.loss) {
+    journal_.note("progress", {{"step", status_.step},
+                               {"epoch", status_.epoch},
+                               {"loss", *status_.loss},
+                               {"examples_per_second", status_.examples_per_second}});
+  }
+}
+
+void Monitor::update_status(const Overview& overview, const std::string& activity) {
+  status_.activity = activity;
+  const bool is_moving = latest_ && context_.now() - moved_at_ < kNoticeable;
+  if (activity.empty()) {
+    const std::string wanted = is_moving ? "" : planner_.waiting_for(overview);
+    status_.activity = wanted.empty() ? std::string(kTraining) : "waiting for " + wanted;
+  }
+  status_.loss = meter_.loss();
+  status_.examples_per_second = is_moving ? meter_.examples_per_second() : 0;
+  status_.checkpoint = checkpointer_.newest();
+  status_.recoveries = ledger_.record().casualties.size();
+  const bool is_backed =
+      planner_.is_complete() &&
+      std::ranges::all_of(planner_.plan().placement.shards, [&](const ShardPlacement& shard) {
+        return ledger_.record().backed.contains(shard.pairing);
+      });
+  status_.copies = 0;
+  if (overview.is_whole) status_.copies = is_backed ? 2 : 1;
+  list_replicas();
+}
+
+void Monitor::list_replicas() {
+  const Identity& self = context_.charter.hello.identity;
+  status_.replicas = {{.name = *self.name, .host = self.host, .pid = self.pid, .state = "running"}};
+  for (const auto& [name, replica] : membership_.replicas()) {
+    const auto slices = static_cast<std::uint32_t>(
+        replica.is_present()
+            ? std::ranges::count(planner_.plan().lane_owners, replica.identity.incarnation)
+            : 0);
+    status_.replicas.push_back({.name = name,
+                                .host = replica.identity.host,
+                                .pid = replica.is_present() ? replica.identity.pid : 0,
+                                .state = state_of(replica, slices),
+                                .slices = slices});
+  }
+}
+
+std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) const {
+  if (replica.standing == Replica::Standing::retired) return "retired";
+  if (!replica.is_present()) return "lost";
+  if (!replica.is_responsive(context_.now())) return "silent";
+  if (replica.benched_at) return "slow";
+  if (membership_.is_leaving(replica)) return "leaving";
+  if (replica.name().role == Role::ps) {
+    const Placement& placement = planner_.plan().placement;
+    if (placement.shards.empty()) return "starting";
+    return copies_on(placement, replica.identity.incarnation) > 0 ? "running" : "spare";
+  }
+  if (!replica.work.ready) return "starting";
+  return slices > 0 || replica.name().role == Role::evaluator ? "running" : "spare";
+}
+
+std::string Monitor::caption() const {
+  std::string text = fmt::format("step {}", status_.step);
+  if (status_.activity != kTraining) {
+    const Duration waited = context_.now() - moved_at_;
+    text += ": " + status_.activity;
+    return waited < kNoticeable ? text : fmt::format("{} ({})", text, to_string(waited));
+  }
+  text += fmt::format(", epoch {}", status_.epoch + 1);
+  if (const auto epochs = context_.charter.job.train.epochs) text += fmt::format("/{}", *epochs);
+  if (status_.loss) text += fmt::format(", loss {:.4g}", *status_.loss);
+  if (status_.examples_per_second > 0) {
+    text += fmt::format(", {} examples/s", with_commas(std::llround(status_.examples_per_second)));
+  }
+  if (const auto left = meter_.time_left()) text += fmt::format(", {} left", to_string(*left));
+  return text;
+}
+
+void Monitor::write_status() {
+  if (std::exchange(is_writing_, true)) return;
+  written_under_ = planner_.plan().revision;
+  auto must_stop = std::make_shared<bool>(false);
+  context_.runtime.run(
+      Background::small_io,
+      [&store = context_.store, must_stop, status = status_] {
+        *must_stop = store.size(kStopFile).has_value();
+        store.write_text(kStatusFile, to_json(status), Durability::cached);
+      },
+      // A disk that fails is reported by the writes that matter.
+      [this, must_stop](const std::exception_ptr& /*error*/) {
+        is_writing_ = false;
+        is_asked_to_stop_ |= *must_stop;
+      });
+}
+
+std::optional<std::string> Monitor::stall() const {
+  const Duration limit = from_seconds(context_.charter.job.cluster.wait_seconds);
+  if (context_.now() - moved_at_ < limit) return std::nullopt;
+  return fmt::format("nothing moved for {} (cluster.wait_seconds) while {}", to_string(limit),
+                     status_.activity);
+}
+
+}  // namespace holdfast

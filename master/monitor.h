@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "master/planner.h"
+#include "report/meter.h"
+#include "report/status.h"
+
+namespace holdfast {
+
+/// Shows how the job is doing, on the console and in control/status.json, and notices when it does
+/// nothing.
+class Monitor {
+ public:
+  /// `train_examples` is 0 if it is not known.
+  Monitor(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+          const Planner& planner, const Checkpointer& checkpointer, std::uint64_t train_examples);
+
+  /// Notes how far training has come. Cheap enough for every report.
+  void observe(const Overview& overview);
+  /// Writes and draws what is due. `activity` is what the job does if it is not training.
+  void show(const Overview& overview, const std::string& activity);
+
+  /// `holdfast stop` has been run.
+  bool is_asked_to_stop() const { return is_asked_to_stop_; }
+  /// Set once nothing has moved for `cluster.wait_seconds`.
+  std::optional<std::string> stall() const;
+  /// Over this run, with its pauses.
+  double examples_per_second() const;
+  const Status& status() const { return status_; }
+
+ private:
+  void update_status(const Overview& overview, const std::string& activity);
+  void list_replicas();
+  std::string state_of(const Replica& replica, std::uint32_t slices) const;
+  double fraction_done(const Progress& progress) const;
+  std::string caption() const;
+  void write_status();
+
+  Context& context_;
+  Journal& journal_;
+  Ledger& ledger_;
+  const Membership& membership_;
+  const Planner& planner_;
+  const Checkpointer& checkpointer_;
+  std::uint64_t train_examples_;
+
+  Meter meter_;
+  Status status_;
+  std::optional<Milestone> latest_;
+  std::string last_activity_;
+  Instant moved_at_;
+  Instant line_due_;
+  Instant write_due_;
+  Revision written_under_ = Revision::none;
+  bool is_writing_ = false;
+  bool is_asked_to_stop_ = false;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,35 @@
+#include "master/overview.h"
+
+#include <algorithm>
+
+namespace holdfast {
+
+Overview::Overview(const Placement& placement, const Membership& membership, const TrainSpec& train)
+    : timeline(placement.timeline), reached(placement.origin) {
+  for (const auto& [name, replica] : membership.replicas()) {
+    if (replica.work.view == placement.view) reached = std::max(reached, replica.work.version);
+  }
+  for (const ShardPlacement& shard : placement.shards) {
+    const ShardId id = shard_at(shards.size());
+    shards.push_back(nullptr);
+    const Replica* server = membership.find(shard.primary);
+    if (server == nullptr || server->serving.view != placement.view) continue;
+    const auto report = std::ranges::find(server->serving.shards, id, &ShardReport::shard);
+    if (report != server->serving.shards.end()) shards.back() = &*report;
+  }
+  is_whole = !shards.empty() && std::ranges::all_of(shards, [](const ShardReport* shard) {
+    return shard != nullptr && shard->progress;
+  });
+  if (!is_whole) return;
+
+  last = std::ranges::min(shards, {}, [](const ShardReport* shard) {
+    return std::pair(shard->progress->step, shard->late_lane ? -shard->late_for : Duration{});
+  });
+  reached = std::max(reached, step());
+  is_level = std::ranges::all_of(
+      shards, [&](const ShardReport* shard) { return shard->progress->step == step(); });
+  is_finished = holdfast::is_finished(step(), last->progress->epoch, train);
+  trained_under = std::ranges::min(shards, {}, &ShardReport::trained_under)->trained_under;
+}
+
+}  // namespace holdfast

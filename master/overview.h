@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "fault/membership.h"
+
+namespace holdfast {
+
+/// What the primaries of one placement last said, taken together. It points into the membership,
+/// so it is made afresh for each decision.
+struct Overview {
+  Overview(const Placement& placement, const Membership& membership, const TrainSpec& train);
+
+  Timeline timeline = Timeline::none;
+  /// By shard; null for a primary that is lost, or has not reported in this view.
+  std::vector<const ShardReport*> shards;
+  /// Every shard is loaded. The rest means something only then.
+  bool is_whole = false;
+  /// The shard that is furthest behind; of equals, the one that has waited longest for a worker.
+  const ShardReport* last = nullptr;
+  /// Every shard has the same version.
+  bool is_level = false;
+  bool is_finished = false;
+  /// Every shard has made an update under this plan, or a later one.
+  Revision trained_under = Revision::none;
+
+  /// The newest version that a primary or a worker of this view has reported, whole or not.
+  Step reached = 0;
+
+  Step step() const { return last->progress->step; }
+  const ShardReport& lead() const { return *shards.front(); }
+};
+
+}  // namespace holdfast

@@ -1,0 +1,230 @@
+#include "master/planner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "fault/lanes.h"
+
+namespace holdfast {
+
+Planner::Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+                 Checkpointer& checkpointer, Headcount headcount)
+    : context_(context),
+      journal_(journal),
+      ledger_(ledger),
+      membership_(membership),
+      checkpointer_(checkpointer),
+      headcount_(headcount),
+      born_(context.now()),
+      silent_until_(born_ + (ledger.record().placement.shards.empty() ? Duration{} : kHeartbeat)),
+      plan_{.placement = ledger.record().placement} {}
+
+void Planner::saw(Revision revision) {
+  newest_seen_ = std::max(newest_seen_, revision);
+  is_changed_ |= revision > plan_.revision;
+}
+
+bool Planner::advance(const Overview& overview) {
+  note_backed(overview);
+  place_shards(overview);
+  if (context_.now() < silent_until_) return false;
+  deal_out_lanes(overview);
+  if (!std::exchange(is_changed_, false)) return false;
+  plan_.revision = successor(std::max(plan_.revision, newest_seen_));
+  return true;
+}
+
+void Planner::note_backed(const Overview& overview) {
+  for (const ShardReport* shard : overview.shards) {
+    if (shard != nullptr && shard->backed_by != Pairing::none &&
+        !ledger_.record().backed.contains(shard->backed_by)) {
+      ledger_.change().backed.insert(shard->backed_by);
+    }
+  }
+}
+
+// Nobody hears of a placement until it is on disk: a master that died with it would leave its
+// successor to make another under the same numbers.
+void Planner::place_shards(const Overview& overview) {
+  if (proposal_) {
+    if (!ledger_.is_durable(*proposal_)) return;
+    proposal_.reset();
+    plan_.placement = ledger_.record().placement;
+    is_changed_ = true;
+    return;
+  }
+  std::optional<Placement> next = repair(overview);
+  if (!next || *next == plan_.placement) return;
+  Record& record = ledger_.change();
+  record.placement = std::move(*next);
+  std::erase_if(record.backed, [&](Pairing pairing) {
+    return std::ranges::count(record.placement.shards, pairing, &ShardPlacement::pairing) == 0;
+  });
+  proposal_ = ledger_.latest();
+}
+
+std::optional<Placement> Planner::repair(const Overview& overview) {
+  const std::vector<Candidate> servers = candidates();
+  const auto add_followers = [&](Placement placement) {
+    std::vector<Candidate> fit = servers;
+    std::erase_if(fit, [&](const Candidate& server) {
+      return membership_.find(server.holder)->benched_at.has_value();
+    });
+    if (context_.charter.job.cluster.ps_copies > 1) appoint_followers(placement, fit);
+    return placement;
+  };
+
+  std::optional<Placement> kept =
+      drop_lost_copies(plan_.placement, ledger_.record().backed,
+                       [&](const Holder& holder) { return is_serving(holder); });
+  for (const ShardReport* shard : overview.shards) {
+    if (shard == nullptr || shard->damage.empty()) continue;
+    checkpointer_.mark_damaged(plan_.placement.origin, shard->damage);
+    kept.reset();
+  }
+  if (expects_a_server()) return kept;
+  if (kept && !wants_new_deal(*kept, servers.size())) return add_followers(std::move(*kept));
+  if (servers.empty() || checkpointer_.is_publishing() || checkpointer_.loss_of_all()) return kept;
+
+  before_new_deal_.reset();
+  checkpointer_.on_new_timeline();
+  return add_followers(deal_shards(plan_.placement, checkpointer_.newest(), servers));
+}
+
+// A server that comes late gets its share by way of a checkpoint.
+bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
+  const std::size_t copies = context_.charter.job.cluster.ps_copies;
+  if (servers <= placement.shards.size() * copies || ledger_.record().ended) {
+    before_new_deal_.reset();
+    return false;
+  }
+  if (!before_new_deal_) before_new_deal_ = checkpointer_.demand();
+  if (!checkpointer_.is_met(*before_new_deal_) || checkpointer_.is_publishing()) return false;
+  // It may be behind, if the checkpoint could not be written. Balance is not worth a rollback.
+  if (checkpointer_.has_failed()) return false;
+  journal_.say(fmt::format("dealing the parameters to {}, from the checkpoint of step {}",
+                           counted(servers, "server"), checkpointer_.newest()));
+  return true;
+}
+
+void Planner::deal_out_lanes(const Overview& overview) {
+  std::vector<Incarnation> workers;
+  for (const auto& [name, replica] : membership_.replicas()) {
+    if (replica.can_train() && !replica.benched_at) workers.push_back(replica.identity.incarnation);
+  }
+  // An epoch that began before a resume keeps its own number of lanes.
+  std::size_t lanes = plan_.lane_owners.size();
+  if (lanes == 0) lanes = context_.charter.job.train.slices;
+  if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
+
+  std::vector<Incarnation> owners = deal_lanes(plan_.lane_owners, lanes, workers);
+  is_changed_ |= owners != plan_.lane_owners;
+  plan_.lane_owners = std::move(owners);
+
+  const std::size_t staff = std::max<std::size_t>(workers.size(), headcount_.workers);
+  const std::size_t slices = context_.charter.job.train.slices;
+  if (staff > slices && !std::exchange(has_named_spares_, true)) {
+    journal_.say(
+        fmt::format("a batch has {}, which leaves {}; a larger train.slices would put all "
+                    "{} workers to work",
+                    counted(slices, "slice"), counted(staff - slices, "spare worker"), staff));
+  }
+}
+
+std::vector<Candidate> Planner::candidates() const {
+  std::vector<Candidate> fit;
+  std::vector<Candidate> benched;
+  for (const auto& [name, server] : membership_.replicas()) {
+    if (name.role != Role::ps || !server.is_present() || membership_.is_leaving(server)) continue;
+    (server.benched_at ? benched : fit)
+        .push_back({.holder = {.index = name.index,
+                               .incarnation = server.identity.incarnation,
+                               .address = server.identity.address},
+                    .host = server.identity.host});
+  }
+  return fit.empty() ? benched : fit;
+}
+
+bool Planner::is_serving(const Holder& holder) const {
+  const Replica* server = membership_.find(holder);
+  if (server == nullptr) return false;
+  return !server->benched_at || std::ranges::count(candidates(), holder, &Candidate::holder) > 0;
+}
+
+std::size_t Planner::unseen(Role role) const {
+  if (context_.now() - born_ > context_.charter.timeout()) return 0;
+  const std::size_t expected = role == Role::ps ? headcount_.servers : headcount_.workers;
+  const std::size_t seen = std::ranges::count_if(
+      membership_.replicas(), [&](const auto& entry) { return entry.first.role == role; });
+  return expected - std::min(expected, seen);
+}
+
+bool Planner::expects_a_server() const {
+  const Instant now = context_.now();
+  return unseen(Role::ps) > 0 ||
+         std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
+           const Replica& server = entry.second;
+           return entry.first.role == Role::ps &&
+                  (server.is_present() ? !server.is_responsive(now)
+                                       : membership_.is_coming_back(server, now));
+         });
+}
+
+bool Planner::is_complete() const {
+  const auto is_whole = [&](const ShardPlacement& shard) {
+    return is_serving(shard.primary) && (!shard.follower || is_serving(*shard.follower));
+  };
+  return !proposal_ && !is_changed_ && !plan_.placement.shards.empty() &&
+         std::ranges::all_of(plan_.placement.shards, is_whole) &&
+         std::ranges::count(plan_.lane_owners, Incarnation::none) == 0;
+}
+
+bool Planner::keeps_state_without(const ReplicaFilter& going) const {
+  const Record& record = ledger_.record();
+  const auto stays = [&](const Holder& holder) {
+    return is_serving(holder) && !going(*membership_.find(holder));
+  };
+  return drop_lost_copies(record.placement, record.backed, stays).has_value();
+}
+
+std::size_t Planner::stand_ins_for(ReplicaName name) const {
+  // A worker evaluates if the evaluator cannot.
+  const Role role = name.role == Role::ps ? Role::ps : Role::worker;
+  return unseen(role) + std::ranges::count_if(membership_.replicas(), [&](const auto& entry) {
+           return entry.first.role == role && entry.first != name &&
+                  (entry.second.is_present() ||
+                   membership_.is_coming_back(entry.second, context_.now()));
+         });
+}
+
+std::string Planner::waiting_for(const Overview& overview) const {
+  if (proposal_ && !ledger_.error().empty()) return "the disk: " + ledger_.error();
+  bool has_worker = false;
+  for (const auto& [name, replica] : membership_.replicas()) {
+    has_worker |= name.role == Role::worker && replica.is_present();
+    if (name.role != Role::ps || replica.is_responsive(context_.now())) continue;
+    if (replica.is_present()) return describe(replica.identity) + ", which does not answer";
+    if (!overview.is_whole && membership_.is_coming_back(replica, context_.now())) {
+      return describe(replica.identity) + " to start again";
+    }
+  }
+  if (!overview.is_whole) {
+    if (candidates().empty()) return "a parameter server to join";
+    if (unseen(Role::ps) > 0) return counted(unseen(Role::ps), "more parameter server");
+    return fmt::format("the servers to load step {}", ledger_.record().placement.origin);
+  }
+  if (std::ranges::count(plan_.lane_owners, Incarnation::none) > 0) {
+    return has_worker ? "a worker to open its data" : "a worker to join";
+  }
+  if (const std::optional<LaneId> lane = overview.last->late_lane) {
+    if (const Replica* worker = membership_.find(plan_.owner_of(*lane))) {
+      return fmt::format("slice {} of step {} from {}", index_of(*lane), overview.step() + 1,
+                         describe(worker->identity));
+    }
+  }
+  return "";
+}
+
+}  // namespace holdfast

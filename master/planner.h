@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fault/placement.h"
+#include "master/checkpointer.h"
+
+namespace holdfast {
+
+/// How many replicas the launcher starts the job with; 0 if it does not say.
+struct Headcount {
+  std::uint32_t workers = 0;
+  std::uint32_t servers = 0;
+};
+
+/// Decides where the parameters are and who holds the lanes. It derives the plan from who is there
+/// now, not from what has just happened, so a failure during a recovery is no special case.
+class Planner {
+ public:
+  using ReplicaFilter = std::function<bool(const Replica&)>;
+
+  Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+          Checkpointer& checkpointer, Headcount headcount);
+
+  /// Replicas may be told it once it has a revision.
+  const Plan& plan() const { return plan_; }
+  /// A new master's plans must follow those that replicas already have.
+  void saw(Revision revision);
+  /// Makes the next `advance` send the plan, changed or not.
+  void touch() { is_changed_ = true; }
+  /// True if there is a new plan to send.
+  bool advance(const Overview& overview);
+
+  /// A new placement is on its way to the disk.
+  bool is_proposing() const { return proposal_.has_value(); }
+  /// The plan is current, every shard has a live primary, and every lane a worker.
+  bool is_complete() const;
+  /// Every shard still has a copy that could serve it, leaving out the servers that are `going`.
+  bool keeps_state_without(const ReplicaFilter& going) const;
+  bool keeps_state() const {
+    return keeps_state_without([](const Replica&) { return false; });
+  }
+  /// How many other replicas could do the work of `name`, now or soon.
+  std::size_t stand_ins_for(ReplicaName name) const;
+  /// What training lacks; empty if nothing.
+  std::string waiting_for(const Overview& overview) const;
+
+ private:
+  void note_backed(const Overview& overview);
+  void place_shards(const Overview& overview);
+  std::optional<Placement> repair(const Overview& overview);
+  bool wants_new_deal(const Placement& placement, std::size_t servers);
+  void deal_out_lanes(const Overview& overview);
+
+  /// The servers that may be given shards: those on the bench only if there is no other.
+  std::vector<Candidate> candidates() const;
+  /// How many of the launcher's have yet to call, while that is still to be expected.
+  std::size_t unseen(Role role) const;
+  bool expects_a_server() const;
+  bool is_serving(const Holder& holder) const;
+
+  Context& context_;
+  Journal& journal_;
+  Ledger& ledger_;
+  const Membership& membership_;
+  Checkpointer& checkpointer_;
+  Headcount headcount_;
+  Instant born_;
+  /// A restarted master lets the workers call before it deals their lanes.
+  Instant silent_until_;
+
+  Plan plan_;
+  Revision newest_seen_ = Revision::none;
+  bool is_changed_ = true;
+  /// The ledger's entry for a placement that is not in the plan yet.
+  std::optional<Ledger::Entry> proposal_;
+  /// The checkpoint from which the parameters are to be dealt again.
+  std::optional<Checkpointer::Demand> before_new_deal_;
+  bool has_named_spares_ = false;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,127 @@
+#include "master/record.h"
+
+#include <algorithm>
+
+#include "report/files.h"
+#include "report/json.h"
+
+namespace holdfast {
+namespace {
+
+Json holder_fields(const Holder& holder) {
+  return {
+      {"index", holder.index}, {"incarnation", holder.incarnation}, {"address", holder.address}};
+}
+
+Holder holder_in(const Json& json) {
+  return {.index = json.at("index"),
+          .incarnation = json.at("incarnation"),
+          .address = json.at("address")};
+}
+
+Json placement_fields(const Placement& placement) {
+  Json shards = Json::array();
+  for (const ShardPlacement& shard : placement.shards) {
+    shards.push_back({{"primary", holder_fields(shard.primary)},
+                      {"follower", shard.follower ? holder_fields(*shard.follower) : Json()},
+                      {"pairing", shard.pairing}});
+  }
+  return {{"timeline", placement.timeline},
+          {"origin", placement.origin},
+          {"view", placement.view},
+          {"last_pairing", placement.last_pairing},
+          {"shards", shards}};
+}
+
+Placement placement_in(const Json& json) {
+  Placement placement{.timeline = json.at("timeline"),
+                      .origin = json.at("origin"),
+                      .view = json.at("view"),
+                      .last_pairing = json.at("last_pairing")};
+  for (const Json& shard : json.at("shards")) {
+    const Json& follower = shard.at("follower");
+    placement.shards.push_back(
+        {.primary = holder_in(shard.at("primary")),
+         .follower = follower.is_null() ? std::nullopt : std::optional(holder_in(follower)),
+         .pairing = shard.at("pairing")});
+  }
+  return placement;
+}
+
+Json milestone_fields(const std::optional<Milestone>& milestone) {
+  if (!milestone) return {};
+  return {{"time", milestone->unix_time}, {"examples", milestone->examples}};
+}
+
+std::optional<Milestone> milestone_in(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return Milestone{.unix_time = json.at("time"), .examples = json.at("examples")};
+}
+
+Record record_in(const Json& json) {
+  const Json& loop = json.at("crash_loop");
+  Record record{.placement = placement_in(json.at("placement")),
+                .backed = json.at("backed"),
+                .checkpoint = json.at("checkpoint"),
+                .damaged = json.at("damaged"),
+                .began = milestone_in(json.at("began")),
+                .ended = milestone_in(json.at("ended")),
+                .crash_loop = {.step = loop.at("step"),
+                               .crashes = loop.at("crashes"),
+                               .victims = loop.at("victims"),
+                               .first_cause = loop.at("first_cause")}};
+  for (const Json& casualty : json.at("casualties")) {
+    record.casualties.push_back({.incarnation = casualty.at("incarnation"),
+                                 .is_judged = casualty.at("judged"),
+                                 .is_told = casualty.at("told"),
+                                 .recovery = casualty.at("recovery")});
+  }
+  return record;
+}
+
+}  // namespace
+
+std::optional<std::size_t> Record::find_casualty(Incarnation incarnation) const {
+  const auto found = std::ranges::find(casualties, incarnation, &Casualty::incarnation);
+  if (found == casualties.end() || incarnation == Incarnation::none) return std::nullopt;
+  return found - casualties.begin();
+}
+
+std::string to_json(const Record& record) {
+  const CrashLoop& loop = record.crash_loop;
+  Json casualties = Json::array();
+  for (const Casualty& casualty : record.casualties) {
+    casualties.push_back({{"incarnation", casualty.incarnation},
+                          {"judged", casualty.is_judged},
+                          {"told", casualty.is_told},
+                          {"recovery", casualty.recovery}});
+  }
+  return dump({{"placement", placement_fields(record.placement)},
+               {"backed", record.backed},
+               {"checkpoint", record.checkpoint},
+               {"damaged", record.damaged},
+               {"began", milestone_fields(record.began)},
+               {"ended", milestone_fields(record.ended)},
+               {"crash_loop",
+                {{"step", loop.step},
+                 {"crashes", loop.crashes},
+                 {"victims", loop.victims},
+                 {"first_cause", loop.first_cause}}},
+               {"casualties", casualties}},
+              -1);
+}
+
+Record read_record(const Store& store) {
+  return read_json(store, kRecordFile, record_in).value_or(Record{});
+}
+
+Record for_new_run(const Record& last, bool servers_may_survive) {
+  Record record{.placement = last.placement, .backed = last.backed, .checkpoint = last.checkpoint};
+  if (!servers_may_survive) {
+    record.placement.shards.clear();
+    record.backed.clear();
+  }
+  return record;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fault/crash_loop.h"
+#include "protocol/plan.h"
+#include "report/result.h"
+#include "storage/store.h"
+
+namespace holdfast {
+
+/// Training's totals at a moment of the wall clock, which is the clock that two masters share.
+struct Milestone {
+  double unix_time = 0;
+  std::uint64_t examples = 0;
+};
+
+/// A replica that was lost.
+struct Casualty {
+  /// None once it has come back, so that losing it again is news.
+  Incarnation incarnation = Incarnation::none;
+  /// Its supervisor has reported its death, and the crash has been counted.
+  bool is_judged = false;
+  /// The recovery is over and has been announced.
+  bool is_told = false;
+  Recovery recovery;
+};
+
+/// What a master must know of its predecessor's decisions: control/record.json.
+struct Record {
+  Placement placement;
+  /// The pairings whose followers could take over.
+  std::set<Pairing> backed;
+  /// The newest checkpoint that was ever published, so that its absence is noticed.
+  Step checkpoint = 0;
+  std::set<Step> damaged;
+  /// This run's first step, and its last.
+  std::optional<Milestone> began;
+  std::optional<Milestone> ended;
+  CrashLoop crash_loop;
+  /// Of this run, oldest first.
+  std::vector<Casualty> casualties;
+
+  /// The index of the casualty that is this process.
+  std::optional<std::size_t> find_casualty(Incarnation incarnation) const;
+};
+
+std::string to_json(const Record& record);
+/// An empty record if there is none. Throws InputError if it is damaged.
+Record read_record(const Store& store);
+
+/// The record that a new run of the job starts from. Its counters go on. The placement stays only
+/// if `servers_may_survive`: that is, if they belong to other supervisors than the master's.
+Record for_new_run(const Record& last, bool servers_may_survive);
+
+}  // namespace holdfast
