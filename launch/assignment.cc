@@ -1,0 +1,94 @@
+#include "launch/assignment.h"
+
+#include "base/hash.h"
+#include "job/job_file.h"
+#include "model/model.h"
+#include "params/optimizer.h"
+#include "report/json.h"
+
+namespace holdfast {
+namespace {
+
+std::uint64_t digest_of(const std::vector<FileStamp>& files) {
+  std::string text;
+  for (const FileStamp& file : files) {
+    text += fmt::format("{} {} {}\n", file.key, file.bytes, file.digest);
+  }
+  return files.empty() ? 0 : hash_text(text);
+}
+
+}  // namespace
+
+std::string to_json(const Assignment& assignment) {
+  const Identity& identity = assignment.identity;
+  const std::string& folder = assignment.model_dir.native();
+  return dump({{"recipe", to_json(assignment.recipe)},
+               {"train_examples", assignment.train_examples},
+               // A path need not be UTF-8.
+               {"model_dir", std::vector<unsigned char>(folder.begin(), folder.end())},
+               {"key", assignment.key.to_hex()},
+               {"role", to_string(identity.name.value().role)},
+               {"index", identity.name.value().index},
+               {"incarnation", identity.incarnation},
+               {"supervisor", identity.supervisor},
+               {"host", identity.host},
+               {"address", identity.address},
+               {"master", assignment.master},
+               {"workers", assignment.headcount.workers},
+               {"servers", assignment.headcount.servers},
+               {"is_terminal", assignment.is_terminal}});
+}
+
+Assignment assignment_from_json(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    const std::vector<unsigned char> folder = json.at("model_dir");
+    return {.recipe = recipe_from_json(json.at("recipe").get<std::string>(), "the assignment"),
+            .train_examples = json.at("train_examples"),
+            .model_dir = std::string(folder.begin(), folder.end()),
+            .key = JobKey::from_hex(json.at("key").get<std::string>()),
+            .identity = {.name = replica_name_in(json),
+                         .incarnation = json.at("incarnation"),
+                         .supervisor = json.at("supervisor"),
+                         .host = json.at("host"),
+                         .address = json.at("address")},
+            .master = json.at("master"),
+            .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
+            .is_terminal = json.at("is_terminal")};
+  } catch (const Json::exception&) {
+    throw InputError("this command is for `holdfast train` to run");
+  }
+}
+
+std::uint64_t digest_of(const Job& job) {
+  Job placeless = job;
+  for (Source* source : {&placeless.data.train, &placeless.data.eval}) {
+    for (auto& [feature, path] : *source) path = "/";
+  }
+  return hash_text(HOLDFAST_VERSION + to_json(placeless));
+}
+
+Charter charter_for(const Assignment& assignment) {
+  const Job& job = assignment.recipe.job;
+  ParameterLayout layout = describe_model(job).layout;
+  const Blocks blocks{.floats = layout.size};
+  return {.job = job,
+          .layout = std::move(layout),
+          .blocks = blocks,
+          .memory = job.cluster.transport == Transport::tcp ? Memory::heap : Memory::shared,
+          .hello = {.identity = assignment.identity,
+                    .job_digest = digest_of(job),
+                    .data_digest = digest_of(assignment.recipe.train_files)},
+          .master = assignment.master};
+}
+
+NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log) {
+  using Encryption = NetOptions::Encryption;
+  return {.key = assignment.key,
+          .encryption = charter.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
+          .timeout = charter.timeout(),
+          .max_payload_floats = charter.layout.size * kMaxSlots,
+          .log = std::move(log)};
+}
+
+}  // namespace holdfast

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "fault/manifest.h"
+#include "master/planner.h"
+#include "net/net_options.h"
+
+namespace holdfast {
+
+/// All that a process of the job is told at its start. A supervisor hands it to each child through
+/// a descriptor, since it holds the key, and a job file may change while the job runs.
+struct Assignment {
+  Recipe recipe;
+  std::uint64_t train_examples = 0;
+  std::filesystem::path model_dir;
+  JobKey key;
+  Identity identity;
+  Address master;
+  Headcount headcount;
+  bool is_terminal = false;
+};
+
+std::string to_json(const Assignment& assignment);
+/// Throws InputError.
+Assignment assignment_from_json(std::string_view text);
+
+/// Tells a job from any other, wherever its data lies, and a release from any other.
+std::uint64_t digest_of(const Job& job);
+
+Charter charter_for(const Assignment& assignment);
+NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log);
+
+}  // namespace holdfast

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "launch/assignment.h"
+#include "launch/memory_file.h"
+#include "launch/processes.h"
+#include "launch/subprocess.h"
+#include "net/listener.h"
+
+namespace holdfast {
+
+/// What a child finds open after standard error.
+enum ChildDescriptor : std::uint8_t {
+  kAssignmentDescriptor = 3,
+  /// For why it failed, which its supervisor passes on.
+  kLastWordsDescriptor,
+  kTcpListenerDescriptor,
+  kLocalListenerDescriptor,
+};
+
+/// Runs each replica as this program's `replica` command. The children die with the thread that
+/// owns this, or with the object.
+class ChildProcesses final : public Processes {
+ public:
+  /// `own` is the supervisor's assignment. The listeners are those of its master and servers.
+  ChildProcesses(Assignment own, std::map<ReplicaName, Listener> listeners)
+      : own_(std::move(own)), listeners_(std::move(listeners)) {}
+
+  Incarnation start(ReplicaName name, const Address& master) override;
+  void kill(Incarnation child) override;
+
+  /// The children that have ended since the last call.
+  std::vector<Exit> reap();
+
+ private:
+  struct Child {
+    explicit Child(Command command);
+
+    MemoryFile last_words;
+    Subprocess process;
+  };
+
+  Assignment own_;
+  std::map<ReplicaName, Listener> listeners_;
+  std::map<Incarnation, Child> children_;
+};
+
+}  // namespace holdfast

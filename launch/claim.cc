@@ -1,0 +1,156 @@
+#include "launch/claim.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fault/catalogue.h"
+#include "fault/shard_file.h"
+#include "job/job_file.h"
+#include "report/event.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+/// A damaged file of this kind tells nothing that a run cannot do without.
+template <class Read>
+auto or_nothing(const Read& read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+std::optional<Recipe> saved_recipe(const Store& store, const std::set<Step>& steps) {
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    try {
+      return read_manifest(store, *step).recipe;
+    } catch (const DamagedCheckpoint&) {
+      continue;
+    }
+  }
+  const std::optional<std::string> text = store.read_text(kRecipeFile);
+  if (!text) return std::nullopt;
+  return or_nothing([&] { return std::optional(recipe_from_json(*text, kRecipeFile)); });
+}
+
+void require_same_job(const Store& store, const Recipe& saved, const Recipe& wanted) {
+  try {
+    require_resumable(saved.job, wanted.job);
+    require_same_data(saved.train_files, wanted.train_files);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", store.locate(""), error.what()));
+  }
+}
+
+Progress whole_checkpoint(const Store& store, Step step) {
+  Manifest manifest = read_manifest(store, step);
+  require_shards(store, manifest);
+  return std::move(manifest.progress);
+}
+
+Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step step) {
+  if (step == 0) return {};
+  if (!steps.contains(step)) {
+    throw InputError(fmt::format("--from-step {}: {} has no such checkpoint; it has steps 0{}{}",
+                                 step, store.locate(""), steps.empty() ? "" : ", ",
+                                 fmt::join(steps, ", ")));
+  }
+  try {
+    return whole_checkpoint(store, step);
+  } catch (const DamagedCheckpoint& damage) {
+    throw InputError(fmt::format("--from-step {}: {}", step, damage.what()));
+  }
+}
+
+/// `steps` includes the newest that is known to have been published, even if it is gone.
+void find_newest_whole(const Store& store, const std::set<Step>& steps, Findings& findings) {
+  std::vector<std::string> damages;
+  for (auto step = steps.rbegin(); step != steps.rend() && findings.origin.step == 0; ++step) {
+    try {
+      findings.origin = whole_checkpoint(store, *step);
+    } catch (const DamagedCheckpoint& damage) {
+      findings.damaged.insert(*step);
+      damages.emplace_back(damage.what());
+    }
+  }
+  if (findings.origin.step == 0 && !damages.empty()) {
+    throw InputError(no_whole_checkpoint(damages.front()));
+  }
+  for (const std::string& damage : damages) {
+    findings.warnings.push_back(
+        fmt::format("{}; going back to the checkpoint of step {}", damage, findings.origin.step));
+  }
+}
+
+}  // namespace
+
+std::optional<Result> finished_result(const Store& store, const TrainSpec& train) {
+  std::optional<Result> result = or_nothing([&] { return read_result(store); });
+  const bool is_done = result && result->exit_status == kFinished &&
+                       is_finished(result->steps, result->epochs, train) &&
+                       store.size(kWeightsFile) && store.size(kModelFile);
+  return is_done ? result : std::nullopt;
+}
+
+Findings inspect_directory(const Store& store, const Recipe& recipe,
+                           std::optional<Step> from_step) {
+  Findings findings{.goes_back = from_step.has_value(),
+                    .record = or_nothing([&] { return read_record(store); }),
+                    .was_cut_off = !store.size(kResultFile)};
+  const std::set<Step> published = list_checkpoints(store);
+  std::set<Step> known = published;
+  if (findings.record.checkpoint > 0) known.insert(findings.record.checkpoint);
+
+  // A run that saved nothing leaves nothing to protect, so a first attempt may be corrected freely.
+  if (!known.empty() || store.size(kWeightsFile)) {
+    const std::optional<Recipe> saved = saved_recipe(store, published);
+    if (saved) require_same_job(store, *saved, recipe);
+  }
+  if (from_step) {
+    findings.origin = chosen_checkpoint(store, published, *from_step);
+    return findings;
+  }
+  findings.finished = finished_result(store, recipe.job.train);
+  if (findings.finished) return findings;
+  if (known.empty() && store.size(kWeightsFile)) {
+    throw InputError(
+        fmt::format("{} has no checkpoint to go on from; use a new --model-dir, or "
+                    "start over with --from-step 0",
+                    store.locate(kWeightsFile)));
+  }
+  find_newest_whole(store, known, findings);
+  return findings;
+}
+
+void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
+               bool has_remote_servers, double unix_time) {
+  const std::optional<Contact> before = or_nothing([&] { return read_contact(store); });
+  const bool servers_may_survive = has_remote_servers && findings.was_cut_off &&
+                                   !findings.goes_back && before &&
+                                   before->headcount.servers == contact.headcount.servers &&
+                                   store.read_text(kRecipeFile) == to_json(recipe);
+  Record record = for_new_run(findings.record, servers_may_survive);
+  record.damaged = findings.damaged;
+  record.checkpoint = findings.origin.step;
+
+  store.remove(kContactFile);
+  store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
+  store.write_text(kRecordFile, to_json(record), Durability::synced);
+  for (const std::string_view name : {kResultFile, kStatusFile, kStopFile}) store.remove(name);
+  if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);
+
+  std::string events = event_line(unix_time, "started",
+                                  {{"step", findings.origin.step},
+                                   {"workers", std::uint64_t{contact.headcount.workers}},
+                                   {"servers", std::uint64_t{contact.headcount.servers}}});
+  for (const std::string& warning : findings.warnings) {
+    events += event_line(unix_time, "warning", {{"message", warning}});
+  }
+  store.append(kEventsFile, events);
+  write_contact(store, contact);
+}
+
+}  // namespace holdfast

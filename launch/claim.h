@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fault/manifest.h"
+#include "launch/contact.h"
+#include "master/record.h"
+
+// How a chief takes up a model directory: it looks first, and writes only when nothing speaks
+// against the run. The caller holds the directory's lock.
+
+namespace holdfast {
+
+/// What earlier runs have left.
+struct Findings {
+  /// Set if they have done all that the job asks for.
+  std::optional<Result> finished;
+  /// The checkpoint to start from. Its shards are there; servers verify them as they read.
+  Progress origin;
+  bool goes_back = false;
+  std::set<Step> damaged;
+  std::vector<std::string> warnings;
+  Record record;
+  /// The last run never ended, so its other hosts may still be at work.
+  bool was_cut_off = false;
+};
+
+/// Writes nothing. Throws InputError if `recipe` cannot go on from what is there.
+Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step);
+
+/// Makes the directory this run's. `has_remote_servers` says that none runs under the chief. Throws
+/// Error.
+void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
+               bool has_remote_servers, double unix_time);
+
+/// The result of a run that has done all that `train` asks for, and whose export is still there.
+std::optional<Result> finished_result(const Store& store, const TrainSpec& train);
+
+}  // namespace holdfast

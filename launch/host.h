@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What a process can learn of where it runs.
+
+namespace holdfast {
+
+/// Still this build, even if its file has been replaced since it started.
+inline constexpr std::string_view kThisProgram = "/proc/self/exe";
+
+/// Nothing if it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+/// The name by which other hosts reach this one: HOLDFAST_HOST, or else the host name.
+std::string own_host();
+
+/// How many processors this process may run on.
+std::uint32_t usable_cores();
+
+}  // namespace holdfast

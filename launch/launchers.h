@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "job/cluster_spec.h"
+#include "job/job.h"
+
+// From what each launcher says to a cluster spec. These functions do no I/O, and throw InputError
+// for a cluster that could not run the job.
+
+namespace holdfast {
+
+inline constexpr std::string_view kLoopback = "127.0.0.1";
+
+/// The flags that shape a cluster.
+struct ClusterFlags {
+  std::optional<std::uint32_t> workers;
+  std::optional<std::uint32_t> servers;
+  std::optional<Role> role;
+};
+
+/// One supervisor with every role, or with `--role master` that one alone, on `host`.
+ClusterSpec local_cluster(const Job& job, const ClusterFlags& flags, std::uint32_t cores,
+                          const std::string& host);
+
+/// What an MPI rank tells the others.
+struct Rank {
+  std::string host;
+  std::optional<Role> role;
+};
+
+/// The rank that hosts the master; nothing if all have other roles, and so join a running job.
+std::optional<std::size_t> chief_among(std::span<const Rank> ranks);
+
+/// The spec of rank `own`, less the master's address. There is a chief.
+ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
+                         std::size_t own);
+
+/// Applies the flags to what TF_CONFIG says.
+ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec);
+
+}  // namespace holdfast

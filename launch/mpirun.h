@@ -1,0 +1,19 @@
+#pragma once
+
+// What a rank can learn of the mpirun that started it, without MPI.
+
+namespace holdfast {
+
+bool is_under_mpirun();
+/// True outside mpirun too.
+bool is_first_rank();
+
+/// Whether standard output ends up on a terminal. mpirun gives every rank one, even when its own
+/// output goes to a file.
+bool has_terminal();
+
+/// Undoes Open MPI's default binding, which would put all of a rank's roles on one core, by taking
+/// the cores of the launcher itself. A binding that the user asked for stays.
+void widen_default_binding();
+
+}  // namespace holdfast

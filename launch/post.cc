@@ -1,0 +1,173 @@
+#include "launch/post.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/text.h"
+#include "launch/claim.h"
+#include "launch/host.h"
+#include "launch/joining.h"
+#include "launch/mpirun.h"
+#include "launch/supervise.h"
+#include "master/ending.h"
+#include "report/event.h"
+#include "report/files.h"
+#include "storage/secret_file.h"
+
+namespace holdfast {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The ranks of an mpirun that has been killed take a second to follow it.
+constexpr Duration kLockPatience = 1500ms;
+
+[[noreturn]] void refuse_directory(const std::filesystem::path& model_dir, const Error& error) {
+  throw InputError(
+      fmt::format("the model directory {} cannot be used: {}", model_dir.string(), error.what()));
+}
+
+std::string staff_of(const ClusterSpec& spec) {
+  if (spec.workers == 0 || spec.servers == 0) return "";
+  return fmt::format("; {}, {}", counted(spec.workers, "worker"), counted(spec.servers, "server"));
+}
+
+}  // namespace
+
+JobKey key_for(const std::filesystem::path& model_dir) {
+  try {
+    const std::optional<std::string> given = environment("HOLDFAST_KEY");
+    return JobKey::derive(given ? *given : read_or_create_secret(model_dir / kKeyFile),
+                          read_or_create_secret(model_dir / kSaltFile));
+  } catch (const Error& error) {
+    refuse_directory(model_dir, error);
+  }
+}
+
+Post::Post(const CheckedJob& job, std::filesystem::path model_dir, ClusterSpec spec,
+           Console& console)
+    : summary_(job.summary() + staff_of(spec)),
+      spec_(std::move(spec)),
+      console_(console),
+      store_(model_dir),
+      assignment_{.recipe = job.recipe(),
+                  .train_examples = job.data.train_examples,
+                  .model_dir = std::move(model_dir),
+                  .identity = {.incarnation = static_cast<Incarnation>(random_token()),
+                               .host = own_host(),
+                               .pid = ::getpid()},
+                  .headcount = {.workers = spec_.workers, .servers = spec_.servers},
+                  .is_terminal = console.is_terminal()} {}
+
+bool Post::has_role(Role role) const {
+  return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
+}
+
+std::optional<End> Post::prepare(std::optional<Step> from_step) {
+  if (has_role(Role::master) && take_directory()) return prepare_as_chief(from_step);
+  std::erase_if(spec_.tasks, [](const Task& task) { return task.name.role == Role::master; });
+  if (std::optional<End> end = find_master(!from_step)) return end;
+  assignment_.key = key_for(assignment_.model_dir);
+  listen();
+  return std::nullopt;
+}
+
+void Post::prepare_as_rank(const Address& master, const JobKey& key) {
+  assignment_.master = master;
+  assignment_.key = key;
+  listen();
+}
+
+bool Post::take_directory() {
+  const Instant deadline = Instant::clock::now() + kLockPatience;
+  try {
+    while (!(lock_ = DirectoryLock::acquire(assignment_.model_dir / kLockFile))) {
+      if (spec_.master_is_contested) return false;
+      if (Instant::clock::now() > deadline) break;
+      std::this_thread::sleep_for(kTick);
+    }
+  } catch (const Error& error) {
+    refuse_directory(assignment_.model_dir, error);
+  }
+  if (lock_) return true;
+  throw InputError(
+      fmt::format("{} is in use by a running job; use another --model-dir, end that "
+                  "job with `holdfast stop`, or join it with --role worker",
+                  assignment_.model_dir.string()));
+}
+
+std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
+  const Recipe& recipe = assignment_.recipe;
+  const Findings findings = inspect_directory(store_, recipe, from_step);
+  if (findings.finished) {
+    return End{.line = fmt::format("nothing to do, since it has already {}; a higher train.epochs "
+                                   "or train.max_steps would go on from there",
+                                   findings.finished->summary())};
+  }
+  assignment_.key = key_for(assignment_.model_dir);
+  listen();
+  assignment_.master = listeners_.at({.role = Role::master}).address;
+  try {
+    store_.remove_leftovers();
+    // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
+    begin_run(store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
+              !has_role(Role::ps) && !is_under_mpirun(), unix_time());
+  } catch (const Error& error) {
+    refuse_directory(assignment_.model_dir, error);
+  }
+
+  console_.say(summary_);
+  for (const std::string& warning : findings.warnings) console_.complain("warning: " + warning);
+  if (const Progress& origin = findings.origin; origin.step > 0) {
+    const bool is_over = is_finished(origin.step, origin.epoch, recipe.job.train);
+    console_.say(fmt::format("resuming from the checkpoint of step {}{}", origin.step,
+                             is_over ? ", which leaves no step to train" : ""));
+  }
+  return std::nullopt;
+}
+
+std::optional<End> Post::find_master(bool accepts_finished) {
+  const Job& job = assignment_.recipe.job;
+  if (!spec_.master) {
+    const auto found = await_contact(assignment_.model_dir, job, accepts_finished, console_);
+    if (const End* end = std::get_if<End>(&found)) return *end;
+    assignment_.master = std::get<Contact>(found).master;
+    duties_.follows_contact = true;
+    return std::nullopt;
+  }
+  assignment_.master = *spec_.master;
+  // Any other result may be about to give way to a resumed run, whose chief is not here yet.
+  duties_.stale_result = store_.read_text(kResultFile);
+  const std::optional<Result> finished = finished_result(store_, job.train);
+  if (finished && accepts_finished) return end_of_job(*finished, false);
+  return std::nullopt;
+}
+
+void Post::listen() {
+  const bool shares_memory = assignment_.recipe.job.cluster.transport != Transport::tcp;
+  for (const Task& task : spec_.tasks) {
+    if (task.name.role != Role::master && task.name.role != Role::ps) continue;
+    Address wanted = task.address;
+    if (wanted.host.empty()) {
+      wanted.host = is_loopback(master().host) ? master().host : assignment_.identity.host;
+    }
+    const Reach reach = is_loopback(wanted.host) ? Reach::loopback : Reach::everywhere;
+    listeners_.emplace(task.name, listen_on(wanted, reach, shares_memory));
+  }
+}
+
+End Post::serve() {
+  for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
+  duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
+  End end = supervise(assignment_, duties_, std::move(listeners_), console_);
+  // A platform's chief that lost the master to worker 0 still answers for the job.
+  if (spec_.tasks.empty()) {
+    if (const std::optional<Result> result = read_result(store_)) end = end_of_job(*result, true);
+  }
+  return end;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "job/cluster_spec.h"
+#include "launch/assignment.h"
+#include "launch/preflight.h"
+#include "launch/supervisor.h"
+#include "net/listener.h"
+#include "storage/directory_lock.h"
+#include "storage/local_store.h"
+
+namespace holdfast {
+
+/// One supervisor's part in a job, whichever launcher gave it: from taking its ports, and for the
+/// chief the model directory, to its end.
+class Post {
+ public:
+  /// `console` must outlive it.
+  Post(const CheckedJob& job, std::filesystem::path model_dir, ClusterSpec spec, Console& console);
+
+  /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
+  /// do. Throws InputError, and has then overwritten nothing.
+  std::optional<End> prepare(std::optional<Step> from_step);
+  /// Instead of `prepare`, for a rank whose chief has told it the rest.
+  void prepare_as_rank(const Address& master, const JobKey& key);
+
+  const Address& master() const { return assignment_.master; }
+  const JobKey& key() const { return assignment_.key; }
+
+  /// Supervises the replicas until this part is over.
+  End serve();
+
+ private:
+  bool take_directory();
+  std::optional<End> prepare_as_chief(std::optional<Step> from_step);
+  std::optional<End> find_master(bool accepts_finished);
+  void listen();
+  bool has_role(Role role) const;
+
+  std::string summary_;
+  ClusterSpec spec_;
+  Console& console_;
+  LocalStore store_;
+  Assignment assignment_;
+  Duties duties_;
+  std::optional<DirectoryLock> lock_;
+  std::map<ReplicaName, Listener> listeners_;
+};
+
+/// The job's key: from HOLDFAST_KEY or the model directory, and different for each directory.
+/// Throws InputError if the directory cannot be written.
+JobKey key_for(const std::filesystem::path& model_dir);
+
+}  // namespace holdfast

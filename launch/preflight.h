@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "data/dataset.h"
+#include "fault/manifest.h"
+#include "model/model.h"
+
+namespace holdfast {
+
+/// A job that has passed the checks that come before step 1.
+struct CheckedJob {
+  Job job;
+  ModelSummary model;
+  DataSurvey data;
+
+  Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }
+  /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
+  std::string summary() const;
+};
+
+/// Checks the model, and the data that `roles` read: a server's host need not have any. Throws
+/// InputError.
+CheckedJob check_job(Job job, std::span<const Role> roles);
+
+}  // namespace holdfast

@@ -1,0 +1,38 @@
+#include "launch/supervise.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "launch/child_processes.h"
+#include "net/event_loop.h"
+#include "report/files.h"
+#include "report/log_file.h"
+#include "storage/local_store.h"
+
+namespace holdfast {
+
+End supervise(const Assignment& assignment, Duties duties,
+              std::map<ReplicaName, Listener> listeners, Console& console) {
+  const ReplicaName first =
+      duties.replicas.empty() ? ReplicaName{.role = Role::master} : duties.replicas.front();
+  const Log log = open_log(assignment.model_dir / kLogsFolder /
+                           fmt::format("supervisor-{}-{}.log", to_string(first.role), first.index));
+  LocalStore store(assignment.model_dir);
+  const Charter charter = charter_for(assignment);
+  EventLoop loop(net_options_for(assignment, charter, log));
+  Context context(charter, loop, store, log);
+  ChildProcesses children(assignment, std::move(listeners));
+  Supervisor supervisor(context, children, console, std::move(duties));
+
+  loop.on_signal(SIGCHLD, [&] {
+    for (const Exit& exit : children.reap()) supervisor.on_exit(exit);
+  });
+  loop.on_signal(SIGTERM, [&] { supervisor.on_stop_signal(SIGTERM); });
+  loop.on_signal(SIGINT, [&] { supervisor.on_stop_signal(SIGINT); });
+  loop.on_signal(SIGUSR1, [&] { supervisor.on_save_signal(); });
+  const int status = loop.run_until_exit(supervisor);
+  return {.exit_status = status, .line = supervisor.last_line()};
+}
+
+}  // namespace holdfast

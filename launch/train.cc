@@ -1,0 +1,182 @@
+#include "launch/train.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "job/job_file.h"
+#include "launch/host.h"
+#include "launch/joining.h"
+#include "launch/mpi_world.h"
+#include "launch/mpirun.h"
+#include "launch/post.h"
+#include "report/json.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::array kEveryRole{Role::master, Role::ps, Role::worker};
+
+TfConfig read_tf_config(std::uint32_t default_servers) {
+  return parse_tf_config(environment("TF_CONFIG").value_or(""), default_servers);
+}
+
+std::filesystem::path model_dir_of(const TrainOptions& options, const TfConfig& config) {
+  if (!options.model_dir && !config.model_dir) throw InputError("--model-dir is required");
+  if (!options.model_dir) return *config.model_dir;
+  if (options.model_dir->empty()) throw InputError("--model-dir is empty");
+  const auto normal = [](const std::filesystem::path& path) {
+    return (std::filesystem::absolute(path) / "").lexically_normal();
+  };
+  if (config.model_dir && normal(*config.model_dir) != normal(*options.model_dir)) {
+    throw InputError(fmt::format("--model-dir is {}, but TF_CONFIG's model_dir is {}",
+                                 options.model_dir->string(), *config.model_dir));
+  }
+  return *options.model_dir;
+}
+
+Job read_job(const TrainOptions& options) {
+  if (!options.job_file) throw InputError("name a job file: holdfast train JOB --model-dir DIR");
+  return load_job(*options.job_file, options.overrides);
+}
+
+End take_post(Job job, const std::filesystem::path& model_dir, const ClusterSpec& spec,
+              std::optional<Step> from_step, Console& console) {
+  std::vector<Role> roles;
+  roles.reserve(spec.tasks.size());
+  for (const Task& task : spec.tasks) roles.push_back(task.name.role);
+  Post post(check_job(std::move(job), roles), model_dir, spec, console);
+  const std::optional<End> end = post.prepare(from_step);
+  return end ? *end : post.serve();
+}
+
+End join(const TrainOptions& options, const std::filesystem::path& model_dir, Role role,
+         Console& console) {
+  const LocalStore store(model_dir);
+  const bool has_job = options.job_file || !options.overrides.empty();
+  const std::optional<Job> given = has_job ? std::optional(read_job(options)) : std::nullopt;
+  const auto found = await_contact(model_dir, given ? *given : job_to_join(store, {}),
+                                   !options.from_step, console);
+  if (const End* end = std::get_if<End>(&found)) return *end;
+
+  Job job = job_to_join(store, given);
+  const Seat seat = take_seat(model_dir, role, std::get<Contact>(found).headcount);
+  console.say("joining as " + to_string(seat.name));
+  return take_post(std::move(job), model_dir, {.tasks = {{.name = seat.name}}}, {}, console);
+}
+
+/// Runs `step` on every rank, and returns what each made of it. If one fails, the first that did
+/// throws its error and the others get nothing: the user reads one message, not one for each rank.
+template <class Step>
+std::optional<std::vector<Json>> agree(const MpiWorld& world, const Step& step) {
+  std::exception_ptr error;
+  std::string own;
+  try {
+    own = dump(step());
+  } catch (const Error&) {
+    error = std::current_exception();
+  }
+  std::vector<Json> answers;
+  for (const std::string& answer : world.all_gather(own)) {
+    if (answer.empty() && answers.size() == world.rank()) std::rethrow_exception(error);
+    if (answer.empty()) return std::nullopt;
+    answers.push_back(Json::parse(answer));
+  }
+  return answers;
+}
+
+/// What a rank does after the ranks have met.
+struct Meeting {
+  std::filesystem::path model_dir;
+  /// Nothing for a rank that joins a running job, or has nothing to do.
+  std::optional<Post> post;
+  std::optional<End> end = End{};
+};
+
+void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting) {
+  std::optional<Job> job;
+  std::exception_ptr bad_job;
+  try {
+    job = read_job(options);
+  } catch (const Error&) {
+    bad_job = std::current_exception();
+  }
+  const MpiWorld world(from_seconds((job ? job->cluster : ClusterOptions{}).wait_seconds));
+  const std::optional<Role> role = options.cluster.role;
+  const auto greetings = agree(world, [&] {
+    meeting.model_dir = model_dir_of(options, read_tf_config(1));
+    return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}};
+  });
+  if (!greetings) return;
+  std::vector<Rank> ranks;
+  for (const Json& rank : *greetings) {
+    ranks.push_back(
+        {.host = rank.at("host"), .role = parse_role(rank.at("role").get<std::string>())});
+  }
+  const std::optional<std::size_t> chief = chief_among(ranks);
+  if (!chief) return meeting.end.reset();
+
+  const auto check = [&] {
+    if (bad_job) std::rethrow_exception(bad_job);
+    const ClusterSpec spec = rank_cluster(*job, options.cluster, ranks, world.rank());
+    const std::span<const Role> roles =
+        role ? std::span(&*role, 1) : std::span<const Role>(kEveryRole);
+    meeting.post.emplace(check_job(*job, roles), meeting.model_dir, spec, console);
+    return Json();
+  };
+  if (!agree(world, check)) return;
+
+  const auto verdicts = agree(world, [&] {
+    if (world.rank() != *chief) return Json();
+    if (std::optional<End> end = meeting.post->prepare(options.from_step)) {
+      meeting.end = std::move(end);
+      return Json();
+    }
+    return Json{{"master", meeting.post->master()}, {"key", meeting.post->key().to_hex()}};
+  });
+  if (!verdicts || verdicts->at(*chief).is_null()) return;
+  meeting.end.reset();
+  if (world.rank() == *chief) return;
+  const Json& verdict = verdicts->at(*chief);
+  meeting.post->prepare_as_rank(verdict.at("master"),
+                                JobKey::from_hex(verdict.at("key").get<std::string>()));
+}
+
+End train_as_rank(const TrainOptions& options, Console& console) {
+  Meeting meeting;
+  meet_ranks(options, console, meeting);
+  if (meeting.end) return *meeting.end;
+  if (meeting.post) return meeting.post->serve();
+  return join(options, meeting.model_dir, options.cluster.role.value(), console);
+}
+
+bool has_configured_cluster() {
+  try {
+    return read_tf_config(1).cluster.has_value();
+  } catch (const InputError&) {
+    return false;  // It is read again where the error can be reported once.
+  }
+}
+
+}  // namespace
+
+End train(const TrainOptions& options, Console& console) {
+  widen_default_binding();
+  if (is_under_mpirun() && !has_configured_cluster()) return train_as_rank(options, console);
+
+  const ClusterFlags& flags = options.cluster;
+  const TfConfig config = read_tf_config(1);
+  const std::filesystem::path model_dir = model_dir_of(options, config);
+  if (!config.cluster && flags.role && flags.role != Role::master) {
+    return join(options, model_dir, *flags.role, console);
+  }
+  Job job = read_job(options);
+  const std::uint32_t servers = flags.servers.value_or(job.cluster.ps_copies);
+  const ClusterSpec spec =
+      config.cluster ? configured_cluster(job, flags, read_tf_config(servers).cluster.value())
+                     : local_cluster(job, flags, usable_cores(), own_host());
+  return take_post(std::move(job), model_dir, spec, options.from_step, console);
+}
+
+}  // namespace holdfast
