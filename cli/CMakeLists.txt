@@ -1,0 +1,11 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+holdfast_library(cli
+  SOURCES check.cc command_line.cc evaluate.cc status.cc stop.cc train.cc watched_job.cc
+  PUBLIC holdfast_launch
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(holdfast main.cc)
+target_link_libraries(holdfast PRIVATE holdfast_cli)
+set_target_properties(holdfast PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

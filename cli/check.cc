@@ -1,0 +1,59 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "job/job_file.h"
+#include "launch/claim.h"
+#include "launch/host.h"
+#include "launch/preflight.h"
+#include "storage/local_store.h"
+
+namespace holdfast {
+namespace {
+
+void list_layers(const ModelSummary& model, Console& console) {
+  std::size_t width = 5;
+  for (const LayerSummary& layer : model.layers) width = std::max(width, layer.name.size());
+  const auto row = [&](const auto& name, const auto& type, const auto& shape, const auto& count) {
+    console.say(fmt::format("{:<{}}  {:<12}{:<16}{:>12}", name, width, type, shape, count));
+  };
+  row("LAYER", "TYPE", "SHAPE", "PARAMETERS");
+  for (const LayerSummary& layer : model.layers) {
+    row(layer.name, layer.type, to_string(layer.shape), with_commas(layer.parameters));
+  }
+}
+
+void describe_resume(const Findings& findings, Console& console) {
+  for (const std::string& warning : findings.warnings) console.complain("warning: " + warning);
+  console.say(findings.finished ? "the job has already finished there"
+                                : fmt::format("it would start from step {}", findings.origin.step));
+}
+
+}  // namespace
+
+int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
+                  const std::optional<std::filesystem::path>& model_dir) {
+  const CheckedJob checked = check_job(load_job(job_file, overrides), std::array{Role::worker});
+  const Job& job = checked.job;
+  const TfConfig config =
+      parse_tf_config(environment("TF_CONFIG").value_or(""), job.cluster.ps_copies);
+  if (config.cluster) configured_cluster(job, {}, *config.cluster);
+  std::optional<Findings> findings;
+  if (model_dir) findings = inspect_directory(LocalStore(*model_dir), checked.recipe(), {});
+
+  StandardConsole console(false);
+  list_layers(checked.model, console);
+  console.say("");
+  console.say(checked.summary());
+  console.say(job.data.eval.empty()
+                  ? "no data.eval, so the model will not be evaluated"
+                  : counted(checked.data.eval_examples, "example") + " for evaluation");
+  if (findings) describe_resume(*findings, console);
+  console.say(job_file.string() + " is ready to train");
+  return kFinished;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,191 @@
+#include "cli/command_line.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <functional>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "launch/hostfile.h"
+#include "launch/mpirun.h"
+#include "launch/replica.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::uint32_t kMostReplicas = 4096;
+
+/// Where the flags of all commands are parsed to.
+struct Flags {
+  TrainOptions train;
+  std::optional<std::string> job_file;
+  std::optional<std::string> model_dir;
+  std::optional<std::string> hostfile;
+  std::string role;
+  bool as_json = false;
+  EvaluateOptions evaluate;
+
+  TrainOptions train_options() const {
+    TrainOptions options = train;
+    options.job_file = job_file;
+    options.model_dir = model_dir;
+    options.cluster.role = parse_role(role);
+    return options;
+  }
+};
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "holdfast " HOLDFAST_VERSION);
+    app_.require_subcommand(1);
+    add_train();
+    add_check();
+    add_status();
+    add_stop();
+    add_evaluate();
+    add("replica", "", "", []() -> int { run_replica(); }).group("")->allow_extras();
+  }
+
+  int run(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw InputError(explain(error, std::span(argv, argc)));
+    }
+    return actions_.at(app_.get_subcommands().front()->get_name())();
+  }
+
+ private:
+  CLI::App& add(const std::string& name, const std::string& purpose, std::string_view example,
+                std::function<int()> action) {
+    actions_[name] = std::move(action);
+    return *app_.add_subcommand(name, purpose)->footer(fmt::format("Example: {}", example));
+  }
+
+  void add_overrides(CLI::App& command) {
+    command.add_option("--set", flags_.train.overrides, "Change a key of the job file")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+  }
+
+  void add_cluster(CLI::App& command) {
+    const CLI::Validator count = CLI::Range(1U, kMostReplicas).description("");
+    ClusterFlags& cluster = flags_.train.cluster;
+    command.add_option("--workers", cluster.workers, "Workers; by default one for each core")
+        ->type_name("N")
+        ->check(count);
+    command.add_option("--ps", cluster.servers, "Parameter servers; by default one for each host")
+        ->type_name("N")
+        ->check(count);
+  }
+
+  void add_directory(CLI::App& command) {
+    command.add_option("DIR", flags_.model_dir, "The model directory")->type_name("")->required();
+  }
+
+  void add_train() {
+    CLI::App& command = add("train", "Train a model, or resume its training",
+                            "mpirun -np 4 holdfast train job.toml --model-dir out", [this] {
+                              return train_command(flags_.train_options(), flags_.hostfile);
+                            });
+    command.add_option("JOB", flags_.job_file, "The job file")->type_name("");
+    command.add_option("--model-dir", flags_.model_dir, "Where checkpoints and the model go")
+        ->type_name("DIR");
+    add_overrides(command);
+    add_cluster(command);
+    command
+        .add_option("--role", flags_.role, "Play this role alone, as when joining a running job")
+        ->type_name("")
+        ->check(CLI::IsMember({"master", "ps", "worker", "evaluator"}));
+    command.add_option("--from-step", flags_.train.from_step, "Go back to this checkpoint")
+        ->type_name("N")
+        ->check(
+            CLI::Range(std::int64_t{0}, std::numeric_limits<std::int64_t>::max()).description(""));
+    command.add_option("--hostfile", flags_.hostfile, "Run on these hosts, through mpirun")
+        ->type_name("FILE");
+  }
+
+  void add_check() {
+    CLI::App& command =
+        add("check", "Check all that train checks before its first step",
+            "holdfast check job.toml --set train.batch_size=256", [this] {
+              return check_command(*flags_.job_file, flags_.train.overrides, flags_.model_dir);
+            });
+    command.add_option("JOB", flags_.job_file, "The job file")->type_name("")->required();
+    add_overrides(command);
+    command.add_option("--model-dir", flags_.model_dir, "Also check that the job can resume here")
+        ->type_name("DIR");
+  }
+
+  void add_status() {
+    CLI::App& command = add("status", "Show a running, finished or dead job", "holdfast status out",
+                            [this] { return status_command(*flags_.model_dir, flags_.as_json); });
+    add_directory(command);
+    command.add_flag("--json", flags_.as_json, "Print JSON");
+  }
+
+  void add_stop() {
+    add_directory(add("stop", "Save a running job and stop it", "holdfast stop out",
+                      [this] { return stop_command(*flags_.model_dir); }));
+  }
+
+  void add_evaluate() {
+    EvaluateOptions& options = flags_.evaluate;
+    CLI::App& command = add("evaluate", "Score a trained model",
+                            "holdfast evaluate out --data image=images.gz --data label=labels.gz",
+                            [this, &options] {
+                              options.model_dir = *flags_.model_dir;
+                              return evaluate_command(options);
+                            });
+    add_directory(command);
+    command.add_option("--data", options.data, "Other data than the job's data.eval")
+        ->type_name("FEATURE=FILE")
+        ->allow_extra_args(false);
+    command.add_option("--weights", options.weights, "A checkpoint's weights, not the final ones")
+        ->type_name("step-N");
+    command.add_flag("--json", options.as_json, "Print JSON");
+  }
+
+  std::string explain(const CLI::ParseError& error, std::span<const char* const> words) const {
+    if (app_.get_subcommands().empty()) {
+      if (words.size() < 2) return "name a command; `holdfast --help` lists them";
+      std::vector<std::string> names;
+      for (const auto& [name, action] : actions_) {
+        if (name != "replica") names.push_back(name);
+      }
+      return fmt::format("there is no command \"{}\"; the nearest is {}", words[1],
+                         nearest(words[1], names).value_or(""));
+    }
+    return fmt::format("{}; see `holdfast {} --help`", error.what(),
+                       app_.get_subcommands().front()->get_name());
+  }
+
+  CLI::App app_{
+      "Holdfast trains a model on many processes, and keeps its result when any of them "
+      "dies.",
+      "holdfast"};
+  Flags flags_;
+  std::map<std::string, std::function<int()>> actions_;
+};
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv) {
+  try {
+    return CommandLine().run(argc, argv);
+  } catch (const InputError& error) {
+    StandardConsole(false).complain(error.what());
+    note_refusal();
+    return kBadInput;
+  } catch (const std::exception& error) {
+    StandardConsole(false).complain(error.what());
+    return kFailed;
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "launch/train.h"
+
+// Each command prints what it has to say and returns the exit status. It throws InputError for
+// kBadInput, and anything else for kFailed.
+
+namespace holdfast {
+
+int train_command(const TrainOptions& options,
+                  const std::optional<std::filesystem::path>& hostfile);
+
+int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
+                  const std::optional<std::filesystem::path>& model_dir);
+
+int status_command(const std::filesystem::path& model_dir, bool as_json);
+
+int stop_command(const std::filesystem::path& model_dir);
+
+struct EvaluateOptions {
+  std::filesystem::path model_dir;
+  /// Each "FEATURE=FILE". None means the job's own evaluation data.
+  std::vector<std::string> data;
+  /// "final", "best" or "step-N".
+  std::string weights = "final";
+  bool as_json = false;
+};
+
+int evaluate_command(const EvaluateOptions& options);
+
+}  // namespace holdfast

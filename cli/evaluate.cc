@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <future>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/watched_job.h"
+#include "fault/catalogue.h"
+#include "fault/shard_file.h"
+#include "launch/joining.h"
+#include "model/export.h"
+#include "model/model.h"
+#include "report/files.h"
+#include "report/json.h"
+#include "storage/local_store.h"
+#include "worker/evaluator.h"
+
+namespace holdfast {
+namespace {
+
+constexpr Duration kLineEvery = std::chrono::seconds(5);
+
+struct TrainedModel {
+  Job job;
+  std::vector<float> weights;
+  /// Where the weights were found.
+  std::string origin;
+};
+
+std::string checkpoints_in(const Store& store) {
+  const std::set<Step> steps = list_checkpoints(store);
+  if (steps.empty()) return "it has no checkpoint";
+  return fmt::format("--weights can take step-{}", fmt::join(steps, ", step-"));
+}
+
+TrainedModel load_export(const Store& store) {
+  const std::optional<std::string> text = store.read_text(kModelFile);
+  if (!text) {
+    const Status status = status_of(store.locate(""));
+    throw InputError(fmt::format("{} is missing, and the job is {}; {}", store.locate(kModelFile),
+                                 status.state, checkpoints_in(store)));
+  }
+  TrainedModel model{.job = job_from_model_json(*text, store.locate(kModelFile)),
+                     .origin = store.locate(kWeightsFile)};
+  model.weights = read_export(store, describe_model(model.job).layout);
+  return model;
+}
+
+TrainedModel load_checkpoint(const Store& store, std::string_view name) {
+  Step step = 0;
+  std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), step);
+  if (name != fmt::format("step-{}", step) || !list_checkpoints(store).contains(step)) {
+    throw InputError(fmt::format("--weights {}: {} has no such weights; {}", name, store.locate(""),
+                                 checkpoints_in(store)));
+  }
+  try {
+    const Manifest manifest = read_manifest(store, step);
+    TrainedModel model{.job = manifest.recipe.job, .origin = store.locate(checkpoint_folder(step))};
+    model.weights.resize(describe_model(model.job).layout.size);
+    read_range(store, manifest, {.count = model.weights.size()}, model.weights, {});
+    return model;
+  } catch (const DamagedCheckpoint& damage) {
+    throw InputError(damage.what());
+  }
+}
+
+Source named_source(const Job& job, const std::vector<std::string>& pairs) {
+  std::vector<std::string> form;
+  form.reserve(job.features.size());
+  for (const FeatureSpec& feature : job.features) form.push_back(feature.name + "=FILE");
+  const std::string advice = fmt::format("give --data {}", fmt::join(form, " --data "));
+
+  Source source;
+  for (const std::string& pair : pairs) {
+    const std::string feature = pair.substr(0, pair.find('='));
+    if (feature.size() + 1 >= pair.size() ||
+        std::ranges::count(job.features, feature, &FeatureSpec::name) == 0) {
+      throw InputError(fmt::format("--data {} names no feature's file; {}", pair, advice));
+    }
+    source[feature] = std::filesystem::absolute(pair.substr(feature.size() + 1));
+  }
+  if (source.size() == job.features.size()) return source;
+  throw InputError(pairs.empty() ? "the job has no data.eval; " + advice
+                                 : "--data needs a file for each feature; " + advice);
+}
+
+Source source_for(const EvaluateOptions& options, const Store& store, const Job& job) {
+  if (options.data.empty() && store.size(kRecipeFile)) {
+    Source own = job_to_join(store, {}).data.eval;
+    if (!own.empty()) return own;
+  }
+  return named_source(job, options.data);
+}
+
+}  // namespace
+
+int evaluate_command(const EvaluateOptions& options) {
+  const LocalStore store(options.model_dir);
+  TrainedModel model =
+      options.weights == "final" ? load_export(store) : load_checkpoint(store, options.weights);
+  model.job.data.eval = source_for(options, store, model.job);
+  DataSurvey survey;
+  survey_data(model.job, Split::eval, survey);
+
+  StandardConsole console(false);
+  if (!options.as_json) {
+    console.say(fmt::format("evaluating the {} weights, {}", options.weights, model.origin));
+  }
+  std::atomic<std::uint64_t> examples = 0;
+  auto work = std::async(std::launch::async, [&] {
+    return evaluate(model.job, *open_dataset(model.job, Split::eval), model.weights, examples);
+  });
+  while (work.wait_for(kLineEvery) == std::future_status::timeout) {
+    if (!options.as_json) console.say(counted(examples, "example") + " so far");
+  }
+
+  Scores scores;
+  Json json = Json::object();
+  for (const MetricValue& metric : work.get()) {
+    scores.emplace_back(metric.name, metric.value);
+    json[metric.name] = metric.value;
+  }
+  json["examples"] = examples.load();
+  json["weights"] = options.weights;
+  if (options.as_json) {
+    fmt::print("{}", dump(json));
+  } else {
+    console.say(fmt::format("{}: {}", counted(examples, "example"), to_string(scores)));
+  }
+  return kFinished;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,15 @@
+#include <csignal>
+#include <initializer_list>
+
+#include "cli/command_line.h"
+
+int main(int argc, char** argv) {
+  // Children inherit these. A closed pipe, a file size limit, a terminal that wants no background
+  // writers and a request for a checkpoint that comes too early are no reasons to die.
+  for (const int signal : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1}) {
+    static_cast<void>(std::signal(signal, SIG_IGN));
+  }
+  // If a parent left it ignored, the kernel would discard how children died.
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  return holdfast::run_command_line(argc, argv);
+}
