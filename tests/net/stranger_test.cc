@@ -5,13 +5,16 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <future>
 #include <list>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/error.h"
 #include "net/frame.h"
 #include "net/handshake.h"
 #include "net/rationed_log.h"
@@ -102,14 +105,21 @@ TEST(Stranger, AcceptingGoesOnAfterDescriptorsRanOut) {
     logged = line;
   };
   TestNode node(options);
-  node.send(node.loop.dial(node.listen(LinkKind::local)), "");
-  node.frame = [&](LinkId, std::string_view, const Payload&) { node.loop.exit(0); };
+  const Address address = node.listen(LinkKind::local);
 
-  rlimit none_left = usual;
-  none_left.rlim_cur = FileDescriptor(::dup(STDERR_FILENO)).get();
-  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &none_left), 0);
+  // UBSan needs descriptors to check a type that it has not met, so all is done once with plenty.
+  errno = EMFILE;
+  const std::string expected = with_errno("cannot accept a connection");
+  node.send(node.loop.dial(address), "plenty");
+  node.frame = [&](LinkId, std::string_view text, const Payload&) {
+    if (text == "scarce") return node.loop.exit(0);
+    node.send(node.loop.dial(address), "scarce");
+    rlimit none_left = usual;
+    none_left.rlim_cur = FileDescriptor(::dup(STDERR_FILENO)).get();
+    EXPECT_EQ(::setrlimit(RLIMIT_NOFILE, &none_left), 0);
+  };
   node.run();
-  EXPECT_THAT(logged, HasSubstr("Too many open files"));
+  EXPECT_EQ(logged, expected);
 }
 
 TEST(BadFrame, EndsTheLinkUnseen) {
