@@ -2,7 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 holdfast_library(cli
-  SOURCES check.cc command_line.cc evaluate.cc status.cc stop.cc train.cc watched_job.cc
+  SOURCES chaos.cc chaos_report.cc chaos_run.cc chaos_saboteur.cc chaos_schedule.cc chaos_victim.cc
+          check.cc command_line.cc evaluate.cc status.cc stop.cc train.cc watched_job.cc
   PUBLIC holdfast_launch
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <functional>
 
 #include "base/error.h"
@@ -16,6 +17,37 @@ namespace holdfast {
 namespace {
 
 constexpr std::uint32_t kMostReplicas = 4096;
+constexpr std::uint32_t kMostFaults = 1'000'000;
+constexpr double kMostSeconds = 1e6;
+
+struct ChaosFlags {
+  FaultMenu menu;
+  std::vector<std::string> roles{"worker", "ps", "master"};
+  std::vector<std::string> faults{"kill", "freeze", "term"};
+  std::optional<double> every_seconds;
+  bool under_mpirun = false;
+
+  FaultMenu fault_menu() const {
+    FaultMenu chosen = menu;
+    std::erase_if(chosen.roles,
+                  [&](Role role) { return std::ranges::count(roles, to_string(role)) == 0; });
+    std::erase_if(chosen.kinds, [&](FaultKind kind) {
+      // "freeze" stands for both lengths.
+      return std::ranges::none_of(
+          faults, [&](const std::string& word) { return to_string(kind).ends_with(word); });
+    });
+    if (chosen.roles.empty() || chosen.kinds.empty()) {
+      throw InputError("--roles and --faults each need at least one name");
+    }
+    if (every_seconds) {
+      if (!(*every_seconds > 0 && *every_seconds <= kMostSeconds)) {
+        throw InputError(fmt::format("--every must be above 0 and at most {}", kMostSeconds));
+      }
+      chosen.every = from_seconds(*every_seconds);
+    }
+    return chosen;
+  }
+};
 
 /// Where the flags of all commands are parsed to.
 struct Flags {
@@ -26,6 +58,7 @@ struct Flags {
   std::string role;
   bool as_json = false;
   EvaluateOptions evaluate;
+  ChaosFlags chaos;
 
   TrainOptions train_options() const {
     TrainOptions options = train;
@@ -46,6 +79,7 @@ class CommandLine {
     add_status();
     add_stop();
     add_evaluate();
+    add_chaos();
     add("replica", "", "", []() -> int { run_replica(); }).group("")->allow_extras();
   }
 
@@ -149,6 +183,47 @@ class CommandLine {
     command.add_option("--weights", options.weights, "A checkpoint's weights, not the final ones")
         ->type_name("step-N");
     command.add_flag("--json", options.as_json, "Print JSON");
+  }
+
+  void add_chaos() {
+    ChaosFlags& chaos = flags_.chaos;
+    CLI::App& command = add(
+        "chaos", "Disturb a run, and compare it with a calm one",
+        "holdfast chaos job.toml --model-dir trial --roles worker,ps --count 10", [this, &chaos] {
+          return chaos_command({.train = flags_.train_options(),
+                                .menu = chaos.fault_menu(),
+                                .under_mpirun = chaos.under_mpirun,
+                                .as_json = flags_.as_json});
+        });
+    command.add_option("JOB", flags_.job_file, "The job file")->type_name("")->required();
+    command
+        .add_option("--model-dir", flags_.model_dir, "The runs go to DIR/calm and DIR/disturbed")
+        ->type_name("DIR")
+        ->required();
+    add_overrides(command);
+    add_cluster(command);
+    command.add_flag("--mpirun", chaos.under_mpirun, "Run under mpirun, a rank for each worker");
+    const auto add_list = [&](const char* flag, std::vector<std::string>& all,
+                              const char* purpose) {
+      command.add_option(flag, all, purpose)
+          ->type_name("")
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->check(CLI::IsMember(all));
+    };
+    add_list("--roles", chaos.roles, "Whom to disturb; by default all of these");
+    add_list("--faults", chaos.faults, "How; by default in all of these ways");
+    command.add_option("--seed", chaos.menu.seed, "Chooses the faults; by default 1")
+        ->type_name("N");
+    command
+        .add_option("--count", chaos.menu.count,
+                    fmt::format("How many faults; by default {}", FaultMenu::kDefaultCount))
+        ->type_name("N")
+        ->check(CLI::Range(1U, kMostFaults).description(""));
+    command
+        .add_option("--every", chaos.every_seconds, "A fault this often, until the end or --count")
+        ->type_name("SECONDS");
+    command.add_flag("--json", flags_.as_json, "Print JSON, and progress on standard error");
   }
 
   std::string explain(const CLI::ParseError& error, std::span<const char* const> words) const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/chaos_schedule.h"
 #include "launch/train.h"
 
 // Each command prints what it has to say and returns the exit status. It throws InputError for
@@ -22,6 +23,16 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
 int status_command(const std::filesystem::path& model_dir, bool as_json);
 
 int stop_command(const std::filesystem::path& model_dir);
+
+struct ChaosOptions {
+  /// Its model directory gets one for each of the two runs.
+  TrainOptions train;
+  FaultMenu menu;
+  bool under_mpirun = false;
+  bool as_json = false;
+};
+
+int chaos_command(const ChaosOptions& options);
 
 struct EvaluateOptions {
   std::filesystem::path model_dir;
