@@ -11,14 +11,12 @@
 
 namespace holdfast {
 
-/// What a child finds open after standard error.
-enum ChildDescriptor : std::uint8_t {
-  kAssignmentDescriptor = 3,
-  /// For why it failed, which its supervisor passes on.
-  kLastWordsDescriptor,
-  kTcpListenerDescriptor,
-  kLocalListenerDescriptor,
-};
+// What a child finds open after standard error.
+inline constexpr int kAssignmentDescriptor = 3;
+/// For why it failed, which its supervisor passes on.
+inline constexpr int kLastWordsDescriptor = 4;
+inline constexpr int kTcpListenerDescriptor = 5;
+inline constexpr int kLocalListenerDescriptor = 6;
 
 /// Runs each replica as this program's `replica` command. The children die with the thread that
 /// owns this, or with the object.

@@ -24,9 +24,9 @@ auto or_nothing(const Read& read) -> decltype(read()) {
 }
 
 std::optional<Recipe> saved_recipe(const Store& store, const std::set<Step>& steps) {
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+  for (const Step step : std::vector(steps.rbegin(), steps.rend())) {
     try {
-      return read_manifest(store, *step).recipe;
+      return read_manifest(store, step).recipe;
     } catch (const DamagedCheckpoint&) {
       continue;
     }
