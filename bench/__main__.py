@@ -9,13 +9,16 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import startup, throughput
+from bench import checkpoint, goodput, pauses, startup, throughput
 from bench.harness import BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
 BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "throughput": (throughput.__doc__, throughput.measure),
     "startup": (startup.__doc__, startup.measure),
+    "pauses": (pauses.__doc__, pauses.measure),
+    "goodput": (goodput.__doc__, goodput.measure),
+    "checkpoint": (checkpoint.__doc__, checkpoint.measure),
 }
 
 

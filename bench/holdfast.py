@@ -3,12 +3,23 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from bench.harness import MNIST_JOB, ROOT, BenchError, Mnist, Training
 
+PROGRAM = ROOT / "build" / "holdfast"
+FAULT_SETTINGS = ("train.batch_size=128", "train.slices=4", "checkpoint.every_steps=500")
+"""What the fault benchmarks change in the job, so that a survivor has several slices to take."""
+
 
 def train_command(data: Mnist, model_dir: Path, settings: Sequence[str] = ()) -> list[str | Path]:
-    command: list[str | Path] = [ROOT / "build" / "holdfast", "train", MNIST_JOB]
+    return job_command("train", data, model_dir, settings)
+
+
+def job_command(
+    verb: str, data: Mnist, model_dir: Path, settings: Sequence[str]
+) -> list[str | Path]:
+    command: list[str | Path] = [PROGRAM, verb, MNIST_JOB]
     command += ["--model-dir", model_dir]
     for setting in (
         f"data.train.image={data.train.images}",
@@ -21,11 +32,21 @@ def train_command(data: Mnist, model_dir: Path, settings: Sequence[str] = ()) ->
     return command
 
 
-def read_training(model_dir: Path) -> Training:
-    result = json.loads((model_dir / "result.json").read_text())
+def read_result(model_dir: Path) -> dict[str, Any]:
+    """result.json of a job that must have finished."""
+    result: dict[str, Any] = json.loads((model_dir / "result.json").read_text())
     if result["status"] != "finished":
         raise BenchError(f"the job in {model_dir} is {result['status']}: {result.get('error')}")
+    return result
+
+
+def read_training(model_dir: Path) -> Training:
+    result = read_result(model_dir)
     return Training(result["examples_per_second"], result["eval"]["accuracy"])
+
+
+def read_weights(model_dir: Path) -> bytes:
+    return (model_dir / "export" / "model.safetensors").read_bytes()
 
 
 def time_of_event(model_dir: Path, name: str) -> float:

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <thread>
 
@@ -150,7 +150,7 @@ TEST_F(ChaosCommand, PassesWithItsDefaults) {
 }
 
 TEST_F(ChaosCommand, KillsOnlyTheChosenRoleAndRetiresNone) {
-  ASSERT_EQ(run({"--roles=worker", "--faults=kill", "--every=0.01", "--json", "--set",
+  ASSERT_EQ(run({"--roles=worker", "--faults=kill", "--count=4", "--every=0.01", "--json", "--set",
                  "cluster.max_restarts=1"}),
             kFinished)
       << errors();
