@@ -4,7 +4,6 @@
 #include "compute/cpu/vector.h"
 
 namespace holdfast {
-namespace {
 
 RandomKey noise_for(std::uint64_t seed, const SliceRequest& request) {
   return RandomKey(seed)
@@ -14,8 +13,6 @@ RandomKey noise_for(std::uint64_t seed, const SliceRequest& request) {
       .with(request.from.window)
       .with(request.from.taken);
 }
-
-}  // namespace
 
 Engine::Engine(Context& context, Workload workload, std::function<void()> on_idle)
     : context_(context),

@@ -20,6 +20,9 @@ struct Workload {
   std::function<std::unique_ptr<Trainable>()> make_model;
 };
 
+/// Keys a slice's dropout by which examples it holds, never by who computes it.
+RandomKey noise_for(std::uint64_t seed, const SliceRequest& request);
+
 /// Slices that have been computed and added up.
 struct Computed {
   std::vector<SliceReport> slices;

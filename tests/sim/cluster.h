@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "launch/supervisor.h"
+#include "tests/sim/disk.h"
+#include "tests/sim/scenario.h"
+
+namespace holdfast::sim {
+
+/// What the hosts of a run share.
+struct Stage {
+  World& world;
+  Network& network;
+  Disk& disk;
+  const Scenario& scenario;
+};
+
+/// A host with one supervisor, as under TF_CONFIG. It stands in for launch/post and for real
+/// processes; all that it starts is production code.
+class Host final : public Processes, public Console {
+ public:
+  Host(const Stage& stage, std::size_t index);
+
+  /// Runs the same command again, unless it is running.
+  void launch(std::optional<Step> from_step = {});
+  /// Kills the supervisor, and with it all the rest.
+  void crash();
+  /// SIGTERM to one of its processes.
+  static void terminate(Process& process);
+  void request_checkpoint();
+
+  const std::string& name() const { return name_; }
+  bool is_chief() const { return index_ == 0; }
+  bool is_up() const { return supervisor_ && supervisor_->is_alive(); }
+  /// How the last launch ended; nothing while it runs, or if it was killed.
+  const std::optional<End>& end() const { return end_; }
+  /// Those that are alive, the supervisor first.
+  std::vector<std::shared_ptr<Process>> processes() const;
+
+  /// It will not be launched again.
+  bool is_gone = false;
+
+ private:
+  Incarnation start(ReplicaName name, const Address& master) override;
+  void kill(Incarnation child) override;
+
+  void say(std::string_view line) override { stage_.world.note("> " + std::string(line)); }
+  void complain(std::string_view line) override { say(line); }
+  void draw_bar(double /*fraction*/, std::string_view /*caption*/) override {}
+  bool is_terminal() const override { return false; }
+
+  std::optional<End> prepare(std::optional<Step> from_step, Duties& duties);
+  std::shared_ptr<Process> make_process(std::optional<ReplicaName> name, Process::OnEnd on_end);
+  std::unique_ptr<Node> make_node(Context& context);
+  void on_supervisor_end(int status);
+  void on_child_end(Incarnation child, int status, const std::string& cause);
+  Address address_of(ReplicaName name) const;
+  const std::vector<ReplicaName>& replicas() const { return stage_.scenario.hosts[index_]; }
+
+  Stage stage_;
+  std::size_t index_;
+  std::string name_;
+  std::shared_ptr<Process> supervisor_;
+  std::map<Incarnation, std::shared_ptr<Process>> children_;
+  std::optional<End> end_;
+};
+
+using Cluster = std::deque<Host>;
+
+}  // namespace holdfast::sim

@@ -1,0 +1,93 @@
+#include "tests/sim/disk.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "fault/catalogue.h"
+
+namespace holdfast::sim {
+
+void Disk::require_room(std::string_view name) const {
+  if (is_full) throw Error("cannot write " + locate(name) + ": No space left on device");
+}
+
+void Disk::write(std::string_view name, std::span<const Bytes> parts, Durability durability) {
+  require_room(name);
+  File file{.durability = durability};
+  for (const Bytes part : parts) {
+    file.bytes.append(reinterpret_cast<const char*>(part.data()), part.size());
+  }
+  if (durability == Durability::synced) before_change(name);
+  files_[std::string(name)] = std::move(file);
+  if (durability == Durability::synced) after_change(name);
+}
+
+void Disk::append(std::string_view name, std::string_view lines) {
+  require_room(name);
+  std::string& bytes = files_[std::string(name)].bytes;
+  bytes.resize(bytes.rfind('\n') + 1);
+  bytes += lines;
+}
+
+std::optional<std::uint64_t> Disk::size(std::string_view name) const {
+  const auto file = files_.find(name);
+  return file == files_.end() ? std::nullopt : std::optional(file->second.bytes.size());
+}
+
+std::optional<std::string> Disk::read_text(std::string_view name) const {
+  const auto file = files_.find(name);
+  return file == files_.end() ? std::nullopt : std::optional(file->second.bytes);
+}
+
+void Disk::read(std::string_view name, std::uint64_t offset, std::span<std::byte> into) const {
+  if (offset + into.size() > size(name).value_or(0)) throw Error("cannot read " + locate(name));
+  std::memcpy(into.data(), files_.find(name)->second.bytes.data() + offset, into.size());
+}
+
+std::vector<std::string> Disk::list(std::string_view folder) const {
+  const std::string prefix = std::string(folder) + "/";
+  std::vector<std::string> names;
+  for (const auto& [name, file] : files_) {
+    if (!name.starts_with(prefix)) continue;
+    names.push_back(name.substr(prefix.size(), name.find('/', prefix.size()) - prefix.size()));
+  }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+void Disk::remove(std::string_view name) {
+  before_change(name);
+  const std::string prefix = std::string(name) + "/";
+  std::erase_if(files_, [&](const auto& file) {
+    return file.first == name || file.first.starts_with(prefix);
+  });
+}
+
+void Disk::lose_power() {
+  for (auto file = files_.begin(); file != files_.end();) {
+    const bool is_at_risk = file->second.durability == Durability::cached;
+    if (is_at_risk) file->second.bytes.resize(world_.below(file->second.bytes.size() + 1));
+    file = is_at_risk && world_.chance(0.3) ? files_.erase(file) : std::next(file);
+  }
+}
+
+void Disk::damage_checkpoint() {
+  const std::set<Step> steps = list_checkpoints(*this);
+  if (steps.empty()) return;
+  const Step step = *steps.rbegin();
+  const std::string name = checkpoint_file(step, world_.pick(list(checkpoint_folder(step))));
+  std::string& bytes = files_.at(name).bytes;
+  if (bytes.empty() || world_.chance(0.3)) {
+    files_.erase(name);
+  } else if (world_.chance(0.5)) {
+    bytes.resize(world_.below(bytes.size()));
+  } else {
+    bytes[world_.below(bytes.size())] ^= static_cast<char>(1U << world_.below(8));
+  }
+  world_.note("! damaged " + name);
+  has_been_damaged_ = true;
+}
+
+}  // namespace holdfast::sim

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "storage/store.h"
+#include "tests/sim/world.h"
+
+namespace holdfast::sim {
+
+/// The shared model directory, in memory, with the ways in which a disk lets one down.
+class Disk final : public Store {
+ public:
+  explicit Disk(World& world) : world_(world) {}
+
+  std::string locate(std::string_view name) const override { return "/" + std::string(name); }
+  void write(std::string_view name, std::span<const Bytes> parts, Durability durability) override;
+  void append(std::string_view name, std::string_view lines) override;
+  std::optional<std::uint64_t> size(std::string_view name) const override;
+  std::optional<std::string> read_text(std::string_view name) const override;
+  void read(std::string_view name, std::uint64_t offset, std::span<std::byte> into) const override;
+  std::vector<std::string> list(std::string_view folder) const override;
+  void remove(std::string_view name) override;
+
+  /// Each file that was not synced may be torn or lost.
+  void lose_power();
+  /// Tears, loses or flips a bit of one file of the newest checkpoint, if there is one.
+  void damage_checkpoint();
+  bool has_been_damaged() const { return has_been_damaged_; }
+
+  /// Writes fail while it is set.
+  bool is_full = false;
+  /// Called before and after each synced write and each removal. Either may throw Crash.
+  std::function<void(std::string_view name)> before_change = [](std::string_view) {};
+  std::function<void(std::string_view name)> after_change = [](std::string_view) {};
+
+ private:
+  struct File {
+    std::string bytes;
+    Durability durability = Durability::cached;
+  };
+
+  void require_room(std::string_view name) const;
+
+  World& world_;
+  bool has_been_damaged_ = false;
+  std::map<std::string, File, std::less<>> files_;
+};
+
+}  // namespace holdfast::sim

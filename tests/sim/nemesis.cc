@@ -1,0 +1,232 @@
+#include "tests/sim/nemesis.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "fault/membership.h"
+#include "master/record.h"
+#include "report/files.h"
+
+namespace holdfast::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kKilled = "was killed by signal 9";
+
+}  // namespace
+
+Nemesis::Nemesis(const Stage& stage, Cluster& cluster)
+    : stage_(stage),
+      cluster_(cluster),
+      timeout_(from_seconds(stage.scenario.toy.job.cluster.timeout_seconds)) {
+  stage.disk.before_change = [this](std::string_view name) {
+    if (!std::exchange(is_disk_trapped_, false)) return;
+    ++dealt_;
+    throw Crash{fmt::format("was killed while it changed {}", name)};
+  };
+  plan_next();
+}
+
+void Nemesis::plan_next() {
+  World& world = stage_.world;
+  const Scenario& scenario = stage_.scenario;
+  if (dealt_ >= scenario.faults)
+    return world.after(world.up_to(3 * timeout_), [this] { relent(); });
+  const Duration step = scenario.task_times[0] + scenario.latency;
+  world.after(world.up_to(300ms + (30 * step)), [this, &world, &scenario] {
+    if (has_relented_) return;
+    const std::vector<std::shared_ptr<Process>> some =
+        cluster_[world.below(cluster_.size())].processes();
+    if (world.chance(0.4)) {
+      trapped_kind_ = world.below(std::variant_size_v<Message>);
+    } else if (scenario.weather == Weather::storm && world.chance(0.15)) {
+      is_disk_trapped_ = true;
+    } else if (!some.empty()) {
+      strike(world.pick(some));
+    }
+    plan_next();
+  });
+}
+
+void Nemesis::on_message(Process& sender, std::size_t kind) {
+  if (trapped_kind_ != kind) return;
+  trapped_kind_.reset();
+  const Duration delay = stage_.world.up_to(stage_.scenario.latency);
+  stage_.world.after(delay, [this, victim = sender.weak_from_this()] { strike(victim.lock()); });
+}
+
+void Nemesis::strike(const std::shared_ptr<Process>& victim) {
+  if (has_relented_ || !victim || !victim->is_alive()) return;
+  ++dealt_;
+  if (stage_.scenario.weather == Weather::showers) {
+    shower(*victim);
+  } else {
+    storm(*victim);
+  }
+}
+
+void Nemesis::shower(Process& victim) {
+  const std::optional<ReplicaName> name = victim.identity().name;
+  if (!name || (name->role == Role::ps && !has_two_copies())) return;
+  hit_process(victim, 2 * timeout_);
+  // The case that the master's record is for.
+  if (name->role != Role::ps || !stage_.world.chance(0.3)) return;
+  for (const std::shared_ptr<Process>& process : cluster_[0].processes()) {
+    if (process->identity().name == ReplicaName{.role = Role::master})
+      process->kill(std::string(kKilled));
+  }
+}
+
+bool Nemesis::has_two_copies() const {
+  const Record record = read_record(stage_.disk);
+  std::size_t sound = 0;
+  for (const Host& host : cluster_) {
+    for (const std::shared_ptr<Process>& process : host.processes()) {
+      if (!process->is_running() || struck_.contains(process->identity().incarnation)) continue;
+      sound += copies_on(record.placement, process->identity().incarnation);
+    }
+  }
+  const std::size_t shards = record.placement.shards.size();
+  return shards > 0 && record.backed.size() == shards && sound == 2 * shards;
+}
+
+void Nemesis::storm(Process& victim) {
+  const std::size_t roll = stage_.world.below(100);
+  if (roll < 50) {
+    hit_process(victim, 3 * timeout_);
+    if (roll >= 10) return;
+    const auto others = cluster_[stage_.world.below(cluster_.size())].processes();
+    if (!others.empty()) stage_.world.pick(others)->kill(std::string(kKilled));
+  } else if (roll < 62) {
+    hit_host(host_of(victim));
+  } else if (roll < 88) {
+    hit_network(host_of(victim));
+  } else {
+    hit_disk();
+  }
+}
+
+void Nemesis::hit_process(Process& victim, Duration longest_freeze) {
+  World& world = stage_.world;
+  struck_.insert(victim.identity().incarnation);
+  const auto later = [self = victim.weak_from_this()](auto action) {
+    return [self, action] {
+      if (const std::shared_ptr<Process> process = self.lock()) action(*process);
+    };
+  };
+  const std::size_t roll = world.below(100);
+  if (roll < 50) return victim.kill(std::string(kKilled));
+  if (roll < 65) {
+    world.note("! SIGTERM to " + describe(victim.identity()));
+    Host::terminate(victim);
+  } else if (roll < 90) {
+    world.note("! froze " + describe(victim.identity()));
+    victim.freeze();
+    for_a_while(longest_freeze, later([](Process& process) { process.thaw(); }));
+  } else {
+    world.note("! slowed " + describe(victim.identity()));
+    victim.slow_down(static_cast<int>(world.between(5, 100)));
+    for_a_while(10s, later([](Process& process) { process.slow_down(1); }));
+  }
+}
+
+void Nemesis::hit_host(Host& host) {
+  World& world = stage_.world;
+  const std::size_t roll = world.below(100);
+  if (roll < 15) {
+    world.note("! the power failed everywhere");
+    for (Host& each : cluster_) each.crash();
+    stage_.disk.lose_power();
+  } else if (roll < 25) {
+    world.note("! holdfast stop");
+    if (!stage_.disk.is_full) stage_.disk.write_text(kStopFile, "", Durability::cached);
+  } else if (roll < 35) {
+    host.request_checkpoint();
+  } else if (roll < 55) {
+    world.note("! froze " + host.name());
+    const std::vector<std::shared_ptr<Process>> processes = host.processes();
+    for (const auto& process : processes) process->freeze();
+    for_a_while(3 * timeout_,
+                [frozen = std::vector<std::weak_ptr<Process>>(processes.begin(), processes.end())] {
+                  for (const std::weak_ptr<Process>& process : frozen) {
+                    if (const auto alive = process.lock()) alive->thaw();
+                  }
+                });
+  } else {
+    host.is_gone = world.chance(0.5) && can_spare(host);
+    world.note(fmt::format("! {} went down{}", host.name(), host.is_gone ? " for good" : ""));
+    // A host that loses power does not even close its connections.
+    for (const Host& other : cluster_) {
+      if (&other == &host || roll >= 80) continue;
+      stage_.network.cut(host.name(), other.name(), true);
+      if (host.is_gone) continue;
+      for_a_while(3 * timeout_, [&, this] { stage_.network.mend(host.name(), other.name()); });
+    }
+    host.crash();
+  }
+}
+
+bool Nemesis::can_spare(const Host& host) const {
+  const auto remains = [&](Role role) {
+    for (std::size_t index = 0; index < cluster_.size(); ++index) {
+      if (&cluster_[index] == &host || cluster_[index].is_gone) continue;
+      if (std::ranges::count(stage_.scenario.hosts[index], role, &ReplicaName::role) > 0)
+        return true;
+    }
+    return false;
+  };
+  return remains(Role::master) && remains(Role::ps) && remains(Role::worker);
+}
+
+void Nemesis::hit_network(const Host& host) {
+  World& world = stage_.world;
+  if (cluster_.size() == 1 || world.chance(0.4)) {
+    world.note("! broke links");
+    for (std::uint32_t count = world.between(1, 8); count > 0; --count) stage_.network.break_any();
+    return;
+  }
+  const bool breaks = world.chance(0.7);
+  std::vector<std::pair<std::string, std::string>> cuts;
+  for (const Host& other : cluster_) {
+    if (&other == &host || other.is_gone) continue;
+    if (world.chance(0.6)) cuts.emplace_back(host.name(), other.name());
+    if (world.chance(0.6)) cuts.emplace_back(other.name(), host.name());
+  }
+  for (const auto& [from, to] : cuts) {
+    world.note(fmt::format("! cut {} to {}", from, to));
+    stage_.network.cut(from, to, breaks);
+  }
+  for_a_while(8 * timeout_, [this, cuts] {
+    stage_.world.note("! mended the cuts");
+    for (const auto& [from, to] : cuts) stage_.network.mend(from, to);
+  });
+}
+
+void Nemesis::hit_disk() {
+  if (stage_.world.chance(0.6)) return stage_.disk.damage_checkpoint();
+  stage_.world.note("! the disk is full");
+  stage_.disk.is_full = has_filled_disk_ = true;
+  for_a_while(3s, [this] { stage_.disk.is_full = false; });
+}
+
+void Nemesis::for_a_while(Duration longest, std::function<void()> undo) {
+  undos_.push_back(undo);
+  stage_.world.after(20ms + stage_.world.up_to(longest), std::move(undo));
+}
+
+void Nemesis::relent() {
+  if (std::exchange(has_relented_, true)) return;
+  stage_.world.note("! no more faults");
+  trapped_kind_.reset();
+  is_disk_trapped_ = false;
+  for (const std::function<void()>& undo : std::exchange(undos_, {})) undo();
+}
+
+Host& Nemesis::host_of(const Process& process) {
+  return *std::ranges::find(cluster_, process.host(), &Host::name);
+}
+
+}  // namespace holdfast::sim

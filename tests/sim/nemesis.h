@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "tests/sim/cluster.h"
+
+namespace holdfast::sim {
+
+/// Deals a scenario's faults: some at random moments, and some at the moment when a message of a
+/// chosen kind is sent or a file is written, since the dangerous windows are narrow.
+class Nemesis {
+ public:
+  /// Begins at once. It takes the disk's `before_change`.
+  Nemesis(const Stage& stage, Cluster& cluster);
+
+  /// To be shown every message as it is sent.
+  void on_message(Process& sender, std::size_t kind);
+  /// Deals no more faults, and undoes those that last, apart from hosts that are gone for good.
+  void relent();
+
+  bool has_relented() const { return has_relented_; }
+  bool has_filled_disk() const { return has_filled_disk_; }
+  std::uint32_t dealt() const { return dealt_; }
+
+ private:
+  void plan_next();
+  void strike(const std::shared_ptr<Process>& victim);
+  void shower(Process& victim);
+  void storm(Process& victim);
+  void hit_process(Process& victim, Duration longest_freeze);
+  void hit_host(Host& host);
+  void hit_network(const Host& host);
+  void hit_disk();
+  void for_a_while(Duration longest, std::function<void()> undo);
+  bool has_two_copies() const;
+  bool can_spare(const Host& host) const;
+  Host& host_of(const Process& process);
+
+  Stage stage_;
+  Cluster& cluster_;
+  Duration timeout_;
+  std::uint32_t dealt_ = 0;
+  /// Strikes the sender of the next message of this kind, or the writer of the next file.
+  std::optional<std::size_t> trapped_kind_;
+  bool is_disk_trapped_ = false;
+  std::vector<std::function<void()>> undos_;
+  /// Processes that may be on their way out, even if they still run.
+  std::set<Incarnation> struck_;
+  bool has_relented_ = false;
+  bool has_filled_disk_ = false;
+};
+
+}  // namespace holdfast::sim

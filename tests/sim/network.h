@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "net/runtime.h"
+#include "tests/sim/world.h"
+
+namespace holdfast::sim {
+
+class Process;
+
+/// Links as EventLoop gives them: ordered, and broken only as a whole. Between hosts a payload is
+/// copied when it leaves. Within a host the receiver maps the sender's memory, so a buffer that is
+/// written too early shows up as wrong bytes.
+class Network {
+ public:
+  using Spy = std::function<void(Process& sender, LinkId link, std::span<const std::byte> message)>;
+
+  Network(World& world, Duration latency, Duration timeout);
+
+  /// A port stays open while its supervisor lives. Dials wait while it has no `acceptor`.
+  void open_port(const Address& address, const std::shared_ptr<Process>& acceptor);
+  void close_port(const Address& address);
+
+  LinkId dial(Process& dialler, const Address& address);
+  void send(LinkId link, std::span<const std::byte> message, const Payload& payload);
+  void close(LinkId link);
+  /// Closes a dead process's links. Of what it had sent last, some may never have left.
+  void abandon(const Process& process);
+
+  /// Holds back frames from one host to another. Links that wait too long break, if `breaks`.
+  void cut(const std::string& from, const std::string& to, bool breaks);
+  void mend(const std::string& from, const std::string& to);
+  /// Resets one link, and loses what it carried.
+  void break_any();
+
+  Spy spy;
+
+ private:
+  struct Frame {
+    Instant due;
+    /// Nothing for the end of the stream.
+    std::optional<std::vector<std::byte>> message;
+    Payload payload;
+  };
+
+  struct Mapping {
+    std::weak_ptr<const Buffer> theirs;
+    std::shared_ptr<const Buffer> ours;
+  };
+
+  /// One end of a connection, with the frames that it has sent.
+  struct End {
+    std::string host;
+    std::weak_ptr<Process> process;
+    LinkId peer = LinkId::none;
+    bool is_open = true;
+    std::deque<Frame> sent;
+    std::vector<Mapping> mappings;
+    /// For an end that nobody has accepted yet.
+    std::optional<std::string> awaits_port;
+    Instant stuck_since;
+  };
+
+  void enqueue(LinkId link, Frame frame);
+  void pump(LinkId link);
+  bool accept(LinkId link);
+  void deliver(LinkId link, Frame frame);
+  void hang_up(LinkId link, const std::string& why);
+  void reset(LinkId link, const std::string& why);
+  void sweep();
+  static Payload map(End& sender, const Payload& payload);
+
+  World& world_;
+  Duration latency_;
+  Duration timeout_;
+  std::uint64_t last_link_ = 0;
+  std::map<LinkId, End> ends_;
+  std::map<std::string, std::weak_ptr<Process>> ports_;
+  /// Whether each breaks links.
+  std::map<std::pair<std::string, std::string>, bool> cuts_;
+};
+
+}  // namespace holdfast::sim

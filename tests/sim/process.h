@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "protocol/actor.h"
+#include "tests/sim/network.h"
+
+namespace holdfast::sim {
+
+/// Thrown inside a background task to kill its process there. No role catches it.
+struct Crash {
+  std::string cause;
+};
+
+/// How long background tasks take at most, by Background.
+using TaskTimes = std::array<Duration, 3>;
+
+/// A Runtime on the simulated clock. It runs one production node, and can be frozen and killed.
+class Process final : public Runtime, public std::enable_shared_from_this<Process> {
+ public:
+  /// Gets a shell's exit status, and the cause of a death.
+  using OnEnd = std::function<void(int status, const std::string& cause)>;
+
+  Process(World& world, Network& network, Store& store, Charter charter, TaskTimes task_times,
+          OnEnd on_end);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() override;
+
+  /// Makes the node and starts to tick.
+  void start(const std::function<std::unique_ptr<Node>(Context&)>& make_node);
+  /// Runs `event` on the node's thread: now, or when the process thaws.
+  void post(std::function<void()> event);
+  void receive(LinkId link, std::vector<std::byte> message, Payload payload);
+  void lose(LinkId link, const std::string& why);
+
+  void kill(const std::string& cause);
+  void freeze() { is_frozen_ = true; }
+  void thaw();
+  /// Stretches the tasks that begin from now on.
+  void slow_down(int factor) { slowness_ = factor; }
+
+  bool is_alive() const { return is_alive_; }
+  bool is_running() const { return is_alive_ && !is_frozen_ && node_ != nullptr; }
+  const Identity& identity() const { return context_.charter.hello.identity; }
+  const std::string& host() const { return identity().host; }
+  Node* node() { return node_.get(); }
+
+  Instant now() const override { return world_.now(); }
+  LinkId dial(const Address& address) override;
+  void send(LinkId link, std::span<const std::byte> message, const Payload& payload) override;
+  void close(LinkId link) override;
+  void run(Background thread, Work work, Done done) override;
+  void exit(int status) override;
+
+ private:
+  struct Task {
+    Work work;
+    Done done;
+  };
+
+  void later(Duration delay, std::function<void(Process&)> event);
+  void tick();
+  void begin_task(std::size_t thread);
+  void do_task(std::size_t thread);
+  void end(int status, const std::string& cause);
+
+  World& world_;
+  Network& network_;
+  TaskTimes task_times_;
+  OnEnd on_end_;
+  Context context_;
+  bool is_alive_ = true;
+  bool is_frozen_ = false;
+  int slowness_ = 1;
+  /// The links that the node knows of and has not closed, and those that it has.
+  std::set<LinkId> known_;
+  std::set<LinkId> closed_;
+  std::unique_ptr<Node> node_;
+  std::array<std::deque<Task>, 3> tasks_;
+  std::deque<std::function<void()>> held_;
+};
+
+}  // namespace holdfast::sim

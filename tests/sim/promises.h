@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <stdexcept>
+#include <vector>
+
+#include "tests/sim/cluster.h"
+
+namespace holdfast::sim {
+
+/// A promise was broken. It is no Error, so no role catches it.
+class Broken : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+/// Watches a run from outside, through its disk and its wire, and throws Broken.
+class Promises {
+ public:
+  /// It takes the disk's `after_change`.
+  explicit Promises(const Stage& stage);
+
+  void on_message(LinkId link, Message message);
+  /// The job has ended for good, with this last word from the chief.
+  void check_end(const End& end) const;
+
+ private:
+  void check_checkpoint(Step step) const;
+  void check_weights(std::span<const float> weights, const Progress& progress) const;
+  void check_finished() const;
+
+  Stage stage_;
+  /// Of a sync job.
+  std::vector<std::vector<float>> versions_;
+  /// The placement of each view that anyone has been told.
+  std::map<View, Placement> views_;
+  /// The version behind each async push, by the lead shard's link and the serial.
+  std::map<std::pair<LinkId, std::uint64_t>, Step> pushed_from_;
+};
+
+}  // namespace holdfast::sim

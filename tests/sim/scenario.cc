@@ -1,0 +1,117 @@
+#include "tests/sim/scenario.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "job/job_file.h"
+#include "model/model.h"
+
+namespace holdfast::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Eight blocks of weights. Evaluation runs this model for real; training only borrows its layout.
+constexpr std::string_view kJob = R"({
+  "data": {"train": {"x": "/x", "y": "/y"}},
+  "features": {"x": {"type": "number", "shape": [1]}, "y": {"type": "number", "shape": [1]}},
+  "model": {
+    "layers": [{"type": "dense", "input": "x", "units": 64, "use_bias": false},
+               {"type": "dense", "units": 1, "use_bias": false}],
+    "loss": {"type": "mean_squared_error", "target": "y"}
+  }
+})";
+
+Weather draw_weather(World& world) {
+  const std::size_t roll = world.below(100);
+  if (roll < 70) return Weather::storm;
+  if (roll < 91) return Weather::showers;
+  return world.pick(
+      std::array{Weather::faulty_worker, Weather::deadly_slice, Weather::infinite_loss});
+}
+
+Job draw_job(World& world, Weather weather) {
+  Job job = job_from_json(kJob, "the scenario");
+  job.seed = world.below(1000);
+  if (world.chance(0.3)) job.data.eval = job.data.train;
+  job.train.slices = world.between(1, 7);
+  job.train.batch_size = job.train.slices + world.between(0, 5);
+  job.train.epochs = world.between(2, 5);
+  if (weather <= Weather::showers && world.chance(0.2)) job.train.max_steps = world.between(1, 40);
+  if (world.chance(0.35)) {
+    job.train.mode = Mode::async;
+    if (world.chance(0.5)) job.train.max_staleness = world.between(0, 4);
+    job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
+    std::get<DenseSpec>(job.model.layers[0].kind).kernel_initializer = Initializer::zeros;
+  }
+  job.checkpoint = {.every_seconds = std::nullopt, .keep = world.between(1, 3)};
+  if (world.chance(0.7)) {
+    job.checkpoint.every_steps = world.between(1, 12);
+  } else {
+    job.checkpoint.every_seconds = 0.1 * world.between(1, 20);
+  }
+  job.cluster = {.transport = world.chance(0.3) ? Transport::tcp : Transport::automatic,
+                 .ps_copies = world.between(1, 2),
+                 .timeout_seconds = world.pick(std::array{1.0, 1.5, 3.0}),
+                 .stuck_seconds = 4,
+                 .wait_seconds = 30,
+                 // The nemesis may well kill one replica several times in a row.
+                 .max_restarts = weather <= Weather::showers ? 100U : 4U};
+  return job;
+}
+
+}  // namespace
+
+Scenario draw_scenario(World& world) {
+  Scenario scenario{.weather = draw_weather(world)};
+  Toy& toy = scenario.toy;
+  toy.job = draw_job(world, scenario.weather);
+  toy.layout = describe_model(toy.job).layout;
+  toy.examples = world.between(5, 32);
+  if (scenario.weather == Weather::deadly_slice) toy.deadly_example = world.below(toy.examples);
+  if (scenario.weather == Weather::infinite_loss) toy.infinite_example = world.below(toy.examples);
+
+  const std::uint32_t least_workers = scenario.weather == Weather::faulty_worker ? 2 : 1;
+  scenario.headcount = {.workers = world.between(least_workers, 5),
+                        .servers = world.between(toy.job.cluster.ps_copies, 4)};
+  std::vector<std::vector<ReplicaName>> hosts(world.between(1, 5));
+  hosts[0].push_back({.role = Role::master});
+  const auto place = [&](Role role, std::uint32_t count) {
+    for (std::uint32_t index = 0; index < count; ++index) {
+      hosts[world.below(hosts.size())].push_back({.role = role, .index = index});
+    }
+  };
+  place(Role::ps, scenario.headcount.servers);
+  place(Role::worker, scenario.headcount.workers);
+  place(Role::evaluator, world.chance(0.2) ? 1 : 0);
+  std::erase_if(hosts, [](const auto& host) { return host.empty(); });
+  scenario.hosts = std::move(hosts);
+
+  scenario.latency = world.pick(std::array<Duration, 4>{100us, 2ms, 10ms, 40ms});
+  scenario.task_times = {world.pick(std::array<Duration, 3>{2ms, 20ms, 80ms}),
+                         world.pick(std::array<Duration, 3>{2ms, 40ms, 300ms}),
+                         world.pick(std::array<Duration, 3>{1ms, 10ms, 50ms})};
+  if (scenario.weather <= Weather::showers)
+    scenario.faults = world.between(1, world.chance(0.2) ? 25 : 6);
+  return scenario;
+}
+
+std::string describe(const Scenario& scenario) {
+  const Job& job = scenario.toy.job;
+  constexpr std::array kWeathers{"storm", "showers", "faulty worker", "deadly slice",
+                                 "infinite loss"};
+  std::string text = fmt::format(
+      "{}, {} faults; {}, {} examples, {} epochs, batch {}, {} slices, {} copies, timeout {} s",
+      kWeathers.at(static_cast<std::size_t>(scenario.weather)), scenario.faults,
+      job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
+      job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
+  for (std::size_t host = 0; host < scenario.hosts.size(); ++host) {
+    text += fmt::format("; h{}:", host);
+    for (const ReplicaName name : scenario.hosts[host])
+      text += fmt::format(" [{}]", to_string(name));
+  }
+  return text;
+}
+
+}  // namespace holdfast::sim

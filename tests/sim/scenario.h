@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "master/planner.h"
+#include "tests/sim/process.h"
+#include "tests/sim/toy.h"
+
+namespace holdfast::sim {
+
+/// What goes wrong in a run, and so what must come of it.
+enum class Weather : std::uint8_t {
+  /// Anything, at any time. The job finishes, perhaps after being resumed.
+  storm,
+  /// Only the losses that must cost no work: workers, the master, and one copy of two.
+  showers,
+  /// One worker crashes on every slice. It is retired, and the job finishes.
+  faulty_worker,
+  /// One slice kills whoever takes it. The job fails and says so.
+  deadly_slice,
+  /// One slice's loss is not finite. The job fails, and no checkpoint holds it.
+  infinite_loss,
+};
+
+/// A job and its cluster, drawn from a seed.
+struct Scenario {
+  Weather weather = Weather::storm;
+  Toy toy;
+  /// The replicas of each host. The first is the chief.
+  std::vector<std::vector<ReplicaName>> hosts;
+  Headcount headcount;
+  Duration latency{};
+  TaskTimes task_times{};
+  std::uint32_t faults = 0;
+};
+
+Scenario draw_scenario(World& world);
+
+std::string describe(const Scenario& scenario);
+
+}  // namespace holdfast::sim

@@ -1,0 +1,34 @@
+#include <gtest/gtest.h>
+
+#include "tests/sim/simulation.h"
+
+namespace holdfast::sim {
+namespace {
+
+constexpr int kSeedsInBlock = 100;
+
+class Simulated : public testing::TestWithParam<int> {};
+
+TEST_P(Simulated, JobsKeepTheirPromises) {
+  std::uint32_t faults = 0;
+  for (int seed = GetParam(); seed < GetParam() + kSeedsInBlock; ++seed) {
+    const Outcome outcome = simulate(seed);
+    EXPECT_EQ(outcome.broken, "") << "replay it with build/tests/sim/simulate " << seed;
+    faults += outcome.faults;
+  }
+  EXPECT_GT(faults, 2 * kSeedsInBlock);
+}
+
+INSTANTIATE_TEST_SUITE_P(FromSeed, Simulated, testing::Range(0, 2000, kSeedsInBlock),
+                         testing::PrintToStringParamName());
+
+TEST(Simulation, ReplaysExactly) {
+  for (int seed = 0; seed < 20; ++seed) {
+    const std::uint64_t digest = simulate(seed).digest;
+    EXPECT_EQ(simulate(seed, [](std::string_view) {}).digest, digest) << seed;
+    EXPECT_NE(simulate(seed + 1).digest, digest) << seed;
+  }
+}
+
+}  // namespace
+}  // namespace holdfast::sim

@@ -1,0 +1,122 @@
+#include "tests/sim/simulation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tests/sim/nemesis.h"
+#include "tests/sim/promises.h"
+
+namespace holdfast::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kLookEvery = 100ms;
+/// Shorter than it takes a job that hangs to stop, be resumed and stop again.
+constexpr Duration kTimeToRecover = 90s;
+
+class Simulation {
+ public:
+  explicit Simulation(World& world)
+      : world_(world),
+        scenario_(draw_scenario(world)),
+        disk_(world),
+        network_(world, scenario_.latency, from_seconds(scenario_.toy.job.cluster.timeout_seconds)),
+        stage_{.world = world, .network = network_, .disk = disk_, .scenario = scenario_},
+        promises_(stage_) {
+    world.note(describe(scenario_));
+    for (std::size_t index = 0; index < scenario_.hosts.size(); ++index) {
+      Host& host = cluster_.emplace_back(stage_, index);
+      const bool is_late = scenario_.weather == Weather::storm && world.chance(0.2);
+      relaunch_after(host, world.up_to(is_late ? 6s : 200ms));
+    }
+    nemesis_.emplace(stage_, cluster_);
+    network_.spy = [this](Process& sender, LinkId link, std::span<const std::byte> bytes) {
+      world_.mix(hash_bytes(bytes));
+      const Message message = codec_.decode(bytes);
+      promises_.on_message(link, message);
+      nemesis_->on_message(sender, message.index());
+    };
+  }
+
+  void run() {
+    look();
+    while (!is_over_) world_.step();
+  }
+
+  std::uint32_t faults() const { return nemesis_->dealt(); }
+
+ private:
+  /// Plays the platform and the user, who run the same command again where that should help.
+  void look() {
+    const std::optional<End> verdict = final_word();
+    if (verdict) nemesis_->relent();
+    if (!nemesis_->has_relented()) calm_since_ = world_.now();
+    for (Host& host : cluster_) {
+      if (host.is_up() || pending_.contains(&host) || verdict) continue;
+      relaunch_after(host, world_.up_to(nemesis_->has_relented() ? 100ms : 4s));
+    }
+    if (verdict && std::ranges::none_of(cluster_, &Host::is_up)) {
+      promises_.check_end(*verdict);
+      is_over_ = true;
+    }
+    if (world_.now() - calm_since_ > kTimeToRecover) throw Broken("the job does not end");
+    world_.after(kLookEvery, [this] { look(); });
+  }
+
+  /// The chief's end, unless running it again should help.
+  std::optional<End> final_word() {
+    const std::optional<End>& end = cluster_[0].end();
+    if (!end || pending_.contains(&cluster_[0])) return std::nullopt;
+    const auto says = [&](std::string_view text) {
+      return end->line.find(text) != std::string::npos;
+    };
+    const Duration wait = from_seconds(scenario_.toy.job.cluster.wait_seconds);
+    if (says("nothing moved") && world_.now() - calm_since_ > wait - 1s) return end;
+    starts_over_ = disk_.has_been_damaged() && says("no other checkpoint is whole");
+    const bool had_no_room = nemesis_->has_filled_disk() && says("No space left");
+    return end->exit_status == kStopped || starts_over_ || had_no_room ? std::nullopt : end;
+  }
+
+  void relaunch_after(Host& host, Duration delay) {
+    pending_.insert(&host);
+    world_.after(delay, [this, &host] {
+      pending_.erase(&host);
+      const bool starts_over = host.is_chief() && std::exchange(starts_over_, false);
+      host.launch(starts_over ? std::optional<Step>(0) : std::nullopt);
+    });
+  }
+
+  World& world_;
+  Scenario scenario_;
+  Disk disk_;
+  Network network_;
+  Stage stage_;
+  Promises promises_;
+  Cluster cluster_;
+  std::optional<Nemesis> nemesis_;
+  Codec codec_;
+  std::set<const Host*> pending_;
+  Instant calm_since_ = world_.now();
+  bool starts_over_ = false;
+  bool is_over_ = false;
+};
+
+}  // namespace
+
+Outcome simulate(std::uint64_t seed, const Log& log) {
+  World world(seed, log);
+  Simulation simulation(world);
+  Outcome outcome;
+  try {
+    simulation.run();
+  } catch (const Broken& broken) {
+    outcome.broken = broken.what();
+  }
+  outcome.digest = world.digest();
+  outcome.faults = simulation.faults();
+  return outcome;
+}
+
+}  // namespace holdfast::sim

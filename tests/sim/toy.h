@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "worker/engine.h"
+
+namespace holdfast::sim {
+
+/// Stands in for the data and the layers, with gradients that show any mistake of the protocol.
+///
+/// In sync mode a gradient depends on every weight, the examples and the noise, and its elements
+/// differ so much in size that another order of addition gives other bytes. In async mode each
+/// example adds one to the weights that stand for it, on every shard.
+struct Toy {
+  Job job;
+  ParameterLayout layout;
+  std::uint32_t examples = 0;
+  /// Computing this example in the last epoch kills the worker, or makes the loss infinite.
+  std::optional<std::uint32_t> deadly_example;
+  std::optional<std::uint32_t> infinite_example;
+
+  /// For a worker that crashes on any slice if it `is_faulty`. The toy must outlive it.
+  Workload workload(bool is_faulty) const;
+  /// Every version of a sync job's weights, from one plain loop with no replica in it.
+  std::vector<std::vector<float>> calm_versions() const;
+  /// What is wrong with an async job's weights after `progress`; empty if nothing.
+  std::string miscount(std::span<const float> weights, const Progress& progress) const;
+};
+
+}  // namespace holdfast::sim

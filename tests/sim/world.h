@@ -1,0 +1,76 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/random.h"
+
+namespace holdfast::sim {
+
+/// The simulated clock, the events that it will reach, and the dice. All chance in a run comes from
+/// here, so a seed replays exactly.
+class World {
+ public:
+  /// `log` may be empty.
+  World(std::uint64_t seed, Log log) : dice_(RandomKey(seed)), log_(std::move(log)) {}
+
+  Instant now() const { return now_; }
+  Duration elapsed() const { return now_ - kStart; }
+  /// Events of one instant run in the order in which they were scheduled.
+  void at(Instant when, std::function<void()> event) { events_.emplace(when, std::move(event)); }
+  void after(Duration delay, std::function<void()> event) { at(now_ + delay, std::move(event)); }
+
+  /// Runs the next event. False if there is none.
+  bool step() {
+    if (events_.empty()) return false;
+    const auto next = events_.extract(events_.begin());
+    now_ = next.key();
+    next.mapped()();
+    return true;
+  }
+
+  std::uint64_t bits() { return dice_.bits(); }
+  std::size_t below(std::size_t bound) { return dice_.below(bound); }
+  std::uint32_t between(std::uint32_t least, std::uint32_t most) {
+    return least + static_cast<std::uint32_t>(below(most - least + 1));
+  }
+  bool chance(double probability) { return dice_.uniform() < probability; }
+  /// Mostly short, and now and then nearly `longest`: races need both.
+  Duration up_to(Duration longest) {
+    const double share = dice_.uniform();
+    return from_seconds(to_seconds(longest) * share * share * share);
+  }
+  template <class Choices>
+  auto pick(const Choices& choices) {
+    return choices[below(std::size(choices))];
+  }
+
+  /// Adds to the run's history, of which only a digest is kept unless there is a log.
+  void note(std::string_view line) {
+    mix(hash_text(line));
+    if (log_) log_(fmt::format("{:8.4f} {}", to_seconds(elapsed()), line));
+  }
+  void mix(std::uint64_t fact) {
+    digest_ = RandomKey(digest_ ^ now_.time_since_epoch().count()).bits(fact);
+  }
+  std::uint64_t digest() const { return digest_; }
+
+ private:
+  /// Far from zero, as a real monotonic clock is.
+  static constexpr Instant kStart{std::chrono::hours(1)};
+
+  Instant now_ = kStart;
+  std::multimap<Instant, std::function<void()>> events_;
+  RandomStream dice_;
+  Log log_;
+  std::uint64_t digest_ = 0;
+};
+
+}  // namespace holdfast::sim
