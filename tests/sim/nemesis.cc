@@ -35,20 +35,24 @@ void Nemesis::plan_next() {
   const Scenario& scenario = stage_.scenario;
   if (dealt_ >= scenario.faults)
     return world.after(world.up_to(3 * timeout_), [this] { relent(); });
-  const Duration step = scenario.task_times[0] + scenario.latency;
-  world.after(world.up_to(300ms + (30 * step)), [this, &world, &scenario] {
-    if (has_relented_) return;
-    const std::vector<std::shared_ptr<Process>> some =
-        cluster_[world.below(cluster_.size())].processes();
-    if (world.chance(0.4)) {
-      trapped_kind_ = world.below(std::variant_size_v<Message>);
-    } else if (scenario.weather == Weather::storm && world.chance(0.15)) {
-      is_disk_trapped_ = true;
-    } else if (!some.empty()) {
-      strike(world.pick(some));
-    }
-    plan_next();
-  });
+  // Spread over the time that the job would take without them.
+  const Toy& toy = scenario.toy;
+  const Duration calm_run = 100ms + ((scenario.task_times[0] + scenario.latency) * toy.examples *
+                                     *toy.job.train.epochs / toy.job.train.batch_size);
+  world.after(world.up_to(4 * calm_run / scenario.faults) + world.up_to(200ms),
+              [this, &world, &scenario] {
+                if (has_relented_) return;
+                const std::vector<std::shared_ptr<Process>> some =
+                    cluster_[world.below(cluster_.size())].processes();
+                if (world.chance(0.4)) {
+                  trapped_kind_ = world.below(std::variant_size_v<Message>);
+                } else if (scenario.weather == Weather::storm && world.chance(0.15)) {
+                  is_disk_trapped_ = true;
+                } else if (!some.empty()) {
+                  strike(world.pick(some));
+                }
+                plan_next();
+              });
 }
 
 void Nemesis::on_message(Process& sender, std::size_t kind) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "fault/membership.h"
 
@@ -104,7 +106,9 @@ void Process::run(Background thread, Work work, Done done) {
 }
 
 void Process::begin_task(std::size_t thread) {
-  const Duration longest = task_times_[thread] * slowness_;
+  // A disk that took longer than cluster.wait_seconds would rightly stop the job.
+  const bool is_io = thread != static_cast<std::size_t>(Background::compute);
+  const Duration longest = task_times_[thread] * (is_io ? std::min(slowness_, 10) : slowness_);
   later((longest / 4) + world_.up_to(longest), [thread](Process& self) { self.do_task(thread); });
 }
 

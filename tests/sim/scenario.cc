@@ -37,7 +37,7 @@ Job draw_job(World& world, Weather weather) {
   if (world.chance(0.3)) job.data.eval = job.data.train;
   job.train.slices = world.between(1, 7);
   job.train.batch_size = job.train.slices + world.between(0, 5);
-  job.train.epochs = world.between(2, 5);
+  job.train.epochs = world.between(2, 8);
   if (weather <= Weather::showers && world.chance(0.2)) job.train.max_steps = world.between(1, 40);
   if (world.chance(0.35)) {
     job.train.mode = Mode::async;
@@ -93,7 +93,7 @@ Scenario draw_scenario(World& world) {
                          world.pick(std::array<Duration, 3>{2ms, 40ms, 300ms}),
                          world.pick(std::array<Duration, 3>{1ms, 10ms, 50ms})};
   if (scenario.weather <= Weather::showers)
-    scenario.faults = world.between(1, world.chance(0.2) ? 25 : 6);
+    scenario.faults = world.between(1, world.chance(0.3) ? 30 : 8);
   return scenario;
 }
 
