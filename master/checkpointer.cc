@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "fault/catalogue.h"
+#include "fault/shard_file.h"
 
 namespace holdfast {
 namespace {
@@ -102,6 +103,8 @@ void Checkpointer::publish(Manifest manifest) {
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, manifest = std::move(manifest), kept] {
+        // They may have been cleared away since, or be on a disk that only their server can see.
+        require_shards(context.store, manifest);
         write_manifest(context.store, manifest);
         try {
           prune_checkpoints(context.store, manifest, kept);

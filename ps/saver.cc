@@ -10,7 +10,7 @@ namespace holdfast {
 void Saver::save(const Versions& versions, View view) {
   SaveStatus& status = shared_->status;
   const Step step = versions.newest().progress.step;
-  if (status.writing || (status.file && status.progress.step == step)) return;
+  if (status.writing) return;
   status.writing = true;
   status.progress = versions.newest().progress;
   status.file.reset();

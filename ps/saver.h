@@ -12,7 +12,7 @@ class Saver {
  public:
   Saver(Context& context, ShardId shard) : context_(context), shard_(shard) {}
 
-  /// Takes a snapshot of the newest version and starts to write it, unless that is done already or
+  /// Takes a snapshot of the newest version and starts to write it, unless
   /// another write is under way. The view goes into the file's name, so that a deposed primary
   /// cannot overwrite its successor's.
   void save(const Versions& versions, View view);
