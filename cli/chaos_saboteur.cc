@@ -6,8 +6,11 @@
 namespace holdfast {
 namespace {
 
-/// A job that still trains this long after a fault has said all that it will of it.
-constexpr Duration kTimeToTell = std::chrono::seconds(1);
+/// A job that still trains this long after a thaw or a death has said all that it will of it. Of a
+/// death it tells late if its master was lost too.
+constexpr Duration kTimeToTellOfThaw = std::chrono::seconds(1);
+constexpr Duration kTimeToTellOfDeath = std::chrono::seconds(5);
+constexpr std::uint32_t kMostFaultsWithoutProgress = 4;
 
 int signal_for(FaultKind kind) {
   if (kind == FaultKind::kill) return SIGKILL;
@@ -37,13 +40,14 @@ void Saboteur::advance() {
     if (reached_ == 0) struck_at_ = now;
     reached_ = run_.status().step;
     reached_at_ = now;
+    faults_since_reached_ = 0;
   }
   hear_recoveries();
   for (Wound& wound : wounds_) tend(wound, now);
   std::erase_if(wounds_, [](const Wound& wound) { return wound.is_told && wound.over_at; });
 
-  if (next_ && reached_ >= next_->step && reached_ > struck_step_ && reached_ < last_step_ &&
-      now - struck_at_ >= next_->after) {
+  if (next_ && reached_ >= next_->step && reached_ < last_step_ &&
+      faults_since_reached_ < kMostFaultsWithoutProgress && now - struck_at_ >= next_->after) {
     strike(now);
   }
 }
@@ -71,7 +75,7 @@ void Saboteur::strike(Instant now) {
                               .kind = next_->kind,
                               .step = run_.status().step,
                               .frozen_for = next_->frozen_for});
-    struck_step_ = reached_;
+    ++faults_since_reached_;
     struck_at_ = now;
     next_ = schedule_.next();
     return;
@@ -109,7 +113,8 @@ void Saboteur::tend(Wound& wound, Instant now) {
     if (std::exchange(wound.thaw_at, std::nullopt)) wound.victim.signal(SIGCONT);
     wound.over_at = now;
   }
-  if (wound.over_at && reached_at_ > *wound.over_at + kTimeToTell) tell(wound);
+  const Duration patience = wound.victim.is_alive() ? kTimeToTellOfThaw : kTimeToTellOfDeath;
+  if (wound.over_at && reached_at_ > *wound.over_at + patience) tell(wound);
 }
 
 void Saboteur::tell(Wound& wound) {

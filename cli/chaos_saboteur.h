@@ -11,8 +11,8 @@
 namespace holdfast {
 
 /// Carries out a schedule on a run, and pairs each fault with the recovery that the job tells of.
-/// A fault may fall during the recovery from another, but only once training has got further than
-/// it had at that one, so that no schedule keeps a job from ending.
+/// A fault may fall during the recovery from another, but after a few it waits for training to get
+/// further than it ever was, so that no schedule keeps a job from ending.
 class Saboteur {
  public:
   /// The job ends at `last_step`. Faults go into `report` as they land.
@@ -57,8 +57,8 @@ class Saboteur {
   /// The furthest that training has got, and when.
   Step reached_ = 0;
   Instant reached_at_;
+  std::uint32_t faults_since_reached_ = 0;
   /// The last fault, or else the start of training.
-  Step struck_step_ = 0;
   Instant struck_at_;
 };
 

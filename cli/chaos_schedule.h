@@ -20,7 +20,7 @@ std::string_view to_string(FaultKind kind);
 struct FaultMenu {
   static constexpr std::uint32_t kDefaultCount = 6;
 
-  /// Neither is empty.
+  /// Neither is empty. A role that is named twice gets twice the faults.
   std::vector<Role> roles{Role::worker, Role::ps, Role::master};
   std::vector<FaultKind> kinds{FaultKind::kill, FaultKind::term, FaultKind::short_freeze,
                                FaultKind::long_freeze};

@@ -29,8 +29,10 @@ struct ChaosFlags {
 
   FaultMenu fault_menu() const {
     FaultMenu chosen = menu;
-    std::erase_if(chosen.roles,
-                  [&](Role role) { return std::ranges::count(roles, to_string(role)) == 0; });
+    chosen.roles.clear();
+    for (const std::string& name : roles) {
+      if (const std::optional<Role> role = parse_role(name)) chosen.roles.push_back(*role);
+    }
     std::erase_if(chosen.kinds, [&](FaultKind kind) {
       // "freeze" stands for both lengths.
       return std::ranges::none_of(

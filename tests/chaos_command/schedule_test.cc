@@ -52,6 +52,12 @@ TEST(FaultSchedule, ARoundHasEveryPairOnce) {
   EXPECT_EQ(pairs.size(), 8);
 }
 
+TEST(FaultSchedule, ARoleNamedTwiceGetsTwiceTheFaults) {
+  const std::vector<PlannedFault> faults =
+      faults_of({.roles = {Role::worker, Role::ps, Role::worker}, .count = 120});
+  EXPECT_EQ(std::ranges::count(faults, Role::worker, &PlannedFault::role), 80);
+}
+
 TEST(FaultSchedule, FreezesFallOnBothSidesOfTheTimeout) {
   for (const PlannedFault& fault : faults_of({.count = 1000})) {
     const bool is_long = fault.kind == FaultKind::long_freeze;
