@@ -15,7 +15,9 @@ def measure(context: Context) -> bool:
     goodputs = []
     for index in range(1, context.rounds + 1):
         settings = [*holdfast.FAULT_SETTINGS, f"train.epochs={EPOCHS}"]
-        command = holdfast.job_command("chaos", context.data, context.scratch / str(index), settings)
+        command = holdfast.job_command(
+            "chaos", context.data, context.scratch / str(index), settings
+        )
         command += ["--workers", "2", "--roles", "worker", "--faults", "kill", "--json"]
         report = json.loads(run([*command, "--every", str(EVERY_SECONDS), "--seed", str(index)]))
         goodputs.append(report["goodput"])

@@ -1,0 +1,1 @@
+"""A long run of faults. Start it with scripts/soak."""

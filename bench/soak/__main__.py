@@ -1,0 +1,114 @@
+"""Puts a toy job through many faults, and requires the same bytes, no crash and level memory.
+
+The status is 0 if all of that holds. Otherwise the runs' folders are kept.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.harness import BenchError
+from bench.soak.toy_job import write_toy_job
+from bench.soak.trial import Setup, Trial
+
+SAMPLE_SECONDS = 0.25
+LINE_SECONDS = 10
+# There is one master, and it must be back before it can be struck again.
+EVERYONE = ("worker", "ps", "worker", "ps", "master")
+SPARING_FAULTS = 120
+PILOT_STEPS = 8000
+PILOT_FAULTS = 60
+# Steps to spare, in case the machine's speed changes. They cost time twice.
+MARGIN = 1.5
+
+
+def run_side_by_side(
+    setups: Sequence[Setup], job: Path, steps: Sequence[int], seed: int
+) -> list[Trial]:
+    """A disturbed job mostly waits, so two take little longer than one."""
+    with contextlib.ExitStack() as stack:
+        trials = []
+        for index, (setup, length) in enumerate(zip(setups, steps, strict=True)):
+            trial = Trial(setup, job, job.parent / setup.name, length, seed + index)
+            trials.append(stack.enter_context(contextlib.closing(trial)))
+        line_due = time.monotonic()
+        while running := [trial for trial in trials if trial.is_running()]:
+            for trial in running:
+                trial.sample()
+            if time.monotonic() >= line_due:
+                line_due += LINE_SECONDS
+                print("; ".join(trial.progress() for trial in running))
+            time.sleep(SAMPLE_SECONDS)
+    return trials
+
+
+def steps_for(setups: Sequence[Setup], job: Path, seed: int) -> list[int]:
+    """How long each job must be for all of its faults to land, going by a short pilot."""
+    pilots = [
+        dataclasses.replace(
+            setup, name=f"{setup.name}-pilot", faults=min(PILOT_FAULTS, setup.faults // 4)
+        )
+        for setup in setups
+    ]
+    trials = run_side_by_side(pilots, job, [PILOT_STEPS] * len(pilots), seed)
+    steps = []
+    for setup, trial in zip(setups, trials, strict=True):
+        report = trial.report()
+        if not report["passed"]:
+            raise BenchError(f"{trial.setup.name}: {report['error']}")
+        steps_a_fault = report["faults"][-1]["step"] / len(report["faults"])
+        steps.append(round(MARGIN * steps_a_fault * setup.faults))
+    return steps
+
+
+def soak(job: Path, faults: int, seed: int) -> bool:
+    # When every role is disturbed only the supervisor lives long, so others are spared in turn.
+    sparing = [
+        Setup("workers-only", 2, ("worker",), "kill,term", SPARING_FAULTS),
+        Setup("all-but-workers", 2, ("ps", "ps", "master"), "kill,term", SPARING_FAULTS),
+    ]
+    everything = [
+        Setup("one-copy", 1, EVERYONE, "kill,term,freeze", faults),
+        Setup("two-copies", 2, EVERYONE, "kill,term,freeze", faults),
+    ]
+    verdicts = []
+    for setups in (sparing, everything):
+        trials = run_side_by_side(setups, job, steps_for(setups, job, seed), seed)
+        verdicts += [trial.judge() for trial in trials]
+    return all(verdicts)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000, metavar="N", help="default: 1000")
+    parser.add_argument("--seed", type=int, default=1, metavar="N", help="default: 1")
+    args = parser.parse_args()
+    if args.faults < 100 or args.seed < 0:
+        parser.error("--faults must be at least 100, and --seed at least 0")
+
+    folder = Path(tempfile.mkdtemp(prefix="holdfast-soak-"))
+    print(f"The runs are in {folder}")
+    began = time.monotonic()
+    try:
+        passed = soak(write_toy_job(folder), args.faults, args.seed)
+    except BenchError as error:
+        print(error, file=sys.stderr)
+        passed = False
+    except KeyboardInterrupt:
+        return 130
+    print(
+        f"{'Passed' if passed else f'FAILED: see {folder};'} after {time.monotonic() - began:.0f} s"
+    )
+    if passed:
+        shutil.rmtree(folder)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

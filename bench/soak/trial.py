@@ -1,0 +1,109 @@
+"""One `holdfast chaos` of the soak: its command, the watch on it, and its verdict."""
+
+import contextlib
+import json
+import re
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.harness import verdict
+from bench.holdfast import PROGRAM
+from bench.soak.footprints import Footprints, children_of
+
+ROLES = ("worker", "ps", "master")
+# A restart hides these from the weights. Chaos itself causes only signals 9 and 15.
+CRASH = re.compile(r"(was killed by signal (?!9\b)\d+|exited with status \d+|failed \().*")
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    copies: int
+    roles: tuple[str, ...]
+    kinds: str
+    faults: int
+
+    def long_lived(self) -> list[str]:
+        return ["supervisor", *(role for role in ROLES if role not in self.roles)]
+
+
+class Trial:
+    """Starts at once. `close` ends it, and with it the job."""
+
+    def __init__(self, setup: Setup, job: Path, folder: Path, steps: int, seed: int) -> None:
+        self.setup = setup
+        self._folder = folder
+        self._footprints = Footprints()
+        self._faults_told = 0
+        folder.mkdir()
+        command: list[str | Path] = [PROGRAM, "chaos", job, "--model-dir", folder, "--json"]
+        command += ["--workers=3", "--ps=3", f"--set=cluster.ps_copies={setup.copies}"]
+        command += [f"--set=train.max_steps={steps}", f"--seed={seed}", "--every=0.1"]
+        command += [f"--roles={','.join(setup.roles)}", f"--faults={setup.kinds}"]
+        with (folder / "report.json").open("w") as report, (folder / "chaos.txt").open("w") as log:
+            self._process = subprocess.Popen(
+                [*command, f"--count={setup.faults}"], stdout=report, stderr=log
+            )
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait(timeout=60)
+
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def progress(self) -> str:
+        told = self._faults_told
+        return f"{self.setup.name}: " + (f"{told} faults" if told else "calm run")
+
+    def sample(self) -> None:
+        self._faults_told = (self._folder / "chaos.txt").read_text().count(": fault ")
+        if not 0 < self._faults_told < self.setup.faults:
+            return
+        for supervisor in children_of(self._process.pid):
+            self._footprints.sample("supervisor", supervisor)
+        with contextlib.suppress(FileNotFoundError):
+            status = json.loads((self._folder / "disturbed/control/status.json").read_text())
+            for replica in status["replicas"]:
+                self._footprints.sample(replica["role"], replica["pid"])
+
+    def report(self) -> dict[str, Any]:
+        text = (self._folder / "report.json").read_text()
+        if not text:
+            return {"passed": False, "error": (self._folder / "chaos.txt").read_text()}
+        report: dict[str, Any] = json.loads(text)
+        return report
+
+    def judge(self) -> bool:
+        report = self.report()
+        print(f"{self.setup.name}:")
+        if not report["passed"]:
+            return verdict(report["error"], False)
+        faults = report["faults"]
+        for key in ("role", "kind"):
+            counts = sorted(Counter(fault[key] for fault in faults).items())
+            print("  " + ", ".join(f"{count} {name}" for name, count in counts))
+        print(
+            f"  {report['calm']['steps']:,} steps, the last fault at {faults[-1]['step']:,}; "
+            f"{report['calm']['seconds']:.0f} s calm, {report['disturbed']['seconds']:.0f} s "
+            f"disturbed; {len(report['other_recoveries'])} recoveries besides"
+        )
+        crashes = [
+            f"{log.name}: {crash[0]}"
+            for log in self._folder.glob("*/logs/supervisor-*.log")
+            for crash in CRASH.finditer(log.read_text())
+        ]
+        verdicts = [
+            verdict("the same bytes", report["same_bytes"]),
+            verdict(
+                f"{len(faults)} faults of {self.setup.faults}", len(faults) == self.setup.faults
+            ),
+            verdict(" ".join(["no crash of its own", *crashes[:3]]), not crashes),
+        ]
+        for role in self.setup.long_lived():
+            text, is_level = self._footprints.compare(role)
+            verdicts.append(verdict(f"level {text}", is_level))
+        return all(verdicts)
