@@ -37,7 +37,7 @@ void Nemesis::plan_next() {
     return world.after(world.up_to(3 * timeout_), [this] { relent(); });
   // Spread over the time that the job would take without them.
   const Toy& toy = scenario.toy;
-  const Duration calm_run = 100ms + ((scenario.task_times[0] + scenario.latency) * toy.examples *
+  const Duration calm_run = 100ms + ((scenario.task_times[0] + scenario.latency + 10ms) * toy.examples *
                                      *toy.job.train.epochs / toy.job.train.batch_size);
   world.after(world.up_to(4 * calm_run / scenario.faults) + world.up_to(200ms),
               [this, &world, &scenario] {

@@ -10,6 +10,9 @@ namespace holdfast::sim {
 namespace {
 
 constexpr Duration kSweepEvery = std::chrono::milliseconds(40);
+/// Now and then one link stands still while the others run several steps ahead.
+constexpr double kLostPacketChance = 0.02;
+constexpr Duration kRetransmit = std::chrono::milliseconds(250);
 
 Payload copy_of(const Payload& payload) {
   if (payload.empty()) return {};
@@ -87,8 +90,8 @@ void Network::abandon(const Process& process) {
 
 void Network::enqueue(LinkId link, Frame frame) {
   std::deque<Frame>& sent = ends_.at(link).sent;
-  frame.due =
-      std::max(world_.now() + world_.up_to(latency_), sent.empty() ? Instant{} : sent.back().due);
+  const Duration delay = world_.up_to(world_.chance(kLostPacketChance) ? kRetransmit : latency_);
+  frame.due = std::max(world_.now() + delay, sent.empty() ? Instant{} : sent.back().due);
   world_.at(frame.due, [this, link] { pump(link); });
   sent.push_back(std::move(frame));
 }
