@@ -86,6 +86,7 @@ void Membership::hung_up(LinkId link, Instant now) {
 void Membership::check(Instant now) {
   // Time that the master itself spent frozen is not held against anyone.
   const Duration away = now - std::exchange(checked_, now);
+  awake_for_ += std::min(away, 2 * kHeartbeat);
   const auto forgive = [&](Member& member) {
     if (away > 2 * kHeartbeat) member.heard = std::min(now, member.heard + away);
   };

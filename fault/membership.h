@@ -107,6 +107,8 @@ class Membership {
   /// Lost a short while ago, with a supervisor to start it again.
   bool is_coming_back(const Replica& replica, Instant now) const;
   bool is_leaving(const Replica& replica) const;
+  /// How long the master has been listening, leaving out the time that it spent frozen.
+  Duration awake_for() const { return awake_for_; }
   /// Every open link.
   std::vector<LinkId> links() const;
 
@@ -118,6 +120,7 @@ class Membership {
   Duration timeout_;
   Duration stuck_after_;
   Instant checked_;
+  Duration awake_for_{};
   std::map<ReplicaName, Replica> replicas_;
   std::map<Incarnation, KnownSupervisor> supervisors_;
   std::map<LinkId, Member*> by_link_;

@@ -34,7 +34,6 @@ Monitor::Monitor(Context& context, Journal& journal, Ledger& ledger, const Membe
       checkpointer_(checkpointer),
       train_examples_(train_examples),
       status_{.step = checkpointer.newest()},
-      moved_at_(context.now()),
       line_due_(context.now() + kFirstLineAfter) {}
 
 void Monitor::observe(const Overview& overview) {
@@ -42,7 +41,8 @@ void Monitor::observe(const Overview& overview) {
   const Progress& progress = *overview.last->progress;
   status_.fraction_done = fraction_done(progress);
   status_.epoch = progress.epoch;
-  if (std::exchange(status_.step, progress.step) < progress.step) moved_at_ = context_.now();
+  if (std::exchange(status_.step, progress.step) < progress.step)
+    moved_at_ = membership_.awake_for();
   if (progress.step == planner_.plan().placement.origin) return;
 
   meter_.add({.time = context_.now(),
@@ -87,7 +87,7 @@ double Monitor::examples_per_second() const {
 
 void Monitor::show(const Overview& overview, const std::string& activity) {
   const Instant now = context_.now();
-  if (std::exchange(last_activity_, activity) != activity) moved_at_ = now;
+  if (std::exchange(last_activity_, activity) != activity) moved_at_ = membership_.awake_for();
   if (now < write_due_ && written_under_ == planner_.plan().revision) return;
   write_due_ = now + kWriteEvery;
   update_status(overview, activity);
@@ -109,7 +109,7 @@ void Monitor::show(const Overview& overview, const std::string& activity) {
 
 void Monitor::update_status(const Overview& overview, const std::string& activity) {
   status_.activity = activity;
-  const bool is_moving = latest_ && context_.now() - moved_at_ < kNoticeable;
+  const bool is_moving = latest_ && still_for() < kNoticeable;
   if (activity.empty()) {
     const std::string wanted = is_moving ? "" : planner_.waiting_for(overview);
     status_.activity = wanted.empty() ? std::string(kTraining) : "waiting for " + wanted;
@@ -162,7 +162,7 @@ std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) cons
 std::string Monitor::caption() const {
   std::string text = fmt::format("step {}", status_.step);
   if (status_.activity != kTraining) {
-    const Duration waited = context_.now() - moved_at_;
+    const Duration waited = still_for();
     text += ": " + status_.activity;
     return waited < kNoticeable ? text : fmt::format("{} ({})", text, to_string(waited));
   }
@@ -195,7 +195,7 @@ void Monitor::write_status() {
 
 std::optional<std::string> Monitor::stall() const {
   const Duration limit = from_seconds(context_.charter.job.cluster.wait_seconds);
-  if (context_.now() - moved_at_ < limit) return std::nullopt;
+  if (still_for() < limit) return std::nullopt;
   return fmt::format("nothing moved for {} (cluster.wait_seconds) while {}", to_string(limit),
                      status_.activity);
 }

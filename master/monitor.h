@@ -37,6 +37,7 @@ class Monitor {
   double fraction_done(const Progress& progress) const;
   std::string caption() const;
   void write_status();
+  Duration still_for() const { return membership_.awake_for() - moved_at_; }
 
   Context& context_;
   Journal& journal_;
@@ -50,7 +51,8 @@ class Monitor {
   Status status_;
   std::optional<Milestone> latest_;
   std::string last_activity_;
-  Instant moved_at_;
+  /// On the clock of `awake_for`: a job that a scheduler suspends has not stalled.
+  Duration moved_at_{};
   Instant line_due_;
   Instant write_due_;
   Revision written_under_ = Revision::none;

@@ -8,6 +8,13 @@
 #include "fault/lanes.h"
 
 namespace holdfast {
+namespace {
+
+bool has_pairing(const Placement& placement, Pairing pairing) {
+  return std::ranges::count(placement.shards, pairing, &ShardPlacement::pairing) > 0;
+}
+
+}  // namespace
 
 Planner::Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
                  Checkpointer& checkpointer, Headcount headcount)
@@ -17,8 +24,8 @@ Planner::Planner(Context& context, Journal& journal, Ledger& ledger, const Membe
       membership_(membership),
       checkpointer_(checkpointer),
       headcount_(headcount),
-      born_(context.now()),
-      silent_until_(born_ + (ledger.record().placement.shards.empty() ? Duration{} : kHeartbeat)),
+      silent_until_(context.now() +
+                    (ledger.record().placement.shards.empty() ? Duration{} : kHeartbeat)),
       plan_{.placement = ledger.record().placement} {}
 
 void Planner::saw(Revision revision) {
@@ -37,10 +44,12 @@ bool Planner::advance(const Overview& overview) {
 }
 
 void Planner::note_backed(const Overview& overview) {
+  const Record& record = ledger_.record();
   for (const ShardReport* shard : overview.shards) {
-    if (shard != nullptr && shard->backed_by != Pairing::none &&
-        !ledger_.record().backed.contains(shard->backed_by)) {
-      ledger_.change().backed.insert(shard->backed_by);
+    const Pairing pairing = shard != nullptr ? shard->backed_by : Pairing::none;
+    if (pairing != Pairing::none && !record.backed.contains(pairing) &&
+        has_pairing(record.placement, pairing)) {
+      ledger_.change().backed.insert(pairing);
     }
   }
 }
@@ -59,9 +68,8 @@ void Planner::place_shards(const Overview& overview) {
   if (!next || *next == plan_.placement) return;
   Record& record = ledger_.change();
   record.placement = std::move(*next);
-  std::erase_if(record.backed, [&](Pairing pairing) {
-    return std::ranges::count(record.placement.shards, pairing, &ShardPlacement::pairing) == 0;
-  });
+  std::erase_if(record.backed,
+                [&](Pairing pairing) { return !has_pairing(record.placement, pairing); });
   proposal_ = ledger_.latest();
 }
 
@@ -154,7 +162,7 @@ bool Planner::is_serving(const Holder& holder) const {
 }
 
 std::size_t Planner::unseen(Role role) const {
-  if (context_.now() - born_ > context_.charter.timeout()) return 0;
+  if (membership_.awake_for() > context_.charter.timeout()) return 0;
   const std::size_t expected = role == Role::ps ? headcount_.servers : headcount_.workers;
   const std::size_t seen = std::ranges::count_if(
       membership_.replicas(), [&](const auto& entry) { return entry.first.role == role; });

@@ -68,7 +68,6 @@ class Planner {
   const Membership& membership_;
   Checkpointer& checkpointer_;
   Headcount headcount_;
-  Instant born_;
   /// A restarted master lets the workers call before it deals their lanes.
   Instant silent_until_;
 
