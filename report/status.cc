@@ -72,11 +72,11 @@ std::string to_text(const Status& status) {
   const auto row = [](const auto&... cells) {
     return fmt::format("{:<12}{:<10}{:<8}{:<9}{}\n", cells...);
   };
+  const auto or_dash = [](auto number) { return number > 0 ? std::to_string(number) : "-"; };
   if (!status.replicas.empty()) text += "\n" + row("REPLICA", "STATE", "SLICES", "PID", "HOST");
   for (const ReplicaStatus& replica : status.replicas) {
-    text += row(to_string(replica.name), printable(replica.state),
-                replica.slices > 0 ? std::to_string(replica.slices) : "-", replica.pid,
-                printable(replica.host));
+    text += row(to_string(replica.name), printable(replica.state), or_dash(replica.slices),
+                or_dash(replica.pid), printable(replica.host));
   }
   return text;
 }
@@ -103,6 +103,7 @@ std::optional<Status> read_status(const Store& store, bool is_running) {
   if (status.state != "running") {
     for (ReplicaStatus& replica : status.replicas) {
       replica.state = "ended";
+      replica.pid = 0;  // The number may be another process's by now.
       replica.slices = 0;
     }
   }

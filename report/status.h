@@ -13,7 +13,7 @@ namespace holdfast {
 struct ReplicaStatus {
   ReplicaName name;
   std::string host;
-  /// The process that does the role's work.
+  /// The process that does the role's work; 0 if there is none.
   std::int32_t pid = 0;
   std::string state;
   /// The slices that a worker holds.
