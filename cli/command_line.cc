@@ -71,6 +71,20 @@ struct Flags {
   }
 };
 
+std::optional<std::string> unknown_option(const CLI::App& command) {
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->nonpositional()) known.push_back(option->get_name());
+  }
+  for (const std::string& word : command.remaining()) {
+    const std::string name = word.substr(0, word.find('='));
+    if (name.size() <= 2 || !name.starts_with("--")) continue;
+    return fmt::format("there is no option {}; the nearest is {}", name,
+                       nearest(name, known).value_or(""));
+  }
+  return std::nullopt;
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -91,7 +105,10 @@ class CommandLine {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      throw InputError(explain(error, std::span(argv, argc)));
+      const std::string mistake = explain(error, std::span(argv, argc));
+      if (!app_.got_subcommand("train")) throw InputError(mistake);
+      refuse_usage(InputError(mistake));
+      return kFinished;
     }
     return actions_.at(app_.get_subcommands().front()->get_name())();
   }
@@ -238,8 +255,9 @@ class CommandLine {
       return fmt::format("there is no command \"{}\"; the nearest is {}", words[1],
                          nearest(words[1], names).value_or(""));
     }
-    return fmt::format("{}; see `holdfast {} --help`", error.what(),
-                       app_.get_subcommands().front()->get_name());
+    const CLI::App& command = *app_.get_subcommands().front();
+    return fmt::format("{}; see `holdfast {} --help`",
+                       unknown_option(command).value_or(error.what()), command.get_name());
   }
 
   CLI::App app_{

@@ -1,12 +1,15 @@
 #include "launch/mpirun.h"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -89,6 +92,24 @@ void widen_default_binding() {
   if (!user_chose_binding(pid) && ::sched_getaffinity(pid, sizeof allocation, &allocation) == 0) {
     ::sched_setaffinity(0, sizeof allocation, &allocation);
   }
+}
+
+// Not PR_SET_PDEATHSIG: mpirun starts many ranks from threads that end soon after.
+LauncherWatch::LauncherWatch() {
+  if (!is_under_mpirun()) return;
+  launcher_ = FileDescriptor(static_cast<int>(::syscall(SYS_pidfd_open, launcher(), 0)));
+  if (!launcher_) return;
+  thread_ = start_thread("launcher-watch", [this] {
+    std::array ends{pollfd{.fd = launcher_.get(), .events = POLLIN},
+                    pollfd{.fd = done_.file().get(), .events = POLLIN}};
+    TEMP_FAILURE_RETRY(::poll(ends.data(), ends.size(), -1));
+    if (ends.front().revents != 0) ::kill(::getpid(), SIGTERM);
+  });
+}
+
+LauncherWatch::~LauncherWatch() {
+  done_.ring();
+  if (thread_.joinable()) thread_.join();
 }
 
 }  // namespace holdfast

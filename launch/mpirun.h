@@ -1,5 +1,9 @@
 #pragma once
 
+#include <thread>
+
+#include "net/threads.h"
+
 // What a rank can learn of the mpirun that started it, without MPI.
 
 namespace holdfast {
@@ -15,5 +19,23 @@ bool has_terminal();
 /// Undoes Open MPI's default binding, which would put all of a rank's roles on one core, by taking
 /// the cores of the launcher itself. A binding that the user asked for stays.
 void widen_default_binding();
+
+/// While it lives, the end of mpirun is a SIGTERM to this rank. Once MPI is finalized nothing else
+/// would tell it, and the job would go on unseen and keep its directory. Outside mpirun it does
+/// nothing.
+class LauncherWatch {
+ public:
+  LauncherWatch();
+  LauncherWatch(const LauncherWatch&) = delete;
+  LauncherWatch& operator=(const LauncherWatch&) = delete;
+  LauncherWatch(LauncherWatch&&) = delete;
+  LauncherWatch& operator=(LauncherWatch&&) = delete;
+  ~LauncherWatch();
+
+ private:
+  FileDescriptor launcher_;
+  Doorbell done_;
+  std::thread thread_;
+};
 
 }  // namespace holdfast

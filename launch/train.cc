@@ -161,8 +161,16 @@ bool has_configured_cluster() {
 
 }  // namespace
 
+void refuse_usage(const InputError& mistake) {
+  const auto refuse = [&]() -> Json { throw mistake; };
+  if (!is_under_mpirun() || has_configured_cluster()) refuse();
+  // Ranks with a good command line take this for the answer to their greeting.
+  agree(MpiWorld(from_seconds(ClusterOptions{}.wait_seconds)), refuse);
+}
+
 End train(const TrainOptions& options, Console& console) {
   widen_default_binding();
+  const LauncherWatch launcher_watch;
   if (is_under_mpirun() && !has_configured_cluster()) return train_as_rank(options, console);
 
   const ClusterFlags& flags = options.cluster;

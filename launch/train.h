@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "launch/launchers.h"
 #include "protocol/control_messages.h"
 #include "report/console.h"
@@ -24,5 +25,9 @@ struct TrainOptions {
 /// Plays this process's part in a job, under whichever launcher started it, and returns its exit
 /// status and last line, if it has one. Throws InputError for what is found before step 1.
 End train(const TrainOptions& options, Console& console);
+
+/// For a `holdfast train` whose command line is wrong: throws `mistake`. Under mpirun only the
+/// first such rank does, and the others return, so that the user reads one message.
+void refuse_usage(const InputError& mistake);
 
 }  // namespace holdfast
