@@ -1,0 +1,79 @@
+// mpirun's options for outliving a rank make its own status 0 whatever happens.
+
+#include "tests/support/job_test.h"
+
+namespace holdfast {
+namespace {
+
+const std::string kOnHosts = "--hostfile hosts ";
+
+class Hostfile : public JobTest {
+ protected:
+  Hostfile() { write_file(path("hosts"), "localhost slots=2\n"); }
+};
+
+TEST_F(Hostfile, AFinishedJobGives0AndSoDoesRunningItAgain) {
+  EXPECT_THAT(run(kTrain + kOnHosts).output(), HasSubstr("2 workers, 1 server"));
+  EXPECT_THAT(run(kTrain + kOnHosts).output(), HasSubstr("nothing to do"));
+  expect_calm_weights();
+}
+
+TEST_F(Hostfile, AFailedJobGives1) {
+  const Process& job = run(kTrain + kOnHosts + "--set optimizer.learning_rate=1e30", 1);
+  EXPECT_THAT(job.errors(), HasSubstr("not finite"));
+}
+
+TEST_F(Hostfile, AJobThatItsRanksRefuseGives2) {
+  run(kTrain);
+  const auto before = snapshot();
+  EXPECT_THAT(run(kTrain + kOnHosts + "--set seed=4", 2).errors(), HasSubstr("seed"));
+  EXPECT_TRUE(snapshot() == before);
+}
+
+TEST_F(Hostfile, AFileThatIsMissingOrThatMpirunRefusesGives2) {
+  EXPECT_THAT(refusal_of(kTrain + "--hostfile absent"), HasSubstr("absent: No such file"));
+  write_file(path("hosts"), "localhost slots=many\n");
+  EXPECT_THAT(run(kTrain + kOnHosts, 2).errors(), HasSubstr("mpirun could not start the job"));
+}
+
+TEST_F(Hostfile, SigtermAndCtrlCSaveAndStop) {
+  for (const auto& [signal, expected] : {std::pair(SIGTERM, 143), std::pair(SIGINT, 130)}) {
+    Process& job = start(kTrainForever + kOnHosts);
+    await_training(2);
+    const Step seen = status().step;
+    job.signal(signal);
+    EXPECT_EQ(job.exit_status(), expected);
+    EXPECT_GE(result().steps, seen);
+  }
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Hostfile, Sigusr1ReachesTheMaster) {
+  Process& job = start(kTrainForever + kOnHosts);
+  await_training(2);
+  const Step saved = save(job);
+  EXPECT_THAT(checkpoints(), Contains(saved));
+  stop({&job});
+}
+
+TEST_F(Hostfile, TheJobOutlivesAKilledRank) {
+  Gate gate = hold_back("ps 0");
+  Process& job = start(kTrainLong + kOnHosts);
+  await_workers(2);
+  const Tripwire tripwire(path("out/checkpoints"), parent_of(pid_of("worker 1")), SIGKILL);
+  gate.open();
+  EXPECT_EQ(job.exit_status(), 0);
+  EXPECT_LT(recovery_of("worker 1").step, kLongSteps);
+  expect_calm_weights();
+}
+
+TEST_F(Hostfile, LosingTheMastersRankGives143) {
+  Process& job = start(kTrainForever + kOnHosts + "--set cluster.wait_seconds=3");
+  await_training(2);
+  ::kill(parent_of(pid_of("master")), SIGKILL);
+  EXPECT_EQ(job.exit_status(), 143);
+  EXPECT_THAT(job.output(), HasSubstr("the same command resumes"));
+}
+
+}  // namespace
+}  // namespace holdfast

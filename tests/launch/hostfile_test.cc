@@ -1,0 +1,43 @@
+#include "launch/hostfile.h"
+
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+
+namespace holdfast {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(RecoveryOptions, DependOnTheVersionOfOpenMpi) {
+  EXPECT_THAT(recovery_options("mpirun (Open MPI) 4.1.4\n\nReport bugs to the list 9\n"),
+              ElementsAre("--enable-recovery"));
+  EXPECT_THAT(recovery_options("mpirun (OpenRTE) 3.1.6"), ElementsAre("--enable-recovery"));
+  for (const char* version : {"mpirun (Open MPI) 5.0.11\n", "mpirun (Open MPI) 10.0.0a1\n"}) {
+    EXPECT_THAT(recovery_options(version),
+                ElementsAre("--runtime-options", "recoverable,error-nonzero-status=false"));
+  }
+}
+
+TEST(RecoveryOptions, AnotherMpiIsRefusedWithWhatItSaid) {
+  for (const std::string version :
+       {"HYDRA build details:", "Intel(R) MPI Library for Linux* OS, Version 2021.9", "Open", ""}) {
+    EXPECT_THAT([&] { recovery_options(version + "\nmore 4.1"); },
+                testing::ThrowsMessage<InputError>(testing::EndsWith("says: " + version)));
+  }
+}
+
+TEST(TrainArguments, HoldEveryOptionAndNoLoneColon) {
+  EXPECT_THAT(train_arguments({}), ElementsAre("train"));
+  EXPECT_THAT(train_arguments({.job_file = "job.toml",
+                               .overrides = {"seed=1", "model.metrics=[accuracy, mse]"},
+                               .model_dir = ":",
+                               .cluster = {.workers = 3, .servers = 2, .role = Role::ps},
+                               .from_step = 0}),
+              ElementsAre("train", (std::filesystem::current_path() / "job.toml").string(),
+                          "--model-dir=:", "--set=seed=1", "--set=model.metrics=[accuracy, mse]",
+                          "--workers=3", "--ps=2", "--role=ps", "--from-step=0"));
+}
+
+}  // namespace
+}  // namespace holdfast
