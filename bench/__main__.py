@@ -6,6 +6,7 @@ import platform
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -61,6 +62,13 @@ def describe_machine() -> str:
     return f"{processor}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}"
 
 
+def cpu_seconds_of_others() -> float:
+    """The machine's busy time, less that of this process and of the children that it has reaped."""
+    user, nice, system, _, _, irq, softirq, steal = Path("/proc/stat").read_text().split()[1:9]
+    busy = sum(map(int, (user, nice, system, irq, softirq, steal))) / os.sysconf("SC_CLK_TCK")
+    return busy - sum(os.times()[:4])
+
+
 def main() -> int:
     args = parse_arguments()
     verdicts = []
@@ -70,8 +78,12 @@ def main() -> int:
         for name in args.names or BENCHMARKS:
             about, measure = BENCHMARKS[name]
             print(f"\n{name}: {about}")
+            began, others = time.monotonic(), cpu_seconds_of_others()
             with tempfile.TemporaryDirectory(prefix="holdfast-bench-") as scratch:
                 verdicts.append(measure(Context(data, args.rounds, Path(scratch))))
+            # One busy stranger has halved a peer's speed, and flattered Holdfast.
+            cores = max(0, cpu_seconds_of_others() - others) / (time.monotonic() - began)
+            print(f"  other processes used {cores:.2f} cores meanwhile")
     except BenchError as error:
         print(f"bench/run: {error}", file=sys.stderr)
         return 2

@@ -75,7 +75,7 @@ class WatchedJob:
 
 @contextlib.contextmanager
 def watched_job(command: Sequence[str | Path], model_dir: Path) -> Iterator[WatchedJob]:
-    """Starts the job, and kills it on the way out if it still runs."""
+    """Starts the job, and stops it on the way out if it still runs."""
     output = model_dir.with_suffix(".txt")
     with (
         output.open("wb") as file,
@@ -85,5 +85,5 @@ def watched_job(command: Sequence[str | Path], model_dir: Path) -> Iterator[Watc
         try:
             yield job
         finally:
-            process.kill()
+            process.terminate()
             job.weights.close()
