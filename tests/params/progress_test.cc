@@ -1,0 +1,49 @@
+#include "params/progress.h"
+
+#include <gmock/gmock.h>
+
+namespace holdfast {
+namespace {
+
+std::vector<std::uint32_t> shares(const Progress& progress, Mode mode) {
+  std::vector<std::uint32_t> examples(progress.cursors.size());
+  for (std::size_t lane = 0; lane < examples.size(); ++lane) {
+    examples[lane] = next_request(progress, lane_at(lane), mode).examples;
+  }
+  return examples;
+}
+
+SliceReport slice(std::size_t lane, bool dry) {
+  return {.request = {.lane = lane_at(lane)}, .next = {.taken = 1, .dry = dry}, .examples = 1};
+}
+
+TEST(Progress, SlicesAreEqualToWithinOneExample) {
+  const Progress progress = initial_progress({.batch_size = 11, .slices = 4});
+  EXPECT_THAT(shares(progress, Mode::sync), testing::ElementsAre(3, 3, 3, 2));
+  EXPECT_THAT(shares(progress, Mode::async), testing::Each(11));
+}
+
+TEST(Progress, NewBatchingWaitsUntilEveryLaneIsDry) {
+  Progress progress = initial_progress({.batch_size = 2, .slices = 2});
+  const TrainSpec resumed{.batch_size = 9, .slices = 3};
+  advance(progress, std::array{slice(0, true), slice(1, false)}, resumed);
+  adopt_batching(progress, resumed);
+  EXPECT_EQ(progress.epoch, 0);
+  EXPECT_THAT(shares(progress, Mode::sync), testing::ElementsAre(1, 1));
+
+  advance(progress, std::array{slice(1, true)}, resumed);
+  EXPECT_EQ(progress.step, 2);
+  EXPECT_EQ(progress.examples, 3);
+  EXPECT_THAT(progress.cursors, testing::Each(Cursor{.epoch = 1}));
+  EXPECT_THAT(shares(progress, Mode::sync), testing::ElementsAre(3, 3, 3));
+}
+
+TEST(Progress, WhicheverLimitComesFirstEndsTheJob) {
+  const TrainSpec train{.epochs = 2, .max_steps = 10};
+  EXPECT_FALSE(is_finished(9, 1, train));
+  EXPECT_TRUE(is_finished(10, 1, train));
+  EXPECT_TRUE(is_finished(9, 2, train));
+}
+
+}  // namespace
+}  // namespace holdfast

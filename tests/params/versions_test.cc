@@ -1,0 +1,84 @@
+#include "params/versions.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+namespace holdfast {
+namespace {
+
+using testing::Each;
+
+constexpr std::size_t kFloats = kBlockFloats + 32;
+
+/// SGD with a rate of 1 and a momentum of a half, on weights that start at zero.
+class MomentumShard : public testing::Test {
+ protected:
+  MomentumShard() { versions_.initialize(layout_, job_); }
+
+  void step(double weight = 1) {
+    const std::vector<float> ones(kBlockFloats, 1);
+    versions_.update({.step = versions_.newest().progress.step + 1}, weight,
+                     [&](std::size_t, std::size_t count) { return std::span(ones).first(count); });
+  }
+
+  const ParameterLayout layout_{.tensors = {{.name = "w", .shape = {kFloats}}}, .size = kFloats};
+  const Job job_{.optimizer = {.type = OptimizerSpec::Type::sgd,
+                               .learning_rate = {.initial = 1},
+                               .momentum = 0.5}};
+  Versions versions_{Optimizer(job_.optimizer, 0, layout_), {.count = kFloats}, Memory::heap};
+};
+
+TEST_F(MomentumShard, KeepsTheVersionBeforeTheNewest) {
+  EXPECT_EQ(versions_.previous(), nullptr);
+  step();
+  step();
+  EXPECT_EQ(versions_.previous()->progress.step, 1);
+  EXPECT_THAT(versions_.previous()->weights.values(), Each(-1));
+  EXPECT_THAT(versions_.newest().weights.values(), Each(-2.5));
+}
+
+TEST_F(MomentumShard, ASnapshotStaysAsItWasWhileTrainingGoesOn) {
+  step();
+  const Payload weights = versions_.newest().weights;
+  const Payload slots = versions_.slots();
+  for (int i = 0; i < 3; ++i) step();
+  EXPECT_THAT(weights.values(), Each(-1));
+  EXPECT_THAT(slots.values(), Each(-1));
+  EXPECT_THAT(versions_.newest().weights.values(), Each(-6.125));
+}
+
+TEST_F(MomentumShard, AlternatesBetweenTwoBuffers) {
+  std::set<const float*> buffers;
+  for (int i = 0; i < 10; ++i) {
+    step();
+    buffers.insert(versions_.newest().weights.values().data());
+  }
+  EXPECT_EQ(buffers.size(), 2);
+}
+
+TEST_F(MomentumShard, AStepWithNoExamplesChangesNoWeight) {
+  step();
+  step(0);
+  EXPECT_EQ(versions_.newest().progress.step, 2);
+  EXPECT_THAT(versions_.newest().weights.values(), Each(-1));
+}
+
+TEST(Blocks, ShardsTileTheVectorOnBlockEdges) {
+  for (const std::size_t floats : {16U, 2048U, 2064U, 407'056U}) {
+    for (std::size_t shards = 1; shards < 8; ++shards) {
+      std::size_t end = 0;
+      for (std::size_t shard = 0; shard < shards; ++shard) {
+        const FloatRange range = Blocks{.floats = floats}.range_of(shard_at(shard), shards);
+        EXPECT_EQ(range.offset, end);
+        EXPECT_EQ(range.offset % kBlockFloats, 0);
+        EXPECT_LE(range.count, (floats / shards) + (2 * kBlockFloats));
+        end = range.end();
+      }
+      EXPECT_EQ(end, floats);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace holdfast

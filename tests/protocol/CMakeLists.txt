@@ -1,0 +1,1 @@
+holdfast_test(protocol SOURCES codec_test.cc LIBRARIES holdfast_protocol)

@@ -1,0 +1,1 @@
+holdfast_test(worker SOURCES weights_window_test.cc LIBRARIES holdfast_worker)
