@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/text.h"
 #include "fault/catalogue.h"
 #include "fault/shard_file.h"
 
@@ -42,9 +43,10 @@ bool Checkpointer::advance(const Overview& overview, View view) {
     review_demands(overview);
   }
   if (is_writing(overview)) {
-    last_writing_ = context_.now();
+    watch_write();
     return false;
   }
+  writing_since_.reset();
 
   SaveOrder wanted = wanted_order(overview);
   const bool is_outstanding = ordered_in_ == view;
@@ -60,6 +62,18 @@ bool Checkpointer::advance(const Overview& overview, View view) {
   order_ = wanted;
   ordered_in_ = view;
   return true;
+}
+
+void Checkpointer::watch_write() {
+  last_writing_ = context_.now();
+  if (!writing_since_) writing_since_ = last_writing_;
+  const Duration limit = from_seconds(context_.charter.job.cluster.stuck_seconds);
+  if (last_writing_ - *writing_since_ < limit || warned_of_ == writing_since_) return;
+  warned_of_ = writing_since_;
+  journal_.warn(
+      fmt::format("a checkpoint is still being written after {} (cluster.stuck_seconds); "
+                  "until it is whole, the job would resume from step {}",
+                  to_string(limit), newest()));
 }
 
 SaveOrder Checkpointer::wanted_order(const Overview& overview) {

@@ -57,6 +57,7 @@ class Checkpointer {
   void settle(const Overview& overview);
   void publish(Manifest manifest);
   void discard(Step step, const std::string& error);
+  void watch_write();
   void review_demands(const Overview& overview);
   SaveOrder wanted_order(const Overview& overview);
 
@@ -76,6 +77,8 @@ class Checkpointer {
   Step settled_ = 0;
   Instant settled_at_;
   Instant last_writing_;
+  std::optional<Instant> writing_since_;
+  std::optional<Instant> warned_of_;
 
   std::uint64_t demanded_ = 0;
   std::uint64_t met_ = 0;
