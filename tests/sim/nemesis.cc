@@ -37,8 +37,9 @@ void Nemesis::plan_next() {
     return world.after(world.up_to(3 * timeout_), [this] { relent(); });
   // Spread over the time that the job would take without them.
   const Toy& toy = scenario.toy;
-  const Duration calm_run = 100ms + ((scenario.task_times[0] + scenario.latency + 10ms) * toy.examples *
-                                     *toy.job.train.epochs / toy.job.train.batch_size);
+  const Duration calm_run =
+      100ms + ((scenario.task_times[0] + scenario.latency + 10ms) * toy.examples *
+               *toy.job.train.epochs / toy.job.train.batch_size);
   world.after(world.up_to(4 * calm_run / scenario.faults) + world.up_to(200ms),
               [this, &world, &scenario] {
                 if (has_relented_) return;
@@ -126,7 +127,10 @@ void Nemesis::hit_process(Process& victim, Duration longest_freeze) {
   if (roll < 65) {
     world.note("! SIGTERM to " + describe(victim.identity()));
     Host::terminate(victim);
-  } else if (roll < 90) {
+  } else if (roll < 72) {
+    world.note("! hung " + describe(victim.identity()));
+    victim.hang();
+  } else if (roll < 92) {
     world.note("! froze " + describe(victim.identity()));
     victim.freeze();
     for_a_while(longest_freeze, later([](Process& process) { process.thaw(); }));

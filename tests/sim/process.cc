@@ -114,6 +114,7 @@ void Process::begin_task(std::size_t thread) {
 
 // The work happens at one instant, some time after it was asked for and before it is known done.
 void Process::do_task(std::size_t thread) {
+  if (is_hung_ && thread == static_cast<std::size_t>(Background::compute)) return;
   std::exception_ptr error;
   try {
     tasks_[thread].front().work();

@@ -44,6 +44,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   void thaw();
   /// Stretches the tasks that begin from now on.
   void slow_down(int factor) { slowness_ = factor; }
+  /// From now on no slice ever ends, though the node goes on answering.
+  void hang() { is_hung_ = true; }
 
   bool is_alive() const { return is_alive_; }
   bool is_running() const { return is_alive_ && !is_frozen_ && node_ != nullptr; }
@@ -77,6 +79,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   Context context_;
   bool is_alive_ = true;
   bool is_frozen_ = false;
+  bool is_hung_ = false;
   int slowness_ = 1;
   /// The links that the node knows of and has not closed, and those that it has.
   std::set<LinkId> known_;
