@@ -115,7 +115,8 @@ Findings inspect_directory(const Store& store, const Recipe& recipe,
   }
   findings.finished = finished_result(store, recipe.job.train);
   if (findings.finished) return findings;
-  if (known.empty() && store.size(kWeightsFile)) {
+  const std::optional<Result> last = or_nothing([&] { return read_result(store); });
+  if (known.empty() && last && last->exit_status == kFinished) {
     throw InputError(
         fmt::format("{} has no checkpoint to go on from; use a new --model-dir, or "
                     "start over with --from-step 0",
