@@ -157,7 +157,8 @@ TEST_F(Losses, ASlowWorkersSlicesGoToAnotherAndItsThawDoesNoHarm) {
 }
 
 TEST_F(Losses, AWorkerWhoseHeartbeatLivesWhileItsWorkIsStuckIsRestarted) {
-  Process& job = start(kTrainForever + "--workers 1 --set cluster.stuck_seconds=2");
+  const std::string slices = "--set train.slices=1 ";
+  Process& job = start(kTrainForever + slices + "--set cluster.stuck_seconds=2");
   await_training(1);
   const pid_t thread = thread_named("compute", pid_of("worker 0"));
   // Unlike a signal, a debugger can stop one thread alone.
@@ -177,7 +178,7 @@ TEST_F(Losses, AWorkerWhoseHeartbeatLivesWhileItsWorkIsStuckIsRestarted) {
   await_progress();
   stop({&job});
   EXPECT_THAT(losses(), Contains(StartsWith("worker 0 was stuck on one piece of work")));
-  expect_calm_weights_on_resuming();
+  expect_calm_weights_on_resuming(slices);
 }
 
 TEST_F(Losses, BothCopiesInTurnWithNoReplay) {
