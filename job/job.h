@@ -146,15 +146,36 @@ struct OptimizerSpec {
 
 enum class Mode : std::uint8_t { sync, async };
 
+/// How a job ends when `train.max_seconds` have passed.
+enum class OutOfTime : std::uint8_t { stop, finish };
+
 struct TrainSpec {
   std::uint32_t batch_size = 32;
   std::uint32_t slices = 2;
   /// At least one of `epochs` and `max_steps` is set.
   std::optional<std::uint64_t> epochs;
   std::optional<Step> max_steps;
+  /// For each run of the job.
+  std::optional<double> max_seconds;
+  OutOfTime on_max_seconds = OutOfTime::stop;
   std::uint32_t threads = 1;
   Mode mode = Mode::sync;
   std::optional<Step> max_staleness;
+};
+
+struct EvalSpec {
+  /// Evaluations during training. There are none unless one of the two is set.
+  std::optional<Step> every_steps;
+  std::optional<double> every_seconds;
+  /// For each of those; 0 for all the data.
+  std::uint64_t max_examples = 100'000;
+  /// What makes one model better than another: "loss", or one of the model's metrics.
+  std::string monitor = "loss";
+  /// Training ends when so many `every_steps` evaluations in a row have not been better.
+  std::optional<std::uint32_t> patience;
+  double min_delta = 0;
+
+  bool is_periodic() const { return every_steps || every_seconds; }
 };
 
 struct CheckpointSpec {
@@ -189,6 +210,7 @@ struct Job {
   ModelSpec model;
   OptimizerSpec optimizer;
   TrainSpec train;
+  EvalSpec eval;
   CheckpointSpec checkpoint;
   ClusterOptions cluster;
 };

@@ -30,6 +30,9 @@ Value fixed_part(Job job) {
   job.optimizer.learning_rate = {};
   job.train.batch_size = job.train.slices = job.train.threads = 0;
   job.train.epochs = job.train.max_steps = job.train.max_staleness = std::nullopt;
+  job.train.max_seconds.reset();
+  job.train.on_max_seconds = {};
+  job.eval = {};
   job.checkpoint = {};
   job.cluster = {};
   Value root = write_keys(job);

@@ -38,6 +38,7 @@ constexpr auto kMetrics = words("accuracy", "mse", "mae");
 constexpr auto kSchedules = words("constant", "exponential", "cosine");
 constexpr auto kOptimizers = words("sgd", "adam", "adamw", "adagrad", "rmsprop");
 constexpr auto kModes = words("sync", "async");
+constexpr auto kOutOfTime = words("stop", "finish");
 constexpr auto kTransports = words("auto", "tcp");
 
 constexpr std::uint64_t kMaxSize = 1 << 24;
@@ -243,10 +244,23 @@ void describe_train(Table& table, TrainSpec& train) {
   }
   table.optional("epochs", train.epochs, kSteps);
   table.optional("max_steps", train.max_steps, kSteps);
+  table.optional("max_seconds", train.max_seconds, kSeconds);
+  table.optional("on_max_seconds", train.on_max_seconds, Choice{kOutOfTime});
   table.optional("threads", train.threads, Whole{.least = 1, .most = 1024});
   table.optional("mode", train.mode, Choice{kModes});
   table.only_if(train.mode == Mode::async, R"(sync training: it needs train.mode = "async")",
                 [&] { table.optional("max_staleness", train.max_staleness, kStepsOrNone); });
+}
+
+void describe_eval(Table& table, EvalSpec& eval) {
+  table.optional("every_steps", eval.every_steps, kSteps);
+  table.optional("every_seconds", eval.every_seconds, kSeconds);
+  table.optional("max_examples", eval.max_examples, kStepsOrNone);
+  table.optional("monitor", eval.monitor, Name{});
+  table.only_if(eval.every_steps.has_value(), "a job without eval.every_steps", [&] {
+    table.optional("patience", eval.patience, kSize);
+    table.optional("min_delta", eval.min_delta, kNotNegative);
+  });
 }
 
 void describe_checkpoint(Table& table, CheckpointSpec& checkpoint) {
@@ -274,6 +288,7 @@ void describe_job(Table& table, Job& job) {
   table.required("model", job.model, TableOf<ModelSpec>{describe_model});
   table.optional("optimizer", job.optimizer, TableOf<OptimizerSpec>{describe_optimizer});
   table.optional("train", job.train, TableOf<TrainSpec>{describe_train});
+  table.optional("eval", job.eval, TableOf<EvalSpec>{describe_eval});
   table.optional("checkpoint", job.checkpoint, TableOf<CheckpointSpec>{describe_checkpoint});
   table.optional("cluster", job.cluster, TableOf<ClusterOptions>{describe_cluster});
 }
