@@ -17,6 +17,7 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 if(HOLDFAST_TESTS)
+  add_subdirectory(scripts)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)

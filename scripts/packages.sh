@@ -8,6 +8,6 @@ build_packages=(
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
 )
 test_packages=(libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables)
-lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
+lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)
 quickstart_packages=(dataset-fashion-mnist jq)
 bench_packages=(dataset-fashion-mnist python3-venv)

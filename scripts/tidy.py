@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = ["clang-tidy-19", "--quiet"]
+TIDY = ["clang-tidy-19", "--quiet", "--checks=holdfast-skip-system-headers"]
 JOBS = len(os.sched_getaffinity(0))
 KEEP_SECONDS = 30 * 24 * 3600
 
@@ -107,10 +107,10 @@ def key_of(unit: Unit, version: str) -> str:
     return hashlib.sha256("\n".join(lines).replace(str(ROOT), "").encode()).hexdigest()
 
 
-def lint(unit: Unit, database: Path, mark: Path) -> bool:
+def lint(unit: Unit, database: Path, plugin: Path, mark: Path) -> bool:
     started = time.time()
     result = subprocess.run(
-        [*TIDY, "-p", database.parent, unit.source],
+        [*TIDY, f"--load={plugin}", "-p", database.parent, unit.source],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -137,12 +137,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="holds compile_commands.json")
     parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--plugin", type=Path, required=True, help="built from tidy_plugin.cc")
     parser.add_argument("files", type=real_path, nargs="+", help="sources and headers")
     args = parser.parse_args()
 
     database = adapt_to_clang(args.build)
     units, complaints = select(load_units(database), args.files)
     version = digest(real_path(shutil.which(TIDY[0]) or TIDY[0]))
+    version += digest(ROOT / "scripts" / "tidy_plugin.cc")
     args.cache.mkdir(parents=True, exist_ok=True)
     pending = []
     for unit in units:
@@ -155,7 +157,8 @@ def main() -> int:
     print(f"{len(pending)} to lint, {len(units) - len(pending)} known to be clean", flush=True)
 
     with ThreadPoolExecutor(JOBS) as pool:
-        verdicts = list(pool.map(lambda task: lint(task[0], database, task[1]), pending))
+        runs = [pool.submit(lint, unit, database, args.plugin, mark) for unit, mark in pending]
+        verdicts = [run.result() for run in runs]
     for complaint in complaints:
         print(complaint, file=sys.stderr)
     return 0 if all(verdicts) and not complaints else 1
