@@ -2,31 +2,32 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "base/file_descriptor.h"
-#include "data/dataset.h"
+#include "storage/files.h"
 
 namespace holdfast {
 
-/// An open data file, whose errors name it and its key. It is read, never mapped, so that a file
-/// that shrinks or a mount that fails gives an error and not a signal.
+/// An open data file, whose errors name it and its key. Any thread may read it.
 class DataFile {
  public:
-  /// Throws InputError if `path` is not a regular file that can be read.
-  DataFile(std::string key, std::string path);
+  /// `key` is the job key or flag that names it, or empty. Throws InputError if `path` is not a
+  /// regular file that can be read. `files` must outlive this.
+  DataFile(const Files& files, std::string key, std::string path);
+  /// For bytes that lie elsewhere, such as in memory.
+  DataFile(std::unique_ptr<ReadableFile> file, std::string key, std::string path);
 
   /// "data.train.image: /data/images.gz".
   std::string label() const;
+  const std::string& path() const { return path_; }
   /// As it was when the file was opened.
-  std::uint64_t size() const { return size_; }
+  std::uint64_t size() const { return file_->size(); }
 
   /// Fills all of `bytes` or throws Error.
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
-  /// Digests a file of up to 64 MiB whole, and 16 MiB of a larger one, spread from end to end.
-  FileStamp stamp() const;
 
   /// Throws InputError: "KEY: PATH complaint".
   [[noreturn]] void refuse(std::string_view complaint) const;
@@ -34,8 +35,10 @@ class DataFile {
  private:
   std::string key_;
   std::string path_;
-  FileDescriptor file_;
-  std::uint64_t size_ = 0;
+  std::unique_ptr<ReadableFile> file_;
 };
+
+/// Follows `missing` as far as it exists, and then takes the entry that is spelt most like it.
+std::string nearest_existing(const Files& files, std::string_view missing);
 
 }  // namespace holdfast

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "data/decoder.h"
 #include "data/permutation.h"
@@ -23,14 +24,40 @@ const Source& source_of(const Job& job, Split split) {
   return split == Split::train ? job.data.train : job.data.eval;
 }
 
+FileStamp stamp_of(const DataFile& file, std::string key) {
+  // Checkpoints store the digest, so these may never change.
+  constexpr std::uint64_t kBlockBytes = 256 << 10;
+  constexpr std::uint64_t kWholeBlocks = 256;
+  constexpr std::uint64_t kSampledBlocks = 64;
+
+  const std::uint64_t blocks = (file.size() + kBlockBytes - 1) / kBlockBytes;
+  const bool whole = blocks <= kWholeBlocks;
+  std::vector<std::uint64_t> digests(whole ? blocks : kSampledBlocks);
+  std::vector<std::byte> buffer(kBlockBytes);
+  for (std::uint64_t i = 0; i < digests.size(); ++i) {
+    const std::uint64_t offset =
+        (whole ? i : i * (blocks - 1) / (kSampledBlocks - 1)) * kBlockBytes;
+    const auto block = std::span(buffer).first(std::min(kBlockBytes, file.size() - offset));
+    file.read(offset, block);
+    digests[i] = hash_bytes(block);
+  }
+  return {.key = std::move(key),
+          .path = file.path(),
+          .bytes = file.size(),
+          .digest = hash_bytes(std::as_bytes(std::span(digests)))};
+}
+
 /// One feature's file, opened and found to fit it. Its parts refer to each other, so it cannot
 /// move.
 struct FeatureFile {
-  FeatureFile(std::string key, std::string path, const FeatureSpec& feature)
-      : file(std::move(key), std::move(path)),
+  FeatureFile(const std::string& name, std::string path, const FeatureSpec& feature)
+      : key(name),
+        file(*files, name, std::move(path)),
         reader(file),
         decoder(file, reader.header(), feature) {}
 
+  std::unique_ptr<Files> files = make_files();
+  std::string key;
   DataFile file;
   IdxReader reader;
   Decoder decoder;
@@ -156,7 +183,8 @@ void survey_data(const Job& job, Split split, DataSurvey& survey) {
   }
   survey.train_examples = example_count(files);
   survey.train_files.clear();
-  for (const FeatureFile& feature : files) survey.train_files.push_back(feature.file.stamp());
+  for (const FeatureFile& feature : files)
+    survey.train_files.push_back(stamp_of(feature.file, feature.key));
 }
 
 void require_same_data(const std::vector<FileStamp>& saved, const std::vector<FileStamp>& found) {

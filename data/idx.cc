@@ -13,35 +13,33 @@ namespace {
 /// A gzipped file cannot be read out of order, so every worker holds it in memory.
 constexpr std::uint64_t kMaxInflatedGib = 4;
 
+bool is_gzipped(const DataFile& file) {
+  return ByteStream(file, {.read_bytes = 2}).peek(2).starts_with("\x1F\x8B");
+}
+
 }  // namespace
 
-IdxReader::IdxReader(const DataFile& file) : file_(file) {
-  if (is_gzipped(file)) gzip_.emplace(file);
+IdxReader::IdxReader(const DataFile& file)
+    : file_(file),
+      is_gzipped_(is_gzipped(file)),
+      stream_(file, {.compression = is_gzipped_ ? Compression::gzip : Compression::none}) {
   read_header();
   check_size();
 }
 
 void IdxReader::read(std::span<std::byte> bytes) {
-  if (read_some(bytes) < bytes.size()) refuse_as_truncated(position_);
-  if (position_ < header_.header_bytes + header_.data_bytes()) return;
+  if (stream_.read(bytes) < bytes.size()) refuse_as_truncated(stream_.position());
+  if (stream_.position() < header_.header_bytes + header_.data_bytes()) return;
   // Corruption can lengthen a gzip stream. Read on, so that its checksum gets the blame.
   std::array<std::byte, 1 << 16> rest;
-  if (read_some(rest) > 0) refuse_as_too_long();
-}
-
-std::size_t IdxReader::read_some(std::span<std::byte> bytes) {
-  const std::size_t count =
-      gzip_ ? gzip_->read(bytes) : std::min(bytes.size(), file_.size() - position_);
-  if (!gzip_) file_.read(position_, bytes.first(count));
-  position_ += count;
-  return count;
+  if (stream_.read(rest) > 0) refuse_as_too_long();
 }
 
 void IdxReader::read_header() {
   std::array<std::uint8_t, 4> word{};
   const auto read_word = [&] {
-    if (read_some(std::as_writable_bytes(std::span(word))) == word.size()) return;
-    file_.refuse(position_ == 0 ? "is empty" : "is truncated: it ends in its header");
+    if (stream_.read(std::as_writable_bytes(std::span(word))) == word.size()) return;
+    file_.refuse(stream_.position() == 0 ? "is empty" : "is truncated: it ends in its header");
   };
   read_word();
   header_.type = static_cast<IdxType>(word[2]);
@@ -49,7 +47,7 @@ void IdxReader::read_header() {
   const std::size_t rank = word[3];
   if (word[0] != 0 || word[1] != 0 || header_.record_bytes == 0 || rank == 0) {
     file_.refuse(fmt::format("is not an IDX file: it begins with the bytes {:02x}{}",
-                             fmt::join(word, " "), gzip_ ? " once inflated" : ""));
+                             fmt::join(word, " "), is_gzipped_ ? " once inflated" : ""));
   }
 
   bool overflowed = false;
@@ -64,7 +62,7 @@ void IdxReader::read_header() {
       overflowed |= __builtin_mul_overflow(header_.record_bytes, extent, &header_.record_bytes);
     }
   }
-  header_.header_bytes = position_;
+  header_.header_bytes = stream_.position();
   std::int64_t total = 0;
   if (overflowed || __builtin_mul_overflow(header_.record_bytes, header_.records, &total)) {
     file_.refuse("is corrupt: its header gives an impossible size");
@@ -73,7 +71,7 @@ void IdxReader::read_header() {
 }
 
 void IdxReader::check_size() const {
-  if (!gzip_) {
+  if (!is_gzipped_) {
     const std::uint64_t found = file_.size() - header_.header_bytes;
     if (found < header_.data_bytes()) refuse_as_truncated(file_.size());
     if (found > header_.data_bytes()) refuse_as_too_long();

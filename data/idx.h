@@ -2,12 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "base/shape.h"
+#include "data/byte_stream.h"
 #include "data/data_file.h"
-#include "data/gzip_reader.h"
 
 // IDX is MNIST's format: two zero bytes, the element type, the rank, each extent in 32 bits, and
 // then the elements, all big-endian. The first extent counts the records.
@@ -60,23 +59,21 @@ class IdxReader {
   explicit IdxReader(const DataFile& file);
 
   const IdxHeader& header() const { return header_; }
-  bool is_compressed() const { return gzip_.has_value(); }
+  bool is_compressed() const { return is_gzipped_; }
 
   /// Fills `bytes` with what comes next of the records. With the last, it checks the file's end.
   void read(std::span<std::byte> bytes);
 
  private:
-  std::size_t read_some(std::span<std::byte> bytes);
   void read_header();
   void check_size() const;
   [[noreturn]] void refuse_as_truncated(std::uint64_t length) const;
   [[noreturn]] void refuse_as_too_long() const;
 
   const DataFile& file_;
-  std::optional<GzipReader> gzip_;
+  bool is_gzipped_;
+  ByteStream stream_;
   IdxHeader header_;
-  /// In the content, as inflated.
-  std::uint64_t position_ = 0;
 };
 
 }  // namespace holdfast

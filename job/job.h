@@ -18,11 +18,31 @@ namespace holdfast {
 /// The absolute path of the file that holds each feature, by the feature's name.
 using Source = std::map<std::string, std::string>;
 
+enum class Encoding : std::uint8_t { utf8, utf16, latin1 };
+
+/// How to read CSV and TSV files. What is not set is found out from each file.
+struct TableSpec {
+  /// The names of the columns, with ranges such as "I{1..13}" spelt out.
+  std::vector<std::string> columns;
+  /// Lines that begin with this are passed over, unless it is empty.
+  std::string comment;
+  /// Cells that stand for no value, besides empty ones.
+  std::vector<std::string> missing;
+  std::optional<char> delimiter;
+  /// '.' or ','.
+  std::optional<char> decimal;
+  std::optional<bool> header;
+  std::optional<Encoding> encoding;
+};
+
 struct DataSpec {
   Source train;
   /// Empty if the job has no evaluation data.
   Source eval;
   bool shuffle = true;
+  /// Whether lanes may begin to read in the middle of a file.
+  bool split_files = true;
+  TableSpec table;
 };
 
 struct NumberFeature {
@@ -32,6 +52,20 @@ struct NumberFeature {
 
 struct ClassFeature {
   std::uint32_t count = 0;
+};
+
+/// What becomes of an image of another size: it is refused, stretched, scaled to cover the size and
+/// cropped about its centre, or scaled to fit within it and padded with black.
+enum class Resize : std::uint8_t { none, stretch, crop, pad };
+
+/// Its shape is [height, width, channels].
+struct ImageFeature {
+  std::uint32_t height = 0;
+  std::uint32_t width = 0;
+  /// 1 or 3.
+  std::uint32_t channels = 3;
+  Resize resize = Resize::none;
+  double divide_by = 1;
 };
 
 struct FeatureSpec {

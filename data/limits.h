@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+// What is larger than these is refused at once, since it is more likely damage than data.
+
+namespace holdfast {
+
+inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
+inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
+
+/// A compressed stream may grow to any size up to the first, and beyond it by the second at most.
+inline constexpr std::uint64_t kFreelyInflatedBytes = 256 << 20;
+inline constexpr std::uint64_t kMaxInflation = 500;
+
+}  // namespace holdfast

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace holdfast {
+
+/// A field that is wanted from every record.
+struct Key {
+  /// What it is wanted for. A format whose values have types gives them as they are. A table parses
+  /// a cell for `number`, and otherwise gives its text. An image file has no names: it gives its
+  /// bytes for `image`, the name of its folder for `category` and its path for `text`.
+  enum class Use : std::uint8_t { number, category, text, image };
+
+  std::string name;
+  Use use = Use::number;
+
+  bool operator==(const Key&) const = default;
+};
+
+/// One key's values in one record. Only the vector that `type` names holds any.
+struct Field {
+  /// `absent`: the record lacks the key, or its cell is empty or one of `data.missing`.
+  enum class Type : std::uint8_t { absent, floats, integers, texts };
+
+  Type type = Type::absent;
+  std::vector<float> floats;
+  std::vector<std::int64_t> integers;
+  /// Text or raw bytes. They belong to the reader, and last until it is next called.
+  std::vector<std::string_view> texts;
+
+  /// For a sequence, how many values there are up to the end of each step. Otherwise empty.
+  std::vector<std::uint32_t> step_ends;
+  /// The floats are the elements at `indices`, and all others are zero.
+  bool is_sparse = false;
+  std::vector<std::int64_t> indices;
+
+  std::size_t size() const { return floats.size() + integers.size() + texts.size(); }
+
+  /// Keeps the memory, so that reading allocates nothing once it has seen its largest record.
+  void clear() {
+    type = Type::absent;
+    floats.clear();
+    integers.clear();
+    texts.clear();
+    step_ends.clear();
+    is_sparse = false;
+    indices.clear();
+  }
+};
+
+/// A decoded record: a field for each key that its reader was given, in their order.
+struct Record {
+  std::vector<Field> fields;
+
+  /// Leaves `keys` absent fields.
+  void reset(std::size_t keys) {
+    fields.resize(keys);
+    for (Field& field : fields) field.clear();
+  }
+};
+
+}  // namespace holdfast
