@@ -274,10 +274,13 @@ TEST_F(Data, StampsFollowContentAndNotPlace) {
 }
 
 TEST_F(Data, TheStampOfALargeFileReachesItsEnd) {
-  fs::resize_file(x, (65 << 20) + 1);
-  const std::uint64_t before = DataFile("x", x).stamp().digest;
-  std::fstream(x).seekp(65 << 20).put('!');
-  EXPECT_NE(DataFile("x", x).stamp().digest, before);
+  constexpr std::int64_t kWidth = 7 << 20;
+  number().shape = {kWidth};
+  write_file(x, idx_bytes(IdxType::u8, {10, kWidth}, {}));
+  fs::resize_file(x, 12 + (10 * kWidth));
+  const std::uint64_t before = survey().train_files.front().digest;
+  std::fstream(x).seekp(11 + (10 * kWidth)).put('!');
+  EXPECT_NE(survey().train_files.front().digest, before);
 }
 
 TEST(SharedData, ReadsMnist) {

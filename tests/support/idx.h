@@ -12,7 +12,6 @@
 
 namespace holdfast {
 
-enum class Compression : std::uint8_t { none, gzip };
 
 /// The bytes of an IDX file. `shape` begins with the number of records, and is not checked against
 /// `values`, so that a test can make a broken file.
