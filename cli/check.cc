@@ -42,7 +42,10 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
       parse_tf_config(environment("TF_CONFIG").value_or(""), job.cluster.ps_copies);
   if (config.cluster) configured_cluster(job, {}, *config.cluster);
   std::optional<Findings> findings;
-  if (model_dir) findings = inspect_directory(LocalStore(*model_dir), checked.recipe(), {});
+  if (model_dir) {
+    check_model_dir(*model_dir);
+    findings = inspect_directory(LocalStore(*model_dir), checked.recipe(), {});
+  }
 
   StandardConsole console(false);
   list_layers(checked.model, console);

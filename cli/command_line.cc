@@ -153,7 +153,7 @@ class CommandLine {
     add_cluster(command);
     command
         .add_option("--role", flags_.role, "Play this role alone, as when joining a running job")
-        ->type_name("")
+        ->type_name("ROLE")
         ->check(CLI::IsMember({"master", "ps", "worker", "evaluator"}));
     command.add_option("--from-step", flags_.train.from_step, "Go back to this checkpoint")
         ->type_name("N")

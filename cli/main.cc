@@ -1,9 +1,16 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <initializer_list>
 
 #include "cli/command_line.h"
 
 int main(int argc, char** argv) {
+  // A closed one's number would go to the next file opened, and messages would end up in that.
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(standard, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
   // Children inherit these. A closed pipe, a file size limit, a terminal that wants no background
   // writers and a request for a checkpoint that comes too early are no reasons to die.
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1}) {

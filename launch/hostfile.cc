@@ -81,6 +81,7 @@ End train_on_hosts(const TrainOptions& options, const std::filesystem::path& hos
   if (!options.model_dir) throw InputError("--model-dir is required");
   if (!std::ifstream(hostfile)) throw InputError(with_errno("--hostfile " + hostfile.string()));
   if (options.job_file) load_job(*options.job_file, options.overrides);
+  check_model_dir(*options.model_dir);
   key_for(*options.model_dir);
 
   LocalStore store(*options.model_dir);

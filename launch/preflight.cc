@@ -1,8 +1,11 @@
 #include "launch/preflight.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/text.h"
 
@@ -33,6 +36,21 @@ CheckedJob check_job(Job job, std::span<const Role> roles) {
     throw InputError(error.what());
   }
   return checked;
+}
+
+void check_model_dir(const std::filesystem::path& model_dir) {
+  if (model_dir.empty()) throw InputError("--model-dir is empty");
+  const std::string refusal =
+      fmt::format("the model directory {} cannot be used", model_dir.string());
+  // As a path it would be a local folder called "gs:", which is lost with the container.
+  if (model_dir.native().find("://") != std::string::npos) {
+    throw InputError(refusal + ": it is a URL; mount the storage, and give its path");
+  }
+  std::filesystem::path folder = std::filesystem::absolute(model_dir);
+  while (::faccessat(AT_FDCWD, (folder / ".").c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
+    if (errno != ENOENT || !folder.has_relative_path()) throw InputError(with_errno(refusal));
+    folder = folder.parent_path();
+  }
 }
 
 }  // namespace holdfast

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 
@@ -23,5 +24,8 @@ struct CheckedJob {
 /// Checks the model, and the data that `roles` read: a server's host need not have any. Throws
 /// InputError.
 CheckedJob check_job(Job job, std::span<const Role> roles);
+
+/// Checks, without writing, that this process could make or use the directory. Throws InputError.
+void check_model_dir(const std::filesystem::path& model_dir);
 
 }  // namespace holdfast

@@ -24,8 +24,9 @@ TfConfig read_tf_config(std::uint32_t default_servers) {
 
 std::filesystem::path model_dir_of(const TrainOptions& options, const TfConfig& config) {
   if (!options.model_dir && !config.model_dir) throw InputError("--model-dir is required");
+  check_model_dir(options.model_dir ? *options.model_dir
+                                    : std::filesystem::path(*config.model_dir));
   if (!options.model_dir) return *config.model_dir;
-  if (options.model_dir->empty()) throw InputError("--model-dir is empty");
   const auto normal = [](const std::filesystem::path& path) {
     return (std::filesystem::absolute(path) / "").lexically_normal();
   };

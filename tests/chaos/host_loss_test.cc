@@ -122,7 +122,6 @@ TEST_F(HostLoss, AChiefThatThePlatformRestartsGoesOnWithNoReplay) {
 class EverythingKilled : public JobTest {
  protected:
   void resume_with(const std::string& launcher, const std::string& cluster) {
-    EXPECT_EQ(status().state, "dead");
     const Step saved = checkpoints().back();
     const Process& job = run(
         fmt::format("{} {} {} --set train.max_steps={}", launcher, kTrain, cluster, saved + 99));
@@ -139,6 +138,7 @@ TEST_F(EverythingKilled, ResumesWithOtherNumbersOfWorkersAndServers) {
     const Step before = status().checkpoint;
     await("a checkpoint", [&] { return status().checkpoint > before; });
     kill_everything();
+    EXPECT_EQ(status().state, "dead");
   }
   resume_with("", "--workers 2 --ps 2");
 }
@@ -159,6 +159,15 @@ TEST_F(EverythingKilled, WithMpirunItself) {
   job.signal(SIGKILL);
   await("the ranks to follow it", [&] { return processes().empty(); });
   expect_calm_weights_on_resuming();
+}
+
+TEST_F(EverythingKilled, ByASignalledMpirunWhichLeavesLittleTimeToSave) {
+  Process& job = start("mpirun -np 2 " + kTrainForever + "--set checkpoint.every_steps=100");
+  await("a checkpoint", [&] { return status().checkpoint > 0; });
+  job.signal(SIGTERM);
+  EXPECT_NE(job.exit_status(), 0);
+  await("the ranks to be gone", [&] { return processes().empty(); });
+  resume_with("mpirun -np 1", "");
 }
 
 TEST_F(EverythingKilled, BeforeTheFirstCheckpoint) {
@@ -237,7 +246,7 @@ TEST_F(Joining, MpirunMayBringSeveralWorkers) {
   Process& ranks = start("mpirun -np 2 " + join_ + "worker");
   await_training(3);
   stop({&job});
-  ranks.exit_status();
+  EXPECT_EQ(ranks.exit_status(), 0) << "only the chief answers for the job";
   expect_calm_weights_on_resuming();
 }
 

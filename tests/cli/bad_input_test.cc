@@ -77,8 +77,20 @@ TEST_F(BadInput, ADirectoryThatCannotBeWritten) {
     EXPECT_THAT(refusal_of(launcher + user + kTrain),
                 ContainsRegex("model directory out cannot be used.*Permission denied"));
   }
-  EXPECT_THAT(refusal_of("holdfast train job.toml --model-dir job.toml"),
-              HasSubstr("model directory job.toml cannot be used"));
+  EXPECT_THAT(refusal_of(user + "holdfast check job.toml --model-dir out/a/b"),
+              HasSubstr("out/a/b cannot be used: Permission denied"));
+}
+
+TEST_F(BadInput, ADirectoryThatIsAFileOrAUrl) {
+  write_file(path("hosts"), "localhost\n");
+  for (const std::string command : {"check", "train", "train --hostfile hosts"}) {
+    const std::string before = fmt::format("holdfast {} job.toml --model-dir ", command);
+    EXPECT_THAT(refusal_of(before + "job.toml"), HasSubstr("cannot be used: Not a directory"));
+    EXPECT_THAT(refusal_of(before + "gs://bucket/out"), HasSubstr("it is a URL"));
+  }
+  EXPECT_THAT(refusal_of(R"(TF_CONFIG='{"model_dir":"gs://bucket/out"}' holdfast train job.toml)"),
+              HasSubstr("it is a URL"));
+  EXPECT_FALSE(fs::exists(path("gs:")));
 }
 
 TEST_F(BadInput, Usage) {

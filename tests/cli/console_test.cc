@@ -87,6 +87,12 @@ TEST_F(Output, TheFirstLineComesBeforeAnythingIsRead) {
   EXPECT_THAT(job.output(), ContainsRegex("\nfinished: 200 steps, [^\n]*accuracy [0-9.]+\n$"));
 }
 
+TEST_F(Output, ThatIsClosedDoesNotEndUpInTheJobsFiles) {
+  run(kTrain + "<&- >&- 2>&-");
+  for (const auto& [name, bytes] : snapshot()) EXPECT_THAT(bytes, Not(HasSubstr("6,628"))) << name;
+  expect_calm_weights();
+}
+
 TEST_F(Output, AReaderThatGoesAwayDoesNotEndTheJob) {
   Gate gate = hold_back("ps 0");
   Process& job = start("sh -c '" + kTrain + "| head -n 1'");

@@ -170,6 +170,16 @@ TEST_F(Resuming, DataMayMoveButNotChange) {
   expect_calm_weights();
 }
 
+TEST_F(Resuming, OnlyTheCheckpointsNeedBeWhole) {
+  run(kTrain + "--set train.max_steps=50");
+  for (const char* name : {"result.json", "control/record.json", "control/contact.json",
+                           "control/job.json", "control/status.json", "export/model.json"}) {
+    write_file(path("out") / name, "{\"torn");
+  }
+  EXPECT_THAT(run(kTrain).output(), HasSubstr("checkpoint of step 50\n"));
+  expect_calm_weights();
+}
+
 TEST_F(Resuming, TheDirectoryMayMove) {
   run("holdfast train job.toml --model-dir 'else where' --set train.max_steps=50");
   fs::rename(path("else where"), path("out"));
