@@ -9,9 +9,9 @@ namespace holdfast {
 namespace {
 
 std::string cost_of(const Recovery& recovery) {
-  const std::string pause = recovery.paused_seconds > 0
-                                ? "paused " + to_string(from_seconds(recovery.paused_seconds))
-                                : "training did not pause";
+  std::string pause = recovery.paused_seconds > 0
+                          ? "paused " + to_string(from_seconds(recovery.paused_seconds))
+                          : "training did not pause";
   if (recovery.steps_replayed == 0) return pause;
   return fmt::format("{}, replayed {}", pause, counted(recovery.steps_replayed, "step"));
 }

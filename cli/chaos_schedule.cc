@@ -55,15 +55,15 @@ void FaultSchedule::deal_round() {
   const std::size_t kinds = menu_.kinds.size();
   std::size_t size = roles * kinds;
   if (menu_.limit()) size = std::min<std::size_t>(size, *menu_.limit() - dealt_);
+  std::vector<PlannedFault> last;
   for (std::size_t turn = 0; turn < size; ++turn) {
-    const std::size_t shift = turn / std::lcm(roles, kinds);
-    round_.push_back(
-        {.role = menu_.roles[turn % roles], .kind = menu_.kinds[(turn + shift) % kinds]});
+    const Role role = menu_.roles[turn % roles];
+    const FaultKind kind = menu_.kinds[(turn + (turn / std::lcm(roles, kinds))) % kinds];
+    // Training goes on unseen while the master is frozen, perhaps to its end.
+    const bool is_blinding = role == Role::master && kind == FaultKind::long_freeze;
+    (is_blinding ? last : round_).push_back({.role = role, .kind = kind});
   }
-  // Training goes on unseen while the master is frozen, perhaps to its end.
-  std::ranges::stable_partition(round_, [](const PlannedFault& fault) {
-    return fault.role != Role::master || fault.kind != FaultKind::long_freeze;
-  });
+  round_.insert(round_.end(), last.begin(), last.end());
 }
 
 Duration FaultSchedule::freeze_for(FaultKind kind) {

@@ -5,15 +5,13 @@ The status is 0 if all of that holds. Otherwise the runs' folders are kept.
 
 import argparse
 import contextlib
-import dataclasses
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench.harness import BenchError
 from bench.soak.toy_job import write_toy_job
 from bench.soak.trial import Setup, Trial
 
@@ -22,20 +20,18 @@ LINE_SECONDS = 10
 # There is one master, and it must be back before it can be struck again.
 EVERYONE = ("worker", "ps", "worker", "ps", "master")
 SPARING_FAULTS = 120
-PILOT_STEPS = 8000
-PILOT_FAULTS = 60
+FIRST_STEPS = 8000
+MOST_ATTEMPTS = 3
 # Steps to spare, in case the machine's speed changes. They cost time twice.
-MARGIN = 1.5
+MARGIN = 1.4
 
 
-def run_side_by_side(
-    setups: Sequence[Setup], job: Path, steps: Sequence[int], seed: int
-) -> list[Trial]:
+def run_side_by_side(lengths: Mapping[Setup, int], job: Path, seed: int) -> list[Trial]:
     """A disturbed job mostly waits, so two take little longer than one."""
     with contextlib.ExitStack() as stack:
         trials = []
-        for index, (setup, length) in enumerate(zip(setups, steps, strict=True)):
-            trial = Trial(setup, job, job.parent / setup.name, length, seed + index)
+        for setup, steps in lengths.items():
+            trial = Trial(setup, job, job.parent / f"{setup.name}-{steps}", steps, seed)
             trials.append(stack.enter_context(contextlib.closing(trial)))
         line_due = time.monotonic()
         while running := [trial for trial in trials if trial.is_running()]:
@@ -48,23 +44,23 @@ def run_side_by_side(
     return trials
 
 
-def steps_for(setups: Sequence[Setup], job: Path, seed: int) -> list[int]:
-    """How long each job must be for all of its faults to land, going by a short pilot."""
-    pilots = [
-        dataclasses.replace(
-            setup, name=f"{setup.name}-pilot", faults=min(PILOT_FAULTS, setup.faults // 4)
-        )
-        for setup in setups
-    ]
-    trials = run_side_by_side(pilots, job, [PILOT_STEPS] * len(pilots), seed)
-    steps = []
-    for setup, trial in zip(setups, trials, strict=True):
-        report = trial.report()
-        if not report["passed"]:
-            raise BenchError(f"{trial.setup.name}: {report['error']}")
-        steps_a_fault = report["faults"][-1]["step"] / len(report["faults"])
-        steps.append(round(MARGIN * steps_a_fault * setup.faults))
-    return steps
+def run_until_long_enough(setups: Sequence[Setup], job: Path, seed: int) -> list[Trial]:
+    """How many steps a fault takes depends on the machine, so the first, short jobs find that out.
+
+    Only a run that passed, and ended before its last fault, is made again.
+    """
+    lengths = dict.fromkeys(setups, FIRST_STEPS)
+    latest: dict[Setup, Trial] = {}
+    for _ in range(MOST_ATTEMPTS):
+        trials = run_side_by_side(lengths, job, seed)
+        latest |= {trial.setup: trial for trial in trials}
+        lengths = {
+            trial.setup: round(MARGIN * lengths[trial.setup] * trial.setup.faults / landed)
+            for trial in trials
+            if (report := trial.report())["passed"]
+            and (landed := len(report["faults"])) < trial.setup.faults
+        }
+    return list(latest.values())
 
 
 def soak(job: Path, faults: int, seed: int) -> bool:
@@ -78,9 +74,8 @@ def soak(job: Path, faults: int, seed: int) -> bool:
         Setup("two-copies", 2, EVERYONE, "kill,term,freeze", faults),
     ]
     verdicts = []
-    for setups in (sparing, everything):
-        trials = run_side_by_side(setups, job, steps_for(setups, job, seed), seed)
-        verdicts += [trial.judge() for trial in trials]
+    for setups in (everything, sparing):
+        verdicts += [trial.judge() for trial in run_until_long_enough(setups, job, seed)]
     return all(verdicts)
 
 
@@ -97,9 +92,6 @@ def main() -> int:
     began = time.monotonic()
     try:
         passed = soak(write_toy_job(folder), args.faults, args.seed)
-    except BenchError as error:
-        print(error, file=sys.stderr)
-        passed = False
     except KeyboardInterrupt:
         return 130
     print(
