@@ -22,6 +22,9 @@ class DataFile {
 
   /// "data.train.image: /data/images.gz".
   std::string label() const;
+  /// It begins with "data.train" exactly if the file is read for training: a .npz file that holds
+  /// x_train and x_test chooses by that.
+  const std::string& key() const { return key_; }
   const std::string& path() const { return path_; }
   /// As it was when the file was opened.
   std::uint64_t size() const { return file_->size(); }

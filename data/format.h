@@ -61,6 +61,8 @@ class RecordFile {
   virtual std::vector<std::string> keys() const = 0;
   /// Whether `key` finds anything in this file. By default, whether it is one of `keys`.
   virtual bool has(const Key& key) const;
+  /// The shape of `key` in every record, if the file says it.
+  virtual std::optional<Shape> shape(const Key& /*key*/) const { return std::nullopt; }
   /// The number of records, if the file says it.
   virtual std::optional<std::uint64_t> count() const { return std::nullopt; }
   /// Why it can only be read from its start, as in "it is compressed"; empty if it can be cut.
