@@ -225,7 +225,7 @@ class CommandLine {
     const auto add_list = [&](const char* flag, std::vector<std::string>& all,
                               const char* purpose) {
       command.add_option(flag, all, purpose)
-          ->type_name("")
+          ->type_name("LIST")
           ->delimiter(',')
           ->allow_extra_args(false)
           ->check(CLI::IsMember(all));
