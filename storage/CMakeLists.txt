@@ -1,3 +1,12 @@
+find_package(CURL 7.85 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+
 holdfast_library(storage
-  SOURCES directory_lock.cc draft.cc file.cc files.cc local_files.cc local_store.cc secret_file.cc
-  PUBLIC holdfast_base)
+  SOURCES bucket_files.cc directory_lock.cc draft.cc file.cc files.cc local_files.cc local_store.cc
+          secret_file.cc url.cc
+          cloud/aws_credentials.cc cloud/aws_settings.cc cloud/bucket.cc cloud/gcs_bucket.cc
+          cloud/google_credentials.cc cloud/http.cc cloud/s3_bucket.cc cloud/shell_output.cc
+          cloud/signing.cc cloud/surroundings.cc cloud/wire_text.cc
+  PUBLIC holdfast_base
+  PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
