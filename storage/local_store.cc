@@ -2,17 +2,21 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <system_error>
 #include <thread>
 #include <utility>
 
 #include "base/error.h"
+#include "storage/directory_lock.h"
 #include "storage/draft.h"
 #include "storage/file.h"
+#include "storage/secret_file.h"
 
 namespace holdfast {
 namespace {
@@ -55,6 +59,14 @@ void drop_unfinished_line(const File& file) {
   }
   if (end < size) file.truncate(end);
 }
+
+class HeldLock final : public Hold {
+ public:
+  explicit HeldLock(DirectoryLock lock) : lock_(std::move(lock)) {}
+
+ private:
+  DirectoryLock lock_;
+};
 
 }  // namespace
 
@@ -142,6 +154,52 @@ void LocalStore::remove(std::string_view name) {
   std::error_code error;
   fs::remove_all(path, error);
   if (error && !means_absent(error)) fail("remove", path, error);
+}
+
+void LocalStore::check_usable() const {
+  fs::path folder = fs::absolute(root_);
+  while (::faccessat(AT_FDCWD, (folder / ".").c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
+    if (errno != ENOENT || !folder.has_relative_path()) {
+      throw InputError(std::generic_category().message(errno));
+    }
+    folder = folder.parent_path();
+  }
+}
+
+void LocalStore::check_present() const {
+  if (std::error_code error; !fs::is_directory(root_, error)) {
+    throw InputError(error ? error.message() : "it is a file");
+  }
+}
+
+std::unique_ptr<Hold> LocalStore::try_hold(std::string_view name, const Holder& /*holder*/) {
+  std::optional<DirectoryLock> lock = DirectoryLock::acquire(path_of(name));
+  return lock ? std::make_unique<HeldLock>(std::move(*lock)) : nullptr;
+}
+
+bool LocalStore::is_held(std::string_view name) const {
+  return DirectoryLock::is_held(path_of(name));
+}
+
+std::string LocalStore::secret(std::string_view name) {
+  return read_or_create_secret(path_of(name));
+}
+
+Log LocalStore::appender(std::string_view name) {
+  std::shared_ptr<const File> file;
+  try {
+    make_folders_for(path_of(name));
+    file = std::make_shared<File>(File::open(path_of(name), O_WRONLY | O_CREAT | O_APPEND));
+  } catch (const Error&) {
+    return [](std::string_view) {};
+  }
+  return [file](std::string_view lines) {
+    try {
+      file->write(std::as_bytes(std::span(lines)));
+    } catch (const Error&) {
+      return;  // A disk that fails is reported by the writes that matter.
+    }
+  };
 }
 
 void LocalStore::remove_leftovers() {

@@ -2,14 +2,14 @@
 
 #include <filesystem>
 
-#include "storage/store.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
 /// A Store in a folder of a local or mounted file system. A file is written under a temporary name,
 /// which `list` hides, and then renamed. Several processes may use one folder, and append to one
 /// file.
-class LocalStore final : public Store {
+class LocalStore final : public ModelDirectory {
  public:
   /// Touches nothing: the first write makes `root`.
   explicit LocalStore(std::filesystem::path root);
@@ -23,8 +23,14 @@ class LocalStore final : public Store {
   std::vector<std::string> list(std::string_view folder) const override;
   void remove(std::string_view name) override;
 
-  /// Removes what it can of the temporary files whose writers have died. Writes under way are safe.
-  void remove_leftovers();
+  void check_usable() const override;
+  void check_present() const override;
+  std::unique_ptr<Hold> try_hold(std::string_view name, const Holder& holder) override;
+  bool is_held(std::string_view name) const override;
+  /// Only its owner can read a secret that is made here.
+  std::string secret(std::string_view name) override;
+  Log appender(std::string_view name) override;
+  void remove_leftovers() override;
 
  private:
   std::filesystem::path path_of(std::string_view name) const;

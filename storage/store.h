@@ -8,11 +8,14 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace holdfast {
 
 using Bytes = std::span<const std::byte>;
 
-/// `synced` files outlive a power cut; `cached` ones only the process.
+/// `synced` files outlive a power cut. `cached` ones outlive only the process, and in a bucket
+/// reach other processes a second or so later, as do appended lines.
 enum class Durability : std::uint8_t { cached, synced };
 
 /// A tree of files that all hosts share: the model directory. Names are relative, with "/" between
@@ -32,6 +35,8 @@ class Store {
   /// Adds whole lines to the end of a file, which it makes if need be. A last line that a crash or
   /// a full disk left unfinished is dropped first.
   virtual void append(std::string_view name, std::string_view lines) = 0;
+  /// Waits, for at most `patience`, until other processes see all that this one has written.
+  virtual void flush(Duration /*patience*/) {}
 
   /// Nothing if there is no such file.
   virtual std::optional<std::uint64_t> size(std::string_view name) const = 0;

@@ -1,0 +1,18 @@
+#include "storage/model_directory.h"
+
+#include "storage/bucket_store.h"
+#include "storage/local_store.h"
+
+namespace holdfast {
+
+std::unique_ptr<ModelDirectory> open_model_directory(const std::string& location) {
+  if (!is_url(location)) return std::make_unique<LocalStore>(location);
+  return std::make_unique<BucketStore>(BucketUrl::parse(location), Surroundings::of_this_process());
+}
+
+std::string absolute_location(const std::string& location) {
+  if (is_url(location)) return std::string(without_final_slashes(location));
+  return (std::filesystem::absolute(location) / "").lexically_normal().parent_path();
+}
+
+}  // namespace holdfast
