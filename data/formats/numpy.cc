@@ -1,0 +1,246 @@
+#include "data/formats/numpy.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <map>
+
+#include "base/text.h"
+#include "data/formats/npy_array.h"
+#include "data/formats/numbers.h"
+#include "data/formats/zip.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::string_view kZipMagic = "PK\3\4";
+constexpr std::string_view kNpyExtension = ".npy";
+
+class ArraysReader final : public RecordReader {
+ public:
+  /// `arrays` has an entry for each key, which is null if there is none.
+  ArraysReader(std::span<const NpyArray* const> arrays, std::span<const Key> keys,
+               std::uint64_t begin, std::uint64_t end)
+      : keys_(keys), next_row_(begin), end_(end) {
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (arrays[i] != nullptr && begin < end) columns_.emplace_back(i, *arrays[i], begin, end);
+    }
+  }
+
+  Found next(Record& record) override {
+    if (next_row_ == end_) return Found::end;
+    ++next_row_;
+    record.reset(keys_.size());
+    for (Column& column : columns_) column.fill(keys_[column.key].use, record.fields[column.key]);
+    return Found::record;
+  }
+  std::string place() const override { return fmt::format("row {}", next_row_ - 1); }
+  std::string damage() const override { return {}; }
+
+ private:
+  struct Column {
+    Column(std::size_t index, const NpyArray& array, std::uint64_t begin, std::uint64_t end)
+        : key(index), type(array.header().type), rows(array, begin, end) {}
+
+    void fill(Key::Use use, Field& field) {
+      const std::string_view elements = rows.next();
+      const std::size_t count = elements.size() / type.bytes;
+      if (type.is_text()) {
+        field.type = Field::Type::texts;
+        texts.resize(count);
+        for (std::size_t i = 0; i < count; ++i) {
+          texts[i].clear();
+          append_element(type, elements.substr(i * type.bytes, type.bytes), texts[i]);
+          field.texts.push_back(texts[i]);
+        }
+      } else if (type.kind == 'f' || use == Key::Use::number) {
+        field.type = Field::Type::floats;
+        field.floats.resize(count);
+        convert_elements(type, elements.data(), field.floats);
+      } else {
+        field.type = Field::Type::integers;
+        field.integers.resize(count);
+        convert_elements(type, elements.data(), field.integers);
+      }
+    }
+
+    std::size_t key;
+    NpyType type;
+    NpyRows rows;
+    std::vector<std::string> texts;
+  };
+
+  std::span<const Key> keys_;
+  std::deque<Column> columns_;
+  std::uint64_t next_row_;
+  std::uint64_t end_;
+};
+
+class NpyFile final : public RecordFile {
+ public:
+  NpyFile(const DataFile& file, Compression compression)
+      : array_(file, {.stream = {.compression = compression},
+                      .bytes = compression == Compression::none ? std::optional(file.size())
+                                                                : std::nullopt}) {}
+
+  std::string description() const override {
+    return fmt::format("NumPy array of {} {}{}", to_string(array_.header().type),
+                       to_string(array_.header().shape),
+                       array_.is_compressed() ? " (compressed)" : "");
+  }
+  std::vector<std::string> keys() const override { return {"values"}; }
+  bool has(const Key& /*key*/) const override { return true; }
+  std::optional<Shape> shape(const Key& /*key*/) const override { return array_.record_shape(); }
+  std::optional<std::uint64_t> count() const override { return array_.records(); }
+  std::string why_unsplittable() const override {
+    return array_.is_compressed() ? "it is compressed" : "";
+  }
+  std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
+    return std::make_unique<ArraysReader>(std::vector(keys.size(), &array_), keys,
+                                          block.begin(array_.records()),
+                                          block.end(array_.records()));
+  }
+
+ private:
+  NpyArray array_;
+};
+
+/// The parts that one file may hold, in the order in which evaluation wants them.
+constexpr std::array<std::string_view, 6> kParts{"eval",       "val",  "valid",
+                                                 "validation", "test", "train"};
+
+/// "x_train" and "train_x" are "x" of the part "train". "x" alone belongs to every part.
+struct ArrayName {
+  std::string key;
+  std::string_view part;
+};
+
+ArrayName parse_name(std::string_view name) {
+  for (const std::string_view part : kParts) {
+    const std::size_t rest = name.size() - std::min(name.size(), part.size() + 1);
+    if (rest == 0) continue;
+    if (name.ends_with(part) && name[rest] == '_') return {std::string(name.substr(0, rest)), part};
+    if (name.starts_with(part) && name[part.size()] == '_') {
+      return {std::string(name.substr(part.size() + 1)), part};
+    }
+  }
+  return {std::string(name), {}};
+}
+
+std::vector<NpyPlace> list_arrays(const DataFile& file) {
+  std::vector<NpyPlace> places;
+  for (const ZipMember& member : read_zip_directory(file)) {
+    if (member.name.starts_with("xl/")) file.refuse("is an Excel workbook: save its sheet as CSV");
+    if (!member.name.ends_with(kNpyExtension)) continue;
+    places.push_back(
+        {.stream = {.compression = member.is_deflated ? Compression::deflate : Compression::none,
+                    .begin = member.offset,
+                    .end = member.offset + member.stored_bytes},
+         .name = member.name.substr(0, member.name.size() - kNpyExtension.size()),
+         .bytes = member.bytes,
+         .crc = member.crc});
+  }
+  if (places.empty()) file.refuse("is a ZIP file with no NumPy array in it: unpack it");
+  return places;
+}
+
+/// The file's key says what it is read for.
+std::string_view choose_part(const DataFile& file, std::span<const NpyPlace> places) {
+  std::vector<std::string_view> parts;
+  for (const std::string_view part : kParts) {
+    const auto is_of_part = [&](const NpyPlace& at) { return parse_name(at.name).part == part; };
+    if (std::ranges::any_of(places, is_of_part)) parts.push_back(part);
+  }
+  if (parts.empty()) return {};
+  const bool is_for_training = file.key().empty() || file.key().starts_with("data.train");
+  return is_for_training ? parts.back() : parts.front();
+}
+
+class NpzFile final : public RecordFile {
+ public:
+  explicit NpzFile(const DataFile& file) {
+    const std::vector<NpyPlace> places = list_arrays(file);
+    const std::string_view part = choose_part(file, places);
+    for (const NpyPlace& place : places) {
+      const ArrayName name = parse_name(place.name);
+      const bool is_used = name.part.empty() || name.part == part;
+      if (is_used && !arrays_.try_emplace(name.key, file, place).second) {
+        file.refuse(fmt::format("has two arrays for the key {}", quoted_excerpt(name.key)));
+      }
+      (is_used ? used_ : unused_).push_back(printable(place.name));
+    }
+  }
+
+  std::string description() const override {
+    std::string text = fmt::format("NumPy archive{} of {}", is_compressed() ? " (compressed)" : "",
+                                   fmt::join(used_, ", "));
+    if (!unused_.empty()) text += fmt::format(" (and {})", fmt::join(unused_, ", "));
+    return text;
+  }
+  std::vector<std::string> keys() const override {
+    std::vector<std::string> names;
+    names.reserve(arrays_.size());
+    for (const auto& [name, array] : arrays_) names.push_back(name);
+    return names;
+  }
+  std::optional<Shape> shape(const Key& key) const override {
+    const NpyArray* const array = find(key);
+    return array != nullptr ? std::optional(array->record_shape()) : std::nullopt;
+  }
+  /// That of the largest array: a smaller one of another length is a side note, such as a list of
+  /// class names.
+  std::optional<std::uint64_t> count() const override { return largest().records(); }
+  std::string why_unsplittable() const override {
+    return is_compressed() ? "it is compressed" : "";
+  }
+
+  std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
+    const std::uint64_t records = largest().records();
+    std::vector<const NpyArray*> arrays;
+    for (const Key& key : keys) {
+      const NpyArray* const array = arrays.emplace_back(find(key));
+      if (array != nullptr && array->records() != records) {
+        array->refuse(fmt::format("has {}, while the largest has {}",
+                                  counted(array->records(), "row"), with_commas(records)));
+      }
+    }
+    return std::make_unique<ArraysReader>(arrays, keys, block.begin(records), block.end(records));
+  }
+
+ private:
+  const NpyArray* find(const Key& key) const {
+    const auto found = arrays_.find(key.name);
+    return found == arrays_.end() ? nullptr : &found->second;
+  }
+
+  const NpyArray& largest() const {
+    const auto bytes = [](const auto& entry) { return entry.second.header().data_bytes; };
+    return std::ranges::max_element(arrays_, {}, bytes)->second;
+  }
+
+  bool is_compressed() const {
+    return std::ranges::any_of(arrays_, [](auto& entry) { return entry.second.is_compressed(); });
+  }
+
+  /// By key. There is at least one.
+  std::map<std::string, NpyArray> arrays_;
+  std::vector<std::string> used_;
+  std::vector<std::string> unused_;
+};
+
+}  // namespace
+
+bool is_numpy(const FileHead& head) {
+  return head.bytes.starts_with(kNpyMagic) ||
+         (head.bytes.starts_with(kZipMagic) && head.compression == Compression::none);
+}
+
+std::unique_ptr<RecordFile> open_numpy(const DataFile& file, const FileHead& head,
+                                       const DataSpec& /*data*/) {
+  if (head.bytes.starts_with(kZipMagic)) return std::make_unique<NpzFile>(file);
+  return std::make_unique<NpyFile>(file, head.compression);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace holdfast {
+
+inline constexpr std::uint64_t kMaxImagePixels = 1 << 26;
+
+/// A decoded image, row after row.
+struct Pixels {
+  std::size_t height = 0;
+  std::size_t width = 0;
+  /// Grey, grey and alpha, RGB or RGBA.
+  std::size_t channels = 0;
+  /// 1, or 2 for big-endian samples.
+  std::size_t sample_bytes = 1;
+  std::vector<std::uint8_t> samples;
+
+  std::size_t row_bytes() const { return width * channels * sample_bytes; }
+};
+
+// These throw InputError for an image that is damaged, cut short or above kMaxImagePixels.
+
+Pixels decode_jpeg(std::string_view bytes);
+Pixels decode_png(std::string_view bytes);
+
+/// Called with the header's word, before anything is allocated.
+void require_bearable_size(std::uint64_t height, std::uint64_t width);
+
+}  // namespace holdfast

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "data/formats/table_syntax.h"
+#include "data/formats/text_file.h"
+
+namespace holdfast {
+
+/// A row's start in a file's text.
+struct TextPlace {
+  std::uint64_t offset = 0;
+  std::uint64_t line = 1;
+};
+
+/// Gives the rows of one block of a text file, but for empty ones and comments.
+///
+/// A block's edge lies at the row start that find_row_start sees after its byte. The readers on
+/// both sides work that out from the same bytes, and the one before, which knows whether it is
+/// within quotes, refuses the file unless it arrives exactly there.
+class RowReader {
+ public:
+  /// How far find_row_start looks, and so how long a quoted field across an edge may be.
+  static constexpr std::size_t kWindowBytes = 64 << 10;
+
+  /// Rows begin at `body`. `text` and `dialect` must outlive this.
+  RowReader(const TextFile& text, const Dialect& dialect, TextPlace body, Block block,
+            std::size_t read_bytes = 256 << 10);
+
+  /// It lasts until the next call. Throws InputError for a row above kMaxLineBytes, and for a quote
+  /// that has swallowed the rows after it.
+  std::optional<std::string_view> next();
+
+  bool has_line_breaks() const { return extent_.has_line_breaks; }
+  /// Where the last row begins. Its line is only right in a block that began at `body`.
+  TextPlace row_place() const { return row_; }
+  /// Whether only blank rows follow the last one in the file. That row's text does not outlast it.
+  bool is_last_row();
+  /// Of the last row: "line 12", or its offset if the lines before it are too many to count.
+  std::string place() const;
+
+ private:
+  void count_lines_from_here();
+  std::string_view peek(std::size_t count);
+  std::string_view peek_row();
+  std::uint64_t find_edge(std::uint64_t offset);
+  void pass(std::size_t count);
+  [[noreturn]] void refuse_row(std::string_view complaint) const;
+
+  const TextFile& text_;
+  const Dialect& dialect_;
+  std::uint64_t end_;
+  bool starts_at_body_;
+  TextStream stream_;
+  /// The edge that belongs to `end_`, once the stream has come near.
+  std::optional<std::uint64_t> last_edge_;
+  /// Lines are counted from here.
+  std::uint64_t first_offset_ = 0;
+  mutable std::optional<std::uint64_t> lines_before_;
+  TextPlace row_;
+  RowExtent extent_;
+  std::uint64_t next_line_;
+  bool is_after_cr_ = false;
+};
+
+}  // namespace holdfast

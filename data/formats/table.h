@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "data/format.h"
+
+namespace holdfast {
+
+/// CSV and TSV. It takes any text, so it is asked last.
+bool is_table(const FileHead& head);
+std::unique_ptr<RecordFile> open_table(const DataFile& file, const FileHead& head,
+                                       const DataSpec& data);
+
+}  // namespace holdfast

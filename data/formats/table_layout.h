@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/formats/numbers.h"
+#include "data/formats/row_reader.h"
+
+namespace holdfast {
+
+/// All that must be known to read a table from any of its rows on.
+struct TableLayout {
+  enum class Naming : std::uint8_t { header, job, numbered };
+
+  Dialect dialect;
+  DecimalMark decimal = DecimalMark::point;
+  Naming naming = Naming::header;
+  std::vector<std::string> names;
+  /// A row has a cell for each name, or this many, the further ones empty.
+  std::size_t padded_width = 0;
+  /// The header as it is written; empty if there is none.
+  std::string header;
+  /// Where the data begins.
+  TextPlace body;
+  bool has_long_quotes = false;
+  std::vector<std::string> warnings;
+};
+
+/// Throws InputError, naming the file.
+TableLayout find_layout(const TextFile& text, const TableSpec& spec);
+
+/// In lower case, and with one underscore for each run of spaces, hyphens and underscores.
+std::string loose_name(std::string_view name);
+
+inline constexpr std::string_view kNumberedColumn = "column_";
+
+}  // namespace holdfast

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/formats/row_reader.h"
+
+namespace holdfast {
+
+struct SampleRow {
+  TextPlace place;
+  std::string text;
+  /// Empty if it is malformed.
+  std::vector<std::string> cells;
+
+  std::size_t filled_cells() const;
+};
+
+/// The first rows of a table that are not blank, cut in the dialect that suits them best.
+struct TableSample {
+  Dialect dialect;
+  std::vector<SampleRow> rows;
+  /// How many cells most of them have.
+  std::size_t width = 1;
+  bool has_long_quotes = false;
+};
+
+/// What `spec` leaves open is decided by these rows alone. Throws InputError.
+TableSample sample_table(const TextFile& text, const TableSpec& spec);
+
+}  // namespace holdfast

@@ -1,0 +1,159 @@
+#include "data/formats/table_syntax.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#include "data/formats/encoding.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::size_t kNone = std::string_view::npos;
+
+/// Where the first of `letters` is, or the text's size. It looks at eight bytes at a time.
+template <class... Letters>
+std::size_t find_any(std::string_view text, std::size_t at, Letters... letters) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  const auto zeros = [](std::uint64_t word) { return (word - kOnes) & ~word & (kOnes << 7U); };
+  for (; at + 8 <= text.size(); at += 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, text.data() + at, 8);
+    const std::uint64_t hits = (zeros(word ^ (kOnes * static_cast<std::uint8_t>(letters))) | ...);
+    if (hits != 0) return at + (std::countr_zero(hits) / 8);
+  }
+  while (at < text.size() && ((text[at] != letters) && ...)) ++at;
+  return at;
+}
+
+bool is_padding(char letter, char separator) {
+  return letter == ' ' || (letter == '\t' && separator != '\t');
+}
+
+bool starts_field(std::string_view row, std::size_t at, char separator) {
+  while (at > 0 && is_padding(row[at - 1], separator)) --at;
+  return at == 0 || row[at - 1] == separator;
+}
+
+std::size_t find_closing_quote(std::string_view text, std::size_t at) {
+  while ((at = text.find('"', at)) != kNone && text.substr(at + 1).starts_with('"')) at += 2;
+  return at;
+}
+
+RowExtent measure_from(std::string_view text, char separator, bool is_in_quotes) {
+  RowExtent row;
+  for (std::size_t at = 0;; ++at) {
+    if (is_in_quotes) {
+      const std::size_t end = std::min(find_closing_quote(text, at), text.size());
+      if (find_any(text.substr(0, end), at, '\n', '\r') < end) row.has_line_breaks = true;
+      if (end == text.size()) return {end, row.has_line_breaks, true};
+      at = end + 1;
+      while (at < text.size() && is_padding(text[at], separator)) ++at;
+      if (at < text.size() && text[at] != separator && text[at] != '\n' && text[at] != '\r') {
+        row.is_malformed = true;
+      }
+    }
+    at = find_any(text, at, '\n', '\r', '"');
+    if (at == text.size() || text[at] != '"') return {at, row.has_line_breaks, row.is_malformed};
+    is_in_quotes = starts_field(text, at, separator);
+  }
+}
+
+}  // namespace
+
+RowExtent measure_row(std::string_view text, const Dialect& dialect) {
+  if (!dialect.has_quotes || dialect.is_comment(text)) return {find_any(text, 0, '\n', '\r')};
+  return measure_from(text, dialect.separator, false);
+}
+
+std::size_t find_row_start(std::string_view text, const Dialect& dialect) {
+  if (!dialect.has_quotes) return 0;
+  struct Reading {
+    std::size_t at = 0;
+    std::size_t faults = 0;
+
+    void pass(const RowExtent& row) {
+      at += row.length + 1;
+      faults += row.is_malformed ? 1 : 0;
+    }
+  };
+  Reading unquoted;
+  Reading quoted;
+  quoted.pass(measure_from(text, dialect.separator, true));
+  const std::size_t first_end = quoted.at;
+  if (first_end > text.size()) return 0;
+  while (std::min(unquoted.at, quoted.at) <= text.size()) {
+    if (unquoted.at == quoted.at) return quoted.at;
+    Reading& behind = unquoted.at < quoted.at ? unquoted : quoted;
+    behind.pass(measure_row(text.substr(behind.at), dialect));
+  }
+  return quoted.faults < unquoted.faults ? first_end : 0;
+}
+
+std::size_t find_line_end(std::string_view text, std::size_t from) {
+  return find_any(text, std::min(from, text.size()), '\n', '\r');
+}
+
+std::size_t count_line_ends(std::string_view text) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = find_any(text, at, '\n', '\r')) < text.size(); ++at) {
+    if (!text.substr(at).starts_with("\r\n")) ++count;
+  }
+  return count;
+}
+
+bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
+  if (dialect.encoding ? dialect.encoding == Encoding::latin1 : !is_utf8(row)) {
+    recoded_.clear();
+    append_latin1(row, recoded_);
+    row = recoded_;
+  }
+  cells_.clear();
+  unescaped_.clear();
+  // Cells point into it, so it must not move.
+  if (unescaped_.capacity() < row.size()) unescaped_.reserve(row.size());
+
+  const char separator = dialect.separator;
+  const auto skip_padding = [&] {
+    while (!row.empty() && is_padding(row.front(), separator)) row.remove_prefix(1);
+  };
+  while (true) {
+    skip_padding();
+    if (dialect.has_quotes && row.starts_with('"')) {
+      if (!take_quoted(row)) return false;
+      skip_padding();
+      if (!row.empty() && row.front() != separator) return false;
+    } else {
+      const std::size_t end = find_any(row, 0, separator);
+      std::size_t length = end;
+      while (length > 0 && is_padding(row[length - 1], separator)) --length;
+      cells_.emplace_back(row.data(), length);
+      row.remove_prefix(end);
+    }
+    if (row.empty()) return true;
+    row.remove_prefix(1);
+  }
+}
+
+bool RowSplitter::take_quoted(std::string_view& rest) {
+  const std::size_t end = find_closing_quote(rest, 1);
+  if (end == kNone) return false;
+  const std::string_view inside = rest.substr(1, end - 1);
+  rest.remove_prefix(end + 1);
+  if (find_any(inside, 0, '"', '\r') == inside.size()) {
+    cells_.push_back(inside);
+    return true;
+  }
+  // A line break is the same text whichever system saved it.
+  const std::size_t begin = unescaped_.size();
+  for (std::size_t i = 0; i < inside.size(); ++i) {
+    if (inside[i] == '"' || inside.substr(i).starts_with("\r\n")) ++i;
+    unescaped_ += inside[i] == '\r' ? '\n' : inside[i];
+  }
+  cells_.push_back(std::string_view(unescaped_).substr(begin));
+  return true;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,101 @@
+#include "data/image.h"
+
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "tests/formats/reading.h"
+#include "tests/formats/samples.h"
+
+namespace holdfast {
+namespace {
+
+using testing::ElementsAre;
+using testing::FloatNear;
+using testing::HasSubstr;
+using testing::Pointwise;
+using testing::ThrowsMessage;
+
+std::vector<float> decoded(std::string_view bytes, const ImageFeature& feature) {
+  std::vector<float> values(std::size_t{feature.height} * feature.width * feature.channels, -1);
+  decode_image(bytes, feature, values);
+  return values;
+}
+
+std::vector<float> as_rgb(const Picture& picture) {
+  return decoded(png_bytes(picture), {.height = picture.height, .width = picture.width});
+}
+
+TEST(Image, ReadsEveryKindOfPng) {
+  EXPECT_THAT(as_rgb({1, 2, 3, {1, 2, 3, 4, 5, 6}}), ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(as_rgb({1, 2, 4, {1, 2, 3, 0, 4, 5, 6, 99}}), ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(as_rgb({1, 2, 1, {7, 9}}), ElementsAre(7, 7, 7, 9, 9, 9));
+  EXPECT_THAT(as_rgb({1, 2, 2, {7, 0, 9, 99}}), ElementsAre(7, 7, 7, 9, 9, 9));
+  EXPECT_THAT(as_rgb({1, 2, 1, {0x40}, 1}), ElementsAre(0, 0, 0, 255, 255, 255));
+  EXPECT_THAT(as_rgb({1, 2, 1, {0x10}, 4, {1, 2, 3, 4, 5, 6}}), ElementsAre(4, 5, 6, 1, 2, 3));
+  EXPECT_THAT(as_rgb({1, 1, 3, {0xFF, 0xFF, 0, 1, 1, 1}, 16}), ElementsAre(255, 1.0F / 257, 1));
+  const Picture interlaced{3, 3, 1, {1, 2, 3, 4, 5, 6, 7, 8, 9}, 8, {}, true};
+  EXPECT_THAT(decoded(png_bytes(interlaced), {3, 3, 1}), ElementsAre(1, 2, 3, 4, 5, 6, 7, 8, 9));
+}
+
+TEST(Image, ReadsEveryKindOfJpeg) {
+  const auto expect_colour = [](Picture picture, const std::vector<float>& wanted) {
+    for (const bool is_progressive : {false, true}) {
+      picture.is_progressive = is_progressive;
+      EXPECT_THAT(decoded(jpeg_bytes(picture), {1, 1, 3, Resize::stretch}),
+                  Pointwise(FloatNear(1.5), wanted));
+    }
+  };
+  expect_colour(plain_picture(9, 17, {200, 100, 50}), {200, 100, 50});
+  expect_colour(plain_picture(9, 17, {80}), {80, 80, 80});
+  expect_colour(plain_picture(9, 17, {255, 128, 0, 204}), {204, 102, 0});
+}
+
+TEST(Image, MakesGreyAndScales) {
+  const std::string red = png_bytes(plain_picture(1, 1, {255, 0, 0}));
+  EXPECT_THAT(decoded(red, {1, 1, 1, Resize::none, 255}), ElementsAre(FloatNear(0.299, 1e-6)));
+}
+
+TEST(Image, IsResizedOnlyAsTheFeatureSays) {
+  const std::string strip = png_bytes({1, 4, 1, {0, 40, 80, 120}});
+  EXPECT_THAT([&] { decoded(strip, {1, 2, 1}); },
+              ThrowsMessage<InputError>(HasSubstr("1 high and 4 wide, not 1 and 2")));
+  EXPECT_THAT(decoded(strip, {1, 2, 1, Resize::stretch}), ElementsAre(20, 100));
+  EXPECT_THAT(decoded(strip, {1, 8, 1, Resize::stretch}),
+              ElementsAre(0, 10, 30, 50, 70, 90, 110, 120));
+  EXPECT_THAT(decoded(strip, {1, 2, 1, Resize::crop}), ElementsAre(40, 80));
+  EXPECT_THAT(decoded(strip, {3, 2, 1, Resize::pad}), ElementsAre(0, 0, 20, 100, 0, 0));
+}
+
+TEST(Image, ThatIsCutAnywhereIsDamage) {
+  Picture picture{.height = 16, .width = 16};
+  for (int i = 0; i < 16 * 16 * 3; ++i) picture.samples.push_back(i * i);
+  for (const bool is_progressive : {false, true}) {
+    picture.is_progressive = is_progressive;
+    for (const std::string& file : {png_bytes(picture), jpeg_bytes(picture)}) {
+      for (std::size_t size = 0; size < file.size(); ++size) {
+        EXPECT_THROW(decoded(file.substr(0, size), {16, 16}), InputError) << size;
+      }
+      EXPECT_THAT([&] { decoded(file.substr(0, file.size() - 20), {16, 16}); },
+                  ThrowsMessage<InputError>(HasSubstr("cut short")));
+    }
+  }
+}
+
+TEST(Image, ThatClaimsToBeHugeIsRefusedByItsHeader) {
+  std::string file = jpeg_bytes(plain_picture(1, 1, {0}));
+  file.replace(file.find("\xFF\xC0") + 5, 4, "\xF0\x01\xF0\x01");
+  EXPECT_THAT([&] { decoded(file, {1, 1}); },
+              ThrowsMessage<InputError>(HasSubstr("the limit is 67,108,864 pixels")));
+}
+
+TEST(Image, FileIsOneRecordOfItsFoldersClass) {
+  const std::string bytes = png_bytes(plain_picture(1, 1, {0}));
+  const DataFile file = file_of(bytes, "", "/pets/cat/1.jpg");
+  const DataSpec data;
+  const std::vector<Key> keys{category_key("a"), {"b", Key::Use::text}, {"c", Key::Use::image}};
+  EXPECT_THAT(read_all(*open_records(file, data), keys, 3),
+              ElementsAre("cat|/pets/cat/1.jpg|" + bytes));
+}
+
+}  // namespace
+}  // namespace holdfast

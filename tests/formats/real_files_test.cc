@@ -1,0 +1,82 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <map>
+
+#include "data/image.h"
+#include "tests/formats/reading.h"
+#include "tests/support/files.h"
+
+namespace holdfast {
+namespace {
+
+namespace fs = std::filesystem;
+using Tally = std::map<std::string, int>;
+using testing::SizeIs;
+
+class RealFiles : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (shared_folder().empty()) GTEST_SKIP() << "HOLDFAST_SHARED is not set";
+  }
+
+  Transcript read(const fs::path& name, const std::vector<Key>& keys) const {
+    const DataFile file(*files_, "", shared_folder() / "data" / name);
+    return read_all(*open_records(file, data), keys, 7);
+  }
+
+  Tally tally(const fs::path& name, const std::string& key) const {
+    Tally counts;
+    for (const std::string& line : read(name, {category_key(key)})) ++counts[line];
+    return counts;
+  }
+
+  DataSpec data;
+
+ private:
+  std::unique_ptr<Files> files_ = make_files();
+};
+
+TEST_F(RealFiles, Census) {
+  data.table = {
+      .columns = {"age", "workclass", "fnlwgt", "education", "education_num", "marital_status",
+                  "occupation", "relationship", "race", "sex", "capital_gain", "capital_loss",
+                  "hours_per_week", "native_country", "income"},
+      .comment = "|",
+      .missing = {"?"}};
+  EXPECT_EQ(tally("adult/adult.data", "income"), (Tally{{"<=50K", 24'720}, {">50K", 7841}}));
+  EXPECT_EQ(tally("adult/adult.test", "income"), (Tally{{"<=50K.", 12'435}, {">50K.", 3846}}));
+  EXPECT_EQ(tally("adult/adult.data", "workclass").at("-"), 1836);
+  EXPECT_EQ(read("adult/adult.test", {number_key("age"), number_key("fnlwgt")}).front(),
+            "25|226802");
+}
+
+TEST_F(RealFiles, Mushrooms) {
+  EXPECT_EQ(tally("libsvm/agaricus.txt.train", "label"), (Tally{{"0", 3373}, {"1", 3140}}));
+  EXPECT_EQ(tally("libsvm/agaricus.txt.test", "label"), (Tally{{"0", 835}, {"1", 776}}));
+  for (const std::string& line : read("libsvm/agaricus.txt.test", {number_key("features")})) {
+    ASSERT_EQ(std::ranges::count(line, ':'), 22);
+  }
+}
+
+TEST_F(RealFiles, Cells) {
+  std::vector<float> values(140 * 100 * 3);
+  for (const auto& [part, count] : Tally{{"train", 300}, {"eval", 119}}) {
+    Tally classes;
+    int images = 0;
+    for (const auto& entry :
+         fs::recursive_directory_iterator(shared_folder() / "data/cells" / part)) {
+      if (entry.is_directory()) continue;
+      ++classes[read(entry.path(), {category_key("label")}).at(0)];
+      decode_image(read(entry.path(), {{"image", Key::Use::image}}).at(0),
+                   {140, 100, 3, Resize::stretch, 255}, values);
+      const auto [darkest, lightest] = std::ranges::minmax(values);
+      images += darkest >= 0 && darkest < lightest && lightest <= 1 ? 1 : 0;
+    }
+    EXPECT_EQ(images, count);
+    EXPECT_THAT(classes, SizeIs(3));
+  }
+}
+
+}  // namespace
+}  // namespace holdfast
