@@ -112,9 +112,9 @@ void BucketStore::check_usable() const {
   }
 }
 
-std::unique_ptr<Hold> BucketStore::try_hold(std::string_view name, const Holder& holder) {
+std::unique_ptr<Hold> BucketStore::try_hold(std::string_view name, const Tenant& tenant) {
   return Lease::acquire(open_bucket(url_, surroundings_, Lease::limits_for(lease_term_)),
-                        key_of(name), lease_term_, holder);
+                        key_of(name), lease_term_, tenant);
 }
 
 bool BucketStore::is_held(std::string_view name) const {

@@ -42,7 +42,7 @@ class Lease final : public Hold {
 
   /// Null if its holder is alive. Takes up to a term. Throws Error.
   static std::unique_ptr<Lease> acquire(std::unique_ptr<Bucket> bucket, std::string key,
-                                        Duration term, const Holder& holder);
+                                        Duration term, const Tenant& tenant);
   /// Goes by the service's clock, so it is for reports and never for taking over. Throws Error.
   static bool is_held(const Bucket& bucket, std::string_view key);
 
@@ -56,7 +56,7 @@ class Lease final : public Hold {
  private:
   enum class State : std::uint8_t { held, released };
 
-  Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, Holder holder);
+  Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, Tenant tenant);
 
   /// False if the object has become somebody else's.
   bool write(State state);
@@ -66,7 +66,7 @@ class Lease final : public Hold {
   std::unique_ptr<Bucket> bucket_;
   std::string key_;
   Duration term_;
-  Holder holder_;
+  Tenant tenant_;
   std::string owner_;
   /// These two belong to whichever thread is renewing.
   std::string version_;

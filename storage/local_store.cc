@@ -172,7 +172,7 @@ void LocalStore::check_present() const {
   }
 }
 
-std::unique_ptr<Hold> LocalStore::try_hold(std::string_view name, const Holder& /*holder*/) {
+std::unique_ptr<Hold> LocalStore::try_hold(std::string_view name, const Tenant& /*tenant*/) {
   std::optional<DirectoryLock> lock = DirectoryLock::acquire(path_of(name));
   return lock ? std::make_unique<HeldLock>(std::move(*lock)) : nullptr;
 }

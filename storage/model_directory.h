@@ -18,7 +18,7 @@ class Hold {
 };
 
 /// Whoever takes a Hold. Where holds are locks, neither function is ever called.
-struct Holder {
+struct Tenant {
   /// Told what `try_hold` is waiting for.
   Log say;
   /// Called on another thread if the hold cannot be kept. It must end the process, and all that
@@ -36,7 +36,7 @@ class ModelDirectory : public Store {
   virtual void check_present() const = 0;
 
   /// Null if it is held, by this process too. It may outlive this object.
-  virtual std::unique_ptr<Hold> try_hold(std::string_view name, const Holder& holder) = 0;
+  virtual std::unique_ptr<Hold> try_hold(std::string_view name, const Tenant& tenant) = 0;
   /// Needs only read access. In a bucket it is true for some seconds after the holder's death.
   virtual bool is_held(std::string_view name) const = 0;
 
