@@ -53,7 +53,11 @@ std::string printable(std::string_view text) {
   std::string result;
   for (const char letter : text) {
     const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || code == 0x7F) {
+    if (code >= 0x80 && code < 0xA0 && result.ends_with('\xC2')) {
+      // Terminals obey U+0080 to U+009F too.
+      result.pop_back();
+      result += fmt::format("\\u{:04x}", code);
+    } else if (code < 0x20 || code == 0x7F) {
       result += fmt::format("\\x{:02x}", code);
     } else {
       result += letter;
