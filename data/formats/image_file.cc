@@ -30,7 +30,7 @@ class ImageReader final : public RecordReader {
     }
     return Found::record;
   }
-  std::string place() const override { return "offset 0"; }
+  std::string place() const override { return {}; }
   std::string damage() const override {
     return fmt::format("the image's file is larger than the limit of {} MiB",
                        kMaxRecordBytes >> 20);

@@ -162,10 +162,10 @@ class NpzFile final : public RecordFile {
  public:
   explicit NpzFile(const DataFile& file) {
     const std::vector<NpyPlace> places = list_arrays(file);
-    const std::string_view part = choose_part(file, places);
+    part_ = choose_part(file, places);
     for (const NpyPlace& place : places) {
       const ArrayName name = parse_name(place.name);
-      const bool is_used = name.part.empty() || name.part == part;
+      const bool is_used = name.part.empty() || name.part == part_;
       if (is_used && !arrays_.try_emplace(name.key, file, place).second) {
         file.refuse(fmt::format("has two arrays for the key {}", quoted_excerpt(name.key)));
       }
@@ -185,6 +185,7 @@ class NpzFile final : public RecordFile {
     for (const auto& [name, array] : arrays_) names.push_back(name);
     return names;
   }
+  bool has(const Key& key) const override { return find(key) != nullptr; }
   std::optional<Shape> shape(const Key& key) const override {
     const NpyArray* const array = find(key);
     return array != nullptr ? std::optional(array->record_shape()) : std::nullopt;
@@ -211,7 +212,8 @@ class NpzFile final : public RecordFile {
 
  private:
   const NpyArray* find(const Key& key) const {
-    const auto found = arrays_.find(key.name);
+    const ArrayName name = parse_name(key.name);
+    const auto found = arrays_.find(!name.part.empty() && name.part == part_ ? name.key : key.name);
     return found == arrays_.end() ? nullptr : &found->second;
   }
 
@@ -224,6 +226,7 @@ class NpzFile final : public RecordFile {
     return std::ranges::any_of(arrays_, [](auto& entry) { return entry.second.is_compressed(); });
   }
 
+  std::string_view part_;
   /// By key. There is at least one.
   std::map<std::string, NpyArray> arrays_;
   std::vector<std::string> used_;

@@ -89,6 +89,11 @@ TEST(Numpy, OneArchiveServesTrainingAndEvaluation) {
   EXPECT_THAT(read_for("data.train"), ElementsAre("1 2|5", "3 4|6"));
   EXPECT_THAT(read_for("data.eval"), ElementsAre("7 8|9"));
   EXPECT_THAT(read_for("--data"), ElementsAre("7 8|9"));
+
+  const DataFile file = file_of(archive, "data.eval");
+  const DataSpec data;
+  EXPECT_THAT(read_all(*open_records(file, data), {number_key("y_test"), number_key("y_train")}),
+              ElementsAre("9|-"));
 }
 
 TEST(Numpy, AnyOrderPackingAndBlocksGiveBackWhatWasWritten) {
