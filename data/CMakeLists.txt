@@ -14,9 +14,10 @@ target_sources(holdfast_data PRIVATE
 find_package(FastFloat REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_library(UTF8PROC utf8proc REQUIRED)
 target_sources(holdfast_data PRIVATE
   formats/encoding.cc formats/libsvm.cc formats/numbers.cc formats/row_reader.cc formats/table.cc
   formats/table_layout.cc formats/table_sample.cc formats/table_syntax.cc formats/text_file.cc
   formats/npy_array.cc formats/npy_header.cc formats/numpy.cc formats/zip.cc
   formats/image_file.cc formats/jpeg.cc formats/png.cc image.cc)
-target_link_libraries(holdfast_data PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG)
+target_link_libraries(holdfast_data PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${UTF8PROC})

@@ -6,7 +6,7 @@ build_packages=(
   libopenmpi-dev openmpi-bin libboost1.81-dev libssl-dev libspdlog-dev libfmt-dev
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev ca-certificates
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
-  libfast-float-dev libjpeg62-turbo-dev libpng-dev
+  libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
 )
 test_packages=(libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables)
 lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)

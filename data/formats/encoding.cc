@@ -1,7 +1,11 @@
 #include "data/formats/encoding.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <memory>
 
 namespace holdfast {
 namespace {
@@ -54,7 +58,7 @@ void append_utf8(char32_t character, std::string& text) {
   }
 }
 
-bool is_utf8(std::string_view text) {
+bool is_valid_utf8(std::string_view text) {
   unsigned char bits = 0;
 #pragma omp simd reduction(| : bits)
   for (const char letter : text) bits |= static_cast<unsigned char>(letter);
@@ -66,6 +70,18 @@ bool is_utf8(std::string_view text) {
     text.remove_prefix(length);
   }
   return true;
+}
+
+std::string_view composed(std::string_view text, std::string& scratch) {
+  // Nothing below U+0300 changes.
+  if (std::ranges::all_of(text, [](unsigned char letter) { return letter < 0xCC; })) return text;
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t length =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                   &result, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  if (length < 0) return text;
+  return scratch.assign(reinterpret_cast<const char*>(result), length);
 }
 
 void append_latin1(std::string_view text, std::string& utf8) {

@@ -10,7 +10,11 @@ namespace holdfast {
 /// Appends U+FFFD for what is not a character.
 void append_utf8(char32_t character, std::string& text);
 
-bool is_utf8(std::string_view text);
+bool is_valid_utf8(std::string_view text);
+
+/// `text` with its accents joined to their letters (NFC), which macOS keeps apart. The result is
+/// `text` itself or lies in `scratch`.
+std::string_view composed(std::string_view text, std::string& scratch);
 
 /// Reads `text` as Windows-1252, which is what "Latin-1" files hold.
 void append_latin1(std::string_view text, std::string& utf8);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "data/formats/encoding.h"
 #include "data/image.h"
 #include "data/limits.h"
 
@@ -38,7 +39,7 @@ class ImageReader final : public RecordReader {
 
  private:
   std::string_view text_for(Key::Use use) {
-    if (use == Key::Use::category) return folder_;
+    if (use == Key::Use::category) return composed(folder_, class_);
     if (use == Key::Use::text) return file_.path();
     if (bytes_.empty()) {
       bytes_.resize(file_.size());
@@ -50,6 +51,7 @@ class ImageReader final : public RecordReader {
   const DataFile& file_;
   std::span<const Key> keys_;
   std::string folder_;
+  std::string class_;
   std::string bytes_;
   bool is_done_;
 };

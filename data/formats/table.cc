@@ -32,6 +32,7 @@ class TableReader final : public RecordReader {
         missing_(spec.missing),
         keys_(keys),
         columns_(std::move(columns)),
+        texts_(keys.size()),
         rows_(text, layout.dialect, layout.body, block) {}
 
   Found next(Record& record) override {
@@ -71,7 +72,8 @@ class TableReader final : public RecordReader {
       Field& field = record.fields[i];
       if (keys_[i].use != Key::Use::number) {
         field.type = Field::Type::texts;
-        field.texts.push_back(cell);
+        field.texts.push_back(keys_[i].use == Key::Use::category ? composed(cell, texts_[i])
+                                                                 : cell);
       } else if (const std::optional<float> number = parse_cell(cell, layout_.decimal)) {
         field.type = Field::Type::floats;
         field.floats.push_back(*number);
@@ -112,6 +114,7 @@ class TableReader final : public RecordReader {
   std::span<const Key> keys_;
   /// For each key.
   std::vector<std::size_t> columns_;
+  std::vector<std::string> texts_;
   RowReader rows_;
   RowSplitter splitter_;
   std::string kept_row_;

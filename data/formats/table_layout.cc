@@ -200,7 +200,7 @@ TableLayout find_layout(const TextFile& text, const TableSpec& spec) {
                                           first->place.line,
                                           quoted_excerpt(sample.rows.front().text)));
   }
-  if (!spec.encoding && !std::ranges::all_of(sample.rows, is_utf8, &SampleRow::text)) {
+  if (!spec.encoding && !std::ranges::all_of(sample.rows, is_valid_utf8, &SampleRow::text)) {
     layout.warnings.emplace_back("is not UTF-8, and is read as Latin-1 (Windows-1252)");
   }
   return layout;
@@ -208,6 +208,8 @@ TableLayout find_layout(const TextFile& text, const TableSpec& spec) {
 
 std::string loose_name(std::string_view name) {
   constexpr std::string_view kNoBreakSpace = "\u00A0";
+  std::string scratch;
+  name = composed(name, scratch);
   std::string loose;
   bool is_after_gap = false;
   while (!name.empty()) {

@@ -105,7 +105,7 @@ std::size_t count_line_ends(std::string_view text) {
 }
 
 bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
-  if (dialect.encoding ? dialect.encoding == Encoding::latin1 : !is_utf8(row)) {
+  if (dialect.encoding ? dialect.encoding == Encoding::latin1 : !is_valid_utf8(row)) {
     recoded_.clear();
     append_latin1(row, recoded_);
     row = recoded_;

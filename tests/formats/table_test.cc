@@ -42,6 +42,7 @@ TEST(Table, GivesTheCleanResultHoweverItWasSaved) {
       {"UTF-16, big-endian", utf16_bytes(u"\uFEFF" + wide, true)},
       {"UTF-16, no BOM, gzip", gzipped(utf16_bytes(wide))},
       {"Latin-1", header + "K\xF6ln,12.5,3\nOslo,-0.25,\nBern,1200,7\n"},
+      {"accents apart", header + "Ko\u0308ln,12.5,3\nOslo,-0.25,\nBern,1200,7\n"},
       {"decimal commas", "city;mean_rain;days\nKöln;12,5;3\nOslo;-0,25;\nBern;1200,000;7\n"},
       {"semicolons", "city;mean_rain;days\nKöln;12.5;3\nOslo;-0.25;\nBern;1200;7\n"},
       {"Excel's hint", "sep=;\r\ncity;mean_rain;days\nKöln;12.5;3\nOslo;-0.25;\nBern;1200;7\n"},
