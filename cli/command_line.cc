@@ -199,8 +199,8 @@ class CommandLine {
     command.add_option("--data", options.data, "Other data than the job's data.eval")
         ->type_name("FEATURE=FILE")
         ->allow_extra_args(false);
-    command.add_option("--weights", options.weights, "A checkpoint's weights, not the final ones")
-        ->type_name("step-N");
+    command.add_option("--weights", options.weights, "Other weights than the final ones")
+        ->type_name("best|step-N");
     command.add_flag("--json", options.as_json, "Print JSON");
   }
 

@@ -35,16 +35,20 @@ std::string checkpoints_in(const Store& store) {
   return fmt::format("--weights can take step-{}", fmt::join(steps, ", step-"));
 }
 
-TrainedModel load_export(const Store& store) {
-  const std::optional<std::string> text = store.read_text(kModelFile);
+TrainedModel load_export(const Store& store, std::string_view folder) {
+  const std::string name = fmt::format("{}/{}", folder, kModelName);
+  const std::optional<std::string> text = store.read_text(name);
   if (!text) {
-    const Status status = status_of(store.locate(""));
-    throw InputError(fmt::format("{} is missing, and the job is {}; {}", store.locate(kModelFile),
-                                 status.state, checkpoints_in(store)));
+    const std::string reason =
+        folder == kBestFolder
+            ? "only a job with eval.every_steps or eval.every_seconds keeps its best model"
+            : "the job is " + status_of(store.locate("")).state;
+    throw InputError(fmt::format("{} is missing, and {}; {}", store.locate(name), reason,
+                                 checkpoints_in(store)));
   }
-  TrainedModel model{.job = job_from_model_json(*text, store.locate(kModelFile)),
-                     .origin = store.locate(kWeightsFile)};
-  model.weights = read_export(store, describe_model(model.job).layout);
+  TrainedModel model{.job = job_from_model_json(*text, store.locate(name)),
+                     .origin = store.locate(fmt::format("{}/{}", folder, kWeightsName))};
+  model.weights = read_export(store, folder, describe_model(model.job).layout);
   return model;
 }
 
@@ -57,13 +61,17 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
   }
   try {
     const Manifest manifest = read_manifest(store, step);
-    TrainedModel model{.job = manifest.recipe.job, .origin = store.locate(checkpoint_folder(step))};
-    model.weights.resize(describe_model(model.job).layout.size);
-    read_range(store, manifest, {.count = model.weights.size()}, model.weights, {});
-    return model;
+    return {.job = manifest.recipe.job,
+            .weights = read_weights(store, manifest),
+            .origin = store.locate(checkpoint_folder(step))};
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(damage.what());
   }
+}
+
+TrainedModel load_model(const Store& store, std::string_view weights) {
+  if (weights == "final") return load_export(store, kExportFolder);
+  return weights == "best" ? load_export(store, kBestFolder) : load_checkpoint(store, weights);
 }
 
 Source named_source(const Job& job, const std::vector<std::string>& pairs) {
@@ -98,8 +106,7 @@ Source source_for(const EvaluateOptions& options, const Store& store, const Job&
 
 int evaluate_command(const EvaluateOptions& options) {
   const LocalStore store(options.model_dir);
-  TrainedModel model =
-      options.weights == "final" ? load_export(store) : load_checkpoint(store, options.weights);
+  TrainedModel model = load_model(store, options.weights);
   model.job.data.eval = source_for(options, store, model.job);
   DataSurvey survey;
   survey_data(model.job, Split::eval, survey);
@@ -110,18 +117,15 @@ int evaluate_command(const EvaluateOptions& options) {
   }
   std::atomic<std::uint64_t> examples = 0;
   auto work = std::async(std::launch::async, [&] {
-    return evaluate(model.job, *open_dataset(model.job, Split::eval), model.weights, examples);
+    return evaluate(model.job, *open_dataset(model.job, Split::eval), model.weights, {}, examples);
   });
   while (work.wait_for(kLineEvery) == std::future_status::timeout) {
     if (!options.as_json) console.say(counted(examples, "example") + " so far");
   }
 
-  Scores scores;
+  const Scores scores = work.get().scores();
   Json json = Json::object();
-  for (const MetricValue& metric : work.get()) {
-    scores.emplace_back(metric.name, metric.value);
-    json[metric.name] = metric.value;
-  }
+  for (const auto& [name, value] : scores) json[name] = value;
   json["examples"] = examples.load();
   json["weights"] = options.weights;
   if (options.as_json) {

@@ -78,4 +78,10 @@ void read_range(const Store& store, const Manifest& manifest, FloatRange range,
   }
 }
 
+std::vector<float> read_weights(const Store& store, const Manifest& manifest) {
+  std::vector<float> weights(manifest.shards.back().range.end());
+  read_range(store, manifest, {.count = weights.size()}, weights, {});
+  return weights;
+}
+
 }  // namespace holdfast

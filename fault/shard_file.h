@@ -22,4 +22,7 @@ void require_shards(const Store& store, const Manifest& manifest);
 void read_range(const Store& store, const Manifest& manifest, FloatRange range,
                 std::span<float> weights, std::span<float> slots);
 
+/// All of the flat weights. Throws DamagedCheckpoint.
+std::vector<float> read_weights(const Store& store, const Manifest& manifest);
+
 }  // namespace holdfast

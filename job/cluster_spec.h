@@ -29,6 +29,9 @@ struct ClusterSpec {
   /// How many the whole job starts with; 0 if the launcher does not say.
   std::uint32_t workers = 0;
   std::uint32_t servers = 0;
+  /// The master's supervisor starts an evaluator if the job needs one, and numbers it after this
+  /// many. TF_CONFIG need not list its own.
+  std::uint32_t evaluators = 0;
   /// Another supervisor may have been given the master too (with Kubeflow's dynamic workers, the
   /// chief and worker 0 cannot see each other). The one that takes the model directory runs it, and
   /// the other goes on without.

@@ -195,6 +195,8 @@ struct TrainSpec {
   std::uint32_t threads = 1;
   Mode mode = Mode::sync;
   std::optional<Step> max_staleness;
+
+  bool operator==(const TrainSpec&) const = default;
 };
 
 struct EvalSpec {
@@ -209,7 +211,7 @@ struct EvalSpec {
   std::optional<std::uint32_t> patience;
   double min_delta = 0;
 
-  bool is_periodic() const { return every_steps || every_seconds; }
+  bool operator==(const EvalSpec&) const = default;
 };
 
 struct CheckpointSpec {
@@ -248,5 +250,9 @@ struct Job {
   CheckpointSpec checkpoint;
   ClusterOptions cluster;
 };
+
+inline bool evaluates_periodically(const Job& job) {
+  return (job.eval.every_steps || job.eval.every_seconds) && !job.data.eval.empty();
+}
 
 }  // namespace holdfast

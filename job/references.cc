@@ -112,6 +112,21 @@ void resolve_model(const Value& value, const Names& features, ModelSpec& model) 
   if (const Value* metrics = value.find("metrics")) require_distinct(*metrics);
 }
 
+void resolve_eval(const Value& root, const Job& job) {
+  const Value* eval = root.find("eval");
+  if (eval == nullptr) return;
+  if (const Value* monitor = eval->find("monitor")) {
+    Names scores{"loss"};
+    if (const Value* metrics = root.at("model").find("metrics")) {
+      for (const Value& metric : form::elements(*metrics)) scores.push_back(metric.text);
+    }
+    require_known(*monitor, scores, "the loss or one of model.metrics");
+  }
+  if (job.eval.patience && !evaluates_periodically(job)) {
+    refuse(eval->at("patience"), "needs evaluation data, and the job has none");
+  }
+}
+
 }  // namespace
 
 void name_layers(Value& root) {
@@ -144,6 +159,7 @@ void resolve_references(const Value& root, Job& job) {
   check_source(data.at("train"), features);
   if (!job.data.eval.empty()) check_source(data.at("eval"), features);
   resolve_model(root.at("model"), features, job.model);
+  resolve_eval(root, job);
 }
 
 }  // namespace holdfast

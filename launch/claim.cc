@@ -45,6 +45,10 @@ void require_same_job(const Store& store, const Recipe& saved, const Recipe& wan
   }
 }
 
+bool scores_compare(const Job& one, const Job& other) {
+  return one.eval.monitor == other.eval.monitor && one.eval.max_examples == other.eval.max_examples;
+}
+
 Progress whole_checkpoint(const Store& store, Step step) {
   Manifest manifest = read_manifest(store, step);
   require_shards(store, manifest);
@@ -87,12 +91,17 @@ void find_newest_whole(const Store& store, const std::set<Step>& steps, Findings
 
 }  // namespace
 
-std::optional<Result> finished_result(const Store& store, const TrainSpec& train) {
+std::optional<Result> finished_result(const Store& store, const Job& job) {
   std::optional<Result> result = or_nothing([&] { return read_result(store); });
-  const bool is_done = result && result->exit_status == kFinished &&
-                       is_finished(result->steps, result->epochs, train) &&
-                       store.size(kWeightsFile) && store.size(kModelFile);
-  return is_done ? result : std::nullopt;
+  if (!result || result->exit_status != kFinished || !store.size(kWeightsFile) ||
+      !store.size(kModelFile)) {
+    return std::nullopt;
+  }
+  if (is_finished(result->steps, result->epochs, job.train)) return result;
+  if (result->ended_by == EndedBy::length) return std::nullopt;
+  // It ended short of its length, and would again unless what ended it has changed.
+  const std::optional<Recipe> last = saved_recipe(store, {});
+  return last && last->job.train == job.train && last->job.eval == job.eval ? result : std::nullopt;
 }
 
 Findings inspect_directory(const Store& store, const Recipe& recipe,
@@ -113,7 +122,7 @@ Findings inspect_directory(const Store& store, const Recipe& recipe,
     findings.origin = chosen_checkpoint(store, published, *from_step);
     return findings;
   }
-  findings.finished = finished_result(store, recipe.job.train);
+  findings.finished = finished_result(store, recipe.job);
   if (findings.finished) return findings;
   const std::optional<Result> last = or_nothing([&] { return read_result(store); });
   if (known.empty() && last && last->exit_status == kFinished) {
@@ -136,6 +145,11 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
   Record record = for_new_run(findings.record, servers_may_survive);
   record.damaged = findings.damaged;
   record.checkpoint = findings.origin.step;
+  record.started = unix_time;
+  if (findings.goes_back) forget_grades_after(record.grading, findings.origin.step);
+  if (const auto last = saved_recipe(store, {}); last && !scores_compare(last->job, recipe.job)) {
+    record.grading = {.step = record.grading.step};
+  }
 
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);

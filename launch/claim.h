@@ -36,7 +36,7 @@ Findings inspect_directory(const Store& store, const Recipe& recipe, std::option
 void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
                bool has_remote_servers, double unix_time);
 
-/// The result of a run that has done all that `train` asks for, and whose export is still there.
-std::optional<Result> finished_result(const Store& store, const TrainSpec& train);
+/// The result of a run that has done all that `job` asks for, and whose export is still there.
+std::optional<Result> finished_result(const Store& store, const Job& job);
 
 }  // namespace holdfast

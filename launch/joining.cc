@@ -28,8 +28,7 @@ std::variant<Contact, End> await_contact(const std::filesystem::path& model_dir,
   const Duration patience = from_seconds(job.cluster.wait_seconds);
   const Instant began = Instant::clock::now();
   for (Duration next_line{};; std::this_thread::sleep_for(kLookEvery)) {
-    std::optional<Result> result =
-        accepts_finished ? finished_result(store, job.train) : std::nullopt;
+    std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);
     // A chief removes the last run's result and contact before it writes its own contact.

@@ -96,11 +96,10 @@ ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<co
     if (owner == own) spec.tasks.push_back({{.role = Role::ps, .index = spec.servers}, address});
     ++spec.servers;
   }
-  std::uint32_t evaluators = 0;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     const Role role = ranks[rank].role.value_or(Role::worker);
     if (role != Role::worker && role != Role::evaluator) continue;
-    const std::uint32_t index = role == Role::worker ? spec.workers++ : evaluators++;
+    const std::uint32_t index = role == Role::worker ? spec.workers++ : spec.evaluators++;
     if (rank == own) spec.tasks.push_back({.name = {.role = role, .index = index}});
   }
   require_enough_servers(job, spec.servers);
@@ -110,6 +109,7 @@ ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<co
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec) {
   if (flags.workers) throw InputError("--workers is for a local job; here TF_CONFIG lists them");
   require_enough_servers(job, spec.servers);
+  spec.evaluators = 1;
   if (!flags.role) return spec;
   std::erase_if(spec.tasks, [&](const Task& task) { return task.name.role != *flags.role; });
   if (spec.tasks.empty()) {

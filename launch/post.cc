@@ -141,7 +141,7 @@ std::optional<End> Post::find_master(bool accepts_finished) {
   assignment_.master = *spec_.master;
   // Any other result may be about to give way to a resumed run, whose chief is not here yet.
   duties_.stale_result = store_.read_text(kResultFile);
-  const std::optional<Result> finished = finished_result(store_, job.train);
+  const std::optional<Result> finished = finished_result(store_, job);
   if (finished && accepts_finished) return end_of_job(*finished, false);
   return std::nullopt;
 }
@@ -161,6 +161,9 @@ void Post::listen() {
 
 End Post::serve() {
   for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
+  if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
+    duties_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
+  }
   duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
   End end = supervise(assignment_, duties_, std::move(listeners_), console_);
   // A platform's chief that lost the master to worker 0 still answers for the job.

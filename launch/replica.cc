@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -20,6 +21,9 @@
 
 namespace holdfast {
 namespace {
+
+/// Where it shares cores with training, training comes first.
+constexpr int kEvaluatorNiceness = 5;
 
 [[noreturn]] void fail(const Log& log, std::string_view why) {
   log(fmt::format("failed: {}", why));
@@ -79,6 +83,8 @@ void run_replica() {
   ::close(kAssignmentDescriptor);
   ::prctl(PR_SET_NAME, "holdfast");  // Rather than "exe".
   const ReplicaName name = assignment.identity.name.value();
+  // Before any thread starts, since each has a priority of its own.
+  if (name.role == Role::evaluator) ::setpriority(PRIO_PROCESS, 0, kEvaluatorNiceness);
   assignment.identity.pid = ::getpid();
   if (name.role != Role::master) assignment.identity.processor = cpu_kind();
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
+#include <iterator>
 
 #include "base/text.h"
 #include "fault/catalogue.h"
@@ -14,7 +14,6 @@ namespace {
 
 /// Training that has stood still for this long may never reach a step that the lead shard picks.
 constexpr Duration kStandstill = 3 * kHeartbeat;
-constexpr Step kNever = std::numeric_limits<Step>::max();
 
 std::set<Step> without(std::set<Step> steps, const std::set<Step>& others) {
   for (const Step step : others) steps.erase(step);
@@ -24,15 +23,17 @@ std::set<Step> without(std::set<Step> steps, const std::set<Step>& others) {
 }  // namespace
 
 Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
-                           std::set<Step> published, std::function<void()> on_change)
+                           std::set<Step> published, std::function<bool(Step)> is_pinned,
+                           std::function<void()> on_change)
     : context_(context),
       journal_(journal),
       ledger_(ledger),
       recipe_(std::move(recipe)),
+      is_pinned_(std::move(is_pinned)),
       on_change_(std::move(on_change)),
       published_(without(std::move(published), ledger.record().damaged)),
       // Tickets must differ from an earlier master's.
-      order_{.ticket = static_cast<Ticket>(context.charter.self()), .every = kNever},
+      order_{.ticket = static_cast<Ticket>(context.charter.self())},
       settled_(newest()),
       settled_at_(context.now()) {}
 
@@ -77,13 +78,21 @@ void Checkpointer::watch_write() {
 }
 
 SaveOrder Checkpointer::wanted_order(const Overview& overview) {
-  const CheckpointSpec& spec = context_.charter.job.checkpoint;
+  const Job& job = context_.charter.job;
+  const CheckpointSpec& spec = job.checkpoint;
   const Instant now = context_.now();
   const bool is_due = spec.every_seconds && now - settled_at_ > from_seconds(*spec.every_seconds);
-  if (met_ == demanded_ && !is_due) return {.every = spec.every_steps.value_or(kNever)};
-  const bool stands_still = overview.is_level && overview.step() > settled_ &&
-                            (overview.is_finished || now - last_step_at_ > kStandstill);
-  return {.exactly = stands_still ? std::optional(overview.step()) : std::nullopt};
+  if (met_ == demanded_ && !is_due) {
+    SaveOrder standing;
+    if (spec.every_steps) standing.every.push_back(*spec.every_steps);
+    if (evaluates_periodically(job) && job.eval.every_steps)
+      standing.every.push_back(*job.eval.every_steps);
+    return standing;
+  }
+  const bool stands_still =
+      overview.is_level && overview.step() > settled_ &&
+      (overview.is_finished || overview.is_held || now - last_step_at_ > kStandstill);
+  return stands_still ? SaveOrder{.exactly = overview.step()} : SaveOrder{.every = {1}};
 }
 
 void Checkpointer::settle(const Overview& overview) {
@@ -112,6 +121,7 @@ void Checkpointer::publish(Manifest manifest) {
   std::set<Step> kept = published_;
   kept.insert(step);
   while (kept.size() > context_.charter.job.checkpoint.keep) kept.erase(kept.begin());
+  std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
 
   is_publishing_ = true;
   context_.runtime.run(
@@ -147,6 +157,7 @@ void Checkpointer::discard(Step step, const std::string& error) {
       fmt::format("the checkpoint of step {} was not saved: {}; training goes on, and "
                   "would resume from step {}",
                   step, error, newest()));
+  last_error_ = error;
   settled_ = step;
   settled_at_ = context_.now();
   // Its pieces would keep a full disk full.

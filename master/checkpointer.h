@@ -23,9 +23,11 @@ class Checkpointer {
     Instant made;
   };
 
-  /// `published` lists the checkpoints on disk. `on_change` is called when a write has ended.
+  /// `published` lists the checkpoints on disk. One that `is_pinned` is kept beyond
+  /// `checkpoint.keep`. `on_change` is called when a write has ended.
   Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
-               std::set<Step> published, std::function<void()> on_change);
+               std::set<Step> published, std::function<bool(Step)> is_pinned,
+               std::function<void()> on_change);
 
   /// Asks for a checkpoint of where training is now, or later.
   Demand demand() { return {.number = ++demanded_, .made = context_.now()}; }
@@ -44,6 +46,8 @@ class Checkpointer {
   Step newest() const { return published_.empty() ? 0 : *published_.rbegin(); }
   /// The last one could not be written.
   bool has_failed() const { return settled_ > newest(); }
+  const std::string& last_error() const { return last_error_; }
+  const std::set<Step>& published() const { return published_; }
   /// Warns, and passes the checkpoint over from now on.
   void mark_damaged(Step step, const std::string& damage);
   /// Set if there have been checkpoints and none of them is whole.
@@ -65,9 +69,11 @@ class Checkpointer {
   Journal& journal_;
   Ledger& ledger_;
   Recipe recipe_;
+  std::function<bool(Step)> is_pinned_;
   std::function<void()> on_change_;
   std::set<Step> published_;
   std::string first_damage_;
+  std::string last_error_;
 
   SaveOrder order_;
   /// The view in which `order_` is outstanding; none if it has been settled.

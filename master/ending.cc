@@ -22,8 +22,10 @@ void take_totals(const Store& store, Step checkpoint, Result& result) {
   }
 }
 
-void write_last_words(const Context& context, const std::string& events, const Status& status) {
+void write_last_words(const Context& context, const std::string& record, const std::string& events,
+                      const Status& status) {
   try {
+    context.store.write_text(kRecordFile, record, Durability::synced);
     context.store.append(kEventsFile, events);
     context.store.write_text(kStatusFile, to_json(status), Durability::cached);
   } catch (const Error& error) {
@@ -33,17 +35,18 @@ void write_last_words(const Context& context, const std::string& events, const S
 
 }  // namespace
 
-Ending::Ending(Context& context, Journal& journal, Membership& membership, Result result,
-               Status status, Step checkpoint)
+Ending::Ending(Context& context, Journal& journal, Membership& membership, std::string record,
+               Result result, Status status, Step checkpoint)
     : context_(context), membership_(membership), result_(std::move(result)) {
   EventFields fields{{"step", result_.exit_status == kFinished ? result_.steps : checkpoint}};
   if (!result_.error.empty()) fields.emplace_back("error", result_.error);
   journal.note(result_.status(), fields);
   context.runtime.run(
       Background::small_io,
-      [this, checkpoint, status = std::move(status), events = journal.take_unwritten()] {
+      [this, checkpoint, record = std::move(record), status = std::move(status),
+       events = journal.take_unwritten()] {
         if (result_.exit_status != kFinished) take_totals(context_.store, checkpoint, result_);
-        write_last_words(context_, events, status);
+        write_last_words(context_, record, events, status);
         write_result(context_.store, result_);
       },
       [this, &journal](const std::exception_ptr& error) {

@@ -15,8 +15,8 @@ namespace holdfast {
 class Ending {
  public:
   /// Starts to write. An unfinished job's result gets the totals of `checkpoint`.
-  Ending(Context& context, Journal& journal, Membership& membership, Result result, Status status,
-         Step checkpoint);
+  Ending(Context& context, Journal& journal, Membership& membership, std::string record,
+         Result result, Status status, Step checkpoint);
 
   /// Tells those who have called since, and exits when all have hung up or have had their time.
   void advance();

@@ -2,135 +2,141 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <tuple>
+#include <memory>
 
-#include "base/text.h"
-#include "compute/cpu/vector.h"
-#include "model/export.h"
+#include "master/exporter.h"
 #include "report/files.h"
 
 namespace holdfast {
 namespace {
 
-/// Writes each tensor straight from the shards that hold it. Throws Error.
-void export_model(Store& store, const Charter& charter, std::span<const Payload> shards) {
-  const std::string header = safetensors_header(charter.layout);
-  std::vector<Bytes> parts{std::as_bytes(std::span(header))};
-  for (const Parameter& tensor : charter.layout.tensors) {
-    const FloatRange wanted{.offset = tensor.offset, .count = element_count(tensor.shape)};
-    for (std::size_t shard = 0; shard < shards.size(); ++shard) {
-      const FloatRange held = charter.blocks.range_of(shard_at(shard), shards.size());
-      const std::size_t begin = std::max(wanted.offset, held.offset);
-      const std::size_t end = std::min(wanted.end(), held.end());
-      if (begin >= end) continue;
-      const auto values = shards[shard].values().subspan(begin - held.offset, end - begin);
-      if (!all_finite(values)) throw Error(fmt::format("{} is not finite", tensor.name));
-      parts.push_back(std::as_bytes(values));
-    }
-  }
-  store.write(kWeightsFile, parts, Durability::synced);
-  store.write_text(kModelFile, model_json(charter.job), Durability::synced);
+int fitness_to_share(const Replica& replica) {
+  if (replica.name().role == Role::ps) return 0;
+  return replica.benched_at || !replica.work.ready ? 1 : 2;
 }
 
 }  // namespace
 
 Finale::Finale(Context& context, Journal& journal, const Membership& membership,
-               const Planner& planner, Checkpointer& checkpointer, std::function<void()> on_change)
+               const Planner& planner, Checkpointer& checkpointer, const Examiner& examiner,
+               std::function<void()> on_change)
     : context_(context),
       journal_(journal),
       membership_(membership),
       planner_(planner),
       checkpointer_(checkpointer),
+      examiner_(examiner),
       on_change_(std::move(on_change)) {}
 
+void Finale::cut_short() {
+  if (!cut_) cut_ = checkpointer_.demand();
+}
+
 std::optional<Result> Finale::advance(const Overview& overview) {
-  if (stage_ < Stage::writing && !(overview.is_whole && overview.is_finished)) {
-    stage_ = Stage::training;
-    shards_.reset();
-    return std::nullopt;
-  }
-  if (stage_ == Stage::training) {
-    last_checkpoint_ = checkpointer_.demand();
-    stage_ = Stage::saving;
-  }
-  if (stage_ == Stage::saving && checkpointer_.is_met(last_checkpoint_)) stage_ = Stage::pulling;
-  if (stage_ == Stage::pulling) pull_weights(overview);
+  if (stage_ < Stage::writing) follow_training(overview);
   if (stage_ == Stage::evaluating) await_evaluation();
-  return stage_ == Stage::over ? std::optional(result_) : std::nullopt;
+  const bool is_over = stage_ == Stage::over && (examiner_.is_idle() || !result_.error.empty());
+  return is_over ? std::optional(result_) : std::nullopt;
+}
+
+void Finale::follow_training(const Overview& overview) {
+  if (overview.is_whole && overview.is_finished) {
+    if (stage_ == Stage::training) {
+      last_checkpoint_ = checkpointer_.demand();
+      stage_ = Stage::saving;
+    }
+    if (checkpointer_.is_met(last_checkpoint_)) pull_weights(overview);
+    return;
+  }
+  stage_ = Stage::training;
+  shards_.reset();
+  if (!cut_ || !checkpointer_.is_met_or_hopeless(*cut_) || checkpointer_.is_publishing()) return;
+  const Step step = checkpointer_.newest();
+  if (step == 0) {
+    result_ = {.exit_status = kStopped,
+               .error = "train.max_seconds passed before any step was saved",
+               .resumable = true};
+    stage_ = Stage::over;
+    return;
+  }
+  write_export(step, EndedBy::max_seconds, [&context = context_, step] {
+    return export_checkpoint(context.store, kExportFolder, context.charter, step);
+  });
 }
 
 void Finale::pull_weights(const Overview& overview) {
+  stage_ = Stage::pulling;
   const Placement& placement = planner_.plan().placement;
   if (!shards_ || shards_->view() != placement.view) {
     shards_.emplace(context_, placement).pull(overview.step());
   }
   shards_->redial();
-  if (shards_->is_pulled()) write_export();
+  if (!shards_->is_pulled()) return;
+
+  const Progress& progress = shards_->answers().front().progress;
+  const bool is_full_length =
+      is_finished(progress.step, progress.epoch, context_.charter.job.train);
+  write_export(progress.step, is_full_length ? EndedBy::length : EndedBy::early_stopping,
+               [&context = context_, progress,
+                weights = std::vector(shards_->weights().begin(), shards_->weights().end())] {
+                 std::vector<std::span<const float>> shards;
+                 shards.reserve(weights.size());
+                 for (const Payload& shard : weights) shards.push_back(shard.values());
+                 export_weights(context.store, kExportFolder, context.charter, shards);
+                 return progress;
+               });
 }
 
-void Finale::write_export() {
+void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> write) {
   stage_ = Stage::writing;
-  const Progress& progress = shards_->answers().front().progress;
-  result_ = {.steps = progress.step, .epochs = progress.epoch, .examples = progress.examples};
-  const std::vector<Payload> weights(shards_->weights().begin(), shards_->weights().end());
+  last_step_ = step;
+  auto progress = std::make_shared<Progress>();
   context_.runtime.run(
-      Background::bulk_io,
-      [&context = context_, weights] { export_model(context.store, context.charter, weights); },
-      [this](const std::exception_ptr& error) {
+      Background::bulk_io, [progress, write = std::move(write)] { *progress = write(); },
+      [this, progress, reason](const std::exception_ptr& error) {
         shards_.reset();
-        stage_ = error || context_.charter.job.data.eval.empty() ? Stage::over : Stage::evaluating;
+        stage_ = Stage::over;
         if (error) {
           result_ = {.exit_status = kFailed,
                      .error = "the model could not be exported: " + message_of(error),
                      .resumable = true};
-        } else {
-          journal_.say("exported " + context_.store.locate(kWeightsFile));
-          journal_.note("export", {{"step", result_.steps}});
+          return on_change_();
+        }
+        result_ = {.steps = progress->step,
+                   .epochs = progress->epoch,
+                   .examples = progress->examples,
+                   .ended_by = reason};
+        journal_.say("exported " + context_.store.locate(kWeightsFile));
+        journal_.note("export", {{"step", result_.steps}});
+        if (!context_.charter.job.data.eval.empty()) {
+          stage_ = Stage::evaluating;
+          sitting_ = Sitting::of_export(context_, membership_);
         }
         on_change_();
       });
 }
 
 void Finale::await_evaluation() {
-  for (const auto& [name, replica] : membership_.replicas()) {
-    if (replica.work.evaluation.empty()) continue;
-    EventFields fields{{"step", result_.steps}};
-    for (const MetricValue& metric : replica.work.evaluation) {
-      result_.eval.emplace_back(metric.name, metric.value);
-      fields.emplace_back(metric.name, metric.value);
-    }
-    journal_.note("evaluation", fields);
-    stage_ = Stage::over;
-    return;
+  // A replica takes one request at a time, so the bounded evaluations go first.
+  if (!examiner_.is_idle()) return;
+  const std::optional<Sitting::Outcome> outcome = sitting_->advance(fitness_to_share);
+  if (!outcome) return;
+  stage_ = Stage::over;
+  result_.eval = outcome->scores;
+  if (outcome->error.empty()) {
+    journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores);
+  } else {
+    journal_.warn(
+        fmt::format("the model is exported, but could not be evaluated: {}; `holdfast "
+                    "evaluate` can try again",
+                    outcome->error));
   }
-  const Replica* evaluator = choose_evaluator();
-  if (evaluator == nullptr) {
-    evaluating_ = "waiting for a worker to evaluate the model";
-    return;
-  }
-  evaluating_ = fmt::format("evaluating: {} has done {}", describe(evaluator->identity),
-                            counted(evaluator->work.evaluated, "example"));
-  if (std::exchange(asked_on_, evaluator->link) != asked_on_) context_.send(asked_on_, Evaluate{});
-}
-
-const Replica* Finale::choose_evaluator() const {
-  const Replica* best = nullptr;
-  const auto merit = [&](const Replica& replica) {
-    return std::tuple(replica.link == asked_on_, replica.name().role == Role::evaluator,
-                      !replica.benched_at, replica.work.ready);
-  };
-  for (const auto& [name, replica] : membership_.replicas()) {
-    if (name.role == Role::ps || !replica.is_responsive(context_.now())) continue;
-    if (best == nullptr || merit(replica) > merit(*best)) best = &replica;
-  }
-  return best;
 }
 
 std::string Finale::activity() const {
   switch (stage_) {
     case Stage::training:
-      return "";
+      return cut_ ? "writing the last checkpoint" : "";
     case Stage::saving:
       return "writing the last checkpoint";
     case Stage::pulling:
@@ -141,7 +147,9 @@ std::string Finale::activity() const {
     case Stage::over:
       break;
   }
-  return evaluating_;
+  if (examiner_.is_idle()) return sitting_ ? sitting_->activity() : "ending";
+  const std::string activity = examiner_.activity();
+  return activity.empty() ? "writing " + context_.store.locate(kBestFolder) : activity;
 }
 
 bool Finale::received(LinkId link, Message message, Payload payload) {

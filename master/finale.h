@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "master/examiner.h"
 #include "master/planner.h"
 #include "protocol/shard_client.h"
-#include "report/result.h"
 
 namespace holdfast {
 
@@ -16,10 +16,16 @@ class Finale {
  public:
   /// `on_change` is called when the export has been written, or has failed to be.
   Finale(Context& context, Journal& journal, const Membership& membership, const Planner& planner,
-         Checkpointer& checkpointer, std::function<void()> on_change);
+         Checkpointer& checkpointer, const Examiner& examiner, std::function<void()> on_change);
 
+  /// Time is up: the job finishes with the checkpoint that it can have now.
+  void cut_short();
   /// Returns the job's result once there is one.
   std::optional<Result> advance(const Overview& overview);
+
+  bool has_begun() const { return stage_ != Stage::training; }
+  /// The step of the export, from when it is being written. Training is then of no more use.
+  std::optional<Step> last_step() const { return last_step_; }
   /// Empty during training.
   std::string activity() const;
 
@@ -30,24 +36,26 @@ class Finale {
  private:
   enum class Stage : std::uint8_t { training, saving, pulling, writing, evaluating, over };
 
+  void follow_training(const Overview& overview);
   void pull_weights(const Overview& overview);
-  void write_export();
+  /// `write` runs in the background, and returns the progress of what it has written.
+  void write_export(Step step, EndedBy reason, std::function<Progress()> write);
   void await_evaluation();
-  const Replica* choose_evaluator() const;
 
   Context& context_;
   Journal& journal_;
   const Membership& membership_;
   const Planner& planner_;
   Checkpointer& checkpointer_;
+  const Examiner& examiner_;
   std::function<void()> on_change_;
 
   Stage stage_ = Stage::training;
   Checkpointer::Demand last_checkpoint_;
+  std::optional<Checkpointer::Demand> cut_;
   std::optional<ShardClient> shards_;
-  /// The link on which the evaluation was asked for.
-  LinkId asked_on_ = LinkId::none;
-  std::string evaluating_;
+  std::optional<Step> last_step_;
+  std::optional<Sitting> sitting_;
   Result result_;
 };
 

@@ -31,6 +31,12 @@ void Journal::note(std::string_view event, ReplicaName name, EventFields fields)
   note(event, fields);
 }
 
+void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores) {
+  EventFields fields{{"step", step}, {"examples", examples}};
+  fields.insert(fields.end(), scores.begin(), scores.end());
+  note("evaluation", fields);
+}
+
 void Journal::flush() {
   if (is_writing_ || unwritten_.empty()) return;
   is_writing_ = true;

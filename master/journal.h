@@ -7,6 +7,7 @@
 #include "protocol/actor.h"
 #include "report/console.h"
 #include "report/event.h"
+#include "report/result.h"
 
 namespace holdfast {
 
@@ -23,6 +24,7 @@ class Journal {
   void note(std::string_view event, const EventFields& fields);
   /// An event about one replica.
   void note(std::string_view event, ReplicaName name, EventFields fields);
+  void note_evaluation(Step step, std::uint64_t examples, const Scores& scores);
 
   /// Starts to write the events noted so far, unless a write is under way.
   void flush();

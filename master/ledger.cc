@@ -11,7 +11,7 @@ constexpr Duration kRetryAfter = std::chrono::milliseconds(250);
 }  // namespace
 
 void Ledger::flush() {
-  if (is_writing_ || durable_ == latest_ || context_.now() < retry_at_) return;
+  if (is_writing_ || is_closed_ || durable_ == latest_ || context_.now() < retry_at_) return;
   is_writing_ = true;
   context_.runtime.run(
       Background::small_io,

@@ -30,6 +30,11 @@ class Ledger {
   bool is_durable(Entry entry) const { return entry <= durable_; }
 
   void flush();
+  /// Makes no more writes, and returns the record's text for a caller who will make the last.
+  std::string close() {
+    is_closed_ = true;
+    return to_json(record_);
+  }
   /// Why the last write failed; empty if it did not.
   const std::string& error() const { return error_; }
 
@@ -40,6 +45,7 @@ class Ledger {
   Entry latest_ = Entry::none;
   Entry durable_ = Entry::none;
   bool is_writing_ = false;
+  bool is_closed_ = false;
   Instant retry_at_;
   std::string error_;
 };

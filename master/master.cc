@@ -28,15 +28,20 @@ Master::Master(Context& context, Console& console, MasterBrief brief)
       journal_(context, console, std::move(brief.clock)),
       ledger_(context, read_record(context.store), [this] { reconcile(); }),
       membership_(context.charter.job.cluster, context.now()),
-      checkpointer_(context, journal_, ledger_,
-                    {.job = context.charter.job, .train_files = std::move(brief.train_files)},
-                    list_checkpoints(context.store), [this] { reconcile(); }),
+      checkpointer_(
+          context, journal_, ledger_,
+          {.job = context.charter.job, .train_files = std::move(brief.train_files)},
+          list_checkpoints(context.store),
+          [this](Step step) { return examiner_.pins(step) || finale_.last_step() == step; },
+          [this] { reconcile(); }),
       planner_(context, journal_, ledger_, membership_, checkpointer_, brief.headcount),
       referee_(context, membership_, planner_),
       recoveries_(context, journal_, ledger_, membership_, planner_),
       coroner_(context, journal_, ledger_, membership_, planner_),
       departures_(context, membership_, planner_, checkpointer_),
-      finale_(context, journal_, membership_, planner_, checkpointer_, [this] { reconcile(); }),
+      examiner_(context, journal_, ledger_, membership_, checkpointer_, [this] { reconcile(); }),
+      finale_(context, journal_, membership_, planner_, checkpointer_, examiner_,
+              [this] { reconcile(); }),
       monitor_(context, journal_, ledger_, membership_, planner_, checkpointer_,
                brief.train_examples),
       is_late_(context.store.size(kResultFile).has_value()) {
@@ -101,8 +106,11 @@ void Master::brief(const Replica& replica) {
 }
 
 bool Master::hear(Replica& replica, const WorkerReport& report) {
+  const EvaluationReport& before = replica.work.evaluation;
+  const bool has_evaluated =
+      report.evaluation.is_done && (!before.is_done || before.task != report.evaluation.task);
   const bool has_news =
-      report.ready != replica.work.ready || !report.evaluation.empty() || !report.bad_input.empty();
+      report.ready != replica.work.ready || has_evaluated || !report.bad_input.empty();
   replica.work = report;
   planner_.saw(report.revision);
   return has_news;
@@ -143,6 +151,7 @@ void Master::on_tick() {
   if (!ending_ && !is_late_) {
     membership_.check(now);
     if (monitor_.is_asked_to_stop()) begin_to_stop(kStopped, "`holdfast stop` was run");
+    watch_clock();
     const Overview seen = overview();
     const Referee::Rulings rulings = referee_.review(seen);
     for (const Loss& loss : rulings.benched) recoveries_.on_loss(loss, seen.reached);
@@ -152,7 +161,7 @@ void Master::on_tick() {
 }
 
 Overview Master::overview() const {
-  return {planner_.plan().placement, membership_, context_.charter.job.train};
+  return {planner_.plan(), membership_, context_.charter.job.train, examiner_.early_end()};
 }
 
 void Master::reconcile() {
@@ -162,6 +171,8 @@ void Master::reconcile() {
     mourn(overview());
   } while (!stop_ && departures_.advance());
 
+  if (!stop_) examiner_.advance(overview(), finale_.last_step());
+  planner_.set_limit(finale_.last_step() ? 0 : examiner_.limit());
   const Overview seen = overview();
   monitor_.observe(seen);
   std::optional<Result> result = find_failure(seen);
@@ -174,9 +185,27 @@ void Master::reconcile() {
 
   steer(seen);
   recoveries_.advance(seen);
-  monitor_.show(seen, stop_ ? "saving before it stops" : finale_.activity());
+  monitor_.show(seen, activity(seen), examiner_.activity());
   ledger_.flush();
   journal_.flush();
+}
+
+std::string Master::activity(const Overview& overview) const {
+  if (stop_) return "saving before it stops";
+  if (std::string ending = finale_.activity(); !ending.empty() || !overview.is_held) return ending;
+  const std::string evaluating = examiner_.activity();
+  return evaluating.empty() ? "saving this step to evaluate it" : evaluating;
+}
+
+void Master::watch_clock() {
+  const TrainSpec& train = context_.charter.job.train;
+  if (!train.max_seconds || journal_.unix_time() - ledger_.record().started < *train.max_seconds)
+    return;
+  if (train.on_max_seconds == OutOfTime::finish) {
+    finale_.cut_short();
+  } else if (!finale_.has_begun()) {
+    begin_to_stop(kStopped, "train.max_seconds have passed");
+  }
 }
 
 void Master::mourn(const Overview& overview) {
@@ -217,6 +246,7 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
         .exit_status = bad_input,
         .error = fmt::format("{}: {}", describe(replica.identity), replica.work.bad_input)};
   }
+  if (!examiner_.failure().empty()) begin_to_stop(kFailed, examiner_.failure());
   if (std::optional<std::string> cause = coroner_.advance(overview)) {
     return Result{.exit_status = kFailed, .error = std::move(*cause)};
   }
@@ -242,15 +272,15 @@ void Master::begin_to_stop(int exit_status, std::string reason) {
 
 void Master::end(Result result) {
   recoveries_.tell_all();
+  result.best = ledger_.record().grading.exported;
   result.examples_per_second = monitor_.examples_per_second();
   for (const Casualty& casualty : ledger_.record().casualties) {
     result.recoveries.push_back(casualty.recovery);
   }
-  ledger_.flush();
   Status status = monitor_.status();
   status.checkpoint = checkpointer_.newest();
-  ending_.emplace(context_, journal_, membership_, std::move(result), std::move(status),
-                  checkpointer_.newest());
+  ending_.emplace(context_, journal_, membership_, ledger_.close(), std::move(result),
+                  std::move(status), checkpointer_.newest());
 }
 
 }  // namespace holdfast

@@ -59,6 +59,8 @@ class Master final : public Actor {
   void mourn(const Overview& overview);
   void steer(const Overview& overview);
   std::optional<Result> find_failure(const Overview& overview);
+  void watch_clock();
+  std::string activity(const Overview& overview) const;
   void begin_to_stop(int exit_status, std::string reason);
   void end(Result result);
   void brief(const Replica& replica);
@@ -72,6 +74,7 @@ class Master final : public Actor {
   Recoveries recoveries_;
   Coroner coroner_;
   Departures departures_;
+  Examiner examiner_;
   Finale finale_;
   Monitor monitor_;
 

@@ -19,6 +19,7 @@ constexpr Duration kLineEvery = 5s;
 constexpr Duration kWriteEvery = 200ms;
 /// A pause this long is called waiting.
 constexpr Duration kNoticeable = 1s;
+constexpr Duration kStall = 30s;
 constexpr std::string_view kTraining = "training";
 
 }  // namespace
@@ -85,7 +86,8 @@ double Monitor::examples_per_second() const {
          (last->unix_time - first->unix_time);
 }
 
-void Monitor::show(const Overview& overview, const std::string& activity) {
+void Monitor::show(const Overview& overview, const std::string& activity,
+                   const std::string& aside) {
   const Instant now = context_.now();
   if (std::exchange(last_activity_, activity) != activity) moved_at_ = membership_.awake_for();
   if (now < write_due_ && written_under_ == planner_.plan().revision) return;
@@ -93,7 +95,10 @@ void Monitor::show(const Overview& overview, const std::string& activity) {
   update_status(overview, activity);
   write_status();
 
-  const std::string line = caption();
+  report_stall();
+
+  std::string line = caption();
+  if (!aside.empty() && aside != activity) line += "; " + aside;
   journal_.console().draw_bar(status_.fraction_done, line);
   if (now < line_due_) return;
   line_due_ = now + kLineEvery;
@@ -191,6 +196,15 @@ void Monitor::write_status() {
         is_writing_ = false;
         is_asked_to_stop_ |= *must_stop;
       });
+}
+
+void Monitor::report_stall() {
+  const bool is_stalled = still_for() >= kStall;
+  if (std::exchange(has_reported_stall_, is_stalled) || !is_stalled) return;
+  journal_.warn(
+      fmt::format("nothing has moved for {}, while {}; the job stops at {} (cluster.wait_seconds)",
+                  to_string(kStall), status_.activity,
+                  to_string(from_seconds(context_.charter.job.cluster.wait_seconds))));
 }
 
 std::optional<std::string> Monitor::stall() const {

@@ -19,8 +19,9 @@ class Monitor {
 
   /// Notes how far training has come. Cheap enough for every report.
   void observe(const Overview& overview);
-  /// Writes and draws what is due. `activity` is what the job does if it is not training.
-  void show(const Overview& overview, const std::string& activity);
+  /// Writes and draws what is due. `activity` is what the job does if it is not training, and
+  /// `aside` what it does beside that.
+  void show(const Overview& overview, const std::string& activity, const std::string& aside);
 
   /// `holdfast stop` has been run.
   bool is_asked_to_stop() const { return is_asked_to_stop_; }
@@ -37,6 +38,7 @@ class Monitor {
   double fraction_done(const Progress& progress) const;
   std::string caption() const;
   void write_status();
+  void report_stall();
   Duration still_for() const { return membership_.awake_for() - moved_at_; }
 
   Context& context_;
@@ -56,6 +58,7 @@ class Monitor {
   Instant line_due_;
   Instant write_due_;
   Revision written_under_ = Revision::none;
+  bool has_reported_stall_ = false;
   bool is_writing_ = false;
   bool is_asked_to_stop_ = false;
 };

@@ -4,8 +4,10 @@
 
 namespace holdfast {
 
-Overview::Overview(const Placement& placement, const Membership& membership, const TrainSpec& train)
-    : timeline(placement.timeline), reached(placement.origin) {
+Overview::Overview(const Plan& plan, const Membership& membership, const TrainSpec& train,
+                   std::optional<Step> early_end)
+    : timeline(plan.placement.timeline), reached(plan.placement.origin) {
+  const Placement& placement = plan.placement;
   for (const auto& [name, replica] : membership.replicas()) {
     if (replica.work.view == placement.view) reached = std::max(reached, replica.work.version);
   }
@@ -28,7 +30,9 @@ Overview::Overview(const Placement& placement, const Membership& membership, con
   reached = std::max(reached, step());
   is_level = std::ranges::all_of(
       shards, [&](const ShardReport* shard) { return shard->progress->step == step(); });
-  is_finished = holdfast::is_finished(step(), last->progress->epoch, train);
+  is_finished = holdfast::is_finished(step(), last->progress->epoch, train) ||
+                (is_level && early_end && step() >= *early_end);
+  is_held = !plan.allows_update_of(step());
   trained_under = std::ranges::min(shards, {}, &ShardReport::trained_under)->trained_under;
 }
 

@@ -9,7 +9,9 @@ namespace holdfast {
 /// What the primaries of one placement last said, taken together. It points into the membership,
 /// so it is made afresh for each decision.
 struct Overview {
-  Overview(const Placement& placement, const Membership& membership, const TrainSpec& train);
+  /// `early_end` is the last step, if early stopping has chosen one.
+  Overview(const Plan& plan, const Membership& membership, const TrainSpec& train,
+           std::optional<Step> early_end);
 
   Timeline timeline = Timeline::none;
   /// By shard; null for a primary that is lost, or has not reported in this view.
@@ -21,6 +23,8 @@ struct Overview {
   /// Every shard has the same version.
   bool is_level = false;
   bool is_finished = false;
+  /// Every shard has reached the plan's limit.
+  bool is_held = false;
   /// Every shard has made an update under this plan, or a later one.
   Revision trained_under = Revision::none;
 

@@ -58,12 +58,35 @@ std::optional<Milestone> milestone_in(const Json& json) {
   return Milestone{.unix_time = json.at("time"), .examples = json.at("examples")};
 }
 
+Json grading_fields(const Grading& grading) {
+  Json grades = Json::array();
+  for (const Grade& grade : grading.grades) grades.push_back({grade.step, grade.score});
+  return {{"step", grading.step},
+          {"grades", grades},
+          {"best", evaluated_fields(grading.best)},
+          {"is_best_exported", grading.is_best_exported},
+          {"exported", evaluated_fields(grading.exported)}};
+}
+
+Grading grading_in(const Json& json) {
+  Grading grading{.step = json.at("step"),
+                  .best = evaluated_in(json.at("best")),
+                  .is_best_exported = json.at("is_best_exported"),
+                  .exported = evaluated_in(json.at("exported"))};
+  for (const Json& grade : json.at("grades")) {
+    grading.grades.push_back({.step = grade.at(0), .score = number_in(grade.at(1))});
+  }
+  return grading;
+}
+
 Record record_in(const Json& json) {
   const Json& loop = json.at("crash_loop");
   Record record{.placement = placement_in(json.at("placement")),
                 .backed = json.at("backed"),
                 .checkpoint = json.at("checkpoint"),
                 .damaged = json.at("damaged"),
+                .grading = grading_in(json.at("grading")),
+                .started = json.at("started"),
                 .began = milestone_in(json.at("began")),
                 .ended = milestone_in(json.at("ended")),
                 .crash_loop = {.step = loop.at("step"),
@@ -100,6 +123,8 @@ std::string to_json(const Record& record) {
                {"backed", record.backed},
                {"checkpoint", record.checkpoint},
                {"damaged", record.damaged},
+               {"grading", grading_fields(record.grading)},
+               {"started", record.started},
                {"began", milestone_fields(record.began)},
                {"ended", milestone_fields(record.ended)},
                {"crash_loop",
@@ -116,12 +141,22 @@ Record read_record(const Store& store) {
 }
 
 Record for_new_run(const Record& last, bool servers_may_survive) {
-  Record record{.placement = last.placement, .backed = last.backed, .checkpoint = last.checkpoint};
+  Record record{.placement = last.placement,
+                .backed = last.backed,
+                .checkpoint = last.checkpoint,
+                .grading = last.grading};
   if (!servers_may_survive) {
     record.placement.shards.clear();
     record.backed.clear();
   }
   return record;
+}
+
+void forget_grades_after(Grading& grading, Step step) {
+  grading.step = std::min(grading.step, step);
+  std::erase_if(grading.grades, [&](const Grade& grade) { return grade.step > step; });
+  grading.best = grading.exported;
+  grading.is_best_exported = true;
 }
 
 }  // namespace holdfast

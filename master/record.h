@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fault/crash_loop.h"
+#include "master/early_stopping.h"
 #include "protocol/plan.h"
 #include "report/result.h"
 #include "storage/store.h"
@@ -29,6 +30,19 @@ struct Casualty {
   Recovery recovery;
 };
 
+/// The evaluations during training. They outlast a run.
+struct Grading {
+  /// The last checkpoint that was evaluated, or tried.
+  Step step = 0;
+  /// Oldest first.
+  std::vector<Grade> grades;
+  /// It goes on record before best/ is written, so that a crash in between cannot mislabel that.
+  std::optional<Evaluated> best;
+  bool is_best_exported = false;
+  /// What best/ held before.
+  std::optional<Evaluated> exported;
+};
+
 /// What a master must know of its predecessor's decisions: control/record.json.
 struct Record {
   Placement placement;
@@ -37,6 +51,9 @@ struct Record {
   /// The newest checkpoint that was ever published, so that its absence is noticed.
   Step checkpoint = 0;
   std::set<Step> damaged;
+  Grading grading;
+  /// When this run was started, in seconds since 1970.
+  double started = 0;
   /// This run's first step, and its last.
   std::optional<Milestone> began;
   std::optional<Milestone> ended;
@@ -55,5 +72,8 @@ Record read_record(const Store& store);
 /// The record that a new run of the job starts from. Its counters go on. The placement stays only
 /// if `servers_may_survive`: that is, if they belong to other supervisors than the master's.
 Record for_new_run(const Record& last, bool servers_may_survive);
+
+/// Forgets the evaluations after `step`. What best/ holds stays.
+void forget_grades_after(Grading& grading, Step step);
 
 }  // namespace holdfast

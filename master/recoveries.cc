@@ -114,8 +114,9 @@ void Recoveries::advance(const Overview& overview) {
 void Recoveries::follow(Open& open, const Overview& overview) {
   if (open.had_work && open.paused) return;
   const Plan& plan = planner_.plan();
-  const bool has_trained = open.healed_by && overview.is_whole &&
-                           (overview.trained_under >= *open.healed_by || overview.is_finished);
+  const bool has_trained =
+      open.healed_by && overview.is_whole &&
+      (overview.trained_under >= *open.healed_by || overview.is_finished || overview.is_held);
   // Reports lag a little, so the step at which training stopped is known only now.
   if (!has_trained && overview.timeline == open.timeline) {
     open.step = std::max(open.step, overview.reached);

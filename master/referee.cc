@@ -10,7 +10,7 @@ namespace holdfast {
 
 Referee::Rulings Referee::review(const Overview& overview) {
   Rulings rulings;
-  if (overview.is_whole && !overview.is_finished && planner_.is_complete()) {
+  if (overview.is_whole && !overview.is_finished && !overview.is_held && planner_.is_complete()) {
     judge_servers(overview, rulings);
     if (rulings.benched.empty()) judge_workers(overview, rulings);
   }

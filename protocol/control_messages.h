@@ -10,6 +10,7 @@
 #include "base/exit_status.h"
 #include "params/blocks.h"
 #include "params/progress.h"
+#include "protocol/evaluation_messages.h"
 #include "protocol/plan.h"
 
 // The messages to and from the master. A report is a process's whole state and doubles as its
@@ -40,11 +41,6 @@ struct Hello {
   std::uint64_t data_digest = 0;
 };
 
-struct MetricValue {
-  std::string name;
-  double value = 0;
-};
-
 /// From a worker or an evaluator.
 struct WorkerReport {
   /// Its data is open and its model built.
@@ -60,9 +56,7 @@ struct WorkerReport {
   Duration busy_for{};
   /// A shard whose primary it has failed to reach for longer than the timeout.
   std::optional<ShardId> unreachable;
-  /// Examples of the final evaluation so far, and its results when it is over.
-  std::uint64_t evaluated = 0;
-  std::vector<MetricValue> evaluation;
+  EvaluationReport evaluation;
   /// What is wrong with the data. No other worker would do better.
   std::string bad_input;
 };
@@ -82,8 +76,8 @@ enum class Ticket : std::uint64_t { none = 0 };
 /// Asks for one checkpoint.
 struct SaveOrder {
   Ticket ticket = Ticket::none;
-  /// The lead shard chooses the next step that is a multiple of this...
-  Step every = 1;
+  /// The lead shard chooses the next step that is a multiple of one of these...
+  std::vector<Step> every;
   /// ...unless training stands still, and each shard is to save this version if it is at it.
   std::optional<Step> exactly;
 };
@@ -155,9 +149,6 @@ struct SupervisorReport {
 struct Pulse {
   Step step = 0;
 };
-
-/// To a worker or an evaluator: evaluate the export.
-struct Evaluate {};
 
 /// To a supervisor: this death is on record.
 struct Noted {

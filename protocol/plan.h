@@ -61,7 +61,10 @@ struct Plan {
   Placement placement;
   /// The worker that holds each lane, or none. If an epoch has more lanes, the list repeats.
   std::vector<Incarnation> lane_owners;
+  /// No version after this one is made under this plan.
+  std::optional<Step> limit;
 
+  bool allows_update_of(Step version) const { return !limit || version < *limit; }
   Incarnation owner_of(LaneId lane) const {
     return lane_owners.empty() ? Incarnation::none
                                : lane_owners[index_of(lane) % lane_owners.size()];

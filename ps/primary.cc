@@ -20,6 +20,7 @@ Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> st
 
 void Primary::adopt(const Plan& plan) {
   waiting_since_ = context_.now();
+  limit_ = plan.limit;
   if (plan.placement.view != view_) {
     view_ = plan.placement.view;
     tree_.reset(progress().cursors.size());
@@ -191,7 +192,8 @@ void Primary::decide(std::span<const SliceReport> slices) {
   }
   // The version being made is too soon: the other shards may have passed it already.
   const Step soonest = next_.step + 1;
-  if (order_.ticket != saver_.status().ticket && !order_.exactly && soonest % order_.every == 0) {
+  if (order_.ticket != saver_.status().ticket &&
+      std::ranges::any_of(order_.every, [&](Step every) { return soonest % every == 0; })) {
     decisions.save_at = save_at_ = soonest;
     saver_.acknowledge(order_.ticket, soonest);
   }
@@ -244,7 +246,10 @@ void Primary::applied(LinkId link, Step version) {
   commit_what_is_ready();
 }
 
-bool Primary::is_over() const { return is_finished(progress().step, progress().epoch, train_); }
+bool Primary::is_over() const {
+  return is_finished(progress().step, progress().epoch, train_) ||
+         (limit_ && progress().step >= *limit_);
+}
 
 void Primary::describe(ShardReport& report) const {
   const bool is_published = published_ == state_->step();

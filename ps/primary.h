@@ -54,6 +54,7 @@ class Primary {
 
   bool is_lead() const { return shard_ == kLeadShard; }
   const Progress& progress() const { return state_->versions.newest().progress; }
+  /// For good, or until a plan raises the limit.
   bool is_over() const;
 
   void queue(LinkId link, const Push& push, Payload gradient);
@@ -74,6 +75,7 @@ class Primary {
   ShardId shard_;
   std::unique_ptr<ShardState> state_;
   View view_ = View::none;
+  std::optional<Step> limit_;
   Step published_;
 
   GradientTree tree_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -50,6 +51,14 @@ inline ReplicaName replica_name_in(const Json& json) {
   return {.role = parse_role(json.at("role").get<std::string>()).value_or(Role::worker),
           .index = json.at("index")};
 }
+
+/// JSON has only null for what is not finite.
+inline double number_in(const Json& json) {
+  return json.is_null() ? std::nan("") : json.get<double>();
+}
+
+Json evaluated_fields(const std::optional<Evaluated>& evaluated);
+std::optional<Evaluated> evaluated_in(const Json& json);
 
 void to_json(Json& json, const Recovery& recovery);
 void from_json(const Json& json, Recovery& recovery);

@@ -1,5 +1,7 @@
 #include "report/result.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/text.h"
@@ -7,6 +9,39 @@
 #include "report/json.h"
 
 namespace holdfast {
+namespace {
+
+constexpr std::array<std::string_view, 3> kEndings{"length", "early_stopping", "max_seconds"};
+
+Json score_fields(const Scores& scores) {
+  Json json = Json::object();
+  for (const auto& [name, value] : scores) json[name] = value;
+  return json;
+}
+
+Scores scores_in(const Json& json) {
+  Scores scores;
+  for (const auto& [name, value] : json.items()) scores.emplace_back(name, number_in(value));
+  return scores;
+}
+
+EndedBy ending_in(const Json& json) {
+  const Json name = json.value("ended_by", Json());
+  const auto* found = std::ranges::find(kEndings, name.is_string() ? name.get<std::string>() : "");
+  return found == kEndings.end() ? EndedBy::length : static_cast<EndedBy>(found - kEndings.begin());
+}
+
+}  // namespace
+
+Json evaluated_fields(const std::optional<Evaluated>& evaluated) {
+  if (!evaluated) return {};
+  return {{"step", evaluated->step}, {"eval", score_fields(evaluated->eval)}};
+}
+
+std::optional<Evaluated> evaluated_in(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return Evaluated{.step = json.at("step"), .eval = scores_in(json.at("eval"))};
+}
 
 void to_json(Json& json, const Recovery& recovery) {
   json = {{"role", to_string(recovery.name.role)},
@@ -50,24 +85,29 @@ std::string Result::summary() const {
   if (examples_per_second > 0) {
     text += fmt::format(", {} examples/s", with_commas(std::llround(examples_per_second)));
   }
-  return eval.empty() ? text : fmt::format("{}; evaluation: {}", text, to_string(eval));
+  if (ended_by == EndedBy::early_stopping) text += "; stopped early (eval.patience)";
+  if (ended_by == EndedBy::max_seconds) text += "; out of time (train.max_seconds)";
+  if (!eval.empty()) text += "; evaluation: " + to_string(eval);
+  if (best && best->step != steps) text += fmt::format("; best/ has step {}", best->step);
+  return text;
 }
 
 std::string to_json(const Result& result) {
-  Json eval = Json::object();
-  for (const auto& [name, value] : result.eval) eval[name] = value;
   return dump({{"status", result.status()},
                {"exit_status", result.exit_status},
                {"error", result.error.empty() ? Json() : Json(result.error)},
                {"resumable", result.resumable},
+               {"ended_by", result.exit_status == kFinished
+                                ? Json(kEndings.at(static_cast<std::size_t>(result.ended_by)))
+                                : Json()},
                {"steps", result.steps},
                {"epochs", result.epochs},
                {"examples", result.examples},
-               // No reader skips records, and the only evaluation is the last.
+               // No reader skips records.
                {"skipped", 0},
                {"examples_per_second", result.examples_per_second},
-               {"eval", eval},
-               {"best", nullptr},
+               {"eval", score_fields(result.eval)},
+               {"best", evaluated_fields(result.best)},
                {"recoveries", result.recoveries}});
 }
 
@@ -90,11 +130,11 @@ std::optional<Result> read_result(const Store& store) {
                   .steps = json.at("steps"),
                   .epochs = json.at("epochs"),
                   .examples = json.at("examples"),
+                  .ended_by = ending_in(json),
                   .examples_per_second = json.at("examples_per_second"),
+                  .eval = scores_in(json.at("eval")),
+                  .best = evaluated_in(json.at("best")),
                   .recoveries = json.at("recoveries")};
-    for (const auto& [name, value] : json.at("eval").items()) {
-      result.eval.emplace_back(name, value.is_null() ? std::nan("") : value.get<double>());
-    }
     return result;
   });
 }

@@ -27,6 +27,15 @@ using Scores = std::vector<std::pair<std::string, double>>;
 /// "loss 0.0712, accuracy 0.9794".
 std::string to_string(const Scores& scores);
 
+/// The evaluation of a checkpoint.
+struct Evaluated {
+  Step step = 0;
+  Scores eval;
+};
+
+/// What made a finished job's last step its last.
+enum class EndedBy : std::uint8_t { length, early_stopping, max_seconds };
+
 /// result.json: how the last run of a job ended. It exists only once that run is over.
 struct Result {
   int exit_status = kFinished;
@@ -38,8 +47,11 @@ struct Result {
   Step steps = 0;
   std::uint64_t epochs = 0;
   std::uint64_t examples = 0;
+  EndedBy ended_by = EndedBy::length;
   double examples_per_second = 0;
   Scores eval;
+  /// What best/ holds.
+  std::optional<Evaluated> best;
   std::vector<Recovery> recoveries;
 
   /// "finished", "stopped" or "failed".

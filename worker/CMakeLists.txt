@@ -1,3 +1,3 @@
 holdfast_library(worker
   SOURCES async_trainer.cc engine.cc evaluator.cc sync_trainer.cc weights_window.cc worker.cc
-  PUBLIC holdfast_protocol holdfast_data holdfast_model holdfast_report)
+  PUBLIC holdfast_fault holdfast_data holdfast_model holdfast_report)

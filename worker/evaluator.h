@@ -2,22 +2,54 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "data/dataset.h"
-#include "model/parameters.h"
-#include "protocol/control_messages.h"
-#include "storage/store.h"
+#include "worker/engine.h"
 
 namespace holdfast {
 
-/// Reads the flat weights of a model directory's export. Throws InputError, naming the file.
-std::vector<float> read_export(const Store& store, const ParameterLayout& layout);
+/// Reads the flat weights in `folder`, which is kExportFolder or kBestFolder. Throws InputError,
+/// naming the file.
+std::vector<float> read_export(const Store& store, std::string_view folder,
+                               const ParameterLayout& layout);
 
-/// The loss and the job's metrics over all of `data`. `examples` counts up as it goes, for another
-/// thread to show. It blocks, and throws as Dataset::read does.
-std::vector<MetricValue> evaluate(const Job& job, Dataset& data, std::span<const float> weights,
-                                  std::atomic<std::uint64_t>& examples);
+/// Scores `weights` on the examples that `request` names. `examples` counts up as it goes, for
+/// another thread to show. It blocks, and throws as Dataset::read does.
+Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
+               const Evaluate& request, std::atomic<std::uint64_t>& examples);
+
+/// Does the evaluations that the master asks of a replica, one at a time, on the compute thread.
+/// Whatever goes wrong is reported, and costs no process. Its calls are for the node's thread.
+class Evaluator {
+ public:
+  /// `on_done` is called after each task.
+  Evaluator(Context& context, Workload workload, std::function<void()> on_done)
+      : context_(context), workload_(std::move(workload)), on_done_(std::move(on_done)) {}
+
+  void take(const Evaluate& request);
+  void describe(WorkerReport& report);
+
+ private:
+  void start(const Evaluate& request);
+  Tally work(const Evaluate& request);
+
+  Context& context_;
+  Workload workload_;
+  std::function<void()> on_done_;
+  EvaluationReport report_{.is_done = true};
+  std::optional<Evaluate> next_;
+  std::atomic<std::uint64_t> examples_ = 0;
+  /// When `examples_` was last seen to rise.
+  Instant advanced_;
+
+  // The compute thread's, kept from one task to the next.
+  std::unique_ptr<Dataset> data_;
+  std::uint64_t loaded_for_ = 0;
+  std::vector<float> weights_;
+};
 
 }  // namespace holdfast

@@ -26,7 +26,7 @@ class Trainer {
 
   /// Does whatever has become possible. Called after every event.
   virtual void advance() = 0;
-  /// The lanes that it holds have changed.
+  /// The lanes that it holds, or the limit, have changed.
   virtual void replan() = 0;
   /// A link is new, so pushes may have been lost.
   virtual void push_again() = 0;

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/error.h"
-#include "worker/evaluator.h"
-
 namespace holdfast {
 namespace {
 
@@ -19,9 +16,9 @@ std::vector<std::size_t> lanes_of(const Plan& plan, Incarnation worker) {
 }  // namespace
 
 Worker::Worker(Context& context, Workload workload)
-    : Actor(context), workload_(std::move(workload)), master_(context) {
+    : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
   if (context.charter.hello.identity.name->role == Role::worker) {
-    engine_.emplace(context, workload_, [this] { on_engine_idle(); });
+    engine_.emplace(context, std::move(workload), [this] { on_engine_idle(); });
   } else {
     report_.ready = true;
   }
@@ -41,8 +38,8 @@ void Worker::obey(Message message) {
     adopt(*plan);
     // If the work kills this process, the master knows that it was alive to take it.
     report();
-  } else if (as<Evaluate>(message) != nullptr) {
-    start_evaluation();
+  } else if (const auto* request = as<Evaluate>(message)) {
+    evaluator_.take(*request);
   } else if (const auto* end = as<End>(message)) {
     context_.log(end->line);
     context_.runtime.exit(kFinished);
@@ -54,10 +51,11 @@ void Worker::adopt(const Plan& plan) {
   const bool lanes_changed = lanes != lanes_of(plan_, context_.charter.self()) ||
                              plan.lane_owners.size() != plan_.lane_owners.size();
   if (lanes_changed) context_.log(fmt::format("holds lanes [{}]", fmt::join(lanes, ", ")));
+  const bool limit_changed = plan.limit != plan_.limit;
   plan_ = plan;
 
   if (shards_ && shards_->view() == plan.placement.view) {
-    if (lanes_changed) trainer_->replan();
+    if (lanes_changed || limit_changed) trainer_->replan();
     return;
   }
   trainer_.reset();
@@ -80,26 +78,6 @@ void Worker::advance() {
   if (trainer_) trainer_->advance();
 }
 
-void Worker::start_evaluation() {
-  if (is_evaluating_ || !report_.evaluation.empty()) return;
-  is_evaluating_ = true;
-  evaluation_advanced_ = context_.now();
-  auto metrics = std::make_shared<std::vector<MetricValue>>();
-  context_.runtime.run(
-      Background::compute,
-      [this, metrics] {
-        const Charter& charter = context_.charter;
-        *metrics = evaluate(charter.job, *workload_.open_data(Split::eval),
-                            read_export(context_.store, charter.layout), evaluated_);
-      },
-      [this, metrics](const std::exception_ptr& error) {
-        is_evaluating_ = false;
-        report_.bad_input = bad_input_or_rethrow(error);
-        report_.evaluation = std::move(*metrics);
-        report();
-      });
-}
-
 void Worker::on_close(LinkId link, std::string_view why) {
   // If a server has died, the master wants to know at once how far training had come.
   if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
@@ -119,11 +97,7 @@ void Worker::report() {
   report_.view = plan_.placement.view;
   report_.version = trainer_ ? trainer_->version() : 0;
   report_.unreachable = shards_ ? shards_->unreachable() : std::nullopt;
-  if (const std::uint64_t evaluated = evaluated_; evaluated != report_.evaluated) {
-    report_.evaluated = evaluated;
-    evaluation_advanced_ = context_.now();
-  }
-  if (is_evaluating_) report_.busy_for = context_.now() - evaluation_advanced_;
+  evaluator_.describe(report_);
   master_.report(report_);
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 
 #include "protocol/master_link.h"
+#include "worker/evaluator.h"
 #include "worker/trainer.h"
 
 namespace holdfast {
@@ -24,20 +24,14 @@ class Worker final : public Actor {
   void adopt(const Plan& plan);
   void on_engine_idle();
   void advance();
-  void start_evaluation();
   void report();
 
-  Workload workload_;
   MasterLink master_;
   Plan plan_;
   std::optional<Engine> engine_;
   std::optional<ShardClient> shards_;
   std::unique_ptr<Trainer> trainer_;
-
-  bool is_evaluating_ = false;
-  std::atomic<std::uint64_t> evaluated_ = 0;
-  /// When `evaluated_` was last seen to rise.
-  Instant evaluation_advanced_;
+  Evaluator evaluator_;
   WorkerReport report_;
 };
 

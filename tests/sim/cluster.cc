@@ -60,7 +60,7 @@ std::optional<End> Host::prepare(std::optional<Step> from_step, Duties& duties) 
   const Recipe recipe{.job = stage_.scenario.toy.job};
   if (!is_chief()) {
     duties.stale_result = stage_.disk.read_text(kResultFile);
-    const std::optional<Result> finished = finished_result(stage_.disk, recipe.job.train);
+    const std::optional<Result> finished = finished_result(stage_.disk, recipe.job);
     return finished ? std::optional(end_of_job(*finished, false)) : std::nullopt;
   }
   const Findings findings = inspect_directory(stage_.disk, recipe, from_step);

@@ -9,7 +9,7 @@
 namespace holdfast::sim {
 
 void Disk::require_room(std::string_view name) const {
-  if (is_full) throw Error("cannot write " + locate(name) + ": No space left on device");
+  if (is_full_) throw Error("cannot write " + locate(name) + ": No space left on device");
 }
 
 void Disk::write(std::string_view name, std::span<const Bytes> parts, Durability durability) {

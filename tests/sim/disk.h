@@ -29,8 +29,14 @@ class Disk final : public Store {
   void damage_checkpoint();
   bool has_been_damaged() const { return has_been_damaged_; }
 
-  /// Writes fail while it is set.
-  bool is_full = false;
+  /// Writes fail while it is full.
+  void set_full(bool is_full) {
+    is_full_ = is_full;
+    has_been_full_ |= is_full;
+  }
+  bool is_full() const { return is_full_; }
+  bool has_been_full() const { return has_been_full_; }
+
   /// Called before and after each synced write and each removal. Either may throw Crash.
   std::function<void(std::string_view name)> before_change = [](std::string_view) {};
   std::function<void(std::string_view name)> after_change = [](std::string_view) {};
@@ -44,6 +50,8 @@ class Disk final : public Store {
   void require_room(std::string_view name) const;
 
   World& world_;
+  bool is_full_ = false;
+  bool has_been_full_ = false;
   bool has_been_damaged_ = false;
   std::map<std::string, File, std::less<>> files_;
 };

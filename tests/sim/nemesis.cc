@@ -150,7 +150,7 @@ void Nemesis::hit_host(Host& host) {
     stage_.disk.lose_power();
   } else if (roll < 25) {
     world.note("! holdfast stop");
-    if (!stage_.disk.is_full) stage_.disk.write_text(kStopFile, "", Durability::cached);
+    if (!stage_.disk.is_full()) stage_.disk.write_text(kStopFile, "", Durability::cached);
   } else if (roll < 35) {
     host.request_checkpoint();
   } else if (roll < 55) {
@@ -216,8 +216,8 @@ void Nemesis::hit_network(const Host& host) {
 void Nemesis::hit_disk() {
   if (stage_.world.chance(0.6)) return stage_.disk.damage_checkpoint();
   stage_.world.note("! the disk is full");
-  stage_.disk.is_full = has_filled_disk_ = true;
-  for_a_while(3s, [this] { stage_.disk.is_full = false; });
+  stage_.disk.set_full(true);
+  for_a_while(3s, [this] { stage_.disk.set_full(false); });
 }
 
 void Nemesis::for_a_while(Duration longest, std::function<void()> undo) {

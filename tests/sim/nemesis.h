@@ -23,7 +23,6 @@ class Nemesis {
   void relent();
 
   bool has_relented() const { return has_relented_; }
-  bool has_filled_disk() const { return has_filled_disk_; }
   std::uint32_t dealt() const { return dealt_; }
 
  private:
@@ -51,7 +50,6 @@ class Nemesis {
   /// Processes that may be on their way out, even if they still run.
   std::set<Incarnation> struck_;
   bool has_relented_ = false;
-  bool has_filled_disk_ = false;
 };
 
 }  // namespace holdfast::sim

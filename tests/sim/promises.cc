@@ -93,18 +93,65 @@ void Promises::check_end(const End& end) const {
   check_finished();
 }
 
+double Promises::loss_of(std::span<const float> weights) const {
+  const Toy& toy = stage_.scenario.toy;
+  std::atomic<std::uint64_t> examples = 0;
+  const Evaluate request{.parts = kSampledParts, .max_examples = toy.job.eval.max_examples};
+  return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
+      .means.at(0)
+      .value;
+}
+
+Step Promises::last_step() const {
+  const EvalSpec& eval = stage_.scenario.toy.job.eval;
+  const Step length = versions_.size() - 1;
+  if (!eval.patience) return length;
+  const Step every = *eval.every_steps;
+  Step best = every;
+  for (Step step = every; step + every < length; step += every) {
+    if (loss_of(versions_[step]) < loss_of(versions_[best])) best = step;
+    if (step - best == *eval.patience * every) return step + every;
+  }
+  return length;
+}
+
+void Promises::check_best(const Result& result) const {
+  const Toy& toy = stage_.scenario.toy;
+  if (stage_.disk.has_been_damaged() || stage_.disk.has_been_full()) return;
+  require(result.best.has_value() == evaluates_periodically(toy.job), "there is no best model");
+  if (!result.best) return;
+  const std::vector<float> weights = read_export(stage_.disk, kBestFolder, toy.layout);
+  const double loss = result.best->eval.at(0).second;
+  require(loss_of(weights) == loss, "best/ is not the model that was scored");
+  if (versions_.empty()) return;
+  check_weights(weights, {.step = result.best->step});
+  for (Step step = result.steps; toy.job.eval.patience && step > 0; --step) {
+    if (step % *toy.job.eval.every_steps != 0) continue;
+    require(loss <= loss_of(versions_[step]), "an evaluation was skipped, or a better model lost");
+  }
+}
+
 void Promises::check_finished() const {
   const Toy& toy = stage_.scenario.toy;
   const std::optional<Result> result = read_result(stage_.disk);
   require(result && result->exit_status == kFinished, "result.json does not say that it finished");
-  require(is_finished(result->steps, result->epochs, toy.job.train), "the job ended too soon");
-  require(versions_.empty() || result->steps + 1 == versions_.size(),
-          "the job took too many steps");
-  require(result->steps <= toy.job.train.max_steps.value_or(result->steps), "it passed max_steps");
-  require(toy.job.train.max_steps || result->examples == toy.examples * *toy.job.train.epochs,
-          "examples were not counted once an epoch");
+  if (result->ended_by == EndedBy::max_seconds) {
+    require(toy.job.train.max_seconds.has_value(), "the job ran out of time that had no limit");
+  } else if (!versions_.empty()) {
+    require(result->steps == last_step(), "the job did not end at the step that a calm one does");
+  } else if (result->ended_by == EndedBy::early_stopping) {
+    require(result->steps % toy.job.eval.every_steps.value() == 0,
+            "it stopped between evaluations");
+  } else {
+    require(is_finished(result->steps, result->epochs, toy.job.train), "the job ended too soon");
+    require(result->steps <= toy.job.train.max_steps.value_or(result->steps),
+            "it passed max_steps");
+    require(toy.job.train.max_steps || result->examples == toy.examples * *toy.job.train.epochs,
+            "examples were not counted once an epoch");
+  }
+  check_best(*result);
   require(result->eval.empty() == toy.job.data.eval.empty(), "the evaluation is missing");
-  check_weights(read_export(stage_.disk, toy.layout),
+  check_weights(read_export(stage_.disk, kExportFolder, toy.layout),
                 {.step = result->steps, .epoch = result->epochs, .examples = result->examples});
 }
 

@@ -27,7 +27,11 @@ class Promises {
  private:
   void check_checkpoint(Step step) const;
   void check_weights(std::span<const float> weights, const Progress& progress) const;
+  void check_best(const Result& result) const;
   void check_finished() const;
+  double loss_of(std::span<const float> weights) const;
+  /// Of a calm sync job.
+  Step last_step() const;
 
   Stage stage_;
   /// Of a sync job.

@@ -31,10 +31,25 @@ Weather draw_weather(World& world) {
       std::array{Weather::faulty_worker, Weather::deadly_slice, Weather::infinite_loss});
 }
 
+void draw_endings(World& world, Job& job) {
+  if (world.chance(0.06)) {
+    job.train.on_max_seconds = world.chance(0.7) ? OutOfTime::finish : OutOfTime::stop;
+    job.train.max_seconds =
+        job.train.on_max_seconds == OutOfTime::finish ? world.between(2, 4) : 12;
+  }
+  if (job.data.eval.empty() || world.chance(0.3)) return;
+  job.eval.max_examples = world.between(0, 9);
+  if (world.chance(0.3)) job.eval.every_seconds = 0.1 * world.between(1, 10);
+  if (world.chance(0.2)) return;
+  job.eval.every_steps = world.between(2, 8);
+  if (world.chance(0.6)) job.eval.patience = world.between(1, 4);
+}
+
 Job draw_job(World& world, Weather weather) {
   Job job = job_from_json(kJob, "the scenario");
   job.seed = world.below(1000);
-  if (world.chance(0.3)) job.data.eval = job.data.train;
+  if (world.chance(0.4)) job.data.eval = job.data.train;
+  if (weather <= Weather::showers) draw_endings(world, job);
   job.train.slices = world.between(1, 7);
   job.train.batch_size = job.train.slices + world.between(0, 5);
   job.train.epochs = world.between(2, 8);
@@ -86,6 +101,7 @@ Scenario draw_scenario(World& world) {
   place(Role::worker, scenario.headcount.workers);
   place(Role::evaluator, world.chance(0.2) ? 1 : 0);
   std::erase_if(hosts, [](const auto& host) { return host.empty(); });
+  if (evaluates_periodically(toy.job)) hosts[0].push_back({.role = Role::evaluator, .index = 1});
   scenario.hosts = std::move(hosts);
 
   scenario.latency = world.pick(std::array<Duration, 4>{100us, 2ms, 10ms, 40ms});
@@ -106,6 +122,10 @@ std::string describe(const Scenario& scenario) {
       kWeathers.at(static_cast<std::size_t>(scenario.weather)), scenario.faults,
       job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
       job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
+  if (job.eval.every_steps) {
+    text += fmt::format(", evaluated every {} steps, patience {}", *job.eval.every_steps,
+                        job.eval.patience.value_or(0));
+  }
   for (std::size_t host = 0; host < scenario.hosts.size(); ++host) {
     text += fmt::format("; h{}:", host);
     for (const ReplicaName name : scenario.hosts[host])

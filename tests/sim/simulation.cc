@@ -74,8 +74,8 @@ class Simulation {
     };
     const Duration wait = from_seconds(scenario_.toy.job.cluster.wait_seconds);
     if (says("nothing moved") && world_.now() - calm_since_ > wait - 1s) return end;
-    starts_over_ = disk_.has_been_damaged() && says("no other checkpoint is whole");
-    const bool had_no_room = nemesis_->has_filled_disk() && says("No space left");
+    starts_over_ = disk_.has_been_damaged() && says("/checkpoints/");
+    const bool had_no_room = disk_.has_been_full() && says("No space left");
     return end->exit_status == kStopped || starts_over_ || had_no_room ? std::nullopt : end;
   }
 

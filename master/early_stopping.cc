@@ -1,0 +1,28 @@
+#include "master/early_stopping.h"
+
+#include <cmath>
+
+namespace holdfast {
+
+bool is_better(std::string_view monitor, double score, double other, double margin) {
+  if (std::isnan(other)) return !std::isnan(score);
+  const bool is_error = monitor.ends_with("loss") || monitor == "mse" || monitor == "mae";
+  return (is_error ? other - score : score - other) > margin;
+}
+
+std::optional<Step> early_stop(const EvalSpec& spec, std::span<const Grade> grades) {
+  if (!spec.patience) return std::nullopt;
+  double best = std::nan("");
+  std::uint32_t strikes = 0;
+  for (const Grade& grade : grades) {
+    if (is_better(spec.monitor, grade.score, best, spec.min_delta)) {
+      best = grade.score;
+      strikes = 0;
+    } else if (++strikes == *spec.patience) {
+      return ((grade.step / *spec.every_steps) + 1) * *spec.every_steps;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace holdfast

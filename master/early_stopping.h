@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/ids.h"
+#include "job/job.h"
+
+namespace holdfast {
+
+/// The monitored score of an evaluation that counts towards early stopping.
+struct Grade {
+  Step step = 0;
+  double score = 0;
+};
+
+/// Whether `score` beats `other` by more than `margin`. Any number beats one that is not.
+bool is_better(std::string_view monitor, double score, double other, double margin = 0);
+
+/// The step at which training ends, if patience has run out. That is the step of the evaluation
+/// after the deciding one: training has had until then to wait for the verdict, so the result does
+/// not depend on how fast the evaluator is.
+std::optional<Step> early_stop(const EvalSpec& spec, std::span<const Grade> grades);
+
+}  // namespace holdfast

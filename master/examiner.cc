@@ -1,0 +1,173 @@
+#include "master/examiner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "master/exporter.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+double score_in(const Scores& scores, std::string_view name) {
+  const auto found = std::ranges::find(scores, name, &Scores::value_type::first);
+  return found == scores.end() ? std::nan("") : found->second;
+}
+
+}  // namespace
+
+Examiner::Examiner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+                   Checkpointer& checkpointer, std::function<void()> on_change)
+    : context_(context),
+      spec_(context.charter.job.eval),
+      journal_(journal),
+      ledger_(ledger),
+      membership_(membership),
+      checkpointer_(checkpointer),
+      on_change_(std::move(on_change)),
+      is_enabled_(evaluates_periodically(context.charter.job)),
+      last_begun_(context.now()) {
+  take_stock();
+}
+
+void Examiner::take_stock() {
+  graded_ = grading().step;
+  if (stops_early()) early_end_ = early_stop(spec_, grading().grades);
+}
+
+void Examiner::advance(const Overview& overview, std::optional<Step> last) {
+  if (!is_enabled_) return;
+  if (sitting_) {
+    const bool is_training = !last && !overview.is_held;
+    const Step step = *sitting_->checkpoint();
+    if (const auto outcome = sitting_->advance(
+            [&](const Replica& replica) { return fitness(replica, is_training); })) {
+      sitting_.reset();
+      conclude(step, *outcome, last.has_value());
+    }
+  }
+  is_idle_ = false;
+  if (!ledger_.is_durable(entry_) && (stops_early() || ledger_.error().empty())) return;
+  take_stock();
+  export_best();
+  if (!last) ask_for_checkpoints(overview);
+  // A checkpoint that is being published may prune the one that would be chosen.
+  if (sitting_ || is_exporting_ || checkpointer_.is_publishing() || !failure_.empty()) return;
+
+  const std::optional<Step> due = next_due(last);
+  is_idle_ = !due;
+  if (!due) return;
+  sitting_ = Sitting::of_checkpoint(context_, membership_, *due);
+  last_begun_ = context_.now();
+  timed_.reset();
+  advance(overview, last);
+}
+
+void Examiner::ask_for_checkpoints(const Overview& overview) {
+  if (spec_.every_seconds && !timed_ && !sitting_ &&
+      context_.now() - last_begun_ > from_seconds(*spec_.every_seconds)) {
+    timed_ = checkpointer_.demand();
+  }
+  if (!stops_early() || !overview.is_held || overview.step() <= checkpointer_.newest()) {
+    awaited_.reset();
+  } else if (!awaited_) {
+    awaited_ = checkpointer_.demand();
+  } else if (checkpointer_.is_met(*awaited_) && checkpointer_.has_failed()) {
+    failure_ = fmt::format("early stopping needs the checkpoint of step {}: {}", overview.step(),
+                           checkpointer_.last_error());
+  }
+}
+
+std::optional<Step> Examiner::next_due(std::optional<Step> last) const {
+  std::optional<Step> due;
+  for (const Step step : checkpointer_.published()) {
+    if (step <= graded_ || (last && step > *last)) continue;
+    if (stops_early() && is_counted(step)) return step;
+    if (is_counted(step) || step == last) due = step;
+  }
+  const bool is_time = !last && timed_ && checkpointer_.is_met(*timed_);
+  return is_time && checkpointer_.newest() > graded_ ? checkpointer_.newest() : due;
+}
+
+int Examiner::fitness(const Replica& replica, bool is_training) const {
+  if (replica.name().role == Role::worker) return is_training ? 0 : 1;
+  if (replica.name().role != Role::evaluator) return 0;
+  // The master's own shares its host, and is there in case the cluster has no other.
+  return replica.identity.supervisor == context_.charter.hello.identity.supervisor ? 2 : 3;
+}
+
+void Examiner::conclude(Step step, const Sitting::Outcome& outcome, bool is_last) {
+  // A rollback may have found it damaged. It will be saved again.
+  if (!checkpointer_.published().contains(step)) return;
+  const bool is_graded = stops_early() && is_counted(step);
+  if (!outcome.error.empty() && is_graded && !is_last) {
+    failure_ =
+        fmt::format("early stopping needs the evaluation of step {}: {}", step, outcome.error);
+    return;
+  }
+  Grading& grading = ledger_.change().grading;
+  entry_ = ledger_.latest();
+  grading.step = step;
+  if (!outcome.error.empty()) {
+    return journal_.warn(fmt::format("step {} was not evaluated: {}", step, outcome.error));
+  }
+
+  const double score = score_in(outcome.scores, spec_.monitor);
+  if (is_graded) grading.grades.push_back({.step = step, .score = score});
+  const double best = grading.best ? score_in(grading.best->eval, spec_.monitor) : std::nan("");
+  const bool is_best =
+      (is_graded || is_last || !stops_early()) && is_better(spec_.monitor, score, best);
+  if (is_best) {
+    grading.best = {.step = step, .eval = outcome.scores};
+    grading.is_best_exported = false;
+  }
+  journal_.say(fmt::format("evaluated step {} on {}: {}{}", step,
+                           counted(outcome.examples, "example"), to_string(outcome.scores),
+                           is_best ? "; the best so far" : ""));
+  journal_.note_evaluation(step, outcome.examples, outcome.scores);
+}
+
+void Examiner::export_best() {
+  if (!grading().best || grading().is_best_exported || std::exchange(is_exporting_, true)) return;
+  const Step step = grading().best->step;
+  context_.runtime.run(
+      Background::bulk_io,
+      [&context = context_, step] {
+        export_checkpoint(context.store, kBestFolder, context.charter, step);
+      },
+      [this, step](const std::exception_ptr& error) {
+        is_exporting_ = false;
+        Grading& grading = ledger_.change().grading;
+        entry_ = ledger_.latest();
+        grading.is_best_exported = true;
+        if (error) {
+          journal_.warn(fmt::format("step {} is the best so far, and could not be exported: {}",
+                                    step, message_of(error)));
+          grading.best = grading.exported;
+        }
+        grading.exported = grading.best;
+        on_change_();
+      });
+}
+
+std::optional<Step> Examiner::limit() const {
+  if (!stops_early()) return std::nullopt;
+  const Step every = *spec_.every_steps;
+  Step limit = ((checkpointer_.newest() / every) + 1) * every;
+  for (const Step step : checkpointer_.published()) {
+    if (step > graded_ && is_counted(step)) limit = std::min(limit, step + every);
+  }
+  return std::min(limit, early_end_.value_or(limit));
+}
+
+bool Examiner::pins(Step step) const {
+  const bool is_unexported = grading().best && grading().best->step == step &&
+                             (!grading().is_best_exported || !ledger_.is_durable(entry_));
+  return is_unexported || (sitting_ && sitting_->checkpoint() == step) ||
+         (stops_early() && is_counted(step) && step > graded_);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "master/checkpointer.h"
+#include "master/sitting.h"
+
+namespace holdfast {
+
+/// Has checkpoints evaluated beside training, keeps best/, and decides on early stopping.
+///
+/// Without early stopping, an evaluation that comes due while another runs is skipped, and one that
+/// fails is a warning. With it, none may be skipped: training waits at each evaluation's step until
+/// that step has been saved and the evaluation before has been graded.
+class Examiner {
+ public:
+  /// `on_change` is called when best/ has been written.
+  Examiner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+           Checkpointer& checkpointer, std::function<void()> on_change);
+
+  /// `last` is the job's last step, once that is known. It is evaluated too, and none after it.
+  void advance(const Overview& overview, std::optional<Step> last);
+
+  /// The step that training may not go past for now.
+  std::optional<Step> limit() const;
+  /// Set once early stopping has chosen the last step.
+  std::optional<Step> early_end() const { return early_end_; }
+  /// Whether this checkpoint is still needed.
+  bool pins(Step step) const;
+  /// Nothing is being evaluated or exported, and nothing is due.
+  bool is_idle() const { return is_idle_; }
+  /// Empty unless an evaluation is under way.
+  std::string activity() const { return sitting_ ? sitting_->activity() : ""; }
+  /// Set if early stopping lacks an evaluation that cannot be had.
+  const std::string& failure() const { return failure_; }
+
+ private:
+  bool stops_early() const { return is_enabled_ && spec_.patience; }
+  bool is_counted(Step step) const { return spec_.every_steps && step % *spec_.every_steps == 0; }
+  const Grading& grading() const { return ledger_.record().grading; }
+
+  void take_stock();
+  void ask_for_checkpoints(const Overview& overview);
+  std::optional<Step> next_due(std::optional<Step> last) const;
+  int fitness(const Replica& replica, bool is_training) const;
+  void conclude(Step step, const Sitting::Outcome& outcome, bool is_last);
+  void export_best();
+
+  Context& context_;
+  const EvalSpec& spec_;
+  Journal& journal_;
+  Ledger& ledger_;
+  const Membership& membership_;
+  Checkpointer& checkpointer_;
+  std::function<void()> on_change_;
+  bool is_enabled_;
+
+  // From the record, once it is on disk. A grade that a new master could lose must have no effect.
+  Ledger::Entry entry_ = Ledger::Entry::none;
+  Step graded_ = 0;
+  std::optional<Step> early_end_;
+
+  std::optional<Sitting> sitting_;
+  Instant last_begun_;
+  std::optional<Checkpointer::Demand> timed_;
+  /// For the step at which training is being held.
+  std::optional<Checkpointer::Demand> awaited_;
+  bool is_exporting_ = false;
+  bool is_idle_ = true;
+  std::string failure_;
+};
+
+}  // namespace holdfast

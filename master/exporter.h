@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "fault/manifest.h"
+#include "protocol/actor.h"
+
+// Writes model.safetensors and model.json into a folder of the model directory. These functions
+// block, and throw Error.
+
+namespace holdfast {
+
+/// `shards` are the flat weights, end to end. No tensor is copied.
+void export_weights(Store& store, std::string_view folder, const Charter& charter,
+                    std::span<const std::span<const float>> shards);
+
+/// Returns how far training had come at that checkpoint.
+Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter,
+                           Step step);
+
+}  // namespace holdfast

@@ -1,0 +1,112 @@
+#include "master/sitting.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/random.h"
+#include "base/text.h"
+
+namespace holdfast {
+
+Sitting Sitting::of_export(Context& context, const Membership& membership) {
+  return {context, membership, {.parts = context.charter.job.train.slices}, true};
+}
+
+Sitting Sitting::of_checkpoint(Context& context, const Membership& membership, Step step) {
+  const Evaluate request{.checkpoint = step,
+                         .parts = kSampledParts,
+                         .max_examples = context.charter.job.eval.max_examples};
+  return {context, membership, request, false};
+}
+
+Sitting::Sitting(Context& context, const Membership& membership, const Evaluate& whole,
+                 bool is_shared)
+    : context_(&context), membership_(&membership), tasks_(is_shared ? whole.parts : 1) {
+  // Unlike any that an earlier master gave, whose results replicas may still be reporting.
+  const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.charter.self()))
+                               .with(context.now().time_since_epoch().count())
+                               .bits(whole.checkpoint.value_or(0));
+  for (std::uint32_t part = 0; part < tasks_.size(); ++part) {
+    tasks_[part].request = whole;
+    tasks_[part].request.task = {.sitting = id,
+                                 .part = is_shared ? std::optional(part) : std::nullopt};
+  }
+}
+
+std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
+  for (Task& task : tasks_) collect(task);
+  if (std::ranges::all_of(tasks_, [](const Task& task) { return task.result.has_value(); })) {
+    return add_up();
+  }
+  for (Task& task : tasks_) {
+    if (task.result || task.taker != Incarnation::none) continue;
+    const Replica* taker = choose(fitness);
+    if (taker == nullptr) break;
+    task.taker = taker->identity.incarnation;
+    task.asked_on = taker->link;
+    context_->send(task.asked_on, task.request);
+  }
+  const bool has_hope = std::ranges::any_of(membership_->replicas(), [&](const auto& entry) {
+    return entry.second.is_present() && fitness(entry.second) > 0 && !failed_.contains(entry.first);
+  });
+  if (has_hope || failed_.empty()) return std::nullopt;
+  return Outcome{.error = first_error_};
+}
+
+void Sitting::collect(Task& task) {
+  if (task.taker == Incarnation::none) return;
+  const Replica* taker = membership_->find(task.taker);
+  if (taker != nullptr && taker->link == task.asked_on) {
+    const EvaluationReport& report = taker->work.evaluation;
+    if (report.task != task.request.task || !report.is_done) return;
+    if (report.error.empty()) {
+      task.result = report;
+    } else {
+      failed_.insert(taker->name());
+      if (first_error_.empty()) first_error_ = describe(taker->identity) + ": " + report.error;
+    }
+  }
+  task.taker = Incarnation::none;
+}
+
+const Replica* Sitting::choose(const Fitness& fitness) const {
+  const Replica* best = nullptr;
+  for (const auto& [name, replica] : membership_->replicas()) {
+    if (!replica.is_responsive(context_->now()) || failed_.contains(name) ||
+        std::ranges::count(tasks_, replica.identity.incarnation, &Task::taker) > 0) {
+      continue;
+    }
+    if (fitness(replica) > (best != nullptr ? fitness(*best) : 0)) best = &replica;
+  }
+  return best;
+}
+
+Sitting::Outcome Sitting::add_up() const {
+  std::vector<Tally> tallies;
+  tallies.reserve(tasks_.size());
+  for (const Task& task : tasks_) tallies.push_back(task.result->tally);
+  const Tally total = combine(tallies);
+  if (total.examples == 0) return {.error = "the evaluation data holds no example"};
+  return {.scores = total.scores(), .examples = total.examples};
+}
+
+std::string Sitting::activity() const {
+  const std::string subject = checkpoint() ? fmt::format("step {}", *checkpoint()) : "the model";
+  std::uint64_t examples = 0;
+  std::vector<const Replica*> takers;
+  for (const Task& task : tasks_) {
+    if (task.result) examples += task.result->tally.examples;
+    const Replica* taker = membership_->find(task.taker);
+    if (taker == nullptr) continue;
+    takers.push_back(taker);
+    if (taker->work.evaluation.task == task.request.task)
+      examples += taker->work.evaluation.tally.examples;
+  }
+  if (takers.empty()) return "waiting for a replica to evaluate " + subject;
+  return fmt::format(
+      "evaluating {}: {} so far, by {}", subject, counted(examples, "example"),
+      takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"));
+}
+
+}  // namespace holdfast
