@@ -65,12 +65,16 @@ Buffer::~Buffer() {
   }
 }
 
-std::shared_ptr<Buffer> BufferPool::take() {
-  for (const auto& buffer : buffers_) {
+std::shared_ptr<Buffer> BufferPool::take_free() {
+  for (const std::shared_ptr<Buffer>& buffer : buffers_) {
     if (buffer.use_count() == 1) return buffer;
   }
-  reserve(buffers_.size() + 1);
-  return buffers_.back();
+  return nullptr;
+}
+
+std::shared_ptr<Buffer> BufferPool::take() {
+  if (std::shared_ptr<Buffer> buffer = take_free()) return buffer;
+  return buffers_.emplace_back(std::make_shared<Buffer>(count_, memory_));
 }
 
 void BufferPool::reserve(std::size_t buffers) {

@@ -64,6 +64,9 @@ class BufferPool {
 
   /// A free buffer with whatever it last held, or a new one.
   std::shared_ptr<Buffer> take();
+  /// Null if none is free, for a caller who would rather make one on another thread and `add` it.
+  std::shared_ptr<Buffer> take_free();
+  void add(std::shared_ptr<Buffer> buffer) { buffers_.push_back(std::move(buffer)); }
   /// Grows the pool to `buffers` now, rather than in the middle of a step.
   void reserve(std::size_t buffers);
 

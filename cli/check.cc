@@ -44,7 +44,7 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
   std::optional<Findings> findings;
   if (model_dir) {
     check_model_dir(*model_dir);
-    findings = inspect_directory(LocalStore(*model_dir), checked.recipe(), {});
+    findings = inspect_directory(LocalStore(*model_dir), checked.recipe(), {}, Scrutiny::contents);
   }
 
   StandardConsole console(false);

@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <sys/resource.h>
+
 #include <csignal>
 #include <initializer_list>
 
@@ -18,5 +20,10 @@ int main(int argc, char** argv) {
   }
   // If a parent left it ignored, the kernel would discard how children died.
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  // A server has a few descriptors for each worker, and the usual soft limit is 1,024.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
   return holdfast::run_command_line(argc, argv);
 }

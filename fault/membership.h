@@ -36,7 +36,9 @@ struct Replica : Member {
 
   ReplicaName name() const { return *identity.name; }
   bool is_present() const { return standing == Standing::present; }
-  bool can_train() const { return is_present() && name().role == Role::worker && work.ready; }
+  bool can_train() const {
+    return is_present() && name().role == Role::worker && work.ready && work.bad_input.empty();
+  }
   /// It has been heard within the last few heartbeats.
   bool is_responsive(Instant now) const {
     return is_present() && link != LinkId::none && now - heard < 5 * kHeartbeat;

@@ -52,6 +52,16 @@ void require_shards(const Store& store, const Manifest& manifest) {
   }
 }
 
+void verify_shards(const Store& store, const Manifest& manifest) {
+  require_shards(store, manifest);
+  for (const ShardFile& shard : manifest.shards) {
+    std::vector<float> values(shard.range.count);
+    for (std::size_t array = 0; array < shard.digests.size() && !values.empty(); ++array) {
+      read_array(store, checkpoint_file(manifest.progress.step, shard.name), shard, array, values);
+    }
+  }
+}
+
 void read_range(const Store& store, const Manifest& manifest, FloatRange range,
                 std::span<float> weights, std::span<float> slots) {
   std::vector<float> whole;

@@ -17,6 +17,9 @@ ShardFile write_shard(Store& store, Step step, std::string name, FloatRange rang
 /// Throws DamagedCheckpoint unless every shard is there with the right size. It reads none.
 void require_shards(const Store& store, const Manifest& manifest);
 
+/// Reads every shard, one array at a time. Throws DamagedCheckpoint.
+void verify_shards(const Store& store, const Manifest& manifest);
+
 /// Reads `range`, however the checkpoint was sharded, and verifies what it reads. `slots` may be
 /// empty, for the weights alone. Throws DamagedCheckpoint.
 void read_range(const Store& store, const Manifest& manifest, FloatRange range,

@@ -30,9 +30,11 @@ Duration doubled(Duration duration, std::uint32_t times) {
 
 }  // namespace
 
-std::optional<Straggler> Stragglers::find_absent(std::span<const LaneHolder> holders, Instant now) {
+std::optional<Straggler> Stragglers::find_absent(std::span<const LaneHolder> holders,
+                                                 Duration step_time, Instant now) {
   for (const LaneHolder& holder : holders) {
-    if (const Duration silence = now - holder.worker->heard; silence > kShortestLateness) {
+    if (const Duration silence = now - holder.worker->heard;
+        step_time > Duration{} && silence > std::max(kShortestLateness, step_time)) {
       return Straggler{.worker = holder.worker, .cause = "stopped answering", .held_up = silence};
     }
     if (holder.worker->work.unreachable) {
@@ -43,18 +45,21 @@ std::optional<Straggler> Stragglers::find_absent(std::span<const LaneHolder> hol
 }
 
 std::optional<Straggler> Stragglers::judge_late(const LaneHolder& late, Duration late_for,
-                                                std::span<const LaneHolder> holders) const {
+                                                Duration step_time,
+                                                std::span<const LaneHolder> holders) {
+  if (step_time == Duration{}) return std::nullopt;
   std::vector<Duration> slice_times;
   for (const LaneHolder& holder : holders) {
     const WorkerReport& work = holder.worker->work;
     if (work.slices > 0) slice_times.emplace_back(work.computed_for / work.slices);
   }
-  const Duration usual = slice_times.empty() ? timeout_ : 4 * lower_median(slice_times);
+  const Duration usual = slice_times.empty() ? step_time : lower_median(slice_times);
   // Patience grows for a worker that is at work, or slices that are slow by nature would go round
   // for ever.
   const std::uint32_t doublings =
       late.worker->work.busy_for > late_for / 2 ? late.worker->benchings : 0;
-  const Duration allowed = std::max<Duration>(kShortestLateness, usual * late.lanes);
+  const Duration allowed =
+      std::max<Duration>(kShortestLateness, 4 * std::max<Duration>(step_time, usual * late.lanes));
   if (late_for < doubled(allowed, doublings)) return std::nullopt;
   return Straggler{
       .worker = late.worker,

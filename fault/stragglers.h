@@ -27,14 +27,16 @@ struct Straggler {
 /// since the first copy of a slice counts whoever sends it.
 class Stragglers {
  public:
-  explicit Stragglers(Duration timeout) : timeout_(timeout) {}
+  /// A holder that cannot reach a server, or has missed many heartbeats. `step_time` is how long a
+  /// lane usually takes, with its pull and its push; zero if that is not known yet.
+  static std::optional<Straggler> find_absent(std::span<const LaneHolder> holders,
+                                              Duration step_time, Instant now);
 
-  /// A holder that has missed many heartbeats, or cannot reach a server.
-  static std::optional<Straggler> find_absent(std::span<const LaneHolder> holders, Instant now);
-
-  /// `late` has kept a step waiting for `late_for`. Is that far longer than its slices should take?
-  std::optional<Straggler> judge_late(const LaneHolder& late, Duration late_for,
-                                      std::span<const LaneHolder> holders) const;
+  /// `late` has kept a step waiting for `late_for`. Is that far longer than it should take? Nobody
+  /// is late for a first step, since nothing says how long that should take.
+  static std::optional<Straggler> judge_late(const LaneHolder& late, Duration late_for,
+                                             Duration step_time,
+                                             std::span<const LaneHolder> holders);
 
   /// A worker that has for some seconds been so much slower than the rest that they would finish a
   /// step sooner with its lanes added to theirs. `able` counts the spares too.
@@ -50,7 +52,6 @@ class Stragglers {
     std::uint32_t slow_windows = 0;
   };
 
-  Duration timeout_;
   Instant window_began_;
   std::map<Incarnation, Pace> paces_;
 };

@@ -54,6 +54,12 @@ void ChildProcesses::kill(Incarnation child) {
   if (found != children_.end()) found->second.process.signal(SIGKILL);
 }
 
+void ChildProcesses::suspend() {
+  for (const auto& [incarnation, child] : children_) child.process.signal(SIGSTOP);
+  static_cast<void>(std::raise(SIGSTOP));
+  for (const auto& [incarnation, child] : children_) child.process.signal(SIGCONT);
+}
+
 std::vector<Exit> ChildProcesses::reap() {
   std::vector<Exit> exits;
   for (auto& [incarnation, child] : children_) {

@@ -29,6 +29,9 @@ class ChildProcesses final : public Processes {
   Incarnation start(ReplicaName name, const Address& master) override;
   void kill(Incarnation child) override;
 
+  /// Stops the children and this process, as Ctrl-Z asks, and returns when all have been continued.
+  void suspend();
+
   /// The children that have ended since the last call.
   std::vector<Exit> reap();
 

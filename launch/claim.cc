@@ -7,6 +7,8 @@
 #include "fault/catalogue.h"
 #include "fault/shard_file.h"
 #include "job/job_file.h"
+#include "model/export.h"
+#include "model/model.h"
 #include "report/event.h"
 #include "report/files.h"
 
@@ -49,10 +51,28 @@ bool scores_compare(const Job& one, const Job& other) {
   return one.eval.monitor == other.eval.monitor && one.eval.max_examples == other.eval.max_examples;
 }
 
-Progress whole_checkpoint(const Store& store, Step step) {
+Progress whole_checkpoint(const Store& store, Step step, Scrutiny scrutiny) {
   Manifest manifest = read_manifest(store, step);
-  require_shards(store, manifest);
+  (scrutiny == Scrutiny::contents ? verify_shards : require_shards)(store, manifest);
   return std::move(manifest.progress);
+}
+
+void require_no_strangers(const Store& store) {
+  for (const std::string_view name :
+       {kCheckpointsFolder, kExportFolder, kBestFolder, kResultFile}) {
+    if (name == kResultFile ? !store.size(name) : store.list(name).empty()) continue;
+    throw InputError(
+        fmt::format("{} is not from a job that can be resumed, and would be overwritten; use "
+                    "another --model-dir",
+                    store.locate(name)));
+  }
+}
+
+bool has_whole_export(const Store& store, const Job& job) {
+  const ModelSummary model = describe_model(job);
+  return store.size(kModelFile) &&
+         store.size(kWeightsFile) ==
+             safetensors_header(model.layout).size() + (model.parameter_count * sizeof(float));
 }
 
 Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step step) {
@@ -63,18 +83,19 @@ Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step
                                  fmt::join(steps, ", ")));
   }
   try {
-    return whole_checkpoint(store, step);
+    return whole_checkpoint(store, step, Scrutiny::contents);
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(fmt::format("--from-step {}: {}", step, damage.what()));
   }
 }
 
 /// `steps` includes the newest that is known to have been published, even if it is gone.
-void find_newest_whole(const Store& store, const std::set<Step>& steps, Findings& findings) {
+void find_newest_whole(const Store& store, const std::set<Step>& steps, Scrutiny scrutiny,
+                       Findings& findings) {
   std::vector<std::string> damages;
   for (auto step = steps.rbegin(); step != steps.rend() && findings.origin.step == 0; ++step) {
     try {
-      findings.origin = whole_checkpoint(store, *step);
+      findings.origin = whole_checkpoint(store, *step, scrutiny);
     } catch (const DamagedCheckpoint& damage) {
       findings.damaged.insert(*step);
       damages.emplace_back(damage.what());
@@ -89,14 +110,29 @@ void find_newest_whole(const Store& store, const std::set<Step>& steps, Findings
   }
 }
 
+bool has_whole_checkpoint(const Store& store, const std::set<Step>& steps) {
+  return or_nothing([&] {
+    Findings trial;
+    find_newest_whole(store, steps, Scrutiny::sizes, trial);
+    return true;
+  });
+}
+
+void go_back(const Store& store, const std::set<Step>& published, Step step, Findings& findings) {
+  findings.goes_back = true;
+  findings.origin = chosen_checkpoint(store, published, step);
+  const std::vector<Step> later(published.upper_bound(step), published.end());
+  if (later.empty()) return;
+  findings.warnings.push_back(fmt::format("--from-step {} abandons the checkpoints of steps {}",
+                                          step, fmt::join(later, ", ")));
+}
+
 }  // namespace
 
 std::optional<Result> finished_result(const Store& store, const Job& job) {
   std::optional<Result> result = or_nothing([&] { return read_result(store); });
-  if (!result || result->exit_status != kFinished || !store.size(kWeightsFile) ||
-      !store.size(kModelFile)) {
+  if (!result || result->exit_status != kFinished || !has_whole_export(store, job))
     return std::nullopt;
-  }
   if (is_finished(result->steps, result->epochs, job.train)) return result;
   if (result->ended_by == EndedBy::length) return std::nullopt;
   // It ended short of its length, and would again unless what ended it has changed.
@@ -104,34 +140,43 @@ std::optional<Result> finished_result(const Store& store, const Job& job) {
   return last && last->job.train == job.train && last->job.eval == job.eval ? result : std::nullopt;
 }
 
-Findings inspect_directory(const Store& store, const Recipe& recipe,
-                           std::optional<Step> from_step) {
-  Findings findings{.goes_back = from_step.has_value(),
+Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
+                           Scrutiny scrutiny) {
+  const std::optional<Result> last = or_nothing([&] { return read_result(store); });
+  Findings findings{.from_step = from_step,
                     .record = or_nothing([&] { return read_record(store); }),
                     .was_cut_off = !store.size(kResultFile)};
   const std::set<Step> published = list_checkpoints(store);
   std::set<Step> known = published;
   if (findings.record.checkpoint > 0) known.insert(findings.record.checkpoint);
 
+  const std::optional<Recipe> saved = saved_recipe(store, published);
+  if (!saved) require_no_strangers(store);
   // A run that saved nothing leaves nothing to protect, so a first attempt may be corrected freely.
-  if (!known.empty() || store.size(kWeightsFile)) {
-    const std::optional<Recipe> saved = saved_recipe(store, published);
-    if (saved) require_same_job(store, *saved, recipe);
-  }
-  if (from_step) {
-    findings.origin = chosen_checkpoint(store, published, *from_step);
+  if (saved && (!known.empty() || store.size(kWeightsFile)))
+    require_same_job(store, *saved, recipe);
+
+  // Platforms restart a stopped job with the same command, which must not throw its work away.
+  const bool is_repeat = from_step == findings.record.went_back_to &&
+                         (!last || last->status() == "stopped") &&
+                         store.read_text(kRecipeFile) == to_json(recipe);
+  if (from_step && !(is_repeat && has_whole_checkpoint(store, known))) {
+    go_back(store, published, *from_step, findings);
     return findings;
   }
   findings.finished = finished_result(store, recipe.job);
   if (findings.finished) return findings;
-  const std::optional<Result> last = or_nothing([&] { return read_result(store); });
-  if (known.empty() && last && last->exit_status == kFinished) {
-    throw InputError(
-        fmt::format("{} has no checkpoint to go on from; use a new --model-dir, or "
-                    "start over with --from-step 0",
-                    store.locate(kWeightsFile)));
+  if (last && last->exit_status == kFinished) {
+    if (known.empty()) {
+      throw InputError(
+          fmt::format("{} has no checkpoint to go on from; use a new --model-dir, or "
+                      "start over with --from-step 0",
+                      store.locate(kWeightsFile)));
+    }
+    // Its result is not given up for a run that could not even start.
+    scrutiny = Scrutiny::contents;
   }
-  find_newest_whole(store, known, findings);
+  find_newest_whole(store, known, scrutiny, findings);
   return findings;
 }
 
@@ -146,6 +191,7 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
   record.damaged = findings.damaged;
   record.checkpoint = findings.origin.step;
   record.started = unix_time;
+  record.went_back_to = findings.from_step;
   if (findings.goes_back) forget_grades_after(record.grading, findings.origin.step);
   if (const auto last = saved_recipe(store, {}); last && !scores_compare(last->job, recipe.job)) {
     record.grading = {.step = record.grading.step};
@@ -153,9 +199,9 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
 
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
+  if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);
   store.write_text(kRecordFile, to_json(record), Durability::synced);
   for (const std::string_view name : {kResultFile, kStatusFile, kStopFile}) store.remove(name);
-  if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);
 
   std::string events = event_line(unix_time, "started",
                                   {{"step", findings.origin.step},

@@ -18,8 +18,10 @@ namespace holdfast {
 struct Findings {
   /// Set if they have done all that the job asks for.
   std::optional<Result> finished;
-  /// The checkpoint to start from. Its shards are there; servers verify them as they read.
+  /// The checkpoint to start from.
   Progress origin;
+  std::optional<Step> from_step;
+  /// That has not been obeyed by an earlier attempt at this run.
   bool goes_back = false;
   std::set<Step> damaged;
   std::vector<std::string> warnings;
@@ -28,8 +30,12 @@ struct Findings {
   bool was_cut_off = false;
 };
 
+/// How closely a checkpoint is looked at. The servers verify the contents anyway, and side by side.
+enum class Scrutiny : std::uint8_t { sizes, contents };
+
 /// Writes nothing. Throws InputError if `recipe` cannot go on from what is there.
-Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step);
+Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
+                           Scrutiny scrutiny = Scrutiny::sizes);
 
 /// Makes the directory this run's. `has_remote_servers` says that none runs under the chief. Throws
 /// Error.

@@ -31,6 +31,11 @@ End supervise(const Assignment& assignment, Duties duties,
   loop.on_signal(SIGTERM, [&] { supervisor.on_stop_signal(SIGTERM); });
   loop.on_signal(SIGINT, [&] { supervisor.on_stop_signal(SIGINT); });
   loop.on_signal(SIGUSR1, [&] { supervisor.on_save_signal(); });
+  loop.on_signal(SIGTSTP, [&] { children.suspend(); });
+  // Under nohup it is ignored, and stays so.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+    loop.on_signal(SIGHUP, [&] { supervisor.on_stop_signal(SIGTERM); });
+  }
   const int status = loop.run_until_exit(supervisor);
   return {.exit_status = status, .line = supervisor.last_line()};
 }

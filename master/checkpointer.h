@@ -92,6 +92,12 @@ class Checkpointer {
   std::uint64_t aimed_for_ = 0;
   Step aim_ = 0;
 
+  /// Where the timeline began, and how many in a row have had to begin there again.
+  std::optional<Step> origin_;
+  std::uint32_t rollbacks_ = 0;
+  /// When the timeline's first checkpoint is due, if that is to be early.
+  std::optional<Duration> hurry_;
+
   Step last_step_ = 0;
   Instant last_step_at_;
 };

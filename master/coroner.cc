@@ -48,6 +48,40 @@ std::optional<std::string> Coroner::advance(const Overview& overview) {
   return std::nullopt;
 }
 
+std::optional<std::string> Coroner::hear_complaints(const Overview& overview) {
+  for (const auto& [name, replica] : membership_.replicas()) {
+    const auto is_its = [id = replica.identity.incarnation](const Complaint& complaint) {
+      return complaint.worker.incarnation == id;
+    };
+    if (!replica.is_present() || replica.work.bad_input.empty() ||
+        std::ranges::any_of(complaints_, is_its))
+      continue;
+    complaints_.push_back({.worker = replica.identity,
+                           .text = describe(replica.identity) + ": " + replica.work.bad_input,
+                           .step = overview.reached,
+                           .made = context_.now()});
+  }
+  if (complaints_.empty()) return std::nullopt;
+  const Complaint& first = complaints_.front();
+  if (planner_.stand_ins_for(*first.worker.name) == 0) return first.text;
+  // The step was a little behind when it was noted, so it is looked at again a while later.
+  const Duration age = context_.now() - first.made;
+  if (age < 5 * kHeartbeat) {
+    complaints_.front().step = overview.reached;
+  } else if (overview.reached > first.step || overview.is_finished) {
+    journal_.warn(first.text + "; other workers can read the data, so the job goes on without it");
+    retire(*first.worker.name, first.worker.supervisor, first.text);
+    complaints_.erase(complaints_.begin());
+  }
+  return std::nullopt;
+}
+
+void Coroner::retire(ReplicaName name, Incarnation supervisor, const std::string& cause) {
+  membership_.retire(name, supervisor);
+  tell_supervisor(supervisor, Retire{.name = name});
+  journal_.note("retired", name, {{"cause", cause}});
+}
+
 std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
   const Death& death = inquiry.death;
   Record& record = ledger_.change();
@@ -66,6 +100,9 @@ std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
     blamed_ = lost->second.revision;
     planner_.touch();
   }
+  // What the only copy of a shard had reached is lost with it, and so is no progress.
+  if (death.name.role == Role::ps && context_.charter.job.cluster.ps_copies == 1)
+    reached = record.checkpoint;
   const std::uint32_t limit = context_.charter.job.cluster.max_restarts;
   const Crash crash{.death = death, .description = inquiry.description, .was_at_work = was_at_work};
   switch (record.crash_loop.judge(crash, reached, planner_.stand_ins_for(death.name), limit)) {
@@ -73,19 +110,18 @@ std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
       return std::nullopt;
     case CrashLoop::Remedy::retire:
       record.crash_loop = {};
-      membership_.retire(death.name, inquiry.supervisor);
-      tell_supervisor(inquiry.supervisor, Retire{.name = death.name});
+      retire(death.name, inquiry.supervisor, death.cause);
       journal_.warn(
           fmt::format("{}, and has now crashed {} times in a row; the job goes on "
                       "without it (cluster.max_restarts)",
                       inquiry.description, limit));
-      journal_.note("retired", death.name, {{"cause", death.cause}});
       return std::nullopt;
     case CrashLoop::Remedy::fail:
       break;
   }
-  return fmt::format("{} at step {}, and restarts did not help: {} crashes in a row at that step",
-                     record.crash_loop.first_cause, reached, record.crash_loop.crashes);
+  return fmt::format(
+      "{}, and restarts did not help: {} crashes in a row without getting past step {}",
+      record.crash_loop.first_cause, record.crash_loop.crashes, reached);
 }
 
 }  // namespace holdfast

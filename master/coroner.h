@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "master/planner.h"
 
@@ -26,6 +27,9 @@ class Coroner {
   void on_death(const Death& death, const KnownSupervisor& supervisor);
   /// Returns why the job has failed, if it has.
   std::optional<std::string> advance(const Overview& overview);
+  /// Retires a worker that cannot read what the others can. Returns the first complaint about the
+  /// data once no worker is left to try.
+  std::optional<std::string> hear_complaints(const Overview& overview);
 
  private:
   struct Case {
@@ -36,6 +40,14 @@ class Coroner {
     std::optional<Ledger::Entry> judged;
   };
 
+  struct Complaint {
+    Identity worker;
+    std::string text;
+    Step step = 0;
+    Instant made;
+  };
+
+  void retire(ReplicaName name, Incarnation supervisor, const std::string& cause);
   std::optional<std::string> judge(Case& inquiry, Step reached);
   void tell_supervisor(Incarnation supervisor, const auto& message);
 
@@ -45,6 +57,8 @@ class Coroner {
   Membership& membership_;
   Planner& planner_;
   std::map<Incarnation, Case> cases_;
+  /// Oldest first.
+  std::vector<Complaint> complaints_;
   /// The last life of each replica that was lost at work, and the plan that it worked under.
   std::map<ReplicaName, Loss> at_work_;
   /// Work given out up to this plan has been blamed for a crash already.

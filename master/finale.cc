@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "master/exporter.h"
@@ -35,8 +36,13 @@ void Finale::cut_short() {
 std::optional<Result> Finale::advance(const Overview& overview) {
   if (stage_ < Stage::writing) follow_training(overview);
   if (stage_ == Stage::evaluating) await_evaluation();
-  const bool is_over = stage_ == Stage::over && (examiner_.is_idle() || !result_.error.empty());
+  const bool is_tidy = examiner_.is_idle() && checkpointer_.is_met(last_checkpoint_);
+  const bool is_over = stage_ == Stage::over && (is_tidy || !result_.error.empty());
   return is_over ? std::optional(result_) : std::nullopt;
+}
+
+std::optional<Result> Finale::result_so_far() const {
+  return stage_ >= Stage::evaluating ? std::optional(result_) : std::nullopt;
 }
 
 void Finale::follow_training(const Overview& overview) {
@@ -45,7 +51,14 @@ void Finale::follow_training(const Overview& overview) {
       last_checkpoint_ = checkpointer_.demand();
       stage_ = Stage::saving;
     }
-    if (checkpointer_.is_met(last_checkpoint_)) pull_weights(overview);
+    // A write that hangs must not cost the model. The job still waits for it afterwards.
+    const ClusterOptions& options = context_.charter.job.cluster;
+    const Duration patience =
+        from_seconds(std::min(options.stuck_seconds, options.wait_seconds / 2));
+    if (checkpointer_.is_met(last_checkpoint_) ||
+        context_.now() - last_checkpoint_.made > patience) {
+      pull_weights(overview);
+    }
     return;
   }
   stage_ = Stage::training;
@@ -147,7 +160,8 @@ std::string Finale::activity() const {
     case Stage::over:
       break;
   }
-  if (examiner_.is_idle()) return sitting_ ? sitting_->activity() : "ending";
+  if (examiner_.is_idle())
+    return stage_ == Stage::evaluating ? sitting_->activity() : "writing the last checkpoint";
   const std::string activity = examiner_.activity();
   return activity.empty() ? "writing " + context_.store.locate(kBestFolder) : activity;
 }

@@ -22,6 +22,8 @@ class Finale {
   void cut_short();
   /// Returns the job's result once there is one.
   std::optional<Result> advance(const Overview& overview);
+  /// The result if the export is written, without what is still being waited for.
+  std::optional<Result> result_so_far() const;
 
   bool has_begun() const { return stage_ != Stage::training; }
   /// The step of the export, from when it is being written. Training is then of no more use.

@@ -9,19 +9,6 @@
 #include "report/files.h"
 
 namespace holdfast {
-namespace {
-
-std::string_view objection_to(const Hello& hello, const Hello& own) {
-  if (hello.job_digest != own.job_digest) {
-    return "its job file, its --set options or its release of Holdfast differ from the master's";
-  }
-  if (hello.data_digest != 0 && hello.data_digest != own.data_digest) {
-    return "its data.train files differ from the master's";
-  }
-  return "";
-}
-
-}  // namespace
 
 Master::Master(Context& context, Console& console, MasterBrief brief)
     : Actor(context),
@@ -70,33 +57,12 @@ void Master::on_message(LinkId link, Message message, Payload payload) {
 }
 
 void Master::greet(LinkId link, const Hello& hello) {
-  const Identity& identity = hello.identity;
-  if (const auto objection = objection_to(hello, context_.charter.hello); !objection.empty()) {
-    const std::string line = fmt::format("{} was turned away: {}", describe(identity), objection);
-    if (!identity.name) journal_.warn(line);
-    context_.send(link, End{.exit_status = kBadInput, .line = line});
-    return context_.runtime.close(link);
-  }
-  if (!membership_.admit(link, identity, context_.now())) return context_.runtime.close(link);
+  if (!reception_.admit(link, hello)) return;
   context_.send(link, Pulse{.step = monitor_.status().step});
-  if (!identity.name || ending_) return;
-
-  context_.log(fmt::format("{} has called, as process {}", describe(identity), identity.pid));
-  journal_.note("joined", *identity.name, {{"host", identity.host}});
-  const Replica& replica = membership_.replicas().at(*identity.name);
-  if (!replica.benched_at) recoveries_.on_return(identity);
+  if (!hello.identity.name || ending_) return;
+  const Replica& replica = membership_.replicas().at(*hello.identity.name);
+  if (!replica.benched_at) recoveries_.on_return(replica.identity);
   brief(replica);
-
-  if (identity.name->role == Role::evaluator) return;
-  if (!first_computer_) first_computer_ = identity;
-  if (identity.processor != first_computer_->processor &&
-      !std::exchange(has_warned_of_processors_, true)) {
-    journal_.warn(fmt::format(
-        "{} computes with {}, and {} with {}; they round differently, so the model's last bits "
-        "will depend on which does what",
-        describe(*first_computer_), first_computer_->processor, describe(identity),
-        identity.processor));
-  }
 }
 
 void Master::brief(const Replica& replica) {
@@ -240,11 +206,9 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
       return Result{.exit_status = kFailed, .error = shard->failure};
     }
   }
-  for (const auto& [name, replica] : membership_.replicas()) {
-    if (replica.work.bad_input.empty()) continue;
-    return Result{
-        .exit_status = bad_input,
-        .error = fmt::format("{}: {}", describe(replica.identity), replica.work.bad_input)};
+  if (std::optional<std::string> complaint = coroner_.hear_complaints(overview)) {
+    begin_to_stop(overview.reached > planner_.plan().placement.origin ? kFailed : bad_input,
+                  std::move(*complaint));
   }
   if (!examiner_.failure().empty()) begin_to_stop(kFailed, examiner_.failure());
   if (std::optional<std::string> cause = coroner_.advance(overview)) {
@@ -257,6 +221,10 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
     if (auto loss = checkpointer_.loss_of_all()) return Result{bad_input, std::move(*loss)};
   }
   if (const std::optional<std::string> stall = monitor_.stall()) {
+    if (std::optional<Result> exported = finale_.result_so_far()) {
+      journal_.warn(*stall + "; the model is exported, so the job ends without that");
+      return exported;
+    }
     if (stop_) return stop_->result;
     begin_to_stop(kStopped, *stall);
   }

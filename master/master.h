@@ -10,6 +10,7 @@
 #include "master/ending.h"
 #include "master/finale.h"
 #include "master/monitor.h"
+#include "master/reception.h"
 #include "master/recoveries.h"
 #include "master/referee.h"
 
@@ -68,6 +69,7 @@ class Master final : public Actor {
   Journal journal_;
   Ledger ledger_;
   Membership membership_;
+  Reception reception_;
   Checkpointer checkpointer_;
   Planner planner_;
   Referee referee_;
@@ -83,9 +85,6 @@ class Master final : public Actor {
   std::optional<Stop> stop_;
   std::optional<Ending> ending_;
   Instant next_pulse_;
-  /// The first worker or server to call, whose processor the others are compared with.
-  std::optional<Identity> first_computer_;
-  bool has_warned_of_processors_ = false;
 };
 
 }  // namespace holdfast

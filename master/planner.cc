@@ -202,6 +202,7 @@ std::size_t Planner::stand_ins_for(ReplicaName name) const {
   const Role role = name.role == Role::ps ? Role::ps : Role::worker;
   return unseen(role) + std::ranges::count_if(membership_.replicas(), [&](const auto& entry) {
            return entry.first.role == role && entry.first != name &&
+                  entry.second.work.bad_input.empty() &&
                   (entry.second.is_present() ||
                    membership_.is_coming_back(entry.second, context_.now()));
          });

@@ -93,6 +93,8 @@ Record record_in(const Json& json) {
                                .crashes = loop.at("crashes"),
                                .victims = loop.at("victims"),
                                .first_cause = loop.at("first_cause")}};
+  if (const Json& step = json.at("went_back_to"); !step.is_null())
+    record.went_back_to = step.get<Step>();
   for (const Json& casualty : json.at("casualties")) {
     record.casualties.push_back({.incarnation = casualty.at("incarnation"),
                                  .is_judged = casualty.at("judged"),
@@ -124,6 +126,7 @@ std::string to_json(const Record& record) {
                {"checkpoint", record.checkpoint},
                {"damaged", record.damaged},
                {"grading", grading_fields(record.grading)},
+               {"went_back_to", record.went_back_to ? Json(*record.went_back_to) : Json()},
                {"started", record.started},
                {"began", milestone_fields(record.began)},
                {"ended", milestone_fields(record.ended)},

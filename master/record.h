@@ -52,6 +52,8 @@ struct Record {
   Step checkpoint = 0;
   std::set<Step> damaged;
   Grading grading;
+  /// The --from-step that this run has obeyed, and need not obey again if it is resumed.
+  std::optional<Step> went_back_to;
   /// When this run was started, in seconds since 1970.
   double started = 0;
   /// This run's first step, and its last.

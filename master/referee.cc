@@ -71,7 +71,7 @@ void Referee::judge_workers(const Overview& overview, Rulings& rulings) {
     if (lanes > 0) holders.push_back({.worker = &worker, .lanes = lanes});
   }
 
-  std::optional<Straggler> found = Stragglers::find_absent(holders, now);
+  std::optional<Straggler> found = Stragglers::find_absent(holders, lane_time(overview), now);
   if (!found && servers_are_attentive(overview)) found = find_late(overview, holders);
   if (!found) found = stragglers_.find_slow(holders, able, now);
   if (!found) return;
@@ -92,7 +92,13 @@ std::optional<Straggler> Referee::find_late(const Overview& overview,
       holders, planner_.plan().owner_of(*shard.late_lane),
       [](const LaneHolder& holder) { return holder.worker->identity.incarnation; });
   if (late == holders.end()) return std::nullopt;
-  return stragglers_.judge_late(*late, shard.late_for, holders);
+  return Stragglers::judge_late(*late, shard.late_for, lane_time(overview), holders);
+}
+
+Duration Referee::lane_time(const Overview& overview) const {
+  const ShardReport& lead = overview.lead();
+  const bool is_sync = context_.charter.job.train.mode == Mode::sync;
+  return lead.step_time * (is_sync ? 1 : std::ssize(lead.progress->cursors));
 }
 
 // A worker that waits for a server looks just as late as one that is slow.

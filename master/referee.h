@@ -18,10 +18,7 @@ class Referee {
   };
 
   Referee(Context& context, Membership& membership, const Planner& planner)
-      : context_(context),
-        membership_(membership),
-        planner_(planner),
-        stragglers_(context.charter.timeout()) {}
+      : context_(context), membership_(membership), planner_(planner) {}
 
   Rulings review(const Overview& overview);
 
@@ -31,6 +28,7 @@ class Referee {
   void clear_bench(Rulings& rulings);
   std::optional<Straggler> find_late(const Overview& overview,
                                      std::span<const LaneHolder> holders) const;
+  Duration lane_time(const Overview& overview) const;
   bool servers_are_attentive(const Overview& overview) const;
   void bench(Replica& replica, std::string cause, Duration held_up, Rulings& rulings) const;
 

@@ -105,6 +105,8 @@ struct ShardReport {
   /// The newest plan that an update has been made under, and the time without one before that.
   Revision trained_under = Revision::none;
   Duration paused_for{};
+  /// The shorter of the last two steps, since one may have held a pause. Zero before the first.
+  Duration step_time{};
   /// The lane that it has waited for longest, and for how long under this plan.
   std::optional<LaneId> late_lane;
   Duration late_for{};

@@ -165,7 +165,9 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
     paused_for_ = now - last_commit_;
     has_news_ = true;
   }
-  last_commit_ = now;
+  const Duration took = now - std::exchange(last_commit_, now);
+  step_time_ = last_step_time_ > Duration{} ? std::min(took, last_step_time_) : took;
+  last_step_time_ = took;
 }
 
 bool Primary::loss_is_finite(std::span<const SliceReport> slices) {
@@ -258,6 +260,7 @@ void Primary::describe(ShardReport& report) const {
   report.failure = failure_.empty() ? saver_.failure() : failure_;
   report.trained_under = trained_under_;
   report.paused_for = paused_for_;
+  report.step_time = step_time_;
   const bool is_backed = feed_ && feed_->limit() && *feed_->limit() >= published_;
   report.backed_by = is_backed ? feed_->pairing() : Pairing::none;
   report.follower_late_for = feed_ ? feed_->late_for() : Duration{};

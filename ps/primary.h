@@ -94,6 +94,8 @@ class Primary {
   Revision trained_under_ = Revision::none;
   Duration paused_for_{};
   Instant last_commit_;
+  Duration step_time_{};
+  Duration last_step_time_{};
   /// Since when the wait for workers counts, and in async mode since when for each lane.
   Instant waiting_since_;
   std::vector<Instant> lane_heard_;

@@ -46,14 +46,19 @@ void Engine::start(std::span<const SliceRequest> requests, Step version,
   result_.slices.clear();
   for (const SliceRequest& request : requests) result_.slices.push_back({.request = request});
   const Subtree root{.count = static_cast<std::uint32_t>(requests.size())};
-  while (scratch_.size() <= root.height()) scratch_.push_back(gradients_.take());
+  while (scratch_.size() <= root.height()) scratch_.push_back(gradients_.take_free());
 
   context_.runtime.run(
       Background::compute,
-      [this, root] { has_sum_ = compute(root, 0, windows_[version_ % 2].show(weights_)); },
+      [this, root] {
+        make_missing_scratch();
+        has_sum_ = compute(root, 0, windows_[version_ % 2].show(weights_));
+      },
       [this](const std::exception_ptr& error) {
         if (has_sum_) result_.gradient = scratch_.front();
         scratch_.clear();
+        for (std::shared_ptr<Buffer>& buffer : std::exchange(made_, {}))
+          gradients_.add(std::move(buffer));
         weights_.clear();
         const Duration took = context_.now() - started_;
         slices_ += task_slices_;
@@ -61,6 +66,15 @@ void Engine::start(std::span<const SliceRequest> requests, Step version,
         slice_time_ = took / task_slices_;
         finish(error);
       });
+}
+
+// Here, because touching a large model's pages takes longer than the node's thread may be away.
+void Engine::make_missing_scratch() {
+  for (std::shared_ptr<Buffer>& buffer : scratch_) {
+    if (buffer) continue;
+    buffer = made_.emplace_back(
+        std::make_shared<Buffer>(context_.charter.layout.size, context_.charter.memory));
+  }
 }
 
 bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> weights) {

@@ -53,6 +53,7 @@ class Engine {
 
  private:
   void finish(const std::exception_ptr& error);
+  void make_missing_scratch();
   /// Leaves the subtree's sum in `scratch_[depth]`. False if its slices are empty.
   bool compute(Subtree node, std::size_t depth, std::span<const float> weights);
 
@@ -77,6 +78,7 @@ class Engine {
   Step version_ = 0;
   std::vector<Payload> weights_;
   std::vector<std::shared_ptr<Buffer>> scratch_;
+  std::vector<std::shared_ptr<Buffer>> made_;
   bool has_sum_ = false;
   Computed result_;
 };

@@ -119,7 +119,7 @@ class Pace : public testing::Test {
   Instant now_{1h};
   std::array<Replica, 3> workers_;
   std::vector<LaneHolder> holders_;
-  Stragglers stragglers_{10s};
+  Stragglers stragglers_;
 };
 
 TEST_F(Pace, AWorkerIsSlowOnlyIfItStaysFarBehind) {
@@ -131,13 +131,20 @@ TEST_F(Pace, AWorkerIsSlowOnlyIfItStaysFarBehind) {
   EXPECT_EQ(window(100ms).value().worker, &workers_.back());
 }
 
+TEST_F(Pace, NobodyIsLateForAFirstStepOrForOneThatTransfersMakeLong) {
+  window(10ms);
+  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 1h, 0s, holders_));
+  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 7s, 2s, holders_));
+  EXPECT_TRUE(Stragglers::judge_late(holders_[0], 9s, 2s, holders_));
+}
+
 TEST_F(Pace, PatienceGrowsForSlicesThatAreSlowByNature) {
   window(10ms);
-  EXPECT_FALSE(stragglers_.judge_late(holders_[0], 900ms, holders_));
-  EXPECT_TRUE(stragglers_.judge_late(holders_[0], 3s, holders_));
+  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 900ms, 12ms, holders_));
+  EXPECT_TRUE(Stragglers::judge_late(holders_[0], 3s, 12ms, holders_));
   workers_[0].benchings = 2;
   workers_[0].work.busy_for = 3s;
-  EXPECT_FALSE(stragglers_.judge_late(holders_[0], 3s, holders_));
+  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 3s, 12ms, holders_));
 }
 
 }  // namespace

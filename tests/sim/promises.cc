@@ -149,6 +149,8 @@ void Promises::check_finished() const {
     require(toy.job.train.max_steps || result->examples == toy.examples * *toy.job.train.epochs,
             "examples were not counted once an epoch");
   }
+  require(stage_.scenario.weather != Weather::calm || result->recoveries.empty(),
+          "a healthy replica was blamed");
   check_best(*result);
   require(result->eval.empty() == toy.job.data.eval.empty(), "the evaluation is missing");
   check_weights(read_export(stage_.disk, kExportFolder, toy.layout),

@@ -26,7 +26,8 @@ constexpr std::string_view kJob = R"({
 Weather draw_weather(World& world) {
   const std::size_t roll = world.below(100);
   if (roll < 70) return Weather::storm;
-  if (roll < 91) return Weather::showers;
+  if (roll < 90) return Weather::showers;
+  if (roll < 91) return Weather::calm;
   return world.pick(
       std::array{Weather::faulty_worker, Weather::deadly_slice, Weather::infinite_loss});
 }
@@ -108,6 +109,11 @@ Scenario draw_scenario(World& world) {
   scenario.task_times = {world.pick(std::array<Duration, 3>{2ms, 20ms, 80ms}),
                          world.pick(std::array<Duration, 3>{2ms, 40ms, 300ms}),
                          world.pick(std::array<Duration, 3>{1ms, 10ms, 50ms})};
+  if (scenario.weather == Weather::calm) {
+    scenario.task_times[0] = 6s;
+    toy.job.train.max_steps = 3;
+    toy.job.cluster.stuck_seconds = 30;
+  }
   if (scenario.weather <= Weather::showers)
     scenario.faults = world.between(1, world.chance(0.3) ? 30 : 8);
   return scenario;
@@ -115,8 +121,8 @@ Scenario draw_scenario(World& world) {
 
 std::string describe(const Scenario& scenario) {
   const Job& job = scenario.toy.job;
-  constexpr std::array kWeathers{"storm", "showers", "faulty worker", "deadly slice",
-                                 "infinite loss"};
+  constexpr std::array kWeathers{"storm",         "showers",      "calm",
+                                 "faulty worker", "deadly slice", "infinite loss"};
   std::string text = fmt::format(
       "{}, {} faults; {}, {} examples, {} epochs, batch {}, {} slices, {} copies, timeout {} s",
       kWeathers.at(static_cast<std::size_t>(scenario.weather)), scenario.faults,

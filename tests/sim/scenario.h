@@ -16,6 +16,8 @@ enum class Weather : std::uint8_t {
   storm,
   /// Only the losses that must cost no work: workers, the master, and one copy of two.
   showers,
+  /// Nothing, though a slice takes longer than the timeout. No replica is blamed.
+  calm,
   /// One worker crashes on every slice. It is retired, and the job finishes.
   faulty_worker,
   /// One slice kills whoever takes it. The job fails and says so.
