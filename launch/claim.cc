@@ -187,7 +187,7 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
                                    !findings.goes_back && before &&
                                    before->headcount.servers == contact.headcount.servers &&
                                    store.read_text(kRecipeFile) == to_json(recipe);
-  Record record = for_new_run(findings.record, servers_may_survive);
+  MasterRecord record = for_new_run(findings.record, servers_may_survive);
   record.damaged = findings.damaged;
   record.checkpoint = findings.origin.step;
   record.started = unix_time;

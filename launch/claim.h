@@ -25,7 +25,7 @@ struct Findings {
   bool goes_back = false;
   std::set<Step> damaged;
   std::vector<std::string> warnings;
-  Record record;
+  MasterRecord record;
   /// The last run never ended, so its other hosts may still be at work.
   bool was_cut_off = false;
 };

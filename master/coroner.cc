@@ -84,7 +84,7 @@ void Coroner::retire(ReplicaName name, Incarnation supervisor, const std::string
 
 std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
   const Death& death = inquiry.death;
-  Record& record = ledger_.change();
+  MasterRecord& record = ledger_.change();
   inquiry.judged = ledger_.latest();
   if (const auto casualty = record.find_casualty(death.incarnation)) {
     record.casualties[*casualty].is_judged = true;

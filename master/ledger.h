@@ -17,12 +17,12 @@ class Ledger {
   enum class Entry : std::uint64_t { none = 0 };
 
   /// `on_written` is called after each write, whether it worked or not.
-  Ledger(Context& context, Record record, std::function<void()> on_written)
+  Ledger(Context& context, MasterRecord record, std::function<void()> on_written)
       : context_(context), record_(std::move(record)), on_written_(std::move(on_written)) {}
 
-  const Record& record() const { return record_; }
+  const MasterRecord& record() const { return record_; }
   /// For a change, which the next `flush` writes.
-  Record& change() {
+  MasterRecord& change() {
     latest_ = successor(latest_);
     return record_;
   }
@@ -40,7 +40,7 @@ class Ledger {
 
  private:
   Context& context_;
-  Record record_;
+  MasterRecord record_;
   std::function<void()> on_written_;
   Entry latest_ = Entry::none;
   Entry durable_ = Entry::none;

@@ -44,7 +44,7 @@ bool Planner::advance(const Overview& overview) {
 }
 
 void Planner::note_backed(const Overview& overview) {
-  const Record& record = ledger_.record();
+  const MasterRecord& record = ledger_.record();
   for (const ShardReport* shard : overview.shards) {
     const Pairing pairing = shard != nullptr ? shard->backed_by : Pairing::none;
     if (pairing != Pairing::none && !record.backed.contains(pairing) &&
@@ -66,7 +66,7 @@ void Planner::place_shards(const Overview& overview) {
   }
   std::optional<Placement> next = repair(overview);
   if (!next || *next == plan_.placement) return;
-  Record& record = ledger_.change();
+  MasterRecord& record = ledger_.change();
   record.placement = std::move(*next);
   std::erase_if(record.backed,
                 [&](Pairing pairing) { return !has_pairing(record.placement, pairing); });
@@ -190,7 +190,7 @@ bool Planner::is_complete() const {
 }
 
 bool Planner::keeps_state_without(const ReplicaFilter& going) const {
-  const Record& record = ledger_.record();
+  const MasterRecord& record = ledger_.record();
   const auto stays = [&](const Holder& holder) {
     return is_serving(holder) && !going(*membership_.find(holder));
   };

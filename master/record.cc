@@ -79,20 +79,20 @@ Grading grading_in(const Json& json) {
   return grading;
 }
 
-Record record_in(const Json& json) {
+MasterRecord record_in(const Json& json) {
   const Json& loop = json.at("crash_loop");
-  Record record{.placement = placement_in(json.at("placement")),
-                .backed = json.at("backed"),
-                .checkpoint = json.at("checkpoint"),
-                .damaged = json.at("damaged"),
-                .grading = grading_in(json.at("grading")),
-                .started = json.at("started"),
-                .began = milestone_in(json.at("began")),
-                .ended = milestone_in(json.at("ended")),
-                .crash_loop = {.step = loop.at("step"),
-                               .crashes = loop.at("crashes"),
-                               .victims = loop.at("victims"),
-                               .first_cause = loop.at("first_cause")}};
+  MasterRecord record{.placement = placement_in(json.at("placement")),
+                      .backed = json.at("backed"),
+                      .checkpoint = json.at("checkpoint"),
+                      .damaged = json.at("damaged"),
+                      .grading = grading_in(json.at("grading")),
+                      .started = json.at("started"),
+                      .began = milestone_in(json.at("began")),
+                      .ended = milestone_in(json.at("ended")),
+                      .crash_loop = {.step = loop.at("step"),
+                                     .crashes = loop.at("crashes"),
+                                     .victims = loop.at("victims"),
+                                     .first_cause = loop.at("first_cause")}};
   if (const Json& step = json.at("went_back_to"); !step.is_null())
     record.went_back_to = step.get<Step>();
   for (const Json& casualty : json.at("casualties")) {
@@ -106,13 +106,13 @@ Record record_in(const Json& json) {
 
 }  // namespace
 
-std::optional<std::size_t> Record::find_casualty(Incarnation incarnation) const {
+std::optional<std::size_t> MasterRecord::find_casualty(Incarnation incarnation) const {
   const auto found = std::ranges::find(casualties, incarnation, &Casualty::incarnation);
   if (found == casualties.end() || incarnation == Incarnation::none) return std::nullopt;
   return found - casualties.begin();
 }
 
-std::string to_json(const Record& record) {
+std::string to_json(const MasterRecord& record) {
   const CrashLoop& loop = record.crash_loop;
   Json casualties = Json::array();
   for (const Casualty& casualty : record.casualties) {
@@ -139,15 +139,15 @@ std::string to_json(const Record& record) {
               -1);
 }
 
-Record read_record(const Store& store) {
-  return read_json(store, kRecordFile, record_in).value_or(Record{});
+MasterRecord read_record(const Store& store) {
+  return read_json(store, kRecordFile, record_in).value_or(MasterRecord{});
 }
 
-Record for_new_run(const Record& last, bool servers_may_survive) {
-  Record record{.placement = last.placement,
-                .backed = last.backed,
-                .checkpoint = last.checkpoint,
-                .grading = last.grading};
+MasterRecord for_new_run(const MasterRecord& last, bool servers_may_survive) {
+  MasterRecord record{.placement = last.placement,
+                      .backed = last.backed,
+                      .checkpoint = last.checkpoint,
+                      .grading = last.grading};
   if (!servers_may_survive) {
     record.placement.shards.clear();
     record.backed.clear();

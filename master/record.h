@@ -44,7 +44,7 @@ struct Grading {
 };
 
 /// What a master must know of its predecessor's decisions: control/record.json.
-struct Record {
+struct MasterRecord {
   Placement placement;
   /// The pairings whose followers could take over.
   std::set<Pairing> backed;
@@ -67,13 +67,13 @@ struct Record {
   std::optional<std::size_t> find_casualty(Incarnation incarnation) const;
 };
 
-std::string to_json(const Record& record);
+std::string to_json(const MasterRecord& record);
 /// An empty record if there is none. Throws InputError if it is damaged.
-Record read_record(const Store& store);
+MasterRecord read_record(const Store& store);
 
 /// The record that a new run of the job starts from. Its counters go on. The placement stays only
 /// if `servers_may_survive`: that is, if they belong to other supervisors than the master's.
-Record for_new_run(const Record& last, bool servers_may_survive);
+MasterRecord for_new_run(const MasterRecord& last, bool servers_may_survive);
 
 /// Forgets the evaluations after `step`. What best/ holds stays.
 void forget_grades_after(Grading& grading, Step step);

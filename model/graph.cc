@@ -44,19 +44,19 @@ std::optional<Activation> link_of(LossType loss) {
   return std::nullopt;
 }
 
-std::optional<Activation> activation_of(const Node& node) {
+std::optional<Activation> activation_of(const GraphNode& node) {
   if (const auto* dense = std::get_if<DenseSpec>(&node.kind)) return dense->activation;
   if (const auto* alone = std::get_if<ActivationSpec>(&node.kind)) return alone->activation;
   return std::nullopt;
 }
 
-std::string label(const Node& node) {
+std::string label(const GraphNode& node) {
   return fmt::format("{} \"{}\"",
                      std::holds_alternative<FeatureInput>(node.kind) ? "feature" : "layer",
                      printable(node.name));
 }
 
-std::string with_shape(const Node& node) {
+std::string with_shape(const GraphNode& node) {
   return fmt::format("{} of shape {}", label(node), to_string(node.shape));
 }
 
@@ -80,9 +80,9 @@ class GraphBuilder {
   }
 
  private:
-  const Node& at(std::size_t place) const { return graph_.nodes[place]; }
+  const GraphNode& at(std::size_t place) const { return graph_.nodes[place]; }
 
-  std::size_t append(Node node) {
+  std::size_t append(GraphNode node) {
     const std::size_t examples = slice_capacity(job_.train);
     if (size_of(node.shape) < 1) refuse("{} holds no values", with_shape(node));
     if (size_of(node.shape) * static_cast<double>(examples) > kMaxValues) {
@@ -123,7 +123,7 @@ class GraphBuilder {
   }
 
   void add_layer(const LayerSpec& layer) {
-    Node node{.name = layer.name};
+    GraphNode node{.name = layer.name};
     std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
     for (const std::string& input : layer.inputs)
       node.inputs.push_back(resolve(input, label(node)));
@@ -150,15 +150,15 @@ class GraphBuilder {
     graph_.layers.push_back(place);
   }
 
-  Shape shape_of(const Node& node) const {
-    const Node& first = at(node.inputs.front());
+  Shape shape_of(const GraphNode& node) const {
+    const GraphNode& first = at(node.inputs.front());
     Shape shape = first.shape;
     if (const auto* dense = std::get_if<DenseSpec>(&node.kind)) shape.back() = dense->units;
     if (std::holds_alternative<FlattenSpec>(node.kind)) {
       shape = {static_cast<std::int64_t>(element_count(shape))};
     }
     for (const std::size_t input : std::span(node.inputs).subspan(1)) {
-      const Node& other = at(input);
+      const GraphNode& other = at(input);
       if (std::holds_alternative<ConcatSpec>(node.kind)) {
         if (!std::ranges::equal(leading_axes(first.shape), leading_axes(other.shape))) {
           refuse("{} cannot join {} and {}: only their last axes may differ", label(node),
@@ -173,7 +173,7 @@ class GraphBuilder {
     return shape;
   }
 
-  void add_tensors(Node& node, const DenseSpec& dense) {
+  void add_tensors(GraphNode& node, const DenseSpec& dense) {
     add_tensor(node, {.name = node.name + ".kernel",
                       .shape = {at(node.inputs.front()).shape.back(), dense.units},
                       .initializer = dense.kernel_initializer,
@@ -181,7 +181,7 @@ class GraphBuilder {
     if (dense.use_bias) add_tensor(node, {.name = node.name + ".bias", .shape = {dense.units}});
   }
 
-  void add_tensor(Node& node, Parameter tensor) {
+  void add_tensor(GraphNode& node, Parameter tensor) {
     ParameterLayout& layout = graph_.layout;
     if (static_cast<double>(layout.size) + size_of(tensor.shape) > kMaxParameters) {
       refuse("{} is too large: from {} to shape {} takes the model beyond {} parameters",
@@ -216,8 +216,8 @@ class GraphBuilder {
 
   /// The node that holds the target in the output's shape.
   std::size_t fit_target(std::size_t output_place, std::size_t target_place) {
-    const Node& output = at(output_place);
-    const Node& target = at(target_place);
+    const GraphNode& output = at(output_place);
+    const GraphNode& target = at(target_place);
     if (output_place == target_place) refuse("model.loss compares {} with itself", label(output));
     const bool softmax = link_ == Activation::softmax;
     const auto* feature = std::get_if<FeatureInput>(&target.kind);
@@ -249,7 +249,7 @@ class GraphBuilder {
     std::vector<bool> reaches(judged + 1);
     reaches[judged] = true;
     for (std::size_t place = judged + 1; place-- > 0;) {
-      const Node& node = at(place);
+      const GraphNode& node = at(place);
       if (!reaches[place] || std::holds_alternative<AddSpec>(node.kind)) continue;
       const std::optional<Activation> activation = activation_of(node);
       if (activation == link_) {
@@ -288,7 +288,7 @@ class GraphBuilder {
     }
     const std::vector<bool> feeds_loss = ancestry({graph_.judged, graph_.target});
     for (std::size_t place = 0; place < feeds_loss.size(); ++place) {
-      Node& node = graph_.nodes[place];
+      GraphNode& node = graph_.nodes[place];
       node.feeds_loss = feeds_loss[place];
       if (!node.feeds_loss && !node.tensors.empty()) {
         refuse("{} would never be trained: the loss does not depend on it", label(node));

@@ -23,7 +23,7 @@ struct FeatureInput {
 
 /// One step of the computation. A layer of the job is one node, or two if its activation stands
 /// apart; the second has the layer's name too.
-struct Node {
+struct GraphNode {
   using Kind = std::variant<FeatureInput, DenseSpec, ActivationSpec, DropoutSpec, FlattenSpec,
                             ConcatSpec, AddSpec>;
 
@@ -43,7 +43,7 @@ struct Node {
 
 /// A job's model with every name resolved and every shape checked. It holds no tensor.
 struct Graph {
-  std::vector<Node> nodes;
+  std::vector<GraphNode> nodes;
   ParameterLayout layout;
   /// The node with the result of each layer of the job.
   std::vector<std::size_t> layers;

@@ -13,7 +13,7 @@ namespace {
 /// What a layer is built from.
 struct Blueprint {
   const Graph& graph;
-  const Node& node;
+  const GraphNode& node;
   Device& device;
   std::size_t capacity;
 
@@ -348,7 +348,7 @@ struct LayerMaker {
 
 }  // namespace
 
-std::unique_ptr<Layer> make_layer(const Graph& graph, const Node& node, Device& device,
+std::unique_ptr<Layer> make_layer(const Graph& graph, const GraphNode& node, Device& device,
                                   std::size_t capacity) {
   return std::visit(
       LayerMaker{{.graph = graph, .node = node, .device = device, .capacity = capacity}},

@@ -47,7 +47,7 @@ class Layer {
 };
 
 /// The layer for one of the graph's nodes, with memory for batches of up to `capacity` examples.
-std::unique_ptr<Layer> make_layer(const Graph& graph, const Node& node, Device& device,
+std::unique_ptr<Layer> make_layer(const Graph& graph, const GraphNode& node, Device& device,
                                   std::size_t capacity);
 
 }  // namespace holdfast

@@ -22,7 +22,7 @@ struct TypeName {
 
 std::size_t parameters_of(const Graph& graph, std::string_view layer) {
   std::size_t count = 0;
-  for (const Node& node : graph.nodes) {
+  for (const GraphNode& node : graph.nodes) {
     if (node.name != layer) continue;
     for (const std::size_t tensor : node.tensors) {
       count += element_count(graph.layout.tensors[tensor].shape);

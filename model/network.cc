@@ -31,7 +31,7 @@ Network::Network(Graph graph, Device& device)
 void Network::reserve(std::size_t examples) {
   if (examples <= capacity_) return;
   for (std::size_t place = 0; place < stages_.size(); ++place) {
-    const Node& node = graph_.nodes[place];
+    const GraphNode& node = graph_.nodes[place];
     stages_[place].layer = make_layer(graph_, node, device_, examples);
     stages_[place].inputs.resize(node.inputs.size());
   }
@@ -46,7 +46,7 @@ void Network::reserve_for_training(std::size_t examples) {
   ++readers[graph_.target];
   std::size_t largest_share = 1;
   for (std::size_t place = stages_.size(); place-- > 0;) {
-    const Node& node = graph_.nodes[place];
+    const GraphNode& node = graph_.nodes[place];
     if (!node.trainable || !node.feeds_loss) continue;
     for (const std::size_t input : node.inputs) ++readers[input];
     const std::size_t count = examples * element_count(node.shape);
@@ -85,7 +85,7 @@ void Network::forward(const Pass& pass) {
   expect(pass.weights.size() == graph_.layout.size, "the weights have the model's layout");
   const bool training = pass.noise.has_value();
   for (std::size_t place = 0; place < stages_.size(); ++place) {
-    const Node& node = graph_.nodes[place];
+    const GraphNode& node = graph_.nodes[place];
     Stage& stage = stages_[place];
     stage.gradient = {};
     if (training && !node.feeds_loss) continue;

@@ -138,8 +138,8 @@ class EventLoop::Impl {
   void on_doorbell() {
     doorbell_->silence();
     for (TaskThread& thread : threads_) thread.collect(finished_);
-    for (Task& slot : finished_) {
-      const Task task = std::move(slot);
+    for (BackgroundTask& slot : finished_) {
+      const BackgroundTask task = std::move(slot);
       if (!status_ && task.done) task.done(task.error);
       send_off();
     }
@@ -242,7 +242,7 @@ class EventLoop::Impl {
   /// Accepted and not yet proven, oldest first.
   std::vector<LinkId> strangers_;
 
-  std::vector<Task> finished_;
+  std::vector<BackgroundTask> finished_;
   /// In the order of Background.
   std::array<TaskThread, 3> threads_{
       {{"compute", *doorbell_}, {"bulk-io", *doorbell_}, {"small-io", *doorbell_}}};

@@ -16,7 +16,7 @@ bool wants_tls(const Socket& socket, NetOptions::Encryption encryption) {
          crosses_hosts(socket.near_end(), socket.far_end());
 }
 
-std::string_view text_of(const Hello& hello) {
+std::string_view text_of(const HandshakeHello& hello) {
   return {reinterpret_cast<const char*>(&hello), sizeof(hello)};
 }
 

@@ -19,7 +19,7 @@ inline constexpr std::uint32_t kWireVersion = 1;
 inline constexpr std::array<char, 8> kMagic{'H', 'O', 'L', 'D', 'F', 'A', 'S', 'T'};
 
 /// Each end's first bytes. Every version keeps the size, the magic and the version where they are.
-struct Hello {
+struct HandshakeHello {
   std::array<char, 8> magic = kMagic;
   std::uint32_t version = kWireVersion;
   Side side = Side::dialler;
@@ -27,7 +27,7 @@ struct Hello {
   std::uint16_t reserved = 0;
   std::array<std::byte, 32> nonce{};
 };
-static_assert(sizeof(Hello) == 48);
+static_assert(sizeof(HandshakeHello) == 48);
 
 /// The two ends of a socket prove the job's key to each other:
 ///
@@ -44,7 +44,7 @@ class Handshake {
   /// the key. Throws Error with what is wrong with the peer.
   bool advance();
 
-  bool has_peers_hello() const { return hello_bytes_ == sizeof(Hello); }
+  bool has_peers_hello() const { return hello_bytes_ == sizeof(HandshakeHello); }
 
   /// For a finished handshake. Both ends give the same answers.
   bool needs_tls() const;
@@ -58,8 +58,8 @@ class Handshake {
 
   Socket& socket_;
   const JobKey& key_;
-  Hello ours_;
-  Hello theirs_;
+  HandshakeHello ours_;
+  HandshakeHello theirs_;
   JobKey::Digest their_proof_{};
   std::size_t hello_bytes_ = 0;
   std::size_t proof_bytes_ = 0;

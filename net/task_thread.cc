@@ -5,8 +5,8 @@
 namespace holdfast {
 namespace {
 
-void move_all(std::vector<Task>& from, std::vector<Task>& into) {
-  for (Task& task : from) into.push_back(std::move(task));
+void move_all(std::vector<BackgroundTask>& from, std::vector<BackgroundTask>& into) {
+  for (BackgroundTask& task : from) into.push_back(std::move(task));
   from.clear();
 }
 
@@ -32,7 +32,7 @@ void TaskThread::submit() {
   wake_.notify_one();
 }
 
-void TaskThread::collect(std::vector<Task>& into) {
+void TaskThread::collect(std::vector<BackgroundTask>& into) {
   const std::scoped_lock lock(mutex_);
   move_all(finished_, into);
 }
@@ -42,7 +42,7 @@ void TaskThread::work() {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [this] { return is_stopping_ || !waiting_.empty(); });
     if (is_stopping_) return;
-    Task task = std::move(waiting_.front());
+    BackgroundTask task = std::move(waiting_.front());
     waiting_.erase(waiting_.begin());
     lock.unlock();
 

@@ -11,7 +11,7 @@
 
 namespace holdfast {
 
-struct Task {
+struct BackgroundTask {
   Runtime::Work work;
   Runtime::Done done;
   std::exception_ptr error;
@@ -31,24 +31,24 @@ class TaskThread {
   ~TaskThread();
 
   /// Holds the task until `submit`: waking the thread may cost the loop its core.
-  void add(Task task) { added_.push_back(std::move(task)); }
+  void add(BackgroundTask task) { added_.push_back(std::move(task)); }
   void submit();
   /// Appends the finished tasks to `into`, in order.
-  void collect(std::vector<Task>& into);
+  void collect(std::vector<BackgroundTask>& into);
 
  private:
   void work();
 
   const char* name_;
   const Doorbell& doorbell_;
-  std::vector<Task> added_;
+  std::vector<BackgroundTask> added_;
 
   /// Guards the three members after `wake_`. The queues are short, and as vectors keep their
   /// memory.
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::vector<Task> waiting_;
-  std::vector<Task> finished_;
+  std::vector<BackgroundTask> waiting_;
+  std::vector<BackgroundTask> finished_;
   bool is_stopping_ = false;
 
   std::thread thread_;

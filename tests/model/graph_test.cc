@@ -46,7 +46,7 @@ TEST(Graph, DescribesLayersAndLaysOutTensors) {
 }
 
 TEST(Graph, WantsNoGradientForWhatLeadsToNoParameter) {
-  for (const Node& node : build_graph(classifier()).nodes) {
+  for (const GraphNode& node : build_graph(classifier()).nodes) {
     EXPECT_EQ(node.trainable, node.name == "hidden" || node.name == "out") << node.name;
   }
 }

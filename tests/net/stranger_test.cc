@@ -56,8 +56,8 @@ TEST(Stranger, GarbageGetsNoAnswer) {
 TEST(Stranger, AnotherVersionIsToldOurs) {
   EchoServer server(test_options());
   RawPeer peer(server.address());
-  peer.write(Hello{.version = 99});
-  EXPECT_EQ(peer.read_to_end().size(), sizeof(Hello));
+  peer.write(HandshakeHello{.version = 99});
+  EXPECT_EQ(peer.read_to_end().size(), sizeof(HandshakeHello));
   expect_dropped(server, "version 99");
 }
 
@@ -68,7 +68,7 @@ TEST(Stranger, ADiallerNamesTheVersionThatItMeets) {
   wait_readable(listener.tcp);
   Socket socket(FileDescriptor(::accept(listener.tcp.get(), nullptr, nullptr)),
                 test_options().timeout);
-  const Hello hello{.version = 99, .side = Side::acceptor};
+  const HandshakeHello hello{.version = 99, .side = Side::acceptor};
   socket.write(std::as_bytes(std::span(&hello, 1)));
   EXPECT_THAT(outcome.get(), HasSubstr("version 99"));
 }
@@ -87,10 +87,10 @@ TEST(Stranger, ManyIdleConnectionsNeitherLockPeersOutNorFillTheLog) {
     std::list<RawPeer> crowd;
     for (int count = 0; count < 300; ++count) {
       crowd.emplace_back(server.address());
-      if (says_hello) crowd.back().write(Hello{});
+      if (says_hello) crowd.back().write(HandshakeHello{});
     }
     EXPECT_EQ(ask(server.address(), test_options()), "hello");
-    EXPECT_LE(crowd.front().read_to_end().size(), sizeof(Hello));
+    EXPECT_LE(crowd.front().read_to_end().size(), sizeof(HandshakeHello));
     EXPECT_EQ(server.stop().log.size(), RationedLog::kLinesPerPeriod);
   }
 }
@@ -205,7 +205,7 @@ TEST(Tls, HidesTheBytesIfEitherEndAsks) {
 
 TEST(Tls, AWishForItCannotBeRemovedOnTheWay) {
   const Relayed relayed =
-      ask_through_relay(Encryption::always, Encryption::never, offsetof(Hello, wants_tls));
+      ask_through_relay(Encryption::always, Encryption::never, offsetof(HandshakeHello, wants_tls));
   EXPECT_THAT(relayed.outcome, HasSubstr("cannot connect"));
   EXPECT_THAT(relayed.wire, Not(HasSubstr(kSecret)));
 }

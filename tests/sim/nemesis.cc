@@ -86,7 +86,7 @@ void Nemesis::shower(Process& victim) {
 }
 
 bool Nemesis::has_two_copies() const {
-  const Record record = read_record(stage_.disk);
+  const MasterRecord record = read_record(stage_.disk);
   std::size_t sound = 0;
   for (const Host& host : cluster_) {
     for (const std::shared_ptr<Process>& process : host.processes()) {
