@@ -46,7 +46,7 @@ void Examiner::advance(const Overview& overview, std::optional<Step> last) {
     if (const auto outcome = sitting_->advance(
             [&](const Replica& replica) { return fitness(replica, is_training); })) {
       sitting_.reset();
-      conclude(step, *outcome, last.has_value());
+      conclude(step, *outcome, last);
     }
   }
   is_idle_ = false;
@@ -67,6 +67,10 @@ void Examiner::advance(const Overview& overview, std::optional<Step> last) {
 }
 
 void Examiner::ask_for_checkpoints(const Overview& overview) {
+  if (timed_ && checkpointer_.is_met(*timed_) && checkpointer_.newest() <= graded_) {
+    timed_.reset();  // Training has not moved since the last one.
+    last_begun_ = context_.now();
+  }
   if (spec_.every_seconds && !timed_ && !sitting_ &&
       context_.now() - last_begun_ > from_seconds(*spec_.every_seconds)) {
     timed_ = checkpointer_.demand();
@@ -99,18 +103,20 @@ int Examiner::fitness(const Replica& replica, bool is_training) const {
   return replica.identity.supervisor == context_.charter.hello.identity.supervisor ? 2 : 3;
 }
 
-void Examiner::conclude(Step step, const Sitting::Outcome& outcome, bool is_last) {
+void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last) {
   // A rollback may have found it damaged. It will be saved again.
   if (!checkpointer_.published().contains(step)) return;
   const bool is_graded = stops_early() && is_counted(step);
-  if (!outcome.error.empty() && is_graded && !is_last) {
+  if (!outcome.error.empty() && is_graded && !last) {
     failure_ =
         fmt::format("early stopping needs the evaluation of step {}: {}", step, outcome.error);
     return;
   }
   Grading& grading = ledger_.change().grading;
   entry_ = ledger_.latest();
-  grading.step = step;
+  // What the clock brings about must not bear on early stopping, nor on its best model.
+  const bool counts = is_graded || step == last || !stops_early();
+  if (counts) grading.step = step;
   if (!outcome.error.empty()) {
     return journal_.warn(fmt::format("step {} was not evaluated: {}", step, outcome.error));
   }
@@ -118,8 +124,7 @@ void Examiner::conclude(Step step, const Sitting::Outcome& outcome, bool is_last
   const double score = score_in(outcome.scores, spec_.monitor);
   if (is_graded) grading.grades.push_back({.step = step, .score = score});
   const double best = grading.best ? score_in(grading.best->eval, spec_.monitor) : std::nan("");
-  const bool is_best =
-      (is_graded || is_last || !stops_early()) && is_better(spec_.monitor, score, best);
+  const bool is_best = counts && is_better(spec_.monitor, score, best);
   if (is_best) {
     grading.best = {.step = step, .eval = outcome.scores};
     grading.is_best_exported = false;

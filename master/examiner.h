@@ -45,7 +45,7 @@ class Examiner {
   void ask_for_checkpoints(const Overview& overview);
   std::optional<Step> next_due(std::optional<Step> last) const;
   int fitness(const Replica& replica, bool is_training) const;
-  void conclude(Step step, const Sitting::Outcome& outcome, bool is_last);
+  void conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last);
   void export_best();
 
   Context& context_;

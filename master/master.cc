@@ -15,6 +15,7 @@ Master::Master(Context& context, Console& console, MasterBrief brief)
       journal_(context, console, std::move(brief.clock)),
       ledger_(context, read_record(context.store), [this] { reconcile(); }),
       membership_(context.charter.job.cluster, context.now()),
+      reception_(context, journal_, membership_),
       checkpointer_(
           context, journal_, ledger_,
           {.job = context.charter.job, .train_files = std::move(brief.train_files)},

@@ -32,8 +32,8 @@ Weather draw_weather(World& world) {
       std::array{Weather::faulty_worker, Weather::deadly_slice, Weather::infinite_loss});
 }
 
-void draw_endings(World& world, Job& job) {
-  if (world.chance(0.06)) {
+void draw_endings(World& world, Weather weather, Job& job) {
+  if (world.chance(0.08) && weather == Weather::storm) {
     job.train.on_max_seconds = world.chance(0.7) ? OutOfTime::finish : OutOfTime::stop;
     job.train.max_seconds =
         job.train.on_max_seconds == OutOfTime::finish ? world.between(2, 4) : 12;
@@ -50,7 +50,7 @@ Job draw_job(World& world, Weather weather) {
   Job job = job_from_json(kJob, "the scenario");
   job.seed = world.below(1000);
   if (world.chance(0.4)) job.data.eval = job.data.train;
-  if (weather <= Weather::showers) draw_endings(world, job);
+  if (weather <= Weather::showers) draw_endings(world, weather, job);
   job.train.slices = world.between(1, 7);
   job.train.batch_size = job.train.slices + world.between(0, 5);
   job.train.epochs = world.between(2, 8);
