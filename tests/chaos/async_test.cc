@@ -11,8 +11,9 @@ namespace {
 constexpr std::size_t kExamples = 2048;
 
 // Example i is 1 at inputs i and kExamples + i, so it alone moves those two weights, one in each
-// block. From zero, the error is 1, the gradient 2 / batch_size = 1, and the update the learning
-// rate. An update that is lost or repeated on either server leaves another value.
+// block. Its target is so far off that the gradient is clipped to 1 whatever the weights are: an
+// update that is computed again for one server may see that the other has had it. So the update is
+// the learning rate, and one that is lost or repeated on either server leaves another value.
 constexpr std::string_view kJob = R"(
 [data]
 train = { x = "x.idx", y = "y.idx" }
@@ -25,6 +26,7 @@ loss = { type = "mean_squared_error", target = "y" }
 [optimizer]
 type = "sgd"
 learning_rate = 0.125
+clip_value = 1
 [train]
 mode = "async"
 batch_size = 2
@@ -44,7 +46,7 @@ class Async : public JobTest {
       inputs[(i * 2 * kExamples) + i] = inputs[(i * 2 * kExamples) + kExamples + i] = 1;
     }
     write_file(path("x.idx"), idx_bytes(IdxType::u8, {kExamples, 2 * kExamples}, {}) + inputs);
-    write_idx(path("y.idx"), IdxType::u8, {kExamples, 1}, std::vector(kExamples, 1.0));
+    write_idx(path("y.idx"), IdxType::u8, {kExamples, 1}, std::vector(kExamples, 100.0));
     write_file(path("job.toml"), kJob);
   }
 
