@@ -77,7 +77,8 @@ void Examiner::ask_for_checkpoints(const Overview& overview) {
   }
   if (!stops_early() || !overview.is_held || overview.step() <= checkpointer_.newest()) {
     awaited_.reset();
-  } else if (!awaited_) {
+  } else if (!awaited_ || awaited_step_ != overview.step()) {
+    awaited_step_ = overview.step();
     awaited_ = checkpointer_.demand();
   } else if (checkpointer_.is_met(*awaited_) && checkpointer_.has_failed()) {
     failure_ = fmt::format("early stopping needs the checkpoint of step {}: {}", overview.step(),

@@ -67,6 +67,7 @@ class Examiner {
   std::optional<Checkpointer::Demand> timed_;
   /// For the step at which training is being held.
   std::optional<Checkpointer::Demand> awaited_;
+  Step awaited_step_ = 0;
   bool is_exporting_ = false;
   bool is_idle_ = true;
   std::string failure_;

@@ -99,6 +99,7 @@ Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
       });
   *own_id = child->identity().incarnation;
   children_[*own_id] = child;
+  if (stage_.scenario.weather == Weather::calm) child->burden(5s);
   stage_.world.after(5ms + stage_.world.up_to(100ms), [this, id = *own_id, name] {
     if (!children_.contains(id) || !children_[id]->is_alive()) return;
     children_[id]->start([this](Context& context) { return make_node(context); });

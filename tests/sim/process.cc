@@ -109,7 +109,8 @@ void Process::begin_task(std::size_t thread) {
   // A disk that took longer than cluster.wait_seconds would rightly stop the job.
   const bool is_io = thread != static_cast<std::size_t>(Background::compute);
   const Duration longest = task_times_[thread] * (is_io ? std::min(slowness_, 10) : slowness_);
-  later((longest / 4) + world_.up_to(longest), [thread](Process& self) { self.do_task(thread); });
+  later((is_io ? Duration{} : burden_) + (longest / 4) + world_.up_to(longest),
+        [thread](Process& self) { self.do_task(thread); });
 }
 
 // The work happens at one instant, some time after it was asked for and before it is known done.

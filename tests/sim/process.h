@@ -44,6 +44,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   void thaw();
   /// Stretches the tasks that begin from now on.
   void slow_down(int factor) { slowness_ = factor; }
+  /// Adds `time` to every slice.
+  void burden(Duration time) { burden_ = time; }
   /// From now on no slice ever ends, though the node goes on answering.
   void hang() { is_hung_ = true; }
 
@@ -79,6 +81,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   Context context_;
   bool is_alive_ = true;
   bool is_frozen_ = false;
+  Duration burden_{};
   bool is_hung_ = false;
   int slowness_ = 1;
   /// The links that the node knows of and has not closed, and those that it has.

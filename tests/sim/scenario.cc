@@ -36,7 +36,7 @@ void draw_endings(World& world, Weather weather, Job& job) {
   if (world.chance(0.08) && weather == Weather::storm) {
     job.train.on_max_seconds = world.chance(0.7) ? OutOfTime::finish : OutOfTime::stop;
     job.train.max_seconds =
-        job.train.on_max_seconds == OutOfTime::finish ? world.between(2, 4) : 12;
+        job.train.on_max_seconds == OutOfTime::finish ? world.between(4, 6) : 12;
   }
   if (job.data.eval.empty() || world.chance(0.3)) return;
   job.eval.max_examples = world.between(0, 9);
@@ -110,7 +110,6 @@ Scenario draw_scenario(World& world) {
                          world.pick(std::array<Duration, 3>{2ms, 40ms, 300ms}),
                          world.pick(std::array<Duration, 3>{1ms, 10ms, 50ms})};
   if (scenario.weather == Weather::calm) {
-    scenario.task_times[0] = 6s;
     toy.job.train.max_steps = 3;
     toy.job.cluster.stuck_seconds = 30;
   }
