@@ -51,9 +51,11 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
   list_layers(checked.model, console);
   console.say("");
   console.say(checked.summary());
-  console.say(job.data.eval.empty()
-                  ? "no data.eval, so the model will not be evaluated"
-                  : counted(checked.data.eval_examples, "example") + " for evaluation");
+  for (const std::string& note : checked.notes()) console.say(note);
+  if (checked.data.eval_examples > 0) {
+    console.say(counted(checked.data.eval_examples, "example") + " for evaluation");
+  }
+  for (const std::string& warning : checked.data.warnings) console.complain("warning: " + warning);
   if (findings) describe_resume(*findings, console);
   console.say(job_file.string() + " is ready to train");
   return kFinished;

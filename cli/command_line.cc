@@ -197,8 +197,7 @@ class CommandLine {
                             });
     add_directory(command);
     command.add_option("--data", options.data, "Other data than the job's data.eval")
-        ->type_name("FEATURE=FILE")
-        ->allow_extra_args(false);
+        ->type_name("PATTERN|FEATURE=FILE");
     command.add_option("--weights", options.weights, "Other weights than the final ones")
         ->type_name("best|step-N");
     command.add_flag("--json", options.as_json, "Print JSON");

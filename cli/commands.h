@@ -36,7 +36,7 @@ int chaos_command(const ChaosOptions& options);
 
 struct EvaluateOptions {
   std::filesystem::path model_dir;
-  /// Each "FEATURE=FILE". None means the job's own evaluation data.
+  /// Patterns, or "FEATURE=FILE" for each feature. None means the job's own evaluation data.
   std::vector<std::string> data;
   /// "final", "best" or "step-N".
   std::string weights = "final";

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <charconv>
 #include <future>
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/data_option.h"
 #include "cli/watched_job.h"
 #include "fault/catalogue.h"
 #include "fault/shard_file.h"
@@ -74,32 +74,14 @@ TrainedModel load_model(const Store& store, std::string_view weights) {
   return weights == "best" ? load_export(store, kBestFolder) : load_checkpoint(store, weights);
 }
 
-Source named_source(const Job& job, const std::vector<std::string>& pairs) {
-  std::vector<std::string> form;
-  form.reserve(job.features.size());
-  for (const FeatureSpec& feature : job.features) form.push_back(feature.name + "=FILE");
-  const std::string advice = fmt::format("give --data {}", fmt::join(form, " --data "));
-
-  Source source;
-  for (const std::string& pair : pairs) {
-    const std::string feature = pair.substr(0, pair.find('='));
-    if (feature.size() + 1 >= pair.size() ||
-        std::ranges::count(job.features, feature, &FeatureSpec::name) == 0) {
-      throw InputError(fmt::format("--data {} names no feature's file; {}", pair, advice));
-    }
-    source[feature] = std::filesystem::absolute(pair.substr(feature.size() + 1));
-  }
-  if (source.size() == job.features.size()) return source;
-  throw InputError(pairs.empty() ? "the job has no data.eval; " + advice
-                                 : "--data needs a file for each feature; " + advice);
-}
-
-Source source_for(const EvaluateOptions& options, const Store& store, const Job& job) {
-  if (options.data.empty() && store.size(kRecipeFile)) {
-    Source own = job_to_join(store, {}).data.eval;
-    if (!own.empty()) return own;
-  }
-  return named_source(job, options.data);
+/// Leaves the job with only the data that it is to be evaluated on.
+void choose_data(const EvaluateOptions& options, const Store& store, Job& job) {
+  const bool takes_own = options.data.empty() && store.size(kRecipeFile);
+  if (takes_own) job.data = job_to_join(store, {}).data;
+  if (!takes_own || !job.data.has_eval()) job.data.eval = source_from_flags(options.data, job, job);
+  // A holdout is a part of the files as they were, but data.eval is looked at anew.
+  job.data.eval.listing = nullptr;
+  if (!job.data.eval.empty()) job.data.train = {};
 }
 
 }  // namespace
@@ -107,9 +89,8 @@ Source source_for(const EvaluateOptions& options, const Store& store, const Job&
 int evaluate_command(const EvaluateOptions& options) {
   const LocalStore store(options.model_dir);
   TrainedModel model = load_model(store, options.weights);
-  model.job.data.eval = source_for(options, store, model.job);
-  DataSurvey survey;
-  survey_data(model.job, Split::eval, survey);
+  choose_data(options, store, model.job);
+  survey_aloud(model.job);
 
   StandardConsole console(false);
   if (!options.as_json) {

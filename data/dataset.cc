@@ -3,213 +3,42 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/text.h"
-#include "data/decoder.h"
-#include "data/permutation.h"
-#include "data/records.h"
+#include "data/idx_dataset.h"
+#include "data/read_ahead.h"
+#include "data/streaming_dataset.h"
 
 namespace holdfast {
-namespace {
-
-/// A survey reads this much of each file's records to check their values...
-constexpr std::uint64_t kSurveyValueBytes = 16 << 20;
-/// ...and inflates this much of a gzipped one to find out whether it is whole.
-constexpr std::uint64_t kSurveyInflateBytes = 512 << 20;
-
-const Source& source_of(const Job& job, Split split) {
-  return split == Split::train ? job.data.train : job.data.eval;
-}
-
-FileStamp stamp_of(const DataFile& file, std::string key) {
-  // Checkpoints store the digest, so these may never change.
-  constexpr std::uint64_t kBlockBytes = 256 << 10;
-  constexpr std::uint64_t kWholeBlocks = 256;
-  constexpr std::uint64_t kSampledBlocks = 64;
-
-  const std::uint64_t blocks = (file.size() + kBlockBytes - 1) / kBlockBytes;
-  const bool whole = blocks <= kWholeBlocks;
-  std::vector<std::uint64_t> digests(whole ? blocks : kSampledBlocks);
-  std::vector<std::byte> buffer(kBlockBytes);
-  for (std::uint64_t i = 0; i < digests.size(); ++i) {
-    const std::uint64_t offset =
-        (whole ? i : i * (blocks - 1) / (kSampledBlocks - 1)) * kBlockBytes;
-    const auto block = std::span(buffer).first(std::min(kBlockBytes, file.size() - offset));
-    file.read(offset, block);
-    digests[i] = hash_bytes(block);
-  }
-  return {.key = std::move(key),
-          .path = file.path(),
-          .bytes = file.size(),
-          .digest = hash_bytes(std::as_bytes(std::span(digests)))};
-}
-
-/// One feature's file, opened and found to fit it. Its parts refer to each other, so it cannot
-/// move.
-struct FeatureFile {
-  FeatureFile(const std::string& name, std::string path, const FeatureSpec& feature)
-      : key(name),
-        file(*files, name, std::move(path)),
-        reader(file),
-        decoder(file, reader.header(), feature) {}
-
-  std::unique_ptr<Files> files = make_files();
-  std::string key;
-  DataFile file;
-  IdxReader reader;
-  Decoder decoder;
-};
-
-/// In the order of the job's features; none if the job does not have the split.
-std::deque<FeatureFile> open_files(const Job& job, Split split) {
-  std::deque<FeatureFile> files;
-  const Source& source = source_of(job, split);
-  if (source.empty()) return files;
-  for (const FeatureSpec& feature : job.features) {
-    const std::string key = (split == Split::train ? "data.train." : "data.eval.") + feature.name;
-    const FeatureFile& opened = files.emplace_back(key, source.at(feature.name), feature);
-    const std::uint64_t found = opened.reader.header().records;
-    const std::uint64_t expected = files.front().reader.header().records;
-    if (found != expected) {
-      opened.file.refuse(fmt::format("has {}, but {} has {}", counted(found, "record"),
-                                     files.front().file.label(), with_commas(expected)));
-    }
-  }
-  return files;
-}
-
-std::uint64_t example_count(const std::deque<FeatureFile>& files) {
-  return files.empty() ? 0 : files.front().reader.header().records;
-}
-
-void check_content(FeatureFile& feature) {
-  constexpr std::uint64_t kChunkBytes = 256 << 10;
-  const IdxHeader& header = feature.reader.header();
-  const auto records_in = [&](std::uint64_t bytes) {
-    return std::clamp<std::uint64_t>(bytes / header.record_bytes, 1, header.records);
-  };
-  const std::uint64_t to_decode = feature.decoder.can_refuse() ? records_in(kSurveyValueBytes) : 0;
-  const std::uint64_t to_read =
-      feature.reader.is_compressed() ? records_in(kSurveyInflateBytes) : to_decode;
-  const std::uint64_t per_chunk = records_in(kChunkBytes);
-
-  std::vector<std::byte> chunk(per_chunk * header.record_bytes);
-  Column column;
-  feature.decoder.prepare(column, 1, 1);
-  for (std::uint64_t first = 0; first < to_read; first += per_chunk) {
-    const std::uint64_t count = std::min(per_chunk, to_read - first);
-    feature.reader.read(std::span(chunk).first(count * header.record_bytes));
-    for (std::uint64_t i = 0; i < count && first + i < to_decode; ++i) {
-      feature.decoder.decode(&chunk[i * header.record_bytes], first + i, column, 0);
-    }
-  }
-}
-
-/// An epoch is one order of all the records, dealt to the lanes like cards: lane `l` of `n` has
-/// positions `l`, `l + n`, `l + 2n` and so on. A cursor's `taken` counts those it has passed.
-class IdxDataset final : public Dataset {
- public:
-  IdxDataset(const Job& job, Split split)
-      : files_(open_files(job, split)), examples_(example_count(files_)) {
-    if (split == Split::train && job.data.shuffle) shuffle_ = RandomKey(job.seed).with("shuffle");
-    records_.reserve(files_.size());
-    for (FeatureFile& feature : files_) records_.emplace_back(feature.file, feature.reader);
-  }
-
-  Cursor read(const SliceRequest& request, Batch& batch) override {
-    const std::uint64_t lane = index_of(request.lane);
-    expect(lane < request.lanes, "a request names one of its lanes");
-    const std::uint64_t length = (examples_ + request.lanes - 1 - lane) / request.lanes;
-    const std::uint64_t left = request.from.dry ? 0 : length - std::min(request.from.taken, length);
-    const std::size_t count = std::min<std::uint64_t>(request.examples, left);
-    const std::size_t capacity = std::min<std::uint64_t>(request.examples, examples_);
-
-    numbers_.reserve(capacity);
-    numbers_.resize(count);
-    for (std::size_t row = 0; row < count; ++row) {
-      numbers_[row] = lane + ((request.from.taken + row) * request.lanes);
-    }
-    if (shuffle_) {
-      const Permutation order(examples_, shuffle_->with(request.from.epoch));
-      for (std::uint64_t& number : numbers_) number = order.at(number);
-    }
-
-    batch.size = count;
-    batch.columns.resize(files_.size());
-    for (std::size_t i = 0; i < files_.size(); ++i) {
-      files_[i].decoder.prepare(batch.columns[i], count, capacity);
-      gather(records_[i], files_[i].decoder, batch.columns[i]);
-    }
-    return {.epoch = request.from.epoch, .taken = request.from.taken + count, .dry = count == left};
-  }
-
- private:
-  void gather(Records& records, const Decoder& decoder, Column& column) const {
-    constexpr std::size_t kRowsAhead = 2;
-    for (std::size_t row = 0; row < numbers_.size(); ++row) {
-      if (row + kRowsAhead < numbers_.size()) records.prefetch(numbers_[row + kRowsAhead]);
-      decoder.decode(records.at(numbers_[row]), numbers_[row], column, row);
-    }
-  }
-
-  std::deque<FeatureFile> files_;
-  std::vector<Records> records_;
-  std::uint64_t examples_;
-  /// Nothing for the order of the files.
-  std::optional<RandomKey> shuffle_;
-  /// The records of the slice in hand.
-  std::vector<std::uint64_t> numbers_;
-};
-
-}  // namespace
 
 std::unique_ptr<Dataset> open_dataset(const Job& job, Split split) {
-  if (source_of(job, split).empty()) {
-    throw InputError(split == Split::train ? "the job has no data.train"
-                                           : "the job has no data.eval");
+  const Source& source = source_of(job.data, split);
+  if (source.empty()) throw InputError("the job has no " + key_of(job.data, split));
+  if (!source.listing) {
+    expect(source.patterns.empty(), "a source is surveyed before it is opened");
+    return open_idx_dataset(job, split);
   }
-  return std::make_unique<IdxDataset>(job, split);
+  std::unique_ptr<Dataset> dataset = open_streaming_dataset(job, split, {});
+  // Only images leave more to do than copying once their window is in memory.
+  const bool has_images = std::ranges::any_of(job.features, [](const FeatureSpec& feature) {
+    return std::holds_alternative<ImageFeature>(feature.kind);
+  });
+  return has_images ? read_ahead(std::move(dataset)) : std::move(dataset);
 }
 
-void survey_data(const Job& job, Split split, DataSurvey& survey) {
-  std::deque<FeatureFile> files = open_files(job, split);
-  for (FeatureFile& feature : files) check_content(feature);
-  if (split == Split::eval) {
-    survey.eval_examples = example_count(files);
-    return;
-  }
-  survey.train_examples = example_count(files);
-  survey.train_files.clear();
-  for (const FeatureFile& feature : files)
-    survey.train_files.push_back(stamp_of(feature.file, feature.key));
+const Source& source_of(const DataSpec& data, Split split) {
+  return split == Split::train || is_held_out(data) ? data.train : data.eval;
 }
 
-void require_same_data(const std::vector<FileStamp>& saved, const std::vector<FileStamp>& found) {
-  const auto refuse = [](const FileStamp& stamp, const std::string& change) {
-    throw InputError(printable(fmt::format(
-        "cannot resume with other data: {} {}. Restore the data, or use a new model directory",
-        stamp.key, change)));
-  };
-  const auto shown = [](const FileStamp& stamp) {
-    return fmt::format("{} ({}, digest {:016x})", stamp.path, counted(stamp.bytes, "byte"),
-                       stamp.digest);
-  };
-  for (const FileStamp& before : saved) {
-    const auto now = std::ranges::find(found, before.key, &FileStamp::key);
-    if (now == found.end()) {
-      refuse(before, fmt::format("was {} and is now not set", shown(before)));
-    } else if (now->bytes != before.bytes || now->digest != before.digest) {
-      refuse(before, fmt::format("was {} and is now {}", shown(before), shown(*now)));
-    }
-  }
-  for (const FileStamp& now : found) {
-    if (std::ranges::find(saved, now.key, &FileStamp::key) == saved.end()) {
-      refuse(now, "was not set and is now " + shown(now));
-    }
-  }
+std::string key_of(const DataSpec& data, Split split) {
+  return split == Split::train || is_held_out(data) ? "data.train" : "data.eval";
+}
+
+std::string too_much_damage(const DataSpec& data, const std::string& damage) {
+  if (data.max_bad_records == 0) return damage + " (data.max_bad_records would skip such records)";
+  return fmt::format("more than {} in one epoch (data.max_bad_records); the last is {}",
+                     counted(data.max_bad_records, "damaged record"), damage);
 }
 
 }  // namespace holdfast

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "base/batch.h"
 #include "base/cursor.h"
@@ -11,25 +10,28 @@
 
 namespace holdfast {
 
-/// A source's examples, cut into lanes. One thread at a time may use it.
+/// A source's examples, cut into lanes. One thread at a time may read it.
 class Dataset {
  public:
   virtual ~Dataset() = default;
 
   /// Fills `batch` with the requested examples and returns the cursor after them, which is dry as
   /// soon as the lane has none left: so a lane gives a short or empty slice only at its end. The
-  /// lanes of an epoch hold every example once. Allocates nothing once it has served a lane.
-  /// Throws InputError for a bad record and Error for a failed read, naming the file.
+  /// lanes of an epoch hold every example once. Throws InputError for a bad record that may not be
+  /// skipped and Error for a failed read, naming the file.
   virtual Cursor read(const SliceRequest& request, Batch& batch) = 0;
+
+  /// The file that it has been opening or reading for longest; empty if none. Any thread may ask.
+  virtual std::string waiting_for() const { return {}; }
 };
 
 enum class Split : std::uint8_t { train, eval };
 
-/// Opens a job's data, which may take a while. Evaluation data keeps the order of its files. Throws
-/// as `read` does.
+/// Opens a job's data, which may take a while. Evaluation data keeps the order of its files. The
+/// job has been through `survey_data`. Throws as `read` does.
 std::unique_ptr<Dataset> open_dataset(const Job& job, Split split);
 
-/// Tells one data file's content from another's, wherever it lies.
+/// Tells one file's or source's content from another's, wherever it lies.
 struct FileStamp {
   /// The job key that names it, such as "data.train.image".
   std::string key;
@@ -38,18 +40,15 @@ struct FileStamp {
   std::uint64_t digest = 0;
 };
 
-struct DataSurvey {
-  std::vector<FileStamp> train_files;
-  /// 0 where the format does not say.
-  std::uint64_t train_examples = 0;
-  std::uint64_t eval_examples = 0;
-};
+/// Whether the split is a holdout's part of `data.train`.
+inline bool is_held_out(const DataSpec& data) { return data.holdout && data.eval.empty(); }
 
-/// Checks, quickly, that the files of a split exist, are whole and fit the features, and adds what
-/// it learns to `survey`. Throws InputError with the key and the file.
-void survey_data(const Job& job, Split split, DataSurvey& survey);
+/// Where the split's records are.
+const Source& source_of(const DataSpec& data, Split split);
+/// The job key of that source.
+std::string key_of(const DataSpec& data, Split split);
 
-/// Throws InputError, naming the key and both files, unless the two hold the same data.
-void require_same_data(const std::vector<FileStamp>& saved, const std::vector<FileStamp>& found);
+/// Says that `damage` was one too many for `data.max_bad_records`.
+std::string too_much_damage(const DataSpec& data, const std::string& damage);
 
 }  // namespace holdfast

@@ -3,24 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
 
 namespace holdfast {
 namespace {
-
-template <class Element>
-Element load_big_endian(const std::byte* source) {
-  std::array<std::byte, sizeof(Element)> bytes{};
-  std::copy_n(source, bytes.size(), bytes.begin());
-  if constexpr (std::endian::native == std::endian::little) {
-    for (std::size_t i = 0; i < sizeof(Element) / 2; ++i) {
-      std::swap(bytes[i], bytes[bytes.size() - 1 - i]);
-    }
-  }
-  return std::bit_cast<Element>(bytes);
-}
 
 /// Division is correctly rounded, so every clone gives the same quotients. Clones are picked before
 /// ThreadSanitizer has started, which would crash it.
@@ -106,20 +92,7 @@ void Decoder::decode_as(const std::byte* record, std::uint64_t number, Column& c
 
 void Decoder::decode(const std::byte* record, std::uint64_t number, Column& column,
                      std::size_t row) const {
-  switch (type_) {
-    case IdxType::u8:
-      return decode_as<std::uint8_t>(record, number, column, row);
-    case IdxType::i8:
-      return decode_as<std::int8_t>(record, number, column, row);
-    case IdxType::i16:
-      return decode_as<std::int16_t>(record, number, column, row);
-    case IdxType::i32:
-      return decode_as<std::int32_t>(record, number, column, row);
-    case IdxType::f32:
-      return decode_as<float>(record, number, column, row);
-    case IdxType::f64:
-      return decode_as<double>(record, number, column, row);
-  }
+  with_element_type(type_, [&]<class Element>(Element) { decode_as<Element>(record, number, column, row); });
 }
 
 }  // namespace holdfast

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -37,6 +40,37 @@ constexpr std::size_t element_bytes(IdxType type) {
       return 8;
   }
   return 0;
+}
+
+/// Calls `action` with a zero of the type.
+template <class Action>
+void with_element_type(IdxType type, const Action& action) {
+  switch (type) {
+    case IdxType::u8:
+      return action(std::uint8_t{});
+    case IdxType::i8:
+      return action(std::int8_t{});
+    case IdxType::i16:
+      return action(std::int16_t{});
+    case IdxType::i32:
+      return action(std::int32_t{});
+    case IdxType::f32:
+      return action(float{});
+    case IdxType::f64:
+      return action(double{});
+  }
+}
+
+template <class Element>
+Element load_big_endian(const std::byte* source) {
+  std::array<std::byte, sizeof(Element)> bytes{};
+  std::copy_n(source, bytes.size(), bytes.begin());
+  if constexpr (std::endian::native == std::endian::little) {
+    for (std::size_t i = 0; i < sizeof(Element) / 2; ++i) {
+      std::swap(bytes[i], bytes[bytes.size() - 1 - i]);
+    }
+  }
+  return std::bit_cast<Element>(bytes);
 }
 
 struct IdxHeader {

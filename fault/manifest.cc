@@ -26,13 +26,28 @@ std::string dump(const Json& json) {
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json recipe_fields(const Recipe& recipe) {
-  return {{"job", Json::parse(to_json(recipe.job))}, {"train_files", recipe.train_files}};
+/// A manifest is written again and again, so it holds a list of files only if that is short.
+constexpr std::size_t kManifestListingBytes = 1 << 20;
+
+Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
+  Json json{{"job", Json::parse(to_json(recipe.job))}, {"train_files", recipe.train_files}};
+  const auto add_listing = [&](const char* key, const Source& source) {
+    if (source.listing && source.listing->size() <= most_listing_bytes) json[key] = *source.listing;
+  };
+  add_listing("train_listing", recipe.job.data.train);
+  add_listing("eval_listing", recipe.job.data.eval);
+  return json;
 }
 
 Recipe recipe_in(const Json& json, std::string_view origin) {
-  return {.job = job_from_json(json.at("job").dump(), origin),
-          .train_files = json.at("train_files")};
+  Recipe recipe{.job = job_from_json(json.at("job").dump(), origin),
+                .train_files = json.at("train_files")};
+  const auto take_listing = [&](const char* key, Source& source) {
+    if (json.contains(key)) source.listing = std::make_shared<const std::string>(json.at(key));
+  };
+  take_listing("train_listing", recipe.job.data.train);
+  take_listing("eval_listing", recipe.job.data.eval);
+  return recipe;
 }
 
 std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_text(dump(json))); }
@@ -48,7 +63,7 @@ std::string checkpoint_file(Step step, std::string_view name) {
 }
 
 void write_manifest(Store& store, const Manifest& manifest) {
-  Json json = recipe_fields(manifest.recipe);
+  Json json = recipe_fields(manifest.recipe, kManifestListingBytes);
   json["format_version"] = kFormatVersion;
   json["progress"] = manifest.progress;
   json["shards"] = manifest.shards;
@@ -84,7 +99,7 @@ Manifest read_manifest(const Store& store, Step step) {
   }
 }
 
-std::string to_json(const Recipe& recipe) { return dump(recipe_fields(recipe)); }
+std::string to_json(const Recipe& recipe) { return dump(recipe_fields(recipe, std::string::npos)); }
 
 Recipe recipe_from_json(std::string_view text, std::string_view origin) {
   try {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -15,8 +16,31 @@
 
 namespace holdfast {
 
-/// The absolute path of the file that holds each feature, by the feature's name.
-using Source = std::map<std::string, std::string>;
+/// Where a split's records are, by absolute paths or URLs. One of the first two is empty.
+struct Source {
+  /// Files, folders, globs and `name@N`, whose records hold every feature.
+  std::vector<std::string> patterns;
+  /// A file for each feature, by the feature's name.
+  std::map<std::string, std::string> by_feature;
+  /// The files that the survey found, encoded as data/listing.h says; null until then. It is no key
+  /// of the job file, and travels in a Recipe.
+  std::shared_ptr<const std::string> listing;
+
+  bool empty() const { return patterns.empty() && by_feature.empty(); }
+  bool operator==(const Source& other) const {
+    return patterns == other.patterns && by_feature == other.by_feature;
+  }
+};
+
+/// A part of the training data that is set aside for evaluation.
+struct Holdout {
+  enum class By : std::uint8_t { hash, last };
+
+  double fraction = 0;
+  By by = By::hash;
+  /// The keys whose values are hashed. None means all that the features read.
+  std::vector<std::string> keys;
+};
 
 enum class Encoding : std::uint8_t { utf8, utf16, latin1 };
 
@@ -37,21 +61,41 @@ struct TableSpec {
 
 struct DataSpec {
   Source train;
-  /// Empty if the job has no evaluation data.
   Source eval;
+  /// Counts only if `eval` is empty.
+  std::optional<Holdout> holdout;
   bool shuffle = true;
   /// Whether lanes may begin to read in the middle of a file.
   bool split_files = true;
+  /// In an epoch.
+  std::uint64_t max_bad_records = 0;
   TableSpec table;
+
+  bool has_eval() const { return !eval.empty() || holdout; }
 };
+
+enum class Transform : std::uint8_t { none, log1p, signed_log1p };
+enum class Normalize : std::uint8_t { none, standard, min_max };
+
+/// The first extent of a sequence's shape.
+inline constexpr std::int64_t kAnyLength = -1;
 
 struct NumberFeature {
   Shape shape;
+  // Applied in this order.
   double divide_by = 1;
+  Transform transform = Transform::none;
+  Normalize normalize = Normalize::none;
+
+  bool is_sequence() const { return !shape.empty() && shape.front() == kAnyLength; }
 };
 
 struct ClassFeature {
+  /// 0 if it is left to the data.
   std::uint32_t count = 0;
+  /// What the data calls each class, in order. At most one of these two is given.
+  std::vector<std::string> names;
+  std::map<std::string, std::uint32_t> values;
 };
 
 /// What becomes of an image of another size: it is refused, stretched, scaled to cover the size and
@@ -68,9 +112,34 @@ struct ImageFeature {
   double divide_by = 1;
 };
 
+/// Copied from a record to its prediction, and never seen by the model.
+struct PassthroughFeature {};
+
+struct OnMissing {
+  enum class Action : std::uint8_t { error, skip, fill };
+
+  Action action = Action::error;
+  double value = 0;
+
+  bool operator==(const OnMissing&) const = default;
+};
+
+/// What the survey has found out from the training data.
+struct Learnt {
+  /// Of the classes.
+  std::vector<std::string> names;
+  /// Normalising gives (x - offset) / scale, with one of each for each place on the last axis.
+  std::vector<double> offsets;
+  std::vector<double> scales;
+};
+
 struct FeatureSpec {
   std::string name;
-  std::variant<NumberFeature, ClassFeature> kind;
+  std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature> kind;
+  /// The keys or columns that it is read from. None means the one of its own name.
+  std::vector<std::string> from;
+  OnMissing on_missing;
+  std::optional<Learnt> learnt;
 };
 
 enum class Activation : std::uint8_t {
@@ -133,6 +202,8 @@ struct LossSpec {
   std::string input;
   /// A feature or a layer.
   std::string target;
+  /// The number feature that weighs each example; empty if all weigh 1.
+  std::string weight;
 };
 
 enum class Metric : std::uint8_t { accuracy, mse, mae };

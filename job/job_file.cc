@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "job/features.h"
 #include "job/json_text.h"
 #include "job/references.h"
 #include "job/schema.h"
@@ -13,7 +14,11 @@
 namespace holdfast {
 namespace {
 
-Job read_job(Value root) {
+Job read_job(Value root, std::span<const std::string> overrides) {
+  for (const std::string& setting : overrides) {
+    name_layers(root);
+    apply_setting(root, setting);
+  }
   name_layers(root);
   assign_paths(root);
   Job job = read_keys(root);
@@ -23,8 +28,9 @@ Job read_job(Value root) {
 
 /// The document of `job` without what resuming may change. A new key is fixed unless it is listed.
 Value fixed_part(Job job) {
-  job.data.train.clear();
-  job.data.eval.clear();
+  job.data.train = job.data.eval = {};
+  job.data.max_bad_records = 0;
+  forget_learnt(job);
   job.model.metrics.clear();
   job.model.outputs.clear();
   job.optimizer.learning_rate = {};
@@ -82,18 +88,13 @@ void list_changes(const Value* saved, const Value* wanted, std::vector<std::stri
 }  // namespace
 
 Job load_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
-  Value root = read_toml_file(file);
-  for (const std::string& setting : overrides) {
-    name_layers(root);
-    apply_setting(root, setting);
-  }
-  return read_job(std::move(root));
+  return read_job(read_toml_file(file), overrides);
 }
 
 std::string to_json(const Job& job) { return format_json(write_keys(job)); }
 
-Job job_from_json(std::string_view json, std::string_view origin) {
-  return read_job(parse_json(json, origin));
+Job job_from_json(std::string_view json, std::string_view origin, std::span<const std::string> overrides) {
+  return read_job(parse_json(json, origin), overrides);
 }
 
 void require_resumable(const Job& saved, const Job& wanted) {

@@ -37,6 +37,7 @@ void require_distinct(const Value& list) {
 }
 
 void check_source(const Value& source, const Names& features) {
+  if (source.type != Value::Type::table) return;
   for (const Value& file : source.items) {
     if (contains(features, file.key)) continue;
     refuse_at(file, fmt::format("unknown key {}: it is not a feature; the nearest is {}", file.path,
@@ -49,8 +50,14 @@ void check_source(const Value& source, const Names& features) {
   }
 }
 
-std::string first_input(const Value& layer, Names features, const std::string& target) {
-  if (features.size() > 1) std::erase(features, target);
+std::string first_input(const Value& layer, const Job& job) {
+  Names features;
+  for (const FeatureSpec& feature : job.features) {
+    const bool is_passthrough = std::holds_alternative<PassthroughFeature>(feature.kind);
+    if (!is_passthrough && feature.name != job.model.loss.weight) features.push_back(feature.name);
+  }
+  if (features.empty()) refuse(layer, "is the first layer, and there is no feature for it to read");
+  if (features.size() > 1) std::erase(features, job.model.loss.target);
   if (features.size() > 1) {
     refuse(layer, fmt::format("is the first layer and needs an input: one of {}",
                               fmt::join(features, ", ")));
@@ -70,7 +77,18 @@ void check_input_count(const Value& value, const LayerSpec& layer) {
                   merges ? R"(two or more inputs, as input = ["a", "b"])" : "one input", count));
 }
 
-void resolve_model(const Value& value, const Names& features, ModelSpec& model) {
+void check_weight(const Value& value, const Names& features, const Job& job) {
+  require_known(value, features, "a feature");
+  const auto feature = std::ranges::find(job.features, job.model.loss.weight, &FeatureSpec::name);
+  const auto* number = std::get_if<NumberFeature>(&feature->kind);
+  if (number == nullptr || number->is_sequence() || element_count(number->shape) != 1 ||
+      number->normalize != Normalize::none) {
+    refuse(value, "must name a feature of one number, which is not normalised");
+  }
+}
+
+void resolve_model(const Value& value, const Names& features, Job& job) {
+  ModelSpec& model = job.model;
   if (model.layers.empty()) refuse(value.at("layers"), "is empty");
   Names layers;
   for (const LayerSpec& layer : model.layers) layers.push_back(layer.name);
@@ -78,6 +96,7 @@ void resolve_model(const Value& value, const Names& features, ModelSpec& model) 
   everything.insert(everything.end(), layers.begin(), layers.end());
   const Value& loss = value.at("loss");
   require_known(loss.at("target"), everything, "a feature or a layer");
+  if (const Value* weight = loss.find("weight")) check_weight(*weight, features, job);
 
   Names earlier = features;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
@@ -90,7 +109,7 @@ void resolve_model(const Value& value, const Names& features, ModelSpec& model) 
     if (const Value* input = item.find("input")) {
       require_known(*input, earlier, "a feature or an earlier layer");
     } else {
-      layer.inputs = {i > 0 ? earlier.back() : first_input(item, features, model.loss.target)};
+      layer.inputs = {i > 0 ? earlier.back() : first_input(item, job)};
     }
     check_input_count(item, layer);
     earlier.push_back(layer.name);
@@ -158,7 +177,7 @@ void resolve_references(const Value& root, Job& job) {
   const Value& data = root.at("data");
   check_source(data.at("train"), features);
   if (!job.data.eval.empty()) check_source(data.at("eval"), features);
-  resolve_model(root.at("model"), features, job.model);
+  resolve_model(root.at("model"), features, job);
   resolve_eval(root, job);
 }
 

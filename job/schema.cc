@@ -6,8 +6,8 @@
 #include <bit>
 #include <limits>
 
-#include "base/text.h"
-#include "job/table.h"
+#include "job/data_schema.h"
+#include "job/ranges.h"
 
 namespace holdfast {
 namespace {
@@ -20,13 +20,7 @@ using form::Real;
 using form::TableOf;
 using form::Whole;
 
-template <class... Words>
-constexpr auto words(Words... each) {
-  return std::array<std::string_view, sizeof...(Words)>{each...};
-}
-
 // In the order of the enumerators and alternatives in job.h.
-constexpr auto kFeatureTypes = words("number", "class");
 constexpr auto kLayerTypes = words("dense", "activation", "dropout", "flatten", "concat", "add");
 constexpr auto kActivations = words("linear", "relu", "leaky_relu", "elu", "selu", "gelu", "silu",
                                     "sigmoid", "tanh", "softplus", "softmax");
@@ -41,19 +35,7 @@ constexpr auto kModes = words("sync", "async");
 constexpr auto kOutOfTime = words("stop", "finish");
 constexpr auto kTransports = words("auto", "tcp");
 
-constexpr std::uint64_t kMaxSize = 1 << 24;
-constexpr std::uint64_t kMaxSteps = 1'000'000'000'000'000;
 constexpr std::uint64_t kMaxSlices = 4096;
-
-constexpr Whole kSize{.least = 1, .most = kMaxSize};
-constexpr Whole kSteps{.least = 1, .most = kMaxSteps};
-constexpr Whole kStepsOrNone{.least = 0, .most = kMaxSteps};
-// Training uses these as floats, which must neither overflow nor round to zero.
-constexpr Real kPositive{.least = 1e-30, .most = 1e30};
-constexpr Real kNotNegative{.least = 0, .most = 1e30};
-constexpr Real kFraction{.least = 0, .most = 1};
-constexpr Real kBelowOne{.least = 0, .most = 1, .open_above = true};
-constexpr Real kSeconds{.least = 0.001, .most = 1e9};
 
 struct ActivationForm : Choice {
   constexpr ActivationForm() : Choice{kActivations} {}
@@ -63,49 +45,8 @@ struct ActivationForm : Choice {
   }
 };
 
-struct ShapeForm : ListOf<Whole> {
-  constexpr ShapeForm() : ListOf<Whole>{kSize} {}
-
-  void read(const Value& value, Shape& field) const {
-    ListOf<Whole>::read(value, field);
-    std::uint64_t count = 1;
-    for (const std::int64_t extent : field) {
-      count *= static_cast<std::uint64_t>(extent);
-      if (count > kMaxSize) refuse(value, "has more than " + counted(kMaxSize, "element"));
-    }
-  }
-};
-
-struct SourceForm {
-  static void read(const Value& value, Source& field) {
-    if (value.type != Value::Type::table) {
-      refuse_as_not(value, R"(a table with a file for each feature, as { image = "images.gz" })");
-    }
-    for (const Value& file : value.items) form::Path::read(file, field[file.key]);
-  }
-
-  static Value write(const Source& field) {
-    Value table{.type = Value::Type::table};
-    for (const auto& [feature, path] : field) table.set(feature, form::Path::write(path));
-    return table;
-  }
-};
-
-void describe_data(Table& table, DataSpec& data) {
-  table.required("train", data.train, SourceForm{});
-  table.optional("eval", data.eval, SourceForm{});
-  table.optional("shuffle", data.shuffle, Flag{});
-}
-
-/// The keys of each type of feature and layer.
+/// The keys of each type of layer.
 struct DescribeKind {
-  void operator()(Table& table, NumberFeature& number) const {
-    table.optional("shape", number.shape, ShapeForm{});
-    table.optional("divide_by", number.divide_by, kPositive);
-  }
-  void operator()(Table& table, ClassFeature& classes) const {
-    table.required("count", classes.count, Whole{.least = 2, .most = kMaxSize});
-  }
   void operator()(Table& table, DenseSpec& dense) const {
     table.required("units", dense.units, kSize);
     table.optional("activation", dense.activation, ActivationForm{});
@@ -123,30 +64,6 @@ struct DescribeKind {
   void operator()(Table& /*table*/, Kind& /*kind*/) const {}
 };
 
-void describe_feature(Table& table, FeatureSpec& feature) {
-  table.one_of(feature.kind, kFeatureTypes, "a feature", DescribeKind{});
-}
-
-struct FeaturesForm {
-  static constexpr TableOf<FeatureSpec> kFeature{describe_feature};
-
-  static void read(const Value& value, std::vector<FeatureSpec>& field) {
-    if (value.type != Value::Type::table) refuse_as_not(value, "a table");
-    if (value.items.empty()) refuse(value, "is empty");
-    for (const Value& item : value.items) {
-      Name::check(item, item.key);
-      kFeature.read(item, field.emplace_back(FeatureSpec{.name = item.key}));
-    }
-    std::ranges::sort(field, {}, &FeatureSpec::name);
-  }
-
-  static Value write(const std::vector<FeatureSpec>& field) {
-    Value table{.type = Value::Type::table};
-    for (const FeatureSpec& feature : field) table.set(feature.name, kFeature.write(feature));
-    return table;
-  }
-};
-
 void describe_layer(Table& table, LayerSpec& layer) {
   table.one_of(layer.kind, kLayerTypes, "a layer", DescribeKind{});
   table.optional("name", layer.name, Name{});
@@ -157,6 +74,7 @@ void describe_loss(Table& table, LossSpec& loss) {
   table.required("type", loss.type, Choice{kLosses});
   table.optional("input", loss.input, Name{});
   table.required("target", loss.target, Name{});
+  table.rare("weight", loss.weight, Name{});
 }
 
 void describe_model(Table& table, ModelSpec& model) {

@@ -127,7 +127,7 @@ void Path::read(const Value& value, std::string& field) {
   namespace fs = std::filesystem;
   const std::string name = value.as_text().value_or("");
   if (name.empty() || name.find('\0') != std::string::npos) refuse_as_not(value, "a file's path");
-  if (value.folder.empty()) {
+  if (value.folder.empty() || name.find("://") < name.find_first_of("/.")) {
     field = name;
     return;
   }

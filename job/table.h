@@ -40,6 +40,12 @@ class Table {
     if (is_writing() && field) written_.set(key, form.write(*field));
   }
 
+  /// An optional key that is not written while the field is empty.
+  template <class Field, class Form>
+  void rare(std::string_view key, Field& field, const Form& form) {
+    if (!is_writing() || field != Field{}) optional(key, field, form);
+  }
+
   template <class Field, class Form>
   void required(std::string_view key, Field& field, const Form& form) {
     optional(key, field, form);
@@ -118,7 +124,7 @@ struct Name {
   }
 };
 
-/// A file's name, made absolute.
+/// A file's name, made absolute, or a URL.
 struct Path : Name {
   static void read(const Value& value, std::string& field);
 };

@@ -1,7 +1,9 @@
 #include "launch/assignment.h"
 
 #include "base/hash.h"
+#include "job/features.h"
 #include "job/job_file.h"
+#include "model/export.h"
 #include "model/model.h"
 #include "params/optimizer.h"
 #include "report/json.h"
@@ -9,8 +11,10 @@
 namespace holdfast {
 namespace {
 
-std::uint64_t digest_of(const std::vector<FileStamp>& files) {
-  std::string text;
+std::uint64_t data_digest_of(const Recipe& recipe) {
+  const std::vector<FileStamp>& files = recipe.train_files;
+  // With what was learnt from the files, which every host works out for itself.
+  std::string text = model_json(recipe.job);
   for (const FileStamp& file : files) {
     text += fmt::format("{} {} {}\n", file.key, file.bytes, file.digest);
   }
@@ -63,8 +67,10 @@ Assignment assignment_from_json(std::string_view text) {
 std::uint64_t digest_of(const Job& job) {
   Job placeless = job;
   for (Source* source : {&placeless.data.train, &placeless.data.eval}) {
-    for (auto& [feature, path] : *source) path = "/";
+    for (auto& [feature, path] : source->by_feature) path = "/";
+    if (!source->patterns.empty()) source->patterns = {"/"};
   }
+  forget_learnt(placeless);
   return hash_text(HOLDFAST_VERSION + to_json(placeless));
 }
 
@@ -78,7 +84,7 @@ Charter charter_for(const Assignment& assignment) {
           .memory = job.cluster.transport == Transport::tcp ? Memory::heap : Memory::shared,
           .hello = {.identity = assignment.identity,
                     .job_digest = digest_of(job),
-                    .data_digest = digest_of(assignment.recipe.train_files)},
+                    .data_digest = data_digest_of(assignment.recipe)},
           .master = assignment.master};
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/survey.h"
 #include "fault/catalogue.h"
 #include "fault/shard_file.h"
 #include "job/job_file.h"
@@ -38,9 +39,18 @@ std::optional<Recipe> saved_recipe(const Store& store, const std::set<Step>& ste
   return or_nothing([&] { return std::optional(recipe_from_json(*text, kRecipeFile)); });
 }
 
+/// With its list of files, which a manifest leaves to the last run's recipe if it is long.
+Source saved_source(const Store& store, const Recipe& saved) {
+  const Source& source = saved.job.data.train;
+  const auto text = source.listing ? std::nullopt : store.read_text(kRecipeFile);
+  if (!text) return source;
+  return or_nothing([&] { return recipe_from_json(*text, kRecipeFile).job.data.train; });
+}
+
 void require_same_job(const Store& store, const Recipe& saved, const Recipe& wanted) {
   try {
     require_resumable(saved.job, wanted.job);
+    require_same_files(saved_source(store, saved), wanted.job.data.train);
     require_same_data(saved.train_files, wanted.train_files);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", store.locate(""), error.what()));

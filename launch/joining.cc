@@ -63,8 +63,11 @@ Job job_to_join(const Store& store, const std::optional<Job>& given) {
     throw InputError(fmt::format("{} runs another job: {}, or join without a job file",
                                  store.locate(""), error.what()));
   }
-  job.data.train = given->data.train;
-  if (!job.data.eval.empty() && !given->data.eval.empty()) job.data.eval = given->data.eval;
+  // Where the paths are the same, the job's own listing stays.
+  if (given->data.train != job.data.train) job.data.train = given->data.train;
+  if (!job.data.eval.empty() && !given->data.eval.empty() && given->data.eval != job.data.eval) {
+    job.data.eval = given->data.eval;
+  }
   return job;
 }
 

@@ -50,6 +50,8 @@ JobKey key_for(const std::filesystem::path& model_dir) {
 Post::Post(const CheckedJob& job, std::filesystem::path model_dir, ClusterSpec spec,
            Console& console)
     : summary_(job.summary() + staff_of(spec)),
+      notes_(job.notes()),
+      data_warnings_(job.data.warnings),
       spec_(std::move(spec)),
       console_(console),
       store_(model_dir),
@@ -101,7 +103,8 @@ bool Post::take_directory() {
 
 std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
   const Recipe& recipe = assignment_.recipe;
-  const Findings findings = inspect_directory(store_, recipe, from_step);
+  Findings findings = inspect_directory(store_, recipe, from_step);
+  findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
   if (findings.finished) {
     return End{.line = fmt::format("nothing to do, since it has already {}; a higher train.epochs "
                                    "or train.max_steps would go on from there",
@@ -120,6 +123,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
   }
 
   console_.say(summary_);
+  for (const std::string& note : notes_) console_.say(note);
   for (const std::string& warning : findings.warnings) console_.complain("warning: " + warning);
   if (const Progress& origin = findings.origin; origin.step > 0) {
     const bool is_over = is_finished(origin.step, origin.epoch, recipe.job.train);

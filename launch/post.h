@@ -41,6 +41,8 @@ class Post {
   bool has_role(Role role) const;
 
   std::string summary_;
+  std::vector<std::string> notes_;
+  std::vector<std::string> data_warnings_;
   ClusterSpec spec_;
   Console& console_;
   LocalStore store_;

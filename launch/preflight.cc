@@ -1,13 +1,14 @@
 #include "launch/preflight.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "base/text.h"
+#include "report/console.h"
 
 namespace holdfast {
 
@@ -22,19 +23,39 @@ std::string CheckedJob::summary() const {
                      counted(job.train.slices, "slice"));
 }
 
+std::vector<std::string> CheckedJob::notes() const {
+  constexpr std::size_t kShown = 12;
+  std::vector<std::string> lines = data.notes;
+  for (const FeatureSpec& feature : job.features) {
+    if (!feature.learnt || feature.learnt->names.empty()) continue;
+    const std::span<const std::string> names = feature.learnt->names;
+    lines.push_back(fmt::format("features.{}: {} classes: {}{}", feature.name, with_commas(names.size()),
+                                fmt::join(names.first(std::min(names.size(), kShown)), ", "),
+                                names.size() > kShown ? ", ..." : ""));
+  }
+  if (!job.data.has_eval()) {
+    lines.emplace_back("no data.eval or data.holdout, so the model will not be evaluated");
+  }
+  return lines;
+}
+
 CheckedJob check_job(Job job, std::span<const Role> roles) {
   const auto has = [&](Role role) { return std::ranges::count(roles, role) > 0; };
   CheckedJob checked{.job = std::move(job)};
-  checked.model = describe_model(checked.job);
-  const bool trains = has(Role::master) || has(Role::worker);
+  std::vector<std::string> problems;
   try {
-    if (trains) survey_data(checked.job, Split::train, checked.data);
-    if ((trains || has(Role::evaluator)) && !checked.job.data.eval.empty()) {
-      survey_data(checked.job, Split::eval, checked.data);
-    }
-  } catch (const Error& error) {
-    throw InputError(error.what());
+    describe_model(checked.job);
+  } catch (const InputError& error) {
+    problems.emplace_back(error.what());
   }
+  std::vector<Split> splits;
+  if (has(Role::master) || has(Role::worker)) splits.push_back(Split::train);
+  if (!splits.empty() || has(Role::evaluator)) splits.push_back(Split::eval);
+  checked.data = survey_data(
+      checked.job, splits, [](std::string_view line) { StandardConsole(false).say(line); },
+      std::move(problems));
+  // It must also fit the classes that the survey has found.
+  checked.model = describe_model(checked.job);
   return checked;
 }
 

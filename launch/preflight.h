@@ -3,8 +3,9 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "data/dataset.h"
+#include "data/survey.h"
 #include "fault/manifest.h"
 #include "model/model.h"
 
@@ -19,10 +20,12 @@ struct CheckedJob {
   Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
   std::string summary() const;
+  /// What the survey has seen, a line each, without its warnings.
+  std::vector<std::string> notes() const;
 };
 
-/// Checks the model, and the data that `roles` read: a server's host need not have any. Throws
-/// InputError.
+/// Checks the model, and the data that `roles` read: a server's host need not have any. It says so if that is slow. Throws
+/// InputError, with every problem that it finds.
 CheckedJob check_job(Job job, std::span<const Role> roles);
 
 /// Checks, without writing, that this process could make or use the directory. Throws InputError.

@@ -77,17 +77,25 @@ void Evaluation::add(const Batch& batch, std::span<const float> weights) {
   const Graph& graph = network_.graph();
   const ConstMatrix prediction = network_.result(graph.prediction);
   const ConstMatrix target(network_.result(graph.target).values(), prediction.columns());
-  for (Total& total : totals_) {
-    total.sum +=
-        mean_of(total.metric, graph.loss, prediction, target) * static_cast<double>(batch.size);
+  const std::span<const float> each = network_.example_weights(batch);
+  const std::size_t groups = std::max<std::size_t>(each.size(), 1);
+  for (std::size_t group = 0; group < groups; ++group) {
+    const auto part = [&](ConstMatrix all) {
+      const std::size_t size = all.values().size() / groups;
+      return ConstMatrix(all.values().subspan(group * size, size), all.columns());
+    };
+    const double weight = each.empty() ? static_cast<double>(batch.size) : each[group];
+    weight_ += weight;
+    for (Total& total : totals_) {
+      total.sum += mean_of(total.metric, graph.loss, part(prediction), part(target)) * weight;
+    }
   }
 }
 
 std::vector<std::pair<std::string, double>> Evaluation::results() const {
-  const auto examples = static_cast<double>(examples_);
-  std::vector<std::pair<std::string, double>> results{{"loss", loss_ / examples}};
+  std::vector<std::pair<std::string, double>> results{{"loss", loss_ / weight_}};
   for (const Total& total : totals_)
-    results.emplace_back(name_of(total.metric), total.sum / examples);
+    results.emplace_back(name_of(total.metric), total.sum / weight_);
   return results;
 }
 

@@ -25,8 +25,10 @@ class Evaluation {
   void add(const Batch& batch, std::span<const float> weights);
 
   std::uint64_t examples() const { return examples_; }
+  /// Of those examples in all.
+  double weight() const { return weight_; }
 
-  /// Means over the examples so far, or NaN if there were none: "loss", without the L2 penalty, and
+  /// Weighted means over the examples so far, or NaN if there were none: "loss", without the L2 penalty, and
   /// then the job's metrics by name.
   std::vector<std::pair<std::string, double>> results() const;
 
@@ -39,6 +41,7 @@ class Evaluation {
   std::unique_ptr<Device> device_;
   Network network_;
   std::uint64_t examples_ = 0;
+  double weight_ = 0;
   double loss_ = 0;
   std::vector<Total> totals_;
 };

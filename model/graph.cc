@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "job/features.h"
 
 namespace holdfast {
 namespace {
@@ -19,6 +20,8 @@ namespace {
 constexpr std::uint64_t kMaxParameters = 1ULL << 32U;
 /// In one node's result for one slice. Dropout and oneDNN count elements in 32 bits.
 constexpr std::uint64_t kMaxValues = (1ULL << 31U) - 1;
+
+constexpr std::string_view kLoss = "model.loss";
 
 /// Unlike `element_count`, it cannot overflow.
 double size_of(const Shape& shape) {
@@ -112,14 +115,28 @@ class GraphBuilder {
              printable(name));
     }
     FeatureInput input{.column = static_cast<std::size_t>(feature - job_.features.begin())};
-    Shape shape{1};
-    if (const auto* classes = std::get_if<ClassFeature>(&feature->kind)) {
+    if (std::holds_alternative<ClassFeature>(feature->kind)) {
       input.encoding = FeatureInput::Encoding::one_hot;
-      shape = {classes->count};
-    } else if (const Shape& given = std::get<NumberFeature>(feature->kind).shape; !given.empty()) {
-      shape = given;
     }
-    return places_[name] = append({.name = name, .kind = input, .shape = shape});
+    return places_[name] = append({.name = name, .kind = input, .shape = shape_of(*feature, reader)});
+  }
+
+  Shape shape_of(const FeatureSpec& feature, std::string_view reader) const {
+    const std::string subject = fmt::format("{} reads \"{}\"", reader, printable(feature.name));
+    if (const auto* image = std::get_if<ImageFeature>(&feature.kind)) {
+      return {image->height, image->width, image->channels};
+    }
+    if (const auto* number = std::get_if<NumberFeature>(&feature.kind)) {
+      if (number->is_sequence()) refuse("{}, a sequence, and only takes a fixed shape", subject);
+      return number->shape.empty() ? Shape{1} : number->shape;
+    }
+    const auto* classes = std::get_if<ClassFeature>(&feature.kind);
+    if (classes == nullptr) refuse("{}, but a passthrough is not for the model", subject);
+    if (classes->count > 0) return {classes->count};
+    // A server's host reads no data, so the size of the model cannot depend on it.
+    if (reader != kLoss) refuse("{}, so that feature needs its count or its names", subject);
+    if (feature.learnt) return {class_count(feature)};
+    return {std::max<std::int64_t>(at(places_.at(job_.model.loss.input)).shape.back(), 2)};
   }
 
   void add_layer(const LayerSpec& layer) {
@@ -197,9 +214,13 @@ class GraphBuilder {
 
   void add_loss() {
     const LossSpec& loss = job_.model.loss;
-    const std::size_t output = resolve(loss.input, "model.loss");
+    const std::size_t output = resolve(loss.input, kLoss);
     graph_.loss = loss.type;
-    graph_.target = fit_target(output, resolve(loss.target, "model.loss"));
+    graph_.target = fit_target(output, resolve(loss.target, kLoss));
+    if (!loss.weight.empty()) {
+      const auto weight = std::ranges::find(job_.features, loss.weight, &FeatureSpec::name);
+      graph_.weight_column = weight - job_.features.begin();
+    }
     graph_.judged = output;
     graph_.prediction = output;
     if (!link_) return;
@@ -263,30 +284,19 @@ class GraphBuilder {
     }
   }
 
-  /// Whether each node is one of `roots` or is read, however indirectly, by one.
-  std::vector<bool> ancestry(const std::vector<std::size_t>& roots) const {
-    std::vector<bool> marked(graph_.nodes.size());
-    for (const std::size_t root : roots) marked[root] = true;
-    for (std::size_t place = marked.size(); place-- > 0;) {
-      if (!marked[place]) continue;
-      for (const std::size_t input : at(place).inputs) marked[input] = true;
-    }
-    return marked;
-  }
-
   void check_uses() {
     std::vector<std::size_t> roots{graph_.prediction, graph_.target};
     for (const std::string& output : job_.model.outputs) {
-      roots.push_back(resolve(output, "model.outputs"));
+      roots.push_back(graph_.outputs.emplace_back(resolve(output, "model.outputs")));
     }
-    const std::vector<bool> used = ancestry(roots);
+    const std::vector<bool> used = ancestry(graph_, roots);
     // The last is named, because it is the cause of any before it.
     for (std::size_t layer = graph_.layers.size(); layer-- > 0;) {
       if (used[graph_.layers[layer]]) continue;
       refuse("{} is used by nothing: no layer reads it, nor the loss, nor model.outputs",
              label(at(graph_.layers[layer])));
     }
-    const std::vector<bool> feeds_loss = ancestry({graph_.judged, graph_.target});
+    const std::vector<bool> feeds_loss = ancestry(graph_, {graph_.judged, graph_.target});
     for (std::size_t place = 0; place < feeds_loss.size(); ++place) {
       GraphNode& node = graph_.nodes[place];
       node.feeds_loss = feeds_loss[place];
@@ -306,6 +316,16 @@ class GraphBuilder {
 }  // namespace
 
 Graph build_graph(const Job& job) { return GraphBuilder(job).build(); }
+
+std::vector<bool> ancestry(const Graph& graph, const std::vector<std::size_t>& roots) {
+  std::vector<bool> marked(graph.nodes.size());
+  for (const std::size_t root : roots) marked[root] = true;
+  for (std::size_t place = marked.size(); place-- > 0;) {
+    if (!marked[place]) continue;
+    for (const std::size_t input : graph.nodes[place].inputs) marked[input] = true;
+  }
+  return marked;
+}
 
 std::size_t slice_capacity(const TrainSpec& train) {
   return (std::size_t{train.batch_size} + train.slices - 1) / train.slices;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -54,10 +55,17 @@ struct Graph {
   /// The node that metrics read: probabilities, for a cross-entropy.
   std::size_t prediction = 0;
   std::size_t target = 0;
+  /// The column of the batch that weighs each example's loss.
+  std::optional<std::size_t> weight_column;
+  /// The node of each of `model.outputs`.
+  std::vector<std::size_t> outputs;
 };
 
 /// Throws InputError, naming the layer at fault, if the model cannot be trained.
 Graph build_graph(const Job& job);
+
+/// Whether each node is one of `roots` or is read, however indirectly, by one.
+std::vector<bool> ancestry(const Graph& graph, const std::vector<std::size_t>& roots);
 
 /// The most examples in one slice of the job.
 std::size_t slice_capacity(const TrainSpec& train);

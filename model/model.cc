@@ -44,7 +44,7 @@ class LayeredModel final : public Trainable {
   SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
                     std::span<float> gradient) override {
     const double loss = network_.differentiate(batch, noise, weights, gradient);
-    const auto weight = static_cast<double>(batch.size);
+    const double weight = network_.total_weight(batch);
     // The limits are for the mean, and this is the sum.
     if (clip_norm_) device_->clip_norm(gradient, *clip_norm_ * weight);
     if (clip_value_) device_->clip_values(gradient, *clip_value_ * weight);

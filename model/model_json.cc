@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <array>
+
 #include "base/error.h"
 #include "job/job_file.h"
 #include "job/json_text.h"
@@ -13,15 +15,16 @@ constexpr int kFormatVersion = 1;
 
 Value empty_table() { return {.type = Value::Type::table}; }
 
-/// The job's reader wants a file for each feature, and an export names none.
-Value placeholder_data(const Value& features) {
-  Value files = empty_table();
-  for (const Value& feature : features.items) {
-    files.set(feature.key, {.type = Value::Type::text, .text = "/"});
+/// The keys of `[data]` that say how to read a table.
+constexpr std::array kTableKeys = {"columns", "comment", "missing", "delimiter",
+                                   "decimal", "header",  "encoding"};
+
+Value table_keys(const Value& data) {
+  Value kept = empty_table();
+  for (const std::string_view key : kTableKeys) {
+    if (const Value* value = data.find(key)) kept.set(key, *value);
   }
-  Value data = empty_table();
-  data.set("train", files);
-  return data;
+  return kept;
 }
 
 }  // namespace
@@ -32,6 +35,7 @@ std::string model_json(const Job& job) {
   kept.set("format_version", {.type = Value::Type::integer, .number = kFormatVersion});
   kept.set("features", whole.at("features"));
   kept.set("model", whole.at("model"));
+  if (Value data = table_keys(whole.at("data")); !data.items.empty()) kept.set("data", std::move(data));
   return format_json(kept) + "\n";
 }
 
@@ -52,9 +56,12 @@ Job job_from_model_json(std::string_view json, std::string_view origin) {
   Value whole = empty_table();
   whole.set("features", member("features"));
   whole.set("model", member("model"));
-  whole.set("data", placeholder_data(member("features")));
+  const Value* data = exported.find("data");
+  // The job's reader wants training data, and an export names none.
+  whole.set("data", data != nullptr ? table_keys(*data) : empty_table())
+      .set("train", {.type = Value::Type::text, .text = "/"});
   Job job = job_from_json(format_json(whole), origin);
-  job.data = {};
+  job.data.train = {};
   return job;
 }
 

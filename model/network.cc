@@ -1,6 +1,7 @@
 #include "model/network.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -64,6 +65,26 @@ double Network::evaluate(const Batch& batch, std::span<const float> weights) {
   return score(pass, {}, {});
 }
 
+void Network::infer(const Batch& batch, std::span<const float> weights,
+                    const std::vector<bool>& wanted) {
+  reserve(batch.size);
+  const Pass pass{.device = device_, .batch = batch, .weights = weights};
+  for (std::size_t place = 0; place < stages_.size(); ++place) {
+    if (wanted[place]) run(pass, place);
+  }
+}
+
+std::span<const float> Network::example_weights(const Batch& batch) const {
+  if (!graph_.weight_column) return {};
+  return std::span(batch.columns.at(*graph_.weight_column).numbers).first(batch.size);
+}
+
+double Network::total_weight(const Batch& batch) const {
+  const std::span<const float> weights = example_weights(batch);
+  return weights.empty() ? static_cast<double>(batch.size)
+                         : std::accumulate(weights.begin(), weights.end(), 0.0);
+}
+
 ConstMatrix Network::result(std::size_t node) const {
   return {stages_[node].result, static_cast<std::size_t>(graph_.nodes[node].shape.back())};
 }
@@ -85,14 +106,16 @@ void Network::forward(const Pass& pass) {
   expect(pass.weights.size() == graph_.layout.size, "the weights have the model's layout");
   const bool training = pass.noise.has_value();
   for (std::size_t place = 0; place < stages_.size(); ++place) {
-    const GraphNode& node = graph_.nodes[place];
-    Stage& stage = stages_[place];
-    stage.gradient = {};
-    if (training && !node.feeds_loss) continue;
-    std::ranges::transform(node.inputs, stage.inputs.begin(),
-                           [&](std::size_t input) { return stages_[input].result; });
-    stage.result = stage.layer->forward(pass, stage.inputs);
+    stages_[place].gradient = {};
+    if (!training || graph_.nodes[place].feeds_loss) run(pass, place);
   }
+}
+
+void Network::run(const Pass& pass, std::size_t node) {
+  Stage& stage = stages_[node];
+  std::ranges::transform(graph_.nodes[node].inputs, stage.inputs.begin(),
+                         [&](std::size_t input) { return stages_[input].result; });
+  stage.result = stage.layer->forward(pass, stage.inputs);
 }
 
 double Network::score(const Pass& pass, std::span<float> output_gradient,
@@ -102,12 +125,24 @@ double Network::score(const Pass& pass, std::span<float> output_gradient,
   // As in Keras, an example's loss is the mean of its terms.
   const std::size_t terms =
       criterion == Criterion::softmax_cross_entropy ? output.rows() : output.values().size();
-  return device_.score({.criterion = criterion,
-                        .output = output,
-                        .target = {stages_[graph_.target].result, output.columns()},
-                        .scale = static_cast<double>(pass.batch.size) / static_cast<double>(terms),
-                        .output_gradient = output_gradient,
-                        .target_gradient = target_gradient});
+  const double scale = static_cast<double>(pass.batch.size) / static_cast<double>(terms);
+
+  // Without weights the whole batch is one group, and with them each example is.
+  const std::span<const float> weights = example_weights(pass.batch);
+  const std::size_t groups = std::max<std::size_t>(weights.size(), 1);
+  double loss = 0;
+  for (std::size_t group = 0; group < groups; ++group) {
+    const auto part = [&](auto all) {
+      return all.subspan(group * (all.size() / groups), all.size() / groups);
+    };
+    loss += device_.score({.criterion = criterion,
+                           .output = {part(output.values()), output.columns()},
+                           .target = {part(stages_[graph_.target].result), output.columns()},
+                           .scale = weights.empty() ? scale : scale * weights[group],
+                           .output_gradient = part(output_gradient),
+                           .target_gradient = part(target_gradient)});
+  }
+  return loss;
 }
 
 std::span<float> Network::open_gradient(std::size_t node) {

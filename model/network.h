@@ -15,7 +15,7 @@
 namespace holdfast {
 
 /// A graph with the memory to run it. Only a batch that is larger than any before it allocates.
-/// Batches are never empty, and losses are summed over their examples. One thread at a time may use
+/// Batches are never empty, and losses are summed over their examples, each times its weight. One thread at a time may use
 /// it.
 class Network {
  public:
@@ -29,8 +29,14 @@ class Network {
 
   /// Runs every node, without dropout, and returns the loss.
   double evaluate(const Batch& batch, std::span<const float> weights);
-  /// A node's result in the last `evaluate`, for as long as its batch is unchanged.
+  /// Runs the `wanted` nodes, which include all that they read. Other columns may be empty.
+  void infer(const Batch& batch, std::span<const float> weights, const std::vector<bool>& wanted);
+  /// A node's result in the last `evaluate` or `infer`, for as long as its batch is unchanged.
   ConstMatrix result(std::size_t node) const;
+
+  /// One for each example; none if they all weigh 1.
+  std::span<const float> example_weights(const Batch& batch) const;
+  double total_weight(const Batch& batch) const;
 
   /// Returns the loss, and overwrites all of `gradient` with its gradient.
   double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
@@ -50,6 +56,7 @@ class Network {
 
   void reserve(std::size_t examples);
   void forward(const Pass& pass);
+  void run(const Pass& pass, std::size_t node);
   void backward(const Pass& pass, std::span<float> gradient);
   double score(const Pass& pass, std::span<float> output_gradient,
                std::span<float> target_gradient);

@@ -5,6 +5,7 @@
 #include "data/formats/libsvm.h"
 #include "data/formats/numpy.h"
 #include "data/formats/table.h"
+#include "data/formats/idx_format.h"
 #include "data/formats/tfrecord.h"
 
 namespace holdfast {
@@ -17,6 +18,7 @@ std::span<const Format> formats() {
       Format{.name = "JPEG, PNG", .recognises = is_image_file, .open = open_image_file},
       Format{.name = "LibSVM", .recognises = is_libsvm, .open = open_libsvm},
       Format{.name = "CSV, TSV", .recognises = is_table, .open = open_table},
+      Format{.name = "IDX", .recognises = is_idx, .open = open_idx},
   };
   return kFormats;
 }

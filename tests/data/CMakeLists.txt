@@ -1,1 +1,5 @@
-holdfast_test(data SOURCES dataset_test.cc LIBRARIES holdfast_data)
+find_package(ZLIB REQUIRED)
+
+holdfast_test(data
+  SOURCES dataset_test.cc features_test.cc lanes_test.cc survey_test.cc tfrecord_test.cc
+  LIBRARIES holdfast_data ZLIB::ZLIB)

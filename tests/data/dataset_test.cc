@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "data/permutation.h"
+#include "data/survey.h"
 #include "job/job_file.h"
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
@@ -43,7 +44,7 @@ std::string error_of(const Action& action) {
 class Data : public testing::Test {
  public:
   Data() {
-    job.data.train = job.data.eval = {{"x", x}, {"y", y}};
+    job.data.train = job.data.eval = {.by_feature = {{"x", x}, {"y", y}}};
     job.features = {{.name = "x", .kind = NumberFeature{.shape = {3}}},
                     {.name = "y", .kind = ClassFeature{.count = 100'000}}};
     write(10);
@@ -64,9 +65,8 @@ class Data : public testing::Test {
   }
 
   DataSurvey survey() const {
-    DataSurvey result;
-    survey_data(job, Split::train, result);
-    return result;
+    Job copy = job;
+    return survey_data(copy, std::array{Split::train});
   }
   std::string refusal() const {
     return error_of([&] { survey(); });
@@ -242,12 +242,12 @@ TEST_F(Data, NamesWhatIsWrongWithAFile) {
 }
 
 TEST_F(Data, SuggestsAPathThatExists) {
-  job.data.train["x"] = folder / "numbers.idx.gz";
+  job.data.train.by_feature["x"] = folder / "numbers.idx.gz";
   EXPECT_THAT(refusal(), HasSubstr("does not exist; the nearest path that does is " + x.string()));
   fs::create_directory(folder / "mnist");
-  job.data.train["x"] = folder / "minst/deep/file";
+  job.data.train.by_feature["x"] = folder / "minst/deep/file";
   EXPECT_THAT(refusal(), testing::EndsWith("/mnist"));
-  job.data.train["x"] = folder / "mnist";
+  job.data.train.by_feature["x"] = folder / "mnist";
   EXPECT_THAT(refusal(), HasSubstr("is a folder"));
 }
 
@@ -265,7 +265,7 @@ TEST_F(Data, StampsFollowContentAndNotPlace) {
     return error_of([&] { require_same_data(saved, survey().train_files); });
   };
   fs::rename(y, folder / "moved");
-  job.data.train["y"] = folder / "moved";
+  job.data.train.by_feature["y"] = folder / "moved";
   EXPECT_EQ(comparison(), "accepted");
   write_idx(folder / "moved", IdxType::i32, {10}, Numbers(10));
   EXPECT_THAT(comparison(), AllOf(HasSubstr("data.train.y was " + y.string()), HasSubstr("moved")));
@@ -285,10 +285,8 @@ TEST_F(Data, TheStampOfALargeFileReachesItsEnd) {
 
 TEST(SharedData, ReadsMnist) {
   if (shared_folder().empty()) GTEST_SKIP() << "HOLDFAST_SHARED is not set";
-  const Job job = load_job(shared_folder() / "jobs/mnist.toml");
-  DataSurvey survey;
-  survey_data(job, Split::train, survey);
-  survey_data(job, Split::eval, survey);
+  Job job = load_job(shared_folder() / "jobs/mnist.toml");
+  const DataSurvey survey = survey_data(job, std::array{Split::train, Split::eval});
   EXPECT_EQ(survey.train_examples, 60'000);
   EXPECT_EQ(survey.eval_examples, 10'000);
   Batch batch;

@@ -99,13 +99,13 @@ TEST_F(JobFile, DefaultNamesAvoidGivenOnes) {
 
 TEST_F(JobFile, PathsStartWhereTheyWereWritten) {
   const Job job = load({"data.train.image=my data/7"});
-  EXPECT_EQ(job.data.train.at("image"), fs::current_path() / "my data/7");
-  EXPECT_EQ(job.data.train.at("label"), folder.path().parent_path() / "labels.idx");
+  EXPECT_EQ(job.data.train.by_feature.at("image"), fs::current_path() / "my data/7");
+  EXPECT_EQ(job.data.train.by_feature.at("label"), folder.path().parent_path() / "labels.idx");
 
   fs::create_directories(folder / "real/jobs");
   fs::create_directory_symlink(folder / "real/jobs", folder / "link");
   write_file(folder / "link/job.toml", kJob);
-  EXPECT_EQ(load_job(folder / "link/job.toml").data.train.at("label"),
+  EXPECT_EQ(load_job(folder / "link/job.toml").data.train.by_feature.at("label"),
             fs::canonical(folder / "real") / "labels.idx");
 }
 
@@ -255,7 +255,7 @@ TEST_F(JobFile, JsonKeepsEveryBit) {
   EXPECT_EQ(to_json(copy), to_json(job));
   EXPECT_EQ(copy.seed, job.seed);
   EXPECT_EQ(copy.model.l2, job.model.l2);
-  EXPECT_EQ(copy.data.train.at("image"), "/caf\xE9");
+  EXPECT_EQ(copy.data.train.by_feature.at("image"), "/caf\xE9");
   EXPECT_EQ(copy.optimizer.learning_rate.factor, 0.96);
   EXPECT_EQ(copy.train.max_staleness, 0);
   EXPECT_EQ(copy.train.epochs, std::nullopt);
@@ -292,7 +292,7 @@ TEST(SharedJobs, MnistLoads) {
   const Job job = load_job(shared_folder() / "jobs/mnist.toml");
   EXPECT_EQ(job.model.loss.input, "logits");
   EXPECT_EQ(job.train.slices, 4);
-  EXPECT_TRUE(fs::exists(job.data.eval.at("label")));
+  EXPECT_TRUE(fs::exists(job.data.eval.by_feature.at("label")));
 }
 
 }  // namespace

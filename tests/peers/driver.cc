@@ -35,7 +35,7 @@ std::vector<Number> read_numbers(const std::string& path, std::size_t first, std
 Batch read_batch(const Job& job, std::size_t first, std::size_t size) {
   Batch batch{.size = size};
   for (const FeatureSpec& feature : job.features) {
-    const std::string& path = job.data.train.at(feature.name);
+    const std::string& path = job.data.train.by_feature.at(feature.name);
     Column& column = batch.columns.emplace_back();
     if (const auto* number = std::get_if<NumberFeature>(&feature.kind)) {
       const std::size_t width = element_count(number->shape);

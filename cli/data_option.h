@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "job/job.h"
+
+namespace holdfast {
+
+/// The source that `--data` names for the job's features: patterns, or "FEATURE=FILE" for each.
+/// Files for features that are only in `known` are passed over. Throws InputError.
+Source source_from_flags(std::span<const std::string> flags, const Job& job, const Job& known);
+
+/// Checks the job's evaluation data, and tells standard error what a user should know of it.
+/// Throws InputError.
+void survey_aloud(Job& job);
+
+}  // namespace holdfast

@@ -1,0 +1,90 @@
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/data_option.h"
+#include "cli/trained_model.h"
+#include "data/dataset.h"
+#include "job/job_file.h"
+#include "serve/prediction_text.h"
+#include "storage/local_store.h"
+
+namespace holdfast {
+namespace {
+
+/// Fixed, because the size of a product changes its rounding.
+constexpr std::uint32_t kBatchSize = 256;
+constexpr Duration kLineEvery = std::chrono::seconds(5);
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) < text.size() || std::fflush(stdout) != 0) {
+    throw Error(with_errno("cannot write the predictions"));
+  }
+}
+
+Job with_overrides(Job job, std::span<const std::string> overrides) {
+  job.data.train = {.patterns = {"/"}};
+  job.data.eval = {};
+  job.data.holdout.reset();
+  for (const std::string& setting : overrides) {
+    if (setting.starts_with("data.")) continue;
+    throw InputError(fmt::format("--set {}: only the keys of [data] can change now", setting));
+  }
+  job = job_from_json(to_json(job), "the model", overrides);
+  job.data.train = {};
+  return job;
+}
+
+/// A line for each record, so that line N of the output is about record N.
+std::string lines_of(TextFormat format, std::span<const Answer> answers, const Batch& batch) {
+  std::string text;
+  auto gap = batch.gaps.begin();
+  for (std::size_t example = 0; example <= batch.size; ++example) {
+    for (; gap != batch.gaps.end() && *gap == example; ++gap) {
+      append_line(format, answers, std::nullopt, text);
+    }
+    if (example < batch.size) append_line(format, answers, example, text);
+  }
+  return text;
+}
+
+}  // namespace
+
+int predict_command(const PredictOptions& options) {
+  TrainedModel model = load_model(LocalStore(options.model_dir), options.weights);
+  Predictor predictor(with_overrides(model.job, options.overrides), std::move(model.weights));
+  Job job = predictor.input_job();
+  job.data.eval = source_from_flags(options.data, job, model.job);
+  survey_aloud(job);
+
+  // Standard output is for the predictions alone.
+  StandardConsole console(false);
+  console.complain(fmt::format("predicting with the {} weights, {}", options.weights, model.origin));
+  const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
+  print(header_line(format, predictor.answers()));
+  const std::unique_ptr<Dataset> data = open_dataset(job, Split::eval);
+  Batch batch;
+  std::uint64_t examples = 0;
+  Omissions omitted;
+  Instant last_line = Instant::clock::now();
+  for (SliceRequest request{.examples = kBatchSize}; !request.from.dry;) {
+    request.from = data->read(request, batch);
+    predictor.predict(batch);
+    print(lines_of(format, predictor.answers(), batch));
+    examples += batch.size;
+    omitted += batch.omitted;
+    if (Instant::clock::now() - last_line < kLineEvery) continue;
+    last_line = Instant::clock::now();
+    console.complain(counted(examples, "example") + " so far");
+  }
+  if (omitted.total() > 0) {
+    console.complain(fmt::format("warning: {} got a line without values ({} damaged)",
+                                 counted(omitted.total(), "skipped record"),
+                                 with_commas(omitted.damaged)));
+  }
+  return kFinished;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,160 @@
+#include "data/entries.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/image.h"
+#include "data/record_source.h"
+#include "job/value.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::size_t kMostDecodedFloats = (512 << 20) / sizeof(float);
+
+bool is_image(const FeatureSpec& feature) {
+  return std::holds_alternative<ImageFeature>(feature.kind);
+}
+
+void put_fate(Words& words, Fate fate) { put_number(words, static_cast<std::uint32_t>(fate)); }
+
+void put_damage(Words& words, const RecordReader& reader, std::string_view what) {
+  put_fate(words, Fate::damaged);
+  put_text(words, printable(fmt::format("{}: {}", reader.place(), what)));
+}
+
+}  // namespace
+
+EntryWriter::EntryWriter(const Job& job) {
+  std::size_t keys = 0;
+  for (const FeatureSpec& feature : job.features) {
+    parts_.push_back({.feature = &feature,
+                      .packer = make_packer(feature, feature.name == job.model.loss.weight),
+                      .first_key = keys,
+                      .keys = keys_of(feature)});
+    keys += parts_.back().keys.size();
+    has_images_ |= is_image(feature);
+  }
+  std::ranges::stable_partition(parts_, [](const Part& part) { return is_image(*part.feature); });
+}
+
+void EntryWriter::write(RecordReader::Found found, const Record& record, const RecordReader& reader,
+                        Words& words) const {
+  if (found == RecordReader::Found::damage) return put_damage(words, reader, reader.damage());
+  const std::size_t start = words.size();
+  put_fate(words, Fate::example);
+  if (has_images_) put_text(words, reader.place());
+
+  // One feature's reason to skip the record excuses what is wrong with the others.
+  std::string complaint;
+  for (const Part& part : parts_) {
+    const auto fields = std::span(record.fields).subspan(part.first_key, part.keys.size());
+    const std::optional<Flaw> flaw = part.packer->pack(fields, words);
+    if (!flaw) continue;
+    const bool is_missing = flaw->complaint.empty();
+    if (is_missing && part.feature->on_missing.action == OnMissing::Action::skip) {
+      words.resize(start);
+      return put_fate(words, Fate::missing);
+    }
+    if (!complaint.empty()) continue;
+    complaint = fmt::format(
+        "{} {}", in_quotes(part.keys[flaw->key].name),
+        is_missing ? fmt::format("has no value, and features.{}.on_missing does not say what to do",
+                                 part.feature->name)
+                   : flaw->complaint);
+  }
+  if (complaint.empty()) return;
+  words.resize(start);
+  put_damage(words, reader, complaint);
+}
+
+EntryReader::EntryReader(const Job& job) {
+  for (std::size_t column = 0; column < job.features.size(); ++column) {
+    Part part{.feature = &job.features[column], .column = column, .width = 0};
+    if (const auto* number = std::get_if<NumberFeature>(&part.feature->kind)) {
+      part.width = step_width(*number);
+    }
+    if (const auto* image = std::get_if<ImageFeature>(&part.feature->kind)) {
+      part.width = std::size_t{image->height} * image->width * image->channels;
+      pixel_count_ += part.width;
+    }
+    (is_image(*part.feature) ? images_ : others_).push_back(part);
+  }
+}
+
+void EntryReader::clear(Batch& batch) const {
+  batch.size = 0;
+  batch.columns.resize(images_.size() + others_.size());
+  for (Column& column : batch.columns) {
+    column.numbers.clear();
+    column.lengths.clear();
+    column.classes.clear();
+    column.cells.clear();
+  }
+  batch.omitted = {};
+  batch.gaps.clear();
+  batch.damage.clear();
+}
+
+Fate EntryReader::open(const float* entry, bool will_last) {
+  rest_ = entry;
+  const auto fate = static_cast<Fate>(take_number(rest_));
+  if (fate == Fate::damaged) damage_ = take_text(rest_);
+  if (fate != Fate::example || images_.empty()) return fate;
+  return decode_images(entry, will_last) ? fate : Fate::damaged;
+}
+
+bool EntryReader::decode_images(const float* entry, bool will_last) {
+  const std::string_view place = take_text(rest_);
+  if (const auto known = decoded_.find(entry); known != decoded_.end()) {
+    for (std::size_t i = 0; i < images_.size(); ++i) take_text(rest_);
+    pixels_ = known->second.data();
+    return true;
+  }
+  scratch_.resize(pixel_count_);
+  std::span<float> room = scratch_;
+  for (const Part& part : images_) {
+    try {
+      decode_image(take_text(rest_), std::get<ImageFeature>(part.feature->kind), room.first(part.width));
+    } catch (const InputError& error) {
+      damage_ = printable(fmt::format("{}: features.{}: {}", place, part.feature->name, error.what()));
+      return false;
+    }
+    room = room.subspan(part.width);
+  }
+  pixels_ = scratch_.data();
+  if (will_last && (decoded_.size() + 1) * pixel_count_ <= kMostDecodedFloats) {
+    decoded_.emplace(entry, scratch_);
+  }
+  return true;
+}
+
+void EntryReader::append(Batch& batch) const {
+  const float* pixels = pixels_;
+  for (const Part& part : images_) {
+    std::vector<float>& numbers = batch.columns[part.column].numbers;
+    numbers.insert(numbers.end(), pixels, pixels + part.width);
+    pixels += part.width;
+  }
+  const float* at = rest_;
+  for (const Part& part : others_) {
+    Column& column = batch.columns[part.column];
+    if (const auto* number = std::get_if<NumberFeature>(&part.feature->kind)) {
+      const std::size_t steps =
+          number->is_sequence() ? column.lengths.emplace_back(take_number(at)) : 1;
+      column.numbers.insert(column.numbers.end(), at, at + (steps * part.width));
+      at += steps * part.width;
+    } else if (std::holds_alternative<ClassFeature>(part.feature->kind)) {
+      column.classes.push_back(static_cast<std::int32_t>(take_number(at)));
+    } else {
+      column.cells.push_back(
+          {.type = static_cast<Cell::Type>(take_number(at)), .value = std::string(take_text(at))});
+    }
+  }
+  ++batch.size;
+}
+
+}  // namespace holdfast

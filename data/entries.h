@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/batch.h"
+#include "data/format.h"
+#include "data/packer.h"
+
+// An entry is what a record has become in memory: a word for its Fate, and then its packed features
+// or what is wrong with it. Images stay encoded until a slice needs them, and come first.
+
+namespace holdfast {
+
+enum class Fate : std::uint8_t { example, missing, damaged };
+
+/// An example's images may yet prove to be damaged.
+inline Fate fate_of(const float* entry) { return static_cast<Fate>(take_number(entry)); }
+
+/// Makes entries. Any thread may use it. `job` must outlive it.
+class EntryWriter {
+ public:
+  explicit EntryWriter(const Job& job);
+
+  /// Appends the entry for what `reader` has just found, which is not its end.
+  void write(RecordReader::Found found, const Record& record, const RecordReader& reader,
+             Words& words) const;
+
+ private:
+  struct Part {
+    const FeatureSpec* feature;
+    std::unique_ptr<Packer> packer;
+    std::size_t first_key;
+    std::vector<Key> keys;
+  };
+
+  std::vector<Part> parts_;
+  bool has_images_ = false;
+};
+
+/// Turns entries into the rows of a batch. One thread at a time may use it. `job` must outlive it.
+class EntryReader {
+ public:
+  explicit EntryReader(const Job& job);
+
+  /// Empties `batch`, and keeps its memory.
+  void clear(Batch& batch) const;
+
+  /// Finds out what an entry is. That decodes its images, which are kept for the next time if the
+  /// entry `will_last` at its address for as long as this object, and there is room.
+  Fate open(const float* entry, bool will_last);
+  /// Of the entry that was last opened, if it is damaged.
+  const std::string& damage() const { return damage_; }
+  /// Adds the entry that was last opened, if it is an example.
+  void append(Batch& batch) const;
+
+ private:
+  struct Part {
+    const FeatureSpec* feature;
+    std::size_t column;
+    /// The floats of a number, of a sequence's step or of an image.
+    std::size_t width;
+  };
+
+  bool decode_images(const float* entry, bool will_last);
+
+  std::vector<Part> images_;
+  std::vector<Part> others_;
+  /// Of one example's images.
+  std::size_t pixel_count_ = 0;
+  std::vector<float> scratch_;
+  std::unordered_map<const float*, std::vector<float>> decoded_;
+
+  // The entry that was last opened.
+  const float* pixels_ = nullptr;
+  const float* rest_ = nullptr;
+  std::string damage_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,45 @@
+#include "data/holdout.h"
+
+#include <cmath>
+
+#include "data/lane_plan.h"
+#include "data/parallel.h"
+#include "data/record_source.h"
+
+namespace holdfast {
+namespace {
+
+double count_records(const RecordSource& source, std::uint64_t block) {
+  const std::unique_ptr<RecordReader> reader = source.read(block);
+  Record record;
+  std::uint64_t count = 0;
+  while (reader->next(record) != RecordReader::Found::end) ++count;
+  return static_cast<double>(count);
+}
+
+}  // namespace
+
+void place_holdout(const Files& files, Job job, Listing& listing) {
+  const double kept = 1 - job.data.holdout->fraction;
+  job.data.holdout.reset();
+  const RecordSource source(files, job, Split::train, listing);
+  const bool is_small = LanePlan(source, 1, {}, {}).is_one_round() &&
+                        source.bytes() <= LaneSizes{}.window_bytes;
+
+  std::vector<double> sizes(source.blocks());
+  for_each_index(sizes.size(), readers_for(listing.files.front().path), [&](std::size_t block) {
+    sizes[block] =
+        is_small ? count_records(source, block) : static_cast<double>(source.bytes_of(block));
+  });
+  double left = 0;
+  for (const double size : sizes) left += size;
+  left = std::round(left * kept);
+  std::size_t block = 0;
+  while (block + 1 < sizes.size() && left >= sizes[block]) left -= sizes[block++];
+
+  if (!is_small) left *= count_records(source, block) / sizes[block];
+  listing.holdout_block = block;
+  listing.holdout_record = static_cast<std::uint64_t>(left);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,179 @@
+#include "data/listing.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "data/data_file.h"
+#include "data/parallel.h"
+
+namespace holdfast {
+namespace {
+
+std::size_t shared_length(std::string_view a, std::string_view b) {
+  return static_cast<std::size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+}
+
+[[noreturn]] void refuse_listing() { throw InputError("the job's list of data files is damaged"); }
+
+/// Takes a hexadecimal number, and the character that ends it.
+std::uint64_t take_number(std::string_view& text) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, 16);
+  if (error != std::errc() || end == text.end()) refuse_listing();
+  text = {end + 1, text.end()};
+  return number;
+}
+
+std::uint64_t digest_pieces(const DataFile& file, std::uint64_t pieces, std::uint64_t piece_bytes) {
+  std::vector<std::byte> bytes(std::min(file.size(), pieces * piece_bytes));
+  if (bytes.size() == file.size()) {
+    if (!bytes.empty()) file.read(0, bytes);
+    return hash_bytes(bytes);
+  }
+  // The end comes first: that is where gzip keeps a checksum of it all.
+  const std::uint64_t last = file.size() - piece_bytes;
+  for (std::uint64_t i = 0; i < pieces; ++i) {
+    file.read(last - (i == 0 ? 0 : i * last / (pieces - 1)),
+              std::span(bytes).subspan(i * piece_bytes, piece_bytes));
+  }
+  return hash_bytes(bytes);
+}
+
+/// The length of the folder that holds all the files.
+std::size_t root_length(const Listing& listing) {
+  std::string_view root = listing.files.empty() ? "" : std::string_view(listing.files[0].path);
+  for (const ListedFile& file : listing.files) root = root.substr(0, shared_length(root, file.path));
+  return root.rfind('/') + 1;
+}
+
+std::string some_of(const std::vector<std::string_view>& paths, std::string_view what_one,
+                    std::string_view what_many) {
+  constexpr std::size_t kShown = 3;
+  const auto shown = std::span(paths).first(std::min(paths.size(), kShown));
+  const std::size_t more = paths.size() - shown.size();
+  return fmt::format("{}{} {}", fmt::join(shown, ", "),
+                     more > 0 ? fmt::format(" and {} more", with_commas(more)) : "",
+                     paths.size() == 1 ? what_one : what_many);
+}
+
+}  // namespace
+
+std::uint64_t Listing::bytes() const {
+  std::uint64_t total = 0;
+  for (const ListedFile& file : files) total += file.bytes;
+  return total;
+}
+
+std::uint64_t Listing::digest() const {
+  std::vector<std::uint64_t> numbers{block_bytes, holdout_block, holdout_record};
+  for (const ListedFile& file : files) numbers.insert(numbers.end(), {file.bytes, file.digest});
+  return hash_bytes(std::as_bytes(std::span(numbers)));
+}
+
+std::string encode(const Listing& listing) {
+  std::string text = fmt::format("{:x} {:x} {:x}\n", listing.block_bytes, listing.holdout_block,
+                                 listing.holdout_record);
+  const auto out = std::back_inserter(text);
+  std::string_view before;
+  for (const ListedFile& file : listing.files) {
+    const std::size_t shared = shared_length(before, file.path);
+    fmt::format_to(out, "{:x} {:x} {:x} ", file.bytes, file.digest, shared);
+    for (const char letter : std::string_view(file.path).substr(shared)) {
+      const auto byte = static_cast<std::uint8_t>(letter);
+      if (byte < ' ' || byte > '~' || byte == '%') {
+        fmt::format_to(out, "%{:x};", byte);
+      } else {
+        text += letter;
+      }
+    }
+    text += '\n';
+    before = file.path;
+  }
+  return text;
+}
+
+Listing decode_listing(std::string_view text) {
+  Listing listing{.block_bytes = take_number(text),
+                  .holdout_block = take_number(text),
+                  .holdout_record = take_number(text)};
+  std::string path;
+  while (!text.empty()) {
+    ListedFile file{.bytes = take_number(text), .digest = take_number(text)};
+    path.resize(std::min(take_number(text), path.size()));
+    while (true) {
+      if (text.empty()) refuse_listing();
+      const char letter = text.front();
+      text.remove_prefix(1);
+      if (letter == '\n') break;
+      path += letter == '%' ? static_cast<char>(take_number(text)) : letter;
+    }
+    file.path = path;
+    listing.files.push_back(std::move(file));
+  }
+  if (listing.files.empty()) refuse_listing();
+  return listing;
+}
+
+void digest_files(const Files& files, const std::string& key, Listing& listing) {
+  // Checkpoints store the digests, so these may never change.
+  constexpr std::uint64_t kMostFiles = 1024;
+  constexpr std::uint64_t kWholeBytes = 64 << 20;
+  constexpr std::uint64_t kPieces = 64;
+  constexpr std::uint64_t kPieceBytes = 16 << 10;
+
+  const std::uint64_t count = std::min(listing.files.size(), kMostFiles);
+  const bool is_small = listing.bytes() <= kWholeBytes;
+  for_each_index(count, readers_for(listing.files.front().path), [&](std::size_t i) {
+    ListedFile& listed = listing.files[i * listing.files.size() / count];
+    const DataFile file(files, key, listed.path);
+    listed.digest = is_small ? digest_pieces(file, 1, kWholeBytes)
+                             : digest_pieces(file, std::max(kPieces / count, 1UL), kPieceBytes);
+  });
+}
+
+std::string describe_changes(const Listing& before, const Listing& now) {
+  // If the data has moved, names count from its folder.
+  const std::string_view first = before.files.front().path;
+  std::size_t old_root = root_length(before);
+  std::size_t new_root = root_length(now);
+  if (shared_length(first, now.files.front().path) >= std::min(old_root, new_root)) {
+    old_root = new_root = 0;
+  }
+  std::map<std::string_view, const ListedFile*> known;
+  for (const ListedFile& file : before.files) {
+    known[std::string_view(file.path).substr(old_root)] = &file;
+  }
+
+  std::vector<std::string_view> resized;
+  std::vector<std::string_view> altered;
+  std::vector<std::string_view> added;
+  for (const ListedFile& file : now.files) {
+    const auto old = known.extract(std::string_view(file.path).substr(new_root));
+    if (!old) {
+      added.push_back(file.path);
+    } else if (old.mapped()->bytes != file.bytes) {
+      resized.push_back(file.path);
+    } else if (old.mapped()->digest != file.digest) {
+      altered.push_back(file.path);
+    }
+  }
+  std::vector<std::string_view> removed;
+  removed.reserve(known.size());
+  for (const auto& [name, file] : known) removed.push_back(file->path);
+
+  // What is digested depends on all the files, so digests compare only if nothing else differs.
+  const auto& changed = resized.empty() && added.empty() && removed.empty() ? altered : resized;
+  std::vector<std::string> parts;
+  if (!changed.empty()) parts.push_back(some_of(changed, "has changed", "have changed"));
+  if (!added.empty()) parts.push_back(some_of(added, "is new", "are new"));
+  if (!removed.empty()) parts.push_back(some_of(removed, "is gone", "are gone"));
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+}  // namespace holdfast

@@ -1,0 +1,217 @@
+#include "data/patterns.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/data_file.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::string_view kWildcards = "*?[";
+/// Links can make a folder its own descendant.
+constexpr int kMaxDepth = 32;
+
+std::string extension_of(std::string_view path) {
+  const std::size_t dot = path.find_last_of("./");
+  std::string extension(dot != kNowhere && path[dot] == '.' ? path.substr(dot + 1) : "");
+  for (char& letter : extension) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return extension;
+}
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> list) {
+  return std::ranges::find(list, word) != list.end();
+}
+
+/// What file managers and data pipelines leave behind.
+bool is_marker(std::string_view name) {
+  return name.starts_with('.') || name.starts_with("_started_") ||
+         name.starts_with("_committed_") || name.ends_with("_$folder$") ||
+         is_among(name, {"_SUCCESS", "_temporary", "_metadata", "_common_metadata", "__MACOSX",
+                         "__pycache__", "Thumbs.db", "desktop.ini"}) ||
+         is_among(extension_of(name), {"crc", "tmp"});
+}
+
+/// What people keep beside their data.
+bool is_paperwork(std::string_view name) {
+  return name.starts_with("README") || name.starts_with("LICENSE") ||
+         is_among(extension_of(name), {"md", "json", "pbtxt", "toml", "yaml", "yml", "html", "pdf",
+                                       "py", "ipynb", "sh", "names"});
+}
+
+bool looks_like_image(const ListedFile& file) {
+  return is_among(extension_of(file.path), {"jpg", "jpeg", "png"});
+}
+
+/// Finds the files of one pattern.
+class Search {
+ public:
+  Search(const Files& files, std::size_t enough, std::vector<std::string>& strays)
+      : files_(files), enough_(enough), strays_(strays) {}
+
+  /// Throws InputError if there are none.
+  std::vector<ListedFile> run(std::string pattern) && {
+    while (pattern.size() > 1 && pattern.ends_with('/')) pattern.pop_back();
+    const std::size_t strays = strays_.size();
+    const std::optional<FileEntry> entry = files_.stat(pattern);
+    if (entry && !entry->is_folder) return {{.path = pattern, .bytes = entry->size}};
+    if (entry) {
+      add_folder(pattern, 0);
+      keep_only_images();
+    } else if (pattern.find_first_of(kWildcards) != kNowhere) {
+      add_glob("", pattern, 0);
+    } else if (!add_shards(pattern)) {
+      throw InputError(pattern + " does not exist" + hint(pattern));
+    }
+    if (!found_.empty()) return std::move(found_);
+    if (strays_.size() > strays) {
+      throw InputError(fmt::format("{} has no data file, only {} such as {}", pattern,
+                                   counted(strays_.size() - strays, "empty or stray file"),
+                                   strays_[strays]));
+    }
+    throw InputError(pattern + (entry ? " is an empty folder" : " matches no file" + hint(pattern)));
+  }
+
+ private:
+  std::string hint(std::string_view path) const {
+    return "; the nearest path that exists is " + nearest_existing(files_, path);
+  }
+
+  void add_entry(const std::string& path, const FileEntry& entry, int depth) {
+    if (entry.is_folder) return add_folder(path, depth + 1);
+    if (entry.size > 0) return found_.push_back({.path = path, .bytes = entry.size});
+    if (!files_.stat(path)) throw InputError(path + " is a link to nothing");
+    strays_.push_back(path);
+  }
+
+  void add_folder(const std::string& folder, int depth) {
+    if (depth > kMaxDepth) throw InputError(folder + " lies too deep: do links go in a circle?");
+    for (const FileEntry& entry : files_.list(folder)) {
+      if (found_.size() >= enough_) return;
+      const std::string path = folder + "/" + entry.name;
+      if (is_marker(entry.name) || (!entry.is_folder && is_paperwork(entry.name))) {
+        strays_.push_back(path);
+      } else {
+        add_entry(path, entry, depth);
+      }
+    }
+  }
+
+  /// In a folder that is mostly pictures, the rest is about them.
+  void keep_only_images() {
+    const auto images = static_cast<std::size_t>(std::ranges::count_if(found_, looks_like_image));
+    if (images * 2 < found_.size()) return;
+    for (const ListedFile& file : found_) {
+      if (!looks_like_image(file)) strays_.push_back(file.path);
+    }
+    std::erase_if(found_, std::not_fn(looks_like_image));
+  }
+
+  /// `done` is empty or ends with a slash, and is taken literally.
+  void add_glob(std::string done, std::string_view rest, int depth) {
+    const std::size_t wildcard = rest.find_first_of(kWildcards);
+    if (wildcard == kNowhere) {
+      done += rest;
+      if (const auto entry = files_.stat(done)) add_entry(done, *entry, depth);
+      return;
+    }
+    const std::size_t begin = rest.rfind('/', wildcard) + 1;
+    const std::size_t end = rest.find('/', wildcard);
+    done += rest.substr(0, begin);
+    const std::string part(rest.substr(begin, end - begin));
+    const std::string_view after = end == kNowhere ? "" : rest.substr(end + 1);
+    if (depth > kMaxDepth) throw InputError(done + " lies too deep: do links go in a circle?");
+    const bool is_any_depth = part == "**" && !after.empty();
+    if (is_any_depth) add_glob(done, after, depth);
+
+    for (const FileEntry& entry : files_.list(done.size() > 1 ? done.substr(0, done.size() - 1) : done)) {
+      if (found_.size() >= enough_) return;
+      // A folder's own name may hold brackets.
+      if (entry.name != part && ::fnmatch(part.c_str(), entry.name.c_str(), 0) != 0) continue;
+      const std::string path = done + entry.name;
+      if (is_marker(entry.name) && !(part.starts_with('.') || entry.name == part)) {
+        if (after.empty()) strays_.push_back(path);
+      } else if (after.empty()) {
+        add_entry(path, entry, depth);
+      } else if (entry.is_folder) {
+        add_glob(path + "/", is_any_depth ? rest.substr(begin) : after, depth + 1);
+      }
+    }
+  }
+
+  /// "name@2.gz" is name-00000-of-00002.gz and name-00001-of-00002.gz. False if it is not so spelt.
+  bool add_shards(std::string_view pattern) {
+    const std::size_t at = pattern.find_last_of("@/");
+    if (at == kNowhere || pattern[at] != '@') return false;
+    std::uint32_t count = 0;
+    const auto [end, error] = std::from_chars(pattern.begin() + at + 1, pattern.end(), count);
+    if (error != std::errc() || count == 0) return false;
+
+    const std::size_t slash = pattern.rfind('/');
+    const std::vector<FileEntry> entries = files_.list(pattern.substr(0, slash));
+    for (std::uint32_t shard = 0; shard < count; ++shard) {
+      const std::string path = fmt::format("{}-{:05}-of-{:05}{}", pattern.substr(0, at), shard,
+                                           count, std::string_view(end, pattern.end()));
+      const std::string name = path.substr(slash + 1);
+      const auto entry = std::ranges::lower_bound(entries, name, {}, &FileEntry::name);
+      if (entry == entries.end() || entry->name != name) {
+        throw InputError(fmt::format("{} lacks the shard {}{}", pattern, path, hint(path)));
+      }
+      add_entry(path, *entry, 0);
+    }
+    return true;
+  }
+
+  const Files& files_;
+  std::size_t enough_;
+  std::vector<std::string>& strays_;
+  std::vector<ListedFile> found_;
+};
+
+/// "mnist.npz:x_train" is a key of the file mnist.npz.
+ListedFile find_feature_file(const Files& files, const std::string& key, std::string path) {
+  const std::size_t colon = path.find_last_of(":/");
+  if (colon != kNowhere && path[colon] == ':' && !files.stat(path)) path.resize(colon);
+  return {.path = path, .bytes = DataFile(files, key, path).size()};
+}
+
+}  // namespace
+
+Matches find_files(const Files& files, const std::string& key, const Source& source,
+                   std::size_t enough) {
+  Matches matches;
+  for (const auto& [feature, path] : source.by_feature) {
+    try {
+      matches.files.push_back(find_feature_file(files, fmt::format("{}.{}", key, feature), path));
+    } catch (const InputError& error) {
+      matches.problems.emplace_back(error.what());
+    }
+  }
+  std::unordered_set<std::string> seen;
+  for (const std::string& pattern : source.patterns) {
+    try {
+      for (ListedFile& file : Search(files, enough, matches.strays).run(pattern)) {
+        if (source.patterns.size() > 1 && !seen.insert(file.path).second) {
+          ++matches.repeats;
+        } else {
+          matches.files.push_back(std::move(file));
+        }
+      }
+    } catch (const InputError& error) {
+      matches.problems.push_back(printable(fmt::format("{}: {}", key, error.what())));
+    }
+  }
+  return matches;
+}
+
+}  // namespace holdfast

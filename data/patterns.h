@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "data/listing.h"
+#include "job/job.h"
+
+namespace holdfast {
+
+struct Matches {
+  std::vector<ListedFile> files;
+  /// Markers, empty files and others that are no data, and were passed over.
+  std::vector<std::string> strays;
+  /// Files that an earlier pattern had matched.
+  std::size_t repeats = 0;
+  /// One for each pattern that matches no file.
+  std::vector<std::string> problems;
+};
+
+/// Finds a source's files: each pattern's in the order of their names. It stops searching a pattern
+/// once that has `enough`. Messages begin with `key`. Throws Error if storage fails.
+Matches find_files(const Files& files, const std::string& key, const Source& source,
+                   std::size_t enough = std::numeric_limits<std::size_t>::max());
+
+}  // namespace holdfast

@@ -1,0 +1,267 @@
+#include "data/record_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "base/text.h"
+
+namespace holdfast {
+namespace {
+
+using Found = RecordReader::Found;
+using OpenFiles = std::vector<std::shared_ptr<const OpenFile>>;
+
+constexpr std::size_t kMostOpenFiles = 128;
+
+/// Reads the same block of each file side by side.
+class JoinedReader final : public RecordReader {
+ public:
+  JoinedReader(OpenFiles files, Block block, std::size_t keys)
+      : files_(std::move(files)), keys_(keys), parts_(files_.size()) {
+    const auto is_splittable = [&](const auto& open) {
+      // Several files are cut alike only by their counts.
+      return open->records->why_unsplittable().empty() && (files_.size() == 1 || open->records->count());
+    };
+    for (const auto& open : files_) {
+      const auto count = open->records->count();
+      const auto first = files_.front()->records->count();
+      if (!count || !first || count == first) continue;
+      open->file.refuse(fmt::format("has {}, but {} has {}", counted(*count, "record"),
+                                    files_.front()->file.label(), with_commas(*first)));
+    }
+    // The survey saw only some of the files. Of one that cannot be cut, block 0 has it all.
+    if (!std::ranges::all_of(files_, is_splittable)) {
+      if (block.index > 0) return;
+      block = {};
+    }
+    for (const auto& open : files_) readers_.push_back(open->records->read(block, open->keys));
+  }
+
+  Found next(Record& record) override {
+    if (readers_.empty()) return Found::end;
+    if (readers_.size() == 1 && files_[0]->keys.size() == keys_) return readers_[0]->next(record);
+
+    record.reset(keys_);
+    Found found = Found::end;
+    culprit_ = 0;
+    for (std::size_t i = 0; i < readers_.size(); ++i) {
+      const Found own = readers_[i]->next(parts_[i]);
+      if (i > 0 && (own == Found::end) != (found == Found::end)) {
+        files_[i]->file.refuse(fmt::format("has {} records than {}", own == Found::end ? "fewer" : "more",
+                                           files_[0]->file.label()));
+      }
+      if (own == Found::damage) culprit_ = i;
+      if (found != Found::damage) found = own;
+      if (own != Found::record) continue;
+      std::ranges::swap_ranges(parts_[i].fields,
+                               std::span(record.fields).subspan(files_[i]->first_key));
+    }
+    return found;
+  }
+
+  std::string place() const override {
+    const std::string within = readers_[culprit_]->place();
+    return files_[culprit_]->file.label() + (within.empty() ? "" : ", " + within);
+  }
+  std::string damage() const override { return readers_[culprit_]->damage(); }
+
+ private:
+  OpenFiles files_;
+  std::size_t keys_;
+  std::vector<Record> parts_;
+  std::vector<std::unique_ptr<RecordReader>> readers_;
+  std::size_t culprit_ = 0;
+};
+
+/// Gives the records of which `keeps(found, record, number)` approves.
+template <class Keeps>
+class FilteredReader final : public RecordReader {
+ public:
+  FilteredReader(std::unique_ptr<RecordReader> reader, Keeps keeps)
+      : reader_(std::move(reader)), keeps_(std::move(keeps)) {}
+
+  Found next(Record& record) override {
+    while (true) {
+      const Found found = reader_->next(record);
+      if (found == Found::end || keeps_(found, record, number_++)) return found;
+    }
+  }
+  std::string place() const override { return reader_->place(); }
+  std::string damage() const override { return reader_->damage(); }
+
+ private:
+  std::unique_ptr<RecordReader> reader_;
+  Keeps keeps_;
+  std::uint64_t number_ = 0;
+};
+
+template <class Keeps>
+std::unique_ptr<RecordReader> filtered(std::unique_ptr<RecordReader> reader, Keeps keeps) {
+  return std::make_unique<FilteredReader<Keeps>>(std::move(reader), std::move(keeps));
+}
+
+/// In [0, 1). It leaves out the seed, so that runs with different seeds can be compared.
+double lot_of(const Record& record, std::span<const std::size_t> keys) {
+  RandomKey key(0);
+  const auto add = [&]<class Number>(const std::vector<Number>& numbers) {
+    if (!numbers.empty()) key = key.with(hash_bytes(std::as_bytes(std::span(numbers))));
+  };
+  for (const std::size_t index : keys) {
+    const Field& field = record.fields[index];
+    key = key.with(field.size());
+    add(field.floats);
+    add(field.integers);
+    add(field.indices);
+    for (const std::string_view text : field.texts) key = key.with(text);
+  }
+  return key.uniform(0);
+}
+
+}  // namespace
+
+std::vector<Key> keys_of(const FeatureSpec& feature) {
+  Key::Use use = Key::Use::text;
+  if (std::holds_alternative<NumberFeature>(feature.kind)) use = Key::Use::number;
+  if (std::holds_alternative<ClassFeature>(feature.kind)) use = Key::Use::category;
+  if (std::holds_alternative<ImageFeature>(feature.kind)) use = Key::Use::image;
+  std::vector<Key> keys;
+  keys.reserve(feature.from.size() + 1);
+  for (const std::string& name : feature.from) keys.push_back({.name = name, .use = use});
+  if (keys.empty()) keys.push_back({.name = feature.name, .use = use});
+  return keys;
+}
+
+RecordSource::RecordSource(const Files& files, const Job& job, Split split, Listing listing)
+    : files_(files),
+      job_(job),
+      split_(split),
+      listing_(std::move(listing)),
+      is_by_feature_(!source_of(job.data, split).by_feature.empty()) {
+  for (const FeatureSpec& feature : job.features) {
+    for (Key& key : keys_of(feature)) {
+      // The text of an image file is its path, which differs from host to host.
+      if (key.use != Key::Use::text) hashed_.push_back(keys_.size());
+      keys_.push_back(std::move(key));
+    }
+  }
+  const bool has_holdout = is_held_out(job.data);
+  if (has_holdout && !job.data.holdout->keys.empty()) {
+    hashed_.clear();
+    for (const std::string& name : job.data.holdout->keys) {
+      hashed_.push_back(static_cast<std::size_t>(std::ranges::find(keys_, name, &Key::name) - keys_.begin()));
+      if (hashed_.back() == keys_.size()) keys_.push_back({.name = name, .use = Key::Use::category});
+    }
+  }
+
+  for (std::size_t unit = 0; unit < (is_by_feature_ ? 1 : listing_.files.size()); ++unit) {
+    const std::uint64_t bytes = std::max<std::uint64_t>(unit_bytes(unit), 1);
+    const std::uint64_t count = listing_.block_bytes > 0 ? ((bytes - 1) / listing_.block_bytes) + 1 : 1;
+    unit_starts_.push_back(unit_starts_.back() + count);
+  }
+  end_block_ = unit_starts_.back();
+  if (has_holdout && job.data.holdout->by == Holdout::By::last) {
+    if (split == Split::train) end_block_ = listing_.holdout_block + 1;
+    if (split == Split::eval) first_block_ = listing_.holdout_block;
+  }
+  for (std::size_t unit = unit_of(0); unit_starts_[unit] < end_block_; ++unit) {
+    const std::uint64_t first = std::max(unit_starts_[unit], first_block_);
+    const std::uint64_t each = bytes_of(first - first_block_);
+    bytes_ += each * (std::min(unit_starts_[unit + 1], end_block_) - first);
+    largest_block_ = std::max(largest_block_, each);
+  }
+}
+
+std::size_t RecordSource::unit_of(std::uint64_t block) const {
+  const auto after = std::ranges::upper_bound(unit_starts_, first_block_ + block);
+  return static_cast<std::size_t>(after - unit_starts_.begin()) - 1;
+}
+
+std::uint64_t RecordSource::unit_bytes(std::size_t unit) const {
+  return is_by_feature_ ? listing_.bytes() : listing_.files[unit].bytes;
+}
+
+std::uint64_t RecordSource::bytes_of(std::uint64_t block) const {
+  const std::size_t unit = unit_of(block);
+  return std::max<std::uint64_t>(unit_bytes(unit) / (unit_starts_[unit + 1] - unit_starts_[unit]), 1);
+}
+
+OpenFiles RecordSource::files_of(std::uint64_t block) const {
+  if (!is_by_feature_) return {open(unit_of(block))};
+  OpenFiles files;
+  files.reserve(listing_.files.size());
+  for (std::size_t index = 0; index < listing_.files.size(); ++index) files.push_back(open(index));
+  return files;
+}
+
+std::unique_ptr<RecordReader> RecordSource::read(std::uint64_t block) const {
+  const std::size_t unit = unit_of(block);
+  std::unique_ptr<RecordReader> reader =
+      std::make_unique<JoinedReader>(files_of(block),
+                                     Block{.index = first_block_ + block - unit_starts_[unit],
+                                           .count = unit_starts_[unit + 1] - unit_starts_[unit]},
+                                     keys_.size());
+  if (!is_held_out(job_.data)) return reader;
+
+  const bool wants_held = split_ == Split::eval;
+  if (job_.data.holdout->by == Holdout::By::hash) {
+    return filtered(std::move(reader), [=, this](Found found, const Record& record, std::uint64_t) {
+      return wants_held ==
+             (found == Found::record && lot_of(record, hashed_) < job_.data.holdout->fraction);
+    });
+  }
+  if (first_block_ + block != listing_.holdout_block) return reader;
+  return filtered(std::move(reader), [=, this](Found, const Record&, std::uint64_t number) {
+    return wants_held == (number >= listing_.holdout_record);
+  });
+}
+
+std::shared_ptr<const OpenFile> RecordSource::open(std::size_t index) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto known = std::ranges::find(recent_, index, [](auto& entry) { return entry.first; });
+    if (known != recent_.end()) {
+      recent_.splice(recent_.begin(), recent_, known);
+      return known->second;
+    }
+  }
+  const ListedFile& listed = listing_.files[index];
+  const std::string key =
+      key_of(job_.data, split_) + (is_by_feature_ ? "." + job_.features[index].name : "");
+  auto open = std::make_shared<OpenFile>(files_, key, listed.path, job_.data);
+  if (open->file.size() != listed.bytes) {
+    open->file.refuse(fmt::format("has changed since the job started: it had {} and now has {}",
+                                  counted(listed.bytes, "byte"), with_commas(open->file.size())));
+  }
+  assign_keys(index, *open);
+
+  const std::scoped_lock lock(mutex_);
+  recent_.emplace_front(index, open);
+  if (recent_.size() > kMostOpenFiles) recent_.pop_back();
+  return open;
+}
+
+void RecordSource::assign_keys(std::size_t index, OpenFile& open) const {
+  open.keys = keys_;
+  if (is_by_feature_) {
+    for (const FeatureSpec& earlier : std::span(job_.features).first(index)) {
+      open.first_key += keys_of(earlier).size();
+    }
+    const FeatureSpec& feature = job_.features[index];
+    open.keys = keys_of(feature);
+    const std::string& named = source_of(job_.data, split_).by_feature.at(feature.name);
+    if (named.size() > open.file.path().size()) {
+      open.keys.front().name = named.substr(open.file.path().size() + 1);
+      return;
+    }
+  }
+  // A bare array has no name that a job could know.
+  if (open.keys.size() == 1 && open.records->count() && !open.records->has(open.keys.front())) {
+    const std::vector<std::string> names = open.records->keys();
+    if (names.size() == 1) open.keys.front().name = names.front();
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/format.h"
+#include "data/listing.h"
+
+namespace holdfast {
+
+/// The keys that a feature is read from.
+std::vector<Key> keys_of(const FeatureSpec& feature);
+
+/// A listed file, open.
+struct OpenFile {
+  OpenFile(const Files& files, std::string key, std::string path, const DataSpec& data)
+      : file(files, std::move(key), std::move(path)), records(open_records(file, data)) {}
+
+  DataFile file;
+  std::unique_ptr<RecordFile> records;
+  /// What it is asked for: the source's keys from `first_key` on, under the names that it knows.
+  std::vector<Key> keys;
+  std::size_t first_key = 0;
+};
+
+/// A split's records as a row of blocks, each of which can be read by itself. With a holdout it
+/// has only the records of its own side. Any thread may use it.
+class RecordSource {
+ public:
+  /// It reads nothing yet. `files` and `job` must outlive it.
+  RecordSource(const Files& files, const Job& job, Split split, Listing listing);
+
+  /// Each feature's keys in turn, and then any that only the holdout needs.
+  std::span<const Key> keys() const { return keys_; }
+  const Listing& listing() const { return listing_; }
+
+  std::uint64_t blocks() const { return end_block_ - first_block_; }
+  /// How much of its file a block covers.
+  std::uint64_t bytes_of(std::uint64_t block) const;
+  /// Of all the blocks, and of the largest.
+  std::uint64_t bytes() const { return bytes_; }
+  std::uint64_t largest_block() const { return largest_block_; }
+
+  /// The file that holds a block, or the first of them.
+  const ListedFile& file_of(std::uint64_t block) const { return listing_.files[unit_of(block)]; }
+  /// The file that holds a block, or one for each feature. Throws as `open_records` does.
+  std::vector<std::shared_ptr<const OpenFile>> files_of(std::uint64_t block) const;
+  /// Its `place` names the file too. It must not outlive this object.
+  std::unique_ptr<RecordReader> read(std::uint64_t block) const;
+
+ private:
+  /// A file, or all of them if each holds one feature.
+  std::size_t unit_of(std::uint64_t block) const;
+  std::uint64_t unit_bytes(std::size_t unit) const;
+  std::shared_ptr<const OpenFile> open(std::size_t index) const;
+  void assign_keys(std::size_t index, OpenFile& open) const;
+
+  const Files& files_;
+  const Job& job_;
+  Split split_;
+  Listing listing_;
+  bool is_by_feature_;
+  std::vector<Key> keys_;
+  /// The keys that decide a holdout by hash.
+  std::vector<std::size_t> hashed_;
+  /// The first block of each unit, and at last the number of all blocks.
+  std::vector<std::uint64_t> unit_starts_{0};
+  std::uint64_t first_block_ = 0;
+  std::uint64_t end_block_ = 0;
+  std::uint64_t bytes_ = 0;
+  std::uint64_t largest_block_ = 0;
+
+  mutable std::mutex mutex_;
+  /// The files that were last used, newest first.
+  mutable std::list<std::pair<std::size_t, std::shared_ptr<const OpenFile>>> recent_;
+};
+
+}  // namespace holdfast

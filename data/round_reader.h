@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "data/entries.h"
+#include "data/lane_plan.h"
+#include "data/record_source.h"
+
+namespace holdfast {
+
+/// Entries in memory, which a team's lanes share out.
+struct Window {
+  std::vector<Words> chunks;
+  /// Into the chunks, in the order of reading.
+  std::vector<const float*> entries;
+  /// Of its round.
+  bool is_last = true;
+};
+
+/// Reads a round's blocks into one window or, if they prove too large for that, into several in
+/// turn. When shuffling, each of those has a share of every block. The same arguments always give
+/// the same windows. One thread at a time may use it, and `source` and `writer` must outlive it.
+class RoundReader {
+ public:
+  RoundReader(const RecordSource& source, const EntryWriter& writer, const LanePlan& plan,
+              std::span<const std::uint64_t> blocks);
+
+  /// Throws as a RecordReader does, and Error if it is stopped.
+  Window next(const std::stop_token& stop);
+
+ private:
+  /// A block that is being read.
+  struct Strand {
+    std::uint64_t block = 0;
+    /// The bytes that it may bring to one window.
+    std::uint64_t quota = 0;
+    std::unique_ptr<RecordReader> reader;
+    bool has_ended = false;
+    /// What has been read and is in no window yet, and where each entry begins.
+    Words words;
+    std::vector<std::size_t> starts;
+  };
+
+  void fill(Strand& strand, const std::stop_token& stop) const;
+
+  const RecordSource& source_;
+  const EntryWriter& writer_;
+  bool keeps_order_;
+  std::vector<Strand> strands_;
+};
+
+}  // namespace holdfast

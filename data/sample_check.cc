@@ -1,0 +1,186 @@
+#include "data/sample_check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "base/text.h"
+#include "data/entries.h"
+#include "job/value.h"
+
+namespace holdfast {
+namespace {
+
+using OpenFiles = std::vector<std::shared_ptr<const OpenFile>>;
+
+constexpr std::size_t kFilesToOpen = 8;
+/// Decoding these is slow, so the rest are only looked at.
+constexpr std::size_t kImagesToDecode = 64;
+constexpr std::size_t kDamagesToShow = 3;
+/// An unsplittable file of this size may well not fit the window once it is decoded.
+constexpr std::uint64_t kLargeBytes = 16 << 20;
+
+/// Spread over the sample, from its first to its last.
+OpenFiles some_files(const Sample& sample) {
+  const std::vector<std::uint64_t>& blocks = sample.blocks();
+  const std::size_t count = std::min(blocks.size(), kFilesToOpen);
+  OpenFiles files;
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t piece = i == 0 ? 0 : i * (blocks.size() - 1) / (count - 1);
+    for (auto& open : sample.source().files_of(blocks[piece])) {
+      if (std::ranges::find(files, open) == files.end()) files.push_back(std::move(open));
+    }
+  }
+  return files;
+}
+
+std::string lacks(const OpenFile& open, const std::string& key) {
+  const std::optional<std::string> near = nearest(key, open.records->keys());
+  return printable(fmt::format("{} has no key or column {}{}", open.file.label(), in_quotes(key),
+                               near ? "; the nearest is " + in_quotes(*near) : ""));
+}
+
+/// Flat values may take any shape, but [3, 32, 32] is not [32, 32, 3].
+void check_shape(const OpenFile& open, const Job& job, Verdicts& verdicts) {
+  const auto squeezed = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  };
+  std::size_t next_key = 0;
+  for (const FeatureSpec& feature : job.features) {
+    const std::size_t key = std::exchange(next_key, next_key + keys_of(feature).size()) - open.first_key;
+    const auto* number = std::get_if<NumberFeature>(&feature.kind);
+    if (number == nullptr || number->is_sequence() || feature.from.size() > 1 || key >= open.keys.size()) {
+      continue;
+    }
+    const Shape given = open.records->shape(open.keys[key]).value_or(Shape{});
+    const Shape wanted = squeezed(number->shape);
+    if (squeezed(given).size() > 1 && wanted.size() > 1 && squeezed(given) != wanted) {
+      verdicts.problems.push_back(
+          fmt::format("{} has records of shape {}, but features.{}.shape is {}", open.file.label(),
+                      to_string(given), feature.name, to_string(number->shape)));
+    }
+  }
+}
+
+/// What one piece of the sample has held.
+struct Tally {
+  std::uint64_t examples = 0;
+  Omissions omitted;
+  std::vector<std::string> damages;
+  Words scratch;
+};
+
+}  // namespace
+
+void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts) {
+  const std::span<const Key> keys = sample.source().keys();
+  std::vector<bool> is_found(keys.size());
+  std::map<std::size_t, std::string> lacking;
+  for (const auto& open : some_files(sample)) {
+    check_shape(*open, job, verdicts);
+    // Listing a file's keys may take a read, so it is done once.
+    const std::vector<std::string> listed = open->records->keys();
+    const std::set<std::string> names(listed.begin(), listed.end());
+    for (std::size_t i = 0; i < open->keys.size(); ++i) {
+      const Key& key = open->keys[i];
+      if (names.contains(key.name) || open->records->has(key)) {
+        is_found[open->first_key + i] = true;
+      } else if (!lacking.contains(open->first_key + i)) {
+        lacking[open->first_key + i] = lacks(*open, key.name);
+      }
+    }
+  }
+  for (auto& [index, complaint] : lacking) {
+    const bool is_needed = !is_found[index] && keys[index].use != Key::Use::text;
+    (is_needed ? verdicts.problems : verdicts.warnings).push_back(std::move(complaint));
+  }
+  for (std::size_t index = 0; index < keys.size(); ++index) {
+    if (is_found[index] || lacking.contains(index) || !job.data.holdout) continue;
+    verdicts.problems.push_back(
+        fmt::format("data.holdout.key is {}, which no feature's file has", in_quotes(keys[index].name)));
+  }
+}
+
+void check_records(const Sample& sample, const Job& job, Split split, Verdicts& verdicts) {
+  const RecordSource& source = sample.source();
+  const std::string key = key_of(job.data, split);
+  const bool has_images = std::ranges::any_of(
+      source.keys(), [](const Key& wanted) { return wanted.use == Key::Use::image; });
+  const std::size_t pieces = sample.blocks().size();
+  const EntryWriter writer(job);
+  std::vector<Tally> tallies(pieces);
+  const bool is_whole = sample.read([&](std::size_t piece, RecordReader::Found found,
+                                        const Record& record, const RecordReader& reader) {
+    Tally& tally = tallies[piece];
+    tally.scratch.clear();
+    writer.write(found, record, reader, tally.scratch);
+    Fate fate = fate_of(tally.scratch.data());
+    const std::uint64_t turn = (tally.examples * pieces) + piece;
+    const bool decodes = has_images && turn % ((pieces / kImagesToDecode) + 1) == 0 &&
+                         turn < std::max(pieces, kImagesToDecode);
+    if (fate == Fate::damaged || decodes) {
+      EntryReader entries(job);
+      fate = entries.open(tally.scratch.data(), false);
+      if (fate == Fate::damaged && tally.damages.size() < kDamagesToShow) {
+        tally.damages.push_back(entries.damage());
+      }
+    }
+    tally.examples += fate == Fate::example ? 1 : 0;
+    tally.omitted += {.missing = fate == Fate::missing, .damaged = fate == Fate::damaged};
+    return tally.omitted.damaged <= job.data.max_bad_records + kDamagesToShow;
+  });
+
+  Tally all;
+  for (const Tally& tally : tallies) {
+    all.examples += tally.examples;
+    all.omitted += tally.omitted;
+    all.damages.insert(all.damages.end(), tally.damages.begin(), tally.damages.end());
+  }
+  const std::string of_sample =
+      fmt::format("of {} in {}{}", counted(all.examples + all.omitted.total(), "record"),
+                  is_whole ? "" : "a sample of ",
+                  split == Split::eval && is_held_out(job.data) ? "data.holdout" : key);
+  if (all.omitted.damaged > job.data.max_bad_records) {
+    all.damages.resize(std::min(all.damages.size(), kDamagesToShow));
+    verdicts.problems.push_back(
+        fmt::format("{} ({} {} cannot be used, and data.max_bad_records is {})",
+                    fmt::join(all.damages, "; "), with_commas(all.omitted.damaged), of_sample,
+                    job.data.max_bad_records));
+  } else if (all.examples == 0 && (is_whole || all.omitted.total() > 0)) {
+    verdicts.problems.push_back(fmt::format("there is no example to use: {} {} are skipped{}",
+                                            with_commas(all.omitted.total()), of_sample,
+                                            all.damages.empty() ? "" : ", such as " + all.damages[0]));
+  } else if (all.omitted.damaged > 0) {
+    verdicts.warnings.push_back(fmt::format("{} {} will be skipped as damaged, such as {}",
+                                            with_commas(all.omitted.damaged), of_sample,
+                                            all.damages.front()));
+  }
+  if (all.omitted.missing > 0) {
+    verdicts.warnings.push_back(fmt::format("{} {} will be skipped for a missing value",
+                                            with_commas(all.omitted.missing), of_sample));
+  }
+  if (is_whole) verdicts.examples = all.examples;
+
+  const OpenFiles files = some_files(sample);
+  verdicts.format = files.front()->records->description();
+  std::set<std::string> told;
+  for (const auto& open : files) {
+    std::vector<std::string> warnings = open->records->warnings();
+    const std::string why = open->records->why_unsplittable();
+    if (split == Split::train && !why.empty() && open->file.size() > kLargeBytes && !is_whole) {
+      warnings.push_back(fmt::format(
+          "can only be read from its start, because {}. Its records are shuffled only with those "
+          "near them, and a worker that takes over reads it again up to its place",
+          why));
+    }
+    for (const std::string& warning : warnings) {
+      if (told.insert(warning).second) verdicts.warnings.push_back(open->file.label() + " " + warning);
+    }
+  }
+}
+
+}  // namespace holdfast

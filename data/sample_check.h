@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/sample.h"
+
+namespace holdfast {
+
+/// What a split's sample has shown.
+struct Verdicts {
+  std::vector<std::string> problems;
+  std::vector<std::string> warnings;
+  /// In all of the split; 0 if that is not known.
+  std::uint64_t examples = 0;
+  /// "TFRecord of Examples (gzip)".
+  std::string format;
+};
+
+/// Adds a problem for each key of the job that the sample's first files all lack, and a warning
+/// for one that some lack. It compares shapes where a file gives them.
+void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts);
+
+/// Decodes the sample as training would. Throws as a RecordReader does.
+void check_records(const Sample& sample, const Job& job, Split split, Verdicts& verdicts);
+
+}  // namespace holdfast

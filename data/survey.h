@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "data/dataset.h"
+
+namespace holdfast {
+
+struct DataSurvey {
+  std::vector<FileStamp> train_files;
+  /// 0 where neither the format nor the sample says.
+  std::uint64_t train_examples = 0;
+  std::uint64_t eval_examples = 0;
+  /// A line for each source that was listed: "data.train: 4 files, 12.5 MB, CSV".
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
+/// Makes the job ready for `open_dataset` of `splits`, in a time that hardly depends on how much
+/// data there is. It lists the files of a source that has no listing, learns from the training data
+/// what the features still lack, and checks a sample. It passes over a split that the job does not
+/// have. While it is slow, another thread calls `progress` every few seconds.
+///
+/// Throws InputError, with all the problems that it found after those in `problems`, if there are
+/// any.
+DataSurvey survey_data(Job& job, std::span<const Split> splits, const Log& progress = {},
+                       std::vector<std::string> problems = {});
+
+/// Throws InputError, naming the key and both files, unless the two hold the same data.
+void require_same_data(const std::vector<FileStamp>& saved, const std::vector<FileStamp>& found);
+/// The same for two listings of `data.train`, if both are there. It names the files that differ.
+void require_same_files(const Source& saved, const Source& found);
+
+}  // namespace holdfast

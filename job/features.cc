@@ -1,0 +1,27 @@
+#include "job/features.h"
+
+namespace holdfast {
+
+std::uint32_t class_count(const FeatureSpec& feature) {
+  const std::uint32_t count = std::get<ClassFeature>(feature.kind).count;
+  return count == 0 && feature.learnt ? static_cast<std::uint32_t>(feature.learnt->names.size())
+                                      : count;
+}
+
+std::vector<std::string> class_names(const FeatureSpec& feature) {
+  const auto& classes = std::get<ClassFeature>(feature.kind);
+  std::vector<std::string> names = feature.learnt ? feature.learnt->names : classes.names;
+  if (names.empty() && classes.values.empty()) return names;
+  while (names.size() < class_count(feature)) names.push_back(std::to_string(names.size()));
+  // Of several spellings, the first in alphabetical order stays.
+  for (auto value = classes.values.rbegin(); value != classes.values.rend(); ++value) {
+    names[value->second] = value->first;
+  }
+  return names;
+}
+
+void forget_learnt(Job& job) {
+  for (FeatureSpec& feature : job.features) feature.learnt.reset();
+}
+
+}  // namespace holdfast

@@ -1,0 +1,147 @@
+#include "serve/predictor.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compute/cpu/cpu_device.h"
+#include "job/features.h"
+
+namespace holdfast {
+namespace {
+
+bool is_passthrough(const FeatureSpec& feature) {
+  return std::holds_alternative<PassthroughFeature>(feature.kind);
+}
+
+}  // namespace
+
+Predictor::Predictor(Job job, std::vector<float> weights)
+    : job_(std::move(job)),
+      weights_(std::move(weights)),
+      device_(make_cpu_device(job_.train.threads)),
+      network_(build_graph(job_), *device_) {
+  for (const FeatureSpec& feature : job_.features) {
+    if (is_passthrough(feature)) add_answer({.name = feature.name});
+    if (feature.name == job_.model.loss.target) target_ = &feature;
+  }
+  add_loss_answers();
+  first_output_ = answers_.size();
+  const Graph& graph = network_.graph();
+  for (const std::size_t node : graph.outputs) {
+    answers_.push_back({.name = graph.nodes[node].name, .width = element_count(graph.nodes[node].shape)});
+  }
+  choose_inputs();
+}
+
+std::size_t Predictor::add_answer(Answer answer) {
+  // The user's own names come first.
+  while (std::ranges::count(answers_, answer.name, &Answer::name) > 0 ||
+         std::ranges::count(job_.model.outputs, answer.name) > 0) {
+    answer.name.insert(0, "predicted_");
+  }
+  answers_.push_back(std::move(answer));
+  return answers_.size() - 1;
+}
+
+void Predictor::add_loss_answers() {
+  const Graph& graph = network_.graph();
+  std::size_t width = element_count(graph.nodes[graph.prediction].shape);
+  if (target_ != nullptr && std::holds_alternative<ClassFeature>(target_->kind)) {
+    class_names_ = class_names(*target_);
+    class_ = add_answer({.name = "class"});
+    width = std::max<std::size_t>(width, 2);
+  }
+  const auto* number = target_ != nullptr ? std::get_if<NumberFeature>(&target_->kind) : nullptr;
+  if (graph.loss != LossType::mean_squared_error) {
+    probabilities_ = add_answer({.name = "probabilities", .width = width, .labels = class_names_});
+  } else if (number != nullptr &&
+             (number->divide_by != 1 || number->transform != Transform::none || target_->learnt)) {
+    prediction_ = add_answer({.name = "prediction", .width = width});
+  }
+}
+
+void Predictor::choose_inputs() {
+  const Graph& graph = network_.graph();
+  std::vector<std::size_t> roots = graph.outputs;
+  if (class_ || probabilities_ || prediction_) roots.push_back(graph.prediction);
+  wanted_nodes_ = ancestry(graph, roots);
+  std::vector<bool> is_read(job_.features.size());
+  for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
+    const auto* input = std::get_if<FeatureInput>(&graph.nodes[node].kind);
+    if (input != nullptr && wanted_nodes_[node]) is_read[input->column] = true;
+  }
+
+  input_job_ = job_;
+  input_job_.features.clear();
+  input_job_.model = {};
+  for (std::size_t column = 0; column < job_.features.size(); ++column) {
+    if (!is_read[column] && !is_passthrough(job_.features[column])) continue;
+    input_job_.features.push_back(job_.features[column]);
+    columns_.push_back(column);
+  }
+  batch_.columns.resize(job_.features.size());
+}
+
+void Predictor::predict(Batch& batch) {
+  std::size_t passthroughs = 0;
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (is_passthrough(input_job_.features[i])) {
+      answers_[passthroughs++].cells.swap(batch.columns[i].cells);
+    } else {
+      std::swap(batch_.columns[columns_[i]], batch.columns[i]);
+    }
+  }
+  batch_.size = batch.size;
+  if (batch.size == 0) return;
+
+  const Graph& graph = network_.graph();
+  network_.infer(batch_, weights_, wanted_nodes_);
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    const std::span<const float> values = network_.result(graph.outputs[i]).values();
+    answers_[first_output_ + i].numbers.assign(values.begin(), values.end());
+  }
+  if (prediction_) restore_units(network_.result(graph.prediction).values());
+  if (probabilities_) {
+    std::vector<float>& numbers = answers_[*probabilities_].numbers;
+    const std::span<const float> values = network_.result(graph.prediction).values();
+    numbers.clear();
+    for (const float value : values) {
+      // A single unit gives the probability of class 1.
+      if (class_ && values.size() == batch.size) numbers.push_back(1 - value);
+      numbers.push_back(value);
+    }
+  }
+  if (class_) classify(network_.result(graph.prediction));
+}
+
+void Predictor::classify(ConstMatrix scores) {
+  std::vector<Cell>& cells = answers_[class_.value()].cells;
+  cells.clear();
+  for (std::size_t example = 0; example < scores.rows(); ++example) {
+    const std::span<const float> row = scores.row(example);
+    const auto chosen = static_cast<std::size_t>(
+        row.size() == 1 ? std::ptrdiff_t{row[0] > 0.5F} : std::ranges::max_element(row) - row.begin());
+    cells.push_back(class_names_.empty() ? Cell{Cell::Type::json, std::to_string(chosen)}
+                                         : Cell{Cell::Type::text, class_names_[chosen]});
+  }
+}
+
+void Predictor::restore_units(std::span<const float> values) {
+  const auto& number = std::get<NumberFeature>(target_->kind);
+  std::vector<float>& numbers = answers_[prediction_.value()].numbers;
+  numbers.clear();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    double value = values[i];
+    if (const std::optional<Learnt>& learnt = target_->learnt) {
+      const std::size_t place = i % learnt->scales.size();
+      value = (value * learnt->scales[place]) + learnt->offsets[place];
+    }
+    if (number.transform == Transform::log1p) value = std::expm1(value);
+    if (number.transform == Transform::signed_log1p) {
+      value = std::copysign(std::expm1(std::abs(value)), value);
+    }
+    numbers.push_back(static_cast<float>(value * number.divide_by));
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/network.h"
+
+namespace holdfast {
+
+/// One of the things that are said about each example.
+struct Answer {
+  std::string name;
+  /// How many numbers it has for each example; 0 if it has one cell instead.
+  std::size_t width = 0;
+  /// What each of the numbers is for; none if they are only numbered.
+  std::vector<std::string> labels;
+
+  // Of the last batch, example after example.
+  std::vector<float> numbers;
+  std::vector<Cell> cells;
+};
+
+/// Applies a trained model. One thread at a time may use it.
+class Predictor {
+ public:
+  /// `weights` is the flat vector. Throws as `describe_model` does.
+  Predictor(Job job, std::vector<float> weights);
+
+  /// The job with only the features that prediction reads: no labels, unless the model reads them.
+  const Job& input_job() const { return input_job_; }
+
+  /// The passthrough features; what the loss implies: "class" and "probabilities", or a
+  /// "prediction" in the target's own units; and `model.outputs`. Their names are distinct.
+  std::span<const Answer> answers() const { return answers_; }
+
+  /// Fills in the answers. `batch` has the features of `input_job`, and its columns are used up.
+  void predict(Batch& batch);
+
+ private:
+  std::size_t add_answer(Answer answer);
+  void add_loss_answers();
+  void choose_inputs();
+  void classify(ConstMatrix scores);
+  void restore_units(std::span<const float> values);
+
+  Job job_;
+  std::vector<float> weights_;
+  std::unique_ptr<Device> device_;
+  Network network_;
+  Job input_job_;
+  /// The job's column for each feature of `input_job_`.
+  std::vector<std::size_t> columns_;
+  std::vector<bool> wanted_nodes_;
+  Batch batch_;
+
+  /// Null if the loss's target is a layer.
+  const FeatureSpec* target_ = nullptr;
+  std::vector<std::string> class_names_;
+  std::vector<Answer> answers_;
+  // Places in the answers.
+  std::optional<std::size_t> class_;
+  std::optional<std::size_t> probabilities_;
+  std::optional<std::size_t> prediction_;
+  std::size_t first_output_ = 0;
+};
+
+}  // namespace holdfast
