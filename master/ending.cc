@@ -17,6 +17,7 @@ void take_totals(const Store& store, Step checkpoint, Result& result) {
     const Progress progress = read_manifest(store, checkpoint).progress;
     result.epochs = progress.epoch;
     result.examples = progress.examples;
+    result.skipped = progress.skipped;
   } catch (const Error&) {
     result.resumable = false;
   }

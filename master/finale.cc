@@ -117,7 +117,7 @@ void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> w
         }
         result_ = {.steps = progress->step,
                    .epochs = progress->epoch,
-                   .examples = progress->examples,
+                   .examples = progress->examples, .skipped = progress->skipped,
                    .ended_by = reason};
         journal_.say("exported " + context_.store.locate(kWeightsFile));
         journal_.note("export", {{"step", result_.steps}});

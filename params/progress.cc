@@ -25,9 +25,12 @@ void advance(Progress& progress, std::span<const SliceReport> slices, const Trai
     progress.examples += slice.examples;
     progress.loss += slice.loss;
     progress.weight += slice.weight;
+    progress.skipped += slice.omitted.total();
+    progress.damaged_in_epoch += slice.omitted.damaged;
   }
   if (std::ranges::all_of(progress.cursors, &Cursor::dry)) {
     ++progress.epoch;
+    progress.damaged_in_epoch = 0;
     progress.cursors.clear();
     adopt_batching(progress, train);
   }

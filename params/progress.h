@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "base/batch.h"
 #include "base/cursor.h"
 #include "base/ids.h"
 #include "job/job.h"
@@ -17,6 +19,9 @@ struct SliceReport {
   std::uint32_t examples = 0;
   double loss = 0;
   double weight = 0;
+  Omissions omitted;
+  /// Names the last of its damaged records.
+  std::string damage;
 };
 
 /// How far training has come. It is committed together with the weights, and every shard derives
@@ -33,6 +38,9 @@ struct Progress {
   /// Running totals: the mean loss between two steps is the ratio of their differences.
   double loss = 0;
   double weight = 0;
+  /// Records that gave no example, in all epochs.
+  std::uint64_t skipped = 0;
+  std::uint64_t damaged_in_epoch = 0;
 };
 
 /// The progress of a job that has not begun.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "data/dataset.h"
 
 namespace holdfast {
 
@@ -93,7 +94,7 @@ void Primary::commit_what_is_ready() {
 }
 
 bool Primary::commit_whole_tree() {
-  if (tree_.first_missing() || !loss_is_finite(tree_.slices())) return false;
+  if (tree_.first_missing() || !may_commit(tree_.slices())) return false;
   commit(tree_.slices(),
          [&](std::size_t offset, std::size_t count) { return tree_.sum(offset, count); });
   tree_.reset(progress().cursors.size());
@@ -113,7 +114,7 @@ bool Primary::commit_first_queued() {
       !train_.max_staleness || state_->step() - update.version <= *train_.max_staleness;
   if (!is_next || !is_fresh || is_over()) {
     context_.send(update.pusher.link, Verdict{.serial = update.pusher.serial});
-  } else if (loss_is_finite({&update.slice, 1})) {
+  } else if (may_commit({&update.slice, 1})) {
     commit_alone(update);
     owed_verdict_ = update.pusher;
   }
@@ -122,7 +123,7 @@ bool Primary::commit_first_queued() {
 
 bool Primary::commit_next_in_order() {
   const auto next = std::ranges::find(queued_, state_->step() + 1, &Queued::ordered_as);
-  if (next == queued_.end() || !loss_is_finite({&next->slice, 1})) return false;
+  if (next == queued_.end() || !may_commit({&next->slice, 1})) return false;
   commit_alone(*next);
   queued_.erase(next);
   return true;
@@ -168,6 +169,23 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
   const Duration took = now - std::exchange(last_commit_, now);
   step_time_ = last_step_time_ > Duration{} ? std::min(took, last_step_time_) : took;
   last_step_time_ = took;
+}
+
+bool Primary::may_commit(std::span<const SliceReport> slices) {
+  return damage_is_bearable(slices) && loss_is_finite(slices);
+}
+
+bool Primary::damage_is_bearable(std::span<const SliceReport> slices) {
+  const DataSpec& data = context_.charter.job.data;
+  std::uint64_t damaged = progress().damaged_in_epoch;
+  for (const SliceReport& slice : slices) {
+    damaged += slice.omitted.damaged;
+    if (slice.omitted.damaged == 0 || damaged <= data.max_bad_records) continue;
+    failure_ = too_much_damage(data, slice.damage);
+    has_news_ = true;
+    return false;
+  }
+  return true;
 }
 
 bool Primary::loss_is_finite(std::span<const SliceReport> slices) {

@@ -65,6 +65,8 @@ class Primary {
   void commit_alone(const Queued& update);
   template <class Gradient>
   void commit(std::span<const SliceReport> slices, const Gradient& gradient);
+  bool may_commit(std::span<const SliceReport> slices);
+  bool damage_is_bearable(std::span<const SliceReport> slices);
   bool loss_is_finite(std::span<const SliceReport> slices);
   void decide(std::span<const SliceReport> slices);
   void publish();

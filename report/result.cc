@@ -82,6 +82,7 @@ std::string Result::summary() const {
   }
   std::string text =
       fmt::format("finished: {}, {}", counted(steps, "step"), counted(examples, "example"));
+  if (skipped > 0) text += fmt::format(", {} skipped", counted(skipped, "record"));
   if (examples_per_second > 0) {
     text += fmt::format(", {} examples/s", with_commas(std::llround(examples_per_second)));
   }
@@ -103,8 +104,7 @@ std::string to_json(const Result& result) {
                {"steps", result.steps},
                {"epochs", result.epochs},
                {"examples", result.examples},
-               // No reader skips records.
-               {"skipped", 0},
+{"skipped", result.skipped},
                {"examples_per_second", result.examples_per_second},
                {"eval", score_fields(result.eval)},
                {"best", evaluated_fields(result.best)},
@@ -130,6 +130,7 @@ std::optional<Result> read_result(const Store& store) {
                   .steps = json.at("steps"),
                   .epochs = json.at("epochs"),
                   .examples = json.at("examples"),
+.skipped = json.at("skipped"),
                   .ended_by = ending_in(json),
                   .examples_per_second = json.at("examples_per_second"),
                   .eval = scores_in(json.at("eval")),

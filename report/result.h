@@ -47,6 +47,8 @@ struct Result {
   Step steps = 0;
   std::uint64_t epochs = 0;
   std::uint64_t examples = 0;
+  /// Records that gave no example: damaged, or with a missing value.
+  std::uint64_t skipped = 0;
   EndedBy ended_by = EndedBy::length;
   double examples_per_second = 0;
   Scores eval;

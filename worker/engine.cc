@@ -88,6 +88,8 @@ bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> wei
   slice.next = slice.request.from;
   if (slice.next.dry) return false;
   slice.next = data_->read(slice.request, batch_);
+  slice.omitted = batch_.omitted;
+  slice.damage = batch_.damage;
   if (batch_.size == 0) return false;
   const RandomKey noise = noise_for(context_.charter.job.seed, slice.request);
   const SliceLoss loss = model_->compute(batch_, noise, weights, sum);
