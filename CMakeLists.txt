@@ -9,7 +9,7 @@ include(cmake/targets.cmake)
 
 # From the bottom layer up: a folder depends only on those before it.
 set(folders base job net storage compute data model params protocol fault report master worker ps
-            launch cli)
+            launch serve cli)
 foreach(folder IN LISTS folders)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

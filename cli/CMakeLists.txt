@@ -4,8 +4,8 @@ find_package(nlohmann_json REQUIRED)
 holdfast_library(cli
   SOURCES chaos.cc chaos_report.cc chaos_run.cc chaos_saboteur.cc chaos_schedule.cc chaos_victim.cc
           check.cc command_line.cc data_option.cc
-          evaluate.cc status.cc stop.cc train.cc watched_job.cc
-  PUBLIC holdfast_launch
+          evaluate.cc predict.cc trained_model.cc status.cc stop.cc train.cc watched_job.cc
+  PUBLIC holdfast_launch holdfast_serve
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(holdfast main.cc)

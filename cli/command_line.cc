@@ -60,6 +60,7 @@ struct Flags {
   std::string role;
   bool as_json = false;
   EvaluateOptions evaluate;
+  PredictOptions predict;
   ChaosFlags chaos;
 
   TrainOptions train_options() const {
@@ -95,6 +96,7 @@ class CommandLine {
     add_status();
     add_stop();
     add_evaluate();
+    add_predict();
     add_chaos();
     add("replica", "", "", []() -> int { run_replica(); }).group("")->allow_extras();
   }
@@ -201,6 +203,27 @@ class CommandLine {
     command.add_option("--weights", options.weights, "Other weights than the final ones")
         ->type_name("best|step-N");
     command.add_flag("--json", options.as_json, "Print JSON");
+  }
+
+  void add_predict() {
+    PredictOptions& options = flags_.predict;
+    CLI::App& command = add("predict", "Apply a trained model to data",
+                            "holdfast predict out --data new.csv --format csv", [this, &options] {
+                              options.model_dir = *flags_.model_dir;
+                              return predict_command(options);
+                            });
+    add_directory(command);
+    command.add_option("--data", options.data, "The records, which need no labels")
+        ->type_name("PATTERN|FEATURE=FILE")
+        ->required();
+    command.add_option("--format", options.format, "JSON Lines, the default, or CSV")
+        ->type_name("")
+        ->check(CLI::IsMember({"jsonl", "csv"}));
+    command.add_option("--weights", options.weights, "Other weights than the final ones")
+        ->type_name("best|step-N");
+    command.add_option("--set", options.overrides, "Change how the data is read")
+        ->type_name("data.KEY=VALUE")
+        ->allow_extra_args(false);
   }
 
   void add_chaos() {

@@ -45,4 +45,17 @@ struct EvaluateOptions {
 
 int evaluate_command(const EvaluateOptions& options);
 
+struct PredictOptions {
+  std::filesystem::path model_dir;
+  /// As for `evaluate`.
+  std::vector<std::string> data;
+  std::string weights = "final";
+  /// "jsonl" or "csv".
+  std::string format = "jsonl";
+  /// Each "data.KEY=VALUE".
+  std::vector<std::string> overrides;
+};
+
+int predict_command(const PredictOptions& options);
+
 }  // namespace holdfast

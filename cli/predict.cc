@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <cstdio>
 
 #include "base/text.h"
@@ -18,10 +19,13 @@ namespace {
 constexpr std::uint32_t kBatchSize = 256;
 constexpr Duration kLineEvery = std::chrono::seconds(5);
 
-void print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) < text.size() || std::fflush(stdout) != 0) {
-    throw Error(with_errno("cannot write the predictions"));
+/// False if the reader has had enough, as `head` does.
+bool print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return true;
   }
+  if (errno != EPIPE) throw Error(with_errno("cannot write the predictions"));
+  return false;
 }
 
 Job with_overrides(Job job, std::span<const std::string> overrides) {
@@ -61,7 +65,8 @@ int predict_command(const PredictOptions& options) {
 
   // Standard output is for the predictions alone.
   StandardConsole console(false);
-  console.complain(fmt::format("predicting with the {} weights, {}", options.weights, model.origin));
+  console.complain(
+      fmt::format("predicting with the {} weights, {}", options.weights, model.origin));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
   print(header_line(format, predictor.answers()));
   const std::unique_ptr<Dataset> data = open_dataset(job, Split::eval);
@@ -72,7 +77,7 @@ int predict_command(const PredictOptions& options) {
   for (SliceRequest request{.examples = kBatchSize}; !request.from.dry;) {
     request.from = data->read(request, batch);
     predictor.predict(batch);
-    print(lines_of(format, predictor.answers(), batch));
+    if (!print(lines_of(format, predictor.answers(), batch))) break;
     examples += batch.size;
     omitted += batch.omitted;
     if (Instant::clock::now() - last_line < kLineEvery) continue;

@@ -92,7 +92,8 @@ void Decoder::decode_as(const std::byte* record, std::uint64_t number, Column& c
 
 void Decoder::decode(const std::byte* record, std::uint64_t number, Column& column,
                      std::size_t row) const {
-  with_element_type(type_, [&]<class Element>(Element) { decode_as<Element>(record, number, column, row); });
+  with_element_type(
+      type_, [&]<class Element>(Element) { decode_as<Element>(record, number, column, row); });
 }
 
 }  // namespace holdfast

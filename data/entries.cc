@@ -118,9 +118,11 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
   std::span<float> room = scratch_;
   for (const Part& part : images_) {
     try {
-      decode_image(take_text(rest_), std::get<ImageFeature>(part.feature->kind), room.first(part.width));
+      decode_image(take_text(rest_), std::get<ImageFeature>(part.feature->kind),
+                   room.first(part.width));
     } catch (const InputError& error) {
-      damage_ = printable(fmt::format("{}: features.{}: {}", place, part.feature->name, error.what()));
+      damage_ =
+          printable(fmt::format("{}: features.{}: {}", place, part.feature->name, error.what()));
       return false;
     }
     room = room.subspan(part.width);

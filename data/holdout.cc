@@ -23,8 +23,8 @@ void place_holdout(const Files& files, Job job, Listing& listing) {
   const double kept = 1 - job.data.holdout->fraction;
   job.data.holdout.reset();
   const RecordSource source(files, job, Split::train, listing);
-  const bool is_small = LanePlan(source, 1, {}, {}).is_one_round() &&
-                        source.bytes() <= LaneSizes{}.window_bytes;
+  const bool is_small =
+      LanePlan(source, 1, {}, {}).is_one_round() && source.bytes() <= LaneSizes{}.window_bytes;
 
   std::vector<double> sizes(source.blocks());
   for_each_index(sizes.size(), readers_for(listing.files.front().path), [&](std::size_t block) {

@@ -48,7 +48,8 @@ FileStamp stamp_of(const DataFile& file, std::string key) {
 /// One feature's file, opened and found to fit it. Its parts refer to each other, so it cannot
 /// move.
 struct FeatureFile {
-  FeatureFile(const Files& files, const std::string& name, std::string path, const FeatureSpec& feature)
+  FeatureFile(const Files& files, const std::string& name, std::string path,
+              const FeatureSpec& feature)
       : key(name),
         file(files, name, std::move(path)),
         reader(file),
@@ -66,7 +67,8 @@ std::deque<FeatureFile> open_files(const Files& store, const Job& job, Split spl
   const Source& source = source_of(job.data, split);
   for (const FeatureSpec& feature : job.features) {
     const std::string key = key_of(job.data, split) + "." + feature.name;
-    const FeatureFile& opened = files.emplace_back(store, key, source.by_feature.at(feature.name), feature);
+    const FeatureFile& opened =
+        files.emplace_back(store, key, source.by_feature.at(feature.name), feature);
     const std::uint64_t found = opened.reader.header().records;
     const std::uint64_t expected = files.front().reader.header().records;
     if (found != expected) {
@@ -105,11 +107,14 @@ void check_content(FeatureFile& feature) {
 }
 
 /// An epoch is one order of all the records, dealt to the lanes like cards: lane `l` of `n` has
-/// positions `l`, `l + n`, `l + 2n` and so on. For evaluation each has a stretch instead. A cursor's `taken` counts those it has passed.
+/// positions `l`, `l + n`, `l + 2n` and so on. For evaluation each has a stretch instead. A
+/// cursor's `taken` counts those it has passed.
 class IdxDataset final : public Dataset {
  public:
   IdxDataset(const Job& job, Split split)
-      : files_(open_files(store_, job, split)), examples_(example_count(files_)), in_stretches_(split == Split::eval) {
+      : files_(open_files(store_, job, split)),
+        examples_(example_count(files_)),
+        in_stretches_(split == Split::eval) {
     if (split == Split::train && job.data.shuffle) shuffle_ = RandomKey(job.seed).with("shuffle");
     records_.reserve(files_.size());
     for (FeatureFile& feature : files_) records_.emplace_back(feature.file, feature.reader);
@@ -121,7 +126,9 @@ class IdxDataset final : public Dataset {
     const Block stretch{.index = lane, .count = request.lanes};
     const std::uint64_t first = in_stretches_ ? stretch.begin(examples_) : lane;
     const std::uint64_t stride = in_stretches_ ? 1 : request.lanes;
-    const std::uint64_t length = in_stretches_ ? stretch.end(examples_) - first : (examples_ + request.lanes - 1 - lane) / request.lanes;
+    const std::uint64_t length = in_stretches_
+                                     ? stretch.end(examples_) - first
+                                     : (examples_ + request.lanes - 1 - lane) / request.lanes;
     const std::uint64_t left = request.from.dry ? 0 : length - std::min(request.from.taken, length);
     const std::size_t count = std::min<std::uint64_t>(request.examples, left);
     const std::size_t capacity = std::min<std::uint64_t>(request.examples, examples_);

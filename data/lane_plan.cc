@@ -13,9 +13,13 @@ constexpr std::uint64_t kBlocksToEvenOut = 8;
 
 }  // namespace
 
-LanePlan::LanePlan(const RecordSource& source, std::uint32_t lanes,
-                   const Ordering& order, const LaneSizes& sizes)
-    : blocks_(source.blocks()), lanes_(lanes), shuffle_(order.shuffle), in_stretches_(order.in_stretches), window_bytes_(sizes.window_bytes) {
+LanePlan::LanePlan(const RecordSource& source, std::uint32_t lanes, const Ordering& order,
+                   const LaneSizes& sizes)
+    : blocks_(source.blocks()),
+      lanes_(lanes),
+      shuffle_(order.shuffle),
+      in_stretches_(order.in_stretches),
+      window_bytes_(sizes.window_bytes) {
   if (source.bytes() <= sizes.window_bytes && blocks_ <= sizes.most_blocks) return;
 
   const std::uint64_t affordable = source.bytes() / (source.largest_block() * kBlocksToEvenOut);
@@ -30,7 +34,8 @@ LanePlan::LanePlan(const RecordSource& source, std::uint32_t lanes,
 
 std::vector<std::uint64_t> LanePlan::blocks_of(std::uint64_t epoch, std::uint32_t team,
                                                std::uint64_t round) const {
-  const Block turn{.index = in_stretches_ ? (team * rounds_) + round : (round * teams_) + team, .count = rounds_ * teams_};
+  const Block turn{.index = in_stretches_ ? (team * rounds_) + round : (round * teams_) + team,
+                   .count = rounds_ * teams_};
   std::vector<std::uint64_t> blocks;
   if (!varies_by_epoch()) {
     for (std::uint64_t block = turn.begin(blocks_); block < turn.end(blocks_); ++block) {

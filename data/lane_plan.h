@@ -38,7 +38,7 @@ struct Ordering {
 class LanePlan {
  public:
   LanePlan(const RecordSource& source, std::uint32_t lanes, const Ordering& order,
- const LaneSizes& sizes);
+           const LaneSizes& sizes);
 
   std::uint32_t lanes() const { return lanes_; }
   std::uint32_t teams() const { return teams_; }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/formats/encoding.h"
 #include "data/packer.h"
 
 namespace holdfast {
@@ -49,7 +50,8 @@ struct Notes {
 
 std::string folder_of(std::string_view path) {
   path = path.substr(0, path.rfind('/'));
-  return std::string(path.substr(path.rfind('/') + 1));
+  std::string scratch;
+  return std::string(composed(path.substr(path.rfind('/') + 1), scratch));
 }
 
 bool wants_learning(const FeatureSpec& feature) {

@@ -48,7 +48,8 @@ std::uint64_t digest_pieces(const DataFile& file, std::uint64_t pieces, std::uin
 /// The length of the folder that holds all the files.
 std::size_t root_length(const Listing& listing) {
   std::string_view root = listing.files.empty() ? "" : std::string_view(listing.files[0].path);
-  for (const ListedFile& file : listing.files) root = root.substr(0, shared_length(root, file.path));
+  for (const ListedFile& file : listing.files)
+    root = root.substr(0, shared_length(root, file.path));
   return root.rfind('/') + 1;
 }
 

@@ -39,7 +39,8 @@ void copy_numbers(const Field& field, std::size_t first, std::span<float> out) {
     std::copy_n(field.floats.data() + first, out.size(), out.data());
     return;
   }
-  for (std::size_t i = 0; i < out.size(); ++i) out[i] = static_cast<float>(field.integers[first + i]);
+  for (std::size_t i = 0; i < out.size(); ++i)
+    out[i] = static_cast<float>(field.integers[first + i]);
 }
 
 class NumberPacker final : public Packer {
@@ -51,7 +52,8 @@ class NumberPacker final : public Packer {
         width_(step_width(number_)),
         share_(width_ / std::max<std::size_t>(feature.from.size(), 1)) {
     if (!feature.learnt || number_.normalize == Normalize::none) return;
-    for (const double offset : feature.learnt->offsets) offsets_.push_back(static_cast<float>(offset));
+    for (const double offset : feature.learnt->offsets)
+      offsets_.push_back(static_cast<float>(offset));
     for (const double scale : feature.learnt->scales) scales_.push_back(static_cast<float>(scale));
   }
 
@@ -84,8 +86,9 @@ class NumberPacker final : public Packer {
   Flaw misfit(std::size_t key, const Field& field) const {
     const std::string steps =
         field.step_ends.empty() ? "" : " in " + counted(field.step_ends.size(), "step");
-    return {key, fmt::format("has {}{}, but features.{}.shape is {}", counted(field.size(), "value"),
-                             steps, feature_.name, to_string(number_.shape))};
+    return {key,
+            fmt::format("has {}{}, but features.{}.shape is {}", counted(field.size(), "value"),
+                        steps, feature_.name, to_string(number_.shape))};
   }
 
   /// Writes a key's share of each step, with NaN for what is missing.
@@ -165,7 +168,8 @@ class NumberPacker final : public Packer {
       }
     }
     if (all_finite(values)) return std::nullopt;
-    const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+    const auto bad =
+        std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
     return Flaw{key_at(static_cast<std::size_t>(bad - values.begin())),
                 number_.transform == Transform::log1p
                     ? "is -1 or less, and has no log1p; signed_log1p takes any number"

@@ -4,8 +4,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
+#include <functional>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -79,7 +79,8 @@ class Search {
                                    counted(strays_.size() - strays, "empty or stray file"),
                                    strays_[strays]));
     }
-    throw InputError(pattern + (entry ? " is an empty folder" : " matches no file" + hint(pattern)));
+    throw InputError(pattern +
+                     (entry ? " is an empty folder" : " matches no file" + hint(pattern)));
   }
 
  private:
@@ -134,7 +135,8 @@ class Search {
     const bool is_any_depth = part == "**" && !after.empty();
     if (is_any_depth) add_glob(done, after, depth);
 
-    for (const FileEntry& entry : files_.list(done.size() > 1 ? done.substr(0, done.size() - 1) : done)) {
+    for (const FileEntry& entry :
+         files_.list(done.size() > 1 ? done.substr(0, done.size() - 1) : done)) {
       if (found_.size() >= enough_) return;
       // A folder's own name may hold brackets.
       if (entry.name != part && ::fnmatch(part.c_str(), entry.name.c_str(), 0) != 0) continue;

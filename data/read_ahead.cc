@@ -14,7 +14,8 @@ namespace {
 class ReadAhead final : public Dataset {
  public:
   explicit ReadAhead(std::unique_ptr<Dataset> dataset)
-      : dataset_(std::move(dataset)), thread_([this](const std::stop_token& stop) { work(stop); }) {}
+      : dataset_(std::move(dataset)),
+        thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
   Cursor read(const SliceRequest& request, Batch& batch) override {
     std::unique_lock lock(mutex_);

@@ -23,7 +23,8 @@ class JoinedReader final : public RecordReader {
       : files_(std::move(files)), keys_(keys), parts_(files_.size()) {
     const auto is_splittable = [&](const auto& open) {
       // Several files are cut alike only by their counts.
-      return open->records->why_unsplittable().empty() && (files_.size() == 1 || open->records->count());
+      return open->records->why_unsplittable().empty() &&
+             (files_.size() == 1 || open->records->count());
     };
     for (const auto& open : files_) {
       const auto count = open->records->count();
@@ -50,7 +51,8 @@ class JoinedReader final : public RecordReader {
     for (std::size_t i = 0; i < readers_.size(); ++i) {
       const Found own = readers_[i]->next(parts_[i]);
       if (i > 0 && (own == Found::end) != (found == Found::end)) {
-        files_[i]->file.refuse(fmt::format("has {} records than {}", own == Found::end ? "fewer" : "more",
+        files_[i]->file.refuse(fmt::format("has {} records than {}",
+                                           own == Found::end ? "fewer" : "more",
                                            files_[0]->file.label()));
       }
       if (own == Found::damage) culprit_ = i;
@@ -151,14 +153,17 @@ RecordSource::RecordSource(const Files& files, const Job& job, Split split, List
   if (has_holdout && !job.data.holdout->keys.empty()) {
     hashed_.clear();
     for (const std::string& name : job.data.holdout->keys) {
-      hashed_.push_back(static_cast<std::size_t>(std::ranges::find(keys_, name, &Key::name) - keys_.begin()));
-      if (hashed_.back() == keys_.size()) keys_.push_back({.name = name, .use = Key::Use::category});
+      hashed_.push_back(
+          static_cast<std::size_t>(std::ranges::find(keys_, name, &Key::name) - keys_.begin()));
+      if (hashed_.back() == keys_.size())
+        keys_.push_back({.name = name, .use = Key::Use::category});
     }
   }
 
   for (std::size_t unit = 0; unit < (is_by_feature_ ? 1 : listing_.files.size()); ++unit) {
     const std::uint64_t bytes = std::max<std::uint64_t>(unit_bytes(unit), 1);
-    const std::uint64_t count = listing_.block_bytes > 0 ? ((bytes - 1) / listing_.block_bytes) + 1 : 1;
+    const std::uint64_t count =
+        listing_.block_bytes > 0 ? ((bytes - 1) / listing_.block_bytes) + 1 : 1;
     unit_starts_.push_back(unit_starts_.back() + count);
   }
   end_block_ = unit_starts_.back();
@@ -185,7 +190,8 @@ std::uint64_t RecordSource::unit_bytes(std::size_t unit) const {
 
 std::uint64_t RecordSource::bytes_of(std::uint64_t block) const {
   const std::size_t unit = unit_of(block);
-  return std::max<std::uint64_t>(unit_bytes(unit) / (unit_starts_[unit + 1] - unit_starts_[unit]), 1);
+  return std::max<std::uint64_t>(unit_bytes(unit) / (unit_starts_[unit + 1] - unit_starts_[unit]),
+                                 1);
 }
 
 OpenFiles RecordSource::files_of(std::uint64_t block) const {

@@ -1,6 +1,7 @@
 #include "data/round_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "data/parallel.h"
@@ -53,7 +54,8 @@ Window RoundReader::next(const std::stop_token& stop) {
 void RoundReader::fill(Strand& strand, const std::stop_token& stop) const {
   if (strand.has_ended || !strand.starts.empty()) return;
   if (!strand.reader) strand.reader = source_.read(strand.block);
-  strand.words.reserve(std::min(strand.quota, source_.bytes_of(strand.block)) * 9 / 8 / sizeof(float));
+  strand.words.reserve(std::min(strand.quota, source_.bytes_of(strand.block)) * 9 / 8 /
+                       sizeof(float));
 
   Record record;
   std::size_t bytes = 0;

@@ -51,9 +51,11 @@ void check_shape(const OpenFile& open, const Job& job, Verdicts& verdicts) {
   };
   std::size_t next_key = 0;
   for (const FeatureSpec& feature : job.features) {
-    const std::size_t key = std::exchange(next_key, next_key + keys_of(feature).size()) - open.first_key;
+    const std::size_t key =
+        std::exchange(next_key, next_key + keys_of(feature).size()) - open.first_key;
     const auto* number = std::get_if<NumberFeature>(&feature.kind);
-    if (number == nullptr || number->is_sequence() || feature.from.size() > 1 || key >= open.keys.size()) {
+    if (number == nullptr || number->is_sequence() || feature.from.size() > 1 ||
+        key >= open.keys.size()) {
       continue;
     }
     const Shape given = open.records->shape(open.keys[key]).value_or(Shape{});
@@ -100,8 +102,8 @@ void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts) {
   }
   for (std::size_t index = 0; index < keys.size(); ++index) {
     if (is_found[index] || lacking.contains(index) || !job.data.holdout) continue;
-    verdicts.problems.push_back(
-        fmt::format("data.holdout.key is {}, which no feature's file has", in_quotes(keys[index].name)));
+    verdicts.problems.push_back(fmt::format("data.holdout.key is {}, which no feature's file has",
+                                            in_quotes(keys[index].name)));
   }
 }
 
@@ -146,14 +148,13 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
                   split == Split::eval && is_held_out(job.data) ? "data.holdout" : key);
   if (all.omitted.damaged > job.data.max_bad_records) {
     all.damages.resize(std::min(all.damages.size(), kDamagesToShow));
-    verdicts.problems.push_back(
-        fmt::format("{} ({} {} cannot be used, and data.max_bad_records is {})",
-                    fmt::join(all.damages, "; "), with_commas(all.omitted.damaged), of_sample,
-                    job.data.max_bad_records));
+    verdicts.problems.push_back(fmt::format(
+        "{} ({} {} cannot be used, and data.max_bad_records is {})", fmt::join(all.damages, "; "),
+        with_commas(all.omitted.damaged), of_sample, job.data.max_bad_records));
   } else if (all.examples == 0 && (is_whole || all.omitted.total() > 0)) {
-    verdicts.problems.push_back(fmt::format("there is no example to use: {} {} are skipped{}",
-                                            with_commas(all.omitted.total()), of_sample,
-                                            all.damages.empty() ? "" : ", such as " + all.damages[0]));
+    verdicts.problems.push_back(fmt::format(
+        "there is no example to use: {} {} are skipped{}", with_commas(all.omitted.total()),
+        of_sample, all.damages.empty() ? "" : ", such as " + all.damages[0]));
   } else if (all.omitted.damaged > 0) {
     verdicts.warnings.push_back(fmt::format("{} {} will be skipped as damaged, such as {}",
                                             with_commas(all.omitted.damaged), of_sample,
@@ -178,7 +179,8 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
           why));
     }
     for (const std::string& warning : warnings) {
-      if (told.insert(warning).second) verdicts.warnings.push_back(open->file.label() + " " + warning);
+      if (told.insert(warning).second)
+        verdicts.warnings.push_back(open->file.label() + " " + warning);
     }
   }
 }

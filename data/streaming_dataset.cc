@@ -24,7 +24,8 @@ class StreamingDataset final : public Dataset {
         writer_(job_),
         entries_(job_) {
     order_.in_stretches = split == Split::eval;
-    if (split == Split::train && job_.data.shuffle) order_.shuffle = RandomKey(job_.seed).with("shuffle");
+    if (split == Split::train && job_.data.shuffle)
+      order_.shuffle = RandomKey(job_.seed).with("shuffle");
   }
 
   Cursor read(const SliceRequest& request, Batch& batch) override {
@@ -43,7 +44,8 @@ class StreamingDataset final : public Dataset {
                         .round = at.window >> kPartBits,
                         .part = at.window & ((1ULL << kPartBits) - 1)};
       const std::shared_ptr<const Window> window = cache_->get(lane, id);
-      if (!kept_ && cache_->plan().is_one_round() && id.part == 0 && window->is_last) kept_ = window;
+      if (!kept_ && cache_->plan().is_one_round() && id.part == 0 && window->is_last)
+        kept_ = window;
       if (take(request, id, *window, at.taken, batch)) break;
       const std::optional<WindowId> next = cache_->after(id, *window);
       at.dry = !next;
@@ -103,7 +105,8 @@ class StreamingDataset final : public Dataset {
     batch.damage = entries_.damage();
     // In training a slice may be read twice, so there the servers add up the epoch's.
     const std::uint64_t seen = split_ == Split::train ? batch.omitted.damaged : ++damaged_[lane];
-    if (seen > job_.data.max_bad_records) throw InputError(too_much_damage(job_.data, batch.damage));
+    if (seen > job_.data.max_bad_records)
+      throw InputError(too_much_damage(job_.data, batch.damage));
   }
 
   Job job_;

@@ -107,7 +107,8 @@ class Surveyor {
   }
 
   void survey(Split split) {
-    std::uint64_t& examples = split == Split::train ? survey_.train_examples : survey_.eval_examples;
+    std::uint64_t& examples =
+        split == Split::train ? survey_.train_examples : survey_.eval_examples;
     if (suits_idx_dataset(files_, job_, split)) {
       IdxSurvey found = survey_idx(files_, job_, split);
       examples = found.examples;
@@ -117,8 +118,9 @@ class Surveyor {
 
     const std::string key = key_of(job_.data, split);
     if (split == Split::train) is_learnt_ = !has_more_to_learn(job_);
-    const RecordSource records(files_, job_, split,
-                               source(split).listing ? decode_listing(*source(split).listing) : list(split));
+    const RecordSource records(
+        files_, job_, split,
+        source(split).listing ? decode_listing(*source(split).listing) : list(split));
     const Listing& listing = records.listing();
     const Sample sample(records, RandomKey(job_.seed).with("sample"));
     Verdicts verdicts;
@@ -133,9 +135,9 @@ class Surveyor {
     examples = verdicts.examples;
 
     if (split == Split::eval && is_held_out(job_.data)) return;
-    survey_.notes.push_back(fmt::format("{}: {}, {:.1f} MB, {}", key,
-                                        counted(listing.files.size(), "file"),
-                                        static_cast<double>(listing.bytes()) / 1e6, verdicts.format));
+    survey_.notes.push_back(
+        fmt::format("{}: {}, {:.1f} MB, {}", key, counted(listing.files.size(), "file"),
+                    static_cast<double>(listing.bytes()) / 1e6, verdicts.format));
     if (split == Split::train) {
       survey_.train_files = {{.key = key,
                               .path = listing.files.front().path,
@@ -194,7 +196,8 @@ class Surveyor {
 
 [[noreturn]] void refuse_other_data(const std::string& change) {
   throw InputError(printable(fmt::format(
-      "cannot resume with other data: {}. Restore the data, or use a new model directory", change)));
+      "cannot resume with other data: {}. Restore the data, or use a new model directory",
+      change)));
 }
 
 }  // namespace

@@ -104,7 +104,8 @@ void WindowCache::work(const std::stop_token& stop) {
 
 Window WindowCache::read(Slot& slot, const std::stop_token& stop) const {
   std::unique_ptr<RoundReader> reader;
-  if (const auto earlier = std::exchange(slot.earlier, nullptr)) reader = std::move(earlier->reader);
+  if (const auto earlier = std::exchange(slot.earlier, nullptr))
+    reader = std::move(earlier->reader);
   if (!reader) {
     // As after a takeover: the way to a later part leads through the earlier ones.
     const WindowId& id = slot.id;

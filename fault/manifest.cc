@@ -14,7 +14,8 @@ using Json = nlohmann::json;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, key, path, bytes, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, window, taken, dry)
 // The first manifests lack the last two.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, epoch, examples, batch_size, cursors, loss, weight, skipped, damaged_in_epoch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, epoch, examples, batch_size,
+                                                cursors, loss, weight, skipped, damaged_in_epoch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
 

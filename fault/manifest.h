@@ -20,7 +20,8 @@ class DamagedCheckpoint : public Error {
   using Error::Error;
 };
 
-/// What is being trained: all that a resumed job must agree with. Its JSON includes the listings of the job's sources.
+/// What is being trained: all that a resumed job must agree with. Its JSON includes the listings of
+/// the job's sources.
 struct Recipe {
   Job job;
   std::vector<FileStamp> train_files;

@@ -254,7 +254,8 @@ void settle_number(const Value& value, const FeatureSpec& feature, NumberFeature
   const auto places = static_cast<std::size_t>(step.empty() ? 1 : step.back());
   if (feature.learnt &&
       (feature.learnt->offsets.size() != places || feature.learnt->scales.size() != places)) {
-    refuse(value.at("learnt"), fmt::format("needs {} and as many scales", counted(places, "offset")));
+    refuse(value.at("learnt"),
+           fmt::format("needs {} and as many scales", counted(places, "offset")));
   }
 }
 

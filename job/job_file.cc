@@ -93,7 +93,8 @@ Job load_job(const std::filesystem::path& file, std::span<const std::string> ove
 
 std::string to_json(const Job& job) { return format_json(write_keys(job)); }
 
-Job job_from_json(std::string_view json, std::string_view origin, std::span<const std::string> overrides) {
+Job job_from_json(std::string_view json, std::string_view origin,
+                  std::span<const std::string> overrides) {
   return read_job(parse_json(json, origin), overrides);
 }
 

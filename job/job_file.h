@@ -18,7 +18,8 @@ Job load_job(const std::filesystem::path& file, std::span<const std::string> ove
 std::string to_json(const Job& job);
 
 /// The inverse of `to_json`. Throws InputError, naming `origin`.
-Job job_from_json(std::string_view json, std::string_view origin, std::span<const std::string> overrides = {});
+Job job_from_json(std::string_view json, std::string_view origin,
+                  std::span<const std::string> overrides = {});
 
 /// Throws InputError, naming each key with both values, unless a checkpoint of `saved` may go on as
 /// `wanted`. Paths are not compared, since data may move: its content is data/'s to compare.

@@ -29,7 +29,8 @@ std::vector<std::string> CheckedJob::notes() const {
   for (const FeatureSpec& feature : job.features) {
     if (!feature.learnt || feature.learnt->names.empty()) continue;
     const std::span<const std::string> names = feature.learnt->names;
-    lines.push_back(fmt::format("features.{}: {} classes: {}{}", feature.name, with_commas(names.size()),
+    lines.push_back(fmt::format("features.{}: {} classes: {}{}", feature.name,
+                                with_commas(names.size()),
                                 fmt::join(names.first(std::min(names.size(), kShown)), ", "),
                                 names.size() > kShown ? ", ..." : ""));
   }

@@ -24,8 +24,8 @@ struct CheckedJob {
   std::vector<std::string> notes() const;
 };
 
-/// Checks the model, and the data that `roles` read: a server's host need not have any. It says so if that is slow. Throws
-/// InputError, with every problem that it finds.
+/// Checks the model, and the data that `roles` read: a server's host need not have any. It says so
+/// if that is slow. Throws InputError, with every problem that it finds.
 CheckedJob check_job(Job job, std::span<const Role> roles);
 
 /// Checks, without writing, that this process could make or use the directory. Throws InputError.

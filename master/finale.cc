@@ -117,11 +117,12 @@ void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> w
         }
         result_ = {.steps = progress->step,
                    .epochs = progress->epoch,
-                   .examples = progress->examples, .skipped = progress->skipped,
+                   .examples = progress->examples,
+                   .skipped = progress->skipped,
                    .ended_by = reason};
         journal_.say("exported " + context_.store.locate(kWeightsFile));
         journal_.note("export", {{"step", result_.steps}});
-        if (!context_.charter.job.data.eval.empty()) {
+        if (context_.charter.job.data.has_eval()) {
           stage_ = Stage::evaluating;
           sitting_ = Sitting::of_export(context_, membership_);
         }

@@ -28,8 +28,8 @@ class Evaluation {
   /// Of those examples in all.
   double weight() const { return weight_; }
 
-  /// Weighted means over the examples so far, or NaN if there were none: "loss", without the L2 penalty, and
-  /// then the job's metrics by name.
+  /// Weighted means over the examples so far, or NaN if there were none: "loss", without the L2
+  /// penalty, and then the job's metrics by name.
   std::vector<std::pair<std::string, double>> results() const;
 
  private:

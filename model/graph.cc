@@ -118,7 +118,8 @@ class GraphBuilder {
     if (std::holds_alternative<ClassFeature>(feature->kind)) {
       input.encoding = FeatureInput::Encoding::one_hot;
     }
-    return places_[name] = append({.name = name, .kind = input, .shape = shape_of(*feature, reader)});
+    return places_[name] =
+               append({.name = name, .kind = input, .shape = shape_of(*feature, reader)});
   }
 
   Shape shape_of(const FeatureSpec& feature, std::string_view reader) const {

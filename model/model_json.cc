@@ -35,7 +35,8 @@ std::string model_json(const Job& job) {
   kept.set("format_version", {.type = Value::Type::integer, .number = kFormatVersion});
   kept.set("features", whole.at("features"));
   kept.set("model", whole.at("model"));
-  if (Value data = table_keys(whole.at("data")); !data.items.empty()) kept.set("data", std::move(data));
+  if (Value data = table_keys(whole.at("data")); !data.items.empty())
+    kept.set("data", std::move(data));
   return format_json(kept) + "\n";
 }
 

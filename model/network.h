@@ -15,8 +15,8 @@
 namespace holdfast {
 
 /// A graph with the memory to run it. Only a batch that is larger than any before it allocates.
-/// Batches are never empty, and losses are summed over their examples, each times its weight. One thread at a time may use
-/// it.
+/// Batches are never empty, and losses are summed over their examples, each times its weight. One
+/// thread at a time may use it.
 class Network {
  public:
   /// `device` must outlive the network.

@@ -28,7 +28,8 @@ Predictor::Predictor(Job job, std::vector<float> weights)
   first_output_ = answers_.size();
   const Graph& graph = network_.graph();
   for (const std::size_t node : graph.outputs) {
-    answers_.push_back({.name = graph.nodes[node].name, .width = element_count(graph.nodes[node].shape)});
+    answers_.push_back(
+        {.name = graph.nodes[node].name, .width = element_count(graph.nodes[node].shape)});
   }
   choose_inputs();
 }
@@ -119,8 +120,9 @@ void Predictor::classify(ConstMatrix scores) {
   cells.clear();
   for (std::size_t example = 0; example < scores.rows(); ++example) {
     const std::span<const float> row = scores.row(example);
-    const auto chosen = static_cast<std::size_t>(
-        row.size() == 1 ? std::ptrdiff_t{row[0] > 0.5F} : std::ranges::max_element(row) - row.begin());
+    const auto chosen =
+        static_cast<std::size_t>(row.size() == 1 ? std::ptrdiff_t{row[0] > 0.5F}
+                                                 : std::ranges::max_element(row) - row.begin());
     cells.push_back(class_names_.empty() ? Cell{Cell::Type::json, std::to_string(chosen)}
                                          : Cell{Cell::Type::text, class_names_[chosen]});
   }

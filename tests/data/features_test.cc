@@ -42,7 +42,8 @@ TEST_F(Features, StatisticsAreLearntForEachPlace) {
   EXPECT_THAT(column_of(feature + "'min_max'", rows).numbers, ElementsAre(0, 0, 1, 0));
   const Job job = surveyed(job_of(feature + "'standard'", rows));
   EXPECT_THAT(read_all(job).columns[1].numbers, ElementsAre(-1, 0, 1, 0));
-  EXPECT_THAT(job_from_json(to_json(job), "a copy").features[1].learnt.value().offsets, ElementsAre(2, 5));
+  EXPECT_THAT(job_from_json(to_json(job), "a copy").features[1].learnt.value().offsets,
+              ElementsAre(2, 5));
   EXPECT_NO_THROW(require_resumable(job, job_of(feature + "'standard'", rows)));
 }
 
@@ -54,9 +55,9 @@ TEST_F(Features, StatisticsIgnoreTheHoldout) {
 }
 
 TEST_F(Features, SequencesKeepTheirLengths) {
-  const Column column = column_of(
-      "type = 'number', shape = [-1, 2], on_missing = 9",
-      {keyed_steps("x", {float_list({1, 2}), ""}), "", x({3, 4}), keyed_steps("x", {int_list({5, 6})})});
+  const Column column = column_of("type = 'number', shape = [-1, 2], on_missing = 9",
+                                  {keyed_steps("x", {float_list({1, 2}), ""}), "", x({3, 4}),
+                                   keyed_steps("x", {int_list({5, 6})})});
   EXPECT_THAT(column.lengths, ElementsAre(2, 0, 1, 1));
   EXPECT_THAT(column.numbers, ElementsAre(1, 2, 9, 9, 3, 4, 5, 6));
   EXPECT_THAT(column_of("type = 'number', shape = [-1, 2], from = ['a', 'b']",
@@ -67,14 +68,16 @@ TEST_F(Features, SequencesKeepTheirLengths) {
 
 TEST_F(Features, ClassesAreCountedNamedMappedOrLearnt) {
   const std::vector pets{named("dog"), named("cat"), named("dog.")};
-  EXPECT_THAT(column_of("type = 'class', count = 3", {x({2}), named("1")}).classes, ElementsAre(2, 1));
+  EXPECT_THAT(column_of("type = 'class', count = 3", {x({2}), named("1")}).classes,
+              ElementsAre(2, 1));
   EXPECT_THAT(column_of("type = 'class', names = ['dog.', 'dog', 'cat']", pets).classes,
               ElementsAre(1, 2, 0));
   EXPECT_THAT(column_of("type = 'class', values = { cat = 1, dog = 0, 'dog.' = 0 }", pets).classes,
               ElementsAre(0, 1, 0));
   EXPECT_THAT(column_of("type = 'class', count = 3", pets).classes, ElementsAre(1, 0, 2));
-  EXPECT_THAT(class_names(surveyed(job_of("type = 'class'", {x({10}), x({-1}), x({9})})).features[1]),
-              ElementsAre("-1", "9", "10"));
+  EXPECT_THAT(
+      class_names(surveyed(job_of("type = 'class'", {x({10}), x({-1}), x({9})})).features[1]),
+      ElementsAre("-1", "9", "10"));
 }
 
 TEST_F(Features, EveryFolderIsAClassEvenIfTheSampleMissesIt) {
@@ -82,15 +85,17 @@ TEST_F(Features, EveryFolderIsAClassEvenIfTheSampleMissesIt) {
     write(fmt::format("train/c{}/file", label),
           framed(keyed("id", int_list({0})) + named(fmt::format("c{}", label))));
   }
-  const Job job = surveyed(load("train = 'train'", "id = { type = 'number' }\nx = { type = 'class' }"));
+  const Job job =
+      surveyed(load("train = 'train'", "id = { type = 'number' }\nx = { type = 'class' }"));
   EXPECT_EQ(class_count(job.features[1]), 600);
 }
 
 TEST_F(Features, PassthroughsKeepTheirTypes) {
   std::vector<std::string> values;
-  for (const Cell& cell : column_of("type = 'passthrough'",
-                                    {named("007"), keyed("x", int_list({1LL << 60})), x({0.5, NAN}), ""})
-                              .cells) {
+  for (const Cell& cell :
+       column_of("type = 'passthrough'",
+                 {named("007"), keyed("x", int_list({1LL << 60})), x({0.5, NAN}), ""})
+           .cells) {
     values.push_back(fmt::format("{} {}", static_cast<int>(cell.type), cell.value));
   }
   EXPECT_THAT(values, ElementsAre("1 007", "2 1152921504606846976", "2 [0.5,null]", "0 "));
@@ -104,8 +109,8 @@ TEST_F(Features, ARecordThatDoesNotFitIsNamed) {
       {"type = 'number'", named("a\n"), R"(holds the text "a\x0a")"},
       {"type = 'number', transform = 'log1p'", x({-1}), "is -1 or less"},
       {"type = 'number', shape = [-1, 2]", x({1, 2, 3}), "has 3 values"},
-      {"type = 'number', shape = [-1, 2]", keyed_steps("x", {float_list({1}), float_list({2, 3, 4})}),
-       "has 4 values in 2 steps"},
+      {"type = 'number', shape = [-1, 2]",
+       keyed_steps("x", {float_list({1}), float_list({2, 3, 4})}), "has 4 values in 2 steps"},
       {"type = 'class', count = 2", x({-1}), R"(is "-1", but features.x.count is 2)"},
       {"type = 'class', names = ['a', 'b']", named("c"), R"(is "c", which is not among)"},
       {"type = 'image', height = 1, width = 1", x({1}), "does not hold one JPEG or PNG"},
@@ -120,12 +125,15 @@ TEST_F(Features, DamagedRecordsAreSkippedUpToTheLimit) {
   EXPECT_THAT(refusal(job_of("type = 'number'", rows, "max_bad_records = 1")),
               HasSubstr("2 of 4 records in data.train cannot be used"));
   Job job = surveyed(job_of("type = 'number'", rows, "max_bad_records = 2"));
-  EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr("2 of 4 records in data.train will be skipped")));
+  EXPECT_THAT(survey.warnings,
+              ElementsAre(HasSubstr("2 of 4 records in data.train will be skipped")));
   const Batch batch = read_all(job);
   EXPECT_EQ(batch.omitted.damaged, 2);
   EXPECT_THAT(batch.gaps, ElementsAre(1, 2));
   job.data.max_bad_records = 0;
-  EXPECT_THAT(error_of([&] { read_all(job); }), HasSubstr("train, offset 50: "));
+  EXPECT_THAT(error_of([&] { read_all(job); }),
+              HasSubstr(fmt::format("train, offset {}: ",
+                                    framed(keyed("id", int_list({0})) + rows[0]).size())));
 }
 
 TEST_F(Features, KeysThatContradictEachOtherAreRefused) {

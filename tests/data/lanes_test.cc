@@ -75,12 +75,14 @@ class Lanes : public SourceTest {
     std::uint64_t blanks = 0;
     for (std::int64_t id = 0, file = 100; id < count; ++file) {
       std::string bytes;
-      const auto end = std::min<std::int64_t>(id + 1 + random.below(1 + (count >> (file % 5))), count);
+      const auto end =
+          std::min<std::int64_t>(id + 1 + random.below(1 + (count >> (file % 5))), count);
       for (; id < end; ++id) {
         bytes += record(id);
         for (; random.below(5) == 0; ++blanks) bytes += framed("");
       }
-      write(fmt::format("train/{}", file), random.below(3) < gzipped_thirds ? gzipped(bytes) : bytes);
+      write(fmt::format("train/{}", file),
+            random.below(3) < gzipped_thirds ? gzipped(bytes) : bytes);
     }
     return blanks;
   }
@@ -92,8 +94,9 @@ TEST_F(Lanes, HoldEveryExampleOnceWhoeverAsks) {
     RandomStream random{RandomKey(seed)};
     const std::size_t count = 1 + random.below(seed % 4 == 0 ? 6 : 600);
     const std::uint64_t blanks = write_random_files(random, static_cast<std::int64_t>(count));
-    Job job = cut(surveyed(load(R"(train = "train")", R"(id = { type = "number", on_missing = "skip" })")),
-                  random.below(3) == 0 ? 0 : 20 + random.below(300));
+    Job job = cut(
+        surveyed(load(R"(train = "train")", R"(id = { type = "number", on_missing = "skip" })")),
+        random.below(3) == 0 ? 0 : 20 + random.below(300));
     job.data.shuffle = random.below(4) > 0;
     const LaneSizes sizes{.window_bytes = 200ULL << random.below(9),
                           .most_blocks = 8 + random.below(200),
@@ -146,7 +149,8 @@ TEST_F(Lanes, MixSortedDataAndEndTogether) {
     for (std::size_t first = 0; first < 36'000; first += 1000) {
       std::array<int, 10> counts{};
       for (std::size_t i = first; i < first + 1000; ++i) ++counts.at(ids[i] / 4000);
-      ASSERT_THAT(counts, testing::Each(AllOf(testing::Ge(55), testing::Le(150)))) << source << first;
+      ASSERT_THAT(counts, testing::Each(AllOf(testing::Ge(55), testing::Le(150))))
+          << source << first;
     }
   }
 }
@@ -177,7 +181,8 @@ TEST_F(Lanes, KeepToTheFilesThatWereListed) {
   write("train/b", records(10, 10));
   EXPECT_EQ(read_all(job).size, 10);
   write("train/a", records(0, 11));
-  EXPECT_THAT(error_of([&] { read_all(job); }), HasSubstr("train/a has changed since the job started"));
+  EXPECT_THAT(error_of([&] { read_all(job); }),
+              HasSubstr("train/a has changed since the job started"));
 }
 
 TEST_F(Lanes, SetAHoldoutAside) {
@@ -214,8 +219,9 @@ TEST_F(Lanes, JoinAFileForEachFeature) {
   std::iota(values.begin(), values.end(), 0);
   write_idx(folder / "x", IdxType::f64, {100'000, 2}, values);
   write_idx(folder / "id", IdxType::i32, {100'000}, std::span(values).first(100'000));
-  const Job job = load("train = { id = 'id', x = 'x' }",
-                       "id = { type = 'number', on_missing = 0 }\nx = { type = 'number', shape = [2] }");
+  const Job job =
+      load("train = { id = 'id', x = 'x' }",
+           "id = { type = 'number', on_missing = 0 }\nx = { type = 'number', shape = [2] }");
   const Batch batch = read_all(surveyed(job));
   EXPECT_EQ(batch.columns[0].numbers, counting(100'000));
   EXPECT_EQ(batch.columns[1].numbers, counting(200'000));

@@ -33,14 +33,15 @@ TEST_F(Survey, FindsFilesFoldersGlobsAndShards) {
 TEST_F(Survey, ReportsEveryProblemAtOnce) {
   write("train/part-00000-of-00002", record(0));
   write("marked/_SUCCESS", "");
-  EXPECT_THAT(refusal(load("train = 'train'\neval = ['trian', 'train/*.gz', 'train/part@2', 'marked']",
-                           "id = { type = 'number', from = 'idd' }")),
-              AllOf(HasSubstr("5 problems"),
-                    HasSubstr("trian does not exist; the nearest path that exists is " +
-                              (folder / "train").string()),
-                    HasSubstr("*.gz matches no file"), HasSubstr("part-00001-of-00002"),
-                    HasSubstr("marked has no data file"),
-                    HasSubstr(R"(has no key or column "idd"; the nearest is "id")")));
+  EXPECT_THAT(
+      refusal(load("train = 'train'\neval = ['trian', 'train/*.gz', 'train/part@2', 'marked']",
+                   "id = { type = 'number', from = 'idd' }")),
+      AllOf(HasSubstr("5 problems"),
+            HasSubstr("trian does not exist; the nearest path that exists is " +
+                      (folder / "train").string()),
+            HasSubstr("*.gz matches no file"), HasSubstr("part-00001-of-00002"),
+            HasSubstr("marked has no data file"),
+            HasSubstr(R"(has no key or column "idd"; the nearest is "id")")));
 }
 
 TEST_F(Survey, JudgesEvaluationDataByWhatTrainingDataTaught) {
@@ -49,7 +50,8 @@ TEST_F(Survey, JudgesEvaluationDataByWhatTrainingDataTaught) {
   };
   write("train", pet("cat") + pet("dog"));
   write("eval", pet("dog") + pet("cow"));
-  Job job = load("train = 'train'\neval = 'eval'", "id = { type = 'number' }\npet = { type = 'class' }");
+  Job job =
+      load("train = 'train'\neval = 'eval'", "id = { type = 'number' }\npet = { type = 'class' }");
   EXPECT_THAT(error_of([&] { survey_data(job, std::array{Split::eval}); }),
               AllOf(HasSubstr("data.eval: "), HasSubstr(R"("cow", which is not among)")));
 }
@@ -80,8 +82,9 @@ TEST_F(Survey, NamesTheFilesThatDiffer) {
   EXPECT_EQ(comparison("train = 'moved'"), "accepted");
   fs::remove(folder / "moved/a");
   write("moved/d", record(1));
-  EXPECT_THAT(comparison("train = 'moved'"),
-              AllOf(HasSubstr("moved/d is new"), HasSubstr("train/a is gone"), Not(HasSubstr("changed"))));
+  EXPECT_THAT(
+      comparison("train = 'moved'"),
+      AllOf(HasSubstr("moved/d is new"), HasSubstr("train/a is gone"), Not(HasSubstr("changed"))));
 }
 
 TEST_F(Survey, LeavesUrlsAsTheyAre) {

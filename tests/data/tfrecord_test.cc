@@ -114,7 +114,8 @@ TEST_F(TfRecord, EveryTruncationIsFound) {
       EXPECT_EQ(found.records, length / each);
       ASSERT_EQ(found.damages.size(), length % each == 0 ? 0 : 1) << length;
       for (const std::string& damage : found.damages) {
-        EXPECT_THAT(damage, HasSubstr(fmt::format("offset {}: the file is truncated", length / each * each)));
+        EXPECT_THAT(damage, HasSubstr(fmt::format("offset {}: the file is truncated",
+                                                  length / each * each)));
       }
     }
   }
@@ -134,7 +135,11 @@ TEST_F(TfRecord, RefusesWhatItCannotReadSafely) {
   EXPECT_THAT(error_of([&] { read(nested, 2); }), HasSubstr("data.split_files = false"));
 
   std::string bomb = gzipped(record(0));
-  const std::string member = gzipped(std::string(16 << 20, '\0'));
+  const std::string zeros(16 << 20, '\0');
+  gzFile tight = gzopen((folder / "member").c_str(), "wb9");
+  gzwrite(tight, zeros.data(), zeros.size());
+  gzclose(tight);
+  const std::string member = read_file(folder / "member");
   for (int i = 0; i < 20; ++i) bomb += member;
   EXPECT_THAT(read(bomb).damages, Contains(HasSubstr("inflates to more than 500 times")));
 }
@@ -145,7 +150,8 @@ TEST(Example, FollowsProtobufsRules) {
   const std::string message =
       keyed("i", int_list({5})) + unknown +
       keyed("i", delimited(3, "\x08" + varint(-1) + unknown + delimited(1, varint(300)))) +
-      delimited(1, delimited(1, delimited(2, delimited(2, "\x0D\0\0\x80\x3F"s)) + delimited(1, "f"))) +
+      delimited(1,
+                delimited(1, delimited(2, delimited(2, "\x0D\0\0\x80\x3F"s)) + delimited(1, "f"))) +
       keyed_steps("steps", {bytes_list({"a", "b"}), "", bytes_list({"c"})}) +
       keyed("empty", float_list({}));
   Record record;
@@ -188,7 +194,8 @@ TEST(SharedData, TfRecordFilesHaveTheirCounts) {
   if (shared_folder().empty()) GTEST_SKIP() << "HOLDFAST_SHARED is not set";
   const auto count = [](const char* folder, std::string_view part) {
     std::uint64_t records = 0;
-    for (const auto& entry : std::filesystem::directory_iterator(shared_folder() / "data" / folder)) {
+    for (const auto& entry :
+         std::filesystem::directory_iterator(shared_folder() / "data" / folder)) {
       if (entry.path().filename().string().find(part) == std::string::npos) continue;
       const Contents contents = contents_of(entry.path());
       EXPECT_THAT(contents.damages, testing::IsEmpty());
@@ -206,8 +213,9 @@ TEST(SharedData, TfRecordFilesHaveTheirCounts) {
 
 TEST_F(TfRecord, RentalsHaveTheirWholeRecords) {
   if (shared_folder().empty()) GTEST_SKIP() << "HOLDFAST_SHARED is not set";
-  const Job job = surveyed(load_job(shared_folder() / "jobs/rentals.toml",
-                                    Settings{"model.layers=[{type=dense, input=context, units=1}]"}));
+  const Job job =
+      surveyed(load_job(shared_folder() / "jobs/rentals.toml",
+                        Settings{"model.layers=[{type=dense, input=context, units=1}]"}));
   for (const auto& [split, whole, all] :
        {std::tuple{Split::train, 13'968, 15'336}, {Split::eval, 2047, 2184}}) {
     const Batch batch = read_all(job, split);

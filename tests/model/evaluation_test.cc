@@ -17,6 +17,7 @@ using testing::Pair;
 
 constexpr std::size_t kFlag = 0;
 constexpr std::size_t kLabel = 2;
+constexpr std::size_t kScalar = 3;
 
 /// With a kernel of zeros, the model answers every example with its bias.
 std::vector<float> only_bias(const Job& job, const std::vector<float>& bias) {
@@ -47,6 +48,20 @@ TEST(Evaluation, WeighsEveryExampleAlikeAndDropsNothing) {
       evaluation.results(),
       ElementsAre(Pair("loss", DoubleNear(((2 * std::log(2)) + (3 * std::log(4))) / 5, 1e-6)),
                   Pair("accuracy", DoubleNear(0.4, 1e-12))));
+}
+
+TEST(Evaluation, FollowsTheExamplesWeights) {
+  Job job = sample_job(R"({ type = "dense", input = "x", units = 3 })",
+                       R"(type = "softmax_cross_entropy", target = "label", weight = "scalar")");
+  job.model.metrics = {Metric::accuracy};
+  Batch batch = with_classes(job, kLabel, {1, 0, 2});
+  batch.columns[kScalar].numbers = {3, 1, 0};
+  Evaluation evaluation(job);
+  evaluation.add(batch, only_bias(job, {0, std::log(2.0F), 0}));
+  EXPECT_EQ(evaluation.weight(), 4);
+  EXPECT_THAT(evaluation.results(),
+              ElementsAre(Pair("loss", DoubleNear(((3 * std::log(2)) + std::log(4)) / 4, 1e-6)),
+                          Pair("accuracy", 0.75)));
 }
 
 TEST(Evaluation, JudgesProbabilitiesUnderASigmoidCrossEntropy) {

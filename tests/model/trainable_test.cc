@@ -106,6 +106,16 @@ TEST(Gradients, OfEveryLossWithEveryKindOfTarget) {
 
 TEST(Gradients, OfAGraphWithBranches) { expect_finite_differences(kBranches, kSoftmaxLoss); }
 
+TEST(Gradients, OfWeightedExamples) {
+  constexpr std::string_view kDense = R"({ type = "dense", input = "grid", units = 3 })";
+  constexpr std::string_view kLoss =
+      R"(type = "mean_squared_error", target = "grid", weight = "scalar")";
+  expect_finite_differences(kDense, kLoss);
+  const Slice slice(sample_job(kDense, kLoss), 2);
+  const std::vector<float>& weights = slice.batch.columns[3].numbers;
+  EXPECT_NEAR(slice.loss.weight, weights[0] + weights[1], 1e-6);
+}
+
 TEST(Gradients, OfAnAutoencoder) {
   expect_finite_differences(R"({ type = "flatten", name = "pixels", input = "grid" },
                                { type = "dense", units = 2, activation = "tanh" },

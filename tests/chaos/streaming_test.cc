@@ -1,0 +1,149 @@
+// Jobs on TFRecord and CSV files, from their start to their predictions.
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "base/random.h"
+#include "tests/support/idx.h"
+#include "tests/support/job_test.h"
+#include "tests/support/tfrecord.h"
+
+namespace holdfast {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+constexpr std::string_view kJob = R"(seed = 3
+[data]
+train = "records"
+holdout = 0.2
+[features]
+point = { type = "number", from = ["x", "y"], normalize = "standard", on_missing = "skip" }
+side = { type = "class" }
+key = { type = "passthrough" }
+[model]
+layers = [
+  { type = "dense", units = 16, activation = "relu" },
+  { type = "dropout", rate = 0.1 },
+  { type = "dense", name = "logits", units = 2 },
+]
+loss = { type = "softmax_cross_entropy", target = "side" }
+metrics = ["accuracy"]
+[optimizer]
+learning_rate = 0.01
+[train]
+batch_size = 30
+slices = 4
+max_steps = 200
+)";
+
+/// The same 1,200 points, sorted by their side, in TFRecord files and in a table. One in a hundred
+/// lacks its y.
+class Streaming : public JobTest {
+ protected:
+  Streaming() {
+    write_file(path("job.toml"), kJob);
+    RandomStream random(RandomKey(1));
+    std::array<std::string, 3> files;
+    std::string table = "key,x,y,side\n";
+    for (int i = 0; i < 1200; ++i) {
+      const auto x = static_cast<float>(1000 + (i < 600 ? -60 : 60) + random.below(100));
+      const auto y = static_cast<float>(random.uniform());
+      const std::string side = i < 600 ? "left" : "right";
+      const bool has_y = i % 100 != 7;
+      files.at(i / 400) +=
+          framed(keyed("key", int_list({i})) + keyed("x", float_list({x})) +
+                 (has_y ? keyed("y", float_list({y})) : "") + keyed("side", bytes_list({side})));
+      table += fmt::format("{},{},{},{}\n", i, x, has_y ? fmt::format("{}", y) : "", side);
+    }
+    fs::create_directory(path("records"));
+    write_file(path("records/a"), files[0]);
+    write_file(path("records/b"), gzipped(files[1]));
+    write_file(path("records/c"), files[2]);
+    write_file(path("table.csv"), table);
+  }
+
+  std::vector<std::string> lines_from(const std::string& command) {
+    std::istringstream text(run(command).output());
+    std::vector<std::string> lines;
+    for (std::string line; std::getline(text, line);) lines.push_back(line);
+    return lines;
+  }
+};
+
+TEST_F(Streaming, GivesTheSameBytesOnAnyWorkersAndFromEitherFormat) {
+  run(kTrain + "--workers 3 --ps 2");
+  EXPECT_THAT(result().eval, Contains(testing::Pair("accuracy", testing::Gt(0.97))));
+  expect_calm_weights();
+  run("holdfast train job.toml --model-dir table --set data.train=table.csv");
+  expect_same_weights("out", "table");
+}
+
+TEST_F(Streaming, AKilledWorkerLeavesNoTrace) {
+  start(kTrainForever + "--workers 2");
+  await_training(2);
+  disturb("worker 1", SIGKILL);
+  run("holdfast stop out");
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Streaming, ResumingNamesAFileThatIsNew) {
+  run(kTrain);
+  fs::copy(path("records/a"), path("records/d"));
+  EXPECT_THAT(refusal_of(kTrain + "--set train.max_steps=300"), HasSubstr("records/d is new"));
+}
+
+TEST_F(Streaming, CountsWhatItSkips) {
+  std::string job(kJob);
+  write_file(path("job.toml"), job.replace(job.find("holdout = 0.2"), 13, "max_bad_records = 1"));
+  write_file(path("records/c"), read_file(path("records/c")) + "torn");
+  run(kTrain + "--set train.epochs=2");
+  EXPECT_EQ(result().examples, 2 * 1188);
+  EXPECT_EQ(result().skipped, 2 * 13);
+}
+
+TEST_F(Streaming, FailsOnDamageThatTheSampleMissed) {
+  // A sample has one of every two of these files, and each slice a few records.
+  const std::string rest = keyed("y", float_list({0})) + keyed("key", int_list({0}));
+  for (int i = 0; i < 1024; ++i) {
+    const std::string side = keyed("side", bytes_list({i % 4 < 2 ? "left" : "right"}));
+    fs::create_directories(path("many"));
+    write_file(path(fmt::format("many/{:04}", i)),
+               framed(keyed("x", float_list({static_cast<float>(i)})) + rest + side) +
+                   (i % 32 < 2 ? "torn" : ""));
+  }
+  run(kTrain + "--set data.train=many --set data.max_bad_records=40", 1);
+  EXPECT_THAT(result().error, ContainsRegex("more than 40 damaged records.*many/[0-9]+, offset"));
+}
+
+TEST_F(Streaming, PredictsFromTheExportAlone) {
+  run(kTrain);
+  fs::create_directory(path("model"));
+  fs::rename(path("out/export"), path("model/export"));
+  const std::vector<std::string> all = lines_from("holdfast predict model --data records");
+  ASSERT_EQ(all.size(), 1200);
+  EXPECT_EQ(Json::parse(all[7]).at("class"), nullptr);
+  const Json last = Json::parse(all.back());
+  EXPECT_EQ(last.at("key"), 1199);
+  EXPECT_EQ(last.at("class"), "right");
+  EXPECT_GT(last.at("probabilities").at("right"), 0.5);
+  EXPECT_EQ(last.at("logits").size(), 2);
+
+  write_file(path("new.csv"), "y,x,key\n0.5,950,=1+1\n0.5,1150,\"a \"\"b\"\"\"\n");
+  EXPECT_THAT(
+      lines_from("holdfast predict model --data new.csv --format csv"),
+      ElementsAre(
+          R"("key","class","probabilities_left","probabilities_right","logits_0","logits_1")",
+          StartsWith(R"("'=1+1","left",)"), StartsWith(R"("a ""b""","right",)")));
+  EXPECT_THAT(refusal_of("holdfast evaluate model --data new.csv"), HasSubstr(R"(column "side")"));
+  EXPECT_EQ(
+      Json::parse(run("holdfast evaluate model --json --data table.csv").output()).at("examples"),
+      1188);
+}
+
+}  // namespace
+}  // namespace holdfast
