@@ -58,6 +58,7 @@ struct Flags {
   std::optional<std::string> model_dir;
   std::optional<std::string> hostfile;
   std::string role;
+  std::string inspected;
   bool as_json = false;
   EvaluateOptions evaluate;
   PredictOptions predict;
@@ -95,6 +96,7 @@ class CommandLine {
     add_check();
     add_status();
     add_stop();
+    add_inspect();
     add_evaluate();
     add_predict();
     add_chaos();
@@ -187,6 +189,19 @@ class CommandLine {
   void add_stop() {
     add_directory(add("stop", "Save a running job and stop it", "holdfast stop out",
                       [this] { return stop_command(*flags_.model_dir); }));
+  }
+
+  void add_inspect() {
+    CLI::App& command =
+        add("inspect", "Show what a data file, a folder, a checkpoint or an export holds",
+            "holdfast inspect train.csv",
+            [this] { return inspect_command(flags_.inspected, flags_.train.overrides); });
+    command.add_option("FILE", flags_.inspected, "A file, a folder or a pattern")
+        ->type_name("")
+        ->required();
+    command.add_option("--set", flags_.train.overrides, "A key of [data], such as data.decimal")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
   }
 
   void add_evaluate() {

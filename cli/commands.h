@@ -22,6 +22,8 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
 
 int status_command(const std::filesystem::path& model_dir, bool as_json);
 
+int inspect_command(const std::string& given, std::span<const std::string> overrides);
+
 int stop_command(const std::filesystem::path& model_dir);
 
 struct ChaosOptions {

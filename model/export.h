@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "job/job.h"
 #include "model/parameters.h"
@@ -20,6 +23,23 @@ std::string safetensors_header(const ParameterLayout& layout);
 /// layout's tensors in any order. Throws InputError, naming `origin` and the tensor at fault.
 void load_safetensors(std::span<const std::byte> file, const ParameterLayout& layout,
                       std::span<float> weights, std::string_view origin);
+
+struct StoredTensor {
+  std::string name;
+  /// Its dtype: "F32".
+  std::string type;
+  Shape shape;
+};
+
+inline constexpr std::size_t kSafetensorsSignBytes = 9;
+
+/// Where the header ends, if `start`, of kSafetensorsSignBytes, is that of a safetensors file.
+std::optional<std::uint64_t> safetensors_header_end(std::span<const std::byte> start);
+
+/// The tensors of any safetensors file of `file_bytes`, by name. `start` reaches to the header's
+/// end. Throws InputError, naming `origin`.
+std::vector<StoredTensor> list_safetensors(std::span<const std::byte> start,
+                                           std::uint64_t file_bytes, std::string_view origin);
 
 /// The text of model.json: with the weights, all that prediction needs.
 std::string model_json(const Job& job);

@@ -58,6 +58,10 @@ Json parse_header(std::span<const std::byte> text, std::string_view origin) {
   return header;
 }
 
+bool are_counts(const Json& list) {
+  return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
+}
+
 Extent locate(const Json& header, const Parameter& tensor, std::string_view origin) {
   const std::string subject = fmt::format("tensor \"{}\"", tensor.name);
   const auto entry = header.find(tensor.name);
@@ -114,6 +118,34 @@ std::string safetensors_header(const ParameterLayout& layout) {
   std::string prefix(kPrefixBytes, '\0');
   std::memcpy(prefix.data(), &length, kPrefixBytes);
   return prefix + text;
+}
+
+std::optional<std::uint64_t> safetensors_header_end(std::span<const std::byte> start) {
+  if (start.size() <= kPrefixBytes || start[kPrefixBytes] != std::byte{'{'}) return std::nullopt;
+  std::uint64_t length = 0;
+  std::memcpy(&length, start.data(), kPrefixBytes);
+  return length <= kMaxHeaderBytes ? std::optional(kPrefixBytes + length) : std::nullopt;
+}
+
+std::vector<StoredTensor> list_safetensors(std::span<const std::byte> start,
+                                           std::uint64_t file_bytes, std::string_view origin) {
+  const std::uint64_t length = header_length(start, origin);
+  const Json header = parse_header(start.subspan(kPrefixBytes, length), origin);
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, entry] : header.items()) {
+    const bool is_whole = entry.is_object() && entry.value("dtype", Json()).is_string() &&
+                          are_counts(entry.value("shape", Json())) &&
+                          are_counts(entry.value("data_offsets", Json())) &&
+                          entry["data_offsets"].size() == 2;
+    if (!is_whole) {
+      refuse(origin, fmt::format("tensor \"{}\" lacks a dtype, a shape or data_offsets", name));
+    }
+    if (entry["data_offsets"][1].get<std::uint64_t>() > file_bytes - kPrefixBytes - length) {
+      refuse(origin, fmt::format("cut short within tensor \"{}\"", name));
+    }
+    tensors.push_back({.name = name, .type = entry["dtype"], .shape = entry["shape"]});
+  }
+  return tensors;
 }
 
 void load_safetensors(std::span<const std::byte> file, const ParameterLayout& layout,

@@ -8,3 +8,4 @@ target_link_libraries(holdfast_format_samples
 holdfast_test(formats
   SOURCES image_test.cc libsvm_test.cc numpy_test.cc real_files_test.cc table_test.cc
   LIBRARIES holdfast_format_samples)
+holdfast_test(inspect SOURCES inspect_test.cc LIBRARIES holdfast_format_samples holdfast_job_harness)

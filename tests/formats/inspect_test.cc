@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+
+#include "tests/formats/samples.h"
+#include "tests/support/job_test.h"
+
+namespace holdfast {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+class Inspect : public JobTest {
+ protected:
+  std::string inspect(const std::string& arguments, int status = 0) {
+    return run("holdfast inspect " + arguments, status).output();
+  }
+
+  /// Pastes the proposal into a job, and returns how many examples an epoch of it has.
+  std::uint64_t train_on_proposal(const std::string& source, const std::string& input) {
+    const std::string shown = inspect(source);
+    write_file(path("pasted.toml"),
+               fmt::format(R"([data]
+train = "{}"
+{}
+[model]
+layers = [{{ type = "flatten", name = "flat", input = "{}" }},
+          {{ type = "dense", name = "out", units = 2 }}]
+loss = {{ type = "softmax_cross_entropy", target = "label" }}
+)",
+                           source, shown.substr(shown.find("# For the job file")), input));
+    run("holdfast train pasted.toml --model-dir out --workers 1");
+    return result().examples;
+  }
+};
+
+TEST_F(Inspect, ProposesFeaturesThatTrainOnATable) {
+  write_file(path("rain.csv"),
+             "Report\r\nCity;\"Mean\nRain (mm)\";Days;Note;Label\r\nK\xF6ln;12,5;NA;a;1\r\n"
+             "Oslo;0,25;3;b;0\r\nOslo;1,5;;c;1\r\nK\xF6ln;2;4;d;0\r\n");
+  EXPECT_THAT(inspect("rain.csv"),
+              AllOf(HasSubstr("with decimal commas"), HasSubstr("records: 4\n"), HasSubstr("12.5"),
+                    HasSubstr("\"Köln\", \"Oslo\""), HasSubstr("missing = [\"NA\"]"),
+                    HasSubstr(R"(note = { type = "passthrough", from = "Note" })")));
+  EXPECT_EQ(train_on_proposal("rain.csv", "mean_rain_mm"), 4);
+}
+
+TEST_F(Inspect, ProposesFeaturesThatTrainOnLibsvm) {
+  write_file(path("a.txt"), "+1 1:0.5 9:1\n-1 2:1\n-1 3:1\n");
+  EXPECT_THAT(inspect("a.txt"), HasSubstr("shape = [10]"));
+  EXPECT_EQ(train_on_proposal("a.txt", "features"), 3);
+}
+
+TEST_F(Inspect, ProposesFeaturesThatTrainOnAnArchive) {
+  write_file(path("a.npz"),
+             zip_bytes({{"x_train.npy", npy_bytes("|u1", "(3, 2, 2)", "abcdefghijk\xFF")},
+                        {"label_train.npy", npy_bytes("|u1", "(3,)", {"\0\1\1", 3})},
+                        {"x_test.npy", npy_bytes("|u1", "(1, 2, 2)", "abcd")},
+                        {"label_test.npy", npy_bytes("|u1", "(1,)", "\1")}},
+                       {.is_deflated = true}));
+  EXPECT_THAT(inspect("a.npz"), HasSubstr("shape = [2, 2], divide_by = 255"));
+  EXPECT_EQ(train_on_proposal("a.npz", "x"), 3);
+}
+
+TEST_F(Inspect, ProposesFeaturesThatTrainOnImages) {
+  std::filesystem::create_directories(path("pets/cat"));
+  std::filesystem::create_directories(path("pets/dog"));
+  write_file(path("pets/cat/1.png"), png_bytes(plain_picture(4, 4, {9})));
+  write_file(path("pets/dog/1.jpg"), jpeg_bytes(plain_picture(8, 6, {1, 2, 3})));
+  write_file(path("pets/dog/.DS_Store"), "\1\1\1");
+  EXPECT_THAT(inspect("pets"), AllOf(HasSubstr("files: 2,"), HasSubstr("\"cat\", \"dog\"")));
+  EXPECT_EQ(train_on_proposal("pets", "image"), 2);
+}
+
+TEST_F(Inspect, NamesDamageAndTakesItsRemedy) {
+  write_file(path("a.csv"), "a;b\nx;1,234\ny;2\n");
+  EXPECT_THAT(run("holdfast inspect a.csv", 2).errors(), HasSubstr("a.csv, line 2: column \"b\""));
+  EXPECT_THAT(inspect("a.csv --set data.decimal=,"), HasSubstr("1.234 to 2"));
+  EXPECT_THAT(refusal_of("holdfast inspect b.csv"), HasSubstr("a.csv"));
+}
+
+TEST_F(Inspect, SpellsOutControlCharacters) {
+  write_file(path("a.csv"), "na\x1b[2Jme,b\n\x1b[31mred\u009B,1\n");
+  EXPECT_THAT(inspect("a.csv"),
+              AllOf(HasSubstr("\\x1b[31mred"), Not(HasSubstr("\x1b")), Not(HasSubstr("\u009B"))));
+}
+
+TEST_F(Inspect, ListsTheTensorsOfWhatAJobWrites) {
+  run("holdfast train job.toml --model-dir out --workers 1 --set train.max_steps=3");
+  for (const char* name : {"out", "out/checkpoints/step-3/", "out/checkpoints/step-3/manifest.json",
+                           "out/export", "out/export/model.safetensors"}) {
+    EXPECT_THAT(inspect(name), testing::ContainsRegex("\\.kernel +F32 +\\[64, ")) << name;
+  }
+  std::filesystem::resize_file(path("out/export/model.safetensors"), 1000);
+  EXPECT_THAT(refusal_of("holdfast inspect out/export"), HasSubstr("cut short"));
+}
+
+}  // namespace
+}  // namespace holdfast
