@@ -2,10 +2,18 @@ cmake_minimum_required(VERSION 3.25)
 project(holdfast VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HOLDFAST_TESTS "Build the tests" ON)
+option(HOLDFAST_FUZZ "Build only the fuzzer, as scripts/fuzz does" OFF)
 set(HOLDFAST_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
+
+if(HOLDFAST_FUZZ)
+  foreach(folder IN ITEMS base job storage data tests/fuzz)
+    add_subdirectory(${folder})
+  endforeach()
+  return()
+endif()
 
 # From the bottom layer up: a folder depends only on those before it.
 set(folders base job net storage compute data model params protocol fault report master worker ps

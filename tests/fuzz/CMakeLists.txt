@@ -1,0 +1,28 @@
+set(targets data_targets.cc other_targets.cc)
+
+if(NOT HOLDFAST_FUZZ)
+  holdfast_test(fuzz
+    SOURCES mutation_test.cc ${targets}
+    LIBRARIES holdfast_format_samples holdfast_model holdfast_protocol)
+  # So that it is linted.
+  add_library(fuzzer OBJECT EXCLUDE_FROM_ALL fuzzer.cc)
+  target_link_libraries(fuzzer PRIVATE holdfast_base)
+  return()
+endif()
+
+find_package(Boost 1.81 REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Of the upper layers only the parsers are built: the rest needs OpenMP, and takes minutes.
+set(others model/safetensors.cc net/frame_reader.cc net/receive_pool.cc protocol/codec.cc
+           tests/formats/reading.cc tests/formats/samples.cc tests/support/files.cc
+           tests/support/idx.cc)
+list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)
+add_executable(fuzzer fuzzer.cc ${targets} ${others})
+target_link_libraries(fuzzer PRIVATE holdfast_data Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB
+                                     nlohmann_json::nlohmann_json -fsanitize=fuzzer)
+# Instrumented loops cannot be vectorised.
+target_compile_options(holdfast_data PRIVATE -Wno-pass-failed)

@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "data/formats/example.h"
+#include "data/formats/tfrecord_frame.h"
+#include "data/image.h"
+#include "tests/formats/reading.h"
+#include "tests/formats/samples.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/idx.h"
+
+namespace holdfast {
+namespace {
+
+using namespace std::string_literals;
+
+std::vector<Key> keys_of(const RecordFile& file) {
+  constexpr std::size_t kMostKeys = 4;
+  std::vector<Key> keys;
+  for (const std::string& name : file.keys()) {
+    if (keys.size() < kMostKeys) keys.push_back({name, static_cast<Key::Use>(keys.size() % 2)});
+  }
+  return keys;
+}
+
+/// Whatever the bytes, blocks give the records of the whole file, or the file is refused.
+void read_in_blocks(std::string_view input, const DataSpec& data) {
+  const DataFile file = file_of(std::string(input));
+  const std::unique_ptr<RecordFile> records = open_records(file, data);
+  expect(!records->description().empty(), "a format has a name");
+  const std::vector<Key> keys = keys_of(*records);
+  const Transcript whole = read_all(*records, keys);
+  const Transcript cut = read_all(*records, keys, 2 + (input.size() % 5));
+  expect(whole == cut, "blocks hold every record once");
+}
+
+void run_file(std::string_view input) { read_in_blocks(input, {}); }
+
+void run_table(std::string_view input) {
+  const DataSpec named{.table = {.columns = {"a", "b", "c"}, .comment = "#", .missing = {"?"}}};
+  read_in_blocks(input, input.size() % 2 == 0 ? named : DataSpec());
+}
+
+/// Where damage is found depends on where reading began.
+void run_tfrecord(std::string_view input) {
+  const DataFile file = file_of(std::string(input));
+  const DataSpec data;
+  const std::unique_ptr<RecordFile> records = open_records(file, data);
+  read_all(*records, keys_of(*records), 1 + (input.size() % 4));
+}
+
+/// The reader that IDX files of any job go through, and then the format.
+void run_idx(std::string_view input) {
+  const DataFile file = file_of(std::string(input));
+  IdxReader reader(file);
+  std::vector<std::byte> bytes(std::min<std::uint64_t>(reader.header().data_bytes(), 1 << 16));
+  reader.read(bytes);
+  run_file(input);
+}
+
+void run_example(std::string_view input) {
+  ExampleKeys listed;
+  list_keys(input, listed);
+  std::vector<Key> keys;
+  keys.reserve(listed.names.size());
+  for (const std::string& name : listed.names) keys.push_back(number_key(name));
+  Record record;
+  if (!ExampleParser(keys).parse(input, record)) throw InputError("malformed");
+  for (const Field& field : record.fields) {
+    expect(std::ranges::is_sorted(field.step_ends), "steps follow each other");
+    expect(field.step_ends.empty() || field.step_ends.back() == field.size(), "steps hold all");
+  }
+}
+
+void run_image(std::string_view input) {
+  const ImageFeature feature{.height = 3,
+                             .width = 5,
+                             .channels = input.size() % 2 == 0 ? 1U : 3U,
+                             .resize = static_cast<Resize>(1 + (input.size() % 3))};
+  std::vector<float> values(std::size_t{feature.height} * feature.width * feature.channels, -1);
+  decode_image(input, feature, values);
+  expect(std::ranges::all_of(values, [](float value) { return value >= 0 && value < 255.01; }),
+         "every value is a brightness");
+}
+
+/// A field of a protocol buffer, of less than 128 bytes.
+std::string field(int number, const std::string& bytes) {
+  return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(bytes.size())} + bytes;
+}
+
+std::vector<std::string> examples() {
+  const std::string floats = field(2, field(1, bytes_of<float>({1, 2})));
+  const auto entry = [](const std::string& key, const std::string& value) {
+    return field(1, field(1, key) + field(2, value));
+  };
+  const std::string context = entry("f", floats) +
+                              entry("i", field(3, "\x08\x05"s + field(1, "\1\2"))) +
+                              entry("t", field(1, field(1, "text")));
+  return {field(1, context),
+          field(1, context) + field(2, entry("s", field(1, floats) + field(1, floats)))};
+}
+
+std::vector<std::string> tfrecords() {
+  const auto with_crc = [](const std::string& bytes) {
+    return bytes + bytes_of<std::uint32_t>({masked_crc(bytes)});
+  };
+  std::string file;
+  for (const std::string& example : examples()) {
+    file += with_crc(bytes_of<std::uint64_t>({example.size()})) + with_crc(example);
+  }
+  return {file, file + file, gzipped(file) + gzipped(file)};
+}
+
+std::vector<std::string> arrays() {
+  const std::string floats = npy_bytes("<f4", "(2, 2)", bytes_of<float>({1, 2, 3, 4}));
+  return {floats, gzipped(floats), npy_bytes(">i2", "(3, 2, 1)", "abcdefghijkl", true),
+          npy_bytes("<U1", "(2,)", bytes_of<char32_t>({U'a', U'é'})), npy_bytes("<f2", "()", "ab")};
+}
+
+std::vector<std::string> archives() {
+  const std::vector<ZipEntry> entries{{"x_train.npy", npy_bytes("|u1", "(2, 2)", "abcd", true)},
+                                      {"y.npy", npy_bytes("|S1", "(2,)", "ab")}};
+  return {zip_bytes(entries), zip_bytes(entries, {.is_deflated = true}),
+          zip_bytes(entries, {.is_zip64 = true})};
+}
+
+std::vector<std::string> images() {
+  Picture progressive = plain_picture(9, 9, {1, 2, 3});
+  progressive.is_progressive = true;
+  return {jpeg_bytes(progressive),
+          jpeg_bytes(plain_picture(2, 3, {1, 2, 3, 4})),
+          jpeg_bytes(plain_picture(3, 5, {1})),
+          png_bytes(progressive),
+          png_bytes({1, 2, 1, {0x10}, 4, {1, 2, 3, 4, 5, 6}}),
+          png_bytes({1, 1, 2, {1, 2, 3, 4}, 16})};
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> data_targets() {
+  const std::string table = "a,b,c\r\n1,\"x, \"\"y\"\"\",2\r\n3,\"p\nq\",?\n\n4.5, z,\n";
+  const std::string libsvm = "+1 qid:2 1:0.5 7:2 # note\n0,1 3:1 2:1e3\r\n-1\n";
+  const std::string idx = idx_bytes(IdxType::i16, {3, 2}, std::array{1.0, 2.0, 3.0, 4.0, 5.0, 6.0});
+  return {
+      {"table",
+       run_table,
+       {table, gzipped(table), "sep=;\nTitle;;\na;b;c\n1,5;\xE9;2\n1.234,5;Total;3\n",
+        "# remark\n1\t\"a\t\n2\tb\t3\n", utf16_bytes(u"\uFEFFa,b,c\n1,\U0001F600,2\n")}},
+      {"libsvm", run_file, {libsvm, gzipped(libsvm)}},
+      {"npy", run_file, arrays()},
+      {"npz", run_file, archives()},
+      {"image", run_image, images()},
+      {"tfrecord", run_tfrecord, tfrecords()},
+      {"example", run_example, examples()},
+      {"idx", run_idx, {idx, gzipped(idx)}},
+  };
+}
+
+}  // namespace holdfast
