@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import checkpoint, goodput, pauses, startup, throughput
+from bench import checkpoint, decoding, goodput, many_files, pauses, startup, throughput
 from bench.harness import BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
@@ -20,6 +20,8 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "pauses": (pauses.__doc__, pauses.measure),
     "goodput": (goodput.__doc__, goodput.measure),
     "checkpoint": (checkpoint.__doc__, checkpoint.measure),
+    "many_files": (many_files.__doc__, many_files.measure),
+    "decoding": (decoding.__doc__, decoding.measure),
 }
 
 
