@@ -5,6 +5,10 @@ function(holdfast_library name)
   target_include_directories(holdfast_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_options(holdfast_${name} PRIVATE -Wall -Wextra -Werror
                                                   -Wno-missing-field-initializers)
+  if(HOLDFAST_SANITIZE)
+    # GCC gives false warnings on instrumented code.
+    target_compile_options(holdfast_${name} PRIVATE -Wno-error)
+  endif()
   target_link_libraries(holdfast_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 

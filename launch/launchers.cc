@@ -12,6 +12,8 @@
 namespace holdfast {
 namespace {
 
+bool has_role(const Rank& rank) { return rank.role.has_value(); }
+
 void require_enough_servers(const Job& job, std::uint32_t servers) {
   if (servers == 0 || servers >= job.cluster.ps_copies) return;
   throw InputError(fmt::format("cluster.ps_copies = {} needs as many servers, and the job has {}",
@@ -74,7 +76,7 @@ ClusterSpec local_cluster(const Job& job, const ClusterFlags& flags, std::uint32
 
 std::optional<std::size_t> chief_among(std::span<const Rank> ranks) {
   auto chief = std::ranges::find(ranks, std::optional(Role::master), &Rank::role);
-  if (chief == ranks.end()) chief = std::ranges::find(ranks, std::optional<Role>(), &Rank::role);
+  if (chief == ranks.end()) chief = std::ranges::find_if_not(ranks, has_role);
   if (chief == ranks.end()) return std::nullopt;
   return chief - ranks.begin();
 }
