@@ -17,14 +17,14 @@ TYPES = {"label": tf.int64} | dict.fromkeys(FLOATS, tf.float32) | dict.fromkeys(
 BUFFER_BYTES = 8 << 20
 
 
-def parse_examples(records: Any) -> Any:
+def parse_examples(batch: Any) -> Any:
     features = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in TYPES.items()}
-    return tf.io.parse_example(records, features)
+    return tf.io.parse_example(batch, features)
 
 
-def parse_lines(lines: Any) -> Any:
+def parse_lines(batch: Any) -> Any:
     defaults = [tf.constant(0, dtype) for dtype in TYPES.values()]
-    return dict(zip(TYPES, tf.io.decode_csv(lines, defaults), strict=True))
+    return dict(zip(TYPES, tf.io.decode_csv(batch, defaults), strict=True))
 
 
 def main(path: str) -> None:
