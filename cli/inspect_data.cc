@@ -51,7 +51,7 @@ std::string show_field(const Field& field) {
 
 std::string describe_type(const KeyProfile& profile) {
   constexpr std::array kNames{"empty", "integer", "float", "text", "bytes", "image"};
-  const std::string name = kNames.at(static_cast<std::size_t>(profile.kind()));
+  std::string name = kNames.at(static_cast<std::size_t>(profile.kind()));
   if (profile.kind() == Kind::empty || profile.is_scalar()) return name;
   if (profile.is_sparse) return "sparse " + name;
   if (profile.shape) return fmt::format("{} {}", name, to_string(*profile.shape));
@@ -97,6 +97,7 @@ class Inspection {
     find_keys();
 
     std::vector<Key> keys;
+    keys.reserve(profiles_.size());
     for (const KeyProfile& profile : profiles_) keys.push_back(profile.key);
     read_sample(keys, [&](const Record& record) {
       for (std::size_t i = 0; i < keys.size(); ++i) profiles_[i].add(record.fields[i]);
@@ -108,6 +109,7 @@ class Inspection {
     data_.table.missing = proposal_.missing;
     for (std::size_t i = 0; i < keys.size(); ++i) {
       if (profiles_[i].is_of_table && profiles_[i].is_numeric()) keys[i].use = Key::Use::number;
+      warn_of_dressed_numbers(profiles_[i]);
     }
     read_sample(keys, [&](const Record& record) {
       if (first_records_.size() == kShownRecords) return;
@@ -167,6 +169,14 @@ class Inspection {
         }
       });
     }
+  }
+
+  void warn_of_dressed_numbers(const KeyProfile& profile) {
+    if (profile.is_numeric() || 2 * profile.dressed_numbers <= profile.words) return;
+    warnings_.push_back(fmt::format("column {} is taken for text, because it holds {}, which {}",
+                                    quoted_excerpt(profile.key.name),
+                                    quoted_excerpt(profile.first_dressed),
+                                    why_not_a_number(profile.first_dressed, DecimalMark::unknown)));
   }
 
   std::string_view lone_name() const {

@@ -10,7 +10,7 @@
 #include "fault/shard_file.h"
 #include "model/export.h"
 #include "model/model.h"
-#include "storage/local_store.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 namespace {
@@ -71,7 +71,7 @@ bool inspect_checkpoint_folder(std::string_view folder, Console& console) {
   const std::string ending = '/' + checkpoint_folder(step);
   if (!folder.ends_with(ending)) return false;
   folder.remove_suffix(ending.size());
-  inspect_checkpoint(LocalStore(std::string(folder) + '/'), step, console);
+  inspect_checkpoint(*open_model_directory(std::string(folder)), step, console);
   return true;
 }
 
@@ -96,11 +96,11 @@ bool inspect_model(const Files& files, const std::string& path, Console& console
                                  kCheckpointsFolder));
   }
   if (!files.stat(within(kCheckpointsFolder))) return false;
-  const LocalStore store(path);
-  const std::set<Step> steps = list_checkpoints(store);
+  const std::unique_ptr<ModelDirectory> store = open_model_directory(path);
+  const std::set<Step> steps = list_checkpoints(*store);
   if (steps.empty()) throw InputError(path + " has no checkpoint yet");
   console.say(fmt::format("model directory, with checkpoints at step {}", fmt::join(steps, ", ")));
-  inspect_checkpoint(store, *steps.rbegin(), console);
+  inspect_checkpoint(*store, *steps.rbegin(), console);
   return true;
 }
 

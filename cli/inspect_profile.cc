@@ -199,6 +199,7 @@ void KeyProfile::add_text(std::string_view text) {
       not_finite += std::isfinite(*number) ? 0 : 1;
       return add_number(*number);
     }
+    if (is_dressed_number(text) && dressed_numbers++ == 0) first_dressed = text;
     if (is_placeholder(text)) {
       ++placeholders;
       placeholder_words.emplace(text);

@@ -52,6 +52,9 @@ struct KeyProfile {
   std::uint64_t words = 0;
   std::uint64_t placeholders = 0;
   std::set<std::string, std::less<>> placeholder_words;
+  /// Words such as "1,200.5" and "3 mm", and the first of them.
+  std::uint64_t dressed_numbers = 0;
+  std::string first_dressed;
   bool has_bytes = false;
   /// Of texts and of lone numbers, as far as kMostDistinct.
   std::set<std::string, std::less<>> distinct;

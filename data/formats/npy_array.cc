@@ -115,9 +115,9 @@ std::string_view NpyRows::next_of_fortran() {
     // The same indices, with the first one running fastest.
     std::size_t column = 0;
     std::size_t rest = element;
-    for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) {
-      column = (column * *extent) + (rest % *extent);
-      rest /= *extent;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      column = (column * shape[axis]) + (rest % shape[axis]);
+      rest /= shape[axis];
     }
     std::memcpy(&record_[element * bytes], row + (column * loaded_rows_ * bytes), bytes);
   }

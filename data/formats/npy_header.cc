@@ -159,13 +159,14 @@ struct Half {
 };
 
 template <class Element, class Value>
-void convert(bool is_big_endian, const char* elements, std::span<Value> values) {
+void convert(bool is_big_endian, std::string_view elements, std::span<Value> values) {
   static_assert(std::endian::native == std::endian::little);
   const auto run = [&](auto reorder) {
 #pragma omp simd
     for (std::size_t i = 0; i < values.size(); ++i) {
       Element element;
-      std::memcpy(&element, elements + (i * sizeof(Element)), sizeof(Element));
+      std::memcpy(&element, &elements[i * sizeof(Element)], sizeof(Element));
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
       values[i] = static_cast<Value>(reorder(element));
     }
   };
@@ -178,7 +179,7 @@ void convert(bool is_big_endian, const char* elements, std::span<Value> values) 
 }
 
 template <class Value>
-void convert_integers(const NpyType& type, const char* elements, std::span<Value> values) {
+void convert_integers(const NpyType& type, std::string_view elements, std::span<Value> values) {
   const auto as = [&]<class Signed>(Signed /*tag*/) {
     if (type.kind == 'i') return convert<Signed>(type.is_big_endian, elements, values);
     convert<std::make_unsigned_t<Signed>>(type.is_big_endian, elements, values);
@@ -228,14 +229,15 @@ std::string to_string(const NpyType& type) {
   return fmt::format("{}{}", name, 8 * type.bytes);
 }
 
-void convert_elements(const NpyType& type, const char* elements, std::span<float> values) {
+void convert_elements(const NpyType& type, std::string_view elements, std::span<float> values) {
   if (type.kind != 'f') return convert_integers(type, elements, values);
   if (type.bytes == 2) return convert<Half>(type.is_big_endian, elements, values);
   if (type.bytes == 4) return convert<float>(type.is_big_endian, elements, values);
   convert<double>(type.is_big_endian, elements, values);
 }
 
-void convert_elements(const NpyType& type, const char* elements, std::span<std::int64_t> values) {
+void convert_elements(const NpyType& type, std::string_view elements,
+                      std::span<std::int64_t> values) {
   convert_integers(type, elements, values);
 }
 

@@ -44,9 +44,10 @@ std::string to_string(const NpyType& type);
 
 // Each converts as many elements as `values` has room for.
 
-void convert_elements(const NpyType& type, const char* elements, std::span<float> values);
+void convert_elements(const NpyType& type, std::string_view elements, std::span<float> values);
 /// Not for floats. Unsigned values above 2^63 wrap around, and so stay distinct.
-void convert_elements(const NpyType& type, const char* elements, std::span<std::int64_t> values);
+void convert_elements(const NpyType& type, std::string_view elements,
+                      std::span<std::int64_t> values);
 
 /// One element of a text type, as UTF-8 and without its padding.
 void append_element(const NpyType& type, std::string_view element, std::string& text);

@@ -51,9 +51,9 @@ bool is_grouped_anyhow(std::string_view text) {
 std::optional<float> parse_with(std::string_view text, char decimal) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   float value = 0;
-  const char* const last = text.data() + text.size();
+  const char* const last = text.end();
   const auto [end, error] = fast_float::from_chars_advanced(
-      text.data(), last, value, fast_float::parse_options(fast_float::general, decimal));
+      text.begin(), last, value, fast_float::parse_options(fast_float::general, decimal));
   // Later releases call it an error that a value became zero or infinite.
   if (end != last || error == std::errc::invalid_argument) return std::nullopt;
   return value;
@@ -93,6 +93,22 @@ DecimalMark evident_mark(std::string_view cell) {
     return DecimalMark::comma;
   }
   return DecimalMark::unknown;
+}
+
+bool is_dressed_number(std::string_view cell) {
+  constexpr std::size_t kLongestUnit = 4;
+  const std::size_t first = cell.find_first_of(kDigits);
+  if (first == kNone) return false;
+  const std::size_t end = cell.find_last_of(kDigits) + 1;
+  const std::string_view before = without_sign(cell.substr(0, first));
+  const std::string_view number = cell.substr(first, end - first);
+  const std::string_view after = cell.substr(end);
+  // Letters that touch the digits make a code, as in "A12" or "9th".
+  const bool has_plain_start = before.empty() || before == "$" || before == "€" || before == "£";
+  const bool has_plain_end =
+      after.empty() || after == "%" || (after[0] == ' ' && after.size() <= 1 + kLongestUnit);
+  return has_plain_start && has_plain_end &&
+         (is_grouped_anyhow(number) || parse_with(number, '.') || parse_with(number, ','));
 }
 
 std::string why_not_a_number(std::string_view cell, DecimalMark mark) {

@@ -20,6 +20,9 @@ std::optional<float> parse_cell(std::string_view cell, DecimalMark mark);
 /// The mark of a cell that can only be read one way, such as 12,5 or 1,234.5; otherwise `unknown`.
 DecimalMark evident_mark(std::string_view cell);
 
+/// Whether `cell` is a number with thousands separators, a unit or a currency sign.
+bool is_dressed_number(std::string_view cell);
+
 /// Why parse_cell refuses `cell`, and what to do about it. It follows "which".
 std::string why_not_a_number(std::string_view cell, DecimalMark mark);
 

@@ -58,11 +58,11 @@ class ArraysReader final : public RecordReader {
       } else if (type.kind == 'f' || use == Key::Use::number) {
         field.type = Field::Type::floats;
         field.floats.resize(count);
-        convert_elements(type, elements.data(), field.floats);
+        convert_elements(type, elements, field.floats);
       } else {
         field.type = Field::Type::integers;
         field.integers.resize(count);
-        convert_elements(type, elements.data(), field.integers);
+        convert_elements(type, elements, field.integers);
       }
     }
 

@@ -78,6 +78,13 @@ TEST_F(Inspect, NamesDamageAndTakesItsRemedy) {
   EXPECT_THAT(refusal_of("holdfast inspect b.csv"), HasSubstr("a.csv"));
 }
 
+TEST_F(Inspect, WarnsOfNumbersThatItTakesForText) {
+  write_file(path("a.csv"), "height,rain,grade\n\"1,200.5\",3 mm,9th\n\"2,310.5\",-4.5 mm,10th\n");
+  EXPECT_THAT(run("holdfast inspect a.csv").errors(),
+              AllOf(HasSubstr("\"1,200.5\", which has thousands separators"),
+                    HasSubstr("column \"rain\" is taken for text"), Not(HasSubstr("grade"))));
+}
+
 TEST_F(Inspect, SpellsOutControlCharacters) {
   write_file(path("a.csv"), "na\x1b[2Jme,b\n\x1b[31mred\u009B,1\n");
   EXPECT_THAT(inspect("a.csv"),
