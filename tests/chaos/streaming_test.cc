@@ -84,11 +84,13 @@ TEST_F(Streaming, GivesTheSameBytesOnAnyWorkersAndFromEitherFormat) {
 }
 
 TEST_F(Streaming, AKilledWorkerLeavesNoTrace) {
-  start(kTrainForever + "--workers 2");
+  // Skipping records would bring a warning, and a calm run has none.
+  const std::string settings = "--set features.point.on_missing=0.5 ";
+  start(kTrainForever + settings + "--workers 2");
   await_training(2);
   disturb("worker 1", SIGKILL);
   run("holdfast stop out");
-  expect_calm_weights_on_resuming();
+  expect_calm_weights_on_resuming(settings);
 }
 
 TEST_F(Streaming, ResumingNamesAFileThatIsNew) {
