@@ -10,6 +10,7 @@
 #include "launch/host.h"
 #include "launch/mpirun.h"
 #include "report/files.h"
+#include "storage/url.h"
 
 namespace holdfast {
 namespace {
@@ -53,11 +54,12 @@ class Experiment {
   Experiment(const ChaosOptions& options, ChaosReport& report, Say say)
       : options_(options),
         job_(load_job(options.train.job_file.value(), options.train.overrides)),
-        calm_(options.train.model_dir.value() / "calm"),
-        disturbed_(options.train.model_dir.value() / "disturbed"),
+        calm_(fs::path(options.train.model_dir.value()) / "calm"),
+        disturbed_(fs::path(options.train.model_dir.value()) / "disturbed"),
         report_(report),
         say_(std::move(say)) {
     if (options.train.model_dir->empty()) throw InputError("--model-dir is empty");
+    if (is_url(*options.train.model_dir)) throw InputError("chaos needs a --model-dir on disk");
     if (is_under_mpirun()) throw InputError("chaos calls mpirun itself: give it --mpirun instead");
     if (environment("TF_CONFIG")) throw InputError("chaos starts its own cluster: unset TF_CONFIG");
     if (std::error_code error; fs::exists(disturbed_, error)) throw in_the_way(disturbed_);

@@ -49,8 +49,8 @@ Subprocess launch(TrainOptions options, std::optional<std::uint32_t> ranks) {
   }
   for (std::string& word : train_arguments(options)) command.arguments.push_back(std::move(word));
   const FileDescriptor input = open_file("/dev/null", O_RDONLY);
-  const FileDescriptor output =
-      open_file(*options.model_dir / kOutputFile, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  const FileDescriptor output = open_file(std::filesystem::path(*options.model_dir) / kOutputFile,
+                                          O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
   command.descriptors = {input.get(), output.get(), output.get()};
   return Subprocess(command);
 }

@@ -9,7 +9,7 @@
 #include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/preflight.h"
-#include "storage/local_store.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 namespace {
@@ -35,7 +35,7 @@ void describe_resume(const Findings& findings, Console& console) {
 }  // namespace
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
-                  const std::optional<std::filesystem::path>& model_dir) {
+                  const std::optional<std::string>& model_dir) {
   const CheckedJob checked = check_job(load_job(job_file, overrides), std::array{Role::worker});
   const Job& job = checked.job;
   const TfConfig config =
@@ -44,7 +44,8 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
   std::optional<Findings> findings;
   if (model_dir) {
     check_model_dir(*model_dir);
-    findings = inspect_directory(LocalStore(*model_dir), checked.recipe(), {}, Scrutiny::contents);
+    findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},
+                                 Scrutiny::contents);
   }
 
   StandardConsole console(false);

@@ -18,13 +18,13 @@ int train_command(const TrainOptions& options,
                   const std::optional<std::filesystem::path>& hostfile);
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
-                  const std::optional<std::filesystem::path>& model_dir);
+                  const std::optional<std::string>& model_dir);
 
-int status_command(const std::filesystem::path& model_dir, bool as_json);
+int status_command(const std::string& model_dir, bool as_json);
 
 int inspect_command(const std::string& given, std::span<const std::string> overrides);
 
-int stop_command(const std::filesystem::path& model_dir);
+int stop_command(const std::string& model_dir);
 
 struct ChaosOptions {
   /// Its model directory gets one for each of the two runs.
@@ -37,7 +37,7 @@ struct ChaosOptions {
 int chaos_command(const ChaosOptions& options);
 
 struct EvaluateOptions {
-  std::filesystem::path model_dir;
+  std::string model_dir;
   /// Patterns, or "FEATURE=FILE" for each feature. None means the job's own evaluation data.
   std::vector<std::string> data;
   /// "final", "best" or "step-N".
@@ -48,7 +48,7 @@ struct EvaluateOptions {
 int evaluate_command(const EvaluateOptions& options);
 
 struct PredictOptions {
-  std::filesystem::path model_dir;
+  std::string model_dir;
   /// As for `evaluate`.
   std::vector<std::string> data;
   std::string weights = "final";

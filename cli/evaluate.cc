@@ -9,7 +9,7 @@
 #include "launch/joining.h"
 #include "report/files.h"
 #include "report/json.h"
-#include "storage/local_store.h"
+#include "storage/model_directory.h"
 #include "worker/evaluator.h"
 
 namespace holdfast {
@@ -30,7 +30,8 @@ void choose_data(const EvaluateOptions& options, const Store& store, Job& job) {
 }  // namespace
 
 int evaluate_command(const EvaluateOptions& options) {
-  const LocalStore store(options.model_dir);
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
+  const ModelDirectory& store = *directory;
   TrainedModel model = load_model(store, options.weights);
   choose_data(options, store, model.job);
   survey_aloud(model.job);

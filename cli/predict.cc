@@ -10,7 +10,7 @@
 #include "data/dataset.h"
 #include "job/job_file.h"
 #include "serve/prediction_text.h"
-#include "storage/local_store.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 namespace {
@@ -57,7 +57,7 @@ std::string lines_of(TextFormat format, std::span<const Answer> answers, const B
 }  // namespace
 
 int predict_command(const PredictOptions& options) {
-  TrainedModel model = load_model(LocalStore(options.model_dir), options.weights);
+  TrainedModel model = load_model(*open_model_directory(options.model_dir), options.weights);
   Predictor predictor(with_overrides(model.job, options.overrides), std::move(model.weights));
   Job job = predictor.input_job();
   job.data.eval = source_from_flags(options.data, job, model.job);

@@ -7,7 +7,6 @@
 #include "cli/watched_job.h"
 #include "launch/joining.h"
 #include "report/files.h"
-#include "storage/local_store.h"
 
 namespace holdfast {
 namespace {
@@ -22,29 +21,30 @@ Duration patience_of(const Store& store) {
 
 }  // namespace
 
-int stop_command(const std::filesystem::path& model_dir) {
+int stop_command(const std::string& model_dir) {
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir);
+  ModelDirectory& store = *directory;
   StandardConsole console(false);
   const auto say_state = [&](std::string_view opening) {
-    const Status status = status_of(model_dir);
+    const Status status = status_of(store);
     console.say(fmt::format("{}{}: {}", opening, status.state, status.activity));
   };
-  const auto is_running = [&] { return DirectoryLock::is_held(model_dir / kLockFile); };
-  if (status_of(model_dir).state != "running" && !is_running()) {
+  const auto is_running = [&] { return store.is_held(kLockFile); };
+  if (status_of(store).state != "running" && !is_running()) {
     say_state("nothing to stop; the job is ");
     return kFinished;
   }
 
   console.say("asking the job to save and stop");
-  LocalStore store(model_dir);
   const Duration patience = patience_of(store);
   const Instant began = Instant::clock::now();
   for (Duration next_line = kLineEvery; is_running(); std::this_thread::sleep_for(kLookEvery)) {
     // A chief that is only starting removes the file.
-    if (!store.size(kStopFile)) store.write_text(kStopFile, "", Durability::cached);
+    if (!store.size(kStopFile)) store.write_text(kStopFile, kStopText, Durability::cached);
     const Duration waited = Instant::clock::now() - began;
     if (waited > patience) {
       throw Error(fmt::format("the job in {} has not stopped after {} (cluster.wait_seconds)",
-                              model_dir.string(), to_string(patience)));
+                              model_dir, to_string(patience)));
     }
     if (waited < next_line) continue;
     next_line += kLineEvery;

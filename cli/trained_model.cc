@@ -21,14 +21,14 @@ std::string checkpoints_in(const Store& store) {
   return fmt::format("--weights can take step-{}", fmt::join(steps, ", step-"));
 }
 
-TrainedModel load_export(const Store& store, std::string_view folder) {
+TrainedModel load_export(const ModelDirectory& store, std::string_view folder) {
   const std::string name = fmt::format("{}/{}", folder, kModelName);
   const std::optional<std::string> text = store.read_text(name);
   if (!text) {
     const std::string reason =
         folder == kBestFolder
             ? "only a job with eval.every_steps or eval.every_seconds keeps its best model"
-            : "the job is " + status_of(store.locate("")).state;
+            : "the job is " + status_of(store).state;
     throw InputError(fmt::format("{} is missing, and {}; {}", store.locate(name), reason,
                                  checkpoints_in(store)));
   }
@@ -57,7 +57,7 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
 
 }  // namespace
 
-TrainedModel load_model(const Store& store, std::string_view weights) {
+TrainedModel load_model(const ModelDirectory& store, std::string_view weights) {
   if (weights == "final") return load_export(store, kExportFolder);
   return weights == "best" ? load_export(store, kBestFolder) : load_checkpoint(store, weights);
 }

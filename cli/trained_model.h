@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "job/job.h"
-#include "storage/store.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
@@ -17,6 +17,6 @@ struct TrainedModel {
 };
 
 /// `weights` is "final", "best" or "step-N". Throws InputError.
-TrainedModel load_model(const Store& store, std::string_view weights);
+TrainedModel load_model(const ModelDirectory& store, std::string_view weights);
 
 }  // namespace holdfast

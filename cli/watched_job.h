@@ -1,12 +1,11 @@
 #pragma once
 
-#include <filesystem>
-
 #include "report/status.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
-/// The job in `model_dir`, as it is now. Throws InputError if there is none.
-Status status_of(const std::filesystem::path& model_dir);
+/// The job in `directory`, as it is now. Throws InputError if there is none.
+Status status_of(const ModelDirectory& directory);
 
 }  // namespace holdfast

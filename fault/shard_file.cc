@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/hash.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
@@ -24,6 +25,8 @@ void read_array(const Store& store, const std::string& name, const ShardFile& sh
                 std::size_t array, std::span<float> into) {
   try {
     store.read(name, array * into.size_bytes(), std::as_writable_bytes(into));
+  } catch (const Unavailable&) {
+    throw;
   } catch (const Error& error) {
     throw DamagedCheckpoint(error.what());
   }

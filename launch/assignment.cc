@@ -25,7 +25,7 @@ std::uint64_t data_digest_of(const Recipe& recipe) {
 
 std::string to_json(const Assignment& assignment) {
   const Identity& identity = assignment.identity;
-  const std::string& folder = assignment.model_dir.native();
+  const std::string& folder = assignment.model_dir;
   return dump({{"recipe", to_json(assignment.recipe)},
                {"train_examples", assignment.train_examples},
                // A path need not be UTF-8.

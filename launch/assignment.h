@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -15,7 +14,7 @@ namespace holdfast {
 struct Assignment {
   Recipe recipe;
   std::uint64_t train_examples = 0;
-  std::filesystem::path model_dir;
+  std::string model_dir;
   JobKey key;
   Identity identity;
   Address master;

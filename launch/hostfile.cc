@@ -29,7 +29,7 @@ std::string mpirun_version() {
 }
 
 Command mpirun_command(TrainOptions options, const std::filesystem::path& hostfile,
-                       const std::filesystem::path& refusal) {
+                       const std::string& refusal) {
   std::vector<std::string> words{"mpirun", "--hostfile", hostfile};
   const auto add = [&](const std::vector<std::string>& more) {
     words.insert(words.end(), more.begin(), more.end());
@@ -39,7 +39,7 @@ Command mpirun_command(TrainOptions options, const std::filesystem::path& hostfi
     add({"-np", std::to_string(*ranks)});
   }
   if (environment("HOLDFAST_KEY")) add({"-x", "HOLDFAST_KEY"});
-  add({"-x", fmt::format("{}={}", kRefusalVariable, refusal.string())});
+  add({"-x", fmt::format("{}={}", kRefusalVariable, refusal)});
   // In a process group of its own, it would be stopped for reading the terminal.
   add({"--stdin", "none", std::filesystem::read_symlink(kThisProgram)});
   add(train_arguments(options));
@@ -70,7 +70,7 @@ Outcome await_mpirun(const Command& command, Store& store) {
     if (signal == SIGINT && outcome.stop_signal != 0) mpirun.signal(SIGTERM);
     if (signal == SIGINT || signal == SIGTERM) outcome.stop_signal = signal;
     // Again and again, since a chief that is only starting removes the file.
-    if (outcome.stop_signal != 0) store.write_text(kStopFile, "", Durability::cached);
+    if (outcome.stop_signal != 0) store.write_text(kStopFile, kStopText, Durability::cached);
   }
 }
 
@@ -82,13 +82,14 @@ End train_on_hosts(const TrainOptions& options, const std::filesystem::path& hos
   if (!std::ifstream(hostfile)) throw InputError(with_errno("--hostfile " + hostfile.string()));
   if (options.job_file) load_job(*options.job_file, options.overrides);
   check_model_dir(*options.model_dir);
-  key_for(*options.model_dir);
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(*options.model_dir);
+  key_for(*directory);
 
-  LocalStore store(*options.model_dir);
+  Store& store = *directory;
   const std::string refusal = fmt::format("{}/refused-{:x}", kControlFolder, random_token());
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Outcome outcome = await_mpirun(
-      mpirun_command(options, hostfile, std::filesystem::absolute(store.locate(refusal))), store);
+      mpirun_command(options, hostfile, absolute_location(store.locate(refusal))), store);
 
   if (store.size(refusal)) {
     store.remove(refusal);
@@ -113,8 +114,14 @@ End train_on_hosts(const TrainOptions& options, const std::filesystem::path& hos
 }
 
 void note_refusal() {
-  if (const std::optional<std::string> file = environment(kRefusalVariable)) {
-    const std::ofstream empty(*file);
+  const std::optional<std::string> file = environment(kRefusalVariable);
+  if (!file) return;
+  const std::size_t slash = file->rfind('/');
+  try {
+    open_model_directory(file->substr(0, slash))
+        ->write_text(file->substr(slash + 1), "refused\n", Durability::synced);
+  } catch (const Error&) {
+    return;  // The refusal itself has been printed.
   }
 }
 
@@ -139,7 +146,7 @@ std::vector<std::string> train_arguments(const TrainOptions& options) {
     words.push_back(fmt::format("{}={}", flag, value));
   };
   if (options.job_file) words.push_back(std::filesystem::absolute(*options.job_file));
-  if (options.model_dir) add("--model-dir", options.model_dir->string());
+  if (options.model_dir) add("--model-dir", *options.model_dir);
   for (const std::string& setting : options.overrides) add("--set", setting);
   if (options.cluster.workers) add("--workers", *options.cluster.workers);
   if (options.cluster.servers) add("--ps", *options.cluster.servers);

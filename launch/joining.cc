@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <thread>
 
 #include "base/text.h"
@@ -11,7 +12,6 @@
 #include "master/ending.h"
 #include "report/files.h"
 #include "report/status.h"
-#include "storage/local_store.h"
 
 namespace holdfast {
 namespace {
@@ -21,9 +21,8 @@ constexpr Duration kLineEvery = std::chrono::seconds(5);
 
 }  // namespace
 
-std::variant<Contact, End> await_contact(const std::filesystem::path& model_dir, const Job& job,
+std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job& job,
                                          bool accepts_finished, Console& console) {
-  const LocalStore store(model_dir);
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Duration patience = from_seconds(job.cluster.wait_seconds);
   const Instant began = Instant::clock::now();
@@ -32,7 +31,7 @@ std::variant<Contact, End> await_contact(const std::filesystem::path& model_dir,
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);
     // A chief removes the last run's result and contact before it writes its own contact.
-    if (DirectoryLock::is_held(model_dir / kLockFile) && !store.size(kResultFile)) {
+    if (store.is_held(kLockFile) && !store.size(kResultFile)) {
       if (std::optional<Contact> contact = read_contact(store)) return *contact;
     }
 
@@ -41,11 +40,11 @@ std::variant<Contact, End> await_contact(const std::filesystem::path& model_dir,
       return End{
           .exit_status = kStopped,
           .line = fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",
-                              model_dir.string(), to_string(patience))};
+                              store.locate(""), to_string(patience))};
     }
     if (waited < next_line) continue;
     next_line += kLineEvery;
-    console.say(fmt::format("waiting for a master to start in {}", model_dir.string()));
+    console.say(fmt::format("waiting for a master to start in {}", store.locate("")));
   }
 }
 
@@ -71,18 +70,29 @@ Job job_to_join(const Store& store, const std::optional<Job>& given) {
   return job;
 }
 
-Seat take_seat(const std::filesystem::path& model_dir, Role role, Headcount headcount) {
+Tenant supervisor_as_tenant(Console& console) {
+  return {.say = [&console](std::string_view line) { console.say(line); },
+          .on_loss =
+              [&console](std::string_view why) {
+                console.complain(fmt::format(
+                    "stopped: {}; the same command resumes from the last checkpoint", why));
+                std::_Exit(kStopped);  // Its children die with it.
+              }};
+}
+
+Seat take_seat(ModelDirectory& store, Role role, Headcount headcount, Console& console) {
   // A dynamic cluster's replicas hold no seat, and are not in the headcount.
-  const Status status = read_status(LocalStore(model_dir), true).value_or(Status{});
+  const Status status = read_status(store, true).value_or(Status{});
   ReplicaName name{.role = role};
   if (role == Role::worker) name.index = headcount.workers;
   if (role == Role::ps) name.index = headcount.servers;
   for (;; ++name.index) {
     const auto listed = std::ranges::find(status.replicas, name, &ReplicaStatus::name);
     if (listed != status.replicas.end() && listed->pid != 0) continue;
-    const std::string file = fmt::format("{}-{}.lock", to_string(role), name.index);
-    if (auto lock = DirectoryLock::acquire(model_dir / kControlFolder / file)) {
-      return {.name = name, .lock = std::move(*lock)};
+    const std::string file =
+        fmt::format("{}/{}-{}.lock", kControlFolder, to_string(role), name.index);
+    if (auto hold = store.try_hold(file, supervisor_as_tenant(console))) {
+      return {.name = name, .hold = std::move(hold)};
     }
   }
 }

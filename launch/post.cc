@@ -15,7 +15,6 @@
 #include "master/ending.h"
 #include "report/event.h"
 #include "report/files.h"
-#include "storage/secret_file.h"
 
 namespace holdfast {
 namespace {
@@ -25,9 +24,9 @@ using namespace std::chrono_literals;
 /// The ranks of an mpirun that has been killed take a second to follow it.
 constexpr Duration kLockPatience = 1500ms;
 
-[[noreturn]] void refuse_directory(const std::filesystem::path& model_dir, const Error& error) {
+[[noreturn]] void refuse_directory(const Store& store, const Error& error) {
   throw InputError(
-      fmt::format("the model directory {} cannot be used: {}", model_dir.string(), error.what()));
+      fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
 }
 
 std::string staff_of(const ClusterSpec& spec) {
@@ -37,24 +36,22 @@ std::string staff_of(const ClusterSpec& spec) {
 
 }  // namespace
 
-JobKey key_for(const std::filesystem::path& model_dir) {
+JobKey key_for(ModelDirectory& directory) {
   try {
     const std::optional<std::string> given = environment("HOLDFAST_KEY");
-    return JobKey::derive(given ? *given : read_or_create_secret(model_dir / kKeyFile),
-                          read_or_create_secret(model_dir / kSaltFile));
+    return JobKey::derive(given ? *given : directory.secret(kKeyFile), directory.secret(kSaltFile));
   } catch (const Error& error) {
-    refuse_directory(model_dir, error);
+    refuse_directory(directory, error);
   }
 }
 
-Post::Post(const CheckedJob& job, std::filesystem::path model_dir, ClusterSpec spec,
-           Console& console)
+Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console)
     : summary_(job.summary() + staff_of(spec)),
       notes_(job.notes()),
       data_warnings_(job.data.warnings),
       spec_(std::move(spec)),
       console_(console),
-      store_(model_dir),
+      store_(open_model_directory(model_dir)),
       assignment_{.recipe = job.recipe(),
                   .train_examples = job.data.train_examples,
                   .model_dir = std::move(model_dir),
@@ -72,7 +69,7 @@ std::optional<End> Post::prepare(std::optional<Step> from_step) {
   if (has_role(Role::master) && take_directory()) return prepare_as_chief(from_step);
   std::erase_if(spec_.tasks, [](const Task& task) { return task.name.role == Role::master; });
   if (std::optional<End> end = find_master(!from_step)) return end;
-  assignment_.key = key_for(assignment_.model_dir);
+  assignment_.key = key_for(*store_);
   listen();
   return std::nullopt;
 }
@@ -86,40 +83,42 @@ void Post::prepare_as_rank(const Address& master, const JobKey& key) {
 bool Post::take_directory() {
   const Instant deadline = Instant::clock::now() + kLockPatience;
   try {
-    while (!(lock_ = DirectoryLock::acquire(assignment_.model_dir / kLockFile))) {
+    while (!(hold_ = store_->try_hold(kLockFile, supervisor_as_tenant(console_)))) {
       if (spec_.master_is_contested) return false;
       if (Instant::clock::now() > deadline) break;
       std::this_thread::sleep_for(kTick);
     }
   } catch (const Error& error) {
-    refuse_directory(assignment_.model_dir, error);
+    refuse_directory(*store_, error);
   }
-  if (lock_) return true;
+  if (hold_) return true;
   throw InputError(
       fmt::format("{} is in use by a running job; use another --model-dir, end that "
                   "job with `holdfast stop`, or join it with --role worker",
-                  assignment_.model_dir.string()));
+                  assignment_.model_dir));
 }
 
 std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
   const Recipe& recipe = assignment_.recipe;
-  Findings findings = inspect_directory(store_, recipe, from_step);
+  Findings findings = inspect_directory(*store_, recipe, from_step);
   findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
   if (findings.finished) {
     return End{.line = fmt::format("nothing to do, since it has already {}; a higher train.epochs "
                                    "or train.max_steps would go on from there",
                                    findings.finished->summary())};
   }
-  assignment_.key = key_for(assignment_.model_dir);
+  assignment_.key = key_for(*store_);
   listen();
   assignment_.master = listeners_.at({.role = Role::master}).address;
   try {
-    store_.remove_leftovers();
+    store_->remove_leftovers();
     // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
-    begin_run(store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
+    begin_run(*store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
               !has_role(Role::ps) && !is_under_mpirun(), unix_time());
+    // So that the master's events come after this run's first.
+    store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
   } catch (const Error& error) {
-    refuse_directory(assignment_.model_dir, error);
+    refuse_directory(*store_, error);
   }
 
   console_.say(summary_);
@@ -136,7 +135,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
 std::optional<End> Post::find_master(bool accepts_finished) {
   const Job& job = assignment_.recipe.job;
   if (!spec_.master) {
-    const auto found = await_contact(assignment_.model_dir, job, accepts_finished, console_);
+    const auto found = await_contact(*store_, job, accepts_finished, console_);
     if (const End* end = std::get_if<End>(&found)) return *end;
     assignment_.master = std::get<Contact>(found).master;
     duties_.follows_contact = true;
@@ -144,8 +143,8 @@ std::optional<End> Post::find_master(bool accepts_finished) {
   }
   assignment_.master = *spec_.master;
   // Any other result may be about to give way to a resumed run, whose chief is not here yet.
-  duties_.stale_result = store_.read_text(kResultFile);
-  const std::optional<Result> finished = finished_result(store_, job);
+  duties_.stale_result = store_->read_text(kResultFile);
+  const std::optional<Result> finished = finished_result(*store_, job);
   if (finished && accepts_finished) return end_of_job(*finished, false);
   return std::nullopt;
 }
@@ -169,10 +168,10 @@ End Post::serve() {
     duties_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
   duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
-  End end = supervise(assignment_, duties_, std::move(listeners_), console_);
+  End end = supervise(assignment_, *store_, duties_, std::move(listeners_), console_);
   // A platform's chief that lost the master to worker 0 still answers for the job.
   if (spec_.tasks.empty()) {
-    if (const std::optional<Result> result = read_result(store_)) end = end_of_job(*result, true);
+    if (const std::optional<Result> result = read_result(*store_)) end = end_of_job(*result, true);
   }
   return end;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 
 #include "job/cluster_spec.h"
@@ -9,8 +9,7 @@
 #include "launch/preflight.h"
 #include "launch/supervisor.h"
 #include "net/listener.h"
-#include "storage/directory_lock.h"
-#include "storage/local_store.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
@@ -19,7 +18,7 @@ namespace holdfast {
 class Post {
  public:
   /// `console` must outlive it.
-  Post(const CheckedJob& job, std::filesystem::path model_dir, ClusterSpec spec, Console& console);
+  Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
 
   /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
   /// do. Throws InputError, and has then overwritten nothing.
@@ -45,15 +44,15 @@ class Post {
   std::vector<std::string> data_warnings_;
   ClusterSpec spec_;
   Console& console_;
-  LocalStore store_;
+  std::unique_ptr<ModelDirectory> store_;
   Assignment assignment_;
   Duties duties_;
-  std::optional<DirectoryLock> lock_;
+  std::unique_ptr<Hold> hold_;
   std::map<ReplicaName, Listener> listeners_;
 };
 
 /// The job's key: from HOLDFAST_KEY or the model directory, and different for each directory.
 /// Throws InputError if the directory cannot be written.
-JobKey key_for(const std::filesystem::path& model_dir);
+JobKey key_for(ModelDirectory& directory);
 
 }  // namespace holdfast

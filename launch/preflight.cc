@@ -1,14 +1,12 @@
 #include "launch/preflight.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "base/text.h"
 #include "report/console.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
@@ -60,18 +58,14 @@ CheckedJob check_job(Job job, std::span<const Role> roles) {
   return checked;
 }
 
-void check_model_dir(const std::filesystem::path& model_dir) {
+void check_model_dir(const std::string& model_dir) {
   if (model_dir.empty()) throw InputError("--model-dir is empty");
-  const std::string refusal =
-      fmt::format("the model directory {} cannot be used", model_dir.string());
-  // As a path it would be a local folder called "gs:", which is lost with the container.
-  if (model_dir.native().find("://") != std::string::npos) {
-    throw InputError(refusal + ": it is a URL; mount the storage, and give its path");
-  }
-  std::filesystem::path folder = std::filesystem::absolute(model_dir);
-  while (::faccessat(AT_FDCWD, (folder / ".").c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
-    if (errno != ENOENT || !folder.has_relative_path()) throw InputError(with_errno(refusal));
-    folder = folder.parent_path();
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir);
+  try {
+    directory->check_usable();
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("the model directory {} cannot be used: {}", model_dir, error.what()));
   }
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,6 +28,6 @@ struct CheckedJob {
 CheckedJob check_job(Job job, std::span<const Role> roles);
 
 /// Checks, without writing, that this process could make or use the directory. Throws InputError.
-void check_model_dir(const std::filesystem::path& model_dir);
+void check_model_dir(const std::string& model_dir);
 
 }  // namespace holdfast

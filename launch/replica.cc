@@ -14,9 +14,7 @@
 #include "model/model.h"
 #include "net/event_loop.h"
 #include "ps/server.h"
-#include "report/files.h"
 #include "report/log_file.h"
-#include "storage/local_store.h"
 #include "worker/worker.h"
 
 namespace holdfast {
@@ -24,25 +22,31 @@ namespace {
 
 /// Where it shares cores with training, training comes first.
 constexpr int kEvaluatorNiceness = 5;
+/// Less than the time that a supervisor gives its children to end.
+constexpr Duration kTimeToFlush = std::chrono::milliseconds(1500);
 
-[[noreturn]] void fail(const Log& log, std::string_view why) {
+[[noreturn]] void leave(Store& store, int exit_status) {
+  store.flush(kTimeToFlush);
+  std::_Exit(exit_status);
+}
+
+[[noreturn]] void fail(Store& store, const Log& log, std::string_view why) {
   log(fmt::format("failed: {}", why));
   if (::write(kLastWordsDescriptor, why.data(), why.size()) < 0) log("nobody was told");
-  std::_Exit(kFailed);
+  leave(store, kFailed);
 }
 
 // The process ends without unwinding: background tasks may still be using the node, and a slice or
 // a write that nobody wants any more is not worth waiting for.
-[[noreturn]] void play(EventLoop& loop, Node& node, const Log& log) {
+[[noreturn]] void play(EventLoop& loop, Node& node, Store& store, const Log& log) {
   try {
-    std::_Exit(loop.run_until_exit(node));
+    leave(store, loop.run_until_exit(node));
   } catch (const std::exception& error) {
-    fail(log, error.what());
+    fail(store, log, error.what());
   }
 }
 
-[[noreturn]] void take_role(const Assignment& assignment, const Log& log) {
-  LocalStore store(assignment.model_dir);
+[[noreturn]] void take_role(const Assignment& assignment, Store& store, const Log& log) {
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, log));
   Context context(charter, loop, store, log);
@@ -63,17 +67,17 @@ constexpr int kEvaluatorNiceness = 5;
                    .headcount = assignment.headcount,
                    .clock = unix_time});
     loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
-    play(loop, master, log);
+    play(loop, master, store, log);
   }
   if (role == Role::ps) {
     Server server(context);
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
-    play(loop, server, log);
+    play(loop, server, store, log);
   }
   Worker worker(context,
                 {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
                  .make_model = [&] { return make_trainable(charter.job); }});
-  play(loop, worker, log);
+  play(loop, worker, store, log);
 }
 
 }  // namespace
@@ -88,13 +92,13 @@ void run_replica() {
   assignment.identity.pid = ::getpid();
   if (name.role != Role::master) assignment.identity.processor = cpu_kind();
 
-  const Log log = open_log(assignment.model_dir / kLogsFolder /
-                           fmt::format("{}-{}.log", to_string(name.role), name.index));
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(assignment.model_dir);
+  const Log log = open_log(*directory, fmt::format("{}-{}", to_string(name.role), name.index));
   log(fmt::format("{} has started", describe(assignment.identity)));
   try {
-    take_role(assignment, log);
+    take_role(assignment, *directory, log);
   } catch (const std::exception& error) {
-    fail(log, error.what());
+    fail(*directory, log, error.what());
   }
 }
 

@@ -6,22 +6,19 @@
 
 #include "launch/child_processes.h"
 #include "net/event_loop.h"
-#include "report/files.h"
 #include "report/log_file.h"
-#include "storage/local_store.h"
 
 namespace holdfast {
 
-End supervise(const Assignment& assignment, Duties duties,
+End supervise(const Assignment& assignment, ModelDirectory& directory, Duties duties,
               std::map<ReplicaName, Listener> listeners, Console& console) {
   const ReplicaName first =
       duties.replicas.empty() ? ReplicaName{.role = Role::master} : duties.replicas.front();
-  const Log log = open_log(assignment.model_dir / kLogsFolder /
-                           fmt::format("supervisor-{}-{}.log", to_string(first.role), first.index));
-  LocalStore store(assignment.model_dir);
+  const Log log =
+      open_log(directory, fmt::format("supervisor-{}-{}", to_string(first.role), first.index));
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, log));
-  Context context(charter, loop, store, log);
+  Context context(charter, loop, directory, log);
   ChildProcesses children(assignment, std::move(listeners));
   Supervisor supervisor(context, children, console, std::move(duties));
 

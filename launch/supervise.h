@@ -5,12 +5,13 @@
 #include "launch/assignment.h"
 #include "launch/supervisor.h"
 #include "net/listener.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
 /// Runs a Supervisor on real sockets, processes and signals until its part is over, and returns its
 /// exit status and last line. No child is left by then.
-End supervise(const Assignment& assignment, Duties duties,
+End supervise(const Assignment& assignment, ModelDirectory& directory, Duties duties,
               std::map<ReplicaName, Listener> listeners, Console& console);
 
 }  // namespace holdfast

@@ -22,17 +22,14 @@ TfConfig read_tf_config(std::uint32_t default_servers) {
   return parse_tf_config(environment("TF_CONFIG").value_or(""), default_servers);
 }
 
-std::filesystem::path model_dir_of(const TrainOptions& options, const TfConfig& config) {
+std::string model_dir_of(const TrainOptions& options, const TfConfig& config) {
   if (!options.model_dir && !config.model_dir) throw InputError("--model-dir is required");
-  check_model_dir(options.model_dir ? *options.model_dir
-                                    : std::filesystem::path(*config.model_dir));
+  check_model_dir(options.model_dir ? *options.model_dir : *config.model_dir);
   if (!options.model_dir) return *config.model_dir;
-  const auto normal = [](const std::filesystem::path& path) {
-    return (std::filesystem::absolute(path) / "").lexically_normal();
-  };
-  if (config.model_dir && normal(*config.model_dir) != normal(*options.model_dir)) {
+  if (config.model_dir &&
+      absolute_location(*config.model_dir) != absolute_location(*options.model_dir)) {
     throw InputError(fmt::format("--model-dir is {}, but TF_CONFIG's model_dir is {}",
-                                 options.model_dir->string(), *config.model_dir));
+                                 *options.model_dir, *config.model_dir));
   }
   return *options.model_dir;
 }
@@ -42,7 +39,7 @@ Job read_job(const TrainOptions& options) {
   return load_job(*options.job_file, options.overrides);
 }
 
-End take_post(Job job, const std::filesystem::path& model_dir, const ClusterSpec& spec,
+End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
               std::optional<Step> from_step, Console& console) {
   std::vector<Role> roles;
   roles.reserve(spec.tasks.size());
@@ -52,17 +49,16 @@ End take_post(Job job, const std::filesystem::path& model_dir, const ClusterSpec
   return end ? *end : post.serve();
 }
 
-End join(const TrainOptions& options, const std::filesystem::path& model_dir, Role role,
-         Console& console) {
-  const LocalStore store(model_dir);
+End join(const TrainOptions& options, const std::string& model_dir, Role role, Console& console) {
+  const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   const bool has_job = options.job_file || !options.overrides.empty();
   const std::optional<Job> given = has_job ? std::optional(read_job(options)) : std::nullopt;
-  const auto found = await_contact(model_dir, given ? *given : job_to_join(store, {}),
-                                   !options.from_step, console);
+  const auto found =
+      await_contact(*store, given ? *given : job_to_join(*store, {}), !options.from_step, console);
   if (const End* end = std::get_if<End>(&found)) return *end;
 
-  Job job = job_to_join(store, given);
-  const Seat seat = take_seat(model_dir, role, std::get<Contact>(found).headcount);
+  Job job = job_to_join(*store, given);
+  const Seat seat = take_seat(*store, role, std::get<Contact>(found).headcount, console);
   console.say("joining as " + to_string(seat.name));
   return take_post(std::move(job), model_dir, {.tasks = {{.name = seat.name}}}, {}, console);
 }
@@ -89,7 +85,7 @@ std::optional<std::vector<Json>> agree(const MpiWorld& world, const Step& step) 
 
 /// What a rank does after the ranks have met.
 struct Meeting {
-  std::filesystem::path model_dir;
+  std::string model_dir;
   /// Nothing for a rank that joins a running job, or has nothing to do.
   std::optional<Post> post;
   std::optional<End> end = End{};
@@ -176,7 +172,7 @@ End train(const TrainOptions& options, Console& console) {
 
   const ClusterFlags& flags = options.cluster;
   const TfConfig config = read_tf_config(1);
-  const std::filesystem::path model_dir = model_dir_of(options, config);
+  const std::string model_dir = model_dir_of(options, config);
   if (!config.cluster && flags.role && flags.role != Role::master) {
     return join(options, model_dir, *flags.role, console);
   }

@@ -17,7 +17,8 @@ struct TrainOptions {
   /// Only a replica that joins a job can do without one.
   std::optional<std::filesystem::path> job_file;
   std::vector<std::string> overrides;
-  std::optional<std::filesystem::path> model_dir;
+  /// A path or a URL.
+  std::optional<std::string> model_dir;
   ClusterFlags cluster;
   std::optional<Step> from_step;
 };

@@ -8,6 +8,7 @@
 namespace holdfast {
 namespace {
 
+constexpr Duration kTimeToFlush = std::chrono::seconds(10);
 constexpr Duration kTimeToHangUp = 5 * kHeartbeat;
 
 void take_totals(const Store& store, Step checkpoint, Result& result) {
@@ -29,6 +30,7 @@ void write_last_words(const Context& context, const std::string& record, const s
     context.store.write_text(kRecordFile, record, Durability::synced);
     context.store.append(kEventsFile, events);
     context.store.write_text(kStatusFile, to_json(status), Durability::cached);
+    context.store.flush(kTimeToFlush);
   } catch (const Error& error) {
     context.log(error.what());
   }

@@ -1,25 +1,42 @@
 #include "report/log_file.h"
 
+#include <fmt/core.h>
 #include <spdlog/logger.h>
-#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/base_sink.h>
 
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #include "base/text.h"
+#include "report/files.h"
 
 namespace holdfast {
+namespace {
 
-Log open_log(const std::filesystem::path& file) {
-  std::shared_ptr<spdlog::logger> logger;
-  try {
-    logger = std::make_shared<spdlog::logger>(
-        "", std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string()));
-  } catch (const spdlog::spdlog_ex&) {
-    return [](std::string_view) {};
+class AppendingSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit AppendingSink(Log append) : append_(std::move(append)) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    append_({line.data(), line.size()});
   }
+  void flush_() override {}
+
+  Log append_;
+};
+
+}  // namespace
+
+Log open_log(ModelDirectory& directory, std::string_view name) {
+  const auto logger = std::make_shared<spdlog::logger>(
+      "", std::make_shared<AppendingSink>(
+              directory.appender(fmt::format("{}/{}.log", kLogsFolder, name))));
   logger->set_pattern("%Y-%m-%dT%H:%M:%S.%eZ [%P] %v", spdlog::pattern_time_type::utc);
   logger->set_error_handler([](const std::string&) {});
-  logger->flush_on(spdlog::level::info);
   return [logger](std::string_view line) { logger->log(spdlog::level::info, printable(line)); };
 }
 

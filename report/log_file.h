@@ -1,13 +1,14 @@
 #pragma once
 
-#include <filesystem>
+#include <string_view>
 
 #include "base/log.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
-/// Appends timed, flushed lines to `file`, which it makes if need be. A log that cannot be written
-/// is not worth a job, so its lines are then dropped.
-Log open_log(const std::filesystem::path& file);
+/// Appends timed lines to logs/`name`.log, for as long as `directory` lives. A log that cannot be
+/// written is not worth a job, so its lines are then dropped.
+Log open_log(ModelDirectory& directory, std::string_view name);
 
 }  // namespace holdfast

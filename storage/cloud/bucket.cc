@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "storage/cloud/gcs_bucket.h"
 #include "storage/cloud/s3_bucket.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
@@ -33,7 +34,7 @@ HttpResponse Bucket::send(Task task, const std::function<HttpRequest()>& make,
   } catch (const InputError& error) {
     throw InputError(message(error));
   } catch (const Error& error) {
-    throw Error(message(error));
+    throw Unavailable(message(error));
   }
 }
 
@@ -101,8 +102,8 @@ bool Bucket::read_range(std::string_view key, std::string_view version, std::uin
     }
     if (response.received == into.size()) return true;
     if (!backoff.pause()) {
-      throw Error(fmt::format("cannot read {}: the server sent {} of {} bytes", locate(key),
-                              response.received, into.size()));
+      throw Unavailable(fmt::format("cannot read {}: the server sent {} of {} bytes", locate(key),
+                                    response.received, into.size()));
     }
   }
 }

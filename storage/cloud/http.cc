@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "storage/unavailable.h"
 #include "storage/url.h"
 
 namespace holdfast {
@@ -186,7 +187,7 @@ void throw_http_error(std::string_view what, const HttpResponse& response,
     message += fmt::format(" ({})", printable(detail.substr(0, kMostDetailBytes)));
   if (!response.is_transient) throw InputError(message);
   if (response.attempts > 1) message += fmt::format(", after {} attempts", response.attempts);
-  throw Error(message);
+  throw Unavailable(message);
 }
 
 HttpLimits HttpLimits::of(const Surroundings& surroundings) {

@@ -53,7 +53,7 @@ struct HttpResponse {
   std::string header(std::string_view name) const;
 };
 
-/// Throws "`what`: HTTP 503 (`detail`)": Error if the failure was transient, and else InputError.
+/// Throws "`what`: HTTP 503 (`detail`)": Unavailable if it was transient, and else InputError.
 [[noreturn]] void throw_http_error(std::string_view what, const HttpResponse& response,
                                    std::string_view detail = {});
 

@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -81,11 +82,13 @@ def forward(port: int, request: Request) -> Reply:
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, serve: Serve) -> None:
+    def __init__(self, serve: Serve, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.serve = serve
         self.host = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.host}"
+        self.url = f"{'https' if tls else 'http'}://{self.host}"
         self.requests: list[Request] = []
         self.faults: list[tuple[str, Fault]] = []
         self.outages: list[tuple[str, Fault]] = []

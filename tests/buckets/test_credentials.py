@@ -2,10 +2,13 @@
 
 import base64
 import json
+import ssl
 import time
 from datetime import UTC, datetime, timedelta
+from ipaddress import IPv4Address
 
 import pytest
+from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from loopback import Fault, Server, answer
@@ -166,15 +169,38 @@ def bearer(google: Gcs, driver: Driver) -> str:
     return google.front.requests[-1].headers["authorization"].removeprefix("Bearer ")
 
 
+def pem_of(key: rsa.RSAPrivateKey) -> str:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    ).decode()
+
+
+def test_talks_only_to_a_server_that_it_trusts(gcs: Gcs, host: Host) -> None:
+    key = rsa.generate_private_key(65537, 2048)
+    name = x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.now(UTC), timedelta(days=1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(IPv4Address("127.0.0.1"))])
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    trusted = host.write("trusted", certificate.public_bytes(serialization.Encoding.PEM).decode())
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(trusted, host.write("key", pem_of(key)))
+    gcs.front.close()
+    gcs.front = Server(gcs.serve, tls)
+    host.variables |= gcs.variables() | {"no_proxy": "127.0.0.1"}
+    gcs.put("file", b"x")
+    with pytest.raises(InputError, match=f"{gcs.root}/file: .*certificate"):
+        host.driver()("files.stat", f"{gcs.root}/file")
+    assert gcs.front.requests == []
+    assert host.driver(SSL_CERT_FILE=trusted)("files.stat", f"{gcs.root}/file") == ["file", 1]
+
+
 def test_signs_for_a_service_account(google: Gcs, host: Host, issuer: Server) -> None:
     key = rsa.generate_private_key(65537, 2048)
-    pem = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
     account = {
         "type": "service_account",
         "client_email": "trainer@example.invalid",
-        "private_key": pem.decode(),
+        "private_key": pem_of(key),
         "private_key_id": "7",
         "token_uri": f"{issuer.url}/token",
     }
@@ -242,7 +268,9 @@ def test_refuses_a_file_it_cannot_use(
 def test_asks_googles_metadata_server_unless_told_not_to(
     google: Gcs, host: Host, issuer: Server
 ) -> None:
-    issuer.inject(f"^GET {GOOGLE_TOKEN}$", answer(503), as_json(access_token="first", expires_in=99))
+    issuer.inject(
+        f"^GET {GOOGLE_TOKEN}$", answer(503), as_json(access_token="first", expires_in=99)
+    )
     host.variables["GCE_METADATA_HOST"] = issuer.host
     with pytest.raises(InputError, match=r"HTTP 401 .no Google credentials were found"):
         bearer(google, host.driver())

@@ -81,16 +81,16 @@ TEST_F(BadInput, ADirectoryThatCannotBeWritten) {
               HasSubstr("out/a/b cannot be used: Permission denied"));
 }
 
-TEST_F(BadInput, ADirectoryThatIsAFileOrAUrl) {
+TEST_F(BadInput, ADirectoryThatIsAFileOrAnUnknownUrl) {
   write_file(path("hosts"), "localhost\n");
   for (const std::string command : {"check", "train", "train --hostfile hosts"}) {
     const std::string before = fmt::format("holdfast {} job.toml --model-dir ", command);
     EXPECT_THAT(refusal_of(before + "job.toml"), HasSubstr("cannot be used: Not a directory"));
-    EXPECT_THAT(refusal_of(before + "gs://bucket/out"), HasSubstr("it is a URL"));
+    EXPECT_THAT(refusal_of(before + "hdfs://name/out"), HasSubstr("hdfs:// is not supported"));
   }
-  EXPECT_THAT(refusal_of(R"(TF_CONFIG='{"model_dir":"gs://bucket/out"}' holdfast train job.toml)"),
-              HasSubstr("it is a URL"));
-  EXPECT_FALSE(fs::exists(path("gs:")));
+  EXPECT_THAT(refusal_of(R"(TF_CONFIG='{"model_dir":"hdfs://name/out"}' holdfast train job.toml)"),
+              HasSubstr("hdfs:// is not supported"));
+  EXPECT_FALSE(fs::exists(path("hdfs:")));
 }
 
 TEST_F(BadInput, Usage) {

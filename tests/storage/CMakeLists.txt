@@ -1,1 +1,1 @@
-holdfast_test(storage SOURCES storage_test.cc LIBRARIES holdfast_storage)
+holdfast_test(storage SOURCES cloud_test.cc storage_test.cc LIBRARIES holdfast_storage)

@@ -1,0 +1,164 @@
+"""Whole jobs whose data and model directory are in a bucket."""
+
+import json
+import os
+import random
+import signal
+import struct
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+from loopback import answer
+from product import Host, eventually, output_of
+from services import S3, Gcs, Service
+
+BAD_INPUT = 2
+STOPPED = 143
+ENDLESS = 10**9
+JOB = """
+seed = 3
+
+[data]
+train = {{ image = "{0}images.idx", label = "{0}labels.idx" }}
+eval = {{ image = "{0}images.idx", label = "{0}labels.idx" }}
+
+[features]
+image = {{ type = "number", shape = [8, 8], divide_by = 255 }}
+label = {{ type = "class", count = 4 }}
+
+[model]
+layers = [
+  {{ type = "flatten" }},
+  {{ type = "dense", units = 32, activation = "relu" }},
+  {{ type = "dropout", rate = 0.25 }},
+  {{ type = "dense", units = 4 }},
+]
+loss = {{ type = "softmax_cross_entropy", target = "label" }}
+metrics = ["accuracy"]
+
+[train]
+batch_size = 32
+slices = 2
+max_steps = 100
+
+[checkpoint]
+every_seconds = 1
+"""
+
+
+class Job:
+    """bucket.toml reads its data from the bucket, and local.toml the same data from disk."""
+
+    def __init__(self, service: Service, host: Host) -> None:
+        self.service = service
+        self.host = host
+        self.out = f"{service.root}/runs/out"
+        count = 3000
+        draw = random.Random(1)
+        files = {
+            "images.idx": struct.pack(">4I", 0x803, count, 8, 8) + draw.randbytes(count * 64),
+            "labels.idx": struct.pack(">2I", 0x801, count) + bytes(draw.choices(range(4), k=count)),
+        }
+        for name, data in files.items():
+            service.put(f"data/{name}", data)
+            (host.home / name).write_bytes(data)
+        host.write("bucket.toml", JOB.format(f"{service.root}/data/"))
+        host.write("local.toml", JOB.format(""))
+
+    def start(self, *arguments: str, **variables: str) -> subprocess.Popen[str]:
+        return self.host.start("holdfast", *arguments, **variables)
+
+    def train(self, steps: int, lease: int = 6) -> subprocess.Popen[str]:
+        flags = [f"--model-dir={self.out}", "--workers=2", f"--set=train.max_steps={steps}"]
+        return self.start("train", "bucket.toml", *flags, HOLDFAST_LEASE_SECONDS=str(lease))
+
+    def file(self, name: str) -> bytes:
+        return self.service.get(f"runs/out/{name}") or b""
+
+    def status_when(self, holds: Callable[[Any], bool]) -> Any:
+        def look() -> Any:
+            status = json.loads(self.file("control/status.json") or "null")
+            return status if status and holds(status) else None
+
+        return eventually(look)
+
+    def expect_local_weights(self, steps: int) -> None:
+        flags = ["--model-dir=calm", "--workers=1", f"--set=train.max_steps={steps}"]
+        output_of(self.start("train", "local.toml", *flags))
+        weights = "export/model.safetensors"
+        assert self.file(weights) == (self.host.home / "calm" / weights).read_bytes()
+
+
+def running(status: Any, role: str) -> list[int]:
+    replicas = [each for each in status["replicas"] if each["role"] == role]
+    return [each["pid"] for each in replicas if each["state"] in ("running", "spare", "slow")]
+
+
+def test_a_disturbed_job_gives_the_bytes_of_a_local_run(service: Service, host: Host) -> None:
+    job = Job(service, host)
+    output_of(job.start("check", "bucket.toml", f"--model-dir={job.out}"))
+    first = job.train(ENDLESS)
+    status = job.status_when(lambda now: now["checkpoint"] > 0 and running(now, "worker"))
+    second = job.train(ENDLESS)
+    service.front.inject(service.writes + ".*checkpoints/", answer(503), answer(429))
+    for role in ("worker", "ps"):
+        os.kill(running(status, role)[0], signal.SIGKILL)
+    assert json.loads(output_of(job.start("status", job.out, "--json")))["state"] == "running"
+    assert f"{job.out} is in use by a running job" in output_of(second, BAD_INPUT)
+    recovered = job.status_when(lambda now: now["recoveries"] >= 2)
+    saved = job.status_when(lambda now: now["checkpoint"] > recovered["checkpoint"])["checkpoint"]
+    first.kill()
+
+    resumed = job.train(ENDLESS)
+    job.status_when(lambda now: running(now, "master") != running(status, "master"))
+    joiner = job.start("train", "--role=worker", f"--model-dir={job.out}")
+    job.status_when(lambda now: len(running(now, "worker")) == 3)
+    assert "stopped" in output_of(job.start("stop", job.out))
+    origin = output_of(resumed, STOPPED).split("resuming from the checkpoint of step ")[1]
+    assert int(origin.split()[0]) >= saved
+    assert "joining as worker 2" in output_of(joiner, STOPPED)
+
+    steps = json.loads(job.file("result.json"))["steps"] + 10
+    last = job.train(steps)
+    assert "is alive" not in output_of(last), "the stopped job did not free its lease"
+    job.expect_local_weights(steps)
+    scores = [output_of(job.start("evaluate", out, "--json")) for out in (job.out, "calm")]
+    assert scores[0].splitlines()[-1].replace(job.out, "calm") == scores[1].splitlines()[-1]
+
+    events = [json.loads(line)["event"] for line in job.file("events.jsonl").splitlines()]
+    story = [event for event in events if event in ("started", "stopped", "finished")]
+    assert story == ["started", "started", "stopped", "started", "finished"]
+    assert b"finished" in job.file("logs/master-0.log")
+    assert job.file("logs/supervisor-master-0.log").count(b"ends with status") == 2
+    assert not list(host.home.glob(f"{service.scheme}:*"))
+
+
+def test_an_outage_is_not_taken_for_a_damaged_checkpoint(s3: S3, host: Host) -> None:
+    job = Job(s3, host)
+    output_of(job.train(10))
+    s3.front.always(s3.reads + r".*/step-10/(?!manifest)", answer(503))
+    flags = [f"--model-dir={job.out}", "--set=train.max_steps=20"]
+    words = output_of(job.start("check", "bucket.toml", *flags, HOLDFAST_BUCKET_TIMEOUT="1"), 1)
+    assert "HTTP 503" in words
+    assert "--from-step" not in words
+
+
+def test_a_job_that_loses_its_lease_stops(s3: S3, host: Host) -> None:
+    job = Job(s3, host)
+    train = job.train(ENDLESS)
+    job.status_when(lambda now: now["step"] > 0)
+    s3.put("runs/out/control/lock", b"another's")
+    # Its output ends only when all its children have.
+    last_line = output_of(train, STOPPED).splitlines()[-1]
+    assert f"stopped: the lease {job.out}/control/lock was taken or removed" in last_line
+
+
+def test_a_bucket_that_cannot_be_used_is_refused_before_step_1(gcs: Gcs, host: Host) -> None:
+    job = Job(gcs, host)
+    for command in ("check", "train"):
+        absent = job.start(command, "local.toml", f"--model-dir={gcs.root}x/out")
+        assert "there is no such bucket" in output_of(absent, BAD_INPUT)
+    assert "holds no job" in output_of(job.start("status", job.out), BAD_INPUT)
+    gcs.front.always(gcs.writes, answer(403, b'{"error": {"message": "read only"}}'))
+    assert "read only" in output_of(job.train(10), BAD_INPUT)
