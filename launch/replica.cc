@@ -10,6 +10,7 @@
 
 #include "compute/cpu/vector.h"
 #include "launch/child_processes.h"
+#include "launch/spool.h"
 #include "master/master.h"
 #include "model/model.h"
 #include "net/event_loop.h"
@@ -25,31 +26,47 @@ constexpr int kEvaluatorNiceness = 5;
 /// Less than the time that a supervisor gives its children to end.
 constexpr Duration kTimeToFlush = std::chrono::milliseconds(1500);
 
-[[noreturn]] void leave(Store& store, int exit_status) {
-  store.flush(kTimeToFlush);
-  std::_Exit(exit_status);
-}
+/// Where a replica's words go. The log and the console have a spool each, so that one that is stuck
+/// does not silence the other.
+struct Outlets {
+  Outlets(const Assignment& assignment, ReplicaName name)
+      : store(open_model_directory(assignment.model_dir)),
+        log(log_spool.wrap(
+            open_log(*store, fmt::format("{}-{}", to_string(name.role), name.index)))) {}
 
-[[noreturn]] void fail(Store& store, const Log& log, std::string_view why) {
-  log(fmt::format("failed: {}", why));
-  if (::write(kLastWordsDescriptor, why.data(), why.size()) < 0) log("nobody was told");
-  leave(store, kFailed);
-}
+  [[noreturn]] void leave(int exit_status) {
+    if (console_spool) console_spool->drain();
+    log_spool.drain();
+    store->flush(kTimeToFlush);
+    std::_Exit(exit_status);
+  }
+
+  [[noreturn]] void fail(std::string_view why) {
+    log(fmt::format("failed: {}", why));
+    if (::write(kLastWordsDescriptor, why.data(), why.size()) < 0) log("nobody was told");
+    leave(kFailed);
+  }
+
+  std::unique_ptr<ModelDirectory> store;
+  Spool log_spool;
+  std::optional<Spool> console_spool;
+  Log log;
+};
 
 // The process ends without unwinding: background tasks may still be using the node, and a slice or
 // a write that nobody wants any more is not worth waiting for.
-[[noreturn]] void play(EventLoop& loop, Node& node, Store& store, const Log& log) {
+[[noreturn]] void play(EventLoop& loop, Node& node, Outlets& outlets) {
   try {
-    leave(store, loop.run_until_exit(node));
+    outlets.leave(loop.run_until_exit(node));
   } catch (const std::exception& error) {
-    fail(store, log, error.what());
+    outlets.fail(error.what());
   }
 }
 
-[[noreturn]] void take_role(const Assignment& assignment, Store& store, const Log& log) {
+[[noreturn]] void take_role(const Assignment& assignment, Outlets& outlets) {
   const Charter charter = charter_for(assignment);
-  EventLoop loop(net_options_for(assignment, charter, log));
-  Context context(charter, loop, store, log);
+  EventLoop loop(net_options_for(assignment, charter, outlets.log));
+  Context context(charter, loop, *outlets.store, outlets.log);
   const Address& address = assignment.identity.address;
   if (address.port != 0) {
     loop.accept_from(
@@ -60,24 +77,24 @@ constexpr Duration kTimeToFlush = std::chrono::milliseconds(1500);
 
   const Role role = assignment.identity.name.value().role;
   if (role == Role::master) {
-    StandardConsole console(assignment.is_terminal);
+    SpooledConsole console(outlets.console_spool.emplace(), assignment.is_terminal);
     Master master(context, console,
                   {.train_files = assignment.recipe.train_files,
                    .train_examples = assignment.train_examples,
                    .headcount = assignment.headcount,
                    .clock = unix_time});
     loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
-    play(loop, master, store, log);
+    play(loop, master, outlets);
   }
   if (role == Role::ps) {
     Server server(context);
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
-    play(loop, server, store, log);
+    play(loop, server, outlets);
   }
   Worker worker(context,
                 {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
                  .make_model = [&] { return make_trainable(charter.job); }});
-  play(loop, worker, store, log);
+  play(loop, worker, outlets);
 }
 
 }  // namespace
@@ -92,13 +109,12 @@ void run_replica() {
   assignment.identity.pid = ::getpid();
   if (name.role != Role::master) assignment.identity.processor = cpu_kind();
 
-  const std::unique_ptr<ModelDirectory> directory = open_model_directory(assignment.model_dir);
-  const Log log = open_log(*directory, fmt::format("{}-{}", to_string(name.role), name.index));
-  log(fmt::format("{} has started", describe(assignment.identity)));
+  Outlets outlets(assignment, name);
+  outlets.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
-    take_role(assignment, *directory, log);
+    take_role(assignment, outlets);
   } catch (const std::exception& error) {
-    fail(*directory, log, error.what());
+    outlets.fail(error.what());
   }
 }
 

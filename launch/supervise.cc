@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "launch/child_processes.h"
+#include "launch/spool.h"
 #include "net/event_loop.h"
 #include "report/log_file.h"
 
@@ -14,13 +15,16 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Duties du
               std::map<ReplicaName, Listener> listeners, Console& console) {
   const ReplicaName first =
       duties.replicas.empty() ? ReplicaName{.role = Role::master} : duties.replicas.front();
-  const Log log =
-      open_log(directory, fmt::format("supervisor-{}-{}", to_string(first.role), first.index));
+  Spool log_spool;
+  Spool console_spool;
+  SpooledConsole spooled(console_spool, console.is_terminal());
+  const Log log = log_spool.wrap(
+      open_log(directory, fmt::format("supervisor-{}-{}", to_string(first.role), first.index)));
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, log));
   Context context(charter, loop, directory, log);
   ChildProcesses children(assignment, std::move(listeners));
-  Supervisor supervisor(context, children, console, std::move(duties));
+  Supervisor supervisor(context, children, spooled, std::move(duties));
 
   loop.on_signal(SIGCHLD, [&] {
     for (const Exit& exit : children.reap()) supervisor.on_exit(exit);
