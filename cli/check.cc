@@ -8,6 +8,7 @@
 #include "job/job_file.h"
 #include "launch/claim.h"
 #include "launch/host.h"
+#include "launch/memory.h"
 #include "launch/preflight.h"
 #include "storage/model_directory.h"
 
@@ -40,7 +41,9 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
   const Job& job = checked.job;
   const TfConfig config =
       parse_tf_config(environment("TF_CONFIG").value_or(""), job.cluster.ps_copies);
-  if (config.cluster) configured_cluster(job, {}, *config.cluster);
+  require_memory(job, checked.model,
+                 config.cluster ? configured_cluster(job, {}, *config.cluster)
+                                : local_cluster(job, {}, usable_cores(), ""));
   std::optional<Findings> findings;
   if (model_dir) {
     check_model_dir(*model_dir);

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/joining.h"
+#include "launch/memory.h"
 #include "launch/mpirun.h"
 #include "launch/supervise.h"
 #include "master/ending.h"
@@ -59,7 +61,9 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                                .host = own_host(),
                                .pid = ::getpid()},
                   .headcount = {.workers = spec_.workers, .servers = spec_.servers},
-                  .is_terminal = console.is_terminal()} {}
+                  .is_terminal = console.is_terminal()} {
+  require_memory(job.job, job.model, spec_);
+}
 
 bool Post::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
@@ -78,6 +82,19 @@ void Post::prepare_as_rank(const Address& master, const JobKey& key) {
   assignment_.master = master;
   assignment_.key = key;
   listen();
+}
+
+std::uint64_t Post::probe_directory() {
+  try {
+    const std::string probe = fmt::format("{}/probe-{:x}", kControlFolder, random_token());
+    const std::uint64_t mark = hash_text(store_->secret(kSaltFile));
+    store_->write_text(probe, "", Durability::synced);
+    store_->remove(probe);
+    return mark;
+  } catch (const Error& error) {
+    throw InputError(fmt::format("the model directory {} cannot be used on {}: {}",
+                                 store_->locate(""), assignment_.identity.host, error.what()));
+  }
 }
 
 bool Post::take_directory() {

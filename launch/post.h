@@ -17,7 +17,7 @@ namespace holdfast {
 /// chief the model directory, to its end.
 class Post {
  public:
-  /// `console` must outlive it.
+  /// `console` must outlive it. Throws InputError if the replicas cannot fit in memory.
   Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
 
   /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
@@ -25,6 +25,9 @@ class Post {
   std::optional<End> prepare(std::optional<Step> from_step);
   /// Instead of `prepare`, for a rank whose chief has told it the rest.
   void prepare_as_rank(const Address& master, const JobKey& key);
+  /// Writes to the model directory, and returns a number that is the same for all who share it.
+  /// Throws InputError.
+  std::uint64_t probe_directory();
 
   const Address& master() const { return assignment_.master; }
   const JobKey& key() const { return assignment_.key; }

@@ -187,7 +187,15 @@ void Supervisor::miss_master() {
   const std::string whom =
       fmt::format("the master at {}{}", to_string(peer.address()),
                   peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
-  if (master_child() == nullptr && silence > from_seconds(options.wait_seconds)) {
+  // An earlier job may hold the port for a little while, but not for long.
+  if (peer.last_failure().find(kWrongKey) == std::string::npos) wrong_key_from_ = silence;
+  if (silence - wrong_key_from_ > context_.charter.timeout()) {
+    end({.exit_status = kBadInput,
+         .line = fmt::format("{} is another job's, or its host does not share the model directory "
+                             "{} or HOLDFAST_KEY with this one",
+                             whom, context_.store.locate(""))},
+        Duration{});
+  } else if (master_child() == nullptr && silence > from_seconds(options.wait_seconds)) {
     end({.exit_status = kStopped,
          .line = fmt::format("stopped: no word for {} (cluster.wait_seconds) from {}",
                              to_string(from_seconds(options.wait_seconds)), whom)},

@@ -84,6 +84,8 @@ class Supervisor final : public Actor {
   bool is_looking_ = false;
   Instant next_look_;
   Instant next_line_;
+  /// How long the master had been silent when its address began to refuse the key.
+  Duration wrong_key_from_{};
   std::optional<End> end_;
   Instant exit_by_;
   bool is_writing_result_ = false;

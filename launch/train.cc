@@ -120,12 +120,20 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
     const std::span<const Role> roles =
         role ? std::span(&*role, 1) : std::span<const Role>(kEveryRole);
     meeting.post.emplace(check_job(*job, roles), meeting.model_dir, spec, console);
-    return Json();
+    return Json(meeting.post->probe_directory());
   };
-  if (!agree(world, check)) return;
+  const auto marks = agree(world, check);
+  if (!marks) return;
 
   const auto verdicts = agree(world, [&] {
     if (world.rank() != *chief) return Json();
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+      if (marks->at(rank) == marks->at(*chief)) continue;
+      throw InputError(
+          fmt::format("rank {} on {} does not share the model directory {} with rank {} on {}; put "
+                      "it on a mount or in a bucket that all hosts have",
+                      rank, ranks[rank].host, meeting.model_dir, *chief, ranks[*chief].host));
+    }
     if (std::optional<End> end = meeting.post->prepare(options.from_step)) {
       meeting.end = std::move(end);
       return Json();

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "net/runtime.h"
 
 namespace holdfast {
 namespace {
@@ -59,7 +60,7 @@ bool Handshake::receive_proof() {
   const JobKey::Digest expected = sign(ours_.side == Side::dialler ? "acceptor" : "dialler");
   const bool is_right = ::CRYPTO_memcmp(expected.data(), their_proof_.data(), expected.size()) == 0;
   if (ours_.side == Side::acceptor) send(is_right ? sign("acceptor") : JobKey::Digest{});
-  if (!is_right) throw Error("the peer has another job's key");
+  if (!is_right) throw Error(std::string(kWrongKey));
   return true;
 }
 

@@ -19,6 +19,9 @@ namespace holdfast {
 /// One connection. Ids are never used twice.
 enum class LinkId : std::uint64_t { none = 0 };
 
+/// Why a link closes if its peer fails to prove the key.
+inline constexpr std::string_view kWrongKey = "the peer has another job's key";
+
 /// How often a node's `on_tick` is called.
 inline constexpr Duration kTick = std::chrono::milliseconds(50);
 

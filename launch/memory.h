@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "job/cluster_spec.h"
+#include "model/model.h"
+
+namespace holdfast {
+
+/// The least that the replicas of `spec` hold for tensors, in bytes.
+std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
+
+/// Throws InputError if that is more than this host, or this process's cgroup, has in all.
+void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
+
+}  // namespace holdfast
