@@ -15,11 +15,17 @@
 namespace holdfast {
 namespace {
 
+FileDescriptor open_to_read(const std::string& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer. With it, a file under a
+  // lease, as file servers hold them, is refused instead of being recalled.
+  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file >= 0 || errno != EWOULDBLOCK) return FileDescriptor(file);
+  return FileDescriptor(TEMP_FAILURE_RETRY(::open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+}
+
 class LocalFile final : public ReadableFile {
  public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  explicit LocalFile(std::string_view path)
-      : path_(path), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  explicit LocalFile(std::string_view path) : path_(path), file_(open_to_read(path_)) {
     struct stat status{};
     if (!file_ || ::fstat(file_.get(), &status) != 0) {
       throw InputError(with_errno("cannot open " + path_));
