@@ -53,7 +53,8 @@ std::optional<Straggler> Stragglers::judge_late(const LaneHolder& late, Duration
     const WorkerReport& work = holder.worker->work;
     if (work.slices > 0) slice_times.emplace_back(work.computed_for / work.slices);
   }
-  const Duration usual = slice_times.empty() ? step_time : lower_median(slice_times);
+  if (slice_times.empty()) return std::nullopt;
+  const Duration usual = lower_median(slice_times);
   // Patience grows for a worker that is at work, or slices that are slow by nature would go round
   // for ever.
   const std::uint32_t doublings =

@@ -229,8 +229,10 @@ std::string Planner::waiting_for(const Overview& overview) const {
   }
   if (const std::optional<LaneId> lane = overview.last->late_lane) {
     if (const Replica* worker = membership_.find(plan_.owner_of(*lane))) {
-      return fmt::format("slice {} of step {} from {}", index_of(*lane), overview.step() + 1,
-                         describe(worker->identity));
+      const std::string& file = worker->work.reading;
+      return fmt::format("slice {} of step {} from {}{}", index_of(*lane), overview.step() + 1,
+                         describe(worker->identity),
+                         file.empty() ? "" : ", which is reading " + file);
     }
   }
   return "";

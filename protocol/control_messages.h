@@ -54,6 +54,8 @@ struct WorkerReport {
   Duration computed_for{};
   /// How long the task in hand has taken so far, for each of its slices.
   Duration busy_for{};
+  /// The file that holds that task up, if one has for a while.
+  std::string reading;
   /// A shard whose primary it has failed to reach for longer than the timeout.
   std::optional<ShardId> unreachable;
   EvaluationReport evaluation;

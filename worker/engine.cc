@@ -111,6 +111,8 @@ void Engine::describe(WorkerReport& report) const {
   report.computed_for = computed_for_;
   report.busy_for =
       is_busy_ ? (context_.now() - started_) / static_cast<int>(task_slices_) : Duration{};
+  report.reading.clear();
+  if (is_ready_ && report.busy_for > kHeartbeat) report.reading = data_->waiting_for();
   if (!bad_input_.empty()) report.bad_input = bad_input_;
 }
 
