@@ -9,6 +9,7 @@
 #include "fault/shard_file.h"
 #include "model/export.h"
 #include "model/model.h"
+#include "report/console.h"
 #include "report/files.h"
 #include "worker/evaluator.h"
 
@@ -38,6 +39,15 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder) {
   return model;
 }
 
+void warn_if_outdated(const ModelDirectory& store) {
+  if (!store.size(kRecipeFile)) return;
+  const Status status = status_of(store);
+  if (status.state == "finished") return;
+  StandardConsole(false).complain(
+      fmt::format("warning: the job is {} at step {}, so the export may be an earlier run's; {}",
+                  status.state, status.step, checkpoints_in(store)));
+}
+
 TrainedModel load_checkpoint(const Store& store, std::string_view name) {
   Step step = 0;
   std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), step);
@@ -58,7 +68,11 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
 }  // namespace
 
 TrainedModel load_model(const ModelDirectory& store, std::string_view weights) {
-  if (weights == "final") return load_export(store, kExportFolder);
+  if (weights == "final") {
+    TrainedModel model = load_export(store, kExportFolder);
+    warn_if_outdated(store);
+    return model;
+  }
   return weights == "best" ? load_export(store, kBestFolder) : load_checkpoint(store, weights);
 }
 

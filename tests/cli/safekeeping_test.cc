@@ -1,5 +1,9 @@
 // What is in a model directory is not lost to a careless command, or to a terminal.
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
@@ -72,6 +76,13 @@ TEST_F(Safekeeping, ATruncatedExportIsWrittenAgain) {
   expect_calm_weights();
 }
 
+TEST_F(Safekeeping, AnEarlierRunsExportIsNotPassedOffAsFinal) {
+  run(kTrain);
+  EXPECT_THAT(run("holdfast evaluate out").errors(), IsEmpty());
+  run(kTrainForever + "--set train.max_seconds=0.1", 143);
+  EXPECT_THAT(run("holdfast evaluate out").errors(), HasSubstr("may be an earlier run's"));
+}
+
 TEST_F(Safekeeping, AHangUpSavesAndStops) {
   Process& job = start("env --default-signal=HUP " + kTrainForever);
   await_progress();
@@ -89,6 +100,47 @@ TEST_F(Safekeeping, CtrlZSuspendsEveryReplica) {
   await_progress();
   stop({&job});
   expect_calm_weights_on_resuming();
+}
+
+TEST_F(Safekeeping, AnOutputThatNobodyReadsHoldsNothingUp) {
+  const std::filesystem::path fifo = path("output");
+  ASSERT_EQ(::mkfifo(fifo.c_str(), 0600), 0);
+  const FileDescriptor pipe(::open(fifo.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  const Process& job = start(kTrainForever + "--workers 2 > output");
+  await_training(2);
+  while (::write(pipe.get(), "x", 1) == 1) continue;
+  disturb("worker 1", SIGKILL);
+  EXPECT_GT(save(job), 0);
+  run("holdfast stop out");
+  EXPECT_THAT(losses(), ElementsAre("worker 1 was killed by signal 9"));
+}
+
+TEST_F(Safekeeping, AModelThatCannotFitInMemoryIsRefused) {
+  std::string huge = " --set 'model.layers=[{type=flatten}, ";
+  for (int layer = 0; layer < 500; ++layer) huge += "{type=dense, units=40000}, ";
+  huge += "{type=dense, units=4}]'";
+  for (const std::string& command : {kTrain, std::string("holdfast check job.toml")}) {
+    EXPECT_THAT(refusal_of(command + huge),
+                AllOf(HasSubstr("does not fit in memory"), HasSubstr("dense_2")));
+  }
+}
+
+TEST_F(Safekeeping, RanksThatDoNotShareTheDirectoryAreRefused) {
+  const Process& job =
+      run("mpirun -np 1 " + kTrain + ": -np 1 holdfast train job.toml --model-dir other", 2);
+  EXPECT_THAT(job.errors(),
+              HasSubstr("rank 1 on 127.0.0.1 does not share the model directory out"));
+}
+
+TEST_F(Safekeeping, ATaskThatDoesNotShareTheDirectoryIsToldSo) {
+  const TfCluster cluster({{"chief", 1}, {"worker", 1}});
+  start(cluster.task("chief") + kTrainForever);
+  await_progress();
+  const Process& worker =
+      run(cluster.task("worker") +
+              "holdfast train job.toml --model-dir other --set cluster.timeout_seconds=1",
+          2);
+  EXPECT_THAT(worker.errors(), HasSubstr("does not share the model directory other"));
 }
 
 TEST_F(Safekeeping, OneWorkerThatCannotReadItsDataIsRetired) {

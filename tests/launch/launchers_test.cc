@@ -112,6 +112,7 @@ TEST(ConfiguredCluster, ARoleNarrowsTheTask) {
   const ClusterSpec chief{.tasks = {{.name = {.role = Role::master}}, {.name = {.index = 3}}},
                           .workers = 4,
                           .servers = 1,
+                          .evaluators = 1,
                           .master_is_contested = true};
   EXPECT_EQ(configured_cluster(job_with(4), {}, chief), chief);
   const ClusterSpec worker = configured_cluster(job_with(4), {.role = Role::worker}, chief);

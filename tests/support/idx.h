@@ -12,7 +12,6 @@
 
 namespace holdfast {
 
-
 /// The bytes of an IDX file. `shape` begins with the number of records, and is not checked against
 /// `values`, so that a test can make a broken file.
 std::string idx_bytes(IdxType type, const Shape& shape, std::span<const double> values);
