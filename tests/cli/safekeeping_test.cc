@@ -116,12 +116,14 @@ TEST_F(Safekeeping, AnOutputThatNobodyReadsHoldsNothingUp) {
 }
 
 TEST_F(Safekeeping, AModelThatCannotFitInMemoryIsRefused) {
-  std::string huge = " --set 'model.layers=[{type=flatten}, ";
-  for (int layer = 0; layer < 500; ++layer) huge += "{type=dense, units=40000}, ";
+  std::string huge = " --set train.batch_size=10000 --set 'model.layers=[{type=flatten}, ";
+  for (int layer = 0; layer < 250; ++layer) {
+    huge += "{type=dense, units=1000000}, {type=dense, units=1}, ";
+  }
   huge += "{type=dense, units=4}]'";
   for (const std::string& command : {kTrain, std::string("holdfast check job.toml")}) {
     EXPECT_THAT(refusal_of(command + huge),
-                AllOf(HasSubstr("does not fit in memory"), HasSubstr("dense_2")));
+                AllOf(HasSubstr("does not fit in memory"), HasSubstr("dense_1)")));
   }
 }
 
