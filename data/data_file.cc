@@ -52,7 +52,7 @@ std::string nearest_existing(const Files& files, std::string_view missing) {
   while (true) {
     const std::size_t slash = missing.rfind('/');
     if (slash == std::string_view::npos) return ".";
-    const std::string folder(missing.substr(0, slash + 1));
+    std::string folder(missing.substr(0, slash + 1));
     if (folder.ends_with("://")) return folder;
     const std::string_view name = missing.substr(slash + 1);
     missing = missing.substr(0, slash);

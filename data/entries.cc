@@ -38,7 +38,9 @@ EntryWriter::EntryWriter(const Job& job) {
     keys += parts_.back().keys.size();
     has_images_ |= is_image(feature);
   }
-  std::ranges::stable_partition(parts_, [](const Part& part) { return is_image(*part.feature); });
+  std::ranges::sort(parts_, {}, [](const Part& part) {
+    return std::pair(!is_image(*part.feature), part.feature->name);
+  });
 }
 
 void EntryWriter::write(RecordReader::Found found, const Record& record, const RecordReader& reader,

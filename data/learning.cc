@@ -127,7 +127,8 @@ class Learner {
     // With a count, numbers are the classes themselves.
     if (count > 0 && (names.empty() || std::ranges::any_of(names, is_number))) return;
     if (std::ranges::all_of(names, is_number)) {
-      std::ranges::stable_sort(names, {}, [](const std::string& name) { return parse_real(name); });
+      std::ranges::sort(names, {},
+                        [](const std::string& name) { return std::pair(parse_real(name), name); });
     }
     if (names.size() > (count > 0 ? count : kMostNames) || (count == 0 && names.size() < 2)) {
       constexpr std::size_t kShown = 8;

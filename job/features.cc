@@ -1,5 +1,7 @@
 #include "job/features.h"
 
+#include <ranges>
+
 namespace holdfast {
 
 std::uint32_t class_count(const FeatureSpec& feature) {
@@ -14,9 +16,8 @@ std::vector<std::string> class_names(const FeatureSpec& feature) {
   if (names.empty() && classes.values.empty()) return names;
   while (names.size() < class_count(feature)) names.push_back(std::to_string(names.size()));
   // Of several spellings, the first in alphabetical order stays.
-  for (auto value = classes.values.rbegin(); value != classes.values.rend(); ++value) {
-    names[value->second] = value->first;
-  }
+  for (const auto& [spelling, number] : std::views::reverse(classes.values))
+    names[number] = spelling;
   return names;
 }
 

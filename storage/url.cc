@@ -74,7 +74,7 @@ std::string percent_decode(std::string_view text) {
     const char* const end = digits.data() + digits.size();
     unsigned char byte = 0;
     if (text[at] == '%' && digits.size() == 2 &&
-        std::from_chars(digits.data(), end, byte, 16).ptr == end) {
+        std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr == end) {
       decoded += static_cast<char>(byte);
       at += 2;
     } else {

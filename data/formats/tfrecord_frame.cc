@@ -35,7 +35,7 @@ std::optional<std::uint64_t> frame_length(std::string_view bytes) {
   if (bytes.size() < kFrameHeaderBytes || !has_sound_footer(bytes.substr(0, kFrameHeaderBytes))) {
     return std::nullopt;
   }
-  return load<std::uint64_t>(bytes.data());
+  return load<std::uint64_t>(&bytes.front());
 }
 
 std::optional<std::size_t> find_frame(std::string_view bytes) {

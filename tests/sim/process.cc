@@ -20,7 +20,7 @@ Log log_for(World& world, const Identity& identity) {
 
 }  // namespace
 
-Process::Process(World& world, Network& network, Store& store, Charter charter,
+Process::Process(World& world, Network& network, Store& store, const Charter& charter,
                  TaskTimes task_times, OnEnd on_end)
     : world_(world),
       network_(network),

@@ -26,8 +26,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   /// Gets a shell's exit status, and the cause of a death.
   using OnEnd = std::function<void(int status, const std::string& cause)>;
 
-  Process(World& world, Network& network, Store& store, Charter charter, TaskTimes task_times,
-          OnEnd on_end);
+  Process(World& world, Network& network, Store& store, const Charter& charter,
+          TaskTimes task_times, OnEnd on_end);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process() override;

@@ -86,7 +86,7 @@ std::vector<float> tree_sum(std::span<const std::vector<float>> slices) {
   std::size_t half = 1;
   while (2 * half < slices.size()) half *= 2;
   std::vector<float> left = tree_sum(slices.first(half));
-  const std::vector<float> right = tree_sum(slices.subspan(half));
+  std::vector<float> right = tree_sum(slices.subspan(half));
   if (left.empty()) return right;
   for (std::size_t i = 0; i < right.size(); ++i) left[i] += right[i];
   return left;
