@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/rows.h"
+
 namespace holdfast {
 
 /// What a record holds for a passthrough feature.
@@ -18,10 +20,12 @@ struct Cell {
 
 /// One feature's prepared values, example after example. A feature fills those that suit its type.
 struct Column {
-  /// Of numbers and images. Sequences follow one another without padding.
+  /// Of numbers and images. Sequences follow one another without padding. Of ids: the weight of
+  /// each, or none if all weigh 1.
   std::vector<float> numbers;
-  /// Of sequences: the steps of each.
+  /// Of sequences: the steps of each. Of ids: how many there are in each field of each example.
   std::vector<std::uint32_t> lengths;
+  std::vector<RowId> ids;
   std::vector<std::int32_t> classes;
   std::vector<Cell> cells;
 };

@@ -112,6 +112,21 @@ struct ImageFeature {
   double divide_by = 1;
 };
 
+/// Any number of ids in each of its fields. There is a field for each key that it is read from, or
+/// one in all if it is a cross.
+struct IdFeature {
+  /// Keys, or other id features of one field. Each combination of their values is an id.
+  std::vector<std::string> cross;
+  /// Rising. They turn a number into the id of its interval.
+  std::vector<double> boundaries;
+  /// Cuts a text into several values, unless it is empty.
+  std::string separator;
+  /// For each field, the key with a weight for each of its values. None means that all weigh 1.
+  std::vector<std::string> weights;
+  /// Equal values in one space are one id. If it is empty, each field is a space of its own.
+  std::string space;
+};
+
 /// Copied from a record to its prediction, and never seen by the model.
 struct PassthroughFeature {};
 
@@ -135,7 +150,7 @@ struct Learnt {
 
 struct FeatureSpec {
   std::string name;
-  std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature> kind;
+  std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature, IdFeature> kind;
   /// The keys or columns that it is read from. None means the one of its own name.
   std::vector<std::string> from;
   OnMissing on_missing;
@@ -164,6 +179,44 @@ enum class Initializer : std::uint8_t {
   zeros
 };
 
+struct ScheduleSpec {
+  enum class Type : std::uint8_t { constant, exponential, cosine };
+
+  Type type = Type::constant;
+  double initial = 0;
+  Step warmup_steps = 0;
+  // Exponential.
+  Step every_steps = 0;
+  double factor = 1;
+  bool staircase = false;
+  // Cosine.
+  Step decay_steps = 0;
+  double alpha = 0;
+};
+
+struct OptimizerSpec {
+  enum class Type : std::uint8_t { sgd, adam, adamw, adagrad, rmsprop, ftrl, rowwise_adagrad };
+
+  Type type = Type::adam;
+  ScheduleSpec learning_rate{.initial = 0.001};
+  double momentum = 0;
+  bool nesterov = false;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double rho = 0.9;
+  double epsilon = 1e-7;
+  double initial_accumulator_value = 0.1;
+  double weight_decay = 0;
+  // FTRL.
+  double l1 = 0;
+  double l2 = 0;
+  double l2_shrinkage = 0;
+  double beta = 0;
+  // Of the job's optimizer only: they act on a slice's whole gradient.
+  std::optional<double> clip_norm;
+  std::optional<double> clip_value;
+};
+
 struct DenseSpec {
   std::uint32_t units = 0;
   Activation activation = Activation::linear;
@@ -183,11 +236,54 @@ struct FlattenSpec {};
 struct ConcatSpec {};
 struct AddSpec {};
 
+/// When an id gets a row, and when it loses it.
+struct RowPolicy {
+  std::uint32_t min_count = 1;
+  std::optional<std::uint32_t> expire_after_steps;
+};
+
+enum class Combiner : std::uint8_t { mean, sum };
+
+/// A vector for each field of its inputs, which are id features.
+struct EmbeddingSpec {
+  std::uint32_t dim = 0;
+  Combiner combiner = Combiner::mean;
+  /// The earlier embedding layer whose table it uses; empty if it has its own.
+  std::string table;
+  /// Rows start evenly spread within ± this.
+  double init_range = 0.05;
+  RowPolicy policy;
+};
+
+/// The weighted sum of the rows of all ids of its inputs. Rows start at zero.
+struct LinearSpec {
+  std::uint32_t units = 1;
+  bool use_bias = true;
+  RowPolicy policy;
+};
+
+/// A factorisation machine: the sum of the dot products of all pairs of its inputs' vectors.
+struct FmSpec {};
+
+/// DCN-v2: x ← x0 · (x·W + b) + x, `depth` times over, starting from its input x0.
+struct CrossSpec {
+  std::uint32_t depth = 1;
+  /// W is a product of two matrices of this rank, if it is set.
+  std::optional<std::uint32_t> rank;
+};
+
+/// DLRM: the dot product of each pair of its inputs' vectors.
+struct DotInteractionSpec {};
+
 struct LayerSpec {
   std::string name;
   /// Names of features or earlier layers; never empty.
   std::vector<std::string> inputs;
-  std::variant<DenseSpec, ActivationSpec, DropoutSpec, FlattenSpec, ConcatSpec, AddSpec> kind;
+  std::variant<DenseSpec, ActivationSpec, DropoutSpec, FlattenSpec, ConcatSpec, AddSpec,
+               EmbeddingSpec, LinearSpec, FmSpec, CrossSpec, DotInteractionSpec>
+      kind;
+  /// In place of the job's, for the layer's tensors and its table.
+  std::optional<OptimizerSpec> optimizer;
 };
 
 enum class LossType : std::uint8_t {
@@ -206,7 +302,16 @@ struct LossSpec {
   std::string weight;
 };
 
-enum class Metric : std::uint8_t { accuracy, mse, mae };
+enum class Metric : std::uint8_t {
+  accuracy,
+  mse,
+  mae,
+  auc,
+  log_loss,
+  precision,
+  recall,
+  calibration
+};
 
 struct ModelSpec {
   std::vector<LayerSpec> layers;
@@ -215,38 +320,6 @@ struct ModelSpec {
   std::vector<Metric> metrics;
   /// The layers that the model serves: the loss's input unless the file names others.
   std::vector<std::string> outputs;
-};
-
-struct ScheduleSpec {
-  enum class Type : std::uint8_t { constant, exponential, cosine };
-
-  Type type = Type::constant;
-  double initial = 0;
-  Step warmup_steps = 0;
-  // Exponential.
-  Step every_steps = 0;
-  double factor = 1;
-  bool staircase = false;
-  // Cosine.
-  Step decay_steps = 0;
-  double alpha = 0;
-};
-
-struct OptimizerSpec {
-  enum class Type : std::uint8_t { sgd, adam, adamw, adagrad, rmsprop };
-
-  Type type = Type::adam;
-  ScheduleSpec learning_rate{.initial = 0.001};
-  double momentum = 0;
-  bool nesterov = false;
-  double beta_1 = 0.9;
-  double beta_2 = 0.999;
-  double rho = 0.9;
-  double epsilon = 1e-7;
-  double initial_accumulator_value = 0.1;
-  double weight_decay = 0;
-  std::optional<double> clip_norm;
-  std::optional<double> clip_value;
 };
 
 enum class Mode : std::uint8_t { sync, async };
@@ -290,6 +363,8 @@ struct CheckpointSpec {
   std::optional<double> every_seconds = 60;
   std::optional<Step> every_steps;
   std::uint32_t keep = 3;
+  /// The most checkpoints over which the rows of one are spread.
+  std::uint32_t max_chain = 16;
 };
 
 enum class Transport : std::uint8_t { automatic, tcp };
@@ -307,6 +382,20 @@ struct ClusterOptions {
   double wait_seconds = 600;
   /// Crashes in a row after which a replica is retired, or a step is held to be at fault.
   std::uint32_t max_restarts = 5;
+  /// What one server may spend on tables. If it is not set, the host's memory decides.
+  std::optional<double> ps_memory_gb;
+};
+
+/// Where version 0 comes from, if not from the seed alone.
+struct InitSpec {
+  enum class Restore : std::uint8_t { all, weights };
+
+  /// An absolute path or a URL; empty for none.
+  std::string from;
+  /// If it is not set, all that `from` holds.
+  std::optional<Restore> restore;
+  /// The steps that the optimizers have made before this job. It is found out, like Learnt.
+  Step earlier_steps = 0;
 };
 
 struct Job {
@@ -316,6 +405,7 @@ struct Job {
   std::vector<FeatureSpec> features;
   ModelSpec model;
   OptimizerSpec optimizer;
+  InitSpec init;
   TrainSpec train;
   EvalSpec eval;
   CheckpointSpec checkpoint;

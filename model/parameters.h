@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,14 +25,31 @@ struct Parameter {
   Initializer initializer = Initializer::zeros;
   /// Whether `model.l2` applies.
   bool regularized = false;
+  /// Its layer's own, if it has one.
+  std::optional<OptimizerSpec> optimizer;
+};
+
+/// A table of rows, which grows on the servers.
+struct TableLayout {
+  /// Of the layer that owns it. The export has "NAME.ids" and "NAME.rows".
+  std::string name;
+  std::size_t width = 0;
+  /// Rows start evenly spread within ± this.
+  double init_range = 0;
+  RowPolicy policy;
+  std::optional<OptimizerSpec> optimizer;
+  /// The columns of a batch that hold its ids, each once.
+  std::vector<std::size_t> columns;
 };
 
 /// A model's dense parameters, laid end to end in one flat vector. Weights, gradients and optimizer
 /// state all have this layout. The gaps between tensors hold zero weights and gradients.
 struct ParameterLayout {
   std::vector<Parameter> tensors;
-  /// Floats in the flat vector: a multiple of kTensorAlignment.
+  /// Floats in the flat vector: a multiple of kTensorAlignment, and never 0.
   std::size_t size = 0;
+  /// They lie outside the flat vector.
+  std::vector<TableLayout> tables;
 };
 
 /// Writes version 0 of the floats from `offset` on. Each depends on the key, its tensor's name and

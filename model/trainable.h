@@ -23,8 +23,11 @@ class Trainable {
   /// as the job says. `batch` is not empty, and `noise` keys dropout. The bytes depend on the
   /// arguments' values alone, not on their addresses or on earlier calls. Garbage in `weights`
   /// gives garbage, never a crash.
+  ///
+  /// `lookups` has one for each table of the layout, from IdFinder and with its rows filled in. The
+  /// values of their gradients are sized and overwritten likewise.
   virtual SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                            std::span<float> gradient) = 0;
+                            std::span<Lookup> lookups, std::span<float> gradient) = 0;
 };
 
 }  // namespace holdfast

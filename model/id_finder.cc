@@ -1,0 +1,79 @@
+#include "model/id_finder.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <numeric>
+
+namespace holdfast {
+namespace {
+
+constexpr std::uint32_t kVacant = std::numeric_limits<std::uint32_t>::max();
+
+}  // namespace
+
+void IdFinder::find(std::span<const TableLayout> tables, const Batch& batch,
+                    std::vector<Lookup>& lookups) {
+  lookups.resize(tables.size());
+  for (std::size_t index = 0; index < tables.size(); ++index) {
+    Lookup& lookup = lookups[index];
+    collect(tables[index], batch, lookup.places);
+    sort_found();
+
+    RowSums& gradient = lookup.gradient;
+    gradient.ids.resize(sorted_.size());
+    gradient.sightings.resize(sorted_.size());
+    for (std::uint32_t place = 0; place < sorted_.size(); ++place) {
+      gradient.ids[place] = sorted_[place].id;
+      gradient.sightings[place] = sorted_[place].sightings;
+      slots_[sorted_[place].arrival] = place;
+    }
+    for (std::uint32_t& place : lookup.places) place = slots_[place];
+    lookup.rows.resize(sorted_.size() * tables[index].width);
+  }
+}
+
+// An open hash table, a quarter full at most. Ids are hashes already.
+void IdFinder::collect(const TableLayout& table, const Batch& batch,
+                       std::vector<std::uint32_t>& places) {
+  std::size_t total = 0;
+  for (const std::size_t column : table.columns) total += batch.columns.at(column).ids.size();
+  places.resize(total);
+  slots_.assign(4 * std::bit_ceil(total), kVacant);
+  found_.clear();
+
+  const std::size_t mask = slots_.size() - 1;
+  auto place = places.begin();
+  for (const std::size_t column : table.columns) {
+    for (const RowId id : batch.columns[column].ids) {
+      std::size_t slot = id & mask;
+      while (slots_[slot] != kVacant && found_[slots_[slot]].id != id) slot = (slot + 1) & mask;
+      if (slots_[slot] == kVacant) {
+        slots_[slot] = static_cast<std::uint32_t>(found_.size());
+        found_.push_back({.id = id, .arrival = slots_[slot]});
+      }
+      ++found_[slots_[slot]].sightings;
+      *place++ = slots_[slot];
+    }
+  }
+}
+
+// Dealing evenly spread ids by their first bits leaves each within a few places of its own.
+void IdFinder::sort_found() {
+  const std::size_t buckets = 2 * std::bit_ceil(found_.size());
+  const int shift = std::numeric_limits<RowId>::digits - std::countr_zero(buckets);
+  const std::span<std::uint32_t> starts = std::span(slots_).first(buckets);
+  std::ranges::fill(starts, 0);
+  for (const Found& found : found_) ++starts[found.id >> shift];
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
+
+  sorted_.resize(found_.size());
+  for (const Found& found : found_) sorted_[starts[found.id >> shift]++] = found;
+  for (std::size_t next = 1; next < sorted_.size(); ++next) {
+    for (std::size_t at = next; at > 0 && sorted_[at].id < sorted_[at - 1].id; --at) {
+      std::swap(sorted_[at], sorted_[at - 1]);
+    }
+  }
+}
+
+}  // namespace holdfast

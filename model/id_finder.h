@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/batch.h"
+#include "base/rows.h"
+#include "model/parameters.h"
+
+namespace holdfast {
+
+/// Finds the distinct ids of a batch, in time proportional to their number. It keeps its working
+/// memory from one call to the next. One thread at a time may use it.
+class IdFinder {
+ public:
+  /// Leaves one lookup for each table, with its ids, sightings and places, and room for its rows.
+  void find(std::span<const TableLayout> tables, const Batch& batch, std::vector<Lookup>& lookups);
+
+ private:
+  struct Found {
+    RowId id = 0;
+    std::uint32_t sightings = 0;
+    /// Its place among the distinct ids, in the order in which they first occur.
+    std::uint32_t arrival = 0;
+  };
+
+  /// Fills `found_`, and `places` with arrivals.
+  void collect(const TableLayout& table, const Batch& batch, std::vector<std::uint32_t>& places);
+  /// Fills `sorted_`.
+  void sort_found();
+
+  std::vector<std::uint32_t> slots_;
+  std::vector<Found> found_;
+  std::vector<Found> sorted_;
+};
+
+}  // namespace holdfast
