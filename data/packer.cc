@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "base/batch.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "data/limits.h"
 #include "job/features.h"
@@ -314,6 +315,7 @@ std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight) 
     return std::make_unique<ClassPacker>(feature);
   }
   if (std::holds_alternative<ImageFeature>(feature.kind)) return std::make_unique<ImagePacker>();
+  if (std::holds_alternative<IdFeature>(feature.kind)) throw InputError("ids cannot be read yet");
   return std::make_unique<PassthroughPacker>();
 }
 

@@ -3,7 +3,8 @@ find_package(tomlplusplus REQUIRED)
 
 holdfast_library(job
   SOURCES cluster_spec.cc data_schema.cc features.cc
-          job_file.cc json_text.cc references.cc schema.cc setting.cc table.cc
+          job_file.cc json_text.cc model_schema.cc optimizer_schema.cc
+          references.cc schema.cc setting.cc table.cc
           toml_text.cc value.cc
   PUBLIC holdfast_base
   PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

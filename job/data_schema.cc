@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "job/features.h"
 #include "job/ranges.h"
 
 namespace holdfast {
@@ -21,7 +22,7 @@ using form::TableOf;
 using form::Whole;
 
 // In the order of the enumerators and alternatives in job.h.
-constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough");
+constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", "id");
 constexpr auto kHoldouts = words("hash", "last");
 constexpr auto kEncodings = words("utf-8", "utf-16", "latin-1");
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
@@ -95,13 +96,20 @@ void require_distinct(const Value& list, const std::vector<std::string>& names) 
 }
 
 /// Names of columns or keys, among which may be ranges.
-struct KeysForm : ListOf<Name> {
+struct RepeatableKeysForm : ListOf<Name> {
   static void read(const Value& value, std::vector<std::string>& field) {
     for (const Value& item : form::elements(value)) {
       std::string name;
       Name::read(item, name);
       if (!expand_range(item, name, field)) field.push_back(name);
     }
+  }
+};
+
+/// Such names, each once.
+struct KeysForm : RepeatableKeysForm {
+  static void read(const Value& value, std::vector<std::string>& field) {
+    RepeatableKeysForm::read(value, field);
     require_distinct(value, field);
   }
 };
@@ -222,6 +230,13 @@ struct DescribeKind {
     table.optional("divide_by", image.divide_by, kPositive);
   }
   void operator()(Table& /*table*/, PassthroughFeature& /*kind*/) const {}
+  void operator()(Table& table, IdFeature& ids) const {
+    table.rare("cross", ids.cross, KeysForm{});
+    table.rare("boundaries", ids.boundaries, ListOf<Real>{kAnyFloat});
+    table.rare("separator", ids.separator, Text{});
+    table.rare("weights", ids.weights, RepeatableKeysForm{});
+    table.rare("space", ids.space, Name{});
+  }
 };
 
 void describe_learnt(Table& table, Learnt& learnt) {
@@ -234,9 +249,14 @@ void describe_learnt(Table& table, Learnt& learnt) {
 void describe_feature(Table& table, FeatureSpec& feature) {
   table.one_of(feature.kind, kFeatureTypes, "a feature", DescribeKind{});
   table.rare("from", feature.from, KeysForm{});
+  // An absent value gives no id, unless the job says otherwise.
+  const bool is_id = std::holds_alternative<IdFeature>(feature.kind);
+  const OnMissing usual{.action = is_id ? OnMissing::Action::fill : OnMissing::Action::error};
+  if (table.lacks("on_missing")) feature.on_missing = usual;
   table.only_if(!std::holds_alternative<PassthroughFeature>(feature.kind),
                 "a feature of type passthrough", [&] {
-                  table.rare("on_missing", feature.on_missing, OnMissingForm{});
+                  table.rare("on_missing", feature.on_missing, OnMissingForm{},
+                             feature.on_missing == usual);
                   table.optional("learnt", feature.learnt, TableOf<Learnt>{describe_learnt});
                 });
 }
@@ -279,12 +299,58 @@ void settle_classes(const Value& value, const FeatureSpec& feature, ClassFeature
   }
 }
 
+void check_ids(const Value& value, const FeatureSpec& feature, const IdFeature& ids) {
+  if (const Value* cross = value.find("cross")) {
+    if (ids.cross.size() < 2) refuse(*cross, "needs two or more keys or id features");
+    if (!feature.from.empty()) refuse(*cross, "cannot be used together with from");
+    if (!ids.boundaries.empty()) {
+      refuse(*cross, "cannot be used together with boundaries; cross a feature that has them");
+    }
+  }
+  if (std::ranges::adjacent_find(ids.boundaries, std::greater_equal()) != ids.boundaries.end()) {
+    refuse(value.at("boundaries"), "must rise from each number to the next");
+  }
+  if (!ids.weights.empty() && ids.weights.size() != field_count(feature)) {
+    refuse(value.at("weights"),
+           fmt::format("names {}, but the feature has {} and needs one for each",
+                       counted(ids.weights.size(), "key"), counted(field_count(feature), "field")));
+  }
+  if (const Value* on_missing = value.find("on_missing");
+      on_missing != nullptr && on_missing->is_number()) {
+    refuse_as_not(*on_missing, R"("error" or "skip"; without it, an absent value gives no id)");
+  }
+}
+
+/// A part of a cross is the id feature of that name if there is one, and otherwise a key.
+void check_crosses(const Value& value, const std::vector<FeatureSpec>& features) {
+  for (const FeatureSpec& feature : features) {
+    const auto* ids = std::get_if<IdFeature>(&feature.kind);
+    if (ids == nullptr) continue;
+    for (const std::string& name : ids->cross) {
+      const auto part = std::ranges::find(features, name, &FeatureSpec::name);
+      if (part == features.end() || !std::holds_alternative<IdFeature>(part->kind)) continue;
+      const Value& cross = value.at(feature.name).at("cross");
+      if (!std::get<IdFeature>(part->kind).cross.empty()) {
+        refuse(cross, fmt::format("names {}, which is a cross; name its parts", in_quotes(name)));
+      }
+      if (field_count(*part) > 1) {
+        refuse(cross, fmt::format("names {}, which has {}; a part of a cross has one",
+                                  in_quotes(name), counted(field_count(*part), "field")));
+      }
+    }
+  }
+}
+
 /// Checks the keys of a feature against each other, and fills in those that follow from others.
 void settle(const Value& value, FeatureSpec& feature) {
   if (auto* number = std::get_if<NumberFeature>(&feature.kind)) {
     return settle_number(value, feature, *number);
   }
-  if (feature.from.size() > 1) refuse(value.at("from"), "names several keys, as only numbers may");
+  if (const auto* ids = std::get_if<IdFeature>(&feature.kind))
+    return check_ids(value, feature, *ids);
+  if (feature.from.size() > 1) {
+    refuse(value.at("from"), "names several keys, as only numbers and ids may");
+  }
   if (auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
     settle_classes(value, feature, *classes);
   } else if (feature.on_missing.action == OnMissing::Action::fill) {
@@ -318,6 +384,7 @@ void FeaturesForm::read(const Value& value, std::vector<FeatureSpec>& field) {
     kFeature.read(item, field.emplace_back(FeatureSpec{.name = item.key}));
     settle(item, field.back());
   }
+  check_crosses(value, field);
   std::ranges::sort(field, {}, &FeatureSpec::name);
 }
 

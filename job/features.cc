@@ -1,5 +1,6 @@
 #include "job/features.h"
 
+#include <algorithm>
 #include <ranges>
 
 namespace holdfast {
@@ -19,6 +20,10 @@ std::vector<std::string> class_names(const FeatureSpec& feature) {
   for (const auto& [spelling, number] : std::views::reverse(classes.values))
     names[number] = spelling;
   return names;
+}
+
+std::size_t field_count(const FeatureSpec& feature) {
+  return std::max<std::size_t>(feature.from.size(), 1);  // A cross has no `from`.
 }
 
 void forget_learnt(Job& job) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -13,6 +14,9 @@ std::uint32_t class_count(const FeatureSpec& feature);
 
 /// What to call each class of a class feature; none if they are only numbered.
 std::vector<std::string> class_names(const FeatureSpec& feature);
+
+/// Of an id feature.
+std::size_t field_count(const FeatureSpec& feature);
 
 /// Leaves the job as a host that reads no data knows it.
 void forget_learnt(Job& job);

@@ -34,6 +34,10 @@ Value fixed_part(Job job) {
   job.model.metrics.clear();
   job.model.outputs.clear();
   job.optimizer.learning_rate = {};
+  for (LayerSpec& layer : job.model.layers) {
+    if (layer.optimizer) layer.optimizer->learning_rate = {};
+  }
+  job.init = {};
   job.train.batch_size = job.train.slices = job.train.threads = 0;
   job.train.epochs = job.train.max_steps = job.train.max_staleness = std::nullopt;
   job.train.max_seconds.reset();

@@ -65,16 +65,44 @@ std::string first_input(const Value& layer, const Job& job) {
   return features.front();
 }
 
+template <class... Kinds>
+bool is_one_of(const LayerSpec& layer) {
+  return (std::holds_alternative<Kinds>(layer.kind) || ...);
+}
+
 void check_input_count(const Value& value, const LayerSpec& layer) {
-  const bool merges =
-      std::holds_alternative<ConcatSpec>(layer.kind) || std::holds_alternative<AddSpec>(layer.kind);
   const std::size_t count = layer.inputs.size();
-  if (merges ? count >= 2 : count == 1) return;
+  std::string_view wanted;
+  if (is_one_of<ConcatSpec, AddSpec>(layer)) {
+    if (count < 2) wanted = R"(two or more inputs, as input = ["a", "b"])";
+  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec>(layer)) {
+    if (count < 1) wanted = "one or more inputs";
+  } else if (count != 1) {
+    wanted = "one input";
+  }
+  if (wanted.empty()) return;
   const Value* input = value.find("input");
-  refuse_at(
-      input != nullptr ? *input : value,
-      fmt::format("{} takes {}, not {}", value.path,
-                  merges ? R"(two or more inputs, as input = ["a", "b"])" : "one input", count));
+  refuse_at(input != nullptr ? *input : value,
+            fmt::format("{} takes {}, not {}", value.path, wanted, count));
+}
+
+/// Gives an embedding the `dim` of the one whose table it uses.
+void resolve_table(const Value& value, std::span<const LayerSpec> earlier, EmbeddingSpec& layer) {
+  const Value* table = value.find("table");
+  if (table == nullptr) return;
+  Names embeddings;
+  for (const LayerSpec& other : earlier) {
+    if (is_one_of<EmbeddingSpec>(other)) embeddings.push_back(other.name);
+  }
+  if (embeddings.empty()) refuse(*table, "must name an earlier embedding layer, and there is none");
+  require_known(*table, embeddings, "an earlier embedding layer");
+  const auto owner = std::ranges::find(earlier, layer.table, &LayerSpec::name);
+  const std::uint32_t dim = std::get<EmbeddingSpec>(owner->kind).dim;
+  if (layer.dim != 0 && layer.dim != dim) {
+    refuse(value.at("dim"), fmt::format("is {}, but the table of {} has dim = {}", layer.dim,
+                                        in_quotes(layer.table), dim));
+  }
+  layer.dim = dim;
 }
 
 void check_weight(const Value& value, const Names& features, const Job& job) {
@@ -112,6 +140,9 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
       layer.inputs = {i > 0 ? earlier.back() : first_input(item, job)};
     }
     check_input_count(item, layer);
+    if (auto* embedding = std::get_if<EmbeddingSpec>(&layer.kind)) {
+      resolve_table(item, std::span(model.layers).first(i), *embedding);
+    }
     earlier.push_back(layer.name);
   }
 

@@ -43,7 +43,13 @@ class Table {
   /// An optional key that is not written while the field is empty.
   template <class Field, class Form>
   void rare(std::string_view key, Field& field, const Form& form) {
-    if (!is_writing() || field != Field{}) optional(key, field, form);
+    rare(key, field, form, field == Field{});
+  }
+
+  /// An optional key that is not written if it `is_default`.
+  template <class Field, class Form>
+  void rare(std::string_view key, Field& field, const Form& form, bool is_default) {
+    if (!is_writing() || !is_default) optional(key, field, form);
   }
 
   template <class Field, class Form>

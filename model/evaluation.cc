@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "compute/cpu/cpu_device.h"
+#include "job/model_schema.h"
 #include "model/graph.h"
 
 namespace holdfast {
@@ -44,32 +45,25 @@ double mean_of(Metric metric, LossType loss, ConstMatrix prediction, ConstMatrix
     case Metric::mae:
       return mean_over_elements(prediction, target,
                                 [](double p, double t) { return std::abs(p - t); });
-    case Metric::accuracy:
+    default:
       break;
   }
   return accuracy(loss, prediction, target);
-}
-
-const char* name_of(Metric metric) {
-  switch (metric) {
-    case Metric::mse:
-      return "mse";
-    case Metric::mae:
-      return "mae";
-    case Metric::accuracy:
-      break;
-  }
-  return "accuracy";
 }
 
 }  // namespace
 
 Evaluation::Evaluation(const Job& job)
     : device_(make_cpu_device(job.train.threads)), network_(build_graph(job), *device_) {
-  for (const Metric metric : job.model.metrics) totals_.push_back({.metric = metric});
+  for (const Metric metric : job.model.metrics) {
+    if (metric > Metric::mae)
+      throw InputError(std::string(name_of(metric)) + " cannot be measured yet");
+    totals_.push_back({.metric = metric});
+  }
 }
 
-void Evaluation::add(const Batch& batch, std::span<const float> weights) {
+void Evaluation::add(const Batch& batch, std::span<const float> weights,
+                     std::span<Lookup> /*lookups*/) {
   if (batch.size == 0) return;
   loss_ += network_.evaluate(batch, weights);
   examples_ += batch.size;

@@ -142,7 +142,15 @@ class GraphBuilder {
 
   void add_layer(const LayerSpec& layer) {
     GraphNode node{.name = layer.name};
-    std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
+    std::visit(
+        [&]<class Spec>(const Spec& spec) {
+          if constexpr (std::is_constructible_v<GraphNode::Kind, Spec>) {
+            node.kind = spec;
+          } else {
+            refuse("layer \"{}\" is of a type that cannot be trained yet", printable(layer.name));
+          }
+        },
+        layer.kind);
     for (const std::string& input : layer.inputs)
       node.inputs.push_back(resolve(input, label(node)));
     const bool merges =

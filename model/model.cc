@@ -2,23 +2,14 @@
 
 #include <optional>
 #include <string_view>
-#include <variant>
 
 #include "compute/cpu/cpu_device.h"
+#include "job/model_schema.h"
 #include "model/graph.h"
 #include "model/network.h"
 
 namespace holdfast {
 namespace {
-
-struct TypeName {
-  std::string_view operator()(const DenseSpec& /*spec*/) const { return "dense"; }
-  std::string_view operator()(const ActivationSpec& /*spec*/) const { return "activation"; }
-  std::string_view operator()(const DropoutSpec& /*spec*/) const { return "dropout"; }
-  std::string_view operator()(const FlattenSpec& /*spec*/) const { return "flatten"; }
-  std::string_view operator()(const ConcatSpec& /*spec*/) const { return "concat"; }
-  std::string_view operator()(const AddSpec& /*spec*/) const { return "add"; }
-};
 
 std::size_t parameters_of(const Graph& graph, std::string_view layer) {
   std::size_t count = 0;
@@ -42,7 +33,7 @@ class LayeredModel final : public Trainable {
   }
 
   SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                    std::span<float> gradient) override {
+                    std::span<Lookup> /*lookups*/, std::span<float> gradient) override {
     const double loss = network_.differentiate(batch, noise, weights, gradient);
     const double weight = network_.total_weight(batch);
     // The limits are for the mean, and this is the sum.
@@ -66,7 +57,7 @@ ModelSummary describe_model(const Job& job) {
   for (std::size_t index = 0; index < graph.layers.size(); ++index) {
     const LayerSpec& layer = job.model.layers[index];
     summary.layers.push_back({.name = layer.name,
-                              .type = std::string(std::visit(TypeName(), layer.kind)),
+                              .type = std::string(type_name(layer)),
                               .shape = graph.nodes[graph.layers[index]].shape,
                               .parameters = parameters_of(graph, layer.name)});
     summary.parameter_count += summary.layers.back().parameters;

@@ -66,7 +66,7 @@ double Network::evaluate(const Batch& batch, std::span<const float> weights) {
 }
 
 void Network::infer(const Batch& batch, std::span<const float> weights,
-                    const std::vector<bool>& wanted) {
+                    std::span<Lookup> /*lookups*/, const std::vector<bool>& wanted) {
   reserve(batch.size);
   const Pass pass{.device = device_, .batch = batch, .weights = weights};
   for (std::size_t place = 0; place < stages_.size(); ++place) {

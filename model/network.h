@@ -30,7 +30,8 @@ class Network {
   /// Runs every node, without dropout, and returns the loss.
   double evaluate(const Batch& batch, std::span<const float> weights);
   /// Runs the `wanted` nodes, which include all that they read. Other columns may be empty.
-  void infer(const Batch& batch, std::span<const float> weights, const std::vector<bool>& wanted);
+  void infer(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
+             const std::vector<bool>& wanted);
   /// A node's result in the last `evaluate` or `infer`, for as long as its batch is unchanged.
   ConstMatrix result(std::size_t node) const;
 

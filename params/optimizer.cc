@@ -20,6 +20,9 @@ UpdateRule::Kind kind_of(const OptimizerSpec& spec) {
       return Kind::adagrad;
     case Type::rmsprop:
       return spec.momentum == 0 ? Kind::rmsprop : Kind::rmsprop_momentum;
+    case Type::ftrl:
+    case Type::rowwise_adagrad:
+      throw InputError("this type of optimizer cannot be used yet");
     case Type::adam:
     case Type::adamw:
       break;

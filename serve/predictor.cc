@@ -96,7 +96,7 @@ void Predictor::predict(Batch& batch) {
   if (batch.size == 0) return;
 
   const Graph& graph = network_.graph();
-  network_.infer(batch_, weights_, wanted_nodes_);
+  network_.infer(batch_, weights_, {}, wanted_nodes_);
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const std::span<const float> values = network_.result(graph.outputs[i]).values();
     answers_[first_output_ + i].numbers.assign(values.begin(), values.end());

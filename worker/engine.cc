@@ -92,7 +92,7 @@ bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> wei
   slice.damage = batch_.damage;
   if (batch_.size == 0) return false;
   const RandomKey noise = noise_for(context_.charter.job.seed, slice.request);
-  const SliceLoss loss = model_->compute(batch_, noise, weights, sum);
+  const SliceLoss loss = model_->compute(batch_, noise, weights, {}, sum);
   slice.examples = static_cast<std::uint32_t>(batch_.size);
   slice.loss = loss.loss;
   slice.weight = loss.weight;

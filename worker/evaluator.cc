@@ -46,7 +46,7 @@ Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
       const std::uint64_t share = ((most - evaluation.examples() - 1) / (lanes.size() - turn)) + 1;
       lanes[turn].examples = static_cast<std::uint32_t>(std::min<std::uint64_t>(share, kBatchSize));
       lanes[turn].from = data.read(lanes[turn], batch);
-      evaluation.add(batch, weights);
+      evaluation.add(batch, weights, {});
       examples = evaluation.examples();
     }
     std::erase_if(lanes, [](const SliceRequest& lane) { return lane.from.dry; });

@@ -40,9 +40,9 @@ TEST(Evaluation, WeighsEveryExampleAlikeAndDropsNothing) {
   job.model.metrics = {Metric::accuracy};
   const std::vector<float> weights = only_bias(job, {0, std::log(2.0F), 0});
   Evaluation evaluation(job);
-  evaluation.add(with_classes(job, kLabel, {1}), weights);
-  evaluation.add(Batch(), weights);
-  evaluation.add(with_classes(job, kLabel, {0, 1, 2, 2}), weights);
+  evaluation.add(with_classes(job, kLabel, {1}), weights, {});
+  evaluation.add(Batch(), weights, {});
+  evaluation.add(with_classes(job, kLabel, {0, 1, 2, 2}), weights, {});
   EXPECT_EQ(evaluation.examples(), 5);
   EXPECT_THAT(
       evaluation.results(),
@@ -57,7 +57,7 @@ TEST(Evaluation, FollowsTheExamplesWeights) {
   Batch batch = with_classes(job, kLabel, {1, 0, 2});
   batch.columns[kScalar].numbers = {3, 1, 0};
   Evaluation evaluation(job);
-  evaluation.add(batch, only_bias(job, {0, std::log(2.0F), 0}));
+  evaluation.add(batch, only_bias(job, {0, std::log(2.0F), 0}), {});
   EXPECT_EQ(evaluation.weight(), 4);
   EXPECT_THAT(evaluation.results(),
               ElementsAre(Pair("loss", DoubleNear(((3 * std::log(2)) + std::log(4)) / 4, 1e-6)),
@@ -70,7 +70,7 @@ TEST(Evaluation, JudgesProbabilitiesUnderASigmoidCrossEntropy) {
   job.model.metrics = {Metric::mae, Metric::accuracy, Metric::mse};
   Evaluation evaluation(job);
   // A logit below one half, for a probability of 0.6.
-  evaluation.add(with_classes(job, kFlag, {1, 1, 1, 0}), only_bias(job, {std::log(1.5F)}));
+  evaluation.add(with_classes(job, kFlag, {1, 1, 1, 0}), only_bias(job, {std::log(1.5F)}), {});
   EXPECT_THAT(
       evaluation.results(),
       ElementsAre(Pair("loss", DoubleNear(-((3 * std::log(0.6)) + std::log(0.4)) / 4, 1e-6)),

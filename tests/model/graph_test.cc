@@ -11,6 +11,7 @@ namespace {
 
 using testing::AllOf;
 using testing::ElementsAre;
+using testing::Eq;
 using testing::FieldsAre;
 using testing::HasSubstr;
 
@@ -37,11 +38,13 @@ TEST(Graph, DescribesLayersAndLaysOutTensors) {
                                           FieldsAre("hidden", "dense", Shape{7}, 42),
                                           FieldsAre("out", "dense", Shape{3}, 24)));
   EXPECT_EQ(summary.parameter_count, 66);
-  EXPECT_THAT(
-      summary.layout.tensors,
-      ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform, true),
-                  FieldsAre("out.kernel", Shape{7, 3}, 48, Initializer::glorot_uniform, true),
-                  FieldsAre("out.bias", Shape{3}, 80, Initializer::zeros, false)));
+  EXPECT_THAT(summary.layout.tensors,
+              ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform,
+                                    true, Eq(std::nullopt)),
+                          FieldsAre("out.kernel", Shape{7, 3}, 48, Initializer::glorot_uniform,
+                                    true, Eq(std::nullopt)),
+                          FieldsAre("out.bias", Shape{3}, 80, Initializer::zeros, false,
+                                    Eq(std::nullopt))));
   EXPECT_EQ(summary.layout.size, 96);
 }
 

@@ -33,14 +33,14 @@ struct Slice {
         batch(random_batch(job, examples, 1)),
         weights(random_weights(layout, 2)),
         gradient(layout.size, std::numeric_limits<float>::quiet_NaN()) {
-    loss = model->compute(batch, noise, weights, gradient);
+    loss = model->compute(batch, noise, weights, {}, gradient);
   }
 
   double loss_with(std::size_t index, float weight) const {
     std::vector<float> moved = weights;
     moved[index] = weight;
     std::vector<float> unused(layout.size);
-    return model->compute(batch, noise, moved, unused).loss;
+    return model->compute(batch, noise, moved, {}, unused).loss;
   }
 
   ParameterLayout layout;
@@ -146,7 +146,7 @@ TEST(Trainable, SumsOverExamples) {
                       std::back_inserter(twice.columns[column].numbers));
   }
   std::vector<float> gradient(once.layout.size);
-  const SliceLoss loss = once.model->compute(twice, once.noise, once.weights, gradient);
+  const SliceLoss loss = once.model->compute(twice, once.noise, once.weights, {}, gradient);
   EXPECT_EQ(loss.weight, 10);
   EXPECT_NEAR(loss.loss, 2 * once.loss.loss, 1e-5);
   for (std::size_t i = 0; i < gradient.size(); ++i)
@@ -160,10 +160,10 @@ TEST(Trainable, GivesTheSameBytesWhateverCameBeforeAndWhereverTheVectorsLie) {
   const std::vector<float> garbage(fresh.layout.size, std::numeric_limits<float>::infinity());
   for (std::size_t shift = 0; shift < 16; ++shift) {
     ShiftedFloats gradient(garbage, shift);
-    used->compute(random_batch(job, 1 + (3 * shift), shift), RandomKey(shift), garbage,
+    used->compute(random_batch(job, 1 + (3 * shift), shift), RandomKey(shift), garbage, {},
                   gradient.values());
     ShiftedFloats weights(fresh.weights, 15 - shift);
-    EXPECT_EQ(used->compute(fresh.batch, fresh.noise, weights.values(), gradient.values()).loss,
+    EXPECT_EQ(used->compute(fresh.batch, fresh.noise, weights.values(), {}, gradient.values()).loss,
               fresh.loss.loss);
     EXPECT_TRUE(same_bytes(gradient.values(), fresh.gradient)) << shift;
   }
@@ -178,7 +178,7 @@ TEST(Trainable, DropoutFollowsTheKeyAndTheLayersName) {
   };
   Slice slice(job_with("one"));
   EXPECT_NE(Slice(job_with("other")).loss.loss, slice.loss.loss);
-  EXPECT_NE(slice.model->compute(slice.batch, RandomKey(4), slice.weights, slice.gradient).loss,
+  EXPECT_NE(slice.model->compute(slice.batch, RandomKey(4), slice.weights, {}, slice.gradient).loss,
             slice.loss.loss);
 }
 

@@ -67,7 +67,7 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
     for (std::size_t slice = 0; slice < job.train.slices; ++slice, read += slice_size) {
       std::vector<float> gradient(layout.size);
       const SliceLoss part =
-          model->compute(read_batch(job, read, slice_size), RandomKey(read), weights, gradient);
+          model->compute(read_batch(job, read, slice_size), RandomKey(read), weights, {}, gradient);
       std::ranges::transform(sum, gradient, sum.begin(), std::plus());
       total.loss += part.loss;
       total.weight += part.weight;
@@ -101,7 +101,7 @@ void run(const std::filesystem::path& folder) {
   write_file(folder / "final.safetensors", safetensors(layout, weights));
 
   Evaluation evaluation(job);
-  evaluation.add(read_batch(job, 0, losses.size() * job.train.batch_size), weights);
+  evaluation.add(read_batch(job, 0, losses.size() * job.train.batch_size), weights, {});
   std::vector<std::string> members;
   for (const auto& [name, value] : evaluation.results()) {
     members.push_back(fmt::format(R"("{}": {})", name, value));

@@ -46,7 +46,7 @@ class ToyModel final : public Trainable {
   ToyModel(const Toy& toy, bool is_faulty) : toy_(toy), is_faulty_(is_faulty) {}
 
   SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                    std::span<float> gradient) override {
+                    std::span<Lookup> /*lookups*/, std::span<float> gradient) override {
     std::ranges::fill(gradient, 0.0F);
     const bool is_sync = toy_.job.train.mode == Mode::sync;
     const bool is_last_epoch =
@@ -123,7 +123,7 @@ std::vector<std::vector<float>> Toy::calm_versions() const {
       if (batch.size == 0) continue;
       gradients[lane].resize(layout.size);
       const RandomKey noise = noise_for(job.seed, slices[lane].request);
-      weight += model.compute(batch, noise, versions.back(), gradients[lane]).weight;
+      weight += model.compute(batch, noise, versions.back(), {}, gradients[lane]).weight;
     }
     std::vector<float> next(layout.size);
     optimizer.apply(optimizer.coefficients(at.step, weight), {.gradient = tree_sum(gradients),
