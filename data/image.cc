@@ -82,7 +82,11 @@ Mapping map_axis(Resize resize, std::size_t size, std::size_t wanted, std::size_
   };
   Mapping mapping{.from = {0, size}, .to = {0, wanted}};
   if (resize == Resize::crop) mapping.from = middle(other_size * wanted / other_wanted, size);
-  if (resize == Resize::pad) mapping.to = middle(other_wanted * size / other_size, wanted);
+  if (resize == Resize::pad && other_wanted * size < wanted * other_size) {
+    mapping.to = middle(other_wanted * size / other_size, wanted);
+    // TensorFlow finds the margin before it rounds the size down.
+    mapping.to.begin = ((wanted * other_size) - (other_wanted * size)) / (2 * other_size);
+  }
   return mapping;
 }
 
