@@ -26,12 +26,13 @@ constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 std::size_t words_for(std::size_t bytes) { return (bytes + sizeof(float) - 1) / sizeof(float); }
 
 bool all_finite(std::span<const float> values) {
-  std::uint32_t largest = 0;
-#pragma omp simd reduction(max : largest)
+  // Adding one to the exponent carries into the sign only from infinities and NaN.
+  std::uint32_t carries = 0;
+#pragma omp simd reduction(| : carries)
   for (std::size_t i = 0; i < values.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    largest = std::max(largest, std::bit_cast<std::uint32_t>(values[i]) & 0x7FFFFFFFU);
+    carries |= (std::bit_cast<std::uint32_t>(values[i]) & 0x7F800000U) + 0x00800000U;
   }
-  return largest < 0x7F800000U;
+  return carries >> 31U == 0;
 }
 
 /// Converts as many of the field's numbers, from `first` on, as `out` takes.
@@ -70,8 +71,19 @@ class NumberPacker final : public Packer {
     const std::size_t start = words.size();
     words.resize(start + (steps * width_));
     const auto values = std::span(words).subspan(start);
+    const bool is_one_per_key = share_ == 1 && !number_.is_sequence();
     for (std::size_t key = 0; key < fields.size(); ++key) {
-      if (Outcome flaw = place(key, fields[key], steps, values)) return flaw;
+      const Field& field = fields[key];
+      // A column of a table: one number or none, which is too little work for `place`.
+      if (is_one_per_key && field.floats.size() == 1 && !field.is_sparse) {
+        values[key] = field.floats.front();
+      } else if (is_one_per_key && field.integers.size() == 1) {
+        values[key] = static_cast<float>(field.integers.front());
+      } else if (is_one_per_key && field.type == Field::Type::absent) {
+        values[key] = kMissing;
+      } else if (Outcome flaw = place(key, field, steps, values)) {
+        return flaw;
+      }
     }
     if (!all_finite(values)) {
       if (Outcome flaw = fill_missing(values)) return flaw;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "data/formats/short_text.h"
+
 namespace holdfast {
 namespace {
 
@@ -41,7 +43,10 @@ class Message {
   bool is_sound() const { return is_sound_; }
   bool is_at_end() const { return at_ == end_; }
 
-  std::uint64_t take_varint() {
+  [[gnu::always_inline]] std::uint64_t take_varint() {
+    if (at_ != end_ && static_cast<std::uint8_t>(*at_) < 0x80) [[likely]] {
+      return static_cast<std::uint8_t>(*at_++);
+    }
     std::uint64_t value = 0;
     for (unsigned shift = 0; at_ != end_ && shift < 64; shift += 7) {
       const auto byte = static_cast<std::uint8_t>(*at_++);
@@ -123,6 +128,41 @@ bool append_feature(Message feature, Field& field) {
   return feature.is_sound();
 }
 
+/// Takes a field of bytes off the front of `text`, if it is field `number` and its length fits one
+/// byte. That is how writers spell the few bytes around a lone value.
+[[gnu::always_inline]] inline bool take_short(std::string_view& text, unsigned number,
+                                              std::string_view& content) {
+  if (text.size() < 2 || text[0] != static_cast<char>((number << 3U) | 2U)) return false;
+  const std::size_t length = static_cast<std::uint8_t>(text[1]);
+  if (length >= 0x80 || length + 2 > text.size()) return false;
+  content = {text.data() + 2, length};
+  text.remove_prefix(length + 2);
+  return true;
+}
+
+/// A shortcut for a Feature that is one packed number, as most are. False if it is anything else.
+bool set_lone_number(std::string_view feature, Field& field) {
+  std::string_view list;
+  std::string_view packed;
+  const bool is_float = take_short(feature, 2, list);
+  if (!is_float && !take_short(feature, 3, list)) return false;
+  if (!feature.empty() || !take_short(list, 1, packed) || !list.empty()) return false;
+  if (is_float) {
+    float number = 0;
+    if (packed.size() != sizeof number) return false;
+    std::memcpy(&number, packed.data(), sizeof number);
+    field.type = Field::Type::floats;
+    field.floats.push_back(number);
+    return true;
+  }
+  Message varints(packed);
+  const auto number = static_cast<std::int64_t>(varints.take_varint());
+  if (!varints.is_sound() || !varints.is_at_end()) return false;
+  field.type = Field::Type::integers;
+  field.integers.push_back(number);
+  return true;
+}
+
 bool append_steps(Message list, Field& field) {
   while (list.next()) {
     if (!list.is(1)) continue;
@@ -144,7 +184,9 @@ bool for_each_entry(std::string_view bytes, const Visit& visit) {
       if (!map.is(1)) continue;
       std::string_view name;
       std::string_view value;
-      Message entry(map.bytes());
+      std::string_view rest = map.bytes();
+      if (take_short(rest, 1, name)) take_short(rest, 2, value);
+      Message entry(rest);
       while (entry.next()) {
         if (entry.is(1)) name = entry.bytes();
         if (entry.is(2)) value = entry.bytes();
@@ -156,48 +198,50 @@ bool for_each_entry(std::string_view bytes, const Visit& visit) {
   return example.is_sound();
 }
 
+constexpr std::size_t kEndingBytes = 8;
+
 /// Names are short, and tend to differ at their ends.
-std::size_t hash_name(std::string_view name) {
-  std::size_t hash = name.size();
-  for (const char letter : name.substr(name.size() - std::min(name.size(), 4UL))) {
-    hash = (hash << 8U) | static_cast<std::uint8_t>(letter);
-  }
-  return (hash * 0x9E3779B97F4A7C15U) >> 40U;
+[[gnu::always_inline]] inline std::uint64_t ending_of(std::string_view name) {
+  name.remove_prefix(name.size() - std::min(name.size(), kEndingBytes));
+  return name.empty() ? 0 : short_text_bits(name);
 }
 
 }  // namespace
 
+std::size_t ExampleParser::slot_of(std::string_view name) const {
+  const std::uint64_t ending = ending_of(name);
+  const std::size_t mask = slots_.size() - 1;
+  std::size_t at = ((ending + name.size()) * 0x9E3779B97F4A7C15U) >> std::countl_zero(mask);
+  for (; slots_[at].key != keys_.size(); at = (at + 1) & mask) {
+    if (slots_[at].ending != ending) continue;
+    const std::string& known = keys_[slots_[at].key].name;
+    if (known.size() == name.size() && (name.size() <= kEndingBytes || known == name)) break;
+  }
+  return at;
+}
+
 ExampleParser::ExampleParser(std::span<const Key> keys)
-    : keys_(keys),
-      slots_(std::bit_ceil((4 * keys.size()) + 1), static_cast<std::uint32_t>(keys.size())) {
+    : keys_(keys), slots_(std::bit_ceil((4 * keys.size()) + 2), {.key = keys.size()}) {
   for (std::size_t i = 0; i < keys.size(); ++i) {
-    if (find(keys[i].name) < i) {
+    Slot& slot = slots_[slot_of(keys[i].name)];
+    if (slot.key < i) {
       repeated_.push_back(i);
-      continue;
+    } else {
+      slot = {.key = i, .ending = ending_of(keys[i].name)};
     }
-    std::size_t slot = hash_name(keys[i].name);
-    while (slots_[slot & (slots_.size() - 1)] != keys.size()) ++slot;
-    slots_[slot & (slots_.size() - 1)] = static_cast<std::uint32_t>(i);
   }
 }
 
-std::size_t ExampleParser::find(std::string_view name) const {
-  for (std::size_t slot = hash_name(name);; ++slot) {
-    const std::size_t index = slots_[slot & (slots_.size() - 1)];
-    if (index == keys_.size() || keys_[index].name == name) return index;
-  }
-}
-
-bool ExampleParser::parse(std::string_view message, Record& record) {
+[[gnu::flatten]] bool ExampleParser::parse(std::string_view message, Record& record) {
   record.reset(keys_.size());
   const bool is_sound =
       for_each_entry(message, [&](std::string_view name, std::string_view value, bool is_list) {
         const std::size_t index = find(name);
         if (index == keys_.size()) return true;
         Field& field = record.fields[index];
-        field.clear();
-        return is_list ? append_steps(Message(value), field)
-                       : append_feature(Message(value), field);
+        if (field.type != Field::Type::absent || !field.step_ends.empty()) field.clear();
+        if (is_list) return append_steps(Message(value), field);
+        return set_lone_number(value, field) || append_feature(Message(value), field);
       });
   for (const std::size_t i : repeated_) record.fields[i] = record.fields[find(keys_[i].name)];
   return is_sound;

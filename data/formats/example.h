@@ -25,12 +25,21 @@ class ExampleParser {
   bool parse(std::string_view message, Record& record);
 
  private:
+  struct Slot {
+    /// The number of keys if the slot is free.
+    std::size_t key = 0;
+    /// The last bytes of the key's name.
+    std::uint64_t ending = 0;
+  };
+
+  /// The slot that has that name, or would get it.
+  std::size_t slot_of(std::string_view name) const;
   /// The first key with that name, or the number of keys.
-  std::size_t find(std::string_view name) const;
+  std::size_t find(std::string_view name) const { return slots_[slot_of(name)].key; }
 
   std::span<const Key> keys_;
-  /// A hash table with linear probing, of indices into `keys_`.
-  std::vector<std::uint32_t> slots_;
+  /// A hash table with linear probing.
+  std::vector<Slot> slots_;
   /// The keys whose name an earlier key has too.
   std::vector<std::size_t> repeated_;
 };

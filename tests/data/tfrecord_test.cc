@@ -165,6 +165,19 @@ TEST(Example, FollowsProtobufsRules) {
   EXPECT_THAT(record.fields[5].integers, ElementsAre(-1, 300));
 }
 
+TEST(Example, TellsApartNamesThatEndAlike) {
+  const std::vector<Key> keys{{""}, {"a"}, {"a\0"s}, {"box/xmin/value"}, {"box/ymin/value"}};
+  std::string message;
+  for (std::int64_t i = 0; i < std::ssize(keys); ++i)
+    message += keyed(keys[i].name, int_list({-i}));
+  message += keyed("box/zmin/value", int_list({9}));
+  Record record;
+  ASSERT_TRUE(ExampleParser(keys).parse(message, record));
+  for (std::int64_t i = 0; i < std::ssize(keys); ++i) {
+    EXPECT_THAT(record.fields[i].integers, ElementsAre(-i));
+  }
+}
+
 TEST(Example, AMangledOneStaysWithinItsBytes) {
   const std::vector<Key> keys{{"a"}, {"b"}};
   ExampleParser parser(keys);
