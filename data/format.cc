@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "data/formats/tfrecord_frame.h"
@@ -45,6 +46,28 @@ std::string first_bytes(const DataFile& file, Compression compression) {
   return std::string(stream.peek(FileHead::kBytes).substr(0, FileHead::kBytes));
 }
 
+/// What people often have their data in.
+void refuse_foreign_format(const DataFile& file, std::string_view head) {
+  struct Foreign {
+    std::string_view magic;
+    std::string_view complaint;
+    std::size_t offset = 0;
+  };
+  constexpr std::array<Foreign, 8> kForeign{{
+      {"PAR1", "is Parquet, which cannot be read: convert it to CSV or TFRecord"},
+      {"ARROW1", "is Arrow, which cannot be read: convert it to CSV or TFRecord"},
+      {"\x89HDF", "is HDF5, which cannot be read: save its arrays with numpy.savez"},
+      {"\xD0\xCF\x11\xE0", "seems to be an Excel workbook: save its sheet as CSV"},
+      {"BZh", "is compressed with bzip2: unpack it with bunzip2"},
+      {"\3757zXZ", "is compressed with xz: unpack it with unxz"},
+      {"\x28\xB5\x2F\xFD", "is compressed with Zstandard: unpack it with unzstd"},
+      {"ustar", "is a tar archive: unpack it", 257},
+  }};
+  for (const auto& [magic, complaint, offset] : kForeign) {
+    if (head.substr(std::min(offset, head.size())).starts_with(magic)) file.refuse(complaint);
+  }
+}
+
 }  // namespace
 
 bool RecordFile::has(const Key& key) const {
@@ -73,6 +96,7 @@ std::unique_ptr<RecordFile> open_records(const DataFile& file, const DataSpec& d
     if (format.recognises(head)) return format.open(file, head, data);
     names.push_back(format.name);
   }
+  refuse_foreign_format(file, head.bytes);
   const auto start = std::as_bytes(std::span(head.bytes)).first(std::min(head.bytes.size(), 8UL));
   file.refuse(fmt::format("is in no known format ({}): it begins with the bytes {:02x}{}",
                           fmt::join(names, ", "), fmt::join(start, " "),

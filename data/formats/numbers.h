@@ -1,9 +1,14 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "data/formats/short_text.h"
 
 namespace holdfast {
 
@@ -13,6 +18,38 @@ enum class DecimalMark : std::uint8_t { point, comma, unknown };
 
 /// Nothing unless all of `text` is a number. NaN and infinities are numbers.
 std::optional<float> parse_number(std::string_view text, DecimalMark mark = DecimalMark::point);
+
+/// What parse_number gives, if `text` is a plain decimal of up to eight characters and a sign, as
+/// most numbers in tables are. NaN for any other text. It works on all the digits at once.
+inline float parse_short_number(std::string_view text, DecimalMark mark) {
+  static constexpr std::array<float, 8> kPowersOfTen{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
+  constexpr float kOther = std::numeric_limits<float>::quiet_NaN();
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  if (text.empty()) return kOther;
+  const auto sign = static_cast<std::uint32_t>(text.front() == '-');
+  text.remove_prefix(sign);
+  if (text.empty() || text.size() > 8) return kOther;
+
+  // A byte for each digit, after as many leading zeros as make eight.
+  std::uint64_t digits = (short_text_bits(text) ^ (kOnes * '0')) << (64 - (8 * text.size()));
+  std::size_t decimals = 0;
+  if (const std::uint64_t others = ((digits + (kOnes * 0x76)) | digits) & (kOnes * 0x80)) {
+    decimals = std::countl_zero(others) / 8;
+    const char letter = text[text.size() - 1 - decimals];
+    if (mark == DecimalMark::unknown || letter != (mark == DecimalMark::point ? '.' : ',') ||
+        (others & (others - 1)) != 0 || text.size() == 1) {
+      return kOther;
+    }
+    const std::uint64_t before_mark = (others >> 7U) - 1;
+    digits = ((digits & before_mark) << 8U) | (digits & (~before_mark << 8U));
+  }
+  digits = ((digits * 10) + (digits >> 8U)) & 0x00FF00FF00FF00FF;
+  digits = ((digits * 100) + (digits >> 16U)) & 0x0000FFFF0000FFFF;
+  const auto whole = static_cast<std::int32_t>((digits * 10'000) + (digits >> 32U));
+  // Beside a mark there are seven digits at most, which a float holds exactly: one rounding in all.
+  const float size = static_cast<float>(whole) / kPowersOfTen[decimals];
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(size) | (sign << 31U));
+}
 
 /// Also reads what people write for numbers: padding, true and false, the typographic minus.
 std::optional<float> parse_cell(std::string_view cell, DecimalMark mark);

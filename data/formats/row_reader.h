@@ -41,6 +41,8 @@ class RowReader {
   bool is_last_row();
   /// Of the last row: "line 12", or its offset if the lines before it are too many to count.
   std::string place() const;
+  /// Throws InputError, naming the file and the last row.
+  [[noreturn]] void refuse_row(std::string_view complaint) const;
 
  private:
   void count_lines_from_here();
@@ -48,7 +50,6 @@ class RowReader {
   std::string_view peek_row();
   std::uint64_t find_edge(std::uint64_t offset);
   void pass(std::size_t count);
-  [[noreturn]] void refuse_row(std::string_view complaint) const;
 
   const TextFile& text_;
   const Dialect& dialect_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -40,6 +41,13 @@ class TableReader final : public RecordReader {
       // Files that were joined end to end repeat their beginnings.
       if (row->starts_with(kByteOrderMark)) row->remove_prefix(kByteOrderMark.size());
       if (*row == layout_.header) continue;
+      if (rows_.has_line_breaks() && layout_.dialect.separator == '\t' &&
+          hides_rows(*row, layout_.names.size())) {
+        rows_.refuse_row(
+            "a quote opens, and closes only after lines that look like rows of their own. If they "
+            "are, put the cell in quotes and double each quote within it; if not, save the table "
+            "as CSV");
+      }
       if (!splitter_.split(*row, layout_.dialect)) {
         return damaged(
             "a cell's quotes do not match. Put the cell in quotes, and double each quote within "
@@ -74,16 +82,24 @@ class TableReader final : public RecordReader {
         field.type = Field::Type::texts;
         field.texts.push_back(keys_[i].use == Key::Use::category ? composed(cell, texts_[i])
                                                                  : cell);
-      } else if (const std::optional<float> number = parse_cell(cell, layout_.decimal)) {
-        field.type = Field::Type::floats;
-        field.floats.push_back(*number);
-      } else {
-        return damaged(fmt::format("column {} holds {}, which {}",
-                                   quoted_excerpt(layout_.names[columns_[i]]), quoted_excerpt(cell),
-                                   why_not_a_number(cell, layout_.decimal)));
+        continue;
       }
+      float number = parse_short_number(cell, layout_.decimal);
+      if (std::isnan(number)) {
+        const std::optional<float> other = parse_cell(cell, layout_.decimal);
+        if (!other) return not_a_number(columns_[i], cell);
+        number = *other;
+      }
+      field.type = Field::Type::floats;
+      field.floats.push_back(number);
     }
     return Found::record;
+  }
+
+  Found not_a_number(std::size_t column, std::string_view cell) {
+    return damaged(fmt::format("column {} holds {}, which {}",
+                               quoted_excerpt(layout_.names[column]), quoted_excerpt(cell),
+                               why_not_a_number(cell, layout_.decimal)));
   }
 
   Found decode_unless_totals(std::string_view row, Record& record) {

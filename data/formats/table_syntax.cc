@@ -12,15 +12,21 @@ namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
 
+constexpr std::uint64_t kOnes = 0x0101010101010101;
+static_assert(std::endian::native == std::endian::little);
+
+std::uint64_t word_at(std::string_view text, std::size_t at) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, text.data() + at, sizeof word);
+  return word;
+}
+
 /// Where the first of `letters` is, or the text's size. It looks at eight bytes at a time.
 template <class... Letters>
 std::size_t find_any(std::string_view text, std::size_t at, Letters... letters) {
-  static_assert(std::endian::native == std::endian::little);
-  constexpr std::uint64_t kOnes = 0x0101010101010101;
   const auto zeros = [](std::uint64_t word) { return (word - kOnes) & ~word & (kOnes << 7U); };
   for (; at + 8 <= text.size(); at += 8) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, text.data() + at, 8);
+    const std::uint64_t word = word_at(text, at);
     const std::uint64_t hits = (zeros(word ^ (kOnes * static_cast<std::uint8_t>(letters))) | ...);
     if (hits != 0) return at + (std::countr_zero(hits) / 8);
   }
@@ -30,6 +36,28 @@ std::size_t find_any(std::string_view text, std::size_t at, Letters... letters) 
 
 bool is_padding(char letter, char separator) {
   return letter == ' ' || (letter == '\t' && separator != '\t');
+}
+
+/// A bit for each of the first 64 bytes of `text`, set where `letter` is.
+std::uint64_t places_of(char letter, std::string_view text) {
+  constexpr std::uint64_t kLowBits = kOnes * 0x7F;
+  constexpr std::uint64_t kGatherTopBits = 0x0002040810204081;
+  text = text.substr(0, 64);
+  std::uint64_t places = 0;
+  std::size_t at = 0;
+  for (; at + 8 <= text.size(); at += 8) {
+    const std::uint64_t word = word_at(text, at) ^ (kOnes * static_cast<std::uint8_t>(letter));
+    const std::uint64_t zeros = ~(((word & kLowBits) + kLowBits) | word | kLowBits);
+    places |= (zeros * kGatherTopBits) >> 56U << at;
+  }
+  for (; at < text.size(); ++at) places |= std::uint64_t{text[at] == letter} << at;
+  return places;
+}
+
+std::string_view trimmed(std::string_view cell, char separator) {
+  while (!cell.empty() && is_padding(cell.front(), separator)) cell.remove_prefix(1);
+  while (!cell.empty() && is_padding(cell.back(), separator)) cell.remove_suffix(1);
+  return cell;
 }
 
 bool starts_field(std::string_view row, std::size_t at, char separator) {
@@ -104,11 +132,28 @@ std::size_t count_line_ends(std::string_view text) {
   return count;
 }
 
+bool hides_rows(std::string_view row, std::size_t width) {
+  std::size_t lines = 0;
+  for (std::size_t begin = 0, end = 0; begin < row.size(); begin = end + 1) {
+    end = find_line_end(row, begin);
+    if (end == begin) continue;
+    const auto tabs = std::ranges::count(row.substr(begin, end - begin), '\t');
+    if (tabs == 0 || static_cast<std::size_t>(tabs) + 1 != width) return false;
+    ++lines;
+  }
+  return lines > 1;
+}
+
 bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
   if (dialect.encoding ? dialect.encoding == Encoding::latin1 : !is_valid_utf8(row)) {
     recoded_.clear();
     append_latin1(row, recoded_);
     row = recoded_;
+  }
+  // A space that separates also pads, so that a run of them is one separator.
+  if (dialect.separator != ' ' && (!dialect.has_quotes || row.find('"') == kNone)) {
+    split_unquoted(row, dialect.separator);
+    return true;
   }
   cells_.clear();
   unescaped_.clear();
@@ -127,14 +172,32 @@ bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
       if (!row.empty() && row.front() != separator) return false;
     } else {
       const std::size_t end = find_any(row, 0, separator);
-      std::size_t length = end;
-      while (length > 0 && is_padding(row[length - 1], separator)) --length;
-      cells_.emplace_back(row.data(), length);
+      cells_.push_back(trimmed(row.substr(0, end), separator));
       row.remove_prefix(end);
     }
     if (row.empty()) return true;
     row.remove_prefix(1);
   }
+}
+
+/// Cells are short and uneven, so a search for each one's end would be mostly mispredicted.
+void RowSplitter::split_unquoted(std::string_view row, char separator) {
+  std::size_t count = 0;
+  std::size_t begin = 0;
+  const auto add_cell = [&](std::size_t end) {
+    if (count == cells_.size()) cells_.emplace_back();
+    cells_[count++] = {row.data() + begin, end - begin};
+    begin = end + 1;
+  };
+  for (std::size_t at = 0; at < row.size(); at += 64) {
+    for (auto ends = places_of(separator, row.substr(at)); ends != 0; ends &= ends - 1) {
+      add_cell(at + std::countr_zero(ends));
+    }
+  }
+  add_cell(row.size());
+  cells_.resize(count);
+  if (row.find(' ') == kNone && (separator == '\t' || row.find('\t') == kNone)) return;
+  for (std::string_view& cell : cells_) cell = trimmed(cell, separator);
 }
 
 bool RowSplitter::take_quoted(std::string_view& rest) {

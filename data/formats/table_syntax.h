@@ -50,6 +50,10 @@ std::size_t find_line_end(std::string_view text, std::size_t from);
 /// How many lines end in `text`.
 std::size_t count_line_ends(std::string_view text);
 
+/// Whether a row of TSV has several lines, each of which has `width` cells if quotes are ordinary
+/// characters. Then nobody can tell whether two of them have joined rows by chance.
+bool hides_rows(std::string_view row, std::size_t width);
+
 /// Cuts rows into cells, which are UTF-8, unquoted, and trimmed unless they were quoted.
 class RowSplitter {
  public:
@@ -60,6 +64,7 @@ class RowSplitter {
   std::span<const std::string_view> cells() const { return cells_; }
 
  private:
+  void split_unquoted(std::string_view row, char separator);
   bool take_quoted(std::string_view& rest);
 
   std::vector<std::string_view> cells_;

@@ -1,7 +1,11 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <cmath>
+
 #include "base/random.h"
+#include "data/formats/numbers.h"
 #include "data/formats/row_reader.h"
 #include "data/limits.h"
 #include "tests/formats/reading.h"
@@ -120,6 +124,15 @@ TEST(Table, ReadsQuotedCells) {
               HasSubstr("/data/sample, line 3: a quote opens and is not properly closed"));
 }
 
+TEST(Table, StrayQuotesInTsvNeverJoinRows) {
+  const std::vector<Key> keys{category_key("a"), category_key("b")};
+  const std::string rows = "1\t\"open\r\n2\tx\r\n3\t5\"\r\n";
+  EXPECT_THAT(refusal_of("a\tb\r\n" + rows, keys), HasSubstr("line 2: a quote opens"));
+  EXPECT_THAT(refusal_of("a\tb\r\n" + repeated("0\tx\r\n", 200) + rows, keys),
+              HasSubstr("line 202: a quote opens, and closes only after lines"));
+  EXPECT_THAT(read_all("a\tb\n1\t\"two\nlines\"\n", keys), ElementsAre("1|two\nlines"));
+}
+
 TEST(Table, RefusesNumbersThatCouldBeMisread) {
   const auto last_of = [](const std::string& text, const TableSpec& spec = {}) {
     return read_all(text, {number_key("b")}, spec).back();
@@ -142,6 +155,40 @@ TEST(Table, RefusesNumbersThatCouldBeMisread) {
   }
 }
 
+TEST(Table, TheShortcutForNumbersGivesTheSameBits) {
+  constexpr std::string_view kLetters = "00112233445566778899..,,-+e /:\xB9";
+  RandomStream random{RandomKey(1)};
+  int shortened = 0;
+  for (int trial = 0; trial < 200'000; ++trial) {
+    std::string text;
+    for (auto i = random.below(11); i > 0; --i) text += kLetters[random.below(kLetters.size())];
+    const auto mark = static_cast<DecimalMark>(random.below(3));
+    const float number = parse_short_number(text, mark);
+    if (std::isnan(number)) continue;
+    ++shortened;
+    ASSERT_EQ(std::bit_cast<std::uint32_t>(number),
+              std::bit_cast<std::uint32_t>(parse_number(text, mark).value_or(NAN)))
+        << text;
+  }
+  EXPECT_GT(shortened, 20'000);
+}
+
+TEST(Table, WideRowsSplitAlikeWithAndWithoutAQuote) {
+  constexpr std::string_view kLetters = ",,\t\t-+ 7a";
+  RandomStream random{RandomKey(1)};
+  RowSplitter bare;
+  RowSplitter quoted;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Dialect dialect{.separator = ",\t"[trial % 2]};
+    std::string rest(1, dialect.separator);
+    for (auto i = random.below(200); i > 0; --i) rest += kLetters[random.below(kLetters.size())];
+    const std::string row = "é" + rest;
+    const std::string quoted_row = "\"é\"" + rest;
+    ASSERT_TRUE(bare.split(row, dialect) && quoted.split(quoted_row, dialect));
+    ASSERT_TRUE(std::ranges::equal(bare.cells(), quoted.cells())) << row;
+  }
+}
+
 TEST(Table, RefusesALastRowOfTotals) {
   EXPECT_THAT(read_all("a,b\nTotal,1\nx,2\nTotal,3\n\n", {number_key("b")}),
               ElementsAre("1", "2", HasSubstr("line 4: it looks like a row of totals")));
@@ -151,6 +198,14 @@ TEST(Table, NamesOtherKindsOfText) {
   EXPECT_THAT(refusal_of("{\"a\": 1, \"b\": 2}\n", kKeys), HasSubstr("is JSON"));
   EXPECT_THAT(refusal_of("<!DOCTYPE html>\n<title>404</title>", kKeys), HasSubstr("is HTML"));
   EXPECT_THAT(refusal_of("version https://git-lfs.github.com/spec/v1\n", kKeys), HasSubstr("LFS"));
+}
+
+TEST(Table, NamesOtherWaysToPackOne) {
+  const std::string noise = "\1\2\3\4\5\6";
+  EXPECT_THAT(refusal_of("PAR1" + noise, kKeys), HasSubstr("is Parquet"));
+  EXPECT_THAT(refusal_of("BZh9" + noise, kKeys), HasSubstr("bunzip2"));
+  EXPECT_THAT(refusal_of(gzipped("a.csv" + std::string(252, 0) + "ustar"), kKeys),
+              HasSubstr("is a tar archive"));
 }
 
 TEST(Table, NamesTheLineOfDamageInAnyBlock) {
@@ -206,6 +261,8 @@ TEST(Table, AnyBlocksGiveBackWhatWasWritten) {
         for (std::uint64_t i = random.below(4); i > 0; --i) {
           cell += pieces[random.below(pieces.size())];
         }
+        // In TSV such a cell can pass for rows, and is then refused.
+        if (separator == '\t' && cell.find('\n') != std::string::npos) std::erase(cell, '\t');
         wanted.back() += '|' + cell;
         text += separator;
         const bool is_quoted = cell.find_first_of(" ,;\t\"\n") != std::string::npos;
