@@ -55,6 +55,10 @@ class RecordFile {
  public:
   virtual ~RecordFile() = default;
 
+  /// The user has named the one key that is wanted of it, which settles what a file of several
+  /// parts would otherwise choose. Call it before anything else.
+  virtual void select(std::string_view /*key*/) {}
+
   /// For people: "TFRecord of Examples (gzip)".
   virtual std::string description() const = 0;
   /// The names in its header, or in its first records.
@@ -69,6 +73,10 @@ class RecordFile {
   virtual std::string why_unsplittable() const { return {}; }
   /// What the user should know about how it is read. Each follows the file's name.
   virtual std::vector<std::string> warnings() const { return {}; }
+
+  /// Reads up to `most_bytes` for checksums that span its blocks, which no block's reader can
+  /// verify. Throws InputError if one is wrong.
+  virtual void verify(std::uint64_t /*most_bytes*/) const {}
 
   /// Reads little more of the file than the block, which is the whole file if that is unsplittable.
   /// A key that the file lacks is absent from every record. Two keys may have one name. `keys` must

@@ -260,6 +260,7 @@ void RecordSource::assign_keys(std::size_t index, OpenFile& open) const {
     const std::string& named = source_of(job_.data, split_).by_feature.at(feature.name);
     if (named.size() > open.file.path().size()) {
       open.keys.front().name = named.substr(open.file.path().size() + 1);
+      open.records->select(open.keys.front().name);
       return;
     }
   }

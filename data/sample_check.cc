@@ -22,6 +22,8 @@ constexpr std::size_t kImagesToDecode = 64;
 constexpr std::size_t kDamagesToShow = 3;
 /// An unsplittable file of this size may well not fit the window once it is decoded.
 constexpr std::uint64_t kLargeBytes = 16 << 20;
+/// How much is read for checksums of whole arrays.
+constexpr std::uint64_t kVerifiedBytes = 256 << 20;
 
 /// Spread over the sample, from its first to its last.
 OpenFiles some_files(const Sample& sample) {
@@ -66,6 +68,16 @@ void check_shape(const OpenFile& open, const Job& job, Verdicts& verdicts) {
                       to_string(given), feature.name, to_string(number->shape)));
     }
   }
+}
+
+std::string why_empty(const RecordSource& source, const Job& job, Split split) {
+  if (is_held_out(job.data)) {
+    return split == Split::eval ? "data.holdout sets no record aside; raise its fraction"
+                                : "data.train has no record outside data.holdout";
+  }
+  const std::vector<ListedFile>& files = source.listing().files;
+  return printable(fmt::format("{}: {}{} no records", key_of(job.data, split), files.front().path,
+                               files.size() > 1 ? " and the other files have" : " has"));
 }
 
 /// What one piece of the sample has held.
@@ -151,7 +163,11 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     verdicts.problems.push_back(fmt::format(
         "{} ({} {} cannot be used, and data.max_bad_records is {})", fmt::join(all.damages, "; "),
         with_commas(all.omitted.damaged), of_sample, job.data.max_bad_records));
-  } else if (all.examples == 0 && (is_whole || all.omitted.total() > 0)) {
+  } else if (all.examples == 0 && all.omitted.total() == 0 && is_whole) {
+    verdicts.problems.push_back("there is no example to use: " + why_empty(source, job, split));
+  } else if (all.examples == 0 && all.omitted.total() == 0) {
+    verdicts.warnings.push_back("to judge by a sample, " + why_empty(source, job, split));
+  } else if (all.examples == 0) {
     verdicts.problems.push_back(fmt::format(
         "there is no example to use: {} {} are skipped{}", with_commas(all.omitted.total()),
         of_sample, all.damages.empty() ? "" : ", such as " + all.damages[0]));
@@ -170,6 +186,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   verdicts.format = files.front()->records->description();
   std::set<std::string> told;
   for (const auto& open : files) {
+    open->records->verify(kVerifiedBytes / files.size());
     std::vector<std::string> warnings = open->records->warnings();
     const std::string why = open->records->why_unsplittable();
     if (split == Split::train && !why.empty() && open->file.size() > kLargeBytes && !is_whole) {

@@ -20,6 +20,13 @@ constexpr std::uint64_t kColumnsBytes = 16 << 20;
 /// ...unless it is compressed, and so must be held whole.
 constexpr std::uint64_t kMaxCompressedFortranBytes = 1 << 30;
 
+constexpr std::size_t kVerifiedPieceBytes = 4 << 20;
+constexpr std::string_view kWrongChecksum = "is corrupt: its checksum is wrong";
+
+std::uint32_t extend_crc(std::uint32_t crc, std::string_view bytes) {
+  return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
 std::size_t record_bytes_of(const NpyArray& array) {
   return element_count(array.record_shape()) * array.header().type.bytes;
 }
@@ -55,6 +62,18 @@ NpyArray::NpyArray(const DataFile& file, NpyPlace place) : file_(file), place_(s
 
 Shape NpyArray::record_shape() const {
   return {header_.shape.begin() + (header_.shape.empty() ? 0 : 1), header_.shape.end()};
+}
+
+void NpyArray::verify() const {
+  if (!place_.crc) return;
+  StreamOptions options = place_.stream;
+  options.read_bytes = kVerifiedPieceBytes;
+  ByteStream stream(file_, options);
+  std::uint32_t crc = 0;
+  for (std::string_view bytes; !(bytes = stream.peek(1)).empty(); stream.skip(bytes.size())) {
+    crc = extend_crc(crc, bytes);
+  }
+  if (crc != place_.crc) refuse(kWrongChecksum);
 }
 
 void NpyArray::refuse(std::string_view complaint) const {
@@ -93,16 +112,14 @@ std::string_view NpyRows::next() {
 std::string_view NpyRows::take(std::size_t count) {
   const std::string_view bytes = stream_.peek(count).substr(0, count);
   if (bytes.size() < count) array_.refuse(fmt::format("is truncated: it ends in row {}", row_));
-  if (crc_) {
-    crc_ = crc32_gzip_refl(*crc_, reinterpret_cast<const unsigned char*>(bytes.data()), count);
-  }
+  if (crc_) crc_ = extend_crc(*crc_, bytes);
   stream_.skip(count);
   return bytes;
 }
 
 void NpyRows::check_end() {
   if (!stream_.peek(1).empty()) array_.refuse("is too long: other bytes follow its last row");
-  if (crc_ && crc_ != array_.place_.crc) array_.refuse("is corrupt: its checksum is wrong");
+  if (crc_ && crc_ != array_.place_.crc) array_.refuse(kWrongChecksum);
 }
 
 std::string_view NpyRows::next_of_fortran() {

@@ -31,6 +31,9 @@ class NpyArray {
   std::uint64_t records() const { return header_.shape.empty() ? 1 : header_.shape.front(); }
   Shape record_shape() const;
 
+  /// Reads all of it, if it has a checksum. Throws InputError.
+  void verify() const;
+
   [[noreturn]] void refuse(std::string_view complaint) const;
 
  private:

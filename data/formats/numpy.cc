@@ -160,17 +160,13 @@ std::string_view choose_part(const DataFile& file, std::span<const NpyPlace> pla
 
 class NpzFile final : public RecordFile {
  public:
-  explicit NpzFile(const DataFile& file) {
-    const std::vector<NpyPlace> places = list_arrays(file);
-    part_ = choose_part(file, places);
-    for (const NpyPlace& place : places) {
-      const ArrayName name = parse_name(place.name);
-      const bool is_used = name.part.empty() || name.part == part_;
-      if (is_used && !arrays_.try_emplace(name.key, file, place).second) {
-        file.refuse(fmt::format("has two arrays for the key {}", quoted_excerpt(name.key)));
-      }
-      (is_used ? used_ : unused_).push_back(printable(place.name));
-    }
+  explicit NpzFile(const DataFile& file) : file_(file), places_(list_arrays(file)) {
+    open_part(choose_part(file, places_));
+  }
+
+  void select(std::string_view key) override {
+    const auto named = std::ranges::find(places_, key, &NpyPlace::name);
+    if (named != places_.end() && !parse_name(key).part.empty()) open_part(parse_name(key).part);
   }
 
   std::string description() const override {
@@ -196,6 +192,13 @@ class NpzFile final : public RecordFile {
   std::string why_unsplittable() const override {
     return is_compressed() ? "it is compressed" : "";
   }
+  void verify(std::uint64_t most_bytes) const override {
+    for (const auto& [name, array] : arrays_) {
+      if (array.is_compressed() || array.header().data_bytes > most_bytes) continue;
+      most_bytes -= array.header().data_bytes;
+      array.verify();
+    }
+  }
 
   std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
     const std::uint64_t records = largest().records();
@@ -211,6 +214,21 @@ class NpzFile final : public RecordFile {
   }
 
  private:
+  void open_part(std::string_view part) {
+    part_ = part;
+    arrays_.clear();
+    used_.clear();
+    unused_.clear();
+    for (const NpyPlace& place : places_) {
+      const ArrayName name = parse_name(place.name);
+      const bool is_used = name.part.empty() || name.part == part_;
+      if (is_used && !arrays_.try_emplace(name.key, file_, place).second) {
+        file_.refuse(fmt::format("has two arrays for the key {}", quoted_excerpt(name.key)));
+      }
+      (is_used ? used_ : unused_).push_back(printable(place.name));
+    }
+  }
+
   const NpyArray* find(const Key& key) const {
     const ArrayName name = parse_name(key.name);
     const auto found = arrays_.find(!name.part.empty() && name.part == part_ ? name.key : key.name);
@@ -226,6 +244,8 @@ class NpzFile final : public RecordFile {
     return std::ranges::any_of(arrays_, [](auto& entry) { return entry.second.is_compressed(); });
   }
 
+  const DataFile& file_;
+  std::vector<NpyPlace> places_;
   std::string_view part_;
   /// By key. There is at least one.
   std::map<std::string, NpyArray> arrays_;

@@ -58,7 +58,9 @@ TEST_F(Survey, JudgesEvaluationDataByWhatTrainingDataTaught) {
 
 TEST_F(Survey, RefusesDataWithNoExample) {
   write("train", "");
-  EXPECT_THAT(refusal(load()), HasSubstr("there is no example"));
+  EXPECT_THAT(refusal(load()), HasSubstr("/train has no records"));
+  write("train", records(0, 3));
+  EXPECT_THAT(refusal(load("train = 'train'\nholdout = 0.001")), HasSubstr("raise its fraction"));
   write("train", framed(keyed("id", int_list({}))));
   EXPECT_THAT(refusal(load("train = 'train'", "id = { type = 'number', on_missing = 'skip' }")),
               HasSubstr("there is no example"));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/random.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
@@ -76,6 +77,17 @@ TEST(Numpy, FindsDamageInAnArchive) {
               HasSubstr("has 2 rows, while the largest has 3"));
 }
 
+TEST(Numpy, VerifiesAStoredArrayThatLanesWillShare) {
+  std::string archive = zip_bytes({{"x.npy", npy_bytes("|u1", "(4,)", "wxyz")}});
+  const auto verify = [&](std::uint64_t most_bytes) {
+    open_records(file_of(archive), DataSpec{})->verify(most_bytes);
+  };
+  EXPECT_NO_THROW(verify(4));
+  archive[archive.find("wxyz")] = 'a';
+  EXPECT_THROW(verify(4), InputError);
+  EXPECT_NO_THROW(verify(3));
+}
+
 TEST(Numpy, OneArchiveServesTrainingAndEvaluation) {
   const std::string archive = zip_bytes({{"x_test.npy", npy_bytes("|u1", "(1, 2)", "\7\10")},
                                          {"x_train.npy", npy_bytes("|u1", "(2, 2)", "\1\2\3\4")},
@@ -94,6 +106,9 @@ TEST(Numpy, OneArchiveServesTrainingAndEvaluation) {
   const DataSpec data;
   EXPECT_THAT(read_all(*open_records(file, data), {number_key("y_test"), number_key("y_train")}),
               ElementsAre("9|-"));
+  const auto named = open_records(file, data);
+  named->select("y_train");
+  EXPECT_THAT(read_all(*named, {number_key("y_train")}), ElementsAre("5", "6"));
 }
 
 TEST(Numpy, AnyOrderPackingAndBlocksGiveBackWhatWasWritten) {
