@@ -2,6 +2,7 @@ find_library(ISAL isal REQUIRED)
 
 holdfast_library(data
   SOURCES
+    damage_allowance.cc
     byte_stream.cc data_file.cc dataset.cc decoder.cc entries.cc format.cc holdout.cc idx.cc
     idx_dataset.cc inflater.cc lane_plan.cc learning.cc listing.cc packer.cc parallel.cc patterns.cc
     read_ahead.cc record_source.cc records.cc round_reader.cc sample.cc sample_check.cc
@@ -25,3 +26,7 @@ target_sources(holdfast_data PRIVATE
   formats/npy_array.cc formats/npy_header.cc formats/numpy.cc formats/zip.cc
   formats/image_file.cc formats/jpeg.cc formats/png.cc image.cc)
 target_link_libraries(holdfast_data PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${UTF8PROC})
+
+# What `bench/run decoding` times.
+add_executable(decoding_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/decoding.cc)
+target_link_libraries(decoding_bench PRIVATE holdfast_data)

@@ -59,18 +59,18 @@ void Decoder::prepare(Column& column, std::size_t rows, std::size_t capacity) co
 }
 
 template <class Element>
-void Decoder::decode_as(const std::byte* record, std::uint64_t number, Column& column,
-                        std::size_t row) const {
+std::optional<std::string> Decoder::decode_as(const std::byte* record, std::uint64_t number,
+                                              Column& column, std::size_t row) const {
   if (class_count_ > 0) {
     const auto value = static_cast<double>(load_big_endian<Element>(record));
     if (value < 0 || value >= class_count_ || value != std::floor(value)) [[unlikely]] {
-      file_.refuse(
-          fmt::format("has the class {} in record {} (counting from 0), but features.{}.count is "
-                      "{}, so classes are whole numbers from 0 to {}",
-                      value, number, feature_, class_count_, class_count_ - 1));
+      return fmt::format(
+          "{} has the class {} in record {} (counting from 0), but features.{}.count is {}, so "
+          "classes are whole numbers from 0 to {}",
+          file_.label(), value, number, feature_, class_count_, class_count_ - 1);
     }
     column.classes[row] = static_cast<std::int32_t>(value);
-    return;
+    return std::nullopt;
   }
 
   const std::size_t width = width_;
@@ -82,18 +82,22 @@ void Decoder::decode_as(const std::byte* record, std::uint64_t number, Column& c
       const auto element = load_big_endian<Element>(record + (i * sizeof(Element)));
       values[i] = static_cast<float>(element) / divisor_;
       if (!std::isfinite(values[i])) [[unlikely]] {
-        file_.refuse(fmt::format(
-            "has {} in record {} (counting from 0), which does not give a finite 32-bit float",
-            element, number));
+        return fmt::format(
+            "{} has {} in record {} (counting from 0), which does not give a finite 32-bit float",
+            file_.label(), element, number);
       }
     }
   }
+  return std::nullopt;
 }
 
-void Decoder::decode(const std::byte* record, std::uint64_t number, Column& column,
-                     std::size_t row) const {
-  with_element_type(
-      type_, [&]<class Element>(Element) { decode_as<Element>(record, number, column, row); });
+std::optional<std::string> Decoder::decode(const std::byte* record, std::uint64_t number,
+                                           Column& column, std::size_t row) const {
+  std::optional<std::string> damage;
+  with_element_type(type_, [&]<class Element>(Element) {
+    damage = decode_as<Element>(record, number, column, row);
+  });
+  return damage;
 }
 
 }  // namespace holdfast

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "base/batch.h"
 #include "data/data_file.h"
@@ -18,16 +20,17 @@ class Decoder {
 
   /// Sizes `column` for `rows` examples, with room for `capacity`.
   void prepare(Column& column, std::size_t rows, std::size_t capacity) const;
-  /// Writes one row of a prepared column. Throws InputError, naming record `number`, for a class
-  /// that is out of range or a number that is not finite.
-  void decode(const std::byte* record, std::uint64_t number, Column& column, std::size_t row) const;
+  /// Writes one row of a prepared column. Returns what is wrong, naming the file and record
+  /// `number`, for a class that is out of range or a number that is not finite.
+  [[nodiscard]] std::optional<std::string> decode(const std::byte* record, std::uint64_t number,
+                                                  Column& column, std::size_t row) const;
   /// Whether there is any record that `decode` would refuse.
   bool can_refuse() const { return class_count_ > 0 || element_bytes(type_) > 1; }
 
  private:
   template <class Element>
-  void decode_as(const std::byte* record, std::uint64_t number, Column& column,
-                 std::size_t row) const;
+  std::optional<std::string> decode_as(const std::byte* record, std::uint64_t number,
+                                       Column& column, std::size_t row) const;
 
   const DataFile& file_;
   std::string feature_;

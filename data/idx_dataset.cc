@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "data/damage_allowance.h"
 #include "data/decoder.h"
 #include "data/formats/idx_format.h"
 #include "data/permutation.h"
@@ -83,7 +85,13 @@ std::uint64_t example_count(const std::deque<FeatureFile>& files) {
   return files.empty() ? 0 : files.front().reader.header().records;
 }
 
-void check_content(FeatureFile& feature) {
+struct Damages {
+  std::set<std::uint64_t> records;
+  std::string first;
+};
+
+/// Throws InputError once `damages` has more than the job allows.
+void check_content(FeatureFile& feature, const DataSpec& data, Damages& damages) {
   constexpr std::uint64_t kChunkBytes = 256 << 10;
   const IdxHeader& header = feature.reader.header();
   const auto records_in = [&](std::uint64_t bytes) {
@@ -101,7 +109,13 @@ void check_content(FeatureFile& feature) {
     const std::uint64_t count = std::min(per_chunk, to_read - first);
     feature.reader.read(std::span(chunk).first(count * header.record_bytes));
     for (std::uint64_t i = 0; i < count && first + i < to_decode; ++i) {
-      feature.decoder.decode(&chunk[i * header.record_bytes], first + i, column, 0);
+      auto damage = feature.decoder.decode(&chunk[i * header.record_bytes], first + i, column, 0);
+      if (!damage) continue;
+      if (damages.records.empty()) damages.first = *damage;
+      damages.records.insert(first + i);
+      if (damages.records.size() > data.max_bad_records) {
+        throw InputError(too_much_damage(data, *damage));
+      }
     }
   }
 }
@@ -112,7 +126,9 @@ void check_content(FeatureFile& feature) {
 class IdxDataset final : public Dataset {
  public:
   IdxDataset(const Job& job, Split split)
-      : files_(open_files(store_, job, split)),
+      : data_(job.data),
+        allowance_(data_, split),
+        files_(open_files(store_, job, split)),
         examples_(example_count(files_)),
         in_stretches_(split == Split::eval) {
     if (split == Split::train && job.data.shuffle) shuffle_ = RandomKey(job.seed).with("shuffle");
@@ -129,40 +145,67 @@ class IdxDataset final : public Dataset {
     const std::uint64_t length = in_stretches_
                                      ? stretch.end(examples_) - first
                                      : (examples_ + request.lanes - 1 - lane) / request.lanes;
-    const std::uint64_t left = request.from.dry ? 0 : length - std::min(request.from.taken, length);
-    const std::size_t count = std::min<std::uint64_t>(request.examples, left);
-    const std::size_t capacity = std::min<std::uint64_t>(request.examples, examples_);
+    std::optional<Permutation> order;
+    if (shuffle_) order.emplace(examples_, shuffle_->with(request.from.epoch));
+    const auto number_at = [&](std::uint64_t taken) {
+      const std::uint64_t place = first + (taken * stride);
+      return order ? order->at(place) : place;
+    };
 
-    numbers_.reserve(capacity);
-    numbers_.resize(count);
-    for (std::size_t row = 0; row < count; ++row) {
-      numbers_[row] = first + ((request.from.taken + row) * stride);
+    // A spare row takes the record after the last, to see whether the lane has another example.
+    const std::size_t room = std::min<std::uint64_t>(request.examples, examples_) + 1;
+    const bool looks_ahead = data_.max_bad_records > 0;
+    batch.size = 0;
+    batch.omitted = {};
+    batch.gaps.clear();
+    batch.damage.clear();
+    size_columns(batch, room, room);
+    allowance_.begin(request);
+    std::uint64_t taken = request.from.taken;
+    for (; !request.from.dry && taken < length; ++taken) {
+      if (batch.size == request.examples && !looks_ahead) break;
+      if (taken + kRowsAhead < length) prefetch(number_at(taken + kRowsAhead));
+      if (std::optional<std::string> damage = decode(number_at(taken), batch)) {
+        allowance_.skip(request, std::move(*damage), batch);
+      } else if (batch.size < request.examples) {
+        ++batch.size;
+      } else {
+        break;
+      }
     }
-    if (shuffle_) {
-      const Permutation order(examples_, shuffle_->with(request.from.epoch));
-      for (std::uint64_t& number : numbers_) number = order.at(number);
-    }
-
-    batch.size = count;
-    batch.columns.resize(files_.size());
-    for (std::size_t i = 0; i < files_.size(); ++i) {
-      files_[i].decoder.prepare(batch.columns[i], count, capacity);
-      gather(records_[i], files_[i].decoder, batch.columns[i]);
-    }
-    return {.epoch = request.from.epoch, .taken = request.from.taken + count, .dry = count == left};
+    size_columns(batch, batch.size, room);
+    return {
+        .epoch = request.from.epoch, .taken = taken, .dry = request.from.dry || taken >= length};
   }
 
   std::string waiting_for() const override { return store_.oldest(); }
 
  private:
-  void gather(Records& records, const Decoder& decoder, Column& column) const {
-    constexpr std::size_t kRowsAhead = 2;
-    for (std::size_t row = 0; row < numbers_.size(); ++row) {
-      if (row + kRowsAhead < numbers_.size()) records.prefetch(numbers_[row + kRowsAhead]);
-      decoder.decode(records.at(numbers_[row]), numbers_[row], column, row);
+  static constexpr std::size_t kRowsAhead = 2;
+
+  void size_columns(Batch& batch, std::size_t rows, std::size_t room) const {
+    batch.columns.resize(files_.size());
+    for (std::size_t i = 0; i < files_.size(); ++i) {
+      files_[i].decoder.prepare(batch.columns[i], rows, room);
     }
   }
 
+  void prefetch(std::uint64_t number) const {
+    for (const Records& records : records_) records.prefetch(number);
+  }
+
+  /// Into the row after the batch's last. Returns what is wrong with the record.
+  std::optional<std::string> decode(std::uint64_t number, Batch& batch) {
+    for (std::size_t i = 0; i < files_.size(); ++i) {
+      auto damage =
+          files_[i].decoder.decode(records_[i].at(number), number, batch.columns[i], batch.size);
+      if (damage) return damage;
+    }
+    return std::nullopt;
+  }
+
+  DataSpec data_;
+  DamageAllowance allowance_;
   WatchedFiles store_;
   std::deque<FeatureFile> files_;
   std::vector<Records> records_;
@@ -170,8 +213,6 @@ class IdxDataset final : public Dataset {
   bool in_stretches_;
   /// Nothing for the order of the files.
   std::optional<RandomKey> shuffle_;
-  /// The records of the slice in hand.
-  std::vector<std::uint64_t> numbers_;
 };
 
 }  // namespace
@@ -205,10 +246,17 @@ std::unique_ptr<Dataset> open_idx_dataset(const Job& job, Split split) {
 IdxSurvey survey_idx(const Files& files, const Job& job, Split split) {
   std::deque<FeatureFile> opened = open_files(files, job, split);
   IdxSurvey survey{.examples = example_count(opened)};
+  Damages damages;
   for (FeatureFile& feature : opened) {
-    check_content(feature);
+    check_content(feature, job.data, damages);
     if (split == Split::train) survey.stamps.push_back(stamp_of(feature.file, feature.key));
   }
+  if (damages.records.empty()) return survey;
+  survey.examples -= damages.records.size();
+  if (survey.examples == 0) throw InputError("there is no example to use: " + damages.first);
+  survey.warnings.push_back(fmt::format("{} of {} will be skipped as damaged, such as {}",
+                                        counted(damages.records.size(), "record"),
+                                        key_of(job.data, split), damages.first));
   return survey;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "data/dataset.h"
@@ -22,6 +23,7 @@ struct IdxSurvey {
   std::uint64_t examples = 0;
   /// Only of training data.
   std::vector<FileStamp> stamps;
+  std::vector<std::string> warnings;
 };
 
 /// Checks that the files are whole and fit the features. Throws InputError.

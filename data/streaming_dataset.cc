@@ -1,6 +1,9 @@
 #include "data/streaming_dataset.h"
 
+#include <array>
+
 #include "base/error.h"
+#include "data/damage_allowance.h"
 #include "data/permutation.h"
 #include "data/watched_files.h"
 #include "data/window_cache.h"
@@ -10,6 +13,13 @@ namespace {
 
 /// A cursor's `window` has the round above these bits, and the part in them.
 constexpr unsigned kPartBits = 32;
+
+/// Its first lines only: from there on the processor sees the pattern by itself.
+void prefetch_entry(const float* entry) {
+  constexpr std::size_t kLineFloats = 64 / sizeof(float);
+  if (entry == nullptr) return;
+  for (std::size_t line = 0; line < 3; ++line) __builtin_prefetch(entry + (line * kLineFloats));
+}
 
 /// A window's entries are put in one order and dealt to its team's lanes like cards. A cursor's
 /// `taken` counts those that its lane has passed, whether or not they were examples. Unless it is
@@ -22,7 +32,8 @@ class StreamingDataset final : public Dataset {
         sizes_(sizes),
         source_(files_, job_, split, decode_listing(*source_of(job_.data, split).listing)),
         writer_(job_),
-        entries_(job_) {
+        entries_(job_),
+        damage_(job_.data, split) {
     order_.in_stretches = split == Split::eval;
     if (split == Split::train && job_.data.shuffle)
       order_.shuffle = RandomKey(job_.seed).with("shuffle");
@@ -36,8 +47,8 @@ class StreamingDataset final : public Dataset {
       cache_.emplace(source_, writer_, LanePlan(source_, request.lanes, order_, sizes_),
                      split_ == Split::train);
     }
+    damage_.begin(request);
     Cursor at = request.from;
-    if (at.window == 0 && at.taken == 0 && !at.dry) damaged_[lane] = 0;
     while (!at.dry) {
       const WindowId id{.epoch = at.epoch,
                         .team = lane % cache_->plan().teams(),
@@ -80,33 +91,27 @@ class StreamingDataset final : public Dataset {
       return window.entries[order ? order->at(place) : place];
     };
 
-    for (const float* entry = entry_at(taken); entry != nullptr; ++taken) {
-      const float* const next = entry_at(taken + 1);
-      __builtin_prefetch(next);
-      const Fate fate = entries_.open(std::exchange(entry, next), &window == kept_.get());
-      if (fate != Fate::example) {
-        omit(fate, lane, batch);
-      } else if (batch.size < request.examples) {
-        entries_.append(batch);
-      } else {
-        return true;
+    // Shuffled entries miss the cache, so several are fetched at once.
+    std::array<const float*, 16> ahead{};
+    while (true) {
+      for (std::size_t i = 0; i < ahead.size(); ++i) ahead[i] = entry_at(taken + i);
+      for (const float* entry : ahead) prefetch_entry(entry);
+      for (const float* entry : ahead) {
+        if (entry == nullptr) return false;
+        const Fate fate = entries_.open(entry, &window == kept_.get());
+        if (fate == Fate::damaged) {
+          damage_.skip(request, entries_.damage(), batch);
+        } else if (fate == Fate::missing) {
+          batch.gaps.push_back(static_cast<std::uint32_t>(batch.size));
+          ++batch.omitted.missing;
+        } else if (batch.size < request.examples) {
+          entries_.append(batch);
+        } else {
+          return true;
+        }
+        ++taken;
       }
     }
-    return false;
-  }
-
-  void omit(Fate fate, std::uint32_t lane, Batch& batch) {
-    batch.gaps.push_back(static_cast<std::uint32_t>(batch.size));
-    if (fate == Fate::missing) {
-      ++batch.omitted.missing;
-      return;
-    }
-    ++batch.omitted.damaged;
-    batch.damage = entries_.damage();
-    // In training a slice may be read twice, so there the servers add up the epoch's.
-    const std::uint64_t seen = split_ == Split::train ? batch.omitted.damaged : ++damaged_[lane];
-    if (seen > job_.data.max_bad_records)
-      throw InputError(too_much_damage(job_.data, batch.damage));
   }
 
   Job job_;
@@ -119,8 +124,7 @@ class StreamingDataset final : public Dataset {
   /// The window that holds all the data, if one does: its images need decoding only once.
   std::shared_ptr<const Window> kept_;
   EntryReader entries_;
-  /// By lane, since its start.
-  std::map<std::uint32_t, std::uint64_t> damaged_;
+  DamageAllowance damage_;
   std::optional<WindowCache> cache_;
 };
 

@@ -112,6 +112,7 @@ class Surveyor {
     if (suits_idx_dataset(files_, job_, split)) {
       IdxSurvey found = survey_idx(files_, job_, split);
       examples = found.examples;
+      append(survey_.warnings, found.warnings);
       if (split == Split::train) survey_.train_files = std::move(found.stamps);
       return;
     }

@@ -241,6 +241,26 @@ TEST_F(Data, NamesWhatIsWrongWithAFile) {
   }
 }
 
+TEST_F(Data, DamagedRecordsAreSkippedUpToTheLimit) {
+  write_file(y, idx_bytes(IdxType::i8, {10}, Numbers{0, -1, 2, 3, 4, 5, 6, 7, -1, -1}));
+  job.data.max_bad_records = 3;
+  EXPECT_EQ(survey().train_examples, 7);
+  EXPECT_THAT(survey().warnings, ElementsAre(HasSubstr("3 records of data.train will be skipped")));
+
+  const auto data = open_dataset(job, Split::eval);
+  Batch batch;
+  const Cursor next = data->read({.examples = 2}, batch);
+  EXPECT_THAT(batch.columns[0].numbers, ElementsAre(0, 1, 2, 6, 7, 8));
+  EXPECT_THAT(batch.gaps, ElementsAre(1));
+  EXPECT_TRUE(data->read({.examples = 5, .from = next}, batch).dry);
+  EXPECT_THAT(batch.columns[1].classes, ElementsAre(3, 4, 5, 6, 7));
+  EXPECT_EQ(batch.omitted.damaged, 2);
+
+  job.data.max_bad_records = 2;
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("more than 2 damaged"), HasSubstr("in record 9")));
+  EXPECT_THAT(error_of([&] { first(10, Split::train); }), HasSubstr("more than 2 damaged"));
+}
+
 TEST_F(Data, SuggestsAPathThatExists) {
   job.data.train.by_feature["x"] = folder / "numbers.idx.gz";
   EXPECT_THAT(refusal(), HasSubstr("does not exist; the nearest path that does is " + x.string()));
