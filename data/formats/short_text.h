@@ -17,7 +17,7 @@ inline std::uint64_t short_text_bits(std::string_view text) {
     return std::uint64_t{static_cast<std::uint8_t>(text[at])} << (8 * at);
   };
   // Two halves that may overlap. A text too short for them is covered by three single bytes.
-  const std::array<const char*, 2> sources{"\0\0\0", text.data()};
+  const std::array<const char*, 2> sources{"\0\0\0", &text.front()};
   const std::size_t has_halves = size >= 4 ? 1 : 0;
   const std::size_t second = (size - 4) * has_halves;
   std::uint32_t low = 0;

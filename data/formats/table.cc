@@ -27,8 +27,8 @@ bool is_word_for_total(std::string_view cell) {
 
 class TableReader final : public RecordReader {
  public:
-  TableReader(const TextFile& text, const TableLayout& layout, const TableSpec& spec, Block block,
-              std::span<const Key> keys, std::vector<std::size_t> columns)
+  TableReader(const TextFile& text, const TextTableLayout& layout, const TableSpec& spec,
+              Block block, std::span<const Key> keys, std::vector<std::size_t> columns)
       : layout_(layout),
         missing_(spec.missing),
         keys_(keys),
@@ -125,7 +125,7 @@ class TableReader final : public RecordReader {
     return Found::damage;
   }
 
-  const TableLayout& layout_;
+  const TextTableLayout& layout_;
   std::span<const std::string> missing_;
   std::span<const Key> keys_;
   /// For each key.
@@ -189,7 +189,7 @@ class TableFile final : public RecordFile {
                                     quoted_excerpt(name), found[0] + 1, found[1] + 1));
     }
     if (!found.empty()) return found.front();
-    if (layout_.naming == TableLayout::Naming::numbered && !name.starts_with(kNumberedColumn)) {
+    if (layout_.naming == TextTableLayout::Naming::numbered && !name.starts_with(kNumberedColumn)) {
       text_.file.refuse(fmt::format(
           "seems to have no header, so no column is called {}. Name its {} in data.columns, or set "
           "data.header = true if line {} is one",
@@ -200,7 +200,7 @@ class TableFile final : public RecordFile {
 
   const TableSpec& spec_;
   TextFile text_;
-  TableLayout layout_;
+  TextTableLayout layout_;
   /// By loose name.
   std::unordered_multimap<std::string, std::size_t> columns_;
 };

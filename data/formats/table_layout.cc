@@ -132,7 +132,7 @@ DecimalMark find_decimal_mark(Rows rows, char separator, const TableSpec& spec) 
   return has_points || separator == ';' ? DecimalMark::unknown : DecimalMark::point;
 }
 
-void name_by_header(const SampleRow& row, const TableSpec& spec, TableLayout& layout) {
+void name_by_header(const SampleRow& row, const TableSpec& spec, TextTableLayout& layout) {
   layout.header = row.text;
   // The reader begins at the header's line end.
   layout.body = {.offset = row.place.offset + row.text.size(),
@@ -149,9 +149,10 @@ void name_by_header(const SampleRow& row, const TableSpec& spec, TableLayout& la
 }
 
 void name_without_header(const TextFile& text, const TableSample& sample, Rows rows,
-                         const TableSpec& spec, TableLayout& layout) {
+                         const TableSpec& spec, TextTableLayout& layout) {
   layout.body = rows.front().place;
-  layout.naming = spec.columns.empty() ? TableLayout::Naming::numbered : TableLayout::Naming::job;
+  layout.naming =
+      spec.columns.empty() ? TextTableLayout::Naming::numbered : TextTableLayout::Naming::job;
   layout.names = spec.columns;
   if (spec.columns.empty()) {
     while (layout.names.size() < sample.width) {
@@ -173,12 +174,12 @@ void name_without_header(const TextFile& text, const TableSample& sample, Rows r
 
 }  // namespace
 
-TableLayout find_layout(const TextFile& text, const TableSpec& spec) {
+TextTableLayout find_layout(const TextFile& text, const TableSpec& spec) {
   const TableSample sample = sample_table(text, spec);
-  TableLayout layout{.dialect = sample.dialect,
-                     .names = spec.columns,
-                     .padded_width = sample.width,
-                     .has_long_quotes = sample.has_long_quotes};
+  TextTableLayout layout{.dialect = sample.dialect,
+                         .names = spec.columns,
+                         .padded_width = sample.width,
+                         .has_long_quotes = sample.has_long_quotes};
   const Rows rows = without_titles(sample);
   if (rows.empty()) text.file.refuse("has no rows, only blank lines and comments");
 

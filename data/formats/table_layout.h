@@ -11,7 +11,7 @@
 namespace holdfast {
 
 /// All that must be known to read a table from any of its rows on.
-struct TableLayout {
+struct TextTableLayout {
   enum class Naming : std::uint8_t { header, job, numbered };
 
   Dialect dialect;
@@ -29,7 +29,7 @@ struct TableLayout {
 };
 
 /// Throws InputError, naming the file.
-TableLayout find_layout(const TextFile& text, const TableSpec& spec);
+TextTableLayout find_layout(const TextFile& text, const TableSpec& spec);
 
 /// In lower case, and with one underscore for each run of spaces, hyphens and underscores.
 std::string loose_name(std::string_view name);
