@@ -15,15 +15,30 @@
 namespace holdfast {
 namespace {
 
+/// "1,280", "16 a row", "1 + 1 a row" or "rows of vectors".
+std::string parameters_of(const LayerSummary& layer, const ParameterLayout& layout) {
+  if (!layer.table) return with_commas(layer.parameters);
+  const TableLayout& table = layout.tables[*layer.table];
+  if (table.name != layer.name) return "rows of " + table.name;
+  return fmt::format("{}{} a row",
+                     layer.parameters > 0 ? with_commas(layer.parameters) + " + " : "",
+                     with_commas(table.width));
+}
+
 void list_layers(const ModelSummary& model, Console& console) {
   std::size_t width = 5;
-  for (const LayerSummary& layer : model.layers) width = std::max(width, layer.name.size());
+  std::size_t type_width = 10;
+  for (const LayerSummary& layer : model.layers) {
+    width = std::max(width, layer.name.size());
+    type_width = std::max(type_width, layer.type.size());
+  }
   const auto row = [&](const auto& name, const auto& type, const auto& shape, const auto& count) {
-    console.say(fmt::format("{:<{}}  {:<12}{:<16}{:>12}", name, width, type, shape, count));
+    console.say(
+        fmt::format("{:<{}}  {:<{}}  {:<16}{:>12}", name, width, type, type_width, shape, count));
   };
   row("LAYER", "TYPE", "SHAPE", "PARAMETERS");
   for (const LayerSummary& layer : model.layers) {
-    row(layer.name, layer.type, to_string(layer.shape), with_commas(layer.parameters));
+    row(layer.name, layer.type, to_string(layer.shape), parameters_of(layer, model.layout));
   }
 }
 

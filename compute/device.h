@@ -56,6 +56,29 @@ struct Scoring {
   std::span<float> target_gradient;
 };
 
+/// Names the rows of a table that make up each of a batch's vectors.
+struct Bags {
+  /// How many rows each field has, example after example.
+  std::span<const std::uint32_t> lengths;
+  /// So many fields in a row are one bag.
+  std::size_t fields_per_bag = 1;
+  /// Of the rows in the table, field after field.
+  std::span<const std::uint32_t> places;
+  /// One for each place, or none if all weigh 1.
+  std::span<const float> weights;
+  /// Whether a bag's weighted sum is divided by the sum of its weights. If that is 0, so is the
+  /// mean.
+  bool is_mean = false;
+};
+
+/// Each row of `x` is a list of two or more vectors of `width` floats.
+struct Vectors {
+  ConstMatrix x;
+  std::size_t width = 0;
+
+  std::size_t count() const { return x.columns() / width; }
+};
+
 /// Floats in a device's memory. They start at zero.
 class DeviceArray {
  public:
@@ -95,6 +118,22 @@ class Device {
 
   virtual double score(const Scoring& scoring) = 0;
 
+  /// Each row of `y` is an example, and gets the vectors of its bags from column `first` on.
+  virtual void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) = 0;
+  /// Takes the gradient of a gather's `y` back, and adds it to `table_gradient`.
+  virtual void scatter(ConstMatrix gradient, const Bags& bags, std::size_t first,
+                       Matrix table_gradient) = 0;
+
+  /// The dot product of each pair of an example's vectors: (1, 0), (2, 0), (2, 1), (3, 0) and so
+  /// on.
+  virtual void pair_dots(const Vectors& vectors, Matrix y) = 0;
+  virtual void pair_dots_gradient(const Vectors& vectors, ConstMatrix gradient,
+                                  Matrix x_gradient) = 0;
+  /// The sum of those, in time proportional to the vectors.
+  virtual void pair_sum(const Vectors& vectors, Matrix y) = 0;
+  virtual void pair_sum_gradient(const Vectors& vectors, ConstMatrix gradient,
+                                 Matrix x_gradient) = 0;
+
   virtual void zero(std::span<float> values) = 0;
   virtual void copy(std::span<const float> from, std::span<float> to) = 0;
   /// Copies all of `part` into the columns of `whole` from `first` on.
@@ -103,9 +142,12 @@ class Device {
   virtual void extract_columns(ConstMatrix whole, std::size_t first, Matrix part) = 0;
   /// `sum` may be `a` or `b`.
   virtual void add(std::span<const float> a, std::span<const float> b, std::span<float> sum) = 0;
+  /// a·b + c, element by element. `c` may be empty, and `result` may be any of the three.
+  virtual void multiply_add(std::span<const float> a, std::span<const float> b,
+                            std::span<const float> c, std::span<float> result) = 0;
 
-  /// Scales `values` down, if need be, to a Euclidean norm of `limit`.
-  virtual void clip_norm(std::span<float> values, double limit) = 0;
+  /// Scales the `parts` of one vector down, if need be, to a Euclidean norm of `limit`.
+  virtual void clip_norm(std::span<const std::span<float>> parts, double limit) = 0;
   /// Brings each value within ±`limit`. A NaN stays one.
   virtual void clip_values(std::span<float> values, double limit) = 0;
 };

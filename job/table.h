@@ -190,13 +190,16 @@ void Table::one_of(std::variant<Kinds...>& kind, std::span<const std::string_vie
   std::size_t chosen = kind.index();
   required("type", chosen, form::Choice{names});
   const std::string subject = std::string(noun) + " of type " + std::string(names[chosen]);
-  std::size_t index = 0;
-  const auto describe_kind = [&]<class Kind>(Kind spare) {
-    const bool applies = index++ == chosen;
-    if (applies && kind.index() != chosen) kind = spare;
-    only_if(applies, subject, [&] { describe(*this, applies ? std::get<Kind>(kind) : spare); });
-  };
-  (describe_kind(Kinds{}), ...);
+  // The chosen kind comes first, since its own reason to refuse a key is the most telling.
+  for (const bool applies : {true, false}) {
+    std::size_t index = 0;
+    const auto describe_kind = [&]<class Kind>(Kind spare) {
+      if (applies != (index++ == chosen)) return;
+      if (applies && kind.index() != chosen) kind = spare;
+      only_if(applies, subject, [&] { describe(*this, applies ? std::get<Kind>(kind) : spare); });
+    };
+    (describe_kind(Kinds{}), ...);
+  }
 }
 
 }  // namespace holdfast

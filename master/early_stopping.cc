@@ -6,6 +6,7 @@ namespace holdfast {
 
 bool is_better(std::string_view monitor, double score, double other, double margin) {
   if (std::isnan(other)) return !std::isnan(score);
+  if (monitor == "calibration") return std::abs(other - 1) - std::abs(score - 1) > margin;
   const bool is_error = monitor.ends_with("loss") || monitor == "mse" || monitor == "mae";
   return (is_error ? other - score : score - other) > margin;
 }

@@ -1,7 +1,10 @@
 find_package(nlohmann_json REQUIRED)
 
 holdfast_library(model
-  SOURCES evaluation.cc graph.cc id_finder.cc layers.cc model.cc model_json.cc network.cc parameters.cc
-          safetensors.cc
+  SOURCES evaluation.cc graph.cc id_finder.cc logit_histogram.cc metrics.cc
+          model.cc model_json.cc network.cc parameters.cc
+          safetensors.cc score.cc
+          layers/dense.cc layers/draft.cc layers/inputs.cc layers/interactions.cc layers/joins.cc
+          layers/tables.cc
   PUBLIC holdfast_base holdfast_compute holdfast_job
   PRIVATE nlohmann_json::nlohmann_json)

@@ -10,6 +10,7 @@
 #include "base/batch.h"
 #include "compute/device.h"
 #include "job/job.h"
+#include "model/metrics.h"
 #include "model/network.h"
 
 namespace holdfast {
@@ -28,22 +29,17 @@ class Evaluation {
   /// Of those examples in all.
   double weight() const { return weight_; }
 
-  /// Weighted means over the examples so far, or NaN if there were none: "loss", without the L2
-  /// penalty, and then the job's metrics by name.
-  std::vector<std::pair<std::string, double>> results() const;
+  /// Over the examples so far: "loss", without the L2 penalty, and then the job's metrics.
+  std::vector<Score> scores() const;
+  std::vector<std::pair<std::string, double>> results() const { return values_of(scores()); }
 
  private:
-  struct Total {
-    Metric metric = Metric::accuracy;
-    double sum = 0;
-  };
-
   std::unique_ptr<Device> device_;
   Network network_;
   std::uint64_t examples_ = 0;
   double weight_ = 0;
   double loss_ = 0;
-  std::vector<Total> totals_;
+  std::vector<MetricMeter> meters_;
 };
 
 }  // namespace holdfast

@@ -5,39 +5,27 @@
 #include <algorithm>
 #include <map>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "job/features.h"
+#include "model/layers/types.h"
+#include "model/metrics.h"
 
 namespace holdfast {
 namespace {
 
-/// 16 GiB of weights, of which a server keeps several versions.
-constexpr std::uint64_t kMaxParameters = 1ULL << 32U;
 /// In one node's result for one slice. Dropout and oneDNN count elements in 32 bits.
 constexpr std::uint64_t kMaxValues = (1ULL << 31U) - 1;
 
 constexpr std::string_view kLoss = "model.loss";
 
-/// Unlike `element_count`, it cannot overflow.
-double size_of(const Shape& shape) {
-  double size = 1;
-  for (const std::int64_t extent : shape) size *= static_cast<double>(extent);
-  return size;
-}
-
 /// Keras lets a target and an output differ by last axes of length 1.
 Shape squeezed(Shape shape) {
   while (!shape.empty() && shape.back() == 1) shape.pop_back();
   return shape;
-}
-
-std::span<const std::int64_t> leading_axes(const Shape& shape) {
-  return std::span(shape).first(shape.size() - 1);
 }
 
 /// What turns the loss's logits into probabilities, if it has logits.
@@ -53,14 +41,10 @@ std::optional<Activation> activation_of(const GraphNode& node) {
   return std::nullopt;
 }
 
-std::string label(const GraphNode& node) {
-  return fmt::format("{} \"{}\"",
-                     std::holds_alternative<FeatureInput>(node.kind) ? "feature" : "layer",
-                     printable(node.name));
-}
-
-std::string with_shape(const GraphNode& node) {
-  return fmt::format("{} of shape {}", label(node), to_string(node.shape));
+bool only_moves_values(const GraphNode& node) {
+  return std::holds_alternative<DropoutSpec>(node.kind) ||
+         std::holds_alternative<FlattenSpec>(node.kind) ||
+         std::holds_alternative<ConcatSpec>(node.kind);
 }
 
 template <class... Arguments>
@@ -74,10 +58,12 @@ class GraphBuilder {
 
   Graph build() && {
     for (const LayerSpec& layer : job_.model.layers) add_layer(layer);
-    if (graph_.layout.tensors.empty()) {
+    if (std::ranges::none_of(graph_.nodes, &GraphNode::has_parameters)) {
       refuse("model.layers: the model has no parameters to train; it needs a dense layer");
     }
+    graph_.layout.size = std::max(graph_.layout.size, kTensorAlignment);
     add_loss();
+    for (const Metric metric : job_.model.metrics) require_measurable(metric, graph_);
     check_uses();
     return std::move(graph_);
   }
@@ -87,13 +73,13 @@ class GraphBuilder {
 
   std::size_t append(GraphNode node) {
     const std::size_t examples = slice_capacity(job_.train);
-    if (size_of(node.shape) < 1) refuse("{} holds no values", with_shape(node));
-    if (size_of(node.shape) * static_cast<double>(examples) > kMaxValues) {
+    if (rough_size(node.shape) < 1) refuse("{} holds no values", with_shape(node));
+    if (rough_size(node.shape) * static_cast<double>(examples) > kMaxValues) {
       refuse("{} is too large: a slice of {} would hold more than {} values", with_shape(node),
              counted(examples, "example"), with_commas(kMaxValues));
     }
     node.trainable =
-        !node.tensors.empty() ||
+        node.has_parameters() ||
         std::ranges::any_of(node.inputs, [&](std::size_t input) { return at(input).trainable; });
     graph_.nodes.push_back(std::move(node));
     return graph_.nodes.size() - 1;
@@ -117,6 +103,8 @@ class GraphBuilder {
     FeatureInput input{.column = static_cast<std::size_t>(feature - job_.features.begin())};
     if (std::holds_alternative<ClassFeature>(feature->kind)) {
       input.encoding = FeatureInput::Encoding::one_hot;
+    } else if (std::holds_alternative<IdFeature>(feature->kind)) {
+      input.encoding = FeatureInput::Encoding::ids;
     }
     return places_[name] =
                append({.name = name, .kind = input, .shape = shape_of(*feature, reader)});
@@ -131,6 +119,9 @@ class GraphBuilder {
       if (number->is_sequence()) refuse("{}, a sequence, and only takes a fixed shape", subject);
       return number->shape.empty() ? Shape{1} : number->shape;
     }
+    if (std::holds_alternative<IdFeature>(feature.kind)) {
+      return {static_cast<std::int64_t>(field_count(feature))};
+    }
     const auto* classes = std::get_if<ClassFeature>(&feature.kind);
     if (classes == nullptr) refuse("{}, but a passthrough is not for the model", subject);
     if (classes->count > 0) return {classes->count};
@@ -142,28 +133,15 @@ class GraphBuilder {
 
   void add_layer(const LayerSpec& layer) {
     GraphNode node{.name = layer.name};
-    std::visit(
-        [&]<class Spec>(const Spec& spec) {
-          if constexpr (std::is_constructible_v<GraphNode::Kind, Spec>) {
-            node.kind = spec;
-          } else {
-            refuse("layer \"{}\" is of a type that cannot be trained yet", printable(layer.name));
-          }
-        },
-        layer.kind);
+    std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
+    expect(!layer.inputs.empty(), "a layer has an input");
     for (const std::string& input : layer.inputs)
       node.inputs.push_back(resolve(input, label(node)));
-    const bool merges =
-        std::holds_alternative<ConcatSpec>(node.kind) || std::holds_alternative<AddSpec>(node.kind);
-    if (node.inputs.empty() || (!merges && node.inputs.size() > 1)) {
-      refuse("{} cannot read {}; a concat or add layer joins several into one", label(node),
-             counted(node.inputs.size(), "input"));
-    }
-    node.shape = shape_of(node);
+    NodeDraft draft(layer, node, graph_);
+    std::visit([&](const auto& spec) { plan(spec, draft); }, layer.kind);
 
     std::optional<Activation> apart;
     if (auto* dense = std::get_if<DenseSpec>(&node.kind)) {
-      add_tensors(node, *dense);
       // A softmax needs whole rows, and a cross-entropy needs the logits: neither can be fused.
       if (dense->activation == Activation::softmax ||
           (dense->activation == link_ && layer.name == job_.model.loss.input)) {
@@ -174,51 +152,6 @@ class GraphBuilder {
     if (apart) place = append_activation(place, *apart);
     places_[layer.name] = place;
     graph_.layers.push_back(place);
-  }
-
-  Shape shape_of(const GraphNode& node) const {
-    const GraphNode& first = at(node.inputs.front());
-    Shape shape = first.shape;
-    if (const auto* dense = std::get_if<DenseSpec>(&node.kind)) shape.back() = dense->units;
-    if (std::holds_alternative<FlattenSpec>(node.kind)) {
-      shape = {static_cast<std::int64_t>(element_count(shape))};
-    }
-    for (const std::size_t input : std::span(node.inputs).subspan(1)) {
-      const GraphNode& other = at(input);
-      if (std::holds_alternative<ConcatSpec>(node.kind)) {
-        if (!std::ranges::equal(leading_axes(first.shape), leading_axes(other.shape))) {
-          refuse("{} cannot join {} and {}: only their last axes may differ", label(node),
-                 with_shape(first), with_shape(other));
-        }
-        shape.back() += other.shape.back();
-      } else if (other.shape != first.shape) {
-        refuse("{} cannot add {} and {}: their shapes must be equal", label(node),
-               with_shape(first), with_shape(other));
-      }
-    }
-    return shape;
-  }
-
-  void add_tensors(GraphNode& node, const DenseSpec& dense) {
-    add_tensor(node, {.name = node.name + ".kernel",
-                      .shape = {at(node.inputs.front()).shape.back(), dense.units},
-                      .initializer = dense.kernel_initializer,
-                      .regularized = true});
-    if (dense.use_bias) add_tensor(node, {.name = node.name + ".bias", .shape = {dense.units}});
-  }
-
-  void add_tensor(GraphNode& node, Parameter tensor) {
-    ParameterLayout& layout = graph_.layout;
-    if (static_cast<double>(layout.size) + size_of(tensor.shape) > kMaxParameters) {
-      refuse("{} is too large: from {} to shape {} takes the model beyond {} parameters",
-             label(node), with_shape(at(node.inputs.front())), to_string(node.shape),
-             with_commas(kMaxParameters));
-    }
-    tensor.offset = layout.size;
-    const std::size_t padded = element_count(tensor.shape) + kTensorAlignment - 1;
-    layout.size += padded - (padded % kTensorAlignment);
-    node.tensors.push_back(layout.tensors.size());
-    layout.tensors.push_back(std::move(tensor));
   }
 
   void add_loss() {
@@ -249,6 +182,10 @@ class GraphBuilder {
     const GraphNode& output = at(output_place);
     const GraphNode& target = at(target_place);
     if (output_place == target_place) refuse("model.loss compares {} with itself", label(output));
+    if (holds_ids(target)) {
+      refuse("model.loss: the ids of {} cannot be a target; make it a class or a number",
+             label(target));
+    }
     const bool softmax = link_ == Activation::softmax;
     const auto* feature = std::get_if<FeatureInput>(&target.kind);
     const bool classes = feature != nullptr && feature->encoding == FeatureInput::Encoding::one_hot;
@@ -280,15 +217,14 @@ class GraphBuilder {
     reaches[judged] = true;
     for (std::size_t place = judged + 1; place-- > 0;) {
       const GraphNode& node = at(place);
-      if (!reaches[place] || std::holds_alternative<AddSpec>(node.kind)) continue;
-      const std::optional<Activation> activation = activation_of(node);
-      if (activation == link_) {
+      if (!reaches[place]) continue;
+      if (activation_of(node) == link_) {
         refuse(
             "model.loss: {} gives probabilities, and the loss would treat them as logits; remove "
             "its activation, or make it the loss's input",
             label(node));
       }
-      if (activation) continue;
+      if (!only_moves_values(node)) continue;
       for (const std::size_t input : node.inputs) reaches[input] = true;
     }
   }
@@ -309,7 +245,7 @@ class GraphBuilder {
     for (std::size_t place = 0; place < feeds_loss.size(); ++place) {
       GraphNode& node = graph_.nodes[place];
       node.feeds_loss = feeds_loss[place];
-      if (!node.feeds_loss && !node.tensors.empty()) {
+      if (!node.feeds_loss && node.has_parameters()) {
         refuse("{} would never be trained: the loss does not depend on it", label(node));
       }
     }
@@ -323,6 +259,27 @@ class GraphBuilder {
 };
 
 }  // namespace
+
+bool holds_ids(const GraphNode& node) {
+  const auto* feature = std::get_if<FeatureInput>(&node.kind);
+  return feature != nullptr && feature->encoding == FeatureInput::Encoding::ids;
+}
+
+std::string label(const GraphNode& node) {
+  return fmt::format("{} \"{}\"",
+                     std::holds_alternative<FeatureInput>(node.kind) ? "feature" : "layer",
+                     printable(node.name));
+}
+
+std::string with_shape(const GraphNode& node) {
+  return fmt::format("{} of shape {}", label(node), to_string(node.shape));
+}
+
+double rough_size(const Shape& shape) {
+  double size = 1;
+  for (const std::int64_t extent : shape) size *= static_cast<double>(extent);
+  return size;
+}
 
 Graph build_graph(const Job& job) { return GraphBuilder(job).build(); }
 

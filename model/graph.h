@@ -16,7 +16,8 @@ namespace holdfast {
 /// A column of the batch, as floats.
 struct FeatureInput {
   /// A class is `one_hot`, except as the target of a single unit: then it is `binary`, 0 or 1.
-  enum class Encoding : std::uint8_t { numbers, one_hot, binary };
+  /// `ids` stay in the batch, and their node has the shape [fields] but no values.
+  enum class Encoding : std::uint8_t { numbers, one_hot, binary, ids };
 
   std::size_t column = 0;
   Encoding encoding = Encoding::numbers;
@@ -25,8 +26,9 @@ struct FeatureInput {
 /// One step of the computation. A layer of the job is one node, or two if its activation stands
 /// apart; the second has the layer's name too.
 struct GraphNode {
-  using Kind = std::variant<FeatureInput, DenseSpec, ActivationSpec, DropoutSpec, FlattenSpec,
-                            ConcatSpec, AddSpec>;
+  template <class... Specs>
+  static std::variant<FeatureInput, Specs...> feature_or(std::variant<Specs...> layer);
+  using Kind = decltype(feature_or(LayerSpec().kind));
 
   std::string name;
   Kind kind;
@@ -34,13 +36,26 @@ struct GraphNode {
   std::vector<std::size_t> inputs;
   /// Of one example's result. Never empty: a scalar is [1].
   Shape shape;
-  /// Places in the layout's tensors: the kernel, then any bias.
+  /// Places in the layout's tensors, in the order in which the layer's plan added them.
   std::vector<std::size_t> tensors;
+  /// The place in the layout's tables of the one that it looks its inputs up in.
+  std::optional<std::size_t> table;
   /// Whether the result depends on any parameter.
   bool trainable = false;
   /// Whether the loss depends on the result.
   bool feeds_loss = false;
+
+  bool has_parameters() const { return !tensors.empty() || table; }
 };
+
+bool holds_ids(const GraphNode& node);
+
+/// For messages: `layer "hidden"`, and `layer "hidden" of shape [16]`.
+std::string label(const GraphNode& node);
+std::string with_shape(const GraphNode& node);
+
+/// Unlike `element_count`, it cannot overflow.
+double rough_size(const Shape& shape);
 
 /// A job's model with every name resolved and every shape checked. It holds no tensor.
 struct Graph {

@@ -33,20 +33,28 @@ class LayeredModel final : public Trainable {
   }
 
   SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                    std::span<Lookup> /*lookups*/, std::span<float> gradient) override {
-    const double loss = network_.differentiate(batch, noise, weights, gradient);
+                    std::span<Lookup> lookups, std::span<float> gradient) override {
+    const double loss = network_.differentiate(batch, noise, weights, lookups, gradient);
     const double weight = network_.total_weight(batch);
-    // The limits are for the mean, and this is the sum.
-    if (clip_norm_) device_->clip_norm(gradient, *clip_norm_ * weight);
-    if (clip_value_) device_->clip_values(gradient, *clip_value_ * weight);
+    if (clip_norm_ || clip_value_) clip(gradient, lookups, weight);
     return {.loss = loss, .weight = weight};
   }
 
  private:
+  void clip(std::span<float> gradient, std::span<Lookup> lookups, double weight) {
+    parts_.assign(1, gradient);
+    for (Lookup& lookup : lookups) parts_.emplace_back(lookup.gradient.values);
+    // The limits are for the mean, and this is the sum.
+    if (clip_norm_) device_->clip_norm(parts_, *clip_norm_ * weight);
+    if (!clip_value_) return;
+    for (const std::span<float> part : parts_) device_->clip_values(part, *clip_value_ * weight);
+  }
+
   std::unique_ptr<Device> device_;
   Network network_;
   std::optional<double> clip_norm_;
   std::optional<double> clip_value_;
+  std::vector<std::span<float>> parts_;
 };
 
 }  // namespace
@@ -59,7 +67,8 @@ ModelSummary describe_model(const Job& job) {
     summary.layers.push_back({.name = layer.name,
                               .type = std::string(type_name(layer)),
                               .shape = graph.nodes[graph.layers[index]].shape,
-                              .parameters = parameters_of(graph, layer.name)});
+                              .parameters = parameters_of(graph, layer.name),
+                              .table = graph.nodes[graph.layers[index]].table});
     summary.parameter_count += summary.layers.back().parameters;
   }
   return summary;

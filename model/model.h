@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,12 +19,15 @@ struct LayerSummary {
   std::string type;
   /// Of one example's result.
   Shape shape;
+  /// Without the rows of its table.
   std::size_t parameters = 0;
+  /// A place in the layout's tables.
+  std::optional<std::size_t> table;
 };
 
 struct ModelSummary {
   ParameterLayout layout;
-  /// Without the layout's gaps.
+  /// Without the layout's gaps and tables.
   std::size_t parameter_count = 0;
   std::vector<LayerSummary> layers;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/layers/types.h"
 
 namespace holdfast {
 namespace {
@@ -33,7 +34,10 @@ void Network::reserve(std::size_t examples) {
   if (examples <= capacity_) return;
   for (std::size_t place = 0; place < stages_.size(); ++place) {
     const GraphNode& node = graph_.nodes[place];
-    stages_[place].layer = make_layer(graph_, node, device_, examples);
+    const Blueprint blueprint{
+        .graph = graph_, .node = node, .device = device_, .capacity = examples};
+    stages_[place].layer =
+        std::visit([&](const auto& spec) { return make_layer(spec, blueprint); }, node.kind);
     stages_[place].inputs.resize(node.inputs.size());
   }
   capacity_ = examples;
@@ -58,17 +62,18 @@ void Network::reserve_for_training(std::size_t examples) {
   training_capacity_ = examples;
 }
 
-double Network::evaluate(const Batch& batch, std::span<const float> weights) {
+double Network::evaluate(const Batch& batch, std::span<const float> weights,
+                         std::span<Lookup> lookups) {
   reserve(batch.size);
-  const Pass pass{.device = device_, .batch = batch, .weights = weights};
+  const Pass pass{.device = device_, .batch = batch, .weights = weights, .lookups = lookups};
   forward(pass);
   return score(pass, {}, {});
 }
 
-void Network::infer(const Batch& batch, std::span<const float> weights,
-                    std::span<Lookup> /*lookups*/, const std::vector<bool>& wanted) {
+void Network::infer(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
+                    const std::vector<bool>& wanted) {
   reserve(batch.size);
-  const Pass pass{.device = device_, .batch = batch, .weights = weights};
+  const Pass pass{.device = device_, .batch = batch, .weights = weights, .lookups = lookups};
   for (std::size_t place = 0; place < stages_.size(); ++place) {
     if (wanted[place]) run(pass, place);
   }
@@ -90,12 +95,14 @@ ConstMatrix Network::result(std::size_t node) const {
 }
 
 double Network::differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                              std::span<float> gradient) {
+                              std::span<Lookup> lookups, std::span<float> gradient) {
   expect(gradient.size() == graph_.layout.size, "the gradient has the model's layout");
   reserve_for_training(batch.size);
-  const Pass pass{.device = device_, .batch = batch, .weights = weights, .noise = noise};
+  const Pass pass{
+      .device = device_, .batch = batch, .weights = weights, .lookups = lookups, .noise = noise};
   forward(pass);
   const double loss = score(pass, open_gradient(graph_.judged), open_gradient(graph_.target));
+  clear_row_gradients(lookups);
   backward(pass, gradient);
   zero_gaps(device_, graph_.layout, gradient);
   return loss;
@@ -153,6 +160,13 @@ std::span<float> Network::open_gradient(std::size_t node) {
   return stage.gradient;
 }
 
+void Network::clear_row_gradients(std::span<Lookup> lookups) {
+  for (Lookup& lookup : lookups) {
+    lookup.gradient.values.resize(lookup.rows.size());
+    device_.zero(lookup.gradient.values);
+  }
+}
+
 void Network::backward(const Pass& pass, std::span<float> gradient) {
   // A node's readers all come after it, so its gradient is whole when its turn comes.
   for (std::size_t place = stages_.size(); place-- > 0;) {
@@ -164,7 +178,9 @@ void Network::backward(const Pass& pass, std::span<float> gradient) {
     for (std::size_t input = 0; input < inputs.size(); ++input) {
       if (!graph_.nodes[inputs[input]].trainable) continue;
       const std::span<float> sum = stages_[inputs[input]].gradient;
-      if (sum.empty()) {
+      if (sum.empty() && stage.layer->hands_gradient_on()) {
+        stages_[inputs[input]].gradient = stage.gradient;
+      } else if (sum.empty()) {
         stage.layer->input_gradient(pass, input, stage.gradient, open_gradient(inputs[input]));
       } else {
         const std::span<float> share = share_->values().first(sum.size());

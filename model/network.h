@@ -10,13 +10,13 @@
 #include "base/random.h"
 #include "compute/device.h"
 #include "model/graph.h"
-#include "model/layers.h"
+#include "model/layers/layer.h"
 
 namespace holdfast {
 
 /// A graph with the memory to run it. Only a batch that is larger than any before it allocates.
-/// Batches are never empty, and losses are summed over their examples, each times its weight. One
-/// thread at a time may use it.
+/// Batches are never empty, and losses are summed over their examples, each times its weight.
+/// `lookups` are as for Trainable. One thread at a time may use it.
 class Network {
  public:
   /// `device` must outlive the network.
@@ -28,7 +28,7 @@ class Network {
   void reserve_for_training(std::size_t examples);
 
   /// Runs every node, without dropout, and returns the loss.
-  double evaluate(const Batch& batch, std::span<const float> weights);
+  double evaluate(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups);
   /// Runs the `wanted` nodes, which include all that they read. Other columns may be empty.
   void infer(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
              const std::vector<bool>& wanted);
@@ -39,9 +39,9 @@ class Network {
   std::span<const float> example_weights(const Batch& batch) const;
   double total_weight(const Batch& batch) const;
 
-  /// Returns the loss, and overwrites all of `gradient` with its gradient.
+  /// Returns the loss, and overwrites all of `gradient`, and the lookups' too, with its gradient.
   double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                       std::span<float> gradient);
+                       std::span<Lookup> lookups, std::span<float> gradient);
 
  private:
   /// A node at work.
@@ -58,6 +58,7 @@ class Network {
   void reserve(std::size_t examples);
   void forward(const Pass& pass);
   void run(const Pass& pass, std::size_t node);
+  void clear_row_gradients(std::span<Lookup> lookups);
   void backward(const Pass& pass, std::span<float> gradient);
   double score(const Pass& pass, std::span<float> output_gradient,
                std::span<float> target_gradient);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "model/score.h"
 
 namespace holdfast {
 
@@ -35,17 +36,10 @@ struct Evaluate {
   std::uint64_t max_examples = 0;
 };
 
-struct MetricValue {
-  std::string name;
-  double value = 0;
-};
-
 /// The loss and the metrics over some examples.
 struct Tally {
   std::uint64_t examples = 0;
-  /// Of those examples in all.
-  double weight = 0;
-  std::vector<MetricValue> means;
+  std::vector<Score> sums;
 
   std::vector<std::pair<std::string, double>> scores() const;
 };

@@ -51,9 +51,7 @@ Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
     }
     std::erase_if(lanes, [](const SliceRequest& lane) { return lane.from.dry; });
   }
-  Tally tally{.examples = evaluation.examples(), .weight = evaluation.weight()};
-  for (auto& [name, value] : evaluation.results()) tally.means.push_back({std::move(name), value});
-  return tally;
+  return {.examples = evaluation.examples(), .sums = evaluation.scores()};
 }
 
 void Evaluator::take(const Evaluate& request) {

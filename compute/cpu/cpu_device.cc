@@ -5,7 +5,9 @@
 
 #include "base/buffer.h"
 #include "compute/cpu/activations.h"
+#include "compute/cpu/bags.h"
 #include "compute/cpu/losses.h"
+#include "compute/cpu/pairs.h"
 #include "compute/cpu/products.h"
 #include "compute/cpu/vector.h"
 
@@ -52,6 +54,28 @@ class CpuDevice final : public Device {
 
   double score(const Scoring& scoring) override { return holdfast::score(scoring); }
 
+  void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) override {
+    holdfast::gather(table, bags, first, y);
+  }
+
+  void scatter(ConstMatrix gradient, const Bags& bags, std::size_t first,
+               Matrix table_gradient) override {
+    holdfast::scatter(gradient, bags, first, table_gradient);
+  }
+
+  void pair_dots(const Vectors& vectors, Matrix y) override { holdfast::pair_dots(vectors, y); }
+
+  void pair_dots_gradient(const Vectors& vectors, ConstMatrix gradient,
+                          Matrix x_gradient) override {
+    holdfast::pair_dots_gradient(vectors, gradient, x_gradient);
+  }
+
+  void pair_sum(const Vectors& vectors, Matrix y) override { holdfast::pair_sum(vectors, y); }
+
+  void pair_sum_gradient(const Vectors& vectors, ConstMatrix gradient, Matrix x_gradient) override {
+    holdfast::pair_sum_gradient(vectors, gradient, x_gradient);
+  }
+
   void zero(std::span<float> values) override { std::ranges::fill(values, 0.0F); }
 
   void copy(std::span<const float> from, std::span<float> to) override {
@@ -77,9 +101,18 @@ class CpuDevice final : public Device {
     holdfast::add(a, b, sum);
   }
 
-  void clip_norm(std::span<float> values, double limit) override {
-    const double norm = std::sqrt(sum_of_squares(values));
-    if (norm > limit) scale(values, static_cast<float>(limit / norm));
+  void multiply_add(std::span<const float> a, std::span<const float> b, std::span<const float> c,
+                    std::span<float> result) override {
+    holdfast::multiply_add(a, b, c, result);
+  }
+
+  void clip_norm(std::span<const std::span<float>> parts, double limit) override {
+    double squares = 0;
+    for (const std::span<float> part : parts) squares += sum_of_squares(part);
+    const double norm = std::sqrt(squares);
+    if (norm > limit) {
+      for (const std::span<float> part : parts) scale(part, static_cast<float>(limit / norm));
+    }
   }
 
   void clip_values(std::span<float> values, double limit) override {

@@ -73,6 +73,21 @@ HWY_INLINE void for_each_vector(std::size_t count, const Body& body) {
   if (index < count) body(Tail{index, count - index});
 }
 
+/// Covers a run of `count` floats with ever shorter vectors, calling `body(tag, index)` for each.
+/// For runs so short that padding a Tail would be most of the work.
+template <class Body>
+HWY_INLINE void for_each_piece(std::size_t count, const Body& body) {
+  std::size_t index = 0;
+  const auto cover = [&](auto tag) HWY_ATTR {
+    for (; index + hn::Lanes(tag) <= count; index += hn::Lanes(tag)) body(tag, index);
+  };
+  cover(Floats());
+  if (index == count) return;
+  cover(hn::CappedTag<float, 8>());
+  cover(hn::CappedTag<float, 4>());
+  cover(hn::CappedTag<float, 1>());
+}
+
 /// Below this, e^x is no longer a normal float.
 inline constexpr float kLeastExponent = -88;
 

@@ -21,6 +21,13 @@ void add_loop(std::span<const float> a, std::span<const float> b, std::span<floa
                   [=](auto at) HWY_ATTR { at.store(hn::Add(at.load(a), at.load(b)), sum); });
 }
 
+void multiply_add_loop(std::span<const float> a, std::span<const float> b, std::span<const float> c,
+                       std::span<float> result) {
+  for_each_vector(result.size(), [=](auto at) HWY_ATTR {
+    at.store(hn::MulAdd(at.load(a), at.load(b), c.empty() ? zeros() : at.load(c)), result);
+  });
+}
+
 bool all_finite_loop(std::span<const float> values) {
   // x - x is zero for a finite x and NaN for any other, and a NaN's bits survive every Or.
   Vector seen = zeros();
@@ -97,6 +104,7 @@ HWY_AFTER_NAMESPACE();
 namespace holdfast {
 
 HWY_EXPORT(add_loop);
+HWY_EXPORT(multiply_add_loop);
 HWY_EXPORT(all_finite_loop);
 HWY_EXPORT(sum_of_squares_loop);
 HWY_EXPORT(scale_loop);
@@ -108,6 +116,15 @@ void add(std::span<const float> a, std::span<const float> b, std::span<float> su
   expect(a.size() == sum.size() && b.size() == sum.size(), "terms are as long as their sum");
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(add_loop)(a, b, sum);
+}
+
+void multiply_add(std::span<const float> a, std::span<const float> b, std::span<const float> c,
+                  std::span<float> result) {
+  expect(a.size() == result.size() && b.size() == result.size() &&
+             (c.empty() || c.size() == result.size()),
+         "factors and terms are as long as their result");
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(multiply_add_loop)(a, b, c, result);
 }
 
 bool all_finite(std::span<const float> values) {

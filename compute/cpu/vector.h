@@ -13,6 +13,10 @@ namespace holdfast {
 /// `sum` may be `a` or `b`.
 void add(std::span<const float> a, std::span<const float> b, std::span<float> sum);
 
+/// As Device::multiply_add.
+void multiply_add(std::span<const float> a, std::span<const float> b, std::span<const float> c,
+                  std::span<float> result);
+
 bool all_finite(std::span<const float> values);
 
 /// Summed as doubles, so it is finite if the values are.

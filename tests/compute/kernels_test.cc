@@ -204,9 +204,9 @@ TEST_P(Kernels, ClippingShortensOnlyWhatIsTooLong) {
     const Floats original = random_floats(37, 1, size);
     const double norm = std::sqrt(widen(original).square().sum());
     Floats values = original;
-    device_->clip_norm(values, 1.001 * norm);
+    device_->clip_norm(std::array{std::span<float>(values)}, 1.001 * norm);
     EXPECT_EQ(values, original);
-    device_->clip_norm(values, 2);
+    device_->clip_norm(std::array{std::span<float>(values)}, 2);
     expect_close(values, widen(original) * 2 / norm);
   }
   Floats values{-3, -0.5, 0.25, kInfinity, kNaN};
@@ -303,6 +303,78 @@ TEST_P(Kernels, UpdatesMatchEigenHoweverTheyAreCut) {
       EXPECT_TRUE(same_bytes(parts.w, whole.w) && same_bytes(parts.m, whole.m) &&
                   same_bytes(parts.v, whole.v))
           << cut;
+    }
+  }
+}
+
+/// Widths that need every mixture of long and short vectors.
+constexpr std::array<std::size_t, 7> kWidths{1, 3, 4, 8, 15, 16, 45};
+
+TEST_P(Kernels, GatherAndScatterWeighRowsAndLeaveOtherColumns) {
+  const std::vector<std::uint32_t> lengths{2, 0, 1, 3};
+  const std::vector<std::uint32_t> places{2, 0, 1, 2, 2, 0};
+  const Floats weights{1, 3, 5, 1, 2, 1};
+  const Bags bags{.lengths = lengths, .places = places, .weights = weights, .is_mean = true};
+  // Of each row in each bag.
+  constexpr std::array<std::array<double, 3>, 4> kShares{
+      {{0.75, 0, 0.25}, {0, 0, 0}, {0, 1, 0}, {0.25, 0, 0.75}}};
+  for (const std::size_t width : kWidths) {
+    const std::size_t columns = (2 * width) + 2;
+    const Floats table = random_floats(3 * width, 1);
+    const Floats gradient = random_floats(2 * columns, 2);
+    Floats y = gradient;
+    Floats table_gradient = table;
+    Array expected_y = widen(y);
+    Array expected_gradient = widen(table);
+    for (std::size_t bag = 0; bag < 4; ++bag) {
+      const std::size_t at = (bag / 2 * columns) + 1 + (bag % 2 * width);
+      expected_y.segment(at, width) = 0;
+      for (std::size_t row = 0; row < 3; ++row) {
+        const double share = kShares.at(bag).at(row);
+        expected_y.segment(at, width) += share * widen(table).segment(row * width, width);
+        expected_gradient.segment(row * width, width) += share * widen(gradient).segment(at, width);
+      }
+    }
+    device_->gather({table, width}, bags, 1, {y, columns});
+    expect_close(y, expected_y);
+    device_->scatter({gradient, columns}, bags, 1, {table_gradient, width});
+    expect_close(table_gradient, expected_gradient);
+  }
+}
+
+TEST_P(Kernels, PairsAndTheirGradientsMatchTheDefinitions) {
+  for (const std::size_t count : {2U, 17U, 35U}) {
+    for (const std::size_t width : kWidths) {
+      const std::size_t pairs = count * (count - 1) / 2;
+      const Floats x = random_floats(2 * count * width, 1, 0.5);
+      const Array wide = widen(x);
+      const Floats dots_gradient = random_floats(2 * pairs, 2);
+      const Floats sums_gradient = random_floats(2, 3);
+      Array dots(2 * pairs);
+      Array through_dots = Array::Zero(x.size());
+      Array through_sums = Array::Zero(x.size());
+      for (std::size_t i = 0, pair = 0; i < 2 * count; ++i) {
+        for (std::size_t j = i - (i % count); j < i; ++j, ++pair) {
+          dots[pair] = (wide.segment(i * width, width) * wide.segment(j * width, width)).sum();
+          for (const auto& [to, from] : {std::pair(i, j), std::pair(j, i)}) {
+            const Array other = wide.segment(from * width, width);
+            through_dots.segment(to * width, width) += dots_gradient[pair] * other;
+            through_sums.segment(to * width, width) += sums_gradient[i / count] * other;
+          }
+        }
+      }
+      const Vectors vectors{.x = {x, count * width}, .width = width};
+      Floats y(2 * pairs, kNaN);
+      device_->pair_dots(vectors, {y, pairs});
+      expect_close(y, dots, 1e-5);
+      y.assign(2, kNaN);
+      device_->pair_sum(vectors, {y, 1});
+      expect_close(y, dots.reshaped(pairs, 2).colwise().sum().transpose(), 1e-5);
+      y.assign(x.size(), kNaN);
+      device_->pair_dots_gradient(vectors, {dots_gradient, pairs}, {y, count * width});
+      expect_close(y, through_dots, 1e-5);
+      device_->pair_sum_gradient(vectors, {sums_gradient, 1}, {y, count * width});
+      expect_close(y, through_sums, 1e-5);
     }
   }
 }

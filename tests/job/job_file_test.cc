@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "job/features.h"
 #include "tests/support/files.h"
 
 namespace holdfast {
@@ -17,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Not;
 using Settings = std::vector<std::string>;
 
 constexpr std::string_view kJob = R"([data]
@@ -285,6 +287,89 @@ TEST_F(JobFile, ResumingNamesEachOtherChange) {
   };
   for (const auto& [setting, message] : cases) EXPECT_THAT(resuming({setting}), HasSubstr(message));
   EXPECT_THAT(resuming({"seed=2", "model.l2=1"}), HasSubstr("now 2; model.l2 was"));
+}
+
+constexpr std::string_view kIdJob = R"(data.train = "people.csv"
+[features]
+age = { type = "id", boundaries = [18, 65] }
+ids = { type = "id", from = "C{1..3}", separator = "|", weights = ["w", "w", "v"], space = "all" }
+both = { type = "id", cross = ["age", "job"], on_missing = "error" }
+label = { type = "class", count = 2 }
+[model]
+layers = [
+  { type = "embedding", name = "a", input = "ids", dim = 4, min_count = 2 },
+  { type = "embedding", name = "b", input = "age", table = "a" },
+  { type = "fm", name = "pairs", input = ["a", "b"] },
+  { type = "linear", name = "wide", input = "both", optimizer = { type = "ftrl", l1 = 0.5 } },
+  { type = "add", input = ["pairs", "wide"] },
+]
+loss = { type = "sigmoid_cross_entropy", target = "label" }
+)";
+
+TEST_F(JobFile, ReadsIdsAndTheirLayers) {
+  const Job read = load({"model.layers.wide.optimizer.learning_rate=0.25", "checkpoint.max_chain=2",
+                         "cluster.ps_memory_gb=0.5", "init.from=gs://models/monday",
+                         "init.restore=weights", "init.earlier_steps=7"},
+                        kIdJob);
+  const Job job = job_from_json(to_json(read), "manifest");
+  EXPECT_EQ(job.features[0].on_missing.action, OnMissing::Action::fill);
+  EXPECT_EQ(job.features[1].on_missing.action, OnMissing::Action::error);
+  EXPECT_EQ(field_count(job.features[1]), 1);
+  EXPECT_EQ(field_count(job.features[2]), 3);
+  EXPECT_THAT(std::get<IdFeature>(job.features[0].kind).boundaries, ElementsAre(18, 65));
+  EXPECT_THAT(std::get<IdFeature>(job.features[2].kind).weights, ElementsAre("w", "w", "v"));
+  EXPECT_EQ(std::get<EmbeddingSpec>(job.model.layers[0].kind).policy.min_count, 2);
+  EXPECT_EQ(std::get<EmbeddingSpec>(job.model.layers[1].kind).dim, 4);
+  EXPECT_EQ(job.model.layers[3].optimizer.value().l1, 0.5);
+  EXPECT_EQ(job.model.layers[3].optimizer.value().learning_rate.initial, 0.25);
+  EXPECT_EQ(job.checkpoint.max_chain, 2);
+  EXPECT_EQ(job.cluster.ps_memory_gb, 0.5);
+  EXPECT_EQ(job.init.from, "gs://models/monday");
+  EXPECT_EQ(job.init.restore, InitSpec::Restore::weights);
+  EXPECT_EQ(job.init.earlier_steps, 7);
+  EXPECT_EQ(error_of([&] { require_resumable(load({}, kIdJob), job); }), "accepted");
+  EXPECT_THAT(
+      error_of([&] { require_resumable(job, load({"model.layers.wide.optimizer.l1=1"}, kIdJob)); }),
+      HasSubstr("model.layers.wide.optimizer.l1 was 0.5"));
+}
+
+TEST_F(JobFile, WritesNoKeyOfTablesOrInitUnlessItIsUsed) {
+  EXPECT_THAT(to_json(load()), Not(testing::ContainsRegex(R"("init"|max_chain|ps_memory)")));
+  EXPECT_EQ(load({}, std::string(kJob) + "[init]\nfrom = 'monday'").init.from, folder / "monday");
+}
+
+TEST_F(JobFile, RefusesIdsAndTablesThatCannotBeMeant) {
+  const std::vector<std::pair<std::string, std::string_view>> cases = {
+      {"features.age.boundaries=[1,1]", "must rise"},
+      {"features.age.on_missing=0", "an absent value gives no id"},
+      {"features.both.cross=age", "needs two or more"},
+      {"features.both.cross=[age,age]", "twice"},
+      {"features.both.cross=[age,ids]", R"("ids", which has 3 fields)"},
+      {"features.both.cross=[age,both]", "which is a cross"},
+      {"features.both.from=x", "together with from"},
+      {"features.both.boundaries=1", "together with boundaries"},
+      {"features.ids.weights=w", "names 1 key, but the feature has 3 fields"},
+      {"features.label.separator=,", "does not apply to a feature of type class"},
+      {"model.layers.a={type=embedding, input=ids}", "model.layers.a.dim is missing"},
+      {"model.layers.a.input=[]", "takes one or more inputs"},
+      {"model.layers.a.min_count=0", "from 1 to 1,073,741,824"},
+      {"model.layers.a={type=embedding, input=ids, table=b}", "and there is none"},
+      {"model.layers.b.table=wide", R"(not an earlier embedding layer; the nearest is "a")"},
+      {"model.layers.b.dim=8", R"(the table of "a" has dim = 4)"},
+      {"model.layers.b.min_count=2", "does not apply to a layer that uses another's table"},
+      {"model.layers.b.optimizer.type=sgd", "does not apply to a layer that uses another's table"},
+      {"model.layers.pairs.optimizer.type=sgd", "does not apply to a layer of type fm"},
+      {"model.layers.a.optimizer.learning_rate=1", "model.layers.a.optimizer.type is missing"},
+      {"model.layers.wide.optimizer.clip_norm=1", "does not apply to a layer's optimizer"},
+      {"model.layers.wide.optimizer.epsilon=1", "does not apply to an optimizer of type ftrl"},
+      {"optimizer={type=rowwise_adagrad, l1=1}", "of type rowwise_adagrad"},
+      {"checkpoint.max_chain=0", "from 1 to 1,000"},
+      {"cluster.ps_memory_gb=0", "above 0"},
+      {"init.restore=some", "one of all, weights"},
+  };
+  for (const auto& [setting, message] : cases) {
+    EXPECT_THAT(refusal({setting}, kIdJob), HasSubstr(message)) << setting;
+  }
 }
 
 TEST(SharedJobs, MnistLoads) {

@@ -34,9 +34,10 @@ Job classifier() {
 
 TEST(Graph, DescribesLayersAndLaysOutTensors) {
   const ModelSummary summary = describe_model(classifier());
-  EXPECT_THAT(summary.layers, ElementsAre(FieldsAre("flatten_1", "flatten", Shape{6}, 0),
-                                          FieldsAre("hidden", "dense", Shape{7}, 42),
-                                          FieldsAre("out", "dense", Shape{3}, 24)));
+  EXPECT_THAT(summary.layers,
+              ElementsAre(FieldsAre("flatten_1", "flatten", Shape{6}, 0, std::nullopt),
+                          FieldsAre("hidden", "dense", Shape{7}, 42, std::nullopt),
+                          FieldsAre("out", "dense", Shape{3}, 24, std::nullopt)));
   EXPECT_EQ(summary.parameter_count, 66);
   EXPECT_THAT(summary.layout.tensors,
               ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform,

@@ -98,8 +98,8 @@ double Promises::loss_of(std::span<const float> weights) const {
   std::atomic<std::uint64_t> examples = 0;
   const Evaluate request{.parts = kSampledParts, .max_examples = toy.job.eval.max_examples};
   return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
-      .means.at(0)
-      .value;
+      .sums.at(0)
+      .value();
 }
 
 Step Promises::last_step() const {

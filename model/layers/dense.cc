@@ -1,0 +1,197 @@
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "model/layers/types.h"
+
+namespace holdfast {
+namespace {
+
+Nonlinearity nonlinearity_of(Activation activation) {
+  switch (activation) {
+    case Activation::relu:
+      return Nonlinearity::relu;
+    case Activation::leaky_relu:
+      return Nonlinearity::leaky_relu;
+    case Activation::elu:
+      return Nonlinearity::elu;
+    case Activation::selu:
+      return Nonlinearity::selu;
+    case Activation::gelu:
+      return Nonlinearity::gelu;
+    case Activation::silu:
+      return Nonlinearity::silu;
+    case Activation::sigmoid:
+      return Nonlinearity::sigmoid;
+    case Activation::tanh:
+      return Nonlinearity::tanh;
+    case Activation::softplus:
+      return Nonlinearity::softplus;
+    case Activation::linear:
+    case Activation::softmax:
+      break;
+  }
+  expect(activation == Activation::linear, "a softmax is a node of its own");
+  return Nonlinearity::identity;
+}
+
+/// y = f(x·kernel + bias), where x is [rows, inputs] and the kernel is [inputs, units].
+class Dense final : public Layer {
+ public:
+  Dense(const Blueprint& blueprint, const DenseSpec& spec)
+      : function_(nonlinearity_of(spec.activation)),
+        inputs_(blueprint.input_width(0)),
+        units_(spec.units),
+        kernel_(TensorPlace::of(blueprint, 0)),
+        bias_(spec.use_bias ? TensorPlace::of(blueprint, 1) : TensorPlace()),
+        y_(blueprint) {
+    if (slope_needs_argument(function_)) kept_product_.emplace(blueprint);
+  }
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    pass.device.multiply({inputs[0], inputs_}, kernel(pass), Transpose::neither, product(pass));
+    pass.device.activate(activating(pass));
+    return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
+                std::span<float> gradient) override {
+    const Matrix rows(output_gradient, units_);
+    pass.device.activation_gradient(activating(pass), rows, bias_.in(gradient));
+    pass.device.multiply({inputs[0], inputs_}, rows, Transpose::left,
+                         {kernel_.in(gradient), units_});
+  }
+
+  void input_gradient(const Pass& pass, std::size_t /*input*/, Values output_gradient,
+                      std::span<float> result) override {
+    pass.device.multiply({output_gradient, units_}, kernel(pass), Transpose::right,
+                         {result, inputs_});
+  }
+
+ private:
+  ConstMatrix kernel(const Pass& pass) const { return {kernel_.in(pass.weights), units_}; }
+  Matrix product(const Pass& pass) const {
+    return (kept_product_ ? *kept_product_ : y_).rows(pass);
+  }
+  Activating activating(const Pass& pass) const {
+    return {.function = function_,
+            .x = product(pass),
+            .bias = bias_.in(pass.weights),
+            .y = y_.rows(pass)};
+  }
+
+  Nonlinearity function_;
+  std::size_t inputs_;
+  std::size_t units_;
+  TensorPlace kernel_;
+  TensorPlace bias_;
+  ExampleArray y_;
+  /// Most activations overwrite the product instead.
+  std::optional<ExampleArray> kept_product_;
+};
+
+class Elementwise final : public Layer {
+ public:
+  Elementwise(const Blueprint& blueprint, Nonlinearity function)
+      : function_(function), y_(blueprint) {}
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    pass.device.activate(activating(pass, inputs[0]));
+    return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
+                std::span<float> /*gradient*/) override {
+    pass.device.activation_gradient(activating(pass, inputs[0]),
+                                    {output_gradient, output_gradient.size()}, {});
+  }
+
+ private:
+  /// With no bias, the whole batch can be one long row.
+  Activating activating(const Pass& pass, Values x) const {
+    return {.function = function_, .x = {x, x.size()}, .y = {y_.values(pass), x.size()}};
+  }
+
+  Nonlinearity function_;
+  ExampleArray y_;
+};
+
+class Softmax final : public Layer {
+ public:
+  explicit Softmax(const Blueprint& blueprint) : y_(blueprint) {}
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    pass.device.softmax({inputs[0], y_.width()}, y_.rows(pass));
+    return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> /*inputs*/,
+                std::span<float> output_gradient, std::span<float> /*gradient*/) override {
+    pass.device.softmax_gradient(y_.rows(pass), {output_gradient, y_.width()});
+  }
+
+ private:
+  ExampleArray y_;
+};
+
+/// The mask is drawn again on the way back, which is quicker than keeping it.
+class Dropout final : public Layer {
+ public:
+  Dropout(const Blueprint& blueprint, const DropoutSpec& spec)
+      : rate_(spec.rate), name_hash_(hash_text(blueprint.node.name)), y_(blueprint) {}
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    if (!pass.noise) return inputs[0];
+    drop(pass, inputs[0], y_.values(pass));
+    return y_.values(pass);
+  }
+
+  void input_gradient(const Pass& pass, std::size_t /*input*/, Values output_gradient,
+                      std::span<float> result) override {
+    drop(pass, output_gradient, result);
+  }
+
+ private:
+  void drop(const Pass& pass, Values from, std::span<float> to) const {
+    if (pass.noise) {
+      pass.device.dropout(from, rate_, pass.noise->with(name_hash_), to);
+    } else {
+      pass.device.copy(from, to);
+    }
+  }
+
+  double rate_;
+  std::uint64_t name_hash_;
+  ExampleArray y_;
+};
+
+}  // namespace
+
+void plan(const DenseSpec& spec, NodeDraft& draft) {
+  Shape shape = draft.input().shape;
+  const std::int64_t inputs = std::exchange(shape.back(), spec.units);
+  draft.set_shape(shape);
+  draft.add_kernel("kernel", {inputs, spec.units}, spec.kernel_initializer);
+  if (spec.use_bias) draft.add_bias("bias", {spec.units});
+}
+
+std::unique_ptr<Layer> make_layer(const DenseSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<Dense>(blueprint, spec);
+}
+
+void plan(const ActivationSpec& /*spec*/, NodeDraft& draft) {
+  draft.set_shape(draft.input().shape);
+}
+
+std::unique_ptr<Layer> make_layer(const ActivationSpec& spec, const Blueprint& blueprint) {
+  if (spec.activation == Activation::softmax) return std::make_unique<Softmax>(blueprint);
+  return std::make_unique<Elementwise>(blueprint, nonlinearity_of(spec.activation));
+}
+
+void plan(const DropoutSpec& /*spec*/, NodeDraft& draft) { draft.set_shape(draft.input().shape); }
+
+std::unique_ptr<Layer> make_layer(const DropoutSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<Dropout>(blueprint, spec);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,78 @@
+#include "model/layers/draft.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace holdfast {
+namespace {
+
+/// 16 GiB of weights, of which a server keeps several versions.
+constexpr std::uint64_t kMaxParameters = 1ULL << 32U;
+
+}  // namespace
+
+const GraphNode& NodeDraft::input(std::size_t number) const {
+  const GraphNode& found = graph_.nodes[node_.inputs[number]];
+  if (holds_ids(found)) {
+    refuse("cannot read the ids of {}; an embedding or linear layer turns them into numbers",
+           label(found));
+  }
+  return found;
+}
+
+const GraphNode& NodeDraft::id_input(std::size_t number) const {
+  const GraphNode& found = graph_.nodes[node_.inputs[number]];
+  if (!holds_ids(found)) refuse("reads only features of type id, and {} is not one", label(found));
+  return found;
+}
+
+void NodeDraft::add_kernel(std::string_view name, Shape shape, Initializer initializer) {
+  add_tensor(name, {.shape = std::move(shape), .initializer = initializer, .regularized = true});
+}
+
+void NodeDraft::add_bias(std::string_view name, Shape shape) {
+  add_tensor(name, {.shape = std::move(shape)});
+}
+
+void NodeDraft::add_tensor(std::string_view name, Parameter tensor) {
+  ParameterLayout& layout = graph_.layout;
+  if (static_cast<double>(layout.size) + rough_size(tensor.shape) > kMaxParameters) {
+    refuse("is too large: from {} to shape {} takes the model beyond {} parameters",
+           with_shape(graph_.nodes[node_.inputs.front()]), to_string(node_.shape),
+           with_commas(kMaxParameters));
+  }
+  tensor.name = fmt::format("{}.{}", node_.name, name);
+  tensor.offset = layout.size;
+  tensor.optimizer = layer_.optimizer;
+  const std::size_t padded = element_count(tensor.shape) + kTensorAlignment - 1;
+  layout.size += padded - (padded % kTensorAlignment);
+  node_.tensors.push_back(layout.tensors.size());
+  layout.tensors.push_back(std::move(tensor));
+}
+
+void NodeDraft::add_table(std::size_t width, double init_range, const RowPolicy& policy) {
+  graph_.layout.tables.push_back({.name = node_.name,
+                                  .width = width,
+                                  .init_range = init_range,
+                                  .policy = policy,
+                                  .optimizer = layer_.optimizer});
+  use_table(graph_.layout.tables.size() - 1);
+}
+
+void NodeDraft::share_table(std::string_view owner) {
+  const auto found = std::ranges::find(graph_.nodes, owner, &GraphNode::name);
+  expect(found != graph_.nodes.end(), "a shared table is an earlier layer's");
+  use_table(found->table.value());
+}
+
+void NodeDraft::use_table(std::size_t table) {
+  node_.table = table;
+  std::vector<std::size_t>& columns = graph_.layout.tables[table].columns;
+  for (std::size_t number = 0; number < input_count(); ++number) {
+    const std::size_t column = std::get<FeatureInput>(id_input(number).kind).column;
+    if (std::ranges::count(columns, column) == 0) columns.push_back(column);
+  }
+}
+
+}  // namespace holdfast

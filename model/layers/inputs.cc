@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+#include "model/layers/types.h"
+
+namespace holdfast {
+namespace {
+
+class NumberInput final : public Layer {
+ public:
+  NumberInput(const Blueprint& blueprint, const FeatureInput& feature)
+      : column_(feature.column), example_size_(element_count(blueprint.node.shape)) {}
+
+  Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
+    const Values numbers = pass.batch.columns.at(column_).numbers;
+    expect(numbers.size() >= pass.batch.size * example_size_, "a column holds every example");
+    return numbers.first(pass.batch.size * example_size_);
+  }
+
+ private:
+  std::size_t column_;
+  std::size_t example_size_;
+};
+
+class ClassInput final : public Layer {
+ public:
+  ClassInput(const Blueprint& blueprint, const FeatureInput& feature)
+      : feature_(feature),
+        width_(element_count(blueprint.node.shape)),
+        encoded_(width_ * blueprint.capacity) {}
+
+  Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
+    const std::vector<std::int32_t>& classes = pass.batch.columns.at(feature_.column).classes;
+    expect(classes.size() >= pass.batch.size, "a column holds every example");
+    const bool binary = feature_.encoding == FeatureInput::Encoding::binary;
+    const std::span<float> encoded = std::span(encoded_).first(pass.batch.size * width_);
+    std::ranges::fill(encoded, 0.0F);
+    for (std::size_t example = 0; example < pass.batch.size; ++example) {
+      const auto chosen = static_cast<std::size_t>(classes[example]);
+      expect(chosen < (binary ? 2 : width_), "a batch holds only its features' classes");
+      if (binary) {
+        encoded[example] = static_cast<float>(chosen);
+      } else {
+        encoded[(example * width_) + chosen] = 1;
+      }
+    }
+    return encoded;
+  }
+
+ private:
+  FeatureInput feature_;
+  std::size_t width_;
+  /// Beside the batch, in the host's memory.
+  std::vector<float> encoded_;
+};
+
+/// Ids are no floats: the layers that look them up read the batch themselves.
+class IdInput final : public Layer {
+ public:
+  Values forward(const Pass& /*pass*/, std::span<const Values> /*inputs*/) override { return {}; }
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const Blueprint& blueprint) {
+  if (feature.encoding == FeatureInput::Encoding::ids) return std::make_unique<IdInput>();
+  if (feature.encoding == FeatureInput::Encoding::numbers) {
+    return std::make_unique<NumberInput>(blueprint, feature);
+  }
+  return std::make_unique<ClassInput>(blueprint, feature);
+}
+
+}  // namespace holdfast

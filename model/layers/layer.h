@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "base/batch.h"
+#include "base/random.h"
+#include "compute/device.h"
+#include "model/graph.h"
+
+namespace holdfast {
+
+/// A node's result or its gradient, example after example.
+using Values = std::span<const float>;
+
+/// What all layers share during one trip through the graph, forth and back.
+struct Pass {
+  Device& device;
+  const Batch& batch;
+  /// The flat vector.
+  std::span<const float> weights;
+  /// One for each table.
+  std::span<Lookup> lookups;
+  /// Keys dropout. There is none outside training.
+  std::optional<RandomKey> noise;
+};
+
+/// The arithmetic of one node. A pass calls `forward`, then perhaps `backward`, and after that
+/// `input_gradient` for the inputs that lead to a parameter.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  /// The result lies in the layer's own memory or in an input's, and lasts until the next pass.
+  virtual Values forward(const Pass& pass, std::span<const Values> inputs) = 0;
+
+  /// Overwrites the layer's own tensors in the flat `gradient`, and adds to its table's. It may
+  /// change `output_gradient`, which `input_gradient` then gets as it was left.
+  virtual void backward(const Pass& /*pass*/, std::span<const Values> /*inputs*/,
+                        std::span<float> /*output_gradient*/, std::span<float> /*gradient*/) {}
+
+  /// Overwrites `result`. Unless a layer says otherwise, the gradient passes through unchanged.
+  virtual void input_gradient(const Pass& pass, std::size_t /*input*/, Values output_gradient,
+                              std::span<float> result) {
+    pass.device.copy(output_gradient, result);
+  }
+
+  /// Whether its one input may take over the memory of its gradient, in place of `input_gradient`.
+  virtual bool hands_gradient_on() const { return false; }
+};
+
+/// What a layer is built from.
+struct Blueprint {
+  const Graph& graph;
+  const GraphNode& node;
+  Device& device;
+  /// The most examples in a batch.
+  std::size_t capacity;
+
+  const GraphNode& input(std::size_t number) const { return graph.nodes[node.inputs[number]]; }
+  std::size_t input_width(std::size_t number) const {
+    return static_cast<std::size_t>(input(number).shape.back());
+  }
+};
+
+/// Memory for a node's result, seen as rows along its last axis.
+class ExampleArray {
+ public:
+  explicit ExampleArray(const Blueprint& blueprint)
+      : ExampleArray(blueprint, blueprint.node.shape) {}
+  /// For a value of another shape on the way to it.
+  ExampleArray(const Blueprint& blueprint, const Shape& shape)
+      : example_size_(element_count(shape)),
+        width_(static_cast<std::size_t>(shape.back())),
+        array_(blueprint.device.allocate(example_size_ * blueprint.capacity)) {}
+
+  std::size_t width() const { return width_; }
+  std::span<float> values(const Pass& pass) const {
+    return array_->values().first(pass.batch.size * example_size_);
+  }
+  Matrix rows(const Pass& pass) const { return {values(pass), width_}; }
+  Matrix examples(const Pass& pass) const { return {values(pass), example_size_}; }
+
+ private:
+  std::size_t example_size_;
+  std::size_t width_;
+  std::unique_ptr<DeviceArray> array_;
+};
+
+/// Where a tensor lies in the flat vectors. The default is no tensor.
+struct TensorPlace {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+
+  static TensorPlace of(const Blueprint& blueprint, std::size_t number) {
+    const Parameter& tensor = blueprint.graph.layout.tensors[blueprint.node.tensors[number]];
+    return {.offset = tensor.offset, .count = element_count(tensor.shape)};
+  }
+
+  template <class Float>
+  std::span<Float> in(std::span<Float> flat) const {
+    return flat.subspan(offset, count);
+  }
+};
+
+}  // namespace holdfast
