@@ -16,12 +16,9 @@ if(HOLDFAST_FUZZ)
 endif()
 
 # From the bottom layer up: a folder depends only on those before it.
-set(folders base job net storage compute data model params protocol fault report master worker ps
-            launch serve cli)
-foreach(folder IN LISTS folders)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder IN ITEMS base job net storage compute data model params protocol fault report master
+                        worker ps launch serve cli)
+  add_subdirectory(${folder})
 endforeach()
 
 if(HOLDFAST_TESTS)
@@ -29,9 +26,8 @@ if(HOLDFAST_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
-  foreach(folder IN ITEMS support ${folders} sim chaos chaos_command formats fuzz peers buckets)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
-      add_subdirectory(tests/${folder})
-    endif()
+  foreach(folder IN ITEMS support base job net storage compute data model params protocol fault
+                          report worker launch cli sim chaos chaos_command formats fuzz peers buckets)
+    add_subdirectory(tests/${folder})
   endforeach()
 endif()

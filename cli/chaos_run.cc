@@ -18,7 +18,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kLookEvery = 10ms;
-constexpr Duration kLineEvery = 5s;
 constexpr std::string_view kOutputFile = "output.txt";
 
 sigset_t stop_signals() {
@@ -66,7 +65,7 @@ ChaosRun::ChaosRun(std::string name, const TrainOptions& options,
       began_(Instant::clock::now()),
       looked_(began_),
       moved_(began_),
-      line_due_(began_ + kLineEvery),
+      lines_(began_ + kLineEvery),
       launcher_(launch(options, ranks)) {}
 
 bool ChaosRun::watch() {
@@ -86,8 +85,7 @@ bool ChaosRun::watch() {
     throw Error(fmt::format("the {} run in {} hangs: nothing has moved for {} ({})", name_,
                             store_.locate(""), to_string(patience_), where()));
   }
-  if (now >= line_due_) {
-    line_due_ = now + kLineEvery;
+  if (lines_.is_due(now)) {
     say_(fmt::format("{} run: {:.0f}%, {}", name_, 100 * status_.fraction_done, where()));
   }
   return true;

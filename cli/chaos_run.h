@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "launch/subprocess.h"
+#include "base/subprocess.h"
 #include "launch/train.h"
+#include "report/cadence.h"
 #include "report/result.h"
 #include "report/status.h"
 #include "storage/local_store.h"
@@ -66,7 +67,7 @@ class ChaosRun {
   Instant began_;
   Instant looked_;
   Instant moved_;
-  Instant line_due_;
+  Cadence lines_;
   Status status_{.activity = "starting"};
   std::streamoff events_read_ = 0;
   Subprocess launcher_;

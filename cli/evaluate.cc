@@ -7,6 +7,7 @@
 #include "cli/data_option.h"
 #include "cli/trained_model.h"
 #include "launch/joining.h"
+#include "report/cadence.h"
 #include "report/files.h"
 #include "report/json.h"
 #include "storage/model_directory.h"
@@ -14,8 +15,6 @@
 
 namespace holdfast {
 namespace {
-
-constexpr Duration kLineEvery = std::chrono::seconds(5);
 
 /// Leaves the job with only the data that it is to be evaluated on.
 void choose_data(const EvaluateOptions& options, const Store& store, Job& job) {

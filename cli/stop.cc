@@ -6,13 +6,13 @@
 #include "cli/commands.h"
 #include "cli/watched_job.h"
 #include "launch/joining.h"
+#include "report/cadence.h"
 #include "report/files.h"
 
 namespace holdfast {
 namespace {
 
 constexpr Duration kLookEvery = std::chrono::milliseconds(25);
-constexpr Duration kLineEvery = std::chrono::seconds(5);
 
 Duration patience_of(const Store& store) {
   const bool has_job = store.size(kRecipeFile).has_value();
@@ -38,7 +38,7 @@ int stop_command(const std::string& model_dir) {
   console.say("asking the job to save and stop");
   const Duration patience = patience_of(store);
   const Instant began = Instant::clock::now();
-  for (Duration next_line = kLineEvery; is_running(); std::this_thread::sleep_for(kLookEvery)) {
+  for (Cadence lines(began + kLineEvery); is_running(); std::this_thread::sleep_for(kLookEvery)) {
     // A chief that is only starting removes the file.
     if (!store.size(kStopFile)) store.write_text(kStopFile, kStopText, Durability::cached);
     const Duration waited = Instant::clock::now() - began;
@@ -46,9 +46,7 @@ int stop_command(const std::string& model_dir) {
       throw Error(fmt::format("the job in {} has not stopped after {} (cluster.wait_seconds)",
                               model_dir, to_string(patience)));
     }
-    if (waited < next_line) continue;
-    next_line += kLineEvery;
-    say_state("still ");
+    if (lines.is_due(began + waited)) say_state("still ");
   }
   say_state("");
   return kFinished;

@@ -3,10 +3,10 @@
 #include <map>
 #include <vector>
 
+#include "base/memory_file.h"
+#include "base/subprocess.h"
 #include "launch/assignment.h"
-#include "launch/memory_file.h"
 #include "launch/processes.h"
-#include "launch/subprocess.h"
 #include "net/listener.h"
 
 namespace holdfast {

@@ -6,11 +6,11 @@
 #include <csignal>
 #include <fstream>
 
+#include "base/subprocess.h"
 #include "job/job_file.h"
 #include "launch/host.h"
 #include "launch/mpirun.h"
 #include "launch/post.h"
-#include "launch/subprocess.h"
 #include "report/files.h"
 
 namespace holdfast {
@@ -22,7 +22,8 @@ constexpr const char* kRefusalVariable = "HOLDFAST_REFUSAL_FILE";
 
 std::string mpirun_version() {
   try {
-    return output_of({.program = "mpirun", .arguments = {"mpirun", "--version"}}, 30s);
+    return output_of({.program = "mpirun", .arguments = {"mpirun", "--version"}},
+                     "mpirun --version", 30s);
   } catch (const Error& error) {
     throw InputError(fmt::format("--hostfile needs Open MPI: {}", error.what()));
   }

@@ -10,6 +10,7 @@
 #include "job/job_file.h"
 #include "launch/claim.h"
 #include "master/ending.h"
+#include "report/cadence.h"
 #include "report/files.h"
 #include "report/status.h"
 
@@ -17,7 +18,6 @@ namespace holdfast {
 namespace {
 
 constexpr Duration kLookEvery = std::chrono::milliseconds(50);
-constexpr Duration kLineEvery = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -26,7 +26,7 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Duration patience = from_seconds(job.cluster.wait_seconds);
   const Instant began = Instant::clock::now();
-  for (Duration next_line{};; std::this_thread::sleep_for(kLookEvery)) {
+  for (Cadence lines;; std::this_thread::sleep_for(kLookEvery)) {
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);
@@ -42,8 +42,7 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
           .line = fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",
                               store.locate(""), to_string(patience))};
     }
-    if (waited < next_line) continue;
-    next_line += kLineEvery;
+    if (!lines.is_due(began + waited)) continue;
     console.say(fmt::format("waiting for a master to start in {}", store.locate("")));
   }
 }

@@ -10,12 +10,11 @@
 
 #include "base/exit_status.h"
 #include "base/text.h"
+#include "report/cadence.h"
 #include "report/console.h"
 
 namespace holdfast {
 namespace {
-
-constexpr Duration kLineEvery = std::chrono::seconds(5);
 
 void watch(const std::stop_token& stop, Duration patience) {
   StandardConsole console(false);

@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "base/thread.h"
 #include "launch/host.h"
 
 namespace holdfast {
@@ -107,9 +108,6 @@ LauncherWatch::LauncherWatch() {
   });
 }
 
-LauncherWatch::~LauncherWatch() {
-  done_.ring();
-  if (thread_.joinable()) thread_.join();
-}
+LauncherWatch::~LauncherWatch() { done_.ring(); }
 
 }  // namespace holdfast

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "net/threads.h"
+#include "net/doorbell.h"
 
 // What a rank can learn of the mpirun that started it, without MPI.
 
@@ -35,7 +35,7 @@ class LauncherWatch {
  private:
   FileDescriptor launcher_;
   Doorbell done_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace holdfast

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "net/threads.h"
+#include "base/thread.h"
 
 namespace holdfast {
 namespace {

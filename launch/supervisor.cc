@@ -23,7 +23,6 @@ constexpr Duration kAfterCleanExit = 1s;
 constexpr Duration kTimeToExit = 2s;
 constexpr Duration kOutOfTouch = 3 * kHeartbeat;
 constexpr Duration kLookEvery = 200ms;
-constexpr Duration kLineEvery = 5s;
 constexpr std::size_t kMostUnnotedDeaths = 64;
 
 int status_after(int signal) { return signal == SIGINT ? kInterrupted : kStopped; }
@@ -167,7 +166,7 @@ void Supervisor::on_tick() {
   if (master_.silent_for() > kOutOfTouch) {
     miss_master();
   } else {
-    next_line_ = context_.now() + kLineEvery;
+    lines_ = Cadence(context_.now() + kLineEvery);
   }
 }
 
@@ -200,8 +199,7 @@ void Supervisor::miss_master() {
          .line = fmt::format("stopped: no word for {} (cluster.wait_seconds) from {}",
                              to_string(from_seconds(options.wait_seconds)), whom)},
         Duration{});
-  } else if (context_.now() >= next_line_) {
-    next_line_ = context_.now() + kLineEvery;
+  } else if (lines_.is_due(context_.now())) {
     console_.say(fmt::format("waiting {} for {}", to_string(silence), whom));
   }
 }

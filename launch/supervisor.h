@@ -6,6 +6,7 @@
 
 #include "launch/processes.h"
 #include "protocol/master_link.h"
+#include "report/cadence.h"
 #include "report/console.h"
 #include "report/result.h"
 
@@ -83,7 +84,7 @@ class Supervisor final : public Actor {
 
   bool is_looking_ = false;
   Instant next_look_;
-  Instant next_line_;
+  Cadence lines_;
   /// How long the master had been silent when its address began to refuse the key.
   Duration wrong_key_from_{};
   std::optional<End> end_;

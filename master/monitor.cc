@@ -15,7 +15,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kFirstLineAfter = 1s;
-constexpr Duration kLineEvery = 5s;
 constexpr Duration kWriteEvery = 200ms;
 /// A pause this long is called waiting.
 constexpr Duration kNoticeable = 1s;
@@ -35,7 +34,7 @@ Monitor::Monitor(Context& context, Journal& journal, Ledger& ledger, const Membe
       checkpointer_(checkpointer),
       train_examples_(train_examples),
       status_{.step = checkpointer.newest()},
-      line_due_(context.now() + kFirstLineAfter) {}
+      lines_(context.now() + kFirstLineAfter) {}
 
 void Monitor::observe(const Overview& overview) {
   if (!overview.is_whole) return;
@@ -100,8 +99,7 @@ void Monitor::show(const Overview& overview, const std::string& activity,
   std::string line = caption();
   if (!aside.empty() && aside != activity) line += "; " + aside;
   journal_.console().draw_bar(status_.fraction_done, line);
-  if (now < line_due_) return;
-  line_due_ = now + kLineEvery;
+  if (!lines_.is_due(now)) return;
   if (!journal_.console().is_terminal()) journal_.console().say(line);
   context_.log(line);
   if (status_.activity == kTraining && status_.loss) {

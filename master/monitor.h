@@ -4,6 +4,7 @@
 #include <string>
 
 #include "master/planner.h"
+#include "report/cadence.h"
 #include "report/meter.h"
 #include "report/status.h"
 
@@ -55,7 +56,7 @@ class Monitor {
   std::string last_activity_;
   /// On the clock of `awake_for`: a job that a scheduler suspends has not stalled.
   Duration moved_at_{};
-  Instant line_due_;
+  Cadence lines_;
   Instant write_due_;
   Revision written_under_ = Revision::none;
   bool has_reported_stall_ = false;

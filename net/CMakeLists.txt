@@ -2,8 +2,8 @@ find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(OpenSSL 3 REQUIRED)
 
 holdfast_library(net
-  SOURCES acceptor.cc connector.cc endpoint.cc event_loop.cc frame_reader.cc frame_writer.cc
+  SOURCES acceptor.cc connector.cc doorbell.cc endpoint.cc event_loop.cc frame_reader.cc frame_writer.cc
           handshake.cc job_key.cc link.cc listener.cc rationed_log.cc reactor.cc receive_pool.cc
-          resolver.cc socket.cc task_thread.cc threads.cc tls_stream.cc
+          resolver.cc socket.cc task_thread.cc tls_stream.cc
   PUBLIC holdfast_base
   PRIVATE Boost::headers OpenSSL::SSL)

@@ -12,12 +12,12 @@
 
 #include "base/error.h"
 #include "net/acceptor.h"
+#include "net/doorbell.h"
 #include "net/link.h"
 #include "net/rationed_log.h"
 #include "net/reactor.h"
 #include "net/resolver.h"
 #include "net/task_thread.h"
-#include "net/threads.h"
 
 namespace holdfast {
 namespace {
@@ -49,11 +49,6 @@ class EventLoop::Impl {
       if (!status_) handler();
       settle();
     });
-  }
-
-  std::string local_host(LinkId id) const {
-    const auto found = links_.find(id);
-    return found == links_.end() ? std::string() : found->second.local_host();
   }
 
   int run_until_exit(Node& node) {
@@ -260,8 +255,6 @@ void EventLoop::accept_from(Listener listener) {
 void EventLoop::on_signal(int signal, std::function<void()> handler) {
   impl_->on_signal(signal, std::move(handler));
 }
-
-std::string EventLoop::local_host(LinkId link) const { return impl_->local_host(link); }
 
 int EventLoop::run_until_exit(Node& node) { return impl_->run_until_exit(node); }
 

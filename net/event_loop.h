@@ -30,10 +30,6 @@ class EventLoop final : public Runtime {
   /// come close together may be merged.
   void on_signal(int signal, std::function<void()> handler);
 
-  /// The numeric address of this end of a TCP link, by which the peer can reach this host. It is
-  /// "127.0.0.1" for a local link, and empty for one that is closed or not yet connected.
-  std::string local_host(LinkId link) const;
-
   /// Drives `node`, once, and returns the status given to `exit`. What the node throws propagates.
   int run_until_exit(Node& node);
 

@@ -152,9 +152,4 @@ void Link::tick(Instant now) {
   if (!is_closed_) writer_.forget_dead_buffers();
 }
 
-std::string Link::local_host() const {
-  if (!socket_ || is_closed_) return {};
-  return socket_->is_local() ? "127.0.0.1" : socket_->near_end().host();
-}
-
 }  // namespace holdfast

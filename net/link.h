@@ -61,7 +61,6 @@ class Link {
 
   const std::string& why_ended() const { return why_; }
   const std::string& peer() const { return peer_; }
-  std::string local_host() const;
 
  private:
   enum class Phase : std::uint8_t { connecting, proving, securing, open, ended };

@@ -1,4 +1,5 @@
 #include "net/resolver.h"
+#include "base/thread.h"
 
 #include <chrono>
 #include <exception>

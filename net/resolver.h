@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "net/doorbell.h"
 #include "net/endpoint.h"
-#include "net/threads.h"
 
 namespace holdfast {
 

@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "net/doorbell.h"
 #include "net/runtime.h"
-#include "net/threads.h"
 
 namespace holdfast {
 
@@ -51,7 +51,7 @@ class TaskThread {
   std::vector<BackgroundTask> finished_;
   bool is_stopping_ = false;
 
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace holdfast

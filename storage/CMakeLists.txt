@@ -7,7 +7,7 @@ holdfast_library(storage
           local_files.cc local_store.cc model_directory.cc object_log.cc secret_file.cc url.cc
           write_behind.cc
           cloud/aws_credentials.cc cloud/aws_settings.cc cloud/bucket.cc cloud/gcs_bucket.cc
-          cloud/google_credentials.cc cloud/http.cc cloud/s3_bucket.cc cloud/shell_output.cc
+          cloud/google_credentials.cc cloud/http.cc cloud/s3_bucket.cc
           cloud/signing.cc cloud/surroundings.cc cloud/wire_text.cc
   PUBLIC holdfast_base
   PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "storage/draft.h"
-#include "storage/quiet_thread.h"
 
 namespace holdfast {
 namespace {
@@ -102,8 +102,8 @@ std::unique_ptr<Lease> Lease::acquire(std::unique_ptr<Bucket> bucket, std::strin
                             lease->bucket_->locate(lease->key_), to_string(term)));
   }
   lease->kill_timer_.set(lease->renewed_ + die_after(term));
-  lease->watcher_ = start_quiet_thread([&self = *lease] { self.keep_watch(); });
-  lease->renewer_ = start_quiet_thread([&self = *lease] { self.keep_renewing(); });
+  lease->watcher_ = start_thread("lease-watch", [&self = *lease] { self.keep_watch(); });
+  lease->renewer_ = start_thread("lease-renewal", [&self = *lease] { self.keep_renewing(); });
   return lease;
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "storage/quiet_thread.h"
+#include "base/thread.h"
 
 namespace holdfast {
 namespace {
@@ -30,7 +30,7 @@ WriteBehind::~WriteBehind() {
 }
 
 WriteBehind::Slot& WriteBehind::slot_for(std::string_view name) {
-  if (!thread_.joinable()) thread_ = start_quiet_thread([this] { work(); });
+  if (!thread_.joinable()) thread_ = start_thread("write-behind", [this] { work(); });
   changed_.notify_all();
   return slots_[std::string(name)];
 }

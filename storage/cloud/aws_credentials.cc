@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "storage/cloud/shell_output.h"
+#include "base/subprocess.h"
 #include "storage/url.h"
 
 namespace holdfast {
@@ -94,7 +94,8 @@ std::optional<Fetched> from_profile(const AwsProfile& profile) {
   if (!command) return std::nullopt;
   const std::string name =
       fmt::format("the credential_process of the AWS profile \"{}\"", profile.name());
-  return key_in_json(shell_output(*command, name, kProcessPatience), "SessionToken", name);
+  const Command shell{.program = "/bin/sh", .arguments = {"sh", "-c", *command}};
+  return key_in_json(output_of(shell, name, kProcessPatience), "SessionToken", name);
 }
 
 std::optional<Fetched> from_container(const Surroundings& surroundings, const HttpClient& http) {

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/random.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 
 namespace holdfast {
@@ -44,6 +45,26 @@ TEST(RandomKey, IsUniform) {
   double sum = 0;
   for (std::uint64_t i = 0; i < 10000; ++i) sum += RandomKey(7).uniform(i);
   EXPECT_NEAR(sum / 10000, 0.5, 0.01);
+}
+
+Command shell(const std::string& line) {
+  return {.program = "sh", .arguments = {"sh", "-c", line}};
+}
+
+TEST(Subprocess, GetsOnlyTheDescriptorsThatItIsGiven) {
+  const FileDescriptor inheritable(::fcntl(STDERR_FILENO, F_DUPFD, 50));
+  const std::string file = "/proc/$$/fd/" + std::to_string(inheritable.get());
+  EXPECT_EQ(output_of(shell("test -e " + file + " || echo closed"), "it", 60s), "closed\n");
+}
+
+TEST(Subprocess, TellsAFailureFromADeadline) {
+  EXPECT_THROW(output_of(shell("exit 3"), "it", 60s), InputError);
+  try {
+    output_of(shell("sleep 600"), "it", 1ms);
+    ADD_FAILURE();
+  } catch (const Error& error) {
+    EXPECT_TRUE(std::string_view(error.what()).starts_with("it did not end within"));
+  }
 }
 
 TEST(Text, FindsTheNearestWord) {

@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "base/exit_status.h"
+#include "base/memory_file.h"
+#include "base/subprocess.h"
 #include "cli/chaos_victim.h"
 #include "launch/host.h"
-#include "launch/memory_file.h"
-#include "launch/subprocess.h"
 #include "report/files.h"
 #include "report/status.h"
 #include "storage/local_store.h"

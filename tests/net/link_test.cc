@@ -161,17 +161,6 @@ TEST_P(LinkTest, AnOverflowingQueueClosesTheLinkAfterTheHandler) {
   EXPECT_EQ(payload.buffer.use_count(), 1);
 }
 
-TEST_P(LinkTest, BothEndsKnowTheirHost) {
-  node.send(dialled, "");
-  node.frame = [&](LinkId link, std::string_view, const Payload&) {
-    EXPECT_EQ(node.loop.local_host(link), "127.0.0.1");
-    EXPECT_EQ(node.loop.local_host(dialled), "127.0.0.1");
-    node.loop.exit(0);
-  };
-  node.run();
-  EXPECT_EQ(node.loop.local_host(dialled), "");
-}
-
 std::string name_of(const testing::TestParamInfo<LinkKind>& test) {
   return std::array{"local", "tcp", "tls"}.at(static_cast<std::size_t>(test.param));
 }

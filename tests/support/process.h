@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "launch/memory_file.h"
-#include "launch/subprocess.h"
+#include "base/memory_file.h"
+#include "base/subprocess.h"
 
 namespace holdfast {
 

@@ -1,8 +1,7 @@
-#include "net/threads.h"
+#include "base/thread.h"
 
 #include <fmt/core.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 
 #include <csignal>
 #include <system_error>
@@ -34,21 +33,10 @@ class SignalsBlocked {
 
 }  // namespace
 
-Doorbell::Doorbell() : file_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
-  if (!file_) throw Error(with_errno("cannot make an event descriptor"));
-}
-
-void Doorbell::ring() const { ::eventfd_write(file_.get(), 1); }
-
-void Doorbell::silence() const {
-  eventfd_t rings = 0;
-  ::eventfd_read(file_.get(), &rings);
-}
-
-std::thread start_thread(const char* name, std::function<void()> body) {
+std::jthread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   try {
-    return std::thread([name, body = std::move(body)] {
+    return std::jthread([name, body = std::move(body)] {
       ::pthread_setname_np(::pthread_self(), name);
       body();
     });

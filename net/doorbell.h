@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <thread>
-
 #include "base/file_descriptor.h"
 
 namespace holdfast {
@@ -19,8 +16,5 @@ class Doorbell {
  private:
   FileDescriptor file_;
 };
-
-/// Starts a thread that no signal from outside reaches. Throws Error if it cannot.
-std::thread start_thread(const char* name, std::function<void()> body);
 
 }  // namespace holdfast

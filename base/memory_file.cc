@@ -1,4 +1,4 @@
-#include "launch/memory_file.h"
+#include "base/memory_file.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "launch/subprocess.h"
+#include "base/subprocess.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,8 +13,8 @@
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/memory_file.h"
 #include "base/text.h"
-#include "launch/memory_file.h"
 
 namespace holdfast {
 namespace {
@@ -40,6 +40,7 @@ void become(const Command& command, pid_t parent, std::span<char* const> argv,
   for (int target = 0; target < count; ++target) {
     if (::dup2(descriptors[target], target) < 0) ::close(target);
   }
+  ::close_range(count, ~0U, CLOSE_RANGE_CLOEXEC);
   ::execvp(command.program.c_str(), argv.data());
 }
 
@@ -106,11 +107,21 @@ int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-std::string output_of(Command command, Duration patience) {
+std::string output_of(Command command, std::string_view name, Duration patience) {
+  const FileDescriptor nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
   const MemoryFile output;
-  command.descriptors = {0, output.descriptor(), output.descriptor()};
-  if (!Subprocess(command).wait_for(patience)) {
-    throw Error(fmt::format("{} did not end within {}", command.program, to_string(patience)));
+  command.descriptors = {nothing.get(), output.descriptor(), STDERR_FILENO};
+  Subprocess child(command);
+  const std::optional<int> status = child.wait_for(patience);
+  if (!status) {
+    ::kill(-child.pid(), SIGKILL);
+    throw Error(fmt::format("{} did not end within {}", name, to_string(patience)));
+  }
+  if (WIFSIGNALED(*status)) {
+    throw Error(fmt::format("{} was killed by signal {}", name, WTERMSIG(*status)));
+  }
+  if (*status != 0) {
+    throw InputError(fmt::format("{} exited with status {}", name, WEXITSTATUS(*status)));
   }
   return read_from_start(output.descriptor());
 }

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/clock.h"
@@ -16,7 +17,8 @@ struct Command {
   std::string program;
   /// With the program's name first.
   std::vector<std::string> arguments;
-  /// The child's descriptor `i` is the parent's `descriptors[i]`, or closed if that is -1.
+  /// The child's descriptor `i` is the parent's `descriptors[i]`, or closed if that is -1. It
+  /// gets no others.
   std::vector<int> descriptors{0, 1, 2};
   /// What the child gets when the thread that started it ends.
   int orphan_signal = SIGKILL;
@@ -50,7 +52,9 @@ class Subprocess {
 /// A status from `waitpid` as a shell would give it: 128 and the signal, for one that was killed.
 int shell_status(int wait_status);
 
-/// What a program prints, if it ends within `patience`. Throws Error.
-std::string output_of(Command command, Duration patience);
+/// A program's standard output. Throws InputError if it fails, and Error if it outlasts `patience`,
+/// which ends all that it has started. Messages say `name`, never its arguments or its output:
+/// either may hold a secret.
+std::string output_of(Command command, std::string_view name, Duration patience);
 
 }  // namespace holdfast
