@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/listing.h"
 #include "data/survey.h"
 #include "fault/catalogue.h"
 #include "fault/shard_file.h"
@@ -12,6 +13,7 @@
 #include "model/model.h"
 #include "report/event.h"
 #include "report/files.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
@@ -21,6 +23,8 @@ template <class Read>
 auto or_nothing(const Read& read) -> decltype(read()) {
   try {
     return read();
+  } catch (const Refused&) {
+    throw;
   } catch (const InputError&) {
     return {};
   }
@@ -58,6 +62,12 @@ void require_same_job(const Store& store, const Recipe& saved, const Recipe& wan
 }
 
 bool scores_compare(const Job& one, const Job& other) {
+  // By their files' sizes and not their paths, since data may move.
+  if (one.data.eval.listing && other.data.eval.listing &&
+      decode_listing(*one.data.eval.listing).digest() !=
+          decode_listing(*other.data.eval.listing).digest()) {
+    return false;
+  }
   return one.eval.monitor == other.eval.monitor && one.eval.max_examples == other.eval.max_examples;
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "storage/draft.h"
 #include "storage/lease.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
@@ -82,7 +83,11 @@ std::optional<std::string> BucketStore::read_text(std::string_view name) const {
 
 void BucketStore::read(std::string_view name, std::uint64_t offset,
                        std::span<std::byte> into) const {
-  if (bucket_->read(settled_key(name), "", offset, into)) return;
+  try {
+    if (bucket_->read(settled_key(name), "", offset, into)) return;
+  } catch (const Refused& refusal) {
+    throw Unavailable(refusal.what());
+  }
   throw Error(fmt::format("cannot read {}: there is no such object", locate(name)));
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
@@ -36,8 +37,11 @@ fs::path folder_of(const fs::path& path) {
 }  // namespace
 
 void throw_file_error(std::string_view verb, const fs::path& path) {
-  const std::string reason = std::generic_category().message(errno);
-  throw Error(fmt::format("cannot {} {}: {}", verb, path.string(), reason));
+  const int cause = errno;
+  const std::string message =
+      fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(cause));
+  if (cause == ENOENT || cause == ENOTDIR || cause == EISDIR) throw Error(message);
+  throw Unavailable(message);
 }
 
 File::File(FileDescriptor descriptor, fs::path name)

@@ -41,7 +41,7 @@ class Store {
   /// Nothing if there is no such file.
   virtual std::optional<std::uint64_t> size(std::string_view name) const = 0;
   virtual std::optional<std::string> read_text(std::string_view name) const = 0;
-  /// Fills `into`, or throws.
+  /// Fills `into`, or throws: Unavailable, unless the file is missing or too short.
   virtual void read(std::string_view name, std::uint64_t offset,
                     std::span<std::byte> into) const = 0;
 

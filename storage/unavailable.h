@@ -4,10 +4,18 @@
 
 namespace holdfast {
 
-/// A service would not answer. That says nothing against the file that was asked for.
+// Failures that say nothing against the file that was asked for.
+
+/// A service or a disk would not answer.
 class Unavailable : public Error {
  public:
   using Error::Error;
+};
+
+/// A service has turned the request down, as for want of rights.
+class Refused : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 }  // namespace holdfast

@@ -32,7 +32,7 @@ HttpResponse Bucket::send(Task task, const std::function<HttpRequest()>& make,
   try {
     return http_.send_patiently(make, review);
   } catch (const InputError& error) {
-    throw InputError(message(error));
+    throw Refused(message(error));
   } catch (const Error& error) {
     throw Unavailable(message(error));
   }

@@ -185,7 +185,7 @@ void throw_http_error(std::string_view what, const HttpResponse& response,
                                            : printable(response.failure));
   if (!detail.empty())
     message += fmt::format(" ({})", printable(detail.substr(0, kMostDetailBytes)));
-  if (!response.is_transient) throw InputError(message);
+  if (!response.is_transient) throw Refused(message);
   if (response.attempts > 1) message += fmt::format(", after {} attempts", response.attempts);
   throw Unavailable(message);
 }

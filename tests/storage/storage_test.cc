@@ -19,6 +19,7 @@
 #include "storage/file.h"
 #include "storage/local_store.h"
 #include "storage/secret_file.h"
+#include "storage/unavailable.h"
 #include "tests/support/files.h"
 
 namespace holdfast {
@@ -218,6 +219,27 @@ TEST(SecretFile, KeepsAUsersOwnAndRefusesAnEmptyOne) {
   write_file(scratch / "key", "\n");
   EXPECT_THAT([&] { read_or_create_secret(scratch / "key"); },
               ThrowsMessage<Error>(HasSubstr("key is empty")));
+}
+
+TEST(FailedRead, SpeaksAgainstAFileOnlyIfThatIsMissingOrShort) {
+  const ScratchFolder folder;
+  write_file(folder / "short", "x");
+  // Nothing is mapped at its offset 0, so reading there gives EIO.
+  fs::create_symlink("/proc/self/mem", folder / "faulty");
+  const LocalStore store(folder / "");
+  const auto is_unavailable = [&](std::string_view name) {
+    try {
+      std::array<std::byte, 2> bytes{};
+      store.read(name, 0, bytes);
+      ADD_FAILURE() << name << " was read";
+    } catch (const Error& error) {
+      return dynamic_cast<const Unavailable*>(&error) != nullptr;
+    }
+    return false;
+  };
+  EXPECT_TRUE(is_unavailable("faulty"));
+  EXPECT_FALSE(is_unavailable("short"));
+  EXPECT_FALSE(is_unavailable("missing"));
 }
 
 }  // namespace
