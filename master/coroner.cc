@@ -22,6 +22,12 @@ void Coroner::on_death(const Death& death, const KnownSupervisor& supervisor) {
   entry->second = {.death = death,
                    .supervisor = supervisor.identity.incarnation,
                    .description = fmt::format("{} {}", describe(identity), death.cause)};
+  if (const auto last = membership_.replicas().find(death.name);
+      last != membership_.replicas().end() &&
+      last->second.identity.incarnation == death.incarnation &&
+      !last->second.work.reading.empty()) {
+    entry->second.description += " while reading " + last->second.work.reading;
+  }
   const std::optional<std::size_t> casualty = ledger_.record().find_casualty(death.incarnation);
   if (casualty && ledger_.record().casualties[*casualty].is_judged) {
     entry->second.judged = ledger_.latest();

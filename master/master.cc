@@ -166,13 +166,19 @@ std::string Master::activity(const Overview& overview) const {
 
 void Master::watch_clock() {
   const TrainSpec& train = context_.charter.job.train;
-  if (!train.max_seconds || journal_.unix_time() - ledger_.record().started < *train.max_seconds)
-    return;
+  if (!train.max_seconds || seconds_run() < *train.max_seconds) return;
   if (train.on_max_seconds == OutOfTime::finish) {
     finale_.cut_short();
   } else if (!finale_.has_begun()) {
     begin_to_stop(kStopped, "train.max_seconds have passed");
   }
+}
+
+bool Master::is_in_overtime() const {
+  const Job& job = context_.charter.job;
+  if (!job.train.max_seconds) return false;
+  const double grace = std::max(*job.train.max_seconds / 10, job.cluster.timeout_seconds);
+  return seconds_run() > *job.train.max_seconds + grace;
 }
 
 void Master::mourn(const Overview& overview) {
@@ -213,6 +219,7 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
   }
   if (!examiner_.failure().empty()) begin_to_stop(kFailed, examiner_.failure());
   if (std::optional<std::string> cause = coroner_.advance(overview)) {
+    if (std::optional<Result> exported = settle_for_export(*cause)) return exported;
     return Result{.exit_status = kFailed, .error = std::move(*cause)};
   }
   const bool is_damaged = std::ranges::any_of(overview.shards, [](const ShardReport* shard) {
@@ -222,14 +229,20 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
     if (auto loss = checkpointer_.loss_of_all()) return Result{bad_input, std::move(*loss)};
   }
   if (const std::optional<std::string> stall = monitor_.stall()) {
-    if (std::optional<Result> exported = finale_.result_so_far()) {
-      journal_.warn(*stall + "; the model is exported, so the job ends without that");
-      return exported;
-    }
+    if (std::optional<Result> exported = settle_for_export(*stall)) return exported;
     if (stop_) return stop_->result;
     begin_to_stop(kStopped, *stall);
   }
-  return std::nullopt;
+  if (!is_in_overtime()) return std::nullopt;
+  return settle_for_export("train.max_seconds ran out while " + finale_.activity());
+}
+
+std::optional<Result> Master::settle_for_export(const std::string& trouble) {
+  std::optional<Result> result = finale_.result_so_far();
+  if (result && result->error.empty()) {
+    journal_.warn(trouble + "; the model is exported, so the job ends without that");
+  }
+  return result;
 }
 
 void Master::begin_to_stop(int exit_status, std::string reason) {

@@ -60,7 +60,12 @@ class Master final : public Actor {
   void mourn(const Overview& overview);
   void steer(const Overview& overview);
   std::optional<Result> find_failure(const Overview& overview);
+  /// Once the export is written, nothing that goes wrong costs more than what follows it.
+  std::optional<Result> settle_for_export(const std::string& trouble);
   void watch_clock();
+  double seconds_run() const { return journal_.unix_time() - ledger_.record().started; }
+  /// The time that `train.max_seconds` leaves for ending has passed too.
+  bool is_in_overtime() const;
   std::string activity(const Overview& overview) const;
   void begin_to_stop(int exit_status, std::string reason);
   void end(Result result);

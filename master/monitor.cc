@@ -18,7 +18,7 @@ constexpr Duration kFirstLineAfter = 1s;
 constexpr Duration kWriteEvery = 200ms;
 /// A pause this long is called waiting.
 constexpr Duration kNoticeable = 1s;
-constexpr Duration kStall = 30s;
+constexpr std::size_t kRecentActivities = 32;
 constexpr std::string_view kTraining = "training";
 
 }  // namespace
@@ -41,8 +41,10 @@ void Monitor::observe(const Overview& overview) {
   const Progress& progress = *overview.last->progress;
   status_.fraction_done = fraction_done(progress);
   status_.epoch = progress.epoch;
-  if (std::exchange(status_.step, progress.step) < progress.step)
+  if (std::exchange(status_.step, progress.step) < progress.step) {
     moved_at_ = membership_.awake_for();
+    recent_activities_.clear();
+  }
   if (progress.step == planner_.plan().placement.origin) return;
 
   meter_.add({.time = context_.now(),
@@ -88,7 +90,7 @@ double Monitor::examples_per_second() const {
 void Monitor::show(const Overview& overview, const std::string& activity,
                    const std::string& aside) {
   const Instant now = context_.now();
-  if (std::exchange(last_activity_, activity) != activity) moved_at_ = membership_.awake_for();
+  note_activity(activity);
   if (now < write_due_ && written_under_ == planner_.plan().revision) return;
   write_due_ = now + kWriteEvery;
   update_status(overview, activity);
@@ -108,6 +110,14 @@ void Monitor::show(const Overview& overview, const std::string& activity,
                                {"loss", *status_.loss},
                                {"examples_per_second", status_.examples_per_second}});
   }
+}
+
+// Going round the same few, as when a replica is restarted at each try, is no movement.
+void Monitor::note_activity(const std::string& activity) {
+  if (std::ranges::count(recent_activities_, activity) > 0) return;
+  if (recent_activities_.size() == kRecentActivities) recent_activities_.pop_front();
+  recent_activities_.push_back(activity);
+  moved_at_ = membership_.awake_for();
 }
 
 void Monitor::update_status(const Overview& overview, const std::string& activity) {
@@ -197,19 +207,23 @@ void Monitor::write_status() {
 }
 
 void Monitor::report_stall() {
-  const bool is_stalled = still_for() >= kStall;
-  if (std::exchange(has_reported_stall_, is_stalled) || !is_stalled) return;
+  const Duration limit = from_seconds(context_.charter.job.cluster.wait_seconds);
+  if (still_for() < stall_after(limit)) return stalled_while_.reset();
+  if (stalled_while_) return;
+  stalled_while_ = status_.activity;
   journal_.warn(
       fmt::format("nothing has moved for {}, while {}; the job stops at {} (cluster.wait_seconds)",
-                  to_string(kStall), status_.activity,
-                  to_string(from_seconds(context_.charter.job.cluster.wait_seconds))));
+                  to_string(stall_after(limit)), status_.activity, to_string(limit)));
 }
 
 std::optional<std::string> Monitor::stall() const {
   const Duration limit = from_seconds(context_.charter.job.cluster.wait_seconds);
   if (still_for() < limit) return std::nullopt;
-  return fmt::format("nothing moved for {} (cluster.wait_seconds) while {}", to_string(limit),
-                     status_.activity);
+  std::string text = fmt::format("nothing moved for {} (cluster.wait_seconds) while {}",
+                                 to_string(limit), status_.activity);
+  if (stalled_while_ && stalled_while_ != status_.activity)
+    text += ", and before that " + *stalled_while_;
+  return text;
 }
 
 }  // namespace holdfast

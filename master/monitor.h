@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 
@@ -33,6 +34,7 @@ class Monitor {
   const Status& status() const { return status_; }
 
  private:
+  void note_activity(const std::string& activity);
   void update_status(const Overview& overview, const std::string& activity);
   void list_replicas();
   std::string state_of(const Replica& replica, std::uint32_t slices) const;
@@ -53,13 +55,15 @@ class Monitor {
   Meter meter_;
   Status status_;
   std::optional<Milestone> latest_;
-  std::string last_activity_;
+  /// Since the last step.
+  std::deque<std::string> recent_activities_;
   /// On the clock of `awake_for`: a job that a scheduler suspends has not stalled.
   Duration moved_at_{};
   Cadence lines_;
   Instant write_due_;
   Revision written_under_ = Revision::none;
-  bool has_reported_stall_ = false;
+  /// What the job was doing when the stall under way was reported.
+  std::optional<std::string> stalled_while_;
   bool is_writing_ = false;
   bool is_asked_to_stop_ = false;
 };

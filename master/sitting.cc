@@ -95,18 +95,23 @@ std::string Sitting::activity() const {
   const std::string subject = checkpoint() ? fmt::format("step {}", *checkpoint()) : "the model";
   std::uint64_t examples = 0;
   std::vector<const Replica*> takers;
+  std::string holdup;
   for (const Task& task : tasks_) {
     if (task.result) examples += task.result->tally.examples;
     const Replica* taker = membership_->find(task.taker);
     if (taker == nullptr) continue;
     takers.push_back(taker);
-    if (taker->work.evaluation.task == task.request.task)
-      examples += taker->work.evaluation.tally.examples;
+    if (taker->work.evaluation.task != task.request.task) continue;
+    examples += taker->work.evaluation.tally.examples;
+    if (holdup.empty() && !taker->work.reading.empty()) {
+      holdup = fmt::format(" ({} is reading {})", to_string(taker->name()), taker->work.reading);
+    }
   }
   if (takers.empty()) return "waiting for a replica to evaluate " + subject;
   return fmt::format(
-      "evaluating {}: {} so far, by {}", subject, counted(examples, "example"),
-      takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"));
+      "evaluating {}: {} so far, by {}{}", subject, counted(examples, "example"),
+      takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"),
+      holdup);
 }
 
 }  // namespace holdfast

@@ -41,11 +41,16 @@ Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
       request.max_examples > 0 ? request.max_examples : std::numeric_limits<std::uint64_t>::max();
   Evaluation evaluation(job);
   Batch batch;
+  Omissions omitted;
   while (!lanes.empty() && evaluation.examples() < most) {
     for (std::size_t turn = 0; turn < lanes.size() && evaluation.examples() < most; ++turn) {
       const std::uint64_t share = ((most - evaluation.examples() - 1) / (lanes.size() - turn)) + 1;
       lanes[turn].examples = static_cast<std::uint32_t>(std::min<std::uint64_t>(share, kBatchSize));
       lanes[turn].from = data.read(lanes[turn], batch);
+      omitted += batch.omitted;
+      if (omitted.damaged > job.data.max_bad_records) {
+        throw InputError(too_much_damage(job.data, batch.damage));
+      }
       evaluation.add(batch, weights, {});
       examples = evaluation.examples();
     }
@@ -91,11 +96,19 @@ Tally Evaluator::work(const Evaluate& request) {
                                   : read_export(store, kExportFolder, charter.layout);
     loaded_for_ = request.task.sitting;
   }
-  // Data that has failed once is opened afresh.
-  std::unique_ptr<Dataset> data = data_ ? std::move(data_) : workload_.open_data(Split::eval);
-  Tally tally = evaluate(charter.job, *data, weights_, request, examples_);
-  data_ = std::move(data);
-  return tally;
+  if (!data_) replace_data(workload_.open_data(Split::eval));
+  try {
+    return evaluate(charter.job, *data_, weights_, request, examples_);
+  } catch (const Error&) {
+    replace_data(nullptr);  // Data that has failed once is opened afresh.
+    throw;
+  }
+}
+
+// The old one is closed outside the lock, since that waits for its reads.
+void Evaluator::replace_data(std::unique_ptr<Dataset> data) {
+  const std::scoped_lock lock(data_mutex_);
+  data_.swap(data);
 }
 
 void Evaluator::describe(WorkerReport& report) {
@@ -103,6 +116,8 @@ void Evaluator::describe(WorkerReport& report) {
     const std::uint64_t examples = examples_;
     if (std::exchange(report_.tally.examples, examples) != examples) advanced_ = context_.now();
     report.busy_for = context_.now() - advanced_;
+    const std::scoped_lock lock(data_mutex_);
+    report.reading = data_ && report.busy_for > kHeartbeat ? data_->waiting_for() : "";
   }
   report.evaluation = report_;
 }

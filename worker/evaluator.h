@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -36,6 +37,7 @@ class Evaluator {
  private:
   void start(const Evaluate& request);
   Tally work(const Evaluate& request);
+  void replace_data(std::unique_ptr<Dataset> data);
 
   Context& context_;
   Workload workload_;
@@ -45,6 +47,9 @@ class Evaluator {
   std::atomic<std::uint64_t> examples_ = 0;
   /// When `examples_` was last seen to rise.
   Instant advanced_;
+
+  /// Held by the compute thread to replace `data_`, and by the node's to ask what it waits for.
+  std::mutex data_mutex_;
 
   // The compute thread's, kept from one task to the next.
   std::unique_ptr<Dataset> data_;
