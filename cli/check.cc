@@ -1,14 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.h"
 #include "cli/commands.h"
 #include "job/job_file.h"
 #include "launch/claim.h"
 #include "launch/host.h"
-#include "launch/memory.h"
+#include "launch/launchers.h"
 #include "launch/preflight.h"
 #include "storage/model_directory.h"
 
@@ -52,16 +51,16 @@ void describe_resume(const Findings& findings, Console& console) {
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir) {
-  const CheckedJob checked = check_job(load_job(job_file, overrides), std::array{Role::worker});
-  const Job& job = checked.job;
+  const Job job = load_job(job_file, overrides);
   const TfConfig config =
       parse_tf_config(environment("TF_CONFIG").value_or(""), job.cluster.ps_copies);
-  require_memory(job, checked.model,
-                 config.cluster ? configured_cluster(job, {}, *config.cluster)
-                                : local_cluster(job, {}, usable_cores(), ""));
+  const CheckedJob checked =
+      check_job(job, {.splits = {Split::train, Split::eval},
+                      .replicas = config.cluster ? configured_cluster(job, {}, *config.cluster)
+                                                 : local_cluster(job, {}, usable_cores(), ""),
+                      .model_dir = model_dir});
   std::optional<Findings> findings;
   if (model_dir) {
-    check_model_dir(*model_dir);
     findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},
                                  Scrutiny::contents);
   }

@@ -8,7 +8,9 @@
 
 #include "base/text.h"
 #include "job/job_file.h"
+#include "launch/assignment.h"
 #include "launch/claim.h"
+#include "launch/vigil.h"
 #include "master/ending.h"
 #include "report/cadence.h"
 #include "report/files.h"
@@ -18,6 +20,12 @@ namespace holdfast {
 namespace {
 
 constexpr Duration kLookEvery = std::chrono::milliseconds(50);
+
+std::optional<Contact> current_contact(const ModelDirectory& store) {
+  // A chief removes the last run's result and contact before it writes its own contact.
+  if (!store.is_held(kLockFile) || store.size(kResultFile)) return std::nullopt;
+  return read_contact(store);
+}
 
 }  // namespace
 
@@ -30,10 +38,7 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);
-    // A chief removes the last run's result and contact before it writes its own contact.
-    if (store.is_held(kLockFile) && !store.size(kResultFile)) {
-      if (std::optional<Contact> contact = read_contact(store)) return *contact;
-    }
+    if (std::optional<Contact> contact = current_contact(store)) return *contact;
 
     const Duration waited = Instant::clock::now() - began;
     if (waited > patience) {
@@ -67,6 +72,19 @@ Job job_to_join(const Store& store, const std::optional<Job>& given) {
     job.data.eval = given->data.eval;
   }
   return job;
+}
+
+std::optional<RunningJob> find_running(const std::string& model_dir, const Job& own) {
+  const Vigil vigil("the model directory " + model_dir, from_seconds(own.cluster.wait_seconds));
+  try {
+    const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
+    if (!current_contact(*store)) return std::nullopt;
+    Job job = job_to_join(*store, own);
+    if (digest_of(job) != digest_of(own)) return std::nullopt;
+    return RunningJob{.job = std::move(job), .has_trained = read_record(*store).began.has_value()};
+  } catch (const Error&) {
+    return std::nullopt;  // The checks, or the master, say what is wrong.
+  }
 }
 
 Tenant supervisor_as_tenant(Console& console) {

@@ -21,6 +21,15 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
 /// is read from its paths. Throws InputError.
 Job job_to_join(const Store& store, const std::optional<Job>& given);
 
+struct RunningJob {
+  /// As `job_to_join` gives it, with the files that the job found at its start.
+  Job job;
+  bool has_trained = false;
+};
+
+/// Nothing unless the directory shows that `own`, with the same settings, is running there.
+std::optional<RunningJob> find_running(const std::string& model_dir, const Job& own);
+
 /// For a supervisor, which ends as stopped if its hold is lost. `console` must outlive the hold.
 Tenant supervisor_as_tenant(Console& console);
 

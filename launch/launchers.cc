@@ -108,6 +108,17 @@ ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<co
   return spec;
 }
 
+ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
+                         std::size_t own) {
+  ClusterSpec spec = rank_cluster(job, flags, ranks, own);
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (rank == own || ranks[rank].host != ranks[own].host) continue;
+    const std::vector<Task> tasks = rank_cluster(job, flags, ranks, rank).tasks;
+    spec.tasks.insert(spec.tasks.end(), tasks.begin(), tasks.end());
+  }
+  return spec;
+}
+
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec) {
   if (flags.workers) throw InputError("--workers is for a local job; here TF_CONFIG lists them");
   require_enough_servers(job, spec.servers);

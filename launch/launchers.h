@@ -39,6 +39,10 @@ std::optional<std::size_t> chief_among(std::span<const Rank> ranks);
 ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
                          std::size_t own);
 
+/// The same, with the tasks of all the ranks on its host.
+ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
+                         std::size_t own);
+
 /// Applies the flags to what TF_CONFIG says.
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec);
 

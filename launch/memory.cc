@@ -63,6 +63,7 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
   std::uint64_t floats = 0;
   for (const Task& task : spec.tasks) {
     if (task.name.role == Role::ps) floats += share * (3 + (2 * slots));
+    if (task.name.role == Role::evaluator) floats += weights;
     if (task.name.role == Role::worker) floats += weights + (2 * activations * examples);
   }
   return floats * sizeof(float);

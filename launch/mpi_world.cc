@@ -1,39 +1,12 @@
 #include "launch/mpi_world.h"
 
-#include <fmt/core.h>
 #include <mpi.h>
 
-#include <condition_variable>
-#include <cstdlib>
-#include <mutex>
 #include <numeric>
 
-#include "base/exit_status.h"
-#include "base/text.h"
-#include "report/cadence.h"
-#include "report/console.h"
-
 namespace holdfast {
-namespace {
 
-void watch(const std::stop_token& stop, Duration patience) {
-  StandardConsole console(false);
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
-  for (Duration waited = kLineEvery;; waited += kLineEvery) {
-    if (never.wait_for(lock, stop, kLineEvery, [&] { return stop.stop_requested(); })) return;
-    if (waited >= patience) break;
-    console.say(fmt::format("waiting {} for the other MPI ranks", to_string(waited)));
-  }
-  console.complain(fmt::format(
-      "the other MPI ranks did not answer within {} (cluster.wait_seconds)", to_string(patience)));
-  std::_Exit(kStopped);
-}
-
-}  // namespace
-
-MpiWorld::MpiWorld(Duration patience) : watchdog_(watch, patience) {
+MpiWorld::MpiWorld(Duration patience) : vigil_("the other MPI ranks", patience) {
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 #include "base/clock.h"
+#include "launch/vigil.h"
 
 namespace holdfast {
 
@@ -29,7 +29,7 @@ class MpiWorld {
   std::vector<std::string> all_gather(std::string_view text) const;
 
  private:
-  std::jthread watchdog_;
+  Vigil vigil_;
   int rank_ = 0;
   int size_ = 1;
 };

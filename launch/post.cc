@@ -11,9 +11,9 @@
 #include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/joining.h"
-#include "launch/memory.h"
 #include "launch/mpirun.h"
 #include "launch/supervise.h"
+#include "launch/vigil.h"
 #include "master/ending.h"
 #include "report/event.h"
 #include "report/files.h"
@@ -51,6 +51,7 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
     : summary_(job.summary() + staff_of(spec)),
       notes_(job.notes()),
       data_warnings_(job.data.warnings),
+      began_(job.began),
       spec_(std::move(spec)),
       console_(console),
       store_(open_model_directory(model_dir)),
@@ -61,9 +62,7 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                                .host = own_host(),
                                .pid = ::getpid()},
                   .headcount = {.workers = spec_.workers, .servers = spec_.servers},
-                  .is_terminal = console.is_terminal()} {
-  require_memory(job.job, job.model, spec_);
-}
+                  .is_terminal = console.is_terminal()} {}
 
 bool Post::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
@@ -86,11 +85,8 @@ void Post::prepare_as_rank(const Address& master, const JobKey& key) {
 
 std::uint64_t Post::probe_directory() {
   try {
-    const std::string probe = fmt::format("{}/probe-{:x}", kControlFolder, random_token());
-    const std::uint64_t mark = hash_text(store_->secret(kSaltFile));
-    store_->write_text(probe, "", Durability::synced);
-    store_->remove(probe);
-    return mark;
+    probe_writing(*store_);
+    return hash_text(store_->secret(kSaltFile));
   } catch (const Error& error) {
     throw InputError(fmt::format("the model directory {} cannot be used on {}: {}",
                                  store_->locate(""), assignment_.identity.host, error.what()));
@@ -117,6 +113,8 @@ bool Post::take_directory() {
 
 std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
   const Recipe& recipe = assignment_.recipe;
+  const Vigil vigil("the model directory " + assignment_.model_dir,
+                    from_seconds(recipe.job.cluster.wait_seconds));
   Findings findings = inspect_directory(*store_, recipe, from_step);
   findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
   if (findings.finished) {
@@ -131,7 +129,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
     store_->remove_leftovers();
     // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
     begin_run(*store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
-              !has_role(Role::ps) && !is_under_mpirun(), unix_time());
+              !has_role(Role::ps) && !is_under_mpirun(), began_);
     // So that the master's events come after this run's first.
     store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
   } catch (const Error& error) {

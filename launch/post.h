@@ -17,7 +17,7 @@ namespace holdfast {
 /// chief the model directory, to its end.
 class Post {
  public:
-  /// `console` must outlive it. Throws InputError if the replicas cannot fit in memory.
+  /// `console` must outlive it.
   Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
 
   /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
@@ -45,6 +45,7 @@ class Post {
   std::string summary_;
   std::vector<std::string> notes_;
   std::vector<std::string> data_warnings_;
+  double began_;
   ClusterSpec spec_;
   Console& console_;
   std::unique_ptr<ModelDirectory> store_;

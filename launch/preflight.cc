@@ -5,10 +5,45 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "data/listing.h"
+#include "launch/memory.h"
+#include "launch/vigil.h"
+#include "net/job_key.h"
+#include "report/cadence.h"
 #include "report/console.h"
+#include "report/event.h"
+#include "report/files.h"
 #include "storage/model_directory.h"
+#include "storage/url.h"
 
 namespace holdfast {
+namespace {
+
+/// Passes on the survey's lines, and holds it to a deadline.
+Log watch_survey(Duration patience) {
+  return
+      [patience, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
+        const Duration waited = Instant::clock::now() - began;
+        if (waited >= patience) abandon_wait(line, patience);
+        StandardConsole console(false);
+        if (waited < stall_after(patience) || std::exchange(has_warned, true))
+          return console.say(line);
+        console.complain(fmt::format("warning: {}; the job stops at {} (cluster.wait_seconds)",
+                                     line, to_string(patience)));
+      };
+}
+
+/// The same paths may hold other data on another host.
+void require_listed_content(const std::string& encoded) {
+  const Listing listed = decode_listing(encoded);
+  Listing found = listed;
+  digest_files(*make_files(), "data.train", found);
+  if (found.digest() == listed.digest()) return;
+  throw InputError(printable("this host's data.train files differ from the master's: " +
+                             describe_changes(listed, found)));
+}
+
+}  // namespace
 
 std::string CheckedJob::summary() const {
   std::string text = counted(model.parameter_count, "parameter");
@@ -38,23 +73,44 @@ std::vector<std::string> CheckedJob::notes() const {
   return lines;
 }
 
-CheckedJob check_job(Job job, std::span<const Role> roles) {
-  const auto has = [&](Role role) { return std::ranges::count(roles, role) > 0; };
-  CheckedJob checked{.job = std::move(job)};
+std::vector<Split> splits_read_by(const std::vector<Task>& tasks) {
+  const auto has = [&](Role role) {
+    return std::ranges::any_of(tasks, [&](const Task& task) { return task.name.role == role; });
+  };
+  if (has(Role::master) || has(Role::worker)) return {Split::train, Split::eval};
+  return has(Role::evaluator) ? std::vector{Split::eval} : std::vector<Split>{};
+}
+
+CheckedJob check_job(Job job, const Needs& needs) {
+  CheckedJob checked{.job = std::move(job), .began = unix_time()};
+  const Duration patience = from_seconds(checked.job.cluster.wait_seconds);
+  const auto adopted = checked.job.data.train.listing;
   std::vector<std::string> problems;
-  try {
-    describe_model(checked.job);
-  } catch (const InputError& error) {
-    problems.emplace_back(error.what());
+  const auto attempt = [&](const auto& check) {
+    try {
+      check();
+    } catch (const InputError& error) {
+      problems.emplace_back(error.what());
+    }
+  };
+  const auto check_model = [&] {
+    checked.model = describe_model(checked.job);
+    require_memory(checked.job, checked.model, needs.replicas);
+  };
+
+  attempt(check_model);
+  if (needs.model_dir) {
+    const Vigil vigil("the model directory " + *needs.model_dir, patience);
+    attempt([&] { check_model_dir(*needs.model_dir); });
   }
-  std::vector<Split> splits;
-  if (has(Role::master) || has(Role::worker)) splits.push_back(Split::train);
-  if (!splits.empty() || has(Role::evaluator)) splits.push_back(Split::eval);
-  checked.data = survey_data(
-      checked.job, splits, [](std::string_view line) { StandardConsole(false).say(line); },
-      std::move(problems));
+  checked.data =
+      survey_data(checked.job, needs.splits, watch_survey(patience), std::move(problems));
   // It must also fit the classes that the survey has found.
-  checked.model = describe_model(checked.job);
+  check_model();
+  if (adopted && !checked.data.train_files.empty()) {
+    const Vigil vigil("the files of data.train", patience);
+    require_listed_content(*adopted);
+  }
   return checked;
 }
 
@@ -63,10 +119,18 @@ void check_model_dir(const std::string& model_dir) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir);
   try {
     directory->check_usable();
-  } catch (const InputError& error) {
+    // A bucket does not say who may write to it.
+    if (is_url(model_dir)) probe_writing(*directory);
+  } catch (const Error& error) {
     throw InputError(
         fmt::format("the model directory {} cannot be used: {}", model_dir, error.what()));
   }
+}
+
+void probe_writing(Store& store) {
+  const std::string probe = fmt::format("{}/probe-{:x}", kControlFolder, random_token());
+  store.write_text(probe, "probe\n", Durability::synced);
+  store.remove(probe);
 }
 
 }  // namespace holdfast

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "data/survey.h"
 #include "fault/manifest.h"
+#include "job/cluster_spec.h"
 #include "model/model.h"
+#include "storage/store.h"
 
 namespace holdfast {
 
@@ -15,6 +17,8 @@ struct CheckedJob {
   Job job;
   ModelSummary model;
   DataSurvey data;
+  /// When the checks began, in seconds since 1970: the start of this attempt.
+  double began = 0;
 
   Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
@@ -23,11 +27,28 @@ struct CheckedJob {
   std::vector<std::string> notes() const;
 };
 
-/// Checks the model, and the data that `roles` read: a server's host need not have any. It says so
-/// if that is slow. Throws InputError, with every problem that it finds.
-CheckedJob check_job(Job job, std::span<const Role> roles);
+/// What one host needs for its part in a job.
+struct Needs {
+  /// The data that it reads: a server's host need not have any.
+  std::vector<Split> splits;
+  /// All the replicas that share its memory.
+  ClusterSpec replicas;
+  std::optional<std::string> model_dir;
+};
 
-/// Checks, without writing, that this process could make or use the directory. Throws InputError.
+/// The data that these tasks read between them.
+std::vector<Split> splits_read_by(const std::vector<Task>& tasks);
+
+/// Checks the model and all of `needs`. A listing that the job has already is kept, and compared
+/// with this host's files. It says so if it is slow, and ends the process after
+/// `cluster.wait_seconds`. Throws InputError, with every problem that it finds.
+CheckedJob check_job(Job job, const Needs& needs);
+
+/// Checks that this process could make or use the directory, and leaves it as it was. Throws
+/// InputError.
 void check_model_dir(const std::string& model_dir);
+
+/// Writes a file and removes it. Throws Error.
+void probe_writing(Store& store);
 
 }  // namespace holdfast

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "job/job_file.h"
 #include "launch/host.h"
@@ -12,11 +11,10 @@
 #include "launch/mpirun.h"
 #include "launch/post.h"
 #include "report/json.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
-
-constexpr std::array kEveryRole{Role::master, Role::ps, Role::worker};
 
 TfConfig read_tf_config(std::uint32_t default_servers) {
   return parse_tf_config(environment("TF_CONFIG").value_or(""), default_servers);
@@ -24,7 +22,7 @@ TfConfig read_tf_config(std::uint32_t default_servers) {
 
 std::string model_dir_of(const TrainOptions& options, const TfConfig& config) {
   if (!options.model_dir && !config.model_dir) throw InputError("--model-dir is required");
-  check_model_dir(options.model_dir ? *options.model_dir : *config.model_dir);
+  if (options.model_dir && options.model_dir->empty()) throw InputError("--model-dir is empty");
   if (!options.model_dir) return *config.model_dir;
   if (config.model_dir &&
       absolute_location(*config.model_dir) != absolute_location(*options.model_dir)) {
@@ -39,17 +37,42 @@ Job read_job(const TrainOptions& options) {
   return load_job(*options.job_file, options.overrides);
 }
 
+/// For a host that comes, or comes back, to a job that is under way.
+CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
+  try {
+    return check_job(running.job, needs);
+  } catch (const InputError& problem) {
+    // A platform would fail the job for this host's refusal, and lost evaluation files are not
+    // worth the training.
+    if (!running.has_trained || std::erase(needs.splits, Split::eval) == 0) throw;
+    CheckedJob checked = check_job(std::move(running.job), needs);
+    console.complain(fmt::format("warning: this host cannot evaluate: {}", problem.what()));
+    return checked;
+  }
+}
+
 End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
               std::optional<Step> from_step, Console& console) {
-  std::vector<Role> roles;
-  roles.reserve(spec.tasks.size());
-  for (const Task& task : spec.tasks) roles.push_back(task.name.role);
-  Post post(check_job(std::move(job), roles), model_dir, spec, console);
-  const std::optional<End> end = post.prepare(from_step);
-  return end ? *end : post.serve();
+  const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
+  const bool is_chief =
+      !spec.master_is_contested && std::ranges::any_of(spec.tasks, [](const Task& task) {
+        return task.name.role == Role::master;
+      });
+  std::optional<RunningJob> running = is_chief ? std::nullopt : find_running(model_dir, job);
+  Post post(running ? check_latecomer(std::move(*running), needs, console)
+                    : check_job(std::move(job), needs),
+            model_dir, spec, console);
+  try {
+    if (const std::optional<End> end = post.prepare(from_step)) return *end;
+  } catch (const Unavailable& outage) {
+    if (is_chief) throw;
+    return {.exit_status = kStopped, .line = fmt::format("stopped: {}", outage.what())};
+  }
+  return post.serve();
 }
 
 End join(const TrainOptions& options, const std::string& model_dir, Role role, Console& console) {
+  check_model_dir(model_dir);
   const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   const bool has_job = options.job_file || !options.overrides.empty();
   const std::optional<Job> given = has_job ? std::optional(read_job(options)) : std::nullopt;
@@ -117,9 +140,10 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   const auto check = [&] {
     if (bad_job) std::rethrow_exception(bad_job);
     const ClusterSpec spec = rank_cluster(*job, options.cluster, ranks, world.rank());
-    const std::span<const Role> roles =
-        role ? std::span(&*role, 1) : std::span<const Role>(kEveryRole);
-    meeting.post.emplace(check_job(*job, roles), meeting.model_dir, spec, console);
+    const Needs needs{.splits = splits_read_by(spec.tasks),
+                      .replicas = host_cluster(*job, options.cluster, ranks, world.rank()),
+                      .model_dir = meeting.model_dir};
+    meeting.post.emplace(check_job(*job, needs), meeting.model_dir, spec, console);
     return Json(meeting.post->probe_directory());
   };
   const auto marks = agree(world, check);

@@ -63,6 +63,7 @@ class Host:
         self.variables = {
             "PATH": os.defpath,
             "HOME": str(home),
+            "HOLDFAST_HOST": "127.0.0.1",
             "AWS_ENDPOINT_URL": f"http://{nowhere}",
             "AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{nowhere}",
             "AWS_EC2_METADATA_DISABLED": "true",

@@ -1,21 +1,34 @@
 """Whole jobs whose data and model directory are in a bucket."""
 
+import contextlib
 import json
 import os
 import random
+import shutil
 import signal
+import socket
 import struct
 import subprocess
 from collections.abc import Callable
 from typing import Any
 
-from loopback import answer
-from product import Host, eventually, output_of
+import pytest
+from loopback import PATIENCE, answer
+from product import BUILD, Host, eventually, output_of
 from services import S3, Gcs, Service
 
 BAD_INPUT = 2
 STOPPED = 143
 ENDLESS = 10**9
+LOCAL_MPIRUN = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "PRTE_MCA_prte_if_include": "lo",
+}
 JOB = """
 seed = 3
 
@@ -134,6 +147,55 @@ def test_a_disturbed_job_gives_the_bytes_of_a_local_run(service: Service, host: 
     assert not list(host.home.glob(f"{service.scheme}:*"))
 
 
+def test_ranks_share_a_bucket(service: Service, host: Host) -> None:
+    job = Job(service, host)
+    mpirun = shutil.which("mpirun")
+    assert mpirun
+    train = [str(BUILD / "holdfast"), "train", "bucket.toml", f"--model-dir={job.out}"]
+    words = output_of(host.start(mpirun, "-np", "2", *train, **LOCAL_MPIRUN))
+    assert "2 workers" in words
+    job.expect_local_weights(100)
+
+
+def test_the_tasks_of_tf_config_share_a_bucket(service: Service, host: Host) -> None:
+    job = Job(service, host)
+    with contextlib.ExitStack() as stack:
+        cluster = {}
+        for kind in ("worker", "ps", "evaluator", "chief"):
+            reservation = stack.enter_context(socket.socket())
+            reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reservation.bind(("127.0.0.1", 0))
+            cluster[kind] = [f"127.0.0.1:{reservation.getsockname()[1]}"]
+        train = ["train", "bucket.toml", f"--model-dir={job.out}", "--set=eval.every_steps=50"]
+        configs = [{"cluster": cluster, "task": {"type": kind, "index": 0}} for kind in cluster]
+        for task in [job.start(*train, TF_CONFIG=json.dumps(config)) for config in configs]:
+            assert "finished: 100 steps" in output_of(task)
+    assert job.file("best/model.safetensors")
+    job.expect_local_weights(100)
+
+
+def test_inspects_a_table_and_a_checkpoint(service: Service, host: Host) -> None:
+    job = Job(service, host)
+    service.put("tables/a.csv", b"height,kind\n1.5,oak\n2.5,elm\n")
+    for path in ("tables/a.csv", "tables"):
+        assert "[features]" in output_of(job.start("inspect", f"{service.root}/{path}"))
+    output_of(job.train(10))
+    assert "dense_1" in output_of(job.start("inspect", f"{job.out}/checkpoints/step-10"))
+
+
+@pytest.mark.parametrize("file", ["step-10/shard", "control/record.json", "result.json"])
+def test_a_refusal_is_not_taken_for_damage(s3: S3, host: Host, file: str) -> None:
+    job = Job(s3, host)
+    output_of(job.train(10))
+    s3.front.always(f"GET .*/{file}", answer(403))
+    train = job.train(20)
+    words = train.communicate(timeout=PATIENCE)[0]
+    assert train.returncode != 0
+    assert "HTTP 403" in words
+    assert "--from-step" not in words
+    assert json.loads(job.file("result.json"))["steps"] == 10
+
+
 def test_an_outage_is_not_taken_for_a_damaged_checkpoint(s3: S3, host: Host) -> None:
     job = Job(s3, host)
     output_of(job.train(10))
@@ -161,4 +223,6 @@ def test_a_bucket_that_cannot_be_used_is_refused_before_step_1(gcs: Gcs, host: H
         assert "there is no such bucket" in output_of(absent, BAD_INPUT)
     assert "holds no job" in output_of(job.start("status", job.out), BAD_INPUT)
     gcs.front.always(gcs.writes, answer(403, b'{"error": {"message": "read only"}}'))
-    assert "read only" in output_of(job.train(10), BAD_INPUT)
+    for command in ("check", "train"):
+        refused = job.start(command, "local.toml", f"--model-dir={job.out}")
+        assert "read only" in output_of(refused, BAD_INPUT)

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "tests/support/idx.h"
 #include "tests/support/job_test.h"
+#include "tests/support/tf_cluster.h"
 #include "tests/support/tfrecord.h"
 
 namespace holdfast {
@@ -67,6 +68,25 @@ class Streaming : public JobTest {
     write_file(path("table.csv"), table);
   }
 
+  /// Evaluates on the folder `tests`, and skips no record, so that a calm run has no warning.
+  void evaluate_on_own_files() {
+    std::string job(kJob);
+    job.replace(job.find("holdout = 0.2"), 13, R"(eval = "tests")");
+    write_file(path("job.toml"), job.replace(job.find(R"("skip")"), 6, "0.5"));
+    fs::copy(path("records"), path("tests"));
+  }
+
+  /// Runs the job, in which nobody can open `file` once it has passed the checks.
+  Process& run_with_hanging(const std::string& file, const std::string& options, int expected) {
+    Gate start_gate = hold_back("worker 0");
+    Process& job = start(kTrain + "--workers 1 " + options);
+    start_gate.await_arrival();
+    const Gate gate(path(file));
+    start_gate.open();
+    EXPECT_EQ(job.exit_status(), expected);
+    return job;
+  }
+
   std::vector<std::string> lines_from(const std::string& command) {
     std::istringstream text(run(command).output());
     std::vector<std::string> lines;
@@ -97,6 +117,101 @@ TEST_F(Streaming, ResumingNamesAFileThatIsNew) {
   run(kTrain);
   fs::copy(path("records/a"), path("records/d"));
   EXPECT_THAT(refusal_of(kTrain + "--set train.max_steps=300"), HasSubstr("records/d is new"));
+}
+
+TEST_F(Streaming, AHostThatComesBackKeepsToTheFilesOfTheRunningJob) {
+  evaluate_on_own_files();
+  const TfCluster cluster({{"chief", 1}, {"worker", 1}});
+  Process& chief = start(cluster.task("chief") + kTrainForever);
+  await_training(1);
+  save(chief);
+  fs::copy(path("records/a"), path("records/d"));
+  fs::rename(path("tests"), path("moved"));
+  Process& worker = start(cluster.task("worker") + kTrainForever);
+  Process& evaluator = start(cluster.task("evaluator") + kTrainForever);
+  await_training(2);
+  await_state("evaluator 0", "running");
+  stop({&chief, &worker, &evaluator});
+  EXPECT_THAT(evaluator.errors(), ContainsRegex("warning: this host cannot evaluate.*tests/"));
+  fs::remove(path("records/d"));
+  fs::rename(path("moved"), path("tests"));
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Streaming, AHostWithOtherBytesAtTheSamePathIsRefused) {
+  const std::string train = kTrainForever + "--set data.train=table.csv ";
+  const TfCluster cluster({{"chief", 1}, {"worker", 1}});
+  const Gate gate = hold_back("ps 0");
+  start(cluster.task("chief") + train);
+  await_workers(1);
+  std::string table = read_file(path("table.csv"));
+  write_file(path("table.csv"), table.replace(table.find("\n0,"), 3, "\n9,"));
+  for (const std::string& host : {cluster.task("worker") + train, train + "--role worker"}) {
+    EXPECT_THAT(refusal_of(host), HasSubstr("table.csv has changed"));
+  }
+}
+
+TEST_F(Streaming, AFileThatHangsIsNamedInAWarningAndAtTheDeadline) {
+  const Process& job = run_with_hanging("records/c", "--set cluster.wait_seconds=6", 143);
+  EXPECT_THAT(job.errors(), ContainsRegex("warning: nothing has moved for 3[^\n]*worker 0[^\n]*"
+                                          "reading [^\n]*records/c; the job stops at 6"));
+  EXPECT_THAT(result().error, ContainsRegex("cluster.wait_seconds.*reading .*records/c"));
+}
+
+TEST_F(Streaming, AFileThatHangsTheChecksStopsThem) {
+  const Gate gate(path("records/c"));
+  EXPECT_THAT(run(kTrain + "--set cluster.wait_seconds=1", 143).errors(),
+              ContainsRegex("cluster.wait_seconds.*reading .*records/c"));
+}
+
+TEST_F(Streaming, AnEvaluationThatOutlastsEveryRestartCostsOnlyTheScores) {
+  evaluate_on_own_files();
+  const Process& job =
+      run_with_hanging("tests/c", "--set cluster.stuck_seconds=2 --set cluster.max_restarts=2", 0);
+  EXPECT_THAT(job.errors(), ContainsRegex("reading [^\n]*tests/c[^\n]*the model is exported"));
+  EXPECT_THAT(result().eval, IsEmpty());
+  expect_calm_weights();
+}
+
+TEST_F(Streaming, TheTimeLimitEndsTheLastEvaluationToo) {
+  evaluate_on_own_files();
+  run(kTrain);
+  const Process& job =
+      run_with_hanging("tests/c",
+                       "--set train.max_steps=1000000000 --set train.max_seconds=1 "
+                       "--set train.on_max_seconds=finish --set cluster.timeout_seconds=3",
+                       0);
+  EXPECT_THAT(job.errors(), ContainsRegex("train.max_seconds ran out while [^\n]*evaluat"));
+  expect_calm_weights();
+}
+
+TEST_F(Streaming, DamageInEvaluationCountsOverAllItsParts) {
+  evaluate_on_own_files();
+  std::string table = read_file(path("table.csv"));
+  write_file(path("tests.csv"), table);
+  for (const std::string_view row : {"\n10,", "\n600,", "\n1190,"}) {
+    table.at(table.find(row) + row.size()) = '?';
+  }
+  Gate start_gate = hold_back("ps 0");
+  Process& job = start(kTrain + "--set data.eval=tests.csv --set data.max_bad_records=2 " +
+                       "--set eval.every_steps=200");
+  start_gate.await_arrival();
+  write_file(path("tests.csv"), table);
+  start_gate.open();
+  EXPECT_EQ(job.exit_status(), 0);
+  EXPECT_THAT(job.errors(), ContainsRegex("step 200 was not evaluated[^\n]*more than 2 damaged"));
+}
+
+TEST_F(Streaming, TheBestModelIsChosenAfreshOnOtherEvaluationData) {
+  evaluate_on_own_files();
+  const std::string train = kTrain + "--set eval.every_steps=1000 ";
+  const std::string worse = "--set optimizer.learning_rate=30 ";
+  run(train);
+  fs::rename(path("tests"), path("moved"));
+  run(train + worse + "--set data.eval=moved --set train.max_steps=202");
+  EXPECT_EQ(result().best.value().step, 200);
+  run(train + worse + "--set data.eval=table.csv --set train.max_steps=204");
+  EXPECT_EQ(result().best.value().step, 204);
 }
 
 TEST_F(Streaming, CountsWhatItSkips) {

@@ -124,6 +124,10 @@ TEST_F(Safekeeping, AModelThatCannotFitInMemoryIsRefused) {
   for (const std::string& command : {kTrain, std::string("holdfast check job.toml")}) {
     EXPECT_THAT(refusal_of(command + huge),
                 AllOf(HasSubstr("does not fit in memory"), HasSubstr("dense_1)")));
+    EXPECT_THAT(refusal_of(command.substr(0, command.find(" --")) + huge +
+                           " --model-dir job.toml/out --set data.eval.label=absent.idx"),
+                AllOf(HasSubstr("does not fit in memory"), HasSubstr("job.toml/out cannot be used"),
+                      HasSubstr("absent.idx")));
   }
 }
 

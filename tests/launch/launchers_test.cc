@@ -86,6 +86,11 @@ TEST(RankCluster, ServersGoRoundTheHostsAndThenRoundTheirRanks) {
                           "worker 3"));
 }
 
+TEST(HostCluster, HoldsTheTasksOfAllRanksThatShareMemory) {
+  const std::vector<Rank> ranks{{"a"}, {"b"}, {"a"}, {"b"}};
+  EXPECT_EQ(tasks_of(host_cluster(job_with(4), {}, ranks, 3)), "worker 3, ps 1@b, worker 1");
+}
+
 TEST(RankCluster, ARankWithARoleHasThatOneAlone) {
   const std::vector<Rank> ranks{
       {"a", Role::worker}, {"a", Role::evaluator}, {"b", Role::master}, {"c", Role::ps}, {"c"}};
