@@ -26,8 +26,10 @@ if(HOLDFAST_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
-  foreach(folder IN ITEMS support base job net storage compute data model params protocol fault
-                          report worker launch cli sim chaos chaos_command formats fuzz peers buckets)
-    add_subdirectory(tests/${folder})
+  # Found rather than listed, so that no folder of tests can be forgotten.
+  file(GLOB suites CONFIGURE_DEPENDS tests/*/CMakeLists.txt)
+  foreach(suite IN LISTS suites)
+    cmake_path(GET suite PARENT_PATH folder)
+    add_subdirectory(${folder})
   endforeach()
 endif()
