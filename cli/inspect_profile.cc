@@ -94,13 +94,25 @@ std::optional<Keys> propose_class(const KeyProfile& profile, std::string_view na
                           toml_quoted(*profile.distinct.rbegin()))};
 }
 
+bool is_named_like_id(std::string_view name) {
+  const std::string loose = loose_name(name);
+  return loose.ends_with("_id") || loose.ends_with("_ids") || name.ends_with("Id");
+}
+
+/// Values that come back, but are too many or too uneven for a class. A key whose every value is
+/// new names its records, and there is nothing to learn from it.
+bool suits_ids(const KeyProfile& profile, std::string_view name) {
+  if (profile.is_sparse) return true;
+  if (is_named_like_label(name) || profile.key.use == Key::Use::text) return false;
+  const bool are_codes =
+      profile.kind() == Kind::text || (profile.kind() == Kind::integers && is_named_like_id(name));
+  const bool are_lists = !profile.is_scalar();
+  return are_codes &&
+         (are_lists || (profile.distinct.size() > 1 && 20 * profile.repeats > profile.records));
+}
+
 std::optional<Shape> propose_shape(const KeyProfile& profile) {
-  constexpr std::int64_t kWidestDense = 1 << 24;
   if (profile.shape) return profile.shape;
-  if (profile.is_sparse) {
-    if (profile.highest_index >= kWidestDense) return std::nullopt;
-    return Shape{profile.highest_index + 1};
-  }
   if (profile.is_sequence) {
     if (profile.step_widths.size() != 1 || profile.step_widths.contains(0)) return std::nullopt;
     return Shape{-1, static_cast<std::int64_t>(*profile.step_widths.begin())};
@@ -128,6 +140,7 @@ std::optional<Keys> propose_keys(const KeyProfile& profile, std::string_view nam
   } else if (profile.key.use != Key::Use::text) {
     keys = propose_class(profile, name);
   }
+  if (!keys && suits_ids(profile, name)) return Keys{R"(type = "id")"};
   const bool may_fill = !keys && !is_named_like_label(name) && profile.is_scalar();
   if (!keys) keys = propose_number(profile);
   if (!keys) {
@@ -156,7 +169,7 @@ void KeyProfile::add(const Field& field) {
     step_widths.insert(field.step_ends[i] - (i == 0 ? 0 : field.step_ends[i - 1]));
   }
   is_sparse = is_sparse || field.is_sparse;
-  for (const std::int64_t index : field.indices) {
+  for (const std::uint64_t index : field.indices) {
     lowest_index = std::min(lowest_index, index);
     highest_index = std::max(highest_index, index);
   }
@@ -166,9 +179,16 @@ void KeyProfile::add(const Field& field) {
   for (const float value : field.floats) add_number(value);
   for (const std::int64_t value : field.integers) add_number(static_cast<double>(value));
   for (const std::string_view text : field.texts) add_text(text);
-  if (field.size() == 1 && distinct.size() < kMostDistinct) {
-    if (!field.floats.empty()) distinct.insert(fmt::to_string(field.floats.front()));
-    if (!field.integers.empty()) distinct.insert(fmt::to_string(field.integers.front()));
+  if (field.size() != 1) return;
+  if (!field.floats.empty()) add_distinct(fmt::to_string(field.floats.front()));
+  if (!field.integers.empty()) add_distinct(fmt::to_string(field.integers.front()));
+}
+
+void KeyProfile::add_distinct(std::string_view value) {
+  if (distinct.contains(value)) {
+    ++repeats;
+  } else if (distinct.size() < kMostDistinct) {
+    distinct.emplace(value);
   }
 }
 
@@ -187,10 +207,7 @@ void KeyProfile::add_text(std::string_view text) {
     return;
   }
   constexpr std::size_t kMostKeptBytes = 200;
-  if (const auto kept = text.substr(0, kMostKeptBytes);
-      distinct.size() < kMostDistinct && !distinct.contains(kept)) {
-    distinct.emplace(kept);
-  }
+  add_distinct(text.substr(0, kMostKeptBytes));
   if (is_of_table) {
     // Which mark is right is for the table's reader to say.
     std::optional<float> number = parse_cell(text, DecimalMark::point);

@@ -40,8 +40,8 @@ struct KeyProfile {
   /// How many values the steps of a sequence have.
   std::set<std::size_t> step_widths;
   bool is_sparse = false;
-  std::int64_t lowest_index = std::numeric_limits<std::int64_t>::max();
-  std::int64_t highest_index = 0;
+  std::uint64_t lowest_index = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t highest_index = 0;
 
   std::uint64_t numbers = 0;
   bool has_fractions = false;
@@ -58,6 +58,8 @@ struct KeyProfile {
   bool has_bytes = false;
   /// Of texts and of lone numbers, as far as kMostDistinct.
   std::set<std::string, std::less<>> distinct;
+  /// Values that were among those already.
+  std::uint64_t repeats = 0;
 
   /// Of the first image, with the most channels of any.
   std::optional<ImageFeature> image;
@@ -65,6 +67,7 @@ struct KeyProfile {
   std::uint64_t images = 0;
 
  private:
+  void add_distinct(std::string_view value);
   void add_number(double number);
   void add_text(std::string_view text);
   void add_image(std::string_view bytes);

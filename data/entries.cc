@@ -6,8 +6,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/id_packer.h"
 #include "data/image.h"
 #include "data/record_source.h"
+#include "job/features.h"
 #include "job/value.h"
 
 namespace holdfast {
@@ -79,6 +81,9 @@ EntryReader::EntryReader(const Job& job) {
     if (const auto* number = std::get_if<NumberFeature>(&part.feature->kind)) {
       part.width = step_width(*number);
     }
+    if (std::holds_alternative<IdFeature>(part.feature->kind)) {
+      part.width = field_count(*part.feature);
+    }
     if (const auto* image = std::get_if<ImageFeature>(&part.feature->kind)) {
       part.width = std::size_t{image->height} * image->width * image->channels;
       pixel_count_ += part.width;
@@ -93,6 +98,7 @@ void EntryReader::clear(Batch& batch) const {
   for (Column& column : batch.columns) {
     column.numbers.clear();
     column.lengths.clear();
+    column.ids.clear();
     column.classes.clear();
     column.cells.clear();
   }
@@ -151,6 +157,8 @@ void EntryReader::append(Batch& batch) const {
           number->is_sequence() ? column.lengths.emplace_back(take_number(at)) : 1;
       column.numbers.insert(column.numbers.end(), at, at + (steps * part.width));
       at += steps * part.width;
+    } else if (std::holds_alternative<IdFeature>(part.feature->kind)) {
+      take_ids(at, part.width, column);
     } else if (std::holds_alternative<ClassFeature>(part.feature->kind)) {
       column.classes.push_back(static_cast<std::int32_t>(take_number(at)));
     } else {

@@ -63,7 +63,7 @@ class EntryReader {
   struct Part {
     const FeatureSpec* feature;
     std::size_t column;
-    /// The floats of a number, of a sequence's step or of an image.
+    /// The floats of a number, of a sequence's step or of an image; the fields of ids.
     std::size_t width;
   };
 

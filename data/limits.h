@@ -8,6 +8,8 @@ namespace holdfast {
 
 inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
+/// Of one cross in one record.
+inline constexpr std::uint64_t kMaxCombinations = 1 << 20;
 
 /// A compressed stream may grow to any size up to the first, and beyond it by the second at most.
 inline constexpr std::uint64_t kFreelyInflatedBytes = 256 << 20;

@@ -9,8 +9,8 @@
 #include <unordered_map>
 
 #include "base/batch.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "data/id_packer.h"
 #include "data/limits.h"
 #include "job/features.h"
 #include "job/json_text.h"
@@ -139,7 +139,7 @@ class NumberPacker final : public Packer {
 
   Outcome scatter(std::size_t key, const Field& field, std::span<float> zeros) const {
     for (std::size_t i = 0; i < field.indices.size(); ++i) {
-      const auto index = static_cast<std::size_t>(field.indices[i]);
+      const std::uint64_t index = field.indices[i];
       if (index >= zeros.size()) {
         return Flaw{key, fmt::format("has the index {}, but features.{}.shape is {}, and indices "
                                      "count from 0",
@@ -327,7 +327,7 @@ std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight) 
     return std::make_unique<ClassPacker>(feature);
   }
   if (std::holds_alternative<ImageFeature>(feature.kind)) return std::make_unique<ImagePacker>();
-  if (std::holds_alternative<IdFeature>(feature.kind)) throw InputError("ids cannot be read yet");
+  if (std::holds_alternative<IdFeature>(feature.kind)) return make_id_packer(feature);
   return std::make_unique<PassthroughPacker>();
 }
 

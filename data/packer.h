@@ -37,6 +37,7 @@ struct Flaw {
 /// Checks and prepares one feature's values. Any thread may use it. It packs
 /// - a number: its floats, for a sequence after the number of steps;
 /// - a class: its number;
+/// - ids: what `take_ids` takes;
 /// - an image: its encoded bytes, as text;
 /// - a passthrough: the type of its Cell, and the value as text.
 class Packer {

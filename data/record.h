@@ -11,9 +11,10 @@ namespace holdfast {
 /// A field that is wanted from every record.
 struct Key {
   /// What it is wanted for. A format whose values have types gives them as they are. A table parses
-  /// a cell for `number`, and otherwise gives its text. An image file has no names: it gives its
-  /// bytes for `image`, the name of its folder for `category` and its path for `text`.
-  enum class Use : std::uint8_t { number, category, text, image };
+  /// a cell for `number`, and otherwise gives its text, with accents composed for `category`. An
+  /// image file has no names: it gives its bytes for `image`, the name of its folder for `category`
+  /// and `id`, and its path for `text`.
+  enum class Use : std::uint8_t { number, category, text, image, id };
 
   std::string name;
   Use use = Use::number;
@@ -36,7 +37,7 @@ struct Field {
   std::vector<std::uint32_t> step_ends;
   /// The floats are the elements at `indices`, and all others are zero.
   bool is_sparse = false;
-  std::vector<std::int64_t> indices;
+  std::vector<std::uint64_t> indices;
 
   std::size_t size() const { return floats.size() + integers.size() + texts.size(); }
 

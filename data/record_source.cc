@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "data/id_packer.h"
+#include "job/value.h"
 
 namespace holdfast {
 namespace {
@@ -105,6 +107,15 @@ std::unique_ptr<RecordReader> filtered(std::unique_ptr<RecordReader> reader, Kee
   return std::make_unique<FilteredReader<Keeps>>(std::move(reader), std::move(keeps));
 }
 
+/// A bare array answers to any name, and would be crossed with itself or be its own weights.
+void require_distinct_arrays(const FeatureSpec& feature, const OpenFile& open) {
+  const auto other = std::ranges::adjacent_find(open.keys, std::not_equal_to(), &Key::name);
+  if (other == open.keys.end() || !open.records->count() || open.records->keys().size() > 1) return;
+  open.file.refuse(printable(
+      fmt::format("is one array, but features.{} reads {} and {}: save them in one .npz file",
+                  feature.name, in_quotes(other[0].name), in_quotes(other[1].name))));
+}
+
 /// In [0, 1). It leaves out the seed, so that runs with different seeds can be compared.
 double lot_of(const Record& record, std::span<const std::size_t> keys) {
   RandomKey key(0);
@@ -125,6 +136,7 @@ double lot_of(const Record& record, std::span<const std::size_t> keys) {
 }  // namespace
 
 std::vector<Key> keys_of(const FeatureSpec& feature) {
+  if (std::holds_alternative<IdFeature>(feature.kind)) return id_keys(feature);
   Key::Use use = Key::Use::text;
   if (std::holds_alternative<NumberFeature>(feature.kind)) use = Key::Use::number;
   if (std::holds_alternative<ClassFeature>(feature.kind)) use = Key::Use::category;
@@ -257,6 +269,7 @@ void RecordSource::assign_keys(std::size_t index, OpenFile& open) const {
     }
     const FeatureSpec& feature = job_.features[index];
     open.keys = keys_of(feature);
+    if (std::holds_alternative<IdFeature>(feature.kind)) require_distinct_arrays(feature, open);
     const std::string& named = source_of(job_.data, split_).by_feature.at(feature.name);
     if (named.size() > open.file.path().size()) {
       open.keys.front().name = named.substr(open.file.path().size() + 1);

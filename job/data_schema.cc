@@ -155,6 +155,7 @@ void describe_table(Table& table, TableSpec& spec) {
   table.optional("decimal", spec.decimal, Letter{.allowed = ".,", .wanted = R"("." or ",")"});
   table.optional("header", spec.header, Flag{});
   table.optional("encoding", spec.encoding, Choice{kEncodings});
+  table.rare("quotes", spec.quotes, Flag{}, spec.quotes);
 }
 
 struct ShapeForm : ListOf<Whole> {
@@ -322,13 +323,16 @@ void check_ids(const Value& value, const FeatureSpec& feature, const IdFeature& 
 }
 
 /// A part of a cross is the id feature of that name if there is one, and otherwise a key.
-void check_crosses(const Value& value, const std::vector<FeatureSpec>& features) {
-  for (const FeatureSpec& feature : features) {
-    const auto* ids = std::get_if<IdFeature>(&feature.kind);
+void settle_crosses(const Value& value, std::vector<FeatureSpec>& features) {
+  for (FeatureSpec& feature : features) {
+    auto* ids = std::get_if<IdFeature>(&feature.kind);
     if (ids == nullptr) continue;
     for (const std::string& name : ids->cross) {
       const auto part = std::ranges::find(features, name, &FeatureSpec::name);
-      if (part == features.end() || !std::holds_alternative<IdFeature>(part->kind)) continue;
+      if (part == features.end() || !std::holds_alternative<IdFeature>(part->kind)) {
+        ids->parts.push_back({.key = name, .separator = ids->separator, .space = name});
+        continue;
+      }
       const Value& cross = value.at(feature.name).at("cross");
       if (!std::get<IdFeature>(part->kind).cross.empty()) {
         refuse(cross, fmt::format("names {}, which is a cross; name its parts", in_quotes(name)));
@@ -337,6 +341,7 @@ void check_crosses(const Value& value, const std::vector<FeatureSpec>& features)
         refuse(cross, fmt::format("names {}, which has {}; a part of a cross has one",
                                   in_quotes(name), counted(field_count(*part), "field")));
       }
+      ids->parts.push_back(id_sources(*part).front());
     }
   }
 }
@@ -384,7 +389,7 @@ void FeaturesForm::read(const Value& value, std::vector<FeatureSpec>& field) {
     kFeature.read(item, field.emplace_back(FeatureSpec{.name = item.key}));
     settle(item, field.back());
   }
-  check_crosses(value, field);
+  settle_crosses(value, field);
   std::ranges::sort(field, {}, &FeatureSpec::name);
 }
 

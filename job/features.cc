@@ -26,6 +26,21 @@ std::size_t field_count(const FeatureSpec& feature) {
   return std::max<std::size_t>(feature.from.size(), 1);  // A cross has no `from`.
 }
 
+std::vector<IdSource> id_sources(const FeatureSpec& feature) {
+  const auto& ids = std::get<IdFeature>(feature.kind);
+  if (!ids.cross.empty()) return ids.parts;
+  std::vector<IdSource> sources;
+  for (std::size_t field = 0; field < field_count(feature); ++field) {
+    const std::string& key = feature.from.empty() ? feature.name : feature.from[field];
+    sources.push_back({.key = key,
+                       .boundaries = ids.boundaries,
+                       .separator = ids.separator,
+                       .weights = ids.weights.empty() ? "" : ids.weights[field],
+                       .space = ids.space.empty() ? key : ids.space});
+  }
+  return sources;
+}
+
 void forget_learnt(Job& job) {
   for (FeatureSpec& feature : job.features) feature.learnt.reset();
 }

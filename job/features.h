@@ -18,6 +18,9 @@ std::vector<std::string> class_names(const FeatureSpec& feature);
 /// Of an id feature.
 std::size_t field_count(const FeatureSpec& feature);
 
+/// Of an id feature: one for each field, or for each part if it is a cross.
+std::vector<IdSource> id_sources(const FeatureSpec& feature);
+
 /// Leaves the job as a host that reads no data knows it.
 void forget_learnt(Job& job);
 

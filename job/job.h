@@ -57,6 +57,8 @@ struct TableSpec {
   std::optional<char> decimal;
   std::optional<bool> header;
   std::optional<Encoding> encoding;
+  /// If not, a quote is an ordinary character.
+  bool quotes = true;
 };
 
 struct DataSpec {
@@ -112,6 +114,16 @@ struct ImageFeature {
   double divide_by = 1;
 };
 
+/// How the values of one key become ids: a field of an IdFeature, or a part of a cross.
+struct IdSource {
+  std::string key;
+  std::vector<double> boundaries;
+  std::string separator;
+  /// A key, or empty.
+  std::string weights;
+  std::string space;
+};
+
 /// Any number of ids in each of its fields. There is a field for each key that it is read from, or
 /// one in all if it is a cross.
 struct IdFeature {
@@ -123,8 +135,11 @@ struct IdFeature {
   std::string separator;
   /// For each field, the key with a weight for each of its values. None means that all weigh 1.
   std::vector<std::string> weights;
-  /// Equal values in one space are one id. If it is empty, each field is a space of its own.
+  /// Equal values in one space are one id. If it is empty, a field's space is its key's name, and
+  /// a cross's is the feature's.
   std::string space;
+  /// What `cross` names. Reading the job looks them up, so that a cross needs no other feature.
+  std::vector<IdSource> parts;
 };
 
 /// Copied from a record to its prediction, and never seen by the model.

@@ -39,7 +39,7 @@ class ImageReader final : public RecordReader {
 
  private:
   std::string_view text_for(Key::Use use) {
-    if (use == Key::Use::category) return composed(folder_, class_);
+    if (use == Key::Use::category || use == Key::Use::id) return composed(folder_, class_);
     if (use == Key::Use::text) return file_.path();
     if (bytes_.empty()) {
       bytes_.resize(file_.size());

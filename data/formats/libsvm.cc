@@ -23,10 +23,10 @@ std::string_view take_word(std::string_view& rest) {
   return {begin, end};
 }
 
-std::optional<std::int64_t> parse_index(std::string_view text) {
-  std::int64_t index = 0;
+std::optional<std::uint64_t> parse_index(std::string_view text) {
+  std::uint64_t index = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
-  if (error != std::errc() || end != text.data() + text.size() || index < 0) return std::nullopt;
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return index;
 }
 
@@ -84,15 +84,16 @@ class Line {
 
   bool parse_pair(std::string_view word) {
     if (word.starts_with(kQueryPrefix)) {
-      const std::optional<std::int64_t> id = parse_index(word.substr(kQueryPrefix.size()));
-      if (!id || query.type != Field::Type::absent) return false;
+      const std::optional<std::uint64_t> id = parse_index(word.substr(kQueryPrefix.size()));
+      if (!id || !std::in_range<std::int64_t>(*id) || query.type != Field::Type::absent)
+        return false;
       query.type = Field::Type::integers;
-      query.integers.push_back(*id);
+      query.integers.push_back(static_cast<std::int64_t>(*id));
       return true;
     }
     const std::size_t colon = word.find(':');
     if (colon == std::string_view::npos) return false;
-    const std::optional<std::int64_t> index = parse_index(word.substr(0, colon));
+    const std::optional<std::uint64_t> index = parse_index(word.substr(0, colon));
     const std::optional<float> value = parse_number(word.substr(colon + 1));
     if (!index || !value) return false;
     features.indices.push_back(*index);
@@ -102,13 +103,13 @@ class Line {
 
   /// The format wants them ascending, but not all writers know.
   std::string put_in_order() {
-    std::vector<std::int64_t>& indices = features.indices;
+    std::vector<std::uint64_t>& indices = features.indices;
     if (!std::ranges::is_sorted(indices)) {
       pairs_.clear();
       for (std::size_t i = 0; i < indices.size(); ++i) {
         pairs_.emplace_back(indices[i], features.floats[i]);
       }
-      std::ranges::sort(pairs_, {}, &std::pair<std::int64_t, float>::first);
+      std::ranges::sort(pairs_, {}, &std::pair<std::uint64_t, float>::first);
       for (std::size_t i = 0; i < indices.size(); ++i) {
         std::tie(indices[i], features.floats[i]) = pairs_[i];
       }
@@ -117,7 +118,7 @@ class Line {
     return twice == indices.end() ? "" : fmt::format("it has the index {} twice", *twice);
   }
 
-  std::vector<std::pair<std::int64_t, float>> pairs_;
+  std::vector<std::pair<std::uint64_t, float>> pairs_;
 };
 
 class LibsvmReader final : public RecordReader {

@@ -63,7 +63,21 @@ class ArraysReader final : public RecordReader {
         field.type = Field::Type::integers;
         field.integers.resize(count);
         convert_elements(type, elements, field.integers);
+        if (use == Key::Use::id && type.kind == 'u') spell_if_wrapped(field);
       }
+    }
+
+    /// An id is made from a number's digits, so one that has wrapped around must get them back.
+    void spell_if_wrapped(Field& field) {
+      if (std::ranges::none_of(field.integers, [](std::int64_t value) { return value < 0; }))
+        return;
+      texts.clear();
+      for (const std::int64_t value : field.integers) {
+        texts.push_back(std::to_string(static_cast<std::uint64_t>(value)));
+      }
+      field.clear();
+      field.type = Field::Type::texts;
+      field.texts.assign(texts.begin(), texts.end());
     }
 
     std::size_t key;

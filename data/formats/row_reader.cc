@@ -113,7 +113,8 @@ std::string_view RowReader::peek_row() {
     if (extent_.is_malformed && extent_.has_line_breaks && (is_whole || is_too_long)) {
       refuse_row(
           "a quote opens and is not properly closed, so the rows after it cannot be told apart. "
-          "Put the cell in quotes, and double each quote within it");
+          "Put the cell in quotes, and double each quote within it; for raw text set "
+          "data.quotes = false");
     }
     if (is_too_long) refuse_row(too_long());
     if (is_whole) return text;

@@ -45,13 +45,13 @@ class TableReader final : public RecordReader {
           hides_rows(*row, layout_.names.size())) {
         rows_.refuse_row(
             "a quote opens, and closes only after lines that look like rows of their own. If they "
-            "are, put the cell in quotes and double each quote within it; if not, save the table "
-            "as CSV");
+            "are, set data.quotes = false, or put the cell in quotes and double each quote within "
+            "it; if not, save the table as CSV");
       }
       if (!splitter_.split(*row, layout_.dialect)) {
         return damaged(
             "a cell's quotes do not match. Put the cell in quotes, and double each quote within "
-            "it");
+            "it; for raw text set data.quotes = false");
       }
       if (are_empty(splitter_.cells())) continue;
       if (!layout_.header.empty() && is_word_for_total(splitter_.cells().front())) {

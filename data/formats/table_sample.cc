@@ -84,6 +84,7 @@ Attempt try_dialect(const TextFile& text, TextPlace start, const TableSpec& spec
 
 Attempt try_separator(const TextFile& text, TextPlace start, const TableSpec& spec,
                       char separator) {
+  if (!spec.quotes) return try_dialect(text, start, spec, separator, false);
   Attempt quoted = try_dialect(text, start, spec, separator, true);
   if (separator != '\t' || !quoted.has_bad_quotes()) return quoted;
   // Spreadsheets quote in TSV too, but for most programs a quote is just a character there.

@@ -1,5 +1,6 @@
 find_package(ZLIB REQUIRED)
 
 holdfast_test(data
-  SOURCES dataset_test.cc features_test.cc lanes_test.cc survey_test.cc tfrecord_test.cc
+  SOURCES dataset_test.cc features_test.cc ids_test.cc lanes_test.cc survey_test.cc
+    tfrecord_test.cc
   LIBRARIES holdfast_data ZLIB::ZLIB)

@@ -16,18 +16,20 @@ class Inspect : public JobTest {
   }
 
   /// Pastes the proposal into a job, and returns how many examples an epoch of it has.
-  std::uint64_t train_on_proposal(const std::string& source, const std::string& input) {
+  std::uint64_t train_on_proposal(const std::string& source, const std::string& input,
+                                  const std::string& first_layer = "flatten") {
     const std::string shown = inspect(source);
-    write_file(path("pasted.toml"),
-               fmt::format(R"([data]
+    write_file(
+        path("pasted.toml"),
+        fmt::format(R"([data]
 train = "{}"
 {}
 [model]
-layers = [{{ type = "flatten", name = "flat", input = "{}" }},
+layers = [{{ type = "{}", name = "first", input = "{}" }},
           {{ type = "dense", name = "out", units = 2 }}]
 loss = {{ type = "softmax_cross_entropy", target = "label" }}
 )",
-                           source, shown.substr(shown.find("# For the job file")), input));
+                    source, shown.substr(shown.find("# For the job file")), first_layer, input));
     run("holdfast train pasted.toml --model-dir out --workers 1");
     return result().examples;
   }
@@ -46,8 +48,22 @@ TEST_F(Inspect, ProposesFeaturesThatTrainOnATable) {
 
 TEST_F(Inspect, ProposesFeaturesThatTrainOnLibsvm) {
   write_file(path("a.txt"), "+1 1:0.5 9:1\n-1 2:1\n-1 3:1\n");
-  EXPECT_THAT(inspect("a.txt"), HasSubstr("shape = [10]"));
-  EXPECT_EQ(train_on_proposal("a.txt", "features"), 3);
+  EXPECT_THAT(inspect("a.txt"),
+              AllOf(HasSubstr("indices 1 to 9"), HasSubstr(R"(features = { type = "id" })")));
+  EXPECT_EQ(train_on_proposal("a.txt", "features", "linear"), 3);
+}
+
+TEST_F(Inspect, ProposesIdsForManyValuesThatComeBack) {
+  std::string table = "shop,user_id,order_id,serial,price\n";
+  for (int row = 0; row < 3000; ++row) {
+    table += fmt::format("s{0},{0},{1},n{1},{0}\n", row % 1500, row);
+  }
+  write_file(path("a.csv"), table);
+  EXPECT_THAT(inspect("a.csv"), HasSubstr(R"(shop = { type = "id" }
+user_id = { type = "id" }
+order_id = { type = "number" }
+serial = { type = "passthrough" }
+price = { type = "number" })"));
 }
 
 TEST_F(Inspect, ProposesFeaturesThatTrainOnAnArchive) {
