@@ -57,6 +57,15 @@ void BucketStore::write(std::string_view name, std::span<const Bytes> parts,
   behind_.replace(name, std::move(text));
 }
 
+std::unique_ptr<Upload> BucketStore::begin_write(std::string_view name) {
+  behind_.discard(name);
+  return bucket_->begin_put(key_of(name));
+}
+
+std::unique_ptr<ReadableFile> BucketStore::open(std::string_view name) const {
+  return bucket_->open(settled_key(name));
+}
+
 void BucketStore::append(std::string_view name, std::string_view lines) {
   behind_.append(name, lines);
 }

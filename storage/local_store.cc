@@ -60,6 +60,54 @@ void drop_unfinished_line(const File& file) {
   if (end < size) file.truncate(end);
 }
 
+class LocalUpload final : public Upload {
+ public:
+  LocalUpload(fs::path root, std::string_view name, const fs::path& path, Durability durability)
+      : root_(std::move(root)),
+        name_(name),
+        durability_(durability),
+        changed_(make_folders_for(path)),
+        draft_(path, 0666) {}
+
+  void append(Bytes bytes) override { draft_.file().write(bytes); }
+
+  void finish() override {
+    if (durability_ == Durability::synced) draft_.file().sync();
+    draft_.replace_target();
+    if (durability_ == Durability::cached) return;
+
+    // A folder that was there already may have been made a moment ago, by a writer that has not
+    // synced it: so go all the way up to the root.
+    std::size_t depth = 0;
+    for (fs::path folder = name_; !folder.empty(); ++depth) {
+      folder = folder.parent_path();
+      sync_folder(root_ / folder / ".");
+    }
+    for (; depth < changed_.size(); ++depth) sync_folder(changed_[depth]);
+  }
+
+ private:
+  fs::path root_;
+  fs::path name_;
+  Durability durability_;
+  std::vector<fs::path> changed_;
+  Draft draft_;
+};
+
+class OpenFile final : public ReadableFile {
+ public:
+  explicit OpenFile(File file) : file_(std::move(file)), size_(file_.size()) {}
+
+  std::uint64_t size() const override { return size_; }
+  void read(std::uint64_t offset, std::span<std::byte> bytes) const override {
+    file_.read(offset, bytes);
+  }
+
+ private:
+  File file_;
+  std::uint64_t size_;
+};
+
 class HeldLock final : public Hold {
  public:
   explicit HeldLock(DirectoryLock lock) : lock_(std::move(lock)) {}
@@ -86,24 +134,17 @@ std::string LocalStore::locate(std::string_view name) const {
 }
 
 void LocalStore::write(std::string_view name, std::span<const Bytes> parts, Durability durability) {
-  const fs::path path = path_of(name);
-  const std::vector<fs::path> changed = make_folders_for(path);
-  Draft draft(path, 0666);
-  for (const Bytes part : parts) draft.file().write(part);
-  if (durability == Durability::synced) draft.file().sync();
-  draft.replace_target();
-  if (durability == Durability::cached) return;
+  LocalUpload upload(root_, name, path_of(name), durability);
+  for (const Bytes part : parts) upload.append(part);
+  upload.finish();
+}
 
-  // A folder that was there already may have been made a moment ago, by a writer that has not
-  // synced it: so go all the way up to the root.
-  fs::path folder(name);
-  std::size_t depth = 0;
-  while (!folder.empty()) {
-    folder = folder.parent_path();
-    sync_folder(root_ / folder / ".");
-    ++depth;
-  }
-  for (; depth < changed.size(); ++depth) sync_folder(changed[depth]);
+std::unique_ptr<Upload> LocalStore::begin_write(std::string_view name) {
+  return std::make_unique<LocalUpload>(root_, name, path_of(name), Durability::synced);
+}
+
+std::unique_ptr<ReadableFile> LocalStore::open(std::string_view name) const {
+  return std::make_unique<OpenFile>(File::open(path_of(name), O_RDONLY));
 }
 
 void LocalStore::append(std::string_view name, std::string_view lines) {

@@ -16,10 +16,13 @@ class LocalStore final : public ModelDirectory {
 
   std::string locate(std::string_view name) const override;
   void write(std::string_view name, std::span<const Bytes> parts, Durability durability) override;
+  std::unique_ptr<Upload> begin_write(std::string_view name) override;
   void append(std::string_view name, std::string_view lines) override;
   std::optional<std::uint64_t> size(std::string_view name) const override;
   std::optional<std::string> read_text(std::string_view name) const override;
   void read(std::string_view name, std::uint64_t offset, std::span<std::byte> into) const override;
+  std::unique_ptr<ReadableFile> open(std::string_view name) const override;
+  std::size_t seek_bytes() const override { return std::size_t{16} << 10U; }
   std::vector<std::string> list(std::string_view folder) const override;
   void remove(std::string_view name) override;
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "storage/files.h"
 
 namespace holdfast {
 
@@ -17,6 +19,16 @@ using Bytes = std::span<const std::byte>;
 /// `synced` files outlive a power cut. `cached` ones outlive only the process, and in a bucket
 /// reach other processes a second or so later, as do appended lines.
 enum class Durability : std::uint8_t { cached, synced };
+
+/// A file that is written piece by piece, for one thread at a time. Nobody sees it, and any old one
+/// stays, unless `finish` returns: it is synced by then. All of this blocks, the destructor too.
+class Upload {
+ public:
+  virtual ~Upload() = default;
+
+  virtual void append(Bytes bytes) = 0;
+  virtual void finish() = 0;
+};
 
 /// A tree of files that all hosts share: the model directory. Names are relative, with "/" between
 /// their parts. Calls block, any thread may make them, and each throws Error with the file's full
@@ -32,6 +44,8 @@ class Store {
   /// or the new one, and a failure leaves the old.
   virtual void write(std::string_view name, std::span<const Bytes> parts,
                      Durability durability) = 0;
+  /// The same in bounded memory. The store must outlive the result.
+  virtual std::unique_ptr<Upload> begin_write(std::string_view name) = 0;
   /// Adds whole lines to the end of a file, which it makes if need be. A last line that a crash or
   /// a full disk left unfinished is dropped first.
   virtual void append(std::string_view name, std::string_view lines) = 0;
@@ -44,6 +58,11 @@ class Store {
   /// Fills `into`, or throws: Unavailable, unless the file is missing or too short.
   virtual void read(std::string_view name, std::uint64_t offset,
                     std::span<std::byte> into) const = 0;
+  /// For many reads, none of which sees a file that has replaced this one. The store must outlive
+  /// the result.
+  virtual std::unique_ptr<ReadableFile> open(std::string_view name) const = 0;
+  /// How many bytes can be read in the time that it takes to begin another read.
+  virtual std::size_t seek_bytes() const = 0;
 
   /// The sorted names, without `folder`, of the files and folders directly in it, if it exists.
   virtual std::vector<std::string> list(std::string_view folder) const = 0;

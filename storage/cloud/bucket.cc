@@ -15,6 +15,24 @@ namespace {
 /// A broken connection costs no more than this.
 constexpr std::size_t kMostBytesInARead = std::size_t{32} << 20U;
 
+class OpenObject final : public ReadableFile {
+ public:
+  OpenObject(const Bucket& bucket, std::string key, ObjectInfo info)
+      : bucket_(bucket), key_(std::move(key)), info_(std::move(info)) {}
+
+  std::uint64_t size() const override { return info_.size; }
+
+  void read(std::uint64_t offset, std::span<std::byte> bytes) const override {
+    if (bucket_.read(key_, info_.version, offset, bytes)) return;
+    throw InputError(bucket_.locate(key_) + " was replaced or removed while it was being read");
+  }
+
+ private:
+  const Bucket& bucket_;
+  std::string key_;
+  ObjectInfo info_;
+};
+
 }  // namespace
 
 Bucket::Bucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits)
@@ -51,6 +69,12 @@ std::optional<Duration> Bucket::age_in(const HttpResponse& response,
       parse_http_time(response.header("date").substr(0, kDateLength));
   if (!now || !written) return std::nullopt;
   return *now - *written;
+}
+
+std::unique_ptr<ReadableFile> Bucket::open(std::string_view key) const {
+  std::optional<ObjectInfo> info = key.empty() ? std::nullopt : stat(key);
+  if (!info) throw InputError(fmt::format("cannot open {}: there is no such object", locate(key)));
+  return std::make_unique<OpenObject>(*this, std::string(key), std::move(*info));
 }
 
 std::optional<std::string> Bucket::get(std::string_view key) const {

@@ -46,6 +46,8 @@ class Bucket {
   /// Nothing if there is no such object.
   virtual std::optional<ObjectInfo> stat(std::string_view key) const = 0;
   std::optional<std::string> get(std::string_view key) const;
+  /// The object as it is now. The bucket must outlive the result.
+  std::unique_ptr<ReadableFile> open(std::string_view key) const;
   /// For a small object: its text together with that text's version.
   std::optional<Object> get_versioned(std::string_view key) const;
   /// Fills `into`. False if the object is gone, or is no longer at `version` where one is given.
@@ -59,6 +61,8 @@ class Bucket {
 
   /// A reader sees the old object or the whole new one.
   virtual void put(std::string_view key, std::span<const Bytes> parts) = 0;
+  /// The same, holding one part at a time. If the service loses the upload, it fails.
+  virtual std::unique_ptr<Upload> begin_put(std::string_view key) = 0;
   /// Writes only over `version`, or if that is empty only where there is no object, and returns the
   /// new version. Nothing may also mean that an earlier attempt of this very call got through.
   virtual std::optional<std::string> put_if(std::string_view key, std::string_view text,

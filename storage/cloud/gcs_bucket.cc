@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "storage/cloud/google_credentials.h"
@@ -145,28 +146,72 @@ void GcsBucket::put(std::string_view key, std::span<const Bytes> parts) {
     return;
   }
   for (int attempt = 1;; ++attempt) {
-    const HttpResponse start = call(
-        task,
-        {.method = "POST",
-         .url = url_of("/upload", "", {{"uploadType", "resumable"}, {"name", std::string(key)}}),
-         .headers = {{"content-type", "application/json"}},
-         .body = {bytes_of("{}")}});
-    if (!start.is_ok()) fail(task, start);
-    const HttpResponse end = upload(start.header("location"), parts);
+    const HttpResponse end = upload(start_upload(key), 0, parts, true).value();
     if (end.is_ok()) return;
     if ((end.status != 404 && end.status != 410) || attempt == kMostUploads) fail(task, end);
   }
 }
 
+/// A session that is left unfinished expires by itself, and costs nothing.
+class GcsBucket::Stream final : public Upload {
+ public:
+  Stream(GcsBucket& bucket, std::string_view key) : bucket_(bucket), key_(key) {}
+
+  void append(Bytes bytes) override {
+    unsent_.insert(unsent_.end(), bytes.begin(), bytes.end());
+    // Something is always left, to go with the word that it is the last.
+    if (unsent_.size() > kChunkBytes) send((unsent_.size() - 1) / kChunkBytes * kChunkBytes, false);
+  }
+
+  void finish() override {
+    if (session_.empty()) return bucket_.put(key_, std::array{Bytes(unsent_)});
+    send(unsent_.size(), true);
+  }
+
+ private:
+  void send(std::size_t count, bool is_last) {
+    if (session_.empty()) session_ = bucket_.start_upload(key_);
+    const std::optional<HttpResponse> end =
+        bucket_.upload(session_, sent_, std::array{Bytes(unsent_).first(count)}, is_last);
+    if (end && !(is_last && end->is_ok())) bucket_.fail({"write", key_}, *end);
+    unsent_.erase(unsent_.begin(), unsent_.begin() + static_cast<std::ptrdiff_t>(count));
+    sent_ += count;
+  }
+
+  GcsBucket& bucket_;
+  std::string key_;
+  std::string session_;
+  std::size_t sent_ = 0;
+  std::vector<std::byte> unsent_;
+};
+
+std::unique_ptr<Upload> GcsBucket::begin_put(std::string_view key) {
+  return std::make_unique<Stream>(*this, key);
+}
+
+std::string GcsBucket::start_upload(std::string_view key) {
+  const Task task{"write", key};
+  const HttpResponse start =
+      call(task,
+           {.method = "POST",
+            .url = url_of("/upload", "", {{"uploadType", "resumable"}, {"name", std::string(key)}}),
+            .headers = {{"content-type", "application/json"}},
+            .body = {bytes_of("{}")}});
+  if (!start.is_ok()) fail(task, start);
+  return start.header("location");
+}
+
 // The session's URL is its own credential, so it gets no token and appears in no message.
-HttpResponse GcsBucket::upload(const std::string& session, std::span<const Bytes> parts) {
-  const std::size_t size = total_size(parts);
-  std::size_t kept = 0;
-  std::size_t most_kept = 0;
+std::optional<HttpResponse> GcsBucket::upload(const std::string& session, std::size_t offset,
+                                              std::span<const Bytes> parts, bool are_last) {
+  const std::size_t end = offset + total_size(parts);
+  const std::string size = are_last ? std::to_string(end) : "*";
+  std::size_t kept = offset;
+  std::size_t most_kept = offset;
   bool must_ask = false;
   for (std::optional<Backoff> backoff;;) {
     HttpRequest request{.method = "PUT", .url = session};
-    if (!must_ask) request.body = slice_of(parts, kept, kChunkBytes);
+    if (!must_ask) request.body = slice_of(parts, kept - offset, kChunkBytes);
     request.headers["content-range"] =
         request.body.empty()
             ? fmt::format("bytes */{}", size)
@@ -174,7 +219,8 @@ HttpResponse GcsBucket::upload(const std::string& session, std::span<const Bytes
     HttpResponse response = http().send(request);
     if (response.status != kIncomplete && !response.is_transient) return response;
     must_ask = response.is_transient;
-    if (!must_ask) kept = std::min(bytes_kept(response), size);
+    if (!must_ask) kept = std::clamp(bytes_kept(response), offset, end);
+    if (kept == end && !are_last) return std::nullopt;
     if (kept > most_kept) {
       most_kept = kept;
       backoff.reset();

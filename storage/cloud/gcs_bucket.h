@@ -14,11 +14,14 @@ class GcsBucket final : public Bucket {
 
   std::optional<ObjectInfo> stat(std::string_view key) const override;
   void put(std::string_view key, std::span<const Bytes> parts) override;
+  std::unique_ptr<Upload> begin_put(std::string_view key) override;
   std::optional<std::string> put_if(std::string_view key, std::string_view text,
                                     std::string_view version) override;
   void remove(std::string_view key) override;
 
  private:
+  class Stream;
+
   Page list_page(const PageRequest& request) const override;
   HttpResponse download(std::string_view key, std::string_view version,
                         HttpRequest request) const override;
@@ -28,8 +31,12 @@ class GcsBucket final : public Bucket {
   std::string url_of(std::string_view api, std::string_view key, const Query& query = {}) const;
   HttpResponse call(Task task, const HttpRequest& request) const;
   HttpResponse put_at_once(std::string_view key, std::span<const Bytes> parts, Query query);
-  /// Returns the response that finished the upload, or else the last that failed.
-  HttpResponse upload(const std::string& session, std::span<const Bytes> parts);
+  /// Returns the session's URL.
+  std::string start_upload(std::string_view key);
+  /// Sends `parts` as the bytes from `offset` on. Returns nothing once the service has kept parts
+  /// that are not the last, or else the response that finished the upload or the last that failed.
+  std::optional<HttpResponse> upload(const std::string& session, std::size_t offset,
+                                     std::span<const Bytes> parts, bool are_last);
 
   std::string endpoint_;
   mutable Expiring<std::string> token_;

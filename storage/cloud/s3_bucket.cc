@@ -163,9 +163,7 @@ void S3Bucket::put(std::string_view key, std::span<const Bytes> parts) {
     return;
   }
   for (int attempt = 1;; ++attempt) {
-    const HttpResponse start = call(task, key, {{"uploads", ""}}, {.method = "POST"});
-    if (!start.is_ok()) fail(task, start);
-    const std::string id = xml_text(start.body, "UploadId");
+    const std::string id = start_upload(key);
     const HttpResponse end = upload(key, id, parts);
     if (end.is_ok()) return;
     abort_upload(key, id);
@@ -174,22 +172,91 @@ void S3Bucket::put(std::string_view key, std::span<const Bytes> parts) {
   }
 }
 
+class S3Bucket::Stream final : public Upload {
+ public:
+  Stream(S3Bucket& bucket, std::string_view key) : bucket_(bucket), key_(key) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() override {
+    try {
+      if (!id_.empty()) bucket_.abort_upload(key_, id_);
+    } catch (const Error&) {
+      return;  // The bucket's own rules expire it.
+    }
+  }
+
+  void append(Bytes bytes) override {
+    unsent_.insert(unsent_.end(), bytes.begin(), bytes.end());
+    // The size is not known beforehand, so parts grow: the most there may be then hold 5 TB.
+    if (unsent_.size() >= kPartBytes << (tags_.size() / (kMostParts / 8))) send_part();
+  }
+
+  void finish() override {
+    if (id_.empty()) return bucket_.put(key_, std::array{Bytes(unsent_)});
+    if (!unsent_.empty()) send_part();
+    require(bucket_.complete_upload(key_, id_, tags_));
+    id_.clear();
+  }
+
+ private:
+  void send_part() {
+    if (id_.empty()) id_ = bucket_.start_upload(key_);
+    require(bucket_.upload_part(key_, id_, {unsent_}, tags_));
+    unsent_.clear();
+  }
+  void require(const HttpResponse& response) const {
+    if (!response.is_ok()) bucket_.fail({"write", key_}, response);
+  }
+
+  S3Bucket& bucket_;
+  std::string key_;
+  /// Of the upload under way.
+  std::string id_;
+  std::vector<std::string> tags_;
+  std::vector<std::byte> unsent_;
+};
+
+std::unique_ptr<Upload> S3Bucket::begin_put(std::string_view key) {
+  return std::make_unique<Stream>(*this, key);
+}
+
 HttpResponse S3Bucket::upload(std::string_view key, const std::string& id,
                               std::span<const Bytes> parts) {
-  const Task task{"write", key};
   const std::size_t size = total_size(parts);
   const std::size_t part_bytes = std::max(kPartBytes, (size / kMostParts) + 1);
-  std::string list = "<CompleteMultipartUpload>";
-  for (std::size_t index = 0; index * part_bytes < size; ++index) {
-    HttpResponse response =
-        call(task, key, {{"partNumber", std::to_string(index + 1)}, {"uploadId", id}},
-             {.method = "PUT", .body = slice_of(parts, index * part_bytes, part_bytes)});
+  std::vector<std::string> tags;
+  for (std::size_t offset = 0; offset < size; offset += part_bytes) {
+    HttpResponse response = upload_part(key, id, slice_of(parts, offset, part_bytes), tags);
     if (!response.is_ok()) return response;
+  }
+  return complete_upload(key, id, tags);
+}
+
+std::string S3Bucket::start_upload(std::string_view key) {
+  const Task task{"write", key};
+  const HttpResponse start = call(task, key, {{"uploads", ""}}, {.method = "POST"});
+  if (!start.is_ok()) fail(task, start);
+  return xml_text(start.body, "UploadId");
+}
+
+HttpResponse S3Bucket::upload_part(std::string_view key, const std::string& id,
+                                   std::vector<Bytes> body, std::vector<std::string>& tags) {
+  HttpResponse response =
+      call({"write", key}, key, {{"partNumber", std::to_string(tags.size() + 1)}, {"uploadId", id}},
+           {.method = "PUT", .body = std::move(body)});
+  if (response.is_ok()) tags.push_back(response.header("etag"));
+  return response;
+}
+
+HttpResponse S3Bucket::complete_upload(std::string_view key, const std::string& id,
+                                       std::span<const std::string> tags) {
+  std::string list = "<CompleteMultipartUpload>";
+  for (std::size_t index = 0; index < tags.size(); ++index) {
     list += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", index + 1,
-                        response.header("etag"));
+                        tags[index]);
   }
   list += "</CompleteMultipartUpload>";
-  return call(task, key, {{"uploadId", id}},
+  return call({"write", key}, key, {{"uploadId", id}},
               {.method = "POST",
                .headers = {{"content-type", "application/xml"}},
                .body = {bytes_of(list)}});

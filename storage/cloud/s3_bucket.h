@@ -14,11 +14,14 @@ class S3Bucket final : public Bucket {
 
   std::optional<ObjectInfo> stat(std::string_view key) const override;
   void put(std::string_view key, std::span<const Bytes> parts) override;
+  std::unique_ptr<Upload> begin_put(std::string_view key) override;
   std::optional<std::string> put_if(std::string_view key, std::string_view text,
                                     std::string_view version) override;
   void remove(std::string_view key) override;
 
  private:
+  class Stream;
+
   Page list_page(const PageRequest& request) const override;
   HttpResponse download(std::string_view key, std::string_view version,
                         HttpRequest request) const override;
@@ -31,6 +34,12 @@ class S3Bucket final : public Bucket {
   bool follow_to_region(const HttpResponse& response) const;
   /// Returns the response that completed the upload, or else the first that failed.
   HttpResponse upload(std::string_view key, const std::string& id, std::span<const Bytes> parts);
+  std::string start_upload(std::string_view key);
+  /// Adds the part's tag to `tags` if it gets through.
+  HttpResponse upload_part(std::string_view key, const std::string& id, std::vector<Bytes> body,
+                           std::vector<std::string>& tags);
+  HttpResponse complete_upload(std::string_view key, const std::string& id,
+                               std::span<const std::string> tags);
   void abort_upload(std::string_view key, const std::string& id) const;
 
   AwsEndpoints endpoints_;

@@ -81,6 +81,8 @@ class Driver {
       const Bytes all = std::as_bytes(std::span(text));
       const std::vector<Bytes> parts{all.first(all.size() / 3), {}, all.subspan(all.size() / 3)};
       directory.write(name, parts, Durability::synced);
+    } else if (verb == "stream") {
+      stream(name, File::open(call.at(2).get<std::string>(), O_RDONLY).read_text());
     } else if (verb == "write" || verb == "cache") {
       directory.write_text(name, call.at(2).get<std::string>(),
                            verb == "write" ? Durability::synced : Durability::cached);
@@ -95,6 +97,15 @@ class Driver {
       hold_.reset();
     }
     return {};
+  }
+
+  void stream(const std::string& name, std::string_view text) {
+    constexpr std::size_t kPiece = 1'000'003;
+    const std::unique_ptr<Upload> upload = directory_->begin_write(name);
+    for (std::size_t done = 0; done < text.size(); done += kPiece) {
+      upload->append(std::as_bytes(std::span(text.substr(done, kPiece))));
+    }
+    upload->finish();
   }
 
   bool hold(const std::string& name) {

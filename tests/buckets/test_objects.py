@@ -168,12 +168,22 @@ def test_uploads_parts_through_faults(s3: S3, host: Host) -> None:
     assert len(s3.front.seen("uploads=")) == 2
 
 
-def test_aborts_an_upload_that_fails(s3: S3, host: Host) -> None:
-    (host.home / "sent").write_bytes(bytes(CHUNK + 1))
+@pytest.mark.parametrize("size", [5, 2 * CHUNK, 2 * CHUNK + 5_000_000])
+def test_streams_a_file_of_unknown_size(service: Service, host: Host, size: int) -> None:
+    data = random.Random(size).randbytes(size)
+    (host.home / "sent").write_bytes(data)
+    service.front.inject("^PUT", unharmed, answer(503))
+    host.driver(service.root)("stream", "large", host.home / "sent")
+    assert service.get("large") == data
+
+
+@pytest.mark.parametrize("verb", ["upload", "stream"])
+def test_aborts_an_upload_that_fails(s3: S3, host: Host, verb: str) -> None:
+    (host.home / "sent").write_bytes(bytes(2 * CHUNK))
     s3.put("large", b"old")
     s3.front.always("partNumber=2", answer(403, s3_error("AccessDenied", "no")))
     with pytest.raises(InputError, match=f"write {s3.root}/large: HTTP 403 .AccessDenied: no"):
-        host.driver(s3.root)("upload", "large", host.home / "sent")
+        host.driver(s3.root)(verb, "large", host.home / "sent")
     assert s3.get("large") == b"old"
     assert b"<Upload>" not in s3.as_owner("GET", "?uploads").body
 

@@ -5,8 +5,51 @@
 
 #include "base/error.h"
 #include "fault/catalogue.h"
+#include "tests/support/text_as_file.h"
 
 namespace holdfast::sim {
+
+namespace {
+
+class GatheredUpload final : public Upload {
+ public:
+  GatheredUpload(Store& store, std::string_view name) : store_(store), name_(name) {}
+
+  void append(Bytes bytes) override {
+    text_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  }
+  void finish() override { store_.write_text(name_, text_, Durability::synced); }
+
+ private:
+  Store& store_;
+  std::string name_;
+  std::string text_;
+};
+
+class CopiedFile final : public ReadableFile {
+ public:
+  explicit CopiedFile(std::string text) : text_(std::move(text)) {}
+
+  std::uint64_t size() const override { return text_.size(); }
+  void read(std::uint64_t offset, std::span<std::byte> into) const override {
+    TextAsFile(text_).read(offset, into);
+  }
+
+ private:
+  std::string text_;
+};
+
+}  // namespace
+
+std::unique_ptr<Upload> Disk::begin_write(std::string_view name) {
+  require_room(name);
+  return std::make_unique<GatheredUpload>(*this, name);
+}
+
+std::unique_ptr<ReadableFile> Disk::open(std::string_view name) const {
+  if (!size(name)) throw Error("cannot open " + locate(name));
+  return std::make_unique<CopiedFile>(*read_text(name));
+}
 
 void Disk::require_room(std::string_view name) const {
   if (is_full_) throw Error("cannot write " + locate(name) + ": No space left on device");
@@ -77,7 +120,10 @@ void Disk::damage_checkpoint() {
   const std::set<Step> steps = list_checkpoints(*this);
   if (steps.empty()) return;
   const Step step = *steps.rbegin();
-  const std::string name = checkpoint_file(step, world_.pick(list(checkpoint_folder(step))));
+  const std::vector<std::string> rows = list(kRowsFolder);
+  const std::string name = !rows.empty() && world_.chance(0.5)
+                               ? row_file_path(world_.pick(rows))
+                               : checkpoint_file(step, world_.pick(list(checkpoint_folder(step))));
   std::string& bytes = files_.at(name).bytes;
   if (bytes.empty() || world_.chance(0.3)) {
     files_.erase(name);

@@ -16,16 +16,19 @@ class Disk final : public Store {
 
   std::string locate(std::string_view name) const override { return "/" + std::string(name); }
   void write(std::string_view name, std::span<const Bytes> parts, Durability durability) override;
+  std::unique_ptr<Upload> begin_write(std::string_view name) override;
   void append(std::string_view name, std::string_view lines) override;
   std::optional<std::uint64_t> size(std::string_view name) const override;
   std::optional<std::string> read_text(std::string_view name) const override;
   void read(std::string_view name, std::uint64_t offset, std::span<std::byte> into) const override;
+  std::unique_ptr<ReadableFile> open(std::string_view name) const override;
+  std::size_t seek_bytes() const override { return 32; }
   std::vector<std::string> list(std::string_view folder) const override;
   void remove(std::string_view name) override;
 
   /// Each file that was not synced may be torn or lost.
   void lose_power();
-  /// Tears, loses or flips a bit of one file of the newest checkpoint, if there is one.
+  /// Tears, loses or flips a bit of one file of the newest checkpoint or one row file, if any.
   void damage_checkpoint();
   bool has_been_damaged() const { return has_been_damaged_; }
 
