@@ -76,4 +76,18 @@ class BufferPool {
   std::vector<std::shared_ptr<Buffer>> buffers_;
 };
 
+/// As BufferPool, for payloads whose size wanders. A buffer that is too small is replaced, so the
+/// pool has no more buffers than were ever held at once.
+class ElasticPool {
+ public:
+  explicit ElasticPool(Memory memory) : memory_(memory) {}
+
+  /// A free buffer of at least `count` floats.
+  std::shared_ptr<Buffer> take(std::size_t count);
+
+ private:
+  Memory memory_;
+  std::vector<std::shared_ptr<Buffer>> buffers_;
+};
+
 }  // namespace holdfast

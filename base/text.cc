@@ -40,6 +40,14 @@ std::string counted(std::uint64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
 }
 
+std::string in_bytes(std::uint64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
+  double amount = static_cast<double>(bytes) / 1000;
+  std::string_view prefixes = "kMGTPE";
+  for (; amount >= 1000; amount /= 1000) prefixes.remove_prefix(1);
+  return fmt::format("{:.1f} {}B", amount, prefixes.front());
+}
+
 std::string to_string(Duration duration) {
   const double seconds = to_seconds(duration);
   const auto whole = static_cast<std::int64_t>(seconds);

@@ -19,6 +19,9 @@ std::string with_commas(std::uint64_t number);
 /// "1 worker", "3 workers".
 std::string counted(std::uint64_t number, std::string_view noun);
 
+/// "512 B", "3.4 MB", "12.0 GB".
+std::string in_bytes(std::uint64_t bytes);
+
 /// "31 ms", "2.5 s", "4 min 10 s", "2 h 5 min".
 std::string to_string(Duration duration);
 

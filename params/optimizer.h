@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,39 +31,75 @@ struct UpdateRange {
   std::span<const std::span<float>> slots;
 };
 
-/// Keras's update rules, with the L2 penalty's gradient, in one pass. A weight's next value does
-/// not depend on how the vector is cut into ranges. It keeps no state, so any thread may use it.
-class Optimizer {
+/// One of a job's optimizers, as the rule for each update.
+class ScheduledRule {
  public:
-  /// What all the ranges of one update share.
-  struct Coefficients {
-    float gradient_scale = 0;
-    float learning_rate = 0;
-    /// The rate after Adam's bias correction.
-    float corrected_rate = 0;
-  };
+  /// `own` is a layer's optimizer, if it has one.
+  ScheduledRule(const Job& job, const std::optional<OptimizerSpec>& own, bool is_regularized);
 
-  Optimizer(const OptimizerSpec& spec, double l2, const ParameterLayout& layout);
-
-  std::size_t slot_count() const;
-  /// The value of a slot's state in version 0.
-  float initial_state(std::size_t slot) const;
-
-  /// For the update of `version`, whose examples weigh `weight` in all.
-  Coefficients coefficients(Step version, double weight) const;
-  void apply(const Coefficients& coefficients, const UpdateRange& range) const;
+  /// Aims at the update of `version`, whose examples weigh `weight` in all.
+  void prepare(Step version, double weight);
+  const UpdateRule& rule() const { return rule_; }
+  /// What the rule's v starts at. Its m starts at zero.
+  float first_v() const;
 
  private:
-  /// Neighbouring tensors with one L2 penalty. It begins where the one before it ends.
+  OptimizerSpec spec_;
+  Step earlier_steps_;
+  UpdateRule rule_;
+};
+
+/// Keras's update rules for the flat vector, with the L2 penalty's gradient, in one pass. A
+/// weight's next value does not depend on how the vector is cut into ranges.
+class Optimizer {
+ public:
+  Optimizer(const Job& job, const ParameterLayout& layout);
+
+  /// As many as the tensor that needs most.
+  std::size_t slot_count() const { return slot_count_; }
+  /// Writes version 0 of one slot's state, from `offset` on.
+  void start(std::size_t slot, std::size_t offset, std::span<float> state) const;
+
+  /// Aims `apply` at the update of `version`, whose examples weigh `weight` in all.
+  void prepare(Step version, double weight);
+  void apply(const UpdateRange& range) const;
+
+ private:
+  /// A tensor and the gap after it.
   struct Stretch {
     std::size_t end = 0;
-    float penalty = 0;
+    ScheduledRule schedule;
   };
 
-  OptimizerSpec spec_;
-  /// What no step changes.
-  UpdateRule rule_;
+  /// Calls `visit(schedule, done, count)` for the stretches that `size` floats at `offset` meet.
+  template <class Visit>
+  void for_each_stretch(std::size_t offset, std::size_t size, const Visit& visit) const;
+
   std::vector<Stretch> stretches_;
+  std::size_t slot_count_ = 0;
+};
+
+/// The same rules for the rows that an update touches. The others, and their state, stand still.
+class RowOptimizer {
+ public:
+  RowOptimizer(const Job& job, const TableLayout& table);
+
+  /// The floats of a row with its state.
+  std::size_t stride() const { return v_offset_ + v_count_; }
+  /// Writes the state of a new row.
+  void start(std::span<float> row) const;
+
+  void prepare(Step version, double weight) { schedule_.prepare(version, weight); }
+  /// As `update_rows`.
+  void apply(std::span<const float> gradient_sums, std::span<float* const> rows) const {
+    update_rows(schedule_.rule(), gradient_sums, rows);
+  }
+
+ private:
+  ScheduledRule schedule_;
+  std::size_t width_;
+  std::size_t v_offset_;
+  std::size_t v_count_;
 };
 
 }  // namespace holdfast

@@ -10,9 +10,10 @@ namespace holdfast {
 void GradientTree::reset(std::size_t lanes) {
   entries_.assign(lanes, {});
   slices_.resize(lanes);
+  rows_.resize(lanes);
 }
 
-void GradientTree::insert(std::span<const SliceReport> slices, Payload sum) {
+void GradientTree::insert(std::span<const SliceReport> slices, Payload sum, TableSums& rows) {
   expect(!slices.empty(), "a push has a slice");
   const Subtree push{.first = static_cast<std::uint32_t>(slices.front().request.lane),
                      .count = static_cast<std::uint32_t>(slices.size())};
@@ -22,6 +23,7 @@ void GradientTree::insert(std::span<const SliceReport> slices, Payload sum) {
   std::ranges::copy(slices, slices_.begin() + push.first);
   std::fill_n(entries_.begin() + push.first, push.count, Entry{.push = push});
   entries_[push.first].sum = std::move(sum);
+  std::swap(rows_[push.first], rows);
 }
 
 std::optional<LaneId> GradientTree::first_missing() const {
@@ -50,6 +52,18 @@ std::span<const float> GradientTree::add_up(Subtree node, std::size_t offset, st
   if (right.empty()) return left;
   add(left, right, scratch.first(count));
   return scratch.first(count);
+}
+
+const TableSums& GradientTree::sum_rows() {
+  add_up_rows(root());
+  return rows_.front();
+}
+
+void GradientTree::add_up_rows(Subtree node) {
+  if (entries_[node.first].push == node) return;
+  add_up_rows(node.left());
+  add_up_rows(node.right());
+  add_to(rows_[node.first], rows_[node.right().first], spare_);
 }
 
 }  // namespace holdfast

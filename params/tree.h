@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "params/progress.h"
+#include "params/row_sums.h"
 
 // Floating-point addition is not associative, so a step's slices are always added along one binary
 // tree. A worker adds the subtrees that it holds whole and a server adds the rest: the sum has the
@@ -51,8 +52,8 @@ class GradientTree {
 
   /// Keeps the sum of `slices`, which are a subtree, in place of any that it covers. One that is
   /// itself covered is dropped. `sum` is empty if the slices are, and must not change until
-  /// `reset`.
-  void insert(std::span<const SliceReport> slices, Payload sum);
+  /// `reset`. `rows` is taken, and gets memory of no meaning in exchange.
+  void insert(std::span<const SliceReport> slices, Payload sum, TableSums& rows);
 
   /// Nothing once the tree is whole.
   std::optional<LaneId> first_missing() const;
@@ -61,6 +62,8 @@ class GradientTree {
 
   /// A run of the whole tree's sum, valid until the next call; empty if all slices are.
   std::span<const float> sum(std::size_t offset, std::size_t count);
+  /// The whole tree's sum of the tables' gradients, valid until `reset`. For one call.
+  const TableSums& sum_rows();
 
  private:
   /// One for each lane: the push that covers it. Only a push's first lane holds its sum.
@@ -72,10 +75,15 @@ class GradientTree {
   Subtree root() const { return {.count = static_cast<std::uint32_t>(entries_.size())}; }
   std::span<const float> add_up(Subtree node, std::size_t offset, std::size_t count,
                                 std::span<float> scratch) const;
+  /// Leaves the node's sum with its first lane.
+  void add_up_rows(Subtree node);
 
   std::vector<Entry> entries_;
   std::vector<SliceReport> slices_;
   std::vector<float> scratch_;
+  /// By lane, like the sums of the entries.
+  std::vector<TableSums> rows_;
+  RowSums spare_;
 };
 
 }  // namespace holdfast

@@ -17,8 +17,7 @@ void Versions::initialize(const ParameterLayout& layout, const Job& job) {
   reset(initial_progress(job.train), [&](std::span<float> weights, std::span<float> slots) {
     initialize_parameters(layout, RandomKey(job.seed).with("weights"), range_.offset, weights);
     for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
-      std::ranges::fill(slots.subspan(slot * range_.count, range_.count),
-                        optimizer_.initial_state(slot));
+      optimizer_.start(slot, range_.offset, slots.subspan(slot * range_.count, range_.count));
     }
   });
 }
@@ -35,8 +34,8 @@ Versions::Target Versions::begin_update() {
   return {.weights = weight_pool_.take(), .slots = in_snapshot ? slot_pool_.take() : slots_};
 }
 
-void Versions::update_block(const Target& target, const Optimizer::Coefficients& coefficients,
-                            FloatRange block, std::span<const float> gradient) const {
+void Versions::update_block(const Target& target, FloatRange block,
+                            std::span<const float> gradient) const {
   std::array<std::span<float>, kMaxSlots> slots;
   const std::size_t slot_count = optimizer_.slot_count();
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
@@ -52,11 +51,11 @@ void Versions::update_block(const Target& target, const Optimizer::Coefficients&
     std::ranges::copy(weights, next_weights.begin());
     return;
   }
-  optimizer_.apply(coefficients, {.offset = range_.offset + block.offset,
-                                  .gradient = gradient,
-                                  .weights = weights,
-                                  .next_weights = next_weights,
-                                  .slots = std::span(slots).first(slot_count)});
+  optimizer_.apply({.offset = range_.offset + block.offset,
+                    .gradient = gradient,
+                    .weights = weights,
+                    .next_weights = next_weights,
+                    .slots = std::span(slots).first(slot_count)});
 }
 
 void Versions::finish_update(const Target& target, const Progress& next) {

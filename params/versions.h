@@ -49,10 +49,10 @@ class Versions {
   template <class Gradient>
   void update(const Progress& next, double weight, const Gradient& gradient) {
     const Target target = begin_update();
-    const auto coefficients = optimizer_.coefficients(newest_.progress.step, weight);
+    optimizer_.prepare(newest_.progress.step, weight);
     for (std::size_t offset = 0; offset < range_.count; offset += kBlockFloats) {
       const std::size_t count = std::min(kBlockFloats, range_.count - offset);
-      update_block(target, coefficients, {.offset = offset, .count = count},
+      update_block(target, {.offset = offset, .count = count},
                    weight > 0 ? gradient(offset, count) : std::span<const float>());
     }
     finish_update(target, next);
@@ -72,8 +72,7 @@ class Versions {
   };
 
   Target begin_update();
-  void update_block(const Target& target, const Optimizer::Coefficients& coefficients,
-                    FloatRange block, std::span<const float> gradient) const;
+  void update_block(const Target& target, FloatRange block, std::span<const float> gradient) const;
   void finish_update(const Target& target, const Progress& next);
 
   Optimizer optimizer_;

@@ -1,6 +1,8 @@
 #include "compute/cpu/update.h"
 
+#include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "base/error.h"
 #include "compute/cpu/denormals.h"
@@ -75,43 +77,96 @@ HWY_INLINE void prefetch_ahead(const UpdateRuns& runs, std::size_t index) {
   request(runs.v);
 }
 
+/// Updates the state, and returns the next weights.
+template <class Place>
+HWY_INLINE Vector follow_leader(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w,
+                                Vector g) {
+  const Vector rate = splat(rule.rate);
+  const Vector old_root = hn::Sqrt(at.load(runs.v));
+  const Vector root = hn::Sqrt(accumulate(at, runs.v, hn::Mul(g, g), 1));
+  const Vector pull = hn::Sub(splat(2 * rule.l2_shrinkage), hn::Div(hn::Sub(root, old_root), rate));
+  const Vector m = accumulate(at, runs.m, hn::MulAdd(pull, w, g), 1);
+  const Vector excess = hn::Sub(hn::Min(hn::Max(m, splat(-rule.l1)), splat(rule.l1)), m);
+  const Vector curvature =
+      hn::Add(hn::Div(hn::Add(root, splat(rule.beta)), rate), splat(2 * rule.l2));
+  return hn::IfThenZeroElse(hn::Eq(curvature, zeros()), hn::Div(excess, curvature));
+}
+
+template <class Place>
+HWY_INLINE Vector gradient_of(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w) {
+  const Vector mean = hn::Mul(at.load(runs.gradient_sum), splat(rule.gradient_scale));
+  return hn::MulAdd(splat(rule.penalty), w, mean);
+}
+
+template <Kind kKind, class Place>
+HWY_INLINE void update_at(const UpdateRule& rule, const UpdateRuns& runs, Place at) {
+  const Vector w = at.load(runs.weights);
+  const Vector g = gradient_of(rule, runs, at, w);
+  const Vector shrunk = hn::NegMulAdd(splat(rule.shrink), w, w);
+  if constexpr (kKind == Kind::ftrl) {
+    // A warm-up starts at a rate of zero.
+    at.store(rule.rate > 0 ? follow_leader(rule, runs, at, shrunk, g) : w, runs.next_weights);
+  } else {
+    at.store(hn::Sub(shrunk, change_of<kKind>(rule, runs, at, g)), runs.next_weights);
+  }
+}
+
 /// The arguments are copies, which no store can alias, so that they stay in registers.
 template <Kind kKind>
-void update_by(const UpdateRule rule, const UpdateRuns runs) {
+void update_run(const UpdateRule rule, const UpdateRuns runs) {
   for_each_vector(runs.weights.size(), [=](auto at) HWY_ATTR {
     prefetch_ahead(runs, at.index);
-    const Vector w = at.load(runs.weights);
-    const Vector mean = hn::Mul(at.load(runs.gradient_sum), splat(rule.gradient_scale));
-    const Vector g = hn::MulAdd(splat(rule.penalty), w, mean);
-    const Vector shrunk = hn::NegMulAdd(splat(rule.shrink), w, w);
-    at.store(hn::Sub(shrunk, change_of<kKind>(rule, runs, at, g)), runs.next_weights);
+    update_at<kKind>(rule, runs, at);
   });
 }
 
-void update_loop(const UpdateRule& rule, const UpdateRuns& runs) {
-  switch (rule.kind) {
-    case Kind::sgd:
-      update_by<Kind::sgd>(rule, runs);
-      break;
-    case Kind::momentum:
-      update_by<Kind::momentum>(rule, runs);
-      break;
-    case Kind::nesterov:
-      update_by<Kind::nesterov>(rule, runs);
-      break;
-    case Kind::adam:
-      update_by<Kind::adam>(rule, runs);
-      break;
-    case Kind::adagrad:
-      update_by<Kind::adagrad>(rule, runs);
-      break;
-    case Kind::rmsprop:
-      update_by<Kind::rmsprop>(rule, runs);
-      break;
-    case Kind::rmsprop_momentum:
-      update_by<Kind::rmsprop_momentum>(rule, runs);
-      break;
+/// Updates a row's one v, and returns the rule for plain SGD with that row's rate.
+HWY_INLINE UpdateRule with_row_rate(UpdateRule rule, const UpdateRuns& runs) {
+  Vector squares = zeros();
+  for_each_vector(runs.weights.size(), [&](auto at) HWY_ATTR {
+    const Vector g = gradient_of(rule, runs, at, at.load(runs.weights));
+    squares = hn::MulAdd(g, g, squares);
+  });
+  runs.v[0] += sum_of(squares) / static_cast<float>(runs.weights.size());
+  rule.rate /= std::sqrt(runs.v[0] + rule.epsilon);
+  return rule;
+}
+
+template <Kind kKind>
+void update_each(const UpdateRule rule, std::span<const float> sums, std::span<float* const> rows) {
+  constexpr bool kIsRowwise = kKind == Kind::rowwise_adagrad;
+  const std::size_t width = sums.size() / rows.size();
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    float* const row = rows[index];
+    if (row == nullptr) continue;
+    UpdateRuns runs{.gradient_sum = sums.subspan(index * width, width),
+                    .weights = {row, width},
+                    .next_weights = {row, width}};
+    if (rule.uses_m()) runs.m = {row + width, width};
+    if (rule.uses_v()) runs.v = {row + width + runs.m.size(), kIsRowwise ? 1 : width};
+    const UpdateRule& own = kIsRowwise ? with_row_rate(rule, runs) : rule;
+    for_each_vector(
+        width, [&](auto at) HWY_ATTR { update_at<kIsRowwise ? Kind::sgd : kKind>(own, runs, at); });
   }
+}
+
+/// Calls `body` with `kind` as a constant, which is one of those up to `kLast`.
+template <Kind kLast, class Body>
+void with_constant(Kind kind, const Body& body) {
+  if (kind == kLast) {
+    body(std::integral_constant<Kind, kLast>());
+  } else if constexpr (kLast != Kind{}) {
+    with_constant<static_cast<Kind>(static_cast<int>(kLast) - 1)>(kind, body);
+  }
+}
+
+void update_loop(const UpdateRule& rule, const UpdateRuns& runs) {
+  with_constant<Kind::ftrl>(rule.kind, [&](auto kind) { update_run<kind()>(rule, runs); });
+}
+
+void rows_loop(const UpdateRule& rule, std::span<const float> sums, std::span<float* const> rows) {
+  with_constant<Kind::rowwise_adagrad>(rule.kind,
+                                       [&](auto kind) { update_each<kind()>(rule, sums, rows); });
 }
 
 }  // namespace
@@ -122,6 +177,7 @@ HWY_AFTER_NAMESPACE();
 namespace holdfast {
 
 HWY_EXPORT(update_loop);
+HWY_EXPORT(rows_loop);
 
 void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
   const std::size_t count = runs.weights.size();
@@ -129,8 +185,16 @@ void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
              (!rule.uses_m() || runs.m.size() == count) &&
              (!rule.uses_v() || runs.v.size() == count),
          "an update's runs have one length");
+  expect(rule.kind != UpdateRule::Kind::rowwise_adagrad, "a run has no rows");
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(update_loop)(rule, runs);
+}
+
+void update_rows(const UpdateRule& rule, std::span<const float> gradient_sums,
+                 std::span<float* const> rows) {
+  if (rows.empty()) return;
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(rows_loop)(rule, gradient_sums, rows);
 }
 
 }  // namespace holdfast

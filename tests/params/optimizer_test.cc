@@ -20,23 +20,27 @@ ParameterLayout two_layers() {
           .size = 112};
 }
 
+Optimizer optimizer_of(const OptimizerSpec& spec, double l2) {
+  return {{.model = {.l2 = l2}, .optimizer = spec}, two_layers()};
+}
+
 /// The weights after some steps with the same gradient sum, updated `range` floats at a time.
-std::vector<float> trained(const Optimizer& optimizer, std::vector<float> weights,
+std::vector<float> trained(Optimizer optimizer, std::vector<float> weights,
                            const std::vector<float>& sum, double weight, Step steps,
                            std::size_t range = 112) {
   std::vector<std::vector<float>> state;
   state.reserve(optimizer.slot_count());
   for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
-    state.emplace_back(weights.size(), optimizer.initial_state(slot));
+    optimizer.start(slot, 0, state.emplace_back(weights.size()));
   }
   std::vector<float> next(weights.size());
   for (Step version = 0; version < steps; ++version) {
+    optimizer.prepare(version, weight);
     for (std::size_t offset = 0; offset < weights.size(); offset += range) {
       const std::size_t count = std::min(range, weights.size() - offset);
       std::vector<std::span<float>> slots(state.begin(), state.end());
       for (std::span<float>& slot : slots) slot = slot.subspan(offset, count);
-      optimizer.apply(optimizer.coefficients(version, weight),
-                      {.offset = offset,
+      optimizer.apply({.offset = offset,
                        .gradient = std::span(sum).subspan(offset, count),
                        .weights = std::span(weights).subspan(offset, count),
                        .next_weights = std::span(next).subspan(offset, count),
@@ -50,7 +54,7 @@ std::vector<float> trained(const Optimizer& optimizer, std::vector<float> weight
 /// Where a weight of 1 is after two steps at rate 0.1 with a mean gradient of 2.
 float after_two_steps(OptimizerSpec spec) {
   spec.learning_rate = {.initial = 0.1};
-  return trained({spec, 0, two_layers()}, std::vector(112, 1.0F), std::vector(112, 8.0F), 4, 2)[0];
+  return trained(optimizer_of(spec, 0), std::vector(112, 1.0F), std::vector(112, 8.0F), 4, 2)[0];
 }
 
 std::vector<OptimizerSpec> every_rule() {
@@ -61,7 +65,9 @@ std::vector<OptimizerSpec> every_rule() {
           {.type = Type::adamw, .weight_decay = 0.1},
           {.type = Type::adagrad},
           {.type = Type::rmsprop},
-          {.type = Type::rmsprop, .momentum = 0.5}};
+          {.type = Type::rmsprop, .momentum = 0.5},
+          {.type = Type::rowwise_adagrad},
+          {.type = Type::ftrl, .initial_accumulator_value = 0}};
 }
 
 TEST(Optimizer, FollowsEachRule) {
@@ -81,9 +87,9 @@ TEST(Optimizer, FollowsEachRule) {
 }
 
 TEST(Optimizer, KeepsOnlyTheStateThatItNeeds) {
-  const std::vector<std::size_t> expected{0, 1, 1, 2, 2, 1, 1, 2};
+  const std::vector<std::size_t> expected{0, 1, 1, 2, 2, 1, 1, 2, 1, 2};
   for (std::size_t rule = 0; rule < expected.size(); ++rule) {
-    EXPECT_EQ(Optimizer(every_rule()[rule], 0, two_layers()).slot_count(), expected[rule]);
+    EXPECT_EQ(optimizer_of(every_rule()[rule], 0).slot_count(), expected[rule]);
   }
 }
 
@@ -91,7 +97,7 @@ TEST(Optimizer, GivesTheSameBytesHoweverTheVectorIsCut) {
   const std::vector<float> weights = random_floats(112, 1);
   const std::vector<float> sum = random_floats(112, 2);
   for (const OptimizerSpec& spec : every_rule()) {
-    const Optimizer optimizer(spec, 0.01, two_layers());
+    const Optimizer optimizer = optimizer_of(spec, 0.01);
     const std::vector<float> whole = trained(optimizer, weights, sum, 3, 4);
     for (std::size_t range = 16; range < 112; range += 16) {
       EXPECT_TRUE(same_bytes(trained(optimizer, weights, sum, 3, 4, range), whole)) << range;
@@ -99,9 +105,23 @@ TEST(Optimizer, GivesTheSameBytesHoweverTheVectorIsCut) {
   }
 }
 
+TEST(Optimizer, GivesEachTensorItsOwnRule) {
+  const std::vector<float> weights = random_floats(112, 1);
+  const std::vector<float> sum = random_floats(112, 2);
+  for (const OptimizerSpec& own : every_rule()) {
+    const OptimizerSpec job{.type = Type::adagrad};
+    ParameterLayout layout = two_layers();
+    layout.tensors[2].optimizer = layout.tensors[3].optimizer = own;
+    std::vector<float> expected = trained(optimizer_of(own, 0), weights, sum, 3, 4);
+    std::copy_n(trained(optimizer_of(job, 0), weights, sum, 3, 4).begin(), 48, expected.begin());
+    EXPECT_TRUE(same_bytes(trained({{.optimizer = job}, layout}, weights, sum, 3, 4), expected));
+  }
+}
+
 TEST(Optimizer, PenalizesKernelsAndNotBiases) {
   const ParameterLayout layout = two_layers();
-  const Optimizer optimizer({.type = Type::sgd, .learning_rate = {.initial = 0.5}}, 0.25, layout);
+  const Optimizer optimizer =
+      optimizer_of({.type = Type::sgd, .learning_rate = {.initial = 0.5}}, 0.25);
   const auto weights = trained(optimizer, std::vector(112, 1.0F), std::vector(112, 0.0F), 7, 1);
   for (const Parameter& tensor : layout.tensors) {
     for (std::size_t i = 0; i < element_count(tensor.shape); ++i) {
@@ -114,7 +134,7 @@ TEST(Optimizer, LeavesGapsAtZeroEvenInAStepWithoutExamples) {
   const std::vector<float> zeros(112);
   for (const OptimizerSpec& spec : every_rule()) {
     for (const double weight : {0, 5}) {
-      EXPECT_TRUE(same_bytes(trained({spec, 0.01, two_layers()}, zeros, zeros, weight, 3), zeros));
+      EXPECT_TRUE(same_bytes(trained(optimizer_of(spec, 0.01), zeros, zeros, weight, 3), zeros));
     }
   }
 }

@@ -26,7 +26,7 @@ class MomentumShard : public testing::Test {
   const Job job_{.optimizer = {.type = OptimizerSpec::Type::sgd,
                                .learning_rate = {.initial = 1},
                                .momentum = 0.5}};
-  Versions versions_{Optimizer(job_.optimizer, 0, layout_), {.count = kFloats}, Memory::heap};
+  Versions versions_{Optimizer(job_, layout_), {.count = kFloats}, Memory::heap};
 };
 
 TEST_F(MomentumShard, KeepsTheVersionBeforeTheNewest) {

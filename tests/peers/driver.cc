@@ -19,6 +19,7 @@
 #include "model/model.h"
 #include "params/optimizer.h"
 #include "tests/support/files.h"
+#include "tests/support/text_as_file.h"
 
 namespace holdfast {
 namespace {
@@ -51,10 +52,11 @@ Batch read_batch(const Job& job, std::size_t first, std::size_t size) {
 std::vector<double> train(const Job& job, const ParameterLayout& layout,
                           std::vector<float>& weights) {
   const auto model = make_trainable(job);
-  const Optimizer optimizer(job.optimizer, job.model.l2, layout);
+  Optimizer optimizer(job, layout);
   std::vector<std::vector<float>> state(optimizer.slot_count());
   for (std::size_t slot = 0; slot < state.size(); ++slot) {
-    state[slot].assign(layout.size, optimizer.initial_state(slot));
+    state[slot].resize(layout.size);
+    optimizer.start(slot, 0, state[slot]);
   }
   const std::vector<std::span<float>> slots(state.begin(), state.end());
   const std::size_t slice_size = job.train.batch_size / job.train.slices;
@@ -73,8 +75,8 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
       total.weight += part.weight;
     }
     std::vector<float> next(layout.size);
-    optimizer.apply(optimizer.coefficients(step, total.weight),
-                    {.gradient = sum, .weights = weights, .next_weights = next, .slots = slots});
+    optimizer.prepare(step, total.weight);
+    optimizer.apply({.gradient = sum, .weights = weights, .next_weights = next, .slots = slots});
     weights = next;
     losses.push_back(total.loss / total.weight);
   }
@@ -95,7 +97,7 @@ void run(const std::filesystem::path& folder) {
   const ParameterLayout layout = describe_model(job).layout;
   std::vector<float> weights(layout.size);
   const std::string initial = read_file(folder / "initial.safetensors");
-  load_safetensors(std::as_bytes(std::span(initial)), layout, weights, "initial.safetensors");
+  load_safetensors(TextAsFile(initial), layout, weights, "initial.safetensors");
 
   const std::vector<double> losses = train(job, layout, weights);
   write_file(folder / "final.safetensors", safetensors(layout, weights));

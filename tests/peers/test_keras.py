@@ -126,6 +126,7 @@ def test_loss_and_metrics(
         ("adamw", {"learning_rate": 0.01, "weight_decay": 0.5}),
         ("adagrad", {}),
         ("adagrad", {"learning_rate": 0.1, "initial_accumulator_value": 0.01, "epsilon": 0.02}),
+        ("ftrl", {"learning_rate": 0.1, "beta": 0.5}),
         ("rmsprop", {}),
         ("rmsprop", {"learning_rate": 0.01, "momentum": 0.5, "rho": 0.8, "epsilon": 0.01}),
     ],

@@ -1,0 +1,23 @@
+#include "base/pages.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+
+namespace holdfast {
+
+Pages::Pages(std::size_t bytes, std::size_t dense_bytes) {
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw Error(with_errno(fmt::format("cannot allocate {} bytes", bytes)));
+  bytes_ = {static_cast<std::byte*>(start), bytes};
+  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+  if (dense_bytes >= kHugePage) ::madvise(start, dense_bytes, MADV_HUGEPAGE);
+}
+
+Pages::~Pages() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+}  // namespace holdfast

@@ -1,0 +1,207 @@
+#include "params/row_table.h"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+
+#include "params/row_sums.h"
+#include "tests/support/floats.h"
+
+namespace holdfast {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::Not;
+
+constexpr std::size_t kWidth = 3;
+
+/// With a rate of 1, so that a row is its first value less its gradients.
+Job plain_sgd() {
+  return {.seed = 5,
+          .optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}}};
+}
+
+TableLayout layout_with(RowPolicy policy) {
+  return {.name = "t", .width = kWidth, .init_range = 0.5, .policy = policy};
+}
+
+std::vector<float> read(const RowTable& table, const std::vector<RowId>& ids, Step version) {
+  std::vector<float> rows(ids.size() * kWidth, 7);
+  table.read(version, ids, rows);
+  return rows;
+}
+
+std::vector<float> first_value(RowId id) {
+  return read({plain_sgd(), layout_with({}), {}, 0}, {id}, 0);
+}
+
+/// The documented behaviour, on a map that forgets an id at the very step that it expires.
+struct PlainTable {
+  struct Known {
+    Step seen = 0;
+    std::uint32_t count = 0;
+    std::vector<float> row;
+
+    bool operator==(const Known&) const = default;
+  };
+
+  RowPolicy policy;
+  Step version = 0;
+  std::map<RowId, Known> known;
+
+  std::vector<float> read(const std::vector<RowId>& ids) const {
+    std::vector<float> rows;
+    for (const RowId id : ids) {
+      const Known entry = known.contains(id) ? known.at(id) : Known{};
+      std::vector<float> row = entry.row;
+      if (row.empty() && entry.count + 1 >= policy.min_count) row = first_value(id);
+      row.resize(kWidth);
+      rows.insert(rows.end(), row.begin(), row.end());
+    }
+    return rows;
+  }
+
+  void update(const RowSums& gradient) {
+    ++version;
+    for (std::size_t place = 0; place < gradient.ids.size(); ++place) {
+      Known& entry = known[gradient.ids[place]];
+      entry.seen = version;
+      if (entry.row.empty()) entry.count += gradient.sightings[place];
+      if (entry.count >= policy.min_count) entry = {version, 0, first_value(gradient.ids[place])};
+      for (std::size_t i = 0; i < entry.row.size(); ++i) {
+        entry.row[i] -= gradient.values[(place * kWidth) + i];
+      }
+    }
+    std::erase_if(known, [&](const auto& entry) {
+      return version - entry.second.seen == policy.expire_after_steps;
+    });
+  }
+};
+
+RowSums draw_gradient(RandomStream& random, IdRange range, std::uint64_t universe) {
+  std::set<RowId> ids;
+  for (std::uint64_t left = random.below(universe / 8); left > 0; --left) {
+    const RowId id = RandomKey(1).bits(random.below(1 + random.below(universe)));
+    if (range.contains(id)) ids.insert(id);
+  }
+  if (random.below(4) == 0) ids.insert({range.first, range.last - 1, range.last});
+  RowSums gradient{.ids = {ids.begin(), ids.end()},
+                   .values = random_floats(ids.size() * kWidth, random.bits())};
+  for (std::size_t place = 0; place < ids.size(); ++place) {
+    gradient.sightings.push_back(1 + static_cast<std::uint32_t>(random.below(2)));
+  }
+  return gradient;
+}
+
+/// Reads a snapshot a little at a time, and checks it at the end.
+struct SnapshotCheck {
+  std::map<RowId, PlainTable::Known> expected;
+  std::map<RowId, PlainTable::Known> found;
+  Step version = 0;
+
+  bool read_some(RowTable& table, std::size_t bytes) {
+    RowRun run;
+    const bool has_more = table.read_snapshot(bytes, run);
+    run.for_each(kWidth, [&](const RowHead& head, std::span<const float> row) {
+      EXPECT_TRUE(found.empty() || found.rbegin()->first < head.id);
+      found[head.id] = {
+          version - age_at(version, head.seen), head.sightings, {row.begin(), row.end()}};
+    });
+    EXPECT_TRUE(has_more || found == expected);
+    return has_more;
+  }
+};
+
+TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
+  std::size_t snapshots = 0;
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    RandomStream random{RandomKey(seed)};
+    const std::uint64_t universe = seed % 8 == 0 ? 20'000 : 400;
+    RowPolicy policy{.min_count = 1 + static_cast<std::uint32_t>(random.below(4))};
+    if (seed % 3 != 0) policy.expire_after_steps = 1 + random.below(9);
+    const IdRange range = IdRange::of(shard_at(seed % 3), 3);
+    // Some runs pass the point where stamps wrap round.
+    PlainTable plain{.policy = policy, .version = seed % 2 == 0 ? 0 : (Step{1} << 32U) - 20};
+    RowTable table(plain_sgd(), layout_with(policy), range, plain.version);
+
+    std::optional<SnapshotCheck> snapshot;
+    for (int step = 0; step < (universe > 400 ? 12 : 40); ++step) {
+      const RowSums gradient = draw_gradient(random, range, universe);
+      const std::vector<RowId> asked = draw_gradient(random, range, universe).ids;
+      const std::vector<float> before = plain.read(asked);
+      table.update(gradient, 1);
+      plain.update(gradient);
+      ASSERT_TRUE(same_bytes(read(table, asked, plain.version), plain.read(asked)));
+      ASSERT_TRUE(same_bytes(read(table, asked, plain.version - 1), before));
+
+      if (snapshot && !snapshot->read_some(table, 2 * universe)) {
+        snapshot.reset();
+        ++snapshots;
+      } else if (!snapshot && step > 2) {
+        const Step since = random.below(2) == 0 ? 0 : plain.version - 1 - random.below(3);
+        table.open_snapshot(since);
+        snapshot = {.expected = plain.known, .version = plain.version};
+        std::erase_if(snapshot->expected, [&](const auto& it) { return it.second.seen <= since; });
+      }
+    }
+  }
+  EXPECT_GT(snapshots, 100);
+}
+
+TEST(RowTable, CountsSightingsUntilItAdmitsAnId) {
+  RowTable table(plain_sgd(), layout_with({.min_count = 3}), {}, 0);
+  const RowSums once{.ids = {9}, .sightings = {1}, .values = {0, 0, 0}};
+  table.update(once, 1);
+  EXPECT_THAT(read(table, {9}, 1), Each(0));
+  table.update(once, 1);
+  EXPECT_EQ(read(table, {9}, 2), first_value(9));
+  EXPECT_EQ(table.rows(), 0);
+  table.update(once, 1);
+  EXPECT_EQ(table.rows(), 1);
+  EXPECT_THAT(first_value(9), Each(Not(0)));
+  EXPECT_NE(first_value(9), first_value(10));
+}
+
+TEST(RowTable, TakesBackTheMemoryOfWhatHasExpired) {
+  RowTable table(plain_sgd(), layout_with({.expire_after_steps = 20}), {}, 0);
+  std::size_t settled = 0;
+  for (std::uint64_t step = 0; step < 300; ++step) {
+    RowSums gradient{.sightings = std::vector(1000, 1U), .values = std::vector(3000, 0.0F)};
+    for (std::uint64_t i = 0; i < 1000; ++i) gradient.ids.push_back(RandomKey(step).bits(i));
+    std::ranges::sort(gradient.ids);
+    table.update(gradient, 1);
+    EXPECT_LE(table.rows(), 28'000);
+    if (step == 100) settled = table.bytes();
+  }
+  EXPECT_GE(table.rows(), 20'000);
+  EXPECT_LT(table.bytes(), settled + (settled / 10));
+}
+
+TEST(RowSums, AddRowsOfOneIdAndKeepTheOthers) {
+  TableSums sum{{.ids = {1, 5}, .sightings = {1, 2}, .values = {-0.0F, 2, 3, 4}}};
+  RowSums spare;
+  add_to(sum, {{.ids = {5, 7}, .sightings = {3, 1}, .values = {10, 20, 30, 40}}}, spare);
+  EXPECT_THAT(sum[0].ids, ElementsAre(1, 5, 7));
+  EXPECT_THAT(sum[0].sightings, ElementsAre(1, 5, 1));
+  EXPECT_TRUE(same_bytes(sum[0].values, std::vector<float>{-0.0F, 2, 13, 24, 30, 40}));
+}
+
+TEST(IdRange, SharesAllIdsAmongAnyNumberOfShards) {
+  for (const std::size_t shards : {1, 2, 3, 7, 100}) {
+    RowId next = 0;
+    for (std::size_t shard = 0; shard < shards; ++shard) {
+      const IdRange range = IdRange::of(shard_at(shard), shards);
+      EXPECT_EQ(range.first, next);
+      EXPECT_NEAR(static_cast<double>(range.last - range.first) / 0x1p64,
+                  1 / static_cast<double>(shards), 1e-12);
+      next = range.last + 1;
+    }
+    EXPECT_EQ(next, 0);
+  }
+}
+
+}  // namespace
+}  // namespace holdfast
