@@ -1,12 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/text.h"
 #include "cli/inspect.h"
-#include "data/data_file.h"
 #include "fault/catalogue.h"
+#include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "model/export.h"
 #include "model/model.h"
@@ -14,8 +13,6 @@
 
 namespace holdfast {
 namespace {
-
-constexpr std::string_view kWeightsName = "model.safetensors";
 
 void list_tensors(std::span<const StoredTensor> tensors, Console& console) {
   std::size_t width = 6;
@@ -35,14 +32,10 @@ void list_tensors(std::span<const StoredTensor> tensors, Console& console) {
 }
 
 /// Returns false if the file is of another kind.
-bool inspect_safetensors(const DataFile& file, Console& console) {
-  std::vector<std::byte> start(std::min<std::uint64_t>(file.size(), kSafetensorsSignBytes));
-  file.read(0, start);
-  const std::optional<std::uint64_t> header_end = safetensors_header_end(start);
-  if (!header_end) return false;
-  start.resize(std::min(file.size(), *header_end));
-  file.read(0, start);
-  const std::vector<StoredTensor> tensors = list_safetensors(start, file.size(), file.path());
+bool inspect_safetensors(const Files& files, const std::string& path, Console& console) {
+  const std::unique_ptr<ReadableFile> file = files.open(path);
+  if (!is_safetensors(*file)) return false;
+  const std::vector<StoredTensor> tensors = list_safetensors(*file, path);
   console.say("format: safetensors");
   list_tensors(tensors, console);
   return true;
@@ -56,8 +49,19 @@ void inspect_checkpoint(const Store& store, Step step, Console& console) {
   console.say(fmt::format("step {}, in epoch {}, after {}", with_commas(step), progress.epoch + 1,
                           counted(progress.examples, "example")));
   console.say(counted(manifest.shards.size(), "shard") + ", each of the right size");
+  const ParameterLayout layout = describe_model(manifest.recipe.job).layout;
+  for (const TableLayout& table : layout.tables) {
+    console.say(fmt::format("table {}: {}, rows of width {}", table.name,
+                            counted(RowChain(store, manifest, table).most_rows(), "id"),
+                            table.width));
+  }
+  for (const RowLayer& layer : manifest.rows) {
+    console.say(fmt::format("  {} step {}: {}",
+                            &layer == manifest.rows.data() ? "all rows at" : "changes up to",
+                            layer.step, in_bytes(bytes_of(layer))));
+  }
   std::vector<StoredTensor> tensors;
-  for (const Parameter& tensor : describe_model(manifest.recipe.job).layout.tensors) {
+  for (const Parameter& tensor : layout.tensors) {
     tensors.push_back({.name = tensor.name, .type = "F32", .shape = tensor.shape});
   }
   list_tensors(tensors, console);
@@ -65,14 +69,9 @@ void inspect_checkpoint(const Store& store, Step step, Console& console) {
 
 /// Returns false unless `folder` is "MODEL_DIR/checkpoints/step-N".
 bool inspect_checkpoint_folder(std::string_view folder, Console& console) {
-  Step step = 0;
-  const std::string_view digits = folder.substr(folder.rfind('-') + 1);
-  std::from_chars(digits.data(), digits.data() + digits.size(), step);
-  const std::string ending = '/' + checkpoint_folder(step);
-  if (!folder.ends_with(ending)) return false;
-  folder.remove_suffix(ending.size());
-  inspect_checkpoint(*open_model_directory(std::string(folder)), step, console);
-  return true;
+  const std::optional<CheckpointPath> path = parse_checkpoint_path(folder);
+  if (path) inspect_checkpoint(*open_model_directory(path->model_dir), path->step, console);
+  return path.has_value();
 }
 
 }  // namespace
@@ -85,11 +84,11 @@ bool inspect_model(const Files& files, const std::string& path, Console& console
     const std::size_t slash = path.rfind('/');
     return (path.substr(slash + 1) == kManifestName &&
             inspect_checkpoint_folder(path.substr(0, slash), console)) ||
-           inspect_safetensors(DataFile(files, "", path), console);
+           inspect_safetensors(files, path, console);
   }
   if (inspect_checkpoint_folder(path, console)) return true;
   if (files.stat(within(kWeightsName))) {
-    return inspect_safetensors(DataFile(files, "", within(kWeightsName)), console);
+    return inspect_safetensors(files, within(kWeightsName), console);
   }
   if (files.stat(within(kManifestName))) {
     throw InputError(fmt::format("{} can only be read in its place, as MODEL_DIR/{}/step-N", path,

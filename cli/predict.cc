@@ -57,7 +57,8 @@ std::string lines_of(TextFormat format, std::span<const Answer> answers, const B
 }  // namespace
 
 int predict_command(const PredictOptions& options) {
-  TrainedModel model = load_model(*open_model_directory(options.model_dir), options.weights);
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
+  TrainedModel model = load_model(*directory, options.weights);
   Predictor predictor(with_overrides(model.job, options.overrides), std::move(model.weights));
   Job job = predictor.input_job();
   job.data.eval = source_from_flags(options.data, job, model.job);
@@ -70,16 +71,23 @@ int predict_command(const PredictOptions& options) {
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
   print(header_line(format, predictor.answers()));
   const std::unique_ptr<Dataset> data = open_dataset(job, Split::eval);
-  Batch batch;
+  std::vector<Batch> batches(predictor.batches_at_once());
   std::uint64_t examples = 0;
   Omissions omitted;
   Instant last_line = Instant::clock::now();
   for (SliceRequest request{.examples = kBatchSize}; !request.from.dry;) {
-    request.from = data->read(request, batch);
-    predictor.predict(batch);
-    if (!print(lines_of(format, predictor.answers(), batch))) break;
-    examples += batch.size;
-    omitted += batch.omitted;
+    std::size_t count = 0;
+    while (count < batches.size() && !request.from.dry)
+      request.from = data->read(request, batches[count++]);
+    predictor.prepare(std::span(batches).first(count));
+    std::string lines;
+    for (std::size_t index = 0; index < count; ++index) {
+      predictor.predict(index);
+      lines += lines_of(format, predictor.answers(), batches[index]);
+      examples += batches[index].size;
+      omitted += batches[index].omitted;
+    }
+    if (!print(lines)) break;
     if (Instant::clock::now() - last_line < kLineEvery) continue;
     last_line = Instant::clock::now();
     console.complain(counted(examples, "example") + " so far");

@@ -6,12 +6,10 @@
 
 #include "cli/watched_job.h"
 #include "fault/catalogue.h"
-#include "fault/shard_file.h"
 #include "model/export.h"
 #include "model/model.h"
 #include "report/console.h"
 #include "report/files.h"
-#include "worker/evaluator.h"
 
 namespace holdfast {
 namespace {
@@ -23,7 +21,7 @@ std::string checkpoints_in(const Store& store) {
 }
 
 TrainedModel load_export(const ModelDirectory& store, std::string_view folder) {
-  const std::string name = fmt::format("{}/{}", folder, kModelName);
+  const std::string name = export_file(folder, kModelName);
   const std::optional<std::string> text = store.read_text(name);
   if (!text) {
     const std::string reason =
@@ -33,10 +31,10 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder) {
     throw InputError(fmt::format("{} is missing, and {}; {}", store.locate(name), reason,
                                  checkpoints_in(store)));
   }
-  TrainedModel model{.job = job_from_model_json(*text, store.locate(name)),
-                     .origin = store.locate(fmt::format("{}/{}", folder, kWeightsName))};
-  model.weights = read_export(store, folder, describe_model(model.job).layout);
-  return model;
+  const Job job = job_from_model_json(*text, store.locate(name));
+  return {.job = job,
+          .weights = SavedWeights::of_export(store, folder, describe_model(job).layout),
+          .origin = store.locate(export_file(folder, kWeightsName))};
 }
 
 void warn_if_outdated(const ModelDirectory& store) {
@@ -58,7 +56,8 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
   try {
     const Manifest manifest = read_manifest(store, step);
     return {.job = manifest.recipe.job,
-            .weights = read_weights(store, manifest),
+            .weights = SavedWeights::of_checkpoint(store, manifest,
+                                                   describe_model(manifest.recipe.job).layout),
             .origin = store.locate(checkpoint_folder(step))};
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(damage.what());
@@ -69,6 +68,7 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
 
 TrainedModel load_model(const ModelDirectory& store, std::string_view weights) {
   if (weights == "final") {
+    if (!store.size(kModelFile) && store.size(kModelName)) return load_export(store, "");
     TrainedModel model = load_export(store, kExportFolder);
     warn_if_outdated(store);
     return model;

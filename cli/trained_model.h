@@ -2,8 +2,8 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "fault/saved_weights.h"
 #include "job/job.h"
 #include "storage/model_directory.h"
 
@@ -11,12 +11,13 @@ namespace holdfast {
 
 struct TrainedModel {
   Job job;
-  std::vector<float> weights;
+  SavedWeights weights;
   /// Where the weights were found.
   std::string origin;
 };
 
-/// `weights` is "final", "best" or "step-N". Throws InputError.
+/// `weights` is "final", "best" or "step-N". The directory may also be an export by itself. It must
+/// outlive the result. Throws InputError.
 TrainedModel load_model(const ModelDirectory& store, std::string_view weights);
 
 }  // namespace holdfast

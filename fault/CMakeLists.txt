@@ -1,6 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 
 holdfast_library(fault
-  SOURCES catalogue.cc crash_loop.cc lanes.cc manifest.cc membership.cc placement.cc shard_file.cc stragglers.cc
+  SOURCES catalogue.cc crash_loop.cc exported_table.cc lanes.cc manifest.cc membership.cc placement.cc
+          row_chain.cc row_file.cc saved_weights.cc shard_file.cc stragglers.cc
   PUBLIC holdfast_protocol holdfast_data
   PRIVATE nlohmann_json::nlohmann_json)

@@ -18,6 +18,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, epoch, examples,
                                                 cursors, loss, weight, skipped, damaged_in_epoch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IdRange, first, last)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFile, name, table, range, stride, since, ids, bytes, pages,
+                                   digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowLayer, step, files)
 
 namespace {
 
@@ -55,6 +59,17 @@ std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_t
 
 }  // namespace
 
+bool is_damage(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+    return false;
+  } catch (const DamagedCheckpoint&) {
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 std::string checkpoint_folder(Step step) {
   return fmt::format("{}/step-{}", kCheckpointsFolder, step);
 }
@@ -63,11 +78,27 @@ std::string checkpoint_file(Step step, std::string_view name) {
   return fmt::format("{}/{}", checkpoint_folder(step), name);
 }
 
+std::string row_file_name(Step step, Step since, std::size_t table, std::string_view shard_name) {
+  return fmt::format("step-{}-since-{}-table-{}-{}", step, since, table, shard_name);
+}
+
+std::string row_file_path(std::string_view name) { return fmt::format("{}/{}", kRowsFolder, name); }
+
+void require_size(const Store& store, const std::string& name, std::uint64_t bytes) {
+  const std::optional<std::uint64_t> size = store.size(name);
+  if (!size) throw DamagedCheckpoint(fmt::format("{} is missing", store.locate(name)));
+  if (*size != bytes) {
+    throw DamagedCheckpoint(
+        fmt::format("{} is torn: it has {} bytes instead of {}", store.locate(name), *size, bytes));
+  }
+}
+
 void write_manifest(Store& store, const Manifest& manifest) {
   Json json = recipe_fields(manifest.recipe, kManifestListingBytes);
   json["format_version"] = kFormatVersion;
   json["progress"] = manifest.progress;
   json["shards"] = manifest.shards;
+  if (!manifest.rows.empty()) json["rows"] = manifest.rows;
   json["checksum"] = checksum_of(json);
   store.write_text(checkpoint_file(manifest.progress.step, kManifestName), dump(json),
                    Durability::synced);
@@ -92,7 +123,8 @@ Manifest read_manifest(const Store& store, Step step) {
     }
     Manifest manifest{.recipe = recipe_in(json, origin),
                       .progress = json.at("progress"),
-                      .shards = json.at("shards")};
+                      .shards = json.at("shards"),
+                      .rows = json.value("rows", std::vector<RowLayer>())};
     if (manifest.progress.step != step) throw damaged("belongs to another step");
     return manifest;
   } catch (const Json::exception&) {

@@ -20,6 +20,9 @@ class DamagedCheckpoint : public Error {
   using Error::Error;
 };
 
+/// Whether `error` is one of those.
+bool is_damage(const std::exception_ptr& error);
+
 /// What is being trained: all that a resumed job must agree with. Its JSON includes the listings of
 /// the job's sources.
 struct Recipe {
@@ -27,19 +30,37 @@ struct Recipe {
   std::vector<FileStamp> train_files;
 };
 
+/// The rows that one checkpoint wrote: a file for each shard and table, by shard.
+struct RowLayer {
+  Step step = 0;
+  std::vector<RowFile> files;
+};
+
 struct Manifest {
   Recipe recipe;
   Progress progress;
   std::vector<ShardFile> shards;
+  /// Its chain, oldest first: a layer with all rows, and then layers of changes up to its own.
+  /// Empty without tables.
+  std::vector<RowLayer> rows;
 };
 
 inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
+/// Later checkpoints share these files, so they belong to no checkpoint's folder.
+inline constexpr std::string_view kRowsFolder = "checkpoints/rows";
 inline constexpr std::string_view kManifestName = "manifest.json";
 
 /// "checkpoints/step-N".
 std::string checkpoint_folder(Step step);
 /// A file of that folder.
 std::string checkpoint_file(Step step, std::string_view name);
+
+/// "step-N-since-M-table-T-`shard_name`".
+std::string row_file_name(Step step, Step since, std::size_t table, std::string_view shard_name);
+std::string row_file_path(std::string_view name);
+
+/// Throws DamagedCheckpoint unless a checkpoint's file is there, with so many bytes.
+void require_size(const Store& store, const std::string& name, std::uint64_t bytes);
 
 /// Publishes a checkpoint whose shards are on disk. Throws Error.
 void write_manifest(Store& store, const Manifest& manifest);

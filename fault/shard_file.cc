@@ -4,21 +4,17 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/hash.h"
+#include "fault/row_file.h"
 #include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
 
 void require_shard(const Store& store, const std::string& name, const ShardFile& shard) {
-  const std::uint64_t expected = shard.digests.size() * shard.range.count * sizeof(float);
-  const std::optional<std::uint64_t> size = store.size(name);
-  if (!size) throw DamagedCheckpoint(fmt::format("{} is missing", store.locate(name)));
-  if (*size != expected) {
-    throw DamagedCheckpoint(fmt::format("{} is torn: it has {} bytes instead of {}",
-                                        store.locate(name), *size, expected));
-  }
+  require_size(store, name, shard.digests.size() * shard.range.count * sizeof(float));
 }
 
 void read_array(const Store& store, const std::string& name, const ShardFile& shard,
@@ -53,6 +49,9 @@ void require_shards(const Store& store, const Manifest& manifest) {
   for (const ShardFile& shard : manifest.shards) {
     require_shard(store, checkpoint_file(manifest.progress.step, shard.name), shard);
   }
+  for (const RowLayer& layer : manifest.rows) {
+    for (const RowFile& file : layer.files) require_row_file(store, file);
+  }
 }
 
 void verify_shards(const Store& store, const Manifest& manifest) {
@@ -61,6 +60,14 @@ void verify_shards(const Store& store, const Manifest& manifest) {
     std::vector<float> values(shard.range.count);
     for (std::size_t array = 0; array < shard.digests.size() && !values.empty(); ++array) {
       read_array(store, checkpoint_file(manifest.progress.step, shard.name), shard, array, values);
+    }
+  }
+  for (const RowLayer& layer : manifest.rows) {
+    for (const RowFile& file : layer.files) {
+      const RowFileReader reader(store, file);
+      std::vector<std::size_t> pages(reader.pages());
+      std::iota(pages.begin(), pages.end(), 0);
+      reader.read(pages, [](const RowRun& /*page*/) {});
     }
   }
 }

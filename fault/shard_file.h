@@ -14,10 +14,11 @@ namespace holdfast {
 ShardFile write_shard(Store& store, Step step, std::string name, FloatRange range,
                       std::span<const float> weights, std::span<const float> slots);
 
-/// Throws DamagedCheckpoint unless every shard is there with the right size. It reads none.
+/// Throws DamagedCheckpoint unless every shard and row file is there with the right size. It reads
+/// none.
 void require_shards(const Store& store, const Manifest& manifest);
 
-/// Reads every shard, one array at a time. Throws DamagedCheckpoint.
+/// Reads every shard and row file, in bounded memory. Throws DamagedCheckpoint.
 void verify_shards(const Store& store, const Manifest& manifest);
 
 /// Reads `range`, however the checkpoint was sharded, and verifies what it reads. `slots` may be

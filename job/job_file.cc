@@ -102,6 +102,14 @@ Job job_from_json(std::string_view json, std::string_view origin,
   return read_job(parse_json(json, origin), overrides);
 }
 
+std::vector<std::string> changes_of_features(const Job& earlier, const Job& job) {
+  const Value before = fixed_part(earlier);
+  const Value after = fixed_part(job);
+  std::vector<std::string> changes;
+  list_changes(before.find("features"), after.find("features"), changes);
+  return changes;
+}
+
 void require_resumable(const Job& saved, const Job& wanted) {
   const Value before = fixed_part(saved);
   const Value after = fixed_part(wanted);

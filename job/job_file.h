@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "job/job.h"
 
@@ -24,5 +25,8 @@ Job job_from_json(std::string_view json, std::string_view origin,
 /// Throws InputError, naming each key with both values, unless a checkpoint of `saved` may go on as
 /// `wanted`. Paths are not compared, since data may move: its content is data/'s to compare.
 void require_resumable(const Job& saved, const Job& wanted);
+
+/// A line for each key of `[features]` that differs, with both values. What was learnt is left out.
+std::vector<std::string> changes_of_features(const Job& earlier, const Job& job);
 
 }  // namespace holdfast

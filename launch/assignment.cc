@@ -14,7 +14,7 @@ namespace {
 std::uint64_t data_digest_of(const Recipe& recipe) {
   const std::vector<FileStamp>& files = recipe.train_files;
   // With what was learnt from the files, which every host works out for itself.
-  std::string text = model_json(recipe.job);
+  std::string text = fmt::format("{}{}\n", model_json(recipe.job), recipe.job.init.earlier_steps);
   for (const FileStamp& file : files) {
     text += fmt::format("{} {} {}\n", file.key, file.bytes, file.digest);
   }
@@ -40,6 +40,7 @@ std::string to_json(const Assignment& assignment) {
                {"master", assignment.master},
                {"workers", assignment.headcount.workers},
                {"servers", assignment.headcount.servers},
+               {"table_bytes", assignment.table_bytes},
                {"is_terminal", assignment.is_terminal}});
 }
 
@@ -58,6 +59,7 @@ Assignment assignment_from_json(std::string_view text) {
                          .address = json.at("address")},
             .master = json.at("master"),
             .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
+            .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal")};
   } catch (const Json::exception&) {
     throw InputError("this command is for `holdfast train` to run");
@@ -70,6 +72,7 @@ std::uint64_t digest_of(const Job& job) {
     for (auto& [feature, path] : source->by_feature) path = "/";
     if (!source->patterns.empty()) source->patterns = {"/"};
   }
+  if (!placeless.init.from.empty()) placeless.init = {.from = "/"};
   forget_learnt(placeless);
   return hash_text(HOLDFAST_VERSION + to_json(placeless));
 }
@@ -81,6 +84,7 @@ Charter charter_for(const Assignment& assignment) {
   return {.job = job,
           .layout = std::move(layout),
           .blocks = blocks,
+          .row_bounds = {.tables = assignment.table_bytes},
           .memory = job.cluster.transport == Transport::tcp ? Memory::heap : Memory::shared,
           .hello = {.identity = assignment.identity,
                     .job_digest = digest_of(job),
@@ -89,11 +93,14 @@ Charter charter_for(const Assignment& assignment) {
 }
 
 NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log) {
+  // How many rows a step touches is up to the data.
+  constexpr std::size_t kMostRowFloats = std::size_t{1} << 31U;
   using Encryption = NetOptions::Encryption;
   return {.key = assignment.key,
           .encryption = charter.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
           .timeout = charter.timeout(),
-          .max_payload_floats = charter.layout.size * kMaxSlots,
+          .max_payload_floats = std::max(charter.layout.size * kMaxSlots,
+                                         charter.layout.tables.empty() ? 0 : kMostRowFloats),
           .log = std::move(log)};
 }
 

@@ -19,6 +19,8 @@ struct Assignment {
   Identity identity;
   Address master;
   Headcount headcount;
+  /// What each server of this host may spend on tables.
+  std::uint64_t table_bytes = 0;
   bool is_terminal = false;
 };
 

@@ -9,6 +9,7 @@
 #include "fault/catalogue.h"
 #include "fault/shard_file.h"
 #include "job/job_file.h"
+#include "launch/warm_start.h"
 #include "model/export.h"
 #include "model/model.h"
 #include "report/event.h"
@@ -89,10 +90,10 @@ void require_no_strangers(const Store& store) {
 }
 
 bool has_whole_export(const Store& store, const Job& job) {
-  const ModelSummary model = describe_model(job);
-  return store.size(kModelFile) &&
-         store.size(kWeightsFile) ==
-             safetensors_header(model.layout).size() + (model.parameter_count * sizeof(float));
+  return store.size(kModelFile) && store.size(kWeightsFile) && or_nothing([&] {
+           map_safetensors(*store.open(kWeightsFile), describe_model(job).layout, kWeightsFile);
+           return true;
+         });
 }
 
 Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step step) {
@@ -220,6 +221,7 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
   if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);
+  if (findings.origin.step == 0) write_origin(store, recipe);
   store.write_text(kRecordFile, to_json(record), Durability::synced);
   for (const std::string_view name : {kResultFile, kStatusFile, kStopFile}) store.remove(name);
 

@@ -13,4 +13,12 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
 /// Throws InputError if that is more than this host, or this process's cgroup, has in all.
 void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
 
+/// What each server of `spec` may spend on tables: `cluster.ps_memory_gb`, or an equal part of most
+/// of what its replicas leave of this host's memory.
+std::uint64_t memory_for_tables(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
+
+/// Whether this host or this cgroup has nearly no memory left, and tables of `bytes` are more than
+/// a trifle. Other jobs, and other tasks of this one, take memory that no limit has allowed for.
+bool tables_crowd_memory(std::uint64_t bytes);
+
 }  // namespace holdfast

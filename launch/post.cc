@@ -62,6 +62,7 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                                .host = own_host(),
                                .pid = ::getpid()},
                   .headcount = {.workers = spec_.workers, .servers = spec_.servers},
+                  .table_bytes = job.table_bytes,
                   .is_terminal = console.is_terminal()} {}
 
 bool Post::has_role(Role role) const {

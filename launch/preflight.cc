@@ -8,6 +8,7 @@
 #include "data/listing.h"
 #include "launch/memory.h"
 #include "launch/vigil.h"
+#include "launch/warm_start.h"
 #include "net/job_key.h"
 #include "report/cadence.h"
 #include "report/console.h"
@@ -47,6 +48,7 @@ void require_listed_content(const std::string& encoded) {
 
 std::string CheckedJob::summary() const {
   std::string text = counted(model.parameter_count, "parameter");
+  if (!model.layout.tables.empty()) text += " and " + counted(model.layout.tables.size(), "table");
   if (data.train_examples > 0) text += ", " + counted(data.train_examples, "example");
   if (job.train.mode == Mode::async) {
     return fmt::format("{}, async batches of {} from {}", text, job.train.batch_size,
@@ -66,6 +68,12 @@ std::vector<std::string> CheckedJob::notes() const {
                                 with_commas(names.size()),
                                 fmt::join(names.first(std::min(names.size(), kShown)), ", "),
                                 names.size() > kShown ? ", ..." : ""));
+  }
+  lines.insert(lines.end(), inheritance.begin(), inheritance.end());
+  if (!model.layout.tables.empty()) {
+    lines.push_back(
+        fmt::format("a server on this host may spend {} on tables (cluster.ps_memory_gb)",
+                    in_bytes(table_bytes)));
   }
   if (!job.data.has_eval()) {
     lines.emplace_back("no data.eval or data.holdout, so the model will not be evaluated");
@@ -96,12 +104,17 @@ CheckedJob check_job(Job job, const Needs& needs) {
   const auto check_model = [&] {
     checked.model = describe_model(checked.job);
     require_memory(checked.job, checked.model, needs.replicas);
+    checked.table_bytes = memory_for_tables(checked.job, checked.model, needs.replicas);
   };
 
   attempt(check_model);
   if (needs.model_dir) {
     const Vigil vigil("the model directory " + *needs.model_dir, patience);
     attempt([&] { check_model_dir(*needs.model_dir); });
+  }
+  if (problems.empty()) {
+    const Vigil vigil("the model directory, or init.from", patience);
+    attempt([&] { checked.inheritance = inherit(checked.job, needs.model_dir); });
   }
   checked.data =
       survey_data(checked.job, needs.splits, watch_survey(patience), std::move(problems));

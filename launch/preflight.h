@@ -17,6 +17,10 @@ struct CheckedJob {
   Job job;
   ModelSummary model;
   DataSurvey data;
+  /// What each server of this host may spend on tables.
+  std::uint64_t table_bytes = 0;
+  /// Lines on what `init.from` gives.
+  std::vector<std::string> inheritance;
   /// When the checks began, in seconds since 1970: the start of this attempt.
   double began = 0;
 

@@ -10,6 +10,7 @@
 
 #include "compute/cpu/vector.h"
 #include "launch/child_processes.h"
+#include "launch/memory.h"
 #include "launch/spool.h"
 #include "master/master.h"
 #include "model/model.h"
@@ -87,7 +88,7 @@ struct Outlets {
     play(loop, master, outlets);
   }
   if (role == Role::ps) {
-    Server server(context);
+    Server server(context, tables_crowd_memory);
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, outlets);
   }

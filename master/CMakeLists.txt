@@ -1,5 +1,5 @@
 holdfast_library(master
-  SOURCES checkpointer.cc coroner.cc departures.cc early_stopping.cc ending.cc examiner.cc
+  SOURCES capacity.cc checkpointer.cc coroner.cc departures.cc early_stopping.cc ending.cc examiner.cc
           exporter.cc finale.cc journal.cc ledger.cc
           master.cc monitor.cc overview.cc planner.cc reception.cc record.cc recoveries.cc referee.cc
           sitting.cc

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "fault/catalogue.h"
+#include "fault/row_chain.h"
 #include "fault/shard_file.h"
 
 namespace holdfast {
@@ -35,7 +36,18 @@ Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, R
       // Tickets must differ from an earlier master's.
       order_{.ticket = static_cast<Ticket>(context.charter.self())},
       settled_(newest()),
-      settled_at_(context.now()) {}
+      settled_at_(context.now()) {
+  if (newest() == 0 || context.charter.layout.tables.empty()) return;
+  try {
+    chain_ = read_manifest(context.store, newest()).rows;
+  } catch (const Error& error) {
+    context.log(fmt::format("the next checkpoint will have all rows: {}", error.what()));
+  }
+}
+
+std::span<const RowLayer> Checkpointer::chain() const {
+  return !chain_.empty() && chain_.back().step == newest() ? chain_ : std::span<const RowLayer>();
+}
 
 bool Checkpointer::advance(const Overview& overview, View view) {
   if (overview.is_whole) {
@@ -60,6 +72,7 @@ bool Checkpointer::advance(const Overview& overview, View view) {
   // The ticket stays if only the step is brought forward, in case the order is taken meanwhile.
   const bool is_same = is_outstanding && !wanted.exactly && !order_.exactly;
   wanted.ticket = is_same ? order_.ticket : successor(order_.ticket);
+  wanted.since = is_worth_extending(chain(), context_.charter.job.checkpoint) ? newest() : 0;
   order_ = wanted;
   ordered_in_ = view;
   return true;
@@ -109,13 +122,25 @@ void Checkpointer::settle(const Overview& overview) {
   if (lead.step <= newest()) return;
 
   Manifest manifest{.recipe = recipe_, .progress = lead.progress};
+  RowLayer layer{.step = lead.step};
   for (const ShardReport* shard : overview.shards) {
     // A shard that had passed the step, or was busy with an earlier master's order, saved nothing.
     if (shard->save.progress.step != lead.step) continue;
     if (!shard->save.error.empty()) return discard(lead.step, shard->save.error);
     if (shard->save.file) manifest.shards.push_back(*shard->save.file);
+    std::ranges::copy(shard->save.row_files, std::back_inserter(layer.files));
   }
-  if (manifest.shards.size() == overview.shards.size()) publish(std::move(manifest));
+  if (manifest.shards.size() == overview.shards.size() && link_rows(std::move(layer), manifest)) {
+    publish(std::move(manifest));
+  }
+}
+
+// A shard may have acted on an earlier order than the lead's, with another `since`.
+bool Checkpointer::link_rows(RowLayer layer, Manifest& manifest) const {
+  if (layer.files.empty()) return true;
+  manifest.rows = extend_chain(chain(), std::move(layer)).value_or(std::vector<RowLayer>());
+  return !manifest.rows.empty() &&
+         manifest.rows.size() <= context_.charter.job.checkpoint.max_chain;
 }
 
 void Checkpointer::publish(Manifest manifest) {
@@ -126,6 +151,7 @@ void Checkpointer::publish(Manifest manifest) {
   std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
 
   is_publishing_ = true;
+  const std::vector<RowLayer> rows = manifest.rows;
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, manifest = std::move(manifest), kept] {
@@ -138,12 +164,16 @@ void Checkpointer::publish(Manifest manifest) {
           context.log(error.what());  // The next checkpoint tries again.
         }
       },
-      [this, step, kept](const std::exception_ptr& error) {
+      [this, step, kept, rows](const std::exception_ptr& error) {
         is_publishing_ = false;
-        if (error) {
+        if (rows.size() > 1 && is_damage(error)) {
+          journal_.warn(message_of(error) + "; the next checkpoint will have all rows");
+          chain_.clear();
+        } else if (error) {
           discard(step, message_of(error));
         } else {
           published_ = kept;
+          chain_ = rows;
           settled_ = ledger_.change().checkpoint = step;
           ledger_.change().damaged.erase(step);
           settled_at_ = context_.now();
@@ -165,11 +195,7 @@ void Checkpointer::discard(Step step, const std::string& error) {
   // Its pieces would keep a full disk full.
   is_publishing_ = true;
   context_.runtime.run(
-      Background::bulk_io,
-      [&store = context_.store, step] {
-        store.remove(checkpoint_file(step, kManifestName));
-        store.remove(checkpoint_folder(step));
-      },
+      Background::bulk_io, [&store = context_.store, step] { remove_checkpoint(store, step); },
       [this](const std::exception_ptr& /*error*/) {
         is_publishing_ = false;
         on_change_();
@@ -209,6 +235,14 @@ void Checkpointer::mark_damaged(Step step, const std::string& damage) {
   if (!published_.empty()) {
     journal_.warn(fmt::format("{}; going back to the checkpoint of step {}", damage, newest()));
   }
+}
+
+void Checkpointer::save_again(Step step, const std::string& damage) {
+  journal_.warn(fmt::format("{}; saving step {} again, with all rows", damage, step));
+  published_.erase(step);
+  ledger_.change().damaged.insert(step);
+  chain_.clear();
+  settled_ = newest();
 }
 
 std::optional<std::string> Checkpointer::loss_of_all() const {

@@ -50,6 +50,8 @@ class Checkpointer {
   const std::set<Step>& published() const { return published_; }
   /// Warns, and passes the checkpoint over from now on.
   void mark_damaged(Step step, const std::string& damage);
+  /// The same for one that was made of what the servers still hold: all of it is saved again.
+  void save_again(Step step, const std::string& damage);
   /// Set if there have been checkpoints and none of them is whole.
   std::optional<std::string> loss_of_all() const;
 
@@ -58,6 +60,10 @@ class Checkpointer {
   bool is_publishing() const { return is_publishing_; }
 
  private:
+  /// That of the newest checkpoint, or none if it is not known.
+  std::span<const RowLayer> chain() const;
+  /// False if the files do not make a checkpoint with those before them.
+  bool link_rows(RowLayer layer, Manifest& manifest) const;
   void settle(const Overview& overview);
   void publish(Manifest manifest);
   void discard(Step step, const std::string& error);
@@ -72,6 +78,7 @@ class Checkpointer {
   std::function<bool(Step)> is_pinned_;
   std::function<void()> on_change_;
   std::set<Step> published_;
+  std::vector<RowLayer> chain_;
   std::string first_damage_;
   std::string last_error_;
 

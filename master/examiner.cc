@@ -141,8 +141,9 @@ void Examiner::export_best() {
   const Step step = grading().best->step;
   context_.runtime.run(
       Background::bulk_io,
-      [&context = context_, step] {
-        export_checkpoint(context.store, kBestFolder, context.charter, step);
+      [this, step] {
+        rows_read_ = 0;
+        export_checkpoint(context_.store, kBestFolder, context_.charter, step, rows_read_);
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <string>
@@ -35,6 +36,8 @@ class Examiner {
   std::string activity() const { return sitting_ ? sitting_->activity() : ""; }
   /// Set if early stopping lacks an evaluation that cannot be had.
   const std::string& failure() const { return failure_; }
+  /// For the export of the best model.
+  std::uint64_t rows_read() const { return rows_read_; }
 
  private:
   bool stops_early() const { return is_enabled_ && spec_.patience; }
@@ -69,6 +72,7 @@ class Examiner {
   std::optional<Checkpointer::Demand> awaited_;
   Step awaited_step_ = 0;
   bool is_exporting_ = false;
+  std::atomic<std::uint64_t> rows_read_ = 0;
   bool is_idle_ = true;
   std::string failure_;
 };

@@ -6,17 +6,18 @@
 #include <array>
 
 #include "compute/cpu/vector.h"
+#include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "model/export.h"
-#include "report/files.h"
 
 namespace holdfast {
+namespace {
 
-void export_weights(Store& store, std::string_view folder, const Charter& charter,
-                    std::span<const std::span<const float>> shards) {
-  const std::string header = safetensors_header(charter.layout);
-  std::vector<Bytes> parts{std::as_bytes(std::span(header))};
-  for (const Parameter& tensor : charter.layout.tensors) {
+/// The runs of each dense tensor in turn.
+std::vector<Bytes> dense_parts(const ParameterLayout& layout,
+                               std::span<const std::span<const float>> shards) {
+  std::vector<Bytes> parts;
+  for (const Parameter& tensor : layout.tensors) {
     const FloatRange wanted{.offset = tensor.offset, .count = element_count(tensor.shape)};
     FloatRange held;
     for (const std::span<const float> shard : shards) {
@@ -29,16 +30,61 @@ void export_weights(Store& store, std::string_view folder, const Charter& charte
       parts.push_back(std::as_bytes(values));
     }
   }
-  store.write(fmt::format("{}/{}", folder, kWeightsName), parts, Durability::synced);
-  store.write_text(fmt::format("{}/{}", folder, kModelName), model_json(charter.job),
-                   Durability::synced);
+  return parts;
 }
 
-Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter,
-                           Step step) {
-  const Manifest manifest = read_manifest(store, step);
+void write_model_json(Store& store, std::string_view folder, const Job& job) {
+  store.write_text(export_file(folder, kModelName), model_json(job), Durability::synced);
+}
+
+// No table is held, so each is read three times: for the header's counts, its ids and its rows.
+void export_with_tables(Store& store, std::string_view folder, const ParameterLayout& layout,
+                        const Manifest& manifest, std::atomic<std::uint64_t>& rows_read) {
+  const auto scan_all = [&](const auto& take) {
+    for (std::size_t index = 0; index < layout.tables.size(); ++index) {
+      RowChain(store, manifest, layout.tables[index]).scan([&](const RowSet& rows) {
+        take(index, rows);
+        rows_read += rows.ids.size();
+      });
+    }
+  };
+  std::vector<std::uint64_t> counts(layout.tables.size());
+  scan_all([&](std::size_t index, const RowSet& rows) { counts[index] += rows.ids.size(); });
+
+  const std::unique_ptr<Upload> file = store.begin_write(export_file(folder, kWeightsName));
+  const std::string header = safetensors_header(layout, counts);
+  file->append(std::as_bytes(std::span(header)));
+  scan_all(
+      [&](std::size_t, const RowSet& rows) { file->append(std::as_bytes(std::span(rows.ids))); });
   const std::vector<float> weights = read_weights(store, manifest);
-  export_weights(store, folder, charter, std::array{std::span(weights)});
+  for (const Bytes part : dense_parts(layout, std::array{std::span(weights)})) file->append(part);
+  scan_all([&](std::size_t, const RowSet& rows) {
+    file->append(std::as_bytes(std::span(rows.values)));
+  });
+  file->finish();
+}
+
+}  // namespace
+
+void export_weights(Store& store, std::string_view folder, const Charter& charter,
+                    std::span<const std::span<const float>> shards) {
+  const std::string header = safetensors_header(charter.layout);
+  std::vector<Bytes> parts = dense_parts(charter.layout, shards);
+  parts.insert(parts.begin(), std::as_bytes(std::span(header)));
+  store.write(export_file(folder, kWeightsName), parts, Durability::synced);
+  write_model_json(store, folder, charter.job);
+}
+
+Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter, Step step,
+                           std::atomic<std::uint64_t>& rows_read) {
+  const Manifest manifest = read_manifest(store, step);
+  if (charter.layout.tables.empty()) {
+    const std::vector<float> weights = read_weights(store, manifest);
+    export_weights(store, folder, charter, std::array{std::span(weights)});
+  } else {
+    export_with_tables(store, folder, charter.layout, manifest, rows_read);
+    write_model_json(store, folder, charter.job);
+  }
   return manifest.progress;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <string_view>
 
@@ -11,12 +12,13 @@
 
 namespace holdfast {
 
-/// `shards` are the flat weights, end to end. No tensor is copied.
+/// `shards` are the flat weights, end to end, of a model without tables. No tensor is copied.
 void export_weights(Store& store, std::string_view folder, const Charter& charter,
                     std::span<const std::span<const float>> shards);
 
-/// Returns how far training had come at that checkpoint.
-Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter,
-                           Step step);
+/// Returns how far training had come at that checkpoint. Tables stream through in bounded memory,
+/// and `rows_read` counts up for another thread to show. Damage is thrown as DamagedCheckpoint.
+Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter, Step step,
+                           std::atomic<std::uint64_t>& rows_read);
 
 }  // namespace holdfast

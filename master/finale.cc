@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/text.h"
 #include "master/exporter.h"
 #include "report/files.h"
 
@@ -14,6 +15,15 @@ namespace {
 int fitness_to_share(const Replica& replica) {
   if (replica.name().role == Role::ps) return 0;
   return replica.benched_at || !replica.work.ready ? 1 : 2;
+}
+
+/// The count shows that a long export is no stall.
+std::string writing(const std::string& name, std::uint64_t rows_read) {
+  return "writing " + name + (rows_read > 0 ? ", " + counted(rows_read, "row") + " read" : "");
+}
+
+EndedBy reason_for(const Progress& last, const Job& job) {
+  return is_finished(last.step, last.epoch, job.train) ? EndedBy::length : EndedBy::early_stopping;
 }
 
 }  // namespace
@@ -51,6 +61,7 @@ void Finale::follow_training(const Overview& overview) {
       last_checkpoint_ = checkpointer_.demand();
       stage_ = Stage::saving;
     }
+    if (!context_.charter.layout.tables.empty()) return export_last_checkpoint(overview);
     // A write that hangs must not cost the model. The job still waits for it afterwards.
     const ClusterOptions& options = context_.charter.job.cluster;
     const Duration patience =
@@ -72,8 +83,27 @@ void Finale::follow_training(const Overview& overview) {
     stage_ = Stage::over;
     return;
   }
-  write_export(step, EndedBy::max_seconds, [&context = context_, step] {
-    return export_checkpoint(context.store, kExportFolder, context.charter, step);
+  export_from(step, EndedBy::max_seconds);
+}
+
+void Finale::export_last_checkpoint(const Overview& overview) {
+  if (!checkpointer_.is_met(last_checkpoint_)) return;
+  if (checkpointer_.newest() == overview.step()) {
+    return export_from(overview.step(), reason_for(*overview.last->progress, context_.charter.job));
+  }
+  if (!checkpointer_.has_failed()) {
+    last_checkpoint_ = checkpointer_.demand();  // A rollback has met the last demand.
+    return;
+  }
+  stage_ = Stage::over;
+  result_ = {.exit_status = kFailed,
+             .error = "the model could not be exported: " + checkpointer_.last_error(),
+             .resumable = true};
+}
+
+void Finale::export_from(Step step, EndedBy reason) {
+  write_export(step, reason, [this, step] {
+    return export_checkpoint(context_.store, kExportFolder, context_.charter, step, rows_read_);
   });
 }
 
@@ -87,9 +117,7 @@ void Finale::pull_weights(const Overview& overview) {
   if (!shards_->is_pulled()) return;
 
   const Progress& progress = shards_->answers().front().progress;
-  const bool is_full_length =
-      is_finished(progress.step, progress.epoch, context_.charter.job.train);
-  write_export(progress.step, is_full_length ? EndedBy::length : EndedBy::early_stopping,
+  write_export(progress.step, reason_for(progress, context_.charter.job),
                [&context = context_, progress,
                 weights = std::vector(shards_->weights().begin(), shards_->weights().end())] {
                  std::vector<std::span<const float>> shards;
@@ -108,6 +136,12 @@ void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> w
       Background::bulk_io, [progress, write = std::move(write)] { *progress = write(); },
       [this, progress, reason](const std::exception_ptr& error) {
         shards_.reset();
+        if (is_damage(error) && reason != EndedBy::max_seconds &&
+            !std::exchange(has_saved_again_, true)) {
+          checkpointer_.save_again(*std::exchange(last_step_, std::nullopt), message_of(error));
+          stage_ = Stage::training;
+          return on_change_();
+        }
         stage_ = Stage::over;
         if (error) {
           result_ = {.exit_status = kFailed,
@@ -137,6 +171,7 @@ void Finale::await_evaluation() {
   if (!outcome) return;
   stage_ = Stage::over;
   result_.eval = outcome->scores;
+  result_.eval_skipped = outcome->skipped;
   if (outcome->error.empty()) {
     journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores);
   } else {
@@ -156,7 +191,7 @@ std::string Finale::activity() const {
     case Stage::pulling:
       return "waiting for the final weights from the servers";
     case Stage::writing:
-      return "writing " + context_.store.locate(kWeightsFile);
+      return writing(context_.store.locate(kWeightsFile), rows_read_);
     case Stage::evaluating:
     case Stage::over:
       break;
@@ -164,7 +199,8 @@ std::string Finale::activity() const {
   if (examiner_.is_idle())
     return stage_ == Stage::evaluating ? sitting_->activity() : "writing the last checkpoint";
   const std::string activity = examiner_.activity();
-  return activity.empty() ? "writing " + context_.store.locate(kBestFolder) : activity;
+  return activity.empty() ? writing(context_.store.locate(kBestFolder), examiner_.rows_read())
+                          : activity;
 }
 
 bool Finale::received(LinkId link, Message message, Payload payload) {

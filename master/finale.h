@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <string>
@@ -39,6 +40,9 @@ class Finale {
   enum class Stage : std::uint8_t { training, saving, pulling, writing, evaluating, over };
 
   void follow_training(const Overview& overview);
+  /// Tables are too large to pull, so their export is made from the last checkpoint.
+  void export_last_checkpoint(const Overview& overview);
+  void export_from(Step step, EndedBy reason);
   void pull_weights(const Overview& overview);
   /// `write` runs in the background, and returns the progress of what it has written.
   void write_export(Step step, EndedBy reason, std::function<Progress()> write);
@@ -58,6 +62,8 @@ class Finale {
   std::optional<ShardClient> shards_;
   std::optional<Step> last_step_;
   std::optional<Sitting> sitting_;
+  bool has_saved_again_ = false;
+  std::atomic<std::uint64_t> rows_read_ = 0;
   Result result_;
 };
 

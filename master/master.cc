@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "fault/catalogue.h"
+#include "master/capacity.h"
 #include "report/files.h"
 
 namespace holdfast {
@@ -139,7 +140,7 @@ void Master::reconcile() {
   } while (!stop_ && departures_.advance());
 
   if (!stop_) examiner_.advance(overview(), finale_.last_step());
-  planner_.set_limit(finale_.last_step() ? 0 : examiner_.limit());
+  planner_.set_limit(limit());
   const Overview seen = overview();
   monitor_.observe(seen);
   std::optional<Result> result = find_failure(seen);
@@ -155,6 +156,15 @@ void Master::reconcile() {
   monitor_.show(seen, activity(seen), examiner_.activity());
   ledger_.flush();
   journal_.flush();
+}
+
+std::optional<Step> Master::limit() const {
+  if (finale_.last_step()) return 0;
+  const std::optional<Step> examined = examiner_.limit();
+  if (!is_full_) return examined;
+  // The tables must not go on growing while they are saved.
+  const Step standstill = nearest_standstill(overview());
+  return std::min(standstill, examined.value_or(standstill));
 }
 
 std::string Master::activity(const Overview& overview) const {
@@ -216,6 +226,15 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
   if (std::optional<std::string> complaint = coroner_.hear_complaints(overview)) {
     begin_to_stop(overview.reached > planner_.plan().placement.origin ? kFailed : bad_input,
                   std::move(*complaint));
+  }
+  // A model that is fully trained is exported all the same.
+  if (auto full = find_full_server(membership_);
+      full && !overview.is_finished && !finale_.has_begun()) {
+    if (full->is_loading) {
+      return Result{.exit_status = kFailed, .error = std::move(full->message), .resumable = true};
+    }
+    is_full_ = true;
+    begin_to_stop(kFailed, std::move(full->message));
   }
   if (!examiner_.failure().empty()) begin_to_stop(kFailed, examiner_.failure());
   if (std::optional<std::string> cause = coroner_.advance(overview)) {

@@ -58,6 +58,8 @@ class Master final : public Actor {
   Overview overview() const;
   void reconcile();
   void mourn(const Overview& overview);
+  /// The last version that may be made for now.
+  std::optional<Step> limit() const;
   void steer(const Overview& overview);
   std::optional<Result> find_failure(const Overview& overview);
   /// Once the export is written, nothing that goes wrong costs more than what follows it.
@@ -87,6 +89,8 @@ class Master final : public Actor {
 
   /// An earlier master ended the job.
   bool is_late_ = false;
+  /// It stops because a server has no room for more rows.
+  bool is_full_ = false;
   std::optional<Stop> stop_;
   std::optional<Ending> ending_;
   Instant next_pulse_;

@@ -153,7 +153,10 @@ void Monitor::list_replicas() {
                                 .host = replica.identity.host,
                                 .pid = replica.is_present() ? replica.identity.pid : 0,
                                 .state = state_of(replica, slices),
-                                .slices = slices});
+                                .slices = slices,
+                                .table_bytes = replica.serving.table_bytes});
+    for (const ShardReport& shard : replica.serving.shards)
+      status_.replicas.back().rows += shard.rows;
   }
 }
 

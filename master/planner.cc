@@ -224,6 +224,9 @@ std::string Planner::waiting_for(const Overview& overview) const {
     if (unseen(Role::ps) > 0) return counted(unseen(Role::ps), "more parameter server");
     return fmt::format("the servers to load step {}", ledger_.record().placement.origin);
   }
+  if (std::ranges::any_of(overview.shards, &ShardReport::waits_for_disk)) {
+    return "a checkpoint's rows to be written";
+  }
   if (std::ranges::count(plan_.lane_owners, Incarnation::none) > 0) {
     return has_worker ? "a worker to open its data" : "a worker to join";
   }

@@ -107,7 +107,8 @@ bool Referee::servers_are_attentive(const Overview& overview) const {
   for (std::size_t index = 0; index < overview.shards.size(); ++index) {
     const Replica& server = *membership_.find(plan.placement.shards[index].primary);
     if (!server.is_responsive(context_.now()) || server.serving.revision != plan.revision ||
-        overview.shards[index]->follower_late_for > 2 * kHeartbeat) {
+        overview.shards[index]->follower_late_for > 2 * kHeartbeat ||
+        overview.shards[index]->waits_for_disk) {
       return false;
     }
   }

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "data/dataset.h"
 
 namespace holdfast {
 
@@ -87,8 +88,12 @@ Sitting::Outcome Sitting::add_up() const {
   tallies.reserve(tasks_.size());
   for (const Task& task : tasks_) tallies.push_back(task.result->tally);
   const Tally total = combine(tallies);
+  const DataSpec& data = context_->charter.job.data;
+  if (total.omitted.damaged > data.max_bad_records) {
+    return {.error = too_much_damage(data, total.damage)};
+  }
   if (total.examples == 0) return {.error = "the evaluation data holds no example"};
-  return {.scores = total.scores(), .examples = total.examples};
+  return {.scores = total.scores(), .examples = total.examples, .skipped = total.omitted.total()};
 }
 
 std::string Sitting::activity() const {

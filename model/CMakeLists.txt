@@ -6,5 +6,5 @@ holdfast_library(model
           safetensors.cc score.cc
           layers/dense.cc layers/draft.cc layers/inputs.cc layers/interactions.cc layers/joins.cc
           layers/tables.cc
-  PUBLIC holdfast_base holdfast_compute holdfast_job
+  PUBLIC holdfast_base holdfast_compute holdfast_job holdfast_storage
   PRIVATE nlohmann_json::nlohmann_json)

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,36 +9,61 @@
 
 #include "job/job.h"
 #include "model/parameters.h"
+#include "storage/files.h"
 
 // The bytes of an exported model. Nothing in them varies between runs.
 
 namespace holdfast {
 
-/// The start of model.safetensors, with its length prefix. Each tensor's floats follow it in the
-/// layout's order, without the gaps.
-std::string safetensors_header(const ParameterLayout& layout);
+inline constexpr std::string_view kModelName = "model.json";
+inline constexpr std::string_view kWeightsName = "model.safetensors";
 
-/// Overwrites the flat vector `weights` from a whole safetensors file, which holds exactly the
-/// layout's tensors in any order. Throws InputError, naming `origin` and the tensor at fault.
-void load_safetensors(std::span<const std::byte> file, const ParameterLayout& layout,
-                      std::span<float> weights, std::string_view origin);
+/// One of those within `folder`, which may be empty.
+inline std::string export_file(std::string_view folder, std::string_view name) {
+  return std::string(folder) + (folder.empty() ? "" : "/") + std::string(name);
+}
+
+/// The start of model.safetensors, with its length prefix, for tables of so many `rows`. After it
+/// come each table's ids, each dense tensor without the gaps, and each table's rows.
+std::string safetensors_header(const ParameterLayout& layout,
+                               std::span<const std::uint64_t> rows = {});
+
+/// Offsets count from the start of the file.
+struct TableExtent {
+  std::uint64_t rows = 0;
+  std::uint64_t ids_offset = 0;
+  std::uint64_t rows_offset = 0;
+};
+
+/// Where a layout's tensors and tables are in a safetensors file.
+struct ExportMap {
+  std::vector<std::uint64_t> tensors;
+  std::vector<TableExtent> tables;
+};
+
+/// Reads the header of a file that holds exactly the layout's tensors, in any order. Throws
+/// InputError, naming `origin` and the tensor at fault.
+ExportMap map_safetensors(const ReadableFile& file, const ParameterLayout& layout,
+                          std::string_view origin);
+
+/// Does that, and overwrites the flat vector `weights`. Returns where the tables are.
+std::vector<TableExtent> load_safetensors(const ReadableFile& file, const ParameterLayout& layout,
+                                          std::span<float> weights, std::string_view origin);
 
 struct StoredTensor {
   std::string name;
   /// Its dtype: "F32".
   std::string type;
   Shape shape;
+  /// From the start of the file.
+  std::uint64_t offset = 0;
 };
 
-inline constexpr std::size_t kSafetensorsSignBytes = 9;
+/// Whether it begins as a safetensors file does.
+bool is_safetensors(const ReadableFile& file);
 
-/// Where the header ends, if `start`, of kSafetensorsSignBytes, is that of a safetensors file.
-std::optional<std::uint64_t> safetensors_header_end(std::span<const std::byte> start);
-
-/// The tensors of any safetensors file of `file_bytes`, by name. `start` reaches to the header's
-/// end. Throws InputError, naming `origin`.
-std::vector<StoredTensor> list_safetensors(std::span<const std::byte> start,
-                                           std::uint64_t file_bytes, std::string_view origin);
+/// The tensors of any safetensors file, by name. Throws InputError, naming `origin`.
+std::vector<StoredTensor> list_safetensors(const ReadableFile& file, std::string_view origin);
 
 /// The text of model.json: with the weights, all that prediction needs.
 std::string model_json(const Job& job);

@@ -37,14 +37,15 @@ void IdFinder::find(std::span<const TableLayout> tables, const Batch& batch,
 void IdFinder::collect(const TableLayout& table, const Batch& batch,
                        std::vector<std::uint32_t>& places) {
   std::size_t total = 0;
-  for (const std::size_t column : table.columns) total += batch.columns.at(column).ids.size();
+  const auto columns = std::span(table.columns).first(batch.size > 0 ? table.columns.size() : 0);
+  for (const std::size_t column : columns) total += batch.columns.at(column).ids.size();
   places.resize(total);
   slots_.assign(4 * std::bit_ceil(total), kVacant);
   found_.clear();
 
   const std::size_t mask = slots_.size() - 1;
   auto place = places.begin();
-  for (const std::size_t column : table.columns) {
+  for (const std::size_t column : columns) {
     for (const RowId id : batch.columns[column].ids) {
       std::size_t slot = id & mask;
       while (slots_[slot] != kVacant && found_[slots_[slot]].id != id) slot = (slot + 1) & mask;

@@ -6,6 +6,7 @@
 #include "job/job.h"
 #include "model/parameters.h"
 #include "net/runtime.h"
+#include "params/row_bounds.h"
 #include "protocol/codec.h"
 #include "storage/store.h"
 
@@ -16,6 +17,7 @@ struct Charter {
   Job job;
   ParameterLayout layout;
   Blocks blocks;
+  RowBounds row_bounds;
   /// What tensors that other processes read are made of.
   Memory memory = Memory::shared;
   Hello hello;

@@ -19,7 +19,8 @@ struct MessageList {
 
 using Messages = MessageList<Hello, End, Pulse, Plan, SaveOrder, Evaluate, Noted, Restart, Retire,
                              WorkerReport, ServerReport, SupervisorReport, Pull, Weights,
-                             Superseded, Push, Verdict, Follow, SnapshotPart, Update, Applied>;
+                             Superseded, Push, Verdict, Follow, SnapshotPart, Update, Applied,
+                             PullRows, PulledRows, RowGradients, SnapshotRows, SnapshotEnd>;
 
 /// Any message, which it does not own.
 using Message = Messages::Pointer;

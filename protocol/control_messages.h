@@ -10,6 +10,7 @@
 #include "base/exit_status.h"
 #include "params/blocks.h"
 #include "params/progress.h"
+#include "params/row_run.h"
 #include "protocol/evaluation_messages.h"
 #include "protocol/plan.h"
 
@@ -63,6 +64,24 @@ struct WorkerReport {
   std::string bad_input;
 };
 
+/// The rows of one shard of one table, as of a checkpoint.
+struct RowFile {
+  /// Within the folder of all checkpoints' rows.
+  std::string name;
+  std::string table;
+  IdRange range;
+  /// The floats of a row with its optimizer state.
+  std::uint64_t stride = 0;
+  /// It has what changed after this step, or everything if that is 0.
+  Step since = 0;
+  /// About how many ids the shard had, changed or not.
+  std::uint64_t ids = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t pages = 0;
+  /// Of the list of pages that ends the file.
+  std::uint64_t digest = 0;
+};
+
 /// A shard's file in a checkpoint.
 struct ShardFile {
   /// Within the checkpoint's folder.
@@ -82,6 +101,8 @@ struct SaveOrder {
   std::vector<Step> every;
   /// ...unless training stands still, and each shard is to save this version if it is at it.
   std::optional<Step> exactly;
+  /// The checkpoint whose rows need not be written again, or 0.
+  Step since = 0;
 };
 
 struct SaveStatus {
@@ -92,6 +113,7 @@ struct SaveStatus {
   /// The last write of this view: what it saved, and the file or why there is none.
   Progress progress;
   std::optional<ShardFile> file;
+  std::vector<RowFile> row_files;
   std::string error;
 };
 
@@ -116,6 +138,10 @@ struct ShardReport {
   Pairing backed_by = Pairing::none;
   /// How long the follower has owed it an answer.
   Duration follower_late_for{};
+  /// It makes no update until a checkpoint has caught up.
+  bool waits_for_disk = false;
+  /// Of all its tables.
+  std::uint64_t rows = 0;
   SaveStatus save;
 };
 
@@ -124,6 +150,9 @@ struct ServerReport {
   View view = View::none;
   /// It got SIGTERM, and stays only until its shards are safe.
   bool leaving = false;
+  /// The memory of the tables in all its copies, and how much they may have.
+  std::uint64_t table_bytes = 0;
+  std::uint64_t table_limit = 0;
   std::vector<ShardReport> shards;
 };
 

@@ -8,6 +8,8 @@ Tally combine(std::span<const Tally> parts) {
   Tally total;
   for (const Tally& part : parts) {
     total.examples += part.examples;
+    total.omitted += part.omitted;
+    if (!part.damage.empty()) total.damage = part.damage;
     total.sums.resize(part.sums.size());
     for (std::size_t metric = 0; metric < part.sums.size(); ++metric) {
       total.sums[metric].name = part.sums[metric].name;

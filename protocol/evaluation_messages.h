@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/batch.h"
 #include "base/ids.h"
 #include "model/score.h"
 
@@ -40,6 +41,9 @@ struct Evaluate {
 struct Tally {
   std::uint64_t examples = 0;
   std::vector<Score> sums;
+  Omissions omitted;
+  /// Names the last damaged record.
+  std::string damage;
 
   std::vector<std::pair<std::string, double>> scores() const;
 };

@@ -12,7 +12,12 @@ ShardClient::ShardClient(Context& context, const Placement& placement)
     : context_(context),
       view_(placement.view),
       answers_(placement.shards.size()),
-      weights_(placement.shards.size()) {
+      weights_(placement.shards.size()),
+      rows_{.message = {.view = view_},
+            .queries = std::vector<Payload>(placement.shards.size()),
+            .answers = std::vector<Payload>(placement.shards.size())},
+      queries_(context.charter.memory),
+      gradients_(context.charter.memory) {
   for (const ShardPlacement& shard : placement.shards) {
     peers_.emplace_back(context.runtime, shard.primary.address).redial();
   }
@@ -37,13 +42,49 @@ void ShardClient::ask(std::size_t shard) {
       Pull{.view = view_, .shard = shard_at(shard), .version = *wanted_, .serial = serial_});
 }
 
-void ShardClient::push(ShardId shard, Push& message, const std::shared_ptr<Buffer>& gradient) {
+void ShardClient::pull_rows(Step version, std::span<const std::vector<Lookup>> slices) {
+  rows_.message.version = version;
+  ++rows_.message.serial;
+  rows_.is_gone = false;
+  std::ranges::fill(rows_.queries, Payload{});
+  std::ranges::fill(rows_.answers, Payload{});
+  for (std::size_t shard = 0; shard < shards(); ++shard) {
+    const IdRange range = IdRange::of(shard_at(shard), shards());
+    for (const std::vector<Lookup>& lookups : slices) {
+      for (const Lookup& lookup : lookups) queries_.add(range.within(lookup.gradient.ids));
+    }
+    rows_.queries[shard] = queries_.seal();
+    ask_for_rows(shard);
+  }
+}
+
+void ShardClient::ask_for_rows(std::size_t shard) {
+  if (rows_.queries[shard].empty()) return;
+  rows_.message.shard = shard_at(shard);
+  context_.send(peers_[shard].link(), rows_.message, rows_.queries[shard]);
+}
+
+ShardClient::RowsState ShardClient::rows_state() const {
+  if (rows_.is_gone) return RowsState::gone;
+  return std::ranges::all_of(rows_.queries, &Payload::empty) ? RowsState::pulled
+                                                             : RowsState::awaited;
+}
+
+void ShardClient::deal(const TableSums& rows, SummedGradient& gradient) {
+  gradient.rows.clear();
+  for (std::size_t shard = 0; shard < shards() && !rows.empty(); ++shard) {
+    gradient.rows.push_back(pack(rows, IdRange::of(shard_at(shard), shards()), gradients_));
+  }
+}
+
+void ShardClient::push(ShardId shard, Push& message, const SummedGradient& gradient) {
   message.view = view_;
   message.shard = shard;
+  const LinkId link = peers_[index_of(shard)].link();
+  if (!gradient.rows.empty()) context_.send(link, RowGradients{}, gradient.rows[index_of(shard)]);
   const FloatRange range = context_.charter.blocks.range_of(shard, shards());
-  context_.send(peers_[index_of(shard)].link(), message,
-                gradient ? Payload{.buffer = gradient, .offset = range.offset, .count = range.count}
-                         : Payload{});
+  context_.send(link, message,
+                gradient.dense ? Payload{gradient.dense, range.offset, range.count} : Payload{});
 }
 
 bool ShardClient::received(LinkId link, Message message, Payload payload) {
@@ -52,6 +93,13 @@ bool ShardClient::received(LinkId link, Message message, Payload payload) {
   peers_[*shard].heard();
   if (const auto* gone = as<Superseded>(message); gone != nullptr && gone->serial == serial_) {
     pull(gone->oldest);
+  }
+  if (const auto* rows = as<PulledRows>(message);
+      rows != nullptr && rows->serial == rows_.message.serial) {
+    rows_.is_gone |= rows->is_gone;
+    rows_.queries[*shard] = {};
+    rows_.answers[*shard] = std::move(payload);
+    return true;
   }
   const auto* answer = as<Weights>(message);
   if (answer != nullptr && answer->serial == serial_ && answers_[*shard].serial != serial_) {
@@ -81,6 +129,7 @@ bool ShardClient::redial() {
     if (!peers_[shard].redial()) continue;
     dialled = true;
     if (wanted_ && answers_[shard].serial != serial_) ask(shard);
+    ask_for_rows(shard);
   }
   return dialled;
 }

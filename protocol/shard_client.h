@@ -6,13 +6,24 @@
 #include <vector>
 
 #include "protocol/actor.h"
+#include "protocol/parcel.h"
 #include "protocol/peer.h"
 
 namespace holdfast {
 
+/// What a worker pushes. Both parts are empty if the slices are.
+struct SummedGradient {
+  /// The whole flat vector.
+  std::shared_ptr<Buffer> dense;
+  /// By shard; none without tables.
+  std::vector<Payload> rows;
+};
+
 /// Pulls from and pushes to the primaries of one view, so that its owner need not think of shards.
 class ShardClient {
  public:
+  enum class RowsState : std::uint8_t { awaited, pulled, gone };
+
   /// Dials the primaries.
   ShardClient(Context& context, const Placement& placement);
 
@@ -29,9 +40,17 @@ class ShardClient {
   std::span<const Weights> answers() const { return answers_; }
   std::span<const Payload> weights() const { return weights_; }
 
-  /// Sends one shard its part of `gradient`, which is the whole flat vector or null. Fills in the
-  /// message's view and shard.
-  void push(ShardId shard, Push& message, const std::shared_ptr<Buffer>& gradient);
+  /// Asks each shard for its part of the rows that `slices` need, in place of any earlier request.
+  /// It is asked again on each new link.
+  void pull_rows(Step version, std::span<const std::vector<Lookup>> slices);
+  RowsState rows_state() const;
+  /// By shard, once pulled: the payloads of PulledRows. They are good until the next request.
+  std::span<const Payload> rows() const { return rows_.answers; }
+
+  /// Makes `gradient.rows` from the tables' whole gradients.
+  void deal(const TableSums& rows, SummedGradient& gradient);
+  /// Sends one shard its part of `gradient`. Fills in the message's view and shard.
+  void push(ShardId shard, Push& message, const SummedGradient& gradient);
 
   /// Each is true if the link is one of these.
   bool received(LinkId link, Message message, Payload payload);
@@ -43,8 +62,17 @@ class ShardClient {
   std::optional<ShardId> unreachable() const;
 
  private:
+  struct RowRequest {
+    PullRows message;
+    /// By shard: the ids, until it has answered.
+    std::vector<Payload> queries;
+    std::vector<Payload> answers;
+    bool is_gone = false;
+  };
+
   std::optional<std::size_t> shard_of(LinkId link) const;
   void ask(std::size_t shard);
+  void ask_for_rows(std::size_t shard);
 
   Context& context_;
   View view_;
@@ -54,6 +82,10 @@ class ShardClient {
   std::vector<Weights> answers_;
   std::vector<Payload> weights_;
   std::size_t answered_ = 0;
+  RowRequest rows_;
+  /// One for each purpose, so that their sizes stay apart.
+  ParcelWriter queries_;
+  ParcelWriter gradients_;
 };
 
 }  // namespace holdfast

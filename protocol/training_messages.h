@@ -56,6 +56,25 @@ struct Superseded {
   Step oldest = 0;
 };
 
+/// Asks for rows as of a version that the shard has shown, or in async mode as of the newest. It
+/// changes nothing. The payload is lists of ids, one for each table in turn, slice after slice.
+struct PullRows {
+  View view = View::none;
+  ShardId shard{};
+  Step version = 0;
+  /// Comes back in the answer.
+  std::uint64_t serial = 0;
+};
+
+/// Answers that. The payload is the rows of every list, end to end, unless the version is gone.
+struct PulledRows {
+  std::uint64_t serial = 0;
+  bool is_gone = false;
+};
+
+/// Goes before a Push or an Update. The payload is the gradient of the shard's rows.
+struct RowGradients {};
+
 /// The payload is the shard's part of the slices' summed gradient, or empty if the slices are.
 struct Push {
   View view = View::none;
@@ -86,9 +105,11 @@ struct Follow {
   Pairing pairing = Pairing::none;
   /// Counts the follower's links, since an old one's request may arrive after a new one's.
   std::uint64_t attempt = 0;
+  /// The version that it has whole from an earlier link. Then it needs only the updates.
+  std::optional<Step> holds;
 };
 
-/// A snapshot is up to three of these, in this order. The payload is the part.
+/// A snapshot begins with up to three of these, in this order. The payload is the part.
 struct SnapshotPart {
   enum class Kind : std::uint8_t { previous_weights, slots, weights };
 
@@ -96,6 +117,19 @@ struct SnapshotPart {
   Progress progress;
   Decisions decisions;
 };
+
+/// The tables come next, in turn, with updates in between. The payload is a run of rows as of the
+/// last update; updates to ids that have yet to come are to be passed over.
+struct SnapshotRows {
+  std::uint32_t table = 0;
+  /// About how many ids the whole table has.
+  std::uint64_t ids = 0;
+  /// Where the table goes on; nothing if this is the end of it.
+  std::optional<RowId> next;
+};
+
+/// Ends a snapshot. The payload is the tables' undo records.
+struct SnapshotEnd {};
 
 /// One update, for a follower to repeat. The payload is the summed gradient.
 struct Update {
@@ -107,6 +141,10 @@ struct Update {
 /// The follower holds this version, and has let go of the payloads that led to it.
 struct Applied {
   Step version = 0;
+  /// How many runs of rows it has taken on this link.
+  std::uint64_t runs = 0;
+  /// It has had the whole snapshot.
+  bool is_whole = false;
 };
 
 }  // namespace holdfast

@@ -5,12 +5,19 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "protocol/parcel.h"
 
 namespace holdfast {
+namespace {
+
+constexpr const char* kHeld = "a primary leaves a payload as it is until it is answered";
+
+}  // namespace
 
 void Follower::pair_with(const Address& primary, Pairing pairing) {
   if (pairing == pairing_) return;
   pairing_ = pairing;
+  is_whole_ = false;
   primary_.emplace(context_.runtime, primary);
   on_tick();
 }
@@ -18,8 +25,12 @@ void Follower::pair_with(const Address& primary, Pairing pairing) {
 void Follower::on_tick() {
   if (!primary_->redial()) return;
   partial_ = {};
+  attached_ = {};
   context_.send(primary_->link(),
-                Follow{.shard = shard_, .pairing = pairing_, .attempt = ++attempts_});
+                Follow{.shard = shard_,
+                       .pairing = pairing_,
+                       .attempt = ++attempts_,
+                       .holds = is_whole_ ? std::optional(state_->step()) : std::nullopt});
 }
 
 bool Follower::received(LinkId link, Message message, Payload payload) {
@@ -29,6 +40,12 @@ bool Follower::received(LinkId link, Message message, Payload payload) {
     receive(*update, payload);
   } else if (const auto* part = as<SnapshotPart>(message)) {
     receive(*part, std::move(payload));
+  } else if (const auto* rows = as<SnapshotRows>(message)) {
+    receive(*rows, payload);
+  } else if (as<SnapshotEnd>(message) != nullptr) {
+    receive_undo(payload);
+  } else if (as<RowGradients>(message) != nullptr) {
+    attached_ = std::move(payload);
   }
   return true;
 }
@@ -60,25 +77,66 @@ void Follower::receive(const SnapshotPart& part, Payload payload) {
   if (partial_.previous) state_->versions.set_previous(*partial_.previous);
   state_->decisions = part.decisions;
   state_->previous_decisions = partial_.previous_decisions;
+  state_->clear_tables(context_.charter);
   partial_ = {};
-  has_version_ = true;
+  answer();
+}
+
+void Follower::receive(const SnapshotRows& rows, const Payload& payload) {
+  RowTable& table = state_->tables.at(rows.table);
+  RowRun run;
+  ParcelReader reader(payload);
+  expect(reader.take(run.heads) && reader.take(run.values), kHeld);
+  table.reserve(partial_.next == 0 ? rows.ids : 0);
+  table.copy_in(run);
+  ++partial_.runs;
+  partial_.table = rows.next ? rows.table : rows.table + 1;
+  partial_.next = rows.next.value_or(0);
+  answer();
+}
+
+void Follower::receive_undo(const Payload& payload) {
+  ParcelReader reader(payload);
+  for (RowTable& table : state_->tables) {
+    RowSet undo;
+    expect(reader.take_ids(undo.ids, state_->ids) && reader.take(undo.values), kHeld);
+    table.set_undo(std::move(undo));
+  }
+  is_whole_ = true;
   context_.log(fmt::format("follows shard {} from step {}", index_of(shard_), state_->step()));
-  context_.send(primary_->link(), Applied{.version = state_->step()});
+  answer();
 }
 
 void Follower::receive(const Update& update, const Payload& gradient) {
-  expect(has_version_ && update.progress.step == state_->step() + 1, "updates come in order");
+  expect(update.progress.step == state_->step() + 1, "updates come in order");
+  expect(unpack(std::exchange(attached_, {}), context_.charter.layout.tables, state_->ids, rows_),
+         kHeld);
+  if (!is_whole_) pass_over_missing_rows();
+  state_->update_tables(rows_, update.weight);
   state_->versions.update(update.progress, update.weight,
                           [&](std::size_t offset, std::size_t count) {
                             return gradient.values().subspan(offset, count);
                           });
   std::swap(state_->previous_decisions, state_->decisions);
   state_->decisions = update.decisions;
-  context_.send(primary_->link(), Applied{.version = state_->step()});
+  answer();
+}
+
+void Follower::pass_over_missing_rows() {
+  for (std::size_t table = partial_.table; table < rows_.size(); ++table) {
+    std::vector<RowId>& ids = rows_[table].ids;
+    ids.erase(std::ranges::lower_bound(ids, table == partial_.table ? partial_.next : 0),
+              ids.end());
+  }
+}
+
+void Follower::answer() {
+  context_.send(primary_->link(),
+                Applied{.version = state_->step(), .runs = partial_.runs, .is_whole = is_whole_});
 }
 
 std::unique_ptr<ShardState> Follower::promote() {
-  expect(has_version_, "only a follower that has caught up is promoted");
+  expect(is_whole_, "only a follower that has caught up is promoted");
   return std::move(state_);
 }
 

@@ -22,28 +22,43 @@ class Follower {
   bool received(LinkId link, Message message, Payload payload);
   bool closed(LinkId link, std::string_view why);
 
-  /// Gives up the state, which must have a version.
+  std::uint64_t table_bytes() const { return state_->table_bytes(); }
+
+  /// Gives up the state, which must be whole.
   std::unique_ptr<ShardState> promote();
 
  private:
   void receive(const SnapshotPart& part, Payload payload);
+  void receive(const SnapshotRows& rows, const Payload& payload);
+  void receive_undo(const Payload& payload);
   void receive(const Update& update, const Payload& gradient);
+  /// Drops the gradients of the rows that have yet to come.
+  void pass_over_missing_rows();
+  void answer();
 
-  /// The state is replaced only by a whole snapshot: until then it may still be promoted.
+  /// What has come of a snapshot on this link.
   struct PartialSnapshot {
     std::optional<Version> previous;
     Decisions previous_decisions;
     Payload slots;
+    std::uint64_t runs = 0;
+    /// The rows have come up to this table, and this id in it.
+    std::size_t table = 0;
+    RowId next = 0;
   };
 
   Context& context_;
   ShardId shard_;
   std::unique_ptr<ShardState> state_;
-  bool has_version_ = false;
+  /// It has had a whole snapshot under this pairing.
+  bool is_whole_ = false;
   Pairing pairing_ = Pairing::none;
   std::optional<Peer> primary_;
   std::uint64_t attempts_ = 0;
   PartialSnapshot partial_;
+  /// Of the update that comes next.
+  Payload attached_;
+  TableSums rows_;
 };
 
 }  // namespace holdfast

@@ -10,13 +10,14 @@
 
 namespace holdfast {
 
-Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state)
+Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
+                 std::function<void()> on_written)
     : context_(context),
       train_(context.charter.job.train),
       shard_(shard),
       state_(std::move(state)),
       published_(state_->step()),
-      saver_(context, shard),
+      saver_(context, shard, *state_, std::move(on_written)),
       last_commit_(context.now()) {}
 
 void Primary::adopt(const Plan& plan) {
@@ -33,7 +34,7 @@ void Primary::adopt(const Plan& plan) {
   if (!place.follower) {
     feed_.reset();
   } else if (!feed_ || feed_->pairing() != place.pairing) {
-    feed_.emplace(context_, place.pairing, state_->versions.range());
+    feed_.emplace(context_, place.pairing, *state_);
   }
   commit_what_is_ready();
 }
@@ -42,22 +43,28 @@ void Primary::order_save(const SaveOrder& order) {
   order_ = order;
   if (!order.exactly || order.ticket == saver_.status().ticket) return;
   saver_.acknowledge(order.ticket, *order.exactly);
-  if (state_->step() == *order.exactly) saver_.save(state_->versions, view_);
+  if (state_->step() == *order.exactly) saver_.save(view_, order_.since);
 }
 
-void Primary::push(LinkId link, const Push& push, Payload gradient) {
+void Primary::push(LinkId link, const Push& push, Payload gradient, const Payload& rows) {
   if (push.view != view_) return;
   expect(gradient.empty() || gradient.count == state_->versions.range().count,
          "a gradient fills its shard");
   save_at_ = std::max(save_at_, push.save_at);
+  if (train_.mode == Mode::sync && push.version != state_->step()) return;
+  // A worker reuses the memory only of a push that cannot count any more.
+  if (!unpack(rows, context_.charter.layout.tables, state_->ids, pushed_rows_)) return;
   if (train_.mode == Mode::async) {
     queue(link, push, std::move(gradient));
-  } else if (push.version == state_->step()) {
-    tree_.insert(push.slices, std::move(gradient));
   } else {
-    return;
+    tree_.insert(push.slices, std::move(gradient), pushed_rows_);
   }
   pushed_under_ = std::max(pushed_under_, push.revision);
+  commit_what_is_ready();
+}
+
+void Primary::resume() {
+  saver_.watch();
   commit_what_is_ready();
 }
 
@@ -78,13 +85,14 @@ void Primary::queue(LinkId link, const Push& push, Payload gradient) {
                      .slice = slice,
                      .version = push.version,
                      .ordered_as = push.ordered_as,
-                     .gradient = std::move(gradient)});
+                     .gradient = std::move(gradient),
+                     .rows = std::move(pushed_rows_)});
 }
 
 void Primary::commit_what_is_ready() {
   for (bool went_on = true; went_on;) {
     publish();
-    if (!failure_.empty() || (feed_ && feed_->is_full())) return;
+    if (!failure_.empty() || (feed_ && feed_->is_full()) || saver_.is_behind()) return;
     if (train_.mode == Mode::sync) {
       went_on = commit_whole_tree();
     } else {
@@ -95,8 +103,10 @@ void Primary::commit_what_is_ready() {
 
 bool Primary::commit_whole_tree() {
   if (tree_.first_missing() || !may_commit(tree_.slices())) return false;
-  commit(tree_.slices(),
-         [&](std::size_t offset, std::size_t count) { return tree_.sum(offset, count); });
+  commit(
+      tree_.slices(),
+      [&](std::size_t offset, std::size_t count) { return tree_.sum(offset, count); },
+      tree_.sum_rows());
   tree_.reset(progress().cursors.size());
   return true;
 }
@@ -130,13 +140,17 @@ bool Primary::commit_next_in_order() {
 }
 
 void Primary::commit_alone(const Queued& update) {
-  commit({&update.slice, 1}, [&](std::size_t offset, std::size_t count) {
-    return update.gradient.values().subspan(offset, count);
-  });
+  commit(
+      {&update.slice, 1},
+      [&](std::size_t offset, std::size_t count) {
+        return update.gradient.values().subspan(offset, count);
+      },
+      update.rows);
 }
 
 template <class Gradient>
-void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradient) {
+void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradient,
+                     const TableSums& rows) {
   double weight = 0;
   for (const SliceReport& slice : slices) weight += slice.weight;
   next_ = progress();
@@ -151,14 +165,15 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
       std::ranges::copy(gradient(offset, std::min(kBlockFloats, values.size() - offset)),
                         values.subspan(offset).begin());
     }
-    feed_->send(next_, state_->decisions, weight, sum);
+    feed_->send(next_, weight, sum, rows);
     state_->versions.update(next_, weight, [&](std::size_t offset, std::size_t count) {
       return std::span<const float>(values.subspan(offset, count));
     });
   } else {
     state_->versions.update(next_, weight, gradient);
   }
-  if (is_checkpoint) saver_.save(state_->versions, view_);
+  state_->update_tables(rows, weight);
+  if (is_checkpoint) saver_.save(view_, order_.since);
 
   const Instant now = context_.now();
   if (pushed_under_ > trained_under_) {
@@ -252,17 +267,45 @@ std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
   return train_.mode == Mode::async ? version->weights : Payload{};
 }
 
+void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, ElasticPool& pool) {
+  if (pull.view != view_) return;
+  const Step version = train_.mode == Mode::async ? state_->step() : pull.version;
+  if (version + 1 < state_->step()) {
+    return context_.send(link, PulledRows{.serial = pull.serial, .is_gone = true});
+  }
+  const auto table_of = [&](std::size_t list) -> const RowTable& {
+    return state_->tables[list % state_->tables.size()];
+  };
+  std::size_t lists = 0;
+  std::size_t floats = 0;
+  for (ParcelReader reader(ids); !reader.is_done(); ++lists) {
+    if (lists == asked_ids_.size()) asked_ids_.emplace_back();
+    if (!reader.take_ids(asked_ids_[lists], state_->ids)) return;  // It has asked again since.
+    floats += asked_ids_[lists].size() * table_of(lists).width();
+  }
+  const std::shared_ptr<Buffer> rows = pool.take(floats);
+  std::span<float> rest = rows->values();
+  for (std::size_t list = 0; list < lists; ++list) {
+    const std::size_t count = asked_ids_[list].size() * table_of(list).width();
+    table_of(list).read(version, asked_ids_[list], rest.first(count));
+    rest = rest.subspan(count);
+  }
+  context_.send(link, PulledRows{.serial = pull.serial}, {.buffer = rows, .count = floats});
+}
+
 bool Primary::follow(LinkId link, const Follow& request) {
   if (!feed_ || feed_->pairing() != request.pairing) return false;
-  feed_->follow(link, request, *state_);
+  feed_->follow(link, request);
+  has_news_ = true;
+  commit_what_is_ready();
   return true;
 }
 
-void Primary::applied(LinkId link, Step version) {
+void Primary::applied(LinkId link, const Applied& answer) {
   if (!feed_ || feed_->link() != link) return;
   const bool was_behind = !feed_->limit() || *feed_->limit() < published_;
-  feed_->applied(version);
-  has_news_ |= was_behind && version >= published_;
+  feed_->applied(answer);
+  has_news_ |= was_behind && answer.is_whole && answer.version >= published_;
   commit_what_is_ready();
 }
 
@@ -282,6 +325,9 @@ void Primary::describe(ShardReport& report) const {
   const bool is_backed = feed_ && feed_->limit() && *feed_->limit() >= published_;
   report.backed_by = is_backed ? feed_->pairing() : Pairing::none;
   report.follower_late_for = feed_ ? feed_->late_for() : Duration{};
+  report.waits_for_disk = saver_.is_behind();
+  report.rows = 0;
+  for (const RowTable& table : state_->tables) report.rows += table.rows();
   report.save = saver_.status();
   report.late_lane.reset();
   if (is_published && !is_over()) find_late_lane(report);

@@ -18,21 +18,28 @@ namespace holdfast {
 /// one version apart in sync mode, and two readable versions are enough.
 class Primary {
  public:
-  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state);
+  /// `on_written` is called when a write has ended, and `resume` may find something to do.
+  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
+          std::function<void()> on_written);
 
   /// A new view drops the pushes that are waiting, since workers are free to reuse their memory.
   void adopt(const Plan& plan);
   void order_save(const SaveOrder& order);
 
-  void push(LinkId link, const Push& push, Payload gradient);
+  void push(LinkId link, const Push& push, Payload gradient, const Payload& rows);
+  /// Makes the updates that were waiting for a checkpoint to catch up, if they need not any more.
+  void resume();
   /// Answers the pull if it can be, and returns the weights that it lent, if any.
   std::optional<Payload> answer(LinkId link, const Pull& pull);
+  /// `pool` is the link's own, since the worker reads the rows in place until it asks again.
+  void answer(LinkId link, const PullRows& pull, const Payload& ids, ElasticPool& pool);
 
   /// False if the pairing is not, or not yet, this shard's.
   bool follow(LinkId link, const Follow& request);
-  void applied(LinkId link, Step version);
+  void applied(LinkId link, const Applied& answer);
 
   Step published() const { return published_; }
+  std::uint64_t table_bytes() const { return state_->table_bytes(); }
   void describe(ShardReport& report) const;
   /// Whether the master should hear of this shard before the next heartbeat.
   bool take_news();
@@ -50,6 +57,7 @@ class Primary {
     Step version = 0;
     Step ordered_as = 0;
     Payload gradient;
+    TableSums rows;
   };
 
   bool is_lead() const { return shard_ == kLeadShard; }
@@ -64,7 +72,7 @@ class Primary {
   bool commit_next_in_order();
   void commit_alone(const Queued& update);
   template <class Gradient>
-  void commit(std::span<const SliceReport> slices, const Gradient& gradient);
+  void commit(std::span<const SliceReport> slices, const Gradient& gradient, const TableSums& rows);
   bool may_commit(std::span<const SliceReport> slices);
   bool damage_is_bearable(std::span<const SliceReport> slices);
   bool loss_is_finite(std::span<const SliceReport> slices);
@@ -105,6 +113,8 @@ class Primary {
   // Kept for their memory.
   Progress next_;
   Weights answer_;
+  TableSums pushed_rows_;
+  std::vector<std::vector<RowId>> asked_ids_;
 };
 
 }  // namespace holdfast

@@ -2,16 +2,33 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "base/text.h"
 #include "fault/manifest.h"
 
 namespace holdfast {
+
+Server::Server(Context& context, MemoryGauge is_short_of_memory)
+    : Actor(context),
+      master_(context),
+      is_short_of_memory_(std::move(is_short_of_memory)),
+      table_limit_(context.charter.row_bounds.tables) {
+  if (context.charter.layout.tables.empty()) return;
+  context.log(fmt::format("may spend {} on tables", in_bytes(table_limit_)));
+}
 
 void Server::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
     obey(message);
   } else if (const auto* push = as<Push>(message)) {
+    const Payload rows = std::exchange(row_link(link).attached, {});
     if (Primary* primary = primary_of(push->shard)) {
-      update(*primary, [&] { primary->push(link, *push, std::move(payload)); });
+      update(*primary, [&] { primary->push(link, *push, std::move(payload), rows); });
+    }
+  } else if (const auto* rows = as<PullRows>(message)) {
+    if (Primary* primary = primary_of(rows->shard)) {
+      primary->answer(link, *rows, payload, row_link(link).answers);
     }
   } else if (const auto* pull = as<Pull>(message)) {
     serve(link, readers_[link] = {.pull = *pull});
@@ -21,12 +38,15 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
   } else if (const auto* applied = as<Applied>(message)) {
     for (auto& [shard, copy] : copies_) {
       if (Primary* primary = primary_of(shard)) {
-        update(*primary, [&] { primary->applied(link, applied->version); });
+        update(*primary, [&] { primary->applied(link, *applied); });
       }
     }
   } else {
-    for (auto& [shard, copy] : copies_) {
-      if (copy->follower && copy->follower->received(link, message, payload)) break;
+    const bool is_from_primary = std::ranges::any_of(copies_, [&](const auto& copy) {
+      return copy.second->follower && copy.second->follower->received(link, message, payload);
+    });
+    if (!is_from_primary && as<RowGradients>(message) != nullptr) {
+      row_link(link).attached = std::move(payload);
     }
   }
   report_news();
@@ -74,19 +94,25 @@ void Server::adopt(const Plan& plan) {
 void Server::load(ShardId shard, bool as_primary) {
   const auto& copy = copies_[shard] = std::make_shared<Copy>();
   copy->is_primary = as_primary;
-  const FloatRange range = context_.charter.blocks.range_of(shard, plan_.placement.shards.size());
-  const auto origin = as_primary ? std::optional(plan_.placement.origin) : std::nullopt;
   auto state = std::make_shared<std::unique_ptr<ShardState>>();
   const std::weak_ptr<Copy> wanted = copy;
+  const LoadOrder order{.shard = shard,
+                        .shards = plan_.placement.shards.size(),
+                        .origin = as_primary ? std::optional(plan_.placement.origin) : std::nullopt,
+                        .go_on = [this, wanted, loaded = copy->loaded_bytes](std::uint64_t bytes) {
+                          *loaded = bytes;
+                          return !wanted.expired() && bytes <= table_limit_;
+                        }};
 
   context_.runtime.run(
       Background::bulk_io,
-      [this, state, wanted, range, origin] {
-        if (!wanted.expired()) *state = load_shard(context_.charter, context_.store, range, origin);
+      [this, state, wanted, order] {
+        if (!wanted.expired()) *state = load_shard(context_.charter, context_.store, order);
       },
       [this, state, wanted, shard](const std::exception_ptr& error) {
         const std::shared_ptr<Copy> loaded = wanted.lock();
         if (!loaded) return;
+        if (*loaded->loaded_bytes > table_limit_) return report();  // The master ends the job.
         try {
           if (error) std::rethrow_exception(error);
         } catch (const DamagedCheckpoint& damage) {
@@ -97,7 +123,7 @@ void Server::load(ShardId shard, bool as_primary) {
         if (loaded->is_primary) {
           context_.log(
               fmt::format("holds shard {} from step {}", index_of(shard), (*state)->step()));
-          loaded->primary.emplace(context_, shard, std::move(*state));
+          lead(shard, *loaded, std::move(*state));
         } else {
           loaded->follower.emplace(context_, shard, std::move(*state));
         }
@@ -112,7 +138,7 @@ void Server::instruct(ShardId shard, Copy& copy) {
   const ShardPlacement& place = plan_.placement.shards[index_of(shard)];
   if (!copy.is_primary && place.primary.incarnation == context_.charter.self()) {
     expect(copy.follower.has_value(), "a follower is promoted only after it has loaded");
-    copy.primary.emplace(context_, shard, copy.follower->promote());
+    lead(shard, copy, copy.follower->promote());
     copy.follower.reset();
     copy.is_primary = true;
     context_.log(
@@ -124,6 +150,17 @@ void Server::instruct(ShardId shard, Copy& copy) {
   } else if (copy.follower) {
     copy.follower->pair_with(place.primary.address, place.pairing);
   }
+}
+
+void Server::lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state) {
+  copy.primary.emplace(context_, shard, std::move(state), [this, &copy] {
+    update(*copy.primary, [&] { copy.primary->resume(); });
+    report_news();
+  });
+}
+
+Server::RowLink& Server::row_link(LinkId link) {
+  return row_links_.try_emplace(link, context_.charter.memory).first->second;
 }
 
 Primary* Server::primary_of(ShardId shard) {
@@ -149,7 +186,11 @@ void Server::serve(LinkId link, Reader& reader) {
 void Server::admit_followers() {
   std::erase_if(follows_, [&](const auto& entry) {
     Primary* primary = primary_of(entry.second.shard);
-    return primary != nullptr && primary->follow(entry.first, entry.second);
+    bool is_admitted = false;
+    if (primary != nullptr) {
+      update(*primary, [&] { is_admitted = primary->follow(entry.first, entry.second); });
+    }
+    return is_admitted;
   });
 }
 
@@ -159,6 +200,7 @@ void Server::serve_all() {
 
 void Server::on_close(LinkId link, std::string_view why) {
   readers_.erase(link);
+  row_links_.erase(link);
   follows_.erase(link);
   if (master_.closed(link, why)) return on_tick();
   for (auto& [shard, copy] : copies_) {
@@ -169,6 +211,12 @@ void Server::on_close(LinkId link, std::string_view why) {
 void Server::on_tick() {
   for (auto& [shard, copy] : copies_) {
     if (copy->follower) copy->follower->on_tick();
+    if (Primary* primary = primary_of(shard)) update(*primary, [&] { primary->resume(); });
+  }
+  if (const std::uint64_t bytes = table_bytes();
+      bytes > 0 && bytes <= table_limit_ && is_short_of_memory_ && is_short_of_memory_(bytes)) {
+    context_.log("the host is running out of memory");
+    table_limit_ = bytes - 1;
   }
   if (master_.report_is_due()) report();
   report_news();
@@ -180,8 +228,19 @@ void Server::on_terminate() {
   report();
 }
 
+std::uint64_t Server::Copy::table_bytes() const {
+  if (primary) return primary->table_bytes();
+  return follower ? follower->table_bytes() : loaded_bytes->load();
+}
+
+std::uint64_t Server::table_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const auto& [shard, copy] : copies_) bytes += copy->table_bytes();
+  return bytes;
+}
+
 void Server::report_news() {
-  bool has_news = false;
+  bool has_news = report_.table_bytes <= report_.table_limit && table_bytes() > table_limit_;
   for (auto& [shard, copy] : copies_) has_news |= copy->primary && copy->primary->take_news();
   if (has_news) report();
 }
@@ -189,6 +248,8 @@ void Server::report_news() {
 void Server::report() {
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
+  report_.table_bytes = table_bytes();
+  report_.table_limit = table_limit_;
   std::size_t count = 0;
   for (const auto& [shard, copy] : copies_) {
     if (!copy->is_primary) continue;

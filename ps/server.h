@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,7 +16,10 @@ namespace holdfast {
 /// messages to them.
 class Server final : public Actor {
  public:
-  explicit Server(Context& context) : Actor(context), master_(context) {}
+  /// Says whether the host is about to run out of memory, with tables of so many bytes to blame.
+  using MemoryGauge = std::function<bool(std::uint64_t)>;
+
+  explicit Server(Context& context, MemoryGauge is_short_of_memory = {});
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -28,6 +33,11 @@ class Server final : public Actor {
     std::optional<Primary> primary;
     std::optional<Follower> follower;
     std::string damage;
+    /// Of its tables, while it loads, or if it has proved too large to.
+    std::shared_ptr<std::atomic<std::uint64_t>> loaded_bytes =
+        std::make_shared<std::atomic<std::uint64_t>>();
+
+    std::uint64_t table_bytes() const;
   };
 
   struct Reader {
@@ -37,12 +47,23 @@ class Server final : public Actor {
     Payload lent;
   };
 
+  /// What a worker's link needs for tables.
+  struct RowLink {
+    explicit RowLink(Memory memory) : answers(memory) {}
+
+    ElasticPool answers;
+    /// Of the push that comes next.
+    Payload attached;
+  };
+
   void on_message(LinkId link, Message message, Payload payload) override;
   void obey(Message message);
   void adopt(const Plan& plan);
   void load(ShardId shard, bool as_primary);
   void instruct(ShardId shard, Copy& copy);
 
+  void lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state);
+  RowLink& row_link(LinkId link);
   Primary* primary_of(ShardId shard);
   /// Runs `change`, and serves those who waited if it published a version.
   template <class Change>
@@ -51,15 +72,20 @@ class Server final : public Actor {
   void serve_all();
   void admit_followers();
 
+  std::uint64_t table_bytes() const;
   void report_news();
   void report();
 
   MasterLink master_;
+  MemoryGauge is_short_of_memory_;
+  /// For all tables. Loads read it.
+  std::atomic<std::uint64_t> table_limit_;
   Plan plan_;
   SaveOrder order_;
   /// Shared, so that a load can tell whether its copy is still wanted.
   std::map<ShardId, std::shared_ptr<Copy>> copies_;
   std::map<LinkId, Reader> readers_;
+  std::map<LinkId, RowLink> row_links_;
   /// Followers that heard of their pairing before this server did.
   std::map<LinkId, Follow> follows_;
   ServerReport report_;

@@ -1,23 +1,68 @@
 #include "ps/shard_state.h"
 
+#include "fault/row_chain.h"
 #include "fault/shard_file.h"
 
 namespace holdfast {
+namespace {
 
-std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store, FloatRange range,
-                                       std::optional<Step> origin) {
-  const Job& job = charter.job;
-  auto state = std::make_unique<ShardState>(ShardState{
-      .versions = {Optimizer(job.optimizer, job.model.l2, charter.layout), range, charter.memory}});
-  if (origin == 0) {
-    state->versions.initialize(charter.layout, job);
-  } else if (origin) {
-    Manifest manifest = read_manifest(store, *origin);
-    adopt_batching(manifest.progress, job.train);
-    state->versions.reset(manifest.progress, [&](std::span<float> weights, std::span<float> slots) {
-      read_range(store, manifest, range, weights, slots);
+void load_tables(const Charter& charter, const Store& store, const Manifest& manifest,
+                 const LoadOrder& order, ShardState& state) {
+  for (std::size_t index = 0; index < state.tables.size(); ++index) {
+    const RowChain chain(store, manifest, charter.layout.tables[index]);
+    state.tables[index].reserve(chain.ids_within(state.ids));
+    chain.scan_state(state.ids, [&](const RowRun& run) {
+      state.tables[index].copy_in(run);
+      if (!order.go_on(state.table_bytes())) throw Error("the load was given up");
     });
   }
+}
+
+}  // namespace
+
+std::uint64_t ShardState::table_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const RowTable& table : tables) bytes += table.bytes();
+  return bytes;
+}
+
+void ShardState::clear_tables(const Charter& charter) {
+  tables.clear();
+  for (const TableLayout& layout : charter.layout.tables) {
+    tables.emplace_back(charter.job, layout, ids, step());
+  }
+}
+
+void ShardState::update_tables(const TableSums& gradients, double weight) {
+  const RowSums none;
+  for (std::size_t index = 0; index < tables.size(); ++index) {
+    tables[index].update(gradients.empty() ? none : gradients[index], weight);
+  }
+}
+
+std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
+                                       const LoadOrder& order) {
+  const Job& job = charter.job;
+  const FloatRange range = charter.blocks.range_of(order.shard, order.shards);
+  auto state = std::make_unique<ShardState>(
+      ShardState{.versions = {Optimizer(job, charter.layout), range, charter.memory},
+                 .ids = IdRange::of(order.shard, order.shards)});
+  if (!order.origin) return state;
+  if (order.origin == 0 && job.init.from.empty()) {
+    state->versions.initialize(charter.layout, job);
+    state->clear_tables(charter);
+    return state;
+  }
+  Manifest manifest = read_manifest(store, *order.origin);
+  if (manifest.recipe.job.init.earlier_steps != job.init.earlier_steps) {
+    throw Error("init.from changed while the hosts were reading it; start this host again");
+  }
+  adopt_batching(manifest.progress, job.train);
+  state->versions.reset(manifest.progress, [&](std::span<float> weights, std::span<float> slots) {
+    read_range(store, manifest, range, weights, slots);
+  });
+  state->clear_tables(charter);
+  load_tables(charter, store, manifest, order, *state);
   return state;
 }
 

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
+#include "params/row_sums.h"
+#include "params/row_table.h"
 #include "params/versions.h"
 #include "protocol/actor.h"
 
@@ -11,16 +15,33 @@ namespace holdfast {
 /// All that a copy of a shard holds, and that a follower brings along when it is promoted.
 struct ShardState {
   Versions versions;
+  IdRange ids;
+  /// As in the layout, and at the newest version.
+  std::vector<RowTable> tables;
   /// As of the newest version, and the one before.
   Decisions decisions;
   Decisions previous_decisions;
 
   Step step() const { return versions.newest().progress.step; }
+  std::uint64_t table_bytes() const;
+
+  /// Replaces the tables with empty ones.
+  void clear_tables(const Charter& charter);
+  void update_tables(const TableSums& gradients, double weight);
 };
 
-/// Makes a shard's state from checkpoint `origin`, or its buffers alone if there is none. It is
-/// slow, and safe on any thread. Throws DamagedCheckpoint, or Error if memory is short.
-std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store, FloatRange range,
-                                       std::optional<Step> origin);
+struct LoadOrder {
+  ShardId shard{};
+  std::size_t shards = 1;
+  /// The checkpoint; nothing for the buffers alone.
+  std::optional<Step> origin;
+  /// Told now and then how many bytes the tables have reached. If it returns false the load is
+  /// given up, with an Error.
+  std::function<bool(std::uint64_t)> go_on;
+};
+
+/// It is slow, and safe on any thread. Throws DamagedCheckpoint, or Error if memory is short.
+std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
+                                       const LoadOrder& order);
 
 }  // namespace holdfast

@@ -10,9 +10,6 @@ inline constexpr std::string_view kResultFile = "result.json";
 inline constexpr std::string_view kEventsFile = "events.jsonl";
 inline constexpr std::string_view kExportFolder = "export";
 inline constexpr std::string_view kBestFolder = "best";
-/// Within either of those.
-inline constexpr std::string_view kWeightsName = "model.safetensors";
-inline constexpr std::string_view kModelName = "model.json";
 inline constexpr std::string_view kWeightsFile = "export/model.safetensors";
 inline constexpr std::string_view kModelFile = "export/model.json";
 inline constexpr std::string_view kLogsFolder = "logs";

@@ -89,6 +89,7 @@ std::string Result::summary() const {
   if (ended_by == EndedBy::early_stopping) text += "; stopped early (eval.patience)";
   if (ended_by == EndedBy::max_seconds) text += "; out of time (train.max_seconds)";
   if (!eval.empty()) text += "; evaluation: " + to_string(eval);
+  if (eval_skipped > 0) text += fmt::format(" ({} skipped)", counted(eval_skipped, "record"));
   if (best && best->step != steps) text += fmt::format("; best/ has step {}", best->step);
   return text;
 }
@@ -107,6 +108,7 @@ std::string to_json(const Result& result) {
                {"skipped", result.skipped},
                {"examples_per_second", result.examples_per_second},
                {"eval", score_fields(result.eval)},
+               {"eval_skipped", result.eval_skipped},
                {"best", evaluated_fields(result.best)},
                {"recoveries", result.recoveries}});
 }
@@ -134,6 +136,7 @@ std::optional<Result> read_result(const Store& store) {
                   .ended_by = ending_in(json),
                   .examples_per_second = json.at("examples_per_second"),
                   .eval = scores_in(json.at("eval")),
+                  .eval_skipped = json.value("eval_skipped", std::uint64_t{0}),
                   .best = evaluated_in(json.at("best")),
                   .recoveries = json.at("recoveries")};
     return result;

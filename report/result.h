@@ -52,6 +52,8 @@ struct Result {
   EndedBy ended_by = EndedBy::length;
   double examples_per_second = 0;
   Scores eval;
+  /// As `skipped`, for `eval`.
+  std::uint64_t eval_skipped = 0;
   /// What best/ holds.
   std::optional<Evaluated> best;
   std::vector<Recovery> recoveries;

@@ -24,7 +24,9 @@ Status status_in(const Json& json) {
                                .host = replica.at("host"),
                                .pid = replica.at("pid"),
                                .state = replica.at("state"),
-                               .slices = replica.at("slices")});
+                               .slices = replica.at("slices"),
+                               .table_bytes = replica.value("table_bytes", std::uint64_t{0}),
+                               .rows = replica.value("rows", std::uint64_t{0})});
   }
   return status;
 }
@@ -47,7 +49,9 @@ std::string to_json(const Status& status) {
                         {"host", replica.host},
                         {"pid", replica.pid},
                         {"state", replica.state},
-                        {"slices", replica.slices}});
+                        {"slices", replica.slices},
+                        {"table_bytes", replica.table_bytes},
+                        {"rows", replica.rows}});
   }
   return dump({{"state", status.state},
                {"activity", status.activity},
@@ -69,6 +73,11 @@ std::string to_text(const Status& status) {
   text += fmt::format("{:<12}{}\n{:<12}step {}\n{:<12}{}\n", "examples/s",
                       with_commas(std::llround(status.examples_per_second)), "checkpoint",
                       status.checkpoint, "recoveries", status.recoveries);
+  for (const ReplicaStatus& replica : status.replicas) {
+    if (replica.table_bytes == 0) continue;
+    text += fmt::format("{:<12}{} in {}\n", to_string(replica.name), counted(replica.rows, "row"),
+                        in_bytes(replica.table_bytes));
+  }
   const auto row = [](const auto&... cells) {
     return fmt::format("{:<12}{:<10}{:<8}{:<9}{}\n", cells...);
   };

@@ -18,6 +18,9 @@ struct ReplicaStatus {
   std::string state;
   /// The slices that a worker holds.
   std::uint32_t slices = 0;
+  /// Of a server: the memory of all its tables, and the rows of those that it serves.
+  std::uint64_t table_bytes = 0;
+  std::uint64_t rows = 0;
 };
 
 /// A job as `holdfast status` shows it. The master writes it several times a second.

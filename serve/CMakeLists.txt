@@ -1,3 +1,3 @@
 holdfast_library(serve
   SOURCES prediction_text.cc predictor.cc
-  PUBLIC holdfast_data holdfast_model)
+  PUBLIC holdfast_fault)

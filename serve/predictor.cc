@@ -15,7 +15,7 @@ bool is_passthrough(const FeatureSpec& feature) {
 
 }  // namespace
 
-Predictor::Predictor(Job job, std::vector<float> weights)
+Predictor::Predictor(Job job, SavedWeights weights)
     : job_(std::move(job)),
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
@@ -80,23 +80,32 @@ void Predictor::choose_inputs() {
     input_job_.features.push_back(job_.features[column]);
     columns_.push_back(column);
   }
-  batch_.columns.resize(job_.features.size());
 }
 
-void Predictor::predict(Batch& batch) {
-  std::size_t passthroughs = 0;
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    if (is_passthrough(input_job_.features[i])) {
-      answers_[passthroughs++].cells.swap(batch.columns[i].cells);
-    } else {
-      std::swap(batch_.columns[columns_[i]], batch.columns[i]);
+void Predictor::prepare(std::span<Batch> batches) {
+  batches_.resize(batches.size());
+  for (std::size_t index = 0; index < batches.size(); ++index) {
+    Batch& wide = batches_[index];
+    wide.size = batches[index].size;
+    wide.columns.resize(job_.features.size());
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      std::swap(wide.columns[columns_[i]], batches[index].columns[i]);
     }
   }
-  batch_.size = batch.size;
+  weights_.prepare(batches_);
+}
+
+void Predictor::predict(std::size_t index) {
+  Batch& batch = batches_.at(index);
+  std::size_t passthroughs = 0;
+  for (const std::size_t column : columns_) {
+    if (!is_passthrough(job_.features[column])) continue;
+    answers_[passthroughs++].cells.swap(batch.columns[column].cells);
+  }
   if (batch.size == 0) return;
 
   const Graph& graph = network_.graph();
-  network_.infer(batch_, weights_, {}, wanted_nodes_);
+  network_.infer(batch, weights_.dense(), weights_.look_up(batch), wanted_nodes_);
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const std::span<const float> values = network_.result(graph.outputs[i]).values();
     answers_[first_output_ + i].numbers.assign(values.begin(), values.end());

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "fault/saved_weights.h"
 #include "model/network.h"
 
 namespace holdfast {
@@ -27,8 +28,8 @@ struct Answer {
 /// Applies a trained model. One thread at a time may use it.
 class Predictor {
  public:
-  /// `weights` is the flat vector. Throws as `describe_model` does.
-  Predictor(Job job, std::vector<float> weights);
+  /// Throws as `describe_model` does.
+  Predictor(Job job, SavedWeights weights);
 
   /// The job with only the features that prediction reads: no labels, unless the model reads them.
   const Job& input_job() const { return input_job_; }
@@ -37,8 +38,13 @@ class Predictor {
   /// "prediction" in the target's own units; and `model.outputs`. Their names are distinct.
   std::span<const Answer> answers() const { return answers_; }
 
-  /// Fills in the answers. `batch` has the features of `input_job`, and its columns are used up.
-  void predict(Batch& batch);
+  /// How many batches are worth giving to `prepare` at once.
+  std::size_t batches_at_once() const { return weights_.batches_at_once(); }
+  /// Takes these in place of the last. They have the features of `input_job`, and their columns are
+  /// used up. Throws Error if rows cannot be read.
+  void prepare(std::span<Batch> batches);
+  /// Fills in the answers for one of them.
+  void predict(std::size_t index);
 
  private:
   std::size_t add_answer(Answer answer);
@@ -48,14 +54,15 @@ class Predictor {
   void restore_units(std::span<const float> values);
 
   Job job_;
-  std::vector<float> weights_;
+  SavedWeights weights_;
   std::unique_ptr<Device> device_;
   Network network_;
   Job input_job_;
   /// The job's column for each feature of `input_job_`.
   std::vector<std::size_t> columns_;
   std::vector<bool> wanted_nodes_;
-  Batch batch_;
+  /// With all the job's columns.
+  std::vector<Batch> batches_;
 
   /// Null if the loss's target is a layer.
   const FeatureSpec* target_ = nullptr;

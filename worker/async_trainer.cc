@@ -20,7 +20,10 @@ class AsyncTrainer final : public Trainer {
 
   void advance() override {
     if (!parts_.engine.is_idle()) return;
-    if (std::exchange(is_computing_, false)) push(parts_.engine.result());
+    if (std::exchange(is_computing_, false)) {
+      Computed* computed = parts_.engine.result();
+      computed != nullptr ? push(*computed) : replan();
+    }
     if (awaited() != nullptr) return;
     if (!parts_.shards.is_pulled()) {
       // The update that it waits for may be held up by one that only this worker can now repair.
@@ -123,7 +126,7 @@ class AsyncTrainer final : public Trainer {
   }
 
   void push(Computed& computed) {
-    OpenPushes::Entry& entry = open_.add(computed);
+    OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.ordered_as = computing_as_;
     entry.message.save_at = save_at_;

@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "model/id_finder.h"
 #include "model/trainable.h"
 #include "params/tree.h"
-#include "protocol/actor.h"
+#include "protocol/shard_client.h"
 #include "worker/weights_window.h"
 
 namespace holdfast {
@@ -28,42 +29,65 @@ struct Computed {
   std::vector<SliceReport> slices;
   /// The whole flat vector; null if every slice was empty.
   std::shared_ptr<Buffer> gradient;
+  TableSums rows;
 };
 
 /// Reads and computes slices on the compute thread, one task at a time, so that the node's thread
-/// stays free to answer. Its calls are for the node's thread.
+/// stays free to answer. With tables a task has two halves: the slices are read, their rows are
+/// pulled, and then they are computed. Its calls are for the node's thread.
 class Engine {
  public:
-  /// Starts to open the data. `on_idle` is called after that and after each task. Bad data ends in
-  /// `bad_input`; any other failure is thrown out of the event loop, and ends the process.
+  /// Starts to open the data. `on_idle` is called after that and after each half of a task. Bad
+  /// data ends in `bad_input`; any other failure is thrown out of the event loop, and ends the
+  /// process.
   Engine(Context& context, Workload workload, std::function<void()> on_idle);
 
   bool is_usable() const { return is_ready_ && bad_input_.empty(); }
-  bool is_idle() const { return is_usable() && !is_busy_; }
+  bool is_idle() const { return is_usable() && stage_ == Stage::idle; }
 
   /// Computes `requests`, which are a subtree, from the shards of `weights`.
   void start(std::span<const SliceRequest> requests, Step version,
              std::span<const Payload> weights);
-  /// The last task's, until the next starts. The caller may take the gradient.
-  Computed& result() { return result_; }
+  /// Asks for the rows that the task needs, or goes on with them. Called after every event.
+  void exchange_rows(ShardClient& shards);
+  /// The shards that the task was started with are gone, so it gets no rows.
+  void abandon();
+  /// The last task's, until the next starts; null if it could not have its rows. The caller may
+  /// take the gradient.
+  Computed* result() { return has_result_ ? &result_ : nullptr; }
 
   /// The last task's time for one slice.
   Duration slice_time() const { return slice_time_; }
   void describe(WorkerReport& report) const;
 
  private:
+  enum class Stage : std::uint8_t { idle, reading, wanting_rows, awaiting_rows, computing };
+
+  bool has_tables() const { return !context_.charter.layout.tables.empty(); }
+  bool is_working() const { return stage_ == Stage::reading || stage_ == Stage::computing; }
+  void start_reading();
+  void start_computing();
+  void give_up();
   void finish(const std::exception_ptr& error);
   void make_missing_scratch();
-  /// Leaves the subtree's sum in `scratch_[depth]`. False if its slices are empty.
+  void read(std::size_t slice, Batch& batch);
+  void gather_rows();
+  /// Leaves the subtree's sums in `scratch_[depth]` and `row_sums_[depth]`. False if its slices are
+  /// empty.
   bool compute(Subtree node, std::size_t depth, std::span<const float> weights);
 
   Context& context_;
   std::function<void()> on_idle_;
   BufferPool gradients_;
   bool is_ready_ = false;
-  bool is_busy_ = false;
+  /// Opening the data counts as reading.
+  Stage stage_ = Stage::reading;
+  bool is_abandoned_ = false;
+  bool has_result_ = false;
   std::string bad_input_;
+  /// Of this half of the task. The wait for rows is no work, and does not count.
   Instant started_;
+  Duration read_for_{};
   std::size_t task_slices_ = 1;
   std::uint64_t slices_ = 0;
   Duration computed_for_{};
@@ -72,7 +96,14 @@ class Engine {
   // The compute thread's while a task is under way.
   std::unique_ptr<Dataset> data_;
   std::unique_ptr<Trainable> model_;
-  Batch batch_;
+  /// One for each slice if there are tables, and otherwise one for all.
+  std::vector<Batch> batches_;
+  IdFinder finder_;
+  /// By slice and table.
+  std::vector<std::vector<Lookup>> lookups_;
+  std::vector<Payload> pulled_rows_;
+  std::vector<TableSums> row_sums_;
+  RowSums spare_;
   /// Servers alternate between two buffers, so each parity of the version keeps its own mappings.
   std::array<WeightsWindow, 2> windows_;
   Step version_ = 0;

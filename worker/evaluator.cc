@@ -1,14 +1,10 @@
 #include "worker/evaluator.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <limits>
 
 #include "base/error.h"
-#include "fault/shard_file.h"
 #include "model/evaluation.h"
-#include "model/export.h"
 #include "report/files.h"
 
 namespace holdfast {
@@ -20,18 +16,8 @@ constexpr std::uint32_t kBatchSize = 256;
 
 }  // namespace
 
-std::vector<float> read_export(const Store& store, std::string_view folder,
-                               const ParameterLayout& layout) {
-  const std::string name = fmt::format("{}/{}", folder, kWeightsName);
-  const std::optional<std::string> file = store.read_text(name);
-  if (!file) throw InputError(fmt::format("{} is missing", store.locate(name)));
-  std::vector<float> weights(layout.size);
-  load_safetensors(std::as_bytes(std::span(*file)), layout, weights, store.locate(name));
-  return weights;
-}
-
-Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
-               const Evaluate& request, std::atomic<std::uint64_t>& examples) {
+Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
+               std::atomic<std::uint64_t>& examples) {
   std::vector<SliceRequest> lanes;
   for (std::uint32_t part = 0; part < request.parts; ++part) {
     if (request.task.part.value_or(part) != part) continue;
@@ -40,23 +26,40 @@ Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
   const std::uint64_t most =
       request.max_examples > 0 ? request.max_examples : std::numeric_limits<std::uint64_t>::max();
   Evaluation evaluation(job);
-  Batch batch;
+  std::vector<Batch> batches(weights.batches_at_once());
+  std::size_t waiting = 0;
+  const auto score_waiting = [&] {
+    const std::span<const Batch> ready = std::span(batches).first(std::exchange(waiting, 0));
+    weights.prepare(ready);
+    for (const Batch& batch : ready) {
+      evaluation.add(batch, weights.dense(), weights.look_up(batch));
+      examples = evaluation.examples();
+    }
+  };
+
   Omissions omitted;
-  while (!lanes.empty() && evaluation.examples() < most) {
-    for (std::size_t turn = 0; turn < lanes.size() && evaluation.examples() < most; ++turn) {
-      const std::uint64_t share = ((most - evaluation.examples() - 1) / (lanes.size() - turn)) + 1;
+  std::string damage;
+  for (std::uint64_t read = 0; !lanes.empty() && read < most;) {
+    for (std::size_t turn = 0; turn < lanes.size() && read < most; ++turn) {
+      const std::uint64_t share = ((most - read - 1) / (lanes.size() - turn)) + 1;
       lanes[turn].examples = static_cast<std::uint32_t>(std::min<std::uint64_t>(share, kBatchSize));
+      Batch& batch = batches[waiting++];
       lanes[turn].from = data.read(lanes[turn], batch);
+      read += batch.size;
       omitted += batch.omitted;
+      if (!batch.damage.empty()) damage = batch.damage;
       if (omitted.damaged > job.data.max_bad_records) {
         throw InputError(too_much_damage(job.data, batch.damage));
       }
-      evaluation.add(batch, weights, {});
-      examples = evaluation.examples();
+      if (waiting == batches.size()) score_waiting();
     }
     std::erase_if(lanes, [](const SliceRequest& lane) { return lane.from.dry; });
   }
-  return {.examples = evaluation.examples(), .sums = evaluation.scores()};
+  score_waiting();
+  return {.examples = evaluation.examples(),
+          .sums = evaluation.scores(),
+          .omitted = omitted,
+          .damage = damage};
 }
 
 void Evaluator::take(const Evaluate& request) {
@@ -92,13 +95,18 @@ Tally Evaluator::work(const Evaluate& request) {
   const Charter& charter = context_.charter;
   if (loaded_for_ != request.task.sitting) {
     const Store& store = context_.store;
-    weights_ = request.checkpoint ? read_weights(store, read_manifest(store, *request.checkpoint))
-                                  : read_export(store, kExportFolder, charter.layout);
+    const std::uint64_t held = charter.row_bounds.held;
+    loaded_for_ = 0;
+    weights_.reset();
+    weights_ = request.checkpoint
+                   ? SavedWeights::of_checkpoint(store, read_manifest(store, *request.checkpoint),
+                                                 charter.layout, held)
+                   : SavedWeights::of_export(store, kExportFolder, charter.layout, held);
     loaded_for_ = request.task.sitting;
   }
   if (!data_) replace_data(workload_.open_data(Split::eval));
   try {
-    return evaluate(charter.job, *data_, weights_, request, examples_);
+    return evaluate(charter.job, *data_, *weights_, request, examples_);
   } catch (const Error&) {
     replace_data(nullptr);  // Data that has failed once is opened afresh.
     throw;

@@ -6,22 +6,16 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
-#include <vector>
 
+#include "fault/saved_weights.h"
 #include "worker/engine.h"
 
 namespace holdfast {
 
-/// Reads the flat weights in `folder`, which is kExportFolder or kBestFolder. Throws InputError,
-/// naming the file.
-std::vector<float> read_export(const Store& store, std::string_view folder,
-                               const ParameterLayout& layout);
-
 /// Scores `weights` on the examples that `request` names. `examples` counts up as it goes, for
 /// another thread to show. It blocks, and throws as Dataset::read does.
-Tally evaluate(const Job& job, Dataset& data, std::span<const float> weights,
-               const Evaluate& request, std::atomic<std::uint64_t>& examples);
+Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
+               std::atomic<std::uint64_t>& examples);
 
 /// Does the evaluations that the master asks of a replica, one at a time, on the compute thread.
 /// Whatever goes wrong is reported, and costs no process. Its calls are for the node's thread.
@@ -54,7 +48,7 @@ class Evaluator {
   // The compute thread's, kept from one task to the next.
   std::unique_ptr<Dataset> data_;
   std::uint64_t loaded_for_ = 0;
-  std::vector<float> weights_;
+  std::optional<SavedWeights> weights_;
 };
 
 }  // namespace holdfast

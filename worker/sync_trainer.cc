@@ -14,7 +14,10 @@ class SyncTrainer final : public Trainer {
 
   void advance() override {
     if (!parts_.engine.is_idle()) return;
-    if (std::exchange(is_computing_, false)) push(parts_.engine.result());
+    if (std::exchange(is_computing_, false)) {
+      Computed* computed = parts_.engine.result();
+      computed != nullptr ? push(*computed) : replan();
+    }
     if (!parts_.shards.is_pulled()) return;
 
     const std::span<const Weights> answers = parts_.shards.answers();
@@ -71,7 +74,7 @@ class SyncTrainer final : public Trainer {
 
   // Even if the lanes have gone to another worker meanwhile: the first copy to arrive counts.
   void push(Computed& computed) {
-    OpenPushes::Entry& entry = open_.add(computed);
+    OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
     send(entry);

@@ -44,14 +44,15 @@ class OpenPushes {
  public:
   struct Entry {
     Push message;
-    std::shared_ptr<Buffer> gradient;
+    SummedGradient gradient;
   };
 
-  Entry& add(Computed& computed) {
+  Entry& add(Computed& computed, ShardClient& shards) {
     if (count_ == entries_.size()) entries_.emplace_back();
     Entry& entry = entries_[count_++];
     entry.message.slices = computed.slices;
-    entry.gradient = std::move(computed.gradient);
+    entry.gradient.dense = std::move(computed.gradient);
+    shards.deal(computed.rows, entry.gradient);
     return entry;
   }
 
@@ -59,7 +60,8 @@ class OpenPushes {
   void close_if(const Predicate& is_settled) {
     for (std::size_t i = count_; i-- > 0;) {
       if (!is_settled(entries_[i].message)) continue;
-      entries_[i].gradient.reset();
+      entries_[i].gradient.dense.reset();
+      entries_[i].gradient.rows.clear();
       std::swap(entries_[i], entries_[--count_]);
     }
   }

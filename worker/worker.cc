@@ -58,6 +58,7 @@ void Worker::adopt(const Plan& plan) {
     if (lanes_changed || limit_changed) trainer_->replan();
     return;
   }
+  if (engine_) engine_->abandon();
   trainer_.reset();
   shards_.reset();
   if (!engine_ || plan.placement.shards.empty()) return;
@@ -75,7 +76,9 @@ void Worker::on_engine_idle() {
 }
 
 void Worker::advance() {
-  if (trainer_) trainer_->advance();
+  if (!trainer_) return;
+  engine_->exchange_rows(*shards_);
+  trainer_->advance();
 }
 
 void Worker::on_close(LinkId link, std::string_view why) {

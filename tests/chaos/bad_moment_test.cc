@@ -59,7 +59,7 @@ TEST_P(KilledDuring, ACheckpoint) {
 
 TEST_P(KilledDuring, TheLastCheckpoint) {
   run_with_fault(kTrain + "--workers 1 --ps 2", 1, GetParam(), "out/checkpoints/step-200");
-  EXPECT_THAT(checkpoints(), ElementsAre(kSteps));
+  EXPECT_THAT(checkpoints(), ElementsAre(kToySteps));
   expect_no_trace();
 }
 

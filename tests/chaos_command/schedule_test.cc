@@ -10,11 +10,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Step kSteps = 10'000;
+constexpr Step kToySteps = 10'000;
 constexpr Duration kTimeout = 10s;
 
 std::vector<PlannedFault> faults_of(const FaultMenu& menu) {
-  FaultSchedule schedule(menu, kSteps, kTimeout);
+  FaultSchedule schedule(menu, kToySteps, kTimeout);
   std::vector<PlannedFault> faults;
   while (const std::optional<PlannedFault> fault = schedule.next()) faults.push_back(*fault);
   return faults;
@@ -38,9 +38,9 @@ TEST(FaultSchedule, ByDefaultHasEveryRoleAndKindSpreadOverTheJob) {
     EXPECT_EQ(roles.size(), 3);
     EXPECT_EQ(kinds.size(), 4);
     EXPECT_TRUE(std::ranges::is_sorted(faults, {}, &PlannedFault::step));
-    EXPECT_LT(faults.front().step, kSteps / 4);
-    EXPECT_GT(faults.back().step, kSteps / 2);
-    EXPECT_LT(faults.back().step, kSteps);
+    EXPECT_LT(faults.front().step, kToySteps / 4);
+    EXPECT_GT(faults.back().step, kToySteps / 2);
+    EXPECT_LT(faults.back().step, kToySteps);
   }
 }
 
@@ -67,7 +67,7 @@ TEST(FaultSchedule, FreezesFallOnBothSidesOfTheTimeout) {
 }
 
 TEST(FaultSchedule, TimedFaultsEndOnlyWithACount) {
-  FaultSchedule endless({.every = 5s}, kSteps, kTimeout);
+  FaultSchedule endless({.every = 5s}, kToySteps, kTimeout);
   for (int fault = 0; fault < 100; ++fault) EXPECT_EQ(endless.next().value().after, 5s);
   EXPECT_EQ(faults_of({.count = 20, .every = 5s}).size(), 20);
 }

@@ -72,7 +72,7 @@ TEST_F(Commands, StatusSaysWhatAJobWaitsFor) {
 TEST_F(Commands, StatusOfAFinishedAndOfAFailedJob) {
   run(kTrain);
   EXPECT_EQ(status_json()["state"], "finished");
-  EXPECT_EQ(status_json()["step"], kSteps);
+  EXPECT_EQ(status_json()["step"], kToySteps);
   run(kTrain + "--set train.max_steps=400 --set optimizer.learning_rate=1e30", 1);
   EXPECT_THAT(run("holdfast status out").output(), ContainsRegex("^failed +the .*not finite"));
 }

@@ -132,7 +132,7 @@ TEST_F(Resuming, ALearningRateTakesEffect) {
   run(kTrain + "--set train.max_steps=100");
   const std::string weights = read_file(path("out/export/model.safetensors"));
   run(kTrain + "--set optimizer.learning_rate=1e-30");
-  EXPECT_EQ(result().steps, kSteps);
+  EXPECT_EQ(result().steps, kToySteps);
   EXPECT_TRUE(read_file(path("out/export/model.safetensors")) == weights);
 }
 

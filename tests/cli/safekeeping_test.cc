@@ -63,7 +63,7 @@ TEST_F(Safekeeping, NothingIsAbandonedForADamagedCheckpoint) {
 
 TEST_F(Safekeeping, AFinishedResultIsNotGivenUpForADamagedCheckpoint) {
   run(kTrain);
-  flip_shard_of(kSteps);
+  flip_shard_of(kToySteps);
   expect_untouched_refusal("holdfast check job.toml --model-dir out --set train.max_steps=300",
                            "checksum");
   expect_untouched_refusal(kTrain + "--set train.max_steps=300", "checksum");

@@ -13,6 +13,7 @@
 #include "protocol/codec.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/text_as_file.h"
 
 namespace holdfast {
 namespace {
@@ -67,13 +68,13 @@ ParameterLayout small_layout() {
 
 void run_safetensors(std::string_view input) {
   if (input.size() % 2 == 1) {
-    list_safetensors(as_bytes(input), input.size(), "file");
+    list_safetensors(TextAsFile(input), "file");
     return;
   }
   const ParameterLayout layout = small_layout();
   std::vector<float> weights(layout.size);
-  load_safetensors(as_bytes(input), layout, weights, "file");
-  expect(list_safetensors(as_bytes(input), input.size(), "file").size() == 2, "both readers agree");
+  load_safetensors(TextAsFile(input), layout, weights, "file");
+  expect(list_safetensors(TextAsFile(input), "file").size() == 2, "both readers agree");
 }
 
 void run_codec(std::string_view input) {

@@ -6,6 +6,7 @@
 #include "job/job_file.h"
 #include "tests/model/sample_jobs.h"
 #include "tests/support/floats.h"
+#include "tests/support/text_as_file.h"
 
 namespace holdfast {
 namespace {
@@ -30,7 +31,7 @@ std::string exported(const ParameterLayout& layout) {
 
 std::vector<float> loaded(std::string_view file) {
   std::vector<float> weights(one_layer().size, 7);
-  load_safetensors(std::as_bytes(std::span(file)), one_layer(), weights, "the-file");
+  load_safetensors(TextAsFile(file), one_layer(), weights, "the-file");
   return weights;
 }
 

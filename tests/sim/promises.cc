@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "fault/catalogue.h"
+#include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "report/files.h"
 #include "report/result.h"
@@ -15,6 +17,11 @@ namespace {
 
 void require(bool holds, std::string_view promise) {
   if (!holds) throw Broken(std::string(promise));
+}
+
+template <class T>
+bool has_same_bytes(std::span<const T> a, std::span<const T> b) {
+  return std::ranges::equal(std::as_bytes(a), std::as_bytes(b));
 }
 
 bool has_same_primaries(const Placement& a, const Placement& b) {
@@ -58,26 +65,50 @@ void Promises::on_message(LinkId link, Message message) {
 }
 
 void Promises::check_checkpoint(Step step) const {
-  std::vector<float> weights(stage_.scenario.toy.layout.size);
+  const Toy& toy = stage_.scenario.toy;
   try {
     const Manifest manifest = read_manifest(stage_.disk, step);
-    read_range(stage_.disk, manifest, {.count = weights.size()}, weights, {});
-    check_weights(weights, manifest.progress);
+    check_weights(
+        SavedWeights::of_checkpoint(stage_.disk, manifest, toy.layout, toy.row_bounds.held),
+        manifest.progress);
+    require(manifest.rows.size() <= toy.job.checkpoint.max_chain, "a chain is too long");
+    for (std::size_t table = 0; !versions_.empty() && table < toy.layout.tables.size(); ++table) {
+      const RowRun& calm = versions_[step].tables[table];
+      RowChain(stage_.disk, manifest, toy.layout.tables[table])
+          .scan_state({}, [&](const RowRun& run) {
+            require(has_same_bytes<RowHead>(run.heads, calm.heads) &&
+                        has_same_bytes<float>(run.values, calm.values),
+                    fmt::format("the tables of step {} are not those of a calm run", step));
+          });
+    }
   } catch (const DamagedCheckpoint& damage) {
     require(stage_.disk.has_been_damaged(),
-            fmt::format("a checkpoint was published although {}", damage.what()));
+            fmt::format("a checkpoint is published although {}", damage.what()));
   }
 }
 
-void Promises::check_weights(std::span<const float> weights, const Progress& progress) const {
+void Promises::check_weights(SavedWeights weights, const Progress& progress) const {
+  const Toy& toy = stage_.scenario.toy;
   if (versions_.empty()) {
-    const std::string miscount = stage_.scenario.toy.miscount(weights, progress);
+    const std::string miscount =
+        toy.miscount(weights.dense(), progress) + toy.miscount_rows(weights);
     return require(miscount.empty(), miscount);
   }
-  require(progress.step < versions_.size() &&
-              std::ranges::equal(std::as_bytes(weights),
-                                 std::as_bytes(std::span(versions_[progress.step]))),
-          fmt::format("the weights of step {} are not those of a calm run", progress.step));
+  const std::string differs =
+      fmt::format("the weights of step {} are not those of a calm run", progress.step);
+  require(progress.step < versions_.size(), differs);
+  SavedWeights calm = toy.as_saved(versions_[progress.step]);
+  require(has_same_bytes(weights.dense(), calm.dense()), differs);
+  const Batch batch = toy.all_ids();
+  weights.prepare({&batch, 1});
+  require(std::ranges::equal(weights.look_up(batch), calm.look_up(batch), has_same_bytes<float>,
+                             &Lookup::rows, &Lookup::rows),
+          differs);
+}
+
+SavedWeights Promises::exported(std::string_view folder) const {
+  const Toy& toy = stage_.scenario.toy;
+  return SavedWeights::of_export(stage_.disk, folder, toy.layout, toy.row_bounds.held);
 }
 
 void Promises::check_end(const End& end) const {
@@ -93,13 +124,17 @@ void Promises::check_end(const End& end) const {
   check_finished();
 }
 
-double Promises::loss_of(std::span<const float> weights) const {
+double Promises::loss_of(SavedWeights weights) const {
   const Toy& toy = stage_.scenario.toy;
   std::atomic<std::uint64_t> examples = 0;
   const Evaluate request{.parts = kSampledParts, .max_examples = toy.job.eval.max_examples};
   return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
       .sums.at(0)
       .value();
+}
+
+double Promises::calm_loss(Step step) const {
+  return loss_of(stage_.scenario.toy.as_saved(versions_[step]));
 }
 
 Step Promises::last_step() const {
@@ -109,7 +144,7 @@ Step Promises::last_step() const {
   const Step every = *eval.every_steps;
   Step best = every;
   for (Step step = every; step + every < length; step += every) {
-    if (loss_of(versions_[step]) < loss_of(versions_[best])) best = step;
+    if (calm_loss(step) < calm_loss(best)) best = step;
     if (step - best == *eval.patience * every) return step + every;
   }
   return length;
@@ -120,14 +155,13 @@ void Promises::check_best(const Result& result) const {
   if (stage_.disk.has_been_damaged() || stage_.disk.has_been_full()) return;
   require(result.best.has_value() == evaluates_periodically(toy.job), "there is no best model");
   if (!result.best) return;
-  const std::vector<float> weights = read_export(stage_.disk, kBestFolder, toy.layout);
   const double loss = result.best->eval.at(0).second;
-  require(loss_of(weights) == loss, "best/ is not the model that was scored");
+  require(loss_of(exported(kBestFolder)) == loss, "best/ is not the model that was scored");
   if (versions_.empty()) return;
-  check_weights(weights, {.step = result.best->step});
+  check_weights(exported(kBestFolder), {.step = result.best->step});
   for (Step step = result.steps; toy.job.eval.patience && step > 0; --step) {
     if (step % *toy.job.eval.every_steps != 0) continue;
-    require(loss <= loss_of(versions_[step]), "an evaluation was skipped, or a better model lost");
+    require(loss <= calm_loss(step), "an evaluation was skipped, or a better model lost");
   }
 }
 
@@ -152,8 +186,10 @@ void Promises::check_finished() const {
   require(stage_.scenario.weather != Weather::calm || result->recoveries.empty(),
           "a healthy replica was blamed");
   check_best(*result);
+  // Pruning has broken no chain.
+  for (const Step step : list_checkpoints(stage_.disk)) check_checkpoint(step);
   require(result->eval.empty() == toy.job.data.eval.empty(), "the evaluation is missing");
-  check_weights(read_export(stage_.disk, kExportFolder, toy.layout),
+  check_weights(exported(kExportFolder),
                 {.step = result->steps, .epoch = result->epochs, .examples = result->examples});
 }
 

@@ -26,16 +26,18 @@ class Promises {
 
  private:
   void check_checkpoint(Step step) const;
-  void check_weights(std::span<const float> weights, const Progress& progress) const;
+  void check_weights(SavedWeights weights, const Progress& progress) const;
   void check_best(const Result& result) const;
   void check_finished() const;
-  double loss_of(std::span<const float> weights) const;
+  double loss_of(SavedWeights weights) const;
+  double calm_loss(Step step) const;
+  SavedWeights exported(std::string_view folder) const;
   /// Of a calm sync job.
   Step last_step() const;
 
   Stage stage_;
   /// Of a sync job.
-  std::vector<std::vector<float>> versions_;
+  std::vector<ToyVersion> versions_;
   /// The placement of each view that anyone has been told.
   std::map<View, Placement> views_;
   /// The version behind each async push, by the lead shard's link and the serial.

@@ -23,6 +23,35 @@ constexpr std::string_view kJob = R"({
   }
 })";
 
+constexpr std::string_view kJobWithTables = R"({
+  "data": {"train": "/data"},
+  "features": {"x": {"type": "number", "shape": [1]}, "y": {"type": "number", "shape": [1]},
+               "z_own": {"type": "id"}, "z_shared": {"type": "id"}},
+  "model": {
+    "layers": [{"type": "dense", "input": "x", "units": 64, "use_bias": false},
+               {"type": "linear", "name": "own", "input": "z_own", "use_bias": false},
+               {"type": "embedding", "name": "shared", "input": "z_shared", "dim": 3},
+               {"type": "flatten", "name": "flat"},
+               {"type": "concat", "input": ["dense_1", "own", "flat"]},
+               {"type": "dense", "units": 1, "use_bias": false}],
+    "loss": {"type": "mean_squared_error", "target": "y"}
+  }
+})";
+
+RowPolicy draw_policy(World& world) {
+  RowPolicy policy{.min_count = world.between(1, 3)};
+  if (world.chance(0.6)) policy.expire_after_steps = world.between(1, 12);
+  return policy;
+}
+
+/// So small that a checkpoint or a snapshot takes many steps, and holds training up.
+RowBounds draw_bounds(World& world) {
+  return {.run = world.pick(std::array<std::size_t, 3>{200, 600, 1 << 20}),
+          .set_aside = world.pick(std::array<std::size_t, 2>{200, 1 << 20}),
+          .page = world.pick(std::array<std::size_t, 2>{60, 1 << 13}),
+          .held = world.pick(std::array<std::size_t, 2>{0, 1 << 20})};
+}
+
 Weather draw_weather(World& world) {
   const std::size_t roll = world.below(100);
   if (roll < 70) return Weather::storm;
@@ -47,7 +76,8 @@ void draw_endings(World& world, Weather weather, Job& job) {
 }
 
 Job draw_job(World& world, Weather weather) {
-  Job job = job_from_json(kJob, "the scenario");
+  const bool has_tables = world.chance(0.5);
+  Job job = job_from_json(has_tables ? kJobWithTables : kJob, "the scenario");
   job.seed = world.below(1000);
   if (world.chance(0.4)) job.data.eval = job.data.train;
   if (weather <= Weather::showers) draw_endings(world, weather, job);
@@ -61,7 +91,14 @@ Job draw_job(World& world, Weather weather) {
     job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
     std::get<DenseSpec>(job.model.layers[0].kind).kernel_initializer = Initializer::zeros;
   }
-  job.checkpoint = {.every_seconds = std::nullopt, .keep = world.between(1, 3)};
+  job.checkpoint = {
+      .every_seconds = std::nullopt, .keep = world.between(1, 3), .max_chain = world.between(1, 5)};
+  if (has_tables) {
+    std::get<EmbeddingSpec>(job.model.layers[2].kind).policy = draw_policy(world);
+    if (job.train.mode == Mode::sync) {
+      std::get<LinearSpec>(job.model.layers[1].kind).policy = draw_policy(world);
+    }
+  }
   if (world.chance(0.7)) {
     job.checkpoint.every_steps = world.between(1, 12);
   } else {
@@ -84,6 +121,7 @@ Scenario draw_scenario(World& world) {
   Toy& toy = scenario.toy;
   toy.job = draw_job(world, scenario.weather);
   toy.layout = describe_model(toy.job).layout;
+  toy.row_bounds = draw_bounds(world);
   toy.examples = world.between(5, 32);
   if (scenario.weather == Weather::deadly_slice) toy.deadly_example = world.below(toy.examples);
   if (scenario.weather == Weather::infinite_loss) toy.infinite_example = world.below(toy.examples);
@@ -127,6 +165,7 @@ std::string describe(const Scenario& scenario) {
       kWeathers.at(static_cast<std::size_t>(scenario.weather)), scenario.faults,
       job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
       job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
+  if (!scenario.toy.layout.tables.empty()) text += ", tables";
   if (job.eval.every_steps) {
     text += fmt::format(", evaluated every {} steps, patience {}", *job.eval.every_steps,
                         job.eval.patience.value_or(0));

@@ -26,10 +26,10 @@ using testing::IsSupersetOf;
 using testing::Not;
 using testing::StartsWith;
 
-/// The toy job, for kSteps steps. Its four blocks of parameters, unequal slices, ragged epochs,
+/// The toy job, for kToySteps steps. Its four blocks of parameters, unequal slices, ragged epochs,
 /// dropout and Adam make any slip show in the weights. An epoch is 1,003 examples in 34 steps.
 inline const std::string kTrain = "holdfast train job.toml --model-dir out ";
-inline constexpr Step kSteps = 200;
+inline constexpr Step kToySteps = 200;
 /// The same job until it is stopped, so that no fault can come too late.
 inline const std::string kTrainForever = kTrain + "--set train.max_steps=1000000000 ";
 /// The same for kLongSteps, with checkpoints early on for a Tripwire.

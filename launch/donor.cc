@@ -1,0 +1,88 @@
+#include "launch/donor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "fault/catalogue.h"
+#include "fault/exported_table.h"
+#include "fault/row_chain.h"
+#include "fault/shard_file.h"
+#include "model/model.h"
+#include "report/files.h"
+
+namespace holdfast {
+
+Donor::Donor(const std::string& location) {
+  std::string_view path = location;
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  if (const std::optional<CheckpointPath> checkpoint = parse_checkpoint_path(path)) {
+    store_ = open_model_directory(checkpoint->model_dir);
+    open_checkpoint(checkpoint->step);
+    return;
+  }
+  const std::size_t slash = path.rfind('/');
+  if (path.ends_with(".safetensors")) {
+    store_ = open_model_directory(std::string(path.substr(0, std::max<std::size_t>(slash, 1))));
+    open_file(std::string(path.substr(slash + 1)));
+    return;
+  }
+  store_ = open_model_directory(std::string(path));
+  if (const std::set<Step> steps = list_checkpoints(*store_); !steps.empty()) {
+    open_checkpoint(*steps.rbegin());
+  } else if (store_->size(kWeightsName) || store_->size(kWeightsFile)) {
+    open_file(std::string(store_->size(kWeightsName) ? kWeightsName : kWeightsFile));
+  } else {
+    throw InputError(fmt::format("{} holds no checkpoint and no {}", location, kWeightsName));
+  }
+}
+
+void Donor::open_checkpoint(Step step) {
+  origin_ = store_->locate(checkpoint_folder(step));
+  manifest_ = read_manifest(*store_, step);
+  require_shards(*store_, *manifest_);
+  layout_ = describe_model(manifest_->recipe.job).layout;
+  for (const Parameter& tensor : layout_.tensors) {
+    tensors_[tensor.name] = {tensor.name, "F32", tensor.shape, tensor.offset * sizeof(float)};
+  }
+  for (const TableLayout& table : layout_.tables) {
+    const std::string name = table.name + ".rows";
+    tensors_[name] = {name, "F32", {0, static_cast<std::int64_t>(table.width)}};
+  }
+}
+
+void Donor::open_file(const std::string& name) {
+  origin_ = store_->locate(name);
+  if (!store_->size(name)) throw InputError(origin_ + " is missing");
+  file_ = store_->open(name);
+  for (StoredTensor& tensor : list_safetensors(*file_, origin_)) {
+    const std::string key = tensor.name;
+    tensors_[key] = std::move(tensor);
+  }
+}
+
+void Donor::read(const StoredTensor& tensor, std::span<float> values) {
+  if (file_) return file_->read(tensor.offset, std::as_writable_bytes(values));
+  if (weights_.empty()) weights_ = read_weights(*store_, *manifest_);
+  std::copy_n(&weights_[tensor.offset / sizeof(float)], values.size(), values.begin());
+}
+
+std::unique_ptr<SavedTable> Donor::open(const TableLayout& table) const {
+  if (manifest_) {
+    const auto own = std::ranges::find(layout_.tables, table.name, &TableLayout::name);
+    return std::make_unique<RowChain>(*store_, *manifest_, *own);
+  }
+  const StoredTensor& rows = tensors_.at(table.name + ".rows");
+  const auto ids = tensors_.find(table.name + ".ids");
+  if (ids == tensors_.end() || ids->second.type != "U64" ||
+      ids->second.shape != Shape{rows.shape[0]}) {
+    throw InputError(fmt::format(R"({}: "{}" needs "{}.ids", with one U64 for each row)", origin_,
+                                 rows.name, table.name));
+  }
+  const TableExtent extent{.rows = static_cast<std::uint64_t>(rows.shape[0]),
+                           .ids_offset = ids->second.offset,
+                           .rows_offset = rows.offset};
+  return std::make_unique<ExportedTable>(file_, store_->seek_bytes(), table, extent, origin_);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "fault/manifest.h"
+#include "fault/saved_table.h"
+#include "model/export.h"
+#include "storage/model_directory.h"
+
+namespace holdfast {
+
+/// What `init.from` names: a model directory, one of its checkpoints or exports, or a safetensors
+/// file. Its calls block, and throw Error with the name of the file at fault.
+class Donor {
+ public:
+  /// Reads no weights yet. Throws InputError if there is no model at `location`.
+  explicit Donor(const std::string& location);
+
+  /// The checkpoint or file that was chosen.
+  const std::string& origin() const { return origin_; }
+  const Store& store() const { return *store_; }
+  /// Nothing unless it is a checkpoint.
+  const std::optional<Manifest>& manifest() const { return manifest_; }
+
+  /// By name. A table is there as "NAME.rows", of shape [0, width] if it is in a checkpoint.
+  const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
+  /// `values` has the size of this tensor, which is of floats.
+  void read(const StoredTensor& tensor, std::span<float> values);
+  /// The table of this name, which it has.
+  std::unique_ptr<SavedTable> open(const TableLayout& table) const;
+
+ private:
+  void open_checkpoint(Step step);
+  void open_file(const std::string& name);
+
+  std::unique_ptr<ModelDirectory> store_;
+  std::string origin_;
+  std::map<std::string, StoredTensor> tensors_;
+  // Either these...
+  std::optional<Manifest> manifest_;
+  ParameterLayout layout_;
+  std::vector<float> weights_;
+  // ...or this.
+  std::shared_ptr<const ReadableFile> file_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,276 @@
+#include "launch/warm_start.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "fault/catalogue.h"
+#include "fault/row_chain.h"
+#include "fault/shard_file.h"
+#include "job/job_file.h"
+#include "launch/donor.h"
+#include "model/model.h"
+#include "params/optimizer.h"
+#include "params/row_bounds.h"
+
+namespace holdfast {
+namespace {
+
+using Restore = InitSpec::Restore;
+
+constexpr std::string_view kShardName = "shard-0.bin";
+
+/// Which of a model's tensors and tables a donor has, by name and shape.
+struct Match {
+  /// By tensor; null where there is none.
+  std::vector<const StoredTensor*> tensors;
+  std::vector<bool> tables;
+  std::size_t count = 0;
+  /// A line for each that starts afresh, and for what is left behind.
+  std::vector<std::string> mismatches;
+};
+
+Match match(const ParameterLayout& layout, const Donor& donor) {
+  Match found;
+  std::set<std::string> unused;
+  for (const auto& [name, tensor] : donor.tensors()) unused.insert(name);
+  const auto find = [&](const std::string& name, Shape shape,
+                        bool is_table) -> const StoredTensor* {
+    if (unused.erase(name) == 0) {
+      found.mismatches.push_back(fmt::format("{} is not there", name));
+      return nullptr;
+    }
+    const StoredTensor& theirs = donor.tensors().at(name);
+    if (is_table && theirs.shape.size() == 2) shape.front() = theirs.shape.front();
+    if (theirs.type != "F32") {
+      found.mismatches.push_back(fmt::format("{} is {} there, not F32", name, theirs.type));
+    } else if (theirs.shape != shape) {
+      found.mismatches.push_back(
+          is_table && theirs.shape.size() == 2
+              ? fmt::format("{} is {} wide there, and {} here", name, theirs.shape[1], shape[1])
+              : fmt::format("{} has shape {} there, and {} here", name, to_string(theirs.shape),
+                            to_string(shape)));
+    } else {
+      ++found.count;
+      return &theirs;
+    }
+    return nullptr;
+  };
+  for (const Parameter& tensor : layout.tensors) {
+    found.tensors.push_back(find(tensor.name, tensor.shape, false));
+  }
+  for (const TableLayout& table : layout.tables) {
+    unused.erase(table.name + ".ids");
+    const Shape shape{0, static_cast<std::int64_t>(table.width)};
+    found.tables.push_back(find(table.name + ".rows", shape, true) != nullptr);
+  }
+  for (const std::string& name : unused) found.mismatches.push_back(name + " is not in this model");
+  return found;
+}
+
+/// Whether the state that one optimizer keeps means the same to the other.
+bool have_like_state(const ScheduledRule& one, const ScheduledRule& other) {
+  return one.rule().kind == other.rule().kind;
+}
+
+/// Adds what else keeps `job` from going on with all the state of `earlier`.
+void compare_state(const Job& earlier, const Job& job, std::vector<std::string>& mismatches) {
+  const ParameterLayout theirs = describe_model(earlier).layout;
+  const ParameterLayout ours = describe_model(job).layout;
+  const auto compare = [&](const auto& their_list, const auto& our_list) {
+    for (std::size_t index = 0; index < our_list.size(); ++index) {
+      const auto& own = our_list[index];
+      if (their_list[index].name != own.name) {
+        return mismatches.push_back(own.name + " has another place among the layers");
+      }
+      if (have_like_state({earlier, their_list[index].optimizer, false},
+                          {job, own.optimizer, false}))
+        continue;
+      return mismatches.push_back(own.name + " had another kind of optimizer");
+    }
+  };
+  compare(theirs.tensors, ours.tensors);
+  compare(theirs.tables, ours.tables);
+  for (std::string& change : changes_of_features(earlier, job))
+    mismatches.push_back(std::move(change));
+}
+
+void take_statistics(const Job& earlier, Job& job) {
+  for (FeatureSpec& feature : job.features) {
+    const auto same = std::ranges::find(earlier.features, feature.name, &FeatureSpec::name);
+    if (same != earlier.features.end()) feature.learnt = same->learnt;
+  }
+}
+
+Step steps_behind(const Manifest& manifest) {
+  return manifest.recipe.job.init.earlier_steps + manifest.progress.step;
+}
+
+std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
+  if (!job.init.restore) job.init.restore = donor.manifest() ? Restore::all : Restore::weights;
+  Match found = match(describe_model(job).layout, donor);
+  if (job.init.restore == Restore::weights) {
+    if (found.count == 0) {
+      throw InputError(fmt::format("no tensor of {} fits this model: {}", donor.origin(),
+                                   fmt::join(found.mismatches, "; ")));
+    }
+    std::vector<std::string> lines{fmt::format("init.from: the weights of {} from {}",
+                                               counted(found.count, "tensor"), donor.origin())};
+    for (const std::string& line : found.mismatches)
+      lines.push_back("init.from: not taken: " + line);
+    return lines;
+  }
+  if (!donor.manifest()) {
+    throw InputError(fmt::format(R"({} holds weights alone, so init.restore must be "weights")",
+                                 donor.origin()));
+  }
+  const Job& earlier = donor.manifest()->recipe.job;
+  if (found.mismatches.empty()) compare_state(earlier, job, found.mismatches);
+  if (!found.mismatches.empty()) {
+    throw InputError(fmt::format(
+        R"(this job cannot take all of {}: {}. With init.restore = "weights" it takes what fits)",
+        donor.origin(), fmt::join(found.mismatches, "; ")));
+  }
+  take_statistics(earlier, job);
+  job.init.earlier_steps = steps_behind(*donor.manifest());
+  return {
+      fmt::format("init.from: weights, optimizer state and statistics from {}", donor.origin())};
+}
+
+/// The job that has saved something in `store`, if one has and it can be told which.
+std::optional<Job> job_begun_in(const Store& store) {
+  const std::set<Step> steps = list_checkpoints(store);
+  for (const Step step : std::vector(steps.rbegin(), steps.rend())) {
+    try {
+      return read_manifest(store, step).recipe.job;
+    } catch (const DamagedCheckpoint&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+void go_on_as_begun(const Job& begun, const std::string& model_dir, Job& job) {
+  if (!job.init.from.empty() && job.init.from != begun.init.from) {
+    throw InputError(fmt::format("the job in {} began from {}; use a new model directory",
+                                 model_dir,
+                                 begun.init.from.empty() ? "its seed" : begun.init.from));
+  }
+  job.init = begun.init;
+  if (begun.init.restore == Restore::all) take_statistics(begun, job);
+}
+
+ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layout, Donor& donor,
+                      const Match& found) {
+  const Optimizer optimizer(job, layout);
+  std::vector<float> weights(layout.size);
+  std::vector<float> slots(layout.size * optimizer.slot_count());
+  if (job.init.restore == Restore::all) {
+    read_range(donor.store(), *donor.manifest(), {.count = layout.size}, weights, slots);
+  } else {
+    initialize_parameters(layout, RandomKey(job.seed).with("weights"), 0, weights);
+    for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
+      optimizer.start(slot, 0, std::span(slots).subspan(slot * layout.size, layout.size));
+    }
+    for (std::size_t index = 0; index < layout.tensors.size(); ++index) {
+      const Parameter& tensor = layout.tensors[index];
+      if (found.tensors[index] == nullptr) continue;
+      donor.read(*found.tensors[index],
+                 std::span(weights).subspan(tensor.offset, element_count(tensor.shape)));
+    }
+  }
+  return write_shard(store, 0, std::string(kShardName), {.count = layout.size}, weights, slots);
+}
+
+/// Ids keep their ages, so they are last seen before version 0.
+void copy_state(const RowChain& chain, Step step, RowFileWriter& writer) {
+  chain.scan_state({}, [&](RowRun run) {
+    for (RowHead& head : run.heads) head.seen -= stamp_of(step);
+    writer.append(run);
+  });
+}
+
+void copy_weights(SavedTable& table, const RowOptimizer& optimizer, RowFileWriter& writer) {
+  std::vector<float> row(optimizer.stride());
+  optimizer.start(row);
+  RowRun run;
+  table.scan([&](const RowSet& rows) {
+    run.clear();
+    for (std::size_t place = 0; place < rows.ids.size(); ++place) {
+      const std::size_t width = rows.values.size() / rows.ids.size();
+      std::copy_n(&rows.values[place * width], width, row.begin());
+      run.add({.id = rows.ids[place]}, row);
+    }
+    writer.append(run);
+  });
+}
+
+RowFile write_table(Store& store, const Job& job, std::size_t index, const TableLayout& table,
+                    const Donor& donor, bool is_there) {
+  const RowOptimizer optimizer(job, table);
+  const std::unique_ptr<SavedTable> theirs = is_there ? donor.open(table) : nullptr;
+  RowFileWriter writer(store,
+                       {.name = row_file_name(0, 0, index, kShardName),
+                        .table = table.name,
+                        .stride = optimizer.stride(),
+                        .ids = theirs ? theirs->most_rows() : 0},
+                       RowBounds().page);
+  if (job.init.restore == Restore::all) {
+    copy_state(dynamic_cast<const RowChain&>(*theirs), donor.manifest()->progress.step, writer);
+  } else if (theirs) {
+    copy_weights(*theirs, optimizer, writer);
+  }
+  return writer.finish();
+}
+
+bool has_origin(const Store& store, const Recipe& recipe) {
+  try {
+    const Manifest manifest = read_manifest(store, 0);
+    verify_shards(store, manifest);
+    return to_json(manifest.recipe.job) == to_json(recipe.job);
+  } catch (const DamagedCheckpoint&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir) {
+  const auto begun = model_dir ? job_begun_in(*open_model_directory(*model_dir)) : std::nullopt;
+  try {
+    if (begun) go_on_as_begun(*begun, *model_dir, job);
+    if (begun || job.init.from.empty()) return {};
+    std::vector<std::string> lines = inherit_from(Donor(job.init.from), job);
+    for (std::string& line : lines) line = printable(line);
+    return lines;
+  } catch (const Error& error) {
+    throw InputError("init.from: " + printable(error.what()));
+  }
+}
+
+void write_origin(Store& store, const Recipe& recipe) {
+  const Job& job = recipe.job;
+  if (job.init.from.empty() || has_origin(store, recipe)) return;
+  Donor donor(job.init.from);
+  Job now = job;
+  inherit_from(donor, now);
+  if (now.init.earlier_steps != job.init.earlier_steps) {
+    throw InputError(fmt::format("init.from: {} has changed since this job was checked or begun",
+                                 job.init.from));
+  }
+  const ParameterLayout layout = describe_model(job).layout;
+  const Match found = match(layout, donor);
+  remove_checkpoint(store, 0);
+  Manifest manifest{.recipe = recipe,
+                    .progress = initial_progress(job.train),
+                    .shards = {write_dense(store, job, layout, donor, found)}};
+  if (!layout.tables.empty()) manifest.rows.emplace_back();
+  for (std::size_t index = 0; index < layout.tables.size(); ++index) {
+    manifest.rows.back().files.push_back(
+        write_table(store, job, index, layout.tables[index], donor, found.tables[index]));
+  }
+  write_manifest(store, manifest);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fault/manifest.h"
+
+// `init.from`: a job that starts from another's model. What it takes is copied into its own
+// directory as the checkpoint of step 0, so that the other directory may go. These functions block.
+
+namespace holdfast {
+
+/// Completes `job.init`, and with `restore = "all"` takes over the features' statistics: from
+/// `model_dir` if the job has begun there, and otherwise from `init.from`. Returns lines that say
+/// what is taken and what is not. Throws InputError.
+std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir);
+
+/// Writes the checkpoint of step 0 for a job that `inherit` has completed, unless it is there
+/// already. Throws Error.
+void write_origin(Store& store, const Recipe& recipe);
+
+}  // namespace holdfast
