@@ -42,6 +42,7 @@ class RecordReader {
 
   /// After `damage` the next call goes on behind the damaged record. Throws InputError if the rest
   /// of the file cannot be understood, and Error if it cannot be read; both name the file.
+  /// From the second call on, `record` must be new, reset, or as the last call left it.
   virtual Found next(Record& record) = 0;
   /// Where the last record or damage is: "line 12", "offset 4,096". Only for messages.
   virtual std::string place() const = 0;

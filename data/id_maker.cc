@@ -23,6 +23,10 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// From here on several whole numbers become the same float.
 constexpr float kFirstInexact = 0x1p24F;
 
+[[gnu::noinline]] RowId hash_long_text(std::string_view text, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(text.data(), text.size(), seed);
+}
+
 /// Visits each text of the field or, with a separator, each piece that is not blank.
 template <class Visit>
 void for_each_text(const Field& field, std::string_view separator, const Visit& visit) {
@@ -63,7 +67,9 @@ Complaint for_each_number(const Field& field, std::string_view separator, const 
 
 IdSpace::IdSpace(std::string_view name) : seed_(hash_text(name)) {}
 
-RowId IdSpace::of_text(std::string_view text) const {
+[[gnu::flatten]] RowId IdSpace::of_text(std::string_view text) const {
+  // With long texts out of the way, the rest is a few instructions.
+  if (text.size() > 16) return hash_long_text(text, seed_);
   return XXH3_64bits_withSeed(text.data(), text.size(), seed_);
 }
 

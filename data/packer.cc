@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -35,6 +36,11 @@ bool all_finite(std::span<const float> values) {
   return carries >> 31U == 0;
 }
 
+std::size_t first_not_finite(std::span<const float> values) {
+  return std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); }) -
+         values.begin();
+}
+
 /// Converts as many of the field's numbers, from `first` on, as `out` takes.
 void copy_numbers(const Field& field, std::size_t first, std::span<float> out) {
   if (field.type == Field::Type::floats) {
@@ -45,6 +51,24 @@ void copy_numbers(const Field& field, std::size_t first, std::span<float> out) {
     out[i] = static_cast<float>(field.integers[first + i]);
 }
 
+/// std::log1p, with a table for small whole numbers: counts are what people take it of.
+class Log1p {
+ public:
+  Log1p() {
+    for (std::size_t i = 0; i < known_.size(); ++i) known_[i] = std::log1p(static_cast<float>(i));
+  }
+
+  float operator()(float value) const {
+    if (std::signbit(value) || value >= kKnown) return std::log1p(value);
+    const auto whole = static_cast<std::uint32_t>(value);
+    return static_cast<float>(whole) == value ? known_[whole] : std::log1p(value);
+  }
+
+ private:
+  static constexpr std::size_t kKnown = 4096;
+  std::array<float, kKnown> known_{};
+};
+
 class NumberPacker final : public Packer {
  public:
   NumberPacker(const FeatureSpec& feature, bool is_weight)
@@ -53,6 +77,7 @@ class NumberPacker final : public Packer {
         is_weight_(is_weight),
         width_(step_width(number_)),
         share_(width_ / std::max<std::size_t>(feature.from.size(), 1)) {
+    if (number_.transform != Transform::none) log1p_ = std::make_unique<Log1p>();
     if (!feature.learnt || number_.normalize == Normalize::none) return;
     for (const double offset : feature.learnt->offsets)
       offsets_.push_back(static_cast<float>(offset));
@@ -85,9 +110,15 @@ class NumberPacker final : public Packer {
         return flaw;
       }
     }
-    if (!all_finite(values)) {
-      if (Outcome flaw = fill_missing(values)) return flaw;
+    if (feature_.on_missing.action == OnMissing::Action::fill) {
+      // Without branches, since gaps come at random.
+      const auto filling = static_cast<float>(feature_.on_missing.value);
+#pragma omp simd
+      for (std::size_t i = 0; i < values.size(); ++i) {  // NOLINT(modernize-loop-convert)
+        values[i] = std::isnan(values[i]) ? filling : values[i];
+      }
     }
+    if (!all_finite(values)) return not_finite(values);
     return prepare(values);
   }
 
@@ -152,14 +183,10 @@ class NumberPacker final : public Packer {
 
   std::size_t key_at(std::size_t place) const { return place % width_ / share_; }
 
-  Outcome fill_missing(std::span<float> values) const {
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (std::isinf(values[i])) return Flaw{key_at(i), "is infinite, or too large for a float"};
-      if (!std::isnan(values[i])) continue;
-      if (feature_.on_missing.action != OnMissing::Action::fill) return Flaw{.key = key_at(i)};
-      values[i] = static_cast<float>(feature_.on_missing.value);
-    }
-    return std::nullopt;
+  Flaw not_finite(std::span<const float> values) const {
+    const std::size_t place = first_not_finite(values);
+    return {key_at(place),
+            std::isinf(values[place]) ? "is infinite, or too large for a float" : ""};
   }
 
   Outcome prepare(std::span<float> values) const {
@@ -171,9 +198,9 @@ class NumberPacker final : public Packer {
 #pragma omp simd
     for (std::size_t i = 0; i < values.size(); ++i) values[i] /= divisor;  // NOLINT(*-loop-convert)
     if (number_.transform == Transform::log1p) {
-      for (float& value : values) value = std::log1p(value);
+      for (float& value : values) value = (*log1p_)(value);
     } else if (number_.transform == Transform::signed_log1p) {
-      for (float& value : values) value = std::copysign(std::log1p(std::abs(value)), value);
+      for (float& value : values) value = std::copysign((*log1p_)(std::abs(value)), value);
     }
     for (std::size_t row = 0; !scales_.empty() && row < values.size(); row += scales_.size()) {
       for (std::size_t i = 0; i < scales_.size(); ++i) {
@@ -181,9 +208,7 @@ class NumberPacker final : public Packer {
       }
     }
     if (all_finite(values)) return std::nullopt;
-    const auto bad =
-        std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-    return Flaw{key_at(static_cast<std::size_t>(bad - values.begin())),
+    return Flaw{key_at(first_not_finite(values)),
                 number_.transform == Transform::log1p
                     ? "is -1 or less, and has no log1p; signed_log1p takes any number"
                     : "is too large for a float once it is scaled"};
@@ -195,6 +220,8 @@ class NumberPacker final : public Packer {
   std::size_t width_;
   /// Of the width, what each key gives.
   std::size_t share_;
+  /// Null without a transform.
+  std::unique_ptr<const Log1p> log1p_;
   std::vector<float> offsets_;
   std::vector<float> scales_;
 };

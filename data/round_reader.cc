@@ -51,11 +51,12 @@ Window RoundReader::next(const std::stop_token& stop) {
   return window;
 }
 
-void RoundReader::fill(Strand& strand, const std::stop_token& stop) const {
+void RoundReader::fill(Strand& strand, const std::stop_token& stop) {
   if (strand.has_ended || !strand.starts.empty()) return;
   if (!strand.reader) strand.reader = source_.read(strand.block);
-  strand.words.reserve(std::min(strand.quota, source_.bytes_of(strand.block)) * 9 / 8 /
-                       sizeof(float));
+  const auto block_bytes = static_cast<double>(source_.bytes_of(strand.block));
+  const double expected = std::min(static_cast<double>(strand.quota), block_bytes * growth_);
+  strand.words.reserve(static_cast<std::size_t>(expected) * 9 / 8 / sizeof(float));
 
   Record record;
   std::size_t bytes = 0;
@@ -66,6 +67,7 @@ void RoundReader::fill(Strand& strand, const std::stop_token& stop) const {
     if (found == RecordReader::Found::end) {
       strand.has_ended = true;
       strand.reader.reset();
+      growth_ = static_cast<double>(strand.words.size() * sizeof(float)) / block_bytes;
       break;
     }
     strand.starts.push_back(strand.words.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -45,12 +46,14 @@ class RoundReader {
     std::vector<std::size_t> starts;
   };
 
-  void fill(Strand& strand, const std::stop_token& stop) const;
+  void fill(Strand& strand, const std::stop_token& stop);
 
   const RecordSource& source_;
   const EntryWriter& writer_;
   bool keeps_order_;
   std::vector<Strand> strands_;
+  /// How many times its size on disk the last block took in memory. It only saves reallocating.
+  std::atomic<double> growth_ = 1;
 };
 
 }  // namespace holdfast

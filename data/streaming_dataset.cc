@@ -18,7 +18,7 @@ constexpr unsigned kPartBits = 32;
 void prefetch_entry(const float* entry) {
   constexpr std::size_t kLineFloats = 64 / sizeof(float);
   if (entry == nullptr) return;
-  for (std::size_t line = 0; line < 3; ++line) __builtin_prefetch(entry + (line * kLineFloats));
+  for (std::size_t line = 0; line < 7; ++line) __builtin_prefetch(entry + (line * kLineFloats));
 }
 
 /// A window's entries are put in one order and dealt to its team's lanes like cards. A cursor's

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 namespace holdfast {
@@ -59,10 +60,14 @@ void append_utf8(char32_t character, std::string& text) {
 }
 
 bool is_valid_utf8(std::string_view text) {
-  unsigned char bits = 0;
-#pragma omp simd reduction(| : bits)
-  for (const char letter : text) bits |= static_cast<unsigned char>(letter);
-  if (bits < 0x80) return true;
+  std::uint64_t bits = 0;
+  std::size_t at = 0;
+  for (std::uint64_t word = 0; at + sizeof word <= text.size(); at += sizeof word) {
+    std::memcpy(&word, &text[at], sizeof word);
+    bits |= word;
+  }
+  for (const char letter : text.substr(at)) bits |= static_cast<unsigned char>(letter);
+  if ((bits & 0x8080808080808080) == 0) return true;
 
   while (!text.empty()) {
     const std::size_t length = utf8_length(text);

@@ -21,7 +21,7 @@ std::optional<float> parse_number(std::string_view text, DecimalMark mark = Deci
 
 /// What parse_number gives, if `text` is a plain decimal of up to eight characters and a sign, as
 /// most numbers in tables are. NaN for any other text. It works on all the digits at once.
-inline float parse_short_number(std::string_view text, DecimalMark mark) {
+[[gnu::always_inline]] inline float parse_short_number(std::string_view text, DecimalMark mark) {
   static constexpr std::array<float, 8> kPowersOfTen{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
   constexpr float kOther = std::numeric_limits<float>::quiet_NaN();
   constexpr std::uint64_t kOnes = 0x0101010101010101;

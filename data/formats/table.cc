@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <unordered_map>
+#include <utility>
 
 #include "base/text.h"
 #include "data/formats/table_layout.h"
@@ -72,26 +73,33 @@ class TableReader final : public RecordReader {
                            are_empty(cells.subspan(width));
     if (cells.size() != width && !is_padded) return wrong_width(cells.size());
 
-    record.reset(keys_.size());
-    for (std::size_t i = 0; i < keys_.size(); ++i) {
-      if (columns_[i] == kNoColumn) continue;
-      const std::string_view cell = cells[columns_[i]];
-      if (cell.empty() || std::ranges::find(missing_, cell) != missing_.end()) continue;
-      Field& field = record.fields[i];
-      if (keys_[i].use != Key::Use::number) {
+    // A key only ever fills one of its field's vectors, and emptying all five is most of the work.
+    if (!std::exchange(has_decoded_, true) || record.fields.size() != keys_.size()) {
+      record.reset(keys_.size());
+    }
+    Field* const fields = record.fields.data();
+    for (std::size_t i = 0, count = keys_.size(); i < count; ++i) {
+      const std::string_view cell = columns_[i] == kNoColumn ? "" : cells[columns_[i]];
+      Field& field = fields[i];
+      if (cell.empty() || (!missing_.empty() && std::ranges::count(missing_, cell) > 0)) {
+        field.type = Field::Type::absent;
+        field.floats.clear();
+        field.texts.clear();
+      } else if (keys_[i].use != Key::Use::number) {
         field.type = Field::Type::texts;
-        field.texts.push_back(keys_[i].use == Key::Use::category ? composed(cell, texts_[i])
-                                                                 : cell);
-        continue;
+        if (field.texts.empty()) field.texts.emplace_back();
+        field.texts[0] = keys_[i].use == Key::Use::category ? composed(cell, texts_[i]) : cell;
+      } else {
+        float number = parse_short_number(cell, layout_.decimal);
+        if (std::isnan(number)) {
+          const std::optional<float> other = parse_cell(cell, layout_.decimal);
+          if (!other) return not_a_number(columns_[i], cell);
+          number = *other;
+        }
+        field.type = Field::Type::floats;
+        field.floats.clear();
+        field.floats.push_back(number);
       }
-      float number = parse_short_number(cell, layout_.decimal);
-      if (std::isnan(number)) {
-        const std::optional<float> other = parse_cell(cell, layout_.decimal);
-        if (!other) return not_a_number(columns_[i], cell);
-        number = *other;
-      }
-      field.type = Field::Type::floats;
-      field.floats.push_back(number);
     }
     return Found::record;
   }
@@ -133,6 +141,7 @@ class TableReader final : public RecordReader {
   std::vector<std::string> texts_;
   RowReader rows_;
   RowSplitter splitter_;
+  bool has_decoded_ = false;
   std::string kept_row_;
   std::string damage_;
 };

@@ -1,6 +1,7 @@
 #include "data/formats/table_syntax.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -12,23 +13,28 @@ namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
 
-constexpr std::uint64_t kOnes = 0x0101010101010101;
+constexpr std::size_t kStride = 16;
 static_assert(std::endian::native == std::endian::little);
 
-std::uint64_t word_at(std::string_view text, std::size_t at) {
-  std::uint64_t word = 0;
-  std::memcpy(&word, text.data() + at, sizeof word);
-  return word;
+/// A bit for each of the kStride bytes at `text`, set where one of `letters` is.
+template <class... Letters>
+std::uint64_t places_in_stride(const char* text, Letters... letters) {
+  using Bytes [[gnu::vector_size(kStride)]] = char;
+  Bytes bytes;
+  std::memcpy(&bytes, text, kStride);
+  const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(((bytes == letters) | ...));
+  const auto top_bits = [](std::uint64_t word) {
+    return (word & 0x8080808080808080) * 0x0002040810204081 >> 56U;
+  };
+  return top_bits(low) | (top_bits(high) << 8U);
 }
 
-/// Where the first of `letters` is, or the text's size. It looks at eight bytes at a time.
+/// Where the first of `letters` is, or the text's size.
 template <class... Letters>
 std::size_t find_any(std::string_view text, std::size_t at, Letters... letters) {
-  const auto zeros = [](std::uint64_t word) { return (word - kOnes) & ~word & (kOnes << 7U); };
-  for (; at + 8 <= text.size(); at += 8) {
-    const std::uint64_t word = word_at(text, at);
-    const std::uint64_t hits = (zeros(word ^ (kOnes * static_cast<std::uint8_t>(letters))) | ...);
-    if (hits != 0) return at + (std::countr_zero(hits) / 8);
+  for (; at + kStride <= text.size(); at += kStride) {
+    const std::uint64_t places = places_in_stride(&text[at], letters...);
+    if (places != 0) return at + std::countr_zero(places);
   }
   while (at < text.size() && ((text[at] != letters) && ...)) ++at;
   return at;
@@ -40,15 +46,15 @@ bool is_padding(char letter, char separator) {
 
 /// A bit for each of the first 64 bytes of `text`, set where `letter` is.
 std::uint64_t places_of(char letter, std::string_view text) {
-  constexpr std::uint64_t kLowBits = kOnes * 0x7F;
-  constexpr std::uint64_t kGatherTopBits = 0x0002040810204081;
   text = text.substr(0, 64);
   std::uint64_t places = 0;
   std::size_t at = 0;
-  for (; at + 8 <= text.size(); at += 8) {
-    const std::uint64_t word = word_at(text, at) ^ (kOnes * static_cast<std::uint8_t>(letter));
-    const std::uint64_t zeros = ~(((word & kLowBits) + kLowBits) | word | kLowBits);
-    places |= (zeros * kGatherTopBits) >> 56U << at;
+  for (; at + kStride <= text.size(); at += kStride) {
+    places |= places_in_stride(&text[at], letter) << at;
+  }
+  if (at > 0) {
+    const std::size_t last = text.size() - kStride;
+    return places | (places_in_stride(&text[last], letter) << last);
   }
   for (; at < text.size(); ++at) places |= std::uint64_t{text[at] == letter} << at;
   return places;
@@ -156,6 +162,7 @@ bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
     return true;
   }
   cells_.clear();
+  count_ = 0;
   unescaped_.clear();
   // Cells point into it, so it must not move.
   if (unescaped_.capacity() < row.size()) unescaped_.reserve(row.size());
@@ -175,6 +182,7 @@ bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
       cells_.push_back(trimmed(row.substr(0, end), separator));
       row.remove_prefix(end);
     }
+    count_ = cells_.size();
     if (row.empty()) return true;
     row.remove_prefix(1);
   }
@@ -184,20 +192,19 @@ bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
 void RowSplitter::split_unquoted(std::string_view row, char separator) {
   std::size_t count = 0;
   std::size_t begin = 0;
-  const auto add_cell = [&](std::size_t end) {
-    if (count == cells_.size()) cells_.emplace_back();
-    cells_[count++] = {row.data() + begin, end - begin};
-    begin = end + 1;
-  };
-  for (std::size_t at = 0; at < row.size(); at += 64) {
-    for (auto ends = places_of(separator, row.substr(at)); ends != 0; ends &= ends - 1) {
-      add_cell(at + std::countr_zero(ends));
+  for (std::size_t at = 0; at <= row.size(); at += 64) {
+    std::uint64_t ends = places_of(separator, row.substr(at));
+    if (row.size() - at < 64) ends |= 1ULL << (row.size() - at);
+    if (cells_.size() < count + 64) cells_.resize(count + 64);
+    for (std::string_view* const cells = cells_.data(); ends != 0; ends &= ends - 1) {
+      const std::size_t end = at + std::countr_zero(ends);
+      cells[count++] = {row.data() + begin, end - begin};
+      begin = end + 1;
     }
   }
-  add_cell(row.size());
-  cells_.resize(count);
+  count_ = count;
   if (row.find(' ') == kNone && (separator == '\t' || row.find('\t') == kNone)) return;
-  for (std::string_view& cell : cells_) cell = trimmed(cell, separator);
+  for (std::string_view& cell : std::span(cells_).first(count)) cell = trimmed(cell, separator);
 }
 
 bool RowSplitter::take_quoted(std::string_view& rest) {

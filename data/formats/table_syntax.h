@@ -61,13 +61,15 @@ class RowSplitter {
   [[nodiscard]] bool split(std::string_view row, const Dialect& dialect);
 
   /// They last until the next call, and no longer than the row.
-  std::span<const std::string_view> cells() const { return cells_; }
+  std::span<const std::string_view> cells() const { return {cells_.data(), count_}; }
 
  private:
   void split_unquoted(std::string_view row, char separator);
   bool take_quoted(std::string_view& rest);
 
+  /// With room to spare after the first `count_`.
   std::vector<std::string_view> cells_;
+  std::size_t count_ = 0;
   std::string recoded_;
   std::string unescaped_;
 };
