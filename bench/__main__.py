@@ -10,7 +10,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import checkpoint, decoding, goodput, many_files, pauses, startup, throughput
+from bench import (
+    checkpoint,
+    clicks,
+    decoding,
+    goodput,
+    many_files,
+    pauses,
+    startup,
+    tables,
+    throughput,
+)
 from bench.harness import BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
@@ -22,6 +32,8 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "checkpoint": (checkpoint.__doc__, checkpoint.measure),
     "many_files": (many_files.__doc__, many_files.measure),
     "decoding": (decoding.__doc__, decoding.measure),
+    "clicks": (clicks.__doc__, clicks.measure),
+    "tables": (tables.__doc__, tables.measure),
 }
 
 

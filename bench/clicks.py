@@ -1,100 +1,70 @@
-"""Made-up click records for the data benchmarks: a label and 39 numbers, as CSV or TFRecord."""
+"""Examples a second on a click model, against TensorFlow's parameter server."""
 
-import random
-import struct
-from collections.abc import Callable
+import json
+import os
+import statistics
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-FLOATS = [f"f{index}" for index in range(1, 14)]
-INTEGERS = [f"i{index}" for index in range(1, 27)]
-DISTINCT_RECORDS = 2000
-"""A file repeats these, since Python writes records far more slowly than anyone reads them."""
+from bench import holdfast
+from bench.decoding import DECODER, decoding_rate
+from bench.harness import ROOT, Context, run, summary, verdict
 
-Row = dict[str, int | float]
-
-JOB = """
-[data]
-train = "{train}"
-
-[features]
-floats = {{ type = "number", from = "f{{1..13}}" }}
-integers = {{ type = "number", from = "i{{1..26}}", divide_by = 100000 }}
-label = {{ type = "class", count = 2 }}
-
-[model]
-layers = [{{ type = "concat", input = ["floats", "integers"] }}, {{ type = "dense", units = 1 }}]
-loss = {{ type = "sigmoid_cross_entropy", target = "label" }}
-
-[train]
-batch_size = {batch_size}
-slices = 2
-"""
-BATCH_SIZE = 4096
+JOB = ROOT / "bench" / "clicks.toml"
+WORKERS = 2
+DAY_ROWS = 512_000
+"""There is a day for each of TensorFlow's workers."""
+TEST_ROWS = 100_000
+TARGET_RATIO = 2.0
 
 
-def write_job(path: Path, train: Path) -> Path:
-    """The smallest model that uses every value."""
-    path.write_text(JOB.format(train=train, batch_size=BATCH_SIZE))
-    return path
+@dataclass(frozen=True)
+class Training:
+    examples_per_second: float
+    auc: float
 
 
-def rows() -> list[Row]:
-    generator = random.Random(1)
-    return [
-        {"label": generator.randrange(2)}
-        | {name: round(generator.gauss(0, 3), 4) for name in FLOATS}
-        | {name: generator.randrange(10 ** generator.randint(1, 5)) for name in INTEGERS}
-        for _ in range(DISTINCT_RECORDS)
-    ]
+def write_files(folder: Path, options: Sequence[str]) -> list[str]:
+    """Runs the generator, and returns the options with which the job reads its files."""
+    run([sys.executable, ROOT / "examples" / "make_clicks.py", folder, *options])
+    return ["--set", f"data.train={folder}/day_*.tsv", "--set", f"data.eval={folder}/test.tsv"]
 
 
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+def train_command(model_dir: Path, servers: int, options: Sequence[str]) -> list[str | Path]:
+    cluster = ["--workers", str(WORKERS), "--ps", str(servers)]
+    return [holdfast.PROGRAM, "train", JOB, "--model-dir", model_dir, *cluster, *options]
 
 
-def field(number: int, content: bytes) -> bytes:
-    return varint(number << 3 | 2) + varint(len(content)) + content
+def train_holdfast(model_dir: Path, files: Sequence[str]) -> Training:
+    run(train_command(model_dir, 1, files))
+    result = holdfast.read_result(model_dir)
+    return Training(result["examples_per_second"], result["eval"]["auc"])
 
 
-def crc_of_byte(crc: int) -> int:
-    for _ in range(8):
-        crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    return crc
+def train_tensorflow() -> Training:
+    command = ["unshare", "--map-root-user", "--net", os.environ["HOLDFAST_TENSORFLOW_PYTHON"]]
+    command += ["-P", "-m", "bench.peers.tf_clicks", f"--rows={DAY_ROWS}"]
+    return Training(**json.loads(run([*command, f"--test-rows={TEST_ROWS}"]).splitlines()[-1]))
 
 
-CRC_TABLE = [crc_of_byte(byte) for byte in range(256)]
+def measure(context: Context) -> bool:
+    sizes = [f"--days={WORKERS}", f"--rows={DAY_ROWS}", f"--test-rows={TEST_ROWS}"]
+    files = write_files(context.scratch / "data", sizes)
+    ours, theirs, decoded = [], [], []
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    for index in range(context.rounds):
+        ours.append(train_holdfast(context.scratch / f"job-{index}", files))
+        theirs.append(train_tensorflow())
+        decoded.append(decoding_rate([*one_core, DECODER, JOB, files[1]], WORKERS * DAY_ROWS))
 
-
-def with_checksum(content: bytes) -> bytes:
-    crc = 0xFFFFFFFF
-    for byte in content:
-        crc = CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
-    crc ^= 0xFFFFFFFF
-    return content + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def as_tfrecord(row: Row) -> bytes:
-    def feature(value: int | float) -> bytes:
-        if isinstance(value, float):
-            return field(2, field(1, struct.pack("<f", value)))
-        return field(3, field(1, varint(value)))
-
-    entries = (field(1, name.encode()) + field(2, feature(value)) for name, value in row.items())
-    example = field(1, b"".join(field(1, entry) for entry in entries))
-    return with_checksum(struct.pack("<Q", len(example))) + with_checksum(example)
-
-
-def as_csv(row: Row) -> bytes:
-    return (",".join(map(str, row.values())) + "\n").encode()
-
-
-def write(path: Path, repeats: int) -> None:
-    """Writes `repeats` times DISTINCT_RECORDS records, in the format that the suffix names."""
-    is_csv = path.suffix == ".csv"
-    encode: Callable[[Row], bytes] = as_csv if is_csv else as_tfrecord
-    records = b"".join(map(encode, rows()))
-    with path.open("wb") as file:
-        if is_csv:
-            file.write((",".join(["label", *FLOATS, *INTEGERS]) + "\n").encode())
-        for _ in range(repeats):
-            file.write(records)
+    medians = []
+    for name, trainings in (("Holdfast", ours), ("TensorFlow", theirs)):
+        speeds = [training.examples_per_second for training in trainings]
+        auc = statistics.median(training.auc for training in trainings)
+        medians.append(statistics.median(speeds))
+        print(f"  {name:<11} {summary(speeds, ',.0f')} examples/s, AUC {auc:.4f}")
+    print(f"  Holdfast's reading alone, on one core: {summary(decoded, ',.0f')} rows/s")
+    ratio = medians[0] / medians[1]
+    return verdict(f"{ratio:.2f} times, target {TARGET_RATIO:g}", ratio >= TARGET_RATIO)

@@ -1,5 +1,6 @@
-// decoding_bench JOB: reads an epoch of the job's training data into batches, as a worker with all
-// the lanes does, and trains nothing. It prints the records and the seconds as JSON.
+// decoding_bench JOB [KEY=VALUE]...: reads an epoch of the job's training data into batches, as a
+// worker with all the lanes does, and trains nothing. It prints the records and the seconds as
+// JSON.
 
 #include <fmt/core.h>
 
@@ -36,8 +37,8 @@ std::uint64_t read_epoch(const Job& job) {
   return records;
 }
 
-void run(const char* job_file) {
-  Job job = load_job(job_file);
+void run(const char* job_file, const std::vector<std::string>& settings) {
+  Job job = load_job(job_file, settings);
   survey_data(job, std::array{Split::train});
   const auto began = std::chrono::steady_clock::now();
   const std::uint64_t records = read_epoch(job);
@@ -50,8 +51,8 @@ void run(const char* job_file) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 2) throw holdfast::InputError("usage: decoding_bench JOB");
-    holdfast::run(argv[1]);
+    if (argc < 2) throw holdfast::InputError("usage: decoding_bench JOB [KEY=VALUE]...");
+    holdfast::run(argv[1], {argv + 2, argv + argc});
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 1;

@@ -6,21 +6,21 @@ import statistics
 import time
 from pathlib import Path
 
-from bench import clicks, holdfast
+from bench import holdfast, number_records
 from bench.harness import BenchError, Context, run, summary, verdict
 
 REPEATS = 500
-RECORDS = REPEATS * clicks.DISTINCT_RECORDS
+RECORDS = REPEATS * number_records.DISTINCT_RECORDS
 TARGET_RATIO = 2.0
 DECODER = holdfast.PROGRAM.parent / "data" / "decoding_bench"
 
 
-def decoding_rate(command: list[str | Path]) -> float:
+def decoding_rate(command: list[str | Path], records: int = RECORDS) -> float:
     """Of a program that times its own reading, from opening the file to the last batch."""
     result = json.loads(run(command).splitlines()[-1])
-    if result["records"] != RECORDS:
-        raise BenchError(f"{command[0]} read {result['records']} of {RECORDS} records")
-    return RECORDS / float(result["seconds"])
+    if result["records"] != records:
+        raise BenchError(f"{command[0]} read {result['records']} of {records} records")
+    return records / float(result["seconds"])
 
 
 def training_rate(job: Path, model_dir: Path) -> float:
@@ -34,8 +34,8 @@ def training_rate(job: Path, model_dir: Path) -> float:
 
 
 def compare(file: Path, context: Context) -> bool:
-    clicks.write(file, REPEATS)
-    job = clicks.write_job(context.scratch / "job.toml", file)
+    number_records.write(file, REPEATS)
+    job = number_records.write_job(context.scratch / "job.toml", file)
     python = os.environ["HOLDFAST_TENSORFLOW_PYTHON"]
     ours, theirs, trained = [], [], []
     for index in range(context.rounds):
@@ -53,6 +53,6 @@ def compare(file: Path, context: Context) -> bool:
 
 def measure(context: Context) -> bool:
     verdicts = [
-        compare(context.scratch / f"clicks.{kind}", context) for kind in ("tfrecord", "csv")
+        compare(context.scratch / f"numbers.{kind}", context) for kind in ("tfrecord", "csv")
     ]
     return all(verdicts)

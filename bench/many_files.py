@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import clicks, holdfast
+from bench import holdfast, number_records
 from bench.harness import DEADLINE_SECONDS, BenchError, Context, summary, verdict
 
 FILES = 600
@@ -51,7 +51,7 @@ def link_files(original: Path, folder: Path, count: int) -> Path:
     for index in range(count):
         (folder / f"part-{index:05}.tfrecord").hardlink_to(original)
     print(f"  {count} files, {count * original.stat().st_size / 1e9:.1f} GB")
-    return clicks.write_job(folder.with_suffix(".toml"), folder)
+    return number_records.write_job(folder.with_suffix(".toml"), folder)
 
 
 def measure_start(job: Path, context: Context) -> tuple[float, float]:
@@ -87,8 +87,8 @@ def measure_refusal(job: Path, context: Context) -> float:
 
 def measure(context: Context) -> bool:
     original = context.scratch / "original.tfrecord"
-    clicks.write(original, 1)
-    clicks.write(original, BYTES // FILES // original.stat().st_size + 1)
+    number_records.write(original, 1)
+    number_records.write(original, BYTES // FILES // original.stat().st_size + 1)
     small = link_files(original, context.scratch / "tenth", FILES // 10)
     small_seconds, small_megabytes = measure_start(small, context)
     large = link_files(original, context.scratch / "whole", FILES)

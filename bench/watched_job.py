@@ -18,12 +18,15 @@ STATUS_SECONDS = 0.01
 
 
 class WatchedJob:
-    def __init__(self, process: subprocess.Popen[bytes], model_dir: Path, output: Path) -> None:
+    def __init__(
+        self, process: subprocess.Popen[bytes], model_dir: Path, output: Path, look_seconds: float
+    ) -> None:
         self.process = process
         self.weights = WeightsWatch()
         self.status: dict[str, Any] = {"step": 0, "checkpoint": 0, "copies": 0, "replicas": []}
         self._status_file = model_dir / "control" / "status.json"
         self._output = output
+        self._look_seconds = look_seconds
         self._status_due = 0.0
 
     def pids(self, role: str) -> list[int]:
@@ -36,7 +39,7 @@ class WatchedJob:
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise BenchError(f"{self._output.read_text()}the job never got to {what}")
-            time.sleep(LOOK_SECONDS)
+            time.sleep(self._look_seconds)
             self._look()
         return time.monotonic()
 
@@ -74,14 +77,16 @@ class WatchedJob:
 
 
 @contextlib.contextmanager
-def watched_job(command: Sequence[str | Path], model_dir: Path) -> Iterator[WatchedJob]:
+def watched_job(
+    command: Sequence[str | Path], model_dir: Path, look_seconds: float = LOOK_SECONDS
+) -> Iterator[WatchedJob]:
     """Starts the job, and stops it on the way out if it still runs."""
     output = model_dir.with_suffix(".txt")
     with (
         output.open("wb") as file,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file) as process,
     ):
-        job = WatchedJob(process, model_dir, output)
+        job = WatchedJob(process, model_dir, output, look_seconds)
         try:
             yield job
         finally:

@@ -1,4 +1,4 @@
-"""Decodes a file of click records with tf.data, as its performance guide advises.
+"""Decodes a file of made-up records with tf.data, as its performance guide advises.
 
 Records are batched before they are parsed, batches are parsed in parallel, and the loop over them
 runs inside the graph. Nothing is shuffled or trained, and the clock starts after tracing.
@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from bench.clicks import BATCH_SIZE, FLOATS, INTEGERS
+from bench.number_records import BATCH_SIZE, FLOATS, INTEGERS
 
 TYPES = {"label": tf.int64} | dict.fromkeys(FLOATS, tf.float32) | dict.fromkeys(INTEGERS, tf.int64)
 BUFFER_BYTES = 8 << 20
