@@ -61,7 +61,7 @@ void inspect_checkpoint(const Store& store, Step step, Console& console) {
                             layer.step, in_bytes(bytes_of(layer))));
   }
   std::vector<StoredTensor> tensors;
-  for (const Parameter& tensor : layout.tensors) {
+  for (const Parameter& tensor : layout.all_tensors()) {
     tensors.push_back({.name = tensor.name, .type = "F32", .shape = tensor.shape});
   }
   list_tensors(tensors, console);

@@ -7,6 +7,9 @@ find_path(DNNL_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
 holdfast_library(compute
   SOURCES cpu/activations.cc cpu/bags.cc cpu/cpu_device.cc cpu/losses.cc cpu/pairs.cc
           cpu/products.cc cpu/update.cc cpu/vector.cc
+          cpu/image_ops.cc
+          # Sequences.
+          cpu/sequence_ops.cc
   PUBLIC holdfast_base
   PRIVATE ${DNNL} hwy::hwy OpenMP::OpenMP_CXX)
 target_include_directories(holdfast_compute SYSTEM PRIVATE ${DNNL_INCLUDE})

@@ -10,6 +10,9 @@
 
 namespace holdfast {
 
+class ImageOps;
+class SequenceOps;
+
 /// Which factor of a product is read with its rows and columns exchanged.
 enum class Transpose : std::uint8_t { neither, left, right };
 
@@ -43,7 +46,13 @@ struct Activating {
 };
 
 /// Cross-entropies take logits. Softmax has a term for each row, the others one for each element.
-enum class Criterion : std::uint8_t { softmax_cross_entropy, sigmoid_cross_entropy, squared_error };
+enum class Criterion : std::uint8_t {
+  softmax_cross_entropy,
+  sigmoid_cross_entropy,
+  squared_error,
+  /// The output is the term, whatever the target.
+  value
+};
 
 /// `scale` times the sum of a criterion's terms.
 struct Scoring {
@@ -93,6 +102,9 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  virtual ImageOps& images() = 0;
+  virtual SequenceOps& sequences() = 0;
+
   /// Throws Error if the memory cannot be had.
   virtual std::unique_ptr<DeviceArray> allocate(std::size_t count) = 0;
 
@@ -102,7 +114,7 @@ class Device {
 
   virtual void activate(const Activating& step) = 0;
   /// Turns the gradient of a finished step's `y` into that of its `x`, in place. `bias_gradient` is
-  /// as long as the bias.
+  /// as long as the bias, or empty.
   virtual void activation_gradient(const Activating& step, Matrix gradient,
                                    std::span<float> bias_gradient) = 0;
 

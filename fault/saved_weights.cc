@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "fault/exported_table.h"
+#include "fault/frozen_file.h"
 #include "fault/row_chain.h"
-#include "fault/shard_file.h"
 
 namespace holdfast {
 namespace {
@@ -23,7 +23,8 @@ SavedWeights SavedWeights::of_checkpoint(const Store& store, const Manifest& man
   for (const TableLayout& table : layout.tables) {
     tables.push_back(std::make_unique<RowChain>(store, manifest, table));
   }
-  return {read_weights(store, manifest), layout.tables, std::move(tables), held_bytes};
+  return {read_whole_weights(store, manifest, layout), layout.tables, std::move(tables),
+          held_bytes};
 }
 
 SavedWeights SavedWeights::of_export(const Store& store, std::string_view folder,
@@ -32,7 +33,7 @@ SavedWeights SavedWeights::of_export(const Store& store, std::string_view folder
   const std::string origin = store.locate(name);
   if (!store.size(name)) throw InputError(fmt::format("{} is missing", origin));
   const std::shared_ptr<const ReadableFile> file = store.open(name);
-  std::vector<float> dense(layout.size);
+  std::vector<float> dense(layout.whole_size());
   const std::vector<TableExtent> extents = load_safetensors(*file, layout, dense, origin);
   std::vector<std::unique_ptr<SavedTable>> tables;
   tables.reserve(layout.tables.size());

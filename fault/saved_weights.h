@@ -31,7 +31,7 @@ class SavedWeights {
                                 const ParameterLayout& layout,
                                 std::uint64_t held_bytes = RowBounds().held);
 
-  /// The flat vector.
+  /// The flat vector, and the frozen tensors after it.
   std::span<const float> dense() const { return dense_; }
   /// How many batches are worth reading before a `prepare`.
   std::size_t batches_at_once() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -61,6 +62,21 @@ struct TableSpec {
   bool quotes = true;
 };
 
+/// Cuts the rows of a table into examples: `length` rows of the past, and the `horizon` after them.
+struct WindowSpec {
+  std::uint32_t length = 0;
+  std::uint32_t horizon = 1;
+  /// From one window to the next.
+  std::uint32_t stride = 1;
+  /// A column of numbers or dates; empty for the order of the files.
+  std::string order_by;
+  /// The columns that tell one series from another.
+  std::vector<std::string> group_by;
+};
+
+/// The rows of a window that a feature reads: its past, the last of those, or its horizon.
+enum class WindowRows : std::uint8_t { past, last, future };
+
 struct DataSpec {
   Source train;
   Source eval;
@@ -72,6 +88,7 @@ struct DataSpec {
   /// In an epoch.
   std::uint64_t max_bad_records = 0;
   TableSpec table;
+  std::optional<WindowSpec> window;
 
   bool has_eval() const { return !eval.empty() || holdout; }
 };
@@ -82,14 +99,22 @@ enum class Normalize : std::uint8_t { none, standard, min_max };
 /// The first extent of a sequence's shape.
 inline constexpr std::int64_t kAnyLength = -1;
 
+inline bool is_sequence(const Shape& shape) {
+  return !shape.empty() && shape.front() == kAnyLength;
+}
+
+enum class CalendarPart : std::uint8_t { hour, weekday, day, month, day_of_year };
+
 struct NumberFeature {
   Shape shape;
+  /// If there are any, the value is a date, and each of these gives a sine and a cosine.
+  std::vector<CalendarPart> calendar;
   // Applied in this order.
   double divide_by = 1;
   Transform transform = Transform::none;
   Normalize normalize = Normalize::none;
 
-  bool is_sequence() const { return !shape.empty() && shape.front() == kAnyLength; }
+  bool is_sequence() const { return holdfast::is_sequence(shape); }
 };
 
 struct ClassFeature {
@@ -168,6 +193,8 @@ struct FeatureSpec {
   std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature, IdFeature> kind;
   /// The keys or columns that it is read from. None means the one of its own name.
   std::vector<std::string> from;
+  /// Only with `data.window`.
+  std::optional<WindowRows> rows;
   OnMissing on_missing;
   std::optional<Learnt> learnt;
 };
@@ -191,7 +218,11 @@ enum class Initializer : std::uint8_t {
   glorot_normal,
   he_uniform,
   he_normal,
-  zeros
+  zeros,
+  ones,
+  orthogonal,
+  /// Zeros, but ones in the second quarter: an LSTM's bias.
+  unit_forget
 };
 
 struct ScheduleSpec {
@@ -290,21 +321,121 @@ struct CrossSpec {
 /// DLRM: the dot product of each pair of its inputs' vectors.
 struct DotInteractionSpec {};
 
+struct ReshapeSpec {
+  Shape shape;
+};
+
+struct RecurrentSpec {
+  std::uint32_t units = 0;
+  bool return_sequences = false;
+};
+struct LstmSpec : RecurrentSpec {};
+struct GruSpec : RecurrentSpec {};
+
+/// Over the last axis.
+struct LayerNormSpec {
+  double epsilon = 1e-3;
+};
+
+/// Of the last axis, over each slice.
+struct BatchNormSpec {
+  double momentum = 0.99;
+  double epsilon = 1e-3;
+};
+
+/// (x - mean) / std, with one of each for all of the last axis or for each place on it.
+struct RescaleSpec {
+  std::vector<double> mean{0};
+  std::vector<double> std{1};
+};
+
+/// Height, then width.
+using Pair = std::array<std::uint32_t, 2>;
+
+struct Padding {
+  /// Keras's two, or as many zeros as are `given`.
+  enum class Type : std::uint8_t { valid, same, given };
+
+  Type type = Type::valid;
+  Pair before{};
+  Pair after{};
+};
+
+/// How a kernel moves over images of shape [height, width, channels].
+struct Sliding {
+  Pair size{};
+  Pair strides{1, 1};
+  Padding padding;
+};
+
+struct ConvolutionSpec {
+  Sliding sliding;
+  Pair dilation{1, 1};
+  Activation activation = Activation::linear;
+  bool use_bias = true;
+  Initializer kernel_initializer = Initializer::glorot_uniform;
+};
+struct Conv2dSpec : ConvolutionSpec {
+  std::uint32_t filters = 0;
+};
+struct DepthwiseConv2dSpec : ConvolutionSpec {
+  std::uint32_t depth_multiplier = 1;
+};
+
+struct MaxPool2dSpec : Sliding {};
+struct AveragePool2dSpec : Sliding {};
+/// The mean over all axes but the last.
+struct GlobalAveragePoolSpec {};
+
+/// Repeats each pixel.
+struct Upsample2dSpec {
+  Pair size{2, 2};
+};
+
+/// Changes each image at random, in training only. The numbers are the most that it does.
+struct AugmentSpec {
+  bool flip_horizontal = false;
+  bool flip_vertical = false;
+  /// Shares of the image's size.
+  double translate = 0;
+  double zoom = 0;
+  /// In degrees.
+  double rotate = 0;
+  /// Shares by which all values, and their distances from their mean, are scaled.
+  double brightness = 0;
+  double contrast = 0;
+};
+
+/// A layer or a loss that the user's program has registered.
+struct CustomSpec {
+  std::string name;
+  /// A JSON object.
+  std::string options = "{}";
+  /// Then its inputs are an output and its target, and its result is each example's loss.
+  bool is_loss = false;
+};
+
 struct LayerSpec {
   std::string name;
   /// Names of features or earlier layers; never empty.
   std::vector<std::string> inputs;
   std::variant<DenseSpec, ActivationSpec, DropoutSpec, FlattenSpec, ConcatSpec, AddSpec,
-               EmbeddingSpec, LinearSpec, FmSpec, CrossSpec, DotInteractionSpec>
+               EmbeddingSpec, LinearSpec, FmSpec, CrossSpec, DotInteractionSpec, ReshapeSpec,
+               LstmSpec, GruSpec, LayerNormSpec, BatchNormSpec, RescaleSpec, Conv2dSpec,
+               DepthwiseConv2dSpec, MaxPool2dSpec, AveragePool2dSpec, GlobalAveragePoolSpec,
+               Upsample2dSpec, AugmentSpec, CustomSpec>
       kind;
   /// In place of the job's, for the layer's tensors and its table.
   std::optional<OptimizerSpec> optimizer;
+  /// Its tensors keep their first values.
+  bool frozen = false;
 };
 
 enum class LossType : std::uint8_t {
   softmax_cross_entropy,
   sigmoid_cross_entropy,
-  mean_squared_error
+  mean_squared_error,
+  custom
 };
 
 struct LossSpec {
@@ -315,6 +446,10 @@ struct LossSpec {
   std::string target;
   /// The number feature that weighs each example; empty if all weigh 1.
   std::string weight;
+  /// What it is multiplied by in the model's loss.
+  double factor = 1;
+  /// Of the type `custom`.
+  CustomSpec custom{.is_loss = true};
 };
 
 enum class Metric : std::uint8_t {
@@ -330,7 +465,9 @@ enum class Metric : std::uint8_t {
 
 struct ModelSpec {
   std::vector<LayerSpec> layers;
+  /// The first, which metrics and predictions go by. Its `weight` counts for all.
   LossSpec loss;
+  std::vector<LossSpec> other_losses;
   double l2 = 0;
   std::vector<Metric> metrics;
   /// The layers that the model serves: the loss's input unless the file names others.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "job/blocks.h"
 #include "job/features.h"
 #include "job/json_text.h"
 #include "job/references.h"
@@ -20,6 +21,8 @@ Job read_job(Value root, std::span<const std::string> overrides) {
     apply_setting(root, setting);
   }
   name_layers(root);
+  assign_paths(root);
+  expand_blocks(root);
   assign_paths(root);
   Job job = read_keys(root);
   resolve_references(root, job);

@@ -1,5 +1,8 @@
 #include "job/model_schema.h"
 
+#include <algorithm>
+
+#include "job/json_text.h"
 #include "job/optimizer_schema.h"
 #include "job/ranges.h"
 
@@ -14,14 +17,17 @@ using form::TableOf;
 using form::Whole;
 
 // In the order of the enumerators and alternatives in job.h.
-constexpr auto kLayerTypes = words("dense", "activation", "dropout", "flatten", "concat", "add",
-                                   "embedding", "linear", "fm", "cross", "dot_interaction");
+constexpr auto kLayerTypes =
+    words("dense", "activation", "dropout", "flatten", "concat", "add", "embedding", "linear", "fm",
+          "cross", "dot_interaction", "reshape", "lstm", "gru", "layer_norm", "batch_norm",
+          "rescale", "conv2d", "depthwise_conv2d", "max_pool2d", "average_pool2d",
+          "global_average_pool", "upsample2d", "augment", "custom");
 constexpr auto kActivations = words("linear", "relu", "leaky_relu", "elu", "selu", "gelu", "silu",
                                     "sigmoid", "tanh", "softplus", "softmax");
 constexpr auto kInitializers =
     words("glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "zeros");
 constexpr auto kLosses =
-    words("softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error");
+    words("softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error", "custom");
 constexpr auto kMetrics =
     words("accuracy", "mse", "mae", "auc", "log_loss", "precision", "recall", "calibration");
 constexpr auto kCombiners = words("mean", "sum");
@@ -34,6 +40,63 @@ struct ActivationForm : Choice {
     field = value.text == "swish" ? Activation::silu : static_cast<Activation>(index_of(value));
   }
 };
+
+/// One number for both axes, or a list of two.
+struct PairForm {
+  Whole each;
+
+  void read(const Value& value, Pair& field) const {
+    const std::span<const Value> items = form::elements(value);
+    if (items.size() != 1 && items.size() != 2)
+      refuse_as_not(value, "a number, or [height, width]");
+    each.read(items.front(), field[0]);
+    each.read(items.back(), field[1]);
+  }
+  static Value write(Pair field) {
+    return {.type = Value::Type::list, .items = {Whole::write(field[0]), Whole::write(field[1])}};
+  }
+};
+
+constexpr PairForm kExtents{{.least = 1, .most = 8192}};
+
+/// "valid", "same", a number, [height, width], or [[top, bottom], [left, right]].
+struct PaddingForm {
+  static constexpr auto kNames = words("valid", "same");
+  static constexpr PairForm kMargins{{.least = 0, .most = 8192}};
+
+  static void read(const Value& value, Padding& field) {
+    if (value.type == Value::Type::text) return Choice{kNames}.read(value, field.type);
+    const std::span<const Value> axes = form::elements(value);
+    if (axes.size() != 1 && axes.size() != 2) {
+      refuse_as_not(value, R"("valid", "same", a number or [[top, bottom], [left, right]])");
+    }
+    Pair vertical{};
+    Pair horizontal{};
+    kMargins.read(axes.front(), vertical);
+    kMargins.read(axes.back(), horizontal);
+    field = {Padding::Type::given, {vertical[0], horizontal[0]}, {vertical[1], horizontal[1]}};
+  }
+  static Value write(const Padding& field) {
+    if (field.type != Padding::Type::given) return Choice{kNames}.write(field.type);
+    return {.type = Value::Type::list,
+            .items = {PairForm::write({field.before[0], field.after[0]}),
+                      PairForm::write({field.before[1], field.after[1]})}};
+  }
+};
+
+/// Any table, which is kept as JSON.
+struct OptionsForm {
+  static void read(const Value& value, std::string& field) {
+    if (value.type != Value::Type::table) refuse_as_not(value, "a table");
+    field = format_json(value);
+  }
+  static Value write(std::string_view field) { return parse_json(field, "options"); }
+};
+
+void describe_custom(Table& table, CustomSpec& custom) {
+  table.required("class", custom.name, Name{});
+  table.optional("options", custom.options, OptionsForm{});
+}
 
 void describe_policy(Table& table, RowPolicy& policy) {
   constexpr Whole kCount{.least = 1, .most = 1U << 30U};
@@ -81,10 +144,72 @@ struct DescribeLayerKind {
     table.optional("rank", cross.rank, kSize);
     own_optimizer(table);
   }
+  void operator()(Table& table, ReshapeSpec& reshape) const {
+    table.required("shape", reshape.shape, ListOf<Whole>{kSize});
+  }
+  void operator()(Table& table, RecurrentSpec& recurrent) const {
+    table.required("units", recurrent.units, kSize);
+    table.optional("return_sequences", recurrent.return_sequences, Flag{});
+    own_optimizer(table);
+  }
+  void operator()(Table& table, LayerNormSpec& norm) const {
+    table.optional("epsilon", norm.epsilon, kPositive);
+    own_optimizer(table);
+  }
+  void operator()(Table& table, BatchNormSpec& norm) const {
+    table.optional("momentum", norm.momentum, kFraction);
+    table.optional("epsilon", norm.epsilon, kPositive);
+    own_optimizer(table);
+  }
+  void operator()(Table& table, RescaleSpec& rescale) const {
+    table.optional("mean", rescale.mean, ListOf<form::Real>{{.least = -1e30, .most = 1e30}});
+    table.optional("std", rescale.std, ListOf<form::Real>{kPositive});
+  }
+  void operator()(Table& table, Conv2dSpec& conv) const {
+    table.required("filters", conv.filters, kSize);
+    convolution(table, conv);
+  }
+  void operator()(Table& table, DepthwiseConv2dSpec& conv) const {
+    table.optional("depth_multiplier", conv.depth_multiplier, kSize);
+    convolution(table, conv);
+  }
+  void operator()(Table& table, Sliding& pool) const {
+    if (table.lacks("pool_size")) pool.size = {2, 2};
+    table.optional("pool_size", pool.size, kExtents);
+    if (table.lacks("strides")) pool.strides = pool.size;
+    table.optional("strides", pool.strides, kExtents);
+    table.optional("padding", pool.padding, PaddingForm{});
+  }
+  void operator()(Table& table, Upsample2dSpec& upsample) const {
+    table.optional("size", upsample.size, kExtents);
+  }
+  void operator()(Table& table, AugmentSpec& augment) const {
+    table.optional("flip_horizontal", augment.flip_horizontal, Flag{});
+    table.optional("flip_vertical", augment.flip_vertical, Flag{});
+    table.optional("translate", augment.translate, kFraction);
+    table.optional("zoom", augment.zoom, kBelowOne);
+    table.optional("rotate", augment.rotate, form::Real{.least = 0, .most = 180});
+    table.optional("brightness", augment.brightness, kFraction);
+    table.optional("contrast", augment.contrast, kFraction);
+  }
+  void operator()(Table& table, CustomSpec& custom) const {
+    describe_custom(table, custom);
+    own_optimizer(table);
+  }
   template <class Kind>
     requires std::is_empty_v<Kind>
   void operator()(Table& /*table*/, Kind& /*kind*/) const {}
 
+  void convolution(Table& table, ConvolutionSpec& conv) const {
+    table.required("kernel_size", conv.sliding.size, kExtents);
+    table.optional("strides", conv.sliding.strides, kExtents);
+    table.optional("padding", conv.sliding.padding, PaddingForm{});
+    table.optional("dilation_rate", conv.dilation, kExtents);
+    table.optional("activation", conv.activation, ActivationForm{});
+    table.optional("use_bias", conv.use_bias, Flag{});
+    table.optional("kernel_initializer", conv.kernel_initializer, Choice{kInitializers});
+    own_optimizer(table);
+  }
   void own_optimizer(Table& table) const {
     table.optional("optimizer", optimizer, TableOf<OptimizerSpec>{describe_layer_optimizer});
   }
@@ -96,24 +221,55 @@ void describe_layer(Table& table, LayerSpec& layer) {
   table.one_of(layer.kind, kLayerTypes, "a layer", DescribeLayerKind{layer.optimizer});
   table.optional("name", layer.name, Name{});
   table.optional("input", layer.inputs, ListOf<Name>{});
+  table.rare("frozen", layer.frozen, Flag{});
 }
 
 void describe_loss(Table& table, LossSpec& loss) {
   table.required("type", loss.type, Choice{kLosses});
   table.optional("input", loss.input, Name{});
   table.required("target", loss.target, Name{});
-  table.rare("weight", loss.weight, Name{});
+  // A number weighs the loss among the others, and a feature weighs each example.
+  const Value* weight = table.given("weight");
+  if (weight != nullptr && weight->is_number()) {
+    table.optional("weight", loss.factor, kNotNegative);
+  } else {
+    table.rare("weight", loss.weight, Name{});
+    table.rare("factor", loss.factor, kNotNegative, loss.factor == 1);
+  }
+  table.only_if(loss.type == LossType::custom, "a loss that is not custom",
+                [&] { describe_custom(table, loss.custom); });
 }
+
+/// One loss, or a list of them.
+struct LossesForm : ListOf<TableOf<LossSpec>> {
+  constexpr LossesForm() : ListOf<TableOf<LossSpec>>{{describe_loss}} {}
+
+  Value write(const std::vector<LossSpec>& losses) const {
+    return losses.size() == 1 ? form.write(losses.front()) : ListOf::write(losses);
+  }
+};
 
 }  // namespace
 
 void describe_model_keys(Table& table, ModelSpec& model) {
   table.required("layers", model.layers, ListOf<TableOf<LayerSpec>>{{describe_layer}});
-  table.required("loss", model.loss, TableOf<LossSpec>{describe_loss});
+  std::vector<LossSpec> losses = all_losses(model);
+  table.required("loss", losses, LossesForm{});
+  if (losses.empty()) refuse(*table.given("loss"), "is empty");
+  model.loss = losses.front();
+  model.other_losses.assign(losses.begin() + 1, losses.end());
   table.optional("l2", model.l2, kNotNegative);
   table.optional("metrics", model.metrics, ListOf<Choice>{{kMetrics}});
   table.optional("outputs", model.outputs, ListOf<Name>{});
 }
+
+std::vector<LossSpec> all_losses(const ModelSpec& model) {
+  std::vector<LossSpec> losses{model.loss};
+  losses.insert(losses.end(), model.other_losses.begin(), model.other_losses.end());
+  return losses;
+}
+
+bool is_layer_type(std::string_view name) { return std::ranges::count(kLayerTypes, name) > 0; }
 
 std::string_view type_name(const LayerSpec& layer) { return kLayerTypes[layer.kind.index()]; }
 

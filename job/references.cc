@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "job/model_schema.h"
 #include "job/table.h"
 
 namespace holdfast {
@@ -57,7 +58,9 @@ std::string first_input(const Value& layer, const Job& job) {
     if (!is_passthrough && feature.name != job.model.loss.weight) features.push_back(feature.name);
   }
   if (features.empty()) refuse(layer, "is the first layer, and there is no feature for it to read");
-  if (features.size() > 1) std::erase(features, job.model.loss.target);
+  for (const LossSpec& loss : all_losses(job.model)) {
+    if (features.size() > 1) std::erase(features, loss.target);
+  }
   if (features.size() > 1) {
     refuse(layer, fmt::format("is the first layer and needs an input: one of {}",
                               fmt::join(features, ", ")));
@@ -75,7 +78,7 @@ void check_input_count(const Value& value, const LayerSpec& layer) {
   std::string_view wanted;
   if (is_one_of<ConcatSpec, AddSpec>(layer)) {
     if (count < 2) wanted = R"(two or more inputs, as input = ["a", "b"])";
-  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec>(layer)) {
+  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec, CustomSpec>(layer)) {
     if (count < 1) wanted = "one or more inputs";
   } else if (count != 1) {
     wanted = "one input";
@@ -115,6 +118,17 @@ void check_weight(const Value& value, const Names& features, const Job& job) {
   }
 }
 
+void resolve_loss(const Value& value, const Names& layers, LossSpec& loss) {
+  if (const Value* input = value.find("input")) {
+    require_known(*input, layers, "a layer");
+  } else {
+    loss.input = layers.back();
+  }
+  if (loss.target == loss.input) {
+    refuse(value.at("target"), "is the loss's own input, so there would be nothing to learn");
+  }
+}
+
 void resolve_model(const Value& value, const Names& features, Job& job) {
   ModelSpec& model = job.model;
   if (model.layers.empty()) refuse(value.at("layers"), "is empty");
@@ -122,9 +136,15 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
   for (const LayerSpec& layer : model.layers) layers.push_back(layer.name);
   Names everything = features;
   everything.insert(everything.end(), layers.begin(), layers.end());
-  const Value& loss = value.at("loss");
-  require_known(loss.at("target"), everything, "a feature or a layer");
-  if (const Value* weight = loss.find("weight")) check_weight(*weight, features, job);
+  const std::span<const Value> losses = form::elements(value.at("loss"));
+  for (const Value& loss : losses) {
+    require_known(loss.at("target"), everything, "a feature or a layer");
+    const Value* weight = loss.find("weight");
+    if (weight == nullptr || weight->is_number()) continue;
+    if (&loss != losses.data())
+      refuse(*weight, "must be a number: the first loss's feature weighs the examples for all");
+    check_weight(*weight, features, job);
+  }
 
   Names earlier = features;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
@@ -146,13 +166,8 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
     earlier.push_back(layer.name);
   }
 
-  if (const Value* input = loss.find("input")) {
-    require_known(*input, layers, "a layer");
-  } else {
-    model.loss.input = layers.back();
-  }
-  if (model.loss.target == model.loss.input) {
-    refuse(loss.at("target"), "is the loss's own input, so there would be nothing to learn");
+  for (std::size_t i = 0; i < losses.size(); ++i) {
+    resolve_loss(losses[i], layers, i == 0 ? model.loss : model.other_losses[i - 1]);
   }
   if (const Value* outputs = value.find("outputs")) {
     require_known(*outputs, layers, "a layer");
@@ -177,11 +192,8 @@ void resolve_eval(const Value& root, const Job& job) {
   }
 }
 
-}  // namespace
-
-void name_layers(Value& root) {
-  Value* model = root.find("model");
-  Value* layers = model != nullptr ? model->find("layers") : nullptr;
+void name_layers_of(Value& owner) {
+  Value* layers = owner.find("layers");
   if (layers == nullptr) return;
   if (layers->type == Value::Type::table && layers->find("type") != nullptr) {
     *layers = {.type = Value::Type::list, .items = {*layers}, .key = layers->key};
@@ -200,6 +212,15 @@ void name_layers(Value& root) {
     } while (!taken.insert(name.text).second);
     layer.set("name", std::move(name));
   }
+}
+
+}  // namespace
+
+void name_layers(Value& root) {
+  Value* model = root.find("model");
+  if (model == nullptr) return;
+  name_layers_of(*model);
+  if (Value* blocks = model->find("blocks")) std::ranges::for_each(blocks->items, name_layers_of);
 }
 
 void resolve_references(const Value& root, Job& job) {

@@ -7,6 +7,7 @@
 #include "data/listing.h"
 #include "data/survey.h"
 #include "fault/catalogue.h"
+#include "fault/frozen_file.h"
 #include "fault/shard_file.h"
 #include "job/job_file.h"
 #include "launch/warm_start.h"
@@ -75,6 +76,7 @@ bool scores_compare(const Job& one, const Job& other) {
 Progress whole_checkpoint(const Store& store, Step step, Scrutiny scrutiny) {
   Manifest manifest = read_manifest(store, step);
   (scrutiny == Scrutiny::contents ? verify_shards : require_shards)(store, manifest);
+  read_frozen(store, describe_model(manifest.recipe.job).layout);
   return std::move(manifest.progress);
 }
 

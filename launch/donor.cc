@@ -6,6 +6,7 @@
 
 #include "fault/catalogue.h"
 #include "fault/exported_table.h"
+#include "fault/frozen_file.h"
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "model/model.h"
@@ -42,7 +43,7 @@ void Donor::open_checkpoint(Step step) {
   manifest_ = read_manifest(*store_, step);
   require_shards(*store_, *manifest_);
   layout_ = describe_model(manifest_->recipe.job).layout;
-  for (const Parameter& tensor : layout_.tensors) {
+  for (const Parameter& tensor : layout_.all_tensors()) {
     tensors_[tensor.name] = {tensor.name, "F32", tensor.shape, tensor.offset * sizeof(float)};
   }
   for (const TableLayout& table : layout_.tables) {
@@ -63,7 +64,7 @@ void Donor::open_file(const std::string& name) {
 
 void Donor::read(const StoredTensor& tensor, std::span<float> values) {
   if (file_) return file_->read(tensor.offset, std::as_writable_bytes(values));
-  if (weights_.empty()) weights_ = read_weights(*store_, *manifest_);
+  if (weights_.empty()) weights_ = read_whole_weights(*store_, *manifest_, layout_);
   std::copy_n(&weights_[tensor.offset / sizeof(float)], values.size(), values.begin());
 }
 

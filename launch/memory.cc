@@ -100,8 +100,9 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
   std::uint64_t floats = 0;
   for (const Task& task : spec.tasks) {
     if (task.name.role == Role::ps) floats += share * (3 + (2 * slots));
-    if (task.name.role == Role::evaluator) floats += weights;
-    if (task.name.role == Role::worker) floats += weights + (2 * activations * examples);
+    if (task.name.role == Role::evaluator) floats += model.layout.whole_size();
+    if (task.name.role == Role::worker)
+      floats += model.layout.whole_size() + (2 * activations * examples);
   }
   return floats * sizeof(float);
 }

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "compute/cpu/vector.h"
+#include "fault/frozen_file.h"
 #include "launch/child_processes.h"
 #include "launch/memory.h"
 #include "launch/spool.h"
@@ -94,7 +95,11 @@ struct Outlets {
   }
   Worker worker(context,
                 {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
-                 .make_model = [&] { return make_trainable(charter.job); }});
+                 .make_model =
+                     [&] {
+                       return make_trainable(charter.job,
+                                             read_frozen(*outlets.store, charter.layout));
+                     }});
   play(loop, worker, outlets);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "fault/catalogue.h"
+#include "fault/frozen_file.h"
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "job/job_file.h"
@@ -23,7 +24,7 @@ constexpr std::string_view kShardName = "shard-0.bin";
 
 /// Which of a model's tensors and tables a donor has, by name and shape.
 struct Match {
-  /// By tensor; null where there is none.
+  /// By tensor, the frozen ones last; null where there is none.
   std::vector<const StoredTensor*> tensors;
   std::vector<bool> tables;
   std::size_t count = 0;
@@ -57,7 +58,7 @@ Match match(const ParameterLayout& layout, const Donor& donor) {
     }
     return nullptr;
   };
-  for (const Parameter& tensor : layout.tensors) {
+  for (const Parameter& tensor : layout.all_tensors()) {
     found.tensors.push_back(find(tensor.name, tensor.shape, false));
   }
   for (const TableLayout& table : layout.tables) {
@@ -78,6 +79,10 @@ bool have_like_state(const ScheduledRule& one, const ScheduledRule& other) {
 void compare_state(const Job& earlier, const Job& job, std::vector<std::string>& mismatches) {
   const ParameterLayout theirs = describe_model(earlier).layout;
   const ParameterLayout ours = describe_model(job).layout;
+  if (theirs.frozen.size() != ours.frozen.size()) {
+    mismatches.emplace_back("other layers were frozen");
+    return;
+  }
   const auto compare = [&](const auto& their_list, const auto& our_list) {
     for (std::size_t index = 0; index < our_list.size(); ++index) {
       const auto& own = our_list[index];
@@ -161,24 +166,32 @@ void go_on_as_begun(const Job& begun, const std::string& model_dir, Job& job) {
   if (begun.init.restore == Restore::all) take_statistics(begun, job);
 }
 
+std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout) {
+  std::vector<float> weights(layout.whole_size());
+  initialize_parameters(layout, RandomKey(job.seed).with("weights"), 0, weights);
+  return weights;
+}
+
 ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layout, Donor& donor,
                       const Match& found) {
+  std::vector<float> whole = seeded_weights(job, layout);
+  const std::vector<Parameter> tensors = layout.all_tensors();
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    if (found.tensors[index] == nullptr) continue;
+    donor.read(
+        *found.tensors[index],
+        std::span(whole).subspan(tensors[index].offset, element_count(tensors[index].shape)));
+  }
+  if (!layout.frozen.empty()) write_frozen(store, std::span(whole).subspan(layout.size));
+
+  const std::span<float> weights = std::span(whole).first(layout.size);
   const Optimizer optimizer(job, layout);
-  std::vector<float> weights(layout.size);
   std::vector<float> slots(layout.size * optimizer.slot_count());
+  for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
+    optimizer.start(slot, 0, std::span(slots).subspan(slot * layout.size, layout.size));
+  }
   if (job.init.restore == Restore::all) {
     read_range(donor.store(), *donor.manifest(), {.count = layout.size}, weights, slots);
-  } else {
-    initialize_parameters(layout, RandomKey(job.seed).with("weights"), 0, weights);
-    for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
-      optimizer.start(slot, 0, std::span(slots).subspan(slot * layout.size, layout.size));
-    }
-    for (std::size_t index = 0; index < layout.tensors.size(); ++index) {
-      const Parameter& tensor = layout.tensors[index];
-      if (found.tensors[index] == nullptr) continue;
-      donor.read(*found.tensors[index],
-                 std::span(weights).subspan(tensor.offset, element_count(tensor.shape)));
-    }
   }
   return write_shard(store, 0, std::string(kShardName), {.count = layout.size}, weights, slots);
 }
@@ -228,6 +241,7 @@ bool has_origin(const Store& store, const Recipe& recipe) {
   try {
     const Manifest manifest = read_manifest(store, 0);
     verify_shards(store, manifest);
+    read_frozen(store, describe_model(manifest.recipe.job).layout);
     return to_json(manifest.recipe.job) == to_json(recipe.job);
   } catch (const DamagedCheckpoint&) {
     return false;
@@ -251,6 +265,10 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
 
 void write_origin(Store& store, const Recipe& recipe) {
   const Job& job = recipe.job;
+  const ParameterLayout layout = describe_model(job).layout;
+  if (job.init.from.empty() && !layout.frozen.empty()) {
+    write_frozen(store, std::span<const float>(seeded_weights(job, layout)).subspan(layout.size));
+  }
   if (job.init.from.empty() || has_origin(store, recipe)) return;
   Donor donor(job.init.from);
   Job now = job;
@@ -259,7 +277,6 @@ void write_origin(Store& store, const Recipe& recipe) {
     throw InputError(fmt::format("init.from: {} has changed since this job was checked or begun",
                                  job.init.from));
   }
-  const ParameterLayout layout = describe_model(job).layout;
   const Match found = match(layout, donor);
   remove_checkpoint(store, 0);
   Manifest manifest{.recipe = recipe,

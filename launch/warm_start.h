@@ -16,8 +16,9 @@ namespace holdfast {
 /// what is taken and what is not. Throws InputError.
 std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir);
 
-/// Writes the checkpoint of step 0 for a job that `inherit` has completed, unless it is there
-/// already. Throws Error.
+/// Writes what step 1 needs in the directory of a job that `inherit` has completed: its frozen
+/// tensors, and with `init.from` the checkpoint of step 0, unless that is there already. Throws
+/// Error.
 void write_origin(Store& store, const Recipe& recipe);
 
 }  // namespace holdfast

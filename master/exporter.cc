@@ -6,6 +6,7 @@
 #include <array>
 
 #include "compute/cpu/vector.h"
+#include "fault/frozen_file.h"
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "model/export.h"
@@ -17,7 +18,7 @@ namespace {
 std::vector<Bytes> dense_parts(const ParameterLayout& layout,
                                std::span<const std::span<const float>> shards) {
   std::vector<Bytes> parts;
-  for (const Parameter& tensor : layout.tensors) {
+  for (const Parameter& tensor : layout.all_tensors()) {
     const FloatRange wanted{.offset = tensor.offset, .count = element_count(tensor.shape)};
     FloatRange held;
     for (const std::span<const float> shard : shards) {
@@ -56,7 +57,7 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
   file->append(std::as_bytes(std::span(header)));
   scan_all(
       [&](std::size_t, const RowSet& rows) { file->append(std::as_bytes(std::span(rows.ids))); });
-  const std::vector<float> weights = read_weights(store, manifest);
+  const std::vector<float> weights = read_whole_weights(store, manifest, layout);
   for (const Bytes part : dense_parts(layout, std::array{std::span(weights)})) file->append(part);
   scan_all([&](std::size_t, const RowSet& rows) {
     file->append(std::as_bytes(std::span(rows.values)));
@@ -69,7 +70,10 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
 void export_weights(Store& store, std::string_view folder, const Charter& charter,
                     std::span<const std::span<const float>> shards) {
   const std::string header = safetensors_header(charter.layout);
-  std::vector<Bytes> parts = dense_parts(charter.layout, shards);
+  const std::vector<float> frozen = read_frozen(store, charter.layout);
+  std::vector<std::span<const float>> all(shards.begin(), shards.end());
+  all.emplace_back(frozen);
+  std::vector<Bytes> parts = dense_parts(charter.layout, all);
   parts.insert(parts.begin(), std::as_bytes(std::span(header)));
   store.write(export_file(folder, kWeightsName), parts, Durability::synced);
   write_model_json(store, folder, charter.job);

@@ -20,7 +20,7 @@ void Evaluation::add(const Batch& batch, std::span<const float> weights,
   examples_ += batch.size;
 
   const Graph& graph = network_.graph();
-  const std::size_t columns = network_.result(graph.prediction).columns();
+  const std::size_t columns = network_.result(graph.loss().prediction).columns();
   // Without weights the whole batch is one group, and with them each example is.
   const std::span<const float> each = network_.example_weights(batch);
   const std::size_t groups = std::max<std::size_t>(each.size(), 1);
@@ -30,11 +30,14 @@ void Evaluation::add(const Batch& batch, std::span<const float> weights,
       const std::size_t size = all.size() / groups;
       return ConstMatrix(all.subspan(group * size, size), columns);
     };
-    const Predictions some{.judged = part(graph.judged),
-                           .prediction = part(graph.prediction),
-                           .target = part(graph.target),
-                           .weight = each.empty() ? static_cast<double>(batch.size) : each[group]};
-    weight_ += some.weight;
+    const double weight = each.empty() ? static_cast<double>(batch.size) : each[group];
+    weight_ += weight;
+    if (meters_.empty()) continue;
+    const Predictions some{
+        .judged = part(link_of(graph.loss().type) ? graph.loss().judged : graph.loss().prediction),
+        .prediction = part(graph.loss().prediction),
+        .target = part(graph.loss().target),
+        .weight = weight};
     for (MetricMeter& meter : meters_) meter.add(some);
   }
 }

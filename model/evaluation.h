@@ -22,7 +22,8 @@ class Evaluation {
   /// Throws as `describe_model` does.
   explicit Evaluation(const Job& job);
 
-  /// `weights` is the flat vector, and `lookups` are as for Trainable. The batch may have any size.
+  /// `weights` is the flat vector and the frozen tensors, and `lookups` are as for Trainable. The
+  /// batch may have any size.
   void add(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups);
 
   std::uint64_t examples() const { return examples_; }

@@ -46,7 +46,8 @@ struct ExportMap {
 ExportMap map_safetensors(const ReadableFile& file, const ParameterLayout& layout,
                           std::string_view origin);
 
-/// Does that, and overwrites the flat vector `weights`. Returns where the tables are.
+/// Does that, and overwrites `weights`, which have room for the frozen ones. Returns where the
+/// tables are.
 std::vector<TableExtent> load_safetensors(const ReadableFile& file, const ParameterLayout& layout,
                                           std::span<float> weights, std::string_view origin);
 

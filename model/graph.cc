@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "job/features.h"
+#include "job/model_schema.h"
 #include "model/layers/types.h"
 #include "model/metrics.h"
 
@@ -28,22 +29,25 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
-/// What turns the loss's logits into probabilities, if it has logits.
-std::optional<Activation> link_of(LossType loss) {
-  if (loss == LossType::softmax_cross_entropy) return Activation::softmax;
-  if (loss == LossType::sigmoid_cross_entropy) return Activation::sigmoid;
-  return std::nullopt;
+/// Null if its type has none.
+Activation* activation_in(GraphNode::Kind& kind) {
+  return std::visit(
+      [](auto& spec) -> Activation* {
+        if constexpr (requires { spec.activation; }) return &spec.activation;
+        return nullptr;
+      },
+      kind);
 }
 
-std::optional<Activation> activation_of(const GraphNode& node) {
-  if (const auto* dense = std::get_if<DenseSpec>(&node.kind)) return dense->activation;
-  if (const auto* alone = std::get_if<ActivationSpec>(&node.kind)) return alone->activation;
-  return std::nullopt;
+std::optional<Activation> activation_of(GraphNode node) {
+  const Activation* activation = activation_in(node.kind);
+  return activation != nullptr ? std::optional(*activation) : std::nullopt;
 }
 
 bool only_moves_values(const GraphNode& node) {
   return std::holds_alternative<DropoutSpec>(node.kind) ||
          std::holds_alternative<FlattenSpec>(node.kind) ||
+         std::holds_alternative<ReshapeSpec>(node.kind) ||
          std::holds_alternative<ConcatSpec>(node.kind);
 }
 
@@ -54,15 +58,23 @@ template <class... Arguments>
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(const Job& job) : job_(job), link_(link_of(job.model.loss.type)) {}
+  explicit GraphBuilder(const Job& job) : job_(job), losses_(all_losses(job.model)) {}
 
   Graph build() && {
     for (const LayerSpec& layer : job_.model.layers) add_layer(layer);
-    if (std::ranges::none_of(graph_.nodes, &GraphNode::has_parameters)) {
-      refuse("model.layers: the model has no parameters to train; it needs a dense layer");
+    if (std::ranges::none_of(graph_.nodes, &GraphNode::is_trained)) {
+      refuse("model.layers: the model has no parameters to train; it needs {}",
+             graph_.layout.frozen.empty() ? "a dense layer" : "a layer that is not frozen");
     }
     graph_.layout.size = std::max(graph_.layout.size, kTensorAlignment);
-    add_loss();
+    for (Parameter& tensor : graph_.layout.frozen) tensor.offset += graph_.layout.size;
+    for (const LossSpec& loss : losses_) graph_.losses.push_back(add_loss(loss));
+    if (!job_.model.loss.weight.empty()) {
+      const auto weight =
+          std::ranges::find(job_.features, job_.model.loss.weight, &FeatureSpec::name);
+      graph_.weight_column = weight - job_.features.begin();
+    }
+    if (!job_.model.metrics.empty()) require_comparable(graph_.loss());
     for (const Metric metric : job_.model.metrics) require_measurable(metric, graph_);
     check_uses();
     return std::move(graph_);
@@ -78,9 +90,9 @@ class GraphBuilder {
       refuse("{} is too large: a slice of {} would hold more than {} values", with_shape(node),
              counted(examples, "example"), with_commas(kMaxValues));
     }
-    node.trainable =
-        node.has_parameters() ||
-        std::ranges::any_of(node.inputs, [&](std::size_t input) { return at(input).trainable; });
+    node.trainable = node.is_trained() || std::ranges::any_of(node.inputs, [&](std::size_t input) {
+                       return at(input).trainable;
+                     });
     graph_.nodes.push_back(std::move(node));
     return graph_.nodes.size() - 1;
   }
@@ -89,7 +101,8 @@ class GraphBuilder {
     return append({.name = at(input).name,
                    .kind = ActivationSpec{activation},
                    .inputs = {input},
-                   .shape = at(input).shape});
+                   .shape = at(input).shape,
+                   .sequence = at(input).sequence});
   }
 
   /// A feature gets its node when it is first read, so that an unused one costs nothing.
@@ -106,8 +119,10 @@ class GraphBuilder {
     } else if (std::holds_alternative<IdFeature>(feature->kind)) {
       input.encoding = FeatureInput::Encoding::ids;
     }
-    return places_[name] =
-               append({.name = name, .kind = input, .shape = shape_of(*feature, reader)});
+    GraphNode node{.name = name, .kind = input, .shape = shape_of(*feature, reader)};
+    if (is_sequence(node.shape)) node.sequence = input.column;
+    if (node.shape == Shape{kAnyLength}) node.shape.push_back(1);
+    return places_[name] = append(std::move(node));
   }
 
   Shape shape_of(const FeatureSpec& feature, std::string_view reader) const {
@@ -116,7 +131,6 @@ class GraphBuilder {
       return {image->height, image->width, image->channels};
     }
     if (const auto* number = std::get_if<NumberFeature>(&feature.kind)) {
-      if (number->is_sequence()) refuse("{}, a sequence, and only takes a fixed shape", subject);
       return number->shape.empty() ? Shape{1} : number->shape;
     }
     if (std::holds_alternative<IdFeature>(feature.kind)) {
@@ -128,11 +142,12 @@ class GraphBuilder {
     // A server's host reads no data, so the size of the model cannot depend on it.
     if (reader != kLoss) refuse("{}, so that feature needs its count or its names", subject);
     if (feature.learnt) return {class_count(feature)};
-    return {std::max<std::int64_t>(at(places_.at(job_.model.loss.input)).shape.back(), 2)};
+    const auto loss = std::ranges::find(losses_, feature.name, &LossSpec::target);
+    return {std::max<std::int64_t>(at(places_.at(loss->input)).shape.back(), 2)};
   }
 
   void add_layer(const LayerSpec& layer) {
-    GraphNode node{.name = layer.name};
+    GraphNode node{.name = layer.name, .frozen = layer.frozen};
     std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
     expect(!layer.inputs.empty(), "a layer has an input");
     for (const std::string& input : layer.inputs)
@@ -141,12 +156,12 @@ class GraphBuilder {
     std::visit([&](const auto& spec) { plan(spec, draft); }, layer.kind);
 
     std::optional<Activation> apart;
-    if (auto* dense = std::get_if<DenseSpec>(&node.kind)) {
-      // A softmax needs whole rows, and a cross-entropy needs the logits: neither can be fused.
-      if (dense->activation == Activation::softmax ||
-          (dense->activation == link_ && layer.name == job_.model.loss.input)) {
-        apart = std::exchange(dense->activation, Activation::linear);
-      }
+    // A softmax needs whole rows, and a cross-entropy needs the logits: neither can be fused.
+    if (Activation* own = activation_in(node.kind); own != nullptr && node.has_parameters()) {
+      const bool is_link = std::ranges::any_of(losses_, [&](const LossSpec& loss) {
+        return loss.input == layer.name && link_of(loss.type) == *own;
+      });
+      if (is_link || *own == Activation::softmax) apart = std::exchange(*own, Activation::linear);
     }
     std::size_t place = append(std::move(node));
     if (apart) place = append_activation(place, *apart);
@@ -154,31 +169,52 @@ class GraphBuilder {
     graph_.layers.push_back(place);
   }
 
-  void add_loss() {
-    const LossSpec& loss = job_.model.loss;
-    const std::size_t output = resolve(loss.input, kLoss);
-    graph_.loss = loss.type;
-    graph_.target = fit_target(output, resolve(loss.target, kLoss));
-    if (!loss.weight.empty()) {
-      const auto weight = std::ranges::find(job_.features, loss.weight, &FeatureSpec::name);
-      graph_.weight_column = weight - job_.features.begin();
+  GraphLoss add_loss(const LossSpec& spec) {
+    const std::size_t output = resolve(spec.input, kLoss);
+    const std::size_t target = resolve(spec.target, kLoss);
+    for (const std::size_t place : {output, target}) {
+      if (!at(place).sequence) continue;
+      refuse("model.loss: {} is a sequence of any length, and a loss needs a fixed shape",
+             label(at(place)));
     }
-    graph_.judged = output;
-    graph_.prediction = output;
-    if (!link_) return;
-    if (activation_of(at(output)) == link_) {
-      graph_.judged = at(output).inputs.front();
+    GraphLoss loss{.type = spec.type,
+                   .factor = spec.factor,
+                   .judged = output,
+                   .prediction = output,
+                   .target = target};
+    if (spec.type == LossType::custom) {
+      GraphNode node{.name = spec.custom.name, .kind = spec.custom, .inputs = {output, target}};
+      const LayerSpec layer;
+      NodeDraft draft(layer, node, graph_);
+      plan(spec.custom, draft);
+      loss.judged = append(std::move(node));
+      return loss;
+    }
+    const std::optional<Activation> link = link_of(spec.type);
+    loss.target = fit_target(output, target, link);
+    if (!link) return loss;
+    if (activation_of(at(output)) == link) {
+      loss.judged = at(output).inputs.front();
     } else {
-      graph_.prediction = append_activation(output, *link_);
+      loss.prediction = append_activation(output, *link);
     }
-    if (graph_.judged == graph_.target) {
+    if (loss.judged == loss.target) {
       refuse("model.loss compares {} with its own logits", label(at(output)));
     }
-    require_logits(graph_.judged);
+    require_logits(loss.judged, *link);
+    return loss;
+  }
+
+  /// A custom loss may take a target of any shape, and metrics cannot.
+  void require_comparable(const GraphLoss& loss) const {
+    if (squeezed(at(loss.prediction).shape) == squeezed(at(loss.target).shape)) return;
+    refuse("model.metrics: {} does not fit its target, {}", with_shape(at(loss.prediction)),
+           with_shape(at(loss.target)));
   }
 
   /// The node that holds the target in the output's shape.
-  std::size_t fit_target(std::size_t output_place, std::size_t target_place) {
+  std::size_t fit_target(std::size_t output_place, std::size_t target_place,
+                         std::optional<Activation> link) {
     const GraphNode& output = at(output_place);
     const GraphNode& target = at(target_place);
     if (output_place == target_place) refuse("model.loss compares {} with itself", label(output));
@@ -186,7 +222,7 @@ class GraphBuilder {
       refuse("model.loss: the ids of {} cannot be a target; make it a class or a number",
              label(target));
     }
-    const bool softmax = link_ == Activation::softmax;
+    const bool softmax = link == Activation::softmax;
     const auto* feature = std::get_if<FeatureInput>(&target.kind);
     const bool classes = feature != nullptr && feature->encoding == FeatureInput::Encoding::one_hot;
     const bool binary = classes && !softmax && target.shape == Shape{2};
@@ -212,13 +248,13 @@ class GraphBuilder {
 
   /// Refuses probabilities that reach the loss through layers that only move values around, since
   /// the loss would squash them a second time.
-  void require_logits(std::size_t judged) const {
+  void require_logits(std::size_t judged, Activation link) const {
     std::vector<bool> reaches(judged + 1);
     reaches[judged] = true;
     for (std::size_t place = judged + 1; place-- > 0;) {
       const GraphNode& node = at(place);
       if (!reaches[place]) continue;
-      if (activation_of(node) == link_) {
+      if (activation_of(node) == link) {
         refuse(
             "model.loss: {} gives probabilities, and the loss would treat them as logits; remove "
             "its activation, or make it the loss's input",
@@ -230,9 +266,18 @@ class GraphBuilder {
   }
 
   void check_uses() {
-    std::vector<std::size_t> roots{graph_.prediction, graph_.target};
+    std::vector<std::size_t> judged;
+    std::vector<std::size_t> roots;
+    for (const GraphLoss& loss : graph_.losses) {
+      judged.insert(judged.end(), {loss.judged, loss.target});
+      roots.insert(roots.end(), {loss.prediction, loss.target});
+    }
     for (const std::string& output : job_.model.outputs) {
       roots.push_back(graph_.outputs.emplace_back(resolve(output, "model.outputs")));
+      if (at(roots.back()).sequence) {
+        refuse("model.outputs: {} is a sequence of any length, and an output needs a fixed shape",
+               label(at(roots.back())));
+      }
     }
     const std::vector<bool> used = ancestry(graph_, roots);
     // The last is named, because it is the cause of any before it.
@@ -241,18 +286,18 @@ class GraphBuilder {
       refuse("{} is used by nothing: no layer reads it, nor the loss, nor model.outputs",
              label(at(graph_.layers[layer])));
     }
-    const std::vector<bool> feeds_loss = ancestry(graph_, {graph_.judged, graph_.target});
+    const std::vector<bool> feeds_loss = ancestry(graph_, judged);
     for (std::size_t place = 0; place < feeds_loss.size(); ++place) {
       GraphNode& node = graph_.nodes[place];
       node.feeds_loss = feeds_loss[place];
-      if (!node.feeds_loss && node.has_parameters()) {
+      if (!node.feeds_loss && node.is_trained()) {
         refuse("{} would never be trained: the loss does not depend on it", label(node));
       }
     }
   }
 
   const Job& job_;
-  std::optional<Activation> link_;
+  std::vector<LossSpec> losses_;
   Graph graph_;
   /// The node of each name that has one so far.
   std::map<std::string, std::size_t> places_;
@@ -278,7 +323,15 @@ std::string with_shape(const GraphNode& node) {
 double rough_size(const Shape& shape) {
   double size = 1;
   for (const std::int64_t extent : shape) size *= static_cast<double>(extent);
-  return size;
+  return is_sequence(shape) ? size / kAnyLength : size;
+}
+
+std::size_t unit_size(const Shape& shape) { return static_cast<std::size_t>(rough_size(shape)); }
+
+std::optional<Activation> link_of(LossType loss) {
+  if (loss == LossType::softmax_cross_entropy) return Activation::softmax;
+  if (loss == LossType::sigmoid_cross_entropy) return Activation::sigmoid;
+  return std::nullopt;
 }
 
 Graph build_graph(const Job& job) { return GraphBuilder(job).build(); }

@@ -34,18 +34,23 @@ struct GraphNode {
   Kind kind;
   /// Places of earlier nodes.
   std::vector<std::size_t> inputs;
-  /// Of one example's result. Never empty: a scalar is [1].
+  /// Of one example's result. Never empty: a scalar is [1]. It may begin with kAnyLength.
   Shape shape;
+  /// Set if it does: the column of the batch with the lengths. Steps lie end to end, unpadded.
+  std::optional<std::size_t> sequence;
+  /// Its tensors are among the layout's frozen ones.
+  bool frozen = false;
   /// Places in the layout's tensors, in the order in which the layer's plan added them.
   std::vector<std::size_t> tensors;
   /// The place in the layout's tables of the one that it looks its inputs up in.
   std::optional<std::size_t> table;
-  /// Whether the result depends on any parameter.
+  /// Whether the result depends on any parameter that is trained.
   bool trainable = false;
   /// Whether the loss depends on the result.
   bool feeds_loss = false;
 
   bool has_parameters() const { return !tensors.empty() || table; }
+  bool is_trained() const { return has_parameters() && !frozen; }
 };
 
 bool holds_ids(const GraphNode& node);
@@ -54,8 +59,20 @@ bool holds_ids(const GraphNode& node);
 std::string label(const GraphNode& node);
 std::string with_shape(const GraphNode& node);
 
-/// Unlike `element_count`, it cannot overflow.
+/// The floats of one example, or of one step of a sequence.
+std::size_t unit_size(const Shape& shape);
+/// The same, but it cannot overflow.
 double rough_size(const Shape& shape);
+
+struct GraphLoss {
+  LossType type = LossType::mean_squared_error;
+  double factor = 1;
+  /// The node that it reads: logits for a cross-entropy, and each example's loss for a custom one.
+  std::size_t judged = 0;
+  /// The node that metrics read: probabilities, for a cross-entropy.
+  std::size_t prediction = 0;
+  std::size_t target = 0;
+};
 
 /// A job's model with every name resolved and every shape checked. It holds no tensor.
 struct Graph {
@@ -64,17 +81,21 @@ struct Graph {
   /// The node with the result of each layer of the job.
   std::vector<std::size_t> layers;
 
-  LossType loss = LossType::mean_squared_error;
-  /// The node that the loss reads: logits, for a cross-entropy.
-  std::size_t judged = 0;
-  /// The node that metrics read: probabilities, for a cross-entropy.
-  std::size_t prediction = 0;
-  std::size_t target = 0;
+  /// Metrics and predictions go by the first.
+  std::vector<GraphLoss> losses;
   /// The column of the batch that weighs each example's loss.
   std::optional<std::size_t> weight_column;
   /// The node of each of `model.outputs`.
   std::vector<std::size_t> outputs;
+
+  const GraphLoss& loss() const { return losses.front(); }
+  const Parameter& tensor(const GraphNode& node, std::size_t number) const {
+    return (node.frozen ? layout.frozen : layout.tensors)[node.tensors[number]];
+  }
 };
+
+/// What turns the loss's logits into probabilities, if it has logits.
+std::optional<Activation> link_of(LossType loss);
 
 /// Throws InputError, naming the layer at fault, if the model cannot be trained.
 Graph build_graph(const Job& job);

@@ -47,13 +47,13 @@ double accuracy(LossType loss, ConstMatrix prediction, ConstMatrix target) {
 
 void require_measurable(Metric metric, const Graph& graph) {
   if (!is_binary(metric) && metric != Metric::log_loss) return;
-  if (graph.loss == LossType::mean_squared_error) {
+  if (graph.loss().type == LossType::mean_squared_error) {
     throw InputError(fmt::format(
         "model.metrics: {} judges probabilities, so it needs a cross-entropy as the loss",
         name_of(metric)));
   }
-  const GraphNode& output = graph.nodes[graph.prediction];
-  if (is_binary(metric) && graph.loss == LossType::softmax_cross_entropy &&
+  const GraphNode& output = graph.nodes[graph.loss().prediction];
+  if (is_binary(metric) && graph.loss().type == LossType::softmax_cross_entropy &&
       output.shape.back() != 2) {
     throw InputError(fmt::format("model.metrics: {} is for two classes, and {} has {}",
                                  name_of(metric), label(output), output.shape.back()));

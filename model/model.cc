@@ -15,8 +15,8 @@ std::size_t parameters_of(const Graph& graph, std::string_view layer) {
   std::size_t count = 0;
   for (const GraphNode& node : graph.nodes) {
     if (node.name != layer) continue;
-    for (const std::size_t tensor : node.tensors) {
-      count += element_count(graph.layout.tensors[tensor].shape);
+    for (std::size_t number = 0; number < node.tensors.size(); ++number) {
+      count += element_count(graph.tensor(node, number).shape);
     }
   }
   return count;
@@ -24,11 +24,13 @@ std::size_t parameters_of(const Graph& graph, std::string_view layer) {
 
 class LayeredModel final : public Trainable {
  public:
-  explicit LayeredModel(const Job& job)
-      : device_(make_cpu_device(job.train.threads)),
+  LayeredModel(const Job& job, std::vector<float> frozen)
+      : frozen_(std::move(frozen)),
+        device_(make_cpu_device(job.train.threads)),
         network_(build_graph(job), *device_),
         clip_norm_(job.optimizer.clip_norm),
         clip_value_(job.optimizer.clip_value) {
+    network_.set_frozen(frozen_);
     network_.reserve_for_training(slice_capacity(job.train));
   }
 
@@ -42,7 +44,14 @@ class LayeredModel final : public Trainable {
 
  private:
   void clip(std::span<float> gradient, std::span<Lookup> lookups, double weight) {
-    parts_.assign(1, gradient);
+    parts_.clear();
+    std::size_t begin = 0;
+    for (const Parameter& tensor : network_.graph().layout.tensors) {
+      if (!tensor.is_statistic) continue;
+      parts_.push_back(gradient.subspan(begin, tensor.offset - begin));
+      begin = tensor.offset + element_count(tensor.shape);
+    }
+    parts_.push_back(gradient.subspan(begin));
     for (Lookup& lookup : lookups) parts_.emplace_back(lookup.gradient.values);
     // The limits are for the mean, and this is the sum.
     if (clip_norm_) device_->clip_norm(parts_, *clip_norm_ * weight);
@@ -50,6 +59,7 @@ class LayeredModel final : public Trainable {
     for (const std::span<float> part : parts_) device_->clip_values(part, *clip_value_ * weight);
   }
 
+  std::vector<float> frozen_;
   std::unique_ptr<Device> device_;
   Network network_;
   std::optional<double> clip_norm_;
@@ -74,8 +84,8 @@ ModelSummary describe_model(const Job& job) {
   return summary;
 }
 
-std::unique_ptr<Trainable> make_trainable(const Job& job) {
-  return std::make_unique<LayeredModel>(job);
+std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen) {
+  return std::make_unique<LayeredModel>(job, std::move(frozen));
 }
 
 }  // namespace holdfast

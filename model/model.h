@@ -36,8 +36,8 @@ struct ModelSummary {
 /// fault.
 ModelSummary describe_model(const Job& job);
 
-/// The job's model on this processor, with memory for one slice. Throws as `describe_model` does,
-/// and Error if the memory cannot be had.
-std::unique_ptr<Trainable> make_trainable(const Job& job);
+/// The job's model on this processor, with memory for one slice and the values of its frozen
+/// tensors. Throws as `describe_model` does, and Error if the memory cannot be had.
+std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen = {});
 
 }  // namespace holdfast

@@ -13,7 +13,7 @@ namespace {
 Criterion criterion_of(LossType loss) {
   if (loss == LossType::softmax_cross_entropy) return Criterion::softmax_cross_entropy;
   if (loss == LossType::sigmoid_cross_entropy) return Criterion::sigmoid_cross_entropy;
-  return Criterion::squared_error;
+  return loss == LossType::custom ? Criterion::value : Criterion::squared_error;
 }
 
 void zero_gaps(Device& device, const ParameterLayout& layout, std::span<float> flat) {
@@ -25,55 +25,97 @@ void zero_gaps(Device& device, const ParameterLayout& layout, std::span<float> f
   device.zero(flat.subspan(end));
 }
 
+/// Sequences from different features can be joined only step by step.
+void require_like_lengths(const Graph& graph, const GraphNode& node, const Pass& pass) {
+  for (const std::size_t input : node.inputs) {
+    const GraphNode& other = graph.nodes[input];
+    if (!node.sequence || !other.sequence || other.sequence == node.sequence ||
+        std::ranges::equal(pass.lengths_of(*node.sequence), pass.lengths_of(*other.sequence))) {
+      continue;
+    }
+    throw InputError(fmt::format("{} joins {} and {}, and in one record their lengths differ",
+                                 label(node), label(graph.nodes[node.inputs.front()]),
+                                 label(other)));
+  }
+}
+
 }  // namespace
 
 Network::Network(Graph graph, Device& device)
     : graph_(std::move(graph)), device_(device), stages_(graph_.nodes.size()) {}
 
-void Network::reserve(std::size_t examples) {
-  if (examples <= capacity_) return;
+void Network::reserve(std::size_t examples, std::size_t steps) {
+  if (examples <= capacity_ && steps <= step_capacity_) return;
+  capacity_ = std::max(capacity_, examples);
+  // With some to spare, since the next batch may be a little longer again.
+  if (steps > step_capacity_) step_capacity_ = steps + (steps / 4);
+  has_gradients_ = false;
   for (std::size_t place = 0; place < stages_.size(); ++place) {
     const GraphNode& node = graph_.nodes[place];
-    const Blueprint blueprint{
-        .graph = graph_, .node = node, .device = device_, .capacity = examples};
+    const Blueprint blueprint{.graph = graph_,
+                              .node = node,
+                              .device = device_,
+                              .capacity = capacity_,
+                              .step_capacity = step_capacity_};
     stages_[place].layer =
         std::visit([&](const auto& spec) { return make_layer(spec, blueprint); }, node.kind);
     stages_[place].inputs.resize(node.inputs.size());
   }
-  capacity_ = examples;
 }
 
 void Network::reserve_for_training(std::size_t examples) {
-  if (examples <= training_capacity_) return;
-  reserve(examples);
+  reserve(examples, 0);
+  reserve_gradients();
+}
+
+void Network::reserve_gradients() {
+  if (std::exchange(has_gradients_, true)) return;
   std::vector<std::size_t> readers(stages_.size());
-  ++readers[graph_.judged];
-  ++readers[graph_.target];
+  for (const GraphLoss& loss : graph_.losses) {
+    ++readers[loss.judged];
+    ++readers[loss.target];
+  }
   std::size_t largest_share = 1;
   for (std::size_t place = stages_.size(); place-- > 0;) {
     const GraphNode& node = graph_.nodes[place];
     if (!node.trainable || !node.feeds_loss) continue;
     for (const std::size_t input : node.inputs) ++readers[input];
-    const std::size_t count = examples * element_count(node.shape);
+    const std::size_t count = (node.sequence ? step_capacity_ : capacity_) * unit_size(node.shape);
     stages_[place].gradient_memory = device_.allocate(count);
     if (readers[place] > 1) largest_share = std::max(largest_share, count);
   }
-  share_ = device_.allocate(largest_share);
-  training_capacity_ = examples;
+  shares_[0] = device_.allocate(largest_share);
+  shares_[1] = device_.allocate(graph_.losses.size() > 1 ? largest_share : 1);
+}
+
+Pass Network::begin(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups) {
+  expect(batch.size > 0, "a batch has examples");
+  const ParameterLayout& layout = graph_.layout;
+  if (weights.size() == layout.whole_size()) frozen_ = weights.subspan(layout.size);
+  expect(weights.size() >= layout.size && frozen_.size() == layout.frozen_size,
+         "the weights have the model's layout");
+  const Pass pass{
+      .device = device_, .batch = batch, .weights = weights.first(layout.size), .lookups = lookups};
+  std::size_t steps = 0;
+  for (const GraphNode& node : graph_.nodes) {
+    const bool is_read =
+        node.sequence && node.inputs.empty() && !batch.columns.at(*node.sequence).lengths.empty();
+    if (is_read) steps = std::max<std::size_t>({steps, pass.units(node.sequence), 1});
+  }
+  reserve(batch.size, steps);
+  return pass;
 }
 
 double Network::evaluate(const Batch& batch, std::span<const float> weights,
                          std::span<Lookup> lookups) {
-  reserve(batch.size);
-  const Pass pass{.device = device_, .batch = batch, .weights = weights, .lookups = lookups};
+  const Pass pass = begin(batch, weights, lookups);
   forward(pass);
-  return score(pass, {}, {});
+  return score(pass);
 }
 
 void Network::infer(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
                     const std::vector<bool>& wanted) {
-  reserve(batch.size);
-  const Pass pass{.device = device_, .batch = batch, .weights = weights, .lookups = lookups};
+  const Pass pass = begin(batch, weights, lookups);
   for (std::size_t place = 0; place < stages_.size(); ++place) {
     if (wanted[place]) run(pass, place);
   }
@@ -97,11 +139,12 @@ ConstMatrix Network::result(std::size_t node) const {
 double Network::differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
                               std::span<Lookup> lookups, std::span<float> gradient) {
   expect(gradient.size() == graph_.layout.size, "the gradient has the model's layout");
-  reserve_for_training(batch.size);
-  const Pass pass{
-      .device = device_, .batch = batch, .weights = weights, .lookups = lookups, .noise = noise};
+  Pass pass = begin(batch, weights, lookups);
+  pass.noise = noise;
+  pass.weight = total_weight(batch);
+  reserve_gradients();
   forward(pass);
-  const double loss = score(pass, open_gradient(graph_.judged), open_gradient(graph_.target));
+  const double loss = score(pass);
   clear_row_gradients(lookups);
   backward(pass, gradient);
   zero_gaps(device_, graph_.layout, gradient);
@@ -109,30 +152,51 @@ double Network::differentiate(const Batch& batch, RandomKey noise, std::span<con
 }
 
 void Network::forward(const Pass& pass) {
-  expect(pass.batch.size > 0, "a batch has examples");
-  expect(pass.weights.size() == graph_.layout.size, "the weights have the model's layout");
   const bool training = pass.noise.has_value();
   for (std::size_t place = 0; place < stages_.size(); ++place) {
-    stages_[place].gradient = {};
+    stages_[place].has_gradient = false;
     if (!training || graph_.nodes[place].feeds_loss) run(pass, place);
   }
 }
 
+Pass Network::pass_of(const Pass& pass, std::size_t node) const {
+  Pass own = pass;
+  if (graph_.nodes[node].frozen) own.weights = frozen_;
+  return own;
+}
+
 void Network::run(const Pass& pass, std::size_t node) {
+  require_like_lengths(graph_, graph_.nodes[node], pass);
   Stage& stage = stages_[node];
   std::ranges::transform(graph_.nodes[node].inputs, stage.inputs.begin(),
                          [&](std::size_t input) { return stages_[input].result; });
-  stage.result = stage.layer->forward(pass, stage.inputs);
+  stage.result = stage.layer->forward(pass_of(pass, node), stage.inputs);
 }
 
-double Network::score(const Pass& pass, std::span<float> output_gradient,
+double Network::score(const Pass& pass) {
+  double total = 0;
+  for (const GraphLoss& loss : graph_.losses) {
+    const std::span<float> output = pass.noise ? open_share(loss.judged, 0) : std::span<float>();
+    const bool has_target = pass.noise && loss.type != LossType::custom;
+    const std::span<float> target = has_target ? open_share(loss.target, 1) : std::span<float>();
+    total += score(pass, loss, output, target);
+    close_share(loss.judged, output);
+    close_share(loss.target, target);
+  }
+  return total;
+}
+
+double Network::score(const Pass& pass, const GraphLoss& judge, std::span<float> output_gradient,
                       std::span<float> target_gradient) {
-  const Criterion criterion = criterion_of(graph_.loss);
-  const ConstMatrix output = result(graph_.judged);
+  const Criterion criterion = criterion_of(judge.type);
+  const ConstMatrix output = result(judge.judged);
   // As in Keras, an example's loss is the mean of its terms.
   const std::size_t terms =
       criterion == Criterion::softmax_cross_entropy ? output.rows() : output.values().size();
-  const double scale = static_cast<double>(pass.batch.size) / static_cast<double>(terms);
+  const Values target =
+      judge.type == LossType::custom ? output.values() : stages_[judge.target].result;
+  const double scale =
+      judge.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
 
   // Without weights the whole batch is one group, and with them each example is.
   const std::span<const float> weights = example_weights(pass.batch);
@@ -144,7 +208,7 @@ double Network::score(const Pass& pass, std::span<float> output_gradient,
     };
     loss += device_.score({.criterion = criterion,
                            .output = {part(output.values()), output.columns()},
-                           .target = {part(stages_[graph_.target].result), output.columns()},
+                           .target = {part(target), output.columns()},
                            .scale = weights.empty() ? scale : scale * weights[group],
                            .output_gradient = part(output_gradient),
                            .target_gradient = part(target_gradient)});
@@ -152,12 +216,17 @@ double Network::score(const Pass& pass, std::span<float> output_gradient,
   return loss;
 }
 
-std::span<float> Network::open_gradient(std::size_t node) {
+std::span<float> Network::open_share(std::size_t node, std::size_t spare) {
   Stage& stage = stages_[node];
-  if (stage.gradient_memory) {
-    stage.gradient = stage.gradient_memory->values().first(stage.result.size());
-  }
-  return stage.gradient;
+  if (!stage.gradient_memory) return {};
+  if (stage.has_gradient) return shares_[spare]->values().first(stage.result.size());
+  stage.has_gradient = true;
+  return stage.gradient = stage.gradient_memory->values().first(stage.result.size());
+}
+
+void Network::close_share(std::size_t node, std::span<const float> share) {
+  const std::span<float> sum = stages_[node].gradient;
+  if (!share.empty() && share.data() != sum.data()) device_.add(sum, share, sum);
 }
 
 void Network::clear_row_gradients(std::span<Lookup> lookups) {
@@ -171,22 +240,23 @@ void Network::backward(const Pass& pass, std::span<float> gradient) {
   // A node's readers all come after it, so its gradient is whole when its turn comes.
   for (std::size_t place = stages_.size(); place-- > 0;) {
     const Stage& stage = stages_[place];
-    if (stage.gradient.empty()) continue;
-    stage.layer->backward(pass, stage.inputs, stage.gradient, gradient);
+    if (!stage.has_gradient) continue;
+    const GraphNode& node = graph_.nodes[place];
+    const Pass own = pass_of(pass, place);
+    stage.layer->backward(own, stage.inputs, stage.gradient,
+                          node.frozen ? std::span<float>() : gradient);
 
-    const std::vector<std::size_t>& inputs = graph_.nodes[place].inputs;
-    for (std::size_t input = 0; input < inputs.size(); ++input) {
-      if (!graph_.nodes[inputs[input]].trainable) continue;
-      const std::span<float> sum = stages_[inputs[input]].gradient;
-      if (sum.empty() && stage.layer->hands_gradient_on()) {
-        stages_[inputs[input]].gradient = stage.gradient;
-      } else if (sum.empty()) {
-        stage.layer->input_gradient(pass, input, stage.gradient, open_gradient(inputs[input]));
-      } else {
-        const std::span<float> share = share_->values().first(sum.size());
-        stage.layer->input_gradient(pass, input, stage.gradient, share);
-        device_.add(sum, share, sum);
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      const std::size_t source = node.inputs[input];
+      if (!graph_.nodes[source].trainable) continue;
+      if (!stages_[source].has_gradient && stage.layer->hands_gradient_on()) {
+        stages_[source].has_gradient = true;
+        stages_[source].gradient = stage.gradient;
+        continue;
       }
+      const std::span<float> share = open_share(source);
+      stage.layer->input_gradient(own, input, stage.gradient, share);
+      close_share(source, share);
     }
   }
 }

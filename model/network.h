@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -23,6 +24,9 @@ class Network {
   Network(Graph graph, Device& device);
 
   const Graph& graph() const { return graph_; }
+
+  /// Gives it the frozen tensors, which must outlive it, for calls whose `weights` lack them.
+  void set_frozen(std::span<const float> frozen) { frozen_ = frozen; }
 
   /// Makes now the memory for training on up to `examples`. Throws Error if it cannot be had.
   void reserve_for_training(std::size_t examples);
@@ -51,27 +55,39 @@ class Network {
     Values result;
     /// Only for nodes that lie between a parameter and the loss.
     std::unique_ptr<DeviceArray> gradient_memory;
-    /// Empty until the first of the node's readers has handed back its share.
+    /// Once the first of the node's readers has handed back its share.
+    bool has_gradient = false;
     std::span<float> gradient;
   };
 
-  void reserve(std::size_t examples);
+  /// Makes room for the batch, and starts a pass over it.
+  Pass begin(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups);
+  void reserve(std::size_t examples, std::size_t steps);
+  void reserve_gradients();
   void forward(const Pass& pass);
+  /// The pass as this node sees it.
+  Pass pass_of(const Pass& pass, std::size_t node) const;
   void run(const Pass& pass, std::size_t node);
   void clear_row_gradients(std::span<Lookup> lookups);
   void backward(const Pass& pass, std::span<float> gradient);
-  double score(const Pass& pass, std::span<float> output_gradient,
+  /// All losses, each times its factor. In training it begins the gradients of their nodes.
+  double score(const Pass& pass);
+  double score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
                std::span<float> target_gradient);
-  /// Returns the node's gradient, for its first reader to overwrite. Empty if it needs none.
-  std::span<float> open_gradient(std::size_t node);
+  /// Where one of the node's readers is to write its share of the node's gradient: the gradient
+  /// itself for the first, and otherwise spare memory. Empty if the node needs none.
+  std::span<float> open_share(std::size_t node, std::size_t spare = 0);
+  void close_share(std::size_t node, std::span<const float> share);
 
   Graph graph_;
   Device& device_;
   std::vector<Stage> stages_;
-  /// Holds a later reader's share of a gradient until it has been added.
-  std::unique_ptr<DeviceArray> share_;
+  /// Hold a later reader's share of a gradient until it has been added.
+  std::array<std::unique_ptr<DeviceArray>, 2> shares_;
   std::size_t capacity_ = 0;
-  std::size_t training_capacity_ = 0;
+  std::size_t step_capacity_ = 0;
+  bool has_gradients_ = false;
+  std::span<const float> frozen_;
 };
 
 }  // namespace holdfast

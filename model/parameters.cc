@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -34,8 +35,38 @@ double draw_truncated_normal(RandomKey key, std::size_t index) {
   }
 }
 
+/// A matrix with no more rows than columns, whose rows are orthonormal: Gram-Schmidt, in plain
+/// loops, so that every server that has a part of it gets the same bytes.
+std::vector<float> draw_orthogonal(const Shape& shape, RandomKey key) {
+  const auto columns = static_cast<std::size_t>(shape.back());
+  std::vector<double> matrix(element_count(shape));
+  expect(matrix.size() / columns <= columns, "an orthogonal kernel is no higher than it is wide");
+  for (std::size_t i = 0; i < matrix.size(); ++i) matrix[i] = draw_truncated_normal(key, i);
+  for (std::size_t start = 0; start < matrix.size(); start += columns) {
+    const std::span<double> row = std::span(matrix).subspan(start, columns);
+    for (std::size_t earlier = 0; earlier < start; earlier += columns) {
+      const double shared = std::inner_product(row.begin(), row.end(), &matrix[earlier], 0.0);
+      for (std::size_t i = 0; i < columns; ++i) row[i] -= shared * matrix[earlier + i];
+    }
+    const double norm = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
+    for (double& value : row) value /= norm;
+  }
+  return {matrix.begin(), matrix.end()};
+}
+
 /// Draws the tensor's values from number `first` on.
 void draw(const Parameter& tensor, RandomKey key, std::size_t first, std::span<float> values) {
+  if (tensor.initializer == Initializer::orthogonal) {
+    std::copy_n(&draw_orthogonal(tensor.shape, key)[first], values.size(), values.begin());
+    return;
+  }
+  if (tensor.initializer == Initializer::ones || tensor.initializer == Initializer::unit_forget) {
+    const std::size_t quarter = element_count(tensor.shape) / 4;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = tensor.initializer == Initializer::ones || (first + i) / quarter == 1 ? 1 : 0;
+    }
+    return;
+  }
   const double deviation = std::sqrt(variance_of(tensor));
   const bool uniform = tensor.initializer == Initializer::glorot_uniform ||
                        tensor.initializer == Initializer::he_uniform;
@@ -50,9 +81,9 @@ void draw(const Parameter& tensor, RandomKey key, std::size_t first, std::span<f
 
 void initialize_parameters(const ParameterLayout& layout, RandomKey key, std::size_t offset,
                            std::span<float> weights) {
-  expect(offset + weights.size() <= layout.size, "a range lies within the parameters");
+  expect(offset + weights.size() <= layout.whole_size(), "a range lies within the parameters");
   std::ranges::fill(weights, 0.0F);
-  for (const Parameter& tensor : layout.tensors) {
+  for (const Parameter& tensor : layout.all_tensors()) {
     const std::size_t begin = std::max(offset, tensor.offset);
     const std::size_t end =
         std::min(offset + weights.size(), tensor.offset + element_count(tensor.shape));

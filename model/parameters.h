@@ -25,6 +25,8 @@ struct Parameter {
   Initializer initializer = Initializer::zeros;
   /// Whether `model.l2` applies.
   bool regularized = false;
+  /// It follows the batches instead of a gradient: see NodeDraft::add_statistic.
+  bool is_statistic = false;
   /// Its layer's own, if it has one.
   std::optional<OptimizerSpec> optimizer;
 };
@@ -48,12 +50,24 @@ struct ParameterLayout {
   std::vector<Parameter> tensors;
   /// Floats in the flat vector: a multiple of kTensorAlignment, and never 0.
   std::size_t size = 0;
+  /// Tensors that are never trained. Their offsets go on where the flat vector ends, but servers
+  /// never see them: whoever computes reads them from the model directory, once.
+  std::vector<Parameter> frozen;
+  std::size_t frozen_size = 0;
   /// They lie outside the flat vector.
   std::vector<TableLayout> tables;
+
+  /// Of the flat vector with the frozen tensors after it.
+  std::size_t whole_size() const { return size + frozen_size; }
+  std::vector<Parameter> all_tensors() const {
+    std::vector<Parameter> all = tensors;
+    all.insert(all.end(), frozen.begin(), frozen.end());
+    return all;
+  }
 };
 
-/// Writes version 0 of the floats from `offset` on. Each depends on the key, its tensor's name and
-/// its place in that tensor alone.
+/// Writes version 0 of the floats from `offset` on, which may be frozen ones. Each depends on the
+/// key, its tensor's name and its place in that tensor alone.
 void initialize_parameters(const ParameterLayout& layout, RandomKey key, std::size_t offset,
                            std::span<float> weights);
 

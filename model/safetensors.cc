@@ -144,7 +144,7 @@ std::string safetensors_header(const ParameterLayout& layout, std::span<const st
     begin = end;
   };
   for (std::size_t i = 0; i < rows.size(); ++i) add(ids_of(layout.tables[i], rows[i]));
-  for (const Parameter& tensor : layout.tensors) add(stored(tensor));
+  for (const Parameter& tensor : layout.all_tensors()) add(stored(tensor));
   for (std::size_t i = 0; i < rows.size(); ++i) add(rows_of(layout.tables[i], rows[i]));
   std::string text = header.dump();
   // So that a reader that maps the file finds the numbers aligned.
@@ -200,7 +200,8 @@ ExportMap map_safetensors(const ReadableFile& file, const ParameterLayout& layou
     return whole.data_offset + extents.back().begin;
   };
   ExportMap map;
-  for (const Parameter& tensor : layout.tensors) map.tensors.push_back(offset_of(stored(tensor)));
+  for (const Parameter& tensor : layout.all_tensors())
+    map.tensors.push_back(offset_of(stored(tensor)));
   for (const TableLayout& table : layout.tables) {
     const std::uint64_t rows = count_rows(header, table, whole.data_bytes);
     map.tables.push_back({.rows = rows,
@@ -216,11 +217,12 @@ ExportMap map_safetensors(const ReadableFile& file, const ParameterLayout& layou
 
 std::vector<TableExtent> load_safetensors(const ReadableFile& file, const ParameterLayout& layout,
                                           std::span<float> weights, std::string_view origin) {
-  expect(weights.size() == layout.size, "the weights have the model's layout");
+  expect(weights.size() == layout.whole_size(), "the weights have the model's layout");
   ExportMap map = map_safetensors(file, layout, origin);
   std::ranges::fill(weights, 0.0F);
-  for (std::size_t index = 0; index < layout.tensors.size(); ++index) {
-    const Parameter& tensor = layout.tensors[index];
+  const std::vector<Parameter> tensors = layout.all_tensors();
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const Parameter& tensor = tensors[index];
     file.read(map.tensors[index],
               std::as_writable_bytes(weights.subspan(tensor.offset, element_count(tensor.shape))));
   }

@@ -46,14 +46,14 @@ std::size_t Predictor::add_answer(Answer answer) {
 
 void Predictor::add_loss_answers() {
   const Graph& graph = network_.graph();
-  std::size_t width = element_count(graph.nodes[graph.prediction].shape);
+  std::size_t width = element_count(graph.nodes[graph.loss().prediction].shape);
   if (target_ != nullptr && std::holds_alternative<ClassFeature>(target_->kind)) {
     class_names_ = class_names(*target_);
     class_ = add_answer({.name = "class"});
     width = std::max<std::size_t>(width, 2);
   }
   const auto* number = target_ != nullptr ? std::get_if<NumberFeature>(&target_->kind) : nullptr;
-  if (graph.loss != LossType::mean_squared_error) {
+  if (link_of(graph.loss().type)) {
     probabilities_ = add_answer({.name = "probabilities", .width = width, .labels = class_names_});
   } else if (number != nullptr &&
              (number->divide_by != 1 || number->transform != Transform::none || target_->learnt)) {
@@ -64,7 +64,7 @@ void Predictor::add_loss_answers() {
 void Predictor::choose_inputs() {
   const Graph& graph = network_.graph();
   std::vector<std::size_t> roots = graph.outputs;
-  if (class_ || probabilities_ || prediction_) roots.push_back(graph.prediction);
+  if (class_ || probabilities_ || prediction_) roots.push_back(graph.loss().prediction);
   wanted_nodes_ = ancestry(graph, roots);
   std::vector<bool> is_read(job_.features.size());
   for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
@@ -110,10 +110,10 @@ void Predictor::predict(std::size_t index) {
     const std::span<const float> values = network_.result(graph.outputs[i]).values();
     answers_[first_output_ + i].numbers.assign(values.begin(), values.end());
   }
-  if (prediction_) restore_units(network_.result(graph.prediction).values());
+  if (prediction_) restore_units(network_.result(graph.loss().prediction).values());
   if (probabilities_) {
     std::vector<float>& numbers = answers_[*probabilities_].numbers;
-    const std::span<const float> values = network_.result(graph.prediction).values();
+    const std::span<const float> values = network_.result(graph.loss().prediction).values();
     numbers.clear();
     for (const float value : values) {
       // A single unit gives the probability of class 1.
@@ -121,7 +121,7 @@ void Predictor::predict(std::size_t index) {
       numbers.push_back(value);
     }
   }
-  if (class_) classify(network_.result(graph.prediction));
+  if (class_) classify(network_.result(graph.loss().prediction));
 }
 
 void Predictor::classify(ConstMatrix scores) {

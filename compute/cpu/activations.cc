@@ -198,7 +198,8 @@ void activate(const Activating& step) {
 }
 
 void activation_gradient(const Activating& step, Matrix gradient, std::span<float> bias_gradient) {
-  expect(same_shape(step.y, gradient) && bias_gradient.size() == step.bias.size(),
+  expect(same_shape(step.y, gradient) &&
+             (bias_gradient.empty() || bias_gradient.size() == step.bias.size()),
          "a gradient has the shape of its subject");
   std::ranges::fill(bias_gradient, 0.0F);
   const FlushDenormals flush;

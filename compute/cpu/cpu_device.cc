@@ -6,9 +6,11 @@
 #include "base/buffer.h"
 #include "compute/cpu/activations.h"
 #include "compute/cpu/bags.h"
+#include "compute/cpu/image_ops.h"
 #include "compute/cpu/losses.h"
 #include "compute/cpu/pairs.h"
 #include "compute/cpu/products.h"
+#include "compute/cpu/sequence_ops.h"
 #include "compute/cpu/vector.h"
 
 namespace holdfast {
@@ -25,7 +27,13 @@ class HostArray final : public DeviceArray {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(std::uint32_t threads) : products_(threads) {}
+  explicit CpuDevice(std::uint32_t threads)
+      : products_(threads),
+        images_(make_cpu_image_ops(threads)),
+        sequences_(make_cpu_sequence_ops(threads)) {}
+
+  ImageOps& images() override { return *images_; }
+  SequenceOps& sequences() override { return *sequences_; }
 
   std::unique_ptr<DeviceArray> allocate(std::size_t count) override {
     return std::make_unique<HostArray>(count);
@@ -126,6 +134,8 @@ class CpuDevice final : public Device {
   }
 
   Products products_;
+  std::unique_ptr<ImageOps> images_;
+  std::unique_ptr<SequenceOps> sequences_;
 };
 
 }  // namespace

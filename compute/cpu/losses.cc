@@ -139,7 +139,14 @@ double squared_error(const Scoring& scoring) {
   });
 }
 
+double plain_sum(const Scoring& scoring) {
+  return score_elements(scoring, [](Vector z, Vector /*t*/) HWY_ATTR {
+    return Terms{.loss = z, .by_output = splat(1), .by_target = zeros()};
+  });
+}
+
 double score_loop(const Scoring& scoring) {
+  if (scoring.criterion == Criterion::value) return plain_sum(scoring);
   if (scoring.criterion == Criterion::softmax_cross_entropy) return softmax_cross_entropy(scoring);
   if (scoring.criterion == Criterion::sigmoid_cross_entropy) return sigmoid_cross_entropy(scoring);
   return squared_error(scoring);

@@ -1,14 +1,13 @@
 #include "compute/cpu/products.h"
 
 #include <fmt/format.h>
-#include <omp.h>
 
 #include <array>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
 #include "base/error.h"
-#include "compute/cpu/denormals.h"
+#include "compute/cpu/thread_team.h"
 
 // oneDNN has two ways to multiply. On AVX-512 its sgemm is the faster by a third, except when the
 // left factor is transposed, as for a weight gradient: there its matmul primitive is, by as much.
@@ -19,30 +18,6 @@ namespace {
 
 /// Shapes recur, so this is reached only by a caller whose batches have ever new sizes.
 constexpr std::size_t kMaxKernels = 1024;
-
-/// oneDNN asks OpenMP how many threads to use, and OpenMP keeps an answer for each calling thread.
-class ThreadTeam {
- public:
-  explicit ThreadTeam(int threads) {
-    omp_set_num_threads(threads);
-    omp_set_dynamic(0);
-    // A new thread would inherit the mode and an old one would not, so a team does without it.
-    if (threads == 1) flush_.emplace();
-  }
-  ThreadTeam(const ThreadTeam&) = delete;
-  ThreadTeam& operator=(const ThreadTeam&) = delete;
-  ThreadTeam(ThreadTeam&&) = delete;
-  ThreadTeam& operator=(ThreadTeam&&) = delete;
-  ~ThreadTeam() {
-    omp_set_num_threads(saved_threads_);
-    omp_set_dynamic(saved_dynamic_);
-  }
-
- private:
-  int saved_threads_ = omp_get_max_threads();
-  int saved_dynamic_ = omp_get_dynamic();
-  std::optional<FlushDenormals> flush_;
-};
 
 std::int64_t extent(std::size_t count) { return static_cast<std::int64_t>(count); }
 

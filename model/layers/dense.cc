@@ -7,34 +7,6 @@
 namespace holdfast {
 namespace {
 
-Nonlinearity nonlinearity_of(Activation activation) {
-  switch (activation) {
-    case Activation::relu:
-      return Nonlinearity::relu;
-    case Activation::leaky_relu:
-      return Nonlinearity::leaky_relu;
-    case Activation::elu:
-      return Nonlinearity::elu;
-    case Activation::selu:
-      return Nonlinearity::selu;
-    case Activation::gelu:
-      return Nonlinearity::gelu;
-    case Activation::silu:
-      return Nonlinearity::silu;
-    case Activation::sigmoid:
-      return Nonlinearity::sigmoid;
-    case Activation::tanh:
-      return Nonlinearity::tanh;
-    case Activation::softplus:
-      return Nonlinearity::softplus;
-    case Activation::linear:
-    case Activation::softmax:
-      break;
-  }
-  expect(activation == Activation::linear, "a softmax is a node of its own");
-  return Nonlinearity::identity;
-}
-
 /// y = f(x·kernel + bias), where x is [rows, inputs] and the kernel is [inputs, units].
 class Dense final : public Layer {
  public:
@@ -58,6 +30,7 @@ class Dense final : public Layer {
                 std::span<float> gradient) override {
     const Matrix rows(output_gradient, units_);
     pass.device.activation_gradient(activating(pass), rows, bias_.in(gradient));
+    if (gradient.empty()) return;
     pass.device.multiply({inputs[0], inputs_}, rows, Transpose::left,
                          {kernel_.in(gradient), units_});
   }
@@ -167,8 +140,36 @@ class Dropout final : public Layer {
 
 }  // namespace
 
+Nonlinearity nonlinearity_of(Activation activation) {
+  switch (activation) {
+    case Activation::relu:
+      return Nonlinearity::relu;
+    case Activation::leaky_relu:
+      return Nonlinearity::leaky_relu;
+    case Activation::elu:
+      return Nonlinearity::elu;
+    case Activation::selu:
+      return Nonlinearity::selu;
+    case Activation::gelu:
+      return Nonlinearity::gelu;
+    case Activation::silu:
+      return Nonlinearity::silu;
+    case Activation::sigmoid:
+      return Nonlinearity::sigmoid;
+    case Activation::tanh:
+      return Nonlinearity::tanh;
+    case Activation::softplus:
+      return Nonlinearity::softplus;
+    case Activation::linear:
+    case Activation::softmax:
+      break;
+  }
+  expect(activation == Activation::linear, "a softmax is a node of its own");
+  return Nonlinearity::identity;
+}
+
 void plan(const DenseSpec& spec, NodeDraft& draft) {
-  Shape shape = draft.input().shape;
+  Shape shape = draft.input_or_sequence().shape;
   const std::int64_t inputs = std::exchange(shape.back(), spec.units);
   draft.set_shape(shape);
   draft.add_kernel("kernel", {inputs, spec.units}, spec.kernel_initializer);
@@ -180,7 +181,7 @@ std::unique_ptr<Layer> make_layer(const DenseSpec& spec, const Blueprint& bluepr
 }
 
 void plan(const ActivationSpec& /*spec*/, NodeDraft& draft) {
-  draft.set_shape(draft.input().shape);
+  draft.set_shape(draft.input_or_sequence().shape);
 }
 
 std::unique_ptr<Layer> make_layer(const ActivationSpec& spec, const Blueprint& blueprint) {
@@ -188,7 +189,9 @@ std::unique_ptr<Layer> make_layer(const ActivationSpec& spec, const Blueprint& b
   return std::make_unique<Elementwise>(blueprint, nonlinearity_of(spec.activation));
 }
 
-void plan(const DropoutSpec& /*spec*/, NodeDraft& draft) { draft.set_shape(draft.input().shape); }
+void plan(const DropoutSpec& /*spec*/, NodeDraft& draft) {
+  draft.set_shape(draft.input_or_sequence().shape);
+}
 
 std::unique_ptr<Layer> make_layer(const DropoutSpec& spec, const Blueprint& blueprint) {
   return std::make_unique<Dropout>(blueprint, spec);

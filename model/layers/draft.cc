@@ -13,6 +13,20 @@ constexpr std::uint64_t kMaxParameters = 1ULL << 32U;
 }  // namespace
 
 const GraphNode& NodeDraft::input(std::size_t number) const {
+  const GraphNode& found = input_or_sequence(number);
+  if (found.sequence) {
+    refuse("reads {}, a sequence, and only takes a fixed shape; an lstm or gru layer gives one",
+           with_shape(found));
+  }
+  return found;
+}
+
+void NodeDraft::set_shape(Shape shape) {
+  if (is_sequence(shape)) node_.sequence = input_or_sequence().sequence;
+  node_.shape = std::move(shape);
+}
+
+const GraphNode& NodeDraft::input_or_sequence(std::size_t number) const {
   const GraphNode& found = graph_.nodes[node_.inputs[number]];
   if (holds_ids(found)) {
     refuse("cannot read the ids of {}; an embedding or linear layer turns them into numbers",
@@ -31,24 +45,34 @@ void NodeDraft::add_kernel(std::string_view name, Shape shape, Initializer initi
   add_tensor(name, {.shape = std::move(shape), .initializer = initializer, .regularized = true});
 }
 
-void NodeDraft::add_bias(std::string_view name, Shape shape) {
-  add_tensor(name, {.shape = std::move(shape)});
+void NodeDraft::add_bias(std::string_view name, Shape shape, Initializer initializer) {
+  add_tensor(name, {.shape = std::move(shape), .initializer = initializer});
+}
+
+void NodeDraft::add_statistic(std::string_view name, Shape shape, Initializer initializer) {
+  add_tensor(name, {.shape = std::move(shape), .initializer = initializer, .is_statistic = true});
 }
 
 void NodeDraft::add_tensor(std::string_view name, Parameter tensor) {
   ParameterLayout& layout = graph_.layout;
-  if (static_cast<double>(layout.size) + rough_size(tensor.shape) > kMaxParameters) {
+  if (static_cast<double>(layout.whole_size()) + rough_size(tensor.shape) > kMaxParameters) {
     refuse("is too large: from {} to shape {} takes the model beyond {} parameters",
            with_shape(graph_.nodes[node_.inputs.front()]), to_string(node_.shape),
            with_commas(kMaxParameters));
   }
   tensor.name = fmt::format("{}.{}", node_.name, name);
-  tensor.offset = layout.size;
-  tensor.optimizer = layer_.optimizer;
+  // Plain descent at a rate of 1 moves a statistic by just what the layer asks.
+  tensor.optimizer = tensor.is_statistic ? OptimizerSpec{.type = OptimizerSpec::Type::sgd,
+                                                         .learning_rate = {.initial = 1}}
+                                         : layer_.optimizer;
+  // Frozen tensors are moved behind the others once it is known where those end.
+  std::size_t& size = node_.frozen ? layout.frozen_size : layout.size;
+  std::vector<Parameter>& tensors = node_.frozen ? layout.frozen : layout.tensors;
+  tensor.offset = size;
   const std::size_t padded = element_count(tensor.shape) + kTensorAlignment - 1;
-  layout.size += padded - (padded % kTensorAlignment);
-  node_.tensors.push_back(layout.tensors.size());
-  layout.tensors.push_back(std::move(tensor));
+  size += padded - (padded % kTensorAlignment);
+  node_.tensors.push_back(tensors.size());
+  tensors.push_back(std::move(tensor));
 }
 
 void NodeDraft::add_table(std::size_t width, double init_range, const RowPolicy& policy) {
@@ -67,6 +91,7 @@ void NodeDraft::share_table(std::string_view owner) {
 }
 
 void NodeDraft::use_table(std::size_t table) {
+  if (node_.frozen) refuse("has a table, which cannot be frozen");
   node_.table = table;
   std::vector<std::size_t>& columns = graph_.layout.tables[table].columns;
   for (std::size_t number = 0; number < input_count(); ++number) {

@@ -20,17 +20,22 @@ class NodeDraft {
       : layer_(layer), node_(node), graph_(graph) {}
 
   std::size_t input_count() const { return node_.inputs.size(); }
-  /// Throws InputError if it is an id feature, which has no values.
+  /// Throws InputError if it is an id feature, which has no values, or a sequence of any length.
   const GraphNode& input(std::size_t number = 0) const;
+  /// The same for a layer that also takes such sequences.
+  const GraphNode& input_or_sequence(std::size_t number = 0) const;
   /// Throws InputError unless it is an id feature.
   const GraphNode& id_input(std::size_t number) const;
 
-  /// Comes before any tensor.
-  void set_shape(Shape shape) { node_.shape = std::move(shape); }
+  /// Comes before any tensor. A sequence has the lengths of the first input.
+  void set_shape(Shape shape);
 
   /// The tensor is called LAYER.`name`. Throws InputError if the model grows too large.
   void add_kernel(std::string_view name, Shape shape, Initializer initializer);
-  void add_bias(std::string_view name, Shape shape);
+  void add_bias(std::string_view name, Shape shape, Initializer initializer = Initializer::zeros);
+  /// A moving average. In place of a gradient, `backward` writes the amount by which it should
+  /// fall, times `Pass::weight`. It is not clipped, and an update takes the mean over the slices.
+  void add_statistic(std::string_view name, Shape shape, Initializer initializer);
 
   /// The layer looks its inputs up in a new table, or in that of an earlier layer.
   void add_table(std::size_t width, double init_range, const RowPolicy& policy);

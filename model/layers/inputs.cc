@@ -10,16 +10,20 @@ namespace {
 class NumberInput final : public Layer {
  public:
   NumberInput(const Blueprint& blueprint, const FeatureInput& feature)
-      : column_(feature.column), example_size_(element_count(blueprint.node.shape)) {}
+      : column_(feature.column),
+        sequence_(blueprint.node.sequence),
+        example_size_(unit_size(blueprint.node.shape)) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
     const Values numbers = pass.batch.columns.at(column_).numbers;
-    expect(numbers.size() >= pass.batch.size * example_size_, "a column holds every example");
-    return numbers.first(pass.batch.size * example_size_);
+    const std::size_t count = pass.units(sequence_) * example_size_;
+    expect(numbers.size() >= count, "a column holds every example");
+    return numbers.first(count);
   }
 
  private:
   std::size_t column_;
+  std::optional<std::size_t> sequence_;
   std::size_t example_size_;
 };
 

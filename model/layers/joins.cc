@@ -80,11 +80,23 @@ std::unique_ptr<Layer> make_layer(const FlattenSpec& /*spec*/, const Blueprint& 
   return std::make_unique<Flatten>();
 }
 
+void plan(const ReshapeSpec& spec, NodeDraft& draft) {
+  if (spec.shape.empty() || rough_size(spec.shape) != rough_size(draft.input().shape)) {
+    draft.refuse("cannot give {} the shape {}: the counts of their values differ",
+                 with_shape(draft.input()), to_string(spec.shape));
+  }
+  draft.set_shape(spec.shape);
+}
+
+std::unique_ptr<Layer> make_layer(const ReshapeSpec& /*spec*/, const Blueprint& /*blueprint*/) {
+  return std::make_unique<Flatten>();
+}
+
 void plan(const ConcatSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& first = draft.input();
+  const GraphNode& first = draft.input_or_sequence();
   Shape shape = first.shape;
   for (std::size_t number = 1; number < draft.input_count(); ++number) {
-    const GraphNode& other = draft.input(number);
+    const GraphNode& other = draft.input_or_sequence(number);
     if (!std::ranges::equal(leading_axes(first.shape), leading_axes(other.shape))) {
       draft.refuse("cannot join {} and {}: only their last axes may differ", with_shape(first),
                    with_shape(other));
@@ -99,9 +111,9 @@ std::unique_ptr<Layer> make_layer(const ConcatSpec& /*spec*/, const Blueprint& b
 }
 
 void plan(const AddSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& first = draft.input();
+  const GraphNode& first = draft.input_or_sequence();
   for (std::size_t number = 1; number < draft.input_count(); ++number) {
-    const GraphNode& other = draft.input(number);
+    const GraphNode& other = draft.input_or_sequence(number);
     if (other.shape != first.shape) {
       draft.refuse("cannot add {} and {}: their shapes must be equal", with_shape(first),
                    with_shape(other));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <span>
 
@@ -19,12 +20,24 @@ using Values = std::span<const float>;
 struct Pass {
   Device& device;
   const Batch& batch;
-  /// The flat vector.
+  /// The flat vector, or for a frozen layer the frozen tensors.
   std::span<const float> weights;
   /// One for each table.
   std::span<Lookup> lookups;
   /// Keys dropout. There is none outside training.
   std::optional<RandomKey> noise;
+  /// Of the batch's examples in all, in training.
+  double weight = 0;
+
+  /// The examples, or all steps of the sequences in this column.
+  std::size_t units(std::optional<std::size_t> sequence) const {
+    if (!sequence) return batch.size;
+    const std::span<const std::uint32_t> lengths = lengths_of(*sequence);
+    return std::accumulate(lengths.begin(), lengths.end(), std::size_t{0});
+  }
+  std::span<const std::uint32_t> lengths_of(std::size_t sequence) const {
+    return std::span(batch.columns.at(sequence).lengths).first(batch.size);
+  }
 };
 
 /// The arithmetic of one node. A pass calls `forward`, then perhaps `backward`, and after that
@@ -37,7 +50,8 @@ class Layer {
   virtual Values forward(const Pass& pass, std::span<const Values> inputs) = 0;
 
   /// Overwrites the layer's own tensors in the flat `gradient`, and adds to its table's. It may
-  /// change `output_gradient`, which `input_gradient` then gets as it was left.
+  /// change `output_gradient`, which `input_gradient` then gets as it was left. For a frozen layer
+  /// `gradient` is empty.
   virtual void backward(const Pass& /*pass*/, std::span<const Values> /*inputs*/,
                         std::span<float> /*output_gradient*/, std::span<float> /*gradient*/) {}
 
@@ -58,6 +72,8 @@ struct Blueprint {
   Device& device;
   /// The most examples in a batch.
   std::size_t capacity;
+  /// The most steps that all of a batch's sequences have in one column.
+  std::size_t step_capacity;
 
   const GraphNode& input(std::size_t number) const { return graph.nodes[node.inputs[number]]; }
   std::size_t input_width(std::size_t number) const {
@@ -65,25 +81,29 @@ struct Blueprint {
   }
 };
 
-/// Memory for a node's result, seen as rows along its last axis.
+/// Memory for a node's result, seen as rows along its last axis. A sequence's steps count as
+/// examples.
 class ExampleArray {
  public:
   explicit ExampleArray(const Blueprint& blueprint)
       : ExampleArray(blueprint, blueprint.node.shape) {}
-  /// For a value of another shape on the way to it.
+  /// For a value of another shape on the way to it. A sequence has the lengths of the first input.
   ExampleArray(const Blueprint& blueprint, const Shape& shape)
-      : example_size_(element_count(shape)),
+      : sequence_(is_sequence(shape) ? blueprint.input(0).sequence : std::nullopt),
+        example_size_(unit_size(shape)),
         width_(static_cast<std::size_t>(shape.back())),
-        array_(blueprint.device.allocate(example_size_ * blueprint.capacity)) {}
+        array_(blueprint.device.allocate(
+            example_size_ * (sequence_ ? blueprint.step_capacity : blueprint.capacity))) {}
 
   std::size_t width() const { return width_; }
   std::span<float> values(const Pass& pass) const {
-    return array_->values().first(pass.batch.size * example_size_);
+    return array_->values().first(pass.units(sequence_) * example_size_);
   }
   Matrix rows(const Pass& pass) const { return {values(pass), width_}; }
   Matrix examples(const Pass& pass) const { return {values(pass), example_size_}; }
 
  private:
+  std::optional<std::size_t> sequence_;
   std::size_t example_size_;
   std::size_t width_;
   std::unique_ptr<DeviceArray> array_;
@@ -95,13 +115,15 @@ struct TensorPlace {
   std::size_t count = 0;
 
   static TensorPlace of(const Blueprint& blueprint, std::size_t number) {
-    const Parameter& tensor = blueprint.graph.layout.tensors[blueprint.node.tensors[number]];
-    return {.offset = tensor.offset, .count = element_count(tensor.shape)};
+    const Parameter& tensor = blueprint.graph.tensor(blueprint.node, number);
+    const std::size_t start = blueprint.node.frozen ? blueprint.graph.layout.size : 0;
+    return {.offset = tensor.offset - start, .count = element_count(tensor.shape)};
   }
 
+  /// Empty in a frozen layer's gradient.
   template <class Float>
   std::span<Float> in(std::span<Float> flat) const {
-    return flat.subspan(offset, count);
+    return flat.empty() ? flat : flat.subspan(offset, count);
   }
 };
 
