@@ -41,10 +41,10 @@ TEST(Graph, DescribesLayersAndLaysOutTensors) {
   EXPECT_EQ(summary.parameter_count, 66);
   EXPECT_THAT(summary.layout.tensors,
               ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform,
-                                    true, Eq(std::nullopt)),
+                                    true, false, Eq(std::nullopt)),
                           FieldsAre("out.kernel", Shape{7, 3}, 48, Initializer::glorot_uniform,
-                                    true, Eq(std::nullopt)),
-                          FieldsAre("out.bias", Shape{3}, 80, Initializer::zeros, false,
+                                    true, false, Eq(std::nullopt)),
+                          FieldsAre("out.bias", Shape{3}, 80, Initializer::zeros, false, false,
                                     Eq(std::nullopt))));
   EXPECT_EQ(summary.layout.size, 96);
 }
