@@ -9,6 +9,7 @@
 #include "launch/host.h"
 #include "launch/launchers.h"
 #include "launch/preflight.h"
+#include "launch/warm_start.h"
 #include "storage/model_directory.h"
 
 namespace holdfast {
@@ -59,6 +60,7 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
                       .replicas = config.cluster ? configured_cluster(job, {}, *config.cluster)
                                                  : local_cluster(job, {}, usable_cores(), ""),
                       .model_dir = model_dir});
+  if (!checked.inheritance.empty()) verify_donor(checked.job);
   std::optional<Findings> findings;
   if (model_dir) {
     findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},

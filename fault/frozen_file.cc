@@ -8,11 +8,6 @@
 #include "fault/shard_file.h"
 
 namespace holdfast {
-namespace {
-
-constexpr std::string_view kFrozenFile = "checkpoints/frozen.bin";
-
-}  // namespace
 
 void write_frozen(Store& store, std::span<const float> frozen) {
   const Bytes values = std::as_bytes(frozen);

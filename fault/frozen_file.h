@@ -11,6 +11,8 @@
 
 namespace holdfast {
 
+inline constexpr std::string_view kFrozenFile = "checkpoints/frozen.bin";
+
 /// Throws Error.
 void write_frozen(Store& store, std::span<const float> frozen);
 

@@ -32,15 +32,18 @@ void appoint_followers(Placement& placement, std::span<const Candidate> servers)
   for (ShardPlacement& shard : placement.shards) {
     if (shard.follower || servers.empty()) continue;
     const auto primary = std::ranges::find(servers, shard.primary, &Candidate::holder);
+    const auto is_unfit = [&](const Candidate& server) {
+      return server.holder == shard.primary ||
+             copies_on(placement, server.holder.incarnation) >= server.room;
+    };
     // The last term goes round the servers from the primary on, which spreads ties evenly.
     const auto cost = [&](const Candidate& server) {
-      return std::tuple(server.holder == shard.primary,
-                        primary != servers.end() && server.host == primary->host,
+      return std::tuple(is_unfit(server), primary != servers.end() && server.host == primary->host,
                         copies_on(placement, server.holder.incarnation),
                         server.holder.index - shard.primary.index);
     };
     const Candidate& best = *std::ranges::min_element(servers, {}, cost);
-    if (best.holder == shard.primary) continue;
+    if (is_unfit(best)) continue;
     shard.follower = best.holder;
     shard.pairing = placement.last_pairing = successor(placement.last_pairing);
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <set>
 #include <span>
@@ -16,6 +17,8 @@ namespace holdfast {
 struct Candidate {
   Holder holder;
   std::string host;
+  /// How many copies its memory can hold.
+  std::size_t room = std::numeric_limits<std::size_t>::max();
 };
 
 /// Starts a timeline from checkpoint `origin`, with one shard on each of `servers`.
@@ -27,7 +30,7 @@ std::optional<Placement> drop_lost_copies(const Placement& before, const std::se
                                           const std::function<bool(const Holder&)>& is_alive);
 
 /// Gives each shard that lacks one a follower: on another host than its primary where there is one,
-/// and on the server with the fewest copies.
+/// and on the server with the fewest copies. A shard gets none if no other server has room.
 void appoint_followers(Placement& placement, std::span<const Candidate> servers);
 
 /// How many shards a server is the primary or the follower of.

@@ -80,9 +80,18 @@ Progress whole_checkpoint(const Store& store, Step step, Scrutiny scrutiny) {
   return std::move(manifest.progress);
 }
 
+bool is_part_of_origin(const std::string& name) {
+  const std::string path = fmt::format("{}/{}", kCheckpointsFolder, name);
+  return path == checkpoint_folder(0) || path == kRowsFolder || path == kFrozenFile;
+}
+
 void require_no_strangers(const Store& store) {
+  // A first attempt may have died just after it had written its origin.
+  const bool has_only_origin =
+      std::ranges::all_of(store.list(kCheckpointsFolder), is_part_of_origin);
   for (const std::string_view name :
        {kCheckpointsFolder, kExportFolder, kBestFolder, kResultFile}) {
+    if (name == kCheckpointsFolder && has_only_origin) continue;
     if (name == kResultFile ? !store.size(name) : store.list(name).empty()) continue;
     throw InputError(
         fmt::format("{} is not from a job that can be resumed, and would be overwritten; use "
@@ -220,10 +229,11 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
     record.grading = {.step = record.grading.step};
   }
 
+  // First, since it may still refuse the run.
+  if (findings.origin.step == 0 && !servers_may_survive) write_origin(store, recipe);
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
   if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);
-  if (findings.origin.step == 0) write_origin(store, recipe);
   store.write_text(kRecordFile, to_json(record), Durability::synced);
   for (const std::string_view name : {kResultFile, kStatusFile, kStopFile}) store.remove(name);
 

@@ -14,6 +14,7 @@
 #include "launch/mpirun.h"
 #include "launch/supervise.h"
 #include "launch/vigil.h"
+#include "launch/warm_start.h"
 #include "master/ending.h"
 #include "report/event.h"
 #include "report/files.h"
@@ -133,6 +134,8 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
               !has_role(Role::ps) && !is_under_mpirun(), began_);
     // So that the master's events come after this run's first.
     store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
+  } catch (const BadDonor&) {
+    throw;
   } catch (const Error& error) {
     refuse_directory(*store_, error);
   }

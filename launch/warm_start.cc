@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "base/text.h"
+#include "compute/cpu/vector.h"
 #include "fault/catalogue.h"
 #include "fault/frozen_file.h"
 #include "fault/row_chain.h"
@@ -157,10 +160,17 @@ std::optional<Job> job_begun_in(const Store& store) {
 }
 
 void go_on_as_begun(const Job& begun, const std::string& model_dir, Job& job) {
-  if (!job.init.from.empty() && job.init.from != begun.init.from) {
-    throw InputError(fmt::format("the job in {} began from {}; use a new model directory",
-                                 model_dir,
-                                 begun.init.from.empty() ? "its seed" : begun.init.from));
+  if (!job.init.from.empty() &&
+      (begun.init.from.empty() ||
+       absolute_location(job.init.from) != absolute_location(begun.init.from))) {
+    throw InputError(
+        fmt::format("the job in {} began from {}; leave init.from out to resume it, or use a new "
+                    "model directory",
+                    model_dir, begun.init.from.empty() ? "its seed" : begun.init.from));
+  }
+  if (job.init.restore && begun.init.restore && job.init.restore != begun.init.restore) {
+    throw InputError(fmt::format(
+        "the job in {} began with another init.restore; use a new model directory", model_dir));
   }
   job.init = begun.init;
   if (begun.init.restore == Restore::all) take_statistics(begun, job);
@@ -190,6 +200,14 @@ ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layou
   for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
     optimizer.start(slot, 0, std::span(slots).subspan(slot * layout.size, layout.size));
   }
+  for (std::size_t index = 0; index < layout.tensors.size(); ++index) {
+    const Parameter& tensor = layout.tensors[index];
+    const ScheduledRule schedule(job, tensor.optimizer, false);
+    if (found.tensors[index] == nullptr || !schedule.rule().uses_m()) continue;
+    std::ranges::transform(weights.subspan(tensor.offset, element_count(tensor.shape)),
+                           &slots[tensor.offset],
+                           [&](float weight) { return schedule.m_keeping(weight); });
+  }
   if (job.init.restore == Restore::all) {
     read_range(donor.store(), *donor.manifest(), {.count = layout.size}, weights, slots);
   }
@@ -206,13 +224,13 @@ void copy_state(const RowChain& chain, Step step, RowFileWriter& writer) {
 
 void copy_weights(SavedTable& table, const RowOptimizer& optimizer, RowFileWriter& writer) {
   std::vector<float> row(optimizer.stride());
-  optimizer.start(row);
   RowRun run;
   table.scan([&](const RowSet& rows) {
     run.clear();
     for (std::size_t place = 0; place < rows.ids.size(); ++place) {
       const std::size_t width = rows.values.size() / rows.ids.size();
       std::copy_n(&rows.values[place * width], width, row.begin());
+      optimizer.start_warm(row);
       run.add({.id = rows.ids[place]}, row);
     }
     writer.append(run);
@@ -237,14 +255,52 @@ RowFile write_table(Store& store, const Job& job, std::size_t index, const Table
   return writer.finish();
 }
 
-bool has_origin(const Store& store, const Recipe& recipe) {
+void verify_table(SavedTable& table, const std::string& subject) {
+  // Hashes fill all 16ths of their range alike. Ids that do not would crowd one server's index.
+  constexpr std::uint64_t kEnoughToTell = 1000;
+  std::array<std::uint64_t, 16> counts{};
+  table.scan([&](const RowSet& rows) {
+    if (!all_finite(rows.values)) throw InputError(subject + ".rows is not finite");
+    for (const RowId id : rows.ids) ++counts[id >> 60U];
+  });
+  const std::uint64_t total = std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
+  if (total >= kEnoughToTell && std::ranges::max(counts) > total / 4) {
+    throw InputError(subject +
+                     ".ids are not evenly spread, so they are not the hashes of any values");
+  }
+}
+
+void verify(Donor& donor, const Job& job) {
+  Job now = job;
+  inherit_from(donor, now);
+  if (now.init.earlier_steps != job.init.earlier_steps) {
+    throw InputError(job.init.from +
+                     " has been trained further since this job was checked or begun");
+  }
+  if (donor.manifest()) verify_shards(donor.store(), *donor.manifest());
+  const ParameterLayout layout = describe_model(job).layout;
+  const Match found = match(layout, donor);
+  for (const StoredTensor* tensor : found.tensors) {
+    if (tensor == nullptr) continue;
+    std::vector<float> values(element_count(tensor->shape));
+    donor.read(*tensor, values);
+    if (!all_finite(values))
+      throw InputError(fmt::format("{}: {} is not finite", donor.origin(), tensor->name));
+  }
+  for (std::size_t index = 0; index < layout.tables.size(); ++index) {
+    if (!found.tables[index]) continue;
+    verify_table(*donor.open(layout.tables[index]),
+                 fmt::format("{}: {}", donor.origin(), layout.tables[index].name));
+  }
+}
+
+Donor open_verified(const Job& job) {
   try {
-    const Manifest manifest = read_manifest(store, 0);
-    verify_shards(store, manifest);
-    read_frozen(store, describe_model(manifest.recipe.job).layout);
-    return to_json(manifest.recipe.job) == to_json(recipe.job);
-  } catch (const DamagedCheckpoint&) {
-    return false;
+    Donor donor(job.init.from);
+    verify(donor, job);
+    return donor;
+  } catch (const Error& error) {
+    throw BadDonor("init.from: " + printable(error.what()));
   }
 }
 
@@ -263,20 +319,18 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
   }
 }
 
+void verify_donor(const Job& job) {
+  if (!job.init.from.empty()) open_verified(job);
+}
+
 void write_origin(Store& store, const Recipe& recipe) {
   const Job& job = recipe.job;
   const ParameterLayout layout = describe_model(job).layout;
   if (job.init.from.empty() && !layout.frozen.empty()) {
     write_frozen(store, std::span<const float>(seeded_weights(job, layout)).subspan(layout.size));
   }
-  if (job.init.from.empty() || has_origin(store, recipe)) return;
-  Donor donor(job.init.from);
-  Job now = job;
-  inherit_from(donor, now);
-  if (now.init.earlier_steps != job.init.earlier_steps) {
-    throw InputError(fmt::format("init.from: {} has changed since this job was checked or begun",
-                                 job.init.from));
-  }
+  if (job.init.from.empty()) return;
+  Donor donor = open_verified(job);
   const Match found = match(layout, donor);
   remove_checkpoint(store, 0);
   Manifest manifest{.recipe = recipe,

@@ -11,10 +11,19 @@
 
 namespace holdfast {
 
+/// What `init.from` holds cannot be used.
+class BadDonor : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// Completes `job.init`, and with `restore = "all"` takes over the features' statistics: from
 /// `model_dir` if the job has begun there, and otherwise from `init.from`. Returns lines that say
 /// what is taken and what is not. Throws InputError.
 std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir);
+
+/// Reads all that a job which `inherit` has completed would take. Throws BadDonor.
+void verify_donor(const Job& job);
 
 /// Writes what step 1 needs in the directory of a job that `inherit` has completed: its frozen
 /// tensors, and with `init.from` the checkpoint of step 0, unless that is there already. Throws

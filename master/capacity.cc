@@ -23,6 +23,16 @@ std::optional<FullServer> find_full_server(const Membership& membership) {
   return std::nullopt;
 }
 
+std::uint64_t largest_shard_bytes(const Membership& membership) {
+  std::uint64_t bytes = 0;
+  for (const auto& [name, replica] : membership.replicas()) {
+    if (!replica.is_present()) continue;
+    for (const ShardReport& shard : replica.serving.shards)
+      bytes = std::max(bytes, shard.table_bytes);
+  }
+  return bytes;
+}
+
 Step nearest_standstill(const Overview& overview) {
   Step step = overview.reached;
   for (const ShardReport* shard : overview.shards) {

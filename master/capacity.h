@@ -17,6 +17,9 @@ struct FullServer {
 
 std::optional<FullServer> find_full_server(const Membership& membership);
 
+/// The memory of the tables of the largest shard that any server has told of.
+std::uint64_t largest_shard_bytes(const Membership& membership);
+
 /// The version at which training can stand still soonest: shards that lag may catch up with it.
 Step nearest_standstill(const Overview& overview);
 

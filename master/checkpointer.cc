@@ -46,7 +46,9 @@ Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, R
 }
 
 std::span<const RowLayer> Checkpointer::chain() const {
-  return !chain_.empty() && chain_.back().step == newest() ? chain_ : std::span<const RowLayer>();
+  const bool is_sound =
+      !chain_.empty() && chain_.back().step == newest() && chain_.front().step > distrusted_;
+  return is_sound ? chain_ : std::span<const RowLayer>();
 }
 
 bool Checkpointer::advance(const Overview& overview, View view) {
@@ -235,6 +237,12 @@ void Checkpointer::mark_damaged(Step step, const std::string& damage) {
   if (!published_.empty()) {
     journal_.warn(fmt::format("{}; going back to the checkpoint of step {}", damage, newest()));
   }
+}
+
+void Checkpointer::distrust(Step step) {
+  const bool was_sound = !chain().empty();
+  distrusted_ = std::max(distrusted_, step);
+  if (was_sound && chain().empty()) demand();
 }
 
 void Checkpointer::save_again(Step step, const std::string& damage) {

@@ -52,6 +52,8 @@ class Checkpointer {
   void mark_damaged(Step step, const std::string& damage);
   /// The same for one that was made of what the servers still hold: all of it is saved again.
   void save_again(Step step, const std::string& damage);
+  /// A file of this one is damaged, and later ones may share it: the next has all rows, and soon.
+  void distrust(Step step);
   /// Set if there have been checkpoints and none of them is whole.
   std::optional<std::string> loss_of_all() const;
 
@@ -79,6 +81,8 @@ class Checkpointer {
   std::function<void()> on_change_;
   std::set<Step> published_;
   std::vector<RowLayer> chain_;
+  /// No chain that began by this step is extended.
+  Step distrusted_ = 0;
   std::string first_damage_;
   std::string last_error_;
 

@@ -105,6 +105,7 @@ int Examiner::fitness(const Replica& replica, bool is_training) const {
 }
 
 void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last) {
+  if (outcome.found_damage) checkpointer_.distrust(step);
   // A rollback may have found it damaged. It will be saved again.
   if (!checkpointer_.published().contains(step)) return;
   const bool is_graded = stops_early() && is_counted(step);
@@ -150,6 +151,7 @@ void Examiner::export_best() {
         Grading& grading = ledger_.change().grading;
         entry_ = ledger_.latest();
         grading.is_best_exported = true;
+        if (is_damage(error)) checkpointer_.distrust(step);
         if (error) {
           journal_.warn(fmt::format("step {} is the best so far, and could not be exported: {}",
                                     step, message_of(error)));

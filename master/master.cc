@@ -145,6 +145,11 @@ void Master::reconcile() {
   monitor_.observe(seen);
   std::optional<Result> result = find_failure(seen);
   if (!result) result = finale_.advance(seen);
+  // The demand may have been met by a step that the fullest server had already passed.
+  if (is_full_ && checkpointer_.is_met(stop_->checkpoint) && !checkpointer_.has_failed() &&
+      seen.is_whole && checkpointer_.newest() < nearest_standstill(seen)) {
+    stop_->checkpoint = checkpointer_.demand();
+  }
   if (!result && stop_ && !checkpointer_.is_publishing() &&
       (checkpointer_.is_met_or_hopeless(stop_->checkpoint) || !planner_.keeps_state())) {
     result = stop_->result;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "fault/lanes.h"
+#include "master/capacity.h"
 
 namespace holdfast {
 namespace {
@@ -75,15 +76,6 @@ void Planner::place_shards(const Overview& overview) {
 
 std::optional<Placement> Planner::repair(const Overview& overview) {
   const std::vector<Candidate> servers = candidates();
-  const auto add_followers = [&](Placement placement) {
-    std::vector<Candidate> fit = servers;
-    std::erase_if(fit, [&](const Candidate& server) {
-      return membership_.find(server.holder)->benched_at.has_value();
-    });
-    if (context_.charter.job.cluster.ps_copies > 1) appoint_followers(placement, fit);
-    return placement;
-  };
-
   std::optional<Placement> kept =
       drop_lost_copies(plan_.placement, ledger_.record().backed,
                        [&](const Holder& holder) { return is_serving(holder); });
@@ -93,12 +85,37 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
     kept.reset();
   }
   if (expects_a_server()) return kept;
-  if (kept && !wants_new_deal(*kept, servers.size())) return add_followers(std::move(*kept));
+  if (kept && !wants_new_deal(*kept, servers.size()))
+    return add_followers(std::move(*kept), servers);
   if (servers.empty() || checkpointer_.is_publishing() || checkpointer_.loss_of_all()) return kept;
 
   before_new_deal_.reset();
   checkpointer_.on_new_timeline();
-  return add_followers(deal_shards(plan_.placement, checkpointer_.newest(), servers));
+  return add_followers(deal_shards(plan_.placement, checkpointer_.newest(), servers), servers);
+}
+
+Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
+  if (context_.charter.job.cluster.ps_copies == 1) return placement;
+  std::erase_if(servers, [&](const Candidate& server) {
+    return membership_.find(server.holder)->benched_at.has_value();
+  });
+  // Shards are equal, so any one tells the size of all tables.
+  const std::uint64_t shard_bytes =
+      largest_shard_bytes(membership_) * plan_.placement.shards.size() / placement.shards.size();
+  for (Candidate& server : servers) {
+    if (shard_bytes > 0)
+      server.room = membership_.find(server.holder)->serving.table_limit / shard_bytes;
+  }
+  appoint_followers(placement, servers);
+  const bool is_cramped =
+      servers.size() > 1 && std::ranges::any_of(placement.shards, [](const ShardPlacement& shard) {
+        return !shard.follower;
+      });
+  if (!std::exchange(was_cramped_, is_cramped) && is_cramped) {
+    journal_.warn(
+        "the servers have no memory for a second copy of every shard; some have only one");
+  }
+  return placement;
 }
 
 // A server that comes late gets its share by way of a checkpoint.

@@ -55,6 +55,7 @@ class Planner {
   void note_backed(const Overview& overview);
   void place_shards(const Overview& overview);
   std::optional<Placement> repair(const Overview& overview);
+  Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
   void deal_out_lanes(const Overview& overview);
 
@@ -82,6 +83,7 @@ class Planner {
   /// The checkpoint from which the parameters are to be dealt again.
   std::optional<Checkpointer::Demand> before_new_deal_;
   bool has_named_spares_ = false;
+  bool was_cramped_ = false;
 };
 
 }  // namespace holdfast

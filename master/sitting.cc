@@ -52,7 +52,7 @@ std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
     return entry.second.is_present() && fitness(entry.second) > 0 && !failed_.contains(entry.first);
   });
   if (has_hope || failed_.empty()) return std::nullopt;
-  return Outcome{.error = first_error_};
+  return Outcome{.error = first_error_, .found_damage = found_damage_};
 }
 
 void Sitting::collect(Task& task) {
@@ -65,6 +65,7 @@ void Sitting::collect(Task& task) {
       task.result = report;
     } else {
       failed_.insert(taker->name());
+      found_damage_ |= report.found_damage;
       if (first_error_.empty()) first_error_ = describe(taker->identity) + ": " + report.error;
     }
   }

@@ -22,6 +22,7 @@ class Sitting {
     std::uint64_t skipped = 0;
     /// Set instead, once every replica that could has tried and failed.
     std::string error;
+    bool found_damage = false;
   };
 
   /// How fit a replica is for the work: 0 for not at all, and the fittest is asked first.
@@ -58,6 +59,7 @@ class Sitting {
   std::vector<Task> tasks_;
   std::set<ReplicaName> failed_;
   std::string first_error_;
+  bool found_damage_ = false;
 };
 
 }  // namespace holdfast

@@ -104,6 +104,14 @@ float ScheduledRule::first_v() const {
   return accumulates ? static_cast<float>(spec_.initial_accumulator_value) : 0;
 }
 
+float ScheduledRule::m_keeping(float weight) const {
+  if (rule_.kind != UpdateRule::Kind::ftrl || weight == 0) return 0;
+  const double curvature =
+      ((std::sqrt(spec_.initial_accumulator_value) + spec_.beta) / spec_.learning_rate.initial) +
+      (2 * spec_.l2);
+  return static_cast<float>((-weight * curvature) - std::copysign(spec_.l1, weight));
+}
+
 Optimizer::Optimizer(const Job& job, const ParameterLayout& layout) {
   for (const Parameter& tensor : layout.tensors) {
     if (!stretches_.empty()) stretches_.back().end = tensor.offset;
@@ -173,6 +181,11 @@ RowOptimizer::RowOptimizer(const Job& job, const TableLayout& table)
 void RowOptimizer::start(std::span<float> row) const {
   std::ranges::fill(row.subspan(width_, v_offset_ - width_), 0.0F);
   std::ranges::fill(row.subspan(v_offset_), schedule_.first_v());
+}
+
+void RowOptimizer::start_warm(std::span<float> row) const {
+  start(row);
+  for (std::size_t m = width_; m < v_offset_; ++m) row[m] = schedule_.m_keeping(row[m - width_]);
 }
 
 }  // namespace holdfast

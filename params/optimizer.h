@@ -42,6 +42,9 @@ class ScheduledRule {
   const UpdateRule& rule() const { return rule_; }
   /// What the rule's v starts at. Its m starts at zero.
   float first_v() const;
+  /// FTRL makes each weight anew from its m. This is the m with which it keeps one that was trained
+  /// elsewhere; for other rules it is zero.
+  float m_keeping(float weight) const;
 
  private:
   OptimizerSpec spec_;
@@ -88,6 +91,8 @@ class RowOptimizer {
   std::size_t stride() const { return v_offset_ + v_count_; }
   /// Writes the state of a new row.
   void start(std::span<float> row) const;
+  /// The same for a row whose weights were trained elsewhere.
+  void start_warm(std::span<float> row) const;
 
   void prepare(Step version, double weight) { schedule_.prepare(version, weight); }
   /// As `update_rows`.

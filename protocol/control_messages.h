@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -142,6 +143,7 @@ struct ShardReport {
   bool waits_for_disk = false;
   /// Of all its tables.
   std::uint64_t rows = 0;
+  std::uint64_t table_bytes = 0;
   SaveStatus save;
 };
 
@@ -152,7 +154,7 @@ struct ServerReport {
   bool leaving = false;
   /// The memory of the tables in all its copies, and how much they may have.
   std::uint64_t table_bytes = 0;
-  std::uint64_t table_limit = 0;
+  std::uint64_t table_limit = std::numeric_limits<std::uint64_t>::max();
   std::vector<ShardReport> shards;
 };
 

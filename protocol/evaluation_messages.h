@@ -58,6 +58,8 @@ struct EvaluationReport {
   /// Until it is done, only the examples are counted.
   Tally tally;
   std::string error;
+  /// The error is that the checkpoint is damaged.
+  bool found_damage = false;
 };
 
 }  // namespace holdfast

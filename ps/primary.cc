@@ -326,6 +326,7 @@ void Primary::describe(ShardReport& report) const {
   report.backed_by = is_backed ? feed_->pairing() : Pairing::none;
   report.follower_late_for = feed_ ? feed_->late_for() : Duration{};
   report.waits_for_disk = saver_.is_behind();
+  report.table_bytes = table_bytes();
   report.rows = 0;
   for (const RowTable& table : state_->tables) report.rows += table.rows();
   report.save = saver_.status();

@@ -84,6 +84,7 @@ void Evaluator::start(const Evaluate& request) {
         report_.tally = std::move(*tally);
         if (error) {
           report_.error = message_of(error);
+          report_.found_damage = is_damage(error);
           context_.log("cannot evaluate: " + report_.error);
         }
         on_done_();

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/random.h"
 #include "fault/manifest.h"
-#include "model/export.h"
 #include "report/files.h"
 #include "storage/local_store.h"
 #include "tests/support/job_test.h"
@@ -73,8 +73,8 @@ class Tables : public JobTest {
     write_file(path("later.csv"), clicks(3, 2000));
   }
 
-  double auc_of(const std::string& arguments) {
-    return Json::parse(run("holdfast evaluate --json " + arguments).output()).at("auc");
+  double score_of(const std::string& arguments, const char* name = "auc") {
+    return Json::parse(run("holdfast evaluate --json " + arguments).output()).at(name);
   }
 };
 
@@ -84,8 +84,8 @@ TEST_F(Tables, AreTheSameWithAnyCluster) {
   run("holdfast train job.toml --model-dir tcp --workers 2 --ps 2 --set cluster.transport=tcp "
       "--set cluster.ps_copies=2");
   expect_same_weights("out", "tcp");
-  EXPECT_GT(auc_of("out"), 0.9);
-  EXPECT_EQ(auc_of("out"), auc_of("out --weights step-200"));
+  EXPECT_GT(score_of("out"), 0.9);
+  EXPECT_EQ(score_of("out"), score_of("out --weights step-200"));
 }
 
 TEST_F(Tables, OutliveEveryRoleAndResumeOnOtherServers) {
@@ -184,8 +184,48 @@ TEST_F(Tables, WeightsAloneAreTakenWhereTheyFit) {
               AllOf(HasSubstr("the weights of 4 tensors"), HasSubstr("not taken: deep.kernel")));
 
   run("holdfast train job.toml --model-dir same --set init.from=one/export --set train.max_steps=1 "
-      "--set model.layers.wide.optimizer.type=sgd --set optimizer.learning_rate=1e-6");
-  EXPECT_NEAR(auc_of("same"), auc_of("one"), 0.002);
+      "--set optimizer.learning_rate=1e-6");
+  EXPECT_NEAR(score_of("same", "loss"), score_of("one", "loss"), 0.005);
+}
+
+TEST_F(Tables, ADonorIsReadAnewAndRefusedBeforeAnythingIsLost) {
+  run("holdfast train job.toml --model-dir one");
+  const std::string good = read_file(path("one") / kWeightsFile);
+  write_file(path("x.safetensors"), good.substr(0, good.size() - 4) + "\xff\xff\xff\x7f");
+  const std::string from = "--set init.from=x.safetensors ";
+  for (const std::string& command : {kTrain, std::string("holdfast check job.toml ")}) {
+    EXPECT_THAT(refusal_of(command + from),
+                ContainsRegex("^holdfast: init.from: .* wide.rows is not finite"));
+  }
+  write_file(path("x.safetensors"), good);
+  run(kTrain + from);
+
+  fs::remove(path("x.safetensors"));
+  const std::vector<Step> before = checkpoints();
+  EXPECT_THAT(refusal_of(kTrain + "--from-step 0"), HasSubstr("x.safetensors is missing"));
+  EXPECT_EQ(checkpoints(), before);
+}
+
+TEST_F(Tables, AChainThatProvesDamagedIsNotExtended) {
+  // Many rows, of which few change, so that the chain would go on for long.
+  write_file(path("day-1.csv"), clicks(1, 60'000));
+  write_file(path("day-2.csv"), clicks(2, 5));
+  run("holdfast train job.toml --model-dir one --set train.batch_size=300");
+  Process& job =
+      start(kTrainForever +
+            "--set init.from=one --set data.train=day-2.csv --set eval.every_seconds=0.2 "
+            "--set checkpoint.every_steps=1000000 --set checkpoint.max_chain=1000");
+  await("an evaluation", [&] { return count_events("evaluation") > 0; });
+  const LocalStore store(path("out"));
+  const RowLayer base = read_manifest(store, checkpoints().back()).rows.front();
+  std::fstream(path("out") / row_file_path(base.files.back().name)) << "garbage";
+  job.await_text("does not match its checksum");
+
+  const std::size_t evaluations = count_events("evaluation");
+  await("a sound checkpoint", [&] { return count_events("evaluation") > evaluations; });
+  stop({&job});
+  EXPECT_LT(count_events("warning"), 5);
+  EXPECT_GT(read_manifest(store, result().steps).rows.front().step, base.step);
 }
 
 }  // namespace

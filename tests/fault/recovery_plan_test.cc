@@ -64,6 +64,17 @@ TEST(Placement, CopiesSitOnDifferentHostsAndAreSpreadEvenly) {
   EXPECT_EQ(with_two_copies("a").shards.at(0).follower, std::nullopt);
 }
 
+TEST(Placement, NoCopyGoesWhereItWouldNotFit) {
+  std::vector<Candidate> servers = servers_on("abc");
+  servers[0].room = servers[1].room = 1;
+  servers[2].room = 2;
+  Placement placement = deal_shards({}, 0, servers);
+  appoint_followers(placement, servers);
+  EXPECT_EQ(placement.shards[0].follower, servers[2].holder);
+  EXPECT_EQ(placement.shards[1].follower, std::nullopt);
+  EXPECT_EQ(placement.shards[2].follower, std::nullopt);
+}
+
 TEST(Placement, OnlyAFollowerThatHasCaughtUpTakesOver) {
   const Placement before = with_two_copies("ab");
   const auto is_alive = [](const Holder& holder) { return holder.index == 1; };
