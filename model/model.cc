@@ -38,11 +38,25 @@ class LayeredModel final : public Trainable {
                     std::span<Lookup> lookups, std::span<float> gradient) override {
     const double loss = network_.differentiate(batch, noise, weights, lookups, gradient);
     const double weight = network_.total_weight(batch);
-    if (clip_norm_ || clip_value_) clip(gradient, lookups, weight);
+    if (clips()) clip(gradient, lookups, weight);
     return {.loss = loss, .weight = weight};
   }
 
+  SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                  std::span<Lookup> lookups, std::span<float> gradient) override {
+    // Nothing is final before it is clipped.
+    if (clips()) return compute(batch, noise, weights, lookups, gradient);
+    return {.loss = network_.start(batch, noise, weights, lookups, gradient),
+            .weight = network_.total_weight(batch)};
+  }
+
+  std::size_t go_on(std::size_t offset) override {
+    return clips() ? 0 : network_.go_back_to(offset);
+  }
+
  private:
+  bool clips() const { return clip_norm_ || clip_value_; }
+
   void clip(std::span<float> gradient, std::span<Lookup> lookups, double weight) {
     parts_.clear();
     std::size_t begin = 0;

@@ -138,6 +138,13 @@ ConstMatrix Network::result(std::size_t node) const {
 
 double Network::differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
                               std::span<Lookup> lookups, std::span<float> gradient) {
+  const double loss = start(batch, noise, weights, lookups, gradient);
+  go_back_to(0);
+  return loss;
+}
+
+double Network::start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                      std::span<Lookup> lookups, std::span<float> gradient) {
   expect(gradient.size() == graph_.layout.size, "the gradient has the model's layout");
   Pass pass = begin(batch, weights, lookups);
   pass.noise = noise;
@@ -146,9 +153,23 @@ double Network::differentiate(const Batch& batch, RandomKey noise, std::span<con
   forward(pass);
   const double loss = score(pass);
   clear_row_gradients(lookups);
-  backward(pass, gradient);
   zero_gaps(device_, graph_.layout, gradient);
+  way_back_.emplace(WayBack{.pass = pass, .gradient = gradient, .node = stages_.size()});
   return loss;
+}
+
+// A node's readers all come after it, so its gradient is whole when its turn comes. Its tensors lie
+// before theirs.
+std::size_t Network::go_back_to(std::size_t offset) {
+  WayBack& way = way_back_.value();
+  while (way.node > 0) {
+    backward(way.pass, --way.node, way.gradient);
+    const GraphNode& node = graph_.nodes[way.node];
+    if (node.frozen || node.tensors.empty()) continue;
+    const std::size_t reached = graph_.tensor(node, 0).offset;
+    if (reached > 0 && reached <= offset) return reached;
+  }
+  return 0;
 }
 
 void Network::forward(const Pass& pass) {
@@ -236,28 +257,25 @@ void Network::clear_row_gradients(std::span<Lookup> lookups) {
   }
 }
 
-void Network::backward(const Pass& pass, std::span<float> gradient) {
-  // A node's readers all come after it, so its gradient is whole when its turn comes.
-  for (std::size_t place = stages_.size(); place-- > 0;) {
-    const Stage& stage = stages_[place];
-    if (!stage.has_gradient) continue;
-    const GraphNode& node = graph_.nodes[place];
-    const Pass own = pass_of(pass, place);
-    stage.layer->backward(own, stage.inputs, stage.gradient,
-                          node.frozen ? std::span<float>() : gradient);
+void Network::backward(const Pass& pass, std::size_t place, std::span<float> gradient) {
+  const Stage& stage = stages_[place];
+  if (!stage.has_gradient) return;
+  const GraphNode& node = graph_.nodes[place];
+  const Pass own = pass_of(pass, place);
+  stage.layer->backward(own, stage.inputs, stage.gradient,
+                        node.frozen ? std::span<float>() : gradient);
 
-    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-      const std::size_t source = node.inputs[input];
-      if (!graph_.nodes[source].trainable) continue;
-      if (!stages_[source].has_gradient && stage.layer->hands_gradient_on()) {
-        stages_[source].has_gradient = true;
-        stages_[source].gradient = stage.gradient;
-        continue;
-      }
-      const std::span<float> share = open_share(source);
-      stage.layer->input_gradient(own, input, stage.gradient, share);
-      close_share(source, share);
+  for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+    const std::size_t source = node.inputs[input];
+    if (!graph_.nodes[source].trainable) continue;
+    if (!stages_[source].has_gradient && stage.layer->hands_gradient_on()) {
+      stages_[source].has_gradient = true;
+      stages_[source].gradient = stage.gradient;
+      continue;
     }
+    const std::span<float> share = open_share(source);
+    stage.layer->input_gradient(own, input, stage.gradient, share);
+    close_share(source, share);
   }
 }
 

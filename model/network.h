@@ -46,6 +46,10 @@ class Network {
   /// Returns the loss, and overwrites all of `gradient`, and the lookups' too, with its gradient.
   double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
                        std::span<Lookup> lookups, std::span<float> gradient);
+  /// The same in stages, as for Trainable. This is the forward pass.
+  double start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+               std::span<Lookup> lookups, std::span<float> gradient);
+  std::size_t go_back_to(std::size_t offset);
 
  private:
   /// A node at work.
@@ -69,7 +73,7 @@ class Network {
   Pass pass_of(const Pass& pass, std::size_t node) const;
   void run(const Pass& pass, std::size_t node);
   void clear_row_gradients(std::span<Lookup> lookups);
-  void backward(const Pass& pass, std::span<float> gradient);
+  void backward(const Pass& pass, std::size_t place, std::span<float> gradient);
   /// All losses, each times its factor. In training it begins the gradients of their nodes.
   double score(const Pass& pass);
   double score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
@@ -88,6 +92,14 @@ class Network {
   std::size_t step_capacity_ = 0;
   bool has_gradients_ = false;
   std::span<const float> frozen_;
+
+  struct WayBack {
+    Pass pass;
+    std::span<float> gradient;
+    /// The nodes from here on have had their turn.
+    std::size_t node = 0;
+  };
+  std::optional<WayBack> way_back_;
 };
 
 }  // namespace holdfast

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
 
 #include "base/batch.h"
@@ -28,6 +29,16 @@ class Trainable {
   /// values of their gradients are sized and overwritten likewise.
   virtual SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
                             std::span<Lookup> lookups, std::span<float> gradient) = 0;
+
+  /// The same with pauses, so that the end of the gradient can travel while the rest is computed.
+  /// The arguments must last until `go_on` has returned 0, and the bytes are those of `compute`.
+  virtual SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                          std::span<Lookup> lookups, std::span<float> gradient) {
+    return compute(batch, noise, weights, lookups, gradient);
+  }
+  /// Works until the gradient is final from `offset` on, or from further back, and returns from
+  /// where. The lookups' gradients are final when that is 0.
+  virtual std::size_t go_on(std::size_t /*offset*/) { return 0; }
 };
 
 }  // namespace holdfast

@@ -23,6 +23,8 @@ struct FloatRange {
 struct Blocks {
   std::size_t floats = 0;
   std::size_t block_floats = kBlockFloats;
+  /// The least part of a gradient that is worth pushing ahead of the rest.
+  std::size_t piece_floats = std::size_t{1} << 20U;
 
   /// A shard's even share of the blocks: none, if there are more shards than blocks.
   FloatRange range_of(ShardId shard, std::size_t shards) const {

@@ -13,7 +13,7 @@ void GradientTree::reset(std::size_t lanes) {
   rows_.resize(lanes);
 }
 
-void GradientTree::insert(std::span<const SliceReport> slices, Payload sum, TableSums& rows) {
+void GradientTree::insert(std::span<const SliceReport> slices, Pieces sum, TableSums& rows) {
   expect(!slices.empty(), "a push has a slice");
   const Subtree push{.first = static_cast<std::uint32_t>(slices.front().request.lane),
                      .count = static_cast<std::uint32_t>(slices.size())};
@@ -43,7 +43,7 @@ std::span<const float> GradientTree::add_up(Subtree node, std::size_t offset, st
                                             std::span<float> scratch) const {
   const Entry& entry = entries_[node.first];
   if (entry.push == node) {
-    return entry.sum.empty() ? std::span<const float>() : entry.sum.values().subspan(offset, count);
+    return entry.sum.empty() ? std::span<const float>() : entry.sum.run(offset, count);
   }
   expect(node.count > 1, "pushes are nodes of the tree");
   const auto left = add_up(node.left(), offset, count, scratch);

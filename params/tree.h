@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "base/buffer.h"
+#include "params/pieces.h"
 #include "params/progress.h"
 #include "params/row_sums.h"
 
@@ -53,7 +53,7 @@ class GradientTree {
   /// Keeps the sum of `slices`, which are a subtree, in place of any that it covers. One that is
   /// itself covered is dropped. `sum` is empty if the slices are, and must not change until
   /// `reset`. `rows` is taken, and gets memory of no meaning in exchange.
-  void insert(std::span<const SliceReport> slices, Payload sum, TableSums& rows);
+  void insert(std::span<const SliceReport> slices, Pieces sum, TableSums& rows);
 
   /// Nothing once the tree is whole.
   std::optional<LaneId> first_missing() const;
@@ -69,7 +69,7 @@ class GradientTree {
   /// One for each lane: the push that covers it. Only a push's first lane holds its sum.
   struct Entry {
     Subtree push;
-    Payload sum;
+    Pieces sum;
   };
 
   Subtree root() const { return {.count = static_cast<std::uint32_t>(entries_.size())}; }

@@ -4,9 +4,10 @@
 
 namespace holdfast {
 
-Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory)
+Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::size_t block_floats)
     : optimizer_(std::move(optimizer)),
       range_(range),
+      block_floats_(block_floats),
       weight_pool_(range.count, memory),
       slot_pool_(range.count * optimizer_.slot_count(), Memory::heap) {
   weight_pool_.reserve(3);  // The newest, the previous, and a snapshot's.

@@ -26,7 +26,8 @@ struct Version {
 class Versions {
  public:
   /// Allocates and touches every buffer, which is slow for a large shard. Throws Error.
-  Versions(Optimizer optimizer, FloatRange range, Memory memory);
+  Versions(Optimizer optimizer, FloatRange range, Memory memory,
+           std::size_t block_floats = kBlockFloats);
 
   /// Discards both versions. `fill(weights, slots)` writes the new one; the slots lie end to end.
   template <class Fill>
@@ -50,8 +51,8 @@ class Versions {
   void update(const Progress& next, double weight, const Gradient& gradient) {
     const Target target = begin_update();
     optimizer_.prepare(newest_.progress.step, weight);
-    for (std::size_t offset = 0; offset < range_.count; offset += kBlockFloats) {
-      const std::size_t count = std::min(kBlockFloats, range_.count - offset);
+    for (std::size_t offset = 0; offset < range_.count; offset += block_floats_) {
+      const std::size_t count = std::min(block_floats_, range_.count - offset);
       update_block(target, {.offset = offset, .count = count},
                    weight > 0 ? gradient(offset, count) : std::span<const float>());
     }
@@ -77,6 +78,7 @@ class Versions {
 
   Optimizer optimizer_;
   FloatRange range_;
+  std::size_t block_floats_;
   BufferPool weight_pool_;
   BufferPool slot_pool_;
   Version newest_;

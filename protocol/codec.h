@@ -17,10 +17,11 @@ struct MessageList {
   using OneOfEach = std::tuple<Types...>;
 };
 
-using Messages = MessageList<Hello, End, Pulse, Plan, SaveOrder, Evaluate, Noted, Restart, Retire,
-                             WorkerReport, ServerReport, SupervisorReport, Pull, Weights,
-                             Superseded, Push, Verdict, Follow, SnapshotPart, Update, Applied,
-                             PullRows, PulledRows, RowGradients, SnapshotRows, SnapshotEnd>;
+using Messages =
+    MessageList<Hello, End, Pulse, Plan, SaveOrder, Evaluate, Noted, Restart, Retire, WorkerReport,
+                ServerReport, SupervisorReport, Pull, Weights, Superseded, Push, Verdict, Follow,
+                SnapshotPart, Update, Applied, PullRows, PulledRows, RowGradients, SnapshotRows,
+                SnapshotEnd, GradientPiece>;
 
 /// Any message, which it does not own.
 using Message = Messages::Pointer;

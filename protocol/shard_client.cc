@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "params/pieces.h"
 
 namespace holdfast {
 
@@ -13,6 +14,7 @@ ShardClient::ShardClient(Context& context, const Placement& placement)
       view_(placement.view),
       answers_(placement.shards.size()),
       weights_(placement.shards.size()),
+      ahead_(placement.shards.size()),
       rows_{.message = {.view = view_},
             .queries = std::vector<Payload>(placement.shards.size()),
             .answers = std::vector<Payload>(placement.shards.size())},
@@ -83,8 +85,32 @@ void ShardClient::push(ShardId shard, Push& message, const SummedGradient& gradi
   const LinkId link = peers_[index_of(shard)].link();
   if (!gradient.rows.empty()) context_.send(link, RowGradients{}, gradient.rows[index_of(shard)]);
   const FloatRange range = context_.charter.blocks.range_of(shard, shards());
+  const Ahead ahead = std::exchange(ahead_of(index_of(shard), gradient.dense.get()), {});
+  message.follows_pieces = ahead.pieces > 0;
   context_.send(link, message,
-                gradient.dense ? Payload{gradient.dense, range.offset, range.count} : Payload{});
+                gradient.dense ? Payload{gradient.dense, range.offset, range.count - ahead.floats}
+                               : Payload{});
+}
+
+ShardClient::Ahead& ShardClient::ahead_of(std::size_t shard, const Buffer* gradient) {
+  Ahead& ahead = ahead_[shard];
+  const LinkId link = peers_[shard].link();
+  if (ahead.link != link || ahead.gradient != gradient)
+    ahead = {.link = link, .gradient = gradient};
+  return ahead;
+}
+
+void ShardClient::push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t offset) {
+  for (std::size_t shard = 0; shard < shards(); ++shard) {
+    const FloatRange range = context_.charter.blocks.range_of(shard_at(shard), shards());
+    Ahead& ahead = ahead_of(shard, dense.get());
+    const std::size_t begin = std::max(offset, range.offset);
+    const std::size_t end = range.end() - ahead.floats;
+    if (begin >= end || ahead.pieces + 1 == Pieces::kMost) continue;
+    context_.send(ahead.link, GradientPiece{.is_first = ahead.pieces++ == 0},
+                  {dense, begin, end - begin});
+    ahead.floats += end - begin;
+  }
 }
 
 bool ShardClient::received(LinkId link, Message message, Payload payload) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <span>
@@ -49,7 +50,12 @@ class ShardClient {
 
   /// Makes `gradient.rows` from the tables' whole gradients.
   void deal(const TableSums& rows, SummedGradient& gradient);
-  /// Sends one shard its part of `gradient`. Fills in the message's view and shard.
+  /// Sends ahead of its push what `dense` has from `offset` on, which is where a block begins.
+  void push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t offset);
+  /// Another gradient is being computed, perhaps in the same buffer.
+  void forget_ahead() { std::ranges::fill(ahead_, Ahead{}); }
+  /// Sends one shard its part of `gradient`, less what went ahead. Fills in the message's view and
+  /// shard.
   void push(ShardId shard, Push& message, const SummedGradient& gradient);
 
   /// Each is true if the link is one of these.
@@ -70,6 +76,16 @@ class ShardClient {
     bool is_gone = false;
   };
 
+  /// What one link has had of the gradient that is being computed.
+  struct Ahead {
+    LinkId link = LinkId::none;
+    const Buffer* gradient = nullptr;
+    std::size_t floats = 0;
+    std::size_t pieces = 0;
+  };
+
+  /// Nothing, unless it went of this gradient and on the present link.
+  Ahead& ahead_of(std::size_t shard, const Buffer* gradient);
   std::optional<std::size_t> shard_of(LinkId link) const;
   void ask(std::size_t shard);
   void ask_for_rows(std::size_t shard);
@@ -82,6 +98,7 @@ class ShardClient {
   std::vector<Weights> answers_;
   std::vector<Payload> weights_;
   std::size_t answered_ = 0;
+  std::vector<Ahead> ahead_;
   RowRequest rows_;
   /// One for each purpose, so that their sizes stay apart.
   ParcelWriter queries_;

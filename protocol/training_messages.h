@@ -75,6 +75,12 @@ struct PulledRows {
 /// Goes before a Push or an Update. The payload is the gradient of the shard's rows.
 struct RowGradients {};
 
+/// Goes before a Push, while the backward pass is still under way. The payload is a piece of the
+/// gradient that ends where the shard does, or where the last piece began.
+struct GradientPiece {
+  bool is_first = false;
+};
+
 /// The payload is the shard's part of the slices' summed gradient, or empty if the slices are.
 struct Push {
   View view = View::none;
@@ -89,6 +95,8 @@ struct Push {
   /// Comes back in the verdict.
   std::uint64_t serial = 0;
   std::vector<SliceReport> slices;
+  /// The payload is only what the pieces before it have left.
+  bool follows_pieces = false;
 };
 
 /// The lead shard's answer to an async push.

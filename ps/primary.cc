@@ -46,9 +46,9 @@ void Primary::order_save(const SaveOrder& order) {
   if (state_->step() == *order.exactly) saver_.save(view_, order_.since);
 }
 
-void Primary::push(LinkId link, const Push& push, Payload gradient, const Payload& rows) {
+void Primary::push(LinkId link, const Push& push, Pieces gradient, const Payload& rows) {
   if (push.view != view_) return;
-  expect(gradient.empty() || gradient.count == state_->versions.range().count,
+  expect(gradient.empty() || gradient.count() == state_->versions.range().count,
          "a gradient fills its shard");
   save_at_ = std::max(save_at_, push.save_at);
   if (train_.mode == Mode::sync && push.version != state_->step()) return;
@@ -70,7 +70,7 @@ void Primary::resume() {
 
 // A worker has one update before the lead at a time, and a lane one update under way at the others,
 // which bounds the queue.
-void Primary::queue(LinkId link, const Push& push, Payload gradient) {
+void Primary::queue(LinkId link, const Push& push, Pieces gradient) {
   expect(push.slices.size() == 1, "an async push is one slice");
   const SliceReport& slice = push.slices.front();
   if (is_lead()) {
@@ -142,9 +142,7 @@ bool Primary::commit_next_in_order() {
 void Primary::commit_alone(const Queued& update) {
   commit(
       {&update.slice, 1},
-      [&](std::size_t offset, std::size_t count) {
-        return update.gradient.values().subspan(offset, count);
-      },
+      [&](std::size_t offset, std::size_t count) { return update.gradient.run(offset, count); },
       update.rows);
 }
 
@@ -161,8 +159,9 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
 
   if (const std::shared_ptr<Buffer> sum = feed_ ? feed_->take_buffer() : nullptr) {
     const std::span<float> values = sum->values();
-    for (std::size_t offset = 0; weight > 0 && offset < values.size(); offset += kBlockFloats) {
-      std::ranges::copy(gradient(offset, std::min(kBlockFloats, values.size() - offset)),
+    const std::size_t block = context_.charter.blocks.block_floats;
+    for (std::size_t offset = 0; weight > 0 && offset < values.size(); offset += block) {
+      std::ranges::copy(gradient(offset, std::min(block, values.size() - offset)),
                         values.subspan(offset).begin());
     }
     feed_->send(next_, weight, sum, rows);

@@ -26,7 +26,7 @@ class Primary {
   void adopt(const Plan& plan);
   void order_save(const SaveOrder& order);
 
-  void push(LinkId link, const Push& push, Payload gradient, const Payload& rows);
+  void push(LinkId link, const Push& push, Pieces gradient, const Payload& rows);
   /// Makes the updates that were waiting for a checkpoint to catch up, if they need not any more.
   void resume();
   /// Answers the pull if it can be, and returns the weights that it lent, if any.
@@ -56,7 +56,7 @@ class Primary {
     SliceReport slice;
     Step version = 0;
     Step ordered_as = 0;
-    Payload gradient;
+    Pieces gradient;
     TableSums rows;
   };
 
@@ -65,7 +65,7 @@ class Primary {
   /// For good, or until a plan raises the limit.
   bool is_over() const;
 
-  void queue(LinkId link, const Push& push, Payload gradient);
+  void queue(LinkId link, const Push& push, Pieces gradient);
   void commit_what_is_ready();
   bool commit_whole_tree();
   bool commit_first_queued();

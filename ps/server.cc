@@ -22,13 +22,20 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
     obey(message);
   } else if (const auto* push = as<Push>(message)) {
-    const Payload rows = std::exchange(row_link(link).attached, {});
+    const Payload rows = std::exchange(worker_link(link).rows, {});
+    Pieces gradient = std::exchange(worker_link(link).pieces, {});
+    if (!push->follows_pieces) gradient = {};
+    gradient.prepend(std::move(payload));
     if (Primary* primary = primary_of(push->shard)) {
-      update(*primary, [&] { primary->push(link, *push, std::move(payload), rows); });
+      update(*primary, [&] { primary->push(link, *push, std::move(gradient), rows); });
     }
+  } else if (const auto* piece = as<GradientPiece>(message)) {
+    Pieces& pieces = worker_link(link).pieces;
+    if (piece->is_first) pieces = {};
+    pieces.prepend(std::move(payload));
   } else if (const auto* rows = as<PullRows>(message)) {
     if (Primary* primary = primary_of(rows->shard)) {
-      primary->answer(link, *rows, payload, row_link(link).answers);
+      primary->answer(link, *rows, payload, worker_link(link).answers);
     }
   } else if (const auto* pull = as<Pull>(message)) {
     serve(link, readers_[link] = {.pull = *pull});
@@ -46,7 +53,7 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
       return copy.second->follower && copy.second->follower->received(link, message, payload);
     });
     if (!is_from_primary && as<RowGradients>(message) != nullptr) {
-      row_link(link).attached = std::move(payload);
+      worker_link(link).rows = std::move(payload);
     }
   }
   report_news();
@@ -159,8 +166,8 @@ void Server::lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state) 
   });
 }
 
-Server::RowLink& Server::row_link(LinkId link) {
-  return row_links_.try_emplace(link, context_.charter.memory).first->second;
+Server::WorkerLink& Server::worker_link(LinkId link) {
+  return worker_links_.try_emplace(link, context_.charter.memory).first->second;
 }
 
 Primary* Server::primary_of(ShardId shard) {
@@ -200,7 +207,7 @@ void Server::serve_all() {
 
 void Server::on_close(LinkId link, std::string_view why) {
   readers_.erase(link);
-  row_links_.erase(link);
+  worker_links_.erase(link);
   follows_.erase(link);
   if (master_.closed(link, why)) return on_tick();
   for (auto& [shard, copy] : copies_) {

@@ -47,13 +47,14 @@ class Server final : public Actor {
     Payload lent;
   };
 
-  /// What a worker's link needs for tables.
-  struct RowLink {
-    explicit RowLink(Memory memory) : answers(memory) {}
+  /// What a worker's link needs beyond single messages.
+  struct WorkerLink {
+    explicit WorkerLink(Memory memory) : answers(memory) {}
 
     ElasticPool answers;
     /// Of the push that comes next.
-    Payload attached;
+    Payload rows;
+    Pieces pieces;
   };
 
   void on_message(LinkId link, Message message, Payload payload) override;
@@ -63,7 +64,7 @@ class Server final : public Actor {
   void instruct(ShardId shard, Copy& copy);
 
   void lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state);
-  RowLink& row_link(LinkId link);
+  WorkerLink& worker_link(LinkId link);
   Primary* primary_of(ShardId shard);
   /// Runs `change`, and serves those who waited if it published a version.
   template <class Change>
@@ -85,7 +86,7 @@ class Server final : public Actor {
   /// Shared, so that a load can tell whether its copy is still wanted.
   std::map<ShardId, std::shared_ptr<Copy>> copies_;
   std::map<LinkId, Reader> readers_;
-  std::map<LinkId, RowLink> row_links_;
+  std::map<LinkId, WorkerLink> worker_links_;
   /// Followers that heard of their pairing before this server did.
   std::map<LinkId, Follow> follows_;
   ServerReport report_;

@@ -45,7 +45,8 @@ std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& stor
   const Job& job = charter.job;
   const FloatRange range = charter.blocks.range_of(order.shard, order.shards);
   auto state = std::make_unique<ShardState>(
-      ShardState{.versions = {Optimizer(job, charter.layout), range, charter.memory},
+      ShardState{.versions = {Optimizer(job, charter.layout), range, charter.memory,
+                              charter.blocks.block_floats},
                  .ids = IdRange::of(order.shard, order.shards)});
   if (!order.origin) return state;
   if (order.origin == 0 && job.init.from.empty()) {

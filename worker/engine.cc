@@ -39,6 +39,7 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
 void Engine::start(std::span<const SliceRequest> requests, Step version,
                    std::span<const Payload> weights) {
   is_abandoned_ = has_result_ = false;
+  is_new_task_ = true;
   read_for_ = {};
   task_slices_ = requests.size();
   version_ = version;
@@ -73,7 +74,11 @@ void Engine::start_reading() {
       });
 }
 
-void Engine::exchange_rows(ShardClient& shards) {
+void Engine::exchange(ShardClient& shards) {
+  if (std::exchange(is_new_task_, false)) shards.forget_ahead();
+  if (const auto offset = std::exchange(sendable_from_, std::nullopt); offset && !is_abandoned_) {
+    shards.push_ahead(scratch_.front(), *offset);
+  }
   if (stage_ == Stage::wanting_rows) {
     shards.pull_rows(version_, std::span(lookups_).first(task_slices_));
     stage_ = Stage::awaiting_rows;
@@ -102,32 +107,43 @@ void Engine::start_computing() {
   while (scratch_.size() <= root.height()) scratch_.push_back(gradients_.take_free());
   row_sums_.resize(std::max(row_sums_.size(), scratch_.size()));
 
-  context_.runtime.run(
-      Background::compute,
-      [this, root] {
-        make_missing_scratch();
-        gather_rows();
-        has_sum_ = compute(root, 0, windows_[version_ % 2].show(weights_));
-      },
-      [this](const std::exception_ptr& error) {
-        has_result_ = true;
-        if (has_sum_) {
-          result_.gradient = scratch_.front();
-          std::swap(result_.rows, row_sums_.front());
-        } else {
-          result_.rows.clear();
-        }
-        scratch_.clear();
-        for (std::shared_ptr<Buffer>& buffer : std::exchange(made_, {}))
-          gradients_.add(std::move(buffer));
-        weights_.clear();
-        pulled_rows_.clear();
-        const Duration took = read_for_ + (context_.now() - started_);
-        slices_ += task_slices_;
-        computed_for_ += took;
-        slice_time_ = took / task_slices_;
-        finish(error);
-      });
+  go_on_computing([this] {
+    make_missing_scratch();
+    gather_rows();
+    compute_nearly_all(windows_[version_ % 2].show(weights_));
+    finish_piece();
+  });
+}
+
+void Engine::go_on_computing(std::function<void()> work) {
+  context_.runtime.run(Background::compute, std::move(work),
+                       [this](const std::exception_ptr& error) {
+                         if (error || final_from_ == 0) return conclude(error);
+                         sendable_from_ = final_from_;
+                         go_on_computing([this] { finish_piece(); });
+                         on_idle_();
+                       });
+}
+
+void Engine::conclude(const std::exception_ptr& error) {
+  has_result_ = true;
+  sendable_from_.reset();
+  if (sums_ > 0) {
+    result_.gradient = scratch_.front();
+    std::swap(result_.rows, row_sums_.front());
+  } else {
+    result_.rows.clear();
+  }
+  scratch_.clear();
+  for (std::shared_ptr<Buffer>& buffer : std::exchange(made_, {}))
+    gradients_.add(std::move(buffer));
+  weights_.clear();
+  pulled_rows_.clear();
+  const Duration took = read_for_ + (context_.now() - started_);
+  slices_ += task_slices_;
+  computed_for_ += took;
+  slice_time_ = took / task_slices_;
+  finish(error);
 }
 
 // Here, because touching a large model's pages takes longer than the node's thread may be away.
@@ -170,31 +186,72 @@ void Engine::gather_rows() {
   }
 }
 
-bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> weights) {
-  const std::span<float> sum = scratch_[depth]->values();
-  if (node.count > 1) {
-    if (!compute(node.left(), depth, weights)) return compute(node.right(), depth, weights);
-    if (compute(node.right(), depth + 1, weights)) {
-      add(sum, scratch_[depth + 1]->values(), sum);
-      add_to(row_sums_[depth], row_sums_[depth + 1], spare_);
-    }
-    return true;
-  }
-  Batch& batch = batches_[has_tables() ? node.first : 0];
-  if (!has_tables()) read(node.first, batch);
+template <class Method>
+bool Engine::run_model(Method method, std::size_t slice, std::size_t depth,
+                       std::span<const float> weights) {
+  Batch& batch = batches_[has_tables() ? slice : 0];
+  if (!has_tables()) read(slice, batch);
   if (batch.size == 0) return false;
-  SliceReport& slice = result_.slices[node.first];
-  std::vector<Lookup>& lookups = lookups_[node.first];
-  const RandomKey noise = noise_for(context_.charter.job.seed, slice.request);
-  const SliceLoss loss = model_->compute(batch, noise, weights, lookups, sum);
-  slice.examples = static_cast<std::uint32_t>(batch.size);
-  slice.loss = loss.loss;
-  slice.weight = loss.weight;
+  SliceReport& report = result_.slices[slice];
+  const RandomKey noise = noise_for(context_.charter.job.seed, report.request);
+  const SliceLoss loss = std::invoke(method, *model_, batch, noise, weights, lookups_[slice],
+                                     scratch_[depth]->values());
+  report.examples = static_cast<std::uint32_t>(batch.size);
+  report.loss = loss.loss;
+  report.weight = loss.weight;
+  return true;
+}
+
+void Engine::take_row_gradients(std::size_t slice, std::size_t depth) {
+  std::vector<Lookup>& lookups = lookups_[slice];
   row_sums_[depth].resize(lookups.size());
   for (std::size_t table = 0; table < lookups.size(); ++table) {
     std::swap(row_sums_[depth][table], lookups[table].gradient);
   }
+}
+
+bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> weights) {
+  if (node.count == 1) {
+    if (!run_model(&Trainable::compute, node.first, depth, weights)) return false;
+    take_row_gradients(node.first, depth);
+    return true;
+  }
+  if (!compute(node.left(), depth, weights)) return compute(node.right(), depth, weights);
+  if (compute(node.right(), depth + 1, weights)) {
+    add(scratch_[depth]->values(), scratch_[depth + 1]->values(), scratch_[depth]->values());
+    add_to(row_sums_[depth], row_sums_[depth + 1], spare_);
+  }
   return true;
+}
+
+void Engine::compute_nearly_all(std::span<const float> weights) {
+  sums_ = 0;
+  final_from_ = context_.charter.layout.size;
+  Subtree node{.count = static_cast<std::uint32_t>(task_slices_)};
+  for (; node.count > 1; node = node.right()) {
+    if (compute(node.left(), sums_, weights)) ++sums_;
+  }
+  is_paused_ = run_model(&Trainable::start, node.first, sums_, weights);
+  if (is_paused_) ++sums_;
+}
+
+void Engine::finish_piece() {
+  const Blocks& blocks = context_.charter.blocks;
+  const std::size_t end = final_from_;
+  const std::size_t least =
+      std::max({blocks.piece_floats, blocks.block_floats, blocks.floats / Pieces::kMost});
+  const std::size_t reached = is_paused_ ? model_->go_on(end - std::min(end, least)) : 0;
+  final_from_ = (reached + blocks.block_floats - 1) / blocks.block_floats * blocks.block_floats;
+  const bool is_done = final_from_ == 0;
+  if (is_done && is_paused_) take_row_gradients(task_slices_ - 1, sums_ - 1);
+
+  const auto piece = [&](std::size_t depth) {
+    return scratch_[depth]->values().subspan(final_from_, end - final_from_);
+  };
+  for (std::size_t depth = sums_; depth-- > 1;) {
+    add(piece(depth - 1), piece(depth), piece(depth - 1));
+    if (is_done) add_to(row_sums_[depth - 1], row_sums_[depth], spare_);
+  }
 }
 
 void Engine::finish(const std::exception_ptr& error) {

@@ -34,10 +34,11 @@ struct Computed {
 
 /// Reads and computes slices on the compute thread, one task at a time, so that the node's thread
 /// stays free to answer. With tables a task has two halves: the slices are read, their rows are
-/// pulled, and then they are computed. Its calls are for the node's thread.
+/// pulled, and then they are computed. A large model's last slice pauses on its way back, so that
+/// the end of the sum can be pushed meanwhile. Its calls are for the node's thread.
 class Engine {
  public:
-  /// Starts to open the data. `on_idle` is called after that and after each half of a task. Bad
+  /// Starts to open the data. `on_idle` is called after that and after each stage of a task. Bad
   /// data ends in `bad_input`; any other failure is thrown out of the event loop, and ends the
   /// process.
   Engine(Context& context, Workload workload, std::function<void()> on_idle);
@@ -48,8 +49,9 @@ class Engine {
   /// Computes `requests`, which are a subtree, from the shards of `weights`.
   void start(std::span<const SliceRequest> requests, Step version,
              std::span<const Payload> weights);
-  /// Asks for the rows that the task needs, or goes on with them. Called after every event.
-  void exchange_rows(ShardClient& shards);
+  /// Asks for the rows that the task needs, or goes on with them, and sends ahead what is final of
+  /// its gradient. Called after every event.
+  void exchange(ShardClient& shards);
   /// The shards that the task was started with are gone, so it gets no rows.
   void abandon();
   /// The last task's, until the next starts; null if it could not have its rows. The caller may
@@ -67,6 +69,8 @@ class Engine {
   bool is_working() const { return stage_ == Stage::reading || stage_ == Stage::computing; }
   void start_reading();
   void start_computing();
+  void go_on_computing(std::function<void()> work);
+  void conclude(const std::exception_ptr& error);
   void give_up();
   void finish(const std::exception_ptr& error);
   void make_missing_scratch();
@@ -75,6 +79,15 @@ class Engine {
   /// Leaves the subtree's sums in `scratch_[depth]` and `row_sums_[depth]`. False if its slices are
   /// empty.
   bool compute(Subtree node, std::size_t depth, std::span<const float> weights);
+  /// Computes the tree but for the way back of its last slice, and the additions that wait for it.
+  void compute_nearly_all(std::span<const float> weights);
+  /// Does those for the next piece of the gradient.
+  void finish_piece();
+  /// False if the slice is empty. `method` is Trainable's `compute` or `start`.
+  template <class Method>
+  bool run_model(Method method, std::size_t slice, std::size_t depth,
+                 std::span<const float> weights);
+  void take_row_gradients(std::size_t slice, std::size_t depth);
 
   Context& context_;
   std::function<void()> on_idle_;
@@ -82,8 +95,11 @@ class Engine {
   bool is_ready_ = false;
   /// Opening the data counts as reading.
   Stage stage_ = Stage::reading;
+  bool is_new_task_ = false;
   bool is_abandoned_ = false;
   bool has_result_ = false;
+  /// Where the part of the gradient begins that is final and has not been sent ahead.
+  std::optional<std::size_t> sendable_from_;
   std::string bad_input_;
   /// Of this half of the task. The wait for rows is no work, and does not count.
   Instant started_;
@@ -110,7 +126,11 @@ class Engine {
   std::vector<Payload> weights_;
   std::vector<std::shared_ptr<Buffer>> scratch_;
   std::vector<std::shared_ptr<Buffer>> made_;
-  bool has_sum_ = false;
+  /// How many of `scratch_` hold sums that have yet to be added up, from the last to the first.
+  std::size_t sums_ = 0;
+  bool is_paused_ = false;
+  /// They have been from here on.
+  std::size_t final_from_ = 0;
   Computed result_;
 };
 

@@ -77,7 +77,7 @@ void Worker::on_engine_idle() {
 
 void Worker::advance() {
   if (!trainer_) return;
-  engine_->exchange_rows(*shards_);
+  engine_->exchange(*shards_);
   trainer_->advance();
 }
 

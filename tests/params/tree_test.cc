@@ -43,7 +43,7 @@ void push(GradientTree& tree, Subtree node, const std::vector<float>& sum) {
   const auto buffer = std::make_shared<Buffer>(sum.size(), Memory::heap);
   std::ranges::copy(sum, buffer->values().begin());
   TableSums no_rows;
-  tree.insert(reports, Payload::whole(buffer), no_rows);
+  tree.insert(reports, Pieces(Payload::whole(buffer)), no_rows);
 }
 
 TEST(GradientTree, GivesTheSameBytesWhoeverAddsWhichSubtree) {

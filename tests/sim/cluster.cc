@@ -80,16 +80,17 @@ std::shared_ptr<Process> Host::make_process(std::optional<ReplicaName> name,
   if (name) identity.supervisor = supervisor_->identity().incarnation;
   if (name && listens(*name)) identity.address = address_of(*name);
   const bool shares_memory = toy.job.cluster.transport != Transport::tcp;
-  return std::make_shared<Process>(
-      stage_.world, stage_.network, stage_.disk,
-      Charter{.job = toy.job,
-              .layout = toy.layout,
-              .blocks = {.floats = toy.layout.size, .block_floats = kToyBlockFloats},
-              .row_bounds = toy.row_bounds,
-              .memory = shares_memory ? Memory::shared : Memory::heap,
-              .hello = {.identity = identity},
-              .master = address_of(kMaster)},
-      stage_.scenario.task_times, std::move(on_end));
+  return std::make_shared<Process>(stage_.world, stage_.network, stage_.disk,
+                                   Charter{.job = toy.job,
+                                           .layout = toy.layout,
+                                           .blocks = {.floats = toy.layout.size,
+                                                      .block_floats = kToyBlockFloats,
+                                                      .piece_floats = toy.piece_floats},
+                                           .row_bounds = toy.row_bounds,
+                                           .memory = shares_memory ? Memory::shared : Memory::heap,
+                                           .hello = {.identity = identity},
+                                           .master = address_of(kMaster)},
+                                   stage_.scenario.task_times, std::move(on_end));
 }
 
 Incarnation Host::start(ReplicaName name, const Address& /*master*/) {

@@ -105,7 +105,25 @@ class ToyModel final : public Trainable {
     return loss;
   }
 
+  /// What it has not reached is garbage until then.
+  SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                  std::span<Lookup> lookups, std::span<float> gradient) override {
+    whole_.resize(gradient.size());
+    unwritten_ = gradient;
+    std::ranges::fill(gradient, 7.0F);
+    return compute(batch, noise, weights, lookups, whole_);
+  }
+
+  std::size_t go_on(std::size_t offset) override {
+    const std::size_t reached = offset - std::min<std::size_t>(offset, 5);
+    std::copy_n(&whole_[reached], unwritten_.size() - reached, &unwritten_[reached]);
+    unwritten_ = unwritten_.first(reached);
+    return reached;
+  }
+
  private:
+  std::vector<float> whole_;
+  std::span<float> unwritten_;
   const Toy& toy_;
   bool is_faulty_;
 };

@@ -27,6 +27,7 @@ struct Toy {
   Job job;
   ParameterLayout layout;
   RowBounds row_bounds;
+  std::size_t piece_floats = Blocks().piece_floats;
   std::uint32_t examples = 0;
   /// Computing this example in the last epoch kills the worker, or makes the loss infinite.
   std::optional<std::uint32_t> deadly_example;
