@@ -1,1 +1,1 @@
-holdfast_test(job SOURCES cluster_spec_test.cc job_file_test.cc LIBRARIES holdfast_job)
+holdfast_test(job SOURCES blocks_test.cc cluster_spec_test.cc job_file_test.cc LIBRARIES holdfast_job)

@@ -23,7 +23,7 @@ Job sample_job(std::string_view layers, std::string_view loss) {
   )";
   const ScratchFolder folder;
   write_file(folder / "job.toml",
-             fmt::format("{}[model]\nlayers = [{}]\nloss = {{ {} }}\n", kData, layers, loss));
+             fmt::format("{}[model]\nlayers = [{}]\nloss = [{{ {} }}]\n", kData, layers, loss));
   return load_job(folder / "job.toml");
 }
 

@@ -72,6 +72,51 @@ void expect_finite_differences(std::string_view layers, std::string_view loss) {
   }
 }
 
+TEST(Gradients, OfAWeightedListOfLosses) {
+  constexpr std::string_view kHeads = R"(
+    { type = "dense", name = "shared", input = "x", units = 3, activation = "tanh" },
+    { type = "dense", name = "class", units = 3, activation = "softmax" },
+    { type = "dense", name = "value", input = "shared", units = 3 })";
+  const std::string first = fmt::format(R"({}, input = "class")", kSoftmaxLoss);
+  const auto losses = [&](double weight) {
+    return fmt::format(R"({0} }}, {{ {1}, weight = {2} }}, {{ {1}, input = "shared", weight = {2} }},
+                          {{ type = "mean_squared_error", target = "shared", weight = {2})",
+                       first, kSquaredLoss, weight);
+  };
+  expect_finite_differences(kHeads, losses(0.25));
+  const auto loss_at = [&](double weight) { return Slice(sample_job(kHeads, losses(weight))).loss.loss; };
+  EXPECT_GT(loss_at(1), loss_at(0) + 1);
+  EXPECT_NEAR(loss_at(3) - loss_at(0), 3 * (loss_at(1) - loss_at(0)), 1e-4);
+}
+
+TEST(Gradients, AreFinalFromWhereThePausedPassSays) {
+  const Slice slice(sample_job(kBranches, kSoftmaxLoss));
+  std::vector<float> gradient(slice.layout.size, 7);
+  slice.model->start(slice.batch, slice.noise, slice.weights, {}, gradient);
+  std::size_t pauses = 0;
+  for (std::size_t from = gradient.size(); from > 0; ++pauses) {
+    from = slice.model->go_on(from - 1);
+    EXPECT_TRUE(same_bytes(std::span(gradient).subspan(from), std::span(slice.gradient).subspan(from)));
+  }
+  EXPECT_EQ(pauses, 3);
+}
+
+TEST(Gradients, PassThroughAFrozenLayerAndLeaveItOut) {
+  const auto job_with = [](bool frozen) {
+    return sample_job(fmt::format(R"({{ type = "dense", input = "x", units = 4 }},
+                                     {{ type = "dense", units = 3, activation = "gelu", frozen = {} }})", frozen),
+                      kSquaredLoss);
+  };
+  const Slice whole(job_with(false));
+  const std::size_t trained = describe_model(job_with(true)).layout.size;
+  ASSERT_EQ(trained, whole.layout.tensors[2].offset);
+  const std::span<const float> frozen = std::span(whole.weights).subspan(trained);
+  std::vector<float> gradient(trained);
+  make_trainable(job_with(true), {frozen.begin(), frozen.end()})
+      ->compute(whole.batch, whole.noise, std::span(whole.weights).first(trained), {}, gradient);
+  EXPECT_TRUE(same_bytes(gradient, std::span(whole.gradient).first(trained)));
+}
+
 TEST(Gradients, OfEveryActivationInADenseLayerAndAlone) {
   for (const char* name : {"linear", "relu", "leaky_relu", "elu", "selu", "gelu", "silu", "sigmoid",
                            "tanh", "softplus", "softmax"}) {
