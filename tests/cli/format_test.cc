@@ -37,5 +37,28 @@ TEST_F(FormatVersion1, ItResumes) {
   EXPECT_NEAR(loss_of("out"), loss_of("calm"), 1e-5);
 }
 
+class FormatVersion1WithTables : public JobTest {
+ protected:
+  FormatVersion1WithTables() {
+    fs::copy(fs::path(HOLDFAST_FIXTURES) / "format-1-tables", path(""),
+             fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+  }
+
+  double loss_of(const std::string& arguments) {
+    const Process& process = run("holdfast evaluate --json --data clicks.csv " + arguments);
+    return nlohmann::json::parse(process.output()).at("loss");
+  }
+};
+
+TEST_F(FormatVersion1WithTables, ItEvaluatesAndResumes) {
+  constexpr double kLoss = 0.378232;
+  EXPECT_NEAR(loss_of("out"), kLoss, 1e-5);
+  EXPECT_NEAR(loss_of("out --weights step-30"), kLoss, 1e-5);
+  EXPECT_THAT(run(kTrain + "--set train.max_steps=60").output(),
+              HasSubstr("from the checkpoint of step 30\n"));
+  run("holdfast train job.toml --model-dir calm --set train.max_steps=60");
+  EXPECT_NEAR(loss_of("out"), loss_of("calm"), 1e-5);
+}
+
 }  // namespace
 }  // namespace holdfast

@@ -188,7 +188,11 @@ void Promises::check_finished() const {
   check_best(*result);
   // Pruning has broken no chain.
   for (const Step step : list_checkpoints(stage_.disk)) check_checkpoint(step);
-  require(result->eval.empty() == toy.job.data.eval.empty(), "the evaluation is missing");
+  const bool had_no_time =
+      stage_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
+      std::string::npos;
+  require(had_no_time || result->eval.empty() == toy.job.data.eval.empty(),
+          "the evaluation is missing");
   check_weights(exported(kExportFolder),
                 {.step = result->steps, .epoch = result->epochs, .examples = result->examples});
 }

@@ -122,7 +122,9 @@ Scenario draw_scenario(World& world) {
   toy.job = draw_job(world, scenario.weather);
   toy.layout = describe_model(toy.job).layout;
   toy.row_bounds = draw_bounds(world);
-  if (world.chance(0.3)) toy.piece_floats = world.between(16, 80);
+  // In calm weather every task takes seconds, and so would each piece.
+  if (world.chance(0.3) && scenario.weather != Weather::calm)
+    toy.piece_floats = world.between(16, 80);
   toy.examples = world.between(5, 32);
   if (scenario.weather == Weather::deadly_slice) toy.deadly_example = world.below(toy.examples);
   if (scenario.weather == Weather::infinite_loss) toy.infinite_example = world.below(toy.examples);
