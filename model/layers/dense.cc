@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -75,14 +76,17 @@ class Elementwise final : public Layer {
 
   void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
                 std::span<float> /*gradient*/) override {
-    pass.device.activation_gradient(activating(pass, inputs[0]),
-                                    {output_gradient, output_gradient.size()}, {});
+    pass.device.activation_gradient(activating(pass, inputs[0]), as_one_row(output_gradient), {});
   }
 
  private:
-  /// With no bias, the whole batch can be one long row.
+  /// With no bias, the whole batch can be one long row. Empty sequences give none.
+  template <class Float>
+  static MatrixView<Float> as_one_row(std::span<Float> values) {
+    return {values, std::max<std::size_t>(values.size(), 1)};
+  }
   Activating activating(const Pass& pass, Values x) const {
-    return {.function = function_, .x = {x, x.size()}, .y = {y_.values(pass), x.size()}};
+    return {.function = function_, .x = as_one_row(x), .y = as_one_row(y_.values(pass))};
   }
 
   Nonlinearity function_;
