@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
@@ -16,10 +18,34 @@
 namespace holdfast {
 namespace {
 
-/// Shapes recur, so this is reached only by a caller whose batches have ever new sizes.
+/// Shapes recur, so this is reached only by a model with very many.
 constexpr std::size_t kMaxKernels = 1024;
 
 std::int64_t extent(std::size_t count) { return static_cast<std::int64_t>(count); }
+
+/// How many of the factors' rows go to a primitive, which takes a millisecond to make for each
+/// shape. The steps of a batch's sequences are another number each time, so large numbers are
+/// rounded down to one of eight between each two powers of two, and sgemm adds the rest.
+std::size_t rows_for_primitive(std::size_t rows) {
+  constexpr std::size_t kMostExactRows = 128;
+  return rows <= kMostExactRows ? rows : rows - (rows % (std::bit_floor(rows) / 8));
+}
+
+/// Sets `product` to left·right, plus `kept` times what it held.
+void sgemm(ConstMatrix left, ConstMatrix right, Transpose transpose, float kept, Matrix product) {
+  const bool turn_left = transpose == Transpose::left;
+  dnnl::error::wrap_c_api(
+      dnnl_sgemm(turn_left ? 'T' : 'N', transpose == Transpose::right ? 'T' : 'N',
+                 extent(product.rows()), extent(product.columns()),
+                 extent(turn_left ? left.rows() : left.columns()), 1, left.values().data(),
+                 extent(left.columns()), right.values().data(), extent(right.columns()), kept,
+                 product.values().data(), extent(product.columns())),
+      "sgemm failed");
+}
+
+ConstMatrix rows_from(std::size_t first, ConstMatrix matrix) {
+  return {matrix.values().subspan(first * matrix.columns()), matrix.columns()};
+}
 
 }  // namespace
 
@@ -44,6 +70,7 @@ class Products::LeftTransposed {
     primitive_ = dnnl::matmul(description);
   }
 
+  /// Reads only as many rows of the factors as its shape has.
   void run(ConstMatrix left, ConstMatrix right, Matrix product) {
     // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): oneDNN only reads its factors.
     left_.set_data_handle(const_cast<float*>(left.values().data()));
@@ -99,17 +126,18 @@ void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose
   const Extents extents{
       .m = extent(product.rows()), .n = extent(product.columns()), .k = extent(inner)};
 
+  // A batch of empty sequences has no steps.
+  if (inner == 0 || product.rows() == 0) {
+    std::ranges::fill(product.values(), 0.0F);
+    return;
+  }
+
   const ThreadTeam team(threads_);
   try {
-    if (turn_left) {
-      kernel_for(extents).run(left, right, product);
-    } else {
-      dnnl::error::wrap_c_api(
-          dnnl_sgemm('N', turn_right ? 'T' : 'N', extents.m, extents.n, extents.k, 1,
-                     left.values().data(), extents.k, right.values().data(),
-                     extent(right.columns()), 0, product.values().data(), extents.n),
-          "sgemm failed");
-    }
+    if (!turn_left) return sgemm(left, right, transpose, 0, product);
+    const std::size_t head = rows_for_primitive(inner);
+    kernel_for({.m = extents.m, .n = extents.n, .k = extent(head)}).run(left, right, product);
+    if (head < inner) sgemm(rows_from(head, left), rows_from(head, right), transpose, 1, product);
   } catch (const dnnl::error& error) {
     throw Error(fmt::format("oneDNN cannot multiply [{}, {}] by [{}, {}]: {}{}", extents.m,
                             extents.k, extents.k, extents.n, error.what(),

@@ -34,8 +34,9 @@ struct Product {
 
 std::vector<Product> products() {
   // Vectors and thin matrices have kernels of their own.
-  const std::vector<Product> shapes{{1, 1, 1},    {1, 37, 201}, {37, 1, 201},  {37, 41, 1},
-                                    {201, 1, 37}, {3, 5, 700},  {32, 10, 512}, {67, 130, 45}};
+  const std::vector<Product> shapes{{1, 1, 1},      {1, 37, 201},  {37, 1, 201},  {37, 41, 1},
+                                    {201, 1, 37},   {3, 5, 700},   {32, 10, 512}, {67, 130, 45},
+                                    {3, 256, 1531}, {64, 192, 129}};
   std::vector<Product> all;
   for (Product product : shapes) {
     for (const Transpose transpose : {Transpose::neither, Transpose::left, Transpose::right}) {
