@@ -30,7 +30,7 @@ class CpuDevice final : public Device {
   explicit CpuDevice(std::uint32_t threads)
       : products_(threads),
         images_(make_cpu_image_ops(threads)),
-        sequences_(make_cpu_sequence_ops(threads)) {}
+        sequences_(make_cpu_sequence_ops()) {}
 
   ImageOps& images() override { return *images_; }
   SequenceOps& sequences() override { return *sequences_; }

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 
 #include "compute/sequence_ops.h"
 
 namespace holdfast {
 
-std::unique_ptr<SequenceOps> make_cpu_sequence_ops(std::uint32_t threads);
+std::unique_ptr<SequenceOps> make_cpu_sequence_ops();
 
 }  // namespace holdfast

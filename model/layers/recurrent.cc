@@ -1,19 +1,278 @@
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "compute/sequence_ops.h"
 #include "model/layers/types.h"
 
 namespace holdfast {
+namespace {
 
-void plan(const LstmSpec& /*spec*/, NodeDraft& draft) {
-  draft.refuse("is of a type that is not built");
-}
-std::unique_ptr<Layer> make_layer(const LstmSpec& /*spec*/, const Blueprint& /*blueprint*/) {
-  return nullptr;
+std::int64_t gate_count(RecurrentCell cell) { return cell == RecurrentCell::lstm ? 4 : 3; }
+
+/// Puts a batch's steps in the order of time: every sequence's first step, then every second step,
+/// and so on. Longer sequences come first, so those that go on are always the first of those that
+/// were there a step before, and nothing is padded. A `row` is a place in this order, and a `step`
+/// one in the batch's own.
+struct Timetable {
+  void plan(std::span<const std::uint32_t> lengths) {
+    longest_first.resize(lengths.size());
+    std::iota(longest_first.begin(), longest_first.end(), 0U);
+    std::ranges::sort(longest_first, [&](std::uint32_t a, std::uint32_t b) {
+      return std::pair(lengths[b], a) < std::pair(lengths[a], b);
+    });
+    first_steps.assign(1, 0);
+    std::partial_sum(lengths.begin(), lengths.end(), std::back_inserter(first_steps));
+
+    starts.assign(1, 0);
+    step_of_row.clear();
+    earlier_rows.clear();
+    row_of_step.resize(first_steps.back());
+    last_rows.assign(lengths.size(), SequenceOps::kZeroRow);
+    ending_examples.assign(first_steps.back(), SequenceOps::kZeroRow);
+    for (std::uint32_t time = 0; time < lengths[longest_first.front()]; ++time) {
+      for (const std::uint32_t example : longest_first) {
+        if (lengths[example] <= time) break;
+        const auto row = static_cast<std::uint32_t>(step_of_row.size());
+        row_of_step[step_of_row.emplace_back(first_steps[example] + time)] = row;
+        if (time > 0) earlier_rows.push_back(last_rows[example]);
+        if (time + 1 == lengths[example]) ending_examples[row] = example;
+        last_rows[example] = row;
+      }
+      starts.push_back(step_of_row.size());
+    }
+  }
+
+  std::size_t rows() const { return starts.back(); }
+  std::size_t times() const { return starts.size() - 1; }
+  std::size_t rows_at(std::size_t time) const { return starts[time + 1] - starts[time]; }
+
+  std::vector<std::uint32_t> longest_first;
+  std::vector<std::uint32_t> first_steps;
+  /// The first row of each time, and at last the number of rows.
+  std::vector<std::size_t> starts;
+  std::vector<std::uint32_t> step_of_row;
+  std::vector<std::uint32_t> row_of_step;
+  /// For each row after those of time 0, the one before it in its sequence.
+  std::vector<std::uint32_t> earlier_rows;
+  /// For each example its last row, and for each row the example that it ends; or kZeroRow.
+  std::vector<std::uint32_t> last_rows;
+  std::vector<std::uint32_t> ending_examples;
+};
+
+/// Device memory for up to `capacity` rows. It is allocated when it is first used, so prediction
+/// pays for no gradient.
+class RowArray {
+ public:
+  RowArray(Device& device, std::size_t capacity, std::size_t width)
+      : device_(device), capacity_(capacity), width_(width) {}
+
+  Matrix rows(std::size_t first, std::size_t count) {
+    if (!array_) array_ = device_.allocate(capacity_ * width_);
+    return {array_->values().subspan(first * width_, count * width_), width_};
+  }
+  Matrix first(std::size_t count) { return rows(0, count); }
+
+ private:
+  Device& device_;
+  std::size_t capacity_;
+  std::size_t width_;
+  std::unique_ptr<DeviceArray> array_;
+};
+
+std::size_t row_capacity(const Blueprint& blueprint) {
+  const GraphNode& input = blueprint.input(0);
+  return input.sequence ? blueprint.step_capacity
+                        : blueprint.capacity * static_cast<std::size_t>(input.shape.front());
 }
 
-void plan(const GruSpec& /*spec*/, NodeDraft& draft) {
-  draft.refuse("is of a type that is not built");
+/// Only the product with the recurrent kernel is made a step at a time. Those with the kernel, and
+/// both kernels' gradients, are one product each for the whole batch.
+class Recurrent final : public Layer {
+ public:
+  Recurrent(const Blueprint& blueprint, const RecurrentSpec& spec, RecurrentCell cell)
+      : cell_(cell),
+        returns_sequences_(spec.return_sequences),
+        sequence_(blueprint.input(0).sequence),
+        inputs_(blueprint.input_width(0)),
+        units_(spec.units),
+        gate_width_(units_ * static_cast<std::size_t>(gate_count(cell))),
+        kernel_(TensorPlace::of(blueprint, 0)),
+        recurrent_kernel_(TensorPlace::of(blueprint, 1)),
+        bias_(TensorPlace::of(blueprint, 2)),
+        x_(blueprint.device, row_capacity(blueprint), inputs_),
+        gates_(blueprint.device, row_capacity(blueprint), gate_width_),
+        memory_(blueprint.device, row_capacity(blueprint), units_),
+        outputs_(blueprint.device, row_capacity(blueprint), units_),
+        from_reader_(blueprint.device, row_capacity(blueprint), units_),
+        gru_product_gradient_(blueprint.device, row_capacity(blueprint), gate_width_),
+        product_(blueprint.device, blueprint.capacity, gate_width_),
+        first_state_(blueprint.device, blueprint.capacity, units_),
+        from_product_(blueprint.device, blueprint.capacity, units_),
+        state_gradient_(blueprint.device, blueprint.capacity, units_),
+        y_(blueprint) {
+    if (sequence_) return;
+    fixed_lengths_.assign(blueprint.capacity,
+                          static_cast<std::uint32_t>(blueprint.input(0).shape.front()));
+  }
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    Device& device = pass.device;
+    table_.plan(sequence_ ? pass.lengths_of(*sequence_)
+                          : std::span<const std::uint32_t>(fixed_lengths_).first(pass.batch.size));
+    const std::size_t rows = table_.rows();
+    device.sequences().take_rows({inputs[0], inputs_}, table_.step_of_row, x_.first(rows));
+    device.multiply(x_.first(rows), tensor(pass, kernel_), Transpose::neither, gates_.first(rows));
+    for (std::size_t time = 0; time < table_.times(); ++time) {
+      const Matrix product = product_.first(table_.rows_at(time));
+      if (time == 0) {
+        device.zero(product.values());
+      } else {
+        device.multiply(before(time, outputs_), tensor(pass, recurrent_kernel_), Transpose::neither,
+                        product);
+      }
+      device.sequences().advance(cell_step(pass, time), product);
+    }
+    device.sequences().take_rows(outputs_.first(rows),
+                                 returns_sequences_ ? table_.row_of_step : table_.last_rows,
+                                 y_.rows(pass));
+    return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> /*inputs*/,
+                std::span<float> output_gradient, std::span<float> gradient) override {
+    Device& device = pass.device;
+    device.sequences().take_rows({Values(output_gradient), units_},
+                                 returns_sequences_ ? table_.step_of_row : table_.ending_examples,
+                                 from_reader_.first(table_.rows()));
+    // A sequence's last step finds zeros in these, since no later one has written to its row.
+    device.zero(from_product_.first(pass.batch.size).values());
+    device.zero(state_gradient_.first(pass.batch.size).values());
+    device.zero(bias_.in(gradient));
+    for (std::size_t time = table_.times(); time-- > 0;) {
+      const std::size_t rows = table_.rows_at(time);
+      device.sequences().advance_gradient(cell_step(pass, time),
+                                          {.from_reader = at(time, from_reader_),
+                                           .from_product = from_product_.first(rows),
+                                           .state = state_gradient_.first(rows),
+                                           .recurrent = at(time, product_gradient()),
+                                           .bias = bias_.in(gradient)});
+      if (time == 0) break;
+      device.multiply(at(time, product_gradient()), tensor(pass, recurrent_kernel_),
+                      Transpose::right, from_product_.first(rows));
+    }
+    if (!gradient.empty()) write_kernel_gradients(device, gradient);
+  }
+
+  void input_gradient(const Pass& pass, std::size_t /*input*/, Values /*output_gradient*/,
+                      std::span<float> result) override {
+    const Matrix of_x = x_.first(table_.rows());
+    pass.device.multiply(gates_.first(table_.rows()), tensor(pass, kernel_), Transpose::right,
+                         of_x);
+    pass.device.sequences().take_rows(of_x, table_.row_of_step, {result, inputs_});
+  }
+
+ private:
+  ConstMatrix tensor(const Pass& pass, const TensorPlace& place) const {
+    return {place.in(pass.weights), gate_width_};
+  }
+  Matrix at(std::size_t time, RowArray& array) const {
+    return array.rows(table_.starts[time], table_.rows_at(time));
+  }
+  /// What the sequences that reach `time` had in the array a step earlier.
+  Matrix before(std::size_t time, RowArray& array) {
+    if (time == 0) return first_state_.first(table_.rows_at(0));
+    return array.rows(table_.starts[time - 1], table_.rows_at(time));
+  }
+  RowArray& product_gradient() {
+    return cell_ == RecurrentCell::lstm ? gates_ : gru_product_gradient_;
+  }
+
+  CellStep cell_step(const Pass& pass, std::size_t time) {
+    return {.cell = cell_,
+            .gates = at(time, gates_),
+            .bias = bias_.in(pass.weights),
+            .state = before(time, cell_ == RecurrentCell::lstm ? memory_ : outputs_),
+            .memory = at(time, memory_),
+            .output = at(time, outputs_)};
+  }
+
+  void write_kernel_gradients(Device& device, std::span<float> gradient) {
+    const std::size_t rows = table_.rows();
+    device.multiply(x_.first(rows), gates_.first(rows), Transpose::left,
+                    {kernel_.in(gradient), gate_width_});
+    const std::size_t later_rows = table_.earlier_rows.size();
+    const Matrix earlier_outputs = from_reader_.first(later_rows);  // It is no longer needed.
+    device.sequences().take_rows(outputs_.first(rows), table_.earlier_rows, earlier_outputs);
+    device.multiply(earlier_outputs, product_gradient().rows(rows - later_rows, later_rows),
+                    Transpose::left, {recurrent_kernel_.in(gradient), gate_width_});
+  }
+
+  RecurrentCell cell_;
+  bool returns_sequences_;
+  std::optional<std::size_t> sequence_;
+  std::vector<std::uint32_t> fixed_lengths_;
+  std::size_t inputs_;
+  std::size_t units_;
+  std::size_t gate_width_;
+  TensorPlace kernel_;
+  TensorPlace recurrent_kernel_;
+  TensorPlace bias_;
+  Timetable table_;
+
+  // With the timetable's rows. On the way back the first two become their own gradients.
+  RowArray x_;
+  RowArray gates_;
+  RowArray memory_;
+  RowArray outputs_;
+  RowArray from_reader_;
+  RowArray gru_product_gradient_;
+  // With the rows of one time.
+  RowArray product_;
+  /// Stays zero.
+  RowArray first_state_;
+  RowArray from_product_;
+  RowArray state_gradient_;
+  ExampleArray y_;
+};
+
+void plan_recurrent(const RecurrentSpec& spec, RecurrentCell cell, NodeDraft& draft) {
+  const GraphNode& input = draft.input_or_sequence();
+  if (input.shape.size() != 2) {
+    draft.refuse("reads {}, and needs the shape [steps, width]; {}", with_shape(input),
+                 input.shape.size() == 1
+                     ? "an lstm or gru before it needs return_sequences = true, and a reshape "
+                       "layer makes steps of other values"
+                     : "give each step one axis");
+  }
+  const std::int64_t width = gate_count(cell) * spec.units;
+  draft.set_shape(spec.return_sequences ? Shape{input.shape.front(), spec.units}
+                                        : Shape{spec.units});
+  draft.add_kernel("kernel", {input.shape.back(), width}, Initializer::glorot_uniform);
+  draft.add_kernel("recurrent_kernel", {spec.units, width}, Initializer::orthogonal);
+  if (cell == RecurrentCell::lstm) {
+    draft.add_bias("bias", {width}, Initializer::unit_forget);
+  } else {
+    draft.add_bias("bias", {2, width});
+  }
 }
-std::unique_ptr<Layer> make_layer(const GruSpec& /*spec*/, const Blueprint& /*blueprint*/) {
-  return nullptr;
+
+}  // namespace
+
+void plan(const LstmSpec& spec, NodeDraft& draft) {
+  plan_recurrent(spec, RecurrentCell::lstm, draft);
+}
+
+std::unique_ptr<Layer> make_layer(const LstmSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<Recurrent>(blueprint, spec, RecurrentCell::lstm);
+}
+
+void plan(const GruSpec& spec, NodeDraft& draft) {
+  plan_recurrent(spec, RecurrentCell::gru, draft);
+}
+
+std::unique_ptr<Layer> make_layer(const GruSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<Recurrent>(blueprint, spec, RecurrentCell::gru);
 }
 
 }  // namespace holdfast
