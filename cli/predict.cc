@@ -7,7 +7,8 @@
 #include "cli/commands.h"
 #include "cli/data_option.h"
 #include "cli/trained_model.h"
-#include "data/dataset.h"
+#include "data/series_dataset.h"
+#include "data/series_windows.h"
 #include "job/job_file.h"
 #include "serve/prediction_text.h"
 #include "storage/model_directory.h"
@@ -32,6 +33,7 @@ Job with_overrides(Job job, std::span<const std::string> overrides) {
   job.data.train = {.patterns = {"/"}};
   job.data.eval = {};
   job.data.holdout.reset();
+  job.eval = {};
   for (const std::string& setting : overrides) {
     if (setting.starts_with("data.")) continue;
     throw InputError(fmt::format("--set {}: only the keys of [data] can change now", setting));
@@ -39,6 +41,20 @@ Job with_overrides(Job job, std::span<const std::string> overrides) {
   job = job_from_json(to_json(job), "the model", overrides);
   job.data.train = {};
   return job;
+}
+
+std::unique_ptr<Dataset> open_examples(Job& job, StandardConsole& console) {
+  if (!job.data.window) {
+    survey_aloud(job);
+    return open_dataset(job, Split::eval);
+  }
+  if (reads_future(job)) {
+    console.complain(fmt::format(
+        "the model reads features of the future, so each series is forecast for its last {}",
+        counted(job.data.window->horizon, "row")));
+  }
+  return open_forecasts(
+      job, [&](std::string_view line) { console.complain(fmt::format("warning: {}", line)); });
 }
 
 /// A line for each record, so that line N of the output is about record N.
@@ -62,15 +78,14 @@ int predict_command(const PredictOptions& options) {
   Predictor predictor(with_overrides(model.job, options.overrides), std::move(model.weights));
   Job job = predictor.input_job();
   job.data.eval = source_from_flags(options.data, job, model.job);
-  survey_aloud(job);
 
   // Standard output is for the predictions alone.
   StandardConsole console(false);
+  const std::unique_ptr<Dataset> data = open_examples(job, console);
   console.complain(
       fmt::format("predicting with the {} weights, {}", options.weights, model.origin));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
   print(header_line(format, predictor.answers()));
-  const std::unique_ptr<Dataset> data = open_dataset(job, Split::eval);
   std::vector<Batch> batches(predictor.batches_at_once());
   std::uint64_t examples = 0;
   Omissions omitted;

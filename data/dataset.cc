@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "data/idx_dataset.h"
 #include "data/read_ahead.h"
+#include "data/series_dataset.h"
 #include "data/streaming_dataset.h"
 
 namespace holdfast {
@@ -19,6 +20,7 @@ std::unique_ptr<Dataset> open_dataset(const Job& job, Split split) {
     expect(source.patterns.empty(), "a source is surveyed before it is opened");
     return open_idx_dataset(job, split);
   }
+  if (job.data.window) return open_series_dataset(job, split);
   std::unique_ptr<Dataset> dataset = open_streaming_dataset(job, split, {});
   // Only images leave more to do than copying once their window is in memory.
   const bool has_images = std::ranges::any_of(job.features, [](const FeatureSpec& feature) {

@@ -30,6 +30,17 @@ void put_damage(Words& words, const RecordReader& reader, std::string_view what)
 
 }  // namespace
 
+bool skips(const Flaw& flaw, const FeatureSpec& feature) {
+  return flaw.complaint.empty() && feature.on_missing.action == OnMissing::Action::skip;
+}
+
+std::string explain(const Flaw& flaw, const FeatureSpec& feature, std::span<const Key> keys) {
+  const std::string key = in_quotes(keys[flaw.key].name);
+  if (!flaw.complaint.empty()) return fmt::format("{} {}", key, flaw.complaint);
+  return fmt::format("{} has no value, and features.{}.on_missing does not say what to do", key,
+                     feature.name);
+}
+
 EntryWriter::EntryWriter(const Job& job) {
   std::size_t keys = 0;
   for (const FeatureSpec& feature : job.features) {
@@ -58,17 +69,11 @@ void EntryWriter::write(RecordReader::Found found, const Record& record, const R
     const auto fields = std::span(record.fields).subspan(part.first_key, part.keys.size());
     const std::optional<Flaw> flaw = part.packer->pack(fields, words);
     if (!flaw) continue;
-    const bool is_missing = flaw->complaint.empty();
-    if (is_missing && part.feature->on_missing.action == OnMissing::Action::skip) {
+    if (skips(*flaw, *part.feature)) {
       words.resize(start);
       return put_fate(words, Fate::missing);
     }
-    if (!complaint.empty()) continue;
-    complaint = fmt::format(
-        "{} {}", in_quotes(part.keys[flaw->key].name),
-        is_missing ? fmt::format("has no value, and features.{}.on_missing does not say what to do",
-                                 part.feature->name)
-                   : flaw->complaint);
+    if (complaint.empty()) complaint = explain(*flaw, *part.feature, part.keys);
   }
   if (complaint.empty()) return;
   words.resize(start);

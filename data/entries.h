@@ -22,6 +22,11 @@ enum class Fate : std::uint8_t { example, missing, damaged };
 /// An example's images may yet prove to be damaged.
 inline Fate fate_of(const float* entry) { return static_cast<Fate>(take_number(entry)); }
 
+/// Whether the flaw is a missing value for which the feature's `on_missing` skips the example.
+bool skips(const Flaw& flaw, const FeatureSpec& feature);
+/// What is wrong, beginning with the key's name. `keys` are the feature's.
+std::string explain(const Flaw& flaw, const FeatureSpec& feature, std::span<const Key> keys);
+
 /// Makes entries. Any thread may use it. `job` must outlive it.
 class EntryWriter {
  public:

@@ -224,8 +224,8 @@ bool suits_idx_dataset(const Files& files, const Job& job, Split split) {
       return classes->count > 0 && classes->names.empty() && classes->values.empty();
     }
     const auto* number = std::get_if<NumberFeature>(&feature.kind);
-    return number != nullptr && !number->is_sequence() && number->transform == Transform::none &&
-           number->normalize == Normalize::none;
+    return number != nullptr && !number->is_sequence() && number->calendar.empty() &&
+           number->transform == Transform::none && number->normalize == Normalize::none;
   };
   const auto is_idx_file = [&](const auto& entry) {
     try {

@@ -9,8 +9,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/dates.h"
 #include "data/formats/encoding.h"
 #include "data/packer.h"
+#include "job/features.h"
 
 namespace holdfast {
 namespace {
@@ -43,6 +45,7 @@ struct Moments {
 struct Notes {
   std::vector<Moments> moments;
   std::set<std::string> names;
+  DateOrders date_orders;
   /// Every class so far was the name of its file's folder.
   bool follows_folders = true;
   Words scratch;
@@ -56,6 +59,7 @@ std::string folder_of(std::string_view path) {
 
 bool wants_learning(const FeatureSpec& feature) {
   if (feature.learnt) return false;
+  if (is_calendar(feature)) return true;
   if (const auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
     return classes->names.empty() && classes->values.empty();
   }
@@ -66,17 +70,20 @@ bool wants_learning(const FeatureSpec& feature) {
 /// Studies one feature, with separate notes for each piece of the sample.
 class Learner {
  public:
-  Learner(FeatureSpec& feature, std::size_t first_key, const Sample& sample)
+  Learner(FeatureSpec& feature, std::size_t first_key, std::size_t pieces)
       : feature_(feature),
         number_(std::get_if<NumberFeature>(&feature.kind)),
         first_key_(first_key),
         keys_(keys_of(feature).size()),
         packer_(make_packer(feature, false)),
-        pieces_(sample.blocks().size()) {}
+        pieces_(pieces) {}
 
   void note(std::size_t piece, const Record& record, std::string_view folder) {
     Notes& notes = pieces_[piece];
     const auto fields = std::span(record.fields).subspan(first_key_, keys_);
+    if (is_calendar(feature_)) {
+      return notes.date_orders.narrow(class_text(fields.front()).value_or(""));
+    }
     if (number_ == nullptr) {
       std::optional<std::string> name = class_text(fields.front());
       if (!name || notes.names.size() > kMostNames) return;
@@ -99,6 +106,11 @@ class Learner {
       for (std::size_t i = 0; i < notes.moments.size(); ++i) all.moments[i].merge(notes.moments[i]);
       all.names.merge(notes.names);
       all.follows_folders &= notes.follows_folders;
+      all.date_orders.narrow(notes.date_orders);
+    }
+    if (is_calendar(feature_)) {
+      feature_.learnt = {.names = all.date_orders.names()};
+      return;
     }
     if (number_ != nullptr) return conclude_statistics(all.moments);
     if (all.follows_folders && !all.names.empty()) {
@@ -151,17 +163,22 @@ class Learner {
   std::vector<Notes> pieces_;
 };
 
+std::vector<Learner> learners_of(Job& job, std::size_t pieces) {
+  std::vector<Learner> learners;
+  std::size_t keys = 0;
+  for (FeatureSpec& feature : job.features) {
+    if (wants_learning(feature)) learners.emplace_back(feature, keys, pieces);
+    keys += keys_of(feature).size();
+  }
+  return learners;
+}
+
 }  // namespace
 
 bool has_more_to_learn(const Job& job) { return std::ranges::any_of(job.features, wants_learning); }
 
 void learn(const Sample& sample, Job& job) {
-  std::vector<Learner> learners;
-  std::size_t keys = 0;
-  for (FeatureSpec& feature : job.features) {
-    if (wants_learning(feature)) learners.emplace_back(feature, keys, sample);
-    keys += keys_of(feature).size();
-  }
+  std::vector<Learner> learners = learners_of(job, sample.blocks().size());
   std::vector<std::string> folders;
   folders.reserve(sample.blocks().size());
   for (const std::uint64_t block : sample.blocks()) {
@@ -174,6 +191,17 @@ void learn(const Sample& sample, Job& job) {
     return true;
   });
   for (Learner& learner : learners) learner.conclude(sample.source().listing());
+}
+
+void learn(std::size_t count, const std::function<void(std::size_t number, Record&)>& get,
+           Job& job) {
+  std::vector<Learner> learners = learners_of(job, 1);
+  Record record;
+  for (std::size_t number = 0; number < count && !learners.empty(); ++number) {
+    get(number, record);
+    for (Learner& learner : learners) learner.note(0, record, "");
+  }
+  for (Learner& learner : learners) learner.conclude({});
 }
 
 }  // namespace holdfast

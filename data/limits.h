@@ -10,6 +10,8 @@ inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
 /// Of one cross in one record.
 inline constexpr std::uint64_t kMaxCombinations = 1 << 20;
+/// The columns that `data.window` keeps in memory: as they are read, and again once prepared.
+inline constexpr std::uint64_t kMaxSeriesBytes = 1'000'000'000;
 
 /// A compressed stream may grow to any size up to the first, and beyond it by the second at most.
 inline constexpr std::uint64_t kFreelyInflatedBytes = 256 << 20;

@@ -11,6 +11,7 @@
 
 #include "base/batch.h"
 #include "base/text.h"
+#include "data/calendar_packer.h"
 #include "data/id_packer.h"
 #include "data/limits.h"
 #include "job/features.h"
@@ -347,6 +348,7 @@ std::string_view take_text(const float*& at) {
 }
 
 std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight) {
+  if (is_calendar(feature)) return make_calendar_packer(feature);
   if (std::holds_alternative<NumberFeature>(feature.kind)) {
     return std::make_unique<NumberPacker>(feature, is_weight);
   }

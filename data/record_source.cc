@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "data/id_packer.h"
+#include "job/features.h"
 #include "job/value.h"
 
 namespace holdfast {
@@ -139,13 +140,27 @@ std::vector<Key> keys_of(const FeatureSpec& feature) {
   if (std::holds_alternative<IdFeature>(feature.kind)) return id_keys(feature);
   Key::Use use = Key::Use::text;
   if (std::holds_alternative<NumberFeature>(feature.kind)) use = Key::Use::number;
-  if (std::holds_alternative<ClassFeature>(feature.kind)) use = Key::Use::category;
+  if (std::holds_alternative<ClassFeature>(feature.kind) || is_calendar(feature)) {
+    use = Key::Use::category;
+  }
   if (std::holds_alternative<ImageFeature>(feature.kind)) use = Key::Use::image;
   std::vector<Key> keys;
   keys.reserve(feature.from.size() + 1);
   for (const std::string& name : feature.from) keys.push_back({.name = name, .use = use});
   if (keys.empty()) keys.push_back({.name = feature.name, .use = use});
   return keys;
+}
+
+void require_unchanged(const DataFile& file, const ListedFile& listed) {
+  if (file.size() == listed.bytes) return;
+  file.refuse(fmt::format("has changed since the job started: it had {} and now has {}",
+                          counted(listed.bytes, "byte"), with_commas(file.size())));
+}
+
+std::string lacks_key(const OpenFile& open, const std::string& key) {
+  const std::optional<std::string> near = nearest(key, open.records->keys());
+  return printable(fmt::format("{} has no key or column {}{}", open.file.label(), in_quotes(key),
+                               near ? "; the nearest is " + in_quotes(*near) : ""));
 }
 
 RecordSource::RecordSource(const Files& files, const Job& job, Split split, Listing listing)
@@ -249,10 +264,7 @@ std::shared_ptr<const OpenFile> RecordSource::open(std::size_t index) const {
   const std::string key =
       key_of(job_.data, split_) + (is_by_feature_ ? "." + job_.features[index].name : "");
   auto open = std::make_shared<OpenFile>(files_, key, listed.path, job_.data);
-  if (open->file.size() != listed.bytes) {
-    open->file.refuse(fmt::format("has changed since the job started: it had {} and now has {}",
-                                  counted(listed.bytes, "byte"), with_commas(open->file.size())));
-  }
+  require_unchanged(open->file, listed);
   assign_keys(index, *open);
 
   const std::scoped_lock lock(mutex_);

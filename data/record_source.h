@@ -29,6 +29,11 @@ struct OpenFile {
   std::size_t first_key = 0;
 };
 
+/// Throws InputError unless the file has the size that was listed.
+void require_unchanged(const DataFile& file, const ListedFile& listed);
+/// Says that the file has no such key, and which is the nearest.
+std::string lacks_key(const OpenFile& open, const std::string& key);
+
 /// A split's records as a row of blocks, each of which can be read by itself. With a holdout it
 /// has only the records of its own side. Any thread may use it.
 class RecordSource {

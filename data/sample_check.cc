@@ -39,12 +39,6 @@ OpenFiles some_files(const Sample& sample) {
   return files;
 }
 
-std::string lacks(const OpenFile& open, const std::string& key) {
-  const std::optional<std::string> near = nearest(key, open.records->keys());
-  return printable(fmt::format("{} has no key or column {}{}", open.file.label(), in_quotes(key),
-                               near ? "; the nearest is " + in_quotes(*near) : ""));
-}
-
 /// Flat values may take any shape, but [3, 32, 32] is not [32, 32, 3].
 void check_shape(const OpenFile& open, const Job& job, Verdicts& verdicts) {
   const auto squeezed = [](Shape shape) {
@@ -104,7 +98,7 @@ void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts) {
       if (names.contains(key.name) || open->records->has(key)) {
         is_found[open->first_key + i] = true;
       } else if (!lacking.contains(open->first_key + i)) {
-        lacking[open->first_key + i] = lacks(*open, key.name);
+        lacking[open->first_key + i] = lacks_key(*open, key.name);
       }
     }
   }

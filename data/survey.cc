@@ -15,6 +15,7 @@
 #include "data/parallel.h"
 #include "data/patterns.h"
 #include "data/sample_check.h"
+#include "data/series_dataset.h"
 #include "data/watched_files.h"
 
 namespace holdfast {
@@ -119,18 +120,10 @@ class Surveyor {
 
     const std::string key = key_of(job_.data, split);
     if (split == Split::train) is_learnt_ = !has_more_to_learn(job_);
-    const RecordSource records(
-        files_, job_, split,
-        source(split).listing ? decode_listing(*source(split).listing) : list(split));
-    const Listing& listing = records.listing();
-    const Sample sample(records, RandomKey(job_.seed).with("sample"));
-    Verdicts verdicts;
-    check_keys(sample, job_, verdicts);
-    if (split == Split::train && verdicts.problems.empty() && !is_learnt_) {
-      learn(sample, job_);
-      is_learnt_ = true;
-    }
-    if (verdicts.problems.empty() && is_learnt_) check_records(sample, job_, split, verdicts);
+    const Listing listing =
+        source(split).listing ? decode_listing(*source(split).listing) : list(split);
+    const Verdicts verdicts =
+        job_.data.window ? check_series(split, listing) : check_sample(split, listing);
     append(problems_, verdicts.problems);
     append(survey_.warnings, verdicts.warnings);
     examples = verdicts.examples;
@@ -145,6 +138,26 @@ class Surveyor {
                               .bytes = listing.bytes(),
                               .digest = listing.digest()}};
     }
+  }
+
+  Verdicts check_sample(Split split, const Listing& listing) {
+    const RecordSource records(files_, job_, split, listing);
+    const Sample sample(records, RandomKey(job_.seed).with("sample"));
+    Verdicts verdicts;
+    check_keys(sample, job_, verdicts);
+    if (split == Split::train && verdicts.problems.empty() && !is_learnt_) {
+      learn(sample, job_);
+      is_learnt_ = true;
+    }
+    if (verdicts.problems.empty() && is_learnt_) check_records(sample, job_, split, verdicts);
+    return verdicts;
+  }
+
+  Verdicts check_series(Split split, const Listing& listing) {
+    if (split == Split::eval && !is_learnt_) return {};
+    Verdicts verdicts = survey_series(files_, job_, split, listing);
+    is_learnt_ = true;
+    return verdicts;
   }
 
   Listing list(Split split) {
@@ -162,9 +175,12 @@ class Surveyor {
     }
 
     Listing listing{.files = std::move(matches.files)};
-    if (job_.data.split_files && can_be_cut(key, listing)) listing.block_bytes = kBlockBytes;
+    const bool is_streamed = !job_.data.window;
+    if (is_streamed && job_.data.split_files && can_be_cut(key, listing)) {
+      listing.block_bytes = kBlockBytes;
+    }
     if (split == Split::train) digest_files(files_, key, listing);
-    if (is_held_out(job_.data) && job_.data.holdout->by == Holdout::By::last) {
+    if (is_streamed && is_held_out(job_.data) && job_.data.holdout->by == Holdout::By::last) {
       place_holdout(files_, job_, listing);
     }
     source(split).listing = std::make_shared<const std::string>(encode(listing));

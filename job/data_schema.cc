@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "job/features.h"
 #include "job/ranges.h"
+#include "job/window_schema.h"
 
 namespace holdfast {
 namespace {
@@ -28,6 +29,8 @@ constexpr auto kEncodings = words("utf-8", "utf-16", "latin-1");
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
 constexpr auto kNormalizations = words("none", "standard", "min_max");
 constexpr auto kResizes = words("none", "stretch", "crop", "pad");
+constexpr auto kWindowRows = words("past", "last", "future");
+constexpr auto kCalendarParts = words("hour", "weekday", "day", "month", "day_of_year");
 constexpr auto kMissingActions = words("error", "skip");
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
@@ -212,9 +215,12 @@ struct OnMissingForm {
 struct DescribeKind {
   void operator()(Table& table, NumberFeature& number) const {
     table.optional("shape", number.shape, ShapeForm{});
-    table.optional("divide_by", number.divide_by, kPositive);
-    table.rare("transform", number.transform, Choice{kTransforms});
-    table.rare("normalize", number.normalize, Choice{kNormalizations});
+    table.rare("calendar", number.calendar, ListOf<Choice>{{kCalendarParts}});
+    table.only_if(number.calendar.empty(), "a feature with a calendar", [&] {
+      table.optional("divide_by", number.divide_by, kPositive);
+      table.rare("transform", number.transform, Choice{kTransforms});
+      table.rare("normalize", number.normalize, Choice{kNormalizations});
+    });
   }
   void operator()(Table& table, ClassFeature& classes) const {
     table.rare("count", classes.count, Whole{.least = 2, .most = kMaxSize});
@@ -250,6 +256,7 @@ void describe_learnt(Table& table, Learnt& learnt) {
 void describe_feature(Table& table, FeatureSpec& feature) {
   table.one_of(feature.kind, kFeatureTypes, "a feature", DescribeKind{});
   table.rare("from", feature.from, KeysForm{});
+  table.optional("rows", feature.rows, Choice{kWindowRows});
   // An absent value gives no id, unless the job says otherwise.
   const bool is_id = std::holds_alternative<IdFeature>(feature.kind);
   const OnMissing usual{.action = is_id ? OnMissing::Action::fill : OnMissing::Action::error};
@@ -264,7 +271,19 @@ void describe_feature(Table& table, FeatureSpec& feature) {
 
 constexpr TableOf<FeatureSpec> kFeature{describe_feature};
 
+void settle_calendar(const Value& value, const FeatureSpec& feature, NumberFeature& number) {
+  if (feature.from.size() > 1)
+    refuse(value.at("from"), "names several keys, and a calendar has one");
+  const auto width = static_cast<std::int64_t>(values_per_row(feature));
+  if (value.find("shape") == nullptr) number.shape = {width};
+  if (number.shape.empty() || number.shape.back() != width) {
+    refuse(value.at("shape"), fmt::format("is {}, but the calendar gives {} values for a date",
+                                          to_string(number.shape), width));
+  }
+}
+
 void settle_number(const Value& value, const FeatureSpec& feature, NumberFeature& number) {
+  if (is_calendar(feature)) return settle_calendar(value, feature, number);
   const std::size_t keys = std::max<std::size_t>(feature.from.size(), 1);
   if (value.find("shape") == nullptr && keys > 1) number.shape = {static_cast<std::int64_t>(keys)};
   const Shape step(number.shape.begin() + (number.is_sequence() ? 1 : 0), number.shape.end());
@@ -379,6 +398,7 @@ void describe_data(Table& table, DataSpec& data) {
   table.optional("split_files", data.split_files, Flag{});
   table.rare("max_bad_records", data.max_bad_records, kStepsOrNone);
   describe_table(table, data.table);
+  table.optional("window", data.window, TableOf<WindowSpec>{describe_window});
 }
 
 void FeaturesForm::read(const Value& value, std::vector<FeatureSpec>& field) {

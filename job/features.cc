@@ -41,6 +41,21 @@ std::vector<IdSource> id_sources(const FeatureSpec& feature) {
   return sources;
 }
 
+bool is_calendar(const FeatureSpec& feature) {
+  const auto* number = std::get_if<NumberFeature>(&feature.kind);
+  return number != nullptr && !number->calendar.empty();
+}
+
+std::size_t values_per_row(const FeatureSpec& feature) {
+  return is_calendar(feature) ? 2 * std::get<NumberFeature>(feature.kind).calendar.size()
+                              : std::max<std::size_t>(feature.from.size(), 1);
+}
+
+std::uint32_t rows_read(const WindowSpec& window, WindowRows rows) {
+  if (rows == WindowRows::last) return 1;
+  return rows == WindowRows::past ? window.length : window.horizon;
+}
+
 void forget_learnt(Job& job) {
   for (FeatureSpec& feature : job.features) feature.learnt.reset();
 }

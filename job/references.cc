@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "job/model_schema.h"
 #include "job/table.h"
+#include "job/window_schema.h"
 
 namespace holdfast {
 namespace {
@@ -230,6 +231,7 @@ void resolve_references(const Value& root, Job& job) {
   check_source(data.at("train"), features);
   if (!job.data.eval.empty()) check_source(data.at("eval"), features);
   resolve_model(root.at("model"), features, job);
+  resolve_window(root, job);
   resolve_eval(root, job);
 }
 

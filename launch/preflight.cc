@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "data/listing.h"
+#include "job/features.h"
 #include "launch/memory.h"
 #include "launch/vigil.h"
 #include "launch/warm_start.h"
@@ -64,6 +65,11 @@ std::vector<std::string> CheckedJob::notes() const {
   for (const FeatureSpec& feature : job.features) {
     if (!feature.learnt || feature.learnt->names.empty()) continue;
     const std::span<const std::string> names = feature.learnt->names;
+    if (is_calendar(feature)) {
+      lines.push_back(fmt::format("features.{}: its dates are written {}", feature.name,
+                                  fmt::join(names, " or ")));
+      continue;
+    }
     lines.push_back(fmt::format("features.{}: {} classes: {}{}", feature.name,
                                 with_commas(names.size()),
                                 fmt::join(names.first(std::min(names.size(), kShown)), ", "),

@@ -13,16 +13,37 @@ bool is_passthrough(const FeatureSpec& feature) {
   return std::holds_alternative<PassthroughFeature>(feature.kind);
 }
 
+/// Has a forecast say which series it is for, and after which time. The new features come last, so
+/// that the columns which the weights know stay where they are.
+Job with_forecast_labels(Job job) {
+  if (!job.data.window) return job;
+  const auto add = [&](const std::string& name, const std::string& column) {
+    const bool is_there = std::ranges::any_of(job.features, [&](const FeatureSpec& feature) {
+      return is_passthrough(feature) && feature.name == name && name == column &&
+             feature.from.empty();
+    });
+    if (is_there) return;
+    job.features.push_back(
+        {.name = name, .kind = PassthroughFeature{}, .from = {column}, .rows = WindowRows::last});
+  };
+  for (const std::string& column : job.data.window->group_by) add(column, column);
+  if (!job.data.window->order_by.empty()) add("after", job.data.window->order_by);
+  return job;
+}
+
 }  // namespace
 
 Predictor::Predictor(Job job, SavedWeights weights)
-    : job_(std::move(job)),
+    : job_(with_forecast_labels(std::move(job))),
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
       network_(build_graph(job_), *device_) {
   for (const FeatureSpec& feature : job_.features) {
-    if (is_passthrough(feature)) add_answer({.name = feature.name});
-    if (feature.name == job_.model.loss.target) target_ = &feature;
+    if (is_passthrough(feature)) {
+      add_answer({.name = feature.name});
+    } else if (feature.name == job_.model.loss.target) {
+      target_ = &feature;
+    }
   }
   add_loss_answers();
   first_output_ = answers_.size();
@@ -55,8 +76,9 @@ void Predictor::add_loss_answers() {
   const auto* number = target_ != nullptr ? std::get_if<NumberFeature>(&target_->kind) : nullptr;
   if (link_of(graph.loss().type)) {
     probabilities_ = add_answer({.name = "probabilities", .width = width, .labels = class_names_});
-  } else if (number != nullptr &&
-             (number->divide_by != 1 || number->transform != Transform::none || target_->learnt)) {
+  } else if (number != nullptr && !is_calendar(*target_) &&
+             (job_.data.window || number->divide_by != 1 || number->transform != Transform::none ||
+              target_->learnt)) {
     prediction_ = add_answer({.name = "prediction", .width = width});
   }
 }

@@ -34,7 +34,8 @@ class Predictor {
   /// The job with only the features that prediction reads: no labels, unless the model reads them.
   const Job& input_job() const { return input_job_; }
 
-  /// The passthrough features; what the loss implies: "class" and "probabilities", or a
+  /// The passthrough features; with `data.window`, the series and the time "after" which it is
+  /// forecast; what the loss implies: "class" and "probabilities", or a
   /// "prediction" in the target's own units; and `model.outputs`. Their names are distinct.
   std::span<const Answer> answers() const { return answers_; }
 
