@@ -6,7 +6,8 @@ holdfast_library(model
           safetensors.cc score.cc
           layers/dense.cc layers/draft.cc layers/inputs.cc layers/interactions.cc layers/joins.cc
           layers/tables.cc
-          layers/augment.cc layers/batch_norm.cc layers/convolution.cc layers/pooling.cc
+          layers/augment.cc layers/batch_norm.cc layers/convolution.cc layers/images.cc
+          layers/pooling.cc
           layers/custom.cc
           layers/layer_norm.cc layers/recurrent.cc
   PUBLIC holdfast_base holdfast_compute holdfast_job holdfast_storage

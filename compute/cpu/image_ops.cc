@@ -1,9 +1,90 @@
 #include "compute/cpu/image_ops.h"
 
-namespace holdfast {
+#include <algorithm>
 
-std::unique_ptr<ImageOps> make_cpu_image_ops(std::uint32_t /*threads*/) {
-  return std::make_unique<ImageOps>();
+#include "compute/cpu/convolutions.h"
+#include "compute/cpu/distort.h"
+#include "compute/cpu/pooling.h"
+#include "compute/cpu/standardize.h"
+
+namespace holdfast {
+namespace {
+
+class CpuImageOps final : public ImageOps {
+ public:
+  explicit CpuImageOps(std::uint32_t threads) : convolutions_(threads) {}
+
+  void convolve(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
+                std::span<const float> bias, std::span<float> y) override {
+    convolutions_.forward(step, x, kernel, bias, y);
+  }
+
+  void convolve_kernel_gradient(const Convolving& step, std::span<const float> x,
+                                std::span<const float> gradient, std::span<float> kernel_gradient,
+                                std::span<float> bias_gradient) override {
+    convolutions_.kernel_gradient(step, x, gradient, kernel_gradient, bias_gradient);
+  }
+
+  void convolve_input_gradient(const Convolving& step, std::span<const float> kernel,
+                               std::span<const float> gradient,
+                               std::span<float> x_gradient) override {
+    convolutions_.input_gradient(step, kernel, gradient, x_gradient);
+  }
+
+  void pool(const Pooling& step, std::span<const float> x, std::span<float> y) override {
+    holdfast::pool(step, x, y);
+  }
+
+  void pool_gradient(const Pooling& step, std::span<const float> x, std::span<const float> y,
+                     std::span<const float> gradient, std::span<float> x_gradient) override {
+    holdfast::pool_gradient(step, x, y, gradient, x_gradient);
+  }
+
+  void moments(ConstMatrix x, std::span<float> mean, std::span<float> variance) override {
+    holdfast::moments(x, mean, variance);
+  }
+
+  void standardize(const Standardizing& step, ConstMatrix x, Matrix y) override {
+    holdfast::standardize(step, x, y);
+  }
+
+  void standardize_gradient(const Standardizing& step, Matrix gradient) override {
+    holdfast::standardize_gradient(step, gradient);
+  }
+
+  void standardize_tensor_gradients(const Standardizing& step, ConstMatrix x, ConstMatrix gradient,
+                                    std::span<float> gamma_gradient,
+                                    std::span<float> beta_gradient) override {
+    holdfast::standardize_tensor_gradients(step, x, gradient, gamma_gradient, beta_gradient);
+  }
+
+  void standardize_batch_gradient(const Standardizing& step, ConstMatrix x,
+                                  std::span<const float> gamma_gradient,
+                                  std::span<const float> beta_gradient, Matrix gradient) override {
+    holdfast::standardize_batch_gradient(step, x, gamma_gradient, beta_gradient, gradient);
+  }
+
+  void scaled_difference(std::span<const float> a, std::span<const float> b, double factor,
+                         std::span<float> result) override {
+    expect(a.size() == b.size() && a.size() == result.size(), "the vectors are of one length");
+    std::ranges::transform(a, b, result.begin(), [&](double one, double other) {
+      return static_cast<float>(factor * (one - other));
+    });
+  }
+
+  void distort(const ImageShape& shape, std::span<const Distortion> distortions,
+               std::span<const float> x, std::span<float> y) override {
+    holdfast::distort(shape, distortions, x, y);
+  }
+
+ private:
+  Convolutions convolutions_;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageOps> make_cpu_image_ops(std::uint32_t threads) {
+  return std::make_unique<CpuImageOps>(threads);
 }
 
 }  // namespace holdfast

@@ -1,12 +1,77 @@
+#include "model/layers/augment.h"
+
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+#include "model/layers/images.h"
 #include "model/layers/types.h"
 
 namespace holdfast {
+namespace {
+
+class Augment final : public Layer {
+ public:
+  Augment(const Blueprint& blueprint, const AugmentSpec& spec)
+      : shape_(image_shape(blueprint.node.shape)),
+        augmentation_(spec, blueprint.node.name, shape_),
+        y_(blueprint) {}
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    if (!pass.noise) return inputs[0];
+    distortions_.clear();
+    for (std::size_t example = 0; example < pass.batch.size; ++example) {
+      distortions_.push_back(augmentation_.draw(*pass.noise, example));
+    }
+    pass.device.images().distort(shape_, distortions_, inputs[0], y_.values(pass));
+    return y_.values(pass);
+  }
+
+ private:
+  ImageShape shape_;
+  Augmentation augmentation_;
+  std::vector<Distortion> distortions_;
+  ExampleArray y_;
+};
+
+}  // namespace
+
+Distortion Augmentation::draw(RandomKey noise, std::size_t example) const {
+  // Every number is drawn whether or not its key is set, so that no key changes another's effect.
+  RandomStream random(noise.with(name_hash_).with(example));
+  const auto within = [&](double most) { return most * ((2 * random.uniform()) - 1); };
+  const auto sign = [&](bool may_flip) { return random.uniform() < 0.5 && may_flip ? -1.0 : 1.0; };
+  const double horizontal = sign(spec_.flip_horizontal);
+  const double vertical = sign(spec_.flip_vertical);
+  const double scale = 1 + within(spec_.zoom);
+  const double angle = within(spec_.rotate) * std::numbers::pi / 180;
+  const double cosine = scale * std::cos(angle);
+  const double sine = scale * std::sin(angle);
+
+  // It flips, zooms and turns about the centre, and then moves.
+  Distortion distortion{.warp = {.right = {horizontal * cosine, horizontal * sine},
+                                 .down = {vertical * -sine, vertical * cosine}}};
+  const auto width = static_cast<double>(shape_.width);
+  const auto height = static_cast<double>(shape_.height);
+  const ImagePoint centre = distortion.warp({width / 2, height / 2});
+  distortion.warp.origin.x = (width * (0.5 + within(spec_.translate))) - centre.x;
+  distortion.warp.origin.y = (height * (0.5 + within(spec_.translate))) - centre.y;
+  distortion.contrast += within(spec_.contrast);
+  distortion.brightness += within(spec_.brightness);
+  return distortion;
+}
 
 void plan(const AugmentSpec& /*spec*/, NodeDraft& draft) {
-  draft.refuse("is of a type that is not built");
+  const GraphNode& input = image_input(draft);
+  if (input.trainable) {
+    draft.refuse("has no gradient, so it cannot read {}; put it before the layers that are trained",
+                 label(input));
+  }
+  draft.set_shape(input.shape);
 }
-std::unique_ptr<Layer> make_layer(const AugmentSpec& /*spec*/, const Blueprint& /*blueprint*/) {
-  return nullptr;
+
+std::unique_ptr<Layer> make_layer(const AugmentSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<Augment>(blueprint, spec);
 }
 
 }  // namespace holdfast

@@ -1,19 +1,149 @@
+#include <vector>
+
+#include "compute/image_ops.h"
 #include "model/layers/types.h"
 
 namespace holdfast {
+namespace {
+
+/// In training it goes by the slice's own statistics, unless it is frozen.
+class BatchNorm final : public Layer {
+ public:
+  BatchNorm(const Blueprint& blueprint, const BatchNormSpec& spec)
+      : spec_(spec),
+        is_frozen_(blueprint.node.frozen),
+        input_needs_gradient_(blueprint.input(0).trainable),
+        gamma_(TensorPlace::of(blueprint, 0)),
+        beta_(TensorPlace::of(blueprint, 1)),
+        moving_mean_(TensorPlace::of(blueprint, 2)),
+        moving_variance_(TensorPlace::of(blueprint, 3)),
+        mean_(blueprint.device.allocate(gamma_.count)),
+        variance_(blueprint.device.allocate(gamma_.count)),
+        y_(blueprint) {}
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    const ConstMatrix x(inputs[0], y_.width());
+    if (learns(pass)) pass.device.images().moments(x, mean_->values(), variance_->values());
+    pass.device.images().standardize(standardizing(pass), x, y_.rows(pass));
+    return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
+                std::span<float> gradient) override {
+    ImageOps& images = pass.device.images();
+    const Standardizing step = standardizing(pass);
+    const Matrix rows(output_gradient, y_.width());
+    if (is_frozen_) return images.standardize_gradient(step, rows);
+
+    const ConstMatrix x(inputs[0], y_.width());
+    images.standardize_tensor_gradients(step, x, rows, gamma_.in(gradient), beta_.in(gradient));
+    if (input_needs_gradient_) {
+      images.standardize_batch_gradient(step, x, gamma_.in(gradient), beta_.in(gradient), rows);
+    }
+    // Sequences with no steps have no statistics to move towards.
+    const double pace = x.rows() == 0 ? 0 : (1 - spec_.momentum) * pass.weight;
+    images.scaled_difference(moving_mean_.in(pass.weights), step.mean, pace,
+                             moving_mean_.in(gradient));
+    images.scaled_difference(moving_variance_.in(pass.weights), step.variance, pace,
+                             moving_variance_.in(gradient));
+  }
+
+  bool hands_gradient_on() const override { return true; }
+
+ private:
+  bool learns(const Pass& pass) const { return pass.noise && !is_frozen_; }
+
+  Standardizing standardizing(const Pass& pass) const {
+    return {.mean = learns(pass) ? mean_->values() : moving_mean_.in(pass.weights),
+            .variance = learns(pass) ? variance_->values() : moving_variance_.in(pass.weights),
+            .epsilon = spec_.epsilon,
+            .gamma = gamma_.in(pass.weights),
+            .beta = beta_.in(pass.weights)};
+  }
+
+  BatchNormSpec spec_;
+  bool is_frozen_;
+  bool input_needs_gradient_;
+  TensorPlace gamma_;
+  TensorPlace beta_;
+  TensorPlace moving_mean_;
+  TensorPlace moving_variance_;
+  /// Of the slice.
+  std::unique_ptr<DeviceArray> mean_;
+  std::unique_ptr<DeviceArray> variance_;
+  ExampleArray y_;
+};
+
+class Rescale final : public Layer {
+ public:
+  Rescale(const Blueprint& blueprint, const RescaleSpec& spec) : y_(blueprint) {
+    std::vector<double> factors;
+    factors.reserve(spec.std.size());
+    for (const double deviation : spec.std) factors.push_back(1 / deviation);
+    step_ = {.mean = keep(blueprint.device, spec.mean),
+             .variance = keep(blueprint.device, {1}),
+             .gamma = keep(blueprint.device, factors),
+             .beta = keep(blueprint.device, {0})};
+  }
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    pass.device.images().standardize(step_, {inputs[0], y_.width()}, y_.rows(pass));
+    return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> /*inputs*/,
+                std::span<float> output_gradient, std::span<float> /*gradient*/) override {
+    pass.device.images().standardize_gradient(step_, {output_gradient, y_.width()});
+  }
+
+  bool hands_gradient_on() const override { return true; }
+
+ private:
+  /// Puts a value for each channel on the device. A single one stands for all.
+  Values keep(Device& device, const std::vector<double>& given) {
+    std::vector<float> values(y_.width());
+    for (std::size_t channel = 0; channel < values.size(); ++channel) {
+      values[channel] = static_cast<float>(given[channel % given.size()]);
+    }
+    const std::span<float> kept = constants_.emplace_back(device.allocate(values.size()))->values();
+    device.copy(values, kept);
+    return kept;
+  }
+
+  ExampleArray y_;
+  std::vector<std::unique_ptr<DeviceArray>> constants_;
+  Standardizing step_;
+};
+
+}  // namespace
 
 void plan(const BatchNormSpec& /*spec*/, NodeDraft& draft) {
-  draft.refuse("is of a type that is not built");
-}
-std::unique_ptr<Layer> make_layer(const BatchNormSpec& /*spec*/, const Blueprint& /*blueprint*/) {
-  return nullptr;
+  const Shape& shape = draft.input_or_sequence().shape;
+  draft.set_shape(shape);
+  draft.add_bias("gamma", {shape.back()}, Initializer::ones);
+  draft.add_bias("beta", {shape.back()});
+  draft.add_statistic("moving_mean", {shape.back()}, Initializer::zeros);
+  draft.add_statistic("moving_variance", {shape.back()}, Initializer::ones);
 }
 
-void plan(const RescaleSpec& /*spec*/, NodeDraft& draft) {
-  draft.refuse("is of a type that is not built");
+std::unique_ptr<Layer> make_layer(const BatchNormSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<BatchNorm>(blueprint, spec);
 }
-std::unique_ptr<Layer> make_layer(const RescaleSpec& /*spec*/, const Blueprint& /*blueprint*/) {
-  return nullptr;
+
+void plan(const RescaleSpec& spec, NodeDraft& draft) {
+  const GraphNode& input = draft.input_or_sequence();
+  const auto require_fit = [&](std::string_view key, std::size_t count) {
+    if (count == 1 || std::cmp_equal(count, input.shape.back())) return;
+    draft.refuse("has a {} of shape [{}], and {} needs one number or {}", key, count,
+                 with_shape(input), input.shape.back());
+  };
+  require_fit("mean", spec.mean.size());
+  require_fit("std", spec.std.size());
+  draft.set_shape(input.shape);
+}
+
+std::unique_ptr<Layer> make_layer(const RescaleSpec& spec, const Blueprint& blueprint) {
+  return std::make_unique<Rescale>(blueprint, spec);
 }
 
 }  // namespace holdfast

@@ -24,6 +24,7 @@ FEATURES: Table = {
     "scalar": {"type": "number"},
     "flag": {"type": "class", "count": 2},
     "label": {"type": "class", "count": 3},
+    "image": {"type": "number", "shape": [9, 8, 3]},
 }
 
 
@@ -40,6 +41,7 @@ def make_data() -> dict[str, np.ndarray]:
     return {name: values.astype(np.float32) for name, values in numbers.items()} | {
         "flag": random.integers(2, size=count, dtype=np.int32),
         "label": random.integers(3, size=count, dtype=np.int32),
+        "image": random.standard_normal((count, 9, 8, 3), dtype=np.float32),
     }
 
 
@@ -100,6 +102,9 @@ def assert_same_training(ours: Ours, theirs: Theirs, folder: Path) -> None:
     model = theirs.model
     random = np.random.default_rng(2)
     model.set_weights([random.uniform(-0.5, 0.5, weight.shape) for weight in model.weights])
+    for weight in model.weights:
+        if weight.name == "moving_variance":
+            weight.assign(weight + 1)
     initial = weights_of(model)
     save_file(initial, folder / "initial.safetensors", metadata={"from": "keras"})
     data = make_data()
@@ -128,7 +133,8 @@ def assert_same_training(ours: Ours, theirs: Theirs, folder: Path) -> None:
     final = load_file(folder / "final.safetensors")
     assert final.keys() == initial.keys()
     for name, expected in weights_of(model).items():
-        assert np.abs(expected - initial[name]).max() > 1e-4, f"{name} was not trained"
+        moved = np.abs(expected - initial[name]).max() > 1e-4
+        assert moved == model.get_layer(name.rpartition(".")[0]).trainable, f"{name}: {moved=}"
         np.testing.assert_allclose(
             final[name], expected, rtol=0, atol=2e-6, err_msg=name, strict=True
         )

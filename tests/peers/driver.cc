@@ -51,7 +51,8 @@ Batch read_batch(const Job& job, std::size_t first, std::size_t size) {
 /// Returns each step's mean loss.
 std::vector<double> train(const Job& job, const ParameterLayout& layout,
                           std::vector<float>& weights) {
-  const auto model = make_trainable(job);
+  const auto model = make_trainable(job, {weights.begin() + layout.size, weights.end()});
+  const std::span<float> trained = std::span(weights).first(layout.size);
   Optimizer optimizer(job, layout);
   std::vector<std::vector<float>> state(optimizer.slot_count());
   for (std::size_t slot = 0; slot < state.size(); ++slot) {
@@ -69,15 +70,15 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
     for (std::size_t slice = 0; slice < job.train.slices; ++slice, read += slice_size) {
       std::vector<float> gradient(layout.size);
       const SliceLoss part =
-          model->compute(read_batch(job, read, slice_size), RandomKey(read), weights, {}, gradient);
+          model->compute(read_batch(job, read, slice_size), RandomKey(read), trained, {}, gradient);
       std::ranges::transform(sum, gradient, sum.begin(), std::plus());
       total.loss += part.loss;
       total.weight += part.weight;
     }
     std::vector<float> next(layout.size);
     optimizer.prepare(step, total.weight);
-    optimizer.apply({.gradient = sum, .weights = weights, .next_weights = next, .slots = slots});
-    weights = next;
+    optimizer.apply({.gradient = sum, .weights = trained, .next_weights = next, .slots = slots});
+    std::ranges::copy(next, trained.begin());
     losses.push_back(total.loss / total.weight);
   }
   return losses;
@@ -85,7 +86,7 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
 
 std::string safetensors(const ParameterLayout& layout, const std::vector<float>& weights) {
   std::string file = safetensors_header(layout);
-  for (const Parameter& tensor : layout.tensors) {
+  for (const Parameter& tensor : layout.all_tensors()) {
     file.append(reinterpret_cast<const char*>(&weights[tensor.offset]),
                 element_count(tensor.shape) * sizeof(float));
   }
@@ -95,7 +96,7 @@ std::string safetensors(const ParameterLayout& layout, const std::vector<float>&
 void run(const std::filesystem::path& folder) {
   const Job job = job_from_json(read_file(folder / "job.json"), "job.json");
   const ParameterLayout layout = describe_model(job).layout;
-  std::vector<float> weights(layout.size);
+  std::vector<float> weights(layout.whole_size());
   const std::string initial = read_file(folder / "initial.safetensors");
   load_safetensors(TextAsFile(initial), layout, weights, "initial.safetensors");
 

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "compute/image_ops.h"
+
+namespace holdfast {
+
+/// Convolutions through oneDNN, as ImageOps describes them.
+class Convolutions {
+ public:
+  explicit Convolutions(std::uint32_t threads);
+  Convolutions(const Convolutions&) = delete;
+  Convolutions& operator=(const Convolutions&) = delete;
+  Convolutions(Convolutions&&) = delete;
+  Convolutions& operator=(Convolutions&&) = delete;
+  ~Convolutions();
+
+  void forward(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
+               std::span<const float> bias, std::span<float> y);
+  void kernel_gradient(const Convolving& step, std::span<const float> x,
+                       std::span<const float> gradient, std::span<float> kernel_gradient,
+                       std::span<float> bias_gradient);
+  void input_gradient(const Convolving& step, std::span<const float> kernel,
+                      std::span<const float> gradient, std::span<float> x_gradient);
+
+ private:
+  enum class Result : std::uint8_t { output, kernel_gradient, input_gradient };
+
+  /// All that decides which code runs.
+  struct Problem {
+    Result result = Result::output;
+    Convolving step;
+    std::size_t images = 0;
+    bool has_bias = false;
+
+    auto operator<=>(const Problem&) const = default;
+  };
+  /// The tensors of a convolution. Each may stand for its gradient, and the result is among them.
+  struct Operands {
+    std::span<const float> x;
+    std::span<const float> kernel;
+    std::span<const float> bias;
+    std::span<const float> y;
+  };
+  struct Workshop;
+  class Routine;
+
+  void run(Result result, const Convolving& step, const Operands& operands);
+  Routine& routine_for(const Problem& problem);
+
+  int threads_;
+  /// Made by the first convolution, since most models have none.
+  std::unique_ptr<Workshop> workshop_;
+  std::map<Problem, std::unique_ptr<Routine>> routines_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "compute/image_ops.h"
+#include "job/job.h"
+#include "model/layers/draft.h"
+
+// What the layers that read images share.
+
+namespace holdfast {
+
+/// The layer's input. Throws InputError unless its shape is [height, width, channels].
+const GraphNode& image_input(const NodeDraft& draft);
+
+ImageShape image_shape(const Shape& shape);
+Shape shape_of(const ImageShape& image);
+
+/// Works out the padding as Keras does.
+Sweep sweep_over(const Shape& image, const Sliding& sliding, Pair dilation = {1, 1});
+/// The same over the layer's input. Throws InputError unless that is an image that the window fits.
+Sweep plan_sweep(const NodeDraft& draft, const Sliding& sliding, Pair dilation = {1, 1});
+
+}  // namespace holdfast
