@@ -46,8 +46,15 @@ StoredTensor rows_of(const TableLayout& table, std::uint64_t rows) {
           {static_cast<std::int64_t>(rows), static_cast<std::int64_t>(table.width)}};
 }
 
+/// 0 for a type that nothing here reads.
+std::size_t bytes_each(std::string_view type) {
+  if (type == "F16" || type == "BF16") return sizeof(std::uint16_t);
+  if (type == kIdType) return sizeof(RowId);
+  return type == "F32" ? sizeof(float) : 0;
+}
+
 std::size_t bytes_of(const StoredTensor& tensor) {
-  return element_count(tensor.shape) * (tensor.type == kIdType ? sizeof(RowId) : sizeof(float));
+  return element_count(tensor.shape) * bytes_each(tensor.type);
 }
 
 [[noreturn]] void refuse(std::string_view origin, std::string_view problem) {
@@ -183,7 +190,7 @@ std::vector<StoredTensor> list_safetensors(const ReadableFile& file, std::string
                      .type = entry["dtype"],
                      .shape = entry["shape"],
                      .offset = data_offset + entry["data_offsets"][0].get<std::uint64_t>()});
-    if (tensor.type == "F32" || tensor.type == kIdType) locate(header, tensor, origin);
+    if (bytes_each(tensor.type) > 0) locate(header, tensor, origin);
   }
   return tensors;
 }
