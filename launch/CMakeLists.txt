@@ -3,7 +3,8 @@ find_package(MPI REQUIRED COMPONENTS C)
 find_package(nlohmann_json REQUIRED)
 
 holdfast_library(launch
-  SOURCES assignment.cc child_processes.cc claim.cc contact.cc donor.cc host.cc hostfile.cc joining.cc
+  SOURCES assignment.cc child_processes.cc claim.cc contact.cc donor.cc foreign_weights.cc
+          host.cc hostfile.cc joining.cc
           launchers.cc memory.cc mpi_world.cc mpirun.cc post.cc preflight.cc replica.cc spool.cc
           supervise.cc supervisor.cc train.cc vigil.cc warm_start.cc
   PUBLIC holdfast_master holdfast_ps holdfast_worker holdfast_job

@@ -56,14 +56,19 @@ void Donor::open_file(const std::string& name) {
   origin_ = store_->locate(name);
   if (!store_->size(name)) throw InputError(origin_ + " is missing");
   file_ = store_->open(name);
-  for (StoredTensor& tensor : list_safetensors(*file_, origin_)) {
-    const std::string key = tensor.name;
-    tensors_[key] = std::move(tensor);
+  const std::vector<StoredTensor> stored = list_safetensors(*file_, origin_);
+  // In an export, a custom layer's tensors may have any names.
+  const std::string folder = name.substr(0, name.rfind('/') + 1);
+  const bool is_export = store_->size(folder + std::string(kModelName)).has_value();
+  for (const TranslatedTensor& tensor :
+       translate(stored, is_export ? Naming::keras : naming_of(stored))) {
+    tensors_[tensor.shown.name] = tensor.shown;
+    translations_[tensor.shown.name] = tensor;
   }
 }
 
 void Donor::read(const StoredTensor& tensor, std::span<float> values) {
-  if (file_) return file_->read(tensor.offset, std::as_writable_bytes(values));
+  if (file_) return read_translated(*file_, translations_.at(tensor.name), values);
   if (weights_.empty()) weights_ = read_whole_weights(*store_, *manifest_, layout_);
   std::copy_n(&weights_[tensor.offset / sizeof(float)], values.size(), values.begin());
 }

@@ -8,6 +8,7 @@
 
 #include "fault/manifest.h"
 #include "fault/saved_table.h"
+#include "launch/foreign_weights.h"
 #include "model/export.h"
 #include "storage/model_directory.h"
 
@@ -26,7 +27,8 @@ class Donor {
   /// Nothing unless it is a checkpoint.
   const std::optional<Manifest>& manifest() const { return manifest_; }
 
-  /// By name. A table is there as "NAME.rows", of shape [0, width] if it is in a checkpoint.
+  /// By name, as Keras would have them, whoever wrote the file. A table is there as "NAME.rows", of
+  /// shape [0, width] if it is in a checkpoint.
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   /// `values` has the size of this tensor, which is of floats.
   void read(const StoredTensor& tensor, std::span<float> values);
@@ -44,8 +46,9 @@ class Donor {
   std::optional<Manifest> manifest_;
   ParameterLayout layout_;
   std::vector<float> weights_;
-  // ...or this.
+  // ...or these.
   std::shared_ptr<const ReadableFile> file_;
+  std::map<std::string, TranslatedTensor> translations_;
 };
 
 }  // namespace holdfast
