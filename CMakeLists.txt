@@ -9,17 +9,19 @@ include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
 if(HOLDFAST_FUZZ)
-  foreach(folder IN ITEMS base job storage data tests/fuzz)
+  foreach(folder IN ITEMS base api job storage data tests/fuzz)
     add_subdirectory(${folder})
   endforeach()
   return()
 endif()
 
 # From the bottom layer up: a folder depends only on those before it.
-foreach(folder IN ITEMS base job net storage compute data model params protocol fault report master
-                        worker ps launch serve cli)
+set(folders base api job net storage compute data model params protocol fault report master worker
+            ps launch serve cli)
+foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/install.cmake)
 
 if(HOLDFAST_TESTS)
   add_subdirectory(scripts)

@@ -7,7 +7,8 @@ holdfast_library(cli
           evaluate.cc predict.cc trained_model.cc status.cc stop.cc train.cc watched_job.cc
   PUBLIC holdfast_launch holdfast_serve
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_sources(holdfast_cli PRIVATE inspect.cc inspect_data.cc inspect_model.cc inspect_profile.cc)
+target_sources(holdfast_cli PRIVATE inspect.cc inspect_data.cc inspect_model.cc inspect_profile.cc
+                                    program.cc)
 
 add_executable(holdfast main.cc)
 target_link_libraries(holdfast PRIVATE holdfast_cli)

@@ -1,29 +1,3 @@
-#include <fcntl.h>
-#include <unistd.h>
+#include "include/holdfast/holdfast.h"
 
-#include <sys/resource.h>
-
-#include <csignal>
-#include <initializer_list>
-
-#include "cli/command_line.h"
-
-int main(int argc, char** argv) {
-  // A closed one's number would go to the next file opened, and messages would end up in that.
-  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(standard, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
-  }
-  // Children inherit these. A closed pipe, a file size limit, a terminal that wants no background
-  // writers and a request for a checkpoint that comes too early are no reasons to die.
-  for (const int signal : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1}) {
-    static_cast<void>(std::signal(signal, SIG_IGN));
-  }
-  // If a parent left it ignored, the kernel would discard how children died.
-  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
-  // A server has a few descriptors for each worker, and the usual soft limit is 1,024.
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
-  return holdfast::run_command_line(argc, argv);
-}
+int main(int argc, char** argv) { return holdfast::api::run(argc, argv); }

@@ -31,6 +31,10 @@ target_sources(holdfast_data PRIVATE
   formats/image_file.cc formats/jpeg.cc formats/png.cc image.cc)
 target_link_libraries(holdfast_data PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${UTF8PROC})
 
+# The user's own formats.
+target_sources(holdfast_data PRIVATE formats/content_buffer.cc formats/custom_format.cc)
+target_link_libraries(holdfast_data PRIVATE holdfast_api)
+
 # What `bench/run decoding` times.
 add_executable(decoding_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/decoding.cc)
 target_link_libraries(decoding_bench PRIVATE holdfast_data)

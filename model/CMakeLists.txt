@@ -8,7 +8,7 @@ holdfast_library(model
           layers/tables.cc
           layers/augment.cc layers/batch_norm.cc layers/convolution.cc layers/images.cc
           layers/pooling.cc
-          layers/custom.cc
+          layers/custom.cc layers/custom_check.cc layers/custom_options.cc layers/custom_setup.cc
           layers/layer_norm.cc layers/recurrent.cc
   PUBLIC holdfast_base holdfast_compute holdfast_job holdfast_storage
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE holdfast_api nlohmann_json::nlohmann_json)

@@ -1,12 +1,214 @@
+#include "model/layers/custom.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "api/classes.h"
+#include "job/value.h"
+#include "model/layers/custom_setup.h"
 #include "model/layers/types.h"
 
-namespace holdfast {
+// The user's code computes on the host, straight in the device's arrays.
 
-void plan(const CustomSpec& /*spec*/, NodeDraft& draft) {
-  draft.refuse("is of a type that is not built");
+namespace holdfast {
+namespace {
+
+std::string of_class(const CustomSpec& spec) {
+  return fmt::format("{}of class {}", spec.is_loss ? "model.loss " : "", in_quotes(spec.name));
 }
-std::unique_ptr<Layer> make_layer(const CustomSpec& /*spec*/, const Blueprint& /*blueprint*/) {
-  return nullptr;
+
+std::span<float> zeroed(const Pass& pass, std::span<float> values) {
+  pass.device.zero(values);
+  return values;
+}
+
+class CustomLayer final : public Layer {
+ public:
+  CustomLayer(const Blueprint& blueprint, const CustomSpec& spec)
+      : label_(custom_label(blueprint.node)),
+        name_hash_(hash_text(blueprint.node.name)),
+        frozen_(blueprint.node.frozen),
+        y_(blueprint) {
+    std::vector<Shape> shapes;
+    for (std::size_t i = 0; i < blueprint.node.inputs.size(); ++i) {
+      shapes.push_back(blueprint.input(i).shape);
+      needs_inputs_ = needs_inputs_ || blueprint.input(i).trainable;
+    }
+    UserLayer layer = construct_layer(spec, label_, shapes);
+    require_as_planned(blueprint, layer);
+    object_ = std::move(layer.object);
+    for (std::size_t i = 0; i < layer.tensors.size(); ++i) {
+      places_.push_back(TensorPlace::of(blueprint, i));
+    }
+    tensors_.resize(places_.size());
+    tensor_gradients_.resize(places_.size());
+    input_gradients_.resize(shapes.size());
+    scratch_.resize(shapes.size() + places_.size());
+  }
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    const std::span<float> output = zeroed(pass, y_.values(pass));
+    call_user(label_, [&] { object_->forward(users_pass(pass, inputs), output); });
+    return output;
+  }
+
+  void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
+                std::span<float> gradient) override {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      input_gradients_[i] = scratch(i, inputs[i].size());
+    }
+    for (std::size_t i = 0; i < places_.size(); ++i) {
+      tensor_gradients_[i] = frozen_ ? scratch(inputs.size() + i, places_[i].count)
+                                     : zeroed(pass, places_[i].in(gradient));
+    }
+    const api::Gradients gradients{.output = output_gradient,
+                                   .inputs = input_gradients_,
+                                   .tensors = tensor_gradients_,
+                                   .needs_inputs = needs_inputs_};
+    call_user(label_, [&] { object_->backward(users_pass(pass, inputs), gradients); });
+  }
+
+  void input_gradient(const Pass& pass, std::size_t input, Values /*output_gradient*/,
+                      std::span<float> result) override {
+    pass.device.copy(input_gradients_[input], result);
+  }
+
+ private:
+  /// Otherwise it would write beyond its spans.
+  void require_as_planned(const Blueprint& blueprint, const UserLayer& layer) const {
+    const GraphNode& node = blueprint.node;
+    bool is_same = layer.shape == node.shape && layer.tensors.size() == node.tensors.size();
+    for (std::size_t i = 0; is_same && i < layer.tensors.size(); ++i) {
+      is_same = layer.tensors[i].shape == blueprint.graph.tensor(node, i).shape;
+    }
+    if (!is_same) throw InputError(label_ + ": it declares other shapes each time it is made");
+  }
+
+  api::Pass users_pass(const Pass& pass, std::span<const Values> inputs) {
+    std::ranges::transform(places_, tensors_.begin(),
+                           [&](const TensorPlace& place) { return place.in(pass.weights); });
+    return {.examples = pass.batch.size,
+            .inputs = inputs,
+            .tensors = tensors_,
+            .training = pass.noise.has_value(),
+            .frozen = frozen_,
+            .random = api::Random(pass.noise ? pass.noise->bits(name_hash_) : name_hash_)};
+  }
+
+  std::span<float> scratch(std::size_t number, std::size_t count) {
+    scratch_[number].assign(count, 0.0F);
+    return scratch_[number];
+  }
+
+  std::string label_;
+  std::uint64_t name_hash_;
+  bool frozen_;
+  bool needs_inputs_ = false;
+  ExampleArray y_;
+  std::unique_ptr<api::Layer> object_;
+  std::vector<TensorPlace> places_;
+  std::vector<Values> tensors_;
+  std::vector<std::span<float>> tensor_gradients_;
+  std::vector<std::span<float>> input_gradients_;
+  /// For the gradient of each input, and then of each frozen tensor, so that the user's code can
+  /// write them all without asking which are wanted.
+  std::vector<std::vector<float>> scratch_;
+};
+
+/// Its result is each example's loss.
+class CustomLoss final : public Layer {
+ public:
+  CustomLoss(const Blueprint& blueprint, const CustomSpec& spec)
+      : label_(custom_label(blueprint.node)),
+        object_(construct_loss(spec, label_, blueprint.input(0).shape, blueprint.input(1).shape)),
+        output_size_(unit_size(blueprint.input(0).shape)),
+        target_size_(unit_size(blueprint.input(1).shape)),
+        losses_(blueprint),
+        slopes_(blueprint, blueprint.input(0).shape) {}
+
+  Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    const std::span<float> losses = losses_.values(pass);
+    const std::span<float> slopes = zeroed(pass, slopes_.values(pass));
+    call_user(label_, [&] {
+      for (std::size_t i = 0; i < losses.size(); ++i) {
+        losses[i] = object_->compute(inputs[0].subspan(i * output_size_, output_size_),
+                                     inputs[1].subspan(i * target_size_, target_size_),
+                                     slopes.subspan(i * output_size_, output_size_));
+      }
+    });
+    return losses;
+  }
+
+  void input_gradient(const Pass& pass, std::size_t input, Values output_gradient,
+                      std::span<float> result) override {
+    expect(input == 0, "a custom loss's target is not trained");
+    const Values slopes = slopes_.values(pass);
+    for (std::size_t example = 0; example < output_gradient.size(); ++example) {
+      for (std::size_t i = example * output_size_; i < (example + 1) * output_size_; ++i) {
+        result[i] = slopes[i] * output_gradient[example];
+      }
+    }
+  }
+
+ private:
+  std::string label_;
+  std::unique_ptr<api::Loss> object_;
+  std::size_t output_size_;
+  std::size_t target_size_;
+  ExampleArray losses_;
+  ExampleArray slopes_;
+};
+
+void plan_loss(const CustomSpec& spec, NodeDraft& draft) {
+  const GraphNode& target = draft.input(1);
+  construct_loss(spec, of_class(spec), draft.input(0).shape, target.shape);
+  if (target.trainable) {
+    throw InputError(fmt::format(
+        "{}: its target, {}, depends on trained tensors, and would get no gradient; join it to the "
+        "loss's input with a concat layer",
+        of_class(spec), label(target)));
+  }
+  draft.set_shape({1});
+}
+
+void plan_layer(const CustomSpec& spec, NodeDraft& draft) {
+  std::vector<Shape> shapes(draft.input_count());
+  for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = draft.input(i).shape;
+  UserLayer layer;
+  try {
+    layer = construct_layer(spec, of_class(spec), shapes);
+  } catch (const InputError& error) {
+    draft.refuse("{}", error.what());
+  }
+  draft.set_shape(layer.shape);
+  for (const DeclaredTensor& tensor : layer.tensors) {
+    if (tensor.is_kernel) {
+      draft.add_kernel(tensor.name, tensor.shape, tensor.initializer);
+    } else {
+      draft.add_bias(tensor.name, tensor.shape, tensor.initializer);
+    }
+  }
+}
+
+}  // namespace
+
+std::string custom_label(const GraphNode& node) {
+  const auto& spec = std::get<CustomSpec>(node.kind);
+  return spec.is_loss ? of_class(spec) : label(node) + " " + of_class(spec);
+}
+
+void plan(const CustomSpec& spec, NodeDraft& draft) {
+  // A failure to register is the program's, and must not pass for this layer's.
+  user_classes();
+  (spec.is_loss ? plan_loss : plan_layer)(spec, draft);
+}
+
+std::unique_ptr<Layer> make_layer(const CustomSpec& spec, const Blueprint& blueprint) {
+  if (spec.is_loss) return std::make_unique<CustomLoss>(blueprint, spec);
+  return std::make_unique<CustomLayer>(blueprint, spec);
 }
 
 }  // namespace holdfast

@@ -1,0 +1,25 @@
+# The program, and the package that docs/extending.md describes. CMake's own export would make the
+# user find every header-only library too, and would record this machine's paths.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# From the top layer down, which is the order to link them in.
+set(HOLDFAST_ARCHIVES ${folders})
+list(REVERSE HOLDFAST_ARCHIVES)
+list(TRANSFORM HOLDFAST_ARCHIVES PREPEND holdfast_)
+set(HOLDFAST_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/holdfast)
+
+# It must still find an MPI that is not the system's.
+set_target_properties(holdfast PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS holdfast)
+install(TARGETS ${HOLDFAST_ARCHIVES} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
+install(DIRECTORY include/holdfast TYPE INCLUDE)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/holdfast)
+configure_package_config_file(cmake/holdfast-config.cmake.in package/holdfast-config.cmake
+  INSTALL_DESTINATION ${package_dir}
+  PATH_VARS CMAKE_INSTALL_INCLUDEDIR HOLDFAST_ARCHIVE_DIR)
+# The interface only grows.
+write_basic_package_version_file(package/holdfast-config-version.cmake
+  COMPATIBILITY AnyNewerVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
