@@ -68,7 +68,11 @@ std::size_t Predictor::add_answer(Answer answer) {
 void Predictor::add_loss_answers() {
   const Graph& graph = network_.graph();
   std::size_t width = element_count(graph.nodes[graph.loss().prediction].shape);
-  if (target_ != nullptr && std::holds_alternative<ClassFeature>(target_->kind)) {
+  // A custom loss may judge something other than a score for each class, such as an embedding.
+  const GraphLoss& loss = graph.loss();
+  const bool has_scores = loss.type != LossType::custom ||
+                          graph.nodes[loss.prediction].shape == graph.nodes[loss.target].shape;
+  if (has_scores && target_ != nullptr && std::holds_alternative<ClassFeature>(target_->kind)) {
     class_names_ = class_names(*target_);
     class_ = add_answer({.name = "class"});
     width = std::max<std::size_t>(width, 2);
