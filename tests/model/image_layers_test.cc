@@ -166,6 +166,28 @@ TEST(BatchNorm, TrainsAsItEvaluatesOnlyWhenFrozen) {
   EXPECT_NE(learning.train(), learning.evaluate());
 }
 
+TEST(BatchNorm, TakesTheStatisticsOfSequencesFromTheirSteps) {
+  const ScratchFolder folder;
+  write_file(folder / "job.toml", R"(
+    data.train = "records"
+    features = { steps = { type = "number", shape = [-1, 1] }, y = { type = "number" } }
+    [model]
+    layers = [{ type = "batch_norm", input = "steps", momentum = 0.5 }, { type = "gru", units = 1 }]
+    loss = { type = "mean_squared_error", target = "y" })");
+  const Job job = load_job(folder / "job.toml");
+  const ParameterLayout layout = describe_model(job).layout;
+  const auto fall_of_mean = [&](const Column& steps) {
+    const std::vector<float> weights(layout.size, 1);
+    std::vector<float> gradient(layout.size);
+    const Batch batch{.size = 2, .columns = {steps, {.numbers = {0, 1}}}};
+    make_trainable(job)->compute(batch, RandomKey(1), weights, {}, gradient);
+    EXPECT_THAT(gradient, testing::Each(testing::Not(testing::IsNan())));
+    return gradient[layout.tensors[2].offset];
+  };
+  EXPECT_EQ(fall_of_mean({.numbers = {2, 4, 6, 20}, .lengths = {3, 1}}), 1 - 8);
+  EXPECT_EQ(fall_of_mean({.lengths = {0, 0}}), 0);
+}
+
 TEST(Augment, FollowsTheNoiseInTrainingAndDoesNothingOtherwise) {
   ImageModel plain(R"({ type = "augment" })");
   EXPECT_EQ(plain.train(), plain.evaluate());
