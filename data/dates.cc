@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <optional>
 
@@ -13,7 +12,10 @@ namespace {
 
 namespace chrono = std::chrono;
 
-enum Order : std::uint8_t { kDayFirst, kMonthFirst, kYearFirst, kOrders };
+constexpr std::size_t kDayFirst = 0;
+constexpr std::size_t kMonthFirst = 1;
+constexpr std::size_t kYearFirst = 2;
+constexpr std::size_t kOrders = 3;
 constexpr std::array<std::string_view, kOrders> kOrderNames{"day_first", "month_first",
                                                             "year_first"};
 constexpr std::array<std::string_view, 12> kMonths{"january",   "february", "march",    "april",
@@ -44,13 +46,16 @@ class Scanner {
   explicit Scanner(std::string_view text) : rest_(text) {}
 
   bool is_done() const { return rest_.empty(); }
-  void skip(std::string_view letters) { rest_.remove_prefix(length_of(letters)); }
+  void skip(std::string_view letters) {
+    while (!is_done() && std::ranges::count(letters, rest_.front()) > 0) rest_.remove_prefix(1);
+  }
 
   /// `word` is in lower case.
   bool take(std::string_view word) {
-    const bool is_next = std::ranges::equal(
-        word, rest_.substr(0, word.size()),
-        [](char wanted, unsigned char found) { return std::tolower(found) == wanted; });
+    const bool is_next =
+        std::ranges::equal(word, rest_.substr(0, word.size()), [](char wanted, char found) {
+          return (found >= 'A' && found <= 'Z' ? found - 'A' + 'a' : found) == wanted;
+        });
     if (is_next) rest_.remove_prefix(word.size());
     return is_next;
   }
@@ -65,12 +70,15 @@ class Scanner {
     return std::nullopt;
   }
 
-  std::size_t digits_ahead() const { return length_of("0123456789"); }
+  std::size_t digits_ahead() const {
+    const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+    return static_cast<std::size_t>(std::ranges::find_if_not(rest_, is_digit) - rest_.begin());
+  }
 
   std::optional<Part> take_number(std::size_t most_digits) {
     Part part{.digits = std::min(digits_ahead(), most_digits)};
     if (part.digits == 0) return std::nullopt;
-    std::from_chars(rest_.data(), rest_.data() + part.digits, part.value);
+    std::from_chars(rest_.begin(), rest_.begin() + part.digits, part.value);
     rest_.remove_prefix(part.digits);
     return part;
   }
@@ -86,10 +94,6 @@ class Scanner {
   }
 
  private:
-  std::size_t length_of(std::string_view letters) const {
-    return std::min(rest_.find_first_not_of(letters), rest_.size());
-  }
-
   std::string_view rest_;
 };
 
@@ -206,7 +210,7 @@ Readings readings_of(std::string_view written) {
   Scanner text(written);
   text.skip(" ");
   if (text.digits_ahead() > 4) return in_any_order(read_digits(text));
-  if (text.take_name(kWeekdays)) text.skip(" ,.");
+  if (text.digits_ahead() == 0 && text.take_name(kWeekdays)) text.skip(" ,.");
 
   std::array<Part, 3> parts;
   std::size_t count = 0;

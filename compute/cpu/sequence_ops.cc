@@ -48,7 +48,10 @@ HWY_INLINE void add_to(Place at, Vector term, std::span<float> sum) {
 
 namespace lstm {
 
-enum Gate : std::uint8_t { kInput, kForget, kCandidate, kOutput };
+constexpr std::size_t kInput = 0;
+constexpr std::size_t kForget = 1;
+constexpr std::size_t kCandidate = 2;
+constexpr std::size_t kOutput = 3;
 
 void advance_row(const CellStep& step, std::span<const float> product, std::size_t row) {
   const std::size_t units = step.output.columns();
@@ -56,7 +59,7 @@ void advance_row(const CellStep& step, std::span<const float> product, std::size
   const Gates<const float> recurrent{product, units};
   const Gates<const float> bias{step.bias, units};
   for_each_vector(units, [&](auto at) HWY_ATTR {
-    const auto sum = [&](Gate gate) HWY_ATTR {
+    const auto sum = [&](std::size_t gate) HWY_ATTR {
       return hn::Add(hn::Add(at.load(gates[gate]), at.load(recurrent[gate])), at.load(bias[gate]));
     };
     const Vector input = sigmoid(sum(kInput));
@@ -81,7 +84,7 @@ void gradient_row(const CellStep& step, const CellGradients& of, std::size_t row
   const Gates<float> gates{step.gates.row(row), units};
   const Gates<float> of_bias{of.bias, units};
   for_each_vector(units, [&](auto at) HWY_ATTR {
-    const auto hand_back = [&](Gate gate, Vector gradient) HWY_ATTR {
+    const auto hand_back = [&](std::size_t gate, Vector gradient) HWY_ATTR {
       at.store(gradient, gates[gate]);
       if (!of.bias.empty()) add_to(at, gradient, of_bias[gate]);
     };
@@ -106,21 +109,24 @@ void gradient_row(const CellStep& step, const CellGradients& of, std::size_t row
 
 namespace gru {
 
-enum Gate : std::uint8_t { kUpdate, kReset, kCandidate, kGates };
+constexpr std::size_t kUpdate = 0;
+constexpr std::size_t kReset = 1;
+constexpr std::size_t kCandidate = 2;
+constexpr std::size_t kGates = 3;
 
 void advance_row(const CellStep& step, std::span<const float> product, std::size_t row) {
   const std::size_t units = step.output.columns();
   const Gates<float> gates{step.gates.row(row), units};
   const Gates<const float> recurrent{product, units};
   const Gates<const float> bias{step.bias, units};
-  const auto from_input = [&](auto at, Gate gate) HWY_ATTR {
+  const auto from_input = [&](auto at, std::size_t gate) HWY_ATTR {
     return hn::Add(at.load(gates[gate]), at.load(bias[gate]));
   };
-  const auto from_state = [&](auto at, Gate gate) HWY_ATTR {
+  const auto from_state = [&](auto at, std::size_t gate) HWY_ATTR {
     return hn::Add(at.load(recurrent[gate]), at.load(bias[kGates + gate]));
   };
   for_each_vector(units, [&](auto at) HWY_ATTR {
-    for (const Gate gate : {kUpdate, kReset}) {
+    for (const std::size_t gate : {kUpdate, kReset}) {
       at.store(sigmoid(hn::Add(from_input(at, gate), from_state(at, gate))), gates[gate]);
     }
   });
@@ -141,7 +147,7 @@ void gradient_row(const CellStep& step, const CellGradients& of, std::size_t row
   const Gates<float> of_recurrent{of.recurrent.row(row), units};
   const Gates<float> of_bias{of.bias, units};
   for_each_vector(units, [&](auto at) HWY_ATTR {
-    const auto hand_back = [&](Gate gate, Vector to_input, Vector to_state) HWY_ATTR {
+    const auto hand_back = [&](std::size_t gate, Vector to_input, Vector to_state) HWY_ATTR {
       at.store(to_input, gates[gate]);
       at.store(to_state, of_recurrent[gate]);
       if (of.bias.empty()) return;
