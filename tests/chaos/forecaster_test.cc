@@ -149,15 +149,23 @@ TEST_F(Forecaster, OfWindowsOutlivesAWorkerAndAServer) {
 
 TEST_F(Forecaster, PredictsPastTheLastRowInTheTargetsUnits) {
   write_file(path("job.toml"), kWindowJob);
-  run(kTrain + "--set eval.every_steps=200 --set eval.patience=5");
+  run(kTrain);
   expect_forecasts("--data sales.csv", 200, "18/07/2024");
-  expect_forecasts("--data sales.csv --weights step-400", 200, "18/07/2024");
   // These are just enough rows, and by themselves their dates could be read either way.
   write_file(path("august.csv"), sales(213, 221));
   expect_forecasts("--data august.csv", 221, "08/08/2024");
   EXPECT_THAT(run("holdfast evaluate out --data sales.csv").output(), HasSubstr("380 examples"));
   EXPECT_THAT(refusal_of(kTrain + "--set data.window.stride=2"),
               HasSubstr("data.window.stride was 1 and is now 2"));
+}
+
+TEST_F(Forecaster, PredictsFromACheckpointOfAJobWithPatience) {
+  std::string job(kWindowJob);
+  constexpr std::string_view kHoldout = "holdout = 0.1";
+  write_file(path("job.toml"),
+             job.replace(job.find(kHoldout), kHoldout.size(), "eval = 'sales.csv'"));
+  run(kTrain + "--set eval.every_steps=200 --set eval.patience=5");
+  expect_forecasts("--data sales.csv --weights step-400", 200, "18/07/2024");
 }
 
 TEST_F(Forecaster, OfRentalsReachesItsScoreOnTheWholeRecords) {

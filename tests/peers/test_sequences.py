@@ -65,6 +65,15 @@ def write_records(path: Path, x: np.ndarray, lengths: np.ndarray, y: np.ndarray)
             writer.write(record.SerializeToString())
 
 
+def keras_model(stack: list[keras.Layer], is_uneven: bool) -> keras.Model:
+    """Each recurrent layer is handed the mask, since one does not pass it on to the next."""
+    inputs = values = keras.Input((LONGEST, WIDTH))
+    mask = keras.ops.any(keras.ops.not_equal(inputs, 0), axis=-1) if is_uneven else None
+    for layer in stack:
+        values = layer(values, mask=mask) if isinstance(layer, layers.RNN) else layer(values)
+    return keras.Model(inputs, layers.Dense(2, name="out")(values))
+
+
 def weights_of(model: keras.Model) -> dict[str, np.ndarray]:
     return {
         f"{layer.name}.{weight.name}": weight.numpy()
@@ -85,10 +94,7 @@ def assert_same(ours: str, theirs: list[keras.Layer], is_uneven: bool, folder: P
     y = random.normal(size=(count, 2)).astype(np.float32)
     write_records(folder / "records", x, lengths, y)
 
-    mask = [layers.Masking()] if is_uneven else []
-    model = keras.Sequential(
-        [keras.Input((LONGEST, WIDTH)), *mask, *theirs, layers.Dense(2, name="out")]
-    )
+    model = keras_model(theirs, is_uneven)
     model.set_weights([random.uniform(-0.4, 0.4, weight.shape) for weight in model.weights])
     initial = weights_of(model)
     save_file(initial, folder / "initial.safetensors")
