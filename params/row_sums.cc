@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "params/copy_row.h"
+
 namespace holdfast {
 namespace {
 
@@ -17,7 +19,7 @@ void merge(const RowSums& a, const RowSums& b, RowSums& sum) {
   const auto take = [&](const RowSums& from, std::size_t& place) {
     sum.ids[count] = from.ids[place];
     sum.sightings[count] = from.sightings[place];
-    std::copy_n(&from.values[place++ * width], width, &sum.values[count++ * width]);
+    copy_row(&from.values[place++ * width], width, &sum.values[count++ * width]);
   };
   for (std::size_t i = 0, j = 0; i < a.ids.size() || j < b.ids.size();) {
     if (j == b.ids.size() || (i < a.ids.size() && a.ids[i] < b.ids[j])) {

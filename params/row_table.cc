@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "params/copy_row.h"
 
 namespace holdfast {
 namespace {
@@ -63,7 +64,7 @@ void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> r
 void RowTable::show(RowId id, const Entry* entry, Step version, std::span<float> weights) const {
   const bool is_known = entry != nullptr && !has_expired(layout_.policy, version, entry->seen);
   if (is_known && has_row(*entry)) {
-    std::ranges::copy(rows_[row_of(*entry)].first(width()), weights.begin());
+    copy_row(rows_[row_of(*entry)].data(), width(), weights.data());
   } else if ((is_known ? entry->value : 0) + 1 >= layout_.policy.min_count) {
     draw(id, weights);
   } else {
@@ -186,7 +187,9 @@ bool RowTable::belongs_to_snapshot(const Entry& entry) const {
 void RowTable::set_aside(const Entry& entry) {
   if (entry.id < snapshot_->next || !belongs_to_snapshot(entry)) return;
   Entry& copy = snapshot_->set_aside[entry.id] = entry;
-  if (has_row(entry)) copy.value = clone(rows_[row_of(entry)]);
+  if (!has_row(entry)) return;
+  copy.value = clone(rows_[row_of(entry)]);
+  ++snapshot_->rows;
 }
 
 bool RowTable::read_snapshot(std::size_t bytes, RowRun& run) {
@@ -200,6 +203,7 @@ bool RowTable::read_snapshot(std::size_t bytes, RowRun& run) {
       if (const auto kept = snapshot_->set_aside.extract(entry.id)) {
         append(kept.mapped(), run);
         release(kept.mapped());
+        if (has_row(kept.mapped())) --snapshot_->rows;
       }
     }
     return true;

@@ -30,7 +30,7 @@ class RowTable {
   std::size_t stride() const { return rows_.stride(); }
   /// Both include what has expired and has not been swept away yet.
   std::size_t ids() const { return index_.size(); }
-  std::size_t rows() const { return rows_.in_use(); }
+  std::size_t rows() const { return rows_.in_use() - (snapshot_ ? snapshot_->rows : 0); }
   std::size_t bytes() const;
 
   /// Copies the weights of the rising `ids`. `version` is this one, or the one before an update.
@@ -70,6 +70,7 @@ class RowTable {
     RowId next = 0;
     /// Each with a row of its own.
     std::unordered_map<RowId, Entry> set_aside;
+    std::size_t rows = 0;
   };
 
   /// Has the processor fetch what the ids a little after `place` will need.
