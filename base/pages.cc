@@ -13,7 +13,9 @@ Pages::Pages(std::size_t bytes, std::size_t dense_bytes) {
   if (start == MAP_FAILED) throw Error(with_errno(fmt::format("cannot allocate {} bytes", bytes)));
   bytes_ = {static_cast<std::byte*>(start), bytes};
   constexpr std::size_t kHugePage = std::size_t{2} << 20U;
-  if (dense_bytes >= kHugePage) ::madvise(start, dense_bytes, MADV_HUGEPAGE);
+  // Not at the very start, so that what stays small costs little.
+  if (dense_bytes > kHugePage)
+    ::madvise(&bytes_[kHugePage / 2], dense_bytes - (kHugePage / 2), MADV_HUGEPAGE);
 }
 
 Pages::~Pages() {

@@ -25,8 +25,7 @@ RowPool::Number RowPool::take() {
   if (made_ == kMostRows) throw Error("a table has 2^31 rows on one server; add servers");
   if (made_ >> chunk_bits_ == chunks_.size()) {
     const std::size_t bytes = (stride_ * sizeof(float)) << chunk_bits_;
-    // A small table should not cost a huge page.
-    chunks_.emplace_back(bytes, chunks_.empty() ? 0 : bytes);
+    chunks_.emplace_back(bytes, bytes);
   }
   return static_cast<Number>(made_++);
 }

@@ -44,6 +44,7 @@ std::size_t RowTable::bytes() const {
 }
 
 void RowTable::prefetch(std::span<const RowId> ids, std::size_t place) const {
+  asm volatile("");  // Or GCC finds that this function has no effect, and drops its calls.
   if (place + (2 * kIdsAhead) < ids.size()) index_.prefetch(ids[place + (2 * kIdsAhead)]);
   const Entry* entry =
       place + kIdsAhead < ids.size() ? index_.find(ids[place + kIdsAhead]) : nullptr;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "data/dataset.h"
+#include "params/divisor.h"
 
 namespace holdfast {
 
@@ -149,8 +150,7 @@ void Primary::commit_alone(const Queued& update) {
 template <class Gradient>
 void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradient,
                      const TableSums& rows) {
-  double weight = 0;
-  for (const SliceReport& slice : slices) weight += slice.weight;
+  const double weight = divisor_of(progress(), slices);
   next_ = progress();
   advance(next_, slices, train_);
   const bool is_checkpoint = next_.step == save_at_;

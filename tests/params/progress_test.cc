@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "params/divisor.h"
+
 namespace holdfast {
 namespace {
 
@@ -43,6 +45,20 @@ TEST(Progress, WhicheverLimitComesFirstEndsTheJob) {
   EXPECT_FALSE(is_finished(9, 1, train));
   EXPECT_TRUE(is_finished(10, 1, train));
   EXPECT_TRUE(is_finished(9, 2, train));
+}
+
+TEST(Divisor, DampsOnlyAHandfulThatIsLeftOver) {
+  const Progress progress{.epoch = 3, .batch_size = 1024};
+  const auto divisor = [&](std::uint32_t examples, std::uint64_t taken) {
+    const SliceReport slice{.request = {.from = {.epoch = 3, .taken = taken}},
+                            .examples = examples,
+                            .weight = 2.0 * examples};
+    return divisor_of(progress, {&slice, 1});
+  };
+  EXPECT_EQ(divisor(100, 5000), 200);
+  EXPECT_EQ(divisor(4, 5000), 128);
+  EXPECT_EQ(divisor(4, 0), 8);
+  EXPECT_EQ(divisor(0, 5000), 0);
 }
 
 }  // namespace
