@@ -11,6 +11,12 @@
 
 namespace holdfast {
 
+/// Unlike the builtin alone, it keeps GCC from dropping its callers as having no effect.
+inline void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
+
 /// A hash table that keeps its ids in order, so that a checkpoint can walk through it bit by bit,
 /// between updates, and come out sorted.
 ///
@@ -37,7 +43,10 @@ class RowIndex {
 
   void prefetch(RowId id) const {
     const Segment& segment = segments_[segment_of(id)];
-    if (segment.capacity > 0) __builtin_prefetch(segment.slots() + home_of(id, segment));
+    if (segment.capacity == 0) return;
+    // An id is usually within a few slots of its home.
+    prefetch_line(segment.slots() + home_of(id, segment));
+    prefetch_line(segment.slots() + home_of(id, segment) + 3);
   }
 
   /// Null if there is none. Entries move when one is added or removed.

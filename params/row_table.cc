@@ -44,13 +44,12 @@ std::size_t RowTable::bytes() const {
 }
 
 void RowTable::prefetch(std::span<const RowId> ids, std::size_t place) const {
-  asm volatile("");  // Or GCC finds that this function has no effect, and drops its calls.
   if (place + (2 * kIdsAhead) < ids.size()) index_.prefetch(ids[place + (2 * kIdsAhead)]);
   const Entry* entry =
       place + kIdsAhead < ids.size() ? index_.find(ids[place + kIdsAhead]) : nullptr;
   if (entry == nullptr || !has_row(*entry)) return;
   const std::span<const float> row = rows_[row_of(*entry)];
-  for (std::size_t line = 0; line < row.size(); line += kLineFloats) __builtin_prefetch(&row[line]);
+  for (std::size_t line = 0; line < row.size(); line += kLineFloats) prefetch_line(&row[line]);
 }
 
 void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> rows) const {
