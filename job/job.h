@@ -565,7 +565,7 @@ struct Job {
 };
 
 inline bool evaluates_periodically(const Job& job) {
-  return (job.eval.every_steps || job.eval.every_seconds) && !job.data.eval.empty();
+  return (job.eval.every_steps || job.eval.every_seconds) && job.data.has_eval();
 }
 
 }  // namespace holdfast

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/graph.h"
 #include "params/optimizer.h"
 
 namespace holdfast {
@@ -92,7 +93,8 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
       spec.servers == 0 ? 0 : weights * job.cluster.ps_copies / spec.servers;
   std::uint64_t activations = 0;
   for (const LayerSummary& layer : model.layers) {
-    if (layer.parameters > 0) activations += element_count(layer.shape);
+    const bool is_a_view = layer.type == "flatten" || layer.type == "reshape";
+    if (!is_a_view) activations += unit_size(layer.shape);
   }
   const std::uint64_t examples =
       job.train.batch_size / (job.train.mode == Mode::sync ? job.train.slices : 1);

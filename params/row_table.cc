@@ -18,7 +18,7 @@ RowPool::Number row_of(const RowIndex::Entry& entry) {
 std::uint32_t value_for(RowPool::Number row) { return static_cast<std::uint32_t>(row) + kHasRow; }
 
 /// Ids are sorted, but far apart: each costs two cache misses, which must overlap.
-constexpr std::size_t kIdsAhead = 12;
+constexpr std::size_t kIdsAhead = 24;
 constexpr std::size_t kLineFloats = 16;
 /// Rows are updated in groups, while they are still in the first-level cache.
 constexpr std::size_t kGroup = 64;

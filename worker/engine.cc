@@ -41,15 +41,18 @@ void Engine::start(std::span<const SliceRequest> requests, Step version,
   is_abandoned_ = has_result_ = false;
   is_new_task_ = true;
   read_for_ = {};
+  repeats_lanes_ = std::ranges::equal(requests, result_.slices, {}, &SliceRequest::lane,
+                                      [](const SliceReport& slice) { return slice.request.lane; });
   task_slices_ = requests.size();
   version_ = version;
   weights_.assign(weights.begin(), weights.end());
   result_.gradient.reset();
   result_.slices.clear();
   for (const SliceRequest& request : requests) result_.slices.push_back({.request = request});
-  batches_.resize(std::max(batches_.size(), has_tables() ? task_slices_ : 1));
-  lookups_.resize(std::max(lookups_.size(), task_slices_));
-  has_tables() ? start_reading() : start_computing();
+  if (has_tables()) return start_reading();
+  batches_.resize(1);
+  lookups_.resize(task_slices_);
+  start_computing();
 }
 
 void Engine::start_reading() {
@@ -58,9 +61,11 @@ void Engine::start_reading() {
   context_.runtime.run(
       Background::compute,
       [this] {
-        for (std::size_t slice = 0; slice < task_slices_; ++slice) {
-          read(slice, batches_[slice]);
-          finder_.find(context_.charter.layout.tables, batches_[slice], lookups_[slice]);
+        if (std::ranges::equal(ahead_, result_.slices, {}, &SliceReport::request,
+                               &SliceReport::request)) {
+          result_.slices = std::exchange(ahead_, {});
+        } else {
+          prepare(result_.slices);
         }
       },
       [this](const std::exception_ptr& error) {
@@ -72,6 +77,33 @@ void Engine::start_reading() {
         stage_ = Stage::wanting_rows;
         on_idle_();
       });
+}
+
+void Engine::read_ahead() {
+  std::vector<SliceReport> next;
+  for (const SliceReport& slice : result_.slices) {
+    if (slice.next.dry) return;
+    next.push_back({.request = slice.request});
+    next.back().request.from = slice.next;
+  }
+  context_.runtime.run(
+      Background::compute,
+      [this, next]() mutable {
+        prepare(next);
+        ahead_ = std::move(next);
+      },
+      // What is wrong is met again if these slices are ever asked for.
+      [](const std::exception_ptr& /*error*/) {});
+}
+
+void Engine::prepare(std::vector<SliceReport>& slices) {
+  ahead_.clear();
+  batches_.resize(std::max(batches_.size(), slices.size()));
+  lookups_.resize(std::max(lookups_.size(), slices.size()));
+  for (std::size_t slice = 0; slice < slices.size(); ++slice) {
+    read(slices[slice], batches_[slice]);
+    finder_.find(context_.charter.layout.tables, batches_[slice], lookups_[slice]);
+  }
 }
 
 void Engine::exchange(ShardClient& shards) {
@@ -144,6 +176,7 @@ void Engine::conclude(const std::exception_ptr& error) {
   computed_for_ += took;
   slice_time_ = took / task_slices_;
   finish(error);
+  if (has_tables() && repeats_lanes_ && is_idle()) read_ahead();
 }
 
 // Here, because touching a large model's pages takes longer than the node's thread may be away.
@@ -155,8 +188,7 @@ void Engine::make_missing_scratch() {
   }
 }
 
-void Engine::read(std::size_t slice, Batch& batch) {
-  SliceReport& report = result_.slices[slice];
+void Engine::read(SliceReport& report, Batch& batch) {
   report.next = report.request.from;
   batch.size = 0;
   if (report.next.dry) return;
@@ -190,7 +222,7 @@ template <class Method>
 bool Engine::run_model(Method method, std::size_t slice, std::size_t depth,
                        std::span<const float> weights) {
   Batch& batch = batches_[has_tables() ? slice : 0];
-  if (!has_tables()) read(slice, batch);
+  if (!has_tables()) read(result_.slices[slice], batch);
   if (batch.size == 0) return false;
   SliceReport& report = result_.slices[slice];
   const RandomKey noise = noise_for(context_.charter.job.seed, report.request);

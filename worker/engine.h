@@ -68,13 +68,17 @@ class Engine {
   bool has_tables() const { return !context_.charter.layout.tables.empty(); }
   bool is_working() const { return stage_ == Stage::reading || stage_ == Stage::computing; }
   void start_reading();
+  /// Reads what the same lanes will most likely be asked for next, while the servers update.
+  void read_ahead();
   void start_computing();
   void go_on_computing(std::function<void()> work);
   void conclude(const std::exception_ptr& error);
   void give_up();
   void finish(const std::exception_ptr& error);
   void make_missing_scratch();
-  void read(std::size_t slice, Batch& batch);
+  void read(SliceReport& report, Batch& batch);
+  /// Fills `batches_` and `lookups_`.
+  void prepare(std::vector<SliceReport>& slices);
   void gather_rows();
   /// Leaves the subtree's sums in `scratch_[depth]` and `row_sums_[depth]`. False if its slices are
   /// empty.
@@ -96,6 +100,8 @@ class Engine {
   /// Opening the data counts as reading.
   Stage stage_ = Stage::reading;
   bool is_new_task_ = false;
+  /// The last task had the lanes of the one before it.
+  bool repeats_lanes_ = false;
   bool is_abandoned_ = false;
   bool has_result_ = false;
   /// Where the part of the gradient begins that is final and has not been sent ahead.
@@ -114,6 +120,8 @@ class Engine {
   std::unique_ptr<Trainable> model_;
   /// One for each slice if there are tables, and otherwise one for all.
   std::vector<Batch> batches_;
+  /// The slices that those hold, if they were read ahead.
+  std::vector<SliceReport> ahead_;
   IdFinder finder_;
   /// By slice and table.
   std::vector<std::vector<Lookup>> lookups_;

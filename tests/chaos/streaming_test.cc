@@ -262,5 +262,11 @@ TEST_F(Streaming, PredictsFromTheExportAlone) {
       1188);
 }
 
+TEST_F(Streaming, AHoldoutServesEvaluationsDuringTraining) {
+  run(kTrain + "--set eval.every_steps=50 --set eval.patience=9");
+  EXPECT_EQ(count_events("evaluation"), 5);
+  EXPECT_TRUE(result().best.has_value());
+}
+
 }  // namespace
 }  // namespace holdfast
