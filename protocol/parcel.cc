@@ -15,7 +15,9 @@ Payload ParcelWriter::seal() {
   for (const auto array : arrays_) {
     const std::uint64_t size = array.size();
     std::memcpy(next, &size, sizeof size);
-    next = std::ranges::copy(array, next + sizeof size).out;
+    // GCC 12 copies a range of std::byte one by one.
+    if (size > 0) std::memcpy(next + sizeof size, array.data(), size);
+    next += sizeof size + size;
   }
   arrays_.clear();
   return {.buffer = buffer, .offset = 0, .count = bytes / sizeof(float)};

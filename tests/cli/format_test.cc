@@ -45,7 +45,7 @@ class FormatVersion1WithTables : public JobTest {
   }
 
   double loss_of(const std::string& arguments) {
-    const Process& process = run("holdfast evaluate --json --data clicks.csv " + arguments);
+    const Process& process = run("holdfast evaluate " + arguments + " --json --data clicks.csv");
     return nlohmann::json::parse(process.output()).at("loss");
   }
 };
