@@ -207,34 +207,34 @@ double Network::score(const Pass& pass) {
   return total;
 }
 
-double Network::score(const Pass& pass, const GraphLoss& judge, std::span<float> output_gradient,
+double Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
                       std::span<float> target_gradient) {
-  const Criterion criterion = criterion_of(judge.type);
-  const ConstMatrix output = result(judge.judged);
+  const Criterion criterion = criterion_of(loss.type);
+  const ConstMatrix output = result(loss.judged);
   // As in Keras, an example's loss is the mean of its terms.
   const std::size_t terms =
       criterion == Criterion::softmax_cross_entropy ? output.rows() : output.values().size();
   const Values target =
-      judge.type == LossType::custom ? output.values() : stages_[judge.target].result;
+      loss.type == LossType::custom ? output.values() : stages_[loss.target].result;
   const double scale =
-      judge.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
+      loss.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
 
   // Without weights the whole batch is one group, and with them each example is.
   const std::span<const float> weights = example_weights(pass.batch);
   const std::size_t groups = std::max<std::size_t>(weights.size(), 1);
-  double loss = 0;
+  double sum = 0;
   for (std::size_t group = 0; group < groups; ++group) {
     const auto part = [&](auto all) {
       return all.subspan(group * (all.size() / groups), all.size() / groups);
     };
-    loss += device_.score({.criterion = criterion,
-                           .output = {part(output.values()), output.columns()},
-                           .target = {part(target), output.columns()},
-                           .scale = weights.empty() ? scale : scale * weights[group],
-                           .output_gradient = part(output_gradient),
-                           .target_gradient = part(target_gradient)});
+    sum += device_.score({.criterion = criterion,
+                          .output = {part(output.values()), output.columns()},
+                          .target = {part(target), output.columns()},
+                          .scale = weights.empty() ? scale : scale * weights[group],
+                          .output_gradient = part(output_gradient),
+                          .target_gradient = part(target_gradient)});
   }
-  return loss;
+  return sum;
 }
 
 std::span<float> Network::open_share(std::size_t node, std::size_t spare) {

@@ -47,13 +47,12 @@ TEST(Blocks, BecomeLayersUnderTheNamesOfTheirUses) {
     layers.push_back(fmt::format("{}({}){}", layer.name, fmt::join(layer.inputs, ", "),
                                  layer.frozen ? " frozen" : ""));
   }
-  EXPECT_THAT(layers, ElementsAre("body.first.inner(x) frozen",
-                                  "body.first.add_1(body.first.inner, x) frozen",
-                                  "more.1.inner(body.first.add_1)",
-                                  "more.1.add_1(more.1.inner, body.first.add_1)",
-                                  "more.2.inner(more.1.add_1)",
-                                  "more.2.add_1(more.2.inner, more.1.add_1)",
-                                  "end(body.first.add_1, more.2.add_1)"));
+  EXPECT_THAT(
+      layers,
+      ElementsAre("body.first.inner(x) frozen", "body.first.add_1(body.first.inner, x) frozen",
+                  "more.1.inner(body.first.add_1)", "more.1.add_1(more.1.inner, body.first.add_1)",
+                  "more.2.inner(more.1.add_1)", "more.2.add_1(more.2.inner, more.1.add_1)",
+                  "end(body.first.add_1, more.2.add_1)"));
   EXPECT_EQ(std::get<DenseSpec>(job.model.layers[0].kind).activation, Activation::relu);
   EXPECT_EQ(std::get<DenseSpec>(job.model.layers[2].kind).activation, Activation::tanh);
   EXPECT_EQ(job.model.other_losses.at(0).input, "more.2.add_1");
@@ -79,7 +78,8 @@ TEST(Blocks, AreRefusedWithTheKeyAtFault) {
            {"model.blocks.empty.layers=[]", "needs a list of layers"},
            {"model.layers.more.repeat=9000", "more than 10,000 layers"},
            {"model.loss=[]", "model.loss is empty"}}) {
-    EXPECT_THAT([given = setting] { load({given}); }, ThrowsMessage<InputError>(HasSubstr(complaint)));
+    EXPECT_THAT([given = setting] { load({given}); },
+                ThrowsMessage<InputError>(HasSubstr(complaint)));
   }
 }
 

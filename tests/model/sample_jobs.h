@@ -13,9 +13,9 @@
 
 namespace holdfast {
 
-/// A job from the items of its layer list and of its loss tables, as in a job file. Its features are
-/// the numbers `grid` [2, 3], `scalar`, `x` [5] and `y` [3], and the classes `flag` (2) and `label`
-/// (3).
+/// A job from the items of its layer list and of its loss tables, as in a job file. Its features
+/// are the numbers `grid` [2, 3], `scalar`, `x` [5] and `y` [3], and the classes `flag` (2) and
+/// `label` (3).
 Job sample_job(std::string_view layers, std::string_view loss);
 
 /// Numbers are from 0 to 1.

@@ -79,12 +79,15 @@ TEST(Gradients, OfAWeightedListOfLosses) {
     { type = "dense", name = "value", input = "shared", units = 3 })";
   const std::string first = fmt::format(R"({}, input = "class")", kSoftmaxLoss);
   const auto losses = [&](double weight) {
-    return fmt::format(R"({0} }}, {{ {1}, weight = {2} }}, {{ {1}, input = "shared", weight = {2} }},
+    return fmt::format(
+        R"({0} }}, {{ {1}, weight = {2} }}, {{ {1}, input = "shared", weight = {2} }},
                           {{ type = "mean_squared_error", target = "shared", weight = {2})",
-                       first, kSquaredLoss, weight);
+        first, kSquaredLoss, weight);
   };
   expect_finite_differences(kHeads, losses(0.25));
-  const auto loss_at = [&](double weight) { return Slice(sample_job(kHeads, losses(weight))).loss.loss; };
+  const auto loss_at = [&](double weight) {
+    return Slice(sample_job(kHeads, losses(weight))).loss.loss;
+  };
   EXPECT_GT(loss_at(1), loss_at(0) + 1);
   EXPECT_NEAR(loss_at(3) - loss_at(0), 3 * (loss_at(1) - loss_at(0)), 1e-4);
 }
@@ -96,7 +99,8 @@ TEST(Gradients, AreFinalFromWhereThePausedPassSays) {
   std::size_t pauses = 0;
   for (std::size_t from = gradient.size(); from > 0; ++pauses) {
     from = slice.model->go_on(from - 1);
-    EXPECT_TRUE(same_bytes(std::span(gradient).subspan(from), std::span(slice.gradient).subspan(from)));
+    EXPECT_TRUE(
+        same_bytes(std::span(gradient).subspan(from), std::span(slice.gradient).subspan(from)));
   }
   EXPECT_EQ(pauses, 3);
 }
@@ -104,7 +108,8 @@ TEST(Gradients, AreFinalFromWhereThePausedPassSays) {
 TEST(Gradients, PassThroughAFrozenLayerAndLeaveItOut) {
   const auto job_with = [](bool frozen) {
     return sample_job(fmt::format(R"({{ type = "dense", input = "x", units = 4 }},
-                                     {{ type = "dense", units = 3, activation = "gelu", frozen = {} }})", frozen),
+                                     {{ type = "dense", units = 3, activation = "gelu", frozen = {} }})",
+                                  frozen),
                       kSquaredLoss);
   };
   const Slice whole(job_with(false));

@@ -138,7 +138,9 @@ TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
       ASSERT_TRUE(same_bytes(read(table, asked, plain.version - 1), before));
 
       if (!policy.expire_after_steps) {
-        ASSERT_EQ(table.rows(), std::ranges::count_if(plain.known, [](const auto& it) { return it.second.count == 0; }));
+        ASSERT_EQ(table.rows(), std::ranges::count_if(plain.known, [](const auto& it) {
+                    return it.second.count == 0;
+                  }));
       }
 
       if (snapshot && !snapshot->read_some(table, 2 * universe)) {
