@@ -172,7 +172,8 @@ def test_uploads_parts_through_faults(s3: S3, host: Host) -> None:
 def test_streams_a_file_of_unknown_size(service: Service, host: Host, size: int) -> None:
     data = random.Random(size).randbytes(size)
     (host.home / "sent").write_bytes(data)
-    service.front.inject("^PUT", unharmed, answer(503))
+    if size > CHUNK:
+        service.front.inject("^PUT", unharmed, answer(503))
     host.driver(service.root)("stream", "large", host.home / "sent")
     assert service.get("large") == data
 

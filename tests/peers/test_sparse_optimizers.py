@@ -11,6 +11,8 @@ import pytest
 
 ROWS = 8
 STEPS = 12
+# Keras corrects the bias in 32 bits, where 1 - 0.999 is off by 1e-5. These are exact there.
+BETAS = {"beta_1": 7 / 8, "beta_2": 31 / 32}
 
 
 def gradients(width):
@@ -70,8 +72,8 @@ def assert_same_as_keras(versions, optimizer):
     [
         ("sgd", {"momentum": 0.9}),
         ("adagrad", {}),
-        ("adam", {}),
-        ("adamw", {"weight_decay": 0.1}),
+        ("adam", BETAS),
+        ("adamw", {"weight_decay": 0.1, **BETAS}),
         ("rmsprop", {"momentum": 0.5}),
     ],
     ids=str,
