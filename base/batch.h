@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/box.h"
 #include "base/rows.h"
 
 namespace holdfast {
@@ -24,23 +25,36 @@ struct Column {
   /// each, or none if all weigh 1.
   std::vector<float> numbers;
   /// Of sequences: the steps of each. Of ids: how many there are in each field of each example.
+  /// Of boxes: how many each example has.
   std::vector<std::uint32_t> lengths;
   std::vector<RowId> ids;
   std::vector<std::int32_t> classes;
+  /// Of passthroughs, and of images that `keep_files`: their bytes, as text.
   std::vector<Cell> cells;
+  /// Within their images as the data has them, whatever `resize` does. Each has an area.
+  std::vector<LabelledBox> boxes;
+  /// Of images: where each lies after `resize`. One that is cropped reaches beyond the edges.
+  std::vector<Box> frames;
 };
 
-/// Records that were read, and gave no example.
+/// What was read, and gave the model nothing.
 struct Omissions {
-  /// By a feature's `on_missing`.
+  /// Records, by a feature's `on_missing`.
   std::uint64_t missing = 0;
-  /// By `data.max_bad_records`.
+  /// Records, by `data.max_bad_records`.
   std::uint64_t damaged = 0;
+  /// Left out of their examples.
+  std::uint64_t boxes_without_area = 0;
+  /// They stay examples, of the background alone.
+  std::uint64_t images_without_boxes = 0;
 
+  /// The records that gave no example.
   std::uint64_t total() const { return missing + damaged; }
   Omissions& operator+=(const Omissions& other) {
     missing += other.missing;
     damaged += other.damaged;
+    boxes_without_area += other.boxes_without_area;
+    images_without_boxes += other.images_without_boxes;
     return *this;
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -121,6 +122,32 @@ struct Distortion {
   double brightness = 1;
 };
 
+/// What one of a detector's anchors should say.
+struct AnchorTarget {
+  static constexpr std::int32_t kBackground = 0;
+  /// It is taught nothing.
+  static constexpr std::int32_t kIgnored = -1;
+
+  /// One of those, or the place of its class among the logits.
+  std::int32_t label = kBackground;
+  /// Of an anchor with a class.
+  std::array<float, 4> offsets{};
+};
+
+/// SSD's loss. An example has a smooth L1 loss of the offsets of its anchors with a class, and a
+/// softmax cross-entropy of those and of the background's worst; of equally bad ones, the first.
+/// Their sum is divided by the count of the former. If that is 0, it is taken for 1.
+struct AnchorScoring {
+  /// A row for each anchor of each example: four offsets, then the logits.
+  ConstMatrix predictions;
+  /// One for each row.
+  std::span<const AnchorTarget> targets;
+  /// Of one example.
+  std::size_t anchors = 0;
+  double negatives_per_positive = 3;
+  double box_weight = 1;
+};
+
 /// Convolutions, pooling and their kin: a part of Device, under the same rules. `x` is a whole
 /// number of images, and a `gradient` is that of the operation's `y`.
 class ImageOps {
@@ -171,6 +198,12 @@ class ImageOps {
   /// on beyond them.
   virtual void distort(const ImageShape& shape, std::span<const Distortion> distortions,
                        std::span<const float> x, std::span<float> y) = 0;
+
+  /// Gives each example's loss. `gradient` is empty, or gets that of each loss by its predictions.
+  virtual void score_anchors(const AnchorScoring& step, std::span<float> losses,
+                             std::span<float> gradient) = 0;
+  /// Multiplies each row by its factor.
+  virtual void scale_rows(ConstMatrix x, std::span<const float> factors, Matrix y) = 0;
 };
 
 }  // namespace holdfast

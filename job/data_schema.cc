@@ -23,7 +23,7 @@ using form::TableOf;
 using form::Whole;
 
 // In the order of the enumerators and alternatives in job.h.
-constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", "id");
+constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", "id", "boxes");
 constexpr auto kHoldouts = words("hash", "last");
 constexpr auto kEncodings = words("utf-8", "utf-16", "latin-1");
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
@@ -237,6 +237,11 @@ struct DescribeKind {
     table.optional("divide_by", image.divide_by, kPositive);
   }
   void operator()(Table& /*table*/, PassthroughFeature& /*kind*/) const {}
+  void operator()(Table& table, BoxesFeature& boxes) const {
+    table.rare("count", boxes.count, Whole{.least = 1, .most = kMaxBoxClasses});
+    table.rare("label_map", boxes.label_map, form::Path{});
+    table.rare("names", boxes.names, ListOf<Text>{});
+  }
   void operator()(Table& table, IdFeature& ids) const {
     table.rare("cross", ids.cross, KeysForm{});
     table.rare("boundaries", ids.boundaries, ListOf<Real>{kAnyFloat});

@@ -137,6 +137,19 @@ struct ImageFeature {
   std::uint32_t channels = 3;
   Resize resize = Resize::none;
   double divide_by = 1;
+  /// Whether a batch also gets the files. It is no key of the job file: drawing sets it.
+  bool keep_files = false;
+};
+
+inline constexpr std::uint32_t kMaxBoxClasses = 2000;
+
+/// The objects in an image, under the keys of TensorFlow's Object Detection API.
+struct BoxesFeature {
+  /// Of the classes, without the background.
+  std::uint32_t count = 0;
+  /// At most one of these two is given. The first is an absolute path or a URL.
+  std::string label_map;
+  std::vector<std::string> names;
 };
 
 /// How the values of one key become ids: a field of an IdFeature, or a part of a cross.
@@ -183,6 +196,8 @@ struct OnMissing {
 struct Learnt {
   /// Of the classes.
   std::vector<std::string> names;
+  /// What a label map numbers each of them.
+  std::vector<std::int64_t> ids;
   /// Normalising gives (x - offset) / scale, with one of each for each place on the last axis.
   std::vector<double> offsets;
   std::vector<double> scales;
@@ -190,7 +205,9 @@ struct Learnt {
 
 struct FeatureSpec {
   std::string name;
-  std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature, IdFeature> kind;
+  std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature, IdFeature,
+               BoxesFeature>
+      kind;
   /// The keys or columns that it is read from. None means the one of its own name.
   std::vector<std::string> from;
   /// Only with `data.window`.
@@ -406,6 +423,23 @@ struct AugmentSpec {
   double contrast = 0;
 };
 
+/// A single-shot detector's head. For each anchor of each of its inputs, which are feature maps of
+/// one image, it gives four offsets and a logit for the background and for each class.
+struct SsdSpec {
+  /// Without the background. Reading the job takes it from the loss's target.
+  std::uint32_t classes = 0;
+  /// For each input, the sides of its square anchors, as shares of the image's shorter side.
+  std::vector<std::vector<double>> sizes;
+  /// Width over height. Each size has an anchor of each.
+  std::vector<double> aspect_ratios{1, 2, 0.5};
+  std::uint32_t kernel_size = 3;
+  // What is reported.
+  double min_score = 0.01;
+  /// Of two boxes of a class that overlap by more than this, the weaker is dropped.
+  double nms_overlap = 0.45;
+  std::uint32_t max_boxes = 100;
+};
+
 /// A layer or a loss that the user's program has registered.
 struct CustomSpec {
   std::string name;
@@ -423,7 +457,7 @@ struct LayerSpec {
                EmbeddingSpec, LinearSpec, FmSpec, CrossSpec, DotInteractionSpec, ReshapeSpec,
                LstmSpec, GruSpec, LayerNormSpec, BatchNormSpec, RescaleSpec, Conv2dSpec,
                DepthwiseConv2dSpec, MaxPool2dSpec, AveragePool2dSpec, GlobalAveragePoolSpec,
-               Upsample2dSpec, AugmentSpec, CustomSpec>
+               Upsample2dSpec, AugmentSpec, SsdSpec, CustomSpec>
       kind;
   /// In place of the job's, for the layer's tensors and its table.
   std::optional<OptimizerSpec> optimizer;
@@ -435,7 +469,17 @@ enum class LossType : std::uint8_t {
   softmax_cross_entropy,
   sigmoid_cross_entropy,
   mean_squared_error,
+  ssd,
   custom
+};
+
+struct SsdLossSpec {
+  /// An anchor that overlaps a box by this much is to find it.
+  double match_overlap = 0.5;
+  /// For each such anchor, so many of the background's worst count.
+  double negatives_per_positive = 3;
+  /// Of the offsets' loss, beside the classes'.
+  double box_weight = 1;
 };
 
 struct LossSpec {
@@ -448,7 +492,8 @@ struct LossSpec {
   std::string weight;
   /// What it is multiplied by in the model's loss.
   double factor = 1;
-  /// Of the type `custom`.
+  // Each of its own type.
+  SsdLossSpec ssd;
   CustomSpec custom{.is_loss = true};
 };
 
@@ -460,7 +505,9 @@ enum class Metric : std::uint8_t {
   log_loss,
   precision,
   recall,
-  calibration
+  calibration,
+  map50,
+  map
 };
 
 struct ModelSpec {
@@ -479,6 +526,10 @@ enum class Mode : std::uint8_t { sync, async };
 /// How a job ends when `train.max_seconds` have passed.
 enum class OutOfTime : std::uint8_t { stop, finish };
 
+enum class Strategy : std::uint8_t { automatic, parameter_server, allreduce };
+enum class DeviceChoice : std::uint8_t { automatic, cpu, cuda };
+enum class Precision : std::uint8_t { fp32, bf16 };
+
 struct TrainSpec {
   std::uint32_t batch_size = 32;
   std::uint32_t slices = 2;
@@ -491,6 +542,11 @@ struct TrainSpec {
   std::uint32_t threads = 1;
   Mode mode = Mode::sync;
   std::optional<Step> max_staleness;
+  /// If it is automatic, the cluster decides: all-reduce where it has no servers.
+  Strategy strategy = Strategy::automatic;
+  DeviceChoice device = DeviceChoice::automatic;
+  /// Of the factors in products and convolutions. Weights and sums stay fp32.
+  Precision precision = Precision::fp32;
 
   bool operator==(const TrainSpec&) const = default;
 };
@@ -521,10 +577,14 @@ struct CheckpointSpec {
 
 enum class Transport : std::uint8_t { automatic, tcp };
 
+enum class Compression : std::uint8_t { none, bf16 };
+
 /// The `[cluster]` table: how replicas treat each other. Who they are is the ClusterSpec.
 struct ClusterOptions {
   Transport transport = Transport::automatic;
   bool encrypt = true;
+  /// Of the dense gradients that travel.
+  Compression compression = Compression::none;
   std::uint32_t ps_copies = 1;
   /// A replica that says nothing for this long is given up.
   double timeout_seconds = 10;

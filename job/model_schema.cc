@@ -21,15 +21,15 @@ constexpr auto kLayerTypes =
     words("dense", "activation", "dropout", "flatten", "concat", "add", "embedding", "linear", "fm",
           "cross", "dot_interaction", "reshape", "lstm", "gru", "layer_norm", "batch_norm",
           "rescale", "conv2d", "depthwise_conv2d", "max_pool2d", "average_pool2d",
-          "global_average_pool", "upsample2d", "augment", "custom");
+          "global_average_pool", "upsample2d", "augment", "ssd", "custom");
 constexpr auto kActivations = words("linear", "relu", "leaky_relu", "elu", "selu", "gelu", "silu",
                                     "sigmoid", "tanh", "softplus", "softmax");
 constexpr auto kInitializers =
     words("glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "zeros");
 constexpr auto kLosses =
-    words("softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error", "custom");
-constexpr auto kMetrics =
-    words("accuracy", "mse", "mae", "auc", "log_loss", "precision", "recall", "calibration");
+    words("softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error", "ssd", "custom");
+constexpr auto kMetrics = words("accuracy", "mse", "mae", "auc", "log_loss", "precision", "recall",
+                                "calibration", "map50", "map");
 constexpr auto kCombiners = words("mean", "sum");
 static_assert(kLayerTypes.size() == std::variant_size_v<decltype(LayerSpec::kind)>);
 
@@ -192,6 +192,17 @@ struct DescribeLayerKind {
     table.optional("brightness", augment.brightness, kFraction);
     table.optional("contrast", augment.contrast, kFraction);
   }
+  void operator()(Table& table, SsdSpec& ssd) const {
+    using Reals = ListOf<form::Real>;
+    table.optional("classes", ssd.classes, Whole{.least = 1, .most = kMaxBoxClasses});
+    table.optional("sizes", ssd.sizes, ListOf<Reals>{{{.least = 0.001, .most = 4}}});
+    table.optional("aspect_ratios", ssd.aspect_ratios, Reals{{.least = 0.01, .most = 100}});
+    table.optional("kernel_size", ssd.kernel_size, Whole{.least = 1, .most = 15});
+    table.optional("min_score", ssd.min_score, kFraction);
+    table.optional("nms_overlap", ssd.nms_overlap, kFraction);
+    table.optional("max_boxes", ssd.max_boxes, Whole{.least = 1, .most = 10'000});
+    own_optimizer(table);
+  }
   void operator()(Table& table, CustomSpec& custom) const {
     describe_custom(table, custom);
     own_optimizer(table);
@@ -236,6 +247,12 @@ void describe_loss(Table& table, LossSpec& loss) {
     table.rare("weight", loss.weight, Name{});
     table.rare("factor", loss.factor, kNotNegative, loss.factor == 1);
   }
+  table.only_if(loss.type == LossType::ssd, "a loss that is not ssd", [&] {
+    table.optional("match_overlap", loss.ssd.match_overlap,
+                   form::Real{.least = 0, .most = 1, .open_below = true});
+    table.optional("negatives_per_positive", loss.ssd.negatives_per_positive, kPositive);
+    table.optional("box_weight", loss.ssd.box_weight, kNotNegative);
+  });
   table.only_if(loss.type == LossType::custom, "a loss that is not custom",
                 [&] { describe_custom(table, loss.custom); });
 }

@@ -16,8 +16,9 @@ namespace holdfast {
 /// A column of the batch, as floats.
 struct FeatureInput {
   /// A class is `one_hot`, except as the target of a single unit: then it is `binary`, 0 or 1.
-  /// `ids` stay in the batch, and their node has the shape [fields] but no values.
-  enum class Encoding : std::uint8_t { numbers, one_hot, binary, ids };
+  /// `ids` and `boxes` stay in the batch. Their node has no values, and the shape [fields] or
+  /// [classes].
+  enum class Encoding : std::uint8_t { numbers, one_hot, binary, ids, boxes, image };
 
   std::size_t column = 0;
   Encoding encoding = Encoding::numbers;
@@ -27,7 +28,7 @@ struct FeatureInput {
 /// apart; the second has the layer's name too.
 struct GraphNode {
   template <class... Specs>
-  static std::variant<FeatureInput, Specs...> feature_or(std::variant<Specs...> layer);
+  static std::variant<FeatureInput, SsdLossSpec, Specs...> feature_or(std::variant<Specs...> layer);
   using Kind = decltype(feature_or(LayerSpec().kind));
 
   std::string name;
@@ -53,7 +54,13 @@ struct GraphNode {
   bool is_trained() const { return has_parameters() && !frozen; }
 };
 
-bool holds_ids(const GraphNode& node);
+bool is_feature(const GraphNode& node, FeatureInput::Encoding encoding);
+inline bool holds_ids(const GraphNode& node) {
+  return is_feature(node, FeatureInput::Encoding::ids);
+}
+inline bool holds_boxes(const GraphNode& node) {
+  return is_feature(node, FeatureInput::Encoding::boxes);
+}
 
 /// For messages: `layer "hidden"`, and `layer "hidden" of shape [16]`.
 std::string label(const GraphNode& node);
@@ -67,11 +74,14 @@ double rough_size(const Shape& shape);
 struct GraphLoss {
   LossType type = LossType::mean_squared_error;
   double factor = 1;
-  /// The node that it reads: logits for a cross-entropy, and each example's loss for a custom one.
+  /// The node that it reads: logits for a cross-entropy, and each example's loss if it `has_node`.
   std::size_t judged = 0;
   /// The node that metrics read: probabilities, for a cross-entropy.
   std::size_t prediction = 0;
   std::size_t target = 0;
+
+  /// Whether a node of the graph computes it.
+  bool has_node() const { return type == LossType::custom || type == LossType::ssd; }
 };
 
 /// A job's model with every name resolved and every shape checked. It holds no tensor.
@@ -105,5 +115,9 @@ std::vector<bool> ancestry(const Graph& graph, const std::vector<std::size_t>& r
 
 /// The most examples in one slice of the job.
 std::size_t slice_capacity(const TrainSpec& train);
+
+/// The examples that evaluation and prediction take at once: 256, or fewer for a model with large
+/// activations. It depends on the model alone, because the size of a product changes its rounding.
+std::uint32_t inference_batch_size(const Graph& graph);
 
 }  // namespace holdfast

@@ -38,7 +38,7 @@ void LogitCounter::add(float logit, bool is_positive, double weight) {
                      .positive = is_positive ? weight : 0,
                      .negative = is_positive ? 0 : weight});
   }
-  if (bins_.size() > 8 * LogitHistogram::kMaxBins) compact();
+  if (bins_.size() > 8 * most_bins_) compact();
 }
 
 void LogitCounter::add(const LogitHistogram& other) {
@@ -82,7 +82,7 @@ void LogitCounter::compact() {
       }
     }
     bins_.resize(kept);
-    if (kept <= LogitHistogram::kMaxBins) return;
+    if (kept <= most_bins_) return;
     coarsen(coarseness_ + 1);
   }
 }

@@ -34,6 +34,9 @@ struct LogitHistogram {
 /// depend on their order, or on how the examples were shared out.
 class LogitCounter {
  public:
+  /// `most_bins` is at least 2.
+  explicit LogitCounter(std::size_t most_bins = LogitHistogram::kMaxBins) : most_bins_(most_bins) {}
+
   void add(float logit, bool is_positive, double weight);
   void add(const LogitHistogram& other);
 
@@ -41,9 +44,10 @@ class LogitCounter {
 
  private:
   void coarsen(std::uint32_t coarseness);
-  /// Leaves at most kMaxBins, distinct and rising.
+  /// Leaves at most `most_bins_`, distinct and rising.
   void compact();
 
+  std::size_t most_bins_;
   std::uint32_t coarseness_ = 0;
   std::vector<LogitBin<double>> bins_;
 };

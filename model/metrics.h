@@ -20,7 +20,9 @@ struct Predictions {
   double weight = 0;
 };
 
-/// Adds up one metric, which is measurable.
+bool is_of_boxes(Metric metric);
+
+/// Adds up one metric, which is measurable and not of boxes.
 class MetricMeter {
  public:
   MetricMeter(Metric metric, LossType loss) : metric_(metric), loss_(loss) {}

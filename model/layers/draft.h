@@ -27,6 +27,10 @@ class NodeDraft {
   /// Throws InputError unless it is an id feature.
   const GraphNode& id_input(std::size_t number) const;
 
+  /// With the nodes before this one.
+  const Graph& graph() const { return graph_; }
+  const GraphNode& node() const { return node_; }
+
   /// Comes before any tensor. A sequence has the lengths of the first input.
   void set_shape(Shape shape);
 

@@ -84,6 +84,12 @@ std::unique_ptr<Layer> make_layer(const RescaleSpec& spec, const Blueprint& blue
 void plan(const AugmentSpec& spec, NodeDraft& draft);
 std::unique_ptr<Layer> make_layer(const AugmentSpec& spec, const Blueprint& blueprint);
 
+// ssd.cc
+void plan(const SsdSpec& spec, NodeDraft& draft);
+std::unique_ptr<Layer> make_layer(const SsdSpec& spec, const Blueprint& blueprint);
+/// Of the node that gives each example's loss. Its inputs are an ssd layer and the boxes.
+std::unique_ptr<Layer> make_layer(const SsdLossSpec& spec, const Blueprint& blueprint);
+
 // custom.cc
 void plan(const CustomSpec& spec, NodeDraft& draft);
 std::unique_ptr<Layer> make_layer(const CustomSpec& spec, const Blueprint& blueprint);
