@@ -577,14 +577,14 @@ struct CheckpointSpec {
 
 enum class Transport : std::uint8_t { automatic, tcp };
 
-enum class Compression : std::uint8_t { none, bf16 };
+enum class GradientCompression : std::uint8_t { none, bf16 };
 
 /// The `[cluster]` table: how replicas treat each other. Who they are is the ClusterSpec.
 struct ClusterOptions {
   Transport transport = Transport::automatic;
   bool encrypt = true;
   /// Of the dense gradients that travel.
-  Compression compression = Compression::none;
+  GradientCompression compression = GradientCompression::none;
   std::uint32_t ps_copies = 1;
   /// A replica that says nothing for this long is given up.
   double timeout_seconds = 10;

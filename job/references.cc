@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "job/detector_schema.h"
 #include "job/model_schema.h"
 #include "job/table.h"
 #include "job/window_schema.h"
@@ -79,7 +80,8 @@ void check_input_count(const Value& value, const LayerSpec& layer) {
   std::string_view wanted;
   if (is_one_of<ConcatSpec, AddSpec>(layer)) {
     if (count < 2) wanted = R"(two or more inputs, as input = ["a", "b"])";
-  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec, CustomSpec>(layer)) {
+  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec, SsdSpec, CustomSpec>(
+                 layer)) {
     if (count < 1) wanted = "one or more inputs";
   } else if (count != 1) {
     wanted = "one input";
@@ -231,6 +233,7 @@ void resolve_references(const Value& root, Job& job) {
   check_source(data.at("train"), features);
   if (!job.data.eval.empty()) check_source(data.at("eval"), features);
   resolve_model(root.at("model"), features, job);
+  resolve_detectors(root.at("model"), job);
   resolve_window(root, job);
   resolve_eval(root, job);
 }

@@ -7,7 +7,8 @@ holdfast_library(model
           layers/dense.cc layers/draft.cc layers/inputs.cc layers/interactions.cc layers/joins.cc
           layers/tables.cc
           layers/augment.cc layers/batch_norm.cc layers/convolution.cc layers/images.cc
-          layers/pooling.cc
+          layers/pooling.cc layers/ssd.cc
+          detection/anchors.cc detection/detector.cc detection/precision_meter.cc detection/view.cc
           layers/custom.cc layers/custom_check.cc layers/custom_options.cc layers/custom_setup.cc
           layers/layer_norm.cc layers/recurrent.cc
   PUBLIC holdfast_base holdfast_compute holdfast_job holdfast_storage

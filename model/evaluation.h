@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "base/batch.h"
 #include "compute/device.h"
 #include "job/job.h"
+#include "model/detection/precision_meter.h"
 #include "model/metrics.h"
 #include "model/network.h"
 
@@ -26,6 +28,9 @@ class Evaluation {
   /// batch may have any size.
   void add(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups);
 
+  /// The batches that a score should be made of, so that it is the same everywhere.
+  std::uint32_t batch_size() const { return inference_batch_size(network_.graph()); }
+
   std::uint64_t examples() const { return examples_; }
   /// Of those examples in all.
   double weight() const { return weight_; }
@@ -35,12 +40,17 @@ class Evaluation {
   std::vector<std::pair<std::string, double>> results() const { return values_of(scores()); }
 
  private:
+  void add_boxes(Detector& detector, const Batch& batch);
+
   std::unique_ptr<Device> device_;
   Network network_;
   std::uint64_t examples_ = 0;
   double weight_ = 0;
   double loss_ = 0;
+  /// A model has only one of these two kinds.
   std::vector<MetricMeter> meters_;
+  std::vector<PrecisionMeter> box_meters_;
+  std::optional<Detector> detector_;
 };
 
 }  // namespace holdfast

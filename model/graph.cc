@@ -74,8 +74,10 @@ class GraphBuilder {
           std::ranges::find(job_.features, job_.model.loss.weight, &FeatureSpec::name);
       graph_.weight_column = weight - job_.features.begin();
     }
-    if (!job_.model.metrics.empty()) require_comparable(graph_.loss());
-    for (const Metric metric : job_.model.metrics) require_measurable(metric, graph_);
+    for (const Metric metric : job_.model.metrics) {
+      require_measurable(metric, graph_);
+      if (!is_of_boxes(metric)) require_comparable(graph_.loss());
+    }
     check_uses();
     return std::move(graph_);
   }
@@ -118,6 +120,10 @@ class GraphBuilder {
       input.encoding = FeatureInput::Encoding::one_hot;
     } else if (std::holds_alternative<IdFeature>(feature->kind)) {
       input.encoding = FeatureInput::Encoding::ids;
+    } else if (std::holds_alternative<BoxesFeature>(feature->kind)) {
+      input.encoding = FeatureInput::Encoding::boxes;
+    } else if (std::holds_alternative<ImageFeature>(feature->kind)) {
+      input.encoding = FeatureInput::Encoding::image;
     }
     GraphNode node{.name = name, .kind = input, .shape = shape_of(*feature, reader)};
     if (is_sequence(node.shape)) node.sequence = input.column;
@@ -136,6 +142,7 @@ class GraphBuilder {
     if (std::holds_alternative<IdFeature>(feature.kind)) {
       return {static_cast<std::int64_t>(field_count(feature))};
     }
+    if (const auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) return {boxes->count};
     const auto* classes = std::get_if<ClassFeature>(&feature.kind);
     if (classes == nullptr) refuse("{}, but a passthrough is not for the model", subject);
     if (classes->count > 0) return {classes->count};
@@ -182,6 +189,11 @@ class GraphBuilder {
                    .judged = output,
                    .prediction = output,
                    .target = target};
+    if (spec.type == LossType::ssd) {
+      loss.judged = append(
+          {.name = std::string(kLoss), .kind = spec.ssd, .inputs = {output, target}, .shape = {1}});
+      return loss;
+    }
     if (spec.type == LossType::custom) {
       GraphNode node{.name = spec.custom.name, .kind = spec.custom, .inputs = {output, target}};
       const LayerSpec layer;
@@ -305,9 +317,9 @@ class GraphBuilder {
 
 }  // namespace
 
-bool holds_ids(const GraphNode& node) {
+bool is_feature(const GraphNode& node, FeatureInput::Encoding encoding) {
   const auto* feature = std::get_if<FeatureInput>(&node.kind);
-  return feature != nullptr && feature->encoding == FeatureInput::Encoding::ids;
+  return feature != nullptr && feature->encoding == encoding;
 }
 
 std::string label(const GraphNode& node) {
@@ -348,6 +360,15 @@ std::vector<bool> ancestry(const Graph& graph, const std::vector<std::size_t>& r
 
 std::size_t slice_capacity(const TrainSpec& train) {
   return (std::size_t{train.batch_size} + train.slices - 1) / train.slices;
+}
+
+std::uint32_t inference_batch_size(const Graph& graph) {
+  constexpr double kMostValues = 1U << 26U;
+  double values = 0;
+  for (const GraphNode& node : graph.nodes) values += rough_size(node.shape);
+  std::uint32_t examples = 256;
+  while (examples > 1 && values * examples > kMostValues) examples /= 2;
+  return examples;
 }
 
 }  // namespace holdfast

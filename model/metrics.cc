@@ -45,7 +45,15 @@ double accuracy(LossType loss, ConstMatrix prediction, ConstMatrix target) {
 
 }  // namespace
 
+bool is_of_boxes(Metric metric) { return metric == Metric::map50 || metric == Metric::map; }
+
 void require_measurable(Metric metric, const Graph& graph) {
+  if (is_of_boxes(metric) != (graph.loss().type == LossType::ssd)) {
+    throw InputError(fmt::format("model.metrics: {} {}", name_of(metric),
+                                 is_of_boxes(metric)
+                                     ? "judges boxes, so it needs ssd as the first loss"
+                                     : "cannot judge boxes; a detector has map50 and map"));
+  }
   if (!is_binary(metric) && metric != Metric::log_loss) return;
   if (graph.loss().type == LossType::mean_squared_error) {
     throw InputError(fmt::format(

@@ -10,10 +10,10 @@
 namespace holdfast {
 namespace {
 
-Criterion criterion_of(LossType loss) {
-  if (loss == LossType::softmax_cross_entropy) return Criterion::softmax_cross_entropy;
-  if (loss == LossType::sigmoid_cross_entropy) return Criterion::sigmoid_cross_entropy;
-  return loss == LossType::custom ? Criterion::value : Criterion::squared_error;
+Criterion criterion_of(const GraphLoss& loss) {
+  if (loss.type == LossType::softmax_cross_entropy) return Criterion::softmax_cross_entropy;
+  if (loss.type == LossType::sigmoid_cross_entropy) return Criterion::sigmoid_cross_entropy;
+  return loss.has_node() ? Criterion::value : Criterion::squared_error;
 }
 
 void zero_gaps(Device& device, const ParameterLayout& layout, std::span<float> flat) {
@@ -198,7 +198,7 @@ double Network::score(const Pass& pass) {
   double total = 0;
   for (const GraphLoss& loss : graph_.losses) {
     const std::span<float> output = pass.noise ? open_share(loss.judged, 0) : std::span<float>();
-    const bool has_target = pass.noise && loss.type != LossType::custom;
+    const bool has_target = pass.noise && !loss.has_node();
     const std::span<float> target = has_target ? open_share(loss.target, 1) : std::span<float>();
     total += score(pass, loss, output, target);
     close_share(loss.judged, output);
@@ -209,13 +209,12 @@ double Network::score(const Pass& pass) {
 
 double Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
                       std::span<float> target_gradient) {
-  const Criterion criterion = criterion_of(loss.type);
+  const Criterion criterion = criterion_of(loss);
   const ConstMatrix output = result(loss.judged);
   // As in Keras, an example's loss is the mean of its terms.
   const std::size_t terms =
       criterion == Criterion::softmax_cross_entropy ? output.rows() : output.values().size();
-  const Values target =
-      loss.type == LossType::custom ? output.values() : stages_[loss.target].result;
+  const Values target = loss.has_node() ? output.values() : stages_[loss.target].result;
   const double scale =
       loss.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
 

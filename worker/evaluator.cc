@@ -8,13 +8,6 @@
 #include "report/files.h"
 
 namespace holdfast {
-namespace {
-
-/// Fixed, because the size of a product changes its rounding, and a score should not depend on how
-/// the model was trained.
-constexpr std::uint32_t kBatchSize = 256;
-
-}  // namespace
 
 Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
                std::atomic<std::uint64_t>& examples) {
@@ -26,6 +19,7 @@ Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evalu
   const std::uint64_t most =
       request.max_examples > 0 ? request.max_examples : std::numeric_limits<std::uint64_t>::max();
   Evaluation evaluation(job);
+  const std::uint64_t batch_size = evaluation.batch_size();
   std::vector<Batch> batches(weights.batches_at_once());
   std::size_t waiting = 0;
   const auto score_waiting = [&] {
@@ -42,7 +36,7 @@ Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evalu
   for (std::uint64_t read = 0; !lanes.empty() && read < most;) {
     for (std::size_t turn = 0; turn < lanes.size() && read < most; ++turn) {
       const std::uint64_t share = ((most - read - 1) / (lanes.size() - turn)) + 1;
-      lanes[turn].examples = static_cast<std::uint32_t>(std::min<std::uint64_t>(share, kBatchSize));
+      lanes[turn].examples = static_cast<std::uint32_t>(std::min(share, batch_size));
       Batch& batch = batches[waiting++];
       lanes[turn].from = data.read(lanes[turn], batch);
       read += batch.size;

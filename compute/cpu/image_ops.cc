@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/cpu/anchor_loss.h"
 #include "compute/cpu/convolutions.h"
 #include "compute/cpu/distort.h"
 #include "compute/cpu/pooling.h"
@@ -77,8 +78,22 @@ class CpuImageOps final : public ImageOps {
     holdfast::distort(shape, distortions, x, y);
   }
 
+  void score_anchors(const AnchorScoring& step, std::span<float> losses,
+                     std::span<float> gradient) override {
+    anchor_loss_.score(step, losses, gradient);
+  }
+
+  void scale_rows(ConstMatrix x, std::span<const float> factors, Matrix y) override {
+    expect(same_shape(x, y) && factors.size() == x.rows(), "each row has a factor");
+    for (std::size_t row = 0; row < x.rows(); ++row) {
+      std::ranges::transform(x.row(row), y.row(row).begin(),
+                             [factor = factors[row]](float value) { return factor * value; });
+    }
+  }
+
  private:
   Convolutions convolutions_;
+  AnchorLoss anchor_loss_;
 };
 
 }  // namespace

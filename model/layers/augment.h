@@ -17,6 +17,7 @@ class Augmentation {
       : spec_(spec), name_hash_(hash_text(layer)), shape_(shape) {}
 
   Distortion draw(RandomKey noise, std::size_t example) const;
+  const ImageShape& shape() const { return shape_; }
 
  private:
   AugmentSpec spec_;

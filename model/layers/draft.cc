@@ -32,6 +32,7 @@ const GraphNode& NodeDraft::input_or_sequence(std::size_t number) const {
     refuse("cannot read the ids of {}; an embedding or linear layer turns them into numbers",
            label(found));
   }
+  if (holds_boxes(found)) refuse("cannot read the boxes of {}; only an ssd loss can", label(found));
   return found;
 }
 

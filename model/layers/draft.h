@@ -20,7 +20,7 @@ class NodeDraft {
       : layer_(layer), node_(node), graph_(graph) {}
 
   std::size_t input_count() const { return node_.inputs.size(); }
-  /// Throws InputError if it is an id feature, which has no values, or a sequence of any length.
+  /// Throws InputError if it holds ids or boxes, which are no values, or a sequence of any length.
   const GraphNode& input(std::size_t number = 0) const;
   /// The same for a layer that also takes such sequences.
   const GraphNode& input_or_sequence(std::size_t number = 0) const;

@@ -22,8 +22,8 @@ Travel travel_along(std::size_t axis, std::size_t extent, const Sliding& sliding
 
 }  // namespace
 
-const GraphNode& image_input(const NodeDraft& draft) {
-  const GraphNode& input = draft.input();
+const GraphNode& image_input(const NodeDraft& draft, std::size_t number) {
+  const GraphNode& input = draft.input(number);
   if (input.shape.size() == 3) return input;
   draft.refuse("reads {}, and needs the shape [height, width, channels]{}", with_shape(input),
                input.shape.size() == 2 ? fmt::format("; a reshape layer can make it [{}, {}, 1]",

@@ -8,8 +8,8 @@
 
 namespace holdfast {
 
-/// The layer's input. Throws InputError unless its shape is [height, width, channels].
-const GraphNode& image_input(const NodeDraft& draft);
+/// An input of the layer. Throws InputError unless its shape is [height, width, channels].
+const GraphNode& image_input(const NodeDraft& draft, std::size_t number = 0);
 
 ImageShape image_shape(const Shape& shape);
 Shape shape_of(const ImageShape& image);

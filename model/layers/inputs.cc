@@ -59,8 +59,8 @@ class ClassInput final : public Layer {
   std::vector<float> encoded_;
 };
 
-/// Ids are no floats: the layers that look them up read the batch themselves.
-class IdInput final : public Layer {
+/// Ids and boxes are no floats: the layers that need them read the batch themselves.
+class NoInput final : public Layer {
  public:
   Values forward(const Pass& /*pass*/, std::span<const Values> /*inputs*/) override { return {}; }
 };
@@ -68,8 +68,9 @@ class IdInput final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const Blueprint& blueprint) {
-  if (feature.encoding == FeatureInput::Encoding::ids) return std::make_unique<IdInput>();
-  if (feature.encoding == FeatureInput::Encoding::numbers) {
+  using enum FeatureInput::Encoding;
+  if (feature.encoding == ids || feature.encoding == boxes) return std::make_unique<NoInput>();
+  if (feature.encoding == numbers || feature.encoding == image) {
     return std::make_unique<NumberInput>(blueprint, feature);
   }
   return std::make_unique<ClassInput>(blueprint, feature);

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "base/box.h"
+#include "compute/image_ops.h"
+#include "job/job.h"
+
+namespace holdfast {
+
+/// How far a box is from an anchor: its centre's way down and across, and the logarithms of its
+/// height and width, scaled as in the Object Detection API.
+using Offsets = std::array<float, 4>;
+
+/// Map after map, place by place along the rows, size by size, and ratio by ratio.
+std::vector<Box> make_anchors(const SsdSpec& spec, std::span<const ImageShape> maps,
+                              const ImageShape& image);
+
+/// `box` has an area.
+Offsets offsets_between(const Box& anchor, const Box& box);
+Box apply_offsets(const Box& anchor, std::span<const float> offsets);
+
+/// Gives each box the anchor that overlaps it most, unless an earlier box has that one, and each
+/// other anchor the box that it overlaps most, if by `least_overlap`. An anchor that is left and
+/// lies mostly within a crowd is ignored.
+void match_anchors(std::span<const Box> anchors, std::span<const LabelledBox> boxes,
+                   double least_overlap, std::span<AnchorTarget> targets);
+
+}  // namespace holdfast
