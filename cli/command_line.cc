@@ -239,6 +239,14 @@ class CommandLine {
     command.add_option("--set", options.overrides, "Change how the data is read")
         ->type_name("data.KEY=VALUE")
         ->allow_extra_args(false);
+    CLI::Option* draw =
+        command
+            .add_option("--draw", options.draw, "Save a detector's images, with their boxes, here")
+            ->type_name("FOLDER");
+    command.add_option("--draw-score", options.draw_score, "The least score that is drawn: 0.5")
+        ->type_name("P")
+        ->check(CLI::Range(0.0, 1.0).description(""))
+        ->needs(draw);
   }
 
   void add_chaos() {

@@ -56,6 +56,9 @@ struct PredictOptions {
   std::string format = "jsonl";
   /// Each "data.KEY=VALUE".
   std::vector<std::string> overrides;
+  /// The folder for a detector's images with their boxes; empty for none.
+  std::string draw;
+  double draw_score = 0.5;
 };
 
 int predict_command(const PredictOptions& options);

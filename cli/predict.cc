@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 
@@ -16,9 +17,8 @@
 namespace holdfast {
 namespace {
 
-/// Fixed, because the size of a product changes its rounding.
-constexpr std::uint32_t kBatchSize = 256;
 constexpr Duration kLineEvery = std::chrono::seconds(5);
+constexpr Duration kUploadPatience = std::chrono::seconds(60);
 
 /// False if the reader has had enough, as `head` does.
 bool print(std::string_view text) {
@@ -70,12 +70,35 @@ std::string lines_of(TextFormat format, std::span<const Answer> answers, const B
   return text;
 }
 
+std::unique_ptr<Store> open_gallery(const std::string& folder) {
+  std::unique_ptr<ModelDirectory> gallery = open_model_directory(folder);
+  try {
+    gallery->check_usable();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("--draw {}: {}", printable(folder), error.what()));
+  }
+  return gallery;
+}
+
+/// Each file is named for its record, as the lines are numbered. So many came before the batch.
+void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, double least_score,
+          Store& gallery) {
+  for (std::size_t example = 0; example < batch.size; ++example) {
+    const auto gaps = std::ranges::upper_bound(batch.gaps, example) - batch.gaps.begin();
+    gallery.write_text(fmt::format("record-{:06}.png", records + example + gaps + 1),
+                       predictor.draw(example, least_score), Durability::cached);
+  }
+}
+
 }  // namespace
 
 int predict_command(const PredictOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   TrainedModel model = load_model(*directory, options.weights);
   Predictor predictor(with_overrides(model.job, options.overrides), std::move(model.weights));
+  const std::unique_ptr<Store> gallery =
+      options.draw.empty() ? nullptr : open_gallery(options.draw);
+  if (gallery) predictor.enable_drawing();
   Job job = predictor.input_job();
   job.data.eval = source_from_flags(options.data, job, model.job);
 
@@ -90,7 +113,7 @@ int predict_command(const PredictOptions& options) {
   std::uint64_t examples = 0;
   Omissions omitted;
   Instant last_line = Instant::clock::now();
-  for (SliceRequest request{.examples = kBatchSize}; !request.from.dry;) {
+  for (SliceRequest request{.examples = predictor.batch_size()}; !request.from.dry;) {
     std::size_t count = 0;
     while (count < batches.size() && !request.from.dry)
       request.from = data->read(request, batches[count++]);
@@ -99,6 +122,9 @@ int predict_command(const PredictOptions& options) {
     for (std::size_t index = 0; index < count; ++index) {
       predictor.predict(index);
       lines += lines_of(format, predictor.answers(), batches[index]);
+      if (gallery) {
+        draw(predictor, batches[index], examples + omitted.total(), options.draw_score, *gallery);
+      }
       examples += batches[index].size;
       omitted += batches[index].omitted;
     }
@@ -106,6 +132,11 @@ int predict_command(const PredictOptions& options) {
     if (Instant::clock::now() - last_line < kLineEvery) continue;
     last_line = Instant::clock::now();
     console.complain(counted(examples, "example") + " so far");
+  }
+  if (gallery) {
+    gallery->flush(kUploadPatience);
+    console.complain(
+        fmt::format("drew {} in {}", counted(examples, "image"), printable(options.draw)));
   }
   if (omitted.total() > 0) {
     console.complain(fmt::format("warning: {} got a line without values ({} damaged)",

@@ -1,3 +1,3 @@
 holdfast_library(serve
-  SOURCES prediction_text.cc predictor.cc
+  SOURCES drawing.cc prediction_text.cc predictor.cc
   PUBLIC holdfast_fault)

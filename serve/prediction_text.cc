@@ -10,10 +10,6 @@
 namespace holdfast {
 namespace {
 
-std::string json_string(std::string text) {
-  return format_json({.type = Value::Type::text, .text = std::move(text)});
-}
-
 void append_csv_text(std::string_view value, std::string& text) {
   text += '"';
   if (value.find_first_of("=+-@\t\r") == 0 && !parse_real(value)) text += '\'';

@@ -1,10 +1,15 @@
 #include "serve/predictor.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "compute/cpu/cpu_device.h"
 #include "job/features.h"
+#include "job/json_text.h"
+#include "job/model_schema.h"
+#include "serve/drawing.h"
 
 namespace holdfast {
 namespace {
@@ -47,12 +52,24 @@ Predictor::Predictor(Job job, SavedWeights weights)
   }
   add_loss_answers();
   first_output_ = answers_.size();
-  const Graph& graph = network_.graph();
-  for (const std::size_t node : graph.outputs) {
-    answers_.push_back(
-        {.name = graph.nodes[node].name, .width = element_count(graph.nodes[node].shape)});
-  }
+  for (const std::size_t node : network_.graph().outputs) add_output(node);
   choose_inputs();
+}
+
+void Predictor::add_output(std::size_t node) {
+  const GraphNode& layer = network_.graph().nodes[node];
+  if (!std::holds_alternative<SsdSpec>(layer.kind)) {
+    answers_.push_back({.name = layer.name, .width = element_count(layer.shape)});
+    return;
+  }
+  answers_.push_back({.name = layer.name});
+  BoxOutput output{.node = node, .detector = Detector(network_.graph(), layer)};
+  for (const LossSpec& loss : all_losses(job_.model)) {
+    if (loss.type != LossType::ssd || loss.input != layer.name) continue;
+    output.class_names =
+        class_names(*std::ranges::find(job_.features, loss.target, &FeatureSpec::name));
+  }
+  box_outputs_.push_back(std::move(output));
 }
 
 std::size_t Predictor::add_answer(Answer answer) {
@@ -123,6 +140,7 @@ void Predictor::prepare(std::span<Batch> batches) {
 
 void Predictor::predict(std::size_t index) {
   Batch& batch = batches_.at(index);
+  predicted_ = index;
   std::size_t passthroughs = 0;
   for (const std::size_t column : columns_) {
     if (!is_passthrough(job_.features[column])) continue;
@@ -133,8 +151,14 @@ void Predictor::predict(std::size_t index) {
   const Graph& graph = network_.graph();
   network_.infer(batch, weights_.dense(), weights_.look_up(batch), wanted_nodes_);
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    Answer& answer = answers_[first_output_ + i];
+    const auto boxes = std::ranges::find(box_outputs_, graph.outputs[i], &BoxOutput::node);
+    if (boxes != box_outputs_.end()) {
+      list_boxes(*boxes, batch, answer.cells);
+      continue;
+    }
     const std::span<const float> values = network_.result(graph.outputs[i]).values();
-    answers_[first_output_ + i].numbers.assign(values.begin(), values.end());
+    answer.numbers.assign(values.begin(), values.end());
   }
   if (prediction_) restore_units(network_.result(graph.loss().prediction).values());
   if (probabilities_) {
@@ -148,6 +172,42 @@ void Predictor::predict(std::size_t index) {
     }
   }
   if (class_) classify(network_.result(graph.loss().prediction));
+}
+
+void Predictor::list_boxes(BoxOutput& output, const Batch& batch, std::vector<Cell>& cells) {
+  cells.clear();
+  for (std::size_t example = 0; example < batch.size; ++example) {
+    std::string list;
+    for (const auto& [box, label, score] :
+         output.detector.detect(network_.result(output.node), batch, example)) {
+      list += fmt::format(R"({}{{"class":{},"score":{},"ymin":{},"xmin":{},"ymax":{},"xmax":{}}})",
+                          list.empty() ? "" : ",",
+                          output.class_names.empty() ? std::to_string(label + 1)
+                                                     : json_string(output.class_names[label]),
+                          score, box.top, box.left, box.bottom, box.right);
+    }
+    cells.push_back({Cell::Type::json, "[" + list + "]"});
+  }
+}
+
+void Predictor::enable_drawing() {
+  if (box_outputs_.empty())
+    throw InputError("there is nothing to draw: no output of the model is an ssd layer");
+  const auto place = std::ranges::find(columns_, box_outputs_.front().detector.column());
+  std::get<ImageFeature>(input_job_.features[place - columns_.begin()].kind).keep_files = true;
+}
+
+std::string Predictor::draw(std::size_t example, double least_score) {
+  BoxOutput& output = box_outputs_.at(0);
+  const Batch& batch = batches_.at(predicted_);
+  const Cell& file = batch.columns.at(output.detector.column()).cells.at(example);
+  if (file.type == Cell::Type::missing)
+    throw InputError("only JPEG and PNG images can be drawn on");
+  const std::span<const Detection> found =
+      output.detector.detect(network_.result(output.node), batch, example);
+  const auto end = std::ranges::partition_point(
+      found, [&](const Detection& one) { return one.score >= least_score; });
+  return draw_detections(file.value, {found.begin(), end}, output.class_names);
 }
 
 void Predictor::classify(ConstMatrix scores) {

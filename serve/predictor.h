@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fault/saved_weights.h"
+#include "model/detection/detector.h"
 #include "model/network.h"
 
 namespace holdfast {
@@ -36,9 +37,12 @@ class Predictor {
 
   /// The passthrough features; with `data.window`, the series and the time "after" which it is
   /// forecast; what the loss implies: "class" and "probabilities", or a
-  /// "prediction" in the target's own units; and `model.outputs`. Their names are distinct.
+  /// "prediction" in the target's own units; and `model.outputs`, of which an ssd layer gives a
+  /// list of boxes. Their names are distinct.
   std::span<const Answer> answers() const { return answers_; }
 
+  /// The batches to predict, so that an answer is the same everywhere.
+  std::uint32_t batch_size() const { return inference_batch_size(network_.graph()); }
   /// How many batches are worth giving to `prepare` at once.
   std::size_t batches_at_once() const { return weights_.batches_at_once(); }
   /// Takes these in place of the last. They have the features of `input_job`, and their columns are
@@ -47,7 +51,23 @@ class Predictor {
   /// Fills in the answers for one of them.
   void predict(std::size_t index);
 
+  /// Has `input_job` keep the files that `draw` needs. Throws InputError unless an output is a
+  /// detector.
+  void enable_drawing();
+  /// A PNG file of one image of the last predicted batch, with the first detector's boxes that
+  /// score `least_score` or more. Throws InputError if the data held no file of it.
+  std::string draw(std::size_t example, double least_score);
+
  private:
+  /// An output that is an ssd layer.
+  struct BoxOutput {
+    std::size_t node = 0;
+    Detector detector;
+    std::vector<std::string> class_names;
+  };
+
+  void add_output(std::size_t node);
+  void list_boxes(BoxOutput& output, const Batch& batch, std::vector<Cell>& cells);
   std::size_t add_answer(Answer answer);
   void add_loss_answers();
   void choose_inputs();
@@ -74,6 +94,9 @@ class Predictor {
   std::optional<std::size_t> probabilities_;
   std::optional<std::size_t> prediction_;
   std::size_t first_output_ = 0;
+  std::vector<BoxOutput> box_outputs_;
+  /// The batch that was predicted last.
+  std::size_t predicted_ = 0;
 };
 
 }  // namespace holdfast

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,6 +27,9 @@ struct Pixels {
 
 Pixels decode_jpeg(std::string_view bytes);
 Pixels decode_png(std::string_view bytes);
+
+/// Of samples of one byte. Throws Error if memory runs out.
+std::string encode_png(const Pixels& pixels);
 
 /// Called with the header's word, before anything is allocated.
 void require_bearable_size(std::uint64_t height, std::uint64_t width);

@@ -83,4 +83,21 @@ Pixels decode_png(std::string_view bytes) {
   return pixels;
 }
 
+std::string encode_png(const Pixels& pixels) {
+  expect(pixels.sample_bytes == 1, "only samples of one byte are written");
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(pixels.width),
+                  .height = static_cast<png_uint_32>(pixels.height),
+                  .format = (pixels.channels >= 3 ? PNG_FORMAT_FLAG_COLOR : 0U) |
+                            (pixels.channels % 2 == 0 ? PNG_FORMAT_FLAG_ALPHA : 0U)};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(size, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.samples.data(), 0, nullptr) ==
+      0) {
+    throw Error(fmt::format("cannot make a PNG image: {}", std::data(image.message)));
+  }
+  file.resize(size);
+  return file;
+}
+
 }  // namespace holdfast
