@@ -31,6 +31,10 @@ target_sources(holdfast_data PRIVATE
   formats/image_file.cc formats/jpeg.cc formats/png.cc image.cc)
 target_link_libraries(holdfast_data PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${UTF8PROC})
 
+# Boxes and their label maps.
+target_sources(holdfast_data PRIVATE
+  box_census.cc box_packer.cc formats/proto_text.cc label_map.cc)
+
 # The user's own formats.
 target_sources(holdfast_data PRIVATE formats/content_buffer.cc formats/custom_format.cc)
 target_link_libraries(holdfast_data PRIVATE holdfast_api)

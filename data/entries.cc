@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/box_packer.h"
 #include "data/id_packer.h"
 #include "data/image.h"
 #include "data/record_source.h"
@@ -106,6 +107,8 @@ void EntryReader::clear(Batch& batch) const {
     column.ids.clear();
     column.classes.clear();
     column.cells.clear();
+    column.boxes.clear();
+    column.frames.clear();
   }
   batch.omitted = {};
   batch.gaps.clear();
@@ -122,17 +125,19 @@ Fate EntryReader::open(const float* entry, bool will_last) {
 
 bool EntryReader::decode_images(const float* entry, bool will_last) {
   const std::string_view place = take_text(rest_);
+  files_ = rest_;
   if (const auto known = decoded_.find(entry); known != decoded_.end()) {
     for (std::size_t i = 0; i < images_.size(); ++i) take_text(rest_);
-    pixels_ = known->second.data();
+    pictures_ = &known->second;
     return true;
   }
-  scratch_.resize(pixel_count_);
-  std::span<float> room = scratch_;
+  scratch_.pixels.resize(pixel_count_);
+  scratch_.frames.clear();
+  std::span<float> room = scratch_.pixels;
   for (const Part& part : images_) {
     try {
-      decode_image(take_text(rest_), std::get<ImageFeature>(part.feature->kind),
-                   room.first(part.width));
+      scratch_.frames.push_back(decode_image(
+          take_text(rest_), std::get<ImageFeature>(part.feature->kind), room.first(part.width)));
     } catch (const InputError& error) {
       damage_ =
           printable(fmt::format("{}: features.{}: {}", place, part.feature->name, error.what()));
@@ -140,20 +145,31 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
     }
     room = room.subspan(part.width);
   }
-  pixels_ = scratch_.data();
+  pictures_ = &scratch_;
   if (will_last && (decoded_.size() + 1) * pixel_count_ <= kMostDecodedFloats) {
     decoded_.emplace(entry, scratch_);
   }
   return true;
 }
 
-void EntryReader::append(Batch& batch) const {
-  const float* pixels = pixels_;
+void EntryReader::append_images(Batch& batch) const {
+  const float* pixels = pictures_->pixels.data();
+  const float* files = files_;
+  auto frame = pictures_->frames.begin();
   for (const Part& part : images_) {
-    std::vector<float>& numbers = batch.columns[part.column].numbers;
-    numbers.insert(numbers.end(), pixels, pixels + part.width);
+    Column& column = batch.columns[part.column];
+    column.numbers.insert(column.numbers.end(), pixels, pixels + part.width);
     pixels += part.width;
+    column.frames.push_back(*frame++);
+    const std::string_view file = take_text(files);
+    if (std::get<ImageFeature>(part.feature->kind).keep_files) {
+      column.cells.push_back({.type = Cell::Type::text, .value = std::string(file)});
+    }
   }
+}
+
+void EntryReader::append(Batch& batch) const {
+  if (!images_.empty()) append_images(batch);
   const float* at = rest_;
   for (const Part& part : others_) {
     Column& column = batch.columns[part.column];
@@ -166,6 +182,8 @@ void EntryReader::append(Batch& batch) const {
       take_ids(at, part.width, column);
     } else if (std::holds_alternative<ClassFeature>(part.feature->kind)) {
       column.classes.push_back(static_cast<std::int32_t>(take_number(at)));
+    } else if (is_boxes(*part.feature)) {
+      take_boxes(at, column, batch.omitted);
     } else {
       column.cells.push_back(
           {.type = static_cast<Cell::Type>(take_number(at)), .value = std::string(take_text(at))});

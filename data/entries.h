@@ -72,17 +72,26 @@ class EntryReader {
     std::size_t width;
   };
 
+  /// One example's images.
+  struct Pictures {
+    /// End to end.
+    std::vector<float> pixels;
+    std::vector<Box> frames;
+  };
+
   bool decode_images(const float* entry, bool will_last);
+  void append_images(Batch& batch) const;
 
   std::vector<Part> images_;
   std::vector<Part> others_;
   /// Of one example's images.
   std::size_t pixel_count_ = 0;
-  std::vector<float> scratch_;
-  std::unordered_map<const float*, std::vector<float>> decoded_;
+  Pictures scratch_;
+  std::unordered_map<const float*, Pictures> decoded_;
 
   // The entry that was last opened.
-  const float* pixels_ = nullptr;
+  const Pictures* pictures_ = nullptr;
+  const float* files_ = nullptr;
   const float* rest_ = nullptr;
   std::string damage_;
 };

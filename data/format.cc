@@ -23,6 +23,7 @@ class EmptyFile final : public RecordFile {
   std::string description() const override { return "empty"; }
   std::vector<std::string> keys() const override { return {}; }
   bool has(const Key& /*key*/) const override { return true; }
+  bool holds_lists() const override { return true; }
   std::optional<std::uint64_t> count() const override { return 0; }
   std::unique_ptr<RecordReader> read(Block /*block*/,
                                      std::span<const Key> /*keys*/) const override {

@@ -66,6 +66,8 @@ class RecordFile {
   virtual std::vector<std::string> keys() const = 0;
   /// Whether `key` finds anything in this file. By default, whether it is one of `keys`.
   virtual bool has(const Key& key) const;
+  /// Whether a key can have another number of values in each record, as boxes need.
+  virtual bool holds_lists() const { return false; }
   /// The shape of `key` in every record, if the file says it.
   virtual std::optional<Shape> shape(const Key& /*key*/) const { return std::nullopt; }
   /// The number of records, if the file says it.

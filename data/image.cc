@@ -71,6 +71,14 @@ struct Mapping {
     return {from.begin + before, from.begin + std::min(before + 1, from.count - 1),
             place - static_cast<float>(before)};
   }
+
+  /// Where the near edge of the image's pixel `i` lands, as a share of a result of `extent` pixels.
+  float edge(std::size_t i, std::size_t extent) const {
+    const double used = static_cast<double>(i) - static_cast<double>(from.begin);
+    const double filled = used * static_cast<double>(to.count) / static_cast<double>(from.count);
+    return static_cast<float>((static_cast<double>(to.begin) + filled) /
+                              static_cast<double>(extent));
+  }
 };
 
 /// `size` and `wanted` are along this axis, the others across it.
@@ -90,7 +98,7 @@ Mapping map_axis(Resize resize, std::size_t size, std::size_t wanted, std::size_
   return mapping;
 }
 
-void resize(const Pixels& pixels, const ImageFeature& feature, std::span<float> values) {
+Box resize(const Pixels& pixels, const ImageFeature& feature, std::span<float> values) {
   const Mapping down =
       map_axis(feature.resize, pixels.height, feature.height, pixels.width, feature.width);
   const Mapping across =
@@ -117,6 +125,10 @@ void resize(const Pixels& pixels, const ImageFeature& feature, std::span<float> 
       }
     }
   }
+  return {.top = down.edge(0, feature.height),
+          .left = across.edge(0, feature.width),
+          .bottom = down.edge(pixels.height, feature.height),
+          .right = across.edge(pixels.width, feature.width)};
 }
 
 }  // namespace
@@ -131,11 +143,12 @@ bool is_image(std::string_view bytes) {
   return bytes.starts_with(kJpegMagic) || bytes.starts_with(kPngMagic);
 }
 
-void decode_image(std::string_view bytes, const ImageFeature& feature, std::span<float> values) {
+Box decode_image(std::string_view bytes, const ImageFeature& feature, std::span<float> values) {
   const std::size_t row_values = std::size_t{feature.width} * feature.channels;
   expect(feature.channels == 1 || feature.channels == 3, "an image is grey or RGB");
   expect(!values.empty() && values.size() == feature.height * row_values, "the image has room");
   const Pixels pixels = decode(bytes);
+  Box frame;
   if (pixels.height == feature.height && pixels.width == feature.width) {
     for (std::size_t y = 0; y < pixels.height; ++y) {
       read_row(pixels, y, feature.channels, &values[y * row_values]);
@@ -146,11 +159,12 @@ void decode_image(std::string_view bytes, const ImageFeature& feature, std::span
         "\"crop\" or \"pad\"",
         pixels.height, pixels.width, feature.height, feature.width));
   } else {
-    resize(pixels, feature, values);
+    frame = resize(pixels, feature, values);
   }
   const auto divisor = static_cast<float>(feature.divide_by);
 #pragma omp simd
   for (std::size_t i = 0; i < values.size(); ++i) values[i] /= divisor;  // NOLINT(*-loop-convert)
+  return frame;
 }
 
 ImageFeature measure_image(std::string_view bytes) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/box.h"
 #include "job/job.h"
 
 namespace holdfast {
@@ -13,10 +14,11 @@ bool is_image(std::string_view bytes);
 
 /// Decodes a JPEG or PNG file into `values`, which hold the feature's height, width and channels.
 /// They run from 0 to 255 before `divide_by`, which is applied here. Alpha is dropped.
+/// Returns where the whole image lies, in shares of the picture in `values`.
 ///
 /// Throws InputError if the image is damaged, too large, or of another size when the feature has no
 /// `resize`. The message names no file: "the JPEG image is cut short".
-void decode_image(std::string_view bytes, const ImageFeature& feature, std::span<float> values);
+Box decode_image(std::string_view bytes, const ImageFeature& feature, std::span<float> values);
 
 /// The feature that takes this image as it is. Throws as `decode_image` does.
 ImageFeature measure_image(std::string_view bytes);

@@ -8,6 +8,7 @@ namespace holdfast {
 
 inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
+inline constexpr std::uint64_t kMaxLabelMapBytes = 2 << 20;
 /// Of one cross in one record.
 inline constexpr std::uint64_t kMaxCombinations = 1 << 20;
 /// The columns that `data.window` keeps in memory: as they are read, and again once prepared.

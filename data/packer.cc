@@ -11,6 +11,7 @@
 
 #include "base/batch.h"
 #include "base/text.h"
+#include "data/box_packer.h"
 #include "data/calendar_packer.h"
 #include "data/id_packer.h"
 #include "data/limits.h"
@@ -357,6 +358,7 @@ std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight) 
   }
   if (std::holds_alternative<ImageFeature>(feature.kind)) return std::make_unique<ImagePacker>();
   if (std::holds_alternative<IdFeature>(feature.kind)) return make_id_packer(feature);
+  if (is_boxes(feature)) return make_box_packer(feature);
   return std::make_unique<PassthroughPacker>();
 }
 

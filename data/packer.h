@@ -38,6 +38,7 @@ struct Flaw {
 /// - a number: its floats, for a sequence after the number of steps;
 /// - a class: its number;
 /// - ids: what `take_ids` takes;
+/// - boxes: what `take_boxes` takes;
 /// - an image: its encoded bytes, as text;
 /// - a passthrough: the type of its Cell, and the value as text.
 class Packer {

@@ -18,6 +18,8 @@ struct Key {
 
   std::string name;
   Use use = Use::number;
+  /// A file may well lack it.
+  bool is_optional = false;
 
   bool operator==(const Key&) const = default;
 };

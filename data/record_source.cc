@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "data/box_packer.h"
 #include "data/id_packer.h"
 #include "job/features.h"
 #include "job/value.h"
@@ -138,6 +139,7 @@ double lot_of(const Record& record, std::span<const std::size_t> keys) {
 
 std::vector<Key> keys_of(const FeatureSpec& feature) {
   if (std::holds_alternative<IdFeature>(feature.kind)) return id_keys(feature);
+  if (is_boxes(feature)) return box_keys(feature);
   Key::Use use = Key::Use::text;
   if (std::holds_alternative<NumberFeature>(feature.kind)) use = Key::Use::number;
   if (std::holds_alternative<ClassFeature>(feature.kind) || is_calendar(feature)) {

@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "base/text.h"
+#include "data/box_census.h"
 #include "data/entries.h"
+#include "job/features.h"
 #include "job/value.h"
 
 namespace holdfast {
@@ -39,8 +41,9 @@ OpenFiles some_files(const Sample& sample) {
   return files;
 }
 
-/// Flat values may take any shape, but [3, 32, 32] is not [32, 32, 3].
-void check_shape(const OpenFile& open, const Job& job, Verdicts& verdicts) {
+/// Whether its format can hold the features, and its shapes are theirs. Flat values may take any
+/// shape, but [3, 32, 32] is not [32, 32, 3].
+void check_form(const OpenFile& open, const Job& job, Verdicts& verdicts) {
   const auto squeezed = [](Shape shape) {
     std::erase(shape, 1);
     return shape;
@@ -49,6 +52,12 @@ void check_shape(const OpenFile& open, const Job& job, Verdicts& verdicts) {
   for (const FeatureSpec& feature : job.features) {
     const std::size_t key =
         std::exchange(next_key, next_key + keys_of(feature).size()) - open.first_key;
+    if (is_boxes(feature) && key < open.keys.size() && !open.records->holds_lists()) {
+      verdicts.problems.push_back(fmt::format(
+          "{} cannot hold features.{}: its format is {}, and boxes need TFRecord files with the "
+          "keys of TensorFlow's Object Detection API",
+          open.file.key(), feature.name, open.records->description()));
+    }
     const auto* number = std::get_if<NumberFeature>(&feature.kind);
     if (number == nullptr || number->is_sequence() || feature.from.size() > 1 ||
         key >= open.keys.size()) {
@@ -74,6 +83,16 @@ std::string why_empty(const RecordSource& source, const Job& job, Split split) {
                                files.size() > 1 ? " and the other files have" : " has"));
 }
 
+std::vector<BoxCensus> censuses_of(const Job& job, std::size_t pieces) {
+  std::vector<BoxCensus> censuses;
+  std::size_t keys = 0;
+  for (const FeatureSpec& feature : job.features) {
+    if (is_boxes(feature)) censuses.emplace_back(feature, keys, pieces);
+    keys += keys_of(feature).size();
+  }
+  return censuses;
+}
+
 /// What one piece of the sample has held.
 struct Tally {
   std::uint64_t examples = 0;
@@ -89,13 +108,13 @@ void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts) {
   std::vector<bool> is_found(keys.size());
   std::map<std::size_t, std::string> lacking;
   for (const auto& open : some_files(sample)) {
-    check_shape(*open, job, verdicts);
+    check_form(*open, job, verdicts);
     // Listing a file's keys may take a read, so it is done once.
     const std::vector<std::string> listed = open->records->keys();
     const std::set<std::string> names(listed.begin(), listed.end());
     for (std::size_t i = 0; i < open->keys.size(); ++i) {
       const Key& key = open->keys[i];
-      if (names.contains(key.name) || open->records->has(key)) {
+      if (key.is_optional || names.contains(key.name) || open->records->has(key)) {
         is_found[open->first_key + i] = true;
       } else if (!lacking.contains(open->first_key + i)) {
         lacking[open->first_key + i] = lacks_key(*open, key.name);
@@ -121,6 +140,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   const std::size_t pieces = sample.blocks().size();
   const EntryWriter writer(job);
   std::vector<Tally> tallies(pieces);
+  std::vector<BoxCensus> censuses = censuses_of(job, pieces);
   const bool is_whole = sample.read([&](std::size_t piece, RecordReader::Found found,
                                         const Record& record, const RecordReader& reader) {
     Tally& tally = tallies[piece];
@@ -137,7 +157,10 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
         tally.damages.push_back(entries.damage());
       }
     }
-    tally.examples += fate == Fate::example ? 1 : 0;
+    if (fate == Fate::example) {
+      ++tally.examples;
+      for (BoxCensus& census : censuses) census.note(piece, record);
+    }
     tally.omitted += {.missing = fate == Fate::missing, .damaged = fate == Fate::damaged};
     return tally.omitted.damaged <= job.data.max_bad_records + kDamagesToShow;
   });
@@ -177,6 +200,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   if (is_whole) verdicts.examples = all.examples;
 
   const OpenFiles files = some_files(sample);
+  for (const BoxCensus& census : censuses) census.conclude(*files.front(), of_sample, verdicts);
   verdicts.format = files.front()->records->description();
   std::set<std::string> told;
   for (const auto& open : files) {

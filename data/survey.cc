@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "data/holdout.h"
 #include "data/idx_dataset.h"
+#include "data/label_map.h"
 #include "data/learning.h"
 #include "data/parallel.h"
 #include "data/patterns.h"
@@ -53,6 +54,9 @@ class Surveyor {
     if (evaluates) splits.push_back(Split::eval);
 
     const std::size_t before = problems_.size();
+    for (FeatureSpec& feature : job_.features) {
+      if (!splits.empty()) attempt([&] { learn_label_map(files_, feature); });
+    }
     const std::vector<std::pair<Split, Listing>> firsts = find_first_files(splits);
     if (problems_.size() > before) {
       // Say it at once, with no more than a glance at what is there.

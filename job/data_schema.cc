@@ -36,6 +36,7 @@ constexpr auto kMissingActions = words("error", "skip");
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 constexpr Real kAnyFloat{.least = -kLargestFloat, .most = kLargestFloat};
 constexpr std::size_t kMaxColumns = 1 << 20;
+constexpr std::uint64_t kMaxLabelId = std::numeric_limits<std::int32_t>::max();
 
 /// Any text, as data may hold it.
 struct Text : Name {
@@ -253,6 +254,7 @@ struct DescribeKind {
 
 void describe_learnt(Table& table, Learnt& learnt) {
   table.rare("names", learnt.names, ListOf<Text>{});
+  table.rare("ids", learnt.ids, ListOf<Whole>{{.least = 1, .most = kMaxLabelId}});
   table.rare("offsets", learnt.offsets, ListOf<Real>{kAnyFloat});
   table.rare("scales", learnt.scales,
              ListOf<Real>{{.least = 0, .most = kLargestFloat, .open_below = true}});
@@ -324,6 +326,42 @@ void settle_classes(const Value& value, const FeatureSpec& feature, ClassFeature
   }
 }
 
+/// Whether it is as `is_boxes` describes it.
+bool labels_classes(const Learnt& learnt, std::size_t count) {
+  if (learnt.ids.size() != learnt.names.size() || learnt.ids.size() < count) return false;
+  const auto own = std::span(learnt.ids).first(count);
+  return std::set(own.begin(), own.end()).size() == count &&
+         std::set(learnt.ids.begin(), learnt.ids.end()).size() == count;
+}
+
+void settle_boxes(const Value& value, const FeatureSpec& feature, BoxesFeature& boxes) {
+  if (const Value* on_missing = value.find("on_missing")) {
+    refuse(*on_missing, "does not apply to boxes: an image without any is all background");
+  }
+  if (!boxes.names.empty()) {
+    const Value& names = value.at("names");
+    if (!boxes.label_map.empty()) refuse(names, "cannot be used together with label_map");
+    require_distinct(names, boxes.names);
+    if (boxes.names.size() > kMaxBoxClasses) {
+      refuse(names, "has more than " + counted(kMaxBoxClasses, "name"));
+    }
+    if (boxes.count == 0) boxes.count = static_cast<std::uint32_t>(boxes.names.size());
+    if (boxes.count != boxes.names.size()) {
+      refuse(value, fmt::format("has count = {}, but {}", boxes.count,
+                                counted(boxes.names.size(), "name")));
+    }
+  }
+  if (boxes.count == 0) {
+    refuse(value, boxes.label_map.empty()
+                      ? "needs count, the number of its classes without the background, or names"
+                      : "needs count, the number of its label map's classes without the "
+                        "background: servers size the model without reading any file");
+  }
+  if (feature.learnt && !labels_classes(*feature.learnt, boxes.count)) {
+    refuse(value.at("learnt"), "needs a name and an id of its own for each class");
+  }
+}
+
 void check_ids(const Value& value, const FeatureSpec& feature, const IdFeature& ids) {
   if (const Value* cross = value.find("cross")) {
     if (ids.cross.size() < 2) refuse(*cross, "needs two or more keys or id features");
@@ -382,6 +420,8 @@ void settle(const Value& value, FeatureSpec& feature) {
   }
   if (auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
     settle_classes(value, feature, *classes);
+  } else if (auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) {
+    settle_boxes(value, feature, *boxes);
   } else if (feature.on_missing.action == OnMissing::Action::fill) {
     refuse_as_not(value.at("on_missing"), R"("error" or "skip")");
   }

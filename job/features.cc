@@ -5,13 +5,20 @@
 
 namespace holdfast {
 
+bool has_boxes(const Job& job) { return std::ranges::any_of(job.features, is_boxes); }
+
 std::uint32_t class_count(const FeatureSpec& feature) {
+  if (const auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) return boxes->count;
   const std::uint32_t count = std::get<ClassFeature>(feature.kind).count;
   return count == 0 && feature.learnt ? static_cast<std::uint32_t>(feature.learnt->names.size())
                                       : count;
 }
 
 std::vector<std::string> class_names(const FeatureSpec& feature) {
+  if (const auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) {
+    if (!feature.learnt) return boxes->names;
+    return {feature.learnt->names.begin(), feature.learnt->names.begin() + boxes->count};
+  }
   const auto& classes = std::get<ClassFeature>(feature.kind);
   std::vector<std::string> names = feature.learnt ? feature.learnt->names : classes.names;
   if (names.empty() && classes.values.empty()) return names;
@@ -57,7 +64,10 @@ std::uint32_t rows_read(const WindowSpec& window, WindowRows rows) {
 }
 
 void forget_learnt(Job& job) {
-  for (FeatureSpec& feature : job.features) feature.learnt.reset();
+  for (FeatureSpec& feature : job.features) {
+    feature.learnt.reset();
+    if (auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) boxes->label_map.clear();
+  }
 }
 
 }  // namespace holdfast

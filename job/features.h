@@ -3,16 +3,27 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "job/job.h"
 
 namespace holdfast {
 
-/// Of a class feature: 0 if it is left to the data, and has not been learnt.
+/// What the keys of a boxes feature begin with, unless it has a `from`.
+inline constexpr std::string_view kUsualBoxPrefix = "image/object";
+
+/// Its `learnt`, if it had a label map, has a name and an id for each class, and after those any
+/// other names that the data may use, each with its class's id.
+inline bool is_boxes(const FeatureSpec& feature) {
+  return std::holds_alternative<BoxesFeature>(feature.kind);
+}
+bool has_boxes(const Job& job);
+
+/// Of a class or boxes feature: 0 if it is left to the data, and has not been learnt.
 std::uint32_t class_count(const FeatureSpec& feature);
 
-/// What to call each class of a class feature; none if they are only numbered.
+/// What to call each class of a class or boxes feature; none if they are only numbered.
 std::vector<std::string> class_names(const FeatureSpec& feature);
 
 /// Of an id feature.
@@ -30,7 +41,7 @@ std::size_t values_per_row(const FeatureSpec& feature);
 /// How many of a window's rows those are.
 std::uint32_t rows_read(const WindowSpec& window, WindowRows rows);
 
-/// Leaves the job as a host that reads no data knows it.
+/// Leaves out what the survey learns, and the label maps that it learns from.
 void forget_learnt(Job& job);
 
 }  // namespace holdfast

@@ -54,8 +54,9 @@ Shape shape_in(const WindowSpec& window, const FeatureSpec& feature) {
 
 void resolve_feature(const Value& value, const Job& job, bool is_target, FeatureSpec& feature) {
   const WindowSpec& window = job.data.window.value();
-  if (std::holds_alternative<ImageFeature>(feature.kind)) {
-    refuse(value, "is an image, and data.window takes only what a table can hold");
+  if (std::holds_alternative<ImageFeature>(feature.kind) || is_boxes(feature)) {
+    refuse(value, fmt::format("is {}, and data.window takes only what a table can hold",
+                              is_boxes(feature) ? "boxes" : "an image"));
   }
   auto* number = std::get_if<NumberFeature>(&feature.kind);
   const bool needs_one_row = number == nullptr || feature.name == job.model.loss.weight;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/label_map.h"
 #include "data/listing.h"
 #include "data/survey.h"
 #include "fault/catalogue.h"
@@ -56,6 +57,7 @@ Source saved_source(const Store& store, const Recipe& saved) {
 void require_same_job(const Store& store, const Recipe& saved, const Recipe& wanted) {
   try {
     require_resumable(saved.job, wanted.job);
+    require_same_labels(saved.job, wanted.job);
     require_same_files(saved_source(store, saved), wanted.job.data.train);
     require_same_data(saved.train_files, wanted.train_files);
   } catch (const InputError& error) {

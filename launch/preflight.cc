@@ -64,7 +64,8 @@ std::vector<std::string> CheckedJob::notes() const {
   std::vector<std::string> lines = data.notes;
   for (const FeatureSpec& feature : job.features) {
     if (!feature.learnt || feature.learnt->names.empty()) continue;
-    const std::span<const std::string> names = feature.learnt->names;
+    std::span<const std::string> names = feature.learnt->names;
+    if (is_boxes(feature)) names = names.first(class_count(feature));
     if (is_calendar(feature)) {
       lines.push_back(fmt::format("features.{}: its dates are written {}", feature.name,
                                   fmt::join(names, " or ")));

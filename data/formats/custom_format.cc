@@ -208,6 +208,7 @@ class CustomFile final : public RecordFile {
     }
     return keys.names();
   }
+  bool holds_lists() const override { return true; }
   std::optional<std::uint64_t> count() const override { return count_; }
   std::string why_unsplittable() const override {
     if (count_) return {};

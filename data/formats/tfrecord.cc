@@ -169,6 +169,7 @@ class TfRecordFile final : public RecordFile {
     const ExampleKeys found = sample();
     return {found.names.begin(), found.names.end()};
   }
+  bool holds_lists() const override { return true; }
   std::string why_unsplittable() const override {
     return compression_ == Compression::none ? "" : "it is compressed";
   }
