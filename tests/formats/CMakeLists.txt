@@ -6,6 +6,7 @@ target_link_libraries(holdfast_format_samples
   PUBLIC holdfast_data holdfast_test_support PRIVATE JPEG::JPEG PNG::PNG)
 
 holdfast_test(formats
-  SOURCES image_test.cc libsvm_test.cc numpy_test.cc real_files_test.cc table_test.cc
+  SOURCES image_test.cc label_map_test.cc libsvm_test.cc numpy_test.cc real_files_test.cc
+    table_test.cc
   LIBRARIES holdfast_format_samples)
 holdfast_test(inspect SOURCES inspect_test.cc LIBRARIES holdfast_format_samples holdfast_job_harness)

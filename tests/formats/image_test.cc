@@ -25,6 +25,37 @@ std::vector<float> as_rgb(const Picture& picture) {
   return decoded(png_bytes(picture), {.height = picture.height, .width = picture.width});
 }
 
+// A white rectangle on black must be found where its frame puts it.
+TEST(Image, SaysWhereItLiesAfterResizing) {
+  constexpr std::uint32_t kSide = 120;
+  constexpr Box kWhite{.top = 0.4F, .left = 0.45F, .bottom = 0.7F, .right = 0.6F};
+  for (const auto& [height, width] :
+       {std::pair(60U, 100U), {100U, 60U}, {120U, 120U}, {130U, 280U}}) {
+    Picture picture = plain_picture(height, width, {0});
+    for (std::uint32_t y = height * 4 / 10; y < height * 7 / 10; ++y) {
+      std::fill_n(&picture.samples[(y * width) + (width * 9 / 20)], width * 3 / 20, 255);
+    }
+    for (const Resize resize : {Resize::stretch, Resize::crop, Resize::pad}) {
+      std::vector<float> values(std::size_t{kSide} * kSide);
+      const Box frame = decode_image(png_bytes(picture), {kSide, kSide, 1, resize}, values);
+      const Box wanted = into_frame(kWhite, frame);
+      for (std::uint32_t y = 0; y < kSide; ++y) {
+        for (std::uint32_t x = 0; x < kSide; ++x) {
+          // In pixels, and negative outside. Interpolation blurs the edges.
+          const float down = static_cast<float>(y) + 0.5F;
+          const float across = static_cast<float>(x) + 0.5F;
+          const float depth =
+              std::min({down - (wanted.top * kSide), (wanted.bottom * kSide) - down,
+                        across - (wanted.left * kSide), (wanted.right * kSide) - across});
+          if (std::abs(depth) < 0.5F) continue;
+          ASSERT_EQ(values[(y * kSide) + x] > 127, depth > 0)
+              << height << " by " << width << ", at " << y << ", " << x;
+        }
+      }
+    }
+  }
+}
+
 TEST(Image, ReadsEveryKindOfPng) {
   EXPECT_THAT(as_rgb({1, 2, 3, {1, 2, 3, 4, 5, 6}}), ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_THAT(as_rgb({1, 2, 4, {1, 2, 3, 0, 4, 5, 6, 99}}), ElementsAre(1, 2, 3, 4, 5, 6));

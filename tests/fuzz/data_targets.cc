@@ -5,6 +5,7 @@
 #include "data/formats/example.h"
 #include "data/formats/tfrecord_frame.h"
 #include "data/image.h"
+#include "data/label_map.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
@@ -84,6 +85,21 @@ void run_image(std::string_view input) {
          "every value is a brightness");
 }
 
+void run_label_map(std::string_view input) {
+  const std::vector<Label> labels = read_label_map(file_of(std::string(input)));
+  expect(!labels.empty() && labels.front().id > 0, "there is a class, and no background");
+  expect(std::ranges::adjacent_find(labels, std::greater_equal(), &Label::id) == labels.end(),
+         "ids rise");
+  expect(std::ranges::count(labels, "", &Label::name) == 0, "every class has a name");
+}
+
+std::vector<std::string> label_maps() {
+  return {
+      "item {\n  id: 1\n  name: 'cat'\n}\n# remark\nitem: < id: 7, name: \"d\\157\" \"\\x67\"; >",
+      R"(item [{ id: 0 name: 'background' }, { id: 2 display_name: '\u00e9\'' ancestor_ids: [1, 2] keypoints { id: 0 label: "a" } frequency: RARE }])",
+      utf16_bytes(u"\uFEFFitem {\r\n id: 1\r\n name: '\U0001F600'\r\n}")};
+}
+
 /// A field of a protocol buffer, of less than 128 bytes.
 std::string field(int number, const std::string& bytes) {
   return std::string{static_cast<char>((number << 3) | 2), static_cast<char>(bytes.size())} + bytes;
@@ -153,6 +169,7 @@ std::vector<FuzzTarget> data_targets() {
       {"image", run_image, images()},
       {"tfrecord", run_tfrecord, tfrecords()},
       {"example", run_example, examples()},
+      {"label_map", run_label_map, label_maps()},
       {"idx", run_idx, {idx, gzipped(idx)}},
   };
 }

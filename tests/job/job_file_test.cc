@@ -333,6 +333,49 @@ TEST_F(JobFile, ReadsIdsAndTheirLayers) {
       HasSubstr("model.layers.wide.optimizer.l1 was 0.5"));
 }
 
+Settings with_boxes(const std::string& keys) {
+  return {"data.train=records", "model.layers.flatten_1.input=image",
+          "features.boxes={type=boxes, " + keys + "}"};
+}
+
+TEST_F(JobFile, ReadsBoxes) {
+  const Job named = load(with_boxes("names=[cat, dog]"));
+  EXPECT_EQ(class_count(named.features[0]), 2);
+  EXPECT_THAT(class_names(named.features[0]), ElementsAre("cat", "dog"));
+  EXPECT_THAT(class_names(load(with_boxes("count=1")).features[0]), ElementsAre());
+
+  const Job mapped = load(with_boxes("count=2, label_map=/old/map.pbtxt"));
+  Job learnt = mapped;
+  learnt.features[0].learnt = {.names = {"cat", "dog", "/m/01"}, .ids = {1, 7, 1}};
+  learnt = job_from_json(to_json(learnt), "manifest");
+  EXPECT_THAT(class_names(learnt.features[0]), ElementsAre("cat", "dog"));
+  EXPECT_THAT(learnt.features[0].learnt.value().ids, ElementsAre(1, 7, 1));
+  const Job moved = load(with_boxes("count=2, label_map=/new/map.pbtxt"));
+  EXPECT_EQ(error_of([&] { require_resumable(learnt, moved); }), "accepted");
+}
+
+TEST_F(JobFile, RefusesBoxesThatCannotBeMeant) {
+  const std::vector<std::pair<std::string, std::string_view>> cases = {
+      {"from=objects", "needs count"},
+      {"label_map=map", "needs count"},
+      {"count=2001", "2,000"},
+      {"label_map=map, names=[a]", "cannot be used together with label_map"},
+      {"count=3, names=[a, b]", "has count = 3, but 2 names"},
+      {"names=[a, a]", "twice"},
+      {"count=1, from=[a, b]", "names several keys"},
+      {"count=1, on_missing=skip", "does not apply to boxes"},
+      {"count=2, learnt={names=[a], ids=[1]}", "for each class"},
+      {"count=2, learnt={names=[a, b], ids=[1, 1]}", "for each class"},
+      {"count=1, learnt={names=[a, b], ids=[1, 2]}", "for each class"},
+  };
+  for (const auto& [keys, complaint] : cases) {
+    EXPECT_THAT(refusal(with_boxes(keys)), HasSubstr(complaint));
+  }
+  Settings windowed = with_boxes("count=1");
+  windowed.emplace_back("data.window.length=2");
+  EXPECT_THAT(refusal(windowed), HasSubstr("features.boxes is boxes, and data.window takes only"));
+}
+
 TEST_F(JobFile, WritesNoKeyOfTablesOrInitUnlessItIsUsed) {
   EXPECT_THAT(to_json(load()), Not(testing::ContainsRegex(R"("init"|max_chain|ps_memory)")));
   EXPECT_EQ(load({}, std::string(kJob) + "[init]\nfrom = 'monday'").init.from, folder / "monday");
