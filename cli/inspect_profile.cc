@@ -12,6 +12,7 @@
 #include "data/formats/numbers.h"
 #include "data/formats/table_layout.h"
 #include "data/image.h"
+#include "job/features.h"
 
 namespace holdfast {
 namespace {
@@ -154,6 +155,50 @@ std::optional<Keys> propose_keys(const KeyProfile& profile, std::string_view nam
   return keys;
 }
 
+const KeyProfile* find_key(std::span<const KeyProfile> profiles, std::string_view name) {
+  const auto found = std::ranges::find(
+      profiles, name, [](auto& profile) { return std::string_view(profile.key.name); });
+  return found == profiles.end() || found->kind() == Kind::empty ? nullptr : &*found;
+}
+
+/// What the keys of boxes begin with, if there are any.
+std::optional<std::string> find_boxes(std::span<const KeyProfile> profiles) {
+  constexpr std::string_view kEnding = "/bbox/ymin";
+  for (const KeyProfile& profile : profiles) {
+    const std::string& name = profile.key.name;
+    if (profile.is_of_table || !name.ends_with(kEnding) || printable(name) != name) continue;
+    return name.substr(0, name.size() - kEnding.size());
+  }
+  return std::nullopt;
+}
+
+/// Besides boxes. The other keys would be needed in every file that the model is to read.
+bool suits_detector(const KeyProfile& profile) {
+  return profile.is_scalar() &&
+         (profile.kind() == Kind::image || profile.key.name == "image/filename");
+}
+
+void propose_boxes(std::span<const KeyProfile> profiles, const std::string& prefix,
+                   const std::string& name, std::vector<std::string>& lines) {
+  Keys keys{R"(type = "boxes")"};
+  if (prefix != kUsualBoxPrefix) keys.push_back("from = " + toml_quoted(prefix));
+  const KeyProfile* texts = find_key(profiles, prefix + "/class/text");
+  const KeyProfile* labels = find_key(profiles, prefix + "/class/label");
+  std::vector<std::string> names;
+  for (const std::string& text : texts != nullptr ? texts->distinct : decltype(texts->distinct)()) {
+    if (!text.empty()) names.push_back(toml_quoted(text));
+  }
+  if (!names.empty()) {
+    keys.push_back(fmt::format("names = [{}]", fmt::join(names, ", ")));
+  } else {
+    keys.push_back(
+        fmt::format("count = {:.0f}", std::max(labels != nullptr ? labels->most : 1, 1.0)));
+  }
+  lines.emplace_back(
+      R"(# With a label map, give count and label_map = "label_map.pbtxt" instead.)");
+  lines.push_back(fmt::format("{} = {{ {} }}", name, fmt::join(keys, ", ")));
+}
+
 }  // namespace
 
 void KeyProfile::add(const Field& field) {
@@ -261,7 +306,9 @@ Proposal propose_features(std::span<const KeyProfile> profiles, std::string_view
   }
   Proposal proposal{.missing = {missing.begin(), missing.end()}};
   std::set<std::string> taken;
+  const std::optional<std::string> boxes = find_boxes(profiles);
   for (KeyProfile profile : profiles) {
+    if (boxes && !suits_detector(profile)) continue;
     // `data.missing` holds for every column.
     const auto is_missing = [&](const std::string& word) { return missing.contains(word); };
     if (!profile.is_numeric() && std::ranges::any_of(profile.placeholder_words, is_missing)) {
@@ -269,6 +316,7 @@ Proposal propose_features(std::span<const KeyProfile> profiles, std::string_view
     }
     const std::string_view key = lone_name.empty() ? profile.key.name : lone_name;
     std::optional<Keys> keys = propose_keys(profile, key);
+    if (boxes && profile.kind() == Kind::text) keys = Keys{R"(type = "passthrough")"};
     // A job file cannot name a line break, which a table's header takes for a space.
     std::string from(key);
     std::ranges::replace_if(from, [](char c) { return c == '\n' || c == '\t'; }, ' ');
@@ -276,12 +324,13 @@ Proposal propose_features(std::span<const KeyProfile> profiles, std::string_view
       proposal.features.push_back(fmt::format("# {} fits no type of feature", toml_quoted(key)));
       continue;
     }
-    const std::string name = feature_name(key, taken);
+    const std::string name = feature_name(boxes && key == "image/encoded" ? "image" : key, taken);
     if (name != key && lone_name.empty()) {
       keys->insert(keys->begin() + 1, "from = " + toml_quoted(from));
     }
     proposal.features.push_back(fmt::format("{} = {{ {} }}", name, fmt::join(*keys, ", ")));
   }
+  if (boxes) propose_boxes(profiles, *boxes, feature_name("boxes", taken), proposal.features);
   return proposal;
 }
 

@@ -2,6 +2,7 @@
 
 #include "tests/formats/samples.h"
 #include "tests/support/job_test.h"
+#include "tests/support/tfrecord.h"
 
 namespace holdfast {
 namespace {
@@ -64,6 +65,27 @@ user_id = { type = "id" }
 order_id = { type = "number" }
 serial = { type = "passthrough" }
 price = { type = "number" })"));
+}
+
+TEST_F(Inspect, ProposesAnImageAndItsBoxes) {
+  std::string example = keyed("image/encoded", bytes_list({png_bytes(plain_picture(2, 3, {1}))})) +
+                        keyed("image/filename", bytes_list({"a.png"})) +
+                        keyed("image/height", int_list({2})) +
+                        keyed("image/object/class/label", int_list({4, 1}));
+  for (const std::string edge : {"ymin", "xmin", "ymax", "xmax"}) {
+    example +=
+        keyed("image/object/bbox/" + edge, float_list({0.5F, edge.ends_with("max") ? 1.0F : 0.0F}));
+  }
+  write_file(path("numbered"), framed(example) + framed(example));
+  EXPECT_THAT(inspect("numbered"), testing::EndsWith(R"([features]
+image = { type = "image", from = "image/encoded", height = 2, width = 3, channels = 1, divide_by = 255 }
+image_filename = { type = "passthrough", from = "image/filename" }
+# With a label map, give count and label_map = "label_map.pbtxt" instead.
+boxes = { type = "boxes", count = 4 }
+)"));
+  write_file(path("named"),
+             framed(example + keyed("image/object/class/text", bytes_list({"dog", "cat"}))));
+  EXPECT_THAT(inspect("named"), HasSubstr(R"(boxes = { type = "boxes", names = ["cat", "dog"] })"));
 }
 
 TEST_F(Inspect, ProposesFeaturesThatTrainOnAnArchive) {
