@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/data_option.h"
 #include "cli/trained_model.h"
+#include "job/features.h"
 #include "launch/joining.h"
 #include "report/cadence.h"
 #include "report/files.h"
@@ -47,15 +48,21 @@ int evaluate_command(const EvaluateOptions& options) {
     if (!options.as_json) console.say(counted(examples, "example") + " so far");
   }
 
-  const Scores scores = work.get().scores();
+  const Tally tally = work.get();
+  const Scores scores = tally.scores();
+  std::optional<BoxCounts> boxes;
+  if (has_boxes(model.job))
+    boxes = {tally.omitted.boxes_without_area, tally.omitted.images_without_boxes};
   Json json = Json::object();
   for (const auto& [name, value] : scores) json[name] = value;
   json["examples"] = examples.load();
+  add_box_counts(boxes, "", json);
   json["weights"] = options.weights;
   if (options.as_json) {
     fmt::print("{}", dump(json));
   } else {
-    console.say(fmt::format("{}: {}", counted(examples, "example"), to_string(scores)));
+    console.say(fmt::format("{}{}: {}", counted(examples, "example"),
+                            boxes ? ", " + to_string(*boxes) : "", to_string(scores)));
   }
   return kFinished;
 }

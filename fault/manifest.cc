@@ -13,9 +13,10 @@ using Json = nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, key, path, bytes, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, window, taken, dry)
-// The first manifests lack the last two.
+// The first manifests lack the last four.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, epoch, examples, batch_size,
-                                                cursors, loss, weight, skipped, damaged_in_epoch)
+                                                cursors, loss, weight, skipped, damaged_in_epoch,
+                                                boxes_without_area, images_without_boxes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IdRange, first, last)

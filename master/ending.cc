@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "fault/manifest.h"
+#include "job/features.h"
 #include "report/files.h"
 
 namespace holdfast {
@@ -11,14 +12,11 @@ namespace {
 constexpr Duration kTimeToFlush = std::chrono::seconds(10);
 constexpr Duration kTimeToHangUp = 5 * kHeartbeat;
 
-void take_totals(const Store& store, Step checkpoint, Result& result) {
-  result.steps = checkpoint;
+void take_saved_totals(const Context& context, Step checkpoint, Result& result) {
+  take_totals({.step = checkpoint}, context.charter.job, result);
   if (checkpoint == 0) return;
   try {
-    const Progress progress = read_manifest(store, checkpoint).progress;
-    result.epochs = progress.epoch;
-    result.examples = progress.examples;
-    result.skipped = progress.skipped;
+    take_totals(read_manifest(context.store, checkpoint).progress, context.charter.job, result);
   } catch (const Error&) {
     result.resumable = false;
   }
@@ -48,7 +46,7 @@ Ending::Ending(Context& context, Journal& journal, Membership& membership, std::
       Background::small_io,
       [this, checkpoint, record = std::move(record), status = std::move(status),
        events = journal.take_unwritten()] {
-        if (result_.exit_status != kFinished) take_totals(context_.store, checkpoint, result_);
+        if (result_.exit_status != kFinished) take_saved_totals(context_, checkpoint, result_);
         write_last_words(context_, record, events, status);
         write_result(context_.store, result_);
       },
@@ -81,6 +79,14 @@ void Ending::advance() {
 
 End Ending::end_for(const Identity& identity) const {
   return end_of_job(result_, identity.incarnation == context_.charter.hello.identity.supervisor);
+}
+
+void take_totals(const Progress& progress, const Job& job, Result& result) {
+  result.steps = progress.step;
+  result.epochs = progress.epoch;
+  result.examples = progress.examples;
+  result.skipped = progress.skipped;
+  if (has_boxes(job)) result.boxes = {progress.boxes_without_area, progress.images_without_boxes};
 }
 
 End end_of_job(const Result& result, bool is_chief) {

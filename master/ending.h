@@ -35,4 +35,7 @@ class Ending {
 /// platforms fail a job on any replica's status, and the cause should be found in one place.
 End end_of_job(const Result& result, bool is_chief);
 
+/// Sets all that `result` counts of the training.
+void take_totals(const Progress& progress, const Job& job, Result& result);
+
 }  // namespace holdfast

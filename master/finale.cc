@@ -6,6 +6,8 @@
 #include <memory>
 
 #include "base/text.h"
+#include "job/features.h"
+#include "master/ending.h"
 #include "master/exporter.h"
 #include "report/files.h"
 
@@ -149,11 +151,8 @@ void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> w
                      .resumable = true};
           return on_change_();
         }
-        result_ = {.steps = progress->step,
-                   .epochs = progress->epoch,
-                   .examples = progress->examples,
-                   .skipped = progress->skipped,
-                   .ended_by = reason};
+        result_ = {.ended_by = reason};
+        take_totals(*progress, context_.charter.job, result_);
         journal_.say("exported " + context_.store.locate(kWeightsFile));
         journal_.note("export", {{"step", result_.steps}});
         if (context_.charter.job.data.has_eval()) {
@@ -171,8 +170,12 @@ void Finale::await_evaluation() {
   if (!outcome) return;
   stage_ = Stage::over;
   result_.eval = outcome->scores;
-  result_.eval_skipped = outcome->skipped;
+  result_.eval_skipped = outcome->omitted.total();
   if (outcome->error.empty()) {
+    if (has_boxes(context_.charter.job)) {
+      result_.eval_boxes = {outcome->omitted.boxes_without_area,
+                            outcome->omitted.images_without_boxes};
+    }
     journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores);
   } else {
     journal_.warn(

@@ -94,7 +94,7 @@ Sitting::Outcome Sitting::add_up() const {
     return {.error = too_much_damage(data, total.damage)};
   }
   if (total.examples == 0) return {.error = "the evaluation data holds no example"};
-  return {.scores = total.scores(), .examples = total.examples, .skipped = total.omitted.total()};
+  return {.scores = total.scores(), .examples = total.examples, .omitted = total.omitted};
 }
 
 std::string Sitting::activity() const {

@@ -19,7 +19,7 @@ class Sitting {
   struct Outcome {
     Scores scores;
     std::uint64_t examples = 0;
-    std::uint64_t skipped = 0;
+    Omissions omitted;
     /// Set instead, once every replica that could has tried and failed.
     std::string error;
     bool found_damage = false;

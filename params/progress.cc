@@ -27,6 +27,8 @@ void advance(Progress& progress, std::span<const SliceReport> slices, const Trai
     progress.weight += slice.weight;
     progress.skipped += slice.omitted.total();
     progress.damaged_in_epoch += slice.omitted.damaged;
+    progress.boxes_without_area += slice.omitted.boxes_without_area;
+    progress.images_without_boxes += slice.omitted.images_without_boxes;
   }
   if (std::ranges::all_of(progress.cursors, &Cursor::dry)) {
     ++progress.epoch;

@@ -41,6 +41,9 @@ struct Progress {
   /// Records that gave no example, in all epochs.
   std::uint64_t skipped = 0;
   std::uint64_t damaged_in_epoch = 0;
+  /// As in Omissions, in all epochs.
+  std::uint64_t boxes_without_area = 0;
+  std::uint64_t images_without_boxes = 0;
 };
 
 /// The progress of a job that has not begun.

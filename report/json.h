@@ -57,6 +57,9 @@ inline double number_in(const Json& json) {
   return json.is_null() ? std::nan("") : json.get<double>();
 }
 
+/// Adds a key that begins with `prefix` for each count, if there are any.
+void add_box_counts(const std::optional<BoxCounts>& counts, const std::string& prefix, Json& json);
+
 Json evaluated_fields(const std::optional<Evaluated>& evaluated);
 std::optional<Evaluated> evaluated_in(const Json& json);
 

@@ -31,7 +31,19 @@ EndedBy ending_in(const Json& json) {
   return found == kEndings.end() ? EndedBy::length : static_cast<EndedBy>(found - kEndings.begin());
 }
 
+std::optional<BoxCounts> box_counts_in(const Json& json, const std::string& prefix) {
+  if (!json.contains(prefix + "boxes_without_area")) return std::nullopt;
+  return BoxCounts{.boxes_without_area = json.at(prefix + "boxes_without_area"),
+                   .images_without_boxes = json.at(prefix + "images_without_boxes")};
+}
+
 }  // namespace
+
+void add_box_counts(const std::optional<BoxCounts>& counts, const std::string& prefix, Json& json) {
+  if (!counts) return;
+  json[prefix + "boxes_without_area"] = counts->boxes_without_area;
+  json[prefix + "images_without_boxes"] = counts->images_without_boxes;
+}
 
 Json evaluated_fields(const std::optional<Evaluated>& evaluated) {
   if (!evaluated) return {};
@@ -70,6 +82,12 @@ std::string to_string(const Scores& scores) {
   return text;
 }
 
+std::string to_string(const BoxCounts& counts) {
+  return fmt::format("{} {} without area, {} without boxes", with_commas(counts.boxes_without_area),
+                     counts.boxes_without_area == 1 ? "box" : "boxes",
+                     counted(counts.images_without_boxes, "image"));
+}
+
 std::string_view Result::status() const {
   if (exit_status == kFinished) return "finished";
   return exit_status == kStopped || exit_status == kInterrupted ? "stopped" : "failed";
@@ -83,6 +101,7 @@ std::string Result::summary() const {
   std::string text =
       fmt::format("finished: {}, {}", counted(steps, "step"), counted(examples, "example"));
   if (skipped > 0) text += fmt::format(", {} skipped", counted(skipped, "record"));
+  if (boxes && *boxes != BoxCounts()) text += ", " + to_string(*boxes);
   if (examples_per_second > 0) {
     text += fmt::format(", {} examples/s", with_commas(std::llround(examples_per_second)));
   }
@@ -90,27 +109,32 @@ std::string Result::summary() const {
   if (ended_by == EndedBy::max_seconds) text += "; out of time (train.max_seconds)";
   if (!eval.empty()) text += "; evaluation: " + to_string(eval);
   if (eval_skipped > 0) text += fmt::format(" ({} skipped)", counted(eval_skipped, "record"));
+  if (eval_boxes && *eval_boxes != BoxCounts())
+    text += fmt::format(" ({})", to_string(*eval_boxes));
   if (best && best->step != steps) text += fmt::format("; best/ has step {}", best->step);
   return text;
 }
 
 std::string to_json(const Result& result) {
-  return dump({{"status", result.status()},
-               {"exit_status", result.exit_status},
-               {"error", result.error.empty() ? Json() : Json(result.error)},
-               {"resumable", result.resumable},
-               {"ended_by", result.exit_status == kFinished
-                                ? Json(kEndings.at(static_cast<std::size_t>(result.ended_by)))
-                                : Json()},
-               {"steps", result.steps},
-               {"epochs", result.epochs},
-               {"examples", result.examples},
-               {"skipped", result.skipped},
-               {"examples_per_second", result.examples_per_second},
-               {"eval", score_fields(result.eval)},
-               {"eval_skipped", result.eval_skipped},
-               {"best", evaluated_fields(result.best)},
-               {"recoveries", result.recoveries}});
+  Json json{{"status", result.status()},
+            {"exit_status", result.exit_status},
+            {"error", result.error.empty() ? Json() : Json(result.error)},
+            {"resumable", result.resumable},
+            {"ended_by", result.exit_status == kFinished
+                             ? Json(kEndings.at(static_cast<std::size_t>(result.ended_by)))
+                             : Json()},
+            {"steps", result.steps},
+            {"epochs", result.epochs},
+            {"examples", result.examples},
+            {"skipped", result.skipped},
+            {"examples_per_second", result.examples_per_second},
+            {"eval", score_fields(result.eval)},
+            {"eval_skipped", result.eval_skipped},
+            {"best", evaluated_fields(result.best)},
+            {"recoveries", result.recoveries}};
+  add_box_counts(result.boxes, "", json);
+  add_box_counts(result.eval_boxes, "eval_", json);
+  return dump(json);
 }
 
 void write_result(Store& store, const Result& result) {
@@ -133,10 +157,12 @@ std::optional<Result> read_result(const Store& store) {
                   .epochs = json.at("epochs"),
                   .examples = json.at("examples"),
                   .skipped = json.at("skipped"),
+                  .boxes = box_counts_in(json, ""),
                   .ended_by = ending_in(json),
                   .examples_per_second = json.at("examples_per_second"),
                   .eval = scores_in(json.at("eval")),
                   .eval_skipped = json.value("eval_skipped", std::uint64_t{0}),
+                  .eval_boxes = box_counts_in(json, "eval_"),
                   .best = evaluated_in(json.at("best")),
                   .recoveries = json.at("recoveries")};
     return result;

@@ -33,6 +33,17 @@ struct Evaluated {
   Scores eval;
 };
 
+/// What a job with boxes counts besides records, as Omissions does.
+struct BoxCounts {
+  std::uint64_t boxes_without_area = 0;
+  std::uint64_t images_without_boxes = 0;
+
+  bool operator==(const BoxCounts&) const = default;
+};
+
+/// "2 boxes without area, 1 image without boxes".
+std::string to_string(const BoxCounts& counts);
+
 /// What made a finished job's last step its last.
 enum class EndedBy : std::uint8_t { length, early_stopping, max_seconds };
 
@@ -49,11 +60,14 @@ struct Result {
   std::uint64_t examples = 0;
   /// Records that gave no example: damaged, or with a missing value.
   std::uint64_t skipped = 0;
+  /// Nothing unless the job has boxes.
+  std::optional<BoxCounts> boxes;
   EndedBy ended_by = EndedBy::length;
   double examples_per_second = 0;
   Scores eval;
-  /// As `skipped`, for `eval`.
+  /// As `skipped` and `boxes`, for `eval`.
   std::uint64_t eval_skipped = 0;
+  std::optional<BoxCounts> eval_boxes;
   /// What best/ holds.
   std::optional<Evaluated> best;
   std::vector<Recovery> recoveries;

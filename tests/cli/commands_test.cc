@@ -85,6 +85,7 @@ TEST_F(Commands, TheResultAndTheEventsTellTheJobsStory) {
   EXPECT_EQ(result["steps"], kLongSteps);
   EXPECT_EQ(result["examples"], (44 * 1003) + (4 * 32));
   EXPECT_EQ(result["skipped"], 0);
+  EXPECT_FALSE(result.contains("boxes_without_area"));
   EXPECT_GT(result["examples_per_second"], 0);
   EXPECT_GT(result["eval"]["accuracy"], 0.95);
   EXPECT_TRUE(result.contains("resumable") && result.contains("best"));
