@@ -14,7 +14,7 @@
 
 namespace holdfast {
 
-Donor::Donor(const std::string& location) {
+Donor::Donor(const std::string& location, const Graph& heir) {
   std::string_view path = location;
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   if (const std::optional<CheckpointPath> checkpoint = parse_checkpoint_path(path)) {
@@ -25,14 +25,14 @@ Donor::Donor(const std::string& location) {
   const std::size_t slash = path.rfind('/');
   if (path.ends_with(".safetensors")) {
     store_ = open_model_directory(std::string(path.substr(0, std::max<std::size_t>(slash, 1))));
-    open_file(std::string(path.substr(slash + 1)));
+    open_file(std::string(path.substr(slash + 1)), heir);
     return;
   }
   store_ = open_model_directory(std::string(path));
   if (const std::set<Step> steps = list_checkpoints(*store_); !steps.empty()) {
     open_checkpoint(*steps.rbegin());
   } else if (store_->size(kWeightsName) || store_->size(kWeightsFile)) {
-    open_file(std::string(store_->size(kWeightsName) ? kWeightsName : kWeightsFile));
+    open_file(std::string(store_->size(kWeightsName) ? kWeightsName : kWeightsFile), heir);
   } else {
     throw InputError(fmt::format("{} holds no checkpoint and no {}", location, kWeightsName));
   }
@@ -52,7 +52,7 @@ void Donor::open_checkpoint(Step step) {
   }
 }
 
-void Donor::open_file(const std::string& name) {
+void Donor::open_file(const std::string& name, const Graph& heir) {
   origin_ = store_->locate(name);
   if (!store_->size(name)) throw InputError(origin_ + " is missing");
   file_ = store_->open(name);
@@ -61,7 +61,7 @@ void Donor::open_file(const std::string& name) {
   const std::string folder = name.substr(0, name.rfind('/') + 1);
   const bool is_export = store_->size(folder + std::string(kModelName)).has_value();
   for (const TranslatedTensor& tensor :
-       translate(stored, is_export ? Naming::keras : naming_of(stored))) {
+       translate(stored, is_export ? Naming::keras : naming_of(stored), heir)) {
     tensors_[tensor.shown.name] = tensor.shown;
     translations_[tensor.shown.name] = tensor;
   }

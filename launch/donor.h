@@ -18,8 +18,9 @@ namespace holdfast {
 /// file. Its calls block, and throw Error with the name of the file at fault.
 class Donor {
  public:
-  /// Reads no weights yet. Throws InputError if there is no model at `location`.
-  explicit Donor(const std::string& location);
+  /// Reads no weights yet. `heir` is the model that will take them. Throws InputError if there is
+  /// no model at `location`.
+  Donor(const std::string& location, const Graph& heir);
 
   /// The checkpoint or file that was chosen.
   const std::string& origin() const { return origin_; }
@@ -37,7 +38,7 @@ class Donor {
 
  private:
   void open_checkpoint(Step step);
-  void open_file(const std::string& name);
+  void open_file(const std::string& name, const Graph& heir);
 
   std::unique_ptr<ModelDirectory> store_;
   std::string origin_;

@@ -39,6 +39,32 @@ void rename_from_pytorch(TranslatedTensor& tensor, const std::set<std::string>& 
   tensor.shown.name = layer + role;
 }
 
+/// PyTorch gives each output of a depthwise kernel one input: [..., 1, inputs · multiplier]. The
+/// values are in the order of [..., inputs, multiplier].
+void show_as_depthwise(Shape& shown, const Shape& ours) {
+  if (shown == Shape{ours[0], ours[1], 1, ours[2] * ours[3]}) shown = ours;
+}
+
+void fit_pytorch_to(const Graph& graph, std::vector<TranslatedTensor>& tensors) {
+  const std::vector<VectorOrder> orders = pytorch_orders(graph);
+  for (std::size_t place = 0; place < graph.nodes.size(); ++place) {
+    const GraphNode& node = graph.nodes[place];
+    for (std::size_t number = 0; number < node.tensors.size(); ++number) {
+      const Parameter& ours = graph.tensor(node, number);
+      const auto theirs = std::ranges::find(
+          tensors, ours.name, [](const TranslatedTensor& tensor) { return tensor.shown.name; });
+      if (theirs == tensors.end()) continue;
+      if (std::holds_alternative<DepthwiseConv2dSpec>(node.kind) && theirs->has_outputs_first) {
+        show_as_depthwise(theirs->shown.shape, ours.shape);
+      }
+      const bool is_translated = theirs->has_outputs_first || ours.shape.size() == 1;
+      if (!is_translated || theirs->shown.shape != ours.shape) continue;
+      theirs->outputs = orders[place];
+      if (std::holds_alternative<DenseSpec>(node.kind)) theirs->inputs = orders[node.inputs[0]];
+    }
+  }
+}
+
 float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
 /// IEEE 754's binary16: a sign, 5 bits of exponent and 10 of fraction.
@@ -74,7 +100,8 @@ Naming naming_of(const std::vector<StoredTensor>& tensors) {
   return has(".weight") && !has(".kernel") ? Naming::pytorch : Naming::keras;
 }
 
-std::vector<TranslatedTensor> translate(const std::vector<StoredTensor>& tensors, Naming naming) {
+std::vector<TranslatedTensor> translate(const std::vector<StoredTensor>& tensors, Naming naming,
+                                        const Graph& graph) {
   std::set<std::string> norms;
   for (const StoredTensor& tensor : tensors) {
     const TensorName name(tensor.name);
@@ -90,22 +117,27 @@ std::vector<TranslatedTensor> translate(const std::vector<StoredTensor>& tensors
       tensor.shown.type = "F32";
     if (naming == Naming::pytorch) rename_from_pytorch(tensor, norms);
   }
+  if (naming == Naming::pytorch) fit_pytorch_to(graph, translated);
   return translated;
 }
 
 void read_translated(const ReadableFile& file, const TranslatedTensor& tensor,
                      std::span<float> values) {
-  if (!tensor.has_outputs_first) return read_floats(file, tensor.stored, values);
+  if (!tensor.has_outputs_first && tensor.outputs.empty())
+    return read_floats(file, tensor.stored, values);
   std::vector<float> stored(values.size());
   read_floats(file, tensor.stored, stored);
   const auto outputs = static_cast<std::size_t>(tensor.stored.shape[0]);
-  const auto inputs = static_cast<std::size_t>(tensor.stored.shape[1]);
+  const auto inputs =
+      static_cast<std::size_t>(tensor.has_outputs_first ? tensor.stored.shape[1] : 1);
   const std::size_t taps = values.size() / (outputs * inputs);
   auto value = values.begin();
   for (std::size_t tap = 0; tap < taps; ++tap) {
     for (std::size_t input = 0; input < inputs; ++input) {
       for (std::size_t output = 0; output < outputs; ++output) {
-        *value++ = stored[(((output * inputs) + input) * taps) + tap];
+        const std::size_t pair =
+            (place_in(tensor.outputs, output) * inputs) + place_in(tensor.inputs, input);
+        *value++ = stored[(pair * taps) + tap];
       }
     }
   }

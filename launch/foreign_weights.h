@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "launch/pytorch_order.h"
 #include "model/export.h"
 #include "storage/files.h"
 
@@ -20,13 +21,19 @@ struct TranslatedTensor {
   /// Whether it is a kernel that is stored as [outputs, inputs, ...], not as [..., inputs,
   /// outputs].
   bool has_outputs_first = false;
+  /// Of such a kernel's inputs.
+  VectorOrder inputs;
+  /// Of such a kernel's outputs, or of a vector.
+  VectorOrder outputs;
 };
 
 /// Told from the names alone.
 Naming naming_of(const std::vector<StoredTensor>& tensors);
 
-/// Leaves out what only PyTorch has a use for.
-std::vector<TranslatedTensor> translate(const std::vector<StoredTensor>& tensors, Naming naming);
+/// Leaves out what only PyTorch has a use for. `graph` is the model that is to take them: a file
+/// does not say which of its layers are depthwise, or read a flattened image.
+std::vector<TranslatedTensor> translate(const std::vector<StoredTensor>& tensors, Naming naming,
+                                        const Graph& graph);
 
 /// `values` has the size of this tensor, which is shown as F32. Blocks, and throws Error.
 void read_translated(const ReadableFile& file, const TranslatedTensor& tensor,

@@ -296,7 +296,7 @@ void verify(Donor& donor, const Job& job) {
 
 Donor open_verified(const Job& job) {
   try {
-    Donor donor(job.init.from);
+    Donor donor(job.init.from, build_graph(job));
     verify(donor, job);
     return donor;
   } catch (const Error& error) {
@@ -311,7 +311,7 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
   try {
     if (begun) go_on_as_begun(*begun, *model_dir, job);
     if (begun || job.init.from.empty()) return {};
-    std::vector<std::string> lines = inherit_from(Donor(job.init.from), job);
+    std::vector<std::string> lines = inherit_from(Donor(job.init.from, build_graph(job)), job);
     for (std::string& line : lines) line = printable(line);
     return lines;
   } catch (const Error& error) {

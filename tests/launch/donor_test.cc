@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "job/job_file.h"
 #include "tests/support/files.h"
 
 namespace holdfast {
@@ -31,12 +32,29 @@ class Donors : public testing::Test {
                     to_string(shape), begin, data_.size()));
   }
 
+  /// Its features are `image` [1, 2, 3], `pair` [2] and `y` [1].
+  void give_to(std::string_view layers, std::string_view target = "y") {
+    constexpr std::string_view kData = R"(
+      [data]
+      train = { image = "i", pair = "p", y = "y" }
+      [features]
+      image = { type = "number", shape = [1, 2, 3] }
+      pair = { type = "number", shape = [2] }
+      y = { type = "number" }
+    )";
+    write_file(folder_ / "job.toml",
+               fmt::format("{}[model]\nlayers = [{}]\n"
+                           "loss = {{ type = 'mean_squared_error', target = '{}' }}\n",
+                           kData, layers, target));
+    heir_ = build_graph(load_job(folder_ / "job.toml"));
+  }
+
   Donor open() const {
     const std::string header = fmt::format("{{{}}}", fmt::join(entries_, ", "));
     const std::uint64_t length = header.size();
     write_file(folder_ / "model.safetensors",
                std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data_);
-    return Donor(folder_ / "model.safetensors");
+    return {folder_ / "model.safetensors", heir_};
   }
 
   Floats read(const std::string& name, const Shape& shape) const {
@@ -52,6 +70,7 @@ class Donors : public testing::Test {
   ScratchFolder folder_;
 
  private:
+  Graph heir_;
   std::vector<std::string> entries_;
   std::string data_;
 };
@@ -77,6 +96,67 @@ TEST_F(Donors, ShowPyTorchsTensorsAsKerasHasThem) {
   EXPECT_THAT(read("down.1.moving_variance", {1}), ElementsAre(4));
   EXPECT_THAT(read("fc.kernel", {3, 2}), ElementsAre(11, 21, 12, 22, 13, 23));
   EXPECT_THAT(read("fc.bias", {2}), ElementsAre(6, 7));
+}
+
+/// The digits are the channel and the column of the pixel that each belongs to.
+const Floats kChannelsFirst{11, 12, 21, 22, 31, 32};
+const Floats kChannelsLast{11, 21, 31, 12, 22, 32};
+
+TEST_F(Donors, ReorderWhatReadsAFlattenedImage) {
+  give_to(R"({ type = "flatten", input = "image" },
+             { type = "batch_norm", name = "norm" },
+             { type = "dropout", name = "drop", rate = 0.5 },
+             { type = "concat", input = ["pair", "drop"] },
+             { type = "dense", name = "fc", units = 1 })");
+  add("norm.weight", "F32", {6}, kChannelsFirst);
+  add("norm.running_var", "F32", {6}, kChannelsFirst);
+  add("fc.weight", "F32", {1, 8}, Floats{1, 2, 11, 12, 21, 22, 31, 32});
+  EXPECT_EQ(read("norm.gamma", {6}), kChannelsLast);
+  EXPECT_EQ(read("norm.moving_variance", {6}), kChannelsLast);
+  EXPECT_THAT(read("fc.kernel", {8, 1}), ElementsAre(1, 2, 11, 21, 31, 12, 22, 32));
+}
+
+TEST_F(Donors, ReorderTheUnitsThatBecomeAnImage) {
+  give_to(R"({ type = "dense", name = "up", input = "y", units = 6 },
+             { type = "activation", activation = "relu" },
+             { type = "reshape", shape = [1, 2, 3] })",
+          "image");
+  add("up.weight", "F32", {6, 1}, kChannelsFirst);
+  add("up.bias", "F32", {6}, kChannelsFirst);
+  EXPECT_EQ(read("up.kernel", {1, 6}), kChannelsLast);
+  EXPECT_EQ(read("up.bias", {6}), kChannelsLast);
+}
+
+TEST_F(Donors, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
+  give_to(R"({ type = "flatten", name = "pixels", input = "image" },
+             { type = "dense", name = "middle", units = 6 },
+             { type = "dense", name = "out", units = 6 })",
+          "pixels");
+  for (const char* name : {"middle.bias", "out.bias"}) add(name, "F32", {6}, kChannelsFirst);
+  add("out.weight", "F32", {6, 6}, Floats(36));
+  EXPECT_EQ(read("middle.bias", {6}), kChannelsFirst);
+  EXPECT_EQ(read("out.bias", {6}), kChannelsLast);
+}
+
+TEST_F(Donors, ReorderNothingOfKerasOrOfAnotherShape) {
+  give_to(R"({ type = "flatten", input = "image" },
+             { type = "dense", name = "fc", units = 1 })");
+  add("fc.weight", "F32", {1, 4}, Floats{1, 2, 3, 4});
+  EXPECT_THAT(read("fc.kernel", {4, 1}), ElementsAre(1, 2, 3, 4));
+  add("fc.kernel", "F32", {6, 1}, kChannelsLast);
+  EXPECT_EQ(read("fc.kernel", {6, 1}), kChannelsLast);
+}
+
+TEST_F(Donors, TranslateDepthwiseKernels) {
+  give_to(
+      R"({ type = "depthwise_conv2d", name = "each", input = "image", kernel_size = [1, 2], depth_multiplier = 2 },
+             { type = "global_average_pool" },
+             { type = "dense", units = 1 })");
+  // The digits are the input, its output and the column.
+  add("each.weight", "F32", {6, 1, 1, 2},
+      Floats{111, 112, 121, 122, 211, 212, 221, 222, 311, 312, 321, 322});
+  EXPECT_THAT(read("each.kernel", {1, 2, 3, 2}),
+              ElementsAre(111, 121, 211, 221, 311, 321, 112, 122, 212, 222, 312, 322));
 }
 
 TEST_F(Donors, WidenFloatsOf16Bits) {
