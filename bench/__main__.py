@@ -16,6 +16,7 @@ from bench import (
     decoding,
     goodput,
     many_files,
+    models,
     pauses,
     startup,
     tables,
@@ -32,6 +33,7 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "checkpoint": (checkpoint.__doc__, checkpoint.measure),
     "many_files": (many_files.__doc__, many_files.measure),
     "decoding": (decoding.__doc__, decoding.measure),
+    "models": (models.__doc__, models.measure),
     "clicks": (clicks.__doc__, clicks.measure),
     "tables": (tables.__doc__, tables.measure),
 }

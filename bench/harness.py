@@ -59,7 +59,7 @@ class Training:
     accuracy: float
 
 
-def run(command: Sequence[str | Path]) -> str:
+def run(command: Sequence[str | Path], deadline_seconds: float = DEADLINE_SECONDS) -> str:
     """Runs a command to its end and returns what it printed to its standard output."""
     text = " ".join(map(str, command))
     try:
@@ -74,9 +74,9 @@ def run(command: Sequence[str | Path]) -> str:
         raise BenchError(f"cannot start {command[0]}: {error.strerror}") from error
     with process:
         try:
-            output, errors = process.communicate(timeout=DEADLINE_SECONDS)
+            output, errors = process.communicate(timeout=deadline_seconds)
         except subprocess.TimeoutExpired as error:
-            raise BenchError(f"{text} did not end in {DEADLINE_SECONDS} s") from error
+            raise BenchError(f"{text} did not end in {deadline_seconds} s") from error
         finally:
             # Not SIGKILL: a launcher must get the chance to end its own children.
             process.terminate()
