@@ -9,6 +9,7 @@
 #include "data/box_packer.h"
 #include "data/id_packer.h"
 #include "data/image.h"
+#include "data/joined_sequences.h"
 #include "data/record_source.h"
 #include "job/features.h"
 #include "job/value.h"
@@ -55,6 +56,29 @@ EntryWriter::EntryWriter(const Job& job) {
   std::ranges::sort(parts_, {}, [](const Part& part) {
     return std::pair(!is_image(*part.feature), part.feature->name);
   });
+  const auto place_of = [&](const std::string& name) {
+    const auto is_it = [&](const Part& part) { return part.feature->name == name; };
+    return static_cast<std::size_t>(std::ranges::find_if(parts_, is_it) - parts_.begin());
+  };
+  for (const JoinedSequences& joined : joined_sequences(job)) {
+    joins_.push_back({joined.layer, place_of(joined.first), place_of(joined.second)});
+  }
+}
+
+std::string EntryWriter::complaint_of_lengths(const Words& words,
+                                              std::span<const std::size_t> starts) const {
+  const auto steps = [&](std::size_t part) {
+    const float* at = &words[starts[part]];
+    return take_number(at);
+  };
+  for (const Join& join : joins_) {
+    if (steps(join.first) == steps(join.second)) continue;
+    return fmt::format("features.{} has {} and features.{} has {}, but layer {} joins them",
+                       parts_[join.first].feature->name, counted(steps(join.first), "step"),
+                       parts_[join.second].feature->name, steps(join.second),
+                       in_quotes(join.layer));
+  }
+  return {};
 }
 
 void EntryWriter::write(RecordReader::Found found, const Record& record, const RecordReader& reader,
@@ -66,7 +90,9 @@ void EntryWriter::write(RecordReader::Found found, const Record& record, const R
 
   // One feature's reason to skip the record excuses what is wrong with the others.
   std::string complaint;
+  std::vector<std::size_t> starts;
   for (const Part& part : parts_) {
+    if (!joins_.empty()) starts.push_back(words.size());
     const auto fields = std::span(record.fields).subspan(part.first_key, part.keys.size());
     const std::optional<Flaw> flaw = part.packer->pack(fields, words);
     if (!flaw) continue;
@@ -76,6 +102,7 @@ void EntryWriter::write(RecordReader::Found found, const Record& record, const R
     }
     if (complaint.empty()) complaint = explain(*flaw, *part.feature, part.keys);
   }
+  if (complaint.empty()) complaint = complaint_of_lengths(words, starts);
   if (complaint.empty()) return;
   words.resize(start);
   put_damage(words, reader, complaint);

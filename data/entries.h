@@ -44,7 +44,18 @@ class EntryWriter {
     std::vector<Key> keys;
   };
 
+  /// Places in `parts_` of two sequences that `layer` needs to be equally long.
+  struct Join {
+    std::string layer;
+    std::size_t first;
+    std::size_t second;
+  };
+
+  /// Empty if all is well. `starts` says where in `words` each part begins.
+  std::string complaint_of_lengths(const Words& words, std::span<const std::size_t> starts) const;
+
   std::vector<Part> parts_;
+  std::vector<Join> joins_;
   bool has_images_ = false;
 };
 
