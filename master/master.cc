@@ -74,12 +74,16 @@ void Master::brief(const Replica& replica) {
 }
 
 bool Master::hear(Replica& replica, const WorkerReport& report) {
-  const EvaluationReport& before = replica.work.evaluation;
+  EvaluationReport before = std::move(replica.work.evaluation);
+  const bool is_same_task = before.task == report.evaluation.task;
+  const bool has_sums = !report.evaluation.tally.sums.empty();
   const bool has_evaluated =
-      report.evaluation.is_done && (!before.is_done || before.task != report.evaluation.task);
+      has_sums || (report.evaluation.is_done && (!before.is_done || !is_same_task));
   const bool has_news =
       report.ready != replica.work.ready || has_evaluated || !report.bad_input.empty();
   replica.work = report;
+  // Sums come once for each request, and heartbeats go without.
+  if (is_same_task && !has_sums) replica.work.evaluation.tally.sums = std::move(before.tally.sums);
   planner_.saw(report.revision);
   return has_news;
 }

@@ -62,6 +62,7 @@ void Sitting::collect(Task& task) {
     const EvaluationReport& report = taker->work.evaluation;
     if (report.task != task.request.task || !report.is_done) return;
     if (report.error.empty()) {
+      if (report.tally.sums.empty()) return;  // They follow when the request has arrived.
       task.result = report;
     } else {
       failed_.insert(taker->name());

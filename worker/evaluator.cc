@@ -58,8 +58,9 @@ Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evalu
 
 void Evaluator::take(const Evaluate& request) {
   next_.reset();
-  if (request.task == report_.task) return;
-  if (report_.is_done) {
+  if (request.task == report_.task) {
+    owes_sums_ = true;
+  } else if (report_.is_done) {
     start(request);
   } else {
     next_ = request;
@@ -68,6 +69,7 @@ void Evaluator::take(const Evaluate& request) {
 
 void Evaluator::start(const Evaluate& request) {
   report_ = {.task = request.task};
+  owes_sums_ = true;
   examples_ = 0;
   advanced_ = context_.now();
   auto tally = std::make_shared<Tally>();
@@ -122,7 +124,13 @@ void Evaluator::describe(WorkerReport& report) {
     const std::scoped_lock lock(data_mutex_);
     report.reading = data_ && report.busy_for > kHeartbeat ? data_->waiting_for() : "";
   }
+  if (report_.is_done && std::exchange(owes_sums_, false)) {
+    report.evaluation = report_;
+    return;
+  }
+  std::vector<Score> sums = std::exchange(report_.tally.sums, {});
   report.evaluation = report_;
+  report_.tally.sums = std::move(sums);
 }
 
 }  // namespace holdfast

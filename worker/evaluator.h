@@ -26,6 +26,7 @@ class Evaluator {
       : context_(context), workload_(std::move(workload)), on_done_(std::move(on_done)) {}
 
   void take(const Evaluate& request);
+  /// The sums of a finished task, which may be large, are in one report only.
   void describe(WorkerReport& report);
 
  private:
@@ -37,6 +38,8 @@ class Evaluator {
   Workload workload_;
   std::function<void()> on_done_;
   EvaluationReport report_{.is_done = true};
+  /// Whether the master has asked for the sums since they were last reported.
+  bool owes_sums_ = false;
   std::optional<Evaluate> next_;
   std::atomic<std::uint64_t> examples_ = 0;
   /// When `examples_` was last seen to rise.
