@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numbers>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -42,6 +43,12 @@ Activation* activation_in(GraphNode::Kind& kind) {
 std::optional<Activation> activation_of(GraphNode node) {
   const Activation* activation = activation_in(node.kind);
   return activation != nullptr ? std::optional(*activation) : std::nullopt;
+}
+
+/// A moving average that is corrected from a value n updates old overshoots, and a variance then
+/// turns negative, unless each correction is at most 1 / (e·n) of the distance.
+double least_momentum(const TrainSpec& train) {
+  return train.mode == Mode::async ? 1 - (1 / (std::numbers::e * train.slices)) : 0;
 }
 
 bool only_moves_values(const GraphNode& node) {
@@ -156,6 +163,9 @@ class GraphBuilder {
   void add_layer(const LayerSpec& layer) {
     GraphNode node{.name = layer.name, .frozen = layer.frozen};
     std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
+    if (auto* norm = std::get_if<BatchNormSpec>(&node.kind)) {
+      norm->momentum = std::max(norm->momentum, least_momentum(job_.train));
+    }
     expect(!layer.inputs.empty(), "a layer has an input");
     for (const std::string& input : layer.inputs)
       node.inputs.push_back(resolve(input, label(node)));

@@ -98,7 +98,8 @@ class Bands {
 };
 
 double inverse_deviation(const Standardizing& step, std::size_t column) {
-  return 1 / std::sqrt(step.variance[column] + step.epsilon);
+  // In async mode a very stale update can take a moving variance below zero for a while.
+  return 1 / std::sqrt(std::max(step.variance[column], 0.0F) + step.epsilon);
 }
 
 double slope(const Standardizing& step, std::size_t column) {
