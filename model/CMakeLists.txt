@@ -13,3 +13,4 @@ holdfast_library(model
           layers/layer_norm.cc layers/recurrent.cc
   PUBLIC holdfast_base holdfast_compute holdfast_job holdfast_storage
   PRIVATE holdfast_api nlohmann_json::nlohmann_json)
+set_source_files_properties(parameters.cc PROPERTIES COMPILE_OPTIONS -fopenmp-simd)

@@ -1,6 +1,7 @@
 #include "model/parameters.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -35,20 +36,33 @@ double draw_truncated_normal(RandomKey key, std::size_t index) {
   }
 }
 
-/// A matrix with no more rows than columns, whose rows are orthonormal: Gram-Schmidt, in plain
-/// loops, so that every server that has a part of it gets the same bytes.
-std::vector<float> draw_orthogonal(const Shape& shape, RandomKey key) {
+/// In a fixed order, but with several sums, since one would wait for each addition.
+double dot(const double* a, const double* b, std::size_t count) {
+  std::array<double, 4> sums{};
+  std::size_t i = 0;
+  for (; i + sums.size() <= count; i += sums.size()) {
+    sums = {sums[0] + (a[i] * b[i]), sums[1] + (a[i + 1] * b[i + 1]),
+            sums[2] + (a[i + 2] * b[i + 2]), sums[3] + (a[i + 3] * b[i + 3])};
+  }
+  return std::inner_product(a + i, a + count, b + i, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/// The first `count` values or more of a matrix with no more rows than columns, whose rows are
+/// orthonormal: Gram-Schmidt, in plain loops, so that every server that has a part of it gets the
+/// same bytes.
+std::vector<float> draw_orthogonal(const Shape& shape, RandomKey key, std::size_t count) {
   const auto columns = static_cast<std::size_t>(shape.back());
-  std::vector<double> matrix(element_count(shape));
+  std::vector<double> matrix((count + columns - 1) / columns * columns);
   expect(matrix.size() / columns <= columns, "an orthogonal kernel is no higher than it is wide");
   for (std::size_t i = 0; i < matrix.size(); ++i) matrix[i] = draw_truncated_normal(key, i);
   for (std::size_t start = 0; start < matrix.size(); start += columns) {
     const std::span<double> row = std::span(matrix).subspan(start, columns);
     for (std::size_t earlier = 0; earlier < start; earlier += columns) {
-      const double shared = std::inner_product(row.begin(), row.end(), &matrix[earlier], 0.0);
+      const double shared = dot(row.data(), &matrix[earlier], columns);
+#pragma omp simd
       for (std::size_t i = 0; i < columns; ++i) row[i] -= shared * matrix[earlier + i];
     }
-    const double norm = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
+    const double norm = std::sqrt(dot(row.data(), row.data(), columns));
     for (double& value : row) value /= norm;
   }
   return {matrix.begin(), matrix.end()};
@@ -57,7 +71,8 @@ std::vector<float> draw_orthogonal(const Shape& shape, RandomKey key) {
 /// Draws the tensor's values from number `first` on.
 void draw(const Parameter& tensor, RandomKey key, std::size_t first, std::span<float> values) {
   if (tensor.initializer == Initializer::orthogonal) {
-    std::copy_n(&draw_orthogonal(tensor.shape, key)[first], values.size(), values.begin());
+    std::copy_n(&draw_orthogonal(tensor.shape, key, first + values.size())[first], values.size(),
+                values.begin());
     return;
   }
   if (tensor.initializer == Initializer::ones || tensor.initializer == Initializer::unit_forget) {
