@@ -29,14 +29,25 @@ bool print(std::string_view text) {
   return false;
 }
 
+bool may_change_after_training(std::string_view key) {
+  if (key.starts_with("data.")) return true;
+  // A custom layer's options may have any name.
+  return key.find(".options.") == std::string_view::npos &&
+         (key.ends_with(".min_score") || key.ends_with(".nms_overlap") ||
+          key.ends_with(".max_boxes"));
+}
+
 Job with_overrides(Job job, std::span<const std::string> overrides) {
   job.data.train = {.patterns = {"/"}};
   job.data.eval = {};
   job.data.holdout.reset();
   job.eval = {};
   for (const std::string& setting : overrides) {
-    if (setting.starts_with("data.")) continue;
-    throw InputError(fmt::format("--set {}: only the keys of [data] can change now", setting));
+    if (may_change_after_training(setting.substr(0, setting.find('=')))) continue;
+    throw InputError(
+        fmt::format("--set {}: only the keys of [data] can change now, and an ssd layer's "
+                    "min_score, nms_overlap and max_boxes",
+                    setting));
   }
   job = job_from_json(to_json(job), "the model", overrides);
   job.data.train = {};

@@ -39,6 +39,10 @@ Value fixed_part(Job job) {
   job.optimizer.learning_rate = {};
   for (LayerSpec& layer : job.model.layers) {
     if (layer.optimizer) layer.optimizer->learning_rate = {};
+    if (auto* detector = std::get_if<SsdSpec>(&layer.kind)) {
+      detector->min_score = detector->nms_overlap = 0;
+      detector->max_boxes = 0;
+    }
   }
   job.init = {};
   job.train.batch_size = job.train.slices = job.train.threads = 0;

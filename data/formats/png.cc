@@ -89,7 +89,8 @@ std::string encode_png(const Pixels& pixels) {
                   .width = static_cast<png_uint_32>(pixels.width),
                   .height = static_cast<png_uint_32>(pixels.height),
                   .format = (pixels.channels >= 3 ? PNG_FORMAT_FLAG_COLOR : 0U) |
-                            (pixels.channels % 2 == 0 ? PNG_FORMAT_FLAG_ALPHA : 0U)};
+                            (pixels.channels % 2 == 0 ? PNG_FORMAT_FLAG_ALPHA : 0U),
+                  .flags = PNG_IMAGE_FLAG_FAST};
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string file(size, '\0');
   if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.samples.data(), 0, nullptr) ==
