@@ -45,6 +45,24 @@ void require_listed_content(const std::string& encoded) {
                              describe_changes(listed, found)));
 }
 
+/// What a model is allowed to do, but is seldom meant to.
+void warn_of_model(const Job& job, const ModelSummary& model, std::vector<std::string>& warnings) {
+  if (job.init.from.empty() && !model.layout.frozen.empty()) {
+    warnings.push_back(fmt::format(
+        "there is no init.from, so {} will keep their first values, such as {}",
+        counted(model.layout.frozen.size(), "frozen tensor"), model.layout.frozen.front().name));
+  }
+  constexpr std::uint32_t kMostClassesForExactMap = 100;
+  for (const FeatureSpec& feature : job.features) {
+    if (is_boxes(feature) && class_count(feature) > kMostClassesForExactMap &&
+        std::ranges::count(job.model.metrics, Metric::map) > 0) {
+      warnings.push_back(fmt::format(
+          "with the {} classes of features.{}, map is approximate and reads low; map50 is closer",
+          with_commas(class_count(feature)), feature.name));
+    }
+  }
+}
+
 }  // namespace
 
 std::string CheckedJob::summary() const {
@@ -127,6 +145,7 @@ CheckedJob check_job(Job job, const Needs& needs) {
       survey_data(checked.job, needs.splits, watch_survey(patience), std::move(problems));
   // It must also fit the classes that the survey has found.
   check_model();
+  warn_of_model(checked.job, checked.model, checked.data.warnings);
   if (adopted && !checked.data.train_files.empty()) {
     const Vigil vigil("the files of data.train", patience);
     require_listed_content(*adopted);

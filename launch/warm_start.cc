@@ -117,7 +117,8 @@ Step steps_behind(const Manifest& manifest) {
 
 std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
   if (!job.init.restore) job.init.restore = donor.manifest() ? Restore::all : Restore::weights;
-  Match found = match(describe_model(job).layout, donor);
+  const ParameterLayout layout = describe_model(job).layout;
+  Match found = match(layout, donor);
   if (job.init.restore == Restore::weights) {
     if (found.count == 0) {
       throw InputError(fmt::format("no tensor of {} fits this model: {}", donor.origin(),
@@ -127,6 +128,13 @@ std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
                                                counted(found.count, "tensor"), donor.origin())};
     for (const std::string& line : found.mismatches)
       lines.push_back("init.from: not taken: " + line);
+    for (std::size_t i = 0; i < layout.frozen.size(); ++i) {
+      if (found.tensors[layout.tensors.size() + i] != nullptr) continue;
+      lines.push_back(
+          fmt::format("init.from: {} is frozen and was not taken, so it will never be trained",
+                      layout.frozen[i].name));
+      break;
+    }
     return lines;
   }
   if (!donor.manifest()) {
