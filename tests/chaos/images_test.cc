@@ -58,6 +58,11 @@ TEST_F(Images, AreLearntAlikeByAnyCluster) {
   expect_calm_weights();
 }
 
+TEST_F(Images, WarnOfFrozenLayersThatNothingFills) {
+  EXPECT_THAT(run("holdfast check job.toml").errors(),
+              HasSubstr("2 frozen tensors will keep their first values, such as fixed.kernel"));
+}
+
 TEST_F(Images, OutliveAWorkerAndAServer) {
   Process& job = start(kTrainForever + "--workers 2 --ps 2");
   await_training(2);
