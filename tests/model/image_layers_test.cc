@@ -166,6 +166,31 @@ TEST(BatchNorm, TrainsAsItEvaluatesOnlyWhenFrozen) {
   EXPECT_NE(learning.train(), learning.evaluate());
 }
 
+TEST(BatchNorm, MovesSlowlyEnoughForStaleUpdatesInAsyncMode) {
+  constexpr std::size_t kWorkers = 16;
+  const ScratchFolder folder;
+  write_file(folder / "job.toml", R"(
+    data.train = "records"
+    features = { x = { type = "number" } }
+    train = { mode = "async", slices = 16 }
+    [model]
+    layers = [{ type = "batch_norm", name = "norm", input = "x", momentum = 0.5 }]
+    loss = { type = "mean_squared_error", target = "x" })");
+  const Job job = load_job(folder / "job.toml");
+  const ParameterLayout layout = describe_model(job).layout;
+  const std::size_t variance = layout.tensors.back().offset;
+  const std::unique_ptr<Trainable> model = make_trainable(job);
+  const Batch constant{.size = 1, .columns = {{.numbers = {3}}}};
+  std::vector<std::vector<float>> versions(kWorkers, std::vector<float>(layout.size, 1));
+  std::vector<float> gradient(layout.size);
+  for (std::size_t stale = 0; stale < 200; ++stale) {
+    model->compute(constant, RandomKey(1), versions[stale], {}, gradient);
+    versions.push_back(versions.back());
+    ASSERT_GT(versions.back()[variance] -= gradient[variance], 0) << stale;
+  }
+  EXPECT_LT(versions.back()[variance], 0.01);
+}
+
 TEST(BatchNorm, TakesTheStatisticsOfSequencesFromTheirSteps) {
   const ScratchFolder folder;
   write_file(folder / "job.toml", R"(
