@@ -1,6 +1,6 @@
 holdfast_test(model
-  SOURCES evaluation_test.cc export_test.cc examples_test.cc graph_test.cc id_finder_test.cc
-          image_layers_test.cc
+  SOURCES detection_test.cc evaluation_test.cc export_test.cc examples_test.cc graph_test.cc
+          id_finder_test.cc image_layers_test.cc
           logit_histogram_test.cc metrics_test.cc parameters_test.cc sample_jobs.cc
           table_layers_test.cc trainable_test.cc
           sequence_layers_test.cc
