@@ -14,10 +14,10 @@
 namespace holdfast {
 
 /// A member's place in its group, from 0.
-enum class Rank : std::uint32_t {};
+enum class GroupRank : std::uint32_t {};
 
-constexpr std::size_t index_of(Rank rank) { return static_cast<std::size_t>(rank); }
-constexpr Rank rank_at(std::size_t index) { return static_cast<Rank>(index); }
+constexpr std::size_t index_of(GroupRank rank) { return static_cast<std::size_t>(rank); }
+constexpr GroupRank rank_at(std::size_t index) { return static_cast<GroupRank>(index); }
 
 /// Tells a group from those before and after it. A job never uses one twice.
 enum class GroupId : std::uint64_t {};
@@ -27,7 +27,7 @@ struct Roster {
   GroupId id{};
   /// What errors call the members, by rank: "worker 3".
   std::vector<std::string> names;
-  Rank self{};
+  GroupRank self{};
 
   std::size_t size() const { return names.size(); }
 };
@@ -35,19 +35,19 @@ struct Roster {
 /// A collective call failed, and its group is of no more use.
 class CollectiveError : public Error {
  public:
-  explicit CollectiveError(const std::string& message, std::optional<Rank> peer = std::nullopt)
+  explicit CollectiveError(const std::string& message, std::optional<GroupRank> peer = std::nullopt)
       : Error(message), peer_(peer) {}
 
   /// The member that was lost or waited for, where that is known. The message names it too.
-  std::optional<Rank> peer() const { return peer_; }
+  std::optional<GroupRank> peer() const { return peer_; }
 
  private:
-  std::optional<Rank> peer_;
+  std::optional<GroupRank> peer_;
 };
 
 /// The part of `values` that belongs to `rank`: one of `ranks` runs, equal to within one value.
 template <class Value>
-std::span<Value> share_of(std::span<Value> values, Rank rank, std::size_t ranks) {
+std::span<Value> share_of(std::span<Value> values, GroupRank rank, std::size_t ranks) {
   const std::size_t begin = values.size() * index_of(rank) / ranks;
   return values.subspan(begin, (values.size() * (index_of(rank) + 1) / ranks) - begin);
 }
@@ -70,7 +70,7 @@ class Communicator {
   virtual const Roster& roster() const = 0;
 
   /// Gives everyone the `values` of `root`.
-  virtual void broadcast(std::span<float> values, Rank root, Instant deadline) = 0;
+  virtual void broadcast(std::span<float> values, GroupRank root, Instant deadline) = 0;
   /// Leaves the sum over all members in this member's `share_of(values)`; the rest is garbage.
   virtual void reduce_scatter(std::span<float> values, Instant deadline) = 0;
   /// Fills `values` from each member's own `share_of(values)`.
