@@ -8,7 +8,7 @@ holdfast_library(compute
   SOURCES cpu/activations.cc cpu/bags.cc cpu/cpu_device.cc cpu/losses.cc cpu/pairs.cc
           cpu/products.cc cpu/update.cc cpu/vector.cc
           cpu/anchor_loss.cc cpu/convolutions.cc cpu/distort.cc cpu/image_ops.cc cpu/pooling.cc
-          cpu/standardize.cc
+          cpu/bf16.cc cpu/standardize.cc
           # Sequences.
           cpu/sequence_ops.cc
   PUBLIC holdfast_base

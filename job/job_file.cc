@@ -51,7 +51,7 @@ Value fixed_part(Job job) {
   job.train.on_max_seconds = {};
   job.eval = {};
   job.checkpoint = {};
-  job.cluster = {};
+  job.cluster = {.compression = job.cluster.compression};
   Value root = write_keys(job);
   assign_paths(root);
   return root;

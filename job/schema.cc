@@ -25,6 +25,7 @@ constexpr auto kRestores = words("all", "weights");
 constexpr auto kModes = words("sync", "async");
 constexpr auto kOutOfTime = words("stop", "finish");
 constexpr auto kTransports = words("auto", "tcp");
+constexpr auto kCompressions = words("none", "bf16");
 
 constexpr std::uint64_t kMaxSlices = 4096;
 
@@ -82,6 +83,7 @@ void describe_checkpoint(Table& table, CheckpointSpec& checkpoint) {
 void describe_cluster(Table& table, ClusterOptions& cluster) {
   table.optional("transport", cluster.transport, Choice{kTransports});
   table.optional("encrypt", cluster.encrypt, Flag{});
+  table.rare("compression", cluster.compression, Choice{kCompressions});
   table.optional("ps_copies", cluster.ps_copies, Whole{.least = 1, .most = 2});
   table.optional("timeout_seconds", cluster.timeout_seconds, kSeconds);
   table.optional("stuck_seconds", cluster.stuck_seconds, kSeconds);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compute/cpu/vector.h"
 
 namespace holdfast {
 
@@ -34,7 +33,7 @@ std::optional<LaneId> GradientTree::first_missing() const {
 }
 
 std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count) {
-  scratch_.resize(std::max(scratch_.size(), root().height() * count));
+  scratch_.resize(std::max(scratch_.size(), (root().height() + 1) * count));
   return add_up(root(), offset, count, scratch_);
 }
 
@@ -43,14 +42,16 @@ std::span<const float> GradientTree::add_up(Subtree node, std::size_t offset, st
                                             std::span<float> scratch) const {
   const Entry& entry = entries_[node.first];
   if (entry.push == node) {
-    return entry.sum.empty() ? std::span<const float>() : entry.sum.run(offset, count);
+    if (entry.sum.empty()) return {};
+    return coding_.decode(entry.sum.run(coding_.floats_for(offset), coding_.floats_for(count)),
+                          scratch);
   }
   expect(node.count > 1, "pushes are nodes of the tree");
   const auto left = add_up(node.left(), offset, count, scratch);
   if (left.empty()) return add_up(node.right(), offset, count, scratch);
   const auto right = add_up(node.right(), offset, count, scratch.subspan(count));
   if (right.empty()) return left;
-  add(left, right, scratch.first(count));
+  coding_.add(left, right, scratch.first(count));
   return scratch.first(count);
 }
 

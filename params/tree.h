@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "params/gradient_coding.h"
 #include "params/pieces.h"
 #include "params/progress.h"
 #include "params/row_sums.h"
@@ -47,6 +48,9 @@ std::optional<Subtree> find_subtree(Subtree node, const Predicate& wanted) {
 /// Collects the pushes of one step for one shard, and adds them. For one thread.
 class GradientTree {
  public:
+  /// Pushes come in this coding, and sums are plain floats.
+  explicit GradientTree(GradientCoding coding = {}) : coding_(coding) {}
+
   /// Forgets all pushes, and expects `lanes` slices.
   void reset(std::size_t lanes);
 
@@ -78,6 +82,7 @@ class GradientTree {
   /// Leaves the node's sum with its first lane.
   void add_up_rows(Subtree node);
 
+  GradientCoding coding_;
   std::vector<Entry> entries_;
   std::vector<SliceReport> slices_;
   std::vector<float> scratch_;

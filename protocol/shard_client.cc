@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "params/gradient_coding.h"
 #include "params/pieces.h"
 
 namespace holdfast {
@@ -88,8 +89,13 @@ void ShardClient::push(ShardId shard, Push& message, const SummedGradient& gradi
   const Ahead ahead = std::exchange(ahead_of(index_of(shard), gradient.dense.get()), {});
   message.follows_pieces = ahead.pieces > 0;
   context_.send(link, message,
-                gradient.dense ? Payload{gradient.dense, range.offset, range.count - ahead.floats}
+                gradient.dense ? part_of(gradient.dense, {range.offset, range.count - ahead.floats})
                                : Payload{});
+}
+
+Payload ShardClient::part_of(const std::shared_ptr<Buffer>& dense, FloatRange range) const {
+  const GradientCoding coding(context_.charter.job.cluster.compression);
+  return {dense, coding.floats_for(range.offset), coding.floats_for(range.count)};
 }
 
 ShardClient::Ahead& ShardClient::ahead_of(std::size_t shard, const Buffer* gradient) {
@@ -108,7 +114,7 @@ void ShardClient::push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t o
     const std::size_t end = range.end() - ahead.floats;
     if (begin >= end || ahead.pieces + 1 == Pieces::kMost) continue;
     context_.send(ahead.link, GradientPiece{.is_first = ahead.pieces++ == 0},
-                  {dense, begin, end - begin});
+                  part_of(dense, {begin, end - begin}));
     ahead.floats += end - begin;
   }
 }

@@ -14,7 +14,7 @@ namespace holdfast {
 
 /// What a worker pushes. Both parts are empty if the slices are.
 struct SummedGradient {
-  /// The whole flat vector.
+  /// The whole flat vector, in the job's GradientCoding.
   std::shared_ptr<Buffer> dense;
   /// By shard; none without tables.
   std::vector<Payload> rows;
@@ -86,6 +86,8 @@ class ShardClient {
 
   /// Nothing, unless it went of this gradient and on the present link.
   Ahead& ahead_of(std::size_t shard, const Buffer* gradient);
+  /// The values in `range` of a coded gradient.
+  Payload part_of(const std::shared_ptr<Buffer>& dense, FloatRange range) const;
   std::optional<std::size_t> shard_of(LinkId link) const;
   void ask(std::size_t shard);
   void ask_for_rows(std::size_t shard);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "params/gradient_coding.h"
 
 namespace holdfast {
 namespace {
@@ -19,7 +20,9 @@ Feed::Feed(Context& context, Pairing pairing, const ShardState& state)
     : context_(context),
       pairing_(pairing),
       state_(state),
-      gradients_(state.versions.range().count, context.charter.memory),
+      gradients_(GradientCoding(context.charter.job.cluster.compression)
+                     .floats_for(state.versions.range().count),
+                 context.charter.memory),
       row_gradients_(context.charter.memory),
       most_unanswered_(std::clamp<std::size_t>(kBacklogFloats / (state.versions.range().count + 1),
                                                2, kBacklogUpdates)) {}

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "params/gradient_coding.h"
 #include "protocol/parcel.h"
 
 namespace holdfast {
@@ -113,10 +114,13 @@ void Follower::receive(const Update& update, const Payload& gradient) {
          kHeld);
   if (!is_whole_) pass_over_missing_rows();
   state_->update_tables(rows_, update.weight);
-  state_->versions.update(update.progress, update.weight,
-                          [&](std::size_t offset, std::size_t count) {
-                            return gradient.values().subspan(offset, count);
-                          });
+  const GradientCoding coding(context_.charter.job.cluster.compression);
+  block_.resize(context_.charter.blocks.block_floats);
+  state_->versions.update(
+      update.progress, update.weight, [&](std::size_t offset, std::size_t count) {
+        return coding.decode(
+            gradient.values().subspan(coding.floats_for(offset), coding.floats_for(count)), block_);
+      });
   std::swap(state_->previous_decisions, state_->decisions);
   state_->decisions = update.decisions;
   answer();

@@ -59,6 +59,8 @@ class Follower {
   /// Of the update that comes next.
   Payload attached_;
   TableSums rows_;
+  /// Kept for its memory.
+  std::vector<float> block_;
 };
 
 }  // namespace holdfast

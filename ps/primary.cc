@@ -18,8 +18,11 @@ Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> st
       shard_(shard),
       state_(std::move(state)),
       published_(state_->step()),
+      coding_(context.charter.job.cluster.compression),
+      tree_(coding_),
       saver_(context, shard, *state_, std::move(on_written)),
-      last_commit_(context.now()) {}
+      last_commit_(context.now()),
+      block_(context.charter.blocks.block_floats) {}
 
 void Primary::adopt(const Plan& plan) {
   waiting_since_ = context_.now();
@@ -49,7 +52,7 @@ void Primary::order_save(const SaveOrder& order) {
 
 void Primary::push(LinkId link, const Push& push, Pieces gradient, const Payload& rows) {
   if (push.view != view_) return;
-  expect(gradient.empty() || gradient.count() == state_->versions.range().count,
+  expect(gradient.empty() || gradient.count() == coding_.floats_for(state_->versions.range().count),
          "a gradient fills its shard");
   save_at_ = std::max(save_at_, push.save_at);
   if (train_.mode == Mode::sync && push.version != state_->step()) return;
@@ -143,7 +146,10 @@ bool Primary::commit_next_in_order() {
 void Primary::commit_alone(const Queued& update) {
   commit(
       {&update.slice, 1},
-      [&](std::size_t offset, std::size_t count) { return update.gradient.run(offset, count); },
+      [&](std::size_t offset, std::size_t count) {
+        return coding_.decode(
+            update.gradient.run(coding_.floats_for(offset), coding_.floats_for(count)), block_);
+      },
       update.rows);
 }
 
@@ -158,15 +164,17 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
   decide(slices);
 
   if (const std::shared_ptr<Buffer> sum = feed_ ? feed_->take_buffer() : nullptr) {
-    const std::span<float> values = sum->values();
-    const std::size_t block = context_.charter.blocks.block_floats;
-    for (std::size_t offset = 0; weight > 0 && offset < values.size(); offset += block) {
-      std::ranges::copy(gradient(offset, std::min(block, values.size() - offset)),
-                        values.subspan(offset).begin());
+    const auto coded = [&](std::size_t offset, std::size_t count) {
+      return sum->values().subspan(coding_.floats_for(offset), coding_.floats_for(count));
+    };
+    const std::size_t values = state_->versions.range().count;
+    for (std::size_t offset = 0; weight > 0 && offset < values; offset += block_.size()) {
+      const std::size_t count = std::min(block_.size(), values - offset);
+      coding_.encode(gradient(offset, count), coded(offset, count));
     }
     feed_->send(next_, weight, sum, rows);
     state_->versions.update(next_, weight, [&](std::size_t offset, std::size_t count) {
-      return std::span<const float>(values.subspan(offset, count));
+      return coding_.decode(coded(offset, count), block_);
     });
   } else {
     state_->versions.update(next_, weight, gradient);

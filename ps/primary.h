@@ -88,6 +88,7 @@ class Primary {
   std::optional<Step> limit_;
   Step published_;
 
+  GradientCoding coding_;
   GradientTree tree_;
   std::vector<Queued> queued_;
   /// The async worker whose update is committed and not yet published.
@@ -111,6 +112,7 @@ class Primary {
   std::vector<Instant> lane_heard_;
 
   // Kept for their memory.
+  std::vector<float> block_;
   Progress next_;
   Weights answer_;
   TableSums pushed_rows_;

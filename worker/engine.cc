@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compute/cpu/vector.h"
 
 namespace holdfast {
 
@@ -19,7 +18,9 @@ RandomKey noise_for(std::uint64_t seed, const SliceRequest& request) {
 Engine::Engine(Context& context, Workload workload, std::function<void()> on_idle)
     : context_(context),
       on_idle_(std::move(on_idle)),
+      coding_(context.charter.job.cluster.compression),
       gradients_(context.charter.layout.size, context.charter.memory),
+      packed_gradients_(coding_.floats_for(context.charter.layout.size), context.charter.memory),
       started_(context.now()),
       windows_{WeightsWindow(context.charter.layout.size),
                WeightsWindow(context.charter.layout.size)} {
@@ -109,7 +110,7 @@ void Engine::prepare(std::vector<SliceReport>& slices) {
 void Engine::exchange(ShardClient& shards) {
   if (std::exchange(is_new_task_, false)) shards.forget_ahead();
   if (const auto offset = std::exchange(sendable_from_, std::nullopt); offset && !is_abandoned_) {
-    shards.push_ahead(scratch_.front(), *offset);
+    shards.push_ahead(outgoing(), *offset);
   }
   if (stage_ == Stage::wanting_rows) {
     shards.pull_rows(version_, std::span(lookups_).first(task_slices_));
@@ -137,6 +138,7 @@ void Engine::start_computing() {
   started_ = context_.now();
   const Subtree root{.count = static_cast<std::uint32_t>(task_slices_)};
   while (scratch_.size() <= root.height()) scratch_.push_back(gradients_.take_free());
+  packed_ = packed_gradients_.take_free();
   row_sums_.resize(std::max(row_sums_.size(), scratch_.size()));
 
   go_on_computing([this] {
@@ -161,12 +163,14 @@ void Engine::conclude(const std::exception_ptr& error) {
   has_result_ = true;
   sendable_from_.reset();
   if (sums_ > 0) {
-    result_.gradient = scratch_.front();
+    result_.gradient = outgoing();
     std::swap(result_.rows, row_sums_.front());
   } else {
     result_.rows.clear();
   }
   scratch_.clear();
+  if (std::exchange(is_packed_new_, false)) packed_gradients_.add(packed_);
+  packed_.reset();
   for (std::shared_ptr<Buffer>& buffer : std::exchange(made_, {}))
     gradients_.add(std::move(buffer));
   weights_.clear();
@@ -186,6 +190,10 @@ void Engine::make_missing_scratch() {
     buffer = made_.emplace_back(
         std::make_shared<Buffer>(context_.charter.layout.size, context_.charter.memory));
   }
+  if (!coding_.is_packed() || packed_) return;
+  packed_ = std::make_shared<Buffer>(coding_.floats_for(context_.charter.layout.size),
+                                     context_.charter.memory);
+  is_packed_new_ = true;
 }
 
 void Engine::read(SliceReport& report, Batch& batch) {
@@ -250,7 +258,8 @@ bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> wei
   }
   if (!compute(node.left(), depth, weights)) return compute(node.right(), depth, weights);
   if (compute(node.right(), depth + 1, weights)) {
-    add(scratch_[depth]->values(), scratch_[depth + 1]->values(), scratch_[depth]->values());
+    coding_.add(scratch_[depth]->values(), scratch_[depth + 1]->values(),
+                scratch_[depth]->values());
     add_to(row_sums_[depth], row_sums_[depth + 1], spare_);
   }
   return true;
@@ -281,9 +290,12 @@ void Engine::finish_piece() {
     return scratch_[depth]->values().subspan(final_from_, end - final_from_);
   };
   for (std::size_t depth = sums_; depth-- > 1;) {
-    add(piece(depth - 1), piece(depth), piece(depth - 1));
+    coding_.add(piece(depth - 1), piece(depth), piece(depth - 1));
     if (is_done) add_to(row_sums_[depth - 1], row_sums_[depth], spare_);
   }
+  if (!packed_ || sums_ == 0) return;
+  coding_.encode(piece(0), packed_->values().subspan(coding_.floats_for(final_from_),
+                                                     coding_.floats_for(end - final_from_)));
 }
 
 void Engine::finish(const std::exception_ptr& error) {

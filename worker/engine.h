@@ -27,7 +27,7 @@ RandomKey noise_for(std::uint64_t seed, const SliceRequest& request);
 /// Slices that have been computed and added up.
 struct Computed {
   std::vector<SliceReport> slices;
-  /// The whole flat vector; null if every slice was empty.
+  /// The whole flat vector, in the job's GradientCoding; null if every slice was empty.
   std::shared_ptr<Buffer> gradient;
   TableSums rows;
 };
@@ -76,6 +76,8 @@ class Engine {
   void give_up();
   void finish(const std::exception_ptr& error);
   void make_missing_scratch();
+  /// The task's gradient as it travels.
+  const std::shared_ptr<Buffer>& outgoing() const { return packed_ ? packed_ : scratch_.front(); }
   void read(SliceReport& report, Batch& batch);
   /// Fills `batches_` and `lookups_`.
   void prepare(std::vector<SliceReport>& slices);
@@ -95,7 +97,9 @@ class Engine {
 
   Context& context_;
   std::function<void()> on_idle_;
+  GradientCoding coding_;
   BufferPool gradients_;
+  BufferPool packed_gradients_;
   bool is_ready_ = false;
   /// Opening the data counts as reading.
   Stage stage_ = Stage::reading;
@@ -134,6 +138,9 @@ class Engine {
   std::vector<Payload> weights_;
   std::vector<std::shared_ptr<Buffer>> scratch_;
   std::vector<std::shared_ptr<Buffer>> made_;
+  /// Null unless the coding packs.
+  std::shared_ptr<Buffer> packed_;
+  bool is_packed_new_ = false;
   /// How many of `scratch_` hold sums that have yet to be added up, from the last to the first.
   std::size_t sums_ = 0;
   bool is_paused_ = false;

@@ -85,6 +85,10 @@ TEST_F(Async, KilledLeadServerWithACopy) {
   expect_survival_of("ps 0", "--set cluster.ps_copies=2");
 }
 
+TEST_F(Async, KilledWorkerWithCompressionAndACopy) {
+  expect_survival_of("worker 1", "--set cluster.compression=bf16 --set cluster.ps_copies=2");
+}
+
 TEST_F(Async, KilledMaster) {
   run_with_fault(kTrain + kCluster, 2, "master");
   EXPECT_THAT(losses(), Contains("master was killed by signal 9"));

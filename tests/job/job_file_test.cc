@@ -282,6 +282,7 @@ TEST_F(JobFile, ResumingNamesEachOtherChange) {
       {"features.image.shape=[64]", "features.image.shape was [8,8] and is now [64]"},
       {"model.layers.drop.rate=0.4", "model.layers.drop.rate was 0.2 and is now 0.4"},
       {"model.layers.drop.name=d", "model.layers was [flatten_1, dense_1, drop, dense_2] and"},
+      {"cluster.compression=bf16", R"(cluster.compression was not set and is now "bf16")"},
       {"optimizer.clip_norm=1", "optimizer.clip_norm was not set and is now 1"},
       {"optimizer.type=sgd", R"(: optimizer.type was "adam" and is now "sgd". )"},
   };

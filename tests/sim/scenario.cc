@@ -111,6 +111,7 @@ Job draw_job(World& world, Weather weather) {
                  .wait_seconds = 30,
                  // The nemesis may well kill one replica several times in a row.
                  .max_restarts = weather <= Weather::showers ? 100U : 4U};
+  if (job.seed % 4 == 0) job.cluster.compression = GradientCompression::bf16;
   return job;
 }
 
@@ -169,6 +170,7 @@ std::string describe(const Scenario& scenario) {
       job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
       job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
   if (!scenario.toy.layout.tables.empty()) text += ", tables";
+  if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
   if (job.eval.every_steps) {
     text += fmt::format(", evaluated every {} steps, patience {}", *job.eval.every_steps,
                         job.eval.patience.value_or(0));

@@ -128,16 +128,28 @@ class ToyModel final : public Trainable {
   bool is_faulty_;
 };
 
+/// To bf16's eight significant bits, ties to even, if the job compresses.
+std::vector<float> rounded(std::vector<float> values, GradientCompression compression) {
+  if (compression == GradientCompression::none) return values;
+  for (float& value : values) {
+    int exponent = 0;
+    const float fraction = std::frexp(value, &exponent);
+    value = std::ldexp(std::nearbyint(256 * fraction), exponent - 8);
+  }
+  return values;
+}
+
 /// The tree of docs/architecture.md, written again: the left child is the largest power of two.
-std::vector<float> tree_sum(std::span<const std::vector<float>> slices) {
-  if (slices.size() == 1) return slices[0];
+std::vector<float> tree_sum(std::span<const std::vector<float>> slices,
+                            GradientCompression compression) {
+  if (slices.size() == 1) return rounded(slices[0], compression);
   std::size_t half = 1;
   while (2 * half < slices.size()) half *= 2;
-  std::vector<float> left = tree_sum(slices.first(half));
-  std::vector<float> right = tree_sum(slices.subspan(half));
+  std::vector<float> left = tree_sum(slices.first(half), compression);
+  std::vector<float> right = tree_sum(slices.subspan(half), compression);
   if (left.empty()) return right;
   for (std::size_t i = 0; i < right.size(); ++i) left[i] += right[i];
-  return left;
+  return rounded(std::move(left), compression);
 }
 
 /// The same tree, for each id by itself.
@@ -159,7 +171,8 @@ RowSums tree_sum(std::span<const std::vector<Lookup>> slices, std::size_t table,
   for (const auto& [id, parts] : by_id) {
     sum.ids.push_back(id);
     sum.sightings.push_back(parts.first);
-    std::ranges::copy(tree_sum(parts.second), std::back_inserter(sum.values));
+    std::ranges::copy(tree_sum(parts.second, GradientCompression::none),
+                      std::back_inserter(sum.values));
   }
   return sum;
 }
@@ -219,7 +232,7 @@ std::vector<ToyVersion> Toy::calm_versions() const {
     }
     ToyVersion next{.dense = std::vector<float>(layout.size)};
     optimizer.prepare(at.step, weight);
-    optimizer.apply({.gradient = tree_sum(gradients),
+    optimizer.apply({.gradient = tree_sum(gradients, job.cluster.compression),
                      .weights = weights,
                      .next_weights = next.dense,
                      .slots = slots});
