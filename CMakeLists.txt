@@ -15,6 +15,8 @@ if(HOLDFAST_FUZZ)
   return()
 endif()
 
+include(cmake/cuda.cmake)
+
 # From the bottom layer up: a folder depends only on those before it.
 set(folders base api job net storage compute data model params protocol fault report master worker
             ps launch serve cli)

@@ -11,8 +11,12 @@ set(HOLDFAST_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/holdfast)
 
 # It must still find an MPI that is not the system's.
 set_target_properties(holdfast PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+file(RELATIVE_PATH way_to_modules /${CMAKE_INSTALL_BINDIR} /${HOLDFAST_ARCHIVE_DIR})
+set_property(TARGET holdfast APPEND PROPERTY INSTALL_RPATH $ORIGIN/${way_to_modules})
+add_dependencies(holdfast modules)
+get_property(modules GLOBAL PROPERTY HOLDFAST_MODULES)
 install(TARGETS holdfast)
-install(TARGETS ${HOLDFAST_ARCHIVES} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
+install(TARGETS ${HOLDFAST_ARCHIVES} ${modules} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
 install(DIRECTORY include/holdfast TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/holdfast)
