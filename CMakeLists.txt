@@ -18,7 +18,7 @@ endif()
 include(cmake/cuda.cmake)
 
 # From the bottom layer up: a folder depends only on those before it.
-set(folders base api job net storage compute data model params protocol fault report master worker
+set(folders base api job net storage compute data model params protocol fault collectives report master worker
             ps launch serve cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})

@@ -17,6 +17,8 @@ namespace holdfast {
 /// one group after another, but nobody else may accept from it while a group lives. Members may
 /// come in any order: a dial is repeated until it is answered. `options.max_payload_floats` is the
 /// longest run that a peer may send. Throws Error if the thread or a descriptor cannot be had.
+///
+/// Destroying it gives what is still being sent a second to leave.
 std::unique_ptr<Communicator> make_transport_group(Roster roster, std::vector<Address> addresses,
                                                    const Listener& listener, NetOptions options);
 

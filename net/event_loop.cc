@@ -12,7 +12,6 @@
 
 #include "base/error.h"
 #include "net/acceptor.h"
-#include "net/doorbell.h"
 #include "net/link.h"
 #include "net/rationed_log.h"
 #include "net/reactor.h"
@@ -49,6 +48,16 @@ class EventLoop::Impl {
       if (!status_) handler();
       settle();
     });
+  }
+
+  void on_ring(const Doorbell& doorbell, std::function<void()> handler) {
+    ring_watch_.emplace(reactor_, doorbell.file(), [this, &doorbell, handler = std::move(handler)] {
+      doorbell.silence();
+      if (!status_) handler();
+      ring_watch_->await_readable();
+      settle();
+    });
+    ring_watch_->await_readable();
   }
 
   int run_until_exit(Node& node) {
@@ -223,6 +232,7 @@ class EventLoop::Impl {
   Reactor reactor_;
   std::shared_ptr<const Doorbell> doorbell_ = std::make_shared<const Doorbell>();
   Watch doorbell_watch_;
+  std::optional<Watch> ring_watch_;
   Resolver resolver_{doorbell_};
   std::list<Acceptor> acceptors_;
 
@@ -254,6 +264,10 @@ void EventLoop::accept_from(Listener listener) {
 
 void EventLoop::on_signal(int signal, std::function<void()> handler) {
   impl_->on_signal(signal, std::move(handler));
+}
+
+void EventLoop::on_ring(const Doorbell& doorbell, std::function<void()> handler) {
+  impl_->on_ring(doorbell, std::move(handler));
 }
 
 int EventLoop::run_until_exit(Node& node) { return impl_->run_until_exit(node); }

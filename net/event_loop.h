@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "net/doorbell.h"
 #include "net/listener.h"
 #include "net/net_options.h"
 #include "net/runtime.h"
@@ -29,6 +30,10 @@ class EventLoop final : public Runtime {
   /// Catches and unblocks `signal`. `handler` runs as an event, on the loop's thread; signals that
   /// come close together may be merged.
   void on_signal(int signal, std::function<void()> handler);
+
+  /// The way in for another thread: `handler` runs as an event after `doorbell`, which must outlive
+  /// the loop, has been rung. Rings that come close together may be merged. Once for a loop.
+  void on_ring(const Doorbell& doorbell, std::function<void()> handler);
 
   /// Drives `node`, once, and returns the status given to `exit`. What the node throws propagates.
   int run_until_exit(Node& node);

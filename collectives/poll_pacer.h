@@ -1,0 +1,26 @@
+#pragma once
+
+#include <algorithm>
+#include <thread>
+
+#include "base/clock.h"
+
+namespace holdfast {
+
+/// Paces one wait for a library that can only be polled. It sleeps for a small part of the time
+/// waited so far, so a short wait ends promptly and a long one leaves the core to others.
+class PollPacer {
+ public:
+  void pause(Duration longest = std::chrono::milliseconds(1)) const {
+    const Duration waited = Instant::clock::now() - start_;
+    if (waited < kShorterThanASleep) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::min(waited / 16, longest));
+  }
+
+ private:
+  static constexpr Duration kShorterThanASleep = std::chrono::microseconds(100);
+
+  Instant start_ = Instant::clock::now();
+};
+
+}  // namespace holdfast
