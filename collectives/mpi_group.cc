@@ -17,6 +17,10 @@ namespace {
 /// Data moves only while MPI is polled, so a transfer that has begun is polled more often.
 constexpr Duration kPauseInTransfer = std::chrono::microseconds(50);
 
+/// A larger payload waits until its receiver is in the round, and an empty message goes in its
+/// place. A round that is given up for want of a member then leaves no memory in MPI's hands.
+constexpr std::size_t kMostFloatsUnasked = 512;
+
 int tag_of(GroupId id) {
   int* most = nullptr;
   int is_known = 0;
@@ -59,6 +63,9 @@ class MpiGroup final : public PairwiseGroup {
   struct Transfer {
     Payload outgoing;
     std::unique_ptr<Buffer> incoming;
+    bool is_sent = false;
+    /// Something of this round has come from the member.
+    bool is_present = false;
     /// Nothing until the member's message has been announced.
     std::optional<std::size_t> count;
     MPI_Request sending = MPI_REQUEST_NULL;
@@ -91,7 +98,7 @@ class MpiGroup final : public PairwiseGroup {
 
   bool is_transferring() const {
     return std::ranges::any_of(
-        awaited_, [this](GroupRank rank) { return transfers_[index_of(rank)].count.has_value(); });
+        awaited_, [this](GroupRank rank) { return transfers_[index_of(rank)].is_present; });
   }
 
   void begin(std::size_t rank, const Payload& payload) {
@@ -100,8 +107,19 @@ class MpiGroup final : public PairwiseGroup {
     }
     Transfer& transfer = transfers_[rank];
     transfer.outgoing = payload;
+    transfer.is_sent = transfer.is_present = false;
     transfer.count.reset();
-    check(rank, MPI_Isend(payload.values().data(), static_cast<int>(payload.count), MPI_FLOAT,
+    if (payload.count <= kMostFloatsUnasked) return send(rank);
+    MPI_Request knock = MPI_REQUEST_NULL;
+    check(rank, MPI_Isend(nullptr, 0, MPI_FLOAT, world_ranks_[rank], tag_, MPI_COMM_WORLD, &knock));
+    MPI_Request_free(&knock);
+  }
+
+  void send(std::size_t rank) {
+    Transfer& transfer = transfers_[rank];
+    const std::span<const float> values = transfer.outgoing.values();
+    transfer.is_sent = true;
+    check(rank, MPI_Isend(values.data(), static_cast<int>(values.size()), MPI_FLOAT,
                           world_ranks_[rank], tag_, MPI_COMM_WORLD, &transfer.sending));
   }
 
@@ -109,6 +127,7 @@ class MpiGroup final : public PairwiseGroup {
   bool poll(std::size_t rank) {
     Transfer& transfer = transfers_[rank];
     if (!transfer.count) receive_if_announced(rank);
+    if (transfer.is_present && !transfer.is_sent) send(rank);
     int is_done = 0;
     check(rank, MPI_Test(&transfer.sending, &is_done, MPI_STATUS_IGNORE));
     check(rank, MPI_Test(&transfer.receiving, &is_done, MPI_STATUS_IGNORE));
@@ -126,6 +145,9 @@ class MpiGroup final : public PairwiseGroup {
     check(rank, MPI_Get_count(&status, MPI_FLOAT, &announced));
     const auto count = static_cast<std::size_t>(announced);
     Transfer& transfer = transfers_[rank];
+    transfer.is_present = true;
+    if (count == 0)
+      return check(rank, MPI_Mrecv(nullptr, 0, MPI_FLOAT, &message, MPI_STATUS_IGNORE));
     if (!transfer.incoming || transfer.incoming->values().size() < count) {
       transfer.incoming = std::make_unique<Buffer>(count + (count / 8), Memory::heap);
     }

@@ -63,18 +63,19 @@ class Collectives : public testing::TestWithParam<BackEnd> {
     return std::filesystem::read_symlink("/proc/self/exe").parent_path() / GetParam().program;
   }
 
-  void start(std::string_view part, int members) {
+  void start(std::string_view part, int members, bool loses_a_process = false) {
+    loses_a_process_ = loses_a_process;
     members_ = std::min(members, most_members_);
     const std::string command =
         fmt::format("'{}' {} {} {}", program().string(), GetParam().kind, part, members_);
-    if (GetParam().is_mpi()) return start_under_mpirun(command, part != "calls");
+    if (GetParam().is_mpi()) return start_under_mpirun(command);
     for (int index = 0; index < members_; ++index) {
       processes_.emplace_back(fmt::format("{} {} {}", GetParam().variables, command, index),
                               folder_.path());
     }
   }
 
-  void start_under_mpirun(const std::string& command, bool outlives_a_rank) {
+  void start_under_mpirun(const std::string& command) {
     Process version("mpirun --version", folder_.path());
     ASSERT_EQ(version.exit_status(), 0) << version.errors();
     const std::size_t number = version.output().find(") ") + 2;
@@ -83,7 +84,7 @@ class Collectives : public testing::TestWithParam<BackEnd> {
         mpi_version_.starts_with("4.") ? "--enable-recovery" : "--runtime-options recoverable";
     processes_.emplace_back(
         fmt::format("{} mpirun --bind-to none -np {} {} {}", GetParam().variables, members_,
-                    outlives_a_rank ? recovery : "", command),
+                    loses_a_process_ ? recovery : "", command),
         folder_.path());
   }
 
@@ -134,14 +135,18 @@ class Collectives : public testing::TestWithParam<BackEnd> {
   /// Lets every process end, once the survivors have played their parts.
   void finish() {
     for (const int member : survivors()) EXPECT_EQ(heard("outcome", member), "right") << member;
-    tell("end");
-    for (Process& process : processes_) process.exit_status();
+    tell("end", loses_a_process_ ? "abruptly" : "");
+    for (Process& process : processes_) {
+      const int status = process.exit_status();
+      if (!loses_a_process_) EXPECT_EQ(status, 0);
+    }
   }
 
   ScratchFolder folder_;
   std::list<Process> processes_;
   int most_members_ = 3;
   int members_ = 0;
+  bool loses_a_process_ = false;
   std::string mpi_version_;
 };
 
@@ -158,7 +163,6 @@ TEST_P(Collectives, EveryCallIsRightAtAnySize) {
   start("calls", most_members_);
   for (int member = 0; member < members_; ++member) EXPECT_EQ(heard("outcome", member), "right");
   finish();
-  for (Process& process : processes_) EXPECT_EQ(process.exit_status(), 0);
   if (GetParam().is_mpi()) EXPECT_THAT(heard("library"), HasSubstr("v" + mpi_version_));
 }
 
@@ -171,7 +175,7 @@ TEST_P(Collectives, AMemberAloneWorksUntilItIsAborted) {
 }
 
 TEST_P(CollectivesInTrouble, SurvivorsOfAKilledPeerMakeANewGroup) {
-  start("loss", 3);
+  start("loss", 3, /*loses_a_process=*/true);
   await_training();
   ::kill(victim(), SIGKILL);
   tell("verdict", GetParam().notices_death() ? "" : "worker 1 is dead");

@@ -191,8 +191,7 @@ int main(int count, char** words) {
   } catch (const std::exception& error) {
     member.tell("outcome", error.what());
   }
-  await_post("end");
-  // MPI_Finalize would wait for a rank that is lost.
-  if (uses_mpi && arguments.at(1) != "calls") ::_exit(0);
+  // MPI_Finalize would wait for a rank that is dead.
+  if (await_post("end") == "abruptly") ::_exit(0);
   if (uses_mpi) MPI_Finalize();
 }
