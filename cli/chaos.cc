@@ -9,6 +9,7 @@
 #include "job/job_file.h"
 #include "launch/host.h"
 #include "launch/mpirun.h"
+#include "launch/strategy.h"
 #include "report/files.h"
 #include "storage/url.h"
 
@@ -63,6 +64,10 @@ class Experiment {
     if (is_under_mpirun()) throw InputError("chaos calls mpirun itself: give it --mpirun instead");
     if (environment("TF_CONFIG")) throw InputError("chaos starts its own cluster: unset TF_CONFIG");
     if (std::error_code error; fs::exists(disturbed_, error)) throw in_the_way(disturbed_);
+    settle_strategy(job_, options.train.cluster.servers, false);
+    if (!needs_servers(job_)) std::erase(report_.menu.roles, Role::ps);
+    if (report_.menu.roles.empty())
+      throw InputError("--roles names only ps, and this all-reduce job has no server");
   }
 
   /// Throws Error unless the job kept its promises.
@@ -118,8 +123,8 @@ class Experiment {
     say_(fmt::format("disturbed run with seed {}, in {}", options_.menu.seed, disturbed_.string()));
     const Step steps = report_.calm->result.steps;
     ChaosRun run = start(disturbed_, {std::string(kEndlessRestarts)});
-    Saboteur saboteur(run, {options_.menu, steps, from_seconds(job_.cluster.timeout_seconds)},
-                      steps, report_, say_);
+    Saboteur saboteur(run, {report_.menu, steps, from_seconds(job_.cluster.timeout_seconds)}, steps,
+                      report_, say_);
     while (run.watch()) saboteur.advance();
     saboteur.finish();
     report_.disturbed = run.outcome();

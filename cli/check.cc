@@ -52,14 +52,11 @@ void describe_resume(const Findings& findings, Console& console) {
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir) {
-  const Job job = load_job(job_file, overrides);
-  const TfConfig config =
-      parse_tf_config(environment("TF_CONFIG").value_or(""), job.cluster.ps_copies);
-  const CheckedJob checked =
-      check_job(job, {.splits = {Split::train, Split::eval},
-                      .replicas = config.cluster ? configured_cluster(job, {}, *config.cluster)
-                                                 : local_cluster(job, {}, usable_cores(), ""),
-                      .model_dir = model_dir});
+  Job job = load_job(job_file, overrides);
+  const ClusterSpec spec =
+      settle_cluster(job, {}, environment("TF_CONFIG").value_or(""), usable_cores(), "");
+  const CheckedJob checked = check_job(
+      job, {.splits = {Split::train, Split::eval}, .replicas = spec, .model_dir = model_dir});
   if (!checked.inheritance.empty()) verify_donor(checked.job);
   std::optional<Findings> findings;
   if (model_dir) {

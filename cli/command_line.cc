@@ -136,9 +136,11 @@ class CommandLine {
     command.add_option("--workers", cluster.workers, "Workers; by default one for each core")
         ->type_name("N")
         ->check(count);
-    command.add_option("--ps", cluster.servers, "Parameter servers; by default one for each host")
+    command
+        .add_option("--ps", cluster.servers,
+                    "Parameter servers; by default one for each host, and 0 for all-reduce")
         ->type_name("N")
-        ->check(count);
+        ->check(CLI::Range(0U, kMostReplicas).description(""));
   }
 
   void add_directory(CLI::App& command) {

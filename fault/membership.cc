@@ -28,19 +28,20 @@ Loss loss_of(const Replica& replica, std::string cause, Instant since) {
           .was_busy = replica.work.ready && replica.work.busy_for > Duration{}};
 }
 
-Membership::Membership(const ClusterOptions& options, Instant now)
+Membership::Membership(const ClusterOptions& options, Instant now, bool workers_hold_state)
     : timeout_(from_seconds(options.timeout_seconds)),
       stuck_after_(from_seconds(options.stuck_seconds)),
+      workers_hold_state_(workers_hold_state),
       checked_(now) {}
 
-void Membership::presume(const Holder& server, Instant now) {
-  const ReplicaName name{.role = Role::ps, .index = server.index};
+void Membership::presume(const Holder& holder, Instant now, Role role) {
+  const ReplicaName name{.role = role, .index = holder.index};
   const auto [entry, is_new] = replicas_.try_emplace(name);
   if (!is_new) return;
   entry->second.identity = {.name = name,
-                            .incarnation = server.incarnation,
-                            .host = server.address.host,
-                            .address = server.address};
+                            .incarnation = holder.incarnation,
+                            .host = holder.address.host,
+                            .address = holder.address};
   entry->second.joined = entry->second.heard = now;
 }
 
@@ -76,8 +77,10 @@ void Membership::hung_up(LinkId link, Instant now) {
   Member& member = *entry.mapped();
   member.link = LinkId::none;
   member.hung_up = now;
-  // A worker holds nothing that another cannot take, so there is no reason to wait and see.
-  if (member.identity.name && member.identity.name->role != Role::ps) {
+  if (!member.identity.name) return;
+  // If it holds nothing that another cannot take, there is no reason to wait and see.
+  const Role role = member.identity.name->role;
+  if (role != Role::ps && !(role == Role::worker && workers_hold_state_)) {
     give_up(replicas_.at(*member.identity.name), "lost its connection to the master", now);
     losses_.back().is_guess = true;
   }

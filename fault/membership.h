@@ -71,10 +71,10 @@ std::string describe(const Identity& identity);
 /// hands out losses. Pointers and references into it last until a member is admitted or checked.
 class Membership {
  public:
-  Membership(const ClusterOptions& options, Instant now);
+  Membership(const ClusterOptions& options, Instant now, bool workers_hold_state = false);
 
-  /// A server that an earlier master counted on. It is present until it is known not to be.
-  void presume(const Holder& server, Instant now);
+  /// A replica that an earlier master counted on. It is present until it is known not to be.
+  void presume(const Holder& holder, Instant now, Role role = Role::ps);
   /// False if it is retired, or a live process of another supervisor has the name. A replica that
   /// was given up is present again.
   bool admit(LinkId link, const Identity& identity, Instant now);
@@ -121,6 +121,7 @@ class Membership {
 
   Duration timeout_;
   Duration stuck_after_;
+  bool workers_hold_state_;
   Instant checked_;
   Duration awake_for_{};
   std::map<ReplicaName, Replica> replicas_;

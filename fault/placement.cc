@@ -16,7 +16,7 @@ Placement deal_shards(const Placement& before, Step origin, std::span<const Cand
 
 std::optional<Placement> drop_lost_copies(const Placement& before, const std::set<Pairing>& backed,
                                           const std::function<bool(const Holder&)>& is_alive) {
-  if (before.shards.empty()) return std::nullopt;
+  if (before.is_empty()) return std::nullopt;
   Placement placement = before;
   for (ShardPlacement& shard : placement.shards) {
     if (shard.follower && !is_alive(*shard.follower)) shard = {.primary = shard.primary};

@@ -221,7 +221,16 @@ ClusterSpec dynamic_cluster(const Value& task, const Listing& listing,
   return spec;
 }
 
-std::optional<ClusterSpec> read_cluster(const Value& root, std::uint32_t default_servers) {
+Address worker_address(const Value& task, const Listing& listing, const ClusterSpec& spec) {
+  const auto has = [&](Role role) {
+    return std::ranges::any_of(spec.tasks, [&](const Task& own) { return own.name.role == role; });
+  };
+  if (!has(Role::worker)) return {};
+  const Address& listed = own_address(task, read_task(task), listing);
+  return has(Role::master) ? Address{.host = listed.host} : listed;
+}
+
+TfConfig read_cluster(const Value& root, std::uint32_t default_servers) {
   const Value* cluster = nullptr;
   for (const std::string_view key : {"sparseCluster", "cluster"}) {
     const Value* value = present(root, key);
@@ -239,11 +248,13 @@ std::optional<ClusterSpec> read_cluster(const Value& root, std::uint32_t default
         refuse(*task, fmt::format("is {}, but there is no cluster", to_string(name)));
       }
     }
-    return std::nullopt;
+    return {};
   }
   const Listing listing = read_listing(*cluster);
   if (task == nullptr) refuse(root, "has a cluster but no task");
-  return (listing.dynamic ? dynamic_cluster : fixed_cluster)(*task, listing, default_servers);
+  const ClusterSpec spec =
+      (listing.dynamic ? dynamic_cluster : fixed_cluster)(*task, listing, default_servers);
+  return {.cluster = spec, .worker_address = worker_address(*task, listing, spec)};
 }
 
 }  // namespace
@@ -253,7 +264,7 @@ TfConfig parse_tf_config(std::string_view json, std::uint32_t default_servers) {
   Value root = parse_json(json, "TF_CONFIG");
   if (root.type != Value::Type::table) refuse_as_not(root, "a JSON object");
   assign_paths(root);
-  TfConfig config{.cluster = read_cluster(root, default_servers)};
+  TfConfig config = read_cluster(root, default_servers);
   if (const Value* folder = present(root, "model_dir")) {
     form::Path::read(*folder, config.model_dir.emplace());
   }

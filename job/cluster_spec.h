@@ -14,7 +14,7 @@ namespace holdfast {
 /// A replica that this process is to start.
 struct Task {
   ReplicaName name;
-  /// For a master or a server: the address that the others are told. Port 0 means any free one,
+  /// For a replica that listens: the address that the others are told. Port 0 means any free one,
   /// and an empty host means this host's own address.
   Address address;
 
@@ -44,6 +44,8 @@ struct TfConfig {
   /// Nothing for the shapes that mean a local run.
   std::optional<ClusterSpec> cluster;
   std::optional<std::string> model_dir;
+  /// Where this task's worker would listen, if it has one.
+  Address worker_address;
 };
 
 /// Reads the value of TF_CONFIG. The chief runs the master and a worker, and `default_servers`

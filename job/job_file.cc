@@ -49,6 +49,7 @@ Value fixed_part(Job job) {
   job.train.epochs = job.train.max_steps = job.train.max_staleness = std::nullopt;
   job.train.max_seconds.reset();
   job.train.on_max_seconds = {};
+  job.train.strategy = {};
   job.eval = {};
   job.checkpoint = {};
   job.cluster = {.compression = job.cluster.compression};

@@ -23,6 +23,7 @@ using form::Whole;
 // In the order of the enumerators in job.h.
 constexpr auto kRestores = words("all", "weights");
 constexpr auto kModes = words("sync", "async");
+constexpr auto kStrategies = words("auto", "parameter_server", "allreduce");
 constexpr auto kOutOfTime = words("stop", "finish");
 constexpr auto kTransports = words("auto", "tcp");
 constexpr auto kCompressions = words("none", "bf16");
@@ -58,6 +59,11 @@ void describe_train(Table& table, TrainSpec& train) {
   table.optional("mode", train.mode, Choice{kModes});
   table.only_if(train.mode == Mode::async, R"(sync training: it needs train.mode = "async")",
                 [&] { table.optional("max_staleness", train.max_staleness, kStepsOrNone); });
+  table.rare("strategy", train.strategy, Choice{kStrategies});
+  if (const Value* strategy = table.given("strategy");
+      strategy != nullptr && train.strategy == Strategy::allreduce && train.mode == Mode::async) {
+    refuse(*strategy, R"(is "allreduce", which needs train.mode = "sync")");
+  }
 }
 
 void describe_eval(Table& table, EvalSpec& eval) {

@@ -38,6 +38,7 @@ std::string to_json(const Assignment& assignment) {
                {"host", identity.host},
                {"address", identity.address},
                {"master", assignment.master},
+               {"relay", assignment.relay ? Json(*assignment.relay) : Json()},
                {"workers", assignment.headcount.workers},
                {"servers", assignment.headcount.servers},
                {"table_bytes", assignment.table_bytes},
@@ -48,6 +49,7 @@ Assignment assignment_from_json(std::string_view text) {
   try {
     const Json json = Json::parse(text);
     const std::vector<unsigned char> folder = json.at("model_dir");
+    const Json& relay = json.at("relay");
     return {.recipe = recipe_from_json(json.at("recipe").get<std::string>(), "the assignment"),
             .train_examples = json.at("train_examples"),
             .model_dir = std::string(folder.begin(), folder.end()),
@@ -58,6 +60,7 @@ Assignment assignment_from_json(std::string_view text) {
                          .host = json.at("host"),
                          .address = json.at("address")},
             .master = json.at("master"),
+            .relay = relay.is_null() ? std::nullopt : std::optional(relay.get<Address>()),
             .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
             .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal")};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,8 @@ struct Assignment {
   JobKey key;
   Identity identity;
   Address master;
+  /// Where the supervisor takes its worker's rounds, if it holds an MPI rank.
+  std::optional<Address> relay;
   Headcount headcount;
   /// What each server of this host may spend on tables.
   std::uint64_t table_bytes = 0;

@@ -22,7 +22,7 @@ inline constexpr int kLocalListenerDescriptor = 6;
 /// owns this, or with the object.
 class ChildProcesses final : public Processes {
  public:
-  /// `own` is the supervisor's assignment. The listeners are those of its master and servers.
+  /// `own` is the supervisor's assignment. The listeners are those of its replicas.
   ChildProcesses(Assignment own, std::map<ReplicaName, Listener> listeners)
       : own_(std::move(own)), listeners_(std::move(listeners)) {}
 

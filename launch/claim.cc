@@ -170,7 +170,8 @@ std::optional<Result> finished_result(const Store& store, const Job& job) {
   if (is_finished(result->steps, result->epochs, job.train)) return result;
   if (result->ended_by == EndedBy::length) return std::nullopt;
   // It ended short of its length, and would again unless what ended it has changed.
-  const std::optional<Recipe> last = saved_recipe(store, {});
+  std::optional<Recipe> last = saved_recipe(store, {});
+  if (last) last->job.train.strategy = job.train.strategy;
   return last && last->job.train == job.train && last->job.eval == job.eval ? result : std::nullopt;
 }
 
@@ -215,13 +216,13 @@ Findings inspect_directory(const Store& store, const Recipe& recipe, std::option
 }
 
 void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
-               bool has_remote_servers, double unix_time) {
+               bool has_remote_holders, double unix_time) {
   const std::optional<Contact> before = or_nothing([&] { return read_contact(store); });
-  const bool servers_may_survive = has_remote_servers && findings.was_cut_off &&
+  const bool holders_may_survive = has_remote_holders && findings.was_cut_off &&
                                    !findings.goes_back && before &&
                                    before->headcount.servers == contact.headcount.servers &&
                                    store.read_text(kRecipeFile) == to_json(recipe);
-  MasterRecord record = for_new_run(findings.record, servers_may_survive);
+  MasterRecord record = for_new_run(findings.record, holders_may_survive);
   record.damaged = findings.damaged;
   record.checkpoint = findings.origin.step;
   record.started = unix_time;
@@ -232,7 +233,7 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
   }
 
   // First, since it may still refuse the run.
-  if (findings.origin.step == 0 && !servers_may_survive) write_origin(store, recipe);
+  if (findings.origin.step == 0 && !holders_may_survive) write_origin(store, recipe);
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
   if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);

@@ -37,10 +37,10 @@ enum class Scrutiny : std::uint8_t { sizes, contents };
 Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
                            Scrutiny scrutiny = Scrutiny::sizes);
 
-/// Makes the directory this run's. `has_remote_servers` says that none runs under the chief. Throws
-/// Error.
+/// Makes the directory this run's. `has_remote_holders` says that replicas outside the chief may
+/// hold all the state. Throws Error.
 void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
-               bool has_remote_servers, double unix_time);
+               bool has_remote_holders, double unix_time);
 
 /// The result of a run that has done all that `job` asks for, and whose export is still there.
 std::optional<Result> finished_result(const Store& store, const Job& job);

@@ -8,16 +8,26 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "launch/strategy.h"
 
 namespace holdfast {
 namespace {
 
 bool has_role(const Rank& rank) { return rank.role.has_value(); }
 
+std::uint32_t servers_to_start(const Job& job, const ClusterFlags& flags) {
+  return needs_servers(job) ? flags.servers.value_or(job.cluster.ps_copies) : 0;
+}
+
 void require_enough_servers(const Job& job, std::uint32_t servers) {
   if (servers == 0 || servers >= job.cluster.ps_copies) return;
   throw InputError(fmt::format("cluster.ps_copies = {} needs as many servers, and the job has {}",
                                job.cluster.ps_copies, counted(servers, "server")));
+}
+
+Task worker_task(const Job& job, std::uint32_t index, const Address& address) {
+  return {.name = {.role = Role::worker, .index = index},
+          .address = job.train.strategy == Strategy::allreduce ? address : Address{}};
 }
 
 /// The ranks that run each server: round the hosts, and within a host round its ranks.
@@ -27,7 +37,7 @@ std::vector<std::size_t> spread_servers(const Job& job, const ClusterFlags& flag
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     if (ranks[rank].role == Role::ps) owners.push_back(rank);
   }
-  if (!owners.empty()) return owners;
+  if (!owners.empty() || !needs_servers(job)) return owners;
 
   // If every rank has its one role, the servers still have to run somewhere.
   const bool has_free_rank =
@@ -63,13 +73,13 @@ ClusterSpec local_cluster(const Job& job, const ClusterFlags& flags, std::uint32
   ClusterSpec spec{.tasks = {{.name = {.role = Role::master}, .address = loopback}},
                    .workers = flags.workers.value_or(
                        std::clamp(cores / job.train.threads, 1U, job.train.slices)),
-                   .servers = flags.servers.value_or(job.cluster.ps_copies)};
+                   .servers = servers_to_start(job, flags)};
   require_enough_servers(job, spec.servers);
   for (std::uint32_t index = 0; index < spec.servers; ++index) {
     spec.tasks.push_back({.name = {.role = Role::ps, .index = index}, .address = loopback});
   }
   for (std::uint32_t index = 0; index < spec.workers; ++index) {
-    spec.tasks.push_back({.name = {.role = Role::worker, .index = index}});
+    spec.tasks.push_back(worker_task(job, index, loopback));
   }
   return spec;
 }
@@ -102,7 +112,9 @@ ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<co
     const Role role = ranks[rank].role.value_or(Role::worker);
     if (role != Role::worker && role != Role::evaluator) continue;
     const std::uint32_t index = role == Role::worker ? spec.workers++ : spec.evaluators++;
-    if (rank == own) spec.tasks.push_back({.name = {.role = role, .index = index}});
+    if (rank != own) continue;
+    spec.tasks.push_back(role == Role::worker ? worker_task(job, index, address)
+                                              : Task{.name = {.role = role, .index = index}});
   }
   require_enough_servers(job, spec.servers);
   return spec;
@@ -131,6 +143,21 @@ ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, Cluste
   }
   spec.master_is_contested &= flags.role == Role::master;
   return spec;
+}
+
+ClusterSpec settle_cluster(Job& job, const ClusterFlags& flags, std::string_view tf_config,
+                           std::uint32_t cores, const std::string& host) {
+  const std::optional<ClusterSpec> listed = parse_tf_config(tf_config, 0).cluster;
+  // Some tasks of a dynamic cluster cannot see whether it has servers.
+  settle_strategy(job, flags.servers, listed && listed->master && listed->servers == 0);
+  if (!listed) return local_cluster(job, flags, cores, host);
+
+  TfConfig config = parse_tf_config(tf_config, servers_to_start(job, flags));
+  for (Task& task : config.cluster.value().tasks) {
+    if (task.name.role == Role::worker)
+      task = worker_task(job, task.name.index, config.worker_address);
+  }
+  return configured_cluster(job, flags, *config.cluster);
 }
 
 }  // namespace holdfast

@@ -46,4 +46,8 @@ ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<co
 /// Applies the flags to what TF_CONFIG says.
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec);
 
+/// The cluster that `tf_config` describes, or else a local one. It settles the job's strategy.
+ClusterSpec settle_cluster(Job& job, const ClusterFlags& flags, std::string_view tf_config,
+                           std::uint32_t cores, const std::string& host);
+
 }  // namespace holdfast

@@ -89,8 +89,9 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
   const std::uint64_t weights = model.layout.size;
   const std::uint64_t slots = Optimizer(job, model.layout).slot_count();
   // With an unknown number of servers, a share may be of any size.
+  const bool is_allreduce = job.train.strategy == Strategy::allreduce;
   const std::uint64_t share =
-      spec.servers == 0 ? 0 : weights * job.cluster.ps_copies / spec.servers;
+      spec.servers == 0 || is_allreduce ? 0 : weights * job.cluster.ps_copies / spec.servers;
   std::uint64_t activations = 0;
   for (const LayerSummary& layer : model.layers) {
     const bool is_a_view = layer.type == "flatten" || layer.type == "reshape";
@@ -105,6 +106,7 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
     if (task.name.role == Role::evaluator) floats += model.layout.whole_size();
     if (task.name.role == Role::worker)
       floats += model.layout.whole_size() + (2 * activations * examples);
+    if (task.name.role == Role::worker && is_allreduce) floats += weights * (4 + (2 * slots));
   }
   return floats * sizeof(float);
 }

@@ -2,18 +2,29 @@
 
 #include <mpi.h>
 
+#include <cstdlib>
 #include <numeric>
 
 namespace holdfast {
 
-MpiWorld::MpiWorld(Duration patience) : vigil_("the other MPI ranks", patience) {
+MpiWorld::MpiWorld(Duration patience, Use use) : patience_(patience) {
+  const bool is_for_training = use == Use::training;
+  // So that a rank can leave a job that goes on, without waiting in MPI_Finalize for the others.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread reads the environment yet.
+  if (is_for_training) ::setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
+  vigil_.emplace("the other MPI ranks", patience);
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(nullptr, nullptr, is_for_training ? MPI_THREAD_SERIALIZED : MPI_THREAD_FUNNELED,
+                  &provided);
+  can_train_ = is_for_training && provided >= MPI_THREAD_SERIALIZED;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &size_);
 }
 
-MpiWorld::~MpiWorld() { MPI_Finalize(); }
+MpiWorld::~MpiWorld() {
+  if (!vigil_) vigil_.emplace("MPI to end", patience_);
+  MPI_Finalize();
+}
 
 std::vector<std::string> MpiWorld::all_gather(std::string_view text) const {
   const int length = static_cast<int>(text.size());

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,14 +12,16 @@
 
 namespace holdfast {
 
-/// MPI, for as long as the ranks need to find each other. It is finalized before any child starts:
-/// Open MPI ends the job if a process that has initialized it dies.
+/// MPI, in a supervisor: Open MPI ends the job if a process that has initialized it dies.
 ///
-/// MPI's calls have no deadline, so if the object lives longer than `patience` the process says so
-/// and exits with kStopped. A process may make one, on its main thread.
+/// MPI's calls have no deadline, so if the meeting, or finalizing, takes longer than `patience` the
+/// process says so and exits with kStopped. A process may make one, on its main thread.
 class MpiWorld {
  public:
-  explicit MpiWorld(Duration patience);
+  /// Whether it is only for the ranks to find each other, or also for an MpiRelay.
+  enum class Use : std::uint8_t { meeting, training };
+
+  explicit MpiWorld(Duration patience, Use use = Use::meeting);
   MpiWorld(const MpiWorld&) = delete;
   MpiWorld& operator=(const MpiWorld&) = delete;
   MpiWorld(MpiWorld&&) = delete;
@@ -28,8 +32,14 @@ class MpiWorld {
   /// Every rank's `text`, by rank.
   std::vector<std::string> all_gather(std::string_view text) const;
 
+  /// It was made for that, and this MPI takes calls from another thread.
+  bool can_train() const { return can_train_; }
+  void end_meeting() { vigil_.reset(); }
+
  private:
-  Vigil vigil_;
+  Duration patience_;
+  std::optional<Vigil> vigil_;
+  bool can_train_ = false;
   int rank_ = 0;
   int size_ = 1;
 };

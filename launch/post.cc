@@ -12,6 +12,7 @@
 #include "launch/host.h"
 #include "launch/joining.h"
 #include "launch/mpirun.h"
+#include "launch/strategy.h"
 #include "launch/supervise.h"
 #include "launch/vigil.h"
 #include "launch/warm_start.h"
@@ -32,7 +33,15 @@ constexpr Duration kLockPatience = 1500ms;
       fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
 }
 
-std::string staff_of(const ClusterSpec& spec) {
+std::string staff_of(const Job& job, const ClusterSpec& spec) {
+  if (job.train.strategy == Strategy::allreduce) {
+    std::string staff = "; all-reduce";
+    if (spec.workers > 0) staff += " among " + counted(spec.workers, "worker");
+    if (spec.servers == 0) return staff;
+    return fmt::format("{}, {}", staff,
+                       needs_servers(job) ? "tables on " + counted(spec.servers, "server")
+                                          : counted(spec.servers, "idle server"));
+  }
   if (spec.workers == 0 || spec.servers == 0) return "";
   return fmt::format("; {}, {}", counted(spec.workers, "worker"), counted(spec.servers, "server"));
 }
@@ -49,7 +58,7 @@ JobKey key_for(ModelDirectory& directory) {
 }
 
 Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console)
-    : summary_(job.summary() + staff_of(spec)),
+    : summary_(job.summary() + staff_of(job.job, spec)),
       notes_(job.notes()),
       data_warnings_(job.data.warnings),
       began_(job.began),
@@ -68,6 +77,17 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
 
 bool Post::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
+}
+
+// A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
+bool Post::state_may_survive() const {
+  if (is_under_mpirun()) return false;
+  const Job& job = assignment_.recipe.job;
+  if (job.train.strategy != Strategy::allreduce) return !has_role(Role::ps);
+  const auto own_workers = std::ranges::count(spec_.tasks, Role::worker,
+                                              [](const Task& task) { return task.name.role; });
+  const bool has_other_workers = spec_.workers == 0 || std::cmp_greater(spec_.workers, own_workers);
+  return has_other_workers && !has_role(Role::ps);
 }
 
 std::optional<End> Post::prepare(std::optional<Step> from_step) {
@@ -129,9 +149,8 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
   assignment_.master = listeners_.at({.role = Role::master}).address;
   try {
     store_->remove_leftovers();
-    // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
     begin_run(*store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
-              !has_role(Role::ps) && !is_under_mpirun(), began_);
+              state_may_survive(), began_);
     // So that the master's events come after this run's first.
     store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
   } catch (const BadDonor&) {
@@ -171,7 +190,7 @@ std::optional<End> Post::find_master(bool accepts_finished) {
 void Post::listen() {
   const bool shares_memory = assignment_.recipe.job.cluster.transport != Transport::tcp;
   for (const Task& task : spec_.tasks) {
-    if (task.name.role != Role::master && task.name.role != Role::ps) continue;
+    if (!listens(task.name.role, assignment_.recipe.job)) continue;
     Address wanted = task.address;
     if (wanted.host.empty()) {
       wanted.host = is_loopback(master().host) ? master().host : assignment_.identity.host;
@@ -181,13 +200,14 @@ void Post::listen() {
   }
 }
 
-End Post::serve() {
+End Post::serve(std::span<const int> worker_ranks) {
   for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
   if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
     duties_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
   duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
-  End end = supervise(assignment_, *store_, duties_, std::move(listeners_), console_);
+  End end = supervise(assignment_, *store_, duties_, std::move(listeners_),
+                      has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
   // A platform's chief that lost the master to worker 0 still answers for the job.
   if (spec_.tasks.empty()) {
     if (const std::optional<Result> result = read_result(*store_)) end = end_of_job(*result, true);

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "job/cluster_spec.h"
 #include "launch/assignment.h"
@@ -32,8 +33,9 @@ class Post {
   const Address& master() const { return assignment_.master; }
   const JobKey& key() const { return assignment_.key; }
 
-  /// Supervises the replicas until this part is over.
-  End serve();
+  /// Supervises the replicas until this part is over. If there are `worker_ranks`, MPI is
+  /// initialized, and the workers all-reduce over it.
+  End serve(std::span<const int> worker_ranks = {});
 
  private:
   bool take_directory();
@@ -41,6 +43,8 @@ class Post {
   std::optional<End> find_master(bool accepts_finished);
   void listen();
   bool has_role(Role role) const;
+  /// Whether other supervisors' replicas could have kept all the state while this one was away.
+  bool state_may_survive() const;
 
   std::string summary_;
   std::vector<std::string> notes_;

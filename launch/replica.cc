@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "allreduce/seat.h"
 #include "compute/cpu/vector.h"
 #include "fault/frozen_file.h"
 #include "launch/child_processes.h"
@@ -99,7 +100,8 @@ struct Outlets {
                      [&] {
                        return make_trainable(charter.job,
                                              read_frozen(*outlets.store, charter.layout));
-                     }});
+                     }},
+                AllReduceSeat::maker(context, assignment.relay));
   play(loop, worker, outlets);
 }
 

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "launch/child_processes.h"
+#include "launch/mpi_relay.h"
 #include "launch/spool.h"
 #include "net/event_loop.h"
 #include "report/log_file.h"
@@ -12,7 +13,8 @@
 namespace holdfast {
 
 End supervise(const Assignment& assignment, ModelDirectory& directory, Duties duties,
-              std::map<ReplicaName, Listener> listeners, Console& console) {
+              std::map<ReplicaName, Listener> listeners, std::span<const int> worker_ranks,
+              Console& console) {
   const ReplicaName first =
       duties.replicas.empty() ? ReplicaName{.role = Role::master} : duties.replicas.front();
   Spool log_spool;
@@ -23,7 +25,15 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Duties du
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, log));
   Context context(charter, loop, directory, log);
-  ChildProcesses children(assignment, std::move(listeners));
+  std::optional<MpiRelay> relay;
+  Assignment for_children = assignment;
+  if (!worker_ranks.empty()) {
+    for_children.relay = relay
+                             .emplace(worker_ranks, net_options_for(assignment, charter, log),
+                                      from_seconds(charter.job.cluster.wait_seconds))
+                             .address();
+  }
+  ChildProcesses children(std::move(for_children), std::move(listeners));
   Supervisor supervisor(context, children, spooled, std::move(duties));
 
   loop.on_signal(SIGCHLD, [&] {

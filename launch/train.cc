@@ -10,15 +10,16 @@
 #include "launch/mpi_world.h"
 #include "launch/mpirun.h"
 #include "launch/post.h"
+#include "launch/strategy.h"
 #include "report/json.h"
 #include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
 
-TfConfig read_tf_config(std::uint32_t default_servers) {
-  return parse_tf_config(environment("TF_CONFIG").value_or(""), default_servers);
-}
+std::string tf_config_text() { return environment("TF_CONFIG").value_or(""); }
+
+TfConfig read_tf_config() { return parse_tf_config(tf_config_text(), 1); }
 
 std::string model_dir_of(const TrainOptions& options, const TfConfig& config) {
   if (!options.model_dir && !config.model_dir) throw InputError("--model-dir is required");
@@ -108,6 +109,9 @@ std::optional<std::vector<Json>> agree(const MpiWorld& world, const Step& step) 
 
 /// What a rank does after the ranks have met.
 struct Meeting {
+  std::optional<MpiWorld> world;
+  /// By worker, its rank. Empty unless they all-reduce over MPI.
+  std::vector<int> worker_ranks;
   std::string model_dir;
   /// Nothing for a rank that joins a running job, or has nothing to do.
   std::optional<Post> post;
@@ -119,13 +123,18 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   std::exception_ptr bad_job;
   try {
     job = read_job(options);
+    settle_strategy(*job, options.cluster.servers, false);
   } catch (const Error&) {
     bad_job = std::current_exception();
   }
-  const MpiWorld world(from_seconds((job ? job->cluster : ClusterOptions{}).wait_seconds));
+  const bool wants_mpi = job && job->train.strategy == Strategy::allreduce &&
+                         job->cluster.transport == Transport::automatic;
+  const MpiWorld& world =
+      meeting.world.emplace(from_seconds((job ? job->cluster : ClusterOptions{}).wait_seconds),
+                            wants_mpi ? MpiWorld::Use::training : MpiWorld::Use::meeting);
   const std::optional<Role> role = options.cluster.role;
   const auto greetings = agree(world, [&] {
-    meeting.model_dir = model_dir_of(options, read_tf_config(1));
+    meeting.model_dir = model_dir_of(options, read_tf_config());
     return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}};
   });
   if (!greetings) return;
@@ -166,6 +175,11 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   });
   if (!verdicts || verdicts->at(*chief).is_null()) return;
   meeting.end.reset();
+  for (std::size_t rank = 0; rank < ranks.size() && world.can_train(); ++rank) {
+    if (ranks[rank].role.value_or(Role::worker) == Role::worker) {
+      meeting.worker_ranks.push_back(static_cast<int>(rank));
+    }
+  }
   if (world.rank() == *chief) return;
   const Json& verdict = verdicts->at(*chief);
   meeting.post->prepare_as_rank(verdict.at("master"),
@@ -175,6 +189,11 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
 End train_as_rank(const TrainOptions& options, Console& console) {
   Meeting meeting;
   meet_ranks(options, console, meeting);
+  if (meeting.worker_ranks.size() > 1) {
+    meeting.world->end_meeting();
+    return meeting.post->serve(meeting.worker_ranks);
+  }
+  meeting.world.reset();
   if (meeting.end) return *meeting.end;
   if (meeting.post) return meeting.post->serve();
   return join(options, meeting.model_dir, options.cluster.role.value(), console);
@@ -182,7 +201,7 @@ End train_as_rank(const TrainOptions& options, Console& console) {
 
 bool has_configured_cluster() {
   try {
-    return read_tf_config(1).cluster.has_value();
+    return read_tf_config().cluster.has_value();
   } catch (const InputError&) {
     return false;  // It is read again where the error can be reported once.
   }
@@ -203,16 +222,13 @@ End train(const TrainOptions& options, Console& console) {
   if (is_under_mpirun() && !has_configured_cluster()) return train_as_rank(options, console);
 
   const ClusterFlags& flags = options.cluster;
-  const TfConfig config = read_tf_config(1);
+  const TfConfig config = read_tf_config();
   const std::string model_dir = model_dir_of(options, config);
   if (!config.cluster && flags.role && flags.role != Role::master) {
     return join(options, model_dir, *flags.role, console);
   }
   Job job = read_job(options);
-  const std::uint32_t servers = flags.servers.value_or(job.cluster.ps_copies);
-  const ClusterSpec spec =
-      config.cluster ? configured_cluster(job, flags, read_tf_config(servers).cluster.value())
-                     : local_cluster(job, flags, usable_cores(), own_host());
+  const ClusterSpec spec = settle_cluster(job, flags, tf_config_text(), usable_cores(), own_host());
   return take_post(std::move(job), model_dir, spec, options.from_step, console);
 }
 

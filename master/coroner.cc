@@ -109,6 +109,8 @@ std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
   // What the only copy of a shard had reached is lost with it, and so is no progress.
   if (death.name.role == Role::ps && context_.charter.job.cluster.ps_copies == 1)
     reached = record.checkpoint;
+  // A group that is lost whole goes back, and only getting further than ever is progress.
+  if (context_.charter.is_allreduce()) reached = std::max(reached, record.crash_loop.step);
   const std::uint32_t limit = context_.charter.job.cluster.max_restarts;
   const Crash crash{.death = death, .description = inquiry.description, .was_at_work = was_at_work};
   switch (record.crash_loop.judge(crash, reached, planner_.stand_ins_for(death.name), limit)) {

@@ -24,6 +24,13 @@ std::string writing(const std::string& name, std::uint64_t rows_read) {
   return "writing " + name + (rows_read > 0 ? ", " + counted(rows_read, "row") + " read" : "");
 }
 
+Placement holders_of_weights(Placement placement) {
+  if (!placement.group.members.empty()) {
+    placement.shards = {{.primary = placement.group.members.front().holder}};
+  }
+  return placement;
+}
+
 EndedBy reason_for(const Progress& last, const Job& job) {
   return is_finished(last.step, last.epoch, job.train) ? EndedBy::length : EndedBy::early_stopping;
 }
@@ -113,7 +120,8 @@ void Finale::pull_weights(const Overview& overview) {
   stage_ = Stage::pulling;
   const Placement& placement = planner_.plan().placement;
   if (!shards_ || shards_->view() != placement.view) {
-    shards_.emplace(context_, placement).pull(overview.step());
+    shards_.emplace(context_, holders_of_weights(placement), context_.charter.blocks)
+        .pull(overview.step());
   }
   shards_->redial();
   if (!shards_->is_pulled()) return;
@@ -192,7 +200,8 @@ std::string Finale::activity() const {
     case Stage::saving:
       return "writing the last checkpoint";
     case Stage::pulling:
-      return "waiting for the final weights from the servers";
+      return fmt::format("waiting for the final weights from the {}",
+                         context_.charter.is_allreduce() ? "workers" : "servers");
     case Stage::writing:
       return writing(context_.store.locate(kWeightsFile), rows_read_);
     case Stage::evaluating:

@@ -15,7 +15,7 @@ Master::Master(Context& context, Console& console, MasterBrief brief)
     : Actor(context),
       journal_(context, console, std::move(brief.clock)),
       ledger_(context, read_record(context.store), [this] { reconcile(); }),
-      membership_(context.charter.job.cluster, context.now()),
+      membership_(context.charter.job.cluster, context.now(), context.charter.is_allreduce()),
       reception_(context, journal_, membership_),
       checkpointer_(
           context, journal_, ledger_,
@@ -37,6 +37,9 @@ Master::Master(Context& context, Console& console, MasterBrief brief)
   for (const ShardPlacement& shard : planner_.plan().placement.shards) {
     membership_.presume(shard.primary, context.now());
     if (shard.follower) membership_.presume(*shard.follower, context.now());
+  }
+  for (const GroupMember& member : planner_.plan().placement.group.members) {
+    membership_.presume(member.holder, context.now(), Role::worker);
   }
 }
 
@@ -69,8 +72,15 @@ void Master::greet(LinkId link, const Hello& hello) {
 
 void Master::brief(const Replica& replica) {
   if (planner_.plan().revision == Revision::none) return;
-  if (replica.name().role == Role::ps) context_.send(replica.link, checkpointer_.order());
+  order_save(replica);
   context_.send(replica.link, planner_.plan());
+}
+
+void Master::order_save(const Replica& replica) {
+  if (replica.name().role == Role::ps ||
+      planner_.plan().placement.group.rank_of(replica.identity.incarnation) == 0) {
+    context_.send(replica.link, checkpointer_.order());
+  }
 }
 
 bool Master::hear(Replica& replica, const WorkerReport& report) {
@@ -79,8 +89,9 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
   const bool has_sums = !report.evaluation.tally.sums.empty();
   const bool has_evaluated =
       has_sums || (report.evaluation.is_done && (!before.is_done || !is_same_task));
-  const bool has_news =
-      report.ready != replica.work.ready || has_evaluated || !report.bad_input.empty();
+  const bool has_news = report.ready != replica.work.ready || has_evaluated ||
+                        report.group.is_whole != replica.work.group.is_whole ||
+                        !report.bad_input.empty();
   replica.work = report;
   // Sums come once for each request, and heartbeats go without.
   if (is_same_task && !has_sums) replica.work.evaluation.tally.sums = std::move(before.tally.sums);
@@ -219,8 +230,8 @@ void Master::steer(const Overview& overview) {
   for (const auto& [name, replica] : membership_.replicas()) {
     if (has_plan) {
       brief(replica);
-    } else if (has_order && name.role == Role::ps) {
-      context_.send(replica.link, checkpointer_.order());
+    } else if (has_order) {
+      order_save(replica);
     }
   }
 }

@@ -72,6 +72,8 @@ class Master final : public Actor {
   void begin_to_stop(int exit_status, std::string reason);
   void end(Result result);
   void brief(const Replica& replica);
+  /// If it is one that writes checkpoints.
+  void order_save(const Replica& replica);
 
   Journal journal_;
   Ledger ledger_;

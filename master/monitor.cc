@@ -138,6 +138,12 @@ void Monitor::update_status(const Overview& overview, const std::string& activit
       });
   status_.copies = 0;
   if (overview.is_whole) status_.copies = is_backed ? 2 : 1;
+  if (const Placement& placement = planner_.plan().placement;
+      overview.is_whole && !placement.group.members.empty()) {
+    const auto members = static_cast<std::uint32_t>(
+        std::ranges::count(placement.group.members, true, &GroupMember::has_state));
+    status_.copies = placement.shards.empty() ? members : std::min(members, status_.copies);
+  }
   list_replicas();
 }
 
@@ -168,7 +174,7 @@ std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) cons
   if (membership_.is_leaving(replica)) return "leaving";
   if (replica.name().role == Role::ps) {
     const Placement& placement = planner_.plan().placement;
-    if (placement.shards.empty()) return "starting";
+    if (placement.is_empty()) return "starting";
     return copies_on(placement, replica.identity.incarnation) > 0 ? "running" : "spare";
   }
   if (!replica.work.ready) return "starting";

@@ -11,13 +11,16 @@ Overview::Overview(const Plan& plan, const Membership& membership, const TrainSp
   for (const auto& [name, replica] : membership.replicas()) {
     if (replica.work.view == placement.view) reached = std::max(reached, replica.work.version);
   }
-  for (const ShardPlacement& shard : placement.shards) {
+  const auto add_shard = [&](const Replica* primary) {
     const ShardId id = shard_at(shards.size());
     shards.push_back(nullptr);
-    const Replica* server = membership.find(shard.primary);
-    if (server == nullptr || server->serving.view != placement.view) continue;
-    const auto report = std::ranges::find(server->serving.shards, id, &ShardReport::shard);
-    if (report != server->serving.shards.end()) shards.back() = &*report;
+    if (primary == nullptr || primary->serving.view != placement.view) return;
+    const auto report = std::ranges::find(primary->serving.shards, id, &ShardReport::shard);
+    if (report != primary->serving.shards.end()) shards.back() = &*report;
+  };
+  for (const ShardPlacement& shard : placement.shards) add_shard(membership.find(shard.primary));
+  if (!placement.group.members.empty()) {
+    add_shard(membership.find(placement.group.members.front().holder.incarnation));
   }
   is_whole = !shards.empty() && std::ranges::all_of(shards, [](const ShardReport* shard) {
     return shard != nullptr && shard->progress;

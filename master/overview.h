@@ -14,7 +14,8 @@ struct Overview {
            std::optional<Step> early_end);
 
   Timeline timeline = Timeline::none;
-  /// By shard; null for a primary that is lost, or has not reported in this view.
+  /// By shard; null for a primary that is lost, or has not reported in this view. If there is a
+  /// group, it is the last.
   std::vector<const ShardReport*> shards;
   /// Every shard is loaded. The rest means something only then.
   bool is_whole = false;

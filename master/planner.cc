@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "fault/group.h"
 #include "fault/lanes.h"
 #include "master/capacity.h"
 
@@ -26,7 +27,7 @@ Planner::Planner(Context& context, Journal& journal, Ledger& ledger, const Membe
       checkpointer_(checkpointer),
       headcount_(headcount),
       silent_until_(context.now() +
-                    (ledger.record().placement.shards.empty() ? Duration{} : kHeartbeat)),
+                    (ledger.record().placement.is_empty() ? Duration{} : kHeartbeat)),
       plan_{.placement = ledger.record().placement} {}
 
 void Planner::saw(Revision revision) {
@@ -61,7 +62,7 @@ void Planner::place_shards(const Overview& overview) {
   if (proposal_) {
     if (!ledger_.is_durable(*proposal_)) return;
     proposal_.reset();
-    plan_.placement = ledger_.record().placement;
+    note_group(std::exchange(plan_.placement, ledger_.record().placement));
     is_changed_ = true;
     return;
   }
@@ -76,9 +77,7 @@ void Planner::place_shards(const Overview& overview) {
 
 std::optional<Placement> Planner::repair(const Overview& overview) {
   const std::vector<Candidate> servers = candidates();
-  std::optional<Placement> kept =
-      drop_lost_copies(plan_.placement, ledger_.record().backed,
-                       [&](const Holder& holder) { return is_serving(holder); });
+  std::optional<Placement> kept = drop_losses();
   for (const ShardReport* shard : overview.shards) {
     if (shard == nullptr || shard->damage.empty()) continue;
     checkpointer_.mark_damaged(plan_.placement.origin, shard->damage);
@@ -87,15 +86,67 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
   if (expects_a_server()) return kept;
   if (kept && !wants_new_deal(*kept, servers.size()))
     return add_followers(std::move(*kept), servers);
-  if (servers.empty() || checkpointer_.is_publishing() || checkpointer_.loss_of_all()) return kept;
+  WorkerGroup group = founders();
+  if ((needs_servers() && servers.empty()) ||
+      (context_.charter.is_allreduce() && group.members.empty()) || checkpointer_.is_publishing() ||
+      checkpointer_.loss_of_all()) {
+    return kept;
+  }
 
   before_new_deal_.reset();
   checkpointer_.on_new_timeline();
-  return add_followers(deal_shards(plan_.placement, checkpointer_.newest(), servers), servers);
+  Placement placement = deal_shards(plan_.placement, checkpointer_.newest(), servers);
+  placement.group = std::move(group);
+  return add_followers(std::move(placement), servers);
+}
+
+std::optional<Placement> Planner::drop_losses() {
+  const Placement& before = plan_.placement;
+  std::optional<Placement> kept = drop_lost_copies(
+      before, ledger_.record().backed, [&](const Holder& holder) { return is_serving(holder); });
+  if (!kept || !context_.charter.is_allreduce()) return kept;
+
+  if (const Replica* worker = find_failed_relay(before, membership_);
+      worker != nullptr && !std::exchange(relay_has_failed_, true)) {
+    journal_.warn(fmt::format("MPI has failed for {}; the job goes on over its own transport",
+                              describe(worker->identity)));
+  }
+  std::optional<WorkerGroup> group = regroup(before, membership_, context_.now());
+  if (!group) return std::nullopt;
+  group->is_relayed &= !relay_has_failed_;
+  if (!is_same_view(*group, before.group)) kept->view = successor(before.view);
+  kept->group = std::move(*group);
+  return kept;
+}
+
+WorkerGroup Planner::founders() const {
+  if (!context_.charter.is_allreduce()) return {};
+  // Each worker that came a moment later would be a regrouping, and a copy of all the state.
+  const bool is_gathering =
+      plan_.placement.is_empty() && membership_.awake_for() < context_.charter.timeout() &&
+      (unseen(Role::worker) > 0 || std::ranges::any_of(
+                                       membership_.replicas(),
+                                       [](const auto& entry) {
+                                         const Replica& worker = entry.second;
+                                         return entry.first.role == Role::worker &&
+                                                worker.is_present() && !worker.work.ready &&
+                                                worker.work.bad_input.empty();
+                                       }));
+  if (is_gathering) return {};
+  WorkerGroup group = found_group(membership_, context_.now());
+  group.is_relayed &= !relay_has_failed_;
+  return group;
+}
+
+void Planner::note_group(const Placement& before) {
+  const WorkerGroup& group = plan_.placement.group;
+  if (group.members.empty() || plan_.placement.view == before.view) return;
+  journal_.note("group", {{"workers", std::uint64_t{group.members.size()}},
+                          {"transport", group.is_relayed ? "mpi" : "own"}});
 }
 
 Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
-  if (context_.charter.job.cluster.ps_copies == 1) return placement;
+  if (context_.charter.job.cluster.ps_copies == 1 || !needs_servers()) return placement;
   std::erase_if(servers, [&](const Candidate& server) {
     return membership_.find(server.holder)->benched_at.has_value();
   });
@@ -144,7 +195,10 @@ void Planner::deal_out_lanes(const Overview& overview) {
   if (lanes == 0) lanes = context_.charter.job.train.slices;
   if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
 
-  std::vector<Incarnation> owners = deal_lanes(plan_.lane_owners, lanes, workers);
+  std::vector<Incarnation> owners =
+      context_.charter.is_allreduce()
+          ? lanes_of_group(plan_.placement.group, context_.charter.job.train.slices)
+          : deal_lanes(plan_.lane_owners, lanes, workers);
   is_changed_ |= owners != plan_.lane_owners;
   plan_.lane_owners = std::move(owners);
 
@@ -158,7 +212,12 @@ void Planner::deal_out_lanes(const Overview& overview) {
   }
 }
 
+bool Planner::needs_servers() const {
+  return !context_.charter.is_allreduce() || !context_.charter.layout.tables.empty();
+}
+
 std::vector<Candidate> Planner::candidates() const {
+  if (!needs_servers()) return {};
   std::vector<Candidate> fit;
   std::vector<Candidate> benched;
   for (const auto& [name, server] : membership_.replicas()) {
@@ -187,6 +246,7 @@ std::size_t Planner::unseen(Role role) const {
 }
 
 bool Planner::expects_a_server() const {
+  if (!needs_servers()) return false;
   const Instant now = context_.now();
   return unseen(Role::ps) > 0 ||
          std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
@@ -201,7 +261,11 @@ bool Planner::is_complete() const {
   const auto is_whole = [&](const ShardPlacement& shard) {
     return is_serving(shard.primary) && (!shard.follower || is_serving(*shard.follower));
   };
-  return !proposal_ && !is_changed_ && !plan_.placement.shards.empty() &&
+  const auto is_there = [&](const GroupMember& member) {
+    return membership_.find(member.holder.incarnation) != nullptr;
+  };
+  return !proposal_ && !is_changed_ && !plan_.placement.is_empty() &&
+         std::ranges::all_of(plan_.placement.group.members, is_there) &&
          std::ranges::all_of(plan_.placement.shards, is_whole) &&
          std::ranges::count(plan_.lane_owners, Incarnation::none) == 0;
 }
@@ -211,7 +275,20 @@ bool Planner::keeps_state_without(const ReplicaFilter& going) const {
   const auto stays = [&](const Holder& holder) {
     return is_serving(holder) && !going(*membership_.find(holder));
   };
-  return drop_lost_copies(record.placement, record.backed, stays).has_value();
+  const auto keeps = [&](const GroupMember& member) {
+    const Replica* worker = membership_.find(member.holder.incarnation);
+    return member.has_state && worker != nullptr && !going(*worker);
+  };
+  const std::vector<GroupMember>& members = record.placement.group.members;
+  return drop_lost_copies(record.placement, record.backed, stays).has_value() &&
+         (members.empty() || std::ranges::any_of(members, keeps));
+}
+
+const Replica* Planner::late_member(const Overview& overview) const {
+  if (plan_.placement.group.members.empty()) return nullptr;
+  const bool is_ahead =
+      overview.is_whole && overview.shards.back()->progress->step > overview.step();
+  return is_ahead ? nullptr : slowest_member(plan_.placement, membership_);
 }
 
 std::size_t Planner::stand_ins_for(ReplicaName name) const {
@@ -230,32 +307,44 @@ std::string Planner::waiting_for(const Overview& overview) const {
   bool has_worker = false;
   for (const auto& [name, replica] : membership_.replicas()) {
     has_worker |= name.role == Role::worker && replica.is_present();
-    if (name.role != Role::ps || replica.is_responsive(context_.now())) continue;
+    const bool holds_state =
+        name.role == Role::ps
+            ? needs_servers()
+            : plan_.placement.group.rank_of(replica.identity.incarnation).has_value();
+    if (!holds_state || replica.is_responsive(context_.now())) continue;
     if (replica.is_present()) return describe(replica.identity) + ", which does not answer";
     if (!overview.is_whole && membership_.is_coming_back(replica, context_.now())) {
       return describe(replica.identity) + " to start again";
     }
   }
+  const char* any_worker = has_worker ? "a worker to open its data" : "a worker to join";
   if (!overview.is_whole) {
-    if (candidates().empty()) return "a parameter server to join";
-    if (unseen(Role::ps) > 0) return counted(unseen(Role::ps), "more parameter server");
+    if (needs_servers() && candidates().empty()) return "a parameter server to join";
+    if (needs_servers() && unseen(Role::ps) > 0)
+      return counted(unseen(Role::ps), "more parameter server");
+    if (context_.charter.is_allreduce() && !keeps_state()) {
+      return unseen(Role::worker) > 0 ? counted(unseen(Role::worker), "more worker") : any_worker;
+    }
+    if (const Replica* member = late_member(overview);
+        member != nullptr && !member->work.group.is_whole) {
+      return describe(member->identity) + " to take up the weights";
+    }
     return fmt::format("the servers to load step {}", ledger_.record().placement.origin);
   }
   if (std::ranges::any_of(overview.shards, &ShardReport::waits_for_disk)) {
     return "a checkpoint's rows to be written";
   }
-  if (std::ranges::count(plan_.lane_owners, Incarnation::none) > 0) {
-    return has_worker ? "a worker to open its data" : "a worker to join";
-  }
-  if (const std::optional<LaneId> lane = overview.last->late_lane) {
-    if (const Replica* worker = membership_.find(plan_.owner_of(*lane))) {
-      const std::string& file = worker->work.reading;
-      return fmt::format("slice {} of step {} from {}{}", index_of(*lane), overview.step() + 1,
-                         describe(worker->identity),
-                         file.empty() ? "" : ", which is reading " + file);
-    }
-  }
-  return "";
+  if (std::ranges::count(plan_.lane_owners, Incarnation::none) > 0) return any_worker;
+  const std::optional<LaneId> lane = overview.last->late_lane;
+  if (!lane) return "";
+  const Replica* member = late_member(overview);
+  const Replica* worker = member != nullptr ? member : membership_.find(plan_.owner_of(*lane));
+  if (worker == nullptr) return "";
+  const std::string& file = worker->work.reading;
+  return fmt::format("{} of step {} from {}{}",
+                     member != nullptr ? "the gradient" : fmt::format("slice {}", index_of(*lane)),
+                     overview.step() + 1, describe(worker->identity),
+                     file.empty() ? "" : ", which is reading " + file);
 }
 
 }  // namespace holdfast

@@ -46,6 +46,8 @@ class Planner {
   bool keeps_state() const {
     return keeps_state_without([](const Replica&) { return false; });
   }
+  /// The member of the group that a step is waiting for, if that is what it waits for.
+  const Replica* late_member(const Overview& overview) const;
   /// How many other replicas could do the work of `name`, now or soon.
   std::size_t stand_ins_for(ReplicaName name) const;
   /// What training lacks; empty if nothing.
@@ -55,10 +57,16 @@ class Planner {
   void note_backed(const Overview& overview);
   void place_shards(const Overview& overview);
   std::optional<Placement> repair(const Overview& overview);
+  /// What is left of the plan's placement; nothing if a part of the state is lost.
+  std::optional<Placement> drop_losses();
+  /// Who starts a timeline of an all-reduce job; nobody while that must wait.
+  WorkerGroup founders() const;
+  void note_group(const Placement& before);
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
   void deal_out_lanes(const Overview& overview);
 
+  bool needs_servers() const;
   /// The servers that may be given shards: those on the bench only if there is no other.
   std::vector<Candidate> candidates() const;
   /// How many of the launcher's have yet to call, while that is still to be expected.
@@ -84,6 +92,7 @@ class Planner {
   std::optional<Checkpointer::Demand> before_new_deal_;
   bool has_named_spares_ = false;
   bool was_cramped_ = false;
+  bool relay_has_failed_ = false;
 };
 
 }  // namespace holdfast

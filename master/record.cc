@@ -26,11 +26,17 @@ Json placement_fields(const Placement& placement) {
                       {"follower", shard.follower ? holder_fields(*shard.follower) : Json()},
                       {"pairing", shard.pairing}});
   }
+  Json members = Json::array();
+  for (const GroupMember& member : placement.group.members) {
+    members.push_back({{"holder", holder_fields(member.holder)}, {"has_state", member.has_state}});
+  }
   return {{"timeline", placement.timeline},
           {"origin", placement.origin},
           {"view", placement.view},
           {"last_pairing", placement.last_pairing},
-          {"shards", shards}};
+          {"shards", shards},
+          {"members", members},
+          {"is_relayed", placement.group.is_relayed}};
 }
 
 Placement placement_in(const Json& json) {
@@ -44,6 +50,12 @@ Placement placement_in(const Json& json) {
         {.primary = holder_in(shard.at("primary")),
          .follower = follower.is_null() ? std::nullopt : std::optional(holder_in(follower)),
          .pairing = shard.at("pairing")});
+  }
+  // The first records lack these.
+  placement.group.is_relayed = json.value("is_relayed", false);
+  for (const Json& member : json.value("members", Json::array())) {
+    placement.group.members.push_back(
+        {.holder = holder_in(member.at("holder")), .has_state = member.at("has_state")});
   }
   return placement;
 }
@@ -143,13 +155,14 @@ MasterRecord read_record(const Store& store) {
   return read_json(store, kRecordFile, record_in).value_or(MasterRecord{});
 }
 
-MasterRecord for_new_run(const MasterRecord& last, bool servers_may_survive) {
+MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {
   MasterRecord record{.placement = last.placement,
                       .backed = last.backed,
                       .checkpoint = last.checkpoint,
                       .grading = last.grading};
-  if (!servers_may_survive) {
+  if (!holders_may_survive) {
     record.placement.shards.clear();
+    record.placement.group = {};
     record.backed.clear();
   }
   return record;

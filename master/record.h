@@ -72,8 +72,9 @@ std::string to_json(const MasterRecord& record);
 MasterRecord read_record(const Store& store);
 
 /// The record that a new run of the job starts from. Its counters go on. The placement stays only
-/// if `servers_may_survive`: that is, if they belong to other supervisors than the master's.
-MasterRecord for_new_run(const MasterRecord& last, bool servers_may_survive);
+/// if `holders_may_survive`: that is, if its replicas belong to other supervisors than the
+/// master's.
+MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive);
 
 /// Forgets the evaluations after `step`. What best/ holds stays.
 void forget_grades_after(Grading& grading, Step step);

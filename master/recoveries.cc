@@ -69,8 +69,9 @@ void Recoveries::on_loss(const Loss& loss, Step reached) {
   }
   // A new master does not know who held the lanes.
   const bool may_have_lanes = loss.identity.name->role == Role::worker && plan.lane_owners.empty();
-  open.had_work =
-      !open.lanes.empty() || may_have_lanes || copies_on(plan.placement, incarnation) > 0;
+  open.had_work = !open.lanes.empty() || may_have_lanes ||
+                  copies_on(plan.placement, incarnation) > 0 ||
+                  plan.placement.group.rank_of(incarnation);
   open_.push_back(std::move(open));
   casualties.push_back({.incarnation = incarnation,
                         .recovery = {.name = *loss.identity.name,
@@ -141,8 +142,10 @@ void Recoveries::follow(Open& open, const Overview& overview) {
 std::string Recoveries::remedy_for(const Open& open) {
   const Plan& plan = planner_.plan();
   Recovery& recovery = casualty_of(open).recovery;
-  if (recovery.name.role == Role::ps) {
-    if (plan.placement.timeline == open.timeline) return "the other copy of its parameters went on";
+  const bool is_server = recovery.name.role == Role::ps;
+  const bool went_back = plan.placement.timeline != open.timeline;
+  if (is_server && !went_back) return "the other copy of its parameters went on";
+  if (went_back && (is_server || context_.charter.is_allreduce())) {
     const Step origin = plan.placement.origin;
     recovery.steps_replayed = open.step - std::min(open.step, origin);
     return fmt::format("went back to step {} and replays {}", origin,

@@ -14,8 +14,40 @@ Referee::Rulings Referee::review(const Overview& overview) {
     judge_servers(overview, rulings);
     if (rulings.benched.empty()) judge_workers(overview, rulings);
   }
+  if (rulings.benched.empty() && !planner_.is_proposing()) judge_group(rulings);
   clear_bench(rulings);
   return rulings;
+}
+
+// Also while it regroups: a newcomer behind a firewall would otherwise hold it up for ever.
+void Referee::judge_group(Rulings& rulings) {
+  const Placement& placement = planner_.plan().placement;
+  const WorkerGroup& group = placement.group;
+  const auto at_work = [&](const GroupMember& member) -> Replica* {
+    Replica& worker =
+        membership_.replicas().at({.role = Role::worker, .index = member.holder.index});
+    const bool is_at_work = worker.identity.incarnation == member.holder.incarnation &&
+                            worker.is_responsive(context_.now()) && !worker.benched_at &&
+                            worker.work.view == placement.view;
+    return is_at_work ? &worker : nullptr;
+  };
+  for (const GroupMember& member : group.members) {
+    Replica* caller = at_work(member);
+    const auto rank =
+        caller != nullptr ? group.rank_of(caller->work.group.unreachable) : std::nullopt;
+    Replica* callee = rank ? at_work(group.members[*rank]) : nullptr;
+    if (callee == nullptr) continue;
+    const std::string address = to_string(callee->identity.address);
+    if (!member.has_state && group.members[*rank].has_state) {
+      return bench(*caller,
+                   fmt::format("could not reach {} at {}", to_string(callee->name()), address),
+                   context_.charter.timeout(), rulings);
+    }
+    return bench(
+        *callee,
+        fmt::format("could not be reached at {} by {}", address, to_string(caller->name())),
+        context_.charter.timeout(), rulings);
+  }
 }
 
 void Referee::judge_servers(const Overview& overview, Rulings& rulings) {
@@ -68,7 +100,9 @@ void Referee::judge_workers(const Overview& overview, Rulings& rulings) {
     ++able;
     const std::size_t lanes =
         std::ranges::count(planner_.plan().lane_owners, worker.identity.incarnation);
-    if (lanes > 0) holders.push_back({.worker = &worker, .lanes = lanes});
+    if (lanes > 0 || planner_.plan().placement.group.rank_of(worker.identity.incarnation)) {
+      holders.push_back({.worker = &worker, .lanes = lanes});
+    }
   }
 
   std::optional<Straggler> found = Stragglers::find_absent(holders, lane_time(overview), now);
@@ -88,8 +122,10 @@ std::optional<Straggler> Referee::find_late(const Overview& overview,
   const bool is_sync = context_.charter.job.train.mode == Mode::sync;
   const ShardReport& shard = is_sync ? *overview.last : overview.lead();
   if (!shard.late_lane) return std::nullopt;
+  const Replica* member = planner_.late_member(overview);
   const auto late = std::ranges::find(
-      holders, planner_.plan().owner_of(*shard.late_lane),
+      holders,
+      member != nullptr ? member->identity.incarnation : planner_.plan().owner_of(*shard.late_lane),
       [](const LaneHolder& holder) { return holder.worker->identity.incarnation; });
   if (late == holders.end()) return std::nullopt;
   return Stragglers::judge_late(*late, shard.late_for, lane_time(overview), holders);
@@ -104,7 +140,7 @@ Duration Referee::lane_time(const Overview& overview) const {
 // A worker that waits for a server looks just as late as one that is slow.
 bool Referee::servers_are_attentive(const Overview& overview) const {
   const Plan& plan = planner_.plan();
-  for (std::size_t index = 0; index < overview.shards.size(); ++index) {
+  for (std::size_t index = 0; index < plan.placement.shards.size(); ++index) {
     const Replica& server = *membership_.find(plan.placement.shards[index].primary);
     if (!server.is_responsive(context_.now()) || server.serving.revision != plan.revision ||
         overview.shards[index]->follower_late_for > 2 * kHeartbeat ||

@@ -24,6 +24,7 @@ class Referee {
 
  private:
   void judge_workers(const Overview& overview, Rulings& rulings);
+  void judge_group(Rulings& rulings);
   void judge_servers(const Overview& overview, Rulings& rulings);
   void clear_bench(Rulings& rulings);
   std::optional<Straggler> find_late(const Overview& overview,

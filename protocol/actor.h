@@ -24,6 +24,9 @@ struct Charter {
   Address master;
 
   Incarnation self() const { return hello.identity.incarnation; }
+  bool is_allreduce() const { return job.train.strategy == Strategy::allreduce; }
+  /// The part of `blocks` that servers hold.
+  Blocks served_blocks() const { return is_allreduce() ? Blocks{} : blocks; }
   Duration timeout() const { return from_seconds(job.cluster.timeout_seconds); }
 };
 

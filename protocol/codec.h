@@ -21,7 +21,7 @@ using Messages =
     MessageList<Hello, End, Pulse, Plan, SaveOrder, Evaluate, Noted, Restart, Retire, WorkerReport,
                 ServerReport, SupervisorReport, Pull, Weights, Superseded, Push, Verdict, Follow,
                 SnapshotPart, Update, Applied, PullRows, PulledRows, RowGradients, SnapshotRows,
-                SnapshotEnd, GradientPiece>;
+                SnapshotEnd, GradientPiece, Share, RelayRound>;
 
 /// Any message, which it does not own.
 using Message = Messages::Pointer;

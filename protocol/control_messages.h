@@ -29,7 +29,7 @@ struct Identity {
   Incarnation supervisor = Incarnation::none;
   std::string host;
   std::int32_t pid = 0;
-  /// Where a server listens.
+  /// Where a server listens, or a worker of an all-reduce job.
   Address address;
   /// The instruction sets that decide how its arithmetic rounds.
   std::string processor;
@@ -41,6 +41,19 @@ struct Hello {
   std::uint64_t job_digest = 0;
   /// 0 from a process that reads no data.
   std::uint64_t data_digest = 0;
+};
+
+/// A worker's part in the all-reduce group of the view that it reports.
+struct GroupReport {
+  /// Every member has the state.
+  bool is_whole = false;
+  /// How many it has begun. The others wait for the member with the fewest.
+  std::uint64_t rounds = 0;
+  /// A member that it has failed to reach for longer than the timeout.
+  Incarnation unreachable = Incarnation::none;
+  /// Its supervisor holds an MPI rank.
+  bool has_relay = false;
+  bool relay_has_failed = false;
 };
 
 /// From a worker or an evaluator.
@@ -60,6 +73,7 @@ struct WorkerReport {
   std::string reading;
   /// A shard whose primary it has failed to reach for longer than the timeout.
   std::optional<ShardId> unreachable;
+  GroupReport group;
   EvaluationReport evaluation;
   /// What is wrong with the data. No other worker would do better.
   std::string bad_input;
@@ -147,6 +161,7 @@ struct ShardReport {
   SaveStatus save;
 };
 
+/// From a server, or from the leader of a group.
 struct ServerReport {
   Revision revision = Revision::none;
   View view = View::none;

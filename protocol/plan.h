@@ -10,9 +10,9 @@
 
 namespace holdfast {
 
-/// Counts the times that the servers have loaded a checkpoint. State never crosses two timelines.
+/// Counts the times that the job has loaded a checkpoint. State never crosses two timelines.
 enum class Timeline : std::uint64_t { none = 0 };
-/// Counts the changes of any shard's primary. A pull or a push holds in one view only.
+/// Counts the changes of any shard's primary, or of the group. A pull or a push holds in one view.
 enum class View : std::uint64_t { none = 0 };
 /// Counts the followers that have been appointed.
 enum class Pairing : std::uint64_t { none = 0 };
@@ -24,7 +24,7 @@ constexpr Counter successor(Counter counter) {
   return static_cast<Counter>(static_cast<std::uint64_t>(counter) + 1);
 }
 
-/// A server process that holds a copy of a shard.
+/// A server that holds a copy of a shard, or a worker that holds one of the dense parameters.
 struct Holder {
   std::uint32_t index = 0;
   Incarnation incarnation = Incarnation::none;
@@ -42,6 +42,31 @@ struct ShardPlacement {
   bool operator==(const ShardPlacement&) const = default;
 };
 
+struct GroupMember {
+  Holder holder;
+  /// Its copy counts. It has either been in the group since the timeline began, or has taken the
+  /// others' state and has not left since. Any other member starts from nothing.
+  bool has_state = false;
+
+  bool operator==(const GroupMember&) const = default;
+};
+
+/// The workers of an all-reduce job that hold the dense parameters, each all of them.
+struct WorkerGroup {
+  /// By rank. The first is the leader: it speaks for the parameters, and saves them.
+  std::vector<GroupMember> members;
+  /// Their rounds go through their supervisors, over MPI.
+  bool is_relayed = false;
+
+  std::optional<std::size_t> rank_of(Incarnation worker) const {
+    for (std::size_t rank = 0; rank < members.size(); ++rank) {
+      if (members[rank].holder.incarnation == worker) return rank;
+    }
+    return std::nullopt;
+  }
+  bool operator==(const WorkerGroup&) const = default;
+};
+
 /// Where the parameters are. The master records it durably before anyone hears of it.
 struct Placement {
   Timeline timeline = Timeline::none;
@@ -49,9 +74,14 @@ struct Placement {
   Step origin = 0;
   View view = View::none;
   Pairing last_pairing = Pairing::none;
-  /// Empty while there is no timeline.
+  /// The servers'. Beside a group they hold only tables.
   std::vector<ShardPlacement> shards;
+  WorkerGroup group;
 
+  /// There is no timeline.
+  bool is_empty() const { return shards.empty() && group.members.empty(); }
+  /// To the master and in a checkpoint, the group is one more shard.
+  ShardId group_shard() const { return shard_at(shards.size()); }
   bool operator==(const Placement&) const = default;
 };
 

@@ -10,9 +10,10 @@
 
 namespace holdfast {
 
-ShardClient::ShardClient(Context& context, const Placement& placement)
+ShardClient::ShardClient(Context& context, const Placement& placement, Blocks blocks)
     : context_(context),
       view_(placement.view),
+      blocks_(blocks),
       answers_(placement.shards.size()),
       weights_(placement.shards.size()),
       ahead_(placement.shards.size()),
@@ -85,7 +86,7 @@ void ShardClient::push(ShardId shard, Push& message, const SummedGradient& gradi
   message.shard = shard;
   const LinkId link = peers_[index_of(shard)].link();
   if (!gradient.rows.empty()) context_.send(link, RowGradients{}, gradient.rows[index_of(shard)]);
-  const FloatRange range = context_.charter.blocks.range_of(shard, shards());
+  const FloatRange range = blocks_.range_of(shard, shards());
   const Ahead ahead = std::exchange(ahead_of(index_of(shard), gradient.dense.get()), {});
   message.follows_pieces = ahead.pieces > 0;
   context_.send(link, message,
@@ -108,7 +109,7 @@ ShardClient::Ahead& ShardClient::ahead_of(std::size_t shard, const Buffer* gradi
 
 void ShardClient::push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t offset) {
   for (std::size_t shard = 0; shard < shards(); ++shard) {
-    const FloatRange range = context_.charter.blocks.range_of(shard_at(shard), shards());
+    const FloatRange range = blocks_.range_of(shard_at(shard), shards());
     Ahead& ahead = ahead_of(shard, dense.get());
     const std::size_t begin = std::max(offset, range.offset);
     const std::size_t end = range.end() - ahead.floats;
@@ -135,7 +136,7 @@ bool ShardClient::received(LinkId link, Message message, Payload payload) {
   }
   const auto* answer = as<Weights>(message);
   if (answer != nullptr && answer->serial == serial_ && answers_[*shard].serial != serial_) {
-    expect(payload.count == context_.charter.blocks.range_of(shard_at(*shard), shards()).count,
+    expect(payload.count == blocks_.range_of(shard_at(*shard), shards()).count,
            "weights fill their shard");
     answers_[*shard] = *answer;
     weights_[*shard] = std::move(payload);

@@ -25,8 +25,8 @@ class ShardClient {
  public:
   enum class RowsState : std::uint8_t { awaited, pulled, gone };
 
-  /// Dials the primaries.
-  ShardClient(Context& context, const Placement& placement);
+  /// Dials the primaries, who hold `blocks` between them.
+  ShardClient(Context& context, const Placement& placement, Blocks blocks);
 
   View view() const { return view_; }
   std::size_t shards() const { return peers_.size(); }
@@ -94,6 +94,7 @@ class ShardClient {
 
   Context& context_;
   View view_;
+  Blocks blocks_;
   std::deque<Peer> peers_;
   std::optional<Step> wanted_;
   std::uint64_t serial_ = 1;

@@ -34,6 +34,7 @@ void Primary::adopt(const Plan& plan) {
     owed_verdict_.reset();
     has_news_ = true;
   }
+  if (shard_ == plan.placement.group_shard()) return commit_what_is_ready();
   const ShardPlacement& place = plan.placement.shards[index_of(shard_)];
   if (!place.follower) {
     feed_.reset();

@@ -38,6 +38,10 @@ class Primary {
   bool follow(LinkId link, const Follow& request);
   void applied(LinkId link, const Applied& answer);
 
+  /// Gives up the state. Nothing but the destructor may follow.
+  std::unique_ptr<ShardState> resign() { return std::move(state_); }
+
+  const Versions& versions() const { return state_->versions; }
   Step published() const { return published_; }
   std::uint64_t table_bytes() const { return state_->table_bytes(); }
   void describe(ShardReport& report) const;

@@ -43,7 +43,9 @@ void ShardState::update_tables(const TableSums& gradients, double weight) {
 std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
                                        const LoadOrder& order) {
   const Job& job = charter.job;
-  const FloatRange range = charter.blocks.range_of(order.shard, order.shards);
+  const FloatRange range = order.is_dense_copy
+                               ? FloatRange{.count = charter.blocks.floats}
+                               : charter.served_blocks().range_of(order.shard, order.shards);
   auto state = std::make_unique<ShardState>(
       ShardState{.versions = {Optimizer(job, charter.layout), range, charter.memory,
                               charter.blocks.block_floats},
@@ -51,7 +53,7 @@ std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& stor
   if (!order.origin) return state;
   if (order.origin == 0 && job.init.from.empty()) {
     state->versions.initialize(charter.layout, job);
-    state->clear_tables(charter);
+    if (!order.is_dense_copy) state->clear_tables(charter);
     return state;
   }
   Manifest manifest = read_manifest(store, *order.origin);
@@ -62,6 +64,7 @@ std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& stor
   state->versions.reset(manifest.progress, [&](std::span<float> weights, std::span<float> slots) {
     read_range(store, manifest, range, weights, slots);
   });
+  if (order.is_dense_copy) return state;
   state->clear_tables(charter);
   load_tables(charter, store, manifest, order, *state);
   return state;

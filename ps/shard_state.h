@@ -33,6 +33,8 @@ struct ShardState {
 struct LoadOrder {
   ShardId shard{};
   std::size_t shards = 1;
+  /// In place of that shard: all dense parameters and no table, as a member of a group has them.
+  bool is_dense_copy = false;
   /// The checkpoint; nothing for the buffers alone.
   std::optional<Step> origin;
   /// Told now and then how many bytes the tables have reached. If it returns false the load is

@@ -109,9 +109,7 @@ void Engine::prepare(std::vector<SliceReport>& slices) {
 
 void Engine::exchange(ShardClient& shards) {
   if (std::exchange(is_new_task_, false)) shards.forget_ahead();
-  if (const auto offset = std::exchange(sendable_from_, std::nullopt); offset && !is_abandoned_) {
-    shards.push_ahead(outgoing(), *offset);
-  }
+  if (const auto end = finished_end()) shards.push_ahead(end->gradient, end->offset);
   if (stage_ == Stage::wanting_rows) {
     shards.pull_rows(version_, std::span(lookups_).first(task_slices_));
     stage_ = Stage::awaiting_rows;
@@ -121,6 +119,11 @@ void Engine::exchange(ShardClient& shards) {
   if (shards.rows_state() == ShardClient::RowsState::awaited) return;
   pulled_rows_.assign(shards.rows().begin(), shards.rows().end());
   start_computing();
+}
+
+std::optional<GradientEnd> Engine::finished_end() const {
+  if (!sendable_from_ || is_abandoned_) return std::nullopt;
+  return GradientEnd{.gradient = outgoing(), .offset = *sendable_from_};
 }
 
 void Engine::abandon() {

@@ -32,6 +32,14 @@ struct Computed {
   TableSums rows;
 };
 
+/// The part of a task's gradient that the backward pass has finished.
+struct GradientEnd {
+  /// As in Computed.
+  std::shared_ptr<Buffer> gradient;
+  /// The first value that is final.
+  std::size_t offset = 0;
+};
+
 /// Reads and computes slices on the compute thread, one task at a time, so that the node's thread
 /// stays free to answer. With tables a task has two halves: the slices are read, their rows are
 /// pulled, and then they are computed. A large model's last slice pauses on its way back, so that
@@ -52,6 +60,8 @@ class Engine {
   /// Asks for the rows that the task needs, or goes on with them, and sends ahead what is final of
   /// its gradient. Called after every event.
   void exchange(ShardClient& shards);
+  /// Nothing unless a task is under way and has some.
+  std::optional<GradientEnd> finished_end() const;
   /// The shards that the task was started with are gone, so it gets no rows.
   void abandon();
   /// The last task's, until the next starts; null if it could not have its rows. The caller may
@@ -108,7 +118,7 @@ class Engine {
   bool repeats_lanes_ = false;
   bool is_abandoned_ = false;
   bool has_result_ = false;
-  /// Where the part of the gradient begins that is final and has not been sent ahead.
+  /// Where the part of the gradient begins that is final.
   std::optional<std::size_t> sendable_from_;
   std::string bad_input_;
   /// Of this half of the task. The wait for rows is no work, and does not count.

@@ -50,24 +50,9 @@ class SyncTrainer final : public Trainer {
 
  private:
   bool start_next_subtree(const Progress& progress) {
-    is_pushed_.assign(progress.cursors.size(), false);
-    for (const OpenPushes::Entry& entry : open_.entries()) {
-      for (const SliceReport& slice : entry.message.slices) {
-        is_pushed_[index_of(slice.request.lane)] = true;
-      }
-    }
-    const Subtree root{.count = static_cast<std::uint32_t>(progress.cursors.size())};
-    const std::optional<Subtree> subtree = find_subtree(root, [&](LaneId lane) {
-      return parts_.plan.owner_of(lane) == parts_.context.charter.self() &&
-             !is_pushed_[index_of(lane)];
-    });
-    if (!subtree) return false;
-
-    requests_.clear();
-    for (std::size_t lane = subtree->first; lane < subtree->end(); ++lane) {
-      requests_.push_back(next_request(progress, lane_at(lane), Mode::sync));
-    }
-    parts_.engine.start(requests_, version_, parts_.shards.weights());
+    const auto requests = open_.next_subtree(progress, parts_.plan, parts_.context.charter.self());
+    if (requests.empty()) return false;
+    parts_.engine.start(requests, version_, parts_.shards.weights());
     is_computing_ = true;
     return true;
   }
@@ -93,11 +78,29 @@ class SyncTrainer final : public Trainer {
   bool is_computing_ = false;
   /// All for `version_`.
   OpenPushes open_;
-  std::vector<bool> is_pushed_;
-  std::vector<SliceRequest> requests_;
 };
 
 }  // namespace
+
+std::span<const SliceRequest> OpenPushes::next_subtree(const Progress& progress, const Plan& plan,
+                                                       Incarnation worker) {
+  is_pushed_.assign(progress.cursors.size(), false);
+  for (const Entry& entry : entries()) {
+    for (const SliceReport& slice : entry.message.slices) {
+      is_pushed_[index_of(slice.request.lane)] = true;
+    }
+  }
+  const Subtree root{.count = static_cast<std::uint32_t>(progress.cursors.size())};
+  const auto is_left = [&](LaneId lane) {
+    return plan.owner_of(lane) == worker && !is_pushed_[index_of(lane)];
+  };
+  const Subtree subtree = find_subtree(root, is_left).value_or(Subtree{});
+  requests_.clear();
+  for (std::size_t lane = subtree.first; lane < subtree.end(); ++lane) {
+    requests_.push_back(next_request(progress, lane_at(lane), Mode::sync));
+  }
+  return requests_;
+}
 
 std::unique_ptr<Trainer> make_sync_trainer(const Trainer::Parts& parts) {
   return std::make_unique<SyncTrainer>(parts);

@@ -15,10 +15,11 @@ std::vector<std::size_t> lanes_of(const Plan& plan, Incarnation worker) {
 
 }  // namespace
 
-Worker::Worker(Context& context, Workload workload)
+Worker::Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat)
     : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
   if (context.charter.hello.identity.name->role == Role::worker) {
     engine_.emplace(context, std::move(workload), [this] { on_engine_idle(); });
+    if (make_seat) seat_ = make_seat([this] { advance(); });
   } else {
     report_.ready = true;
   }
@@ -27,8 +28,10 @@ Worker::Worker(Context& context, Workload workload)
 void Worker::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
     obey(message);
-  } else if (shards_ && shards_->received(link, message, std::move(payload))) {
+  } else if (shards_ && shards_->received(link, message, payload)) {
     if (const auto* verdict = as<Verdict>(message)) trainer_->on_verdict(*verdict);
+  } else if (seat_) {
+    seat_->received(link, message, std::move(payload));
   }
   advance();
 }
@@ -38,6 +41,8 @@ void Worker::obey(Message message) {
     adopt(*plan);
     // If the work kills this process, the master knows that it was alive to take it.
     report();
+  } else if (const auto* order = as<SaveOrder>(message); order != nullptr && seat_) {
+    seat_->order_save(*order);
   } else if (const auto* request = as<Evaluate>(message)) {
     evaluator_.take(*request);
   } else if (const auto* end = as<End>(message)) {
@@ -53,6 +58,7 @@ void Worker::adopt(const Plan& plan) {
   if (lanes_changed) context_.log(fmt::format("holds lanes [{}]", fmt::join(lanes, ", ")));
   const bool limit_changed = plan.limit != plan_.limit;
   plan_ = plan;
+  if (seat_) seat_->adopt(plan_);
 
   if (shards_ && shards_->view() == plan.placement.view) {
     if (lanes_changed || limit_changed) trainer_->replan();
@@ -61,13 +67,17 @@ void Worker::adopt(const Plan& plan) {
   if (engine_) engine_->abandon();
   trainer_.reset();
   shards_.reset();
-  if (!engine_ || plan.placement.shards.empty()) return;
-  const Trainer::Parts parts{.context = context_,
-                             .plan = plan_,
-                             .shards = shards_.emplace(context_, plan.placement),
-                             .engine = *engine_};
-  trainer_ = context_.charter.job.train.mode == Mode::sync ? make_sync_trainer(parts)
-                                                           : make_async_trainer(parts);
+  if (!engine_ || plan.placement.is_empty()) return;
+  if (seat_ && !plan.placement.group.rank_of(context_.charter.self())) return;
+  shards_.emplace(context_, plan.placement, context_.charter.served_blocks());
+  const Trainer::Parts parts{
+      .context = context_, .plan = plan_, .shards = *shards_, .engine = *engine_};
+  if (seat_) {
+    trainer_ = seat_->make_trainer(parts);
+  } else {
+    trainer_ = context_.charter.job.train.mode == Mode::sync ? make_sync_trainer(parts)
+                                                             : make_async_trainer(parts);
+  }
 }
 
 void Worker::on_engine_idle() {
@@ -79,9 +89,11 @@ void Worker::advance() {
   if (!trainer_) return;
   engine_->exchange(*shards_);
   trainer_->advance();
+  if (seat_ && seat_->take_news()) report();
 }
 
 void Worker::on_close(LinkId link, std::string_view why) {
+  if (seat_) seat_->closed(link, why);
   // If a server has died, the master wants to know at once how far training had come.
   if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
   on_tick();
@@ -89,6 +101,7 @@ void Worker::on_close(LinkId link, std::string_view why) {
 
 void Worker::on_tick() {
   if (shards_ && shards_->redial()) trainer_->push_again();
+  if (seat_) seat_->on_tick();
   advance();
   if (master_.report_is_due()) report();
 }
@@ -101,7 +114,10 @@ void Worker::report() {
   report_.version = trainer_ ? trainer_->version() : 0;
   report_.unreachable = shards_ ? shards_->unreachable() : std::nullopt;
   evaluator_.describe(report_);
+  if (seat_) seat_->describe(report_.group);
   master_.report(report_);
+  if (const ServerReport* shard = seat_ ? seat_->report_as_leader() : nullptr)
+    master_.report(*shard);
 }
 
 }  // namespace holdfast

@@ -5,7 +5,7 @@
 
 #include "protocol/master_link.h"
 #include "worker/evaluator.h"
-#include "worker/trainer.h"
+#include "worker/group_seat.h"
 
 namespace holdfast {
 
@@ -13,7 +13,8 @@ namespace holdfast {
 /// evaluator is one that never trains.
 class Worker final : public Actor {
  public:
-  Worker(Context& context, Workload workload);
+  /// `make_seat` is for the workers of an all-reduce job.
+  Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat = {});
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -30,6 +31,7 @@ class Worker final : public Actor {
   Plan plan_;
   std::optional<Engine> engine_;
   std::optional<ShardClient> shards_;
+  std::unique_ptr<GroupSeat> seat_;
   std::unique_ptr<Trainer> trainer_;
   Evaluator evaluator_;
   WorkerReport report_;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "allreduce/seat.h"
 #include "launch/claim.h"
+#include "launch/strategy.h"
 #include "master/master.h"
 #include "ps/server.h"
 #include "report/files.h"
@@ -19,8 +21,6 @@ using namespace std::chrono_literals;
 constexpr ReplicaName kMaster{.role = Role::master};
 constexpr std::size_t kToyBlockFloats = 16;
 
-bool listens(ReplicaName name) { return name.role == Role::master || name.role == Role::ps; }
-
 }  // namespace
 
 Host::Host(const Stage& stage, std::size_t index)
@@ -28,7 +28,12 @@ Host::Host(const Stage& stage, std::size_t index)
 
 Address Host::address_of(ReplicaName name) const {
   if (name == kMaster) return {.host = "h0", .port = 1};
-  return {.host = name_, .port = static_cast<std::uint16_t>(100 + name.index)};
+  const std::uint32_t first = name.role == Role::ps ? 100 : 200;
+  return {.host = name_, .port = static_cast<std::uint16_t>(first + name.index)};
+}
+
+bool Host::listens(ReplicaName name) const {
+  return holdfast::listens(name.role, stage_.scenario.toy.job);
 }
 
 void Host::launch(std::optional<Step> from_step) {
@@ -118,7 +123,8 @@ std::unique_ptr<Node> Host::make_node(Context& context) {
   if (name.role == Role::ps) return std::make_unique<Server>(context);
   if (name.role != Role::master) {
     const bool is_faulty = scenario.weather == Weather::faulty_worker && name.index == 0;
-    return std::make_unique<Worker>(context, scenario.toy.workload(is_faulty));
+    return std::make_unique<Worker>(context, scenario.toy.workload(is_faulty),
+                                    AllReduceSeat::maker(context));
   }
   return std::make_unique<Master>(
       context, *this,

@@ -60,6 +60,7 @@ class Host final : public Processes, public Console {
   void on_supervisor_end(int status);
   void on_child_end(Incarnation child, int status, const std::string& cause);
   Address address_of(ReplicaName name) const;
+  bool listens(ReplicaName name) const;
   const std::vector<ReplicaName>& replicas() const { return stage_.scenario.hosts[index_]; }
 
   Stage stage_;

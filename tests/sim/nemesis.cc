@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "fault/membership.h"
+#include "launch/strategy.h"
 #include "master/record.h"
 #include "report/files.h"
 
@@ -76,6 +77,7 @@ void Nemesis::strike(const std::shared_ptr<Process>& victim) {
 void Nemesis::shower(Process& victim) {
   const std::optional<ReplicaName> name = victim.identity().name;
   if (!name || (name->role == Role::ps && !has_two_copies())) return;
+  if (name->role == Role::worker && !has_another_copy(victim)) return;
   hit_process(victim, 2 * timeout_);
   // The case that the master's record is for.
   if (name->role != Role::ps || !stage_.world.chance(0.3)) return;
@@ -96,6 +98,19 @@ bool Nemesis::has_two_copies() const {
   }
   const std::size_t shards = record.placement.shards.size();
   return shards > 0 && record.backed.size() == shards && sound == 2 * shards;
+}
+
+bool Nemesis::has_another_copy(const Process& worker) const {
+  if (stage_.scenario.toy.job.train.strategy != Strategy::allreduce) return true;
+  const WorkerGroup group = read_record(stage_.disk).placement.group;
+  return std::ranges::any_of(cluster_, [&](const Host& host) {
+    return std::ranges::any_of(host.processes(), [&](const std::shared_ptr<Process>& other) {
+      const Incarnation incarnation = other->identity().incarnation;
+      const std::optional<std::size_t> rank = group.rank_of(incarnation);
+      return other.get() != &worker && !struck_.contains(incarnation) && rank &&
+             group.members[*rank].has_state;
+    });
+  });
 }
 
 void Nemesis::storm(Process& victim) {
@@ -186,7 +201,8 @@ bool Nemesis::can_spare(const Host& host) const {
     }
     return false;
   };
-  return remains(Role::master) && remains(Role::ps) && remains(Role::worker);
+  return remains(Role::master) && remains(Role::worker) &&
+         (remains(Role::ps) || !needs_servers(stage_.scenario.toy.job));
 }
 
 void Nemesis::hit_network(const Host& host) {

@@ -36,6 +36,8 @@ class Nemesis {
   void hit_disk();
   void for_a_while(Duration longest, std::function<void()> undo);
   bool has_two_copies() const;
+  /// Of the dense parameters, if this worker holds one.
+  bool has_another_copy(const Process& worker) const;
   bool can_spare(const Host& host) const;
   Host& host_of(const Process& process);
 

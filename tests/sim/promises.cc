@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "fault/catalogue.h"
+#include "fault/group.h"
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "report/files.h"
@@ -25,7 +26,7 @@ bool has_same_bytes(std::span<const T> a, std::span<const T> b) {
 }
 
 bool has_same_primaries(const Placement& a, const Placement& b) {
-  return a.timeline == b.timeline && a.origin == b.origin &&
+  return a.timeline == b.timeline && a.origin == b.origin && is_same_view(a.group, b.group) &&
          std::ranges::equal(a.shards, b.shards, {}, &ShardPlacement::primary,
                             &ShardPlacement::primary);
 }
@@ -45,7 +46,7 @@ Promises::Promises(const Stage& stage) : stage_(stage) {
 
 void Promises::on_message(LinkId link, Message message) {
   const auto* plan = as<Plan>(message);
-  if (plan != nullptr && !plan->placement.shards.empty()) {
+  if (plan != nullptr && !plan->placement.is_empty()) {
     const Placement& first =
         views_.try_emplace(plan->placement.view, plan->placement).first->second;
     require(has_same_primaries(first, plan->placement), "one view was given two meanings");

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "job/job_file.h"
+#include "launch/strategy.h"
 #include "model/model.h"
 
 namespace holdfast::sim {
@@ -91,6 +92,7 @@ Job draw_job(World& world, Weather weather) {
     job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
     std::get<DenseSpec>(job.model.layers[0].kind).kernel_initializer = Initializer::zeros;
   }
+  if (job.train.mode == Mode::sync && world.chance(0.45)) job.train.strategy = Strategy::allreduce;
   job.checkpoint = {
       .every_seconds = std::nullopt, .keep = world.between(1, 3), .max_chain = world.between(1, 5)};
   if (has_tables) {
@@ -133,6 +135,7 @@ Scenario draw_scenario(World& world) {
   const std::uint32_t least_workers = scenario.weather == Weather::faulty_worker ? 2 : 1;
   scenario.headcount = {.workers = world.between(least_workers, 5),
                         .servers = world.between(toy.job.cluster.ps_copies, 4)};
+  if (!needs_servers(toy.job) && world.chance(0.9)) scenario.headcount.servers = 0;
   std::vector<std::vector<ReplicaName>> hosts(world.between(1, 5));
   hosts[0].push_back({.role = Role::master});
   const auto place = [&](Role role, std::uint32_t count) {
@@ -169,6 +172,7 @@ std::string describe(const Scenario& scenario) {
       kWeathers.at(static_cast<std::size_t>(scenario.weather)), scenario.faults,
       job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
       job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
+  if (job.train.strategy == Strategy::allreduce) text += ", all-reduce";
   if (!scenario.toy.layout.tables.empty()) text += ", tables";
   if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
   if (job.eval.every_steps) {

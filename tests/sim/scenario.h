@@ -14,7 +14,7 @@ namespace holdfast::sim {
 enum class Weather : std::uint8_t {
   /// Anything, at any time. The job finishes, perhaps after being resumed.
   storm,
-  /// Only the losses that must cost no work: workers, the master, and one copy of two.
+  /// Only the losses that must cost no work: workers, the master, and one copy of several.
   showers,
   /// Nothing, though a slice takes longer than the timeout. No replica is blamed.
   calm,

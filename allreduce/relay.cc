@@ -1,0 +1,136 @@
+#include "allreduce/relay.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace holdfast {
+namespace {
+
+/// A run is shares end to end: each is this, its message padded to whole floats, and its payload.
+struct PackedShare {
+  std::uint64_t message_bytes = 0;
+  std::uint64_t payload_floats = 0;
+};
+
+constexpr std::size_t floats_in(std::size_t bytes) {
+  return (bytes + sizeof(float) - 1) / sizeof(float);
+}
+
+void append(std::vector<float>& run, std::span<const std::byte> bytes) {
+  const std::size_t start = run.size();
+  run.resize(start + floats_in(bytes.size()));
+  std::memcpy(&run[start], bytes.data(), bytes.size());
+}
+
+}  // namespace
+
+Relay::Relay(Runtime& runtime, Connect connect, Duration patience, Log log)
+    : runtime_(runtime), connect_(std::move(connect)), patience_(patience), log_(std::move(log)) {}
+
+void Relay::on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) {
+  Message message;
+  try {
+    message = codec_.decode(bytes);
+  } catch (const Error&) {
+    return runtime_.close(link);
+  }
+  if (const auto* share = as<Share>(message); share != nullptr && enter(link, share->view)) {
+    queued_.push_back({*share, std::move(payload)});
+  }
+  if (const auto* round = as<RelayRound>(message);
+      round != nullptr && enter(link, round->view) && !round->workers.empty()) {
+    due_ = *round;
+    start();
+  }
+}
+
+// A worker's death alone aborts nothing, or the other relays might take that for a failure of MPI.
+bool Relay::enter(LinkId link, View view) {
+  if (view <= view_) return view == view_ && link == link_;
+  link_ = link;
+  view_ = view;
+  queued_.clear();
+  due_.reset();
+  if (group_) group_->abort("the workers have regrouped");
+  return true;
+}
+
+void Relay::on_tick() {
+  if (!is_stopped_) return;
+  if (!is_carrying_) return runtime_.exit(kFinished);
+  group_->abort("the job has ended");
+}
+
+void Relay::start() {
+  if (is_carrying_ || !due_ || is_stopped_) return;
+  const RelayRound round = *std::exchange(due_, std::nullopt);
+  if (std::exchange(group_view_, view_) != view_) {
+    Roster roster{.id = static_cast<GroupId>(view_), .self = rank_at(round.self)};
+    for (const std::uint32_t index : round.workers) {
+      roster.names.push_back(to_string(ReplicaName{.role = Role::worker, .index = index}));
+    }
+    group_.reset();
+    try {
+      group_ = connect_(std::move(roster), round.workers);
+    } catch (const Error& error) {
+      return fail(error.what());
+    }
+  }
+  is_carrying_ = true;
+  deadline_ = runtime_.now() + patience_;
+  std::swap(outgoing_, queued_);
+  runtime_.run(
+      Background::compute, [this] { carry(); },
+      [this](const std::exception_ptr& error) {
+        is_carrying_ = false;
+        outgoing_.clear();
+        if (group_view_ == view_ && !is_stopped_) error ? fail(message_of(error)) : deliver();
+        start();
+      });
+}
+
+void Relay::carry() {
+  runs_.resize(group_->roster().size());
+  for (std::vector<float>& run : runs_) run.clear();
+  for (const auto& [share, payload] : outgoing_) {
+    std::vector<float>& run = runs_.at(share.to);
+    const std::span<const std::byte> message = packer_.encode(&share);
+    const PackedShare head{.message_bytes = message.size(), .payload_floats = payload.count};
+    append(run, std::as_bytes(std::span(&head, 1)));
+    append(run, message);
+    run.insert(run.end(), payload.values().begin(), payload.values().end());
+  }
+
+  const std::vector<std::span<const float>> runs(runs_.begin(), runs_.end());
+  const Communicator::Runs answers = group_->exchange(runs, deadline_);
+  std::size_t floats = 0;
+  for (const std::span<const float> answer : answers) floats += answer.size();
+  if (!buffer_ || buffer_->values().size() < floats) {
+    buffer_ = std::make_shared<Buffer>(floats + (floats / 4), Memory::shared);
+  }
+  auto next = buffer_->values().begin();
+  for (const std::span<const float> answer : answers) next = std::ranges::copy(answer, next).out;
+  incoming_floats_ = floats;
+}
+
+void Relay::deliver() {
+  const std::span<const float> values = buffer_->values();
+  for (std::size_t offset = 0; offset < incoming_floats_;) {
+    PackedShare head;
+    std::memcpy(static_cast<void*>(&head), &values[offset], sizeof head);
+    offset += floats_in(sizeof head);
+    const auto message = std::as_bytes(values.subspan(offset)).first(head.message_bytes);
+    offset += floats_in(head.message_bytes);
+    runtime_.send(
+        link_, message,
+        head.payload_floats > 0 ? Payload{buffer_, offset, head.payload_floats} : Payload{});
+    offset += head.payload_floats;
+  }
+}
+
+void Relay::fail(const std::string& why) {
+  log_("a round over MPI has failed: " + why);
+  runtime_.close(std::exchange(link_, LinkId::none));
+}
+
+}  // namespace holdfast
