@@ -12,6 +12,8 @@
 namespace holdfast {
 namespace {
 
+constexpr Duration kTimeToGather = std::chrono::seconds(2);
+
 bool has_pairing(const Placement& placement, Pairing pairing) {
   return std::ranges::count(placement.shards, pairing, &ShardPlacement::pairing) > 0;
 }
@@ -122,16 +124,15 @@ std::optional<Placement> Planner::drop_losses() {
 WorkerGroup Planner::founders() const {
   if (!context_.charter.is_allreduce()) return {};
   // Each worker that came a moment later would be a regrouping, and a copy of all the state.
-  const bool is_gathering =
-      plan_.placement.is_empty() && membership_.awake_for() < context_.charter.timeout() &&
-      (unseen(Role::worker) > 0 || std::ranges::any_of(
-                                       membership_.replicas(),
-                                       [](const auto& entry) {
-                                         const Replica& worker = entry.second;
-                                         return entry.first.role == Role::worker &&
-                                                worker.is_present() && !worker.work.ready &&
-                                                worker.work.bad_input.empty();
-                                       }));
+  const bool is_gathering = plan_.placement.is_empty() && membership_.awake_for() < kTimeToGather &&
+                            (unseen(Role::worker) > 0 ||
+                             std::ranges::any_of(
+                                 membership_.replicas(),
+                                 [](const auto& entry) {
+                                   const Replica& worker = entry.second;
+                                   return entry.first.role == Role::worker && worker.is_present() &&
+                                          !worker.work.ready && worker.work.bad_input.empty();
+                                 }));
   if (is_gathering) return {};
   WorkerGroup group = found_group(membership_, context_.now());
   group.is_relayed &= !relay_has_failed_;

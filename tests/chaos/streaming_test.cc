@@ -139,7 +139,7 @@ TEST_F(Streaming, AHostThatComesBackKeepsToTheFilesOfTheRunningJob) {
 }
 
 TEST_F(Streaming, AHostWithOtherBytesAtTheSamePathIsRefused) {
-  const std::string train = kTrainForever + "--set data.train=table.csv ";
+  const std::string train = kTrainForever + "--ps 1 --set data.train=table.csv ";
   const TfCluster cluster({{"chief", 1}, {"worker", 1}});
   const Gate gate = hold_back("ps 0");
   start(cluster.task("chief") + train);

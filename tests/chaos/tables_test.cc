@@ -96,6 +96,19 @@ TEST_F(Tables, OutliveEveryRoleAndResumeOnOtherServers) {
   expect_calm_weights_on_resuming("--ps 3");
 }
 
+TEST_F(Tables, StayOnServersWhileTheRestIsAllReduced) {
+  EXPECT_THAT(refusal_of(kTrain + "--ps 0"), HasSubstr("the table of the layer vectors"));
+  const std::string allreduce = "--set train.strategy=allreduce ";
+  run(kTrain + allreduce + "--workers 3 --ps 2");
+  expect_calm_weights();
+
+  Process& job = start("mpirun -np 2 " + kTrainForever + allreduce + "--ps 2");
+  await_training(2);
+  for (const char* victim : {"worker 0", "ps 1"}) disturb(victim, SIGKILL);
+  stop({&job});
+  expect_calm_weights_on_resuming();
+}
+
 TEST_F(Tables, LoseNoStepWithTwoCopies) {
   Process& job = start(kTrainForever + "--workers 2 --ps 2 --set cluster.ps_copies=2");
   await_training(2);

@@ -66,9 +66,10 @@ TEST_F(TfConfigJob, LegacyMasterLast) {
              2);
 }
 
-TEST_F(TfConfigJob, WorkersAlone) {
+TEST_F(TfConfigJob, WorkersAloneThatAskForAServer) {
   const TfCluster cluster({{"worker", 3}});
-  train_with({cluster.task("worker", 2), cluster.task("worker", 0), cluster.task("worker", 1)}, 3);
+  train_with({cluster.task("worker", 2), cluster.task("worker", 0), cluster.task("worker", 1)}, 3,
+             kTrain + "--set train.strategy=parameter_server");
 }
 
 TEST_F(TfConfigJob, VertexWorkerPools) {
@@ -83,15 +84,16 @@ TEST_F(TfConfigJob, TheModelDirectoryMayComeFromIt) {
   const TfCluster cluster({{"chief", 1}, {"worker", 1}});
   const std::string more = R"(,"model_dir":"out")";
   train_with({cluster.task("worker", 0, more), cluster.task("chief", 0, more)}, 2,
-             "holdfast train job.toml");
+             "holdfast train job.toml --ps 1");
 }
 
 TEST_F(TfConfigJob, AnUnlistedEvaluatorDoesTheEvaluation) {
   const TfCluster cluster({{"chief", 1}});
   std::filesystem::copy(path("eval-images.idx"), path("chiefs-copy.idx"));
   Gate gate = hold_back("ps 0");
-  Process& evaluator = start(cluster.task("evaluator") + kTrain);
-  Process& chief = start(cluster.task("chief") + kTrain + "--set data.eval.image=chiefs-copy.idx");
+  Process& evaluator = start(cluster.task("evaluator") + kTrain + "--ps 1");
+  Process& chief =
+      start(cluster.task("chief") + kTrain + "--ps 1 --set data.eval.image=chiefs-copy.idx");
   await_workers(1);
   await_state("evaluator 0", "running");
   std::filesystem::remove(path("chiefs-copy.idx"));
@@ -168,9 +170,9 @@ TEST_F(TfConfigJob, ANameThatDoesNotResolveYetIsTriedAgain) {
   const TfCluster cluster({{"chief", 1}, {"worker", 1}}, "pod.test");
 
   Gate gate = hold_back("ps 0");
-  Process& worker = start(sandbox.enter(cluster.task("worker") + kTrain));
+  Process& worker = start(sandbox.enter(cluster.task("worker") + kTrain + "--ps 1"));
   worker.await_text("cannot resolve pod.test");
-  Process& chief = start(sandbox.enter(cluster.task("chief") + kTrain));
+  Process& chief = start(sandbox.enter(cluster.task("chief") + kTrain + "--ps 1"));
   write_file(path("hosts"), "127.0.0.1 pod.test\n");
   await_workers(2);
   gate.open();

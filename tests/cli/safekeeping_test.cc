@@ -165,7 +165,7 @@ TEST_F(Safekeeping, OneWorkerThatCannotReadItsDataIsRetired) {
 
 TEST_F(Safekeeping, ASecondReplicaOfOneNameIsToldWhy) {
   const TfCluster cluster({{"chief", 1}, {"worker", 1}});
-  const std::string train = kTrainForever + "--set cluster.timeout_seconds=2";
+  const std::string train = kTrainForever + "--ps 1 --set cluster.timeout_seconds=2";
   Process& chief = start(cluster.task("chief") + train);
   start(cluster.task("worker") + train);
   await_training(2);
