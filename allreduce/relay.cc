@@ -24,10 +24,10 @@ void append(std::vector<float>& run, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-Relay::Relay(Runtime& runtime, Connect connect, Duration patience, Log log)
+RoundRelay::RoundRelay(Runtime& runtime, Connect connect, Duration patience, Log log)
     : runtime_(runtime), connect_(std::move(connect)), patience_(patience), log_(std::move(log)) {}
 
-void Relay::on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) {
+void RoundRelay::on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) {
   Message message;
   try {
     message = codec_.decode(bytes);
@@ -45,7 +45,7 @@ void Relay::on_frame(LinkId link, std::span<const std::byte> bytes, Payload payl
 }
 
 // A worker's death alone aborts nothing, or the other relays might take that for a failure of MPI.
-bool Relay::enter(LinkId link, View view) {
+bool RoundRelay::enter(LinkId link, View view) {
   if (view <= view_) return view == view_ && link == link_;
   link_ = link;
   view_ = view;
@@ -55,13 +55,13 @@ bool Relay::enter(LinkId link, View view) {
   return true;
 }
 
-void Relay::on_tick() {
+void RoundRelay::on_tick() {
   if (!is_stopped_) return;
   if (!is_carrying_) return runtime_.exit(kFinished);
   group_->abort("the job has ended");
 }
 
-void Relay::start() {
+void RoundRelay::start() {
   if (is_carrying_ || !due_ || is_stopped_) return;
   const RelayRound round = *std::exchange(due_, std::nullopt);
   if (std::exchange(group_view_, view_) != view_) {
@@ -89,7 +89,7 @@ void Relay::start() {
       });
 }
 
-void Relay::carry() {
+void RoundRelay::carry() {
   runs_.resize(group_->roster().size());
   for (std::vector<float>& run : runs_) run.clear();
   for (const auto& [share, payload] : outgoing_) {
@@ -113,7 +113,7 @@ void Relay::carry() {
   incoming_floats_ = floats;
 }
 
-void Relay::deliver() {
+void RoundRelay::deliver() {
   const std::span<const float> values = buffer_->values();
   for (std::size_t offset = 0; offset < incoming_floats_;) {
     PackedShare head;
@@ -128,7 +128,7 @@ void Relay::deliver() {
   }
 }
 
-void Relay::fail(const std::string& why) {
+void RoundRelay::fail(const std::string& why) {
   log_("a round over MPI has failed: " + why);
   runtime_.close(std::exchange(link_, LinkId::none));
 }

@@ -15,14 +15,14 @@ namespace holdfast {
 /// Carries one worker's rounds over a communicator, on its behalf. It runs in the supervisor,
 /// because Open MPI fails the job if a process that holds a rank dies, and supervisors do not. The
 /// two share their buffers. If a round fails, the worker's link is closed.
-class Relay final : public Node {
+class RoundRelay final : public Node {
  public:
   /// Gets the members' indices among the workers, by rank. It may throw Error.
   using Connect =
       std::function<std::unique_ptr<Communicator>(Roster, std::span<const std::uint32_t>)>;
 
   /// `patience` is the longest wait for the other members.
-  Relay(Runtime& runtime, Connect connect, Duration patience, Log log);
+  RoundRelay(Runtime& runtime, Connect connect, Duration patience, Log log);
 
   void on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) override;
   void on_close(LinkId /*link*/, std::string_view /*why*/) override {}

@@ -8,7 +8,7 @@
 namespace holdfast {
 namespace {
 
-Relay::Connect connect_over_mpi(std::span<const int> worker_ranks) {
+RoundRelay::Connect connect_over_mpi(std::span<const int> worker_ranks) {
   return [all = std::vector(worker_ranks.begin(), worker_ranks.end())](
              Roster roster, std::span<const std::uint32_t> workers) {
     std::vector<int> ranks;

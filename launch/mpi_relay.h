@@ -8,7 +8,7 @@
 
 namespace holdfast {
 
-/// Runs a Relay over MPI on a thread of its own, for as long as it lives. An MpiWorld that can
+/// Runs a RoundRelay over MPI on a thread of its own, for as long as it lives. An MpiWorld that can
 /// train must outlive it, and be left alone meanwhile.
 class MpiRelay {
  public:
@@ -23,7 +23,7 @@ class MpiRelay {
 
  private:
   std::unique_ptr<EventLoop> loop_;
-  Relay relay_;
+  RoundRelay relay_;
   Address address_;
   std::jthread thread_;
 };
