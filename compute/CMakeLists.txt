@@ -11,6 +11,16 @@ holdfast_library(compute
           cpu/bf16.cc cpu/standardize.cc
           # Sequences.
           cpu/sequence_ops.cc
+          cpu/bf16.cc cpu/bf16_factors.cc cpu/bf16_products.cc crossing.cc
+          # All of the GPU's code that needs no CUDA.
+          cuda/gpu_bags.cc cuda/gpu_convolution.cc cuda/gpu_device.cc cuda/gpu_image_ops.cc
+          cuda/gpu_sequence_ops.cc cuda/gpus.cc cuda/transfers.cc cuda/workbench.cc
   PUBLIC holdfast_base
   PRIVATE ${DNNL} hwy::hwy OpenMP::OpenMP_CXX)
 target_include_directories(holdfast_compute SYSTEM PRIVATE ${DNNL_INCLUDE})
+
+if(HOLDFAST_HAS_CUDA)
+  holdfast_module(cuda
+    SOURCES cuda/module/cuda_accelerator.cc cuda/module/cudnn_convolver.cc cuda/module/launch.cu
+    LIBRARIES cuda::cudart cuda::cublas cuda::cudnn)
+endif()

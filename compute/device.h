@@ -12,9 +12,24 @@ namespace holdfast {
 
 class ImageOps;
 class SequenceOps;
+struct UpdateRule;
+struct UpdateRuns;
 
 /// Which factor of a product is read with its rows and columns exchanged.
 enum class Transpose : std::uint8_t { neither, left, right };
+
+/// How many terms each element of a product has. Aborts unless the three fit each other.
+inline std::size_t inner_extent(ConstMatrix left, ConstMatrix right, Transpose transpose,
+                                ConstMatrix product) {
+  const bool turn_left = transpose == Transpose::left;
+  const bool turn_right = transpose == Transpose::right;
+  const std::size_t inner = turn_left ? left.rows() : left.columns();
+  expect(product.rows() == (turn_left ? left.columns() : left.rows()) &&
+             product.columns() == (turn_right ? right.rows() : right.columns()) &&
+             inner == (turn_right ? right.columns() : right.rows()),
+         "the factors fit each other and their product");
+  return inner;
+}
 
 /// Functions of one number, as Keras defines them.
 enum class Nonlinearity : std::uint8_t {
@@ -60,12 +75,14 @@ struct Scoring {
   ConstMatrix output;
   ConstMatrix target;
   double scale = 1;
+  /// In the host's memory: none, or a further factor for each of as many equal runs of rows.
+  std::span<const float> weights;
   /// Each is overwritten, or empty if nobody needs it.
   std::span<float> output_gradient;
   std::span<float> target_gradient;
 };
 
-/// Names the rows of a table that make up each of a batch's vectors.
+/// Names the rows of a table that make up each of a batch's vectors, in the host's memory.
 struct Bags {
   /// How many rows each field has, example after example.
   std::span<const std::uint32_t> lengths;
@@ -95,9 +112,14 @@ class DeviceArray {
   virtual std::span<float> values() = 0;
 };
 
-/// The arithmetic that layers are written against. Spans are in memory that the device can address,
-/// at any alignment. Results overwrite their destination and depend on the arguments' values alone.
-/// One thread at a time may use a device, and it need not be the thread that made it.
+/// Stands for a download and all before it.
+enum class DownloadTicket : std::uint64_t {};
+
+/// The arithmetic that layers are written against. Spans of floats lie in the device's arrays, at
+/// any alignment. Other spans are in the host's memory, and are free again when the call returns.
+/// Results overwrite their destination and depend on the arguments' values alone. Calls take effect
+/// in order, though perhaps after they have returned. One thread at a time may use a device, and it
+/// need not be the thread that made it.
 class Device {
  public:
   virtual ~Device() = default;
@@ -105,8 +127,19 @@ class Device {
   virtual ImageOps& images() = 0;
   virtual SequenceOps& sequences() = 0;
 
-  /// Throws Error if the memory cannot be had.
+  /// If so, all the host's memory will do for its arrays. If not, the host cannot touch them.
+  virtual bool is_host() const = 0;
+  /// Throws Error if the memory cannot be had. The device must outlive it.
   virtual std::unique_ptr<DeviceArray> allocate(std::size_t count) = 0;
+
+  /// From the host's memory, which is free again on return.
+  virtual void upload(std::span<const float> from, std::span<float> to) = 0;
+  /// The same, but it may overtake earlier calls, so none that is unfinished may use `to`.
+  virtual void upload_ahead(std::span<const float> from, std::span<float> to) = 0;
+  /// Into the host's memory, beside later calls. Neither span may change until it is awaited.
+  virtual DownloadTicket download(std::span<const float> from, std::span<float> to) = 0;
+  /// Then the calls before that download have finished too.
+  virtual void await(DownloadTicket ticket) = 0;
 
   /// The first product of each shape may prepare a kernel, and throws Error if it cannot.
   virtual void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
@@ -162,6 +195,9 @@ class Device {
   virtual void clip_norm(std::span<const std::span<float>> parts, double limit) = 0;
   /// Brings each value within ±`limit`. A NaN stays one.
   virtual void clip_values(std::span<float> values, double limit) = 0;
+
+  /// As `update_weights`.
+  virtual void update(const UpdateRule& rule, const UpdateRuns& runs) = 0;
 };
 
 }  // namespace holdfast

@@ -45,6 +45,8 @@ Value fixed_part(Job job) {
     }
   }
   job.init = {};
+  job.train.device = {};
+  job.train.precision = {};
   job.train.batch_size = job.train.slices = job.train.threads = 0;
   job.train.epochs = job.train.max_steps = job.train.max_staleness = std::nullopt;
   job.train.max_seconds.reset();

@@ -24,6 +24,8 @@ using form::Whole;
 constexpr auto kRestores = words("all", "weights");
 constexpr auto kModes = words("sync", "async");
 constexpr auto kStrategies = words("auto", "parameter_server", "allreduce");
+constexpr auto kDevices = words("auto", "cpu", "cuda");
+constexpr auto kPrecisions = words("fp32", "bf16");
 constexpr auto kOutOfTime = words("stop", "finish");
 constexpr auto kTransports = words("auto", "tcp");
 constexpr auto kCompressions = words("none", "bf16");
@@ -55,6 +57,8 @@ void describe_train(Table& table, TrainSpec& train) {
   table.optional("max_steps", train.max_steps, kSteps);
   table.optional("max_seconds", train.max_seconds, kSeconds);
   table.optional("on_max_seconds", train.on_max_seconds, Choice{kOutOfTime});
+  table.rare("device", train.device, Choice{kDevices});
+  table.rare("precision", train.precision, Choice{kPrecisions});
   table.optional("threads", train.threads, Whole{.least = 1, .most = 1024});
   table.optional("mode", train.mode, Choice{kModes});
   table.only_if(train.mode == Mode::async, R"(sync training: it needs train.mode = "async")",

@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 
 holdfast_library(launch
   SOURCES assignment.cc child_processes.cc claim.cc contact.cc donor.cc foreign_weights.cc
-          host.cc hostfile.cc joining.cc
+          devices.cc host.cc hostfile.cc joining.cc
           launchers.cc memory.cc mpi_relay.cc mpi_world.cc mpirun.cc post.cc preflight.cc pytorch_order.cc
           replica.cc spool.cc strategy.cc supervise.cc supervisor.cc train.cc vigil.cc warm_start.cc
   PUBLIC holdfast_allreduce holdfast_master holdfast_ps holdfast_worker holdfast_job

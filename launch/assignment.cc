@@ -42,6 +42,8 @@ std::string to_json(const Assignment& assignment) {
                {"workers", assignment.headcount.workers},
                {"servers", assignment.headcount.servers},
                {"table_bytes", assignment.table_bytes},
+               {"gpus", assignment.devices.gpus},
+               {"rank_shift", assignment.devices.rank_shift},
                {"is_terminal", assignment.is_terminal}});
 }
 
@@ -63,7 +65,8 @@ Assignment assignment_from_json(std::string_view text) {
             .relay = relay.is_null() ? std::nullopt : std::optional(relay.get<Address>()),
             .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
             .table_bytes = json.at("table_bytes"),
-            .is_terminal = json.at("is_terminal")};
+            .is_terminal = json.at("is_terminal"),
+            .devices = {.gpus = json.at("gpus"), .rank_shift = json.at("rank_shift")}};
   } catch (const Json::exception&) {
     throw InputError("this command is for `holdfast train` to run");
   }

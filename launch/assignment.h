@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "fault/manifest.h"
+#include "launch/devices.h"
 #include "master/planner.h"
 #include "net/net_options.h"
 
@@ -25,6 +26,7 @@ struct Assignment {
   /// What each server of this host may spend on tables.
   std::uint64_t table_bytes = 0;
   bool is_terminal = false;
+  DevicePlan devices;
 };
 
 std::string to_json(const Assignment& assignment);

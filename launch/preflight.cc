@@ -103,6 +103,7 @@ std::vector<std::string> CheckedJob::notes() const {
   if (!job.data.has_eval()) {
     lines.emplace_back("no data.eval or data.holdout, so the model will not be evaluated");
   }
+  if (!devices.note.empty()) lines.push_back(devices.note);
   return lines;
 }
 
@@ -133,6 +134,10 @@ CheckedJob check_job(Job job, const Needs& needs) {
   };
 
   attempt(check_model);
+  attempt([&] {
+    const Vigil vigil("the driver of the GPUs", patience);
+    checked.devices = plan_devices(checked.job.train, needs.replicas.tasks);
+  });
   if (needs.model_dir) {
     const Vigil vigil("the model directory " + *needs.model_dir, patience);
     attempt([&] { check_model_dir(*needs.model_dir); });

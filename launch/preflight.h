@@ -7,6 +7,7 @@
 #include "data/survey.h"
 #include "fault/manifest.h"
 #include "job/cluster_spec.h"
+#include "launch/devices.h"
 #include "model/model.h"
 #include "storage/store.h"
 
@@ -23,6 +24,7 @@ struct CheckedJob {
   std::vector<std::string> inheritance;
   /// When the checks began, in seconds since 1970: the start of this attempt.
   double began = 0;
+  DevicePlan devices;
 
   Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".

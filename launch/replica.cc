@@ -9,7 +9,6 @@
 #include <cstdlib>
 
 #include "allreduce/seat.h"
-#include "compute/cpu/vector.h"
 #include "fault/frozen_file.h"
 #include "launch/child_processes.h"
 #include "launch/memory.h"
@@ -94,12 +93,14 @@ struct Outlets {
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, outlets);
   }
+  const auto gpu = assignment.devices.gpu_of(assignment.identity.name.value());
+  if (gpu) outlets.log(fmt::format("computes on GPU {} ({})", *gpu, assignment.devices.gpus[*gpu]));
   Worker worker(context,
                 {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
                  .make_model =
                      [&] {
                        return make_trainable(charter.job,
-                                             read_frozen(*outlets.store, charter.layout));
+                                             read_frozen(*outlets.store, charter.layout), gpu);
                      }},
                 AllReduceSeat::maker(context, assignment.relay));
   play(loop, worker, outlets);
@@ -115,7 +116,8 @@ void run_replica() {
   // Before any thread starts, since each has a priority of its own.
   if (name.role == Role::evaluator) ::setpriority(PRIO_PROCESS, 0, kEvaluatorNiceness);
   assignment.identity.pid = ::getpid();
-  if (name.role != Role::master) assignment.identity.processor = cpu_kind();
+  if (name.role != Role::master)
+    assignment.identity.processor = assignment.devices.processor_of(name);
 
   Outlets outlets(assignment, name);
   outlets.log(fmt::format("{} has started", describe(assignment.identity)));

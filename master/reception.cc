@@ -57,14 +57,19 @@ void Reception::turn_away_rival(const Identity& identity) {
 
 void Reception::compare_processor(const Identity& identity) {
   if (!first_computer_) first_computer_ = identity;
-  if (identity.processor == first_computer_->processor ||
-      std::exchange(has_warned_of_processors_, true))
-    return;
+  const bool is_worker = identity.name->role == Role::worker;
+  if (is_worker && !first_worker_) first_worker_ = identity;
+  const auto cpu_of = [](const Identity& of) {
+    return of.processor.substr(0, of.processor.find(" and "));
+  };
+  const bool has_other_cpu = cpu_of(identity) != cpu_of(*first_computer_);
+  const bool has_other_gpu = is_worker && identity.processor != first_worker_->processor;
+  if ((!has_other_cpu && !has_other_gpu) || std::exchange(has_warned_of_processors_, true)) return;
+  const Identity& other = has_other_cpu ? *first_computer_ : *first_worker_;
   journal_.warn(fmt::format(
       "{} computes with {}, and {} with {}; they round differently, so the model's last bits "
       "will depend on which does what",
-      describe(*first_computer_), first_computer_->processor, describe(identity),
-      identity.processor));
+      describe(other), other.processor, describe(identity), identity.processor));
 }
 
 }  // namespace holdfast

@@ -33,6 +33,8 @@ class Reception {
   std::map<ReplicaName, Rival> rivals_;
   /// The first worker or server to call, whose processor the others are compared with.
   std::optional<Identity> first_computer_;
+  /// Likewise for GPUs, which only workers have.
+  std::optional<Identity> first_worker_;
   bool has_warned_of_processors_ = false;
 };
 

@@ -1,8 +1,8 @@
 find_package(nlohmann_json REQUIRED)
 
 holdfast_library(model
-  SOURCES evaluation.cc graph.cc id_finder.cc logit_histogram.cc metrics.cc
-          model.cc model_json.cc network.cc parameters.cc
+  SOURCES clipping.cc evaluation.cc graph.cc id_finder.cc logit_histogram.cc metrics.cc
+          model.cc model_json.cc network.cc offloaded_model.cc parameters.cc
           safetensors.cc score.cc
           layers/dense.cc layers/draft.cc layers/inputs.cc layers/interactions.cc layers/joins.cc
           layers/tables.cc

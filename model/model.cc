@@ -4,9 +4,13 @@
 #include <string_view>
 
 #include "compute/cpu/cpu_device.h"
+#include "compute/cuda/gpu_device.h"
+#include "compute/cuda/gpus.h"
 #include "job/model_schema.h"
+#include "model/clipping.h"
 #include "model/graph.h"
 #include "model/network.h"
+#include "model/offloaded_model.h"
 
 namespace holdfast {
 namespace {
@@ -22,14 +26,17 @@ std::size_t parameters_of(const Graph& graph, std::string_view layer) {
   return count;
 }
 
+FactorType factors_of(const Job& job) {
+  return job.train.precision == Precision::bf16 ? FactorType::bf16 : FactorType::fp32;
+}
+
 class LayeredModel final : public Trainable {
  public:
   LayeredModel(const Job& job, std::vector<float> frozen)
       : frozen_(std::move(frozen)),
-        device_(make_cpu_device(job.train.threads)),
+        device_(make_cpu_device(job.train.threads, factors_of(job))),
         network_(build_graph(job), *device_),
-        clip_norm_(job.optimizer.clip_norm),
-        clip_value_(job.optimizer.clip_value) {
+        clipping_(job.optimizer) {
     network_.set_frozen(frozen_);
     network_.reserve_for_training(slice_capacity(job.train));
   }
@@ -38,47 +45,27 @@ class LayeredModel final : public Trainable {
                     std::span<Lookup> lookups, std::span<float> gradient) override {
     const double loss = network_.differentiate(batch, noise, weights, lookups, gradient);
     const double weight = network_.total_weight(batch);
-    if (clips()) clip(gradient, lookups, weight);
+    clipping_.apply(network_, gradient, weight);
     return {.loss = loss, .weight = weight};
   }
 
   SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
                   std::span<Lookup> lookups, std::span<float> gradient) override {
     // Nothing is final before it is clipped.
-    if (clips()) return compute(batch, noise, weights, lookups, gradient);
+    if (clipping_.is_on()) return compute(batch, noise, weights, lookups, gradient);
     return {.loss = network_.start(batch, noise, weights, lookups, gradient),
             .weight = network_.total_weight(batch)};
   }
 
   std::size_t go_on(std::size_t offset) override {
-    return clips() ? 0 : network_.go_back_to(offset);
+    return clipping_.is_on() ? 0 : network_.go_back_to(offset);
   }
 
  private:
-  bool clips() const { return clip_norm_ || clip_value_; }
-
-  void clip(std::span<float> gradient, std::span<Lookup> lookups, double weight) {
-    parts_.clear();
-    std::size_t begin = 0;
-    for (const Parameter& tensor : network_.graph().layout.tensors) {
-      if (!tensor.is_statistic) continue;
-      parts_.push_back(gradient.subspan(begin, tensor.offset - begin));
-      begin = tensor.offset + element_count(tensor.shape);
-    }
-    parts_.push_back(gradient.subspan(begin));
-    for (Lookup& lookup : lookups) parts_.emplace_back(lookup.gradient.values);
-    // The limits are for the mean, and this is the sum.
-    if (clip_norm_) device_->clip_norm(parts_, *clip_norm_ * weight);
-    if (!clip_value_) return;
-    for (const std::span<float> part : parts_) device_->clip_values(part, *clip_value_ * weight);
-  }
-
   std::vector<float> frozen_;
   std::unique_ptr<Device> device_;
   Network network_;
-  std::optional<double> clip_norm_;
-  std::optional<double> clip_value_;
-  std::vector<std::span<float>> parts_;
+  Clipping clipping_;
 };
 
 }  // namespace
@@ -98,7 +85,10 @@ ModelSummary describe_model(const Job& job) {
   return summary;
 }
 
-std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen) {
+std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen,
+                                          std::optional<std::uint32_t> gpu) {
+  if (gpu)
+    return make_offloaded_model(job, frozen, make_gpu_device(open_gpu(*gpu), factors_of(job)));
   return std::make_unique<LayeredModel>(job, std::move(frozen));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,8 +37,10 @@ struct ModelSummary {
 /// fault.
 ModelSummary describe_model(const Job& job);
 
-/// The job's model on this processor, with memory for one slice and the values of its frozen
-/// tensors. Throws as `describe_model` does, and Error if the memory cannot be had.
-std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen = {});
+/// The job's model on this processor or on the GPU of that ordinal, with memory for one slice and
+/// the values of its frozen tensors. Throws as `describe_model` does, and Error if the memory or
+/// the GPU cannot be had.
+std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen = {},
+                                          std::optional<std::uint32_t> gpu = std::nullopt);
 
 }  // namespace holdfast

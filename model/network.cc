@@ -94,8 +94,16 @@ Pass Network::begin(const Batch& batch, std::span<const float> weights, std::spa
   if (weights.size() == layout.whole_size()) frozen_ = weights.subspan(layout.size);
   expect(weights.size() >= layout.size && frozen_.size() == layout.frozen_size,
          "the weights have the model's layout");
-  const Pass pass{
-      .device = device_, .batch = batch, .weights = weights.first(layout.size), .lookups = lookups};
+  table_mirrors_.resize(lookups.size());
+  tables_.resize(lookups.size());
+  for (std::size_t table = 0; table < lookups.size(); ++table) {
+    tables_[table] = {.rows = table_mirrors_[table].rows.copy_of(device_, lookups[table].rows)};
+  }
+  const Pass pass{.device = device_,
+                  .batch = batch,
+                  .weights = weights.first(layout.size),
+                  .lookups = lookups,
+                  .tables = tables_};
   std::size_t steps = 0;
   for (const GraphNode& node : graph_.nodes) {
     const bool is_read =
@@ -188,6 +196,7 @@ Pass Network::pass_of(const Pass& pass, std::size_t node) const {
 
 void Network::run(const Pass& pass, std::size_t node) {
   require_like_lengths(graph_, graph_.nodes[node], pass);
+  if (prepare_) prepare_(graph_.nodes[node]);
   Stage& stage = stages_[node];
   std::ranges::transform(graph_.nodes[node].inputs, stage.inputs.begin(),
                          [&](std::size_t input) { return stages_[input].result; });
@@ -217,23 +226,13 @@ double Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> 
   const Values target = loss.has_node() ? output.values() : stages_[loss.target].result;
   const double scale =
       loss.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
-
-  // Without weights the whole batch is one group, and with them each example is.
-  const std::span<const float> weights = example_weights(pass.batch);
-  const std::size_t groups = std::max<std::size_t>(weights.size(), 1);
-  double sum = 0;
-  for (std::size_t group = 0; group < groups; ++group) {
-    const auto part = [&](auto all) {
-      return all.subspan(group * (all.size() / groups), all.size() / groups);
-    };
-    sum += device_.score({.criterion = criterion,
-                          .output = {part(output.values()), output.columns()},
-                          .target = {part(target), output.columns()},
-                          .scale = weights.empty() ? scale : scale * weights[group],
-                          .output_gradient = part(output_gradient),
-                          .target_gradient = part(target_gradient)});
-  }
-  return sum;
+  return device_.score({.criterion = criterion,
+                        .output = output,
+                        .target = {target, output.columns()},
+                        .scale = scale,
+                        .weights = example_weights(pass.batch),
+                        .output_gradient = output_gradient,
+                        .target_gradient = target_gradient});
 }
 
 std::span<float> Network::open_share(std::size_t node, std::size_t spare) {
@@ -250,9 +249,17 @@ void Network::close_share(std::size_t node, std::span<const float> share) {
 }
 
 void Network::clear_row_gradients(std::span<Lookup> lookups) {
-  for (Lookup& lookup : lookups) {
-    lookup.gradient.values.resize(lookup.rows.size());
-    device_.zero(lookup.gradient.values);
+  for (std::size_t table = 0; table < lookups.size(); ++table) {
+    std::vector<float>& values = lookups[table].gradient.values;
+    values.resize(lookups[table].rows.size());
+    tables_[table].gradient = table_mirrors_[table].gradient.room_for(device_, values);
+    device_.zero(tables_[table].gradient);
+  }
+}
+
+void Network::download_row_gradients(std::span<Lookup> lookups) {
+  for (std::size_t table = 0; table < lookups.size(); ++table) {
+    table_mirrors_[table].gradient.bring_back(device_, lookups[table].gradient.values);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 
 #include "base/batch.h"
 #include "base/random.h"
+#include "compute/crossing.h"
 #include "compute/device.h"
 #include "model/graph.h"
 #include "model/layers/layer.h"
@@ -17,16 +19,24 @@ namespace holdfast {
 
 /// A graph with the memory to run it. Only a batch that is larger than any before it allocates.
 /// Batches are never empty, and losses are summed over their examples, each times its weight.
-/// `lookups` are as for Trainable. One thread at a time may use it.
+/// `lookups` are as for Trainable. Weights, gradients and results are in the device's memory.
+/// One thread at a time may use it.
 class Network {
  public:
   /// `device` must outlive the network.
   Network(Graph graph, Device& device);
 
   const Graph& graph() const { return graph_; }
+  Device& device() const { return device_; }
 
   /// Gives it the frozen tensors, which must outlive it, for calls whose `weights` lack them.
   void set_frozen(std::span<const float> frozen) { frozen_ = frozen; }
+
+  /// `prepare` is called before each node runs forward, and may see to it that its weights are
+  /// there.
+  void before_each_node(std::function<void(const GraphNode&)> prepare) {
+    prepare_ = std::move(prepare);
+  }
 
   /// Makes now the memory for training on up to `examples`. Throws Error if it cannot be had.
   void reserve_for_training(std::size_t examples);
@@ -51,6 +61,11 @@ class Network {
                std::span<Lookup> lookups, std::span<float> gradient);
   std::size_t go_back_to(std::size_t offset);
 
+  /// Of the last pass.
+  std::span<const TableValues> tables() const { return tables_; }
+  /// A device that is not the host leaves the lookups' gradients there. This orders them down.
+  void download_row_gradients(std::span<Lookup> lookups);
+
  private:
   /// A node at work.
   struct Stage {
@@ -62,6 +77,11 @@ class Network {
     /// Once the first of the node's readers has handed back its share.
     bool has_gradient = false;
     std::span<float> gradient;
+  };
+
+  struct TableMirrors {
+    DeviceMirror rows;
+    DeviceMirror gradient;
   };
 
   /// Makes room for the batch, and starts a pass over it.
@@ -92,6 +112,9 @@ class Network {
   std::size_t step_capacity_ = 0;
   bool has_gradients_ = false;
   std::span<const float> frozen_;
+  std::function<void(const GraphNode&)> prepare_;
+  std::vector<TableMirrors> table_mirrors_;
+  std::vector<TableValues> tables_;
 
   struct WayBack {
     Pass pass;

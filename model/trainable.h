@@ -15,10 +15,15 @@ struct SliceLoss {
   double weight = 0;
 };
 
-/// All that a worker knows of a model. One thread at a time may use it.
+/// All that a worker knows of a model. Its arguments are in the host's memory, wherever it
+/// computes. One thread at a time may use it.
 class Trainable {
  public:
   virtual ~Trainable() = default;
+
+  /// Promises that `weights` keep their values until the next call of this, so that a GPU need
+  /// fetch them only once for several slices.
+  virtual void hold_weights(std::span<const float> /*weights*/) {}
 
   /// Overwrites all of `gradient` with the sum, not the mean, of the examples' gradients, clipped
   /// as the job says. `batch` is not empty, and `noise` keys dropout. The bytes depend on the

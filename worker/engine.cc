@@ -269,6 +269,7 @@ bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> wei
 }
 
 void Engine::compute_nearly_all(std::span<const float> weights) {
+  model_->hold_weights(weights);
   sums_ = 0;
   final_from_ = context_.charter.layout.size;
   Subtree node{.count = static_cast<std::uint32_t>(task_slices_)};

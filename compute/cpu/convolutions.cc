@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "compute/cpu/bf16_factors.h"
 #include "compute/cpu/thread_team.h"
 
 // Images stay in their own layout, at which oneDNN is as fast as at any. It wants the kernel in
@@ -19,6 +20,7 @@ namespace {
 using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 using Order = dnnl::memory::format_tag;
+using Type = dnnl::memory::data_type;
 
 /// A deep network has a hundred for each size of batch, and a job has a few sizes.
 constexpr std::size_t kMaxRoutines = 1024;
@@ -32,9 +34,16 @@ Layout floats(const Dims& extents, Order order) {
   return {extents, dnnl::memory::data_type::f32, order};
 }
 
-Layout images_of(std::size_t count, const ImageShape& shape) {
-  return floats(dims(count, shape.channels, shape.height, shape.width), Order::nhwc);
+Layout images_of(std::size_t count, const ImageShape& shape, Type type) {
+  return {dims(count, shape.channels, shape.height, shape.width), type, Order::nhwc};
 }
+
+/// Of a convolution's tensors. The one that results is always of floats.
+struct Types {
+  Type x;
+  Type kernel;
+  Type y;
+};
 
 dnnl::primitive_attr with_own_scratchpad() {
   dnnl::primitive_attr attributes;
@@ -46,17 +55,18 @@ dnnl::primitive_attr with_own_scratchpad() {
 /// A convolution in oneDNN's terms.
 class Description {
  public:
-  Description(const Convolving& step, std::size_t images, bool has_bias, dnnl::engine engine)
+  Description(const Convolving& step, std::size_t images, bool has_bias, Types types,
+              dnnl::engine engine)
       : engine_(std::move(engine)),
-        x_(images_of(images, step.sweep.input)),
-        y_(images_of(images, step.output())),
+        x_(images_of(images, step.sweep.input, types.x)),
+        y_(images_of(images, step.output(), types.y)),
         bias_(has_bias ? floats(dims(step.output().channels), Order::a) : Layout()) {
     const auto& [input, down, across] = step.sweep;
     const Dims kernel = step.is_depthwise
                             ? dims(input.channels, step.filters, 1, down.taps, across.taps)
                             : dims(step.filters, input.channels, down.taps, across.taps);
     kernel_ = floats(kernel, step.is_depthwise ? Order::hwigo : Order::hwio);
-    any_kernel_ = floats(kernel, Order::any);
+    any_kernel_ = Layout(kernel, types.kernel, Order::any);
     strides_ = dims(down.stride, across.stride);
     gaps_ = dims(down.dilation - 1, across.dilation - 1);
     before_ = dims(down.before, across.before);
@@ -80,27 +90,38 @@ class Description {
 #endif
   }
 
-  dnnl::convolution_backward_weights::primitive_desc kernel_gradient() const {
+  /// `ahead` is the same convolution with the types of its way forward, here and in the next.
+  dnnl::convolution_backward_weights::primitive_desc kernel_gradient(
+      const Description& ahead) const {
 #if DNNL_VERSION_MAJOR >= 3
-    return {engine_,  kDirect, x_,      any_kernel_, bias_,     y_,
-            strides_, gaps_,   before_, after_,      forward(), with_own_scratchpad()};
+    return {engine_,  kDirect, x_,      any_kernel_, bias_,           y_,
+            strides_, gaps_,   before_, after_,      ahead.forward(), with_own_scratchpad()};
 #else
     return {{kDirect, x_, any_kernel_, bias_, y_, strides_, gaps_, before_, after_},
             with_own_scratchpad(),
             engine_,
-            forward()};
+            ahead.forward()};
 #endif
   }
 
-  dnnl::convolution_backward_data::primitive_desc input_gradient() const {
+  dnnl::convolution_backward_data::primitive_desc input_gradient(const Description& ahead) const {
 #if DNNL_VERSION_MAJOR >= 3
-    return {engine_, kDirect, x_,        any_kernel_,          y_, strides_, gaps_,
-            before_, after_,  forward(), with_own_scratchpad()};
+    return {engine_,
+            kDirect,
+            x_,
+            any_kernel_,
+            y_,
+            strides_,
+            gaps_,
+            before_,
+            after_,
+            ahead.forward(),
+            with_own_scratchpad()};
 #else
     return {{kDirect, x_, any_kernel_, y_, strides_, gaps_, before_, after_},
             with_own_scratchpad(),
             engine_,
-            forward()};
+            ahead.forward()};
 #endif
   }
 
@@ -185,14 +206,19 @@ struct Convolutions::Workshop {
   dnnl::stream stream{engine};
   Scratch scratchpad;
   Scratch packed_kernel;
+  Bf16Factor rounded_x;
+  Bf16Factor rounded_y;
 };
 
 /// The code for one problem.
 class Convolutions::Routine {
  public:
   Routine(const Problem& problem, const dnnl::engine& engine)
-      : unpacks_(problem.result == Result::kernel_gradient) {
-    const Description it(problem.step, problem.images, problem.has_bias, engine);
+      : unpacks_(problem.result == Result::kernel_gradient),
+        types_(types_of(problem.result, problem.factors)) {
+    const Description it(problem.step, problem.images, problem.has_bias, types_, engine);
+    const Description ahead(problem.step, problem.images, problem.has_bias,
+                            types_of(Result::output, problem.factors), engine);
     const auto prepare = [&](const auto& description, const Layout& packed,
                              std::array<int, 4> roles) {
       convolution_ =
@@ -208,11 +234,11 @@ class Convolutions::Routine {
       prepare(description, description.weights_desc(),
               {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST});
     } else if (problem.result == Result::kernel_gradient) {
-      const auto description = it.kernel_gradient();
+      const auto description = it.kernel_gradient(ahead);
       prepare(description, description.diff_weights_desc(),
               {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_DST});
     } else {
-      const auto description = it.input_gradient();
+      const auto description = it.input_gradient(ahead);
       prepare(description, description.weights_desc(),
               {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DIFF_DST});
     }
@@ -221,19 +247,34 @@ class Convolutions::Routine {
   void run(Workshop& shop, const Operands& operands) {
     const float* packed = shop.packed_kernel.at_least(packed_bytes_);
     if (!unpacks_) reorder_->run(shop.stream, shop.scratchpad, {operands.kernel.data(), packed});
+    const auto place_of = [](std::span<const float> images, Type type, Bf16Factor& rounded) {
+      return type == Type::bf16 ? static_cast<const float*>(rounded.round(images)) : images.data();
+    };
     convolution_->run(shop.stream, shop.scratchpad,
-                      {operands.x.data(), packed, operands.bias.data(), operands.y.data()});
+                      {place_of(operands.x, types_.x, shop.rounded_x), packed, operands.bias.data(),
+                       place_of(operands.y, types_.y, shop.rounded_y)});
     if (unpacks_) reorder_->run(shop.stream, shop.scratchpad, {packed, operands.kernel.data()});
   }
 
  private:
+  static Types types_of(Result result, FactorType factors) {
+    const auto type_of = [&](Result tensor) {
+      return tensor != result && factors == FactorType::bf16 ? Type::bf16 : Type::f32;
+    };
+    return {.x = type_of(Result::input_gradient),
+            .kernel = type_of(Result::kernel_gradient),
+            .y = type_of(Result::output)};
+  }
+
   bool unpacks_;
+  Types types_;
   std::optional<Call> convolution_;
   std::optional<Call> reorder_;
   std::size_t packed_bytes_ = 0;
 };
 
-Convolutions::Convolutions(std::uint32_t threads) : threads_(static_cast<int>(threads)) {}
+Convolutions::Convolutions(std::uint32_t threads, FactorType factors)
+    : threads_(static_cast<int>(threads)), factors_(factors) {}
 
 Convolutions::~Convolutions() = default;
 
@@ -267,7 +308,9 @@ void Convolutions::run(Result result, const Convolving& step, const Operands& op
   const ThreadTeam team(threads_);
   try {
     if (!workshop_) workshop_ = std::make_unique<Workshop>();
-    routine_for({result, step, images, !operands.bias.empty()}).run(*workshop_, operands);
+    // A depthwise one has too little arithmetic to pay for the rounding.
+    const FactorType factors = step.is_depthwise ? FactorType::fp32 : factors_;
+    routine_for({result, step, images, !operands.bias.empty(), factors}).run(*workshop_, operands);
   } catch (const dnnl::error& error) {
     throw Error(fmt::format("oneDNN cannot convolve [{}, {}, {}, {}] into [{}, {}, {}, {}]: {}{}",
                             images, input.height, input.width, input.channels, images,

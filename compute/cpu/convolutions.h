@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "compute/factor_type.h"
 #include "compute/image_ops.h"
 
 namespace holdfast {
@@ -13,7 +14,7 @@ namespace holdfast {
 /// Convolutions through oneDNN, as ImageOps describes them.
 class Convolutions {
  public:
-  explicit Convolutions(std::uint32_t threads);
+  Convolutions(std::uint32_t threads, FactorType factors);
   Convolutions(const Convolutions&) = delete;
   Convolutions& operator=(const Convolutions&) = delete;
   Convolutions(Convolutions&&) = delete;
@@ -37,6 +38,7 @@ class Convolutions {
     Convolving step;
     std::size_t images = 0;
     bool has_bias = false;
+    FactorType factors = FactorType::fp32;
 
     auto operator<=>(const Problem&) const = default;
   };
@@ -54,6 +56,7 @@ class Convolutions {
   Routine& routine_for(const Problem& problem);
 
   int threads_;
+  FactorType factors_;
   /// Made by the first convolution, since most models have none.
   std::unique_ptr<Workshop> workshop_;
   std::map<Problem, std::unique_ptr<Routine>> routines_;

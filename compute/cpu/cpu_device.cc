@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "base/buffer.h"
 #include "compute/cpu/activations.h"
 #include "compute/cpu/bags.h"
+#include "compute/cpu/bf16_products.h"
 #include "compute/cpu/image_ops.h"
 #include "compute/cpu/losses.h"
 #include "compute/cpu/pairs.h"
 #include "compute/cpu/products.h"
 #include "compute/cpu/sequence_ops.h"
+#include "compute/cpu/update.h"
 #include "compute/cpu/vector.h"
 
 namespace holdfast {
@@ -27,19 +30,35 @@ class HostArray final : public DeviceArray {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(std::uint32_t threads)
+  CpuDevice(std::uint32_t threads, FactorType factors)
       : products_(threads),
-        images_(make_cpu_image_ops(threads)),
-        sequences_(make_cpu_sequence_ops()) {}
+        images_(make_cpu_image_ops(threads, factors)),
+        sequences_(make_cpu_sequence_ops()) {
+    if (factors == FactorType::bf16) bf16_products_.emplace(threads);
+  }
 
   ImageOps& images() override { return *images_; }
   SequenceOps& sequences() override { return *sequences_; }
+
+  bool is_host() const override { return true; }
 
   std::unique_ptr<DeviceArray> allocate(std::size_t count) override {
     return std::make_unique<HostArray>(count);
   }
 
+  void upload(std::span<const float> from, std::span<float> to) override { copy(from, to); }
+
+  void upload_ahead(std::span<const float> from, std::span<float> to) override { copy(from, to); }
+
+  DownloadTicket download(std::span<const float> from, std::span<float> to) override {
+    copy(from, to);
+    return {};
+  }
+
+  void await(DownloadTicket /*ticket*/) override {}
+
   void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
+    if (bf16_products_) return bf16_products_->multiply(left, right, transpose, product);
     products_.multiply(left, right, transpose, product);
   }
 
@@ -127,6 +146,10 @@ class CpuDevice final : public Device {
     clamp(values, static_cast<float>(limit));
   }
 
+  void update(const UpdateRule& rule, const UpdateRuns& runs) override {
+    update_weights(rule, runs);
+  }
+
  private:
   static void expect_within(ConstMatrix part, std::size_t first, ConstMatrix whole) {
     expect(part.rows() == whole.rows() && first + part.columns() <= whole.columns(),
@@ -134,14 +157,15 @@ class CpuDevice final : public Device {
   }
 
   Products products_;
+  std::optional<Bf16Products> bf16_products_;
   std::unique_ptr<ImageOps> images_;
   std::unique_ptr<SequenceOps> sequences_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_cpu_device(std::uint32_t threads) {
-  return std::make_unique<CpuDevice>(threads);
+std::unique_ptr<Device> make_cpu_device(std::uint32_t threads, FactorType factors) {
+  return std::make_unique<CpuDevice>(threads, factors);
 }
 
 }  // namespace holdfast

@@ -4,10 +4,13 @@
 #include <memory>
 
 #include "compute/device.h"
+#include "compute/factor_type.h"
 
 namespace holdfast {
 
 /// This processor. Products use `threads` threads, and their rounding depends on that number.
-std::unique_ptr<Device> make_cpu_device(std::uint32_t threads);
+/// For bf16 it needs some Bf16Support.
+std::unique_ptr<Device> make_cpu_device(std::uint32_t threads,
+                                        FactorType factors = FactorType::fp32);
 
 }  // namespace holdfast

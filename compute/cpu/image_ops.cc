@@ -13,7 +13,7 @@ namespace {
 
 class CpuImageOps final : public ImageOps {
  public:
-  explicit CpuImageOps(std::uint32_t threads) : convolutions_(threads) {}
+  CpuImageOps(std::uint32_t threads, FactorType factors) : convolutions_(threads, factors) {}
 
   void convolve(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
                 std::span<const float> bias, std::span<float> y) override {
@@ -98,8 +98,8 @@ class CpuImageOps final : public ImageOps {
 
 }  // namespace
 
-std::unique_ptr<ImageOps> make_cpu_image_ops(std::uint32_t threads) {
-  return std::make_unique<CpuImageOps>(threads);
+std::unique_ptr<ImageOps> make_cpu_image_ops(std::uint32_t threads, FactorType factors) {
+  return std::make_unique<CpuImageOps>(threads, factors);
 }
 
 }  // namespace holdfast

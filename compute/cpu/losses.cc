@@ -182,7 +182,21 @@ double score(const Scoring& scoring) {
            "a gradient has the shape of its subject");
   }
   const FlushDenormals flush;
-  return scoring.scale * HWY_DYNAMIC_DISPATCH(score_loop)(scoring);
+  if (scoring.weights.empty()) return scoring.scale * HWY_DYNAMIC_DISPATCH(score_loop)(scoring);
+  const std::size_t groups = scoring.weights.size();
+  double sum = 0;
+  for (std::size_t group = 0; group < groups; ++group) {
+    const auto part = [&](auto all) {
+      return all.subspan(group * (all.size() / groups), all.size() / groups);
+    };
+    sum += score({.criterion = scoring.criterion,
+                  .output = {part(scoring.output.values()), scoring.output.columns()},
+                  .target = {part(scoring.target.values()), scoring.output.columns()},
+                  .scale = scoring.scale * scoring.weights[group],
+                  .output_gradient = part(scoring.output_gradient),
+                  .target_gradient = part(scoring.target_gradient)});
+  }
+  return sum;
 }
 
 }  // namespace holdfast

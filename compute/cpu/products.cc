@@ -117,12 +117,7 @@ Products::~Products() = default;
 
 void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) {
   const bool turn_left = transpose == Transpose::left;
-  const bool turn_right = transpose == Transpose::right;
-  const std::size_t inner = turn_left ? left.rows() : left.columns();
-  expect(product.rows() == (turn_left ? left.columns() : left.rows()) &&
-             product.columns() == (turn_right ? right.rows() : right.columns()) &&
-             inner == (turn_right ? right.columns() : right.rows()),
-         "the factors fit each other and their product");
+  const std::size_t inner = inner_extent(left, right, transpose, product);
   const Extents extents{
       .m = extent(product.rows()), .n = extent(product.columns()), .k = extent(inner)};
 

@@ -106,7 +106,7 @@ class Rescale final : public Layer {
       values[channel] = static_cast<float>(given[channel % given.size()]);
     }
     const std::span<float> kept = constants_.emplace_back(device.allocate(values.size()))->values();
-    device.copy(values, kept);
+    device.upload(values, kept);
     return kept;
   }
 

@@ -7,22 +7,19 @@
 #include <vector>
 
 #include "api/classes.h"
+#include "compute/crossing.h"
+#include "compute/image_ops.h"
 #include "job/value.h"
 #include "model/layers/custom_setup.h"
 #include "model/layers/types.h"
 
-// The user's code computes on the host, straight in the device's arrays.
+// The user's code computes on the host: straight in the device's arrays, or in copies of a GPU's.
 
 namespace holdfast {
 namespace {
 
 std::string of_class(const CustomSpec& spec) {
   return fmt::format("{}of class {}", spec.is_loss ? "model.loss " : "", in_quotes(spec.name));
-}
-
-std::span<float> zeroed(const Pass& pass, std::span<float> values) {
-  pass.device.zero(values);
-  return values;
 }
 
 class CustomLayer final : public Layer {
@@ -43,6 +40,7 @@ class CustomLayer final : public Layer {
     for (std::size_t i = 0; i < layer.tensors.size(); ++i) {
       places_.push_back(TensorPlace::of(blueprint, i));
     }
+    inputs_.resize(shapes.size());
     tensors_.resize(places_.size());
     tensor_gradients_.resize(places_.size());
     input_gradients_.resize(shapes.size());
@@ -50,9 +48,11 @@ class CustomLayer final : public Layer {
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    const std::span<float> output = zeroed(pass, y_.values(pass));
-    call_user(label_, [&] { object_->forward(users_pass(pass, inputs), output); });
-    return output;
+    const std::span<float> output = visit_.overwrite(pass.device, y_.values(pass));
+    const api::Pass own = users_pass(pass, inputs);
+    call_user(label_, [&] { object_->forward(own, output); });
+    visit_.close(pass.device);
+    return y_.values(pass);
   }
 
   void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
@@ -62,18 +62,20 @@ class CustomLayer final : public Layer {
     }
     for (std::size_t i = 0; i < places_.size(); ++i) {
       tensor_gradients_[i] = frozen_ ? scratch(inputs.size() + i, places_[i].count)
-                                     : zeroed(pass, places_[i].in(gradient));
+                                     : visit_.overwrite(pass.device, places_[i].in(gradient));
     }
-    const api::Gradients gradients{.output = output_gradient,
+    const api::Gradients gradients{.output = visit_.read(pass.device, output_gradient),
                                    .inputs = input_gradients_,
                                    .tensors = tensor_gradients_,
                                    .needs_inputs = needs_inputs_};
-    call_user(label_, [&] { object_->backward(users_pass(pass, inputs), gradients); });
+    const api::Pass own = users_pass(pass, inputs);
+    call_user(label_, [&] { object_->backward(own, gradients); });
+    visit_.close(pass.device);
   }
 
   void input_gradient(const Pass& pass, std::size_t input, Values /*output_gradient*/,
                       std::span<float> result) override {
-    pass.device.copy(input_gradients_[input], result);
+    pass.device.upload(input_gradients_[input], result);
   }
 
  private:
@@ -88,10 +90,12 @@ class CustomLayer final : public Layer {
   }
 
   api::Pass users_pass(const Pass& pass, std::span<const Values> inputs) {
+    const auto read = [&](Values values) { return visit_.read(pass.device, values); };
+    std::ranges::transform(inputs, inputs_.begin(), read);
     std::ranges::transform(places_, tensors_.begin(),
-                           [&](const TensorPlace& place) { return place.in(pass.weights); });
+                           [&](const TensorPlace& place) { return read(place.in(pass.weights)); });
     return {.examples = pass.batch.size,
-            .inputs = inputs,
+            .inputs = inputs_,
             .tensors = tensors_,
             .training = pass.noise.has_value(),
             .frozen = frozen_,
@@ -110,6 +114,8 @@ class CustomLayer final : public Layer {
   ExampleArray y_;
   std::unique_ptr<api::Layer> object_;
   std::vector<TensorPlace> places_;
+  HostVisit visit_;
+  std::vector<Values> inputs_;
   std::vector<Values> tensors_;
   std::vector<std::span<float>> tensor_gradients_;
   std::vector<std::span<float>> input_gradients_;
@@ -130,27 +136,26 @@ class CustomLoss final : public Layer {
         slopes_(blueprint, blueprint.input(0).shape) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    const std::span<float> losses = losses_.values(pass);
-    const std::span<float> slopes = zeroed(pass, slopes_.values(pass));
+    const std::span<float> losses = visit_.overwrite(pass.device, losses_.values(pass));
+    const std::span<float> slopes = visit_.overwrite(pass.device, slopes_.values(pass));
+    const Values outputs = visit_.read(pass.device, inputs[0]);
+    const Values targets = visit_.read(pass.device, inputs[1]);
     call_user(label_, [&] {
       for (std::size_t i = 0; i < losses.size(); ++i) {
-        losses[i] = object_->compute(inputs[0].subspan(i * output_size_, output_size_),
-                                     inputs[1].subspan(i * target_size_, target_size_),
+        losses[i] = object_->compute(outputs.subspan(i * output_size_, output_size_),
+                                     targets.subspan(i * target_size_, target_size_),
                                      slopes.subspan(i * output_size_, output_size_));
       }
     });
-    return losses;
+    visit_.close(pass.device);
+    return losses_.values(pass);
   }
 
   void input_gradient(const Pass& pass, std::size_t input, Values output_gradient,
                       std::span<float> result) override {
     expect(input == 0, "a custom loss's target is not trained");
-    const Values slopes = slopes_.values(pass);
-    for (std::size_t example = 0; example < output_gradient.size(); ++example) {
-      for (std::size_t i = example * output_size_; i < (example + 1) * output_size_; ++i) {
-        result[i] = slopes[i] * output_gradient[example];
-      }
-    }
+    pass.device.images().scale_rows(slopes_.examples(pass), output_gradient,
+                                    {result, output_size_});
   }
 
  private:
@@ -160,6 +165,7 @@ class CustomLoss final : public Layer {
   std::size_t target_size_;
   ExampleArray losses_;
   ExampleArray slopes_;
+  HostVisit visit_;
 };
 
 void plan_loss(const CustomSpec& spec, NodeDraft& draft) {

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "compute/crossing.h"
 #include "model/layers/types.h"
 
 namespace holdfast {
@@ -18,13 +19,14 @@ class NumberInput final : public Layer {
     const Values numbers = pass.batch.columns.at(column_).numbers;
     const std::size_t count = pass.units(sequence_) * example_size_;
     expect(numbers.size() >= count, "a column holds every example");
-    return numbers.first(count);
+    return mirror_.copy_of(pass.device, numbers.first(count));
   }
 
  private:
   std::size_t column_;
   std::optional<std::size_t> sequence_;
   std::size_t example_size_;
+  DeviceMirror mirror_;
 };
 
 class ClassInput final : public Layer {
@@ -49,7 +51,7 @@ class ClassInput final : public Layer {
         encoded[(example * width_) + chosen] = 1;
       }
     }
-    return encoded;
+    return mirror_.copy_of(pass.device, encoded);
   }
 
  private:
@@ -57,6 +59,7 @@ class ClassInput final : public Layer {
   std::size_t width_;
   /// Beside the batch, in the host's memory.
   std::vector<float> encoded_;
+  DeviceMirror mirror_;
 };
 
 /// Ids and boxes are no floats: the layers that need them read the batch themselves.

@@ -16,14 +16,22 @@ namespace holdfast {
 /// A node's result or its gradient, example after example.
 using Values = std::span<const float>;
 
+/// A lookup's rows and their gradient, where the device can use them.
+struct TableValues {
+  std::span<const float> rows;
+  /// Empty outside training.
+  std::span<float> gradient;
+};
+
 /// What all layers share during one trip through the graph, forth and back.
 struct Pass {
   Device& device;
   const Batch& batch;
   /// The flat vector, or for a frozen layer the frozen tensors.
   std::span<const float> weights;
-  /// One for each table.
-  std::span<Lookup> lookups;
+  /// One of each for each table.
+  std::span<const Lookup> lookups;
+  std::span<const TableValues> tables;
   /// Keys dropout. There is none outside training.
   std::optional<RandomKey> noise;
   /// Of the batch's examples in all, in training.

@@ -20,8 +20,8 @@ class TableReader {
   std::size_t input_count() const { return inputs_.size(); }
   std::size_t fields(std::size_t input) const { return inputs_[input].fields; }
 
-  ConstMatrix rows(const Pass& pass) const { return {lookup(pass).rows, layout_.width}; }
-  Matrix gradient(const Pass& pass) const { return {lookup(pass).gradient.values, layout_.width}; }
+  ConstMatrix rows(const Pass& pass) const { return {values(pass).rows, layout_.width}; }
+  Matrix gradient(const Pass& pass) const { return {values(pass).gradient, layout_.width}; }
 
   /// One sum for each field.
   Bags bags(const Pass& pass, std::size_t input) const {
@@ -46,9 +46,13 @@ class TableReader {
     std::size_t fields = 0;
   };
 
-  Lookup& lookup(const Pass& pass) const {
+  const Lookup& lookup(const Pass& pass) const {
     expect(table_ < pass.lookups.size(), "each table has a lookup");
     return pass.lookups[table_];
+  }
+  const TableValues& values(const Pass& pass) const {
+    expect(table_ < pass.tables.size(), "each table has its rows");
+    return pass.tables[table_];
   }
 
   std::size_t table_;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "compute/cpu/bf16_factors.h"
+#include "compute/device.h"
+
+namespace holdfast {
+
+/// As Products, with the factors rounded to bf16. It needs some Bf16Support.
+class Bf16Products {
+ public:
+  explicit Bf16Products(std::uint32_t threads);
+  Bf16Products(const Bf16Products&) = delete;
+  Bf16Products& operator=(const Bf16Products&) = delete;
+  ~Bf16Products();
+
+  void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product);
+
+ private:
+  /// An m×k matrix times a k×n one, after the transposition.
+  struct Problem {
+    Transpose transpose = Transpose::neither;
+    std::size_t m = 0;
+    std::size_t n = 0;
+    std::size_t k = 0;
+
+    auto operator<=>(const Problem&) const = default;
+  };
+  class Routine;
+
+  Routine& routine_for(const Problem& problem);
+
+  int threads_;
+  Bf16Factor left_;
+  Bf16Factor right_;
+  std::vector<float> padded_product_;
+  std::map<Problem, std::unique_ptr<Routine>> routines_;
+};
+
+}  // namespace holdfast

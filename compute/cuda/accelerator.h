@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compute/factor_type.h"
+
+// All that the project asks of CUDA. The module implements it, and the tests emulate it.
+
+namespace holdfast {
+
+struct GpuKernel;
+
+/// Each runs its work in order, behind the host's back and beside the others.
+enum class GpuQueue : std::uint8_t { compute, upload, download };
+
+/// `pinned` memory is the host's, and the GPU can copy to and from it by itself.
+enum class GpuPlace : std::uint8_t { device, pinned };
+
+/// Stands for the work that a queue had been given when it was last `record`ed: at first for none.
+enum class GpuEvent : std::uint32_t {};
+
+/// c = op(a) · op(b), in the words of BLAS: column by column, with c being m by n.
+struct BlasProduct {
+  FactorType type = FactorType::fp32;
+  bool transposes_a = false;
+  bool transposes_b = false;
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  const void* a = nullptr;
+  int lda = 0;
+  const void* b = nullptr;
+  int ldb = 0;
+  float* c = nullptr;
+};
+
+/// A convolution as cuDNN takes it: x and y are NHWC, w is KRSC, all three are of one type, and
+/// padding is the same on either side.
+struct DnnProblem {
+  /// The tensor that is written. For w and x it gets a gradient, and y holds one.
+  enum class Result : std::uint8_t { y, w, x };
+  struct Axis {
+    int extent = 0;
+    int stops = 0;
+    int taps = 0;
+    int stride = 0;
+    int dilation = 0;
+    int padding = 0;
+
+    auto operator<=>(const Axis&) const = default;
+  };
+
+  Result result = Result::y;
+  FactorType type = FactorType::fp32;
+  int images = 0;
+  int channels = 0;
+  int filters = 0;
+  Axis down;
+  Axis across;
+
+  auto operator<=>(const DnnProblem&) const = default;
+};
+
+/// Each begins at a multiple of kAlignment.
+struct DnnTensors {
+  static constexpr std::size_t kAlignment = 16;
+
+  void* x = nullptr;
+  void* w = nullptr;
+  void* y = nullptr;
+};
+
+/// One GPU, for one thread at a time. Arithmetic goes to the compute queue. Any call but `release`
+/// throws Error if it or any earlier work has failed, and the GPU is then of no more use.
+class Accelerator {
+ public:
+  virtual ~Accelerator() = default;
+
+  /// `bytes` is not 0. The memory holds garbage, and is aligned for any use.
+  virtual void* allocate(GpuPlace place, std::size_t bytes) = 0;
+  /// Waits for all queues first.
+  virtual void release(GpuPlace place, void* memory) noexcept = 0;
+
+  /// Within the device's memory, or between it and pinned memory.
+  virtual void copy(GpuQueue queue, const void* from, void* to, std::size_t bytes) = 0;
+  virtual void zero(void* memory, std::size_t bytes) = 0;
+  virtual void launch(const GpuKernel& kernel) = 0;
+  virtual void multiply(const BlasProduct& product) = 0;
+  /// False, with nothing done, if there is no deterministic way.
+  virtual bool convolve(const DnnProblem& problem, const DnnTensors& tensors) = 0;
+
+  /// It lasts as long as the accelerator.
+  virtual GpuEvent make_event() = 0;
+  virtual void record(GpuEvent event, GpuQueue queue) = 0;
+  /// The queue's later work waits for what the event stands for now.
+  virtual void hold_back(GpuQueue queue, GpuEvent event) = 0;
+  /// The host does. If a GPU hangs, its worker is stuck, and is restarted like any other.
+  virtual void wait(GpuEvent event) = 0;
+};
+
+struct GpuModel {
+  /// "NVIDIA H100 80GB HBM3".
+  std::string name;
+  /// 90 for compute capability 9.0.
+  int capability = 0;
+};
+
+/// Its calls throw Error, in CUDA's words.
+class GpuDriver {
+ public:
+  virtual ~GpuDriver() = default;
+
+  /// Those that CUDA_VISIBLE_DEVICES leaves, by their ordinals. It takes none of their memory.
+  virtual std::vector<GpuModel> list() const = 0;
+  virtual std::unique_ptr<Accelerator> open(std::uint32_t ordinal) const = 0;
+};
+
+/// The way into libholdfast_cuda.so.
+extern "C" const GpuDriver* holdfast_gpu_driver();
+
+}  // namespace holdfast

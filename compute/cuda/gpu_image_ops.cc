@@ -1,0 +1,217 @@
+#include "compute/cuda/gpu_image_ops.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+#include "compute/cuda/gpu_convolution.h"
+#include "compute/cuda/workbench.h"
+
+namespace holdfast {
+namespace {
+
+using Scratch = Workbench::Scratch;
+
+template <class... Spans>
+void expect_columns(ConstMatrix x, Spans... spans) {
+  expect(((spans.size() == x.columns()) && ...), "there is a value for each column");
+}
+
+PoolWindows windows_of(const Pooling& step, std::size_t x_size, std::size_t y_size) {
+  for (const Travel& travel : {step.sweep.down, step.sweep.across}) {
+    expect(travel.dilation == 1 && std::max(travel.before, travel.after) < travel.taps,
+           "every window holds some of the image");
+  }
+  expect(x_size * step.output().size() == y_size * step.sweep.input.size(),
+         "each image has its result");
+  return {WindowWay::of(step.sweep, step.output()), step.reduction};
+}
+
+AnchorQuota quota_of(std::span<const AnchorTarget> targets, double negatives_per_positive) {
+  const auto positives = std::ranges::count_if(
+      targets, [](const AnchorTarget& target) { return target.label > AnchorTarget::kBackground; });
+  const double divisor = std::max(static_cast<double>(positives), 1.0);
+  return {.negatives = static_cast<GpuIndex>(std::min(std::ceil(negatives_per_positive * divisor),
+                                                      static_cast<double>(targets.size()))),
+          .share = static_cast<float>(1 / divisor)};
+}
+
+class GpuImageOps final : public ImageOps {
+ public:
+  explicit GpuImageOps(Workbench& bench) : bench_(bench) {}
+
+  void convolve(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
+                std::span<const float> bias, std::span<float> y) override {
+    convolve_on_gpu(bench_, step, DnnProblem::Result::y, {x, kernel, bias, y});
+  }
+
+  void convolve_kernel_gradient(const Convolving& step, std::span<const float> x,
+                                std::span<const float> gradient, std::span<float> kernel_gradient,
+                                std::span<float> bias_gradient) override {
+    convolve_on_gpu(bench_, step, DnnProblem::Result::w, {x, kernel_gradient, {}, gradient});
+    if (bias_gradient.empty()) return;
+    const ConstMatrix pixels(gradient, step.output().channels);
+    expect_columns(pixels, bias_gradient);
+    bench_.sum_columns(pixels, {.floats = bench_.at(bias_gradient)});
+  }
+
+  void convolve_input_gradient(const Convolving& step, std::span<const float> kernel,
+                               std::span<const float> gradient,
+                               std::span<float> x_gradient) override {
+    convolve_on_gpu(bench_, step, DnnProblem::Result::x, {x_gradient, kernel, {}, gradient});
+  }
+
+  void pool(const Pooling& step, std::span<const float> x, std::span<float> y) override {
+    bench_.launch(y.size(),
+                  PoolKernel{windows_of(step, x.size(), y.size()), bench_.at(x), bench_.at(y)});
+  }
+
+  void pool_gradient(const Pooling& step, std::span<const float> x, std::span<const float> y,
+                     std::span<const float> gradient, std::span<float> x_gradient) override {
+    expect(step.reduction != Reduction::max ||
+               (x.size() == x_gradient.size() && y.size() == gradient.size()),
+           "a gradient has the shape of its subject");
+    bench_.launch(
+        x_gradient.size(),
+        PoolGradientKernel{windows_of(step, x_gradient.size(), gradient.size()), bench_.at(x),
+                           bench_.at(y), bench_.at(gradient), bench_.at(x_gradient)});
+  }
+
+  // Two passes, because the mean of the squares less the square of the mean would cancel.
+  void moments(ConstMatrix x, std::span<float> mean, std::span<float> variance) override {
+    expect_columns(x, mean, variance);
+    const double per_row = per_row_of(x);
+    bench_.sum_columns(x, {.floats = bench_.at(mean), .factor = per_row});
+    bench_.sum_columns({bench_.at(x), bench_.at(mean), bench_.at(x), bench_.at(mean)}, x.rows(),
+                       x.columns(), {.floats = bench_.at(variance), .factor = per_row});
+  }
+
+  void standardize(const Standardizing& step, ConstMatrix x, Matrix y) override {
+    bench_.launch(y.values().size(),
+                  StandardizeKernel{scales_of(step, x, y), bench_.at(x), bench_.at(y)});
+  }
+
+  void standardize_gradient(const Standardizing& step, Matrix gradient) override {
+    bench_.launch(gradient.values().size(),
+                  StandardizeGradientKernel{.scales = scales_of(step, gradient, gradient),
+                                            .gradient = bench_.at(gradient)});
+  }
+
+  void standardize_tensor_gradients(const Standardizing& step, ConstMatrix x, ConstMatrix gradient,
+                                    std::span<float> gamma_gradient,
+                                    std::span<float> beta_gradient) override {
+    expect_columns(x, gamma_gradient, beta_gradient);
+    const ColumnScales scales = scales_of(step, x, gradient);
+    bench_.sum_columns({.a = bench_.at(x), .a_centre = scales.mean, .b = bench_.at(gradient)},
+                       x.rows(), x.columns(),
+                       {.floats = bench_.at(gamma_gradient),
+                        .variance = scales.variance,
+                        .epsilon = scales.epsilon});
+    bench_.sum_columns(gradient, {.floats = bench_.at(beta_gradient)});
+  }
+
+  void standardize_batch_gradient(const Standardizing& step, ConstMatrix x,
+                                  std::span<const float> gamma_gradient,
+                                  std::span<const float> beta_gradient, Matrix gradient) override {
+    expect_columns(x, gamma_gradient, beta_gradient);
+    bench_.launch(gradient.values().size(),
+                  StandardizeGradientKernel{.scales = scales_of(step, x, gradient),
+                                            .x = bench_.at(x),
+                                            .gamma_gradient = bench_.at(gamma_gradient),
+                                            .beta_gradient = bench_.at(beta_gradient),
+                                            .per_row = static_cast<float>(per_row_of(x)),
+                                            .gradient = bench_.at(gradient)});
+  }
+
+  void scaled_difference(std::span<const float> a, std::span<const float> b, double factor,
+                         std::span<float> result) override {
+    expect(a.size() == b.size() && a.size() == result.size(), "the vectors are of one length");
+    bench_.launch(a.size(),
+                  DifferenceKernel{bench_.at(a), bench_.at(b), factor, bench_.at(result)});
+  }
+
+  void distort(const ImageShape& shape, std::span<const Distortion> distortions,
+               std::span<const float> x, std::span<float> y) override {
+    expect(x.size() == y.size() && x.size() == distortions.size() * shape.size(),
+           "each image has its distortion and its result");
+    resamplings_.clear();
+    for (const auto& [warp, contrast, brightness] : distortions) {
+      resamplings_.push_back({.back = warp.inverse(),
+                              .gain = static_cast<float>(brightness * contrast),
+                              .lift = static_cast<float>(brightness * (1 - contrast) /
+                                                         static_cast<double>(shape.size()))});
+    }
+    Scratch scratch(bench_);
+    float* sums = nullptr;
+    if (std::ranges::any_of(resamplings_, [](const Resampling& it) { return it.lift != 0; })) {
+      sums = scratch.take<float>(distortions.size());
+      bench_.launch(distortions.size(), RowSumsKernel{bench_.at(x), gpu_index(shape.size()), sums});
+    }
+    bench_.launch(y.size(),
+                  DistortKernel{PixelGrid::of(shape), scratch.upload<Resampling>(resamplings_),
+                                sums, bench_.at(x), bench_.at(y)});
+  }
+
+  void score_anchors(const AnchorScoring& step, std::span<float> losses,
+                     std::span<float> gradient) override {
+    const std::size_t rows = step.predictions.rows();
+    expect(rows == losses.size() * step.anchors && step.targets.size() == rows &&
+               (gradient.empty() || gradient.size() == step.predictions.values().size()),
+           "each anchor of each example has a prediction and a target");
+    quotas_.clear();
+    for (std::size_t first = 0; first < rows; first += step.anchors) {
+      quotas_.push_back(
+          quota_of(step.targets.subspan(first, step.anchors), step.negatives_per_positive));
+    }
+    Scratch scratch(bench_);
+    const AnchorWork work{.predictions = bench_.at(step.predictions),
+                          .width = gpu_index(step.predictions.columns()),
+                          .anchors = gpu_index(step.anchors),
+                          .targets = scratch.upload(step.targets),
+                          .quotas = scratch.upload<AnchorQuota>(quotas_),
+                          .log_sums = scratch.take<float>(rows),
+                          .ranks = scratch.take<std::uint64_t>(rows),
+                          .bars = scratch.take<std::uint64_t>(losses.size())};
+    auto* terms = scratch.take<float>(rows);
+    if (!gradient.empty()) bench_.gpu().zero(bench_.at(gradient), gradient.size_bytes());
+    bench_.launch(rows, RankAnchorsKernel{work});
+    bench_.launch(losses.size(), AnchorBarKernel{work});
+    bench_.launch(rows, TeachAnchorsKernel{work, static_cast<float>(step.box_weight), terms,
+                                           bench_.at(gradient)});
+    bench_.launch(losses.size(), RowSumsKernel{terms, work.anchors, bench_.at(losses)});
+  }
+
+  void scale_rows(ConstMatrix x, std::span<const float> factors, Matrix y) override {
+    expect(same_shape(x, y) && factors.size() == x.rows(), "each row has a factor");
+    bench_.launch(y.values().size(), ScaleRowsKernel{bench_.at(x), bench_.at(factors),
+                                                     gpu_index(x.columns()), bench_.at(y)});
+  }
+
+ private:
+  static double per_row_of(ConstMatrix x) {
+    return 1 / static_cast<double>(std::max<std::size_t>(x.rows(), 1));
+  }
+
+  ColumnScales scales_of(const Standardizing& step, ConstMatrix x, ConstMatrix y) const {
+    expect(same_shape(x, y), "standardizing keeps the shape");
+    expect_columns(x, step.mean, step.variance, step.gamma, step.beta);
+    return {.mean = bench_.at(step.mean),
+            .variance = bench_.at(step.variance),
+            .epsilon = static_cast<float>(step.epsilon),
+            .gamma = bench_.at(step.gamma),
+            .beta = bench_.at(step.beta),
+            .columns = gpu_index(x.columns())};
+  }
+
+  Workbench& bench_;
+  std::vector<Resampling> resamplings_;
+  std::vector<AnchorQuota> quotas_;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageOps> make_gpu_image_ops(Workbench& bench) {
+  return std::make_unique<GpuImageOps>(bench);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <variant>
+
+#include "compute/cuda/kernels/activations.h"
+#include "compute/cuda/kernels/cells.h"
+#include "compute/cuda/kernels/convolutions.h"
+#include "compute/cuda/kernels/distort.h"
+#include "compute/cuda/kernels/losses.h"
+#include "compute/cuda/kernels/norms.h"
+#include "compute/cuda/kernels/pooling.h"
+#include "compute/cuda/kernels/sums.h"
+#include "compute/cuda/kernels/tables.h"
+#include "compute/cuda/kernels/update.h"
+#include "compute/cuda/kernels/vectors.h"
+
+namespace holdfast {
+
+/// Any of the project's kernels. kernels/common.h says what one is.
+struct GpuKernel {
+  std::variant<ActivateKernel, SlopeKernel, DropoutKernel, AdvanceKernel, RetreatKernel,
+               ConvolveKernel, InputGradientKernel, FilterGradientKernel, ReframeKernel,
+               DistortKernel, SoftmaxKernel, SoftmaxGradientKernel, ElementLossKernel,
+               SoftmaxLossKernel, RankAnchorsKernel, AnchorBarKernel, TeachAnchorsKernel,
+               StandardizeKernel, StandardizeGradientKernel, NormalizeKernel,
+               NormalizeGradientKernel, PoolKernel, PoolGradientKernel, PartialSumsKernel,
+               TotalsKernel, RowSumsKernel, VectorSumsKernel, PairDotsKernel,
+               PairDotsGradientKernel, PairSumKernel, PairSumGradientKernel, UpdateKernel,
+               AddKernel, MultiplyAddKernel, DifferenceKernel, ClampKernel, LimitNormKernel,
+               ScaleRowsKernel, CopyColumnsKernel, TakeRowsKernel, ConvertKernel, TransposeKernel>
+      function;
+  /// Of its indices: at least 1.
+  GpuIndex count;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,214 @@
+#pragma once
+
+#include <limits>
+
+#include "compute/cuda/kernels/common.h"
+#include "compute/device.h"
+#include "compute/image_ops.h"
+
+namespace holdfast {
+
+/// softmax(x) = e^(x - peak) / total, where no power can overflow.
+struct SoftmaxTerms {
+  float peak;
+  float total;
+
+  template <class Team>
+  HOLDFAST_ANYWHERE static SoftmaxTerms of(const float* row, GpuIndex columns, Team team) {
+    const float peak = team.most(columns, [&](GpuIndex i) { return row[i]; });
+    return {peak, team.sum(columns, [&](GpuIndex i) { return expf(row[i] - peak); })};
+  }
+  HOLDFAST_ANYWHERE float probability(float x) const { return expf(x - peak) / total; }
+};
+
+/// Each index is a row, here and in the next.
+struct SoftmaxKernel {
+  const float* x;
+  GpuIndex columns;
+  float* y;
+
+  template <class Team>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+    const GpuIndex first = row * columns;
+    const SoftmaxTerms terms = SoftmaxTerms::of(x + first, columns, team);
+    team.each(columns, [&](GpuIndex i) { y[first + i] = terms.probability(x[first + i]); });
+  }
+};
+
+struct SoftmaxGradientKernel {
+  const float* y;
+  GpuIndex columns;
+  float* gradient;
+
+  template <class Team>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+    const float* p = y + (row * columns);
+    float* g = gradient + (row * columns);
+    const float expected = team.sum(columns, [&](GpuIndex i) { return p[i] * g[i]; });
+    team.each(columns, [&](GpuIndex i) { g[i] = p[i] * (g[i] - expected); });
+  }
+};
+
+/// A Scoring on the GPU. The weights and either gradient may be null.
+struct ScoredValues {
+  const float* output;
+  const float* target;
+  float scale;
+  const float* weights;
+  /// The elements that share a weight.
+  GpuIndex group;
+  float* output_gradient;
+  float* target_gradient;
+  /// Gets the criterion's terms, each times its weight.
+  float* terms;
+
+  HOLDFAST_ANYWHERE float weight_of(GpuIndex i) const {
+    return weights != nullptr ? weights[i / group] : 1;
+  }
+  HOLDFAST_ANYWHERE void set_slopes(GpuIndex i, float by_output, float by_target) const {
+    const float factor = scale * weight_of(i);
+    if (output_gradient != nullptr) output_gradient[i] = factor * by_output;
+    if (target_gradient != nullptr) target_gradient[i] = factor * by_target;
+  }
+};
+
+/// For the criteria with a term for each element.
+struct ElementLossKernel {
+  Criterion criterion;
+  ScoredValues of;
+
+  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
+    const float z = of.output[i];
+    const float t = of.target[i];
+    float term = z;
+    if (criterion == Criterion::sigmoid_cross_entropy) {
+      term = fmaf(-z, t, scalar::positive_part(z)) + log1pf(expf(-fabsf(z)));
+      of.set_slopes(i, scalar::sigmoid(z) - t, -z);
+    } else if (criterion == Criterion::squared_error) {
+      term = (z - t) * (z - t);
+      of.set_slopes(i, 2 * (z - t), 2 * (t - z));
+    } else {
+      of.set_slopes(i, 1, 0);
+    }
+    of.terms[i] = of.weight_of(i) * term;
+  }
+};
+
+/// Each index is a row.
+struct SoftmaxLossKernel {
+  ScoredValues of;
+  GpuIndex columns;
+
+  template <class Team>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+    const GpuIndex first = row * columns;
+    const float* z = of.output + first;
+    const float* t = of.target + first;
+    const SoftmaxTerms softmax = SoftmaxTerms::of(z, columns, team);
+    const float log_total = logf(softmax.total);
+    const auto surprise = [&](GpuIndex i) { return (softmax.peak - z[i]) + log_total; };
+    const float mass = team.sum(columns, [&](GpuIndex i) { return t[i]; });
+    const float loss = team.sum(columns, [&](GpuIndex i) { return t[i] * surprise(i); });
+    team.each(columns, [&](GpuIndex i) {
+      of.set_slopes(first + i, fmaf(softmax.probability(z[i]), mass, -t[i]), surprise(i));
+    });
+    team.once([&] { of.terms[row] = of.weight_of(first) * loss; });
+  }
+};
+
+/// What the host can tell from one example's targets.
+struct AnchorQuota {
+  /// Of the background's anchors, how many are taught.
+  GpuIndex negatives;
+  /// What the example's terms are multiplied by.
+  float share;
+};
+
+/// What the three kernels of SSD's loss share.
+struct AnchorWork {
+  static constexpr GpuIndex kOffsets = 4;
+  static constexpr std::uint64_t kUnranked = std::numeric_limits<std::uint64_t>::max();
+
+  const float* predictions;
+  GpuIndex width;
+  GpuIndex anchors;
+  const AnchorTarget* targets;
+  const AnchorQuota* quotas;
+  /// For each anchor: the logarithm of the sum of its exponentiated logits.
+  float* log_sums;
+  /// For each anchor of the background: distinct within an example, and the lower the worse.
+  std::uint64_t* ranks;
+  /// For each example: the ranks below this are taught.
+  std::uint64_t* bars;
+};
+
+/// Each index is an anchor of an example.
+struct RankAnchorsKernel {
+  AnchorWork work;
+
+  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
+    const float* logits = work.predictions + (i * work.width) + AnchorWork::kOffsets;
+    const GpuIndex count = work.width - AnchorWork::kOffsets;
+    float peak = logits[0];
+    for (GpuIndex k = 1; k < count; ++k) peak = fmaxf(peak, logits[k]);
+    float total = 0;
+    for (GpuIndex k = 0; k < count; ++k) total += expf(logits[k] - peak);
+    work.log_sums[i] = peak + logf(total);
+    // Floats without a sign rise with their bits, and a NaN is the worst of all.
+    const auto loss = std::bit_cast<std::uint32_t>(work.log_sums[i] - logits[0]) & 0x7FFFFFFFU;
+    work.ranks[i] = work.targets[i].label == AnchorTarget::kBackground
+                        ? (std::uint64_t{~loss} << 32U) | (i % work.anchors)
+                        : AnchorWork::kUnranked;
+  }
+};
+
+/// Each index is an example. Its bar is found bit by bit, which needs no sorting.
+struct AnchorBarKernel {
+  AnchorWork work;
+
+  template <class Team>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex example, Team team) const {
+    const std::uint64_t* ranks = work.ranks + (example * work.anchors);
+    std::uint64_t bar = 0;
+    for (std::uint64_t bit = std::uint64_t{1} << 63U; bit != 0; bit >>= 1U) {
+      const GpuIndex below =
+          team.sum(work.anchors, [&](GpuIndex i) { return ranks[i] < (bar | bit) ? 1U : 0U; });
+      if (below <= work.quotas[example].negatives) bar |= bit;
+    }
+    team.once([&] { work.bars[example] = bar; });
+  }
+};
+
+/// Each index is an anchor of an example.
+struct TeachAnchorsKernel {
+  AnchorWork work;
+  float box_weight;
+  float* terms;
+  /// Null, or zeros.
+  float* gradient;
+
+  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
+    const GpuIndex example = i / work.anchors;
+    const AnchorTarget target = work.targets[i];
+    const bool has_class = target.label > AnchorTarget::kBackground;
+    terms[i] = 0;
+    if (!has_class && work.ranks[i] >= work.bars[example]) return;
+
+    const float share = work.quotas[example].share;
+    const GpuIndex first = i * work.width;
+    const float* row = work.predictions + first;
+    const GpuIndex right = AnchorWork::kOffsets + static_cast<GpuIndex>(target.label);
+    float loss = work.log_sums[i] - row[right];
+    for (GpuIndex k = AnchorWork::kOffsets; k < work.width && gradient != nullptr; ++k) {
+      gradient[first + k] = share * (expf(row[k] - work.log_sums[i]) - (k == right ? 1.0F : 0.0F));
+    }
+    for (GpuIndex k = 0; k < AnchorWork::kOffsets && has_class; ++k) {
+      const float miss = row[k] - target.offsets[k];
+      loss += box_weight * (fabsf(miss) < 1 ? miss * miss / 2 : fabsf(miss) - 0.5F);
+      if (gradient != nullptr) gradient[first + k] = share * box_weight * scalar::within(miss, 1);
+    }
+    terms[i] = share * loss;
+  }
+};
+
+}  // namespace holdfast

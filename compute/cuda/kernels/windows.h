@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+
+#include "compute/cuda/kernels/common.h"
+#include "compute/image_ops.h"
+
+namespace holdfast {
+
+/// Where an element lies in a batch of images.
+struct PixelPlace {
+  GpuIndex image;
+  GpuIndex row;
+  GpuIndex column;
+  GpuIndex channel;
+};
+
+/// An ImageShape on the GPU.
+struct PixelGrid {
+  GpuIndex height;
+  GpuIndex width;
+  GpuIndex channels;
+
+  static PixelGrid of(const ImageShape& shape) {
+    return {static_cast<GpuIndex>(shape.height), static_cast<GpuIndex>(shape.width),
+            static_cast<GpuIndex>(shape.channels)};
+  }
+  HOLDFAST_ANYWHERE PixelPlace place(GpuIndex i) const {
+    const GpuIndex pixel = i / channels;
+    return {pixel / width / height, pixel / width % height, pixel % width, i % channels};
+  }
+  HOLDFAST_ANYWHERE GpuIndex index(GpuIndex image, GpuIndex row, GpuIndex column,
+                                   GpuIndex channel) const {
+    return (((((image * height) + row) * width) + column) * channels) + channel;
+  }
+};
+
+/// From `first` up to, and without, `end`.
+struct IndexRun {
+  GpuIndex first;
+  GpuIndex end;
+};
+
+/// A Travel on the GPU, over `extent` pixels.
+struct WindowAxis {
+  GpuIndex taps;
+  GpuIndex stride;
+  GpuIndex dilation;
+  GpuIndex before;
+  GpuIndex extent;
+  GpuIndex stops;
+
+  static WindowAxis of(const Travel& travel, std::size_t extent) {
+    const auto narrow = [](std::size_t count) { return static_cast<GpuIndex>(count); };
+    return {narrow(travel.taps),   narrow(travel.stride), narrow(travel.dilation),
+            narrow(travel.before), narrow(extent),        narrow(travel.stops(extent))};
+  }
+  /// `extent` or more in the padding, on either side.
+  HOLDFAST_ANYWHERE GpuIndex pixel(GpuIndex stop, GpuIndex tap) const {
+    return (stop * stride) + (tap * dilation) - before;
+  }
+  /// The stop at which `tap` lies on `pixel`; `stops` or more if there is none.
+  HOLDFAST_ANYWHERE GpuIndex stop(GpuIndex pixel, GpuIndex tap) const {
+    if (pixel + before < tap * dilation) return stops;
+    const GpuIndex start = pixel + before - (tap * dilation);
+    return start % stride == 0 ? start / stride : stops;
+  }
+  /// Of a window that is not dilated, here and in the next.
+  HOLDFAST_ANYWHERE IndexRun pixels_under(GpuIndex stop) const {
+    const GpuIndex start = stop * stride;
+    return {std::max(start, before) - before, std::min(start + taps - before, extent)};
+  }
+  HOLDFAST_ANYWHERE IndexRun stops_over(GpuIndex pixel) const {
+    const GpuIndex padded = pixel + before;
+    return {padded < taps ? 0 : ((padded - taps) / stride) + 1,
+            std::min((padded / stride) + 1, stops)};
+  }
+};
+
+/// A Sweep on the GPU.
+struct WindowWay {
+  PixelGrid input;
+  PixelGrid output;
+  WindowAxis down;
+  WindowAxis across;
+
+  static WindowWay of(const Sweep& sweep, const ImageShape& output) {
+    return {PixelGrid::of(sweep.input), PixelGrid::of(output),
+            WindowAxis::of(sweep.down, sweep.input.height),
+            WindowAxis::of(sweep.across, sweep.input.width)};
+  }
+};
+
+}  // namespace holdfast

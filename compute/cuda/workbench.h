@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "compute/cuda/kernel.h"
+#include "compute/cuda/transfers.h"
+
+namespace holdfast {
+
+/// Throws Error if a GPU's kernels cannot count so far.
+GpuIndex gpu_index(std::size_t count);
+
+/// What all operations on one GPU share: its memory, the ways to and from it, and column sums.
+class Workbench {
+ public:
+  /// Memory for the rest of one operation, holding garbage. The next operation may be given the
+  /// same while this one still runs, since the compute queue keeps them in order.
+  class Scratch {
+   public:
+    explicit Scratch(Workbench& bench) : bench_(bench), first_(bench.slots_taken_) {}
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch() { bench_.slots_taken_ = first_; }
+
+    template <class Value>
+    Value* take(std::size_t count) {
+      return static_cast<Value*>(bench_.take_slot(gpu_index(count) * sizeof(Value)));
+    }
+    GpuNumbers take(std::size_t count, FactorType type) {
+      if (type == FactorType::bf16) return {take<BrainFloat>(count), type};
+      return {take<float>(count), type};
+    }
+    /// A copy of values on the host; null for none.
+    template <class Value>
+    const Value* upload(std::span<const Value> values) {
+      if (values.empty()) return nullptr;
+      Value* copy = take<Value>(values.size());
+      bench_.in_order_.send(std::as_bytes(values), copy);
+      return copy;
+    }
+
+   private:
+    Workbench& bench_;
+    std::size_t first_;
+  };
+
+  Workbench(std::unique_ptr<Accelerator> gpu, FactorType factors, std::size_t chunk_bytes);
+
+  Accelerator& gpu() { return *gpu_; }
+  FactorType factors() const { return factors_; }
+
+  /// It must not outlive the workbench.
+  std::unique_ptr<DeviceArray> allocate(std::size_t count);
+
+  /// Where a kernel finds these; null for none. They must lie in an array of this device.
+  template <class Float>
+  Float* at(std::span<Float> values) const {
+    return is_on_device(values) ? values.data() : nullptr;
+  }
+  template <class Float>
+  Float* at(MatrixView<Float> matrix) const {
+    return at(matrix.values());
+  }
+  /// For a kernel that may or may not write them.
+  GpuNumbers numbers_at(std::span<const float> values) const {
+    return {const_cast<float*>(at(values)), FactorType::fp32};
+  }
+  /// The same as factors: rounded into `scratch`, if this device rounds them.
+  GpuNumbers factors_at(std::span<const float> values, Scratch& scratch);
+
+  template <class Function>
+  void launch(std::size_t count, const Function& function) {
+    if (count > 0) gpu_->launch({.function = function, .count = gpu_index(count)});
+  }
+
+  /// Into how many partial sums the rows are best split.
+  static GpuIndex parts_for(std::size_t rows, std::size_t columns);
+  void sum_columns(const ColumnTerms& terms, std::size_t rows, std::size_t columns,
+                   const ColumnTotals& totals);
+  void sum_columns(ConstMatrix x, const ColumnTotals& totals) {
+    sum_columns({.a = at(x)}, x.rows(), x.columns(), totals);
+  }
+
+  // As those of Device.
+  void upload(std::span<const float> from, std::span<float> to);
+  void upload_ahead(std::span<const float> from, std::span<float> to);
+  Downloader& downloads() { return downloads_; }
+
+ private:
+  class Array;
+  struct Slot {
+    std::optional<GpuMemory> memory;
+    std::size_t bytes = 0;
+  };
+
+  /// False for none.
+  bool is_on_device(std::span<const float> values) const;
+  void* take_slot(std::size_t bytes);
+
+  std::unique_ptr<Accelerator> gpu_;
+  FactorType factors_;
+  /// Where each array ends, and where it begins.
+  std::map<const float*, const float*> arrays_;
+  std::deque<Slot> slots_;
+  std::size_t slots_taken_ = 0;
+  Uploader in_order_;
+  Uploader ahead_;
+  GpuEvent uploaded_;
+  GpuEvent cleared_;
+  Downloader downloads_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,118 @@
+#include "model/offloaded_model.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "model/clipping.h"
+#include "model/network.h"
+
+namespace holdfast {
+namespace {
+
+class OffloadedModel final : public Trainable {
+ public:
+  OffloadedModel(const Job& job, std::span<const float> frozen, std::unique_ptr<Device> device,
+                 std::size_t piece_floats)
+      : device_(std::move(device)),
+        network_(build_graph(job), *device_),
+        layout_(network_.graph().layout),
+        clipping_(job.optimizer),
+        piece_floats_(piece_floats),
+        weights_(device_->allocate(layout_.whole_size())),
+        gradient_(device_->allocate(layout_.size)) {
+    device_->upload(frozen, weights_->values().subspan(layout_.size));
+    network_.before_each_node([this](const GraphNode& node) { upload_weights_of(node); });
+    network_.reserve_for_training(slice_capacity(job.train));
+  }
+
+  void hold_weights(std::span<const float> weights) override {
+    held_ = weights;
+    uploaded_ = 0;
+  }
+
+  SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                    std::span<Lookup> lookups, std::span<float> gradient) override {
+    const SliceLoss loss = start(batch, noise, weights, lookups, gradient);
+    go_on(0);
+    return loss;
+  }
+
+  // The device is given the whole way back at once, so that it never waits for the host.
+  SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                  std::span<Lookup> lookups, std::span<float> gradient) override {
+    expect(weights.size() >= layout_.size && gradient.size() == layout_.size,
+           "the weights and the gradient have the model's layout");
+    if (weights.data() != held_.data()) hold_weights({});
+    source_ = weights;
+    const std::span<float> sums = gradient_->values();
+    const SliceLoss loss{.loss = network_.start(batch, noise, weights_->values(), lookups, sums),
+                         .weight = network_.total_weight(batch)};
+    for (std::size_t end = layout_.size; end > 0; end = pieces_.back().offset) {
+      // Nothing is final before it is clipped.
+      const std::size_t goal = clipping_.is_on() ? 0 : end - std::min(end, piece_floats_);
+      const std::size_t offset = network_.go_back_to(goal);
+      if (offset == 0) {
+        clipping_.apply(network_, sums, loss.weight);
+        network_.download_row_gradients(lookups);
+      }
+      pieces_.push_back({offset, device_->download(sums.subspan(offset, end - offset),
+                                                   gradient.subspan(offset, end - offset))});
+    }
+    return loss;
+  }
+
+  std::size_t go_on(std::size_t offset) override {
+    while (!pieces_.empty()) {
+      const Piece piece = pieces_.front();
+      pieces_.pop_front();
+      device_->await(piece.ticket);
+      if (piece.offset <= offset) return piece.offset;
+    }
+    return 0;
+  }
+
+ private:
+  /// Of the gradient, on its way to the host.
+  struct Piece {
+    std::size_t offset = 0;
+    DownloadTicket ticket{};
+  };
+
+  // The last pass has ended, since its gradient has arrived, so nothing reads the old weights.
+  void upload_weights_of(const GraphNode& node) {
+    if (node.frozen || node.tensors.empty()) return;
+    const Parameter& last = network_.graph().tensor(node, node.tensors.size() - 1);
+    const std::size_t needed = last.offset + element_count(last.shape);
+    if (needed <= uploaded_) return;
+    const std::size_t count =
+        std::min(std::max(needed - uploaded_, piece_floats_), layout_.size - uploaded_);
+    device_->upload_ahead(source_.subspan(uploaded_, count),
+                          weights_->values().subspan(uploaded_, count));
+    uploaded_ += count;
+  }
+
+  std::unique_ptr<Device> device_;
+  Network network_;
+  const ParameterLayout& layout_;
+  Clipping clipping_;
+  std::size_t piece_floats_;
+  /// With the frozen tensors after them.
+  std::unique_ptr<DeviceArray> weights_;
+  std::unique_ptr<DeviceArray> gradient_;
+  std::span<const float> held_;
+  /// The weights of this pass, of which the device has been sent the first `uploaded_`.
+  std::span<const float> source_;
+  std::size_t uploaded_ = 0;
+  /// From the end of the gradient to its start.
+  std::deque<Piece> pieces_;
+};
+
+}  // namespace
+
+std::unique_ptr<Trainable> make_offloaded_model(const Job& job, std::span<const float> frozen,
+                                                std::unique_ptr<Device> device,
+                                                std::size_t piece_floats) {
+  return std::make_unique<OffloadedModel>(job, frozen, std::move(device), piece_floats);
+}
+
+}  // namespace holdfast

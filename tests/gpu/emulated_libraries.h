@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compute/cuda/accelerator.h"
+
+// What a GPU does with each kind of work, done at once on the host.
+
+namespace holdfast {
+
+void emulate(const GpuKernel& kernel);
+/// As the manuals of BLAS and cuDNN define them. They share no code with the project's kernels.
+void emulate(const BlasProduct& product);
+void emulate(const DnnProblem& problem, const DnnTensors& tensors);
+
+}  // namespace holdfast
