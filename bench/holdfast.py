@@ -16,18 +16,21 @@ def train_command(data: Mnist, model_dir: Path, settings: Sequence[str] = ()) ->
     return job_command("train", data, model_dir, settings)
 
 
+def data_settings(data: Mnist) -> list[str]:
+    return [
+        f"data.train.image={data.train.images}",
+        f"data.train.label={data.train.labels}",
+        f"data.eval.image={data.eval.images}",
+        f"data.eval.label={data.eval.labels}",
+    ]
+
+
 def job_command(
     verb: str, data: Mnist, model_dir: Path, settings: Sequence[str]
 ) -> list[str | Path]:
     command: list[str | Path] = [PROGRAM, verb, MNIST_JOB]
     command += ["--model-dir", model_dir]
-    for setting in (
-        f"data.train.image={data.train.images}",
-        f"data.train.label={data.train.labels}",
-        f"data.eval.image={data.eval.images}",
-        f"data.eval.label={data.eval.labels}",
-        *settings,
-    ):
+    for setting in (*data_settings(data), *settings):
         command += ["--set", setting]
     return command
 

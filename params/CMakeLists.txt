@@ -3,3 +3,4 @@ holdfast_library(params
           optimizer.cc progress.cc row_index.cc row_pool.cc row_sums.cc row_table.cc tree.cc versions.cc
   PUBLIC holdfast_base holdfast_compute holdfast_model)
 set_source_files_properties(row_sums.cc PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+target_sources(holdfast_params PRIVATE device_optimizer.cc)

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "compute/device.h"
 
 namespace holdfast {
 namespace {
@@ -147,7 +148,7 @@ void Optimizer::prepare(Step version, double weight) {
   for (Stretch& stretch : stretches_) stretch.schedule.prepare(version, weight);
 }
 
-void Optimizer::apply(const UpdateRange& range) const {
+void Optimizer::apply(const UpdateRange& range, Device* device) const {
   const std::size_t size = range.weights.size();
   expect(range.slots.size() == slot_count(), "a range has the optimizer's slots");
   expect(range.gradient.size() == size && range.next_weights.size() == size &&
@@ -166,7 +167,7 @@ void Optimizer::apply(const UpdateRange& range) const {
                                      .next_weights = range.next_weights.subspan(done, count)};
                      if (rule.uses_m()) runs.m = range.slots.front().subspan(done, count);
                      if (rule.uses_v()) runs.v = range.slots[v_slot_of(rule)].subspan(done, count);
-                     update_weights(rule, runs);
+                     device != nullptr ? device->update(rule, runs) : update_weights(rule, runs);
                    });
 }
 

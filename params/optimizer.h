@@ -12,6 +12,8 @@
 
 namespace holdfast {
 
+class Device;
+
 /// The most floats of state that any optimizer keeps for a weight.
 inline constexpr std::size_t kMaxSlots = 2;
 
@@ -65,7 +67,8 @@ class Optimizer {
 
   /// Aims `apply` at the update of `version`, whose examples weigh `weight` in all.
   void prepare(Step version, double weight);
-  void apply(const UpdateRange& range) const;
+  /// With a device, the spans are in its memory.
+  void apply(const UpdateRange& range, Device* device = nullptr) const;
 
  private:
   /// A tensor and the gap after it.

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "compute/device.h"
+
 namespace holdfast {
 
 Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::size_t block_floats)
@@ -29,6 +31,22 @@ void Versions::set_previous(const Version& previous) {
   previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
 }
 
+void Versions::offload(std::unique_ptr<Device> device) {
+  device_ = std::make_unique<DeviceOptimizer>(std::move(device), range_.offset, range_.count,
+                                              optimizer_.slot_count());
+  if (slots_) load_device();
+}
+
+void Versions::load_device() {
+  has_slots_on_device_ = false;
+  if (device_) device_->load(newest_.weights.values(), slots_->values());
+}
+
+Payload Versions::slots() const {
+  if (std::exchange(has_slots_on_device_, false)) device_->fetch_slots(slots_->values());
+  return Payload::whole(slots_);
+}
+
 Versions::Target Versions::begin_update() {
   previous_.weights = {};
   const bool in_snapshot = slots_.use_count() > 2;  // The pool has one pointer, and we have one.
@@ -37,6 +55,7 @@ Versions::Target Versions::begin_update() {
 
 void Versions::update_block(const Target& target, FloatRange block,
                             std::span<const float> gradient) const {
+  if (device_) return device_->put_gradient(block.offset, gradient);
   std::array<std::span<float>, kMaxSlots> slots;
   const std::size_t slot_count = optimizer_.slot_count();
   for (std::size_t slot = 0; slot < slot_count; ++slot) {
@@ -60,6 +79,8 @@ void Versions::update_block(const Target& target, FloatRange block,
 }
 
 void Versions::finish_update(const Target& target, const Progress& next) {
+  if (device_) device_->fetch_weights(target.weights->values());
+  has_slots_on_device_ = device_ != nullptr;
   std::swap(previous_, newest_);
   newest_.progress = next;
   newest_.weights = Payload::whole(target.weights);

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "params/blocks.h"
+#include "params/device_optimizer.h"
 #include "params/optimizer.h"
 #include "params/progress.h"
 
@@ -38,7 +39,12 @@ class Versions {
     slots_ = slot_pool_.take();
     fill(weights->values(), slots_->values());
     newest_ = {.progress = progress, .weights = Payload::whole(weights)};
+    load_device();
   }
+
+  /// From now on it updates on `device`, and keeps the optimizer state there until `slots` is
+  /// called. Any call may then throw Error.
+  void offload(std::unique_ptr<Device> device);
 
   /// Starts from version 0.
   void initialize(const ParameterLayout& layout, const Job& job);
@@ -56,6 +62,7 @@ class Versions {
       update_block(target, {.offset = offset, .count = count},
                    weight > 0 ? gradient(offset, count) : std::span<const float>());
     }
+    if (device_ && weight > 0) device_->apply(optimizer_);
     finish_update(target, next);
   }
 
@@ -64,7 +71,7 @@ class Versions {
   /// Null until there has been an update.
   const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
   /// The optimizer state of the newest version.
-  Payload slots() const { return Payload::whole(slots_); }
+  Payload slots() const;
 
  private:
   struct Target {
@@ -72,6 +79,7 @@ class Versions {
     std::shared_ptr<Buffer> slots;
   };
 
+  void load_device();
   Target begin_update();
   void update_block(const Target& target, FloatRange block, std::span<const float> gradient) const;
   void finish_update(const Target& target, const Progress& next);
@@ -84,6 +92,9 @@ class Versions {
   Version newest_;
   Version previous_;
   std::shared_ptr<Buffer> slots_;
+  std::unique_ptr<DeviceOptimizer> device_;
+  /// Then no Payload of `slots_` has been handed out since the last update.
+  mutable bool has_slots_on_device_ = false;
 };
 
 }  // namespace holdfast

@@ -17,7 +17,8 @@ add_custom_command(TARGET emulated_module POST_BUILD
 
 holdfast_test(gpu
   SOURCES bf16_test.cc comparison.cc models_test.cc operations_test.cc transfers_test.cc
-  LIBRARIES emulated_gpu holdfast_model)
+          versions_test.cc
+  LIBRARIES emulated_gpu holdfast_params)
 add_dependencies(gpu_test modules)
 
 holdfast_test(gpu_jobs SOURCES jobs_test.cc LIBRARIES holdfast_job_harness)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "compute/cpu/denormals.h"
 #include "compute/cuda/kernel.h"
 #include "tests/gpu/emulated_libraries.h"
 
@@ -166,6 +167,7 @@ class EmulatedGpu final : public Accelerator {
 
   void finish(Point point) {
     if (has_passed(point)) return;
+    const FlushDenormals flush;
     for (const auto& [data, pages] : memory_) pages->set_open(true);
     run_until(point);
     for (const auto& [data, pages] : memory_) pages->set_open(false);

@@ -1,0 +1,1 @@
+"""What the bundle of scripts/gpu-check runs."""
