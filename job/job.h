@@ -585,6 +585,8 @@ struct ClusterOptions {
   bool encrypt = true;
   /// Of the dense gradients that travel.
   GradientCompression compression = GradientCompression::none;
+  /// Workers with GPUs of one host add their gradients before they push.
+  bool nccl = true;
   std::uint32_t ps_copies = 1;
   /// A replica that says nothing for this long is given up.
   double timeout_seconds = 10;

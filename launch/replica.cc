@@ -101,7 +101,8 @@ struct Outlets {
                      [&] {
                        return make_trainable(charter.job,
                                              read_frozen(*outlets.store, charter.layout), gpu);
-                     }},
+                     },
+                 .gpu = gpu},
                 AllReduceSeat::maker(context, assignment.relay));
   play(loop, worker, outlets);
 }

@@ -91,7 +91,11 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
       has_sums || (report.evaluation.is_done && (!before.is_done || !is_same_task));
   const bool has_news = report.ready != replica.work.ready || has_evaluated ||
                         report.group.is_whole != replica.work.group.is_whole ||
-                        !report.bad_input.empty();
+                        report.team != replica.work.team || !report.bad_input.empty();
+  if (replica.work.team && !report.team) {
+    journal_.warn(fmt::format("NCCL keeps failing for {}, which now pushes alone; its log says why",
+                              describe(replica.identity)));
+  }
   replica.work = report;
   // Sums come once for each request, and heartbeats go without.
   if (is_same_task && !has_sums) replica.work.evaluation.tally.sums = std::move(before.tally.sums);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "fault/group.h"
 #include "fault/lanes.h"
+#include "fault/teams.h"
 #include "master/capacity.h"
 
 namespace holdfast {
@@ -42,8 +43,9 @@ bool Planner::advance(const Overview& overview) {
   place_shards(overview);
   if (context_.now() < silent_until_) return false;
   deal_out_lanes(overview);
+  pick_teams();
   if (!std::exchange(is_changed_, false)) return false;
-  plan_.revision = successor(std::max(plan_.revision, newest_seen_));
+  plan_.revision = next_revision();
   return true;
 }
 
@@ -211,6 +213,19 @@ void Planner::deal_out_lanes(const Overview& overview) {
                     "{} workers to work",
                     counted(slices, "slice"), counted(staff - slices, "spare worker"), staff));
   }
+}
+
+void Planner::pick_teams() {
+  std::map<Incarnation, TeamCandidate> candidates;
+  for (const auto& [name, worker] : membership_.replicas()) {
+    if (!worker.can_train() || !worker.work.team) continue;
+    candidates[worker.identity.incarnation] = {
+        .index = name.index, .host = worker.identity.host, .report = *worker.work.team};
+  }
+  std::vector<Team> teams =
+      form_teams(plan_.teams, plan_.lane_owners, candidates, static_cast<TeamId>(next_revision()));
+  is_changed_ |= teams != plan_.teams;
+  plan_.teams = std::move(teams);
 }
 
 bool Planner::needs_servers() const {

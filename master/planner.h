@@ -65,6 +65,8 @@ class Planner {
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
   void deal_out_lanes(const Overview& overview);
+  void pick_teams();
+  Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
 
   bool needs_servers() const;
   /// The servers that may be given shards: those on the bench only if there is no other.

@@ -74,6 +74,8 @@ struct WorkerReport {
   /// A shard whose primary it has failed to reach for longer than the timeout.
   std::optional<ShardId> unreachable;
   GroupReport group;
+  /// Nothing unless it can be in one.
+  std::optional<TeamReport> team;
   EvaluationReport evaluation;
   /// What is wrong with the data. No other worker would do better.
   std::string bad_input;

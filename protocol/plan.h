@@ -7,6 +7,7 @@
 
 #include "base/address.h"
 #include "base/ids.h"
+#include "protocol/team.h"
 
 namespace holdfast {
 
@@ -93,6 +94,7 @@ struct Plan {
   std::vector<Incarnation> lane_owners;
   /// No version after this one is made under this plan.
   std::optional<Step> limit;
+  std::vector<Team> teams;
 
   bool allows_update_of(Step version) const { return !limit || version < *limit; }
   Incarnation owner_of(LaneId lane) const {

@@ -39,7 +39,7 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
 
 void Engine::start(std::span<const SliceRequest> requests, Step version,
                    std::span<const Payload> weights) {
-  is_abandoned_ = has_result_ = false;
+  is_abandoned_ = is_held_back_ = has_result_ = false;
   is_new_task_ = true;
   read_for_ = {};
   repeats_lanes_ = std::ranges::equal(requests, result_.slices, {}, &SliceRequest::lane,
@@ -122,7 +122,7 @@ void Engine::exchange(ShardClient& shards) {
 }
 
 std::optional<GradientEnd> Engine::finished_end() const {
-  if (!sendable_from_ || is_abandoned_) return std::nullopt;
+  if (!sendable_from_ || is_abandoned_ || is_held_back_) return std::nullopt;
   return GradientEnd{.gradient = outgoing(), .offset = *sendable_from_};
 }
 

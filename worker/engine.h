@@ -15,10 +15,12 @@
 
 namespace holdfast {
 
-/// Makes a worker's data and model. Both are called on the compute thread.
+/// Makes a worker's data and model. Both functions are called on the compute thread.
 struct Workload {
   std::function<std::unique_ptr<Dataset>(Split)> open_data;
   std::function<std::unique_ptr<Trainable>()> make_model;
+  /// The one that the model computes on.
+  std::optional<std::uint32_t> gpu;
 };
 
 /// Keys a slice's dropout by which examples it holds, never by who computes it.
@@ -57,6 +59,8 @@ class Engine {
   /// Computes `requests`, which are a subtree, from the shards of `weights`.
   void start(std::span<const SliceRequest> requests, Step version,
              std::span<const Payload> weights);
+  /// Nothing of the task that has just been started is sent ahead.
+  void hold_back() { is_held_back_ = true; }
   /// Asks for the rows that the task needs, or goes on with them, and sends ahead what is final of
   /// its gradient. Called after every event.
   void exchange(ShardClient& shards);
@@ -117,6 +121,7 @@ class Engine {
   /// The last task had the lanes of the one before it.
   bool repeats_lanes_ = false;
   bool is_abandoned_ = false;
+  bool is_held_back_ = false;
   bool has_result_ = false;
   /// Where the part of the gradient begins that is final.
   std::optional<std::size_t> sendable_from_;

@@ -1,18 +1,26 @@
 #include <algorithm>
 
+#include "worker/host_team.h"
 #include "worker/trainer.h"
 
 namespace holdfast {
 namespace {
 
+constexpr Duration kLeastPatience = std::chrono::milliseconds(100);
+
 /// Pulls version t from every shard, pushes the largest subtrees of the lanes that it holds, and
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
 /// moved on still keep.
+///
+/// In a team it holds its push back, and the captain pushes the team's sum. If the team ends, or
+/// the step takes unusually long, it pushes after all: servers drop whatever is covered twice, and
+/// the one who is really late is the one that they wait for.
 class SyncTrainer final : public Trainer {
  public:
   explicit SyncTrainer(const Parts& parts) : parts_(parts) { replan(); }
 
   void advance() override {
+    if (parts_.team != nullptr) watch_team();
     if (!parts_.engine.is_idle()) return;
     if (std::exchange(is_computing_, false)) {
       Computed* computed = parts_.engine.result();
@@ -25,6 +33,10 @@ class SyncTrainer final : public Trainer {
     if (lead.progress.step != version_) {
       version_ = lead.progress.step;
       open_.close_if([](const Push&) { return true; });
+      held_.reset();
+      if (const auto since = std::exchange(waiting_since_, std::nullopt)) {
+        waits_ = {waits_.back(), parts_.context.now() - *since};
+      }
     }
     save_at_ = lead.decisions.save_at;
     if (is_finished(version_, lead.progress.epoch, parts_.context.charter.job.train)) return;
@@ -43,17 +55,29 @@ class SyncTrainer final : public Trainer {
 
   void push_again() override {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
+    held_.reset();
   }
 
   void on_verdict(const Verdict& /*verdict*/) override {}
   Step version() const override { return version_; }
 
  private:
+  /// A push that is left to a team.
+  struct Held {
+    TeamId team = TeamId::none;
+    /// Its place among the open ones.
+    std::size_t entry = 0;
+  };
+
   bool start_next_subtree(const Progress& progress) {
     const auto requests = open_.next_subtree(progress, parts_.plan, parts_.context.charter.self());
     if (requests.empty()) return false;
     parts_.engine.start(requests, version_, parts_.shards.weights());
     is_computing_ = true;
+    const bool is_for_team =
+        parts_.team != nullptr && parts_.team->expects(requests, progress.cursors.size());
+    computing_for_ = is_for_team ? parts_.team->ready() : TeamId::none;
+    if (is_for_team) parts_.engine.hold_back();
     return true;
   }
 
@@ -62,7 +86,29 @@ class SyncTrainer final : public Trainer {
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
-    send(entry);
+    entry.message.view = parts_.shards.view();
+    const TeamId team = std::exchange(computing_for_, TeamId::none);
+    if (team == TeamId::none || team != parts_.team->ready() || !parts_.team->contribute(entry)) {
+      return send(entry);
+    }
+    held_ = {.team = team, .entry = open_.entries().size() - 1};
+    waiting_since_ = parts_.context.now();
+  }
+
+  void watch_team() {
+    if (std::optional<OpenPushes::Entry> sum = parts_.team->take_sum();
+        sum && sum->message.view == parts_.shards.view() && sum->message.version == version_) {
+      held_.reset();
+      send(open_.add(std::move(*sum)));
+    }
+    if (!held_ || !waiting_since_) return;
+    // The shorter of two waits, since one may have held a pause.
+    const Duration patience = kLeastPatience + (2 * std::ranges::min(waits_));
+    if (held_->team == parts_.team->ready() && parts_.context.now() - *waiting_since_ < patience) {
+      return;
+    }
+    send(open_.entries()[held_->entry]);
+    held_.reset();
   }
 
   void send(OpenPushes::Entry& entry) const {
@@ -78,6 +124,11 @@ class SyncTrainer final : public Trainer {
   bool is_computing_ = false;
   /// All for `version_`.
   OpenPushes open_;
+  TeamId computing_for_ = TeamId::none;
+  std::optional<Held> held_;
+  std::optional<Instant> waiting_since_;
+  /// From giving the team a gradient until the next version, the last two times.
+  std::array<Duration, 2> waits_{};
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 
 namespace holdfast {
 
+class HostTeam;
+
 /// A worker's training loop within one view: pull, compute, push. A new view gets a new trainer.
 ///
 /// Servers read a pushed gradient in place, so a trainer holds its buffer until every shard has
@@ -20,6 +22,8 @@ class Trainer {
     const Plan& plan;
     ShardClient& shards;
     Engine& engine;
+    /// Null unless the worker can be in one.
+    HostTeam* team = nullptr;
   };
 
   virtual ~Trainer() = default;
@@ -54,6 +58,11 @@ class OpenPushes {
     entry.gradient.dense = std::move(computed.gradient);
     shards.deal(computed.rows, entry.gradient);
     return entry;
+  }
+
+  Entry& add(Entry entry) {
+    if (count_ == entries_.size()) entries_.emplace_back();
+    return entries_[count_++] = std::move(entry);
   }
 
   template <class Predicate>

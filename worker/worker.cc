@@ -18,6 +18,9 @@ std::vector<std::size_t> lanes_of(const Plan& plan, Incarnation worker) {
 Worker::Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat)
     : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
   if (context.charter.hello.identity.name->role == Role::worker) {
+    if (workload.gpu && HostTeam::suits(context.charter)) {
+      team_.emplace(context, *workload.gpu, [this] { on_team_change(); });
+    }
     engine_.emplace(context, std::move(workload), [this] { on_engine_idle(); });
     if (make_seat) seat_ = make_seat([this] { advance(); });
   } else {
@@ -59,6 +62,7 @@ void Worker::adopt(const Plan& plan) {
   const bool limit_changed = plan.limit != plan_.limit;
   plan_ = plan;
   if (seat_) seat_->adopt(plan_);
+  if (team_) team_->adopt(plan_);
 
   if (shards_ && shards_->view() == plan.placement.view) {
     if (lanes_changed || limit_changed) trainer_->replan();
@@ -70,8 +74,11 @@ void Worker::adopt(const Plan& plan) {
   if (!engine_ || plan.placement.is_empty()) return;
   if (seat_ && !plan.placement.group.rank_of(context_.charter.self())) return;
   shards_.emplace(context_, plan.placement, context_.charter.served_blocks());
-  const Trainer::Parts parts{
-      .context = context_, .plan = plan_, .shards = *shards_, .engine = *engine_};
+  const Trainer::Parts parts{.context = context_,
+                             .plan = plan_,
+                             .shards = *shards_,
+                             .engine = *engine_,
+                             .team = team_ ? &*team_ : nullptr};
   if (seat_) {
     trainer_ = seat_->make_trainer(parts);
   } else {
@@ -83,6 +90,11 @@ void Worker::adopt(const Plan& plan) {
 void Worker::on_engine_idle() {
   advance();
   if (!report_.ready || !engine_->is_usable()) report();
+}
+
+void Worker::on_team_change() {
+  advance();
+  if (team_->report() != report_.team) report();
 }
 
 void Worker::advance() {
@@ -115,6 +127,7 @@ void Worker::report() {
   report_.unreachable = shards_ ? shards_->unreachable() : std::nullopt;
   evaluator_.describe(report_);
   if (seat_) seat_->describe(report_.group);
+  if (team_) report_.team = team_->report();
   master_.report(report_);
   if (const ServerReport* shard = seat_ ? seat_->report_as_leader() : nullptr)
     master_.report(*shard);

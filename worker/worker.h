@@ -6,6 +6,7 @@
 #include "protocol/master_link.h"
 #include "worker/evaluator.h"
 #include "worker/group_seat.h"
+#include "worker/host_team.h"
 
 namespace holdfast {
 
@@ -24,6 +25,7 @@ class Worker final : public Actor {
   void obey(Message message);
   void adopt(const Plan& plan);
   void on_engine_idle();
+  void on_team_change();
   void advance();
   void report();
 
@@ -32,6 +34,7 @@ class Worker final : public Actor {
   std::optional<Engine> engine_;
   std::optional<ShardClient> shards_;
   std::unique_ptr<GroupSeat> seat_;
+  std::optional<HostTeam> team_;
   std::unique_ptr<Trainer> trainer_;
   Evaluator evaluator_;
   WorkerReport report_;

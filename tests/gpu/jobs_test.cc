@@ -1,5 +1,3 @@
-// The program itself, with an emulated GPU in the place of the CUDA module.
-
 #include <fmt/core.h>
 
 #include <csignal>
@@ -8,23 +6,10 @@
 #include "base/module.h"
 #include "compute/cpu/bf16_factors.h"
 #include "compute/cuda/gpus.h"
-#include "tests/support/job_test.h"
+#include "tests/gpu/gpu_jobs.h"
 
 namespace holdfast {
 namespace {
-
-class GpuJobs : public JobTest {
- protected:
-  /// What goes before a command, for a host with GPUs of these capabilities.
-  std::string with_gpus(std::string_view capabilities) const {
-    return fmt::format("LD_LIBRARY_PATH='{}' EMULATED_GPUS={} EMULATED_FAULT='{}' ",
-                       HOLDFAST_STAND_INS, capabilities, path("fault").string());
-  }
-  double final_loss() const { return result().eval.front().second; }
-  std::string log_of(std::string_view replica) const {
-    return read_file(path(fmt::format("out/logs/{}.log", replica)));
-  }
-};
 
 TEST_F(GpuJobs, CudaIsRefusedWhereThereIsNoneAndAutoSaysWhy) {
   const auto expect_no_gpu = [&](const std::string& host, const std::string& reason) {

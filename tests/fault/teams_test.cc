@@ -1,0 +1,82 @@
+#include "fault/teams.h"
+
+#include <gmock/gmock.h>
+
+namespace holdfast {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+Incarnation worker(char name) { return static_cast<Incarnation>(name); }
+
+class FormTeams : public testing::Test {
+ protected:
+  /// Each worker is a letter, and has a GPU of its own.
+  void add_host(const std::string& workers) {
+    for (std::uint32_t gpu = 0; gpu < workers.size(); ++gpu) {
+      candidates_[worker(workers[gpu])] = {.host = workers, .report = {.gpu = gpu}};
+    }
+  }
+
+  TeamReport& report_of(char name) { return candidates_.at(worker(name)).report; }
+
+  /// `lanes` has the owner of each.
+  std::vector<std::string> form(const std::string& lanes) {
+    std::vector<Incarnation> owners;
+    for (const char name : lanes) owners.push_back(worker(name));
+    teams_ = form_teams(teams_, owners, candidates_, static_cast<TeamId>(++plans_));
+    std::vector<std::string> names;
+    for (const Team& team : teams_) {
+      std::string& members = names.emplace_back();
+      for (const Teammate& member : team.members) members += static_cast<char>(member.worker);
+    }
+    return names;
+  }
+
+  const Team& first() const { return teams_.at(0); }
+
+ private:
+  std::map<Incarnation, TeamCandidate> candidates_;
+  std::vector<Team> teams_;
+  std::uint64_t plans_ = 0;
+};
+
+TEST_F(FormTeams, EachHostTakesTheLargestSubtreesThatItHolds) {
+  add_host("abcd");
+  add_host("wxyz");
+  EXPECT_THAT(form("abcdwxyz"), ElementsAre("abcd", "wxyz"));
+  EXPECT_THAT(form("aabcwwww"), ElementsAre("abc"));
+  EXPECT_THAT(form("abcwxyz"), ElementsAre("ab", "xyz"));
+  EXPECT_THAT(form("awbxcydz"), IsEmpty());
+}
+
+TEST_F(FormTeams, AMemberHoldsOneSubtreeAndOneGpu) {
+  add_host("abcd");
+  EXPECT_THAT(form("abca"), IsEmpty());
+  EXPECT_THAT(form("abbcd"), IsEmpty());
+  EXPECT_THAT(form("ab?c"), ElementsAre("ab"));
+  report_of('c').gpu = report_of('a').gpu;
+  EXPECT_THAT(form("abcd"), ElementsAre("ab", "cd"));
+}
+
+TEST_F(FormTeams, ATeamKeepsItsIdAndTicketUntilItFails) {
+  add_host("ab");
+  form("ab");
+  const TeamId id = first().id;
+  report_of('a') = {.team = id, .ticket = {std::byte{7}}};
+  form("ab");
+  EXPECT_EQ(first().id, id);
+  EXPECT_THAT(first().ticket, ElementsAre(std::byte{7}));
+
+  report_of('b') = {.gpu = 1, .team = id, .has_failed = true};
+  form("ab");
+  const TeamId next = first().id;
+  EXPECT_NE(next, id);
+  EXPECT_THAT(first().ticket, IsEmpty());
+  form("ab");
+  EXPECT_EQ(first().id, next);
+}
+
+}  // namespace
+}  // namespace holdfast
