@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compute/cuda/gpu_device.h"
+#include "compute/cuda/gpus.h"
 #include "fault/manifest.h"
 
 namespace holdfast {
@@ -31,6 +33,10 @@ DenseCopy::DenseCopy(Context& context, const Plan& plan, bool loads_origin,
         } catch (const DamagedCheckpoint& damage) {
           loaded->damage = damage.what();
           loaded->state = load_shard(charter, context.store, {.is_dense_copy = true});
+        }
+        if (charter.gpu) {
+          loaded->state->versions.offload(
+              make_gpu_device(open_gpu(*charter.gpu), FactorType::fp32));
         }
         const GradientCoding coding(charter.job.cluster.compression);
         loaded->sum =

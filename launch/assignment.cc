@@ -87,6 +87,7 @@ Charter charter_for(const Assignment& assignment) {
   const Job& job = assignment.recipe.job;
   ParameterLayout layout = describe_model(job).layout;
   const Blocks blocks{.floats = layout.size};
+  const std::optional<ReplicaName> name = assignment.identity.name;
   return {.job = job,
           .layout = std::move(layout),
           .blocks = blocks,
@@ -95,7 +96,8 @@ Charter charter_for(const Assignment& assignment) {
           .hello = {.identity = assignment.identity,
                     .job_digest = digest_of(job),
                     .data_digest = data_digest_of(assignment.recipe)},
-          .master = assignment.master};
+          .master = assignment.master,
+          .gpu = name ? assignment.devices.gpu_of(*name) : std::nullopt};
 }
 
 NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log) {

@@ -93,7 +93,7 @@ struct Outlets {
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, outlets);
   }
-  const auto gpu = assignment.devices.gpu_of(assignment.identity.name.value());
+  const std::optional<std::uint32_t> gpu = charter.gpu;
   if (gpu) outlets.log(fmt::format("computes on GPU {} ({})", *gpu, assignment.devices.gpus[*gpu]));
   Worker worker(context,
                 {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
@@ -101,8 +101,7 @@ struct Outlets {
                      [&] {
                        return make_trainable(charter.job,
                                              read_frozen(*outlets.store, charter.layout), gpu);
-                     },
-                 .gpu = gpu},
+                     }},
                 AllReduceSeat::maker(context, assignment.relay));
   play(loop, worker, outlets);
 }

@@ -15,12 +15,10 @@
 
 namespace holdfast {
 
-/// Makes a worker's data and model. Both functions are called on the compute thread.
+/// Makes a worker's data and model. Both are called on the compute thread.
 struct Workload {
   std::function<std::unique_ptr<Dataset>(Split)> open_data;
   std::function<std::unique_ptr<Trainable>()> make_model;
-  /// The one that the model computes on.
-  std::optional<std::uint32_t> gpu;
 };
 
 /// Keys a slice's dropout by which examples it holds, never by who computes it.

@@ -16,17 +16,18 @@ constexpr Duration kTimeToJoin = std::chrono::minutes(2);
 
 }  // namespace
 
-HostTeam::HostTeam(Context& context, std::uint32_t gpu, std::function<void()> on_change)
+HostTeam::HostTeam(Context& context, std::function<void()> on_change)
     : context_(context),
       on_change_(std::move(on_change)),
       sums_(context.charter.layout.size, context.charter.memory),
-      report_{.gpu = gpu} {}
+      report_{.gpu = context.charter.gpu.value()} {}
 
 // NCCL cannot add rows, nor round as the compression does.
 bool HostTeam::suits(const Charter& charter) {
   const Job& job = charter.job;
-  return job.cluster.nccl && job.train.mode == Mode::sync && !charter.is_allreduce() &&
-         charter.layout.tables.empty() && job.cluster.compression == GradientCompression::none;
+  return charter.gpu && job.cluster.nccl && job.train.mode == Mode::sync &&
+         !charter.is_allreduce() && charter.layout.tables.empty() &&
+         job.cluster.compression == GradientCompression::none;
 }
 
 void HostTeam::adopt(const Plan& plan) {

@@ -14,10 +14,10 @@ namespace holdfast {
 /// time. A team is only ever a short cut, so a failure is reported to the master and never thrown.
 class HostTeam {
  public:
-  /// `on_change` is called when a task has ended.
-  HostTeam(Context& context, std::uint32_t gpu, std::function<void()> on_change);
+  /// For a charter that it `suits`. `on_change` is called when a task has ended.
+  HostTeam(Context& context, std::function<void()> on_change);
 
-  /// Whether the workers of such a job form teams.
+  /// Whether such a worker can be in a team.
   static bool suits(const Charter& charter);
 
   void adopt(const Plan& plan);

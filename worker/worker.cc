@@ -18,8 +18,8 @@ std::vector<std::size_t> lanes_of(const Plan& plan, Incarnation worker) {
 Worker::Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat)
     : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
   if (context.charter.hello.identity.name->role == Role::worker) {
-    if (workload.gpu && HostTeam::suits(context.charter)) {
-      team_.emplace(context, *workload.gpu, [this] { on_team_change(); });
+    if (HostTeam::suits(context.charter)) {
+      team_.emplace(context, [this] { on_team_change(); });
     }
     engine_.emplace(context, std::move(workload), [this] { on_engine_idle(); });
     if (make_seat) seat_ = make_seat([this] { advance(); });

@@ -56,6 +56,20 @@ TEST_F(GpuJobs, AFailedGpuIsALostReplicaAndLeavesNoTrace) {
   expect_same_weights("out", "calm");
 }
 
+TEST_F(GpuJobs, AllReduceUpdatesOnTheGpuAndGivesTheServersBytes) {
+  Process& job = start(with_gpus("90,90") + kTrainForever + "--workers 2 --ps 0");
+  await_training(2);
+  disturb("worker 0", SIGKILL);
+  await_training(2);
+  disturb("worker 1", SIGKILL);
+  stop({&job});
+
+  const std::string rest = fmt::format("--set train.max_steps={}", result().steps + 20);
+  run(with_gpus("90") + kTrain + "--ps 0 " + rest);
+  run(with_gpus("90") + "holdfast train job.toml --model-dir calm --workers 1 --ps 1 " + rest);
+  expect_same_weights("out", "calm");
+}
+
 TEST_F(GpuJobs, EveryDeviceAndPrecisionLearnsAlike) {
   run(kTrain + "--set train.device=cpu");
   const double loss = final_loss();

@@ -69,8 +69,9 @@ HOLDFAST_ANYWHERE inline float softplus(float x) {
   return positive_part(x) + log1pf(expf(-fabsf(x)));
 }
 
+/// In async mode a very stale update can take a moving variance below zero for a while.
 HOLDFAST_ANYWHERE inline float inverse_deviation(float variance, float epsilon) {
-  return 1 / sqrtf(variance + epsilon);
+  return 1 / sqrtf(positive_part(variance) + epsilon);
 }
 
 }  // namespace scalar
