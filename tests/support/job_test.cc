@@ -289,8 +289,9 @@ void JobTest::expect_calm_weights_on_resuming(const std::string& settings) {
   const Process& resumed =
       run(fmt::format("{} --workers 1 {} --set train.max_steps={}", kTrain, settings, steps));
   EXPECT_THAT(resumed.output(), HasSubstr(fmt::format("from the checkpoint of step {}\n", saved)));
-  EXPECT_EQ(resumed.errors(), "");
   ASSERT_EQ(calm.exit_status(), kFinished);
+  // The job's own warnings, and none that the faults have left behind.
+  EXPECT_EQ(resumed.errors(), calm.errors());
   expect_same_weights("out", fmt::format("calm-{}", steps));
 }
 
