@@ -94,7 +94,7 @@ void describe_cluster(Table& table, ClusterOptions& cluster) {
   table.optional("transport", cluster.transport, Choice{kTransports});
   table.optional("encrypt", cluster.encrypt, Flag{});
   table.rare("compression", cluster.compression, Choice{kCompressions});
-  table.rare("nccl", cluster.nccl, Flag{});
+  table.rare("nccl", cluster.nccl, Flag{}, cluster.nccl);
   table.optional("ps_copies", cluster.ps_copies, Whole{.least = 1, .most = 2});
   table.optional("timeout_seconds", cluster.timeout_seconds, kSeconds);
   table.optional("stuck_seconds", cluster.stuck_seconds, kSeconds);

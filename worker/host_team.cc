@@ -51,7 +51,9 @@ GroupRank HostTeam::rank() const {
 }
 
 void HostTeam::advance() {
+  if (stage_ != Stage::ready) next_.reset();
   if (is_busy_) return;
+  if (auto own = std::exchange(next_, std::nullopt)) return add(std::move(*own));
   if (group_ && stage_ != Stage::joining && stage_ != Stage::ready) {
     // Destroying it may take seconds.
     auto last = std::make_shared<std::shared_ptr<Communicator>>(std::move(group_));
@@ -101,11 +103,15 @@ bool HostTeam::expects(std::span<const SliceRequest> requests, std::size_t lanes
   return requests.size() == self.lanes && requests.front().lane == lane_at(self.first_lane);
 }
 
-bool HostTeam::contribute(const OpenPushes::Entry& own) {
-  if (stage_ != Stage::ready || is_busy_) return false;
-  gradient_ = own.gradient.dense;
+void HostTeam::contribute(const OpenPushes::Entry& own) {
+  next_ = own;
+  advance();
+}
+
+void HostTeam::add(OpenPushes::Entry own) {
+  gradient_ = std::move(own.gradient.dense);
   room_ = sums_.take_free();
-  auto push = std::make_shared<std::optional<Push>>(own.message);
+  auto push = std::make_shared<std::optional<Push>>(std::move(own.message));
   run(
       [this, push, &group = *group_, until = deadline()] {
         const Charter& charter = context_.charter;
@@ -123,7 +129,6 @@ bool HostTeam::contribute(const OpenPushes::Entry& own) {
         sum_ = {.message = std::move(**push),
                 .gradient = {.dense = has_examples ? room_ : nullptr}};
       });
-  return true;
 }
 
 void HostTeam::run(std::function<void()> work, std::function<void()> on_success) {

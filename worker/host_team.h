@@ -26,8 +26,8 @@ class HostTeam {
   TeamId ready() const { return stage_ == Stage::ready ? team_.id : TeamId::none; }
   /// Whether `requests`, of a step with this many lanes, are what the team expects of this worker.
   bool expects(std::span<const SliceRequest> requests, std::size_t lanes) const;
-  /// Starts to add those to the others'. False if the team cannot take them now.
-  bool contribute(const OpenPushes::Entry& own);
+  /// Adds those to the others', in place of any that have yet to be begun.
+  void contribute(const OpenPushes::Entry& own);
   /// The newest sum, once, for the captain to push.
   std::optional<OpenPushes::Entry> take_sum() { return std::exchange(sum_, std::nullopt); }
 
@@ -44,6 +44,7 @@ class HostTeam {
   void make_ticket();
   void make_group();
   void join();
+  void add(OpenPushes::Entry own);
   /// `on_success` is left out if the team has changed meanwhile.
   void run(std::function<void()> work, std::function<void()> on_success);
   void fail(const std::exception_ptr& error);
@@ -58,6 +59,8 @@ class HostTeam {
   /// The teams that have failed since the last sum.
   std::uint32_t failures_ = 0;
   TeamReport report_;
+  /// Were it dropped while the last is under way, two members could miss each other for ever.
+  std::optional<OpenPushes::Entry> next_;
   std::optional<OpenPushes::Entry> sum_;
 
   /// What a task works on. They are the background thread's while it runs.

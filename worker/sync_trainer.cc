@@ -88,9 +88,8 @@ class SyncTrainer final : public Trainer {
     entry.message.save_at = save_at_;
     entry.message.view = parts_.shards.view();
     const TeamId team = std::exchange(computing_for_, TeamId::none);
-    if (team == TeamId::none || team != parts_.team->ready() || !parts_.team->contribute(entry)) {
-      return send(entry);
-    }
+    if (team == TeamId::none || team != parts_.team->ready()) return send(entry);
+    parts_.team->contribute(entry);
     held_ = {.team = team, .entry = open_.entries().size() - 1};
     waiting_since_ = parts_.context.now();
   }
@@ -104,8 +103,9 @@ class SyncTrainer final : public Trainer {
     if (!held_ || !waiting_since_) return;
     // The shorter of two waits, since one may have held a pause.
     const Duration patience = kLeastPatience + (2 * std::ranges::min(waits_));
-    if (held_->team == parts_.team->ready() && parts_.context.now() - *waiting_since_ < patience) {
-      return;
+    if (held_->team == parts_.team->ready()) {
+      if (parts_.context.now() - *waiting_since_ < patience) return;
+      parts_.context.log("pushes alone, since its team keeps it waiting");
     }
     send(open_.entries()[held_->entry]);
     held_.reset();

@@ -190,7 +190,7 @@ TEST_F(AllReduce, SendsALargeModelInCompressedBuckets) {
 
 TEST_F(AllReduce, PassesChaos) {
   const Process& chaos =
-      run("holdfast chaos job.toml --model-dir trial --workers 3 --ps 0 --faults kill,short_freeze "
+      run("holdfast chaos job.toml --model-dir trial --workers 3 --ps 0 --faults kill,term "
           "--count 4 --set train.max_steps=4000");
   EXPECT_THAT(chaos.output(), HasSubstr("the weights are the same bytes"));
 }

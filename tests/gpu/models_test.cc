@@ -159,7 +159,7 @@ TEST(GpuModels, DenseLayersWithWeighedExamplesAndSeveralLosses) {
       { type = "activation", activation = "tanh" },
       { type = "dense", name = "logits", units = 3 }]
     loss = [{ type = "softmax_cross_entropy", input = "logits", target = "label", weight = "w" },
-            { type = "mean_squared_error", input = "sum", target = "a", weight = "w" }])",
+            { type = "mean_squared_error", input = "sum", target = "a", weight = 0.5 }])",
                          [](std::size_t size) {
                            Column weights = numbers(size);
                            for (float& weight : weights.numbers) weight += 1;

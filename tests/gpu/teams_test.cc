@@ -14,13 +14,13 @@ const std::string kTrainOnFour = kTrainForever + kFourSlices;
 
 class Teams : public GpuJobs {
  protected:
-  std::size_t teams_of(std::string_view worker) const {
+  std::size_t count_in_log(std::string_view worker, std::string_view words) const {
     const std::string log = log_of(worker);
-    std::size_t teams = 0;
-    for (std::size_t at = 0; (at = log.find("in a team of", at)) != std::string::npos; ++at)
-      ++teams;
-    return teams;
+    std::size_t count = 0;
+    for (std::size_t at = 0; (at = log.find(words, at)) != std::string::npos; ++at) ++count;
+    return count;
   }
+  std::size_t teams_of(std::string_view worker) const { return count_in_log(worker, "a team of"); }
 
   Process& start_with_team(std::string_view gpus, std::size_t workers,
                            const std::string& settings = "") {
@@ -33,8 +33,14 @@ class Teams : public GpuJobs {
 
   void await_new_team(std::size_t earlier) const {
     await("a team", [&] { return teams_of("worker-0") > earlier; });
-    const Step joined = status().step;
-    await("steps with it", [&] { return status().step > joined + 20; });
+    std::size_t lone_pushes = 0;
+    Step since = status().step;
+    await("50 steps in a row on its sums", [&] {
+      const Step step = status().step;
+      const std::size_t now = count_in_log("worker-0", "pushes alone");
+      if (std::exchange(lone_pushes, now) != now) since = step;
+      return step > since + 50;
+    });
   }
 
   /// Stops the job, and returns whether its weights are those of one worker alone.
