@@ -19,7 +19,7 @@ include(cmake/cuda.cmake)
 
 # From the bottom layer up: a folder depends only on those before it.
 set(folders base api job net storage compute data model params protocol fault collectives report master worker
-            ps allreduce launch serve cli)
+            ps allreduce launch serve onnx cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()

@@ -5,10 +5,10 @@ holdfast_library(cli
   SOURCES chaos.cc chaos_report.cc chaos_run.cc chaos_saboteur.cc chaos_schedule.cc chaos_victim.cc
           check.cc command_line.cc data_option.cc
           evaluate.cc predict.cc trained_model.cc status.cc stop.cc train.cc watched_job.cc
-  PUBLIC holdfast_launch holdfast_serve
+  PUBLIC holdfast_launch holdfast_onnx holdfast_serve
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_sources(holdfast_cli PRIVATE inspect.cc inspect_data.cc inspect_model.cc inspect_profile.cc
-                                    program.cc)
+                                    export.cc program.cc serve.cc)
 
 add_executable(holdfast main.cc)
 target_link_libraries(holdfast PRIVATE holdfast_cli)

@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/export.h"
+#include "cli/serve.h"
 #include "launch/hostfile.h"
 #include "launch/mpirun.h"
 #include "launch/replica.h"
@@ -62,6 +64,8 @@ struct Flags {
   bool as_json = false;
   EvaluateOptions evaluate;
   PredictOptions predict;
+  ExportOptions exporting;
+  ServeOptions serve;
   ChaosFlags chaos;
 
   TrainOptions train_options() const {
@@ -99,6 +103,8 @@ class CommandLine {
     add_inspect();
     add_evaluate();
     add_predict();
+    add_export();
+    add_serve();
     add_chaos();
     add("replica", "", "", []() -> int { run_replica(); }).group("")->allow_extras();
   }
@@ -167,6 +173,10 @@ class CommandLine {
             CLI::Range(std::int64_t{0}, std::numeric_limits<std::int64_t>::max()).description(""));
     command.add_option("--hostfile", flags_.hostfile, "Run on these hosts, through mpirun")
         ->type_name("FILE");
+    command
+        .add_option("--listen", flags_.train.listen,
+                    "Where the live page is served, or none; by default a free port on loopback")
+        ->type_name("[HOST:]PORT");
   }
 
   void add_check() {
@@ -249,6 +259,51 @@ class CommandLine {
         ->type_name("P")
         ->check(CLI::Range(0.0, 1.0).description(""))
         ->needs(draw);
+  }
+
+  void add_export() {
+    ExportOptions& options = flags_.exporting;
+    CLI::App& command = add("export", "Write a trained model in another format",
+                            "holdfast export out --format onnx", [this, &options] {
+                              options.model_dir = *flags_.model_dir;
+                              return export_command(options);
+                            });
+    add_directory(command);
+    command.add_option("--format", options.format, "The default is the only one so far")
+        ->type_name("")
+        ->check(CLI::IsMember({"onnx"}));
+    command.add_option("--weights", options.weights, "Other weights than the final ones")
+        ->type_name("best|step-N");
+    command.add_option("--output", options.output, "By default DIR/onnx/model.onnx")
+        ->type_name("FILE");
+  }
+
+  void add_serve() {
+    ServeOptions& options = flags_.serve;
+    CLI::App& command = add("serve", "Answer requests for predictions over HTTP",
+                            "holdfast serve out --port 8501", [this, &options] {
+                              options.model_dir = flags_.model_dir;
+                              return serve_command(options);
+                            });
+    const auto up_to = [](std::uint32_t most) { return CLI::Range(1U, most).description(""); };
+    command.add_option("DIR", flags_.model_dir, "The model directory")->type_name("");
+    command.add_option("--weights", options.weights, "Other weights than the final ones")
+        ->type_name("best|step-N");
+    command.add_option("--port", options.port, "By default 8080; 0 takes a free one")
+        ->type_name("N");
+    command.add_option("--host", options.host, "The address to listen at; by default loopback")
+        ->type_name("ADDRESS");
+    command.add_option("--name", options.name, "The model's name in TensorFlow Serving's routes")
+        ->type_name("NAME");
+    command.add_option("--threads", options.threads, "Predictions at once; by default one a core")
+        ->type_name("N")
+        ->check(up_to(kMostReplicas));
+    command.add_option("--max-connections", options.max_connections, "By default 256")
+        ->type_name("N")
+        ->check(up_to(kMostReplicas));
+    command.add_option("--max-request-mb", options.max_request_mb, "By default 16")
+        ->type_name("N")
+        ->check(up_to(2047));
   }
 
   void add_chaos() {

@@ -21,6 +21,8 @@ struct TrainOptions {
   std::optional<std::string> model_dir;
   ClusterFlags cluster;
   std::optional<Step> from_step;
+  /// Where the master serves the job's page: "[HOST:]PORT" or "none".
+  std::optional<std::string> listen;
 };
 
 /// Plays this process's part in a job, under whichever launcher started it, and returns its exit
