@@ -39,6 +39,7 @@ bool skips(const Flaw& flaw, const FeatureSpec& feature) {
 std::string explain(const Flaw& flaw, const FeatureSpec& feature, std::span<const Key> keys) {
   const std::string key = in_quotes(keys[flaw.key].name);
   if (!flaw.complaint.empty()) return fmt::format("{} {}", key, flaw.complaint);
+  if (skips(flaw, feature)) return key + " has no value";
   return fmt::format("{} has no value, and features.{}.on_missing does not say what to do", key,
                      feature.name);
 }

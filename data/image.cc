@@ -16,9 +16,9 @@ namespace {
 constexpr std::string_view kJpegMagic = "\xFF\xD8\xFF";
 constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1A\n";
 
-Pixels decode(std::string_view bytes) {
-  if (bytes.starts_with(kJpegMagic)) return decode_jpeg(bytes);
-  if (bytes.starts_with(kPngMagic)) return decode_png(bytes);
+Pixels decode(std::string_view bytes, ImagePart part = ImagePart::whole) {
+  if (bytes.starts_with(kJpegMagic)) return decode_jpeg(bytes, part);
+  if (bytes.starts_with(kPngMagic)) return decode_png(bytes, part);
   throw InputError("the image is neither JPEG nor PNG");
 }
 
@@ -172,6 +172,15 @@ ImageFeature measure_image(std::string_view bytes) {
   return {.height = static_cast<std::uint32_t>(pixels.height),
           .width = static_cast<std::uint32_t>(pixels.width),
           .channels = pixels.channels >= 3 ? 3U : 1U};
+}
+
+std::uint64_t count_pixels(std::string_view bytes) {
+  try {
+    const Pixels header = decode(bytes, ImagePart::header);
+    return header.height * header.width;
+  } catch (const InputError&) {
+    return 0;
+  }
 }
 
 }  // namespace holdfast

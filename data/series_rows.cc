@@ -115,6 +115,18 @@ bool PreparedRows::is_whole(std::size_t start) const {
   });
 }
 
+std::string PreparedRows::flaw_of(const SeriesTable& table, const Job& job,
+                                  std::size_t start) const {
+  for (std::size_t column = 0; column < tracks_.size(); ++column) {
+    const Track& track = tracks_[column];
+    for (const auto* rows : {&track.flawed, &track.skipped}) {
+      const std::span<const std::uint32_t> found = track.within(*rows, start);
+      if (!found.empty()) return RowPacker(table, job, column).damage_at(found.front());
+    }
+  }
+  return {};
+}
+
 void PreparedRows::write_entry(std::size_t start, Words& entry) const {
   entry.clear();
   put_number(entry, static_cast<std::uint32_t>(Fate::example));

@@ -24,6 +24,8 @@ class PreparedRows {
 
   /// Whether all the rows that the window's features read have given values.
   bool is_whole(std::size_t start) const;
+  /// Names the row and the key that keep a window from being whole.
+  std::string flaw_of(const SeriesTable& table, const Job& job, std::size_t start) const;
   /// Overwrites `entry` with that of a whole window, as data/entries.h describes it.
   void write_entry(std::size_t start, Words& entry) const;
 

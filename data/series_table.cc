@@ -39,6 +39,14 @@ bool comes_before(const Series& a, const Series& b) {
   return std::ranges::lexicographical_compare(a.cells, b.cells, {}, rank, rank);
 }
 
+std::string place_in(RecordReader& reader, std::uint32_t number) {
+  Record record;
+  for (std::uint32_t passed = 0; passed <= number; ++passed) {
+    if (reader.next(record) == Found::end) break;
+  }
+  return reader.place();
+}
+
 }  // namespace
 
 void require_room_for_series(const std::string& key, std::uint64_t bytes) {
@@ -54,13 +62,8 @@ std::string_view SeriesTable::Cells::text(std::size_t row) const {
   return std::string_view(letters).substr(begin, ends[row] - begin);
 }
 
-SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
-                         const Listing& listing)
-    : files_(files),
-      job_(job),
-      window_(job.data.window.value()),
-      key_(std::move(key)),
-      listing_(listing) {
+SeriesTable::SeriesTable(const Job& job, std::string key)
+    : job_(job), window_(job.data.window.value()), key_(std::move(key)) {
   for (const FeatureSpec& feature : job.features) {
     std::ranges::move(keys_of(feature), std::back_inserter(keys_));
   }
@@ -68,8 +71,18 @@ SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
   for (const std::string& name : window_.group_by) keys_.push_back({name, Key::Use::category});
   if (!window_.order_by.empty()) keys_.push_back({window_.order_by, Key::Use::category});
   columns_.resize(keys_.size());
+}
 
-  for (std::uint32_t file = 0; file < listing.files.size(); ++file) read_file(file);
+SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
+                         const Listing& listing)
+    : SeriesTable(job, std::move(key)) {
+  find_place_ = [&, key = key_](RowOrigin origin, std::span<const Key> keys) {
+    const OpenFile open(files, key, listing.files[origin.file].path, job.data);
+    return open.file.label() + ", " + place_in(*open.records->read({}, keys), origin.record);
+  };
+  for (std::uint32_t file = 0; file < listing.files.size(); ++file) {
+    read_file(files, listing.files[file], file);
+  }
   if (origins_.empty()) {
     throw InputError(
         printable(fmt::format("{}: {}{} no rows", key_, listing.files.front().path,
@@ -79,6 +92,21 @@ SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
     warnings_.push_back(fmt::format("windows pass over {}, such as {}",
                                     counted(damaged_, "damaged row"), first_damage_));
   }
+  arrange_rows();
+}
+
+SeriesTable::SeriesTable(const Job& job, std::string name, const OpenReader& open)
+    : SeriesTable(job, std::move(name)) {
+  find_place_ = [&open](RowOrigin origin, std::span<const Key> keys) {
+    return place_in(*open(keys), origin.record);
+  };
+  read_rows(*open(keys_), 0,
+            [](const std::string& damage) { throw InputError(printable(damage)); });
+  if (origins_.empty()) throw InputError(key_ + " has no rows");
+  arrange_rows();
+}
+
+void SeriesTable::arrange_rows() {
   times_.resize(origins_.size());
   group_rows();
   if (window_.order_by.empty()) return;
@@ -87,9 +115,8 @@ SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
   warn_of_gaps();
 }
 
-void SeriesTable::read_file(std::uint32_t file) {
-  const ListedFile& listed = listing_.files[file];
-  const OpenFile open(files_, key_, listed.path, job_.data);
+void SeriesTable::read_file(const Files& files, const ListedFile& listed, std::uint32_t file) {
+  const OpenFile open(files, key_, listed.path, job_.data);
   require_unchanged(open.file, listed);
   check_columns(open);
   if (file == 0) format_ = open.records->description();
@@ -97,22 +124,27 @@ void SeriesTable::read_file(std::uint32_t file) {
     warnings_.push_back(open.file.label() + " " + warning);
   }
 
-  const std::unique_ptr<RecordReader> reader = open.records->read({}, keys_);
-  Record record;
-  for (RowOrigin origin{.file = file};; ++origin.record) {
-    const Found found = reader->next(record);
-    if (found == Found::end) return;
-    const std::string flaw = found == Found::damage ? reader->damage() : flaw_of(record);
-    if (flaw.empty()) {
-      append(record);
-      origins_.push_back(origin);
-      continue;
-    }
-    const std::string damage =
-        printable(fmt::format("{}, {}: {}", open.file.label(), reader->place(), flaw));
+  read_rows(*open.records->read({}, keys_), file, [&](const std::string& what) {
+    const std::string damage = printable(fmt::format("{}, {}", open.file.label(), what));
     if (++damaged_ > job_.data.max_bad_records)
       throw InputError(too_much_damage(job_.data, damage));
     if (damaged_ == 1) first_damage_ = damage;
+  });
+}
+
+void SeriesTable::read_rows(RecordReader& reader, std::uint32_t file,
+                            const std::function<void(const std::string&)>& on_damage) {
+  Record record;
+  for (RowOrigin origin{.file = file};; ++origin.record) {
+    const Found found = reader.next(record);
+    if (found == Found::end) return;
+    const std::string flaw = found == Found::damage ? reader.damage() : flaw_of(record);
+    if (flaw.empty()) {
+      append(record);
+      origins_.push_back(origin);
+    } else {
+      on_damage(fmt::format("{}: {}", reader.place(), flaw));
+    }
   }
 }
 
@@ -287,17 +319,6 @@ std::string SeriesTable::name_of(const Series& series) const {
   }
   return printable(
       fmt::format("the series{}{}", terms.empty() ? "" : " with ", fmt::join(terms, " and ")));
-}
-
-std::string SeriesTable::place_as_read(std::size_t row) const {
-  const RowOrigin origin = origins_[row];
-  const OpenFile open(files_, key_, listing_.files[origin.file].path, job_.data);
-  const std::unique_ptr<RecordReader> reader = open.records->read({}, keys_);
-  Record record;
-  for (std::uint32_t passed = 0; passed <= origin.record; ++passed) {
-    if (reader->next(record) == Found::end) break;
-  }
-  return fmt::format("{}, {}", open.file.label(), reader->place());
 }
 
 }  // namespace holdfast

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +13,9 @@
 #include "data/record_source.h"
 
 namespace holdfast {
+
+/// Gives the same records at each call. The keys must outlive the reader.
+using OpenReader = std::function<std::unique_ptr<RecordReader>(std::span<const Key> keys)>;
 
 /// The rows of one group of `data.window.group_by`.
 struct Series {
@@ -29,6 +34,9 @@ class SeriesTable {
   /// Reads all the files. `files`, `job` and `listing` must outlive it. Throws InputError, naming
   /// the line, for a row that has no place in time, and as a RecordReader does.
   SeriesTable(const Files& files, const Job& job, std::string key, const Listing& listing);
+  /// The same of records that are in no file, of which none may be damaged. `name` is for messages
+  /// about them all. `job` and `open` must outlive it.
+  SeriesTable(const Job& job, std::string name, const OpenReader& open);
 
   const std::string& key() const { return key_; }
   std::span<const Series> series() const { return series_; }
@@ -68,7 +76,13 @@ class SeriesTable {
     std::uint32_t record = 0;
   };
 
-  void read_file(std::uint32_t file);
+  SeriesTable(const Job& job, std::string key);
+
+  void read_file(const Files& files, const ListedFile& listed, std::uint32_t file);
+  /// `on_damage` is told the place of each record that is left out, and what is wrong with it.
+  void read_rows(RecordReader& reader, std::uint32_t file,
+                 const std::function<void(const std::string&)>& on_damage);
+  void arrange_rows();
   void check_columns(const OpenFile& open);
   /// Empty if the record can be a row.
   std::string flaw_of(const Record& record) const;
@@ -77,13 +91,12 @@ class SeriesTable {
   void group_rows();
   void order_by_time(const Series& series);
   void warn_of_gaps();
-  std::string place_as_read(std::size_t row) const;
+  std::string place_as_read(std::size_t row) const { return find_place_(origins_[row], keys_); }
 
-  const Files& files_;
   const Job& job_;
   const WindowSpec& window_;
   std::string key_;
-  const Listing& listing_;
+  std::function<std::string(RowOrigin, std::span<const Key>)> find_place_;
 
   /// The features' keys, then `group_by`, then `order_by` if it is set.
   std::vector<Key> keys_;

@@ -45,20 +45,21 @@ class JpegDecoder {
   JpegDecoder& operator=(JpegDecoder&&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
 
-  void decode(std::string_view bytes, Pixels& pixels) {
+  void decode(std::string_view bytes, ImagePart part, Pixels& pixels) {
     // libjpeg fails by jumping here, so nothing below may own anything.
     if (setjmp(escape_) != 0) refuse();
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_read_header(&jpeg_, TRUE);
-    require_bearable_size(jpeg_.image_height, jpeg_.image_width);
+    pixels.height = jpeg_.image_height;
+    pixels.width = jpeg_.image_width;
+    require_bearable_size(pixels.height, pixels.width);
+    if (part == ImagePart::header) return;
     if (jpeg_.out_color_space == JCS_UNKNOWN) {
       throw InputError("the JPEG image is neither grey, RGB nor CMYK");
     }
     jpeg_start_decompress(&jpeg_);
-    pixels.height = jpeg_.output_height;
-    pixels.width = jpeg_.output_width;
     pixels.channels = jpeg_.output_components;
     pixels.samples.resize(pixels.height * pixels.row_bytes());
     while (jpeg_.output_scanline < jpeg_.output_height) {
@@ -106,9 +107,9 @@ class JpegDecoder {
 
 }  // namespace
 
-Pixels decode_jpeg(std::string_view bytes) {
+Pixels decode_jpeg(std::string_view bytes, ImagePart part) {
   Pixels pixels;
-  JpegDecoder().decode(bytes, pixels);
+  JpegDecoder().decode(bytes, part, pixels);
   return pixels;
 }
 

@@ -23,10 +23,13 @@ struct Pixels {
   std::size_t row_bytes() const { return width * channels * sample_bytes; }
 };
 
+/// The header gives only the height and the width.
+enum class ImagePart : std::uint8_t { header, whole };
+
 // These throw InputError for an image that is damaged, cut short or above kMaxImagePixels.
 
-Pixels decode_jpeg(std::string_view bytes);
-Pixels decode_png(std::string_view bytes);
+Pixels decode_jpeg(std::string_view bytes, ImagePart part = ImagePart::whole);
+Pixels decode_png(std::string_view bytes, ImagePart part = ImagePart::whole);
 
 /// Of samples of one byte. Throws Error if memory runs out.
 std::string encode_png(const Pixels& pixels);

@@ -24,7 +24,7 @@ class PngDecoder {
   PngDecoder& operator=(PngDecoder&&) = delete;
   ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  void decode(Pixels& pixels) {
+  void decode(ImagePart part, Pixels& pixels) {
     if (info_ == nullptr) throw std::bad_alloc();
     // libpng fails by jumping here, so nothing below may own anything.
     if (setjmp(png_jmpbuf(png_)) != 0) throw InputError(complaint_);
@@ -35,6 +35,7 @@ class PngDecoder {
     pixels.height = png_get_image_height(png_, info_);
     pixels.width = png_get_image_width(png_, info_);
     require_bearable_size(pixels.height, pixels.width);
+    if (part == ImagePart::header) return;
 
     png_set_expand(png_);
     const int passes = png_set_interlace_handling(png_);
@@ -77,9 +78,9 @@ class PngDecoder {
 
 }  // namespace
 
-Pixels decode_png(std::string_view bytes) {
+Pixels decode_png(std::string_view bytes, ImagePart part) {
   Pixels pixels;
-  PngDecoder(bytes).decode(pixels);
+  PngDecoder(bytes).decode(part, pixels);
   return pixels;
 }
 
