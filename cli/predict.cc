@@ -68,19 +68,6 @@ std::unique_ptr<Dataset> open_examples(Job& job, StandardConsole& console) {
       job, [&](std::string_view line) { console.complain(fmt::format("warning: {}", line)); });
 }
 
-/// A line for each record, so that line N of the output is about record N.
-std::string lines_of(TextFormat format, std::span<const Answer> answers, const Batch& batch) {
-  std::string text;
-  auto gap = batch.gaps.begin();
-  for (std::size_t example = 0; example <= batch.size; ++example) {
-    for (; gap != batch.gaps.end() && *gap == example; ++gap) {
-      append_line(format, answers, std::nullopt, text);
-    }
-    if (example < batch.size) append_line(format, answers, example, text);
-  }
-  return text;
-}
-
 std::unique_ptr<Store> open_gallery(const std::string& folder) {
   std::unique_ptr<ModelDirectory> gallery = open_model_directory(folder);
   try {
@@ -132,7 +119,7 @@ int predict_command(const PredictOptions& options) {
     std::string lines;
     for (std::size_t index = 0; index < count; ++index) {
       predictor.predict(index);
-      lines += lines_of(format, predictor.answers(), batches[index]);
+      append_lines(format, predictor.answers(), batches[index], lines);
       if (gallery) {
         draw(predictor, batches[index], examples + omitted.total(), options.draw_score, *gallery);
       }

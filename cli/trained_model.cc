@@ -20,7 +20,8 @@ std::string checkpoints_in(const Store& store) {
   return fmt::format("--weights can take step-{}", fmt::join(steps, ", step-"));
 }
 
-TrainedModel load_export(const ModelDirectory& store, std::string_view folder) {
+TrainedModel load_export(const ModelDirectory& store, std::string_view folder,
+                         std::uint64_t held_bytes) {
   const std::string name = export_file(folder, kModelName);
   const std::optional<std::string> text = store.read_text(name);
   if (!text) {
@@ -33,7 +34,7 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder) {
   }
   const Job job = job_from_model_json(*text, store.locate(name));
   return {.job = job,
-          .weights = SavedWeights::of_export(store, folder, describe_model(job).layout),
+          .weights = SavedWeights::of_export(store, folder, describe_model(job).layout, held_bytes),
           .origin = store.locate(export_file(folder, kWeightsName))};
 }
 
@@ -46,7 +47,7 @@ void warn_if_outdated(const ModelDirectory& store) {
                   status.state, status.step, checkpoints_in(store)));
 }
 
-TrainedModel load_checkpoint(const Store& store, std::string_view name) {
+TrainedModel load_checkpoint(const Store& store, std::string_view name, std::uint64_t held_bytes) {
   Step step = 0;
   std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), step);
   if (name != fmt::format("step-{}", step) || !list_checkpoints(store).contains(step)) {
@@ -56,8 +57,8 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
   try {
     const Manifest manifest = read_manifest(store, step);
     return {.job = manifest.recipe.job,
-            .weights = SavedWeights::of_checkpoint(store, manifest,
-                                                   describe_model(manifest.recipe.job).layout),
+            .weights = SavedWeights::of_checkpoint(
+                store, manifest, describe_model(manifest.recipe.job).layout, held_bytes),
             .origin = store.locate(checkpoint_folder(step))};
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(damage.what());
@@ -66,14 +67,17 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name) {
 
 }  // namespace
 
-TrainedModel load_model(const ModelDirectory& store, std::string_view weights) {
+TrainedModel load_model(const ModelDirectory& store, std::string_view weights,
+                        std::uint64_t held_bytes) {
   if (weights == "final") {
-    if (!store.size(kModelFile) && store.size(kModelName)) return load_export(store, "");
-    TrainedModel model = load_export(store, kExportFolder);
+    if (!store.size(kModelFile) && store.size(kModelName))
+      return load_export(store, "", held_bytes);
+    TrainedModel model = load_export(store, kExportFolder, held_bytes);
     warn_if_outdated(store);
     return model;
   }
-  return weights == "best" ? load_export(store, kBestFolder) : load_checkpoint(store, weights);
+  return weights == "best" ? load_export(store, kBestFolder, held_bytes)
+                           : load_checkpoint(store, weights, held_bytes);
 }
 
 }  // namespace holdfast

@@ -17,7 +17,8 @@ struct TrainedModel {
 };
 
 /// `weights` is "final", "best" or "step-N". The directory may also be an export by itself. It must
-/// outlive the result. Throws InputError.
-TrainedModel load_model(const ModelDirectory& store, std::string_view weights);
+/// outlive the result. Tables are read into memory up to `held_bytes`. Throws InputError.
+TrainedModel load_model(const ModelDirectory& store, std::string_view weights,
+                        std::uint64_t held_bytes = RowBounds().held);
 
 }  // namespace holdfast

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <optional>
 
 #include "data/packer.h"
 #include "job/json_text.h"
@@ -10,9 +11,16 @@
 namespace holdfast {
 namespace {
 
+/// Spreadsheets may trim a cell before they look at its start.
+bool looks_like_formula(std::string_view value) {
+  const std::size_t start = value.find_first_not_of(" \n");
+  return start != std::string_view::npos && value.find_first_of("=+-@\t\r", start) == start &&
+         !parse_real(value.substr(start));
+}
+
 void append_csv_text(std::string_view value, std::string& text) {
   text += '"';
-  if (value.find_first_of("=+-@\t\r") == 0 && !parse_real(value)) text += '\'';
+  if (looks_like_formula(value)) text += '\'';
   for (const char letter : value) text.append(letter == '"' ? 2 : 1, letter);
   text += '"';
 }
@@ -59,22 +67,7 @@ void append_csv(const Answer& answer, std::size_t example, std::string& text) {
   }
 }
 
-}  // namespace
-
-std::string header_line(TextFormat format, std::span<const Answer> answers) {
-  std::string text;
-  if (format != TextFormat::csv) return text;
-  for (const Answer& answer : answers) {
-    for (std::size_t i = 0; i < std::max<std::size_t>(answer.width, 1); ++i) {
-      const std::string label = answer.labels.empty() ? std::to_string(i) : answer.labels[i];
-      append_csv_text(answer.width > 1 ? answer.name + "_" + label : answer.name, text);
-      text += ',';
-    }
-  }
-  text.back() = '\n';
-  return text;
-}
-
+/// With no example, the line has no values.
 void append_line(TextFormat format, std::span<const Answer> answers,
                  std::optional<std::size_t> example, std::string& text) {
   if (format == TextFormat::csv) {
@@ -103,6 +96,33 @@ void append_line(TextFormat format, std::span<const Answer> answers,
   }
   text.back() = '}';
   text += '\n';
+}
+
+}  // namespace
+
+std::string header_line(TextFormat format, std::span<const Answer> answers) {
+  std::string text;
+  if (format != TextFormat::csv) return text;
+  for (const Answer& answer : answers) {
+    for (std::size_t i = 0; i < std::max<std::size_t>(answer.width, 1); ++i) {
+      const std::string label = answer.labels.empty() ? std::to_string(i) : answer.labels[i];
+      append_csv_text(answer.width > 1 ? answer.name + "_" + label : answer.name, text);
+      text += ',';
+    }
+  }
+  text.back() = '\n';
+  return text;
+}
+
+void append_lines(TextFormat format, std::span<const Answer> answers, const Batch& batch,
+                  std::string& text) {
+  auto gap = batch.gaps.begin();
+  for (std::size_t example = 0; example <= batch.size; ++example) {
+    for (; gap != batch.gaps.end() && *gap == example; ++gap) {
+      append_line(format, answers, std::nullopt, text);
+    }
+    if (example < batch.size) append_line(format, answers, example, text);
+  }
 }
 
 }  // namespace holdfast

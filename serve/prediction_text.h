@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -15,9 +13,10 @@ enum class TextFormat : std::uint8_t { json_lines, csv };
 /// What comes before the first example's line.
 std::string header_line(TextFormat format, std::span<const Answer> answers);
 
-/// Appends the line of one example of the last batch, or with no example a line without values. In
-/// CSV, text is quoted, and gets a leading ' if a spreadsheet would take it for a formula.
-void append_line(TextFormat format, std::span<const Answer> answers,
-                 std::optional<std::size_t> example, std::string& text);
+/// Appends a line for each record of the batch that was predicted last, so that line N is about
+/// record N: one that was left out gets no values. In CSV, text is quoted, and gets a leading ' if
+/// a spreadsheet would take it for a formula.
+void append_lines(TextFormat format, std::span<const Answer> answers, const Batch& batch,
+                  std::string& text);
 
 }  // namespace holdfast

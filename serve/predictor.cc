@@ -38,7 +38,19 @@ Job with_forecast_labels(Job job) {
 
 }  // namespace
 
-Predictor::Predictor(Job job, SavedWeights weights)
+void SharedWeights::look_up(std::span<const Batch> batches,
+                            std::vector<std::vector<Lookup>>& lookups) {
+  lookups.resize(batches.size());
+  const std::scoped_lock lock(mutex_);
+  weights_.prepare(batches);
+  for (std::size_t index = 0; index < batches.size(); ++index) {
+    if (batches[index].size == 0) continue;
+    const std::span<const Lookup> found = weights_.look_up(batches[index]);
+    lookups[index].assign(found.begin(), found.end());
+  }
+}
+
+Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights)
     : job_(with_forecast_labels(std::move(job))),
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
@@ -135,7 +147,7 @@ void Predictor::prepare(std::span<Batch> batches) {
       std::swap(wide.columns[columns_[i]], batches[index].columns[i]);
     }
   }
-  weights_.prepare(batches_);
+  weights_->look_up(batches_, lookups_);
 }
 
 void Predictor::predict(std::size_t index) {
@@ -149,7 +161,7 @@ void Predictor::predict(std::size_t index) {
   if (batch.size == 0) return;
 
   const Graph& graph = network_.graph();
-  network_.infer(batch, weights_.dense(), weights_.look_up(batch), wanted_nodes_);
+  network_.infer(batch, weights_->dense(), lookups_[index], wanted_nodes_);
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     Answer& answer = answers_[first_output_ + i];
     const auto boxes = std::ranges::find(box_outputs_, graph.outputs[i], &BoxOutput::node);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,11 +27,29 @@ struct Answer {
   std::vector<Cell> cells;
 };
 
+/// Weights that several predictors use. Any thread may call it.
+class SharedWeights {
+ public:
+  explicit SharedWeights(SavedWeights weights) : weights_(std::move(weights)) {}
+
+  std::span<const float> dense() const { return weights_.dense(); }
+  std::size_t batches_at_once() const { return weights_.batches_at_once(); }
+  /// Gives each batch its rows. Throws Error if they cannot be read.
+  void look_up(std::span<const Batch> batches, std::vector<std::vector<Lookup>>& lookups);
+
+ private:
+  /// Guards the tables.
+  std::mutex mutex_;
+  SavedWeights weights_;
+};
+
 /// Applies a trained model. One thread at a time may use it.
 class Predictor {
  public:
   /// Throws as `describe_model` does.
-  Predictor(Job job, SavedWeights weights);
+  Predictor(Job job, std::shared_ptr<SharedWeights> weights);
+  Predictor(Job job, SavedWeights weights)
+      : Predictor(std::move(job), std::make_shared<SharedWeights>(std::move(weights))) {}
 
   /// The job with only the features that prediction reads: no labels, unless the model reads them.
   const Job& input_job() const { return input_job_; }
@@ -44,7 +63,7 @@ class Predictor {
   /// The batches to predict, so that an answer is the same everywhere.
   std::uint32_t batch_size() const { return inference_batch_size(network_.graph()); }
   /// How many batches are worth giving to `prepare` at once.
-  std::size_t batches_at_once() const { return weights_.batches_at_once(); }
+  std::size_t batches_at_once() const { return weights_->batches_at_once(); }
   /// Takes these in place of the last. They have the features of `input_job`, and their columns are
   /// used up. Throws Error if rows cannot be read.
   void prepare(std::span<Batch> batches);
@@ -75,7 +94,7 @@ class Predictor {
   void restore_units(std::span<const float> values);
 
   Job job_;
-  SavedWeights weights_;
+  std::shared_ptr<SharedWeights> weights_;
   std::unique_ptr<Device> device_;
   Network network_;
   Job input_job_;
@@ -84,6 +103,8 @@ class Predictor {
   std::vector<bool> wanted_nodes_;
   /// With all the job's columns.
   std::vector<Batch> batches_;
+  /// For each of those.
+  std::vector<std::vector<Lookup>> lookups_;
 
   /// Null if the loss's target is a layer.
   const FeatureSpec* target_ = nullptr;
