@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "data/byte_stream.h"
+#include "data/data_file.h"
+
+namespace holdfast {
+
+/// What messages call a request's body.
+inline constexpr std::string_view kBodyName = "the request";
+
+/// For the readers of data/. `body` must outlive it.
+DataFile body_file(std::string_view body);
+
+/// Throws Refusal as soon as there are more than `most_bytes`, and InputError if it is corrupt.
+std::string inflate_body(std::string_view body, Compression compression, std::size_t most_bytes);
+
+}  // namespace holdfast

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <thread>
+
+#include "base/file_descriptor.h"
+#include "base/log.h"
+#include "net/doorbell.h"
+#include "serve/http.h"
+
+namespace holdfast {
+
+/// What a server shares with its connections.
+struct HttpService {
+  ServerLimits limits;
+  HttpHandler handler;
+  Log log;
+  /// Rung once, when no further requests are wanted.
+  Doorbell closing;
+  /// Stopped when not even those under way are.
+  std::stop_source abandon;
+  /// Rung by each connection that ends.
+  Doorbell ended;
+};
+
+/// One client's requests, read and answered in turn on a thread of its own. Its methods are for the
+/// server's thread.
+class HttpConnection {
+ public:
+  /// `socket` must not block, and `service` must outlive this. Throws Error if there is no thread.
+  HttpConnection(FileDescriptor socket, HttpService& service);
+  HttpConnection(const HttpConnection&) = delete;
+  HttpConnection& operator=(const HttpConnection&) = delete;
+  HttpConnection(HttpConnection&&) = delete;
+  HttpConnection& operator=(HttpConnection&&) = delete;
+  /// Cuts the connection, and waits for the handler if that is running.
+  ~HttpConnection();
+
+  bool has_ended() const { return has_ended_; }
+  /// Nothing while a request is under way.
+  std::optional<Instant> idle_since() const;
+  /// Has it take no further request, unless one has just begun.
+  bool evict();
+
+ private:
+  void serve();
+  /// False if none will come.
+  bool await_request(Duration patience);
+  /// Returns whether the connection can take another.
+  bool exchange();
+  WebResponse handle(const WebRequest& request) const;
+
+  FileDescriptor socket_;
+  HttpService& service_;
+  /// Received and not yet parsed.
+  std::string input_;
+  std::atomic<bool> has_ended_ = false;
+
+  mutable std::mutex mutex_;
+  // Guarded by it.
+  std::optional<Instant> idle_since_;
+  bool is_evicted_ = false;
+
+  std::jthread thread_;
+};
+
+/// The status line and the fields of a response.
+std::string head_of(const WebResponse& response, bool keeps_alive);
+
+}  // namespace holdfast

@@ -1,0 +1,130 @@
+#include "serve/http_server.h"
+
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/text.h"
+#include "net/socket.h"
+
+namespace holdfast {
+namespace {
+
+constexpr int kTickMilliseconds = 250;
+constexpr std::size_t kMostTurnedAway = 256;
+
+FileDescriptor listen_at(const Address& address) {
+  const std::string failure = "cannot listen on " + printable(to_string(address));
+  std::vector<Endpoint> endpoints;
+  try {
+    endpoints = Endpoint::look_up(address.host, address.port);
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}: {}", failure, error.what()));
+  }
+  // Of a name's addresses, clients are surest to try the one in IPv4.
+  const auto ipv4 = std::ranges::find(endpoints, AF_INET, &Endpoint::family);
+  const Endpoint& endpoint = ipv4 == endpoints.end() ? endpoints.front() : *ipv4;
+  FileDescriptor socket = open_socket(endpoint);
+  if (socket) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (!socket || ::bind(socket.get(), endpoint.data(), endpoint.size()) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0) {
+    throw InputError(with_errno(failure));
+  }
+  return socket;
+}
+
+pollfd readable(const FileDescriptor& file) { return {.fd = file.get(), .events = POLLIN}; }
+
+}  // namespace
+
+HttpServer::HttpServer(const Address& wanted, const ServerLimits& limits, HttpHandler handler,
+                       Log log)
+    : service_{.limits = limits, .handler = std::move(handler), .log = std::move(log)},
+      listener_(listen_at(wanted)) {
+  const Endpoint bound = Endpoint::near_end(listener_.get()).value();
+  address_ = {.host = bound.host(), .port = bound.port()};
+}
+
+void HttpServer::run(const FileDescriptor& stop) {
+  while (true) {
+    std::array files{readable(stop), readable(listener_), readable(service_.ended.file())};
+    ::poll(files.data(), files.size(), kTickMilliseconds);
+    if (files[0].revents != 0) return;
+    sweep();
+    if (files[1].revents == 0 || accept_one() || errno == EAGAIN) continue;
+    // Descriptors or memory have run out. The listener stays readable, so this must not spin.
+    service_.log(with_errno("cannot take a connection"));
+    ::poll(files.data(), 1, kTickMilliseconds);
+  }
+}
+
+std::size_t HttpServer::drain() {
+  const Instant deadline = Instant::clock::now() + service_.limits.drain;
+  service_.closing.ring();
+  // These clients have been told by the kernel that they are connected.
+  for (int waiting = 0; waiting < SOMAXCONN && accept_one();) ++waiting;
+  listener_ = FileDescriptor();
+  for (sweep(); !connections_.empty() && Instant::clock::now() < deadline; sweep()) {
+    pollfd ended = readable(service_.ended.file());
+    ::poll(&ended, 1, kTickMilliseconds);
+  }
+  const std::size_t cut = connections_.size();
+  service_.abandon.request_stop();
+  connections_.clear();
+  return cut;
+}
+
+bool HttpServer::accept_one() {
+  FileDescriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (!socket) return errno == ECONNABORTED;
+  if (!make_room()) {
+    turn_away(std::move(socket));
+    return true;
+  }
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  try {
+    connections_.emplace_back(std::move(socket), service_);
+  } catch (const Error& error) {
+    service_.log(error.what());
+  }
+  return true;
+}
+
+bool HttpServer::make_room() {
+  if (connections_.size() < service_.limits.connections) return true;
+  const auto idle_since = [](const HttpConnection& connection) {
+    return connection.idle_since().value_or(Instant::max());
+  };
+  const auto idlest = std::ranges::min_element(connections_, {}, idle_since);
+  if (idle_since(*idlest) > Instant::clock::now() - service_.limits.grace || !idlest->evict()) {
+    return false;
+  }
+  connections_.erase(idlest);
+  return true;
+}
+
+void HttpServer::turn_away(FileDescriptor socket) {
+  const WebResponse response = error_response(
+      HttpStatus::unavailable, fmt::format("the server is at its limit of {} (--max-connections)",
+                                           counted(service_.limits.connections, "connection")));
+  const std::string text = head_of(response, false) + response.body;
+  ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  ::shutdown(socket.get(), SHUT_WR);
+  if (turned_away_.size() == kMostTurnedAway) turned_away_.pop_front();
+  turned_away_.push_back({std::move(socket), Instant::clock::now() + service_.limits.grace});
+}
+
+void HttpServer::sweep() {
+  service_.ended.silence();
+  connections_.remove_if([](const HttpConnection& connection) { return connection.has_ended(); });
+  while (!turned_away_.empty() && turned_away_.front().until <= Instant::clock::now()) {
+    turned_away_.pop_front();
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,165 @@
+#include "serve/json_tree.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace holdfast {
+namespace {
+
+using Kind = JsonValue::Kind;
+
+/// Nothing if the text needs no change.
+std::optional<std::string> with_standard_numbers(std::string_view text) {
+  constexpr std::string_view kNan = "NaN";
+  constexpr std::string_view kInfinity = "Infinity";
+  if (text.find(kNan) == std::string_view::npos && text.find(kInfinity) == std::string_view::npos) {
+    return std::nullopt;
+  }
+  std::string standard;
+  for (bool is_quoted = false; !text.empty();) {
+    std::size_t taken = is_quoted && text.starts_with('\\') ? 2 : 1;
+    if (!is_quoted && text.starts_with(kNan)) {
+      standard += "null";
+      taken = kNan.size();
+    } else if (!is_quoted && text.starts_with(kInfinity)) {
+      standard += "1e39 ";
+      taken = kInfinity.size();
+    } else {
+      standard += text.substr(0, taken);
+      is_quoted ^= text.front() == '"';
+    }
+    text.remove_prefix(std::min(taken, text.size()));
+  }
+  return standard;
+}
+
+/// Takes the events of nlohmann's parser, which does not recurse.
+class Builder {
+ public:
+  Builder(std::string_view name, std::vector<JsonValue>& values, std::string& spellings)
+      : name_(name), values_(values), spellings_(spellings) {}
+
+  bool null() { return add(Kind::null, ""); }
+  bool boolean(bool value) { return add(Kind::boolean, value ? "true" : "false"); }
+  bool number_integer(std::int64_t number) { return add_integer(number); }
+  bool number_unsigned(std::uint64_t number) { return add_integer(number); }
+  bool number_float(double /*number*/, const std::string& text) { return add(Kind::number, text); }
+  bool string(const std::string& text) { return add(Kind::text, text); }
+  bool key(const std::string& text) { return add(Kind::text, text); }
+  static bool binary(const nlohmann::json::binary_t& /*bytes*/) { return false; }
+  bool start_object(std::size_t /*size*/) { return open(Kind::object); }
+  bool start_array(std::size_t /*size*/) { return open(Kind::list); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool parse_error(std::size_t byte, const std::string& /*token*/, const std::exception& error) {
+    // "[json.exception.parse_error.101] parse error at line 1, column 2: WHY; last read: 'ANY'"
+    std::string_view why = error.what();
+    why = why.substr(0, why.find("; last read"));
+    const std::size_t colon = why.find(": ");
+    why.remove_prefix((colon == std::string_view::npos ? why.find("] ") : colon) + 2);
+    throw InputError(fmt::format("{} is not JSON: at byte {}, {}", name_, with_commas(byte), why));
+  }
+
+ private:
+  bool add(Kind kind, std::string_view spelling) {
+    expect(spellings_.size() + spelling.size() <= spellings_.capacity(), "spellings never move");
+    values_.push_back({.start = spellings_.data() + spellings_.size(),
+                       .size = static_cast<std::uint32_t>(spelling.size()),
+                       .kind = kind});
+    spellings_ += spelling;
+    return true;
+  }
+
+  template <class Integer>
+  bool add_integer(Integer number) {
+    const fmt::format_int digits(number);
+    return add(Kind::number, {digits.data(), digits.size()});
+  }
+
+  bool open(Kind kind) {
+    if (open_.size() == JsonTree::kMostDepth) {
+      throw InputError(
+          fmt::format("{} is nested more than {} levels deep", name_, JsonTree::kMostDepth));
+    }
+    open_.push_back(values_.size());
+    return add(kind, "");
+  }
+
+  bool close() {
+    values_[open_.back()].size = static_cast<std::uint32_t>(values_.size() - open_.back() - 1);
+    open_.pop_back();
+    return true;
+  }
+
+  std::string_view name_;
+  std::vector<JsonValue>& values_;
+  std::string& spellings_;
+  std::vector<std::size_t> open_;
+};
+
+}  // namespace
+
+const JsonValue* JsonValue::find(std::string_view name) const {
+  const JsonValue* found = nullptr;
+  if (kind != Kind::object) return found;
+  for_each_member([&](std::string_view member, const JsonValue& value) {
+    if (member == name) found = &value;
+  });
+  return found;
+}
+
+std::size_t JsonValue::length() const {
+  std::size_t count = 0;
+  for (Iterator item = begin(); item != end(); ++item) ++count;
+  return count;
+}
+
+Shape JsonValue::nesting() const {
+  Shape shape;
+  for (const JsonValue* list = this; list->kind == Kind::list; ++list) {
+    shape.push_back(static_cast<std::int64_t>(list->length()));
+    if (list->size == 0) break;
+  }
+  return shape;
+}
+
+bool JsonValue::has_shape(const Shape& shape, std::size_t axis) const {
+  if (axis == shape.size()) return kind != Kind::list;
+  std::int64_t count = 0;
+  for (const JsonValue& item : *this) {
+    if (!item.has_shape(shape, axis + 1)) return false;
+    ++count;
+  }
+  return kind == Kind::list && count == shape[axis];
+}
+
+void JsonValue::flatten(std::vector<const JsonValue*>& leaves) const {
+  for (const JsonValue* at = this; at != after();
+       at = at->kind == Kind::list ? at + 1 : at->after()) {
+    if (at->kind != Kind::list) leaves.push_back(at);
+  }
+}
+
+const JsonValue& JsonTree::parse(std::string_view text, std::string_view name) {
+  // The parser would take it for the end.
+  if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    throw InputError(fmt::format("{} is not JSON: byte {} is zero", name, with_commas(zero + 1)));
+  }
+  const std::optional<std::string> standard = with_standard_numbers(text);
+  if (standard) text = *standard;
+  values_.clear();
+  spellings_.clear();
+  spellings_.reserve(text.size());
+  Builder builder(name, values_, spellings_);
+  nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
+  return values_.front();
+}
+
+}  // namespace holdfast

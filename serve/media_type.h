@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "data/byte_stream.h"
+
+// What a request's headers say of its body, and of the answer that it wants. Letter case does not
+// matter. Each function throws Refusal, naming the header and what it may be.
+
+namespace holdfast {
+
+enum class BodyFormat : std::uint8_t { json, json_lines, csv, libsvm, image };
+
+/// Where the type says nothing, as `curl -d` has it, `start` must show JSON or an image.
+BodyFormat body_format(std::string_view content_type, std::string_view start);
+
+Compression body_compression(std::string_view content_encoding);
+
+struct AnswerForm {
+  /// JSON, JSON Lines or CSV.
+  BodyFormat format = BodyFormat::json;
+  /// The client's own name for it. It lasts for ever.
+  std::string_view content_type = "application/json";
+  /// From `text/csv; header=present` or `absent`.
+  std::optional<bool> has_header;
+};
+
+/// The type of the highest quality, and of those the first that is named. JSON if any will do.
+AnswerForm answer_form(std::string_view accept);
+
+}  // namespace holdfast
