@@ -18,6 +18,7 @@ from bench import (
     many_files,
     models,
     pauses,
+    serving,
     startup,
     tables,
     throughput,
@@ -36,6 +37,7 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "models": (models.__doc__, models.measure),
     "clicks": (clicks.__doc__, clicks.measure),
     "tables": (tables.__doc__, tables.measure),
+    "serving": (serving.__doc__, serving.measure),
 }
 
 
