@@ -1,9 +1,137 @@
 #include "cli/export.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/exit_status.h"
+#include "base/text.h"
+#include "cli/trained_model.h"
+#include "fault/exported_table.h"
+#include "fault/frozen_file.h"
+#include "fault/row_chain.h"
+#include "model/model.h"
+#include "onnx/convert.h"
+#include "onnx/writer.h"
+#include "report/console.h"
+#include "report/files.h"
 
 namespace holdfast {
+namespace {
 
-int export_command(const ExportOptions& /*options*/) { throw Error("not written yet"); }
+constexpr std::string_view kUsualOutput = "onnx/model.onnx";
+
+struct Destination {
+  std::unique_ptr<ModelDirectory> folder;
+  std::string name;
+};
+
+Destination choose_destination(const ExportOptions& options) {
+  const std::string path = options.output.value_or(export_file(options.model_dir, kUsualOutput));
+  // So that no slip can replace a file of the model itself.
+  if (!path.ends_with(".onnx")) {
+    throw InputError(fmt::format("--output {}: it must name a file that ends in .onnx",
+                                 printable(path)));
+  }
+  const std::size_t name_start = path.rfind('/') + 1;
+  Destination destination{open_model_directory(name_start > 0 ? path.substr(0, name_start) : "."),
+                          path.substr(name_start)};
+  try {
+    destination.folder->check_usable();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("cannot write {}: {}; --output can name another place",
+                                 printable(path), error.what()));
+  }
+  return destination;
+}
+
+/// Weights whose tables can be read from end to end, which SavedWeights does not offer.
+struct WholeWeights {
+  std::vector<float> dense;
+  std::vector<std::unique_ptr<SavedTable>> tables;
+};
+
+/// Of weights that `load_model` has found. The dense ones are read again, since a running job may
+/// have replaced the file.
+WholeWeights open_whole(const Store& store, std::string_view weights,
+                        const ParameterLayout& layout) {
+  WholeWeights whole;
+  if (weights.starts_with("step-")) {
+    const Step step = std::stoull(std::string(weights.substr(weights.find('-') + 1)));
+    const Manifest manifest = read_manifest(store, step);
+    whole.dense = read_whole_weights(store, manifest, layout);
+    for (const TableLayout& table : layout.tables) {
+      whole.tables.push_back(std::make_unique<RowChain>(store, manifest, table));
+    }
+    return whole;
+  }
+  const std::string_view final_folder = store.size(kModelFile) ? kExportFolder : "";
+  const std::string name = export_file(weights == "best" ? kBestFolder : final_folder, kWeightsName);
+  const std::shared_ptr<const ReadableFile> file = store.open(name);
+  whole.dense.resize(layout.whole_size());
+  const std::vector<TableExtent> extents =
+      load_safetensors(*file, layout, whole.dense, store.locate(name));
+  for (std::size_t index = 0; index < extents.size(); ++index) {
+    whole.tables.push_back(std::make_unique<ExportedTable>(
+        file, store.seek_bytes(), layout.tables[index], extents[index], store.locate(name)));
+  }
+  return whole;
+}
+
+std::string_view name_of(OnnxType type) {
+  if (type == OnnxType::float32) return "float32";
+  if (type == OnnxType::string) return "string";
+  return type == OnnxType::uint64 ? "uint64" : "int64";
+}
+
+void list_ports(Console& console, std::string_view title, std::span<const OnnxPort> ports) {
+  console.say(title);
+  for (const OnnxPort& port : ports) {
+    std::string shape = "batch";
+    for (const OnnxPort::Extent& extent : port.shape) {
+      shape += std::visit([](const auto& value) { return fmt::format(", {}", value); }, extent);
+    }
+    console.say(fmt::format("  {}: {} [{}]", port.name, name_of(port.type), shape));
+    console.say("    " + port.meaning);
+  }
+}
+
+void explain(Console& console, const OnnxModel& model) {
+  list_ports(console, "inputs, for the caller to prepare:", model.inputs);
+  if (std::ranges::count(model.inputs, OnnxType::uint64, &OnnxPort::type) > 0) {
+    console.say("  ONNX cannot hash: docs/exporting.md has value_id and its kin, in Python");
+  }
+  list_ports(console, "outputs:", model.outputs);
+}
+
+}  // namespace
+
+int export_command(const ExportOptions& options) {
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
+  const TrainedModel trained = load_model(*directory, options.weights);
+  const auto [folder, name] = choose_destination(options);
+  StandardConsole console(false);
+  console.say(fmt::format("exporting the {} weights, {}", options.weights, trained.origin));
+
+  const ParameterLayout layout = describe_model(trained.job).layout;
+  WholeWeights whole;
+  WeightSource weights{.dense = trained.weights.dense()};
+  if (!layout.tables.empty()) {
+    whole = open_whole(*directory, options.weights, layout);
+    weights = {whole.dense, whole.tables};
+  }
+  const OnnxModel model = convert_to_onnx(trained.job, weights);
+  const OnnxFiles files = write_onnx(model, *folder, name);
+
+  console.say(fmt::format("wrote {} ({}, opset {})", folder->locate(name),
+                          in_bytes(files.model_bytes), kOnnxOpset));
+  if (!files.data_name.empty()) {
+    console.say(fmt::format("its weights are in {} ({}), which must stay beside it",
+                            files.data_name, in_bytes(files.data_bytes)));
+  }
+  explain(console, model);
+  return kFinished;
+}
 
 }  // namespace holdfast
