@@ -31,8 +31,8 @@ Destination choose_destination(const ExportOptions& options) {
   const std::string path = options.output.value_or(export_file(options.model_dir, kUsualOutput));
   // So that no slip can replace a file of the model itself.
   if (!path.ends_with(".onnx")) {
-    throw InputError(fmt::format("--output {}: it must name a file that ends in .onnx",
-                                 printable(path)));
+    throw InputError(
+        fmt::format("--output {}: it must name a file that ends in .onnx", printable(path)));
   }
   const std::size_t name_start = path.rfind('/') + 1;
   Destination destination{open_model_directory(name_start > 0 ? path.substr(0, name_start) : "."),
@@ -67,7 +67,8 @@ WholeWeights open_whole(const Store& store, std::string_view weights,
     return whole;
   }
   const std::string_view final_folder = store.size(kModelFile) ? kExportFolder : "";
-  const std::string name = export_file(weights == "best" ? kBestFolder : final_folder, kWeightsName);
+  const std::string name =
+      export_file(weights == "best" ? kBestFolder : final_folder, kWeightsName);
   const std::shared_ptr<const ReadableFile> file = store.open(name);
   whole.dense.resize(layout.whole_size());
   const std::vector<TableExtent> extents =
@@ -100,7 +101,7 @@ void list_ports(Console& console, std::string_view title, std::span<const OnnxPo
 void explain(Console& console, const OnnxModel& model) {
   list_ports(console, "inputs, for the caller to prepare:", model.inputs);
   if (std::ranges::count(model.inputs, OnnxType::uint64, &OnnxPort::type) > 0) {
-    console.say("  ONNX cannot hash: docs/exporting.md has value_id and its kin, in Python");
+    console.say("  ONNX cannot hash: docs/data.md has value_id and its kin, in Python");
   }
   list_ports(console, "outputs:", model.outputs);
 }

@@ -46,10 +46,10 @@ Symbol surviving_scores(const BoxSource& source, const Symbol& boxes) {
   const Symbol scores = where(has_area, all, all.like(0)).transpose({0, 2, 1});
 
   // Classes do not suppress each other, so the best of all are among the best of each.
-  const Symbol chosen = boxes.apply("NonMaxSuppression",
-                                    {scores, builder.integers({spec.max_boxes}),
-                                     builder.floats({static_cast<float>(spec.nms_overlap)}),
-                                     builder.floats({static_cast<float>(spec.min_score)})});
+  const Symbol chosen =
+      boxes.apply("NonMaxSuppression", {scores, builder.integers({spec.max_boxes}),
+                                        builder.floats({static_cast<float>(spec.nms_overlap)}),
+                                        builder.floats({static_cast<float>(spec.min_score)})});
   const Symbol zeros = scores.like(0).apply("Expand", {scores.apply("Shape")});
   return zeros.apply("ScatterND", {chosen, scores.apply("GatherND", {chosen})})
       .transpose({0, 2, 1});
@@ -69,7 +69,8 @@ void output_boxes(const BoxSource& source) {
       builder.node("TopK", {all_scores, builder.integers({most})}, {}, 2).typed(OnnxType::int64);
   const Symbol scores = all_scores.apply("GatherElements", {best}, {{"axis", 1}});
   const Symbol is_found = scores > 0;
-  const Symbol corners = boxes.apply("GatherND", {(best / classes).unsqueeze(-1)}, {{"batch_dims", 1}});
+  const Symbol corners =
+      boxes.apply("GatherND", {(best / classes).unsqueeze(-1)}, {{"batch_dims", 1}});
   Symbol labels = where(is_found, (best % classes) + 1, best.like(0));
   if (!source.class_names.empty()) {
     std::vector<std::string> names = source.class_names;

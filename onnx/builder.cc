@@ -129,9 +129,7 @@ Symbol OnnxBuilder::scalar(double number, OnnxType type) {
 
 OnnxModel OnnxBuilder::finish() && {
   std::set<std::string> needed;
-  const auto is_needed = [&](const OnnxNode& node) {
-    return needed.contains(node.outputs.back());
-  };
+  const auto is_needed = [&](const OnnxNode& node) { return needed.contains(node.outputs.back()); };
   for (const OnnxPort& port : model_.outputs) needed.insert(port.name);
   for (const OnnxNode& node : std::views::reverse(model_.nodes)) {
     if (is_needed(node)) needed.insert(node.inputs.begin(), node.inputs.end());

@@ -41,7 +41,9 @@ class Symbol {
 
   /// Keeps the batch, and gives each example this shape.
   Symbol reshape(Shape example) const;
-  Symbol transpose(Shape order) const { return apply("Transpose", {}, {{"perm", std::move(order)}}); }
+  Symbol transpose(Shape order) const {
+    return apply("Transpose", {}, {{"perm", std::move(order)}});
+  }
   Symbol unsqueeze(std::int64_t axis) const;
   Symbol squeeze(std::int64_t axis) const;
   /// Those axes go.

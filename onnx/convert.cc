@@ -40,8 +40,9 @@ std::vector<Answer> implied_answers(const Job& job) {
 void output_class(const std::string& name, const Symbol& scores, std::int64_t width,
                   const std::vector<std::string>& class_names) {
   const Symbol chosen =
-      width == 1 ? (scores.squeeze(1) > 0.5).cast(OnnxType::int64)
-                 : scores.apply("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}}).typed(OnnxType::int64);
+      width == 1
+          ? (scores.squeeze(1) > 0.5).cast(OnnxType::int64)
+          : scores.apply("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}}).typed(OnnxType::int64);
   OnnxBuilder& builder = scores.builder();
   if (class_names.empty()) {
     builder.output(chosen, {.name = name, .meaning = "the likeliest class, from 0"});
@@ -55,7 +56,8 @@ void output_class(const std::string& name, const Symbol& scores, std::int64_t wi
 void output_implied(const Job& job, const Answer& answer, const Symbol& scores,
                     std::int64_t width) {
   if (answer.name.ends_with("class")) {
-    output_class(answer.name, scores, width, class_names(feature_named(job, job.model.loss.target)));
+    output_class(answer.name, scores, width,
+                 class_names(feature_named(job, job.model.loss.target)));
     return;
   }
   OnnxPort port{.name = answer.name, .shape = {static_cast<std::int64_t>(answer.width)}};

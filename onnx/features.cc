@@ -77,12 +77,12 @@ PreparedFeature prepare_dates(OnnxBuilder& builder, const FeatureSpec& feature,
 PreparedFeature prepare(OnnxBuilder& builder, const FeatureSpec& feature,
                         const NumberFeature& number) {
   if (is_calendar(feature)) return prepare_dates(builder, feature, number);
-  OnnxPort port{.name = feature.name,
-                .shape = {number.shape.begin(), number.shape.end()},
-                .meaning = fmt::format("the values of {}{}, unscaled{}{}", keys_of(feature),
-                                       rows_of(feature),
-                                       number.is_sequence() ? ", with any padding at the end" : "",
-                                       fills_gaps(feature) ? "; NaN for a missing one" : "")};
+  OnnxPort port{
+      .name = feature.name,
+      .shape = {number.shape.begin(), number.shape.end()},
+      .meaning = fmt::format("the values of {}{}, unscaled{}{}", keys_of(feature), rows_of(feature),
+                             number.is_sequence() ? ", with any padding at the end" : "",
+                             fills_gaps(feature) ? "; NaN for a missing one" : "")};
   if (number.is_sequence()) port.shape.front() = feature.name + ".steps";
   Symbol x = builder.input(std::move(port));
   if (number.shape.empty() || number.shape == Shape{kAnyLength}) x = x.unsqueeze(-1);
@@ -110,11 +110,11 @@ Symbol class_numbers(OnnxBuilder& builder, const FeatureSpec& feature,
   }
   const std::string subject = keys_of(feature) + rows_of(feature);
   if (numbers.empty()) {
-    return builder.input(
-        {.name = feature.name,
-         .type = OnnxType::int64,
-         .meaning = fmt::format("the class in {}, from 0 to {}{}", subject, class_count(feature) - 1,
-                                fills_gaps(feature) ? "; -1 if it is missing" : "")});
+    return builder.input({.name = feature.name,
+                          .type = OnnxType::int64,
+                          .meaning = fmt::format(
+                              "the class in {}, from 0 to {}{}", subject, class_count(feature) - 1,
+                              fills_gaps(feature) ? "; -1 if it is missing" : "")});
   }
   Names keys{""};
   std::vector<std::int64_t> values{-1};

@@ -165,8 +165,9 @@ class GraphTranslator {
 
   /// Calls `join` with all inputs in one form, and with the axis of their channels in it.
   NodeResult joined(const auto& join) const {
-    const bool as_planes = std::ranges::any_of(
-        node_->inputs, [&](std::size_t place) { return static_cast<bool>(results_[place].planes); });
+    const bool as_planes = std::ranges::any_of(node_->inputs, [&](std::size_t place) {
+      return static_cast<bool>(results_[place].planes);
+    });
     std::vector<Symbol> parts;
     parts.reserve(input_count());
     for (std::size_t number = 0; number < input_count(); ++number) {

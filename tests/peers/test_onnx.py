@@ -1,0 +1,590 @@
+"""`holdfast export`: ONNX's checker takes each model, and ONNX Runtime agrees with `predict`.
+
+Inputs are prepared here as docs/exporting.md tells a caller to, with the code of docs/data.md.
+"""
+
+import io
+import itertools
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import tensorflow as tf
+from exported import (
+    ROOT,
+    STANDARD_LAYERS,
+    assert_close,
+    holdfast,
+    predict,
+    train,
+    train_briefly,
+    train_layers,
+)
+from PIL import Image
+
+
+def python_in(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
+
+
+HASHES = {}
+exec(python_in("data.md"), HASHES)
+value_id, interval_id, cross_id = (HASHES[f"{kind}_id"] for kind in ["value", "interval", "cross"])
+
+
+def job_file(name):
+    """One of examples/, or of the shared jobs."""
+    if not name.startswith("jobs/"):
+        return ROOT / f"examples/{name}.toml"
+    if not os.environ.get("HOLDFAST_SHARED"):
+        pytest.skip("HOLDFAST_SHARED is not set")
+    return Path(os.environ["HOLDFAST_SHARED"]) / f"{name}.toml"
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(1)
+
+
+def export(folder, *flags):
+    said = holdfast(folder, "export", "out", "--format", "onnx", *flags)
+    path = folder / "out/onnx/model.onnx"
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    for port in session.get_inputs() + session.get_outputs():
+        assert port.shape[0] == "batch"
+        assert f"\n  {port.name}: " in said
+    return session
+
+
+def run(session, inputs):
+    assert inputs.keys() == {port.name for port in session.get_inputs()}
+    names = [port.name for port in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def assert_same_boxes(results, name, example, expected):
+    """Boxes whose scores differ only by rounding may swap places, also across the last place."""
+    boxes, scores, classes, count = (
+        results[f"{name}.{part}"][example] for part in ["boxes", "scores", "classes", "count"]
+    )
+    assert count == len(expected) > 0
+    assert_close(scores[:count], [box["score"] for box in expected], name)
+    assert not boxes[count:].any() and not scores[count:].any() and not any(classes[count:])
+    for box in expected:
+        corners = [box[edge] for edge in ["ymin", "xmin", "ymax", "xmax"]]
+        errors = np.maximum(np.abs(boxes - corners).max(axis=1), np.abs(scores - box["score"]))
+        is_found = np.any((errors <= 1e-4) & (classes == box["class"]))
+        assert is_found or (count == len(scores) and box["score"] - scores[-1] < 1e-6), box
+
+
+def assert_agree(session, inputs, lines, passed_through=()):
+    """For the whole batch, and for its last example alone."""
+    last = {name: values[-1:] for name, values in inputs.items()}
+    for results, expected in [(run(session, inputs), lines), (run(session, last), lines[-1:])]:
+        answers = expected[0].keys() - set(passed_through)
+        assert {re.sub(r"\.(boxes|scores|classes|count)$", "", name) for name in results} == answers
+        for name in answers:
+            column = [line[name] for line in expected]
+            if name not in results:
+                for example, boxes in enumerate(column):
+                    assert_same_boxes(results, name, example, boxes)
+            elif results[name].dtype != np.float32:
+                assert results[name].tolist() == column
+            elif isinstance(column[0], dict):
+                assert_close(results[name], [list(shares.values()) for shares in column], name)
+            else:
+                assert_close(results[name], column, name)
+
+
+def padded(examples, dtype=np.uint64, filling=0):
+    """From a list of values for each field of each example."""
+    most = max(len(field) for example in examples for field in example)
+    return np.array(
+        [[field + [filling] * (most - len(field)) for field in example] for example in examples],
+        dtype,
+    )
+
+
+def write_table(path, rows, header=True):
+    lines = [rows[0].keys()] * header + [row.values() for row in rows]
+    path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+
+
+def numbers_in(rows, *keys):
+    return np.array([[row[key] if row[key] != "" else "nan" for key in keys] for row in rows], "f")
+
+
+def seconds_of(dates):
+    return np.array(dates, "datetime64[s]").astype(np.int64)
+
+
+def png_of(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
+    return file.getvalue()
+
+
+# Layers.
+
+INTERACTIONS = (
+    {"x": ([4, 3], ""), "v": ([3], "")},
+    [
+        'type = "fm", input = "x"',
+        'type = "fm", input = ["v", "x"]',
+        'type = "dot_interaction", input = ["x", "v"]',
+        'type = "cross", input = "v", depth = 2',
+        'type = "cross", input = "v", depth = 2, rank = 2',
+    ],
+)
+
+
+@pytest.mark.parametrize("case", [*STANDARD_LAYERS, "interactions"])
+def test_layers(tmp_path, case):
+    inputs = train_layers(tmp_path, *STANDARD_LAYERS.get(case, INTERACTIONS))
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "arrays.npz"))
+
+
+def test_every_type_of_layer_is_tested():
+    schema = (ROOT / "job/model_schema.cc").read_text()
+    types = set(re.findall(r'"(\w+)"', re.search(r"kLayerTypes =(.*?);", schema, re.S)[1]))
+    tests = "".join(Path(__file__).with_name(f).read_text() for f in ["exported.py", "test_onnx.py"])
+    tested = set(re.findall(r'type = "(\w+)"', tests)) | {"max_pool2d", "average_pool2d"}
+    assert "dense" in types and types - tested == {"custom"}  # tests/onnx has that one.
+
+
+def write_sequences(path, sequences, contexts):
+    """Each argument has an array for each key."""
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for example in range(len(contexts["label"])):
+            record = tf.train.SequenceExample()
+            for key, values in contexts.items():
+                record.context.feature[key].float_list.value.extend(np.ravel(values[example]))
+            for key, values in sequences.items():
+                for step in values[example]:
+                    feature = record.feature_lists.feature_list[key].feature.add()
+                    feature.float_list.value.extend(np.ravel(step))
+            writer.write(record.SerializeToString())
+
+
+def unpadded(steps, lengths):
+    return [sequence[:length] for sequence, length in zip(steps, lengths, strict=True)]
+
+
+def test_uneven_sequences(tmp_path, random):
+    lengths = np.array([3, 0, 7, 1, 5, 7, 2, 0])
+    x, z = random.standard_normal((8, 7, 3), "f"), random.standard_normal((8, 7), "f")
+    x[0, 1, 2] = np.nan
+    sequences = {"x": unpadded(x, lengths), "z": unpadded(z, lengths)}
+    write_sequences(tmp_path / "records", sequences, {"label": np.ones(8)})
+    job = """
+        data.train = "records"
+        [features]
+        x = { type = "number", shape = [-1, 3], normalize = "standard", on_missing = 2 }
+        z = { type = "number", shape = [-1], on_missing = 0 }
+        label = { type = "number" }
+        [model]
+        layers = [
+            { type = "concat", input = ["x", "z"] },
+            { type = "dense", units = 4, activation = "softmax" },
+            { type = "lstm", units = 3, return_sequences = true },
+            { type = "layer_norm" },
+            { type = "batch_norm" },
+            { type = "add", input = ["batch_norm_1", "x"] },
+            { type = "gru", name = "last_gru", units = 5 },
+            { type = "gru", input = "x", units = 2, return_sequences = true },
+            { type = "lstm", name = "last_lstm", units = 3 },
+            { type = "concat", input = ["last_gru", "last_lstm"] },
+            { type = "dense", units = 1 },
+        ]
+        loss = { type = "mean_squared_error", target = "label" }
+        outputs = ["last_gru", "last_lstm"]
+        """
+    train_briefly(tmp_path, job)
+    inputs = {"x": x, "z": z, "x.lengths": lengths}
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"))
+
+
+TABLES_JOB = """
+    data.train = "train.csv"
+    [features]
+    tags = { type = "id", from = ["a", "b"], separator = "|", weights = ["wa", "wb"], space = "tag" }
+    one = { type = "id" }
+    bins = { type = "id", from = ["p", "q"], boundaries = [-1, 0.1, 2] }
+    y = { type = "number" }
+    [model]
+    layers = [
+        { type = "embedding", name = "means", input = ["tags", "one"], dim = 2 },
+        { type = "embedding", name = "sums", input = ["bins", "tags"], table = "means", combiner = "sum" },
+        { type = "embedding", name = "empty", input = "one", dim = 2, min_count = 1000 },
+        { type = "linear", name = "wide", input = ["one", "bins", "tags"], units = 2 },
+        { type = "fm", input = ["means", "sums", "empty", "wide"] },
+    ]
+    loss = { type = "mean_squared_error", target = "y" }
+    outputs = ["means", "sums", "empty", "wide"]
+    [checkpoint]
+    every_steps = 1
+    [eval]
+    every_steps = 1
+    """  # noqa: E501
+
+
+def write_tables(folder, random):
+    """Returns the inputs for new.csv, which has all the ids of train.csv and others."""
+    rows, tags, weights = [], [], []
+    for number in range(80):
+        words = [random.integers(60, size=random.integers(4)).tolist() for _ in "ab"]
+        shares = [random.integers(-1, 3, len(field)).tolist() for field in words]
+        cells = ["|".join(map(str, field)) for field in words + shares]
+        row = dict(zip(["a", "b", "wa", "wb"], cells, strict=True))
+        row |= {key: random.choice(["", "-3", "-1", "0.1", "0.09", "2", "7"]) for key in "pq"}
+        rows.append(row | {"one": f"u{number}" if number % 9 else "", "y": 1})
+        tags.append([[value_id("tag", word) for word in field] for field in words])
+        weights.append(shares)
+    write_table(folder / "train.csv", rows[:50])
+    write_table(folder / "new.csv", rows)
+    return {
+        "tags": padded(tags),
+        "tags.weights": padded(weights, np.float32, filling=9),
+        "one": padded([[[value_id("one", row["one"])] if row["one"] else []] for row in rows]),
+        "bins": numbers_in(rows, "p", "q")[..., None],
+    }
+
+
+def test_tables(tmp_path, random):
+    inputs = write_tables(tmp_path, random)
+    train_briefly(tmp_path, TABLES_JOB, "data.eval=train.csv")
+    results = []
+    for weights in ["final", "best", "step-1"]:
+        flags = ["--weights", weights]
+        lines = predict(tmp_path, "new.csv", flags=flags)
+        assert_agree(export(tmp_path, *flags), inputs, lines)
+        results.append(lines)
+    assert all(a != b for a, b in itertools.combinations(results, 2))
+
+
+# Features and answers.
+
+
+def identity_job(feature, data="table.csv"):
+    """Its output is the feature as layers read it."""
+    return f"""
+        data.train = "{data}"
+        features.x = {{ {feature} }}
+        features.y = {{ type = "class" }}
+        [model]
+        layers = [{{ type = "flatten", name = "seen", input = "x" }}, {{ type = "dense", units = 2 }}]
+        loss = {{ type = "softmax_cross_entropy", target = "y" }}
+        outputs = ["seen"]
+        """  # noqa: E501
+
+
+def check_feature(folder, feature, cells, values):
+    write_table(folder / "table.csv", [{"x": x, "y": "ab"[i % 2]} for i, x in enumerate(cells)])
+    train_briefly(folder, identity_job(feature))
+    session = export(folder)
+    assert_agree(session, {"x": values}, predict(folder, "table.csv"))
+    return session
+
+
+def test_calendar(tmp_path, random):
+    days = [f"{year}-{day}" for year in [1900, 1969, 2000, 2023, 2024, 2100] for day in
+            ["01-01", "02-28", "03-01", "12-31"]] + ["2000-02-29", "2024-02-29"]  # fmt: skip
+    others = random.integers(-(2**31), 2**32, 300).astype("datetime64[s]")
+    cells = [f"{day}T23:59:59" for day in days] + [str(time) for time in others] + [""]
+    parts = '["hour", "weekday", "day", "month", "day_of_year"]'
+    feature = f'type = "number", calendar = {parts}, on_missing = 0.5'
+    check_feature(tmp_path, feature, cells, seconds_of(cells))
+
+
+def test_log1p_of_tiny_numbers(tmp_path):
+    cells = [0, 1e-9, 3e-8, 2e-7, -1e-7, 5e-7]
+    feature = 'type = "number", transform = "log1p", normalize = "standard"'
+    check_feature(tmp_path, feature, cells, np.array(cells, "f"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "cells", "values", "unknown"),
+    [
+        ("count = 3", [2, 0, 1], [2, 0, 1], [3, -1]),
+        ("count = 3, on_missing = 1", [2, 0, ""], [2, 0, -1], [3]),
+        ('names = ["red", "grün"]', ["grün", "red"], ["grün", "red"], ["blue", ""]),
+        ("values = {n = 0, y = 1, Y = 1}, on_missing = 1", ["Y", "n", ""], ["Y", "n", ""], ["N"]),
+    ],
+)
+def test_class_inputs(tmp_path, keys, cells, values, unknown):
+    session = check_feature(tmp_path, f'type = "class", {keys}', cells, np.array(values))
+    for value in unknown:
+        with pytest.raises(Exception, match="out of data bounds"):
+            run(session, {"x": np.array([value])})
+
+
+SIZES = [(12, 10), (31, 17), (9, 40), (5, 4), (1, 30)]
+
+
+def write_pictures(folder, random, sizes):
+    pictures = [random.integers(256, size=(*size, 3), dtype=np.uint8) for size in sizes]
+    paths = [folder / f"pictures/{'abc'[i * 3 // len(sizes)]}/{i}.png" for i in range(len(sizes))]
+    for path, pixels in zip(paths, pictures, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(png_of(pixels))
+    return [pixels.astype(np.float32) for pixels in pictures]
+
+
+@pytest.mark.parametrize("resize", ["none", "stretch", "crop", "pad"])
+def test_images(tmp_path, random, resize):
+    pictures = write_pictures(tmp_path, random, SIZES[:1] * 3 if resize == "none" else SIZES)
+    feature = f'type = "image", height = 12, width = 10, resize = "{resize}", divide_by = 255'
+    train_briefly(tmp_path, identity_job(feature, "pictures"), "model.layers.dense_1.units=3")
+    session = export(tmp_path)
+    for pixels, line in zip(pictures, predict(tmp_path, "pictures"), strict=True):
+        assert_agree(session, {"x": np.stack([pixels, pixels])}, [line, line])
+
+
+@pytest.mark.parametrize(
+    ("target", "loss", "units"),
+    [
+        ('type = "class", count = 2', "sigmoid_cross_entropy", 2),
+        ('type = "class", count = 2', "mean_squared_error", 1),
+        ('type = "number"', "sigmoid_cross_entropy", 1),
+        ('type = "number", transform = "log1p", divide_by = 0.01', "mean_squared_error", 1),
+        ('type = "number", from = ["y", "x"], transform = "signed_log1p", normalize = "standard"',
+         "mean_squared_error", 2),
+    ],
+)  # fmt: skip
+def test_answers(tmp_path, random, target, loss, units):
+    rows = [{"x": x, "y": int(x > 0)} for x in random.normal(size=20).round(3)]
+    write_table(tmp_path / "table.csv", rows)
+    # The user's names push the usual ones aside.
+    job = f"""
+        data.train = "table.csv"
+        features.x = {{ type = "number" }}
+        features.prediction = {{ type = "passthrough", from = "x" }}
+        features.y = {{ {target} }}
+        model.layers = [{{ type = "dense", name = "class", input = "x", units = {units} }}]
+        model.loss = {{ type = "{loss}", target = "y" }}
+        """
+    train_briefly(tmp_path, job)
+    lines = predict(tmp_path, "table.csv")
+    assert len(lines[0]) > 2
+    assert_agree(export(tmp_path), {"x": numbers_in(rows, "x")[:, 0]}, lines, ["prediction"])
+
+
+def write_scenes(folder, random, size):
+    pictures = random.integers(256, size=(4, *size, 3), dtype=np.uint8)
+    with tf.io.TFRecordWriter(str(folder / "records")) as writer:
+        for number, pixels in enumerate(pictures):
+            example = tf.train.Example()
+            keys = example.features.feature
+            keys["image/encoded"].bytes_list.value.append(png_of(pixels))
+            keys["image/filename"].bytes_list.value.append(b"scene")
+            for edge, share in {"ymin": 0.2, "xmin": 0.3, "ymax": 0.7, "xmax": 0.6}.items():
+                keys[f"image/object/bbox/{edge}"].float_list.value.append(share)
+            keys["image/object/class/label"].int64_list.value.append(number % 3 + 1)
+            writer.write(example.SerializeToString())
+    return {"image": pictures.astype(np.float32)}
+
+
+@pytest.mark.parametrize(("resize", "max_boxes"), [("crop", 7), ("pad", 10_000)])
+def test_boxes(tmp_path, random, resize, max_boxes):
+    inputs = write_scenes(tmp_path, random, (27, 20))
+    job = f"""
+        data.train = "records"
+        [features.image]
+        type = "image"
+        from = "image/encoded"
+        height = 24
+        width = 32
+        resize = "{resize}"
+        divide_by = 255
+        [features.boxes]
+        type = "boxes"
+        count = 3
+        [model]
+        layers = [
+            {{ type = "conv2d", name = "fine", filters = 6, kernel_size = 4, strides = 4 }},
+            {{ type = "max_pool2d", name = "coarse" }},
+            {{ type = "ssd", input = ["fine", "coarse"], min_score = 0.3, max_boxes = {max_boxes} }},
+        ]
+        loss = {{ type = "ssd", target = "boxes" }}
+        """  # noqa: E501
+    train_briefly(tmp_path, job)
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"))
+
+    described = tmp_path / "out/export/model.json"
+    described.write_text(described.read_text().replace('"min_score":0.3', '"min_score":1'))
+    assert not any(values.any() for values in run(export(tmp_path), inputs).values())
+
+
+# The example jobs, each on a little made-up data in the layout that it expects.
+
+
+def test_every_example_is_tested():
+    for path in (ROOT / "examples").glob("*.toml"):
+        assert f'"{path.stem}"' in Path(__file__).read_text()
+
+
+@pytest.mark.parametrize("name", ["fashion-mnist", "fashion-cnn", "jobs/mnist"])
+def test_classifiers(tmp_path, random, name):
+    images = random.integers(256, size=(20, 28, 28), dtype=np.uint8)
+    np.savez(tmp_path / "arrays.npz", image=images, label=np.arange(20) % 10)
+    train_briefly(tmp_path, job_file(name), "data.train=arrays.npz", "data.eval=arrays.npz")
+    inputs = {"image": images.astype(np.float32)}
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "arrays.npz"))
+
+
+# Its 87 million parameters are not quick.
+SMALL_AUTOENCODER = [
+    "features.image.height=14",
+    "features.image.width=10",
+    "model.layers.dense_5.units=420",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("resnet18", []), ("jobs/autoencoder", SMALL_AUTOENCODER)]
+)
+def test_photographs(tmp_path, random, name, settings):
+    pictures = write_pictures(tmp_path, random, [(50, 70)] * 3)
+    train_briefly(tmp_path, job_file(name), "data.train=pictures", "data.eval=pictures", *settings)
+    assert_agree(export(tmp_path), {"image": np.stack(pictures)}, predict(tmp_path, "pictures"))
+
+
+def test_detector(tmp_path, random):
+    inputs = write_scenes(tmp_path, random, (120, 160))
+    items = [f'item {{ id: {number} name: "kind {number}" }}' for number in [1, 2, 3]]
+    (tmp_path / "labels.pbtxt").write_text("\n".join(items))
+    settings = ["data.train=records", "data.eval=records", "features.boxes.label_map=labels.pbtxt"]
+    train_briefly(tmp_path, job_file("ssd"), *settings)
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"), ["file"])
+
+
+@pytest.mark.parametrize("name", ["deepfm", "dcn-v2", "dlrm", "jobs/clicks"])
+def test_clicks(tmp_path, name):
+    sizes = ["--days=1", "--rows=200", "--test-rows=40", "--ids=100"]
+    subprocess.run([sys.executable, ROOT / "examples/make_clicks.py", tmp_path, *sizes], check=True)
+    train_briefly(tmp_path, job_file(name), "data.train=day_0.tsv")
+    rows = [line.split("\t") for line in (tmp_path / "test.tsv").read_text().splitlines()]
+    ids = [[[value_id(f"C{i}", cell)] for i, cell in enumerate(row[14:], 1)] for row in rows]
+    inputs = {"counts": numbers_in(rows, *range(1, 14)), "ids": padded(ids)}
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "test.tsv"))
+
+
+def test_logistic_regression(tmp_path, random):
+    indices = [np.flatnonzero(random.random(50) < 0.1).tolist() for _ in range(30)]
+    weights = [random.normal(size=len(row)).round(2).tolist() for row in indices]
+    pairs = [map("{}:{}".format, *row) for row in zip(indices, weights, strict=True)]
+    lines = [f"{number % 2} {' '.join(row)}\n" for number, row in enumerate(pairs)]
+    (tmp_path / "data.svm").write_text("".join(lines))
+    train_briefly(tmp_path, job_file("logistic-regression"), "data.train=data.svm")
+    inputs = {
+        "features": padded([[[value_id("features", index) for index in row]] for row in indices]),
+        "features.weights": padded([[row] for row in weights], np.float32),
+    }
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "data.svm"))
+
+
+CENSUS_NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
+CENSUS_COLUMNS = (
+    "age workclass fnlwgt education education_num marital_status occupation relationship race sex "
+    "capital_gain capital_loss hours_per_week native_country"
+).split()
+
+
+def train_on_census(folder, random, name):
+    rows = [
+        {
+            key: int(random.integers(17, 70)) if key in CENSUS_NUMBERS else random.choice([*"abc?"])
+            for key in CENSUS_COLUMNS
+        }
+        | {"income": random.choice(["<=50K", ">50K"])}
+        for _ in range(60)
+    ]
+    write_table(folder / "adult.csv", rows, header=False)
+    train_briefly(folder, job_file(name), "data.train=adult.csv", "data.eval=adult.csv")
+    return rows
+
+
+def test_wide_and_deep_as_the_docs_call_it(tmp_path, random, monkeypatch):
+    rows = train_on_census(tmp_path, random, "wide-and-deep")
+    session = export(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names = dict(HASHES)
+    exec(python_in("exporting.md"), names)
+    assert_agree(session, names["prepare"](rows), predict(tmp_path, "adult.csv"))
+
+
+def test_census(tmp_path, random):
+    rows = train_on_census(tmp_path, random, "jobs/census")
+    keys = [key for key in CENSUS_COLUMNS if key not in [*CENSUS_NUMBERS, "fnlwgt"]]
+    ids = [{key: [value_id(key, row[key])] * (row[key] != "?") for key in keys} for row in rows]
+    careers = [itertools.product(row["education"], row["occupation"]) for row in ids]
+    inputs = {
+        "numbers": numbers_in(rows, *CENSUS_NUMBERS),
+        "categories": padded([list(row.values()) for row in ids]),
+        "age_group": numbers_in(rows, "age")[..., None],
+        "career": padded([[[cross_id("career", *pair) for pair in pairs]] for pairs in careers]),
+    }
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "adult.csv"))
+
+
+def test_forecast(tmp_path, random):
+    days = np.arange("2024-01-20", "2024-03-10", dtype="datetime64[D]")
+    stores = ["north", "south"]
+    rows = [
+        {"date": day, "store": store, "sales": random.integers(2000), "price": random.integers(9)}
+        for store in stores
+        for day in days
+    ]
+    write_table(tmp_path / "sales.csv", rows)
+    train_briefly(tmp_path, job_file("forecast"), "data.train=sales.csv")
+    inputs = {
+        "history": numbers_in(rows, "sales", "price").reshape(2, -1, 2)[:, -28:],
+        "date": seconds_of([days[-28:]] * 2),
+        "store": padded([[[value_id("store", store)]] for store in stores]),
+    }
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "sales.csv"), ["store", "after"])
+
+
+def test_rentals(tmp_path, random):
+    lengths = random.integers(12, 25, size=10)
+    hours, context = random.standard_normal((10, 24, 3), "f"), random.standard_normal((10, 3), "f")
+    contexts = {"context": context, "label": np.ones(10), "key": np.arange(10)}
+    write_sequences(tmp_path / "records", {"time_series": unpadded(hours, lengths)}, contexts)
+    train_briefly(tmp_path, job_file("jobs/rentals"), "data.train=records", "data.eval=records")
+    inputs = {"time_series": hours, "time_series.lengths": lengths, "context": context}
+    assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"), ["key"])
+
+
+# The command.
+
+
+def test_output_and_refusals(tmp_path, random):
+    write_tables(tmp_path, random)
+    train(tmp_path, TABLES_JOB, "data.eval=train.csv")
+    export(tmp_path)
+    # The export's folder is enough, and the bytes do not vary.
+    holdfast(tmp_path, "export", "out/export", "--output", "new/folder/copy.onnx")
+    usual = (tmp_path / "out/onnx/model.onnx").read_bytes()
+    assert (tmp_path / "new/folder/copy.onnx").read_bytes() == usual
+    assert onnx.load_from_string(usual).metadata_props[0].value == (
+        (tmp_path / "out/export/model.json").read_text()
+    )
+
+    for arguments, complaint in [
+        (["out", "--output", "out/export/model.json"], "ends in .onnx"),
+        (["out", "--output", "new.csv/model.onnx"], "cannot write new.csv/model.onnx"),
+        (["out", "--weights", "step-77"], "no such weights"),
+        (["out", "--format", "tflite"], "--format"),
+        (["nowhere"], "nowhere"),
+    ]:
+        assert complaint in holdfast(tmp_path, "export", *arguments, status=2)
+    assert not (tmp_path / "nowhere").exists()
