@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -36,8 +37,8 @@ def train_briefly(folder, job, *settings):
     path = folder / "out/export/model.safetensors"
     tensors = load_file(path)
     for name, values in tensors.items():
-        if values.ndim == 1 and values.dtype == np.float32 or name.endswith((".rows", ".bias")):
-            values += random.uniform(-0.2, 0.2, values.shape).astype(np.float32)
+        if not re.search(r"\.(ids|\w*kernel\w*|down_\d+|up_\d+)$", name):
+            tensors[name] = values + random.uniform(-0.2, 0.2, values.shape).astype(np.float32)
     save_file(tensors, path)
 
 

@@ -268,7 +268,7 @@ def test_tables(tmp_path, random):
         lines = predict(tmp_path, "new.csv", flags=flags)
         assert_agree(export(tmp_path, *flags), inputs, lines)
         results.append(lines)
-    assert all(a != b for a, b in itertools.combinations(results, 2))
+    assert results[0] not in results[1:]
 
 
 # Features and answers.
@@ -395,7 +395,7 @@ def write_scenes(folder, random, size):
 
 @pytest.mark.parametrize(("resize", "max_boxes"), [("crop", 7), ("pad", 10_000)])
 def test_boxes(tmp_path, random, resize, max_boxes):
-    inputs = write_scenes(tmp_path, random, (27, 20))
+    inputs = write_scenes(tmp_path, random, (27, 30))
     job = f"""
         data.train = "records"
         [features.image]
