@@ -16,6 +16,7 @@
 #include "onnx/writer.h"
 #include "report/console.h"
 #include "report/files.h"
+#include "storage/url.h"
 
 namespace holdfast {
 namespace {
@@ -28,7 +29,8 @@ struct Destination {
 };
 
 Destination choose_destination(const ExportOptions& options) {
-  const std::string path = options.output.value_or(export_file(options.model_dir, kUsualOutput));
+  const std::string path = options.output.value_or(
+      fmt::format("{}/{}", without_final_slashes(options.model_dir), kUsualOutput));
   // So that no slip can replace a file of the model itself.
   if (!path.ends_with(".onnx")) {
     throw InputError(

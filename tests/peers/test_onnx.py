@@ -230,10 +230,8 @@ TABLES_JOB = """
     ]
     loss = { type = "mean_squared_error", target = "y" }
     outputs = ["means", "sums", "empty", "wide"]
-    [checkpoint]
-    every_steps = 1
     [eval]
-    every_steps = 1
+    every_steps = 2
     """  # noqa: E501
 
 
@@ -263,7 +261,7 @@ def test_tables(tmp_path, random):
     inputs = write_tables(tmp_path, random)
     train_briefly(tmp_path, TABLES_JOB, "data.eval=train.csv")
     results = []
-    for weights in ["final", "best", "step-1"]:
+    for weights in ["final", "best", "step-2"]:
         flags = ["--weights", weights]
         lines = predict(tmp_path, "new.csv", flags=flags)
         assert_agree(export(tmp_path, *flags), inputs, lines)
