@@ -206,12 +206,15 @@ std::string meaning_of_ids(const FeatureSpec& feature, const IdFeature& ids) {
                        json_string(ids.space.empty() ? feature.name : ids.space),
                        fmt::join(parts, ", "), rows_of(feature));
   }
+  const bool has_fields = field_count(feature) > 1;
   const std::string values = fmt::format(
-      "for each KEY of {}{}, its values{}", keys_of(feature), rows_of(feature),
-      ids.separator.empty() ? "" : " (cut at " + json_string(ids.separator) + ", and trimmed)");
-  if (!ids.boundaries.empty()) return values + " as plain numbers; padded with NaN";
-  return fmt::format("{} as value_id({}, value); padded with 0", values,
-                     ids.space.empty() ? "KEY" : json_string(ids.space));
+      "each value of {}{}{}{}", has_fields ? "each KEY of " : "", keys_of(feature),
+      rows_of(feature),
+      ids.separator.empty() ? "" : ", cut at " + json_string(ids.separator) + " and trimmed");
+  if (!ids.boundaries.empty()) return values + ", as a plain number; padded with NaN";
+  const std::string space =
+      has_fields && ids.space.empty() ? "KEY" : json_string(id_sources(feature).front().space);
+  return fmt::format("value_id({}, value) for {}; padded with 0", space, values);
 }
 
 /// Empty if all weigh 1.

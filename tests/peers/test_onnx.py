@@ -183,6 +183,7 @@ def test_uneven_sequences(tmp_path, random):
     lengths = np.array([3, 0, 7, 1, 5, 7, 2, 0])
     x, z = random.standard_normal((8, 7, 3), "f"), random.standard_normal((8, 7), "f")
     x[0, 1, 2] = np.nan
+    z[np.arange(7) >= lengths[:, None]] = np.inf
     sequences = {"x": unpadded(x, lengths), "z": unpadded(z, lengths)}
     write_sequences(tmp_path / "records", sequences, {"label": np.ones(8)})
     job = """
@@ -267,6 +268,11 @@ def test_tables(tmp_path, random):
         assert_agree(export(tmp_path, *flags), inputs, lines)
         results.append(lines)
     assert results[0] not in results[1:]
+
+    # Padding changes nothing, even where a batch has no id at all.
+    session = export(tmp_path)
+    no_ids, zeros = inputs["one"][..., :0], np.zeros((80, 1, 3), np.uint64)
+    np.testing.assert_equal(*(run(session, inputs | {"one": ids}) for ids in [no_ids, zeros]))
 
 
 # Features and answers.
