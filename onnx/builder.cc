@@ -9,10 +9,10 @@ namespace holdfast {
 namespace {
 
 template <class Number>
-OnnxTensor tensor_of(std::vector<Number> values, Shape shape) {
+OnnxTensor tensor_of(std::vector<Number> values, const Shape& shape) {
   expect(element_count(shape) == values.size(), "a constant has a value for each element");
   return {.type = std::is_integral_v<Number> ? OnnxType::int64 : OnnxType::float32,
-          .shape = std::move(shape),
+          .shape = shape,
           .pour = [values = std::move(values)](const OnnxTensor::Sink& sink) {
             sink(std::as_bytes(std::span(values)));
           }};
@@ -103,14 +103,14 @@ Symbol OnnxBuilder::constant(OnnxTensor tensor) {
 
 Symbol OnnxBuilder::floats(std::vector<float> values, Shape shape, std::string name) {
   if (shape.empty()) shape = {std::ssize(values)};
-  OnnxTensor tensor = tensor_of(std::move(values), std::move(shape));
+  OnnxTensor tensor = tensor_of(std::move(values), shape);
   tensor.name = std::move(name);
   return constant(std::move(tensor));
 }
 
 Symbol OnnxBuilder::integers(std::vector<std::int64_t> values, Shape shape) {
   if (shape.empty()) shape = {std::ssize(values)};
-  return constant(tensor_of(std::move(values), std::move(shape)));
+  return constant(tensor_of(std::move(values), shape));
 }
 
 Symbol OnnxBuilder::strings(std::vector<std::string> values) {

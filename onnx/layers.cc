@@ -92,7 +92,7 @@ class GraphTranslator {
     for (std::size_t place = 0; place < graph_.nodes.size(); ++place) {
       node_ = &graph_.nodes[place];
       builder_.enter(node_->name);
-      const auto visitor = [this](const auto& spec) { return translate(spec); };
+      const auto visitor = [this](const auto& spec) { return this->translate(spec); };
       results_.push_back(wanted[place] ? std::visit(visitor, node_->kind) : NodeResult());
     }
     TranslatedGraph whole{.features = std::move(features_)};

@@ -79,7 +79,19 @@ def layers_job(features, layers, outputs):
         """
 
 
-ACTIVATIONS = "linear relu leaky_relu elu selu gelu silu sigmoid tanh softplus softmax".split()
+ACTIVATIONS = [
+    "linear",
+    "relu",
+    "leaky_relu",
+    "elu",
+    "selu",
+    "gelu",
+    "silu",
+    "sigmoid",
+    "tanh",
+    "softplus",
+    "softmax",
+]
 
 # Layers that Keras has too. Each case gives its features' shapes and keys, and its layers.
 STANDARD_LAYERS = {
@@ -131,7 +143,8 @@ STANDARD_LAYERS = {
             'type = "global_average_pool"',
             'type = "conv2d", input = "x", filters = 2, kernel_size = 2, dilation_rate = [2, 3], '
             'padding = "same", activation = "tanh"',
-            'type = "depthwise_conv2d", input = "x", kernel_size = 3, strides = 2, padding = "same"',
+            'type = "depthwise_conv2d", input = "x", kernel_size = 3, strides = 2, '
+            'padding = "same"',
         ]
         + [
             f'type = "{kind}_pool2d", input = "x", pool_size = 3, strides = 2, padding = {padding}'

@@ -156,7 +156,9 @@ def test_layers(tmp_path, case):
 def test_every_type_of_layer_is_tested():
     schema = (ROOT / "job/model_schema.cc").read_text()
     types = set(re.findall(r'"(\w+)"', re.search(r"kLayerTypes =(.*?);", schema, re.S)[1]))
-    tests = "".join(Path(__file__).with_name(f).read_text() for f in ["exported.py", "test_onnx.py"])
+    tests = "".join(
+        Path(__file__).with_name(f).read_text() for f in ["exported.py", "test_onnx.py"]
+    )
     tested = set(re.findall(r'type = "(\w+)"', tests)) | {"max_pool2d", "average_pool2d"}
     assert "dense" in types and types - tested == {"custom"}  # tests/onnx has that one.
 
@@ -497,10 +499,22 @@ def test_logistic_regression(tmp_path, random):
 
 
 CENSUS_NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
-CENSUS_COLUMNS = (
-    "age workclass fnlwgt education education_num marital_status occupation relationship race sex "
-    "capital_gain capital_loss hours_per_week native_country"
-).split()
+CENSUS_COLUMNS = [
+    "age",
+    "workclass",
+    "fnlwgt",
+    "education",
+    "education_num",
+    "marital_status",
+    "occupation",
+    "relationship",
+    "race",
+    "sex",
+    "capital_gain",
+    "capital_loss",
+    "hours_per_week",
+    "native_country",
+]
 
 
 def train_on_census(folder, random, name):
