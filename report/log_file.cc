@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "report/console.h"
 #include "report/files.h"
 
 namespace holdfast {
@@ -32,9 +33,16 @@ class AppendingSink final : public spdlog::sinks::base_sink<std::mutex> {
 }  // namespace
 
 Log open_log(ModelDirectory& directory, std::string_view name) {
-  const auto logger = std::make_shared<spdlog::logger>(
-      "", std::make_shared<AppendingSink>(
-              directory.appender(fmt::format("{}/{}.log", kLogsFolder, name))));
+  Log append = directory.appender(fmt::format("{}/{}.log", kLogsFolder, name));
+  if (logs_as_json()) {
+    return
+        [append = std::move(append), turn = std::make_shared<std::mutex>()](std::string_view line) {
+          const std::lock_guard lock(*turn);
+          append(json_log_line("INFO", line));
+        };
+  }
+  const auto logger =
+      std::make_shared<spdlog::logger>("", std::make_shared<AppendingSink>(std::move(append)));
   logger->set_pattern("%Y-%m-%dT%H:%M:%S.%eZ [%P] %v", spdlog::pattern_time_type::utc);
   logger->set_error_handler([](const std::string&) {});
   return [logger](std::string_view line) { logger->log(spdlog::level::info, printable(line)); };
