@@ -257,14 +257,25 @@ TfConfig read_cluster(const Value& root, std::uint32_t default_servers) {
   return {.cluster = spec, .worker_address = worker_address(*task, listing, spec)};
 }
 
+std::optional<std::string> read_trial(const Value& root) {
+  const Value* task = present(root, "task");
+  const Value* trial = task != nullptr ? present(*task, "trial") : nullptr;
+  if (trial == nullptr) return std::nullopt;
+  if (trial->type == Value::Type::integer) return format_json(*trial);
+  if (trial->type != Value::Type::text) refuse_as_not(*trial, "a name or a whole number");
+  return trial->text.empty() ? std::nullopt : std::optional(trial->text);
+}
+
 }  // namespace
 
-TfConfig parse_tf_config(std::string_view json, std::uint32_t default_servers) {
+TfConfig parse_tf_config(std::string_view json, std::uint32_t default_servers,
+                         std::string_view variable) {
   if (json.find_first_not_of(" \t\r\n") == std::string_view::npos) return {};
-  Value root = parse_json(json, "TF_CONFIG");
+  Value root = parse_json(json, variable);
   if (root.type != Value::Type::table) refuse_as_not(root, "a JSON object");
   assign_paths(root);
   TfConfig config = read_cluster(root, default_servers);
+  config.trial = read_trial(root);
   if (const Value* folder = present(root, "model_dir")) {
     form::Path::read(*folder, config.model_dir.emplace());
   }

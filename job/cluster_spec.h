@@ -44,12 +44,16 @@ struct TfConfig {
   /// Nothing for the shapes that mean a local run.
   std::optional<ClusterSpec> cluster;
   std::optional<std::string> model_dir;
+  /// The tuning trial that the task is part of.
+  std::optional<std::string> trial;
   /// Where this task's worker would listen, if it has one.
   Address worker_address;
 };
 
-/// Reads the value of TF_CONFIG. The chief runs the master and a worker, and `default_servers`
-/// servers if the cluster lists none. Throws InputError, naming the part that is at fault.
-TfConfig parse_tf_config(std::string_view json, std::uint32_t default_servers);
+/// Reads the value of TF_CONFIG, or of another `variable` with its layout. The chief runs the
+/// master and a worker, and `default_servers` servers if the cluster lists none. Throws InputError,
+/// naming the part that is at fault.
+TfConfig parse_tf_config(std::string_view json, std::uint32_t default_servers,
+                         std::string_view variable = "TF_CONFIG");
 
 }  // namespace holdfast

@@ -47,6 +47,16 @@ std::vector<std::string_view> split_items(std::string_view text) {
   return items;
 }
 
+/// `"key": value`, as JSON and Python write a table's member, becomes `key=value`.
+std::string as_assignment(std::string_view member) {
+  member = trimmed(member);
+  const bool is_quoted = member.starts_with('"') || member.starts_with('\'');
+  const std::size_t end = is_quoted ? member.find(member.front(), 1) : kNowhere;
+  const std::string_view rest = end == kNowhere ? "" : trimmed(member.substr(end + 1));
+  if (!rest.starts_with(':') && !rest.starts_with('=')) return std::string(member);
+  return fmt::format("{}={}", member.substr(1, end - 1), rest.substr(1));
+}
+
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   Number number = 0;
@@ -97,7 +107,7 @@ class Setting {
     Value value;
     if (text.starts_with('{') && text.ends_with('}')) {
       value.type = Value::Type::table;
-      for (const std::string_view item : inner()) assign(value, item);
+      for (const std::string_view item : inner()) assign(value, as_assignment(item));
     } else if (text.starts_with('[') && text.ends_with(']')) {
       value.type = Value::Type::list;
       for (const std::string_view item : inner()) value.items.push_back(parse(trimmed(item)));
