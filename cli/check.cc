@@ -8,6 +8,7 @@
 #include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/launchers.h"
+#include "launch/platform.h"
 #include "launch/preflight.h"
 #include "launch/warm_start.h"
 #include "storage/model_directory.h"
@@ -53,8 +54,7 @@ void describe_resume(const Findings& findings, Console& console) {
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir) {
   Job job = load_job(job_file, overrides);
-  const ClusterSpec spec =
-      settle_cluster(job, {}, environment("TF_CONFIG").value_or(""), usable_cores(), "");
+  const ClusterSpec spec = settle_cluster(job, {}, described_cluster().text, usable_cores(), "");
   const CheckedJob checked = check_job(
       job, {.splits = {Split::train, Split::eval}, .replicas = spec, .model_dir = model_dir});
   if (!checked.inheritance.empty()) verify_donor(checked.job);

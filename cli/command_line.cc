@@ -11,9 +11,11 @@
 #include "cli/commands.h"
 #include "cli/export.h"
 #include "cli/serve.h"
+#include "launch/host.h"
 #include "launch/hostfile.h"
 #include "launch/mpirun.h"
 #include "launch/replica.h"
+#include "launch/sagemaker.h"
 
 namespace holdfast {
 namespace {
@@ -77,6 +79,8 @@ struct Flags {
   }
 };
 
+bool takes_keys(const CLI::App& command) { return command.get_option_no_throw("JOB") != nullptr; }
+
 std::optional<std::string> unknown_option(const CLI::App& command) {
   std::vector<std::string> known;
   for (const CLI::Option* option : command.get_options()) {
@@ -85,10 +89,30 @@ std::optional<std::string> unknown_option(const CLI::App& command) {
   for (const std::string& word : command.remaining()) {
     const std::string name = word.substr(0, word.find('='));
     if (name.size() <= 2 || !name.starts_with("--")) continue;
-    return fmt::format("there is no option {}; the nearest is {}", name,
-                       nearest(name, known).value_or(""));
+    return fmt::format("there is no option {}; the nearest is {}{}", name,
+                       nearest(name, known).value_or(""),
+                       takes_keys(command) ? ", and keys of the job file go by their full names, "
+                                             "as in --train.epochs=3"
+                                           : "");
   }
   return std::nullopt;
+}
+
+/// Tuning services pass `--KEY=VALUE` or `--KEY VALUE`, which become `--set=KEY=VALUE`. No option
+/// has a dot in its name, and the only value of a job that has none is its seed.
+void spell_keys_as_settings(const CLI::App& command, std::vector<std::string>& words) {
+  for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
+    const std::string name = word->substr(0, word->find('='));
+    const bool is_key = name.find('.') != std::string::npos ||
+                        (name == "--seed" && command.get_option_no_throw(name) == nullptr);
+    if (!name.starts_with("--") || !is_key) continue;
+    if (const auto next = word + 1;
+        name == *word && next != words.end() && !next->starts_with("--")) {
+      *word += "=" + *next;
+      words.erase(next);
+    }
+    word->replace(0, 2, "--set=");
+  }
 }
 
 class CommandLine {
@@ -96,6 +120,10 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "holdfast " HOLDFAST_VERSION);
     app_.require_subcommand(1);
+    app_.footer(
+        "Example: holdfast train job.toml --model-dir out\n"
+        "`holdfast COMMAND --help` shows a command's options.");
+    add_log_format(app_);
     add_train();
     add_check();
     add_status();
@@ -110,13 +138,23 @@ class CommandLine {
   }
 
   int run(int argc, const char* const* argv) {
+    if (const auto format = environment(kLogFormatVariable)) {
+      set_log_format(*format, kLogFormatVariable);
+    }
+    std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    const auto name = std::ranges::find_if(
+        words, [&](const std::string& word) { return actions_.contains(word); });
+    if (name != words.end() && takes_keys(*app_.get_subcommand(*name))) {
+      spell_keys_as_settings(*app_.get_subcommand(*name), words);
+    }
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the end.
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       const std::string mistake = explain(error, std::span(argv, argc));
       if (!app_.got_subcommand("train")) throw InputError(mistake);
+      note_failure(mistake);
       refuse_usage(InputError(mistake));
       return kFinished;
     }
@@ -127,11 +165,25 @@ class CommandLine {
   CLI::App& add(const std::string& name, const std::string& purpose, std::string_view example,
                 std::function<int()> action) {
     actions_[name] = std::move(action);
-    return *app_.add_subcommand(name, purpose)->footer(fmt::format("Example: {}", example));
+    CLI::App& command = *app_.add_subcommand(name, purpose);
+    // First, so that it holds for a mistake in any other option.
+    add_log_format(command);
+    return *command.footer(fmt::format("Example: {}", example));
+  }
+
+  static void add_log_format(CLI::App& command) {
+    command
+        .add_option_function<std::string>(
+            "--log-format",
+            [](const std::string& format) { set_log_format(format, "--log-format"); },
+            "Messages as text, the default, or as a JSON object a line")
+        ->type_name("text|json");
   }
 
   void add_overrides(CLI::App& command) {
-    command.add_option("--set", flags_.train.overrides, "Change a key of the job file")
+    command
+        .add_option("--set", flags_.train.overrides,
+                    "Change a key of the job file, as --KEY=VALUE does too")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
   }
@@ -158,9 +210,14 @@ class CommandLine {
                             "mpirun -np 4 holdfast train job.toml --model-dir out", [this] {
                               return train_command(flags_.train_options(), flags_.hostfile);
                             });
-    command.add_option("JOB", flags_.job_file, "The job file")->type_name("");
+    command.add_option("JOB", flags_.job_file, "The job file; SageMaker names it itself")
+        ->type_name("");
     command.add_option("--model-dir", flags_.model_dir, "Where checkpoints and the model go")
         ->type_name("DIR");
+    command.add_option("--job-dir", flags_.train.job_dir, "Google's name for --model-dir")
+        ->type_name("DIR");
+    command.add_option("--trial", flags_.train.trial, "A tuning trial, which goes to DIR/NAME")
+        ->type_name("NAME");
     add_overrides(command);
     add_cluster(command);
     command
@@ -376,11 +433,11 @@ int run_command_line(int argc, const char* const* argv) {
   try {
     return CommandLine().run(argc, argv);
   } catch (const InputError& error) {
-    StandardConsole(false).complain(error.what());
+    StandardConsole(false).fail(error.what());
     note_refusal();
     return kBadInput;
   } catch (const std::exception& error) {
-    StandardConsole(false).complain(error.what());
+    StandardConsole(false).fail(error.what());
     return kFailed;
   }
 }

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <initializer_list>
 
 #include "base/error.h"
@@ -30,6 +31,12 @@ int api::run(int argc, const char* const* argv) {
   }
   // If a parent left it ignored, the kernel would discard how children died.
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  // A container's first process is spared every signal that it has no handler for, so one that came
+  // before the supervisor's handlers are there would be lost.
+  if (::getpid() == 1) {
+    static_cast<void>(std::signal(SIGTERM, [](int) { std::_Exit(kStopped); }));
+    static_cast<void>(std::signal(SIGINT, [](int) { std::_Exit(kInterrupted); }));
+  }
   // A server has a few descriptors for each worker, and the usual soft limit is 1,024.
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -54,10 +61,10 @@ int api::check_gradients(std::string_view job_file) {
     }
     return status;
   } catch (const InputError& error) {
-    console.complain(error.what());
+    console.fail(error.what());
     return kBadInput;
   } catch (const std::exception& error) {
-    console.complain(error.what());
+    console.fail(error.what());
     return kFailed;
   }
 }

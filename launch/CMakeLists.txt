@@ -9,5 +9,7 @@ holdfast_library(launch
           replica.cc spool.cc strategy.cc supervise.cc supervisor.cc train.cc vigil.cc warm_start.cc
   PUBLIC holdfast_allreduce holdfast_master holdfast_ps holdfast_worker holdfast_job
   PRIVATE MPI::MPI_C nlohmann_json::nlohmann_json)
+target_sources(holdfast_launch PRIVATE channels.cc handover.cc metric_report.cc platform.cc
+                                       sagemaker.cc srun.cc)
 target_compile_definitions(holdfast_launch PRIVATE OMPI_SKIP_MPICXX
                                            PUBLIC HOLDFAST_VERSION="${PROJECT_VERSION}")

@@ -10,6 +10,7 @@
 #include "job/job_file.h"
 #include "launch/host.h"
 #include "launch/mpirun.h"
+#include "launch/platform.h"
 #include "launch/post.h"
 #include "report/files.h"
 
@@ -39,7 +40,9 @@ Command mpirun_command(TrainOptions options, const std::filesystem::path& hostfi
   if (const auto ranks = std::exchange(options.cluster.workers, std::nullopt)) {
     add({"-np", std::to_string(*ranks)});
   }
-  if (environment("HOLDFAST_KEY")) add({"-x", "HOLDFAST_KEY"});
+  for (const char* variable : {"HOLDFAST_KEY", kLogFormatVariable}) {
+    if (environment(variable)) add({"-x", variable});
+  }
   add({"-x", fmt::format("{}={}", kRefusalVariable, refusal)});
   // In a process group of its own, it would be stopped for reading the terminal.
   add({"--stdin", "none", std::filesystem::read_symlink(kThisProgram)});
@@ -77,9 +80,9 @@ Outcome await_mpirun(const Command& command, Store& store) {
 
 }  // namespace
 
-End train_on_hosts(const TrainOptions& options, const std::filesystem::path& hostfile) {
+End train_on_hosts(TrainOptions options, const std::filesystem::path& hostfile) {
   if (is_under_mpirun()) throw InputError("--hostfile calls mpirun itself; leave one of them out");
-  if (!options.model_dir) throw InputError("--model-dir is required");
+  options.model_dir = model_dir_of(options);
   if (!std::ifstream(hostfile)) throw InputError(with_errno("--hostfile " + hostfile.string()));
   if (options.job_file) load_job(*options.job_file, options.overrides);
   check_model_dir(*options.model_dir);
@@ -153,6 +156,7 @@ std::vector<std::string> train_arguments(const TrainOptions& options) {
   if (options.cluster.servers) add("--ps", *options.cluster.servers);
   if (options.cluster.role) add("--role", to_string(*options.cluster.role));
   if (options.from_step) add("--from-step", *options.from_step);
+  if (options.listen) add("--listen", *options.listen);
   return words;
 }
 

@@ -13,7 +13,7 @@ namespace holdfast {
 /// failure from mpirun's own status, so the true one is read from the model directory. SIGTERM and
 /// Ctrl-C become a `holdfast stop`, since a signalled mpirun leaves no time to save. Throws
 /// InputError.
-End train_on_hosts(const TrainOptions& options, const std::filesystem::path& hostfile);
+End train_on_hosts(TrainOptions options, const std::filesystem::path& hostfile);
 
 /// For a rank that ends with kBadInput: lets `train_on_hosts` know, if that started it.
 void note_refusal();

@@ -10,6 +10,7 @@
 #include "job/job_file.h"
 #include "launch/assignment.h"
 #include "launch/claim.h"
+#include "launch/sagemaker.h"
 #include "launch/vigil.h"
 #include "master/ending.h"
 #include "report/cadence.h"
@@ -42,10 +43,11 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
 
     const Duration waited = Instant::clock::now() - began;
     if (waited > patience) {
-      return End{
-          .exit_status = kStopped,
-          .line = fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",
-                              store.locate(""), to_string(patience))};
+      const std::string line =
+          fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",
+                      store.locate(""), to_string(patience));
+      note_failure(line);
+      return End{.exit_status = kStopped, .line = line};
     }
     if (!lines.is_due(began + waited)) continue;
     console.say(fmt::format("waiting for a master to start in {}", store.locate("")));
@@ -93,6 +95,7 @@ Tenant supervisor_as_tenant(Console& console) {
               [&console](std::string_view why) {
                 console.complain(fmt::format(
                     "stopped: {}; the same command resumes from the last checkpoint", why));
+                note_failure(why);
                 std::_Exit(kStopped);  // Its children die with it.
               }};
 }

@@ -131,6 +131,28 @@ ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<co
   return spec;
 }
 
+ClusterSpec numbered_cluster(const Job& job, const ClusterFlags& flags, const TaskNumber& own,
+                             std::uint32_t cores, const std::string& host) {
+  const std::uint32_t slices_each = (job.train.slices + own.tasks - 1) / own.tasks;
+  const std::uint32_t workers_each = flags.workers.value_or(
+      own.fills_host ? std::clamp(cores / job.train.threads, 1U, slices_each) : 1U);
+  const std::uint32_t servers = flags.servers.value_or(std::max(own.hosts, job.cluster.ps_copies));
+  ClusterSpec spec{.workers = workers_each * own.tasks,
+                   .servers = needs_servers(job) ? servers : 0};
+  require_enough_servers(job, spec.servers);
+
+  const Address address{.host = own.hosts == 1 ? std::string(kLoopback) : host};
+  if (own.task == 0) spec.tasks.push_back({{.role = Role::master}, address});
+  for (std::uint32_t index = own.host; own.is_first_on_host && index < spec.servers;
+       index += own.hosts) {
+    spec.tasks.push_back({{.role = Role::ps, .index = index}, address});
+  }
+  for (std::uint32_t index = 0; index < workers_each; ++index) {
+    spec.tasks.push_back(worker_task(job, own.task * workers_each + index, address));
+  }
+  return spec;
+}
+
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec) {
   if (flags.workers) throw InputError("--workers is for a local job; here TF_CONFIG lists them");
   require_enough_servers(job, spec.servers);

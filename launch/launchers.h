@@ -43,6 +43,22 @@ ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<co
 ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
                          std::size_t own);
 
+/// All that a supervisor knows if its launcher only numbers its tasks, as srun and SageMaker do.
+struct TaskNumber {
+  std::uint32_t task = 0;
+  std::uint32_t tasks = 1;
+  std::uint32_t host = 0;
+  std::uint32_t hosts = 1;
+  bool is_first_on_host = true;
+  /// It has a host's cores to itself, and so has as many workers as a local job would.
+  bool fills_host = false;
+};
+
+/// Task 0 has the master, which the others find through the model directory, and the first task of
+/// each host has that host's servers. `host` is this one's name.
+ClusterSpec numbered_cluster(const Job& job, const ClusterFlags& flags, const TaskNumber& own,
+                             std::uint32_t cores, const std::string& host);
+
 /// Applies the flags to what TF_CONFIG says.
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec);
 

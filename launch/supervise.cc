@@ -6,6 +6,7 @@
 
 #include "launch/child_processes.h"
 #include "launch/mpi_relay.h"
+#include "launch/sagemaker.h"
 #include "launch/spool.h"
 #include "net/event_loop.h"
 #include "report/log_file.h"
@@ -48,6 +49,7 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Duties du
     loop.on_signal(SIGHUP, [&] { supervisor.on_stop_signal(SIGTERM); });
   }
   const int status = loop.run_until_exit(supervisor);
+  if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_line());
   return {.exit_status = status, .line = supervisor.last_line()};
 }
 

@@ -238,6 +238,7 @@ void Supervisor::follow(const Address& master) {
 }
 
 void Supervisor::obey(const End& word, Duration grace) {
+  obeys_another_ = master_child() == nullptr;
   end(duties_.leaves_verdict_to_chief && word.exit_status != kBadInput ? End{} : word, grace);
 }
 

@@ -41,6 +41,9 @@ class Supervisor final : public Actor {
 
   /// Why it exited.
   const std::string& last_line() const { return end_->line; }
+  /// It exited for a signal, or at the word of another supervisor's master, and so has no cause of
+  /// its own to give.
+  bool was_dismissed() const { return report_.stop_signal != 0 || obeys_another_; }
 
  private:
   struct Child {
@@ -90,6 +93,7 @@ class Supervisor final : public Actor {
   std::optional<End> end_;
   Instant exit_by_;
   bool is_writing_result_ = false;
+  bool obeys_another_ = false;
 };
 
 }  // namespace holdfast

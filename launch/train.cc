@@ -5,37 +5,55 @@
 #include <algorithm>
 
 #include "job/job_file.h"
+#include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/joining.h"
 #include "launch/mpi_world.h"
 #include "launch/mpirun.h"
+#include "launch/platform.h"
 #include "launch/post.h"
+#include "launch/sagemaker.h"
+#include "launch/srun.h"
 #include "launch/strategy.h"
+#include "launch/vigil.h"
 #include "report/json.h"
 #include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
 
-std::string tf_config_text() { return environment("TF_CONFIG").value_or(""); }
-
-TfConfig read_tf_config() { return parse_tf_config(tf_config_text(), 1); }
-
-std::string model_dir_of(const TrainOptions& options, const TfConfig& config) {
-  if (!options.model_dir && !config.model_dir) throw InputError("--model-dir is required");
-  if (options.model_dir && options.model_dir->empty()) throw InputError("--model-dir is empty");
-  if (!options.model_dir) return *config.model_dir;
-  if (config.model_dir &&
-      absolute_location(*config.model_dir) != absolute_location(*options.model_dir)) {
-    throw InputError(fmt::format("--model-dir is {}, but TF_CONFIG's model_dir is {}",
-                                 *options.model_dir, *config.model_dir));
-  }
-  return *options.model_dir;
-}
-
 Job read_job(const TrainOptions& options) {
   if (!options.job_file) throw InputError("name a job file: holdfast train JOB --model-dir DIR");
   return load_job(*options.job_file, options.overrides);
+}
+
+bool has_master(const ClusterSpec& spec) {
+  return std::ranges::any_of(spec.tasks,
+                             [](const Task& task) { return task.name.role == Role::master; });
+}
+
+/// Plays the `part` of a supervisor that answers for the job, and so hands over what it leaves.
+template <class Part>
+End answer_for_job(const TrainOptions& options, const std::string& model_dir, Console& console,
+                   const Part& part) {
+  Handover handover(model_dir, options.destinations, console);
+  End end = part();
+  handover.finish(end.exit_status);
+  return end;
+}
+
+/// Throws what the chief will, if the directory is not for this job. srun would leave the other
+/// tasks to wait for a master that never comes.
+void share_refusal(const CheckedJob& job, const std::string& model_dir,
+                   std::optional<Step> from_step) {
+  const Vigil vigil("the model directory " + model_dir, from_seconds(job.job.cluster.wait_seconds));
+  const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
+  try {
+    inspect_directory(*store, job.recipe(), from_step);
+  } catch (const InputError&) {
+    // The chief may have been writing, and a true refusal lasts.
+    inspect_directory(*store, job.recipe(), from_step);
+  }
 }
 
 /// For a host that comes, or comes back, to a job that is under way.
@@ -55,18 +73,17 @@ CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
 End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
               std::optional<Step> from_step, Console& console) {
   const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
-  const bool is_chief =
-      !spec.master_is_contested && std::ranges::any_of(spec.tasks, [](const Task& task) {
-        return task.name.role == Role::master;
-      });
+  const bool is_chief = !spec.master_is_contested && has_master(spec);
   std::optional<RunningJob> running = is_chief ? std::nullopt : find_running(model_dir, job);
-  Post post(running ? check_latecomer(std::move(*running), needs, console)
-                    : check_job(std::move(job), needs),
-            model_dir, spec, console);
+  const CheckedJob checked = running ? check_latecomer(std::move(*running), needs, console)
+                                     : check_job(std::move(job), needs);
+  if (!is_chief && !running && srun_task()) share_refusal(checked, model_dir, from_step);
+  Post post(checked, model_dir, spec, console);
   try {
     if (const std::optional<End> end = post.prepare(from_step)) return *end;
   } catch (const Unavailable& outage) {
     if (is_chief) throw;
+    note_failure(outage.what());
     return {.exit_status = kStopped, .line = fmt::format("stopped: {}", outage.what())};
   }
   return post.serve();
@@ -113,6 +130,7 @@ struct Meeting {
   /// By worker, its rank. Empty unless they all-reduce over MPI.
   std::vector<int> worker_ranks;
   std::string model_dir;
+  bool is_chief = false;
   /// Nothing for a rank that joins a running job, or has nothing to do.
   std::optional<Post> post;
   std::optional<End> end = End{};
@@ -134,7 +152,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
                             wants_mpi ? MpiWorld::Use::training : MpiWorld::Use::meeting);
   const std::optional<Role> role = options.cluster.role;
   const auto greetings = agree(world, [&] {
-    meeting.model_dir = model_dir_of(options, read_tf_config());
+    meeting.model_dir = model_dir_of(options);
     return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}};
   });
   if (!greetings) return;
@@ -145,6 +163,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   }
   const std::optional<std::size_t> chief = chief_among(ranks);
   if (!chief) return meeting.end.reset();
+  meeting.is_chief = world.rank() == *chief;
 
   const auto check = [&] {
     if (bad_job) std::rethrow_exception(bad_job);
@@ -186,9 +205,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
                                 JobKey::from_hex(verdict.at("key").get<std::string>()));
 }
 
-End train_as_rank(const TrainOptions& options, Console& console) {
-  Meeting meeting;
-  meet_ranks(options, console, meeting);
+End play_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
   if (meeting.worker_ranks.size() > 1) {
     meeting.world->end_meeting();
     return meeting.post->serve(meeting.worker_ranks);
@@ -199,9 +216,25 @@ End train_as_rank(const TrainOptions& options, Console& console) {
   return join(options, meeting.model_dir, options.cluster.role.value(), console);
 }
 
+End train_as_rank(const TrainOptions& options, Console& console) {
+  Meeting meeting;
+  meet_ranks(options, console, meeting);
+  const auto part = [&] { return play_rank(options, meeting, console); };
+  // An end with no line leaves the word to a rank that has refused the job.
+  const bool answers = meeting.is_chief && !(meeting.end && meeting.end->line.empty());
+  return answers ? answer_for_job(options, meeting.model_dir, console, part) : part();
+}
+
+/// The tasks of srun share one output, where the job's last line should stand once.
+End without_echo(End end, const std::string& model_dir) {
+  const std::optional<Result> result = read_result(*open_model_directory(model_dir));
+  if (result && result->summary() == end.line) end.line.clear();
+  return end;
+}
+
 bool has_configured_cluster() {
   try {
-    return read_tf_config().cluster.has_value();
+    return described_cluster().config.cluster.has_value();
   } catch (const InputError&) {
     return false;  // It is read again where the error can be reported once.
   }
@@ -222,14 +255,28 @@ End train(const TrainOptions& options, Console& console) {
   if (is_under_mpirun() && !has_configured_cluster()) return train_as_rank(options, console);
 
   const ClusterFlags& flags = options.cluster;
-  const TfConfig config = read_tf_config();
-  const std::string model_dir = model_dir_of(options, config);
+  const auto [cluster_text, config] = described_cluster();
+  const std::string model_dir = model_dir_of(options);
   if (!config.cluster && flags.role && flags.role != Role::master) {
     return join(options, model_dir, *flags.role, console);
   }
   Job job = read_job(options);
-  const ClusterSpec spec = settle_cluster(job, flags, tf_config_text(), usable_cores(), own_host());
-  return take_post(std::move(job), model_dir, spec, options.from_step, console);
+  // Each task of srun may also be a job by itself, or have a role of its own.
+  const std::optional<TaskNumber> of_srun =
+      flags.workers || flags.role ? std::nullopt : srun_task();
+  const std::optional<TaskNumber> number = options.number ? options.number : of_srun;
+  ClusterSpec spec;
+  if (number && !config.cluster) {
+    settle_strategy(job, flags.servers, false);
+    spec = numbered_cluster(job, flags, *number, usable_cores(), own_host());
+  } else {
+    spec = settle_cluster(job, flags, cluster_text, usable_cores(), own_host());
+  }
+  const auto part = [&] {
+    return take_post(std::move(job), model_dir, spec, options.from_step, console);
+  };
+  if (has_master(spec)) return answer_for_job(options, model_dir, console, part);
+  return of_srun ? without_echo(part(), model_dir) : part();
 }
 
 }  // namespace holdfast

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "base/error.h"
+#include "launch/handover.h"
 #include "launch/launchers.h"
 #include "protocol/control_messages.h"
 #include "report/console.h"
 
 namespace holdfast {
 
-/// What `holdfast train` was told on its command line.
+/// What `holdfast train` was told, on its command line or by SageMaker.
 struct TrainOptions {
   /// Only a replica that joins a job can do without one.
   std::optional<std::filesystem::path> job_file;
@@ -23,6 +24,13 @@ struct TrainOptions {
   std::optional<Step> from_step;
   /// Where the master serves the job's page: "[HOST:]PORT" or "none".
   std::optional<std::string> listen;
+  /// Google's name for the model directory, which counts only if there is no `model_dir`.
+  std::optional<std::string> job_dir;
+  /// The folder, within the model directory, of a tuning trial.
+  std::optional<std::string> trial;
+  /// Among SageMaker's hosts, if there are several.
+  std::optional<TaskNumber> number;
+  Destinations destinations;
 };
 
 /// Plays this process's part in a job, under whichever launcher started it, and returns its exit

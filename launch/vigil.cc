@@ -8,6 +8,7 @@
 
 #include "base/exit_status.h"
 #include "base/text.h"
+#include "launch/sagemaker.h"
 #include "report/cadence.h"
 #include "report/console.h"
 
@@ -32,8 +33,10 @@ Vigil::Vigil(std::string subject, Duration patience)
     : thread_(watch, std::move(subject), patience) {}
 
 void abandon_wait(std::string_view what, Duration patience) {
-  StandardConsole(false).complain(
-      fmt::format("stopped after {} (cluster.wait_seconds): {}", to_string(patience), what));
+  const std::string line =
+      fmt::format("stopped after {} (cluster.wait_seconds): {}", to_string(patience), what);
+  StandardConsole(false).fail(line);
+  note_failure(line);
   std::_Exit(kStopped);
 }
 

@@ -131,5 +131,32 @@ TEST(ConfiguredCluster, ARoleNarrowsTheTask) {
   EXPECT_THAT([&] { configured_cluster(job_with(4, 2), {}, chief); }, is_refused("ps_copies"));
 }
 
+TEST(NumberedCluster, PutsAHostsServersOnItsFirstTask) {
+  // Dealt round the hosts, as by `srun --distribution=cyclic`.
+  const auto tasks = [](std::uint32_t task, const ClusterFlags& flags) {
+    const TaskNumber number{
+        .task = task, .tasks = 4, .host = task % 2, .hosts = 2, .is_first_on_host = task < 2};
+    return tasks_of(numbered_cluster(job_with(4), flags, number, 64, task % 2 == 0 ? "a" : "b"));
+  };
+  EXPECT_EQ(tasks(0, {}), "master@a, ps 0@a, worker 0");
+  EXPECT_EQ(tasks(1, {}), "ps 1@b, worker 1");
+  EXPECT_EQ(tasks(2, {}), "worker 2");
+  EXPECT_EQ(tasks(0, {.servers = 3}), "master@a, ps 0@a, ps 2@a, worker 0");
+  EXPECT_EQ(tasks(1, {.servers = 1}), "worker 1");
+}
+
+TEST(NumberedCluster, SharesTheSlicesAmongWholeHosts) {
+  const TaskNumber second{.task = 1, .tasks = 3, .host = 1, .hosts = 3, .fills_host = true};
+  const ClusterSpec spec = numbered_cluster(job_with(4), {}, second, 64, "b");
+  EXPECT_EQ(tasks_of(spec), "ps 1@b, worker 2, worker 3");
+  EXPECT_EQ(spec.workers, 6);
+  EXPECT_EQ(tasks_of(numbered_cluster(job_with(16), {}, second, 1, "b")), "ps 1@b, worker 1");
+}
+
+TEST(NumberedCluster, OfOneHostStaysOnLoopback) {
+  EXPECT_EQ(tasks_of(numbered_cluster(job_with(4), {}, {.tasks = 2}, 64, "node")),
+            "master@127.0.0.1, ps 0@127.0.0.1, worker 0");
+}
+
 }  // namespace
 }  // namespace holdfast

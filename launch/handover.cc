@@ -1,0 +1,131 @@
+#include "launch/handover.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+#include "base/thread.h"
+#include "launch/metric_report.h"
+#include "launch/preflight.h"
+#include "model/export.h"
+#include "report/files.h"
+#include "storage/model_directory.h"
+#include "storage/url.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::string_view kCurvesFolder = "tensorboard";
+constexpr std::string_view kPage = "report.html";
+constexpr Duration kCopyEvery = std::chrono::seconds(30);
+constexpr std::uint64_t kPieceBytes = std::uint64_t{16} << 20U;
+
+void copy_file(const Store& from, std::string_view name, Store& to, std::string_view new_name) {
+  const std::unique_ptr<ReadableFile> file = from.open(name);
+  const std::unique_ptr<Upload> upload = to.begin_write(new_name);
+  std::vector<std::byte> piece;
+  for (std::uint64_t offset = 0; offset < file->size(); offset += piece.size()) {
+    piece.resize(std::min(kPieceBytes, file->size() - offset));
+    file->read(offset, piece);
+    upload->append(piece);
+  }
+  upload->finish();
+}
+
+void require_writable(const std::string& location) {
+  try {
+    const std::unique_ptr<ModelDirectory> folder = open_model_directory(location);
+    folder->check_usable();
+    if (is_url(location)) probe_writing(*folder);
+  } catch (const Error& error) {
+    throw InputError(fmt::format("the model could not be left in {}: {}", location, error.what()));
+  }
+}
+
+void copy_export(const Store& from, const std::string& location) {
+  try {
+    const std::unique_ptr<ModelDirectory> to = open_model_directory(location);
+    to->remove_leftovers();
+    // Readers begin with model.json, which must not stand beside another model's weights.
+    to->remove(kModelName);
+    copy_file(from, kWeightsFile, *to, kWeightsName);
+    copy_file(from, kModelFile, *to, kModelName);
+  } catch (const Error& error) {
+    throw Error(fmt::format("the model is in {}, but could not be copied to {}: {}",
+                            from.locate(kExportFolder), location, error.what()));
+  }
+}
+
+}  // namespace
+
+Handover::Handover(const std::string& model_dir, Destinations destinations, Console& console)
+    : model_dir_(model_dir), destinations_(std::move(destinations)), console_(console) {
+  if (destinations_.model) require_writable(*destinations_.model);
+  if (!destinations_.tensorboard) return;
+  copier_ = start_thread("handover", [this] { copy_now_and_then(stop_.get_future()); });
+}
+
+void Handover::copy_now_and_then(const std::future<void>& stop) {
+  while (stop.wait_for(kCopyEvery) == std::future_status::timeout) {
+    try {
+      copy_curves("");
+    } catch (const Error&) {
+      continue;  // If it lasts, `finish` tells of it.
+    }
+  }
+}
+
+void Handover::stop_copying() {
+  if (!copier_.joinable()) return;
+  stop_.set_value();
+  copier_.join();
+}
+
+void Handover::copy_curves(const std::string& folder) {
+  const std::string source = fmt::format("{}/{}", absolute_location(model_dir_), kCurvesFolder);
+  for (const FileEntry& entry :
+       make_files()->list(folder.empty() ? source : source + "/" + folder)) {
+    const std::string name = folder.empty() ? entry.name : folder + "/" + entry.name;
+    if (entry.is_folder) {
+      copy_curves(name);
+    } else if (!entry.name.starts_with('.') && copied_[name] != entry.size) {
+      copy_file(*open_model_directory(source), name,
+                *open_model_directory(*destinations_.tensorboard), name);
+      copied_[name] = entry.size;
+    }
+  }
+}
+
+void Handover::copy_reports() const {
+  const std::unique_ptr<ModelDirectory> from = open_model_directory(model_dir_);
+  const std::unique_ptr<ModelDirectory> to = open_model_directory(*destinations_.reports);
+  for (const std::string_view name : {kResultFile, kPage}) {
+    if (from->size(name)) copy_file(*from, name, *to, name);
+  }
+}
+
+void Handover::finish(int exit_status) {
+  stop_copying();
+  try {
+    if (destinations_.reports) copy_reports();
+    if (destinations_.tensorboard) copy_curves("");
+  } catch (const Error& error) {
+    console_.complain(
+        fmt::format("warning: the job's reports were not all copied: {}", error.what()));
+  }
+  if (exit_status != kFinished) return;
+
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir_);
+  const std::optional<Result> result = read_result(*directory);
+  // A supervisor that lost the master to another returns 0 for a failed job too.
+  if (!result || result->exit_status != kFinished) return;
+  if (destinations_.model) {
+    copy_export(*directory, *destinations_.model);
+    console_.say("copied the model to " + *destinations_.model);
+  }
+  report_metrics(*result, console_);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// SageMaker's contract with a training container, which docs/platforms.md describes. Its folders
+// are in /opt/ml, or in HOLDFAST_SAGEMAKER_ROOT.
+
+namespace holdfast {
+
+struct TrainOptions;
+
+/// Fills in what the command line has left open, if those folders are there and it has left out the
+/// job file or the model directory. It then changes the environment and the working directory, so
+/// call it before any thread starts. Returns lines that say what it chose. Throws InputError.
+std::vector<std::string> follow_sagemaker(TrainOptions& options);
+
+/// Leaves `cause` where SageMaker takes a failed job's reason from. Elsewhere it does nothing. Any
+/// thread may call it, and it never throws.
+void note_failure(std::string_view cause);
+
+}  // namespace holdfast
