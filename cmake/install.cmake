@@ -1,5 +1,6 @@
-# The program, and the package that docs/extending.md describes. CMake's own export would make the
-# user find every header-only library too, and would record this machine's paths.
+# The component `runtime` is what the Debian package holds. `development` is the CMake package that
+# docs/extending.md describes: CMake's own export would make the user find every header-only library
+# too, and would record this machine's paths.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -15,8 +16,18 @@ file(RELATIVE_PATH way_to_modules /${CMAKE_INSTALL_BINDIR} /${HOLDFAST_ARCHIVE_D
 set_property(TARGET holdfast APPEND PROPERTY INSTALL_RPATH $ORIGIN/${way_to_modules})
 add_dependencies(holdfast modules)
 get_property(modules GLOBAL PROPERTY HOLDFAST_MODULES)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS holdfast)
-install(TARGETS ${HOLDFAST_ARCHIVES} ${modules} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
+install(TARGETS ${modules} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
+# Laid out as in the source, so that the links between them hold.
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+install(FILES launch/holdfast.sbatch launch/tfjob.yaml launch/mpijob.yaml launch/Dockerfile
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/launch)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
+install(TARGETS ${HOLDFAST_ARCHIVES} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
 install(DIRECTORY include/holdfast TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/holdfast)

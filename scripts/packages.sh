@@ -9,8 +9,13 @@ build_packages=(
   libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
   libcpp-httplib-dev libprotozero-dev
 )
-test_packages=(libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables chromium)
+deb_packages=(dpkg-dev chrpath)
+test_packages=(
+  libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables chromium
+  "${deb_packages[@]}"
+)
 lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)
 quickstart_packages=(dataset-fashion-mnist jq)
+slurm_packages=(slurm-wlm munge iproute2 jq)
 bench_packages=(dataset-fashion-mnist python3-venv)
 fuzz_packages=(clang-19 libclang-rt-19-dev)
