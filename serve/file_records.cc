@@ -196,9 +196,21 @@ Names order_of(const Inputs& inputs, std::size_t width) {
                                fmt::join(orders.front(), ", ")));
 }
 
+/// A cell of one byte takes a hundred as a column.
+WidthCheck width_limit(const Inputs& inputs) {
+  constexpr std::size_t kMostSpareCells = 1 << 17;
+  const NumberFeature* const list = list_feature(inputs);
+  const std::size_t most =
+      kMostSpareCells + (list != nullptr ? step_width(*list) : inputs.columns().size());
+  return [most](std::size_t cells) {
+    if (cells <= most) return;
+    throw Refusal(HttpStatus::too_large, "a row has more than " + counted(most, "cell"));
+  };
+}
+
 /// Settles the header, and without one the columns and the separator.
 void settle_columns(const Inputs& inputs, const TextFile& text, TableSpec& spec) {
-  const TableSample sample = sample_table(text, spec);
+  const TableSample sample = sample_table(text, spec, width_limit(inputs));
   if (sample.rows.empty()) throw InputError("the request has no rows");
   const double named = list_feature(inputs) != nullptr ? 0 : share_named(inputs, sample);
   Names order;
@@ -206,7 +218,7 @@ void settle_columns(const Inputs& inputs, const TextFile& text, TableSpec& spec)
   if (named <= 0.5 && !spec.delimiter && sample.dialect.separator != ',') {
     TableSpec by_commas = spec;
     by_commas.delimiter = ',';
-    const std::size_t width = sample_table(text, by_commas).width;
+    const std::size_t width = sample_table(text, by_commas, width_limit(inputs)).width;
     if (width > 1) order = order_of(inputs, width);
     if (!order.empty()) spec.delimiter = ',';
   }

@@ -27,12 +27,14 @@ struct Attempt {
   }
 };
 
-void collect_rows(const TextFile& text, TextPlace start, TableSample& sample) {
+void collect_rows(const TextFile& text, TextPlace start, const WidthCheck& check,
+                  TableSample& sample) {
   RowReader reader(text, sample.dialect, start, {}, kReadBytes);
   RowSplitter splitter;
   while (const std::optional<std::string_view> row = reader.next()) {
     SampleRow taken{.place = reader.row_place(), .text = std::string(*row)};
     if (splitter.split(*row, sample.dialect)) {
+      if (check) check(splitter.cells().size());
       taken.cells.assign(splitter.cells().begin(), splitter.cells().end());
       if (taken.filled_cells() == 0) continue;
     }
@@ -68,13 +70,13 @@ void judge(Attempt& attempt, std::size_t named_columns) {
 }
 
 Attempt try_dialect(const TextFile& text, TextPlace start, const TableSpec& spec, char separator,
-                    bool has_quotes) {
+                    bool has_quotes, const WidthCheck& check) {
   Attempt attempt{.sample = {.dialect = {.separator = separator,
                                          .has_quotes = has_quotes,
                                          .comment = spec.comment,
                                          .encoding = spec.encoding}}};
   try {
-    collect_rows(text, start, attempt.sample);
+    collect_rows(text, start, check, attempt.sample);
   } catch (const InputError&) {
     attempt.refusal = std::current_exception();
   }
@@ -82,13 +84,13 @@ Attempt try_dialect(const TextFile& text, TextPlace start, const TableSpec& spec
   return attempt;
 }
 
-Attempt try_separator(const TextFile& text, TextPlace start, const TableSpec& spec,
-                      char separator) {
-  if (!spec.quotes) return try_dialect(text, start, spec, separator, false);
-  Attempt quoted = try_dialect(text, start, spec, separator, true);
+Attempt try_separator(const TextFile& text, TextPlace start, const TableSpec& spec, char separator,
+                      const WidthCheck& check) {
+  if (!spec.quotes) return try_dialect(text, start, spec, separator, false, check);
+  Attempt quoted = try_dialect(text, start, spec, separator, true, check);
   if (separator != '\t' || !quoted.has_bad_quotes()) return quoted;
   // Spreadsheets quote in TSV too, but for most programs a quote is just a character there.
-  Attempt bare = try_dialect(text, start, spec, separator, false);
+  Attempt bare = try_dialect(text, start, spec, separator, false, check);
   return bare.score > quoted.score ? bare : quoted;
 }
 
@@ -98,7 +100,7 @@ std::size_t SampleRow::filled_cells() const {
   return std::ranges::count_if(cells, [](const std::string& cell) { return !cell.empty(); });
 }
 
-TableSample sample_table(const TextFile& text, const TableSpec& spec) {
+TableSample sample_table(const TextFile& text, const TableSpec& spec, const WidthCheck& check) {
   constexpr std::size_t kLookBytes = 4 << 10;
   TextStream stream(text, 0, kLookBytes);
   std::string_view head = stream.peek(kLookBytes).substr(0, kLookBytes);
@@ -119,10 +121,10 @@ TableSample sample_table(const TextFile& text, const TableSpec& spec) {
 
   std::optional<Attempt> best;
   for (const char separator : separators) {
-    Attempt attempt = try_separator(text, start, spec, separator);
+    Attempt attempt = try_separator(text, start, spec, separator, check);
     if (attempt.score > (best ? best->score : 0)) best = std::move(attempt);
   }
-  if (!best) best = try_separator(text, start, spec, spec.delimiter.value_or(','));
+  if (!best) best = try_separator(text, start, spec, spec.delimiter.value_or(','), check);
   // The reader meets the same fault after the sound rows, if it gets that far.
   if (best->refusal && best->sample.rows.size() < 2) std::rethrow_exception(best->refusal);
   return std::move(best->sample);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,11 @@ struct TableSample {
   bool has_long_quotes = false;
 };
 
+/// Is told how many cells a row has before they are copied. What it throws, but for InputError,
+/// ends the sampling.
+using WidthCheck = std::function<void(std::size_t cells)>;
+
 /// What `spec` leaves open is decided by these rows alone. Throws InputError.
-TableSample sample_table(const TextFile& text, const TableSpec& spec);
+TableSample sample_table(const TextFile& text, const TableSpec& spec, const WidthCheck& check = {});
 
 }  // namespace holdfast

@@ -282,6 +282,7 @@ def test_sizes_are_limited(shop):
     shop.refuses(413, "inflates", gzip.compress(large), Content_Encoding="gzip")
     shop.refuses(400, "levels deep", "[" * 500_000)
     shop.refuses(413, "features.tags", [ROW | {"tags": ["a"] * 5000}])
+    shop.refuses(413, "cells", "1," * 400_000, CSV)
     # In JSON each of these characters takes six.
     shop.refuses(413, "the answer", as_csv([ROW | {"note": "\x1b" * 9000}] * 100), CSV)
 
