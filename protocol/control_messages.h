@@ -56,6 +56,19 @@ struct GroupReport {
   bool relay_has_failed = false;
 };
 
+/// Totals over the whole steps of a worker's life. They are for people, and decide nothing.
+struct TimeSpent {
+  std::uint64_t steps = 0;
+  Duration input{};
+  Duration compute{};
+  /// Waiting for the rows of tables.
+  Duration rows{};
+  /// From its last gradient of a step until it could begin the next.
+  Duration gaps{};
+  /// Of the steps since its last report.
+  std::optional<Duration> shortest_gap;
+};
+
 /// From a worker or an evaluator.
 struct WorkerReport {
   /// Its data is open and its model built.
@@ -67,6 +80,7 @@ struct WorkerReport {
   /// Totals over its life.
   std::uint64_t slices = 0;
   Duration computed_for{};
+  TimeSpent spent;
   /// How long the task in hand has taken so far, for each of its slices.
   Duration busy_for{};
   /// The file that holds that task up, if one has for a while.

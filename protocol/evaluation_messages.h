@@ -10,6 +10,7 @@
 #include "base/batch.h"
 #include "base/ids.h"
 #include "model/score.h"
+#include "protocol/illustration.h"
 
 namespace holdfast {
 
@@ -57,6 +58,8 @@ struct EvaluationReport {
   bool is_done = false;
   /// Until it is done, only the examples are counted.
   Tally tally;
+  /// They come with the tally's sums, if the task has the first part.
+  std::vector<Illustration> illustrations;
   std::string error;
   /// The error is that the checkpoint is damaged.
   bool found_damage = false;

@@ -22,6 +22,7 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
       gradients_(context.charter.layout.size, context.charter.memory),
       packed_gradients_(coding_.floats_for(context.charter.layout.size), context.charter.memory),
       started_(context.now()),
+      clock_(workload.clock),
       windows_{WeightsWindow(context.charter.layout.size),
                WeightsWindow(context.charter.layout.size)} {
   context_.runtime.run(
@@ -41,7 +42,8 @@ void Engine::start(std::span<const SliceRequest> requests, Step version,
                    std::span<const Payload> weights) {
   is_abandoned_ = is_held_back_ = has_result_ = false;
   is_new_task_ = true;
-  read_for_ = {};
+  read_for_ = read_meanwhile_ = {};
+  stopwatch_.begin_task(version, context_.now());
   repeats_lanes_ = std::ranges::equal(requests, result_.slices, {}, &SliceRequest::lane,
                                       [](const SliceReport& slice) { return slice.request.lane; });
   task_slices_ = requests.size();
@@ -179,6 +181,8 @@ void Engine::conclude(const std::exception_ptr& error) {
   weights_.clear();
   pulled_rows_.clear();
   const Duration took = read_for_ + (context_.now() - started_);
+  const Duration input = read_for_ + read_meanwhile_;
+  stopwatch_.end_task(input, took - input, context_.now());
   slices_ += task_slices_;
   computed_for_ += took;
   slice_time_ = took / task_slices_;
@@ -233,7 +237,11 @@ template <class Method>
 bool Engine::run_model(Method method, std::size_t slice, std::size_t depth,
                        std::span<const float> weights) {
   Batch& batch = batches_[has_tables() ? slice : 0];
-  if (!has_tables()) read(result_.slices[slice], batch);
+  if (!has_tables()) {
+    const Instant began = clock_();
+    read(result_.slices[slice], batch);
+    read_meanwhile_ += clock_() - began;
+  }
   if (batch.size == 0) return false;
   SliceReport& report = result_.slices[slice];
   const RandomKey noise = noise_for(context_.charter.job.seed, report.request);
@@ -308,10 +316,11 @@ void Engine::finish(const std::exception_ptr& error) {
   on_idle_();
 }
 
-void Engine::describe(WorkerReport& report) const {
+void Engine::describe(WorkerReport& report) {
   report.ready = is_ready_;
   report.slices = slices_;
   report.computed_for = computed_for_;
+  report.spent = stopwatch_.report();
   report.busy_for =
       is_working() ? (context_.now() - started_) / static_cast<int>(task_slices_) : Duration{};
   report.reading.clear();

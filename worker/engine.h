@@ -11,14 +11,17 @@
 #include "model/trainable.h"
 #include "params/tree.h"
 #include "protocol/shard_client.h"
+#include "worker/stopwatch.h"
 #include "worker/weights_window.h"
 
 namespace holdfast {
 
-/// Makes a worker's data and model. Both are called on the compute thread.
+/// Makes a worker's data and model. All of this is called on the compute thread.
 struct Workload {
   std::function<std::unique_ptr<Dataset>(Split)> open_data;
   std::function<std::unique_ptr<Trainable>()> make_model;
+  /// Times the reads. The runtime's clock is the node's, and a simulation has no other.
+  Instant (*clock)() = [] { return Instant(); };
 };
 
 /// Keys a slice's dropout by which examples it holds, never by who computes it.
@@ -72,7 +75,9 @@ class Engine {
 
   /// The last task's time for one slice.
   Duration slice_time() const { return slice_time_; }
-  void describe(WorkerReport& report) const;
+  /// The worker's lanes or its view have changed, so the step under way is not timed.
+  void discard_timing() { stopwatch_.discard_step(); }
+  void describe(WorkerReport& report);
 
  private:
   enum class Stage : std::uint8_t { idle, reading, wanting_rows, awaiting_rows, computing };
@@ -131,10 +136,14 @@ class Engine {
   std::uint64_t slices_ = 0;
   Duration computed_for_{};
   Duration slice_time_{};
+  Stopwatch stopwatch_;
 
   // The compute thread's while a task is under way.
   std::unique_ptr<Dataset> data_;
   std::unique_ptr<Trainable> model_;
+  Instant (*clock_)();
+  /// Between its slices. With tables all are read beforehand.
+  Duration read_meanwhile_{};
   /// One for each slice if there are tables, and otherwise one for all.
   std::vector<Batch> batches_;
   /// The slices that those hold, if they were read ahead.

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "model/evaluation.h"
 #include "report/files.h"
+#include "worker/illustrator.h"
 
 namespace holdfast {
 
@@ -72,12 +73,13 @@ void Evaluator::start(const Evaluate& request) {
   owes_sums_ = true;
   examples_ = 0;
   advanced_ = context_.now();
-  auto tally = std::make_shared<Tally>();
+  auto outcome = std::make_shared<EvaluationReport>();
   context_.runtime.run(
-      Background::compute, [this, tally, request] { *tally = work(request); },
-      [this, tally](const std::exception_ptr& error) {
+      Background::compute, [this, outcome, request] { work(request, *outcome); },
+      [this, outcome](const std::exception_ptr& error) {
         report_.is_done = true;
-        report_.tally = std::move(*tally);
+        report_.tally = std::move(outcome->tally);
+        report_.illustrations = std::move(outcome->illustrations);
         if (error) {
           report_.error = message_of(error);
           report_.found_damage = is_damage(error);
@@ -88,7 +90,7 @@ void Evaluator::start(const Evaluate& request) {
       });
 }
 
-Tally Evaluator::work(const Evaluate& request) {
+void Evaluator::work(const Evaluate& request, EvaluationReport& outcome) {
   const Charter& charter = context_.charter;
   if (loaded_for_ != request.task.sitting) {
     const Store& store = context_.store;
@@ -103,7 +105,10 @@ Tally Evaluator::work(const Evaluate& request) {
   }
   if (!data_) replace_data(workload_.open_data(Split::eval));
   try {
-    return evaluate(charter.job, *data_, *weights_, request, examples_);
+    if (request.task.part.value_or(0) == 0) {
+      outcome.illustrations = illustrate(charter.job, *data_, request.parts, *weights_);
+    }
+    outcome.tally = evaluate(charter.job, *data_, *weights_, request, examples_);
   } catch (const Error&) {
     replace_data(nullptr);  // Data that has failed once is opened afresh.
     throw;
@@ -129,8 +134,10 @@ void Evaluator::describe(WorkerReport& report) {
     return;
   }
   std::vector<Score> sums = std::exchange(report_.tally.sums, {});
+  std::vector<Illustration> illustrations = std::exchange(report_.illustrations, {});
   report.evaluation = report_;
   report_.tally.sums = std::move(sums);
+  report_.illustrations = std::move(illustrations);
 }
 
 }  // namespace holdfast

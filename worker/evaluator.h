@@ -26,12 +26,13 @@ class Evaluator {
       : context_(context), workload_(std::move(workload)), on_done_(std::move(on_done)) {}
 
   void take(const Evaluate& request);
-  /// The sums of a finished task, which may be large, are in one report only.
+  /// The sums and illustrations of a finished task, which may be large, are in one report only.
   void describe(WorkerReport& report);
 
  private:
   void start(const Evaluate& request);
-  Tally work(const Evaluate& request);
+  /// Fills in the tally and the illustrations.
+  void work(const Evaluate& request, EvaluationReport& outcome);
   void replace_data(std::unique_ptr<Dataset> data);
 
   Context& context_;

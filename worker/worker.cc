@@ -60,6 +60,9 @@ void Worker::adopt(const Plan& plan) {
                              plan.lane_owners.size() != plan_.lane_owners.size();
   if (lanes_changed) context_.log(fmt::format("holds lanes [{}]", fmt::join(lanes, ", ")));
   const bool limit_changed = plan.limit != plan_.limit;
+  if (engine_ && (lanes_changed || plan.placement.view != plan_.placement.view)) {
+    engine_->discard_timing();
+  }
   plan_ = plan;
   if (seat_) seat_->adopt(plan_);
   if (team_) team_->adopt(plan_);

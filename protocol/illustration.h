@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace holdfast {
+
+/// A picture of what a model makes of a few examples.
+struct Illustration {
+  /// "reconstructions/image".
+  std::string name;
+  /// How to read it.
+  std::string caption;
+  std::uint32_t height = 0;
+  std::uint32_t width = 0;
+  /// Of red, green and blue.
+  std::string png;
+};
+
+}  // namespace holdfast
