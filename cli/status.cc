@@ -2,12 +2,16 @@
 
 #include "cli/commands.h"
 #include "cli/watched_job.h"
+#include "report/history.h"
 
 namespace holdfast {
 
 int status_command(const std::string& model_dir, bool as_json) {
-  const Status status = status_of(*open_model_directory(model_dir));
-  fmt::print("{}", as_json ? to_json(status) : to_text(status));
+  const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir);
+  Status status = status_of(*directory);
+  const History history = read_history(*directory).value_or(History{});
+  if (!history.evaluations.empty()) status.evaluation = history.evaluations.back();
+  fmt::print("{}", as_json ? to_json(status) : to_text(status) + to_text(history));
   return kFinished;
 }
 

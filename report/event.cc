@@ -13,6 +13,10 @@ std::string event_line(double time, std::string_view event, const EventFields& f
   return dump(json, -1);
 }
 
+std::string json_string(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 double unix_time() { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
 
 }  // namespace holdfast

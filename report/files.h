@@ -13,6 +13,8 @@ inline constexpr std::string_view kBestFolder = "best";
 inline constexpr std::string_view kWeightsFile = "export/model.safetensors";
 inline constexpr std::string_view kModelFile = "export/model.json";
 inline constexpr std::string_view kLogsFolder = "logs";
+inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
+inline constexpr std::string_view kReportFile = "report.html";
 
 inline constexpr std::string_view kControlFolder = "control";
 inline constexpr std::string_view kLockFile = "control/lock";
@@ -22,6 +24,7 @@ inline constexpr std::string_view kRecipeFile = "control/job.json";
 inline constexpr std::string_view kContactFile = "control/contact.json";
 inline constexpr std::string_view kRecordFile = "control/record.json";
 inline constexpr std::string_view kStatusFile = "control/status.json";
+inline constexpr std::string_view kHistoryFile = "control/history.json";
 inline constexpr std::string_view kStopFile = "control/stop";
 /// Any would do, but some emulators of buckets take no empty object.
 inline constexpr std::string_view kStopText = "stop\n";

@@ -10,7 +10,7 @@
 
 #include "base/address.h"
 #include "base/error.h"
-#include "report/result.h"
+#include "report/status.h"
 #include "storage/store.h"
 
 // For source files only: this header is slow to compile.
@@ -62,6 +62,13 @@ void add_box_counts(const std::optional<BoxCounts>& counts, const std::string& p
 
 Json evaluated_fields(const std::optional<Evaluated>& evaluated);
 std::optional<Evaluated> evaluated_in(const Json& json);
+
+Json step_time_fields(const std::optional<StepTime>& time);
+std::optional<StepTime> step_time_in(const Json& json);
+
+Json status_fields(const Status& status);
+/// Its state is "running", as in every status that a master writes.
+Status status_in(const Json& json);
 
 void to_json(Json& json, const Recovery& recovery);
 void from_json(const Json& json, Recovery& recovery);

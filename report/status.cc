@@ -3,33 +3,12 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "report/bottleneck.h"
 #include "report/files.h"
 #include "report/json.h"
 
 namespace holdfast {
 namespace {
-
-Status status_in(const Json& json) {
-  Status status{.activity = json.at("activity"),
-                .step = json.at("step"),
-                .epoch = json.at("epoch"),
-                .fraction_done = json.at("fraction_done"),
-                .examples_per_second = json.at("examples_per_second"),
-                .checkpoint = json.at("checkpoint"),
-                .copies = json.at("copies"),
-                .recoveries = json.at("recoveries")};
-  if (!json.at("loss").is_null()) status.loss = json.at("loss").get<double>();
-  for (const Json& replica : json.at("replicas")) {
-    status.replicas.push_back({.name = replica_name_in(replica),
-                               .host = replica.at("host"),
-                               .pid = replica.at("pid"),
-                               .state = replica.at("state"),
-                               .slices = replica.at("slices"),
-                               .table_bytes = replica.value("table_bytes", std::uint64_t{0}),
-                               .rows = replica.value("rows", std::uint64_t{0})});
-  }
-  return status;
-}
 
 std::optional<Status> last_written(const Store& store) {
   try {
@@ -39,9 +18,94 @@ std::optional<Status> last_written(const Store& store) {
   }
 }
 
+void end_replicas(Status& status) {
+  status.url.clear();
+  for (ReplicaStatus& replica : status.replicas) {
+    replica.state = "ended";
+    replica.pid = 0;  // The number may be another process's by now.
+    replica.slices = 0;
+  }
+}
+
+std::string line(std::string_view name, std::string_view value) {
+  return fmt::format("{:<12}{}\n", name, printable(value));
+}
+
+std::string time_lines(const Status& status) {
+  const std::optional<StepTime> time = mean_step_time(status.replicas);
+  if (!time) return "";
+  std::string parts;
+  for (const StepPart part : kStepParts) {
+    parts += fmt::format("{} {} {:.0f}%", parts.empty() ? ":" : ",", to_string(part),
+                         time->percent(part));
+  }
+  const Bottleneck bottleneck = find_bottleneck(status.replicas).value();
+  return line("step time", in_seconds(time->total()) + parts) +
+         line("bottleneck", fmt::format("{}: {}", to_string(bottleneck.part), bottleneck.text));
+}
+
+std::string replica_table(std::span<const ReplicaStatus> replicas) {
+  const auto row = [](const auto&... cells) {
+    return fmt::format("{:<12}{:<10}{:<8}{:<7}{:<9}{:<9}{:<9}{:<9}{}\n", cells...);
+  };
+  const auto or_dash = [](auto number) { return number > 0 ? std::to_string(number) : "-"; };
+  std::string text =
+      row("REPLICA", "STATE", "SLICES", "INPUT", "COMPUTE", "WAITING", "NETWORK", "PID", "HOST");
+  for (const ReplicaStatus& replica : replicas) {
+    const auto share = [&](StepPart part) {
+      return replica.step_time ? fmt::format("{:.0f}%", replica.step_time->percent(part)) : "-";
+    };
+    text += row(to_string(replica.name), printable(replica.state), or_dash(replica.slices),
+                share(StepPart::input), share(StepPart::compute), share(StepPart::waiting),
+                share(StepPart::network), or_dash(replica.pid), printable(replica.host));
+  }
+  return text;
+}
+
 }  // namespace
 
-std::string to_json(const Status& status) {
+Json step_time_fields(const std::optional<StepTime>& time) {
+  Json json;
+  if (!time) return json;
+  for (const StepPart part : kStepParts) json[std::string(to_string(part))] = (*time)[part];
+  return json;
+}
+
+std::optional<StepTime> step_time_in(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  StepTime time;
+  for (const StepPart part : kStepParts) time[part] = json.at(std::string(to_string(part)));
+  return time;
+}
+
+Status status_in(const Json& json) {
+  Status status{.activity = json.at("activity"),
+                .step = json.at("step"),
+                .epoch = json.at("epoch"),
+                .fraction_done = json.at("fraction_done"),
+                .learning_rate = json.value("learning_rate", 0.0),
+                .examples_per_second = json.at("examples_per_second"),
+                .checkpoint = json.at("checkpoint"),
+                .copies = json.at("copies"),
+                .recoveries = json.at("recoveries"),
+                .evaluation = evaluated_in(json.value("evaluation", Json()))};
+  if (const Json url = json.value("url", Json()); url.is_string())
+    status.url = url.get<std::string>();
+  if (!json.at("loss").is_null()) status.loss = json.at("loss").get<double>();
+  for (const Json& replica : json.at("replicas")) {
+    status.replicas.push_back({.name = replica_name_in(replica),
+                               .host = replica.at("host"),
+                               .pid = replica.at("pid"),
+                               .state = replica.at("state"),
+                               .slices = replica.at("slices"),
+                               .table_bytes = replica.value("table_bytes", std::uint64_t{0}),
+                               .rows = replica.value("rows", std::uint64_t{0}),
+                               .step_time = step_time_in(replica.value("step_time", Json()))});
+  }
+  return status;
+}
+
+Json status_fields(const Status& status) {
   Json replicas = Json::array();
   for (const ReplicaStatus& replica : status.replicas) {
     replicas.push_back({{"role", to_string(replica.name.role)},
@@ -51,43 +115,67 @@ std::string to_json(const Status& status) {
                         {"state", replica.state},
                         {"slices", replica.slices},
                         {"table_bytes", replica.table_bytes},
-                        {"rows", replica.rows}});
+                        {"rows", replica.rows},
+                        {"step_time", step_time_fields(replica.step_time)}});
   }
-  return dump({{"state", status.state},
-               {"activity", status.activity},
-               {"step", status.step},
-               {"epoch", status.epoch},
-               {"fraction_done", status.fraction_done},
-               {"loss", status.loss ? Json(*status.loss) : Json()},
-               {"examples_per_second", status.examples_per_second},
-               {"checkpoint", status.checkpoint},
-               {"copies", status.copies},
-               {"recoveries", status.recoveries},
-               {"replicas", replicas}});
+  Json bottleneck;
+  if (const std::optional<Bottleneck> found = find_bottleneck(status.replicas)) {
+    bottleneck = {{"part", to_string(found->part)}, {"text", found->text}};
+  }
+  return {{"state", status.state},
+          {"activity", status.activity},
+          {"step", status.step},
+          {"epoch", status.epoch},
+          {"fraction_done", status.fraction_done},
+          {"loss", status.loss ? Json(*status.loss) : Json()},
+          {"learning_rate", status.learning_rate},
+          {"examples_per_second", status.examples_per_second},
+          {"evaluation", evaluated_fields(status.evaluation)},
+          {"step_time", step_time_fields(mean_step_time(status.replicas))},
+          {"bottleneck", bottleneck},
+          {"checkpoint", status.checkpoint},
+          {"copies", status.copies},
+          {"recoveries", status.recoveries},
+          {"url", status.url.empty() ? Json() : Json(status.url)},
+          {"replicas", replicas}};
 }
 
+std::string to_json(const Status& status) { return dump(status_fields(status)); }
+
 std::string to_text(const Status& status) {
-  std::string text = fmt::format("{:<12}{}\n", status.state, printable(status.activity));
-  text += fmt::format("{:<12}{} ({:.0f}%)\n", "step", status.step, 100 * status.fraction_done);
-  if (status.loss) text += fmt::format("{:<12}{:.4g}\n", "loss", *status.loss);
-  text += fmt::format("{:<12}{}\n{:<12}step {}\n{:<12}{}\n", "examples/s",
-                      with_commas(std::llround(status.examples_per_second)), "checkpoint",
-                      status.checkpoint, "recoveries", status.recoveries);
+  std::string text = line(status.state, status.activity);
+  text += line("step", fmt::format("{} ({:.0f}%)", status.step, 100 * status.fraction_done));
+  if (status.loss) {
+    text += line("loss", fmt::format("{:.4g} at a learning rate of {:.3g}", *status.loss,
+                                     status.learning_rate));
+  }
+  if (const std::optional<Evaluated>& last = status.evaluation) {
+    text += line("evaluation", fmt::format("{} at step {}", to_string(last->eval), last->step));
+  }
+  text += line("examples/s", with_commas(std::llround(status.examples_per_second)));
+  text += time_lines(status);
+  text += line("checkpoint", fmt::format("step {}", status.checkpoint));
+  text += line("recoveries", std::to_string(status.recoveries));
   for (const ReplicaStatus& replica : status.replicas) {
     if (replica.table_bytes == 0) continue;
-    text += fmt::format("{:<12}{} in {}\n", to_string(replica.name), counted(replica.rows, "row"),
-                        in_bytes(replica.table_bytes));
+    text += line(to_string(replica.name),
+                 counted(replica.rows, "row") + " in " + in_bytes(replica.table_bytes));
   }
-  const auto row = [](const auto&... cells) {
-    return fmt::format("{:<12}{:<10}{:<8}{:<9}{}\n", cells...);
-  };
-  const auto or_dash = [](auto number) { return number > 0 ? std::to_string(number) : "-"; };
-  if (!status.replicas.empty()) text += "\n" + row("REPLICA", "STATE", "SLICES", "PID", "HOST");
-  for (const ReplicaStatus& replica : status.replicas) {
-    text += row(to_string(replica.name), printable(replica.state), or_dash(replica.slices),
-                or_dash(replica.pid), printable(replica.host));
-  }
-  return text;
+  if (!status.url.empty()) text += line("page", status.url);
+  return status.replicas.empty() ? text : text + "\n" + replica_table(status.replicas);
+}
+
+Status ended_status(Status status, const Result& result) {
+  const std::string summary = result.summary();
+  status.state = result.status();
+  status.activity = summary.substr(summary.find(' ') + 1);
+  status.step = result.steps;
+  status.epoch = result.epochs;
+  status.examples_per_second = result.examples_per_second;
+  status.recoveries = result.recoveries.size();
+  if (result.exit_status == kFinished) status.fraction_done = 1;
+  end_replicas(status);
+  return status;
 }
 
 std::optional<Status> read_status(const Store& store, bool is_running) {
@@ -96,25 +184,11 @@ std::optional<Status> read_status(const Store& store, bool is_running) {
   if (!written && !result && !is_running && !store.size(kRecipeFile)) return std::nullopt;
 
   Status status = written.value_or(Status{.activity = "starting"});
-  if (result) {
-    const std::string summary = result->summary();
-    status.state = result->status();
-    status.activity = summary.substr(summary.find(' ') + 1);
-    status.step = result->steps;
-    status.epoch = result->epochs;
-    status.examples_per_second = result->examples_per_second;
-    status.recoveries = result->recoveries.size();
-    if (result->exit_status == kFinished) status.fraction_done = 1;
-  } else if (!is_running) {
+  if (result) return ended_status(std::move(status), *result);
+  if (!is_running) {
     status.state = "dead";
     status.activity = "it was ended from outside; the same command resumes it";
-  }
-  if (status.state != "running") {
-    for (ReplicaStatus& replica : status.replicas) {
-      replica.state = "ended";
-      replica.pid = 0;  // The number may be another process's by now.
-      replica.slices = 0;
-    }
+    end_replicas(status);
   }
   return status;
 }

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "report/result.h"
+#include "report/step_time.h"
 #include "storage/store.h"
 
 namespace holdfast {
@@ -21,6 +23,8 @@ struct ReplicaStatus {
   /// Of a server: the memory of all its tables, and the rows of those that it serves.
   std::uint64_t table_bytes = 0;
   std::uint64_t rows = 0;
+  /// Of a worker: lately, or over the run once that has ended.
+  std::optional<StepTime> step_time;
 };
 
 /// A job as `holdfast status` shows it. The master writes it several times a second.
@@ -34,6 +38,7 @@ struct Status {
   /// From 0 to 1, as far as that can be known.
   double fraction_done = 0;
   std::optional<double> loss;
+  double learning_rate = 0;
   double examples_per_second = 0;
   /// The step of the newest checkpoint.
   Step checkpoint = 0;
@@ -41,11 +46,18 @@ struct Status {
   std::uint32_t copies = 0;
   std::uint64_t recoveries = 0;
   std::vector<ReplicaStatus> replicas;
+  /// The latest. It comes from the History.
+  std::optional<Evaluated> evaluation;
+  /// Of the live page; empty if there is none.
+  std::string url;
 };
 
 std::string to_json(const Status& status);
 /// For a person: a few lines and a table.
 std::string to_text(const Status& status);
+
+/// What becomes of a job's last status when it ends so.
+Status ended_status(Status status, const Result& result);
 
 /// The job in `store`, whether it runs, has ended or has died; nothing if there is no job.
 /// `is_running` says whether its lock is held. Throws InputError if a file is damaged.

@@ -1,1 +1,1 @@
-holdfast_test(report SOURCES meter_test.cc LIBRARIES holdfast_report)
+holdfast_test(report SOURCES meter_test.cc watching_test.cc LIBRARIES holdfast_report)
