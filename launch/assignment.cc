@@ -44,6 +44,8 @@ std::string to_json(const Assignment& assignment) {
                {"table_bytes", assignment.table_bytes},
                {"gpus", assignment.devices.gpus},
                {"rank_shift", assignment.devices.rank_shift},
+               {"page", assignment.page ? Json(*assignment.page) : Json()},
+               {"page_url", assignment.page_url},
                {"is_terminal", assignment.is_terminal}});
 }
 
@@ -52,6 +54,7 @@ Assignment assignment_from_json(std::string_view text) {
     const Json json = Json::parse(text);
     const std::vector<unsigned char> folder = json.at("model_dir");
     const Json& relay = json.at("relay");
+    const Json& page = json.at("page");
     return {.recipe = recipe_from_json(json.at("recipe").get<std::string>(), "the assignment"),
             .train_examples = json.at("train_examples"),
             .model_dir = std::string(folder.begin(), folder.end()),
@@ -66,7 +69,9 @@ Assignment assignment_from_json(std::string_view text) {
             .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
             .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal"),
-            .devices = {.gpus = json.at("gpus"), .rank_shift = json.at("rank_shift")}};
+            .devices = {.gpus = json.at("gpus"), .rank_shift = json.at("rank_shift")},
+            .page = page.is_null() ? std::nullopt : std::optional(page.get<Address>()),
+            .page_url = json.at("page_url")};
   } catch (const Json::exception&) {
     throw InputError("this command is for `holdfast train` to run");
   }

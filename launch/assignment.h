@@ -27,6 +27,9 @@ struct Assignment {
   std::uint64_t table_bytes = 0;
   bool is_terminal = false;
   DevicePlan devices;
+  /// Where the master serves the job's page, if it does, and what a browser calls that.
+  std::optional<Address> page;
+  std::string page_url;
 };
 
 std::string to_json(const Assignment& assignment);

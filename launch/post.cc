@@ -17,6 +17,7 @@
 #include "launch/vigil.h"
 #include "launch/warm_start.h"
 #include "master/ending.h"
+#include "report/dashboard.h"
 #include "report/event.h"
 #include "report/files.h"
 
@@ -44,6 +45,14 @@ std::string staff_of(const Job& job, const ClusterSpec& spec) {
   }
   if (spec.workers == 0 || spec.servers == 0) return "";
   return fmt::format("; {}, {}", counted(spec.workers, "worker"), counted(spec.servers, "server"));
+}
+
+void mend_report(Store& store) {
+  try {
+    close_report(store);
+  } catch (const Error&) {
+    return;  // The job's last line is for its own outcome.
+  }
 }
 
 }  // namespace
@@ -92,8 +101,10 @@ bool Post::state_may_survive() const {
   return has_other_workers && !has_role(Role::ps);
 }
 
-std::optional<End> Post::prepare(std::optional<Step> from_step) {
-  if (has_role(Role::master) && take_directory()) return prepare_as_chief(from_step);
+std::optional<End> Post::prepare(std::optional<Step> from_step,
+                                 const std::optional<std::string>& page) {
+  const std::optional<Address> wanted = parse_listen(page.value_or("0"));
+  if (has_role(Role::master) && take_directory()) return prepare_as_chief(from_step, wanted);
   std::erase_if(spec_.tasks, [](const Task& task) { return task.name.role == Role::master; });
   if (std::optional<End> end = find_master(!from_step)) return end;
   assignment_.key = key_for(*store_);
@@ -135,7 +146,8 @@ bool Post::take_directory() {
                   assignment_.model_dir));
 }
 
-std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
+std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
+                                          const std::optional<Address>& page) {
   const Recipe& recipe = assignment_.recipe;
   const Vigil vigil("the model directory " + assignment_.model_dir,
                     from_seconds(recipe.job.cluster.wait_seconds));
@@ -148,6 +160,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
   }
   assignment_.key = key_for(*store_);
   listen();
+  if (page) reserve_page(*page);
   assignment_.master = listeners_.at({.role = Role::master}).address;
   try {
     store_->remove_leftovers();
@@ -163,6 +176,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step) {
 
   console_.say(summary_);
   for (const std::string& note : notes_) console_.say(note);
+  if (page_port_) console_.say("watch it at " + assignment_.page_url);
   for (const std::string& warning : findings.warnings) console_.complain("warning: " + warning);
   if (const Progress& origin = findings.origin; origin.step > 0) {
     const bool is_over = is_finished(origin.step, origin.epoch, recipe.job.train);
@@ -202,6 +216,12 @@ void Post::listen() {
   }
 }
 
+void Post::reserve_page(const Address& wanted) {
+  page_port_ = PagePort::bind(wanted);
+  assignment_.page = page_port_->address;
+  assignment_.page_url = page_port_->url(assignment_.identity.host);
+}
+
 End Post::serve(std::span<const int> worker_ranks) {
   for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
   if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
@@ -210,6 +230,9 @@ End Post::serve(std::span<const int> worker_ranks) {
   duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
   End end = supervise(assignment_, *store_, duties_, std::move(listeners_),
                       has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
+  if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {
+    mend_report(*store_);
+  }
   // A platform's chief that lost the master to worker 0 still answers for the job.
   if (spec_.tasks.empty()) {
     if (const std::optional<Result> result = read_result(*store_)) end = end_of_job(*result, true);

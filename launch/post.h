@@ -10,6 +10,7 @@
 #include "launch/preflight.h"
 #include "launch/supervisor.h"
 #include "net/listener.h"
+#include "report/page_port.h"
 #include "storage/model_directory.h"
 
 namespace holdfast {
@@ -22,8 +23,9 @@ class Post {
   Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
 
   /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
-  /// do. Throws InputError, and has then overwritten nothing.
-  std::optional<End> prepare(std::optional<Step> from_step);
+  /// do. Throws InputError, and has then overwritten nothing. `page` is the value of --listen.
+  std::optional<End> prepare(std::optional<Step> from_step,
+                             const std::optional<std::string>& page = {});
   /// Instead of `prepare`, for a rank whose chief has told it the rest.
   void prepare_as_rank(const Address& master, const JobKey& key);
   /// Writes to the model directory, and returns a number that is the same for all who share it.
@@ -39,9 +41,11 @@ class Post {
 
  private:
   bool take_directory();
-  std::optional<End> prepare_as_chief(std::optional<Step> from_step);
+  std::optional<End> prepare_as_chief(std::optional<Step> from_step,
+                                      const std::optional<Address>& page);
   std::optional<End> find_master(bool accepts_finished);
   void listen();
+  void reserve_page(const Address& wanted);
   bool has_role(Role role) const;
   /// Whether other supervisors' replicas could have kept all the state while this one was away.
   bool state_may_survive() const;
@@ -57,6 +61,7 @@ class Post {
   Duties duties_;
   std::unique_ptr<Hold> hold_;
   std::map<ReplicaName, Listener> listeners_;
+  std::optional<PagePort> page_port_;
 };
 
 /// The job's key: from HOLDFAST_KEY or the model directory, and different for each directory.

@@ -18,6 +18,7 @@
 #include "net/event_loop.h"
 #include "ps/server.h"
 #include "report/log_file.h"
+#include "report/site.h"
 #include "worker/worker.h"
 
 namespace holdfast {
@@ -65,6 +66,20 @@ struct Outlets {
   }
 }
 
+/// Null if there is to be no page, or it cannot be served: the job is worth more.
+std::unique_ptr<PageServer> serve_page(const Assignment& assignment, const Dashboard& dashboard,
+                                       Duration timeout, Console& console) {
+  if (!assignment.page) return nullptr;
+  try {
+    return std::make_unique<PageServer>(*assignment.page, [&dashboard, timeout](auto path) {
+      return answer_from(dashboard, path, timeout);
+    });
+  } catch (const Error& error) {
+    console.complain(fmt::format("warning: {}; report.html is still written", error.what()));
+    return nullptr;
+  }
+}
+
 [[noreturn]] void take_role(const Assignment& assignment, Outlets& outlets) {
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, outlets.log));
@@ -80,11 +95,16 @@ struct Outlets {
   const Role role = assignment.identity.name.value().role;
   if (role == Role::master) {
     SpooledConsole console(outlets.console_spool.emplace(), assignment.is_terminal);
+    const auto dashboard = std::make_shared<Dashboard>(
+        *outlets.store, absolute_location(assignment.model_dir), outlets.log);
+    const auto page = serve_page(assignment, *dashboard, charter.timeout(), console);
     Master master(context, console,
                   {.train_files = assignment.recipe.train_files,
                    .train_examples = assignment.train_examples,
                    .headcount = assignment.headcount,
-                   .clock = unix_time});
+                   .clock = unix_time,
+                   .audience = dashboard,
+                   .url = page ? assignment.page_url : ""});
     loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
     play(loop, master, outlets);
   }
@@ -101,7 +121,8 @@ struct Outlets {
                      [&] {
                        return make_trainable(charter.job,
                                              read_frozen(*outlets.store, charter.layout), gpu);
-                     }},
+                     },
+                 .clock = [] { return Instant(Instant::clock::now()); }},
                 AllReduceSeat::maker(context, assignment.relay));
   play(loop, worker, outlets);
 }

@@ -181,6 +181,7 @@ void Checkpointer::publish(Manifest manifest) {
           settled_at_ = context_.now();
           context_.log(fmt::format("published the checkpoint of step {}", step));
           journal_.note("checkpoint", {{"step", step}});
+          journal_.audience().on_checkpoint(step);
         }
         on_change_();
       });

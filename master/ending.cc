@@ -44,11 +44,12 @@ Ending::Ending(Context& context, Journal& journal, Membership& membership, std::
   journal.note(result_.status(), fields);
   context.runtime.run(
       Background::small_io,
-      [this, checkpoint, record = std::move(record), status = std::move(status),
-       events = journal.take_unwritten()] {
+      [this, checkpoint, &audience = journal.audience(), record = std::move(record),
+       status = std::move(status), events = journal.take_unwritten()] {
         if (result_.exit_status != kFinished) take_saved_totals(context_, checkpoint, result_);
         write_last_words(context_, record, events, status);
         write_result(context_.store, result_);
+        audience.on_end(ended_status(status, result_));
       },
       [this, &journal](const std::exception_ptr& error) {
         if (error && result_.exit_status == kFinished) {

@@ -134,7 +134,7 @@ void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optiona
   journal_.say(fmt::format("evaluated step {} on {}: {}{}", step,
                            counted(outcome.examples, "example"), to_string(outcome.scores),
                            is_best ? "; the best so far" : ""));
-  journal_.note_evaluation(step, outcome.examples, outcome.scores);
+  journal_.note_evaluation(step, outcome.examples, outcome.scores, outcome.illustrations);
 }
 
 void Examiner::export_best() {

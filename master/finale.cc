@@ -184,7 +184,8 @@ void Finale::await_evaluation() {
       result_.eval_boxes = {outcome->omitted.boxes_without_area,
                             outcome->omitted.images_without_boxes};
     }
-    journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores);
+    journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
+                             outcome->illustrations);
   } else {
     journal_.warn(
         fmt::format("the model is exported, but could not be evaluated: {}; `holdfast "

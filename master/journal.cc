@@ -19,6 +19,7 @@ void Journal::warn(const std::string& line) {
   console_.complain("warning: " + line);
   context_.log("warning: " + line);
   note("warning", {{"message", line}});
+  audience_->on_incident({.time = clock_(), .text = "warning: " + line});
 }
 
 void Journal::note(std::string_view event, const EventFields& fields) {
@@ -31,10 +32,12 @@ void Journal::note(std::string_view event, ReplicaName name, EventFields fields)
   note(event, fields);
 }
 
-void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores) {
+void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
+                              std::span<const Illustration> illustrations) {
   EventFields fields{{"step", step}, {"examples", examples}};
   fields.insert(fields.end(), scores.begin(), scores.end());
   note("evaluation", fields);
+  audience_->on_evaluation({.step = step, .eval = scores}, illustrations);
 }
 
 void Journal::flush() {

@@ -13,7 +13,7 @@ namespace holdfast {
 
 Master::Master(Context& context, Console& console, MasterBrief brief)
     : Actor(context),
-      journal_(context, console, std::move(brief.clock)),
+      journal_(context, console, std::move(brief.clock), std::move(brief.audience)),
       ledger_(context, read_record(context.store), [this] { reconcile(); }),
       membership_(context.charter.job.cluster, context.now(), context.charter.is_allreduce()),
       reception_(context, journal_, membership_),
@@ -32,7 +32,7 @@ Master::Master(Context& context, Console& console, MasterBrief brief)
       finale_(context, journal_, membership_, planner_, checkpointer_, examiner_,
               [this] { reconcile(); }),
       monitor_(context, journal_, ledger_, membership_, planner_, checkpointer_,
-               brief.train_examples),
+               brief.train_examples, std::move(brief.url)),
       is_late_(context.store.size(kResultFile).has_value()) {
   for (const ShardPlacement& shard : planner_.plan().placement.shards) {
     membership_.presume(shard.primary, context.now());
@@ -98,7 +98,11 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
   }
   replica.work = report;
   // Sums come once for each request, and heartbeats go without.
-  if (is_same_task && !has_sums) replica.work.evaluation.tally.sums = std::move(before.tally.sums);
+  if (is_same_task && !has_sums) {
+    replica.work.evaluation.tally.sums = std::move(before.tally.sums);
+    replica.work.evaluation.illustrations = std::move(before.illustrations);
+  }
+  monitor_.hear(replica);
   planner_.saw(report.revision);
   return has_news;
 }
@@ -302,10 +306,8 @@ void Master::end(Result result) {
   for (const Casualty& casualty : ledger_.record().casualties) {
     result.recoveries.push_back(casualty.recovery);
   }
-  Status status = monitor_.status();
-  status.checkpoint = checkpointer_.newest();
   ending_.emplace(context_, journal_, membership_, ledger_.close(), std::move(result),
-                  std::move(status), checkpointer_.newest());
+                  monitor_.sum_up(), checkpointer_.newest());
 }
 
 }  // namespace holdfast

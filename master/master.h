@@ -24,6 +24,9 @@ struct MasterBrief {
   Headcount headcount;
   /// Seconds since 1970.
   std::function<double()> clock;
+  std::shared_ptr<Audience> audience = std::make_shared<Audience>();
+  /// Of the live page; empty if there is none.
+  std::string url;
 };
 
 /// The master: it owns membership, gives out shards and lanes, orders checkpoints, and ends the

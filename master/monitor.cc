@@ -25,7 +25,7 @@ constexpr std::string_view kTraining = "training";
 
 Monitor::Monitor(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
                  const Planner& planner, const Checkpointer& checkpointer,
-                 std::uint64_t train_examples)
+                 std::uint64_t train_examples, std::string url)
     : context_(context),
       journal_(journal),
       ledger_(ledger),
@@ -33,14 +33,19 @@ Monitor::Monitor(Context& context, Journal& journal, Ledger& ledger, const Membe
       planner_(planner),
       checkpointer_(checkpointer),
       train_examples_(train_examples),
-      status_{.step = checkpointer.newest()},
-      lines_(context.now() + kFirstLineAfter) {}
+      plotter_(context, journal, profiler_),
+      status_{.step = checkpointer.newest(), .url = std::move(url)},
+      lines_(context.now() + kFirstLineAfter) {
+  journal.audience().on_run(ledger.record().started);
+}
 
 void Monitor::observe(const Overview& overview) {
   if (!overview.is_whole) return;
   const Progress& progress = *overview.last->progress;
   status_.fraction_done = fraction_done(progress);
   status_.epoch = progress.epoch;
+  plotter_.observe(planner_.plan().placement, progress);
+  if (overview.is_finished) plotter_.plot();
   if (std::exchange(status_.step, progress.step) < progress.step) {
     moved_at_ = membership_.awake_for();
     recent_activities_.clear();
@@ -87,6 +92,18 @@ double Monitor::examples_per_second() const {
          (last->unix_time - first->unix_time);
 }
 
+Status Monitor::sum_up() {
+  plotter_.plot();
+  profiler_.take_mean(context_.now());
+  list_replicas();
+  status_.loss = meter_.loss();
+  status_.learning_rate = learning_rate_of(context_.charter.job, status_.step);
+  status_.checkpoint = checkpointer_.newest();
+  for (ReplicaStatus& replica : status_.replicas)
+    replica.step_time = profiler_.overall(replica.name);
+  return status_;
+}
+
 void Monitor::show(const Overview& overview, const std::string& activity,
                    const std::string& aside) {
   const Instant now = context_.now();
@@ -95,6 +112,7 @@ void Monitor::show(const Overview& overview, const std::string& activity,
   write_due_ = now + kWriteEvery;
   update_status(overview, activity);
   write_status();
+  journal_.audience().on_status(status_);
 
   report_stall();
 
@@ -128,6 +146,7 @@ void Monitor::update_status(const Overview& overview, const std::string& activit
     status_.activity = wanted.empty() ? std::string(kTraining) : "waiting for " + wanted;
   }
   status_.loss = meter_.loss();
+  status_.learning_rate = learning_rate_of(context_.charter.job, status_.step);
   status_.examples_per_second = is_moving ? meter_.examples_per_second() : 0;
   status_.checkpoint = checkpointer_.newest();
   status_.recoveries = ledger_.record().casualties.size();
@@ -160,7 +179,8 @@ void Monitor::list_replicas() {
                                 .pid = replica.is_present() ? replica.identity.pid : 0,
                                 .state = state_of(replica, slices),
                                 .slices = slices,
-                                .table_bytes = replica.serving.table_bytes});
+                                .table_bytes = replica.serving.table_bytes,
+                                .step_time = slices > 0 ? profiler_.recent(name) : std::nullopt});
     for (const ShardReport& shard : replica.serving.shards)
       status_.replicas.back().rows += shard.rows;
   }

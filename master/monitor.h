@@ -5,20 +5,26 @@
 #include <string>
 
 #include "master/planner.h"
+#include "master/plotter.h"
 #include "report/cadence.h"
 #include "report/meter.h"
 #include "report/status.h"
 
 namespace holdfast {
 
-/// Shows how the job is doing, on the console and in control/status.json, and notices when it does
-/// nothing.
+/// Shows how the job is doing, on the console, in control/status.json and to the audience, and
+/// notices when it does nothing.
 class Monitor {
  public:
-  /// `train_examples` is 0 if it is not known.
+  /// `train_examples` is 0 if it is not known. `url` is the live page's.
   Monitor(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-          const Planner& planner, const Checkpointer& checkpointer, std::uint64_t train_examples);
+          const Planner& planner, const Checkpointer& checkpointer, std::uint64_t train_examples,
+          std::string url);
 
+  /// Takes in a worker's latest report.
+  void hear(const Replica& worker) {
+    profiler_.hear(worker.identity, worker.work.spent, context_.now());
+  }
   /// Notes how far training has come. Cheap enough for every report.
   void observe(const Overview& overview);
   /// Writes and draws what is due. `activity` is what the job does if it is not training, and
@@ -32,6 +38,8 @@ class Monitor {
   /// Over this run, with its pauses.
   double examples_per_second() const;
   const Status& status() const { return status_; }
+  /// Ends the curves, and returns the last status, with the step times of the whole run.
+  Status sum_up();
 
  private:
   void note_activity(const std::string& activity);
@@ -53,6 +61,8 @@ class Monitor {
   std::uint64_t train_examples_;
 
   Meter meter_;
+  Profiler profiler_;
+  Plotter plotter_;
   Status status_;
   std::optional<Milestone> latest_;
   /// Since the last step.

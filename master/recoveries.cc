@@ -181,6 +181,12 @@ void Recoveries::tell(const Open& open) {
     line += paused > Duration{} ? "; paused " + to_string(paused) : "; training did not pause";
   }
   journal_.say(line);
+  journal_.audience().on_incident(
+      {.time = journal_.unix_time() - to_seconds(context_.now() - open.since),
+       .text = line,
+       .replica = recovery.name,
+       .step = recovery.step,
+       .paused_seconds = recovery.paused_seconds});
   journal_.note("recovery", recovery.name,
                 {{"host", recovery.host},
                  {"cause", recovery.cause},

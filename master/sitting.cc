@@ -95,7 +95,10 @@ Sitting::Outcome Sitting::add_up() const {
     return {.error = too_much_damage(data, total.damage)};
   }
   if (total.examples == 0) return {.error = "the evaluation data holds no example"};
-  return {.scores = total.scores(), .examples = total.examples, .omitted = total.omitted};
+  return {.scores = total.scores(),
+          .examples = total.examples,
+          .omitted = total.omitted,
+          .illustrations = tasks_.front().result->illustrations};
 }
 
 std::string Sitting::activity() const {

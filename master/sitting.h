@@ -20,6 +20,7 @@ class Sitting {
     Scores scores;
     std::uint64_t examples = 0;
     Omissions omitted;
+    std::vector<Illustration> illustrations;
     /// Set instead, once every replica that could has tried and failed.
     std::string error;
     bool found_damage = false;

@@ -1,1 +1,1 @@
-holdfast_test(master SOURCES early_stopping_test.cc LIBRARIES holdfast_master)
+holdfast_test(master SOURCES early_stopping_test.cc profiler_test.cc LIBRARIES holdfast_master holdfast_worker)

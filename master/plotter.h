@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "master/journal.h"
+#include "master/profiler.h"
+#include "report/meter.h"
+
+namespace holdfast {
+
+/// The rate of the update that made version `step`.
+double learning_rate_of(const Job& job, Step step);
+
+/// Turns training's running totals into the points of its curves: four a second at first, and one
+/// in ten seconds after half an hour. Each is the exact mean since the one before.
+class Plotter {
+ public:
+  /// The journal's audience gets the points.
+  Plotter(Context& context, Journal& journal, Profiler& profiler)
+      : context_(context), journal_(journal), profiler_(profiler), began_(context.now()) {}
+
+  /// Cheap enough for every report.
+  void observe(const Placement& placement, const Progress& progress);
+  /// Plots what has been observed since the last point.
+  void plot();
+
+ private:
+  struct Totals {
+    Step step = 0;
+    Reading reading;
+  };
+
+  Context& context_;
+  Journal& journal_;
+  Profiler& profiler_;
+  Instant began_;
+  Timeline timeline_ = Timeline::none;
+  Totals plotted_;
+  Totals latest_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "protocol/control_messages.h"
+#include "report/step_time.h"
+
+namespace holdfast {
+
+/// Works out where the workers' time goes, from the totals in their reports.
+///
+/// A worker cannot tell what it waits for between two steps. But whoever was last waited for
+/// nobody, so the shortest gap of any worker is what the exchange itself takes, and the rest of
+/// each gap is waiting.
+class Profiler {
+ public:
+  void hear(const Identity& worker, const TimeSpent& spent, Instant now);
+  /// The mean of all steps that it has heard of since the last call.
+  std::optional<StepTime> take_mean(Instant now);
+
+  /// Over about the last ten seconds of its training.
+  std::optional<StepTime> recent(ReplicaName worker) const;
+  /// Over all that this master has seen.
+  std::optional<StepTime> overall(ReplicaName worker) const;
+
+ private:
+  struct Sum {
+    StepTime time;
+    double steps = 0;
+
+    void add(const Sum& other);
+    std::optional<StepTime> mean() const;
+  };
+
+  struct Account {
+    Incarnation incarnation = Incarnation::none;
+    TimeSpent settled;
+    TimeSpent latest;
+    Instant settled_at;
+    Sum recent;
+    Sum overall;
+  };
+
+  void settle(Instant now);
+
+  std::map<ReplicaName, Account> accounts_;
+  Instant settled_at_;
+  /// Since then, and in the time before: the reports of one slow step may fall on both sides.
+  std::optional<Duration> shortest_gap_;
+  std::optional<Duration> earlier_gap_;
+  Sum untaken_;
+};
+
+}  // namespace holdfast
