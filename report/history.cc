@@ -111,8 +111,8 @@ void History::observe(Status latest, double time) {
     Stint* last = !own.empty() && own.back().to >= runs.back().from ? &own.back() : nullptr;
     // A master that is lost sees nothing, but a process that is still there has been all along.
     const bool is_same = last != nullptr && last->pid == replica.pid;
-    const bool was_watched =
-        last != nullptr && last->to == before && replica.name.role != Role::master;
+    const bool is_new_master = replica.name.role == Role::master && replica.pid != 0;
+    const bool was_watched = last != nullptr && last->to == before && !is_new_master;
     if (is_same || was_watched) last->to = time;
     if (replica.state == "ended" || (is_same && last->state == replica.state)) continue;
     own.push_back({.from = time, .to = time, .state = replica.state, .pid = replica.pid});

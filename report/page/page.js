@@ -49,7 +49,7 @@ function number(value) {
   if (!Number.isFinite(value)) return "–";
   if (Math.abs(value) >= 1000 && Math.abs(value) < 1e12) return whole(value);
   const rounded = Number(value.toPrecision(4));
-  return value !== 0 && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e12) ? rounded.toExponential() : String(rounded);
+  return value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12) ? rounded.toExponential() : String(rounded);
 }
 
 function brief(value) {
@@ -83,10 +83,12 @@ function multiples(step, low, high) {
 /** Round values that enclose `values`, and `warp`, which spaces them evenly. */
 function valueAxis(values, { fromZero, mayBeLogarithmic }) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
-  if (mayBeLogarithmic && low > 0 && high / low > 50) {
-    [low, high] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
-    const step = Math.ceil((high - low) / 5);
-    return { warp: Math.log10, ticks: multiples(step, low - step + 1, high + step - 1).map((power) => 10 ** power) };
+  if (mayBeLogarithmic && low > 0 && high / low > 10) {
+    // In half powers of ten, which are rounded to 1 and 3.
+    [low, high] = [Math.floor(2 * Math.log10(low)), Math.ceil(2 * Math.log10(high * 1.06))];
+    const step = high - low <= 5 ? 1 : 2 * Math.ceil((high - low) / 10);
+    const halves = multiples(step, low - step + 1, high + step - 1);
+    return { warp: Math.log10, ticks: halves.map((half) => 10 ** Math.floor(half / 2) * (half % 2 ? 3 : 1)) };
   }
   if (fromZero) low = Math.min(low, 0);
   const step = roundStep((high - low > 1e-6 * Math.abs(high) ? high - low : Math.abs(high) / 10 || 1) / 4);
@@ -150,7 +152,7 @@ function curves(history) {
   const charts = [
     chart(history, "Loss", [trained("loss", "blue"), evaluated("loss")], { mayBeLogarithmic: true }),
     // One evaluation is no curve, and is among the facts.
-    history.evaluations.length > 1 && [...metrics].map((metric) => chart(history, metric, [evaluated(metric)])),
+    history.evaluations.length > 1 && [...metrics].map((metric) => chart(history, `Eval ${metric}`, [evaluated(metric)])),
     chart(history, "Examples/s", [trained("examples_per_second", "green")], { fromZero: true }),
     chart(history, "Learning rate", [trained("learning_rate", "violet")], { fromZero: true }),
   ].flat().filter(Boolean);
