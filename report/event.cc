@@ -13,7 +13,7 @@ std::string event_line(double time, std::string_view event, const EventFields& f
   return dump(json, -1);
 }
 
-std::string json_string(std::string_view text) {
+std::string json_quoted(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -16,7 +16,7 @@ using EventFields = std::vector<std::pair<std::string, EventValue>>;
 std::string event_line(double time, std::string_view event, const EventFields& fields);
 
 /// `text` as a JSON string, with its quotes. Bytes that are not UTF-8 are replaced.
-std::string json_string(std::string_view text);
+std::string json_quoted(std::string_view text);
 
 /// Now, in seconds since 1970.
 double unix_time();

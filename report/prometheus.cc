@@ -13,7 +13,7 @@ namespace {
 
 // Without control characters, JSON escapes just what Prometheus does.
 std::string label(std::string_view name, std::string_view value) {
-  return fmt::format("{}={}", name, json_string(printable(value)));
+  return fmt::format("{}={}", name, json_quoted(printable(value)));
 }
 
 std::string labels_of(const ReplicaStatus& replica) {
