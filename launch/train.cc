@@ -71,7 +71,8 @@ CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
 }
 
 End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
-              std::optional<Step> from_step, Console& console) {
+              std::optional<Step> from_step, Console& console,
+              const std::optional<std::string>& listen = {}) {
   const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
   const bool is_chief = !spec.master_is_contested && has_master(spec);
   std::optional<RunningJob> running = is_chief ? std::nullopt : find_running(model_dir, job);
@@ -80,7 +81,7 @@ End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
   if (!is_chief && !running && srun_task()) share_refusal(checked, model_dir, from_step);
   Post post(checked, model_dir, spec, console);
   try {
-    if (const std::optional<End> end = post.prepare(from_step)) return *end;
+    if (const std::optional<End> end = post.prepare(from_step, listen)) return *end;
   } catch (const Unavailable& outage) {
     if (is_chief) throw;
     note_failure(outage.what());
@@ -186,7 +187,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
                       "it on a mount or in a bucket that all hosts have",
                       rank, ranks[rank].host, meeting.model_dir, *chief, ranks[*chief].host));
     }
-    if (std::optional<End> end = meeting.post->prepare(options.from_step)) {
+    if (std::optional<End> end = meeting.post->prepare(options.from_step, options.listen)) {
       meeting.end = std::move(end);
       return Json();
     }
@@ -273,7 +274,7 @@ End train(const TrainOptions& options, Console& console) {
     spec = settle_cluster(job, flags, cluster_text, usable_cores(), own_host());
   }
   const auto part = [&] {
-    return take_post(std::move(job), model_dir, spec, options.from_step, console);
+    return take_post(std::move(job), model_dir, spec, options.from_step, console, options.listen);
   };
   if (has_master(spec)) return answer_for_job(options, model_dir, console, part);
   return of_srun ? without_echo(part(), model_dir) : part();
