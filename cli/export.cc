@@ -112,7 +112,7 @@ void explain(Console& console, const OnnxModel& model) {
 
 int export_command(const ExportOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  const TrainedModel trained = load_model(*directory, options.weights);
+  const TrainedModel trained = load_model(*directory, options.weights, /*held_bytes=*/0);
   const auto [folder, name] = choose_destination(options);
   StandardConsole console(false);
   console.say(fmt::format("exporting the {} weights, {}", options.weights, trained.origin));
