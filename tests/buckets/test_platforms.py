@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from loopback import Request, forward
 from product import Host, eventually, output_of
 from services import S3, Gcs
 
@@ -269,7 +270,7 @@ def test_several_hosts_meet_in_a_bucket_and_outlive_a_spot_stop(s3: S3, host: Ho
     assert s3.get("runs/tuning-001/control/key") is None
 
 
-def test_an_autoencoder_gives_its_encoding_from_the_model_folder(host: Host) -> None:
+def test_an_autoencoder_trains_and_serves_its_encoding(host: Host) -> None:
     instance = Instance(host)
     instance.remove("training")
     instance.remove("validation")
@@ -285,7 +286,20 @@ def test_an_autoencoder_gives_its_encoding_from_the_model_folder(host: Host) -> 
     model = str(instance.root / "model")
     output = output_of(host.start("holdfast", "predict", model, f"--data={pictures}/7.png"))
     (line,) = [line for line in output.splitlines() if line.startswith("{")]
-    assert len(json.loads(line)["encoding"]) == 3
+    encoding = json.loads(line)["encoding"]
+    assert len(encoding) == 3
+
+    shutil.rmtree(instance.root / "checkpoints")
+    server = instance.start("serve", SAGEMAKER_BIND_TO_PORT="0")
+    assert server.stdout
+    address = next(line for line in server.stdout if "listening at http://127.0.0.1:" in line)
+    port = int(address.rsplit(":", 1)[1])
+    assert forward(port, Request("GET", "/ping")).status == 200
+    picture = Request("POST", "/invocations", {"content-type": "image/png"}, plain_png(4 * 7))
+    reply = json.loads(forward(port, picture).body)
+    assert reply["predictions"] == [{"encoding": pytest.approx(encoding)}]
+    server.terminate()
+    output_of(server)
 
 
 @pytest.fixture
