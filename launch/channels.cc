@@ -74,6 +74,7 @@ class WrittenSource {
 
   std::string setting_for(const fs::path& channel) const {
     std::vector<std::string> items;
+    items.reserve(paths_.size());
     for (const auto& [feature, path] : paths_) {
       // A feature cannot be read from a whole folder, so its file is missed by name.
       items.push_back(feature.empty() ? json_string(moved(path, channel))

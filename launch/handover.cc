@@ -17,8 +17,6 @@
 namespace holdfast {
 namespace {
 
-constexpr std::string_view kCurvesFolder = "tensorboard";
-constexpr std::string_view kPage = "report.html";
 constexpr Duration kCopyEvery = std::chrono::seconds(30);
 constexpr std::uint64_t kPieceBytes = std::uint64_t{16} << 20U;
 
@@ -84,7 +82,8 @@ void Handover::stop_copying() {
 }
 
 void Handover::copy_curves(const std::string& folder) {
-  const std::string source = fmt::format("{}/{}", absolute_location(model_dir_), kCurvesFolder);
+  const std::string source =
+      fmt::format("{}/{}", absolute_location(model_dir_), kTensorBoardFolder);
   for (const FileEntry& entry :
        make_files()->list(folder.empty() ? source : source + "/" + folder)) {
     const std::string name = folder.empty() ? entry.name : folder + "/" + entry.name;
@@ -101,7 +100,7 @@ void Handover::copy_curves(const std::string& folder) {
 void Handover::copy_reports() const {
   const std::unique_ptr<ModelDirectory> from = open_model_directory(model_dir_);
   const std::unique_ptr<ModelDirectory> to = open_model_directory(*destinations_.reports);
-  for (const std::string_view name : {kResultFile, kPage}) {
+  for (const std::string_view name : {kResultFile, kReportFile}) {
     if (from->size(name)) copy_file(*from, name, *to, name);
   }
 }

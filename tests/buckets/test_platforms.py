@@ -32,7 +32,10 @@ x = { type = "number" }
 y = { type = "class", count = 2 }
 
 [model]
-layers = [{ type = "dense", name = "hidden", input = "x", units = 8 }, { type = "dense", units = 2 }]
+layers = [
+  { type = "dense", name = "hidden", input = "x", units = 8 },
+  { type = "dense", units = 2 },
+]
 loss = { type = "softmax_cross_entropy", target = "y" }
 metrics = ["accuracy"]
 
@@ -153,6 +156,8 @@ def test_hyperparameters_count_however_they_are_quoted(host: Host) -> None:
     assert instance.model() == EXPORT
     assert instance.failure() == ""
     assert "accuracy" in instance.result()["eval"]
+    assert (instance.root / "output/data/report.html").exists()
+    assert list((instance.root / "output/tensorboard").rglob("*tfevents*"))
     assert instance.weights() == calm_weights(
         host,
         "--seed=7",
@@ -352,7 +357,9 @@ def test_a_job_dir_has_a_folder_for_each_trial(host: Host, metric_file: Path) ->
     assert float(accuracy["eval_accuracy"]) == pytest.approx(scores["accuracy"])
 
     def refusal(**variables: str) -> str:
-        return output_of(host.start("holdfast", "train", job, "--job-dir=x", **variables), BAD_INPUT)
+        return output_of(
+            host.start("holdfast", "train", job, "--job-dir=x", **variables), BAD_INPUT
+        )
 
     assert "CLUSTER_SPEC is not valid JSON" in refusal(CLUSTER_SPEC="{")
     assert "could not be left in" in refusal(AIP_MODEL_DIR=f"{job}/model")
