@@ -467,7 +467,7 @@ def test_sequences_of_uneven_length(tmp_path):
         """
         data.train = "data.tfrecord"
         features = { steps = { type = "number", shape = [-1, 2] }, y = { type = "number" } }
-        model.layers = [{ type = "lstm", input = "steps", units = 3 }, { type = "dense", units = 1 }]
+        model.layers = [{ type = "gru", input = "steps", units = 3 }, { type = "dense", units = 1 }]
         model.loss = { type = "mean_squared_error", target = "y" }
         """,
     )

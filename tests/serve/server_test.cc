@@ -67,7 +67,7 @@ class Client {
 
 class HttpServerTest : public testing::Test {
  protected:
-  ~HttpServerTest() override { stop_.ring(); }
+  void TearDown() override { stop_.ring(); }
 
   void start(const ServerLimits& limits) {
     server_.emplace(
