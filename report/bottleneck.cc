@@ -61,8 +61,8 @@ std::optional<StepTime> mean_step_time(std::span<const ReplicaStatus> replicas) 
 std::optional<Bottleneck> find_bottleneck(std::span<const ReplicaStatus> replicas) {
   std::vector<const ReplicaStatus*> workers = timed(replicas);
   if (workers.empty()) return std::nullopt;
-  std::ranges::stable_sort(workers, std::greater(),
-                           [](const ReplicaStatus* worker) { return worker->step_time->work(); });
+  std::ranges::sort(workers, std::greater(),
+                    [](const ReplicaStatus* worker) { return worker->step_time->work(); });
   const ReplicaStatus& busiest = *workers.front();
   const ReplicaStatus& typical = *workers[workers.size() / 2];
   const StepTime& slow = *busiest.step_time;
