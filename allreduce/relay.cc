@@ -90,40 +90,32 @@ void RoundRelay::start() {
 }
 
 void RoundRelay::carry() {
-  runs_.resize(group_->roster().size());
-  for (std::vector<float>& run : runs_) run.clear();
+  std::vector<PiecewiseExchange::Stream> streams(group_->roster().size());
+  std::deque<std::vector<float>> labels;
   for (const auto& [share, payload] : outgoing_) {
-    std::vector<float>& run = runs_.at(share.to);
     const std::span<const std::byte> message = packer_.encode(&share);
     const PackedShare head{.message_bytes = message.size(), .payload_floats = payload.count};
-    append(run, std::as_bytes(std::span(&head, 1)));
-    append(run, message);
-    run.insert(run.end(), payload.values().begin(), payload.values().end());
+    std::vector<float>& label = labels.emplace_back();
+    append(label, std::as_bytes(std::span(&head, 1)));
+    append(label, message);
+    streams.at(share.to).emplace_back(label);
+    streams.at(share.to).push_back(payload.values());
   }
-
-  const std::vector<std::span<const float>> runs(runs_.begin(), runs_.end());
-  const Communicator::Runs answers = group_->exchange(runs, deadline_);
-  std::size_t floats = 0;
-  for (const std::span<const float> answer : answers) floats += answer.size();
-  if (!buffer_ || buffer_->values().size() < floats) {
-    buffer_ = std::make_shared<Buffer>(floats + (floats / 4), Memory::shared);
-  }
-  auto next = buffer_->values().begin();
-  for (const std::span<const float> answer : answers) next = std::ranges::copy(answer, next).out;
-  incoming_floats_ = floats;
+  incoming_ = exchange_.exchange(*group_, streams, deadline_);
 }
 
 void RoundRelay::deliver() {
-  const std::span<const float> values = buffer_->values();
-  for (std::size_t offset = 0; offset < incoming_floats_;) {
+  const Payload incoming = std::exchange(incoming_, {});
+  const std::span<const float> values = incoming.values();
+  for (std::size_t offset = 0; offset < values.size();) {
     PackedShare head;
     std::memcpy(static_cast<void*>(&head), &values[offset], sizeof head);
     offset += floats_in(sizeof head);
     const auto message = std::as_bytes(values.subspan(offset)).first(head.message_bytes);
     offset += floats_in(head.message_bytes);
-    runtime_.send(
-        link_, message,
-        head.payload_floats > 0 ? Payload{buffer_, offset, head.payload_floats} : Payload{});
+    runtime_.send(link_, message,
+                  head.payload_floats > 0 ? Payload{incoming.buffer, offset, head.payload_floats}
+                                          : Payload{});
     offset += head.payload_floats;
   }
 }

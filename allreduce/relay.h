@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "allreduce/piecewise_exchange.h"
 #include "allreduce/rounds.h"
 #include "collectives/communicator.h"
 
@@ -59,10 +60,9 @@ class RoundRelay final : public Node {
   Instant deadline_;
   std::vector<Consignment> outgoing_;
   Codec packer_;
-  std::vector<std::vector<float>> runs_;
+  PiecewiseExchange exchange_;
   /// The members' runs, end to end. The worker has read them by the time it sends another round.
-  std::shared_ptr<Buffer> buffer_;
-  std::size_t incoming_floats_ = 0;
+  Payload incoming_;
 };
 
 }  // namespace holdfast

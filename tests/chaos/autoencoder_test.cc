@@ -58,6 +58,18 @@ TEST_F(Autoencoder, HasTheSameBytesOverTcpAfterAKilledWorkerAndServer) {
   expect_calm_weights_on_resuming();
 }
 
+TEST_F(Autoencoder, ReachesANewcomerOverMpiInPieces) {
+  Process& job = start("mpirun -np 2 " + kTrainForever + "--ps 0");
+  await_training(2);
+  disturb("worker 1", SIGKILL);
+  await_training(2);
+  disturb("worker 0", SIGKILL);
+  stop({&job});
+  EXPECT_EQ(recovery_of("worker 0").steps_replayed, 0);
+  EXPECT_THAT(read_file(path("out/events.jsonl")), Not(HasSubstr(R"("transport":"own")")));
+  expect_calm_weights_on_resuming();
+}
+
 TEST_F(Autoencoder, KeepsAFrozenLayerOffTheServers) {
   const std::string frozen = "--set model.layers.in.frozen=true ";
   run(kTrain + frozen + "--ps 1 --set train.max_steps=3");

@@ -18,7 +18,8 @@ TEST_F(Mnist, ReachesItsAccuracyUnderMpirunThoughAWorkerIsKilledHalfWay) {
   EXPECT_EQ(result().examples, 5 * 60'000);
   EXPECT_THAT(result().eval, Contains(testing::Pair("accuracy", testing::Ge(0.976))));
 
-  run(train + "--model-dir calm");
+  // By the other strategy.
+  run(train + "--model-dir calm --workers 2 --ps 0");
   expect_same_weights("out", "calm");
 }
 
