@@ -31,9 +31,12 @@ TensorOwner describe_images(const DnnProblem& problem, int channels, int height,
   return images;
 }
 
-/// Each category of statuses has a thousand numbers.
+/// Whether the problem is at fault, and not the installation. Falling back on a broken one would be
+/// slow, and round unlike the other hosts. Each category of statuses has a thousand numbers.
 bool is_unsupported(cudnnStatus_t status) {
-  return status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000;
+  const bool is_broken = status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER &&
+                         status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
+  return !is_broken && status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000;
 }
 
 }  // namespace
@@ -115,9 +118,9 @@ class CudnnConvolver::Routine {
       if (uses_atomics(way.algorithm)) continue;
       set_math(way.math);
       const cudnnStatus_t fit = measure(handle_, descriptors..., rating.algo, &way.workspace_bytes);
-      if (fit == CUDNN_STATUS_SUCCESS && way.workspace_bytes <= kMostWorkspaceBytes) {
-        ways_.push_back(way);
-      }
+      if (is_unsupported(fit)) continue;
+      check_cuda(fit, "choose how to convolve");
+      if (way.workspace_bytes <= kMostWorkspaceBytes) ways_.push_back(way);
     }
   }
 
