@@ -215,10 +215,19 @@ void Planner::deal_out_lanes(const Overview& overview) {
   }
 }
 
+// Through shared memory a push costs less than a team's sum would, and keeps the bytes.
+bool Planner::pushes_over_tcp(const Replica& worker) const {
+  return context_.charter.memory == Memory::heap ||
+         std::ranges::any_of(plan_.placement.shards, [&](const ShardPlacement& shard) {
+           const Replica* server = membership_.find(shard.primary);
+           return server != nullptr && server->identity.host != worker.identity.host;
+         });
+}
+
 void Planner::pick_teams() {
   std::map<Incarnation, TeamCandidate> candidates;
   for (const auto& [name, worker] : membership_.replicas()) {
-    if (!worker.can_train() || !worker.work.team) continue;
+    if (!worker.can_train() || !worker.work.team || !pushes_over_tcp(worker)) continue;
     candidates[worker.identity.incarnation] = {
         .index = name.index, .host = worker.identity.host, .report = *worker.work.team};
   }

@@ -65,6 +65,7 @@ class Planner {
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
   void deal_out_lanes(const Overview& overview);
+  bool pushes_over_tcp(const Replica& worker) const;
   void pick_teams();
   Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
 

@@ -46,6 +46,18 @@ def train_disturbed(rig: Rig, command: list[str | Path], folder: Path, step: int
         raise BenchError(f"{log.read_text()}the job ended with status {job.returncode}")
 
 
+def check_team(rig: Rig, settings: list[str], steps: int, least_accuracy: float) -> bool:
+    """NCCL's sums are exempt from equal bytes, so the accuracy must do."""
+    folder = rig.scratch / "team"
+    workers = 4 if rig.gpus >= 4 else 2
+    command = rig.train_command(MNIST_JOB, folder, workers, 1, [*settings, "cluster.transport=tcp"])
+    train_disturbed(rig, command, folder, 2 * steps // 3)
+    accuracy = holdfast.read_result(folder)["eval"]["accuracy"]
+    log = (folder / "logs/worker-0.log").read_text()
+    claim = f"a team of {workers} forms, and reaches {accuracy:.4f} though one is killed"
+    return verdict(claim, "in a team of" in log and accuracy >= least_accuracy)
+
+
 def check_recovery(rig: Rig, least_accuracy: float) -> bool:
     settings = [*holdfast.data_settings(Mnist.find(ROOT / "digits")), *holdfast.FAULT_SETTINGS]
     calm = rig.scratch / "calm"
@@ -62,4 +74,6 @@ def check_recovery(rig: Rig, least_accuracy: float) -> bool:
         is_same = holdfast.read_weights(folder) == holdfast.read_weights(calm)
         claim = f"with {strategy}, the same bytes after {causes}"
         verdicts.append(verdict(claim, is_same and "was killed by signal 9" in causes))
+    if rig.gpus > 1:
+        verdicts.append(check_team(rig, settings, result["steps"], least_accuracy))
     return all(verdicts)

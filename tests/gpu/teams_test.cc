@@ -10,7 +10,7 @@ namespace {
 
 /// The toy's own five would not divide evenly.
 const std::string kFourSlices = "--set train.slices=4 ";
-const std::string kTrainOnFour = kTrainForever + kFourSlices;
+const std::string kTrainOnFour = kTrainForever + kFourSlices + "--set cluster.transport=tcp ";
 
 class Teams : public GpuJobs {
  protected:
@@ -99,14 +99,17 @@ TEST_F(Teams, AreGivenUpWhereNcclKeepsFailing) {
   EXPECT_TRUE(has_lone_weights(job));
 }
 
-TEST_F(Teams, CanBeTurnedOff) {
-  Process& job =
-      start(with_gpus("90,90,90,90") + kTrainOnFour + "--workers 4 --set cluster.nccl=false");
-  await_training(4);
-  const Step began = status().step;
-  await("some steps", [&] { return status().step > began + 200; });
-  EXPECT_EQ(teams_of("worker-0"), 0);
-  EXPECT_TRUE(has_lone_weights(job));
+TEST_F(Teams, AreNotFormedOverSharedMemoryOrIfTurnedOff) {
+  for (const std::string& train :
+       {kTrainForever + kFourSlices, kTrainOnFour + "--set cluster.nccl=false "}) {
+    for (const char* folder : {"out", "calm"}) std::filesystem::remove_all(path(folder));
+    Process& job = start(with_gpus("90,90,90,90") + train + "--workers 4");
+    await_training(4);
+    const Step began = status().step;
+    await("some steps", [&] { return status().step > began + 200; });
+    EXPECT_EQ(teams_of("worker-0"), 0) << train;
+    EXPECT_TRUE(has_lone_weights(job)) << train;
+  }
 }
 
 }  // namespace
