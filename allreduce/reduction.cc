@@ -4,7 +4,7 @@
 
 namespace holdfast {
 
-Reduction::Reduction(const Charter& charter, Rounds& rounds)
+GroupReduction::GroupReduction(const Charter& charter, Rounds& rounds)
     : rounds_(rounds),
       blocks_(charter.blocks),
       coding_(charter.job.cluster.compression),
@@ -12,7 +12,7 @@ Reduction::Reduction(const Charter& charter, Rounds& rounds)
           blocks_.floats / std::max(blocks_.piece_floats, blocks_.block_floats), 1, Pieces::kMost)),
       tree_(coding_) {}
 
-void Reduction::open(std::size_t lanes, std::size_t own_lanes, std::shared_ptr<Buffer> sum) {
+void GroupReduction::open(std::size_t lanes, std::size_t own_lanes, std::shared_ptr<Buffer> sum) {
   lanes_ = lanes;
   own_lanes_ = own_lanes;
   sum_ = std::move(sum);
@@ -20,19 +20,19 @@ void Reduction::open(std::size_t lanes, std::size_t own_lanes, std::shared_ptr<B
   stage_ = Stage::waiting;
 }
 
-void Reduction::close() {
+void GroupReduction::close() {
   sum_.reset();
   offers_.clear();
   tree_.reset(0);
 }
 
-void Reduction::offer(std::span<const SliceReport> slices, GradientEnd gradient) {
+void GroupReduction::offer(std::span<const SliceReport> slices, GradientEnd gradient) {
   if (offers_.empty() || offers_.back().end.offset == 0) offers_.emplace_back();
   offers_.back().slices.assign(slices.begin(), slices.end());
   offers_.back().end = std::move(gradient);
 }
 
-bool Reduction::advance() {
+bool GroupReduction::advance() {
   while (buckets_left_ > 0) {
     if (stage_ == Stage::waiting ? !is_bucket_final() : !rounds_.is_over()) return false;
     switch (stage_) {
@@ -54,26 +54,26 @@ bool Reduction::advance() {
   return true;
 }
 
-FloatRange Reduction::bucket() const {
+FloatRange GroupReduction::bucket() const {
   return blocks_.range_of(shard_at(buckets_left_ - 1), buckets_);
 }
 
-FloatRange Reduction::part_of(std::size_t member) const {
+FloatRange GroupReduction::part_of(std::size_t member) const {
   const Blocks blocks{.floats = bucket().count, .block_floats = blocks_.block_floats};
   const FloatRange part = blocks.range_of(shard_at(member), rounds_.members());
   return {.offset = bucket().offset + part.offset, .count = part.count};
 }
 
-Payload Reduction::coded(const std::shared_ptr<Buffer>& buffer, FloatRange range) const {
+Payload GroupReduction::coded(const std::shared_ptr<Buffer>& buffer, FloatRange range) const {
   if (!buffer || range.count == 0) return {};
   return {buffer, coding_.floats_for(range.offset), coding_.floats_for(range.count)};
 }
 
-std::span<float> Reduction::sum_of(FloatRange range) {
+std::span<float> GroupReduction::sum_of(FloatRange range) {
   return sum_->values().subspan(coding_.floats_for(range.offset), coding_.floats_for(range.count));
 }
 
-bool Reduction::is_bucket_final() const {
+bool GroupReduction::is_bucket_final() const {
   std::size_t lanes = 0;
   for (const Offer& offer : offers_) {
     if (offer.end.offset <= bucket().offset) lanes += offer.slices.size();
@@ -81,7 +81,7 @@ bool Reduction::is_bucket_final() const {
   return lanes == own_lanes_;
 }
 
-void Reduction::scatter() {
+void GroupReduction::scatter() {
   for (std::size_t member = 0; member < rounds_.members(); ++member) {
     for (const Offer& offer : offers_) {
       rounds_.add(member, coded(offer.end.gradient, part_of(member))).slices = offer.slices;
@@ -90,7 +90,7 @@ void Reduction::scatter() {
   rounds_.begin();
 }
 
-void Reduction::add_up() {
+void GroupReduction::add_up() {
   tree_.reset(lanes_);
   TableSums no_rows;
   for (std::size_t member = 0; member < rounds_.members(); ++member) {
@@ -112,7 +112,7 @@ void Reduction::add_up() {
   rounds_.begin();
 }
 
-void Reduction::collect() {
+void GroupReduction::collect() {
   for (std::size_t member = 0; member < rounds_.members(); ++member) {
     if (member == rounds_.rank()) continue;
     const std::span<const float> theirs = rounds_.from(member).front().payload.values();

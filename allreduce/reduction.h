@@ -16,10 +16,10 @@ namespace holdfast {
 ///
 /// A bucket takes two rounds. In the first, each member gets its part of everyone's subtrees and
 /// adds them along the tree, as a server would. In the second it sends that sum to all.
-class Reduction {
+class GroupReduction {
  public:
   /// `rounds` must outlive it.
-  Reduction(const Charter& charter, Rounds& rounds);
+  GroupReduction(const Charter& charter, Rounds& rounds);
 
   /// Starts on a step of `lanes` slices, of which this member computes `own_lanes`. It will be
   /// added up in `sum`, which has room for the whole coded gradient.

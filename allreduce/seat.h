@@ -39,7 +39,7 @@ class AllReduceSeat final : public GroupSeat {
   /// Starts to sum the gradient of the newest of `versions`. False if it had started already.
   /// `save_at` is what the lead server has decided, if there is one.
   bool open_step(Step save_at);
-  Reduction& reduction() { return reduction_; }
+  GroupReduction& reduction() { return reduction_; }
 
  private:
   enum class Stage : std::uint8_t { idle, loading, offering, copying, confirming, stepping };
@@ -58,7 +58,7 @@ class AllReduceSeat final : public GroupSeat {
   Plan plan_;
   SaveOrder order_;
   Rounds rounds_;
-  Reduction reduction_;
+  GroupReduction reduction_;
   /// Nothing unless it is a member.
   std::optional<DenseCopy> copy_;
 
