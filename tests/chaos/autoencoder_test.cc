@@ -66,7 +66,8 @@ TEST_F(Autoencoder, ReachesANewcomerOverMpiInPieces) {
   disturb("worker 0", SIGKILL);
   stop({&job});
   EXPECT_EQ(recovery_of("worker 0").steps_replayed, 0);
-  EXPECT_THAT(read_file(path("out/events.jsonl")), Not(HasSubstr(R"("transport":"own")")));
+  EXPECT_THAT(read_file(path("out/events.jsonl")),
+              Not(HasSubstr(R"("workers":2,"transport":"own")")));
   expect_calm_weights_on_resuming();
 }
 

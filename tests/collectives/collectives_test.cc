@@ -80,8 +80,7 @@ class Collectives : public testing::TestWithParam<BackEnd> {
     ASSERT_EQ(version.exit_status(), 0) << version.errors();
     const std::size_t number = version.output().find(") ") + 2;
     mpi_version_ = version.output().substr(number, version.output().find('\n') - number);
-    const char* recovery =
-        mpi_version_.starts_with("4.") ? "--enable-recovery" : "--runtime-options recoverable";
+    const char* recovery = mpi_version_.starts_with("4.") ? "--enable-recovery" : "--with-ft ulfm";
     processes_.emplace_back(
         fmt::format("{} mpirun --bind-to none -np {} {} {}", GetParam().variables, members_,
                     loses_a_process_ ? recovery : "", command),
