@@ -181,6 +181,8 @@ int rank_in_new_world() {
 
 int main(int count, char** words) {
   using namespace holdfast;
+  // As the program does: Open MPI 5 writes to sockets that a finished rank has closed.
+  if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) return 1;
   const std::vector<std::string> arguments(words + 1, words + count);
   const bool uses_mpi = arguments.at(0) == "mpi";
   Member member(arguments.at(0), std::stoi(arguments.at(2)),
