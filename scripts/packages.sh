@@ -7,11 +7,11 @@ build_packages=(
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev ca-certificates
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
   libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
-  libcpp-httplib-dev libprotozero-dev
+  libprotozero-dev
 )
 deb_packages=(dpkg-dev chrpath)
 test_packages=(
-  libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables chromium
+  libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables chromium curl
   "${deb_packages[@]}"
 )
 lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)
