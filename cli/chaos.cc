@@ -62,7 +62,10 @@ class Experiment {
     if (options.train.model_dir->empty()) throw InputError("--model-dir is empty");
     if (is_url(*options.train.model_dir)) throw InputError("chaos needs a --model-dir on disk");
     if (is_under_mpirun()) throw InputError("chaos calls mpirun itself: give it --mpirun instead");
-    if (environment("TF_CONFIG")) throw InputError("chaos starts its own cluster: unset TF_CONFIG");
+    for (const char* variable : {"TF_CONFIG", "CLUSTER_SPEC"}) {
+      if (!environment(variable)) continue;
+      throw InputError(fmt::format("chaos starts its own cluster: unset {}", variable));
+    }
     if (std::error_code error; fs::exists(disturbed_, error)) throw in_the_way(disturbed_);
     settle_strategy(job_, options.train.cluster.servers, false);
     if (!needs_servers(job_)) std::erase(report_.menu.roles, Role::ps);

@@ -100,7 +100,7 @@ TEST_F(Mpirun, EachRankMayHaveOneRole) {
 TEST_F(Mpirun, AFinishedJobRunAgainSaysSoOnce) {
   run(kTrain);
   EXPECT_THAT(run("mpirun -np 2 " + kTrain).output(),
-              testing::MatchesRegex("holdfast [^\n]*\nnothing to do[^\n]*\n"));
+              testing::MatchesRegex("holdfast [^\n]*\n(eval_[^\n]*\n){2}nothing to do[^\n]*\n"));
 }
 
 TEST_F(Mpirun, StopSavesAndGives143) {
