@@ -232,8 +232,24 @@ void settle_columns(const Inputs& inputs, const TextFile& text, TableSpec& spec)
   if (order.empty()) {
     spec.header = true;
   } else {
-    // Such rows may still begin with a header, whose names are not the job's.
     spec.columns = std::move(order);
+    // A header of names that are not the job's is skipped only where no order can be mistaken, or
+    // the training file had one too. A guess would drop a row, or read the rest out of order.
+    if (list_feature(inputs) == nullptr && inputs.job().data.table.header != true) {
+      spec.header = false;
+    }
+  }
+}
+
+/// A table's reader passes over such a row, which would put the later answers on the wrong lines.
+void refuse_empty_rows(std::string_view body, char separator) {
+  const std::string nothing{separator, '\r'};
+  for (std::size_t number = 1; !body.empty(); ++number) {
+    const std::string_view line = body.substr(0, body.find('\n'));
+    if (line.starts_with(separator) && line.find_first_not_of(nothing) == std::string_view::npos) {
+      throw InputError(fmt::format("line {} of the request has only empty cells", number));
+    }
+    body.remove_prefix(std::min(body.size(), line.size() + 1));
   }
 }
 
@@ -246,7 +262,9 @@ bool read_table(const Inputs& inputs, std::string_view body, const TakeRecords& 
   const TextFile text(file, head, std::nullopt);
   settle_columns(inputs, text, data.table);
   const std::unique_ptr<RecordFile> table = open_table(file, head, data);
-  const bool has_header = data.table.header || !find_layout(text, data.table).header.empty();
+  const bool has_header =
+      data.table.header == true || !find_layout(text, data.table).header.empty();
+  if (!has_header) refuse_empty_rows(body, data.table.delimiter.value_or(','));
   if (list_feature(inputs) == nullptr) {
     require_columns(inputs, *table);
     take_whole(*table, take);

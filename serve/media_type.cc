@@ -83,7 +83,8 @@ BodyFormat body_format(std::string_view content_type, std::string_view start) {
   if (name.empty() || name == "application/x-www-form-urlencoded" ||
       name == "application/octet-stream") {
     if (is_image(start)) return BodyFormat::image;
-    if (start.starts_with('{')) return BodyFormat::json;
+    const std::size_t first = start.find_first_not_of(" \t\r\n");
+    if (first != std::string_view::npos && start[first] == '{') return BodyFormat::json;
   }
   throw Refusal(
       HttpStatus::unsupported_media_type,

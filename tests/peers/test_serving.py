@@ -357,6 +357,8 @@ def test_csv_without_a_header_goes_by_the_jobs_columns(tmp_path):
         assert server.ask(as_csv(unlabelled[:1], header=False), CSV) == server.ask(rows[:1])
         answer = server.post(as_csv(unlabelled, header=False), CSV, Accept=CSV)
         assert len(answer.text.splitlines()) == len(rows)
+        server.refuses(400, "bee", "bee,unknown,ay\n1,x,c0\n", CSV)
+        server.refuses(400, "line 2", "1,x,c0\n,,\n2,x,c1\n", CSV)
         server.refuses(400, "needs 4, or 3 with no label: y, b, unread, a", "1,2", CSV)
 
 
