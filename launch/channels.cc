@@ -123,6 +123,12 @@ std::vector<std::string> channel_settings(const Value& job_file, const fs::path&
     for_evaluation = for_training;
   }
 
+  // A job has one or the other.
+  if (const Value* data = job_file.find("data");
+      data != nullptr && data->find("holdout") != nullptr) {
+    for_evaluation.reset();
+  }
+
   const auto is_in_place = [&](const fs::path& path) { return lies_in_a_channel(path, channels); };
   std::vector<std::string> settings;
   if (for_training && !train.has_only(is_in_place)) {

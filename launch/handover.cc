@@ -120,7 +120,9 @@ void Handover::finish(int exit_status) {
   const std::optional<Result> result = read_result(*directory);
   // A supervisor that lost the master to another returns 0 for a failed job too.
   if (!result || result->exit_status != kFinished) return;
-  if (destinations_.model) {
+  const std::string export_folder =
+      fmt::format("{}/{}", absolute_location(model_dir_), kExportFolder);
+  if (destinations_.model && absolute_location(*destinations_.model) != export_folder) {
     copy_export(*directory, *destinations_.model);
     console_.say("copied the model to " + *destinations_.model);
   }

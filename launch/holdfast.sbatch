@@ -17,6 +17,14 @@ most_requeues=100
 job=${1:?name the job file}
 dir=${2:?name the model directory}
 
+# A trial has a folder of its own.
+previous=
+for word in "${@:3}"; do
+  [[ $previous != --trial ]] || word=--trial=$word
+  [[ $word != --trial=* || ${dir%/} == */"${word#*=}" ]] || dir=${dir%/}/${word#*=}
+  previous=$word
+done
+
 out_of_time=false
 trap 'out_of_time=true' USR1
 
@@ -37,6 +45,14 @@ while kill -0 "$step" 2>/dev/null; do
 done
 wait "$step"
 status=$?
+
+# srun returns the highest status of any task, also of one that the job did without.
+if ((status > 128)); then
+  case $(holdfast status "$dir" 2>/dev/null) in
+    finished*) status=0 ;;
+    failed*) status=1 ;;
+  esac
+fi
 
 # Any other stop was somebody's wish, and a failure would only happen again.
 if $out_of_time && ((status > 128 && ${SLURM_RESTART_COUNT:-0} < most_requeues)); then

@@ -154,7 +154,8 @@ ClusterSpec numbered_cluster(const Job& job, const ClusterFlags& flags, const Ta
 }
 
 ClusterSpec configured_cluster(const Job& job, const ClusterFlags& flags, ClusterSpec spec) {
-  if (flags.workers) throw InputError("--workers is for a local job; here TF_CONFIG lists them");
+  if (flags.workers)
+    throw InputError("--workers is for a local job; here TF_CONFIG or CLUSTER_SPEC lists them");
   require_enough_servers(job, spec.servers);
   spec.evaluators = 1;
   if (!flags.role) return spec;

@@ -233,12 +233,32 @@ void take_flags(Hyperparameters& hyperparameters, TrainOptions& options) {
   }
 }
 
+std::string place_model_dir(const fs::path& root, const std::optional<std::string>& given) {
+  if (given == "") throw InputError("the hyperparameter model_dir is empty");
+  // Only this folder outlives a spot stop.
+  const fs::path usual = root / "checkpoints";
+  if (!given) return usual;
+  std::string location = absolute_location(is_url(*given) ? *given : (usual / *given).string());
+  // SageMaker's SDK passes that to mean "the usual place".
+  const std::string model = root / "model";
+  if (location == model) return usual;
+  if (location.starts_with(model + "/")) {
+    throw InputError(fmt::format("model_dir is {}, but {} is for the export alone", *given, model));
+  }
+  return location;
+}
+
 }  // namespace
 
 std::vector<std::string> follow_sagemaker(TrainOptions& options) {
-  if (options.cluster.role || (options.job_file && (options.model_dir || options.job_dir)))
-    return {};
+  if (options.cluster.role) return {};
   const std::optional<fs::path> root = find_root();
+  if (options.job_file && (options.model_dir || options.job_dir)) {
+    if (!root) return {};
+    return {
+        "a job file and a model directory are both given, so SageMaker's hyperparameters, "
+        "channels and model folder are not used"};
+  }
   if (const auto named = environment(kRootVariable); named && !root) {
     throw InputError(
         fmt::format("{} is {}, which has no folder {}", kRootVariable, *named, kConfigFolder));
@@ -251,12 +271,7 @@ std::vector<std::string> follow_sagemaker(TrainOptions& options) {
   Hyperparameters hyperparameters(*root);
   take_flags(hyperparameters, options);
   choose_cluster(*root, options);
-  if (options.model_dir == "") throw InputError("the hyperparameter model_dir is empty");
-  options.model_dir = absolute_location(options.model_dir.value_or(*root / "checkpoints"));
-  if (*options.model_dir == *root / "model") {
-    // SageMaker's SDK passes that to mean "the usual place", which is for the export alone.
-    options.model_dir = *root / "checkpoints";
-  }
+  options.model_dir = place_model_dir(*root, options.model_dir);
   options.destinations = {.model = *root / "model",
                           .tensorboard = *root / "output/tensorboard",
                           .reports = *root / "output/data"};

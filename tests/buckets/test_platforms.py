@@ -168,6 +168,22 @@ def test_hyperparameters_count_however_they_are_quoted(host: Host) -> None:
     )
 
 
+def test_a_holdout_and_a_relative_model_dir_fit_the_layout(host: Host) -> None:
+    instance = Instance(host)
+    instance.put("job/job.toml", JOB.replace('eval = "../data/test.csv"', "holdout = 0.2"))
+    assert "export alone" in instance.refusal({"model_dir": str(instance.root / "model/run")})
+    output_of(instance.train({"model_dir": "first"}))
+    assert instance.model() == EXPORT
+    assert (instance.root / "checkpoints/first/result.json").exists()
+
+
+def test_an_export_that_is_its_own_destination_stays_whole(host: Host) -> None:
+    export = host.home / "out/export"
+    command = ["holdfast", "train", write_local_job(host), "--model-dir=out"]
+    output_of(host.start(*command, AIP_MODEL_DIR=str(export)))
+    assert sorted(os.listdir(export)) == EXPORT
+
+
 def test_the_job_comes_as_a_name_a_text_or_a_url(s3: S3, host: Host) -> None:
     instance = Instance(host)
     expected = calm_weights(host)
