@@ -411,8 +411,9 @@ class CommandLine {
       for (const auto& [name, action] : actions_) {
         if (name != "replica") names.push_back(name);
       }
-      return fmt::format("there is no command \"{}\"; the nearest is {}", words[1],
-                         nearest(words[1], names).value_or(""));
+      const std::string word = app_.remaining().empty() ? words[1] : app_.remaining().front();
+      return fmt::format("there is no command \"{}\"; the nearest is {}", word,
+                         nearest(word, names).value_or(""));
     }
     const CLI::App& command = *app_.get_subcommands().front();
     return fmt::format("{}; see `holdfast {} --help`",

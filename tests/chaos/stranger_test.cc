@@ -148,8 +148,9 @@ TEST_F(Strangers, AJobOnOneHostListensOnLoopbackAlone) {
   for (const std::string launcher : {"", "mpirun -np 2 "}) {
     Process& job = start("env -u HOLDFAST_HOST " + launcher + kTrainForever + "--ps 2");
     await_progress();
+    // The master, its page, and the servers.
     EXPECT_THAT(listening_addresses(),
-                AllOf(testing::SizeIs(3), testing::Each(StartsWith("127.0.0.1:"))));
+                AllOf(testing::SizeIs(4), testing::Each(StartsWith("127.0.0.1:"))));
     stop({&job});
   }
 }
