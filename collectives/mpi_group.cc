@@ -54,6 +54,7 @@ class MpiGroup final : public PairwiseGroup {
   // MPI cannot take back a transfer, and may go on with it if the peer thaws. So its memory stays.
   ~MpiGroup() override {
     for (Transfer& transfer : transfers_) {
+      // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): an abort is safer than freeing it.
       if (transfer.is_pending()) new Transfer(std::move(transfer));
     }
   }

@@ -29,7 +29,9 @@ def passes(check: Callable[[Rig], bool], rig: Rig) -> bool:
 def main() -> int:
     started = time.monotonic()
     parser = argparse.ArgumentParser(prog="run", description=__doc__)
-    parser.add_argument("--least-accuracy", type=float, required=True, help="on the bundle's digits")
+    parser.add_argument(
+        "--least-accuracy", type=float, required=True, help="on the bundle's digits"
+    )
     parser.add_argument("--rehearse", action="store_true", help="small, and on the CPU")
     checks: dict[str, Callable[[Rig], bool]] = {
         "operations": check_operations,

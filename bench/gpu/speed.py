@@ -29,7 +29,10 @@ class Race:
 def races(rig: Rig) -> list[Race]:
     autoencoder, resnet = ROOT / "bench/autoencoder.toml", ROOT / "examples/resnet18.toml"
     if not rig.gpus:
-        return [Race("autoencoder", autoencoder, 14, 10, 16, 2), Race("resnet", resnet, 32, 32, 8, 3)]
+        return [
+            Race("autoencoder", autoencoder, 14, 10, 16, 2),
+            Race("resnet", resnet, 32, 32, 8, 3),
+        ]
     return [
         Race("autoencoder", autoencoder, 140, 100, 128, 16),
         Race("resnet", resnet, 96, 96, 128, 16),

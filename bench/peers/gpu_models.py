@@ -31,7 +31,9 @@ class Residual(nn.Module):  # type: ignore[misc]
         super().__init__()
         stride = filters // inputs
         self.long_way = nn.Sequential(
-            normed(inputs, filters, 3, stride), nn.ReLU(inplace=True), normed(filters, filters, 3, 1)
+            normed(inputs, filters, 3, stride),
+            nn.ReLU(inplace=True),
+            normed(filters, filters, 3, 1),
         )
         self.shortcut = nn.Identity() if stride == 1 else normed(inputs, filters, 1, stride)
 

@@ -94,7 +94,8 @@ void match_anchors(std::span<const Box> anchors, std::span<const LabelledBox> bo
     float most = 0;
     for (std::size_t anchor = 0; anchor < anchors.size(); ++anchor) {
       const float shared = overlap(anchors[anchor], object.box);
-      if (shared <= most * kClearlyMore || targets[anchor].label != AnchorTarget::kBackground) continue;
+      if (shared <= most * kClearlyMore || targets[anchor].label != AnchorTarget::kBackground)
+        continue;
       most = shared;
       best = anchor;
     }

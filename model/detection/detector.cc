@@ -22,10 +22,15 @@ std::span<const Detection> Detector::detect(ConstMatrix result, const Batch& bat
   for (std::size_t anchor = 0; anchor < anchors_.size(); ++anchor) {
     propose(result.row((example * anchors_.size()) + anchor), anchors_[anchor], frame);
   }
-  std::ranges::stable_sort(proposed_, std::greater(), &Detection::score);
+  // Of equal scores, the earlier anchor's comes first.
+  std::vector<std::pair<float, std::size_t>> order;
+  order.reserve(proposed_.size());
+  for (const Detection& found : proposed_) order.emplace_back(-found.score, order.size());
+  std::ranges::sort(order);
 
   kept_.clear();
-  for (const Detection& found : proposed_) {
+  for (const auto& place : order) {
+    const Detection& found = proposed_[place.second];
     if (kept_.size() == spec_.max_boxes) break;
     const auto suppresses = [&](const Detection& better) {
       return better.label == found.label && overlap(better.box, found.box) > spec_.nms_overlap;

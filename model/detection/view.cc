@@ -72,7 +72,8 @@ Box warped(const Box& box, const Warp& warp, const ImageShape& image) {
 
 }  // namespace
 
-DetectorView::DetectorView(const Graph& graph, const GraphNode& layer) : spec_(std::get<SsdSpec>(layer.kind)) {
+DetectorView::DetectorView(const Graph& graph, const GraphNode& layer)
+    : spec_(std::get<SsdSpec>(layer.kind)) {
   const Route route = route_of(graph, layer);
   const GraphNode& image = graph.nodes[route.front()];
   shape_ = image_shape(image.shape);
@@ -90,7 +91,7 @@ DetectorView::DetectorView(const Graph& graph, const GraphNode& layer) : spec_(s
 std::vector<Box> DetectorView::anchors() const { return make_anchors(spec_, maps_, shape_); }
 
 void DetectorView::show(const Batch& batch, std::size_t example, std::optional<RandomKey> noise,
-                std::vector<LabelledBox>& boxes) const {
+                        std::vector<LabelledBox>& boxes) const {
   for (LabelledBox& object : boxes) {
     float visible = 1;
     const auto move_to = [&](const Box& whole) {

@@ -180,13 +180,12 @@ int rank_in_new_world() {
 }  // namespace holdfast
 
 int main(int count, char** words) {
-  using namespace holdfast;
   // As the program does: Open MPI 5 writes to sockets that a finished rank has closed.
   if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) return 1;
   const std::vector<std::string> arguments(words + 1, words + count);
   const bool uses_mpi = arguments.at(0) == "mpi";
-  Member member(arguments.at(0), std::stoi(arguments.at(2)),
-                uses_mpi ? rank_in_new_world() : std::stoi(arguments.at(3)));
+  holdfast::Member member(arguments.at(0), std::stoi(arguments.at(2)),
+                          uses_mpi ? holdfast::rank_in_new_world() : std::stoi(arguments.at(3)));
   try {
     member.play(arguments.at(1));
     member.tell("outcome", "right");
@@ -194,6 +193,6 @@ int main(int count, char** words) {
     member.tell("outcome", error.what());
   }
   // MPI_Finalize would wait for a rank that is dead.
-  if (await_post("end") == "abruptly") ::_exit(0);
+  if (holdfast::await_post("end") == "abruptly") ::_exit(0);
   if (uses_mpi) MPI_Finalize();
 }

@@ -137,7 +137,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int ranks, ncclUniqueId id
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   last_polled = comm;
-  if (comm->polls_left > 0 && --comm->polls_left == 0 && comm->queued) comm->launch();
+  if (comm->polls_left > 0) --comm->polls_left;
+  if (comm->polls_left == 0 && comm->queued) comm->launch();
   *state = comm->polls_left > 0 ? ncclInProgress : ncclSuccess;
   return ncclSuccess;
 }
