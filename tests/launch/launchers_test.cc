@@ -127,7 +127,7 @@ TEST(ConfiguredCluster, ARoleNarrowsTheTask) {
   EXPECT_THAT([&] { configured_cluster(job_with(4), {.role = Role::ps}, chief); },
               is_refused("--role ps is not among"));
   EXPECT_THAT([&] { configured_cluster(job_with(4), {.workers = 2}, chief); },
-              is_refused("TF_CONFIG lists them"));
+              is_refused("TF_CONFIG or CLUSTER_SPEC lists them"));
   EXPECT_THAT([&] { configured_cluster(job_with(4, 2), {}, chief); }, is_refused("ps_copies"));
 }
 
