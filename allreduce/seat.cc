@@ -34,7 +34,7 @@ void AllReduceSeat::adopt(const Plan& plan) {
     reduction_.close();
     rounds_.enter(placement);
     stage_ = rank ? Stage::loading : Stage::idle;
-    is_whole_ = false;
+    is_whole_ = is_empty_handed_ = false;
   }
   if (copy_ && copy_->primary() != nullptr) copy_->primary()->adopt(plan_);
 }
@@ -102,6 +102,7 @@ void AllReduceSeat::send_state() {
   if (!*best) {
     // Whoever was to load the origin has found it damaged, and the master will choose another.
     stage_ = Stage::idle;
+    is_empty_handed_ = has_news_ = true;
     return;
   }
 
@@ -172,6 +173,10 @@ const ServerReport* AllReduceSeat::report_as_leader() {
     copy_->primary()->describe(shard);
   } else {
     shard = {.damage = copy_->damage()};
+    // Only the leader is heard, and it may be a newcomer that has not tried.
+    if (is_empty_handed_ && shard.damage.empty()) {
+      shard.damage = "a worker could not load it, and its log says why";
+    }
   }
   shard.shard = plan_.placement.group_shard();
   return &report_;

@@ -67,6 +67,8 @@ class AllReduceSeat final : public GroupSeat {
   /// The member whose state it takes.
   std::optional<std::size_t> source_;
   bool is_whole_ = false;
+  /// No member had a version to offer.
+  bool is_empty_handed_ = false;
   bool has_news_ = false;
   Step save_at_ = 0;
   ServerReport report_{.shards = {{}}};
