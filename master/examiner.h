@@ -30,6 +30,7 @@ class Examiner {
   std::optional<Step> early_end() const { return early_end_; }
   /// Whether this checkpoint is still needed.
   bool pins(Step step) const;
+  bool is_exporting() const { return is_exporting_; }
   /// Nothing is being evaluated or exported, and nothing is due.
   bool is_idle() const { return is_idle_; }
   /// Empty unless an evaluation is under way.

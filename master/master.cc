@@ -280,7 +280,8 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
     if (stop_) return stop_->result;
     begin_to_stop(kStopped, *stall);
   }
-  if (!is_in_overtime()) return std::nullopt;
+  // A write of best/ that was left to race the end could make it differ from the result.
+  if (!is_in_overtime() || examiner_.is_exporting()) return std::nullopt;
   return settle_for_export("train.max_seconds ran out while " + finale_.activity());
 }
 

@@ -22,6 +22,15 @@ TEST_P(Simulated, JobsKeepTheirPromises) {
 INSTANTIATE_TEST_SUITE_P(FromSeed, Simulated, testing::Range(0, 2000, kSeedsInBlock),
                          testing::PrintToStringParamName());
 
+TEST(Simulation, AGroupWhoseLeaderIsANewcomerReportsADamagedOrigin) {
+  EXPECT_EQ(simulate(8720).broken, "");
+}
+
+TEST(Simulation, ATimeLimitLetsTheBestModelBeWritten) {
+  EXPECT_EQ(simulate(12427).broken, "");
+  EXPECT_EQ(simulate(13916).broken, "");
+}
+
 TEST(Simulation, ReplaysExactly) {
   for (int seed = 0; seed < 20; ++seed) {
     const std::uint64_t digest = simulate(seed).digest;
