@@ -205,6 +205,11 @@ class CommandLine {
     command.add_option("DIR", flags_.model_dir, "The model directory")->type_name("")->required();
   }
 
+  static void add_weights(CLI::App& command, std::string& weights) {
+    command.add_option("--weights", weights, "Other weights than the final ones")
+        ->type_name("best|step-N");
+  }
+
   void add_train() {
     CLI::App& command = add("train", "Train a model, or resume its training",
                             "mpirun -np 4 holdfast train job.toml --model-dir out", [this] {
@@ -284,8 +289,7 @@ class CommandLine {
     add_directory(command);
     command.add_option("--data", options.data, "Other data than the job's data.eval")
         ->type_name("PATTERN|FEATURE=FILE");
-    command.add_option("--weights", options.weights, "Other weights than the final ones")
-        ->type_name("best|step-N");
+    add_weights(command, options.weights);
     command.add_flag("--json", options.as_json, "Print JSON");
   }
 
@@ -303,8 +307,7 @@ class CommandLine {
     command.add_option("--format", options.format, "JSON Lines, the default, or CSV")
         ->type_name("")
         ->check(CLI::IsMember({"jsonl", "csv"}));
-    command.add_option("--weights", options.weights, "Other weights than the final ones")
-        ->type_name("best|step-N");
+    add_weights(command, options.weights);
     command.add_option("--set", options.overrides, "Change how the data is read")
         ->type_name("data.KEY=VALUE")
         ->allow_extra_args(false);
@@ -329,8 +332,7 @@ class CommandLine {
     command.add_option("--format", options.format, "The default is the only one so far")
         ->type_name("")
         ->check(CLI::IsMember({"onnx"}));
-    command.add_option("--weights", options.weights, "Other weights than the final ones")
-        ->type_name("best|step-N");
+    add_weights(command, options.weights);
     command.add_option("--output", options.output, "By default DIR/onnx/model.onnx")
         ->type_name("FILE");
   }
@@ -344,8 +346,7 @@ class CommandLine {
                             });
     const auto up_to = [](std::uint32_t most) { return CLI::Range(1U, most).description(""); };
     command.add_option("DIR", flags_.model_dir, "The model directory")->type_name("");
-    command.add_option("--weights", options.weights, "Other weights than the final ones")
-        ->type_name("best|step-N");
+    add_weights(command, options.weights);
     command.add_option("--port", options.port, "By default 8080; 0 takes a free one")
         ->type_name("N");
     command.add_option("--host", options.host, "The address to listen at; by default loopback")
