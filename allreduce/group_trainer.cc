@@ -84,12 +84,7 @@ class GroupTrainer final : public Trainer {
     if (is_for_group_) seat_.reduction().offer(slices, std::move(gradient));
   }
 
-  void send(OpenPushes::Entry& entry) const {
-    entry.message.revision = parts_.plan.revision;
-    for (std::size_t shard = 0; shard < parts_.shards.shards(); ++shard) {
-      parts_.shards.push(shard_at(shard), entry.message, entry.gradient);
-    }
-  }
+  void send(OpenPushes::Entry& entry) const { entry.send(parts_.plan, parts_.shards); }
 
   Parts parts_;
   AllReduceSeat& seat_;

@@ -111,12 +111,7 @@ class SyncTrainer final : public Trainer {
     held_.reset();
   }
 
-  void send(OpenPushes::Entry& entry) const {
-    entry.message.revision = parts_.plan.revision;
-    for (std::size_t shard = 0; shard < parts_.shards.shards(); ++shard) {
-      parts_.shards.push(shard_at(shard), entry.message, entry.gradient);
-    }
-  }
+  void send(OpenPushes::Entry& entry) const { entry.send(parts_.plan, parts_.shards); }
 
   Parts parts_;
   Step version_ = 0;

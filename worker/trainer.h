@@ -49,6 +49,14 @@ class OpenPushes {
   struct Entry {
     Push message;
     SummedGradient gradient;
+
+    /// To every shard, as made under `plan`.
+    void send(const Plan& plan, ShardClient& shards) {
+      message.revision = plan.revision;
+      for (std::size_t shard = 0; shard < shards.shards(); ++shard) {
+        shards.push(shard_at(shard), message, gradient);
+      }
+    }
   };
 
   Entry& add(Computed& computed, ShardClient& shards) {
