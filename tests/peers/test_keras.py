@@ -5,6 +5,7 @@ from pathlib import Path
 import keras
 import pytest
 from comparison import Ours, Table, Theirs, assert_same_training, feature
+from exported import ACTIVATIONS
 from keras import layers, losses, metrics, optimizers
 from keras.optimizers import schedules
 
@@ -27,22 +28,7 @@ def classifier(activation: str = "tanh", l2: float = 0) -> tuple[Ours, Theirs]:
     )
 
 
-@pytest.mark.parametrize(
-    "activation",
-    [
-        "linear",
-        "relu",
-        "leaky_relu",
-        "elu",
-        "selu",
-        "gelu",
-        "silu",
-        "sigmoid",
-        "tanh",
-        "softplus",
-        "softmax",
-    ],
-)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_activation(activation: str, tmp_path: Path) -> None:
     assert_same_training(*classifier(activation), tmp_path)
 
