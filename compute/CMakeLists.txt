@@ -6,9 +6,9 @@ find_path(DNNL_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
 
 holdfast_library(compute
   SOURCES cpu/activations.cc cpu/bags.cc cpu/cpu_device.cc cpu/losses.cc cpu/pairs.cc
-          cpu/products.cc cpu/update.cc cpu/vector.cc
+          cpu/products.cc cpu/sparse_products.cc cpu/update.cc cpu/vector.cc
           cpu/anchor_loss.cc cpu/convolutions.cc cpu/distort.cc cpu/image_ops.cc cpu/pooling.cc
-          cpu/bf16.cc cpu/standardize.cc
+          cpu/standardize.cc
           # Sequences.
           cpu/sequence_ops.cc
           cpu/bf16.cc cpu/bf16_factors.cc cpu/bf16_products.cc crossing.cc

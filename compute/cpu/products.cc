@@ -127,6 +127,8 @@ void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose
     return;
   }
 
+  if (threads_ == 1 && sparse_.multiply(left, right, transpose, product)) return;
+
   const ThreadTeam team(threads_);
   try {
     if (!turn_left) return sgemm(left, right, transpose, 0, product);

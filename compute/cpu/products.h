@@ -6,11 +6,12 @@
 #include <memory>
 #include <string>
 
+#include "compute/cpu/sparse_products.h"
 #include "compute/device.h"
 
 namespace holdfast {
 
-/// Matrix products through oneDNN, as Device::multiply describes them.
+/// Matrix products as Device::multiply describes them: through oneDNN, unless a factor is sparse.
 class Products {
  public:
   explicit Products(std::uint32_t threads);
@@ -39,6 +40,7 @@ class Products {
   LeftTransposed& kernel_for(const Extents& extents);
 
   int threads_;
+  SparseProducts sparse_;
   std::map<Extents, std::unique_ptr<LeftTransposed>> kernels_;
 };
 
