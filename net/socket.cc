@@ -11,6 +11,7 @@
 #include <chrono>
 #include <cstring>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "base/error.h"
@@ -50,6 +51,13 @@ void tune_tcp(const FileDescriptor& socket, Duration timeout) {
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, limit_ms);
 }
 
+/// Within a host nothing can be congested, and a default that paces its packets, as BBR does, only
+/// costs timers. Every kernel has Reno, and lets anyone choose it.
+void stop_pacing(const FileDescriptor& socket) {
+  constexpr std::string_view kReno = "reno";
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kReno.data(), kReno.size());
+}
+
 }  // namespace
 
 FileDescriptor open_socket(const Endpoint& endpoint) {
@@ -64,7 +72,9 @@ Socket::Socket(FileDescriptor file, Duration timeout)
     : file_(std::move(file)),
       near_end_(connected(Endpoint::near_end(file_.get()))),
       far_end_(connected(Endpoint::far_end(file_.get()))) {
-  if (!is_local()) tune_tcp(file_, timeout);
+  if (is_local()) return;
+  tune_tcp(file_, timeout);
+  if (!crosses_hosts(near_end_, far_end_)) stop_pacing(file_);
 }
 
 void Socket::begin_turn() { reads_left_ = kReadsPerTurn; }
