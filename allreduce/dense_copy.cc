@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/copy.h"
 #include "compute/cuda/gpu_device.h"
 #include "compute/cuda/gpus.h"
 #include "fault/manifest.h"
@@ -87,8 +88,8 @@ void DenseCopy::take_state(std::span<const Consignment> shares) {
       shares[0].share.progress.value(), [&](std::span<float> weights, std::span<float> slots) {
         expect(shares[0].payload.count == weights.size() && shares[1].payload.count == slots.size(),
                "a state fills its copy");
-        std::ranges::copy(shares[0].payload.values(), weights.begin());
-        std::ranges::copy(shares[1].payload.values(), slots.begin());
+        copy_floats(shares[0].payload.values(), weights);
+        copy_floats(shares[1].payload.values(), slots);
       });
   for (const auto& [share, weights] : shares.subspan(2)) {
     state->versions.set_previous({.progress = share.progress.value(), .weights = weights});

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/copy.h"
+
 namespace holdfast {
 namespace {
 
@@ -73,7 +75,7 @@ Payload PiecewiseExchange::exchange(Communicator& group, std::span<Stream> strea
     for (std::size_t from = 0; from < received.size(); ++from) {
       const std::span<const float> values = received[from].subspan(kHeadFloats);
       expect(places[from] + values.size() <= result.count, "a stream is as long as its head says");
-      std::ranges::copy(values, buffer_->values().subspan(places[from]).begin());
+      copy_floats(values, buffer_->values().subspan(places[from]));
       places[from] += values.size();
       has_more |= head_of(received[from]).longest > most;
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/copy.h"
+
 namespace holdfast {
 
 GroupReduction::GroupReduction(const Charter& charter, Rounds& rounds)
@@ -118,7 +120,7 @@ void GroupReduction::collect() {
     const std::span<const float> theirs = rounds_.from(member).front().payload.values();
     const std::span<float> place = sum_of(part_of(member));
     expect(theirs.size() == place.size(), "a member's sum fills its part");
-    std::ranges::copy(theirs, place.begin());
+    copy_floats(theirs, place);
   }
 }
 

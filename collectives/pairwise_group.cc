@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/copy.h"
 #include "compute/cpu/vector.h"
 
 namespace holdfast {
@@ -61,7 +62,7 @@ void PairwiseGroup::broadcast(std::span<float> values, GroupRank root, Instant d
   round({.call = Call::broadcast, .root = root, .count = values.size()}, deadline);
   if (is_root) return;
   expect(runs_[index_of(root)].size() == values.size(), "a broadcast is as long as its label says");
-  std::ranges::copy(runs_[index_of(root)], values.begin());
+  copy_floats(runs_[index_of(root)], values);
 }
 
 void PairwiseGroup::reduce_scatter(std::span<float> values, Instant deadline) {
@@ -80,7 +81,7 @@ void PairwiseGroup::all_gather(std::span<float> values, Instant deadline) {
   for (std::size_t rank = 0; rank < runs_.size(); ++rank) {
     const std::span<float> share = share_of(values, rank_at(rank), runs_.size());
     expect(runs_[rank].size() == share.size(), "a member sends its share");
-    if (rank != self()) std::ranges::copy(runs_[rank], share.begin());
+    if (rank != self()) copy_floats(runs_[rank], share);
   }
 }
 
@@ -160,7 +161,7 @@ void PairwiseGroup::stage(const Label& label) {
     if (payload.offset < copied) continue;
     const std::span<float> place = stage->values().subspan(payload.offset, payload.count);
     std::memcpy(place.data(), &label, sizeof label);
-    std::ranges::copy(runs_[rank], place.subspan(kLabelFloats).begin());
+    copy_floats(runs_[rank], place.subspan(kLabelFloats));
     copied = payload.offset + payload.count;
   }
 }

@@ -6,6 +6,8 @@
 #include <deque>
 #include <numeric>
 
+#include "base/copy.h"
+
 namespace holdfast {
 namespace {
 
@@ -154,7 +156,7 @@ void RowChain::fetch_from(const RowFile& file, RowSet& rows) {
       const auto place = static_cast<std::size_t>(ids.data() - rows.ids.data());
       const auto weights = std::span(rows.values).subspan(place * table_.width, table_.width);
       if (head.has_row() && !has_expired(table_.policy, step_, head.seen)) {
-        std::ranges::copy(row.first(table_.width), weights.begin());
+        copy_floats(row.first(table_.width), weights);
       } else {
         std::ranges::fill(weights, 0.0F);
       }

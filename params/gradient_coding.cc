@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/copy.h"
 #include "base/error.h"
 #include "compute/cpu/bf16.h"
 #include "compute/cpu/vector.h"
@@ -16,7 +17,7 @@ void GradientCoding::add(std::span<const float> a, std::span<const float> b,
 void GradientCoding::encode(std::span<const float> values, std::span<float> coded) const {
   if (is_packed_) return pack_bf16(values, coded);
   expect(values.size() == coded.size(), "values are as long as their copy");
-  std::ranges::copy(values, coded.begin());
+  copy_floats(values, coded);
 }
 
 std::span<const float> GradientCoding::decode(std::span<const float> coded,

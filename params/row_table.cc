@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/copy.h"
 #include "base/error.h"
 #include "params/copy_row.h"
 
@@ -145,7 +146,7 @@ void RowTable::append(const Entry& entry, RowRun& run) const {
 
 std::uint32_t RowTable::clone(std::span<const float> row) {
   const RowPool::Number copy = rows_.take();
-  std::ranges::copy(row, rows_[copy].begin());
+  copy_floats(row, rows_[copy]);
   return value_for(copy);
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/copy.h"
 #include "compute/device.h"
 
 namespace holdfast {
@@ -27,7 +28,7 @@ void Versions::initialize(const ParameterLayout& layout, const Job& job) {
 
 void Versions::set_previous(const Version& previous) {
   const std::shared_ptr<Buffer> weights = weight_pool_.take();
-  std::ranges::copy(previous.weights.values(), weights->values().begin());
+  copy_floats(previous.weights.values(), weights->values());
   previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
 }
 
@@ -62,13 +63,13 @@ void Versions::update_block(const Target& target, FloatRange block,
     const std::size_t start = (slot * range_.count) + block.offset;
     slots[slot] = target.slots->values().subspan(start, block.count);
     if (target.slots != slots_) {
-      std::ranges::copy(slots_->values().subspan(start, block.count), slots[slot].begin());
+      copy_floats(slots_->values().subspan(start, block.count), slots[slot]);
     }
   }
   const auto weights = newest_.weights.values().subspan(block.offset, block.count);
   const auto next_weights = target.weights->values().subspan(block.offset, block.count);
   if (gradient.empty()) {
-    std::ranges::copy(weights, next_weights.begin());
+    copy_floats(weights, next_weights);
     return;
   }
   optimizer_.apply({.offset = range_.offset + block.offset,

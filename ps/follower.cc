@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/copy.h"
 #include "base/error.h"
 #include "params/gradient_coding.h"
 #include "protocol/parcel.h"
@@ -72,8 +73,8 @@ void Follower::receive(const SnapshotPart& part, Payload payload) {
   state_->versions.reset(part.progress, [&](std::span<float> weights, std::span<float> slots) {
     expect(payload.count == weights.size() && partial_.slots.count == slots.size(),
            "a snapshot fills its shard");
-    std::ranges::copy(payload.values(), weights.begin());
-    std::ranges::copy(partial_.slots.values(), slots.begin());
+    copy_floats(payload.values(), weights);
+    copy_floats(partial_.slots.values(), slots);
   });
   if (partial_.previous) state_->versions.set_previous(*partial_.previous);
   state_->decisions = part.decisions;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/copy.h"
 #include "protocol/actor.h"
 
 namespace holdfast {
@@ -60,7 +61,8 @@ std::optional<Push> add_with_team(Communicator& team, const Push& own,
     all.slices.insert(all.slices.end(), push.slices.begin(), push.slices.end());
   }
   if (std::ranges::any_of(all.slices, &SliceReport::examples)) {
-    std::fill(std::ranges::copy(gradient, sum.begin()).out, sum.end(), 0.0F);
+    copy_floats(gradient, sum);
+    std::ranges::fill(sum.subspan(gradient.size()), 0.0F);
     team.all_reduce(sum, deadline);
   }
   return all;

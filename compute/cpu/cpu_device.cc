@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/buffer.h"
+#include "base/copy.h"
 #include "compute/cpu/activations.h"
 #include "compute/cpu/bags.h"
 #include "compute/cpu/bf16_products.h"
@@ -107,7 +108,7 @@ class CpuDevice final : public Device {
 
   void copy(std::span<const float> from, std::span<float> to) override {
     expect(from.size() == to.size(), "a copy is as long as its original");
-    std::ranges::copy(from, to.begin());
+    copy_floats(from, to);
   }
 
   void insert_columns(ConstMatrix part, std::size_t first, Matrix whole) override {

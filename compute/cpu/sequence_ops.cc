@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/copy.h"
 #include "base/error.h"
 #include "compute/cpu/denormals.h"
 
@@ -280,7 +281,7 @@ class CpuSequenceOps final : public SequenceOps {
         std::ranges::fill(to.row(row), 0.0F);
       } else {
         expect(rows[row] < count, "a taken row exists");
-        std::ranges::copy(from.row(rows[row]), to.row(row).begin());
+        copy_floats(from.row(rows[row]), to.row(row));
       }
     }
   }
