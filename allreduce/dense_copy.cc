@@ -65,7 +65,7 @@ void DenseCopy::finish_loading(Loaded& loaded, bool has_version) {
 
 void DenseCopy::lead(std::unique_ptr<ShardState> state) {
   context_.log(fmt::format("holds the dense parameters from step {}", state->step()));
-  primary_.emplace(context_, plan_.placement.group_shard(), std::move(state), on_change_);
+  primary_.emplace(context_, plan_.placement.group_shard(), std::move(state), alone_, on_change_);
   primary_->adopt(plan_);
 }
 

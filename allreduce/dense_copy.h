@@ -52,6 +52,8 @@ class DenseCopy {
   std::shared_ptr<DenseCopy*> self_ = std::make_shared<DenseCopy*>(this);
   /// The buffers, while they hold no version.
   std::unique_ptr<ShardState> blank_;
+  /// All members update at once, so no core is idle.
+  Crew alone_;
   std::optional<Primary> primary_;
   std::shared_ptr<Buffer> sum_;
   std::string damage_;

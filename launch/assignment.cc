@@ -44,6 +44,7 @@ std::string to_json(const Assignment& assignment) {
                {"table_bytes", assignment.table_bytes},
                {"gpus", assignment.devices.gpus},
                {"rank_shift", assignment.devices.rank_shift},
+               {"host_servers", assignment.devices.host_servers},
                {"page", assignment.page ? Json(*assignment.page) : Json()},
                {"page_url", assignment.page_url},
                {"is_terminal", assignment.is_terminal}});
@@ -69,7 +70,9 @@ Assignment assignment_from_json(std::string_view text) {
             .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
             .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal"),
-            .devices = {.gpus = json.at("gpus"), .rank_shift = json.at("rank_shift")},
+            .devices = {.gpus = json.at("gpus"),
+                        .rank_shift = json.at("rank_shift"),
+                        .host_servers = json.at("host_servers")},
             .page = page.is_null() ? std::nullopt : std::optional(page.get<Address>()),
             .page_url = json.at("page_url")};
   } catch (const Json::exception&) {

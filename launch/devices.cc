@@ -32,6 +32,22 @@ DevicePlan plan_for_cpu(Precision precision, const std::string& why_no_gpu) {
   return plan;
 }
 
+DevicePlan plan_for_workers(const TrainSpec& train) {
+  if (train.device == DeviceChoice::cpu) return plan_for_cpu(train.precision, "");
+  const GpuCensus census = usable_gpus();
+  if (census.models.empty()) {
+    if (train.device == DeviceChoice::automatic)
+      return plan_for_cpu(train.precision, census.why_none);
+    throw InputError(fmt::format(R"(train.device is "cuda", and {} has no GPU to use: {})",
+                                 own_host(), census.why_none));
+  }
+  DevicePlan plan;
+  for (const GpuModel& model : census.models) plan.gpus.push_back(model.name);
+  plan.note = fmt::format("workers compute on {} ({})", counted(plan.gpus.size(), "GPU"),
+                          plan.gpus.front());
+  return plan;
+}
+
 }  // namespace
 
 std::optional<std::uint32_t> DevicePlan::gpu_of(ReplicaName name) const {
@@ -46,19 +62,9 @@ std::string DevicePlan::processor_of(ReplicaName name) const {
 }
 
 DevicePlan plan_devices(const TrainSpec& train, std::span<const Task> tasks) {
-  if (std::ranges::none_of(tasks, is_worker)) return {};
-  if (train.device == DeviceChoice::cpu) return plan_for_cpu(train.precision, "");
-  const GpuCensus census = usable_gpus();
-  if (census.models.empty()) {
-    if (train.device == DeviceChoice::automatic)
-      return plan_for_cpu(train.precision, census.why_none);
-    throw InputError(fmt::format(R"(train.device is "cuda", and {} has no GPU to use: {})",
-                                 own_host(), census.why_none));
-  }
-  DevicePlan plan;
-  for (const GpuModel& model : census.models) plan.gpus.push_back(model.name);
-  plan.note = fmt::format("workers compute on {} ({})", counted(plan.gpus.size(), "GPU"),
-                          plan.gpus.front());
+  DevicePlan plan = std::ranges::any_of(tasks, is_worker) ? plan_for_workers(train) : DevicePlan{};
+  plan.host_servers = static_cast<std::uint32_t>(
+      std::ranges::count(tasks, Role::ps, [](const Task& task) { return task.name.role; }));
   return plan;
 }
 

@@ -19,6 +19,8 @@ struct DevicePlan {
   std::vector<std::string> gpus;
   /// A worker's index plus this is its rank among those of its host.
   std::int64_t rank_shift = 0;
+  /// How many servers share the host's cores, as far as the supervisor knows.
+  std::uint32_t host_servers = 0;
   /// What was chosen, for the user. It may be empty.
   std::string note;
 

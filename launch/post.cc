@@ -74,17 +74,18 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
       spec_(std::move(spec)),
       console_(console),
       store_(open_model_directory(model_dir)),
-      assignment_{
-          .recipe = job.recipe(),
-          .train_examples = job.data.train_examples,
-          .model_dir = std::move(model_dir),
-          .identity = {.incarnation = static_cast<Incarnation>(random_token()),
-                       .host = own_host(),
-                       .pid = ::getpid()},
-          .headcount = {.workers = spec_.workers, .servers = spec_.servers},
-          .table_bytes = job.table_bytes,
-          .is_terminal = console.is_terminal(),
-          .devices = {.gpus = job.devices.gpus, .rank_shift = local_rank_shift(spec_.tasks)}} {}
+      assignment_{.recipe = job.recipe(),
+                  .train_examples = job.data.train_examples,
+                  .model_dir = std::move(model_dir),
+                  .identity = {.incarnation = static_cast<Incarnation>(random_token()),
+                               .host = own_host(),
+                               .pid = ::getpid()},
+                  .headcount = {.workers = spec_.workers, .servers = spec_.servers},
+                  .table_bytes = job.table_bytes,
+                  .is_terminal = console.is_terminal(),
+                  .devices = {.gpus = job.devices.gpus,
+                              .rank_shift = local_rank_shift(spec_.tasks),
+                              .host_servers = job.devices.host_servers}} {}
 
 bool Post::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });

@@ -5,12 +5,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
 #include "allreduce/seat.h"
 #include "fault/frozen_file.h"
 #include "launch/child_processes.h"
+#include "launch/host.h"
 #include "launch/memory.h"
 #include "launch/spool.h"
 #include "master/master.h"
@@ -109,7 +111,10 @@ std::unique_ptr<PageServer> serve_page(const Assignment& assignment, const Dashb
     play(loop, master, outlets);
   }
   if (role == Role::ps) {
-    Server server(context, tables_crowd_memory);
+    // In async mode the workers do not wait for it, and leave no core idle.
+    const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
+    Server server(context, tables_crowd_memory,
+                  charter.job.train.mode == Mode::sync ? share : 1);
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, outlets);
   }

@@ -1,6 +1,5 @@
 holdfast_library(params
-  SOURCES divisor.cc gradient_coding.cc
-          optimizer.cc progress.cc row_index.cc row_pool.cc row_sums.cc row_table.cc tree.cc versions.cc
+  SOURCES crew.cc device_optimizer.cc divisor.cc gradient_coding.cc optimizer.cc progress.cc
+          row_index.cc row_pool.cc row_sums.cc row_table.cc tree.cc versions.cc
   PUBLIC holdfast_base holdfast_compute holdfast_model)
 set_source_files_properties(row_sums.cc PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
-target_sources(holdfast_params PRIVATE device_optimizer.cc)

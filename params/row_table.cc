@@ -18,11 +18,7 @@ RowPool::Number row_of(const RowIndex::Entry& entry) {
 }
 std::uint32_t value_for(RowPool::Number row) { return static_cast<std::uint32_t>(row) + kHasRow; }
 
-/// Ids are sorted, but far apart: each costs two cache misses, which must overlap.
-constexpr std::size_t kIdsAhead = 24;
 constexpr std::size_t kLineFloats = 16;
-/// Rows are updated in groups, while they are still in the first-level cache.
-constexpr std::size_t kGroup = 64;
 /// Expired ids take at most this share more memory than the others.
 constexpr std::size_t kSweepsPerLifetime = 4;
 /// A node of the map of entries that are set aside, with its bucket.
@@ -44,21 +40,27 @@ std::size_t RowTable::bytes() const {
          (snapshot_ ? snapshot_->set_aside.size() * kSetAsideBytes : 0);
 }
 
-void RowTable::prefetch(std::span<const RowId> ids, std::size_t place) const {
-  if (place + (2 * kIdsAhead) < ids.size()) index_.prefetch(ids[place + (2 * kIdsAhead)]);
-  const Entry* entry =
-      place + kIdsAhead < ids.size() ? index_.find(ids[place + kIdsAhead]) : nullptr;
-  if (entry == nullptr || !has_row(*entry)) return;
-  const std::span<const float> row = rows_[row_of(*entry)];
-  for (std::size_t line = 0; line < row.size(); line += kLineFloats) prefetch_line(&row[line]);
+RowTable::Entries RowTable::look_up(std::span<const RowId> ids, std::size_t floats) const {
+  for (const RowId id : ids) index_.prefetch(id);
+  Entries entries;
+  for (std::size_t place = 0; place < ids.size(); ++place) {
+    const Entry* entry = entries[place] = index_.find(ids[place]);
+    if (entry == nullptr || !has_row(*entry)) continue;
+    const float* row = rows_[row_of(*entry)].data();
+    for (std::size_t line = 0; line < floats; line += kLineFloats) prefetch_line(row + line);
+  }
+  return entries;
 }
 
-void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> rows) const {
+void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> rows,
+                    const Crew& crew) const {
   expect(version == version_ || version + 1 == version_, "a table has two versions");
-  for (std::size_t place = 0; place < ids.size(); ++place) {
-    prefetch(ids, place);
-    show(ids[place], index_.find(ids[place]), version, rows.subspan(place * width(), width()));
-  }
+  crew.share(ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*hand*/) {
+    const Entries entries = look_up(ids.subspan(first, end - first), width());
+    for (std::size_t place = first; place < end; ++place) {
+      show(ids[place], entries[place - first], version, rows.subspan(place * width(), width()));
+    }
+  });
   if (version != version_) undo_.overlay(ids, rows);
 }
 
@@ -81,26 +83,59 @@ void RowTable::draw(RowId id, std::span<float> weights) const {
   }
 }
 
-void RowTable::update(const RowSums& gradient, double weight) {
+void RowTable::update(const RowSums& gradient, double weight, const Crew& crew) {
   const std::span<const RowId> ids = weight > 0 ? gradient.ids : std::span<const RowId>();
   undo_.ids.assign(ids.begin(), ids.end());
   undo_.values.resize(ids.size() * width());
+  is_done_.resize(ids.size());
   optimizer_.prepare(version_, weight);
 
-  for (std::size_t first = 0; first < ids.size(); first += kGroup) {
-    updated_.clear();
-    for (std::size_t place = first; place < std::min(first + kGroup, ids.size()); ++place) {
-      prefetch(ids, place);
-      Entry* entry = index_.find(ids[place]);
-      show(ids[place], entry, version_, std::span(undo_.values).subspan(place * width(), width()));
-      if (entry != nullptr && snapshot_) set_aside(*entry);
-      updated_.push_back(admit(ids[place], entry, gradient.sightings[place]));
-    }
-    optimizer_.apply(std::span(gradient.values).subspan(first * width(), updated_.size() * width()),
-                     updated_);
+  crew.share(ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*hand*/) {
+    update_in_place(gradient, first, end);
+  });
+  for (std::size_t first = 0; first < ids.size(); first += kRunIds) {
+    update_the_rest(gradient, first, std::min(first + kRunIds, ids.size()));
   }
   ++version_;
   sweep();
+}
+
+void RowTable::update_in_place(const RowSums& gradient, std::size_t first, std::size_t end) {
+  const Entries entries = look_up(std::span(gradient.ids).subspan(first, end - first), stride());
+  std::array<float*, kRunIds> rows{};
+  for (std::size_t place = first; place < end; ++place) {
+    Entry* entry = entries[place - first];
+    show(gradient.ids[place], entry, version_,
+         std::span(undo_.values).subspan(place * width(), width()));
+    const bool is_plain = entry != nullptr && has_row(*entry) &&
+                          !has_expired(layout_.policy, version_, entry->seen) &&
+                          !is_owed_to_snapshot(*entry);
+    is_done_[place] = is_plain ? 1 : 0;
+    if (!is_plain) continue;
+    entry->seen = stamp_of(version_ + 1);
+    rows[place - first] = rows_[row_of(*entry)].data();
+  }
+  apply(gradient, first, std::span(rows).first(end - first));
+}
+
+void RowTable::update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end) {
+  for (std::size_t place = first; place < end; ++place) {
+    if (is_done_[place] == 0) index_.prefetch(gradient.ids[place]);
+  }
+  std::array<float*, kRunIds> rows{};
+  for (std::size_t place = first; place < end; ++place) {
+    if (is_done_[place] != 0) continue;
+    Entry* entry = index_.find(gradient.ids[place]);
+    if (entry != nullptr && is_owed_to_snapshot(*entry)) set_aside(*entry);
+    rows[place - first] = admit(gradient.ids[place], entry, gradient.sightings[place]);
+  }
+  apply(gradient, first, std::span(rows).first(end - first));
+}
+
+void RowTable::apply(const RowSums& gradient, std::size_t first,
+                     std::span<float* const> rows) const {
+  optimizer_.apply(std::span(gradient.values).subspan(first * width(), rows.size() * width()),
+                   rows);
 }
 
 float* RowTable::admit(RowId id, Entry* entry, std::uint32_t sightings) {
@@ -185,8 +220,11 @@ bool RowTable::belongs_to_snapshot(const Entry& entry) const {
          !has_expired(layout_.policy, snapshot_->version, entry.seen);
 }
 
+bool RowTable::is_owed_to_snapshot(const Entry& entry) const {
+  return snapshot_ && entry.id >= snapshot_->next && belongs_to_snapshot(entry);
+}
+
 void RowTable::set_aside(const Entry& entry) {
-  if (entry.id < snapshot_->next || !belongs_to_snapshot(entry)) return;
   Entry& copy = snapshot_->set_aside[entry.id] = entry;
   if (!has_row(entry)) return;
   copy.value = clone(rows_[row_of(entry)]);

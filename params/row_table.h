@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "params/crew.h"
 #include "params/optimizer.h"
 #include "params/row_index.h"
 #include "params/row_pool.h"
@@ -34,10 +36,11 @@ class RowTable {
   std::size_t bytes() const;
 
   /// Copies the weights of the rising `ids`. `version` is this one, or the one before an update.
-  void read(Step version, std::span<const RowId> ids, std::span<float> rows) const;
+  void read(Step version, std::span<const RowId> ids, std::span<float> rows,
+            const Crew& crew = Crew()) const;
 
   /// Makes the next version, from the gradient of examples that weigh `weight` in all.
-  void update(const RowSums& gradient, double weight);
+  void update(const RowSums& gradient, double weight, const Crew& crew = Crew());
 
   /// How the ids of the last update read before it.
   const RowSet& undo() const { return undo_; }
@@ -73,8 +76,17 @@ class RowTable {
     std::size_t rows = 0;
   };
 
-  /// Has the processor fetch what the ids a little after `place` will need.
-  void prefetch(std::span<const RowId> ids, std::size_t place) const;
+  /// Ids are sorted, but far apart: each costs two cache misses. So many overlap theirs.
+  static constexpr std::size_t kRunIds = 128;
+  using Entries = std::array<Entry*, kRunIds>;
+
+  /// Finds a run of ids, and has the processor fetch the first `floats` of their rows.
+  Entries look_up(std::span<const RowId> ids, std::size_t floats) const;
+  /// Updates those of a run whose rows need no more than that, and marks them in `is_done_`.
+  void update_in_place(const RowSums& gradient, std::size_t first, std::size_t end);
+  /// The others, which change the index, the pool or the snapshot.
+  void update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end);
+  void apply(const RowSums& gradient, std::size_t first, std::span<float* const> rows) const;
   /// `entry` is null for an id that has none.
   void show(RowId id, const Entry* entry, Step version, std::span<float> weights) const;
   void draw(RowId id, std::span<float> weights) const;
@@ -88,6 +100,7 @@ class RowTable {
 
   bool is_newer_than(Step version, const Entry& entry) const;
   bool belongs_to_snapshot(const Entry& entry) const;
+  bool is_owed_to_snapshot(const Entry& entry) const;
   void set_aside(const Entry& entry);
 
   TableLayout layout_;
@@ -99,8 +112,8 @@ class RowTable {
   RowPool rows_;
   RowSet undo_;
   std::optional<Snapshot> snapshot_;
-  /// Of the last update, kept for its memory.
-  std::vector<float*> updated_;
+  /// For each id of the update under way. Not bits, since hands write side by side.
+  std::vector<std::uint8_t> is_done_;
 };
 
 }  // namespace holdfast

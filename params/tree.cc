@@ -32,9 +32,10 @@ std::optional<LaneId> GradientTree::first_missing() const {
   return std::nullopt;
 }
 
-std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count) {
-  scratch_.resize(std::max(scratch_.size(), (root().height() + 1) * count));
-  return add_up(root(), offset, count, scratch_);
+std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count, std::size_t hand) {
+  std::vector<float>& scratch = scratch_[hand];
+  scratch.resize(std::max(scratch.size(), (root().height() + 1) * count));
+  return add_up(root(), offset, count, scratch);
 }
 
 // A node's sum goes to the front of `scratch`, where its left child's may already be.

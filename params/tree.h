@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "params/crew.h"
 #include "params/gradient_coding.h"
 #include "params/pieces.h"
 #include "params/progress.h"
@@ -64,8 +66,9 @@ class GradientTree {
   /// By lane. For a whole tree.
   std::span<const SliceReport> slices() const { return slices_; }
 
-  /// A run of the whole tree's sum, valid until the next call; empty if all slices are.
-  std::span<const float> sum(std::size_t offset, std::size_t count);
+  /// A run of the whole tree's sum, valid until `hand` calls again; empty if all slices are. A
+  /// crew's hands may call at the same time.
+  std::span<const float> sum(std::size_t offset, std::size_t count, std::size_t hand = 0);
   /// The whole tree's sum of the tables' gradients, valid until `reset`. For one call.
   const TableSums& sum_rows();
 
@@ -85,7 +88,7 @@ class GradientTree {
   GradientCoding coding_;
   std::vector<Entry> entries_;
   std::vector<SliceReport> slices_;
-  std::vector<float> scratch_;
+  std::array<std::vector<float>, Crew::kMostHands> scratch_;
   /// By lane, like the sums of the entries.
   std::vector<TableSums> rows_;
   RowSums spare_;

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "params/blocks.h"
+#include "params/crew.h"
 #include "params/device_optimizer.h"
 #include "params/optimizer.h"
 #include "params/progress.h"
@@ -55,15 +56,33 @@ class Versions {
   /// from the shard's start. An update of no weight changes nothing but the progress.
   template <class Gradient>
   void update(const Progress& next, double weight, const Gradient& gradient) {
+    update(next, weight, Crew(), [&](FloatRange block, std::size_t /*hand*/) {
+      return gradient(block.offset, block.count);
+    });
+  }
+
+  /// The same bytes, from several threads: each of the crew's hands calls `gradient(block, hand)`.
+  template <class Gradient>
+  void update(const Progress& next, double weight, const Crew& crew, const Gradient& gradient) {
     const Target target = begin_update();
     optimizer_.prepare(newest_.progress.step, weight);
-    for (std::size_t offset = 0; offset < range_.count; offset += block_floats_) {
-      const std::size_t count = std::min(block_floats_, range_.count - offset);
-      update_block(target, {.offset = offset, .count = count},
-                   weight > 0 ? gradient(offset, count) : std::span<const float>());
-    }
+    for_each_block(crew, [&](FloatRange block, std::size_t hand) {
+      update_block(target, block, weight > 0 ? gradient(block, hand) : std::span<const float>());
+    });
     if (device_ && weight > 0) device_->apply(optimizer_);
     finish_update(target, next);
+  }
+
+  /// Calls `visit(block, hand)` for each block, counted from the shard's start.
+  template <class Visit>
+  void for_each_block(const Crew& crew, const Visit& visit) const {
+    const auto visit_run = [&](std::size_t first, std::size_t end, std::size_t hand) {
+      for (std::size_t offset = first; offset < end; offset += block_floats_) {
+        visit(FloatRange{.offset = offset, .count = std::min(block_floats_, end - offset)}, hand);
+      }
+    };
+    if (device_) return visit_run(0, range_.count, 0);  // A device is for one thread.
+    crew.share(range_.count, kBlocksPerRun * block_floats_, visit_run);
   }
 
   FloatRange range() const { return range_; }
@@ -74,6 +93,8 @@ class Versions {
   Payload slots() const;
 
  private:
+  static constexpr std::size_t kBlocksPerRun = 8;
+
   struct Target {
     std::shared_ptr<Buffer> weights;
     std::shared_ptr<Buffer> slots;

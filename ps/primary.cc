@@ -12,17 +12,17 @@
 namespace holdfast {
 
 Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
-                 std::function<void()> on_written)
+                 const Crew& crew, std::function<void()> on_written)
     : context_(context),
       train_(context.charter.job.train),
+      crew_(crew),
       shard_(shard),
       state_(std::move(state)),
       published_(state_->step()),
       coding_(context.charter.job.cluster.compression),
       tree_(coding_),
       saver_(context, shard, *state_, std::move(on_written)),
-      last_commit_(context.now()),
-      block_(context.charter.blocks.block_floats) {}
+      last_commit_(context.now()) {}
 
 void Primary::adopt(const Plan& plan) {
   waiting_since_ = context_.now();
@@ -110,7 +110,9 @@ bool Primary::commit_whole_tree() {
   if (tree_.first_missing() || !may_commit(tree_.slices())) return false;
   commit(
       tree_.slices(),
-      [&](std::size_t offset, std::size_t count) { return tree_.sum(offset, count); },
+      [&](FloatRange block, std::size_t hand) {
+        return tree_.sum(block.offset, block.count, hand);
+      },
       tree_.sum_rows());
   tree_.reset(progress().cursors.size());
   return true;
@@ -147,11 +149,17 @@ bool Primary::commit_next_in_order() {
 void Primary::commit_alone(const Queued& update) {
   commit(
       {&update.slice, 1},
-      [&](std::size_t offset, std::size_t count) {
-        return coding_.decode(
-            update.gradient.run(coding_.floats_for(offset), coding_.floats_for(count)), block_);
+      [&](FloatRange block, std::size_t hand) {
+        return decode(
+            update.gradient.run(coding_.floats_for(block.offset), coding_.floats_for(block.count)),
+            hand);
       },
       update.rows);
+}
+
+std::span<const float> Primary::decode(std::span<const float> coded, std::size_t hand) {
+  blocks_[hand].resize(context_.charter.blocks.block_floats);
+  return coding_.decode(coded, blocks_[hand]);
 }
 
 template <class Gradient>
@@ -165,22 +173,23 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
   decide(slices);
 
   if (const std::shared_ptr<Buffer> sum = feed_ ? feed_->take_buffer() : nullptr) {
-    const auto coded = [&](std::size_t offset, std::size_t count) {
-      return sum->values().subspan(coding_.floats_for(offset), coding_.floats_for(count));
+    const auto coded = [&](FloatRange block) {
+      return sum->values().subspan(coding_.floats_for(block.offset),
+                                   coding_.floats_for(block.count));
     };
-    const std::size_t values = state_->versions.range().count;
-    for (std::size_t offset = 0; weight > 0 && offset < values; offset += block_.size()) {
-      const std::size_t count = std::min(block_.size(), values - offset);
-      coding_.encode(gradient(offset, count), coded(offset, count));
+    if (weight > 0) {
+      state_->versions.for_each_block(crew_, [&](FloatRange block, std::size_t hand) {
+        coding_.encode(gradient(block, hand), coded(block));
+      });
     }
     feed_->send(next_, weight, sum, rows);
-    state_->versions.update(next_, weight, [&](std::size_t offset, std::size_t count) {
-      return coding_.decode(coded(offset, count), block_);
+    state_->versions.update(next_, weight, crew_, [&](FloatRange block, std::size_t hand) {
+      return decode(coded(block), hand);
     });
   } else {
-    state_->versions.update(next_, weight, gradient);
+    state_->versions.update(next_, weight, crew_, gradient);
   }
-  state_->update_tables(rows, weight);
+  state_->update_tables(rows, weight, crew_);
   if (is_checkpoint) saver_.save(view_, order_.since);
 
   const Instant now = context_.now();
@@ -295,7 +304,7 @@ void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, Elas
   std::span<float> rest = rows->values();
   for (std::size_t list = 0; list < lists; ++list) {
     const std::size_t count = asked_ids_[list].size() * table_of(list).width();
-    table_of(list).read(version, asked_ids_[list], rest.first(count));
+    table_of(list).read(version, asked_ids_[list], rest.first(count), crew_);
     rest = rest.subspan(count);
   }
   context_.send(link, PulledRows{.serial = pull.serial}, {.buffer = rows, .count = floats});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -19,7 +20,8 @@ namespace holdfast {
 class Primary {
  public:
   /// `on_written` is called when a write has ended, and `resume` may find something to do.
-  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
+  /// `crew` must outlive it.
+  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state, const Crew& crew,
           std::function<void()> on_written);
 
   /// A new view drops the pushes that are waiting, since workers are free to reuse their memory.
@@ -77,6 +79,7 @@ class Primary {
   void commit_alone(const Queued& update);
   template <class Gradient>
   void commit(std::span<const SliceReport> slices, const Gradient& gradient, const TableSums& rows);
+  std::span<const float> decode(std::span<const float> coded, std::size_t hand);
   bool may_commit(std::span<const SliceReport> slices);
   bool damage_is_bearable(std::span<const SliceReport> slices);
   bool loss_is_finite(std::span<const SliceReport> slices);
@@ -86,6 +89,7 @@ class Primary {
 
   Context& context_;
   const TrainSpec& train_;
+  const Crew& crew_;
   ShardId shard_;
   std::unique_ptr<ShardState> state_;
   View view_ = View::none;
@@ -116,7 +120,7 @@ class Primary {
   std::vector<Instant> lane_heard_;
 
   // Kept for their memory.
-  std::vector<float> block_;
+  std::array<std::vector<float>, Crew::kMostHands> blocks_;
   Progress next_;
   Weights answer_;
   TableSums pushed_rows_;

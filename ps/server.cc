@@ -9,10 +9,11 @@
 
 namespace holdfast {
 
-Server::Server(Context& context, MemoryGauge is_short_of_memory)
+Server::Server(Context& context, MemoryGauge is_short_of_memory, std::size_t threads)
     : Actor(context),
       master_(context),
       is_short_of_memory_(std::move(is_short_of_memory)),
+      crew_(threads),
       table_limit_(context.charter.row_bounds.tables) {
   if (context.charter.layout.tables.empty()) return;
   context.log(fmt::format("may spend {} on tables", in_bytes(table_limit_)));
@@ -160,7 +161,7 @@ void Server::instruct(ShardId shard, Copy& copy) {
 }
 
 void Server::lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state) {
-  copy.primary.emplace(context_, shard, std::move(state), [this, &copy] {
+  copy.primary.emplace(context_, shard, std::move(state), crew_, [this, &copy] {
     update(*copy.primary, [&] { copy.primary->resume(); });
     report_news();
   });

@@ -19,7 +19,8 @@ class Server final : public Actor {
   /// Says whether the host is about to run out of memory, with tables of so many bytes to blame.
   using MemoryGauge = std::function<bool(std::uint64_t)>;
 
-  explicit Server(Context& context, MemoryGauge is_short_of_memory = {});
+  /// Updates and reads of rows are shared among `threads` threads.
+  explicit Server(Context& context, MemoryGauge is_short_of_memory = {}, std::size_t threads = 1);
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -79,6 +80,7 @@ class Server final : public Actor {
 
   MasterLink master_;
   MemoryGauge is_short_of_memory_;
+  Crew crew_;
   /// For all tables. Loads read it.
   std::atomic<std::uint64_t> table_limit_;
   Plan plan_;

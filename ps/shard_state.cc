@@ -33,10 +33,10 @@ void ShardState::clear_tables(const Charter& charter) {
   }
 }
 
-void ShardState::update_tables(const TableSums& gradients, double weight) {
+void ShardState::update_tables(const TableSums& gradients, double weight, const Crew& crew) {
   const RowSums none;
   for (std::size_t index = 0; index < tables.size(); ++index) {
-    tables[index].update(gradients.empty() ? none : gradients[index], weight);
+    tables[index].update(gradients.empty() ? none : gradients[index], weight, crew);
   }
 }
 

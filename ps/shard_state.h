@@ -27,7 +27,7 @@ struct ShardState {
 
   /// Replaces the tables with empty ones.
   void clear_tables(const Charter& charter);
-  void update_tables(const TableSums& gradients, double weight);
+  void update_tables(const TableSums& gradients, double weight, const Crew& crew = Crew());
 };
 
 struct LoadOrder {

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+namespace holdfast {
+
+/// Lets a server use the cores that stand idle while workers wait for it.
+///
+/// The caller starts on the work at once, and helpers take what is left when they wake, so one that
+/// finds no core costs nothing. OpenMP would wait for every thread, and spin afterwards.
+class Crew {
+ public:
+  static constexpr std::size_t kMostHands = 8;
+
+  /// The caller alone.
+  Crew();
+  /// The caller and up to `hands` - 1 threads, which sleep between jobs.
+  explicit Crew(std::size_t hands);
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  Crew(Crew&&) = delete;
+  Crew& operator=(Crew&&) = delete;
+  ~Crew();
+
+  /// Calls `work(first, end, hand)` for runs of at most `grain` that cover 0 to `count`, in any
+  /// order, and returns when all have. Calls that overlap in time have different hands, below
+  /// kMostHands. `work` must not throw. For one thread at a time.
+  template <class Work>
+  void share(std::size_t count, std::size_t grain, const Work& work) const {
+    run({.count = count, .grain = grain, .work = std::cref(work)});
+  }
+
+ private:
+  struct Chore {
+    std::size_t count = 0;
+    std::size_t grain = 1;
+    std::function<void(std::size_t, std::size_t, std::size_t)> work;
+  };
+  class Helpers;
+
+  void run(const Chore& chore) const;
+
+  std::unique_ptr<Helpers> helpers_;
+};
+
+}  // namespace holdfast
