@@ -1,6 +1,7 @@
 #include "launch/replica.h"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -82,6 +83,13 @@ std::unique_ptr<PageServer> serve_page(const Assignment& assignment, const Dashb
   }
 }
 
+/// A worker that the server's answer wakes would otherwise take the server's core, and the workers
+/// not yet answered would wait for its whole slice. A policy that the user chose stays.
+void wake_without_preempting() {
+  const sched_param no_priority{};
+  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+}
+
 [[noreturn]] void take_role(const Assignment& assignment, Outlets& outlets) {
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, outlets.log));
@@ -141,6 +149,7 @@ void run_replica() {
   const ReplicaName name = assignment.identity.name.value();
   // Before any thread starts, since each has a priority of its own.
   if (name.role == Role::evaluator) ::setpriority(PRIO_PROCESS, 0, kEvaluatorNiceness);
+  if (name.role == Role::worker) wake_without_preempting();
   assignment.identity.pid = ::getpid();
   if (name.role != Role::master)
     assignment.identity.processor = assignment.devices.processor_of(name);
