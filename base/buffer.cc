@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <new>
 
 #include "base/error.h"
@@ -16,6 +17,13 @@ namespace {
 
 constexpr std::align_val_t kAlignment{64};
 
+/// For those that lie wholly within the memory, so that none is wasted.
+void ask_for_huge_pages(void* start, std::size_t bytes) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
+  ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 Buffer::Buffer(std::size_t count, Memory memory) {
@@ -24,6 +32,7 @@ Buffer::Buffer(std::size_t count, Memory memory) {
   if (memory == Memory::heap) {
     void* start = ::operator new(bytes, kAlignment, std::nothrow);
     if (start == nullptr) throw Error(fmt::format("cannot allocate {} bytes", bytes));
+    ask_for_huge_pages(start, bytes);
     values_ = {static_cast<float*>(start), count};
   } else {
     file_ = FileDescriptor(::memfd_create("holdfast", MFD_CLOEXEC | MFD_ALLOW_SEALING));
