@@ -38,7 +38,10 @@ struct Bag {
 /// Calls `body` with each bag and the start of its vector in `vectors`.
 template <class Float, class Body>
 HWY_INLINE void for_each_bag(Bags bags, MatrixView<Float> vectors, std::size_t first,
-                             std::size_t width, const Body& body) {
+                             ConstMatrix table, const Body& body) {
+  // A slice's rows are met in no order, and are too many for the nearer caches.
+  constexpr std::size_t kPlacesAhead = 16;
+  const std::size_t width = table.columns();
   const std::size_t examples = vectors.rows();
   const std::size_t each = bags.lengths.size() / bags.fields_per_bag / examples;
   const std::uint32_t* length = bags.lengths.data();
@@ -48,6 +51,11 @@ HWY_INLINE void for_each_bag(Bags bags, MatrixView<Float> vectors, std::size_t f
     for (std::size_t left = each; left > 0; --left, vector += width) {
       std::size_t count = *length++;
       for (std::size_t field = 1; field < bags.fields_per_bag; ++field) count += *length++;
+      if (begin + kPlacesAhead < bags.places.size()) {
+        const std::span<const float> later = table.row(bags.places[begin + kPlacesAhead]);
+        __builtin_prefetch(&later.front());
+        __builtin_prefetch(&later.back());
+      }
       Bag bag{.places = {bags.places.data() + begin, count},
               .weights = bags.weights.empty() ? nullptr : bags.weights.data() + begin};
       if (bags.is_mean) bag.average();
@@ -60,7 +68,7 @@ HWY_INLINE void for_each_bag(Bags bags, MatrixView<Float> vectors, std::size_t f
 void gather_loop(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) {
   const std::size_t width = table.columns();
   const float* rows = table.values().data();
-  for_each_bag(bags, y, first, width, [=](const Bag& bag, float* vector) HWY_ATTR {
+  for_each_bag(bags, y, first, table, [=](const Bag& bag, float* vector) HWY_ATTR {
     for_each_piece(width, [&](auto tag, std::size_t index) HWY_ATTR {
       auto sum = hn::Zero(tag);
       for (std::size_t member = 0; member < bag.places.size(); ++member) {
@@ -75,7 +83,7 @@ void gather_loop(ConstMatrix table, const Bags& bags, std::size_t first, Matrix 
 void scatter_loop(ConstMatrix gradient, const Bags& bags, std::size_t first, Matrix table) {
   const std::size_t width = table.columns();
   float* rows = table.values().data();
-  for_each_bag(bags, gradient, first, width, [=](const Bag& bag, const float* vector) HWY_ATTR {
+  for_each_bag(bags, gradient, first, table, [=](const Bag& bag, const float* vector) HWY_ATTR {
     for_each_piece(width, [&](auto tag, std::size_t index) HWY_ATTR {
       const auto share = hn::LoadU(tag, vector + index);
       for (std::size_t member = 0; member < bag.places.size(); ++member) {

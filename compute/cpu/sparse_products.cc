@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory>
 
 #include "compute/cpu/denormals.h"
@@ -30,8 +31,8 @@ constexpr std::size_t kLanes = hn::MaxLanes(Floats());
 /// As many sums as keep the multipliers busy.
 constexpr std::size_t kMostVectors = 8;
 constexpr std::size_t kPanelWidth = kMostVectors * kLanes;
-/// A panel takes three quarters of the smallest first-level cache.
-constexpr std::size_t kPanelDepth = (24 << 10) / sizeof(float) / kPanelWidth;
+/// A panel takes half of the first-level cache, which the core's other thread may be sharing.
+constexpr std::size_t kPanelDepth = (16 << 10) / sizeof(float) / kPanelWidth;
 /// Their sums stay in the second-level cache.
 constexpr std::size_t kMostRows = 1024;
 /// Below this, listing and packing cost more than they save.
@@ -136,6 +137,29 @@ void fetch(const Factor& factor, Stretch rows, Stretch columns, float* to, std::
 
 HWY_INLINE auto is_term(Vector x) { return hn::Not(hn::Eq(x, zeros())); }
 
+/// The numbers of the lanes that are not zero, and after them any.
+HWY_INLINE hn::Vec<Places> lanes_of_terms(Vector x) {
+#if HWY_TARGET == HWY_AVX2
+  // Highway 1.0's Compress copies its table on every call.
+  static constexpr auto kLanesByMask = [] {
+    std::array<std::array<std::uint8_t, kLanes>, 1U << kLanes> table{};
+    for (unsigned mask = 0; mask < table.size(); ++mask) {
+      std::size_t count = 0;
+      for (unsigned rest = mask; rest != 0; rest &= rest - 1) {
+        table[mask][count++] = static_cast<std::uint8_t>(std::countr_zero(rest));
+      }
+    }
+    return table;
+  }();
+  std::array<std::uint8_t, 8> mask{};
+  hn::StoreMaskBits(Floats(), is_term(x), mask.data());
+  return hn::PromoteTo(Places(),
+                       hn::LoadU(hn::Rebind<std::uint8_t, Places>(), kLanesByMask[mask[0]].data()));
+#else
+  return hn::Compress(hn::Iota(Places(), 0), hn::RebindMask(Places(), is_term(x)));
+#endif
+}
+
 /// The share of a matrix that is not zero, judged by some of its rows.
 double density_of(ConstMatrix matrix) {
   constexpr std::size_t kSampledRows = 16;
@@ -152,7 +176,6 @@ double density_of(ConstMatrix matrix) {
 void list_terms(const Factor& sparse, Stretch rows, Scratch& scratch) {
   constexpr std::size_t kRowsAtOnce = 16;
   HWY_ALIGN std::array<float, kRowsAtOnce * kPanelDepth> block;
-  const auto first_places = hn::Mul(hn::Iota(Places(), 0), hn::Set(Places(), kPanelWidth));
   scratch.ends.clear();
   std::size_t terms = 0;
   for_each_part(sparse.columns, kPanelDepth, kLanes, [&](Stretch depth) HWY_ATTR {
@@ -165,15 +188,14 @@ void list_terms(const Factor& sparse, Stretch rows, Scratch& scratch) {
       std::int32_t* const places = scratch.places.data();
       std::size_t end = terms;
       for (std::size_t row = 0; row < some.count; ++row) {
-        auto place = first_places;
         for (std::size_t index = 0; index < depth.count; index += kLanes) {
           const Vector x = hn::Load(Floats(), &block[(row * kPanelDepth) + index]);
-          const auto counts = is_term(x);
-          // Not CompressStore, whose instruction takes a hundred cycles on Zen 4.
-          hn::StoreU(hn::Compress(x, counts), Floats(), values + end);
-          hn::StoreU(hn::Compress(place, hn::RebindMask(Places(), counts)), Places(), places + end);
-          end += hn::CountTrue(Floats(), counts);
-          place = hn::Add(place, hn::Set(Places(), kLanes * kPanelWidth));
+          const auto lanes = lanes_of_terms(x);
+          const auto place = hn::Add(lanes, hn::Set(Places(), static_cast<std::int32_t>(index)));
+          hn::StoreU(hn::TableLookupLanes(x, hn::IndicesFromVec(Floats(), lanes)), Floats(),
+                     values + end);
+          hn::StoreU(hn::ShiftLeft<std::countr_zero(kPanelWidth)>(place), Places(), places + end);
+          end += hn::CountTrue(Floats(), is_term(x));
         }
         scratch.ends.push_back(static_cast<std::uint32_t>(end));
       }
@@ -194,6 +216,40 @@ bool is_finite(const float* panel, std::size_t rows, std::size_t vectors) {
   return hn::AllTrue(Floats(), all);
 }
 
+/// Asks for the lines of a part of a matrix, a few at a time. Weights come from another core and
+/// gradients go to one, in runs too short for the processor's own prefetcher.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  template <class Float>
+  Lookahead(const Oriented<Float>& matrix, Stretch rows, Stretch columns, std::size_t calls)
+      : run_(matrix.at(rows.first, columns.first)),
+        stride_(matrix.stride),
+        runs_(matrix.is_turned ? columns.count : rows.count),
+        length_(matrix.is_turned ? rows.count : columns.count),
+        lines_per_call_(hwy::DivCeil(runs_ * hwy::DivCeil(length_, kLineFloats), calls)) {}
+
+  HWY_INLINE void ask() {
+    for (std::size_t line = 0; line < lines_per_call_ && runs_ > 0; ++line) {
+      __builtin_prefetch(run_ + done_, 0, 2);
+      done_ += kLineFloats;
+      if (done_ < length_) continue;
+      done_ = 0;
+      if (--runs_ > 0) run_ += stride_;
+    }
+  }
+
+ private:
+  static constexpr std::size_t kLineFloats = 16;
+
+  const float* run_ = nullptr;
+  std::size_t stride_ = 0;
+  std::size_t runs_ = 0;
+  std::size_t length_ = 0;
+  std::size_t lines_per_call_ = 0;
+  std::size_t done_ = 0;
+};
+
 /// One panel's share of the sums of `rows` rows.
 struct PanelWork {
   const float* panel;
@@ -206,15 +262,20 @@ struct PanelWork {
   const float* from;
   float* to;
   std::size_t to_stride;
+  Lookahead next_panel;
+  Lookahead product;
 };
 
 template <std::size_t kVectors>
-void add_panel(const PanelWork work, std::size_t vectors) {
+void add_panel(PanelWork& shared, std::size_t vectors) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return add_panel<kVectors - 1>(work, vectors);
+    if (vectors < kVectors) return add_panel<kVectors - 1>(shared, vectors);
   }
+  PanelWork work = shared;  // A copy, which no store can alias.
   std::size_t term = work.first_term;
   for (std::size_t row = 0; row < work.rows; ++row) {
+    work.next_panel.ask();
+    work.product.ask();
     std::array<Vector, kVectors> sums;
 #pragma GCC unroll 8
     for (std::size_t v = 0; v < kVectors; ++v) {
@@ -235,6 +296,7 @@ void add_panel(const PanelWork work, std::size_t vectors) {
       hn::StoreU(sums[v], Floats(), work.to + (row * work.to_stride) + (v * kLanes));
     }
   }
+  shared.product = work.product;
 }
 
 float* aligned_room(std::vector<float>& memory, std::size_t floats) {
@@ -252,19 +314,26 @@ bool multiply_strip(const Factor& dense, Stretch rows, Stretch columns,
   float* const place = product.at(rows.first, columns.first);
   const std::size_t vectors = hwy::DivCeil(columns.count, kLanes);
   const bool ends_in_place = !product.is_turned && columns.count % kLanes == 0;
-  PanelWork work{.panel = panel.data(),
-                 .values = scratch.values.data(),
-                 .places = scratch.places.data(),
-                 .first_term = 0,
-                 .ends = scratch.ends.data(),
-                 .rows = rows.count,
-                 .from = nullptr,
-                 .to = sums,
-                 .to_stride = kPanelWidth};
+  PanelWork work{
+      .panel = panel.data(),
+      .values = scratch.values.data(),
+      .places = scratch.places.data(),
+      .first_term = 0,
+      .ends = scratch.ends.data(),
+      .rows = rows.count,
+      .from = nullptr,
+      .to = sums,
+      .to_stride = kPanelWidth,
+      .product = Lookahead(product, rows, columns,
+                           rows.count * std::max<std::size_t>(dense.rows / kPanelDepth - 1, 1))};
   const bool is_whole = for_each_part(dense.rows, kPanelDepth, kLanes, [&](Stretch depth) HWY_ATTR {
     fetch(dense, depth, columns, panel.data(), kPanelWidth);
     if (!is_finite(panel.data(), depth.count, vectors)) return false;
-    if (ends_in_place && depth.first + depth.count == dense.rows) {
+    const std::size_t next = depth.first + depth.count;
+    const Stretch deeper{next, std::min(kPanelDepth, dense.rows - next)};
+    work.next_panel =
+        deeper.count > 0 ? Lookahead(dense, deeper, columns, rows.count) : Lookahead();
+    if (ends_in_place && deeper.count == 0) {
       work.to = place;
       work.to_stride = product.stride;
     }
