@@ -44,6 +44,11 @@ bool GroupReduction::advance() {
         break;
       case Stage::scattering:
         add_up();
+        if (takes_one_round()) {
+          buckets_left_ = 0;
+          break;
+        }
+        spread();
         stage_ = Stage::gathering;
         break;
       case Stage::gathering:
@@ -61,6 +66,7 @@ FloatRange GroupReduction::bucket() const {
 }
 
 FloatRange GroupReduction::part_of(std::size_t member) const {
+  if (takes_one_round()) return bucket();
   const Blocks blocks{.floats = bucket().count, .block_floats = blocks_.block_floats};
   const FloatRange part = blocks.range_of(shard_at(member), rounds_.members());
   return {.offset = bucket().offset + part.offset, .count = part.count};
@@ -108,8 +114,11 @@ void GroupReduction::add_up() {
     const auto sum = tree_.sum(done, std::min(blocks_.block_floats, part.count - done));
     coding_.encode(sum, sum_of({.offset = part.offset + done, .count = sum.size()}));
   }
+}
+
+void GroupReduction::spread() {
   for (std::size_t member = 0; member < rounds_.members(); ++member) {
-    rounds_.add(member, coded(sum_, part));
+    rounds_.add(member, coded(sum_, part_of(rounds_.rank())));
   }
   rounds_.begin();
 }

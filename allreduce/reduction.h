@@ -15,7 +15,8 @@ namespace holdfast {
 /// finishes them.
 ///
 /// A bucket takes two rounds. In the first, each member gets its part of everyone's subtrees and
-/// adds them along the tree, as a server would. In the second it sends that sum to all.
+/// adds them along the tree, as a server would. In the second it sends that sum to all. Two members
+/// with one bucket need only the first: each adds the whole, for the same traffic.
 class GroupReduction {
  public:
   /// `rounds` must outlive it.
@@ -45,6 +46,7 @@ class GroupReduction {
     GradientEnd end;
   };
 
+  bool takes_one_round() const { return buckets_ == 1 && rounds_.members() == 2; }
   FloatRange bucket() const;
   /// The values of the bucket that `member` adds up.
   FloatRange part_of(std::size_t member) const;
@@ -54,6 +56,7 @@ class GroupReduction {
   bool is_bucket_final() const;
   void scatter();
   void add_up();
+  void spread();
   void collect();
 
   Rounds& rounds_;

@@ -84,11 +84,14 @@ class MpiGroup final : public PairwiseGroup {
       begin(rank, sent[rank]);
       awaited_.push_back(rank_at(rank));
     }
-    for (const PollPacer pacer;;) {
+    for (PollPacer pacer;;) {
+      has_progressed_ = false;
       std::erase_if(awaited_, [this](GroupRank rank) { return poll(index_of(rank)); });
       if (awaited_.empty()) break;
       failure_.throw_if_any();
       if (Instant::clock::now() >= deadline) throw timed_out(awaited_);
+      // Each part of a transfer is answered promptly, so a sleep would be most of the wait.
+      if (has_progressed_) pacer = {};
       is_transferring() ? pacer.pause(kPauseInTransfer) : pacer.pause();
     }
     for (std::size_t rank = 0; rank < received.size(); ++rank) {
@@ -146,7 +149,7 @@ class MpiGroup final : public PairwiseGroup {
     check(rank, MPI_Get_count(&status, MPI_FLOAT, &announced));
     const auto count = static_cast<std::size_t>(announced);
     Transfer& transfer = transfers_[rank];
-    transfer.is_present = true;
+    transfer.is_present = has_progressed_ = true;
     if (count == 0)
       return check(rank, MPI_Mrecv(nullptr, 0, MPI_FLOAT, &message, MPI_STATUS_IGNORE));
     if (!transfer.incoming || transfer.incoming->values().size() < count) {
@@ -171,6 +174,7 @@ class MpiGroup final : public PairwiseGroup {
   std::vector<int> world_ranks_;
   std::vector<Transfer> transfers_;
   std::vector<GroupRank> awaited_;
+  bool has_progressed_ = false;
 };
 
 }  // namespace
