@@ -1,29 +1,25 @@
-"""Examples a second on a click model, against TensorFlow's parameter server."""
+"""Examples a second on a click model, against TensorFlow's parameter server and PyTorch."""
 
-import json
+import functools
 import os
-import statistics
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from bench import holdfast
 from bench.decoding import DECODER, decoding_rate
-from bench.harness import ROOT, Context, run, summary, verdict
+from bench.harness import ROOT, Context, run, summary
+from bench.peers.contenders import Peers
+from bench.race import Race
 
 JOB = ROOT / "bench" / "clicks.toml"
 WORKERS = 2
-DAY_ROWS = 512_000
-"""There is a day for each of TensorFlow's workers."""
-TEST_ROWS = 100_000
-TARGET_RATIO = 2.0
-
-
-@dataclass(frozen=True)
-class Training:
-    examples_per_second: float
-    auc: float
+DAYS, DAY_ROWS, TEST_ROWS = 2, 512_000, 100_000
+STEPS = 1000
+"""The job's one epoch."""
+PEER_STEPS = 400
+"""A peer's table is made beforehand, so its rate is steady."""
+TARGET_RATIO = 2.3
 
 
 def write_files(folder: Path, options: Sequence[str]) -> list[str]:
@@ -37,34 +33,22 @@ def train_command(model_dir: Path, servers: int, options: Sequence[str]) -> list
     return [holdfast.PROGRAM, "train", JOB, "--model-dir", model_dir, *cluster, *options]
 
 
-def train_holdfast(model_dir: Path, files: Sequence[str]) -> Training:
-    run(train_command(model_dir, 1, files))
-    result = holdfast.read_result(model_dir)
-    return Training(result["examples_per_second"], result["eval"]["auc"])
-
-
-def train_tensorflow() -> Training:
-    command = ["unshare", "--map-root-user", "--net", os.environ["HOLDFAST_TENSORFLOW_PYTHON"]]
-    command += ["-P", "-m", "bench.peers.tf_clicks", f"--rows={DAY_ROWS}"]
-    return Training(**json.loads(run([*command, f"--test-rows={TEST_ROWS}"]).splitlines()[-1]))
-
-
 def measure(context: Context) -> bool:
-    sizes = [f"--days={WORKERS}", f"--rows={DAY_ROWS}", f"--test-rows={TEST_ROWS}"]
-    files = write_files(context.scratch / "data", sizes)
-    ours, theirs, decoded = [], [], []
-    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
-    for index in range(context.rounds):
-        ours.append(train_holdfast(context.scratch / f"job-{index}", files))
-        theirs.append(train_tensorflow())
-        decoded.append(decoding_rate([*one_core, DECODER, JOB, files[1]], WORKERS * DAY_ROWS))
+    folder = context.scratch / "data"
+    files = write_files(
+        folder, [f"--days={DAYS}", f"--rows={DAY_ROWS}", f"--test-rows={TEST_ROWS}"]
+    )
+    command = functools.partial(train_command, servers=1, options=files)
+    ours = holdfast.contender("Holdfast", command, "auc", STEPS)
+    peers = Peers.prepare(JOB, folder, context.scratch)
+    theirs = [peers.ddp(PEER_STEPS), peers.one_process(PEER_STEPS), *peers.tensorflow(PEER_STEPS)]
+    race = Race(context, "AUC", [ours, *theirs])
+    race.run()
 
-    medians = []
-    for name, trainings in (("Holdfast", ours), ("TensorFlow", theirs)):
-        speeds = [training.examples_per_second for training in trainings]
-        auc = statistics.median(training.auc for training in trainings)
-        medians.append(statistics.median(speeds))
-        print(f"  {name:<11} {summary(speeds, ',.0f')} examples/s, AUC {auc:.4f}")
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    decoded = [
+        decoding_rate([*one_core, DECODER, JOB, files[1]], DAYS * DAY_ROWS)
+        for _ in range(context.rounds)
+    ]
     print(f"  Holdfast's reading alone, on one core: {summary(decoded, ',.0f')} rows/s")
-    ratio = medians[0] / medians[1]
-    return verdict(f"{ratio:.2f} times, target {TARGET_RATIO:g}", ratio >= TARGET_RATIO)
+    return race.is_faster(ours, theirs, TARGET_RATIO)

@@ -56,7 +56,7 @@ class Training:
     """What one run of any trainer achieved."""
 
     examples_per_second: float
-    accuracy: float
+    score: float
 
 
 def run(command: Sequence[str | Path], deadline_seconds: float = DEADLINE_SECONDS) -> str:

@@ -1,11 +1,12 @@
 """Runs build/holdfast as a user would, and reads what it leaves in the model directory."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.harness import MNIST_JOB, ROOT, BenchError, Mnist, Training
+from bench.harness import MNIST_JOB, ROOT, BenchError, Mnist, Training, run
+from bench.race import Contender
 
 PROGRAM = ROOT / "build" / "holdfast"
 FAULT_SETTINGS = ("train.batch_size=128", "train.slices=4", "checkpoint.every_steps=500")
@@ -43,9 +44,19 @@ def read_result(model_dir: Path) -> dict[str, Any]:
     return result
 
 
-def read_training(model_dir: Path) -> Training:
-    result = read_result(model_dir)
-    return Training(result["examples_per_second"], result["eval"]["accuracy"])
+def contender(
+    name: str, command: Callable[[Path], Sequence[str | Path]], metric: str, steps: int
+) -> Contender:
+    """`command` trains in the model directory that it is given."""
+
+    def train(model_dir: Path, steps: int) -> Training:
+        run([*command(model_dir), "--set", f"train.max_steps={steps}"])
+        result = read_result(model_dir)
+        if result["steps"] != steps:
+            raise BenchError(f"{name} ended after {result['steps']:,} of {steps:,} steps")
+        return Training(result["examples_per_second"], result["eval"][metric])
+
+    return Contender(name, train, steps)
 
 
 def read_weights(model_dir: Path) -> bytes:

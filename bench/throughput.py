@@ -1,56 +1,55 @@
-"""Examples a second on the MNIST model with two ranks, against PyTorch DDP."""
+"""Speed and memory on the MNIST model, against TensorFlow's parameter server and PyTorch."""
 
-import json
-import statistics
-import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench import holdfast
-from bench.harness import Context, Mnist, Training, run, summary, verdict
+from bench.harness import MNIST_JOB, Context, Mnist, verdict
+from bench.peers.contenders import Peers
+from bench.race import Contender, Race
+from bench.scored_jobs import WORKERS
 
-RANKS = 2
-TARGET_RATIO = 1.5
-
-Trainer = Callable[[Mnist, Path], Training]
-"""Trains bench/mnist.toml's model once, given a folder that does not exist yet."""
-
-
-def train_holdfast(data: Mnist, folder: Path) -> Training:
-    run(["mpirun", "-np", str(RANKS), *holdfast.train_command(data, folder)])
-    return holdfast.read_training(folder)
+STEPS = 1175
+"""The job's five epochs of 60,000 examples."""
+TENSORFLOW_STEPS = 480
+TARGET_MEMORY = 0.25
 
 
-def train_ddp(data: Mnist, folder: Path) -> Training:
-    folder.mkdir()
-    command: list[str | Path] = [sys.executable, "-m", "bench.peers.ddp_mnist"]
-    command += ["--data", data.folder, "--scratch", folder, "--ranks", str(RANKS)]
-    return Training(**json.loads(run(command).splitlines()[-1]))
+def holdfast_contender(
+    name: str, data: Mnist, settings: Sequence[str] = (), under_mpirun: bool = False
+) -> Contender:
+    def command(model_dir: Path) -> list[str | Path]:
+        train = holdfast.train_command(data, model_dir, settings)
+        if under_mpirun:
+            return ["mpirun", "-np", str(WORKERS), *train]
+        return [*train, "--workers", str(WORKERS), "--ps", "1"]
 
-
-PEERS: dict[str, Trainer] = {"PyTorch DDP": train_ddp}
+    return holdfast.contender(name, command, "accuracy", STEPS)
 
 
 def measure(context: Context) -> bool:
-    trainers: dict[str, Trainer] = {"Holdfast": train_holdfast, **PEERS}
-    runs: dict[str, list[Training]] = {name: [] for name in trainers}
-    # Taking turns spreads any drift in the machine's speed over all of them.
-    for index in range(1, context.rounds + 1):
-        for name, train in trainers.items():
-            training = train(context.data, context.scratch / f"{name}-{index}")
-            runs[name].append(training)
-            print(f"  round {index}: {name:<12} {training.examples_per_second:9,.0f} examples/s")
-
-    medians = {}
-    for name, trainings in runs.items():
-        speeds = [training.examples_per_second for training in trainings]
-        accuracy = statistics.median(training.accuracy for training in trainings)
-        medians[name] = statistics.median(speeds)
-        print(f"  {name:<12} {summary(speeds, ',.0f')} examples/s, accuracy {accuracy:.4f}")
-
-    ratios = {name: medians["Holdfast"] / medians[name] for name in PEERS}
+    data = context.data
+    ours = holdfast_contender("Holdfast", data)
+    over_tcp = holdfast_contender("Holdfast over TCP", data, ["cluster.transport=tcp"])
+    all_reduce = holdfast_contender(
+        "Holdfast's all-reduce", data, ["train.strategy=allreduce"], under_mpirun=True
+    )
+    peers = Peers.prepare(MNIST_JOB, data.folder, context.scratch)
+    ddp, one_process = peers.ddp(STEPS), peers.one_process(STEPS)
+    tensorflow = peers.tensorflow(TENSORFLOW_STEPS)
+    race = Race(context, "accuracy", [ours, over_tcp, all_reduce, ddp, one_process, *tensorflow])
+    race.run()
+    memory = race.memory_ratio(ours, ddp, STEPS)
     verdicts = [
-        verdict(f"{ratio:.2f} times {name}, target {TARGET_RATIO}", ratio >= TARGET_RATIO)
-        for name, ratio in ratios.items()
+        race.is_faster(ours, [ddp], 2.5),
+        race.is_faster(ours, tensorflow, 3),
+        race.is_faster(ours, [one_process], 1.8),
+        race.is_faster(over_tcp, [ddp], 1.7),
+        race.is_faster(all_reduce, [ddp], 2.5),
+        verdict(
+            f"{ours.name}: {memory:.3f} times the memory of {ddp.name}, "
+            f"target at most {TARGET_MEMORY}",
+            memory <= TARGET_MEMORY,
+        ),
     ]
     return all(verdicts)

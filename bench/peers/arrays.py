@@ -1,6 +1,7 @@
-"""arrays.py JOB DATA FILE.npz: decodes a job's data with TensorFlow, for a peer to hold in memory.
+"""arrays.py JOB DATA FILE.npz: decodes a job's data, for a peer to hold in memory.
 
 Each split has its inputs and then its target, as "train_0", "train_1", ..., "eval_0", ...
+TensorFlow takes seconds to import, so only the readers that need it do.
 """
 
 import sys
@@ -10,15 +11,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from bench import clicks
+from bench.harness import Mnist, Split
 from bench.peers.idx import read_idx
+from bench.peers.workload import SPLITS, Job
 from bench.scored_jobs import JOBS
+from examples.make_clicks import DEFAULT_IDS, FIELDS, World
 
-Job = dict[str, Any]
 
+def pixels(job: Job, data: Path, split: str) -> list[Any]:
+    import tensorflow as tf
 
-def pixels(job: Job, folder: Path) -> list[Any]:
+    folder = data / JOBS["autoencoder"].paths[f"data.{split}"]
     image = job["features"]["image"]
     size = image["height"], image["width"]
     pictures = [tf.io.decode_jpeg(file.read_bytes(), 3) for file in sorted(folder.rglob("*.jpg"))]
@@ -26,8 +31,11 @@ def pixels(job: Job, folder: Path) -> list[Any]:
     return [resized.reshape(len(pictures), -1) / image["divide_by"]]
 
 
-def whole_sequences(job: Job, pattern: Path) -> list[Any]:
+def whole_sequences(job: Job, data: Path, split: str) -> list[Any]:
     """Histories padded with zeros, their lengths, contexts and labels."""
+    import tensorflow as tf
+
+    pattern = data / JOBS["forecaster"].paths[f"data.{split}"]
     rows = []
     for file in sorted(pattern.parent.glob(pattern.name)):
         compression = "GZIP" if file.read_bytes().startswith(b"\x1f\x8b") else ""
@@ -46,26 +54,54 @@ def whole_sequences(job: Job, pattern: Path) -> list[Any]:
     return [np.array(column) for column in (padded, lengths, contexts, labels)]
 
 
-def labelled_images(job: Job, files: dict[str, str]) -> list[Any]:
-    images = read_idx(Path(files["image"])).astype(np.float32)
-    labels = read_idx(Path(files["label"])).astype(np.int64)
-    return [images[:, None] / job["features"]["image"]["divide_by"], labels]
+def labelled_images(job: Job, files: Split) -> list[Any]:
+    images = read_idx(files.images).astype(np.float32) / job["features"]["image"]["divide_by"]
+    return [images, read_idx(files.labels).astype(np.int64)]
 
 
-READERS: dict[str, Callable[[Job, Any], list[Any]]] = {
+def flat_digits(job: Job, data: Path, split: str) -> list[Any]:
+    images, labels = labelled_images(job, getattr(Mnist.find(data), split))
+    return [images.reshape(len(images), -1), labels]
+
+
+def clothes(job: Job, _: Path, split: str) -> list[Any]:
+    files = job["data"][split]
+    images, labels = labelled_images(job, Split(Path(files["image"]), Path(files["label"])))
+    return [images[:, None], labels]
+
+
+def made_up_clicks(_: Job, __: Path, split: str) -> list[Any]:
+    """The rows of the benchmark's files, from their generator. An id is its row in the table."""
+    world = World()
+    if split == "eval":
+        chunks = list(world.day(0, clicks.TEST_ROWS))
+    else:
+        days = range(1, clicks.DAYS + 1)
+        chunks = [chunk for day in days for chunk in world.day(day, clicks.DAY_ROWS)]
+    ranks = np.concatenate([chunk.ranks for chunk in chunks])
+    counts = np.concatenate([chunk.counts for chunk in chunks]).astype(np.float32)
+    return [
+        (ranks + DEFAULT_IDS * np.arange(FIELDS)).astype(np.int32),
+        np.sign(counts) * np.log1p(np.abs(counts)),
+        np.concatenate([chunk.labels for chunk in chunks]).astype(np.float32)[:, None],
+    ]
+
+
+READERS: dict[str, Callable[[Job, Path, str], list[Any]]] = {
+    "mnist": flat_digits,
+    "clicks": made_up_clicks,
     "autoencoder": pixels,
     "forecaster": whole_sequences,
-    "fashion": labelled_images,
+    "fashion-cnn": clothes,
 }
 
 
 def main() -> None:
-    name, data, result = sys.argv[1:]
-    job = tomllib.loads(JOBS[name].file.read_text())
+    file, data, result = map(Path, sys.argv[1:])
+    job = tomllib.loads(file.read_text())
     arrays: dict[str, Any] = {}
-    for split in ("train", "eval"):
-        path = JOBS[name].paths.get(f"data.{split}")
-        columns = READERS[name](job, Path(data, path) if path else job["data"][split])
+    for split in SPLITS:
+        columns = READERS[file.stem](job, data, split)
         arrays |= {f"{split}_{number}": column for number, column in enumerate(columns)}
     np.savez(result, **arrays)
 

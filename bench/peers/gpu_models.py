@@ -16,7 +16,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from bench.peers.ddp_models import Job, dense_layers, learning_rate, make_optimizer
+from bench.peers.torch_models import dense_layers, make_optimizer, schedule
+from bench.peers.workload import Job
 
 WARM_UP_STEPS = 3
 
@@ -64,9 +65,8 @@ def make_step(job: Job, args: argparse.Namespace) -> Callable[[], torch.Tensor]:
         model = resnet18(job["features"]["label"]["count"])
     else:
         model = nn.Sequential(*dense_layers(job, images[0].numel()))
-    optimizer = make_optimizer(job, model.to(args.device), argparse.Namespace(fused=True))
-    for group in optimizer.param_groups:
-        group["lr"] = learning_rate(job, 0)
+    optimizer = make_optimizer(job, model.to(args.device))
+    schedule(optimizer, job, 0)
 
     def step() -> torch.Tensor:
         batch = torch.randint(len(images), [job["train"]["batch_size"]], device=args.device)

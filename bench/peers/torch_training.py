@@ -1,0 +1,81 @@
+"""Trains a job with PyTorch, as one process or with DDP over Gloo, and prints the outcome as JSON.
+
+The ranks share the cores and each batch. Loading, warming up and evaluating are outside the timing.
+"""
+
+import datetime
+import os
+import time
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from bench.peers.torch_models import LOSSES, MODELS, ClickModel, make_optimizer, schedule
+from bench.peers.workload import Workload, take_cores
+
+DEADLINE = datetime.timedelta(seconds=120)
+
+
+def replicate(model: nn.Module, work: Workload, rank: int, ranks: int) -> nn.Module:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = dist.FileStore(str(work.scratch / "rendezvous"), ranks)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=DEADLINE)
+    return nn.parallel.DistributedDataParallel(
+        model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+    )
+
+
+def predict(model: nn.Module, work: Workload) -> Any:
+    columns = (torch.from_numpy(column).split(work.batch_size) for column in work.eval)
+    model.eval()
+    with torch.no_grad():
+        return torch.cat([model(batch) for batch in zip(*columns, strict=True)]).numpy()
+
+
+def train(rank: int, ranks: int, work: Workload) -> None:
+    # Before any thread starts, so that all inherit it: Adam's moments decay to slow denormals.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(take_cores(rank, ranks))
+    job, columns = work.job, [torch.from_numpy(column) for column in work.train]
+    torch.manual_seed(job["seed"] + rank)
+    model: nn.Module = MODELS[work.name](job, columns)
+    replica = replicate(model, work, rank, ranks) if ranks > 1 else model
+    optimizer, loss = make_optimizer(job, model), LOSSES[job["model"]["loss"]["type"]]
+
+    began = time.monotonic()
+    for step, batch in enumerate(map(torch.from_numpy, work.batches())):
+        if step == work.warm_up_steps:
+            began = time.monotonic()
+        mine = slice(rank, None, ranks)
+        examples = [column.index_select(0, batch[mine]) for column in columns]
+        optimizer.zero_grad()
+        loss(replica(examples), examples[-1]).backward()
+        if limit := job["optimizer"].get("clip_norm"):
+            nn.utils.clip_grad_norm_(model.parameters(), limit, foreach=True)
+        schedule(optimizer, job, step)
+        optimizer.step()
+        if isinstance(model, ClickModel):
+            model.table.update(batch, mine)
+    seconds = time.monotonic() - began
+
+    if rank == 0:
+        work.report(seconds, predict(model, work))
+    if ranks > 1:
+        dist.barrier()
+        dist.destroy_process_group()
+
+
+def main() -> None:
+    parser = Workload.make_parser(__doc__)
+    parser.add_argument("--ranks", type=int, required=True, help="1 trains without DDP")
+    args = parser.parse_args()
+    # Forked ranks share the data and PyTorch's own pages.
+    torch.multiprocessing.start_processes(
+        train, (args.ranks, Workload.load(args)), args.ranks, start_method="fork"
+    )
+
+
+if __name__ == "__main__":
+    main()
