@@ -7,3 +7,6 @@ holdfast_library(net
           resolver.cc socket.cc task_thread.cc tls_stream.cc
   PUBLIC holdfast_base
   PRIVATE Boost::headers OpenSSL::SSL)
+
+add_executable(wire_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/wire.cc)
+target_link_libraries(wire_bench PRIVATE holdfast_net)
