@@ -106,9 +106,7 @@ Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
       });
   *own_id = child->identity().incarnation;
   children_[*own_id] = child;
-  // With tables a slice is two tasks.
-  const bool has_tables = !stage_.scenario.toy.layout.tables.empty();
-  if (stage_.scenario.weather == Weather::calm) child->burden(has_tables ? 2500ms : 5s);
+  child->burden(stage_.scenario.slice_time);
   stage_.world.after(5ms + stage_.world.up_to(100ms), [this, id = *own_id, name] {
     if (!children_.contains(id) || !children_[id]->is_alive()) return;
     children_[id]->start([this](Context& context) { return make_node(context); });

@@ -24,13 +24,14 @@ Payload copy_of(const Payload& payload) {
 }  // namespace
 
 Network::Network(World& world, Duration latency, Duration timeout)
-    : world_(world), latency_(latency), timeout_(timeout) {
+    : world_(world), latency_(latency), timeout_(timeout), lost_packet_chance_(kLostPacketChance) {
   sweep();
 }
 
 void Network::open_port(const Address& address, const std::shared_ptr<Process>& acceptor) {
   ports_[to_string(address)] = acceptor;
-  for (const auto& [link, end] : ends_) {
+  for (const LinkId link : links()) {
+    const End& end = ends_.at(link);
     if (end.awaits_port) world_.after({}, [this, peer = end.peer] { pump(peer); });
   }
 }
@@ -48,6 +49,8 @@ LinkId Network::dial(Process& dialler, const Address& address) {
                 .peer = near,
                 .awaits_port = to_string(address),
                 .stuck_since = world_.now()};
+  ends_at_[dialler.host()].push_back(near);
+  ends_at_[address.host].push_back(far);
   world_.after(world_.up_to(latency_), [this, near] { pump(near); });
   return near;
 }
@@ -81,16 +84,31 @@ void Network::close(LinkId link) {
 }
 
 void Network::abandon(const Process& process) {
-  for (auto& [link, end] : ends_) {
+  for (const LinkId link : links_at(process.host())) {
+    End& end = ends_.at(link);
     if (!end.is_open || end.process.lock().get() != &process) continue;
     end.sent.resize(world_.below(end.sent.size() + 1));
     close(link);
   }
 }
 
+std::vector<LinkId> Network::links() const {
+  std::vector<LinkId> all;
+  all.reserve(ends_.size());
+  for (const auto& [link, end] : ends_) all.push_back(link);
+  std::ranges::sort(all);
+  return all;
+}
+
+const std::vector<LinkId>& Network::links_at(const std::string& host) {
+  std::vector<LinkId>& own = ends_at_[host];
+  std::erase_if(own, [this](LinkId link) { return !ends_.contains(link); });
+  return own;
+}
+
 void Network::enqueue(LinkId link, Frame frame) {
   std::deque<Frame>& sent = ends_.at(link).sent;
-  const Duration delay = world_.up_to(world_.chance(kLostPacketChance) ? kRetransmit : latency_);
+  const Duration delay = world_.up_to(world_.chance(lost_packet_chance_) ? kRetransmit : latency_);
   frame.due = std::max(world_.now() + delay, sent.empty() ? Instant{} : sent.back().due);
   world_.at(frame.due, [this, link] { pump(link); });
   sent.push_back(std::move(frame));
@@ -161,10 +179,7 @@ void Network::reset(LinkId link, const std::string& why) {
 }
 
 void Network::sweep() {
-  std::vector<LinkId> links;
-  links.reserve(ends_.size());
-  for (const auto& [link, end] : ends_) links.push_back(link);
-  for (const LinkId link : links) {
+  for (const LinkId link : links()) {
     if (ends_.contains(link) && !ends_.at(link).awaits_port) pump(link);
     if (!ends_.contains(link) || ends_.at(link).awaits_port) continue;
     const End& end = ends_.at(link);
@@ -184,7 +199,7 @@ void Network::mend(const std::string& from, const std::string& to) { cuts_.erase
 
 void Network::break_any() {
   if (ends_.empty()) return;
-  reset(std::next(ends_.begin(), static_cast<int>(world_.below(ends_.size())))->first, "reset");
+  reset(world_.pick(links()), "reset");
 }
 
 }  // namespace holdfast::sim

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "net/runtime.h"
@@ -25,6 +26,8 @@ class Network {
   using Spy = std::function<void(Process& sender, LinkId link, std::span<const std::byte> message)>;
 
   Network(World& world, Duration latency, Duration timeout);
+  /// One that loses no packet and is never cut, and so need not look at its idle links.
+  Network(World& world, Duration latency) : world_(world), latency_(latency) {}
 
   /// A port stays open while its supervisor lives. Dials wait while it has no `acceptor`.
   void open_port(const Address& address, const std::shared_ptr<Process>& acceptor);
@@ -70,6 +73,10 @@ class Network {
     Instant stuck_since;
   };
 
+  /// Oldest first, so that a seed replays with any hash table.
+  std::vector<LinkId> links() const;
+  /// The same, of one host.
+  const std::vector<LinkId>& links_at(const std::string& host);
   void enqueue(LinkId link, Frame frame);
   void pump(LinkId link);
   bool accept(LinkId link);
@@ -81,9 +88,12 @@ class Network {
 
   World& world_;
   Duration latency_;
-  Duration timeout_;
+  Duration timeout_{};
+  double lost_packet_chance_ = 0;
   std::uint64_t last_link_ = 0;
-  std::map<LinkId, End> ends_;
+  std::unordered_map<LinkId, End> ends_;
+  /// By host, oldest first. Some may have gone.
+  std::map<std::string, std::vector<LinkId>> ends_at_;
   std::map<std::string, std::weak_ptr<Process>> ports_;
   /// Whether each breaks links.
   std::map<std::pair<std::string, std::string>, bool> cuts_;

@@ -48,6 +48,7 @@ void Process::tick() {
 }
 
 void Process::later(Duration delay, std::function<void(Process&)> event) {
+  const Till::Turn turn(world_.till, std::nullopt);
   world_.after(delay, [self = weak_from_this(), event = std::move(event)] {
     if (const auto process = self.lock()) process->post([&it = *process, event] { event(it); });
   });
@@ -57,6 +58,7 @@ void Process::post(std::function<void()> event) {
   if (!is_alive_) return;
   if (is_frozen_) return held_.push_back(std::move(event));
   try {
+    const Till::Turn turn(world_.till, role());
     event();
   } catch (const Crash& crash) {
     kill(crash.cause);
@@ -74,6 +76,7 @@ void Process::receive(LinkId link, std::vector<std::byte> message, Payload paylo
   post([this, link, message = std::move(message), payload = std::move(payload)]() mutable {
     if (closed_.contains(link)) return;
     known_.insert(link);
+    world_.till.count_message(message.size());
     node_->on_frame(link, message, std::move(payload));
   });
 }
@@ -85,15 +88,19 @@ void Process::lose(LinkId link, const std::string& why) {
 }
 
 LinkId Process::dial(const Address& address) {
+  const Till::Turn turn(world_.till, std::nullopt);
   return is_alive_ ? *known_.insert(network_.dial(*this, address)).first : LinkId::none;
 }
 
 void Process::send(LinkId link, std::span<const std::byte> message, const Payload& payload) {
+  world_.till.count_message(message.size());
+  const Till::Turn turn(world_.till, std::nullopt);
   if (is_alive_) network_.send(link, message, payload);
 }
 
 void Process::close(LinkId link) {
   if (!is_alive_) return;
+  const Till::Turn turn(world_.till, std::nullopt);
   known_.erase(link);
   closed_.insert(link);
   network_.close(link);
@@ -115,9 +122,12 @@ void Process::begin_task(std::size_t thread) {
 
 // The work happens at one instant, some time after it was asked for and before it is known done.
 void Process::do_task(std::size_t thread) {
-  if (is_hung_ && thread == static_cast<std::size_t>(Background::compute)) return;
+  const bool is_compute = thread == static_cast<std::size_t>(Background::compute);
+  if (is_hung_ && is_compute) return;
   std::exception_ptr error;
   try {
+    // The toy's arithmetic says nothing of a real model's.
+    const Till::Turn turn(world_.till, is_compute ? std::nullopt : role());
     tasks_[thread].front().work();
   } catch (const Error&) {
     error = std::current_exception();
@@ -130,7 +140,12 @@ void Process::do_task(std::size_t thread) {
   });
 }
 
+std::optional<Role> Process::role() const {
+  return identity().name ? std::optional(identity().name->role) : std::nullopt;
+}
+
 void Process::exit(int status) {
+  const Till::Turn turn(world_.till, std::nullopt);
   for (const LinkId link : std::exchange(known_, {})) network_.close(link);
   end(status, std::string(kCancelled));
 }

@@ -68,6 +68,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
     Done done;
   };
 
+  /// Nothing for a supervisor.
+  std::optional<Role> role() const;
   void later(Duration delay, std::function<void(Process&)> event);
   void tick();
   void begin_task(std::size_t thread);

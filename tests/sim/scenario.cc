@@ -87,10 +87,8 @@ Job draw_job(World& world, Weather weather) {
   job.train.epochs = world.between(2, 8);
   if (weather <= Weather::showers && world.chance(0.2)) job.train.max_steps = world.between(1, 40);
   if (world.chance(0.35)) {
-    job.train.mode = Mode::async;
+    count_examples_async(job);
     if (world.chance(0.5)) job.train.max_staleness = world.between(0, 4);
-    job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
-    std::get<DenseSpec>(job.model.layers[0].kind).kernel_initializer = Initializer::zeros;
   }
   if (job.train.mode == Mode::sync && world.chance(0.45)) job.train.strategy = Strategy::allreduce;
   job.checkpoint = {
@@ -118,6 +116,12 @@ Job draw_job(World& world, Weather weather) {
 }
 
 }  // namespace
+
+void count_examples_async(Job& job) {
+  job.train.mode = Mode::async;
+  job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
+  std::get<DenseSpec>(job.model.layers[0].kind).kernel_initializer = Initializer::zeros;
+}
 
 Scenario draw_scenario(World& world) {
   Scenario scenario{.weather = draw_weather(world)};
@@ -157,6 +161,8 @@ Scenario draw_scenario(World& world) {
   if (scenario.weather == Weather::calm) {
     toy.job.train.max_steps = 3;
     toy.job.cluster.stuck_seconds = 30;
+    // With tables a slice is two tasks.
+    scenario.slice_time = toy.layout.tables.empty() ? 5s : 2500ms;
   }
   if (scenario.weather <= Weather::showers)
     scenario.faults = world.between(1, world.chance(0.3) ? 30 : 8);

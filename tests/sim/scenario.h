@@ -35,8 +35,13 @@ struct Scenario {
   Headcount headcount;
   Duration latency{};
   TaskTimes task_times{};
+  /// What every slice takes beyond its task's time.
+  Duration slice_time{};
   std::uint32_t faults = 0;
 };
+
+/// Makes the job async, and its weights count the examples as Toy describes.
+void count_examples_async(Job& job);
 
 Scenario draw_scenario(World& world);
 

@@ -14,11 +14,6 @@
 namespace holdfast::sim {
 namespace {
 
-/// Lanes are uneven, so that they run dry at different steps and some slices are empty.
-std::size_t lane_of(std::uint32_t example, std::uint32_t lanes) {
-  return example % 3 == 0 ? 0 : example % lanes;
-}
-
 constexpr std::size_t kOwnColumn = 2;
 constexpr std::size_t kSharedColumn = 3;
 constexpr std::uint64_t kSharedIds = 23;
@@ -48,8 +43,10 @@ class ToyData final : public Dataset {
     batch = {.columns = {{}, {}, {}, {}}};
     Cursor next = request.from;
     std::uint64_t seen = 0;
-    for (std::uint32_t example = 0; example < toy_.examples; ++example) {
-      if (lane_of(example, request.lanes) != index_of(request.lane)) continue;
+    const auto lane = static_cast<std::uint32_t>(request.lane);
+    const std::uint32_t stride = toy_.has_even_lanes ? request.lanes : 1;
+    for (std::uint32_t example = lane % stride; example < toy_.examples; example += stride) {
+      if (lane_of(example, request.lanes) != lane) continue;
       if (seen++ < request.from.taken || batch.size == request.examples) continue;
       ++batch.size;
       ++next.taken;
@@ -62,6 +59,10 @@ class ToyData final : public Dataset {
   }
 
  private:
+  std::uint32_t lane_of(std::uint32_t example, std::uint32_t lanes) const {
+    return !toy_.has_even_lanes && example % 3 == 0 ? 0 : example % lanes;
+  }
+
   const Toy& toy_;
 };
 
@@ -197,7 +198,8 @@ Workload Toy::workload(bool is_faulty) const {
 }
 
 std::vector<ToyVersion> Toy::calm_versions() const {
-  const Toy harmless{.job = job, .layout = layout, .examples = examples};
+  const Toy harmless{
+      .job = job, .layout = layout, .examples = examples, .has_even_lanes = has_even_lanes};
   ToyData data(harmless);
   ToyModel model(harmless, false);
   Optimizer optimizer(job, layout);

@@ -29,6 +29,8 @@ struct Toy {
   RowBounds row_bounds;
   std::size_t piece_floats = Blocks().piece_floats;
   std::uint32_t examples = 0;
+  /// Otherwise they run dry at different steps, and some slices are empty.
+  bool has_even_lanes = false;
   /// Computing this example in the last epoch kills the worker, or makes the loss infinite.
   std::optional<std::uint32_t> deadly_example;
   std::optional<std::uint32_t> infinite_example;

@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "tests/sim/till.h"
 
 namespace holdfast::sim {
 
@@ -61,6 +62,8 @@ class World {
     digest_ = RandomKey(digest_ ^ now_.time_since_epoch().count()).bits(fact);
   }
   std::uint64_t digest() const { return digest_; }
+
+  Till till;
 
  private:
   /// Far from zero, as a real monotonic clock is.
