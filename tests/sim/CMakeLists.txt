@@ -8,3 +8,15 @@ add_executable(simulate_growth simulate_growth.cc)
 target_link_libraries(simulate_growth PRIVATE holdfast_sim)
 
 holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
+
+# The files that look at many replicas, lanes or shards are built again to count the blocks of code
+# that they run, and take the place of the libraries' own.
+set(counted fault/placement.cc master/monitor.cc master/planner.cc master/referee.cc master/sitting.cc
+            params/tree.cc protocol/shard_client.cc ps/server.cc worker/async_trainer.cc
+            worker/sync_trainer.cc)
+list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(holdfast_counted OBJECT ${counted})
+target_link_libraries(holdfast_counted PUBLIC holdfast_launch)
+target_compile_options(holdfast_counted PRIVATE -O1 -fsanitize-coverage=trace-pc)
+set_target_properties(holdfast_counted PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+holdfast_test(growth SOURCES growth_test.cc LIBRARIES holdfast_counted holdfast_sim)

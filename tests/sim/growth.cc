@@ -20,12 +20,12 @@ constexpr Step kCalmSteps = 2;
 constexpr Step kLeastSteps = 14;
 constexpr Duration kDeadline = 5min;
 
-// 128 blocks of weights.
+
 constexpr std::string_view kJob = R"({{
   "data": {{"train": {{"x": "/x", "y": "/y"}}, "eval": {{"x": "/x", "y": "/y"}}}},
   "features": {{"x": {{"type": "number", "shape": [1]}}, "y": {{"type": "number", "shape": [1]}}}},
   "model": {{
-    "layers": [{{"type": "dense", "input": "x", "units": 1024, "use_bias": false}},
+    "layers": [{{"type": "dense", "input": "x", "units": {1}, "use_bias": false}},
                {{"type": "dense", "units": 1, "use_bias": false}}],
     "loss": {{"type": "mean_squared_error", "target": "y"}}
   }},
@@ -45,15 +45,17 @@ Scenario scenario_of(ClusterSize size) {
                     .task_times = {2ms, 2ms, 1ms},
                     .slice_time = 500ms};
   Toy& toy = scenario.toy;
-  toy.job = job_from_json(fmt::format(kJob, size.workers), "the job");
   const Step steps = kLeastSteps + (size.workers / 250);
+  toy.examples = static_cast<std::uint32_t>(steps + 2) * size.workers;
+  // Every server gets a block, and in async mode every example a weight.
+  const std::uint32_t units = size.mode == Mode::sync ? 16 * size.servers : toy.examples;
+  toy.job = job_from_json(fmt::format(kJob, size.workers, units), "the job");
   toy.job.train.max_steps = steps * updates_in_step(size);
   if (size.mode == Mode::async) {
     count_examples_async(toy.job);
     toy.job.train.batch_size = 1;
   }
   toy.layout = describe_model(toy.job).layout;
-  toy.examples = static_cast<std::uint32_t>(steps + 2) * size.workers;
   toy.has_even_lanes = true;
   scenario.hosts = {{{.role = Role::master}}};
   for (std::uint32_t index = 0; index < size.servers; ++index) {
