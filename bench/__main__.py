@@ -15,13 +15,17 @@ from bench import (
     clicks,
     decoding,
     goodput,
+    growth,
+    idling,
     many_files,
     models,
     pauses,
+    scaling,
     serving,
     startup,
     tables,
     throughput,
+    wire,
 )
 from bench.harness import BenchError, Context, Mnist
 
@@ -38,6 +42,10 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "clicks": (clicks.__doc__, clicks.measure),
     "tables": (tables.__doc__, tables.measure),
     "serving": (serving.__doc__, serving.measure),
+    "wire": (wire.__doc__, wire.measure),
+    "idling": (idling.__doc__, idling.measure),
+    "scaling": (scaling.__doc__, scaling.measure),
+    "growth": (growth.__doc__, growth.measure),
 }
 
 
