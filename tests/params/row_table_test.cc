@@ -27,9 +27,10 @@ TableLayout layout_with(RowPolicy policy) {
   return {.name = "t", .width = kWidth, .init_range = 0.5, .policy = policy};
 }
 
-std::vector<float> read(const RowTable& table, const std::vector<RowId>& ids, Step version) {
+std::vector<float> read(const RowTable& table, const std::vector<RowId>& ids, Step version,
+                        const Crew& crew = Crew()) {
   std::vector<float> rows(ids.size() * kWidth, 7);
-  table.read(version, ids, rows);
+  table.read(version, ids, rows, crew);
   return rows;
 }
 
@@ -115,11 +116,12 @@ struct SnapshotCheck {
 };
 
 TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
+  const Crew crew(3);
   std::size_t snapshots = 0;
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     RandomStream random{RandomKey(seed)};
-    const std::uint64_t universe = seed % 8 == 0 ? 20'000 : 400;
+    const std::uint64_t universe = seed % 8 == 0 ? 40'000 : 400;
     RowPolicy policy{.min_count = 1 + static_cast<std::uint32_t>(random.below(4))};
     if (seed % 3 != 0) policy.expire_after_steps = 1 + random.below(9);
     const IdRange range = IdRange::of(shard_at(seed % 3), 3);
@@ -132,9 +134,9 @@ TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
       const RowSums gradient = draw_gradient(random, range, universe);
       const std::vector<RowId> asked = draw_gradient(random, range, universe).ids;
       const std::vector<float> before = plain.read(asked);
-      table.update(gradient, 1);
+      table.update(gradient, 1, crew);
       plain.update(gradient);
-      ASSERT_TRUE(same_bytes(read(table, asked, plain.version), plain.read(asked)));
+      ASSERT_TRUE(same_bytes(read(table, asked, plain.version, crew), plain.read(asked)));
       ASSERT_TRUE(same_bytes(read(table, asked, plain.version - 1), before));
 
       if (!policy.expire_after_steps) {

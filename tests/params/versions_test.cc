@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "tests/support/floats.h"
+
 namespace holdfast {
 namespace {
 
@@ -62,6 +64,24 @@ TEST_F(MomentumShard, AStepWithNoExamplesChangesNoWeight) {
   step(0);
   EXPECT_EQ(versions_.newest().progress.step, 2);
   EXPECT_THAT(versions_.newest().weights.values(), Each(-1));
+}
+
+TEST(Versions, ACrewMakesTheSameBytesAsOneThread) {
+  constexpr std::size_t kMany = (200 * kBlockFloats) + 48;
+  const ParameterLayout layout{.tensors = {{.name = "w", .shape = {kMany}}}, .size = kMany};
+  const Job job{.optimizer = {.type = OptimizerSpec::Type::adam, .learning_rate = {.initial = 1}}};
+  const auto train = [&](const Crew& crew) {
+    Versions versions(Optimizer(job, layout), {.count = kMany}, Memory::heap);
+    versions.initialize(layout, job);
+    for (Step step = 1; step < 10; ++step) {
+      const std::vector<float> gradient = random_floats(kMany, step);
+      versions.update({.step = step}, 1, crew, [&](FloatRange block, std::size_t /*hand*/) {
+        return std::span(gradient).subspan(block.offset, block.count);
+      });
+    }
+    return versions.newest().weights;
+  };
+  EXPECT_TRUE(same_bytes(train(Crew(4)).values(), train(Crew()).values()));
 }
 
 TEST(Blocks, ShardsTileTheVectorOnBlockEdges) {
