@@ -56,8 +56,8 @@ class GroupTrainer final : public Trainer {
   }
 
   void start_next_subtree(const Version& version) {
-    const auto requests =
-        open_.next_subtree(version.progress, parts_.plan, parts_.context.charter.self());
+    parts_.plan.lanes.list_requests(version.progress, Mode::sync, held_);
+    const auto requests = open_.next_subtree(held_);
     if (requests.empty()) return parts_.shards.pull(version_ + 1);
     slices_.clear();
     for (const SliceRequest& request : requests) slices_.push_back({.request = request});
@@ -97,6 +97,7 @@ class GroupTrainer final : public Trainer {
   std::vector<SliceReport> slices_;
   /// All for `version_`, and without their dense gradients.
   OpenPushes open_;
+  std::vector<SliceRequest> held_;
 };
 
 }  // namespace

@@ -141,9 +141,7 @@ bool AllReduceSeat::open_step(Step save_at) {
   save_at_ = is_leader() ? save_at : 0;
   const std::size_t lanes = versions()->newest().progress.cursors.size();
   std::size_t own_lanes = 0;
-  for (std::size_t lane = 0; lane < lanes; ++lane) {
-    if (plan_.owner_of(lane_at(lane)) == context_.charter.self()) ++own_lanes;
-  }
+  plan_.lanes.for_each(lanes, [&](LaneId) { ++own_lanes; });
   reduction_.open(lanes, own_lanes, copy_->sum());
   return true;
 }

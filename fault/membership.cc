@@ -43,6 +43,7 @@ void Membership::presume(const Holder& holder, Instant now, Role role) {
                             .host = holder.address.host,
                             .address = holder.address};
   entry->second.joined = entry->second.heard = now;
+  by_incarnation_[holder.incarnation] = &entry->second;
 }
 
 bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
@@ -58,8 +59,10 @@ bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
         give_up(replica, "was restarted", replica.hung_up.value_or(replica.heard));
         losses_.back().is_guess = true;
       }
+      by_incarnation_.erase(replica.identity.incarnation);
       replica = {};
     }
+    by_incarnation_[identity.incarnation] = &replica;
     replica.standing = Replica::Standing::present;
     member = &replica;
   } else {
@@ -208,10 +211,8 @@ const Replica* Membership::find(const Holder& server) const {
 }
 
 const Replica* Membership::find(Incarnation incarnation) const {
-  for (const auto& [name, replica] : replicas_) {
-    if (replica.identity.incarnation == incarnation && replica.is_present()) return &replica;
-  }
-  return nullptr;
+  const auto entry = by_incarnation_.find(incarnation);
+  return entry != by_incarnation_.end() && entry->second->is_present() ? entry->second : nullptr;
 }
 
 const KnownSupervisor* Membership::supervisor_of(const Replica& replica) const {

@@ -88,6 +88,7 @@ class Membership {
   /// Forgets a supervisor that is leaving, and gives up its replicas.
   void dismiss(Incarnation supervisor, const std::string& cause, Instant now);
 
+  bool has_losses() const { return !losses_.empty(); }
   std::vector<Loss> take_losses() { return std::exchange(losses_, {}); }
   /// Links that belong to nobody any more.
   std::vector<LinkId> take_dead_links() { return std::exchange(dead_links_, {}); }
@@ -127,6 +128,8 @@ class Membership {
   std::map<ReplicaName, Replica> replicas_;
   std::map<Incarnation, KnownSupervisor> supervisors_;
   std::map<LinkId, Member*> by_link_;
+  /// Of those that are or have been present, until another takes the name.
+  std::map<Incarnation, const Replica*> by_incarnation_;
   std::vector<Loss> losses_;
   std::vector<LinkId> dead_links_;
   std::vector<std::pair<LinkId, Restart>> restarts_;

@@ -1,6 +1,7 @@
 #include "fault/placement.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 namespace holdfast {
@@ -29,22 +30,27 @@ std::optional<Placement> drop_lost_copies(const Placement& before, const std::se
 }
 
 void appoint_followers(Placement& placement, std::span<const Candidate> servers) {
+  std::map<Incarnation, std::size_t> copies;
+  for (const ShardPlacement& shard : placement.shards) {
+    ++copies[shard.primary.incarnation];
+    if (shard.follower) ++copies[shard.follower->incarnation];
+  }
   for (ShardPlacement& shard : placement.shards) {
     if (shard.follower || servers.empty()) continue;
     const auto primary = std::ranges::find(servers, shard.primary, &Candidate::holder);
     const auto is_unfit = [&](const Candidate& server) {
-      return server.holder == shard.primary ||
-             copies_on(placement, server.holder.incarnation) >= server.room;
+      return server.holder == shard.primary || copies[server.holder.incarnation] >= server.room;
     };
     // The last term goes round the servers from the primary on, which spreads ties evenly.
     const auto cost = [&](const Candidate& server) {
       return std::tuple(is_unfit(server), primary != servers.end() && server.host == primary->host,
-                        copies_on(placement, server.holder.incarnation),
+                        copies[server.holder.incarnation],
                         server.holder.index - shard.primary.index);
     };
     const Candidate& best = *std::ranges::min_element(servers, {}, cost);
     if (is_unfit(best)) continue;
     shard.follower = best.holder;
+    ++copies[best.holder.incarnation];
     shard.pairing = placement.last_pairing = successor(placement.last_pairing);
   }
 }

@@ -9,7 +9,7 @@ namespace holdfast {
 void Coroner::on_loss(const Loss& loss) {
   const Plan& plan = planner_.plan();
   const Incarnation incarnation = loss.identity.incarnation;
-  if (loss.was_busy || std::ranges::count(plan.lane_owners, incarnation) > 0 ||
+  if (loss.was_busy || !planner_.deal().lanes_of(incarnation).empty() ||
       copies_on(plan.placement, incarnation) > 0) {
     at_work_[*loss.identity.name] = loss;
   }

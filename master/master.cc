@@ -58,7 +58,7 @@ void Master::on_message(LinkId link, Message message, Payload payload) {
   } else if (!finale_.received(link, message, std::move(payload))) {
     return;
   }
-  reconcile();
+  reconcile_soon();
 }
 
 void Master::greet(LinkId link, const Hello& hello) {
@@ -73,7 +73,7 @@ void Master::greet(LinkId link, const Hello& hello) {
 void Master::brief(const Replica& replica) {
   if (planner_.plan().revision == Revision::none) return;
   order_save(replica);
-  context_.send(replica.link, planner_.plan());
+  context_.send(replica.link, planner_.plan_for(replica.identity.incarnation));
 }
 
 void Master::order_save(const Replica& replica) {
@@ -128,7 +128,7 @@ bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
 
 void Master::on_close(LinkId link, std::string_view why) {
   if (!finale_.closed(link, why)) membership_.hung_up(link, context_.now());
-  reconcile();
+  reconcile_soon();
 }
 
 void Master::on_tick() {
@@ -153,6 +153,12 @@ void Master::on_tick() {
 
 Overview Master::overview() const {
   return {planner_.plan(), membership_, context_.charter.job.train, examiner_.early_end()};
+}
+
+void Master::reconcile_soon() {
+  if (decisions_.grant(membership_.replicas().size(), context_.now())) return reconcile();
+  // A loss must be on record before the replica can come back.
+  if (!is_late_ && !ending_ && membership_.has_losses()) mourn(overview());
 }
 
 void Master::reconcile() {

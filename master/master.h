@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "master/allowance.h"
 #include "master/coroner.h"
 #include "master/departures.h"
 #include "master/ending.h"
@@ -59,6 +60,8 @@ class Master final : public Actor {
   void hear(Replica& replica, const ServerReport& report);
 
   Overview overview() const;
+  /// Decides now, or in a large cluster perhaps at the next tick.
+  void reconcile_soon();
   void reconcile();
   void mourn(const Overview& overview);
   /// The last version that may be made for now.
@@ -99,6 +102,8 @@ class Master final : public Actor {
   std::optional<Stop> stop_;
   std::optional<Ending> ending_;
   Instant next_pulse_;
+  /// For decisions between ticks. They then take about a hundredth of a core at most.
+  Allowance decisions_{std::chrono::microseconds(50), 1000};
 };
 
 }  // namespace holdfast

@@ -171,9 +171,7 @@ void Monitor::list_replicas() {
   status_.replicas = {{.name = *self.name, .host = self.host, .pid = self.pid, .state = "running"}};
   for (const auto& [name, replica] : membership_.replicas()) {
     const auto slices = static_cast<std::uint32_t>(
-        replica.is_present()
-            ? std::ranges::count(planner_.plan().lane_owners, replica.identity.incarnation)
-            : 0);
+        replica.is_present() ? planner_.deal().lanes_of(replica.identity.incarnation).size() : 0);
     status_.replicas.push_back({.name = name,
                                 .host = replica.identity.host,
                                 .pid = replica.is_present() ? replica.identity.pid : 0,

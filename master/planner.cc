@@ -46,7 +46,21 @@ bool Planner::advance(const Overview& overview) {
   pick_teams();
   if (!std::exchange(is_changed_, false)) return false;
   plan_.revision = next_revision();
+  told_ = plan_;
+  told_.lanes.dealt = static_cast<std::uint32_t>(deal_.owners().size());
   return true;
+}
+
+const Plan& Planner::plan_for(Incarnation replica) {
+  const std::span<const LaneId> own = deal_.lanes_of(replica);
+  told_.lanes.own.assign(own.begin(), own.end());
+  told_.teams.clear();
+  for (const Team& team : plan_.teams) {
+    if (std::ranges::count(team.members, replica, &Teammate::worker) > 0) {
+      told_.teams.push_back(team);
+    }
+  }
+  return told_;
 }
 
 void Planner::note_backed(const Overview& overview) {
@@ -194,16 +208,15 @@ void Planner::deal_out_lanes(const Overview& overview) {
     if (replica.can_train() && !replica.benched_at) workers.push_back(replica.identity.incarnation);
   }
   // An epoch that began before a resume keeps its own number of lanes.
-  std::size_t lanes = plan_.lane_owners.size();
+  std::size_t lanes = deal_.owners().size();
   if (lanes == 0) lanes = context_.charter.job.train.slices;
   if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
 
   std::vector<Incarnation> owners =
       context_.charter.is_allreduce()
           ? lanes_of_group(plan_.placement.group, context_.charter.job.train.slices)
-          : deal_lanes(plan_.lane_owners, lanes, workers);
-  is_changed_ |= owners != plan_.lane_owners;
-  plan_.lane_owners = std::move(owners);
+          : deal_lanes(deal_.owners(), lanes, workers);
+  if (owners != deal_.owners()) hand_over(std::move(owners));
 
   const std::size_t staff = std::max<std::size_t>(workers.size(), headcount_.workers);
   const std::size_t slices = context_.charter.job.train.slices;
@@ -213,6 +226,20 @@ void Planner::deal_out_lanes(const Overview& overview) {
                     "{} workers to work",
                     counted(slices, "slice"), counted(staff - slices, "spare worker"), staff));
   }
+}
+
+void Planner::hand_over(std::vector<Incarnation> owners) {
+  const auto can_keep = [&](const auto& entry) {
+    const Replica* worker = membership_.find(entry.first);
+    return worker != nullptr && worker->can_train() && !worker->benched_at;
+  };
+  // A group's lanes go with its view, and cannot wait.
+  const bool can_wait = !context_.charter.is_allreduce() &&
+                        owners.size() == deal_.owners().size() &&
+                        std::ranges::all_of(deal_.hands(), can_keep);
+  if (can_wait && !welcomes_.grant(membership_.replicas().size(), context_.now())) return;
+  is_changed_ = true;
+  deal_ = Deal(std::move(owners));
 }
 
 // Through shared memory a push costs less than a team's sum would, and keeps the bytes.
@@ -232,7 +259,7 @@ void Planner::pick_teams() {
         .index = name.index, .host = worker.identity.host, .report = *worker.work.team};
   }
   std::vector<Team> teams =
-      form_teams(plan_.teams, plan_.lane_owners, candidates, static_cast<TeamId>(next_revision()));
+      form_teams(plan_.teams, deal_.owners(), candidates, static_cast<TeamId>(next_revision()));
   is_changed_ |= teams != plan_.teams;
   plan_.teams = std::move(teams);
 }
@@ -291,8 +318,7 @@ bool Planner::is_complete() const {
   };
   return !proposal_ && !is_changed_ && !plan_.placement.is_empty() &&
          std::ranges::all_of(plan_.placement.group.members, is_there) &&
-         std::ranges::all_of(plan_.placement.shards, is_whole) &&
-         std::ranges::count(plan_.lane_owners, Incarnation::none) == 0;
+         std::ranges::all_of(plan_.placement.shards, is_whole) && !deal_.has_unheld_lanes();
 }
 
 bool Planner::keeps_state_without(const ReplicaFilter& going) const {
@@ -359,11 +385,11 @@ std::string Planner::waiting_for(const Overview& overview) const {
   if (std::ranges::any_of(overview.shards, &ShardReport::waits_for_disk)) {
     return "a checkpoint's rows to be written";
   }
-  if (std::ranges::count(plan_.lane_owners, Incarnation::none) > 0) return any_worker;
+  if (deal_.has_unheld_lanes()) return any_worker;
   const std::optional<LaneId> lane = overview.last->late_lane;
   if (!lane) return "";
   const Replica* member = late_member(overview);
-  const Replica* worker = member != nullptr ? member : membership_.find(plan_.owner_of(*lane));
+  const Replica* worker = member != nullptr ? member : membership_.find(deal_.owner_of(*lane));
   if (worker == nullptr) return "";
   const std::string& file = worker->work.reading;
   return fmt::format("{} of step {} from {}{}",

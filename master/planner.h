@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "fault/placement.h"
+#include "master/allowance.h"
 #include "master/checkpointer.h"
+#include "master/deal.h"
 
 namespace holdfast {
 
@@ -25,8 +27,11 @@ class Planner {
   Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
           Checkpointer& checkpointer, Headcount headcount);
 
-  /// Replicas may be told it once it has a revision.
+  /// What all replicas have in common: it has every team, and no lanes.
   const Plan& plan() const { return plan_; }
+  /// What `replica` may be told, once the plan has a revision. It lasts until the next call.
+  const Plan& plan_for(Incarnation replica);
+  const Deal& deal() const { return deal_; }
   /// A new master's plans must follow those that replicas already have.
   void saw(Revision revision);
   /// Makes the next `advance` send the plan, changed or not.
@@ -65,6 +70,7 @@ class Planner {
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
   void deal_out_lanes(const Overview& overview);
+  void hand_over(std::vector<Incarnation> owners);
   bool pushes_over_tcp(const Replica& worker) const;
   void pick_teams();
   Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
@@ -87,6 +93,11 @@ class Planner {
   Instant silent_until_;
 
   Plan plan_;
+  Deal deal_;
+  /// The last answer of `plan_for`. Its placement is copied once for each revision.
+  Plan told_;
+  /// For deals that only put newcomers to work, each of which sends everyone a plan.
+  Allowance welcomes_{std::chrono::milliseconds(1), 100};
   Revision newest_seen_ = Revision::none;
   bool is_changed_ = true;
   /// The ledger's entry for a placement that is not in the plan yet.

@@ -64,11 +64,11 @@ void Recoveries::on_loss(const Loss& loss, Step reached) {
             .is_guess = loss.is_guess,
             .timeline = plan.placement.timeline,
             .step = reached};
-  for (std::size_t lane = 0; lane < plan.lane_owners.size(); ++lane) {
-    if (plan.lane_owners[lane] == incarnation) open.lanes.push_back(lane_at(lane));
-  }
+  const std::span<const LaneId> lanes = planner_.deal().lanes_of(incarnation);
+  open.lanes.assign(lanes.begin(), lanes.end());
   // A new master does not know who held the lanes.
-  const bool may_have_lanes = loss.identity.name->role == Role::worker && plan.lane_owners.empty();
+  const bool may_have_lanes =
+      loss.identity.name->role == Role::worker && planner_.deal().owners().empty();
   open.had_work = !open.lanes.empty() || may_have_lanes ||
                   copies_on(plan.placement, incarnation) > 0 ||
                   plan.placement.group.rank_of(incarnation);
@@ -153,8 +153,9 @@ std::string Recoveries::remedy_for(const Open& open) {
   }
   std::set<std::uint32_t> takers;
   for (const LaneId lane : open.lanes) {
-    if (const Replica* taker = membership_.find(plan.owner_of(lane)))
+    if (const Replica* taker = membership_.find(planner_.deal().owner_of(lane))) {
       takers.insert(taker->name().index);
+    }
   }
   if (takers.empty()) return "";
   if (takers == std::set{recovery.name.index}) return "it took its slices up again";

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 
@@ -55,6 +56,15 @@ void Referee::judge_servers(const Overview& overview, Rulings& rulings) {
   const auto server_of = [&](const Holder& holder) -> Replica& {
     return membership_.replicas().at({.role = Role::ps, .index = holder.index});
   };
+  std::size_t workers = 0;
+  std::map<ShardId, std::size_t> complaints;
+  for (const auto& [name, worker] : membership_.replicas()) {
+    if (!worker.can_train() || !worker.is_responsive(context_.now())) continue;
+    ++workers;
+    if (worker.work.view == placement.view && worker.work.unreachable) {
+      ++complaints[*worker.work.unreachable];
+    }
+  }
   for (std::size_t index = 0; index < placement.shards.size(); ++index) {
     const ShardPlacement& shard = placement.shards[index];
     Replica& primary = server_of(shard.primary);
@@ -72,16 +82,7 @@ void Referee::judge_servers(const Overview& overview, Rulings& rulings) {
       }
     }
 
-    std::size_t workers = 0;
-    std::size_t complaints = 0;
-    for (const auto& [name, worker] : membership_.replicas()) {
-      if (!worker.can_train() || !worker.is_responsive(context_.now())) continue;
-      ++workers;
-      if (worker.work.view == placement.view && worker.work.unreachable == shard_at(index)) {
-        ++complaints;
-      }
-    }
-    if (workers > 0 && complaints == workers && !primary.benched_at &&
+    if (workers > 0 && complaints[shard_at(index)] == workers && !primary.benched_at &&
         planner_.stand_ins_for(primary.name()) > 0) {
       return bench(
           primary,
@@ -98,8 +99,7 @@ void Referee::judge_workers(const Overview& overview, Rulings& rulings) {
   for (auto& [name, worker] : membership_.replicas()) {
     if (!worker.can_train() || worker.benched_at) continue;
     ++able;
-    const std::size_t lanes =
-        std::ranges::count(planner_.plan().lane_owners, worker.identity.incarnation);
+    const std::size_t lanes = planner_.deal().lanes_of(worker.identity.incarnation).size();
     if (lanes > 0 || planner_.plan().placement.group.rank_of(worker.identity.incarnation)) {
       holders.push_back({.worker = &worker, .lanes = lanes});
     }
@@ -125,7 +125,7 @@ std::optional<Straggler> Referee::find_late(const Overview& overview,
   const Replica* member = planner_.late_member(overview);
   const auto late = std::ranges::find(
       holders,
-      member != nullptr ? member->identity.incarnation : planner_.plan().owner_of(*shard.late_lane),
+      member != nullptr ? member->identity.incarnation : planner_.deal().owner_of(*shard.late_lane),
       [](const LaneHolder& holder) { return holder.worker->identity.incarnation; });
   if (late == holders.end()) return std::nullopt;
   return Stragglers::judge_late(*late, shard.late_for, lane_time(overview), holders);

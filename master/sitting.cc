@@ -40,10 +40,11 @@ std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
   if (std::ranges::all_of(tasks_, [](const Task& task) { return task.result.has_value(); })) {
     return add_up();
   }
+  std::vector<const Replica*> takers = free_takers(fitness);
   for (Task& task : tasks_) {
-    if (task.result || task.taker != Incarnation::none) continue;
-    const Replica* taker = choose(fitness);
-    if (taker == nullptr) break;
+    if (task.result || task.taker != Incarnation::none || takers.empty()) continue;
+    const Replica* taker = takers.back();
+    takers.pop_back();
     task.taker = taker->identity.incarnation;
     task.asked_on = taker->link;
     context_->send(task.asked_on, task.request);
@@ -73,16 +74,20 @@ void Sitting::collect(Task& task) {
   task.taker = Incarnation::none;
 }
 
-const Replica* Sitting::choose(const Fitness& fitness) const {
-  const Replica* best = nullptr;
+std::vector<const Replica*> Sitting::free_takers(const Fitness& fitness) const {
+  std::set<Incarnation> busy;
+  for (const Task& task : tasks_) busy.insert(task.taker);
+  std::vector<const Replica*> takers;
   for (const auto& [name, replica] : membership_->replicas()) {
-    if (!replica.is_responsive(context_->now()) || failed_.contains(name) ||
-        std::ranges::count(tasks_, replica.identity.incarnation, &Task::taker) > 0) {
-      continue;
+    if (replica.is_responsive(context_->now()) && !failed_.contains(name) &&
+        !busy.contains(replica.identity.incarnation) && fitness(replica) > 0) {
+      takers.push_back(&replica);
     }
-    if (fitness(replica) > (best != nullptr ? fitness(*best) : 0)) best = &replica;
   }
-  return best;
+  std::ranges::sort(takers, [&](const Replica* left, const Replica* right) {
+    return std::pair(fitness(*left), right->name()) < std::pair(fitness(*right), left->name());
+  });
+  return takers;
 }
 
 Sitting::Outcome Sitting::add_up() const {

@@ -52,7 +52,8 @@ class Sitting {
   Sitting(Context& context, const Membership& membership, const Evaluate& whole, bool is_shared);
 
   void collect(Task& task);
-  const Replica* choose(const Fitness& fitness) const;
+  /// Those without a task, the best choice last.
+  std::vector<const Replica*> free_takers(const Fitness& fitness) const;
   Outcome add_up() const;
 
   Context* context_;

@@ -8,6 +8,7 @@ namespace holdfast {
 
 void GradientTree::reset(std::size_t lanes) {
   entries_.assign(lanes, {});
+  covered_ = 0;
   slices_.resize(lanes);
   rows_.resize(lanes);
 }
@@ -23,13 +24,11 @@ void GradientTree::insert(std::span<const SliceReport> slices, Pieces sum, Table
   std::fill_n(entries_.begin() + push.first, push.count, Entry{.push = push});
   entries_[push.first].sum = std::move(sum);
   std::swap(rows_[push.first], rows);
+  while (covered_ < entries_.size() && entries_[covered_].push.count > 0) ++covered_;
 }
 
 std::optional<LaneId> GradientTree::first_missing() const {
-  for (std::size_t lane = 0; lane < entries_.size(); ++lane) {
-    if (entries_[lane].push.count == 0) return lane_at(lane);
-  }
-  return std::nullopt;
+  return covered_ < entries_.size() ? std::optional(lane_at(covered_)) : std::nullopt;
 }
 
 std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count, std::size_t hand) {

@@ -36,15 +36,11 @@ struct Subtree {
   bool operator==(const Subtree&) const = default;
 };
 
-/// The leftmost of the largest subtrees of `node` whose lanes all satisfy `wanted`.
-template <class Predicate>
-std::optional<Subtree> find_subtree(Subtree node, const Predicate& wanted) {
-  if (node.count == 1) return wanted(lane_at(node.first)) ? std::optional(node) : std::nullopt;
-  const std::optional<Subtree> left = find_subtree(node.left(), wanted);
-  if (left && left != node.left()) return left;
-  const std::optional<Subtree> right = find_subtree(node.right(), wanted);
-  if (left && right == node.right()) return node;
-  return left ? left : right;
+/// The largest subtree of `node` that begins where `run` does, and lies within it. `run` is some of
+/// the node's slices, and need not be a subtree.
+inline Subtree first_subtree(Subtree node, Subtree run) {
+  while (!run.covers(node)) node = run.first < node.left().end() ? node.left() : node.right();
+  return node;
 }
 
 /// Collects the pushes of one step for one shard, and adds them. For one thread.
@@ -87,6 +83,8 @@ class GradientTree {
 
   GradientCoding coding_;
   std::vector<Entry> entries_;
+  /// Pushes cover all the lanes before this one.
+  std::size_t covered_ = 0;
   std::vector<SliceReport> slices_;
   std::array<std::vector<float>, Crew::kMostHands> scratch_;
   /// By lane, like the sums of the entries.

@@ -148,7 +148,7 @@ struct SaveStatus {
   std::string error;
 };
 
-/// From a shard's primary.
+/// From a shard's primary. Of the servers' shards, only the lead reports any cursors.
 struct ShardReport {
   ShardId shard{};
   /// Nothing while it loads.

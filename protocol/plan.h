@@ -7,6 +7,7 @@
 
 #include "base/address.h"
 #include "base/ids.h"
+#include "protocol/held_lanes.h"
 #include "protocol/team.h"
 
 namespace holdfast {
@@ -90,17 +91,13 @@ struct Placement {
 struct Plan {
   Revision revision = Revision::none;
   Placement placement;
-  /// The worker that holds each lane, or none. If an epoch has more lanes, the list repeats.
-  std::vector<Incarnation> lane_owners;
+  HeldLanes lanes;
   /// No version after this one is made under this plan.
   std::optional<Step> limit;
+  /// A replica is told of none but its own.
   std::vector<Team> teams;
 
   bool allows_update_of(Step version) const { return !limit || version < *limit; }
-  Incarnation owner_of(LaneId lane) const {
-    return lane_owners.empty() ? Incarnation::none
-                               : lane_owners[index_of(lane) % lane_owners.size()];
-  }
 };
 
 }  // namespace holdfast

@@ -23,8 +23,15 @@ ShardClient::ShardClient(Context& context, const Placement& placement, Blocks bl
       queries_(context.charter.memory),
       gradients_(context.charter.memory) {
   for (const ShardPlacement& shard : placement.shards) {
-    peers_.emplace_back(context.runtime, shard.primary.address).redial();
+    peers_.emplace_back(context.runtime, shard.primary.address);
+    dial(peers_.size() - 1);
   }
+}
+
+bool ShardClient::dial(std::size_t shard) {
+  if (!peers_[shard].redial()) return false;
+  shard_by_link_[peers_[shard].link()] = shard;
+  return true;
 }
 
 void ShardClient::pull(Step version) {
@@ -41,15 +48,20 @@ void ShardClient::release() {
 }
 
 void ShardClient::ask(std::size_t shard) {
-  context_.send(
-      peers_[shard].link(),
-      Pull{.view = view_, .shard = shard_at(shard), .version = *wanted_, .serial = serial_});
+  Pull plain;
+  Pull& pull = shard_at(shard) == kLeadShard ? lead_pull_ : plain;
+  pull.view = view_;
+  pull.shard = shard_at(shard);
+  pull.version = *wanted_;
+  pull.serial = serial_;
+  context_.send(peers_[shard].link(), pull);
 }
 
 void ShardClient::pull_rows(Step version, std::span<const std::vector<Lookup>> slices) {
   rows_.message.version = version;
   ++rows_.message.serial;
   rows_.is_gone = false;
+  rows_.awaited = 0;
   std::ranges::fill(rows_.queries, Payload{});
   std::ranges::fill(rows_.answers, Payload{});
   for (std::size_t shard = 0; shard < shards(); ++shard) {
@@ -58,6 +70,7 @@ void ShardClient::pull_rows(Step version, std::span<const std::vector<Lookup>> s
       for (const Lookup& lookup : lookups) queries_.add(range.within(lookup.gradient.ids));
     }
     rows_.queries[shard] = queries_.seal();
+    if (!rows_.queries[shard].empty()) ++rows_.awaited;
     ask_for_rows(shard);
   }
 }
@@ -70,8 +83,7 @@ void ShardClient::ask_for_rows(std::size_t shard) {
 
 ShardClient::RowsState ShardClient::rows_state() const {
   if (rows_.is_gone) return RowsState::gone;
-  return std::ranges::all_of(rows_.queries, &Payload::empty) ? RowsState::pulled
-                                                             : RowsState::awaited;
+  return rows_.awaited == 0 ? RowsState::pulled : RowsState::awaited;
 }
 
 void ShardClient::deal(const TableSums& rows, SummedGradient& gradient) {
@@ -130,7 +142,7 @@ bool ShardClient::received(LinkId link, Message message, Payload payload) {
   if (const auto* rows = as<PulledRows>(message);
       rows != nullptr && rows->serial == rows_.message.serial) {
     rows_.is_gone |= rows->is_gone;
-    rows_.queries[*shard] = {};
+    if (!std::exchange(rows_.queries[*shard], {}).empty()) --rows_.awaited;
     rows_.answers[*shard] = std::move(payload);
     return true;
   }
@@ -153,13 +165,14 @@ bool ShardClient::closed(LinkId link, std::string_view why) {
     context_.log(fmt::format("no link to the server at {}: {}", to_string(peer.address()), why));
   }
   peer.lost(why);
+  shard_by_link_.erase(link);
   return true;
 }
 
 bool ShardClient::redial() {
   bool dialled = false;
   for (std::size_t shard = 0; shard < shards(); ++shard) {
-    if (!peers_[shard].redial()) continue;
+    if (!dial(shard)) continue;
     dialled = true;
     if (wanted_ && answers_[shard].serial != serial_) ask(shard);
     ask_for_rows(shard);
@@ -175,9 +188,8 @@ std::optional<ShardId> ShardClient::unreachable() const {
 }
 
 std::optional<std::size_t> ShardClient::shard_of(LinkId link) const {
-  const auto found = std::ranges::find(peers_, link, &Peer::link);
-  if (found == peers_.end()) return std::nullopt;
-  return found - peers_.begin();
+  const auto found = shard_by_link_.find(link);
+  return found == shard_by_link_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace holdfast

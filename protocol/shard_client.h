@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "protocol/actor.h"
@@ -31,6 +32,8 @@ class ShardClient {
   View view() const { return view_; }
   std::size_t shards() const { return peers_.size(); }
 
+  /// From the next pull on, the lead shard's answer speaks of `lanes`.
+  void ask_about(const HeldLanes& lanes) { lead_pull_.lanes = lanes; }
   /// Asks every shard for `version`, in place of any earlier pull, whose weights are let go. It is
   /// asked again on each new link, and for a later version if this one is gone.
   void pull(Step version);
@@ -73,6 +76,7 @@ class ShardClient {
     /// By shard: the ids, until it has answered.
     std::vector<Payload> queries;
     std::vector<Payload> answers;
+    std::size_t awaited = 0;
     bool is_gone = false;
   };
 
@@ -89,6 +93,8 @@ class ShardClient {
   /// The values in `range` of a coded gradient.
   Payload part_of(const std::shared_ptr<Buffer>& dense, FloatRange range) const;
   std::optional<std::size_t> shard_of(LinkId link) const;
+  /// False unless it was time to.
+  bool dial(std::size_t shard);
   void ask(std::size_t shard);
   void ask_for_rows(std::size_t shard);
 
@@ -96,6 +102,8 @@ class ShardClient {
   View view_;
   Blocks blocks_;
   std::deque<Peer> peers_;
+  std::unordered_map<LinkId, std::size_t> shard_by_link_;
+  Pull lead_pull_;
   std::optional<Step> wanted_;
   std::uint64_t serial_ = 1;
   std::vector<Weights> answers_;

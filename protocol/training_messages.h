@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "params/progress.h"
+#include "protocol/held_lanes.h"
 #include "protocol/plan.h"
 
 // The messages on a step's path: between workers and primaries, primaries and followers, and the
@@ -40,15 +41,21 @@ struct Pull {
   Step version = 0;
   /// Comes back in the answer.
   std::uint64_t serial = 0;
+  /// Those that the answer is to speak of. Only the lead shard is asked about any.
+  HeldLanes lanes;
 };
 
 /// Answers a pull. The payload is the shard's weights.
 struct Weights {
   std::uint64_t serial = 0;
+  /// Without its cursors.
   Progress progress;
-  Decisions decisions;
   /// The newest version that the shard could have given.
   Step newest = 0;
+  /// What each of the pull's lanes gives to the next update.
+  std::vector<SliceRequest> requests;
+  /// Of the updates, only those of the pull's lanes that have made one.
+  Decisions decisions;
 };
 
 /// Answers a pull for a version that is gone.

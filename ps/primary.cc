@@ -276,12 +276,27 @@ std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
     return Payload{};
   }
   answer_.serial = pull.serial;
-  answer_.progress = version->progress;
-  answer_.decisions = is_newest ? state_->decisions : state_->previous_decisions;
   answer_.newest = published_;
+  fill_answer(version->progress, is_newest ? state_->decisions : state_->previous_decisions,
+              pull.lanes);
   context_.send(link, answer_, version->weights);
   // In sync mode a version is overwritten only when no push made from it can count any more.
   return train_.mode == Mode::async ? version->weights : Payload{};
+}
+
+void Primary::fill_answer(const Progress& progress, const Decisions& decisions,
+                          const HeldLanes& lanes) {
+  if (std::exchange(answered_for_, progress.step) != progress.step) {
+    answer_.progress = progress;
+    answer_.progress.cursors.clear();
+  }
+  lanes.list_requests(progress, train_.mode, answer_.requests);
+  answer_.decisions.save_at = decisions.save_at;
+  answer_.decisions.ordered.clear();
+  lanes.for_each(decisions.ordered.size(), [&](LaneId lane) {
+    const OrderedUpdate& update = decisions.ordered[index_of(lane)];
+    if (update.step > 0) answer_.decisions.ordered.push_back(update);
+  });
 }
 
 void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, ElasticPool& pool) {

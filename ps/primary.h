@@ -85,6 +85,7 @@ class Primary {
   bool loss_is_finite(std::span<const SliceReport> slices);
   void decide(std::span<const SliceReport> slices);
   void publish();
+  void fill_answer(const Progress& progress, const Decisions& decisions, const HeldLanes& lanes);
   void find_late_lane(ShardReport& report) const;
 
   Context& context_;
@@ -123,6 +124,8 @@ class Primary {
   std::array<std::vector<float>, Crew::kMostHands> blocks_;
   Progress next_;
   Weights answer_;
+  /// The version whose totals `answer_` has.
+  std::optional<Step> answered_for_;
   TableSums pushed_rows_;
   std::vector<std::vector<RowId>> asked_ids_;
 };

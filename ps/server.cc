@@ -39,7 +39,7 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
       primary->answer(link, *rows, payload, worker_link(link).answers);
     }
   } else if (const auto* pull = as<Pull>(message)) {
-    serve(link, readers_[link] = {.pull = *pull});
+    take_pull(link, *pull);
   } else if (const auto* follow = as<Follow>(message)) {
     follows_[link] = *follow;
     admit_followers();
@@ -183,12 +183,26 @@ void Server::update(Primary& primary, const Change& change) {
   if (primary.published() != before) serve_all();
 }
 
-void Server::serve(LinkId link, Reader& reader) {
-  Primary* primary = reader.pull ? primary_of(reader.pull->shard) : nullptr;
-  if (primary == nullptr) return;
-  if (std::optional<Payload> lent = primary->answer(link, *reader.pull)) {
-    reader = {.lent = std::move(*lent)};
+void Server::take_pull(LinkId link, const Pull& pull) {
+  Reader& reader = readers_[link];
+  reader.pull = pull;
+  reader.lent = {};
+  const bool was_waiting = std::exchange(reader.is_waiting, true);
+  if (serve(link, reader)) {
+    if (was_waiting) std::erase(waiting_, link);
+  } else if (!was_waiting) {
+    waiting_.push_back(link);
   }
+}
+
+bool Server::serve(LinkId link, Reader& reader) {
+  Primary* primary = primary_of(reader.pull.shard);
+  std::optional<Payload> lent =
+      primary != nullptr ? primary->answer(link, reader.pull) : std::nullopt;
+  if (!lent) return false;
+  reader.is_waiting = false;
+  reader.lent = std::move(*lent);
+  return true;
 }
 
 void Server::admit_followers() {
@@ -203,11 +217,13 @@ void Server::admit_followers() {
 }
 
 void Server::serve_all() {
-  for (auto& [link, reader] : readers_) serve(link, reader);
+  std::ranges::sort(waiting_);
+  std::erase_if(waiting_, [this](LinkId link) { return serve(link, readers_.at(link)); });
 }
 
 void Server::on_close(LinkId link, std::string_view why) {
   readers_.erase(link);
+  std::erase(waiting_, link);
   worker_links_.erase(link);
   follows_.erase(link);
   if (master_.closed(link, why)) return on_tick();
@@ -270,6 +286,9 @@ void Server::report() {
     }
     entry.shard = shard;
     entry.damage = copy->damage;
+    if (shard == kLeadShard) continue;
+    if (entry.progress) entry.progress->cursors.clear();
+    entry.save.progress.cursors.clear();
   }
   report_.shards.resize(count);
   master_.report(report_);

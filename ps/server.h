@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "protocol/master_link.h"
 #include "ps/follower.h"
@@ -42,8 +43,9 @@ class Server final : public Actor {
   };
 
   struct Reader {
-    /// It waits for its version, or for the plan that makes sense of it.
-    std::optional<Pull> pull;
+    Pull pull;
+    /// For its version, or for the plan that makes sense of it.
+    bool is_waiting = false;
     /// Weights that it may be reading in place, until its next pull.
     Payload lent;
   };
@@ -70,7 +72,9 @@ class Server final : public Actor {
   /// Runs `change`, and serves those who waited if it published a version.
   template <class Change>
   void update(Primary& primary, const Change& change);
-  void serve(LinkId link, Reader& reader);
+  void take_pull(LinkId link, const Pull& pull);
+  /// False if the reader must go on waiting.
+  bool serve(LinkId link, Reader& reader);
   void serve_all();
   void admit_followers();
 
@@ -88,6 +92,8 @@ class Server final : public Actor {
   /// Shared, so that a load can tell whether its copy is still wanted.
   std::map<ShardId, std::shared_ptr<Copy>> copies_;
   std::map<LinkId, Reader> readers_;
+  /// The readers that wait, which in async mode are few of them.
+  std::vector<LinkId> waiting_;
   std::map<LinkId, WorkerLink> worker_links_;
   /// Followers that heard of their pairing before this server did.
   std::map<LinkId, Follow> follows_;

@@ -68,10 +68,6 @@ class AsyncTrainer final : public Trainer {
   Step version() const override { return version_; }
 
  private:
-  bool holds(std::size_t lane) const {
-    return parts_.plan.owner_of(lane_at(lane)) == parts_.context.charter.self();
-  }
-
   /// The open push with this place in the order.
   OpenPushes::Entry* find_open(Step ordered_as) {
     for (OpenPushes::Entry& entry : open_.entries()) {
@@ -85,9 +81,7 @@ class AsyncTrainer final : public Trainer {
 
   void pull(Step at_least) {
     waiting_since_.reset();
-    if (std::ranges::count(parts_.plan.lane_owners, parts_.context.charter.self()) == 0) {
-      return parts_.shards.release();
-    }
+    if (parts_.plan.lanes.own.empty()) return parts_.shards.release();
     // A pull tells servers that the weights they lent are free, and the engine may be reading them.
     if (is_computing_) return;
     if (at_least > 0) waiting_since_ = parts_.context.now();
@@ -95,26 +89,27 @@ class AsyncTrainer final : public Trainer {
   }
 
   bool start_repair(const Decisions& decisions) {
-    for (std::size_t lane = 0; lane < decisions.ordered.size(); ++lane) {
-      const OrderedUpdate& update = decisions.ordered[lane];
-      if (holds(lane) && update.step > version_ && find_open(update.step) == nullptr) {
-        start(update);
-        return true;
-      }
-    }
-    return false;
+    const auto update = std::ranges::find_if(decisions.ordered, [&](const OrderedUpdate& last) {
+      return last.step > version_ && find_open(last.step) == nullptr;
+    });
+    if (update == decisions.ordered.end()) return false;
+    start(*update);
+    return true;
   }
 
   bool start_next_lane(const Weights& lead) {
-    const std::size_t lanes = lead.progress.cursors.size();
-    const std::vector<OrderedUpdate>& ordered = lead.decisions.ordered;
-    for (std::size_t tried = 0; tried < lanes; ++tried) {
-      const std::size_t lane = last_lane_ = (last_lane_ + 1) % lanes;
-      const bool is_under_way = lane < ordered.size() && ordered[lane].step > version_;
-      if (holds(lane) && !is_under_way && !lead.progress.cursors[lane].dry) {
-        start({.request = next_request(lead.progress, lane_at(lane), Mode::async)});
-        return true;
-      }
+    const std::vector<SliceRequest>& held = lead.requests;
+    const auto turn = static_cast<std::size_t>(
+        std::ranges::upper_bound(held, last_lane_, {}, &SliceRequest::lane) - held.begin());
+    for (std::size_t tried = 0; tried < held.size(); ++tried) {
+      const SliceRequest& request = held[(turn + tried) % held.size()];
+      const auto is_under_way = [&](const OrderedUpdate& last) {
+        return last.request.lane == request.lane && last.step > version_;
+      };
+      if (request.from.dry || std::ranges::any_of(lead.decisions.ordered, is_under_way)) continue;
+      last_lane_ = request.lane;
+      start({.request = request});
+      return true;
     }
     return false;
   }
@@ -149,7 +144,7 @@ class AsyncTrainer final : public Trainer {
   /// Every shard has this version or a later one.
   Step version_ = 0;
   Step save_at_ = 0;
-  std::size_t last_lane_ = 0;
+  LaneId last_lane_{};
   bool is_computing_ = false;
   Step computing_as_ = 0;
   std::uint64_t serial_ = 0;

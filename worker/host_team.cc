@@ -41,7 +41,7 @@ void HostTeam::adopt(const Plan& plan) {
     report_ = {.gpu = report_.gpu, .team = team.id};
   }
   team_ = std::move(team);
-  lanes_ = plan.lane_owners.size();
+  lanes_ = plan.lanes.dealt;
   advance();
 }
 

@@ -42,11 +42,11 @@ class SyncTrainer final : public Trainer {
     if (is_finished(version_, lead.progress.epoch, parts_.context.charter.job.train)) return;
     if (!parts_.plan.allows_update_of(version_)) return;
     const bool is_needed = std::ranges::count(answers, version_, &Weights::newest) > 0;
-    if (!is_needed || !start_next_subtree(lead.progress)) parts_.shards.pull(version_ + 1);
+    if (!is_needed || !start_next_subtree(lead.requests)) parts_.shards.pull(version_ + 1);
   }
 
   void replan() override {
-    if (std::ranges::count(parts_.plan.lane_owners, parts_.context.charter.self()) > 0) {
+    if (!parts_.plan.lanes.own.empty()) {
       parts_.shards.pull(version_);
     } else {
       parts_.shards.release();
@@ -69,13 +69,13 @@ class SyncTrainer final : public Trainer {
     std::size_t entry = 0;
   };
 
-  bool start_next_subtree(const Progress& progress) {
-    const auto requests = open_.next_subtree(progress, parts_.plan, parts_.context.charter.self());
+  bool start_next_subtree(std::span<const SliceRequest> held) {
+    const auto requests = open_.next_subtree(held);
     if (requests.empty()) return false;
     parts_.engine.start(requests, version_, parts_.shards.weights());
     is_computing_ = true;
     const bool is_for_team =
-        parts_.team != nullptr && parts_.team->expects(requests, progress.cursors.size());
+        parts_.team != nullptr && parts_.team->expects(requests, requests.front().lanes);
     computing_for_ = is_for_team ? parts_.team->ready() : TeamId::none;
     if (is_for_team) parts_.engine.hold_back();
     return true;
@@ -128,24 +128,24 @@ class SyncTrainer final : public Trainer {
 
 }  // namespace
 
-std::span<const SliceRequest> OpenPushes::next_subtree(const Progress& progress, const Plan& plan,
-                                                       Incarnation worker) {
-  is_pushed_.assign(progress.cursors.size(), false);
+std::span<const SliceRequest> OpenPushes::next_subtree(std::span<const SliceRequest> held) {
+  if (held.empty()) return {};
+  const Subtree root{.count = held.front().lanes};
+  is_pushed_.assign(root.count, false);
   for (const Entry& entry : entries()) {
     for (const SliceReport& slice : entry.message.slices) {
       is_pushed_[index_of(slice.request.lane)] = true;
     }
   }
-  const Subtree root{.count = static_cast<std::uint32_t>(progress.cursors.size())};
-  const auto is_left = [&](LaneId lane) {
-    return plan.owner_of(lane) == worker && !is_pushed_[index_of(lane)];
-  };
-  const Subtree subtree = find_subtree(root, is_left).value_or(Subtree{});
-  requests_.clear();
-  for (std::size_t lane = subtree.first; lane < subtree.end(); ++lane) {
-    requests_.push_back(next_request(progress, lane_at(lane), Mode::sync));
+  const auto is_left = [&](const SliceRequest& slice) { return !is_pushed_[index_of(slice.lane)]; };
+  const std::span<const SliceRequest> rest(std::ranges::find_if(held, is_left), held.end());
+  if (rest.empty()) return {};
+  Subtree run{.first = static_cast<std::uint32_t>(rest.front().lane)};
+  while (run.count < rest.size() && rest[run.count].lane == lane_at(run.end()) &&
+         is_left(rest[run.count])) {
+    ++run.count;
   }
-  return requests_;
+  return rest.first(first_subtree(root, run).count);
 }
 
 std::unique_ptr<Trainer> make_sync_trainer(const Trainer::Parts& parts) {

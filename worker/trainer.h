@@ -85,16 +85,13 @@ class OpenPushes {
 
   std::span<Entry> entries() { return std::span(entries_).first(count_); }
 
-  /// The slices of the largest subtree after `progress` that `worker` holds and has not pushed;
-  /// none if there is no such subtree. They last until the next call.
-  std::span<const SliceRequest> next_subtree(const Progress& progress, const Plan& plan,
-                                             Incarnation worker);
+  /// The first whole subtree of `held`, whose lanes rise, that has not been pushed; or nothing.
+  std::span<const SliceRequest> next_subtree(std::span<const SliceRequest> held);
 
  private:
   std::vector<Entry> entries_;
   std::size_t count_ = 0;
   std::vector<bool> is_pushed_;
-  std::vector<SliceRequest> requests_;
 };
 
 }  // namespace holdfast

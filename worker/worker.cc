@@ -5,12 +5,11 @@
 namespace holdfast {
 namespace {
 
-std::vector<std::size_t> lanes_of(const Plan& plan, Incarnation worker) {
-  std::vector<std::size_t> lanes;
-  for (std::size_t lane = 0; lane < plan.lane_owners.size(); ++lane) {
-    if (plan.lane_owners[lane] == worker) lanes.push_back(lane);
-  }
-  return lanes;
+std::string describe(const HeldLanes& lanes) {
+  std::vector<std::size_t> numbers;
+  numbers.reserve(lanes.own.size());
+  for (const LaneId lane : lanes.own) numbers.push_back(index_of(lane));
+  return fmt::format("holds lanes [{}]", fmt::join(numbers, ", "));
 }
 
 }  // namespace
@@ -55,10 +54,8 @@ void Worker::obey(Message message) {
 }
 
 void Worker::adopt(const Plan& plan) {
-  const std::vector<std::size_t> lanes = lanes_of(plan, context_.charter.self());
-  const bool lanes_changed = lanes != lanes_of(plan_, context_.charter.self()) ||
-                             plan.lane_owners.size() != plan_.lane_owners.size();
-  if (lanes_changed) context_.log(fmt::format("holds lanes [{}]", fmt::join(lanes, ", ")));
+  const bool lanes_changed = plan.lanes != plan_.lanes;
+  if (lanes_changed) context_.log(describe(plan.lanes));
   const bool limit_changed = plan.limit != plan_.limit;
   if (engine_ && (lanes_changed || plan.placement.view != plan_.placement.view)) {
     engine_->discard_timing();
@@ -68,6 +65,7 @@ void Worker::adopt(const Plan& plan) {
   if (team_) team_->adopt(plan_);
 
   if (shards_ && shards_->view() == plan.placement.view) {
+    shards_->ask_about(plan.lanes);
     if (lanes_changed || limit_changed) trainer_->replan();
     return;
   }
@@ -77,6 +75,7 @@ void Worker::adopt(const Plan& plan) {
   if (!engine_ || plan.placement.is_empty()) return;
   if (seat_ && !plan.placement.group.rank_of(context_.charter.self())) return;
   shards_.emplace(context_, plan.placement, context_.charter.served_blocks());
+  shards_->ask_about(plan.lanes);
   const Trainer::Parts parts{.context = context_,
                              .plan = plan_,
                              .shards = *shards_,

@@ -77,15 +77,11 @@ TEST(GradientTree, KeepsTheFirstCopyOfASliceUnlessALargerNodeCoversIt) {
 }
 
 TEST(Subtree, TheLargestAlignedRunIsFound) {
-  const auto find = [](std::string_view held) {
-    return find_subtree({.count = static_cast<std::uint32_t>(held.size())},
-                        [&](LaneId lane) { return held[index_of(lane)] == 'x'; });
-  };
-  EXPECT_EQ(find("xxxxx"), (Subtree{0, 5}));
-  EXPECT_EQ(find("xxx.x"), (Subtree{0, 2}));
-  EXPECT_EQ(find(".xx.."), (Subtree{1, 1}));
-  EXPECT_EQ(find("....xxx"), (Subtree{4, 3}));
-  EXPECT_EQ(find("..."), std::nullopt);
+  EXPECT_EQ(first_subtree({0, 5}, {0, 5}), (Subtree{0, 5}));
+  EXPECT_EQ(first_subtree({0, 5}, {0, 3}), (Subtree{0, 2}));
+  EXPECT_EQ(first_subtree({0, 5}, {1, 2}), (Subtree{1, 1}));
+  EXPECT_EQ(first_subtree({0, 7}, {4, 3}), (Subtree{4, 3}));
+  EXPECT_EQ(first_subtree({0, 8}, {4, 3}), (Subtree{4, 2}));
 }
 
 }  // namespace

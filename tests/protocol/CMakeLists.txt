@@ -1,1 +1,1 @@
-holdfast_test(protocol SOURCES codec_test.cc LIBRARIES holdfast_protocol)
+holdfast_test(protocol SOURCES codec_test.cc held_lanes_test.cc LIBRARIES holdfast_protocol)

@@ -20,7 +20,6 @@ constexpr Step kCalmSteps = 2;
 constexpr Step kLeastSteps = 14;
 constexpr Duration kDeadline = 5min;
 
-
 constexpr std::string_view kJob = R"({{
   "data": {{"train": {{"x": "/x", "y": "/y"}}, "eval": {{"x": "/x", "y": "/y"}}}},
   "features": {{"x": {{"type": "number", "shape": [1]}}, "y": {{"type": "number", "shape": [1]}}}},
