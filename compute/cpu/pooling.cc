@@ -1,6 +1,7 @@
 #include "compute/cpu/pooling.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "base/error.h"
@@ -76,13 +77,17 @@ HWY_INLINE float share_of(const Pooling& step, const Patch& patch) {
                                     : step.sweep.down.taps * step.sweep.across.taps);
 }
 
+template <class Lanes>
+HWY_INLINE Lanes greater_or_nan(Lanes most, Lanes value) {
+  return hn::IfThenElse(hn::Or(hn::Gt(value, most), hn::IsNaN(value)), value, most);
+}
+
 void max_loop(const Pooling& step, const float* x, float* y) {
   for_each_patch(step, [&](const Patch& patch, std::size_t result) HWY_ATTR {
     for_each_piece(patch.channels, [&](auto tag, std::size_t channel) HWY_ATTR {
       auto most = hn::Set(tag, -std::numeric_limits<float>::infinity());
       patch.for_each_pixel([&](std::size_t pixel) HWY_ATTR {
-        const auto value = hn::LoadU(tag, x + pixel + channel);
-        most = hn::IfThenElse(hn::Or(hn::Gt(value, most), hn::IsNaN(value)), value, most);
+        most = greater_or_nan(most, hn::LoadU(tag, x + pixel + channel));
       });
       hn::StoreU(most, tag, y + result + channel);
     });
@@ -119,6 +124,47 @@ void max_gradient_loop(const Pooling& step, const float* x, const float* y, cons
   });
 }
 
+/// Calls `body(tag, pixels, result)` with the places of each two by two pixels of `images` images,
+/// row by row, and the place of their result.
+template <class Body>
+HWY_INLINE void for_each_square(ImageShape input, std::size_t images, Body body) {
+  const std::size_t right = input.channels;
+  const std::size_t down = input.width * input.channels;
+  std::size_t result = 0;
+  for (std::size_t row = 0; row < images * input.size(); row += 2 * down) {
+    for (std::size_t corner = row; corner < row + down; corner += 2 * right, result += right) {
+      for_each_piece(right, [=](auto tag, std::size_t channel) HWY_ATTR {
+        const std::size_t at = corner + channel;
+        body(tag, std::array{at, at + right, at + down, at + down + right}, result + channel);
+      });
+    }
+  }
+}
+
+void halving_max_loop(ImageShape input, std::size_t images, const float* x, float* y) {
+  for_each_square(input, images, [=](auto tag, auto pixels, std::size_t result) HWY_ATTR {
+    const auto most_of = [=](std::size_t first, std::size_t second) HWY_ATTR {
+      return greater_or_nan(hn::LoadU(tag, x + first), hn::LoadU(tag, x + second));
+    };
+    hn::StoreU(greater_or_nan(most_of(pixels[0], pixels[1]), most_of(pixels[2], pixels[3])), tag,
+               y + result);
+  });
+}
+
+void halving_max_gradient_loop(ImageShape input, std::size_t images, const float* x, const float* y,
+                               const float* gradient, float* x_gradient) {
+  for_each_square(input, images, [=](auto tag, auto pixels, std::size_t result) HWY_ATTR {
+    const auto most = hn::LoadU(tag, y + result);
+    auto unclaimed = hn::LoadU(tag, gradient + result);
+#pragma GCC unroll 4
+    for (const std::size_t pixel : pixels) {
+      const auto claims = hn::Eq(hn::LoadU(tag, x + pixel), most);
+      hn::StoreU(hn::IfThenElseZero(claims, unclaimed), tag, x_gradient + pixel);
+      unclaimed = hn::IfThenZeroElse(claims, unclaimed);
+    }
+  });
+}
+
 void sum_gradient_loop(const Pooling& step, const float* gradient, float* x_gradient) {
   for_each_patch(step, [&](const Patch& patch, std::size_t result) HWY_ATTR {
     const float share = share_of(step, patch);
@@ -148,18 +194,32 @@ void expect_fit(const Pooling& step, ConstMatrix x, ConstMatrix y) {
   expect(x.rows() == y.rows(), "each image has its result");
 }
 
+/// The usual pooling. Each pixel is in one window, so gradients need no clearing and no adding.
+bool is_halving_max(const Pooling& step) {
+  constexpr Travel kByTwos{.taps = 2, .stride = 2};
+  const auto& [input, down, across] = step.sweep;
+  return step.reduction == Reduction::max && down == kByTwos && across == kByTwos &&
+         input.height % 2 == 0 && input.width % 2 == 0;
+}
+
 }  // namespace
 
 HWY_EXPORT(max_loop);
 HWY_EXPORT(sum_loop);
 HWY_EXPORT(max_gradient_loop);
 HWY_EXPORT(sum_gradient_loop);
+HWY_EXPORT(halving_max_loop);
+HWY_EXPORT(halving_max_gradient_loop);
 
 void pool(const Pooling& step, std::span<const float> x, std::span<float> y) {
   const ConstMatrix images(x, step.sweep.input.size());
   const Matrix results(y, step.output().size());
   expect_fit(step, images, results);
   const FlushDenormals flush;
+  if (is_halving_max(step)) {
+    return HWY_DYNAMIC_DISPATCH(halving_max_loop)(step.sweep.input, images.rows(), x.data(),
+                                                  y.data());
+  }
   for (std::size_t image = 0; image < images.rows(); ++image) {
     if (step.reduction == Reduction::max) {
       HWY_DYNAMIC_DISPATCH(max_loop)(step, images.row(image).data(), results.row(image).data());
@@ -178,6 +238,10 @@ void pool_gradient(const Pooling& step, std::span<const float> x, std::span<cons
   expect(!is_max || (x.size() == x_gradient.size() && y.size() == gradient.size()),
          "a gradient has the shape of its subject");
   const FlushDenormals flush;
+  if (is_halving_max(step)) {
+    return HWY_DYNAMIC_DISPATCH(halving_max_gradient_loop)(
+        step.sweep.input, images.rows(), x.data(), y.data(), gradient.data(), x_gradient.data());
+  }
   for (std::size_t image = 0; image < images.rows(); ++image) {
     const std::size_t in = image * images.columns();
     const std::size_t out = image * results.columns();

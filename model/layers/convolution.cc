@@ -15,6 +15,7 @@ class Convolution final : public Layer {
               .filters = filters,
               .is_depthwise = is_depthwise},
         function_(nonlinearity_of(spec.activation)),
+        is_left_to_pool_(leaves_relu_to_pool(blueprint.graph, blueprint.node)),
         kernel_(TensorPlace::of(blueprint, 0)),
         bias_(spec.use_bias ? TensorPlace::of(blueprint, 1) : TensorPlace()),
         y_(blueprint) {
@@ -24,13 +25,13 @@ class Convolution final : public Layer {
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     pass.device.images().convolve(step_, inputs[0], kernel_.in(pass.weights),
                                   bias_.in(pass.weights), sum(pass).values());
-    if (function_ != Nonlinearity::identity) pass.device.activate(activating(pass));
+    if (activates(pass)) pass.device.activate(activating(pass));
     return y_.values(pass);
   }
 
   void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
                 std::span<float> gradient) override {
-    if (function_ != Nonlinearity::identity) {
+    if (activates(pass)) {
       pass.device.activation_gradient(activating(pass), {output_gradient, step_.output().size()},
                                       {});
     }
@@ -46,6 +47,9 @@ class Convolution final : public Layer {
   }
 
  private:
+  bool activates(const Pass& pass) const {
+    return function_ != Nonlinearity::identity && !(is_left_to_pool_ && pass.noise);
+  }
   Matrix sum(const Pass& pass) const { return (kept_sum_ ? *kept_sum_ : y_).examples(pass); }
   Activating activating(const Pass& pass) const {
     return {.function = function_, .x = sum(pass), .y = y_.examples(pass)};
@@ -53,6 +57,7 @@ class Convolution final : public Layer {
 
   Convolving step_;
   Nonlinearity function_;
+  bool is_left_to_pool_;
   TensorPlace kernel_;
   TensorPlace bias_;
   ExampleArray y_;

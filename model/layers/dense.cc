@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/layers/images.h"
 #include "model/layers/types.h"
 
 namespace holdfast {
@@ -67,17 +68,23 @@ class Dense final : public Layer {
 class Elementwise final : public Layer {
  public:
   Elementwise(const Blueprint& blueprint, Nonlinearity function)
-      : function_(function), y_(blueprint) {}
+      : function_(function),
+        is_left_to_pool_(leaves_relu_to_pool(blueprint.graph, blueprint.node)),
+        y_(blueprint) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
+    if (is_left_to_pool_ && pass.noise) return inputs[0];
     pass.device.activate(activating(pass, inputs[0]));
     return y_.values(pass);
   }
 
   void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
                 std::span<float> /*gradient*/) override {
+    if (is_left_to_pool_) return;
     pass.device.activation_gradient(activating(pass, inputs[0]), as_one_row(output_gradient), {});
   }
+
+  bool hands_gradient_on() const override { return true; }
 
  private:
   /// With no bias, the whole batch can be one long row. Empty sequences give none.
@@ -90,6 +97,7 @@ class Elementwise final : public Layer {
   }
 
   Nonlinearity function_;
+  bool is_left_to_pool_;
   ExampleArray y_;
 };
 

@@ -20,6 +20,15 @@ Travel travel_along(std::size_t axis, std::size_t extent, const Sliding& sliding
   return travel;
 }
 
+bool ends_in_relu(const GraphNode& node) {
+  if (const auto* spec = std::get_if<ActivationSpec>(&node.kind)) {
+    return spec->activation == Activation::relu;
+  }
+  const ConvolutionSpec* spec = std::get_if<Conv2dSpec>(&node.kind);
+  if (spec == nullptr) spec = std::get_if<DepthwiseConv2dSpec>(&node.kind);
+  return spec != nullptr && spec->activation == Activation::relu;
+}
+
 }  // namespace
 
 const GraphNode& image_input(const NodeDraft& draft, std::size_t number) {
@@ -57,6 +66,19 @@ Sweep plan_sweep(const NodeDraft& draft, const Sliding& sliding, Pair dilation) 
                  sliding.padding.type == Padding::Type::given ? " with its padding" : "");
   }
   return sweep;
+}
+
+bool leaves_relu_to_pool(const Graph& graph, const GraphNode& node) {
+  const auto is_node = [&](std::size_t place) { return &graph.nodes[place] == &node; };
+  const auto reads_more_than_maxima = [&](const GraphNode& other) {
+    return std::ranges::any_of(other.inputs, is_node) &&
+           !std::holds_alternative<MaxPool2dSpec>(other.kind);
+  };
+  const auto is_scored = [&](const GraphLoss& loss) {
+    return is_node(loss.judged) || is_node(loss.target);
+  };
+  return ends_in_relu(node) && std::ranges::none_of(graph.nodes, reads_more_than_maxima) &&
+         std::ranges::none_of(graph.losses, is_scored);
 }
 
 }  // namespace holdfast

@@ -19,4 +19,8 @@ Sweep sweep_over(const Shape& image, const Sliding& sliding, Pair dilation = {1,
 /// The same over the layer's input. Throws InputError unless that is an image that the window fits.
 Sweep plan_sweep(const NodeDraft& draft, const Sliding& sliding, Pair dilation = {1, 1});
 
+/// Whether the node ends in a ReLU that only max pools read. The two commute, so in training each
+/// pool applies it, to a fraction of the values. Nobody else sees a node's result then.
+bool leaves_relu_to_pool(const Graph& graph, const GraphNode& node);
+
 }  // namespace holdfast

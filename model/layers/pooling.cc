@@ -8,12 +8,22 @@ namespace {
 
 class Pool final : public Layer {
  public:
-  Pool(const Blueprint& blueprint, const Pooling& step) : step_(step), y_(blueprint) {}
+  Pool(const Blueprint& blueprint, const Pooling& step)
+      : step_(step),
+        takes_relu_(leaves_relu_to_pool(blueprint.graph, blueprint.input(0))),
+        y_(blueprint) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     x_ = inputs[0];
     pass.device.images().pool(step_, x_, y_.values(pass));
+    if (takes_relu_ && pass.noise) pass.device.activate(rectifying(pass));
     return y_.values(pass);
+  }
+
+  void backward(const Pass& pass, std::span<const Values> /*inputs*/,
+                std::span<float> output_gradient, std::span<float> /*gradient*/) override {
+    if (!takes_relu_) return;
+    pass.device.activation_gradient(rectifying(pass), {output_gradient, step_.output().size()}, {});
   }
 
   void input_gradient(const Pass& pass, std::size_t /*input*/, Values output_gradient,
@@ -22,7 +32,12 @@ class Pool final : public Layer {
   }
 
  private:
+  Activating rectifying(const Pass& pass) const {
+    return {.function = Nonlinearity::relu, .x = y_.examples(pass), .y = y_.examples(pass)};
+  }
+
   Pooling step_;
+  bool takes_relu_;
   Values x_;
   ExampleArray y_;
 };

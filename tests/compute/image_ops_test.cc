@@ -195,7 +195,13 @@ INSTANTIATE_TEST_SUITE_P(Targets, ImageKernels,
 TEST_P(ImageKernels, PoolByTheDefinition) {
   RandomStream random{RandomKey(2)};
   for (int round = 0; round < 60; ++round) {
-    const Pooling step{random_sweep(random, true), static_cast<Reduction>(round % 4)};
+    Pooling step{random_sweep(random, true), static_cast<Reduction>(round % 4)};
+    if (round % 3 == 0) {
+      // The usual window has a path of its own, if it fits an even number of pixels.
+      step.sweep.down = step.sweep.across = {.taps = 2, .stride = 2};
+      step.sweep.input.height = round % 9 == 0 ? 5 : 4;
+      step.sweep.input.width = 6;
+    }
     SCOPED_TRACE(to_string(step.sweep));
     const std::size_t channels = step.sweep.input.channels;
     Floats x = random_floats(2 * step.sweep.input.size(), 1, 3);
@@ -240,6 +246,15 @@ TEST_P(ImageKernels, LetNoMaximumHideANaN) {
   Floats y(3);
   ops_.pool(step, Floats{kNaN, 1, 2, 1, kNaN, 2, 1, 2, kNaN}, y);
   EXPECT_THAT(y, testing::Each(testing::IsNan()));
+
+  constexpr Travel kByTwos{.taps = 2, .stride = 2};
+  for (std::size_t place = 0; place < 4; ++place) {
+    Floats x{1, 4, 3, 2};
+    x[place] = kNaN;
+    Floats most(1);
+    ops_.pool({{{.height = 2, .width = 2}, kByTwos, kByTwos}}, x, most);
+    EXPECT_TRUE(std::isnan(most[0])) << place;
+  }
 }
 
 TEST_P(ImageKernels, FindMomentsFarFromZero) {

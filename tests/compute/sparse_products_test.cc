@@ -82,14 +82,13 @@ TEST_P(Sparse, ProductsOfAnyShapeAreRight) {
     const std::size_t n = round % 16 >= 12 ? 1027 : 64 + random.below(140);
     const bool is_right_sparse = round % 4 == 3;
     const double density = 0.1 * static_cast<double>(random.below(5));
-    const Factors factors{
-        .m = m,
-        .n = n,
-        .k = 64 + random.below(140),
-        .transpose = std::array{Transpose::neither, Transpose::right, Transpose::left,
-                                Transpose::left}[round % 4],
-        .left_density = is_right_sparse ? 1 : density,
-        .right_density = is_right_sparse ? density : 1};
+    const Factors factors{.m = m,
+                          .n = n,
+                          .k = 64 + random.below(140),
+                          .transpose = std::array{Transpose::neither, Transpose::right,
+                                                  Transpose::left, Transpose::left}[round % 4],
+                          .left_density = is_right_sparse ? 1 : density,
+                          .right_density = is_right_sparse ? density : 1};
     ASSERT_TRUE(factors.product(products_) == factors.expected()) << round;
   }
 }

@@ -129,6 +129,32 @@ TEST(ImageGradients, OfPoolingAndUpsampling) {
   expect_finite_differences(R"({ type = "upsample2d", size = [2, 3] })");
 }
 
+TEST(ImageGradients, AreTheSameWhenAPoolTakesOverAReLU) {
+  for (const char* rectifier :
+       {R"({ type = "activation", activation = "relu" })",
+        R"({ type = "conv2d", filters = 3, kernel_size = [1, 2], activation = "relu" })",
+        R"({ type = "depthwise_conv2d", kernel_size = 1, activation = "relu" })"}) {
+    const auto with = [&](std::string_view between) {
+      return fmt::format(R"({}, {}, {} {{ type = "max_pool2d" }})", kStem, rectifier, between);
+    };
+    ImageModel direct(with(""));
+    ImageModel apart(with(R"({ type = "rescale", mean = 0, std = 1 },)"));
+    const double loss = direct.train();
+    EXPECT_EQ(loss, apart.train()) << rectifier;
+    EXPECT_EQ(direct.gradient, apart.gradient) << rectifier;
+    EXPECT_EQ(loss, direct.evaluate()) << rectifier;
+  }
+}
+
+TEST(ImageGradients, KeepAReLUThatOthersThanAMaxPoolRead) {
+  ImageModel model(fmt::format(R"({}, {{ type = "activation", name = "relu", activation = "relu" }},
+    {{ type = "max_pool2d", name = "most" }},
+    {{ type = "average_pool2d", name = "mean", input = "relu" }},
+    {{ type = "add", input = ["most", "mean"] }})",
+                               kStem));
+  EXPECT_EQ(model.train(), model.evaluate());
+}
+
 TEST(ImageGradients, OfNormalisation) {
   expect_finite_differences(R"({ type = "batch_norm" })");
   expect_finite_differences(R"({ type = "batch_norm", frozen = true })");
