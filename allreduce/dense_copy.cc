@@ -98,13 +98,15 @@ void DenseCopy::take_state(std::span<const Consignment> shares) {
   lead(std::move(state));
 }
 
-bool DenseCopy::update(std::span<const SliceReport> slices, Step save_at) {
+bool DenseCopy::update(std::span<const SummedSubtree> terms, Step save_at) {
   push_.view = plan_.placement.view;
   push_.revision = plan_.revision;
   push_.version = primary_->published();
   push_.save_at = save_at;
-  push_.slices.assign(slices.begin(), slices.end());
-  primary_->push(LinkId::none, push_, Pieces(Payload::whole(sum_)), {});
+  for (const auto& [slices, sum] : terms) {
+    push_.slices.assign(slices.begin(), slices.end());
+    primary_->push(LinkId::none, push_, Pieces(sum), {});
+  }
   return primary_->published() > push_.version;
 }
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "allreduce/rounds.h"
+#include "allreduce/reduction.h"
 #include "ps/primary.h"
 
 namespace holdfast {
@@ -35,9 +35,9 @@ class DenseCopy {
   /// Replaces its state with what `send_state` has sent.
   void take_state(std::span<const Consignment> shares);
 
-  /// Makes the next version from `sum`, and saves it if it is `save_at`. False if the slices fail
+  /// Makes the next version from `terms`, and saves it if it is `save_at`. False if the slices fail
   /// the job.
-  bool update(std::span<const SliceReport> slices, Step save_at);
+  bool update(std::span<const SummedSubtree> terms, Step save_at);
 
  private:
   struct Loaded;

@@ -1,6 +1,7 @@
 #include "allreduce/piecewise_exchange.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/copy.h"
@@ -18,7 +19,15 @@ struct PieceHead {
   /// The same for its longest stream, so that all members make as many calls.
   std::uint64_t longest = 0;
 };
-constexpr std::size_t kHeadFloats = sizeof(PieceHead) / sizeof(float);
+/// A whole cache line, so that what follows stays aligned.
+constexpr std::size_t kHeadFloats = 16;
+
+/// What goes to one member in one call.
+struct Piece {
+  std::array<float, kHeadFloats> head{};
+  /// The head comes first.
+  std::vector<std::span<const float>> parts;
+};
 
 std::size_t floats_in(const PiecewiseExchange::Stream& stream) {
   std::size_t floats = 0;
@@ -27,72 +36,100 @@ std::size_t floats_in(const PiecewiseExchange::Stream& stream) {
 }
 
 void cut_piece(PiecewiseExchange::Stream& stream, std::size_t most, std::size_t longest,
-               std::vector<float>& piece) {
+               Piece& piece) {
   const PieceHead head{.floats = floats_in(stream), .longest = longest};
-  piece.resize(kHeadFloats);
-  std::memcpy(piece.data(), &head, sizeof head);
+  std::memcpy(piece.head.data(), &head, sizeof head);
+  piece.parts.assign(1, piece.head);
   while (!stream.empty() && most > 0) {
     std::span<const float>& part = stream.front();
-    const std::span<const float> taken = part.first(std::min(most, part.size()));
-    piece.insert(piece.end(), taken.begin(), taken.end());
-    most -= taken.size();
-    part = part.subspan(taken.size());
+    const std::size_t taken = std::min(most, part.size());
+    piece.parts.push_back(part.first(taken));
+    most -= taken;
+    part = part.subspan(taken);
     if (part.empty()) stream.pop_front();
   }
 }
 
-PieceHead head_of(std::span<const float> piece) {
-  expect(piece.size() >= kHeadFloats, "a piece has a head");
+/// All zeros for this member's own, which is empty. So is the body.
+PieceHead head_of(const Payload& piece) {
   PieceHead head;
-  std::memcpy(static_cast<void*>(&head), piece.data(), sizeof head);
+  if (piece.empty()) return head;
+  expect(piece.count >= kHeadFloats, "a piece has a head");
+  std::memcpy(static_cast<void*>(&head), piece.values().data(), sizeof head);
   return head;
 }
 
+Payload body_of(const Payload& piece) {
+  if (piece.empty()) return {};
+  return {piece.buffer, piece.offset + kHeadFloats, piece.count - kHeadFloats};
+}
+
+/// Of the streams that begin with these pieces.
+std::size_t floats_in_all(std::span<const Payload> pieces) {
+  std::size_t floats = 0;
+  for (const Payload& piece : pieces) floats += head_of(piece).floats;
+  return floats;
+}
+
+bool is_private(const Payload& piece) { return !piece.empty() && !piece.buffer->file(); }
+
 }  // namespace
 
-Payload PiecewiseExchange::exchange(Communicator& group, std::span<Stream> streams,
-                                    Instant deadline) {
+std::vector<Payload> PiecewiseExchange::exchange(ForwardingGroup& group, std::span<Stream> streams,
+                                                 Instant deadline) {
   const std::size_t most = kMostFloats / streams.size();
-  pieces_.resize(streams.size());
-  Payload result;
-  // By sender: where its next piece goes.
-  std::vector<std::size_t> places;
+  std::vector<Piece> pieces(streams.size());
+  std::vector<Communicator::Runs> parts(streams.size());
+  std::vector<Payload> results;
   for (bool has_more = true; has_more;) {
     const std::size_t longest = floats_in(*std::ranges::max_element(streams, {}, floats_in));
     for (std::size_t to = 0; to < streams.size(); ++to) {
-      cut_piece(streams[to], most, longest, pieces_[to]);
+      cut_piece(streams[to], most, longest, pieces[to]);
+      parts[to] = pieces[to].parts;
     }
-    const Communicator::Runs received = group.exchange(
-        std::vector<std::span<const float>>(pieces_.begin(), pieces_.end()), deadline);
-    if (places.empty()) {
-      for (const std::span<const float> piece : received) {
-        places.push_back(result.count);
-        result.count += head_of(piece).floats;
-      }
-      result.buffer = room_for(result.count);
+    const std::span<const Payload> received = group.forward(parts, deadline);
+    has_more = longest > most || std::ranges::any_of(received, [&](const Payload& piece) {
+                 return head_of(piece).longest > most;
+               });
+    if (results.empty() && !has_more && std::ranges::none_of(received, is_private)) {
+      drop_if_oversized(floats_in_all(received));
+      std::ranges::transform(received, std::back_inserter(results), body_of);
+      break;
     }
-    has_more = false;
+    if (results.empty()) results = room_for(received);
     for (std::size_t from = 0; from < received.size(); ++from) {
-      const std::span<const float> values = received[from].subspan(kHeadFloats);
-      expect(places[from] + values.size() <= result.count, "a stream is as long as its head says");
-      copy_floats(values, buffer_->values().subspan(places[from]));
-      places[from] += values.size();
-      has_more |= head_of(received[from]).longest > most;
+      const Payload body = body_of(received[from]);
+      Payload& result = results[from];
+      const std::size_t end = result.offset + result.count;
+      expect(end + body.count <= buffer_->values().size(), "a stream is as long as its head says");
+      copy_floats(body.values(), buffer_->values().subspan(end));
+      result.count += body.count;
     }
   }
-  return result;
+  return results;
 }
 
 // A buffer that held a whole state is given back at the first round of gradients. Rounds of a few
 // words alternate with those, and say nothing of what is needed.
-std::shared_ptr<Buffer> PiecewiseExchange::room_for(std::size_t floats) {
-  const std::size_t size = buffer_ ? buffer_->values().size() : 0;
-  const bool is_oversized = floats > kMostFloats / 4 && size > 4 * floats;
-  if (!buffer_ || size < floats || is_oversized) {
+void PiecewiseExchange::drop_if_oversized(std::size_t floats) {
+  if (buffer_ && floats > kMostFloats / 4 && buffer_->values().size() > 4 * floats) buffer_.reset();
+}
+
+std::vector<Payload> PiecewiseExchange::room_for(std::span<const Payload> pieces) {
+  const std::size_t floats = floats_in_all(pieces);
+  drop_if_oversized(floats);
+  if (!buffer_ || buffer_->values().size() < floats) {
     buffer_.reset();
     buffer_ = std::make_shared<Buffer>(floats + (floats / 8) + 1, Memory::shared);
   }
-  return buffer_;
+  std::vector<Payload> rooms;
+  rooms.reserve(pieces.size());
+  std::size_t offset = 0;
+  for (const Payload& piece : pieces) {
+    rooms.push_back({.buffer = buffer_, .offset = offset});
+    offset += head_of(piece).floats;
+  }
+  return rooms;
 }
 
 }  // namespace holdfast

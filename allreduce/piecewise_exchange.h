@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/buffer.h"
-#include "collectives/communicator.h"
+#include "collectives/forwarding_group.h"
 
 namespace holdfast {
 
@@ -17,14 +17,16 @@ class PiecewiseExchange {
   /// The parts of what goes to one member, in order.
   using Stream = std::deque<std::span<const float>>;
 
-  /// Empties `streams`, which are by rank. Returns what the members sent, end to end in shared
-  /// memory, which the next call may overwrite. Throws as `group` does.
-  Payload exchange(Communicator& group, std::span<Stream> streams, Instant deadline);
+  /// Empties `streams`. They are by rank, as is the result: what each member sent, in shared memory
+  /// that the next call may overwrite. Throws as `group` does.
+  std::vector<Payload> exchange(ForwardingGroup& group, std::span<Stream> streams,
+                                Instant deadline);
 
  private:
-  std::shared_ptr<Buffer> room_for(std::size_t floats);
+  /// Room for the streams that begin with these pieces, and nothing in it yet.
+  std::vector<Payload> room_for(std::span<const Payload> pieces);
+  void drop_if_oversized(std::size_t floats);
 
-  std::vector<std::vector<float>> pieces_;
   std::shared_ptr<Buffer> buffer_;
 };
 

@@ -26,6 +26,7 @@ void GroupReduction::close() {
   sum_.reset();
   offers_.clear();
   tree_.reset(0);
+  terms_.clear();
 }
 
 void GroupReduction::offer(std::span<const SliceReport> slices, GradientEnd gradient) {
@@ -43,11 +44,12 @@ bool GroupReduction::advance() {
         stage_ = Stage::scattering;
         break;
       case Stage::scattering:
-        add_up();
+        list_terms();
         if (takes_one_round()) {
           buckets_left_ = 0;
           break;
         }
+        add_up();
         spread();
         stage_ = Stage::gathering;
         break;
@@ -98,14 +100,20 @@ void GroupReduction::scatter() {
   rounds_.begin();
 }
 
+void GroupReduction::list_terms() {
+  terms_.clear();
+  for (std::size_t member = 0; member < rounds_.members(); ++member) {
+    for (const auto& [share, payload] : rounds_.from(member)) {
+      if (!share.slices.empty()) terms_.push_back({share.slices, payload});
+    }
+  }
+}
+
 void GroupReduction::add_up() {
   tree_.reset(lanes_);
   TableSums no_rows;
-  for (std::size_t member = 0; member < rounds_.members(); ++member) {
-    for (const auto& [share, payload] : rounds_.from(member)) {
-      if (!share.slices.empty()) tree_.insert(share.slices, Pieces(payload), no_rows);
-    }
-  }
+  for (const auto& [slices, sum] : terms_) tree_.insert(slices, Pieces(sum), no_rows);
+  terms_.assign(1, {tree_.slices(), Payload::whole(sum_)});
   expect(!tree_.first_missing(), "a group holds every lane");
 
   // If every slice is empty the sum stays as it was, and the update does not read it.

@@ -11,12 +11,18 @@
 
 namespace holdfast {
 
+struct SummedSubtree {
+  std::span<const SliceReport> slices;
+  Payload sum;
+};
+
 /// Sums one step's dense gradient over a group, bucket by bucket from its end, as the backward pass
 /// finishes them.
 ///
 /// A bucket takes two rounds. In the first, each member gets its part of everyone's subtrees and
 /// adds them along the tree, as a server would. In the second it sends that sum to all. Two members
-/// with one bucket need only the first: each adds the whole, for the same traffic.
+/// with one bucket need only the first: each takes the whole subtrees, for the same traffic, and
+/// leaves the adding to its update.
 class GroupReduction {
  public:
   /// `rounds` must outlive it.
@@ -35,8 +41,8 @@ class GroupReduction {
 
   /// Does the rounds that have become possible. True once the sum is whole.
   bool advance();
-  /// By lane, for a whole sum.
-  std::span<const SliceReport> slices() const { return tree_.slices(); }
+  /// For a whole sum: subtrees that cover every lane once.
+  std::span<const SummedSubtree> terms() const { return terms_; }
 
  private:
   enum class Stage : std::uint8_t { waiting, scattering, gathering };
@@ -55,6 +61,7 @@ class GroupReduction {
 
   bool is_bucket_final() const;
   void scatter();
+  void list_terms();
   void add_up();
   void spread();
   void collect();
@@ -72,6 +79,7 @@ class GroupReduction {
   std::size_t buckets_left_ = 0;
   Stage stage_ = Stage::waiting;
   GradientTree tree_;
+  std::vector<SummedSubtree> terms_;
 };
 
 }  // namespace holdfast

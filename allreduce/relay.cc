@@ -6,21 +6,17 @@
 namespace holdfast {
 namespace {
 
-/// A run is shares end to end: each is this, its message padded to whole floats, and its payload.
+/// A run is shares end to end: each is a label, which is this and its message, and its payload.
 struct PackedShare {
   std::uint64_t message_bytes = 0;
   std::uint64_t payload_floats = 0;
+
+  /// Whole cache lines, so that the payload is aligned.
+  std::size_t label_floats() const {
+    constexpr std::size_t kLine = 64;
+    return (sizeof(PackedShare) + message_bytes + kLine - 1) / kLine * kLine / sizeof(float);
+  }
 };
-
-constexpr std::size_t floats_in(std::size_t bytes) {
-  return (bytes + sizeof(float) - 1) / sizeof(float);
-}
-
-void append(std::vector<float>& run, std::span<const std::byte> bytes) {
-  const std::size_t start = run.size();
-  run.resize(start + floats_in(bytes.size()));
-  std::memcpy(&run[start], bytes.data(), bytes.size());
-}
 
 }  // namespace
 
@@ -95,9 +91,10 @@ void RoundRelay::carry() {
   for (const auto& [share, payload] : outgoing_) {
     const std::span<const std::byte> message = packer_.encode(&share);
     const PackedShare head{.message_bytes = message.size(), .payload_floats = payload.count};
-    std::vector<float>& label = labels.emplace_back();
-    append(label, std::as_bytes(std::span(&head, 1)));
-    append(label, message);
+    std::vector<float>& label = labels.emplace_back(head.label_floats());
+    const std::span<std::byte> bytes = std::as_writable_bytes(std::span(label));
+    std::memcpy(bytes.data(), &head, sizeof head);
+    std::ranges::copy(message, bytes.subspan(sizeof head).begin());
     streams.at(share.to).emplace_back(label);
     streams.at(share.to).push_back(payload.values());
   }
@@ -105,17 +102,21 @@ void RoundRelay::carry() {
 }
 
 void RoundRelay::deliver() {
-  const Payload incoming = std::exchange(incoming_, {});
+  for (const Payload& incoming : std::exchange(incoming_, {})) deliver(incoming);
+}
+
+void RoundRelay::deliver(const Payload& incoming) {
   const std::span<const float> values = incoming.values();
   for (std::size_t offset = 0; offset < values.size();) {
     PackedShare head;
     std::memcpy(static_cast<void*>(&head), &values[offset], sizeof head);
-    offset += floats_in(sizeof head);
-    const auto message = std::as_bytes(values.subspan(offset)).first(head.message_bytes);
-    offset += floats_in(head.message_bytes);
+    const auto message =
+        std::as_bytes(values.subspan(offset)).subspan(sizeof head, head.message_bytes);
+    offset += head.label_floats();
     runtime_.send(link_, message,
-                  head.payload_floats > 0 ? Payload{incoming.buffer, offset, head.payload_floats}
-                                          : Payload{});
+                  head.payload_floats > 0
+                      ? Payload{incoming.buffer, incoming.offset + offset, head.payload_floats}
+                      : Payload{});
     offset += head.payload_floats;
   }
 }

@@ -9,7 +9,7 @@
 
 #include "allreduce/piecewise_exchange.h"
 #include "allreduce/rounds.h"
-#include "collectives/communicator.h"
+#include "collectives/forwarding_group.h"
 
 namespace holdfast {
 
@@ -20,7 +20,7 @@ class RoundRelay final : public Node {
  public:
   /// Gets the members' indices among the workers, by rank. It may throw Error.
   using Connect =
-      std::function<std::unique_ptr<Communicator>(Roster, std::span<const std::uint32_t>)>;
+      std::function<std::unique_ptr<ForwardingGroup>(Roster, std::span<const std::uint32_t>)>;
 
   /// `patience` is the longest wait for the other members.
   RoundRelay(Runtime& runtime, Connect connect, Duration patience, Log log);
@@ -38,6 +38,7 @@ class RoundRelay final : public Node {
   void start();
   void carry();
   void deliver();
+  void deliver(const Payload& incoming);
   void fail(const std::string& why);
 
   Runtime& runtime_;
@@ -53,7 +54,7 @@ class RoundRelay final : public Node {
   /// Set once `queued_` is a whole round.
   std::optional<RelayRound> due_;
   bool is_carrying_ = false;
-  std::unique_ptr<Communicator> group_;
+  std::unique_ptr<ForwardingGroup> group_;
   View group_view_ = View::none;
 
   // The background's, while it is carrying.
@@ -61,8 +62,8 @@ class RoundRelay final : public Node {
   std::vector<Consignment> outgoing_;
   Codec packer_;
   PiecewiseExchange exchange_;
-  /// The members' runs, end to end. The worker has read them by the time it sends another round.
-  Payload incoming_;
+  /// The members' runs. The worker has read them by the time it sends another round.
+  std::vector<Payload> incoming_;
 };
 
 }  // namespace holdfast

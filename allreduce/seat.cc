@@ -147,7 +147,7 @@ bool AllReduceSeat::open_step(Step save_at) {
 }
 
 void AllReduceSeat::update() {
-  const bool is_made = copy_->update(reduction_.slices(), save_at_);
+  const bool is_made = copy_->update(reduction_.terms(), save_at_);
   reduction_.close();
   if (!is_made) {
     stage_ = Stage::idle;

@@ -8,7 +8,6 @@
 #include <limits>
 #include <utility>
 
-#include "collectives/pairwise_group.h"
 #include "collectives/poll_pacer.h"
 
 namespace holdfast {
@@ -20,6 +19,9 @@ constexpr Duration kPauseInTransfer = std::chrono::microseconds(50);
 /// A larger payload waits until its receiver is in the round, and an empty message goes in its
 /// place. A round that is given up for want of a member then leaves no memory in MPI's hands.
 constexpr std::size_t kMostFloatsUnasked = 512;
+
+/// What comes from each member takes a descriptor if it is to be in shared memory.
+constexpr std::size_t kMostMembersShared = 64;
 
 int tag_of(GroupId id) {
   int* most = nullptr;
@@ -35,13 +37,14 @@ int tag_of(GroupId id) {
 
 /// Sends and receives between pairs, because MPI's own collectives do not say whom they wait for,
 /// add in an order of their own, and need a communicator that a dead rank must help to make.
-class MpiGroup final : public PairwiseGroup {
+class MpiGroup final : public ForwardingGroup {
  public:
   MpiGroup(Roster roster, std::vector<int> world_ranks)
-      : PairwiseGroup(std::move(roster), Memory::heap),
+      : ForwardingGroup(std::move(roster), Memory::heap),
         tag_(tag_of(this->roster().id)),
         world_ranks_(std::move(world_ranks)),
-        transfers_(world_ranks_.size()) {
+        transfers_(world_ranks_.size()),
+        forwarded_(world_ranks_.size()) {
     expect(transfers_.size() == this->roster().size(), "each member has a rank in the world");
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   }
@@ -59,11 +62,21 @@ class MpiGroup final : public PairwiseGroup {
     }
   }
 
+  std::span<const Payload> forward(std::span<const Runs> parts, Instant deadline) override {
+    exchange_parts(parts, deadline);
+    for (std::size_t rank = 0; rank < transfers_.size(); ++rank) {
+      const Transfer& transfer = transfers_[rank];
+      if (rank == self()) continue;
+      forwarded_[rank] = {transfer.incoming, kLabelFloats, transfer.count.value() - kLabelFloats};
+    }
+    return forwarded_;
+  }
+
  private:
   /// One round with one member.
   struct Transfer {
     Payload outgoing;
-    std::unique_ptr<Buffer> incoming;
+    std::shared_ptr<Buffer> incoming;
     bool is_sent = false;
     /// Something of this round has come from the member.
     bool is_present = false;
@@ -153,7 +166,9 @@ class MpiGroup final : public PairwiseGroup {
     if (count == 0)
       return check(rank, MPI_Mrecv(nullptr, 0, MPI_FLOAT, &message, MPI_STATUS_IGNORE));
     if (!transfer.incoming || transfer.incoming->values().size() < count) {
-      transfer.incoming = std::make_unique<Buffer>(count + (count / 8), Memory::heap);
+      transfer.incoming = std::make_shared<Buffer>(
+          count + (count / 8),
+          transfers_.size() <= kMostMembersShared ? Memory::shared : Memory::heap);
     }
     transfer.count = count;
     check(rank, MPI_Imrecv(transfer.incoming->values().data(), announced, MPI_FLOAT, &message,
@@ -173,13 +188,14 @@ class MpiGroup final : public PairwiseGroup {
   // By rank.
   std::vector<int> world_ranks_;
   std::vector<Transfer> transfers_;
+  std::vector<Payload> forwarded_;
   std::vector<GroupRank> awaited_;
   bool has_progressed_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_mpi_group(Roster roster, std::vector<int> world_ranks) {
+std::unique_ptr<ForwardingGroup> make_mpi_group(Roster roster, std::vector<int> world_ranks) {
   return std::make_unique<MpiGroup>(std::move(roster), std::move(world_ranks));
 }
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "collectives/communicator.h"
+#include "collectives/forwarding_group.h"
 
 namespace holdfast {
 
@@ -15,6 +15,6 @@ namespace holdfast {
 /// deadline or on `abort`. The survivors can then make a group without it. `roster.id` is the
 /// messages' tag: Error is thrown if it is beyond MPI's limit, which is at least 32,767. From now
 /// on MPI_COMM_WORLD returns its errors.
-std::unique_ptr<Communicator> make_mpi_group(Roster roster, std::vector<int> world_ranks);
+std::unique_ptr<ForwardingGroup> make_mpi_group(Roster roster, std::vector<int> world_ranks);
 
 }  // namespace holdfast

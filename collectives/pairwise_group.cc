@@ -30,6 +30,10 @@ void add_in_order(Communicator::Runs terms, std::span<float> sum) {
   }
 }
 
+bool is_same_memory(std::span<const float> a, std::span<const float> b) {
+  return a.data() == b.data() && a.size() == b.size();
+}
+
 }  // namespace
 
 std::string PairwiseGroup::Label::describe() const {
@@ -53,6 +57,7 @@ PairwiseGroup::PairwiseGroup(Roster roster, Memory memory)
       sent_(roster_.size()),
       received_(roster_.size()) {
   expect(self() < roster_.size(), "a member is on its roster");
+  for (const std::span<const float>& run : runs_) whole_runs_.emplace_back(&run, 1);
 }
 
 void PairwiseGroup::broadcast(std::span<float> values, GroupRank root, Instant deadline) {
@@ -97,6 +102,11 @@ Communicator::Runs PairwiseGroup::exchange(Runs runs, Instant deadline) {
   return runs_;
 }
 
+void PairwiseGroup::exchange_parts(std::span<const Runs> parts, Instant deadline) {
+  expect(parts.size() == runs_.size(), "an exchange has a run for each member");
+  round({.call = Call::exchange}, parts, deadline);
+}
+
 void PairwiseGroup::abort(std::string_view why) {
   failure_.record(CollectiveError(std::string(why)));
   on_failure();
@@ -114,11 +124,11 @@ CollectiveError PairwiseGroup::timed_out(std::span<const GroupRank> awaited,
       awaited.size() == 1 ? std::optional(awaited.front()) : std::nullopt);
 }
 
-void PairwiseGroup::round(const Label& label, Instant deadline) {
+void PairwiseGroup::round(const Label& label, std::span<const Runs> parts, Instant deadline) {
   failure_.throw_if_any();
   if (roster_.size() == 1) return;
   try {
-    stage(label);
+    stage(label, parts);
     swap(sent_, received_, deadline);
     take_received(label);
     return;
@@ -131,19 +141,19 @@ void PairwiseGroup::round(const Label& label, Instant deadline) {
   failure_.throw_if_any();
 }
 
-void PairwiseGroup::stage(const Label& label) {
+void PairwiseGroup::stage(const Label& label, std::span<const Runs> parts) {
   static_assert(sizeof(Label) <= kLabelFloats * sizeof(float));
   // A run that goes to several members in a row is copied once.
   std::size_t floats = 0;
   std::optional<std::size_t> last;
   for (std::size_t rank = 0; rank < runs_.size(); ++rank) {
     if (rank == self()) continue;
-    const std::span<const float> run = runs_[rank];
-    if (last && run.data() == runs_[*last].data() && run.size() == runs_[*last].size()) {
+    if (last && std::ranges::equal(parts[rank], parts[*last], is_same_memory)) {
       sent_[rank] = sent_[*last];
       continue;
     }
-    sent_[rank] = {.offset = floats, .count = kLabelFloats + run.size()};
+    sent_[rank] = {.offset = floats, .count = kLabelFloats};
+    for (const std::span<const float> part : parts[rank]) sent_[rank].count += part.size();
     floats += (sent_[rank].count + kLabelFloats - 1) / kLabelFloats * kLabelFloats;
     last = rank;
   }
@@ -159,10 +169,12 @@ void PairwiseGroup::stage(const Label& label) {
     Payload& payload = sent_[rank];
     payload.buffer = stage;
     if (payload.offset < copied) continue;
-    const std::span<float> place = stage->values().subspan(payload.offset, payload.count);
-    std::memcpy(place.data(), &label, sizeof label);
-    copy_floats(runs_[rank], place.subspan(kLabelFloats));
-    copied = payload.offset + payload.count;
+    std::memcpy(&stage->values()[payload.offset], &label, sizeof label);
+    copied = payload.offset + kLabelFloats;
+    for (const std::span<const float> part : parts[rank]) {
+      copy_floats(part, stage->values().subspan(copied));
+      copied += part.size();
+    }
   }
 }
 

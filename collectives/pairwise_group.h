@@ -37,6 +37,9 @@ class PairwiseGroup : public Communicator {
   /// `failure_` has been set. Called on any thread, perhaps more than once.
   virtual void on_failure() {}
 
+  /// Makes the round of an `exchange`, from runs that are each given in parts.
+  void exchange_parts(std::span<const Runs> parts, Instant deadline);
+
   std::size_t self() const { return index_of(roster_.self); }
   /// The error of a round whose deadline passed while these members were awaited.
   CollectiveError timed_out(std::span<const GroupRank> awaited, std::string_view detail = {}) const;
@@ -57,8 +60,9 @@ class PairwiseGroup : public Communicator {
   };
 
   /// Swaps `runs_` for what the others have sent.
-  void round(const Label& label, Instant deadline);
-  void stage(const Label& label);
+  void round(const Label& label, Instant deadline) { round(label, whole_runs_, deadline); }
+  void round(const Label& label, std::span<const Runs> parts, Instant deadline);
+  void stage(const Label& label, std::span<const Runs> parts);
   void take_received(const Label& label);
 
   Roster roster_;
@@ -68,6 +72,8 @@ class PairwiseGroup : public Communicator {
   std::array<std::shared_ptr<Buffer>, 2> stages_;
   // By rank.
   std::vector<std::span<const float>> runs_;
+  /// Each of `runs_` as a single part.
+  std::vector<Runs> whole_runs_;
   std::vector<Payload> sent_;
   std::vector<std::span<const float>> received_;
 };
