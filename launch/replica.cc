@@ -121,8 +121,7 @@ void wake_without_preempting() {
   if (role == Role::ps) {
     // In async mode the workers do not wait for it, and leave no core idle.
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
-    Server server(context, tables_crowd_memory,
-                  charter.job.train.mode == Mode::sync ? share : 1);
+    Server server(context, tables_crowd_memory, charter.job.train.mode == Mode::sync ? share : 1);
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, outlets);
   }

@@ -149,8 +149,11 @@ struct SnapshotEnd {};
 
 /// One update, for a follower to repeat. The payload is the summed gradient.
 struct Update {
-  Progress progress;
-  Decisions decisions;
+  /// The version that it makes.
+  Step step = 0;
+  std::vector<SliceReport> slices;
+  /// As in Decisions.
+  Step save_at = 0;
   double weight = 0;
 };
 

@@ -89,7 +89,7 @@ void Feed::send_rows() {
 
 void Feed::applied(const Applied& answer) {
   owed_since_ = context_.now();
-  while (unanswered_count_ > 0 && unanswered_.front().update.progress.step <= answer.version) {
+  while (unanswered_count_ > 0 && unanswered_.front().update.step <= answer.version) {
     unanswered_.front().gradient = unanswered_.front().rows = {};
     std::ranges::rotate(unanswered_, unanswered_.begin() + 1);
     --unanswered_count_;
@@ -110,13 +110,14 @@ std::shared_ptr<Buffer> Feed::take_buffer() {
   return link_ == LinkId::none ? nullptr : gradients_.take();
 }
 
-void Feed::send(const Progress& next, double weight, const std::shared_ptr<Buffer>& gradient,
-                const TableSums& rows) {
+void Feed::send(std::span<const SliceReport> slices, double weight,
+                const std::shared_ptr<Buffer>& gradient, const TableSums& rows) {
   if (!is_owed()) owed_since_ = context_.now();
   if (unanswered_count_ == unanswered_.size()) unanswered_.emplace_back();
   Unanswered& sent = unanswered_[unanswered_count_++];
-  sent.update.progress = next;
-  sent.update.decisions = state_.decisions;
+  sent.update.step = state_.step() + 1;
+  sent.update.slices.assign(slices.begin(), slices.end());
+  sent.update.save_at = state_.decisions.save_at;
   sent.update.weight = weight;
   sent.gradient = Payload::whole(gradient);
   sent.rows = pack(rows, state_.ids, row_gradients_);

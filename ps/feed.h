@@ -39,8 +39,8 @@ class Feed {
   /// Where to put the next update's summed gradient; null if nobody follows yet.
   std::shared_ptr<Buffer> take_buffer();
   /// The state must make this update before the next call of any other function.
-  void send(const Progress& next, double weight, const std::shared_ptr<Buffer>& gradient,
-            const TableSums& rows);
+  void send(std::span<const SliceReport> slices, double weight,
+            const std::shared_ptr<Buffer>& gradient, const TableSums& rows);
 
   /// How long the follower has owed an answer.
   Duration late_for() const;

@@ -110,20 +110,22 @@ void Follower::receive_undo(const Payload& payload) {
 }
 
 void Follower::receive(const Update& update, const Payload& gradient) {
-  expect(update.progress.step == state_->step() + 1, "updates come in order");
+  expect(update.step == state_->step() + 1, "updates come in order");
   expect(unpack(std::exchange(attached_, {}), context_.charter.layout.tables, state_->ids, rows_),
          kHeld);
   if (!is_whole_) pass_over_missing_rows();
   state_->update_tables(rows_, update.weight);
   const GradientCoding coding(context_.charter.job.cluster.compression);
   block_.resize(context_.charter.blocks.block_floats);
-  state_->versions.update(
-      update.progress, update.weight, [&](std::size_t offset, std::size_t count) {
-        return coding.decode(
-            gradient.values().subspan(coding.floats_for(offset), coding.floats_for(count)), block_);
-      });
-  std::swap(state_->previous_decisions, state_->decisions);
-  state_->decisions = update.decisions;
+  const TrainSpec& train = context_.charter.job.train;
+  if (shard_ == kLeadShard) state_->begin_decisions(update.slices, train.mode);
+  state_->decisions.save_at = update.save_at;
+  next_ = state_->versions.newest().progress;
+  advance(next_, update.slices, train);
+  state_->versions.update(next_, update.weight, [&](std::size_t offset, std::size_t count) {
+    return coding.decode(
+        gradient.values().subspan(coding.floats_for(offset), coding.floats_for(count)), block_);
+  });
   answer();
 }
 

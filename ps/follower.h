@@ -59,7 +59,8 @@ class Follower {
   /// Of the update that comes next.
   Payload attached_;
   TableSums rows_;
-  /// Kept for its memory.
+  // Kept for their memory.
+  Progress next_;
   std::vector<float> block_;
 };
 

@@ -182,7 +182,7 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
         coding_.encode(gradient(block, hand), coded(block));
       });
     }
-    feed_->send(next_, weight, sum, rows);
+    feed_->send(slices, weight, sum, rows);
     state_->versions.update(next_, weight, crew_, [&](FloatRange block, std::size_t hand) {
       return decode(coded(block), hand);
     });
@@ -235,18 +235,12 @@ bool Primary::loss_is_finite(std::span<const SliceReport> slices) {
 
 void Primary::decide(std::span<const SliceReport> slices) {
   if (!is_lead()) return;
-  Decisions& decisions = state_->decisions;
-  state_->previous_decisions = decisions;
-  if (train_.mode == Mode::async) {
-    const SliceRequest& request = slices.front().request;
-    decisions.ordered.resize(std::max<std::size_t>(decisions.ordered.size(), request.lanes));
-    decisions.ordered[index_of(request.lane)] = {.step = next_.step, .request = request};
-  }
+  state_->begin_decisions(slices, train_.mode);
   // The version being made is too soon: the other shards may have passed it already.
   const Step soonest = next_.step + 1;
   if (order_.ticket != saver_.status().ticket &&
       std::ranges::any_of(order_.every, [&](Step every) { return soonest % every == 0; })) {
-    decisions.save_at = save_at_ = soonest;
+    state_->decisions.save_at = save_at_ = soonest;
     saver_.acknowledge(order_.ticket, soonest);
   }
 }

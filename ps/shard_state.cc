@@ -26,6 +26,14 @@ std::uint64_t ShardState::table_bytes() const {
   return bytes;
 }
 
+void ShardState::begin_decisions(std::span<const SliceReport> slices, Mode mode) {
+  previous_decisions = decisions;
+  if (mode != Mode::async) return;
+  const SliceRequest& request = slices.front().request;
+  decisions.ordered.resize(std::max<std::size_t>(decisions.ordered.size(), request.lanes));
+  decisions.ordered[index_of(request.lane)] = {.step = step() + 1, .request = request};
+}
+
 void ShardState::clear_tables(const Charter& charter) {
   tables.clear();
   for (const TableLayout& layout : charter.layout.tables) {

@@ -25,6 +25,10 @@ struct ShardState {
   Step step() const { return versions.newest().progress.step; }
   std::uint64_t table_bytes() const;
 
+  /// On the lead shard, before the update that is made of `slices`: gives it its place in the
+  /// order.
+  void begin_decisions(std::span<const SliceReport> slices, Mode mode);
+
   /// Replaces the tables with empty ones.
   void clear_tables(const Charter& charter);
   void update_tables(const TableSums& gradients, double weight, const Crew& crew = Crew());
