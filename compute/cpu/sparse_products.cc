@@ -37,10 +37,11 @@ constexpr std::size_t kPanelDepth = (16 << 10) / sizeof(float) / kPanelWidth;
 constexpr std::size_t kMostRows = 1024;
 /// Below this, listing and packing cost more than they save.
 constexpr std::size_t kLeastExtent = 64;
-/// A product of this density takes three quarters of oneDNN's time on Zen 4.
-constexpr double kMostDensity = 0.55;
-/// What turning the product costs, as a share of the rest.
-constexpr double kCostOfTurning = 1.1;
+/// About here it takes as long as oneDNN on Zen 5. On Zen 4 it would pay a little longer, but one
+/// rule for all keeps their bytes alike.
+constexpr double kMostDensity = 0.42;
+/// Turning a value of the product costs as much as this many terms.
+constexpr double kTermsPerTurn = 48;
 
 /// A matrix in row order, or the transpose of one.
 template <class Float>
@@ -366,9 +367,10 @@ bool multiply_if_sparse(ConstMatrix left, ConstMatrix right, Transpose transpose
   const bool turns_left = transpose == Transpose::left;
   const double left_density = density_of(left);
   // Only in a weight's gradient is the right factor no weight.
-  const double right_density = turns_left ? density_of(right) : 1;
+  const double right_density =
+      turns_left ? density_of(right) + (kTermsPerTurn / static_cast<double>(inner)) : 1;
   if (std::min(left_density, right_density) > kMostDensity) return false;
-  if (right_density * kCostOfTurning < left_density) {
+  if (right_density < left_density) {
     return multiply_sparse({right, true}, {left, false}, {product, true}, scratch);
   }
   return multiply_sparse({left, turns_left}, {right, transpose == Transpose::right},

@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 #include <hwy/highway.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "tests/support/floats.h"
 
@@ -81,10 +83,10 @@ TEST_P(Sparse, ProductsOfAnyShapeAreRight) {
     const std::size_t m = round % 16 < 4 ? 1030 : 64 + random.below(140);
     const std::size_t n = round % 16 >= 12 ? 1027 : 64 + random.below(140);
     const bool is_right_sparse = round % 4 == 3;
-    const double density = 0.1 * static_cast<double>(random.below(5));
+    const double density = (is_right_sparse ? 0.04 : 0.08) * static_cast<double>(random.below(5));
     const Factors factors{.m = m,
                           .n = n,
-                          .k = 64 + random.below(140),
+                          .k = (is_right_sparse ? 256 : 64) + random.below(140),
                           .transpose = std::array{Transpose::neither, Transpose::right,
                                                   Transpose::left, Transpose::left}[round % 4],
                           .left_density = is_right_sparse ? 1 : density,
@@ -110,6 +112,9 @@ TEST_P(Sparse, RoundingDependsOnNeitherAlignmentNorEarlierProducts) {
 TEST_P(Sparse, DeclinesWhatIsDenseOrSmall) {
   EXPECT_FALSE(Factors({.m = 64, .n = 64, .k = 64, .left_density = 0.8}).product(products_));
   EXPECT_FALSE(Factors({.m = 64, .n = 10, .k = 64}).product(products_));
+  // Turning the product would cost more than these few terms.
+  const Factors shallow{64, 64, 64, Transpose::left, 1, 0.1};
+  EXPECT_FALSE(shallow.product(products_));
 }
 
 TEST_P(Sparse, NeverHidesAValueThatIsNotFinite) {
