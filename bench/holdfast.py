@@ -47,10 +47,11 @@ def read_result(model_dir: Path) -> dict[str, Any]:
 def contender(
     name: str, command: Callable[[Path], Sequence[str | Path]], metric: str, steps: int
 ) -> Contender:
-    """`command` trains in the model directory that it is given."""
+    """`command` trains in the model directory that it is given, and saves once half way."""
 
     def train(model_dir: Path, steps: int) -> Training:
-        run([*command(model_dir), "--set", f"train.max_steps={steps}"])
+        length = ["--set", f"train.max_steps={steps}"]
+        run([*command(model_dir), *length, "--set", f"checkpoint.every_steps={steps // 2 + 1}"])
         result = read_result(model_dir)
         if result["steps"] != steps:
             raise BenchError(f"{name} ended after {result['steps']:,} of {steps:,} steps")

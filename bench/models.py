@@ -21,10 +21,11 @@ def compare(name: str, data: Path, context: Context) -> bool:
     job, steps = JOBS[name], STEPS[name]
     command = functools.partial(job.command, data, settings=())
     ours = holdfast.contender("Holdfast", command, job.metric, steps)
-    ddp = Peers.prepare(job.file, data, context.scratch).ddp(steps)
+    peers = Peers.prepare(job.file, data, context.scratch)
+    ddp = peers.ddp(steps)
     race = Race(context, job.metric, [ours, ddp])
     race.run()
-    race.memory_ratio(ours, ddp, int(MEMORY_SHARE * steps))
+    race.memory_ratio(ours, peers.ddp(steps, is_thrifty=True), int(MEMORY_SHARE * steps))
     return race.is_faster(ours, [ddp], TARGET_RATIO)
 
 

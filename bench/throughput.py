@@ -39,7 +39,7 @@ def measure(context: Context) -> bool:
     tensorflow = peers.tensorflow(TENSORFLOW_STEPS)
     race = Race(context, "accuracy", [ours, over_tcp, all_reduce, ddp, one_process, *tensorflow])
     race.run()
-    memory = race.memory_ratio(ours, ddp, STEPS)
+    memory = race.memory_ratio(ours, peers.ddp(STEPS, is_thrifty=True), STEPS)
     verdicts = [
         race.is_faster(ours, [ddp], 2.5),
         race.is_faster(ours, tensorflow, 3),

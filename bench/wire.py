@@ -16,10 +16,10 @@ LOOPBACK = "127.0.0.1"
 MOVER = holdfast.PROGRAM.parent / "net" / "wire_bench"
 IPERF_SETTINGS = {
     "iperf3": [],
+    "iperf3, Reno": ["--congestion", "reno"],
     "iperf3, tuned": ["--congestion", "reno", "--length", "1M"],
 }
-"""The target is set against the first. The second has the congestion control that Holdfast chooses
-within a host, and the largest block, which still never leaves the processor's cache."""
+"""The target is set against the fastest. Reno is what Holdfast chooses within a host."""
 
 
 def free_port() -> int:
@@ -66,7 +66,8 @@ def measure(context: Context) -> bool:
     for name, rates in samples.items():
         print(f"  {name + ':':<15}{summary(rates, '.1f')} Gbit/s")
     slower = min(medians["push, plain"], medians["pull, plain"])
-    share, of_tuned = (slower / medians[name] for name in IPERF_SETTINGS)
-    print(f"  the slower direction has {of_tuned:.0%} of the tuned iperf3, and")
-    claim = f"{share:.0%} of iperf3, target {TARGET_SHARE:.0%}"
+    fastest = max(IPERF_SETTINGS, key=medians.__getitem__)
+    share = slower / medians[fastest]
+    print(f"  the slower direction has {slower / medians['iperf3']:.0%} of plain iperf3, and")
+    claim = f"{share:.0%} of the fastest ({fastest}), target {TARGET_SHARE:.0%}"
     return verdict(claim, share >= TARGET_SHARE)

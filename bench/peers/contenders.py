@@ -17,6 +17,7 @@ MALLOC = "GLIBC_TUNABLES=" + ":".join(
 )
 # A network thread that wakes then waits its turn, and does not push a computing one off its core.
 NO_PREEMPTION = ("chrt", "--batch", "0")
+OWN_NETWORK = ("unshare", "--map-root-user", "--net")
 
 
 def pytorch_program(ranks: int) -> list[str]:
@@ -39,18 +40,20 @@ class Peers:
         run([*tensorflow_python("arrays"), job, data, arrays])
         return Peers(job, arrays)
 
-    def ddp(self, steps: int) -> Contender:
-        return self._contender("PyTorch DDP", [*NO_PREEMPTION, *pytorch_program(WORKERS)], steps)
+    def ddp(self, steps: int, is_thrifty: bool = False) -> Contender:
+        """A thrifty one has the usual malloc, which is slower and takes less memory."""
+        launcher = [*(("env", "-u", "GLIBC_TUNABLES") if is_thrifty else ()), *NO_PREEMPTION]
+        program = [*launcher, *OWN_NETWORK, *pytorch_program(WORKERS)]
+        return self._contender("PyTorch DDP", program, steps)
 
     def one_process(self, steps: int) -> Contender:
         return self._contender("one PyTorch process", pytorch_program(1), steps)
 
     def tensorflow(self, steps: int) -> list[Contender]:
-        """Both ways to use its parameter server, each in a network namespace of its own."""
+        """Both ways to use its parameter server."""
         modules = {"between-graph": "tf_between_graph", "ParameterServerStrategy": "tf_strategy"}
         # oneDNN's kernels are off by default on some processors where they are faster.
-        launcher = ["env", "TF_ENABLE_ONEDNN_OPTS=1", *NO_PREEMPTION]
-        launcher += ["unshare", "--map-root-user", "--net"]
+        launcher = ["env", "TF_ENABLE_ONEDNN_OPTS=1", *NO_PREEMPTION, *OWN_NETWORK]
         return [
             self._contender(
                 f"TensorFlow {way}",

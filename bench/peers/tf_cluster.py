@@ -4,11 +4,8 @@ TensorFlow's servers listen on every interface, so a cluster refuses to start ou
 network namespace, such as `unshare --map-root-user --net` makes.
 """
 
-import fcntl
 import multiprocessing
 import signal
-import socket
-import struct
 import sys
 from collections.abc import Callable, Sequence
 from multiprocessing import connection
@@ -17,6 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from bench.harness import DEADLINE_SECONDS
+from bench.peers.loopback import raise_loopback
 from bench.peers.workload import Workload, take_cores
 from bench.scored_jobs import WORKERS
 
@@ -45,14 +43,6 @@ def start_worker(index: int, work: Workload) -> Any:
     if work.name in PINNED:
         take_cores(index, WORKERS)
     return start_server("worker", index)
-
-
-def raise_loopback() -> None:
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("this must run in an empty network namespace")
-    set_flags, up = 0x8914, 1  # SIOCSIFFLAGS, IFF_UP
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 def run_cluster(chief: Callable[[], None], others: Sequence[Callable[[], None]]) -> None:

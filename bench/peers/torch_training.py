@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from bench.peers.loopback import raise_loopback
 from bench.peers.torch_models import LOSSES, MODELS, ClickModel, make_optimizer, schedule
 from bench.peers.workload import Workload, take_cores
 
@@ -71,6 +72,8 @@ def main() -> None:
     parser = Workload.make_parser(__doc__)
     parser.add_argument("--ranks", type=int, required=True, help="1 trains without DDP")
     args = parser.parse_args()
+    if args.ranks > 1:
+        raise_loopback()
     # Forked ranks share the data and PyTorch's own pages.
     torch.multiprocessing.start_processes(
         train, (args.ranks, Workload.load(args)), args.ranks, start_method="fork"
