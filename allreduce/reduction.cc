@@ -102,11 +102,14 @@ void GroupReduction::scatter() {
 
 void GroupReduction::list_terms() {
   terms_.clear();
+  std::size_t lanes = 0;
   for (std::size_t member = 0; member < rounds_.members(); ++member) {
     for (const auto& [share, payload] : rounds_.from(member)) {
       if (!share.slices.empty()) terms_.push_back({share.slices, payload});
+      lanes += share.slices.size();
     }
   }
+  expect(lanes == lanes_, "a group holds every lane once");
 }
 
 void GroupReduction::add_up() {

@@ -21,8 +21,8 @@ struct SummedSubtree {
 ///
 /// A bucket takes two rounds. In the first, each member gets its part of everyone's subtrees and
 /// adds them along the tree, as a server would. In the second it sends that sum to all. Two members
-/// with one bucket need only the first: each takes the whole subtrees, for the same traffic, and
-/// leaves the adding to its update.
+/// with one bucket need only the first: each takes the whole subtrees, and leaves the adding to its
+/// update. With one subtree each, that is the same traffic.
 class GroupReduction {
  public:
   /// `rounds` must outlive it.

@@ -43,7 +43,7 @@ inline Subtree first_subtree(Subtree node, Subtree run) {
   return node;
 }
 
-/// Collects the pushes of one step for one shard, and adds them. For one thread.
+/// Collects the pushes of one step for one shard, and adds them. For one thread, but for `sum`.
 class GradientTree {
  public:
   /// Pushes come in this coding, and sums are plain floats.

@@ -20,7 +20,8 @@ Sweep sweep_over(const Shape& image, const Sliding& sliding, Pair dilation = {1,
 Sweep plan_sweep(const NodeDraft& draft, const Sliding& sliding, Pair dilation = {1, 1});
 
 /// Whether the node ends in a ReLU that only max pools read. The two commute, so in training each
-/// pool applies it, to a fraction of the values. Nobody else sees a node's result then.
+/// pool applies it, to a fraction of the values. Outside training any node's result may
+/// be asked for, so the node applies it itself.
 bool leaves_relu_to_pool(const Graph& graph, const GraphNode& node);
 
 }  // namespace holdfast

@@ -64,6 +64,23 @@ TEST(GradientTree, GivesTheSameBytesWhoeverAddsWhichSubtree) {
   }
 }
 
+TEST(GradientTree, LetsHandsHoldTheirSumsSideBySide) {
+  RandomStream random(RandomKey(2));
+  const Subtree root{.count = 11};
+  const Slices slices = random_slices(root.count, random);
+  GradientTree tree;
+  tree.reset(root.count);
+  for (std::uint32_t lane = 0; lane < root.count; ++lane) push(tree, {lane, 1}, slices[lane]);
+
+  constexpr std::size_t kRun = kFloats / Crew::kMostHands;
+  std::array<std::span<const float>, Crew::kMostHands> runs;
+  for (std::size_t hand = 0; hand < runs.size(); ++hand)
+    runs.at(hand) = tree.sum(hand * kRun, kRun, hand);
+  std::vector<float> sum;
+  for (const auto run : runs) sum.insert(sum.end(), run.begin(), run.end());
+  EXPECT_EQ(sum, sum_of(slices, root));
+}
+
 TEST(GradientTree, KeepsTheFirstCopyOfASliceUnlessALargerNodeCoversIt) {
   GradientTree tree;
   tree.reset(3);

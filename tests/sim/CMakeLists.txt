@@ -11,8 +11,9 @@ holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
 
 # The files that look at many replicas, lanes or shards are built again to count the blocks of code
 # that they run, and take the place of the libraries' own.
-set(counted fault/placement.cc master/monitor.cc master/planner.cc master/referee.cc master/sitting.cc
-            params/tree.cc protocol/shard_client.cc ps/server.cc worker/async_trainer.cc
+set(counted fault/membership.cc fault/placement.cc master/master.cc master/monitor.cc
+            master/planner.cc master/referee.cc master/sitting.cc params/tree.cc
+            protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_trainer.cc
             worker/sync_trainer.cc)
 list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(holdfast_counted OBJECT ${counted})
