@@ -88,6 +88,13 @@ HWY_INLINE void for_each_piece(std::size_t count, const Body& body) {
   cover(hn::CappedTag<float, 1>());
 }
 
+/// For a pass over more memory than the caches hold. The processor's own prefetcher starts afresh
+/// on every page. It is harmless past the end.
+HWY_INLINE void fetch_ahead_of(const float* place) {
+  constexpr std::size_t kTwoPages = 2048;
+  __builtin_prefetch(place + kTwoPages);
+}
+
 /// Below this, e^x is no longer a normal float.
 inline constexpr float kLeastExponent = -88;
 

@@ -143,6 +143,7 @@ HWY_INLINE void for_each_square(ImageShape input, std::size_t images, Body body)
 
 void halving_max_loop(ImageShape input, std::size_t images, const float* x, float* y) {
   for_each_square(input, images, [=](auto tag, auto pixels, std::size_t result) HWY_ATTR {
+    for (const std::size_t pixel : pixels) fetch_ahead_of(x + pixel);
     const auto most_of = [=](std::size_t first, std::size_t second) HWY_ATTR {
       return greater_or_nan(hn::LoadU(tag, x + first), hn::LoadU(tag, x + second));
     };
@@ -158,6 +159,8 @@ void halving_max_gradient_loop(ImageShape input, std::size_t images, const float
     auto unclaimed = hn::LoadU(tag, gradient + result);
 #pragma GCC unroll 4
     for (const std::size_t pixel : pixels) {
+      fetch_ahead_of(x + pixel);
+      fetch_ahead_of(x_gradient + pixel);
       const auto claims = hn::Eq(hn::LoadU(tag, x + pixel), most);
       hn::StoreU(hn::IfThenElseZero(claims, unclaimed), tag, x_gradient + pixel);
       unclaimed = hn::IfThenZeroElse(claims, unclaimed);

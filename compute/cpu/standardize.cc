@@ -113,8 +113,10 @@ void moments_loop(ConstMatrix x, std::span<float> mean, std::span<float> varianc
   const auto average = [rows = std::max<std::size_t>(x.rows(), 1)](double sum) {
     return static_cast<float>(sum / static_cast<double>(rows));
   };
-  const auto sums = bands.sum<1>([=](auto at, std::size_t start, const auto& add)
-                                     HWY_ATTR { add(0, at.load(values.subspan(start))); });
+  const auto sums = bands.sum<1>([=](auto at, std::size_t start, const auto& add) HWY_ATTR {
+    fetch_ahead_of(values.data() + start + at.index);
+    add(0, at.load(values.subspan(start)));
+  });
   std::ranges::transform(sums[0], mean.begin(), average);
 
   const std::vector<float> means = bands.repeat_all(mean);
@@ -151,6 +153,8 @@ void tensor_gradients_loop(const Standardizing& step, ConstMatrix x, ConstMatrix
   const std::vector<float> means = bands.repeat_all(step.mean);
   const auto sums = bands.sum<2>([&](auto at, std::size_t start, const auto& add) HWY_ATTR {
     const Vector distance = hn::Sub(at.load(x.values().subspan(start)), at.load(means));
+    fetch_ahead_of(x.values().data() + start + at.index);
+    fetch_ahead_of(gradient.values().data() + start + at.index);
     const Vector each = at.load(gradient.values().subspan(start));
     add(0, hn::Mul(each, distance));
     add(1, each);
