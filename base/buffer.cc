@@ -11,17 +11,13 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/pages.h"
 
 namespace holdfast {
 namespace {
 
-constexpr std::align_val_t kAlignment{64};
-
-/// For those that lie wholly within the memory, so that none is wasted.
-void ask_for_huge_pages(void* start, std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
-  if (std::align(kHugePage, kHugePage, start, bytes) == nullptr) return;
-  ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+std::align_val_t alignment_for(std::size_t bytes) {
+  return std::align_val_t{bytes < kHugePageBytes ? 64 : kHugePageBytes};
 }
 
 }  // namespace
@@ -30,9 +26,11 @@ Buffer::Buffer(std::size_t count, Memory memory) {
   if (count == 0) return;
   const std::size_t bytes = count * sizeof(float);
   if (memory == Memory::heap) {
-    void* start = ::operator new(bytes, kAlignment, std::nothrow);
+    void* start = ::operator new(bytes, alignment_for(bytes), std::nothrow);
     if (start == nullptr) throw Error(fmt::format("cannot allocate {} bytes", bytes));
-    ask_for_huge_pages(start, bytes);
+    // Only those that it fills, so that none is wasted.
+    const std::size_t huge_bytes = bytes / kHugePageBytes * kHugePageBytes;
+    if (huge_bytes > 0) ::madvise(start, huge_bytes, MADV_HUGEPAGE);
     values_ = {static_cast<float*>(start), count};
   } else {
     file_ = FileDescriptor(::memfd_create("holdfast", MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -70,7 +68,7 @@ Buffer::~Buffer() {
   if (file_) {
     ::munmap(values_.data(), values_.size_bytes());
   } else {
-    ::operator delete(values_.data(), kAlignment);
+    ::operator delete(values_.data(), alignment_for(values_.size_bytes()));
   }
 }
 

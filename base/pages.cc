@@ -12,10 +12,9 @@ Pages::Pages(std::size_t bytes, std::size_t dense_bytes) {
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) throw Error(with_errno(fmt::format("cannot allocate {} bytes", bytes)));
   bytes_ = {static_cast<std::byte*>(start), bytes};
-  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
   // Not at the very start, so that what stays small costs little.
-  if (dense_bytes > kHugePage)
-    ::madvise(&bytes_[kHugePage / 2], dense_bytes - (kHugePage / 2), MADV_HUGEPAGE);
+  if (dense_bytes > kHugePageBytes)
+    ::madvise(&bytes_[kHugePageBytes / 2], dense_bytes - (kHugePageBytes / 2), MADV_HUGEPAGE);
 }
 
 Pages::~Pages() {

@@ -6,6 +6,8 @@
 
 namespace holdfast {
 
+inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20U;
+
 /// Zeroed memory straight from the kernel. It costs nothing until it is touched, and all of it goes
 /// back with this object, which the heap does not promise.
 class Pages {

@@ -15,6 +15,8 @@ namespace {
 
 /// Data moves only while MPI is polled, so a transfer that has begun is polled more often.
 constexpr Duration kPauseInTransfer = std::chrono::microseconds(50);
+/// About what the other member takes to copy a few megabytes.
+constexpr Duration kAwakeInTransfer = std::chrono::microseconds(500);
 
 /// A larger payload waits until its receiver is in the round, and an empty message goes in its
 /// place. A round that is given up for want of a member then leaves no memory in MPI's hands.
@@ -105,7 +107,7 @@ class MpiGroup final : public ForwardingGroup {
       if (Instant::clock::now() >= deadline) throw timed_out(awaited_);
       // Each part of a transfer is answered promptly, so a sleep would be most of the wait.
       if (has_progressed_) pacer = {};
-      is_transferring() ? pacer.pause(kPauseInTransfer) : pacer.pause();
+      is_transferring() ? pacer.pause(kPauseInTransfer, kAwakeInTransfer) : pacer.pause();
     }
     for (std::size_t rank = 0; rank < received.size(); ++rank) {
       const Transfer& transfer = transfers_[rank];

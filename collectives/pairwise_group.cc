@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/copy.h"
+#include "base/pages.h"
 #include "compute/cpu/vector.h"
 
 namespace holdfast {
@@ -28,6 +29,13 @@ void add_in_order(Communicator::Runs terms, std::span<float> sum) {
       partial = next;
     }
   }
+}
+
+/// With some to spare. MPI has the kernel pin what it sends, page by page, so those should be huge.
+std::size_t stage_size_for(std::size_t floats) {
+  constexpr std::size_t kHugeFloats = kHugePageBytes / sizeof(float);
+  const std::size_t size = floats + (floats / 8);
+  return size < kHugeFloats / 2 ? size : (size + kHugeFloats - 1) / kHugeFloats * kHugeFloats;
 }
 
 bool is_same_memory(std::span<const float> a, std::span<const float> b) {
@@ -161,7 +169,7 @@ void PairwiseGroup::stage(const Label& label, std::span<const Runs> parts) {
   std::swap(stages_[0], stages_[1]);
   std::shared_ptr<Buffer>& stage = stages_.front();
   if (!stage || stage->values().size() < floats) {
-    stage = std::make_shared<Buffer>(floats + (floats / 8), memory_);
+    stage = std::make_shared<Buffer>(stage_size_for(floats), memory_);
   }
   std::size_t copied = 0;
   for (std::size_t rank = 0; rank < runs_.size(); ++rank) {

@@ -11,10 +11,11 @@ namespace holdfast {
 /// waited so far, so a short wait ends promptly and a long one leaves the core to others.
 class PollPacer {
  public:
-  void pause(Duration longest = std::chrono::milliseconds(1)) const {
+  void pause(Duration longest = std::chrono::milliseconds(10),
+             Duration awake_for = kShorterThanASleep) const {
     const Duration waited = Instant::clock::now() - start_;
-    if (waited < kShorterThanASleep) return std::this_thread::yield();
-    std::this_thread::sleep_for(std::min(waited / 16, longest));
+    if (waited < awake_for) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::min(waited / 32, longest));
   }
 
  private:
