@@ -4,8 +4,8 @@ import os
 import signal
 import time
 
-from bench import scaling_job, usage
-from bench.harness import Context, verdict
+from bench import holdfast, scaling_job, usage
+from bench.harness import Context, run, verdict
 from bench.watched_job import WatchedJob, watched_job
 
 RANKS = 4
@@ -73,7 +73,11 @@ def idle_cores(strategy: str, context: Context) -> dict[str, float]:
         scaling_job.await_steady_state(job, SLICES, spares=RANKS - SLICES)
         # An all-reduce job's spares keep a copy of the weights, and its supervisors carry them.
         cores = beside_training(job) if strategy == "parameter_server" else {}
-        return cores | behind_frozen_worker(job, strategy)
+        cores |= behind_frozen_worker(job, strategy)
+        # A signalled mpirun leaves its ranks unreaped, and their time to "other processes".
+        run([holdfast.PROGRAM, "stop", model_dir])
+        job.watch_until("its end", lambda: job.process.poll() is not None)
+        return cores
 
 
 def measure(context: Context) -> bool:
