@@ -30,7 +30,7 @@ def costs_of(workers: int, servers: int) -> Costs:
 
 def measure(_context: Context) -> bool:
     roles = ("master", "ps", "worker")
-    print("  the master's for each second and replica; the others' for each step, worker and server")
+    print("  the master's for each second and replica; the others' for each step and link")
     print(f"  {'':27}" + "".join(f"{role:>8}{'':15}" for role in roles).rstrip())
     print(f"  {'workers servers phase':27}" + "messages  bytes     us " * len(roles))
     by_size = []
