@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "allreduce/group_trainer.h"
+#include "fault/manifest.h"
 
 namespace holdfast {
 
@@ -173,7 +174,8 @@ const ServerReport* AllReduceSeat::report_as_leader() {
     shard = {.damage = copy_->damage()};
     // Only the leader is heard, and it may be a newcomer that has not tried.
     if (is_empty_handed_ && shard.damage.empty()) {
-      shard.damage = "a worker could not load it, and its log says why";
+      shard.damage = fmt::format("a worker could not load {}, and its log says why",
+                                 context_.store.locate(checkpoint_folder(plan_.placement.origin)));
     }
   }
   shard.shard = plan_.placement.group_shard();

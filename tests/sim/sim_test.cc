@@ -24,6 +24,8 @@ INSTANTIATE_TEST_SUITE_P(FromSeed, Simulated, testing::Range(0, 2000, kSeedsInBl
 
 TEST(Simulation, AGroupWhoseLeaderIsANewcomerReportsADamagedOrigin) {
   EXPECT_EQ(simulate(8720).broken, "");
+  // Here there is no other checkpoint, so the job's last line has to name this one.
+  EXPECT_EQ(simulate(22627).broken, "");
 }
 
 TEST(Simulation, ATimeLimitLetsTheBestModelBeWritten) {
