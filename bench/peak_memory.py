@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent import futures
 from pathlib import Path
 
-from bench.soak.footprints import children_of
+from bench.usage import children_of
 
 SAMPLE_SECONDS = 0.1
 

@@ -64,9 +64,9 @@ def cost_of(size: Size, context: Context) -> Cost:
         return Cost(
             steps_per_second=steps / seconds,
             master_cores=mastering / seconds,
-            master_bytes=usage.resident_bytes(master),
+            master_bytes=usage.memory_of(master),
             server_seconds=serving / steps / size.workers,
-            server_bytes=max(map(usage.resident_bytes, servers)),
+            server_bytes=max(map(usage.memory_of, servers)),
         )
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import re
 import shutil
 import signal
 import statistics
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from bench import clicks, holdfast
 from bench.harness import BenchError, Context, summary, verdict
+from bench.usage import memory_of
 from bench.watched_job import WatchedJob, watched_job
 
 LARGE_ROWS, SMALL_ROWS = 50_000_000, 5_000_000
@@ -44,12 +44,6 @@ class Table:
         files = clicks.write_files(folder / "data", options)
         command = clicks.train_command(folder / "job", SERVERS, [*files, *SETTINGS])
         return Table(ids * FIELDS, folder / "job", command)
-
-
-def memory_of(pid: int, measure: str) -> int:
-    """Bytes that the kernel counts: VmRSS for now, and VmHWM at the most."""
-    found = re.search(rf"^{measure}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.M)
-    return 1024 * int(found[1]) if found else 0
 
 
 def rows_in(job: WatchedJob) -> int:

@@ -1,7 +1,9 @@
 """What another process has used, by the kernel's account."""
 
+import contextlib
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -11,14 +13,21 @@ def cpu_seconds(pid: int) -> float:
 
 
 def _status_number(pid: int, field: str) -> int:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(rf"^{field}:\s*(\d+)", status, re.MULTILINE)[0])
+    found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    return int(found[1]) if found else 0
 
 
-def resident_bytes(pid: int) -> int:
-    """With the shared memory that it reads, whoever owns that."""
-    return 1024 * _status_number(pid, "VmRSS")
+def memory_of(pid: int, measure: str = "VmRSS") -> int:
+    """Bytes, with the shared memory that it reads: VmRSS for now, and VmHWM at the most."""
+    return 1024 * _status_number(pid, measure)
 
 
 def parent_of(pid: int) -> int:
     return _status_number(pid, "PPid")
+
+
+def children_of(parent: int) -> Iterator[int]:
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_text().rpartition(")")[2].split()[1]) == parent:
+                yield int(stat.parent.name)

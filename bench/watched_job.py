@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.harness import DEADLINE_SECONDS, BenchError
+from bench.usage import parent_of
 from bench.weights_watch import WeightsWatch
 
 LOOK_SECONDS = 0.001
@@ -51,7 +52,7 @@ class WatchedJob:
         """Kills one of the job's replicas, and returns when."""
         handle = os.pidfd_open(pid)
         try:
-            if f"\nPPid:\t{self.process.pid}\n" not in Path(f"/proc/{pid}/status").read_text():
+            if parent_of(pid) != self.process.pid:
                 raise BenchError(f"process {pid} is no longer the job's")
             moment = time.monotonic()
             signal.pidfd_send_signal(handle, signal.SIGKILL)

@@ -4,9 +4,9 @@ import contextlib
 import os
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+
+from bench.usage import memory_of
 
 # Allocators keep some slack, and the master remembers its last 1,000 losses.
 SLACK_BYTES = 2 << 20
@@ -18,13 +18,6 @@ LEAST_SAMPLES = 20
 class Footprint:
     resident_bytes: float
     descriptors: float
-
-
-def children_of(parent: int) -> Iterator[int]:
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(stat.read_text().rpartition(")")[2].split()[1]) == parent:
-                yield int(stat.parent.name)
 
 
 def typical(samples: list[Footprint]) -> Footprint:
@@ -41,9 +34,9 @@ class Footprints:
     def sample(self, role: str, pid: int) -> None:
         """A process that has gone is skipped."""
         with contextlib.suppress(OSError):
-            pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            resident = memory_of(pid)
             descriptors = len(os.listdir(f"/proc/{pid}/fd"))
-            self._samples[role].append(Footprint(pages * os.sysconf("SC_PAGESIZE"), descriptors))
+            self._samples[role].append(Footprint(resident, descriptors))
 
     def compare(self, role: str) -> tuple[str, bool]:
         """The second fifth of the samples, when all has warmed up, against the last."""

@@ -11,7 +11,8 @@ from typing import Any
 
 from bench.harness import verdict
 from bench.holdfast import PROGRAM
-from bench.soak.footprints import Footprints, children_of
+from bench.soak.footprints import Footprints
+from bench.usage import children_of
 
 ROLES = ("worker", "ps", "master")
 # A restart hides these from the weights. Chaos itself causes only signals 9 and 15.
