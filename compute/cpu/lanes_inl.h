@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 HWY_BEFORE_NAMESPACE();
@@ -88,11 +89,13 @@ HWY_INLINE void for_each_piece(std::size_t count, const Body& body) {
   cover(hn::CappedTag<float, 1>());
 }
 
+inline constexpr std::size_t kTwoPages = 8192;
+
 /// For a pass over more memory than the caches hold. The processor's own prefetcher starts afresh
 /// on every page. It is harmless past the end.
-HWY_INLINE void fetch_ahead_of(const float* place) {
-  constexpr std::size_t kTwoPages = 2048;
-  __builtin_prefetch(place + kTwoPages);
+HWY_INLINE void fetch_ahead_of(const float* place, std::size_t bytes_ahead = kTwoPages) {
+  const auto address = reinterpret_cast<std::uintptr_t>(place) + bytes_ahead;
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// Below this, e^x is no longer a normal float.

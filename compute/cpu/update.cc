@@ -65,10 +65,7 @@ HWY_INLINE Vector change_of(const UpdateRule& rule, const UpdateRuns& runs, Plac
 HWY_INLINE void prefetch_ahead(const UpdateRuns& runs, std::size_t index) {
   const auto request = [&](std::span<const float> run) {
     constexpr std::size_t kBytesAhead = 1024;
-    if (run.empty()) return;
-    const auto address = reinterpret_cast<std::uintptr_t>(run.data() + index) + kBytesAhead;
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+    if (!run.empty()) fetch_ahead_of(run.data() + index, kBytesAhead);
   };
   request(runs.gradient_sum);
   request(runs.weights);
