@@ -40,9 +40,13 @@ std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
   if (std::ranges::all_of(tasks_, [](const Task& task) { return task.result.has_value(); })) {
     return add_up();
   }
-  std::vector<const Replica*> takers = free_takers(fitness);
+  const auto is_open = [](const Task& task) {
+    return !task.result && task.taker == Incarnation::none;
+  };
+  std::vector<const Replica*> takers;
+  if (std::ranges::any_of(tasks_, is_open)) takers = free_takers(fitness);
   for (Task& task : tasks_) {
-    if (task.result || task.taker != Incarnation::none || takers.empty()) continue;
+    if (!is_open(task) || takers.empty()) continue;
     const Replica* taker = takers.back();
     takers.pop_back();
     task.taker = taker->identity.incarnation;
