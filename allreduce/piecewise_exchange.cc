@@ -81,6 +81,7 @@ std::vector<Payload> PiecewiseExchange::exchange(ForwardingGroup& group, std::sp
   std::vector<Piece> pieces(streams.size());
   std::vector<Communicator::Runs> parts(streams.size());
   std::vector<Payload> results;
+  std::size_t total = 0;
   for (bool has_more = true; has_more;) {
     const std::size_t longest = floats_in(*std::ranges::max_element(streams, {}, floats_in));
     for (std::size_t to = 0; to < streams.size(); ++to) {
@@ -91,17 +92,21 @@ std::vector<Payload> PiecewiseExchange::exchange(ForwardingGroup& group, std::sp
     has_more = longest > most || std::ranges::any_of(received, [&](const Payload& piece) {
                  return head_of(piece).longest > most;
                });
-    if (results.empty() && !has_more && std::ranges::none_of(received, is_private)) {
-      drop_if_oversized(floats_in_all(received));
-      std::ranges::transform(received, std::back_inserter(results), body_of);
-      break;
+    if (results.empty()) {
+      total = floats_in_all(received);
+      drop_if_oversized(total);
+      if (!has_more && std::ranges::none_of(received, is_private)) {
+        std::ranges::transform(received, std::back_inserter(results), body_of);
+        break;
+      }
+      results = room_for(received);
     }
-    if (results.empty()) results = room_for(received);
     for (std::size_t from = 0; from < received.size(); ++from) {
       const Payload body = body_of(received[from]);
       Payload& result = results[from];
       const std::size_t end = result.offset + result.count;
-      expect(end + body.count <= buffer_->values().size(), "a stream is as long as its head says");
+      const std::size_t limit = from + 1 < results.size() ? results[from + 1].offset : total;
+      expect(end + body.count <= limit, "a stream is as long as its head says");
       copy_floats(body.values(), buffer_->values().subspan(end));
       result.count += body.count;
     }
@@ -117,7 +122,6 @@ void PiecewiseExchange::drop_if_oversized(std::size_t floats) {
 
 std::vector<Payload> PiecewiseExchange::room_for(std::span<const Payload> pieces) {
   const std::size_t floats = floats_in_all(pieces);
-  drop_if_oversized(floats);
   if (!buffer_ || buffer_->values().size() < floats) {
     buffer_.reset();
     buffer_ = std::make_shared<Buffer>(floats + (floats / 8) + 1, Memory::shared);
