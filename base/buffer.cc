@@ -67,7 +67,7 @@ void Buffer::map(std::size_t count, int protection) {
 Buffer::~Buffer() {
   if (file_) {
     ::munmap(values_.data(), values_.size_bytes());
-  } else {
+  } else if (!owner_) {
     ::operator delete(values_.data(), alignment_for(values_.size_bytes()));
   }
 }
@@ -81,11 +81,11 @@ std::shared_ptr<Buffer> BufferPool::take_free() {
 
 std::shared_ptr<Buffer> BufferPool::take() {
   if (std::shared_ptr<Buffer> buffer = take_free()) return buffer;
-  return buffers_.emplace_back(std::make_shared<Buffer>(count_, memory_));
+  return buffers_.emplace_back(make_());
 }
 
 void BufferPool::reserve(std::size_t buffers) {
-  while (buffers_.size() < buffers) buffers_.push_back(std::make_shared<Buffer>(count_, memory_));
+  while (buffers_.size() < buffers) buffers_.push_back(make_());
 }
 
 std::shared_ptr<Buffer> ElasticPool::take(std::size_t count) {

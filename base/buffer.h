@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/file_descriptor.h"
@@ -21,6 +23,9 @@ class Buffer {
   Buffer(std::size_t count, Memory memory);
   /// Maps another process's buffer, read-only. Throws Error if `file` is not one.
   explicit Buffer(FileDescriptor file);
+  /// Floats that `owner` keeps, such as a GPU's, which the host cannot touch.
+  Buffer(std::span<float> values, std::shared_ptr<void> owner)
+      : owner_(std::move(owner)), values_(values) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   Buffer(Buffer&&) = delete;
@@ -36,6 +41,7 @@ class Buffer {
   void map(std::size_t count, int protection);
 
   FileDescriptor file_;
+  std::shared_ptr<void> owner_;
   std::span<float> values_;
 };
 
@@ -60,19 +66,24 @@ struct Payload {
 /// allocates nothing. The pool and all those pointers belong to one thread.
 class BufferPool {
  public:
-  BufferPool(std::size_t count, Memory memory) : count_(count), memory_(memory) {}
+  using Maker = std::function<std::shared_ptr<Buffer>()>;
+
+  explicit BufferPool(Maker make) : make_(std::move(make)) {}
+  BufferPool(std::size_t count, Memory memory)
+      : make_([=] { return std::make_shared<Buffer>(count, memory); }) {}
 
   /// A free buffer with whatever it last held, or a new one.
   std::shared_ptr<Buffer> take();
   /// Null if none is free, for a caller who would rather make one on another thread and `add` it.
   std::shared_ptr<Buffer> take_free();
+  /// A new buffer that is not in the pool yet. For any thread.
+  std::shared_ptr<Buffer> make() const { return make_(); }
   void add(std::shared_ptr<Buffer> buffer) { buffers_.push_back(std::move(buffer)); }
   /// Grows the pool to `buffers` now, rather than in the middle of a step.
   void reserve(std::size_t buffers);
 
  private:
-  std::size_t count_;
-  Memory memory_;
+  Maker make_;
   std::vector<std::shared_ptr<Buffer>> buffers_;
 };
 

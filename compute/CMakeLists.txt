@@ -11,7 +11,7 @@ holdfast_library(compute
           cpu/standardize.cc
           # Sequences.
           cpu/sequence_ops.cc
-          cpu/bf16.cc cpu/bf16_factors.cc cpu/bf16_products.cc crossing.cc
+          cpu/bf16.cc cpu/bf16_factors.cc cpu/bf16_products.cc crossing.cc vector_math.cc
           # All of the GPU's code that needs no CUDA.
           cuda/gpu_bags.cc cuda/gpu_convolution.cc cuda/gpu_device.cc cuda/gpu_image_ops.cc
           cuda/gpu_sequence_ops.cc cuda/gpus.cc cuda/transfers.cc cuda/workbench.cc

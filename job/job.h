@@ -575,7 +575,7 @@ struct CheckpointSpec {
   std::uint32_t max_chain = 16;
 };
 
-enum class Transport : std::uint8_t { automatic, tcp };
+enum class Transport : std::uint8_t { automatic, tcp, mpi };
 
 enum class GradientCompression : std::uint8_t { none, bf16 };
 
@@ -585,7 +585,7 @@ struct ClusterOptions {
   bool encrypt = true;
   /// Of the dense gradients that travel.
   GradientCompression compression = GradientCompression::none;
-  /// Workers with GPUs of one host add their gradients before they push.
+  /// Whether blocks may go from GPU to GPU through NCCL.
   bool nccl = true;
   std::uint32_t ps_copies = 1;
   /// A replica that says nothing for this long is given up.
@@ -624,6 +624,8 @@ struct Job {
   EvalSpec eval;
   CheckpointSpec checkpoint;
   ClusterOptions cluster;
+  /// The job file names no `train.slices`, so a cluster of GPUs may choose them. It is not stored.
+  bool has_default_slices = false;
 };
 
 inline bool evaluates_periodically(const Job& job) {

@@ -27,7 +27,7 @@ constexpr auto kStrategies = words("auto", "parameter_server", "allreduce");
 constexpr auto kDevices = words("auto", "cpu", "cuda");
 constexpr auto kPrecisions = words("fp32", "bf16");
 constexpr auto kOutOfTime = words("stop", "finish");
-constexpr auto kTransports = words("auto", "tcp");
+constexpr auto kTransports = words("auto", "tcp", "mpi");
 constexpr auto kCompressions = words("none", "bf16");
 
 constexpr std::uint64_t kMaxSlices = 4096;
@@ -127,6 +127,8 @@ Job read_keys(const Value& root) {
   Job job;
   kJob.read(root, job);
   if (!job.train.epochs && !job.train.max_steps) job.train.epochs = 1;
+  const Value* train = root.find("train");
+  job.has_default_slices = train == nullptr || train->find("slices") == nullptr;
   return job;
 }
 

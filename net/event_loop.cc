@@ -249,8 +249,11 @@ class EventLoop::Impl {
 
   std::vector<BackgroundTask> finished_;
   /// In the order of Background.
-  std::array<TaskThread, 3> threads_{
-      {{"compute", *doorbell_}, {"bulk-io", *doorbell_}, {"small-io", *doorbell_}}};
+  std::array<TaskThread, kBackgroundThreads> threads_{{{"compute", *doorbell_},
+                                                       {"bulk-io", *doorbell_},
+                                                       {"small-io", *doorbell_},
+                                                       {"exchange", *doorbell_},
+                                                       {"input", *doorbell_}}};
 };
 
 EventLoop::EventLoop(NetOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}

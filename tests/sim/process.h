@@ -18,7 +18,7 @@ struct Crash {
 };
 
 /// How long background tasks take at most, by Background.
-using TaskTimes = std::array<Duration, 3>;
+using TaskTimes = std::array<Duration, kBackgroundThreads>;
 
 /// A Runtime on the simulated clock. It runs one production node, and can be frozen and killed.
 class Process final : public Runtime, public std::enable_shared_from_this<Process> {
@@ -90,7 +90,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   std::set<LinkId> known_;
   std::set<LinkId> closed_;
   std::unique_ptr<Node> node_;
-  std::array<std::deque<Task>, 3> tasks_;
+  std::array<std::deque<Task>, kBackgroundThreads> tasks_;
   std::deque<std::function<void()>> held_;
 };
 
