@@ -92,7 +92,7 @@ std::shared_ptr<Buffer> ElasticPool::take(std::size_t count) {
   auto free = std::ranges::find(buffers_, 1, &std::shared_ptr<Buffer>::use_count);
   if (free != buffers_.end() && (*free)->values().size() >= count) return *free;
   constexpr std::size_t kPageFloats = 1024;
-  auto buffer = std::make_shared<Buffer>(count + (count / 4) + kPageFloats, memory_);
+  auto buffer = make_(count + (count / 4) + kPageFloats);
   return free == buffers_.end() ? buffers_.emplace_back(std::move(buffer)) : *free = buffer;
 }
 

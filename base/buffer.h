@@ -91,13 +91,17 @@ class BufferPool {
 /// pool has no more buffers than were ever held at once.
 class ElasticPool {
  public:
-  explicit ElasticPool(Memory memory) : memory_(memory) {}
+  using Maker = std::function<std::shared_ptr<Buffer>(std::size_t count)>;
+
+  explicit ElasticPool(Maker make) : make_(std::move(make)) {}
+  explicit ElasticPool(Memory memory)
+      : make_([=](std::size_t count) { return std::make_shared<Buffer>(count, memory); }) {}
 
   /// A free buffer of at least `count` floats.
   std::shared_ptr<Buffer> take(std::size_t count);
 
  private:
-  Memory memory_;
+  Maker make_;
   std::vector<std::shared_ptr<Buffer>> buffers_;
 };
 

@@ -252,8 +252,7 @@ class EventLoop::Impl {
   std::array<TaskThread, kBackgroundThreads> threads_{{{"compute", *doorbell_},
                                                        {"bulk-io", *doorbell_},
                                                        {"small-io", *doorbell_},
-                                                       {"exchange", *doorbell_},
-                                                       {"input", *doorbell_}}};
+                                                       {"exchange", *doorbell_}}};
 };
 
 EventLoop::EventLoop(NetOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}

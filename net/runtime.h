@@ -41,8 +41,8 @@ class Node {
 };
 
 /// The threads beside a node's own. Each runs its tasks in turn.
-enum class Background : std::uint8_t { compute, bulk_io, small_io, exchange, input };
-inline constexpr std::size_t kBackgroundThreads = 5;
+enum class Background : std::uint8_t { compute, bulk_io, small_io, exchange };
+inline constexpr std::size_t kBackgroundThreads = 4;
 
 /// A node's actions. None blocks or fails: outcomes come back as events. For the node's thread
 /// only.
