@@ -86,16 +86,16 @@ function(holdfast_module name)
   set_property(GLOBAL APPEND PROPERTY HOLDFAST_MODULES holdfast_${name})
 endfunction()
 
-# Machine code for A100 and H100, and PTX for what comes after them. As on the host, multiply-adds
-# are fused only where the source says so, and denormals count as zero.
+# Machine code for T4, A100 and H100, and PTX for what comes after them. As on the host,
+# multiply-adds are fused only where the source says so, and denormals count as zero.
 function(holdfast_compile_kernels source result)
   cmake_path(GET source STEM stem)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cu.o)
   add_custom_command(OUTPUT ${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${HOLDFAST_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20
             -O2 --fmad=false --ftz=true --expt-relaxed-constexpr -Werror all-warnings
-            -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90
-            -gencode arch=compute_90,code=compute_90 -Xcompiler -fPIC -I${PROJECT_SOURCE_DIR}
+            -gencode arch=compute_75,code=[sm_75,sm_80,sm_90,compute_75]
+            -Xcompiler -fPIC -I${PROJECT_SOURCE_DIR}
             -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
     DEPENDS ${source} DEPFILE ${object}.d WORKING_DIRECTORY ${PROJECT_BINARY_DIR} VERBATIM)
   set(${result} ${object} PARENT_SCOPE)

@@ -15,8 +15,9 @@ std::span<float> DeviceMirror::room_for(Device& device, std::span<float> values)
   return device.is_host() ? values : reserve(device, values.size());
 }
 
-void DeviceMirror::bring_back(Device& device, std::span<float> values) {
-  if (!device.is_host()) device.download(array_->values().first(values.size()), values);
+DownloadTicket DeviceMirror::bring_back(Device& device, std::span<float> values) {
+  if (device.is_host()) return {};
+  return device.download(array_->values().first(values.size()), values);
 }
 
 std::span<float> DeviceMirror::reserve(Device& device, std::size_t count) {

@@ -20,8 +20,8 @@ class DeviceMirror {
   std::span<const float> copy_of(Device& device, std::span<const float> values);
   /// Room for what is to end up in `values`, or they themselves.
   std::span<float> room_for(Device& device, std::span<float> values);
-  /// Orders the download of that room, which is awaited with any later one.
-  void bring_back(Device& device, std::span<float> values);
+  /// Orders the download of that room.
+  DownloadTicket bring_back(Device& device, std::span<float> values);
 
  private:
   std::span<float> reserve(Device& device, std::size_t count);

@@ -80,6 +80,8 @@ struct Scoring {
   /// Each is overwritten, or empty if nobody needs it.
   std::span<float> output_gradient;
   std::span<float> target_gradient;
+  /// To the device's loss, which it otherwise replaces.
+  bool adds = false;
 };
 
 /// Names the rows of a table that make up each of a batch's vectors, in the host's memory.
@@ -161,7 +163,9 @@ class Device {
   virtual void dropout(std::span<const float> x, double rate, RandomKey key,
                        std::span<float> y) = 0;
 
-  virtual double score(const Scoring& scoring) = 0;
+  virtual void score(const Scoring& scoring) = 0;
+  /// As the last `score` left it. It waits for no later call.
+  virtual double loss() = 0;
 
   /// Each row of `y` is an example, and gets the vectors of its bags from column `first` on.
   virtual void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) = 0;

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "allreduce/seat.h"
+#include "compute/cuda/gpus.h"
 #include "fault/frozen_file.h"
 #include "launch/child_processes.h"
 #include "launch/host.h"
@@ -131,8 +132,10 @@ void wake_without_preempting() {
                 {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
                  .make_model =
                      [&] {
+                       std::optional<ModelGpu> on;
+                       if (gpu) on = {.gpu = open_gpu(*gpu), .log = outlets.log};
                        return make_trainable(charter.job,
-                                             read_frozen(*outlets.store, charter.layout), gpu);
+                                             read_frozen(*outlets.store, charter.layout), on);
                      },
                  .clock = [] { return Instant(Instant::clock::now()); }},
                 AllReduceSeat::maker(context, assignment.relay));

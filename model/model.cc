@@ -2,10 +2,10 @@
 
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "compute/cpu/cpu_device.h"
 #include "compute/cuda/gpu_device.h"
-#include "compute/cuda/gpus.h"
 #include "job/model_schema.h"
 #include "model/clipping.h"
 #include "model/graph.h"
@@ -30,42 +30,48 @@ FactorType factors_of(const Job& job) {
   return job.train.precision == Precision::bf16 ? FactorType::bf16 : FactorType::fp32;
 }
 
+/// On a device that has the weights and the gradient in its own memory.
 class LayeredModel final : public Trainable {
  public:
-  LayeredModel(const Job& job, std::vector<float> frozen)
-      : frozen_(std::move(frozen)),
-        device_(make_cpu_device(job.train.threads, factors_of(job))),
+  LayeredModel(const Job& job, std::vector<float> frozen, std::unique_ptr<Device> device)
+      : device_(std::move(device)),
+        frozen_(std::move(frozen)),
         network_(build_graph(job), *device_),
         clipping_(job.optimizer) {
-    network_.set_frozen(frozen_);
+    network_.set_frozen(frozen_mirror_.copy_of(*device_, frozen_));
     network_.reserve_for_training(slice_capacity(job.train));
   }
 
-  SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                    std::span<Lookup> lookups, std::span<float> gradient) override {
-    const double loss = network_.differentiate(batch, noise, weights, lookups, gradient);
-    const double weight = network_.total_weight(batch);
-    clipping_.apply(network_, gradient, weight);
-    return {.loss = loss, .weight = weight};
-  }
-
-  SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                  std::span<Lookup> lookups, std::span<float> gradient) override {
-    // Nothing is final before it is clipped.
-    if (clipping_.is_on()) return compute(batch, noise, weights, lookups, gradient);
-    return {.loss = network_.start(batch, noise, weights, lookups, gradient),
-            .weight = network_.total_weight(batch)};
+  void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+             std::span<Lookup> lookups, std::span<float> gradient) override {
+    network_.start(batch, noise, weights, lookups, gradient);
+    weight_ = network_.total_weight(batch);
+    lookups_ = lookups;
+    unfinished_ = gradient;
   }
 
   std::size_t go_on(std::size_t offset) override {
-    return clipping_.is_on() ? 0 : network_.go_back_to(offset);
+    if (unfinished_.empty()) return 0;
+    // Nothing is final before it is clipped.
+    const std::size_t reached = network_.go_back_to(clipping_.is_on() ? 0 : offset);
+    if (reached > 0) return reached;
+    clipping_.apply(network_, std::exchange(unfinished_, {}), weight_);
+    device_->await(network_.download_row_gradients(lookups_));
+    return 0;
   }
 
+  SliceLoss finish() override { return {.loss = device_->loss(), .weight = weight_}; }
+
  private:
-  std::vector<float> frozen_;
   std::unique_ptr<Device> device_;
+  std::vector<float> frozen_;
+  DeviceMirror frozen_mirror_;
   Network network_;
   Clipping clipping_;
+  double weight_ = 0;
+  std::span<Lookup> lookups_;
+  /// The gradient, until all of it is final.
+  std::span<float> unfinished_;
 };
 
 }  // namespace
@@ -86,10 +92,12 @@ ModelSummary describe_model(const Job& job) {
 }
 
 std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen,
-                                          std::optional<std::uint32_t> gpu) {
-  if (gpu)
-    return make_offloaded_model(job, frozen, make_gpu_device(open_gpu(*gpu), factors_of(job)));
-  return std::make_unique<LayeredModel>(job, std::move(frozen));
+                                          std::optional<ModelGpu> gpu) {
+  std::unique_ptr<Device> device =
+      gpu ? make_gpu_device(std::move(gpu->gpu), factors_of(job), std::move(gpu->log))
+          : make_cpu_device(job.train.threads, factors_of(job));
+  if (gpu && !gpu->holds_weights) return make_offloaded_model(job, frozen, std::move(device));
+  return std::make_unique<LayeredModel>(job, std::move(frozen), std::move(device));
 }
 
 }  // namespace holdfast

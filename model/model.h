@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "base/shape.h"
+#include "compute/cuda/accelerator.h"
 #include "job/job.h"
 #include "model/parameters.h"
 #include "model/trainable.h"
@@ -37,10 +38,19 @@ struct ModelSummary {
 /// fault.
 ModelSummary describe_model(const Job& job);
 
-/// The job's model on this processor or on the GPU of that ordinal, with memory for one slice and
-/// the values of its frozen tensors. Throws as `describe_model` does, and Error if the memory or
-/// the GPU cannot be had.
+/// A GPU for a model to compute on.
+struct ModelGpu {
+  std::shared_ptr<Accelerator> gpu;
+  /// Whether the model is given its weights and gradient in the GPU's memory. If not, it copies
+  /// them from and to the host's.
+  bool holds_weights = false;
+  /// Is told of slow kernels, once for each shape. It may be empty.
+  Log log;
+};
+
+/// The job's model on this processor or on a GPU, with memory for one slice and the values of its
+/// frozen tensors. Throws as `describe_model` does, and Error if the memory cannot be had.
 std::unique_ptr<Trainable> make_trainable(const Job& job, std::vector<float> frozen = {},
-                                          std::optional<std::uint32_t> gpu = std::nullopt);
+                                          std::optional<ModelGpu> gpu = std::nullopt);
 
 }  // namespace holdfast

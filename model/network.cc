@@ -118,7 +118,8 @@ double Network::evaluate(const Batch& batch, std::span<const float> weights,
                          std::span<Lookup> lookups) {
   const Pass pass = begin(batch, weights, lookups);
   forward(pass);
-  return score(pass);
+  score(pass);
+  return device_.loss();
 }
 
 void Network::infer(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
@@ -146,24 +147,23 @@ ConstMatrix Network::result(std::size_t node) const {
 
 double Network::differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
                               std::span<Lookup> lookups, std::span<float> gradient) {
-  const double loss = start(batch, noise, weights, lookups, gradient);
+  start(batch, noise, weights, lookups, gradient);
   go_back_to(0);
-  return loss;
+  return device_.loss();
 }
 
-double Network::start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                      std::span<Lookup> lookups, std::span<float> gradient) {
+void Network::start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                    std::span<Lookup> lookups, std::span<float> gradient) {
   expect(gradient.size() == graph_.layout.size, "the gradient has the model's layout");
   Pass pass = begin(batch, weights, lookups);
   pass.noise = noise;
   pass.weight = total_weight(batch);
   reserve_gradients();
   forward(pass);
-  const double loss = score(pass);
+  score(pass);
   clear_row_gradients(lookups);
   zero_gaps(device_, graph_.layout, gradient);
   way_back_.emplace(WayBack{.pass = pass, .gradient = gradient, .node = stages_.size()});
-  return loss;
 }
 
 // A node's readers all come after it, so its gradient is whole when its turn comes. Its tensors lie
@@ -203,21 +203,19 @@ void Network::run(const Pass& pass, std::size_t node) {
   stage.result = stage.layer->forward(pass_of(pass, node), stage.inputs);
 }
 
-double Network::score(const Pass& pass) {
-  double total = 0;
+void Network::score(const Pass& pass) {
   for (const GraphLoss& loss : graph_.losses) {
     const std::span<float> output = pass.noise ? open_share(loss.judged, 0) : std::span<float>();
     const bool has_target = pass.noise && !loss.has_node();
     const std::span<float> target = has_target ? open_share(loss.target, 1) : std::span<float>();
-    total += score(pass, loss, output, target);
+    score(pass, loss, output, target);
     close_share(loss.judged, output);
     close_share(loss.target, target);
   }
-  return total;
 }
 
-double Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
-                      std::span<float> target_gradient) {
+void Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
+                    std::span<float> target_gradient) {
   const Criterion criterion = criterion_of(loss);
   const ConstMatrix output = result(loss.judged);
   // As in Keras, an example's loss is the mean of its terms.
@@ -226,13 +224,14 @@ double Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> 
   const Values target = loss.has_node() ? output.values() : stages_[loss.target].result;
   const double scale =
       loss.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
-  return device_.score({.criterion = criterion,
-                        .output = output,
-                        .target = {target, output.columns()},
-                        .scale = scale,
-                        .weights = example_weights(pass.batch),
-                        .output_gradient = output_gradient,
-                        .target_gradient = target_gradient});
+  device_.score({.criterion = criterion,
+                 .output = output,
+                 .target = {target, output.columns()},
+                 .scale = scale,
+                 .weights = example_weights(pass.batch),
+                 .output_gradient = output_gradient,
+                 .target_gradient = target_gradient,
+                 .adds = &loss != &graph_.losses.front()});
 }
 
 std::span<float> Network::open_share(std::size_t node, std::size_t spare) {
@@ -257,10 +256,12 @@ void Network::clear_row_gradients(std::span<Lookup> lookups) {
   }
 }
 
-void Network::download_row_gradients(std::span<Lookup> lookups) {
+DownloadTicket Network::download_row_gradients(std::span<Lookup> lookups) {
+  DownloadTicket last{};
   for (std::size_t table = 0; table < lookups.size(); ++table) {
-    table_mirrors_[table].gradient.bring_back(device_, lookups[table].gradient.values);
+    last = table_mirrors_[table].gradient.bring_back(device_, lookups[table].gradient.values);
   }
+  return last;
 }
 
 void Network::backward(const Pass& pass, std::size_t place, std::span<float> gradient) {

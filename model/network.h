@@ -56,15 +56,16 @@ class Network {
   /// Returns the loss, and overwrites all of `gradient`, and the lookups' too, with its gradient.
   double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
                        std::span<Lookup> lookups, std::span<float> gradient);
-  /// The same in stages, as for Trainable. This is the forward pass.
-  double start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-               std::span<Lookup> lookups, std::span<float> gradient);
+  /// The same in stages, as for Trainable. This is the forward pass, which leaves the loss with
+  /// the device.
+  void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+             std::span<Lookup> lookups, std::span<float> gradient);
   std::size_t go_back_to(std::size_t offset);
 
   /// Of the last pass.
   std::span<const TableValues> tables() const { return tables_; }
   /// A device that is not the host leaves the lookups' gradients there. This orders them down.
-  void download_row_gradients(std::span<Lookup> lookups);
+  DownloadTicket download_row_gradients(std::span<Lookup> lookups);
 
  private:
   /// A node at work.
@@ -95,9 +96,9 @@ class Network {
   void clear_row_gradients(std::span<Lookup> lookups);
   void backward(const Pass& pass, std::size_t place, std::span<float> gradient);
   /// All losses, each times its factor. In training it begins the gradients of their nodes.
-  double score(const Pass& pass);
-  double score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
-               std::span<float> target_gradient);
+  void score(const Pass& pass);
+  void score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
+             std::span<float> target_gradient);
   /// Where one of the node's readers is to write its share of the node's gradient: the gradient
   /// itself for the first, and otherwise spare memory. Empty if the node needs none.
   std::span<float> open_share(std::size_t node, std::size_t spare = 0);

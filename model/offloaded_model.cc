@@ -30,35 +30,27 @@ class OffloadedModel final : public Trainable {
     uploaded_ = 0;
   }
 
-  SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                    std::span<Lookup> lookups, std::span<float> gradient) override {
-    const SliceLoss loss = start(batch, noise, weights, lookups, gradient);
-    go_on(0);
-    return loss;
-  }
-
   // The device is given the whole way back at once, so that it never waits for the host.
-  SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                  std::span<Lookup> lookups, std::span<float> gradient) override {
+  void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+             std::span<Lookup> lookups, std::span<float> gradient) override {
     expect(weights.size() >= layout_.size && gradient.size() == layout_.size,
            "the weights and the gradient have the model's layout");
     if (weights.data() != held_.data()) hold_weights({});
     source_ = weights;
     const std::span<float> sums = gradient_->values();
-    const SliceLoss loss{.loss = network_.start(batch, noise, weights_->values(), lookups, sums),
-                         .weight = network_.total_weight(batch)};
+    network_.start(batch, noise, weights_->values(), lookups, sums);
+    weight_ = network_.total_weight(batch);
     for (std::size_t end = layout_.size; end > 0; end = pieces_.back().offset) {
       // Nothing is final before it is clipped.
       const std::size_t goal = clipping_.is_on() ? 0 : end - std::min(end, piece_floats_);
       const std::size_t offset = network_.go_back_to(goal);
       if (offset == 0) {
-        clipping_.apply(network_, sums, loss.weight);
+        clipping_.apply(network_, sums, weight_);
         network_.download_row_gradients(lookups);
       }
       pieces_.push_back({offset, device_->download(sums.subspan(offset, end - offset),
                                                    gradient.subspan(offset, end - offset))});
     }
-    return loss;
   }
 
   std::size_t go_on(std::size_t offset) override {
@@ -70,6 +62,8 @@ class OffloadedModel final : public Trainable {
     }
     return 0;
   }
+
+  SliceLoss finish() override { return {.loss = device_->loss(), .weight = weight_}; }
 
  private:
   /// Of the gradient, on its way to the host.
@@ -103,6 +97,7 @@ class OffloadedModel final : public Trainable {
   /// The weights of this pass, of which the device has been sent the first `uploaded_`.
   std::span<const float> source_;
   std::size_t uploaded_ = 0;
+  double weight_ = 0;
   /// From the end of the gradient to its start.
   std::deque<Piece> pieces_;
 };

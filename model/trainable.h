@@ -15,15 +15,32 @@ struct SliceLoss {
   double weight = 0;
 };
 
-/// All that a worker knows of a model. Its arguments are in the host's memory, wherever it
-/// computes. One thread at a time may use it.
+/// All that a worker knows of a model. One thread at a time may use it, but for `stage` and
+/// `unstage`.
+///
+/// Its arguments are in the host's memory, wherever it computes, unless it is on a GPU that
+/// `holds_weights`. Then `weights` and `gradient` are in that GPU's memory, and are read and
+/// written in the order of its compute queue: "final" below means that the queue has been given the
+/// work.
 class Trainable {
  public:
   virtual ~Trainable() = default;
 
   /// Promises that `weights` keep their values until the next call of this, so that a GPU need
-  /// fetch them only once for several slices.
+  /// fetch or convert them only once for several slices.
   virtual void hold_weights(std::span<const float> /*weights*/) {}
+
+  /// Sends a batch ahead to a GPU, which spares `start` or `compute` the copy and changes no
+  /// result. Any thread may call it during any other call, though not for a batch that is being
+  /// computed. It blocks while it copies, and throws as they do.
+  ///
+  /// A staging serves one computation, in any order, and only the last few are kept. A batch is
+  /// known by the memory of its columns, so it may be moved or swapped. One that is changed
+  /// between its staging and its computation must be staged again or unstaged, and one that is
+  /// destroyed instead must be unstaged first.
+  virtual void stage(const Batch& /*batch*/) {}
+  /// For any thread and any batch. It does not wait for the GPU.
+  virtual void unstage(const Batch& /*batch*/) {}
 
   /// Overwrites all of `gradient` with the sum, not the mean, of the examples' gradients, clipped
   /// as the job says. `batch` is not empty, and `noise` keys dropout. The bytes depend on the
@@ -33,17 +50,21 @@ class Trainable {
   /// `lookups` has one for each table of the layout, from IdFinder and with its rows filled in. The
   /// values of their gradients are sized and overwritten likewise.
   virtual SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                            std::span<Lookup> lookups, std::span<float> gradient) = 0;
+                            std::span<Lookup> lookups, std::span<float> gradient) {
+    start(batch, noise, weights, lookups, gradient);
+    go_on(0);
+    return finish();
+  }
 
   /// The same with pauses, so that the end of the gradient can travel while the rest is computed.
   /// The arguments must last until `go_on` has returned 0, and the bytes are those of `compute`.
-  virtual SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                          std::span<Lookup> lookups, std::span<float> gradient) {
-    return compute(batch, noise, weights, lookups, gradient);
-  }
+  virtual void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+                     std::span<Lookup> lookups, std::span<float> gradient) = 0;
   /// Works until the gradient is final from `offset` on, or from further back, and returns from
-  /// where. The lookups' gradients are final when that is 0.
-  virtual std::size_t go_on(std::size_t /*offset*/) { return 0; }
+  /// where. When that is 0, the lookups' gradients are final, and in the host's memory.
+  virtual std::size_t go_on(std::size_t offset) = 0;
+  /// Once `go_on` has returned 0, and before the next `start`. It waits only for the forward pass.
+  virtual SliceLoss finish() = 0;
 };
 
 }  // namespace holdfast

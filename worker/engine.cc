@@ -233,9 +233,7 @@ void Engine::gather_rows() {
   }
 }
 
-template <class Method>
-bool Engine::run_model(Method method, std::size_t slice, std::size_t depth,
-                       std::span<const float> weights) {
+bool Engine::start_slice(std::size_t slice, std::size_t depth, std::span<const float> weights) {
   Batch& batch = batches_[has_tables() ? slice : 0];
   if (!has_tables()) {
     const Instant began = clock_();
@@ -245,15 +243,15 @@ bool Engine::run_model(Method method, std::size_t slice, std::size_t depth,
   if (batch.size == 0) return false;
   SliceReport& report = result_.slices[slice];
   const RandomKey noise = noise_for(context_.charter.job.seed, report.request);
-  const SliceLoss loss = std::invoke(method, *model_, batch, noise, weights, lookups_[slice],
-                                     scratch_[depth]->values());
+  model_->start(batch, noise, weights, lookups_[slice], scratch_[depth]->values());
   report.examples = static_cast<std::uint32_t>(batch.size);
-  report.loss = loss.loss;
-  report.weight = loss.weight;
   return true;
 }
 
-void Engine::take_row_gradients(std::size_t slice, std::size_t depth) {
+void Engine::finish_slice(std::size_t slice, std::size_t depth) {
+  const SliceLoss loss = model_->finish();
+  result_.slices[slice].loss = loss.loss;
+  result_.slices[slice].weight = loss.weight;
   std::vector<Lookup>& lookups = lookups_[slice];
   row_sums_[depth].resize(lookups.size());
   for (std::size_t table = 0; table < lookups.size(); ++table) {
@@ -263,8 +261,9 @@ void Engine::take_row_gradients(std::size_t slice, std::size_t depth) {
 
 bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> weights) {
   if (node.count == 1) {
-    if (!run_model(&Trainable::compute, node.first, depth, weights)) return false;
-    take_row_gradients(node.first, depth);
+    if (!start_slice(node.first, depth, weights)) return false;
+    model_->go_on(0);
+    finish_slice(node.first, depth);
     return true;
   }
   if (!compute(node.left(), depth, weights)) return compute(node.right(), depth, weights);
@@ -284,7 +283,7 @@ void Engine::compute_nearly_all(std::span<const float> weights) {
   for (; node.count > 1; node = node.right()) {
     if (compute(node.left(), sums_, weights)) ++sums_;
   }
-  is_paused_ = run_model(&Trainable::start, node.first, sums_, weights);
+  is_paused_ = start_slice(node.first, sums_, weights);
   if (is_paused_) ++sums_;
 }
 
@@ -296,7 +295,7 @@ void Engine::finish_piece() {
   const std::size_t reached = is_paused_ ? model_->go_on(end - std::min(end, least)) : 0;
   final_from_ = (reached + blocks.block_floats - 1) / blocks.block_floats * blocks.block_floats;
   const bool is_done = final_from_ == 0;
-  if (is_done && is_paused_) take_row_gradients(task_slices_ - 1, sums_ - 1);
+  if (is_done && is_paused_) finish_slice(task_slices_ - 1, sums_ - 1);
 
   const auto piece = [&](std::size_t depth) {
     return scratch_[depth]->values().subspan(final_from_, end - final_from_);

@@ -106,11 +106,9 @@ class Engine {
   void compute_nearly_all(std::span<const float> weights);
   /// Does those for the next piece of the gradient.
   void finish_piece();
-  /// False if the slice is empty. `method` is Trainable's `compute` or `start`.
-  template <class Method>
-  bool run_model(Method method, std::size_t slice, std::size_t depth,
-                 std::span<const float> weights);
-  void take_row_gradients(std::size_t slice, std::size_t depth);
+  /// False if the slice is empty.
+  bool start_slice(std::size_t slice, std::size_t depth, std::span<const float> weights);
+  void finish_slice(std::size_t slice, std::size_t depth);
 
   Context& context_;
   std::function<void()> on_idle_;

@@ -80,7 +80,11 @@ class CpuDevice final : public Device {
     holdfast::dropout(x, rate, key, y);
   }
 
-  double score(const Scoring& scoring) override { return holdfast::score(scoring); }
+  void score(const Scoring& scoring) override {
+    loss_ = (scoring.adds ? loss_ : 0) + holdfast::score(scoring);
+  }
+
+  double loss() override { return loss_; }
 
   void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) override {
     holdfast::gather(table, bags, first, y);
@@ -161,6 +165,7 @@ class CpuDevice final : public Device {
   std::optional<Bf16Products> bf16_products_;
   std::unique_ptr<ImageOps> images_;
   std::unique_ptr<SequenceOps> sequences_;
+  double loss_ = 0;
 };
 
 }  // namespace

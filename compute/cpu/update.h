@@ -49,6 +49,7 @@ struct UpdateRule {
   float l2_shrinkage = 0;
   float beta = 0;
 
+  bool operator==(const UpdateRule&) const = default;
   bool uses_m() const {
     return kind != Kind::sgd && kind != Kind::adagrad && kind != Kind::rmsprop &&
            kind != Kind::rowwise_adagrad;

@@ -15,7 +15,17 @@ namespace holdfast {
 struct GpuKernel;
 
 /// Each runs its work in order, behind the host's back and beside the others.
-enum class GpuQueue : std::uint8_t { compute, upload, download };
+enum class GpuQueue : std::uint8_t {
+  compute,
+  /// A Device's copies beside its arithmetic.
+  upload,
+  download,
+  /// Sums among workers.
+  exchange,
+  /// Copies that wait for nothing else, and whose callers wait for them.
+  transfer
+};
+inline constexpr std::size_t kGpuQueues = 5;
 
 /// `pinned` memory is the host's, and the GPU can copy to and from it by itself.
 enum class GpuPlace : std::uint8_t { device, pinned };
@@ -74,8 +84,9 @@ struct DnnTensors {
   void* y = nullptr;
 };
 
-/// One GPU, for one thread at a time. Arithmetic goes to the compute queue. Any call but `release`
-/// throws Error if it or any earlier work has failed, and the GPU is then of no more use.
+/// One GPU. Any thread may make any call, except that `multiply` and `convolve`, which go to the
+/// compute queue, are for one at a time. Any call but `release` and `holds` throws Error if it or
+/// any earlier work has failed, and the GPU is then of no more use.
 class Accelerator {
  public:
   virtual ~Accelerator() = default;
@@ -84,11 +95,13 @@ class Accelerator {
   virtual void* allocate(GpuPlace place, std::size_t bytes) = 0;
   /// Waits for all queues first.
   virtual void release(GpuPlace place, void* memory) noexcept = 0;
+  /// Whether these lie within one allocation on the device.
+  virtual bool holds(const void* memory, std::size_t bytes) const = 0;
 
   /// Within the device's memory, or between it and pinned memory.
   virtual void copy(GpuQueue queue, const void* from, void* to, std::size_t bytes) = 0;
-  virtual void zero(void* memory, std::size_t bytes) = 0;
-  virtual void launch(const GpuKernel& kernel) = 0;
+  virtual void zero(GpuQueue queue, void* memory, std::size_t bytes) = 0;
+  virtual void launch(GpuQueue queue, const GpuKernel& kernel) = 0;
   virtual void multiply(const BlasProduct& product) = 0;
   /// False, with nothing done, if there is no deterministic way.
   virtual bool convolve(const DnnProblem& problem, const DnnTensors& tensors) = 0;
@@ -107,6 +120,8 @@ struct GpuModel {
   std::string name;
   /// 90 for compute capability 9.0.
   int capability = 0;
+  /// "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6", as nvidia-smi prints it.
+  std::string uuid;
 };
 
 /// Its calls throw Error, in CUDA's words.

@@ -6,6 +6,7 @@
 #include "compute/cuda/gpu_bags.h"
 #include "compute/cuda/gpu_image_ops.h"
 #include "compute/cuda/gpu_sequence_ops.h"
+#include "compute/cuda/gpu_update.h"
 #include "compute/cuda/workbench.h"
 
 namespace holdfast {
@@ -20,11 +21,14 @@ void expect_like(std::span<const float> values, Spans... others) {
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(std::unique_ptr<Accelerator> gpu, FactorType factors, std::size_t chunk_bytes)
-      : bench_(std::move(gpu), factors, chunk_bytes),
+  GpuDevice(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log, std::size_t chunk_bytes)
+      : bench_(std::move(gpu), factors, std::move(log), chunk_bytes),
         bags_(bench_),
         images_(make_gpu_image_ops(bench_)),
-        sequences_(make_gpu_sequence_ops(bench_)) {}
+        sequences_(make_gpu_sequence_ops(bench_)),
+        loss_(bench_.gpu(), GpuPlace::device, sizeof(double)),
+        loss_on_host_(bench_.gpu(), GpuPlace::pinned, sizeof(double)),
+        scored_(bench_.gpu().make_event()) {}
 
   ImageOps& images() override { return *images_; }
   SequenceOps& sequences() override { return *sequences_; }
@@ -111,7 +115,7 @@ class GpuDevice final : public Device {
                                           .y = at(y)});
   }
 
-  double score(const Scoring& scoring) override {
+  void score(const Scoring& scoring) override {
     const ConstMatrix output = scoring.output;
     const std::size_t size = output.values().size();
     const std::size_t groups = std::max<std::size_t>(scoring.weights.size(), 1);
@@ -136,12 +140,20 @@ class GpuDevice final : public Device {
     } else {
       bench_.launch(terms, ElementLossKernel{scoring.criterion, values});
     }
-    auto* total = scratch.take<double>(1);
-    bench_.sum_columns({.a = values.terms}, terms, 1, {.doubles = total, .factor = scoring.scale});
-    double result = 0;
-    Downloader& downloads = bench_.downloads();
-    downloads.wait_for(downloads.order(total, std::as_writable_bytes(std::span(&result, 1))));
-    return result;
+    bench_.sum_columns({.a = values.terms}, terms, 1,
+                       {.doubles = reinterpret_cast<double*>(loss_.data()),
+                        .factor = scoring.scale,
+                        .adds = scoring.adds});
+    Accelerator& gpu = bench_.gpu();
+    gpu.record(scored_, GpuQueue::compute);
+    gpu.hold_back(GpuQueue::download, scored_);
+    gpu.copy(GpuQueue::download, loss_.data(), loss_on_host_.data(), sizeof(double));
+    gpu.record(scored_, GpuQueue::download);
+  }
+
+  double loss() override {
+    bench_.gpu().wait(scored_);
+    return *reinterpret_cast<const double*>(loss_on_host_.data());
   }
 
   void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) override {
@@ -178,7 +190,7 @@ class GpuDevice final : public Device {
   }
 
   void zero(std::span<float> values) override {
-    if (!values.empty()) bench_.gpu().zero(at(values), values.size_bytes());
+    if (!values.empty()) bench_.gpu().zero(GpuQueue::compute, at(values), values.size_bytes());
   }
 
   void copy(std::span<const float> from, std::span<float> to) override {
@@ -216,7 +228,7 @@ class GpuDevice final : public Device {
   void clip_norm(std::span<const std::span<float>> parts, double limit) override {
     Scratch scratch(bench_);
     auto* squares = scratch.take<double>(1);
-    bench_.gpu().zero(squares, sizeof(double));
+    bench_.gpu().zero(GpuQueue::compute, squares, sizeof(double));
     for (const std::span<float> part : parts) {
       if (part.empty()) continue;
       bench_.sum_columns({.a = at(part), .b = at(part)}, part.size(), 1,
@@ -232,11 +244,7 @@ class GpuDevice final : public Device {
   }
 
   void update(const UpdateRule& rule, const UpdateRuns& runs) override {
-    expect_like(runs.weights, runs.gradient_sum, runs.next_weights,
-                rule.uses_m() ? runs.m : runs.weights, rule.uses_v() ? runs.v : runs.weights);
-    expect(rule.kind != UpdateRule::Kind::rowwise_adagrad, "a run has no rows");
-    bench_.launch(runs.weights.size(), UpdateKernel{rule, at(runs.gradient_sum), at(runs.weights),
-                                                    at(runs.next_weights), at(runs.m), at(runs.v)});
+    update_on_gpu(bench_.gpu(), GpuQueue::compute, std::array{TensorUpdate{rule, runs}});
   }
 
  private:
@@ -271,13 +279,16 @@ class GpuDevice final : public Device {
   GpuBags bags_;
   std::unique_ptr<ImageOps> images_;
   std::unique_ptr<SequenceOps> sequences_;
+  GpuMemory loss_;
+  GpuMemory loss_on_host_;
+  GpuEvent scored_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_gpu_device(std::unique_ptr<Accelerator> gpu, FactorType factors,
-                                        std::size_t chunk_bytes) {
-  return std::make_unique<GpuDevice>(std::move(gpu), factors, chunk_bytes);
+std::unique_ptr<Device> make_gpu_device(std::shared_ptr<Accelerator> gpu, FactorType factors,
+                                        Log log, std::size_t chunk_bytes) {
+  return std::make_unique<GpuDevice>(std::move(gpu), factors, std::move(log), chunk_bytes);
 }
 
 }  // namespace holdfast

@@ -173,7 +173,8 @@ class GpuImageOps final : public ImageOps {
                           .ranks = scratch.take<std::uint64_t>(rows),
                           .bars = scratch.take<std::uint64_t>(losses.size())};
     auto* terms = scratch.take<float>(rows);
-    if (!gradient.empty()) bench_.gpu().zero(bench_.at(gradient), gradient.size_bytes());
+    if (!gradient.empty())
+      bench_.gpu().zero(GpuQueue::compute, bench_.at(gradient), gradient.size_bytes());
     bench_.launch(rows, RankAnchorsKernel{work});
     bench_.launch(losses.size(), AnchorBarKernel{work});
     bench_.launch(rows, TeachAnchorsKernel{work, static_cast<float>(step.box_weight), terms,

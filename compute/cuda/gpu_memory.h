@@ -1,10 +1,25 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
+#include "base/error.h"
 #include "compute/cuda/accelerator.h"
+#include "compute/cuda/kernels/common.h"
 
 namespace holdfast {
+
+/// Throws Error if a GPU's kernels cannot count so far.
+GpuIndex gpu_index(std::size_t count);
+
+/// Where a kernel finds these; null for none. It aborts unless they are on the device, because a
+/// GPU reports a stray pointer later, and without saying whose it was.
+template <class Value>
+Value* address_on(const Accelerator& gpu, std::span<Value> values) {
+  if (values.empty()) return nullptr;
+  expect(gpu.holds(values.data(), values.size_bytes()), "a GPU computes in its own memory");
+  return values.data();
+}
 
 /// Owns memory from an accelerator, which must outlive it.
 class GpuMemory {

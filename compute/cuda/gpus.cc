@@ -27,7 +27,7 @@ GpuCensus usable_gpus() {
   }
   if (models.empty()) return {.why_none = "CUDA sees no GPU"};
   for (std::size_t ordinal = 0; ordinal < models.size(); ++ordinal) {
-    const auto& [name, capability] = models[ordinal];
+    const auto& [name, capability, uuid] = models[ordinal];
     if (capability >= kLeastCapability) continue;
     return {.why_none = fmt::format("GPU {} ({}) has compute capability {}.{}, and 8.0 is needed; "
                                     "CUDA_VISIBLE_DEVICES can hide it",
@@ -36,6 +36,6 @@ GpuCensus usable_gpus() {
   return {.models = std::move(models)};
 }
 
-std::unique_ptr<Accelerator> open_gpu(std::uint32_t ordinal) { return driver().open(ordinal); }
+std::shared_ptr<Accelerator> open_gpu(std::uint32_t ordinal) { return driver().open(ordinal); }
 
 }  // namespace holdfast

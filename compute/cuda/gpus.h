@@ -21,6 +21,6 @@ struct GpuCensus {
 GpuCensus usable_gpus();
 
 /// Throws Error.
-std::unique_ptr<Accelerator> open_gpu(std::uint32_t ordinal);
+std::shared_ptr<Accelerator> open_gpu(std::uint32_t ordinal);
 
 }  // namespace holdfast

@@ -36,7 +36,7 @@ std::uint64_t Downloader::order(const void* from, std::span<std::byte> to) {
   orders_.push_back(
       {.from = static_cast<const std::byte*>(from), .to = to, .computed = spare_events_.back()});
   spare_events_.pop_back();
-  gpu_.record(orders_.back().computed, GpuQueue::compute);
+  gpu_.record(orders_.back().computed, source_);
   fill_free_chunks();
   return ordered_ += to.size();
 }
@@ -46,9 +46,9 @@ void Downloader::fill_free_chunks() {
     Order& order = orders_.front();
     const std::uint64_t number = oldest_chunk_ + under_way_.size();
     const std::size_t bytes = std::min(order.to.size(), ring_.chunk(number).size());
-    gpu_.hold_back(GpuQueue::download, order.computed);
-    gpu_.copy(GpuQueue::download, order.from, ring_.chunk(number).data(), bytes);
-    gpu_.record(ring_.event(number), GpuQueue::download);
+    gpu_.hold_back(queue_, order.computed);
+    gpu_.copy(queue_, order.from, ring_.chunk(number).data(), bytes);
+    gpu_.record(ring_.event(number), queue_);
     under_way_.push_back(order.to.first(bytes));
     order.from += bytes;
     order.to = order.to.subspan(bytes);

@@ -15,6 +15,9 @@
 
 namespace holdfast {
 
+/// Large enough that starting a copy takes a few percent of its time, and small enough for a cache.
+inline constexpr std::size_t kPinnedChunkBytes = std::size_t{2} << 20U;
+
 /// The chunks of one direction.
 class PinnedRing {
  public:
@@ -54,9 +57,11 @@ class Uploader {
 
 class Downloader {
  public:
-  Downloader(Accelerator& gpu, std::size_t chunk_bytes) : gpu_(gpu), ring_(gpu, chunk_bytes) {}
+  /// It copies on `queue` what `source` computes.
+  Downloader(Accelerator& gpu, GpuQueue source, GpuQueue queue, std::size_t chunk_bytes)
+      : gpu_(gpu), source_(source), queue_(queue), ring_(gpu, chunk_bytes) {}
 
-  /// Orders a copy of what the compute queue's work so far leaves in `from`, without waiting.
+  /// Orders a copy of what the source's work so far leaves in `from`, without waiting.
   /// Returns how many bytes have been ordered in all.
   std::uint64_t order(const void* from, std::span<std::byte> to);
   /// Until so many have arrived.
@@ -73,6 +78,8 @@ class Downloader {
   void fill_free_chunks();
 
   Accelerator& gpu_;
+  GpuQueue source_;
+  GpuQueue queue_;
   PinnedRing ring_;
   std::deque<Order> orders_;
   std::vector<GpuEvent> spare_events_;

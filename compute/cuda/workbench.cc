@@ -1,68 +1,43 @@
 #include "compute/cuda/workbench.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 
 namespace holdfast {
 
-GpuIndex gpu_index(std::size_t count) {
-  if (count > kMostGpuValues) {
-    throw Error(fmt::format("a GPU takes tensors of up to {} values, and this model has one of {}",
-                            kMostGpuValues, count));
-  }
-  return static_cast<GpuIndex>(count);
-}
-
 class Workbench::Array final : public DeviceArray {
  public:
   Array(Workbench& bench, std::size_t count)
-      : bench_(bench),
-        memory_(bench.gpu(), GpuPlace::device, std::max(gpu_index(count), 1U) * sizeof(float)),
+      : memory_(bench.gpu(), GpuPlace::device, std::max(gpu_index(count), 1U) * sizeof(float)),
         values_(reinterpret_cast<float*>(memory_.data()), count) {
     if (count == 0) return;
-    bench.gpu().zero(values_.data(), values_.size_bytes());
+    bench.gpu().zero(GpuQueue::compute, values_.data(), values_.size_bytes());
     // Or the zeros might land on what `upload_ahead` has brought.
     bench.gpu().record(bench.cleared_, GpuQueue::compute);
     bench.gpu().hold_back(GpuQueue::upload, bench.cleared_);
-    bench.arrays_.emplace(values_.data() + count, values_.data());
-  }
-  Array(const Array&) = delete;
-  Array& operator=(const Array&) = delete;
-  ~Array() override {
-    if (!values_.empty()) bench_.arrays_.erase(values_.data() + values_.size());
   }
 
   std::span<float> values() override { return values_; }
 
  private:
-  Workbench& bench_;
   GpuMemory memory_;
   std::span<float> values_;
 };
 
-Workbench::Workbench(std::unique_ptr<Accelerator> gpu, FactorType factors, std::size_t chunk_bytes)
+Workbench::Workbench(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log,
+                     std::size_t chunk_bytes)
     : gpu_(std::move(gpu)),
       factors_(factors),
+      log_(std::move(log)),
       in_order_(*gpu_, GpuQueue::compute, chunk_bytes),
       ahead_(*gpu_, GpuQueue::upload, chunk_bytes),
       uploaded_(gpu_->make_event()),
       cleared_(gpu_->make_event()),
-      downloads_(*gpu_, chunk_bytes) {}
+      downloads_(*gpu_, GpuQueue::compute, GpuQueue::download, chunk_bytes) {}
 
 std::unique_ptr<DeviceArray> Workbench::allocate(std::size_t count) {
   return std::make_unique<Array>(*this, count);
-}
-
-// A GPU reports a stray pointer later, and without saying whose it was.
-bool Workbench::is_on_device(std::span<const float> values) const {
-  if (values.empty()) return false;
-  const auto array = arrays_.lower_bound(values.data() + values.size());
-  expect(array != arrays_.end() && !std::less()(values.data(), array->second),
-         "a GPU computes in its own memory");
-  return true;
 }
 
 void* Workbench::take_slot(std::size_t bytes) {

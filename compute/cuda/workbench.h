@@ -2,18 +2,15 @@
 
 #include <cstddef>
 #include <deque>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 
+#include "base/log.h"
 #include "compute/cuda/kernel.h"
 #include "compute/cuda/transfers.h"
 
 namespace holdfast {
-
-/// Throws Error if a GPU's kernels cannot count so far.
-GpuIndex gpu_index(std::size_t count);
 
 /// What all operations on one GPU share: its memory, the ways to and from it, and column sums.
 class Workbench {
@@ -49,7 +46,7 @@ class Workbench {
     std::size_t first_;
   };
 
-  Workbench(std::unique_ptr<Accelerator> gpu, FactorType factors, std::size_t chunk_bytes);
+  Workbench(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log, std::size_t chunk_bytes);
 
   Accelerator& gpu() { return *gpu_; }
   FactorType factors() const { return factors_; }
@@ -57,10 +54,9 @@ class Workbench {
   /// It must not outlive the workbench.
   std::unique_ptr<DeviceArray> allocate(std::size_t count);
 
-  /// Where a kernel finds these; null for none. They must lie in an array of this device.
   template <class Float>
   Float* at(std::span<Float> values) const {
-    return is_on_device(values) ? values.data() : nullptr;
+    return address_on(*gpu_, values);
   }
   template <class Float>
   Float* at(MatrixView<Float> matrix) const {
@@ -75,7 +71,8 @@ class Workbench {
 
   template <class Function>
   void launch(std::size_t count, const Function& function) {
-    if (count > 0) gpu_->launch({.function = function, .count = gpu_index(count)});
+    if (count > 0)
+      gpu_->launch(GpuQueue::compute, {.function = function, .count = gpu_index(count)});
   }
 
   /// Into how many partial sums the rows are best split.
@@ -98,14 +95,11 @@ class Workbench {
     std::size_t bytes = 0;
   };
 
-  /// False for none.
-  bool is_on_device(std::span<const float> values) const;
   void* take_slot(std::size_t bytes);
 
-  std::unique_ptr<Accelerator> gpu_;
+  std::shared_ptr<Accelerator> gpu_;
   FactorType factors_;
-  /// Where each array ends, and where it begins.
-  std::map<const float*, const float*> arrays_;
+  Log log_;
   std::deque<Slot> slots_;
   std::size_t slots_taken_ = 0;
   Uploader in_order_;

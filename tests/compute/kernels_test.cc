@@ -147,13 +147,13 @@ TEST_P(Kernels, CriteriaMatchEigen) {
                            const Array& by_target) {
       Floats output_gradient(count);
       Floats target_gradient(count);
-      const double loss = device_->score({.criterion = criterion,
-                                          .output = {output, count},
-                                          .target = {target, count},
-                                          .scale = 0.5,
-                                          .output_gradient = output_gradient,
-                                          .target_gradient = target_gradient});
-      EXPECT_NEAR(loss, terms.sum() / 2, 1e-6 * terms.sum());
+      device_->score({.criterion = criterion,
+                      .output = {output, count},
+                      .target = {target, count},
+                      .scale = 0.5,
+                      .output_gradient = output_gradient,
+                      .target_gradient = target_gradient});
+      EXPECT_NEAR(device_->loss(), terms.sum() / 2, 1e-6 * terms.sum());
       expect_close(output_gradient, by_output / 2, 1e-5);
       expect_close(target_gradient, by_target / 2, 1e-5);
     };
@@ -171,8 +171,8 @@ TEST_P(Kernels, ALossOfNaNIsNaN) {
   const Floats target(20, 0);
   for (const Criterion criterion : {Criterion::softmax_cross_entropy,
                                     Criterion::sigmoid_cross_entropy, Criterion::squared_error}) {
-    EXPECT_TRUE(std::isnan(
-        device_->score({.criterion = criterion, .output = {output, 10}, .target = {target, 10}})));
+    device_->score({.criterion = criterion, .output = {output, 10}, .target = {target, 10}});
+    EXPECT_TRUE(std::isnan(device_->loss()));
   }
 }
 

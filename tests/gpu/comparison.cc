@@ -13,20 +13,20 @@
 
 namespace holdfast {
 
+std::unique_ptr<Device> DeviceKind::make(FactorType type) const {
+  constexpr std::size_t kChunkBytes = 4000;
+  return make_gpu_device(open(), type, {}, kChunkBytes);
+}
+
 std::vector<DeviceKind> gpus_to_test() {
-  static constexpr std::size_t kChunkBytes = 4000;
-  if (std::getenv("HOLDFAST_TEST_GPUS") != nullptr) {
-    return {
-        {"GPU 0", [](FactorType type) { return make_gpu_device(open_gpu(0), type, kChunkBytes); }}};
-  }
+  if (std::getenv("HOLDFAST_TEST_GPUS") != nullptr) return {{"GPU 0", [] { return open_gpu(0); }}};
   const auto emulated = [](const Emulation& emulation) {
-    return [=](FactorType type) {
-      return make_gpu_device(make_emulated_gpu(emulation), type, kChunkBytes);
-    };
+    return [=] { return make_emulated_gpu(emulation); };
   };
   return {
       {"lazy", emulated({})},
-      {"hasty copies", emulated({.hasty = {GpuQueue::upload, GpuQueue::download}})},
+      {"hasty copies", emulated({.hasty = {GpuQueue::upload, GpuQueue::download, GpuQueue::exchange,
+                                           GpuQueue::transfer}})},
       {"hasty kernels, no cuDNN", emulated({.hasty = {GpuQueue::compute}, .has_cudnn = false})}};
 }
 

@@ -6,19 +6,23 @@
 #include <string>
 #include <vector>
 
+#include "compute/cuda/accelerator.h"
 #include "compute/device.h"
 #include "compute/factor_type.h"
 
 namespace holdfast {
 
-/// Makes one kind of device.
+/// Makes one kind of GPU.
 struct DeviceKind {
   std::string name;
-  std::function<std::unique_ptr<Device>(FactorType)> make;
+  std::function<std::shared_ptr<Accelerator>()> open;
+
+  /// Its pinned chunks are so small that every copy needs several.
+  std::unique_ptr<Device> make(FactorType type) const;
 };
 
 /// A real GPU if HOLDFAST_TEST_GPUS is set, and otherwise emulated ones that differ in their
-/// timing. Their pinned chunks are so small that every copy needs several.
+/// timing.
 std::vector<DeviceKind> gpus_to_test();
 
 /// Each value is within `tolerance` times the largest of `expected`, or is the same NaN or

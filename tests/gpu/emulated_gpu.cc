@@ -7,6 +7,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "base/error.h"
@@ -16,8 +17,6 @@
 
 namespace holdfast {
 namespace {
-
-constexpr std::array kQueues{GpuQueue::compute, GpuQueue::upload, GpuQueue::download};
 
 std::size_t round_up(std::size_t count, std::size_t step) {
   return (count + step - 1) / step * step;
@@ -57,21 +56,65 @@ class GuardedPages {
   std::byte* pages_ = nullptr;
 };
 
+class EmulatedGpu;
+
+/// A pointer alone must lead to its GPU, as with CUDA. One lock guards all of them, and whoever
+/// holds it runs the queues.
+struct Machine {
+  std::recursive_mutex mutex;
+  std::set<EmulatedGpu*> gpus;
+};
+
+Machine& machine() {
+  static Machine only;
+  return only;
+}
+
 class EmulatedGpu final : public Accelerator {
  public:
-  explicit EmulatedGpu(Emulation emulation) : emulation_(std::move(emulation)) {}
+  explicit EmulatedGpu(Emulation emulation) : emulation_(std::move(emulation)) {
+    const std::scoped_lock lock(machine().mutex);
+    machine().gpus.insert(this);
+  }
+  EmulatedGpu(const EmulatedGpu&) = delete;
+  EmulatedGpu& operator=(const EmulatedGpu&) = delete;
+  ~EmulatedGpu() override {
+    const std::scoped_lock lock(machine().mutex);
+    machine().gpus.erase(this);
+  }
+
+  /// Copies at once. `on_device` is one of the two.
+  static void copy_now(const void* from, void* to, std::size_t bytes, const void* on_device) {
+    if (bytes == 0) return;
+    const std::scoped_lock lock(machine().mutex);
+    for (const EmulatedGpu* gpu : machine().gpus) {
+      const GuardedPages* pages = gpu->pages_of(GpuPlace::device, on_device, bytes);
+      if (pages == nullptr) continue;
+      pages->set_open(true);
+      std::memcpy(to, from, bytes);
+      return pages->set_open(false);
+    }
+    expect(false, "the memory is an emulated GPU's");
+  }
 
   void* allocate(GpuPlace place, std::size_t bytes) override {
     expect(bytes > 0, "an allocation has bytes");
     auto pages = std::make_unique<GuardedPages>(place, bytes);
     std::byte* data = pages->data();
+    const std::scoped_lock lock(machine().mutex);
     memory_.emplace(data, std::move(pages));
     return data;
   }
 
   void release(GpuPlace /*place*/, void* memory) noexcept override {
-    for (const GpuQueue queue : kQueues) finish(end_of(queue));
+    const std::scoped_lock lock(machine().mutex);
+    for (std::size_t queue = 0; queue < kGpuQueues; ++queue)
+      finish(end_of(static_cast<GpuQueue>(queue)));
     expect(memory_.erase(static_cast<std::byte*>(memory)) == 1, "what is released was allocated");
+  }
+
+  bool holds(const void* memory, std::size_t bytes) const override {
+    return holds(GpuPlace::device, memory, bytes);
   }
 
   void copy(GpuQueue queue, const void* from, void* to, std::size_t bytes) override {
@@ -79,17 +122,19 @@ class EmulatedGpu final : public Accelerator {
     using enum GpuPlace;
     expect(in(device, from) ? in(device, to) || in(pinned, to) : in(pinned, from) && in(device, to),
            "a copy stays within device and pinned memory");
+    if (in(pinned, from)) emulation_.traffic->up += bytes;
+    if (in(pinned, to)) emulation_.traffic->down += bytes;
     give(queue, {.work = [=] { std::memcpy(to, from, bytes); }});
   }
 
-  void zero(void* memory, std::size_t bytes) override {
+  void zero(GpuQueue queue, void* memory, std::size_t bytes) override {
     expect(holds(GpuPlace::device, memory, bytes), "what is cleared is on the device");
-    give(GpuQueue::compute, {.work = [=] { std::memset(memory, 0, bytes); }});
+    give(queue, {.work = [=] { std::memset(memory, 0, bytes); }});
   }
 
-  void launch(const GpuKernel& kernel) override {
+  void launch(GpuQueue queue, const GpuKernel& kernel) override {
     expect(kernel.count > 0, "a launch has threads");
-    give(GpuQueue::compute, {.work = [=] { emulate(kernel); }});
+    give(queue, {.work = [=] { emulate(kernel); }});
   }
 
   void multiply(const BlasProduct& product) override {
@@ -110,18 +155,24 @@ class EmulatedGpu final : public Accelerator {
   }
 
   GpuEvent make_event() override {
+    const std::scoped_lock lock(machine().mutex);
     events_.emplace_back();
     return static_cast<GpuEvent>(events_.size() - 1);
   }
 
-  void record(GpuEvent event, GpuQueue queue) override { point_of(event) = end_of(queue); }
+  void record(GpuEvent event, GpuQueue queue) override {
+    const std::scoped_lock lock(machine().mutex);
+    point_of(event) = end_of(queue);
+  }
 
   void hold_back(GpuQueue queue, GpuEvent event) override {
+    const std::scoped_lock lock(machine().mutex);
     give(queue, {.after = point_of(event), .work = [] {}});
   }
 
   void wait(GpuEvent event) override {
     emulation_.check_health();
+    const std::scoped_lock lock(machine().mutex);
     finish(point_of(event));
   }
 
@@ -148,12 +199,20 @@ class EmulatedGpu final : public Accelerator {
   bool has_passed(Point point) { return line_of(point.queue).done >= point.tasks; }
 
   bool holds(GpuPlace place, const void* memory, std::size_t bytes) const {
+    return pages_of(place, memory, bytes) != nullptr;
+  }
+
+  const GuardedPages* pages_of(GpuPlace place, const void* memory, std::size_t bytes) const {
+    const std::scoped_lock lock(machine().mutex);
     const auto* first = static_cast<const std::byte*>(memory);
     const auto next = memory_.upper_bound(first);
-    return next != memory_.begin() && std::prev(next)->second->holds(place, first, bytes);
+    if (next == memory_.begin()) return nullptr;
+    const GuardedPages* pages = std::prev(next)->second.get();
+    return pages->holds(place, first, bytes) ? pages : nullptr;
   }
 
   void give(GpuQueue queue, Task task) {
+    const std::scoped_lock lock(machine().mutex);
     line_of(queue).waiting.push_back(std::move(task));
     for (const GpuQueue hasty : emulation_.hasty) {
       Point ready{hasty, line_of(hasty).done};
@@ -183,7 +242,7 @@ class EmulatedGpu final : public Accelerator {
 
   Emulation emulation_;
   std::map<const std::byte*, std::unique_ptr<GuardedPages>> memory_;
-  std::array<Line, kQueues.size()> lines_;
+  std::array<Line, kGpuQueues> lines_;
   std::vector<Point> events_;
 };
 
@@ -191,6 +250,14 @@ class EmulatedGpu final : public Accelerator {
 
 std::unique_ptr<Accelerator> make_emulated_gpu(Emulation emulation) {
   return std::make_unique<EmulatedGpu>(std::move(emulation));
+}
+
+void read_emulated(const void* from, std::span<std::byte> to) {
+  EmulatedGpu::copy_now(from, to.data(), to.size(), from);
+}
+
+void write_emulated(std::span<const std::byte> from, void* to) {
+  EmulatedGpu::copy_now(from.data(), to, from.size(), to);
 }
 
 }  // namespace holdfast

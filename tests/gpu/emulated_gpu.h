@@ -1,12 +1,22 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <set>
+#include <span>
 
 #include "compute/cuda/accelerator.h"
 
 namespace holdfast {
+
+/// The bytes of all copies so far from and to the host, counted when they are ordered.
+struct GpuTraffic {
+  std::atomic<std::uint64_t> up;
+  std::atomic<std::uint64_t> down;
+};
 
 struct Emulation {
   /// These queues run their work as soon as they may. The others do only when something waits for
@@ -16,10 +26,16 @@ struct Emulation {
   bool has_cudnn = true;
   /// Is called before each wait, and may throw as a GPU that has failed.
   std::function<void()> check_health = [] {};
+  std::shared_ptr<GpuTraffic> traffic = std::make_shared<GpuTraffic>();
 };
 
 /// Runs the project's kernels on the host. Its "device" memory starts as NaNs, ends at a guard
 /// page, and can be touched only while a queue runs, so the host crashes if it reads or writes any.
 std::unique_ptr<Accelerator> make_emulated_gpu(Emulation emulation = {});
+
+/// Copy at once, and without being counted, from and to the device memory of any emulated GPU that
+/// this program or module has made. They wait for no queue. For any thread.
+void read_emulated(const void* from, std::span<std::byte> to);
+void write_emulated(std::span<const std::byte> from, void* to);
 
 }  // namespace holdfast

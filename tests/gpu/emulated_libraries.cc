@@ -69,6 +69,8 @@ void emulate(const GpuKernel& kernel) {
         for (GpuIndex i = kernel.count; i-- > 0;) {
           if constexpr (std::is_invocable_v<Function, GpuIndex>) {
             function(i);
+          } else if constexpr (std::is_invocable_v<Function, QuadPlace>) {
+            if (i % kQuadSize == 0) function(QuadPlace::of(i / kQuadSize, kernel.count));
           } else {
             function(i, LoneTeam());
           }

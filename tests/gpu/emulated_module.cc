@@ -1,6 +1,10 @@
 // Stands in for libholdfast_cuda.so. EMULATED_GPUS lists the capabilities of its GPUs: "80,90". If
-// the file EMULATED_FAULT appears, the GPU that removes it fails.
+// the file EMULATED_FAULT appears, the GPU that removes it fails. If EMULATED_TRAFFIC names a
+// folder, each process that opens a GPU keeps its GpuTraffic in a file there, named by its id.
 
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -17,23 +21,42 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::shared_ptr<GpuTraffic> traffic_of_process() {
+  const std::string folder = variable("EMULATED_TRAFFIC");
+  if (folder.empty()) return std::make_shared<GpuTraffic>();
+  const std::string path = fmt::format("{}/{}", folder, ::getpid());
+  const int file = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  void* counts =
+      file < 0 || ::ftruncate(file, sizeof(GpuTraffic)) != 0
+          ? MAP_FAILED
+          : ::mmap(nullptr, sizeof(GpuTraffic), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (counts == MAP_FAILED) throw Error(with_errno("cannot keep the traffic in " + path));
+  ::close(file);
+  return {static_cast<GpuTraffic*>(counts), [](GpuTraffic* it) { ::munmap(it, sizeof *it); }};
+}
+
 class EmulatedDriver final : public GpuDriver {
  public:
   std::vector<GpuModel> list() const override {
     std::vector<GpuModel> models;
     std::istringstream capabilities(variable("EMULATED_GPUS"));
     for (std::string each; std::getline(capabilities, each, ',');) {
-      models.push_back({.name = "Emulated sm_" + each, .capability = std::stoi(each)});
+      models.push_back({.name = "Emulated sm_" + each,
+                        .capability = std::stoi(each),
+                        .uuid = fmt::format("GPU-00000000-0000-0000-0000-{:012x}", models.size())});
     }
     return models;
   }
 
   std::unique_ptr<Accelerator> open(std::uint32_t ordinal) const override {
     if (ordinal >= list().size()) throw Error("CUDA cannot use the GPU: invalid device ordinal");
-    return make_emulated_gpu({.check_health = [fault = variable("EMULATED_FAULT")] {
-      if (::unlink(fault.c_str()) != 0) return;
-      throw Error("CUDA cannot finish its work: uncorrectable ECC error encountered");
-    }});
+    return make_emulated_gpu(
+        {.check_health =
+             [fault = variable("EMULATED_FAULT")] {
+               if (::unlink(fault.c_str()) != 0) return;
+               throw Error("CUDA cannot finish its work: uncorrectable ECC error encountered");
+             },
+         .traffic = traffic_of_process()});
   }
 };
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "compute/cuda/gpu_math.h"
 #include "include/holdfast/holdfast.h"
 #include "job/job_file.h"
 #include "model/id_finder.h"
@@ -96,20 +97,31 @@ std::vector<float> weights_for(const ParameterLayout& layout, std::uint64_t seed
 }
 
 /// The loss, the gradient, and those of the tables' rows. Each piece of the gradient is taken as
-/// soon as the model calls it final.
+/// soon as the model calls it final. With `math`, the weights and the gradient are in its memory.
 std::vector<std::vector<float>> outcome_of(Trainable& model, const ParameterLayout& layout,
-                                           const Batch& batch, std::span<const float> weights) {
+                                           const Batch& batch, std::span<const float> weights,
+                                           VectorMath* math = nullptr) {
   std::vector<Lookup> lookups;
   IdFinder().find(layout.tables, batch, lookups);
   for (Lookup& lookup : lookups) lookup.rows = random_floats(lookup.rows.size(), 3);
   std::vector gradient(layout.size, std::numeric_limits<float>::quiet_NaN());
-  const SliceLoss loss = model.start(batch, RandomKey(5), weights, lookups, gradient);
-  std::vector<std::vector<float>> all{{static_cast<float>(loss.loss)}, gradient};
+  std::shared_ptr<Buffer> sums;
+  if (math != nullptr) {
+    sums = math->allocate(layout.size, Memory::heap);
+    math->upload(gradient, sums->values());
+  }
+  model.start(batch, RandomKey(5), weights, lookups, sums ? sums->values() : gradient);
+  std::vector<std::vector<float>> all{{}, gradient};
   for (std::size_t end = layout.size; end > 0;) {
     const std::size_t begin = model.go_on(end - 1);
+    if (sums) {
+      math->wait(math->fence());
+      math->download(sums->values(), gradient);
+    }
     std::copy(gradient.begin() + begin, gradient.begin() + end, all[1].begin() + begin);
     end = begin;
   }
+  all[0] = {static_cast<float>(model.finish().loss)};
   for (const Lookup& lookup : lookups) all.push_back(lookup.gradient.values);
   return all;
 }
@@ -125,13 +137,22 @@ void expect_model_as_on_cpu(std::string_view text, const BatchMaker& columns) {
   const auto cpu = make_trainable(job, frozen);
   for (const DeviceKind& kind : gpus_to_test()) {
     const auto gpu = make_offloaded_model(job, frozen, kind.make(FactorType::fp32), kPieceFloats);
+    const std::shared_ptr<Accelerator> shared = kind.open();
+    const auto math = make_gpu_math(shared, GpuQueue::compute);
+    const auto held = math->allocate(layout.size, Memory::heap);
+    const auto resident = make_trainable(job, frozen, ModelGpu{shared, /*holds_weights=*/true});
     for (const std::size_t size : {5, 3, 40}) {
       std::ranges::copy(weights_for(layout, size), whole.begin());
-      if (size > 5) gpu->hold_weights(weights);
+      math->upload(weights, held->values());
+      if (size > 5) {
+        gpu->hold_weights(weights);
+        resident->hold_weights(held->values());
+      }
       const Batch batch{.size = size, .columns = columns(size)};
       const auto expected = outcome_of(*cpu, layout, batch, weights);
       const auto actual = outcome_of(*gpu, layout, batch, weights);
       EXPECT_EQ(actual, outcome_of(*gpu, layout, batch, weights));
+      EXPECT_EQ(actual, outcome_of(*resident, layout, batch, held->values(), math.get()));
       for (std::size_t part = 0; part < expected.size(); ++part) {
         SCOPED_TRACE(fmt::format("{}, {} examples, part {}", kind.name, size, part));
         EXPECT_GT(std::inner_product(expected[part].begin(), expected[part].end(),

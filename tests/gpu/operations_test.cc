@@ -79,13 +79,16 @@ TEST(GpuOperations, Losses) {
                         .output = {stock.floats(size, 6, 3), columns},
                         .target = {stock.floats(size, 0.5, 0.5), columns},
                         .scale = 0.25};
-        stock.note(device.score(scoring));
+        device.score(scoring);
+        stock.note(device.loss());
         scoring.output_gradient = stock.floats(size);
-        stock.note(device.score(scoring));
+        device.score(scoring);
+        stock.note(device.loss());
         scoring.weights = weights;
         scoring.output_gradient = stock.floats(size);
         scoring.target_gradient = stock.floats(size);
-        stock.note(device.score(scoring));
+        device.score(scoring);
+        stock.note(device.loss());
       }
     });
   }

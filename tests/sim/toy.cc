@@ -107,12 +107,12 @@ class ToyModel final : public Trainable {
   }
 
   /// What it has not reached is garbage until then.
-  SliceLoss start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                  std::span<Lookup> lookups, std::span<float> gradient) override {
+  void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
+             std::span<Lookup> lookups, std::span<float> gradient) override {
     whole_.resize(gradient.size());
     unwritten_ = gradient;
     std::ranges::fill(gradient, 7.0F);
-    return compute(batch, noise, weights, lookups, whole_);
+    loss_ = compute(batch, noise, weights, lookups, whole_);
   }
 
   std::size_t go_on(std::size_t offset) override {
@@ -122,7 +122,10 @@ class ToyModel final : public Trainable {
     return reached;
   }
 
+  SliceLoss finish() override { return loss_; }
+
  private:
+  SliceLoss loss_;
   std::vector<float> whole_;
   std::span<float> unwritten_;
   const Toy& toy_;

@@ -9,7 +9,8 @@
 // compiler both compile. A launch calls it once for each index below a count, in any order and all
 // at once. No two calls write to one place, so there are no atomics and every sum has one order.
 //
-// One that takes `(index)` gets a thread. One that takes `(index, team)` gets a warp, through:
+// One that takes `(index)` gets a thread, and one that takes a QuadPlace gets a thread for every
+// four indices. One that takes `(index, team)` gets a warp, through:
 //
 //     team.each(count, body)    body(i) for every i below count
 //     team.sum(count, term)     of term(i)

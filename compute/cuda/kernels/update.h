@@ -1,32 +1,28 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+
 #include "compute/cpu/update.h"
-#include "compute/cuda/kernels/common.h"
+#include "compute/cuda/kernels/quads.h"
 
 namespace holdfast {
 
-/// Each index is a weight. It rounds at the same places as `update_weights`, so that it does not
+/// The update of one weight. It rounds at the same places as `update_weights`, so that it does not
 /// matter to a model whether a GPU or a server has updated it.
-struct UpdateKernel {
+struct WeightUpdate {
   using Kind = UpdateRule::Kind;
 
-  UpdateRule rule;
-  const float* gradient_sum;
-  const float* weights;
-  float* next_weights;
-  float* m;
-  float* v;
+  const UpdateRule& rule;
+  float& m;
+  float& v;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const float w = weights[i];
-    const float g = fmaf(rule.penalty, w, gradient_sum[i] * rule.gradient_scale);
+  HOLDFAST_ANYWHERE float next(float w, float gradient_sum) const {
+    const float g = fmaf(rule.penalty, w, gradient_sum * rule.gradient_scale);
     const float shrunk = fmaf(-rule.shrink, w, w);
-    if (rule.kind == Kind::ftrl) {
-      // A warm-up starts at a rate of zero.
-      next_weights[i] = rule.rate > 0 ? follow_leader(i, shrunk, g) : w;
-    } else {
-      next_weights[i] = shrunk - change(i, g);
-    }
+    if (rule.kind != Kind::ftrl) return shrunk - change(g);
+    // A warm-up starts at a rate of zero.
+    return rule.rate > 0 ? follow_leader(shrunk, g) : w;
   }
 
   HOLDFAST_ANYWHERE static float follow(float& average, float sample, float gain) {
@@ -36,29 +32,75 @@ struct UpdateKernel {
     return sum = fmaf(sum, decay, sample);
   }
 
-  HOLDFAST_ANYWHERE float change(GpuIndex i, float g) const {
+  HOLDFAST_ANYWHERE float change(float g) const {
     const float plain = rule.rate * g;
     if (rule.kind == Kind::sgd) return plain;
     if (rule.kind == Kind::momentum || rule.kind == Kind::nesterov) {
-      const float speed = accumulate(m[i], -plain, rule.momentum);
+      const float speed = accumulate(m, -plain, rule.momentum);
       return rule.kind == Kind::nesterov ? fmaf(-rule.momentum, speed, plain) : -speed;
     }
-    const float squares = rule.kind == Kind::adagrad ? accumulate(v[i], g * g, 1)
-                                                     : follow(v[i], g * g, rule.square_gain);
+    const float squares =
+        rule.kind == Kind::adagrad ? accumulate(v, g * g, 1) : follow(v, g * g, rule.square_gain);
     if (rule.kind == Kind::adam) {
-      return rule.rate * follow(m[i], g, rule.mean_gain) / (sqrtf(squares) + rule.epsilon);
+      return rule.rate * follow(m, g, rule.mean_gain) / (sqrtf(squares) + rule.epsilon);
     }
     const float scaled = plain / sqrtf(squares + rule.epsilon);
-    return rule.kind == Kind::rmsprop_momentum ? accumulate(m[i], scaled, rule.momentum) : scaled;
+    return rule.kind == Kind::rmsprop_momentum ? accumulate(m, scaled, rule.momentum) : scaled;
   }
 
-  HOLDFAST_ANYWHERE float follow_leader(GpuIndex i, float w, float g) const {
-    const float old_root = sqrtf(v[i]);
-    const float root = sqrtf(accumulate(v[i], g * g, 1));
+  HOLDFAST_ANYWHERE float follow_leader(float w, float g) const {
+    const float old_root = sqrtf(v);
+    const float root = sqrtf(accumulate(v, g * g, 1));
     const float pull = (2 * rule.l2_shrinkage) - ((root - old_root) / rule.rate);
-    const float linear = accumulate(m[i], fmaf(pull, w, g), 1);
+    const float linear = accumulate(m, fmaf(pull, w, g), 1);
     const float curvature = ((root + rule.beta) / rule.rate) + (2 * rule.l2);
     return curvature == 0 ? 0 : (scalar::within(linear, rule.l1) - linear) / curvature;
+  }
+};
+
+/// Each index is a weight, in a row of tensors that each begin with a quad. Their rules travel with
+/// the launch, so nothing is copied to the GPU beforehand.
+struct UpdateKernel {
+  static constexpr GpuIndex kMostRules = 8;
+  static constexpr GpuIndex kMostTensors = 128;
+
+  struct Rule {
+    UpdateRule numbers;
+    bool uses_m;
+    bool uses_v;
+  };
+
+  const float* gradient_sum;
+  const float* weights;
+  float* next_weights;
+  float* m;
+  float* v;
+  GpuIndex tensors;
+  std::array<GpuIndex, kMostTensors> starts;
+  std::array<std::uint8_t, kMostTensors> rule_of;
+  std::array<Rule, kMostRules> rules;
+
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    Quad w = at.load(weights);
+    const Quad sum = at.load(gradient_sum);
+    const Rule& rule = rules[rule_of[tensor_at(at.first)]];
+    Quad means = rule.uses_m ? at.load(m) : Quad{};
+    Quad squares = rule.uses_v ? at.load(v) : Quad{};
+    for_lanes([&](GpuIndex lane) {
+      w[lane] = WeightUpdate{rule.numbers, means[lane], squares[lane]}.next(w[lane], sum[lane]);
+    });
+    at.store(w, next_weights);
+    if (rule.uses_m) at.store(means, m);
+    if (rule.uses_v) at.store(squares, v);
+  }
+
+  HOLDFAST_ANYWHERE GpuIndex tensor_at(GpuIndex index) const {
+    GpuIndex low = 0;
+    for (GpuIndex high = tensors; high - low > 1;) {
+      const GpuIndex middle = (low + high) / 2;
+      (starts[middle] <= index ? low : high) = middle;
+    }
+    return low;
   }
 };
 

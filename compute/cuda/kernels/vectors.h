@@ -1,18 +1,59 @@
 #pragma once
 
-#include "compute/cuda/kernels/common.h"
+#include "compute/cuda/kernels/quads.h"
 #include "compute/sequence_ops.h"
 
 // Each index is an element of the result.
 
 namespace holdfast {
 
+namespace scalar {
+
+/// a + b. A GPU has only one NaN, and this makes the one that the host's processor would.
+HOLDFAST_ANYWHERE inline float sum_as_on_host(float a, float b) {
+#ifdef __aarch64__
+  constexpr std::uint32_t kNewNan = 0x7FC00000U;
+#else
+  constexpr std::uint32_t kNewNan = 0xFFC00000U;
+#endif
+  const float sum = a + b;
+  if (!std::isnan(sum)) return sum;
+  const auto quiet = [](float nan) { return std::bit_cast<std::uint32_t>(nan) | 0x400000U; };
+  if (std::isnan(a)) return std::bit_cast<float>(quiet(a));
+  return std::bit_cast<float>(std::isnan(b) ? quiet(b) : kNewNan);
+}
+
+HOLDFAST_ANYWHERE inline float rounded(float x) { return to_float(to_brain_float(x)); }
+
+}  // namespace scalar
+
 struct AddKernel {
   const float* a;
   const float* b;
   float* sum;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const { sum[i] = a[i] + b[i]; }
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    const Quad x = at.load(a);
+    const Quad y = at.load(b);
+    at.store(quad_of([&](GpuIndex lane) { return scalar::sum_as_on_host(x[lane], y[lane]); }), sum);
+  }
+};
+
+/// As `add_bf16`.
+struct AddRoundedKernel {
+  const float* a;
+  const float* b;
+  float* sum;
+
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    using scalar::rounded;
+    const Quad x = at.load(a);
+    const Quad y = at.load(b);
+    const auto add = [&](GpuIndex lane) {
+      return rounded(scalar::sum_as_on_host(rounded(x[lane]), rounded(y[lane])));
+    };
+    at.store(quad_of(add), sum);
+  }
 };
 
 struct MultiplyAddKernel {
@@ -98,7 +139,7 @@ struct ConvertKernel {
   GpuNumbers from;
   GpuNumbers to;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const { to.set(i, from.get(i)); }
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const { at.store(at.load(from), to); }
 };
 
 /// `from` is `rows` by `columns`.

@@ -1,4 +1,6 @@
 #include <array>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -40,7 +42,12 @@ class CudaAccelerator final : public Accelerator {
 
   void* allocate(GpuPlace place, std::size_t bytes) override {
     select();
-    if (place == GpuPlace::device) return allocate_on_gpu(bytes);
+    if (place == GpuPlace::device) {
+      auto* memory = static_cast<std::byte*>(allocate_on_gpu(bytes));
+      const std::scoped_lock lock(mutex_);
+      allocations_.emplace(memory + bytes, memory);
+      return memory;
+    }
     void* memory = nullptr;
     check_cuda(cudaMallocHost(&memory, bytes), fmt::format("pin {} bytes", bytes));
     return memory;
@@ -48,7 +55,18 @@ class CudaAccelerator final : public Accelerator {
 
   void release(GpuPlace place, void* memory) noexcept override {
     drain();
+    if (place == GpuPlace::device) {
+      const std::scoped_lock lock(mutex_);
+      allocations_.erase(allocations_.upper_bound(static_cast<std::byte*>(memory)));
+    }
     place == GpuPlace::device ? cudaFree(memory) : cudaFreeHost(memory);
+  }
+
+  bool holds(const void* memory, std::size_t bytes) const override {
+    const auto* first = static_cast<const std::byte*>(memory);
+    const std::scoped_lock lock(mutex_);
+    const auto found = allocations_.lower_bound(first + bytes);
+    return found != allocations_.end() && !std::less()(first, found->second);
   }
 
   void copy(GpuQueue queue, const void* from, void* to, std::size_t bytes) override {
@@ -56,14 +74,14 @@ class CudaAccelerator final : public Accelerator {
     check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream(queue)), "copy");
   }
 
-  void zero(void* memory, std::size_t bytes) override {
+  void zero(GpuQueue queue, void* memory, std::size_t bytes) override {
     select();
-    check_cuda(cudaMemsetAsync(memory, 0, bytes, stream(GpuQueue::compute)), "clear memory");
+    check_cuda(cudaMemsetAsync(memory, 0, bytes, stream(queue)), "clear memory");
   }
 
-  void launch(const GpuKernel& kernel) override {
+  void launch(GpuQueue queue, const GpuKernel& kernel) override {
     select();
-    check_cuda(launch_kernel(kernel, stream(GpuQueue::compute)), "start a kernel");
+    check_cuda(launch_kernel(kernel, stream(queue)), "start a kernel");
   }
 
   void multiply(const BlasProduct& it) override {
@@ -86,6 +104,7 @@ class CudaAccelerator final : public Accelerator {
 
   GpuEvent make_event() override {
     select();
+    const std::scoped_lock lock(mutex_);
     events_.push_back(make_owned<EventOwner>("make an event", cudaEventCreateWithFlags,
                                              unsigned{cudaEventDisableTiming}));
     return static_cast<GpuEvent>(events_.size() - 1);
@@ -120,17 +139,31 @@ class CudaAccelerator final : public Accelerator {
     return streams_[static_cast<std::size_t>(queue)].get();
   }
   cudaEvent_t handle(GpuEvent event) const {
+    const std::scoped_lock lock(mutex_);
     return events_[static_cast<std::size_t>(event)].get();
   }
 
   int ordinal_;
-  std::array<StreamOwner, 3> streams_;
+  std::array<StreamOwner, kGpuQueues> streams_;
+  /// Guards the next two, and is never held while the GPU is waited for.
+  mutable std::mutex mutex_;
+  /// Where each ends, and where it begins.
+  std::map<const std::byte*, const std::byte*> allocations_;
   std::vector<EventOwner> events_;
   CudaWorkspace blas_workspace_;
   BlasOwner blas_;
   /// Made by the first convolution: cuDNN is slow to start, and most models have none.
   std::optional<CudnnConvolver> convolver_;
 };
+
+std::string text_of(const cudaUUID_t& uuid) {
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return text;
+}
 
 class CudaDriver final : public GpuDriver {
  public:
@@ -141,8 +174,9 @@ class CudaDriver final : public GpuDriver {
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       cudaDeviceProp properties{};
       check_cuda(cudaGetDeviceProperties(&properties, ordinal), "describe a GPU");
-      models.push_back(
-          {.name = properties.name, .capability = (10 * properties.major) + properties.minor});
+      models.push_back({.name = properties.name,
+                        .capability = (10 * properties.major) + properties.minor,
+                        .uuid = text_of(properties.uuid)});
     }
     return models;
   }

@@ -54,13 +54,19 @@ struct WarpTeam {
 };
 
 template <class Function>
-__global__ void run_threads(const Function function, GpuIndex count) {
+__global__ void run_threads(const __grid_constant__ Function function, GpuIndex count) {
   const GpuIndex index = (blockIdx.x * kBlockSize) + threadIdx.x;
   if (index < count) function(index);
 }
 
 template <class Function>
-__global__ void run_teams(const Function function, GpuIndex count) {
+__global__ void run_quads(const __grid_constant__ Function function, GpuIndex count) {
+  const GpuIndex number = (blockIdx.x * kBlockSize) + threadIdx.x;
+  if (number < QuadPlace::in(count)) function(QuadPlace::of(number, count));
+}
+
+template <class Function>
+__global__ void run_teams(const __grid_constant__ Function function, GpuIndex count) {
   const GpuIndex index = (blockIdx.x * (kBlockSize / kTeamSize)) + (threadIdx.x / kTeamSize);
   if (index < count) function(index, WarpTeam{threadIdx.x % kTeamSize});
 }
@@ -69,6 +75,9 @@ template <class Function>
 void start(const Function& function, GpuIndex count, cudaStream_t stream) {
   if constexpr (std::is_invocable_v<Function, GpuIndex>) {
     run_threads<<<((count - 1) / kBlockSize) + 1, kBlockSize, 0, stream>>>(function, count);
+  } else if constexpr (std::is_invocable_v<Function, QuadPlace>) {
+    const GpuIndex blocks = ((count - 1) / (kBlockSize * kQuadSize)) + 1;
+    run_quads<<<blocks, kBlockSize, 0, stream>>>(function, count);
   } else {
     const GpuIndex blocks = ((count - 1) / (kBlockSize / kTeamSize)) + 1;
     run_teams<<<blocks, kBlockSize, 0, stream>>>(function, count);

@@ -1,0 +1,144 @@
+#include "compute/cuda/gpu_math.h"
+
+#include <array>
+#include <mutex>
+
+#include "base/error.h"
+#include "compute/cuda/gpu_update.h"
+#include "compute/cuda/kernel.h"
+
+namespace holdfast {
+namespace {
+
+struct SharedGpuMemory {
+  SharedGpuMemory(std::shared_ptr<Accelerator> owner, std::size_t bytes)
+      : gpu(std::move(owner)), memory(*gpu, GpuPlace::device, bytes) {}
+
+  std::shared_ptr<Accelerator> gpu;
+  GpuMemory memory;
+};
+
+class GpuMath final : public VectorMath {
+ public:
+  GpuMath(std::shared_ptr<Accelerator> gpu, GpuQueue queue, std::size_t chunk_bytes)
+      : gpu_(std::move(gpu)),
+        queue_(queue),
+        transferred_(gpu_->make_event()),
+        uploads_(*gpu_, GpuQueue::transfer, chunk_bytes),
+        downloads_(*gpu_, GpuQueue::transfer, GpuQueue::transfer, chunk_bytes) {
+    for (GpuEvent& event : fences_) event = gpu_->make_event();
+  }
+
+  bool is_host() const override { return false; }
+
+  std::shared_ptr<Buffer> allocate(std::size_t count, Memory /*memory*/) override {
+    if (count == 0) return std::make_shared<Buffer>(0, Memory::heap);
+    auto owner = std::make_shared<SharedGpuMemory>(gpu_, count * sizeof(float));
+    const std::span values(reinterpret_cast<float*>(owner->memory.data()), count);
+    gpu_->zero(GpuQueue::transfer, values.data(), values.size_bytes());
+    finish_transfers();
+    return std::make_shared<Buffer>(values, std::move(owner));
+  }
+
+  void copy(std::span<const float> from, std::span<float> to) override {
+    expect(from.size() == to.size(), "a copy is as long as its original");
+    if (!to.empty()) gpu_->copy(queue_, at(from), at(to), to.size_bytes());
+  }
+
+  void add(std::span<const float> a, std::span<const float> b, std::span<float> sum) override {
+    expect(a.size() == sum.size() && b.size() == sum.size(), "terms are as long as their sum");
+    launch(sum.size(), AddKernel{at(a), at(b), at(sum)});
+  }
+
+  void add_bf16(std::span<const float> a, std::span<const float> b, std::span<float> sum) override {
+    expect(a.size() == sum.size() && b.size() == sum.size(), "terms are as long as their sum");
+    launch(sum.size(), AddRoundedKernel{at(a), at(b), at(sum)});
+  }
+
+  void pack_bf16(std::span<const float> values, std::span<float> packed) override {
+    expect(values.size() == 2 * packed.size(), "a packed float holds two values");
+    launch(values.size(), ConvertKernel{{const_cast<float*>(at(values)), FactorType::fp32},
+                                        {at(packed), FactorType::bf16}});
+  }
+
+  void unpack_bf16(std::span<const float> packed, std::span<float> values) override {
+    expect(values.size() == 2 * packed.size(), "a packed float holds two values");
+    launch(values.size(), ConvertKernel{{const_cast<float*>(at(packed)), FactorType::bf16},
+                                        {at(values), FactorType::fp32}});
+  }
+
+  void update(std::span<const TensorUpdate> tensors) override {
+    update_on_gpu(*gpu_, queue_, tensors);
+  }
+
+  // A fence names its event, which is the GPU's own, so any other VectorMath can use it.
+  Fence fence() override {
+    const GpuEvent event = fences_[fences_made_++ % fences_.size()];
+    gpu_->record(event, queue_);
+    return static_cast<Fence>(static_cast<std::uint32_t>(event) + 1);
+  }
+
+  void follow(Fence fence) override {
+    if (fence != Fence::none) gpu_->hold_back(queue_, event_of(fence));
+  }
+
+  void wait(Fence fence) override {
+    if (fence != Fence::none) gpu_->wait(event_of(fence));
+  }
+
+  void download(std::span<const float> from, std::span<float> to) override {
+    expect(from.size() == to.size(), "a copy is as long as its original");
+    const std::scoped_lock lock(downloading_);
+    downloads_.wait_for(downloads_.order(at(from), std::as_writable_bytes(to)));
+  }
+
+  void upload(std::span<const float> from, std::span<float> to) override {
+    expect(from.size() == to.size(), "a copy is as long as its original");
+    const std::scoped_lock lock(uploading_);
+    uploads_.send(std::as_bytes(from), at(to));
+    finish_transfers();
+  }
+
+ private:
+  /// More than several steps take.
+  static constexpr std::size_t kFences = 1024;
+
+  static GpuEvent event_of(Fence fence) {
+    return static_cast<GpuEvent>(static_cast<std::uint32_t>(fence) - 1);
+  }
+
+  template <class Float>
+  Float* at(std::span<Float> values) const {
+    return address_on(*gpu_, values);
+  }
+
+  template <class Function>
+  void launch(std::size_t count, const Function& function) {
+    if (count > 0) gpu_->launch(queue_, {.function = function, .count = gpu_index(count)});
+  }
+
+  // If another thread records the event in between, it only comes to stand for more.
+  void finish_transfers() {
+    gpu_->record(transferred_, GpuQueue::transfer);
+    gpu_->wait(transferred_);
+  }
+
+  std::shared_ptr<Accelerator> gpu_;
+  GpuQueue queue_;
+  std::array<GpuEvent, kFences> fences_{};
+  std::size_t fences_made_ = 0;
+  GpuEvent transferred_;
+  std::mutex uploading_;
+  Uploader uploads_;
+  std::mutex downloading_;
+  Downloader downloads_;
+};
+
+}  // namespace
+
+std::shared_ptr<VectorMath> make_gpu_math(std::shared_ptr<Accelerator> gpu, GpuQueue queue,
+                                          std::size_t chunk_bytes) {
+  return std::make_shared<GpuMath>(std::move(gpu), queue, chunk_bytes);
+}
+
+}  // namespace holdfast
