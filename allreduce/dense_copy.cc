@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <utility>
 
-#include "base/copy.h"
-#include "compute/cuda/gpu_device.h"
-#include "compute/cuda/gpus.h"
+#include "fault/group.h"
 #include "fault/manifest.h"
 
 namespace holdfast {
@@ -17,50 +15,62 @@ struct DenseCopy::Loaded {
   std::string damage;
 };
 
-DenseCopy::DenseCopy(Context& context, const Plan& plan, bool loads_origin,
+DenseCopy::DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorMath> math,
                      std::function<void()> on_change)
-    : context_(context), plan_(plan), on_change_(std::move(on_change)) {
-  const LoadOrder order{
-      .is_dense_copy = true,
-      .origin = loads_origin ? std::optional(plan.placement.origin) : std::nullopt};
-  auto loaded = std::make_shared<Loaded>();
-  context.runtime.run(
-      Background::bulk_io,
-      [&context, order, loaded, wanted = std::weak_ptr(self_)] {
-        if (wanted.expired()) return;
-        const Charter& charter = context.charter;
-        try {
-          loaded->state = load_shard(charter, context.store, order);
-        } catch (const DamagedCheckpoint& damage) {
-          loaded->damage = damage.what();
-          loaded->state = load_shard(charter, context.store, {.is_dense_copy = true});
-        }
-        if (charter.gpu) {
-          loaded->state->versions.offload(
-              make_gpu_device(open_gpu(*charter.gpu), FactorType::fp32));
-        }
-        const GradientCoding coding(charter.job.cluster.compression);
-        loaded->sum =
-            std::make_shared<Buffer>(coding.floats_for(charter.blocks.floats), charter.memory);
-      },
-      [loaded, loads_origin, wanted = std::weak_ptr(self_)](const std::exception_ptr& error) {
-        const std::shared_ptr<DenseCopy*> self = wanted.lock();
-        if (!self) return;
-        if (error) std::rethrow_exception(error);
-        (*self)->finish_loading(*loaded, loads_origin && loaded->damage.empty());
-      });
+    : context_(context),
+      plan_(plan),
+      math_(std::move(math)),
+      on_change_(std::move(on_change)),
+      piece_rooms_([this](std::size_t count) {
+        return math_->allocate(count, context_.charter.memory);
+      }) {
+  load();
 }
 
-void DenseCopy::finish_loading(Loaded& loaded, bool has_version) {
-  sum_ = std::move(loaded.sum);
-  damage_ = std::move(loaded.damage);
-  if (!damage_.empty()) context_.log(damage_);
-  if (has_version) {
-    lead(std::move(loaded.state));
-  } else {
-    blank_ = std::move(loaded.state);
-  }
-  on_change_();
+void DenseCopy::forget(std::optional<Step> origin) {
+  if (primary_) blank_ = primary_->resign();
+  primary_.reset();
+  is_complete_ = false;
+  damage_.clear();
+  origin_ = origin;
+  is_task_outdated_ = is_busy_;
+  if (origin_ && !is_busy_) load();
+}
+
+void DenseCopy::load() {
+  is_busy_ = true;
+  auto loaded = std::make_shared<Loaded>(Loaded{.state = std::move(blank_), .sum = sum_});
+  context_.runtime.run(
+      Background::bulk_io,
+      [&context = context_, math = math_, origin = origin_, loaded] {
+        const Charter& charter = context.charter;
+        if (!loaded->state) {
+          const GradientCoding coding(charter.job.cluster.compression);
+          loaded->state = make_dense_state(charter, math);
+          loaded->sum = math->allocate(coding.floats_for(charter.blocks.floats), charter.memory);
+        }
+        try {
+          if (origin) load_dense_state(charter, context.store, *origin, *loaded->state);
+        } catch (const DamagedCheckpoint& damage) {
+          loaded->damage = damage.what();
+        }
+      },
+      [this, loaded](const std::exception_ptr& error) {
+        if (error) std::rethrow_exception(error);
+        is_busy_ = false;
+        blank_ = std::move(loaded->state);
+        sum_ = std::move(loaded->sum);
+        if (std::exchange(is_task_outdated_, false)) {
+          forget(origin_);
+        } else if (!loaded->damage.empty()) {
+          damage_ = std::move(loaded->damage);
+          context_.log(damage_);
+        } else if (origin_) {
+          lead(std::move(blank_));
+          is_complete_ = true;
+        }
+        on_change_();
+      });
 }
 
 void DenseCopy::lead(std::unique_ptr<ShardState> state) {
@@ -69,45 +79,67 @@ void DenseCopy::lead(std::unique_ptr<ShardState> state) {
   primary_->adopt(plan_);
 }
 
+std::size_t DenseCopy::pieces() const { return pieces_of_state(context_.charter.blocks); }
+
+FloatRange DenseCopy::range_of(std::size_t piece) const {
+  return context_.charter.blocks.range_of(shard_at(piece), pieces());
+}
+
 // The version before the newest is for servers of tables, which may be a step behind the group.
-void DenseCopy::send_state(Rounds& rounds, std::size_t to) const {
-  const Versions& versions = primary_->versions();
-  rounds.add(to, versions.newest().weights).progress = versions.newest().progress;
-  rounds.add(to, versions.slots());
-  if (const Version* previous = versions.previous();
-      previous != nullptr && !plan_.placement.shards.empty()) {
-    rounds.add(to, previous->weights).progress = previous->progress;
+std::vector<Block> DenseCopy::copy_piece(std::size_t piece) {
+  const Versions& versions = primary_.value().versions();
+  const FloatRange range = range_of(piece);
+  const bool with_previous = !plan_.placement.shards.empty() && versions.previous() != nullptr;
+  const auto runs = versions.state_in(range, with_previous);
+  const std::shared_ptr<Buffer> room = piece_rooms_.take(runs.size() * range.count);
+  std::vector<Block> blocks;
+  for (const std::span<const float> run : runs) {
+    const std::size_t offset = blocks.size() * range.count;
+    math_->copy(run, room->values().subspan(offset, range.count));
+    blocks.push_back({.values = {room, offset, range.count}});
   }
+  blocks.front().label.progress = versions.newest().progress;
+  if (with_previous) blocks.back().label.progress = versions.previous()->progress;
+  return blocks;
 }
 
-void DenseCopy::take_state(std::span<const Consignment> shares) {
-  expect(shares.size() >= 2, "a state has weights and slots");
-  std::unique_ptr<ShardState> state = primary_ ? primary_->resign() : std::move(blank_);
-  primary_.reset();
-  state->versions.reset(
-      shares[0].share.progress.value(), [&](std::span<float> weights, std::span<float> slots) {
-        expect(shares[0].payload.count == weights.size() && shares[1].payload.count == slots.size(),
-               "a state fills its copy");
-        copy_floats(shares[0].payload.values(), weights);
-        copy_floats(shares[1].payload.values(), slots);
-      });
-  for (const auto& [share, weights] : shares.subspan(2)) {
-    state->versions.set_previous({.progress = share.progress.value(), .weights = weights});
+void DenseCopy::take_piece(std::size_t piece, std::span<const Block> blocks) {
+  const Progress& progress = blocks.front().label.progress.value();
+  if (piece == 0) {
+    forget(std::nullopt);
+    const std::optional<Progress>& previous = blocks.back().label.progress;
+    blank_->versions.reset_unwritten(progress, blocks.size() > 1 && previous ? &*previous : nullptr);
+    lead(std::move(blank_));
   }
-  damage_.clear();
-  lead(std::move(state));
+  expect(primary_.value().published() == progress.step, "a piece is of its taker's version");
+  std::vector<std::span<const float>> runs;
+  runs.reserve(blocks.size());
+  for (const Block& block : blocks) runs.push_back(block.values.values());
+  primary_->write_state(range_of(piece), runs);
+  is_complete_ = piece + 1 == pieces();
 }
 
-bool DenseCopy::update(std::span<const SummedSubtree> terms, Step save_at) {
+bool DenseCopy::update(std::span<const Block> terms, Step save_at) {
+  Primary& primary = primary_.value();
   push_.view = plan_.placement.view;
   push_.revision = plan_.revision;
-  push_.version = primary_->published();
+  push_.version = primary.published();
   push_.save_at = save_at;
-  for (const auto& [slices, sum] : terms) {
-    push_.slices.assign(slices.begin(), slices.end());
-    primary_->push(LinkId::none, push_, Pieces(sum), {});
+  for (const auto& [label, sum] : terms) {
+    push_.slices = label.slices;
+    primary.push(LinkId::none, push_, Pieces(sum), {});
   }
-  return primary_->published() > push_.version;
+  return primary.published() > push_.version;
+}
+
+void DenseCopy::lend(LinkId link, const Pull& pull) {
+  Primary& primary = primary_.value();
+  if (!primary.answer(link, pull)) return;
+  const Versions& versions = primary.versions();
+  for (const Version* version : {&versions.newest(), versions.previous()}) {
+    if (version == nullptr || version->progress.step != pull.version) continue;
+    lent_.insert(version->weights.buffer);
+  }
 }
 
 }  // namespace holdfast

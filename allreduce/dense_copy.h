@@ -3,60 +3,81 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "allreduce/reduction.h"
+#include "collectives/exchange.h"
 #include "ps/primary.h"
 
 namespace holdfast {
 
-/// A member's copy of all dense parameters, with their optimizer state. It is the primary of a
-/// shard that only this process pushes to, so it updates, fails, saves and reports as servers do.
+/// A member's copy of all dense parameters, with their optimizer state, in the memory of its
+/// VectorMath. It is the primary of a shard that only this process pushes to, so it updates, fails,
+/// saves and reports as servers do. For the node's thread; it must outlive the runtime's tasks.
 class DenseCopy {
  public:
-  /// Makes its buffers in the background, and fills them from the timeline's origin if it
-  /// `loads_origin`. `plan` must outlive it. `on_change` is called when a task has ended.
-  DenseCopy(Context& context, const Plan& plan, bool loads_origin, std::function<void()> on_change);
-  DenseCopy(const DenseCopy&) = delete;
-  DenseCopy& operator=(const DenseCopy&) = delete;
-  ~DenseCopy() = default;
+  /// Makes its buffers in the background, once: that takes seconds for a large model, and a group
+  /// must not wait for it. `plan` must outlive it. `on_change` is called when a task has ended.
+  DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorMath> math,
+            std::function<void()> on_change);
 
-  bool is_loading() const { return !sum_; }
-  /// Null until it has a version.
+  /// Drops its version, and loads `origin` in the background if there is one.
+  void forget(std::optional<Step> origin);
+  bool has_buffers() const { return sum_ != nullptr; }
+  bool is_loading() const { return is_busy_; }
+  /// Null until it has a version, or the first piece of one.
   Primary* primary() { return primary_ ? &*primary_ : nullptr; }
+  /// It has all of a version.
+  bool is_complete() const { return is_complete_; }
   /// Why the origin could not be loaded, until it has a version from elsewhere.
   const std::string& damage() const { return damage_; }
   /// Room for a step's summed gradient.
   const std::shared_ptr<Buffer>& sum() const { return sum_; }
 
-  /// Adds its state to the next round.
-  void send_state(Rounds& rounds, std::size_t to) const;
-  /// Replaces its state with what `send_state` has sent.
-  void take_state(std::span<const Consignment> shares);
+  /// A state travels in so many pieces.
+  std::size_t pieces() const;
+  /// A copy of one piece of the newest version.
+  std::vector<Block> copy_piece(std::size_t piece);
+  /// Takes them in order. Updates may come in between, since the optimizer treats each weight
+  /// alone: what they make of the pieces that are still to come is overwritten.
+  void take_piece(std::size_t piece, std::span<const Block> blocks);
 
-  /// Makes the next version from `terms`, and saves it if it is `save_at`. False if the slices fail
-  /// the job.
-  bool update(std::span<const SummedSubtree> terms, Step save_at);
+  /// Makes the next version from the `terms` of an AllReduce, and saves it if it is `save_at`.
+  /// False if the slices fail the job.
+  bool update(std::span<const Block> terms, Step save_at);
+  /// Answers the master, which reads the weights in place while it exports them.
+  void lend(LinkId link, const Pull& pull);
 
  private:
   struct Loaded;
 
-  void finish_loading(Loaded& loaded, bool has_version);
+  void load();
   void lead(std::unique_ptr<ShardState> state);
+  FloatRange range_of(std::size_t piece) const;
 
   Context& context_;
   const Plan& plan_;
+  std::shared_ptr<VectorMath> math_;
   std::function<void()> on_change_;
-  /// Tells a load whether its copy is still there.
-  std::shared_ptr<DenseCopy*> self_ = std::make_shared<DenseCopy*>(this);
-  /// The buffers, while they hold no version.
+
+  bool is_busy_ = false;
+  /// What it should hold, and whether that has changed since the task under way began.
+  std::optional<Step> origin_;
+  bool is_task_outdated_ = false;
+
+  /// The buffers, while they hold no version and no task has them.
   std::unique_ptr<ShardState> blank_;
   /// All members update at once, so no core is idle.
   Crew alone_;
   std::optional<Primary> primary_;
-  std::shared_ptr<Buffer> sum_;
+  bool is_complete_ = false;
   std::string damage_;
+  std::shared_ptr<Buffer> sum_;
+  ElasticPool piece_rooms_;
+  /// They are never written again, even if the job goes back to a checkpoint.
+  std::set<std::shared_ptr<const Buffer>> lent_;
   Push push_;
 };
 

@@ -30,6 +30,7 @@ class GroupTrainer final : public Trainer {
  private:
   /// True if the seat has been given something to do.
   bool start() {
+    take_over_result();
     const Versions* dense = seat_.versions();
     if (dense == nullptr || !parts_.shards.is_pulled()) return false;
     const std::span<const Weights> answers = parts_.shards.answers();
@@ -51,19 +52,43 @@ class GroupTrainer final : public Trainer {
         !parts_.plan.allows_update_of(version_)) {
       return false;
     }
-    start_next_subtree(*version);
+    start_next_subtree(*version, dense->fence());
     return is_for_group_ && seat_.open_step(save_at_);
   }
 
-  void start_next_subtree(const Version& version) {
+  /// Of a task that was started in an earlier view.
+  void take_over_result() {
+    OwnSubtrees& own = seat_.own_subtrees();
+    if (!std::exchange(own.is_computing, false)) return;
+    if (Computed* computed = parts_.engine.result()) own.finished.push_back(std::move(*computed));
+  }
+
+  void offer_finished_subtrees() {
+    OwnSubtrees& own = seat_.own_subtrees();
+    if (std::exchange(own.version, version_) != version_) own.finished.clear();
+    if (!open_.entries().empty()) return;
+    std::erase_if(own.finished, [&](const Computed& computed) {
+      return !std::ranges::includes(held_, computed.slices, {}, &SliceRequest::lane,
+                                    [](const SliceReport& slice) { return slice.request.lane; });
+    });
+    for (Computed computed : own.finished) contribute(computed);
+  }
+
+  void start_next_subtree(const Version& version, Fence fence) {
     parts_.plan.lanes.list_requests(version.progress, Mode::sync, held_);
+    if (keeps_subtrees()) offer_finished_subtrees();
     const auto requests = open_.next_subtree(held_);
     if (requests.empty()) return parts_.shards.pull(version_ + 1);
     slices_.clear();
     for (const SliceRequest& request : requests) slices_.push_back({.request = request});
-    parts_.engine.start(requests, version_, {&version.weights, 1});
+    parts_.engine.start(requests, version_, {&version.weights, 1},
+                        seat_.has_peers() ? EarlyPieces::taken : EarlyPieces::none, fence);
     is_computing_ = true;
+    seat_.own_subtrees().is_computing = keeps_subtrees();
   }
+
+  /// Rows are pulled and pushed in one view.
+  bool keeps_subtrees() const { return parts_.shards.shards() == 0; }
 
   bool conclude() {
     is_computing_ = false;
@@ -72,12 +97,18 @@ class GroupTrainer final : public Trainer {
       replan();
       return true;
     }
-    offer(computed->slices, {.gradient = std::move(computed->gradient)});
-    OpenPushes::Entry& entry = open_.add(*computed, parts_.shards);
+    OwnSubtrees& own = seat_.own_subtrees();
+    if (std::exchange(own.is_computing, false)) own.finished.push_back(*computed);
+    contribute(*computed);
+    return true;
+  }
+
+  void contribute(Computed& computed) {
+    offer(computed.slices, {.gradient = std::move(computed.gradient), .fence = computed.fence});
+    OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
     send(entry);
-    return true;
   }
 
   void offer(std::span<const SliceReport> slices, GradientEnd gradient) {

@@ -7,6 +7,8 @@
 #include "cli/chaos_saboteur.h"
 #include "cli/commands.h"
 #include "job/job_file.h"
+#include "launch/devices.h"
+#include "launch/gpu_defaults.h"
 #include "launch/host.h"
 #include "launch/mpirun.h"
 #include "launch/strategy.h"
@@ -67,7 +69,10 @@ class Experiment {
       throw InputError(fmt::format("chaos starts its own cluster: unset {}", variable));
     }
     if (std::error_code error; fs::exists(disturbed_, error)) throw in_the_way(disturbed_);
+    ClusterFlags flags = options.train.cluster;
+    suit_local_gpus(job_, flags, static_cast<std::uint32_t>(gpus_for(job_).gpus.size()), {});
     settle_strategy(job_, options.train.cluster.servers, false);
+    if (options.under_mpirun) ranks_ = local_cluster(job_, flags, usable_cores(), "").workers;
     if (!needs_servers(job_)) std::erase(report_.menu.roles, Role::ps);
     if (report_.menu.roles.empty())
       throw InputError("--roles names only ps, and this all-reduce job has no server");
@@ -94,12 +99,9 @@ class Experiment {
     TrainOptions train = options_.train;
     train.model_dir = folder;
     train.overrides.insert(train.overrides.end(), more_overrides.begin(), more_overrides.end());
-    std::optional<std::uint32_t> ranks;
-    if (options_.under_mpirun)
-      ranks = local_cluster(job_, train.cluster, usable_cores(), "").workers;
     // The job's own deadlines come first, and say more.
     const double patience = job_.cluster.wait_seconds + (3 * job_.cluster.timeout_seconds) + 10;
-    return {folder.filename(), train, ranks, from_seconds(patience), say_};
+    return {folder.filename(), train, ranks_, from_seconds(patience), say_};
   }
 
   void run_calmly() {
@@ -167,6 +169,8 @@ class Experiment {
 
   const ChaosOptions& options_;
   Job job_;
+  /// Set if it runs under mpirun.
+  std::optional<std::uint32_t> ranks_;
   fs::path calm_;
   fs::path disturbed_;
   ChaosReport& report_;

@@ -7,7 +7,7 @@
 #include "job/job_file.h"
 #include "launch/claim.h"
 #include "launch/host.h"
-#include "launch/launchers.h"
+#include "launch/host_job.h"
 #include "launch/platform.h"
 #include "launch/preflight.h"
 #include "launch/warm_start.h"
@@ -49,14 +49,18 @@ void describe_resume(const Findings& findings, Console& console) {
                                 : fmt::format("it would start from step {}", findings.origin.step));
 }
 
+CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
+  const auto [text, config] = described_cluster();
+  if (!config.cluster) return check_local_job(job, {}, model_dir).checked;
+  const ClusterSpec spec = settle_configured_job(job, {}, text, model_dir);
+  return check_job(job, {.splits = {Split::train, Split::eval}, .replicas = spec, .model_dir = model_dir});
+}
+
 }  // namespace
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir) {
-  Job job = load_job(job_file, overrides);
-  const ClusterSpec spec = settle_cluster(job, {}, described_cluster().text, usable_cores(), "");
-  const CheckedJob checked = check_job(
-      job, {.splits = {Split::train, Split::eval}, .replicas = spec, .model_dir = model_dir});
+  const CheckedJob checked = check_here(load_job(job_file, overrides), model_dir);
   if (!checked.inheritance.empty()) verify_donor(checked.job);
   std::optional<Findings> findings;
   if (model_dir) {

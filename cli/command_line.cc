@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/export.h"
 #include "cli/serve.h"
+#include "launch/gpu_trial.h"
 #include "launch/host.h"
 #include "launch/hostfile.h"
 #include "launch/mpirun.h"
@@ -135,6 +136,7 @@ class CommandLine {
     add_serve();
     add_chaos();
     add("replica", "", "", []() -> int { run_replica(); }).group("")->allow_extras();
+    add(std::string(kGpuTrialCommand), "", "", run_gpu_trial).group("");
   }
 
   int run(int argc, const char* const* argv) {
@@ -410,7 +412,7 @@ class CommandLine {
       if (words.size() < 2) return "name a command; `holdfast --help` lists them";
       std::vector<std::string> names;
       for (const auto& [name, action] : actions_) {
-        if (name != "replica") names.push_back(name);
+        if (name != "replica" && name != kGpuTrialCommand) names.push_back(name);
       }
       const std::string word = app_.remaining().empty() ? words[1] : app_.remaining().front();
       return fmt::format("there is no command \"{}\"; the nearest is {}", word,

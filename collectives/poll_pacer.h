@@ -13,10 +13,10 @@ class PollPacer {
  public:
   void pause(Duration longest = std::chrono::milliseconds(10),
              Duration awake_for = kShorterThanASleep) const {
-    const Duration waited = Instant::clock::now() - start_;
-    if (waited < awake_for) return std::this_thread::yield();
-    std::this_thread::sleep_for(std::min(waited / 32, longest));
+    if (waited() < awake_for) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::min(waited() / 32, longest));
   }
+  Duration waited() const { return Instant::clock::now() - start_; }
 
  private:
   static constexpr Duration kShorterThanASleep = std::chrono::microseconds(100);

@@ -49,6 +49,9 @@ Payload VectorMath::on_host(const Payload& values, Fence fence, Memory memory) {
   return Payload::whole(copy);
 }
 
-std::shared_ptr<VectorMath> host_math() { return std::make_shared<HostMath>(); }
+std::shared_ptr<VectorMath> host_math() {
+  static HostMath math;
+  return {std::shared_ptr<void>(), &math};
+}
 
 }  // namespace holdfast

@@ -1,6 +1,7 @@
 #include "fault/group.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "fault/lanes.h"
@@ -15,6 +16,8 @@ struct Applicant {
   const Replica* worker = nullptr;
   bool has_state = false;
   bool is_fit = false;
+  /// It is not taking the state at once already.
+  bool may_catch_up = false;
 };
 
 bool can_join(const Replica& worker, Instant now) {
@@ -27,42 +30,65 @@ bool can_relay(const Replica& worker, const Membership& membership, Instant now)
          now - supervisor->heard < kLongestSilence;
 }
 
+// Neither MPI nor NCCL encrypts, so they leave a host only if the job lets them.
+void choose_transports(std::span<const Applicant> members, const Membership& membership,
+                       const GroupRules& rules, Instant now, WorkerGroup& group) {
+  std::set<std::string> hosts;
+  std::set<std::string> gpus;
+  bool have_relays = rules.may_use_mpi;
+  for (const Applicant& member : members) {
+    hosts.insert(member.worker->identity.host);
+    if (const std::string& gpu = member.worker->work.group.gpu; !gpu.empty()) gpus.insert(gpu);
+    have_relays &= can_relay(*member.worker, membership, now);
+  }
+  if (members.size() < 2 || (hosts.size() > 1 && rules.cluster.encrypt)) return;
+  group.is_relayed = have_relays && (hosts.size() > 1 || rules.cluster.transport == Transport::mpi);
+  group.uses_nccl = rules.cluster.nccl && gpus.size() == members.size();
+}
+
 /// The fit, and the unfit with the state too if none of those has it.
-WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membership, Instant now) {
+WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membership,
+                   const GroupRules& rules, Instant now) {
   const bool is_safe = std::ranges::any_of(
       applicants, [](const Applicant& one) { return one.is_fit && one.has_state; });
   std::erase_if(applicants,
                 [&](const Applicant& one) { return !one.is_fit && (is_safe || !one.has_state); });
-  WorkerGroup group{.is_relayed = applicants.size() > 1};
+  WorkerGroup group;
   for (const Applicant& applicant : applicants) {
     const Identity& identity = applicant.worker->identity;
+    // Catching up takes steps, which only a fit member with the state can make.
     group.members.push_back({.holder = {.index = identity.name->index,
                                         .incarnation = identity.incarnation,
                                         .address = identity.address},
-                             .has_state = applicant.has_state});
-    group.is_relayed &= can_relay(*applicant.worker, membership, now);
+                             .has_state = applicant.has_state,
+                             .is_catching_up = !applicant.has_state && applicant.may_catch_up &&
+                                               is_safe && rules.pieces_of_state > 1});
   }
+  std::ranges::stable_partition(group.members, std::logical_not(), &GroupMember::is_catching_up);
+  choose_transports(applicants, membership, rules, now, group);
   return group;
 }
 
 bool has_same_members(const WorkerGroup& one, const WorkerGroup& other) {
-  return std::ranges::equal(one.members, other.members, {}, &GroupMember::holder,
-                            &GroupMember::holder);
+  const auto place = [](const GroupMember& member) {
+    return std::tie(member.holder, member.is_catching_up);
+  };
+  return std::ranges::equal(one.members, other.members, std::equal_to(), place, place);
 }
 
 }  // namespace
 
-WorkerGroup found_group(const Membership& membership, Instant now) {
+WorkerGroup found_group(const Membership& membership, const GroupRules& rules, Instant now) {
   std::vector<Applicant> applicants;
   for (const auto& [name, worker] : membership.replicas()) {
     if (!can_join(worker, now)) continue;
     applicants.push_back({.worker = &worker, .has_state = true, .is_fit = !worker.benched_at});
   }
-  return choose(std::move(applicants), membership, now);
+  return choose(std::move(applicants), membership, rules, now);
 }
 
 std::optional<WorkerGroup> regroup(const Placement& before, const Membership& membership,
-                                   Instant now) {
+                                   const GroupRules& rules, Instant now) {
   const bool is_whole = std::ranges::any_of(membership.replicas(), [&](const auto& entry) {
     return entry.second.work.view == before.view && entry.second.work.group.is_whole;
   });
@@ -71,27 +97,34 @@ std::optional<WorkerGroup> regroup(const Placement& before, const Membership& me
     // A member need not have called a new master yet.
     const std::optional<std::size_t> rank = before.group.rank_of(worker.identity.incarnation);
     if (rank ? !worker.is_present() : !can_join(worker, now)) continue;
-    applicants.push_back({.worker = &worker,
-                          .has_state = rank && (is_whole || before.group.members[*rank].has_state),
-                          .is_fit = !worker.benched_at && worker.work.bad_input.empty()});
+    const GroupMember member = rank ? before.group.members[*rank] : GroupMember{};
+    const bool has_caught_up = worker.work.view == before.view && worker.work.group.has_caught_up;
+    applicants.push_back(
+        {.worker = &worker,
+         .has_state = member.has_state || (member.is_catching_up ? has_caught_up : rank && is_whole),
+         .is_fit = !worker.benched_at && worker.work.bad_input.empty(),
+         .may_catch_up = !rank || member.is_catching_up});
   }
   if (std::ranges::none_of(applicants, &Applicant::has_state)) return std::nullopt;
 
-  WorkerGroup group = choose(std::move(applicants), membership, now);
+  WorkerGroup group = choose(std::move(applicants), membership, rules, now);
   if (membership.awake_for() < kLongestSilence && has_same_members(group, before.group)) {
-    group.is_relayed = before.group.is_relayed;
+    group.is_relayed = before.group.is_relayed && rules.may_use_mpi;
+    group.uses_nccl = before.group.uses_nccl;
   }
   return group;
 }
 
 bool is_same_view(const WorkerGroup& one, const WorkerGroup& other) {
-  return one.is_relayed == other.is_relayed && has_same_members(one, other);
+  return one.is_relayed == other.is_relayed && one.uses_nccl == other.uses_nccl && has_same_members(one, other);
 }
 
 std::vector<Incarnation> lanes_of_group(const WorkerGroup& group, std::size_t lanes) {
   std::vector<Incarnation> workers;
   workers.reserve(group.members.size());
-  for (const GroupMember& member : group.members) workers.push_back(member.holder.incarnation);
+  for (const GroupMember& member : group.members) {
+    if (!member.is_catching_up) workers.push_back(member.holder.incarnation);
+  }
   return deal_lanes({}, lanes, workers);
 }
 
@@ -110,9 +143,9 @@ const Replica* slowest_member(const Placement& placement, const Membership& memb
   return slowest;
 }
 
-const Replica* find_failed_relay(const Placement& placement, const Membership& membership) {
+const Replica* find_failed(const Placement& placement, const Membership& membership, bool GroupReport::* failure) {
   for (const auto& [name, worker] : membership.replicas()) {
-    if (worker.work.view == placement.view && worker.work.group.relay_has_failed) return &worker;
+    if (worker.work.view == placement.view && worker.work.group.*failure) return &worker;
   }
   return nullptr;
 }

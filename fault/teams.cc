@@ -1,7 +1,6 @@
 #include "fault/teams.h"
 
 #include <algorithm>
-#include <set>
 
 #include "params/tree.h"
 
@@ -10,50 +9,61 @@ namespace {
 
 using Candidates = std::map<Incarnation, TeamCandidate>;
 
-/// Appends the owners of `node`. False unless each is a candidate whose lanes are one subtree of
-/// it.
-bool gather(Subtree node, std::span<const Incarnation> owners, const Candidates& candidates,
-            std::vector<Teammate>& members) {
-  const Incarnation worker = owners[node.first];
-  if (std::ranges::count(owners.subspan(node.first, node.count), worker) != node.count) {
-    return gather(node.left(), owners, candidates, members) &&
-           gather(node.right(), owners, candidates, members);
+/// Finds the teams of one deal of the lanes.
+class TeamFinder {
+ public:
+  TeamFinder(std::span<const Incarnation> owners, const Candidates& candidates)
+      : owners_(owners), candidates_(candidates) {
+    for (const Incarnation owner : owners) ++lanes_[owner];
   }
-  if (!candidates.contains(worker) || std::ranges::count(owners, worker) != node.count)
-    return false;
-  members.push_back({.worker = worker,
-                     .index = candidates.at(worker).index,
-                     .first_lane = node.first,
-                     .lanes = node.count});
-  return true;
-}
 
-bool can_meet(std::span<const Teammate> members, const Candidates& candidates) {
-  std::set<std::string> hosts;
-  std::set<std::uint32_t> gpus;
-  for (const Teammate& member : members) {
-    hosts.insert(candidates.at(member.worker).host);
-    gpus.insert(candidates.at(member.worker).report.gpu);
+  std::vector<Team> find() {
+    keep(gather({.count = static_cast<std::uint32_t>(owners_.size())}));
+    return std::move(teams_);
   }
-  return hosts.size() == 1 && gpus.size() == members.size();
-}
 
-void find_teams(Subtree node, std::span<const Incarnation> owners, const Candidates& candidates,
-                std::vector<Team>& teams) {
-  if (node.count < 2) return;
-  std::vector<Teammate> members;
-  if (gather(node, owners, candidates, members) && can_meet(members, candidates)) {
-    if (members.size() > 1) teams.push_back({.members = std::move(members)});
-    return;
+ private:
+  /// The owners of `node`, if they are candidates of one host whose lanes are each one subtree of
+  /// it. If not, it keeps the teams within.
+  std::vector<Teammate> gather(Subtree node) {
+    const Incarnation worker = owners_[node.first];
+    if (std::ranges::count(owners_.subspan(node.first, node.count), worker) == node.count) {
+      const auto found = candidates_.find(worker);
+      if (found == candidates_.end() || lanes_[worker] != node.count) return {};
+      return {{.worker = worker,
+               .index = found->second.index,
+               .address = found->second.address,
+               .first_lane = node.first,
+               .lanes = node.count}};
+    }
+    std::vector<Teammate> left = gather(node.left());
+    std::vector<Teammate> right = gather(node.right());
+    if (!left.empty() && !right.empty() && host_of(left) == host_of(right)) {
+      left.insert(left.end(), right.begin(), right.end());
+      return left;
+    }
+    keep(std::move(left));
+    keep(std::move(right));
+    return {};
   }
-  find_teams(node.left(), owners, candidates, teams);
-  find_teams(node.right(), owners, candidates, teams);
-}
+
+  const std::string& host_of(std::span<const Teammate> members) const {
+    return candidates_.at(members.front().worker).host;
+  }
+
+  void keep(std::vector<Teammate> members) {
+    if (members.size() > 1) teams_.push_back({.members = std::move(members)});
+  }
+
+  std::span<const Incarnation> owners_;
+  const Candidates& candidates_;
+  std::map<Incarnation, std::size_t> lanes_;
+  std::vector<Team> teams_;
+};
 
 bool has_failed(const Team& team, const Candidates& candidates) {
   return std::ranges::any_of(team.members, [&](const Teammate& member) {
-    const TeamReport& report = candidates.at(member.worker).report;
-    return report.team == team.id && report.has_failed;
+    return candidates.at(member.worker).report.failed == team.id;
   });
 }
 
@@ -61,15 +71,12 @@ bool has_failed(const Team& team, const Candidates& candidates) {
 
 std::vector<Team> form_teams(std::span<const Team> before, std::span<const Incarnation> lane_owners,
                              const Candidates& candidates, TeamId fresh) {
-  std::vector<Team> teams;
-  if (candidates.empty()) return teams;
-  find_teams({.count = static_cast<std::uint32_t>(lane_owners.size())}, lane_owners, candidates,
-             teams);
+  if (candidates.empty() || lane_owners.empty()) return {};
+  std::vector<Team> teams = TeamFinder(lane_owners, candidates).find();
+  std::ranges::sort(teams, {}, [](const Team& team) { return team.members.front().first_lane; });
   for (Team& team : teams) {
     const auto old = std::ranges::find(before, team.members, &Team::members);
     team.id = old != before.end() && !has_failed(*old, candidates) ? old->id : fresh;
-    const TeamReport& captain = candidates.at(team.members.front().worker).report;
-    if (captain.team == team.id) team.ticket = captain.ticket;
   }
   return teams;
 }

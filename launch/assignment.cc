@@ -21,6 +21,20 @@ std::uint64_t data_digest_of(const Recipe& recipe) {
   return files.empty() ? 0 : hash_text(text);
 }
 
+Json gpu_fields(std::span<const Gpu> gpus) {
+  Json list = Json::array();
+  for (const auto& [ordinal, name, uuid] : gpus) {
+    list.push_back({{"ordinal", ordinal}, {"name", name}, {"uuid", uuid}});
+  }
+  return list;
+}
+
+std::vector<Gpu> gpus_in(const Json& list) {
+  std::vector<Gpu> gpus;
+  for (const Json& gpu : list) gpus.push_back({gpu.at("ordinal"), gpu.at("name"), gpu.at("uuid")});
+  return gpus;
+}
+
 }  // namespace
 
 std::string to_json(const Assignment& assignment) {
@@ -42,7 +56,7 @@ std::string to_json(const Assignment& assignment) {
                {"workers", assignment.headcount.workers},
                {"servers", assignment.headcount.servers},
                {"table_bytes", assignment.table_bytes},
-               {"gpus", assignment.devices.gpus},
+               {"gpus", gpu_fields(assignment.devices.gpus)},
                {"rank_shift", assignment.devices.rank_shift},
                {"host_servers", assignment.devices.host_servers},
                {"page", assignment.page ? Json(*assignment.page) : Json()},
@@ -70,7 +84,7 @@ Assignment assignment_from_json(std::string_view text) {
             .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
             .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal"),
-            .devices = {.gpus = json.at("gpus"),
+            .devices = {.gpus = gpus_in(json.at("gpus")),
                         .rank_shift = json.at("rank_shift"),
                         .host_servers = json.at("host_servers")},
             .page = page.is_null() ? std::nullopt : std::optional(page.get<Address>()),
@@ -95,7 +109,6 @@ Charter charter_for(const Assignment& assignment) {
   const Job& job = assignment.recipe.job;
   ParameterLayout layout = describe_model(job).layout;
   const Blocks blocks{.floats = layout.size};
-  const std::optional<ReplicaName> name = assignment.identity.name;
   return {.job = job,
           .layout = std::move(layout),
           .blocks = blocks,
@@ -104,8 +117,7 @@ Charter charter_for(const Assignment& assignment) {
           .hello = {.identity = assignment.identity,
                     .job_digest = digest_of(job),
                     .data_digest = data_digest_of(assignment.recipe)},
-          .master = assignment.master,
-          .gpu = name ? assignment.devices.gpu_of(*name) : std::nullopt};
+          .master = assignment.master};
 }
 
 NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log) {

@@ -20,7 +20,7 @@ struct Assignment {
   JobKey key;
   Identity identity;
   Address master;
-  /// Where the supervisor takes its worker's rounds, if it holds an MPI rank.
+  /// Where the supervisor takes its worker's blocks, if it holds an MPI rank.
   std::optional<Address> relay;
   Headcount headcount;
   /// What each server of this host may spend on tables.

@@ -1,6 +1,6 @@
 #include "launch/devices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -9,63 +9,85 @@
 #include "base/text.h"
 #include "compute/cpu/bf16_factors.h"
 #include "compute/cpu/vector.h"
-#include "compute/cuda/gpus.h"
 #include "job/job.h"
+#include "launch/gpu_trial.h"
 #include "launch/host.h"
+#include "launch/vigil.h"
 
 namespace holdfast {
 namespace {
 
 bool is_worker(const Task& task) { return task.name.role == Role::worker; }
 
-DevicePlan plan_for_cpu(Precision precision, const std::string& why_no_gpu) {
-  DevicePlan plan;
-  if (!why_no_gpu.empty()) plan.note = "workers compute on the CPU, since " + why_no_gpu;
-  if (precision == Precision::fp32 || bf16_support() == Bf16Support::native) return plan;
-  if (bf16_support() == Bf16Support::none) {
-    throw InputError(fmt::format(
-        R"(train.precision is "bf16", which needs a GPU or a processor with AVX-512, and {} computes with {})",
-        own_host(), cpu_kind()));
-  }
-  if (plan.note.empty()) plan.note = "workers compute on the CPU";
-  plan.note += "; this processor only emulates bf16, so fp32 would be faster";
-  return plan;
-}
-
-DevicePlan plan_for_workers(const TrainSpec& train) {
-  if (train.device == DeviceChoice::cpu) return plan_for_cpu(train.precision, "");
-  const GpuCensus census = usable_gpus();
-  if (census.models.empty()) {
-    if (train.device == DeviceChoice::automatic)
-      return plan_for_cpu(train.precision, census.why_none);
-    throw InputError(fmt::format(R"(train.device is "cuda", and {} has no GPU to use: {})",
-                                 own_host(), census.why_none));
-  }
-  DevicePlan plan;
-  for (const GpuModel& model : census.models) plan.gpus.push_back(model.name);
-  plan.note = fmt::format("workers compute on {} ({})", counted(plan.gpus.size(), "GPU"),
-                          plan.gpus.front());
-  return plan;
-}
-
 }  // namespace
 
-std::optional<std::uint32_t> DevicePlan::gpu_of(ReplicaName name) const {
+std::optional<Gpu> DevicePlan::gpu_of(ReplicaName name) const {
   if (gpus.empty() || name.role != Role::worker) return std::nullopt;
-  return static_cast<std::uint32_t>(static_cast<std::size_t>(name.index + rank_shift) %
-                                    gpus.size());
+  return gpus[static_cast<std::size_t>(name.index + rank_shift) % gpus.size()];
 }
 
 std::string DevicePlan::processor_of(ReplicaName name) const {
-  const std::optional<std::uint32_t> gpu = gpu_of(name);
-  return gpu ? fmt::format("{} and {}", cpu_kind(), gpus[*gpu]) : cpu_kind();
+  const std::optional<Gpu> gpu = gpu_of(name);
+  return gpu ? fmt::format("{} and {}", cpu_kind(), gpu->name) : cpu_kind();
 }
 
-DevicePlan plan_devices(const TrainSpec& train, std::span<const Task> tasks) {
-  DevicePlan plan = std::ranges::any_of(tasks, is_worker) ? plan_for_workers(train) : DevicePlan{};
-  plan.host_servers = static_cast<std::uint32_t>(
-      std::ranges::count(tasks, Role::ps, [](const Task& task) { return task.name.role; }));
-  return plan;
+GpuCensus gpus_for(const Job& job) {
+  if (job.train.device == DeviceChoice::cpu) return {};
+  const Vigil vigil("the driver of the GPUs", from_seconds(job.cluster.wait_seconds));
+  return usable_gpus(job.train.precision == Precision::bf16 ? FactorType::bf16 : FactorType::fp32);
+}
+
+void require_device(const Job& job, const GpuCensus& census) {
+  if (!census.gpus.empty()) return;
+  if (job.train.device == DeviceChoice::cuda) {
+    throw InputError(fmt::format(R"(train.device is "cuda", and {} has no GPU to use: {})",
+                                 own_host(), fmt::join(census.reasons, "; ")));
+  }
+  if (job.train.precision == Precision::bf16 && bf16_support() == Bf16Support::none) {
+    throw InputError(fmt::format(
+        R"(train.precision is "bf16", which needs a GPU or a processor with AVX-512, and {} computes with {}{}{})",
+        own_host(), cpu_kind(), census.reasons.empty() ? "" : ", since ",
+        fmt::join(census.reasons, "; ")));
+  }
+}
+
+void drop_unfit_gpus(const Job& job, std::span<const Task> tasks, GpuCensus& census) {
+  if (job.train.device != DeviceChoice::automatic) return;
+  const DevicePlan plan{.gpus = census.gpus, .rank_shift = local_rank_shift(tasks)};
+  std::vector<Gpu> taken;
+  for (const Task& task : tasks) {
+    const std::optional<Gpu> gpu = plan.gpu_of(task.name);
+    if (gpu && std::ranges::count(taken, *gpu) == 0) taken.push_back(*gpu);
+  }
+  if (taken.empty()) return;
+  const Vigil vigil("a trial of the GPUs", from_seconds(job.cluster.wait_seconds));
+  const std::vector<std::string> faults = try_gpus(job, taken);
+  if (std::ranges::all_of(faults, &std::string::empty)) return;
+  census.gpus.clear();
+  for (std::size_t place = 0; place < taken.size(); ++place) {
+    if (faults[place].empty()) {
+      census.gpus.push_back(taken[place]);
+    } else {
+      census.reasons.push_back(
+          fmt::format("{} failed its trial: {}", to_string(taken[place]), faults[place]));
+    }
+  }
+}
+
+std::string describe_devices(const Job& job, const GpuCensus& census, std::uint32_t workers) {
+  const std::string reasons = fmt::to_string(fmt::join(census.reasons, "; "));
+  const std::size_t gpus = census.gpus.size();
+  if (gpus > 0) {
+    const bool leaves_some = workers > 0 && workers < gpus;
+    return fmt::format("workers compute on {}{} ({}){}{}",
+                       leaves_some ? fmt::format("{} of ", workers) : "", counted(gpus, "GPU"),
+                       census.gpus.front().name, reasons.empty() ? "" : "; ", reasons);
+  }
+  const bool emulates =
+      job.train.precision == Precision::bf16 && bf16_support() != Bf16Support::native;
+  if (reasons.empty() && !emulates) return "";
+  return fmt::format("workers compute on the CPU{}{}{}", reasons.empty() ? "" : ", since ", reasons,
+                     emulates ? "; this processor only emulates bf16, so fp32 would be faster" : "");
 }
 
 // Without a launcher's word the index must do: the workers of one host are mostly numbered in a

@@ -11,6 +11,7 @@
 #include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/joining.h"
+#include "launch/launchers.h"
 #include "launch/mpirun.h"
 #include "launch/strategy.h"
 #include "launch/supervise.h"
@@ -83,9 +84,9 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                   .headcount = {.workers = spec_.workers, .servers = spec_.servers},
                   .table_bytes = job.table_bytes,
                   .is_terminal = console.is_terminal(),
-                  .devices = {.gpus = job.devices.gpus,
+                  .devices = {.gpus = job.gpus.gpus,
                               .rank_shift = local_rank_shift(spec_.tasks),
-                              .host_servers = job.devices.host_servers}} {}
+                              .host_servers = job.host_servers}} {}
 
 bool Post::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
@@ -209,6 +210,11 @@ void Post::listen() {
   for (const Task& task : spec_.tasks) {
     if (!listens(task.name.role, assignment_.recipe.job)) continue;
     Address wanted = task.address;
+    // Beside servers, only its own host's workers dial a worker.
+    if (task.name.role == Role::worker &&
+        assignment_.recipe.job.train.strategy != Strategy::allreduce) {
+      wanted.host = kLoopback;
+    }
     if (wanted.host.empty()) {
       wanted.host = is_loopback(master().host) ? master().host : assignment_.identity.host;
     }

@@ -103,7 +103,7 @@ std::vector<std::string> CheckedJob::notes() const {
   if (!job.data.has_eval()) {
     lines.emplace_back("no data.eval or data.holdout, so the model will not be evaluated");
   }
-  if (!devices.note.empty()) lines.push_back(devices.note);
+  if (!device_note.empty()) lines.push_back(device_note);
   return lines;
 }
 
@@ -134,10 +134,16 @@ CheckedJob check_job(Job job, const Needs& needs) {
   };
 
   attempt(check_model);
-  attempt([&] {
-    const Vigil vigil("the driver of the GPUs", patience);
-    checked.devices = plan_devices(checked.job.train, needs.replicas.tasks);
-  });
+  const auto count_of = [&](Role role) {
+    return static_cast<std::uint32_t>(std::ranges::count(
+        needs.replicas.tasks, role, [](const Task& task) { return task.name.role; }));
+  };
+  checked.host_servers = count_of(Role::ps);
+  const bool has_workers = count_of(Role::worker) > 0;
+  if (has_workers) {
+    checked.gpus = needs.gpus ? *needs.gpus : gpus_for(checked.job);
+    attempt([&] { require_device(checked.job, checked.gpus); });
+  }
   if (needs.model_dir) {
     const Vigil vigil("the model directory " + *needs.model_dir, patience);
     attempt([&] { check_model_dir(*needs.model_dir); });
@@ -154,6 +160,11 @@ CheckedJob check_job(Job job, const Needs& needs) {
   if (adopted && !checked.data.train_files.empty()) {
     const Vigil vigil("the files of data.train", patience);
     require_listed_content(*adopted);
+  }
+  if (has_workers) {
+    drop_unfit_gpus(checked.job, needs.gpu_tasks.value_or(needs.replicas.tasks), checked.gpus);
+    require_device(checked.job, checked.gpus);
+    checked.device_note = describe_devices(checked.job, checked.gpus, needs.replicas.workers);
   }
   return checked;
 }

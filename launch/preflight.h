@@ -24,7 +24,12 @@ struct CheckedJob {
   std::vector<std::string> inheritance;
   /// When the checks began, in seconds since 1970: the start of this attempt.
   double began = 0;
-  DevicePlan devices;
+  /// Those that this host's workers are to use.
+  GpuCensus gpus;
+  /// A line on that. It may be empty.
+  std::string device_note;
+  /// How many servers share the host.
+  std::uint32_t host_servers = 0;
 
   Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
@@ -40,6 +45,10 @@ struct Needs {
   /// All the replicas that share its memory.
   ClusterSpec replicas;
   std::optional<std::string> model_dir;
+  /// If it is not set, the host's are looked for.
+  std::optional<GpuCensus> gpus;
+  /// The tasks whose GPUs are to be tried; if it is not set, all of `replicas`.
+  std::optional<std::vector<Task>> gpu_tasks;
 };
 
 /// The data that these tasks read between them.

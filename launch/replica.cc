@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "allreduce/seat.h"
+#include "compute/cuda/gpu_math.h"
 #include "compute/cuda/gpus.h"
 #include "fault/frozen_file.h"
 #include "launch/child_processes.h"
@@ -91,6 +92,37 @@ void wake_without_preempting() {
   if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
+/// NCCL takes one GPU for two if NCCL_HOSTID says that they are on two hosts.
+std::string name_for_nccl(const Gpu& gpu) { return gpu.uuid + environment("NCCL_HOSTID").value_or(""); }
+
+[[noreturn]] void work(const Assignment& assignment, Context& context, EventLoop& loop,
+                       Outlets& outlets) {
+  const Charter& charter = context.charter;
+  Workload workload{.open_data = [&](Split split) { return open_dataset(charter.job, split); },
+                    .clock = [] { return Instant(Instant::clock::now()); }};
+  std::optional<ModelGpu> for_model;
+  std::optional<SeatGpu> for_seat;
+  if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(assignment.identity.name.value())) {
+    outlets.log(fmt::format("computes on {}, {}", to_string(*gpu), gpu->uuid));
+    for_model = {.gpu = open_gpu(gpu->ordinal),
+                 .holds_weights = charter.is_allreduce(),
+                 .log = outlets.log};
+    workload.prefetches = true;
+    if (charter.is_allreduce()) {
+      workload.math = make_gpu_math(for_model->gpu, GpuQueue::compute);
+      for_seat = {.math = make_gpu_math(for_model->gpu, GpuQueue::exchange),
+                  .ordinal = gpu->ordinal,
+                  .uuid = charter.job.cluster.nccl ? name_for_nccl(*gpu) : ""};
+    }
+  }
+  workload.make_model = [&] {
+    return make_trainable(charter.job, read_frozen(*outlets.store, charter.layout), for_model);
+  };
+  Worker worker(context, std::move(workload),
+                AllReduceSeat::maker(context, assignment.relay, for_seat));
+  play(loop, worker, outlets);
+}
+
 [[noreturn]] void take_role(const Assignment& assignment, Outlets& outlets) {
   const Charter charter = charter_for(assignment);
   EventLoop loop(net_options_for(assignment, charter, outlets.log));
@@ -126,20 +158,7 @@ void wake_without_preempting() {
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, outlets);
   }
-  const std::optional<std::uint32_t> gpu = charter.gpu;
-  if (gpu) outlets.log(fmt::format("computes on GPU {} ({})", *gpu, assignment.devices.gpus[*gpu]));
-  Worker worker(context,
-                {.open_data = [&](Split split) { return open_dataset(charter.job, split); },
-                 .make_model =
-                     [&] {
-                       std::optional<ModelGpu> on;
-                       if (gpu) on = {.gpu = open_gpu(*gpu), .log = outlets.log};
-                       return make_trainable(charter.job,
-                                             read_frozen(*outlets.store, charter.layout), on);
-                     },
-                 .clock = [] { return Instant(Instant::clock::now()); }},
-                AllReduceSeat::maker(context, assignment.relay));
-  play(loop, worker, outlets);
+  work(assignment, context, loop, outlets);
 }
 
 }  // namespace

@@ -34,20 +34,24 @@ void require_no_use_for_servers(const Job& job) {
 
 }  // namespace
 
-void settle_strategy(Job& job, std::optional<std::uint32_t> servers, bool lists_no_server) {
+void settle_strategy(Job& job, std::optional<std::uint32_t> servers, bool prefers_allreduce) {
   if (servers == 0U) require_no_use_for_servers(job);
   const bool is_open = job.train.strategy == Strategy::automatic && job.train.mode == Mode::sync &&
                        !servers && job.cluster.ps_copies == 1;
-  if (servers == 0U || (is_open && lists_no_server)) job.train.strategy = Strategy::allreduce;
+  if (servers == 0U || (is_open && prefers_allreduce)) job.train.strategy = Strategy::allreduce;
 }
 
+bool has_tables(const Job& job) { return first_table(job) != nullptr; }
+
 bool needs_servers(const Job& job) {
-  return job.train.strategy != Strategy::allreduce || first_table(job) != nullptr;
+  return job.train.strategy != Strategy::allreduce || has_tables(job);
 }
 
 bool listens(Role role, const Job& job) {
-  return role == Role::master || role == Role::ps ||
-         (role == Role::worker && job.train.strategy == Strategy::allreduce);
+  if (role != Role::worker) return role == Role::master || role == Role::ps;
+  const bool may_join_teams = job.train.mode == Mode::sync && !has_tables(job) &&
+                              job.cluster.transport != Transport::tcp;
+  return job.train.strategy == Strategy::allreduce || may_join_teams;
 }
 
 }  // namespace holdfast

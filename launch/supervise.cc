@@ -4,8 +4,8 @@
 
 #include <csignal>
 
+#include "collectives/mpi_relay.h"
 #include "launch/child_processes.h"
-#include "launch/mpi_relay.h"
 #include "launch/sagemaker.h"
 #include "launch/spool.h"
 #include "net/event_loop.h"
@@ -29,10 +29,8 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Duties du
   std::optional<MpiRelay> relay;
   Assignment for_children = assignment;
   if (!worker_ranks.empty()) {
-    for_children.relay = relay
-                             .emplace(worker_ranks, net_options_for(assignment, charter, log),
-                                      from_seconds(charter.job.cluster.wait_seconds))
-                             .address();
+    for_children.relay =
+        relay.emplace(worker_ranks, net_options_for(assignment, charter, log)).address();
   }
   ChildProcesses children(std::move(for_children), std::move(listeners));
   Supervisor supervisor(context, children, spooled, std::move(duties));

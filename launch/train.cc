@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "job/job_file.h"
 #include "launch/claim.h"
+#include "launch/gpu_defaults.h"
 #include "launch/host.h"
+#include "launch/host_job.h"
 #include "launch/joining.h"
 #include "launch/mpi_world.h"
 #include "launch/mpirun.h"
@@ -31,6 +34,8 @@ bool has_master(const ClusterSpec& spec) {
   return std::ranges::any_of(spec.tasks,
                              [](const Task& task) { return task.name.role == Role::master; });
 }
+
+bool is_chief(const ClusterSpec& spec) { return !spec.master_is_contested && has_master(spec); }
 
 /// Plays the `part` of a supervisor that answers for the job, and so hands over what it leaves.
 template <class Part>
@@ -70,24 +75,29 @@ CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
   }
 }
 
-End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
-              std::optional<Step> from_step, Console& console,
-              const std::optional<std::string>& listen = {}) {
-  const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
-  const bool is_chief = !spec.master_is_contested && has_master(spec);
-  std::optional<RunningJob> running = is_chief ? std::nullopt : find_running(model_dir, job);
-  const CheckedJob checked = running ? check_latecomer(std::move(*running), needs, console)
-                                     : check_job(std::move(job), needs);
-  if (!is_chief && !running && srun_task()) share_refusal(checked, model_dir, from_step);
+End serve_at_post(const CheckedJob& checked, const std::string& model_dir, const ClusterSpec& spec,
+                  std::optional<Step> from_step, Console& console,
+                  const std::optional<std::string>& listen) {
   Post post(checked, model_dir, spec, console);
   try {
     if (const std::optional<End> end = post.prepare(from_step, listen)) return *end;
   } catch (const Unavailable& outage) {
-    if (is_chief) throw;
+    if (is_chief(spec)) throw;
     note_failure(outage.what());
     return {.exit_status = kStopped, .line = fmt::format("stopped: {}", outage.what())};
   }
   return post.serve();
+}
+
+End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
+              std::optional<Step> from_step, Console& console,
+              const std::optional<std::string>& listen = {}) {
+  const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
+  std::optional<RunningJob> running = is_chief(spec) ? std::nullopt : find_running(model_dir, job);
+  const CheckedJob checked = running ? check_latecomer(std::move(*running), needs, console)
+                                     : check_job(std::move(job), needs);
+  if (!is_chief(spec) && !running && srun_task()) share_refusal(checked, model_dir, from_step);
+  return serve_at_post(checked, model_dir, spec, from_step, console, listen);
 }
 
 End join(const TrainOptions& options, const std::string& model_dir, Role role, Console& console) {
@@ -137,6 +147,36 @@ struct Meeting {
   std::optional<End> end = End{};
 };
 
+/// How many GPUs the workers among the greeting ranks see between them; 0 if one sees none.
+std::uint32_t gpus_among(std::span<const Json> greetings, std::span<const Rank> ranks) {
+  std::set<std::string> uuids;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ranks[rank].role.value_or(Role::worker) != Role::worker) continue;
+    const std::vector<std::string> own = greetings[rank].at("gpus");
+    if (own.empty()) return 0;
+    uuids.insert(own.begin(), own.end());
+  }
+  return static_cast<std::uint32_t>(uuids.size());
+}
+
+/// Whether the job's blocks could ever go over MPI.
+bool may_use_mpi(const ClusterOptions& cluster) {
+  return cluster.transport == Transport::mpi ||
+         (cluster.transport == Transport::automatic && !cluster.encrypt);
+}
+
+void require_use_for_mpi(const Job& job, std::span<const Rank> ranks) {
+  if (job.cluster.transport != Transport::mpi) return;
+  if (ranks.empty() || job.train.strategy != Strategy::allreduce) {
+    throw InputError(R"(cluster.transport = "mpi" is for all-reduce under mpirun)");
+  }
+  if (job.cluster.encrypt &&
+      std::ranges::count(ranks, ranks.front().host, &Rank::host) < std::ssize(ranks)) {
+    throw InputError(R"(MPI does not encrypt, so cluster.transport = "mpi" on several hosts needs )"
+                     "cluster.encrypt = false");
+  }
+}
+
 void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting) {
   std::optional<Job> job;
   std::exception_ptr bad_job;
@@ -146,15 +186,18 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   } catch (const Error&) {
     bad_job = std::current_exception();
   }
-  const bool wants_mpi = job && job->train.strategy == Strategy::allreduce &&
-                         job->cluster.transport == Transport::automatic;
+  const bool wants_mpi = job && may_use_mpi(job->cluster);
   const MpiWorld& world =
       meeting.world.emplace(from_seconds((job ? job->cluster : ClusterOptions{}).wait_seconds),
                             wants_mpi ? MpiWorld::Use::training : MpiWorld::Use::meeting);
   const std::optional<Role> role = options.cluster.role;
+  GpuCensus census;
   const auto greetings = agree(world, [&] {
     meeting.model_dir = model_dir_of(options);
-    return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}};
+    if (job && role.value_or(Role::worker) == Role::worker) census = gpus_for(*job);
+    Json uuids = Json::array();
+    for (const Gpu& gpu : census.gpus) uuids.push_back(gpu.uuid);
+    return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}, {"gpus", uuids}};
   });
   if (!greetings) return;
   std::vector<Rank> ranks;
@@ -168,10 +211,13 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
 
   const auto check = [&] {
     if (bad_job) std::rethrow_exception(bad_job);
+    suit_gpus(*job, options.cluster, gpus_among(*greetings, ranks), meeting.model_dir);
+    require_use_for_mpi(*job, ranks);
     const ClusterSpec spec = rank_cluster(*job, options.cluster, ranks, world.rank());
     const Needs needs{.splits = splits_read_by(spec.tasks),
                       .replicas = host_cluster(*job, options.cluster, ranks, world.rank()),
-                      .model_dir = meeting.model_dir};
+                      .model_dir = meeting.model_dir,
+                      .gpu_tasks = spec.tasks};
     meeting.post.emplace(check_job(*job, needs), meeting.model_dir, spec, console);
     return Json(meeting.post->probe_directory());
   };
@@ -195,7 +241,8 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   });
   if (!verdicts || verdicts->at(*chief).is_null()) return;
   meeting.end.reset();
-  for (std::size_t rank = 0; rank < ranks.size() && world.can_train(); ++rank) {
+  const bool has_relays = world.can_train() && job.value().train.strategy == Strategy::allreduce;
+  for (std::size_t rank = 0; rank < ranks.size() && has_relays; ++rank) {
     if (ranks[rank].role.value_or(Role::worker) == Role::worker) {
       meeting.worker_ranks.push_back(static_cast<int>(rank));
     }
@@ -262,17 +309,20 @@ End train(const TrainOptions& options, Console& console) {
     return join(options, model_dir, *flags.role, console);
   }
   Job job = read_job(options);
+  require_use_for_mpi(job, {});
   // Each task of srun may also be a job by itself, or have a role of its own.
   const std::optional<TaskNumber> of_srun =
       flags.workers || flags.role ? std::nullopt : srun_task();
   const std::optional<TaskNumber> number = options.number ? options.number : of_srun;
-  ClusterSpec spec;
-  if (number && !config.cluster) {
-    settle_strategy(job, flags.servers, false);
-    spec = numbered_cluster(job, flags, *number, usable_cores(), own_host());
-  } else {
-    spec = settle_cluster(job, flags, cluster_text, usable_cores(), own_host());
+  if (!number && !config.cluster) {
+    return answer_for_job(options, model_dir, console, [&] {
+      const auto [checked, spec] = check_local_job(job, flags, model_dir);
+      return serve_at_post(checked, model_dir, spec, options.from_step, console, options.listen);
+    });
   }
+  const ClusterSpec spec = config.cluster
+                               ? settle_configured_job(job, flags, cluster_text, model_dir)
+                               : settle_numbered_job(job, flags, *number, model_dir);
   const auto part = [&] {
     return take_post(std::move(job), model_dir, spec, options.from_step, console, options.listen);
   };

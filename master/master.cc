@@ -89,12 +89,21 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
   const bool has_sums = !report.evaluation.tally.sums.empty();
   const bool has_evaluated =
       has_sums || (report.evaluation.is_done && (!before.is_done || !is_same_task));
-  const bool has_news = report.ready != replica.work.ready || has_evaluated ||
-                        report.group.is_whole != replica.work.group.is_whole ||
-                        report.team != replica.work.team || !report.bad_input.empty();
-  if (replica.work.team && !report.team) {
-    journal_.warn(fmt::format("NCCL keeps failing for {}, which now pushes alone; its log says why",
+  const GroupReport& group = replica.work.group;
+  const bool has_team_news = replica.work.team && report.team != replica.work.team;
+  const bool has_news = report.ready != replica.work.ready || has_evaluated || has_team_news ||
+                        report.group.is_whole != group.is_whole ||
+                        report.group.has_caught_up != group.has_caught_up ||
+                        report.group.has_failed || !report.bad_input.empty();
+  if (has_team_news) planner_.touch();
+  if (has_team_news && !report.team) {
+    journal_.warn(fmt::format("teams keep failing for {}, which now pushes alone; its log says why",
                               describe(replica.identity)));
+  }
+  if (!group.gpu.empty() && report.group.gpu.empty()) {
+    journal_.warn(fmt::format(
+        "NCCL keeps failing for {}, so gradients now pass through the hosts; its log says why",
+        describe(replica.identity)));
   }
   replica.work = report;
   // Sums come once for each request, and heartbeats go without.

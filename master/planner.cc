@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "fault/group.h"
@@ -43,8 +44,8 @@ bool Planner::advance(const Overview& overview) {
   place_shards(overview);
   if (context_.now() < silent_until_) return false;
   deal_out_lanes(overview);
-  pick_teams();
   if (!std::exchange(is_changed_, false)) return false;
+  pick_teams();
   plan_.revision = next_revision();
   told_ = plan_;
   told_.lanes.dealt = static_cast<std::uint32_t>(deal_.owners().size());
@@ -80,6 +81,7 @@ void Planner::place_shards(const Overview& overview) {
   if (proposal_) {
     if (!ledger_.is_durable(*proposal_)) return;
     proposal_.reset();
+    if (ledger_.record().placement.view != plan_.placement.view) plan_.teams.clear();
     note_group(std::exchange(plan_.placement, ledger_.record().placement));
     is_changed_ = true;
     return;
@@ -124,15 +126,17 @@ std::optional<Placement> Planner::drop_losses() {
       before, ledger_.record().backed, [&](const Holder& holder) { return is_serving(holder); });
   if (!kept || !context_.charter.is_allreduce()) return kept;
 
-  if (const Replica* worker = find_failed_relay(before, membership_);
+  if (const Replica* worker = find_failed(before, membership_, &GroupReport::relay_has_failed);
       worker != nullptr && !std::exchange(relay_has_failed_, true)) {
     journal_.warn(fmt::format("MPI has failed for {}; the job goes on over its own transport",
                               describe(worker->identity)));
   }
-  std::optional<WorkerGroup> group = regroup(before, membership_, context_.now());
+  std::optional<WorkerGroup> group = regroup(before, membership_, group_rules(), context_.now());
   if (!group) return std::nullopt;
-  group->is_relayed &= !relay_has_failed_;
-  if (!is_same_view(*group, before.group)) kept->view = successor(before.view);
+  if (!is_same_view(*group, before.group) ||
+      find_failed(before, membership_, &GroupReport::has_failed) != nullptr) {
+    kept->view = successor(before.view);
+  }
   kept->group = std::move(*group);
   return kept;
 }
@@ -150,16 +154,23 @@ WorkerGroup Planner::founders() const {
                                           !worker.work.ready && worker.work.bad_input.empty();
                                  }));
   if (is_gathering) return {};
-  WorkerGroup group = found_group(membership_, context_.now());
-  group.is_relayed &= !relay_has_failed_;
-  return group;
+  return found_group(membership_, group_rules(), context_.now());
+}
+
+GroupRules Planner::group_rules() const {
+  return {.cluster = context_.charter.job.cluster,
+          .pieces_of_state = pieces_of_state(context_.charter.blocks),
+          .may_use_mpi = !relay_has_failed_};
 }
 
 void Planner::note_group(const Placement& before) {
   const WorkerGroup& group = plan_.placement.group;
   if (group.members.empty() || plan_.placement.view == before.view) return;
   journal_.note("group", {{"workers", std::uint64_t{group.members.size()}},
-                          {"transport", group.is_relayed ? "mpi" : "own"}});
+                          {"transport", group.is_relayed ? "mpi" : "own"},
+                          {"gpu_transport", group.uses_nccl ? "nccl" : "none"},
+                          {"catching_up", static_cast<std::uint64_t>(std::ranges::count(
+                                              group.members, true, &GroupMember::is_catching_up))}});
 }
 
 Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
@@ -242,26 +253,26 @@ void Planner::hand_over(std::vector<Incarnation> owners) {
   deal_ = Deal(std::move(owners));
 }
 
-// Through shared memory a push costs less than a team's sum would, and keeps the bytes.
-bool Planner::pushes_over_tcp(const Replica& worker) const {
-  return context_.charter.memory == Memory::heap ||
-         std::ranges::any_of(plan_.placement.shards, [&](const ShardPlacement& shard) {
-           const Replica* server = membership_.find(shard.primary);
-           return server != nullptr && server->identity.host != worker.identity.host;
-         });
-}
-
 void Planner::pick_teams() {
+  std::set<std::string> serving_hosts;
+  for (const ShardPlacement& shard : plan_.placement.shards) {
+    if (const Replica* server = membership_.find(shard.primary)) {
+      serving_hosts.insert(server->identity.host);
+    }
+  }
   std::map<Incarnation, TeamCandidate> candidates;
   for (const auto& [name, worker] : membership_.replicas()) {
-    if (!worker.can_train() || !worker.work.team || !pushes_over_tcp(worker)) continue;
-    candidates[worker.identity.incarnation] = {
-        .index = name.index, .host = worker.identity.host, .report = *worker.work.team};
+    const Identity& identity = worker.identity;
+    // Through shared memory a push costs less than a team's sum would.
+    const bool pushes_to_other_hosts = serving_hosts.size() > serving_hosts.count(identity.host);
+    if (!worker.can_train() || !worker.work.team || !pushes_to_other_hosts) continue;
+    candidates[identity.incarnation] = {.index = name.index,
+                                        .host = identity.host,
+                                        .address = identity.address,
+                                        .report = *worker.work.team};
   }
-  std::vector<Team> teams =
+  plan_.teams =
       form_teams(plan_.teams, deal_.owners(), candidates, static_cast<TeamId>(next_revision()));
-  is_changed_ |= teams != plan_.teams;
-  plan_.teams = std::move(teams);
 }
 
 bool Planner::needs_servers() const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "fault/group.h"
 #include "fault/placement.h"
 #include "master/allowance.h"
 #include "master/checkpointer.h"
@@ -66,12 +67,12 @@ class Planner {
   std::optional<Placement> drop_losses();
   /// Who starts a timeline of an all-reduce job; nobody while that must wait.
   WorkerGroup founders() const;
+  GroupRules group_rules() const;
   void note_group(const Placement& before);
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
   void deal_out_lanes(const Overview& overview);
   void hand_over(std::vector<Incarnation> owners);
-  bool pushes_over_tcp(const Replica& worker) const;
   void pick_teams();
   Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
 

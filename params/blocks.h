@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "base/ids.h"
+#include "compute/vector_math.h"
 
 namespace holdfast {
 
@@ -25,6 +26,17 @@ struct Blocks {
   std::size_t block_floats = kBlockFloats;
   /// The least part of a gradient that is worth pushing ahead of the rest.
   std::size_t piece_floats = std::size_t{1} << 20U;
+
+  /// Into how many pieces, of at least `factor` times the least, it can be cut: from 1 to `most`.
+  std::size_t pieces(std::size_t most, std::size_t factor = 1) const {
+    return std::clamp<std::size_t>(floats / (factor * std::max(piece_floats, block_floats)), 1, most);
+  }
+
+  /// How many values to add or update at a time. A GPU takes few long runs faster than many short
+  /// ones, and the length only bounds the scratch of their sums.
+  std::size_t run_floats(const VectorMath& math) const {
+    return math.is_host() ? block_floats : std::size_t{1} << 24U;
+  }
 
   /// A shard's even share of the blocks: none, if there are more shards than blocks.
   FloatRange range_of(ShardId shard, std::size_t shards) const {

@@ -1,30 +1,25 @@
 #include "params/gradient_coding.h"
 
-#include <algorithm>
-
-#include "base/copy.h"
 #include "base/error.h"
-#include "compute/cpu/bf16.h"
-#include "compute/cpu/vector.h"
 
 namespace holdfast {
 
 void GradientCoding::add(std::span<const float> a, std::span<const float> b,
                          std::span<float> sum) const {
-  is_packed_ ? add_bf16(a, b, sum) : holdfast::add(a, b, sum);
+  is_packed_ ? math_->add_bf16(a, b, sum) : math_->add(a, b, sum);
 }
 
 void GradientCoding::encode(std::span<const float> values, std::span<float> coded) const {
-  if (is_packed_) return pack_bf16(values, coded);
+  if (is_packed_) return math_->pack_bf16(values, coded);
   expect(values.size() == coded.size(), "values are as long as their copy");
-  copy_floats(values, coded);
+  math_->copy(values, coded);
 }
 
 std::span<const float> GradientCoding::decode(std::span<const float> coded,
                                               std::span<float> scratch) const {
   if (!is_packed_) return coded;
   expect(scratch.size() >= 2 * coded.size(), "there is room to unpack");
-  unpack_bf16(coded, scratch.first(2 * coded.size()));
+  math_->unpack_bf16(coded, scratch.first(2 * coded.size()));
   return scratch.first(2 * coded.size());
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
+#include <utility>
 
+#include "compute/vector_math.h"
 #include "job/job.h"
 
 namespace holdfast {
@@ -15,8 +18,12 @@ namespace holdfast {
 class GradientCoding {
  public:
   GradientCoding() = default;
-  explicit GradientCoding(GradientCompression compression)
-      : is_packed_(compression == GradientCompression::bf16) {}
+  /// Its spans are in the memory of `math`.
+  explicit GradientCoding(GradientCompression compression,
+                          std::shared_ptr<VectorMath> math = host_math())
+      : is_packed_(compression == GradientCompression::bf16), math_(std::move(math)) {}
+
+  VectorMath& math() const { return *math_; }
 
   /// False if values travel as they are.
   bool is_packed() const { return is_packed_; }
@@ -32,6 +39,7 @@ class GradientCoding {
 
  private:
   bool is_packed_ = false;
+  std::shared_ptr<VectorMath> math_ = host_math();
 };
 
 }  // namespace holdfast

@@ -1,11 +1,11 @@
 #include "params/optimizer.h"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <cmath>
 #include <numbers>
 
 #include "base/error.h"
-#include "compute/device.h"
 
 namespace holdfast {
 namespace {
@@ -148,13 +148,14 @@ void Optimizer::prepare(Step version, double weight) {
   for (Stretch& stretch : stretches_) stretch.schedule.prepare(version, weight);
 }
 
-void Optimizer::apply(const UpdateRange& range, Device* device) const {
+void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
   const std::size_t size = range.weights.size();
   expect(range.slots.size() == slot_count(), "a range has the optimizer's slots");
   expect(range.gradient.size() == size && range.next_weights.size() == size &&
              std::ranges::all_of(range.slots, [&](auto slot) { return slot.size() == size; }),
          "a range's spans have one length");
 
+  boost::container::small_vector<TensorUpdate, 4> tensors;
   for_each_stretch(range.offset, size,
                    [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
                      UpdateRule rule = schedule.rule();
@@ -167,8 +168,9 @@ void Optimizer::apply(const UpdateRange& range, Device* device) const {
                                      .next_weights = range.next_weights.subspan(done, count)};
                      if (rule.uses_m()) runs.m = range.slots.front().subspan(done, count);
                      if (rule.uses_v()) runs.v = range.slots[v_slot_of(rule)].subspan(done, count);
-                     device != nullptr ? device->update(rule, runs) : update_weights(rule, runs);
+                     tensors.push_back({rule, runs});
                    });
+  math.update({tensors.data(), tensors.size()});
 }
 
 RowOptimizer::RowOptimizer(const Job& job, const TableLayout& table)

@@ -6,13 +6,11 @@
 #include <vector>
 
 #include "base/ids.h"
-#include "compute/cpu/update.h"
+#include "compute/vector_math.h"
 #include "job/job.h"
 #include "model/parameters.h"
 
 namespace holdfast {
-
-class Device;
 
 /// The most floats of state that any optimizer keeps for a weight.
 inline constexpr std::size_t kMaxSlots = 2;
@@ -67,8 +65,8 @@ class Optimizer {
 
   /// Aims `apply` at the update of `version`, whose examples weigh `weight` in all.
   void prepare(Step version, double weight);
-  /// With a device, the spans are in its memory.
-  void apply(const UpdateRange& range, Device* device = nullptr) const;
+  /// The spans are in the memory of `math`.
+  void apply(const UpdateRange& range, VectorMath& math = *host_math()) const;
 
  private:
   /// A tensor and the gap after it.

@@ -6,7 +6,8 @@
 
 namespace holdfast {
 
-void GradientTree::reset(std::size_t lanes) {
+void GradientTree::reset(std::size_t lanes, std::uint32_t first) {
+  first_ = first;
   entries_.assign(lanes, {});
   covered_ = 0;
   slices_.resize(lanes);
@@ -15,9 +16,9 @@ void GradientTree::reset(std::size_t lanes) {
 
 void GradientTree::insert(std::span<const SliceReport> slices, Pieces sum, TableSums& rows) {
   expect(!slices.empty(), "a push has a slice");
-  const Subtree push{.first = static_cast<std::uint32_t>(slices.front().request.lane),
-                     .count = static_cast<std::uint32_t>(slices.size())};
-  expect(root().covers(push), "a push lies within the step's lanes");
+  const auto lane = static_cast<std::uint32_t>(slices.front().request.lane);
+  const Subtree push{.first = lane - first_, .count = static_cast<std::uint32_t>(slices.size())};
+  expect(lane >= first_ && root().covers(push), "a push lies within the step's lanes");
   if (entries_[push.first].push.covers(push)) return;
 
   std::ranges::copy(slices, slices_.begin() + push.first);
@@ -28,13 +29,19 @@ void GradientTree::insert(std::span<const SliceReport> slices, Pieces sum, Table
 }
 
 std::optional<LaneId> GradientTree::first_missing() const {
-  return covered_ < entries_.size() ? std::optional(lane_at(covered_)) : std::nullopt;
+  return covered_ < entries_.size() ? std::optional(lane_at(first_ + covered_)) : std::nullopt;
 }
 
 std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count, std::size_t hand) {
-  std::vector<float>& scratch = scratch_[hand];
-  scratch.resize(std::max(scratch.size(), (root().height() + 1) * count));
-  return add_up(root(), offset, count, scratch);
+  if (entries_.front().push == root() && !coding_.is_packed()) {
+    return add_up(root(), offset, count, {});
+  }
+  const std::size_t needed = (root().height() + 1) * count;
+  std::shared_ptr<Buffer>& scratch = scratch_[hand];
+  if (!scratch || scratch->values().size() < needed) {
+    scratch = coding_.math().allocate(needed, Memory::heap);
+  }
+  return add_up(root(), offset, count, scratch->values());
 }
 
 // A node's sum goes to the front of `scratch`, where its left child's may already be.

@@ -4,8 +4,10 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "params/crew.h"
@@ -47,10 +49,10 @@ inline Subtree first_subtree(Subtree node, Subtree run) {
 class GradientTree {
  public:
   /// Pushes come in this coding, and sums are plain floats.
-  explicit GradientTree(GradientCoding coding = {}) : coding_(coding) {}
+  explicit GradientTree(GradientCoding coding = {}) : coding_(std::move(coding)) {}
 
-  /// Forgets all pushes, and expects `lanes` slices.
-  void reset(std::size_t lanes);
+  /// Forgets all pushes, and expects `lanes` slices from `first` on, which are a subtree.
+  void reset(std::size_t lanes, std::uint32_t first = 0);
 
   /// Keeps the sum of `slices`, which are a subtree, in place of any that it covers. One that is
   /// itself covered is dropped. `sum` is empty if the slices are, and must not change until
@@ -59,7 +61,7 @@ class GradientTree {
 
   /// Nothing once the tree is whole.
   std::optional<LaneId> first_missing() const;
-  /// By lane. For a whole tree.
+  /// In the order of their lanes. For a whole tree.
   std::span<const SliceReport> slices() const { return slices_; }
 
   /// A run of the whole tree's sum, valid until `hand` calls again; empty if all slices are. A
@@ -82,11 +84,13 @@ class GradientTree {
   void add_up_rows(Subtree node);
 
   GradientCoding coding_;
+  /// Lanes are counted from this one.
+  std::uint32_t first_ = 0;
   std::vector<Entry> entries_;
   /// Pushes cover all the lanes before this one.
   std::size_t covered_ = 0;
   std::vector<SliceReport> slices_;
-  std::array<std::vector<float>, Crew::kMostHands> scratch_;
+  std::array<std::shared_ptr<Buffer>, Crew::kMostHands> scratch_;
   /// By lane, like the sums of the entries.
   std::vector<TableSums> rows_;
   RowSums spare_;

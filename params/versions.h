@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "base/buffer.h"
 #include "params/blocks.h"
 #include "params/crew.h"
-#include "params/device_optimizer.h"
 #include "params/optimizer.h"
 #include "params/progress.h"
 
@@ -25,32 +26,33 @@ struct Version {
 ///
 /// A buffer is never written while a Payload of it is held in this process. So a snapshot is two
 /// pointers and no copy: while it is held, the next update goes to spare buffers, made beforehand.
+///
+/// Its buffers and gradients are in the memory of its VectorMath. If that is a GPU's, their values
+/// are as of `fence`, and any call may throw Error.
 class Versions {
  public:
+  /// Writes a version's weights, and its slots end to end, in the host's memory.
+  using Fill = std::function<void(std::span<float> weights, std::span<float> slots)>;
+
   /// Allocates and touches every buffer, which is slow for a large shard. Throws Error.
   Versions(Optimizer optimizer, FloatRange range, Memory memory,
-           std::size_t block_floats = kBlockFloats);
+           std::size_t block_floats = kBlockFloats, std::shared_ptr<VectorMath> math = host_math());
 
-  /// Discards both versions. `fill(weights, slots)` writes the new one; the slots lie end to end.
-  template <class Fill>
-  void reset(const Progress& progress, const Fill& fill) {
-    previous_.weights = newest_.weights = {};
-    slots_.reset();
-    const std::shared_ptr<Buffer> weights = weight_pool_.take();
-    slots_ = slot_pool_.take();
-    fill(weights->values(), slots_->values());
-    newest_ = {.progress = progress, .weights = Payload::whole(weights)};
-    load_device();
-  }
-
-  /// From now on it updates on `device`, and keeps the optimizer state there until `slots` is
-  /// called. Any call may then throw Error.
-  void offload(std::unique_ptr<Device> device);
-
+  /// Discards both versions, and has `fill` write the new one.
+  void reset(const Progress& progress, const Fill& fill);
+  /// The same, but the values are garbage until `write_state` has covered them. There is a previous
+  /// version if its progress is given.
+  void reset_unwritten(const Progress& progress, const Progress* previous);
   /// Starts from version 0.
   void initialize(const ParameterLayout& layout, const Job& job);
   /// Copies the version before the newest from elsewhere.
   void set_previous(const Version& previous);
+
+  /// The runs of the state that lie in `part`, which is counted from the shard's start: the newest
+  /// weights, each slot, and the previous weights if there are any and they are asked for.
+  std::vector<std::span<const float>> state_in(FloatRange part, bool with_previous) const;
+  /// Overwrites those runs with another copy's. No snapshot of them may be held.
+  void write_state(FloatRange part, std::span<const std::span<const float>> runs);
 
   /// Makes the next version. `gradient(offset, count)` gives a run of the summed gradient, counted
   /// from the shard's start. An update of no weight changes nothing but the progress.
@@ -69,7 +71,6 @@ class Versions {
     for_each_block(crew, [&](FloatRange block, std::size_t hand) {
       update_block(target, block, weight > 0 ? gradient(block, hand) : std::span<const float>());
     });
-    if (device_ && weight > 0) device_->apply(optimizer_);
     finish_update(target, next);
   }
 
@@ -81,7 +82,7 @@ class Versions {
         visit(FloatRange{.offset = offset, .count = std::min(block_floats_, end - offset)}, hand);
       }
     };
-    if (device_) return visit_run(0, range_.count, 0);  // A device is for one thread.
+    if (!math_->is_host()) return visit_run(0, range_.count, 0);  // A GPU is for one thread.
     crew.share(range_.count, kBlocksPerRun * block_floats_, visit_run);
   }
 
@@ -90,7 +91,10 @@ class Versions {
   /// Null until there has been an update.
   const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
   /// The optimizer state of the newest version.
-  Payload slots() const;
+  Payload slots() const { return Payload::whole(slots_); }
+
+  const std::shared_ptr<VectorMath>& math() const { return math_; }
+  Fence fence() const { return fence_; }
 
  private:
   static constexpr std::size_t kBlocksPerRun = 8;
@@ -100,11 +104,12 @@ class Versions {
     std::shared_ptr<Buffer> slots;
   };
 
-  void load_device();
   Target begin_update();
   void update_block(const Target& target, FloatRange block, std::span<const float> gradient) const;
   void finish_update(const Target& target, const Progress& next);
 
+  std::shared_ptr<VectorMath> math_;
+  Fence fence_ = Fence::none;
   Optimizer optimizer_;
   FloatRange range_;
   std::size_t block_floats_;
@@ -113,9 +118,6 @@ class Versions {
   Version newest_;
   Version previous_;
   std::shared_ptr<Buffer> slots_;
-  std::unique_ptr<DeviceOptimizer> device_;
-  /// Then no Payload of `slots_` has been handed out since the last update.
-  mutable bool has_slots_on_device_ = false;
 };
 
 }  // namespace holdfast

@@ -22,8 +22,6 @@ struct Charter {
   Memory memory = Memory::shared;
   Hello hello;
   Address master;
-  /// The one that a worker computes on.
-  std::optional<std::uint32_t> gpu;
 
   Incarnation self() const { return hello.identity.incarnation; }
   bool is_allreduce() const { return job.train.strategy == Strategy::allreduce; }

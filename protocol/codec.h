@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "protocol/control_messages.h"
+#include "protocol/exchange_messages.h"
 #include "protocol/training_messages.h"
 
 namespace holdfast {
@@ -21,7 +22,7 @@ using Messages =
     MessageList<Hello, End, Pulse, Plan, SaveOrder, Evaluate, Noted, Restart, Retire, WorkerReport,
                 ServerReport, SupervisorReport, Pull, Weights, Superseded, Push, Verdict, Follow,
                 SnapshotPart, Update, Applied, PullRows, PulledRows, RowGradients, SnapshotRows,
-                SnapshotEnd, GradientPiece, Share, RelayRound>;
+                SnapshotEnd, GradientPiece, BlockMessage, RelayedBlock>;
 
 /// Any message, which it does not own.
 using Message = Messages::Pointer;

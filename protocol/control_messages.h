@@ -29,7 +29,7 @@ struct Identity {
   Incarnation supervisor = Incarnation::none;
   std::string host;
   std::int32_t pid = 0;
-  /// Where a server listens, or a worker of an all-reduce job.
+  /// Where a server listens, or a worker that others may exchange gradients with.
   Address address;
   /// The instruction sets that decide how its arithmetic rounds.
   std::string processor;
@@ -45,15 +45,21 @@ struct Hello {
 
 /// A worker's part in the all-reduce group of the view that it reports.
 struct GroupReport {
-  /// Every member has the state.
+  /// Every member has the state, but for those that are catching up.
   bool is_whole = false;
-  /// How many it has begun. The others wait for the member with the fewest.
+  /// It was catching up, and has the last piece.
+  bool has_caught_up = false;
+  /// How many rounds it has begun. The others wait for the member with the fewest.
   std::uint64_t rounds = 0;
   /// A member that it has failed to reach for longer than the timeout.
   Incarnation unreachable = Incarnation::none;
   /// Its supervisor holds an MPI rank.
   bool has_relay = false;
+  /// Its exchange has failed, so the group needs a new view; and MPI was the cause.
+  bool has_failed = false;
   bool relay_has_failed = false;
+  /// What tells its GPU from all others. It is empty unless the worker can use NCCL.
+  std::string gpu;
 };
 
 /// Totals over the whole steps of a worker's life. They are for people, and decide nothing.

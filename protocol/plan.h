@@ -49,16 +49,21 @@ struct GroupMember {
   /// Its copy counts. It has either been in the group since the timeline began, or has taken the
   /// others' state and has not left since. Any other member starts from nothing.
   bool has_state = false;
+  /// It lacks the state, and is given a piece at each step while the others train. It has no lanes.
+  bool is_catching_up = false;
 
   bool operator==(const GroupMember&) const = default;
 };
 
 /// The workers of an all-reduce job that hold the dense parameters, each all of them.
 struct WorkerGroup {
-  /// By rank. The first is the leader: it speaks for the parameters, and saves them.
+  /// By rank. The first is the leader: it speaks for the parameters, and saves them. Those that
+  /// are catching up come last.
   std::vector<GroupMember> members;
-  /// Their rounds go through their supervisors, over MPI.
+  /// Their rounds go through their supervisors, over MPI, unless shared memory will do.
   bool is_relayed = false;
+  /// Each has a GPU of its own, and their blocks go from one to another once NCCL has connected.
+  bool uses_nccl = false;
 
   std::optional<std::size_t> rank_of(Incarnation worker) const {
     for (std::size_t rank = 0; rank < members.size(); ++rank) {

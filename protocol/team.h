@@ -1,22 +1,23 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "base/address.h"
 #include "base/ids.h"
 
-// The workers of one host add their gradients with NCCL, and one of them pushes the sum as a node
-// of the tree. docs/gpu.md has the rules.
+// The workers of one host add their gradients, and one of them pushes the sum as a node of the
+// tree. docs/collectives.md has the rules.
 
 namespace holdfast {
 
-/// The revision of the plan that first had the team.
+/// The revision of the plan that first had the team. A team lasts no longer than its view.
 enum class TeamId : std::uint64_t { none = 0 };
 
 struct Teammate {
   Incarnation worker = Incarnation::none;
   std::uint32_t index = 0;
+  Address address;
   /// All that it holds: one subtree.
   std::uint32_t first_lane = 0;
   std::uint32_t lanes = 0;
@@ -26,23 +27,16 @@ struct Teammate {
 
 struct Team {
   TeamId id = TeamId::none;
-  /// In the order of their lanes, which make up one subtree. The first is the captain.
+  /// In the order of their lanes, which make up one subtree. The first pushes the sum.
   std::vector<Teammate> members;
-  /// Where they meet; empty until the captain has made it.
-  std::vector<std::byte> ticket;
 
   bool operator==(const Team&) const = default;
 };
 
 /// From a worker that can be in a team.
 struct TeamReport {
-  /// Its ordinal on the host. NCCL refuses two members on one.
-  std::uint32_t gpu = 0;
-  /// The team that the rest is about.
-  TeamId team = TeamId::none;
-  /// From its captain.
-  std::vector<std::byte> ticket;
-  bool has_failed = false;
+  /// The last team that has failed for it.
+  TeamId failed = TeamId::none;
 
   bool operator==(const TeamReport&) const = default;
 };

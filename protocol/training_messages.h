@@ -8,9 +8,8 @@
 #include "protocol/held_lanes.h"
 #include "protocol/plan.h"
 
-// The messages on a step's path: between workers and primaries, primaries and followers, and the
-// members of a group. docs/architecture.md and docs/allreduce.md explain the rules that they
-// follow.
+// The messages on a step's path: between workers and primaries, and between primaries and
+// followers. docs/architecture.md explains the rules that they follow.
 
 namespace holdfast {
 
@@ -164,31 +163,6 @@ struct Applied {
   std::uint64_t runs = 0;
   /// It has had the whole snapshot.
   bool is_whole = false;
-};
-
-/// A part of what one member of a group sends another in a round.
-struct Share {
-  View view = View::none;
-  std::uint64_t round = 0;
-  /// Ranks.
-  std::uint32_t from = 0;
-  std::uint32_t to = 0;
-  /// Its place among the shares between these two in this round, of which there is at least one.
-  std::uint32_t index = 0;
-  std::uint32_t count = 0;
-  /// The subtree, if the payload is a run of its gradient.
-  std::vector<SliceReport> slices;
-  /// The version, if the share offers one or the payload is its weights.
-  std::optional<Progress> progress;
-};
-
-/// To a worker's relay: the shares before this one are a whole round. With no workers, it only says
-/// that the earlier views are over.
-struct RelayRound {
-  View view = View::none;
-  /// The members' indices, by rank.
-  std::vector<std::uint32_t> workers;
-  std::uint32_t self = 0;
 };
 
 }  // namespace holdfast

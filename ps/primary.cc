@@ -19,7 +19,7 @@ Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> st
       shard_(shard),
       state_(std::move(state)),
       published_(state_->step()),
-      coding_(context.charter.job.cluster.compression),
+      coding_(context.charter.job.cluster.compression, state_->versions.math()),
       tree_(coding_),
       saver_(context, shard, *state_, std::move(on_written)),
       last_commit_(context.now()) {}
@@ -273,7 +273,9 @@ std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
   answer_.newest = published_;
   fill_answer(version->progress, is_newest ? state_->decisions : state_->previous_decisions,
               pull.lanes);
-  context_.send(link, answer_, version->weights);
+  const Versions& versions = state_->versions;
+  context_.send(link, answer_,
+                versions.math()->on_host(version->weights, versions.fence(), context_.charter.memory));
   // In sync mode a version is overwritten only when no push made from it can count any more.
   return train_.mode == Mode::async ? version->weights : Payload{};
 }

@@ -44,6 +44,10 @@ class Primary {
   std::unique_ptr<ShardState> resign() { return std::move(state_); }
 
   const Versions& versions() const { return state_->versions; }
+  /// As Versions::write_state, for a copy that is still being given its values.
+  void write_state(FloatRange part, std::span<const std::span<const float>> runs) {
+    state_->versions.write_state(part, runs);
+  }
   Step published() const { return published_; }
   std::uint64_t table_bytes() const { return state_->table_bytes(); }
   void describe(ShardReport& report) const;

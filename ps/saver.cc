@@ -58,9 +58,12 @@ void Saver::save(View view, Step since) {
                                    .since = since,
                                    .ids = table.ids()});
   }
-  write([&store = context_.store, step, name, range = state_.versions.range(),
-         weights = state_.versions.newest().weights,
-         slots = state_.versions.slots()](Writing& writing) {
+  const Versions& versions = state_.versions;
+  write([&store = context_.store, step, name, range = versions.range(), math = versions.math(),
+         fence = versions.fence(), held_weights = versions.newest().weights,
+         held_slots = versions.slots()](Writing& writing) {
+    const Payload weights = math->on_host(held_weights, fence, Memory::heap);
+    const Payload slots = math->on_host(held_slots, fence, Memory::heap);
     writing.is_finite = all_finite(weights.values()) && all_finite(slots.values());
     if (!writing.is_finite) return;
     writing.file = write_shard(store, step, name, range, weights.values(), slots.values());

@@ -18,6 +18,30 @@ void load_tables(const Charter& charter, const Store& store, const Manifest& man
   }
 }
 
+Versions versions_of(const Charter& charter, FloatRange range, std::shared_ptr<VectorMath> math) {
+  return {Optimizer(charter.job, charter.layout), range, charter.memory,
+          charter.blocks.block_floats, std::move(math)};
+}
+
+/// Returns the checkpoint's manifest, unless the origin is the seed alone.
+std::optional<Manifest> load_versions(const Charter& charter, const Store& store, Step origin,
+                                      Versions& versions) {
+  const Job& job = charter.job;
+  if (origin == 0 && job.init.from.empty()) {
+    versions.initialize(charter.layout, job);
+    return std::nullopt;
+  }
+  Manifest manifest = read_manifest(store, origin);
+  if (manifest.recipe.job.init.earlier_steps != job.init.earlier_steps) {
+    throw Error("init.from changed while the hosts were reading it; start this host again");
+  }
+  adopt_batching(manifest.progress, job.train);
+  versions.reset(manifest.progress, [&](std::span<float> weights, std::span<float> slots) {
+    read_range(store, manifest, versions.range(), weights, slots);
+  });
+  return manifest;
+}
+
 }  // namespace
 
 std::uint64_t ShardState::table_bytes() const {
@@ -50,32 +74,25 @@ void ShardState::update_tables(const TableSums& gradients, double weight, const 
 
 std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
                                        const LoadOrder& order) {
-  const Job& job = charter.job;
-  const FloatRange range = order.is_dense_copy
-                               ? FloatRange{.count = charter.blocks.floats}
-                               : charter.served_blocks().range_of(order.shard, order.shards);
-  auto state = std::make_unique<ShardState>(
-      ShardState{.versions = {Optimizer(job, charter.layout), range, charter.memory,
-                              charter.blocks.block_floats},
-                 .ids = IdRange::of(order.shard, order.shards)});
+  const FloatRange range = charter.served_blocks().range_of(order.shard, order.shards);
+  auto state = std::make_unique<ShardState>(ShardState{
+      .versions = versions_of(charter, range, host_math()), .ids = IdRange::of(order.shard, order.shards)});
   if (!order.origin) return state;
-  if (order.origin == 0 && job.init.from.empty()) {
-    state->versions.initialize(charter.layout, job);
-    if (!order.is_dense_copy) state->clear_tables(charter);
-    return state;
-  }
-  Manifest manifest = read_manifest(store, *order.origin);
-  if (manifest.recipe.job.init.earlier_steps != job.init.earlier_steps) {
-    throw Error("init.from changed while the hosts were reading it; start this host again");
-  }
-  adopt_batching(manifest.progress, job.train);
-  state->versions.reset(manifest.progress, [&](std::span<float> weights, std::span<float> slots) {
-    read_range(store, manifest, range, weights, slots);
-  });
-  if (order.is_dense_copy) return state;
+  const std::optional<Manifest> manifest =
+      load_versions(charter, store, *order.origin, state->versions);
   state->clear_tables(charter);
-  load_tables(charter, store, manifest, order, *state);
+  if (manifest) load_tables(charter, store, *manifest, order, *state);
   return state;
+}
+
+std::unique_ptr<ShardState> make_dense_state(const Charter& charter,
+                                             std::shared_ptr<VectorMath> math) {
+  return std::make_unique<ShardState>(
+      ShardState{.versions = versions_of(charter, {.count = charter.blocks.floats}, std::move(math))});
+}
+
+void load_dense_state(const Charter& charter, const Store& store, Step origin, ShardState& state) {
+  load_versions(charter, store, origin, state.versions);
 }
 
 }  // namespace holdfast

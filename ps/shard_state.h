@@ -37,8 +37,6 @@ struct ShardState {
 struct LoadOrder {
   ShardId shard{};
   std::size_t shards = 1;
-  /// In place of that shard: all dense parameters and no table, as a member of a group has them.
-  bool is_dense_copy = false;
   /// The checkpoint; nothing for the buffers alone.
   std::optional<Step> origin;
   /// Told now and then how many bytes the tables have reached. If it returns false the load is
@@ -49,5 +47,11 @@ struct LoadOrder {
 /// It is slow, and safe on any thread. Throws DamagedCheckpoint, or Error if memory is short.
 std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
                                        const LoadOrder& order);
+
+/// The buffers for all dense parameters and no table, as a member of a group has them, in the
+/// memory of `math`. It is slow too, as is the next, and both throw as `load_shard` does.
+std::unique_ptr<ShardState> make_dense_state(const Charter& charter,
+                                             std::shared_ptr<VectorMath> math);
+void load_dense_state(const Charter& charter, const Store& store, Step origin, ShardState& state);
 
 }  // namespace holdfast

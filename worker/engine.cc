@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "worker/prefetcher.h"
 
 namespace holdfast {
 
@@ -18,9 +19,10 @@ RandomKey noise_for(std::uint64_t seed, const SliceRequest& request) {
 Engine::Engine(Context& context, Workload workload, std::function<void()> on_idle)
     : context_(context),
       on_idle_(std::move(on_idle)),
-      coding_(context.charter.job.cluster.compression),
-      gradients_(context.charter.layout.size, context.charter.memory),
-      packed_gradients_(coding_.floats_for(context.charter.layout.size), context.charter.memory),
+      coding_(context.charter.job.cluster.compression, workload.math),
+      gradients_([this] { return make_buffer(context_.charter.layout.size); }),
+      packed_gradients_(
+          [this] { return make_buffer(coding_.floats_for(context_.charter.layout.size)); }),
       started_(context.now()),
       clock_(workload.clock),
       windows_{WeightsWindow(context.charter.layout.size),
@@ -30,6 +32,7 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
       [this, workload = std::move(workload)] {
         data_ = workload.open_data(Split::train);
         model_ = workload.make_model();
+        if (workload.prefetches && !has_tables()) data_ = make_prefetcher(std::move(data_), *model_);
         gradients_.reserve(1);
       },
       [this](const std::exception_ptr& error) {
@@ -39,8 +42,14 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
 }
 
 void Engine::start(std::span<const SliceRequest> requests, Step version,
-                   std::span<const Payload> weights) {
-  is_abandoned_ = is_held_back_ = has_result_ = false;
+                   std::span<const Payload> weights, EarlyPieces pieces, Fence fence) {
+  // In async mode one version may stand for newer weights each time.
+  if (is_abandoned_ || version != version_ || context_.charter.job.train.mode == Mode::async) {
+    held_weights_ = {};
+  }
+  is_abandoned_ = has_result_ = false;
+  pieces_ = pieces;
+  weights_fence_ = fence;
   is_new_task_ = true;
   read_for_ = read_meanwhile_ = {};
   stopwatch_.begin_task(version, context_.now());
@@ -111,7 +120,7 @@ void Engine::prepare(std::vector<SliceReport>& slices) {
 
 void Engine::exchange(ShardClient& shards) {
   if (std::exchange(is_new_task_, false)) shards.forget_ahead();
-  if (const auto end = finished_end()) shards.push_ahead(end->gradient, end->offset);
+  if (const auto end = finished_end(); end && pieces_ == EarlyPieces::pushed) shards.push_ahead(end->gradient, end->offset);
   if (stage_ == Stage::wanting_rows) {
     shards.pull_rows(version_, std::span(lookups_).first(task_slices_));
     stage_ = Stage::awaiting_rows;
@@ -124,8 +133,7 @@ void Engine::exchange(ShardClient& shards) {
 }
 
 std::optional<GradientEnd> Engine::finished_end() const {
-  if (!sendable_from_ || is_abandoned_ || is_held_back_) return std::nullopt;
-  return GradientEnd{.gradient = outgoing(), .offset = *sendable_from_};
+  return is_abandoned_ ? std::nullopt : finished_end_;
 }
 
 void Engine::abandon() {
@@ -158,7 +166,7 @@ void Engine::go_on_computing(std::function<void()> work) {
   context_.runtime.run(Background::compute, std::move(work),
                        [this](const std::exception_ptr& error) {
                          if (error || final_from_ == 0) return conclude(error);
-                         sendable_from_ = final_from_;
+                         finished_end_ = {outgoing(), final_from_, final_fence_};
                          go_on_computing([this] { finish_piece(); });
                          on_idle_();
                        });
@@ -166,7 +174,8 @@ void Engine::go_on_computing(std::function<void()> work) {
 
 void Engine::conclude(const std::exception_ptr& error) {
   has_result_ = true;
-  sendable_from_.reset();
+  finished_end_.reset();
+  result_.fence = final_fence_;
   if (sums_ > 0) {
     result_.gradient = outgoing();
     std::swap(result_.rows, row_sums_.front());
@@ -194,12 +203,10 @@ void Engine::conclude(const std::exception_ptr& error) {
 void Engine::make_missing_scratch() {
   for (std::shared_ptr<Buffer>& buffer : scratch_) {
     if (buffer) continue;
-    buffer = made_.emplace_back(
-        std::make_shared<Buffer>(context_.charter.layout.size, context_.charter.memory));
+    buffer = made_.emplace_back(gradients_.make());
   }
   if (!coding_.is_packed() || packed_) return;
-  packed_ = std::make_shared<Buffer>(coding_.floats_for(context_.charter.layout.size),
-                                     context_.charter.memory);
+  packed_ = packed_gradients_.make();
   is_packed_new_ = true;
 }
 
@@ -276,7 +283,8 @@ bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> wei
 }
 
 void Engine::compute_nearly_all(std::span<const float> weights) {
-  model_->hold_weights(weights);
+  coding_.math().follow(weights_fence_);
+  if (std::exchange(held_weights_, weights).data() != weights.data()) model_->hold_weights(weights);
   sums_ = 0;
   final_from_ = context_.charter.layout.size;
   Subtree node{.count = static_cast<std::uint32_t>(task_slices_)};
@@ -291,7 +299,9 @@ void Engine::finish_piece() {
   const Blocks& blocks = context_.charter.blocks;
   const std::size_t end = final_from_;
   const std::size_t least =
-      std::max({blocks.piece_floats, blocks.block_floats, blocks.floats / Pieces::kMost});
+      pieces_ == EarlyPieces::none
+          ? end
+          : std::max({blocks.piece_floats, blocks.block_floats, blocks.floats / Pieces::kMost});
   const std::size_t reached = is_paused_ ? model_->go_on(end - std::min(end, least)) : 0;
   final_from_ = (reached + blocks.block_floats - 1) / blocks.block_floats * blocks.block_floats;
   const bool is_done = final_from_ == 0;
@@ -304,9 +314,11 @@ void Engine::finish_piece() {
     coding_.add(piece(depth - 1), piece(depth), piece(depth - 1));
     if (is_done) add_to(row_sums_[depth - 1], row_sums_[depth], spare_);
   }
-  if (!packed_ || sums_ == 0) return;
-  coding_.encode(piece(0), packed_->values().subspan(coding_.floats_for(final_from_),
-                                                     coding_.floats_for(end - final_from_)));
+  if (packed_ && sums_ > 0) {
+    coding_.encode(piece(0), packed_->values().subspan(coding_.floats_for(final_from_),
+                                                       coding_.floats_for(end - final_from_)));
+  }
+  final_fence_ = coding_.math().fence();
 }
 
 void Engine::finish(const std::exception_ptr& error) {
@@ -316,7 +328,6 @@ void Engine::finish(const std::exception_ptr& error) {
 }
 
 void Engine::describe(WorkerReport& report) {
-  report.ready = is_ready_;
   report.slices = slices_;
   report.computed_for = computed_for_;
   report.spent = stopwatch_.report();

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "collectives/all_reduce.h"
 #include "data/dataset.h"
 #include "model/id_finder.h"
 #include "model/trainable.h"
@@ -20,6 +21,10 @@ namespace holdfast {
 struct Workload {
   std::function<std::unique_ptr<Dataset>(Split)> open_data;
   std::function<std::unique_ptr<Trainable>()> make_model;
+  /// Whose memory the model's weights and gradients are in. Its calls are in order with the model's.
+  std::shared_ptr<VectorMath> math = host_math();
+  /// The model leaves the host's cores free, so they read its next slices meanwhile.
+  bool prefetches = false;
   /// Times the reads. The runtime's clock is the node's, and a simulation has no other.
   Instant (*clock)() = [] { return Instant(); };
 };
@@ -32,15 +37,19 @@ struct Computed {
   std::vector<SliceReport> slices;
   /// The whole flat vector, in the job's GradientCoding; null if every slice was empty.
   std::shared_ptr<Buffer> gradient;
+  /// After which the gradient is final.
+  Fence fence = Fence::none;
   TableSums rows;
 };
 
-/// The part of a task's gradient that the backward pass has finished.
-struct GradientEnd {
-  /// As in Computed.
-  std::shared_ptr<Buffer> gradient;
-  /// The first value that is final.
-  std::size_t offset = 0;
+/// What becomes of the end of a task's gradient before the rest is computed.
+enum class EarlyPieces : std::uint8_t {
+  /// The engine pushes it to the servers.
+  pushed,
+  /// The caller takes it from `finished_end`.
+  taken,
+  /// Nobody needs it, so the backward pass does not pause.
+  none
 };
 
 /// Reads and computes slices on the compute thread, one task at a time, so that the node's thread
@@ -54,20 +63,20 @@ class Engine {
   /// process.
   Engine(Context& context, Workload workload, std::function<void()> on_idle);
 
+  /// Its data is open and its model built.
+  bool is_ready() const { return is_ready_; }
   bool is_usable() const { return is_ready_ && bad_input_.empty(); }
   bool is_idle() const { return is_usable() && stage_ == Stage::idle; }
 
-  /// Computes `requests`, which are a subtree, from the shards of `weights`.
-  void start(std::span<const SliceRequest> requests, Step version,
-             std::span<const Payload> weights);
-  /// Nothing of the task that has just been started is sent ahead.
-  void hold_back() { is_held_back_ = true; }
+  /// Computes `requests`, which are a subtree, from the shards of `weights` as of `fence`.
+  void start(std::span<const SliceRequest> requests, Step version, std::span<const Payload> weights,
+             EarlyPieces pieces = EarlyPieces::pushed, Fence fence = Fence::none);
   /// Asks for the rows that the task needs, or goes on with them, and sends ahead what is final of
   /// its gradient. Called after every event.
   void exchange(ShardClient& shards);
   /// Nothing unless a task is under way and has some.
   std::optional<GradientEnd> finished_end() const;
-  /// The shards that the task was started with are gone, so it gets no rows.
+  /// The view that the task was started in is over, so it gets no rows.
   void abandon();
   /// The last task's, until the next starts; null if it could not have its rows. The caller may
   /// take the gradient.
@@ -92,6 +101,9 @@ class Engine {
   void conclude(const std::exception_ptr& error);
   void give_up();
   void finish(const std::exception_ptr& error);
+  std::shared_ptr<Buffer> make_buffer(std::size_t count) const {
+    return coding_.math().allocate(count, context_.charter.memory);
+  }
   void make_missing_scratch();
   /// The task's gradient as it travels.
   const std::shared_ptr<Buffer>& outgoing() const { return packed_ ? packed_ : scratch_.front(); }
@@ -122,10 +134,9 @@ class Engine {
   /// The last task had the lanes of the one before it.
   bool repeats_lanes_ = false;
   bool is_abandoned_ = false;
-  bool is_held_back_ = false;
+  EarlyPieces pieces_ = EarlyPieces::pushed;
   bool has_result_ = false;
-  /// Where the part of the gradient begins that is final.
-  std::optional<std::size_t> sendable_from_;
+  std::optional<GradientEnd> finished_end_;
   std::string bad_input_;
   /// Of this half of the task. The wait for rows is no work, and does not count.
   Instant started_;
@@ -137,8 +148,8 @@ class Engine {
   Stopwatch stopwatch_;
 
   // The compute thread's while a task is under way.
-  std::unique_ptr<Dataset> data_;
   std::unique_ptr<Trainable> model_;
+  std::unique_ptr<Dataset> data_;
   Instant (*clock_)();
   /// Between its slices. With tables all are read beforehand.
   Duration read_meanwhile_{};
@@ -156,6 +167,9 @@ class Engine {
   std::array<WeightsWindow, 2> windows_;
   Step version_ = 0;
   std::vector<Payload> weights_;
+  Fence weights_fence_ = Fence::none;
+  /// What the model was last told to hold, if the task's weights may be the same.
+  std::span<const float> held_weights_;
   std::vector<std::shared_ptr<Buffer>> scratch_;
   std::vector<std::shared_ptr<Buffer>> made_;
   /// Null unless the coding packs.
@@ -164,8 +178,9 @@ class Engine {
   /// How many of `scratch_` hold sums that have yet to be added up, from the last to the first.
   std::size_t sums_ = 0;
   bool is_paused_ = false;
-  /// They have been from here on.
+  /// The task's sum is final from this value on, as of the fence.
   std::size_t final_from_ = 0;
+  Fence final_fence_ = Fence::none;
   Computed result_;
 };
 

@@ -17,6 +17,8 @@ class GroupSeat {
 
   virtual ~GroupSeat() = default;
 
+  /// It could join a group without keeping it waiting.
+  virtual bool is_ready() const = 0;
   virtual void adopt(const Plan& plan) = 0;
   virtual void order_save(const SaveOrder& order) = 0;
   /// For a view in which this worker is a member. The seat moves on when the trainer does.

@@ -3,157 +3,175 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
-#include "collectives/nccl_group.h"
-#include "worker/team_sum.h"
+#include <utility>
 
 namespace holdfast {
 namespace {
 
 constexpr std::uint32_t kMostFailures = 3;
-/// NCCL takes seconds to map a host's GPUs. Training does not wait for it.
-constexpr Duration kTimeToJoin = std::chrono::minutes(2);
+
+Duration patience_of(const Charter& charter) {
+  return from_seconds(charter.job.cluster.wait_seconds);
+}
 
 }  // namespace
 
 HostTeam::HostTeam(Context& context, std::function<void()> on_change)
     : context_(context),
       on_change_(std::move(on_change)),
-      sums_(context.charter.layout.size, context.charter.memory),
-      report_{.gpu = context.charter.gpu.value()} {}
+      exchange_(context.runtime, {.timeout = context.charter.timeout(), .log = context.log}),
+      reduction_(context.runtime, exchange_, context.charter.blocks,
+                 GradientCoding(context.charter.job.cluster.compression),
+                 AllReduce::Receivers::first, patience_of(context.charter)) {}
 
-// NCCL cannot add rows, nor round as the compression does.
+// Rows are not exchanged, and in async mode an update is one worker's.
 bool HostTeam::suits(const Charter& charter) {
-  const Job& job = charter.job;
-  return charter.gpu && job.cluster.nccl && job.train.mode == Mode::sync &&
-         !charter.is_allreduce() && charter.layout.tables.empty() &&
-         job.cluster.compression == GradientCompression::none;
+  return charter.job.train.mode == Mode::sync && !charter.is_allreduce() &&
+         charter.layout.tables.empty() && charter.memory == Memory::shared;
 }
 
 void HostTeam::adopt(const Plan& plan) {
-  const auto mine = std::ranges::find_if(plan.teams, [&](const Team& team) {
-    return std::ranges::count(team.members, context_.charter.self(), &Teammate::worker) > 0;
-  });
-  Team team = mine != plan.teams.end() ? *mine : Team{};
-  if (team.id != team_.id) {
-    if (group_) group_->abort("the team has changed");
-    stage_ = team.id == TeamId::none ? Stage::alone : Stage::awaiting_ticket;
-    report_ = {.gpu = report_.gpu, .team = team.id};
-  }
-  team_ = std::move(team);
   lanes_ = plan.lanes.dealt;
-  advance();
-}
-
-GroupRank HostTeam::rank() const {
-  return rank_at(std::ranges::find(team_.members, context_.charter.self(), &Teammate::worker) -
-                 team_.members.begin());
-}
-
-void HostTeam::advance() {
-  if (stage_ != Stage::ready) next_.reset();
-  if (is_busy_) return;
-  if (auto own = std::exchange(next_, std::nullopt)) return add(std::move(*own));
-  if (group_ && stage_ != Stage::joining && stage_ != Stage::ready) {
-    // Destroying it may take seconds.
-    auto last = std::make_shared<std::shared_ptr<Communicator>>(std::move(group_));
-    return run([last] { last->reset(); }, [] {});
-  }
-  if (stage_ == Stage::joining) return join();
-  if (stage_ != Stage::awaiting_ticket) return;
-  if (team_.ticket.size() == sizeof(NcclTicket)) return make_group();
-  if (rank() == GroupRank{} && report_.ticket.empty()) make_ticket();
-}
-
-void HostTeam::make_ticket() {
-  auto ticket = std::make_shared<NcclTicket>();
-  run([ticket] { *ticket = make_nccl_ticket(); },
-      [this, ticket] { report_.ticket.assign(ticket->bytes.begin(), ticket->bytes.end()); });
-}
-
-void HostTeam::make_group() {
-  Roster roster{.id = static_cast<GroupId>(team_.id), .self = rank()};
+  Team team = plan.teams.empty() ? Team{} : plan.teams.front();
+  if (team == team_) return;
+  // Without a team the last id stays, so that the first blocks of the next one are kept.
+  Roster roster{.id = std::max(static_cast<ExchangeId>(team.id), exchange_.roster().id)};
+  team_ = std::move(team);
   for (const Teammate& member : team_.members) {
-    roster.names.push_back(to_string(ReplicaName{.role = Role::worker, .index = member.index}));
+    if (member.worker == context_.charter.self()) roster.self = roster.members.size();
+    roster.members.push_back({member.index, member.worker, member.address});
   }
-  NcclTicket ticket;
-  std::ranges::copy(team_.ticket, ticket.bytes.begin());
-  run([this, roster, ticket, gpu = report_.gpu] { made_ = make_nccl_group(roster, ticket, gpu); },
-      [this] { stage_ = Stage::joining; });
-}
+  reduction_.close();
+  exchange_.join(std::move(roster));
+  room_.reset();
+  current_ = next_ = sum_ = std::nullopt;
+  begun_.reset();
+  stage_ = team_.members.empty() ? Stage::alone : Stage::allocating;
+  if (stage_ == Stage::alone) return;
 
-void HostTeam::join() {
-  run(
-      [&group = *group_, until = context_.now() + kTimeToJoin] {
-        // NCCL connects on first use, and separately for each kind of call.
-        float one = 1;
-        group.all_reduce({&one, 1}, until);
-        group.exchange(std::vector(group.roster().size(), std::span<const float>(&one, 1)), until);
-      },
-      [this] {
-        stage_ = Stage::ready;
-        context_.log(fmt::format("adds gradients with NCCL in a team of {}",
-                                 fmt::join(group_->roster().names, ", ")));
-      });
-}
-
-bool HostTeam::expects(std::span<const SliceRequest> requests, std::size_t lanes) const {
-  if (stage_ != Stage::ready || lanes != lanes_) return false;
-  const Teammate& self = team_.members[index_of(rank())];
-  return requests.size() == self.lanes && requests.front().lane == lane_at(self.first_lane);
-}
-
-void HostTeam::contribute(const OpenPushes::Entry& own) {
-  next_ = own;
-  advance();
-}
-
-void HostTeam::add(OpenPushes::Entry own) {
-  gradient_ = std::move(own.gradient.dense);
-  room_ = sums_.take_free();
-  auto push = std::make_shared<std::optional<Push>>(std::move(own.message));
-  run(
-      [this, push, &group = *group_, until = deadline()] {
-        const Charter& charter = context_.charter;
-        if (!room_) room_ = std::make_shared<Buffer>(charter.layout.size, charter.memory);
-        *push = add_with_team(group, push->value(),
-                              gradient_ ? gradient_->values() : std::span<const float>(),
-                              room_->values(), until);
-      },
-      [this, push, is_new = !room_] {
-        if (is_new) sums_.add(room_);
-        if (!*push) return;
-        failures_ = 0;
-        if (rank() != GroupRank{}) return;
-        const bool has_examples = std::ranges::any_of((*push)->slices, &SliceReport::examples);
-        sum_ = {.message = std::move(**push),
-                .gradient = {.dense = has_examples ? room_ : nullptr}};
-      });
-}
-
-void HostTeam::run(std::function<void()> work, std::function<void()> on_success) {
-  is_busy_ = true;
+  auto room = std::make_shared<std::shared_ptr<Buffer>>();
   context_.runtime.run(
-      Background::bulk_io, std::move(work),
-      [this, team = team_.id, on_success = std::move(on_success)](const std::exception_ptr& error) {
-        is_busy_ = false;
-        if (made_) group_ = std::move(made_);
-        if (team == team_.id) error ? fail(error) : on_success();
-        gradient_.reset();
-        room_.reset();
-        advance();
+      Background::bulk_io,
+      [room, &charter = context_.charter] {
+        const GradientCoding coding(charter.job.cluster.compression);
+        *room = std::make_shared<Buffer>(coding.floats_for(charter.blocks.floats), charter.memory);
+      },
+      [this, room, id = team_.id](const std::exception_ptr& error) {
+        if (id != team_.id) return;
+        error ? fail(message_of(error)) : void(room_ = *room);
         on_change_();
       });
 }
 
-void HostTeam::fail(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const Error& cause) {
-    context_.log(fmt::format("its team has failed: {}", cause.what()));
+void HostTeam::advance() {
+  while (move_on()) {
   }
-  stage_ = Stage::failed;
-  report_.has_failed = true;
+}
+
+bool HostTeam::move_on() {
+  if (stage_ == Stage::alone) return false;
+  const RoundState state = exchange_.poll();
+  if (state == RoundState::failed) fail(exchange_.failure().why);
+  if (state != RoundState::over) return false;
+
+  if (stage_ == Stage::allocating) {
+    if (!room_) return false;
+    exchange_.begin(Round(exchange_.members()), context_.now() + context_.charter.timeout());
+    stage_ = Stage::greeting;
+  } else if (stage_ == Stage::greeting) {
+    std::vector<std::uint32_t> workers;
+    workers.reserve(team_.members.size());
+    for (const Teammate& member : team_.members) workers.push_back(member.index);
+    context_.log(fmt::format("adds gradients in a team of workers {}", fmt::join(workers, ", ")));
+    stage_ = Stage::idle;
+  } else if (stage_ == Stage::idle) {
+    if (!next_) return false;
+    line_up();
+  } else if (stage_ == Stage::lining_up) {
+    compare_versions();
+  } else {
+    if (!reduction_.advance()) return false;
+    finish_sum();
+  }
+  return true;
+}
+
+void HostTeam::line_up() {
+  if (next_) current_ = std::exchange(next_, std::nullopt);
+  begun_ = current_.value().version;
+  const Block named{.label = {.progress = Progress{.step = *begun_}}};
+  exchange_.begin(Round(exchange_.members(), {named}),
+                  context_.now() + patience_of(context_.charter));
+  stage_ = Stage::lining_up;
+}
+
+void HostTeam::compare_versions() {
+  std::vector<Step> versions;
+  versions.reserve(exchange_.members());
+  for (std::size_t member = 0; member < exchange_.members(); ++member) {
+    versions.push_back(exchange_.from(member).front().label.progress.value().step);
+  }
+  const auto [oldest, newest] = std::ranges::minmax(versions);
+  const Part& own = current_.value();
+  if (newest > own.version) {
+    current_.reset();
+    stage_ = Stage::idle;
+    return;
+  }
+  if (oldest < own.version) return line_up();
+  const Teammate& last = team_.members.back();
+  const std::uint32_t first = team_.members.front().first_lane;
+  reduction_.open({.first = first, .count = last.first_lane + last.lanes - first},
+                  team_.members[exchange_.rank()].lanes, room_);
+  reduction_.offer(own.slices, own.end);
+  stage_ = Stage::summing;
+}
+
+void HostTeam::finish_sum() {
+  if (exchange_.rank() == 0) {
+    const std::vector<SliceReport>& slices = reduction_.terms().front().label.slices;
+    const bool has_examples = std::ranges::any_of(slices, &SliceReport::examples);
+    sum_ = {.version = current_.value().version,
+            .slices = slices,
+            .end = {.gradient = has_examples ? room_ : nullptr}};
+  }
+  reduction_.close();
+  current_.reset();
+  failures_ = 0;
+  stage_ = Stage::idle;
+}
+
+TeamId HostTeam::ready() const { return stage_ >= Stage::idle ? team_.id : TeamId::none; }
+
+bool HostTeam::expects(std::span<const SliceRequest> requests) const {
+  if (ready() == TeamId::none || requests.front().lanes != lanes_) return false;
+  const Teammate& self = team_.members[exchange_.rank()];
+  return requests.size() == self.lanes && requests.front().lane == lane_at(self.first_lane);
+}
+
+void HostTeam::offer(Part own) {
+  if (!begun_ || own.version > *begun_) {
+    next_ = std::move(own);
+  } else if (current_ && current_->version == own.version && current_->end.offset > 0) {
+    current_ = std::move(own);
+    if (stage_ == Stage::summing) reduction_.offer(current_->slices, current_->end);
+  }
+  advance();
+}
+
+std::optional<HostTeam::Part> HostTeam::take_sum() {
+  if (sum_) return std::exchange(sum_, std::nullopt);
+  const std::optional<std::size_t> offset = reduction_.summed_from();
+  if (!offset || exchange_.rank() != 0) return std::nullopt;
+  return Part{.version = current_.value().version, .end = {.gradient = room_, .offset = *offset}};
+}
+
+void HostTeam::fail(std::string_view why) {
+  context_.log(fmt::format("its team has failed: {}", why));
+  reduction_.close();
+  current_ = next_ = std::nullopt;
+  stage_ = Stage::alone;
+  report_.failed = team_.id;
   ++failures_;
 }
 

@@ -12,7 +12,7 @@ constexpr Duration kLeastPatience = std::chrono::milliseconds(100);
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
 /// moved on still keep.
 ///
-/// In a team it holds its push back, and the captain pushes the team's sum. If the team ends, or
+/// In a team it holds its push back, and the first member pushes the team's sum. If the team ends, or
 /// the step takes unusually long, it pushes after all: servers drop whatever is covered twice, and
 /// the one who is really late is the one that they wait for.
 class SyncTrainer final : public Trainer {
@@ -72,12 +72,13 @@ class SyncTrainer final : public Trainer {
   bool start_next_subtree(std::span<const SliceRequest> held) {
     const auto requests = open_.next_subtree(held);
     if (requests.empty()) return false;
-    parts_.engine.start(requests, version_, parts_.shards.weights());
-    is_computing_ = true;
-    const bool is_for_team =
-        parts_.team != nullptr && parts_.team->expects(requests, requests.front().lanes);
+    const bool is_for_team = parts_.team != nullptr && parts_.team->expects(requests);
     computing_for_ = is_for_team ? parts_.team->ready() : TeamId::none;
-    if (is_for_team) parts_.engine.hold_back();
+    parts_.engine.start(requests, version_, parts_.shards.weights(),
+                        is_for_team ? EarlyPieces::taken : EarlyPieces::pushed);
+    is_computing_ = true;
+    slices_.clear();
+    for (const SliceRequest& request : requests) slices_.push_back({.request = request});
     return true;
   }
 
@@ -86,20 +87,33 @@ class SyncTrainer final : public Trainer {
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
-    entry.message.view = parts_.shards.view();
     const TeamId team = std::exchange(computing_for_, TeamId::none);
     if (team == TeamId::none || team != parts_.team->ready()) return send(entry);
-    parts_.team->contribute(entry);
     held_ = {.team = team, .entry = open_.entries().size() - 1};
     waiting_since_ = parts_.context.now();
+    parts_.team->offer({version_, entry.message.slices, {.gradient = entry.gradient.dense}});
+    push_sum_of_team();
+  }
+
+  void push_sum_of_team() {
+    std::optional<HostTeam::Part> sum = parts_.team->take_sum();
+    if (!sum || sum->version != version_) return;
+    if (sum->end.offset > 0) return parts_.shards.push_ahead(sum->end.gradient, sum->end.offset);
+    Computed computed{.slices = std::move(sum->slices), .gradient = std::move(sum->end.gradient)};
+    OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
+    entry.message.version = version_;
+    entry.message.save_at = save_at_;
+    held_.reset();
+    send(entry);
   }
 
   void watch_team() {
-    if (std::optional<OpenPushes::Entry> sum = parts_.team->take_sum();
-        sum && sum->message.view == parts_.shards.view() && sum->message.version == version_) {
-      held_.reset();
-      send(open_.add(std::move(*sum)));
+    if (const auto end = parts_.engine.finished_end();
+        end && computing_for_ != TeamId::none && computing_for_ == parts_.team->ready()) {
+      parts_.team->offer({version_, slices_, *end});
     }
+    parts_.team->advance();
+    push_sum_of_team();
     if (!held_ || !waiting_since_) return;
     // The shorter of two waits, since one may have held a pause.
     const Duration patience = kLeastPatience + (2 * std::ranges::min(waits_));
@@ -120,6 +134,8 @@ class SyncTrainer final : public Trainer {
   /// All for `version_`.
   OpenPushes open_;
   TeamId computing_for_ = TeamId::none;
+  /// What is being computed, as far as it is known beforehand.
+  std::vector<SliceReport> slices_;
   std::optional<Held> held_;
   std::optional<Instant> waiting_since_;
   /// From giving the team a gradient until the next version, the last two times.

@@ -68,11 +68,6 @@ class OpenPushes {
     return entry;
   }
 
-  Entry& add(Entry entry) {
-    if (count_ == entries_.size()) entries_.emplace_back();
-    return entries_[count_++] = std::move(entry);
-  }
-
   template <class Predicate>
   void close_if(const Predicate& is_settled) {
     for (std::size_t i = count_; i-- > 0;) {

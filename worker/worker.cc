@@ -17,9 +17,7 @@ std::string describe(const HeldLanes& lanes) {
 Worker::Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat)
     : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
   if (context.charter.hello.identity.name->role == Role::worker) {
-    if (HostTeam::suits(context.charter)) {
-      team_.emplace(context, [this] { on_team_change(); });
-    }
+    if (HostTeam::suits(context.charter)) team_.emplace(context, [this] { advance(); });
     engine_.emplace(context, std::move(workload), [this] { on_engine_idle(); });
     if (make_seat) seat_ = make_seat([this] { advance(); });
   } else {
@@ -34,6 +32,8 @@ void Worker::on_message(LinkId link, Message message, Payload payload) {
     if (const auto* verdict = as<Verdict>(message)) trainer_->on_verdict(*verdict);
   } else if (seat_) {
     seat_->received(link, message, std::move(payload));
+  } else if (team_) {
+    team_->exchange().received(link, message, std::move(payload));
   }
   advance();
 }
@@ -91,23 +91,25 @@ void Worker::adopt(const Plan& plan) {
 
 void Worker::on_engine_idle() {
   advance();
-  if (!report_.ready || !engine_->is_usable()) report();
-}
-
-void Worker::on_team_change() {
-  advance();
-  if (team_->report() != report_.team) report();
+  if (!engine_->is_usable()) report();
 }
 
 void Worker::advance() {
+  if (!report_.ready && is_ready()) report();
   if (!trainer_) return;
   engine_->exchange(*shards_);
   trainer_->advance();
   if (seat_ && seat_->take_news()) report();
+  if (team_ && team_->report() != report_.team) report();
+}
+
+bool Worker::is_ready() const {
+  return !engine_ || (engine_->is_ready() && (!seat_ || seat_->is_ready()));
 }
 
 void Worker::on_close(LinkId link, std::string_view why) {
   if (seat_) seat_->closed(link, why);
+  if (team_) team_->exchange().closed(link, why);
   // If a server has died, the master wants to know at once how far training had come.
   if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
   on_tick();
@@ -116,6 +118,7 @@ void Worker::on_close(LinkId link, std::string_view why) {
 void Worker::on_tick() {
   if (shards_ && shards_->redial()) trainer_->push_again();
   if (seat_) seat_->on_tick();
+  if (team_) team_->exchange().on_tick();
   advance();
   if (master_.report_is_due()) report();
 }
@@ -123,6 +126,7 @@ void Worker::on_tick() {
 void Worker::report() {
   report_.busy_for = {};
   if (engine_) engine_->describe(report_);
+  report_.ready = report_.ready || is_ready();
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
   report_.version = trainer_ ? trainer_->version() : 0;

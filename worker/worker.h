@@ -25,8 +25,8 @@ class Worker final : public Actor {
   void obey(Message message);
   void adopt(const Plan& plan);
   void on_engine_idle();
-  void on_team_change();
   void advance();
+  bool is_ready() const;
   void report();
 
   MasterLink master_;

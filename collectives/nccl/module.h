@@ -1,16 +1,15 @@
 #pragma once
 
-#include "collectives/nccl_group.h"
+#include "collectives/nccl.h"
 
-// What libholdfast_nccl.so exports, for nccl_group.cc alone.
+// What libholdfast_nccl.so exports, for collectives/nccl.cc alone.
 
 namespace holdfast {
 
 extern "C" {
-std::uint32_t holdfast_nccl_gpus();
-void holdfast_nccl_ticket(NcclTicket& ticket);
-void holdfast_nccl_group(Roster roster, const NcclTicket& ticket, std::uint32_t gpu,
-                         std::unique_ptr<Communicator>& group);
+void holdfast_nccl_ticket(std::vector<std::byte>& ticket);
+void holdfast_nccl_connect(const NcclMember& member, const NcclWait& wait,
+                           std::unique_ptr<NcclCommunicator>& made);
 }
 
 }  // namespace holdfast

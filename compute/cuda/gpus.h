@@ -9,16 +9,29 @@
 
 namespace holdfast {
 
-struct GpuCensus {
-  /// By ordinal.
-  std::vector<GpuModel> models;
-  /// If there are none: "NVIDIA's driver (libcuda.so.1) is not installed".
-  std::string why_none;
+/// One of the GPUs that CUDA_VISIBLE_DEVICES leaves.
+struct Gpu {
+  std::uint32_t ordinal = 0;
+  /// As in GpuModel. Processes may number one GPU differently, and agree on its `uuid`.
+  std::string name;
+  std::string uuid;
+
+  bool operator==(const Gpu&) const = default;
 };
 
-/// This host's GPUs, if the project can use them all. It loads the module only where there is a
+/// "GPU 1 (NVIDIA T4)".
+std::string to_string(const Gpu& gpu);
+
+struct GpuCensus {
+  /// All of one model, since two models round differently.
+  std::vector<Gpu> gpus;
+  /// Why there are none, or else no more: "NVIDIA's driver (libcuda.so.1) is not installed".
+  std::vector<std::string> reasons;
+};
+
+/// This host's best GPUs for factors of this type. It loads the module only where there is a
 /// driver, and takes no GPU's memory.
-GpuCensus usable_gpus();
+GpuCensus usable_gpus(FactorType factors);
 
 /// Throws Error.
 std::shared_ptr<Accelerator> open_gpu(std::uint32_t ordinal);

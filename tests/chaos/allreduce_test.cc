@@ -14,6 +14,8 @@ namespace holdfast {
 namespace {
 
 const std::string kForever = kTrainForever + "--ps 0 ";
+/// On one host, shared memory would be taken instead.
+const std::string kOverMpi = "--set cluster.transport=mpi ";
 
 class AllReduce : public JobTest {
  protected:
@@ -137,7 +139,7 @@ TEST_F(AllReduce, IsWhatATfConfigWithoutServersGetsAndOutlivesItsChief) {
 }
 
 TEST_F(AllReduce, UnderMpirunUsesMpiAlsoAfterALoss) {
-  Process& job = start("mpirun -np 3 " + kForever + "--set cluster.timeout_seconds=2");
+  Process& job = start("mpirun -np 3 " + kForever + kOverMpi + "--set cluster.timeout_seconds=2");
   await_group(3, "mpi");
   replace("worker 1", SIGKILL, 3, "mpi");
   replace("worker 0", SIGSTOP, 3, "mpi");
@@ -149,7 +151,7 @@ TEST_F(AllReduce, UnderMpirunUsesMpiAlsoAfterALoss) {
 
 TEST_F(AllReduce, UnderMpirunFinishesWithStatus0ThoughAWorkerIsKilled) {
   Gate gate = hold_back("master");
-  Process& job = start("mpirun -np 2 " + kTrainLong + "--ps 0");
+  Process& job = start("mpirun -np 2 " + kTrainLong + kOverMpi + "--ps 0");
   const Tripwire tripwire(path("out/checkpoints"), pid_of("worker 1"), SIGKILL);
   gate.open();
   EXPECT_EQ(job.exit_status(), 0);
@@ -158,7 +160,7 @@ TEST_F(AllReduce, UnderMpirunFinishesWithStatus0ThoughAWorkerIsKilled) {
 }
 
 TEST_F(AllReduce, UnderMpirunDoesWithoutMpiWhileItMust) {
-  Process& job = start("mpirun -np 2 " + kForever);
+  Process& job = start("mpirun -np 2 " + kForever + kOverMpi);
   await_group(2, "mpi");
 
   const pid_t rank = parent_of(pid_of("worker 1"));
@@ -182,10 +184,39 @@ TEST_F(AllReduce, UnderMpirunDoesWithoutMpiWhileItMust) {
 
 TEST_F(AllReduce, SendsALargeModelInCompressedBuckets) {
   const std::string large = "--set model.layers.hidden.units=33000 --set cluster.compression=bf16 ";
-  Process& job = start("mpirun -np 2 " + kForever + large);
+  Process& job = start("mpirun -np 2 " + kForever + kOverMpi + large);
   await_group(2, "mpi");
   stop({&job});
   expect_calm_weights_on_resuming(large);
+}
+
+TEST_F(AllReduce, LeavesAHostOverMpiOnlyIfItNeedNotEncrypt) {
+  const auto on_two_hosts = [](const std::string& train) {
+    return fmt::format("mpirun -np 2 {0} : -np 1 env HOLDFAST_HOST=127.0.0.2 {0}", train);
+  };
+  Process& secret = start(on_two_hosts(kForever));
+  await_group(3, "own");
+  stop({&secret});
+  EXPECT_THAT(run(on_two_hosts(kForever + kOverMpi), kBadInput).errors(),
+              HasSubstr("on several hosts needs cluster.encrypt = false"));
+  Process& open = start(on_two_hosts(kForever + "--set cluster.encrypt=false"));
+  await_group(3, "mpi");
+  stop({&open});
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(AllReduce, UnderMpirunSharesMemoryWithinAHost) {
+  Process& job = start("mpirun -np 2 " + kForever + "--set cluster.encrypt=false");
+  await_group(2, "own");
+  stop({&job});
+  EXPECT_THAT(read_file(path("out/events.jsonl")), Not(HasSubstr(R"("transport":"mpi")")));
+}
+
+TEST_F(AllReduce, PassesChaosOverMpi) {
+  const Process& chaos =
+      run("holdfast chaos job.toml --model-dir trial --mpirun --workers 2 --ps 0 --faults kill "
+          "--count 3 --set train.max_steps=3000 " + kOverMpi);
+  EXPECT_THAT(chaos.output(), HasSubstr("the weights are the same bytes"));
 }
 
 TEST_F(AllReduce, PassesChaos) {
@@ -202,6 +233,7 @@ TEST_F(AllReduce, RefusesWhatItCannotDo) {
   EXPECT_THAT(refusal_of(kTrain + async + "--ps 0"), HasSubstr("train.mode"));
   EXPECT_THAT(refusal_of(kTrain + "--ps 0 --set train.strategy=parameter_server"),
               HasSubstr("train.strategy"));
+  EXPECT_THAT(refusal_of(kTrain + kOverMpi + "--ps 0"), HasSubstr("for all-reduce under mpirun"));
   EXPECT_THAT(refusal_of("holdfast chaos job.toml --model-dir trial --ps 0 --roles ps"),
               HasSubstr("has no server"));
 }

@@ -58,8 +58,8 @@ TEST_F(Autoencoder, HasTheSameBytesOverTcpAfterAKilledWorkerAndServer) {
   expect_calm_weights_on_resuming();
 }
 
-TEST_F(Autoencoder, ReachesANewcomerOverMpiInPieces) {
-  Process& job = start("mpirun -np 2 " + kTrainForever + "--ps 0");
+TEST_F(Autoencoder, ReachesANewcomerOverMpiStepByStep) {
+  Process& job = start("mpirun -np 2 " + kTrainForever + "--ps 0 --set cluster.transport=mpi");
   await_training(2);
   disturb("worker 1", SIGKILL);
   await_training(2);
@@ -67,7 +67,8 @@ TEST_F(Autoencoder, ReachesANewcomerOverMpiInPieces) {
   stop({&job});
   EXPECT_EQ(recovery_of("worker 0").steps_replayed, 0);
   EXPECT_THAT(read_file(path("out/events.jsonl")),
-              Not(HasSubstr(R"("workers":2,"transport":"own")")));
+              AllOf(Not(HasSubstr(R"("workers":2,"transport":"own")")),
+                    HasSubstr(R"("catching_up":1)")));
   expect_calm_weights_on_resuming();
 }
 

@@ -1,4 +1,4 @@
-// One suite for every back end. Each member is a process that runs member.cc.
+// One suite for every transport. Each member is a process that runs member.cc.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <list>
 
-#include "collectives/nccl_group.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
 
@@ -14,42 +13,36 @@ namespace holdfast {
 namespace {
 
 using testing::HasSubstr;
-using testing::StartsWith;
 
 constexpr int kVictim = 1;
 
-struct BackEnd {
+struct Route {
   std::string name;
   /// What member.cc calls it.
-  std::string kind;
+  std::string transport;
   std::string variables;
-  std::string program = "collectives_member";
 
-  bool is_mpi() const { return kind == "mpi"; }
-  bool is_nccl() const { return kind == "nccl"; }
-  bool needs_gpus() const { return name == "nccl"; }
-  bool notices_death() const { return !is_mpi() && !is_nccl(); }
+  bool is_mpi() const { return transport == "mpi"; }
+  bool needs_gpu() const { return name.starts_with("gpu_"); }
 };
 
-void PrintTo(const BackEnd& back_end, std::ostream* out) { *out << back_end.name; }
+void PrintTo(const Route& route, std::ostream* out) { *out << route.name; }
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+/// How many real ones the caller promises.
+int gpus_to_test() {
+  const char* value = std::getenv("HOLDFAST_TEST_GPUS");
+  return value != nullptr ? std::stoi(value) : 0;
 }
 
-class Collectives : public testing::TestWithParam<BackEnd> {
+class Collectives : public testing::TestWithParam<Route> {
  protected:
   void SetUp() override {
-    if (GetParam().program != BackEnd().program && !std::filesystem::exists(program())) {
+    if (GetParam().transport == "nccl" && HOLDFAST_HAS_CUDA == 0) {
       GTEST_SKIP() << "this build has no NCCL module";
     }
-    if (!GetParam().needs_gpus()) return;
-    most_members_ = static_cast<int>(nccl_gpus());
-    if (const std::string promised = variable("HOLDFAST_TEST_GPUS"); !promised.empty()) {
-      ASSERT_EQ(most_members_, std::stoi(promised));
+    if (GetParam().needs_gpu() && gpus_to_test() == 0) {
+      GTEST_SKIP() << "HOLDFAST_TEST_GPUS is not set, so no real GPU is used";
     }
-    if (most_members_ == 0) GTEST_SKIP() << "there is no GPU, so NCCL is not run";
   }
 
   void TearDown() override {
@@ -59,18 +52,17 @@ class Collectives : public testing::TestWithParam<BackEnd> {
     }
   }
 
-  static std::filesystem::path program() {
-    return std::filesystem::read_symlink("/proc/self/exe").parent_path() / GetParam().program;
-  }
-
-  void start(std::string_view part, int members, bool loses_a_process = false) {
-    loses_a_process_ = loses_a_process;
-    members_ = std::min(members, most_members_);
+  void start(std::string_view part, int members) {
+    members_ = members;
+    const std::filesystem::path program =
+        std::filesystem::read_symlink("/proc/self/exe").parent_path() / "collectives_member";
     const std::string command =
-        fmt::format("'{}' {} {} {}", program().string(), GetParam().kind, part, members_);
+        fmt::format("'{}' {} {} {}", program.string(), GetParam().transport, part, members);
     if (GetParam().is_mpi()) return start_under_mpirun(command);
-    for (int index = 0; index < members_; ++index) {
-      processes_.emplace_back(fmt::format("{} {} {}", GetParam().variables, command, index),
+    for (int index = 0; index < members; ++index) {
+      // NCCL lets members share a GPU if it takes them to be on different hosts.
+      const std::string host = gpus_to_test() < members ? fmt::format("NCCL_HOSTID={}", index) : "";
+      processes_.emplace_back(fmt::format("{} {} {} {}", GetParam().variables, host, command, index),
                               folder_.path());
     }
   }
@@ -80,10 +72,8 @@ class Collectives : public testing::TestWithParam<BackEnd> {
     ASSERT_EQ(version.exit_status(), 0) << version.errors();
     const std::size_t number = version.output().find(") ") + 2;
     mpi_version_ = version.output().substr(number, version.output().find('\n') - number);
-    const char* recovery = mpi_version_.starts_with("4.") ? "--enable-recovery" : "--with-ft ulfm";
     processes_.emplace_back(
-        fmt::format("{} mpirun --bind-to none -np {} {} {}", GetParam().variables, members_,
-                    loses_a_process_ ? recovery : "", command),
+        fmt::format("{} mpirun --bind-to none -np {} {}", GetParam().variables, members_, command),
         folder_.path());
   }
 
@@ -122,45 +112,26 @@ class Collectives : public testing::TestWithParam<BackEnd> {
     for (int member = 0; member < members_; ++member) ASSERT_EQ(heard("training", member), "");
   }
 
-  void expect_wait_for_victim() const {
-    for (const int member : survivors()) {
-      const std::string failure = heard("failure", member);
-      EXPECT_THAT(failure, StartsWith(GetParam().is_nccl() ? "nobody: " : "1: "));
-      EXPECT_THAT(failure, HasSubstr(GetParam().is_nccl() ? "waited in vain for the other GPUs"
-                                                          : "waited in vain for worker 1"));
-    }
-  }
-
   /// Lets every process end, once the survivors have played their parts.
-  void finish() {
+  void finish(bool has_killed = false) {
     for (const int member : survivors()) EXPECT_EQ(heard("outcome", member), "right") << member;
-    tell("end", loses_a_process_ ? "abruptly" : "");
+    tell("end");
+    int member = 0;
     for (Process& process : processes_) {
-      const int status = process.exit_status();
-      if (!loses_a_process_) EXPECT_EQ(status, 0);
+      const bool is_killed = has_killed && member++ == kVictim;
+      EXPECT_EQ(process.exit_status(), is_killed ? 128 + SIGKILL : 0);
     }
   }
 
   ScratchFolder folder_;
   std::list<Process> processes_;
-  int most_members_ = 3;
   int members_ = 0;
-  bool loses_a_process_ = false;
   std::string mpi_version_;
 };
 
-/// The tests that need a member to lose.
-class CollectivesInTrouble : public Collectives {
- protected:
-  void SetUp() override {
-    Collectives::SetUp();
-    if (most_members_ == 1) GTEST_SKIP() << "there is one GPU, so NCCL has no peer to lose";
-  }
-};
-
-TEST_P(Collectives, EveryCallIsRightAtAnySize) {
-  start("calls", most_members_);
-  for (int member = 0; member < members_; ++member) EXPECT_EQ(heard("outcome", member), "right");
+TEST_P(Collectives, BlocksArriveWholeAndSumsHaveTheTreesBytes) {
+  start("calls", 3);
+  EXPECT_EQ(heard("outcome", kVictim), "right");
   finish();
   if (GetParam().is_mpi()) EXPECT_THAT(heard("library"), HasSubstr("v" + mpi_version_));
 }
@@ -169,35 +140,30 @@ TEST_P(Collectives, AMemberAloneWorksUntilItIsAborted) {
   start("loss", 1);
   await_training();
   tell("verdict", "enough");
-  EXPECT_EQ(heard("failure", 0), "nobody: enough");
+  EXPECT_EQ(heard("failure", 0), "enough");
   finish();
 }
 
-TEST_P(CollectivesInTrouble, SurvivorsOfAKilledPeerMakeANewGroup) {
-  start("loss", 3, /*loses_a_process=*/true);
+TEST_P(Collectives, SurvivorsOfAKilledPeerGoOnWithoutIt) {
+  start("loss", 3);
   await_training();
   ::kill(victim(), SIGKILL);
-  tell("verdict", GetParam().notices_death() ? "" : "worker 1 is dead");
+  tell("verdict", "worker 1 is dead");
   for (const int member : survivors()) {
-    const std::string failure = heard("failure", member);
-    if (GetParam().notices_death()) {
-      EXPECT_THAT(failure, testing::MatchesRegex("1: (worker . gave up: )?lost worker 1: .*"));
-    } else {
-      // The library may have seen it first.
-      EXPECT_THAT(failure,
-                  testing::ContainsRegex("^nobody: (worker 1 is dead|NCCL: )|^1: lost worker 1"));
-    }
+    // NCCL may have seen it first.
+    EXPECT_THAT(heard("failure", member), testing::ContainsRegex("^(worker 1 is dead$|NCCL: )"));
   }
-  finish();
+  finish(/*has_killed=*/true);
 }
 
-TEST_P(CollectivesInTrouble, AnAbortEndsTheWaitForAFrozenPeer) {
+TEST_P(Collectives, AnAbortEndsTheWaitForAFrozenPeer) {
   start("loss", 3);
   await_training();
   freeze(victim());
   tell("verdict", "worker 1 is silent");
   for (const int member : survivors()) {
-    EXPECT_THAT(heard("failure", member), testing::EndsWith(": worker 1 is silent"));
+    // One survivor's abort may break the other's connections.
+    EXPECT_THAT(heard("failure", member), testing::ContainsRegex("^(worker 1 is silent$|NCCL: )"));
     EXPECT_EQ(heard("outcome", member), "right");
   }
   ::kill(victim(), SIGCONT);
@@ -205,10 +171,10 @@ TEST_P(CollectivesInTrouble, AnAbortEndsTheWaitForAFrozenPeer) {
   finish();
 }
 
-TEST_P(CollectivesInTrouble, TheDeadlineEndsAQuietWaitAndAThawedPeerGetsNoWrongSum) {
+TEST_P(Collectives, TheDeadlineEndsAQuietWaitAndAThawedPeerGetsNothingWrong) {
   start("silence", 3);
-  expect_wait_for_victim();
   for (const int member : survivors()) {
+    EXPECT_EQ(heard("failure", member), "waited in vain for worker 1");
     EXPECT_LT(std::stod(heard("load", member)), 0.25) << "of a core";
     EXPECT_EQ(heard("outcome", member), "right");
   }
@@ -218,26 +184,18 @@ TEST_P(CollectivesInTrouble, TheDeadlineEndsAQuietWaitAndAThawedPeerGetsNoWrongS
   finish();
 }
 
-TEST_P(CollectivesInTrouble, CallsThatDisagreeFail) {
-  if (GetParam().is_nccl()) GTEST_SKIP() << "NCCL does not compare the members' calls";
-  start("disagreement", 2);
-  EXPECT_EQ(heard("failure", 0),
-            "1: worker 1 is in a sum of 6 floats, and worker 0 in a sum of 5 floats");
-  EXPECT_EQ(heard("failure", 1),
-            "0: worker 0 is in a sum of 5 floats, and worker 1 in a sum of 6 floats");
-  finish();
-}
+const std::string kEmulated = "LD_LIBRARY_PATH='" HOLDFAST_STAND_INS "' EMULATED_GPUS=90,90,90";
 
-const auto kBackEnds =
-    testing::Values(BackEnd{"shared_memory", "shared_memory"}, BackEnd{"tcp", "tcp"},
-                    BackEnd{"tls", "tls"}, BackEnd{"mpi_tcp", "mpi"},
-                    BackEnd{"mpi_shared_memory", "mpi",
-                            "OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_backing_directory=."},
-                    BackEnd{"stand_in", "nccl", "", "collectives_stand_in"},
-                    BackEnd{"nccl", "nccl", "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1"});
-
-INSTANTIATE_TEST_SUITE_P(Over, Collectives, kBackEnds, testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Over, CollectivesInTrouble, kBackEnds, testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    Over, Collectives,
+    testing::Values(Route{"shared_memory", "shared_memory"}, Route{"tcp", "tcp"}, Route{"tls", "tls"},
+                    Route{"mpi_tcp", "mpi"},
+                    Route{"mpi_shared_memory", "mpi",
+                          "OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_backing_directory=."},
+                    Route{"emulated_staged", "staged", kEmulated},
+                    Route{"emulated_nccl", "nccl", kEmulated}, Route{"gpu_staged", "staged"},
+                    Route{"gpu_nccl", "nccl", "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1"}),
+    testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace holdfast

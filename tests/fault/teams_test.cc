@@ -12,11 +12,9 @@ Incarnation worker(char name) { return static_cast<Incarnation>(name); }
 
 class FormTeams : public testing::Test {
  protected:
-  /// Each worker is a letter, and has a GPU of its own.
+  /// Each worker is a letter.
   void add_host(const std::string& workers) {
-    for (std::uint32_t gpu = 0; gpu < workers.size(); ++gpu) {
-      candidates_[worker(workers[gpu])] = {.host = workers, .report = {.gpu = gpu}};
-    }
+    for (const char name : workers) candidates_[worker(name)] = {.host = workers};
   }
 
   TeamReport& report_of(char name) { return candidates_.at(worker(name)).report; }
@@ -51,29 +49,24 @@ TEST_F(FormTeams, EachHostTakesTheLargestSubtreesThatItHolds) {
   EXPECT_THAT(form("awbxcydz"), IsEmpty());
 }
 
-TEST_F(FormTeams, AMemberHoldsOneSubtreeAndOneGpu) {
+TEST_F(FormTeams, AMemberHoldsOneSubtree) {
   add_host("abcd");
   EXPECT_THAT(form("abca"), IsEmpty());
   EXPECT_THAT(form("abbcd"), IsEmpty());
   EXPECT_THAT(form("ab?c"), ElementsAre("ab"));
-  report_of('c').gpu = report_of('a').gpu;
-  EXPECT_THAT(form("abcd"), ElementsAre("ab", "cd"));
 }
 
-TEST_F(FormTeams, ATeamKeepsItsIdAndTicketUntilItFails) {
+TEST_F(FormTeams, ATeamKeepsItsIdUntilItFails) {
   add_host("ab");
   form("ab");
   const TeamId id = first().id;
-  report_of('a') = {.team = id, .ticket = {std::byte{7}}};
   form("ab");
   EXPECT_EQ(first().id, id);
-  EXPECT_THAT(first().ticket, ElementsAre(std::byte{7}));
 
-  report_of('b') = {.gpu = 1, .team = id, .has_failed = true};
+  report_of('b') = {.failed = id};
   form("ab");
   const TeamId next = first().id;
   EXPECT_NE(next, id);
-  EXPECT_THAT(first().ticket, IsEmpty());
   form("ab");
   EXPECT_EQ(first().id, next);
 }

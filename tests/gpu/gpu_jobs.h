@@ -14,6 +14,12 @@ class GpuJobs : public JobTest {
     return fmt::format("LD_LIBRARY_PATH='{}' EMULATED_GPUS={} EMULATED_FAULT='{}' ",
                        HOLDFAST_STAND_INS, capabilities, path("fault").string());
   }
+  void leave_slices_open() const {
+    constexpr std::string_view kSlices = "slices = 5\n";
+    std::string job = read_file(path("job.toml"));
+    write_file(path("job.toml"), job.erase(job.find(kSlices), kSlices.size()));
+  }
+
   double final_loss() const { return result().eval.front().second; }
   std::string log_of(std::string_view replica) const {
     return read_file(path(fmt::format("out/logs/{}.log", replica)));

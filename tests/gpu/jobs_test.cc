@@ -19,7 +19,7 @@ TEST_F(GpuJobs, CudaIsRefusedWhereThereIsNoneAndAutoSaysWhy) {
                 HasSubstr("workers compute on the CPU, since " + reason));
   };
   expect_no_gpu(with_gpus(""), "CUDA sees no GPU");
-  expect_no_gpu(with_gpus("90,75"), "GPU 1 (Emulated sm_75) has compute capability 7.5");
+  expect_no_gpu(with_gpus("70"), "GPU 0 (Emulated sm_70) has compute capability 7.0");
   if (!has_nvidia_driver()) expect_no_gpu("", "NVIDIA's driver (libcuda.so.1) is not installed");
   EXPECT_FALSE(std::filesystem::exists(path("out/checkpoints")));
 }
@@ -31,16 +31,76 @@ TEST_F(GpuJobs, TheCpuCanBeAskedFor) {
 
 TEST_F(GpuJobs, WorkersTakeTheGpusOfTheirLocalRanksAndShareThem) {
   const std::string output =
-      run_with_fault(with_gpus("80,90") + "mpirun -np 3 " + kTrainLong, 3, "worker 1").output();
+      run_with_fault(with_gpus("90,90") + "mpirun -np 3 " + kTrainLong, 3, "worker 1").output();
   EXPECT_THAT(output, HasSubstr("workers compute on 2 GPUs"));
   EXPECT_THAT(log_of("worker-0"), HasSubstr("computes on GPU 0"));
   EXPECT_THAT(log_of("worker-1"), HasSubstr("computes on GPU 1"));
   EXPECT_THAT(log_of("worker-2"), HasSubstr("computes on GPU 0"));
+}
+
+TEST_F(GpuJobs, AHostTakesItsBestGpusAndSaysWhyNotTheOthers) {
+  const std::string output = run(with_gpus("70,90,80,90") + kTrain).output();
+  EXPECT_THAT(output, AllOf(HasSubstr("workers compute on 2 GPUs (Emulated sm_90)"),
+                            HasSubstr("GPU 0 (Emulated sm_70) has compute capability 7.0"),
+                            HasSubstr("GPU 2 (Emulated sm_80) is of another model")));
+  EXPECT_THAT(log_of("worker-0"), HasSubstr("computes on GPU 1"));
+  EXPECT_THAT(log_of("worker-1"), HasSubstr("computes on GPU 3"));
+}
+
+TEST_F(GpuJobs, AT4ComputesInFp32Alone) {
+  EXPECT_THAT(run(with_gpus("75") + kTrain).output(), HasSubstr("workers compute on 1 GPU"));
+  EXPECT_THAT(refusal_of(with_gpus("75") + kTrain + "--set train.device=cuda --set train.precision=bf16"),
+              HasSubstr("has compute capability 7.5, and bf16 needs 8.0"));
+}
+
+TEST_F(GpuJobs, HostsWithOtherGpusAreWarnedOf) {
+  run(fmt::format("mpirun -np 1 env {0}{2} : -np 1 env {1}{2}", with_gpus("80"), with_gpus("90"), kTrainLong));
   EXPECT_THAT(read_file(path("out/events.jsonl")), HasSubstr("they round differently"));
 }
 
+TEST_F(GpuJobs, ByDefaultEachGpuHasAWorkerAndASlice) {
+  leave_slices_open();
+  EXPECT_THAT(run(with_gpus("90,90,90") + kTrain).output(),
+              AllOf(HasSubstr("in 3 slices; all-reduce among 3 workers"),
+                    HasSubstr("workers compute on 3 GPUs")));
+  EXPECT_THAT(run(with_gpus("90,90,90") + "mpirun -np 2 holdfast train job.toml --model-dir two").output(),
+              AllOf(HasSubstr("in 3 slices; all-reduce among 2 workers"),
+                    HasSubstr("workers compute on 2 of 3 GPUs")));
+  expect_same_weights("out", "two");
+  EXPECT_THAT(run(with_gpus("90,90") + "holdfast train job.toml --model-dir served --ps 1").output(),
+              HasSubstr("in 2 slices; 2 workers, 1 server"));
+}
+
+TEST_F(GpuJobs, AJobKeepsItsSlicesOnOtherGpus) {
+  leave_slices_open();
+  run(with_gpus("90,90,90") + kTrain + "--set train.max_steps=50");
+  EXPECT_THAT(run(with_gpus("90") + kTrain).output(), HasSubstr("in 3 slices; all-reduce among 1 worker"));
+  run(with_gpus("90,90,90") + "holdfast train job.toml --model-dir calm");
+  expect_same_weights("out", "calm");
+}
+
+TEST_F(GpuJobs, AutoLeavesAGpuThatFailsItsTrial) {
+  leave_slices_open();
+  write_file(path("fault"), "");
+  EXPECT_THAT(run(with_gpus("90") + kTrain).output(),
+              HasSubstr("workers compute on the CPU, since GPU 0 (Emulated sm_90) failed its trial: "
+                        "CUDA cannot finish its work: uncorrectable ECC error"));
+  run("holdfast train job.toml --model-dir calm --set train.device=cpu");
+  expect_same_weights("out", "calm");
+
+  write_file(path("fault"), "");
+  EXPECT_THAT(run(with_gpus("90,90,90") + "holdfast train job.toml --model-dir rest").output(),
+              AllOf(HasSubstr("all-reduce among 2 workers"), HasSubstr("workers compute on 2 GPUs"),
+                    HasSubstr("failed its trial")));
+}
+
+TEST_F(GpuJobs, AutoLeavesAGpuThatComputesWrongly) {
+  EXPECT_THAT(run(with_gpus("90") + "EMULATED_WRONG_PRODUCTS=1 " + kTrain).output(),
+              ContainsRegex("on the CPU, since GPU 0 .* failed its trial: its fp32 loss was"));
+}
+
 TEST_F(GpuJobs, AFailedGpuIsALostReplicaAndLeavesNoTrace) {
-  Process& job = start(with_gpus("90") + kTrainForever + "--workers 2");
+  Process& job = start(with_gpus("90") + kTrainForever + "--workers 2 --ps 1");
   await_training(2);
   write_file(path("fault"), "");
   await("a recovery", [&] { return count_events("recovery") == 1; });

@@ -22,6 +22,19 @@ TEST_P(Simulated, JobsKeepTheirPromises) {
 INSTANTIATE_TEST_SUITE_P(FromSeed, Simulated, testing::Range(0, 2000, kSeedsInBlock),
                          testing::PrintToStringParamName());
 
+TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
+  ExchangeCounts all;
+  for (int seed = 0; seed < 2000 && std::min({all.team_sums, all.replays, all.catch_ups}) < 20; ++seed) {
+    const ExchangeCounts counts = simulate(seed).exchanges;
+    all.team_sums += counts.team_sums;
+    all.replays += counts.replays;
+    all.catch_ups += counts.catch_ups;
+  }
+  EXPECT_GE(all.team_sums, 20);
+  EXPECT_GE(all.replays, 20);
+  EXPECT_GE(all.catch_ups, 20);
+}
+
 TEST(Simulation, AGroupWhoseLeaderIsANewcomerReportsADamagedOrigin) {
   EXPECT_EQ(simulate(8720).broken, "");
   // Here there is no other checkpoint, so the job's last line has to name this one.

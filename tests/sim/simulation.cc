@@ -36,6 +36,7 @@ class Simulation {
       world_.mix(hash_bytes(bytes));
       const Message message = codec_.decode(bytes);
       promises_.on_message(link, message);
+      count(message);
       nemesis_->on_message(sender, message.index());
     };
   }
@@ -46,8 +47,29 @@ class Simulation {
   }
 
   std::uint32_t faults() const { return nemesis_->dealt(); }
+  const ExchangeCounts& exchanges() const { return exchanges_; }
 
  private:
+  void count(Message message) {
+    if (const auto* plan = as<Plan>(message); plan != nullptr && !plan->teams.empty()) {
+      const std::vector<Teammate>& members = plan->teams.front().members;
+      const std::uint32_t first = members.front().first_lane;
+      team_subtrees_.emplace(plan->revision, first, members.back().first_lane + members.back().lanes - first);
+    }
+    if (const auto* push = as<Push>(message)) {
+      exchanges_.team_sums += team_subtrees_.count(
+          {push->revision, index_of(push->slices.front().request.lane), push->slices.size()});
+    }
+    // A group's first round has its offers, and a team's second has its versions.
+    if (const auto* block = as<BlockMessage>(message);
+        block != nullptr && block->round == 1 && !block->label.slices.empty()) {
+      ++exchanges_.replays;
+    }
+    if (const auto* report = as<WorkerReport>(message); report != nullptr && report->group.has_caught_up) {
+      ++exchanges_.catch_ups;
+    }
+  }
+
   /// Plays the platform and the user, who run the same command again where that should help.
   void look() {
     const std::optional<End> verdict = final_word();
@@ -97,6 +119,9 @@ class Simulation {
   Cluster cluster_;
   std::optional<Nemesis> nemesis_;
   Codec codec_;
+  ExchangeCounts exchanges_;
+  /// The plan's revision, the first lane, and how many there are.
+  std::set<std::tuple<Revision, std::size_t, std::size_t>> team_subtrees_;
   std::set<const Host*> pending_;
   Instant calm_since_ = world_.now();
   bool starts_over_ = false;
@@ -116,6 +141,7 @@ Outcome simulate(std::uint64_t seed, const Log& log) {
   }
   outcome.digest = world.digest();
   outcome.faults = simulation.faults();
+  outcome.exchanges = simulation.exchanges();
   return outcome;
 }
 

@@ -10,12 +10,23 @@
 
 namespace holdfast::sim {
 
+/// How often the rarer paths of the exchange between workers were taken.
+struct ExchangeCounts {
+  /// Pushes of a team's sum.
+  std::uint64_t team_sums = 0;
+  /// Last gradients that went to a member a step behind.
+  std::uint64_t replays = 0;
+  /// Reports of a newcomer that has taken the state step by step.
+  std::uint64_t catch_ups = 0;
+};
+
 struct Outcome {
   /// The promise that was broken; empty if none was.
   std::string broken;
   /// Of everything that was logged and sent, and when.
   std::uint64_t digest = 0;
   std::uint32_t faults = 0;
+  ExchangeCounts exchanges;
 };
 
 /// Draws a job, a cluster and faults from `seed`, and runs them. `log` may be empty.

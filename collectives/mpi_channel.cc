@@ -1,0 +1,152 @@
+#include "collectives/mpi_channel.h"
+
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <deque>
+#include <limits>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "base/error.h"
+
+// MPI's own collectives are not used: they add in an order of their own, do not say whom they wait
+// for, and a dead rank would have to help make their next communicator.
+
+namespace holdfast {
+namespace {
+
+/// A head is the payload's length and then the message. A payload that is not empty follows it.
+constexpr int kHeadTag = 1;
+constexpr int kPayloadTag = 2;
+using PayloadLength = std::int32_t;
+
+void check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error(fmt::format("MPI: {}", text.data()));
+}
+
+bool is_done(MPI_Request& request) {
+  int flag = 0;
+  check(MPI_Test(&request, &flag, MPI_STATUS_IGNORE));
+  return flag != 0;
+}
+
+struct Transfer {
+  std::vector<std::byte> head;
+  Payload payload;
+  MPI_Request of_head = MPI_REQUEST_NULL;
+  MPI_Request of_payload = MPI_REQUEST_NULL;
+  /// Of one that is coming: its head has been read, and its payload asked for.
+  bool has_room = false;
+
+  std::span<const std::byte> message() const {
+    return std::span(head).subspan(sizeof(PayloadLength));
+  }
+};
+
+}  // namespace
+
+// The analyser does not know that MPI_Test completes a request.
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
+struct MpiChannel::Impl {
+  Receiver receiver;
+  std::list<Transfer> outgoing;
+  /// By sender, in the order in which it has sent them. No list is empty.
+  std::map<int, std::deque<Transfer>> incoming;
+
+  bool accept_head() {
+    int has_come = 0;
+    MPI_Message handle = MPI_MESSAGE_NULL;
+    MPI_Status status{};
+    check(MPI_Improbe(MPI_ANY_SOURCE, kHeadTag, MPI_COMM_WORLD, &has_come, &handle, &status));
+    if (has_come == 0) return false;
+    int bytes = 0;
+    check(MPI_Get_count(&status, MPI_BYTE, &bytes));
+    Transfer& transfer = incoming[status.MPI_SOURCE].emplace_back();
+    transfer.head.resize(bytes);
+    check(MPI_Imrecv(transfer.head.data(), bytes, MPI_BYTE, &handle, &transfer.of_head));
+    return true;
+  }
+
+  void ask_for_payload(int rank, Transfer& transfer) const {
+    PayloadLength floats = 0;
+    expect(transfer.head.size() >= sizeof floats, "a head has a length");
+    std::memcpy(&floats, transfer.head.data(), sizeof floats);
+    transfer.has_room = true;
+    if (floats == 0) return;
+    const auto count = static_cast<std::size_t>(floats);
+    const std::shared_ptr<Buffer> room = receiver.room_for(rank, transfer.message(), count);
+    transfer.payload = {.buffer = room, .count = count};
+    check(MPI_Irecv(room->values().data(), floats, MPI_FLOAT, rank, kPayloadTag, MPI_COMM_WORLD,
+                    &transfer.of_payload));
+  }
+
+  bool receive(int rank, std::deque<Transfer>& transfers) const {
+    // Payloads match their receives in order, so none is asked for before an earlier one.
+    for (Transfer& transfer : transfers) {
+      if (transfer.has_room) continue;
+      if (!is_done(transfer.of_head)) break;
+      ask_for_payload(rank, transfer);
+    }
+    const std::size_t before = transfers.size();
+    while (!transfers.empty() && transfers.front().has_room &&
+           is_done(transfers.front().of_payload)) {
+      receiver.take(rank, transfers.front().message(), transfers.front().payload);
+      transfers.pop_front();
+    }
+    return transfers.size() < before;
+  }
+};
+
+MpiChannel::MpiChannel(Receiver receiver)
+    : impl_(std::make_unique<Impl>(Impl{.receiver = std::move(receiver)})) {
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+}
+
+MpiChannel::~MpiChannel() {
+  // NOLINTNEXTLINE(bugprone-unused-return-value): MPI goes on with them if their peer thaws.
+  if (is_sending() || is_receiving()) static_cast<void>(impl_.release());
+}
+
+void MpiChannel::send(int rank, std::span<const std::byte> message, Payload payload) {
+  if (payload.count > std::numeric_limits<PayloadLength>::max()) {
+    throw Error(fmt::format("MPI cannot send {} floats at once", payload.count));
+  }
+  const auto floats = static_cast<PayloadLength>(payload.count);
+  Transfer& transfer = impl_->outgoing.emplace_back();
+  transfer.payload = std::move(payload);
+  transfer.head.resize(sizeof floats + message.size());
+  std::memcpy(transfer.head.data(), &floats, sizeof floats);
+  std::ranges::copy(message, transfer.head.begin() + sizeof floats);
+  check(MPI_Isend(transfer.head.data(), static_cast<int>(transfer.head.size()), MPI_BYTE, rank,
+                  kHeadTag, MPI_COMM_WORLD, &transfer.of_head));
+  if (floats == 0) return;
+  check(MPI_Isend(transfer.payload.values().data(), floats, MPI_FLOAT, rank, kPayloadTag,
+                  MPI_COMM_WORLD, &transfer.of_payload));
+}
+
+bool MpiChannel::poll() {
+  bool has_moved = false;
+  while (impl_->accept_head()) has_moved = true;
+  for (auto& [rank, transfers] : impl_->incoming) has_moved |= impl_->receive(rank, transfers);
+  std::erase_if(impl_->incoming, [](const auto& entry) { return entry.second.empty(); });
+  has_moved |= impl_->outgoing.remove_if([](Transfer& transfer) {
+    return is_done(transfer.of_head) && is_done(transfer.of_payload);
+  }) > 0;
+  return has_moved;
+}
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+bool MpiChannel::is_receiving() const { return !impl_->incoming.empty(); }
+
+bool MpiChannel::is_sending() const { return !impl_->outgoing.empty(); }
+
+}  // namespace holdfast

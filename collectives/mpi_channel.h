@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "base/buffer.h"
+
+namespace holdfast {
+
+/// Frames between the ranks of MPI_COMM_WORLD: a message and a payload, whole and in order. No call
+/// blocks, and data moves only during `poll`.
+///
+/// The caller has initialized MPI, with MPI_THREAD_SERIALIZED if these calls come from another
+/// thread, and makes no other MPI call while the channel lives. From then on MPI_COMM_WORLD returns
+/// its errors, which are thrown as Error. MPI reports no dead peer: frames to one stay under way.
+class MpiChannel {
+ public:
+  struct Receiver {
+    /// Gives the memory for a payload of `floats` that `rank` is about to send after `message`.
+    std::function<std::shared_ptr<Buffer>(int rank, std::span<const std::byte> message,
+                                          std::size_t floats)>
+        room_for;
+    std::function<void(int rank, std::span<const std::byte> message, const Payload& payload)> take;
+  };
+
+  explicit MpiChannel(Receiver receiver);
+  MpiChannel(const MpiChannel&) = delete;
+  MpiChannel& operator=(const MpiChannel&) = delete;
+  /// MPI cannot take back a transfer, so the memory of those under way is never freed.
+  ~MpiChannel();
+
+  /// Copies `message`, and holds `payload`, which MPI reads in place, until it has left.
+  void send(int rank, std::span<const std::byte> message, Payload payload);
+  /// True if any frame has begun to arrive, has arrived or has left.
+  bool poll();
+  bool is_receiving() const;
+  bool is_sending() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace holdfast

@@ -1,1 +1,0 @@
-holdfast_test(allreduce SOURCES piecewise_exchange_test.cc LIBRARIES holdfast_allreduce)
