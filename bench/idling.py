@@ -68,6 +68,8 @@ def idle_cores(strategy: str, context: Context) -> dict[str, float]:
         f"data.eval={context.scratch}/rows-0.csv",
         "eval.every_steps=1000000000",
     ]
+    if strategy == "allreduce":
+        settings.append("cluster.transport=mpi")
     command = ["mpirun", "-np", str(RANKS), *scaling_job.command(model_dir, SLICES, settings)]
     with watched_job(command, model_dir, scaling_job.LOOK_SECONDS) as job:
         scaling_job.await_steady_state(job, SLICES, spares=RANKS - SLICES)

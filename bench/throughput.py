@@ -13,6 +13,7 @@ STEPS = 1175
 """The job's five epochs of 60,000 examples."""
 TENSORFLOW_STEPS = 480
 TARGET_MEMORY = 0.25
+ALL_REDUCE = "train.strategy=allreduce"
 
 
 def holdfast_contender(
@@ -31,9 +32,7 @@ def measure(context: Context) -> bool:
     data = context.data
     ours = holdfast_contender("Holdfast", data)
     over_tcp = holdfast_contender("Holdfast over TCP", data, ["cluster.transport=tcp"])
-    all_reduce = holdfast_contender(
-        "Holdfast's all-reduce", data, ["train.strategy=allreduce"], under_mpirun=True
-    )
+    all_reduce = holdfast_contender("Holdfast's all-reduce", data, [ALL_REDUCE], under_mpirun=True)
     peers = Peers.prepare(MNIST_JOB, data.folder, context.scratch)
     ddp, one_process = peers.ddp(STEPS), peers.one_process(STEPS)
     tensorflow = peers.tensorflow(TENSORFLOW_STEPS)

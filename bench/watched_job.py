@@ -52,7 +52,8 @@ class WatchedJob:
         """Kills one of the job's replicas, and returns when."""
         handle = os.pidfd_open(pid)
         try:
-            if parent_of(pid) != self.process.pid:
+            # Under mpirun its supervisor is in between.
+            if self.process.pid not in (parent_of(pid), parent_of(parent_of(pid))):
                 raise BenchError(f"process {pid} is no longer the job's")
             moment = time.monotonic()
             signal.pidfd_send_signal(handle, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Times a job's steps from outside, by watching the weights change in its servers' shared memory.
+"""Times a job's steps from outside, by watching the weights change in its replicas' shared memory.
 
 It believes nothing that the job says of itself, and asks nothing of it.
 """
@@ -8,7 +8,7 @@ import mmap
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,15 @@ class Change:
     buffer: int
 
 
+def buffers_of(pid: int, access: str = "") -> set[int]:
+    """The inodes of the shared buffers that a process maps with this `access`, or with any."""
+    return {
+        int(fields[4])
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
+        if "/memfd:holdfast" in line and (fields := line.split())[1].startswith(access)
+    }
+
+
 class WeightsWatch:
     def __init__(self) -> None:
         self.changes: list[Change] = []
@@ -33,12 +42,12 @@ class WeightsWatch:
         for buffer in self._buffers.values():
             buffer.close()
 
-    def follow(self, servers: Iterable[int]) -> None:
-        """Also watches whatever these processes now write to."""
-        for pid in servers:
+    def follow(self, holders: Iterable[int], ignored: Set[int] = frozenset()) -> None:
+        """Also watches whatever these processes now write to, but for the `ignored` buffers."""
+        for pid in holders:
             # It may die at any moment.
             with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-                self._map_buffers(Path(f"/proc/{pid}"))
+                self._map_buffers(pid, ignored)
 
     def look(self) -> None:
         now = time.monotonic()
@@ -62,14 +71,10 @@ class WeightsWatch:
                     return change.time
         return None
 
-    def _map_buffers(self, process: Path) -> None:
+    def _map_buffers(self, pid: int, ignored: Set[int]) -> None:
         # Workers' gradients are mapped too, but read-only.
-        new = {
-            int(fields[4])
-            for line in (process / "maps").read_text().splitlines()
-            if "/memfd:holdfast" in line and (fields := line.split())[1] == "rw-s"
-        } - self._buffers.keys()
-        for link in (process / "fd").iterdir() if new else ():
+        new = buffers_of(pid, "rw") - self._buffers.keys() - ignored
+        for link in Path(f"/proc/{pid}/fd").iterdir() if new else ():
             if link.stat().st_ino in new and "/memfd:" in os.readlink(link):
                 with link.open("rb") as file:
                     inode = os.fstat(file.fileno()).st_ino

@@ -46,6 +46,8 @@ void GpuExchange::join(Roster roster) {
   sent_.clear();
   received_.clear();
   nccl_.reset();
+  // A member of the last roster that thaws may yet read them.
+  host_rooms_ = ElasticPool(options_.memory);
   host_.join(std::move(roster));
   if (!host_.roster().uses_nccl) return;
   nccl_.emplace(runtime_, host_.roster(), options_.ordinal,

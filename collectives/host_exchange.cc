@@ -30,6 +30,7 @@ void HostExchange::join(Roster roster) {
   }
   // The relay stops polling for the blocks of the last roster.
   if (relay_) send(relay_->link(), Pulse{});
+  if (relay_ && !relay_asked_at_) relay_asked_at_ = runtime_.now();
   if (!is_relay_linked_) fail_if_relay_is_needed("it has not answered");
   on_tick();
 }
@@ -129,6 +130,7 @@ void HostExchange::received(LinkId link, Message message, Payload payload) {
   if (as<Pulse>(message) == nullptr) return;
   if (relay_ && relay_->link() == link) {
     is_relay_linked_ = true;
+    relay_asked_at_.reset();
     return relay_->heard();
   }
   // A link carries blocks one way, so only an echo shows that it works.
@@ -169,6 +171,12 @@ void HostExchange::closed(LinkId link, std::string_view why) {
 
 void HostExchange::on_tick() {
   if (relay_ && relay_->redial()) send(relay_->link(), Pulse{});
+  // A tick may come before the answer that arrived while this process was frozen.
+  if (std::exchange(was_relay_late_, relay_asked_at_ && runtime_.now() - *relay_asked_at_ > options_.timeout) &&
+      was_relay_late_) {
+    is_relay_linked_ = false;
+    fail_if_relay_is_needed("it does not answer");
+  }
   for (auto& [member, peer] : peers_) {
     if (failure_ || !peer.redial()) continue;
     send(peer.link(), Pulse{});

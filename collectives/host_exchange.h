@@ -64,6 +64,9 @@ class HostExchange final : public Exchange {
   std::optional<Peer> relay_;
   /// It has answered on its present link, so it will pass on what comes for this worker.
   bool is_relay_linked_ = false;
+  /// Since when it has owed an answer. MPI can keep its thread for ever.
+  std::optional<Instant> relay_asked_at_;
+  bool was_relay_late_ = false;
 
   Roster roster_;
   /// By rank, for sending. There are none for this worker, or for those that MPI reaches.

@@ -10,6 +10,7 @@
 #include <limits>
 #include <list>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "base/error.h"
@@ -24,6 +25,8 @@ namespace {
 constexpr int kHeadTag = 1;
 constexpr int kPayloadTag = 2;
 using PayloadLength = std::int32_t;
+/// In place of a length: its sender's last frame to this rank, which answers with the same.
+constexpr PayloadLength kGoodbye = -1;
 
 void check(int status) {
   if (status == MPI_SUCCESS) return;
@@ -47,6 +50,12 @@ struct Transfer {
   /// Of one that is coming: its head has been read, and its payload asked for.
   bool has_room = false;
 
+  PayloadLength length() const {
+    PayloadLength floats = 0;
+    expect(head.size() >= sizeof floats, "a head has a length");
+    std::memcpy(&floats, head.data(), sizeof floats);
+    return floats;
+  }
   std::span<const std::byte> message() const {
     return std::span(head).subspan(sizeof(PayloadLength));
   }
@@ -61,6 +70,24 @@ struct MpiChannel::Impl {
   std::list<Transfer> outgoing;
   /// By sender, in the order in which it has sent them. No list is empty.
   std::map<int, std::deque<Transfer>> incoming;
+  /// The ranks that it has talked with, and that have not said goodbye.
+  std::set<int> partners;
+  std::set<int> told_goodbye;
+
+  void send(int rank, PayloadLength length, std::span<const std::byte> message, Payload payload) {
+    if (told_goodbye.contains(rank)) return;
+    if (length == kGoodbye) told_goodbye.insert(rank);
+    Transfer& transfer = outgoing.emplace_back();
+    transfer.payload = std::move(payload);
+    transfer.head.resize(sizeof length + message.size());
+    std::memcpy(transfer.head.data(), &length, sizeof length);
+    std::ranges::copy(message, transfer.head.begin() + sizeof length);
+    check(MPI_Isend(transfer.head.data(), static_cast<int>(transfer.head.size()), MPI_BYTE, rank,
+                    kHeadTag, MPI_COMM_WORLD, &transfer.of_head));
+    if (length <= 0) return;
+    check(MPI_Isend(transfer.payload.values().data(), length, MPI_FLOAT, rank, kPayloadTag,
+                    MPI_COMM_WORLD, &transfer.of_payload));
+  }
 
   bool accept_head() {
     int has_come = 0;
@@ -70,6 +97,7 @@ struct MpiChannel::Impl {
     if (has_come == 0) return false;
     int bytes = 0;
     check(MPI_Get_count(&status, MPI_BYTE, &bytes));
+    partners.insert(status.MPI_SOURCE);
     Transfer& transfer = incoming[status.MPI_SOURCE].emplace_back();
     transfer.head.resize(bytes);
     check(MPI_Imrecv(transfer.head.data(), bytes, MPI_BYTE, &handle, &transfer.of_head));
@@ -77,11 +105,9 @@ struct MpiChannel::Impl {
   }
 
   void ask_for_payload(int rank, Transfer& transfer) const {
-    PayloadLength floats = 0;
-    expect(transfer.head.size() >= sizeof floats, "a head has a length");
-    std::memcpy(&floats, transfer.head.data(), sizeof floats);
+    const PayloadLength floats = transfer.length();
     transfer.has_room = true;
-    if (floats == 0) return;
+    if (floats <= 0) return;
     const auto count = static_cast<std::size_t>(floats);
     const std::shared_ptr<Buffer> room = receiver.room_for(rank, transfer.message(), count);
     transfer.payload = {.buffer = room, .count = count};
@@ -89,7 +115,7 @@ struct MpiChannel::Impl {
                     &transfer.of_payload));
   }
 
-  bool receive(int rank, std::deque<Transfer>& transfers) const {
+  bool receive(int rank, std::deque<Transfer>& transfers) {
     // Payloads match their receives in order, so none is asked for before an earlier one.
     for (Transfer& transfer : transfers) {
       if (transfer.has_room) continue;
@@ -99,7 +125,12 @@ struct MpiChannel::Impl {
     const std::size_t before = transfers.size();
     while (!transfers.empty() && transfers.front().has_room &&
            is_done(transfers.front().of_payload)) {
-      receiver.take(rank, transfers.front().message(), transfers.front().payload);
+      if (const Transfer& transfer = transfers.front(); transfer.length() != kGoodbye) {
+        receiver.take(rank, transfer.message(), transfer.payload);
+      } else {
+        send(rank, kGoodbye, {}, {});
+        partners.erase(rank);
+      }
       transfers.pop_front();
     }
     return transfers.size() < before;
@@ -120,18 +151,16 @@ void MpiChannel::send(int rank, std::span<const std::byte> message, Payload payl
   if (payload.count > std::numeric_limits<PayloadLength>::max()) {
     throw Error(fmt::format("MPI cannot send {} floats at once", payload.count));
   }
-  const auto floats = static_cast<PayloadLength>(payload.count);
-  Transfer& transfer = impl_->outgoing.emplace_back();
-  transfer.payload = std::move(payload);
-  transfer.head.resize(sizeof floats + message.size());
-  std::memcpy(transfer.head.data(), &floats, sizeof floats);
-  std::ranges::copy(message, transfer.head.begin() + sizeof floats);
-  check(MPI_Isend(transfer.head.data(), static_cast<int>(transfer.head.size()), MPI_BYTE, rank,
-                  kHeadTag, MPI_COMM_WORLD, &transfer.of_head));
-  if (floats == 0) return;
-  check(MPI_Isend(transfer.payload.values().data(), floats, MPI_FLOAT, rank, kPayloadTag,
-                  MPI_COMM_WORLD, &transfer.of_payload));
+  if (!impl_->told_goodbye.contains(rank)) impl_->partners.insert(rank);
+  const auto length = static_cast<PayloadLength>(payload.count);
+  impl_->send(rank, length, message, std::move(payload));
 }
+
+void MpiChannel::close() {
+  for (const int rank : impl_->partners) impl_->send(rank, kGoodbye, {}, {});
+}
+
+bool MpiChannel::is_closed() const { return impl_->partners.empty() && !is_sending(); }
 
 bool MpiChannel::poll() {
   bool has_moved = false;

@@ -31,10 +31,17 @@ class MpiChannel {
   /// MPI cannot take back a transfer, so the memory of those under way is never freed.
   ~MpiChannel();
 
-  /// Copies `message`, and holds `payload`, which MPI reads in place, until it has left.
+  /// Copies `message`, and holds `payload`, which MPI reads in place, until it has left. A frame
+  /// for a rank that has closed is dropped.
   void send(int rank, std::span<const std::byte> message, Payload payload);
   /// True if any frame has begun to arrive, has arrived or has left.
   bool poll();
+
+  /// Has every rank that it has talked with stop sending to it. Open MPI 4.1 may spin for ever in a
+  /// rank that writes to one that has finalized, so call this first, and poll until `is_closed`.
+  void close();
+  bool is_closed() const;
+
   bool is_receiving() const;
   bool is_sending() const;
 

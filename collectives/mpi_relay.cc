@@ -23,6 +23,8 @@ constexpr Duration kPauseInTransfer = std::chrono::microseconds(50);
 constexpr Duration kAwakeInTransfer = std::chrono::microseconds(500);
 /// The worker's next block waits out a pause, so they stay short.
 constexpr Duration kLongestPause = std::chrono::milliseconds(2);
+/// The other ranks answer within a tick, unless they are frozen.
+constexpr Duration kTimeToClose = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -43,6 +45,7 @@ class MpiRelay::Bridge final : public Node {
   void run(const Log& log) {
     try {
       loop_->run_until_exit(*this);
+      close_channel();
     } catch (const std::exception& error) {
       log(std::string("the MPI relay has failed: ") + error.what());
     }
@@ -85,6 +88,15 @@ class MpiRelay::Bridge final : public Node {
 
   // What nobody awaits is still received, so that its sender can let go of it.
   void on_tick() override { doorbell_.ring(); }
+
+  void close_channel() {
+    worker_ = LinkId::none;
+    for (const PollPacer pacer; pacer.waited() < kTimeToClose; pacer.pause()) {
+      channel_.close();
+      channel_.poll();
+      if (channel_.is_closed()) return;
+    }
+  }
 
   void await_nothing() {
     for (auto& [rank, traffic] : traffic_) traffic.sent = {};

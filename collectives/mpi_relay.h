@@ -21,6 +21,7 @@ class MpiRelay {
   MpiRelay(std::span<const int> worker_ranks, const NetOptions& options);
   MpiRelay(const MpiRelay&) = delete;
   MpiRelay& operator=(const MpiRelay&) = delete;
+  /// Waits for its thread, which MPI may keep for ever if a rank has left without a word.
   ~MpiRelay();
 
   /// On loopback.

@@ -8,6 +8,7 @@
 #include "launch/child_processes.h"
 #include "launch/sagemaker.h"
 #include "launch/spool.h"
+#include "launch/vigil.h"
 #include "net/event_loop.h"
 #include "report/log_file.h"
 
@@ -48,6 +49,10 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Duties du
   }
   const int status = loop.run_until_exit(supervisor);
   if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_line());
+  if (relay) {
+    const Vigil vigil("MPI to end", from_seconds(charter.job.cluster.wait_seconds));
+    relay.reset();
+  }
   return {.exit_status = status, .line = supervisor.last_line()};
 }
 

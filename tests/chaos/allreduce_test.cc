@@ -182,6 +182,22 @@ TEST_F(AllReduce, UnderMpirunDoesWithoutMpiWhileItMust) {
   expect_calm_weights_on_resuming();
 }
 
+// The chief finds blocks for that rank waiting when it thaws, and must not write them to a closed
+// socket.
+TEST_F(AllReduce, UnderMpirunEndsThoughARankLeftWhileItsPeerStoodStill) {
+  Process& job = start("mpirun -np 2 " + kForever + kOverMpi);
+  await_group(2, "mpi");
+  const pid_t chief = parent_of(pid_of("worker 0"));
+  const pid_t rank = parent_of(pid_of("worker 1"));
+  freeze(chief);
+  ::kill(rank, SIGTERM);
+  await_recovery("worker 1");
+  ::kill(chief, SIGCONT);
+  await("the rank to leave", [&] { return !is_alive(rank); });
+  stop({&job});
+  EXPECT_THAT(job.errors(), Not(HasSubstr("btl_tcp")));
+}
+
 TEST_F(AllReduce, SendsALargeModelInCompressedBuckets) {
   const std::string large = "--set model.layers.hidden.units=33000 --set cluster.compression=bf16 ";
   Process& job = start("mpirun -np 2 " + kForever + kOverMpi + large);
