@@ -85,12 +85,10 @@ FloatRange DenseCopy::range_of(std::size_t piece) const {
   return context_.charter.blocks.range_of(shard_at(piece), pieces());
 }
 
-// The version before the newest is for servers of tables, which may be a step behind the group.
 std::vector<Block> DenseCopy::copy_piece(std::size_t piece) {
   const Versions& versions = primary_.value().versions();
   const FloatRange range = range_of(piece);
-  const bool with_previous = !plan_.placement.shards.empty() && versions.previous() != nullptr;
-  const auto runs = versions.state_in(range, with_previous);
+  const auto runs = versions.state_in(range);
   const std::shared_ptr<Buffer> room = piece_rooms_.take(runs.size() * range.count);
   std::vector<Block> blocks;
   for (const std::span<const float> run : runs) {
@@ -99,7 +97,7 @@ std::vector<Block> DenseCopy::copy_piece(std::size_t piece) {
     blocks.push_back({.values = {room, offset, range.count}});
   }
   blocks.front().label.progress = versions.newest().progress;
-  if (with_previous) blocks.back().label.progress = versions.previous()->progress;
+  if (versions.previous() != nullptr) blocks.back().label.progress = versions.previous()->progress;
   return blocks;
 }
 

@@ -42,7 +42,7 @@ def is_whole(job: WatchedJob) -> bool:
 
 
 def follow_first_worker(job: WatchedJob) -> None:
-    """Its gradients and their sum are what it shares with others, and the rest is its weights."""
+    """Of the buffers that it writes, all but its weights are read by others."""
     first, second = job.pids("worker")
     job.weights.follow([first], buffers_of(second) | buffers_of(parent_of(first)))
 

@@ -56,6 +56,8 @@ void HostExchange::begin(Round round, Instant deadline) {
     send(current_, begun_, (rank() + step) % members());
   }
   ++begun_;
+  // The last member to begin finds the round over, and the others must not wait out its update.
+  runtime_.flush();
 }
 
 template <class Body>

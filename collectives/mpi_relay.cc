@@ -4,7 +4,7 @@
 #include <atomic>
 #include <map>
 #include <optional>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -64,6 +64,9 @@ class MpiRelay::Bridge final : public Node {
   struct Traffic {
     RoundId sent;
     RoundId arrived;
+    /// What it sends is received in these, by the parity of the round and the block's index.
+    std::map<std::pair<std::uint64_t, std::uint32_t>, std::shared_ptr<Buffer>> rooms;
+    ExchangeId rooms_for = ExchangeId::none;
   };
 
   void on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) override {
@@ -122,10 +125,13 @@ class MpiRelay::Bridge final : public Node {
     doorbell_.ring();
   }
 
-  // A sender is at most one round ahead of the worker, so two sets of buffers take turns.
+  // A sender is at most one round ahead of the worker, so two sets of buffers take turns. Rounds of
+  // two rosters are in no such order.
   std::shared_ptr<Buffer> room_for(int rank, std::span<const std::byte> bytes, std::size_t floats) {
     const BlockMessage& block = block_in(bytes);
-    std::shared_ptr<Buffer>& room = rooms_[{rank, block.round % 2, block.index}];
+    Traffic& traffic = traffic_[rank];
+    if (std::exchange(traffic.rooms_for, block.exchange) != block.exchange) traffic.rooms.clear();
+    std::shared_ptr<Buffer>& room = traffic.rooms[{block.round % 2, block.index}];
     if (!room || room->values().size() < floats) {
       room = std::make_shared<Buffer>(floats + (floats / 8), Memory::shared);
     }
@@ -154,8 +160,6 @@ class MpiRelay::Bridge final : public Node {
   PollPacer pacer_;
   LinkId worker_ = LinkId::none;
   std::map<int, Traffic> traffic_;
-  /// By rank, the parity of the round, and the block's index.
-  std::map<std::tuple<int, std::uint64_t, std::uint32_t>, std::shared_ptr<Buffer>> rooms_;
 };
 
 MpiRelay::MpiRelay(std::span<const int> worker_ranks, const NetOptions& options) {

@@ -20,7 +20,8 @@ struct DevicePlan {
   std::vector<Gpu> gpus;
   /// A worker's index plus this is its rank among those of its host.
   std::int64_t rank_shift = 0;
-  /// How many servers share the host's cores, as far as the supervisor knows.
+  /// How many workers and servers share the host's cores, as far as the supervisor knows.
+  std::uint32_t host_workers = 0;
   std::uint32_t host_servers = 0;
 
   /// Workers share when they are too many.

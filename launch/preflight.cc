@@ -139,7 +139,8 @@ CheckedJob check_job(Job job, const Needs& needs) {
         needs.replicas.tasks, role, [](const Task& task) { return task.name.role; }));
   };
   checked.host_servers = count_of(Role::ps);
-  const bool has_workers = count_of(Role::worker) > 0;
+  checked.host_workers = count_of(Role::worker);
+  const bool has_workers = checked.host_workers > 0;
   if (has_workers) {
     checked.gpus = needs.gpus ? *needs.gpus : gpus_for(checked.job);
     attempt([&] { require_device(checked.job, checked.gpus); });

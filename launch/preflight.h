@@ -28,7 +28,8 @@ struct CheckedJob {
   GpuCensus gpus;
   /// A line on that. It may be empty.
   std::string device_note;
-  /// How many servers share the host.
+  /// How many share the host.
+  std::uint32_t host_workers = 0;
   std::uint32_t host_servers = 0;
 
   Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }

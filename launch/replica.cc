@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "allreduce/seat.h"
 #include "compute/cuda/gpu_math.h"
@@ -92,6 +93,25 @@ void wake_without_preempting() {
   if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
+/// All-reduce workers wake each other and then update, and the kernel tends to queue the one that
+/// is woken behind its waker. So workers that exactly fill their cores each keep to their own.
+void keep_to_own_cores(const Assignment& assignment) {
+  const TrainSpec& train = assignment.recipe.job.train;
+  const DevicePlan& plan = assignment.devices;
+  cpu_set_t allowed{};
+  if (train.strategy != Strategy::allreduce || !plan.gpus.empty() || plan.host_servers > 0 ||
+      ::sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+      std::cmp_not_equal(CPU_COUNT(&allowed), plan.host_workers * train.threads)) {
+    return;
+  }
+  const auto rank = (assignment.identity.name.value().index + plan.rank_shift) % plan.host_workers;
+  cpu_set_t own{};
+  for (int core = 0, seen = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed) && seen++ / train.threads == rank) CPU_SET(core, &own);
+  }
+  ::sched_setaffinity(0, sizeof own, &own);
+}
+
 /// NCCL takes one GPU for two if NCCL_HOSTID says that they are on two hosts.
 std::string name_for_nccl(const Gpu& gpu) { return gpu.uuid + environment("NCCL_HOSTID").value_or(""); }
 
@@ -170,7 +190,10 @@ void run_replica() {
   const ReplicaName name = assignment.identity.name.value();
   // Before any thread starts, since each has a priority of its own.
   if (name.role == Role::evaluator) ::setpriority(PRIO_PROCESS, 0, kEvaluatorNiceness);
-  if (name.role == Role::worker) wake_without_preempting();
+  if (name.role == Role::worker) {
+    wake_without_preempting();
+    keep_to_own_cores(assignment);
+  }
   assignment.identity.pid = ::getpid();
   if (name.role != Role::master)
     assignment.identity.processor = assignment.devices.processor_of(name);

@@ -92,6 +92,8 @@ class EventLoop::Impl {
     threads_.at(static_cast<std::size_t>(thread)).add({std::move(work), std::move(done)});
   }
 
+  void flush() { send_off(); }
+
   void exit(int status) {
     if (status_) return;
     status_ = status;
@@ -282,6 +284,7 @@ void EventLoop::send(LinkId link, std::span<const std::byte> message, const Payl
   impl_->send(link, message, payload);
 }
 
+void EventLoop::flush() { impl_->flush(); }
 void EventLoop::close(LinkId link) { impl_->close(link); }
 
 void EventLoop::run(Background thread, Work work, Done done) {

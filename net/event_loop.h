@@ -41,6 +41,7 @@ class EventLoop final : public Runtime {
   Instant now() const override;
   LinkId dial(const Address& address) override;
   void send(LinkId link, std::span<const std::byte> message, const Payload& payload) override;
+  void flush() override;
   void close(LinkId link) override;
   void run(Background thread, Work work, Done done) override;
   void exit(int status) override;

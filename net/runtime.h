@@ -64,6 +64,9 @@ class Runtime {
   /// may be written again. Does nothing on a closed link; a link whose queue overflows is closed.
   virtual void send(LinkId link, std::span<const std::byte> message, const Payload& payload) = 0;
 
+  /// Frames leave when the event that sent them is over. This lets them leave now, before long work
+  /// in the same event.
+  virtual void flush() {}
   /// No event follows for this link. Frames already sent on it get a short time to leave.
   virtual void close(LinkId link) = 0;
 

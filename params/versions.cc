@@ -19,14 +19,15 @@ std::span<float> writable(std::span<const float> run) {
 }  // namespace
 
 Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::size_t block_floats,
-                   std::shared_ptr<VectorMath> math)
+                   std::shared_ptr<VectorMath> math, Kept kept)
     : math_(std::move(math)),
+      kept_(kept),
       optimizer_(std::move(optimizer)),
       range_(range),
       block_floats_(Blocks{.block_floats = block_floats}.run_floats(*math_)),
       weight_pool_(pool_of(math_, range.count, memory)),
       slot_pool_(pool_of(math_, range.count * optimizer_.slot_count(), Memory::heap)) {
-  weight_pool_.reserve(3);  // The newest, the previous, and a snapshot's.
+  weight_pool_.reserve(kept == Kept::last_two ? 3 : 2);  // One is a snapshot's.
   slot_pool_.reserve(2);
 }
 
@@ -66,19 +67,19 @@ void Versions::set_previous(const Version& previous) {
   previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
 }
 
-std::vector<std::span<const float>> Versions::state_in(FloatRange part, bool with_previous) const {
+std::vector<std::span<const float>> Versions::state_in(FloatRange part) const {
   std::vector<std::span<const float>> runs{newest_.weights.values().subspan(part.offset, part.count)};
   for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
     runs.emplace_back(slots_->values().subspan((slot * range_.count) + part.offset, part.count));
   }
-  if (with_previous && previous() != nullptr) {
+  if (previous() != nullptr) {
     runs.push_back(previous_.weights.values().subspan(part.offset, part.count));
   }
   return runs;
 }
 
 void Versions::write_state(FloatRange part, std::span<const std::span<const float>> runs) {
-  const auto places = state_in(part, runs.size() > 1 + optimizer_.slot_count());
+  const auto places = state_in(part);
   expect(places.size() == runs.size(), "two copies have the same runs of state");
   for (std::size_t run = 0; run < runs.size(); ++run) {
     expect(runs[run].size() == part.count, "a run of state fills its part");
@@ -89,8 +90,12 @@ void Versions::write_state(FloatRange part, std::span<const std::span<const floa
 
 Versions::Target Versions::begin_update() {
   previous_.weights = {};
-  const bool in_snapshot = slots_.use_count() > 2;  // The pool has one pointer, and we have one.
-  return {.weights = weight_pool_.take(), .slots = in_snapshot ? slot_pool_.take() : slots_};
+  // The pool has one pointer, and we have one.
+  const auto is_held = [](const auto& buffer) { return buffer.use_count() > 2; };
+  const bool is_in_place = kept_ == Kept::newest && !is_held(newest_.weights.buffer);
+  return {.weights = is_in_place ? std::const_pointer_cast<Buffer>(newest_.weights.buffer)
+                                 : weight_pool_.take(),
+          .slots = is_held(slots_) ? slot_pool_.take() : slots_};
 }
 
 void Versions::update_block(const Target& target, FloatRange block,
@@ -107,7 +112,7 @@ void Versions::update_block(const Target& target, FloatRange block,
   const auto weights = newest_.weights.values().subspan(block.offset, block.count);
   const auto next_weights = target.weights->values().subspan(block.offset, block.count);
   if (gradient.empty()) {
-    math_->copy(weights, next_weights);
+    if (weights.data() != next_weights.data()) math_->copy(weights, next_weights);
     return;
   }
   optimizer_.apply({.offset = range_.offset + block.offset,
@@ -120,7 +125,7 @@ void Versions::update_block(const Target& target, FloatRange block,
 
 void Versions::finish_update(const Target& target, const Progress& next) {
   fence_ = math_->fence();
-  std::swap(previous_, newest_);
+  if (kept_ == Kept::last_two) std::swap(previous_, newest_);
   newest_.progress = next;
   newest_.weights = Payload::whole(target.weights);
   slots_ = target.slots;

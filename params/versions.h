@@ -31,12 +31,15 @@ struct Version {
 /// are as of `fence`, and any call may throw Error.
 class Versions {
  public:
+  /// Which versions can be read. If only the newest can, it is updated in place unless it is held,
+  /// which leaves a third less memory to pass through the caches.
+  enum class Kept : std::uint8_t { last_two, newest };
   /// Writes a version's weights, and its slots end to end, in the host's memory.
   using Fill = std::function<void(std::span<float> weights, std::span<float> slots)>;
 
   /// Allocates and touches every buffer, which is slow for a large shard. Throws Error.
   Versions(Optimizer optimizer, FloatRange range, Memory memory,
-           std::size_t block_floats = kBlockFloats, std::shared_ptr<VectorMath> math = host_math());
+           std::size_t block_floats = kBlockFloats, std::shared_ptr<VectorMath> math = host_math(), Kept kept = Kept::last_two);
 
   /// Discards both versions, and has `fill` write the new one.
   void reset(const Progress& progress, const Fill& fill);
@@ -49,8 +52,8 @@ class Versions {
   void set_previous(const Version& previous);
 
   /// The runs of the state that lie in `part`, which is counted from the shard's start: the newest
-  /// weights, each slot, and the previous weights if there are any and they are asked for.
-  std::vector<std::span<const float>> state_in(FloatRange part, bool with_previous) const;
+  /// weights, each slot, and the previous weights if there are any.
+  std::vector<std::span<const float>> state_in(FloatRange part) const;
   /// Overwrites those runs with another copy's. No snapshot of them may be held.
   void write_state(FloatRange part, std::span<const std::span<const float>> runs);
 
@@ -88,7 +91,7 @@ class Versions {
 
   FloatRange range() const { return range_; }
   const Version& newest() const { return newest_; }
-  /// Null until there has been an update.
+  /// Null until there has been an update, and if it is not kept.
   const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
   /// The optimizer state of the newest version.
   Payload slots() const { return Payload::whole(slots_); }
@@ -110,6 +113,7 @@ class Versions {
 
   std::shared_ptr<VectorMath> math_;
   Fence fence_ = Fence::none;
+  Kept kept_;
   Optimizer optimizer_;
   FloatRange range_;
   std::size_t block_floats_;

@@ -59,6 +59,21 @@ TEST_F(MomentumShard, AlternatesBetweenTwoBuffers) {
   EXPECT_EQ(buffers.size(), 2);
 }
 
+TEST_F(MomentumShard, KeptAloneTheNewestIsUpdatedInPlaceUnlessItIsHeld) {
+  versions_ = Versions(Optimizer(job_, layout_), {.count = kFloats}, Memory::heap, kBlockFloats,
+                       host_math(), Versions::Kept::newest);
+  versions_.initialize(layout_, job_);
+  const float* place = versions_.newest().weights.values().data();
+  step();
+  EXPECT_EQ(versions_.newest().weights.values().data(), place);
+  const Payload held = versions_.newest().weights;
+  step();
+  step(0);
+  EXPECT_THAT(held.values(), Each(-1));
+  EXPECT_THAT(versions_.newest().weights.values(), Each(-2.5));
+  EXPECT_EQ(versions_.previous(), nullptr);
+}
+
 TEST_F(MomentumShard, AStepWithNoExamplesChangesNoWeight) {
   step();
   step(0);
