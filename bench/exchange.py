@@ -42,9 +42,11 @@ def is_whole(job: WatchedJob) -> bool:
 
 
 def follow_first_worker(job: WatchedJob) -> None:
-    """Of the buffers that it writes, all but its weights are read by others."""
+    """Of the buffers that it writes beside a peer, all but its weights are read by others."""
     first, second = job.pids("worker")
     job.weights.follow([first], buffers_of(second) | buffers_of(parent_of(first)))
+    watch_steps(job, 3)
+    job.weights.drop_unchanged()
 
 
 def kill_once(job: WatchedJob) -> float:

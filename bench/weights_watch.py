@@ -49,6 +49,11 @@ class WeightsWatch:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
                 self._map_buffers(pid, ignored)
 
+    def drop_unchanged(self) -> None:
+        """Stops watching the buffers that have not been written so far."""
+        for inode in self._buffers.keys() - {change.buffer for change in self.changes}:
+            self._buffers.pop(inode).close()
+
     def look(self) -> None:
         now = time.monotonic()
         for inode, buffer in self._buffers.items():
