@@ -11,6 +11,15 @@ std::span<const float> DeviceMirror::copy_of(Device& device, std::span<const flo
   return copy;
 }
 
+std::span<const float> DeviceMirror::copy_of(Device& device, const std::vector<float>& values,
+                                             std::size_t count) {
+  if (!device.is_host()) {
+    const std::span<float> copy = reserve(device, count);
+    if (device.take_staged(values, copy)) return copy;
+  }
+  return copy_of(device, std::span(values).first(count));
+}
+
 std::span<float> DeviceMirror::room_for(Device& device, std::span<float> values) {
   return device.is_host() ? values : reserve(device, values.size());
 }

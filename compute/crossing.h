@@ -18,6 +18,9 @@ class DeviceMirror {
  public:
   /// A copy of `values`, or they themselves.
   std::span<const float> copy_of(Device& device, std::span<const float> values);
+  /// The same for the first `count` of a vector that may have been staged.
+  std::span<const float> copy_of(Device& device, const std::vector<float>& values,
+                                 std::size_t count);
   /// Room for what is to end up in `values`, or they themselves.
   std::span<float> room_for(Device& device, std::span<float> values);
   /// Orders the download of that room.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "base/random.h"
 #include "compute/matrix.h"
@@ -138,6 +139,14 @@ class Device {
   virtual void upload(std::span<const float> from, std::span<float> to) = 0;
   /// The same, but it may overtake earlier calls, so none that is unfinished may use `to`.
   virtual void upload_ahead(std::span<const float> from, std::span<float> to) = 0;
+  /// Sends a copy of `values` ahead, in place of any that this vector has there. Only the last few
+  /// are kept. These two are for any thread, during any other call.
+  virtual void stage(const std::vector<float>& /*values*/) {}
+  virtual void unstage(const std::vector<float>& /*values*/) {}
+  /// If the vector is staged, this fills `to` from the start of that copy, and unstages it.
+  virtual bool take_staged(const std::vector<float>& /*values*/, std::span<float> /*to*/) {
+    return false;
+  }
   /// Into the host's memory, beside later calls. Neither span may change until it is awaited.
   virtual DownloadTicket download(std::span<const float> from, std::span<float> to) = 0;
   /// Then the calls before that download have finished too.

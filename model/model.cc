@@ -42,6 +42,9 @@ class LayeredModel final : public Trainable {
     network_.reserve_for_training(slice_capacity(job.train));
   }
 
+  void stage(const Batch& batch) override { network_.stage(batch); }
+  void unstage(const Batch& batch) override { network_.unstage(batch); }
+
   void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient) override {
     network_.start(batch, noise, weights, lookups, gradient);

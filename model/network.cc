@@ -88,6 +88,20 @@ void Network::reserve_gradients() {
   shares_[1] = device_.allocate(graph_.losses.size() > 1 ? largest_share : 1);
 }
 
+void Network::stage(const Batch& batch) const {
+  using enum FeatureInput::Encoding;
+  for (const GraphNode& node : graph_.nodes) {
+    if (!node.feeds_loss || !(is_feature(node, numbers) || is_feature(node, image))) continue;
+    // An empty batch may have no columns.
+    const std::size_t column = std::get<FeatureInput>(node.kind).column;
+    if (column < batch.columns.size()) device_.stage(batch.columns[column].numbers);
+  }
+}
+
+void Network::unstage(const Batch& batch) const {
+  for (const Column& column : batch.columns) device_.unstage(column.numbers);
+}
+
 Pass Network::begin(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups) {
   expect(batch.size > 0, "a batch has examples");
   const ParameterLayout& layout = graph_.layout;
@@ -275,7 +289,8 @@ void Network::backward(const Pass& pass, std::size_t place, std::span<float> gra
   for (std::size_t input = 0; input < node.inputs.size(); ++input) {
     const std::size_t source = node.inputs[input];
     if (!graph_.nodes[source].trainable) continue;
-    if (!stages_[source].has_gradient && stage.layer->hands_gradient_on()) {
+    const bool is_last = input + 1 == node.inputs.size();
+    if (is_last && !stages_[source].has_gradient && stage.layer->hands_gradient_on()) {
       stages_[source].has_gradient = true;
       stages_[source].gradient = stage.gradient;
       continue;

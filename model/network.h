@@ -41,6 +41,10 @@ class Network {
   /// Makes now the memory for training on up to `examples`. Throws Error if it cannot be had.
   void reserve_for_training(std::size_t examples);
 
+  /// As those of Trainable, and so for any thread.
+  void stage(const Batch& batch) const;
+  void unstage(const Batch& batch) const;
+
   /// Runs every node, without dropout, and returns the loss.
   double evaluate(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups);
   /// Runs the `wanted` nodes, which include all that they read. Other columns may be empty.

@@ -30,6 +30,9 @@ class OffloadedModel final : public Trainable {
     uploaded_ = 0;
   }
 
+  void stage(const Batch& batch) override { network_.stage(batch); }
+  void unstage(const Batch& batch) override { network_.unstage(batch); }
+
   // The device is given the whole way back at once, so that it never waits for the host.
   void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient) override {

@@ -122,11 +122,12 @@ void convolve_plainly(Workbench& bench, const Convolving& step, Result result,
     const GpuIndex weights = gpu_index(step.kernel_size());
     const std::size_t pixels = tensors.y.size() / step.output().channels;
     const GpuIndex rows = gpu_index(pixels / step.output().width);
-    const GpuIndex parts = std::min(Workbench::parts_for(pixels, weights), rows);
+    constexpr GpuIndex kThreadsToFillAGpu = 1U << 17U;
+    const GpuIndex parts = std::clamp(kThreadsToFillAGpu / weights, 1U, rows);
     Workbench::Scratch scratch(bench);
-    auto* partials = scratch.take<double>(std::size_t{parts} * weights);
+    auto* partials = scratch.take<float>(std::size_t{parts} * weights);
     bench.launch(parts * weights, FilterGradientKernel{bank, x, y, rows, weights, parts, partials});
-    bench.launch(weights, TotalsKernel{partials, parts, weights, {.floats = kernel}});
+    bench.sum_columns({.values = partials}, parts, weights, {.values = {kernel}});
   }
 }
 

@@ -7,6 +7,7 @@
 #include "compute/cuda/gpu_image_ops.h"
 #include "compute/cuda/gpu_sequence_ops.h"
 #include "compute/cuda/gpu_update.h"
+#include "compute/cuda/stager.h"
 #include "compute/cuda/workbench.h"
 
 namespace holdfast {
@@ -23,6 +24,7 @@ class GpuDevice final : public Device {
  public:
   GpuDevice(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log, std::size_t chunk_bytes)
       : bench_(std::move(gpu), factors, std::move(log), chunk_bytes),
+        stager_(bench_.gpu()),
         bags_(bench_),
         images_(make_gpu_image_ops(bench_)),
         sequences_(make_gpu_sequence_ops(bench_)),
@@ -45,6 +47,12 @@ class GpuDevice final : public Device {
 
   void upload_ahead(std::span<const float> from, std::span<float> to) override {
     bench_.upload_ahead(from, to);
+  }
+
+  void stage(const std::vector<float>& values) override { stager_.stage(values); }
+  void unstage(const std::vector<float>& values) override { stager_.unstage(values); }
+  bool take_staged(const std::vector<float>& values, std::span<float> to) override {
+    return stager_.take(values, {at(to), to.size()});
   }
 
   DownloadTicket download(std::span<const float> from, std::span<float> to) override {
@@ -140,10 +148,8 @@ class GpuDevice final : public Device {
     } else {
       bench_.launch(terms, ElementLossKernel{scoring.criterion, values});
     }
-    bench_.sum_columns({.a = values.terms}, terms, 1,
-                       {.doubles = reinterpret_cast<double*>(loss_.data()),
-                        .factor = scoring.scale,
-                        .adds = scoring.adds});
+    bench_.sum_all({.values = values.terms}, terms, scoring.scale,
+                   {.doubles = reinterpret_cast<double*>(loss_.data()), .adds = scoring.adds});
     Accelerator& gpu = bench_.gpu();
     gpu.record(scored_, GpuQueue::compute);
     gpu.hold_back(GpuQueue::download, scored_);
@@ -231,8 +237,8 @@ class GpuDevice final : public Device {
     bench_.gpu().zero(GpuQueue::compute, squares, sizeof(double));
     for (const std::span<float> part : parts) {
       if (part.empty()) continue;
-      bench_.sum_columns({.a = at(part), .b = at(part)}, part.size(), 1,
-                         {.doubles = squares, .adds = true});
+      bench_.sum_all({.values = at(part), .factors = at(part)}, part.size(), 1,
+                     {.doubles = squares, .adds = true});
     }
     for (const std::span<float> part : parts) {
       bench_.launch(part.size(), LimitNormKernel{squares, limit, at(part)});
@@ -276,6 +282,7 @@ class GpuDevice final : public Device {
   }
 
   Workbench bench_;
+  Stager stager_;
   GpuBags bags_;
   std::unique_ptr<ImageOps> images_;
   std::unique_ptr<SequenceOps> sequences_;

@@ -62,8 +62,9 @@ class GpuImageOps final : public ImageOps {
   }
 
   void pool(const Pooling& step, std::span<const float> x, std::span<float> y) override {
-    bench_.launch(y.size(),
-                  PoolKernel{windows_of(step, x.size(), y.size()), bench_.at(x), bench_.at(y)});
+    const PoolWindows windows = windows_of(step, x.size(), y.size());
+    bench_.launch(windows.way.output.quads_in(y.size()),
+                  PoolKernel{windows, bench_.at(x), bench_.at(y)});
   }
 
   void pool_gradient(const Pooling& step, std::span<const float> x, std::span<const float> y,
@@ -71,19 +72,25 @@ class GpuImageOps final : public ImageOps {
     expect(step.reduction != Reduction::max ||
                (x.size() == x_gradient.size() && y.size() == gradient.size()),
            "a gradient has the shape of its subject");
-    bench_.launch(
-        x_gradient.size(),
-        PoolGradientKernel{windows_of(step, x_gradient.size(), gradient.size()), bench_.at(x),
-                           bench_.at(y), bench_.at(gradient), bench_.at(x_gradient)});
+    const PoolWindows windows = windows_of(step, x_gradient.size(), gradient.size());
+    Scratch scratch(bench_);
+    GpuIndex* sources = nullptr;
+    if (step.reduction == Reduction::max) {
+      sources = scratch.take<GpuIndex>(y.size());
+      bench_.launch(windows.way.output.quads_in(y.size()),
+                    FindMaximaKernel{windows, bench_.at(x), bench_.at(y), sources});
+    }
+    bench_.launch(windows.way.input.quads_in(x_gradient.size()),
+                  PoolGradientKernel{windows, sources, bench_.at(gradient), bench_.at(x_gradient)});
   }
 
-  // Two passes, because the mean of the squares less the square of the mean would cancel.
   void moments(ConstMatrix x, std::span<float> mean, std::span<float> variance) override {
     expect_columns(x, mean, variance);
-    const double per_row = per_row_of(x);
-    bench_.sum_columns(x, {.floats = bench_.at(mean), .factor = per_row});
-    bench_.sum_columns({bench_.at(x), bench_.at(mean), bench_.at(x), bench_.at(mean)}, x.rows(),
-                       x.columns(), {.floats = bench_.at(variance), .factor = per_row});
+    bench_.sum_columns({.values = bench_.at(x), .factors = bench_.at(x)}, x.rows(), x.columns(),
+                       {.values = {bench_.at(mean)},
+                        .products = {bench_.at(variance)},
+                        .factor = per_row_of(x),
+                        .is_central = true});
   }
 
   void standardize(const Standardizing& step, ConstMatrix x, Matrix y) override {
@@ -102,12 +109,13 @@ class GpuImageOps final : public ImageOps {
                                     std::span<float> beta_gradient) override {
     expect_columns(x, gamma_gradient, beta_gradient);
     const ColumnScales scales = scales_of(step, x, gradient);
-    bench_.sum_columns({.a = bench_.at(x), .a_centre = scales.mean, .b = bench_.at(gradient)},
-                       x.rows(), x.columns(),
-                       {.floats = bench_.at(gamma_gradient),
-                        .variance = scales.variance,
-                        .epsilon = scales.epsilon});
-    bench_.sum_columns(gradient, {.floats = bench_.at(beta_gradient)});
+    bench_.sum_columns(
+        {.values = bench_.at(gradient), .factors = bench_.at(x), .centre = scales.mean}, x.rows(),
+        x.columns(),
+        {.values = {bench_.at(beta_gradient)},
+         .products = {bench_.at(gamma_gradient)},
+         .variance = scales.variance,
+         .epsilon = scales.epsilon});
   }
 
   void standardize_batch_gradient(const Standardizing& step, ConstMatrix x,

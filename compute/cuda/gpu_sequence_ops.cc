@@ -60,9 +60,9 @@ class GpuSequenceOps final : public SequenceOps {
       auto* standard = scratch.take<float>(gradient.values().size());
       bench_.launch(gradient.rows(), NormalizeKernel{forth.x, forth.columns, forth.epsilon, nullptr,
                                                      nullptr, standard});
-      bench_.sum_columns({.a = forth.y, .b = standard}, gradient.rows(), gradient.columns(),
-                         {.floats = bench_.at(gamma_gradient)});
-      bench_.sum_columns(gradient, {.floats = bench_.at(beta_gradient)});
+      bench_.sum_columns(
+          {.values = forth.y, .factors = standard}, gradient.rows(), gradient.columns(),
+          {.values = {bench_.at(beta_gradient)}, .products = {bench_.at(gamma_gradient)}});
     }
     bench_.launch(gradient.rows(), NormalizeGradientKernel{forth.x, forth.columns, forth.epsilon,
                                                            forth.gamma, forth.y});

@@ -18,16 +18,17 @@ namespace holdfast {
 
 /// Any of the project's kernels. kernels/common.h says what one is.
 struct GpuKernel {
-  std::variant<
-      ActivateKernel, SlopeKernel, DropoutKernel, AdvanceKernel, RetreatKernel, ConvolveKernel,
-      InputGradientKernel, FilterGradientKernel, ReframeKernel, DistortKernel, SoftmaxKernel,
-      SoftmaxGradientKernel, ElementLossKernel, SoftmaxLossKernel, RankAnchorsKernel,
-      AnchorBarKernel, TeachAnchorsKernel, StandardizeKernel, StandardizeGradientKernel,
-      NormalizeKernel, NormalizeGradientKernel, PoolKernel, PoolGradientKernel, PartialSumsKernel,
-      TotalsKernel, RowSumsKernel, VectorSumsKernel, PairDotsKernel, PairDotsGradientKernel,
-      PairSumKernel, PairSumGradientKernel, UpdateKernel, AddKernel, AddRoundedKernel,
-      MultiplyAddKernel, DifferenceKernel, ClampKernel, LimitNormKernel, ScaleRowsKernel,
-      CopyColumnsKernel, TakeRowsKernel, ConvertKernel, TransposeKernel>
+  std::variant<ActivateKernel, SlopeKernel, DropoutKernel, AdvanceKernel, RetreatKernel,
+               ConvolveKernel, InputGradientKernel, FilterGradientKernel, ReframeKernel,
+               DistortKernel, SoftmaxKernel, SoftmaxGradientKernel, ElementLossKernel,
+               SoftmaxLossKernel, RankAnchorsKernel, AnchorBarKernel, TeachAnchorsKernel,
+               StandardizeKernel, StandardizeGradientKernel, NormalizeKernel,
+               NormalizeGradientKernel, PoolKernel, FindMaximaKernel, GrandTotalKernel,
+               PoolGradientKernel, PartialSumsKernel, TotalsKernel, RowSumsKernel, VectorSumsKernel,
+               PairDotsKernel, PairDotsGradientKernel, PairSumKernel, PairSumGradientKernel,
+               UpdateKernel, AddKernel, AddRoundedKernel, MultiplyAddKernel, DifferenceKernel,
+               ClampKernel, LimitNormKernel, ScaleRowsKernel, CopyColumnsKernel, TakeRowsKernel,
+               ConvertKernel, TransposeKernel>
       function;
   /// Of its indices: at least 1.
   GpuIndex count;

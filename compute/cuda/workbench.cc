@@ -58,23 +58,30 @@ GpuNumbers Workbench::factors_at(std::span<const float> values, Scratch& scratch
   return rounded;
 }
 
-// It depends on the shape alone, and not on the GPU, because it decides the rounding.
-GpuIndex Workbench::parts_for(std::size_t rows, std::size_t columns) {
-  constexpr std::size_t kThreadsToFillAGpu = 1U << 17U;
-  constexpr std::size_t kLeastRowsEach = 16;
-  constexpr std::size_t kMostParts = 1U << 14U;
-  return gpu_index(std::clamp<std::size_t>(
-      std::min(rows / kLeastRowsEach, kThreadsToFillAGpu / columns), 1, kMostParts));
+// The parts depend on the shape alone, and not on the GPU, because they decide the rounding.
+void Workbench::sum_bands(const ColumnTerms& terms, std::size_t size, std::size_t columns,
+                          const ColumnTotals& totals) {
+  constexpr std::size_t kCrewsToFillAGpu = 384;
+  constexpr std::size_t kLeastRowsEach = std::size_t{kCrewRows} * kQuadSize;
+  const std::size_t crews = (columns + kCrewColumns - 1) / kCrewColumns;
+  const GpuIndex parts = gpu_index(std::max<std::size_t>(
+      std::min(size / columns / kLeastRowsEach, kCrewsToFillAGpu / crews), 1));
+  const GpuIndex width = gpu_index(columns);
+  Scratch scratch(*this);
+  QuadSums* partials =
+      parts > 1 ? scratch.take<QuadSums>(std::size_t{parts} * QuadPlace::in(width)) : nullptr;
+  launch(parts * crews, PartialSumsKernel{terms, gpu_index(size), width, parts, partials, totals});
+  if (parts > 1) launch(crews, TotalsKernel{partials, parts, width, totals});
 }
 
-void Workbench::sum_columns(const ColumnTerms& terms, std::size_t rows, std::size_t columns,
-                            const ColumnTotals& totals) {
+void Workbench::sum_all(const ColumnTerms& terms, std::size_t count, double factor,
+                        const ColumnTotal& total) {
   Scratch scratch(*this);
-  const GpuIndex parts = parts_for(rows, columns);
-  auto* partials = scratch.take<double>(parts * columns);
-  launch(parts * columns,
-         PartialSumsKernel{terms, gpu_index(rows), gpu_index(columns), parts, partials});
-  launch(columns, TotalsKernel{partials, parts, gpu_index(columns), totals});
+  auto* sums = scratch.take<double>(kCrewColumns);
+  ColumnTotals totals{.factor = factor};
+  (terms.factors != nullptr ? totals.products : totals.values).doubles = sums;
+  sum_bands(terms, count, kCrewColumns, totals);
+  launch(1, GrandTotalKernel{sums, total});
 }
 
 void Workbench::upload(std::span<const float> from, std::span<float> to) {

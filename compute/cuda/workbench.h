@@ -75,13 +75,16 @@ class Workbench {
       gpu_->launch(GpuQueue::compute, {.function = function, .count = gpu_index(count)});
   }
 
-  /// Into how many partial sums the rows are best split.
-  static GpuIndex parts_for(std::size_t rows, std::size_t columns);
   void sum_columns(const ColumnTerms& terms, std::size_t rows, std::size_t columns,
-                   const ColumnTotals& totals);
-  void sum_columns(ConstMatrix x, const ColumnTotals& totals) {
-    sum_columns({.a = at(x)}, x.rows(), x.columns(), totals);
+                   const ColumnTotals& totals) {
+    sum_bands(terms, rows * columns, columns, totals);
   }
+  void sum_columns(ConstMatrix x, const ColumnTotal& total) {
+    sum_columns({.values = at(x)}, x.rows(), x.columns(), {.values = total});
+  }
+  /// `factor` times the sum of a vector's values, or of its products if it has `factors`.
+  void sum_all(const ColumnTerms& terms, std::size_t count, double factor,
+               const ColumnTotal& total);
 
   // As those of Device.
   void upload(std::span<const float> from, std::span<float> to);
@@ -96,6 +99,9 @@ class Workbench {
   };
 
   void* take_slot(std::size_t bytes);
+  /// For a matrix of `size` values, whose last row may be short.
+  void sum_bands(const ColumnTerms& terms, std::size_t size, std::size_t columns,
+                 const ColumnTotals& totals);
 
   std::shared_ptr<Accelerator> gpu_;
   FactorType factors_;

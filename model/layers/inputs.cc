@@ -16,10 +16,10 @@ class NumberInput final : public Layer {
         example_size_(unit_size(blueprint.node.shape)) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
-    const Values numbers = pass.batch.columns.at(column_).numbers;
+    const std::vector<float>& numbers = pass.batch.columns.at(column_).numbers;
     const std::size_t count = pass.units(sequence_) * example_size_;
     expect(numbers.size() >= count, "a column holds every example");
-    return mirror_.copy_of(pass.device, numbers.first(count));
+    return mirror_.copy_of(pass.device, numbers, count);
   }
 
  private:

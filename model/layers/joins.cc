@@ -62,6 +62,8 @@ class Add final : public Layer {
     return sum;
   }
 
+  bool hands_gradient_on() const override { return true; }
+
  private:
   ExampleArray y_;
 };

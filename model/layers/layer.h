@@ -69,7 +69,7 @@ class Layer {
     pass.device.copy(output_gradient, result);
   }
 
-  /// Whether its one input may take over the memory of its gradient, in place of `input_gradient`.
+  /// Whether its last input may take over the memory of its gradient, in place of `input_gradient`.
   virtual bool hands_gradient_on() const { return false; }
 };
 

@@ -71,6 +71,12 @@ void emulate(const GpuKernel& kernel) {
             function(i);
           } else if constexpr (std::is_invocable_v<Function, QuadPlace>) {
             if (i % kQuadSize == 0) function(QuadPlace::of(i / kQuadSize, kernel.count));
+          } else if constexpr (IsForCrews<Function>) {
+            for (GpuIndex quad = 0; quad < kCrewQuads; ++quad) {
+              QuadSums sums{};
+              for (GpuIndex row = 0; row < kCrewRows; ++row) sums += function.gather(i, row, quad);
+              function.keep(i, quad, sums);
+            }
           } else {
             function(i, LoneTeam());
           }

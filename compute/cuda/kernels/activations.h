@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/cuda/kernels/common.h"
+#include "compute/cuda/kernels/quads.h"
 #include "compute/device.h"
 
 namespace holdfast {
@@ -73,8 +73,11 @@ struct BiasedRows {
   const float* bias;
   GpuIndex columns;
 
-  HOLDFAST_ANYWHERE float at(GpuIndex i) const {
-    return bias != nullptr ? values[i] + bias[i % columns] : values[i];
+  HOLDFAST_ANYWHERE Quad load(QuadPlace at) const {
+    const Quad plain = at.load(values);
+    if (bias == nullptr) return plain;
+    const Quad shift = at.load_by_column(bias, columns);
+    return quad_of([&](GpuIndex lane) { return plain[lane] + shift[lane]; });
   }
 };
 
@@ -83,8 +86,9 @@ struct ActivateKernel {
   BiasedRows x;
   float* y;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    y[i] = scalar::value_of(function, x.at(i));
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    const Quad sums = x.load(at);
+    at.store(quad_of([&](GpuIndex lane) { return scalar::value_of(function, sums[lane]); }), y);
   }
 };
 
@@ -93,8 +97,11 @@ struct SlopeKernel {
   BiasedRows known;
   float* gradient;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    gradient[i] *= scalar::slope_of(function, known.at(i));
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    Quad result = at.load(gradient);
+    const Quad values = known.load(at);
+    for_lanes([&](GpuIndex lane) { result[lane] *= scalar::slope_of(function, values[lane]); });
+    at.store(result, gradient);
   }
 };
 

@@ -18,7 +18,7 @@
 //     team.once(body)
 //
 // All threads of the team run the rest alike. Between those calls they may pass values on in memory
-// only under the same i.
+// only under the same i. sums.h describes a fourth kind.
 
 #ifdef __CUDACC__
 #define HOLDFAST_ANYWHERE __host__ __device__

@@ -78,7 +78,7 @@ struct InputGradientKernel {
   }
 };
 
-/// Each index is a partial sum, as in sums.h, of one weight's gradient over the rows of y.
+/// Each index is an element of `partials`: one weight's gradient over every `parts`th row of y.
 struct FilterGradientKernel {
   FilterBank bank;
   const float* x;
@@ -87,7 +87,7 @@ struct FilterGradientKernel {
   GpuIndex rows;
   GpuIndex weights;
   GpuIndex parts;
-  double* partials;
+  float* partials;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
     const WindowWay& way = bank.way;
@@ -106,7 +106,7 @@ struct FilterGradientKernel {
       }
       sum += in_line;
     }
-    partials[i] = sum;
+    partials[i] = static_cast<float>(sum);
   }
 };
 

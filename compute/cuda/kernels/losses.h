@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "compute/cuda/kernels/common.h"
+#include "compute/cuda/kernels/quads.h"
 #include "compute/device.h"
 #include "compute/image_ops.h"
 
@@ -74,23 +74,41 @@ struct ScoredValues {
 
 /// For the criteria with a term for each element.
 struct ElementLossKernel {
+  struct Term {
+    float value;
+    float by_output;
+    float by_target;
+  };
+
   Criterion criterion;
   ScoredValues of;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const float z = of.output[i];
-    const float t = of.target[i];
-    float term = z;
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    const Quad outputs = at.load(of.output);
+    const Quad targets = at.load(of.target);
+    Quad terms{};
+    Quad by_output{};
+    Quad by_target{};
+    for_lanes([&](GpuIndex lane) {
+      if (lane >= at.count) return;
+      const float weight = of.weight_of(at.first + lane);
+      const Term term = term_of(outputs[lane], targets[lane]);
+      terms[lane] = weight * term.value;
+      by_output[lane] = of.scale * weight * term.by_output;
+      by_target[lane] = of.scale * weight * term.by_target;
+    });
+    at.store(terms, of.terms);
+    if (of.output_gradient != nullptr) at.store(by_output, of.output_gradient);
+    if (of.target_gradient != nullptr) at.store(by_target, of.target_gradient);
+  }
+
+  HOLDFAST_ANYWHERE Term term_of(float z, float t) const {
     if (criterion == Criterion::sigmoid_cross_entropy) {
-      term = fmaf(-z, t, scalar::positive_part(z)) + log1pf(expf(-fabsf(z)));
-      of.set_slopes(i, scalar::sigmoid(z) - t, -z);
-    } else if (criterion == Criterion::squared_error) {
-      term = (z - t) * (z - t);
-      of.set_slopes(i, 2 * (z - t), 2 * (t - z));
-    } else {
-      of.set_slopes(i, 1, 0);
+      return {fmaf(-z, t, scalar::positive_part(z)) + log1pf(expf(-fabsf(z))),
+              scalar::sigmoid(z) - t, -z};
     }
-    of.terms[i] = of.weight_of(i) * term;
+    if (criterion == Criterion::squared_error) return {(z - t) * (z - t), 2 * (z - t), 2 * (t - z)};
+    return {z, 1, 0};
   }
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/cuda/kernels/common.h"
+#include "compute/cuda/kernels/quads.h"
 
 namespace holdfast {
 
@@ -13,8 +13,15 @@ struct ColumnScales {
   const float* beta;
   GpuIndex columns;
 
-  HOLDFAST_ANYWHERE float inverse_deviation(GpuIndex column) const {
-    return scalar::inverse_deviation(variance[column], epsilon);
+  HOLDFAST_ANYWHERE Quad inverse_deviations(QuadPlace at) const {
+    const Quad variances = at.load_by_column(variance, columns);
+    return quad_of(
+        [&](GpuIndex lane) { return scalar::inverse_deviation(variances[lane], epsilon); });
+  }
+  HOLDFAST_ANYWHERE Quad distances(QuadPlace at, const float* x) const {
+    const Quad values = at.load(x);
+    const Quad means = at.load_by_column(mean, columns);
+    return quad_of([&](GpuIndex lane) { return values[lane] - means[lane]; });
   }
 };
 
@@ -24,10 +31,15 @@ struct StandardizeKernel {
   const float* x;
   float* y;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const GpuIndex column = i % scales.columns;
-    y[i] = fmaf(x[i] - scales.mean[column], scales.gamma[column] * scales.inverse_deviation(column),
-                scales.beta[column]);
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    Quad result = scales.distances(at, x);
+    const Quad gamma = at.load_by_column(scales.gamma, scales.columns);
+    const Quad beta = at.load_by_column(scales.beta, scales.columns);
+    const Quad scale = scales.inverse_deviations(at);
+    for_lanes([&](GpuIndex lane) {
+      result[lane] = fmaf(result[lane], gamma[lane] * scale[lane], beta[lane]);
+    });
+    at.store(result, y);
   }
 };
 
@@ -40,14 +52,21 @@ struct StandardizeGradientKernel {
   float per_row;
   float* gradient;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const GpuIndex column = i % scales.columns;
-    const float scale = scales.inverse_deviation(column);
-    // Moving all values alike, or spreading them, changes no result.
-    const float lost = x == nullptr ? 0
-                                    : per_row * fmaf((x[i] - scales.mean[column]) * scale,
-                                                     gamma_gradient[column], beta_gradient[column]);
-    gradient[i] = (gradient[i] - lost) * scales.gamma[column] * scale;
+  HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
+    Quad result = at.load(gradient);
+    const Quad distance = x != nullptr ? scales.distances(at, x) : Quad{};
+    const Quad gamma = at.load_by_column(scales.gamma, scales.columns);
+    const Quad scale = scales.inverse_deviations(at);
+    if (x != nullptr) {
+      // Moving all values alike, or spreading them, changes no result.
+      const Quad spread = at.load_by_column(gamma_gradient, scales.columns);
+      const Quad shift = at.load_by_column(beta_gradient, scales.columns);
+      for_lanes([&](GpuIndex lane) {
+        result[lane] -= per_row * fmaf(distance[lane] * scale[lane], spread[lane], shift[lane]);
+      });
+    }
+    for_lanes([&](GpuIndex lane) { result[lane] *= gamma[lane] * scale[lane]; });
+    at.store(result, gradient);
   }
 };
 

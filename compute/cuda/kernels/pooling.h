@@ -8,15 +8,15 @@ struct PoolWindows {
   WindowWay way;
   Reduction reduction;
 
-  /// Calls `body` with the index of each value in the window of a result, row by row, until it
-  /// returns false.
+  /// Calls `body` with the index of the first channel of each pixel in the window of a result, row
+  /// by row.
   template <class Body>
   HOLDFAST_ANYWHERE void visit(PixelPlace result, const Body& body) const {
     const IndexRun rows = way.down.pixels_under(result.row);
     const IndexRun columns = way.across.pixels_under(result.column);
     for (GpuIndex row = rows.first; row < rows.end; ++row) {
       for (GpuIndex column = columns.first; column < columns.end; ++column) {
-        if (!body(way.input.index(result.image, row, column, result.channel))) return;
+        body(way.input.index(result.image, row, column, 0));
       }
     }
   }
@@ -32,64 +32,88 @@ struct PoolWindows {
   }
 };
 
-/// Each index is an element of y.
+/// Each index is a quad of channels of y, here and in the next.
 struct PoolKernel {
   PoolWindows windows;
   const float* x;
   float* y;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const PixelPlace place = windows.way.output.place(i);
+    const auto [place, pixel, at] = windows.way.output.quad(i);
     const bool is_max = windows.reduction == Reduction::max;
-    float result = is_max ? -INFINITY : 0;
-    windows.visit(place, [&](GpuIndex at) {
-      if (!is_max) {
-        result += x[at];
-      } else if (x[at] > result || std::isnan(x[at])) {
-        result = x[at];
-      }
-      return true;
+    Quad result = quad_of([&](GpuIndex /*lane*/) { return is_max ? -INFINITY : 0; });
+    windows.visit(place, [&, at = at](GpuIndex source) {
+      const Quad values = at.load(x + source);
+      for_lanes([&](GpuIndex lane) {
+        if (!is_max) {
+          result[lane] += values[lane];
+        } else if (values[lane] > result[lane] || std::isnan(values[lane])) {
+          result[lane] = values[lane];
+        }
+      });
     });
-    y[i] = is_max ? result : result * windows.share(place);
+    if (!is_max) {
+      const float share = windows.share(place);
+      for_lanes([&](GpuIndex lane) { result[lane] *= share; });
+    }
+    at.store(result, y + pixel);
   }
 };
 
-/// Each index is an element of x, which collects from the windows over it.
-struct PoolGradientKernel {
+/// Finds the first pixel of each window that equals its maximum.
+struct FindMaximaKernel {
+  static constexpr GpuIndex kNone = ~GpuIndex{0};
+
   PoolWindows windows;
   const float* x;
   const float* y;
+  /// For each element of y, as PoolWindows::visit gives them.
+  GpuIndex* sources;
+
+  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
+    const auto [place, pixel, at] = windows.way.output.quad(i);
+    const Quad maxima = at.load(y + pixel);
+    QuadOf<GpuIndex> found{{kNone, kNone, kNone, kNone}};
+    windows.visit(place, [&, at = at](GpuIndex source) {
+      const Quad values = at.load(x + source);
+      for_lanes([&](GpuIndex lane) {
+        if (found[lane] == kNone && values[lane] == maxima[lane]) found[lane] = source;
+      });
+    });
+    at.store(found, sources + pixel);
+  }
+};
+
+/// Each index is a quad of channels of x, which collects from the windows over it.
+struct PoolGradientKernel {
+  PoolWindows windows;
+  /// Only a maximum has them.
+  const GpuIndex* sources;
   const float* gradient;
   float* x_gradient;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
     const WindowWay& way = windows.way;
-    const PixelPlace place = way.input.place(i);
+    const auto [place, pixel, at] = way.input.quad(i);
     const IndexRun rows = way.down.stops_over(place.row);
     const IndexRun columns = way.across.stops_over(place.column);
-    float sum = 0;
+    Quad sum{};
     for (GpuIndex row = rows.first; row < rows.end; ++row) {
       for (GpuIndex column = columns.first; column < columns.end; ++column) {
-        const PixelPlace window{place.image, row, column, place.channel};
-        const GpuIndex result = way.output.index(place.image, row, column, place.channel);
-        if (windows.reduction != Reduction::max) {
-          sum += gradient[result] * windows.share(window);
-        } else if (x[i] == y[result] && is_first(window, i)) {
-          sum += gradient[result];
+        const GpuIndex result = way.output.index(place.image, row, column, 0);
+        const Quad terms = at.load(gradient + result);
+        if (sources == nullptr) {
+          const float share = windows.share({place.image, row, column, 0});
+          for_lanes([&](GpuIndex lane) { sum[lane] += terms[lane] * share; });
+        } else {
+          const QuadOf<GpuIndex> found = at.load(sources + result);
+          for_lanes([&, own = pixel](GpuIndex lane) {
+            sum[lane] += found[lane] == own ? terms[lane] : 0;
+          });
         }
       }
     }
-    x_gradient[i] = sum;
-  }
-
-  /// Of the values in the window that equal it.
-  HOLDFAST_ANYWHERE bool is_first(PixelPlace window, GpuIndex i) const {
-    GpuIndex first = i;
-    windows.visit(window, [&](GpuIndex at) {
-      first = at;
-      return x[at] != x[i];
-    });
-    return first == i;
+    at.store(sum, x_gradient + pixel);
   }
 };
 

@@ -65,6 +65,12 @@ struct QuadPlace {
     });
   }
 
+  /// Of a matrix with so many `columns`: for each index, the value of its column in `row`.
+  HOLDFAST_ANYWHERE Quad load_by_column(const float* row, GpuIndex columns) const {
+    if (columns % kQuadSize == 0) return QuadPlace{first % columns, kQuadSize}.load(row);
+    return quad_of([&](GpuIndex lane) { return row[(first + lane) % columns]; });
+  }
+
   HOLDFAST_ANYWHERE Quad load(GpuNumbers numbers) const {
     if (numbers.type == FactorType::fp32) return load(static_cast<const float*>(numbers.data));
     const auto halves = load(static_cast<const BrainFloat*>(numbers.data));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/cuda/kernels/common.h"
+#include "compute/cuda/kernels/quads.h"
 #include "compute/image_ops.h"
 
 namespace holdfast {
@@ -13,6 +13,15 @@ struct PixelPlace {
   GpuIndex row;
   GpuIndex column;
   GpuIndex channel;
+};
+
+/// Where a quad of a pixel's channels lies.
+struct PixelQuad {
+  /// Its `channel` counts quads.
+  PixelPlace place;
+  /// The index of the pixel's first channel.
+  GpuIndex pixel;
+  QuadPlace channels;
 };
 
 /// An ImageShape on the GPU.
@@ -28,6 +37,16 @@ struct PixelGrid {
   HOLDFAST_ANYWHERE PixelPlace place(GpuIndex i) const {
     const GpuIndex pixel = i / channels;
     return {pixel / width / height, pixel / width % height, pixel % width, i % channels};
+  }
+  /// Each pixel has quads of its own, and its last may be short.
+  HOLDFAST_ANYWHERE PixelQuad quad(GpuIndex number) const {
+    const GpuIndex quads = QuadPlace::in(channels);
+    const PixelPlace at = PixelGrid{height, width, quads}.place(number);
+    return {at, number / quads * channels, QuadPlace::of(at.channel, channels)};
+  }
+  /// Of images with so many values.
+  std::size_t quads_in(std::size_t values) const {
+    return values / channels * QuadPlace::in(channels);
   }
   HOLDFAST_ANYWHERE GpuIndex index(GpuIndex image, GpuIndex row, GpuIndex column,
                                    GpuIndex channel) const {

@@ -72,12 +72,34 @@ __global__ void run_teams(const __grid_constant__ Function function, GpuIndex co
 }
 
 template <class Function>
+__global__ void run_crews(const __grid_constant__ Function function) {
+  static_assert(kCrewRows * kCrewQuads == kBlockSize);
+  constexpr GpuIndex kWarps = kBlockSize / kTeamSize;
+  __shared__ QuadSums of_warps[kWarps][kCrewQuads];
+  const GpuIndex quad = threadIdx.x % kCrewQuads;
+  QuadSums sums = function.gather(blockIdx.x, threadIdx.x / kCrewQuads, quad);
+  for (int gap = kCrewQuads; gap < kTeamSize; gap *= 2) {
+    for_lanes([&](GpuIndex lane) {
+      sums.values[lane] += WarpTeam::exchange(sums.values[lane], gap);
+      sums.products[lane] += WarpTeam::exchange(sums.products[lane], gap);
+    });
+  }
+  if (threadIdx.x % kTeamSize == quad) of_warps[threadIdx.x / kTeamSize][quad] = sums;
+  __syncthreads();
+  if (threadIdx.x != quad) return;
+  for (GpuIndex warp = 1; warp < kWarps; ++warp) sums += of_warps[warp][quad];
+  function.keep(blockIdx.x, quad, sums);
+}
+
+template <class Function>
 void start(const Function& function, GpuIndex count, cudaStream_t stream) {
   if constexpr (std::is_invocable_v<Function, GpuIndex>) {
     run_threads<<<((count - 1) / kBlockSize) + 1, kBlockSize, 0, stream>>>(function, count);
   } else if constexpr (std::is_invocable_v<Function, QuadPlace>) {
     const GpuIndex blocks = ((count - 1) / (kBlockSize * kQuadSize)) + 1;
     run_quads<<<blocks, kBlockSize, 0, stream>>>(function, count);
+  } else if constexpr (IsForCrews<Function>) {
+    run_crews<<<count, kBlockSize, 0, stream>>>(function);
   } else {
     const GpuIndex blocks = ((count - 1) / (kBlockSize / kTeamSize)) + 1;
     run_teams<<<blocks, kBlockSize, 0, stream>>>(function, count);
