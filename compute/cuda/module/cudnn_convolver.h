@@ -19,7 +19,7 @@ class CudnnConvolver {
   bool convolve(const DnnProblem& problem, const DnnTensors& tensors);
 
  private:
-  class Routine;
+  class Plan;
 
   void* workspace_of(std::size_t bytes);
 
@@ -27,7 +27,7 @@ class CudnnConvolver {
   CudaOwner<cudnnHandle_t, cudnnDestroy> handle_;
   CudaWorkspace workspace_;
   std::size_t workspace_bytes_ = 0;
-  std::map<DnnProblem, std::unique_ptr<Routine>> routines_;
+  std::map<DnnProblem, std::unique_ptr<Plan>> plans_;
 };
 
 }  // namespace holdfast
