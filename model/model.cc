@@ -42,6 +42,8 @@ class LayeredModel final : public Trainable {
     network_.reserve_for_training(slice_capacity(job.train));
   }
 
+  void hold_weights(std::span<const float> weights) override { device_->hold(weights); }
+
   void stage(const Batch& batch) override { network_.stage(batch); }
   void unstage(const Batch& batch) override { network_.unstage(batch); }
 

@@ -1,6 +1,9 @@
 #include "compute/cuda/gpu_convolution.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <string>
 
 #include "base/error.h"
 
@@ -8,6 +11,7 @@ namespace holdfast {
 namespace {
 
 using Result = DnnProblem::Result;
+using Scratch = Workbench::Scratch;
 
 /// cuDNN pads both sides alike. What one side has more is added to the image itself.
 DnnProblem::Axis axis_of(const Travel& travel, std::size_t extent) {
@@ -20,90 +24,92 @@ DnnProblem::Axis axis_of(const Travel& travel, std::size_t extent) {
           .padding = static_cast<int>(padding)};
 }
 
-/// Images as the layers have them, and as cuDNN does. The two are one where they can be.
-class DnnImages {
- public:
-  /// Where the image lies in the padded one.
-  struct Margin {
-    std::int32_t top = 0;
-    std::int32_t left = 0;
-  };
-
-  DnnImages(Workbench& bench, Workbench::Scratch& scratch, std::span<const float> values,
-            const ImageShape& shape, const ImageShape& padded, Margin margin)
-      : bench_(bench),
-        images_(values.size() / shape.size()),
-        shape_(shape),
-        padded_(padded),
-        margin_(margin),
-        own_(bench.numbers_at(values)),
-        theirs_(own_) {
-    const bool is_aligned =
-        reinterpret_cast<std::uintptr_t>(own_.data) % DnnTensors::kAlignment == 0;
-    if (is_aligned && shape == padded && bench.factors() == FactorType::fp32) return;
-    theirs_ = scratch.take(images_ * padded.size(), bench.factors());
-  }
-
-  void* data() const { return theirs_.data; }
-  void hand_over() { reframe(own_, shape_, theirs_, padded_, {-margin_.top, -margin_.left}); }
-  void take_back() { reframe(theirs_, padded_, own_, shape_, margin_); }
-
- private:
-  void reframe(GpuNumbers from, const ImageShape& before, GpuNumbers to, const ImageShape& after,
-               Margin corner) {
-    if (from.data == to.data) return;
-    if (before == after) return bench_.launch(images_ * after.size(), ConvertKernel{from, to});
-    bench_.launch(images_ * after.size(),
-                  ReframeKernel{from, PixelGrid::of(before), to, PixelGrid::of(after), corner.top,
-                                corner.left});
-  }
-
-  Workbench& bench_;
-  std::size_t images_;
-  ImageShape shape_;
-  ImageShape padded_;
-  Margin margin_;
-  GpuNumbers own_;
-  GpuNumbers theirs_;
+/// How the layers' images lie within those that cuDNN has.
+struct Framing {
+  ImageShape own;
+  ImageShape padded;
+  std::size_t top = 0;
+  std::size_t left = 0;
 };
+
+GpuNumbers images_for_cudnn(Workbench& bench, Scratch& scratch, std::span<const float> values,
+                            const Framing& framing) {
+  const auto& [own, padded, top, left] = framing;
+  if (own == padded) return bench.factors_at(values, scratch);
+  const std::size_t count = values.size() / own.size() * padded.size();
+  const TensorForm form{
+      TensorForm::Kind::padded_images,
+      {own.height, own.width, own.channels, padded.height, padded.width, top, left}};
+  return bench.converted(values, form, count, scratch, [&](GpuNumbers room) {
+    bench.launch(
+        count, ReframeKernel{bench.numbers_at(values), PixelGrid::of(framing.own), room,
+                             PixelGrid::of(framing.padded), -static_cast<std::int32_t>(framing.top),
+                             -static_cast<std::int32_t>(framing.left)});
+  });
+}
+
+void transpose(Workbench& bench, GpuNumbers from, std::size_t rows, std::size_t columns,
+               GpuNumbers to) {
+  const TransposeKernel kernel{from, gpu_index(rows), gpu_index(columns), to};
+  bench.launch(kernel.count(), kernel);
+}
 
 bool convolve_by_cudnn(Workbench& bench, const Convolving& step, Result result,
                        const ConvolvedTensors& tensors) {
   const auto& [input, down, across] = step.sweep;
+  const std::size_t images = tensors.x.size() / input.size();
   const DnnProblem problem{.result = result,
                            .type = bench.factors(),
-                           .images = static_cast<int>(tensors.x.size() / input.size()),
+                           .images = static_cast<int>(images),
                            .channels = static_cast<int>(input.channels),
                            .filters = static_cast<int>(step.filters),
                            .down = axis_of(down, input.height),
                            .across = axis_of(across, input.width)};
-  Workbench::Scratch scratch(bench);
-  DnnImages x(bench, scratch, tensors.x, input,
-              {static_cast<std::size_t>(problem.down.extent),
-               static_cast<std::size_t>(problem.across.extent), input.channels},
-              {.top = static_cast<int>(down.before) - problem.down.padding,
-               .left = static_cast<int>(across.before) - problem.across.padding});
-  DnnImages y(bench, scratch, tensors.y, step.output(), step.output(), {});
-  // Keras has the filters last, and cuDNN first.
+  const Framing framing{.own = input,
+                        .padded = {static_cast<std::size_t>(problem.down.extent),
+                                   static_cast<std::size_t>(problem.across.extent), input.channels},
+                        .top = down.before - problem.down.padding,
+                        .left = across.before - problem.across.padding};
+  const bool is_cropped = result == Result::x && framing.own != framing.padded;
   const std::size_t weights = step.kernel_size();
-  const GpuIndex filters = gpu_index(step.filters);
-  const GpuIndex each = gpu_index(weights / filters);
-  const GpuNumbers kernel = bench.numbers_at(tensors.kernel);
-  const GpuNumbers w = scratch.take(weights, problem.type);
+  const std::size_t each = weights / step.filters;
 
-  if (result != Result::x) x.hand_over();
-  if (result != Result::y) y.hand_over();
-  if (result != Result::w) bench.launch(weights, TransposeKernel{kernel, each, filters, w});
-  if (!bench.gpu().convolve(problem, {.x = x.data(), .w = w.data, .y = y.data()})) return false;
-  if (result == Result::x) x.take_back();
-  if (result == Result::y) y.take_back();
-  if (result == Result::w) bench.launch(weights, TransposeKernel{w, filters, each, kernel});
+  Scratch scratch(bench);
+  const GpuNumbers destination = bench.numbers_at(tensors.result);
+  const bool is_direct = problem.type == FactorType::fp32 && result != Result::w && !is_cropped &&
+                         is_aligned(destination.data);
+  const std::size_t count = is_cropped ? images * framing.padded.size() : tensors.result.size();
+  const GpuNumbers room = is_direct ? destination : scratch.take(count, problem.type);
+  DnnTensors theirs{room.data, room.data, room.data};
+  if (result != Result::x) theirs.x = images_for_cudnn(bench, scratch, tensors.x, framing).data;
+  if (result != Result::y) theirs.y = bench.factors_at(tensors.y, scratch).data;
+  if (result != Result::w) {
+    // Keras has the filters last, and cuDNN first.
+    const auto turn = [&](GpuNumbers to) {
+      transpose(bench, bench.numbers_at(tensors.kernel), each, step.filters, to);
+    };
+    theirs.w = bench
+                   .converted(tensors.kernel, {TensorForm::Kind::filters_first, {each}}, weights,
+                              scratch, turn)
+                   .data;
+  }
+  if (!bench.gpu().convolve(problem, theirs)) return false;
 
+  if (result == Result::w) {
+    transpose(bench, room, step.filters, each, destination);
+  } else if (is_cropped) {
+    bench.launch(tensors.x.size(),
+                 ReframeKernel{room, PixelGrid::of(framing.padded), destination,
+                               PixelGrid::of(input), static_cast<std::int32_t>(framing.top),
+                               static_cast<std::int32_t>(framing.left)});
+  } else if (!is_direct) {
+    bench.launch(count, ConvertKernel{room, destination});
+  }
   if (tensors.bias.empty()) return true;
-  auto* sums = static_cast<float*>(bench.numbers_at(tensors.y).data);
-  bench.launch(
-      tensors.y.size(),
-      ActivateKernel{Nonlinearity::identity, {sums, bench.at(tensors.bias), filters}, sums});
+  float* sums = bench.at(tensors.result);
+  bench.launch(count, ActivateKernel{Nonlinearity::identity,
+                                     {sums, bench.at(tensors.bias), gpu_index(step.filters)},
+                                     sums});
   return true;
 }
 
@@ -111,30 +117,41 @@ void convolve_plainly(Workbench& bench, const Convolving& step, Result result,
                       const ConvolvedTensors& tensors) {
   const FilterBank bank{WindowWay::of(step.sweep, step.output()), gpu_index(step.filters),
                         step.is_depthwise};
-  auto* x = static_cast<float*>(bench.numbers_at(tensors.x).data);
-  auto* kernel = static_cast<float*>(bench.numbers_at(tensors.kernel).data);
-  auto* y = static_cast<float*>(bench.numbers_at(tensors.y).data);
+  const float* x = bench.at(tensors.x);
+  const float* kernel = bench.at(tensors.kernel);
+  const float* y = bench.at(tensors.y);
+  float* to = bench.at(tensors.result);
   if (result == Result::y) {
-    bench.launch(tensors.y.size(), ConvolveKernel{bank, x, kernel, bench.at(tensors.bias), y});
+    bench.launch(tensors.y.size(), ConvolveKernel{bank, x, kernel, bench.at(tensors.bias), to});
   } else if (result == Result::x) {
-    bench.launch(tensors.x.size(), InputGradientKernel{bank, kernel, y, x});
+    bench.launch(tensors.x.size(), InputGradientKernel{bank, kernel, y, to});
   } else {
     const GpuIndex weights = gpu_index(step.kernel_size());
     const std::size_t pixels = tensors.y.size() / step.output().channels;
     const GpuIndex rows = gpu_index(pixels / step.output().width);
     constexpr GpuIndex kThreadsToFillAGpu = 1U << 17U;
     const GpuIndex parts = std::clamp(kThreadsToFillAGpu / weights, 1U, rows);
-    Workbench::Scratch scratch(bench);
+    Scratch scratch(bench);
     auto* partials = scratch.take<float>(std::size_t{parts} * weights);
     bench.launch(parts * weights, FilterGradientKernel{bank, x, y, rows, weights, parts, partials});
-    bench.sum_columns({.values = partials}, parts, weights, {.values = {kernel}});
+    bench.sum_columns({.values = partials}, parts, weights, {.values = {to}});
   }
+}
+
+std::string complaint_about(const Convolving& step) {
+  const auto& [input, down, across] = step.sweep;
+  return fmt::format(
+      "the convolution of [{}, {}, {}] by a kernel of [{}, {}, {}, {}] with strides [{}, {}] uses "
+      "a plain and slow kernel: {}",
+      input.height, input.width, input.channels, down.taps, across.taps, input.channels,
+      step.filters, down.stride, across.stride,
+      step.is_depthwise ? "it is depthwise" : "cuDNN has no deterministic way");
 }
 
 }  // namespace
 
-void convolve_on_gpu(Workbench& bench, const Convolving& step, Result result,
-                     const ConvolvedTensors& tensors) {
+void GpuConvolutions::convolve(const Convolving& step, Result result,
+                               const ConvolvedTensors& tensors) {
   const std::size_t images = tensors.x.size() / step.sweep.input.size();
   expect(images > 0 && tensors.x.size() == images * step.sweep.input.size() &&
              tensors.y.size() == images * step.output().size() &&
@@ -142,9 +159,9 @@ void convolve_on_gpu(Workbench& bench, const Convolving& step, Result result,
              (tensors.bias.empty() || tensors.bias.size() == step.output().channels),
          "a convolution's tensors fit each other");
   // A depthwise one has too little arithmetic for tensor cores to matter.
-  if (step.is_depthwise || !convolve_by_cudnn(bench, step, result, tensors)) {
-    convolve_plainly(bench, step, result, tensors);
-  }
+  if (!step.is_depthwise && convolve_by_cudnn(bench_, step, result, tensors)) return;
+  if (named_.insert(step).second) bench_.log(complaint_about(step));
+  convolve_plainly(bench_, step, result, tensors);
 }
 
 }  // namespace holdfast

@@ -64,6 +64,8 @@ class GpuDevice final : public Device {
     bench_.downloads().wait_for(static_cast<std::uint64_t>(ticket));
   }
 
+  void hold(std::span<const float> values) override { bench_.hold(values); }
+
   // Read column by column, each matrix is its own transpose. So BLAS is asked for right·left.
   void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
     const std::size_t inner = inner_extent(left, right, transpose, product);
@@ -255,11 +257,11 @@ class GpuDevice final : public Device {
 
  private:
   template <class Float>
-  Float* at(std::span<Float> values) const {
+  Float* at(std::span<Float> values) {
     return bench_.at(values);
   }
 
-  BiasedRows biased(ConstMatrix x, std::span<const float> bias) const {
+  BiasedRows biased(ConstMatrix x, std::span<const float> bias) {
     expect(bias.empty() || bias.size() == x.columns(), "a bias is as long as a row");
     return {bench_.at(x), at(bias), gpu_index(x.columns())};
   }
@@ -268,7 +270,7 @@ class GpuDevice final : public Device {
     return vectors.count() * (vectors.count() - 1) / 2;
   }
 
-  VectorLists lists(const Vectors& vectors, ConstMatrix results, std::size_t each) const {
+  VectorLists lists(const Vectors& vectors, ConstMatrix results, std::size_t each) {
     expect(vectors.x.columns() % vectors.width == 0 && results.rows() == vectors.x.rows() &&
                results.columns() == each,
            "each example has whole vectors and its results");

@@ -38,17 +38,18 @@ AnchorQuota quota_of(std::span<const AnchorTarget> targets, double negatives_per
 
 class GpuImageOps final : public ImageOps {
  public:
-  explicit GpuImageOps(Workbench& bench) : bench_(bench) {}
+  explicit GpuImageOps(Workbench& bench) : bench_(bench), convolutions_(bench) {}
 
   void convolve(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
                 std::span<const float> bias, std::span<float> y) override {
-    convolve_on_gpu(bench_, step, DnnProblem::Result::y, {x, kernel, bias, y});
+    convolutions_.convolve(step, DnnProblem::Result::y, {x, kernel, bias, y, y});
   }
 
   void convolve_kernel_gradient(const Convolving& step, std::span<const float> x,
                                 std::span<const float> gradient, std::span<float> kernel_gradient,
                                 std::span<float> bias_gradient) override {
-    convolve_on_gpu(bench_, step, DnnProblem::Result::w, {x, kernel_gradient, {}, gradient});
+    convolutions_.convolve(step, DnnProblem::Result::w,
+                           {x, kernel_gradient, {}, gradient, kernel_gradient});
     if (bias_gradient.empty()) return;
     const ConstMatrix pixels(gradient, step.output().channels);
     expect_columns(pixels, bias_gradient);
@@ -58,7 +59,8 @@ class GpuImageOps final : public ImageOps {
   void convolve_input_gradient(const Convolving& step, std::span<const float> kernel,
                                std::span<const float> gradient,
                                std::span<float> x_gradient) override {
-    convolve_on_gpu(bench_, step, DnnProblem::Result::x, {x_gradient, kernel, {}, gradient});
+    convolutions_.convolve(step, DnnProblem::Result::x,
+                           {x_gradient, kernel, {}, gradient, x_gradient});
   }
 
   void pool(const Pooling& step, std::span<const float> x, std::span<float> y) override {
@@ -213,6 +215,7 @@ class GpuImageOps final : public ImageOps {
   }
 
   Workbench& bench_;
+  GpuConvolutions convolutions_;
   std::vector<Resampling> resamplings_;
   std::vector<AnchorQuota> quotas_;
 };

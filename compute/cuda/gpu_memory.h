@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "base/error.h"
@@ -11,6 +12,11 @@ namespace holdfast {
 
 /// Throws Error if a GPU's kernels cannot count so far.
 GpuIndex gpu_index(std::size_t count);
+
+/// As cuDNN needs it. cuBLAS chooses its way of adding by it.
+inline bool is_aligned(const void* memory) {
+  return reinterpret_cast<std::uintptr_t>(memory) % DnnTensors::kAlignment == 0;
+}
 
 /// Where a kernel finds these; null for none. It aborts unless they are on the device, because a
 /// GPU reports a stray pointer later, and without saying whose it was.

@@ -1,6 +1,7 @@
 #include "compute/cuda/workbench.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -9,18 +10,24 @@ namespace holdfast {
 class Workbench::Array final : public DeviceArray {
  public:
   Array(Workbench& bench, std::size_t count)
-      : memory_(bench.gpu(), GpuPlace::device, std::max(gpu_index(count), 1U) * sizeof(float)),
+      : bench_(bench),
+        memory_(bench.gpu(), GpuPlace::device, std::max(gpu_index(count), 1U) * sizeof(float)),
         values_(reinterpret_cast<float*>(memory_.data()), count) {
     if (count == 0) return;
     bench.gpu().zero(GpuQueue::compute, values_.data(), values_.size_bytes());
     // Or the zeros might land on what `upload_ahead` has brought.
     bench.gpu().record(bench.cleared_, GpuQueue::compute);
     bench.gpu().hold_back(GpuQueue::upload, bench.cleared_);
+    bench.conversions_.watch(values_);
   }
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array() override { bench_.conversions_.unwatch(values_); }
 
   std::span<float> values() override { return values_; }
 
  private:
+  Workbench& bench_;
   GpuMemory memory_;
   std::span<float> values_;
 };
@@ -30,6 +37,7 @@ Workbench::Workbench(std::shared_ptr<Accelerator> gpu, FactorType factors, Log l
     : gpu_(std::move(gpu)),
       factors_(factors),
       log_(std::move(log)),
+      conversions_(*gpu_),
       in_order_(*gpu_, GpuQueue::compute, chunk_bytes),
       ahead_(*gpu_, GpuQueue::upload, chunk_bytes),
       uploaded_(gpu_->make_event()),
@@ -52,10 +60,15 @@ void* Workbench::take_slot(std::size_t bytes) {
 }
 
 GpuNumbers Workbench::factors_at(std::span<const float> values, Scratch& scratch) {
-  if (factors_ == FactorType::fp32) return numbers_at(values);
-  const GpuNumbers rounded = scratch.take(values.size(), factors_);
-  launch(values.size(), ConvertKernel{numbers_at(values), rounded});
-  return rounded;
+  const GpuNumbers own = numbers_at(values);
+  if (factors_ == FactorType::fp32 && is_aligned(own.data)) return own;
+  return converted(values, {}, values.size(), scratch,
+                   [&](GpuNumbers room) { launch(values.size(), ConvertKernel{own, room}); });
+}
+
+void Workbench::hold(std::span<const float> values) {
+  conversions_.unwatch(std::exchange(held_, values));
+  conversions_.watch(held_);
 }
 
 // The parts depend on the shape alone, and not on the GPU, because they decide the rounding.

@@ -5,8 +5,11 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
+#include <type_traits>
 
 #include "base/log.h"
+#include "compute/cuda/conversions.h"
 #include "compute/cuda/kernel.h"
 #include "compute/cuda/transfers.h"
 
@@ -54,20 +57,42 @@ class Workbench {
   /// It must not outlive the workbench.
   std::unique_ptr<DeviceArray> allocate(std::size_t count);
 
+  /// Where a kernel finds these; null for none. Unless they are const, they count as changed.
   template <class Float>
-  Float* at(std::span<Float> values) const {
+  Float* at(std::span<Float> values) {
+    if constexpr (!std::is_const_v<Float>) conversions_.note_change(values);
     return address_on(*gpu_, values);
   }
   template <class Float>
-  Float* at(MatrixView<Float> matrix) const {
+  Float* at(MatrixView<Float> matrix) {
     return at(matrix.values());
   }
-  /// For a kernel that may or may not write them.
-  GpuNumbers numbers_at(std::span<const float> values) const {
+  /// The same, for a kernel that takes either type.
+  template <class Float>
+  GpuNumbers numbers_at(std::span<Float> values) {
     return {const_cast<float*>(at(values)), FactorType::fp32};
   }
-  /// The same as factors: rounded into `scratch`, if this device rounds them.
+
+  /// `values` in another form, as `count` factors. They are those of an earlier call if nothing has
+  /// changed, and otherwise `convert(room)` makes them, perhaps in `scratch`.
+  template <class Convert>
+  GpuNumbers converted(std::span<const float> values, const TensorForm& form, std::size_t count,
+                       Scratch& scratch, const Convert& convert) {
+    const std::size_t each = factors_ == FactorType::bf16 ? sizeof(BrainFloat) : sizeof(float);
+    const auto [memory, is_filled] = conversions_.find(values, form, gpu_index(count) * each);
+    const GpuNumbers room =
+        memory != nullptr ? GpuNumbers{memory, factors_} : scratch.take(count, factors_);
+    if (!is_filled) convert(room);
+    return room;
+  }
+  /// `values` as the libraries take them: aligned, and rounded if this device rounds factors.
   GpuNumbers factors_at(std::span<const float> values, Scratch& scratch);
+  /// As that of Device.
+  void hold(std::span<const float> values);
+
+  void log(std::string_view line) const {
+    if (log_) log_(line);
+  }
 
   template <class Function>
   void launch(std::size_t count, const Function& function) {
@@ -106,6 +131,8 @@ class Workbench {
   std::shared_ptr<Accelerator> gpu_;
   FactorType factors_;
   Log log_;
+  Conversions conversions_;
+  std::span<const float> held_;
   std::deque<Slot> slots_;
   std::size_t slots_taken_ = 0;
   Uploader in_order_;

@@ -46,6 +46,8 @@ struct QuadPlace {
     return (size + kQuadSize - 1) / kQuadSize;
   }
 
+  HOLDFAST_ANYWHERE QuadPlace after(GpuIndex offset) const { return {offset + first, count}; }
+
   /// Lanes beyond the end are zero.
   template <class Value>
   HOLDFAST_ANYWHERE QuadOf<Value> load(const Value* values) const {

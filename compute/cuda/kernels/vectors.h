@@ -142,15 +142,33 @@ struct ConvertKernel {
   HOLDFAST_ANYWHERE void operator()(QuadPlace at) const { at.store(at.load(from), to); }
 };
 
-/// `from` is `rows` by `columns`.
+/// `from` is `rows` by `columns`. Each index is a square of four quads. Four neighbours lie side by
+/// side and the next four below them, so that a warp reads and writes whole sectors of memory.
 struct TransposeKernel {
   GpuNumbers from;
   GpuIndex rows;
   GpuIndex columns;
   GpuNumbers to;
 
+  std::size_t count() const {
+    return std::size_t{QuadPlace::in(rows)} * QuadPlace::in(QuadPlace::in(columns))*kQuadSize;
+  }
+
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    to.set(i, from.get(((i % rows) * columns) + (i / rows)));
+    const GpuIndex across = (i / kQuadSize / QuadPlace::in(rows)*kQuadSize) + (i % kQuadSize);
+    if (across >= QuadPlace::in(columns)) return;
+    const QuadPlace in_row = QuadPlace::of(across, columns);
+    const QuadPlace in_column = QuadPlace::of(i / kQuadSize % QuadPlace::in(rows), rows);
+    std::array<Quad, kQuadSize> square{};
+    for_lanes([&](GpuIndex row) {
+      if (row >= in_column.count) return;
+      square[row] = in_row.after((in_column.first + row) * columns).load(from);
+    });
+    for_lanes([&](GpuIndex column) {
+      if (column >= in_row.count) return;
+      in_column.after((in_row.first + column) * rows)
+          .store(quad_of([&](GpuIndex row) { return square[row][column]; }), to);
+    });
   }
 };
 
