@@ -13,10 +13,10 @@ holdfast_library(compute
           cpu/sequence_ops.cc
           cpu/bf16.cc cpu/bf16_factors.cc cpu/bf16_products.cc crossing.cc vector_math.cc
           # All of the GPU's code that needs no CUDA.
-          cuda/conversions.cc
-          cuda/gpu_bags.cc cuda/gpu_convolution.cc cuda/gpu_device.cc cuda/gpu_image_ops.cc
+          cuda/conversions.cc cuda/gpu_bags.cc cuda/gpu_convolution.cc cuda/gpu_device.cc
+          cuda/gpu_image_ops.cc
           cuda/gpu_math.cc cuda/gpu_memory.cc cuda/gpu_sequence_ops.cc cuda/gpu_update.cc
-          cuda/gpus.cc cuda/stager.cc cuda/transfers.cc cuda/workbench.cc
+          cuda/gpus.cc cuda/stager.cc cuda/transfers.cc cuda/winograd.cc cuda/workbench.cc
   PUBLIC holdfast_base
   PRIVATE ${DNNL} hwy::hwy OpenMP::OpenMP_CXX)
 target_include_directories(holdfast_compute SYSTEM PRIVATE ${DNNL_INCLUDE})

@@ -46,6 +46,8 @@ struct BlasProduct {
   const void* b = nullptr;
   int ldb = 0;
   float* c = nullptr;
+  /// Of products. The matrices of each follow those of the last without gaps.
+  int count = 1;
 };
 
 /// A convolution as cuDNN takes it: x and y are NHWC, w is KRSC, all three are of one type, and

@@ -14,7 +14,7 @@ namespace holdfast {
 
 /// Tells one conversion of a tensor from its others.
 struct TensorForm {
-  enum class Kind : std::uint8_t { plain, padded_images, filters_first };
+  enum class Kind : std::uint8_t { plain, padded_images, filters_first, tiles, turned_tiles };
 
   Kind kind = Kind::plain;
   /// All that decides its bytes, besides the tensor's values and the device's type of factors.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "compute/cuda/winograd.h"
 
 namespace holdfast {
 namespace {
@@ -158,6 +159,9 @@ void GpuConvolutions::convolve(const Convolving& step, Result result,
              tensors.kernel.size() == step.kernel_size() &&
              (tensors.bias.empty() || tensors.bias.size() == step.output().channels),
          "a convolution's tensors fit each other");
+  if (bench_.factors() == FactorType::fp32 && suits_winograd(step, images)) {
+    return convolve_by_winograd(bench_, step, result, tensors);
+  }
   // A depthwise one has too little arithmetic for tensor cores to matter.
   if (!step.is_depthwise && convolve_by_cudnn(bench_, step, result, tensors)) return;
   if (named_.insert(step).second) bench_.log(complaint_about(step));

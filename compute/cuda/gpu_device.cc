@@ -66,22 +66,14 @@ class GpuDevice final : public Device {
 
   void hold(std::span<const float> values) override { bench_.hold(values); }
 
-  // Read column by column, each matrix is its own transpose. So BLAS is asked for right·left.
   void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
     const std::size_t inner = inner_extent(left, right, transpose, product);
     if (inner == 0 || product.rows() == 0) return zero(product.values());
     Scratch scratch(bench_);
-    bench_.gpu().multiply({.type = bench_.factors(),
-                           .transposes_a = transpose == Transpose::right,
-                           .transposes_b = transpose == Transpose::left,
-                           .m = static_cast<int>(product.columns()),
-                           .n = static_cast<int>(product.rows()),
-                           .k = static_cast<int>(inner),
-                           .a = bench_.factors_at(right.values(), scratch).data,
-                           .lda = static_cast<int>(right.columns()),
-                           .b = bench_.factors_at(left.values(), scratch).data,
-                           .ldb = static_cast<int>(left.columns()),
-                           .c = bench_.at(product)});
+    const void* first = bench_.factors_at(left.values(), scratch).data;
+    const void* second = bench_.factors_at(right.values(), scratch).data;
+    bench_.multiply(first, second, transpose, {product.rows(), inner, product.columns()},
+                    bench_.at(product));
   }
 
   void activate(const Activating& step) override {

@@ -11,6 +11,7 @@
 #include "compute/cuda/kernels/pooling.h"
 #include "compute/cuda/kernels/sums.h"
 #include "compute/cuda/kernels/tables.h"
+#include "compute/cuda/kernels/tiles.h"
 #include "compute/cuda/kernels/update.h"
 #include "compute/cuda/kernels/vectors.h"
 
@@ -28,7 +29,7 @@ struct GpuKernel {
                PairDotsKernel, PairDotsGradientKernel, PairSumKernel, PairSumGradientKernel,
                UpdateKernel, AddKernel, AddRoundedKernel, MultiplyAddKernel, DifferenceKernel,
                ClampKernel, LimitNormKernel, ScaleRowsKernel, CopyColumnsKernel, TakeRowsKernel,
-               ConvertKernel, TransposeKernel>
+               ConvertKernel, TransposeKernel, ToPointsKernel, FromPointsKernel>
       function;
   /// Of its indices: at least 1.
   GpuIndex count;

@@ -71,6 +71,24 @@ void Workbench::hold(std::span<const float> values) {
   conversions_.watch(held_);
 }
 
+// Read column by column, each matrix is its own transpose. So BLAS is asked for right·left.
+void Workbench::multiply(const void* left, const void* right, Transpose transpose,
+                         const ProductExtents& extents, float* product) {
+  const auto& [rows, inner, columns, count] = extents;
+  gpu_->multiply({.type = factors_,
+                  .transposes_a = transpose == Transpose::right,
+                  .transposes_b = transpose == Transpose::left,
+                  .m = static_cast<int>(columns),
+                  .n = static_cast<int>(rows),
+                  .k = static_cast<int>(inner),
+                  .a = right,
+                  .lda = static_cast<int>(transpose == Transpose::right ? inner : columns),
+                  .b = left,
+                  .ldb = static_cast<int>(transpose == Transpose::left ? rows : inner),
+                  .c = product,
+                  .count = static_cast<int>(count)});
+}
+
 // The parts depend on the shape alone, and not on the GPU, because they decide the rounding.
 void Workbench::sum_bands(const ColumnTerms& terms, std::size_t size, std::size_t columns,
                           const ColumnTotals& totals) {

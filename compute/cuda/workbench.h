@@ -100,6 +100,17 @@ class Workbench {
       gpu_->launch(GpuQueue::compute, {.function = function, .count = gpu_index(count)});
   }
 
+  struct ProductExtents {
+    std::size_t rows = 0;
+    std::size_t inner = 0;
+    std::size_t columns = 0;
+    /// Of products, whose matrices lie end to end.
+    std::size_t count = 1;
+  };
+  /// Of factors of this device's type, row by row.
+  void multiply(const void* left, const void* right, Transpose transpose,
+                const ProductExtents& extents, float* product);
+
   void sum_columns(const ColumnTerms& terms, std::size_t rows, std::size_t columns,
                    const ColumnTotals& totals) {
     sum_bands(terms, rows * columns, columns, totals);

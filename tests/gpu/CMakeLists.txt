@@ -17,8 +17,8 @@ add_custom_command(TARGET emulated_module POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink libholdfast_cuda.so ${stand_ins}/libholdfast_nccl.so)
 
 holdfast_test(gpu
-  SOURCES bf16_test.cc comparison.cc math_test.cc models_test.cc operations_test.cc
-          transfers_test.cc versions_test.cc
+  SOURCES bf16_test.cc comparison.cc convolutions_test.cc math_test.cc models_test.cc
+          operations_test.cc transfers_test.cc versions_test.cc
   LIBRARIES emulated_gpu holdfast_params)
 add_dependencies(gpu_test modules)
 

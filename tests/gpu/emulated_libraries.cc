@@ -92,17 +92,22 @@ void emulate(const BlasProduct& it) {
   const GpuNumbers a{const_cast<void*>(it.a), it.type};
   const GpuNumbers b{const_cast<void*>(it.b), it.type};
   std::vector<float> op_a(static_cast<std::size_t>(it.m) * it.k);
-  for (int l = 0; l < it.k; ++l) {
-    for (int i = 0; i < it.m; ++i) {
-      op_a[(l * it.m) + i] = a.get(it.transposes_a ? l + (i * it.lda) : i + (l * it.lda));
-    }
-  }
-  for (int j = 0; j < it.n; ++j) {
-    float* column = it.c + (j * it.m);
-    std::fill_n(column, it.m, 0.0F);
+  for (int number = 0; number < it.count; ++number) {
+    const int in_a = number * it.m * it.k;
+    const int in_b = number * it.n * it.k;
     for (int l = 0; l < it.k; ++l) {
-      const float factor = b.get(it.transposes_b ? j + (l * it.ldb) : l + (j * it.ldb));
-      for (int i = 0; i < it.m; ++i) column[i] += op_a[(l * it.m) + i] * factor;
+      for (int i = 0; i < it.m; ++i) {
+        op_a[(l * it.m) + i] =
+            a.get(in_a + (it.transposes_a ? l + (i * it.lda) : i + (l * it.lda)));
+      }
+    }
+    for (int j = 0; j < it.n; ++j) {
+      float* column = it.c + (((number * it.n) + j) * it.m);
+      std::fill_n(column, it.m, 0.0F);
+      for (int l = 0; l < it.k; ++l) {
+        const float factor = b.get(in_b + (it.transposes_b ? j + (l * it.ldb) : l + (j * it.ldb)));
+        for (int i = 0; i < it.m; ++i) column[i] += op_a[(l * it.m) + i] * factor;
+      }
     }
   }
 }

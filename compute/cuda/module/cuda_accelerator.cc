@@ -89,10 +89,18 @@ class CudaAccelerator final : public Accelerator {
     const cudaDataType type = it.type == FactorType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
     const float one = 1;
     const float zero = 0;
-    check_cuda(cublasGemmEx(blas_.get(), it.transposes_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-                            it.transposes_b ? CUBLAS_OP_T : CUBLAS_OP_N, it.m, it.n, it.k, &one,
-                            it.a, type, it.lda, it.b, type, it.ldb, &zero, it.c, CUDA_R_32F, it.m,
-                            CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+    const cublasOperation_t on_a = it.transposes_a ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const cublasOperation_t on_b = it.transposes_b ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const std::int64_t m = it.m;
+    const std::int64_t n = it.n;
+    check_cuda(it.count == 1
+                   ? cublasGemmEx(blas_.get(), on_a, on_b, it.m, it.n, it.k, &one, it.a, type,
+                                  it.lda, it.b, type, it.ldb, &zero, it.c, CUDA_R_32F, it.m,
+                                  CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)
+                   : cublasGemmStridedBatchedEx(blas_.get(), on_a, on_b, it.m, it.n, it.k, &one,
+                                                it.a, type, it.lda, m * it.k, it.b, type, it.ldb,
+                                                n * it.k, &zero, it.c, CUDA_R_32F, it.m, m * n,
+                                                it.count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
                "multiply");
   }
 
