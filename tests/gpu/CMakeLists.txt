@@ -18,7 +18,7 @@ add_custom_command(TARGET emulated_module POST_BUILD
 
 holdfast_test(gpu
   SOURCES bf16_test.cc comparison.cc convolutions_test.cc math_test.cc models_test.cc
-          operations_test.cc transfers_test.cc versions_test.cc
+          operations_test.cc resident_test.cc transfers_test.cc versions_test.cc
   LIBRARIES emulated_gpu holdfast_params)
 add_dependencies(gpu_test modules)
 

@@ -65,5 +65,28 @@ TEST(Bf16, OnAGpuSoAreTheResultsOfConvolutions) {
   }
 }
 
+TEST(Bf16, AGpuRoundsAFactorAgainOnceAnyOfItHasChanged) {
+  const auto trial = [](Device& device, Stock& stock) {
+    const std::span<float> values = stock.floats(48);
+    const Matrix other = stock.matrix(4, 4);
+    const auto use = [&] {
+      device.multiply({values.subspan(16, 16), 4}, other, Transpose::neither, stock.matrix(4, 4));
+      // The second factor overlaps the first.
+      device.multiply({values.subspan(16, 16), 4}, {values.subspan(24, 16), 4}, Transpose::right,
+                      stock.matrix(4, 4));
+    };
+    use();
+    for (const auto& [first, count] : {std::pair(0, 17), {31, 5}, {20, 1}, {0, 48}, {36, 4}}) {
+      device.copy(stock.floats(count), values.subspan(first, count));
+      use();
+      device.upload(std::vector<float>(count, 0.5F), values.subspan(first, count));
+      use();
+    }
+  };
+  for (const DeviceKind& kind : gpus_to_test()) {
+    expect_rounded_factors(*kind.make(FactorType::bf16), trial, 1e-5);
+  }
+}
+
 }  // namespace
 }  // namespace holdfast

@@ -134,6 +134,7 @@ class EmulatedGpu final : public Accelerator {
 
   void launch(GpuQueue queue, const GpuKernel& kernel) override {
     expect(kernel.count > 0, "a launch has threads");
+    emulation_.on_launch(kernel);
     give(queue, {.work = [=] { emulate(kernel); }});
   }
 

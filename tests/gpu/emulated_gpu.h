@@ -26,6 +26,7 @@ struct Emulation {
   bool has_cudnn = true;
   /// Is called before each wait, and may throw as a GPU that has failed.
   std::function<void()> check_health = [] {};
+  std::function<void(const GpuKernel&)> on_launch = [](const GpuKernel& /*kernel*/) {};
   std::shared_ptr<GpuTraffic> traffic = std::make_shared<GpuTraffic>();
 };
 

@@ -135,6 +135,17 @@ void expect_model_as_on_cpu(std::string_view text, const BatchMaker& columns) {
   const std::vector<float> frozen(whole.begin() + layout.size, whole.end());
   const std::span<const float> weights = std::span(whole).first(layout.size);
   const auto cpu = make_trainable(job, frozen);
+  const auto make_rounding = [&] {
+    return make_offloaded_model(job, frozen, gpus_to_test().front().make(FactorType::bf16));
+  };
+  const auto rounding = make_rounding();
+  for (std::uint64_t seed = 0; const std::size_t size : {7, 7, 3}) {
+    // It must not use what it has rounded before.
+    std::ranges::copy(weights_for(layout, ++seed), whole.begin());
+    const Batch batch{.size = size, .columns = columns(size)};
+    EXPECT_EQ(outcome_of(*rounding, layout, batch, weights),
+              outcome_of(*make_rounding(), layout, batch, weights));
+  }
   for (const DeviceKind& kind : gpus_to_test()) {
     const auto gpu = make_offloaded_model(job, frozen, kind.make(FactorType::fp32), kPieceFloats);
     const std::shared_ptr<Accelerator> shared = kind.open();

@@ -198,7 +198,7 @@ TEST(GpuOperations, Pooling) {
     expect_as_on_cpu([&](Device& device, Stock& stock) {
       for (const Sweep& sweep :
            {Sweep{{7, 6, 3}, tiled, overlapping}, Sweep{{6, 9, 2}, overlapping, gapped},
-            Sweep{{1, 40, 5}, {}, {.taps = 40}}}) {
+            Sweep{{5, 5, 8}, overlapping, overlapping}, Sweep{{1, 40, 5}, {}, {.taps = 40}}}) {
         const Pooling step{sweep, static_cast<Reduction>(number)};
         // With many equal maxima, and a NaN.
         std::vector<float> values = random_floats(2 * sweep.input.size(), 1, 2);
@@ -216,7 +216,8 @@ TEST(GpuOperations, Pooling) {
 TEST(GpuOperations, BatchStatistics) {
   expect_as_on_cpu([](Device& device, Stock& stock) {
     ImageOps& images = device.images();
-    for (const auto [rows, columns] : {Extents{0, 3}, Extents{700, 5}, Extents{9, 101}}) {
+    for (const auto [rows, columns] :
+         {Extents{0, 3}, Extents{700, 5}, Extents{9, 101}, Extents{4400, 4}}) {
       const ConstMatrix x(stock.floats(rows * columns, 2, 3), columns);
       const std::span<float> mean = stock.floats(columns);
       const std::span<float> variance = stock.floats(columns);
