@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "base/copy.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "data/box_packer.h"
 #include "data/id_packer.h"
 #include "data/image.h"
 #include "data/joined_sequences.h"
+#include "data/parallel.h"
 #include "data/record_source.h"
 #include "job/features.h"
 #include "job/value.h"
@@ -18,6 +21,7 @@ namespace holdfast {
 namespace {
 
 constexpr std::size_t kMostDecodedFloats = (512 << 20) / sizeof(float);
+constexpr std::size_t kLeastDeferredFloats = 4096;
 
 bool is_image(const FeatureSpec& feature) {
   return std::holds_alternative<ImageFeature>(feature.kind);
@@ -109,11 +113,12 @@ void EntryWriter::write(RecordReader::Found found, const Record& record, const R
   put_damage(words, reader, complaint);
 }
 
-EntryReader::EntryReader(const Job& job) {
+EntryReader::EntryReader(const Job& job, bool defers) {
   for (std::size_t column = 0; column < job.features.size(); ++column) {
     Part part{.feature = &job.features[column], .column = column, .width = 0};
     if (const auto* number = std::get_if<NumberFeature>(&part.feature->kind)) {
       part.width = step_width(*number);
+      part.is_deferred = defers && !number->is_sequence() && part.width >= kLeastDeferredFloats;
     }
     if (std::holds_alternative<IdFeature>(part.feature->kind)) {
       part.width = field_count(*part.feature);
@@ -126,11 +131,16 @@ EntryReader::EntryReader(const Job& job) {
   }
 }
 
-void EntryReader::clear(Batch& batch) const {
+void EntryReader::clear(Batch& batch) {
   batch.size = 0;
   batch.columns.resize(images_.size() + others_.size());
+  for (const Part& part : images_) batch.columns[part.column].numbers.clear();
+  for (Part& part : others_) {
+    // Deferred numbers are overwritten, since growing again would first fill them with zeros.
+    if (!part.is_deferred) batch.columns[part.column].numbers.clear();
+    part.uncopied.clear();
+  }
   for (Column& column : batch.columns) {
-    column.numbers.clear();
     column.lengths.clear();
     column.ids.clear();
     column.classes.clear();
@@ -196,12 +206,14 @@ void EntryReader::append_images(Batch& batch) const {
   }
 }
 
-void EntryReader::append(Batch& batch) const {
+void EntryReader::append(Batch& batch) {
   if (!images_.empty()) append_images(batch);
   const float* at = rest_;
-  for (const Part& part : others_) {
+  for (Part& part : others_) {
     Column& column = batch.columns[part.column];
-    if (const auto* number = std::get_if<NumberFeature>(&part.feature->kind)) {
+    if (part.is_deferred) {
+      part.uncopied.push_back(std::exchange(at, at + part.width));
+    } else if (const auto* number = std::get_if<NumberFeature>(&part.feature->kind)) {
       const std::size_t steps =
           number->is_sequence() ? column.lengths.emplace_back(take_number(at)) : 1;
       column.numbers.insert(column.numbers.end(), at, at + (steps * part.width));
@@ -218,6 +230,23 @@ void EntryReader::append(Batch& batch) const {
     }
   }
   ++batch.size;
+}
+
+void EntryReader::complete(Batch& batch) {
+  constexpr std::size_t kLeastFloatsEach = 1 << 20;
+  constexpr std::size_t kMostThreads = 6;
+  for (Part& part : others_) {
+    if (!part.is_deferred) continue;
+    std::vector<float>& numbers = batch.columns[part.column].numbers;
+    numbers.resize(batch.size * part.width);
+    const std::size_t rows = part.uncopied.size();
+    const std::span<float> room = std::span(numbers).last(rows * part.width);
+    for_each_index(rows, std::min(room.size() / kLeastFloatsEach, kMostThreads),
+                   [&](std::size_t row) {
+                     copy_floats({part.uncopied[row], part.width}, room.subspan(row * part.width));
+                   });
+    part.uncopied.clear();
+  }
 }
 
 }  // namespace holdfast

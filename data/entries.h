@@ -62,10 +62,12 @@ class EntryWriter {
 /// Turns entries into the rows of a batch. One thread at a time may use it. `job` must outlive it.
 class EntryReader {
  public:
-  explicit EntryReader(const Job& job);
+  /// If it `defers`, a batch lacks its wide numbers until `complete`, and their entries must last
+  /// until then.
+  explicit EntryReader(const Job& job, bool defers = false);
 
   /// Empties `batch`, and keeps its memory.
-  void clear(Batch& batch) const;
+  void clear(Batch& batch);
 
   /// Finds out what an entry is. That decodes its images, which are kept for the next time if the
   /// entry `will_last` at its address for as long as this object, and there is room.
@@ -73,7 +75,9 @@ class EntryReader {
   /// Of the entry that was last opened, if it is damaged.
   const std::string& damage() const { return damage_; }
   /// Adds the entry that was last opened, if it is an example.
-  void append(Batch& batch) const;
+  void append(Batch& batch);
+  /// Copies what was deferred, on several threads if it is much: one cannot keep up with a GPU.
+  void complete(Batch& batch);
 
  private:
   struct Part {
@@ -81,6 +85,9 @@ class EntryReader {
     std::size_t column;
     /// The floats of a number, of a sequence's step or of an image; the fields of ids.
     std::size_t width;
+    bool is_deferred = false;
+    /// Of the batch's last rows.
+    std::vector<const float*> uncopied;
   };
 
   /// One example's images.

@@ -14,11 +14,16 @@ constexpr double kGrowth = 4.5;
 /// For its place in a strand and in a window.
 constexpr std::size_t kEntryOverhead = 16;
 
+std::size_t bytes_of(const BlockEntries& entries) {
+  return (entries.words.size() * sizeof(float)) + (entries.starts.size() * kEntryOverhead);
+}
+
 }  // namespace
 
 RoundReader::RoundReader(const RecordSource& source, const EntryWriter& writer,
-                         const LanePlan& plan, std::span<const std::uint64_t> blocks)
-    : source_(source), writer_(writer), keeps_order_(!plan.is_shuffled()) {
+                         const LanePlan& plan, std::span<const std::uint64_t> blocks,
+                         KeptBlocks& kept)
+    : source_(source), writer_(writer), kept_(kept), keeps_order_(!plan.is_shuffled()) {
   std::uint64_t bytes = 0;
   for (const std::uint64_t block : blocks) bytes += source.bytes_of(block);
   const double memory =
@@ -36,44 +41,52 @@ Window RoundReader::next(const std::stop_token& stop) {
 
   Window window;
   std::size_t entries = 0;
-  for (const Strand& strand : strands_) entries += strand.starts.size();
+  for (const Strand& strand : strands_)
+    entries += strand.entries ? strand.entries->starts.size() : 0;
   window.entries.reserve(entries);
   for (Strand& strand : strands_) {
-    const float* const words = window.chunks.emplace_back(std::exchange(strand.words, {})).data();
-    for (const std::size_t start : std::exchange(strand.starts, {})) {
-      window.entries.push_back(words + start);
+    if (strand.entries) {
+      const BlockEntries& chunk = *window.chunks.emplace_back(std::move(strand.entries));
+      for (const std::size_t start : chunk.starts) window.entries.push_back(&chunk.words[start]);
     }
     if (keeps_order_ && !strand.has_ended) break;
   }
-  std::erase_if(strands_,
-                [](const Strand& strand) { return strand.has_ended && strand.starts.empty(); });
+  std::erase_if(strands_, [](const Strand& strand) { return strand.has_ended && !strand.entries; });
   window.is_last = strands_.empty();
   return window;
 }
 
 void RoundReader::fill(Strand& strand, const std::stop_token& stop) {
-  if (strand.has_ended || !strand.starts.empty()) return;
+  if (strand.has_ended || strand.entries) return;
+  const bool may_keep = !kept_.empty() && !strand.reader;
+  if (may_keep && kept_[strand.block] && bytes_of(*kept_[strand.block]) < strand.quota) {
+    strand.entries = kept_[strand.block];
+    strand.has_ended = true;
+    return;
+  }
   if (!strand.reader) strand.reader = source_.read(strand.block);
   const auto block_bytes = static_cast<double>(source_.bytes_of(strand.block));
   const double expected = std::min(static_cast<double>(strand.quota), block_bytes * growth_);
-  strand.words.reserve(static_cast<std::size_t>(expected) * 9 / 8 / sizeof(float));
+  BlockEntries entries;
+  auto& [words, starts] = entries;
+  words.reserve(static_cast<std::size_t>(expected) * 9 / 8 / sizeof(float));
 
-  Record record;
-  std::size_t bytes = 0;
-  for (; bytes < strand.quota;
-       bytes = (strand.words.size() * sizeof(float)) + (strand.starts.size() * kEntryOverhead)) {
+  for (Record record; bytes_of(entries) < strand.quota;) {
     if (stop.stop_requested()) throw Error("reading was stopped");
     const RecordReader::Found found = strand.reader->next(record);
     if (found == RecordReader::Found::end) {
       strand.has_ended = true;
       strand.reader.reset();
-      growth_ = static_cast<double>(strand.words.size() * sizeof(float)) / block_bytes;
+      growth_ = static_cast<double>(words.size() * sizeof(float)) / block_bytes;
       break;
     }
-    strand.starts.push_back(strand.words.size());
-    writer_.write(found, record, *strand.reader, strand.words);
+    starts.push_back(words.size());
+    writer_.write(found, record, *strand.reader, words);
   }
-  if (strand.words.size() < strand.words.capacity() * 3 / 4) strand.words.shrink_to_fit();
+  if (starts.empty()) return;
+  if (words.size() < words.capacity() * 3 / 4) words.shrink_to_fit();
+  strand.entries = std::make_shared<const BlockEntries>(std::move(entries));
+  if (may_keep && strand.has_ended) kept_[strand.block] = strand.entries;
 }
 
 }  // namespace holdfast

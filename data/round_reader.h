@@ -13,9 +13,18 @@
 
 namespace holdfast {
 
+/// Some of a block's entries, and where each begins.
+struct BlockEntries {
+  Words words;
+  std::vector<std::size_t> starts;
+};
+
+/// By block: all its entries, or null.
+using KeptBlocks = std::vector<std::shared_ptr<const BlockEntries>>;
+
 /// Entries in memory, which a team's lanes share out.
 struct Window {
-  std::vector<Words> chunks;
+  std::vector<std::shared_ptr<const BlockEntries>> chunks;
   /// Into the chunks, in the order of reading.
   std::vector<const float*> entries;
   /// Of its round.
@@ -27,8 +36,10 @@ struct Window {
 /// the same windows. One thread at a time may use it, and `source` and `writer` must outlive it.
 class RoundReader {
  public:
+  /// Unless `kept` is empty, blocks that one window holds whole are left there and taken from
+  /// there, which changes no window. It must outlive this too.
   RoundReader(const RecordSource& source, const EntryWriter& writer, const LanePlan& plan,
-              std::span<const std::uint64_t> blocks);
+              std::span<const std::uint64_t> blocks, KeptBlocks& kept);
 
   /// Throws as a RecordReader does, and Error if it is stopped.
   Window next(const std::stop_token& stop);
@@ -41,15 +52,15 @@ class RoundReader {
     std::uint64_t quota = 0;
     std::unique_ptr<RecordReader> reader;
     bool has_ended = false;
-    /// What has been read and is in no window yet, and where each entry begins.
-    Words words;
-    std::vector<std::size_t> starts;
+    /// What has been read and is in no window yet.
+    std::shared_ptr<const BlockEntries> entries;
   };
 
   void fill(Strand& strand, const std::stop_token& stop);
 
   const RecordSource& source_;
   const EntryWriter& writer_;
+  KeptBlocks& kept_;
   bool keeps_order_;
   std::vector<Strand> strands_;
   /// How many times its size on disk the last block took in memory. It only saves reallocating.

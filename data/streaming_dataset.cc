@@ -32,7 +32,7 @@ class StreamingDataset final : public Dataset {
         sizes_(sizes),
         source_(files_, job_, split, decode_listing(*source_of(job_.data, split).listing)),
         writer_(job_),
-        entries_(job_),
+        entries_(job_, /*defers=*/true),
         damage_(job_.data, split) {
     order_.in_stretches = split == Split::eval;
     if (split == Split::train && job_.data.shuffle)
@@ -49,6 +49,7 @@ class StreamingDataset final : public Dataset {
     }
     damage_.begin(request);
     Cursor at = request.from;
+    if (at.dry) entries_.complete(batch);
     while (!at.dry) {
       const WindowId id{.epoch = at.epoch,
                         .team = lane % cache_->plan().teams(),
@@ -57,7 +58,9 @@ class StreamingDataset final : public Dataset {
       const std::shared_ptr<const Window> window = cache_->get(lane, id);
       if (!kept_ && cache_->plan().is_one_round() && id.part == 0 && window->is_last)
         kept_ = window;
-      if (take(request, id, *window, at.taken, batch)) break;
+      const bool is_full = take(request, id, *window, at.taken, batch);
+      entries_.complete(batch);
+      if (is_full) break;
       const std::optional<WindowId> next = cache_->after(id, *window);
       at.dry = !next;
       if (next) at = {.epoch = at.epoch, .window = (next->round << kPartBits) | next->part};

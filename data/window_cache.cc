@@ -17,6 +17,8 @@ WindowCache::WindowCache(const RecordSource& source, const EntryWriter& writer,
       writer_(writer),
       plan_(plan),
       has_epochs_(has_epochs),
+      kept_(plan.varies_by_epoch() && plan.teams() == 1 && plan.rounds() == 2 ? source.blocks()
+                                                                              : 0),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
 std::shared_ptr<const Window> WindowCache::get(std::uint32_t lane, WindowId id) {
@@ -102,7 +104,7 @@ void WindowCache::work(const std::stop_token& stop) {
   }
 }
 
-Window WindowCache::read(Slot& slot, const std::stop_token& stop) const {
+Window WindowCache::read(Slot& slot, const std::stop_token& stop) {
   std::unique_ptr<RoundReader> reader;
   if (const auto earlier = std::exchange(slot.earlier, nullptr))
     reader = std::move(earlier->reader);
@@ -110,7 +112,7 @@ Window WindowCache::read(Slot& slot, const std::stop_token& stop) const {
     // As after a takeover: the way to a later part leads through the earlier ones.
     const WindowId& id = slot.id;
     reader = std::make_unique<RoundReader>(source_, writer_, plan_,
-                                           plan_.blocks_of(id.epoch, id.team, id.round));
+                                           plan_.blocks_of(id.epoch, id.team, id.round), kept_);
     for (std::uint64_t part = 0; part < id.part; ++part) reader->next(stop);
   }
   Window window = reader->next(stop);

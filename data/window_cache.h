@@ -27,7 +27,8 @@ struct WindowId {
 };
 
 /// Reads windows on a thread of its own. It keeps the window that each lane is in and the one that
-/// follows it, and no others. One thread at a time may use it.
+/// follows it, and no others. If those two are all the data, each epoch deals the same blocks anew
+/// without reading them again. One thread at a time may use it.
 class WindowCache {
  public:
   /// `has_epochs`: after the last window comes the first of the next epoch. `source` and `writer`
@@ -65,12 +66,14 @@ class WindowCache {
   std::shared_ptr<Slot> find(WindowId id) const;
   std::shared_ptr<Slot> order(WindowId id);
   void work(const std::stop_token& stop);
-  Window read(Slot& slot, const std::stop_token& stop) const;
+  Window read(Slot& slot, const std::stop_token& stop);
 
   const RecordSource& source_;
   const EntryWriter& writer_;
   LanePlan plan_;
   bool has_epochs_;
+  /// Only the reading thread touches it.
+  KeptBlocks kept_;
 
   /// By lane.
   std::map<std::uint32_t, Hold> holds_;

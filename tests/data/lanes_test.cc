@@ -175,6 +175,42 @@ TEST_F(Lanes, ReadSmallDataOnce) {
   EXPECT_EQ(data->waiting_for(), "");
 }
 
+TEST_F(Lanes, ReadDataOfTwoWindowsOnce) {
+  write("train", records(0, 1000));
+  const Job job = cut(surveyed(load()), 256);
+  const LaneSizes sizes{.window_bytes = records(0, 600).size(), .fewest_blocks = 1};
+  const Ids third = ids_of(read_epoch(*open_streaming_dataset(job, Split::train, sizes), 1, 7, 2));
+  const auto data = open_streaming_dataset(job, Split::train, sizes);
+  EXPECT_NE(ids_of(read_epoch(*data, 1, 7)), third);
+  write("train", std::string(records(0, 1000).size(), 'x'));
+  EXPECT_EQ(ids_of(read_epoch(*data, 1, 7, 2)), third);
+}
+
+TEST_F(Lanes, GiveWideNumbersWholeToABatchThatIsUsedAgain) {
+  constexpr std::size_t kWidth = 50'000;
+  std::string bytes;
+  for (std::int64_t id = 0; id < 120; ++id)
+    bytes += framed(keyed("id", int_list(std::vector(kWidth, id))));
+  write("train", bytes);
+  Job job = surveyed(load(R"(train = "train")", R"(id = { type = "number", shape = [50000] })"));
+  job.data.shuffle = false;
+  for (const std::uint64_t window_bytes : {1 << 20, 64 << 20}) {
+    const auto data = open_streaming_dataset(job, Split::train,
+                                             {.window_bytes = window_bytes, .fewest_blocks = 1});
+    Batch batch;
+    Cursor at;
+    std::size_t id = 0;
+    for (const std::uint32_t examples : {3, 70, 20, 70, 1}) {
+      at = data->read({.examples = examples, .from = at}, batch);
+      Ids expected;
+      for (std::size_t row = 0; row < batch.size; ++row)
+        expected.insert(expected.end(), kWidth, id++);
+      EXPECT_TRUE(batch.columns[0].numbers == expected) << examples;
+    }
+    EXPECT_EQ(id, 120);
+  }
+}
+
 TEST_F(Lanes, KeepToTheFilesThatWereListed) {
   write("train/a", records(0, 10));
   const Job job = surveyed(load());
