@@ -7,6 +7,7 @@
 #include "compute/cuda/gpu_image_ops.h"
 #include "compute/cuda/gpu_sequence_ops.h"
 #include "compute/cuda/gpu_update.h"
+#include "compute/cuda/stager.h"
 #include "compute/cuda/workbench.h"
 
 namespace holdfast {
@@ -23,6 +24,7 @@ class GpuDevice final : public Device {
  public:
   GpuDevice(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log, std::size_t chunk_bytes)
       : bench_(std::move(gpu), factors, std::move(log), chunk_bytes),
+        stager_(bench_.gpu()),
         bags_(bench_),
         images_(make_gpu_image_ops(bench_)),
         sequences_(make_gpu_sequence_ops(bench_)),
@@ -47,6 +49,12 @@ class GpuDevice final : public Device {
     bench_.upload_ahead(from, to);
   }
 
+  void stage(const std::vector<float>& values) override { stager_.stage(values); }
+  void unstage(const std::vector<float>& values) override { stager_.unstage(values); }
+  bool take_staged(const std::vector<float>& values, std::span<float> to) override {
+    return stager_.take(values, {at(to), to.size()});
+  }
+
   DownloadTicket download(std::span<const float> from, std::span<float> to) override {
     expect_like(from, to);
     return DownloadTicket{bench_.downloads().order(at(from), std::as_writable_bytes(to))};
@@ -56,22 +64,16 @@ class GpuDevice final : public Device {
     bench_.downloads().wait_for(static_cast<std::uint64_t>(ticket));
   }
 
-  // Read column by column, each matrix is its own transpose. So BLAS is asked for right·left.
+  void hold(std::span<const float> values) override { bench_.hold(values); }
+
   void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
     const std::size_t inner = inner_extent(left, right, transpose, product);
     if (inner == 0 || product.rows() == 0) return zero(product.values());
     Scratch scratch(bench_);
-    bench_.gpu().multiply({.type = bench_.factors(),
-                           .transposes_a = transpose == Transpose::right,
-                           .transposes_b = transpose == Transpose::left,
-                           .m = static_cast<int>(product.columns()),
-                           .n = static_cast<int>(product.rows()),
-                           .k = static_cast<int>(inner),
-                           .a = bench_.factors_at(right.values(), scratch).data,
-                           .lda = static_cast<int>(right.columns()),
-                           .b = bench_.factors_at(left.values(), scratch).data,
-                           .ldb = static_cast<int>(left.columns()),
-                           .c = bench_.at(product)});
+    const void* first = bench_.factors_at(left.values(), scratch).data;
+    const void* second = bench_.factors_at(right.values(), scratch).data;
+    bench_.multiply(first, second, transpose, {product.rows(), inner, product.columns()},
+                    bench_.at(product));
   }
 
   void activate(const Activating& step) override {
@@ -140,10 +142,8 @@ class GpuDevice final : public Device {
     } else {
       bench_.launch(terms, ElementLossKernel{scoring.criterion, values});
     }
-    bench_.sum_columns({.a = values.terms}, terms, 1,
-                       {.doubles = reinterpret_cast<double*>(loss_.data()),
-                        .factor = scoring.scale,
-                        .adds = scoring.adds});
+    bench_.sum_all({.values = values.terms}, terms, scoring.scale,
+                   {.doubles = reinterpret_cast<double*>(loss_.data()), .adds = scoring.adds});
     Accelerator& gpu = bench_.gpu();
     gpu.record(scored_, GpuQueue::compute);
     gpu.hold_back(GpuQueue::download, scored_);
@@ -231,8 +231,8 @@ class GpuDevice final : public Device {
     bench_.gpu().zero(GpuQueue::compute, squares, sizeof(double));
     for (const std::span<float> part : parts) {
       if (part.empty()) continue;
-      bench_.sum_columns({.a = at(part), .b = at(part)}, part.size(), 1,
-                         {.doubles = squares, .adds = true});
+      bench_.sum_all({.values = at(part), .factors = at(part)}, part.size(), 1,
+                     {.doubles = squares, .adds = true});
     }
     for (const std::span<float> part : parts) {
       bench_.launch(part.size(), LimitNormKernel{squares, limit, at(part)});
@@ -249,11 +249,11 @@ class GpuDevice final : public Device {
 
  private:
   template <class Float>
-  Float* at(std::span<Float> values) const {
+  Float* at(std::span<Float> values) {
     return bench_.at(values);
   }
 
-  BiasedRows biased(ConstMatrix x, std::span<const float> bias) const {
+  BiasedRows biased(ConstMatrix x, std::span<const float> bias) {
     expect(bias.empty() || bias.size() == x.columns(), "a bias is as long as a row");
     return {bench_.at(x), at(bias), gpu_index(x.columns())};
   }
@@ -262,7 +262,7 @@ class GpuDevice final : public Device {
     return vectors.count() * (vectors.count() - 1) / 2;
   }
 
-  VectorLists lists(const Vectors& vectors, ConstMatrix results, std::size_t each) const {
+  VectorLists lists(const Vectors& vectors, ConstMatrix results, std::size_t each) {
     expect(vectors.x.columns() % vectors.width == 0 && results.rows() == vectors.x.rows() &&
                results.columns() == each,
            "each example has whole vectors and its results");
@@ -276,6 +276,7 @@ class GpuDevice final : public Device {
   }
 
   Workbench bench_;
+  Stager stager_;
   GpuBags bags_;
   std::unique_ptr<ImageOps> images_;
   std::unique_ptr<SequenceOps> sequences_;

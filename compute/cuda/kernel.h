@@ -11,6 +11,7 @@
 #include "compute/cuda/kernels/pooling.h"
 #include "compute/cuda/kernels/sums.h"
 #include "compute/cuda/kernels/tables.h"
+#include "compute/cuda/kernels/tiles.h"
 #include "compute/cuda/kernels/update.h"
 #include "compute/cuda/kernels/vectors.h"
 
@@ -18,16 +19,17 @@ namespace holdfast {
 
 /// Any of the project's kernels. kernels/common.h says what one is.
 struct GpuKernel {
-  std::variant<
-      ActivateKernel, SlopeKernel, DropoutKernel, AdvanceKernel, RetreatKernel, ConvolveKernel,
-      InputGradientKernel, FilterGradientKernel, ReframeKernel, DistortKernel, SoftmaxKernel,
-      SoftmaxGradientKernel, ElementLossKernel, SoftmaxLossKernel, RankAnchorsKernel,
-      AnchorBarKernel, TeachAnchorsKernel, StandardizeKernel, StandardizeGradientKernel,
-      NormalizeKernel, NormalizeGradientKernel, PoolKernel, PoolGradientKernel, PartialSumsKernel,
-      TotalsKernel, RowSumsKernel, VectorSumsKernel, PairDotsKernel, PairDotsGradientKernel,
-      PairSumKernel, PairSumGradientKernel, UpdateKernel, AddKernel, AddRoundedKernel,
-      MultiplyAddKernel, DifferenceKernel, ClampKernel, LimitNormKernel, ScaleRowsKernel,
-      CopyColumnsKernel, TakeRowsKernel, ConvertKernel, TransposeKernel>
+  std::variant<ActivateKernel, SlopeKernel, DropoutKernel, AdvanceKernel, RetreatKernel,
+               ConvolveKernel, InputGradientKernel, FilterGradientKernel, ReframeKernel,
+               DistortKernel, SoftmaxKernel, SoftmaxGradientKernel, ElementLossKernel,
+               SoftmaxLossKernel, RankAnchorsKernel, AnchorBarKernel, TeachAnchorsKernel,
+               StandardizeKernel, StandardizeGradientKernel, NormalizeKernel,
+               NormalizeGradientKernel, PoolKernel, FindMaximaKernel, GrandTotalKernel,
+               PoolGradientKernel, PartialSumsKernel, TotalsKernel, RowSumsKernel, VectorSumsKernel,
+               PairDotsKernel, PairDotsGradientKernel, PairSumKernel, PairSumGradientKernel,
+               UpdateKernel, AddKernel, AddRoundedKernel, MultiplyAddKernel, DifferenceKernel,
+               ClampKernel, LimitNormKernel, ScaleRowsKernel, CopyColumnsKernel, TakeRowsKernel,
+               ConvertKernel, TransposeKernel, ToPointsKernel, FromPointsKernel>
       function;
   /// Of its indices: at least 1.
   GpuIndex count;

@@ -1,6 +1,7 @@
 #include "compute/cuda/workbench.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -9,18 +10,24 @@ namespace holdfast {
 class Workbench::Array final : public DeviceArray {
  public:
   Array(Workbench& bench, std::size_t count)
-      : memory_(bench.gpu(), GpuPlace::device, std::max(gpu_index(count), 1U) * sizeof(float)),
+      : bench_(bench),
+        memory_(bench.gpu(), GpuPlace::device, std::max(gpu_index(count), 1U) * sizeof(float)),
         values_(reinterpret_cast<float*>(memory_.data()), count) {
     if (count == 0) return;
     bench.gpu().zero(GpuQueue::compute, values_.data(), values_.size_bytes());
     // Or the zeros might land on what `upload_ahead` has brought.
     bench.gpu().record(bench.cleared_, GpuQueue::compute);
     bench.gpu().hold_back(GpuQueue::upload, bench.cleared_);
+    bench.conversions_.watch(values_);
   }
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array() override { bench_.conversions_.unwatch(values_); }
 
   std::span<float> values() override { return values_; }
 
  private:
+  Workbench& bench_;
   GpuMemory memory_;
   std::span<float> values_;
 };
@@ -30,6 +37,7 @@ Workbench::Workbench(std::shared_ptr<Accelerator> gpu, FactorType factors, Log l
     : gpu_(std::move(gpu)),
       factors_(factors),
       log_(std::move(log)),
+      conversions_(*gpu_),
       in_order_(*gpu_, GpuQueue::compute, chunk_bytes),
       ahead_(*gpu_, GpuQueue::upload, chunk_bytes),
       uploaded_(gpu_->make_event()),
@@ -52,29 +60,59 @@ void* Workbench::take_slot(std::size_t bytes) {
 }
 
 GpuNumbers Workbench::factors_at(std::span<const float> values, Scratch& scratch) {
-  if (factors_ == FactorType::fp32) return numbers_at(values);
-  const GpuNumbers rounded = scratch.take(values.size(), factors_);
-  launch(values.size(), ConvertKernel{numbers_at(values), rounded});
-  return rounded;
+  const GpuNumbers own = numbers_at(values);
+  if (factors_ == FactorType::fp32 && is_aligned(own.data)) return own;
+  return converted(values, {}, values.size(), scratch,
+                   [&](GpuNumbers room) { launch(values.size(), ConvertKernel{own, room}); });
 }
 
-// It depends on the shape alone, and not on the GPU, because it decides the rounding.
-GpuIndex Workbench::parts_for(std::size_t rows, std::size_t columns) {
-  constexpr std::size_t kThreadsToFillAGpu = 1U << 17U;
-  constexpr std::size_t kLeastRowsEach = 16;
-  constexpr std::size_t kMostParts = 1U << 14U;
-  return gpu_index(std::clamp<std::size_t>(
-      std::min(rows / kLeastRowsEach, kThreadsToFillAGpu / columns), 1, kMostParts));
+void Workbench::hold(std::span<const float> values) {
+  conversions_.unwatch(std::exchange(held_, values));
+  conversions_.watch(held_);
 }
 
-void Workbench::sum_columns(const ColumnTerms& terms, std::size_t rows, std::size_t columns,
-                            const ColumnTotals& totals) {
+// Read column by column, each matrix is its own transpose. So BLAS is asked for right·left.
+void Workbench::multiply(const void* left, const void* right, Transpose transpose,
+                         const ProductExtents& extents, float* product) {
+  const auto& [rows, inner, columns, count] = extents;
+  gpu_->multiply({.type = factors_,
+                  .transposes_a = transpose == Transpose::right,
+                  .transposes_b = transpose == Transpose::left,
+                  .m = static_cast<int>(columns),
+                  .n = static_cast<int>(rows),
+                  .k = static_cast<int>(inner),
+                  .a = right,
+                  .lda = static_cast<int>(transpose == Transpose::right ? inner : columns),
+                  .b = left,
+                  .ldb = static_cast<int>(transpose == Transpose::left ? rows : inner),
+                  .c = product,
+                  .count = static_cast<int>(count)});
+}
+
+// The parts depend on the shape alone, and not on the GPU, because they decide the rounding.
+void Workbench::sum_bands(const ColumnTerms& terms, std::size_t size, std::size_t columns,
+                          const ColumnTotals& totals) {
+  constexpr std::size_t kCrewsToFillAGpu = 384;
+  constexpr std::size_t kLeastRowsEach = std::size_t{kCrewRows} * kQuadSize;
+  const std::size_t crews = (columns + kCrewColumns - 1) / kCrewColumns;
+  const GpuIndex parts = gpu_index(std::max<std::size_t>(
+      std::min(size / columns / kLeastRowsEach, kCrewsToFillAGpu / crews), 1));
+  const GpuIndex width = gpu_index(columns);
   Scratch scratch(*this);
-  const GpuIndex parts = parts_for(rows, columns);
-  auto* partials = scratch.take<double>(parts * columns);
-  launch(parts * columns,
-         PartialSumsKernel{terms, gpu_index(rows), gpu_index(columns), parts, partials});
-  launch(columns, TotalsKernel{partials, parts, gpu_index(columns), totals});
+  QuadSums* partials =
+      parts > 1 ? scratch.take<QuadSums>(std::size_t{parts} * QuadPlace::in(width)) : nullptr;
+  launch(parts * crews, PartialSumsKernel{terms, gpu_index(size), width, parts, partials, totals});
+  if (parts > 1) launch(crews, TotalsKernel{partials, parts, width, totals});
+}
+
+void Workbench::sum_all(const ColumnTerms& terms, std::size_t count, double factor,
+                        const ColumnTotal& total) {
+  Scratch scratch(*this);
+  auto* sums = scratch.take<double>(kCrewColumns);
+  ColumnTotals totals{.factor = factor};
+  (terms.factors != nullptr ? totals.products : totals.values).doubles = sums;
+  sum_bands(terms, count, kCrewColumns, totals);
+  launch(1, GrandTotalKernel{sums, total});
 }
 
 void Workbench::upload(std::span<const float> from, std::span<float> to) {

@@ -46,6 +46,8 @@ struct QuadPlace {
     return (size + kQuadSize - 1) / kQuadSize;
   }
 
+  HOLDFAST_ANYWHERE QuadPlace after(GpuIndex offset) const { return {offset + first, count}; }
+
   /// Lanes beyond the end are zero.
   template <class Value>
   HOLDFAST_ANYWHERE QuadOf<Value> load(const Value* values) const {
@@ -63,6 +65,12 @@ struct QuadPlace {
     for_lanes([&](GpuIndex lane) {
       if (lane < count) values[first + lane] = quad[lane];
     });
+  }
+
+  /// Of a matrix with so many `columns`: for each index, the value of its column in `row`.
+  HOLDFAST_ANYWHERE Quad load_by_column(const float* row, GpuIndex columns) const {
+    if (columns % kQuadSize == 0) return QuadPlace{first % columns, kQuadSize}.load(row);
+    return quad_of([&](GpuIndex lane) { return row[(first + lane) % columns]; });
   }
 
   HOLDFAST_ANYWHERE Quad load(GpuNumbers numbers) const {
