@@ -21,9 +21,8 @@ DenseCopy::DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorM
       plan_(plan),
       math_(std::move(math)),
       on_change_(std::move(on_change)),
-      piece_rooms_([this](std::size_t count) {
-        return math_->allocate(count, context_.charter.memory);
-      }) {
+      piece_rooms_(
+          [this](std::size_t count) { return math_->allocate(count, context_.charter.memory); }) {
   load();
 }
 
@@ -106,7 +105,8 @@ void DenseCopy::take_piece(std::size_t piece, std::span<const Block> blocks) {
   if (piece == 0) {
     forget(std::nullopt);
     const std::optional<Progress>& previous = blocks.back().label.progress;
-    blank_->versions.reset_unwritten(progress, blocks.size() > 1 && previous ? &*previous : nullptr);
+    blank_->versions.reset_unwritten(progress,
+                                     blocks.size() > 1 && previous ? &*previous : nullptr);
     lead(std::move(blank_));
   }
   expect(primary_.value().published() == progress.step, "a piece is of its taker's version");

@@ -67,10 +67,10 @@ AllReduceSeat::AllReduceSeat(Context& context, const std::optional<Address>& rel
       born_(context.now()),
       has_relay_(relay.has_value()),
       exchange_(make_exchange(context, relay, gpu, on_change)),
-      reduction_(context.runtime, *exchange_, context.charter.blocks,
-                 GradientCoding(context.charter.job.cluster.compression,
-                                gpu ? gpu->math : host_math()),
-                 AllReduce::Receivers::all, patience_of(context.charter)),
+      reduction_(
+          context.runtime, *exchange_, context.charter.blocks,
+          GradientCoding(context.charter.job.cluster.compression, gpu ? gpu->math : host_math()),
+          AllReduce::Receivers::all, patience_of(context.charter)),
       copy_(context, plan_, gpu ? gpu->math : host_math(), std::move(on_change)) {}
 
 bool AllReduceSeat::is_ready() const {

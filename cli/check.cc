@@ -53,7 +53,8 @@ CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
   const auto [text, config] = described_cluster();
   if (!config.cluster) return check_local_job(job, {}, model_dir).checked;
   const ClusterSpec spec = settle_configured_job(job, {}, text, model_dir);
-  return check_job(job, {.splits = {Split::train, Split::eval}, .replicas = spec, .model_dir = model_dir});
+  return check_job(
+      job, {.splits = {Split::train, Split::eval}, .replicas = spec, .model_dir = model_dir});
 }
 
 }  // namespace

@@ -34,10 +34,11 @@ class MpiRelay::Bridge final : public Node {
   Bridge(std::span<const int> worker_ranks, const NetOptions& options, Listener listener)
       : ranks_(worker_ranks.begin(), worker_ranks.end()),
         loop_(std::in_place, options),
-        channel_({.room_for = [this](int rank, auto message,
-                                     std::size_t floats) { return room_for(rank, message, floats); },
-                  .take = [this](int rank, auto message,
-                                 const Payload& payload) { pass_on(rank, message, payload); }}) {
+        channel_(
+            {.room_for = [this](int rank, auto message,
+                                std::size_t floats) { return room_for(rank, message, floats); },
+             .take = [this](int rank, auto message,
+                            const Payload& payload) { pass_on(rank, message, payload); }}) {
     loop_->accept_from(std::move(listener));
     loop_->on_ring(doorbell_, [this] { poll(); });
   }

@@ -9,8 +9,8 @@
 
 namespace holdfast {
 
-/// Carries one worker's blocks over MPI, on a thread of its own, for as long as it lives. It runs in
-/// the supervisor, because Open MPI fails the job if a process that holds a rank dies, and
+/// Carries one worker's blocks over MPI, on a thread of its own, for as long as it lives. It runs
+/// in the supervisor, because Open MPI fails the job if a process that holds a rank dies, and
 /// supervisors do not. The two share their buffers, so MPI makes the only copy. If MPI fails, the
 /// relay ends, and the worker sees its link close.
 ///

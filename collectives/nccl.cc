@@ -13,7 +13,8 @@ std::vector<std::byte> make_nccl_ticket() {
 
 std::unique_ptr<NcclCommunicator> connect_nccl(const NcclMember& member, const NcclWait& wait) {
   std::unique_ptr<NcclCommunicator> made;
-  module_function<decltype(holdfast_nccl_connect)>("nccl", "holdfast_nccl_connect")(member, wait, made);
+  module_function<decltype(holdfast_nccl_connect)>("nccl", "holdfast_nccl_connect")(member, wait,
+                                                                                    made);
   return made;
 }
 

@@ -99,11 +99,11 @@ std::optional<WorkerGroup> regroup(const Placement& before, const Membership& me
     if (rank ? !worker.is_present() : !can_join(worker, now)) continue;
     const GroupMember member = rank ? before.group.members[*rank] : GroupMember{};
     const bool has_caught_up = worker.work.view == before.view && worker.work.group.has_caught_up;
-    applicants.push_back(
-        {.worker = &worker,
-         .has_state = member.has_state || (member.is_catching_up ? has_caught_up : rank && is_whole),
-         .is_fit = !worker.benched_at && worker.work.bad_input.empty(),
-         .may_catch_up = !rank || member.is_catching_up});
+    applicants.push_back({.worker = &worker,
+                          .has_state = member.has_state ||
+                                       (member.is_catching_up ? has_caught_up : rank && is_whole),
+                          .is_fit = !worker.benched_at && worker.work.bad_input.empty(),
+                          .may_catch_up = !rank || member.is_catching_up});
   }
   if (std::ranges::none_of(applicants, &Applicant::has_state)) return std::nullopt;
 
@@ -116,7 +116,8 @@ std::optional<WorkerGroup> regroup(const Placement& before, const Membership& me
 }
 
 bool is_same_view(const WorkerGroup& one, const WorkerGroup& other) {
-  return one.is_relayed == other.is_relayed && one.uses_nccl == other.uses_nccl && has_same_members(one, other);
+  return one.is_relayed == other.is_relayed && one.uses_nccl == other.uses_nccl &&
+         has_same_members(one, other);
 }
 
 std::vector<Incarnation> lanes_of_group(const WorkerGroup& group, std::size_t lanes) {
@@ -143,7 +144,8 @@ const Replica* slowest_member(const Placement& placement, const Membership& memb
   return slowest;
 }
 
-const Replica* find_failed(const Placement& placement, const Membership& membership, bool GroupReport::* failure) {
+const Replica* find_failed(const Placement& placement, const Membership& membership,
+                           bool GroupReport::* failure) {
   for (const auto& [name, worker] : membership.replicas()) {
     if (worker.work.view == placement.view && worker.work.group.*failure) return &worker;
   }

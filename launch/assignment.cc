@@ -59,7 +59,7 @@ std::string to_json(const Assignment& assignment) {
                {"gpus", gpu_fields(assignment.devices.gpus)},
                {"rank_shift", assignment.devices.rank_shift},
                {"host_workers", assignment.devices.host_workers},
-{"host_servers", assignment.devices.host_servers},
+               {"host_servers", assignment.devices.host_servers},
                {"page", assignment.page ? Json(*assignment.page) : Json()},
                {"page_url", assignment.page_url},
                {"is_terminal", assignment.is_terminal}});
@@ -87,7 +87,8 @@ Assignment assignment_from_json(std::string_view text) {
             .is_terminal = json.at("is_terminal"),
             .devices = {.gpus = gpus_in(json.at("gpus")),
                         .rank_shift = json.at("rank_shift"),
-                        .host_workers = json.at("host_workers"), .host_servers = json.at("host_servers")},
+                        .host_workers = json.at("host_workers"),
+                        .host_servers = json.at("host_servers")},
             .page = page.is_null() ? std::nullopt : std::optional(page.get<Address>()),
             .page_url = json.at("page_url")};
   } catch (const Json::exception&) {

@@ -86,8 +86,9 @@ std::string describe_devices(const Job& job, const GpuCensus& census, std::uint3
   const bool emulates =
       job.train.precision == Precision::bf16 && bf16_support() != Bf16Support::native;
   if (reasons.empty() && !emulates) return "";
-  return fmt::format("workers compute on the CPU{}{}{}", reasons.empty() ? "" : ", since ", reasons,
-                     emulates ? "; this processor only emulates bf16, so fp32 would be faster" : "");
+  return fmt::format(
+      "workers compute on the CPU{}{}{}", reasons.empty() ? "" : ", since ", reasons,
+      emulates ? "; this processor only emulates bf16, so fp32 would be faster" : "");
 }
 
 // Without a launcher's word the index must do: the workers of one host are mostly numbered in a

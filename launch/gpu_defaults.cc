@@ -30,7 +30,8 @@ std::optional<std::uint32_t> stored_slices(const Job& job, const std::string& mo
 
 void slice_for_gpus(Job& job, std::uint32_t gpus, const std::optional<std::string>& model_dir) {
   if (gpus == 0 || !job.has_default_slices) return;
-  const std::optional<std::uint32_t> stored = model_dir ? stored_slices(job, *model_dir) : std::nullopt;
+  const std::optional<std::uint32_t> stored =
+      model_dir ? stored_slices(job, *model_dir) : std::nullopt;
   job.train.slices = std::min(stored.value_or(gpus), job.train.batch_size);
 }
 

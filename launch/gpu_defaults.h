@@ -6,8 +6,8 @@
 
 #include "launch/launchers.h"
 
-// A job's defaults suit CPUs. These change what it leaves open to suit GPUs, and do nothing if there
-// are none.
+// A job's defaults suit CPUs. These change what it leaves open to suit GPUs, and do nothing if
+// there are none.
 
 namespace holdfast {
 

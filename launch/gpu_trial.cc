@@ -48,7 +48,8 @@ struct Outcome {
 class Trial {
  public:
   explicit Trial(Job job) : job_(std::move(job)), layout_(describe_model(job_).layout) {
-    const auto examples = static_cast<std::uint32_t>(std::min(slice_capacity(job_.train), kMostExamples));
+    const auto examples =
+        static_cast<std::uint32_t>(std::min(slice_capacity(job_.train), kMostExamples));
     job_.train.batch_size = examples;
     job_.train.slices = 1;
     open_dataset(job_, Split::train)->read({.examples = examples}, batch_);

@@ -20,8 +20,8 @@ struct HostJob {
 HostJob check_local_job(const Job& job, const ClusterFlags& flags,
                         const std::optional<std::string>& model_dir);
 
-/// Settles a job for the cluster that `tf_config` describes. Its tasks cannot see each other's GPUs,
-/// so they take each worker to have one only if the job says `cuda`.
+/// Settles a job for the cluster that `tf_config` describes. Its tasks cannot see each other's
+/// GPUs, so they take each worker to have one only if the job says `cuda`.
 ClusterSpec settle_configured_job(Job& job, const ClusterFlags& flags, std::string_view tf_config,
                                   const std::optional<std::string>& model_dir);
 

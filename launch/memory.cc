@@ -106,7 +106,8 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
     if (task.name.role == Role::evaluator) floats += model.layout.whole_size();
     if (task.name.role == Role::worker)
       floats += model.layout.whole_size() + (2 * activations * examples);
-    if (task.name.role == Role::worker && is_allreduce) floats += weights * ((model.layout.tables.empty() ? 3 : 4) + (2 * slots));
+    if (task.name.role == Role::worker && is_allreduce)
+      floats += weights * ((model.layout.tables.empty() ? 3 : 4) + (2 * slots));
   }
   return floats * sizeof(float);
 }

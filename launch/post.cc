@@ -86,7 +86,8 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                   .is_terminal = console.is_terminal(),
                   .devices = {.gpus = job.gpus.gpus,
                               .rank_shift = local_rank_shift(spec_.tasks),
-                              .host_workers = job.host_workers, .host_servers = job.host_servers}} {}
+                              .host_workers = job.host_workers,
+                              .host_servers = job.host_servers}} {}
 
 bool Post::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });

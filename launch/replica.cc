@@ -113,7 +113,9 @@ void keep_to_own_cores(const Assignment& assignment) {
 }
 
 /// NCCL takes one GPU for two if NCCL_HOSTID says that they are on two hosts.
-std::string name_for_nccl(const Gpu& gpu) { return gpu.uuid + environment("NCCL_HOSTID").value_or(""); }
+std::string name_for_nccl(const Gpu& gpu) {
+  return gpu.uuid + environment("NCCL_HOSTID").value_or("");
+}
 
 [[noreturn]] void work(const Assignment& assignment, Context& context, EventLoop& loop,
                        Outlets& outlets) {
@@ -124,9 +126,8 @@ std::string name_for_nccl(const Gpu& gpu) { return gpu.uuid + environment("NCCL_
   std::optional<SeatGpu> for_seat;
   if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(assignment.identity.name.value())) {
     outlets.log(fmt::format("computes on {}, {}", to_string(*gpu), gpu->uuid));
-    for_model = {.gpu = open_gpu(gpu->ordinal),
-                 .holds_weights = charter.is_allreduce(),
-                 .log = outlets.log};
+    for_model = {
+        .gpu = open_gpu(gpu->ordinal), .holds_weights = charter.is_allreduce(), .log = outlets.log};
     workload.prefetches = true;
     if (charter.is_allreduce()) {
       workload.math = make_gpu_math(for_model->gpu, GpuQueue::compute);

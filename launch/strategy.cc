@@ -49,8 +49,8 @@ bool needs_servers(const Job& job) {
 
 bool listens(Role role, const Job& job) {
   if (role != Role::worker) return role == Role::master || role == Role::ps;
-  const bool may_join_teams = job.train.mode == Mode::sync && !has_tables(job) &&
-                              job.cluster.transport != Transport::tcp;
+  const bool may_join_teams =
+      job.train.mode == Mode::sync && !has_tables(job) && job.cluster.transport != Transport::tcp;
   return job.train.strategy == Strategy::allreduce || may_join_teams;
 }
 

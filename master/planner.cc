@@ -166,11 +166,12 @@ GroupRules Planner::group_rules() const {
 void Planner::note_group(const Placement& before) {
   const WorkerGroup& group = plan_.placement.group;
   if (group.members.empty() || plan_.placement.view == before.view) return;
-  journal_.note("group", {{"workers", std::uint64_t{group.members.size()}},
-                          {"transport", group.is_relayed ? "mpi" : "own"},
-                          {"gpu_transport", group.uses_nccl ? "nccl" : "none"},
-                          {"catching_up", static_cast<std::uint64_t>(std::ranges::count(
-                                              group.members, true, &GroupMember::is_catching_up))}});
+  journal_.note("group",
+                {{"workers", std::uint64_t{group.members.size()}},
+                 {"transport", group.is_relayed ? "mpi" : "own"},
+                 {"gpu_transport", group.uses_nccl ? "nccl" : "none"},
+                 {"catching_up", static_cast<std::uint64_t>(std::ranges::count(
+                                     group.members, true, &GroupMember::is_catching_up))}});
 }
 
 Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {

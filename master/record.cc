@@ -28,7 +28,9 @@ Json placement_fields(const Placement& placement) {
   }
   Json members = Json::array();
   for (const GroupMember& member : placement.group.members) {
-    members.push_back({{"holder", holder_fields(member.holder)}, {"has_state", member.has_state}, {"is_catching_up", member.is_catching_up}});
+    members.push_back({{"holder", holder_fields(member.holder)},
+                       {"has_state", member.has_state},
+                       {"is_catching_up", member.is_catching_up}});
   }
   return {{"timeline", placement.timeline},
           {"origin", placement.origin},
@@ -36,7 +38,8 @@ Json placement_fields(const Placement& placement) {
           {"last_pairing", placement.last_pairing},
           {"shards", shards},
           {"members", members},
-          {"is_relayed", placement.group.is_relayed}, {"uses_nccl", placement.group.uses_nccl}};
+          {"is_relayed", placement.group.is_relayed},
+          {"uses_nccl", placement.group.uses_nccl}};
 }
 
 Placement placement_in(const Json& json) {
@@ -55,8 +58,9 @@ Placement placement_in(const Json& json) {
   placement.group.uses_nccl = json.value("uses_nccl", false);
   placement.group.is_relayed = json.value("is_relayed", false);
   for (const Json& member : json.value("members", Json::array())) {
-    placement.group.members.push_back(
-        {.holder = holder_in(member.at("holder")), .has_state = member.at("has_state"), .is_catching_up = member.value("is_catching_up", false)});
+    placement.group.members.push_back({.holder = holder_in(member.at("holder")),
+                                       .has_state = member.at("has_state"),
+                                       .is_catching_up = member.value("is_catching_up", false)});
   }
   return placement;
 }

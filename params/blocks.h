@@ -29,7 +29,8 @@ struct Blocks {
 
   /// Into how many pieces, of at least `factor` times the least, it can be cut: from 1 to `most`.
   std::size_t pieces(std::size_t most, std::size_t factor = 1) const {
-    return std::clamp<std::size_t>(floats / (factor * std::max(piece_floats, block_floats)), 1, most);
+    return std::clamp<std::size_t>(floats / (factor * std::max(piece_floats, block_floats)), 1,
+                                   most);
   }
 
   /// How many values to add or update at a time. A GPU takes few long runs faster than many short

@@ -68,7 +68,8 @@ void Versions::set_previous(const Version& previous) {
 }
 
 std::vector<std::span<const float>> Versions::state_in(FloatRange part) const {
-  std::vector<std::span<const float>> runs{newest_.weights.values().subspan(part.offset, part.count)};
+  std::vector<std::span<const float>> runs{
+      newest_.weights.values().subspan(part.offset, part.count)};
   for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
     runs.emplace_back(slots_->values().subspan((slot * range_.count) + part.offset, part.count));
   }

@@ -39,7 +39,8 @@ class Versions {
 
   /// Allocates and touches every buffer, which is slow for a large shard. Throws Error.
   Versions(Optimizer optimizer, FloatRange range, Memory memory,
-           std::size_t block_floats = kBlockFloats, std::shared_ptr<VectorMath> math = host_math(), Kept kept = Kept::last_two);
+           std::size_t block_floats = kBlockFloats, std::shared_ptr<VectorMath> math = host_math(),
+           Kept kept = Kept::last_two);
 
   /// Discards both versions, and has `fill` write the new one.
   void reset(const Progress& progress, const Fill& fill);

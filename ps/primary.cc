@@ -274,8 +274,9 @@ std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
   fill_answer(version->progress, is_newest ? state_->decisions : state_->previous_decisions,
               pull.lanes);
   const Versions& versions = state_->versions;
-  context_.send(link, answer_,
-                versions.math()->on_host(version->weights, versions.fence(), context_.charter.memory));
+  context_.send(
+      link, answer_,
+      versions.math()->on_host(version->weights, versions.fence(), context_.charter.memory));
   // In sync mode a version is overwritten only when no push made from it can count any more.
   return train_.mode == Mode::async ? version->weights : Payload{};
 }

@@ -18,9 +18,14 @@ void load_tables(const Charter& charter, const Store& store, const Manifest& man
   }
 }
 
-Versions versions_of(const Charter& charter, FloatRange range, std::shared_ptr<VectorMath> math, Versions::Kept kept) {
-  return {Optimizer(charter.job, charter.layout), range, charter.memory,
-          charter.blocks.block_floats, std::move(math), kept};
+Versions versions_of(const Charter& charter, FloatRange range, std::shared_ptr<VectorMath> math,
+                     Versions::Kept kept) {
+  return {Optimizer(charter.job, charter.layout),
+          range,
+          charter.memory,
+          charter.blocks.block_floats,
+          std::move(math),
+          kept};
 }
 
 /// Returns the checkpoint's manifest, unless the origin is the seed alone.
@@ -75,8 +80,9 @@ void ShardState::update_tables(const TableSums& gradients, double weight, const 
 std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
                                        const LoadOrder& order) {
   const FloatRange range = charter.served_blocks().range_of(order.shard, order.shards);
-  auto state = std::make_unique<ShardState>(ShardState{
-      .versions = versions_of(charter, range, host_math(), Versions::Kept::last_two), .ids = IdRange::of(order.shard, order.shards)});
+  auto state = std::make_unique<ShardState>(
+      ShardState{.versions = versions_of(charter, range, host_math(), Versions::Kept::last_two),
+                 .ids = IdRange::of(order.shard, order.shards)});
   if (!order.origin) return state;
   const std::optional<Manifest> manifest =
       load_versions(charter, store, *order.origin, state->versions);
@@ -88,9 +94,10 @@ std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& stor
 std::unique_ptr<ShardState> make_dense_state(const Charter& charter,
                                              std::shared_ptr<VectorMath> math) {
   // Only servers of tables can be a step behind the group, and need a slice computed again.
-  const auto kept = charter.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
-  return std::make_unique<ShardState>(
-      ShardState{.versions = versions_of(charter, {.count = charter.blocks.floats}, std::move(math), kept)});
+  const auto kept =
+      charter.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
+  return std::make_unique<ShardState>(ShardState{
+      .versions = versions_of(charter, {.count = charter.blocks.floats}, std::move(math), kept)});
 }
 
 void load_dense_state(const Charter& charter, const Store& store, Step origin, ShardState& state) {

@@ -32,7 +32,8 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
       [this, workload = std::move(workload)] {
         data_ = workload.open_data(Split::train);
         model_ = workload.make_model();
-        if (workload.prefetches && !has_tables()) data_ = make_prefetcher(std::move(data_), *model_);
+        if (workload.prefetches && !has_tables())
+          data_ = make_prefetcher(std::move(data_), *model_);
         gradients_.reserve(1);
       },
       [this](const std::exception_ptr& error) {
@@ -120,7 +121,8 @@ void Engine::prepare(std::vector<SliceReport>& slices) {
 
 void Engine::exchange(ShardClient& shards) {
   if (std::exchange(is_new_task_, false)) shards.forget_ahead();
-  if (const auto end = finished_end(); end && pieces_ == EarlyPieces::pushed) shards.push_ahead(end->gradient, end->offset);
+  if (const auto end = finished_end(); end && pieces_ == EarlyPieces::pushed)
+    shards.push_ahead(end->gradient, end->offset);
   if (stage_ == Stage::wanting_rows) {
     shards.pull_rows(version_, std::span(lookups_).first(task_slices_));
     stage_ = Stage::awaiting_rows;

@@ -21,7 +21,8 @@ namespace holdfast {
 struct Workload {
   std::function<std::unique_ptr<Dataset>(Split)> open_data;
   std::function<std::unique_ptr<Trainable>()> make_model;
-  /// Whose memory the model's weights and gradients are in. Its calls are in order with the model's.
+  /// Whose memory the model's weights and gradients are in. Its calls are in order with the
+  /// model's.
   std::shared_ptr<VectorMath> math = host_math();
   /// The model leaves the host's cores free, so they read its next slices meanwhile.
   bool prefetches = false;

@@ -7,9 +7,9 @@
 
 namespace holdfast {
 
-/// Reads `data` ahead on a thread of its own, and has `model` stage each batch on another, so that a
-/// GPU waits for neither. It guesses that the lanes will be asked for in the order of the last step,
-/// each from where it left off. A wrong guess costs time, and changes no batch and no error.
+/// Reads `data` ahead on a thread of its own, and has `model` stage each batch on another, so that
+/// a GPU waits for neither. It guesses that the lanes will be asked for in the order of the last
+/// step, each from where it left off. A wrong guess costs time, and changes no batch and no error.
 ///
 /// Its caller computes each batch before it reads the next. `model` must outlive it.
 std::unique_ptr<Dataset> make_prefetcher(std::unique_ptr<Dataset> data, Trainable& model);

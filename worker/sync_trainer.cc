@@ -12,9 +12,9 @@ constexpr Duration kLeastPatience = std::chrono::milliseconds(100);
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
 /// moved on still keep.
 ///
-/// In a team it holds its push back, and the first member pushes the team's sum. If the team ends, or
-/// the step takes unusually long, it pushes after all: servers drop whatever is covered twice, and
-/// the one who is really late is the one that they wait for.
+/// In a team it holds its push back, and the first member pushes the team's sum. If the team ends,
+/// or the step takes unusually long, it pushes after all: servers drop whatever is covered twice,
+/// and the one who is really late is the one that they wait for.
 class SyncTrainer final : public Trainer {
  public:
   explicit SyncTrainer(const Parts& parts) : parts_(parts) { replan(); }

@@ -38,13 +38,13 @@ GpuCensus usable_gpus(FactorType factors) {
     const GpuModel& model = models[ordinal];
     const Gpu gpu{.ordinal = ordinal, .name = model.name, .uuid = model.uuid};
     if (model.capability < least) {
-      census.reasons.push_back(fmt::format("{} has compute capability {}.{}, and {} needs {}.{}",
-                                           to_string(gpu), model.capability / 10,
-                                           model.capability % 10,
-                                           factors == FactorType::bf16 ? "bf16" : "fp32", least / 10,
-                                           least % 10));
+      census.reasons.push_back(
+          fmt::format("{} has compute capability {}.{}, and {} needs {}.{}", to_string(gpu),
+                      model.capability / 10, model.capability % 10,
+                      factors == FactorType::bf16 ? "bf16" : "fp32", least / 10, least % 10));
     } else if (model.name != best.name) {
-      census.reasons.push_back(to_string(gpu) + " is of another model, and would round differently");
+      census.reasons.push_back(to_string(gpu) +
+                               " is of another model, and would round differently");
     } else {
       census.gpus.push_back(gpu);
     }

@@ -231,7 +231,8 @@ TEST_F(AllReduce, UnderMpirunSharesMemoryWithinAHost) {
 TEST_F(AllReduce, PassesChaosOverMpi) {
   const Process& chaos =
       run("holdfast chaos job.toml --model-dir trial --mpirun --workers 2 --ps 0 --faults kill "
-          "--count 3 --set train.max_steps=3000 " + kOverMpi);
+          "--count 3 --set train.max_steps=3000 " +
+          kOverMpi);
   EXPECT_THAT(chaos.output(), HasSubstr("the weights are the same bytes"));
 }
 

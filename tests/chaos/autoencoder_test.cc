@@ -66,9 +66,9 @@ TEST_F(Autoencoder, ReachesANewcomerOverMpiStepByStep) {
   disturb("worker 0", SIGKILL);
   stop({&job});
   EXPECT_EQ(recovery_of("worker 0").steps_replayed, 0);
-  EXPECT_THAT(read_file(path("out/events.jsonl")),
-              AllOf(Not(HasSubstr(R"("workers":2,"transport":"own")")),
-                    HasSubstr(R"("catching_up":1)")));
+  EXPECT_THAT(
+      read_file(path("out/events.jsonl")),
+      AllOf(Not(HasSubstr(R"("workers":2,"transport":"own")")), HasSubstr(R"("catching_up":1)")));
   expect_calm_weights_on_resuming();
 }
 

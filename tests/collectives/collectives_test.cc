@@ -62,8 +62,8 @@ class Collectives : public testing::TestWithParam<Route> {
     for (int index = 0; index < members; ++index) {
       // NCCL lets members share a GPU if it takes them to be on different hosts.
       const std::string host = gpus_to_test() < members ? fmt::format("NCCL_HOSTID={}", index) : "";
-      processes_.emplace_back(fmt::format("{} {} {} {}", GetParam().variables, host, command, index),
-                              folder_.path());
+      processes_.emplace_back(
+          fmt::format("{} {} {} {}", GetParam().variables, host, command, index), folder_.path());
     }
   }
 
@@ -188,8 +188,8 @@ const std::string kEmulated = "LD_LIBRARY_PATH='" HOLDFAST_STAND_INS "' EMULATED
 
 INSTANTIATE_TEST_SUITE_P(
     Over, Collectives,
-    testing::Values(Route{"shared_memory", "shared_memory"}, Route{"tcp", "tcp"}, Route{"tls", "tls"},
-                    Route{"mpi_tcp", "mpi"},
+    testing::Values(Route{"shared_memory", "shared_memory"}, Route{"tcp", "tcp"},
+                    Route{"tls", "tls"}, Route{"mpi_tcp", "mpi"},
                     Route{"mpi_shared_memory", "mpi",
                           "OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_backing_directory=."},
                     Route{"emulated_staged", "staged", kEmulated},

@@ -33,7 +33,8 @@ std::vector<std::vector<float>> blocks_between(std::size_t from, std::size_t to,
                                                std::uint64_t seed) {
   std::vector<std::vector<float>> blocks;
   for (std::size_t block = 0; block < (from + to + seed) % 3; ++block) {
-    blocks.push_back(random_floats(count / (block + 1), (seed * 1000) + (from * 100) + (to * 10) + block));
+    blocks.push_back(
+        random_floats(count / (block + 1), (seed * 1000) + (from * 100) + (to * 10) + block));
   }
   return blocks;
 }
@@ -73,19 +74,21 @@ Member::Member(EventLoop& loop, Options options)
   tell("pid", std::to_string(::getpid()));
   loop.accept_from(std::move(listener));
 
-  HostExchange::Options host{.relay = options_.relay, .timeout = kFarAhead, .log = [this](auto line) {
-                               is_over_nccl_ |= line.starts_with("exchanges blocks over NCCL");
-                             }};
+  HostExchange::Options host{
+      .relay = options_.relay, .timeout = kFarAhead, .log = [this](auto line) {
+        is_over_nccl_ |= line.starts_with("exchanges blocks over NCCL");
+      }};
   if (transport == "staged" || transport == "nccl") {
     const std::vector<Gpu> gpus = usable_gpus(FactorType::fp32).gpus;
     require(!gpus.empty(), "there is a GPU");
     const Gpu& gpu = gpus[options_.index % gpus.size()];
     math_ = make_gpu_math(open_gpu(gpu.ordinal), GpuQueue::exchange);
-    exchange_ = std::make_unique<GpuExchange>(loop, GpuExchange::Options{.host = host,
-                                                                         .math = math_,
-                                                                         .ordinal = gpu.ordinal,
-                                                                         .uuid = gpu.uuid,
-                                                                         .on_change = [this] { advance(); }});
+    exchange_ = std::make_unique<GpuExchange>(
+        loop, GpuExchange::Options{.host = host,
+                                   .math = math_,
+                                   .ordinal = gpu.ordinal,
+                                   .uuid = gpu.uuid,
+                                   .on_change = [this] { advance(); }});
   } else {
     exchange_ = std::make_unique<HostExchange>(loop, host);
   }
@@ -208,7 +211,8 @@ Member::Task Member::round_of(std::size_t count) {
       Round round(exchange_->members());
       for (std::size_t to = 0; to < round.size(); ++to) {
         for (const std::vector<float>& values : blocks_between(self, to, count, seed)) {
-          round[to].push_back({{.progress = Progress{.step = seed}}, Payload::whole(buffer_of(values))});
+          round[to].push_back(
+              {{.progress = Progress{.step = seed}}, Payload::whole(buffer_of(values))});
         }
       }
       exchange_->begin(std::move(round), deadline());
@@ -255,10 +259,12 @@ Member::Task Member::sum_of(std::size_t count, GradientCompression compression,
     GradientTree tree(coding);
     tree.reset(kLanes);
     TableSums no_rows;
-    for (const auto& [label, values] : sum->terms()) tree.insert(label.slices, Pieces(values), no_rows);
+    for (const auto& [label, values] : sum->terms())
+      tree.insert(label.slices, Pieces(values), no_rows);
     const auto total = math_->allocate(count, Memory::heap);
     math_->copy(tree.sum(0, count), total->values());
-    require(same_bytes(values_of(Payload::whole(total)), sum_of_lanes(0, kLanes, count, seed, compression)),
+    require(same_bytes(values_of(Payload::whole(total)),
+                       sum_of_lanes(0, kLanes, count, seed, compression)),
             "a sum has the tree's bytes");
     return true;
   };
@@ -276,7 +282,8 @@ void Member::until_failure(const std::function<Task()>& make) {
       }
       return false;
     } catch (const Error& error) {
-      if (exchange_->poll() != RoundState::failed || exchange_->failure().why != error.what()) throw;
+      if (exchange_->poll() != RoundState::failed || exchange_->failure().why != error.what())
+        throw;
     }
     const std::string why = exchange_->failure().why;
     exchange_->begin(Round(exchange_->members()), deadline());
@@ -290,8 +297,9 @@ void Member::until_failure(const std::function<Task()>& make) {
 
 void Member::train_until_a_loss() {
   then([this] { return heeds_verdict_ = true; });
-  until_failure(
-      [this] { return sum_of(kLarge / 4 / 16 * 16, GradientCompression::none, AllReduce::Receivers::all); });
+  until_failure([this] {
+    return sum_of(kLarge / 4 / 16 * 16, GradientCompression::none, AllReduce::Receivers::all);
+  });
 }
 
 // The victim's round may get what the others sent before they gave up, and then it must be right.

@@ -43,8 +43,8 @@ class GpuExchanges : public GpuJobs {
   void expect_servers_bytes(Process& job, const std::string& settings = "") {
     stop({&job});
     for (const Recovery& recovery : result().recoveries) EXPECT_EQ(recovery.steps_replayed, 0);
-    const std::string rest = fmt::format("{}{}--set train.max_steps={} ", kFourSlices, settings,
-                                         result().steps + 1);
+    const std::string rest =
+        fmt::format("{}{}--set train.max_steps={} ", kFourSlices, settings, result().steps + 1);
     run(with_gpus("90") + kTrain + rest);
     run(with_gpus("90") + "holdfast train job.toml --model-dir calm --ps 1 " + rest);
     expect_same_weights("out", "calm");
@@ -53,7 +53,9 @@ class GpuExchanges : public GpuJobs {
 
 class GpuCounts : public GpuExchanges, public testing::WithParamInterface<std::size_t> {
  protected:
-  std::string gpus() const { return with_gpus(std::string("90,90,90,90").substr(0, (3 * GetParam()) - 1)); }
+  std::string gpus() const {
+    return with_gpus(std::string("90,90,90,90").substr(0, (3 * GetParam()) - 1));
+  }
 };
 
 TEST_P(GpuCounts, GiveTheServersBytesAfterALoss) {
@@ -92,11 +94,13 @@ TEST_P(GpuTraffics, InASteadyStepAreTheBatchAndAFewScalars) {
   EXPECT_LE(after[1] - before[1], steps * 16 * slices);
 }
 
-INSTANTIATE_TEST_SUITE_P(Of, GpuTraffics, testing::Values(1, 2, 4), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Of, GpuTraffics, testing::Values(1, 2, 4),
+                         testing::PrintToStringParamName());
 
 TEST_F(GpuExchanges, ALargeCompressedModelReachesANewcomerStepByStep) {
-  const std::string large = "--set model.layers.hidden.units=33000 --set cluster.compression=bf16 "
-                            "--set train.batch_size=4 ";
+  const std::string large =
+      "--set model.layers.hidden.units=33000 --set cluster.compression=bf16 "
+      "--set train.batch_size=4 ";
   Process& job = start(with_gpus("90,90") + kTrainForever + kFourSlices + large);
   await_training(2);
   disturb("worker 0", SIGKILL);
@@ -126,8 +130,9 @@ TEST_F(GpuExchanges, GoThroughTheHostWhereNcclKeepsFailing) {
 }
 
 TEST_F(GpuExchanges, DoWithoutNcclOnOneGpuOrIfTold) {
-  for (const std::string& train : {with_gpus("90") + kTrainForever + "--workers 2 ",
-                                   with_gpus("90,90") + kTrainForever + "--set cluster.nccl=false "}) {
+  for (const std::string& train :
+       {with_gpus("90") + kTrainForever + "--workers 2 ",
+        with_gpus("90,90") + kTrainForever + "--set cluster.nccl=false "}) {
     for (const char* folder : {"out", "calm"}) std::filesystem::remove_all(path(folder));
     Process& job = start(train + kFourSlices);
     await_training(2);
@@ -137,9 +142,10 @@ TEST_F(GpuExchanges, DoWithoutNcclOnOneGpuOrIfTold) {
 }
 
 TEST_F(GpuExchanges, PassChaos) {
-  const Process& chaos = run(with_gpus("90,90") +
-                             "holdfast chaos job.toml --model-dir trial --faults kill,term --count 3 "
-                             "--set train.max_steps=1000");
+  const Process& chaos =
+      run(with_gpus("90,90") +
+          "holdfast chaos job.toml --model-dir trial --faults kill,term --count 3 "
+          "--set train.max_steps=1000");
   EXPECT_THAT(chaos.output(), HasSubstr("the weights are the same bytes"));
   EXPECT_THAT(read_file(path("trial/disturbed/logs/worker-0.log")), HasSubstr(kOverNccl));
 }

@@ -49,12 +49,14 @@ TEST_F(GpuJobs, AHostTakesItsBestGpusAndSaysWhyNotTheOthers) {
 
 TEST_F(GpuJobs, AT4ComputesInFp32Alone) {
   EXPECT_THAT(run(with_gpus("75") + kTrain).output(), HasSubstr("workers compute on 1 GPU"));
-  EXPECT_THAT(refusal_of(with_gpus("75") + kTrain + "--set train.device=cuda --set train.precision=bf16"),
-              HasSubstr("has compute capability 7.5, and bf16 needs 8.0"));
+  EXPECT_THAT(
+      refusal_of(with_gpus("75") + kTrain + "--set train.device=cuda --set train.precision=bf16"),
+      HasSubstr("has compute capability 7.5, and bf16 needs 8.0"));
 }
 
 TEST_F(GpuJobs, HostsWithOtherGpusAreWarnedOf) {
-  run(fmt::format("mpirun -np 1 env {0}{2} : -np 1 env {1}{2}", with_gpus("80"), with_gpus("90"), kTrainLong));
+  run(fmt::format("mpirun -np 1 env {0}{2} : -np 1 env {1}{2}", with_gpus("80"), with_gpus("90"),
+                  kTrainLong));
   EXPECT_THAT(read_file(path("out/events.jsonl")), HasSubstr("they round differently"));
 }
 
@@ -63,18 +65,21 @@ TEST_F(GpuJobs, ByDefaultEachGpuHasAWorkerAndASlice) {
   EXPECT_THAT(run(with_gpus("90,90,90") + kTrain).output(),
               AllOf(HasSubstr("in 3 slices; all-reduce among 3 workers"),
                     HasSubstr("workers compute on 3 GPUs")));
-  EXPECT_THAT(run(with_gpus("90,90,90") + "mpirun -np 2 holdfast train job.toml --model-dir two").output(),
-              AllOf(HasSubstr("in 3 slices; all-reduce among 2 workers"),
-                    HasSubstr("workers compute on 2 of 3 GPUs")));
+  EXPECT_THAT(
+      run(with_gpus("90,90,90") + "mpirun -np 2 holdfast train job.toml --model-dir two").output(),
+      AllOf(HasSubstr("in 3 slices; all-reduce among 2 workers"),
+            HasSubstr("workers compute on 2 of 3 GPUs")));
   expect_same_weights("out", "two");
-  EXPECT_THAT(run(with_gpus("90,90") + "holdfast train job.toml --model-dir served --ps 1").output(),
-              HasSubstr("in 2 slices; 2 workers, 1 server"));
+  EXPECT_THAT(
+      run(with_gpus("90,90") + "holdfast train job.toml --model-dir served --ps 1").output(),
+      HasSubstr("in 2 slices; 2 workers, 1 server"));
 }
 
 TEST_F(GpuJobs, AJobKeepsItsSlicesOnOtherGpus) {
   leave_slices_open();
   run(with_gpus("90,90,90") + kTrain + "--set train.max_steps=50");
-  EXPECT_THAT(run(with_gpus("90") + kTrain).output(), HasSubstr("in 3 slices; all-reduce among 1 worker"));
+  EXPECT_THAT(run(with_gpus("90") + kTrain).output(),
+              HasSubstr("in 3 slices; all-reduce among 1 worker"));
   run(with_gpus("90,90,90") + "holdfast train job.toml --model-dir calm");
   expect_same_weights("out", "calm");
 }
@@ -82,9 +87,10 @@ TEST_F(GpuJobs, AJobKeepsItsSlicesOnOtherGpus) {
 TEST_F(GpuJobs, AutoLeavesAGpuThatFailsItsTrial) {
   leave_slices_open();
   write_file(path("fault"), "");
-  EXPECT_THAT(run(with_gpus("90") + kTrain).output(),
-              HasSubstr("workers compute on the CPU, since GPU 0 (Emulated sm_90) failed its trial: "
-                        "CUDA cannot finish its work: uncorrectable ECC error"));
+  EXPECT_THAT(
+      run(with_gpus("90") + kTrain).output(),
+      HasSubstr("workers compute on the CPU, since GPU 0 (Emulated sm_90) failed its trial: "
+                "CUDA cannot finish its work: uncorrectable ECC error"));
   run("holdfast train job.toml --model-dir calm --set train.device=cpu");
   expect_same_weights("out", "calm");
 

@@ -61,7 +61,8 @@ TEST(GpuVersions, AreThoseThatAServerMakes) {
   const auto expected = history_on(host_math());
   for (const DeviceKind& kind : gpus_to_test()) {
     const auto actual = history_on(make_gpu_math(kind.open(), GpuQueue::exchange));
-    for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(same_bytes(actual[i], expected[i])) << i;
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(same_bytes(actual[i], expected[i])) << i;
   }
 }
 

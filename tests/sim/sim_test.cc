@@ -24,7 +24,8 @@ INSTANTIATE_TEST_SUITE_P(FromSeed, Simulated, testing::Range(0, 2000, kSeedsInBl
 
 TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
   ExchangeCounts all;
-  for (int seed = 0; seed < 2000 && std::min({all.team_sums, all.replays, all.catch_ups}) < 20; ++seed) {
+  for (int seed = 0; seed < 2000 && std::min({all.team_sums, all.replays, all.catch_ups}) < 20;
+       ++seed) {
     const ExchangeCounts counts = simulate(seed).exchanges;
     all.team_sums += counts.team_sums;
     all.replays += counts.replays;

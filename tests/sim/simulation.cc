@@ -54,7 +54,8 @@ class Simulation {
     if (const auto* plan = as<Plan>(message); plan != nullptr && !plan->teams.empty()) {
       const std::vector<Teammate>& members = plan->teams.front().members;
       const std::uint32_t first = members.front().first_lane;
-      team_subtrees_.emplace(plan->revision, first, members.back().first_lane + members.back().lanes - first);
+      team_subtrees_.emplace(plan->revision, first,
+                             members.back().first_lane + members.back().lanes - first);
     }
     if (const auto* push = as<Push>(message)) {
       exchanges_.team_sums += team_subtrees_.count(
@@ -65,7 +66,8 @@ class Simulation {
         block != nullptr && block->round == 1 && !block->label.slices.empty()) {
       ++exchanges_.replays;
     }
-    if (const auto* report = as<WorkerReport>(message); report != nullptr && report->group.has_caught_up) {
+    if (const auto* report = as<WorkerReport>(message);
+        report != nullptr && report->group.has_caught_up) {
       ++exchanges_.catch_ups;
     }
   }
