@@ -10,6 +10,7 @@
 #include "launch/host_job.h"
 #include "launch/platform.h"
 #include "launch/preflight.h"
+#include "launch/stored_job.h"
 #include "launch/warm_start.h"
 #include "storage/model_directory.h"
 
@@ -61,7 +62,7 @@ CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir) {
-  const CheckedJob checked = check_here(load_job(job_file, overrides), model_dir);
+  const CheckedJob checked = check_here(load_job_for(model_dir, job_file, overrides), model_dir);
   if (!checked.inheritance.empty()) verify_donor(checked.job);
   std::optional<Findings> findings;
   if (model_dir) {

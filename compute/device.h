@@ -13,8 +13,6 @@ namespace holdfast {
 
 class ImageOps;
 class SequenceOps;
-struct UpdateRule;
-struct UpdateRuns;
 
 /// Which factor of a product is read with its rows and columns exchanged.
 enum class Transpose : std::uint8_t { neither, left, right };
@@ -212,9 +210,6 @@ class Device {
   virtual void clip_norm(std::span<const std::span<float>> parts, double limit) = 0;
   /// Brings each value within ±`limit`. A NaN stays one.
   virtual void clip_values(std::span<float> values, double limit) = 0;
-
-  /// As `update_weights`.
-  virtual void update(const UpdateRule& rule, const UpdateRuns& runs) = 0;
 };
 
 }  // namespace holdfast

@@ -26,8 +26,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowLayer, step, files)
 
 namespace {
 
-constexpr int kFormatVersion = 1;
-
 std::string dump(const Json& json) {
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -36,7 +34,9 @@ std::string dump(const Json& json) {
 constexpr std::size_t kManifestListingBytes = 1 << 20;
 
 Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
-  Json json{{"job", Json::parse(to_json(recipe.job))}, {"train_files", recipe.train_files}};
+  Json json{{"format_version", kFormatVersion},
+            {"job", Json::parse(to_json(recipe.job))},
+            {"train_files", recipe.train_files}};
   const auto add_listing = [&](const char* key, const Source& source) {
     if (source.listing && source.listing->size() <= most_listing_bytes) json[key] = *source.listing;
   };
@@ -46,7 +46,9 @@ Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
 }
 
 Recipe recipe_in(const Json& json, std::string_view origin) {
-  Recipe recipe{.job = job_from_json(json.at("job").dump(), origin),
+  // A recipe of format 1 names no version.
+  const int format = json.value("format_version", 1);
+  Recipe recipe{.job = stored_job_from_json(json.at("job").dump(), origin, format),
                 .train_files = json.at("train_files")};
   const auto take_listing = [&](const char* key, Source& source) {
     if (json.contains(key)) source.listing = std::make_shared<const std::string>(json.at(key));
@@ -96,7 +98,6 @@ void require_size(const Store& store, const std::string& name, std::uint64_t byt
 
 void write_manifest(Store& store, const Manifest& manifest) {
   Json json = recipe_fields(manifest.recipe, kManifestListingBytes);
-  json["format_version"] = kFormatVersion;
   json["progress"] = manifest.progress;
   json["shards"] = manifest.shards;
   if (!manifest.rows.empty()) json["rows"] = manifest.rows;
@@ -118,10 +119,6 @@ Manifest read_manifest(const Store& store, Step step) {
     const std::string checksum = json.at("checksum");
     json.erase("checksum");
     if (checksum != checksum_of(json)) throw damaged("does not match its checksum");
-    if (const int version = json.at("format_version"); version != kFormatVersion) {
-      throw InputError(fmt::format("{} has format version {}, and this release reads {}", origin,
-                                   version, kFormatVersion));
-    }
     Manifest manifest{.recipe = recipe_in(json, origin),
                       .progress = json.at("progress"),
                       .shards = json.at("shards"),

@@ -22,7 +22,7 @@ using form::Real;
 using form::TableOf;
 using form::Whole;
 
-// In the order of the enumerators and alternatives in job.h.
+// In the order of the enumerators and alternatives in data_spec.h.
 constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", "id", "boxes");
 constexpr auto kHoldouts = words("hash", "last");
 constexpr auto kEncodings = words("utf-8", "utf-16", "latin-1");

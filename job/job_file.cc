@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "job/blocks.h"
 #include "job/features.h"
 #include "job/json_text.h"
+#include "job/migration.h"
 #include "job/references.h"
 #include "job/schema.h"
 #include "job/setting.h"
@@ -23,6 +26,10 @@ Job read_job(Value root, std::span<const std::string> overrides) {
   name_layers(root);
   assign_paths(root);
   expand_blocks(root);
+  if (const Value* format = root.find("first_format"); format != nullptr && format->number == 1) {
+    write_out_format_1_data(root);
+    write_out_format_1_model(root);
+  }
   assign_paths(root);
   Job job = read_keys(root);
   resolve_references(root, job);
@@ -31,6 +38,7 @@ Job read_job(Value root, std::span<const std::string> overrides) {
 
 /// The document of `job` without what resuming may change. A new key is fixed unless it is listed.
 Value fixed_part(Job job) {
+  job.first_format = kFormatVersion;
   job.data.train = job.data.eval = {};
   job.data.max_bad_records = 0;
   forget_learnt(job);
@@ -110,6 +118,19 @@ std::string to_json(const Job& job) { return format_json(write_keys(job)); }
 Job job_from_json(std::string_view json, std::string_view origin,
                   std::span<const std::string> overrides) {
   return read_job(parse_json(json, origin), overrides);
+}
+
+std::string first_format_setting(std::uint32_t format) {
+  return fmt::format("first_format={}", format);
+}
+
+Job stored_job_from_json(std::string_view json, std::string_view origin, long double format) {
+  if (format != 1 && format != kFormatVersion) {
+    throw InputError(fmt::format("{}: format_version is {}, and this release reads 1 to {}", origin,
+                                 format, kFormatVersion));
+  }
+  if (format == kFormatVersion) return job_from_json(json, origin);
+  return job_from_json(json, origin, std::array{first_format_setting(1)});
 }
 
 std::vector<std::string> changes_of_features(const Job& earlier, const Job& job) {

@@ -22,6 +22,12 @@ std::string to_json(const Job& job);
 Job job_from_json(std::string_view json, std::string_view origin,
                   std::span<const std::string> overrides = {});
 
+/// The same for a job that was stored in any `format` version. Throws InputError for a later one.
+Job stored_job_from_json(std::string_view json, std::string_view origin, long double format);
+
+/// The override that gives a job file the defaults of that format version.
+std::string first_format_setting(std::uint32_t format);
+
 /// Throws InputError, naming each key with both values, unless a checkpoint of `saved` may go on as
 /// `wanted`. Paths are not compared, since data may move: its content is data/'s to compare.
 void require_resumable(const Job& saved, const Job& wanted);

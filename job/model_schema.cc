@@ -16,7 +16,7 @@ using form::Name;
 using form::TableOf;
 using form::Whole;
 
-// In the order of the enumerators and alternatives in job.h.
+// In the order of the enumerators and alternatives in model_spec.h.
 constexpr auto kLayerTypes =
     words("dense", "activation", "dropout", "flatten", "concat", "add", "embedding", "linear", "fm",
           "cross", "dot_interaction", "reshape", "lstm", "gru", "layer_norm", "batch_norm",

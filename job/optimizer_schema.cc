@@ -10,7 +10,7 @@ using form::Flag;
 using form::Real;
 using form::TableOf;
 
-// In the order of the enumerators in job.h.
+// In the order of the enumerators in model_spec.h.
 constexpr auto kSchedules = words("constant", "exponential", "cosine");
 constexpr auto kOptimizers =
     words("sgd", "adam", "adamw", "adagrad", "rmsprop", "ftrl", "rowwise_adagrad");

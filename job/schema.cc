@@ -107,6 +107,8 @@ void describe_cluster(Table& table, ClusterOptions& cluster) {
 void describe_job(Table& table, Job& job) {
   table.optional("seed", job.seed,
                  Whole{.least = 0, .most = std::numeric_limits<std::uint64_t>::max()});
+  table.rare("first_format", job.first_format, Whole{.least = 1, .most = kFormatVersion},
+             job.first_format == kFormatVersion);
   table.required("data", job.data, TableOf<DataSpec>{describe_data});
   table.required("features", job.features, FeaturesForm{});
   table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});

@@ -17,6 +17,7 @@
 #include "launch/post.h"
 #include "launch/sagemaker.h"
 #include "launch/srun.h"
+#include "launch/stored_job.h"
 #include "launch/strategy.h"
 #include "launch/vigil.h"
 #include "report/json.h"
@@ -27,7 +28,7 @@ namespace {
 
 Job read_job(const TrainOptions& options) {
   if (!options.job_file) throw InputError("name a job file: holdfast train JOB --model-dir DIR");
-  return load_job(*options.job_file, options.overrides);
+  return load_job_for(model_dir_of(options), *options.job_file, options.overrides);
 }
 
 bool has_master(const ClusterSpec& spec) {

@@ -11,8 +11,6 @@
 namespace holdfast {
 namespace {
 
-constexpr int kFormatVersion = 1;
-
 Value empty_table() { return {.type = Value::Type::table}; }
 
 /// The keys of `[data]` that say how to read a table, and how to cut it into examples.
@@ -47,10 +45,6 @@ Job job_from_model_json(std::string_view json, std::string_view origin) {
     throw InputError(fmt::format("{}: not an exported model: it has no \"{}\"", origin, key));
   };
   const Value& version = member("format_version");
-  if (!version.is_number() || version.number != kFormatVersion) {
-    throw InputError(fmt::format("{}: format_version is {}, and this program reads version {}",
-                                 origin, format_json(version), kFormatVersion));
-  }
   if (member("features").type != Value::Type::table) {
     throw InputError(fmt::format("{}: \"features\" must be an object", origin));
   }
@@ -61,7 +55,7 @@ Job job_from_model_json(std::string_view json, std::string_view origin) {
   // The job's reader wants training data, and an export names none.
   whole.set("data", data != nullptr ? table_keys(*data) : empty_table())
       .set("train", {.type = Value::Type::text, .text = "/"});
-  Job job = job_from_json(format_json(whole), origin);
+  Job job = stored_job_from_json(format_json(whole), origin, version.number);
   job.data.train = {};
   return job;
 }

@@ -36,8 +36,8 @@ def main() -> int:
     checks: dict[str, Callable[[Rig], bool]] = {
         "operations": check_operations,
         "recovery": lambda rig: check_recovery(rig, args.least_accuracy),
-        "collectives": check_collectives,
         "speed": check_speed,
+        "collectives": check_collectives,
     }
     parser.add_argument("--only", choices=checks, action="append", help="may be repeated")
     args = parser.parse_args()

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench import holdfast
@@ -46,34 +48,50 @@ def train_disturbed(rig: Rig, command: list[str | Path], folder: Path, step: int
         raise BenchError(f"{log.read_text()}the job ended with status {job.returncode}")
 
 
-def check_team(rig: Rig, settings: list[str], steps: int, least_accuracy: float) -> bool:
-    """NCCL's sums are exempt from equal bytes, so the accuracy must do."""
-    folder = rig.scratch / "team"
-    workers = 4 if rig.gpus >= 4 else 2
-    command = rig.train_command(MNIST_JOB, folder, workers, 1, [*settings, "cluster.transport=tcp"])
-    train_disturbed(rig, command, folder, 2 * steps // 3)
-    accuracy = holdfast.read_result(folder)["eval"]["accuracy"]
-    log = (folder / "logs/worker-0.log").read_text()
-    claim = f"a team of {workers} forms, and reaches {accuracy:.4f} though one is killed"
-    return verdict(claim, "in a team of" in log and accuracy >= least_accuracy)
+@contextmanager
+def second_host(rig: Rig, folder: Path) -> Iterator[None]:
+    """A worker that joins the job. NCCL shares a GPU with one that it takes for another host's."""
+    command = rig.command("holdfast", "train", MNIST_JOB, "--role", "worker", "--model-dir", folder)
+    command += rig.flags_for(job_settings())
+    environment = {**os.environ, "NCCL_HOSTID": "second"}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as worker:
+        try:
+            yield
+        finally:
+            worker.terminate()
+
+
+def job_settings() -> list[str]:
+    return [*holdfast.data_settings(Mnist.find(ROOT / "digits")), *holdfast.FAULT_SETTINGS]
+
+
+def has_calm_bytes(name: str, folder: Path, calm: Path) -> bool:
+    causes = [recovery["cause"] for recovery in holdfast.read_result(folder)["recoveries"]]
+    is_same = holdfast.read_weights(folder) == holdfast.read_weights(calm)
+    claim = f"with {name}, the same bytes after {causes}"
+    return verdict(claim, is_same and "was killed by signal 9" in causes)
 
 
 def check_recovery(rig: Rig, least_accuracy: float) -> bool:
-    settings = [*holdfast.data_settings(Mnist.find(ROOT / "digits")), *holdfast.FAULT_SETTINGS]
     calm = rig.scratch / "calm"
-    rig.run(rig.train_command(MNIST_JOB, calm, 1, 1, settings), MOST_SECONDS)
+    rig.run(rig.train_command(MNIST_JOB, calm, 1, 0, job_settings()), MOST_SECONDS)
     result = holdfast.read_result(calm)
-    accuracy = result["eval"]["accuracy"]
+    accuracy, step = result["eval"]["accuracy"], result["steps"] // 2
     claim = f"accuracy {accuracy:.4f}, target {least_accuracy}"
     verdicts = [verdict(claim, accuracy >= least_accuracy)]
-    for strategy, servers in (("a server", 1), ("all-reduce", 0)):
+    for name, servers in (("all-reduce", 0), ("a server", 1)):
         folder = rig.scratch / f"disturbed-{servers}"
-        command = rig.train_command(MNIST_JOB, folder, 2, servers, settings)
-        train_disturbed(rig, command, folder, result["steps"] // 3)
-        causes = [recovery["cause"] for recovery in holdfast.read_result(folder)["recoveries"]]
-        is_same = holdfast.read_weights(folder) == holdfast.read_weights(calm)
-        claim = f"with {strategy}, the same bytes after {causes}"
-        verdicts.append(verdict(claim, is_same and "was killed by signal 9" in causes))
-    if rig.gpus > 1:
-        verdicts.append(check_team(rig, settings, result["steps"], least_accuracy))
+        command = rig.train_command(MNIST_JOB, folder, 2, servers, job_settings())
+        train_disturbed(rig, command, folder, step)
+        verdicts.append(has_calm_bytes(name, folder, calm))
+
+    folder = rig.scratch / "joined"
+    workers = max(min(rig.gpus, 4) - 1, 1)
+    command = rig.train_command(MNIST_JOB, folder, workers, 0, job_settings())
+    with second_host(rig, folder):
+        train_disturbed(rig, command, folder, step)
+    verdicts.append(has_calm_bytes("a worker that joins", folder, calm))
+    if rig.gpus:
+        logs = "".join(log.read_text() for log in folder.glob("logs/worker-*.log"))
+        verdicts.append(verdict("its blocks went over NCCL", "exchanges blocks over NCCL" in logs))
     return all(verdicts)

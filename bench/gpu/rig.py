@@ -43,6 +43,7 @@ class Rig:
         variables = [f"LD_LIBRARY_PATH={library_path()}", "HOLDFAST_HOST=127.0.0.1"]
         if self.gpus:
             variables += [f"HOLDFAST_TEST_GPUS={self.gpus}", "NCCL_SOCKET_IFNAME=lo"]
+            variables.append("NCCL_IB_DISABLE=1")
         return ["env", *variables, ROOT / "bin" / program, *arguments]
 
     def train_command(
@@ -50,9 +51,10 @@ class Rig:
     ) -> list[str | Path]:
         command = self.command("holdfast", "train", job, "--model-dir", folder)
         command += ["--workers", str(workers), "--ps", str(servers)]
-        for setting in (f"train.device={self.device}", *settings):
-            command += ["--set", setting]
-        return command
+        return [*command, *self.flags_for(settings)]
+
+    def flags_for(self, settings: Sequence[str]) -> list[str]:
+        return [f"--set={setting}" for setting in (f"train.device={self.device}", *settings)]
 
     def run(self, command: Sequence[str | Path], most_seconds: float) -> str:
         return run(command, self.seconds_left(most_seconds))

@@ -20,8 +20,8 @@ def run_suite(rig: Rig, program: str, pattern: str) -> bool:
 
 
 def check_operations(rig: Rig) -> bool:
-    return run_suite(rig, "gpu_test", "Gpu*:Bf16.OnAGpu*")
+    return run_suite(rig, "gpu_test", "Gpu*:Bf16.*Gpu*:ResidentModel.*")
 
 
 def check_collectives(rig: Rig) -> bool:
-    return run_suite(rig, "collectives_test", "*/nccl" if rig.gpus else "*/shared_memory")
+    return run_suite(rig, "collectives_test", "*/gpu_*" if rig.gpus else "*/shared_memory")

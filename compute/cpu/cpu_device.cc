@@ -14,7 +14,6 @@
 #include "compute/cpu/pairs.h"
 #include "compute/cpu/products.h"
 #include "compute/cpu/sequence_ops.h"
-#include "compute/cpu/update.h"
 #include "compute/cpu/vector.h"
 
 namespace holdfast {
@@ -149,10 +148,6 @@ class CpuDevice final : public Device {
 
   void clip_values(std::span<float> values, double limit) override {
     clamp(values, static_cast<float>(limit));
-  }
-
-  void update(const UpdateRule& rule, const UpdateRuns& runs) override {
-    update_weights(rule, runs);
   }
 
  private:

@@ -6,7 +6,6 @@
 #include "compute/cuda/gpu_bags.h"
 #include "compute/cuda/gpu_image_ops.h"
 #include "compute/cuda/gpu_sequence_ops.h"
-#include "compute/cuda/gpu_update.h"
 #include "compute/cuda/stager.h"
 #include "compute/cuda/workbench.h"
 
@@ -241,10 +240,6 @@ class GpuDevice final : public Device {
 
   void clip_values(std::span<float> values, double limit) override {
     bench_.launch(values.size(), ClampKernel{static_cast<float>(limit), at(values)});
-  }
-
-  void update(const UpdateRule& rule, const UpdateRuns& runs) override {
-    update_on_gpu(bench_.gpu(), GpuQueue::compute, std::array{TensorUpdate{rule, runs}});
   }
 
  private:

@@ -143,6 +143,11 @@ class EmulatedGpu final : public Accelerator {
       expect(holds(GpuPlace::device, matrix, 1), "a product is on the device");
     }
     give(GpuQueue::compute, {.work = [=] { emulate(product); }});
+    if (!emulation_.multiplies_wrongly) return;
+    const std::span values(product.c, std::size_t{1} * product.m * product.n * product.count);
+    give(GpuQueue::compute, {.work = [=] {
+           for (float& value : values) value *= 2;
+         }});
   }
 
   bool convolve(const DnnProblem& problem, const DnnTensors& tensors) override {

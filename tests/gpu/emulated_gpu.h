@@ -24,6 +24,8 @@ struct Emulation {
   std::set<GpuQueue> hasty;
   /// If not, cuDNN declines every convolution.
   bool has_cudnn = true;
+  /// Products come out twice as large.
+  bool multiplies_wrongly = false;
   /// Is called before each wait, and may throw as a GPU that has failed.
   std::function<void()> check_health = [] {};
   std::function<void(const GpuKernel&)> on_launch = [](const GpuKernel& /*kernel*/) {};

@@ -1,6 +1,7 @@
 // Stands in for libholdfast_cuda.so. EMULATED_GPUS lists the capabilities of its GPUs: "80,90". If
 // the file EMULATED_FAULT appears, the GPU that removes it fails. If EMULATED_TRAFFIC names a
-// folder, each process that opens a GPU keeps its GpuTraffic in a file there, named by its id.
+// folder, each process that opens a GPU keeps its GpuTraffic in a file there, named by its id. With
+// EMULATED_WRONG_PRODUCTS, it multiplies wrongly.
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -51,7 +52,8 @@ class EmulatedDriver final : public GpuDriver {
   std::unique_ptr<Accelerator> open(std::uint32_t ordinal) const override {
     if (ordinal >= list().size()) throw Error("CUDA cannot use the GPU: invalid device ordinal");
     return make_emulated_gpu(
-        {.check_health =
+        {.multiplies_wrongly = !variable("EMULATED_WRONG_PRODUCTS").empty(),
+         .check_health =
              [fault = variable("EMULATED_FAULT")] {
                if (::unlink(fault.c_str()) != 0) return;
                throw Error("CUDA cannot finish its work: uncorrectable ECC error encountered");

@@ -157,38 +157,6 @@ TEST(GpuOperations, Clipping) {
   });
 }
 
-TEST(GpuOperations, Optimizers) {
-  for (int number = 0; number <= static_cast<int>(UpdateRule::Kind::ftrl); ++number) {
-    SCOPED_TRACE(number);
-    expect_as_on_cpu(
-        [&](Device& device, Stock& stock) {
-          UpdateRule rule{.kind = static_cast<UpdateRule::Kind>(number),
-                          .gradient_scale = 0.3F,
-                          .penalty = 0.02F,
-                          .shrink = 0.001F,
-                          .momentum = 0.9F,
-                          .mean_gain = 0.1F,
-                          .square_gain = 0.01F,
-                          .epsilon = 1e-3F,
-                          .l1 = 0.2F,
-                          .l2 = 0.1F,
-                          .l2_shrinkage = 0.05F,
-                          .beta = 0.5F};
-          constexpr std::size_t kCount = 300;
-          const std::span<float> weights = stock.floats(kCount);
-          UpdateRuns runs{.weights = weights, .next_weights = weights};
-          if (rule.uses_m()) runs.m = stock.floats(kCount);
-          if (rule.uses_v()) runs.v = stock.floats(kCount, 0.4, 0.5);
-          for (const float rate : {0.0F, 0.1F, 0.05F}) {
-            rule.rate = rate;
-            runs.gradient_sum = stock.floats(kCount);
-            device.update(rule, runs);
-          }
-        },
-        1e-6);
-  }
-}
-
 TEST(GpuOperations, Pooling) {
   const Travel tiled{.taps = 2, .stride = 2};
   const Travel overlapping{.taps = 3, .stride = 2, .before = 1, .after = 2};

@@ -110,8 +110,8 @@ TEST(ModelJson, RefusesOtherDocuments) {
   const auto refusal = [](const std::string& text) {
     return refusal_of([&] { job_from_model_json(text, "model.json"); });
   };
-  EXPECT_THAT(refusal(edited(json, "\"format_version\":1", "\"format_version\":2")),
-              HasSubstr("format_version is 2"));
+  EXPECT_THAT(refusal(edited(json, "\"format_version\":2", "\"format_version\":3")),
+              HasSubstr("format_version is 3"));
   for (const std::string& text :
        {std::string("[]"), std::string("{}"), json.substr(0, 40), edited(json, "units", "unist")}) {
     EXPECT_THAT(refusal(text), StartsWith("model.json"));

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "job/job.h"
+
+// Both block for up to `cluster.wait_seconds`, and throw Unavailable if a bucket stays so. They say
+// nothing of a directory that is unfit: the checks do.
+
+namespace holdfast {
+
+/// The job of the last run in `model_dir`, if there was one.
+std::optional<Job> stored_job(const std::string& model_dir, const ClusterOptions& cluster);
+
+/// As `load_job`, with the defaults of the format in which the work in `model_dir` began.
+Job load_job_for(const std::optional<std::string>& model_dir, const std::filesystem::path& file,
+                 std::span<const std::string> overrides);
+
+}  // namespace holdfast
