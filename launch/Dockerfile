@@ -1,11 +1,23 @@
 # From the top of the checkout:
 #   docker build -f launch/Dockerfile -t holdfast .                  SageMaker, Vertex AI, a TFJob
 #   docker build -f launch/Dockerfile -t holdfast-mpi --target mpi . an MPIJob
+# Both can use GPUs. `--build-arg DEVICES=cpu` leaves NVIDIA's libraries out.
+ARG DEVICES=gpu
+
 FROM debian:12-slim AS build
 COPY . /holdfast
-RUN /holdfast/scripts/package
+RUN /holdfast/scripts/cuda-libraries /cuda && /holdfast/scripts/package
 
-FROM debian:12-slim AS installed
+FROM debian:12-slim AS cpu
+
+FROM cpu AS gpu
+COPY --from=build /cuda /usr/local/lib
+RUN ldconfig
+# NVIDIA's container runtime mounts the driver if these ask for it. Google's platforms mount it here.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+
+FROM ${DEVICES} AS installed
 RUN --mount=from=build,source=/holdfast/build,target=/build \
     apt-get update \
  && apt-get install --yes --no-install-recommends /build/holdfast_*.deb ca-certificates \

@@ -69,13 +69,18 @@ make_venv() (
   cp "$requirements" "$stamp"
 )
 
-# configure_with_cuda [CMAKE_OPTION]...: takes the machine's CUDA toolkit, or else installs one.
-configure_with_cuda() {
-  configure -DHOLDFAST_CUDA=AUTO "$@"
-  if grep --quiet --line-regexp HOLDFAST_HAS_CUDA:INTERNAL=ON "$build/CMakeCache.txt"; then return; fi
+# configure_with_wheels [CMAKE_OPTION]...: installs NVIDIA's wheels, and takes CUDA from those.
+configure_with_wheels() {
   make_venv "$cache/venv-cuda" "$root/scripts/cuda-requirements.txt"
   local wheels=("$cache"/venv-cuda/lib/python3*/site-packages/nvidia)
   configure -DHOLDFAST_CUDA=ON -DHOLDFAST_CUDA_ROOT="${wheels[0]}" "$@"
+}
+
+# configure_with_cuda [CMAKE_OPTION]...: takes the machine's CUDA toolkit, or else installs one.
+configure_with_cuda() {
+  configure -DHOLDFAST_CUDA=AUTO "$@"
+  grep --quiet --line-regexp HOLDFAST_HAS_CUDA:INTERNAL=ON "$build/CMakeCache.txt" ||
+    configure_with_wheels "$@"
 }
 
 # Lets a plain `mpirun` start as root and on few cores, and keeps it on loopback. Open MPI 4 reads
