@@ -21,7 +21,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS holdfast)
 install(TARGETS ${modules} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
 # Laid out as in the source, so that the links between them hold.
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(FILES launch/holdfast.sbatch launch/tfjob.yaml launch/mpijob.yaml launch/Dockerfile
         DESTINATION ${CMAKE_INSTALL_DOCDIR}/launch)
