@@ -66,6 +66,7 @@ def idle_cores(strategy: str, context: Context) -> dict[str, float]:
     settings = [
         f"train.strategy={strategy}",
         f"data.eval={context.scratch}/rows-0.csv",
+        "data.allow_leaks=true",
         "eval.every_steps=1000000000",
     ]
     if strategy == "allreduce":

@@ -15,6 +15,9 @@ target_compile_options(holdfast_data PRIVATE -fopenmp-simd)
 target_sources(holdfast_data PRIVATE
   formats/example.cc formats/registry.cc formats/tfrecord.cc formats/tfrecord_frame.cc)
 
+# What keeps a score true.
+target_sources(holdfast_data PRIVATE checked_files.cc gap_learner.cc leaks.cc)
+
 # Dates, and windows over series.
 target_sources(holdfast_data PRIVATE
   calendar_packer.cc dates.cc series_dataset.cc series_rows.cc series_table.cc series_windows.cc)

@@ -28,6 +28,8 @@ class DataFile {
   const std::string& path() const { return path_; }
   /// As it was when the file was opened.
   std::uint64_t size() const { return file_->size(); }
+  /// As ReadableFile's.
+  std::uint64_t version() const { return file_->version(); }
 
   /// Fills all of `bytes` or throws Error.
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;

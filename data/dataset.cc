@@ -13,12 +13,13 @@
 
 namespace holdfast {
 
-std::unique_ptr<Dataset> open_dataset(const Job& job, Split split) {
+std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
+                                      std::span<const FileStamp> train_files) {
   const Source& source = source_of(job.data, split);
   if (source.empty()) throw InputError("the job has no " + key_of(job.data, split));
   if (!source.listing) {
     expect(source.patterns.empty(), "a source is surveyed before it is opened");
-    return open_idx_dataset(job, split);
+    return open_idx_dataset(job, split, train_files);
   }
   if (job.data.window) return open_series_dataset(job, split);
   std::unique_ptr<Dataset> dataset = open_streaming_dataset(job, split, {});

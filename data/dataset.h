@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/batch.h"
 #include "base/cursor.h"
+#include "base/random.h"
 #include "job/job.h"
 
 namespace holdfast {
@@ -27,10 +30,6 @@ class Dataset {
 
 enum class Split : std::uint8_t { train, eval };
 
-/// Opens a job's data, which may take a while. Evaluation data keeps the order of its files. The
-/// job has been through `survey_data`. Throws as `read` does.
-std::unique_ptr<Dataset> open_dataset(const Job& job, Split split);
-
 /// Tells one file's or source's content from another's, wherever it lies.
 struct FileStamp {
   /// The job key that names it, such as "data.train.image".
@@ -39,6 +38,21 @@ struct FileStamp {
   std::uint64_t bytes = 0;
   std::uint64_t digest = 0;
 };
+
+/// Opens a job's data, which may take a while. One lane of evaluation data keeps the order of its
+/// files. The job has been through `survey_data`, which found `train_files`. Throws as `read` does.
+std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
+                                      std::span<const FileStamp> train_files = {});
+
+/// Whether the job's periodic evaluations need a fair sample of `examples`. If so, evaluation data
+/// that is dealt to several lanes is shuffled by `kEvaluationOrder`.
+inline bool samples_evaluation(const Job& job, std::uint64_t examples) {
+  return job.data.sampling == Sampling::fair && evaluates_periodically(job) &&
+         job.eval.max_examples > 0 && examples > job.eval.max_examples;
+}
+inline constexpr RandomKey kEvaluationOrder(0);
+/// For data that has not been counted.
+inline constexpr std::uint64_t kAnyCount = std::numeric_limits<std::uint64_t>::max();
 
 /// Whether the split is a holdout's part of `data.train`.
 inline bool is_held_out(const DataSpec& data) { return data.holdout && data.eval.empty(); }

@@ -66,6 +66,10 @@ class RecordFile {
   virtual std::vector<std::string> keys() const = 0;
   /// Whether `key` finds anything in this file. By default, whether it is one of `keys`.
   virtual bool has(const Key& key) const;
+  /// The column or array that `key` finds, which is the same for all its spellings.
+  virtual std::string origin_of(const Key& key) const { return key.name; }
+  /// Whether it is meant to hold both training and evaluation data.
+  virtual bool has_parts() const { return false; }
   /// Whether a key can have another number of values in each record, as boxes need.
   virtual bool holds_lists() const { return false; }
   /// The shape of `key` in every record, if the file says it.

@@ -42,4 +42,32 @@ void place_holdout(const Files& files, Job job, Listing& listing) {
   listing.holdout_record = static_cast<std::uint64_t>(left);
 }
 
+void number_records(const Files& files, Job job, Listing& listing) {
+  // Other line ends or quotes may double the size of data that fits one window.
+  constexpr std::uint64_t kCountedBytes = 2 * LaneSizes{}.window_bytes;
+  // A file for each feature is cut only if it says how many records it has.
+  if (!job.data.train.by_feature.empty()) return;
+  job.data.holdout.reset();
+  const RecordSource source(files, job, Split::train, listing);
+
+  std::size_t counted_files = 0;
+  for (std::uint64_t bytes = 0; counted_files < listing.files.size(); ++counted_files) {
+    bytes += listing.files[counted_files].bytes;
+    if (bytes > kCountedBytes) break;
+  }
+  std::vector<std::uint64_t> blocks;
+  for (std::uint64_t block = 0; block < source.blocks() && source.unit_of(block) < counted_files;
+       ++block) {
+    const Block part = source.part_of(block);
+    if (part.index + 1 < part.count) blocks.push_back(block);
+  }
+  std::vector<double> counts(blocks.size());
+  for_each_index(blocks.size(), readers_for(listing.files.front().path),
+                 [&](std::size_t i) { counts[i] = count_records(source, blocks[i]); });
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    std::vector<std::uint64_t>& before = listing.files[source.unit_of(blocks[i])].records_before;
+    before.push_back((before.empty() ? 0 : before.back()) + static_cast<std::uint64_t>(counts[i]));
+  }
+}
+
 }  // namespace holdfast

@@ -12,6 +12,8 @@
 #include "data/damage_allowance.h"
 #include "data/decoder.h"
 #include "data/formats/idx_format.h"
+#include "data/limits.h"
+#include "data/listing.h"
 #include "data/permutation.h"
 #include "data/records.h"
 #include "data/watched_files.h"
@@ -24,14 +26,16 @@ constexpr std::uint64_t kSurveyValueBytes = 16 << 20;
 /// ...and inflates this much of a gzipped one to find out whether it is whole.
 constexpr std::uint64_t kSurveyInflateBytes = 512 << 20;
 
-FileStamp stamp_of(const DataFile& file, std::string key) {
+bool is_digested_whole(std::uint64_t bytes, const DataSpec& data) {
+  return bytes <= (data.sampling == Sampling::fair ? kMostDigestedBytes : kQuicklyDigestedBytes);
+}
+
+std::uint64_t digest_of(const DataFile& file, bool whole) {
   // Checkpoints store the digest, so these may never change.
   constexpr std::uint64_t kBlockBytes = 256 << 10;
-  constexpr std::uint64_t kWholeBlocks = 256;
   constexpr std::uint64_t kSampledBlocks = 64;
 
   const std::uint64_t blocks = (file.size() + kBlockBytes - 1) / kBlockBytes;
-  const bool whole = blocks <= kWholeBlocks;
   std::vector<std::uint64_t> digests(whole ? blocks : kSampledBlocks);
   std::vector<std::byte> buffer(kBlockBytes);
   for (std::uint64_t i = 0; i < digests.size(); ++i) {
@@ -41,10 +45,27 @@ FileStamp stamp_of(const DataFile& file, std::string key) {
     file.read(offset, block);
     digests[i] = hash_bytes(block);
   }
+  return hash_bytes(std::as_bytes(std::span(digests)));
+}
+
+FileStamp stamp_of(const DataFile& file, std::string key, const DataSpec& data) {
   return {.key = std::move(key),
           .path = file.path(),
           .bytes = file.size(),
-          .digest = hash_bytes(std::as_bytes(std::span(digests)))};
+          .digest = digest_of(file, is_digested_whole(file.size(), data))};
+}
+
+KnownContents contents_of(std::span<const FileStamp> stamps, const DataSpec& data) {
+  KnownContents contents;
+  for (const FileStamp& stamp : stamps) {
+    const bool is_whole = is_digested_whole(stamp.bytes, data);
+    contents[stamp.path] = {
+        .bytes = stamp.bytes,
+        .digest = stamp.digest,
+        .is_whole = is_whole,
+        .digest_of = [is_whole](const DataFile& file) { return digest_of(file, is_whole); }};
+  }
+  return contents;
 }
 
 /// One feature's file, opened and found to fit it. Its parts refer to each other, so it cannot
@@ -125,12 +146,14 @@ void check_content(FeatureFile& feature, const DataSpec& data, Damages& damages)
 /// cursor's `taken` counts those it has passed.
 class IdxDataset final : public Dataset {
  public:
-  IdxDataset(const Job& job, Split split)
+  IdxDataset(const Job& job, Split split, std::span<const FileStamp> train_files)
       : data_(job.data),
         allowance_(data_, split),
-        files_(open_files(store_, job, split)),
+        checked_(store_, split == Split::train ? contents_of(train_files, data_) : KnownContents()),
+        files_(open_files(checked_, job, split)),
         examples_(example_count(files_)),
-        in_stretches_(split == Split::eval) {
+        in_stretches_(split == Split::eval),
+        is_sampled_(split == Split::eval && samples_evaluation(job, examples_)) {
     if (split == Split::train && job.data.shuffle) shuffle_ = RandomKey(job.seed).with("shuffle");
     records_.reserve(files_.size());
     for (FeatureFile& feature : files_) records_.emplace_back(feature.file, feature.reader);
@@ -147,6 +170,7 @@ class IdxDataset final : public Dataset {
                                      : (examples_ + request.lanes - 1 - lane) / request.lanes;
     std::optional<Permutation> order;
     if (shuffle_) order.emplace(examples_, shuffle_->with(request.from.epoch));
+    if (is_sampled_ && request.lanes > 1) order.emplace(examples_, kEvaluationOrder);
     const auto number_at = [&](std::uint64_t taken) {
       const std::uint64_t place = first + (taken * stride);
       return order ? order->at(place) : place;
@@ -207,10 +231,12 @@ class IdxDataset final : public Dataset {
   DataSpec data_;
   DamageAllowance allowance_;
   WatchedFiles store_;
+  CheckedFiles checked_;
   std::deque<FeatureFile> files_;
   std::vector<Records> records_;
   std::uint64_t examples_;
   bool in_stretches_;
+  bool is_sampled_;
   /// Nothing for the order of the files.
   std::optional<RandomKey> shuffle_;
 };
@@ -239,8 +265,9 @@ bool suits_idx_dataset(const Files& files, const Job& job, Split split) {
          std::ranges::any_of(source_of(job.data, split).by_feature, is_idx_file);
 }
 
-std::unique_ptr<Dataset> open_idx_dataset(const Job& job, Split split) {
-  return std::make_unique<IdxDataset>(job, split);
+std::unique_ptr<Dataset> open_idx_dataset(const Job& job, Split split,
+                                          std::span<const FileStamp> train_files) {
+  return std::make_unique<IdxDataset>(job, split, train_files);
 }
 
 IdxSurvey survey_idx(const Files& files, const Job& job, Split split) {
@@ -249,7 +276,8 @@ IdxSurvey survey_idx(const Files& files, const Job& job, Split split) {
   Damages damages;
   for (FeatureFile& feature : opened) {
     check_content(feature, job.data, damages);
-    if (split == Split::train) survey.stamps.push_back(stamp_of(feature.file, feature.key));
+    if (split == Split::train)
+      survey.stamps.push_back(stamp_of(feature.file, feature.key, job.data));
   }
   if (damages.records.empty()) return survey;
   survey.examples -= damages.records.size();

@@ -17,7 +17,8 @@ namespace holdfast {
 bool suits_idx_dataset(const Files& files, const Job& job, Split split);
 
 /// Throws as `open_dataset` does.
-std::unique_ptr<Dataset> open_idx_dataset(const Job& job, Split split);
+std::unique_ptr<Dataset> open_idx_dataset(const Job& job, Split split,
+                                          std::span<const FileStamp> train_files);
 
 struct IdxSurvey {
   std::uint64_t examples = 0;

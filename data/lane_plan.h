@@ -22,8 +22,7 @@ struct LaneSizes {
 struct Ordering {
   /// Nothing for the order of the files.
   std::optional<RandomKey> shuffle;
-  /// Without a shuffle: each lane has a stretch of its own, so that the beginnings of all the lanes
-  /// are a fair sample. Otherwise the lanes go through the data side by side.
+  /// Each lane has a stretch of its own. Otherwise the lanes go through the data side by side.
   bool in_stretches = false;
 };
 

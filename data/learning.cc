@@ -11,7 +11,10 @@
 #include "base/text.h"
 #include "data/dates.h"
 #include "data/formats/encoding.h"
+#include "data/gap_learner.h"
+#include "data/limits.h"
 #include "data/packer.h"
+#include "data/parallel.h"
 #include "job/features.h"
 
 namespace holdfast {
@@ -57,8 +60,23 @@ std::string folder_of(std::string_view path) {
   return std::string(composed(path.substr(path.rfind('/') + 1), scratch));
 }
 
+bool is_number(const std::string& name) { return parse_real(name).has_value(); }
+
+std::string some_of(std::span<const std::string> names) {
+  constexpr std::size_t kShown = 8;
+  return fmt::format("{}{}", fmt::join(names.first(std::min(names.size(), kShown)), ", "),
+                     names.size() > kShown ? ", ..." : "");
+}
+
+bool wants_fills(const FeatureSpec& feature) {
+  return feature.on_missing.is_learnt() && (!feature.learnt || feature.learnt->fills.empty());
+}
+
 bool wants_learning(const FeatureSpec& feature) {
-  if (feature.learnt) return false;
+  // Fills come first, since the statistics are of the filled values.
+  const bool has_only_fills =
+      feature.learnt && !feature.learnt->fills.empty() && feature.learnt->scales.empty();
+  if (feature.learnt && !has_only_fills) return false;
   if (is_calendar(feature)) return true;
   if (const auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
     return classes->names.empty() && classes->values.empty();
@@ -100,6 +118,23 @@ class Learner {
     }
   }
 
+  /// Whether it is a class whose rarer names a sample may have missed.
+  bool may_lack_names() const {
+    if (number_ != nullptr) return false;
+    const std::vector<std::string> names = names_so_far();
+    const std::uint32_t count = std::get<ClassFeature>(feature_.kind).count;
+    if (!names.empty() && std::ranges::all_of(pieces_, &Notes::follows_folders)) return false;
+    return names.size() < (count > 0 ? count : kMostNames) && !are_classes_themselves(names);
+  }
+
+  [[noreturn]] void ask_for_names() const {
+    throw InputError(
+        printable(fmt::format("features.{} needs its names, since data.train is too large to be "
+                              "searched for rare classes "
+                              "before step 1. A sample has {}",
+                              feature_.name, some_of(names_so_far()))));
+  }
+
   void conclude(const Listing& listing) {
     Notes all{.moments = std::vector<Moments>(number_ != nullptr ? last_extent(*number_) : 0)};
     for (Notes& notes : pieces_) {
@@ -120,10 +155,22 @@ class Learner {
   }
 
  private:
+  std::vector<std::string> names_so_far() const {
+    std::set<std::string> names;
+    for (const Notes& notes : pieces_) names.insert(notes.names.begin(), notes.names.end());
+    return {names.begin(), names.end()};
+  }
+
+  /// With a count, numbers are not names.
+  bool are_classes_themselves(const std::vector<std::string>& names) const {
+    return std::get<ClassFeature>(feature_.kind).count > 0 &&
+           (names.empty() || std::ranges::any_of(names, is_number));
+  }
+
   /// With no value to go by they change nothing, and checking the sample will say why.
   void conclude_statistics(const std::vector<Moments>& places) {
     const bool is_standard = number_->normalize == Normalize::standard;
-    Learnt& learnt = feature_.learnt.emplace();
+    Learnt& learnt = feature_.learnt ? *feature_.learnt : feature_.learnt.emplace();
     for (const Moments& seen : places) {
       const double offset = is_standard ? seen.mean : seen.least;
       const auto scale = static_cast<float>(is_standard ? std::sqrt(seen.squares / seen.count)
@@ -135,20 +182,15 @@ class Learner {
 
   void conclude_names(std::vector<std::string> names) {
     const std::uint32_t count = std::get<ClassFeature>(feature_.kind).count;
-    const auto is_number = [](const std::string& name) { return parse_real(name).has_value(); };
-    // With a count, numbers are the classes themselves.
-    if (count > 0 && (names.empty() || std::ranges::any_of(names, is_number))) return;
+    if (are_classes_themselves(names)) return;
     if (std::ranges::all_of(names, is_number)) {
       std::ranges::sort(names, {},
                         [](const std::string& name) { return std::pair(parse_real(name), name); });
     }
     if (names.size() > (count > 0 ? count : kMostNames) || (count == 0 && names.size() < 2)) {
-      constexpr std::size_t kShown = 8;
-      const auto shown = std::span(names).first(std::min(names.size(), kShown));
       throw InputError(printable(fmt::format(
-          "features.{} has {} in a sample of data.train ({}{}), {}", feature_.name,
-          counted(names.size(), "distinct value"), fmt::join(shown, ", "),
-          names.size() > kShown ? ", ..." : "",
+          "features.{} has {} in data.train ({}), {}", feature_.name,
+          counted(names.size(), "distinct value"), some_of(names),
           count > 0 ? fmt::format("but its count is {}", count) : "so give its count or names")));
     }
     feature_.learnt = {.names = std::move(names)};
@@ -163,44 +205,116 @@ class Learner {
   std::vector<Notes> pieces_;
 };
 
-std::vector<Learner> learners_of(Job& job, std::size_t pieces) {
-  std::vector<Learner> learners;
+template <class Kind>
+std::vector<Kind> learners_of(Job& job, bool (*wants)(const FeatureSpec&), std::size_t pieces) {
+  std::vector<Kind> learners;
   std::size_t keys = 0;
   for (FeatureSpec& feature : job.features) {
-    if (wants_learning(feature)) learners.emplace_back(feature, keys, pieces);
+    if (wants(feature)) learners.emplace_back(feature, keys, pieces);
     keys += keys_of(feature).size();
   }
   return learners;
 }
 
+using Note = std::function<void(std::size_t piece, const Record&)>;
+
+/// `read` passes each record to its argument.
+void learn_fills(const std::function<void(const Note&)>& read, std::size_t pieces, Job& job) {
+  auto learners = learners_of<GapLearner>(job, wants_fills, pieces);
+  if (learners.empty()) return;
+  read([&](std::size_t piece, const Record& record) {
+    for (GapLearner& learner : learners) learner.note(piece, record);
+  });
+  for (GapLearner& learner : learners) learner.conclude();
+}
+
+/// Shows the learners every row. Those of the holdout count too, or a class that only it has could
+/// not be scored.
+void search_for_names(const Files& files, const Listing& listing, Job job, std::size_t pieces,
+                      std::span<Learner* const> learners) {
+  // Opening a file takes about as long as reading so much.
+  constexpr std::uint64_t kOpeningBytes = 8 << 10;
+  if (listing.bytes() + (listing.files.size() * kOpeningBytes) > kMostSearchedBytes) {
+    learners.front()->ask_for_names();
+  }
+  job.data.holdout.reset();
+  const RecordSource source(files, job, Split::train, listing);
+  for_each_index(pieces, readers_for(listing.files.front().path), [&](std::size_t piece) {
+    const Block stretch{.index = piece, .count = pieces};
+    for (auto block = stretch.begin(source.blocks()); block < stretch.end(source.blocks());
+         ++block) {
+      const std::unique_ptr<RecordReader> reader = source.read(block);
+      Record record;
+      for (RecordReader::Found found{};
+           (found = reader->next(record)) != RecordReader::Found::end;) {
+        if (found != RecordReader::Found::record) continue;
+        for (Learner* learner : learners) learner->note(piece, record, "");
+      }
+    }
+  });
+}
+
 }  // namespace
 
-bool has_more_to_learn(const Job& job) { return std::ranges::any_of(job.features, wants_learning); }
+bool has_more_to_learn(const Job& job) {
+  return std::ranges::any_of(job.features, wants_learning) ||
+         std::ranges::any_of(job.features, wants_fills);
+}
 
-void learn(const Sample& sample, Job& job) {
-  std::vector<Learner> learners = learners_of(job, sample.blocks().size());
-  std::vector<std::string> folders;
-  folders.reserve(sample.blocks().size());
-  for (const std::uint64_t block : sample.blocks()) {
-    folders.push_back(folder_of(sample.source().file_of(block).path));
-  }
-  sample.read([&](std::size_t piece, RecordReader::Found found, const Record& record,
-                  const RecordReader& /*reader*/) {
-    if (found != RecordReader::Found::record) return true;
-    for (Learner& learner : learners) learner.note(piece, record, folders[piece]);
-    return true;
+void learn(const Files& files, const Listing& listing, RandomKey key, Job& job) {
+  const bool is_fair = job.data.sampling == Sampling::fair;
+  const bool wants_statistics = std::ranges::any_of(job.features, [](const FeatureSpec& feature) {
+    return std::holds_alternative<NumberFeature>(feature.kind) &&
+           (wants_learning(feature) || wants_fills(feature));
   });
-  for (Learner& learner : learners) learner.conclude(sample.source().listing());
+  const RecordSource source(files, job, Split::train, listing);
+  const Sample sample(source, key, is_fair && wants_statistics ? kMostRereadBytes : 0);
+  const std::size_t pieces = sample.blocks().size();
+  const auto read = [&](const Note& note) {
+    return sample.read([&](std::size_t piece, RecordReader::Found found, const Record& record,
+                           const RecordReader& /*reader*/) {
+      if (found == RecordReader::Found::record) note(piece, record);
+      return true;
+    });
+  };
+  learn_fills(read, pieces, job);
+
+  auto learners = learners_of<Learner>(job, wants_learning, pieces);
+  if (learners.empty()) return;
+  std::vector<std::string> folders;
+  folders.reserve(pieces);
+  for (const std::uint64_t block : sample.blocks()) {
+    folders.push_back(folder_of(source.file_of(block).path));
+  }
+  const bool is_whole = read([&](std::size_t piece, const Record& record) {
+    for (Learner& learner : learners) learner.note(piece, record, folders[piece]);
+  });
+  std::vector<Learner*> unsure;
+  for (Learner& learner : learners) {
+    if (is_fair && (!is_whole || is_held_out(job.data)) && learner.may_lack_names()) {
+      unsure.push_back(&learner);
+    }
+  }
+  if (!unsure.empty()) search_for_names(files, listing, job, pieces, unsure);
+  for (Learner& learner : learners) learner.conclude(listing);
 }
 
 void learn(std::size_t count, const std::function<void(std::size_t number, Record&)>& get,
            Job& job) {
-  std::vector<Learner> learners = learners_of(job, 1);
-  Record record;
-  for (std::size_t number = 0; number < count && !learners.empty(); ++number) {
-    get(number, record);
-    for (Learner& learner : learners) learner.note(0, record, "");
-  }
+  const auto read = [&](const Note& note) {
+    Record record;
+    for (std::size_t number = 0; number < count; ++number) {
+      get(number, record);
+      note(0, record);
+    }
+  };
+  learn_fills(read, 1, job);
+
+  auto learners = learners_of<Learner>(job, wants_learning, 1);
+  if (learners.empty()) return;
+  read([&](std::size_t piece, const Record& record) {
+    for (Learner& learner : learners) learner.note(piece, record, "");
+  });
   for (Learner& learner : learners) learner.conclude({});
 }
 

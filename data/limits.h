@@ -18,4 +18,15 @@ inline constexpr std::uint64_t kMaxSeriesBytes = 1'000'000'000;
 inline constexpr std::uint64_t kFreelyInflatedBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxInflation = 500;
 
+// What takes seconds, by the size on disk. Fair sampling reads so much and no more.
+
+/// All of it is decoded before step 1.
+inline constexpr std::uint64_t kMostCheckedBytes = 64 << 20;
+/// Of files that cannot be cut: they are read to their ends for statistics and for each window.
+inline constexpr std::uint64_t kMostRereadBytes = 256 << 20;
+/// Every byte is digested, by each process that reads it. Checkpoints store the digests.
+inline constexpr std::uint64_t kMostDigestedBytes = 1 << 30;
+/// Every row is read for the names of classes.
+inline constexpr std::uint64_t kMostSearchedBytes = 2ULL << 30;
+
 }  // namespace holdfast

@@ -30,6 +30,28 @@ std::uint64_t take_number(std::string_view& text) {
   return number;
 }
 
+/// Takes the letter that marks a number which may be left out, if it comes next.
+bool take_mark(std::string_view& text, char mark) {
+  if (!text.starts_with(mark)) return false;
+  text.remove_prefix(1);
+  return true;
+}
+
+// Checkpoints store the digests, so the ways in which they are made may never change.
+constexpr std::uint64_t kMostDigestedFiles = 1024;
+
+std::uint64_t digest_in_chunks(const DataFile& file) {
+  constexpr std::uint64_t kChunkBytes = 1 << 20;
+  std::vector<std::byte> buffer(std::min(file.size(), kChunkBytes));
+  std::vector<std::uint64_t> digests;
+  for (std::uint64_t offset = 0; offset < file.size(); offset += kChunkBytes) {
+    const auto chunk = std::span(buffer).first(std::min(kChunkBytes, file.size() - offset));
+    file.read(offset, chunk);
+    digests.push_back(hash_bytes(chunk));
+  }
+  return hash_bytes(std::as_bytes(std::span(digests)));
+}
+
 std::uint64_t digest_pieces(const DataFile& file, std::uint64_t pieces, std::uint64_t piece_bytes) {
   std::vector<std::byte> bytes(std::min(file.size(), pieces * piece_bytes));
   if (bytes.size() == file.size()) {
@@ -43,6 +65,17 @@ std::uint64_t digest_pieces(const DataFile& file, std::uint64_t pieces, std::uin
               std::span(bytes).subspan(i * piece_bytes, piece_bytes));
   }
   return hash_bytes(bytes);
+}
+
+std::function<std::uint64_t(const DataFile&)> digester_of(const Listing& listing) {
+  constexpr std::uint64_t kPieces = 64;
+  constexpr std::uint64_t kPieceBytes = 16 << 10;
+  if (listing.bytes() <= kQuicklyDigestedBytes) {
+    return [](const DataFile& file) { return digest_pieces(file, 1, kQuicklyDigestedBytes); };
+  }
+  if (listing.bytes() <= listing.digested_bytes) return digest_in_chunks;
+  const std::uint64_t pieces = std::max(kPieces / listing.files.size(), 1UL);
+  return [pieces](const DataFile& file) { return digest_pieces(file, pieces, kPieceBytes); };
 }
 
 /// The length of the folder that holds all the files.
@@ -73,7 +106,11 @@ std::uint64_t Listing::bytes() const {
 
 std::uint64_t Listing::digest() const {
   std::vector<std::uint64_t> numbers{block_bytes, holdout_block, holdout_record};
-  for (const ListedFile& file : files) numbers.insert(numbers.end(), {file.bytes, file.digest});
+  for (const ListedFile& file : files) {
+    numbers.insert(numbers.end(), {file.bytes, file.digest});
+    if (file.name_hash != 0) numbers.push_back(file.name_hash);
+    numbers.insert(numbers.end(), file.records_before.begin(), file.records_before.end());
+  }
   return hash_bytes(std::as_bytes(std::span(numbers)));
 }
 
@@ -81,8 +118,13 @@ std::string encode(const Listing& listing) {
   std::string text = fmt::format("{:x} {:x} {:x}\n", listing.block_bytes, listing.holdout_block,
                                  listing.holdout_record);
   const auto out = std::back_inserter(text);
+  if (listing.digested_bytes != kQuicklyDigestedBytes) {
+    fmt::format_to(out, "w{:x}\n", listing.digested_bytes);
+  }
   std::string_view before;
   for (const ListedFile& file : listing.files) {
+    if (file.name_hash != 0) fmt::format_to(out, "n{:x} ", file.name_hash);
+    for (const std::uint64_t count : file.records_before) fmt::format_to(out, "r{:x} ", count);
     const std::size_t shared = shared_length(before, file.path);
     fmt::format_to(out, "{:x} {:x} {:x} ", file.bytes, file.digest, shared);
     for (const char letter : std::string_view(file.path).substr(shared)) {
@@ -103,9 +145,14 @@ Listing decode_listing(std::string_view text) {
   Listing listing{.block_bytes = take_number(text),
                   .holdout_block = take_number(text),
                   .holdout_record = take_number(text)};
+  if (take_mark(text, 'w')) listing.digested_bytes = take_number(text);
   std::string path;
   while (!text.empty()) {
-    ListedFile file{.bytes = take_number(text), .digest = take_number(text)};
+    ListedFile file;
+    if (take_mark(text, 'n')) file.name_hash = take_number(text);
+    while (take_mark(text, 'r')) file.records_before.push_back(take_number(text));
+    file.bytes = take_number(text);
+    file.digest = take_number(text);
     path.resize(std::min(take_number(text), path.size()));
     while (true) {
       if (text.empty()) refuse_listing();
@@ -122,20 +169,24 @@ Listing decode_listing(std::string_view text) {
 }
 
 void digest_files(const Files& files, const std::string& key, Listing& listing) {
-  // Checkpoints store the digests, so these may never change.
-  constexpr std::uint64_t kMostFiles = 1024;
-  constexpr std::uint64_t kWholeBytes = 64 << 20;
-  constexpr std::uint64_t kPieces = 64;
-  constexpr std::uint64_t kPieceBytes = 16 << 10;
-
-  const std::uint64_t count = std::min(listing.files.size(), kMostFiles);
-  const bool is_small = listing.bytes() <= kWholeBytes;
+  const std::uint64_t count = std::min(listing.files.size(), kMostDigestedFiles);
+  const auto digest_of = digester_of(listing);
   for_each_index(count, readers_for(listing.files.front().path), [&](std::size_t i) {
     ListedFile& listed = listing.files[i * listing.files.size() / count];
-    const DataFile file(files, key, listed.path);
-    listed.digest = is_small ? digest_pieces(file, 1, kWholeBytes)
-                             : digest_pieces(file, std::max(kPieces / count, 1UL), kPieceBytes);
+    listed.digest = digest_of(DataFile(files, key, listed.path));
   });
+}
+
+KnownContents known_contents(const Listing& listing) {
+  const bool are_whole = listing.bytes() <= listing.digested_bytes;
+  const auto digest_of = digester_of(listing);
+  KnownContents contents;
+  for (const ListedFile& file : listing.files) {
+    if (file.digest == 0) continue;
+    contents[file.path] = {
+        .bytes = file.bytes, .digest = file.digest, .is_whole = are_whole, .digest_of = digest_of};
+  }
+  return contents;
 }
 
 std::string describe_changes(const Listing& before, const Listing& now) {

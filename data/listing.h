@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/checked_files.h"
 #include "storage/files.h"
 
 namespace holdfast {
@@ -12,9 +13,15 @@ namespace holdfast {
 struct ListedFile {
   std::string path;
   std::uint64_t bytes = 0;
-  /// Of a part of its content; 0 if it was not looked at.
+  /// Of its content or a part of that; 0 if it was not looked at.
   std::uint64_t digest = 0;
+  /// For a holdout by place: the hash of the name that it had when the job began.
+  std::uint64_t name_hash = 0;
+  /// For the same: how many records precede each block but the first, if they were counted.
+  std::vector<std::uint64_t> records_before;
 };
+
+inline constexpr std::uint64_t kQuicklyDigestedBytes = 64 << 20;
 
 /// A source's files as they were when the job started: with the job, all that decides its lanes.
 struct Listing {
@@ -25,6 +32,8 @@ struct Listing {
   /// For a holdout of the last rows: the first record that is held out.
   std::uint64_t holdout_block = 0;
   std::uint64_t holdout_record = 0;
+  /// If the files have no more than this in all, their digests are of every byte.
+  std::uint64_t digested_bytes = kQuicklyDigestedBytes;
 
   std::uint64_t bytes() const;
   /// Of everything but the paths, since data may move.
@@ -39,6 +48,8 @@ Listing decode_listing(std::string_view text);
 /// Digests small data whole. Of more it reads a bounded part, from at most 1,024 files. Throws as
 /// DataFile does, naming `key`.
 void digest_files(const Files& files, const std::string& key, Listing& listing);
+/// What `digest_files` has found; nothing if the listing has not been through it.
+KnownContents known_contents(const Listing& listing);
 
 /// "a.csv has changed; b.csv and 2 more are new". Empty if no file can be named.
 std::string describe_changes(const Listing& before, const Listing& now);

@@ -80,6 +80,9 @@ class NumberPacker final : public Packer {
         width_(step_width(number_)),
         share_(width_ / std::max<std::size_t>(feature.from.size(), 1)) {
     if (number_.transform != Transform::none) log1p_ = std::make_unique<Log1p>();
+    if (feature.learnt && feature.on_missing.is_learnt()) {
+      for (const double fill : feature.learnt->fills) fills_.push_back(static_cast<float>(fill));
+    }
     if (!feature.learnt || number_.normalize == Normalize::none) return;
     for (const double offset : feature.learnt->offsets)
       offsets_.push_back(static_cast<float>(offset));
@@ -91,7 +94,7 @@ class NumberPacker final : public Packer {
     if (number_.is_sequence()) {
       steps = 0;
       for (const Field& field : fields) steps = std::max(steps, steps_of(field));
-      if (steps == 0 && feature_.on_missing.action != OnMissing::Action::fill) return Flaw{};
+      if (steps == 0 && !feature_.on_missing.fills()) return Flaw{};
       if (steps * width_ > kMaxRecordBytes / sizeof(float)) return misfit(0, fields[0]);
       put_number(words, static_cast<std::uint32_t>(steps));
     }
@@ -118,6 +121,11 @@ class NumberPacker final : public Packer {
 #pragma omp simd
       for (std::size_t i = 0; i < values.size(); ++i) {  // NOLINT(modernize-loop-convert)
         values[i] = std::isnan(values[i]) ? filling : values[i];
+      }
+    }
+    for (std::size_t row = 0; !fills_.empty() && row < values.size(); row += fills_.size()) {
+      for (std::size_t i = 0; i < fills_.size(); ++i) {
+        values[row + i] = std::isnan(values[row + i]) ? fills_[i] : values[row + i];
       }
     }
     if (!all_finite(values)) return not_finite(values);
@@ -224,6 +232,7 @@ class NumberPacker final : public Packer {
   std::size_t share_;
   /// Null without a transform.
   std::unique_ptr<const Log1p> log1p_;
+  std::vector<float> fills_;
   std::vector<float> offsets_;
   std::vector<float> scales_;
 };
@@ -285,7 +294,7 @@ class ClassPacker final : public Packer {
     return {0, fmt::format("is {}, which is not among the classes of features.{} ({}{}){}",
                            in_quotes(text), feature_.name, fmt::join(shown, ", "),
                            names.size() > kShown ? ", ..." : "",
-                           feature_.learnt ? ". Those were found in a sample of data.train: list "
+                           feature_.learnt ? ". Those were found in data.train: list "
                                              "them all as its names, or map spellings with values"
                                            : "")};
   }

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "data/data_file.h"
 
@@ -53,11 +54,55 @@ bool looks_like_image(const ListedFile& file) {
   return is_among(extension_of(file.path), {"jpg", "jpeg", "png"});
 }
 
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/// Takes the digits that `text` begins with, and returns them without leading zeros.
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
+}
+
+/// Compares runs of digits as numbers. strverscmp would take "09" for a fraction, before "1".
+bool is_naturally_before(std::string_view a, std::string_view b) {
+  while (!a.empty() && !b.empty()) {
+    if (is_digit(a.front()) && is_digit(b.front())) {
+      const std::string_view x = take_digits(a);
+      const std::string_view y = take_digits(b);
+      if (x != y) return std::pair(x.size(), x) < std::pair(y.size(), y);
+    } else if (a.front() != b.front()) {
+      return a < b;
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
+    }
+  }
+  return a.size() < b.size();
+}
+
+/// "2025/day_1" for /logs/2025/day_1.csv.gz, if the pattern is /logs or /logs/*/*.gz.
+std::string_view name_under(std::string_view pattern, std::string_view path) {
+  while (pattern.ends_with('/')) pattern.remove_suffix(1);
+  const auto shared =
+      static_cast<std::size_t>(std::ranges::mismatch(pattern, path).in1 - pattern.begin());
+  const bool is_folder = shared == pattern.size() && path.substr(shared).starts_with('/');
+  path.remove_prefix(is_folder ? shared + 1 : path.substr(0, shared).rfind('/') + 1);
+  // An ending with a digit in it may be all that tells two files apart.
+  const auto drop_ending = [&] {
+    const std::string ending = extension_of(path);
+    if (!ending.empty() && std::ranges::none_of(ending, is_digit))
+      path.remove_suffix(ending.size() + 1);
+  };
+  if (is_among(extension_of(path), {"gz", "gzip", "z", "zz", "zlib"})) drop_ending();
+  drop_ending();
+  return path;
+}
+
 /// Finds the files of one pattern.
 class Search {
  public:
-  Search(const Files& files, std::size_t enough, std::vector<std::string>& strays)
-      : files_(files), enough_(enough), strays_(strays) {}
+  Search(const Files& files, FileOrder order, std::size_t enough, std::vector<std::string>& strays)
+      : files_(files), order_(order), enough_(enough), strays_(strays) {}
 
   /// Throws InputError if there are none.
   std::vector<ListedFile> run(std::string pattern) && {
@@ -88,6 +133,13 @@ class Search {
     return "; the nearest path that exists is " + nearest_existing(files_, path);
   }
 
+  std::vector<FileEntry> list(std::string_view folder) const {
+    std::vector<FileEntry> entries = files_.list(folder);
+    if (order_ == FileOrder::natural)
+      std::ranges::stable_sort(entries, is_naturally_before, &FileEntry::name);
+    return entries;
+  }
+
   void add_entry(const std::string& path, const FileEntry& entry, int depth) {
     if (entry.is_folder) return add_folder(path, depth + 1);
     if (entry.size > 0) return found_.push_back({.path = path, .bytes = entry.size});
@@ -97,7 +149,7 @@ class Search {
 
   void add_folder(const std::string& folder, int depth) {
     if (depth > kMaxDepth) throw InputError(folder + " lies too deep: do links go in a circle?");
-    for (const FileEntry& entry : files_.list(folder)) {
+    for (const FileEntry& entry : list(folder)) {
       if (found_.size() >= enough_) return;
       const std::string path = folder + "/" + entry.name;
       if (is_marker(entry.name) || (!entry.is_folder && is_paperwork(entry.name))) {
@@ -135,8 +187,7 @@ class Search {
     const bool is_any_depth = part == "**" && !after.empty();
     if (is_any_depth) add_glob(done, after, depth);
 
-    for (const FileEntry& entry :
-         files_.list(done.size() > 1 ? done.substr(0, done.size() - 1) : done)) {
+    for (const FileEntry& entry : list(done.size() > 1 ? done.substr(0, done.size() - 1) : done)) {
       if (found_.size() >= enough_) return;
       // A folder's own name may hold brackets.
       if (entry.name != part && ::fnmatch(part.c_str(), entry.name.c_str(), 0) != 0) continue;
@@ -175,6 +226,7 @@ class Search {
   }
 
   const Files& files_;
+  FileOrder order_;
   std::size_t enough_;
   std::vector<std::string>& strays_;
   std::vector<ListedFile> found_;
@@ -190,11 +242,12 @@ ListedFile find_feature_file(const Files& files, const std::string& key, std::st
 }  // namespace
 
 Matches find_files(const Files& files, const std::string& key, const Source& source,
-                   std::size_t enough) {
+                   FileOrder order, std::size_t enough) {
   Matches matches;
   for (const auto& [feature, path] : source.by_feature) {
     try {
       matches.files.push_back(find_feature_file(files, fmt::format("{}.{}", key, feature), path));
+      matches.name_hashes.push_back(hash_text(""));
     } catch (const InputError& error) {
       matches.problems.emplace_back(error.what());
     }
@@ -202,10 +255,11 @@ Matches find_files(const Files& files, const std::string& key, const Source& sou
   std::unordered_set<std::string> seen;
   for (const std::string& pattern : source.patterns) {
     try {
-      for (ListedFile& file : Search(files, enough, matches.strays).run(pattern)) {
+      for (ListedFile& file : Search(files, order, enough, matches.strays).run(pattern)) {
         if (source.patterns.size() > 1 && !seen.insert(file.path).second) {
           ++matches.repeats;
         } else {
+          matches.name_hashes.push_back(hash_text(name_under(pattern, file.path)));
           matches.files.push_back(std::move(file));
         }
       }

@@ -12,6 +12,9 @@ namespace holdfast {
 
 struct Matches {
   std::vector<ListedFile> files;
+  /// For each of those, the hash of its path from the folder that its pattern names, without the
+  /// endings that say how it was saved. Files that each hold a feature all have the same.
+  std::vector<std::uint64_t> name_hashes;
   /// Markers, empty files and others that are no data, and were passed over.
   std::vector<std::string> strays;
   /// Files that an earlier pattern had matched.
@@ -23,6 +26,7 @@ struct Matches {
 /// Finds a source's files: each pattern's in the order of their names. It stops searching a pattern
 /// once that has `enough`. Messages begin with `key`. Throws Error if storage fails.
 Matches find_files(const Files& files, const std::string& key, const Source& source,
+                   FileOrder order = FileOrder::natural,
                    std::size_t enough = std::numeric_limits<std::size_t>::max());
 
 }  // namespace holdfast

@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "data/box_packer.h"
 #include "data/id_packer.h"
+#include "data/limits.h"
+#include "data/permutation.h"
 #include "job/features.h"
 #include "job/value.h"
 
@@ -135,6 +137,24 @@ double lot_of(const Record& record, std::span<const std::size_t> keys) {
   return key.uniform(0);
 }
 
+/// The same by a record's place in its file. Each run of records has lots from all over the
+/// interval, so even a small table gives its share of every stretch.
+double lot_of(const ListedFile& file, std::uint64_t place) {
+  constexpr std::uint64_t kRun = 64;
+  const RandomKey key = RandomKey(file.name_hash).with(place / kRun);
+  const std::uint64_t rank = Permutation(kRun, key.with(0)).at(place % kRun);
+  return (static_cast<double>(rank) + key.with(1).uniform(rank)) / kRun;
+}
+
+/// Of a block's first record: its number in the file if that is known, and otherwise one that no
+/// other block's records have.
+std::uint64_t first_place(const ListedFile& file, const RecordFile& records, Block part) {
+  if (part.index == 0) return 0;
+  if (const std::optional<std::uint64_t> count = records.count()) return part.begin(*count);
+  if (part.index <= file.records_before.size()) return file.records_before[part.index - 1];
+  return part.index << 32U;
+}
+
 }  // namespace
 
 std::vector<Key> keys_of(const FeatureSpec& feature) {
@@ -213,6 +233,17 @@ std::size_t RecordSource::unit_of(std::uint64_t block) const {
   return static_cast<std::size_t>(after - unit_starts_.begin()) - 1;
 }
 
+Block RecordSource::part_of(std::uint64_t block) const {
+  const std::size_t unit = unit_of(block);
+  return {.index = first_block_ + block - unit_starts_[unit],
+          .count = unit_starts_[unit + 1] - unit_starts_[unit]};
+}
+
+bool RecordSource::is_read_in_passes() const {
+  return job_.data.sampling == Sampling::fair && listing_.block_bytes == 0 &&
+         bytes_ <= kMostRereadBytes;
+}
+
 std::uint64_t RecordSource::unit_bytes(std::size_t unit) const {
   return is_by_feature_ ? listing_.bytes() : listing_.files[unit].bytes;
 }
@@ -232,15 +263,20 @@ OpenFiles RecordSource::files_of(std::uint64_t block) const {
 }
 
 std::unique_ptr<RecordReader> RecordSource::read(std::uint64_t block) const {
-  const std::size_t unit = unit_of(block);
+  const OpenFiles files = files_of(block);
   std::unique_ptr<RecordReader> reader =
-      std::make_unique<JoinedReader>(files_of(block),
-                                     Block{.index = first_block_ + block - unit_starts_[unit],
-                                           .count = unit_starts_[unit + 1] - unit_starts_[unit]},
-                                     keys_.size());
+      std::make_unique<JoinedReader>(files, part_of(block), keys_.size());
   if (!is_held_out(job_.data)) return reader;
 
   const bool wants_held = split_ == Split::eval;
+  if (job_.data.holdout->by == Holdout::By::place) {
+    const ListedFile* file = &file_of(block);
+    const std::uint64_t first = first_place(*file, *files.front()->records, part_of(block));
+    return filtered(std::move(reader), [=, this](Found found, const Record&, std::uint64_t number) {
+      return wants_held == (found == Found::record &&
+                            lot_of(*file, first + number) < job_.data.holdout->fraction);
+    });
+  }
   if (job_.data.holdout->by == Holdout::By::hash) {
     return filtered(std::move(reader), [=, this](Found found, const Record& record, std::uint64_t) {
       return wants_held ==

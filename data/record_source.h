@@ -51,7 +51,13 @@ class RecordSource {
   /// Of all the blocks, and of the largest.
   std::uint64_t bytes() const { return bytes_; }
   std::uint64_t largest_block() const { return largest_block_; }
+  /// Whether its files cannot be cut, and are small enough to be read again for each window.
+  bool is_read_in_passes() const;
 
+  /// The number of the file that holds a block, or 0 if each file holds one feature.
+  std::size_t unit_of(std::uint64_t block) const;
+  /// Which part of that file the block is.
+  Block part_of(std::uint64_t block) const;
   /// The file that holds a block, or the first of them.
   const ListedFile& file_of(std::uint64_t block) const { return listing_.files[unit_of(block)]; }
   /// The file that holds a block, or one for each feature. Throws as `open_records` does.
@@ -60,8 +66,6 @@ class RecordSource {
   std::unique_ptr<RecordReader> read(std::uint64_t block) const;
 
  private:
-  /// A file, or all of them if each holds one feature.
-  std::size_t unit_of(std::uint64_t block) const;
   std::uint64_t unit_bytes(std::size_t unit) const;
   std::shared_ptr<const OpenFile> open(std::size_t index) const;
   void assign_keys(std::size_t index, OpenFile& open) const;

@@ -1,6 +1,7 @@
 #include "data/round_reader.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -18,6 +19,11 @@ std::size_t bytes_of(const BlockEntries& entries) {
   return (entries.words.size() * sizeof(float)) + (entries.starts.size() * kEntryOverhead);
 }
 
+RecordReader::Found read_next(RecordReader& reader, Record& record, const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Error("reading was stopped");
+  return reader.next(record);
+}
+
 }  // namespace
 
 RoundReader::RoundReader(const RecordSource& source, const EntryWriter& writer,
@@ -33,11 +39,22 @@ RoundReader::RoundReader(const RecordSource& source, const EntryWriter& writer,
     const double share = static_cast<double>(source.bytes_of(block)) / static_cast<double>(bytes);
     strands_.push_back({.block = block, .quota = static_cast<std::uint64_t>(memory * share) + 1});
   }
+  if (plan.is_shuffled() && source.is_read_in_passes()) {
+    pass_bytes_ = static_cast<std::uint64_t>(static_cast<double>(plan.window_bytes()) * kGrowth);
+  }
 }
 
 Window RoundReader::next(const std::stop_token& stop) {
-  for_each_index(strands_.size(), readers_for(source_.listing().files.front().path),
-                 [&](std::size_t index) { fill(strands_[index], stop); });
+  const std::size_t threads = readers_for(source_.listing().files.front().path);
+  if (passes_ == 0) {
+    for_each_index(strands_.size(), threads, [&](std::size_t i) { fill(strands_[i], stop); });
+  }
+  if (windows_ == 0 && pass_bytes_ > 0) count_passes(stop);
+  if (passes_ > 0) {
+    for_each_index(strands_.size(), threads,
+                   [&](std::size_t i) { fill_in_pass(strands_[i], stop); });
+  }
+  ++windows_;
 
   Window window;
   std::size_t entries = 0;
@@ -72,8 +89,7 @@ void RoundReader::fill(Strand& strand, const std::stop_token& stop) {
   words.reserve(static_cast<std::size_t>(expected) * 9 / 8 / sizeof(float));
 
   for (Record record; bytes_of(entries) < strand.quota;) {
-    if (stop.stop_requested()) throw Error("reading was stopped");
-    const RecordReader::Found found = strand.reader->next(record);
+    const RecordReader::Found found = read_next(*strand.reader, record, stop);
     if (found == RecordReader::Found::end) {
       strand.has_ended = true;
       strand.reader.reset();
@@ -87,6 +103,46 @@ void RoundReader::fill(Strand& strand, const std::stop_token& stop) {
   if (words.size() < words.capacity() * 3 / 4) words.shrink_to_fit();
   strand.entries = std::make_shared<const BlockEntries>(std::move(entries));
   if (may_keep && strand.has_ended) kept_[strand.block] = strand.entries;
+}
+
+void RoundReader::count_passes(const std::stop_token& stop) {
+  std::vector<std::uint64_t> rests(strands_.size());
+  for_each_index(strands_.size(), readers_for(source_.listing().files.front().path),
+                 [&](std::size_t i) {
+                   Strand& strand = strands_[i];
+                   Words words;
+                   for (Record record; !strand.has_ended; words.clear()) {
+                     const RecordReader::Found found = read_next(*strand.reader, record, stop);
+                     strand.has_ended = found == RecordReader::Found::end;
+                     if (strand.has_ended) break;
+                     writer_.write(found, record, *strand.reader, words);
+                     rests[i] += (words.size() * sizeof(float)) + kEntryOverhead;
+                   }
+                   strand.reader.reset();
+                 });
+  std::uint64_t bytes = std::accumulate(rests.begin(), rests.end(), std::uint64_t{0});
+  if (bytes == 0) return;
+  for (Strand& strand : strands_) {
+    if (strand.entries) bytes += bytes_of(*std::exchange(strand.entries, nullptr));
+  }
+  passes_ = ((bytes - 1) / pass_bytes_) + 1;
+}
+
+void RoundReader::fill_in_pass(Strand& strand, const std::stop_token& stop) const {
+  const std::unique_ptr<RecordReader> reader = source_.read(strand.block);
+  // Each run of records is dealt from another start, in case the rows repeat a pattern.
+  const RandomKey starts(strand.block);
+  BlockEntries entries;
+  Record record;
+  for (std::uint64_t number = 0;; ++number) {
+    const RecordReader::Found found = read_next(*reader, record, stop);
+    if (found == RecordReader::Found::end) break;
+    if ((number + starts.below(passes_, number / passes_)) % passes_ != windows_) continue;
+    entries.starts.push_back(entries.words.size());
+    writer_.write(found, record, *reader, entries.words);
+  }
+  strand.has_ended = windows_ + 1 == passes_;
+  strand.entries = std::make_shared<const BlockEntries>(std::move(entries));
 }
 
 }  // namespace holdfast

@@ -32,8 +32,9 @@ struct Window {
 };
 
 /// Reads a round's blocks into one window or, if they prove too large for that, into several in
-/// turn. When shuffling, each of those has a share of every block. The same arguments always give
-/// the same windows. One thread at a time may use it, and `source` and `writer` must outlive it.
+/// turn. When shuffling, each of those has a share of every block: its next records, or if the
+/// source `is_read_in_passes`, records from all over it. The same arguments always give the same
+/// windows. One thread at a time may use it, and `source` and `writer` must outlive it.
 class RoundReader {
  public:
   /// Unless `kept` is empty, blocks that one window holds whole are left there and taken from
@@ -57,12 +58,22 @@ class RoundReader {
   };
 
   void fill(Strand& strand, const std::stop_token& stop);
+  /// After the first `fill`: reads the rest, to see how many windows it would take.
+  void count_passes(const std::stop_token& stop);
+  /// Reads all of the block, and keeps one of every `passes_` records.
+  void fill_in_pass(Strand& strand, const std::stop_token& stop) const;
 
   const RecordSource& source_;
   const EntryWriter& writer_;
   KeptBlocks& kept_;
   bool keeps_order_;
   std::vector<Strand> strands_;
+  /// The memory for a window that is read in a pass; 0 if none may be.
+  std::uint64_t pass_bytes_ = 0;
+  /// 0 unless the round has proved to need them.
+  std::uint64_t passes_ = 0;
+  /// The windows that it has given.
+  std::uint64_t windows_ = 0;
   /// How many times its size on disk the last block took in memory. It only saves reallocating.
   std::atomic<double> growth_ = 1;
 };

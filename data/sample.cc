@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "data/limits.h"
 #include "data/parallel.h"
 
 namespace holdfast {
@@ -26,13 +27,19 @@ std::size_t bytes_in(const Record& record) {
 
 }  // namespace
 
-Sample::Sample(const RecordSource& source, RandomKey key) : source_(source) {
+Sample::Sample(const RecordSource& source, RandomKey key, std::uint64_t whole_bytes)
+    : source_(source) {
   const bool are_small = source.bytes() / source.blocks() <= kSmallPieceBytes;
-  const std::uint64_t pieces = std::min(source.blocks(), are_small ? kSmallPieces : kPieces);
+  const bool is_little = source.bytes() <= std::min(whole_bytes, kMostCheckedBytes);
+  const std::uint64_t pieces =
+      std::min(source.blocks(), are_small || is_little ? kSmallPieces : kPieces);
+  std::uint64_t bytes = 0;
   for (Block stretch{.count = pieces}; stretch.index < pieces; ++stretch.index) {
     const std::uint64_t first = stretch.begin(source.blocks());
     blocks_.push_back(first + key.below(stretch.end(source.blocks()) - first, stretch.index));
+    bytes += source.bytes_of(blocks_.back());
   }
+  reads_to_ends_ = bytes <= whole_bytes;
 }
 
 bool Sample::read(const Visit& visit) const {
@@ -44,7 +51,8 @@ bool Sample::read(const Visit& visit) const {
     for (std::uint64_t bytes = 0;; bytes += bytes_in(record)) {
       const RecordReader::Found found = reader->next(record);
       if (found == RecordReader::Found::end) return;
-      if (bytes > kSampleBytes / blocks_.size() || !visit(piece, found, record, *reader)) break;
+      const bool has_enough = !reads_to_ends_ && bytes > kSampleBytes / blocks_.size();
+      if (has_enough || !visit(piece, found, record, *reader)) break;
     }
     is_whole = false;
   });

@@ -18,7 +18,9 @@ class Sample {
   using Visit = std::function<bool(std::size_t piece, RecordReader::Found, const Record&,
                                    const RecordReader&)>;
 
-  Sample(const RecordSource& source, RandomKey key);
+  /// Pieces that have no more than `whole_bytes` on disk in all are read to their ends, however
+  /// much they hold. Otherwise a large one gives its beginning.
+  Sample(const RecordSource& source, RandomKey key, std::uint64_t whole_bytes = 0);
 
   const RecordSource& source() const { return source_; }
   /// The block of each piece.
@@ -31,6 +33,7 @@ class Sample {
  private:
   const RecordSource& source_;
   std::vector<std::uint64_t> blocks_;
+  bool reads_to_ends_ = false;
 };
 
 }  // namespace holdfast

@@ -207,7 +207,8 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     open->records->verify(kVerifiedBytes / files.size());
     std::vector<std::string> warnings = open->records->warnings();
     const std::string why = open->records->why_unsplittable();
-    if (split == Split::train && !why.empty() && open->file.size() > kLargeBytes && !is_whole) {
+    if (split == Split::train && !why.empty() && open->file.size() > kLargeBytes && !is_whole &&
+        !source.is_read_in_passes()) {
       warnings.push_back(fmt::format(
           "can only be read from its start, because {}. Its records are shuffled only with those "
           "near them, and a worker that takes over reads it again up to its place",

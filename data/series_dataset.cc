@@ -37,8 +37,11 @@ class SeriesDataset final : public Dataset {
     const std::uint64_t first = in_stretches_ ? hand.begin(size) : hand.index;
     const std::uint64_t end = in_stretches_ ? hand.end(size) : size;
     const std::uint64_t stride = in_stretches_ ? 1 : hand.count;
-    const bool shuffles = job_.data.shuffle && !in_stretches_;
-    const Permutation order(size, RandomKey(job_.seed).with("shuffle").with(at.epoch));
+    const bool shuffles =
+        in_stretches_ ? hand.count > 1 && samples_evaluation(job_, size) : job_.data.shuffle;
+    const Permutation order(size, in_stretches_
+                                      ? kEvaluationOrder
+                                      : RandomKey(job_.seed).with("shuffle").with(at.epoch));
 
     for (; first + (at.taken * stride) < end; ++at.taken) {
       const std::uint64_t place = first + (at.taken * stride);
@@ -81,7 +84,8 @@ std::vector<std::string> check(const SeriesTable& table, const Job& job, const P
 std::unique_ptr<Dataset> open_series_dataset(const Job& job, Split split) {
   const std::unique_ptr<Files> files = make_files();
   const Listing listing = decode_listing(*source_of(job.data, split).listing);
-  const SeriesTable table(*files, job, key_of(job.data, split), listing);
+  const CheckedFiles checked(*files, known_contents(listing));
+  const SeriesTable table(checked, job, key_of(job.data, split), listing);
   return std::make_unique<SeriesDataset>(job, split, PreparedRows(table, job),
                                          windows_of_split(table, job, split).starts);
 }
@@ -115,7 +119,7 @@ std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn) {
   if (!job.data.eval.by_feature.empty()) {
     throw InputError("data.window needs files that hold every feature, not a file for each");
   }
-  Matches matches = find_files(*files, key, job.data.eval);
+  Matches matches = find_files(*files, key, job.data.eval, job.data.file_order);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
   const Listing listing{.files = std::move(matches.files)};
   const SeriesTable table(*files, job, key, listing);

@@ -26,11 +26,12 @@ void prefetch_entry(const float* entry) {
 /// dry, a cursor that `read` returns points at an example.
 class StreamingDataset final : public Dataset {
  public:
-  StreamingDataset(Job job, Split split, const LaneSizes& sizes)
+  StreamingDataset(Job job, Split split, Listing listing, const LaneSizes& sizes)
       : job_(std::move(job)),
         split_(split),
         sizes_(sizes),
-        source_(files_, job_, split, decode_listing(*source_of(job_.data, split).listing)),
+        checked_(files_, known_contents(listing)),
+        source_(checked_, job_, split, std::move(listing)),
         writer_(job_),
         entries_(job_, /*defers=*/true),
         damage_(job_.data, split) {
@@ -44,6 +45,10 @@ class StreamingDataset final : public Dataset {
     expect(lane < request.lanes, "a request names one of its lanes");
     entries_.clear(batch);
     if (!cache_ || cache_->plan().lanes() != request.lanes) {
+      if (split_ == Split::eval) {
+        const bool is_sampled = request.lanes > 1 && samples_evaluation(job_, kAnyCount);
+        order_.shuffle = is_sampled ? std::optional(kEvaluationOrder) : std::nullopt;
+      }
       cache_.emplace(source_, writer_, LanePlan(source_, request.lanes, order_, sizes_),
                      split_ == Split::train);
     }
@@ -84,7 +89,8 @@ class StreamingDataset final : public Dataset {
     const std::uint64_t end = order_.in_stretches ? hand.end(size) : size;
     const std::uint64_t stride = order_.in_stretches ? 1 : members;
     std::optional<Permutation> order;
-    if (order_.shuffle) {
+    const bool is_all = cache_->plan().is_one_round() && id.part == 0 && window.is_last;
+    if (order_.shuffle && (split_ == Split::train || !is_all || samples_evaluation(job_, size))) {
       order.emplace(size,
                     order_.shuffle->with(id.epoch).with(id.team).with(id.round).with(id.part));
     }
@@ -122,6 +128,7 @@ class StreamingDataset final : public Dataset {
   LaneSizes sizes_;
   Ordering order_;
   WatchedFiles files_;
+  CheckedFiles checked_;
   RecordSource source_;
   EntryWriter writer_;
   /// The window that holds all the data, if one does: its images need decoding only once.
@@ -135,7 +142,8 @@ class StreamingDataset final : public Dataset {
 
 std::unique_ptr<Dataset> open_streaming_dataset(const Job& job, Split split,
                                                 const LaneSizes& sizes) {
-  return std::make_unique<StreamingDataset>(job, split, sizes);
+  return std::make_unique<StreamingDataset>(
+      job, split, decode_listing(*source_of(job.data, split).listing), sizes);
 }
 
 }  // namespace holdfast

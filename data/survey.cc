@@ -3,21 +3,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <condition_variable>
+#include <map>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "data/holdout.h"
 #include "data/idx_dataset.h"
 #include "data/label_map.h"
+#include "data/leaks.h"
 #include "data/learning.h"
+#include "data/limits.h"
 #include "data/parallel.h"
 #include "data/patterns.h"
 #include "data/sample_check.h"
 #include "data/series_dataset.h"
 #include "data/watched_files.h"
+#include "storage/url.h"
 
 namespace holdfast {
 namespace {
@@ -64,6 +68,7 @@ class Surveyor {
     } else {
       for (const Split split : splits) attempt([&] { survey(split); });
     }
+    if (problems_.empty() && !job_.data.allow_leaks) attempt([&] { refuse_leaks(); });
     if (!problems_.empty()) throw InputError(as_one(problems_));
     return std::move(survey_);
   }
@@ -76,6 +81,25 @@ class Surveyor {
     } catch (const Error& error) {
       append(problems_, {error.what()});
     }
+  }
+
+  bool is_fair() const { return job_.data.sampling == Sampling::fair; }
+
+  void refuse_leaks() {
+    const auto train = listed_.find(Split::train);
+    if (train == listed_.end()) return;
+    refuse_target_among_inputs(files_, job_, train->second);
+    if (is_held_out_by(Holdout::By::place) && job_.data.train.by_feature.empty()) {
+      refuse_linked_files(train->second);
+    }
+    const auto eval = listed_.find(Split::eval);
+    if (eval != listed_.end() && refuse_shared_files(files_, job_, train->second, eval->second)) {
+      survey_.notes.emplace_back("data.eval is data.train, so the scores are of the training rows");
+    }
+  }
+
+  bool is_held_out_by(Holdout::By by) const {
+    return is_held_out(job_.data) && job_.data.holdout->by == by;
   }
 
   /// A class with a count may turn out to have names, unless its file is IDX.
@@ -95,7 +119,8 @@ class Surveyor {
     for (const Split split : splits) {
       if (source(split).listing) continue;
       attempt([&] {
-        Matches matches = find_files(files_, key_of(job_.data, split), source(split), 3);
+        Matches matches =
+            find_files(files_, key_of(job_.data, split), source(split), job_.data.file_order, 3);
         append(problems_, matches.problems);
         if (matches.problems.empty()) firsts.emplace_back(split, Listing{std::move(matches.files)});
       });
@@ -119,6 +144,7 @@ class Surveyor {
       examples = found.examples;
       append(survey_.warnings, found.warnings);
       if (split == Split::train) survey_.train_files = std::move(found.stamps);
+      listed_[split] = {.files = find_files(files_, key_of(job_.data, split), source(split)).files};
       return;
     }
 
@@ -146,11 +172,12 @@ class Surveyor {
 
   Verdicts check_sample(Split split, const Listing& listing) {
     const RecordSource records(files_, job_, split, listing);
-    const Sample sample(records, RandomKey(job_.seed).with("sample"));
+    const RandomKey key = RandomKey(job_.seed).with("sample");
+    const Sample sample(records, key, is_fair() ? kMostCheckedBytes : 0);
     Verdicts verdicts;
     check_keys(sample, job_, verdicts);
     if (split == Split::train && verdicts.problems.empty() && !is_learnt_) {
-      learn(sample, job_);
+      learn(files_, listing, key, job_);
       is_learnt_ = true;
     }
     if (verdicts.problems.empty() && is_learnt_) check_records(sample, job_, split, verdicts);
@@ -166,7 +193,7 @@ class Surveyor {
 
   Listing list(Split split) {
     const std::string key = key_of(job_.data, split);
-    Matches matches = find_files(files_, key, source(split));
+    Matches matches = find_files(files_, key, source(split), job_.data.file_order);
     if (!matches.problems.empty()) throw InputError(as_one(matches.problems));
     if (!matches.strays.empty()) {
       survey_.notes.push_back(fmt::format("{}: passed over {}, such as {}", key,
@@ -180,37 +207,91 @@ class Surveyor {
 
     Listing listing{.files = std::move(matches.files)};
     const bool is_streamed = !job_.data.window;
-    if (is_streamed && job_.data.split_files && can_be_cut(key, listing)) {
-      listing.block_bytes = kBlockBytes;
+    if (is_streamed && job_.data.split_files) {
+      const std::string why = why_uncut(key, listing);
+      if (why.empty()) listing.block_bytes = kBlockBytes;
+      if (!why.empty()) require_fair_order(split, listing, why);
     }
-    if (split == Split::train) digest_files(files_, key, listing);
-    if (is_streamed && is_held_out(job_.data) && job_.data.holdout->by == Holdout::By::last) {
-      place_holdout(files_, job_, listing);
+    std::optional<Listing> last;
+    if (const auto text = std::exchange(source(split).last_listing, nullptr)) {
+      last = decode_listing(*text);
+    }
+    if (split == Split::train) digest(last, listing);
+    if (is_streamed && is_held_out_by(Holdout::By::last)) place_holdout(files_, job_, listing);
+    if (is_held_out_by(Holdout::By::place)) {
+      name_files(matches.name_hashes, last, listing);
+      number_records(files_, job_, listing);
     }
     source(split).listing = std::make_shared<const std::string>(encode(listing));
-    return listing;
+    return listed_[split] = std::move(listing);
   }
 
-  /// Judges by a few of the files that are longer than a block.
-  bool can_be_cut(const std::string& key, const Listing& listing) const {
+  /// Data that has moved to or from a bucket is digested as it was before.
+  void digest(const std::optional<Listing>& last, Listing& listing) const {
+    if (listing.bytes() > kQuicklyDigestedBytes && is_fair()) {
+      if (!is_url(listing.files.front().path)) listing.digested_bytes = kMostDigestedBytes;
+      if (last && last->bytes() == listing.bytes()) listing.digested_bytes = last->digested_bytes;
+    }
+    digest_files(files_, "data.train", listing);
+  }
+
+  /// Files that have only been renamed keep their holdout.
+  static void name_files(std::span<const std::uint64_t> name_hashes,
+                         const std::optional<Listing>& last, Listing& listing) {
+    const auto is_same = [](const ListedFile& before, const ListedFile& now) {
+      return before.name_hash != 0 && before.bytes == now.bytes && before.digest == now.digest;
+    };
+    const bool are_same = last && std::ranges::equal(last->files, listing.files, is_same);
+    for (std::size_t i = 0; i < listing.files.size(); ++i) {
+      listing.files[i].name_hash = are_same ? last->files[i].name_hash : name_hashes[i];
+    }
+  }
+
+  /// Files that cannot be cut are mixed by reading them in passes, or many of them side by side.
+  void require_fair_order(Split split, const Listing& listing, const std::string& why) const {
+    constexpr std::uint64_t kFewestFiles = 8;
+    const bool needs_mixing = split == Split::train
+                                  ? is_fair()
+                                  : !job_.data.train.empty() && samples_evaluation(job_, kAnyCount);
+    const std::uint64_t largest =
+        std::ranges::max_element(listing.files, {}, &ListedFile::bytes)->bytes;
+    const bool are_many =
+        source_of(job_.data, split).by_feature.empty() && largest * kFewestFiles <= listing.bytes();
+    if (!needs_mixing || listing.bytes() <= kMostRereadBytes || are_many) return;
+    throw InputError(fmt::format(
+        R"({}. At {} that is too much to shuffle or sample fairly: unpack it, or split it into many )"
+        R"(files. If its rows are in random order already, set data.sampling = "quick")",
+        why, in_bytes(listing.bytes())));
+  }
+
+  /// Empty if the files can be cut, to judge by a few of those that are longer than a block.
+  std::string why_uncut(const std::string& key, const Listing& listing) const {
     constexpr std::size_t kFiles = 16;
     std::vector<const ListedFile*> large;
     for (const ListedFile& file : listing.files) {
       if (file.bytes > kBlockBytes || listing.files.size() <= kFiles) large.push_back(&file);
     }
     const std::size_t count = std::min(large.size(), kFiles);
-    std::atomic<bool> can = true;
+    std::vector<std::string> reasons(count);
     for_each_index(count, readers_for(listing.files.front().path), [&](std::size_t i) {
       const OpenFile open(files_, key, large[i * large.size() / count]->path, job_.data);
-      if (!open.records->why_unsplittable().empty() || open.records->count() == 1) can = false;
+      const std::string why =
+          open.records->count() == 1 ? "it is one record" : open.records->why_unsplittable();
+      if (!why.empty()) {
+        reasons[i] =
+            fmt::format("{} can only be read from its start, because {}", open.file.label(), why);
+      }
     });
-    return can;
+    std::erase(reasons, "");
+    return reasons.empty() ? "" : reasons.front();
   }
 
   Job& job_;
   const WatchedFiles& files_;
   std::vector<std::string> problems_;
   DataSurvey survey_;
+  /// What this survey has listed. A listing that came with the job has been checked before.
+  std::map<Split, Listing> listed_;
   /// Whether records can be judged: not while the features lack what should have been learnt.
   bool is_learnt_ = true;
 };

@@ -20,8 +20,8 @@ struct DataSurvey {
   std::vector<std::string> warnings;
 };
 
-/// Makes the job ready for `open_dataset` of `splits`, in a time that hardly depends on how much
-/// data there is, unless `data.window` has it read whole. It reads label maps, lists the files of a
+/// Makes the job ready for `open_dataset` of `splits`, reading no more than data/limits.h
+/// allows, unless `data.window` has it read whole. It reads label maps, lists the files of a
 /// source that has no listing, learns from the training data what the features still lack, and
 /// checks a sample. It passes over a split that the job does not have. While it is slow, another
 /// thread calls `progress` every few seconds.

@@ -35,6 +35,10 @@ class WatchedFiles::File final : public ReadableFile {
     const Wait wait(files_, path_);
     file_->read(offset, bytes);
   }
+  std::uint64_t version() const override {
+    const Wait wait(files_, path_);
+    return file_->version();
+  }
 
  private:
   const WatchedFiles& files_;

@@ -24,14 +24,16 @@ using form::Whole;
 
 // In the order of the enumerators and alternatives in data_spec.h.
 constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", "id", "boxes");
-constexpr auto kHoldouts = words("hash", "last");
+constexpr auto kHoldouts = words("place", "hash", "last");
+constexpr auto kFileOrders = words("natural", "bytes");
+constexpr auto kSamplings = words("fair", "quick");
 constexpr auto kEncodings = words("utf-8", "utf-16", "latin-1");
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
 constexpr auto kNormalizations = words("none", "standard", "min_max");
 constexpr auto kResizes = words("none", "stretch", "crop", "pad");
 constexpr auto kWindowRows = words("past", "last", "future");
 constexpr auto kCalendarParts = words("hour", "weekday", "day", "month", "day_of_year");
-constexpr auto kMissingActions = words("error", "skip");
+constexpr auto kMissingActions = words("error", "skip", "mean", "median");
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 constexpr Real kAnyFloat{.least = -kLargestFloat, .most = kLargestFloat};
@@ -137,8 +139,11 @@ constexpr Real kHeldOut{.least = 0, .most = 1, .open_below = true, .open_above =
 void describe_holdout(Table& table, Holdout& holdout) {
   table.required("fraction", holdout.fraction, kHeldOut);
   table.optional("by", holdout.by, Choice{kHoldouts});
-  table.only_if(holdout.by == Holdout::By::hash, "a holdout of the last rows",
-                [&] { table.rare("key", holdout.keys, KeysForm{}); });
+  if (table.lacks("by") && table.given("key") != nullptr) holdout.by = Holdout::By::hash;
+  table.only_if(
+      holdout.by == Holdout::By::hash,
+      holdout.by == Holdout::By::last ? "a holdout of the last rows" : "a holdout by place",
+      [&] { table.rare("key", holdout.keys, KeysForm{}); });
 }
 
 /// A table, or just its fraction.
@@ -200,7 +205,7 @@ struct OnMissingForm {
       field.action = OnMissing::Action::fill;
       kAnyFloat.read(value, field.value);
     } else if (std::ranges::count(kMissingActions, value.text) == 0) {
-      refuse_as_not(value, R"("error", "skip" or a number)");
+      refuse_as_not(value, R"("error", "skip", "mean", "median" or a number)");
     } else {
       Choice{kMissingActions}.read(value, field.action);
     }
@@ -258,6 +263,7 @@ void describe_learnt(Table& table, Learnt& learnt) {
   table.rare("offsets", learnt.offsets, ListOf<Real>{kAnyFloat});
   table.rare("scales", learnt.scales,
              ListOf<Real>{{.least = 0, .most = kLargestFloat, .open_below = true}});
+  table.rare("fills", learnt.fills, ListOf<Real>{kAnyFloat});
 }
 
 void describe_feature(Table& table, FeatureSpec& feature) {
@@ -303,6 +309,9 @@ void settle_number(const Value& value, const FeatureSpec& feature, NumberFeature
       (feature.learnt->offsets.size() != places || feature.learnt->scales.size() != places)) {
     refuse(value.at("learnt"),
            fmt::format("needs {} and as many scales", counted(places, "offset")));
+  }
+  if (feature.learnt && !feature.learnt->fills.empty() && feature.learnt->fills.size() != places) {
+    refuse(value.at("learnt"), "needs as many fills as offsets");
   }
 }
 
@@ -410,6 +419,11 @@ void settle_crosses(const Value& value, std::vector<FeatureSpec>& features) {
 
 /// Checks the keys of a feature against each other, and fills in those that follow from others.
 void settle(const Value& value, FeatureSpec& feature) {
+  if (feature.on_missing.is_learnt() &&
+      (!std::holds_alternative<NumberFeature>(feature.kind) || is_calendar(feature))) {
+    refuse(value.at("on_missing"),
+           "can be a mean or a median only for a number without a calendar");
+  }
   if (auto* number = std::get_if<NumberFeature>(&feature.kind)) {
     return settle_number(value, feature, *number);
   }
@@ -441,6 +455,9 @@ void describe_data(Table& table, DataSpec& data) {
   }
   table.optional("shuffle", data.shuffle, Flag{});
   table.optional("split_files", data.split_files, Flag{});
+  table.rare("file_order", data.file_order, Choice{kFileOrders});
+  table.rare("sampling", data.sampling, Choice{kSamplings});
+  table.rare("allow_leaks", data.allow_leaks, Flag{});
   table.rare("max_bad_records", data.max_bad_records, kStepsOrNone);
   describe_table(table, data.table);
   table.optional("window", data.window, TableOf<WindowSpec>{describe_window});

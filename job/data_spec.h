@@ -23,6 +23,8 @@ struct Source {
   /// The files that the survey found, encoded as data/listing.h says; null until then. It is no key
   /// of the job file, and travels in a Recipe.
   std::shared_ptr<const std::string> listing;
+  /// That of the model directory's last run, if the survey has yet to make this one's.
+  std::shared_ptr<const std::string> last_listing;
 
   bool empty() const { return patterns.empty() && by_feature.empty(); }
   bool operator==(const Source& other) const {
@@ -32,10 +34,10 @@ struct Source {
 
 /// A part of the training data that is set aside for evaluation.
 struct Holdout {
-  enum class By : std::uint8_t { hash, last };
+  enum class By : std::uint8_t { place, hash, last };
 
   double fraction = 0;
-  By by = By::hash;
+  By by = By::place;
   /// The keys whose values are hashed. None means all that the features read.
   std::vector<std::string> keys;
 };
@@ -74,6 +76,13 @@ struct WindowSpec {
 /// The rows of a window that a feature reads: its past, the last of those, or its horizon.
 enum class WindowRows : std::uint8_t { past, last, future };
 
+/// Of the names in a folder: with day_2 before day_10, or byte by byte.
+enum class FileOrder : std::uint8_t { natural, bytes };
+
+/// `quick` never reads more to make a sample or a shuffle fair, and so takes the rows to be in no
+/// order.
+enum class Sampling : std::uint8_t { fair, quick };
+
 struct DataSpec {
   Source train;
   Source eval;
@@ -82,6 +91,10 @@ struct DataSpec {
   bool shuffle = true;
   /// Whether lanes may begin to read in the middle of a file.
   bool split_files = true;
+  FileOrder file_order = FileOrder::natural;
+  Sampling sampling = Sampling::fair;
+  /// Whether the model may read its target, and be evaluated on files that it trains on.
+  bool allow_leaks = false;
   /// In an epoch.
   std::uint64_t max_bad_records = 0;
   TableSpec table;
@@ -181,11 +194,14 @@ struct IdFeature {
 struct PassthroughFeature {};
 
 struct OnMissing {
-  enum class Action : std::uint8_t { error, skip, fill };
+  enum class Action : std::uint8_t { error, skip, mean, median, fill };
 
   Action action = Action::error;
   double value = 0;
 
+  /// Whether the training data decides what fills a gap.
+  bool is_learnt() const { return action == Action::mean || action == Action::median; }
+  bool fills() const { return action == Action::fill || is_learnt(); }
   bool operator==(const OnMissing&) const = default;
 };
 
@@ -198,6 +214,9 @@ struct Learnt {
   /// Normalising gives (x - offset) / scale, with one of each for each place on the last axis.
   std::vector<double> offsets;
   std::vector<double> scales;
+  /// The mean or median of each such place, in the data's own units. With these a number has
+  /// offsets and scales too, of 0 and 1 unless it is normalised.
+  std::vector<double> fills;
 };
 
 struct FeatureSpec {

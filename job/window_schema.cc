@@ -37,7 +37,7 @@ void resolve_data(const Value& value, DataSpec& data) {
   const bool parts_series = !keys.empty() && std::ranges::all_of(keys, [&](const auto& key) {
     return contains(window.group_by, key);
   });
-  if (data.holdout->by == Holdout::By::hash && !parts_series) {
+  if (data.holdout->by != Holdout::By::last && !parts_series) {
     refuse(
         holdout,
         R"(would evaluate on rows that were trained on, since windows overlap; use by = "last", )"

@@ -8,6 +8,7 @@
 #include "data/listing.h"
 #include "job/features.h"
 #include "launch/memory.h"
+#include "launch/stored_job.h"
 #include "launch/vigil.h"
 #include "launch/warm_start.h"
 #include "net/job_key.h"
@@ -152,6 +153,10 @@ CheckedJob check_job(Job job, const Needs& needs) {
   if (problems.empty()) {
     const Vigil vigil("the model directory, or init.from", patience);
     attempt([&] { checked.inheritance = inherit(checked.job, needs.model_dir); });
+  }
+  if (problems.empty() && needs.model_dir && !needs.splits.empty()) {
+    const std::optional<Job> last = stored_job(*needs.model_dir, checked.job.cluster);
+    if (last) checked.job.data.train.last_listing = last->data.train.listing;
   }
   checked.data =
       survey_data(checked.job, needs.splits, watch_survey(patience), std::move(problems));

@@ -120,7 +120,10 @@ std::string name_for_nccl(const Gpu& gpu) {
 [[noreturn]] void work(const Assignment& assignment, Context& context, EventLoop& loop,
                        Outlets& outlets) {
   const Charter& charter = context.charter;
-  Workload workload{.open_data = [&](Split split) { return open_dataset(charter.job, split); },
+  Workload workload{.open_data =
+                        [&](Split split) {
+                          return open_dataset(charter.job, split, assignment.recipe.train_files);
+                        },
                     .clock = [] { return Instant(Instant::clock::now()); }};
   std::optional<ModelGpu> for_model;
   std::optional<SeatGpu> for_seat;

@@ -23,9 +23,7 @@ constexpr std::string_view kLibSvmKey = "features";
 /// NumPy's NaT.
 constexpr double kNoDate = std::numeric_limits<std::int64_t>::min();
 
-bool fills_gaps(const FeatureSpec& feature) {
-  return feature.on_missing.action == OnMissing::Action::fill;
-}
+bool fills_gaps(const FeatureSpec& feature) { return feature.on_missing.fills(); }
 
 std::string keys_of(const FeatureSpec& feature) {
   return quoted_list(feature.from.empty() ? Names{feature.name} : feature.from);
@@ -86,7 +84,12 @@ PreparedFeature prepare(OnnxBuilder& builder, const FeatureSpec& feature,
   if (number.is_sequence()) port.shape.front() = feature.name + ".steps";
   Symbol x = builder.input(std::move(port));
   if (number.shape.empty() || number.shape == Shape{kAnyLength}) x = x.unsqueeze(-1);
-  if (fills_gaps(feature)) x = where(x.is_nan(), x.like(feature.on_missing.value), x);
+  if (feature.on_missing.is_learnt()) {
+    const std::vector<double>& fills = feature.learnt.value().fills;
+    x = where(x.is_nan(), repeated(builder, fills, fills.size()), x);
+  } else if (fills_gaps(feature)) {
+    x = where(x.is_nan(), x.like(feature.on_missing.value), x);
+  }
   if (number.divide_by != 1) x = x / number.divide_by;
   x = transformed(x, number.transform, log1p_of);
   if (feature.learnt && number.normalize != Normalize::none) {

@@ -22,6 +22,8 @@ class ReadableFile {
   /// Fills all of `bytes`, or throws Error with the file's name. In a bucket each call is a
   /// request.
   virtual void read(std::uint64_t offset, std::span<std::byte> bytes) const = 0;
+  /// Changes whenever what `read` gives may have, also from one opening of a path to the next.
+  virtual std::uint64_t version() const { return 0; }
 };
 
 struct FileEntry {

@@ -47,6 +47,13 @@ class LocalFile final : public ReadableFile {
     }
   }
 
+  std::uint64_t version() const override {
+    struct stat status{};
+    if (::fstat(file_.get(), &status) != 0) throw Error(with_errno("cannot look at " + path_));
+    return (static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000) +
+           static_cast<std::uint64_t>(status.st_mtim.tv_nsec);
+  }
+
  private:
   std::string path_;
   FileDescriptor file_;

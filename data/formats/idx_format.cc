@@ -100,6 +100,7 @@ class IdxFile final : public RecordFile {
   }
   std::vector<std::string> keys() const override { return {std::string(kKey)}; }
   std::optional<Shape> shape(const Key& /*key*/) const override { return header_.shape; }
+  std::string origin_of(const Key& /*key*/) const override { return "values"; }
   std::optional<std::uint64_t> count() const override { return header_.records; }
   std::string why_unsplittable() const override {
     return compression_ == Compression::none ? "" : "it is compressed";

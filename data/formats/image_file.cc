@@ -63,6 +63,10 @@ class ImageFile final : public RecordFile {
   std::string description() const override { return is_png_ ? "PNG image" : "JPEG image"; }
   std::vector<std::string> keys() const override { return {"image", "label", "path"}; }
   bool has(const Key& key) const override { return key.use != Key::Use::number; }
+  std::string origin_of(const Key& key) const override {
+    if (key.use == Key::Use::category || key.use == Key::Use::id) return "label";
+    return key.use == Key::Use::image ? "image" : "path";
+  }
   std::optional<std::uint64_t> count() const override { return 1; }
   std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
     return std::make_unique<ImageReader>(file_, block, keys);

@@ -106,6 +106,7 @@ class NpyFile final : public RecordFile {
   }
   std::vector<std::string> keys() const override { return {"values"}; }
   bool has(const Key& /*key*/) const override { return true; }
+  std::string origin_of(const Key& /*key*/) const override { return "values"; }
   std::optional<Shape> shape(const Key& /*key*/) const override { return array_.record_shape(); }
   std::optional<std::uint64_t> count() const override { return array_.records(); }
   std::string why_unsplittable() const override {
@@ -160,7 +161,10 @@ std::vector<NpyPlace> list_arrays(const DataFile& file) {
   return places;
 }
 
-/// The file's key says what it is read for.
+bool is_for_training(const DataFile& file) {
+  return file.key().empty() || file.key().starts_with("data.train");
+}
+
 std::string_view choose_part(const DataFile& file, std::span<const NpyPlace> places) {
   std::vector<std::string_view> parts;
   for (const std::string_view part : kParts) {
@@ -168,19 +172,22 @@ std::string_view choose_part(const DataFile& file, std::span<const NpyPlace> pla
     if (std::ranges::any_of(places, is_of_part)) parts.push_back(part);
   }
   if (parts.empty()) return {};
-  const bool is_for_training = file.key().empty() || file.key().starts_with("data.train");
-  return is_for_training ? parts.back() : parts.front();
+  return is_for_training(file) ? parts.back() : parts.front();
 }
 
 class NpzFile final : public RecordFile {
  public:
-  explicit NpzFile(const DataFile& file) : file_(file), places_(list_arrays(file)) {
+  NpzFile(const DataFile& file, const DataSpec& data) : file_(file), places_(list_arrays(file)) {
     open_part(choose_part(file, places_));
+    is_wrong_part_ =
+        part_ == "train" && !is_for_training(file) && !data.allow_leaks && unknown_part();
   }
 
   void select(std::string_view key) override {
     const auto named = std::ranges::find(places_, key, &NpyPlace::name);
-    if (named != places_.end() && !parse_name(key).part.empty()) open_part(parse_name(key).part);
+    if (named == places_.end()) return;
+    open_part(parse_name(key).part);
+    is_wrong_part_ = false;
   }
 
   std::string description() const override {
@@ -196,6 +203,16 @@ class NpzFile final : public RecordFile {
     return names;
   }
   bool has(const Key& key) const override { return find(key) != nullptr; }
+  std::string origin_of(const Key& key) const override {
+    const NpyArray* const array = find(key);
+    for (const NpyPlace& place : places_) {
+      const ArrayName name = parse_name(place.name);
+      const bool is_used = name.part.empty() || name.part == part_;
+      if (is_used && &arrays_.at(name.key) == array) return place.name;
+    }
+    return key.name;
+  }
+  bool has_parts() const override { return !part_.empty() || unknown_part(); }
   std::optional<Shape> shape(const Key& key) const override {
     const NpyArray* const array = find(key);
     return array != nullptr ? std::optional(array->record_shape()) : std::nullopt;
@@ -215,6 +232,13 @@ class NpzFile final : public RecordFile {
   }
 
   std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
+    if (is_wrong_part_) {
+      file_.refuse(
+          fmt::format("has no part called eval, val, valid, validation or test, so its training "
+                      "arrays would be "
+                      "read. Give a file for each feature, as in FILE:{}",
+                      unknown_part().value()));
+    }
     const std::uint64_t records = largest().records();
     std::vector<const NpyArray*> arrays;
     for (const Key& key : keys) {
@@ -243,6 +267,20 @@ class NpzFile final : public RecordFile {
     }
   }
 
+  /// An array such as "x_dev" beside "x_train" or "x", with other rows of the same shape.
+  std::optional<std::string> unknown_part() const {
+    for (const auto& [key, array] : arrays_) {
+      for (const auto& [name, other] : arrays_) {
+        if ((name.starts_with(key + "_") || name.ends_with("_" + key)) &&
+            other.record_shape() == array.record_shape() &&
+            (other.records() != array.records() || origin_of({.name = key}) != key)) {
+          return name;
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
   const NpyArray* find(const Key& key) const {
     const ArrayName name = parse_name(key.name);
     const auto found = arrays_.find(!name.part.empty() && name.part == part_ ? name.key : key.name);
@@ -261,6 +299,8 @@ class NpzFile final : public RecordFile {
   const DataFile& file_;
   std::vector<NpyPlace> places_;
   std::string_view part_;
+  /// It is not read for training, and that part is the only one with a known name.
+  bool is_wrong_part_ = false;
   /// By key. There is at least one.
   std::map<std::string, NpyArray> arrays_;
   std::vector<std::string> used_;
@@ -275,8 +315,8 @@ bool is_numpy(const FileHead& head) {
 }
 
 std::unique_ptr<RecordFile> open_numpy(const DataFile& file, const FileHead& head,
-                                       const DataSpec& /*data*/) {
-  if (head.bytes.starts_with(kZipMagic)) return std::make_unique<NpzFile>(file);
+                                       const DataSpec& data) {
+  if (head.bytes.starts_with(kZipMagic)) return std::make_unique<NpzFile>(file, data);
   return std::make_unique<NpyFile>(file, head.compression);
 }
 

@@ -171,6 +171,10 @@ class TableFile final : public RecordFile {
     return names;
   }
   bool has(const Key& key) const override { return column_of(key.name) != kNoColumn; }
+  std::string origin_of(const Key& key) const override {
+    const std::size_t column = column_of(key.name);
+    return column == kNoColumn ? key.name : layout_.names[column];
+  }
   std::string why_unsplittable() const override {
     if (text_.is_plain() && layout_.has_long_quotes) return "it has long cells with line breaks";
     return text_.why_unsplittable();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "storage/cloud/gcs_bucket.h"
 #include "storage/cloud/s3_bucket.h"
 #include "storage/unavailable.h"
@@ -26,6 +27,8 @@ class OpenObject final : public ReadableFile {
     if (bucket_.read(key_, info_.version, offset, bytes)) return;
     throw InputError(bucket_.locate(key_) + " was replaced or removed while it was being read");
   }
+
+  std::uint64_t version() const override { return hash_text(info_.version); }
 
  private:
   const Bucket& bucket_;

@@ -96,6 +96,10 @@ class Streaming : public JobTest {
 };
 
 TEST_F(Streaming, GivesTheSameBytesOnAnyWorkersAndFromEitherFormat) {
+  // The same rows in other files have other places.
+  std::string job(kJob);
+  write_file(path("job.toml"),
+             job.replace(job.find("holdout = 0.2"), 13, "holdout = { fraction = 0.2, key = 'x' }"));
   run(kTrain + "--workers 3 --ps 2");
   EXPECT_THAT(result().eval, Contains(testing::Pair("accuracy", testing::Gt(0.97))));
   expect_calm_weights();
@@ -117,6 +121,24 @@ TEST_F(Streaming, ResumingNamesAFileThatIsNew) {
   run(kTrain);
   fs::copy(path("records/a"), path("records/d"));
   EXPECT_THAT(refusal_of(kTrain + "--set train.max_steps=300"), HasSubstr("records/d is new"));
+}
+
+TEST_F(Streaming, ResumesOnARenamedCopyWithTheSameHoldout) {
+  const std::string settings = "--set features.point.on_missing=median ";
+  run(kTrain + settings + "--set data.train=table.csv");
+  fs::copy(path("table.csv"), path("copy.csv"));
+  run(kTrain + settings + "--set data.train=copy.csv --set train.max_steps=300");
+  expect_calm_weights(settings + "--set data.train=table.csv ");
+}
+
+TEST_F(Streaming, ARestartedWorkerRefusesAFileOfTheSameSize) {
+  Process& job = start(kTrainForever + "--workers 1 --set data.train=table.csv");
+  await_training(1);
+  std::string table = read_file(path("table.csv"));
+  write_file(path("table.csv"), table.replace(table.find("\n0,"), 3, "\n9,"));
+  ::kill(pid_of("worker 0"), SIGKILL);
+  EXPECT_EQ(job.exit_status(), 1);
+  EXPECT_THAT(result().error, HasSubstr("table.csv has changed since the job started"));
 }
 
 TEST_F(Streaming, AHostThatComesBackKeepsToTheFilesOfTheRunningJob) {

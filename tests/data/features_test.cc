@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "job/features.h"
@@ -52,6 +53,43 @@ TEST_F(Features, StatisticsIgnoreTheHoldout) {
                                   {x({1}), x({3}), x({100}), x({200})},
                                   "holdout = { fraction = 0.5, by = 'last' }"));
   EXPECT_THAT(read_all(job, Split::eval).columns[1].numbers, ElementsAre(98, 198));
+}
+
+TEST_F(Features, GapsGetTheMeanOrMedianOfTheTrainingRows) {
+  const std::vector rows{x({1, 10}), x({NAN, 30}), x({2, NAN}), x({9, 80}), x({500, NAN})};
+  const auto job_with = [&](const std::string& keys) {
+    const Job job = surveyed(job_of("type = 'number', shape = [2], " + keys, rows,
+                                    "holdout = { fraction = 0.2, by = 'last' }"));
+    Job copy = job_from_json(to_json(job), "a copy");
+    copy.data = job.data;
+    return copy;
+  };
+  const Job mean = job_with("on_missing = 'mean'");
+  EXPECT_THAT(read_all(mean).columns[1].numbers, ElementsAre(1, 10, 4, 30, 2, 40, 9, 80));
+  EXPECT_THAT(read_all(mean, Split::eval).columns[1].numbers, ElementsAre(500, 40));
+
+  const Job median = job_with("on_missing = 'median', divide_by = 2, normalize = 'standard'");
+  EXPECT_THAT(median.features[1].learnt.value().fills, ElementsAre(2, 30));
+  EXPECT_THAT(median.features[1].learnt.value().offsets, ElementsAre(1.75, 18.75));
+
+  EXPECT_THAT(refusal(job_of("type = 'number', on_missing = 'mean'", {x({NAN})})),
+              HasSubstr("has nothing to go by"));
+  EXPECT_THAT(error_of([&] { job_of("type = 'class', on_missing = 'median'", rows); }),
+              HasSubstr("only for a number"));
+}
+
+TEST_F(Features, TheMedianOfMoreValuesThanAreKeptIsClose) {
+  // Wide records leave room for few values at each place.
+  constexpr std::size_t kWidth = 32'768;
+  std::vector<std::string> rows;
+  rows.reserve(201);
+  for (int row = 0; row <= 200; ++row)
+    rows.push_back(x(std::vector(kWidth, static_cast<float>(row * row))));
+  const Job job = surveyed(job_of("type = 'number', shape = [32768], on_missing = 'median'", rows,
+                                  "split_files = false"));
+  std::vector<double> fills = job.features[1].learnt.value().fills;
+  std::ranges::sort(fills);
+  EXPECT_NEAR(fills[kWidth / 2], 100 * 100, 500);
 }
 
 TEST_F(Features, SequencesKeepTheirLengths) {
@@ -141,7 +179,8 @@ TEST_F(Features, KeysThatContradictEachOtherAreRefused) {
            {"type = 'number', from = ['a', 'b'], shape = [3]", "cannot fill evenly"},
            {"type = 'number', from = 'a{3..1}'", "a rising range"},
            {"type = 'number', shape = [3, -1]", "not -1"},
-           {"type = 'number', on_missing = 'drop'", R"("error", "skip" or a number)"},
+           {"type = 'number', on_missing = 'drop'",
+            R"("error", "skip", "mean", "median" or a number)"},
            {"type = 'class', count = 2, names = ['a', 'b', 'c']", "names 3 classes"},
            {"type = 'class', count = 2, on_missing = 2", "the number of a class"},
            {"type = 'image', height = 1, width = 1, channels = 2", "1 or 3"},

@@ -229,10 +229,10 @@ TEST_F(Lanes, SetAHoldoutAside) {
   EXPECT_EQ(read_all(last, Split::eval).columns[0].numbers.front(), 28'000);
   EXPECT_EQ(survey.eval_examples, 12'000);
 
-  const Job hashed = surveyed(load("train = 'train'\nholdout = 0.3"));
-  Ids ids = read_all(hashed, Split::eval).columns[0].numbers;
+  const Job by_place = surveyed(load("train = 'train'\nholdout = 0.3"));
+  Ids ids = read_all(by_place, Split::eval).columns[0].numbers;
   EXPECT_NEAR(ids.size(), 12'000, 400);
-  const Ids kept = read_all(hashed).columns[0].numbers;
+  const Ids kept = read_all(by_place).columns[0].numbers;
   ids.insert(ids.end(), kept.begin(), kept.end());
   EXPECT_EQ(sorted(ids), counting(40'000));
 }

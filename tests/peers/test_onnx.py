@@ -184,15 +184,15 @@ def unpadded(steps, lengths):
 def test_uneven_sequences(tmp_path, random):
     lengths = np.array([3, 0, 7, 1, 5, 7, 2, 0])
     x, z = random.standard_normal((8, 7, 3), "f"), random.standard_normal((8, 7), "f")
-    x[0, 1, 2] = np.nan
+    x[0, 1, 2] = z[2, 3] = np.nan
     z[np.arange(7) >= lengths[:, None]] = np.inf
     sequences = {"x": unpadded(x, lengths), "z": unpadded(z, lengths)}
     write_sequences(tmp_path / "records", sequences, {"label": np.ones(8)})
     job = """
         data.train = "records"
         [features]
-        x = { type = "number", shape = [-1, 3], normalize = "standard", on_missing = 2 }
-        z = { type = "number", shape = [-1], on_missing = 0 }
+        x = { type = "number", shape = [-1, 3], normalize = "standard", on_missing = "mean" }
+        z = { type = "number", shape = [-1], on_missing = "median" }
         label = { type = "number" }
         [model]
         layers = [
