@@ -50,6 +50,7 @@ int evaluate_command(const EvaluateOptions& options) {
 
   const Tally tally = work.get();
   const Scores scores = tally.scores();
+  const ScoreNotes notes = notes_on(tally.findings.scores);
   std::optional<BoxCounts> boxes;
   if (has_boxes(model.job))
     boxes = {tally.omitted.boxes_without_area, tally.omitted.images_without_boxes};
@@ -58,11 +59,13 @@ int evaluate_command(const EvaluateOptions& options) {
   json["examples"] = examples.load();
   add_box_counts(boxes, "", json);
   json["weights"] = options.weights;
+  add_score_notes(notes, "", json);
   if (options.as_json) {
     fmt::print("{}", dump(json));
   } else {
-    console.say(fmt::format("{}{}: {}", counted(examples, "example"),
-                            boxes ? ", " + to_string(*boxes) : "", to_string(scores)));
+    console.say(fmt::format("{}{}: {}{}", counted(examples, "example"),
+                            boxes ? ", " + to_string(*boxes) : "", to_string(scores),
+                            to_string(notes)));
   }
   return kFinished;
 }

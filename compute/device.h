@@ -64,6 +64,9 @@ enum class Criterion : std::uint8_t {
   softmax_cross_entropy,
   sigmoid_cross_entropy,
   squared_error,
+  absolute_error,
+  /// Half the squared error up to an error of `delta`, and a straight line beyond.
+  huber,
   /// The output is the term, whatever the target.
   value
 };
@@ -81,6 +84,7 @@ struct Scoring {
   std::span<float> target_gradient;
   /// To the device's loss, which it otherwise replaces.
   bool adds = false;
+  float delta = 1;
 };
 
 /// Names the rows of a table that make up each of a batch's vectors, in the host's memory.
@@ -93,9 +97,13 @@ struct Bags {
   std::span<const std::uint32_t> places;
   /// One for each place, or none if all weigh 1.
   std::span<const float> weights;
-  /// Whether a bag's weighted sum is divided by the sum of its weights. If that is 0, so is the
-  /// mean.
+  /// Whether a bag's weighted sum is divided by the sum of its weights' magnitudes. If that is 0,
+  /// so is the mean.
   bool is_mean = false;
+  /// Whether the weights keep their signs in that divisor.
+  bool is_signed = false;
+
+  float share_of_divisor(float weight) const { return is_signed || weight > 0 ? weight : -weight; }
 };
 
 /// Each row of `x` is a list of two or more vectors of `width` floats.

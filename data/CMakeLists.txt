@@ -2,7 +2,7 @@ find_library(ISAL isal REQUIRED)
 
 holdfast_library(data
   SOURCES
-    damage_allowance.cc
+    damage_allowance.cc probability_packer.cc
     byte_stream.cc data_file.cc dataset.cc decoder.cc entries.cc format.cc holdout.cc
     id_maker.cc id_packer.cc idx.cc idx_dataset.cc inflater.cc lane_plan.cc learning.cc listing.cc
     joined_sequences.cc packer.cc parallel.cc patterns.cc read_ahead.cc record_source.cc records.cc

@@ -13,6 +13,7 @@
 #include "data/image.h"
 #include "data/joined_sequences.h"
 #include "data/parallel.h"
+#include "data/probability_packer.h"
 #include "data/record_source.h"
 #include "job/features.h"
 #include "job/value.h"
@@ -51,10 +52,12 @@ std::string explain(const Flaw& flaw, const FeatureSpec& feature, std::span<cons
 EntryWriter::EntryWriter(const Job& job) {
   std::size_t keys = 0;
   for (const FeatureSpec& feature : job.features) {
-    parts_.push_back({.feature = &feature,
-                      .packer = make_packer(feature, feature.name == job.model.loss.weight),
-                      .first_key = keys,
-                      .keys = keys_of(feature)});
+    parts_.push_back(
+        {.feature = &feature,
+         .packer = checking_probabilities(
+             job, feature, make_packer(feature, feature.name == job.model.loss.weight)),
+         .first_key = keys,
+         .keys = keys_of(feature)});
     keys += parts_.back().keys.size();
     has_images_ |= is_image(feature);
   }

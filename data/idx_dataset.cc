@@ -15,6 +15,7 @@
 #include "data/limits.h"
 #include "data/listing.h"
 #include "data/permutation.h"
+#include "data/probability_packer.h"
 #include "data/records.h"
 #include "data/watched_files.h"
 
@@ -246,6 +247,7 @@ class IdxDataset final : public Dataset {
 bool suits_idx_dataset(const Files& files, const Job& job, Split split) {
   const auto is_plain = [&](const FeatureSpec& feature) {
     if (feature.on_missing != OnMissing{} || !feature.from.empty()) return false;
+    if (needs_probabilities(job, feature)) return false;
     if (const auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
       return classes->count > 0 && classes->names.empty() && classes->values.empty();
     }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "data/entries.h"
 #include "data/learning.h"
+#include "data/probability_packer.h"
 #include "data/record_source.h"
 #include "data/series_windows.h"
 #include "job/features.h"
@@ -37,7 +38,8 @@ class RowPacker {
     if (is_calendar(feature_)) {
       feature_.learnt = {.names = table.date_orders(keys_.front().name).names()};
     }
-    packer_ = make_packer(feature_, feature_.name == job.model.loss.weight);
+    packer_ = checking_probabilities(job, feature_,
+                                     make_packer(feature_, feature_.name == job.model.loss.weight));
   }
 
   std::optional<Flaw> pack(std::size_t row, Words& words) {

@@ -45,6 +45,10 @@ Value fixed_part(Job job) {
   forget_learnt(job);
   job.model.metrics.clear();
   job.model.outputs.clear();
+  job.model.positive.clear();
+  job.model.top_k = 0;
+  job.model.loss.predict = true;
+  for (LossSpec& loss : job.model.other_losses) loss.predict = true;
   job.optimizer.learning_rate = {};
   for (LayerSpec& layer : job.model.layers) {
     if (layer.optimizer) layer.optimizer->learning_rate = {};
@@ -108,6 +112,18 @@ void list_changes(const Value* saved, const Value* wanted, std::vector<std::stri
   }
 }
 
+/// FTRL makes each weight anew, in proportion to the rate.
+void require_lasting_weights(const OptimizerSpec& saved, const OptimizerSpec& wanted) {
+  const double before = saved.learning_rate.initial;
+  const double after = wanted.learning_rate.initial;
+  if (saved.type != OptimizerSpec::Type::ftrl || after >= before / 2) return;
+  throw InputError(
+      fmt::format("cannot resume with the learning_rate of ftrl lowered from {} to {}, which would "
+                  "shrink its weights as much. Undo it, or start a new model directory with "
+                  "init.from and init.restore = \"weights\"",
+                  before, after));
+}
+
 }  // namespace
 
 Job load_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
@@ -147,10 +163,16 @@ void require_resumable(const Job& saved, const Job& wanted) {
   const Value after = fixed_part(wanted);
   std::vector<std::string> changes;
   list_changes(&before, &after, changes);
-  if (changes.empty()) return;
-  throw InputError(printable(
-      fmt::format("cannot resume with this change: {}. Undo it, or use a new model directory",
-                  fmt::join(changes, "; "))));
+  if (!changes.empty()) {
+    throw InputError(printable(
+        fmt::format("cannot resume with this change: {}. Undo it, or use a new model directory",
+                    fmt::join(changes, "; "))));
+  }
+  require_lasting_weights(saved.optimizer, wanted.optimizer);
+  for (std::size_t i = 0; i < saved.model.layers.size(); ++i) {
+    const std::optional<OptimizerSpec>& own = saved.model.layers[i].optimizer;
+    if (own) require_lasting_weights(*own, wanted.model.layers[i].optimizer.value_or(*own));
+  }
 }
 
 }  // namespace holdfast

@@ -1,6 +1,9 @@
 #include "job/model_schema.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <set>
 
 #include "job/json_text.h"
 #include "job/optimizer_schema.h"
@@ -27,10 +30,12 @@ constexpr auto kActivations = words("linear", "relu", "leaky_relu", "elu", "selu
 constexpr auto kInitializers =
     words("glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "zeros");
 constexpr auto kLosses =
-    words("softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error", "ssd", "custom");
+    words("softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error", "ssd", "custom",
+          "mean_absolute_error", "huber");
+constexpr auto kReductions = words("sum_over_batch_size", "mean_with_sample_weight");
 constexpr auto kMetrics = words("accuracy", "mse", "mae", "auc", "log_loss", "precision", "recall",
-                                "calibration", "map50", "map");
-constexpr auto kCombiners = words("mean", "sum");
+                                "calibration", "map50", "map", "rmse", "f1", "pr_auc", "top_k");
+constexpr auto kCombiners = words("mean", "sum", "signed_mean");
 static_assert(kLayerTypes.size() == std::variant_size_v<decltype(LayerSpec::kind)>);
 
 struct ActivationForm : Choice {
@@ -91,6 +96,31 @@ struct OptionsForm {
     field = format_json(value);
   }
   static Value write(std::string_view field) { return parse_json(field, "options"); }
+};
+
+/// A class's name, which needs no quotes if it is a whole number or a truth value.
+struct ClassNameForm : Name {
+  static void read(const Value& value, std::string& field) {
+    if (value.type == Value::Type::integer || value.type == Value::Type::flag) {
+      field = value.spelling.value_or(format_json(value));
+    } else {
+      Name::read(value, field);
+    }
+  }
+};
+
+struct ClassWeightsForm {
+  static void read(const Value& value, std::map<std::string, double>& field) {
+    if (value.type != Value::Type::table) {
+      refuse_as_not(value, "a table of classes and their weights, as { fraud = 20 }");
+    }
+    for (const Value& item : value.items) kNotNegative.read(item, field[item.key]);
+  }
+  static Value write(const std::map<std::string, double>& field) {
+    Value table{.type = Value::Type::table};
+    for (const auto& [name, weight] : field) table.set(name, form::Real::write(weight));
+    return table;
+  }
 };
 
 void describe_custom(Table& table, CustomSpec& custom) {
@@ -158,6 +188,7 @@ struct DescribeLayerKind {
   }
   void operator()(Table& table, BatchNormSpec& norm) const {
     table.optional("momentum", norm.momentum, kFraction);
+    table.optional("momentum_warmup", norm.momentum_warmup, Flag{});
     table.optional("epsilon", norm.epsilon, kPositive);
     own_optimizer(table);
   }
@@ -247,6 +278,12 @@ void describe_loss(Table& table, LossSpec& loss) {
     table.rare("weight", loss.weight, Name{});
     table.rare("factor", loss.factor, kNotNegative, loss.factor == 1);
   }
+  table.only_if(!loss.weight.empty(), "a loss whose weight is not a feature",
+                [&] { table.optional("reduction", loss.reduction, Choice{kReductions}); });
+  table.rare("class_weights", loss.class_weights, ClassWeightsForm{});
+  table.optional("predict", loss.predict, Flag{});
+  table.only_if(loss.type == LossType::huber, "a loss that is not huber",
+                [&] { table.optional("delta", loss.delta, kPositive); });
   table.only_if(loss.type == LossType::ssd, "a loss that is not ssd", [&] {
     table.optional("match_overlap", loss.ssd.match_overlap,
                    form::Real{.least = 0, .most = 1, .open_below = true});
@@ -277,6 +314,8 @@ void describe_model_keys(Table& table, ModelSpec& model) {
   model.other_losses.assign(losses.begin() + 1, losses.end());
   table.optional("l2", model.l2, kNotNegative);
   table.optional("metrics", model.metrics, ListOf<Choice>{{kMetrics}});
+  table.rare("positive", model.positive, ClassNameForm{});
+  table.rare("top_k", model.top_k, kSize, model.top_k == ModelSpec{}.top_k);
   table.optional("outputs", model.outputs, ListOf<Name>{});
 }
 
@@ -284,6 +323,42 @@ std::vector<LossSpec> all_losses(const ModelSpec& model) {
   std::vector<LossSpec> losses{model.loss};
   losses.insert(losses.end(), model.other_losses.begin(), model.other_losses.end());
   return losses;
+}
+
+std::string head_name(const ModelSpec& model, std::size_t loss) {
+  const std::vector<LossSpec> losses = all_losses(model);
+  const std::string& input = losses.at(loss).input;
+  const bool is_taken =
+      std::ranges::count(std::span(losses).first(loss), input, &LossSpec::input) > 0;
+  return is_taken ? fmt::format("{}_{}", input, loss + 1) : input;
+}
+
+bool is_probability_target(const ModelSpec& model, std::string_view feature) {
+  std::set<std::string, std::less<>> targets;
+  for (const LossSpec& loss : all_losses(model)) {
+    if (loss.type == LossType::sigmoid_cross_entropy ||
+        loss.type == LossType::softmax_cross_entropy) {
+      targets.insert(loss.target);
+    }
+  }
+  for (std::size_t place = model.layers.size(); place-- > 0;) {
+    const LayerSpec& layer = model.layers[place];
+    const bool moves_values = std::holds_alternative<FlattenSpec>(layer.kind) ||
+                              std::holds_alternative<ReshapeSpec>(layer.kind) ||
+                              std::holds_alternative<ConcatSpec>(layer.kind);
+    if (moves_values && targets.contains(layer.name)) {
+      targets.insert(layer.inputs.begin(), layer.inputs.end());
+    }
+  }
+  return targets.contains(feature);
+}
+
+std::uint32_t most_default_slices(const Job& job) {
+  const bool has_batch_norm = std::ranges::any_of(job.model.layers, [](const LayerSpec& layer) {
+    return std::holds_alternative<BatchNormSpec>(layer.kind) && !layer.frozen;
+  });
+  const bool is_bound = has_batch_norm && job.train.mode == Mode::sync && job.first_format > 1;
+  return is_bound ? std::max(job.train.batch_size / kSliceForBatchNorm, 1U) : job.train.batch_size;
 }
 
 bool is_layer_type(std::string_view name) { return std::ranges::count(kLayerTypes, name) > 0; }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -41,7 +42,8 @@ enum class Initializer : std::uint8_t {
 };
 
 struct ScheduleSpec {
-  enum class Type : std::uint8_t { constant, exponential, cosine };
+  /// `inverse_time` is for moving averages, and no job file can name it.
+  enum class Type : std::uint8_t { constant, exponential, cosine, inverse_time };
 
   Type type = Type::constant;
   double initial = 0;
@@ -50,7 +52,7 @@ struct ScheduleSpec {
   Step every_steps = 0;
   double factor = 1;
   bool staircase = false;
-  // Cosine.
+  // Cosine, and inverse time: max(alpha, decay_steps / (decay_steps + step)).
   Step decay_steps = 0;
   double alpha = 0;
 };
@@ -103,7 +105,8 @@ struct RowPolicy {
   std::optional<std::uint32_t> expire_after_steps;
 };
 
-enum class Combiner : std::uint8_t { mean, sum };
+/// `mean` divides by the sum of the weights' magnitudes, and `signed_mean` by their plain sum.
+enum class Combiner : std::uint8_t { mean, sum, signed_mean };
 
 /// A vector for each field of its inputs, which are id features.
 struct EmbeddingSpec {
@@ -155,6 +158,8 @@ struct LayerNormSpec {
 /// Of the last axis, over each slice.
 struct BatchNormSpec {
   double momentum = 0.99;
+  /// Whether the moving statistics start with less momentum, and so forget their first values.
+  bool momentum_warmup = true;
   double epsilon = 1e-3;
 };
 
@@ -268,8 +273,13 @@ enum class LossType : std::uint8_t {
   sigmoid_cross_entropy,
   mean_squared_error,
   ssd,
-  custom
+  custom,
+  mean_absolute_error,
+  huber
 };
+
+/// What training divides the weighted losses of a batch by: its examples, or their weights' sum.
+enum class LossReduction : std::uint8_t { sum_over_batch_size, mean_with_sample_weight };
 
 struct SsdLossSpec {
   /// An anchor that overlaps a box by this much is to find it.
@@ -290,7 +300,13 @@ struct LossSpec {
   std::string weight;
   /// What it is multiplied by in the model's loss.
   double factor = 1;
+  LossReduction reduction = LossReduction::sum_over_batch_size;
+  /// By the name of the target's class, in training only. The other classes weigh 1.
+  std::map<std::string, double> class_weights;
+  /// Whether predictions give its class, probabilities or number.
+  bool predict = true;
   // Each of its own type.
+  double delta = 1;
   SsdLossSpec ssd;
   CustomSpec custom{.is_loss = true};
 };
@@ -305,16 +321,23 @@ enum class Metric : std::uint8_t {
   recall,
   calibration,
   map50,
-  map
+  map,
+  rmse,
+  f1,
+  pr_auc,
+  top_k
 };
 
 struct ModelSpec {
   std::vector<LayerSpec> layers;
-  /// The first, which metrics and predictions go by. Its `weight` counts for all.
+  /// The first. Its `weight` and `reduction` count for all.
   LossSpec loss;
   std::vector<LossSpec> other_losses;
   double l2 = 0;
   std::vector<Metric> metrics;
+  /// The class that precision and its kin are of; empty to leave it to the names and counts.
+  std::string positive;
+  std::uint32_t top_k = 5;
   /// The layers that the model serves: the loss's input unless the file names others.
   std::vector<std::string> outputs;
 };

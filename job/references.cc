@@ -180,15 +180,49 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
   if (const Value* metrics = value.find("metrics")) require_distinct(*metrics);
 }
 
+/// A row gets its few examples' share of a batch's mean gradient, whose square Keras's first
+/// accumulator of 0.1 would drown. `value` is the optimizer's table, if there is one.
+void suit_rows(const Value* value, OptimizerSpec& optimizer) {
+  constexpr double kFirstAccumulatorOfRows = 1e-6;
+  if (value != nullptr && value->find("initial_accumulator_value") == nullptr) {
+    optimizer.initial_accumulator_value = kFirstAccumulatorOfRows;
+  }
+}
+
+/// The defaults of other tables that depend on the layers.
+void suit_layers(const Value& root, Job& job) {
+  const std::span<const Value> values = form::elements(root.at("model").at("layers"));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    LayerSpec& layer = job.model.layers[i];
+    if (!is_one_of<EmbeddingSpec, LinearSpec>(layer) || values[i].find("table") != nullptr)
+      continue;
+    if (layer.optimizer) {
+      suit_rows(values[i].find("optimizer"), *layer.optimizer);
+    } else {
+      suit_rows(root.find("optimizer"), job.optimizer);
+    }
+  }
+  if (job.has_default_slices)
+    job.train.slices = std::min(job.train.slices, most_default_slices(job));
+}
+
+/// Every name that a score of the model may have. Its shapes decide which of them it does have.
+Names possible_scores(const ModelSpec& model) {
+  Names plain{"loss"};
+  for (const Metric metric : model.metrics) plain.emplace_back(name_of(metric));
+  Names scores = plain;
+  for (std::size_t loss = 0; !model.other_losses.empty() && loss <= model.other_losses.size();
+       ++loss) {
+    for (const std::string& name : plain) scores.push_back(head_name(model, loss) + "_" + name);
+  }
+  return scores;
+}
+
 void resolve_eval(const Value& root, const Job& job) {
   const Value* eval = root.find("eval");
   if (eval == nullptr) return;
   if (const Value* monitor = eval->find("monitor")) {
-    Names scores{"loss"};
-    if (const Value* metrics = root.at("model").find("metrics")) {
-      for (const Value& metric : form::elements(*metrics)) scores.push_back(metric.text);
-    }
-    require_known(*monitor, scores, "the loss or one of model.metrics");
+    require_known(*monitor, possible_scores(job.model), "the loss or one of model.metrics");
   }
   if (job.eval.patience && !evaluates_periodically(job)) {
     refuse(eval->at("patience"), "needs evaluation data, and the job has none");
@@ -234,6 +268,7 @@ void resolve_references(const Value& root, Job& job) {
   if (!job.data.eval.empty()) check_source(data.at("eval"), features);
   resolve_model(root.at("model"), features, job);
   resolve_detectors(root.at("model"), job);
+  suit_layers(root, job);
   resolve_window(root, job);
   resolve_eval(root, job);
 }

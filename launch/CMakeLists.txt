@@ -11,6 +11,6 @@ holdfast_library(launch
   PUBLIC holdfast_allreduce holdfast_master holdfast_ps holdfast_worker holdfast_job
   PRIVATE MPI::MPI_C nlohmann_json::nlohmann_json)
 target_sources(holdfast_launch PRIVATE channels.cc handover.cc metric_report.cc platform.cc
-                                       sagemaker.cc srun.cc)
+                                       sagemaker.cc srun.cc training_checks.cc)
 target_compile_definitions(holdfast_launch PRIVATE OMPI_SKIP_MPICXX
                                            PUBLIC HOLDFAST_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "job/model_schema.h"
 #include "launch/stored_job.h"
 #include "launch/strategy.h"
 
@@ -10,7 +11,7 @@ namespace holdfast {
 void slice_for_gpus(Job& job, std::uint32_t gpus, const std::optional<std::string>& model_dir) {
   if (gpus == 0 || !job.has_default_slices) return;
   const std::optional<Job> stored = model_dir ? stored_job(*model_dir, job.cluster) : std::nullopt;
-  job.train.slices = std::min(stored ? stored->train.slices : gpus, job.train.batch_size);
+  job.train.slices = std::min(stored ? stored->train.slices : gpus, most_default_slices(job));
 }
 
 void suit_gpus(Job& job, const ClusterFlags& flags, std::uint32_t gpus,

@@ -9,6 +9,7 @@
 #include "job/features.h"
 #include "launch/memory.h"
 #include "launch/stored_job.h"
+#include "launch/training_checks.h"
 #include "launch/vigil.h"
 #include "launch/warm_start.h"
 #include "net/job_key.h"
@@ -52,15 +53,6 @@ void warn_of_model(const Job& job, const ModelSummary& model, std::vector<std::s
     warnings.push_back(fmt::format(
         "there is no init.from, so {} will keep their first values, such as {}",
         counted(model.layout.frozen.size(), "frozen tensor"), model.layout.frozen.front().name));
-  }
-  constexpr std::uint32_t kMostClassesForExactMap = 100;
-  for (const FeatureSpec& feature : job.features) {
-    if (is_boxes(feature) && class_count(feature) > kMostClassesForExactMap &&
-        std::ranges::count(job.model.metrics, Metric::map) > 0) {
-      warnings.push_back(fmt::format(
-          "with the {} classes of features.{}, map is approximate and reads low; map50 is closer",
-          with_commas(class_count(feature)), feature.name));
-    }
   }
 }
 
@@ -130,6 +122,7 @@ CheckedJob check_job(Job job, const Needs& needs) {
   };
   const auto check_model = [&] {
     checked.model = describe_model(checked.job);
+    require_sound_training(checked.job);
     require_memory(checked.job, checked.model, needs.replicas);
     checked.table_bytes = memory_for_tables(checked.job, checked.model, needs.replicas);
   };

@@ -6,8 +6,9 @@ namespace holdfast {
 
 bool is_better(std::string_view monitor, double score, double other, double margin) {
   if (std::isnan(other)) return !std::isnan(score);
-  if (monitor == "calibration") return std::abs(other - 1) - std::abs(score - 1) > margin;
-  const bool is_error = monitor.ends_with("loss") || monitor == "mse" || monitor == "mae";
+  if (monitor.ends_with("calibration")) return std::abs(other - 1) - std::abs(score - 1) > margin;
+  const bool is_error =
+      monitor.ends_with("loss") || monitor.ends_with("mse") || monitor.ends_with("mae");
   return (is_error ? other - score : score - other) > margin;
 }
 

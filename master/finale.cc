@@ -178,6 +178,7 @@ void Finale::await_evaluation() {
   if (!outcome) return;
   stage_ = Stage::over;
   result_.eval = outcome->scores;
+  result_.eval_notes = outcome->notes;
   result_.eval_skipped = outcome->omitted.total();
   if (outcome->error.empty()) {
     if (has_boxes(context_.charter.job)) {

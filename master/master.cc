@@ -86,7 +86,7 @@ void Master::order_save(const Replica& replica) {
 bool Master::hear(Replica& replica, const WorkerReport& report) {
   EvaluationReport before = std::move(replica.work.evaluation);
   const bool is_same_task = before.task == report.evaluation.task;
-  const bool has_sums = !report.evaluation.tally.sums.empty();
+  const bool has_sums = !report.evaluation.tally.findings.empty();
   const bool has_evaluated =
       has_sums || (report.evaluation.is_done && (!before.is_done || !is_same_task));
   const GroupReport& group = replica.work.group;
@@ -108,7 +108,7 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
   replica.work = report;
   // Sums come once for each request, and heartbeats go without.
   if (is_same_task && !has_sums) {
-    replica.work.evaluation.tally.sums = std::move(before.tally.sums);
+    replica.work.evaluation.tally.findings = std::move(before.tally.findings);
     replica.work.evaluation.illustrations = std::move(before.illustrations);
   }
   monitor_.hear(replica);

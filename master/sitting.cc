@@ -11,19 +11,17 @@
 namespace holdfast {
 
 Sitting Sitting::of_export(Context& context, const Membership& membership) {
-  return {context, membership, {.parts = context.charter.job.train.slices}, true};
+  return {context, membership, {}, true};
 }
 
 Sitting Sitting::of_checkpoint(Context& context, const Membership& membership, Step step) {
-  const Evaluate request{.checkpoint = step,
-                         .parts = kSampledParts,
-                         .max_examples = context.charter.job.eval.max_examples};
+  const Evaluate request{.checkpoint = step, .max_examples = context.charter.job.eval.max_examples};
   return {context, membership, request, false};
 }
 
 Sitting::Sitting(Context& context, const Membership& membership, const Evaluate& whole,
                  bool is_shared)
-    : context_(&context), membership_(&membership), tasks_(is_shared ? whole.parts : 1) {
+    : context_(&context), membership_(&membership), tasks_(is_shared ? kEvaluationParts : 1) {
   // Unlike any that an earlier master gave, whose results replicas may still be reporting.
   const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.charter.self()))
                                .with(context.now().time_since_epoch().count())
@@ -67,7 +65,7 @@ void Sitting::collect(Task& task) {
     const EvaluationReport& report = taker->work.evaluation;
     if (report.task != task.request.task || !report.is_done) return;
     if (report.error.empty()) {
-      if (report.tally.sums.empty()) return;  // They follow when the request has arrived.
+      if (report.tally.findings.empty()) return;  // They follow when the request has arrived.
       task.result = report;
     } else {
       failed_.insert(taker->name());
@@ -98,13 +96,14 @@ Sitting::Outcome Sitting::add_up() const {
   std::vector<Tally> tallies;
   tallies.reserve(tasks_.size());
   for (const Task& task : tasks_) tallies.push_back(task.result->tally);
-  const Tally total = combine(tallies);
+  const Tally total = combine(context_->charter.job, tallies);
   const DataSpec& data = context_->charter.job.data;
   if (total.omitted.damaged > data.max_bad_records) {
     return {.error = too_much_damage(data, total.damage)};
   }
   if (total.examples == 0) return {.error = "the evaluation data holds no example"};
   return {.scores = total.scores(),
+          .notes = notes_on(total.findings.scores),
           .examples = total.examples,
           .omitted = total.omitted,
           .illustrations = tasks_.front().result->illustrations};

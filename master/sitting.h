@@ -18,6 +18,7 @@ class Sitting {
  public:
   struct Outcome {
     Scores scores;
+    ScoreNotes notes;
     std::uint64_t examples = 0;
     Omissions omitted;
     std::vector<Illustration> illustrations;

@@ -1,9 +1,9 @@
 find_package(nlohmann_json REQUIRED)
 
 holdfast_library(model
-  SOURCES clipping.cc evaluation.cc graph.cc id_finder.cc logit_histogram.cc metrics.cc
+  SOURCES clipping.cc evaluation.cc graph.cc head.cc histogram.cc id_finder.cc metrics.cc
           model.cc model_json.cc network.cc offloaded_model.cc parameters.cc
-          safetensors.cc score.cc
+          baseline.cc head_sums.cc safetensors.cc target_units.cc
           layers/dense.cc layers/draft.cc layers/inputs.cc layers/interactions.cc layers/joins.cc
           layers/tables.cc
           layers/augment.cc layers/batch_norm.cc layers/convolution.cc layers/images.cc

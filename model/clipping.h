@@ -16,7 +16,7 @@ class Clipping {
 
   bool is_on() const { return norm_ || value_; }
   /// To the finished `gradient` of the network's last pass, and to those of its rows. `weight` is
-  /// that of the examples.
+  /// what turns them into means.
   void apply(Network& network, std::span<float> gradient, double weight);
 
  private:

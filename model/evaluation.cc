@@ -1,74 +1,94 @@
 #include "model/evaluation.h"
 
-#include <algorithm>
 #include <cstddef>
+#include <numeric>
 
 #include "compute/cpu/cpu_device.h"
 #include "model/graph.h"
 
 namespace holdfast {
 
-Evaluation::Evaluation(const Job& job)
-    : device_(make_cpu_device(job.train.threads)), network_(build_graph(job), *device_) {
-  const GraphNode& judged = network_.graph().nodes[network_.graph().loss().prediction];
-  for (const Metric metric : job.model.metrics) {
-    if (is_of_boxes(metric)) {
-      box_meters_.emplace_back(metric, std::get<SsdSpec>(judged.kind).classes);
-    } else {
-      meters_.emplace_back(metric, job.model.loss.type);
+Evaluation::Evaluation(const Job& job, std::size_t parts)
+    : device_(make_cpu_device(job.train.threads)),
+      network_(build_graph(job), *device_),
+      heads_(heads_of(job, network_.graph())),
+      detectors_(heads_.size()),
+      parts_(parts) {
+  for (std::size_t number = 0; number < heads_.size(); ++number) {
+    const Head& head = heads_[number];
+    Meters meters{.values = HeadMeter(head)};
+    if (head.has({Metric::map50, Metric::map})) {
+      const GraphNode& layer = network_.graph().nodes[head.loss.prediction];
+      detectors_[number].emplace(network_.graph(), layer);
+      meters.boxes.emplace(std::get<SsdSpec>(layer.kind).classes, head.most_answers());
+    }
+    for (std::vector<Meters>& part : parts_) part.push_back(meters);
+  }
+}
+
+void Evaluation::add(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
+                     std::size_t part) {
+  if (batch.size == 0) return;
+  network_.evaluate(batch, weights, lookups);
+  examples_ += batch.size;
+  const std::span<const float> each = network_.example_weights(batch);
+  const double weight = each.empty() ? static_cast<double>(batch.size)
+                                     : std::accumulate(each.begin(), each.end(), 0.0);
+  for (std::size_t number = 0; number < heads_.size(); ++number) {
+    const Head& head = heads_[number];
+    Meters& meters = parts_.at(part)[number];
+    meters.weight += weight;
+    meters.loss += network_.losses()[number];
+    if (meters.boxes) {
+      add_boxes(batch, number, *meters.boxes);
+    } else if (!head.loss.has_node() || !head.metrics.empty()) {
+      add_values(batch, head, meters.values);
     }
   }
-  if (!box_meters_.empty()) detector_.emplace(network_.graph(), judged);
 }
 
-void Evaluation::add(const Batch& batch, std::span<const float> weights,
-                     std::span<Lookup> lookups) {
-  if (batch.size == 0) return;
-  loss_ += network_.evaluate(batch, weights, lookups);
-  examples_ += batch.size;
-  if (detector_) add_boxes(*detector_, batch);
-
-  const Graph& graph = network_.graph();
-  const std::size_t columns = network_.result(graph.loss().prediction).columns();
-  // Without weights the whole batch is one group, and with them each example is.
-  const std::span<const float> each = network_.example_weights(batch);
-  const std::size_t groups = std::max<std::size_t>(each.size(), 1);
-  for (std::size_t group = 0; group < groups; ++group) {
-    const auto part = [&](std::size_t node) {
-      const std::span<const float> all = network_.result(node).values();
-      const std::size_t size = all.size() / groups;
-      return ConstMatrix(all.subspan(group * size, size), columns);
+void Evaluation::add_values(const Batch& batch, const Head& head, HeadMeter& meter) const {
+  const GraphLoss& loss = head.loss;
+  const std::span<const float> weights = network_.example_weights(batch);
+  const auto judged = network_.result(link_of(loss.type) ? loss.judged : loss.prediction).values();
+  const auto prediction = network_.result(loss.prediction).values();
+  const auto target = network_.result(loss.target).values();
+  for (std::size_t example = 0; example < batch.size; ++example) {
+    const auto own = [&](std::span<const float> all) {
+      return ConstMatrix(all.subspan(example * head.units, head.units), head.columns);
     };
-    const double weight = each.empty() ? static_cast<double>(batch.size) : each[group];
-    weight_ += weight;
-    if (meters_.empty()) continue;
-    const Predictions some{
-        .judged = part(link_of(graph.loss().type) ? graph.loss().judged : graph.loss().prediction),
-        .prediction = part(graph.loss().prediction),
-        .target = part(graph.loss().target),
-        .weight = weight};
-    for (MetricMeter& meter : meters_) meter.add(some);
+    meter.add({.judged = own(judged),
+               .prediction = own(prediction),
+               .target = own(target),
+               .weight = weights.empty() ? 1 : weights[example]});
   }
 }
 
-void Evaluation::add_boxes(Detector& detector, const Batch& batch) {
-  const Graph& graph = network_.graph();
+void Evaluation::add_boxes(const Batch& batch, std::size_t head, PrecisionMeter& meter) {
+  const GraphLoss& loss = heads_[head].loss;
   const Column& column =
-      batch.columns.at(std::get<FeatureInput>(graph.nodes[graph.loss().target].kind).column);
+      batch.columns.at(std::get<FeatureInput>(network_.graph().nodes[loss.target].kind).column);
   std::span<const LabelledBox> rest = column.boxes;
   for (std::size_t example = 0; example < batch.size; ++example) {
-    const std::span<const Detection> found =
-        detector.detect(network_.result(graph.loss().prediction), batch, example);
-    for (PrecisionMeter& meter : box_meters_) meter.add(found, rest.first(column.lengths[example]));
+    meter.add(detectors_[head].value().detect(network_.result(loss.prediction), batch, example),
+              rest.first(column.lengths[example]));
     rest = rest.subspan(column.lengths[example]);
   }
 }
 
-std::vector<Score> Evaluation::scores() const {
-  std::vector<Score> scores{{.name = "loss", .sum = loss_, .divisor = weight_}};
-  for (const MetricMeter& meter : meters_) scores.push_back(meter.score(scores.front()));
-  for (const PrecisionMeter& meter : box_meters_) scores.push_back(meter.score());
-  return scores;
+std::vector<HeadSums> Evaluation::sums() const {
+  std::vector<HeadSums> total;
+  for (const std::vector<Meters>& part : parts_) {
+    std::vector<HeadSums> own;
+    for (const Meters& meters : part) {
+      HeadSums& head = own.emplace_back(meters.values.sums());
+      head.weight = meters.weight;
+      head.loss = meters.loss;
+      if (meters.boxes) head.boxes = meters.boxes->sums();
+    }
+    add_sums(total, own);
+  }
+  return total;
 }
 
 }  // namespace holdfast

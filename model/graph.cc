@@ -13,8 +13,8 @@
 #include "base/text.h"
 #include "job/features.h"
 #include "job/model_schema.h"
+#include "model/head.h"
 #include "model/layers/types.h"
-#include "model/metrics.h"
 
 namespace holdfast {
 namespace {
@@ -23,12 +23,6 @@ namespace {
 constexpr std::uint64_t kMaxValues = (1ULL << 31U) - 1;
 
 constexpr std::string_view kLoss = "model.loss";
-
-/// Keras lets a target and an output differ by last axes of length 1.
-Shape squeezed(Shape shape) {
-  while (!shape.empty() && shape.back() == 1) shape.pop_back();
-  return shape;
-}
 
 /// Null if its type has none.
 Activation* activation_in(GraphNode::Kind& kind) {
@@ -68,6 +62,8 @@ class GraphBuilder {
   explicit GraphBuilder(const Job& job) : job_(job), losses_(all_losses(job.model)) {}
 
   Graph build() && {
+    graph_.reduction = job_.model.loss.reduction;
+    graph_.least_momentum = least_momentum(job_.train);
     for (const LayerSpec& layer : job_.model.layers) add_layer(layer);
     if (std::ranges::none_of(graph_.nodes, &GraphNode::is_trained)) {
       refuse("model.layers: the model has no parameters to train; it needs {}",
@@ -81,10 +77,7 @@ class GraphBuilder {
           std::ranges::find(job_.features, job_.model.loss.weight, &FeatureSpec::name);
       graph_.weight_column = weight - job_.features.begin();
     }
-    for (const Metric metric : job_.model.metrics) {
-      require_measurable(metric, graph_);
-      if (!is_of_boxes(metric)) require_comparable(graph_.loss());
-    }
+    check_heads(job_, graph_);
     check_uses();
     return std::move(graph_);
   }
@@ -164,7 +157,7 @@ class GraphBuilder {
     GraphNode node{.name = layer.name, .frozen = layer.frozen};
     std::visit([&](const auto& spec) { node.kind = spec; }, layer.kind);
     if (auto* norm = std::get_if<BatchNormSpec>(&node.kind)) {
-      norm->momentum = std::max(norm->momentum, least_momentum(job_.train));
+      norm->momentum = std::max(norm->momentum, graph_.least_momentum);
     }
     expect(!layer.inputs.empty(), "a layer has an input");
     for (const std::string& input : layer.inputs)
@@ -198,7 +191,9 @@ class GraphBuilder {
                    .factor = spec.factor,
                    .judged = output,
                    .prediction = output,
-                   .target = target};
+                   .target = target,
+                   .delta = spec.delta,
+                   .class_weights = class_weights_of(spec, job_)};
     if (spec.type == LossType::ssd) {
       loss.judged = append(
           {.name = std::string(kLoss), .kind = spec.ssd, .inputs = {output, target}, .shape = {1}});
@@ -225,13 +220,6 @@ class GraphBuilder {
     }
     require_logits(loss.judged, *link);
     return loss;
-  }
-
-  /// A custom loss may take a target of any shape, and metrics cannot.
-  void require_comparable(const GraphLoss& loss) const {
-    if (squeezed(at(loss.prediction).shape) == squeezed(at(loss.target).shape)) return;
-    refuse("model.metrics: {} does not fit its target, {}", with_shape(at(loss.prediction)),
-           with_shape(at(loss.target)));
   }
 
   /// The node that holds the target in the output's shape.
@@ -346,6 +334,11 @@ double rough_size(const Shape& shape) {
   double size = 1;
   for (const std::int64_t extent : shape) size *= static_cast<double>(extent);
   return is_sequence(shape) ? size / kAnyLength : size;
+}
+
+Shape squeezed(Shape shape) {
+  while (!shape.empty() && shape.back() == 1) shape.pop_back();
+  return shape;
 }
 
 std::size_t unit_size(const Shape& shape) { return static_cast<std::size_t>(rough_size(shape)); }

@@ -71,6 +71,9 @@ std::size_t unit_size(const Shape& shape);
 /// The same, but it cannot overflow.
 double rough_size(const Shape& shape);
 
+/// Without last axes of length 1, by which Keras lets a target and an output differ.
+Shape squeezed(Shape shape);
+
 struct GraphLoss {
   LossType type = LossType::mean_squared_error;
   double factor = 1;
@@ -79,6 +82,9 @@ struct GraphLoss {
   /// The node that metrics read: probabilities, for a cross-entropy.
   std::size_t prediction = 0;
   std::size_t target = 0;
+  double delta = 1;
+  /// For each class of the target; none if they all weigh 1.
+  std::vector<float> class_weights;
 
   /// Whether a node of the graph computes it.
   bool has_node() const { return type == LossType::custom || type == LossType::ssd; }
@@ -91,10 +97,12 @@ struct Graph {
   /// The node with the result of each layer of the job.
   std::vector<std::size_t> layers;
 
-  /// Metrics and predictions go by the first.
   std::vector<GraphLoss> losses;
   /// The column of the batch that weighs each example's loss.
   std::optional<std::size_t> weight_column;
+  LossReduction reduction = LossReduction::sum_over_batch_size;
+  /// Of any moving average, for the staleness that the job's updates may have.
+  double least_momentum = 0;
   /// The node of each of `model.outputs`.
   std::vector<std::size_t> outputs;
 

@@ -1,125 +1,192 @@
 #include "model/metrics.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "base/error.h"
-#include "job/model_schema.h"
+#include "model/baseline.h"
+#include "model/detection/precision_meter.h"
 
 namespace holdfast {
 namespace {
 
-/// Whether it judges answers of yes or no.
-bool is_binary(Metric metric) {
-  return metric == Metric::auc || metric == Metric::precision || metric == Metric::recall ||
-         metric == Metric::calibration;
+constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
+/// A constant model may beat its baseline by this share of it through rounding alone.
+constexpr double kRounding = 1e-6;
+
+double ratio(double sum, double divisor) { return divisor != 0 ? sum / divisor : kUndefined; }
+
+/// Of which more is better. `baseline` may be NaN.
+Score merit(double value, double baseline = kUndefined) {
+  if (std::isnan(baseline)) return {.value = value};
+  return {
+      .value = value, .baseline = baseline, .beats_baseline = value > baseline * (1 + kRounding)};
 }
 
-template <class Term>
-double mean_over_elements(ConstMatrix prediction, ConstMatrix target, Term term) {
-  double sum = 0;
-  for (std::size_t i = 0; i < target.values().size(); ++i) {
-    sum += term(prediction.values()[i], target.values()[i]);
-  }
-  return sum / static_cast<double>(target.values().size());
+Score error(double value, double baseline) {
+  if (std::isnan(baseline)) return {.value = value};
+  return {
+      .value = value, .baseline = baseline, .beats_baseline = value < baseline * (1 - kRounding)};
 }
 
-std::ptrdiff_t best_of(std::span<const float> row) {
-  return std::ranges::max_element(row) - row.begin();
+/// Nothing for more than two classes of which the job names none.
+std::optional<std::size_t> positive_of(const Head& head, const ClassSums& sums) {
+  if (head.positive || sums.counts.empty()) return head.positive;
+  return std::size_t{sums.counts[1] <= sums.counts[0]};
 }
 
-/// Each unit answers yes or no under a sigmoid, or when it is alone. Otherwise a row picks a class.
-double accuracy(LossType loss, ConstMatrix prediction, ConstMatrix target) {
-  if (loss == LossType::sigmoid_cross_entropy || prediction.columns() == 1) {
-    return mean_over_elements(prediction, target,
-                              [](double p, double t) { return (p > 0.5) == (t > 0.5) ? 1 : 0; });
+/// Precision, recall or F1.
+double of_class(Metric metric, double right, double said, double actual) {
+  if (metric == Metric::f1) return ratio(2 * right, said + actual);
+  return ratio(right, metric == Metric::precision ? said : actual);
+}
+
+/// The same as a mean over the classes that were right or said. Where it is undefined it counts as
+/// 0.
+Score macro_average(Metric metric, const ClassSums& sums, double weight) {
+  double total = 0;
+  double met = 0;
+  double present = 0;
+  for (std::size_t i = 0; i < sums.actual.size(); ++i) {
+    if (sums.actual[i] > 0) ++present;
+    if (sums.actual[i] + sums.said[i] > 0) ++met;
+    if (sums.right[i] > 0) total += of_class(metric, sums.right[i], sums.said[i], sums.actual[i]);
   }
-  double hits = 0;
-  for (std::size_t row = 0; row < target.rows(); ++row) {
-    if (best_of(prediction.row(row)) == best_of(target.row(row))) ++hits;
+  const double commonest = std::ranges::max(sums.actual);
+  return merit(ratio(total, met), ratio(of_class(metric, commonest, weight, commonest), present));
+}
+
+Score retrieval_score(Metric metric, const Head& head, const HeadSums& sums) {
+  const ClassSums& classes = sums.classes;
+  const std::optional<std::size_t> positive = positive_of(head, classes);
+  if (!positive) return macro_average(metric, classes, sums.weight);
+  const double actual = classes.actual.at(*positive);
+  // Always saying yes has a recall of 1, which no model could beat.
+  const bool has_baseline = metric != Metric::recall && actual > 0;
+  Score score = merit(of_class(metric, classes.right[*positive], classes.said[*positive], actual),
+                      has_baseline ? of_class(metric, actual, sums.weight, actual) : kUndefined);
+  score.positive = head.class_name(*positive);
+  return score;
+}
+
+/// The likeliest to be of the class `positive` first.
+std::vector<Tie> ranking_of(const RankSums& sums, std::size_t positive) {
+  std::vector<Tie> ties =
+      ties_of(falling(sums.logits.bins), [&](const Histogram::Bin& bin, Tie& tie) {
+        (bin.group == positive ? tie.positive : tie.negative) += bin.weight;
+      });
+  if (positive == 0) std::ranges::reverse(ties);
+  return ties;
+}
+
+Score roc_area(const RankSums& sums) {
+  Tie above;
+  double ordered = 0;
+  for (const Tie& tie : ranking_of(sums, 1)) {
+    ordered += tie.negative * (above.positive + (tie.positive / 2));
+    above.positive += tie.positive;
+    above.negative += tie.negative;
   }
-  return hits / static_cast<double>(target.rows());
+  const double pairs = above.positive * above.negative;
+  return merit(sums.has_nan ? kUndefined : ratio(ordered, pairs), pairs > 0 ? 0.5 : kUndefined);
+}
+
+/// As scikit-learn's: the mean of the precision at each positive example.
+Score average_precision(const RankSums& sums, std::size_t positive) {
+  double found = 0;
+  double tried = 0;
+  double precisions = 0;
+  for (const Tie& tie : ranking_of(sums, positive)) {
+    found += tie.positive;
+    tried += tie.positive + tie.negative;
+    if (tie.positive > 0) precisions += tie.positive * found / tried;
+  }
+  return merit(sums.has_nan ? kUndefined : ratio(precisions, found),
+               found > 0 ? found / tried : kUndefined);
+}
+
+Score calibration_of(const HeadSums& sums, std::size_t positive) {
+  const RankSums& ranks = sums.ranks;
+  return merit(positive == 1
+                   ? ratio(ranks.probabilities, ranks.labels)
+                   : ratio(sums.weight - ranks.probabilities, sums.weight - ranks.labels));
+}
+
+/// PR-AUC or calibration. With more than two classes each unit is an answer, and yes is positive.
+Score probability_score(Metric metric, const Head& head, const HeadSums& sums) {
+  const bool has_two = head.classes() == 2;
+  const std::size_t positive = has_two ? positive_of(head, sums.classes).value_or(1) : 1;
+  Score score = metric == Metric::pr_auc ? average_precision(sums.ranks, positive)
+                                         : calibration_of(sums, positive);
+  if (has_two) score.positive = head.class_name(positive);
+  return score;
+}
+
+Score loss_of(const Head& head, const HeadSums& sums) {
+  return error(ratio(sums.loss, sums.weight),
+               sums.weight > 0 ? constant_loss(head, sums) : kUndefined);
+}
+
+Score score_of(Metric metric, const Head& head, const HeadSums& sums) {
+  const auto mean = [&](double sum) { return ratio(sum, sums.weight); };
+  switch (metric) {
+    case Metric::accuracy:
+      return merit(mean(sums.classes.hits), constant_accuracy(head, sums, 1));
+    case Metric::top_k:
+      return merit(mean(sums.classes.top_k_hits), constant_accuracy(head, sums, head.top_k));
+    case Metric::mse:
+      return error(mean(sums.squared_errors),
+                   constant_squared_error(sums.own_targets, sums.weight));
+    case Metric::rmse:
+      return error(std::sqrt(mean(sums.squared_errors)),
+                   std::sqrt(constant_squared_error(sums.own_targets, sums.weight)));
+    case Metric::mae:
+      return error(mean(sums.absolute_errors),
+                   constant_absolute_error(sums.own_targets, sums.weight));
+    case Metric::precision:
+    case Metric::recall:
+    case Metric::f1:
+      return retrieval_score(metric, head, sums);
+    case Metric::auc:
+      return roc_area(sums.ranks);
+    case Metric::pr_auc:
+    case Metric::calibration:
+      return probability_score(metric, head, sums);
+    case Metric::map50:
+    case Metric::map: {
+      // A detector's constant answer is that there is nothing to see.
+      const double value = mean_average_precision(metric, sums.boxes);
+      return merit(value, std::isnan(value) ? kUndefined : 0);
+    }
+    case Metric::log_loss:
+      break;
+  }
+  // The loss is taken from logits, so it needs no clipping.
+  return loss_of(head, sums);
 }
 
 }  // namespace
 
-bool is_of_boxes(Metric metric) { return metric == Metric::map50 || metric == Metric::map; }
-
-void require_measurable(Metric metric, const Graph& graph) {
-  if (is_of_boxes(metric) != (graph.loss().type == LossType::ssd)) {
-    throw InputError(fmt::format("model.metrics: {} {}", name_of(metric),
-                                 is_of_boxes(metric)
-                                     ? "judges boxes, so it needs ssd as the first loss"
-                                     : "cannot judge boxes; a detector has map50 and map"));
+std::vector<Score> scores_of(std::span<const Head> heads, std::span<const HeadSums> sums) {
+  expect(heads.size() == sums.size(), "each head has its sums");
+  std::vector<Score> scores(1);
+  double loss = 0;
+  double baseline = 0;
+  for (std::size_t number = 0; number < heads.size(); ++number) {
+    const Head& head = heads[number];
+    const Score own = loss_of(head, sums[number]);
+    loss += head.loss.factor * own.value;
+    baseline += head.loss.factor * own.baseline.value_or(kUndefined);
+    if (heads.size() > 1) scores.emplace_back(own).name = head.name + "_loss";
+    for (const auto& [metric, name] : head.metrics) {
+      scores.emplace_back(score_of(metric, head, sums[number])).name = name;
+    }
   }
-  if (!is_binary(metric) && metric != Metric::log_loss) return;
-  if (graph.loss().type == LossType::mean_squared_error) {
-    throw InputError(fmt::format(
-        "model.metrics: {} judges probabilities, so it needs a cross-entropy as the loss",
-        name_of(metric)));
-  }
-  const GraphNode& output = graph.nodes[graph.loss().prediction];
-  if (is_binary(metric) && graph.loss().type == LossType::softmax_cross_entropy &&
-      output.shape.back() != 2) {
-    throw InputError(fmt::format("model.metrics: {} is for two classes, and {} has {}",
-                                 name_of(metric), label(output), output.shape.back()));
-  }
-}
-
-void MetricMeter::add(const Predictions& some) {
-  const auto add_elements = [&](auto term) {
-    add_mean(mean_over_elements(some.prediction, some.target, term), some.weight);
-  };
-  if (is_binary(metric_)) {
-    add_answers(some);
-  } else if (metric_ == Metric::accuracy) {
-    add_mean(accuracy(loss_, some.prediction, some.target), some.weight);
-  } else if (metric_ == Metric::mse) {
-    add_elements([](double p, double t) { return (p - t) * (p - t); });
-  } else if (metric_ == Metric::mae) {
-    add_elements([](double p, double t) { return std::abs(p - t); });
-  }
-}
-
-void MetricMeter::add_mean(double mean, double weight) {
-  sum_ += mean * weight;
-  divisor_ += weight;
-}
-
-// Each unit of a sigmoid is an answer. A softmax gives one for each row: whether it is class 1.
-void MetricMeter::add_answers(const Predictions& some) {
-  const std::span<const float> logits = some.judged.values();
-  const std::size_t stride = loss_ == LossType::softmax_cross_entropy ? 2 : 1;
-  const double weight =
-      some.weight * static_cast<double>(stride) / static_cast<double>(logits.size());
-  for (std::size_t i = stride - 1; i < logits.size(); i += stride) {
-    add_answer(stride == 2 ? logits[i] - logits[i - 1] : logits[i], some.prediction.values()[i],
-               some.target.values()[i], weight);
-  }
-}
-
-void MetricMeter::add_answer(float logit, double probability, double label, double weight) {
-  const bool is_positive = label > 0.5;
-  const bool says_positive = probability > 0.5;
-  if (metric_ == Metric::auc) {
-    logits_.add(logit, is_positive, weight);
-  } else if (metric_ == Metric::calibration) {
-    sum_ += probability * weight;
-    divisor_ += label * weight;
-  } else if (metric_ == Metric::precision ? says_positive : is_positive) {
-    add_mean(is_positive && says_positive ? 1 : 0, weight);
-  }
-}
-
-Score MetricMeter::score(const Score& loss) const {
-  // The loss has no penalty in it, and is taken from logits, so it needs no clipping.
-  Score result = metric_ == Metric::log_loss
-                     ? loss
-                     : Score{.sum = sum_, .divisor = divisor_, .logits = logits_.histogram()};
-  result.name = name_of(metric_);
-  return result;
+  scores.front() = error(loss, baseline);
+  scores.front().name = "loss";
+  return scores;
 }
 
 }  // namespace holdfast

@@ -13,6 +13,8 @@ namespace {
 Criterion criterion_of(const GraphLoss& loss) {
   if (loss.type == LossType::softmax_cross_entropy) return Criterion::softmax_cross_entropy;
   if (loss.type == LossType::sigmoid_cross_entropy) return Criterion::sigmoid_cross_entropy;
+  if (loss.type == LossType::mean_absolute_error) return Criterion::absolute_error;
+  if (loss.type == LossType::huber) return Criterion::huber;
   return loss.has_node() ? Criterion::value : Criterion::squared_error;
 }
 
@@ -132,8 +134,13 @@ double Network::evaluate(const Batch& batch, std::span<const float> weights,
                          std::span<Lookup> lookups) {
   const Pass pass = begin(batch, weights, lookups);
   forward(pass);
-  score(pass);
-  return device_.loss();
+  losses_.clear();
+  double total = 0;
+  for (const GraphLoss& loss : graph_.losses) {
+    device_.score(scoring_of(batch, loss, 1));
+    total += loss.factor * losses_.emplace_back(device_.loss());
+  }
+  return total;
 }
 
 void Network::infer(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
@@ -151,8 +158,9 @@ std::span<const float> Network::example_weights(const Batch& batch) const {
 
 double Network::total_weight(const Batch& batch) const {
   const std::span<const float> weights = example_weights(batch);
-  return weights.empty() ? static_cast<double>(batch.size)
-                         : std::accumulate(weights.begin(), weights.end(), 0.0);
+  return weights.empty() || graph_.reduction == LossReduction::sum_over_batch_size
+             ? static_cast<double>(batch.size)
+             : std::accumulate(weights.begin(), weights.end(), 0.0);
 }
 
 ConstMatrix Network::result(std::size_t node) const {
@@ -219,33 +227,43 @@ void Network::run(const Pass& pass, std::size_t node) {
 
 void Network::score(const Pass& pass) {
   for (const GraphLoss& loss : graph_.losses) {
-    const std::span<float> output = pass.noise ? open_share(loss.judged, 0) : std::span<float>();
-    const bool has_target = pass.noise && !loss.has_node();
-    const std::span<float> target = has_target ? open_share(loss.target, 1) : std::span<float>();
-    score(pass, loss, output, target);
-    close_share(loss.judged, output);
-    close_share(loss.target, target);
+    Scoring scoring = scoring_of(pass.batch, loss, loss.factor);
+    scoring.weights = training_weights(pass.batch, loss);
+    scoring.output_gradient = open_share(loss.judged, 0);
+    if (!loss.has_node()) scoring.target_gradient = open_share(loss.target, 1);
+    scoring.adds = &loss != &graph_.losses.front();
+    device_.score(scoring);
+    close_share(loss.judged, scoring.output_gradient);
+    close_share(loss.target, scoring.target_gradient);
   }
 }
 
-void Network::score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
-                    std::span<float> target_gradient) {
+Scoring Network::scoring_of(const Batch& batch, const GraphLoss& loss, double factor) const {
   const Criterion criterion = criterion_of(loss);
   const ConstMatrix output = result(loss.judged);
   // As in Keras, an example's loss is the mean of its terms.
   const std::size_t terms =
       criterion == Criterion::softmax_cross_entropy ? output.rows() : output.values().size();
   const Values target = loss.has_node() ? output.values() : stages_[loss.target].result;
-  const double scale =
-      loss.factor * static_cast<double>(pass.batch.size) / static_cast<double>(terms);
-  device_.score({.criterion = criterion,
-                 .output = output,
-                 .target = {target, output.columns()},
-                 .scale = scale,
-                 .weights = example_weights(pass.batch),
-                 .output_gradient = output_gradient,
-                 .target_gradient = target_gradient,
-                 .adds = &loss != &graph_.losses.front()});
+  return {.criterion = criterion,
+          .output = output,
+          .target = {target, output.columns()},
+          .scale = factor * static_cast<double>(batch.size) / static_cast<double>(terms),
+          .weights = example_weights(batch),
+          .delta = static_cast<float>(loss.delta)};
+}
+
+std::span<const float> Network::training_weights(const Batch& batch, const GraphLoss& loss) {
+  const std::span<const float> own = example_weights(batch);
+  if (loss.class_weights.empty()) return own;
+  const std::vector<std::int32_t>& classes =
+      batch.columns.at(std::get<FeatureInput>(graph_.nodes[loss.target].kind).column).classes;
+  training_weights_.resize(batch.size);
+  for (std::size_t example = 0; example < batch.size; ++example) {
+    training_weights_[example] =
+        loss.class_weights.at(classes[example]) * (own.empty() ? 1 : own[example]);
+  }
+  return training_weights_;
 }
 
 std::span<float> Network::open_share(std::size_t node, std::size_t spare) {

@@ -55,7 +55,10 @@ class Network {
 
   /// One for each example; none if they all weigh 1.
   std::span<const float> example_weights(const Batch& batch) const;
+  /// What training divides the batch's loss and gradient by.
   double total_weight(const Batch& batch) const;
+  /// Each loss of the last `evaluate`, without its factor.
+  std::span<const double> losses() const { return losses_; }
 
   /// Returns the loss, and overwrites all of `gradient`, and the lookups' too, with its gradient.
   double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
@@ -99,10 +102,12 @@ class Network {
   void run(const Pass& pass, std::size_t node);
   void clear_row_gradients(std::span<Lookup> lookups);
   void backward(const Pass& pass, std::size_t place, std::span<float> gradient);
-  /// All losses, each times its factor. In training it begins the gradients of their nodes.
+  /// All losses of a training pass, each times its factor. It begins the gradients of their nodes.
   void score(const Pass& pass);
-  void score(const Pass& pass, const GraphLoss& loss, std::span<float> output_gradient,
-             std::span<float> target_gradient);
+  /// Of one loss times `factor`, without gradients.
+  Scoring scoring_of(const Batch& batch, const GraphLoss& loss, double factor) const;
+  /// Each example's own weight times that of its class.
+  std::span<const float> training_weights(const Batch& batch, const GraphLoss& loss);
   /// Where one of the node's readers is to write its share of the node's gradient: the gradient
   /// itself for the first, and otherwise spare memory. Empty if the node needs none.
   std::span<float> open_share(std::size_t node, std::size_t spare = 0);
@@ -120,6 +125,8 @@ class Network {
   std::function<void(const GraphNode&)> prepare_;
   std::vector<TableMirrors> table_mirrors_;
   std::vector<TableValues> tables_;
+  std::vector<double> losses_;
+  std::vector<float> training_weights_;
 
   struct WayBack {
     Pass pass;

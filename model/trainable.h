@@ -11,7 +11,7 @@ namespace holdfast {
 struct SliceLoss {
   /// Summed over the examples, without the L2 penalty.
   double loss = 0;
-  /// What sums are divided by to give means: the examples' total weight.
+  /// What sums are divided by to give means: as a rule, the number of examples.
   double weight = 0;
 };
 

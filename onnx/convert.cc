@@ -22,49 +22,49 @@ std::vector<Answer> implied_answers(const Job& job) {
   const Predictor predictor(job, SavedWeights({}, {}, {}, 0));
   std::vector<Answer> implied;
   for (const Answer& answer : predictor.answers()) {
-    const auto is_passed_through = [&](const FeatureSpec& feature) {
-      return std::holds_alternative<PassthroughFeature>(feature.kind) &&
-             feature.name == answer.name;
-    };
-    const bool is_ours = answer.name.ends_with("class") || answer.name.ends_with("probabilities") ||
-                         answer.name.ends_with("prediction");
-    if (is_ours && std::ranges::none_of(predictor.input_job().features, is_passed_through) &&
-        std::ranges::count(job.model.outputs, answer.name) == 0) {
-      implied.push_back(answer);
-    }
+    if (answer.kind != Answer::Kind::other) implied.push_back(answer);
   }
   return implied;
 }
 
-/// `scores` is [batch, width].
-void output_class(const std::string& name, const Symbol& scores, std::int64_t width,
-                  const std::vector<std::string>& class_names) {
-  const Symbol chosen =
+/// `scores` and `logits` are [batch, width]. An example whose logits are not finite has no class.
+void output_class(const std::string& name, const Symbol& scores, const Symbol& logits,
+                  std::int64_t width, std::vector<std::string> class_names) {
+  const Symbol likeliest =
       width == 1
           ? (scores.squeeze(1) > 0.5).cast(OnnxType::int64)
           : scores.apply("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}}).typed(OnnxType::int64);
+  const Symbol chosen = where((logits * 0).sum({1}).is_nan(), likeliest.like(-1), likeliest);
   OnnxBuilder& builder = scores.builder();
   if (class_names.empty()) {
     builder.output(chosen, {.name = name, .meaning = "the likeliest class, from 0"});
   } else {
-    builder.output(builder.strings(class_names)[chosen],
+    class_names.emplace_back();  // An index of -1 picks the last.
+    builder.output(builder.strings(std::move(class_names))[chosen],
                    {.name = name, .meaning = "the name of the likeliest class"});
   }
 }
 
-/// `scores` is [batch, width].
-void output_implied(const Job& job, const Answer& answer, const Symbol& scores,
-                    std::int64_t width) {
-  if (answer.name.ends_with("class")) {
-    output_class(answer.name, scores, width,
-                 class_names(feature_named(job, job.model.loss.target)));
+void output_implied(const Job& job, const Graph& graph, const TranslatedGraph& translated,
+                    const Answer& answer) {
+  const GraphLoss& loss = graph.losses[answer.loss];
+  const std::string target = all_losses(job.model)[answer.loss].target;
+  const Shape& shape = graph.nodes[loss.prediction].shape;
+  const auto width = static_cast<std::int64_t>(element_count(shape));
+  const auto flat = [&](std::size_t node) {
+    return shape.size() == 1 ? translated.results[node] : translated.results[node].reshape({width});
+  };
+  const Symbol scores = flat(loss.prediction);
+  if (answer.kind == Answer::Kind::chosen_class) {
+    output_class(answer.name, scores, link_of(loss.type) ? flat(loss.judged) : scores, width,
+                 class_names(feature_named(job, target)));
     return;
   }
   OnnxPort port{.name = answer.name, .shape = {static_cast<std::int64_t>(answer.width)}};
-  if (answer.name.ends_with("prediction")) {
+  if (answer.kind == Answer::Kind::prediction) {
     port.meaning = "in the target's own units";
-    const FeatureSpec& target = feature_named(job, job.model.loss.target);
-    scores.builder().output(in_own_units(scores, answer.width, target), std::move(port));
+    scores.builder().output(in_own_units(scores, answer.width, feature_named(job, target)),
+                            std::move(port));
     return;
   }
   port.meaning = "of " + (answer.labels.empty() ? "each class" : quoted_list(answer.labels));
@@ -104,19 +104,15 @@ void output_layer(const Job& job, const Graph& graph, const TranslatedGraph& tra
 OnnxModel convert_to_onnx(const Job& job, WeightSource weights) {
   const Graph graph = build_graph(job);
   const std::vector<Answer> implied = implied_answers(job);
-  const std::size_t judged = graph.loss().prediction;
   std::vector<std::size_t> roots = graph.outputs;
-  if (!implied.empty()) roots.push_back(judged);
+  for (const Answer& answer : implied) roots.push_back(graph.losses[answer.loss].prediction);
 
   OnnxBuilder builder;
   const TranslatedGraph translated =
       translate_graph(builder, job, graph, ancestry(graph, roots), weights);
   for (const Answer& answer : implied) {
     builder.enter(answer.name);
-    const Shape& shape = graph.nodes[judged].shape;
-    const auto width = static_cast<std::int64_t>(element_count(shape));
-    const Symbol& scores = translated.results[judged];
-    output_implied(job, answer, shape.size() == 1 ? scores : scores.reshape({width}), width);
+    output_implied(job, graph, translated, answer);
   }
   for (const std::size_t place : graph.outputs) output_layer(job, graph, translated, place);
 

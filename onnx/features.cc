@@ -272,7 +272,7 @@ PreparedFeature prepare_feature(OnnxBuilder& builder, const FeatureSpec& feature
 Symbol in_own_units(const Symbol& values, std::size_t width, const FeatureSpec& feature) {
   const auto& number = std::get<NumberFeature>(feature.kind);
   Symbol x = values;
-  if (feature.learnt) {
+  if (feature.learnt && !feature.learnt->scales.empty()) {
     x = x * repeated(x.builder(), feature.learnt->scales, width);
     x = x + repeated(x.builder(), feature.learnt->offsets, width);
   }

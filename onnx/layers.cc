@@ -220,8 +220,9 @@ class GraphTranslator {
       const PreparedFeature& ids =
           features_.at(std::get<FeatureInput>(input_node(number).kind).column);
       Symbol shares = ids.weights;
-      if (combiner == Combiner::mean) {
-        const Symbol total = shares.sum({2}).unsqueeze(2);
+      if (combiner != Combiner::sum) {
+        const Symbol terms = combiner == Combiner::mean ? shares.apply("Abs") : shares;
+        const Symbol total = terms.sum({2}).unsqueeze(2);
         shares = where(total.equals(0), total, shares / total);
       }
       fields.push_back((table.rows_of(ids.values) * shares.unsqueeze(3)).sum({2}));

@@ -60,6 +60,9 @@ double decay_after(const ScheduleSpec& schedule, Step steps) {
                           static_cast<double>(schedule.decay_steps);
       return std::lerp(schedule.alpha, 1.0, (1 + std::cos(std::numbers::pi * done)) / 2);
     }
+    case ScheduleSpec::Type::inverse_time:
+      return std::max(schedule.alpha, static_cast<double>(schedule.decay_steps) /
+                                          static_cast<double>(schedule.decay_steps + steps));
     case ScheduleSpec::Type::constant:
       break;
   }

@@ -1,21 +1,20 @@
 #include "protocol/evaluation_messages.h"
 
+#include "model/metrics.h"
+
 namespace holdfast {
 
-std::vector<std::pair<std::string, double>> Tally::scores() const { return values_of(sums); }
-
-Tally combine(std::span<const Tally> parts) {
+Tally combine(const Job& job, std::span<const Tally> parts) {
+  if (parts.size() == 1 && parts.front().findings.sums.empty()) return parts.front();
   Tally total;
+  std::vector<HeadSums> sums;
   for (const Tally& part : parts) {
     total.examples += part.examples;
     total.omitted += part.omitted;
     if (!part.damage.empty()) total.damage = part.damage;
-    total.sums.resize(part.sums.size());
-    for (std::size_t metric = 0; metric < part.sums.size(); ++metric) {
-      total.sums[metric].name = part.sums[metric].name;
-      total.sums[metric] += part.sums[metric];
-    }
+    add_sums(sums, part.findings.sums);
   }
+  total.findings.scores = scores_of(heads_of(job, build_graph(job)), sums);
   return total;
 }
 

@@ -9,14 +9,16 @@
 
 #include "base/batch.h"
 #include "base/ids.h"
+#include "model/head_sums.h"
 #include "model/score.h"
 #include "protocol/illustration.h"
 
 namespace holdfast {
 
-/// A bounded evaluation draws on this many parts of the data in turn, so that data sorted by label
-/// is still sampled fairly. It is fixed, because early stopping depends on the sample.
-inline constexpr std::uint32_t kSampledParts = 16;
+/// Every evaluation cuts its data into this many lanes, whoever does it, because the other examples
+/// in a batch decide how an answer is rounded. A bounded one draws on them in turn, so that data
+/// sorted by label is still sampled fairly.
+inline constexpr std::uint32_t kEvaluationParts = 16;
 
 struct EvaluationTask {
   /// Tasks of one sitting have the same weights.
@@ -32,25 +34,33 @@ struct Evaluate {
   EvaluationTask task;
   /// Nothing for the export.
   std::optional<Step> checkpoint;
-  /// How many lanes the evaluation data is cut into.
-  std::uint32_t parts = 1;
   /// 0 for no limit.
   std::uint64_t max_examples = 0;
+};
+
+/// A finished task has one of the two.
+struct Findings {
+  /// Of one part, for each head.
+  std::vector<HeadSums> sums;
+  /// Of all the parts, whose sums might not fit a message.
+  std::vector<Score> scores;
+
+  bool empty() const { return sums.empty() && scores.empty(); }
 };
 
 /// The loss and the metrics over some examples.
 struct Tally {
   std::uint64_t examples = 0;
-  std::vector<Score> sums;
+  Findings findings;
   Omissions omitted;
   /// Names the last damaged record.
   std::string damage;
 
-  std::vector<std::pair<std::string, double>> scores() const;
+  std::vector<std::pair<std::string, double>> scores() const { return values_of(findings.scores); }
 };
 
-/// The tally of all the examples of `parts`, which have the same metrics.
-Tally combine(std::span<const Tally> parts);
+/// The tally, with scores, of all the tasks of an evaluation in their order.
+Tally combine(const Job& job, std::span<const Tally> parts);
 
 /// The task that a replica began last.
 struct EvaluationReport {
@@ -58,7 +68,7 @@ struct EvaluationReport {
   bool is_done = false;
   /// Until it is done, only the examples are counted.
   Tally tally;
-  /// They come with the tally's sums, if the task has the first part.
+  /// They come with the tally's findings, if the task has the first part.
   std::vector<Illustration> illustrations;
   std::string error;
   /// The error is that the checkpoint is damaged.

@@ -4,7 +4,7 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(spdlog REQUIRED)
 
 holdfast_library(report
-  SOURCES console.cc event.cc log_file.cc meter.cc result.cc status.cc
+  SOURCES console.cc event.cc log_file.cc meter.cc result.cc score_notes.cc status.cc
   PUBLIC holdfast_base holdfast_storage
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog)
 

@@ -60,6 +60,10 @@ inline double number_in(const Json& json) {
 /// Adds a key that begins with `prefix` for each count, if there are any.
 void add_box_counts(const std::optional<BoxCounts>& counts, const std::string& prefix, Json& json);
 
+/// Adds the keys "baseline", "no_better" and "positive", each after `prefix`.
+void add_score_notes(const ScoreNotes& notes, const std::string& prefix, Json& json);
+ScoreNotes score_notes_in(const Json& json, const std::string& prefix);
+
 Json evaluated_fields(const std::optional<Evaluated>& evaluated);
 std::optional<Evaluated> evaluated_in(const Json& json);
 

@@ -111,6 +111,7 @@ std::string Result::summary() const {
   if (eval_skipped > 0) text += fmt::format(" ({} skipped)", counted(eval_skipped, "record"));
   if (eval_boxes && *eval_boxes != BoxCounts())
     text += fmt::format(" ({})", to_string(*eval_boxes));
+  text += to_string(eval_notes);
   if (best && best->step != steps) text += fmt::format("; best/ has step {}", best->step);
   return text;
 }
@@ -132,6 +133,7 @@ std::string to_json(const Result& result) {
             {"eval_skipped", result.eval_skipped},
             {"best", evaluated_fields(result.best)},
             {"recoveries", result.recoveries}};
+  add_score_notes(result.eval_notes, "eval_", json);
   add_box_counts(result.boxes, "", json);
   add_box_counts(result.eval_boxes, "eval_", json);
   return dump(json);
@@ -161,6 +163,7 @@ std::optional<Result> read_result(const Store& store) {
                   .ended_by = ending_in(json),
                   .examples_per_second = json.at("examples_per_second"),
                   .eval = scores_in(json.at("eval")),
+                  .eval_notes = score_notes_in(json, "eval_"),
                   .eval_skipped = json.value("eval_skipped", std::uint64_t{0}),
                   .eval_boxes = box_counts_in(json, "eval_"),
                   .best = evaluated_in(json.at("best")),

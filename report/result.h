@@ -8,6 +8,7 @@
 
 #include "base/exit_status.h"
 #include "base/ids.h"
+#include "report/score_notes.h"
 #include "storage/store.h"
 
 namespace holdfast {
@@ -65,6 +66,7 @@ struct Result {
   EndedBy ended_by = EndedBy::length;
   double examples_per_second = 0;
   Scores eval;
+  ScoreNotes eval_notes;
   /// As `skipped` and `boxes`, for `eval`.
   std::uint64_t eval_skipped = 0;
   std::optional<BoxCounts> eval_boxes;

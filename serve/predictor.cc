@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "compute/cpu/cpu_device.h"
 #include "job/features.h"
@@ -56,13 +57,9 @@ Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights)
       device_(make_cpu_device(job_.train.threads)),
       network_(build_graph(job_), *device_) {
   for (const FeatureSpec& feature : job_.features) {
-    if (is_passthrough(feature)) {
-      add_answer({.name = feature.name});
-    } else if (feature.name == job_.model.loss.target) {
-      target_ = &feature;
-    }
+    if (is_passthrough(feature)) add_answer({.name = feature.name});
   }
-  add_loss_answers();
+  for (const LossSpec& loss : all_losses(job_.model)) add_loss_answers(targets_.size(), loss);
   first_output_ = answers_.size();
   for (const std::size_t node : network_.graph().outputs) add_output(node);
   choose_inputs();
@@ -84,42 +81,57 @@ void Predictor::add_output(std::size_t node) {
   box_outputs_.push_back(std::move(output));
 }
 
-std::size_t Predictor::add_answer(Answer answer) {
+void Predictor::add_answer(Answer answer) {
   // The user's own names come first.
   while (std::ranges::count(answers_, answer.name, &Answer::name) > 0 ||
          std::ranges::count(job_.model.outputs, answer.name) > 0) {
     answer.name.insert(0, "predicted_");
   }
   answers_.push_back(std::move(answer));
-  return answers_.size() - 1;
 }
 
-void Predictor::add_loss_answers() {
+void Predictor::add_loss_answers(std::size_t number, const LossSpec& spec) {
+  Target& target = targets_.emplace_back();
+  if (!spec.predict) return;
   const Graph& graph = network_.graph();
-  std::size_t width = element_count(graph.nodes[graph.loss().prediction].shape);
+  const GraphLoss& loss = graph.losses[number];
+  const std::string prefix = number == 0 ? "" : head_name(job_.model, number) + "_";
+  const auto add = [&](std::string_view name, Answer answer) {
+    answer.name = prefix + std::string(name);
+    answer.loss = number;
+    add_answer(std::move(answer));
+  };
+  const auto feature = std::ranges::find(job_.features, spec.target, &FeatureSpec::name);
+  const bool is_feature = feature != job_.features.end();
+  std::size_t width = element_count(graph.nodes[loss.prediction].shape);
   // A custom loss may judge something other than a score for each class, such as an embedding.
-  const GraphLoss& loss = graph.loss();
   const bool has_scores = loss.type != LossType::custom ||
                           graph.nodes[loss.prediction].shape == graph.nodes[loss.target].shape;
-  if (has_scores && target_ != nullptr && std::holds_alternative<ClassFeature>(target_->kind)) {
-    class_names_ = class_names(*target_);
-    class_ = add_answer({.name = "class"});
+  if (has_scores && is_feature && std::holds_alternative<ClassFeature>(feature->kind)) {
+    target.class_names = class_names(*feature);
+    add("class", {.kind = Answer::Kind::chosen_class});
     width = std::max<std::size_t>(width, 2);
   }
-  const auto* number = target_ != nullptr ? std::get_if<NumberFeature>(&target_->kind) : nullptr;
-  if (link_of(graph.loss().type)) {
-    probabilities_ = add_answer({.name = "probabilities", .width = width, .labels = class_names_});
-  } else if (number != nullptr && !is_calendar(*target_) &&
-             (job_.data.window || number->divide_by != 1 || number->transform != Transform::none ||
-              target_->learnt)) {
-    prediction_ = add_answer({.name = "prediction", .width = width});
+  if (link_of(loss.type)) {
+    add("probabilities",
+        {.kind = Answer::Kind::probabilities, .width = width, .labels = target.class_names});
+    return;
+  }
+  if (!is_feature || !std::holds_alternative<NumberFeature>(feature->kind) || is_calendar(*feature))
+    return;
+  target.units = TargetUnits::of(*feature);
+  const bool is_unserved = number > 0 && std::ranges::count(job_.model.outputs, spec.input) == 0;
+  if (job_.data.window || target.units || is_unserved) {
+    add("prediction", {.kind = Answer::Kind::prediction, .width = width});
   }
 }
 
 void Predictor::choose_inputs() {
   const Graph& graph = network_.graph();
   std::vector<std::size_t> roots = graph.outputs;
-  if (class_ || probabilities_ || prediction_) roots.push_back(graph.loss().prediction);
+  for (const Answer& answer : answers_) {
+    if (answer.kind != Answer::Kind::other) roots.push_back(graph.losses[answer.loss].prediction);
+  }
   wanted_nodes_ = ancestry(graph, roots);
   std::vector<bool> is_read(job_.features.size());
   for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
@@ -172,18 +184,11 @@ void Predictor::predict(std::size_t index) {
     const std::span<const float> values = network_.result(graph.outputs[i]).values();
     answer.numbers.assign(values.begin(), values.end());
   }
-  if (prediction_) restore_units(network_.result(graph.loss().prediction).values());
-  if (probabilities_) {
-    std::vector<float>& numbers = answers_[*probabilities_].numbers;
-    const std::span<const float> values = network_.result(graph.loss().prediction).values();
-    numbers.clear();
-    for (const float value : values) {
-      // A single unit gives the probability of class 1.
-      if (class_ && values.size() == batch.size) numbers.push_back(1 - value);
-      numbers.push_back(value);
-    }
+  for (Answer& answer : answers_) {
+    if (answer.kind == Answer::Kind::chosen_class) classify(answer, batch.size);
+    if (answer.kind == Answer::Kind::probabilities) give_probabilities(answer, batch.size);
+    if (answer.kind == Answer::Kind::prediction) give_prediction(answer);
   }
-  if (class_) classify(network_.result(graph.loss().prediction));
 }
 
 void Predictor::list_boxes(BoxOutput& output, const Batch& batch, std::vector<Cell>& cells) {
@@ -222,34 +227,53 @@ std::string Predictor::draw(std::size_t example, double least_score) {
   return draw_detections(file.value, {found.begin(), end}, output.class_names);
 }
 
-void Predictor::classify(ConstMatrix scores) {
-  std::vector<Cell>& cells = answers_[class_.value()].cells;
-  cells.clear();
-  for (std::size_t example = 0; example < scores.rows(); ++example) {
+bool Predictor::is_finite(std::size_t loss, std::size_t example) const {
+  const Graph& graph = network_.graph();
+  const GraphLoss& own = graph.losses[loss];
+  const std::size_t node = link_of(own.type) ? own.judged : own.prediction;
+  const std::size_t width = element_count(graph.nodes[node].shape);
+  return std::ranges::all_of(network_.result(node).values().subspan(example * width, width),
+                             [](float value) { return std::isfinite(value); });
+}
+
+void Predictor::classify(Answer& answer, std::size_t examples) const {
+  const ConstMatrix scores = network_.result(network_.graph().losses[answer.loss].prediction);
+  const std::vector<std::string>& names = targets_[answer.loss].class_names;
+  answer.cells.assign(examples, Cell());
+  for (std::size_t example = 0; example < examples; ++example) {
+    if (!is_finite(answer.loss, example)) continue;
     const std::span<const float> row = scores.row(example);
     const auto chosen =
         static_cast<std::size_t>(row.size() == 1 ? std::ptrdiff_t{row[0] > 0.5F}
                                                  : std::ranges::max_element(row) - row.begin());
-    cells.push_back(class_names_.empty() ? Cell{Cell::Type::json, std::to_string(chosen)}
-                                         : Cell{Cell::Type::text, class_names_[chosen]});
+    answer.cells[example] = names.empty() ? Cell{Cell::Type::json, std::to_string(chosen)}
+                                          : Cell{Cell::Type::text, names[chosen]};
   }
 }
 
-void Predictor::restore_units(std::span<const float> values) {
-  const auto& number = std::get<NumberFeature>(target_->kind);
-  std::vector<float>& numbers = answers_[prediction_.value()].numbers;
-  numbers.clear();
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    double value = values[i];
-    if (const std::optional<Learnt>& learnt = target_->learnt) {
-      const std::size_t place = i % learnt->scales.size();
-      value = (value * learnt->scales[place]) + learnt->offsets[place];
-    }
-    if (number.transform == Transform::log1p) value = std::expm1(value);
-    if (number.transform == Transform::signed_log1p) {
-      value = std::copysign(std::expm1(std::abs(value)), value);
-    }
-    numbers.push_back(static_cast<float>(value * number.divide_by));
+void Predictor::give_probabilities(Answer& answer, std::size_t examples) const {
+  const std::span<const float> values =
+      network_.result(network_.graph().losses[answer.loss].prediction).values();
+  answer.numbers.clear();
+  for (const float value : values) {
+    // A single unit gives the probability of class 1.
+    if (values.size() < examples * answer.width) answer.numbers.push_back(1 - value);
+    answer.numbers.push_back(value);
+  }
+  for (std::size_t example = 0; example < examples; ++example) {
+    if (is_finite(answer.loss, example)) continue;
+    std::ranges::fill(std::span(answer.numbers).subspan(example * answer.width, answer.width),
+                      std::numeric_limits<float>::quiet_NaN());
+  }
+}
+
+void Predictor::give_prediction(Answer& answer) const {
+  const std::span<const float> values =
+      network_.result(network_.graph().losses[answer.loss].prediction).values();
+  answer.numbers.assign(values.begin(), values.end());
+  const std::optional<TargetUnits>& units = targets_[answer.loss].units;
+  for (std::size_t i = 0; units && i < values.size(); ++i) {
+    answer.numbers[i] = static_cast<float>(units->restore(values[i], i));
   }
 }
 

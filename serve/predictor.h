@@ -11,12 +11,19 @@
 #include "fault/saved_weights.h"
 #include "model/detection/detector.h"
 #include "model/network.h"
+#include "model/target_units.h"
 
 namespace holdfast {
 
 /// One of the things that are said about each example.
 struct Answer {
+  /// All but `other` say what a loss's input means.
+  enum class Kind : std::uint8_t { other, chosen_class, probabilities, prediction };
+
   std::string name;
+  Kind kind = Kind::other;
+  /// Which of the model's losses that is.
+  std::size_t loss = 0;
   /// How many numbers it has for each example; 0 if it has one cell instead.
   std::size_t width = 0;
   /// What each of the numbers is for; none if they are only numbered.
@@ -55,9 +62,9 @@ class Predictor {
   const Job& input_job() const { return input_job_; }
 
   /// The passthrough features; with `data.window`, the series and the time "after" which it is
-  /// forecast; what the loss implies: "class" and "probabilities", or a
-  /// "prediction" in the target's own units; and `model.outputs`, of which an ssd layer gives a
-  /// list of boxes. Their names are distinct.
+  /// forecast; what each loss implies: "class" and "probabilities", or a "prediction" in the
+  /// target's own units, after "HEAD_" for all losses but the first; and `model.outputs`, of which
+  /// an ssd layer gives a list of boxes. Their names are distinct.
   std::span<const Answer> answers() const { return answers_; }
 
   /// The batches to predict, so that an answer is the same everywhere.
@@ -85,13 +92,22 @@ class Predictor {
     std::vector<std::string> class_names;
   };
 
+  /// What the answers of one loss need to know of its target.
+  struct Target {
+    std::vector<std::string> class_names;
+    std::optional<TargetUnits> units;
+  };
+
   void add_output(std::size_t node);
   void list_boxes(BoxOutput& output, const Batch& batch, std::vector<Cell>& cells);
-  std::size_t add_answer(Answer answer);
-  void add_loss_answers();
+  void add_answer(Answer answer);
+  void add_loss_answers(std::size_t number, const LossSpec& spec);
   void choose_inputs();
-  void classify(ConstMatrix scores);
-  void restore_units(std::span<const float> values);
+  void classify(Answer& answer, std::size_t examples) const;
+  void give_probabilities(Answer& answer, std::size_t examples) const;
+  void give_prediction(Answer& answer) const;
+  /// Whether all that the layer of a loss gave for an example is finite.
+  bool is_finite(std::size_t loss, std::size_t example) const;
 
   Job job_;
   std::shared_ptr<SharedWeights> weights_;
@@ -106,14 +122,10 @@ class Predictor {
   /// For each of those.
   std::vector<std::vector<Lookup>> lookups_;
 
-  /// Null if the loss's target is a layer.
-  const FeatureSpec* target_ = nullptr;
-  std::vector<std::string> class_names_;
+  /// For each loss.
+  std::vector<Target> targets_;
   std::vector<Answer> answers_;
-  // Places in the answers.
-  std::optional<std::size_t> class_;
-  std::optional<std::size_t> probabilities_;
-  std::optional<std::size_t> prediction_;
+  /// A place in the answers.
   std::size_t first_output_ = 0;
   std::vector<BoxOutput> box_outputs_;
   /// The batch that was predicted last.

@@ -13,21 +13,22 @@ namespace holdfast {
 Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
                std::atomic<std::uint64_t>& examples) {
   std::vector<SliceRequest> lanes;
-  for (std::uint32_t part = 0; part < request.parts; ++part) {
+  for (std::uint32_t part = 0; part < kEvaluationParts; ++part) {
     if (request.task.part.value_or(part) != part) continue;
-    lanes.push_back({.lane = lane_at(part), .lanes = request.parts});
+    lanes.push_back({.lane = lane_at(part), .lanes = kEvaluationParts});
   }
   const std::uint64_t most =
       request.max_examples > 0 ? request.max_examples : std::numeric_limits<std::uint64_t>::max();
-  Evaluation evaluation(job);
+  Evaluation evaluation(job, kEvaluationParts);
   const std::uint64_t batch_size = evaluation.batch_size();
   std::vector<Batch> batches(weights.batches_at_once());
+  std::vector<LaneId> sources(batches.size());
   std::size_t waiting = 0;
   const auto score_waiting = [&] {
     const std::span<const Batch> ready = std::span(batches).first(std::exchange(waiting, 0));
     weights.prepare(ready);
-    for (const Batch& batch : ready) {
-      evaluation.add(batch, weights.dense(), weights.look_up(batch));
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      evaluation.add(ready[i], weights.dense(), weights.look_up(ready[i]), index_of(sources[i]));
       examples = evaluation.examples();
     }
   };
@@ -38,6 +39,7 @@ Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evalu
     for (std::size_t turn = 0; turn < lanes.size() && read < most; ++turn) {
       const std::uint64_t share = ((most - read - 1) / (lanes.size() - turn)) + 1;
       lanes[turn].examples = static_cast<std::uint32_t>(std::min(share, batch_size));
+      sources[waiting] = lanes[turn].lane;
       Batch& batch = batches[waiting++];
       lanes[turn].from = data.read(lanes[turn], batch);
       read += batch.size;
@@ -52,7 +54,8 @@ Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evalu
   }
   score_waiting();
   return {.examples = evaluation.examples(),
-          .sums = evaluation.scores(),
+          .findings = request.task.part ? Findings{.sums = evaluation.sums()}
+                                        : Findings{.scores = evaluation.scores()},
           .omitted = omitted,
           .damage = damage};
 }
@@ -106,7 +109,7 @@ void Evaluator::work(const Evaluate& request, EvaluationReport& outcome) {
   if (!data_) replace_data(workload_.open_data(Split::eval));
   try {
     if (request.task.part.value_or(0) == 0) {
-      outcome.illustrations = illustrate(charter.job, *data_, request.parts, *weights_);
+      outcome.illustrations = illustrate(charter.job, *data_, kEvaluationParts, *weights_);
     }
     outcome.tally = evaluate(charter.job, *data_, *weights_, request, examples_);
   } catch (const Error&) {
@@ -133,10 +136,10 @@ void Evaluator::describe(WorkerReport& report) {
     report.evaluation = report_;
     return;
   }
-  std::vector<Score> sums = std::exchange(report_.tally.sums, {});
+  Findings findings = std::exchange(report_.tally.findings, {});
   std::vector<Illustration> illustrations = std::exchange(report_.illustrations, {});
   report.evaluation = report_;
-  report_.tally.sums = std::move(sums);
+  report_.tally.findings = std::move(findings);
   report_.illustrations = std::move(illustrations);
 }
 

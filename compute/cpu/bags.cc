@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 
 #include "base/error.h"
 #include "compute/cpu/denormals.h"
@@ -28,9 +27,11 @@ struct Bag {
     return weights != nullptr ? weights[member] * scale : scale;
   }
 
-  void average() {
-    const float total = weights != nullptr ? std::accumulate(weights, weights + places.size(), 0.0F)
-                                           : static_cast<float>(places.size());
+  void average(const Bags& bags) {
+    float total = weights != nullptr ? 0 : static_cast<float>(places.size());
+    for (std::size_t member = 0; weights != nullptr && member < places.size(); ++member) {
+      total += bags.share_of_divisor(weights[member]);
+    }
     if (total != 1) scale = total != 0 ? 1 / total : 0;
   }
 };
@@ -58,7 +59,7 @@ HWY_INLINE void for_each_bag(Bags bags, MatrixView<Float> vectors, std::size_t f
       }
       Bag bag{.places = {bags.places.data() + begin, count},
               .weights = bags.weights.empty() ? nullptr : bags.weights.data() + begin};
-      if (bags.is_mean) bag.average();
+      if (bags.is_mean) bag.average(bags);
       body(bag, vector);
       begin += count;
     }

@@ -139,6 +139,24 @@ double squared_error(const Scoring& scoring) {
   });
 }
 
+double absolute_error(const Scoring& scoring) {
+  return score_elements(scoring, [](Vector z, Vector t) HWY_ATTR {
+    const Vector error = hn::Sub(z, t);
+    const Vector sign = hn::IfThenZeroElse(hn::Eq(error, zeros()), hn::CopySign(splat(1), error));
+    return Terms{.loss = hn::Abs(error), .by_output = sign, .by_target = hn::Neg(sign)};
+  });
+}
+
+double huber(const Scoring& scoring) {
+  return score_elements(scoring, [&](Vector z, Vector t) HWY_ATTR {
+    const Vector error = hn::Sub(z, t);
+    const Vector slope = hn::Min(hn::Max(error, splat(-scoring.delta)), splat(scoring.delta));
+    return Terms{.loss = hn::Mul(slope, hn::NegMulAdd(splat(0.5F), slope, error)),
+                 .by_output = slope,
+                 .by_target = hn::Neg(slope)};
+  });
+}
+
 double plain_sum(const Scoring& scoring) {
   return score_elements(scoring, [](Vector z, Vector /*t*/) HWY_ATTR {
     return Terms{.loss = z, .by_output = splat(1), .by_target = zeros()};
@@ -149,6 +167,8 @@ double score_loop(const Scoring& scoring) {
   if (scoring.criterion == Criterion::value) return plain_sum(scoring);
   if (scoring.criterion == Criterion::softmax_cross_entropy) return softmax_cross_entropy(scoring);
   if (scoring.criterion == Criterion::sigmoid_cross_entropy) return sigmoid_cross_entropy(scoring);
+  if (scoring.criterion == Criterion::absolute_error) return absolute_error(scoring);
+  if (scoring.criterion == Criterion::huber) return huber(scoring);
   return squared_error(scoring);
 }
 
@@ -194,7 +214,8 @@ double score(const Scoring& scoring) {
                   .target = {part(scoring.target.values()), scoring.output.columns()},
                   .scale = scoring.scale * scoring.weights[group],
                   .output_gradient = part(scoring.output_gradient),
-                  .target_gradient = part(scoring.target_gradient)});
+                  .target_gradient = part(scoring.target_gradient),
+                  .delta = scoring.delta});
   }
   return sum;
 }

@@ -25,7 +25,7 @@ std::size_t GpuBags::list_members(ConstMatrix table, const Bags& bags, std::size
       expect(bags.places[member] < rows, "a bag's rows are in the table");
       terms_.push_back({.offset = static_cast<GpuIndex>(bags.places[member] * table.columns()),
                         .factor = bags.weights.empty() ? 1 : bags.weights[member]});
-      total += terms_.back().factor;
+      total += bags.share_of_divisor(terms_.back().factor);
     }
     if (bags.is_mean) {
       const float scale = total != 0 ? 1 / total : 0;

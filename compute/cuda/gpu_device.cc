@@ -139,7 +139,7 @@ class GpuDevice final : public Device {
     if (is_by_rows) {
       bench_.launch(terms, SoftmaxLossKernel{values, gpu_index(output.columns())});
     } else {
-      bench_.launch(terms, ElementLossKernel{scoring.criterion, values});
+      bench_.launch(terms, ElementLossKernel{scoring.criterion, values, scoring.delta});
     }
     bench_.sum_all({.values = values.terms}, terms, scoring.scale,
                    {.doubles = reinterpret_cast<double*>(loss_.data()), .adds = scoring.adds});

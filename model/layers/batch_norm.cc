@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "compute/image_ops.h"
@@ -115,15 +117,29 @@ class Rescale final : public Layer {
   Standardizing step_;
 };
 
+/// What multiplies the pace of 1 - momentum. With a warm-up, update t moves the statistics by
+/// 9 / (10 + t) of the distance for as long as that is more, as TensorFlow's moving averages do.
+/// They then stand for the last tenth of the job so far.
+ScheduleSpec statistics_rate(const BatchNormSpec& spec, double least_momentum) {
+  const double pace = 1 - std::max(spec.momentum, least_momentum);
+  const double first_pace = std::min(0.9, 1 - least_momentum);
+  if (!spec.momentum_warmup || pace <= 0 || pace >= first_pace) return {.initial = 1};
+  return {.type = ScheduleSpec::Type::inverse_time,
+          .initial = first_pace / pace,
+          .decay_steps = static_cast<Step>(std::llround(9 / first_pace)),
+          .alpha = pace / first_pace};
+}
+
 }  // namespace
 
-void plan(const BatchNormSpec& /*spec*/, NodeDraft& draft) {
+void plan(const BatchNormSpec& spec, NodeDraft& draft) {
   const Shape& shape = draft.input_or_sequence().shape;
   draft.set_shape(shape);
   draft.add_bias("gamma", {shape.back()}, Initializer::ones);
   draft.add_bias("beta", {shape.back()});
-  draft.add_statistic("moving_mean", {shape.back()}, Initializer::zeros);
-  draft.add_statistic("moving_variance", {shape.back()}, Initializer::ones);
+  const ScheduleSpec rate = statistics_rate(spec, draft.graph().least_momentum);
+  draft.add_statistic("moving_mean", {shape.back()}, Initializer::zeros, rate);
+  draft.add_statistic("moving_variance", {shape.back()}, Initializer::ones, rate);
 }
 
 std::unique_ptr<Layer> make_layer(const BatchNormSpec& spec, const Blueprint& blueprint) {

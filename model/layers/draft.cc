@@ -50,8 +50,13 @@ void NodeDraft::add_bias(std::string_view name, Shape shape, Initializer initial
   add_tensor(name, {.shape = std::move(shape), .initializer = initializer});
 }
 
-void NodeDraft::add_statistic(std::string_view name, Shape shape, Initializer initializer) {
-  add_tensor(name, {.shape = std::move(shape), .initializer = initializer, .is_statistic = true});
+void NodeDraft::add_statistic(std::string_view name, Shape shape, Initializer initializer,
+                              const ScheduleSpec& rate) {
+  add_tensor(name,
+             {.shape = std::move(shape),
+              .initializer = initializer,
+              .is_statistic = true,
+              .optimizer = OptimizerSpec{.type = OptimizerSpec::Type::sgd, .learning_rate = rate}});
 }
 
 void NodeDraft::add_tensor(std::string_view name, Parameter tensor) {
@@ -62,10 +67,7 @@ void NodeDraft::add_tensor(std::string_view name, Parameter tensor) {
            with_commas(kMaxParameters));
   }
   tensor.name = fmt::format("{}.{}", node_.name, name);
-  // Plain descent at a rate of 1 moves a statistic by just what the layer asks.
-  tensor.optimizer = tensor.is_statistic ? OptimizerSpec{.type = OptimizerSpec::Type::sgd,
-                                                         .learning_rate = {.initial = 1}}
-                                         : layer_.optimizer;
+  if (!tensor.is_statistic) tensor.optimizer = layer_.optimizer;
   // Frozen tensors are moved behind the others once it is known where those end.
   std::size_t& size = node_.frozen ? layout.frozen_size : layout.size;
   std::vector<Parameter>& tensors = node_.frozen ? layout.frozen : layout.tensors;

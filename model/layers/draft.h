@@ -39,7 +39,9 @@ class NodeDraft {
   void add_bias(std::string_view name, Shape shape, Initializer initializer = Initializer::zeros);
   /// A moving average. In place of a gradient, `backward` writes the amount by which it should
   /// fall, times `Pass::weight`. It is not clipped, and an update takes the mean over the slices.
-  void add_statistic(std::string_view name, Shape shape, Initializer initializer);
+  /// `rate` multiplies that.
+  void add_statistic(std::string_view name, Shape shape, Initializer initializer,
+                     const ScheduleSpec& rate);
 
   /// The layer looks its inputs up in a new table, or in that of an earlier layer.
   void add_table(std::size_t width, double init_range, const RowPolicy& policy);

@@ -34,7 +34,7 @@ struct Pass {
   std::span<const TableValues> tables;
   /// Keys dropout. There is none outside training.
   std::optional<RandomKey> noise;
-  /// Of the batch's examples in all, in training.
+  /// In training: what the batch's sums will be divided by.
   double weight = 0;
 
   /// The examples, or all steps of the sequences in this column.

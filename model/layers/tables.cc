@@ -63,7 +63,7 @@ class TableReader {
 class Embedding final : public Layer {
  public:
   Embedding(const Blueprint& blueprint, const EmbeddingSpec& spec)
-      : table_(blueprint), is_mean_(spec.combiner == Combiner::mean), y_(blueprint) {}
+      : table_(blueprint), combiner_(spec.combiner), y_(blueprint) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
     for_each_input(pass, [&](const Bags& bags, std::size_t first) {
@@ -87,14 +87,15 @@ class Embedding final : public Layer {
     std::size_t first = 0;
     for (std::size_t input = 0; input < table_.input_count(); ++input) {
       Bags bags = table_.bags(pass, input);
-      bags.is_mean = is_mean_;
+      bags.is_mean = combiner_ != Combiner::sum;
+      bags.is_signed = combiner_ == Combiner::signed_mean;
       visit(bags, first);
       first += table_.fields(input) * y_.width();
     }
   }
 
   TableReader table_;
-  bool is_mean_;
+  Combiner combiner_;
   ExampleArray y_;
 };
 

@@ -152,7 +152,8 @@ TEST_P(Kernels, CriteriaMatchEigen) {
                       .target = {target, count},
                       .scale = 0.5,
                       .output_gradient = output_gradient,
-                      .target_gradient = target_gradient});
+                      .target_gradient = target_gradient,
+                      .delta = 10});
       EXPECT_NEAR(device_->loss(), terms.sum() / 2, 1e-6 * terms.sum());
       expect_close(output_gradient, by_output / 2, 1e-5);
       expect_close(target_gradient, by_target / 2, 1e-5);
@@ -162,6 +163,9 @@ TEST_P(Kernels, CriteriaMatchEigen) {
           surprise);
     check(Criterion::sigmoid_cross_entropy, z.exp().log1p() - z * t, 1 / (1 + (-z).exp()) - t, -z);
     check(Criterion::squared_error, (z - t).square(), 2 * (z - t), 2 * (t - z));
+    check(Criterion::absolute_error, (z - t).abs(), (z - t).sign(), (t - z).sign());
+    const Array slope = (z - t).max(-10).min(10);
+    check(Criterion::huber, slope * (z - t - slope / 2), slope, -slope);
   }
 }
 
@@ -169,8 +173,9 @@ TEST_P(Kernels, ALossOfNaNIsNaN) {
   Floats output(20, 1);
   output[7] = kNaN;
   const Floats target(20, 0);
-  for (const Criterion criterion : {Criterion::softmax_cross_entropy,
-                                    Criterion::sigmoid_cross_entropy, Criterion::squared_error}) {
+  for (const Criterion criterion :
+       {Criterion::softmax_cross_entropy, Criterion::sigmoid_cross_entropy,
+        Criterion::squared_error, Criterion::absolute_error, Criterion::huber}) {
     device_->score({.criterion = criterion, .output = {output, 10}, .target = {target, 10}});
     EXPECT_TRUE(std::isnan(device_->loss()));
   }

@@ -78,7 +78,8 @@ TEST(GpuOperations, Losses) {
         Scoring scoring{.criterion = static_cast<Criterion>(number),
                         .output = {stock.floats(size, 6, 3), columns},
                         .target = {stock.floats(size, 0.5, 0.5), columns},
-                        .scale = 0.25};
+                        .scale = 0.25,
+                        .delta = 2};
         device.score(scoring);
         stock.note(device.loss());
         scoring.output_gradient = stock.floats(size);

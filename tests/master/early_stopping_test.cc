@@ -8,10 +8,10 @@ namespace holdfast {
 namespace {
 
 TEST(EarlyStopping, KnowsWhichWayEachMetricIsBetter) {
-  for (const char* error : {"loss", "log_loss", "mse", "mae"}) {
+  for (const char* error : {"loss", "log_loss", "mse", "mae", "rmse", "price_mae"}) {
     EXPECT_TRUE(is_better(error, 0.25, 0.5)) << error;
   }
-  for (const char* merit : {"accuracy", "auc", "precision", "recall"}) {
+  for (const char* merit : {"accuracy", "auc", "precision", "recall", "f1", "pr_auc", "top_k"}) {
     EXPECT_TRUE(is_better(merit, 0.5, 0.25)) << merit;
   }
   EXPECT_TRUE(is_better("calibration", 1.1, 0.8));

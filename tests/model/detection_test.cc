@@ -10,6 +10,7 @@
 #include "model/detection/anchors.h"
 #include "model/detection/precision_meter.h"
 #include "model/detection/view.h"
+#include "model/head_sums.h"
 #include "model/network.h"
 #include "tests/model/sample_jobs.h"
 #include "tests/support/files.h"
@@ -215,31 +216,30 @@ TEST(Detector, KeepsTheBestOfEachClassWithinTheOriginalImage) {
 TEST(PrecisionMeter, AddsUpOverPartsOfTheData) {
   const Box left{0, 0, 1, 0.5};
   const Box right{0, 0.5, 1, 1};
-  PrecisionMeter first(Metric::map50, 3);
+  PrecisionMeter first(3, 100);
   first.add(std::vector<Detection>{{left, 0, 0.9}, {left, 0, 0.8}, {left, 2, 0.5}},
             std::vector<LabelledBox>{{left}, {right, 1}});
-  PrecisionMeter second(Metric::map50, 3);
+  PrecisionMeter second(3, 100);
   second.add(std::vector<Detection>{{left, 0, 0.95}, {right, 0, 0.7}},
              std::vector<LabelledBox>{{left, 0, true}, {right}});
-  Score both = first.score();
-  both += second.score();
+  std::vector<HeadSums> both{{.boxes = first.sums()}};
+  add_sums(both, std::vector<HeadSums>{{.boxes = second.sums()}});
   // Class 0 has a hit, a miss and a hit, class 1 is never found, and class 2 has no object.
-  EXPECT_NEAR(both.value(), (51 + (50 * 2.0 / 3)) / 101 / 2, 1e-9);
-  EXPECT_TRUE(std::isnan(PrecisionMeter(Metric::map, 3).score().value()));
+  EXPECT_NEAR(mean_average_precision(Metric::map50, both[0].boxes), (51 + (50 * 2.0 / 3)) / 101 / 2,
+              1e-9);
+  EXPECT_TRUE(std::isnan(mean_average_precision(Metric::map, PrecisionMeter(3, 100).sums())));
 }
 
-TEST(PrecisionMeter, StaysSmallAndSharpWithManyClasses) {
-  PrecisionMeter few(Metric::map, 1);
-  PrecisionMeter many(Metric::map, 80);
-  RandomStream random{RandomKey(1)};
+TEST(PrecisionMeter, IsExactWithAnyNumberOfClasses) {
+  constexpr std::int32_t kLast = kMaxBoxClasses - 1;
+  PrecisionMeter meter(kMaxBoxClasses, 3000);
+  // The scores lie close together, and the best half are the hits.
   for (int image = 0; image < 3000; ++image) {
-    const auto score = static_cast<float>(0.01 + (0.98 * random.uniform()));
-    const std::vector<Detection> found{{{0, 0, 1, random.uniform() < score ? 1 : 0.1F}, 0, score}};
-    few.add(found, std::vector<LabelledBox>(1));
-    many.add(found, std::vector<LabelledBox>(1));
+    const Box box{0, 0, 1, image >= 1500 ? 1 : 0.1F};
+    meter.add(std::vector<Detection>{{box, kLast, static_cast<float>(0.5 + (image * 1e-7))}},
+              std::vector<LabelledBox>{{{0, 0, 1, 1}, kLast}});
   }
-  EXPECT_LE(many.score().rankings.front().finds.bins.size(), 100);
-  EXPECT_NEAR(many.score().value(), few.score().value(), 0.003);
+  EXPECT_NEAR(mean_average_precision(Metric::map, meter.sums()), 51.0 / 101, 1e-12);
 }
 
 TEST(Detectors, ThatCannotWorkAreRefused) {

@@ -58,7 +58,6 @@ TEST(Evaluation, FollowsTheExamplesWeights) {
   batch.columns[kScalar].numbers = {3, 1, 0};
   Evaluation evaluation(job);
   evaluation.add(batch, only_bias(job, {0, std::log(2.0F), 0}), {});
-  EXPECT_EQ(evaluation.weight(), 4);
   EXPECT_THAT(evaluation.results(),
               ElementsAre(Pair("loss", DoubleNear(((3 * std::log(2)) + std::log(4)) / 4, 1e-6)),
                           Pair("accuracy", 0.75)));

@@ -28,7 +28,9 @@ constexpr std::array<Example, 5> kExamples{
     {{0.1, 0, 2}, {0.7, 0, 1}, {0.4, 1, 3}, {0.8, 1, 1}, {0.7, 1, 0.5F}}};
 
 /// The scores of a model of one sigmoid unit, or a softmax of two, that gives these probabilities.
-std::vector<Score> scores_of(std::size_t units, std::span<const Example> examples) {
+/// Those from `cut` on are a part of their own.
+std::vector<Score> scores_of(std::size_t units, std::span<const Example> examples,
+                             std::size_t cut = 0) {
   Job job =
       sample_job(fmt::format(R"({{ type = "dense", input = "y", units = {} }})", units),
                  fmt::format(R"(type = "{}_cross_entropy", target = "flag", weight = "scalar")",
@@ -40,14 +42,14 @@ std::vector<Score> scores_of(std::size_t units, std::span<const Example> example
   weights[units - 1] = 1;
   if (units == 2) weights[2] = weights[3] = 1;
 
-  Evaluation evaluation(job);
+  Evaluation evaluation(job, 2);
   for (const auto& [probability, label, weight] : examples) {
     Batch batch = random_batch(job, 1, 1);
     batch.columns[0].classes = {label};
     batch.columns[3].numbers = {weight};
     batch.columns[5].numbers = {static_cast<float>(std::log(probability / (1 - probability))),
                                 probability < 0.5 ? 4.0F : 0.0F, 0};
-    evaluation.add(batch, weights, {});
+    evaluation.add(batch, weights, {}, evaluation.examples() < cut ? 0 : 1);
   }
   return evaluation.scores();
 }
@@ -72,10 +74,7 @@ TEST(Metrics, OfASigmoidAndOfASoftmaxOfTwoFollowTheWeights) {
 
 TEST(Metrics, AddUpOverPartsInWhichTheyAreUndefined) {
   for (std::size_t cut = 0; cut <= kExamples.size(); ++cut) {
-    std::vector<Score> total = scores_of(1, std::span(kExamples).first(cut));
-    const std::vector<Score> rest = scores_of(1, std::span(kExamples).subspan(cut));
-    for (std::size_t metric = 0; metric < total.size(); ++metric) total[metric] += rest[metric];
-    expect_those_of_the_examples(total);
+    expect_those_of_the_examples(scores_of(1, kExamples, cut));
   }
 }
 
@@ -98,6 +97,101 @@ TEST(Metrics, TakeEachUnitOfASigmoidAsAnAnswer) {
   evaluation.add(batch, weights, {});
   EXPECT_THAT(evaluation.results(), ElementsAre(_, Pair("auc", DoubleNear(8.5 / 9, 1e-6)),
                                                 Pair("precision", DoubleNear(0.75, 1e-6))));
+}
+
+/// Of a model whose output is the first number of `y`, or all three.
+Job copying_job(std::size_t units, std::string_view loss, std::vector<Metric> metrics) {
+  Job job =
+      sample_job(fmt::format(R"({{ type = "dense", input = "y", units = {} }})", units), loss);
+  job.model.metrics = std::move(metrics);
+  return job;
+}
+
+/// `targets` is the column of the loss's target, which has this place.
+std::vector<Score> scores_for(const Job& job, const std::vector<float>& outputs, std::size_t place,
+                              const Column& targets) {
+  const ParameterLayout layout = describe_model(job).layout;
+  const auto units = static_cast<std::size_t>(layout.tensors[0].shape.back());
+  std::vector<float> weights(layout.size);
+  for (std::size_t unit = 0; unit < units; ++unit) weights[unit * (units + 1)] = 1;
+  Batch batch = random_batch(job, outputs.size() / units, 1);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    batch.columns[5].numbers[(i / units * 3) + (i % units)] = outputs[i];
+  }
+  batch.columns[place] = targets;
+  Evaluation evaluation(job);
+  evaluation.add(batch, weights, {});
+  return evaluation.scores();
+}
+
+testing::Matcher<Score> is(const std::string& name, double value, double baseline, bool beats,
+                           const std::string& positive = "") {
+  return testing::FieldsAre(name, DoubleNear(value, 1e-5),
+                            testing::Optional(DoubleNear(baseline, 1e-5)), beats, positive);
+}
+
+constexpr std::string_view kFlagLoss = R"(type = "sigmoid_cross_entropy", target = "flag")";
+
+TEST(Metrics, GiveErrorsInTheTargetsOwnUnitsBesideThoseOfAConstant) {
+  Job job = copying_job(1, R"(type = "huber", target = "scalar")",
+                        {Metric::mae, Metric::mse, Metric::rmse});
+  std::get<NumberFeature>(job.features[3].kind).normalize = Normalize::standard;
+  job.features[3].learnt = {.offsets = {1000}, .scales = {10}};
+  // The best constants are 0.5 for Huber's loss, the median 0, and the mean 2.
+  EXPECT_THAT(scores_for(job, {0, 1, 3}, 3, {.numbers = {0, 0, 6}}),
+              ElementsAre(is("loss", 1, 5.25 / 3, true), is("mae", 40.0 / 3, 20, true),
+                          is("mse", 1000.0 / 3, 800, true),
+                          is("rmse", std::sqrt(1000.0 / 3), std::sqrt(800), true)));
+}
+
+TEST(Metrics, AreOfTheNamedClassOrElseOfYesOrElseOfTheRarer) {
+  const auto f1 = [](std::vector<std::string> names, const std::string& positive) {
+    Job job = copying_job(1, kFlagLoss, {Metric::f1, Metric::pr_auc});
+    std::get<ClassFeature>(job.features[0].kind).names = std::move(names);
+    job.model.positive = positive;
+    return scores_for(job, {-2, -1, 1, 2}, 0, {.classes = {1, 0, 1, 1}});
+  };
+  const auto of_class_0 = [](const std::string& name) {
+    return ElementsAre(_, is("f1", 2.0 / 3, 0.4, true, name), is("pr_auc", 0.5, 0.25, true, name));
+  };
+  const auto of_class_1 = [](const std::string& name) {
+    return ElementsAre(_, is("f1", 0.8, 6.0 / 7, false, name),
+                       is("pr_auc", 2.75 / 3, 0.75, true, name));
+  };
+  EXPECT_THAT(f1({"fraud", "legit"}, ""), of_class_0("fraud"));
+  EXPECT_THAT(f1({"fraud", "legit"}, "legit"), of_class_1("legit"));
+  EXPECT_THAT(f1({"No", "Yes"}, ""), of_class_1("Yes"));
+  EXPECT_THAT(f1({"No", "Yes"}, "No"), of_class_0("No"));
+  EXPECT_THAT(refusal_of([&] { f1({"fraud", "legit"}, "frod"); }),
+              HasSubstr(R"(the nearest is "fraud")"));
+}
+
+TEST(Metrics, RankAnswersExactlyHoweverCloseTheyLie) {
+  std::vector<float> logits;
+  Column labels;
+  for (int i = 0; i < 5000; ++i) {
+    logits.insert(logits.end(),
+                  {1 + (static_cast<float>(i) * 0x1p-23F), static_cast<float>(10 + i)});
+    labels.classes.insert(labels.classes.end(), {i >= 2500 ? 1 : 0, 1});
+  }
+  EXPECT_EQ(scores_for(copying_job(1, kFlagLoss, {Metric::auc}), logits, 0, labels).at(1).value, 1);
+}
+
+TEST(Metrics, OfManyClassesAreTopKAndMeansOverTheClasses) {
+  Job job = copying_job(3, R"(type = "softmax_cross_entropy", target = "label")",
+                        {Metric::top_k, Metric::f1});
+  EXPECT_THAT(refusal_of([&] { describe_model(job); }), HasSubstr("model.top_k, which is 5"));
+  job.model.top_k = 2;
+  EXPECT_THAT(scores_for(job, {3, 2, 1, 2, 3, 1, 1, 3, 2, 3, 2, 1}, 2, {.classes = {0, 0, 1, 2}}),
+              ElementsAre(_, is("top_k", 0.75, 0.75, false),
+                          is("f1", (0.5 + (2.0 / 3)) / 3, 2.0 / 9, true)));
+}
+
+TEST(Metrics, CountAnOutputThatIsNotFiniteAsWrong) {
+  const std::vector<Score> scores =
+      scores_for(copying_job(1, kFlagLoss, {Metric::accuracy, Metric::auc}), {std::nanf(""), 1}, 0,
+                 {.classes = {0, 1}});
+  EXPECT_THAT(values_of(scores), ElementsAre(_, Pair("accuracy", 0.5), Pair("auc", IsNan())));
 }
 
 TEST(Metrics, AreRefusedWhereTheyMeanNothing) {

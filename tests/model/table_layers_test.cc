@@ -328,9 +328,19 @@ TEST(TableLayers, TakeABatchWithNoIdAndWeightsThatSumToZero) {
   EXPECT_EQ(empty.result_of(0), Floats(9));
 
   batch.columns[kTags] = {.numbers = {1, -1}, .lengths = {2}, .ids = {1, 2}};
-  Trial cancelled(job, batch);
+  Job signed_job = job;
+  std::get<EmbeddingSpec>(signed_job.model.layers[0].kind).combiner = Combiner::signed_mean;
+  Trial cancelled(signed_job, batch);
   EXPECT_EQ(cancelled.result_of(0), Floats(9));
   for (const float slope : cancelled.whole_gradient()) EXPECT_TRUE(std::isfinite(slope));
+}
+
+TEST(TableLayers, DivideAMeanByTheMagnitudesOfItsWeights) {
+  const Job job = job_of(kEverything);
+  Batch batch = batch_of(job, 1, 1);
+  batch.columns[kTags] = {.numbers = {3, -2.9F}, .lengths = {2}, .ids = {1, 2}};
+  Trial trial(job, batch);
+  EXPECT_NEAR(trial.result_of(0)[0], ((3 * row_of(1, 3)[0]) - (2.9 * row_of(2, 3)[0])) / 5.9, 1e-6);
 }
 
 TEST(TableLayers, GiveTheSameBytesWhateverCameBefore) {

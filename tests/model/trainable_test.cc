@@ -136,7 +136,7 @@ TEST(Gradients, OfEveryActivationInADenseLayerAndAlone) {
 
 TEST(Gradients, OfEveryLossWithEveryKindOfTarget) {
   for (const char* type :
-       {"softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error"}) {
+       {"softmax_cross_entropy", "sigmoid_cross_entropy", "mean_squared_error", "huber"}) {
     const auto loss = [&](const char* target) {
       return fmt::format(R"(type = "{}", target = "{}")", type, target);
     };
@@ -161,7 +161,10 @@ TEST(Gradients, OfWeightedExamples) {
   constexpr std::string_view kLoss =
       R"(type = "mean_squared_error", target = "grid", weight = "scalar")";
   expect_finite_differences(kDense, kLoss);
-  const Slice slice(sample_job(kDense, kLoss), 2);
+  Job job = sample_job(kDense, kLoss);
+  EXPECT_EQ(Slice(job, 2).loss.weight, 2);
+  job.model.loss.reduction = LossReduction::mean_with_sample_weight;
+  const Slice slice(job, 2);
   const std::vector<float>& weights = slice.batch.columns[3].numbers;
   EXPECT_NEAR(slice.loss.weight, weights[0] + weights[1], 1e-6);
 }

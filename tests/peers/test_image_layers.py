@@ -121,7 +121,7 @@ def test_batch_norm(keys: Table, of_vectors: bool, tmp_path: Path) -> None:
         return layers.BatchNormalization(name="it", **keys)(x)
 
     # With one slice, its statistics are the batch's.
-    ours = [*before, {"type": "batch_norm", "name": "it", **keys}]
+    ours = [*before, {"type": "batch_norm", "name": "it", "momentum_warmup": False, **keys}]
     assert_same_layers(ours, theirs, tmp_path, slices=1)
 
 

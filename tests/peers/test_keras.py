@@ -71,6 +71,8 @@ ACCURACIES = {
         ("x", 1, "sigmoid", "flag", "sigmoid_cross_entropy", "binary_crossentropy"),
         ("x", 3, "sigmoid", "y", "sigmoid_cross_entropy", "binary_crossentropy"),
         ("x", 1, "linear", "scalar", "mean_squared_error", "mean_squared_error"),
+        ("x", 1, "linear", "scalar", "mean_absolute_error", "mean_absolute_error"),
+        ("x", 3, "linear", "y", "huber", "huber"),
         ("grid", 3, "sigmoid", "shares", "mean_squared_error", "mean_squared_error"),
     ],
 )

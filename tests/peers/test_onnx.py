@@ -27,6 +27,7 @@ from exported import (
     train_layers,
 )
 from PIL import Image
+from safetensors.numpy import load_file
 
 
 def python_in(page):
@@ -382,6 +383,51 @@ def test_answers(tmp_path, random, target, loss, units):
     lines = predict(tmp_path, "table.csv")
     assert len(lines[0]) > 2
     assert_agree(export(tmp_path), {"x": numbers_in(rows, "x")[:, 0]}, lines, ["prediction"])
+
+
+def test_heads_and_outputs_that_are_not_finite(tmp_path, random):
+    rows = [{"x": x, "y": "yes" if x > 0 else "no"} for x in random.normal(size=20).round(3)]
+    write_table(tmp_path / "table.csv", rows)
+    job = """
+        data.train = "table.csv"
+        features.x = { type = "number" }
+        features.y = { type = "class" }
+        features.z = { type = "number", from = "x", normalize = "standard" }
+        model.layers = [{ type = "dense", name = "a", input = "x", units = 2 },
+                        { type = "dense", name = "b", input = "x", units = 1 },
+                        { type = "dense", name = "c", input = "x", units = 1 }]
+        model.loss = [{ type = "softmax_cross_entropy", input = "a", target = "y" },
+                      { type = "huber", input = "b", target = "z" },
+                      { type = "sigmoid_cross_entropy", input = "c", target = "y" }]
+        """
+    train_briefly(tmp_path, job)
+    lines = predict(tmp_path, "table.csv")
+    assert {"class", "b_prediction", "c_class", "c_probabilities"} <= lines[0].keys()
+    session = export(tmp_path)
+    assert_agree(session, {"x": numbers_in(rows, "x")[:, 0]}, lines)
+    results = run(session, {"x": np.array([np.inf], np.float32)})
+    assert results["class"].tolist() == results["c_class"].tolist() == [""]
+
+
+@pytest.mark.parametrize("combiner", ["mean", "signed_mean"])
+def test_means_of_signed_weights(tmp_path, combiner):
+    (tmp_path / "data.svm").write_text("1 1:3 2:-2.5\n0 1:-1 2:0.5\n")
+    job = f"""
+        data.train = "data.svm"
+        features = {{ features.type = "id", label.type = "number" }}
+        model.layers = [{{ type = "embedding", name = "e", dim = 1, combiner = "{combiner}" }}]
+        model.loss = {{ type = "mean_squared_error", target = "label" }}
+        """
+    train_briefly(tmp_path, job)
+    session = export(tmp_path)
+    ids = load_file(tmp_path / "out/export/model.safetensors")["e.ids"]
+    assert len(ids) == 2
+    weights = np.array([[[3, -2.5]]], np.float32)
+    answers = [
+        run(session, {"features": np.array([[order]]), "features.weights": weights})["e"].item()
+        for order in (ids, ids[::-1])
+    ]
+    assert pytest.approx(predict(tmp_path, "data.svm")[0]["e"], abs=1e-6) in answers
 
 
 def write_scenes(folder, random, size):

@@ -12,6 +12,7 @@ import pytest
 ROWS = 8
 STEPS = 12
 # Keras corrects the bias in 32 bits, where 1 - 0.999 is off by 1e-5. These are exact there.
+ACCUMULATOR = {"initial_accumulator_value": 0.1}  # Keras's default, and not that of a table.
 BETAS = {"beta_1": 7 / 8, "beta_2": 31 / 32}
 
 
@@ -71,7 +72,7 @@ def assert_same_as_keras(versions, optimizer):
     ("name", "keys"),
     [
         ("sgd", {"momentum": 0.9}),
-        ("adagrad", {}),
+        ("adagrad", ACCUMULATOR),
         ("adam", BETAS),
         ("adamw", {"weight_decay": 0.1, **BETAS}),
         ("rmsprop", {"momentum": 0.5}),
@@ -88,7 +89,9 @@ def test_touched_rows(name, keys, width, tmp_path):
     "keys", [{}, {"l1": 0.3}, {"l1": 0.1, "l2": 0.5, "l2_shrinkage": 0.2, "beta": 1.0}], ids=str
 )
 def test_ftrl(keys, tmp_path):
-    versions = our_versions({"type": "ftrl", "learning_rate": 0.2, **keys}, 19, tmp_path)
+    versions = our_versions(
+        {"type": "ftrl", "learning_rate": 0.2, **ACCUMULATOR, **keys}, 19, tmp_path
+    )
     theirs = {
         key if key == "beta" else f"{key}_regularization_strength": value
         for key, value in keys.items()
@@ -99,7 +102,7 @@ def test_ftrl(keys, tmp_path):
 
 def test_rowwise_adagrad(tmp_path):
     """Keras has none, but for rows of one weight it is Adagrad."""
-    optimizer = {"type": "rowwise_adagrad", "learning_rate": 0.05}
+    optimizer = {"type": "rowwise_adagrad", "learning_rate": 0.05, **ACCUMULATOR}
     assert_same_as_keras(our_versions(optimizer, 1, tmp_path), keras.optimizers.Adagrad(0.05))
 
     versions = our_versions(optimizer, 19, tmp_path)

@@ -128,10 +128,10 @@ void Promises::check_end(const End& end) const {
 double Promises::loss_of(SavedWeights weights) const {
   const Toy& toy = stage_.scenario.toy;
   std::atomic<std::uint64_t> examples = 0;
-  const Evaluate request{.parts = kSampledParts, .max_examples = toy.job.eval.max_examples};
+  const Evaluate request{.max_examples = toy.job.eval.max_examples};
   return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
-      .sums.at(0)
-      .value();
+      .findings.scores.at(0)
+      .value;
 }
 
 double Promises::calm_loss(Step step) const {

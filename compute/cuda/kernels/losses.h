@@ -82,6 +82,7 @@ struct ElementLossKernel {
 
   Criterion criterion;
   ScoredValues of;
+  float delta;
 
   HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
     const Quad outputs = at.load(of.output);
@@ -108,6 +109,14 @@ struct ElementLossKernel {
               scalar::sigmoid(z) - t, -z};
     }
     if (criterion == Criterion::squared_error) return {(z - t) * (z - t), 2 * (z - t), 2 * (t - z)};
+    if (criterion == Criterion::absolute_error) {
+      const float sign = z == t ? 0 : copysignf(1, z - t);
+      return {fabsf(z - t), sign, -sign};
+    }
+    if (criterion == Criterion::huber) {
+      const float slope = scalar::within(z - t, delta);
+      return {slope * fmaf(-0.5F, slope, z - t), slope, -slope};
+    }
     return {z, 1, 0};
   }
 };

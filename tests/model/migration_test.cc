@@ -1,0 +1,40 @@
+#include <gtest/gtest.h>
+
+#include "job/job_file.h"
+#include "model/export.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::string_view kJob = R"({
+  "data": {"train": "/records"},
+  "features": {"ids": {"type": "id"}, "w": {"type": "number"}, "y": {"type": "number"}},
+  "model": {
+    "layers": [{"type": "embedding", "input": "ids", "dim": 1, "combiner": "mean"},
+               {"type": "batch_norm"}],
+    "loss": [{"type": "mean_squared_error", "target": "y", "weight": "w"},
+             {"type": "mean_squared_error", "target": "w"}]},
+  "optimizer": {"type": "adagrad"},
+  "train": {"batch_size": 4}})";
+
+void expect_rules(const ModelSpec& model, bool of_format_1) {
+  EXPECT_EQ(std::get<EmbeddingSpec>(model.layers[0].kind).combiner,
+            of_format_1 ? Combiner::signed_mean : Combiner::mean);
+  EXPECT_NE(std::get<BatchNormSpec>(model.layers[1].kind).momentum_warmup, of_format_1);
+  EXPECT_EQ(model.loss.reduction == LossReduction::mean_with_sample_weight, of_format_1);
+  EXPECT_NE(model.other_losses.at(0).predict, of_format_1);
+}
+
+TEST(ModelMigration, KeepsTheRulesOfFormat1InStoredJobsAndExports) {
+  for (const bool of_format_1 : {true, false}) {
+    const Job first = stored_job_from_json(kJob, "job", of_format_1 ? 1 : kFormatVersion);
+    const Job job = job_from_json(to_json(first), "job");
+    expect_rules(job.model, of_format_1);
+    expect_rules(job_from_model_json(model_json(job), "model").model, of_format_1);
+    EXPECT_EQ(job.optimizer.initial_accumulator_value, of_format_1 ? 0.1 : 1e-6);
+    EXPECT_EQ(job.train.slices, of_format_1 ? 2 : 1);
+  }
+}
+
+}  // namespace
+}  // namespace holdfast
