@@ -84,12 +84,12 @@ FloatRange DenseCopy::range_of(std::size_t piece) const {
   return context_.charter.blocks.range_of(shard_at(piece), pieces());
 }
 
-std::vector<Block> DenseCopy::copy_piece(std::size_t piece) {
+std::vector<ExchangeBlock> DenseCopy::copy_piece(std::size_t piece) {
   const Versions& versions = primary_.value().versions();
   const FloatRange range = range_of(piece);
   const auto runs = versions.state_in(range);
   const std::shared_ptr<Buffer> room = piece_rooms_.take(runs.size() * range.count);
-  std::vector<Block> blocks;
+  std::vector<ExchangeBlock> blocks;
   for (const std::span<const float> run : runs) {
     const std::size_t offset = blocks.size() * range.count;
     math_->copy(run, room->values().subspan(offset, range.count));
@@ -100,7 +100,7 @@ std::vector<Block> DenseCopy::copy_piece(std::size_t piece) {
   return blocks;
 }
 
-void DenseCopy::take_piece(std::size_t piece, std::span<const Block> blocks) {
+void DenseCopy::take_piece(std::size_t piece, std::span<const ExchangeBlock> blocks) {
   const Progress& progress = blocks.front().label.progress.value();
   if (piece == 0) {
     forget(std::nullopt);
@@ -112,12 +112,12 @@ void DenseCopy::take_piece(std::size_t piece, std::span<const Block> blocks) {
   expect(primary_.value().published() == progress.step, "a piece is of its taker's version");
   std::vector<std::span<const float>> runs;
   runs.reserve(blocks.size());
-  for (const Block& block : blocks) runs.push_back(block.values.values());
+  for (const ExchangeBlock& block : blocks) runs.push_back(block.values.values());
   primary_->write_state(range_of(piece), runs);
   is_complete_ = piece + 1 == pieces();
 }
 
-bool DenseCopy::update(std::span<const Block> terms, Step save_at) {
+bool DenseCopy::update(std::span<const ExchangeBlock> terms, Step save_at) {
   Primary& primary = primary_.value();
   push_.view = plan_.placement.view;
   push_.revision = plan_.revision;

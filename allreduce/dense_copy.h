@@ -39,14 +39,14 @@ class DenseCopy {
   /// A state travels in so many pieces.
   std::size_t pieces() const;
   /// A copy of one piece of the newest version.
-  std::vector<Block> copy_piece(std::size_t piece);
+  std::vector<ExchangeBlock> copy_piece(std::size_t piece);
   /// Takes them in order. Updates may come in between, since the optimizer treats each weight
   /// alone: what they make of the pieces that are still to come is overwritten.
-  void take_piece(std::size_t piece, std::span<const Block> blocks);
+  void take_piece(std::size_t piece, std::span<const ExchangeBlock> blocks);
 
   /// Makes the next version from the `terms` of an AllReduce, and saves it if it is `save_at`.
   /// False if the slices fail the job.
-  bool update(std::span<const Block> terms, Step save_at);
+  bool update(std::span<const ExchangeBlock> terms, Step save_at);
   /// Answers the master, which reads the weights in place while it exports them.
   void lend(LinkId link, const Pull& pull);
 

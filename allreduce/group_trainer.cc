@@ -49,7 +49,7 @@ class GroupTrainer final : public Trainer {
     expect(version != nullptr && version->progress.step == version_,
            "servers are within a step of the group");
     if (is_finished(version_, version->progress.epoch, parts_.context.charter.job.train) ||
-        !parts_.plan.allows_update_of(version_)) {
+        parts_.plan.limit.is_reached(version_, version->progress.epoch)) {
       return false;
     }
     start_next_subtree(*version, dense->fence());

@@ -179,9 +179,11 @@ void AllReduceSeat::begin(Stage stage, Round round) {
 
 bool AllReduceSeat::is_needed(Need need) const { return std::ranges::count(needs_, need) > 0; }
 
-void AllReduceSeat::serve(Stage stage, Need need, const std::function<std::vector<Block>()>& make) {
+void AllReduceSeat::serve(Stage stage, Need need,
+                          const std::function<std::vector<ExchangeBlock>()>& make) {
   Round round(exchange_->members());
-  const std::vector<Block> blocks = source_ == exchange_->rank() ? make() : std::vector<Block>();
+  const std::vector<ExchangeBlock> blocks =
+      source_ == exchange_->rank() ? make() : std::vector<ExchangeBlock>();
   for (std::size_t member = 0; member < round.size(); ++member) {
     if (needs_[member] == need) round[member] = blocks;
   }
@@ -189,7 +191,7 @@ void AllReduceSeat::serve(Stage stage, Need need, const std::function<std::vecto
 }
 
 void AllReduceSeat::offer() {
-  Block offer;
+  ExchangeBlock offer;
   if (copy_.is_complete()) offer.label.progress = copy_.primary()->versions().newest().progress;
   begin(Stage::offering, Round(exchange_->members(), {offer}));
   has_news_ |= !copy_.damage().empty();
@@ -263,7 +265,7 @@ bool AllReduceSeat::open_step(Step save_at) {
   return true;
 }
 
-bool AllReduceSeat::update(std::span<const Block> terms, Step save_at) {
+bool AllReduceSeat::update(std::span<const ExchangeBlock> terms, Step save_at) {
   last_gradient_.clear();
   if (has_peers()) last_gradient_.assign(terms.begin(), terms.end());
   if (copy_.update(terms, save_at)) return true;

@@ -91,12 +91,12 @@ class AllReduceSeat final : public GroupSeat {
   bool move_on();
   void begin(Stage stage, Round round);
   /// A round in which the source sends what `make` returns to the members with this need.
-  void serve(Stage stage, Need need, const std::function<std::vector<Block>()>& make);
+  void serve(Stage stage, Need need, const std::function<std::vector<ExchangeBlock>()>& make);
   void offer();
   void compare_offers();
   void copy_or_confirm();
   void begin_step();
-  bool update(std::span<const Block> terms, Step save_at);
+  bool update(std::span<const ExchangeBlock> terms, Step save_at);
   void finish_step();
 
   Context& context_;
@@ -111,7 +111,7 @@ class AllReduceSeat final : public GroupSeat {
   Timeline timeline_ = Timeline::none;
   /// The terms of the last update. Their memory is written again only in a step that every member
   /// has begun, and then nobody can need them.
-  std::vector<Block> last_gradient_;
+  std::vector<ExchangeBlock> last_gradient_;
   OwnSubtrees own_subtrees_;
 
   Stage stage_ = Stage::idle;

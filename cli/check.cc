@@ -10,6 +10,7 @@
 #include "launch/host_job.h"
 #include "launch/platform.h"
 #include "launch/preflight.h"
+#include "launch/rate_check.h"
 #include "launch/stored_job.h"
 #include "launch/warm_start.h"
 #include "storage/model_directory.h"
@@ -67,7 +68,9 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
   std::optional<Findings> findings;
   if (model_dir) {
     findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},
-                                 Scrutiny::contents);
+                                 checked.data.train_examples, Scrutiny::contents);
+  } else {
+    require_live_rates(checked.job, checked.data.train_examples, {}, false);
   }
 
   StandardConsole console(false);

@@ -21,8 +21,6 @@
 namespace holdfast {
 namespace {
 
-constexpr std::string_view kUsualOutput = "onnx/model.onnx";
-
 struct Destination {
   std::unique_ptr<ModelDirectory> folder;
   std::string name;
@@ -30,7 +28,7 @@ struct Destination {
 
 Destination choose_destination(const ExportOptions& options) {
   const std::string path = options.output.value_or(
-      fmt::format("{}/{}", without_final_slashes(options.model_dir), kUsualOutput));
+      fmt::format("{}/{}", without_final_slashes(options.model_dir), kOnnxFile));
   // So that no slip can replace a file of the model itself.
   if (!path.ends_with(".onnx")) {
     throw InputError(

@@ -27,7 +27,7 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder,
   if (!text) {
     const std::string reason =
         folder == kBestFolder
-            ? "only a job with eval.every_steps or eval.every_seconds keeps its best model"
+            ? "only a job with eval.every_steps, every_epochs or every_seconds keeps its best model"
             : "the job is " + status_of(store).state;
     throw InputError(fmt::format("{} is missing, and {}; {}", store.locate(name), reason,
                                  checkpoints_in(store)));

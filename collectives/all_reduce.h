@@ -50,7 +50,7 @@ class AllReduce {
   bool advance();
 
   /// Then, for a receiver: subtrees that cover every lane once, with their slices in their labels.
-  std::span<const Block> terms() const { return terms_; }
+  std::span<const ExchangeBlock> terms() const { return terms_; }
   /// For the only receiver: the first value of `sum` that is final, if any is.
   std::optional<std::size_t> summed_from() const;
 
@@ -91,7 +91,7 @@ class AllReduce {
   std::size_t buckets_left_ = 0;
   Stage stage_ = Stage::waiting;
   GradientTree tree_;
-  std::vector<Block> terms_;
+  std::vector<ExchangeBlock> terms_;
 };
 
 }  // namespace holdfast

@@ -32,13 +32,13 @@ struct Roster {
   bool uses_nccl = false;
 };
 
-struct Block {
+struct ExchangeBlock {
   BlockLabel label;
   Payload values;
 };
 
 /// The blocks for each member, by rank.
-using Round = std::vector<std::vector<Block>>;
+using Round = std::vector<std::vector<ExchangeBlock>>;
 
 enum class RoundState : std::uint8_t { under_way, over, failed };
 
@@ -71,7 +71,7 @@ class Exchange {
   /// Of the round that was begun last. Before the first, it is over.
   virtual RoundState poll() = 0;
   /// For a round that is over: what `member` has sent this one, in its order.
-  virtual std::span<const Block> from(std::size_t member) const = 0;
+  virtual std::span<const ExchangeBlock> from(std::size_t member) const = 0;
 
   /// Fails the round under way and all later ones. The other members are not told.
   virtual void abort(std::string why) = 0;

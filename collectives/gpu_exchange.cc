@@ -58,7 +58,7 @@ void GpuExchange::begin(Round round, Instant deadline) {
   if (host_.poll() == RoundState::failed) return;
   expect(stage_ == Stage::over, "a round follows one that is over");
   sent_ = std::move(round);
-  for (std::vector<Block>& blocks : sent_) {
+  for (std::vector<ExchangeBlock>& blocks : sent_) {
     if (blocks.empty()) blocks.emplace_back();
   }
   received_.clear();
@@ -85,7 +85,7 @@ RoundState GpuExchange::poll() {
   }
 }
 
-std::span<const Block> GpuExchange::from(std::size_t member) const {
+std::span<const ExchangeBlock> GpuExchange::from(std::size_t member) const {
   return member == rank() ? sent_[member] : received_[member];
 }
 
@@ -142,7 +142,7 @@ void GpuExchange::make_room() {
     for (const auto& [label, values] : host_.from(member)) {
       received_[member].push_back({label, {.count = values.count + label.nccl_floats}});
     }
-    for (Block& block : received_[member]) {
+    for (ExchangeBlock& block : received_[member]) {
       block.label.nccl_floats = 0;
       if (!block.values.empty()) rooms.push_back(&block.values);
     }
@@ -175,7 +175,7 @@ void GpuExchange::announce() {
   Round labels(members());
   for (std::size_t to = 0; to < members(); ++to) {
     for (const auto& [label, values] : sent_[to]) {
-      labels[to].emplace_back(Block{.label = label}).label.nccl_floats = values.count;
+      labels[to].emplace_back(ExchangeBlock{.label = label}).label.nccl_floats = values.count;
     }
   }
   host_.begin(std::move(labels), deadline_);

@@ -41,7 +41,7 @@ class GpuExchange final : public Exchange {
   const Roster& roster() const override { return host_.roster(); }
   void begin(Round round, Instant deadline) override;
   RoundState poll() override;
-  std::span<const Block> from(std::size_t member) const override;
+  std::span<const ExchangeBlock> from(std::size_t member) const override;
   void abort(std::string why) override;
   const ExchangeFailure& failure() const override { return host_.failure(); }
 

@@ -45,7 +45,7 @@ void HostExchange::begin(Round round, Instant deadline) {
   if (failure_) return;
   expect(is_over_ && round.size() == members(), "a round follows one that is over, and is whole");
   inboxes_.erase({roster_.id, begun_ - 1});
-  for (std::vector<Block>& blocks : round) {
+  for (std::vector<ExchangeBlock>& blocks : round) {
     if (blocks.empty()) blocks.emplace_back();
   }
   previous_ = std::exchange(current_, std::move(round));
@@ -111,7 +111,7 @@ RoundState HostExchange::poll() {
   return RoundState::failed;
 }
 
-std::span<const Block> HostExchange::from(std::size_t member) const {
+std::span<const ExchangeBlock> HostExchange::from(std::size_t member) const {
   if (member == rank()) return current_[member];
   return inboxes_.at({roster_.id, begun_ - 1}).at(roster_.members[member].incarnation).blocks;
 }

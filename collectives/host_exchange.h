@@ -30,7 +30,7 @@ class HostExchange final : public Exchange {
   const Roster& roster() const override { return roster_; }
   void begin(Round round, Instant deadline) override;
   RoundState poll() override;
-  std::span<const Block> from(std::size_t member) const override;
+  std::span<const ExchangeBlock> from(std::size_t member) const override;
   void abort(std::string why) override { fail({.why = std::move(why)}); }
   const ExchangeFailure& failure() const override { return failure_.value(); }
 
@@ -42,7 +42,7 @@ class HostExchange final : public Exchange {
  private:
   using RoundId = std::pair<ExchangeId, std::uint64_t>;
   struct Arrivals {
-    std::vector<Block> blocks;
+    std::vector<ExchangeBlock> blocks;
     std::uint32_t count = 0;
   };
   /// By sender. Ranks would not do, since blocks may come before their roster.

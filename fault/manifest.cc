@@ -37,6 +37,7 @@ Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
   Json json{{"format_version", kFormatVersion},
             {"job", Json::parse(to_json(recipe.job))},
             {"train_files", recipe.train_files}};
+  if (recipe.eval_digest != 0) json["eval_digest"] = recipe.eval_digest;
   const auto add_listing = [&](const char* key, const Source& source) {
     if (source.listing && source.listing->size() <= most_listing_bytes) json[key] = *source.listing;
   };
@@ -49,7 +50,8 @@ Recipe recipe_in(const Json& json, std::string_view origin) {
   // A recipe of format 1 names no version.
   const int format = json.value("format_version", 1);
   Recipe recipe{.job = stored_job_from_json(json.at("job").dump(), origin, format),
-                .train_files = json.at("train_files")};
+                .train_files = json.at("train_files"),
+                .eval_digest = json.value("eval_digest", std::uint64_t{0})};
   const auto take_listing = [&](const char* key, Source& source) {
     if (json.contains(key)) source.listing = std::make_shared<const std::string>(json.at(key));
   };
@@ -101,6 +103,7 @@ void write_manifest(Store& store, const Manifest& manifest) {
   json["progress"] = manifest.progress;
   json["shards"] = manifest.shards;
   if (!manifest.rows.empty()) json["rows"] = manifest.rows;
+  if (!manifest.grading.empty()) json["grading"] = manifest.grading;
   json["checksum"] = checksum_of(json);
   store.write_text(checkpoint_file(manifest.progress.step, kManifestName), dump(json),
                    Durability::synced);
@@ -122,7 +125,8 @@ Manifest read_manifest(const Store& store, Step step) {
     Manifest manifest{.recipe = recipe_in(json, origin),
                       .progress = json.at("progress"),
                       .shards = json.at("shards"),
-                      .rows = json.value("rows", std::vector<RowLayer>())};
+                      .rows = json.value("rows", std::vector<RowLayer>()),
+                      .grading = json.value("grading", std::string())};
     if (manifest.progress.step != step) throw damaged("belongs to another step");
     return manifest;
   } catch (const Json::exception&) {

@@ -28,6 +28,8 @@ bool is_damage(const std::exception_ptr& error);
 struct Recipe {
   Job job;
   std::vector<FileStamp> train_files;
+  /// Tells one evaluation data from another. 0 if there is none, or it is not known.
+  std::uint64_t eval_digest = 0;
 };
 
 /// The rows that one checkpoint wrote: a file for each shard and table, by shard.
@@ -43,6 +45,8 @@ struct Manifest {
   /// Its chain, oldest first: a layer with all rows, and then layers of changes up to its own.
   /// Empty without tables.
   std::vector<RowLayer> rows;
+  /// The master's text for the evaluations so far; it may be empty.
+  std::string grading;
 };
 
 inline constexpr std::string_view kCheckpointsFolder = "checkpoints";

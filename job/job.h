@@ -48,16 +48,20 @@ struct TrainSpec {
 };
 
 struct EvalSpec {
-  /// Evaluations during training. There are none unless one of the two is set.
+  /// Evaluations during training. There are none unless one of the three is set, and the first two
+  /// are never both set.
   std::optional<Step> every_steps;
+  std::optional<std::uint64_t> every_epochs;
   std::optional<double> every_seconds;
   /// For each of those; 0 for all the data.
   std::uint64_t max_examples = 100'000;
   /// What makes one model better than another: "loss", or one of the model's metrics.
   std::string monitor = "loss";
-  /// Training ends when so many `every_steps` evaluations in a row have not been better.
+  /// Training ends when so many evaluations by steps or epochs in a row have not been better.
   std::optional<std::uint32_t> patience;
   double min_delta = 0;
+  /// Whether the page and TensorBoard's files show examples of the evaluation data.
+  bool images = false;
 
   bool operator==(const EvalSpec&) const = default;
 };
@@ -106,6 +110,8 @@ struct InitSpec {
   std::optional<Restore> restore;
   /// The steps that the optimizers have made before this job. It is found out, like Learnt.
   Step earlier_steps = 0;
+  /// Whether schedules count those steps too.
+  bool continue_schedule = false;
 };
 
 struct Job {
@@ -127,7 +133,8 @@ struct Job {
 };
 
 inline bool evaluates_periodically(const Job& job) {
-  return (job.eval.every_steps || job.eval.every_seconds) && job.data.has_eval();
+  return (job.eval.every_steps || job.eval.every_epochs || job.eval.every_seconds) &&
+         job.data.has_eval();
 }
 
 }  // namespace holdfast

@@ -27,6 +27,7 @@ Job read_job(Value root, std::span<const std::string> overrides) {
   assign_paths(root);
   expand_blocks(root);
   if (const Value* format = root.find("first_format"); format != nullptr && format->number == 1) {
+    write_out_format_1_init(root);
     write_out_format_1_data(root);
     write_out_format_1_model(root);
   }

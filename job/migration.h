@@ -9,6 +9,7 @@
 
 namespace holdfast {
 
+void write_out_format_1_init(Value& root);
 void write_out_format_1_data(Value& root);
 void write_out_format_1_model(Value& root);
 

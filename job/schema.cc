@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "job/data_schema.h"
+#include "job/migration.h"
 #include "job/model_schema.h"
 #include "job/optimizer_schema.h"
 #include "job/ranges.h"
@@ -36,6 +37,7 @@ void describe_init(Table& table, InitSpec& init) {
   table.rare("from", init.from, form::Path{});
   table.optional("restore", init.restore, Choice{kRestores});
   table.rare("earlier_steps", init.earlier_steps, kStepsOrNone);
+  table.rare("continue_schedule", init.continue_schedule, Flag{});
 }
 
 /// The largest power of two that leaves 64 examples in a slice, from 2 to 16.
@@ -72,13 +74,17 @@ void describe_train(Table& table, TrainSpec& train) {
 
 void describe_eval(Table& table, EvalSpec& eval) {
   table.optional("every_steps", eval.every_steps, kSteps);
+  table.only_if(!eval.every_steps, "a job with eval.every_steps",
+                [&] { table.optional("every_epochs", eval.every_epochs, kSteps); });
   table.optional("every_seconds", eval.every_seconds, kSeconds);
   table.optional("max_examples", eval.max_examples, kStepsOrNone);
   table.optional("monitor", eval.monitor, Name{});
-  table.only_if(eval.every_steps.has_value(), "a job without eval.every_steps", [&] {
-    table.optional("patience", eval.patience, kSize);
-    table.optional("min_delta", eval.min_delta, kNotNegative);
-  });
+  table.only_if(eval.every_steps || eval.every_epochs,
+                "a job without eval.every_steps or eval.every_epochs", [&] {
+                  table.optional("patience", eval.patience, kSize);
+                  table.optional("min_delta", eval.min_delta, kNotNegative);
+                });
+  table.rare("images", eval.images, Flag{});
 }
 
 void describe_checkpoint(Table& table, CheckpointSpec& checkpoint) {
@@ -124,6 +130,12 @@ void describe_job(Table& table, Job& job) {
 constexpr TableOf<Job> kJob{describe_job};
 
 }  // namespace
+
+void write_out_format_1_init(Value& root) {
+  Value* init = root.find("init");
+  if (init == nullptr || init->find("earlier_steps") == nullptr) return;
+  if (init->find("continue_schedule") == nullptr) init->set("continue_schedule", Flag::write(true));
+}
 
 Job read_keys(const Value& root) {
   Job job;

@@ -7,7 +7,7 @@ holdfast_library(launch
           devices.cc gpu_defaults.cc gpu_trial.cc host.cc host_job.cc hostfile.cc joining.cc
           launchers.cc memory.cc mpi_world.cc mpirun.cc post.cc preflight.cc pytorch_order.cc
           replica.cc spool.cc stored_job.cc strategy.cc supervise.cc supervisor.cc train.cc vigil.cc
-          warm_start.cc
+          inherited_features.cc rate_check.cc scoring.cc seen_rows.cc strangers.cc warm_start.cc
   PUBLIC holdfast_allreduce holdfast_master holdfast_ps holdfast_worker holdfast_job
   PRIVATE MPI::MPI_C nlohmann_json::nlohmann_json)
 target_sources(holdfast_launch PRIVATE channels.cc handover.cc metric_report.cc platform.cc

@@ -40,29 +40,32 @@ std::vector<Gpu> gpus_in(const Json& list) {
 std::string to_json(const Assignment& assignment) {
   const Identity& identity = assignment.identity;
   const std::string& folder = assignment.model_dir;
-  return dump({{"recipe", to_json(assignment.recipe)},
-               {"train_examples", assignment.train_examples},
-               // A path need not be UTF-8.
-               {"model_dir", std::vector<unsigned char>(folder.begin(), folder.end())},
-               {"key", assignment.key.to_hex()},
-               {"role", to_string(identity.name.value().role)},
-               {"index", identity.name.value().index},
-               {"incarnation", identity.incarnation},
-               {"supervisor", identity.supervisor},
-               {"host", identity.host},
-               {"address", identity.address},
-               {"master", assignment.master},
-               {"relay", assignment.relay ? Json(*assignment.relay) : Json()},
-               {"workers", assignment.headcount.workers},
-               {"servers", assignment.headcount.servers},
-               {"table_bytes", assignment.table_bytes},
-               {"gpus", gpu_fields(assignment.devices.gpus)},
-               {"rank_shift", assignment.devices.rank_shift},
-               {"host_workers", assignment.devices.host_workers},
-               {"host_servers", assignment.devices.host_servers},
-               {"page", assignment.page ? Json(*assignment.page) : Json()},
-               {"page_url", assignment.page_url},
-               {"is_terminal", assignment.is_terminal}});
+  return dump(
+      {{"recipe", to_json(assignment.recipe)},
+       {"train_examples", assignment.train_examples},
+       // A path need not be UTF-8.
+       {"model_dir", std::vector<unsigned char>(folder.begin(), folder.end())},
+       {"key", assignment.key.to_hex()},
+       {"role", to_string(identity.name.value().role)},
+       {"index", identity.name.value().index},
+       {"incarnation", identity.incarnation},
+       {"supervisor", identity.supervisor},
+       {"host", identity.host},
+       {"address", identity.address},
+       {"master", assignment.master},
+       {"relay", assignment.relay ? Json(*assignment.relay) : Json()},
+       {"workers", assignment.headcount.workers},
+       {"servers", assignment.headcount.servers},
+       {"table_bytes", assignment.table_bytes},
+       {"gpus", gpu_fields(assignment.devices.gpus)},
+       {"rank_shift", assignment.devices.rank_shift},
+       {"host_workers", assignment.devices.host_workers},
+       {"host_servers", assignment.devices.host_servers},
+       {"page", assignment.page ? Json(*assignment.page) : Json()},
+       {"page_url", assignment.page_url},
+       {"fence",
+        assignment.fence ? Json::array({assignment.fence->name, assignment.fence->text}) : Json()},
+       {"is_terminal", assignment.is_terminal}});
 }
 
 Assignment assignment_from_json(std::string_view text) {
@@ -71,6 +74,7 @@ Assignment assignment_from_json(std::string_view text) {
     const std::vector<unsigned char> folder = json.at("model_dir");
     const Json& relay = json.at("relay");
     const Json& page = json.at("page");
+    const Json& fence = json.at("fence");
     return {.recipe = recipe_from_json(json.at("recipe").get<std::string>(), "the assignment"),
             .train_examples = json.at("train_examples"),
             .model_dir = std::string(folder.begin(), folder.end()),
@@ -90,7 +94,10 @@ Assignment assignment_from_json(std::string_view text) {
                         .host_workers = json.at("host_workers"),
                         .host_servers = json.at("host_servers")},
             .page = page.is_null() ? std::nullopt : std::optional(page.get<Address>()),
-            .page_url = json.at("page_url")};
+            .page_url = json.at("page_url"),
+            .fence = fence.is_null()
+                         ? std::nullopt
+                         : std::optional(WriteFence{.name = fence.at(0), .text = fence.at(1)})};
   } catch (const Json::exception&) {
     throw InputError("this command is for `holdfast train` to run");
   }

@@ -8,6 +8,7 @@
 #include "launch/devices.h"
 #include "master/planner.h"
 #include "net/net_options.h"
+#include "storage/model_directory.h"
 
 namespace holdfast {
 
@@ -30,6 +31,8 @@ struct Assignment {
   /// Where the master serves the job's page, if it does, and what a browser calls that.
   std::optional<Address> page;
   std::string page_url;
+  /// For a model directory in a file system.
+  std::optional<WriteFence> fence;
 };
 
 std::string to_json(const Assignment& assignment);

@@ -1,9 +1,12 @@
 #include "launch/channels.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <span>
 
 #include "job/json_text.h"
 #include "job/table.h"
@@ -13,13 +16,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::array<std::string_view, 2> kForTraining{"train", "training"};
+constexpr std::array<std::string_view, 3> kForEvaluation{"eval", "validation", "test"};
+/// SageMaker's SDK adds the last two by itself.
+constexpr std::array<std::string_view, 3> kWithoutData{"job", "code", "sm_drivers"};
+
 fs::file_type type_of(const fs::path& path) {
   std::error_code absent;
   return fs::status(path, absent).type();
 }
 
 std::optional<fs::path> first_channel(const fs::path& channels,
-                                      std::initializer_list<std::string_view> names) {
+                                      std::span<const std::string_view> names) {
   for (const std::string_view name : names) {
     if (type_of(channels / name) == fs::file_type::directory) return channels / name;
   }
@@ -117,8 +125,8 @@ bool holds_both(const fs::path& channel, const WrittenSource& train, const Writt
 std::vector<std::string> channel_settings(const Value& job_file, const fs::path& channels) {
   const WrittenSource train(job_file, "train");
   const WrittenSource eval(job_file, "eval");
-  const auto for_training = first_channel(channels, {"train", "training"});
-  auto for_evaluation = first_channel(channels, {"eval", "validation", "test"});
+  const auto for_training = first_channel(channels, kForTraining);
+  auto for_evaluation = first_channel(channels, kForEvaluation);
   if (!for_evaluation && for_training && holds_both(*for_training, train, eval)) {
     for_evaluation = for_training;
   }
@@ -138,6 +146,21 @@ std::vector<std::string> channel_settings(const Value& job_file, const fs::path&
     settings.push_back(eval.setting_for(*for_evaluation));
   }
   return settings;
+}
+
+bool is_known_channel(std::string_view name) {
+  return std::ranges::count(kForTraining, name) + std::ranges::count(kForEvaluation, name) +
+             std::ranges::count(kWithoutData, name) >
+         0;
+}
+
+bool leads_into(const Value& document, const fs::path& channel) {
+  const fs::path way =
+      fs::path(document.text).lexically_normal().lexically_relative(channel.parent_path());
+  if (!way.empty() && ::fnmatch(way.begin()->c_str(), channel.filename().c_str(), 0) == 0)
+    return true;
+  return std::ranges::any_of(document.items,
+                             [&](const Value& item) { return leads_into(item, channel); });
 }
 
 }  // namespace holdfast

@@ -5,12 +5,14 @@
 #include <algorithm>
 
 #include "data/label_map.h"
-#include "data/listing.h"
 #include "data/survey.h"
 #include "fault/catalogue.h"
 #include "fault/frozen_file.h"
 #include "fault/shard_file.h"
 #include "job/job_file.h"
+#include "launch/rate_check.h"
+#include "launch/scoring.h"
+#include "launch/strangers.h"
 #include "launch/warm_start.h"
 #include "model/export.h"
 #include "model/model.h"
@@ -65,16 +67,6 @@ void require_same_job(const Store& store, const Recipe& saved, const Recipe& wan
   }
 }
 
-bool scores_compare(const Job& one, const Job& other) {
-  // By their files' sizes and not their paths, since data may move.
-  if (one.data.eval.listing && other.data.eval.listing &&
-      decode_listing(*one.data.eval.listing).digest() !=
-          decode_listing(*other.data.eval.listing).digest()) {
-    return false;
-  }
-  return one.eval.monitor == other.eval.monitor && one.eval.max_examples == other.eval.max_examples;
-}
-
 Progress whole_checkpoint(const Store& store, Step step, Scrutiny scrutiny) {
   Manifest manifest = read_manifest(store, step);
   (scrutiny == Scrutiny::contents ? verify_shards : require_shards)(store, manifest);
@@ -82,29 +74,10 @@ Progress whole_checkpoint(const Store& store, Step step, Scrutiny scrutiny) {
   return std::move(manifest.progress);
 }
 
-bool is_part_of_origin(const std::string& name) {
-  const std::string path = fmt::format("{}/{}", kCheckpointsFolder, name);
-  return path == checkpoint_folder(0) || path == kRowsFolder || path == kFrozenFile;
-}
-
-void require_no_strangers(const Store& store) {
-  // A first attempt may have died just after it had written its origin.
-  const bool has_only_origin =
-      std::ranges::all_of(store.list(kCheckpointsFolder), is_part_of_origin);
-  for (const std::string_view name :
-       {kCheckpointsFolder, kExportFolder, kBestFolder, kResultFile}) {
-    if (name == kCheckpointsFolder && has_only_origin) continue;
-    if (name == kResultFile ? !store.size(name) : store.list(name).empty()) continue;
-    throw InputError(
-        fmt::format("{} is not from a job that can be resumed, and would be overwritten; use "
-                    "another --model-dir",
-                    store.locate(name)));
-  }
-}
-
-bool has_whole_export(const Store& store, const Job& job) {
-  return store.size(kModelFile) && store.size(kWeightsFile) && or_nothing([&] {
-           map_safetensors(*store.open(kWeightsFile), describe_model(job).layout, kWeightsFile);
+bool has_whole_export(const Store& store, std::string_view folder, const Job& job) {
+  const std::string weights = export_file(folder, kWeightsName);
+  return store.size(export_file(folder, kModelName)) && store.size(weights) && or_nothing([&] {
+           map_safetensors(*store.open(weights), describe_model(job).layout, weights);
            return true;
          });
 }
@@ -144,10 +117,17 @@ void find_newest_whole(const Store& store, const std::set<Step>& steps, Scrutiny
   }
 }
 
-bool has_whole_checkpoint(const Store& store, const std::set<Step>& steps) {
+/// After a failure, which may have been for damage, `--from-step` has to be the remedy that works.
+bool can_resume(const Store& store, const Job& job, const std::set<Step>& steps,
+                const Grading& grading, bool has_failed) {
   return or_nothing([&] {
     Findings trial;
-    find_newest_whole(store, steps, Scrutiny::sizes, trial);
+    find_newest_whole(store, steps, has_failed ? Scrutiny::contents : Scrutiny::sizes, trial);
+    if (!has_failed || !job.eval.patience) return true;
+    // Early stopping needs each of these.
+    for (const Step step : steps) {
+      if (step > grading.step && step < trial.origin.step) chosen_checkpoint(store, steps, step);
+    }
     return true;
   });
 }
@@ -161,11 +141,35 @@ void go_back(const Store& store, const std::set<Step>& published, Step step, Fin
                                           step, fmt::join(later, ", ")));
 }
 
-}  // namespace
+/// Sets the grading that the run begins with. The record has the newest, unless it was lost.
+void resume_grading(const Store& store, const Recipe& recipe, const std::optional<Result>& last,
+                    Findings& findings) {
+  Grading& grading = findings.record.grading;
+  const Step origin = findings.origin.step;
+  const Grading saved =
+      origin > 0 ? grading_from_json(read_manifest(store, origin).grading) : Grading{};
+  if (grading.step == 0 || saved.step > grading.step) {
+    if (origin > 0) grading = saved;
+    // best/ may have been written after that checkpoint.
+    if (last && last->best && last->best->step != grading.exported.value_or(Evaluated{}).step) {
+      grading.best = grading.exported = Evaluated{.step = last->best->step};
+      grading.is_best_exported = true;
+    }
+  }
+  if (findings.goes_back) go_back_to(origin, recipe.job.eval, grading);
+  if (grading.exported && !has_whole_export(store, kBestFolder, recipe.job)) {
+    findings.warnings.push_back(
+        fmt::format("{} no longer holds step {}, so the best of the steps to come takes its place",
+                    store.locate(kBestFolder), grading.exported->step));
+    grading.exported.reset();
+    if (grading.is_best_exported) grading.best.reset();
+  }
+  adopt_basis(recipe, grading);
+}
 
-std::optional<Result> finished_result(const Store& store, const Job& job) {
+std::optional<Result> result_if_finished(const Store& store, const Job& job) {
   std::optional<Result> result = or_nothing([&] { return read_result(store); });
-  if (!result || result->exit_status != kFinished || !has_whole_export(store, job))
+  if (!result || result->exit_status != kFinished || !has_whole_export(store, kExportFolder, job))
     return std::nullopt;
   if (is_finished(result->steps, result->epochs, job.train)) return result;
   if (result->ended_by == EndedBy::length) return std::nullopt;
@@ -175,8 +179,16 @@ std::optional<Result> finished_result(const Store& store, const Job& job) {
   return last && last->job.train == job.train && last->job.eval == job.eval ? result : std::nullopt;
 }
 
+}  // namespace
+
+std::optional<Result> finished_result(const Store& store, const Job& job) {
+  std::optional<Result> result = result_if_finished(store, job);
+  if (result) forget_scores(*result);
+  return result;
+}
+
 Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
-                           Scrutiny scrutiny) {
+                           std::uint64_t train_examples, Scrutiny scrutiny) {
   const std::optional<Result> last = or_nothing([&] { return read_result(store); });
   Findings findings{.from_step = from_step,
                     .record = or_nothing([&] { return read_record(store); }),
@@ -186,32 +198,37 @@ Findings inspect_directory(const Store& store, const Recipe& recipe, std::option
   if (findings.record.checkpoint > 0) known.insert(findings.record.checkpoint);
 
   const std::optional<Recipe> saved = saved_recipe(store, published);
-  if (!saved) require_no_strangers(store);
+  require_no_strangers(store, saved.has_value());
   // A run that saved nothing leaves nothing to protect, so a first attempt may be corrected freely.
   if (saved && (!known.empty() || store.size(kWeightsFile)))
     require_same_job(store, *saved, recipe);
 
-  // Platforms restart a stopped job with the same command, which must not throw its work away.
-  const bool is_repeat = from_step == findings.record.went_back_to &&
-                         (!last || last->status() == "stopped") &&
+  // Platforms restart a job that stopped or failed with the same command, which must not throw its
+  // work away.
+  const bool had_finished = last && last->exit_status == kFinished;
+  const bool is_repeat = from_step == findings.record.went_back_to && !had_finished &&
                          store.read_text(kRecipeFile) == to_json(recipe);
-  if (from_step && !(is_repeat && has_whole_checkpoint(store, known))) {
+  if (from_step && !(is_repeat && can_resume(store, recipe.job, known, findings.record.grading,
+                                             last && last->status() == "failed"))) {
     go_back(store, published, *from_step, findings);
-    return findings;
-  }
-  findings.finished = finished_result(store, recipe.job);
-  if (findings.finished) return findings;
-  if (last && last->exit_status == kFinished) {
-    if (known.empty()) {
+  } else {
+    findings.finished = result_if_finished(store, recipe.job);
+    if (findings.finished) {
+      findings.has_other_scores =
+          !has_scores_for(recipe, saved_recipe(store, {}), *findings.finished);
+      return findings;
+    }
+    if (had_finished && known.empty()) {
       throw InputError(
           fmt::format("{} has no checkpoint to go on from; use a new --model-dir, or "
                       "start over with --from-step 0",
                       store.locate(kWeightsFile)));
     }
-    // Its result is not given up for a run that could not even start.
-    scrutiny = Scrutiny::contents;
+    // A result is not given up for a run that could not even start.
+    find_newest_whole(store, known, had_finished ? Scrutiny::contents : scrutiny, findings);
   }
-  find_newest_whole(store, known, scrutiny, findings);
+  require_live_rates(recipe.job, train_examples, findings.origin, had_finished);
+  resume_grading(store, recipe, last, findings);
   return findings;
 }
 
@@ -227,10 +244,6 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
   record.checkpoint = findings.origin.step;
   record.started = unix_time;
   record.went_back_to = findings.from_step;
-  if (findings.goes_back) forget_grades_after(record.grading, findings.origin.step);
-  if (const auto last = saved_recipe(store, {}); last && !scores_compare(last->job, recipe.job)) {
-    record.grading = {.step = record.grading.step};
-  }
 
   // First, since it may still refuse the run.
   if (findings.origin.step == 0 && !holders_may_survive) write_origin(store, recipe);

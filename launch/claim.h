@@ -18,6 +18,8 @@ namespace holdfast {
 struct Findings {
   /// Set if they have done all that the job asks for.
   std::optional<Result> finished;
+  /// That result's scores are not of what the job now asks about.
+  bool has_other_scores = false;
   /// The checkpoint to start from.
   Progress origin;
   std::optional<Step> from_step;
@@ -34,15 +36,17 @@ struct Findings {
 enum class Scrutiny : std::uint8_t { sizes, contents };
 
 /// Writes nothing. Throws InputError if `recipe` cannot go on from what is there.
+/// `train_examples` is 0 if it is not known.
 Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
-                           Scrutiny scrutiny = Scrutiny::sizes);
+                           std::uint64_t train_examples = 0, Scrutiny scrutiny = Scrutiny::sizes);
 
 /// Makes the directory this run's. `has_remote_holders` says that replicas outside the chief may
 /// hold all the state. Throws Error.
 void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
                bool has_remote_holders, double unix_time);
 
-/// The result of a run that has done all that `job` asks for, and whose export is still there.
+/// The result of a run that has done all that `job` asks for, and whose export is still there. It
+/// has no scores, since only the chief can tell whether they are of this job's evaluation data.
 std::optional<Result> finished_result(const Store& store, const Job& job);
 
 }  // namespace holdfast

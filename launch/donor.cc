@@ -58,13 +58,43 @@ void Donor::open_file(const std::string& name, const Graph& heir) {
   file_ = store_->open(name);
   const std::vector<StoredTensor> stored = list_safetensors(*file_, origin_);
   // In an export, a custom layer's tensors may have any names.
-  const std::string folder = name.substr(0, name.rfind('/') + 1);
-  const bool is_export = store_->size(folder + std::string(kModelName)).has_value();
+  description_ = name.substr(0, name.rfind('/') + 1) + std::string(kModelName);
+  const bool is_export = store_->size(description_).has_value();
   for (const TranslatedTensor& tensor :
        translate(stored, is_export ? Naming::keras : naming_of(stored), heir)) {
     tensors_[tensor.shown.name] = tensor.shown;
     translations_[tensor.shown.name] = tensor;
   }
+}
+
+std::optional<Job> Donor::model() const {
+  if (manifest_) return manifest_->recipe.job;
+  const std::optional<std::string> text = store_->read_text(description_);
+  // Other programs use that name too.
+  if (!text || text->find("format_version") == std::string::npos) return std::nullopt;
+  return job_from_model_json(*text, store_->locate(description_));
+}
+
+std::optional<Recipe> Donor::recipe() const {
+  const auto last_in = [](const Store& directory) -> std::optional<Recipe> {
+    try {
+      const std::optional<std::string> text = directory.read_text(kRecipeFile);
+      return text ? std::optional(recipe_from_json(*text, kRecipeFile)) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;  // The weights may be all that this user can read.
+    }
+  };
+  if (manifest_) {
+    // A manifest leaves a long list of files to the last run's recipe.
+    const auto last = manifest_->recipe.job.data.train.listing ? std::nullopt : last_in(*store_);
+    return last.value_or(manifest_->recipe);
+  }
+  for (const std::string_view folder : {kExportFolder, kBestFolder}) {
+    const std::string ending = "/" + export_file(folder, kWeightsName);
+    if (!origin_.ends_with(ending)) continue;
+    return last_in(*open_model_directory(origin_.substr(0, origin_.size() - ending.size() + 1)));
+  }
+  return std::nullopt;
 }
 
 void Donor::read(const StoredTensor& tensor, std::span<float> values) {

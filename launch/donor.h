@@ -27,6 +27,10 @@ class Donor {
   const Store& store() const { return *store_; }
   /// Nothing unless it is a checkpoint.
   const std::optional<Manifest>& manifest() const { return manifest_; }
+  /// A job with the features and the model of the weights, unless they are a bare file.
+  std::optional<Job> model() const;
+  /// What they were trained on, if their model directory is there to say.
+  std::optional<Recipe> recipe() const;
 
   /// By name, as Keras would have them, whoever wrote the file. A table is there as "NAME.rows", of
   /// shape [0, width] if it is in a checkpoint.
@@ -49,6 +53,8 @@ class Donor {
   std::vector<float> weights_;
   // ...or these.
   std::shared_ptr<const ReadableFile> file_;
+  /// The name of the model.json that may be beside it.
+  std::string description_;
   std::map<std::string, TranslatedTensor> translations_;
 };
 

@@ -2,15 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <vector>
-
 #include "base/error.h"
 #include "base/thread.h"
 #include "launch/metric_report.h"
 #include "launch/preflight.h"
+#include "master/exporter.h"
 #include "model/export.h"
 #include "report/files.h"
+#include "storage/copy_file.h"
 #include "storage/model_directory.h"
 #include "storage/url.h"
 
@@ -18,19 +17,6 @@ namespace holdfast {
 namespace {
 
 constexpr Duration kCopyEvery = std::chrono::seconds(30);
-constexpr std::uint64_t kPieceBytes = std::uint64_t{16} << 20U;
-
-void copy_file(const Store& from, std::string_view name, Store& to, std::string_view new_name) {
-  const std::unique_ptr<ReadableFile> file = from.open(name);
-  const std::unique_ptr<Upload> upload = to.begin_write(new_name);
-  std::vector<std::byte> piece;
-  for (std::uint64_t offset = 0; offset < file->size(); offset += piece.size()) {
-    piece.resize(std::min(kPieceBytes, file->size() - offset));
-    file->read(offset, piece);
-    upload->append(piece);
-  }
-  upload->finish();
-}
 
 void require_writable(const std::string& location) {
   try {
@@ -48,6 +34,7 @@ void copy_export(const Store& from, const std::string& location) {
     to->remove_leftovers();
     // Readers begin with model.json, which must not stand beside another model's weights.
     to->remove(kModelName);
+    remove_onnx(*to, "");
     copy_file(from, kWeightsFile, *to, kWeightsName);
     copy_file(from, kModelFile, *to, kModelName);
   } catch (const Error& error) {

@@ -8,11 +8,11 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "launch/claim.h"
 #include "launch/host.h"
 #include "launch/joining.h"
 #include "launch/launchers.h"
 #include "launch/mpirun.h"
+#include "launch/scoring.h"
 #include "launch/strategy.h"
 #include "launch/supervise.h"
 #include "launch/vigil.h"
@@ -21,6 +21,8 @@
 #include "report/dashboard.h"
 #include "report/event.h"
 #include "report/files.h"
+#include "storage/unavailable.h"
+#include "storage/url.h"
 
 namespace holdfast {
 namespace {
@@ -29,6 +31,8 @@ using namespace std::chrono_literals;
 
 /// The ranks of an mpirun that has been killed take a second to follow it.
 constexpr Duration kLockPatience = 1500ms;
+constexpr Duration kCheckFolderEvery = 200ms;
+constexpr Duration kCheckBucketEvery = 5s;
 
 [[noreturn]] void refuse_directory(const Store& store, const Error& error) {
   throw InputError(
@@ -152,14 +156,13 @@ bool Post::take_directory() {
 std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
                                           const std::optional<Address>& page) {
   const Recipe& recipe = assignment_.recipe;
-  const Vigil vigil("the model directory " + assignment_.model_dir,
-                    from_seconds(recipe.job.cluster.wait_seconds));
-  Findings findings = inspect_directory(*store_, recipe, from_step);
+  std::optional<Vigil> vigil(std::in_place, "the model directory " + assignment_.model_dir,
+                             from_seconds(recipe.job.cluster.wait_seconds));
+  Findings findings = inspect_directory(*store_, recipe, from_step, assignment_.train_examples);
   findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
   if (findings.finished) {
-    return End{.line = fmt::format("nothing to do, since it has already {}; a higher train.epochs "
-                                   "or train.max_steps would go on from there",
-                                   findings.finished->summary())};
+    vigil.reset();
+    return report_finished(findings);
   }
   assignment_.key = key_for(*store_);
   listen();
@@ -187,6 +190,32 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
                              is_over ? ", which leaves no step to train" : ""));
   }
   return std::nullopt;
+}
+
+End Post::report_finished(const Findings& findings) {
+  Result result = findings.finished.value();
+  if (findings.has_other_scores) score_again(*store_, assignment_.recipe, result, console_);
+  const bool stopped_early = result.ended_by == EndedBy::early_stopping;
+  return {.line = fmt::format(
+              "nothing to do, since it has already {}; a higher {} would go on from there",
+              result.summary(),
+              stopped_early ? "eval.patience" : "train.epochs or train.max_steps")};
+}
+
+void Post::fence_directory() {
+  const bool is_in_bucket = is_url(assignment_.model_dir);
+  // There the chief's lease ends it.
+  if (is_in_bucket && hold_) return;
+  // Each chief writes a contact of its own. Other hosts may outlive their chief, but not the salt.
+  const std::string name(hold_ ? kContactFile : kSaltFile);
+  const WriteFence fence{.name = name, .text = store_->read_text(name).value_or("")};
+  store_->set_fence(fence);
+  if (!is_in_bucket) assignment_.fence = fence;
+  duties_.check_every = is_in_bucket ? kCheckBucketEvery : kCheckFolderEvery;
+  duties_.check_directory = [this] {
+    store_->check_fence();
+    if (hold_ && !hold_->is_kept()) throw DirectoryLost(store_->locate(""));
+  };
 }
 
 std::optional<End> Post::find_master(bool accepts_finished) {
@@ -231,6 +260,7 @@ void Post::reserve_page(const Address& wanted) {
 }
 
 End Post::serve(std::span<const int> worker_ranks) {
+  fence_directory();
   for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
   if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
     duties_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});

@@ -7,6 +7,7 @@
 
 #include "job/cluster_spec.h"
 #include "launch/assignment.h"
+#include "launch/claim.h"
 #include "launch/preflight.h"
 #include "launch/supervisor.h"
 #include "net/listener.h"
@@ -44,6 +45,9 @@ class Post {
   std::optional<End> prepare_as_chief(std::optional<Step> from_step,
                                       const std::optional<Address>& page);
   std::optional<End> find_master(bool accepts_finished);
+  End report_finished(const Findings& findings);
+  /// From now on this part of the job writes only while the directory is the one that it began in.
+  void fence_directory();
   void listen();
   void reserve_page(const Address& wanted);
   bool has_role(Role role) const;

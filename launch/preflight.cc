@@ -8,6 +8,8 @@
 #include "data/listing.h"
 #include "job/features.h"
 #include "launch/memory.h"
+#include "launch/scoring.h"
+#include "launch/seen_rows.h"
 #include "launch/stored_job.h"
 #include "launch/training_checks.h"
 #include "launch/vigil.h"
@@ -145,7 +147,9 @@ CheckedJob check_job(Job job, const Needs& needs) {
   }
   if (problems.empty()) {
     const Vigil vigil("the model directory, or init.from", patience);
-    attempt([&] { checked.inheritance = inherit(checked.job, needs.model_dir); });
+    attempt([&] {
+      checked.inheritance = inherit(checked.job, needs.model_dir, !needs.splits.empty());
+    });
   }
   if (problems.empty() && needs.model_dir && !needs.splits.empty()) {
     const std::optional<Job> last = stored_job(*needs.model_dir, checked.job.cluster);
@@ -159,6 +163,11 @@ CheckedJob check_job(Job job, const Needs& needs) {
   if (adopted && !checked.data.train_files.empty()) {
     const Vigil vigil("the files of data.train", patience);
     require_listed_content(*adopted);
+  }
+  if (std::ranges::count(needs.splits, Split::eval) > 0) {
+    const Vigil vigil("the evaluation data, or init.from", patience);
+    if (!checked.inheritance.empty()) require_unseen_evaluation(checked.recipe());
+    checked.eval_digest = digest_eval_data(checked.job);
   }
   if (has_workers) {
     drop_unfit_gpus(checked.job, needs.gpu_tasks.value_or(needs.replicas.tasks), checked.gpus);

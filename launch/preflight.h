@@ -18,6 +18,8 @@ struct CheckedJob {
   Job job;
   ModelSummary model;
   DataSurvey data;
+  /// As in a Recipe.
+  std::uint64_t eval_digest = 0;
   /// What each server of this host may spend on tables.
   std::uint64_t table_bytes = 0;
   /// Lines on what `init.from` gives.
@@ -32,7 +34,9 @@ struct CheckedJob {
   std::uint32_t host_workers = 0;
   std::uint32_t host_servers = 0;
 
-  Recipe recipe() const { return {.job = job, .train_files = data.train_files}; }
+  Recipe recipe() const {
+    return {.job = job, .train_files = data.train_files, .eval_digest = eval_digest};
+  }
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
   std::string summary() const;
   /// What the survey has seen, a line each, without its warnings.

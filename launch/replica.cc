@@ -35,11 +35,17 @@ constexpr int kEvaluatorNiceness = 5;
 /// Less than the time that a supervisor gives its children to end.
 constexpr Duration kTimeToFlush = std::chrono::milliseconds(1500);
 
+std::unique_ptr<ModelDirectory> open_fenced(const Assignment& assignment) {
+  std::unique_ptr<ModelDirectory> directory = open_model_directory(assignment.model_dir);
+  if (assignment.fence) directory->set_fence(*assignment.fence);
+  return directory;
+}
+
 /// Where a replica's words go. The log and the console have a spool each, so that one that is stuck
 /// does not silence the other.
 struct Outlets {
   Outlets(const Assignment& assignment, ReplicaName name)
-      : store(open_model_directory(assignment.model_dir)),
+      : store(open_fenced(assignment)),
         log(log_spool.wrap(
             open_log(*store, fmt::format("{}-{}", to_string(name.role), name.index)))) {}
 
@@ -164,6 +170,7 @@ std::string name_for_nccl(const Gpu& gpu) {
     SpooledConsole console(outlets.console_spool.emplace(), assignment.is_terminal);
     const auto dashboard = std::make_shared<Dashboard>(
         *outlets.store, absolute_location(assignment.model_dir), outlets.log);
+    if (!charter.job.eval.images) dashboard->forget_images();
     const auto page = serve_page(assignment, *dashboard, charter.timeout(), console);
     Master master(context, console,
                   {.train_files = assignment.recipe.train_files,

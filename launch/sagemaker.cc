@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "job/job_file.h"
 #include "job/json_text.h"
 #include "job/toml_text.h"
 #include "launch/channels.h"
@@ -164,6 +165,23 @@ void require_whole_files(const Value& channels, bool has_several_hosts) {
   }
 }
 
+/// A misspelt channel would leave the job without its evaluation, or on the job file's own data.
+void require_use_of_channels(const Value& config, const fs::path& channels,
+                             const TrainOptions& options) {
+  std::optional<Value> job;
+  for (const Value& channel : config.items) {
+    const fs::path folder = channels / channel.key;
+    if (is_known_channel(channel.key) || leads_into({.text = options.job_file->string()}, folder))
+      continue;
+    if (!job) job = parse_json(to_json(load_job(*options.job_file, options.overrides)), "the job");
+    if (leads_into(*job, folder)) continue;
+    throw InputError(fmt::format(
+        "nothing reads the channel {0}; call it train or validation, name it in a path such as "
+        "data.eval={0}, or leave it out",
+        printable(channel.key)));
+  }
+}
+
 /// Nothing for a host by itself.
 std::optional<TaskNumber> number_among_hosts(const Value& resources) {
   const Value* hosts = resources.find("hosts");
@@ -288,6 +306,7 @@ std::vector<std::string> follow_sagemaker(TrainOptions& options) {
   // A hyperparameter can then name a channel as a path.
   std::error_code no_channels;
   fs::current_path(channels, no_channels);
+  require_use_of_channels(read_config(*root, "inputdataconfig.json"), channels, options);
 
   for (std::string& setting : settings) setting.insert(0, "from SageMaker: --set ");
   return settings;

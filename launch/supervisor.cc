@@ -10,6 +10,7 @@
 #include "launch/contact.h"
 #include "master/ending.h"
 #include "report/files.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {
@@ -162,11 +163,36 @@ void Supervisor::on_close(LinkId link, std::string_view why) {
 void Supervisor::on_tick() {
   if (end_) return exit_when_alone();
   start_children();
+  watch_directory();
   if (master_.report_is_due()) master_.report(report_);
   if (master_.silent_for() > kOutOfTouch) {
     miss_master();
   } else {
     lines_ = Cadence(context_.now() + kLineEvery);
+  }
+}
+
+void Supervisor::watch_directory() {
+  if (!duties_.check_directory || is_checking_ || context_.now() < next_check_) return;
+  is_checking_ = true;
+  context_.runtime.run(Background::small_io, duties_.check_directory,
+                       [this](const std::exception_ptr& error) {
+                         is_checking_ = false;
+                         next_check_ = context_.now() + duties_.check_every;
+                         has_lost_directory(error);
+                       });
+}
+
+bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+    return false;
+  } catch (const DirectoryLost& loss) {
+    const Result result{.exit_status = kFailed, .error = loss.what()};
+    if (!end_) obey(end_of_job(result, master_child() != nullptr), Duration{});
+    return true;
+  } catch (const std::exception&) {
+    return false;  // A disk that fails is reported by the writes that matter.
   }
 }
 
@@ -217,12 +243,14 @@ void Supervisor::look_in_directory() {
       [&store = context_.store, found, duties = duties_] {
         if (duties.follows_contact) found->contact = read_contact(store);
         if (store.read_text(kResultFile) != duties.stale_result) found->result = read_result(store);
+        // Or what it has found may be another job's.
+        if (duties.check_directory) duties.check_directory();
       },
       [this, found](const std::exception_ptr& error) {
         is_looking_ = false;
         next_look_ = context_.now() + kLookEvery;
         if (error) context_.log(message_of(error));
-        if (end_) return;
+        if (end_ || has_lost_directory(error)) return;
         if (found->result) {
           obey(end_of_job(*found->result, master_child() != nullptr), Duration{});
         } else if (found->contact && found->contact->master != master_.peer().address()) {

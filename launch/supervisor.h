@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ struct Duties {
   /// mpirun kills every rank when one exits with a status, so a rank that is told to go does so
   /// silently, with 0.
   bool leaves_verdict_to_chief = false;
+  /// Called in the background, so often, if it is set. It throws DirectoryLost to end the job.
+  std::function<void()> check_directory;
+  Duration check_every{};
 };
 
 /// What a launcher starts: it keeps its replicas alive, tells the master how they died, and exits
@@ -64,6 +68,9 @@ class Supervisor final : public Actor {
   void bury(Child& child, std::string cause);
   void count_master_crash(const std::string& cause);
 
+  void watch_directory();
+  /// Ends this part of the job, and is true, if that is what `error` says.
+  bool has_lost_directory(const std::exception_ptr& error);
   void miss_master();
   void look_in_directory();
   void follow(const Address& master);
@@ -85,6 +92,8 @@ class Supervisor final : public Actor {
   std::uint32_t master_crashes_ = 0;
   std::string first_master_crash_;
 
+  bool is_checking_ = false;
+  Instant next_check_;
   bool is_looking_ = false;
   Instant next_look_;
   Cadence lines_;

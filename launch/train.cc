@@ -55,10 +55,10 @@ void share_refusal(const CheckedJob& job, const std::string& model_dir,
   const Vigil vigil("the model directory " + model_dir, from_seconds(job.job.cluster.wait_seconds));
   const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   try {
-    inspect_directory(*store, job.recipe(), from_step);
+    inspect_directory(*store, job.recipe(), from_step, job.data.train_examples);
   } catch (const InputError&) {
     // The chief may have been writing, and a true refusal lasts.
-    inspect_directory(*store, job.recipe(), from_step);
+    inspect_directory(*store, job.recipe(), from_step, job.data.train_examples);
   }
 }
 
@@ -277,7 +277,9 @@ End train_as_rank(const TrainOptions& options, Console& console) {
 /// The tasks of srun share one output, where the job's last line should stand once.
 End without_echo(End end, const std::string& model_dir) {
   const std::optional<Result> result = read_result(*open_model_directory(model_dir));
-  if (result && result->summary() == end.line) end.line.clear();
+  if (result && (result->exit_status == kFinished ? end.exit_status == kFinished
+                                                  : result->summary() == end.line))
+    end.line.clear();
   return end;
 }
 

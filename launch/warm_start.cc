@@ -12,8 +12,10 @@
 #include "fault/frozen_file.h"
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
+#include "job/features.h"
 #include "job/job_file.h"
 #include "launch/donor.h"
+#include "launch/inherited_features.h"
 #include "model/model.h"
 #include "params/optimizer.h"
 #include "params/row_bounds.h"
@@ -22,8 +24,6 @@ namespace holdfast {
 namespace {
 
 using Restore = InitSpec::Restore;
-
-constexpr std::string_view kShardName = "shard-0.bin";
 
 /// Which of a model's tensors and tables a donor has, by name and shape.
 struct Match {
@@ -104,8 +104,37 @@ void compare_state(const Job& earlier, const Job& job, std::vector<std::string>&
     mismatches.push_back(std::move(change));
 }
 
+/// FTRL makes each weight anew from its state and the rate, so another rate would rescale them all.
+void compare_ftrl_rates(const Manifest& earlier, const Job& job,
+                        std::vector<std::string>& mismatches) {
+  const Job& source = earlier.recipe.job;
+  const Step end = schedule_start(source) + earlier.progress.step;
+  const Step start =
+      job.init.continue_schedule ? source.init.earlier_steps + earlier.progress.step : 0;
+  const ParameterLayout theirs = describe_model(source).layout;
+  const ParameterLayout ours = describe_model(job).layout;
+  const auto compare = [&](const auto& their_list, const auto& our_list) {
+    for (std::size_t index = 0; index < our_list.size(); ++index) {
+      const OptimizerSpec own = our_list[index].optimizer.value_or(job.optimizer);
+      if (own.type != OptimizerSpec::Type::ftrl) continue;
+      const double before = learning_rate_at(
+          their_list[index].optimizer.value_or(source.optimizer).learning_rate, end);
+      const double now = learning_rate_at(own.learning_rate, start);
+      if (before == now) continue;
+      return mismatches.push_back(
+          fmt::format("{} ended at the learning rate {}, and FTRL would rescale it to {}",
+                      our_list[index].name, before, now));
+    }
+  };
+  compare(theirs.tensors, ours.tensors);
+  compare(theirs.tables, ours.tables);
+}
+
+/// The two have the same features.
 void take_statistics(const Job& earlier, Job& job) {
   for (FeatureSpec& feature : job.features) {
+    // Its label map is read again, and compared.
+    if (is_boxes(feature) && job.init.restore != Restore::all) continue;
     const auto same = std::ranges::find(earlier.features, feature.name, &FeatureSpec::name);
     if (same != earlier.features.end()) feature.learnt = same->learnt;
   }
@@ -143,6 +172,7 @@ std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
   }
   const Job& earlier = donor.manifest()->recipe.job;
   if (found.mismatches.empty()) compare_state(earlier, job, found.mismatches);
+  if (found.mismatches.empty()) compare_ftrl_rates(*donor.manifest(), job, found.mismatches);
   if (!found.mismatches.empty()) {
     throw InputError(fmt::format(
         R"(this job cannot take all of {}: {}. With init.restore = "weights" it takes what fits)",
@@ -152,6 +182,22 @@ std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
   job.init.earlier_steps = steps_behind(*donor.manifest());
   return {
       fmt::format("init.from: weights, optimizer state and statistics from {}", donor.origin())};
+}
+
+/// With `restore = "weights"`, what the features must keep of the source's.
+std::vector<std::string> inherit_features_from(const Donor& donor, Job& job, bool has_data) {
+  const std::optional<Job> source = donor.model();
+  if (!source) return {};
+  const ParameterLayout layout = describe_model(job).layout;
+  const Match found = match(layout, donor);
+  const std::vector<Parameter> tensors = layout.all_tensors();
+  TakenTensors taken;
+  for (std::size_t i = 0; i < tensors.size(); ++i)
+    taken[tensors[i].name] = found.tensors[i] != nullptr;
+  for (std::size_t i = 0; i < layout.tables.size(); ++i) {
+    taken[layout.tables[i].name + ".rows"] = found.tables[i];
+  }
+  return inherit_features(*source, taken, has_data, job);
 }
 
 /// The job that has saved something in `store`, if one has and it can be told which.
@@ -181,7 +227,8 @@ void go_on_as_begun(const Job& begun, const std::string& model_dir, Job& job) {
         "the job in {} began with another init.restore; use a new model directory", model_dir));
   }
   job.init = begun.init;
-  if (begun.init.restore == Restore::all) take_statistics(begun, job);
+  // Other features are refused later, by their keys.
+  if (begun.init.restore && changes_of_features(begun, job).empty()) take_statistics(begun, job);
 }
 
 std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout) {
@@ -219,7 +266,8 @@ ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layou
   if (job.init.restore == Restore::all) {
     read_range(donor.store(), *donor.manifest(), {.count = layout.size}, weights, slots);
   }
-  return write_shard(store, 0, std::string(kShardName), {.count = layout.size}, weights, slots);
+  return write_shard(store, 0, std::string(kOriginShardName), {.count = layout.size}, weights,
+                     slots);
 }
 
 /// Ids keep their ages, so they are last seen before version 0.
@@ -250,7 +298,7 @@ RowFile write_table(Store& store, const Job& job, std::size_t index, const Table
   const RowOptimizer optimizer(job, table);
   const std::unique_ptr<SavedTable> theirs = is_there ? donor.open(table) : nullptr;
   RowFileWriter writer(store,
-                       {.name = row_file_name(0, 0, index, kShardName),
+                       {.name = row_file_name(0, 0, index, kOriginShardName),
                         .table = table.name,
                         .stride = optimizer.stride(),
                         .ids = theirs ? theirs->most_rows() : 0},
@@ -314,12 +362,19 @@ Donor open_verified(const Job& job) {
 
 }  // namespace
 
-std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir) {
+std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir,
+                                 bool has_data) {
   const auto begun = model_dir ? job_begun_in(*open_model_directory(*model_dir)) : std::nullopt;
   try {
     if (begun) go_on_as_begun(*begun, *model_dir, job);
     if (begun || job.init.from.empty()) return {};
-    std::vector<std::string> lines = inherit_from(Donor(job.init.from, build_graph(job)), job);
+    const Donor donor(job.init.from, build_graph(job));
+    std::vector<std::string> lines = inherit_from(donor, job);
+    if (job.init.restore == Restore::weights) {
+      for (const std::string& line : inherit_features_from(donor, job, has_data)) {
+        lines.push_back("init.from: " + line);
+      }
+    }
     for (std::string& line : lines) line = printable(line);
     return lines;
   } catch (const Error& error) {

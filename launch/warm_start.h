@@ -11,16 +11,21 @@
 
 namespace holdfast {
 
+/// Of the checkpoint of step 0. The names of its row files end in it too.
+inline constexpr std::string_view kOriginShardName = "shard-0.bin";
+
 /// What `init.from` holds cannot be used.
 class BadDonor : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// Completes `job.init`, and with `restore = "all"` takes over the features' statistics: from
+/// Completes `job.init`, and takes over the scaling and the classes that go with the weights: from
 /// `model_dir` if the job has begun there, and otherwise from `init.from`. Returns lines that say
-/// what is taken and what is not. Throws InputError.
-std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir);
+/// what is taken and what is not. `has_data` says that this host can read the job's data. Throws
+/// InputError.
+std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir,
+                                 bool has_data);
 
 /// Reads all that a job which `inherit` has completed would take. Throws BadDonor.
 void verify_donor(const Job& job);

@@ -37,12 +37,36 @@ Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, R
       order_{.ticket = static_cast<Ticket>(context.charter.self())},
       settled_(newest()),
       settled_at_(context.now()) {
+  if (context.charter.job.eval.every_epochs) read_places();
   if (newest() == 0 || context.charter.layout.tables.empty()) return;
   try {
     chain_ = read_manifest(context.store, newest()).rows;
   } catch (const Error& error) {
     context.log(fmt::format("the next checkpoint will have all rows: {}", error.what()));
   }
+}
+
+Checkpointer::Place Checkpointer::place_in(const Progress& progress) {
+  const Cursor start{.epoch = progress.epoch};
+  return {
+      .epochs = progress.epoch,
+      .ends_epoch = std::ranges::count(progress.cursors, start) == std::ssize(progress.cursors)};
+}
+
+Checkpointer::Place Checkpointer::place_of(Step step) const {
+  const auto found = places_.find(step);
+  return found == places_.end() ? Place{} : found->second;
+}
+
+void Checkpointer::read_places() {
+  for (const Step step : std::vector(published_.rbegin(), published_.rend())) {
+    try {
+      places_[step] = place_in(read_manifest(context_.store, step).progress);
+    } catch (const DamagedCheckpoint& damage) {
+      mark_damaged(step, damage.what());
+    }
+  }
+  settled_ = newest();
 }
 
 std::span<const RowLayer> Checkpointer::chain() const {
@@ -152,7 +176,14 @@ void Checkpointer::publish(Manifest manifest) {
   while (kept.size() > context_.charter.job.checkpoint.keep) kept.erase(kept.begin());
   std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
 
+  // The checkpoints that this grading has yet to take in are pinned, and so among those kept.
+  if (const Grading& grading = ledger_.record().grading;
+      grading.best || evaluates_periodically(context_.charter.job)) {
+    manifest.grading = to_json(grading);
+  }
+
   is_publishing_ = true;
+  const Place place = place_in(manifest.progress);
   const std::vector<RowLayer> rows = manifest.rows;
   context_.runtime.run(
       Background::bulk_io,
@@ -166,7 +197,7 @@ void Checkpointer::publish(Manifest manifest) {
           context.log(error.what());  // The next checkpoint tries again.
         }
       },
-      [this, step, kept, rows](const std::exception_ptr& error) {
+      [this, step, place, kept, rows](const std::exception_ptr& error) {
         is_publishing_ = false;
         if (rows.size() > 1 && is_damage(error)) {
           journal_.warn(message_of(error) + "; the next checkpoint will have all rows");
@@ -175,6 +206,8 @@ void Checkpointer::publish(Manifest manifest) {
           discard(step, message_of(error));
         } else {
           published_ = kept;
+          places_[step] = place;
+          std::erase_if(places_, [&](const auto& entry) { return !kept.contains(entry.first); });
           chain_ = rows;
           settled_ = ledger_.change().checkpoint = step;
           ledger_.change().damaged.erase(step);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -48,6 +49,10 @@ class Checkpointer {
   bool has_failed() const { return settled_ > newest(); }
   const std::string& last_error() const { return last_error_; }
   const std::set<Step>& published() const { return published_; }
+  /// How many epochs were whole at a published step, and whether one ended with it. They are known
+  /// only to a job with `eval.every_epochs`.
+  std::uint64_t epochs_at(Step step) const { return place_of(step).epochs; }
+  bool ends_epoch(Step step) const { return place_of(step).ends_epoch; }
   /// Warns, and passes the checkpoint over from now on.
   void mark_damaged(Step step, const std::string& damage);
   /// The same for one that was made of what the servers still hold: all of it is saved again.
@@ -62,6 +67,14 @@ class Checkpointer {
   bool is_publishing() const { return is_publishing_; }
 
  private:
+  struct Place {
+    std::uint64_t epochs = 0;
+    bool ends_epoch = false;
+  };
+
+  static Place place_in(const Progress& progress);
+  Place place_of(Step step) const;
+  void read_places();
   /// That of the newest checkpoint, or none if it is not known.
   std::span<const RowLayer> chain() const;
   /// False if the files do not make a checkpoint with those before them.
@@ -80,6 +93,7 @@ class Checkpointer {
   std::function<bool(Step)> is_pinned_;
   std::function<void()> on_change_;
   std::set<Step> published_;
+  std::map<Step, Place> places_;
   std::vector<RowLayer> chain_;
   /// No chain that began by this step is extended.
   Step distrusted_ = 0;

@@ -12,8 +12,16 @@ bool is_better(std::string_view monitor, double score, double other, double marg
   return (is_error ? other - score : score - other) > margin;
 }
 
-std::optional<Step> early_stop(const EvalSpec& spec, std::span<const Grade> grades) {
-  if (!spec.patience) return std::nullopt;
+Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs) {
+  const auto next = [](std::uint64_t done, std::uint64_t every) {
+    return ((done / every) + 1) * every;
+  };
+  if (spec.every_epochs) return {.epochs = next(epochs, *spec.every_epochs)};
+  return {.steps = next(steps, spec.every_steps.value())};
+}
+
+Limit early_stop(const EvalSpec& spec, std::span<const Grade> grades) {
+  if (!spec.patience) return {};
   double best = std::nan("");
   std::uint32_t strikes = 0;
   for (const Grade& grade : grades) {
@@ -21,10 +29,10 @@ std::optional<Step> early_stop(const EvalSpec& spec, std::span<const Grade> grad
       best = grade.score;
       strikes = 0;
     } else if (++strikes == *spec.patience) {
-      return ((grade.step / *spec.every_steps) + 1) * *spec.every_steps;
+      return next_evaluation(spec, grade.step, grade.epochs);
     }
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace holdfast

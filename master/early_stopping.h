@@ -6,6 +6,7 @@
 
 #include "base/ids.h"
 #include "job/job.h"
+#include "protocol/plan.h"
 
 namespace holdfast {
 
@@ -13,14 +14,19 @@ namespace holdfast {
 struct Grade {
   Step step = 0;
   double score = 0;
+  /// How many were whole at that step. Only a job with `eval.every_epochs` knows.
+  std::uint64_t epochs = 0;
 };
 
 /// Whether `score` beats `other` by more than `margin`. Any number beats one that is not.
 bool is_better(std::string_view monitor, double score, double other, double margin = 0);
 
-/// The step at which training ends, if patience has run out. That is the step of the evaluation
+/// The next evaluation by steps or epochs, after so many of each.
+Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs);
+
+/// Where training ends, if patience has run out. That is at the evaluation
 /// after the deciding one: training has had until then to wait for the verdict, so the result does
 /// not depend on how fast the evaluator is.
-std::optional<Step> early_stop(const EvalSpec& spec, std::span<const Grade> grades);
+Limit early_stop(const EvalSpec& spec, std::span<const Grade> grades);
 
 }  // namespace holdfast

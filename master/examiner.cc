@@ -38,15 +38,22 @@ void Examiner::take_stock() {
   if (stops_early()) early_end_ = early_stop(spec_, grading().grades);
 }
 
+bool Examiner::is_counted(Step step) const {
+  if (spec_.every_steps) return step % *spec_.every_steps == 0;
+  return spec_.every_epochs && checkpointer_.ends_epoch(step) &&
+         checkpointer_.epochs_at(step) % *spec_.every_epochs == 0;
+}
+
 void Examiner::advance(const Overview& overview, std::optional<Step> last) {
   if (!is_enabled_) return;
+  knows_last_ = last.has_value();
   if (sitting_) {
     const bool is_training = !last && !overview.is_held;
-    const Step step = *sitting_->checkpoint();
+    const std::optional<Step> step = sitting_->checkpoint();
     if (const auto outcome = sitting_->advance(
             [&](const Replica& replica) { return fitness(replica, is_training); })) {
       sitting_.reset();
-      conclude(step, *outcome, last);
+      step ? conclude(*step, *outcome, last) : conclude_best(*outcome);
     }
   }
   is_idle_ = false;
@@ -57,6 +64,10 @@ void Examiner::advance(const Overview& overview, std::optional<Step> last) {
   // A checkpoint that is being published may prune the one that would be chosen.
   if (sitting_ || is_exporting_ || checkpointer_.is_publishing() || !failure_.empty()) return;
 
+  if (is_best_unscored() && !has_tried_best_) {
+    sitting_ = Sitting::of_best(context_, membership_);
+    return advance(overview, last);
+  }
   const std::optional<Step> due = next_due(last);
   is_idle_ = !due;
   if (!due) return;
@@ -75,12 +86,16 @@ void Examiner::ask_for_checkpoints(const Overview& overview) {
       context_.now() - last_begun_ > from_seconds(*spec_.every_seconds)) {
     timed_ = checkpointer_.demand();
   }
-  if (!stops_early() || !overview.is_held || overview.step() <= checkpointer_.newest()) {
+  if (!skips_none() || !overview.is_held || overview.step() <= checkpointer_.newest()) {
     awaited_.reset();
   } else if (!awaited_ || awaited_step_ != overview.step()) {
     awaited_step_ = overview.step();
     awaited_ = checkpointer_.demand();
   } else if (checkpointer_.is_met(*awaited_) && checkpointer_.has_failed()) {
+    if (!stops_early()) {
+      unsaved_epochs_ = overview.last->progress->epoch;
+      return;
+    }
     failure_ = fmt::format("early stopping needs the checkpoint of step {}: {}", overview.step(),
                            checkpointer_.last_error());
   }
@@ -90,7 +105,7 @@ std::optional<Step> Examiner::next_due(std::optional<Step> last) const {
   std::optional<Step> due;
   for (const Step step : checkpointer_.published()) {
     if (step <= graded_ || (last && step > *last)) continue;
-    if (stops_early() && is_counted(step)) return step;
+    if (skips_none() && is_counted(step)) return step;
     if (is_counted(step) || step == last) due = step;
   }
   const bool is_time = !last && timed_ && checkpointer_.is_met(*timed_);
@@ -109,7 +124,7 @@ void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optiona
   // A rollback may have found it damaged. It will be saved again.
   if (!checkpointer_.published().contains(step)) return;
   const bool is_graded = stops_early() && is_counted(step);
-  if (!outcome.error.empty() && is_graded && !last) {
+  if (!outcome.error.empty() && (is_graded || (stops_early() && step == last))) {
     failure_ =
         fmt::format("early stopping needs the evaluation of step {}: {}", step, outcome.error);
     return;
@@ -124,9 +139,12 @@ void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optiona
   }
 
   const double score = score_in(outcome.scores, spec_.monitor);
-  if (is_graded) grading.grades.push_back({.step = step, .score = score});
+  if (is_graded)
+    grading.grades.push_back(
+        {.step = step, .score = score, .epochs = checkpointer_.epochs_at(step)});
+  has_tried_best_ = false;
   const double best = grading.best ? score_in(grading.best->eval, spec_.monitor) : std::nan("");
-  const bool is_best = counts && is_better(spec_.monitor, score, best);
+  const bool is_best = counts && !is_best_unscored() && is_better(spec_.monitor, score, best);
   if (is_best) {
     grading.best = {.step = step, .eval = outcome.scores};
     grading.is_best_exported = false;
@@ -137,7 +155,29 @@ void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optiona
   journal_.note_evaluation(step, outcome.examples, outcome.scores, outcome.illustrations);
 }
 
+void Examiner::conclude_best(const Sitting::Outcome& outcome) {
+  const Step step = grading().best->step;
+  if (!outcome.error.empty()) {
+    has_tried_best_ = true;
+    const std::string trouble = "best/ could not be evaluated again: " + outcome.error;
+    if (!stops_early()) return journal_.warn(trouble + "; it stays as it is");
+    failure_ = trouble;
+    return;
+  }
+  Grading& grading = ledger_.change().grading;
+  entry_ = ledger_.latest();
+  grading.best = grading.exported = Evaluated{.step = step, .eval = outcome.scores};
+  // Patience begins again, with this as the score to beat. A later step gets its grade in its turn.
+  const double score = score_in(outcome.scores, spec_.monitor);
+  if (grading.grades.empty() && step <= grading.step && !std::isnan(score)) {
+    grading.grades.push_back({.step = step, .score = score});
+  }
+  journal_.say(fmt::format("evaluated best/ (step {}) again on {}: {}", step,
+                           counted(outcome.examples, "example"), to_string(outcome.scores)));
+}
+
 void Examiner::export_best() {
+  if (!failure_.empty()) return;
   if (!grading().best || grading().is_best_exported || std::exchange(is_exporting_, true)) return;
   const Step step = grading().best->step;
   context_.runtime.run(
@@ -148,6 +188,12 @@ void Examiner::export_best() {
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;
+        // It may become the export, which a full disk must not change.
+        if (error && !is_damage(error) && stops_early()) {
+          failure_ =
+              fmt::format("early stopping needs step {} in best/: {}", step, message_of(error));
+          return on_change_();
+        }
         Grading& grading = ledger_.change().grading;
         entry_ = ledger_.latest();
         grading.is_best_exported = true;
@@ -162,21 +208,25 @@ void Examiner::export_best() {
       });
 }
 
-std::optional<Step> Examiner::limit() const {
-  if (!stops_early()) return std::nullopt;
-  const Step every = *spec_.every_steps;
-  Step limit = ((checkpointer_.newest() / every) + 1) * every;
-  for (const Step step : checkpointer_.published()) {
-    if (step > graded_ && is_counted(step)) limit = std::min(limit, step + every);
-  }
-  return std::min(limit, early_end_.value_or(limit));
+Limit Examiner::limit() const {
+  if (!skips_none()) return {};
+  const std::set<Step>& published = checkpointer_.published();
+  const auto ungraded = std::find_if(published.upper_bound(graded_), published.end(),
+                                     [&](Step step) { return is_counted(step); });
+  const bool is_waiting = ungraded != published.end();
+  const Step from = is_waiting ? *ungraded : checkpointer_.newest();
+  Limit limit = next_evaluation(
+      spec_, from, std::max(checkpointer_.epochs_at(from), is_waiting ? 0 : unsaved_epochs_));
+  if (early_end_.steps) limit.steps = std::min(limit.steps, early_end_.steps);
+  if (early_end_.epochs) limit.epochs = std::min(limit.epochs, early_end_.epochs);
+  return limit;
 }
 
 bool Examiner::pins(Step step) const {
   const bool is_unexported = grading().best && grading().best->step == step &&
                              (!grading().is_best_exported || !ledger_.is_durable(entry_));
   return is_unexported || (sitting_ && sitting_->checkpoint() == step) ||
-         (stops_early() && is_counted(step) && step > graded_);
+         (skips_none() && is_counted(step) && step > graded_);
 }
 
 }  // namespace holdfast

@@ -12,9 +12,10 @@ namespace holdfast {
 
 /// Has checkpoints evaluated beside training, keeps best/, and decides on early stopping.
 ///
-/// Without early stopping, an evaluation that comes due while another runs is skipped, and one that
-/// fails is a warning. With it, none may be skipped: training waits at each evaluation's step until
-/// that step has been saved and the evaluation before has been graded.
+/// An evaluation that comes due while another runs is skipped, unless the job stops early or
+/// evaluates by epochs. Then training waits at each evaluation's step until that step has been
+/// saved and the evaluation before has been graded. One that fails is a warning, or with early
+/// stopping the job's failure.
 class Examiner {
  public:
   /// `on_change` is called when best/ has been written.
@@ -24,10 +25,15 @@ class Examiner {
   /// `last` is the job's last step, once that is known. It is evaluated too, and none after it.
   void advance(const Overview& overview, std::optional<Step> last);
 
-  /// The step that training may not go past for now.
-  std::optional<Step> limit() const;
-  /// Set once early stopping has chosen the last step.
-  std::optional<Step> early_end() const { return early_end_; }
+  /// How far training may go for now.
+  Limit limit() const;
+  bool stops_early() const { return is_enabled_ && spec_.patience; }
+  /// Where training ends, once early stopping has decided.
+  const Limit& early_end() const { return early_end_; }
+  /// The last step has been graded, and best/ will not change any more.
+  bool has_decided() const { return knows_last_ && is_idle_; }
+  /// What best/ holds.
+  const std::optional<Evaluated>& best() const { return grading().exported; }
   /// Whether this checkpoint is still needed.
   bool pins(Step step) const;
   bool is_exporting() const { return is_exporting_; }
@@ -41,8 +47,9 @@ class Examiner {
   std::uint64_t rows_read() const { return rows_read_; }
 
  private:
-  bool stops_early() const { return is_enabled_ && spec_.patience; }
-  bool is_counted(Step step) const { return spec_.every_steps && step % *spec_.every_steps == 0; }
+  bool skips_none() const { return stops_early() || (is_enabled_ && spec_.every_epochs); }
+  bool is_counted(Step step) const;
+  bool is_best_unscored() const { return grading().best && grading().best->eval.empty(); }
   const Grading& grading() const { return ledger_.record().grading; }
 
   void take_stock();
@@ -50,6 +57,7 @@ class Examiner {
   std::optional<Step> next_due(std::optional<Step> last) const;
   int fitness(const Replica& replica, bool is_training) const;
   void conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last);
+  void conclude_best(const Sitting::Outcome& outcome);
   void export_best();
 
   Context& context_;
@@ -64,7 +72,7 @@ class Examiner {
   // From the record, once it is on disk. A grade that a new master could lose must have no effect.
   Ledger::Entry entry_ = Ledger::Entry::none;
   Step graded_ = 0;
-  std::optional<Step> early_end_;
+  Limit early_end_;
 
   std::optional<Sitting> sitting_;
   Instant last_begun_;
@@ -72,6 +80,11 @@ class Examiner {
   /// For the step at which training is being held.
   std::optional<Checkpointer::Demand> awaited_;
   Step awaited_step_ = 0;
+  /// The end of this epoch could not be saved, and training goes on without its evaluation.
+  std::uint64_t unsaved_epochs_ = 0;
+  /// best/ could not be scored, and is tried again after another evaluation has worked.
+  bool has_tried_best_ = false;
+  bool knows_last_ = false;
   bool is_exporting_ = false;
   std::atomic<std::uint64_t> rows_read_ = 0;
   bool is_idle_ = true;

@@ -10,6 +10,8 @@
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
 #include "model/export.h"
+#include "report/files.h"
+#include "storage/copy_file.h"
 
 namespace holdfast {
 namespace {
@@ -62,6 +64,7 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
   scan_all([&](std::size_t, const RowSet& rows) {
     file->append(std::as_bytes(std::span(rows.values)));
   });
+  remove_onnx(store, folder);
   file->finish();
 }
 
@@ -75,6 +78,7 @@ void export_weights(Store& store, std::string_view folder, const Charter& charte
   all.emplace_back(frozen);
   std::vector<Bytes> parts = dense_parts(charter.layout, all);
   parts.insert(parts.begin(), std::as_bytes(std::span(header)));
+  remove_onnx(store, folder);
   store.write(export_file(folder, kWeightsName), parts, Durability::synced);
   write_model_json(store, folder, charter.job);
 }
@@ -90,6 +94,20 @@ Progress export_checkpoint(Store& store, std::string_view folder, const Charter&
     write_model_json(store, folder, charter.job);
   }
   return manifest.progress;
+}
+
+void export_best(Store& store, const Job& job) {
+  remove_onnx(store, kExportFolder);
+  copy_file(store, export_file(kBestFolder, kWeightsName), store, kWeightsFile);
+  write_model_json(store, kExportFolder, job);
+}
+
+bool remove_onnx(Store& store, std::string_view folder) {
+  if (!store.size(export_file(folder, kOnnxFile))) return false;
+  // The model goes last, so that a crash in between leaves it to be found again.
+  store.remove(export_file(folder, kOnnxDataFile));
+  store.remove(export_file(folder, kOnnxFile));
+  return true;
 }
 
 }  // namespace holdfast

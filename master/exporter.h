@@ -21,4 +21,11 @@ void export_weights(Store& store, std::string_view folder, const Charter& charte
 Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter, Step step,
                            std::atomic<std::uint64_t>& rows_read);
 
+/// Makes best/ the export.
+void export_best(Store& store, const Job& job);
+
+/// Removes what `holdfast export` made of the model in `folder`, which is about to be replaced.
+/// False if there was nothing.
+bool remove_onnx(Store& store, std::string_view folder);
+
 }  // namespace holdfast

@@ -53,7 +53,8 @@ void Finale::cut_short() {
 }
 
 std::optional<Result> Finale::advance(const Overview& overview) {
-  if (stage_ < Stage::writing) follow_training(overview);
+  if (stage_ < Stage::choosing) follow_training(overview);
+  if (stage_ == Stage::choosing) export_choice();
   if (stage_ == Stage::evaluating) await_evaluation();
   const bool is_tidy = examiner_.is_idle() && checkpointer_.is_met(last_checkpoint_);
   const bool is_over = stage_ == Stage::over && (is_tidy || !result_.error.empty());
@@ -70,7 +71,9 @@ void Finale::follow_training(const Overview& overview) {
       last_checkpoint_ = checkpointer_.demand();
       stage_ = Stage::saving;
     }
-    if (!context_.charter.layout.tables.empty()) return export_last_checkpoint(overview);
+    if (!context_.charter.layout.tables.empty() || examiner_.stops_early()) {
+      return export_last_checkpoint(overview);
+    }
     // A write that hangs must not cost the model. The job still waits for it afterwards.
     const ClusterOptions& options = context_.charter.job.cluster;
     const Duration patience =
@@ -111,7 +114,22 @@ void Finale::export_last_checkpoint(const Overview& overview) {
 }
 
 void Finale::export_from(Step step, EndedBy reason) {
-  write_export(step, reason, [this, step] {
+  last_step_ = step;
+  reason_ = reason;
+  stage_ = Stage::choosing;
+}
+
+void Finale::export_choice() {
+  if (examiner_.stops_early() && !examiner_.has_decided()) return;
+  const Step step = last_step_.value();
+  if (examiner_.stops_early() && examiner_.best()) {
+    return write_export(examiner_.best()->step, [&context = context_, step] {
+      Progress progress = read_manifest(context.store, step).progress;
+      export_best(context.store, context.charter.job);
+      return progress;
+    });
+  }
+  write_export(step, [this, step] {
     return export_checkpoint(context_.store, kExportFolder, context_.charter, step, rows_read_);
   });
 }
@@ -127,7 +145,9 @@ void Finale::pull_weights(const Overview& overview) {
   if (!shards_->is_pulled()) return;
 
   const Progress& progress = shards_->answers().front().progress;
-  write_export(progress.step, reason_for(progress, context_.charter.job),
+  last_step_ = progress.step;
+  reason_ = reason_for(progress, context_.charter.job);
+  write_export(progress.step,
                [&context = context_, progress,
                 weights = std::vector(shards_->weights().begin(), shards_->weights().end())] {
                  std::vector<std::span<const float>> shards;
@@ -138,15 +158,24 @@ void Finale::pull_weights(const Overview& overview) {
                });
 }
 
-void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> write) {
+void Finale::write_export(Step exported, std::function<Progress()> write) {
   stage_ = Stage::writing;
-  last_step_ = step;
   auto progress = std::make_shared<Progress>();
+  auto had_onnx = std::make_shared<bool>(false);
   context_.runtime.run(
-      Background::bulk_io, [progress, write = std::move(write)] { *progress = write(); },
-      [this, progress, reason](const std::exception_ptr& error) {
+      Background::bulk_io,
+      [&store = context_.store, progress, had_onnx, write = std::move(write)] {
+        *had_onnx = remove_onnx(store, "");
+        *progress = write();
+      },
+      [this, progress, had_onnx, exported](const std::exception_ptr& error) {
         shards_.reset();
-        if (is_damage(error) && reason != EndedBy::max_seconds &&
+        if (*had_onnx) {
+          journal_.say(
+              fmt::format("removed {}, which had older weights; `holdfast export` writes it again",
+                          context_.store.locate(kOnnxFile)));
+        }
+        if (is_damage(error) && reason_ != EndedBy::max_seconds &&
             !std::exchange(has_saved_again_, true)) {
           checkpointer_.save_again(*std::exchange(last_step_, std::nullopt), message_of(error));
           stage_ = Stage::training;
@@ -159,10 +188,10 @@ void Finale::write_export(Step step, EndedBy reason, std::function<Progress()> w
                      .resumable = true};
           return on_change_();
         }
-        result_ = {.ended_by = reason};
+        result_ = {.ended_by = reason_, .export_step = exported};
         take_totals(*progress, context_.charter.job, result_);
         journal_.say("exported " + context_.store.locate(kWeightsFile));
-        journal_.note("export", {{"step", result_.steps}});
+        journal_.note("export", {{"step", exported}});
         if (context_.charter.job.data.has_eval()) {
           stage_ = Stage::evaluating;
           sitting_ = Sitting::of_export(context_, membership_);
@@ -185,8 +214,12 @@ void Finale::await_evaluation() {
       result_.eval_boxes = {outcome->omitted.boxes_without_area,
                             outcome->omitted.images_without_boxes};
     }
-    journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
-                             outcome->illustrations);
+    if (result_.export_step == result_.steps) {
+      journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
+                               outcome->illustrations);
+    } else {
+      journal_.note_evaluation(result_.export_step, outcome->examples, outcome->scores);
+    }
   } else {
     journal_.warn(
         fmt::format("the model is exported, but could not be evaluated: {}; `holdfast "
@@ -206,6 +239,7 @@ std::string Finale::activity() const {
                          context_.charter.is_allreduce() ? "workers" : "servers");
     case Stage::writing:
       return writing(context_.store.locate(kWeightsFile), rows_read_);
+    case Stage::choosing:
     case Stage::evaluating:
     case Stage::over:
       break;

@@ -11,7 +11,8 @@
 
 namespace holdfast {
 
-/// What follows the last step: the last checkpoint, the export, and its evaluation. It keeps
+/// What follows the last step: the last checkpoint, the export, and its evaluation. With early
+/// stopping the export is the best model, and so waits for the last step's grade. It keeps
 /// nothing on record, because a new master can do all of it again.
 class Finale {
  public:
@@ -27,7 +28,8 @@ class Finale {
   std::optional<Result> result_so_far() const;
 
   bool has_begun() const { return stage_ != Stage::training; }
-  /// The step of the export, from when it is being written. Training is then of no more use.
+  /// The last step, from when the export is being chosen or written. Training is then of no more
+  /// use.
   std::optional<Step> last_step() const { return last_step_; }
   /// Empty during training.
   std::string activity() const;
@@ -37,15 +39,25 @@ class Finale {
   bool closed(LinkId link, std::string_view why);
 
  private:
-  enum class Stage : std::uint8_t { training, saving, pulling, writing, evaluating, over };
+  enum class Stage : std::uint8_t {
+    training,
+    saving,
+    pulling,
+    choosing,
+    writing,
+    evaluating,
+    over
+  };
 
   void follow_training(const Overview& overview);
-  /// Tables are too large to pull, so their export is made from the last checkpoint.
+  /// Tables are too large to pull, and early stopping has to evaluate the last step.
   void export_last_checkpoint(const Overview& overview);
   void export_from(Step step, EndedBy reason);
+  void export_choice();
   void pull_weights(const Overview& overview);
-  /// `write` runs in the background, and returns the progress of what it has written.
-  void write_export(Step step, EndedBy reason, std::function<Progress()> write);
+  /// `write` runs in the background, writes the weights of step `exported`, and returns the
+  /// progress at the last step.
+  void write_export(Step exported, std::function<Progress()> write);
   void await_evaluation();
 
   Context& context_;
@@ -61,6 +73,7 @@ class Finale {
   std::optional<Checkpointer::Demand> cut_;
   std::optional<ShardClient> shards_;
   std::optional<Step> last_step_;
+  EndedBy reason_ = EndedBy::length;
   std::optional<Sitting> sitting_;
   bool has_saved_again_ = false;
   std::atomic<std::uint64_t> rows_read_ = 0;

@@ -32,11 +32,15 @@ void Journal::note(std::string_view event, ReplicaName name, EventFields fields)
   note(event, fields);
 }
 
-void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
-                              std::span<const Illustration> illustrations) {
+void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores) {
   EventFields fields{{"step", step}, {"examples", examples}};
   fields.insert(fields.end(), scores.begin(), scores.end());
   note("evaluation", fields);
+}
+
+void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
+                              std::span<const Illustration> illustrations) {
+  note_evaluation(step, examples, scores);
   audience_->on_evaluation({.step = step, .eval = scores}, illustrations);
 }
 

@@ -31,6 +31,8 @@ class Journal {
   void note(std::string_view event, const EventFields& fields);
   /// An event about one replica.
   void note(std::string_view event, ReplicaName name, EventFields fields);
+  /// The event alone, for a step that the curves have passed.
+  void note_evaluation(Step step, std::uint64_t examples, const Scores& scores);
   void note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
                        std::span<const Illustration> illustrations);
 

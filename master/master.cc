@@ -201,13 +201,14 @@ void Master::reconcile() {
   journal_.flush();
 }
 
-std::optional<Step> Master::limit() const {
-  if (finale_.last_step()) return 0;
-  const std::optional<Step> examined = examiner_.limit();
-  if (!is_full_) return examined;
+Limit Master::limit() const {
+  if (finale_.last_step()) return {.steps = 0};
+  Limit limit = examiner_.limit();
+  if (!is_full_) return limit;
   // The tables must not go on growing while they are saved.
   const Step standstill = nearest_standstill(overview());
-  return std::min(standstill, examined.value_or(standstill));
+  limit.steps = std::min(standstill, limit.steps.value_or(standstill));
+  return limit;
 }
 
 std::string Master::activity(const Overview& overview) const {
@@ -317,6 +318,13 @@ void Master::begin_to_stop(int exit_status, std::string reason) {
 
 void Master::end(Result result) {
   recoveries_.tell_all();
+  // The checks refuse this wherever they can tell how long the job is.
+  if (const Step late = result.steps - (result.steps / 20);
+      late > 1 && learning_rate_of(context_.charter.job, late) == 0) {
+    journal_.warn(fmt::format(
+        "optimizer.learning_rate was 0 by step {} of {}, so the steps after that learnt nothing",
+        late, result.steps));
+  }
   result.best = ledger_.record().grading.exported;
   result.examples_per_second = monitor_.examples_per_second();
   for (const Casualty& casualty : ledger_.record().casualties) {

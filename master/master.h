@@ -64,8 +64,8 @@ class Master final : public Actor {
   void reconcile_soon();
   void reconcile();
   void mourn(const Overview& overview);
-  /// The last version that may be made for now.
-  std::optional<Step> limit() const;
+  /// How far training may go for now.
+  Limit limit() const;
   void steer(const Overview& overview);
   std::optional<Result> find_failure(const Overview& overview);
   /// Once the export is written, nothing that goes wrong costs more than what follows it.

@@ -5,7 +5,7 @@
 namespace holdfast {
 
 Overview::Overview(const Plan& plan, const Membership& membership, const TrainSpec& train,
-                   std::optional<Step> early_end)
+                   const Limit& early_end)
     : timeline(plan.placement.timeline), reached(plan.placement.origin) {
   const Placement& placement = plan.placement;
   for (const auto& [name, replica] : membership.replicas()) {
@@ -34,8 +34,8 @@ Overview::Overview(const Plan& plan, const Membership& membership, const TrainSp
   is_level = std::ranges::all_of(
       shards, [&](const ShardReport* shard) { return shard->progress->step == step(); });
   is_finished = holdfast::is_finished(step(), last->progress->epoch, train) ||
-                (is_level && early_end && step() >= *early_end);
-  is_held = !plan.allows_update_of(step());
+                (is_level && early_end.is_reached(step(), last->progress->epoch));
+  is_held = plan.limit.is_reached(step(), last->progress->epoch);
   trained_under = std::ranges::min(shards, {}, &ShardReport::trained_under)->trained_under;
 }
 

@@ -9,9 +9,9 @@ namespace holdfast {
 /// What the primaries of one placement last said, taken together. It points into the membership,
 /// so it is made afresh for each decision.
 struct Overview {
-  /// `early_end` is the last step, if early stopping has chosen one.
+  /// `early_end` is where early stopping ends training, if it has decided to.
   Overview(const Plan& plan, const Membership& membership, const TrainSpec& train,
-           std::optional<Step> early_end);
+           const Limit& early_end);
 
   Timeline timeline = Timeline::none;
   /// By shard; null for a primary that is lost, or has not reported in this view. If there is a

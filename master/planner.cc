@@ -201,7 +201,8 @@ Placement Planner::add_followers(Placement placement, std::vector<Candidate> ser
 // A server that comes late gets its share by way of a checkpoint.
 bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
   const std::size_t copies = context_.charter.job.cluster.ps_copies;
-  if (servers <= placement.shards.size() * copies || ledger_.record().ended || plan_.limit == 0) {
+  if (servers <= placement.shards.size() * copies || ledger_.record().ended ||
+      plan_.limit.steps == 0) {
     before_new_deal_.reset();
     return false;
   }

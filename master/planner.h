@@ -37,9 +37,7 @@ class Planner {
   void saw(Revision revision);
   /// Makes the next `advance` send the plan, changed or not.
   void touch() { is_changed_ = true; }
-  void set_limit(std::optional<Step> limit) {
-    is_changed_ |= std::exchange(plan_.limit, limit) != limit;
-  }
+  void set_limit(const Limit& limit) { is_changed_ |= std::exchange(plan_.limit, limit) != limit; }
   /// True if there is a new plan to send.
   bool advance(const Overview& overview);
 

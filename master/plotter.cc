@@ -16,7 +16,7 @@ constexpr int kPointsInAge = 180;
 
 double learning_rate_of(const Job& job, Step step) {
   return learning_rate_at(job.optimizer.learning_rate,
-                          job.init.earlier_steps + std::max<Step>(step, 1) - 1);
+                          schedule_start(job) + std::max<Step>(step, 1) - 1);
 }
 
 void Plotter::observe(const Placement& placement, const Progress& progress) {

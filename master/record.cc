@@ -77,8 +77,10 @@ std::optional<Milestone> milestone_in(const Json& json) {
 
 Json grading_fields(const Grading& grading) {
   Json grades = Json::array();
-  for (const Grade& grade : grading.grades) grades.push_back({grade.step, grade.score});
-  return {{"step", grading.step},
+  for (const Grade& grade : grading.grades)
+    grades.push_back({grade.step, grade.score, grade.epochs});
+  return {{"basis", grading.basis},
+          {"step", grading.step},
           {"grades", grades},
           {"best", evaluated_fields(grading.best)},
           {"is_best_exported", grading.is_best_exported},
@@ -86,12 +88,16 @@ Json grading_fields(const Grading& grading) {
 }
 
 Grading grading_in(const Json& json) {
-  Grading grading{.step = json.at("step"),
+  // Format 1 has no basis and no epochs.
+  Grading grading{.basis = json.value("basis", std::uint64_t{0}),
+                  .step = json.at("step"),
                   .best = evaluated_in(json.at("best")),
                   .is_best_exported = json.at("is_best_exported"),
                   .exported = evaluated_in(json.at("exported"))};
   for (const Json& grade : json.at("grades")) {
-    grading.grades.push_back({.step = grade.at(0), .score = number_in(grade.at(1))});
+    grading.grades.push_back({.step = grade.at(0),
+                              .score = number_in(grade.at(1)),
+                              .epochs = grade.size() > 2 ? grade.at(2).get<std::uint64_t>() : 0});
   }
   return grading;
 }
@@ -173,11 +179,14 @@ MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {
   return record;
 }
 
-void forget_grades_after(Grading& grading, Step step) {
-  grading.step = std::min(grading.step, step);
-  std::erase_if(grading.grades, [&](const Grade& grade) { return grade.step > step; });
-  grading.best = grading.exported;
-  grading.is_best_exported = true;
+std::string to_json(const Grading& grading) { return grading_fields(grading).dump(); }
+
+Grading grading_from_json(std::string_view text) {
+  try {
+    return text.empty() ? Grading{} : grading_in(Json::parse(text));
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("a manifest's grading is damaged: {}", error.what()));
+  }
 }
 
 }  // namespace holdfast

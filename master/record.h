@@ -30,13 +30,16 @@ struct Casualty {
   Recovery recovery;
 };
 
-/// The evaluations during training. They outlast a run.
+/// The evaluations during training. They outlast a run, and each manifest has a copy.
 struct Grading {
+  /// A digest of all that its scores depend on besides the weights.
+  std::uint64_t basis = 0;
   /// The last checkpoint that was evaluated, or tried.
   Step step = 0;
   /// Oldest first.
   std::vector<Grade> grades;
   /// It goes on record before best/ is written, so that a crash in between cannot mislabel that.
+  /// It has no scores while it waits to be evaluated on a new basis.
   std::optional<Evaluated> best;
   bool is_best_exported = false;
   /// What best/ held before.
@@ -76,7 +79,8 @@ MasterRecord read_record(const Store& store);
 /// master's.
 MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive);
 
-/// Forgets the evaluations after `step`. What best/ holds stays.
-void forget_grades_after(Grading& grading, Step step);
+std::string to_json(const Grading& grading);
+/// Of a manifest's text, which may be empty. Throws InputError.
+Grading grading_from_json(std::string_view text);
 
 }  // namespace holdfast

@@ -19,13 +19,18 @@ Sitting Sitting::of_checkpoint(Context& context, const Membership& membership, S
   return {context, membership, request, false};
 }
 
+Sitting Sitting::of_best(Context& context, const Membership& membership) {
+  const Evaluate request{.is_of_best = true, .max_examples = context.charter.job.eval.max_examples};
+  return {context, membership, request, false};
+}
+
 Sitting::Sitting(Context& context, const Membership& membership, const Evaluate& whole,
                  bool is_shared)
     : context_(&context), membership_(&membership), tasks_(is_shared ? kEvaluationParts : 1) {
   // Unlike any that an earlier master gave, whose results replicas may still be reporting.
   const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.charter.self()))
                                .with(context.now().time_since_epoch().count())
-                               .bits(whole.checkpoint.value_or(0));
+                               .bits(whole.is_of_best ? ~Step{0} : whole.checkpoint.value_or(0));
   for (std::uint32_t part = 0; part < tasks_.size(); ++part) {
     tasks_[part].request = whole;
     tasks_[part].request.task = {.sitting = id,

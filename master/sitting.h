@@ -34,6 +34,8 @@ class Sitting {
   static Sitting of_export(Context& context, const Membership& membership);
   /// A checkpoint on `eval.max_examples`, by one replica.
   static Sitting of_checkpoint(Context& context, const Membership& membership, Step step);
+  /// best/ in the same way.
+  static Sitting of_best(Context& context, const Membership& membership);
 
   std::optional<Outcome> advance(const Fitness& fitness);
 

@@ -65,4 +65,10 @@ bool is_loopback(std::string_view host) {
   return endpoint && endpoint->is_loopback();
 }
 
+bool is_foreign_host(std::string_view field) {
+  const std::string_view host = field.starts_with('[') ? field.substr(1, field.find(']') - 1)
+                                                       : field.substr(0, field.find(':'));
+  return !field.empty() && !is_loopback(host);
+}
+
 }  // namespace holdfast

@@ -31,4 +31,8 @@ Listener listen_on(const Address& wanted, Reach reach, bool with_local);
 /// Whether `host` is "localhost" or a numeric loopback address. Resolves nothing.
 bool is_loopback(std::string_view host);
 
+/// Whether an HTTP request's Host field, such as "[::1]:8000", names anything but loopback. A
+/// server on loopback refuses those: a web page can reach it by pointing a name of its own there.
+bool is_foreign_host(std::string_view field);
+
 }  // namespace holdfast

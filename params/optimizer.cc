@@ -83,6 +83,7 @@ ScheduledRule::ScheduledRule(const Job& job, const std::optional<OptimizerSpec>&
                              bool is_regularized)
     : spec_(own.value_or(job.optimizer)),
       earlier_steps_(job.init.earlier_steps),
+      schedule_start_(schedule_start(job)),
       rule_(rule_of(spec_)) {
   // Keras's penalty is l2·Σw², with no half.
   if (is_regularized) rule_.penalty = static_cast<float>(2 * job.model.l2);
@@ -90,7 +91,7 @@ ScheduledRule::ScheduledRule(const Job& job, const std::optional<OptimizerSpec>&
 
 void ScheduledRule::prepare(Step version, double weight) {
   const Step done = earlier_steps_ + version;
-  const double rate = learning_rate_at(spec_.learning_rate, done);
+  const double rate = learning_rate_at(spec_.learning_rate, schedule_start_ + version);
   double correction = 1;
   if (rule_.kind == UpdateRule::Kind::adam) {
     const auto step = static_cast<double>(done + 1);

@@ -18,6 +18,11 @@ inline constexpr std::size_t kMaxSlots = 2;
 /// The rate of the update that turns version `version` into the next.
 double learning_rate_at(const ScheduleSpec& schedule, Step version);
 
+/// Where in its schedules a job's version 0 stands.
+inline Step schedule_start(const Job& job) {
+  return job.init.continue_schedule ? job.init.earlier_steps : 0;
+}
+
 /// A run of the flat parameter vector. `offset` and the common length of the spans are multiples of
 /// kTensorAlignment.
 struct UpdateRange {
@@ -49,6 +54,7 @@ class ScheduledRule {
  private:
   OptimizerSpec spec_;
   Step earlier_steps_;
+  Step schedule_start_;
   UpdateRule rule_;
 };
 

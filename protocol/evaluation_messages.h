@@ -32,14 +32,16 @@ struct EvaluationTask {
 /// To a worker or an evaluator. It replaces any request that has not been begun.
 struct Evaluate {
   EvaluationTask task;
-  /// Nothing for the export.
+  /// Nothing for an export.
   std::optional<Step> checkpoint;
+  /// That export is best/.
+  bool is_of_best = false;
   /// 0 for no limit.
   std::uint64_t max_examples = 0;
 };
 
 /// A finished task has one of the two.
-struct Findings {
+struct ScoresOrSums {
   /// Of one part, for each head.
   std::vector<HeadSums> sums;
   /// Of all the parts, whose sums might not fit a message.
@@ -51,7 +53,7 @@ struct Findings {
 /// The loss and the metrics over some examples.
 struct Tally {
   std::uint64_t examples = 0;
-  Findings findings;
+  ScoresOrSums findings;
   Omissions omitted;
   /// Names the last damaged record.
   std::string damage;

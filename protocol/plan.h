@@ -92,17 +92,28 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
+/// Where training stands still: at the first version that has either count.
+struct Limit {
+  std::optional<Step> steps;
+  /// Whole ones.
+  std::optional<std::uint64_t> epochs;
+
+  /// By this version, which is in `epoch`.
+  bool is_reached(Step version, std::uint64_t epoch) const {
+    return (steps && version >= *steps) || (epochs && epoch >= *epochs);
+  }
+  bool operator==(const Limit&) const = default;
+};
+
 /// All that the master tells a replica about training. Each plan replaces the one before.
 struct Plan {
   Revision revision = Revision::none;
   Placement placement;
   HeldLanes lanes;
-  /// No version after this one is made under this plan.
-  std::optional<Step> limit;
+  /// No version beyond it is made under this plan.
+  Limit limit;
   /// A replica is told of none but its own.
   std::vector<Team> teams;
-
-  bool allows_update_of(Step version) const { return !limit || version < *limit; }
 };
 
 }  // namespace holdfast

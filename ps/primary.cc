@@ -340,7 +340,7 @@ void Primary::applied(LinkId link, const Applied& answer) {
 
 bool Primary::is_over() const {
   return is_finished(progress().step, progress().epoch, train_) ||
-         (limit_ && progress().step >= *limit_);
+         limit_.is_reached(progress().step, progress().epoch);
 }
 
 void Primary::describe(ShardReport& report) const {

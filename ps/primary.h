@@ -98,7 +98,7 @@ class Primary {
   ShardId shard_;
   std::unique_ptr<ShardState> state_;
   View view_ = View::none;
-  std::optional<Step> limit_;
+  Limit limit_;
   Step published_;
 
   GradientCoding coding_;

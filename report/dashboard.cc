@@ -67,6 +67,11 @@ Dashboard::~Dashboard() {
   changed_.notify_all();
 }
 
+void Dashboard::forget_images() {
+  const std::scoped_lock lock(mutex_);
+  history_.figures.clear();
+}
+
 void Dashboard::on_run(double started) {
   const std::scoped_lock lock(mutex_);
   history_.begin_run(started);
@@ -173,9 +178,11 @@ bool Dashboard::attempt(std::unique_lock<std::mutex>& lock, const Write& write) 
 
 void Dashboard::save_series(Series& series, std::unique_lock<std::mutex>& lock) {
   const std::string records = series.unsaved;
-  if (attempt(lock, [&] { series.writer.append(records, unix_time()); })) {
-    series.unsaved.erase(0, records.size());
-  }
+  const auto append = [&] {
+    store_.check_fence();
+    series.writer.append(records, unix_time());
+  };
+  if (attempt(lock, append)) series.unsaved.erase(0, records.size());
 }
 
 void Dashboard::save_history(std::unique_lock<std::mutex>& lock) {

@@ -25,6 +25,9 @@ class Dashboard final : public Audience {
   /// Waits for the write under way.
   ~Dashboard() override;
 
+  /// Drops the pictures of earlier runs.
+  void forget_images();
+
   void on_run(double started) override;
   void on_timeline(std::uint64_t timeline, Step origin) override;
   void on_status(const Status& status) override;

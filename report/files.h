@@ -12,6 +12,9 @@ inline constexpr std::string_view kExportFolder = "export";
 inline constexpr std::string_view kBestFolder = "best";
 inline constexpr std::string_view kWeightsFile = "export/model.safetensors";
 inline constexpr std::string_view kModelFile = "export/model.json";
+/// Where `holdfast export` writes unless it is told otherwise, and a large model's weights.
+inline constexpr std::string_view kOnnxFile = "onnx/model.onnx";
+inline constexpr std::string_view kOnnxDataFile = "onnx/model.onnx.data";
 inline constexpr std::string_view kLogsFolder = "logs";
 inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
 inline constexpr std::string_view kReportFile = "report.html";

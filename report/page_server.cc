@@ -32,12 +32,6 @@ constexpr Duration kTimeForClient = 30s;
 constexpr std::chrono::milliseconds kLookUpEvery = 200ms;
 constexpr int kNiceness = 5;
 
-/// "localhost:8000" and "[::1]" name the hosts "localhost" and "::1".
-std::string_view host_in(std::string_view field) {
-  if (field.starts_with('[')) return field.substr(1, field.find(']') - 1);
-  return field.substr(0, field.find(':'));
-}
-
 std::string response_of(const PageReply& reply, bool with_body = true) {
   return fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nAllow: GET, HEAD\r\n"
@@ -142,7 +136,7 @@ std::string PageServer::respond(std::string_view header) const {
   PageReply reply;
   if (with_body && request.method() != http::verb::get) {
     reply = {.status = 405, .body = "the page is read-only\n"};
-  } else if (is_on_loopback_ && !host.empty() && !is_loopback(host_in(host))) {
+  } else if (is_on_loopback_ && is_foreign_host(host)) {
     reply = {.status = 403, .body = "ask for localhost, or train with --listen HOST:PORT\n"};
   } else {
     try {

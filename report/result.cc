@@ -107,12 +107,14 @@ std::string Result::summary() const {
   }
   if (ended_by == EndedBy::early_stopping) text += "; stopped early (eval.patience)";
   if (ended_by == EndedBy::max_seconds) text += "; out of time (train.max_seconds)";
+  if (export_step != 0 && export_step != steps)
+    text += fmt::format("; exported step {}, the best", export_step);
   if (!eval.empty()) text += "; evaluation: " + to_string(eval);
   if (eval_skipped > 0) text += fmt::format(" ({} skipped)", counted(eval_skipped, "record"));
   if (eval_boxes && *eval_boxes != BoxCounts())
     text += fmt::format(" ({})", to_string(*eval_boxes));
   text += to_string(eval_notes);
-  if (best && best->step != steps) text += fmt::format("; best/ has step {}", best->step);
+  if (best && best->step != export_step) text += fmt::format("; best/ has step {}", best->step);
   return text;
 }
 
@@ -125,6 +127,7 @@ std::string to_json(const Result& result) {
                              ? Json(kEndings.at(static_cast<std::size_t>(result.ended_by)))
                              : Json()},
             {"steps", result.steps},
+            {"export_step", result.export_step > 0 ? Json(result.export_step) : Json()},
             {"epochs", result.epochs},
             {"examples", result.examples},
             {"skipped", result.skipped},
@@ -168,6 +171,11 @@ std::optional<Result> read_result(const Store& store) {
                   .eval_boxes = box_counts_in(json, "eval_"),
                   .best = evaluated_in(json.at("best")),
                   .recoveries = json.at("recoveries")};
+    // Format 1 exported the last step, and did not say so.
+    const Json exported = json.value("export_step", Json());
+    if (result.exit_status == kFinished) {
+      result.export_step = exported.is_null() ? result.steps : exported.get<Step>();
+    }
     return result;
   });
 }

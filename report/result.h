@@ -55,7 +55,7 @@ struct Result {
   std::string error;
   /// The same command would take it further.
   bool resumable = false;
-  /// What the export holds, or else the checkpoint that a new run would start from.
+  /// How far it has trained, or else the checkpoint that a new run would start from.
   Step steps = 0;
   std::uint64_t epochs = 0;
   std::uint64_t examples = 0;
@@ -73,6 +73,8 @@ struct Result {
   /// What best/ holds.
   std::optional<Evaluated> best;
   std::vector<Recovery> recoveries;
+  /// The step of the export's weights, which early stopping may have chosen. 0 unless it finished.
+  Step export_step = 0;
 
   /// "finished", "stopped" or "failed".
   std::string_view status() const;

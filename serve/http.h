@@ -15,6 +15,7 @@ namespace holdfast {
 enum class HttpStatus : std::uint16_t {
   ok = 200,
   bad_request = 400,
+  forbidden = 403,
   not_found = 404,
   method_not_allowed = 405,
   not_acceptable = 406,
@@ -34,6 +35,7 @@ struct WebRequest {
   std::string content_type;
   std::string content_encoding;
   std::string accept;
+  std::string host;
   std::string body;
   /// Stopped when the server no longer waits for the response.
   std::stop_token abandoned;

@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "net/listener.h"
 
 // Beast parses, and the waiting is done here, so that a deadline covers a whole head or body: a
 // client cannot keep its place by sending a byte now and then.
@@ -110,6 +111,7 @@ class RequestReader {
             .content_type = field(http::field::content_type),
             .content_encoding = field(http::field::content_encoding),
             .accept = field(http::field::accept),
+            .host = field(http::field::host),
             .body = std::move(parser_.get().body())};
   }
 
@@ -281,6 +283,9 @@ bool HttpConnection::exchange() {
 }
 
 WebResponse HttpConnection::handle(const WebRequest& request) const {
+  if (service_.is_on_loopback && is_foreign_host(request.host)) {
+    return error_response(HttpStatus::forbidden, "ask for localhost, or serve with --host ADDRESS");
+  }
   try {
     return service_.handler(request);
   } catch (const Refusal& refusal) {

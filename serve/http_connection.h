@@ -19,6 +19,7 @@ struct HttpService {
   ServerLimits limits;
   HttpHandler handler;
   Log log;
+  bool is_on_loopback = false;
   /// Rung once, when no further requests are wanted.
   Doorbell closing;
   /// Stopped when not even those under way are.

@@ -48,6 +48,7 @@ HttpServer::HttpServer(const Address& wanted, const ServerLimits& limits, HttpHa
       listener_(listen_at(wanted)) {
   const Endpoint bound = Endpoint::near_end(listener_.get()).value();
   address_ = {.host = bound.host(), .port = bound.port()};
+  service_.is_on_loopback = bound.is_loopback();
 }
 
 void HttpServer::run(const FileDescriptor& stop) {

@@ -19,9 +19,14 @@ class DirectoryLock {
   /// Needs only read access, makes nothing, and never gets in the way of `acquire`.
   static bool is_held(const std::filesystem::path& file);
 
- private:
-  explicit DirectoryLock(FileDescriptor file) : file_(std::move(file)) {}
+  /// Whether its file still has the name under which it was acquired. Throws Error.
+  bool is_in_place() const;
 
+ private:
+  DirectoryLock(std::filesystem::path path, FileDescriptor file)
+      : path_(std::move(path)), file_(std::move(file)) {}
+
+  std::filesystem::path path_;
   FileDescriptor file_;
 };
 

@@ -62,8 +62,10 @@ void drop_unfinished_line(const File& file) {
 
 class LocalUpload final : public Upload {
  public:
-  LocalUpload(fs::path root, std::string_view name, const fs::path& path, Durability durability)
-      : root_(std::move(root)),
+  LocalUpload(const Store& store, std::string_view name, const fs::path& path,
+              Durability durability)
+      : store_(store),
+        root_(store.locate("")),
         name_(name),
         durability_(durability),
         changed_(make_folders_for(path)),
@@ -73,6 +75,7 @@ class LocalUpload final : public Upload {
 
   void finish() override {
     if (durability_ == Durability::synced) draft_.file().sync();
+    store_.check_fence();
     draft_.replace_target();
     if (durability_ == Durability::cached) return;
 
@@ -87,6 +90,7 @@ class LocalUpload final : public Upload {
   }
 
  private:
+  const Store& store_;
   fs::path root_;
   fs::path name_;
   Durability durability_;
@@ -112,6 +116,8 @@ class HeldLock final : public Hold {
  public:
   explicit HeldLock(DirectoryLock lock) : lock_(std::move(lock)) {}
 
+  bool is_kept() const override { return lock_.is_in_place(); }
+
  private:
   DirectoryLock lock_;
 };
@@ -134,13 +140,15 @@ std::string LocalStore::locate(std::string_view name) const {
 }
 
 void LocalStore::write(std::string_view name, std::span<const Bytes> parts, Durability durability) {
-  LocalUpload upload(root_, name, path_of(name), durability);
+  check_fence();
+  LocalUpload upload(*this, name, path_of(name), durability);
   for (const Bytes part : parts) upload.append(part);
   upload.finish();
 }
 
 std::unique_ptr<Upload> LocalStore::begin_write(std::string_view name) {
-  return std::make_unique<LocalUpload>(root_, name, path_of(name), Durability::synced);
+  check_fence();
+  return std::make_unique<LocalUpload>(*this, name, path_of(name), Durability::synced);
 }
 
 std::unique_ptr<ReadableFile> LocalStore::open(std::string_view name) const {
@@ -148,6 +156,7 @@ std::unique_ptr<ReadableFile> LocalStore::open(std::string_view name) const {
 }
 
 void LocalStore::append(std::string_view name, std::string_view lines) {
+  check_fence();
   const fs::path path = path_of(name);
   make_folders_for(path);
   const File file = File::open(path, O_RDWR | O_CREAT | O_APPEND);
@@ -191,6 +200,7 @@ std::vector<std::string> LocalStore::list(std::string_view folder) const {
 }
 
 void LocalStore::remove(std::string_view name) {
+  check_fence();
   const fs::path path = path_of(name);
   std::error_code error;
   fs::remove_all(path, error);
@@ -229,13 +239,15 @@ std::string LocalStore::secret(std::string_view name) {
 Log LocalStore::appender(std::string_view name) {
   std::shared_ptr<const File> file;
   try {
+    check_fence();
     make_folders_for(path_of(name));
     file = std::make_shared<File>(File::open(path_of(name), O_WRONLY | O_CREAT | O_APPEND));
   } catch (const Error&) {
     return [](std::string_view) {};
   }
-  return [file](std::string_view lines) {
+  return [this, file](std::string_view lines) {
     try {
+      check_fence();
       file->write(std::as_bytes(std::span(lines)));
     } catch (const Error&) {
       return;  // A disk that fails is reported by the writes that matter.

@@ -2,8 +2,13 @@
 
 #include "storage/bucket_store.h"
 #include "storage/local_store.h"
+#include "storage/unavailable.h"
 
 namespace holdfast {
+
+void ModelDirectory::check_fence() const {
+  if (fence_ && read_text(fence_->name) != fence_->text) throw DirectoryLost(locate(""));
+}
 
 std::unique_ptr<ModelDirectory> open_model_directory(const std::string& location) {
   if (!is_url(location)) return std::make_unique<LocalStore>(location);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,15 @@ namespace holdfast {
 class Hold {
  public:
   virtual ~Hold() = default;
+
+  /// False once the name has been removed or replaced. A hold that calls its Tenant says true.
+  virtual bool is_kept() const { return true; }
+};
+
+/// A file that has this text for as long as a directory is one job's.
+struct WriteFence {
+  std::string name;
+  std::string text;
 };
 
 /// Whoever takes a Hold. Where holds are locks, neither function is ever called.
@@ -30,6 +40,11 @@ struct Tenant {
 /// Calls block, and throw Error.
 class ModelDirectory : public Store {
  public:
+  /// Before other threads use this object. A file system's directory then checks the fence before
+  /// each change. In a bucket that would double the requests, so the caller does it now and then.
+  void set_fence(WriteFence fence) { fence_ = std::move(fence); }
+  void check_fence() const final;
+
   /// Checks what can be checked without writing. Throws InputError with the bare reason.
   virtual void check_usable() const = 0;
   /// Throws InputError, with the bare reason, if this cannot be a directory that is there.
@@ -48,6 +63,9 @@ class ModelDirectory : public Store {
   virtual Log appender(std::string_view name) = 0;
   /// Removes what it can of the temporary files whose writers have died. Writes under way are safe.
   virtual void remove_leftovers() = 0;
+
+ private:
+  std::optional<WriteFence> fence_;
 };
 
 /// `location` is a path, or a gs:// or s3:// URL. Touches nothing. Throws InputError.

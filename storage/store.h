@@ -51,6 +51,8 @@ class Store {
   virtual void append(std::string_view name, std::string_view lines) = 0;
   /// Waits, for at most `patience`, until other processes see all that this one has written.
   virtual void flush(Duration /*patience*/) {}
+  /// Throws DirectoryLost if the job may write here no more.
+  virtual void check_fence() const {}
 
   /// Nothing if there is no such file.
   virtual std::optional<std::uint64_t> size(std::string_view name) const = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/error.h"
 
 namespace holdfast {
@@ -16,6 +18,13 @@ class Unavailable : public Error {
 class Refused : public InputError {
  public:
   using InputError::InputError;
+};
+
+/// The model directory is no longer this job's.
+class DirectoryLost : public Error {
+ public:
+  explicit DirectoryLost(const std::string& location)
+      : Error("the model directory " + location + " was removed, or taken by another job") {}
 };
 
 }  // namespace holdfast

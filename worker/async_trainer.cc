@@ -39,7 +39,7 @@ class AsyncTrainer final : public Trainer {
     save_at_ = lead.decisions.save_at;
     if (start_repair(lead.decisions)) return;
     if (!is_finished(lead.newest, lead.progress.epoch, parts_.context.charter.job.train)) {
-      const bool may_start = parts_.plan.allows_update_of(lead.newest);
+      const bool may_start = !parts_.plan.limit.is_reached(lead.newest, lead.progress.epoch);
       if (!may_start || !start_next_lane(lead)) pull(version_ + 1);
     } else if (version_ < lead.newest) {
       pull(lead.newest);

@@ -54,8 +54,8 @@ Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evalu
   }
   score_waiting();
   return {.examples = evaluation.examples(),
-          .findings = request.task.part ? Findings{.sums = evaluation.sums()}
-                                        : Findings{.scores = evaluation.scores()},
+          .findings = request.task.part ? ScoresOrSums{.sums = evaluation.sums()}
+                                        : ScoresOrSums{.scores = evaluation.scores()},
           .omitted = omitted,
           .damage = damage};
 }
@@ -100,15 +100,17 @@ void Evaluator::work(const Evaluate& request, EvaluationReport& outcome) {
     const std::uint64_t held = charter.row_bounds.held;
     loaded_for_ = 0;
     weights_.reset();
-    weights_ = request.checkpoint
-                   ? SavedWeights::of_checkpoint(store, read_manifest(store, *request.checkpoint),
-                                                 charter.layout, held)
-                   : SavedWeights::of_export(store, kExportFolder, charter.layout, held);
+    weights_ =
+        request.checkpoint
+            ? SavedWeights::of_checkpoint(store, read_manifest(store, *request.checkpoint),
+                                          charter.layout, held)
+            : SavedWeights::of_export(store, request.is_of_best ? kBestFolder : kExportFolder,
+                                      charter.layout, held);
     loaded_for_ = request.task.sitting;
   }
   if (!data_) replace_data(workload_.open_data(Split::eval));
   try {
-    if (request.task.part.value_or(0) == 0) {
+    if (charter.job.eval.images && request.task.part.value_or(0) == 0) {
       outcome.illustrations = illustrate(charter.job, *data_, kEvaluationParts, *weights_);
     }
     outcome.tally = evaluate(charter.job, *data_, *weights_, request, examples_);
@@ -136,7 +138,7 @@ void Evaluator::describe(WorkerReport& report) {
     report.evaluation = report_;
     return;
   }
-  Findings findings = std::exchange(report_.tally.findings, {});
+  ScoresOrSums findings = std::exchange(report_.tally.findings, {});
   std::vector<Illustration> illustrations = std::exchange(report_.illustrations, {});
   report.evaluation = report_;
   report_.tally.findings = std::move(findings);

@@ -99,7 +99,7 @@ bool HostTeam::move_on() {
 void HostTeam::line_up() {
   if (next_) current_ = std::exchange(next_, std::nullopt);
   begun_ = current_.value().version;
-  const Block named{.label = {.progress = Progress{.step = *begun_}}};
+  const ExchangeBlock named{.label = {.progress = Progress{.step = *begun_}}};
   exchange_.begin(Round(exchange_.members(), {named}),
                   context_.now() + patience_of(context_.charter));
   stage_ = Stage::lining_up;

@@ -40,7 +40,7 @@ class SyncTrainer final : public Trainer {
     }
     save_at_ = lead.decisions.save_at;
     if (is_finished(version_, lead.progress.epoch, parts_.context.charter.job.train)) return;
-    if (!parts_.plan.allows_update_of(version_)) return;
+    if (parts_.plan.limit.is_reached(version_, lead.progress.epoch)) return;
     const bool is_needed = std::ranges::count(answers, version_, &Weights::newest) > 0;
     if (!is_needed || !start_next_subtree(lead.requests)) parts_.shards.pull(version_ + 1);
   }

@@ -34,7 +34,8 @@ class Safekeeping : public JobTest {
 
 TEST_F(Safekeeping, FilesOfAnotherProgramAreNotOverwritten) {
   for (const char* name :
-       {"checkpoints/step-100/model.pt", "export/model.safetensors", "result.json"}) {
+       {"checkpoints/step-100/model.pt", "checkpoints/step-0/model.pt", "export/model.safetensors",
+        "result.json", "report.html", "events.jsonl", "onnx/model.onnx", "control/status.json"}) {
     std::filesystem::remove_all(path("out"));
     std::filesystem::create_directories((path("out") / name).parent_path());
     write_file(path("out") / name, "theirs");

@@ -220,7 +220,7 @@ Member::Task Member::round_of(std::size_t count) {
     if (!is_over()) return false;
     for (std::size_t from = 0; from < exchange_->members(); ++from) {
       const auto expected = blocks_between(from, self, count, seed);
-      const std::span<const Block> blocks = exchange_->from(from);
+      const std::span<const ExchangeBlock> blocks = exchange_->from(from);
       require(blocks.size() == std::max<std::size_t>(expected.size(), 1), "every block has come");
       for (std::size_t block = 0; block < expected.size(); ++block) {
         require(blocks[block].label.progress.value().step == seed, "a block has its label");

@@ -58,6 +58,7 @@ max_steps = 1_000_000_000
 
 [eval]
 every_steps = 200
+images = true
 
 [checkpoint]
 every_steps = 200

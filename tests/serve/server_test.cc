@@ -99,6 +99,19 @@ class HttpServerTest : public testing::Test {
   std::future<std::size_t> cut_;
 };
 
+TEST_F(HttpServerTest, OnLoopbackAnswersToNoOtherName) {
+  start({});
+  const auto ask_for = [&](const std::string& host) {
+    return connect().send("GET /echo HTTP/1.0\r\nHost: " + host + "\r\n\r\n").read();
+  };
+  for (const char* host : {"localhost", "localhost:8080", "127.0.0.1:1", "[::1]:8080"}) {
+    EXPECT_THAT(ask_for(host), StartsWith("HTTP/1.1 200")) << host;
+  }
+  for (const char* host : {"site.example", "localhost.site.example:8080", ":8080"}) {
+    EXPECT_THAT(ask_for(host), StartsWith("HTTP/1.1 403")) << host;
+  }
+}
+
 TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrder) {
   start({});
   const std::string answers =

@@ -9,6 +9,7 @@
 #include "fault/group.h"
 #include "fault/row_chain.h"
 #include "fault/shard_file.h"
+#include "model/export.h"
 #include "report/files.h"
 #include "report/result.h"
 #include "worker/evaluator.h"
@@ -138,30 +139,44 @@ double Promises::calm_loss(Step step) const {
   return loss_of(stage_.scenario.toy.as_saved(versions_[step]));
 }
 
-Step Promises::last_step() const {
+bool Promises::is_evaluated(Step step) const {
   const EvalSpec& eval = stage_.scenario.toy.job.eval;
+  if (eval.every_steps) return step % *eval.every_steps == 0;
+  const std::uint64_t epochs = versions_[step].epochs;
+  return eval.every_epochs && epochs > versions_[step - 1].epochs &&
+         epochs % *eval.every_epochs == 0;
+}
+
+Step Promises::last_step() const {
+  const std::optional<std::uint32_t> patience = stage_.scenario.toy.job.eval.patience;
   const Step length = versions_.size() - 1;
-  if (!eval.patience) return length;
-  const Step every = *eval.every_steps;
-  Step best = every;
-  for (Step step = every; step + every < length; step += every) {
-    if (calm_loss(step) < calm_loss(best)) best = step;
-    if (step - best == *eval.patience * every) return step + every;
+  Step best = 0;
+  std::uint32_t strikes = 0;
+  for (Step step = 1; patience && step < length; ++step) {
+    if (!is_evaluated(step)) continue;
+    if (strikes == *patience) return step;
+    const bool is_best = best == 0 || calm_loss(step) < calm_loss(best);
+    strikes = is_best ? 0 : strikes + 1;
+    if (is_best) best = step;
   }
   return length;
 }
 
 void Promises::check_best(const Result& result) const {
   const Toy& toy = stage_.scenario.toy;
-  if (stage_.disk.has_been_damaged() || stage_.disk.has_been_full()) return;
+  const bool stops_early = toy.job.eval.patience.has_value();
+  require(result.export_step == (stops_early && result.best ? result.best->step : result.steps),
+          "the export is not of the step that it should be");
+  if (stage_.disk.has_been_damaged() || (stage_.disk.has_been_full() && !stops_early)) return;
   require(result.best.has_value() == evaluates_periodically(toy.job), "there is no best model");
   if (!result.best) return;
   const double loss = result.best->eval.at(0).second;
   require(loss_of(exported(kBestFolder)) == loss, "best/ is not the model that was scored");
   if (versions_.empty()) return;
   check_weights(exported(kBestFolder), {.step = result.best->step});
-  for (Step step = result.steps; toy.job.eval.patience && step > 0; --step) {
-    if (step % *toy.job.eval.every_steps != 0) continue;
+  const bool skips_none = stops_early || toy.job.eval.every_epochs;
+  for (Step step = result.steps; skips_none && step > 0; --step) {
+    if (step != result.steps && !is_evaluated(step)) continue;
     require(loss <= calm_loss(step), "an evaluation was skipped, or a better model lost");
   }
 }
@@ -175,7 +190,10 @@ void Promises::check_finished() const {
   } else if (!versions_.empty()) {
     require(result->steps == last_step(), "the job did not end at the step that a calm one does");
   } else if (result->ended_by == EndedBy::early_stopping) {
-    require(result->steps % toy.job.eval.every_steps.value() == 0,
+    const EvalSpec& eval = toy.job.eval;
+    require(eval.every_steps ? result->steps % *eval.every_steps == 0
+                             : result->examples == toy.examples * result->epochs &&
+                                   result->epochs % eval.every_epochs.value() == 0,
             "it stopped between evaluations");
   } else {
     require(is_finished(result->steps, result->epochs, toy.job.train), "the job ended too soon");
@@ -194,8 +212,16 @@ void Promises::check_finished() const {
       std::string::npos;
   require(had_no_time || result->eval.empty() == toy.job.data.eval.empty(),
           "the evaluation is missing");
-  check_weights(exported(kExportFolder),
-                {.step = result->steps, .epoch = result->epochs, .examples = result->examples});
+  if (toy.job.eval.patience && result->best) {
+    require(stage_.disk.read_text(kWeightsFile) ==
+                stage_.disk.read_text(export_file(kBestFolder, kWeightsName)),
+            "the export is not the best model");
+  }
+  // An async job's weights are told by its totals, which are those of the last step.
+  if (versions_.empty() && result->export_step != result->steps) return;
+  check_weights(
+      exported(kExportFolder),
+      {.step = result->export_step, .epoch = result->epochs, .examples = result->examples});
 }
 
 }  // namespace holdfast::sim

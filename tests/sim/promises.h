@@ -32,7 +32,8 @@ class Promises {
   double loss_of(SavedWeights weights) const;
   double calm_loss(Step step) const;
   SavedWeights exported(std::string_view folder) const;
-  /// Of a calm sync job.
+  /// These two are of a calm sync job.
+  bool is_evaluated(Step step) const;
   Step last_step() const;
 
   Stage stage_;

@@ -72,7 +72,11 @@ void draw_endings(World& world, Weather weather, Job& job) {
   job.eval.max_examples = world.between(0, 9);
   if (world.chance(0.3)) job.eval.every_seconds = 0.1 * world.between(1, 10);
   if (world.chance(0.2)) return;
-  job.eval.every_steps = world.between(2, 8);
+  if (world.chance(0.4)) {
+    job.eval.every_epochs = world.between(1, 2);
+  } else {
+    job.eval.every_steps = world.between(2, 8);
+  }
   if (world.chance(0.6)) job.eval.patience = world.between(1, 4);
 }
 
@@ -183,6 +187,10 @@ std::string describe(const Scenario& scenario) {
   if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
   if (job.eval.every_steps) {
     text += fmt::format(", evaluated every {} steps, patience {}", *job.eval.every_steps,
+                        job.eval.patience.value_or(0));
+  }
+  if (job.eval.every_epochs) {
+    text += fmt::format(", evaluated every {} epochs, patience {}", *job.eval.every_epochs,
                         job.eval.patience.value_or(0));
   }
   for (std::size_t host = 0; host < scenario.hosts.size(); ++host) {

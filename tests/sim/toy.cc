@@ -247,8 +247,9 @@ std::vector<ToyVersion> Toy::calm_versions() const {
       tables[table].read_snapshot(std::numeric_limits<std::size_t>::max(),
                                   next.tables.emplace_back());
     }
-    versions.push_back(std::move(next));
     advance(at, slices, job.train);
+    next.epochs = at.epoch;
+    versions.push_back(std::move(next));
   }
   return versions;
 }

@@ -15,6 +15,8 @@ struct ToyVersion {
   std::vector<float> dense;
   /// By table: all that has not expired, with optimizer state.
   std::vector<RowRun> tables;
+  /// How many are whole.
+  std::uint64_t epochs = 0;
 };
 
 /// Stands in for the data and the layers, with gradients that show any mistake of the protocol.

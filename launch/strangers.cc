@@ -1,0 +1,63 @@
+#include "launch/strangers.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "fault/frozen_file.h"
+#include "launch/warm_start.h"
+#include "report/files.h"
+
+namespace holdfast {
+namespace {
+
+[[noreturn]] void refuse_stranger(const Store& store, std::string_view name) {
+  throw InputError(
+      fmt::format("{} is not from a job that can be resumed, and would be overwritten; move it, or "
+                  "use another --model-dir",
+                  store.locate(name)));
+}
+
+/// A first attempt may have died just after it had written its origin.
+bool has_only_origin(const Store& store) {
+  const auto is_of_origin = [](const std::string& name) {
+    const std::string path = fmt::format("{}/{}", kCheckpointsFolder, name);
+    return path == checkpoint_folder(0) || path == kRowsFolder || path == kFrozenFile;
+  };
+  const auto is_written_for_origin = [](const std::string& name) {
+    return name == kManifestName || name.ends_with(kOriginShardName);
+  };
+  return std::ranges::all_of(store.list(kCheckpointsFolder), is_of_origin) &&
+         std::ranges::all_of(store.list(checkpoint_folder(0)), is_written_for_origin) &&
+         std::ranges::all_of(store.list(kRowsFolder), is_written_for_origin);
+}
+
+/// A power cut may leave a job's own page empty, or full of zeros.
+bool is_foreign_page(const std::string& text) {
+  return !text.empty() && text.front() != '\0' &&
+         text.find("<title>Holdfast</title>") == std::string::npos;
+}
+
+}  // namespace
+
+void require_no_strangers(const Store& store, bool has_job) {
+  if (has_job) {
+    if (is_foreign_page(store.read_text(kReportFile).value_or("")))
+      refuse_stranger(store, kReportFile);
+    return;
+  }
+  if (!has_only_origin(store)) refuse_stranger(store, kCheckpointsFolder);
+  for (const std::string_view folder : {kExportFolder, kBestFolder}) {
+    if (!store.list(folder).empty()) refuse_stranger(store, folder);
+  }
+  for (const std::string_view name :
+       {kResultFile, kEventsFile, kReportFile, kOnnxFile, kOnnxDataFile, kRecipeFile, kContactFile,
+        kRecordFile, kStatusFile, kHistoryFile}) {
+    if (store.size(name)) refuse_stranger(store, name);
+  }
+  // `holdfast stop` may have been run while a first attempt was starting.
+  const std::optional<std::string> stop = store.read_text(kStopFile);
+  if (stop && *stop != kStopText) refuse_stranger(store, kStopFile);
+}
+
+}  // namespace holdfast
