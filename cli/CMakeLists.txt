@@ -9,6 +9,9 @@ holdfast_library(cli
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_sources(holdfast_cli PRIVATE inspect.cc inspect_data.cc inspect_model.cc inspect_profile.cc
                                     export.cc program.cc serve.cc)
+target_sources(holdfast_cli PRIVATE inspect_columns.cc inspect_features.cc inspect_job.cc
+                                    inspect_job_text.cc inspect_names.cc inspect_sample.cc
+                                    inspect_target.cc)
 
 add_executable(holdfast main.cc)
 target_link_libraries(holdfast PRIVATE holdfast_cli)

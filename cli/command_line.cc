@@ -63,7 +63,7 @@ struct Flags {
   std::optional<std::string> model_dir;
   std::optional<std::string> hostfile;
   std::string role;
-  std::string inspected;
+  InspectOptions inspect;
   bool as_json = false;
   EvaluateOptions evaluate;
   PredictOptions predict;
@@ -268,14 +268,22 @@ class CommandLine {
   }
 
   void add_inspect() {
+    InspectOptions& options = flags_.inspect;
     CLI::App& command =
-        add("inspect", "Show what a data file, a folder, a checkpoint or an export holds",
-            "holdfast inspect train.csv",
-            [this] { return inspect_command(flags_.inspected, flags_.train.overrides); });
-    command.add_option("FILE", flags_.inspected, "A file, a folder or a pattern")
+        add("inspect", "Show what data, a checkpoint or an export holds, or propose a job",
+            "holdfast inspect train.csv --target price > job.toml",
+            [this] { return inspect_command(flags_.inspect); });
+    command.add_option("FILE", options.path, "A file, a folder or a pattern")
         ->type_name("")
         ->required();
-    command.add_option("--set", flags_.train.overrides, "A key of [data], such as data.decimal")
+    CLI::Option* target =
+        command.add_option("--target", options.target, "Print a job that predicts this column")
+            ->type_name("COLUMN");
+    command.add_option("--task", options.task, "Whether the target holds classes or a quantity")
+        ->type_name("")
+        ->check(CLI::IsMember({"classification", "regression"}))
+        ->needs(target);
+    command.add_option("--set", options.overrides, "A key of [data], such as data.decimal")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
   }

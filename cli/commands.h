@@ -22,7 +22,17 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
 
 int status_command(const std::string& model_dir, bool as_json);
 
-int inspect_command(const std::string& given, std::span<const std::string> overrides);
+struct InspectOptions {
+  std::string path;
+  /// Each "data.KEY=VALUE".
+  std::vector<std::string> overrides;
+  /// The column that a proposed job is to predict.
+  std::optional<std::string> target;
+  /// "classification" or "regression"; empty to go by the target's values.
+  std::string task;
+};
+
+int inspect_command(const InspectOptions& options);
 
 int stop_command(const std::string& model_dir);
 

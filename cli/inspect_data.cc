@@ -6,26 +6,21 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/inspect.h"
-#include "cli/inspect_profile.h"
+#include "cli/inspect_features.h"
+#include "cli/inspect_names.h"
+#include "cli/inspect_sample.h"
 #include "data/formats/encoding.h"
 #include "data/formats/numbers.h"
-#include "data/formats/numpy.h"
 #include "data/image.h"
 #include "data/patterns.h"
 
 namespace holdfast {
 namespace {
 
-using Found = RecordReader::Found;
 using Kind = KeyProfile::Kind;
 
-/// Up to this much is read whole. Of more, a sample of about this size is spread over all of it.
-constexpr std::uint64_t kSampleBytes = 64 << 20;
-constexpr std::size_t kMostFilesRead = 500;
-constexpr std::uint64_t kPlacesInFile = 16;
 constexpr std::size_t kShownRecords = 3;
 constexpr std::size_t kShownValues = 8;
-constexpr std::size_t kShownDamage = 3;
 constexpr std::size_t kShownKeys = 200;
 
 std::string show_text(std::string_view text) {
@@ -90,28 +85,21 @@ std::string describe_values(const KeyProfile& profile) {
 /// proposed features would.
 class Inspection {
  public:
-  Inspection(const Files& files, std::span<const ListedFile> found, DataSpec data)
-      : files_(files), data_(std::move(data)), is_whole_(found.size() <= kMostFilesRead) {
-    const std::size_t count = std::min(found.size(), kMostFilesRead);
-    for (std::size_t i = 0; i < count; ++i) sample_.push_back(found[i * found.size() / count]);
-    find_keys();
-
-    std::vector<Key> keys;
-    keys.reserve(profiles_.size());
-    for (const KeyProfile& profile : profiles_) keys.push_back(profile.key);
-    read_sample(keys, [&](const Record& record) {
-      for (std::size_t i = 0; i < keys.size(); ++i) profiles_[i].add(record.fields[i]);
-    });
+  Inspection(const FileSample& sample, DataSpec data)
+      : header_(sample.read_header(data)), profiles_(std::move(header_.profiles)) {
+    sample.profile(data, profiles_);
     proposal_ = propose_features(profiles_, lone_name());
 
-    proposal_.missing.insert(proposal_.missing.begin(), data_.table.missing.begin(),
-                             data_.table.missing.end());
-    data_.table.missing = proposal_.missing;
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (profiles_[i].is_of_table && profiles_[i].is_numeric()) keys[i].use = Key::Use::number;
-      warn_of_dressed_numbers(profiles_[i]);
+    proposal_.missing.insert(proposal_.missing.begin(), data.table.missing.begin(),
+                             data.table.missing.end());
+    data.table.missing = proposal_.missing;
+    std::vector<Key> keys;
+    for (const KeyProfile& profile : profiles_) {
+      keys.push_back(profile.key);
+      if (profile.is_of_table && profile.is_numeric()) keys.back().use = Key::Use::number;
+      warn_of_dressed_numbers(profile);
     }
-    read_sample(keys, [&](const Record& record) {
+    tally_ = sample.read(data, keys, [&](const Record& record) {
       if (first_records_.size() == kShownRecords) return;
       std::vector<std::string>& shown = first_records_.emplace_back();
       for (const Field& field : record.fields) shown.push_back(show_field(field));
@@ -119,115 +107,38 @@ class Inspection {
   }
 
   void report(Console& console) const {
-    for (const std::string& warning : warnings_) console.complain("warning: " + warning);
-    for (const std::string& damage : shown_damage_) console.complain(damage);
-    console.say("format: " + description_);
-    std::string count = with_commas(records_) + (is_whole_ ? "" : " in a sample");
-    if (!is_whole_ && total_) count = fmt::format("{}, and {}", with_commas(*total_), count);
-    if (damaged_ > 0) count += fmt::format(", besides {} damaged", with_commas(damaged_));
+    for (const std::string& warning : header_.warnings) console.complain("warning: " + warning);
+    for (const std::string& damage : tally_.damage) console.complain(damage);
+    console.say("format: " + header_.description);
+    std::string count = with_commas(tally_.records) + (tally_.is_whole ? "" : " in a sample");
+    if (!tally_.is_whole && header_.count) {
+      count = fmt::format("{}, and {}", with_commas(*header_.count), count);
+    }
+    if (found_damage()) count += fmt::format(", besides {} damaged", with_commas(tally_.damaged));
     console.say("records: " + count);
-    if (!why_unsplittable_.empty()) console.say("read from its start only: " + why_unsplittable_);
-    if (records_ == 0) return;
+    if (!header_.why_unsplittable.empty()) {
+      console.say("read from its start only: " + header_.why_unsplittable);
+    }
+    if (tally_.records == 0) return;
     report_keys(console);
     report_proposal(console);
   }
 
-  bool found_damage() const { return damaged_ > 0; }
+  bool found_damage() const { return tally_.damaged > 0; }
 
  private:
-  /// The largest file speaks for all.
-  void find_keys() {
-    const ListedFile& largest = *std::ranges::max_element(sample_, {}, &ListedFile::bytes);
-    const DataFile file(files_, "", largest.path);
-    const std::unique_ptr<RecordFile> records = open_records(file, data_);
-    const FileHead head = read_head(file);
-    description_ = records->description();
-    why_unsplittable_ = records->why_unsplittable();
-    if (sample_.size() == 1) total_ = records->count();
-    for (const std::string& warning : records->warnings()) {
-      warnings_.push_back(fmt::format("{} {}", file.path(), warning));
-    }
-    const bool is_of_table = description_.starts_with("CSV") || description_.starts_with("TSV");
-    const std::vector<std::string> names = records->keys();
-    for (const std::string& name : names) {
-      Key key{.name = name, .use = Key::Use::category};
-      if (name == "image") key.use = Key::Use::image;
-      if (name == "path") key.use = Key::Use::text;
-      profiles_.push_back({.key = key, .shape = records->shape(key), .is_of_table = is_of_table});
-    }
-    answers_to_any_name_ = names.size() == 1 && records->count();
-
-    // An archive's side notes, such as the names of its classes, are not read with its records.
-    if (is_numpy(head) && names.size() > 1) {
-      std::erase_if(profiles_, [&](const KeyProfile& profile) {
-        try {
-          records->read({}, {&profile.key, 1});
-          return false;
-        } catch (const InputError& error) {
-          warnings_.emplace_back(error.what());
-          return true;
-        }
-      });
-    }
-  }
-
   void warn_of_dressed_numbers(const KeyProfile& profile) {
     if (profile.is_numeric() || 2 * profile.dressed_numbers <= profile.words) return;
-    warnings_.push_back(fmt::format("column {} is taken for text, because it holds {}, which {}",
-                                    quoted_excerpt(profile.key.name),
-                                    quoted_excerpt(profile.first_dressed),
-                                    why_not_a_number(profile.first_dressed, DecimalMark::unknown)));
+    header_.warnings.push_back(
+        fmt::format("column {} is taken for text, because it holds {}, which {}",
+                    quoted_excerpt(profile.key.name), quoted_excerpt(profile.first_dressed),
+                    why_not_a_number(profile.first_dressed, DecimalMark::unknown)));
   }
 
   std::string_view lone_name() const {
-    if (!answers_to_any_name_) return {};
+    if (!header_.answers_to_any_name) return {};
     const KeyProfile& only = profiles_.front();
     return only.is_scalar() && only.kind() != Kind::floats ? "label" : "values";
-  }
-
-  template <class Take>
-  void read_sample(std::span<const Key> keys, Take take) {
-    records_ = damaged_ = 0;
-    shown_damage_.clear();
-    const std::uint64_t share = kSampleBytes / sample_.size();
-    for (const ListedFile& found : sample_) {
-      const DataFile file(files_, "", found.path);
-      const std::unique_ptr<RecordFile> records = open_records(file, data_);
-      if (found.bytes <= share || records->count() == 1) {
-        read_block(file, *records->read({}, keys), kMostInflation * share, take);
-      } else if (!records->why_unsplittable().empty()) {
-        read_block(file, *records->read({}, keys), share, take);
-      } else {
-        is_whole_ = false;
-        const std::uint64_t places = std::max<std::uint64_t>(kPlacesInFile / sample_.size(), 1);
-        for (std::uint64_t place = 0; place < places; ++place) {
-          read_block(file, *records->read({place, places}, keys), share / places, take);
-        }
-      }
-    }
-  }
-
-  /// `budget` is in bytes, for which the values that are read stand in.
-  template <class Take>
-  void read_block(const DataFile& file, RecordReader& reader, std::uint64_t budget, Take& take) {
-    constexpr std::uint64_t kBytesOfRecord = 16;
-    for (std::uint64_t spent = 0; spent < budget; spent += kBytesOfRecord) {
-      const Found found = reader.next(record_);
-      if (found == Found::end) return;
-      if (found == Found::damage) {
-        if (++damaged_ > kShownDamage) continue;
-        shown_damage_.push_back(
-            fmt::format("{}, {}: {}", file.label(), reader.place(), reader.damage()));
-        continue;
-      }
-      ++records_;
-      take(record_);
-      for (const Field& field : record_.fields) {
-        spent += field.size();
-        for (const std::string_view text : field.texts) spent += text.size();
-      }
-    }
-    is_whole_ = false;
   }
 
   void report_keys(Console& console) const {
@@ -262,9 +173,10 @@ class Inspection {
 
   void report_proposal(Console& console) const {
     console.say("");
-    console.say(is_whole_ ? "# For the job file. Keep the features that the model needs."
-                          : "# For the job file, going by the sample. Keep the features that the "
-                            "model needs.");
+    console.say(tally_.is_whole
+                    ? "# For the job file. Keep the features that the model needs."
+                    : "# For the job file, going by the sample. Keep the features that the "
+                      "model needs.");
     if (!proposal_.missing.empty()) {
       std::vector<std::string> words(proposal_.missing.size());
       std::ranges::transform(proposal_.missing, words.begin(), toml_quoted);
@@ -276,26 +188,10 @@ class Inspection {
     for (const std::string& line : proposal_.features) console.say(line);
   }
 
-  /// A small file is read whole even if it is compressed, within reason.
-  static constexpr std::uint64_t kMostInflation = 4;
-
-  const Files& files_;
-  DataSpec data_;
-  std::vector<ListedFile> sample_;
-  bool is_whole_;
-
-  std::string description_;
-  std::string why_unsplittable_;
-  std::optional<std::uint64_t> total_;
-  bool answers_to_any_name_ = false;
-  std::vector<std::string> warnings_;
+  FileSample::Header header_;
   std::vector<KeyProfile> profiles_;
   Proposal proposal_;
-
-  Record record_;
-  std::uint64_t records_ = 0;
-  std::uint64_t damaged_ = 0;
-  std::vector<std::string> shown_damage_;
+  SampleTally tally_;
   std::vector<std::vector<std::string>> first_records_;
 };
 
@@ -316,7 +212,7 @@ bool inspect_data(const Files& files, const DataSpec& data, Console& console) {
   const Matches matches = find_files(files, "inspect", data.train);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
   if (matches.files.front().path != data.train.patterns.front()) describe_files(matches, console);
-  const Inspection inspection(files, matches.files, data);
+  const Inspection inspection(FileSample(files, matches.files), data);
   inspection.report(console);
   return !inspection.found_damage();
 }

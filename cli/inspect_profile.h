@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -7,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "data/dates.h"
 #include "data/format.h"
+#include "data/formats/numbers.h"
 
 namespace holdfast {
 
@@ -15,6 +18,8 @@ namespace holdfast {
 struct KeyProfile {
   enum class Kind : std::uint8_t { empty, integers, floats, text, bytes, image };
   static constexpr std::size_t kMostDistinct = 1000;
+  static constexpr std::size_t kMostKeptBytes = 200;
+  static constexpr std::size_t kMostOddWords = 8;
 
   /// `field` was read as a category, so a table's numbers are still text.
   void add(const Field& field);
@@ -24,12 +29,20 @@ struct KeyProfile {
   bool is_scalar() const { return most_values == 1 && !is_sparse && !is_sequence; }
   /// Records in which it has no value, or one that is no finite number among numbers.
   std::uint64_t missing() const;
+  /// Whether enough values come back for a model to learn something of each.
+  bool values_recur() const;
+  /// How often each of `distinct` occurs, on average.
+  double records_per_value() const;
+  double skewness() const;
+  /// Whether every value but the placeholders is a date, and can be read in only one way.
+  bool holds_dates() const;
 
   Key key;
   /// If the file says it.
   std::optional<Shape> shape;
   /// The cells of a table may be numbers in writing.
   bool is_of_table = false;
+  DecimalMark decimal = DecimalMark::point;
 
   std::uint64_t records = 0;
   std::uint64_t absent = 0;
@@ -47,11 +60,20 @@ struct KeyProfile {
   bool has_fractions = false;
   double least = std::numeric_limits<double>::infinity();
   double most = -std::numeric_limits<double>::infinity();
+  /// As in the postcode 01234.
+  bool has_leading_zeros = false;
+  /// No number is below the one before it.
+  bool is_rising = true;
+  /// The sums of the first three powers of each number's distance from the first.
+  double first_number = 0;
+  std::array<double, 3> power_sums{};
 
   /// Texts that are no numbers, and those of them that commonly stand for a missing one.
   std::uint64_t words = 0;
   std::uint64_t placeholders = 0;
   std::set<std::string, std::less<>> placeholder_words;
+  /// The other words, as far as one more than kMostOddWords.
+  std::set<std::string, std::less<>> odd_words;
   /// Words such as "1,200.5" and "3 mm", and the first of them.
   std::uint64_t dressed_numbers = 0;
   std::string first_dressed;
@@ -61,6 +83,13 @@ struct KeyProfile {
   /// Values that were among those already.
   std::uint64_t repeats = 0;
 
+  /// For `holds_dates`, which reads the values in `distinct` once the orders are settled.
+  DateOrders date_orders;
+  bool may_hold_dates = true;
+  /// Among the dates, one is past midnight, or past the first of its month.
+  bool has_times = false;
+  bool has_days = false;
+
   /// Of the first image, with the most channels of any.
   std::optional<ImageFeature> image;
   bool has_other_sizes = false;
@@ -68,23 +97,13 @@ struct KeyProfile {
 
  private:
   void add_distinct(std::string_view value);
+  void add_date(std::string_view text, bool is_kept);
   void add_number(double number);
   void add_text(std::string_view text);
   void add_image(std::string_view bytes);
 };
 
-/// What to write in a job file to read such records.
-struct Proposal {
-  /// For `data.missing`.
-  std::vector<std::string> missing;
-  /// The lines of `[features]`.
-  std::vector<std::string> features;
-};
-
-/// `lone_name` is for the key of a file that has only one, and answers to any name.
-Proposal propose_features(std::span<const KeyProfile> profiles, std::string_view lone_name);
-
-/// As a TOML string.
-std::string toml_quoted(std::string_view text);
+/// The value of a field that has one, as text; empty for any other field.
+std::string lone_text(const Field& field);
 
 }  // namespace holdfast

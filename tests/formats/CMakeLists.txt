@@ -9,4 +9,7 @@ holdfast_test(formats
   SOURCES image_test.cc label_map_test.cc libsvm_test.cc numpy_test.cc real_files_test.cc
     table_test.cc
   LIBRARIES holdfast_format_samples)
-holdfast_test(inspect SOURCES inspect_test.cc LIBRARIES holdfast_format_samples holdfast_job_harness)
+holdfast_test(inspect SOURCES inspect_test.cc proposed_job_test.cc
+  LIBRARIES holdfast_format_samples holdfast_job_harness)
+target_compile_definitions(inspect_test PRIVATE
+  HOLDFAST_TUTORIAL="${PROJECT_SOURCE_DIR}/docs/tutorial.md")

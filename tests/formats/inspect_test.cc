@@ -62,9 +62,22 @@ TEST_F(Inspect, ProposesIdsForManyValuesThatComeBack) {
   write_file(path("a.csv"), table);
   EXPECT_THAT(inspect("a.csv"), HasSubstr(R"(shop = { type = "id" }
 user_id = { type = "id" }
-order_id = { type = "number" }
+order_id = { type = "passthrough" }
 serial = { type = "passthrough" }
 price = { type = "number" })"));
+}
+
+TEST_F(Inspect, ProposesNothingThatSkipsOrDamagesRows) {
+  std::string table = "ticket,alley,age,label\n";
+  for (int row = 0; row < 200; ++row) {
+    table += fmt::format("{}{},{},{},{}\n", row / 2 % 4 == 0 ? "PC " : "", 1000 + (row * 2 / 3),
+                         row % 9 == 0 ? row % 2 == 0 ? "paved" : "gravel" : "NA",
+                         row % 50 == 0 ? "NA" : std::to_string(row % 70), row % 2);
+  }
+  write_file(path("a.csv"), table);
+  EXPECT_THAT(inspect("a.csv"), HasSubstr(R"(alley = { type = "id" }
+age = { type = "number", on_missing = "median" })"));
+  EXPECT_EQ(train_on_proposal("a.csv", "age"), 200);
 }
 
 TEST_F(Inspect, ProposesAnImageAndItsBoxes) {
