@@ -68,9 +68,9 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
   std::optional<Findings> findings;
   if (model_dir) {
     findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},
-                                 checked.data.train_examples, Scrutiny::contents);
+                                 checked.data.likely_train_examples, Scrutiny::contents);
   } else {
-    require_live_rates(checked.job, checked.data.train_examples, {}, false);
+    require_live_rates(checked.job, checked.data.likely_train_examples, {}, false);
   }
 
   StandardConsole console(false);

@@ -101,6 +101,13 @@ struct Tally {
   Words scratch;
 };
 
+std::uint64_t scaled_to_source(std::uint64_t count, const Sample& sample) {
+  std::uint64_t bytes = 0;
+  for (const std::uint64_t block : sample.blocks()) bytes += sample.source().bytes_of(block);
+  const double share = static_cast<double>(bytes) / static_cast<double>(sample.source().bytes());
+  return share > 0 ? static_cast<std::uint64_t>(static_cast<double>(count) / share) : count;
+}
+
 }  // namespace
 
 void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts) {
@@ -198,6 +205,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
                                             with_commas(all.omitted.missing), of_sample));
   }
   if (is_whole) verdicts.examples = all.examples;
+  verdicts.likely_examples = scaled_to_source(all.examples, sample);
 
   const OpenFiles files = some_files(sample);
   for (const BoxCensus& census : censuses) census.conclude(*files.front(), of_sample, verdicts);

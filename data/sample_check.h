@@ -14,6 +14,8 @@ struct Verdicts {
   std::vector<std::string> warnings;
   /// In all of the split; 0 if that is not known.
   std::uint64_t examples = 0;
+  /// To judge by the sample. It is too few if the sample has only the beginnings of its blocks.
+  std::uint64_t likely_examples = 0;
   /// "TFRecord of Examples (gzip)".
   std::string format;
 };

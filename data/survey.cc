@@ -70,6 +70,7 @@ class Surveyor {
     }
     if (problems_.empty() && !job_.data.allow_leaks) attempt([&] { refuse_leaks(); });
     if (!problems_.empty()) throw InputError(as_one(problems_));
+    if (survey_.train_examples > 0) survey_.likely_train_examples = survey_.train_examples;
     return std::move(survey_);
   }
 
@@ -163,6 +164,7 @@ class Surveyor {
         fmt::format("{}: {}, {:.1f} MB, {}", key, counted(listing.files.size(), "file"),
                     static_cast<double>(listing.bytes()) / 1e6, verdicts.format));
     if (split == Split::train) {
+      survey_.likely_train_examples = verdicts.likely_examples;
       survey_.train_files = {{.key = key,
                               .path = listing.files.front().path,
                               .bytes = listing.bytes(),

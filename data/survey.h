@@ -15,6 +15,8 @@ struct DataSurvey {
   /// 0 where neither the format nor the sample says.
   std::uint64_t train_examples = 0;
   std::uint64_t eval_examples = 0;
+  /// `train_examples` if that is known, and otherwise what the sample suggests.
+  std::uint64_t likely_train_examples = 0;
   /// A line for each source that was listed: "data.train: 4 files, 12.5 MB, CSV".
   std::vector<std::string> notes;
   std::vector<std::string> warnings;

@@ -36,7 +36,7 @@ struct Findings {
 enum class Scrutiny : std::uint8_t { sizes, contents };
 
 /// Writes nothing. Throws InputError if `recipe` cannot go on from what is there.
-/// `train_examples` is 0 if it is not known.
+/// `train_examples` may be an estimate, and is 0 if there is none.
 Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
                            std::uint64_t train_examples = 0, Scrutiny scrutiny = Scrutiny::sizes);
 

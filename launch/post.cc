@@ -75,6 +75,7 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
     : summary_(job.summary() + staff_of(job.job, spec)),
       notes_(job.notes()),
       data_warnings_(job.data.warnings),
+      likely_train_examples_(job.data.likely_train_examples),
       began_(job.began),
       spec_(std::move(spec)),
       console_(console),
@@ -158,7 +159,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
   const Recipe& recipe = assignment_.recipe;
   std::optional<Vigil> vigil(std::in_place, "the model directory " + assignment_.model_dir,
                              from_seconds(recipe.job.cluster.wait_seconds));
-  Findings findings = inspect_directory(*store_, recipe, from_step, assignment_.train_examples);
+  Findings findings = inspect_directory(*store_, recipe, from_step, likely_train_examples_);
   findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
   if (findings.finished) {
     vigil.reset();

@@ -57,6 +57,7 @@ class Post {
   std::string summary_;
   std::vector<std::string> notes_;
   std::vector<std::string> data_warnings_;
+  std::uint64_t likely_train_examples_;
   double began_;
   ClusterSpec spec_;
   Console& console_;

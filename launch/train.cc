@@ -55,10 +55,10 @@ void share_refusal(const CheckedJob& job, const std::string& model_dir,
   const Vigil vigil("the model directory " + model_dir, from_seconds(job.job.cluster.wait_seconds));
   const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   try {
-    inspect_directory(*store, job.recipe(), from_step, job.data.train_examples);
+    inspect_directory(*store, job.recipe(), from_step, job.data.likely_train_examples);
   } catch (const InputError&) {
     // The chief may have been writing, and a true refusal lasts.
-    inspect_directory(*store, job.recipe(), from_step, job.data.train_examples);
+    inspect_directory(*store, job.recipe(), from_step, job.data.likely_train_examples);
   }
 }
 

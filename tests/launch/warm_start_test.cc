@@ -125,6 +125,19 @@ TEST_F(WarmStart, AndAnyOtherJobIsRefusedAtRateZero) {
   run(longer + "--set optimizer.learning_rate.decay_steps=101");
 }
 
+TEST_F(WarmStart, SoIsOneWithTooMuchDataToCount) {
+  const std::string padding(1000, 'p');
+  std::string table = "a,b,y,unread\n";
+  for (int row = 0; row < 75'000; ++row) table += fmt::format("1,2,c{},{}\n", row % 3, padding);
+  write_file(path("day-1.csv"), table);
+  // Ten epochs have 25,000 steps.
+  const std::string check =
+      "holdfast check job.toml --set optimizer.learning_rate.type=cosine "
+      "--set optimizer.learning_rate.decay_steps=";
+  EXPECT_THAT(refusal_of(check + "23000"), HasSubstr("falls to 0 before the job ends"));
+  EXPECT_THAT(run(check + "25000").output(), Not(HasSubstr("75,000 examples")));
+}
+
 TEST_F(WarmStart, DoesNotLetFtrlRescaleTheWeights) {
   const std::string ftrl = "--set optimizer.type=ftrl ";
   run(kFirst + ftrl);
