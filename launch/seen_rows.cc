@@ -120,18 +120,21 @@ void require_same_holdout(const Recipe& recipe, const Job& source, const Trained
   const std::string before = holdout_of(source);
   const bool takes_last = job.data.holdout->by == Holdout::By::last;
   if (takes_last && precedes_last_rows(source, trained.listed(), job, files)) return;
-  const bool has_same_keys = before == holdout_of(job) && (takes_last || source.seed == job.seed);
+  const bool has_same_keys = before == holdout_of(job);
+  const bool hashes_other_columns = job.data.holdout->by == Holdout::By::hash &&
+                                    job.data.holdout->keys.empty() &&
+                                    !changes_of_features(source, job).empty();
   for (const ListedFile& file : files) {
     const ListedFile* old = trained.find(file, "data.train");
     if (old == nullptr) continue;
     std::string remedy;
     if (has_same_keys && !takes_last) {
       // A row's place goes by its file's name.
-      if (!job.data.holdout->keys.empty() || name_of(*old) == name_of(file)) continue;
-      remedy = fmt::format("call it {} as before, or ", name_of(*old));
+      if (old->name_hash == file.name_hash && !hashes_other_columns) continue;
+      remedy = hashes_other_columns ? "keep the features that it hashes, or "
+                                    : fmt::format("name it like {} as before, or ", old->path);
     } else if (!has_same_keys && !before.empty()) {
-      remedy = fmt::format("split it as before, with --set seed={} --set 'data.holdout={}', or ",
-                           source.seed, before);
+      remedy = fmt::format("split it as before, with --set 'data.holdout={}', or ", before);
     }
     refuse_seen(file.path, fmt::format("and data.holdout would take some of those rows; {}give "
                                        "data.eval other files in place of the holdout",
@@ -139,19 +142,33 @@ void require_same_holdout(const Recipe& recipe, const Job& source, const Trained
   }
 }
 
+/// Of the job that `job` started from. Nothing if there was none, or it is no longer there.
+std::optional<Recipe> earlier_recipe(const Job& job) {
+  if (job.init.from.empty()) return std::nullopt;
+  try {
+    return Donor(job.init.from, build_graph(job)).recipe();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 void require_unseen_evaluation(const Recipe& recipe) {
+  // Years of daily jobs would take long to open, and directories that are reused may form a circle.
+  constexpr int kMostSources = 32;
   const Job& job = recipe.job;
   // A `data.eval` that repeats `data.train` asks for scores on training rows.
-  if (!job.data.has_eval() || job.data.eval == job.data.train) return;
-  const std::optional<Recipe> source = Donor(job.init.from, build_graph(job)).recipe();
-  if (!source) return;
-  const TrainedFiles trained(*source);
-  if (is_held_out(job.data)) {
-    require_same_holdout(recipe, source->job, trained);
-  } else {
-    require_other_files(recipe, trained);
+  if (!job.data.has_eval() || job.data.eval == job.data.train || job.data.allow_leaks) return;
+  std::optional<Recipe> source = Donor(job.init.from, build_graph(job)).recipe();
+  for (int count = 0; source && count < kMostSources;
+       ++count, source = earlier_recipe(source->job)) {
+    const TrainedFiles trained(*source);
+    if (is_held_out(job.data)) {
+      require_same_holdout(recipe, source->job, trained);
+    } else {
+      require_other_files(recipe, trained);
+    }
   }
 }
 

@@ -152,20 +152,33 @@ TEST_F(WarmStart, IsNotEvaluatedOnWhatItsSourceTrainedOn) {
     const std::string check = "holdfast check job.toml --set init.from=" + source;
     EXPECT_THAT(refusal_of(check + "--set data.train=later.csv --set data.eval=renamed.csv"),
                 ContainsRegex("trained on [^ ]*renamed.csv"));
-    for (const char* other : {"0.3", "0.2 --set seed=1", "'{fraction=0.2, by=last}'"}) {
+    for (const char* other : {"0.3", "'{fraction=0.2, by=hash}'", "'{fraction=0.2, by=last}'"}) {
       EXPECT_THAT(refusal_of(check + "--set data.holdout=" + other),
                   HasSubstr("split it as before"));
     }
     run(check + "--set data.holdout=0.2 --set 'data.train=[day-1.csv, later.csv]'");
+    run(check + "--set data.holdout=0.2 --set seed=1");
+    EXPECT_THAT(refusal_of(check + "--set data.holdout=0.2 --set data.train=renamed.csv"),
+                HasSubstr("day-1.csv as before"));
     run(check + "--set data.holdout=0.3 --set data.train=later.csv");
     run(check +
         "--set 'data.holdout={fraction=0.2, by=last}' --set 'data.train=[day-1.csv, later.csv]'");
   }
-  const std::string check =
-      "holdfast check job.toml --set init.from=one --set data.holdout=0.3 --set seed=1 ";
+  const std::string check = "holdfast check job.toml --set init.from=one --set data.holdout=0.3 ";
   const std::string refusal = refusal_of(check);
   const std::size_t remedy = refusal.find("--set");
   run(check + refusal.substr(remedy, refusal.find(", or give") - remedy));
+}
+
+TEST_F(WarmStart, NorOnWhatAnEarlierJobOfItsChainTrainedOn) {
+  write_rows("day-3.csv", 4, {0, 1, 2});
+  run(kFirst);
+  run(kTrain + "--workers 1 --set init.from=one --set data.train=later.csv");
+  const std::string check =
+      "holdfast check job.toml --set init.from=out --set data.train=day-3.csv "
+      "--set data.eval=day-1.csv ";
+  EXPECT_THAT(refusal_of(check), ContainsRegex("trained on [^ ]*day-1.csv"));
+  run(check + "--set data.allow_leaks=true");
 }
 
 }  // namespace
