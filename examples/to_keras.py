@@ -89,7 +89,9 @@ def apply_layer(spec: Spec, inputs: list[keras.KerasTensor], tensors: Spec) -> k
     layer = make(name=keras_name(spec["name"]), **{key: spec[key] for key in keys.split()})
     y = layer(x)
     for weight in layer.weights:
-        weight.assign(tensors[f"{spec['name']}.{weight.name}"])
+        values = tensors[f"{spec['name']}.{weight.name}"]
+        # In async mode a very stale update can take a moving variance below zero.
+        weight.assign(values.clip(min=0) if weight.name == "moving_variance" else values)
     return y
 
 

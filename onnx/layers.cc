@@ -192,7 +192,8 @@ class GraphTranslator {
   }
 
   NodeResult translate(const BatchNormSpec& spec) const {
-    const std::vector<Symbol> tensors{tensor(0), tensor(1), tensor(2), tensor(3)};
+    // In async mode a very stale update can take a moving variance below zero.
+    const std::vector<Symbol> tensors{tensor(0), tensor(1), tensor(2), tensor(3).apply("Relu")};
     // The operator takes channels second. Runtimes fold it into a convolution before it.
     if (input().planes) {
       return NodeResult::of_planes(input().planes.apply(
