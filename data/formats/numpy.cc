@@ -187,6 +187,8 @@ class NpzFile final : public RecordFile {
     const auto named = std::ranges::find(places_, key, &NpyPlace::name);
     if (named == places_.end()) return;
     open_part(parse_name(key).part);
+    // Arrays of a part with an unknown name, such as x_dev, may have another length.
+    std::erase_if(arrays_, [&](const auto& entry) { return entry.first != parse_name(key).key; });
     is_wrong_part_ = false;
   }
 
@@ -208,7 +210,8 @@ class NpzFile final : public RecordFile {
     for (const NpyPlace& place : places_) {
       const ArrayName name = parse_name(place.name);
       const bool is_used = name.part.empty() || name.part == part_;
-      if (is_used && &arrays_.at(name.key) == array) return place.name;
+      const auto open = arrays_.find(name.key);
+      if (is_used && open != arrays_.end() && &open->second == array) return place.name;
     }
     return key.name;
   }
@@ -235,8 +238,7 @@ class NpzFile final : public RecordFile {
     if (is_wrong_part_) {
       file_.refuse(
           fmt::format("has no part called eval, val, valid, validation or test, so its training "
-                      "arrays would be "
-                      "read. Give a file for each feature, as in FILE:{}",
+                      "arrays would be read. Give a file for each feature, as in FILE:{}",
                       unknown_part().value()));
     }
     const std::uint64_t records = largest().records();
