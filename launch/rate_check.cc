@@ -41,17 +41,18 @@ void require_live_rates(const Job& job, std::uint64_t train_examples, const Prog
       return start + version > schedule.warmup_steps &&
              static_cast<float>(learning_rate_at(schedule, start + version)) == 0;
     };
-    if (!is_over_at(length - 1 - (length / kStepsForEachIdleOne)) &&
-        !(had_finished && is_over_at(origin.step))) {
-      return;
-    }
+    // Early stopping ends a job soon after it has ceased to learn, whatever its length.
+    const bool ends_idle =
+        !job.eval.patience && is_over_at(length - 1 - (length / kStepsForEachIdleOne));
+    const bool begins_idle = (had_finished || origin.step == 0) && is_over_at(origin.step);
+    if (!ends_idle && !begins_idle) return;
     const std::string remedy = schedule.type == ScheduleSpec::Type::cosine
                                    ? fmt::format("set {}.decay_steps={}, or its alpha above 0", key,
                                                  start + length - schedule.warmup_steps)
                                    : fmt::format("raise {}.factor, or its every_steps", key);
     throw InputError(
         fmt::format("{} falls to 0 before the job ends at about step {}, and the steps after that "
-                    "would learn nothing; {}",
+                    "would learn nothing; {}, or shorten the job",
                     key, with_commas(length), remedy));
   };
   check(job.optimizer.learning_rate, "optimizer.learning_rate");

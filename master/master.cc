@@ -320,7 +320,8 @@ void Master::end(Result result) {
   recoveries_.tell_all();
   // The checks refuse this wherever they can tell how long the job is.
   if (const Step late = result.steps - (result.steps / 20);
-      late > 1 && learning_rate_of(context_.charter.job, late) == 0) {
+      late > 1 && !context_.charter.job.eval.patience &&
+      learning_rate_of(context_.charter.job, late) == 0) {
     journal_.warn(fmt::format(
         "optimizer.learning_rate was 0 by step {} of {}, so the steps after that learnt nothing",
         late, result.steps));

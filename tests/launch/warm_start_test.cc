@@ -119,6 +119,9 @@ TEST_F(WarmStart, AndAnyOtherJobIsRefusedAtRateZero) {
   const std::string train =
       kTrain + "--set 'optimizer.learning_rate={type=cosine, initial=0.5, decay_steps=98}' ";
   EXPECT_THAT(refusal_of(train + "--set train.epochs=20"), HasSubstr("decay_steps=200"));
+  run("holdfast check job.toml --set optimizer.learning_rate.type=cosine "
+      "--set optimizer.learning_rate.decay_steps=98 --set train.epochs=20 --set data.holdout=0.1 "
+      "--set eval.every_epochs=1 --set eval.patience=2");
   run(train);
   const std::string longer = train + "--set train.epochs=11 --set train.max_steps=101 ";
   EXPECT_THAT(refusal_of(longer), HasSubstr("set optimizer.learning_rate.decay_steps=101"));
