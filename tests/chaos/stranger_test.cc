@@ -146,11 +146,12 @@ TEST_F(Strangers, AKeyFromTheEnvironmentIsWrittenNowhereAndAJoinerNeedsIt) {
 
 TEST_F(Strangers, AJobOnOneHostListensOnLoopbackAlone) {
   for (const std::string launcher : {"", "mpirun -np 2 "}) {
-    Process& job = start("env -u HOLDFAST_HOST " + launcher + kTrainForever + "--ps 2");
+    Process& job = start("env -u HOLDFAST_HOST " + launcher + kTrainForever +
+                         (launcher.empty() ? "--ps 2 --workers 2" : "--ps 2"));
     await_progress();
-    // The master, its page, and the servers.
+    // The master, its page, the servers and the workers.
     EXPECT_THAT(listening_addresses(),
-                AllOf(testing::SizeIs(4), testing::Each(StartsWith("127.0.0.1:"))));
+                AllOf(testing::SizeIs(6), testing::Each(StartsWith("127.0.0.1:"))));
     stop({&job});
   }
 }

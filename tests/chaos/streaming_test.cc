@@ -224,16 +224,18 @@ TEST_F(Streaming, DamageInEvaluationCountsOverAllItsParts) {
   EXPECT_THAT(job.errors(), ContainsRegex("step 200 was not evaluated[^\n]*more than 2 damaged"));
 }
 
-TEST_F(Streaming, TheBestModelIsChosenAfreshOnOtherEvaluationData) {
+TEST_F(Streaming, TheBestModelIsScoredAgainOnOtherEvaluationData) {
   evaluate_on_own_files();
   const std::string train = kTrain + "--set eval.every_steps=1000 ";
   const std::string worse = "--set optimizer.learning_rate=30 ";
   run(train);
   fs::rename(path("tests"), path("moved"));
-  run(train + worse + "--set data.eval=moved --set train.max_steps=202");
+  EXPECT_THAT(run(train + worse + "--set data.eval=moved --set train.max_steps=202").output(),
+              Not(HasSubstr("evaluated best/")));
   EXPECT_EQ(result().best.value().step, 200);
-  run(train + worse + "--set data.eval=table.csv --set train.max_steps=204");
-  EXPECT_EQ(result().best.value().step, 204);
+  EXPECT_THAT(run(train + worse + "--set data.eval=table.csv --set train.max_steps=204").output(),
+              HasSubstr("evaluated best/ (step 200) again"));
+  EXPECT_EQ(result().best.value().step, 200);
 }
 
 TEST_F(Streaming, CountsWhatItSkips) {

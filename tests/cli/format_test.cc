@@ -60,7 +60,8 @@ TEST_F(FormatVersion1WithTables, ItEvaluatesAndResumes) {
   EXPECT_NEAR(loss_of("out --weights step-30"), kLoss, 1e-5);
   EXPECT_THAT(run(kTrain + "--set train.max_steps=60").output(),
               HasSubstr("from the checkpoint of step 30\n"));
-  run("holdfast train job.toml --model-dir calm --set train.max_steps=60");
+  run("holdfast train job.toml --model-dir calm --set train.max_steps=60 "
+      "--set model.layers.wide.optimizer.initial_accumulator_value=0.1");
   EXPECT_NEAR(loss_of("out"), loss_of("calm"), 1e-5);
 }
 

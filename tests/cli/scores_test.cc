@@ -78,7 +78,7 @@ TEST_F(SmallJobs, ScoreTheSameBitsHoweverTheEvaluationIsShared) {
 TEST_F(SmallJobs, WeighExamplesWithoutBias) {
   write_fraud_job();
   for (const std::string way :
-       {"--servers 1", "--set train.strategy=allreduce", "--set train.mode=async"}) {
+       {"--ps 1", "--set train.strategy=allreduce", "--set train.mode=async"}) {
     std::filesystem::remove_all(path("out"));
     run(kTrain + "--set model.loss.weight=w " + way);
     EXPECT_NEAR(first_prediction()["probabilities"]["fraud"], 0.5, 0.06) << way;

@@ -8,7 +8,15 @@ namespace fs = std::filesystem;
 
 class Leaks : public SourceTest {
  protected:
-  Leaks() { write("data/a.csv", "c1,c2,c3,The Label\n1,2,3,0\n4,5,6,1\n"); }
+  // A path in a setting is relative to the working directory.
+  Leaks() {
+    write("data/a.csv", "c1,c2,c3,The Label\n1,2,3,0\n4,5,6,1\n");
+    fs::current_path(folder / "");
+  }
+  ~Leaks() override {
+    std::error_code ignored;
+    fs::current_path(started_in_, ignored);
+  }
 
   /// The model reads `x`, and its target is `y`.
   std::string verdict(const Settings& settings) {
@@ -29,6 +37,9 @@ model.loss = { type = "mean_squared_error", target = "y" })");
     }
     write("a.npz", zip_bytes(entries));
   }
+
+ private:
+  fs::path started_in_ = fs::current_path();
 };
 
 TEST_F(Leaks, TheTargetAmongTheInputsIsRefusedInAnySpelling) {

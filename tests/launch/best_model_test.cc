@@ -83,7 +83,7 @@ TEST_F(BestModel, IsExportedAndTheJobCanGoOn) {
   expect_export_of(12, 0.5);
 
   EXPECT_THAT(run(kPatient).output(), HasSubstr("a higher eval.patience would go on"));
-  run(kPatient + "--set eval.patience=4 --workers 2 --ps 0");
+  run(kTrain + "--set eval.patience=4 --workers 2 --ps 0");
   EXPECT_EQ(result().steps, 32);
   expect_export_of(12, 0.5);
 }

@@ -363,12 +363,12 @@ def test_images(tmp_path, random, resize):
         ('type = "class", count = 2', "mean_squared_error", 1),
         ('type = "number"', "sigmoid_cross_entropy", 1),
         ('type = "number", transform = "log1p", divide_by = 0.01', "mean_squared_error", 1),
-        ('type = "number", from = ["y", "x"], transform = "signed_log1p", normalize = "standard"',
+        ('type = "number", from = ["y", "z"], transform = "signed_log1p", normalize = "standard"',
          "mean_squared_error", 2),
     ],
 )  # fmt: skip
 def test_answers(tmp_path, random, target, loss, units):
-    rows = [{"x": x, "y": int(x > 0)} for x in random.normal(size=20).round(3)]
+    rows = [{"x": x, "y": int(x > 0), "z": -x} for x in random.normal(size=20).round(3)]
     write_table(tmp_path / "table.csv", rows)
     # The user's names push the usual ones aside.
     job = f"""
@@ -386,13 +386,14 @@ def test_answers(tmp_path, random, target, loss, units):
 
 
 def test_heads_and_outputs_that_are_not_finite(tmp_path, random):
-    rows = [{"x": x, "y": "yes" if x > 0 else "no"} for x in random.normal(size=20).round(3)]
+    values = random.normal(size=20).round(3)
+    rows = [{"x": x, "y": "yes" if x > 0 else "no", "z": -x} for x in values]
     write_table(tmp_path / "table.csv", rows)
     job = """
         data.train = "table.csv"
         features.x = { type = "number" }
         features.y = { type = "class" }
-        features.z = { type = "number", from = "x", normalize = "standard" }
+        features.z = { type = "number", normalize = "standard" }
         model.layers = [{ type = "dense", name = "a", input = "x", units = 2 },
                         { type = "dense", name = "b", input = "x", units = 1 },
                         { type = "dense", name = "c", input = "x", units = 1 }]

@@ -50,7 +50,7 @@ metrics = ["mae"]
 
 [optimizer]
 type = "sgd"
-learning_rate = {{ type = "exponential", initial = 0.5, every_steps = 1000, factor = 0.9 }}
+learning_rate = {{ type = "cosine", initial = 0.5, decay_steps = 1000, alpha = 0.5 }}
 
 [train]
 batch_size = 32
@@ -198,7 +198,7 @@ def test_tensorboard_has_the_numbers_and_the_reconstructions(tmp_path: Path) -> 
     for name, value in result["eval"].items():
         assert evaluation.Scalars(name)[-1].value == pytest.approx(value)
     for point in train.Scalars("learning_rate"):
-        assert point.value == pytest.approx(0.5 * 0.9 ** ((point.step - 1) / 1000))
+        assert point.value == pytest.approx(0.375 + 0.125 * np.cos(np.pi * (point.step - 1) / 1000))
     # Each point is the mean of its steps, so together they give the checkpoint's total.
     losses = train.Scalars("loss")
     steps = np.diff([0] + [point.step for point in losses])

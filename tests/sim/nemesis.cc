@@ -165,7 +165,7 @@ void Nemesis::hit_host(Host& host) {
     stage_.disk.lose_power();
   } else if (roll < 25) {
     world.note("! holdfast stop");
-    if (!stage_.disk.is_full()) stage_.disk.write_text(kStopFile, "", Durability::cached);
+    if (!stage_.disk.is_full()) stage_.disk.write_text(kStopFile, kStopText, Durability::cached);
   } else if (roll < 35) {
     host.request_checkpoint();
   } else if (roll < 55) {

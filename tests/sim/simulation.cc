@@ -70,6 +70,12 @@ class Simulation {
         report != nullptr && report->group.has_caught_up) {
       ++exchanges_.catch_ups;
     }
+    // A slow machine takes seconds for any task, so the last evaluation has time for each part.
+    if (const auto* request = as<Evaluate>(message);
+        request != nullptr && request->task.part &&
+        parts_asked_.insert(*request->task.part).second) {
+      calm_since_ = world_.now();
+    }
   }
 
   /// Plays the platform and the user, who run the same command again where that should help.
@@ -126,6 +132,7 @@ class Simulation {
   std::set<std::tuple<Revision, std::size_t, std::size_t>> team_subtrees_;
   std::set<const Host*> pending_;
   Instant calm_since_ = world_.now();
+  std::set<std::uint32_t> parts_asked_;
   bool starts_over_ = false;
   bool is_over_ = false;
 };
