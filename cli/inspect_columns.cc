@@ -33,10 +33,19 @@ ColumnPlan unused(ColumnPlan plan, std::string reason) {
   return plan;
 }
 
+ColumnPlan naming_rows(ColumnPlan plan, std::string reason) {
+  plan.use = Use::row_name;
+  plan.reason = std::move(reason);
+  return plan;
+}
+
 /// Whole numbers that count the rows, or are as long as account numbers.
 bool numbers_its_rows(const KeyProfile& profile, bool is_first) {
   constexpr double kLongNumber = 1e8;
   if (profile.kind() != Kind::integers || profile.records_per_value() > 1) return false;
+  if (is_named_like_quantity(profile.key.name) || is_named_like_measure(profile.key.name)) {
+    return false;
+  }
   return (is_first && profile.is_rising) ||
          profile.most - profile.least < 1.5 * static_cast<double>(profile.numbers) ||
          (profile.least >= kLongNumber && profile.most < 10 * profile.least);
@@ -84,7 +93,9 @@ ColumnPlan plan_codes(ColumnPlan plan) {
                   fmt::format("holds {}, which {}", quoted_excerpt(profile.first_dressed),
                               why_not_a_number(profile.first_dressed, profile.decimal)));
   }
-  if (!profile.values_recur()) return used_as(std::move(plan), Use::row_name);
+  if (!profile.values_recur()) {
+    return naming_rows(std::move(plan), "has another value in nearly every row");
+  }
   const bool are_few =
       count <= kFewValues || (count <= kMostCategories && profile.records_per_value() >= 10);
   return used_as(std::move(plan), are_few ? Use::category : Use::id);
@@ -120,7 +131,8 @@ ColumnPlan plan_column(const KeyProfile& profile, bool is_first, const TargetPla
   if (profile.distinct.size() == 1 && profile.absent == 0) {
     return unused(plan, "is the same in every row");
   }
-  if (profile.key.use == Key::Use::text) return used_as(plan, Use::row_name);
+  if (profile.key.use == Key::Use::text) return naming_rows(plan, "names a file");
+  if (is_named_like_index(*name)) return naming_rows(plan, "is a data frame's index");
 
   const bool is_date = suits_calendar(profile);
   if (!is_date && holds_ambiguous_dates(profile)) {
@@ -134,7 +146,9 @@ ColumnPlan plan_column(const KeyProfile& profile, bool is_first, const TargetPla
       (profile.odd_words.size() <= KeyProfile::kMostOddWords && profile.dressed_numbers == 0 &&
        profile.distinct.size() > kFewValues + profile.odd_words.size());
   if (!is_date && (is_code || profile.numbers == 0 || !are_words_gaps)) return plan_codes(plan);
-  if (!is_date && numbers_its_rows(profile, is_first)) return used_as(plan, Use::row_name);
+  if (!is_date && numbers_its_rows(profile, is_first)) {
+    return naming_rows(plan, "seems to number the rows");
+  }
 
   std::vector<std::string> missing(profile.placeholder_words.begin(),
                                    profile.placeholder_words.end());

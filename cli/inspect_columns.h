@@ -35,7 +35,7 @@ struct ColumnPlan {
   /// As the job file spells it.
   std::string name;
   Use use = Use::unused;
-  /// Why it is unused, to follow its name.
+  /// Why it is no input, to follow its name.
   std::string reason;
   /// Its words for no value, which `data.missing` must list.
   std::vector<std::string> missing;

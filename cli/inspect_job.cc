@@ -7,6 +7,7 @@
 #include "cli/inspect.h"
 #include "cli/inspect_job_text.h"
 #include "cli/inspect_sample.h"
+#include "data/formats/table_layout.h"
 #include "data/patterns.h"
 
 namespace holdfast {
@@ -29,6 +30,12 @@ void require_sound(const SampleTally& tally, const DataSpec& data) {
       fmt::format("{}. Mend the {}, or let the job skip such records with --set "
                   "data.max_bad_records={}",
                   tally.damage.front(), counted(tally.damaged, "damaged record"), tally.damaged));
+}
+
+bool has_column(std::span<const KeyProfile> profiles, const std::string& name) {
+  return std::ranges::any_of(profiles, [&](const KeyProfile& profile) {
+    return loose_name(profile.key.name) == loose_name(name);
+  });
 }
 
 void add_missing(const std::vector<std::string>& words, DataSpec& data) {
@@ -74,9 +81,8 @@ void require_input(const JobPlan& plan) {
   std::vector<std::string> reasons;
   for (const ColumnPlan& column : plan.columns) {
     if (reasons.size() == kShown) break;
-    reasons.push_back(fmt::format(
-        "{} {}", quoted_excerpt(column.profile->key.name),
-        column.use == Use::row_name ? "has another value in nearly every row" : column.reason));
+    reasons.push_back(
+        fmt::format("{} {}", quoted_excerpt(column.profile->key.name), column.reason));
   }
   if (reasons.empty()) reasons.emplace_back("it is the only one");
   throw InputError(fmt::format("there is no column to learn {} from: {}",
@@ -100,6 +106,14 @@ std::string propose_job(const Files& files, const DataSpec& data, const std::str
   const std::vector<ListedFile> found = files_of(files, "inspect", data.train);
   const FileSample sample(files, found);
   FileSample::Header header = sample.read_header(data);
+  if (!data.table.header && !has_column(header.profiles, target)) {
+    // A header of mostly numbers is taken for a row, unless it has the target's name.
+    DataSpec headed = data;
+    headed.table.header = true;
+    if (has_column(sample.read_header(headed).profiles, target)) {
+      return propose_job(files, headed, target, task, console);
+    }
+  }
   std::vector<KeyProfile>& profiles = header.profiles;
   const std::size_t target_index = find_target(profiles, target);
   const KeyProfile blank = profiles[target_index];
@@ -132,7 +146,7 @@ std::string propose_job(const Files& files, const DataSpec& data, const std::str
   std::string text = job_text(plan);
   for (const std::string& warning : header.warnings) console.complain("warning: " + warning);
   for (const ColumnPlan& column : plan.columns) {
-    if (column.use != Use::unused) continue;
+    if (column.is_input()) continue;
     console.complain(fmt::format("column {} is left out: it {}",
                                  quoted_excerpt(column.profile->key.name), column.reason));
   }

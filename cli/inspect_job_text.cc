@@ -23,7 +23,6 @@ struct Sizing {
   std::uint64_t most_rows;
   double holdout;
   int units;
-  double dropout;
   double l2;
   double learning_rate;
   int batch_size;
@@ -32,11 +31,11 @@ struct Sizing {
 };
 
 constexpr std::array kSizings{
-    Sizing{1000, 0.2, 64, 0.1, 1e-3, 0.003, 32, 200, 20},
-    Sizing{10'000, 0.2, 64, 0.1, 1e-4, 0.003, 64, 100, 10},
-    Sizing{500'000, 0.2, 128, 0.1, 1e-5, 0.002, 256, 50, 4},
-    Sizing{5'000'000, 0.05, 256, 0, 0, 0.001, 1024, 20, 2},
-    Sizing{std::numeric_limits<std::uint64_t>::max(), 0.01, 256, 0, 0, 0.001, 2048, 5, 1},
+    Sizing{1000, 0.2, 64, 1e-3, 0.003, 32, 200, 20},
+    Sizing{10'000, 0.2, 64, 1e-4, 0.003, 64, 100, 10},
+    Sizing{500'000, 0.2, 128, 1e-5, 0.002, 256, 50, 4},
+    Sizing{5'000'000, 0.05, 256, 0, 0.001, 1024, 20, 2},
+    Sizing{std::numeric_limits<std::uint64_t>::max(), 0.01, 256, 0, 0.001, 2048, 5, 1},
 };
 
 /// A setting of `[data]`, whose keys are all bare.
@@ -120,7 +119,8 @@ class JobWriter {
                                       : "";
     if (target_.classes.empty()) {
       write_feature(target_name_, "number", target_.column,
-                    fmt::format(R"(, normalize = "standard"{})", skip));
+                    fmt::format(R"({}, normalize = "standard"{})",
+                                target_.is_skewed ? R"(, transform = "log1p")" : "", skip));
       return;
     }
     Names values;
@@ -174,6 +174,7 @@ class JobWriter {
     if (column.profile->has_times) parts.emplace_back("hour");
     if (column.profile->has_days) parts.insert(parts.end(), {"weekday", "day_of_year"});
     if (!column.profile->has_days) parts.emplace_back("month");
+    parts.insert(parts.end(), {"decade", "century"});
     numbers_.push_back(write_feature(feature_name(column.name, taken_), "number", column.name,
                                      ", calendar = " + toml_list(parts) + ", on_missing = 0"));
   }
@@ -193,6 +194,7 @@ class JobWriter {
       if (column.use == Use::date) write_date(column);
       if (column.use == Use::array) write_array(column);
       if (column.use == Use::row_name) {
+        line("# The model does not read {}: it {}.", toml_quoted(column.name), column.reason);
         write_feature(feature_name(column.name, taken_), "passthrough", column.name);
       }
     }

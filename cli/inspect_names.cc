@@ -65,6 +65,18 @@ bool is_named_like_quantity(std::string_view name) {
                          "visits", "weight", "points", "years",    "minutes"});
 }
 
+bool is_named_like_measure(std::string_view name) {
+  return has_word(
+      name, {"area", "balance", "budget", "distance", "height", "income", "length", "population",
+             "profit", "revenue", "salary", "size", "sqft", "value", "volume", "width", "year"});
+}
+
+bool is_named_like_index(std::string_view name) {
+  const std::string loose = loose_name(name);
+  return loose.starts_with("unnamed:") || loose == "index" || loose == loose_name("level_0") ||
+         loose == loose_name("__index_level_0__");
+}
+
 bool is_named_like_id(std::string_view name) {
   const std::vector<std::string> words = words_of(name);
   std::string_view last = words.back();

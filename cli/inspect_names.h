@@ -16,6 +16,10 @@ bool is_named_like_label(std::string_view name);
 bool is_named_like_class(std::string_view name);
 /// "rating" or "num_rooms".
 bool is_named_like_quantity(std::string_view name);
+/// "area" or "year": it may have another whole number in every row.
+bool is_named_like_measure(std::string_view name);
+/// "Unnamed: 0" or "level_0", as pandas calls an index that became a column.
+bool is_named_like_index(std::string_view name);
 /// "user_id", "movieId" or "postcode".
 bool is_named_like_id(std::string_view name);
 /// "timestamp" or "created_at".

@@ -26,6 +26,8 @@ struct TargetPlan {
   std::uint64_t rows_without_value = 0;
   /// It holds few whole numbers, which could be taken either way.
   bool is_task_guessed = false;
+  /// A positive quantity with a long tail, whose few largest values would decide all of the loss.
+  bool is_skewed = false;
 
   bool is_class(const std::string& text) const;
 };

@@ -14,7 +14,7 @@ namespace {
 
 namespace chrono = std::chrono;
 
-/// From 0 at the start of the part's cycle, towards 1 at its end.
+/// A whole number at the start of the part's cycle, and one more at its end.
 double phase_of(CalendarPart part, chrono::local_seconds time) {
   const chrono::local_days day = chrono::floor<chrono::days>(time);
   const chrono::year_month_day date(day);
@@ -28,6 +28,10 @@ double phase_of(CalendarPart part, chrono::local_seconds time) {
              static_cast<unsigned>((date.year() / date.month() / chrono::last).day());
     case CalendarPart::month:
       return (static_cast<unsigned>(date.month()) - 1) / 12.0;
+    case CalendarPart::decade:
+      return static_cast<double>(day.time_since_epoch().count()) / kDaysInDecade;
+    case CalendarPart::century:
+      return static_cast<double>(day.time_since_epoch().count()) / kDaysInCentury;
     case CalendarPart::day_of_year:
       break;
   }

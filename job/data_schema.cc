@@ -32,7 +32,8 @@ constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
 constexpr auto kNormalizations = words("none", "standard", "min_max");
 constexpr auto kResizes = words("none", "stretch", "crop", "pad");
 constexpr auto kWindowRows = words("past", "last", "future");
-constexpr auto kCalendarParts = words("hour", "weekday", "day", "month", "day_of_year");
+constexpr auto kCalendarParts =
+    words("hour", "weekday", "day", "month", "day_of_year", "decade", "century");
 constexpr auto kMissingActions = words("error", "skip", "mean", "median");
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
@@ -254,6 +255,7 @@ struct DescribeKind {
     table.rare("separator", ids.separator, Text{});
     table.rare("weights", ids.weights, RepeatableKeysForm{});
     table.rare("space", ids.space, Name{});
+    table.rare("exact_spelling", ids.exact_spelling, Flag{});
   }
 };
 

@@ -113,7 +113,11 @@ inline bool is_sequence(const Shape& shape) {
   return !shape.empty() && shape.front() == kAnyLength;
 }
 
-enum class CalendarPart : std::uint8_t { hour, weekday, day, month, day_of_year };
+enum class CalendarPart : std::uint8_t { hour, weekday, day, month, day_of_year, decade, century };
+
+/// The cycles of `decade` and `century` begin in 1970.
+inline constexpr int kDaysInDecade = 3652;
+inline constexpr int kDaysInCentury = 36'524;
 
 struct NumberFeature {
   Shape shape;
@@ -186,6 +190,8 @@ struct IdFeature {
   /// Equal values in one space are one id. If it is empty, a field's space is its key's name, and
   /// a cross's is the feature's.
   std::string space;
+  /// Whether "7.0" is another id than "7".
+  bool exact_spelling = false;
   /// What `cross` names. Reading the job looks them up, so that a cross needs no other feature.
   std::vector<IdSource> parts;
 };

@@ -62,6 +62,10 @@ Symbol calendar_waves(const Symbol& seconds, std::span<const CalendarPart> parts
         return share(date.day, month_length(date));
       case CalendarPart::month:
         return share(date.month, 12);
+      case CalendarPart::decade:
+        return share(days % kDaysInDecade, kDaysInDecade);
+      case CalendarPart::century:
+        return share(days % kDaysInCentury, kDaysInCentury);
       case CalendarPart::day_of_year:
         break;
     }

@@ -76,13 +76,14 @@ Contrast contrast_of(const SampleRow& row, Rows below, const TableSpec& spec) {
   return contrast;
 }
 
-/// Columns called 0, 1, 2 or 2019, 2020, 2021.
-bool counts_up(const SampleRow& row) {
+/// Columns called 0, 1, 2 or 2019, 2020, 2021, with at least `fewest` such names.
+bool counts_up(const SampleRow& row, std::size_t fewest) {
   std::vector<float> numbers;
   for (const std::string& cell : row.cells) {
     if (const std::optional<float> number = parse_number(cell)) numbers.push_back(*number);
   }
-  return numbers.size() > 2 && (numbers[0] == 0 || (numbers[0] >= 1900 && numbers[0] < 2100)) &&
+  return numbers.size() >= fewest &&
+         (numbers[0] == 0 || (numbers[0] >= 1900 && numbers[0] < 2100)) &&
          std::ranges::adjacent_find(numbers, [](float a, float b) { return b != a + 1; }) ==
              numbers.end();
 }
@@ -108,7 +109,9 @@ Agreement compare_names(std::span<const std::string> cells, const TableSpec& spe
 bool is_header(const SampleRow& row, Rows below, const TableSpec& spec) {
   if (spec.header) return *spec.header;
   const Contrast contrast = contrast_of(row, below, spec);
-  if (spec.columns.empty()) return contrast.words >= contrast.numbers || counts_up(row);
+  if (spec.columns.empty()) {
+    return contrast.words >= contrast.numbers || counts_up(row, contrast.words > 0 ? 2 : 3);
+  }
   const std::size_t names = compare_names(row.cells, spec).names;
   return 2 * names > row.filled_cells() ||
          (contrast.numbers == 0 && contrast.words > 0 && contrast.words + names > 1);

@@ -164,6 +164,38 @@ TEST_F(ProposedJob, GivesEachKindOfColumnItsFeature) {
   check();
 }
 
+TEST_F(ProposedJob, TellsAnIndexFromAQuantityThatIsSorted) {
+  write_table("area,Unnamed: 0,x,y", 400, [&](int row) {
+    return fmt::format("{},{},{},{}", 500 + (7 * row), row % 300, noise(), row / 300);
+  });
+  EXPECT_THAT(propose("a.csv --target y"), HasSubstr("it is a data frame's index"));
+  EXPECT_THAT(readers_of("Unnamed: 0"), ElementsAre("(passthrough)"));
+  EXPECT_THAT(readers_of("area"), ElementsAre("numbers"));
+}
+
+TEST_F(ProposedJob, FindsAHeaderOfNumbers) {
+  for (const std::string header : {"0,1,target", "3,7,target"}) {
+    write_table(header, 100,
+                [&](int row) { return fmt::format("{},{},{}", noise(), noise(), row % 2); });
+    const std::string job = propose("a.csv --target target");
+    EXPECT_THAT(job, HasSubstr("one of 2 classes, from 100 rows"));
+    EXPECT_EQ(job.find("header = true") == std::string::npos, header.starts_with('0'));
+  }
+}
+
+TEST_F(ProposedJob, FollowsATrendInAQuantityWithALongTail) {
+  write_table("date,price", 2000, [&](int) {
+    const int year = draw(8);
+    const double boom = draw(100) == 0 ? 30 : 1;
+    return fmt::format("{}-0{}-1{},{:.1f}", 2015 + year, 1 + draw(9), draw(10),
+                       boom * 100 * std::exp((0.3 * year) + (0.05 * noise())));
+  });
+  EXPECT_THAT(propose("a.csv --target price"), HasSubstr(R"(transform = "log1p")"));
+  train();
+  // The booms give 0.2, and the mean 1.
+  EXPECT_LT(score("loss"), 0.5);
+}
+
 TEST_F(ProposedJob, TellsClassesFromQuantitiesUnlessItIsTold) {
   write_table("x,grade,stars,label,total,sign,flag,answer", 600, [&](int) {
     const Texts flags{"1", "1.0", "-1"};

@@ -307,7 +307,7 @@ def test_calendar(tmp_path, random):
             ["01-01", "02-28", "03-01", "12-31"]] + ["2000-02-29", "2024-02-29"]  # fmt: skip
     others = random.integers(-(2**31), 2**32, 300).astype("datetime64[s]")
     cells = [f"{day}T23:59:59" for day in days] + [str(time) for time in others] + [""]
-    parts = '["hour", "weekday", "day", "month", "day_of_year"]'
+    parts = '["hour", "weekday", "day", "month", "day_of_year", "decade", "century"]'
     feature = f'type = "number", calendar = {parts}, on_missing = 0.5'
     check_feature(tmp_path, feature, cells, seconds_of(cells))
 
