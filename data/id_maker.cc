@@ -92,9 +92,10 @@ RowId IdSpace::of_combination(std::span<const RowId> parts) const {
   return of_text({reinterpret_cast<const char*>(parts.data()), parts.size_bytes()});
 }
 
-IdMaker::IdMaker(const IdSource& source, std::string_view feature)
-    : feature_(feature),
+IdMaker::IdMaker(const IdSource& source, const FeatureSpec& feature)
+    : feature_(feature.name),
       separator_(source.separator),
+      exact_spelling_(std::get<IdFeature>(feature.kind).exact_spelling),
       space_(source.space),
       boundaries_(source.boundaries.begin(), source.boundaries.end()) {
   if (boundaries_.empty()) return;
@@ -104,6 +105,15 @@ IdMaker::IdMaker(const IdSource& source, std::string_view feature)
     low = high;
   }
   intervals_.push_back(space_.of_interval(low, kInfinity));
+}
+
+std::string_view IdMaker::without_zero_fraction(std::string_view text) {
+  if (!text.ends_with(".0") && !text.ends_with(".00")) return text;
+  const std::string_view whole = text.substr(0, text.rfind('.'));
+  const std::string_view digits = whole.substr(whole.starts_with('-') ? 1 : 0);
+  const bool is_number =
+      !digits.empty() && digits.find_first_not_of("0123456789") == std::string_view::npos;
+  return is_number ? whole : text;
 }
 
 Complaint IdMaker::make(const Field& field, std::vector<IdValue>& values) const {
@@ -118,7 +128,7 @@ Complaint IdMaker::make(const Field& field, std::vector<IdValue>& values) const 
     return std::nullopt;
   }
   for_each_text(field, separator_, [&](std::string_view text) {
-    values.push_back(text.empty() ? IdValue{.is_absent = true} : IdValue{space_.of_text(text)});
+    values.push_back(text.empty() ? IdValue{.is_absent = true} : IdValue{of_text(text)});
   });
   for (const std::int64_t number : field.integers) values.push_back({space_.of_integer(number)});
   for (const float number : field.floats) {

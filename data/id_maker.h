@@ -45,17 +45,25 @@ using Complaint = std::optional<std::string>;
 /// Turns one key's values into ids. Any thread may use it.
 class IdMaker {
  public:
-  IdMaker(const IdSource& source, std::string_view feature);
+  IdMaker(const IdSource& source, const FeatureSpec& feature);
 
   const IdSpace& space() const { return space_; }
+  /// `text` is not empty.
+  RowId of_text(std::string_view text) const {
+    const bool may_be_whole = !exact_spelling_ && text.back() == '0';
+    return space_.of_text(may_be_whole ? without_zero_fraction(text) : text);
+  }
   /// Appends to `values`.
   Complaint make(const Field& field, std::vector<IdValue>& values) const;
 
  private:
+  /// "7" for "7.0" and "7.00". "7.000" may be seven thousand, and stays.
+  static std::string_view without_zero_fraction(std::string_view text);
   Complaint make_intervals(const Field& field, std::vector<IdValue>& values) const;
 
   std::string feature_;
   std::string separator_;
+  bool exact_spelling_;
   IdSpace space_;
   std::vector<float> boundaries_;
   /// One more than the boundaries, if there are any.

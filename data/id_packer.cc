@@ -44,7 +44,7 @@ class IdPacker final : public Packer {
         cross_space_(ids_.space.empty() ? feature.name : ids_.space) {
     std::size_t key = 0;
     for (const IdSource& source : id_sources(feature)) {
-      inputs_.push_back({.maker = IdMaker(source, feature.name),
+      inputs_.push_back({.maker = IdMaker(source, feature),
                          .key = key,
                          .has_weights = !source.weights.empty(),
                          .separator = source.separator});
@@ -96,7 +96,7 @@ class IdPacker final : public Packer {
       const Field& field = fields[i];
       RowId id = 0;
       if (field.texts.size() == 1 && !field.texts.front().empty()) {
-        id = inputs_[i].maker.space().of_text(field.texts.front());
+        id = inputs_[i].maker.of_text(field.texts.front());
       } else if (field.type == Field::Type::absent && may_be_absent_) {
         continue;
       } else if (field.integers.size() == 1) {

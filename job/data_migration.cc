@@ -15,6 +15,14 @@ void set_unless_given(Value& table, std::string_view key, Value value) {
 }  // namespace
 
 void write_out_format_1_data(Value& root) {
+  if (Value* features = root.find("features")) {
+    for (Value& feature : features->items) {
+      const Value* type = feature.find("type");
+      if (type == nullptr || type->text != "id") continue;
+      set_unless_given(feature, "exact_spelling", {.type = Value::Type::flag, .flag = true});
+    }
+  }
+
   Value* data = root.find("data");
   if (data == nullptr || data->type != Value::Type::table) return;
   set_unless_given(*data, "file_order", text("bytes"));

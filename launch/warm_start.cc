@@ -140,12 +140,24 @@ void take_statistics(const Job& earlier, Job& job) {
   }
 }
 
+/// A table has its rows under the ids that it was trained with.
+void take_spelling(const Job& earlier, Job& job) {
+  for (FeatureSpec& feature : job.features) {
+    auto* ids = std::get_if<IdFeature>(&feature.kind);
+    const auto same = std::ranges::find(earlier.features, feature.name, &FeatureSpec::name);
+    if (ids == nullptr || same == earlier.features.end()) continue;
+    const auto* theirs = std::get_if<IdFeature>(&same->kind);
+    if (theirs != nullptr && theirs->exact_spelling) ids->exact_spelling = true;
+  }
+}
+
 Step steps_behind(const Manifest& manifest) {
   return manifest.recipe.job.init.earlier_steps + manifest.progress.step;
 }
 
 std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
   if (!job.init.restore) job.init.restore = donor.manifest() ? Restore::all : Restore::weights;
+  if (const std::optional<Job> source = donor.model()) take_spelling(*source, job);
   const ParameterLayout layout = describe_model(job).layout;
   Match found = match(layout, donor);
   if (job.init.restore == Restore::weights) {
@@ -227,6 +239,7 @@ void go_on_as_begun(const Job& begun, const std::string& model_dir, Job& job) {
         "the job in {} began with another init.restore; use a new model directory", model_dir));
   }
   job.init = begun.init;
+  if (begun.init.restore) take_spelling(begun, job);
   // Other features are refused later, by their keys.
   if (begun.init.restore && changes_of_features(begun, job).empty()) take_statistics(begun, job);
 }

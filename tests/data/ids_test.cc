@@ -67,7 +67,12 @@ TEST(IdSpace, SpreadsEveryByteEvenly) {
 TEST_F(Ids, ANumberIsOneIdInEveryFormat) {
   const RowId seven = id("x", "7");
   EXPECT_THAT(column_of("id, x\n0, 7\n0,\"7\"\n0,7.0\n0,07\n").ids,
-              ElementsAre(seven, seven, id("x", "7.0"), id("x", "07")));
+              ElementsAre(seven, seven, seven, id("x", "07")));
+  EXPECT_THAT(
+      column_of("id,x\n0,7.00\n0,-7.0\n0,7.000\n0,v7.0\n0,1.7.0\n").ids,
+      ElementsAre(seven, id("x", "-7"), id("x", "7.000"), id("x", "v7.0"), id("x", "1.7.0")));
+  EXPECT_THAT(column_of("id,x\n0,7.0|7\n", "separator = '|'").ids, ElementsAre(seven, seven));
+  EXPECT_THAT(column_of("id,x\n0,7.0\n", "exact_spelling = true").ids, ElementsAre(id("x", "7.0")));
   EXPECT_THAT(column_of(example(keyed("x", int_list({7}))) + example(keyed("x", float_list({7}))) +
                         example(keyed("x", bytes_list({"7", " 7"}))))
                   .ids,
