@@ -64,6 +64,8 @@ class GraphBuilder {
   Graph build() && {
     graph_.reduction = job_.model.loss.reduction;
     graph_.least_momentum = least_momentum(job_.train);
+    graph_.slice_size =
+        job_.train.batch_size / (job_.train.mode == Mode::async ? 1 : job_.train.slices);
     for (const LayerSpec& layer : job_.model.layers) add_layer(layer);
     if (std::ranges::none_of(graph_.nodes, &GraphNode::is_trained)) {
       refuse("model.layers: the model has no parameters to train; it needs {}",

@@ -103,6 +103,8 @@ struct Graph {
   LossReduction reduction = LossReduction::sum_over_batch_size;
   /// Of any moving average, for the staleness that the job's updates may have.
   double least_momentum = 0;
+  /// The examples in a slice, except at the end of an epoch.
+  std::size_t slice_size = 0;
   /// The node of each of `model.outputs`.
   std::vector<std::size_t> outputs;
 

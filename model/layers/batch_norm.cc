@@ -3,17 +3,22 @@
 #include <vector>
 
 #include "compute/image_ops.h"
+#include "job/model_schema.h"
 #include "model/layers/types.h"
 
 namespace holdfast {
 namespace {
 
-/// In training it goes by the slice's own statistics, unless it is frozen.
+/// In training it goes by the slice's own statistics, unless it is frozen or the slice is the
+/// small rest of an epoch, whose few values would be far from the data's.
 class BatchNorm final : public Layer {
  public:
   BatchNorm(const Blueprint& blueprint, const BatchNormSpec& spec)
       : spec_(spec),
         is_frozen_(blueprint.node.frozen),
+        fewest_rows_(spec.momentum_warmup && blueprint.graph.slice_size >= kSliceForBatchNorm
+                         ? kSliceForBatchNorm
+                         : 0),
         input_needs_gradient_(blueprint.input(0).trainable),
         gamma_(TensorPlace::of(blueprint, 0)),
         beta_(TensorPlace::of(blueprint, 1)),
@@ -25,7 +30,8 @@ class BatchNorm final : public Layer {
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     const ConstMatrix x(inputs[0], y_.width());
-    if (learns(pass)) pass.device.images().moments(x, mean_->values(), variance_->values());
+    uses_slice_ = pass.noise && !is_frozen_ && x.rows() >= fewest_rows_;
+    if (uses_slice_) pass.device.images().moments(x, mean_->values(), variance_->values());
     pass.device.images().standardize(standardizing(pass), x, y_.rows(pass));
     return y_.values(pass);
   }
@@ -39,8 +45,10 @@ class BatchNorm final : public Layer {
 
     const ConstMatrix x(inputs[0], y_.width());
     images.standardize_tensor_gradients(step, x, rows, gamma_.in(gradient), beta_.in(gradient));
-    if (input_needs_gradient_) {
+    if (input_needs_gradient_ && uses_slice_) {
       images.standardize_batch_gradient(step, x, gamma_.in(gradient), beta_.in(gradient), rows);
+    } else if (input_needs_gradient_) {
+      images.standardize_gradient(step, rows);
     }
     // Sequences with no steps have no statistics to move towards.
     const double pace = x.rows() == 0 ? 0 : (1 - spec_.momentum) * pass.weight;
@@ -53,11 +61,9 @@ class BatchNorm final : public Layer {
   bool hands_gradient_on() const override { return true; }
 
  private:
-  bool learns(const Pass& pass) const { return pass.noise && !is_frozen_; }
-
   Standardizing standardizing(const Pass& pass) const {
-    return {.mean = learns(pass) ? mean_->values() : moving_mean_.in(pass.weights),
-            .variance = learns(pass) ? variance_->values() : moving_variance_.in(pass.weights),
+    return {.mean = uses_slice_ ? mean_->values() : moving_mean_.in(pass.weights),
+            .variance = uses_slice_ ? variance_->values() : moving_variance_.in(pass.weights),
             .epsilon = spec_.epsilon,
             .gamma = gamma_.in(pass.weights),
             .beta = beta_.in(pass.weights)};
@@ -65,11 +71,14 @@ class BatchNorm final : public Layer {
 
   BatchNormSpec spec_;
   bool is_frozen_;
+  std::size_t fewest_rows_;
   bool input_needs_gradient_;
   TensorPlace gamma_;
   TensorPlace beta_;
   TensorPlace moving_mean_;
   TensorPlace moving_variance_;
+  /// In the last forward pass.
+  bool uses_slice_ = false;
   /// Of the slice.
   std::unique_ptr<DeviceArray> mean_;
   std::unique_ptr<DeviceArray> variance_;
