@@ -115,14 +115,16 @@ void list_changes(const Value* saved, const Value* wanted, std::vector<std::stri
 
 /// FTRL makes each weight anew, in proportion to the rate.
 void require_lasting_weights(const OptimizerSpec& saved, const OptimizerSpec& wanted) {
-  const double before = saved.learning_rate.initial;
-  const double after = wanted.learning_rate.initial;
-  if (saved.type != OptimizerSpec::Type::ftrl || after >= before / 2) return;
+  const ScheduleSpec& before = saved.learning_rate;
+  const ScheduleSpec& after = wanted.learning_rate;
+  if (saved.type != OptimizerSpec::Type::ftrl ||
+      (after.initial == before.initial && after.warmup_steps == before.warmup_steps)) {
+    return;
+  }
   throw InputError(
-      fmt::format("cannot resume with the learning_rate of ftrl lowered from {} to {}, which would "
-                  "shrink its weights as much. Undo it, or start a new model directory with "
-                  "init.from and init.restore = \"weights\"",
-                  before, after));
+      "cannot resume with another learning_rate for ftrl, which would rescale all its weights. "
+      "Undo "
+      "it, or start a new model directory with init.from and init.restore = \"weights\"");
 }
 
 }  // namespace

@@ -34,6 +34,8 @@ void write_out_optimizer(Value* optimizer) {
   for (const std::string_view type : {"adagrad", "rowwise_adagrad", "ftrl"}) {
     if (!holds(*optimizer, "type", type)) continue;
     set_default(*optimizer, "initial_accumulator_value", form::Real::write(0.1));
+    set_default(*optimizer, "learning_rate", form::Real::write(0.001));
+    set_default(*optimizer->find("learning_rate"), "initial", form::Real::write(0.001));
   }
 }
 

@@ -181,12 +181,21 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
 }
 
 /// A row gets its few examples' share of a batch's mean gradient, whose square Keras's first
-/// accumulator of 0.1 would drown. `value` is the optimizer's table, if there is one.
+/// accumulator of 0.1 would drown. Its steps shrink from the first on, so Keras's rate would move
+/// it by a few hundredths in all. `value` is the optimizer's table, if there is one.
 void suit_rows(const Value* value, OptimizerSpec& optimizer) {
+  using enum OptimizerSpec::Type;
   constexpr double kFirstAccumulatorOfRows = 1e-6;
-  if (value != nullptr && value->find("initial_accumulator_value") == nullptr) {
+  constexpr double kRateOfRows = 0.05;
+  if (value == nullptr) return;
+  if (value->find("initial_accumulator_value") == nullptr) {
     optimizer.initial_accumulator_value = kFirstAccumulatorOfRows;
   }
+  const Value* rate = value->find("learning_rate");
+  if (rate != nullptr && rate->type == Value::Type::table) rate = rate->find("initial");
+  const bool accumulates =
+      optimizer.type == adagrad || optimizer.type == rowwise_adagrad || optimizer.type == ftrl;
+  if (accumulates && rate == nullptr) optimizer.learning_rate.initial = kRateOfRows;
 }
 
 /// The defaults of other tables that depend on the layers.

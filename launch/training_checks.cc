@@ -54,6 +54,12 @@ void require_lasting_rate(const std::optional<OptimizerSpec>& own, std::string_v
   const OptimizerSpec& optimizer = own ? *own : job.optimizer;
   if (optimizer.type != OptimizerSpec::Type::ftrl) return;
   const ScheduleSpec& schedule = optimizer.learning_rate;
+  if (schedule.warmup_steps > 0 && !job.init.from.empty() && !job.init.continue_schedule) {
+    throw InputError(printable(fmt::format(
+        "{} is trained by ftrl, whose weights go with its learning_rate, so a warm-up would erase "
+        "those of init.from; set its warmup_steps to 0",
+        name)));
+  }
   constexpr Step kEndless = std::numeric_limits<Step>::max() / 2;
   const Step last = std::max(job.init.earlier_steps + job.train.max_steps.value_or(kEndless),
                              schedule.warmup_steps);
