@@ -141,9 +141,29 @@ void go_back(const Store& store, const std::set<Step>& published, Step step, Fin
                                           step, fmt::join(later, ", ")));
 }
 
+void replace_lost_best(const Store& store, const Job& job, const std::set<Step>& published,
+                       Findings& findings) {
+  Grading& grading = findings.record.grading;
+  const Step step = std::exchange(grading.exported, std::nullopt).value().step;
+  if (!grading.is_best_exported) return;
+  if (!findings.goes_back && step <= findings.origin.step && published.contains(step)) {
+    grading.is_best_exported = false;
+    return;
+  }
+  const std::string loss =
+      fmt::format("{} no longer holds step {}", store.locate(kBestFolder), step);
+  if (job.eval.patience && !findings.goes_back) {
+    throw InputError(fmt::format(
+        "{}, which early stopping would export; restore it, or give it up with --from-step {}",
+        loss, findings.origin.step));
+  }
+  findings.warnings.push_back(loss + ", so the best of the other steps takes its place");
+  grading.best.reset();
+}
+
 /// Sets the grading that the run begins with. The record has the newest, unless it was lost.
 void resume_grading(const Store& store, const Recipe& recipe, const std::optional<Result>& last,
-                    Findings& findings) {
+                    const std::set<Step>& published, Findings& findings) {
   Grading& grading = findings.record.grading;
   const Step origin = findings.origin.step;
   const Grading saved =
@@ -156,14 +176,10 @@ void resume_grading(const Store& store, const Recipe& recipe, const std::optiona
       grading.is_best_exported = true;
     }
   }
-  if (findings.goes_back) go_back_to(origin, recipe.job.eval, grading);
   if (grading.exported && !has_whole_export(store, kBestFolder, recipe.job)) {
-    findings.warnings.push_back(
-        fmt::format("{} no longer holds step {}, so the best of the steps to come takes its place",
-                    store.locate(kBestFolder), grading.exported->step));
-    grading.exported.reset();
-    if (grading.is_best_exported) grading.best.reset();
+    replace_lost_best(store, recipe.job, published, findings);
   }
+  if (findings.goes_back) go_back_to(origin, recipe.job.eval, published, grading);
   adopt_basis(recipe, grading);
 }
 
@@ -228,7 +244,7 @@ Findings inspect_directory(const Store& store, const Recipe& recipe, std::option
     find_newest_whole(store, known, had_finished ? Scrutiny::contents : scrutiny, findings);
   }
   require_live_rates(recipe.job, train_examples, findings.origin, had_finished);
-  resume_grading(store, recipe, last, findings);
+  resume_grading(store, recipe, last, published, findings);
   return findings;
 }
 

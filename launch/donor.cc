@@ -11,6 +11,7 @@
 #include "fault/shard_file.h"
 #include "model/model.h"
 #include "report/files.h"
+#include "report/result.h"
 
 namespace holdfast {
 
@@ -30,7 +31,10 @@ Donor::Donor(const std::string& location, const Graph& heir) {
   }
   store_ = open_model_directory(std::string(path));
   if (const std::set<Step> steps = list_checkpoints(*store_); !steps.empty()) {
-    open_checkpoint(*steps.rbegin());
+    const std::optional<Result> result = read_result(*store_);
+    const bool has_exported_step =
+        result && result->export_step > 0 && steps.contains(result->export_step);
+    open_checkpoint(has_exported_step ? result->export_step : *steps.rbegin());
   } else if (store_->size(kWeightsName) || store_->size(kWeightsFile)) {
     open_file(std::string(store_->size(kWeightsName) ? kWeightsName : kWeightsFile), heir);
   } else {

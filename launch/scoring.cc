@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <future>
 #include <utility>
 
@@ -77,7 +78,8 @@ void adopt_basis(const Recipe& recipe, Grading& grading) {
   if (grading.exported) grading.exported->eval.clear();
 }
 
-void go_back_to(Step step, const EvalSpec& eval, Grading& grading) {
+void go_back_to(Step step, const EvalSpec& eval, const std::set<Step>& published,
+                Grading& grading) {
   if (eval.patience) {
     if (grading.exported && grading.exported->step > step) grading.exported.reset();
     // The checkpoint itself may be the best that is left, so it is evaluated again.
@@ -87,6 +89,14 @@ void go_back_to(Step step, const EvalSpec& eval, Grading& grading) {
   std::erase_if(grading.grades, [&](const Grade& grade) { return grade.step > step; });
   grading.best = grading.exported;
   grading.is_best_exported = true;
+  if (!eval.patience || grading.best) return;
+  double best = std::nan("");
+  for (const Grade& grade : grading.grades) {
+    if (!published.contains(grade.step) || !is_better(eval.monitor, grade.score, best)) continue;
+    best = grade.score;
+    grading.best = Evaluated{.step = grade.step};
+    grading.is_best_exported = false;
+  }
 }
 
 bool has_scores_for(const Recipe& recipe, const std::optional<Recipe>& last, const Result& result) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 
 #include "fault/manifest.h"
 #include "master/record.h"
@@ -20,8 +21,8 @@ std::uint64_t digest_eval_data(const Job& job);
 void adopt_basis(const Recipe& recipe, Grading& grading);
 
 /// Forgets the evaluations after `step`. With early stopping that goes for best/ too, which would
-/// otherwise become the export.
-void go_back_to(Step step, const EvalSpec& eval, Grading& grading);
+/// otherwise become the export: the best of the `published` checkpoints before it takes its place.
+void go_back_to(Step step, const EvalSpec& eval, const std::set<Step>& published, Grading& grading);
 
 /// Whether `result`, of a run of `last`, has the scores that `recipe` asks for.
 bool has_scores_for(const Recipe& recipe, const std::optional<Recipe>& last, const Result& result);

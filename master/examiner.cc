@@ -223,9 +223,11 @@ Limit Examiner::limit() const {
 }
 
 bool Examiner::pins(Step step) const {
-  const bool is_unexported = grading().best && grading().best->step == step &&
-                             (!grading().is_best_exported || !ledger_.is_durable(entry_));
-  return is_unexported || (sitting_ && sitting_->checkpoint() == step) ||
+  // With early stopping the best step is the result, which the checkpoints alone must give.
+  const bool is_needed_best =
+      grading().best && grading().best->step == step &&
+      (stops_early() || !grading().is_best_exported || !ledger_.is_durable(entry_));
+  return is_needed_best || (sitting_ && sitting_->checkpoint() == step) ||
          (skips_none() && is_counted(step) && step > graded_);
 }
 

@@ -88,6 +88,20 @@ TEST_F(BestModel, IsExportedAndTheJobCanGoOn) {
   expect_export_of(12, 0.5);
 }
 
+TEST_F(BestModel, IsWrittenAgainFromItsCheckpoint) {
+  run(kPatient + "--set checkpoint.keep=1 --set train.epochs=5");
+  std::filesystem::remove_all(path("out/best"));
+  run(kPatient + "--set checkpoint.keep=1");
+  expect_export_of(12, 0.5);
+  EXPECT_THAT(run("holdfast check job.toml --set init.from=out").output(), HasSubstr("step-12"));
+
+  std::filesystem::remove_all(path("out/best"));
+  std::filesystem::remove_all(path("out/checkpoints/step-12"));
+  EXPECT_THAT(refusal_of(kPatient + "--set eval.patience=4"), HasSubstr("--from-step 24"));
+  run(kPatient + "--set eval.patience=4 --from-step 24");
+  EXPECT_EQ(result().export_step, 24);
+}
+
 TEST_F(BestModel, AndThePatienceThatIsSpentOutliveTheRecord) {
   for (const bool has_result : {true, false}) {
     fs::remove_all(path("out"));
