@@ -53,11 +53,11 @@ Source source_from_flags(std::span<const std::string> flags, const Job& job, con
       fmt::join(form, " --data ")));
 }
 
-void survey_aloud(Job& job) {
+DataSurvey survey_aloud(Job& job) {
   const Log complain = [](std::string_view line) { StandardConsole(false).complain(line); };
-  for (const std::string& warning : survey_data(job, std::array{Split::eval}, complain).warnings) {
-    complain("warning: " + warning);
-  }
+  DataSurvey survey = survey_data(job, std::array{Split::eval}, complain);
+  for (const std::string& warning : survey.warnings) complain("warning: " + warning);
+  return survey;
 }
 
 }  // namespace holdfast

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "data/survey.h"
 #include "job/job.h"
 
 namespace holdfast {
@@ -13,6 +14,6 @@ Source source_from_flags(std::span<const std::string> flags, const Job& job, con
 
 /// Checks the job's evaluation data, and tells standard error what a user should know of it.
 /// Throws InputError.
-void survey_aloud(Job& job);
+DataSurvey survey_aloud(Job& job);
 
 }  // namespace holdfast

@@ -27,6 +27,11 @@ void choose_data(const EvaluateOptions& options, const Store& store, Job& job) {
   if (!job.data.eval.empty()) job.data.train = {};
 }
 
+bool was_trained_on(const RowSketch& rows, const Store& store) {
+  const std::optional<std::string> recipe = store.read_text(kRecipeFile);
+  return recipe && recipe_from_json(*recipe, store.locate(kRecipeFile)).train_rows.overlaps(rows);
+}
+
 }  // namespace
 
 int evaluate_command(const EvaluateOptions& options) {
@@ -34,7 +39,7 @@ int evaluate_command(const EvaluateOptions& options) {
   const ModelDirectory& store = *directory;
   TrainedModel model = load_model(store, options.weights);
   choose_data(options, store, model.job);
-  survey_aloud(model.job);
+  const bool is_seen = was_trained_on(survey_aloud(model.job).eval_rows, store);
 
   StandardConsole console(false);
   if (!options.as_json) {
@@ -60,12 +65,14 @@ int evaluate_command(const EvaluateOptions& options) {
   add_box_counts(boxes, "", json);
   json["weights"] = options.weights;
   add_score_notes(notes, "", json);
+  if (is_seen) json["trained_on"] = true;
   if (options.as_json) {
     fmt::print("{}", dump(json));
   } else {
-    console.say(fmt::format("{}{}: {}{}", counted(examples, "example"),
+    console.say(fmt::format("{}{}: {}{}{}", counted(examples, "example"),
                             boxes ? ", " + to_string(*boxes) : "", to_string(scores),
-                            to_string(notes)));
+                            to_string(notes),
+                            is_seen ? "; the model was trained on many of these rows" : ""));
   }
   return kFinished;
 }

@@ -16,7 +16,7 @@ target_sources(holdfast_data PRIVATE
   formats/example.cc formats/registry.cc formats/tfrecord.cc formats/tfrecord_frame.cc)
 
 # What keeps a score true.
-target_sources(holdfast_data PRIVATE checked_files.cc gap_learner.cc leaks.cc)
+target_sources(holdfast_data PRIVATE checked_files.cc gap_learner.cc leaks.cc row_sketch.cc)
 
 # Dates, and windows over series.
 target_sources(holdfast_data PRIVATE

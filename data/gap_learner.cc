@@ -72,11 +72,10 @@ double GapLearner::fill_of(std::size_t place) const {
   }
   if (all.count == 0) {
     const std::vector<Key> keys = keys_of(feature_);
-    throw InputError(
-        printable(fmt::format("{} has no value in the training rows that were read, so "
-                              "features.{}.on_missing has nothing "
-                              "to go by: leave it out, or fill it with a number",
-                              in_quotes(keys[place * keys.size() / places_].name), feature_.name)));
+    throw InputError(printable(fmt::format(
+        "{} has no value in the training rows that were read, so "
+        "features.{}.on_missing has nothing to go by: leave it out, or fill it with a number",
+        in_quotes(keys[place * keys.size() / places_].name), feature_.name)));
   }
   std::erase_if(all.kept, [&](const Kept& kept) { return kept.level < all.level; });
   if (all.kept.empty()) return all.sum / static_cast<double>(all.count);

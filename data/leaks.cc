@@ -119,13 +119,68 @@ void check_loss(const Job& job, const LossSpec& loss, const Names& targets,
         target->name)));
   }
   const bool is_mostly_target = !is_class && shown > 1 && others * kLeastRatio <= shown;
-  const bool predicts_all_inputs =
-      reads_only_targets && culprit == &*target && (!is_class || others > 0);
+  const bool predicts_all_inputs = reads_only_targets && culprit == &*target && others > 0;
   if (is_mostly_target || predicts_all_inputs) return;
   throw InputError(printable(fmt::format(
       "the model would read its own target: features.{} gives it {}, which is the loss's target "
       "(features.{}). Take it out of the inputs, or if that is meant, set data.allow_leaks = true",
       culprit->name, in_quotes(column), target->name)));
+}
+
+/// Tells whether two files hold the same records.
+class Twins {
+ public:
+  Twins(const Files& files, const DataSpec& data) : files_(files), data_(data) {}
+
+  /// The same for every path to a file, and for its copies. It reads a bounded part of the file.
+  std::string key_of(const ListedFile& file) {
+    // A folder of images has many files of one size, and may well have a picture twice.
+    constexpr std::size_t kMostOpened = 1024;
+    if (opened_++ >= kMostOpened) return identity_of(file.path);
+    const OpenFile open(files_, "", file.path, data_);
+    if (!has_several_records(*open.records)) return identity_of(file.path);
+    return fmt::format("{} bytes {}", file.bytes, digest_of_parts(open.file));
+  }
+
+ private:
+  static bool has_several_records(const RecordFile& records) {
+    if (const std::optional<std::uint64_t> count = records.count()) return *count > 1;
+    const std::unique_ptr<RecordReader> reader = records.read({}, {});
+    Record record;
+    return reader->next(record) != RecordReader::Found::end &&
+           reader->next(record) != RecordReader::Found::end;
+  }
+
+  const Files& files_;
+  const DataSpec& data_;
+  std::size_t opened_ = 0;
+};
+
+/// A file of `listing` that is a copy of one of `other`, with that one.
+std::optional<std::pair<ListedFile, ListedFile>> find_copy(const Files& files, const DataSpec& data,
+                                                           const Listing& listing,
+                                                           const Listing& other) {
+  std::map<std::uint64_t, std::set<std::string>> paths_by_size;
+  for (const Listing* each : {&listing, &other}) {
+    for (const ListedFile& file : each->files) paths_by_size[file.bytes].insert(file.path);
+  }
+  const auto may_have_twin = [&](const ListedFile& file) {
+    return paths_by_size.at(file.bytes).size() > 1;
+  };
+  Twins twins(files, data);
+  std::map<std::string, const ListedFile*> known;
+  for (const ListedFile& file : other.files | std::views::filter(may_have_twin)) {
+    const auto [twin, is_new] = known.emplace(twins.key_of(file), &file);
+    if (!is_new && &listing == &other) return std::pair(*twin->second, file);
+  }
+  if (&listing == &other || known.empty()) return std::nullopt;
+  for (const ListedFile& file : listing.files | std::views::filter(may_have_twin)) {
+    const auto twin = known.find(twins.key_of(file));
+    if (twin != known.end() && identity_of(file.path) != identity_of(twin->second->path)) {
+      return std::pair(file, *twin->second);
+    }
+  }
+  return std::nullopt;
 }
 
 /// The files of `listing` that `other` has too, each with its twin. Sizes are compared first,
@@ -186,20 +241,23 @@ bool refuse_shared_files(const Files& files, const Job& job, const Listing& list
         has_parts ? "Give a file for each feature, and name other arrays as in FILE:ARRAY"
                   : "Leave it out of data.train")));
   }
-  return false;
+  // Two sets of examples may well have equal files of labels.
+  if (!job.data.train.by_feature.empty() || !job.data.eval.by_feature.empty()) return false;
+  const auto copy = find_copy(files, job.data, listing, eval);
+  if (!copy) return false;
+  throw InputError(printable(
+      fmt::format("the model would be scored on rows that it trains on: data.eval reads {}, a copy "
+                  "of {}. Give it other rows, or use data.holdout",
+                  copy->second.path, copy->first.path)));
 }
 
-void refuse_linked_files(const Listing& listing) {
-  std::map<std::string, const ListedFile*> known;
-  for (const ListedFile& file : listing.files) {
-    const auto [twin, is_new] = known.emplace(identity_of(file.path), &file);
-    if (is_new || twin->second->bytes != file.bytes) continue;
-    throw InputError(
-        printable(fmt::format("data.train has one file as both {} and {}, so data.holdout would "
-                              "score rows that the model "
-                              "trains on. Leave one out",
-                              twin->second->path, file.path)));
-  }
+void refuse_repeated_files(const Files& files, const DataSpec& data, const Listing& listing) {
+  const auto copy = find_copy(files, data, listing, listing);
+  if (!copy) return;
+  throw InputError(printable(
+      fmt::format("data.train has one file as both {} and {}, so data.holdout would score rows "
+                  "that the model trains on. Leave one out",
+                  copy->first.path, copy->second.path)));
 }
 
 }  // namespace holdfast

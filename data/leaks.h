@@ -12,13 +12,14 @@ namespace holdfast {
 /// would be filled with what was learnt.
 void refuse_target_among_inputs(const Files& files, const Job& job, const Listing& listing);
 
-/// Evaluation would read a file, or an array of one, that training reads. A `data.eval` that
-/// repeats `data.train` asks for just that, unless it is an archive of parts: then this returns
-/// true.
+/// Evaluation would read a file, an array of one, or a copy of one, that training reads. A
+/// `data.eval` that repeats `data.train` asks for just that, unless it is an archive of parts: then
+/// this returns true.
 bool refuse_shared_files(const Files& files, const Job& job, const Listing& listing,
                          const Listing& eval);
 
-/// A file is listed under two names, which a holdout by place would put on both sides.
-void refuse_linked_files(const Listing& listing);
+/// A file is listed beside a link to it or a copy, and a holdout by place would split them
+/// differently.
+void refuse_repeated_files(const Files& files, const DataSpec& data, const Listing& listing);
 
 }  // namespace holdfast

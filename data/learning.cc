@@ -130,8 +130,7 @@ class Learner {
   [[noreturn]] void ask_for_names() const {
     throw InputError(
         printable(fmt::format("features.{} needs its names, since data.train is too large to be "
-                              "searched for rare classes "
-                              "before step 1. A sample has {}",
+                              "searched for rare classes before step 1. A sample has {}",
                               feature_.name, some_of(names_so_far()))));
   }
 

@@ -177,6 +177,8 @@ void digest_files(const Files& files, const std::string& key, Listing& listing) 
   });
 }
 
+std::uint64_t digest_of_parts(const DataFile& file) { return digest_pieces(file, 64, 16 << 10); }
+
 KnownContents known_contents(const Listing& listing) {
   const bool are_whole = listing.bytes() <= listing.digested_bytes;
   const auto digest_of = digester_of(listing);

@@ -48,6 +48,8 @@ Listing decode_listing(std::string_view text);
 /// Digests small data whole. Of more it reads a bounded part, from at most 1,024 files. Throws as
 /// DataFile does, naming `key`.
 void digest_files(const Files& files, const std::string& key, Listing& listing);
+/// Of all of a file up to 1 MiB, and otherwise of as much from all over it.
+std::uint64_t digest_of_parts(const DataFile& file);
 /// What `digest_files` has found; nothing if the listing has not been through it.
 KnownContents known_contents(const Listing& listing);
 

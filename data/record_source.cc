@@ -122,19 +122,7 @@ void require_distinct_arrays(const FeatureSpec& feature, const OpenFile& open) {
 
 /// In [0, 1). It leaves out the seed, so that runs with different seeds can be compared.
 double lot_of(const Record& record, std::span<const std::size_t> keys) {
-  RandomKey key(0);
-  const auto add = [&]<class Number>(const std::vector<Number>& numbers) {
-    if (!numbers.empty()) key = key.with(hash_bytes(std::as_bytes(std::span(numbers))));
-  };
-  for (const std::size_t index : keys) {
-    const Field& field = record.fields[index];
-    key = key.with(field.size());
-    add(field.floats);
-    add(field.integers);
-    add(field.indices);
-    for (const std::string_view text : field.texts) key = key.with(text);
-  }
-  return key.uniform(0);
+  return key_of_fields(record, keys).uniform(0);
 }
 
 /// The same by a record's place in its file. Each run of records has lots from all over the
@@ -156,6 +144,22 @@ std::uint64_t first_place(const ListedFile& file, const RecordFile& records, Blo
 }
 
 }  // namespace
+
+RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys) {
+  RandomKey key(0);
+  const auto add = [&]<class Number>(const std::vector<Number>& numbers) {
+    if (!numbers.empty()) key = key.with(hash_bytes(std::as_bytes(std::span(numbers))));
+  };
+  for (const std::size_t index : keys) {
+    const Field& field = record.fields[index];
+    key = key.with(field.size());
+    add(field.floats);
+    add(field.integers);
+    add(field.indices);
+    for (const std::string_view text : field.texts) key = key.with(text);
+  }
+  return key;
+}
 
 std::vector<Key> keys_of(const FeatureSpec& feature) {
   if (std::holds_alternative<IdFeature>(feature.kind)) return id_keys(feature);

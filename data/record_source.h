@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/random.h"
 #include "data/dataset.h"
 #include "data/format.h"
 #include "data/listing.h"
@@ -28,6 +29,9 @@ struct OpenFile {
   std::vector<Key> keys;
   std::size_t first_key = 0;
 };
+
+/// A hash of the values of these keys. Stored holdouts depend on it, so it may never change.
+RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys);
 
 /// Throws InputError unless the file has the size that was listed.
 void require_unchanged(const DataFile& file, const ListedFile& listed);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -98,6 +99,7 @@ struct Tally {
   std::uint64_t examples = 0;
   Omissions omitted;
   std::vector<std::string> damages;
+  RowSketch rows;
   Words scratch;
 };
 
@@ -146,6 +148,8 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
       source.keys(), [](const Key& wanted) { return wanted.use == Key::Use::image; });
   const std::size_t pieces = sample.blocks().size();
   const EntryWriter writer(job);
+  std::vector<std::size_t> all_keys(source.keys().size());
+  std::iota(all_keys.begin(), all_keys.end(), 0);
   std::vector<Tally> tallies(pieces);
   std::vector<BoxCensus> censuses = censuses_of(job, pieces);
   const bool is_whole = sample.read([&](std::size_t piece, RecordReader::Found found,
@@ -166,6 +170,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     }
     if (fate == Fate::example) {
       ++tally.examples;
+      tally.rows.add(static_cast<std::uint32_t>(key_of_fields(record, all_keys).bits(0)));
       for (BoxCensus& census : censuses) census.note(piece, record);
     }
     tally.omitted += {.missing = fate == Fate::missing, .damaged = fate == Fate::damaged};
@@ -176,6 +181,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   for (const Tally& tally : tallies) {
     all.examples += tally.examples;
     all.omitted += tally.omitted;
+    verdicts.rows.add(tally.rows);
     all.damages.insert(all.damages.end(), tally.damages.begin(), tally.damages.end());
   }
   const std::string of_sample =

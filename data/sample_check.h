@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/row_sketch.h"
 #include "data/sample.h"
 
 namespace holdfast {
@@ -16,6 +17,8 @@ struct Verdicts {
   std::uint64_t examples = 0;
   /// To judge by the sample. It is too few if the sample has only the beginnings of its blocks.
   std::uint64_t likely_examples = 0;
+  /// Of the sample's examples, as the features' keys read them.
+  RowSketch rows;
   /// "TFRecord of Examples (gzip)".
   std::string format;
 };

@@ -69,6 +69,7 @@ class Surveyor {
       for (const Split split : splits) attempt([&] { survey(split); });
     }
     if (problems_.empty() && !job_.data.allow_leaks) attempt([&] { refuse_leaks(); });
+    if (problems_.empty() && job_.first_format == 1) warn_of_leaks();
     if (!problems_.empty()) throw InputError(as_one(problems_));
     if (survey_.train_examples > 0) survey_.likely_train_examples = survey_.train_examples;
     return std::move(survey_);
@@ -91,11 +92,20 @@ class Surveyor {
     if (train == listed_.end()) return;
     refuse_target_among_inputs(files_, job_, train->second);
     if (is_held_out_by(Holdout::By::place) && job_.data.train.by_feature.empty()) {
-      refuse_linked_files(train->second);
+      refuse_repeated_files(files_, job_.data, train->second);
     }
     const auto eval = listed_.find(Split::eval);
     if (eval != listed_.end() && refuse_shared_files(files_, job_, train->second, eval->second)) {
       survey_.notes.emplace_back("data.eval is data.train, so the scores are of the training rows");
+    }
+  }
+
+  /// A job of format 1 must resume as it is.
+  void warn_of_leaks() {
+    try {
+      if (job_.data.allow_leaks) refuse_leaks();
+    } catch (const InputError& leak) {
+      survey_.warnings.push_back(fmt::format("a new job would be refused, since {}", leak.what()));
     }
   }
 
@@ -158,6 +168,7 @@ class Surveyor {
     append(problems_, verdicts.problems);
     append(survey_.warnings, verdicts.warnings);
     examples = verdicts.examples;
+    (split == Split::train ? survey_.train_rows : survey_.eval_rows) = verdicts.rows;
 
     if (split == Split::eval && is_held_out(job_.data)) return;
     survey_.notes.push_back(

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "data/dataset.h"
+#include "data/row_sketch.h"
 
 namespace holdfast {
 
@@ -17,6 +18,9 @@ struct DataSurvey {
   std::uint64_t eval_examples = 0;
   /// `train_examples` if that is known, and otherwise what the sample suggests.
   std::uint64_t likely_train_examples = 0;
+  /// Empty for IDX files and for windows.
+  RowSketch train_rows;
+  RowSketch eval_rows;
   /// A line for each source that was listed: "data.train: 4 files, 12.5 MB, CSV".
   std::vector<std::string> notes;
   std::vector<std::string> warnings;

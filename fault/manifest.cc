@@ -38,6 +38,8 @@ Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
             {"job", Json::parse(to_json(recipe.job))},
             {"train_files", recipe.train_files}};
   if (recipe.eval_digest != 0) json["eval_digest"] = recipe.eval_digest;
+  // As text, or each number would have a line of its own.
+  json["train_rows"] = Json(recipe.train_rows.hashes()).dump();
   const auto add_listing = [&](const char* key, const Source& source) {
     if (source.listing && source.listing->size() <= most_listing_bytes) json[key] = *source.listing;
   };
@@ -51,7 +53,9 @@ Recipe recipe_in(const Json& json, std::string_view origin) {
   const int format = json.value("format_version", 1);
   Recipe recipe{.job = stored_job_from_json(json.at("job").dump(), origin, format),
                 .train_files = json.at("train_files"),
-                .eval_digest = json.value("eval_digest", std::uint64_t{0})};
+                .eval_digest = json.value("eval_digest", std::uint64_t{0}),
+                .train_rows = RowSketch(
+                    Json::parse(json.value("train_rows", "[]")).get<std::vector<std::uint32_t>>())};
   const auto take_listing = [&](const char* key, Source& source) {
     if (json.contains(key)) source.listing = std::make_shared<const std::string>(json.at(key));
   };

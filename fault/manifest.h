@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/dataset.h"
+#include "data/row_sketch.h"
 #include "protocol/control_messages.h"
 #include "storage/store.h"
 
@@ -30,6 +31,8 @@ struct Recipe {
   std::vector<FileStamp> train_files;
   /// Tells one evaluation data from another. 0 if there is none, or it is not known.
   std::uint64_t eval_digest = 0;
+  /// Of the rows that are trained on, for warm starts. Empty in format 1.
+  RowSketch train_rows;
 };
 
 /// The rows that one checkpoint wrote: a file for each shard and table, by shard.

@@ -5,7 +5,7 @@ find_package(nlohmann_json REQUIRED)
 holdfast_library(launch
   SOURCES assignment.cc child_processes.cc claim.cc contact.cc donor.cc foreign_weights.cc
           devices.cc gpu_defaults.cc gpu_trial.cc host.cc host_job.cc hostfile.cc joining.cc
-          launchers.cc memory.cc mpi_world.cc mpirun.cc post.cc preflight.cc pytorch_order.cc
+          launchers.cc memory.cc mpi_world.cc mpirun.cc positive_class.cc post.cc preflight.cc pytorch_order.cc
           replica.cc spool.cc stored_job.cc strategy.cc supervise.cc supervisor.cc train.cc vigil.cc
           inherited_features.cc rate_check.cc scoring.cc seen_rows.cc strangers.cc warm_start.cc
   PUBLIC holdfast_allreduce holdfast_master holdfast_ps holdfast_worker holdfast_job

@@ -8,6 +8,7 @@
 #include "data/listing.h"
 #include "job/features.h"
 #include "launch/memory.h"
+#include "launch/positive_class.h"
 #include "launch/scoring.h"
 #include "launch/seen_rows.h"
 #include "launch/stored_job.h"
@@ -164,9 +165,14 @@ CheckedJob check_job(Job job, const Needs& needs) {
     const Vigil vigil("the files of data.train", patience);
     require_listed_content(*adopted);
   }
+  if (std::ranges::count(needs.splits, Split::train) > 0) {
+    const Vigil vigil("the files of data.train", patience);
+    settle_positive_class(checked.job);
+  }
   if (std::ranges::count(needs.splits, Split::eval) > 0) {
     const Vigil vigil("the evaluation data, or init.from", patience);
-    if (!checked.inheritance.empty()) require_unseen_evaluation(checked.recipe());
+    if (!checked.inheritance.empty())
+      require_unseen_evaluation(checked.recipe(), checked.data.eval_rows);
     checked.eval_digest = digest_eval_data(checked.job);
   }
   if (has_workers) {

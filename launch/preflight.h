@@ -35,7 +35,10 @@ struct CheckedJob {
   std::uint32_t host_servers = 0;
 
   Recipe recipe() const {
-    return {.job = job, .train_files = data.train_files, .eval_digest = eval_digest};
+    return {.job = job,
+            .train_files = data.train_files,
+            .eval_digest = eval_digest,
+            .train_rows = data.train_rows};
   }
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
   std::string summary() const;

@@ -101,9 +101,12 @@ std::string holdout_of(const Job& job) {
 /// Whether all that the source trained on comes before the job's last rows, going by bytes.
 bool precedes_last_rows(const Job& source, const FileList& theirs, const Job& job,
                         const FileList& ours) {
-  if (ours.size() < theirs.size() ||
-      !std::ranges::equal(theirs, std::span(ours).first(theirs.size()), {}, &ListedFile::bytes,
-                          &ListedFile::bytes)) {
+  if (theirs.empty() || ours.size() < theirs.size()) return false;
+  // Rows may have been appended to the last of their files.
+  const std::size_t last = theirs.size() - 1;
+  if (ours[last].bytes < theirs[last].bytes ||
+      !std::ranges::equal(std::span(theirs).first(last), std::span(ours).first(last), {},
+                          &ListedFile::bytes, &ListedFile::bytes)) {
     return false;
   }
   const auto trained_bytes = [](const DataSpec& data, const FileList& files) {
@@ -154,7 +157,7 @@ std::optional<Recipe> earlier_recipe(const Job& job) {
 
 }  // namespace
 
-void require_unseen_evaluation(const Recipe& recipe) {
+void require_unseen_evaluation(const Recipe& recipe, const RowSketch& eval_rows) {
   // Years of daily jobs would take long to open, and directories that are reused may form a circle.
   constexpr int kMostSources = 32;
   const Job& job = recipe.job;
@@ -169,6 +172,12 @@ void require_unseen_evaluation(const Recipe& recipe) {
     } else {
       require_other_files(recipe, trained);
     }
+    // Files that have grown, or were sorted or saved anew, are known by their rows.
+    if (!source->train_rows.overlaps(eval_rows)) continue;
+    throw InputError(
+        "init.from was trained on many of the rows that this job would be scored on. Give "
+        "data.eval newer rows, or keep the earlier holdout: append rows to a file of the same "
+        "name, or set holdout.key in both jobs");
   }
 }
 

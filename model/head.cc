@@ -63,7 +63,11 @@ std::optional<std::size_t> class_for_yes(const Head& head) {
     return std::ranges::count(kWordsForYes, name) > 0;
   };
   if (head.classes() != 2 || means_yes(0) == means_yes(1)) return std::nullopt;
-  return std::size_t{means_yes(1)};
+  const std::size_t yes = means_yes(1) ? 1 : 0;
+  // Beside 2, a 1 is only the first of the codes.
+  const std::string other = head.class_name(1 - yes);
+  const bool is_code = head.class_name(yes) == "1" && other != "0" && other != "-1";
+  return is_code ? std::nullopt : std::optional(yes);
 }
 
 Head head_of(const Job& job, const Graph& graph, std::size_t number, const FeatureSpec* target) {
@@ -207,6 +211,7 @@ std::vector<float> class_weights_of(const LossSpec& loss, const Job& job) {
     if (!number) refuse_class("model.loss.class_weights", name, target);
     weights.at(*number) = static_cast<float>(weight);
   }
+  if (std::ranges::max(weights) == 0) throw InputError("model.loss.class_weights are all 0");
   return weights;
 }
 

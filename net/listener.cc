@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 
+#include <cctype>
 #include <cerrno>
 #include <optional>
 #include <string>
@@ -66,8 +67,11 @@ bool is_loopback(std::string_view host) {
 }
 
 bool is_foreign_host(std::string_view field) {
-  const std::string_view host = field.starts_with('[') ? field.substr(1, field.find(']') - 1)
-                                                       : field.substr(0, field.find(':'));
+  std::string host(field.starts_with('[') ? field.substr(1, field.find(']') - 1)
+                                          : field.substr(0, field.find(':')));
+  for (char& letter : host)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (host == "localhost.") host.pop_back();
   return !field.empty() && !is_loopback(host);
 }
 

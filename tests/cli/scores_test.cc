@@ -75,6 +75,20 @@ TEST_F(SmallJobs, ScoreTheSameBitsHoweverTheEvaluationIsShared) {
   for (const auto& [name, value] : saved["eval"].items()) EXPECT_EQ(alone[name], value) << name;
 }
 
+TEST_F(SmallJobs, KeepThePositiveClassOfTheTrainingData) {
+  write_file(path("job.toml"), R"(data.train = "most-1.csv"
+features.x = { type = "number" }
+features.y = { type = "class" }
+model.layers = [{ type = "dense", units = 1 }]
+model.loss = { type = "sigmoid_cross_entropy", target = "y" }
+model.metrics = ["recall"])");
+  write_file(path("most-1.csv"), "x,y\n0,1\n1,1\n2,1\n3,2\n");
+  write_file(path("most-2.csv"), "x,y\n0,1\n1,2\n2,2\n3,2\n");
+  run(kTrain + "--workers 1");
+  EXPECT_THAT(run("holdfast evaluate out --data most-2.csv").output(),
+              HasSubstr(R"(recall of the class "2")"));
+}
+
 TEST_F(SmallJobs, WeighExamplesWithoutBias) {
   write_fraud_job();
   for (const std::string way :
@@ -146,6 +160,19 @@ TEST_F(SmallJobs, HaveRightBatchNormStatisticsAfterAHundredSteps) {
   EXPECT_GT(saved_result()["eval"]["accuracy"], 0.95);
 }
 
+TEST_F(SmallJobs, KeepAnEpochsLastRowsFromSkewingBatchNorm) {
+  write_table("x,y", 66, [](int row) { return fmt::format("{0},{0}", row % 2 == 0 ? -10 : 10); });
+  write_job(R"(
+    features = { x.type = "number", y.type = "number" }
+    model.layers = [{ type = "batch_norm" }, { type = "dense", units = 1 }]
+    model.loss = { type = "mean_squared_error", target = "y" }
+    optimizer = { type = "sgd", learning_rate = 0.05 }
+    train = { batch_size = 64, epochs = 100 })");
+  run(kTrain);
+  // Slices of one row would take half of the variance away, for a loss of about 20.
+  EXPECT_LT(saved_result()["eval"]["loss"], 1);
+}
+
 class SmallJobsWithIds : public SmallJobs {
  protected:
   SmallJobsWithIds() {
@@ -159,10 +186,10 @@ class SmallJobsWithIds : public SmallJobs {
   }
 };
 
-TEST_F(SmallJobsWithIds, LearnTheirRowsUnderDefaultAccumulators) {
+TEST_F(SmallJobsWithIds, LearnTheirRowsUnderTheOptimizersDefaults) {
   for (const std::string type : {"adagrad", "rowwise_adagrad", "ftrl"}) {
     std::filesystem::remove_all(path("out"));
-    run(kTrain + "--set optimizer.type=" + type);
+    run(kTrain + "--set train.epochs=40 --set 'optimizer={type=" + type + "}'");
     EXPECT_LT(saved_result()["eval"]["loss"], 0.3) << type;
   }
 }
@@ -172,8 +199,13 @@ TEST_F(SmallJobsWithIds, RefuseARateThatWouldEraseAnFtrlModel) {
       "--set 'optimizer.learning_rate={type=cosine, initial=0.2, decay_steps=100}' ";
   EXPECT_THAT(refusal_of(kTrain + decay), HasSubstr("give ftrl a constant rate"));
   run(kTrain + decay + "--set train.max_steps=10");
-  EXPECT_THAT(refusal_of(kTrain + "--set optimizer.learning_rate=0.01"),
-              HasSubstr("lowered from 0.2 to 0.01"));
+  for (const std::string rate : {"0.15", "1"}) {
+    EXPECT_THAT(refusal_of(kTrain + "--set optimizer.learning_rate=" + rate),
+                HasSubstr("another learning_rate for ftrl"));
+  }
+  EXPECT_THAT(refusal_of("holdfast check job.toml --set init.from=out/export "
+                         "--set optimizer.learning_rate.warmup_steps=5"),
+              HasSubstr("a warm-up would erase"));
 }
 
 TEST_F(SmallJobsWithIds, RefuseLabelsThatAreNoProbabilities) {

@@ -13,10 +13,7 @@ class Leaks : public SourceTest {
     write("data/a.csv", "c1,c2,c3,The Label\n1,2,3,0\n4,5,6,1\n");
     fs::current_path(folder / "");
   }
-  ~Leaks() override {
-    std::error_code ignored;
-    fs::current_path(started_in_, ignored);
-  }
+  void TearDown() override { fs::current_path(started_in_); }
 
   /// The model reads `x`, and its target is `y`.
   std::string verdict(const Settings& settings) {
@@ -48,6 +45,7 @@ TEST_F(Leaks, TheTargetAmongTheInputsIsRefusedInAnySpelling) {
            {"features.x.from=['c1', 'the_label']"},
            {"features.x.from='The Label'"},
            {"features.y.from=c3"},
+           {"model.layers.out.input=y"},
            {"features.x={type='id', from=['c1', 'THE-LABEL']}"},
            {"features.x={type='id', cross=['c1', 'the label']}"},
            {"features.x={type='id', from='c1', weights='The Label'}"},
@@ -74,7 +72,7 @@ TEST_F(Leaks, ATargetsGapsAreNotFilledWithItsMean) {
 }
 
 TEST_F(Leaks, AnEvaluationFileThatTrainingReadsIsRefusedByAnyPath) {
-  fs::copy(folder / "data/a.csv", folder / "data/b.csv");
+  write("data/b.csv", "c1,c2,c3,The Label\n1,2,3,0\n4,5,7,1\n");
   fs::create_directory_symlink(folder / "data", folder / "linked");
   fs::create_hard_link(folder / "data/b.csv", folder / "hard.csv");
   EXPECT_EQ(verdict({"data.eval=data/b.csv"}), "accepted");
@@ -87,6 +85,16 @@ TEST_F(Leaks, AnEvaluationFileThatTrainingReadsIsRefusedByAnyPath) {
   }
   EXPECT_THAT(verdict({"data.train=['data', 'hard.csv']", "data.holdout={fraction=0.5}"}),
               HasSubstr("has one file as both"));
+}
+
+TEST_F(Leaks, SoIsACopyUnlessItHasNoRows) {
+  fs::copy(folder / "data/a.csv", folder / "copy.csv");
+  EXPECT_THAT(verdict({"data.eval=copy.csv"}), HasSubstr("copy.csv, a copy of"));
+  EXPECT_THAT(verdict({"data.train=['data', 'copy.csv']", "data.holdout={fraction=0.5}"}),
+              HasSubstr("has one file as both"));
+  write("data/b.csv", "c1,c2,c3,The Label\n");
+  write("data/c.csv", "c1,c2,c3,The Label\n");
+  EXPECT_EQ(verdict({"data.train=data", "data.holdout={fraction=0.5}"}), "accepted");
 }
 
 TEST_F(Leaks, AJobThatAsksForTheScoresOfItsTrainingDataIsToldSo) {

@@ -36,6 +36,24 @@ class Samples : public SourceTest {
   }
 };
 
+TEST(RowSketches, TellSharedRowsFromRowsThatRepeatByChance) {
+  const auto drawn = [](std::uint64_t seed, std::uint64_t rows, std::uint64_t kinds) {
+    RowSketch sketch;
+    for (std::uint64_t row = 0; row < rows; ++row) {
+      sketch.add(static_cast<std::uint32_t>(RandomKey(0).bits(RandomKey(seed).below(kinds, row))));
+    }
+    return sketch;
+  };
+  for (std::uint64_t kinds = 10; kinds < 100'000'000; kinds *= 3) {
+    for (const std::uint64_t rows : {200, 20'000}) {
+      const RowSketch trained = drawn(kinds, rows, kinds);
+      EXPECT_FALSE(trained.overlaps(drawn(kinds + 1, rows / 4, kinds))) << kinds;
+      if (kinds < 20 * rows) continue;
+      EXPECT_TRUE(trained.overlaps(drawn(kinds, rows / 4, kinds))) << kinds;
+    }
+  }
+}
+
 TEST_F(Samples, OneSortedCompressedFileTrainsLikeAShuffledOne) {
   write("train", gzipped(records(0, kRows)));
   const auto data =

@@ -43,6 +43,7 @@ class SourceTest : public testing::Test {
   Job load(std::string_view data = R"(train = "train")",
            std::string_view features = R"(id = { type = "number" })") const {
     write("job.toml", fmt::format(R"([data]
+allow_leaks = true
 {}
 [features]
 {}

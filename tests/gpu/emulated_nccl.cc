@@ -171,7 +171,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int, ncclUniqueId id, int 
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
-  if (comm->polls_left > 0 && --comm->polls_left == 0 && comm->stream != nullptr) comm->launch();
+  if (comm->polls_left > 0) {
+    --comm->polls_left;
+    if (comm->polls_left == 0 && comm->stream != nullptr) comm->launch();
+  }
   *state = comm->polls_left > 0 ? ncclInProgress : ncclSuccess;
   if (comm->has_failed) *state = ncclSystemError;
   return ncclSuccess;

@@ -173,6 +173,21 @@ TEST_F(WarmStart, IsNotEvaluatedOnWhatItsSourceTrainedOn) {
   run(check + refusal.substr(remedy, refusal.find(", or give") - remedy));
 }
 
+TEST_F(WarmStart, NorOnRowsThatAFileHadBeforeItGrew) {
+  run(kFirst + "--set data.holdout=0.2");
+  write_file(path("day-1.csv"), read_file(path("day-1.csv")) + "1,1,cat\n");
+  fs::copy_file(path("day-1.csv"), path("renamed.csv"));
+  const std::string check = "holdfast check job.toml --set init.from=one --set data.holdout=";
+  run(check + "0.2");
+  run("gzip --keep renamed.csv");
+  for (const char* other : {"0.5", "0.2 --set data.train=renamed.csv.gz"}) {
+    EXPECT_THAT(refusal_of(check + other), HasSubstr("trained on many of the rows"));
+  }
+  EXPECT_THAT(run("holdfast evaluate one --data renamed.csv").output(),
+              HasSubstr("was trained on"));
+  EXPECT_THAT(run("holdfast evaluate one --data later.csv").output(), Not(HasSubstr("trained on")));
+}
+
 TEST_F(WarmStart, NorOnWhatAnEarlierJobOfItsChainTrainedOn) {
   write_rows("day-3.csv", 4, {0, 1, 2});
   run(kFirst);
