@@ -1,3 +1,5 @@
 holdfast_library(api
-  SOURCES classes.cc no_classes.cc random.cc
+  SOURCES classes.cc random.cc
+  # A user's program takes the place of this whole object.
+  ALONE no_classes.cc
   PUBLIC holdfast_base)

@@ -11,13 +11,13 @@
 #include "data/series_dataset.h"
 #include "data/series_windows.h"
 #include "job/job_file.h"
+#include "report/cadence.h"
 #include "serve/prediction_text.h"
 #include "storage/model_directory.h"
 
 namespace holdfast {
 namespace {
 
-constexpr Duration kLineEvery = std::chrono::seconds(5);
 constexpr Duration kUploadPatience = std::chrono::seconds(60);
 
 /// False if the reader has had enough, as `head` does.

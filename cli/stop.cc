@@ -12,7 +12,7 @@
 namespace holdfast {
 namespace {
 
-constexpr Duration kLookEvery = std::chrono::milliseconds(25);
+constexpr Duration kLookForEndEvery = std::chrono::milliseconds(25);
 
 Duration patience_of(const Store& store) {
   const bool has_job = store.size(kRecipeFile).has_value();
@@ -38,7 +38,8 @@ int stop_command(const std::string& model_dir) {
   console.say("asking the job to save and stop");
   const Duration patience = patience_of(store);
   const Instant began = Instant::clock::now();
-  for (Cadence lines(began + kLineEvery); is_running(); std::this_thread::sleep_for(kLookEvery)) {
+  for (Cadence lines(began + kLineEvery); is_running();
+       std::this_thread::sleep_for(kLookForEndEvery)) {
     // A chief that is only starting removes the file.
     if (!store.size(kStopFile)) store.write_text(kStopFile, kStopText, Durability::cached);
     const Duration waited = Instant::clock::now() - began;

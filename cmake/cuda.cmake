@@ -80,7 +80,7 @@ function(holdfast_module name)
                                                   -Wno-missing-field-initializers)
   target_link_libraries(holdfast_${name} PRIVATE ${arg_LIBRARIES} fmt::fmt)
   target_link_options(holdfast_${name} PRIVATE LINKER:--no-undefined)
-  set_target_properties(holdfast_${name} PROPERTIES
+  set_target_properties(holdfast_${name} PROPERTIES UNITY_BUILD OFF
     LIBRARY_OUTPUT_DIRECTORY ${HOLDFAST_MODULE_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(modules holdfast_${name})
   set_property(GLOBAL APPEND PROPERTY HOLDFAST_MODULES holdfast_${name})

@@ -1,10 +1,13 @@
-# holdfast_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]): one folder, as holdfast_NAME.
+# holdfast_library(NAME SOURCES ... [ALONE ...] [PUBLIC ...] [PRIVATE ...]): one folder, as
+# holdfast_NAME. ALONE lists further sources, which must not be compiled in a batch.
 function(holdfast_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(holdfast_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(arg "" "" "SOURCES;ALONE;PUBLIC;PRIVATE" ${ARGN})
+  add_library(holdfast_${name} STATIC ${arg_SOURCES} ${arg_ALONE})
+  set_source_files_properties(${arg_ALONE} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(holdfast_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  # GCC takes a source in a batch for a header, whose classes may have no private types.
   target_compile_options(holdfast_${name} PRIVATE -Wall -Wextra -Werror
-                                                  -Wno-missing-field-initializers)
+    -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   if(HOLDFAST_SANITIZE)
     # GCC gives false warnings on instrumented code.
     target_compile_options(holdfast_${name} PRIVATE -Wno-error)

@@ -11,6 +11,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # weights would then depend on where a shard begins.
 add_compile_options(-ffp-contract=off)
 
+# Most of a small source's time goes on the headers and templates that it shares with its neighbours.
+option(CMAKE_UNITY_BUILD "Compile a target's sources in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+
 if(HOLDFAST_SANITIZE)
   add_compile_options(-fsanitize=${HOLDFAST_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${HOLDFAST_SANITIZE})

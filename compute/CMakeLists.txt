@@ -5,13 +5,11 @@ find_library(DNNL dnnl REQUIRED)
 find_path(DNNL_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
 
 holdfast_library(compute
-  SOURCES cpu/activations.cc cpu/bags.cc cpu/cpu_device.cc cpu/losses.cc cpu/pairs.cc
-          cpu/products.cc cpu/sparse_products.cc cpu/update.cc cpu/vector.cc
-          cpu/anchor_loss.cc cpu/convolutions.cc cpu/distort.cc cpu/image_ops.cc cpu/pooling.cc
-          cpu/standardize.cc
-          # Sequences.
-          cpu/sequence_ops.cc
-          cpu/bf16.cc cpu/bf16_factors.cc cpu/bf16_products.cc crossing.cc vector_math.cc
+  # Highway includes each of these again for every instruction set.
+  ALONE cpu/activations.cc cpu/bags.cc cpu/bf16.cc cpu/losses.cc cpu/pairs.cc cpu/pooling.cc
+        cpu/sequence_ops.cc cpu/sparse_products.cc cpu/standardize.cc cpu/update.cc cpu/vector.cc
+  SOURCES cpu/anchor_loss.cc cpu/bf16_factors.cc cpu/bf16_products.cc cpu/convolutions.cc
+          cpu/cpu_device.cc cpu/distort.cc cpu/image_ops.cc cpu/products.cc crossing.cc vector_math.cc
           # All of the GPU's code that needs no CUDA.
           cuda/conversions.cc cuda/gpu_bags.cc cuda/gpu_convolution.cc cuda/gpu_device.cc
           cuda/gpu_image_ops.cc

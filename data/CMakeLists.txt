@@ -4,10 +4,12 @@ holdfast_library(data
   SOURCES
     damage_allowance.cc probability_packer.cc
     byte_stream.cc data_file.cc dataset.cc decoder.cc entries.cc format.cc holdout.cc
-    id_maker.cc id_packer.cc idx.cc idx_dataset.cc inflater.cc lane_plan.cc learning.cc listing.cc
+    id_packer.cc idx.cc idx_dataset.cc inflater.cc lane_plan.cc learning.cc listing.cc
     joined_sequences.cc packer.cc parallel.cc patterns.cc read_ahead.cc record_source.cc records.cc
     round_reader.cc sample.cc sample_check.cc streaming_dataset.cc survey.cc watched_files.cc
     window_cache.cc formats/idx_format.cc
+  # It configures xxhash.h by a macro.
+  ALONE id_maker.cc
   PUBLIC holdfast_job holdfast_storage
   PRIVATE ${ISAL})
 target_compile_options(holdfast_data PRIVATE -fopenmp-simd)

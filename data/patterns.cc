@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kWildcards = "*?[";
 /// Links can make a folder its own descendant.
-constexpr int kMaxDepth = 32;
+constexpr int kMaxFolderDepth = 32;
 
 std::string extension_of(std::string_view path) {
   const std::size_t dot = path.find_last_of("./");
@@ -148,7 +148,8 @@ class Search {
   }
 
   void add_folder(const std::string& folder, int depth) {
-    if (depth > kMaxDepth) throw InputError(folder + " lies too deep: do links go in a circle?");
+    if (depth > kMaxFolderDepth)
+      throw InputError(folder + " lies too deep: do links go in a circle?");
     for (const FileEntry& entry : list(folder)) {
       if (found_.size() >= enough_) return;
       const std::string path = folder + "/" + entry.name;
@@ -183,7 +184,8 @@ class Search {
     done += rest.substr(0, begin);
     const std::string part(rest.substr(begin, end - begin));
     const std::string_view after = end == kNowhere ? "" : rest.substr(end + 1);
-    if (depth > kMaxDepth) throw InputError(done + " lies too deep: do links go in a circle?");
+    if (depth > kMaxFolderDepth)
+      throw InputError(done + " lies too deep: do links go in a circle?");
     const bool is_any_depth = part == "**" && !after.empty();
     if (is_any_depth) add_glob(done, after, depth);
 

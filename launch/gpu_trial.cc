@@ -38,7 +38,7 @@ struct Tolerance {
 constexpr Tolerance kFp32Tolerance{.loss = 1e-3, .gradient = 0.05};
 constexpr Tolerance kBf16Tolerance{.loss = 0.05, .gradient = 0.75};
 
-struct Outcome {
+struct TrialOutcome {
   double loss = 0;
   /// The dense gradient, and then that of each table's rows.
   std::vector<float> gradient;
@@ -65,15 +65,15 @@ class Trial {
     }
   }
 
-  Outcome on_cpu() { return compute(*model_of(Precision::fp32, {}), *host_math()); }
+  TrialOutcome on_cpu() { return compute(*model_of(Precision::fp32, {}), *host_math()); }
 
   /// As a worker of the job would use the GPU. Throws Error if its bytes do not repeat.
-  Outcome on(const std::shared_ptr<Accelerator>& gpu, Precision precision) {
+  TrialOutcome on(const std::shared_ptr<Accelerator>& gpu, Precision precision) {
     const bool holds_weights = job_.train.strategy == Strategy::allreduce;
     const auto math = holds_weights ? make_gpu_math(gpu, GpuQueue::compute) : host_math();
     const auto model = model_of(precision, ModelGpu{.gpu = gpu, .holds_weights = holds_weights});
-    Outcome first = compute(*model, *math);
-    const Outcome second = compute(*model, *math);
+    TrialOutcome first = compute(*model, *math);
+    const TrialOutcome second = compute(*model, *math);
     if (!std::ranges::equal(std::as_bytes(std::span(first.gradient)),
                             std::as_bytes(std::span(second.gradient)))) {
       throw Error("it gave two gradients for the same examples");
@@ -88,12 +88,12 @@ class Trial {
     return make_trainable(job_, {frozen.begin(), frozen.end()}, std::move(gpu));
   }
 
-  Outcome compute(Trainable& model, VectorMath& math) {
+  TrialOutcome compute(Trainable& model, VectorMath& math) {
     const auto weights = math.allocate(layout_.size, Memory::heap);
     const auto gradient = math.allocate(layout_.size, Memory::heap);
     math.upload(std::span(weights_).first(layout_.size), weights->values());
     model.hold_weights(weights->values());
-    Outcome outcome{.gradient = std::vector<float>(layout_.size)};
+    TrialOutcome outcome{.gradient = std::vector<float>(layout_.size)};
     outcome.loss =
         model.compute(batch_, RandomKey(job_.seed), weights->values(), lookups_, gradient->values())
             .loss;
@@ -113,7 +113,7 @@ class Trial {
   std::vector<Lookup> lookups_;
 };
 
-void require_close(const Outcome& actual, const Outcome& expected, Tolerance tolerance,
+void require_close(const TrialOutcome& actual, const TrialOutcome& expected, Tolerance tolerance,
                    std::string_view precision) {
   double squares = 0;
   double squared_errors = 0;
@@ -174,7 +174,7 @@ int run_gpu_trial() {
     const Job job = recipe_from_json(order.at("recipe").get<std::string>(), "the trial").job;
     const std::shared_ptr<Accelerator> gpu = open_gpu(order.at("gpu"));
     Trial trial(job);
-    const Outcome expected = trial.on_cpu();
+    const TrialOutcome expected = trial.on_cpu();
     require_close(trial.on(gpu, Precision::fp32), expected, kFp32Tolerance, "fp32");
     if (job.train.precision == Precision::bf16) {
       require_close(trial.on(gpu, Precision::bf16), expected, kBf16Tolerance, "bf16");

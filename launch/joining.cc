@@ -20,7 +20,7 @@
 namespace holdfast {
 namespace {
 
-constexpr Duration kLookEvery = std::chrono::milliseconds(50);
+constexpr Duration kLookForJobEvery = std::chrono::milliseconds(50);
 
 std::optional<Contact> current_contact(const ModelDirectory& store) {
   // A chief removes the last run's result and contact before it writes its own contact.
@@ -35,7 +35,7 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Duration patience = from_seconds(job.cluster.wait_seconds);
   const Instant began = Instant::clock::now();
-  for (Cadence lines;; std::this_thread::sleep_for(kLookEvery)) {
+  for (Cadence lines;; std::this_thread::sleep_for(kLookForJobEvery)) {
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);

@@ -38,14 +38,14 @@ std::uint64_t figure_in(const std::filesystem::path& file, std::string_view key)
 }
 
 /// Memory that this process shares with others: the host's, or a cgroup's.
-struct Allowance {
+struct MemoryLimit {
   std::uint64_t total = 0;
   /// Cached files count, since the kernel drops them first.
   std::uint64_t available = 0;
 };
 
-std::vector<Allowance> cgroup_allowances() {
-  std::vector<Allowance> allowances;
+std::vector<MemoryLimit> cgroup_allowances() {
+  std::vector<MemoryLimit> allowances;
   const auto add = [&](const std::filesystem::path& folder, const char* limit, const char* usage,
                        const std::string& prefix) {
     const std::uint64_t total = number_in(folder / limit);
@@ -68,8 +68,8 @@ std::vector<Allowance> cgroup_allowances() {
   return allowances;
 }
 
-std::vector<Allowance> allowances() {
-  std::vector<Allowance> all = cgroup_allowances();
+std::vector<MemoryLimit> allowances() {
+  std::vector<MemoryLimit> all = cgroup_allowances();
   const auto bytes = [](std::string_view key) { return figure_in("/proc/meminfo", key) * 1024; };
   if (const std::uint64_t total = bytes("MemTotal:"); total > 0) {
     all.push_back({total + bytes("SwapTotal:"), bytes("MemAvailable:") + bytes("SwapFree:")});
@@ -79,7 +79,7 @@ std::vector<Allowance> allowances() {
 
 std::uint64_t memory_here() {
   std::uint64_t least = kNoLimit;
-  for (const Allowance& allowance : allowances()) least = std::min(least, allowance.total);
+  for (const MemoryLimit& allowance : allowances()) least = std::min(least, allowance.total);
   return least;
 }
 
@@ -138,7 +138,7 @@ std::uint64_t memory_for_tables(const Job& job, const ModelSummary& model,
 }
 
 bool tables_crowd_memory(std::uint64_t bytes) {
-  return std::ranges::any_of(allowances(), [&](const Allowance& allowance) {
+  return std::ranges::any_of(allowances(), [&](const MemoryLimit& allowance) {
     const std::uint64_t reserve = allowance.total / kReserveFraction;
     return allowance.available < reserve && bytes > reserve;
   });

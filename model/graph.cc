@@ -53,7 +53,7 @@ bool only_moves_values(const GraphNode& node) {
 }
 
 template <class... Arguments>
-[[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+[[noreturn]] void refuse_model(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   throw InputError(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
@@ -68,8 +68,8 @@ class GraphBuilder {
         job_.train.batch_size / (job_.train.mode == Mode::async ? 1 : job_.train.slices);
     for (const LayerSpec& layer : job_.model.layers) add_layer(layer);
     if (std::ranges::none_of(graph_.nodes, &GraphNode::is_trained)) {
-      refuse("model.layers: the model has no parameters to train; it needs {}",
-             graph_.layout.frozen.empty() ? "a dense layer" : "a layer that is not frozen");
+      refuse_model("model.layers: the model has no parameters to train; it needs {}",
+                   graph_.layout.frozen.empty() ? "a dense layer" : "a layer that is not frozen");
     }
     graph_.layout.size = std::max(graph_.layout.size, kTensorAlignment);
     for (Parameter& tensor : graph_.layout.frozen) tensor.offset += graph_.layout.size;
@@ -89,10 +89,10 @@ class GraphBuilder {
 
   std::size_t append(GraphNode node) {
     const std::size_t examples = slice_capacity(job_.train);
-    if (rough_size(node.shape) < 1) refuse("{} holds no values", with_shape(node));
+    if (rough_size(node.shape) < 1) refuse_model("{} holds no values", with_shape(node));
     if (rough_size(node.shape) * static_cast<double>(examples) > kMaxValues) {
-      refuse("{} is too large: a slice of {} would hold more than {} values", with_shape(node),
-             counted(examples, "example"), with_commas(kMaxValues));
+      refuse_model("{} is too large: a slice of {} would hold more than {} values",
+                   with_shape(node), counted(examples, "example"), with_commas(kMaxValues));
     }
     node.trainable = node.is_trained() || std::ranges::any_of(node.inputs, [&](std::size_t input) {
                        return at(input).trainable;
@@ -114,8 +114,8 @@ class GraphBuilder {
     if (const auto found = places_.find(name); found != places_.end()) return found->second;
     const auto feature = std::ranges::find(job_.features, name, &FeatureSpec::name);
     if (feature == job_.features.end()) {
-      refuse("{} reads \"{}\", which is neither a feature nor an earlier layer", reader,
-             printable(name));
+      refuse_model("{} reads \"{}\", which is neither a feature nor an earlier layer", reader,
+                   printable(name));
     }
     FeatureInput input{.column = static_cast<std::size_t>(feature - job_.features.begin())};
     if (std::holds_alternative<ClassFeature>(feature->kind)) {
@@ -146,10 +146,10 @@ class GraphBuilder {
     }
     if (const auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) return {boxes->count};
     const auto* classes = std::get_if<ClassFeature>(&feature.kind);
-    if (classes == nullptr) refuse("{}, but a passthrough is not for the model", subject);
+    if (classes == nullptr) refuse_model("{}, but a passthrough is not for the model", subject);
     if (classes->count > 0) return {classes->count};
     // A server's host reads no data, so the size of the model cannot depend on it.
-    if (reader != kLoss) refuse("{}, so that feature needs its count or its names", subject);
+    if (reader != kLoss) refuse_model("{}, so that feature needs its count or its names", subject);
     if (feature.learnt) return {class_count(feature)};
     const auto loss = std::ranges::find(losses_, feature.name, &LossSpec::target);
     return {std::max<std::int64_t>(at(places_.at(loss->input)).shape.back(), 2)};
@@ -186,8 +186,8 @@ class GraphBuilder {
     const std::size_t target = resolve(spec.target, kLoss);
     for (const std::size_t place : {output, target}) {
       if (!at(place).sequence) continue;
-      refuse("model.loss: {} is a sequence of any length, and a loss needs a fixed shape",
-             label(at(place)));
+      refuse_model("model.loss: {} is a sequence of any length, and a loss needs a fixed shape",
+                   label(at(place)));
     }
     GraphLoss loss{.type = spec.type,
                    .factor = spec.factor,
@@ -218,7 +218,7 @@ class GraphBuilder {
       loss.prediction = append_activation(output, *link);
     }
     if (loss.judged == loss.target) {
-      refuse("model.loss compares {} with its own logits", label(at(output)));
+      refuse_model("model.loss compares {} with its own logits", label(at(output)));
     }
     require_logits(loss.judged, *link);
     return loss;
@@ -229,10 +229,11 @@ class GraphBuilder {
                          std::optional<Activation> link) {
     const GraphNode& output = at(output_place);
     const GraphNode& target = at(target_place);
-    if (output_place == target_place) refuse("model.loss compares {} with itself", label(output));
+    if (output_place == target_place)
+      refuse_model("model.loss compares {} with itself", label(output));
     if (holds_ids(target)) {
-      refuse("model.loss: the ids of {} cannot be a target; make it a class or a number",
-             label(target));
+      refuse_model("model.loss: the ids of {} cannot be a target; make it a class or a number",
+                   label(target));
     }
     const bool softmax = link == Activation::softmax;
     const auto* feature = std::get_if<FeatureInput>(&target.kind);
@@ -244,16 +245,18 @@ class GraphBuilder {
                      .shape = {1}});
     }
     if (classes && output.shape != target.shape) {
-      refuse("model.loss: {} does not fit {} with count = {}, which needs shape {}{}",
-             with_shape(output), label(target), target.shape.back(), binary ? "[1] or " : "",
-             to_string(target.shape));
+      refuse_model("model.loss: {} does not fit {} with count = {}, which needs shape {}{}",
+                   with_shape(output), label(target), target.shape.back(), binary ? "[1] or " : "",
+                   to_string(target.shape));
     }
     if (squeezed(output.shape) != squeezed(target.shape)) {
-      refuse("model.loss: {} does not fit its target, {}", with_shape(output), with_shape(target));
+      refuse_model("model.loss: {} does not fit its target, {}", with_shape(output),
+                   with_shape(target));
     }
     if (softmax && output.shape.back() == 1) {
-      refuse("model.loss: a softmax over the one unit of {} is always 1; use sigmoid_cross_entropy",
-             with_shape(output));
+      refuse_model(
+          "model.loss: a softmax over the one unit of {} is always 1; use sigmoid_cross_entropy",
+          with_shape(output));
     }
     return target_place;
   }
@@ -267,7 +270,7 @@ class GraphBuilder {
       const GraphNode& node = at(place);
       if (!reaches[place]) continue;
       if (activation_of(node) == link) {
-        refuse(
+        refuse_model(
             "model.loss: {} gives probabilities, and the loss would treat them as logits; remove "
             "its activation, or make it the loss's input",
             label(node));
@@ -287,23 +290,24 @@ class GraphBuilder {
     for (const std::string& output : job_.model.outputs) {
       roots.push_back(graph_.outputs.emplace_back(resolve(output, "model.outputs")));
       if (at(roots.back()).sequence) {
-        refuse("model.outputs: {} is a sequence of any length, and an output needs a fixed shape",
-               label(at(roots.back())));
+        refuse_model(
+            "model.outputs: {} is a sequence of any length, and an output needs a fixed shape",
+            label(at(roots.back())));
       }
     }
     const std::vector<bool> used = ancestry(graph_, roots);
     // The last is named, because it is the cause of any before it.
     for (std::size_t layer = graph_.layers.size(); layer-- > 0;) {
       if (used[graph_.layers[layer]]) continue;
-      refuse("{} is used by nothing: no layer reads it, nor the loss, nor model.outputs",
-             label(at(graph_.layers[layer])));
+      refuse_model("{} is used by nothing: no layer reads it, nor the loss, nor model.outputs",
+                   label(at(graph_.layers[layer])));
     }
     const std::vector<bool> feeds_loss = ancestry(graph_, judged);
     for (std::size_t place = 0; place < feeds_loss.size(); ++place) {
       GraphNode& node = graph_.nodes[place];
       node.feeds_loss = feeds_loss[place];
       if (!node.feeds_loss && node.is_trained()) {
-        refuse("{} would never be trained: the loss does not depend on it", label(node));
+        refuse_model("{} would never be trained: the loss does not depend on it", label(node));
       }
     }
   }

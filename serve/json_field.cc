@@ -19,7 +19,7 @@ namespace holdfast {
 namespace {
 
 using Kind = JsonValue::Kind;
-using Values = std::span<const JsonValue* const>;
+using JsonValues = std::span<const JsonValue* const>;
 
 constexpr std::string_view kBytesMember = "b64";
 
@@ -52,7 +52,7 @@ std::string from_base64(const JsonValue& value) {
 }
 
 /// Numbers that are passed through stay numbers, unless that would change them.
-bool keep_numbers(Values values, Field& field) {
+bool keep_numbers(JsonValues values, Field& field) {
   if (!std::ranges::all_of(values,
                            [](const JsonValue* value) { return value->kind == Kind::number; })) {
     return false;
@@ -119,7 +119,7 @@ void FieldMaker::make_sparse(const JsonValue& object, Field& field) const {
   });
 }
 
-void FieldMaker::make(Values values, Key::Use use, Field& field) {
+void FieldMaker::make(JsonValues values, Key::Use use, Field& field) {
   if (values.empty() || (values.size() == 1 && is_missing(*values[0]))) return;
   const bool is_object = values.size() == 1 && values[0]->kind == Kind::object;
   if (is_object && (use == Key::Use::number ||

@@ -23,7 +23,7 @@ using Order = dnnl::memory::format_tag;
 using Type = dnnl::memory::data_type;
 
 /// A deep network has a hundred for each size of batch, and a job has a few sizes.
-constexpr std::size_t kMaxRoutines = 1024;
+constexpr std::size_t kMaxConvolutions = 1024;
 
 template <class... Counts>
 Dims dims(Counts... counts) {
@@ -141,7 +141,7 @@ class Description {
 };
 
 /// Memory that grows to the largest need, and keeps nothing from one call to the next.
-class Scratch {
+class ConvolutionScratch {
  public:
   const float* at_least(std::size_t bytes) {
     const std::size_t count = (bytes / sizeof(float)) + 1;
@@ -173,7 +173,8 @@ class Call {
   }
 
   /// `places` are in the order of the arguments.
-  void run(dnnl::stream& stream, Scratch& scratch, std::initializer_list<const float*> places) {
+  void run(dnnl::stream& stream, ConvolutionScratch& scratch,
+           std::initializer_list<const float*> places) {
     auto memory = memories_.begin();
     // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): oneDNN writes only to the results.
     for (const float* place : places) (memory++)->set_data_handle(const_cast<float*>(place));
@@ -204,8 +205,8 @@ Call reordering(const Layout& from, const Layout& to, const dnnl::engine& engine
 struct Convolutions::Workshop {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
-  Scratch scratchpad;
-  Scratch packed_kernel;
+  ConvolutionScratch scratchpad;
+  ConvolutionScratch packed_kernel;
   Bf16Factor rounded_x;
   Bf16Factor rounded_y;
 };
@@ -321,7 +322,7 @@ void Convolutions::run(Result result, const Convolving& step, const Operands& op
 
 Convolutions::Routine& Convolutions::routine_for(const Problem& problem) {
   if (const auto found = routines_.find(problem); found != routines_.end()) return *found->second;
-  if (routines_.size() == kMaxRoutines) routines_.clear();
+  if (routines_.size() == kMaxConvolutions) routines_.clear();
   auto routine = std::make_unique<Routine>(problem, workshop_->engine);
   return *routines_.emplace(problem, std::move(routine)).first->second;
 }

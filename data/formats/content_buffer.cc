@@ -9,7 +9,7 @@ namespace {
 // Nothing says whether a header or a long block is wanted, so reads grow from one seek to the next.
 constexpr std::size_t kFirstRead = 4 << 10;
 constexpr std::size_t kLargestRead = 256 << 10;
-constexpr std::size_t kGrowth = 4;
+constexpr std::size_t kBufferGrowth = 4;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ ContentBuffer::ContentBuffer(const DataFile& file, Compression compression) : fi
 }
 
 ContentBuffer::int_type ContentBuffer::underflow() {
-  const std::size_t wanted = std::clamp(bytes_.size() * kGrowth, kFirstRead, kLargestRead);
+  const std::size_t wanted = std::clamp(bytes_.size() * kBufferGrowth, kFirstRead, kLargestRead);
   setg(nullptr, nullptr, nullptr);
   bytes_.resize(inflated_ ? wanted : std::min(wanted, file_.size() - std::min(end_, file_.size())));
   if (inflated_) {

@@ -11,7 +11,7 @@ namespace holdfast {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-constexpr std::size_t kNone = std::string_view::npos;
+constexpr std::size_t kNotFound = std::string_view::npos;
 
 std::string_view without_sign(std::string_view text) {
   return text.substr(text.starts_with('-') || text.starts_with('+') ? 1 : 0);
@@ -37,7 +37,7 @@ bool take_thousands(std::string_view& text, std::string_view mark) {
 bool is_grouped(std::string_view text, std::string_view thousands, char decimal) {
   text = without_sign(text);
   if (!take_thousands(text, thousands)) return false;
-  return text.empty() || (text[0] == decimal && text.find_first_not_of(kDigits, 1) == kNone);
+  return text.empty() || (text[0] == decimal && text.find_first_not_of(kDigits, 1) == kNotFound);
 }
 
 bool is_grouped_anyhow(std::string_view text) {
@@ -69,7 +69,7 @@ bool is_ambiguous(std::string_view text) {
 std::optional<float> parse_number(std::string_view text, DecimalMark mark) {
   if (mark != DecimalMark::unknown) return parse_with(text, mark == DecimalMark::point ? '.' : ',');
   if (is_ambiguous(text)) return std::nullopt;
-  return parse_with(text, text.find(',') == kNone ? '.' : ',');
+  return parse_with(text, text.find(',') == kNotFound ? '.' : ',');
 }
 
 std::optional<float> parse_cell(std::string_view cell, DecimalMark mark) {
@@ -85,7 +85,7 @@ std::optional<float> parse_cell(std::string_view cell, DecimalMark mark) {
 
 DecimalMark evident_mark(std::string_view cell) {
   const std::size_t last = cell.find_last_of(".,");
-  if (last == kNone || is_ambiguous(cell)) return DecimalMark::unknown;
+  if (last == kNotFound || is_ambiguous(cell)) return DecimalMark::unknown;
   if (cell[last] == '.' && (parse_with(cell, '.') || is_grouped(cell, ",", '.'))) {
     return DecimalMark::point;
   }
@@ -98,7 +98,7 @@ DecimalMark evident_mark(std::string_view cell) {
 bool is_dressed_number(std::string_view cell) {
   constexpr std::size_t kLongestUnit = 4;
   const std::size_t first = cell.find_first_of(kDigits);
-  if (first == kNone) return false;
+  if (first == kNotFound) return false;
   const std::size_t end = cell.find_last_of(kDigits) + 1;
   const std::string_view before = without_sign(cell.substr(0, first));
   const std::string_view number = cell.substr(first, end - first);
@@ -112,7 +112,7 @@ bool is_dressed_number(std::string_view cell) {
 }
 
 std::string why_not_a_number(std::string_view cell, DecimalMark mark) {
-  const char used = cell.find(',') == kNone ? '.' : ',';
+  const char used = cell.find(',') == kNotFound ? '.' : ',';
   if (is_ambiguous(cell)) {
     return fmt::format(
         "could be a fraction or thousands. For a fraction set data.decimal = \"{}\"; otherwise "
@@ -126,7 +126,7 @@ std::string why_not_a_number(std::string_view cell, DecimalMark mark) {
         "written so, set data.decimal = \"{}\"",
         used == '.' ? "point" : "comma", used);
   }
-  if (cell.find_first_of(kDigits) != kNone && !cell.starts_with('#')) {
+  if (cell.find_first_of(kDigits) != kNotFound && !cell.starts_with('#')) {
     return "is not a number: write numbers bare, as in -1234.5, with no unit or word";
   }
   return "is not a number. If it stands for no value, add it to data.missing";

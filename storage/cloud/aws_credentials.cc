@@ -11,30 +11,30 @@
 namespace holdfast {
 namespace {
 
-using Fetched = Expiring<AwsKey>::Fetched;
+using FetchedKey = Expiring<AwsKey>::Fetched;
 
 constexpr Duration kProcessPatience = std::chrono::seconds(60);
 
 /// `field` looks up a part of what `source` has answered.
 template <class Field>
-Fetched key_in(const Field& field, const char* token_name, std::string_view source) {
-  Fetched key{.value = {.id = field("AccessKeyId"),
-                        .secret = field("SecretAccessKey"),
-                        .session_token = field(token_name)},
-              .expiry = parse_iso_time(field("Expiration"))};
+FetchedKey key_in(const Field& field, const char* token_name, std::string_view source) {
+  FetchedKey key{.value = {.id = field("AccessKeyId"),
+                           .secret = field("SecretAccessKey"),
+                           .session_token = field(token_name)},
+                 .expiry = parse_iso_time(field("Expiration"))};
   if (key.value.id.empty() || key.value.secret.empty()) {
     throw InputError(fmt::format("{} gave no AccessKeyId and SecretAccessKey", source));
   }
   return key;
 }
 
-Fetched key_in_json(std::string_view json, const char* token_name, std::string_view source) {
+FetchedKey key_in_json(std::string_view json, const char* token_name, std::string_view source) {
   const JsonFields fields(json);
   return key_in([&](const char* name) { return fields[name]; }, token_name, source);
 }
 
-Fetched fixed_key(std::string id, const std::optional<std::string>& secret,
-                  const std::optional<std::string>& token, std::string_view complaint) {
+FetchedKey fixed_key(std::string id, const std::optional<std::string>& secret,
+                     const std::optional<std::string>& token, std::string_view complaint) {
   if (!secret) throw InputError(std::string(complaint));
   return {.value = {.id = std::move(id), .secret = *secret, .session_token = token.value_or("")}};
 }
@@ -45,8 +45,8 @@ std::string token_in(const std::string& file) {
   return std::string(trim_blanks(*text));
 }
 
-Fetched from_web_identity(const Surroundings& surroundings, const AwsProfile& profile,
-                          const std::string& file, const HttpClient& http) {
+FetchedKey from_web_identity(const Surroundings& surroundings, const AwsProfile& profile,
+                             const std::string& file, const HttpClient& http) {
   std::optional<std::string> role = surroundings.variable("AWS_ROLE_ARN");
   if (!role) role = profile["role_arn"];
   if (!role) throw InputError("a web identity token needs AWS_ROLE_ARN or the profile's role_arn");
@@ -77,7 +77,7 @@ Fetched from_web_identity(const Surroundings& surroundings, const AwsProfile& pr
                 "STS");
 }
 
-std::optional<Fetched> from_profile(const AwsProfile& profile) {
+std::optional<FetchedKey> from_profile(const AwsProfile& profile) {
   for (const char* key : {"role_arn", "sso_session", "sso_start_url", "login_session"}) {
     if (!profile[key]) continue;
     throw InputError(fmt::format(
@@ -98,7 +98,7 @@ std::optional<Fetched> from_profile(const AwsProfile& profile) {
   return key_in_json(output_of(shell, name, kProcessPatience), "SessionToken", name);
 }
 
-std::optional<Fetched> from_container(const Surroundings& surroundings, const HttpClient& http) {
+std::optional<FetchedKey> from_container(const Surroundings& surroundings, const HttpClient& http) {
   const auto path = surroundings.variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
   const auto url = path ? "http://169.254.170.2" + *path
                         : surroundings.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
@@ -120,7 +120,7 @@ std::optional<Fetched> from_container(const Surroundings& surroundings, const Ht
 }
 
 /// Anonymous if the instance has no role.
-Fetched from_instance(const std::string& server, const HttpClient& http) {
+FetchedKey from_instance(const std::string& server, const HttpClient& http) {
   const auto ask = [&](std::string_view role) {
     const auto make = [&] {
       const HttpResponse session =
@@ -166,7 +166,7 @@ bool is_container_endpoint(std::string_view url) {
   });
 }
 
-Fetched fetch_aws_key(const Surroundings& surroundings, const HttpClient& http) {
+FetchedKey fetch_aws_key(const Surroundings& surroundings, const HttpClient& http) {
   if (const auto id = surroundings.variable("AWS_ACCESS_KEY_ID")) {
     return fixed_key(*id, surroundings.variable("AWS_SECRET_ACCESS_KEY"),
                      surroundings.variable("AWS_SESSION_TOKEN"),
@@ -176,8 +176,8 @@ Fetched fetch_aws_key(const Surroundings& surroundings, const HttpClient& http) 
   std::optional<std::string> token_file = surroundings.variable("AWS_WEB_IDENTITY_TOKEN_FILE");
   if (!token_file) token_file = profile["web_identity_token_file"];
   if (token_file) return from_web_identity(surroundings, profile, *token_file, http);
-  if (std::optional<Fetched> key = from_profile(profile)) return *key;
-  if (std::optional<Fetched> key = from_container(surroundings, http)) return *key;
+  if (std::optional<FetchedKey> key = from_profile(profile)) return *key;
+  if (std::optional<FetchedKey> key = from_container(surroundings, http)) return *key;
   if (const auto server = aws_metadata_server(surroundings)) return from_instance(*server, http);
   return {};
 }

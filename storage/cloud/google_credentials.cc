@@ -85,7 +85,7 @@ std::optional<std::string> gcloud_file(const Surroundings& surroundings) {
 }
 
 /// Anonymous if the instance has no service account.
-Fetched from_instance(const std::string& server, const HttpClient& http) {
+Fetched token_from_instance(const std::string& server, const HttpClient& http) {
   const HttpResponse response = http.send_patiently([&] {
     return HttpRequest{
         .url = server + "/computeMetadata/v1/instance/service-accounts/default/token",
@@ -115,7 +115,8 @@ Fetched fetch_google_token(const Surroundings& surroundings, const HttpClient& h
   if (const auto file = gcloud_file(surroundings)) {
     if (const auto text = read_settings_file(*file)) return from_file(*text, *file, http);
   }
-  if (const auto server = google_metadata_server(surroundings)) return from_instance(*server, http);
+  if (const auto server = google_metadata_server(surroundings))
+    return token_from_instance(*server, http);
   return {};
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t kPartBytes = std::size_t{16} << 20U;
 constexpr std::size_t kMostParts = 10'000;
-constexpr int kMostUploads = 3;
+constexpr int kMostMultipartUploads = 3;
 
 std::string error_code(const HttpResponse& response) {
   const std::vector<std::string_view> errors = xml_elements(response.body, "Error");
@@ -168,7 +168,7 @@ void S3Bucket::put(std::string_view key, std::span<const Bytes> parts) {
     if (end.is_ok()) return;
     abort_upload(key, id);
     // The upload is gone: aborted, or completed by an attempt whose answer was lost.
-    if (end.status != 404 || attempt == kMostUploads) fail(task, end);
+    if (end.status != 404 || attempt == kMostMultipartUploads) fail(task, end);
   }
 }
 

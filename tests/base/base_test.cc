@@ -8,7 +8,7 @@
 #include "base/subprocess.h"
 #include "base/text.h"
 
-namespace holdfast {
+namespace holdfast::base_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -83,4 +83,4 @@ TEST(Text, WritesNumbersForPeople) {
 TEST(Text, SpellsOutControlCharacters) { EXPECT_EQ(printable("a\n\x1b"), "a\\x0a\\x1b"); }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::base_test

@@ -10,7 +10,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::allreduce_test {
 namespace {
 
 const std::string kForever = kTrainForever + "--ps 0 ";
@@ -256,4 +256,4 @@ TEST_F(AllReduce, RefusesWhatItCannotDo) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::allreduce_test

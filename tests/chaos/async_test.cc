@@ -5,7 +5,7 @@
 #include "tests/support/idx.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::async_test {
 namespace {
 
 constexpr std::size_t kExamples = 2048;
@@ -102,4 +102,4 @@ TEST_F(Async, ResumedInTheMiddleOfAnEpochOnAnotherCluster) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::async_test

@@ -8,7 +8,7 @@
 #include "tests/formats/samples.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::autoencoder_test {
 namespace {
 
 constexpr std::string_view kJob = R"(
@@ -90,4 +90,4 @@ TEST_F(Autoencoder, KeepsAFrozenLayerOffTheServers) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::autoencoder_test

@@ -4,7 +4,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::bad_moment_test {
 namespace {
 
 /// The parameter is the victim.
@@ -88,4 +88,4 @@ INSTANTIATE_TEST_SUITE_P(Each, KilledDuring, testing::Values("master", "ps 1", "
                          });
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::bad_moment_test

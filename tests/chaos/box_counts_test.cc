@@ -6,7 +6,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 
-namespace holdfast {
+namespace holdfast::box_counts_test {
 namespace {
 
 constexpr std::string_view kJob = R"([data]
@@ -81,4 +81,4 @@ TEST_F(CountedBoxes, CountOnceWhateverDies) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::box_counts_test

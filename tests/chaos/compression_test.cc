@@ -5,7 +5,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/sandbox.h"
 
-namespace holdfast {
+namespace holdfast::compression_test {
 namespace {
 
 /// Seven slices, so that workers hold subtrees of several sizes.
@@ -61,4 +61,4 @@ TEST_F(Compression, SavesHalfOfEachGradientOnTheWire) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::compression_test

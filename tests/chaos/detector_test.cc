@@ -10,7 +10,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 
-namespace holdfast {
+namespace holdfast::detector_test {
 namespace {
 
 constexpr std::string_view kJob = R"(seed = 3
@@ -129,4 +129,4 @@ TEST_F(Detectors, OutliveAWorkerAndAServerAmongMany) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::detector_test

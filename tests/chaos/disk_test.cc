@@ -7,7 +7,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/sandbox.h"
 
-namespace holdfast {
+namespace holdfast::disk_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -173,4 +173,4 @@ TEST_F(Disk, AJobThatCannotWriteItsExportHasFailedAndCanBeResumed) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::disk_test

@@ -5,7 +5,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::evaluation_test {
 namespace {
 
 const std::string kEvery50 = "--set eval.every_steps=50 ";
@@ -166,4 +166,4 @@ TEST_F(TimeLimit, FinishesWithWhatHasBeenTrained) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::evaluation_test

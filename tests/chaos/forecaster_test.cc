@@ -11,7 +11,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 
-namespace holdfast {
+namespace holdfast::forecaster_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -177,4 +177,4 @@ TEST_F(Forecaster, OfRentalsReachesItsScoreOnTheWholeRecords) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::forecaster_test

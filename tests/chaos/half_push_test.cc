@@ -5,7 +5,7 @@
 #include "tests/support/sandbox.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::half_push_test {
 namespace {
 
 /// The parameter is the server that misses the push.
@@ -50,4 +50,4 @@ TEST_P(HalfPush, IsComputedAgainFromTheVersionThatTheOtherServerHasLeft) {
 INSTANTIATE_TEST_SUITE_P(MissedByServer, HalfPush, testing::Values(0, 1));
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::half_push_test

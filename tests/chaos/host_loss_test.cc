@@ -5,7 +5,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::host_loss_test {
 namespace {
 
 class HostLoss : public JobTest {
@@ -260,4 +260,4 @@ TEST_F(Joining, AnotherJobOrAnEmptyDirectoryIsRefused) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::host_loss_test

@@ -2,7 +2,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::hostfile_test {
 namespace {
 
 const std::string kOnHosts = "--hostfile hosts ";
@@ -76,4 +76,4 @@ TEST_F(Hostfile, LosingTheMastersRankGives143) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::hostfile_test

@@ -5,7 +5,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::images_test {
 namespace {
 
 constexpr std::string_view kJob = R"(seed = 5
@@ -72,4 +72,4 @@ TEST_F(Images, OutliveAWorkerAndAServer) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::images_test

@@ -8,7 +8,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::incurable_test {
 namespace {
 
 class Incurable : public JobTest {
@@ -107,4 +107,4 @@ TEST_F(Incurable, AServerThatNeverComesStopsTheJobWithItsName) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::incurable_test

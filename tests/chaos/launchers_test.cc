@@ -4,7 +4,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::launchers_test {
 namespace {
 
 class Local : public JobTest {};
@@ -120,4 +120,4 @@ TEST_F(Mpirun, TheDefaultBindingIsWidenedAndARequestedOneIsKept) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::launchers_test

@@ -2,7 +2,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::mnist_test {
 namespace {
 
 class Mnist : public JobTest {};
@@ -24,4 +24,4 @@ TEST_F(Mnist, ReachesItsAccuracyUnderMpirunThoughAWorkerIsKilledHalfWay) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::mnist_test

@@ -9,7 +9,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/sandbox.h"
 
-namespace holdfast {
+namespace holdfast::network_test {
 namespace {
 
 class Network : public JobTest {
@@ -129,4 +129,4 @@ TEST_F(Network, TheMastersHostIsCutOffForAWhile) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::network_test

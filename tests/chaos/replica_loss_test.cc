@@ -9,7 +9,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::replica_loss_test {
 namespace {
 
 class KilledWorker : public JobTest {
@@ -222,4 +222,4 @@ TEST_F(Losses, UnderMpirunAServerAndThenTheMaster) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::replica_loss_test

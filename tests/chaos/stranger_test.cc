@@ -11,7 +11,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::stranger_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -157,4 +157,4 @@ TEST_F(Strangers, AJobOnOneHostListensOnLoopbackAlone) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::stranger_test

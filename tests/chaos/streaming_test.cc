@@ -12,7 +12,7 @@
 #include "tests/support/tf_cluster.h"
 #include "tests/support/tfrecord.h"
 
-namespace holdfast {
+namespace holdfast::streaming_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -293,4 +293,4 @@ TEST_F(Streaming, AHoldoutServesEvaluationsDuringTraining) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::streaming_test

@@ -12,7 +12,7 @@
 #include "storage/local_store.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::tables_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -242,4 +242,4 @@ TEST_F(Tables, AChainThatProvesDamagedIsNotExtended) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::tables_test

@@ -6,7 +6,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::teams_test {
 namespace {
 
 /// The toy's own five would not divide evenly.
@@ -94,4 +94,4 @@ TEST_F(Teams, AreNotFormedBesideTheirServers) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::teams_test

@@ -4,7 +4,7 @@
 #include "tests/support/sandbox.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::tf_config_test {
 namespace {
 
 class TfConfigJob : public JobTest {
@@ -182,4 +182,4 @@ TEST_F(TfConfigJob, ANameThatDoesNotResolveYetIsTriedAgain) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::tf_config_test

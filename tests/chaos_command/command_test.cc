@@ -19,7 +19,7 @@
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
 
-namespace holdfast {
+namespace holdfast::command_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -274,4 +274,4 @@ TEST_F(ChaosCommand, AVictimIsTheNamedReplicaOfTheGivenAncestor) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::command_test

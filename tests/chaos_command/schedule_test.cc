@@ -5,7 +5,7 @@
 
 #include "cli/chaos_schedule.h"
 
-namespace holdfast {
+namespace holdfast::schedule_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -73,4 +73,4 @@ TEST(FaultSchedule, TimedFaultsEndOnlyWithACount) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::schedule_test

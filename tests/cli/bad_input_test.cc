@@ -5,7 +5,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::bad_input_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -116,4 +116,4 @@ TEST_F(BadInput, Usage) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::bad_input_test

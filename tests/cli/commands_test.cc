@@ -7,7 +7,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::commands_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -148,4 +148,4 @@ TEST_F(Commands, EvaluateRefusesWeightsThatAreNotThereOrNotWhole) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::commands_test

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::console_test {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
@@ -103,4 +103,4 @@ TEST_F(Output, AReaderThatGoesAwayDoesNotEndTheJob) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::console_test

@@ -8,7 +8,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::format_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -125,4 +125,4 @@ INSTANTIATE_TEST_SUITE_P(, FormatVersion1Defaults, testing::Values("stopped", "c
                          [](const auto& test) { return test.param; });
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::format_test

@@ -2,7 +2,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::ids_test {
 namespace {
 
 class IdJobs : public JobTest {
@@ -55,4 +55,4 @@ TEST_F(IdJobs, LogisticRegressionLearnsLibsvm) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::ids_test

@@ -3,7 +3,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 
-namespace holdfast {
+namespace holdfast::joined_sequences_test {
 namespace {
 
 constexpr std::string_view kJob = R"([data]
@@ -45,4 +45,4 @@ TEST_F(JoinedSequenceJobs, TakeARecordOfUnequalLengthsForDamage) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::joined_sequences_test

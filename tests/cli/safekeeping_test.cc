@@ -7,7 +7,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::safekeeping_test {
 namespace {
 
 class Safekeeping : public JobTest {
@@ -187,4 +187,4 @@ TEST_F(Safekeeping, ServersThatDieBeforeEachCheckpointGetAnEarlierOne) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::safekeeping_test

@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::scores_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -237,4 +237,4 @@ TEST_F(SmallJobs, GiveNoClassToAnOutputThatIsNotFinite) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::scores_test

@@ -9,7 +9,7 @@
 #include "tests/support/files.h"
 #include "tests/support/process.h"
 
-namespace holdfast {
+namespace holdfast::collectives_test {
 namespace {
 
 using testing::HasSubstr;
@@ -198,4 +198,4 @@ INSTANTIATE_TEST_SUITE_P(
     testing::PrintToStringParamName());
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::collectives_test

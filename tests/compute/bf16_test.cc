@@ -10,7 +10,7 @@
 
 #include "base/random.h"
 
-namespace holdfast {
+namespace holdfast::bf16_test {
 namespace {
 
 using Limits = std::numeric_limits<float>;
@@ -75,4 +75,4 @@ TEST_P(Bf16, TiesGoToEvenAndWhatIsNotFiniteStaysSo) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::bf16_test

@@ -13,7 +13,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::image_ops_test {
 namespace {
 
 using testing::ElementsAre;
@@ -295,4 +295,4 @@ TEST(Distortions, MovePixelsAsTheirWarpMovesPoints) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::image_ops_test

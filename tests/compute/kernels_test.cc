@@ -13,7 +13,7 @@
 #include "compute/cpu/vector.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::kernels_test {
 namespace {
 
 using Array = Eigen::ArrayXd;
@@ -398,4 +398,4 @@ TEST_P(Kernels, DeadMomentsNeverBecomeDenormalAndTheCallerKeepsItsOwn) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::kernels_test

@@ -9,7 +9,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::products_test {
 namespace {
 
 using Reference = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
@@ -119,4 +119,4 @@ TEST(Products, StartThreadsOnlyWhenAsked) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::products_test

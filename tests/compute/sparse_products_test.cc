@@ -10,7 +10,7 @@
 
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::sparse_products_test {
 namespace {
 
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
@@ -130,4 +130,4 @@ TEST_P(Sparse, NeverHidesAValueThatIsNotFinite) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::sparse_products_test

@@ -5,7 +5,7 @@
 #include "tests/data/source_test.h"
 #include "tests/formats/samples.h"
 
-namespace holdfast {
+namespace holdfast::boxes_test {
 namespace {
 
 constexpr std::string_view kMapped = R"(count = 2, label_map = "map.pbtxt")";
@@ -198,4 +198,4 @@ TEST_F(Boxes, BloodCellsHaveTheirs) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::boxes_test

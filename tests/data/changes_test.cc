@@ -5,7 +5,7 @@
 #include "data/checked_files.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::changes_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -78,4 +78,4 @@ TEST_F(Changes, AFileThatWasOnlySampledMayNotBeWrittenToAtAll) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::changes_test

@@ -14,7 +14,7 @@
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
 
-namespace holdfast {
+namespace holdfast::dataset_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -316,4 +316,4 @@ TEST(SharedData, ReadsMnist) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::dataset_test

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace holdfast {
+namespace holdfast::dates_test {
 namespace {
 
 using testing::ElementsAre;
@@ -72,4 +72,4 @@ TEST(Dates, AreNeverGuessed) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::dates_test

@@ -4,7 +4,7 @@
 #include "job/features.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::features_test {
 namespace {
 
 using testing::FloatEq;
@@ -190,4 +190,4 @@ TEST_F(Features, KeysThatContradictEachOtherAreRefused) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::features_test

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::holdout_test {
 namespace {
 
 using Ids = std::vector<float>;
@@ -136,4 +136,4 @@ TEST_F(Holdouts, AgreeWithARandomSplitOnAnyTable) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::holdout_test

@@ -4,7 +4,7 @@
 #include "data/id_maker.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::ids_test {
 namespace {
 
 using testing::IsEmpty;
@@ -213,4 +213,4 @@ TEST_F(Ids, QuotesCanBeOrdinaryCharacters) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::ids_test

@@ -6,7 +6,7 @@
 #include "data/read_ahead.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::lanes_test {
 namespace {
 
 using Ids = std::vector<float>;
@@ -267,4 +267,4 @@ TEST_F(Lanes, JoinAFileForEachFeature) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::lanes_test

@@ -1,7 +1,7 @@
 #include "tests/data/source_test.h"
 #include "tests/formats/samples.h"
 
-namespace holdfast {
+namespace holdfast::leaks_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -124,4 +124,4 @@ TEST_F(Leaks, AnArchiveNeedsAPartForEvaluation) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::leaks_test

@@ -4,7 +4,7 @@
 #include "job/features.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::sampling_test {
 namespace {
 
 using Ids = std::vector<float>;
@@ -124,4 +124,4 @@ TEST_F(Samples, AClassOfOneRowIsFoundWhereverItLies) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::sampling_test

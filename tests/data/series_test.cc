@@ -4,7 +4,7 @@
 #include "data/series_dataset.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::series_test {
 namespace {
 
 using testing::FloatNear;
@@ -227,4 +227,4 @@ TEST_F(SeriesTest, ACalendarNeedsNoWindow) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::series_test

@@ -1,6 +1,6 @@
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::survey_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -95,4 +95,4 @@ TEST_F(Survey, LeavesUrlsAsTheyAre) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::survey_test

@@ -7,7 +7,7 @@
 #include "data/limits.h"
 #include "tests/data/source_test.h"
 
-namespace holdfast {
+namespace holdfast::tfrecord_test {
 namespace {
 
 using namespace std::string_literals;
@@ -239,4 +239,4 @@ TEST_F(TfRecord, RentalsHaveTheirWholeRecords) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::tfrecord_test

@@ -9,7 +9,7 @@
 #include "model/model.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::layer_test {
 namespace {
 
 const std::string kProduct = R"(type = "custom", class = "product", )";
@@ -180,4 +180,4 @@ TEST_F(CustomJob, AnOutputThatIsNoScoreForEachClassPredictsNoClass) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::layer_test

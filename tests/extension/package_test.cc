@@ -5,7 +5,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::package_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -94,4 +94,4 @@ TEST_F(Package, TheExampleBuildsOutsideTheTreeAndHasEveryCommand) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::package_test

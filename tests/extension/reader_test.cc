@@ -4,7 +4,7 @@
 #include "tests/formats/reading.h"
 #include "tests/support/idx.h"
 
-namespace holdfast {
+namespace holdfast::reader_test {
 namespace {
 
 using testing::ElementsAre;
@@ -86,4 +86,4 @@ TEST(CustomReader, AFailureToReadIsNeitherTheEndNorBadInput) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::reader_test

@@ -8,7 +8,7 @@
 #include "storage/local_store.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::checkpoint_test {
 namespace {
 
 using testing::ElementsAre;
@@ -124,4 +124,4 @@ TEST_F(Checkpoints, ThoseThatAreAbandonedKeepTheirFiles) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::checkpoint_test

@@ -3,7 +3,7 @@
 #include "fault/membership.h"
 #include "fault/stragglers.h"
 
-namespace holdfast {
+namespace holdfast::detection_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -148,4 +148,4 @@ TEST_F(Pace, PatienceGrowsForSlicesThatAreSlowByNature) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::detection_test

@@ -4,7 +4,7 @@
 #include "fault/lanes.h"
 #include "fault/placement.h"
 
-namespace holdfast {
+namespace holdfast::recovery_plan_test {
 namespace {
 
 /// Workers are letters, and a lane with no worker is a dot.
@@ -123,4 +123,4 @@ TEST(CrashLoop, OneWorkerWithShortLivesIsRetiredUnlessItIsTheLast) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::recovery_plan_test

@@ -9,7 +9,7 @@
 #include "storage/local_store.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::rows_test {
 namespace {
 
 using testing::ElementsAre;
@@ -160,4 +160,4 @@ TEST(Chain, StartsAgainWhenItIsLongOrHeavy) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::rows_test

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace holdfast {
+namespace holdfast::teams_test {
 namespace {
 
 using testing::ElementsAre;
@@ -72,4 +72,4 @@ TEST_F(FormTeams, ATeamKeepsItsIdUntilItFails) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::teams_test

@@ -6,7 +6,7 @@
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 
-namespace holdfast {
+namespace holdfast::image_test {
 namespace {
 
 using testing::ElementsAre;
@@ -129,4 +129,4 @@ TEST(Image, FileIsOneRecordOfItsFoldersClass) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::image_test

@@ -4,7 +4,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 
-namespace holdfast {
+namespace holdfast::inspect_test {
 namespace {
 
 using testing::HasSubstr;
@@ -153,4 +153,4 @@ TEST_F(Inspect, ListsTheTensorsOfWhatAJobWrites) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::inspect_test

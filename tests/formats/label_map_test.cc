@@ -8,7 +8,7 @@
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 
-namespace holdfast {
+namespace holdfast::label_map_test {
 namespace {
 
 using testing::ElementsAre;
@@ -82,4 +82,4 @@ TEST(LabelMap, RefusesWhatIsEmptyHugeOrDeep) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::label_map_test

@@ -6,7 +6,7 @@
 #include "tests/formats/samples.h"
 #include "tests/support/idx.h"
 
-namespace holdfast {
+namespace holdfast::libsvm_test {
 namespace {
 
 using testing::ElementsAre;
@@ -69,4 +69,4 @@ TEST(Libsvm, AnyBlocksGiveBackWhatWasWritten) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::libsvm_test

@@ -9,7 +9,7 @@
 #include "tests/formats/samples.h"
 #include "tests/support/idx.h"
 
-namespace holdfast {
+namespace holdfast::numpy_test {
 namespace {
 
 using namespace std::string_literals;
@@ -137,4 +137,4 @@ TEST(Numpy, AnyOrderPackingAndBlocksGiveBackWhatWasWritten) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::numpy_test

@@ -7,7 +7,7 @@
 #include "job/job_file.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::proposed_job_test {
 namespace {
 
 using Texts = std::vector<std::string>;
@@ -342,4 +342,4 @@ TEST_F(ProposedJobOnRealData, MovieLens) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::proposed_job_test

@@ -7,7 +7,7 @@
 #include "tests/formats/reading.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::real_files_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -79,4 +79,4 @@ TEST_F(RealFiles, Cells) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::real_files_test

@@ -12,7 +12,7 @@
 #include "tests/formats/samples.h"
 #include "tests/support/idx.h"
 
-namespace holdfast {
+namespace holdfast::table_test {
 namespace {
 
 using namespace std::string_literals;
@@ -278,4 +278,4 @@ TEST(Table, AnyBlocksGiveBackWhatWasWritten) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::table_test

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "tests/fuzz/targets.h"
 
-namespace holdfast {
+namespace holdfast::mutation_test {
 namespace {
 
 std::string mutated(std::string input, RandomStream& random) {
@@ -47,4 +47,4 @@ INSTANTIATE_TEST_SUITE_P(Each, Parser, testing::Range<std::size_t>(0, fuzz_targe
                          });
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::mutation_test

@@ -7,7 +7,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "tests/gpu/trials.h"
 
-namespace holdfast {
+namespace holdfast::bf16_test {
 namespace {
 
 TEST(BrainFloat, RoundsToTheNearestAndTiesToEven) {
@@ -89,4 +89,4 @@ TEST(Bf16, AGpuRoundsAFactorAgainOnceAnyOfItHasChanged) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::bf16_test

@@ -12,7 +12,7 @@
 #include "tests/gpu/emulated_gpu.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::convolutions_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -146,4 +146,4 @@ TEST(GpuConvolutions, NameEachShapeThatIsSlowOnce) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::convolutions_test

@@ -6,7 +6,7 @@
 
 #include "tests/gpu/gpu_jobs.h"
 
-namespace holdfast {
+namespace holdfast::exchange_test {
 namespace {
 
 const std::string kFourSlices = "--set train.slices=4 ";
@@ -151,4 +151,4 @@ TEST_F(GpuExchanges, PassChaos) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::exchange_test

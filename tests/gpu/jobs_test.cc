@@ -8,7 +8,7 @@
 #include "compute/cuda/gpus.h"
 #include "tests/gpu/gpu_jobs.h"
 
-namespace holdfast {
+namespace holdfast::jobs_test {
 namespace {
 
 TEST_F(GpuJobs, CudaIsRefusedWhereThereIsNoneAndAutoSaysWhy) {
@@ -164,4 +164,4 @@ TEST(CudaModule, LoadsWithoutADriverAndSaysWhatIsMissing) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::jobs_test

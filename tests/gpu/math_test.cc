@@ -11,7 +11,7 @@
 #include "tests/gpu/emulated_gpu.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::math_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -189,4 +189,4 @@ TEST(GpuMath, CopiesOvertakeUnfinishedCallsAndAreCounted) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::math_test

@@ -10,7 +10,7 @@
 #include "tests/gpu/trials.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::operations_test {
 namespace {
 
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
@@ -275,4 +275,4 @@ TEST(GpuOperations, AnchorLosses) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::operations_test

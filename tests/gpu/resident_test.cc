@@ -14,7 +14,7 @@
 #include "tests/support/files.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::resident_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -207,4 +207,4 @@ TEST(ResidentModel, TakesALargeStagedVectorWhole) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::resident_test

@@ -5,7 +5,7 @@
 #include "tests/gpu/emulated_gpu.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::transfers_test {
 namespace {
 
 TEST(GpuTransfers, KeepTheirOrderAmongKernelsAtAnySize) {
@@ -46,4 +46,4 @@ TEST(EmulatedGpuDeathTest, HostAndDeviceCannotUseEachOthersMemory) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::transfers_test

@@ -6,7 +6,7 @@
 #include "tests/gpu/comparison.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::versions_test {
 namespace {
 
 constexpr std::size_t kFloats = 4096;
@@ -67,4 +67,4 @@ TEST(GpuVersions, AreThoseThatAServerMakes) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::versions_test

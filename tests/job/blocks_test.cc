@@ -5,7 +5,7 @@
 #include "job/job_file.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::blocks_test {
 namespace {
 
 using testing::ElementsAre;
@@ -84,4 +84,4 @@ TEST(Blocks, AreRefusedWithTheKeyAtFault) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::blocks_test

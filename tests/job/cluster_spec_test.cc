@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace holdfast {
+namespace holdfast::cluster_spec_test {
 namespace {
 
 using testing::AllOf;
@@ -136,4 +136,4 @@ TEST(TfConfig, NamesWhatIsBroken) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::cluster_spec_test

@@ -12,7 +12,7 @@
 #include "job/features.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::job_file_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -425,4 +425,4 @@ TEST(SharedJobs, MnistLoads) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::job_file_test

@@ -6,7 +6,7 @@
 
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::best_model_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -168,4 +168,4 @@ TEST_F(BestModel, ReachesSageMakerWhichRefusesAnUnknownChannel) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::best_model_test

@@ -5,7 +5,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
-namespace holdfast {
+namespace holdfast::directory_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -118,4 +118,4 @@ TEST_F(Directory, HoldsPicturesOnlyWhenTheJobAsks) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::directory_test

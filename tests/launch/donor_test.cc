@@ -10,7 +10,7 @@
 #include "job/job_file.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::donor_test {
 namespace {
 
 using testing::ElementsAre;
@@ -186,4 +186,4 @@ TEST_F(Donors, LeaveKerasNamesAlone) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::donor_test

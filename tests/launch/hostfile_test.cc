@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace holdfast {
+namespace holdfast::hostfile_test {
 namespace {
 
 using testing::ElementsAre;
@@ -40,4 +40,4 @@ TEST(TrainArguments, HoldEveryOptionAndNoLoneColon) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::hostfile_test

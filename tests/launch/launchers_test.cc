@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace holdfast {
+namespace holdfast::launchers_test {
 namespace {
 
 using testing::ElementsAre;
@@ -159,4 +159,4 @@ TEST(NumberedCluster, OfOneHostStaysOnLoopback) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::launchers_test

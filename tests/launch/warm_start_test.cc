@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::warm_start_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -200,4 +200,4 @@ TEST_F(WarmStart, NorOnWhatAnEarlierJobOfItsChainTrainedOn) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::warm_start_test

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace holdfast {
+namespace holdfast::allowance_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -26,4 +26,4 @@ TEST(Allowance, GrantsMoreThanABurstAndThenWaitsUntilThatIsEarned) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::allowance_test

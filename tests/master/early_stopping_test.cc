@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace holdfast {
+namespace holdfast::early_stopping_test {
 namespace {
 
 TEST(EarlyStopping, KnowsWhichWayEachMetricIsBetter) {
@@ -27,4 +27,4 @@ TEST(EarlyStopping, PrefersAnyNumberToAnUndefinedScore) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::early_stopping_test

@@ -4,7 +4,7 @@
 
 #include "worker/stopwatch.h"
 
-namespace holdfast {
+namespace holdfast::profiler_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -68,4 +68,4 @@ TEST(Profiler, ASparesRestIsNoStepAndRecentTimesForgetOldOnes) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::profiler_test

@@ -16,7 +16,7 @@
 #include "tests/support/files.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::detection_test {
 namespace {
 
 using testing::AllOf;
@@ -275,4 +275,4 @@ TEST(InferenceBatches, ShrinkForLargeActivations) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::detection_test

@@ -8,7 +8,7 @@
 #include "model/model.h"
 #include "tests/model/sample_jobs.h"
 
-namespace holdfast {
+namespace holdfast::evaluation_test {
 namespace {
 
 using testing::DoubleNear;
@@ -78,4 +78,4 @@ TEST(Evaluation, JudgesProbabilitiesUnderASigmoidCrossEntropy) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::evaluation_test

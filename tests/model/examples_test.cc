@@ -7,7 +7,7 @@
 #include "model/model.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::examples_test {
 namespace {
 
 using testing::ElementsAre;
@@ -39,4 +39,4 @@ TEST(SharedJobs, CensusAndClicksBuild) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::examples_test

@@ -8,7 +8,7 @@
 #include "tests/support/floats.h"
 #include "tests/support/text_as_file.h"
 
-namespace holdfast {
+namespace holdfast::export_test {
 namespace {
 
 using testing::AllOf;
@@ -119,4 +119,4 @@ TEST(ModelJson, RefusesOtherDocuments) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::export_test

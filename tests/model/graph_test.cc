@@ -6,7 +6,7 @@
 #include "model/model.h"
 #include "tests/model/sample_jobs.h"
 
-namespace holdfast {
+namespace holdfast::graph_test {
 namespace {
 
 using testing::AllOf;
@@ -114,4 +114,4 @@ TEST(Graph, RefusesAbsurdSizesWithoutAllocatingThem) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::graph_test

@@ -8,7 +8,7 @@
 
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::histogram_test {
 namespace {
 
 using testing::ElementsAre;
@@ -58,4 +58,4 @@ TEST(Histogram, PartsAddUpToMoreBinsThanEachMayHave) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::histogram_test

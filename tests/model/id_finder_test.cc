@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 
-namespace holdfast {
+namespace holdfast::id_finder_test {
 namespace {
 
 void expect_found(const TableLayout& table, const Batch& batch, const Lookup& lookup) {
@@ -60,4 +60,4 @@ TEST(IdFinder, AgreesWithAMapOnAnyIdsWhateverCameBefore) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::id_finder_test

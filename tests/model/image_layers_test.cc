@@ -16,7 +16,7 @@
 #include "tests/support/files.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::image_layers_test {
 namespace {
 
 using testing::AllOf;
@@ -300,4 +300,4 @@ TEST(ImageLayers, RefuseShapesThatDoNotFit) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::image_layers_test

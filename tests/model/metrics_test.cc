@@ -8,7 +8,7 @@
 #include "model/model.h"
 #include "tests/model/sample_jobs.h"
 
-namespace holdfast {
+namespace holdfast::metrics_test {
 namespace {
 
 using testing::_;
@@ -208,4 +208,4 @@ TEST(Metrics, AreRefusedWhereTheyMeanNothing) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::metrics_test

@@ -3,7 +3,7 @@
 #include "job/job_file.h"
 #include "model/export.h"
 
-namespace holdfast {
+namespace holdfast::migration_test {
 namespace {
 
 constexpr std::string_view kJob = R"({
@@ -37,4 +37,4 @@ TEST(ModelMigration, KeepsTheRulesOfFormat1InStoredJobsAndExports) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::migration_test

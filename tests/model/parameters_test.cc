@@ -6,7 +6,7 @@
 
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::parameters_test {
 namespace {
 
 std::vector<float> initial(const ParameterLayout& layout, std::uint64_t seed = 1) {
@@ -78,4 +78,4 @@ TEST(Initializers, FollowTheKeyAndTheNameButNotThePlace) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::parameters_test

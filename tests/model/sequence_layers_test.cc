@@ -11,7 +11,7 @@
 #include "tests/support/files.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::sequence_layers_test {
 namespace {
 
 using Lengths = std::vector<std::uint32_t>;
@@ -175,4 +175,4 @@ TEST(SequenceLayers, RefuseShapesThatDoNotFit) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::sequence_layers_test

@@ -16,7 +16,7 @@
 #include "tests/support/files.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::table_layers_test {
 namespace {
 
 using testing::AllOf;
@@ -419,4 +419,4 @@ TEST(TableLayers, RefuseInputsThatDoNotSuitThem) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::table_layers_test

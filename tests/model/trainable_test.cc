@@ -8,7 +8,7 @@
 #include "tests/model/sample_jobs.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::trainable_test {
 namespace {
 
 constexpr std::string_view kSoftmaxLoss = R"(type = "softmax_cross_entropy", target = "label")";
@@ -254,4 +254,4 @@ TEST(Trainable, ClipsTheMeanGradientAndReturnsTheSum) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::trainable_test

@@ -29,7 +29,7 @@ void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
 void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, std::size_t /*size*/) noexcept { std::free(block); }
 
-namespace holdfast {
+namespace holdfast::allocation_test {
 namespace {
 
 TEST(SteadyState, FramesAndTasksAllocateNothing) {
@@ -65,4 +65,4 @@ TEST(SteadyState, FramesAndTasksAllocateNothing) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::allocation_test

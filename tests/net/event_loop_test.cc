@@ -16,7 +16,7 @@
 #include "net/resolver.h"
 #include "tests/net/harness.h"
 
-namespace holdfast {
+namespace holdfast::event_loop_test {
 namespace {
 
 using testing::ElementsAre;
@@ -222,4 +222,4 @@ TEST(EventLoop, ExitDoesNotWaitForAFrozenPeer) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::event_loop_test

@@ -12,7 +12,7 @@
 #include "net/frame_writer.h"
 #include "tests/net/harness.h"
 
-namespace holdfast {
+namespace holdfast::link_test {
 namespace {
 
 using testing::ElementsAre;
@@ -213,4 +213,4 @@ TEST_F(SharedMemoryTest, MoreLiveBuffersThanALinkKeepsMappedAllArrive) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::link_test

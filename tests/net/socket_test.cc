@@ -6,7 +6,7 @@
 
 #include "tests/net/harness.h"
 
-namespace holdfast {
+namespace holdfast::socket_test {
 namespace {
 
 TEST(Socket, IsNotPacedWithinAHost) {
@@ -19,4 +19,4 @@ TEST(Socket, IsNotPacedWithinAHost) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::socket_test

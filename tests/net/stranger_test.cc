@@ -20,7 +20,7 @@
 #include "net/rationed_log.h"
 #include "tests/net/harness.h"
 
-namespace holdfast {
+namespace holdfast::stranger_test {
 namespace {
 
 using testing::ElementsAre;
@@ -211,4 +211,4 @@ TEST(Tls, AWishForItCannotBeRemovedOnTheWay) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::stranger_test

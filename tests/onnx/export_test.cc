@@ -5,7 +5,7 @@
 #include "storage/local_store.h"
 #include "tests/support/job_test.h"
 
-namespace holdfast {
+namespace holdfast::export_test {
 namespace {
 
 using Tensors = std::map<std::string, std::string>;
@@ -115,4 +115,4 @@ TEST_F(OnnxExport, ACustomLossIsNoObstacle) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::export_test

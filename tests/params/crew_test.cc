@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-namespace holdfast {
+namespace holdfast::crew_test {
 namespace {
 
 using testing::Each;
@@ -48,4 +48,4 @@ TEST(Crew, AllItsHandsWorkAtOnce) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::crew_test

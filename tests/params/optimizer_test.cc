@@ -7,7 +7,7 @@
 
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::optimizer_test {
 namespace {
 
 using Type = OptimizerSpec::Type;
@@ -164,4 +164,4 @@ TEST(Schedule, WarmsUpFromZeroThenFollowsTheCosineToItsFloor) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::optimizer_test

@@ -4,7 +4,7 @@
 
 #include "params/divisor.h"
 
-namespace holdfast {
+namespace holdfast::progress_test {
 namespace {
 
 std::vector<std::uint32_t> shares(const Progress& progress, Mode mode) {
@@ -62,4 +62,4 @@ TEST(Divisor, DampsOnlyAHandfulThatIsLeftOver) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::progress_test

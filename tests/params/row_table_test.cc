@@ -8,7 +8,7 @@
 #include "params/row_sums.h"
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::row_table_test {
 namespace {
 
 using testing::Each;
@@ -212,4 +212,4 @@ TEST(IdRange, SharesAllIdsAmongAnyNumberOfShards) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::row_table_test

@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 
-namespace holdfast {
+namespace holdfast::tree_test {
 namespace {
 
 constexpr std::size_t kFloats = 48;
@@ -102,4 +102,4 @@ TEST(Subtree, TheLargestAlignedRunIsFound) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::tree_test

@@ -6,7 +6,7 @@
 
 #include "tests/support/floats.h"
 
-namespace holdfast {
+namespace holdfast::versions_test {
 namespace {
 
 using testing::Each;
@@ -116,4 +116,4 @@ TEST(Blocks, ShardsTileTheVectorOnBlockEdges) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::versions_test

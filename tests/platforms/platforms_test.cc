@@ -10,7 +10,7 @@
 #include "tests/support/job_test.h"
 #include "tests/support/sandbox.h"
 
-namespace holdfast {
+namespace holdfast::platforms_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -176,4 +176,4 @@ TEST_F(DebianPackage, NeedsNoCudaAndTrainsWhereItIsUnpacked) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::platforms_test

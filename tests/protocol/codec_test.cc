@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/random.h"
 
-namespace holdfast {
+namespace holdfast::codec_test {
 namespace {
 
 std::vector<std::byte> bytes_of(Message message) {
@@ -69,4 +69,4 @@ TEST(Codec, GarbageIsRefusedOrReadWhole) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::codec_test

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace holdfast {
+namespace holdfast::held_lanes_test {
 namespace {
 
 using testing::ElementsAre;
@@ -23,4 +23,4 @@ TEST(HeldLanes, TheDealRepeatsOrIsCutToFitAnEpoch) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::held_lanes_test

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace holdfast {
+namespace holdfast::meter_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -36,4 +36,4 @@ TEST(Meter, StartsAfreshAfterARollback) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::meter_test

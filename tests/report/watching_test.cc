@@ -12,7 +12,7 @@
 #include "storage/local_store.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::watching_test {
 namespace {
 
 using testing::AllOf;
@@ -151,4 +151,4 @@ TEST_F(Dashboards, AResultThatNoMasterSawReachesThePage) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::watching_test

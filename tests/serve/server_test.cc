@@ -14,7 +14,7 @@
 #include "serve/media_type.h"
 #include "serve/site.h"
 
-namespace holdfast {
+namespace holdfast::server_test {
 namespace {
 
 using std::chrono::milliseconds;
@@ -244,4 +244,4 @@ TEST(Site, LeavesLoopbackOnlyWhenToldOrUnderSageMaker) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::server_test

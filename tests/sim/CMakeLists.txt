@@ -16,6 +16,10 @@ set(counted fault/membership.cc fault/placement.cc master/master.cc master/monit
             protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_trainer.cc
             worker/sync_trainer.cc)
 list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/)
+set_source_files_properties(${counted}
+  TARGET_DIRECTORY holdfast_fault holdfast_master holdfast_params holdfast_protocol holdfast_ps
+                   holdfast_worker
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(holdfast_counted OBJECT ${counted})
 target_link_libraries(holdfast_counted PUBLIC holdfast_launch)
 target_compile_options(holdfast_counted PRIVATE -O1 -fsanitize-coverage=trace-pc)

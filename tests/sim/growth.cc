@@ -20,7 +20,7 @@ constexpr Step kCalmSteps = 2;
 constexpr Step kLeastSteps = 14;
 constexpr Duration kDeadline = 5min;
 
-constexpr std::string_view kJob = R"({{
+constexpr std::string_view kGrowingJob = R"({{
   "data": {{"train": {{"x": "/x", "y": "/y"}}, "eval": {{"x": "/x", "y": "/y"}}}},
   "features": {{"x": {{"type": "number", "shape": [1]}}, "y": {{"type": "number", "shape": [1]}}}},
   "model": {{
@@ -48,7 +48,7 @@ Scenario scenario_of(ClusterSize size) {
   toy.examples = static_cast<std::uint32_t>(steps + 2) * size.workers;
   // Every server gets a block, and in async mode every example a weight.
   const std::uint32_t units = size.mode == Mode::sync ? 16 * size.servers : toy.examples;
-  toy.job = job_from_json(fmt::format(kJob, size.workers, units), "the job");
+  toy.job = job_from_json(fmt::format(kGrowingJob, size.workers, units), "the job");
   toy.job.train.max_steps = steps * updates_in_step(size);
   if (size.mode == Mode::async) {
     count_examples_async(toy.job);

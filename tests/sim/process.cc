@@ -10,7 +10,7 @@
 namespace holdfast::sim {
 namespace {
 
-constexpr int kKilled = 137;
+constexpr int kKilledStatus = 137;
 
 Log log_for(World& world, const Identity& identity) {
   return [&world, name = describe(identity)](std::string_view line) {
@@ -150,11 +150,11 @@ void Process::exit(int status) {
   end(status, std::string(kCancelled));
 }
 
-void Process::kill(const std::string& cause) { end(kKilled, cause); }
+void Process::kill(const std::string& cause) { end(kKilledStatus, cause); }
 
 void Process::end(int status, const std::string& cause) {
   if (!std::exchange(is_alive_, false)) return;
-  context_.log(status == kKilled ? cause : fmt::format("exits with status {}", status));
+  context_.log(status == kKilledStatus ? cause : fmt::format("exits with status {}", status));
   network_.abandon(*this);
   on_end_(status, cause);
 }

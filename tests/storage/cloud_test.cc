@@ -10,7 +10,7 @@
 #include "storage/url.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::cloud_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -156,4 +156,4 @@ TEST(ExpiringTest, KeepsNoCredentialThatHasExpired) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::cloud_test

@@ -22,7 +22,7 @@
 #include "storage/unavailable.h"
 #include "tests/support/files.h"
 
-namespace holdfast {
+namespace holdfast::storage_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -243,4 +243,4 @@ TEST(FailedRead, SpeaksAgainstAFileOnlyIfThatIsMissingOrShort) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::storage_test

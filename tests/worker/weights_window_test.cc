@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-namespace holdfast {
+namespace holdfast::weights_window_test {
 namespace {
 
 std::shared_ptr<Buffer> filled(std::size_t count, Memory memory, float value) {
@@ -42,4 +42,4 @@ TEST(WeightsWindow, CopiesShardsThatCannotBeMapped) {
 }
 
 }  // namespace
-}  // namespace holdfast
+}  // namespace holdfast::weights_window_test
