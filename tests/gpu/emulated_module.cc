@@ -8,7 +8,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <sstream>
 
 #include "base/error.h"
@@ -54,8 +56,11 @@ class EmulatedDriver final : public GpuDriver {
     return make_emulated_gpu(
         {.multiplies_wrongly = !variable("EMULATED_WRONG_PRODUCTS").empty(),
          .check_health =
-             [fault = variable("EMULATED_FAULT")] {
-               if (::unlink(fault.c_str()) != 0) return;
+             [fault = variable("EMULATED_FAULT"),
+              has_failed = std::make_shared<std::atomic<bool>>()] {
+               // Such an error lasts, as in CUDA: the first to meet it may only be reading ahead.
+               if (::unlink(fault.c_str()) == 0) *has_failed = true;
+               if (!*has_failed) return;
                throw Error("CUDA cannot finish its work: uncorrectable ECC error encountered");
              },
          .traffic = traffic_of_process()});
