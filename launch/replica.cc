@@ -174,6 +174,7 @@ std::string name_for_nccl(const Gpu& gpu) {
     const auto page = serve_page(assignment, *dashboard, charter.timeout(), console);
     Master master(context, console,
                   {.train_files = assignment.recipe.train_files,
+                   .train_rows = assignment.recipe.train_rows,
                    .train_examples = assignment.train_examples,
                    .headcount = assignment.headcount,
                    .clock = unix_time,

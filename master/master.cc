@@ -19,7 +19,9 @@ Master::Master(Context& context, Console& console, MasterBrief brief)
       reception_(context, journal_, membership_),
       checkpointer_(
           context, journal_, ledger_,
-          {.job = context.charter.job, .train_files = std::move(brief.train_files)},
+          {.job = context.charter.job,
+           .train_files = std::move(brief.train_files),
+           .train_rows = std::move(brief.train_rows)},
           list_checkpoints(context.store),
           [this](Step step) { return examiner_.pins(step) || finale_.last_step() == step; },
           [this] { reconcile(); }),

@@ -20,6 +20,7 @@ namespace holdfast {
 /// What a master needs beyond the charter.
 struct MasterBrief {
   std::vector<FileStamp> train_files;
+  RowSketch train_rows;
   /// 0 if it is not known.
   std::uint64_t train_examples = 0;
   Headcount headcount;

@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kJob = R"([data]
 train = "records"
 eval = "records"
+allow_leaks = true
 [features]
 x = { type = "number" }
 boxes = { type = "boxes", count = 1, label_map = "map.pbtxt" }

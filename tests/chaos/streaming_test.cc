@@ -68,10 +68,10 @@ class Streaming : public JobTest {
     write_file(path("table.csv"), table);
   }
 
-  /// Evaluates on the folder `tests`, and skips no record, so that a calm run has no warning.
+  /// Evaluates on a copy in `tests`, and skips no record, so that a calm run has no warning.
   void evaluate_on_own_files() {
     std::string job(kJob);
-    job.replace(job.find("holdout = 0.2"), 13, R"(eval = "tests")");
+    job.replace(job.find("holdout = 0.2"), 13, "eval = 'tests'\nallow_leaks = true");
     write_file(path("job.toml"), job.replace(job.find(R"("skip")"), 6, "0.5"));
     fs::copy(path("records"), path("tests"));
   }
@@ -119,7 +119,7 @@ TEST_F(Streaming, AKilledWorkerLeavesNoTrace) {
 
 TEST_F(Streaming, ResumingNamesAFileThatIsNew) {
   run(kTrain);
-  fs::copy(path("records/a"), path("records/d"));
+  write_file(path("records/d"), read_file(path("records/a")) + read_file(path("records/c")));
   EXPECT_THAT(refusal_of(kTrain + "--set train.max_steps=300"), HasSubstr("records/d is new"));
 }
 

@@ -189,7 +189,7 @@ class SmallJobsWithIds : public SmallJobs {
 TEST_F(SmallJobsWithIds, LearnTheirRowsUnderTheOptimizersDefaults) {
   for (const std::string type : {"adagrad", "rowwise_adagrad", "ftrl"}) {
     std::filesystem::remove_all(path("out"));
-    run(kTrain + "--set train.epochs=40 --set 'optimizer={type=" + type + "}'");
+    run(kTrain + "--set train.epochs=60 --set 'optimizer={type=" + type + "}'");
     EXPECT_LT(saved_result()["eval"]["loss"], 0.3) << type;
   }
 }

@@ -328,7 +328,8 @@ TEST_F(JobFile, ReadsIdsAndTheirLayers) {
   EXPECT_EQ(job.init.from, "gs://models/monday");
   EXPECT_EQ(job.init.restore, InitSpec::Restore::weights);
   EXPECT_EQ(job.init.earlier_steps, 7);
-  EXPECT_EQ(error_of([&] { require_resumable(load({}, kIdJob), job); }), "accepted");
+  const Job saved = load({"model.layers.wide.optimizer.learning_rate=0.25"}, kIdJob);
+  EXPECT_EQ(error_of([&] { require_resumable(saved, job); }), "accepted");
   EXPECT_THAT(
       error_of([&] { require_resumable(job, load({"model.layers.wide.optimizer.l1=1"}, kIdJob)); }),
       HasSubstr("model.layers.wide.optimizer.l1 was 0.5"));

@@ -158,7 +158,11 @@ TEST(ImageGradients, KeepAReLUThatOthersThanAMaxPoolRead) {
 TEST(ImageGradients, OfNormalisation) {
   expect_finite_differences(R"({ type = "batch_norm" })");
   expect_finite_differences(R"({ type = "batch_norm", frozen = true })");
-  expect_finite_differences(R"({ type = "global_average_pool" }, { type = "batch_norm" })");
+  expect_finite_differences(
+      R"({ type = "global_average_pool" }, { type = "batch_norm", momentum_warmup = false })");
+  // So few rows take the moving statistics.
+  expect_finite_differences(
+      R"({ type = "global_average_pool" }, { type = "rescale", std = 0.1 }, { type = "batch_norm" })");
   expect_finite_differences(R"({ type = "rescale", mean = [1, 0, -1], std = [2, 0.5, 1] })");
 }
 
@@ -206,13 +210,13 @@ TEST(BatchNorm, MovesSlowlyEnoughForStaleUpdatesInAsyncMode) {
   const ParameterLayout layout = describe_model(job).layout;
   const std::size_t variance = layout.tensors.back().offset;
   const std::unique_ptr<Trainable> model = make_trainable(job);
-  const Batch constant{.size = 1, .columns = {{.numbers = {3}}}};
+  const Batch constant{.size = 8, .columns = {{.numbers = std::vector<float>(8, 3)}}};
   std::vector<std::vector<float>> versions(kWorkers, std::vector<float>(layout.size, 1));
   std::vector<float> gradient(layout.size);
   for (std::size_t stale = 0; stale < 200; ++stale) {
     model->compute(constant, RandomKey(1), versions[stale], {}, gradient);
     versions.push_back(versions.back());
-    ASSERT_GT(versions.back()[variance] -= gradient[variance], 0) << stale;
+    ASSERT_GT(versions.back()[variance] -= gradient[variance] / 8, 0) << stale;
   }
   EXPECT_LT(versions.back()[variance], 0.01);
 }
@@ -222,6 +226,7 @@ TEST(BatchNorm, TakesTheStatisticsOfSequencesFromTheirSteps) {
   write_file(folder / "job.toml", R"(
     data.train = "records"
     features = { steps = { type = "number", shape = [-1, 1] }, y = { type = "number" } }
+    train.batch_size = 2
     [model]
     layers = [{ type = "batch_norm", input = "steps", momentum = 0.5 }, { type = "gru", units = 1 }]
     loss = { type = "mean_squared_error", target = "y" })");
