@@ -32,17 +32,17 @@ bool has_only_origin(const Store& store) {
          std::ranges::all_of(store.list(kRowsFolder), is_written_for_origin);
 }
 
-/// A power cut may leave a job's own page empty, or full of zeros.
-bool is_foreign_page(const std::string& text) {
-  return !text.empty() && text.front() != '\0' &&
-         text.find("<title>Holdfast</title>") == std::string::npos;
+/// A power cut may leave a job's own file cut short, or full of zeros.
+bool is_foreign(const Store& store, std::string_view name, std::string_view mark) {
+  const std::string text = store.read_text(name).value_or("");
+  return !mark.starts_with(text) && text.front() != '\0' && text.find(mark) == std::string::npos;
 }
 
 }  // namespace
 
 void require_no_strangers(const Store& store, bool has_job) {
   if (has_job) {
-    if (is_foreign_page(store.read_text(kReportFile).value_or("")))
+    if (is_foreign(store, kReportFile, "<title>Holdfast</title>"))
       refuse_stranger(store, kReportFile);
     return;
   }
@@ -56,8 +56,7 @@ void require_no_strangers(const Store& store, bool has_job) {
     if (store.size(name)) refuse_stranger(store, name);
   }
   // `holdfast stop` may have been run while a first attempt was starting.
-  const std::optional<std::string> stop = store.read_text(kStopFile);
-  if (stop && *stop != kStopText) refuse_stranger(store, kStopFile);
+  if (is_foreign(store, kStopFile, kStopText)) refuse_stranger(store, kStopFile);
 }
 
 }  // namespace holdfast

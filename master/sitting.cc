@@ -131,8 +131,12 @@ std::string Sitting::activity() const {
     }
   }
   if (takers.empty()) return "waiting for a replica to evaluate " + subject;
+  // A part without examples is progress too.
+  const auto done =
+      std::ranges::count_if(tasks_, [](const Task& task) { return task.result.has_value(); });
+  const std::string parts = done > 0 ? fmt::format(" and {} of {} parts", done, tasks_.size()) : "";
   return fmt::format(
-      "evaluating {}: {} so far, by {}{}", subject, counted(examples, "example"),
+      "evaluating {}: {}{} so far, by {}{}", subject, counted(examples, "example"), parts,
       takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"),
       holdup);
 }
