@@ -44,7 +44,7 @@ struct Head {
   std::string class_name(std::size_t number) const;
   bool has(std::initializer_list<Metric> any) const;
 
-  /// The most classes, or places in the target, that are each counted on their own.
+  /// The most classes that are each counted on their own.
   std::size_t most_places() const { return 16'384 / heads; }
   /// The most distinct answers that one part of an evaluation ranks exactly.
   std::size_t most_answers() const { return 131'072 / heads; }

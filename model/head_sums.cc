@@ -32,6 +32,9 @@ void add_classes(ClassSums& total, const ClassSums& part) {
   add_each(total.yeses, part.yeses);
 }
 
+/// Room for each value of a small image. Three such arrays fit a message beside a ranking.
+std::size_t most_target_places(const Head& head) { return 65'536 / head.heads; }
+
 /// One for each unit if there is room, or else for each column, or one for all.
 std::size_t places_within(std::size_t most, const Head& head) {
   if (head.units <= most) return head.units;
@@ -42,7 +45,7 @@ std::size_t places_within(std::size_t most, const Head& head) {
 std::size_t places_for_loss(const Head& head) {
   if (head.loss.has_node()) return 0;
   if (head.loss.type != LossType::softmax_cross_entropy) {
-    return places_within(head.most_places(), head);
+    return places_within(most_target_places(head), head);
   }
   return head.columns <= head.most_places() ? head.columns : 0;
 }
@@ -115,7 +118,7 @@ HeadMeter::HeadMeter(const Head& head)
       wants_classes_(head.has({Metric::accuracy, Metric::top_k, Metric::precision, Metric::recall,
                                Metric::f1, Metric::pr_auc, Metric::calibration})),
       wants_ranks_(head.has({Metric::auc, Metric::pr_auc, Metric::calibration})) {
-  const std::size_t places = places_within(head.most_places(), head);
+  const std::size_t places = places_within(most_target_places(head), head);
   const std::size_t target_bins = head.most_answers() / kAnswersPerTargetBin;
   sums_.targets.values.resize(places_for_loss(head));
   if (head.loss.type == LossType::mean_absolute_error || head.loss.type == LossType::huber) {
