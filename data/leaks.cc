@@ -245,6 +245,7 @@ bool refuse_shared_files(const Files& files, const Job& job, const Listing& list
   if (!job.data.train.by_feature.empty() || !job.data.eval.by_feature.empty()) return false;
   const auto copy = find_copy(files, job.data, listing, eval);
   if (!copy) return false;
+  if (eval.files.size() == listing.files.size() && eval.bytes() == listing.bytes()) return true;
   throw InputError(printable(
       fmt::format("the model would be scored on rows that it trains on: data.eval reads {}, a copy "
                   "of {}. Give it other rows, or use data.holdout",

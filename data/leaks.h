@@ -13,8 +13,8 @@ namespace holdfast {
 void refuse_target_among_inputs(const Files& files, const Job& job, const Listing& listing);
 
 /// Evaluation would read a file, an array of one, or a copy of one, that training reads. A
-/// `data.eval` that repeats `data.train` asks for just that, unless it is an archive of parts: then
-/// this returns true.
+/// `data.eval` that repeats `data.train`, or is a copy of all of it, asks for just that, unless it
+/// is an archive of parts: then this returns true.
 bool refuse_shared_files(const Files& files, const Job& job, const Listing& listing,
                          const Listing& eval);
 

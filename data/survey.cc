@@ -96,7 +96,11 @@ class Surveyor {
     }
     const auto eval = listed_.find(Split::eval);
     if (eval != listed_.end() && refuse_shared_files(files_, job_, train->second, eval->second)) {
-      survey_.notes.emplace_back("data.eval is data.train, so the scores are of the training rows");
+      const bool is_copy = job_.data.eval != job_.data.train;
+      (is_copy ? survey_.warnings : survey_.notes)
+          .push_back(
+              fmt::format("data.eval is {}data.train, so the scores are of the training rows",
+                          is_copy ? "a copy of " : ""));
     }
   }
 

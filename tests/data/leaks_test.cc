@@ -89,7 +89,11 @@ TEST_F(Leaks, AnEvaluationFileThatTrainingReadsIsRefusedByAnyPath) {
 
 TEST_F(Leaks, SoIsACopyUnlessItHasNoRows) {
   fs::copy(folder / "data/a.csv", folder / "copy.csv");
-  EXPECT_THAT(verdict({"data.eval=copy.csv"}), HasSubstr("copy.csv, a copy of"));
+  EXPECT_EQ(verdict({"data.eval=copy.csv"}), "accepted");
+  EXPECT_THAT(survey.warnings, Contains(HasSubstr("the scores are of the training rows")));
+  write("more.csv", "c1,c2,c3,The Label\n7,8,9,0\n");
+  EXPECT_THAT(verdict({"data.train=['data', 'more.csv']", "data.eval=copy.csv"}),
+              HasSubstr("copy.csv, a copy of"));
   EXPECT_THAT(verdict({"data.train=['data', 'copy.csv']", "data.holdout={fraction=0.5}"}),
               HasSubstr("has one file as both"));
   write("data/b.csv", "c1,c2,c3,The Label\n");
