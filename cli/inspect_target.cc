@@ -107,11 +107,11 @@ bool TargetPlan::is_class(const std::string& text) const {
 std::size_t find_target(std::span<const KeyProfile> profiles, const std::string& name) {
   Texts names;
   for (const KeyProfile& profile : profiles) names.push_back(profile.key.name);
+  if (names.empty()) throw InputError("the data has no columns");
   auto found = std::ranges::find(names, name);
   if (found == names.end()) found = std::ranges::find(names, loose_name(name), loose_name);
   if (found != names.end()) return static_cast<std::size_t>(found - names.begin());
-  const bool has_no_header =
-      !names.empty() && names.back() == fmt::format("{}{}", kNumberedColumn, names.size());
+  const bool has_no_header = names.back() == fmt::format("{}{}", kNumberedColumn, names.size());
   throw InputError(fmt::format(
       "--target {} is no column; {}", quoted_excerpt(name),
       has_no_header ? fmt::format("the file has no header, so they are {} to {} unless --set "
