@@ -83,6 +83,7 @@ def kill_workers(context: Context, job_file: Path, name: str, settings: Sequence
         follow_first_worker(job)
         ratios = [kill_once(job) for _ in range(context.rounds)]
         run([holdfast.PROGRAM, "stop", model_dir])
+        job.watch_until("its end", lambda: job.process.poll() is not None)
     return verdict(
         f"over {name}, the longest step is {summary(ratios, '.2f')} usual ones, "
         f"target under {TARGET_LONGEST_STEP}",
