@@ -22,6 +22,7 @@ set(others model/safetensors.cc net/frame_reader.cc net/receive_pool.cc protocol
            tests/support/idx.cc)
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)
 add_executable(fuzzer fuzzer.cc ${targets} ${others})
+set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(fuzzer PRIVATE holdfast_data Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB
                                      nlohmann_json::nlohmann_json -fsanitize=fuzzer)
 # Instrumented loops cannot be vectorised.
