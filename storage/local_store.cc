@@ -60,6 +60,16 @@ void drop_unfinished_line(const File& file) {
   if (end < size) file.truncate(end);
 }
 
+/// It looks before it checks the fence, so that a directory which is removed meanwhile is not made
+/// again.
+File open_to_append(const Store& store, const fs::path& path, int access) {
+  std::error_code unknown;
+  const bool has_folder = fs::is_directory(path.parent_path(), unknown);
+  store.check_fence();
+  if (!has_folder) make_folders_for(path);
+  return File::open(path, access | O_CREAT | O_APPEND);
+}
+
 class LocalUpload final : public Upload {
  public:
   LocalUpload(const Store& store, std::string_view name, const fs::path& path,
@@ -156,10 +166,7 @@ std::unique_ptr<ReadableFile> LocalStore::open(std::string_view name) const {
 }
 
 void LocalStore::append(std::string_view name, std::string_view lines) {
-  check_fence();
-  const fs::path path = path_of(name);
-  make_folders_for(path);
-  const File file = File::open(path, O_RDWR | O_CREAT | O_APPEND);
+  const File file = open_to_append(*this, path_of(name), O_RDWR);
   // Without the lock, an unfinished line may be one that is being written.
   if (wait_for_turn(file)) drop_unfinished_line(file);
   file.write(std::as_bytes(std::span(lines)));
@@ -239,9 +246,7 @@ std::string LocalStore::secret(std::string_view name) {
 Log LocalStore::appender(std::string_view name) {
   std::shared_ptr<const File> file;
   try {
-    check_fence();
-    make_folders_for(path_of(name));
-    file = std::make_shared<File>(File::open(path_of(name), O_WRONLY | O_CREAT | O_APPEND));
+    file = std::make_shared<File>(open_to_append(*this, path_of(name), O_WRONLY));
   } catch (const Error&) {
     return [](std::string_view) {};
   }
