@@ -129,7 +129,7 @@ void EventWriter::append(std::string_view records, double time) {
 // TensorBoard holds the file open, and would not notice another that replaced it.
 void EventWriter::append_in_place(std::string_view bytes) const {
   const std::filesystem::path path = std::filesystem::path(folder_) / name_;
-  make_folders_for(path);
+  if (size_ == 0) make_folders_for(path);  // Never again in a directory that has been removed.
   const File file = File::open(path, O_WRONLY | O_CREAT | O_APPEND);
   if (file.size() > size_) file.truncate(size_);  // What a full disk left of the last try.
   file.write(std::as_bytes(std::span(bytes)));
