@@ -16,6 +16,7 @@ RECORDS = 3000
 JOB = """
 [data]
 train = "records"
+allow_leaks = true
 [features]
 x = { type = "number" }
 floats = { type = "passthrough" }
