@@ -135,8 +135,12 @@ class Search {
 
   std::vector<FileEntry> list(std::string_view folder) const {
     std::vector<FileEntry> entries = files_.list(folder);
-    if (order_ == FileOrder::natural)
-      std::ranges::stable_sort(entries, is_naturally_before, &FileEntry::name);
+    if (order_ != FileOrder::natural) return entries;
+    // The bytes decide between "01" and "1".
+    const auto is_before = [](const std::string& a, const std::string& b) {
+      return is_naturally_before(a, b) || (!is_naturally_before(b, a) && a < b);
+    };
+    std::ranges::sort(entries, is_before, &FileEntry::name);
     return entries;
   }
 

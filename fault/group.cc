@@ -1,6 +1,8 @@
 #include "fault/group.h"
 
 #include <algorithm>
+#include <functional>
+#include <iterator>
 #include <set>
 #include <tuple>
 
@@ -64,7 +66,11 @@ WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membersh
                              .is_catching_up = !applicant.has_state && applicant.may_catch_up &&
                                                is_safe && rules.pieces_of_state > 1});
   }
-  std::ranges::stable_partition(group.members, std::logical_not(), &GroupMember::is_catching_up);
+  // Those that catch up come last, and each kind keeps its order.
+  std::vector<GroupMember> newcomers;
+  std::ranges::copy_if(group.members, std::back_inserter(newcomers), &GroupMember::is_catching_up);
+  std::erase_if(group.members, std::mem_fn(&GroupMember::is_catching_up));
+  group.members.insert(group.members.end(), newcomers.begin(), newcomers.end());
   choose_transports(applicants, membership, rules, now, group);
   return group;
 }

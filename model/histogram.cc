@@ -81,8 +81,9 @@ Histogram HistogramBuilder::histogram() const {
 }
 
 std::vector<Bin> falling(std::span<const Bin> bins) {
-  std::vector<Bin> sorted(bins.rbegin(), bins.rend());
-  std::ranges::stable_sort(sorted, std::greater(), &Bin::rank);
+  std::vector<Bin> sorted(bins.begin(), bins.end());
+  std::ranges::sort(sorted, std::greater(),
+                    [](const Bin& bin) { return std::pair(bin.rank, bin.group); });
   return sorted;
 }
 
