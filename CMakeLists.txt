@@ -6,10 +6,12 @@ option(HOLDFAST_FUZZ "Build only the fuzzer, as scripts/fuzz does" OFF)
 set(HOLDFAST_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/toolchain.cmake)
+include(cmake/layers.cmake)
 include(cmake/targets.cmake)
 
 if(HOLDFAST_FUZZ)
-  foreach(folder IN ITEMS base api job storage data tests/fuzz)
+  foreach(folder IN ITEMS core/base core/math core/job core/storage core/params core/provider
+                          model/api data tests/fuzz)
     add_subdirectory(${folder})
   endforeach()
   return()
@@ -17,10 +19,7 @@ endif()
 
 include(cmake/cuda.cmake)
 
-# From the bottom layer up: a folder depends only on those before it.
-set(folders base api job net storage compute data model params protocol fault collectives report master worker
-            ps allreduce launch serve onnx cli)
-foreach(folder IN LISTS folders)
+foreach(folder IN LISTS HOLDFAST_LAYERS)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/install.cmake)

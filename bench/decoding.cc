@@ -8,10 +8,10 @@
 #include <chrono>
 #include <vector>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "data/dataset.h"
 #include "data/survey.h"
-#include "job/job_file.h"
 
 namespace holdfast {
 namespace {

@@ -11,8 +11,8 @@
 #include <numeric>
 #include <string>
 
-#include "base/error.h"
-#include "net/event_loop.h"
+#include "core/base/error.h"
+#include "core/net/event_loop.h"
 
 namespace holdfast {
 namespace {

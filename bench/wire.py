@@ -13,7 +13,7 @@ PAYLOAD_BYTES = 64_000_000
 SECONDS = 1
 TARGET_SHARE = 0.8
 LOOPBACK = "127.0.0.1"
-MOVER = holdfast.PROGRAM.parent / "net" / "wire_bench"
+MOVER = holdfast.PROGRAM.parent / "core" / "net" / "wire_bench"
 IPERF_SETTINGS = {
     "iperf3": [],
     "iperf3, Reno": ["--congestion", "reno"],

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "cli/commands.h"
-#include "job/job_file.h"
-#include "launch/claim.h"
-#include "launch/host.h"
+#include "core/base/text.h"
+#include "core/job/job_file.h"
+#include "core/storage/model_directory.h"
 #include "launch/host_job.h"
-#include "launch/platform.h"
+#include "launch/platforms/platform.h"
 #include "launch/preflight.h"
-#include "launch/rate_check.h"
 #include "launch/stored_job.h"
-#include "launch/warm_start.h"
-#include "storage/model_directory.h"
+#include "launch/supervisor/claim.h"
+#include "launch/supervisor/host.h"
+#include "launch/supervisor/rate_check.h"
+#include "model/warm_start/warm_start.h"
 
 namespace holdfast {
 namespace {

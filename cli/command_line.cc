@@ -6,17 +6,17 @@
 #include <algorithm>
 #include <functional>
 
-#include "base/error.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/export.h"
 #include "cli/serve.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 #include "launch/gpu_trial.h"
-#include "launch/host.h"
-#include "launch/hostfile.h"
-#include "launch/mpirun.h"
-#include "launch/replica.h"
-#include "launch/sagemaker.h"
+#include "launch/launchers/hostfile.h"
+#include "launch/launchers/mpirun.h"
+#include "launch/platforms/sagemaker.h"
+#include "launch/supervisor/host.h"
+#include "launch/supervisor/replica.h"
 
 namespace holdfast {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/chaos_schedule.h"
+#include "cli/chaos/schedule.h"
 #include "launch/train.h"
 
 // Each command prints what it has to say and returns the exit status. It throws InputError for

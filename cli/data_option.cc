@@ -6,9 +6,9 @@
 #include <array>
 #include <filesystem>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/job/table.h"
 #include "data/survey.h"
-#include "job/table.h"
 #include "report/console.h"
 
 namespace holdfast {

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
+#include "core/job/job.h"
 #include "data/survey.h"
-#include "job/job.h"
 
 namespace holdfast {
 

@@ -2,16 +2,16 @@
 
 #include <future>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/data_option.h"
 #include "cli/trained_model.h"
-#include "job/features.h"
-#include "launch/joining.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/storage/file_names.h"
+#include "core/storage/model_directory.h"
+#include "launch/supervisor/joining.h"
 #include "report/cadence.h"
-#include "report/files.h"
 #include "report/json.h"
-#include "storage/model_directory.h"
 #include "worker/evaluator.h"
 
 namespace holdfast {

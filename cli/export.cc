@@ -4,19 +4,19 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/exit_status.h"
-#include "base/text.h"
+#include "checkpoint/exported_table.h"
+#include "checkpoint/frozen_file.h"
+#include "checkpoint/row_chain.h"
 #include "cli/trained_model.h"
-#include "fault/exported_table.h"
-#include "fault/frozen_file.h"
-#include "fault/row_chain.h"
+#include "core/base/error.h"
+#include "core/base/exit_status.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
+#include "core/storage/url.h"
 #include "model/model.h"
-#include "onnx/convert.h"
-#include "onnx/writer.h"
+#include "model/onnx/convert.h"
+#include "model/onnx/writer.h"
 #include "report/console.h"
-#include "report/files.h"
-#include "storage/url.h"
 
 namespace holdfast {
 namespace {

@@ -4,16 +4,16 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/data_option.h"
 #include "cli/trained_model.h"
-#include "data/series_dataset.h"
-#include "data/series_windows.h"
-#include "job/job_file.h"
+#include "core/base/text.h"
+#include "core/job/job_file.h"
+#include "core/storage/model_directory.h"
+#include "data/series/series_dataset.h"
+#include "data/series/series_windows.h"
+#include "model/predict/prediction_text.h"
 #include "report/cadence.h"
-#include "serve/prediction_text.h"
-#include "storage/model_directory.h"
 
 namespace holdfast {
 namespace {

@@ -9,11 +9,11 @@
 #include <cstdlib>
 #include <initializer_list>
 
-#include "base/error.h"
-#include "base/exit_status.h"
 #include "cli/command_line.h"
+#include "core/base/error.h"
+#include "core/base/exit_status.h"
+#include "core/job/job_file.h"
 #include "include/holdfast/holdfast.h"
-#include "job/job_file.h"
 #include "model/layers/custom_check.h"
 #include "report/console.h"
 

@@ -7,10 +7,10 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/exit_status.h"
-#include "base/text.h"
 #include "cli/trained_model.h"
-#include "launch/host.h"
+#include "core/base/exit_status.h"
+#include "core/base/text.h"
+#include "launch/supervisor/host.h"
 #include "report/console.h"
 #include "serve/http_server.h"
 #include "serve/responder_pool.h"

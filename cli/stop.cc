@@ -2,12 +2,12 @@
 
 #include <thread>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/watched_job.h"
-#include "launch/joining.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
+#include "launch/supervisor/joining.h"
 #include "report/cadence.h"
-#include "report/files.h"
 
 namespace holdfast {
 namespace {

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
 #include "cli/commands.h"
-#include "launch/hostfile.h"
-#include "launch/mpirun.h"
-#include "launch/platform.h"
-#include "launch/sagemaker.h"
-#include "launch/srun.h"
+#include "launch/launchers/hostfile.h"
+#include "launch/launchers/mpirun.h"
+#include "launch/launchers/srun.h"
+#include "launch/platforms/platform.h"
+#include "launch/platforms/sagemaker.h"
 
 namespace holdfast {
 namespace {

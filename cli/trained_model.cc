@@ -4,12 +4,12 @@
 
 #include <charconv>
 
+#include "checkpoint/catalogue.h"
 #include "cli/watched_job.h"
-#include "fault/catalogue.h"
+#include "core/storage/file_names.h"
 #include "model/export.h"
 #include "model/model.h"
 #include "report/console.h"
-#include "report/files.h"
 
 namespace holdfast {
 namespace {

@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
-#include "fault/saved_weights.h"
-#include "job/job.h"
-#include "storage/model_directory.h"
+#include "checkpoint/saved_weights.h"
+#include "core/job/job.h"
+#include "core/storage/model_directory.h"
 
 namespace holdfast {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/error.h"
-#include "report/files.h"
+#include "core/base/error.h"
+#include "core/storage/file_names.h"
 
 namespace holdfast {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/storage/model_directory.h"
 #include "report/status.h"
-#include "storage/model_directory.h"
 
 namespace holdfast {
 

@@ -57,17 +57,17 @@ if(HOLDFAST_CUDA)
 endif()
 set(HOLDFAST_HAS_CUDA ${has_cuda} CACHE INTERNAL "The scripts read it")
 
-# Programs find the modules as they would a library: see base/module.h.
+# Programs find the modules as they would a library: see core/base/module.h.
 set(HOLDFAST_MODULE_DIR ${PROJECT_BINARY_DIR}/modules)
 list(APPEND CMAKE_BUILD_RPATH ${HOLDFAST_MODULE_DIR})
 add_custom_target(modules)
 
 # holdfast_module(NAME SOURCES ... [LIBRARIES ...]): libholdfast_NAME.so, to be loaded at run time.
-# It links none of the project's archives: it has their headers, base/error.cc and fmt.
+# It links none of the project's archives: it has their headers, core/base/error.cc and fmt.
 function(holdfast_module name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
   find_package(fmt REQUIRED)
-  set(sources ${PROJECT_SOURCE_DIR}/base/error.cc)
+  set(sources ${PROJECT_SOURCE_DIR}/core/base/error.cc)
   foreach(source IN LISTS arg_SOURCES)
     if(source MATCHES "\\.cu$")
       holdfast_compile_kernels(${source} source)

@@ -5,9 +5,8 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # From the top layer down, which is the order to link them in.
-set(HOLDFAST_ARCHIVES ${folders})
+holdfast_targets_of(HOLDFAST_ARCHIVES ${HOLDFAST_LAYERS})
 list(REVERSE HOLDFAST_ARCHIVES)
-list(TRANSFORM HOLDFAST_ARCHIVES PREPEND holdfast_)
 set(HOLDFAST_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/holdfast)
 
 # It must still find an MPI that is not the system's.

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "collectives/exchange.h"
-#include "params/blocks.h"
-#include "params/tree.h"
+#include "core/params/blocks.h"
+#include "core/params/tree.h"
 
 namespace holdfast {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "net/runtime.h"
-#include "protocol/codec.h"
+#include "core/net/runtime.h"
+#include "core/protocol/codec.h"
 
 namespace holdfast {
 

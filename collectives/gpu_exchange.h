@@ -7,7 +7,7 @@
 
 #include "collectives/host_exchange.h"
 #include "collectives/nccl_link.h"
-#include "compute/vector_math.h"
+#include "core/math/vector_math.h"
 
 namespace holdfast {
 

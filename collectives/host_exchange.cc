@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "protocol/actor.h"
+#include "core/base/error.h"
+#include "core/protocol/actor.h"
 
 namespace holdfast {
 

@@ -4,9 +4,9 @@
 #include <optional>
 #include <utility>
 
-#include "base/log.h"
 #include "collectives/exchange.h"
-#include "protocol/peer.h"
+#include "core/base/log.h"
+#include "core/protocol/peer.h"
 
 namespace holdfast {
 

@@ -13,7 +13,7 @@
 #include <set>
 #include <vector>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 // MPI's own collectives are not used: they add in an order of their own, do not say whom they wait
 // for, and a dead rank would have to help make their next communicator.

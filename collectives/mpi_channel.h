@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "base/buffer.h"
+#include "core/base/buffer.h"
 
 namespace holdfast {
 

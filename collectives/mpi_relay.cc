@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
-#include "base/thread.h"
 #include "collectives/mpi_channel.h"
 #include "collectives/poll_pacer.h"
-#include "net/event_loop.h"
-#include "protocol/actor.h"
+#include "core/base/error.h"
+#include "core/base/thread.h"
+#include "core/net/event_loop.h"
+#include "core/protocol/actor.h"
 
 namespace holdfast {
 namespace {

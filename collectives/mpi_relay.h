@@ -4,8 +4,8 @@
 #include <span>
 #include <thread>
 
-#include "base/address.h"
-#include "net/net_options.h"
+#include "core/base/address.h"
+#include "core/net/net_options.h"
 
 namespace holdfast {
 

@@ -1,7 +1,7 @@
 #include "collectives/nccl.h"
 
-#include "base/module.h"
 #include "collectives/nccl/module.h"
+#include "core/base/module.h"
 
 namespace holdfast {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "base/buffer.h"
-#include "base/clock.h"
+#include "core/base/buffer.h"
+#include "core/base/clock.h"
 
 // All that the project asks of NCCL. It lives in a module that these functions load, and the tests
 // emulate it. Every call blocks, and throws Error if NCCL fails or cannot be loaded.

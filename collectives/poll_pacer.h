@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/clock.h"
+#include "core/base/clock.h"
 
 namespace holdfast {
 

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "base/random.h"
 #include "compute/matrix.h"
+#include "core/base/random.h"
 
 namespace holdfast {
 

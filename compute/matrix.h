@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <span>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 

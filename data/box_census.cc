@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "data/box_packer.h"
-#include "job/value.h"
+#include "core/base/text.h"
+#include "core/job/value.h"
+#include "data/features/box_packer.h"
 
 namespace holdfast {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/batch.h"
-#include "data/packer.h"
+#include "data/batch.h"
+#include "data/features/packer.h"
 #include "data/sample_check.h"
 
 namespace holdfast {

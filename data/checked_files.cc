@@ -3,7 +3,7 @@
 #include <atomic>
 #include <utility>
 
-#include "base/hash.h"
+#include "core/base/hash.h"
 
 namespace holdfast {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {

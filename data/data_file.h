@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "storage/files.h"
+#include "core/storage/files.h"
 
 namespace holdfast {
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/text.h"
-#include "data/idx_dataset.h"
-#include "data/read_ahead.h"
-#include "data/series_dataset.h"
-#include "data/streaming_dataset.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "data/lanes/idx_dataset.h"
+#include "data/lanes/read_ahead.h"
+#include "data/lanes/streaming_dataset.h"
+#include "data/series/series_dataset.h"
 
 namespace holdfast {
 

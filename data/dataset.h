@@ -6,10 +6,10 @@
 #include <span>
 #include <string>
 
-#include "base/batch.h"
-#include "base/cursor.h"
-#include "base/random.h"
-#include "job/job.h"
+#include "core/base/cursor.h"
+#include "core/base/random.h"
+#include "core/job/job.h"
+#include "data/batch.h"
 
 namespace holdfast {
 

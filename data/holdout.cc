@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "data/lane_plan.h"
+#include "data/lanes/lane_plan.h"
 #include "data/parallel.h"
 #include "data/record_source.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/job/job.h"
 #include "data/listing.h"
-#include "job/job.h"
 
 namespace holdfast {
 

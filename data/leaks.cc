@@ -9,12 +9,12 @@
 #include <set>
 #include <utility>
 
-#include "base/error.h"
-#include "base/text.h"
-#include "data/packer.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/job/model_schema.h"
+#include "core/job/value.h"
+#include "data/features/packer.h"
 #include "data/record_source.h"
-#include "job/model_schema.h"
-#include "job/value.h"
 
 namespace holdfast {
 namespace {

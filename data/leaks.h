@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/job/job.h"
 #include "data/listing.h"
-#include "job/job.h"
 
 // Ways in which a job's scores would be of answers that the model was shown. Each of these throws
 // InputError for its own. The listings are of `data.train` unless they are named otherwise.

@@ -6,9 +6,9 @@
 #include <charconv>
 #include <map>
 
-#include "base/error.h"
-#include "base/hash.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/hash.h"
+#include "core/base/text.h"
 #include "data/data_file.h"
 #include "data/parallel.h"
 

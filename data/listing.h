@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/storage/files.h"
 #include "data/checked_files.h"
-#include "storage/files.h"
 
 namespace holdfast {
 

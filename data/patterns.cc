@@ -8,9 +8,9 @@
 #include <functional>
 #include <unordered_set>
 
-#include "base/error.h"
-#include "base/hash.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/hash.h"
+#include "core/base/text.h"
 #include "data/data_file.h"
 
 namespace holdfast {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/job/job.h"
 #include "data/listing.h"
-#include "job/job.h"
 
 namespace holdfast {
 

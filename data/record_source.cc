@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/random.h"
-#include "base/text.h"
-#include "data/box_packer.h"
-#include "data/id_packer.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/job/value.h"
+#include "data/features/box_packer.h"
+#include "data/features/id_packer.h"
+#include "data/lanes/permutation.h"
 #include "data/limits.h"
-#include "data/permutation.h"
-#include "job/features.h"
-#include "job/value.h"
 
 namespace holdfast {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "data/dataset.h"
-#include "data/format.h"
+#include "data/formats/format.h"
 #include "data/listing.h"
 
 namespace holdfast {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "data/record_source.h"
 
 namespace holdfast {

@@ -8,11 +8,11 @@
 #include <set>
 #include <utility>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/job/value.h"
 #include "data/box_census.h"
-#include "data/entries.h"
-#include "job/features.h"
-#include "job/value.h"
+#include "data/features/entries.h"
 
 namespace holdfast {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/row_sketch.h"
+#include "core/provider/row_sketch.h"
 #include "data/sample.h"
 
 namespace holdfast {

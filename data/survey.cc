@@ -8,20 +8,20 @@
 #include <thread>
 #include <utility>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/storage/url.h"
+#include "data/features/label_map.h"
+#include "data/features/learning.h"
 #include "data/holdout.h"
-#include "data/idx_dataset.h"
-#include "data/label_map.h"
+#include "data/lanes/idx_dataset.h"
 #include "data/leaks.h"
-#include "data/learning.h"
 #include "data/limits.h"
 #include "data/parallel.h"
 #include "data/patterns.h"
 #include "data/sample_check.h"
-#include "data/series_dataset.h"
+#include "data/series/series_dataset.h"
 #include "data/watched_files.h"
-#include "storage/url.h"
 
 namespace holdfast {
 namespace {

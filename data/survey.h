@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "base/log.h"
+#include "core/base/log.h"
+#include "core/provider/row_sketch.h"
 #include "data/dataset.h"
-#include "data/row_sketch.h"
 
 namespace holdfast {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "storage/files.h"
+#include "core/storage/files.h"
 
 namespace holdfast {
 

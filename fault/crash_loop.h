@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "protocol/control_messages.h"
+#include "core/protocol/control_messages.h"
 
 namespace holdfast {
 

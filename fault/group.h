@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "core/job/job.h"
+#include "core/params/blocks.h"
 #include "fault/membership.h"
-#include "job/job.h"
-#include "params/blocks.h"
 
 // Who should be in the group of an all-reduce job, as functions of who is in the job now.
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/ids.h"
+#include "core/base/ids.h"
 
 namespace holdfast {
 

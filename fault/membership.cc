@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "net/runtime.h"
-#include "protocol/control_messages.h"
+#include "core/net/runtime.h"
+#include "core/protocol/control_messages.h"
 
 namespace holdfast {
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <span>
 
-#include "protocol/plan.h"
+#include "core/protocol/plan.h"
 
 // Recovery plans for parameters, as pure functions from one placement to the next.
 

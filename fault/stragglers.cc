@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/text.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {

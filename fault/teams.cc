@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "params/tree.h"
+#include "core/params/tree.h"
 
 namespace holdfast {
 namespace {

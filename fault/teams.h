@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "protocol/team.h"
+#include "core/protocol/team.h"
 
 namespace holdfast {
 

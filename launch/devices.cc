@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/error.h"
-#include "base/text.h"
 #include "compute/cpu/bf16_factors.h"
-#include "compute/cpu/vector.h"
-#include "job/job.h"
+#include "compute/cpu/cpu_device.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/job/job.h"
 #include "launch/gpu_trial.h"
-#include "launch/host.h"
-#include "launch/vigil.h"
+#include "launch/supervisor/host.h"
+#include "launch/supervisor/startup_watchdog.h"
 
 namespace holdfast {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compute/cuda/gpus.h"
-#include "job/cluster_spec.h"
+#include "core/job/cluster_spec.h"
 
 namespace holdfast {
 

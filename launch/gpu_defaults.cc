@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "job/model_schema.h"
+#include "core/job/model_schema.h"
 #include "launch/stored_job.h"
-#include "launch/strategy.h"
+#include "launch/supervisor/strategy.h"
 
 namespace holdfast {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "launch/launchers.h"
+#include "launch/launchers/launchers.h"
 
 // A job's defaults suit CPUs. These change what it leaves open to suit GPUs, and do nothing if
 // there are none.

@@ -10,14 +10,14 @@
 #include <cstring>
 #include <list>
 
-#include "base/exit_status.h"
-#include "base/memory_file.h"
-#include "base/text.h"
+#include "checkpoint/manifest.h"
 #include "compute/cuda/gpu_math.h"
+#include "core/base/exit_status.h"
+#include "core/base/memory_file.h"
+#include "core/base/text.h"
 #include "data/dataset.h"
-#include "fault/manifest.h"
-#include "launch/child_processes.h"
-#include "launch/host.h"
+#include "launch/supervisor/child_processes.h"
+#include "launch/supervisor/host.h"
 #include "model/graph.h"
 #include "model/id_finder.h"
 #include "model/model.h"

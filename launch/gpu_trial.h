@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compute/cuda/gpus.h"
-#include "job/job.h"
+#include "core/job/job.h"
 
 // A driver, a library or a card can be wrong in ways that no call reports. So `train.device =
 // "auto"` takes a GPU only once it has computed a few of the job's examples as the CPU does.

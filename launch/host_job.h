@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "launch/launchers.h"
+#include "launch/launchers/launchers.h"
 #include "launch/preflight.h"
 
 namespace holdfast {

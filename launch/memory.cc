@@ -8,10 +8,10 @@
 #include <limits>
 #include <vector>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/params/optimizer.h"
 #include "model/graph.h"
-#include "params/optimizer.h"
 
 namespace holdfast {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "job/cluster_spec.h"
+#include "core/job/cluster_spec.h"
 #include "model/model.h"
 
 namespace holdfast {

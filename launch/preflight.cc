@@ -4,24 +4,24 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/net/job_key.h"
+#include "core/storage/file_names.h"
+#include "core/storage/model_directory.h"
+#include "core/storage/url.h"
 #include "data/listing.h"
-#include "job/features.h"
 #include "launch/memory.h"
-#include "launch/positive_class.h"
-#include "launch/scoring.h"
-#include "launch/seen_rows.h"
 #include "launch/stored_job.h"
-#include "launch/training_checks.h"
-#include "launch/vigil.h"
-#include "launch/warm_start.h"
-#include "net/job_key.h"
+#include "launch/supervisor/scoring.h"
+#include "launch/supervisor/startup_watchdog.h"
+#include "model/provider/positive_class.h"
+#include "model/provider/training_checks.h"
+#include "model/warm_start/seen_rows.h"
+#include "model/warm_start/warm_start.h"
 #include "report/cadence.h"
 #include "report/console.h"
 #include "report/event.h"
-#include "report/files.h"
-#include "storage/model_directory.h"
-#include "storage/url.h"
 
 namespace holdfast {
 namespace {

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/manifest.h"
+#include "core/job/cluster_spec.h"
+#include "core/storage/store.h"
 #include "data/survey.h"
-#include "fault/manifest.h"
-#include "job/cluster_spec.h"
 #include "launch/devices.h"
 #include "model/model.h"
-#include "storage/store.h"
 
 namespace holdfast {
 

@@ -2,14 +2,14 @@
 
 #include <vector>
 
-#include "base/error.h"
-#include "fault/catalogue.h"
-#include "fault/manifest.h"
-#include "job/job_file.h"
-#include "launch/vigil.h"
-#include "report/files.h"
-#include "storage/model_directory.h"
-#include "storage/unavailable.h"
+#include "checkpoint/catalogue.h"
+#include "checkpoint/manifest.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
+#include "core/storage/file_names.h"
+#include "core/storage/model_directory.h"
+#include "core/storage/unavailable.h"
+#include "launch/supervisor/startup_watchdog.h"
 
 namespace holdfast {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "job/job.h"
+#include "core/job/job.h"
 
 // Both block for up to `cluster.wait_seconds`, and throw Unavailable if a bucket stays so. They say
 // nothing of a directory that is unfit: the checks do.

@@ -5,23 +5,23 @@
 #include <algorithm>
 #include <set>
 
-#include "job/job_file.h"
-#include "launch/claim.h"
+#include "core/job/job_file.h"
+#include "core/storage/unavailable.h"
 #include "launch/gpu_defaults.h"
-#include "launch/host.h"
 #include "launch/host_job.h"
-#include "launch/joining.h"
-#include "launch/mpi_world.h"
-#include "launch/mpirun.h"
-#include "launch/platform.h"
-#include "launch/post.h"
-#include "launch/sagemaker.h"
-#include "launch/srun.h"
+#include "launch/launchers/mpi_world.h"
+#include "launch/launchers/mpirun.h"
+#include "launch/launchers/srun.h"
+#include "launch/platforms/platform.h"
+#include "launch/platforms/sagemaker.h"
 #include "launch/stored_job.h"
-#include "launch/strategy.h"
-#include "launch/vigil.h"
+#include "launch/supervisor/claim.h"
+#include "launch/supervisor/host.h"
+#include "launch/supervisor/host_setup.h"
+#include "launch/supervisor/joining.h"
+#include "launch/supervisor/startup_watchdog.h"
+#include "launch/supervisor/strategy.h"
 #include "report/json.h"
-#include "storage/unavailable.h"
 
 namespace holdfast {
 namespace {

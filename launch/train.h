@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
-#include "launch/handover.h"
-#include "launch/launchers.h"
-#include "protocol/control_messages.h"
+#include "core/base/error.h"
+#include "core/protocol/control_messages.h"
+#include "launch/launchers/launchers.h"
+#include "launch/platforms/artifact_uploader.h"
 #include "report/console.h"
 
 namespace holdfast {

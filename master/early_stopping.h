@@ -4,9 +4,9 @@
 #include <span>
 #include <string_view>
 
-#include "base/ids.h"
-#include "job/job.h"
-#include "protocol/plan.h"
+#include "core/base/ids.h"
+#include "core/job/job.h"
+#include "core/protocol/plan.h"
 
 namespace holdfast {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "fault/catalogue.h"
-#include "master/capacity.h"
-#include "report/files.h"
+#include "checkpoint/catalogue.h"
+#include "core/storage/file_names.h"
+#include "fault/capacity.h"
 
 namespace holdfast {
 

@@ -5,15 +5,15 @@
 #include <set>
 #include <string>
 
-#include "master/allowance.h"
-#include "master/coroner.h"
-#include "master/departures.h"
-#include "master/ending.h"
-#include "master/finale.h"
+#include "fault/admission.h"
+#include "fault/crash_policy.h"
+#include "fault/departures.h"
+#include "fault/rate_limiter.h"
+#include "fault/recovery_reporter.h"
+#include "fault/straggler_policy.h"
+#include "master/job_finisher.h"
 #include "master/monitor.h"
-#include "master/reception.h"
-#include "master/recoveries.h"
-#include "master/referee.h"
+#include "master/result_writer.h"
 
 namespace holdfast {
 

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <memory>
 
-#include "base/text.h"
-#include "report/files.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
 
 namespace holdfast {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "master/planner.h"
+#include "fault/planner.h"
 #include "master/plotter.h"
 #include "report/cadence.h"
 #include "report/meter.h"

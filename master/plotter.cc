@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "params/optimizer.h"
+#include "core/params/optimizer.h"
 
 namespace holdfast {
 namespace {

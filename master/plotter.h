@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "master/journal.h"
 #include "master/profiler.h"
+#include "report/event_log.h"
 #include "report/meter.h"
 
 namespace holdfast {

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "protocol/control_messages.h"
+#include "core/protocol/control_messages.h"
 #include "report/step_time.h"
 
 namespace holdfast {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "job/job.h"
+#include "core/job/job.h"
 #include "model/network.h"
 
 namespace holdfast {

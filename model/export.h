@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "job/job.h"
-#include "model/parameters.h"
-#include "storage/files.h"
+#include "core/job/job.h"
+#include "core/params/layout.h"
+#include "core/storage/files.h"
 
 // The bytes of an exported model. Nothing in them varies between runs.
 

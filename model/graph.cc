@@ -9,12 +9,12 @@
 #include <string_view>
 #include <utility>
 
-#include "base/error.h"
-#include "base/text.h"
-#include "job/features.h"
-#include "job/model_schema.h"
-#include "model/head.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/job/model_schema.h"
 #include "model/layers/types.h"
+#include "model/metrics/head.h"
 
 namespace holdfast {
 namespace {

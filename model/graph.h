@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include "base/shape.h"
-#include "job/job.h"
-#include "model/parameters.h"
+#include "core/base/shape.h"
+#include "core/job/job.h"
+#include "core/params/layout.h"
 
 namespace holdfast {
 

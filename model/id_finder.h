@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "base/batch.h"
-#include "base/rows.h"
-#include "model/parameters.h"
+#include "core/base/rows.h"
+#include "core/params/layout.h"
+#include "data/batch.h"
 
 namespace holdfast {
 

@@ -6,7 +6,7 @@
 
 #include "compute/cpu/cpu_device.h"
 #include "compute/cuda/gpu_device.h"
-#include "job/model_schema.h"
+#include "core/job/model_schema.h"
 #include "model/clipping.h"
 #include "model/graph.h"
 #include "model/network.h"

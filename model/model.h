@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "base/log.h"
-#include "base/shape.h"
 #include "compute/cuda/accelerator.h"
-#include "job/job.h"
-#include "model/parameters.h"
+#include "core/base/log.h"
+#include "core/base/shape.h"
+#include "core/job/job.h"
+#include "core/params/layout.h"
 #include "model/trainable.h"
 
 namespace holdfast {

@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "base/error.h"
-#include "job/job_file.h"
-#include "job/json_text.h"
-#include "job/value.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
+#include "core/job/json_text.h"
+#include "core/job/value.h"
 #include "model/export.h"
 
 namespace holdfast {

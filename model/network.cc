@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "model/layers/types.h"
 
 namespace holdfast {

@@ -8,10 +8,10 @@
 #include <span>
 #include <vector>
 
-#include "base/batch.h"
-#include "base/random.h"
 #include "compute/crossing.h"
 #include "compute/device.h"
+#include "core/base/random.h"
+#include "data/batch.h"
 #include "model/graph.h"
 #include "model/layers/layer.h"
 

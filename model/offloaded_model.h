@@ -5,7 +5,7 @@
 #include <span>
 
 #include "compute/device.h"
-#include "job/job.h"
+#include "core/job/job.h"
 #include "model/trainable.h"
 
 namespace holdfast {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <span>
 
-#include "base/batch.h"
-#include "base/random.h"
+#include "core/base/random.h"
+#include "data/batch.h"
 
 namespace holdfast {
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "base/copy.h"
-#include "base/error.h"
-#include "params/gradient_coding.h"
-#include "protocol/parcel.h"
+#include "core/base/copy.h"
+#include "core/base/error.h"
+#include "core/params/gradient_coding.h"
+#include "core/protocol/packed_arrays.h"
 
 namespace holdfast {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "protocol/peer.h"
+#include "core/protocol/peer.h"
 #include "ps/shard_state.h"
 
 namespace holdfast {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/params/divisor.h"
 #include "data/dataset.h"
-#include "params/divisor.h"
 
 namespace holdfast {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "params/tree.h"
-#include "ps/feed.h"
+#include "core/params/tree.h"
+#include "ps/replicator.h"
 #include "ps/saver.h"
 #include "ps/shard_state.h"
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "compute/cpu/vector.h"
-#include "fault/row_file.h"
-#include "fault/shard_file.h"
+#include "checkpoint/row_file.h"
+#include "checkpoint/shard_file.h"
+#include "core/base/text.h"
+#include "core/math/vector.h"
 
 namespace holdfast {
 

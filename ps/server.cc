@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "fault/manifest.h"
+#include "checkpoint/manifest.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "protocol/master_link.h"
+#include "core/protocol/master_link.h"
 #include "ps/follower.h"
 #include "ps/primary.h"
 

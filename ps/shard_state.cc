@@ -1,7 +1,7 @@
 #include "ps/shard_state.h"
 
-#include "fault/row_chain.h"
-#include "fault/shard_file.h"
+#include "checkpoint/row_chain.h"
+#include "checkpoint/shard_file.h"
 
 namespace holdfast {
 namespace {

@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "params/row_sums.h"
-#include "params/row_table.h"
-#include "params/versions.h"
-#include "protocol/actor.h"
+#include "core/params/row_sums.h"
+#include "core/params/row_table.h"
+#include "core/params/versions.h"
+#include "core/protocol/actor.h"
 
 namespace holdfast {
 

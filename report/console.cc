@@ -9,7 +9,7 @@
 #include <chrono>
 #include <cstdlib>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "report/json.h"
 
 namespace holdfast {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
-#include "base/thread.h"
+#include "core/base/error.h"
+#include "core/base/thread.h"
+#include "core/storage/file_names.h"
 #include "report/event.h"
-#include "report/files.h"
 #include "report/page.h"
 
 namespace holdfast {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "base/log.h"
+#include "core/base/log.h"
 #include "report/history.h"
 #include "report/tensorboard.h"
 

@@ -1,6 +1,6 @@
 #include "report/event.h"
 
-#include "base/clock.h"
+#include "core/base/clock.h"
 #include "report/json.h"
 
 namespace holdfast {

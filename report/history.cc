@@ -7,7 +7,7 @@
 #include <array>
 #include <cmath>
 
-#include "base/text.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {

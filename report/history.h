@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "report/audience.h"
+#include "report/job_observer.h"
 
 namespace holdfast {
 

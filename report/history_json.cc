@@ -1,6 +1,6 @@
 #include <charconv>
 
-#include "report/files.h"
+#include "core/storage/file_names.h"
 #include "report/history.h"
 #include "report/json.h"
 

@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
-#include "base/address.h"
-#include "base/error.h"
+#include "core/base/address.h"
+#include "core/base/error.h"
+#include "core/storage/store.h"
 #include "report/status.h"
-#include "storage/store.h"
 
 // For source files only: this header is slow to compile.
 

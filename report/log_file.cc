@@ -8,9 +8,9 @@
 #include <mutex>
 #include <utility>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
 #include "report/console.h"
-#include "report/files.h"
 
 namespace holdfast {
 namespace {

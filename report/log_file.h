@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "base/log.h"
-#include "storage/model_directory.h"
+#include "core/base/log.h"
+#include "core/storage/model_directory.h"
 
 namespace holdfast {
 

@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "base/clock.h"
+#include "core/base/clock.h"
 
 namespace holdfast {
 

@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "base/error.h"
-#include "net/socket.h"
+#include "core/base/error.h"
+#include "core/net/socket.h"
 
 namespace holdfast {
 

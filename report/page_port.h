@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/address.h"
-#include "base/file_descriptor.h"
+#include "core/base/address.h"
+#include "core/base/file_descriptor.h"
 
 namespace holdfast {
 

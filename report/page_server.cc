@@ -13,10 +13,10 @@
 #include <cerrno>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/thread.h"
-#include "net/listener.h"
+#include "core/base/clock.h"
+#include "core/base/error.h"
+#include "core/base/thread.h"
+#include "core/net/listener.h"
 #include "report/page_port.h"
 
 namespace holdfast {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <thread>
 
-#include "base/address.h"
-#include "base/file_descriptor.h"
+#include "core/base/address.h"
+#include "core/base/file_descriptor.h"
 
 namespace holdfast {
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "report/bottleneck.h"
 #include "report/event.h"
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "base/text.h"
-#include "report/files.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
 #include "report/json.h"
 
 namespace holdfast {

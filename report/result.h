@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "base/exit_status.h"
-#include "base/ids.h"
+#include "core/base/exit_status.h"
+#include "core/base/ids.h"
+#include "core/storage/store.h"
 #include "report/score_notes.h"
-#include "storage/store.h"
 
 namespace holdfast {
 

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "report/json.h"
 #include "report/result.h"
 

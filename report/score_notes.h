@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/score.h"
+#include "core/provider/score.h"
 
 namespace holdfast {
 

@@ -1,6 +1,6 @@
 #include "report/site.h"
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "report/page.h"
 #include "report/prometheus.h"
 

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
 #include "report/bottleneck.h"
-#include "report/files.h"
 #include "report/json.h"
 
 namespace holdfast {

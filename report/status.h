@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/ids.h"
+#include "core/base/ids.h"
+#include "core/storage/store.h"
 #include "report/result.h"
 #include "report/step_time.h"
-#include "storage/store.h"
 
 namespace holdfast {
 

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <protozero/pbf_writer.hpp>
 
-#include "data/formats/tfrecord_frame.h"
-#include "storage/file.h"
-#include "storage/url.h"
+#include "core/base/hash.h"
+#include "core/storage/file.h"
+#include "core/storage/url.h"
 
 namespace holdfast {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "report/audience.h"
-#include "storage/model_directory.h"
+#include "core/storage/model_directory.h"
+#include "report/job_observer.h"
 
 // TensorBoard's event files: TFRecord files of Event messages.
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "serve/http.h"
 
 namespace holdfast {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "data/byte_stream.h"
 #include "data/data_file.h"
+#include "data/formats/byte_stream.h"
 
 namespace holdfast {
 

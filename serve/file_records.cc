@@ -6,13 +6,13 @@
 #include <limits>
 #include <utility>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "data/features/packer.h"
 #include "data/formats/libsvm.h"
 #include "data/formats/table.h"
 #include "data/formats/table_layout.h"
 #include "data/formats/table_sample.h"
-#include "data/packer.h"
-#include "job/features.h"
 #include "serve/body_file.h"
 #include "serve/http.h"
 

@@ -1,7 +1,7 @@
 #include "serve/http.h"
 
+#include "core/job/json_text.h"
 #include "data/formats/encoding.h"
-#include "job/json_text.h"
 
 namespace holdfast {
 

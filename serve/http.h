@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/clock.h"
-#include "base/error.h"
+#include "core/base/clock.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 

@@ -10,9 +10,9 @@
 #include <cerrno>
 #include <charconv>
 
-#include "base/text.h"
-#include "base/thread.h"
-#include "net/listener.h"
+#include "core/base/text.h"
+#include "core/base/thread.h"
+#include "core/net/listener.h"
 
 // Beast parses, and the waiting is done here, so that a deadline covers a whole head or body: a
 // client cannot keep its place by sending a byte now and then.

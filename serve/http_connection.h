@@ -7,9 +7,9 @@
 #include <string>
 #include <thread>
 
-#include "base/file_descriptor.h"
-#include "base/log.h"
-#include "net/doorbell.h"
+#include "core/base/file_descriptor.h"
+#include "core/base/log.h"
+#include "core/net/doorbell.h"
 #include "serve/http.h"
 
 namespace holdfast {

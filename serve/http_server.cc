@@ -9,8 +9,8 @@
 #include <array>
 #include <cerrno>
 
-#include "base/text.h"
-#include "net/socket.h"
+#include "core/base/text.h"
+#include "core/net/socket.h"
 
 namespace holdfast {
 namespace {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <list>
 
-#include "base/address.h"
+#include "core/base/address.h"
 #include "serve/http_connection.h"
 
 namespace holdfast {

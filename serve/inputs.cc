@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/job/value.h"
 #include "data/formats/table_layout.h"
-#include "job/value.h"
 
 namespace holdfast {
 

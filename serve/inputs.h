@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/job/job.h"
 #include "data/record.h"
-#include "data/series_table.h"
-#include "job/job.h"
+#include "data/series/series_table.h"
 
 namespace holdfast {
 

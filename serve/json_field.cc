@@ -8,12 +8,12 @@
 #include <cmath>
 #include <limits>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "data/features/packer.h"
 #include "data/formats/encoding.h"
 #include "data/formats/numbers.h"
 #include "data/formats/pixels.h"
-#include "data/packer.h"
 
 namespace holdfast {
 namespace {

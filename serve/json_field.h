@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "core/job/job.h"
 #include "data/record.h"
-#include "job/job.h"
 #include "serve/json_tree.h"
 
 namespace holdfast {

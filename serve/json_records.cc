@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
-#include "base/text.h"
-#include "data/packer.h"
-#include "job/features.h"
-#include "job/value.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/job/value.h"
+#include "data/features/packer.h"
 #include "serve/body_file.h"
 #include "serve/json_field.h"
 

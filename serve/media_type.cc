@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
+#include "data/features/image.h"
 #include "data/formats/numbers.h"
-#include "data/image.h"
 #include "serve/http.h"
 
 namespace holdfast {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "data/byte_stream.h"
+#include "data/formats/byte_stream.h"
 
 // What a request's headers say of its body, and of the answer that it wants. Letter case does not
 // matter. Each function throws Refusal, naming the header and what it may be.

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "data/image.h"
-#include "data/series_rows.h"
-#include "data/series_windows.h"
-#include "job/value.h"
+#include "core/base/text.h"
+#include "core/job/value.h"
+#include "data/features/image.h"
+#include "data/series/series_rows.h"
+#include "data/series/series_windows.h"
+#include "model/predict/prediction_text.h"
 #include "serve/body_file.h"
 #include "serve/file_records.h"
 #include "serve/json_records.h"
-#include "serve/prediction_text.h"
 
 namespace holdfast {
 namespace {

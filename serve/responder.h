@@ -5,11 +5,11 @@
 #include <memory>
 #include <string>
 
-#include "data/entries.h"
+#include "data/features/entries.h"
+#include "model/predict/predictor.h"
 #include "serve/http.h"
 #include "serve/inputs.h"
 #include "serve/media_type.h"
-#include "serve/predictor.h"
 
 namespace holdfast {
 

@@ -1,6 +1,6 @@
 #include "serve/responder_pool.h"
 
-#include "base/thread.h"
+#include "core/base/thread.h"
 
 namespace holdfast {
 

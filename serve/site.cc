@@ -5,8 +5,8 @@
 #include <charconv>
 #include <string_view>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {

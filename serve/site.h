@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "base/address.h"
+#include "core/base/address.h"
 
 namespace holdfast {
 

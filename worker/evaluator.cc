@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/error.h"
-#include "model/evaluation.h"
-#include "report/files.h"
-#include "worker/illustrator.h"
+#include "core/base/error.h"
+#include "core/storage/file_names.h"
+#include "model/metrics/evaluation.h"
+#include "model/provider/eval_images.h"
 
 namespace holdfast {
 

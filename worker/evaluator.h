@@ -7,8 +7,8 @@
 #include <mutex>
 #include <optional>
 
-#include "fault/saved_weights.h"
-#include "worker/engine.h"
+#include "checkpoint/saved_weights.h"
+#include "worker/slice_runner.h"
 
 namespace holdfast {
 

@@ -7,7 +7,7 @@
 
 #include "collectives/all_reduce.h"
 #include "collectives/host_exchange.h"
-#include "protocol/actor.h"
+#include "core/protocol/actor.h"
 
 namespace holdfast {
 

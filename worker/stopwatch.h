@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "protocol/control_messages.h"
+#include "core/protocol/control_messages.h"
 
 namespace holdfast {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "protocol/shard_client.h"
-#include "worker/engine.h"
+#include "core/protocol/shard_client.h"
+#include "worker/slice_runner.h"
 
 namespace holdfast {
 

@@ -3,10 +3,10 @@
 #include <memory>
 #include <optional>
 
-#include "protocol/master_link.h"
+#include "core/protocol/master_link.h"
 #include "worker/evaluator.h"
-#include "worker/group_seat.h"
 #include "worker/host_team.h"
+#include "worker/strategy.h"
 
 namespace holdfast {
 

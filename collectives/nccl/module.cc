@@ -8,8 +8,8 @@
 #include <thread>
 #include <utility>
 
-#include "base/error.h"
 #include "collectives/poll_pacer.h"
+#include "core/base/error.h"
 
 // Only sends and receives are used, since NCCL's own sums are made in an order of its choosing. The
 // communicator is non-blocking and every wait polls: a kernel whose peer has died never ends.

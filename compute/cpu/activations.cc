@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "compute/cpu/denormals.h"
+#include "core/base/error.h"
+#include "core/math/denormals.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/cpu/activations.cc"
 #include <hwy/foreach_target.h>
 
-#include "compute/cpu/lanes_inl.h"
+#include "core/math/lanes_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {

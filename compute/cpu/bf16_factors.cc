@@ -4,7 +4,7 @@
 #include <array>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "compute/cpu/bf16.h"
+#include "core/math/bf16.h"
 
 namespace holdfast {
 

@@ -6,8 +6,8 @@
 #include <bit>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "base/error.h"
 #include "compute/cpu/thread_team.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

@@ -6,10 +6,10 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
-#include "base/buffer.h"
-#include "base/error.h"
 #include "compute/cpu/bf16_factors.h"
 #include "compute/cpu/thread_team.h"
+#include "core/base/buffer.h"
+#include "core/base/error.h"
 
 // Images stay in their own layout, at which oneDNN is as fast as at any. It wants the kernel in
 // blocks, though, so each call packs the kernel first, or unpacks its gradient afterwards.

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <optional>
 
-#include "base/buffer.h"
-#include "base/copy.h"
 #include "compute/cpu/activations.h"
 #include "compute/cpu/bags.h"
 #include "compute/cpu/bf16_products.h"
@@ -14,7 +12,9 @@
 #include "compute/cpu/pairs.h"
 #include "compute/cpu/products.h"
 #include "compute/cpu/sequence_ops.h"
-#include "compute/cpu/vector.h"
+#include "core/base/buffer.h"
+#include "core/base/copy.h"
+#include "core/math/vector.h"
 
 namespace holdfast {
 namespace {
@@ -168,5 +168,7 @@ class CpuDevice final : public Device {
 std::unique_ptr<Device> make_cpu_device(std::uint32_t threads, FactorType factors) {
   return std::make_unique<CpuDevice>(threads, factors);
 }
+
+std::string cpu_kind() { return Products::instruction_set() + "/" + vector_instruction_set(); }
 
 }  // namespace holdfast

@@ -8,8 +8,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
-#include "base/error.h"
 #include "compute/cpu/thread_team.h"
+#include "core/base/error.h"
 
 // oneDNN has two ways to multiply. On AVX-512 its sgemm is the faster by a third, except when the
 // left factor is transposed, as for a weight gradient: there its matmul primitive is, by as much.

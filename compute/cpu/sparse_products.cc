@@ -5,13 +5,13 @@
 #include <bit>
 #include <memory>
 
-#include "compute/cpu/denormals.h"
+#include "core/math/denormals.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/cpu/sparse_products.cc"
 #include <hwy/foreach_target.h>
 
-#include "compute/cpu/lanes_inl.h"
+#include "core/math/lanes_inl.h"
 
 // A row of the product is a sum of rows of the dense factor, one for each term of the sparse factor
 // that is not zero. Every multiplication thus needs a load, so the dense factor goes through the

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "compute/cpu/denormals.h"
+#include "core/math/denormals.h"
 
 namespace holdfast {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 

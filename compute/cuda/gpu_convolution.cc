@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <string>
 
-#include "base/error.h"
 #include "compute/cuda/winograd.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

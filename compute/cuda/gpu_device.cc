@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "compute/cuda/gpu_bags.h"
 #include "compute/cuda/gpu_image_ops.h"
 #include "compute/cuda/gpu_sequence_ops.h"
 #include "compute/cuda/stager.h"
 #include "compute/cuda/workbench.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <memory>
 
-#include "base/log.h"
 #include "compute/cuda/accelerator.h"
 #include "compute/cuda/transfers.h"
 #include "compute/device.h"
+#include "core/base/log.h"
 
 namespace holdfast {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/error.h"
 #include "compute/cuda/gpu_convolution.h"
 #include "compute/cuda/workbench.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

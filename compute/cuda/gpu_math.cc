@@ -3,9 +3,9 @@
 #include <array>
 #include <mutex>
 
-#include "base/error.h"
 #include "compute/cuda/gpu_update.h"
 #include "compute/cuda/kernel.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "compute/cuda/accelerator.h"
 #include "compute/cuda/transfers.h"
-#include "compute/vector_math.h"
+#include "core/math/vector_math.h"
 
 namespace holdfast {
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <span>
 
-#include "base/error.h"
 #include "compute/cuda/accelerator.h"
 #include "compute/cuda/kernels/common.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 

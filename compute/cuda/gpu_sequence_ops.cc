@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "compute/cuda/workbench.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

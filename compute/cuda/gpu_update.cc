@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "compute/cuda/gpu_memory.h"
 #include "compute/cuda/kernel.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

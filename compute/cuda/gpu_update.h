@@ -3,7 +3,7 @@
 #include <span>
 
 #include "compute/cuda/accelerator.h"
-#include "compute/vector_math.h"
+#include "core/math/vector_math.h"
 
 namespace holdfast {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/module.h"
+#include "core/base/error.h"
+#include "core/base/module.h"
 
 namespace holdfast {
 namespace {

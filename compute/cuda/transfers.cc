@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <type_traits>
 
-#include "base/log.h"
 #include "compute/cuda/conversions.h"
 #include "compute/cuda/kernel.h"
 #include "compute/cuda/transfers.h"
+#include "core/base/log.h"
 
 namespace holdfast {
 

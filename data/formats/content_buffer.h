@@ -5,8 +5,8 @@
 #include <streambuf>
 #include <vector>
 
-#include "data/byte_stream.h"
 #include "data/data_file.h"
+#include "data/formats/byte_stream.h"
 
 namespace holdfast {
 

@@ -7,11 +7,11 @@
 #include <istream>
 #include <stdexcept>
 
-#include "api/classes.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/job/value.h"
 #include "data/formats/content_buffer.h"
-#include "job/value.h"
+#include "model/api/classes.h"
 
 namespace holdfast {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "data/format.h"
+#include "data/formats/format.h"
 
 // The readers that the user's program has registered, as one format.
 

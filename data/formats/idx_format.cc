@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "data/idx.h"
+#include "core/base/text.h"
+#include "data/formats/idx.h"
 #include "data/limits.h"
 
 namespace holdfast {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "data/format.h"
+#include "data/formats/format.h"
 
 namespace holdfast {
 

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
+#include "data/features/image.h"
 #include "data/formats/encoding.h"
-#include "data/image.h"
 #include "data/limits.h"
 
 namespace holdfast {

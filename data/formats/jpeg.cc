@@ -10,7 +10,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "data/formats/pixels.h"
 
 namespace holdfast {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 #include "data/formats/numbers.h"
 #include "data/limits.h"
 

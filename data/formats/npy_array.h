@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/format.h"
+#include "data/formats/format.h"
 #include "data/formats/npy_header.h"
 
 namespace holdfast {

@@ -11,8 +11,8 @@
 #include <limits>
 #include <optional>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 #include "data/formats/encoding.h"
 
 namespace holdfast {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/shape.h"
+#include "core/base/shape.h"
 
 // A .npy file is "\x93NUMPY", two bytes of version, the length of what follows, a Python dictionary
 // with `descr`, `fortran_order` and `shape`, and then the elements.

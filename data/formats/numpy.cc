@@ -7,7 +7,7 @@
 #include <deque>
 #include <map>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "data/formats/npy_array.h"
 #include "data/formats/numbers.h"
 #include "data/formats/zip.h"

@@ -5,8 +5,8 @@
 #include <new>
 #include <string>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 #include "data/formats/pixels.h"
 
 namespace holdfast {

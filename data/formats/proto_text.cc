@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/job/value.h"
 #include "data/formats/encoding.h"
-#include "job/value.h"
 
 namespace holdfast {
 namespace {

@@ -1,15 +1,15 @@
 #include <array>
 #include <vector>
 
-#include "api/classes.h"
-#include "data/format.h"
 #include "data/formats/custom_format.h"
+#include "data/formats/format.h"
 #include "data/formats/idx_format.h"
 #include "data/formats/image_file.h"
 #include "data/formats/libsvm.h"
 #include "data/formats/numpy.h"
 #include "data/formats/table.h"
 #include "data/formats/tfrecord.h"
+#include "model/api/classes.h"
 
 namespace holdfast {
 namespace {

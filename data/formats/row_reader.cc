@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "data/limits.h"
 
 namespace holdfast {

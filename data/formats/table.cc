@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "data/formats/table_layout.h"
 
 namespace holdfast {

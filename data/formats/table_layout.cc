@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "data/formats/table_sample.h"
 
 namespace holdfast {

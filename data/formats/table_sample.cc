@@ -4,7 +4,7 @@
 #include <exception>
 #include <map>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "job/job.h"
+#include "core/job/job.h"
 
 // The syntax of CSV and TSV. A row ends at CR or LF, so CRLF ends one and adds a blank one. A quote
 // opens a quoted field only at the field's start, and stands for itself elsewhere.

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "data/format.h"
 #include "data/formats/encoding.h"
+#include "data/formats/format.h"
 
 namespace holdfast {
 

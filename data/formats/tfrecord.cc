@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
 #include "data/formats/example.h"
 #include "data/formats/tfrecord_frame.h"
 #include "data/limits.h"

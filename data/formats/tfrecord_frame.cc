@@ -1,9 +1,9 @@
 #include "data/formats/tfrecord_frame.h"
 
-#include <isa-l/crc.h>
-
 #include <bit>
 #include <cstring>
+
+#include "core/base/hash.h"
 
 namespace holdfast {
 namespace {
@@ -18,13 +18,6 @@ Number load(const char* bytes) {
 }
 
 }  // namespace
-
-std::uint32_t masked_crc(std::string_view bytes) {
-  // NOLINTNEXTLINE(*-const-cast): ISA-L only reads them
-  auto* const data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
-  const std::uint32_t crc = ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
-  return std::rotr(crc, 15) + 0xA282EAD8U;
-}
 
 bool has_sound_footer(std::string_view bytes) {
   const std::size_t length = bytes.size() - kFrameFooterBytes;

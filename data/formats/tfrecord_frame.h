@@ -13,9 +13,6 @@ namespace holdfast {
 inline constexpr std::size_t kFrameHeaderBytes = 12;
 inline constexpr std::size_t kFrameFooterBytes = 4;
 
-/// CRC32C, rotated and offset as TensorFlow does.
-std::uint32_t masked_crc(std::string_view bytes);
-
 /// The length of the payload, if `bytes` begin with a sound header.
 std::optional<std::uint64_t> frame_length(std::string_view bytes);
 

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "base/text.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "base/box.h"
 #include "compute/image_ops.h"
-#include "job/job.h"
+#include "core/job/job.h"
+#include "data/box.h"
 
 namespace holdfast {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/histogram.h"
+#include "model/metrics/histogram.h"
 
 namespace holdfast {
 

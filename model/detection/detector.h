@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "base/batch.h"
 #include "compute/matrix.h"
+#include "data/batch.h"
 #include "model/graph.h"
 
 namespace holdfast {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "job/job.h"
+#include "core/job/job.h"
 #include "model/detection/box_sums.h"
 #include "model/detection/detector.h"
 

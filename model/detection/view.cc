@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "model/detection/anchors.h"
 #include "model/layers/images.h"
 

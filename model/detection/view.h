@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "base/batch.h"
-#include "base/random.h"
+#include "core/base/random.h"
+#include "data/batch.h"
 #include "model/graph.h"
 #include "model/layers/augment.h"
 

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <string_view>
 
-#include "base/random.h"
 #include "compute/image_ops.h"
-#include "job/job.h"
+#include "core/base/random.h"
+#include "core/job/job.h"
 
 namespace holdfast {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compute/image_ops.h"
-#include "job/model_schema.h"
+#include "core/job/model_schema.h"
 #include "model/layers/types.h"
 
 namespace holdfast {

@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "api/classes.h"
 #include "compute/crossing.h"
 #include "compute/image_ops.h"
-#include "job/value.h"
+#include "core/job/value.h"
+#include "model/api/classes.h"
 #include "model/layers/custom_setup.h"
 #include "model/layers/types.h"
 

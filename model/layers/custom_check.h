@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "job/job.h"
+#include "core/job/job.h"
 
 namespace holdfast {
 

@@ -6,9 +6,9 @@
 #include <iterator>
 #include <limits>
 
-#include "base/text.h"
-#include "job/json_text.h"
-#include "job/table.h"
+#include "core/base/text.h"
+#include "core/job/json_text.h"
+#include "core/job/table.h"
 
 namespace holdfast {
 namespace {

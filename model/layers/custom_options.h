@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/job/value.h"
 #include "include/holdfast/holdfast.h"
-#include "job/value.h"
 
 namespace holdfast {
 

@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "api/classes.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "model/api/classes.h"
 #include "model/layers/custom_options.h"
 
 namespace holdfast {

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/shape.h"
+#include "core/base/shape.h"
+#include "core/job/job.h"
 #include "include/holdfast/holdfast.h"
-#include "job/job.h"
 
 // Makes objects of the user's classes. Both functions throw InputError, which begins with
 // `subject`.

@@ -2,7 +2,7 @@
 #include <optional>
 #include <utility>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "model/layers/images.h"
 #include "model/layers/types.h"
 

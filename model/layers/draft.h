@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "model/graph.h"
 
 namespace holdfast {

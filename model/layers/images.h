@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compute/image_ops.h"
-#include "job/job.h"
+#include "core/job/job.h"
 #include "model/layers/draft.h"
 
 // What the layers that read images share.

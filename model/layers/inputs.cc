@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/error.h"
 #include "compute/crossing.h"
+#include "core/base/error.h"
 #include "model/layers/types.h"
 
 namespace holdfast {

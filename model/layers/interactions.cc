@@ -1,7 +1,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/text.h"
+#include "core/base/text.h"
 #include "model/layers/types.h"
 
 namespace holdfast {

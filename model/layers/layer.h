@@ -6,9 +6,9 @@
 #include <optional>
 #include <span>
 
-#include "base/batch.h"
-#include "base/random.h"
 #include "compute/device.h"
+#include "core/base/random.h"
+#include "data/batch.h"
 #include "model/graph.h"
 
 namespace holdfast {

@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "model/layers/types.h"
 
 namespace holdfast {

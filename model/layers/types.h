@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "job/job.h"
+#include "core/job/job.h"
 #include "model/layers/draft.h"
 #include "model/layers/layer.h"
 

@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
-#include "base/error.h"
-#include "base/random.h"
-#include "base/subprocess.h"
-#include "base/text.h"
+#include "core/base/buffer.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
+#include "core/base/subprocess.h"
+#include "core/base/text.h"
 
 namespace holdfast::base_test {
 namespace {

@@ -8,11 +8,11 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
-#include "base/exit_status.h"
-#include "storage/file.h"
-#include "storage/files.h"
-#include "storage/model_directory.h"
+#include "core/base/error.h"
+#include "core/base/exit_status.h"
+#include "core/storage/file.h"
+#include "core/storage/files.h"
+#include "core/storage/model_directory.h"
 
 namespace holdfast {
 namespace {

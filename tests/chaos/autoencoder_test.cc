@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "report/files.h"
+#include "core/storage/file_names.h"
 #include "tests/formats/samples.h"
 #include "tests/support/job_test.h"
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "job/json_text.h"
+#include "core/job/json_text.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 

@@ -4,9 +4,9 @@
 
 #include <csignal>
 
-#include "base/random.h"
+#include "core/base/random.h"
+#include "core/job/json_text.h"
 #include "data/formats/pixels.h"
-#include "job/json_text.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 

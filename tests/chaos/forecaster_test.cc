@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tfrecord.h"
 

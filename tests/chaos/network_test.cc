@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "launch/contact.h"
-#include "storage/local_store.h"
+#include "core/storage/local_store.h"
+#include "launch/supervisor/contact.h"
 #include "tests/support/job_test.h"
 #include "tests/support/sandbox.h"
 

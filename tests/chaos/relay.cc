@@ -6,9 +6,9 @@
 
 #include <cstring>
 
-#include "net/frame.h"
-#include "net/socket.h"
-#include "protocol/actor.h"
+#include "core/net/frame.h"
+#include "core/net/socket.h"
+#include "core/protocol/actor.h"
 
 namespace holdfast {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
-#include "base/ids.h"
-#include "net/listener.h"
+#include "core/base/ids.h"
+#include "core/net/listener.h"
 
 namespace holdfast {
 

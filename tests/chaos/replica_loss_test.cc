@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 

@@ -5,9 +5,9 @@
 
 #include <sstream>
 
-#include "base/error.h"
-#include "launch/post.h"
-#include "net/socket.h"
+#include "core/base/error.h"
+#include "core/net/socket.h"
+#include "launch/supervisor/host_setup.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 

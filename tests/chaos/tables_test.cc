@@ -6,10 +6,10 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "base/random.h"
-#include "fault/manifest.h"
-#include "report/files.h"
-#include "storage/local_store.h"
+#include "checkpoint/manifest.h"
+#include "core/base/random.h"
+#include "core/storage/file_names.h"
+#include "core/storage/local_store.h"
 #include "tests/support/job_test.h"
 
 namespace holdfast::tables_test {

@@ -8,14 +8,14 @@
 #include <set>
 #include <thread>
 
-#include "base/exit_status.h"
-#include "base/memory_file.h"
-#include "base/subprocess.h"
-#include "cli/chaos_victim.h"
-#include "launch/host.h"
-#include "report/files.h"
+#include "cli/chaos/victim.h"
+#include "core/base/exit_status.h"
+#include "core/base/memory_file.h"
+#include "core/base/subprocess.h"
+#include "core/storage/file_names.h"
+#include "core/storage/local_store.h"
+#include "launch/supervisor/host.h"
 #include "report/status.h"
-#include "storage/local_store.h"
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/chaos_schedule.h"
+#include "cli/chaos/schedule.h"
 
 namespace holdfast::schedule_test {
 namespace {

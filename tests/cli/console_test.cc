@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/support/job_test.h"
 
 namespace holdfast::console_test {

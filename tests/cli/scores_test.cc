@@ -5,7 +5,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "tests/support/job_test.h"
 
 namespace holdfast::scores_test {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "collectives/all_reduce.h"
-#include "net/event_loop.h"
-#include "protocol/actor.h"
+#include "core/net/event_loop.h"
+#include "core/protocol/actor.h"
 
 namespace holdfast {
 

@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "base/subprocess.h"
 #include "collectives/mpi_relay.h"
+#include "core/base/subprocess.h"
 #include "tests/collectives/member.h"
 #include "tests/collectives/notes.h"
 

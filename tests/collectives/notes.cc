@@ -6,7 +6,7 @@
 #include <sstream>
 #include <thread>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/support/files.h"
 
 namespace holdfast {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "base/address.h"
-#include "base/clock.h"
+#include "core/base/address.h"
+#include "core/base/clock.h"
 
 // The members of a test, and the test itself, talk through files in the working directory.
 

@@ -1,4 +1,4 @@
-#include "compute/cpu/bf16.h"
+#include "core/math/bf16.h"
 
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
@@ -8,7 +8,7 @@
 #include <limits>
 #include <vector>
 
-#include "base/random.h"
+#include "core/base/random.h"
 
 namespace holdfast::bf16_test {
 namespace {

@@ -9,8 +9,8 @@
 #include <numbers>
 
 #include "compute/cpu/cpu_device.h"
-#include "compute/cpu/update.h"
-#include "compute/cpu/vector.h"
+#include "core/math/update.h"
+#include "core/math/vector.h"
 #include "tests/support/floats.h"
 
 namespace holdfast::kernels_test {

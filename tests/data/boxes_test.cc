@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "data/label_map.h"
-#include "job/features.h"
+#include "core/job/features.h"
+#include "data/features/label_map.h"
 #include "tests/data/source_test.h"
 #include "tests/formats/samples.h"
 

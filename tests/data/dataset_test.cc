@@ -7,10 +7,10 @@
 #include <limits>
 #include <numeric>
 
-#include "base/error.h"
-#include "data/permutation.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
+#include "data/lanes/permutation.h"
 #include "data/survey.h"
-#include "job/job_file.h"
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
 

@@ -1,4 +1,4 @@
-#include "data/dates.h"
+#include "data/features/dates.h"
 
 #include <gmock/gmock.h>
 

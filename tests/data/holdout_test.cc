@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "tests/data/source_test.h"
 
 namespace holdfast::holdout_test {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/id_maker.h"
+#include "data/features/id_maker.h"
 #include "tests/data/source_test.h"
 
 namespace holdfast::ids_test {

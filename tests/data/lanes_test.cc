@@ -2,8 +2,8 @@
 #include <numeric>
 #include <set>
 
-#include "base/random.h"
-#include "data/read_ahead.h"
+#include "core/base/random.h"
+#include "data/lanes/read_ahead.h"
 #include "tests/data/source_test.h"
 
 namespace holdfast::lanes_test {

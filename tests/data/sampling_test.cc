@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "job/features.h"
+#include "core/job/features.h"
 #include "tests/data/source_test.h"
 
 namespace holdfast::sampling_test {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "data/series_dataset.h"
+#include "data/series/series_dataset.h"
 #include "tests/data/source_test.h"
 
 namespace holdfast::series_test {

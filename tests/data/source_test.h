@@ -5,11 +5,11 @@
 
 #include <array>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
+#include "data/lanes/streaming_dataset.h"
 #include "data/listing.h"
-#include "data/streaming_dataset.h"
 #include "data/survey.h"
-#include "job/job_file.h"
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
 #include "tests/support/tfrecord.h"

@@ -1,8 +1,9 @@
 #include <zlib.h>
 
-#include "base/random.h"
-#include "data/format.h"
+#include "core/base/hash.h"
+#include "core/base/random.h"
 #include "data/formats/example.h"
+#include "data/formats/format.h"
 #include "data/formats/tfrecord_frame.h"
 #include "data/limits.h"
 #include "tests/data/source_test.h"

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "include/holdfast/holdfast.h"
-#include "job/job_file.h"
 #include "model/layers/custom_check.h"
 #include "model/model.h"
 #include "tests/support/job_test.h"

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/formats/reading.h"
 #include "tests/support/idx.h"
 

@@ -1,3 +1,3 @@
-holdfast_test(fault SOURCES checkpoint_test.cc detection_test.cc recovery_plan_test.cc rows_test.cc
-                            teams_test.cc
-                    LIBRARIES holdfast_fault)
+holdfast_test(fault
+  SOURCES detection_test.cc rate_limiter_test.cc recovery_plan_test.cc teams_test.cc
+  LIBRARIES holdfast_fault)

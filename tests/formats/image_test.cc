@@ -1,8 +1,8 @@
-#include "data/image.h"
+#include "data/features/image.h"
 
 #include <gmock/gmock.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 

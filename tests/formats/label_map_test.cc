@@ -1,9 +1,9 @@
-#include "data/label_map.h"
+#include "data/features/label_map.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "data/limits.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/support/idx.h"

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/random.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/support/idx.h"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <random>
 
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "tests/support/job_test.h"
 
 namespace holdfast::proposed_job_test {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

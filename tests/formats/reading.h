@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/format.h"
+#include "data/formats/format.h"
 
 namespace holdfast {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "data/image.h"
+#include "data/features/image.h"
 #include "tests/formats/reading.h"
 #include "tests/support/files.h"
 

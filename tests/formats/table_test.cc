@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "data/formats/numbers.h"
 #include "data/formats/row_reader.h"
 #include "data/limits.h"

@@ -17,7 +17,7 @@ find_package(ZLIB REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Of the upper layers only the parsers are built: the rest needs OpenMP, and takes minutes.
-set(others model/safetensors.cc net/frame_reader.cc net/receive_pool.cc protocol/codec.cc
+set(others checkpoint/safetensors.cc core/net/frame_reader.cc core/net/receive_pool.cc core/protocol/codec.cc
            tests/formats/reading.cc tests/formats/samples.cc tests/support/files.cc
            tests/support/idx.cc)
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)

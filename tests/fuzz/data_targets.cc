@@ -1,11 +1,12 @@
 #include <algorithm>
 #include <array>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/base/hash.h"
+#include "data/features/image.h"
+#include "data/features/label_map.h"
 #include "data/formats/example.h"
 #include "data/formats/tfrecord_frame.h"
-#include "data/image.h"
-#include "data/label_map.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"

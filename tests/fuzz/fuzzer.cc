@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <span>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/files.h"
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "base/error.h"
-#include "base/random.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
 #include "tests/fuzz/targets.h"
 
 namespace holdfast::mutation_test {

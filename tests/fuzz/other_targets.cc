@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/error.h"
-#include "job/cluster_spec.h"
-#include "job/job_file.h"
+#include "core/base/error.h"
+#include "core/job/cluster_spec.h"
+#include "core/job/job_file.h"
+#include "core/net/frame_reader.h"
+#include "core/protocol/codec.h"
 #include "model/export.h"
-#include "net/frame_reader.h"
-#include "protocol/codec.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/text_as_file.h"

@@ -5,7 +5,7 @@ set_target_properties(emulated_gpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 # A folder that LD_LIBRARY_PATH can put in the place of the modules and of NVIDIA's driver.
 set(stand_ins ${CMAKE_CURRENT_BINARY_DIR}/emulated)
-add_library(emulated_module MODULE emulated_module.cc ${PROJECT_SOURCE_DIR}/base/error.cc
+add_library(emulated_module MODULE emulated_module.cc ${PROJECT_SOURCE_DIR}/core/base/error.cc
                                    $<TARGET_OBJECTS:emulated_gpu>)
 find_package(fmt REQUIRED)
 target_include_directories(emulated_module PRIVATE ${PROJECT_SOURCE_DIR})
@@ -26,7 +26,7 @@ add_custom_command(TARGET emulated_module POST_BUILD
 holdfast_test(gpu
   SOURCES bf16_test.cc comparison.cc convolutions_test.cc math_test.cc models_test.cc
           operations_test.cc resident_test.cc transfers_test.cc versions_test.cc
-  LIBRARIES emulated_gpu holdfast_params)
+  LIBRARIES emulated_gpu holdfast_model)
 add_dependencies(gpu_test modules)
 
 holdfast_test(gpu_jobs SOURCES exchange_test.cc jobs_test.cc LIBRARIES holdfast_job_harness)

@@ -10,9 +10,9 @@
 #include <mutex>
 #include <vector>
 
-#include "base/error.h"
-#include "compute/cpu/denormals.h"
 #include "compute/cuda/kernel.h"
+#include "core/base/error.h"
+#include "core/math/denormals.h"
 #include "tests/gpu/emulated_libraries.h"
 
 namespace holdfast {

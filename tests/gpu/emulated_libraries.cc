@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
-#include "base/error.h"
 #include "compute/cuda/kernel.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

@@ -13,7 +13,7 @@
 #include <memory>
 #include <sstream>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/gpu/emulated_gpu.h"
 
 namespace holdfast {

@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/gpu/emulated_gpu.h"
 
 namespace {

@@ -2,10 +2,10 @@
 
 #include <csignal>
 
-#include "base/error.h"
-#include "base/module.h"
 #include "compute/cpu/bf16_factors.h"
 #include "compute/cuda/gpus.h"
+#include "core/base/error.h"
+#include "core/base/module.h"
 #include "tests/gpu/gpu_jobs.h"
 
 namespace holdfast::jobs_test {

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "compute/cuda/gpu_math.h"
+#include "core/job/job_file.h"
 #include "include/holdfast/holdfast.h"
-#include "job/job_file.h"
 #include "model/id_finder.h"
 #include "model/model.h"
 #include "model/offloaded_model.h"

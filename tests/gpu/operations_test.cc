@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "compute/cpu/update.h"
 #include "compute/sequence_ops.h"
+#include "core/math/update.h"
 #include "tests/gpu/trials.h"
 #include "tests/support/floats.h"
 

@@ -7,7 +7,7 @@
 #include "compute/cuda/gpu_device.h"
 #include "compute/cuda/gpu_math.h"
 #include "compute/cuda/kernel.h"
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "model/model.h"
 #include "tests/gpu/comparison.h"
 #include "tests/gpu/emulated_gpu.h"

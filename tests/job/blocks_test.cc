@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "base/error.h"
-#include "job/job_file.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "tests/support/files.h"
 
 namespace holdfast::blocks_test {

@@ -1,10 +1,10 @@
-#include "job/cluster_spec.h"
+#include "core/job/cluster_spec.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast::cluster_spec_test {
 namespace {

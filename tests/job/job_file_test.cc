@@ -1,4 +1,4 @@
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -7,9 +7,9 @@
 #include <cmath>
 #include <limits>
 
-#include "base/error.h"
-#include "base/random.h"
-#include "job/features.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
+#include "core/job/features.h"
 #include "tests/support/files.h"
 
 namespace holdfast::job_file_test {

@@ -1,4 +1,4 @@
-#include "launch/donor.h"
+#include "model/warm_start/source.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -6,8 +6,8 @@
 
 #include <limits>
 
-#include "base/error.h"
-#include "job/job_file.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "tests/support/files.h"
 
 namespace holdfast::donor_test {

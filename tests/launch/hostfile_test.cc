@@ -1,8 +1,8 @@
-#include "launch/hostfile.h"
+#include "launch/launchers/hostfile.h"
 
 #include <gmock/gmock.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast::hostfile_test {
 namespace {

@@ -1,8 +1,8 @@
-#include "launch/launchers.h"
+#include "launch/launchers/launchers.h"
 
 #include <gmock/gmock.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast::launchers_test {
 namespace {

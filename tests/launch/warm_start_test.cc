@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/random.h"
+#include "core/base/random.h"
 #include "tests/support/job_test.h"
 
 namespace holdfast::warm_start_test {

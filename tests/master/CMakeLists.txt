@@ -1,2 +1,2 @@
-holdfast_test(master SOURCES allowance_test.cc early_stopping_test.cc profiler_test.cc
+holdfast_test(master SOURCES early_stopping_test.cc profiler_test.cc
               LIBRARIES holdfast_master holdfast_worker)

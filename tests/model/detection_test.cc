@@ -6,11 +6,11 @@
 #include <limits>
 
 #include "compute/cpu/cpu_device.h"
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "model/detection/anchors.h"
 #include "model/detection/precision_meter.h"
 #include "model/detection/view.h"
-#include "model/head_sums.h"
+#include "model/metrics/head_sums.h"
 #include "model/network.h"
 #include "tests/model/sample_jobs.h"
 #include "tests/support/files.h"

@@ -1,4 +1,4 @@
-#include "model/evaluation.h"
+#include "model/metrics/evaluation.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

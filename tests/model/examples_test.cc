@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "model/model.h"
 #include "tests/support/files.h"
 

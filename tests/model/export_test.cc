@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "tests/model/sample_jobs.h"
 #include "tests/support/floats.h"
 #include "tests/support/text_as_file.h"

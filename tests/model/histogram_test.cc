@@ -1,4 +1,4 @@
-#include "model/histogram.h"
+#include "model/metrics/histogram.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

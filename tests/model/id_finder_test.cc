@@ -5,7 +5,7 @@
 #include <limits>
 #include <map>
 
-#include "base/random.h"
+#include "core/base/random.h"
 
 namespace holdfast::id_finder_test {
 namespace {

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "compute/cpu/cpu_device.h"
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "model/layers/augment.h"
 #include "model/model.h"
 #include "model/network.h"

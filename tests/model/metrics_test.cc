@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "model/evaluation.h"
+#include "model/metrics/evaluation.h"
 #include "model/model.h"
 #include "tests/model/sample_jobs.h"
 

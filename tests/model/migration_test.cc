@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "model/export.h"
 
 namespace holdfast::migration_test {

@@ -1,4 +1,4 @@
-#include "model/parameters.h"
+#include "core/params/layout.h"
 
 #include <gtest/gtest.h>
 

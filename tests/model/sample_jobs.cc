@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/error.h"
-#include "job/job_file.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "tests/support/files.h"
 #include "tests/support/floats.h"
 

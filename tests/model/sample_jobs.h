@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/batch.h"
-#include "job/job.h"
-#include "model/parameters.h"
+#include "core/job/job.h"
+#include "core/params/layout.h"
+#include "data/batch.h"
 
 namespace holdfast {
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "job/job_file.h"
+#include "core/job/job_file.h"
 #include "model/model.h"
 #include "tests/model/sample_jobs.h"
 #include "tests/support/files.h"

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "compute/cpu/cpu_device.h"
-#include "job/features.h"
-#include "job/job_file.h"
+#include "core/job/features.h"
+#include "core/job/job_file.h"
 #include "model/id_finder.h"
 #include "model/model.h"
 #include "model/network.h"

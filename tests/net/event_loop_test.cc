@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
-#include "net/connector.h"
-#include "net/endpoint.h"
-#include "net/receive_pool.h"
-#include "net/resolver.h"
+#include "core/base/error.h"
+#include "core/net/connector.h"
+#include "core/net/endpoint.h"
+#include "core/net/receive_pool.h"
+#include "core/net/resolver.h"
 #include "tests/net/harness.h"
 
 namespace holdfast::event_loop_test {

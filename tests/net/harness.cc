@@ -8,10 +8,10 @@
 #include <stdexcept>
 #include <utility>
 
-#include "base/error.h"
-#include "net/connector.h"
-#include "net/endpoint.h"
-#include "net/handshake.h"
+#include "core/base/error.h"
+#include "core/net/connector.h"
+#include "core/net/endpoint.h"
+#include "core/net/handshake.h"
 
 namespace holdfast {
 namespace {

@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "net/event_loop.h"
-#include "net/socket.h"
+#include "core/net/event_loop.h"
+#include "core/net/socket.h"
 
 namespace holdfast {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "net/frame.h"
-#include "net/frame_writer.h"
+#include "core/net/frame.h"
+#include "core/net/frame_writer.h"
 #include "tests/net/harness.h"
 
 namespace holdfast::link_test {

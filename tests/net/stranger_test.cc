@@ -14,10 +14,10 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
-#include "net/frame.h"
-#include "net/handshake.h"
-#include "net/rationed_log.h"
+#include "core/base/error.h"
+#include "core/net/frame.h"
+#include "core/net/handshake.h"
+#include "core/net/rationed_log.h"
 #include "tests/net/harness.h"
 
 namespace holdfast::stranger_test {

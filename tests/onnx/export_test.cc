@@ -1,8 +1,8 @@
 #include <protozero/pbf_reader.hpp>
 
-#include "base/error.h"
-#include "onnx/writer.h"
-#include "storage/local_store.h"
+#include "core/base/error.h"
+#include "core/storage/local_store.h"
+#include "model/onnx/writer.h"
 #include "tests/support/job_test.h"
 
 namespace holdfast::export_test {

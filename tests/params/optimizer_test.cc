@@ -1,4 +1,4 @@
-#include "params/optimizer.h"
+#include "core/params/optimizer.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "params/progress.h"
+#include "core/params/progress.h"
 
 #include <gmock/gmock.h>
 
-#include "params/divisor.h"
+#include "core/params/divisor.h"
 
 namespace holdfast::progress_test {
 namespace {

@@ -1,11 +1,11 @@
-#include "params/row_table.h"
+#include "core/params/row_table.h"
 
 #include <gmock/gmock.h>
 
 #include <map>
 #include <set>
 
-#include "params/row_sums.h"
+#include "core/params/row_sums.h"
 #include "tests/support/floats.h"
 
 namespace holdfast::row_table_test {

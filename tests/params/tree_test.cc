@@ -1,10 +1,10 @@
-#include "params/tree.h"
+#include "core/params/tree.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "base/random.h"
+#include "core/base/random.h"
 
 namespace holdfast::tree_test {
 namespace {

@@ -1,4 +1,4 @@
-#include "params/versions.h"
+#include "core/params/versions.h"
 
 #include <gmock/gmock.h>
 

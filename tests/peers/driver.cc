@@ -12,12 +12,12 @@
 #include <functional>
 #include <vector>
 
-#include "base/error.h"
-#include "job/job_file.h"
-#include "model/evaluation.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
+#include "core/params/optimizer.h"
 #include "model/export.h"
+#include "model/metrics/evaluation.h"
 #include "model/model.h"
-#include "params/optimizer.h"
 #include "tests/support/files.h"
 #include "tests/support/text_as_file.h"
 

@@ -9,9 +9,9 @@
 #include <numeric>
 #include <sstream>
 
-#include "job/job_file.h"
+#include "core/job/job_file.h"
+#include "core/params/row_table.h"
 #include "model/model.h"
-#include "params/row_table.h"
 #include "tests/support/files.h"
 
 namespace holdfast {

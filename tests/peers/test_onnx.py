@@ -155,7 +155,7 @@ def test_layers(tmp_path, case):
 
 
 def test_every_type_of_layer_is_tested():
-    schema = (ROOT / "job/model_schema.cc").read_text()
+    schema = (ROOT / "core/job/model_schema.cc").read_text()
     types = set(re.findall(r'"(\w+)"', re.search(r"kLayerTypes =(.*?);", schema, re.S)[1]))
     tests = "".join(
         Path(__file__).with_name(f).read_text() for f in ["exported.py", "test_onnx.py"]

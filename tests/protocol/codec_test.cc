@@ -1,9 +1,9 @@
-#include "protocol/codec.h"
+#include "core/protocol/codec.h"
 
 #include <gtest/gtest.h>
 
-#include "base/error.h"
-#include "base/random.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
 
 namespace holdfast::codec_test {
 namespace {

@@ -1,4 +1,4 @@
-#include "protocol/held_lanes.h"
+#include "core/protocol/held_lanes.h"
 
 #include <gmock/gmock.h>
 

@@ -4,12 +4,12 @@
 
 #include <filesystem>
 
-#include "base/error.h"
+#include "core/base/error.h"
+#include "core/storage/file_names.h"
+#include "core/storage/local_store.h"
 #include "report/bottleneck.h"
-#include "report/files.h"
 #include "report/page_port.h"
 #include "report/site.h"
-#include "storage/local_store.h"
 #include "tests/support/files.h"
 
 namespace holdfast::watching_test {

@@ -9,7 +9,7 @@
 #include <future>
 #include <map>
 
-#include "net/endpoint.h"
+#include "core/net/endpoint.h"
 #include "serve/http_server.h"
 #include "serve/media_type.h"
 #include "serve/site.h"

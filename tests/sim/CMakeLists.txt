@@ -1,5 +1,5 @@
 add_library(holdfast_sim STATIC cluster.cc disk.cc growth.cc nemesis.cc network.cc process.cc
-                                promises.cc scenario.cc simulation.cc toy.cc)
+                                invariants.cc scenario.cc simulation.cc toy.cc)
 target_link_libraries(holdfast_sim PUBLIC holdfast_launch)
 
 add_executable(simulate simulate.cc)
@@ -12,8 +12,8 @@ holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
 # The files that look at many replicas, lanes or shards are built again to count the blocks of code
 # that they run, and take the place of the libraries' own.
 set(counted fault/membership.cc fault/placement.cc master/master.cc master/monitor.cc
-            master/planner.cc master/referee.cc master/sitting.cc params/tree.cc
-            protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_trainer.cc
+            fault/planner.cc fault/straggler_policy.cc master/eval_run.cc core/params/tree.cc
+            core/protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_trainer.cc
             worker/sync_trainer.cc)
 list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/)
 set_source_files_properties(${counted}

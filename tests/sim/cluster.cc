@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "allreduce/seat.h"
-#include "launch/claim.h"
-#include "launch/strategy.h"
+#include "core/storage/file_names.h"
+#include "launch/supervisor/claim.h"
+#include "launch/supervisor/strategy.h"
 #include "master/master.h"
 #include "ps/server.h"
-#include "report/files.h"
+#include "worker/allreduce/allreduce_strategy.h"
 #include "worker/worker.h"
 
 namespace holdfast::sim {

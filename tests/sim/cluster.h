@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "launch/supervisor.h"
+#include "launch/supervisor/supervisor.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/scenario.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/error.h"
-#include "fault/catalogue.h"
+#include "checkpoint/catalogue.h"
+#include "core/base/error.h"
 #include "tests/support/text_as_file.h"
 
 namespace holdfast::sim {

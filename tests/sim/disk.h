@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "storage/store.h"
+#include "core/storage/store.h"
 #include "tests/sim/world.h"
 
 namespace holdfast::sim {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "base/error.h"
-#include "job/job_file.h"
+#include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "model/model.h"
-#include "tests/sim/promises.h"
+#include "tests/sim/invariants.h"
 
 namespace holdfast::sim {
 namespace {

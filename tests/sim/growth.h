@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/clock.h"
-#include "job/job.h"
-#include "tests/sim/till.h"
+#include "core/base/clock.h"
+#include "core/job/job.h"
+#include "tests/sim/cost_meter.h"
 
 // What a cluster of a given size costs: one job, with a slice for each worker and a host for each
 // replica, taken through the same phases at any size.

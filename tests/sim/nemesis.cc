@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
 #include "fault/membership.h"
-#include "launch/strategy.h"
-#include "master/record.h"
-#include "report/files.h"
+#include "fault/record.h"
+#include "launch/supervisor/strategy.h"
 
 namespace holdfast::sim {
 namespace {

@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "net/runtime.h"
+#include "core/net/runtime.h"
 #include "tests/sim/world.h"
 
 namespace holdfast::sim {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "fault/membership.h"
 
 namespace holdfast::sim {

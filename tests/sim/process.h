@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "protocol/actor.h"
+#include "core/protocol/actor.h"
 #include "tests/sim/network.h"
 
 namespace holdfast::sim {

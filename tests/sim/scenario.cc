@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "job/job_file.h"
-#include "launch/strategy.h"
+#include "core/job/job_file.h"
+#include "launch/supervisor/strategy.h"
 #include "model/model.h"
 
 namespace holdfast::sim {

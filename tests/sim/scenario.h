@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "master/planner.h"
+#include "fault/planner.h"
 #include "tests/sim/process.h"
 #include "tests/sim/toy.h"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "tests/sim/invariants.h"
 #include "tests/sim/nemesis.h"
-#include "tests/sim/promises.h"
 
 namespace holdfast::sim {
 namespace {

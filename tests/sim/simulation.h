@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/log.h"
+#include "core/base/log.h"
 
 // The production master, servers, workers and supervisors in one thread, on a simulated clock,
 // network and disk. docs/testing.md says how to replay a seed.

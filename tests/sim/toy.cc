@@ -7,8 +7,8 @@
 #include <limits>
 #include <map>
 
-#include "base/error.h"
-#include "params/row_table.h"
+#include "core/base/error.h"
+#include "core/params/row_table.h"
 #include "tests/sim/process.h"
 
 namespace holdfast::sim {

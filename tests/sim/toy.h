@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "fault/saved_weights.h"
-#include "worker/engine.h"
+#include "checkpoint/saved_weights.h"
+#include "worker/slice_runner.h"
 
 namespace holdfast::sim {
 

@@ -7,11 +7,11 @@
 #include <string_view>
 #include <utility>
 
-#include "base/clock.h"
-#include "base/hash.h"
-#include "base/log.h"
-#include "base/random.h"
-#include "tests/sim/till.h"
+#include "core/base/clock.h"
+#include "core/base/hash.h"
+#include "core/base/log.h"
+#include "core/base/random.h"
+#include "tests/sim/cost_meter.h"
 
 namespace holdfast::sim {
 

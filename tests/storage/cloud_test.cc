@@ -5,9 +5,9 @@
 
 #include <map>
 
-#include "storage/cloud/aws_credentials.h"
-#include "storage/model_directory.h"
-#include "storage/url.h"
+#include "core/storage/cloud/aws_credentials.h"
+#include "core/storage/model_directory.h"
+#include "core/storage/url.h"
 #include "tests/support/files.h"
 
 namespace holdfast::cloud_test {

@@ -13,13 +13,13 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
-#include "storage/directory_lock.h"
-#include "storage/draft.h"
-#include "storage/file.h"
-#include "storage/local_store.h"
-#include "storage/secret_file.h"
-#include "storage/unavailable.h"
+#include "core/base/error.h"
+#include "core/storage/directory_lock.h"
+#include "core/storage/draft.h"
+#include "core/storage/file.h"
+#include "core/storage/local_store.h"
+#include "core/storage/secret_file.h"
+#include "core/storage/unavailable.h"
 #include "tests/support/files.h"
 
 namespace holdfast::storage_test {

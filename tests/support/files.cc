@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <vector>
 
-#include "base/error.h"
-#include "base/random.h"
+#include "core/base/error.h"
+#include "core/base/random.h"
 #include "tests/support/files.h"
 
 namespace holdfast {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/shape.h"
-#include "data/idx.h"
+#include "core/base/shape.h"
+#include "data/formats/idx.h"
 
 namespace holdfast {
 

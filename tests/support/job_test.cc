@@ -7,12 +7,12 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "base/error.h"
-#include "base/exit_status.h"
-#include "fault/catalogue.h"
-#include "report/files.h"
-#include "storage/directory_lock.h"
-#include "storage/local_store.h"
+#include "checkpoint/catalogue.h"
+#include "core/base/error.h"
+#include "core/base/exit_status.h"
+#include "core/storage/directory_lock.h"
+#include "core/storage/file_names.h"
+#include "core/storage/local_store.h"
 #include "tests/support/idx.h"
 
 namespace holdfast {

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <thread>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 namespace holdfast {
 namespace {

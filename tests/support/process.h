@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/memory_file.h"
-#include "base/subprocess.h"
+#include "core/base/memory_file.h"
+#include "core/base/subprocess.h"
 
 namespace holdfast {
 

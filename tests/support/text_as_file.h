@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "base/error.h"
-#include "storage/files.h"
+#include "core/base/error.h"
+#include "core/storage/files.h"
 
 namespace holdfast {
 

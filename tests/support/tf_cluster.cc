@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "base/error.h"
-#include "net/socket.h"
+#include "core/base/error.h"
+#include "core/net/socket.h"
 
 namespace holdfast {
 

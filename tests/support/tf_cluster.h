@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/file_descriptor.h"
+#include "core/base/file_descriptor.h"
 
 namespace holdfast {
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/inotify.h>
 
-#include "base/error.h"
+#include "core/base/error.h"
 #include "tests/support/process.h"
 
 namespace holdfast {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "base/file_descriptor.h"
+#include "core/base/file_descriptor.h"
 
 // Ways to catch a job at an exact point, with the kernel's help and none from the program.
 

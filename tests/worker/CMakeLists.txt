@@ -1,1 +1,1 @@
-holdfast_test(worker SOURCES weights_window_test.cc LIBRARIES holdfast_worker)
+holdfast_test(worker SOURCES mapped_weights_test.cc LIBRARIES holdfast_worker)

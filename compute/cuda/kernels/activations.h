@@ -105,7 +105,7 @@ struct SlopeKernel {
   }
 };
 
-/// It draws the numbers that compute/cpu/vector.cc does.
+/// It draws the numbers that core/math/vector.cc does.
 struct DropoutKernel {
   const float* x;
   std::uint64_t key;

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
-#include "compute/cpu/update.h"
 #include "compute/cuda/kernels/quads.h"
+#include "core/math/update.h"
 
 namespace holdfast {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "base/error.h"
+#include "core/base/error.h"
 
 // NVIDIA's statuses as errors, and its handles with owners.
 

@@ -1,0 +1,113 @@
+#include "checkpoint/exporter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "checkpoint/frozen_file.h"
+#include "checkpoint/row_chain.h"
+#include "checkpoint/shard_file.h"
+#include "core/math/vector.h"
+#include "core/storage/copy_file.h"
+#include "core/storage/file_names.h"
+#include "model/export.h"
+
+namespace holdfast {
+namespace {
+
+/// The runs of each dense tensor in turn.
+std::vector<Bytes> dense_parts(const ParameterLayout& layout,
+                               std::span<const std::span<const float>> shards) {
+  std::vector<Bytes> parts;
+  for (const Parameter& tensor : layout.all_tensors()) {
+    const FloatRange wanted{.offset = tensor.offset, .count = element_count(tensor.shape)};
+    FloatRange held;
+    for (const std::span<const float> shard : shards) {
+      held = {.offset = held.end(), .count = shard.size()};
+      const std::size_t begin = std::max(wanted.offset, held.offset);
+      const std::size_t end = std::min(wanted.end(), held.end());
+      if (begin >= end) continue;
+      const auto values = shard.subspan(begin - held.offset, end - begin);
+      if (!all_finite(values)) throw Error(fmt::format("{} is not finite", tensor.name));
+      parts.push_back(std::as_bytes(values));
+    }
+  }
+  return parts;
+}
+
+void write_model_json(Store& store, std::string_view folder, const Job& job) {
+  store.write_text(export_file(folder, kModelName), model_json(job), Durability::synced);
+}
+
+// No table is held, so each is read three times: for the header's counts, its ids and its rows.
+void export_with_tables(Store& store, std::string_view folder, const ParameterLayout& layout,
+                        const Manifest& manifest, std::atomic<std::uint64_t>& rows_read) {
+  const auto scan_all = [&](const auto& take) {
+    for (std::size_t index = 0; index < layout.tables.size(); ++index) {
+      RowChain(store, manifest, layout.tables[index]).scan([&](const RowSet& rows) {
+        take(index, rows);
+        rows_read += rows.ids.size();
+      });
+    }
+  };
+  std::vector<std::uint64_t> counts(layout.tables.size());
+  scan_all([&](std::size_t index, const RowSet& rows) { counts[index] += rows.ids.size(); });
+
+  const std::unique_ptr<Upload> file = store.begin_write(export_file(folder, kWeightsName));
+  const std::string header = safetensors_header(layout, counts);
+  file->append(std::as_bytes(std::span(header)));
+  scan_all(
+      [&](std::size_t, const RowSet& rows) { file->append(std::as_bytes(std::span(rows.ids))); });
+  const std::vector<float> weights = read_whole_weights(store, manifest, layout);
+  for (const Bytes part : dense_parts(layout, std::array{std::span(weights)})) file->append(part);
+  scan_all([&](std::size_t, const RowSet& rows) {
+    file->append(std::as_bytes(std::span(rows.values)));
+  });
+  remove_onnx(store, folder);
+  file->finish();
+}
+
+}  // namespace
+
+void export_weights(Store& store, std::string_view folder, const Charter& charter,
+                    std::span<const std::span<const float>> shards) {
+  const std::string header = safetensors_header(charter.layout);
+  const std::vector<float> frozen = read_frozen(store, charter.layout);
+  std::vector<std::span<const float>> all(shards.begin(), shards.end());
+  all.emplace_back(frozen);
+  std::vector<Bytes> parts = dense_parts(charter.layout, all);
+  parts.insert(parts.begin(), std::as_bytes(std::span(header)));
+  remove_onnx(store, folder);
+  store.write(export_file(folder, kWeightsName), parts, Durability::synced);
+  write_model_json(store, folder, charter.job);
+}
+
+Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter, Step step,
+                           std::atomic<std::uint64_t>& rows_read) {
+  const Manifest manifest = read_manifest(store, step);
+  if (charter.layout.tables.empty()) {
+    const std::vector<float> weights = read_weights(store, manifest);
+    export_weights(store, folder, charter, std::array{std::span(weights)});
+  } else {
+    export_with_tables(store, folder, charter.layout, manifest, rows_read);
+    write_model_json(store, folder, charter.job);
+  }
+  return manifest.progress;
+}
+
+void export_best(Store& store, const Job& job) {
+  remove_onnx(store, kExportFolder);
+  copy_file(store, export_file(kBestFolder, kWeightsName), store, kWeightsFile);
+  write_model_json(store, kExportFolder, job);
+}
+
+bool remove_onnx(Store& store, std::string_view folder) {
+  if (!store.size(export_file(folder, kOnnxFile))) return false;
+  // The model goes last, so that a crash in between leaves it to be found again.
+  store.remove(export_file(folder, kOnnxDataFile));
+  store.remove(export_file(folder, kOnnxFile));
+  return true;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,151 @@
+#include "checkpoint/manifest.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/hash.h"
+#include "core/job/job_file.h"
+
+namespace holdfast {
+
+using Json = nlohmann::json;
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, key, path, bytes, digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, window, taken, dry)
+// The first manifests lack the last four.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, epoch, examples, batch_size,
+                                                cursors, loss, weight, skipped, damaged_in_epoch,
+                                                boxes_without_area, images_without_boxes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IdRange, first, last)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFile, name, table, range, stride, since, ids, bytes, pages,
+                                   digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowLayer, step, files)
+
+namespace {
+
+std::string dump(const Json& json) {
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+/// A manifest is written again and again, so it holds a list of files only if that is short.
+constexpr std::size_t kManifestListingBytes = 1 << 20;
+
+Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
+  Json json{{"format_version", kFormatVersion},
+            {"job", Json::parse(to_json(recipe.job))},
+            {"train_files", recipe.train_files}};
+  if (recipe.eval_digest != 0) json["eval_digest"] = recipe.eval_digest;
+  // As text, or each number would have a line of its own.
+  json["train_rows"] = Json(recipe.train_rows.hashes()).dump();
+  const auto add_listing = [&](const char* key, const Source& source) {
+    if (source.listing && source.listing->size() <= most_listing_bytes) json[key] = *source.listing;
+  };
+  add_listing("train_listing", recipe.job.data.train);
+  add_listing("eval_listing", recipe.job.data.eval);
+  return json;
+}
+
+Recipe recipe_in(const Json& json, std::string_view origin) {
+  // A recipe of format 1 names no version.
+  const int format = json.value("format_version", 1);
+  Recipe recipe{.job = stored_job_from_json(json.at("job").dump(), origin, format),
+                .train_files = json.at("train_files"),
+                .eval_digest = json.value("eval_digest", std::uint64_t{0}),
+                .train_rows = RowSketch(
+                    Json::parse(json.value("train_rows", "[]")).get<std::vector<std::uint32_t>>())};
+  const auto take_listing = [&](const char* key, Source& source) {
+    if (json.contains(key)) source.listing = std::make_shared<const std::string>(json.at(key));
+  };
+  take_listing("train_listing", recipe.job.data.train);
+  take_listing("eval_listing", recipe.job.data.eval);
+  return recipe;
+}
+
+std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_text(dump(json))); }
+
+}  // namespace
+
+bool is_damage(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+    return false;
+  } catch (const DamagedCheckpoint&) {
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+std::string checkpoint_folder(Step step) {
+  return fmt::format("{}/step-{}", kCheckpointsFolder, step);
+}
+
+std::string checkpoint_file(Step step, std::string_view name) {
+  return fmt::format("{}/{}", checkpoint_folder(step), name);
+}
+
+std::string row_file_name(Step step, Step since, std::size_t table, std::string_view shard_name) {
+  return fmt::format("step-{}-since-{}-table-{}-{}", step, since, table, shard_name);
+}
+
+std::string row_file_path(std::string_view name) { return fmt::format("{}/{}", kRowsFolder, name); }
+
+void require_size(const Store& store, const std::string& name, std::uint64_t bytes) {
+  const std::optional<std::uint64_t> size = store.size(name);
+  if (!size) throw DamagedCheckpoint(fmt::format("{} is missing", store.locate(name)));
+  if (*size != bytes) {
+    throw DamagedCheckpoint(
+        fmt::format("{} is torn: it has {} bytes instead of {}", store.locate(name), *size, bytes));
+  }
+}
+
+void write_manifest(Store& store, const Manifest& manifest) {
+  Json json = recipe_fields(manifest.recipe, kManifestListingBytes);
+  json["progress"] = manifest.progress;
+  json["shards"] = manifest.shards;
+  if (!manifest.rows.empty()) json["rows"] = manifest.rows;
+  if (!manifest.grading.empty()) json["grading"] = manifest.grading;
+  json["checksum"] = checksum_of(json);
+  store.write_text(checkpoint_file(manifest.progress.step, kManifestName), dump(json),
+                   Durability::synced);
+}
+
+Manifest read_manifest(const Store& store, Step step) {
+  const std::string name = checkpoint_file(step, kManifestName);
+  const std::string origin = store.locate(name);
+  const auto damaged = [&](std::string_view how) {
+    return DamagedCheckpoint(fmt::format("{} {}", origin, how));
+  };
+  const std::optional<std::string> text = store.read_text(name);
+  if (!text) throw damaged("is missing");
+  try {
+    Json json = Json::parse(*text);
+    const std::string checksum = json.at("checksum");
+    json.erase("checksum");
+    if (checksum != checksum_of(json)) throw damaged("does not match its checksum");
+    Manifest manifest{.recipe = recipe_in(json, origin),
+                      .progress = json.at("progress"),
+                      .shards = json.at("shards"),
+                      .rows = json.value("rows", std::vector<RowLayer>()),
+                      .grading = json.value("grading", std::string())};
+    if (manifest.progress.step != step) throw damaged("belongs to another step");
+    return manifest;
+  } catch (const Json::exception&) {
+    throw damaged("is torn, or is not a manifest");
+  }
+}
+
+std::string to_json(const Recipe& recipe) { return dump(recipe_fields(recipe, std::string::npos)); }
+
+Recipe recipe_from_json(std::string_view text, std::string_view origin) {
+  try {
+    return recipe_in(Json::parse(text), origin);
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{} is damaged: {}", origin, error.what()));
+  }
+}
+
+}  // namespace holdfast

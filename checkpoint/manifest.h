@@ -1,0 +1,81 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/error.h"
+#include "core/protocol/control_messages.h"
+#include "core/provider/row_sketch.h"
+#include "core/storage/store.h"
+#include "data/dataset.h"
+
+// A checkpoint is the folder checkpoints/step-N: a file for each shard, and the manifest that
+// publishes them. docs/model-directory.md has the format. These functions block.
+
+namespace holdfast {
+
+/// A checkpoint's file is missing, torn or altered. The message names it.
+class DamagedCheckpoint : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Whether `error` is one of those.
+bool is_damage(const std::exception_ptr& error);
+
+/// What is being trained: all that a resumed job must agree with. Its JSON includes the listings of
+/// the job's sources.
+struct Recipe {
+  Job job;
+  std::vector<FileStamp> train_files;
+  /// Tells one evaluation data from another. 0 if there is none, or it is not known.
+  std::uint64_t eval_digest = 0;
+  /// Of the rows that are trained on, for warm starts. Empty in format 1.
+  RowSketch train_rows;
+};
+
+/// The rows that one checkpoint wrote: a file for each shard and table, by shard.
+struct RowLayer {
+  Step step = 0;
+  std::vector<RowFile> files;
+};
+
+struct Manifest {
+  Recipe recipe;
+  Progress progress;
+  std::vector<ShardFile> shards;
+  /// Its chain, oldest first: a layer with all rows, and then layers of changes up to its own.
+  /// Empty without tables.
+  std::vector<RowLayer> rows;
+  /// The master's text for the evaluations so far; it may be empty.
+  std::string grading;
+};
+
+inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
+/// Later checkpoints share these files, so they belong to no checkpoint's folder.
+inline constexpr std::string_view kRowsFolder = "checkpoints/rows";
+inline constexpr std::string_view kManifestName = "manifest.json";
+
+/// "checkpoints/step-N".
+std::string checkpoint_folder(Step step);
+/// A file of that folder.
+std::string checkpoint_file(Step step, std::string_view name);
+
+/// "step-N-since-M-table-T-`shard_name`".
+std::string row_file_name(Step step, Step since, std::size_t table, std::string_view shard_name);
+std::string row_file_path(std::string_view name);
+
+/// Throws DamagedCheckpoint unless a checkpoint's file is there, with so many bytes.
+void require_size(const Store& store, const std::string& name, std::uint64_t bytes);
+
+/// Publishes a checkpoint whose shards are on disk. Throws Error.
+void write_manifest(Store& store, const Manifest& manifest);
+/// Throws DamagedCheckpoint, or InputError if a later release wrote it.
+Manifest read_manifest(const Store& store, Step step);
+
+std::string to_json(const Recipe& recipe);
+/// Throws InputError, naming `origin`.
+Recipe recipe_from_json(std::string_view text, std::string_view origin);
+
+}  // namespace holdfast

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cli/chaos/report.h"
+#include "cli/chaos/run.h"
+#include "cli/chaos/schedule.h"
+#include "cli/chaos/victim.h"
+
+namespace holdfast {
+
+/// Carries out a schedule on a run, and pairs each fault with the recovery that the job tells of.
+/// A fault may fall during the recovery from another, but after a few it waits for training to get
+/// further than it ever was, so that no schedule keeps a job from ending.
+class Saboteur {
+ public:
+  /// The job ends at `last_step`. Faults go into `report` as they land.
+  Saboteur(ChaosRun& run, FaultSchedule schedule, Step last_step, ChaosReport& report, Say say);
+  Saboteur(const Saboteur&) = delete;
+  Saboteur& operator=(const Saboteur&) = delete;
+  Saboteur(Saboteur&&) = delete;
+  Saboteur& operator=(Saboteur&&) = delete;
+  /// Thaws whatever is still frozen.
+  ~Saboteur();
+
+  /// Call it after each look at the run. Throws Error.
+  void advance();
+  /// Call it once the run has ended.
+  void finish();
+
+ private:
+  struct Wound {
+    /// Its place in the report's faults.
+    std::size_t number = 0;
+    Victim victim;
+    std::optional<Instant> thaw_at;
+    /// When the victim died or thawed.
+    std::optional<Instant> over_at;
+    bool is_told = false;
+  };
+
+  void strike(Instant now);
+  std::vector<ReplicaStatus> targets(Role role) const;
+  void hear_recoveries();
+  void tend(Wound& wound, Instant now);
+  void tell(Wound& wound);
+  Fault& fault_of(const Wound& wound) const { return report_.faults[wound.number]; }
+
+  ChaosRun& run_;
+  FaultSchedule schedule_;
+  Step last_step_;
+  ChaosReport& report_;
+  Say say_;
+  std::optional<PlannedFault> next_;
+  std::vector<Wound> wounds_;
+  /// The furthest that training has got, and when.
+  Step reached_ = 0;
+  Instant reached_at_;
+  std::uint32_t faults_since_reached_ = 0;
+  /// The last fault, or else the start of training.
+  Instant struck_at_;
+};
+
+}  // namespace holdfast

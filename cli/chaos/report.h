@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/chaos/run.h"
+#include "cli/chaos/schedule.h"
+
+namespace holdfast {
+
+/// A signal that reached a replica before the job had ended.
+struct Fault {
+  ReplicaName name;
+  FaultKind kind = FaultKind::kill;
+  Step step = 0;
+  /// As planned: the job may have had it killed sooner.
+  Duration frozen_for{};
+  /// Nothing if the job told of none, as when it waits out a freeze.
+  std::optional<Recovery> recovery;
+};
+
+/// What `holdfast chaos` found, as far as it got.
+struct ChaosReport {
+  FaultMenu menu;
+  std::optional<RunOutcome> calm;
+  std::optional<RunOutcome> disturbed;
+  std::vector<Fault> faults;
+  /// Those that belong to no fault.
+  std::vector<Recovery> other_recoveries;
+  /// Nothing where they are not promised.
+  std::optional<bool> same_bytes;
+  /// Why it failed; empty if it passed.
+  std::string error;
+
+  /// The calm run's time over the disturbed run's.
+  std::optional<double> goodput() const;
+};
+
+/// "fault 3, step 812: killed worker 1; paused 31 ms".
+std::string describe(const Fault& fault, std::size_t number);
+std::string describe_other(const Recovery& recovery);
+std::string to_json(const ChaosReport& report);
+
+}  // namespace holdfast

@@ -1,0 +1,80 @@
+#include "cli/chaos/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace holdfast {
+namespace {
+
+/// The steps that chaos sees lag a little, so a later fault could miss a short job.
+constexpr double kLastShare = 0.8;
+/// Long enough for a worker to be benched now and then.
+constexpr Duration kShortFreezeScale = std::chrono::milliseconds(1500);
+
+// Not std::shuffle, whose order differs between libraries.
+template <class T>
+void shuffle(std::vector<T>& values, RandomStream& random) {
+  for (std::size_t left = values.size(); left > 1; --left) {
+    std::swap(values[left - 1], values[random.below(left)]);
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(FaultKind kind) {
+  constexpr std::array kNames{"kill", "term", "short_freeze", "long_freeze"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+FaultSchedule::FaultSchedule(FaultMenu menu, Step steps, Duration timeout)
+    : menu_(std::move(menu)), steps_(steps), timeout_(timeout), random_(RandomKey(menu_.seed)) {}
+
+std::optional<PlannedFault> FaultSchedule::next() {
+  if (menu_.limit() == dealt_) return std::nullopt;
+  if (round_.empty()) deal_round();
+  PlannedFault fault = round_.front();
+  round_.erase(round_.begin());
+
+  fault.pick = random_.bits();
+  fault.frozen_for = freeze_for(fault.kind);
+  if (menu_.every) {
+    fault.after = *menu_.every;
+  } else {
+    const double share = (static_cast<double>(dealt_) + random_.uniform()) / *menu_.limit();
+    fault.step = 1 + static_cast<Step>(kLastShare * share * static_cast<double>(steps_));
+  }
+  ++dealt_;
+  return fault;
+}
+
+void FaultSchedule::deal_round() {
+  shuffle(menu_.roles, random_);
+  shuffle(menu_.kinds, random_);
+  const std::size_t roles = menu_.roles.size();
+  const std::size_t kinds = menu_.kinds.size();
+  std::size_t size = roles * kinds;
+  if (menu_.limit()) size = std::min<std::size_t>(size, *menu_.limit() - dealt_);
+  std::vector<PlannedFault> last;
+  for (std::size_t turn = 0; turn < size; ++turn) {
+    const Role role = menu_.roles[turn % roles];
+    const FaultKind kind = menu_.kinds[(turn + (turn / std::lcm(roles, kinds))) % kinds];
+    // Training goes on unseen while the master is frozen, perhaps to its end.
+    const bool is_blinding = role == Role::master && kind == FaultKind::long_freeze;
+    (is_blinding ? last : round_).push_back({.role = role, .kind = kind});
+  }
+  round_.insert(round_.end(), last.begin(), last.end());
+}
+
+Duration FaultSchedule::freeze_for(FaultKind kind) {
+  const double draw = random_.uniform();
+  if (kind == FaultKind::short_freeze) {
+    return from_seconds(to_seconds(std::min(timeout_, kShortFreezeScale)) * (0.1 + (0.8 * draw)));
+  }
+  if (kind == FaultKind::long_freeze) {
+    return from_seconds(to_seconds(timeout_) * (1.05 + (0.45 * draw)));
+  }
+  return {};
+}
+
+}  // namespace holdfast

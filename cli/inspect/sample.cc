@@ -1,0 +1,127 @@
+#include "cli/inspect/sample.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "data/formats/numpy.h"
+#include "data/formats/table_layout.h"
+
+namespace holdfast {
+namespace {
+
+using Found = RecordReader::Found;
+using Take = std::function<void(const Record&)>;
+
+constexpr std::size_t kMostFilesRead = 500;
+constexpr std::uint64_t kPlacesInFile = 16;
+constexpr std::size_t kShownDamage = 3;
+/// A small file is read whole even if it is compressed, within reason.
+constexpr std::uint64_t kMostInflation = 4;
+
+/// `budget` is in bytes, for which the values that are read stand in.
+void read_block(const DataFile& file, RecordReader& reader, std::uint64_t budget, const Take& take,
+                SampleTally& tally) {
+  constexpr std::uint64_t kBytesOfRecord = 16;
+  Record record;
+  for (std::uint64_t spent = 0; spent < budget; spent += kBytesOfRecord) {
+    const Found found = reader.next(record);
+    if (found == Found::end) return;
+    if (found == Found::damage) {
+      if (++tally.damaged > kShownDamage) continue;
+      tally.damage.push_back(
+          fmt::format("{}, {}: {}", file.label(), reader.place(), reader.damage()));
+      continue;
+    }
+    ++tally.records;
+    take(record);
+    for (const Field& field : record.fields) {
+      spent += field.size();
+      for (const std::string_view text : field.texts) spent += text.size();
+    }
+  }
+  tally.is_whole = false;
+}
+
+}  // namespace
+
+FileSample::FileSample(const Files& files, std::span<const ListedFile> found, std::uint64_t bytes)
+    : files_(files), bytes_(bytes), has_all_files_(found.size() <= kMostFilesRead) {
+  const std::size_t count = std::min(found.size(), kMostFilesRead);
+  for (std::size_t i = 0; i < count; ++i) chosen_.push_back(found[i * found.size() / count]);
+}
+
+FileSample::Header FileSample::read_header(const DataSpec& data) const {
+  const ListedFile& largest = *std::ranges::max_element(chosen_, {}, &ListedFile::bytes);
+  const DataFile file(files_, "", largest.path);
+  const std::unique_ptr<RecordFile> records = open_records(file, data);
+  const FileHead head = read_head(file);
+  Header header{.description = records->description(),
+                .why_unsplittable = records->why_unsplittable()};
+  if (chosen_.size() == 1) header.count = records->count();
+  for (const std::string& warning : records->warnings()) {
+    header.warnings.push_back(fmt::format("{} {}", file.path(), warning));
+  }
+  const bool is_of_table =
+      header.description.starts_with("CSV") || header.description.starts_with("TSV");
+  const DecimalMark decimal =
+      is_of_table ? find_layout(TextFile(file, head, data.table.encoding), data.table).decimal
+                  : DecimalMark::point;
+  const std::vector<std::string> names = records->keys();
+  for (const std::string& name : names) {
+    Key key{.name = name, .use = Key::Use::category};
+    if (name == "image" && !is_of_table) key.use = Key::Use::image;
+    if (name == "path" && !is_of_table) key.use = Key::Use::text;
+    header.profiles.push_back(
+        {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .decimal = decimal});
+  }
+  header.answers_to_any_name = names.size() == 1 && records->count();
+
+  // An archive's side notes, such as the names of its classes, are not read with its records.
+  if (is_numpy(head) && names.size() > 1) {
+    std::erase_if(header.profiles, [&](const KeyProfile& profile) {
+      try {
+        records->read({}, {&profile.key, 1});
+        return false;
+      } catch (const InputError& error) {
+        header.warnings.emplace_back(error.what());
+        return true;
+      }
+    });
+  }
+  return header;
+}
+
+SampleTally FileSample::read(const DataSpec& data, std::span<const Key> keys,
+                             const Take& take) const {
+  SampleTally tally{.is_whole = has_all_files_};
+  const std::uint64_t share = bytes_ / chosen_.size();
+  for (const ListedFile& found : chosen_) {
+    const DataFile file(files_, "", found.path);
+    const std::unique_ptr<RecordFile> records = open_records(file, data);
+    if (found.bytes <= share || records->count() == 1) {
+      read_block(file, *records->read({}, keys), kMostInflation * share, take, tally);
+    } else if (!records->why_unsplittable().empty()) {
+      read_block(file, *records->read({}, keys), share, take, tally);
+    } else {
+      tally.is_whole = false;
+      const std::uint64_t places = std::max<std::uint64_t>(kPlacesInFile / chosen_.size(), 1);
+      for (std::uint64_t place = 0; place < places; ++place) {
+        read_block(file, *records->read({place, places}, keys), share / places, take, tally);
+      }
+    }
+  }
+  return tally;
+}
+
+SampleTally FileSample::profile(const DataSpec& data, std::span<KeyProfile> profiles) const {
+  std::vector<Key> keys;
+  keys.reserve(profiles.size());
+  for (const KeyProfile& profile : profiles) keys.push_back(profile.key);
+  return read(data, keys, [&](const Record& record) {
+    for (std::size_t i = 0; i < keys.size(); ++i) profiles[i].add(record.fields[i]);
+  });
+}
+
+}  // namespace holdfast

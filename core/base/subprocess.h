@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/clock.h"
+
+namespace holdfast {
+
+struct Command {
+  /// Looked for in PATH if it has no slash.
+  std::string program;
+  /// With the program's name first.
+  std::vector<std::string> arguments;
+  /// The child's descriptor `i` is the parent's `descriptors[i]`, or closed if that is -1. It
+  /// gets no others.
+  std::vector<int> descriptors{0, 1, 2};
+  /// What the child gets when the thread that started it ends.
+  int orphan_signal = SIGKILL;
+};
+
+/// A child process in a group of its own, so that a signal to the parent's group, such as Ctrl-C,
+/// is the parent's to deal with. For one thread.
+class Subprocess {
+ public:
+  /// Throws Error if the program cannot be run.
+  explicit Subprocess(const Command& command);
+  Subprocess(const Subprocess&) = delete;
+  Subprocess& operator=(const Subprocess&) = delete;
+  Subprocess(Subprocess&&) = delete;
+  Subprocess& operator=(Subprocess&&) = delete;
+  /// Ends it as if it were orphaned, and if that does not work kills it.
+  ~Subprocess();
+
+  pid_t pid() const { return pid_; }
+  /// Does nothing once it has been seen to end.
+  void signal(int number) const;
+  /// Its status as `waitpid` gives it, or nothing if it still runs after `patience`.
+  std::optional<int> wait_for(Duration patience);
+
+ private:
+  pid_t pid_ = 0;
+  int orphan_signal_;
+  std::optional<int> status_;
+};
+
+/// A status from `waitpid` as a shell would give it: 128 and the signal, for one that was killed.
+int shell_status(int wait_status);
+
+/// A program's standard output. Throws InputError if it fails, and Error if it outlasts `patience`,
+/// which ends all that it has started. Messages say `name`, never its arguments or its output:
+/// either may hold a secret.
+std::string output_of(Command command, std::string_view name, Duration patience);
+
+}  // namespace holdfast

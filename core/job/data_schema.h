@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "core/job/job.h"
+#include "core/job/table.h"
+
+// The keys of `[data]` and `[features]`.
+
+namespace holdfast {
+
+void describe_data(Table& table, DataSpec& data);
+
+struct FeaturesForm {
+  static void read(const Value& value, std::vector<FeatureSpec>& field);
+  static Value write(const std::vector<FeatureSpec>& field);
+};
+
+}  // namespace holdfast

@@ -1,0 +1,241 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/base/shape.h"
+
+// A job's `[data]` and `[features]`, as plain values.
+
+namespace holdfast {
+
+/// Where a split's records are, by absolute paths or URLs. One of the first two is empty.
+struct Source {
+  /// Files, folders, globs and `name@N`, whose records hold every feature.
+  std::vector<std::string> patterns;
+  /// A file for each feature, by the feature's name.
+  std::map<std::string, std::string> by_feature;
+  /// The files that the survey found, encoded as data/listing.h says; null until then. It is no key
+  /// of the job file, and travels in a Recipe.
+  std::shared_ptr<const std::string> listing;
+  /// That of the model directory's last run, if the survey has yet to make this one's.
+  std::shared_ptr<const std::string> last_listing;
+
+  bool empty() const { return patterns.empty() && by_feature.empty(); }
+  bool operator==(const Source& other) const {
+    return patterns == other.patterns && by_feature == other.by_feature;
+  }
+};
+
+/// A part of the training data that is set aside for evaluation.
+struct Holdout {
+  enum class By : std::uint8_t { place, hash, last };
+
+  double fraction = 0;
+  By by = By::place;
+  /// The keys whose values are hashed. None means all that the features read.
+  std::vector<std::string> keys;
+};
+
+enum class Encoding : std::uint8_t { utf8, utf16, latin1 };
+
+/// How to read CSV and TSV files. What is not set is found out from each file.
+struct TableSpec {
+  /// The names of the columns, with ranges such as "I{1..13}" spelt out.
+  std::vector<std::string> columns;
+  /// Lines that begin with this are passed over, unless it is empty.
+  std::string comment;
+  /// Cells that stand for no value, besides empty ones.
+  std::vector<std::string> missing;
+  std::optional<char> delimiter;
+  /// '.' or ','.
+  std::optional<char> decimal;
+  std::optional<bool> header;
+  std::optional<Encoding> encoding;
+  /// If not, a quote is an ordinary character.
+  bool quotes = true;
+};
+
+/// Cuts the rows of a table into examples: `length` rows of the past, and the `horizon` after them.
+struct WindowSpec {
+  std::uint32_t length = 0;
+  std::uint32_t horizon = 1;
+  /// From one window to the next.
+  std::uint32_t stride = 1;
+  /// A column of numbers or dates; empty for the order of the files.
+  std::string order_by;
+  /// The columns that tell one series from another.
+  std::vector<std::string> group_by;
+};
+
+/// The rows of a window that a feature reads: its past, the last of those, or its horizon.
+enum class WindowRows : std::uint8_t { past, last, future };
+
+/// Of the names in a folder: with day_2 before day_10, or byte by byte.
+enum class FileOrder : std::uint8_t { natural, bytes };
+
+/// `quick` never reads more to make a sample or a shuffle fair, and so takes the rows to be in no
+/// order.
+enum class Sampling : std::uint8_t { fair, quick };
+
+struct DataSpec {
+  Source train;
+  Source eval;
+  /// Counts only if `eval` is empty.
+  std::optional<Holdout> holdout;
+  bool shuffle = true;
+  /// Whether lanes may begin to read in the middle of a file.
+  bool split_files = true;
+  FileOrder file_order = FileOrder::natural;
+  Sampling sampling = Sampling::fair;
+  /// Whether the model may read its target, and be evaluated on files that it trains on.
+  bool allow_leaks = false;
+  /// In an epoch.
+  std::uint64_t max_bad_records = 0;
+  TableSpec table;
+  std::optional<WindowSpec> window;
+
+  bool has_eval() const { return !eval.empty() || holdout; }
+};
+
+enum class Transform : std::uint8_t { none, log1p, signed_log1p };
+enum class Normalize : std::uint8_t { none, standard, min_max };
+
+/// The first extent of a sequence's shape.
+inline constexpr std::int64_t kAnyLength = -1;
+
+inline bool is_sequence(const Shape& shape) {
+  return !shape.empty() && shape.front() == kAnyLength;
+}
+
+enum class CalendarPart : std::uint8_t { hour, weekday, day, month, day_of_year, decade, century };
+
+/// The cycles of `decade` and `century` begin in 1970.
+inline constexpr int kDaysInDecade = 3652;
+inline constexpr int kDaysInCentury = 36'524;
+
+struct NumberFeature {
+  Shape shape;
+  /// If there are any, the value is a date, and each of these gives a sine and a cosine.
+  std::vector<CalendarPart> calendar;
+  // Applied in this order.
+  double divide_by = 1;
+  Transform transform = Transform::none;
+  Normalize normalize = Normalize::none;
+
+  bool is_sequence() const { return holdfast::is_sequence(shape); }
+};
+
+struct ClassFeature {
+  /// 0 if it is left to the data.
+  std::uint32_t count = 0;
+  /// What the data calls each class, in order. At most one of these two is given.
+  std::vector<std::string> names;
+  std::map<std::string, std::uint32_t> values;
+};
+
+/// What becomes of an image of another size: it is refused, stretched, scaled to cover the size and
+/// cropped about its centre, or scaled to fit within it and padded with black.
+enum class Resize : std::uint8_t { none, stretch, crop, pad };
+
+/// Its shape is [height, width, channels].
+struct ImageFeature {
+  std::uint32_t height = 0;
+  std::uint32_t width = 0;
+  /// 1 or 3.
+  std::uint32_t channels = 3;
+  Resize resize = Resize::none;
+  double divide_by = 1;
+  /// Whether a batch also gets the files. It is no key of the job file: drawing sets it.
+  bool keep_files = false;
+};
+
+inline constexpr std::uint32_t kMaxBoxClasses = 2000;
+
+/// The objects in an image, under the keys of TensorFlow's Object Detection API.
+struct BoxesFeature {
+  /// Of the classes, without the background.
+  std::uint32_t count = 0;
+  /// At most one of these two is given. The first is an absolute path or a URL.
+  std::string label_map;
+  std::vector<std::string> names;
+};
+
+/// How the values of one key become ids: a field of an IdFeature, or a part of a cross.
+struct IdSource {
+  std::string key;
+  std::vector<double> boundaries;
+  std::string separator;
+  /// A key, or empty.
+  std::string weights;
+  std::string space;
+};
+
+/// Any number of ids in each of its fields. There is a field for each key that it is read from, or
+/// one in all if it is a cross.
+struct IdFeature {
+  /// Keys, or other id features of one field. Each combination of their values is an id.
+  std::vector<std::string> cross;
+  /// Rising. They turn a number into the id of its interval.
+  std::vector<double> boundaries;
+  /// Cuts a text into several values, unless it is empty.
+  std::string separator;
+  /// For each field, the key with a weight for each of its values. None means that all weigh 1.
+  std::vector<std::string> weights;
+  /// Equal values in one space are one id. If it is empty, a field's space is its key's name, and
+  /// a cross's is the feature's.
+  std::string space;
+  /// Whether "7.0" is another id than "7".
+  bool exact_spelling = false;
+  /// What `cross` names. Reading the job looks them up, so that a cross needs no other feature.
+  std::vector<IdSource> parts;
+};
+
+/// Copied from a record to its prediction, and never seen by the model.
+struct PassthroughFeature {};
+
+struct OnMissing {
+  enum class Action : std::uint8_t { error, skip, mean, median, fill };
+
+  Action action = Action::error;
+  double value = 0;
+
+  /// Whether the training data decides what fills a gap.
+  bool is_learnt() const { return action == Action::mean || action == Action::median; }
+  bool fills() const { return action == Action::fill || is_learnt(); }
+  bool operator==(const OnMissing&) const = default;
+};
+
+/// What the survey has found out from the training data.
+struct Learnt {
+  /// Of the classes.
+  std::vector<std::string> names;
+  /// What a label map numbers each of them.
+  std::vector<std::int64_t> ids;
+  /// Normalising gives (x - offset) / scale, with one of each for each place on the last axis.
+  std::vector<double> offsets;
+  std::vector<double> scales;
+  /// The mean or median of each such place, in the data's own units. With these a number has
+  /// offsets and scales too, of 0 and 1 unless it is normalised.
+  std::vector<double> fills;
+};
+
+struct FeatureSpec {
+  std::string name;
+  std::variant<NumberFeature, ClassFeature, ImageFeature, PassthroughFeature, IdFeature,
+               BoxesFeature>
+      kind;
+  /// The keys or columns that it is read from. None means the one of its own name.
+  std::vector<std::string> from;
+  /// Only with `data.window`.
+  std::optional<WindowRows> rows;
+  OnMissing on_missing;
+  std::optional<Learnt> learnt;
+};
+
+}  // namespace holdfast

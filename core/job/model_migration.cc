@@ -1,0 +1,71 @@
+#include <span>
+#include <utility>
+
+#include "core/job/migration.h"
+#include "core/job/table.h"
+
+namespace holdfast {
+namespace {
+
+/// The tables of a key that holds one or a list of them. It may be absent.
+std::span<Value> tables_in(Value* value) {
+  if (value == nullptr) return {};
+  return value->type == Value::Type::list ? std::span<Value>(value->items) : std::span(value, 1);
+}
+
+bool holds(const Value& table, std::string_view key, std::string_view text) {
+  const Value* value = table.find(key);
+  return value != nullptr && value->text == text;
+}
+
+void set_key(Value& table, std::string_view key, Value value) {
+  value.origin = table.origin;
+  table.set(key, std::move(value));
+}
+
+void set_default(Value& table, std::string_view key, Value value) {
+  if (table.type == Value::Type::table && table.find(key) == nullptr) {
+    set_key(table, key, std::move(value));
+  }
+}
+
+void write_out_optimizer(Value* optimizer) {
+  if (optimizer == nullptr) return;
+  for (const std::string_view type : {"adagrad", "rowwise_adagrad", "ftrl"}) {
+    if (!holds(*optimizer, "type", type)) continue;
+    set_default(*optimizer, "initial_accumulator_value", form::Real::write(0.1));
+    set_default(*optimizer, "learning_rate", form::Real::write(0.001));
+    set_default(*optimizer->find("learning_rate"), "initial", form::Real::write(0.001));
+  }
+}
+
+void write_out_layer(Value& layer) {
+  write_out_optimizer(layer.find("optimizer"));
+  if (holds(layer, "type", "batch_norm")) {
+    set_default(layer, "momentum_warmup", form::Flag::write(false));
+  }
+  // Format 1's word for this combiner was "mean", which its stored jobs spell out.
+  const bool is_mean = layer.find("combiner") == nullptr || holds(layer, "combiner", "mean");
+  if (holds(layer, "type", "embedding") && is_mean) {
+    set_key(layer, "combiner", form::Name::write("signed_mean"));
+  }
+}
+
+}  // namespace
+
+void write_out_format_1_model(Value& root) {
+  write_out_optimizer(root.find("optimizer"));
+  Value* model = root.find("model");
+  if (model == nullptr) return;
+  for (Value& layer : tables_in(model->find("layers"))) write_out_layer(layer);
+  const std::span<Value> losses = tables_in(model->find("loss"));
+  for (Value& loss : losses) {
+    const Value* weight = loss.find("weight");
+    if (weight != nullptr && !weight->is_number()) {
+      set_default(loss, "reduction", form::Name::write("mean_with_sample_weight"));
+    }
+    if (&loss != losses.data()) set_default(loss, "predict", form::Flag::write(false));
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,285 @@
+#include "core/job/references.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/base/text.h"
+#include "core/job/detector_schema.h"
+#include "core/job/model_schema.h"
+#include "core/job/table.h"
+#include "core/job/window_schema.h"
+
+namespace holdfast {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool contains(const Names& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// `value` is a name or a list of them, and each must be one of `known`, which are `what`.
+void require_known(const Value& value, const Names& known, std::string_view what) {
+  for (const Value& item : form::elements(value)) {
+    const std::string name = *item.as_text();
+    if (contains(known, name)) continue;
+    refuse(item, fmt::format("names {}, which is not {}; the nearest is {}", in_quotes(name), what,
+                             in_quotes(*nearest(name, known))));
+  }
+}
+
+void require_distinct(const Value& list) {
+  std::set<std::string> seen;
+  for (const Value& item : form::elements(list)) {
+    const std::string name = *item.as_text();
+    if (!seen.insert(name).second) refuse(list, "names " + in_quotes(name) + " twice");
+  }
+}
+
+void check_source(const Value& source, const Names& features) {
+  if (source.type != Value::Type::table) return;
+  for (const Value& file : source.items) {
+    if (contains(features, file.key)) continue;
+    refuse_at(file, fmt::format("unknown key {}: it is not a feature; the nearest is {}", file.path,
+                                *nearest(file.key, features)));
+  }
+  for (const std::string& feature : features) {
+    if (source.find(feature) == nullptr) {
+      refuse(source, "has no file for the feature " + in_quotes(feature));
+    }
+  }
+}
+
+std::string first_input(const Value& layer, const Job& job) {
+  Names features;
+  for (const FeatureSpec& feature : job.features) {
+    const bool is_passthrough = std::holds_alternative<PassthroughFeature>(feature.kind);
+    if (!is_passthrough && feature.name != job.model.loss.weight) features.push_back(feature.name);
+  }
+  if (features.empty()) refuse(layer, "is the first layer, and there is no feature for it to read");
+  for (const LossSpec& loss : all_losses(job.model)) {
+    if (features.size() > 1) std::erase(features, loss.target);
+  }
+  if (features.size() > 1) {
+    refuse(layer, fmt::format("is the first layer and needs an input: one of {}",
+                              fmt::join(features, ", ")));
+  }
+  return features.front();
+}
+
+template <class... Kinds>
+bool is_one_of(const LayerSpec& layer) {
+  return (std::holds_alternative<Kinds>(layer.kind) || ...);
+}
+
+void check_input_count(const Value& value, const LayerSpec& layer) {
+  const std::size_t count = layer.inputs.size();
+  std::string_view wanted;
+  if (is_one_of<ConcatSpec, AddSpec>(layer)) {
+    if (count < 2) wanted = R"(two or more inputs, as input = ["a", "b"])";
+  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec, SsdSpec, CustomSpec>(
+                 layer)) {
+    if (count < 1) wanted = "one or more inputs";
+  } else if (count != 1) {
+    wanted = "one input";
+  }
+  if (wanted.empty()) return;
+  const Value* input = value.find("input");
+  refuse_at(input != nullptr ? *input : value,
+            fmt::format("{} takes {}, not {}", value.path, wanted, count));
+}
+
+/// Gives an embedding the `dim` of the one whose table it uses.
+void resolve_table(const Value& value, std::span<const LayerSpec> earlier, EmbeddingSpec& layer) {
+  const Value* table = value.find("table");
+  if (table == nullptr) return;
+  Names embeddings;
+  for (const LayerSpec& other : earlier) {
+    if (is_one_of<EmbeddingSpec>(other)) embeddings.push_back(other.name);
+  }
+  if (embeddings.empty()) refuse(*table, "must name an earlier embedding layer, and there is none");
+  require_known(*table, embeddings, "an earlier embedding layer");
+  const auto owner = std::ranges::find(earlier, layer.table, &LayerSpec::name);
+  const std::uint32_t dim = std::get<EmbeddingSpec>(owner->kind).dim;
+  if (layer.dim != 0 && layer.dim != dim) {
+    refuse(value.at("dim"), fmt::format("is {}, but the table of {} has dim = {}", layer.dim,
+                                        in_quotes(layer.table), dim));
+  }
+  layer.dim = dim;
+}
+
+void check_weight(const Value& value, const Names& features, const Job& job) {
+  require_known(value, features, "a feature");
+  const auto feature = std::ranges::find(job.features, job.model.loss.weight, &FeatureSpec::name);
+  const auto* number = std::get_if<NumberFeature>(&feature->kind);
+  if (number == nullptr || number->is_sequence() || element_count(number->shape) != 1 ||
+      number->normalize != Normalize::none) {
+    refuse(value, "must name a feature of one number, which is not normalised");
+  }
+}
+
+void resolve_loss(const Value& value, const Names& layers, LossSpec& loss) {
+  if (const Value* input = value.find("input")) {
+    require_known(*input, layers, "a layer");
+  } else {
+    loss.input = layers.back();
+  }
+  if (loss.target == loss.input) {
+    refuse(value.at("target"), "is the loss's own input, so there would be nothing to learn");
+  }
+}
+
+void resolve_model(const Value& value, const Names& features, Job& job) {
+  ModelSpec& model = job.model;
+  if (model.layers.empty()) refuse(value.at("layers"), "is empty");
+  Names layers;
+  for (const LayerSpec& layer : model.layers) layers.push_back(layer.name);
+  Names everything = features;
+  everything.insert(everything.end(), layers.begin(), layers.end());
+  const std::span<const Value> losses = form::elements(value.at("loss"));
+  for (const Value& loss : losses) {
+    require_known(loss.at("target"), everything, "a feature or a layer");
+    const Value* weight = loss.find("weight");
+    if (weight == nullptr || weight->is_number()) continue;
+    if (&loss != losses.data())
+      refuse(*weight, "must be a number: the first loss's feature weighs the examples for all");
+    check_weight(*weight, features, job);
+  }
+
+  Names earlier = features;
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Value& item = form::elements(value.at("layers"))[i];
+    LayerSpec& layer = model.layers[i];
+    if (contains(earlier, layer.name)) {
+      refuse(item, contains(features, layer.name) ? "has the same name as a feature"
+                                                  : "has the same name as an earlier layer");
+    }
+    if (const Value* input = item.find("input")) {
+      require_known(*input, earlier, "a feature or an earlier layer");
+    } else {
+      layer.inputs = {i > 0 ? earlier.back() : first_input(item, job)};
+    }
+    check_input_count(item, layer);
+    if (auto* embedding = std::get_if<EmbeddingSpec>(&layer.kind)) {
+      resolve_table(item, std::span(model.layers).first(i), *embedding);
+    }
+    earlier.push_back(layer.name);
+  }
+
+  for (std::size_t i = 0; i < losses.size(); ++i) {
+    resolve_loss(losses[i], layers, i == 0 ? model.loss : model.other_losses[i - 1]);
+  }
+  if (const Value* outputs = value.find("outputs")) {
+    require_known(*outputs, layers, "a layer");
+    require_distinct(*outputs);
+  }
+  if (model.outputs.empty()) model.outputs = {model.loss.input};
+  if (const Value* metrics = value.find("metrics")) require_distinct(*metrics);
+}
+
+/// A row gets its few examples' share of a batch's mean gradient, whose square Keras's first
+/// accumulator of 0.1 would drown. Its steps shrink from the first on, so Keras's rate would move
+/// it by a few hundredths in all. `value` is the optimizer's table, if there is one.
+void suit_rows(const Value* value, OptimizerSpec& optimizer) {
+  using enum OptimizerSpec::Type;
+  constexpr double kFirstAccumulatorOfRows = 1e-6;
+  constexpr double kRateOfRows = 0.05;
+  if (value == nullptr) return;
+  if (value->find("initial_accumulator_value") == nullptr) {
+    optimizer.initial_accumulator_value = kFirstAccumulatorOfRows;
+  }
+  const Value* rate = value->find("learning_rate");
+  if (rate != nullptr && rate->type == Value::Type::table) rate = rate->find("initial");
+  const bool accumulates =
+      optimizer.type == adagrad || optimizer.type == rowwise_adagrad || optimizer.type == ftrl;
+  if (accumulates && rate == nullptr) optimizer.learning_rate.initial = kRateOfRows;
+}
+
+/// The defaults of other tables that depend on the layers.
+void suit_layers(const Value& root, Job& job) {
+  const std::span<const Value> values = form::elements(root.at("model").at("layers"));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    LayerSpec& layer = job.model.layers[i];
+    if (!is_one_of<EmbeddingSpec, LinearSpec>(layer) || values[i].find("table") != nullptr)
+      continue;
+    if (layer.optimizer) {
+      suit_rows(values[i].find("optimizer"), *layer.optimizer);
+    } else {
+      suit_rows(root.find("optimizer"), job.optimizer);
+    }
+  }
+  if (job.has_default_slices)
+    job.train.slices = std::min(job.train.slices, most_default_slices(job));
+}
+
+/// Every name that a score of the model may have. Its shapes decide which of them it does have.
+Names possible_scores(const ModelSpec& model) {
+  Names plain{"loss"};
+  for (const Metric metric : model.metrics) plain.emplace_back(name_of(metric));
+  Names scores = plain;
+  for (std::size_t loss = 0; !model.other_losses.empty() && loss <= model.other_losses.size();
+       ++loss) {
+    for (const std::string& name : plain) scores.push_back(head_name(model, loss) + "_" + name);
+  }
+  return scores;
+}
+
+void resolve_eval(const Value& root, const Job& job) {
+  const Value* eval = root.find("eval");
+  if (eval == nullptr) return;
+  if (const Value* monitor = eval->find("monitor")) {
+    require_known(*monitor, possible_scores(job.model), "the loss or one of model.metrics");
+  }
+  if (job.eval.patience && !evaluates_periodically(job)) {
+    refuse(eval->at("patience"), "needs evaluation data, and the job has none");
+  }
+}
+
+void name_layers_of(Value& owner) {
+  Value* layers = owner.find("layers");
+  if (layers == nullptr) return;
+  if (layers->type == Value::Type::table && layers->find("type") != nullptr) {
+    *layers = {.type = Value::Type::list, .items = {*layers}, .key = layers->key};
+    layers->origin = layers->items.front().origin;
+  }
+
+  std::set<std::string> taken;
+  for (const Value& layer : layers->items) taken.insert(layer.name().value_or(""));
+  std::map<std::string, int> counts;
+  for (Value& layer : layers->items) {
+    const Value* type = layer.find("type");
+    if (type == nullptr || type->text.empty() || layer.find("name") != nullptr) continue;
+    Value name{.type = Value::Type::text, .origin = layer.origin};
+    do {
+      name.text = fmt::format("{}_{}", type->text, ++counts[type->text]);
+    } while (!taken.insert(name.text).second);
+    layer.set("name", std::move(name));
+  }
+}
+
+}  // namespace
+
+void name_layers(Value& root) {
+  Value* model = root.find("model");
+  if (model == nullptr) return;
+  name_layers_of(*model);
+  if (Value* blocks = model->find("blocks")) std::ranges::for_each(blocks->items, name_layers_of);
+}
+
+void resolve_references(const Value& root, Job& job) {
+  Names features;
+  for (const FeatureSpec& feature : job.features) features.push_back(feature.name);
+  const Value& data = root.at("data");
+  check_source(data.at("train"), features);
+  if (!job.data.eval.empty()) check_source(data.at("eval"), features);
+  resolve_model(root.at("model"), features, job);
+  resolve_detectors(root.at("model"), job);
+  suit_layers(root, job);
+  resolve_window(root, job);
+  resolve_eval(root, job);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/job/job.h"
+#include "core/job/value.h"
+
+namespace holdfast {
+
+/// Gives each layer of a document that has a type and no name the first free one of `dense_1`,
+/// `dense_2` and so on. Works on any document, however wrong, so that --set can use the names.
+void name_layers(Value& root);
+
+/// Checks the names by which the parts of `job` refer to one another, and fills in those that were
+/// left out. `root` is the document that it was read from. Throws InputError.
+void resolve_references(const Value& root, Job& job);
+
+}  // namespace holdfast

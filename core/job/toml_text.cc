@@ -1,0 +1,136 @@
+#include "core/job/toml_text.h"
+
+#include <fmt/core.h>
+#include <iconv.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+
+namespace holdfast {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMaxFileBytes = 1 << 20;
+
+Value from_toml(const toml::node& node, const std::string& file, const std::string& folder,
+                int depth) {
+  Value value{.origin = fmt::format("{}:{}", file, node.source().begin.line), .folder = folder};
+  if (depth > Value::kMaxDepth) refuse(value, "is nested too deeply");
+  if (const auto* flag = node.as_boolean()) {
+    value.type = Value::Type::flag;
+    value.flag = flag->get();
+  } else if (const auto* integer = node.as_integer()) {
+    value.type = Value::Type::integer;
+    value.number = integer->get();
+  } else if (const auto* real = node.as_floating_point()) {
+    value.type = Value::Type::real;
+    value.number = real->get();
+  } else if (const auto* text = node.as_string()) {
+    value.type = Value::Type::text;
+    value.text = text->get();
+  } else if (const auto* list = node.as_array()) {
+    value.type = Value::Type::list;
+    for (const auto& item : *list) value.items.push_back(from_toml(item, file, folder, depth + 1));
+  } else if (const auto* table = node.as_table()) {
+    value.type = Value::Type::table;
+    for (const auto& [key, item] : *table) {
+      value.items.emplace_back(from_toml(item, file, folder, depth + 1)).key = key.str();
+    }
+  } else {
+    refuse_at(value, "no key takes a date or a time; put it in quotes if it is a name");
+  }
+  return value;
+}
+
+[[noreturn]] void refuse_file(const fs::path& file, std::string_view complaint) {
+  throw InputError(printable(fmt::format("job file {} {}", file.string(), complaint)));
+}
+
+std::string read_bytes(const fs::path& file) {
+  std::error_code ignored;
+  if (fs::is_directory(file, ignored)) refuse_file(file, "is a folder, not a TOML file");
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) refuse_file(file, with_errno("cannot be opened"));
+  std::string bytes(kMaxFileBytes + 1, '\0');
+  stream.read(bytes.data(), std::ssize(bytes));
+  if (stream.bad()) refuse_file(file, with_errno("cannot be read"));
+  bytes.resize(static_cast<std::size_t>(stream.gcount()));
+  if (bytes.size() > kMaxFileBytes) refuse_file(file, "is over 1 MiB: is it a TOML file?");
+  return bytes;
+}
+
+/// What PowerShell's `>` and Notepad's "Unicode" write.
+std::optional<std::string> from_utf16(std::string bytes) {
+  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(bytes.size() * 2, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  ::iconv(converter, &in, &in_left, &out, &out_left);
+  ::iconv_close(converter);
+  if (in_left != 0) return std::nullopt;
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+std::string read_text(const fs::path& file) {
+  const std::string bytes = read_bytes(file);
+  if (bytes.empty()) refuse_file(file, "is empty");
+  const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  const std::optional<std::string> text = is_utf16 ? from_utf16(bytes) : bytes;
+  if (!text || text->find('\0') != std::string::npos) {
+    refuse_file(file, "is not text that can be read (binary, or broken UTF-16): save it as UTF-8");
+  }
+  return *text;
+}
+
+/// Names the causes of a syntax error that are hard to see on the line itself.
+std::string_view hint_for(std::string_view text, std::size_t line_number) {
+  for (std::size_t i = 1; i < line_number; ++i) text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = text.substr(0, text.find('\n'));
+  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+  if (has("\u201C") || has("\u201D") || has("\u2018")) return "; use straight quotes, not curly";
+  if (has("```")) return "; remove the Markdown fence";
+  if (has("\u00A0")) return "; the line has a no-break space";
+  if (has("\\")) return "; write paths with / or in single quotes";
+  if (line.find('\r') < line.size() - 1) return "; lines must end with LF or CRLF, not CR alone";
+  return "";
+}
+
+}  // namespace
+
+Value read_toml_file(const fs::path& file) {
+  const std::string text = read_text(file);
+  try {
+    Value root = from_toml(toml::parse(text), file, fs::absolute(file).parent_path(), 0);
+    root.origin = file;
+    return root;
+  } catch (const toml::parse_error& error) {
+    const std::size_t line = error.source().begin.line;
+    throw InputError(printable(fmt::format("{}:{}: not valid TOML: {}{}", file.string(), line,
+                                           error.description(), hint_for(text, line))));
+  }
+}
+
+std::optional<Value> parse_toml_value(std::string_view text) {
+  try {
+    // In brackets, so that a comment or a second key after the value does not pass.
+    const toml::table table = toml::parse(fmt::format("v = [{}]", text));
+    const toml::array* list = table["v"].as_array();
+    if (table.size() != 1 || list == nullptr || list->size() != 1) return std::nullopt;
+    const toml::node& node = list->front();
+    if (!node.is_number() && !node.is_boolean() && !node.is_string()) return std::nullopt;
+    return from_toml(node, "", "", 0);
+  } catch (const toml::parse_error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,140 @@
+#include "core/job/window_schema.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/job/model_schema.h"
+#include "core/job/ranges.h"
+
+namespace holdfast {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool contains(const Names& names, const std::string& name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+Names columns_of(const FeatureSpec& feature) {
+  return feature.from.empty() ? Names{feature.name} : feature.from;
+}
+
+void resolve_data(const Value& value, DataSpec& data) {
+  const WindowSpec& window = data.window.value();
+  if (!data.train.by_feature.empty() || !data.eval.by_feature.empty()) {
+    refuse(value.at("window"), "needs files that hold every feature, not a file for each");
+  }
+  if (contains(window.group_by, window.order_by)) {
+    refuse(value.at("window").at("group_by"), "names the column of order_by");
+  }
+  if (!data.holdout) return;
+  const Value& holdout = value.at("holdout");
+  const Names& keys = data.holdout->keys;
+  if (holdout.find("by") == nullptr && keys.empty()) data.holdout->by = Holdout::By::last;
+  const bool parts_series = !keys.empty() && std::ranges::all_of(keys, [&](const auto& key) {
+    return contains(window.group_by, key);
+  });
+  if (data.holdout->by != Holdout::By::last && !parts_series) {
+    refuse(
+        holdout,
+        R"(would evaluate on rows that were trained on, since windows overlap; use by = "last", )"
+        "or a key from data.window.group_by to set whole series aside");
+  }
+}
+
+Shape shape_in(const WindowSpec& window, const FeatureSpec& feature) {
+  const auto width = static_cast<std::int64_t>(values_per_row(feature));
+  if (feature.rows == WindowRows::past) return {window.length, width};
+  if (feature.rows == WindowRows::future && window.horizon > 1) return {window.horizon, width};
+  return {width};
+}
+
+void resolve_feature(const Value& value, const Job& job, bool is_target, FeatureSpec& feature) {
+  const WindowSpec& window = job.data.window.value();
+  if (std::holds_alternative<ImageFeature>(feature.kind) || is_boxes(feature)) {
+    refuse(value, fmt::format("is {}, and data.window takes only what a table can hold",
+                              is_boxes(feature) ? "boxes" : "an image"));
+  }
+  auto* number = std::get_if<NumberFeature>(&feature.kind);
+  const bool needs_one_row = number == nullptr || feature.name == job.model.loss.weight;
+  if (!feature.rows) {
+    feature.rows = needs_one_row ? WindowRows::last : WindowRows::past;
+    if (is_target) feature.rows = WindowRows::future;
+  }
+  if (const std::uint32_t rows = rows_read(window, *feature.rows); needs_one_row && rows > 1) {
+    refuse(value, fmt::format(R"(would read {} rows of a window, and {} has one: it needs rows = )"
+                              R"("last", or "future" with a horizon of 1)",
+                              rows, number != nullptr ? "a weight" : "any feature but a number"));
+  }
+  if (number == nullptr) return;
+  const Shape shape = shape_in(window, feature);
+  if (value.find("shape") != nullptr && number->shape != shape) {
+    refuse(value.at("shape"), fmt::format("is {}, but data.window gives the feature the shape {}",
+                                          to_string(number->shape), to_string(shape)));
+  }
+  if (element_count(shape) > kMaxSize) {
+    refuse(value, "has more than " + counted(kMaxSize, "element") + " in a window");
+  }
+  number->shape = shape;
+}
+
+/// Such a model would score perfectly, and could not forecast.
+void refuse_leak(const Value& features, const Job& job, const FeatureSpec& target) {
+  for (const FeatureSpec& feature : job.features) {
+    const auto reader = std::ranges::find_if(job.model.layers, [&](const LayerSpec& layer) {
+      return contains(layer.inputs, feature.name);
+    });
+    if (feature.rows != WindowRows::future || reader == job.model.layers.end()) continue;
+    for (const std::string& column : columns_of(feature)) {
+      if (!contains(columns_of(target), column)) continue;
+      refuse(features.at(feature.name),
+             fmt::format("would show layer {} the future of {}, which is the loss's target; give "
+                         "the layer another feature with from = {}, which reads the past",
+                         in_quotes(reader->name), in_quotes(column), in_quotes(column)));
+    }
+  }
+}
+
+void check_without_window(const Value& value, const FeatureSpec& feature) {
+  if (feature.rows) refuse(value.at("rows"), "does not apply to a job without data.window");
+  const auto* number = std::get_if<NumberFeature>(&feature.kind);
+  if (number != nullptr && !number->calendar.empty() && number->shape.size() != 1) {
+    refuse(value.at("shape"), "has several dates, which only data.window can give");
+  }
+}
+
+}  // namespace
+
+void describe_window(Table& table, WindowSpec& window) {
+  table.required("length", window.length, kSize);
+  table.optional("horizon", window.horizon, kSize);
+  table.optional("stride", window.stride, kSize);
+  table.rare("order_by", window.order_by, form::Name{});
+  table.rare("group_by", window.group_by, form::ListOf<form::Name>{});
+}
+
+void resolve_window(const Value& root, Job& job) {
+  const Value& features = root.at("features");
+  if (!job.data.window) {
+    for (const FeatureSpec& feature : job.features) {
+      check_without_window(features.at(feature.name), feature);
+    }
+    return;
+  }
+  resolve_data(root.at("data"), job.data);
+  Names targets;
+  for (const LossSpec& loss : all_losses(job.model)) targets.push_back(loss.target);
+  for (FeatureSpec& feature : job.features) {
+    resolve_feature(features.at(feature.name), job, contains(targets, feature.name), feature);
+  }
+  for (const FeatureSpec& feature : job.features) {
+    if (feature.rows == WindowRows::future && contains(targets, feature.name)) {
+      refuse_leak(features, job, feature);
+    }
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,198 @@
+#include "core/math/update.h"
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/base/error.h"
+#include "core/math/denormals.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/math/update.cc"
+#include <hwy/foreach_target.h>
+
+#include "core/math/lanes_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace holdfast::HWY_NAMESPACE {
+namespace {
+
+using Kind = UpdateRule::Kind;
+
+// Roots and quotients are the exact ones. The approximate instructions differ between makers of
+// processors, and these loops wait for memory anyway.
+
+/// Moves the average in `state` towards `sample`, and returns it.
+template <class Place>
+HWY_INLINE Vector follow(Place at, std::span<float> state, Vector sample, float gain) {
+  const Vector old = at.load(state);
+  const Vector average = hn::MulAdd(hn::Sub(sample, old), splat(gain), old);
+  at.store(average, state);
+  return average;
+}
+
+/// Multiplies `state` by `decay`, adds `sample`, and returns it.
+template <class Place>
+HWY_INLINE Vector accumulate(Place at, std::span<float> state, Vector sample, float decay) {
+  const Vector sum = hn::MulAdd(at.load(state), splat(decay), sample);
+  at.store(sum, state);
+  return sum;
+}
+
+/// Updates the state, and returns what the table in update.h calls the change.
+template <Kind kKind, class Place>
+HWY_INLINE Vector change_of(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector g) {
+  const Vector plain = hn::Mul(splat(rule.rate), g);
+  if constexpr (kKind == Kind::sgd) {
+    return plain;
+  } else if constexpr (kKind == Kind::momentum || kKind == Kind::nesterov) {
+    const Vector m = accumulate(at, runs.m, hn::Neg(plain), rule.momentum);
+    return kKind == Kind::nesterov ? hn::NegMulAdd(splat(rule.momentum), m, plain) : hn::Neg(m);
+  } else if constexpr (kKind == Kind::adam) {
+    const Vector m = follow(at, runs.m, g, rule.mean_gain);
+    const Vector v = follow(at, runs.v, hn::Mul(g, g), rule.square_gain);
+    return hn::Div(hn::Mul(splat(rule.rate), m), hn::Add(hn::Sqrt(v), splat(rule.epsilon)));
+  } else {
+    const Vector v = kKind == Kind::adagrad ? accumulate(at, runs.v, hn::Mul(g, g), 1)
+                                            : follow(at, runs.v, hn::Mul(g, g), rule.square_gain);
+    const Vector scaled = hn::Div(plain, hn::Sqrt(hn::Add(v, splat(rule.epsilon))));
+    return kKind == Kind::rmsprop_momentum ? accumulate(at, runs.m, scaled, rule.momentum) : scaled;
+  }
+}
+
+/// The processor's own prefetcher starts afresh on every page, and falls behind on five runs. The
+/// next call usually goes on where this one ends, so the requests do not stop short of the end.
+HWY_INLINE void prefetch_ahead(const UpdateRuns& runs, std::size_t index) {
+  const auto request = [&](std::span<const float> run) {
+    constexpr std::size_t kBytesAhead = 1024;
+    if (!run.empty()) fetch_ahead_of(run.data() + index, kBytesAhead);
+  };
+  request(runs.gradient_sum);
+  request(runs.weights);
+  request(runs.next_weights);
+  request(runs.m);
+  request(runs.v);
+}
+
+/// Updates the state, and returns the next weights.
+template <class Place>
+HWY_INLINE Vector follow_leader(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w,
+                                Vector g) {
+  const Vector rate = splat(rule.rate);
+  const Vector old_root = hn::Sqrt(at.load(runs.v));
+  const Vector root = hn::Sqrt(accumulate(at, runs.v, hn::Mul(g, g), 1));
+  const Vector pull = hn::Sub(splat(2 * rule.l2_shrinkage), hn::Div(hn::Sub(root, old_root), rate));
+  const Vector m = accumulate(at, runs.m, hn::MulAdd(pull, w, g), 1);
+  const Vector excess = hn::Sub(hn::Min(hn::Max(m, splat(-rule.l1)), splat(rule.l1)), m);
+  const Vector curvature =
+      hn::Add(hn::Div(hn::Add(root, splat(rule.beta)), rate), splat(2 * rule.l2));
+  return hn::IfThenZeroElse(hn::Eq(curvature, zeros()), hn::Div(excess, curvature));
+}
+
+template <class Place>
+HWY_INLINE Vector gradient_of(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w) {
+  const Vector mean = hn::Mul(at.load(runs.gradient_sum), splat(rule.gradient_scale));
+  return hn::MulAdd(splat(rule.penalty), w, mean);
+}
+
+template <Kind kKind, class Place>
+HWY_INLINE void update_at(const UpdateRule& rule, const UpdateRuns& runs, Place at) {
+  const Vector w = at.load(runs.weights);
+  const Vector g = gradient_of(rule, runs, at, w);
+  const Vector shrunk = hn::NegMulAdd(splat(rule.shrink), w, w);
+  if constexpr (kKind == Kind::ftrl) {
+    // A warm-up starts at a rate of zero.
+    at.store(rule.rate > 0 ? follow_leader(rule, runs, at, shrunk, g) : w, runs.next_weights);
+  } else {
+    at.store(hn::Sub(shrunk, change_of<kKind>(rule, runs, at, g)), runs.next_weights);
+  }
+}
+
+/// The arguments are copies, which no store can alias, so that they stay in registers.
+template <Kind kKind>
+void update_run(const UpdateRule rule, const UpdateRuns runs) {
+  for_each_vector(runs.weights.size(), [=](auto at) HWY_ATTR {
+    prefetch_ahead(runs, at.index);
+    update_at<kKind>(rule, runs, at);
+  });
+}
+
+/// Updates a row's one v, and returns the rule for plain SGD with that row's rate.
+HWY_INLINE UpdateRule with_row_rate(UpdateRule rule, const UpdateRuns& runs) {
+  Vector squares = zeros();
+  for_each_vector(runs.weights.size(), [&](auto at) HWY_ATTR {
+    const Vector g = gradient_of(rule, runs, at, at.load(runs.weights));
+    squares = hn::MulAdd(g, g, squares);
+  });
+  runs.v[0] += sum_of(squares) / static_cast<float>(runs.weights.size());
+  rule.rate /= std::sqrt(runs.v[0] + rule.epsilon);
+  return rule;
+}
+
+template <Kind kKind>
+void update_each(const UpdateRule rule, std::span<const float> sums, std::span<float* const> rows) {
+  constexpr bool kIsRowwise = kKind == Kind::rowwise_adagrad;
+  const std::size_t width = sums.size() / rows.size();
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    float* const row = rows[index];
+    if (row == nullptr) continue;
+    UpdateRuns runs{.gradient_sum = sums.subspan(index * width, width),
+                    .weights = {row, width},
+                    .next_weights = {row, width}};
+    if (rule.uses_m()) runs.m = {row + width, width};
+    if (rule.uses_v()) runs.v = {row + width + runs.m.size(), kIsRowwise ? 1 : width};
+    const UpdateRule& own = kIsRowwise ? with_row_rate(rule, runs) : rule;
+    for_each_vector(
+        width, [&](auto at) HWY_ATTR { update_at<kIsRowwise ? Kind::sgd : kKind>(own, runs, at); });
+  }
+}
+
+/// Calls `body` with `kind` as a constant, which is one of those up to `kLast`.
+template <Kind kLast, class Body>
+void with_constant(Kind kind, const Body& body) {
+  if (kind == kLast) {
+    body(std::integral_constant<Kind, kLast>());
+  } else if constexpr (kLast != Kind{}) {
+    with_constant<static_cast<Kind>(static_cast<int>(kLast) - 1)>(kind, body);
+  }
+}
+
+void update_loop(const UpdateRule& rule, const UpdateRuns& runs) {
+  with_constant<Kind::ftrl>(rule.kind, [&](auto kind) { update_run<kind()>(rule, runs); });
+}
+
+void rows_loop(const UpdateRule& rule, std::span<const float> sums, std::span<float* const> rows) {
+  with_constant<Kind::rowwise_adagrad>(rule.kind,
+                                       [&](auto kind) { update_each<kind()>(rule, sums, rows); });
+}
+
+}  // namespace
+}  // namespace holdfast::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace holdfast {
+
+HWY_EXPORT(update_loop);
+HWY_EXPORT(rows_loop);
+
+void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
+  const std::size_t count = runs.weights.size();
+  expect(runs.gradient_sum.size() == count && runs.next_weights.size() == count &&
+             (!rule.uses_m() || runs.m.size() == count) &&
+             (!rule.uses_v() || runs.v.size() == count),
+         "an update's runs have one length");
+  expect(rule.kind != UpdateRule::Kind::rowwise_adagrad, "a run has no rows");
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(update_loop)(rule, runs);
+}
+
+void update_rows(const UpdateRule& rule, std::span<const float> gradient_sums,
+                 std::span<float* const> rows) {
+  if (rows.empty()) return;
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(rows_loop)(rule, gradient_sums, rows);
+}
+
+}  // namespace holdfast
+#endif

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/base/file_descriptor.h"
+
+namespace holdfast {
+
+/// How another thread wakes the loop: a descriptor that is readable from `ring` until `silence`.
+class Doorbell {
+ public:
+  Doorbell();
+
+  const FileDescriptor& file() const { return file_; }
+  void ring() const;
+  void silence() const;
+
+ private:
+  FileDescriptor file_;
+};
+
+}  // namespace holdfast

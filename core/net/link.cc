@@ -1,0 +1,155 @@
+#include "core/net/link.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+
+namespace holdfast {
+
+Link::Link(Reactor& reactor, const NetOptions& options, Reactor::Callback on_ready)
+    : reactor_(reactor),
+      options_(options),
+      on_ready_(std::move(on_ready)),
+      deadline_(Instant::clock::now() + options.timeout),
+      reader_(options.max_payload_floats) {}
+
+template <typename Step>
+void Link::attempt(const Step& step) {
+  if (has_ended()) return;
+  try {
+    step();
+  } catch (const Error& error) {
+    end(error.what());
+  }
+}
+
+void Link::end(std::string_view why) {
+  if (has_ended()) return;
+  // The first failure is the cause: one in writing comes before the end of the input.
+  if (why_.empty()) why_ = why;
+  if (side_ == Side::dialler && phase_ != Phase::open) {
+    why_ = fmt::format("cannot connect to {}: {}", peer_, why_);
+  }
+  phase_ = Phase::ended;
+}
+
+void Link::dial(const Address& address, Resolver& resolver) {
+  side_ = Side::dialler;
+  is_known_ = true;
+  peer_ = to_string(address);
+  attempt([&] {
+    if (FileDescriptor socket = connect_locally(address)) return greet(std::move(socket));
+    connector_.emplace(reactor_, resolver.resolve(address.host, address.port), deadline_,
+                       on_ready_);
+    connect();
+  });
+}
+
+void Link::accept(FileDescriptor socket) {
+  attempt([&] {
+    greet(std::move(socket));
+    peer_ = socket_->is_local() ? "a process of this host" : to_string(socket_->far_end());
+  });
+}
+
+void Link::connect() {
+  FileDescriptor socket = connector_->advance(Instant::clock::now());
+  if (!socket) return;
+  connector_.reset();
+  greet(std::move(socket));
+}
+
+void Link::greet(FileDescriptor socket) {
+  socket_.emplace(std::move(socket), options_.timeout);
+  if (socket_->is_local()) writer_.share_memory();
+  handshake_.emplace(*socket_, side_, options_);
+  watch_.emplace(reactor_, socket_->file(), on_ready_);
+  watch_->await_readable();
+  phase_ = Phase::proving;
+}
+
+void Link::establish() {
+  if (phase_ == Phase::proving && handshake_->advance()) {
+    socket_->trust_peer();
+    if (handshake_->needs_tls()) tls_.emplace(*socket_, side_, handshake_->tls_key());
+    phase_ = tls_ ? Phase::securing : Phase::open;
+  }
+  if (phase_ == Phase::securing && tls_->establish()) phase_ = Phase::open;
+}
+
+Stream& Link::stream() {
+  if (tls_) return *tls_;
+  return *socket_;
+}
+
+void Link::begin_turn() {
+  if (socket_) socket_->begin_turn();
+}
+
+std::optional<Frame> Link::receive() {
+  std::optional<Frame> frame;
+  attempt([&] {
+    if (is_connecting()) return connect();
+    establish();
+    // A closed link reads on: unread input would make the kernel discard what has not left.
+    while (phase_ == Phase::open && (frame = reader_.next(stream()))) {
+      if (!is_closed_) return;
+      frame.reset();
+    }
+    watch_->await_readable();
+  });
+  is_known_ = is_known_ || frame.has_value();
+  return frame;
+}
+
+void Link::send(std::span<const std::byte> message, const Payload& payload) {
+  if (is_closed_ || has_stopped_writing_) return;
+  attempt([&] { writer_.push(message, payload); });
+}
+
+void Link::flush() {
+  if (phase_ != Phase::securing && phase_ != Phase::open) return;
+  if (!has_stopped_writing_ && !watch_->is_awaiting_writable()) write();
+  if (is_closed_ && phase_ == Phase::open && !watch_->is_awaiting_writable()) finish_closing();
+}
+
+void Link::write() {
+  try {
+    const bool is_written = phase_ == Phase::open ? writer_.write_to(stream()) : stream().flush();
+    if (!is_written) watch_->await_writable();
+  } catch (const Error& error) {
+    // The peer's last frames may still be unread. They are delivered, and then the input ends.
+    why_ = error.what();
+    writer_ = {};
+    has_stopped_writing_ = true;
+    socket_->shut_down(SHUT_RDWR);
+  }
+}
+
+void Link::finish_closing() {
+  if (socket_->is_delivered()) return end("closed");
+  // A running peer answers this by closing its end, which is sooner than its delayed ACK.
+  if (!std::exchange(has_stopped_writing_, true)) socket_->shut_down(SHUT_WR);
+}
+
+void Link::close() {
+  if (std::exchange(is_closed_, true)) return;
+  deadline_ = Instant::clock::now() + kLinger;
+  if (phase_ != Phase::open && writer_.empty()) end("closed");
+}
+
+void Link::tick(Instant now) {
+  if (is_connecting()) attempt([this] { connect(); });
+  if (now >= deadline_ && is_closed_) return end("closed");
+  if (now >= deadline_ && phase_ != Phase::open) {
+    return end(
+        fmt::format("the peer did not finish the handshake in {}", to_string(options_.timeout)));
+  }
+  reader_.trim(now);
+  if (!is_closed_) writer_.forget_dead_buffers();
+}
+
+}  // namespace holdfast

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/net/job_key.h"
+
+namespace holdfast {
+
+struct NetOptions {
+  /// When this end asks for TLS on a TCP link. The link has it if either end asks.
+  enum class Encryption : std::uint8_t { never, between_hosts, always };
+
+  JobKey key;
+  Encryption encryption = Encryption::between_hosts;
+  /// For a dial, for a handshake, and for a peer's host to acknowledge anything.
+  Duration timeout = std::chrono::seconds(10);
+  /// A peer that sends a larger payload is dropped.
+  std::size_t max_payload_floats = 0;
+  /// Told of dropped connections, at a bounded rate. May be empty.
+  Log log;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,198 @@
+#include "core/params/optimizer.h"
+
+#include <algorithm>
+#include <boost/container/small_vector.hpp>
+#include <cmath>
+#include <numbers>
+
+#include "core/base/error.h"
+
+namespace holdfast {
+namespace {
+
+UpdateRule::Kind kind_of(const OptimizerSpec& spec) {
+  using Kind = UpdateRule::Kind;
+  using Type = OptimizerSpec::Type;
+  switch (spec.type) {
+    case Type::sgd:
+      if (spec.momentum == 0) return Kind::sgd;
+      return spec.nesterov ? Kind::nesterov : Kind::momentum;
+    case Type::adagrad:
+      return Kind::adagrad;
+    case Type::rowwise_adagrad:
+      return Kind::rowwise_adagrad;
+    case Type::ftrl:
+      return Kind::ftrl;
+    case Type::rmsprop:
+      return spec.momentum == 0 ? Kind::rmsprop : Kind::rmsprop_momentum;
+    case Type::adam:
+    case Type::adamw:
+      break;
+  }
+  return Kind::adam;
+}
+
+UpdateRule rule_of(const OptimizerSpec& spec) {
+  const UpdateRule::Kind kind = kind_of(spec);
+  const double square_decay = kind == UpdateRule::Kind::adam ? spec.beta_2 : spec.rho;
+  return {.kind = kind,
+          .momentum = static_cast<float>(spec.momentum),
+          .mean_gain = static_cast<float>(1 - spec.beta_1),
+          .square_gain = static_cast<float>(1 - square_decay),
+          .epsilon = static_cast<float>(spec.epsilon),
+          .l1 = static_cast<float>(spec.l1),
+          .l2 = static_cast<float>(spec.l2),
+          .l2_shrinkage = static_cast<float>(spec.l2_shrinkage),
+          .beta = static_cast<float>(spec.beta)};
+}
+
+std::size_t v_slot_of(const UpdateRule& rule) { return rule.uses_m() ? 1 : 0; }
+
+/// The share of the initial rate that is left `steps` after the warm-up.
+double decay_after(const ScheduleSpec& schedule, Step steps) {
+  switch (schedule.type) {
+    case ScheduleSpec::Type::exponential: {
+      const double periods = static_cast<double>(steps) / static_cast<double>(schedule.every_steps);
+      return std::pow(schedule.factor, schedule.staircase ? std::floor(periods) : periods);
+    }
+    case ScheduleSpec::Type::cosine: {
+      const double done = static_cast<double>(std::min(steps, schedule.decay_steps)) /
+                          static_cast<double>(schedule.decay_steps);
+      return std::lerp(schedule.alpha, 1.0, (1 + std::cos(std::numbers::pi * done)) / 2);
+    }
+    case ScheduleSpec::Type::inverse_time:
+      return std::max(schedule.alpha, static_cast<double>(schedule.decay_steps) /
+                                          static_cast<double>(schedule.decay_steps + steps));
+    case ScheduleSpec::Type::constant:
+      break;
+  }
+  return 1;
+}
+
+}  // namespace
+
+double learning_rate_at(const ScheduleSpec& schedule, Step version) {
+  if (version < schedule.warmup_steps) {
+    return schedule.initial * static_cast<double>(version) /
+           static_cast<double>(schedule.warmup_steps);
+  }
+  return schedule.initial * decay_after(schedule, version - schedule.warmup_steps);
+}
+
+ScheduledRule::ScheduledRule(const Job& job, const std::optional<OptimizerSpec>& own,
+                             bool is_regularized)
+    : spec_(own.value_or(job.optimizer)),
+      earlier_steps_(job.init.earlier_steps),
+      schedule_start_(schedule_start(job)),
+      rule_(rule_of(spec_)) {
+  // Keras's penalty is l2·Σw², with no half.
+  if (is_regularized) rule_.penalty = static_cast<float>(2 * job.model.l2);
+}
+
+void ScheduledRule::prepare(Step version, double weight) {
+  const Step done = earlier_steps_ + version;
+  const double rate = learning_rate_at(spec_.learning_rate, schedule_start_ + version);
+  double correction = 1;
+  if (rule_.kind == UpdateRule::Kind::adam) {
+    const auto step = static_cast<double>(done + 1);
+    correction = std::sqrt(1 - std::pow(spec_.beta_2, step)) / (1 - std::pow(spec_.beta_1, step));
+  }
+  rule_.gradient_scale = weight > 0 ? static_cast<float>(1 / weight) : 0;
+  rule_.rate = static_cast<float>(rate * correction);
+  rule_.shrink = static_cast<float>(spec_.weight_decay) * static_cast<float>(rate);
+}
+
+float ScheduledRule::first_v() const {
+  using enum UpdateRule::Kind;
+  const bool accumulates =
+      rule_.kind == adagrad || rule_.kind == rowwise_adagrad || rule_.kind == ftrl;
+  return accumulates ? static_cast<float>(spec_.initial_accumulator_value) : 0;
+}
+
+float ScheduledRule::m_keeping(float weight) const {
+  if (rule_.kind != UpdateRule::Kind::ftrl || weight == 0) return 0;
+  const double curvature =
+      ((std::sqrt(spec_.initial_accumulator_value) + spec_.beta) / spec_.learning_rate.initial) +
+      (2 * spec_.l2);
+  return static_cast<float>((-weight * curvature) - std::copysign(spec_.l1, weight));
+}
+
+Optimizer::Optimizer(const Job& job, const ParameterLayout& layout) {
+  for (const Parameter& tensor : layout.tensors) {
+    if (!stretches_.empty()) stretches_.back().end = tensor.offset;
+    stretches_.push_back({layout.size, {job, tensor.optimizer, tensor.regularized}});
+  }
+  if (stretches_.empty()) stretches_.push_back({layout.size, {job, std::nullopt, false}});
+  for (const Stretch& stretch : stretches_) {
+    const UpdateRule& rule = stretch.schedule.rule();
+    slot_count_ = std::max(slot_count_, v_slot_of(rule) + (rule.uses_v() ? 1 : 0));
+  }
+}
+
+template <class Visit>
+void Optimizer::for_each_stretch(std::size_t offset, std::size_t size, const Visit& visit) const {
+  expect(offset + size <= stretches_.back().end, "a range lies within the parameters");
+  auto stretch = std::ranges::upper_bound(stretches_, offset, {}, &Stretch::end);
+  for (std::size_t done = 0; done < size; ++stretch) {
+    const std::size_t count = std::min(stretch->end - offset, size) - done;
+    visit(stretch->schedule, done, count);
+    done += count;
+  }
+}
+
+void Optimizer::start(std::size_t slot, std::size_t offset, std::span<float> state) const {
+  for_each_stretch(offset, state.size(),
+                   [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
+                     std::ranges::fill(state.subspan(done, count),
+                                       slot == v_slot_of(schedule.rule()) ? schedule.first_v() : 0);
+                   });
+}
+
+void Optimizer::prepare(Step version, double weight) {
+  for (Stretch& stretch : stretches_) stretch.schedule.prepare(version, weight);
+}
+
+void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
+  const std::size_t size = range.weights.size();
+  expect(range.slots.size() == slot_count(), "a range has the optimizer's slots");
+  expect(range.gradient.size() == size && range.next_weights.size() == size &&
+             std::ranges::all_of(range.slots, [&](auto slot) { return slot.size() == size; }),
+         "a range's spans have one length");
+
+  boost::container::small_vector<TensorUpdate, 4> tensors;
+  for_each_stretch(range.offset, size,
+                   [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
+                     UpdateRule rule = schedule.rule();
+                     // A dense tensor may be cut anywhere, so each of its weights is a row of its
+                     // own.
+                     if (rule.kind == UpdateRule::Kind::rowwise_adagrad)
+                       rule.kind = UpdateRule::Kind::adagrad;
+                     UpdateRuns runs{.gradient_sum = range.gradient.subspan(done, count),
+                                     .weights = range.weights.subspan(done, count),
+                                     .next_weights = range.next_weights.subspan(done, count)};
+                     if (rule.uses_m()) runs.m = range.slots.front().subspan(done, count);
+                     if (rule.uses_v()) runs.v = range.slots[v_slot_of(rule)].subspan(done, count);
+                     tensors.push_back({rule, runs});
+                   });
+  math.update({tensors.data(), tensors.size()});
+}
+
+RowOptimizer::RowOptimizer(const Job& job, const TableLayout& table)
+    : schedule_(job, table.optimizer, true),
+      width_(table.width),
+      v_offset_(width_ * (1 + v_slot_of(schedule_.rule()))),
+      v_count_(schedule_.rule().uses_v() ? width_ : 0) {
+  if (schedule_.rule().kind == UpdateRule::Kind::rowwise_adagrad) v_count_ = 1;
+}
+
+void RowOptimizer::start(std::span<float> row) const {
+  std::ranges::fill(row.subspan(width_, v_offset_ - width_), 0.0F);
+  std::ranges::fill(row.subspan(v_offset_), schedule_.first_v());
+}
+
+void RowOptimizer::start_warm(std::span<float> row) const {
+  start(row);
+  for (std::size_t m = width_; m < v_offset_; ++m) row[m] = schedule_.m_keeping(row[m - width_]);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/base/ids.h"
+#include "core/job/job.h"
+#include "core/math/vector_math.h"
+#include "core/params/layout.h"
+
+namespace holdfast {
+
+/// The most floats of state that any optimizer keeps for a weight.
+inline constexpr std::size_t kMaxSlots = 2;
+
+/// The rate of the update that turns version `version` into the next.
+double learning_rate_at(const ScheduleSpec& schedule, Step version);
+
+/// Where in its schedules a job's version 0 stands.
+inline Step schedule_start(const Job& job) {
+  return job.init.continue_schedule ? job.init.earlier_steps : 0;
+}
+
+/// A run of the flat parameter vector. `offset` and the common length of the spans are multiples of
+/// kTensorAlignment.
+struct UpdateRange {
+  std::size_t offset = 0;
+  /// Summed over the step's examples.
+  std::span<const float> gradient;
+  std::span<const float> weights;
+  /// Gets the next version. The old one stays readable.
+  std::span<float> next_weights;
+  /// `slot_count()` runs of state, updated in place.
+  std::span<const std::span<float>> slots;
+};
+
+/// One of a job's optimizers, as the rule for each update.
+class ScheduledRule {
+ public:
+  /// `own` is a layer's optimizer, if it has one.
+  ScheduledRule(const Job& job, const std::optional<OptimizerSpec>& own, bool is_regularized);
+
+  /// Aims at the update of `version`, whose examples weigh `weight` in all.
+  void prepare(Step version, double weight);
+  const UpdateRule& rule() const { return rule_; }
+  /// What the rule's v starts at. Its m starts at zero.
+  float first_v() const;
+  /// FTRL makes each weight anew from its m. This is the m with which it keeps one that was trained
+  /// elsewhere; for other rules it is zero.
+  float m_keeping(float weight) const;
+
+ private:
+  OptimizerSpec spec_;
+  Step earlier_steps_;
+  Step schedule_start_;
+  UpdateRule rule_;
+};
+
+/// Keras's update rules for the flat vector, with the L2 penalty's gradient, in one pass. A
+/// weight's next value does not depend on how the vector is cut into ranges.
+class Optimizer {
+ public:
+  Optimizer(const Job& job, const ParameterLayout& layout);
+
+  /// As many as the tensor that needs most.
+  std::size_t slot_count() const { return slot_count_; }
+  /// Writes version 0 of one slot's state, from `offset` on.
+  void start(std::size_t slot, std::size_t offset, std::span<float> state) const;
+
+  /// Aims `apply` at the update of `version`, whose examples weigh `weight` in all.
+  void prepare(Step version, double weight);
+  /// The spans are in the memory of `math`.
+  void apply(const UpdateRange& range, VectorMath& math = *host_math()) const;
+
+ private:
+  /// A tensor and the gap after it.
+  struct Stretch {
+    std::size_t end = 0;
+    ScheduledRule schedule;
+  };
+
+  /// Calls `visit(schedule, done, count)` for the stretches that `size` floats at `offset` meet.
+  template <class Visit>
+  void for_each_stretch(std::size_t offset, std::size_t size, const Visit& visit) const;
+
+  std::vector<Stretch> stretches_;
+  std::size_t slot_count_ = 0;
+};
+
+/// The same rules for the rows that an update touches. The others, and their state, stand still.
+class RowOptimizer {
+ public:
+  RowOptimizer(const Job& job, const TableLayout& table);
+
+  /// The floats of a row with its state.
+  std::size_t stride() const { return v_offset_ + v_count_; }
+  /// Writes the state of a new row.
+  void start(std::span<float> row) const;
+  /// The same for a row whose weights were trained elsewhere.
+  void start_warm(std::span<float> row) const;
+
+  void prepare(Step version, double weight) { schedule_.prepare(version, weight); }
+  /// As `update_rows`.
+  void apply(std::span<const float> gradient_sums, std::span<float* const> rows) const {
+    update_rows(schedule_.rule(), gradient_sums, rows);
+  }
+
+ private:
+  ScheduledRule schedule_;
+  std::size_t width_;
+  std::size_t v_offset_;
+  std::size_t v_count_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/cursor.h"
+#include "core/base/ids.h"
+#include "core/base/omissions.h"
+#include "core/job/job.h"
+
+namespace holdfast {
+
+/// What every slice, even an empty one, tells every server.
+struct SliceReport {
+  SliceRequest request;
+  Cursor next;
+  std::uint32_t examples = 0;
+  double loss = 0;
+  double weight = 0;
+  Omissions omitted;
+  /// Names the last of its damaged records.
+  std::string damage;
+};
+
+/// How far training has come. It is committed together with the weights, and every shard derives
+/// the same value from the same reports.
+struct Progress {
+  Step step = 0;
+  std::uint64_t epoch = 0;
+  std::uint64_t examples = 0;
+  /// This epoch's. It and the number of cursors differ from the job's after a resume that changed
+  /// them.
+  std::uint32_t batch_size = 0;
+  /// By lane.
+  std::vector<Cursor> cursors;
+  /// Running totals: the mean loss between two steps is the ratio of their differences.
+  double loss = 0;
+  double weight = 0;
+  /// Records that gave no example, in all epochs.
+  std::uint64_t skipped = 0;
+  std::uint64_t damaged_in_epoch = 0;
+  /// As in Omissions, in all epochs.
+  std::uint64_t boxes_without_area = 0;
+  std::uint64_t images_without_boxes = 0;
+};
+
+/// The progress of a job that has not begun.
+Progress initial_progress(const TrainSpec& train);
+
+/// Takes up the job's slices and batch size, if no example of the epoch has been used yet.
+void adopt_batching(Progress& progress, const TrainSpec& train);
+
+/// Counts one update, made of `slices`. The next epoch begins when every lane is dry.
+void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train);
+
+bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train);
+
+/// What `lane` gives to the next update: its share of the batch, or in async mode all of it.
+SliceRequest next_request(const Progress& progress, LaneId lane, Mode mode);
+
+}  // namespace holdfast

@@ -1,0 +1,269 @@
+#include "core/params/row_table.h"
+
+#include <algorithm>
+
+#include "core/base/copy.h"
+#include "core/base/error.h"
+#include "core/params/copy_row.h"
+
+namespace holdfast {
+namespace {
+
+// An entry's value is a row's number with this bit set, or else a count of sightings.
+constexpr auto kHasRow = static_cast<std::uint32_t>(RowPool::kMostRows);
+
+bool has_row(const RowIndex::Entry& entry) { return entry.value >= kHasRow; }
+RowPool::Number row_of(const RowIndex::Entry& entry) {
+  return static_cast<RowPool::Number>(entry.value - kHasRow);
+}
+std::uint32_t value_for(RowPool::Number row) { return static_cast<std::uint32_t>(row) + kHasRow; }
+
+constexpr std::size_t kLineFloats = 16;
+/// Expired ids take at most this share more memory than the others.
+constexpr std::size_t kSweepsPerLifetime = 4;
+/// A node of the map of entries that are set aside, with its bucket.
+constexpr std::size_t kSetAsideBytes = 56;
+
+}  // namespace
+
+RowTable::RowTable(const Job& job, const TableLayout& layout, IdRange range, Step version)
+    : layout_(layout),
+      optimizer_(job, layout),
+      first_values_(RandomKey(job.seed).with("rows").with(layout.name)),
+      range_(range),
+      version_(version),
+      index_(range),
+      rows_(optimizer_.stride()) {}
+
+std::size_t RowTable::bytes() const {
+  return index_.bytes() + rows_.bytes() +
+         (snapshot_ ? snapshot_->set_aside.size() * kSetAsideBytes : 0);
+}
+
+RowTable::Entries RowTable::look_up(std::span<const RowId> ids, std::size_t floats) const {
+  for (const RowId id : ids) index_.prefetch(id);
+  Entries entries;
+  for (std::size_t place = 0; place < ids.size(); ++place) {
+    const Entry* entry = entries[place] = index_.find(ids[place]);
+    if (entry == nullptr || !has_row(*entry)) continue;
+    const float* row = rows_[row_of(*entry)].data();
+    for (std::size_t line = 0; line < floats; line += kLineFloats) prefetch_line(row + line);
+  }
+  return entries;
+}
+
+void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> rows,
+                    const Crew& crew) const {
+  expect(version == version_ || version + 1 == version_, "a table has two versions");
+  crew.share(ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*hand*/) {
+    const Entries entries = look_up(ids.subspan(first, end - first), width());
+    for (std::size_t place = first; place < end; ++place) {
+      show(ids[place], entries[place - first], version, rows.subspan(place * width(), width()));
+    }
+  });
+  if (version != version_) undo_.overlay(ids, rows);
+}
+
+void RowTable::show(RowId id, const Entry* entry, Step version, std::span<float> weights) const {
+  const bool is_known = entry != nullptr && !has_expired(layout_.policy, version, entry->seen);
+  if (is_known && has_row(*entry)) {
+    copy_row(rows_[row_of(*entry)].data(), width(), weights.data());
+  } else if ((is_known ? entry->value : 0) + 1 >= layout_.policy.min_count) {
+    draw(id, weights);
+  } else {
+    std::ranges::fill(weights, 0.0F);
+  }
+}
+
+void RowTable::draw(RowId id, std::span<float> weights) const {
+  const RandomKey key = first_values_.with(id);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    // Unlike a product with the range, this never gives -0.
+    weights[i] = static_cast<float>((2 * key.uniform(i) * layout_.init_range) - layout_.init_range);
+  }
+}
+
+void RowTable::update(const RowSums& gradient, double weight, const Crew& crew) {
+  const std::span<const RowId> ids = weight > 0 ? gradient.ids : std::span<const RowId>();
+  undo_.ids.assign(ids.begin(), ids.end());
+  undo_.values.resize(ids.size() * width());
+  is_done_.resize(ids.size());
+  optimizer_.prepare(version_, weight);
+
+  crew.share(ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*hand*/) {
+    update_in_place(gradient, first, end);
+  });
+  for (std::size_t first = 0; first < ids.size(); first += kRunIds) {
+    update_the_rest(gradient, first, std::min(first + kRunIds, ids.size()));
+  }
+  ++version_;
+  sweep();
+}
+
+void RowTable::update_in_place(const RowSums& gradient, std::size_t first, std::size_t end) {
+  const Entries entries = look_up(std::span(gradient.ids).subspan(first, end - first), stride());
+  std::array<float*, kRunIds> rows{};
+  for (std::size_t place = first; place < end; ++place) {
+    Entry* entry = entries[place - first];
+    show(gradient.ids[place], entry, version_,
+         std::span(undo_.values).subspan(place * width(), width()));
+    const bool is_plain = entry != nullptr && has_row(*entry) &&
+                          !has_expired(layout_.policy, version_, entry->seen) &&
+                          !is_owed_to_snapshot(*entry);
+    is_done_[place] = is_plain ? 1 : 0;
+    if (!is_plain) continue;
+    entry->seen = stamp_of(version_ + 1);
+    rows[place - first] = rows_[row_of(*entry)].data();
+  }
+  apply(gradient, first, std::span(rows).first(end - first));
+}
+
+void RowTable::update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end) {
+  for (std::size_t place = first; place < end; ++place) {
+    if (is_done_[place] == 0) index_.prefetch(gradient.ids[place]);
+  }
+  std::array<float*, kRunIds> rows{};
+  for (std::size_t place = first; place < end; ++place) {
+    if (is_done_[place] != 0) continue;
+    Entry* entry = index_.find(gradient.ids[place]);
+    if (entry != nullptr && is_owed_to_snapshot(*entry)) set_aside(*entry);
+    rows[place - first] = admit(gradient.ids[place], entry, gradient.sightings[place]);
+  }
+  apply(gradient, first, std::span(rows).first(end - first));
+}
+
+void RowTable::apply(const RowSums& gradient, std::size_t first,
+                     std::span<float* const> rows) const {
+  optimizer_.apply(std::span(gradient.values).subspan(first * width(), rows.size() * width()),
+                   rows);
+}
+
+float* RowTable::admit(RowId id, Entry* entry, std::uint32_t sightings) {
+  std::uint64_t count = sightings;
+  if (entry == nullptr) {
+    entry = &index_.add({.id = id, .value = 1});
+  } else if (has_expired(layout_.policy, version_, entry->seen)) {
+    release(*entry);
+  } else if (has_row(*entry)) {
+    entry->seen = stamp_of(version_ + 1);
+    return rows_[row_of(*entry)].data();
+  } else {
+    count += entry->value;
+  }
+
+  entry->seen = stamp_of(version_ + 1);
+  if (count < layout_.policy.min_count) {
+    entry->value = static_cast<std::uint32_t>(count);
+    return nullptr;
+  }
+  entry->value = value_for(rows_.take());
+  const std::span<float> row = rows_[row_of(*entry)];
+  draw(id, row.first(width()));
+  optimizer_.start(row);
+  return row.data();
+}
+
+void RowTable::sweep() {
+  if (!layout_.policy.expire_after_steps) return;
+  const Step lifetime = *layout_.policy.expire_after_steps;
+  const Step oldest_readable = snapshot_ ? snapshot_->version : version_ - 1;
+  index_.sweep((lifetime / kSweepsPerLifetime) + 1, [&](const Entry& entry) {
+    if (age_at(version_, entry.seen) < lifetime + (version_ - oldest_readable)) return false;
+    release(entry);
+    return true;
+  });
+}
+
+void RowTable::append(const Entry& entry, RowRun& run) const {
+  run.add({.id = entry.id, .seen = entry.seen, .sightings = has_row(entry) ? 0 : entry.value},
+          has_row(entry) ? rows_[row_of(entry)] : std::span<float>());
+}
+
+std::uint32_t RowTable::clone(std::span<const float> row) {
+  const RowPool::Number copy = rows_.take();
+  copy_floats(row, rows_[copy]);
+  return value_for(copy);
+}
+
+void RowTable::release(const Entry& entry) {
+  if (has_row(entry)) rows_.release(row_of(entry));
+}
+
+std::optional<RowId> RowTable::copy_out(RowId from, std::size_t bytes, RowRun& run) const {
+  run.clear();
+  return index_.walk(from, [&](const Entry& entry) {
+    if (run.bytes() >= bytes) return false;
+    append(entry, run);
+    return true;
+  });
+}
+
+void RowTable::copy_in(const RowRun& run) {
+  run.for_each(stride(), [&](const RowHead& head, std::span<const float> row) {
+    index_.add(
+        {.id = head.id, .seen = head.seen, .value = head.has_row() ? clone(row) : head.sightings});
+  });
+}
+
+void RowTable::open_snapshot(Step since) {
+  expect(!snapshot_, "a table has one snapshot at a time");
+  snapshot_ = {.version = version_, .since = since, .next = range_.first};
+}
+
+bool RowTable::is_newer_than(Step version, const Entry& entry) const {
+  return age_at(version_, entry.seen) < version_ - version;
+}
+
+bool RowTable::belongs_to_snapshot(const Entry& entry) const {
+  return !is_newer_than(snapshot_->version, entry) &&
+         (snapshot_->since == 0 || is_newer_than(snapshot_->since, entry)) &&
+         !has_expired(layout_.policy, snapshot_->version, entry.seen);
+}
+
+bool RowTable::is_owed_to_snapshot(const Entry& entry) const {
+  return snapshot_ && entry.id >= snapshot_->next && belongs_to_snapshot(entry);
+}
+
+void RowTable::set_aside(const Entry& entry) {
+  Entry& copy = snapshot_->set_aside[entry.id] = entry;
+  if (!has_row(entry)) return;
+  copy.value = clone(rows_[row_of(entry)]);
+  ++snapshot_->rows;
+}
+
+bool RowTable::read_snapshot(std::size_t bytes, RowRun& run) {
+  run.clear();
+  std::size_t passed = 0;
+  const std::optional<RowId> next = index_.walk(snapshot_->next, [&](const Entry& entry) {
+    if (run.bytes() + (passed++ * sizeof(Entry)) >= bytes) return false;
+    if (belongs_to_snapshot(entry)) {
+      append(entry, run);
+    } else if (is_newer_than(snapshot_->version, entry)) {
+      if (const auto kept = snapshot_->set_aside.extract(entry.id)) {
+        append(kept.mapped(), run);
+        release(kept.mapped());
+        if (has_row(kept.mapped())) --snapshot_->rows;
+      }
+    }
+    return true;
+  });
+  if (next) {
+    snapshot_->next = *next;
+  } else {
+    close_snapshot();
+  }
+  return next.has_value();
+}
+
+void RowTable::close_snapshot() {
+  if (!snapshot_) return;
+  for (const auto& [id, entry] : snapshot_->set_aside) release(entry);
+  snapshot_.reset();
+}
+
+std::size_t RowTable::set_aside_bytes() const {
+  return snapshot_ ? snapshot_->set_aside.size() * (kSetAsideBytes + (stride() * sizeof(float)))
+                   : 0;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "core/params/optimizer.h"
+#include "core/params/row_index.h"
+#include "core/params/row_pool.h"
+#include "core/params/thread_pool.h"
+
+namespace holdfast {
+
+/// One shard of one table: its rows with their optimizer state, and the counts of the ids that have
+/// no row yet. What it shows depends on its updates alone, never on the range, or on when it was
+/// saved or loaded. For one thread at a time. Whatever adds to it throws Error if memory is short.
+///
+/// An id without a row reads as its first value if one more sighting would admit it, and otherwise
+/// as zeros.
+class RowTable {
+ public:
+  /// Empty, at `version`.
+  RowTable(const Job& job, const TableLayout& layout, IdRange range, Step version);
+
+  Step version() const { return version_; }
+  std::size_t width() const { return layout_.width; }
+  /// The floats of a row with its state.
+  std::size_t stride() const { return rows_.stride(); }
+  /// Both include what has expired and has not been swept away yet.
+  std::size_t ids() const { return index_.size(); }
+  std::size_t rows() const { return rows_.in_use() - (snapshot_ ? snapshot_->rows : 0); }
+  std::size_t bytes() const;
+
+  /// Copies the weights of the rising `ids`. `version` is this one, or the one before an update.
+  void read(Step version, std::span<const RowId> ids, std::span<float> rows,
+            const Crew& crew = Crew()) const;
+
+  /// Makes the next version, from the gradient of examples that weigh `weight` in all.
+  void update(const RowSums& gradient, double weight, const Crew& crew = Crew());
+
+  /// How the ids of the last update read before it.
+  const RowSet& undo() const { return undo_; }
+  void set_undo(RowSet undo) { undo_ = std::move(undo); }
+
+  /// Replaces `run` with about `bytes` of the table as it is, starting at `from`. Returns where to
+  /// go on, or nothing at the end.
+  std::optional<RowId> copy_out(RowId from, std::size_t bytes, RowRun& run) const;
+  /// Call it before `copy_in`, with about the number of ids to come.
+  void reserve(std::size_t ids) { index_.reserve(ids); }
+  /// Adds ids that it does not have.
+  void copy_in(const RowRun& run);
+
+  /// Begins to set aside what updates overwrite of this version: of all of it if `since` is 0, or
+  /// else of what has changed since that version.
+  void open_snapshot(Step since);
+  /// Replaces `run` with the snapshot's next part, which takes about as long as copying `bytes` and
+  /// may be empty. False after the last, and the snapshot is then closed.
+  bool read_snapshot(std::size_t bytes, RowRun& run);
+  void close_snapshot();
+  std::size_t set_aside_bytes() const;
+
+ private:
+  using Entry = RowIndex::Entry;
+
+  struct Snapshot {
+    Step version = 0;
+    Step since = 0;
+    /// The ids before it have been read.
+    RowId next = 0;
+    /// Each with a row of its own.
+    std::unordered_map<RowId, Entry> set_aside;
+    std::size_t rows = 0;
+  };
+
+  /// Ids are sorted, but far apart: each costs two cache misses. So many overlap theirs.
+  static constexpr std::size_t kRunIds = 128;
+  using Entries = std::array<Entry*, kRunIds>;
+
+  /// Finds a run of ids, and has the processor fetch the first `floats` of their rows.
+  Entries look_up(std::span<const RowId> ids, std::size_t floats) const;
+  /// Updates those of a run whose rows need no more than that, and marks them in `is_done_`.
+  void update_in_place(const RowSums& gradient, std::size_t first, std::size_t end);
+  /// The others, which change the index, the pool or the snapshot.
+  void update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end);
+  void apply(const RowSums& gradient, std::size_t first, std::span<float* const> rows) const;
+  /// `entry` is null for an id that has none.
+  void show(RowId id, const Entry* entry, Step version, std::span<float> weights) const;
+  void draw(RowId id, std::span<float> weights) const;
+  /// Counts sightings of an id, and returns its row if it has one now.
+  float* admit(RowId id, Entry* entry, std::uint32_t sightings);
+  void sweep();
+
+  void append(const Entry& entry, RowRun& run) const;
+  std::uint32_t clone(std::span<const float> row);
+  void release(const Entry& entry);
+
+  bool is_newer_than(Step version, const Entry& entry) const;
+  bool belongs_to_snapshot(const Entry& entry) const;
+  bool is_owed_to_snapshot(const Entry& entry) const;
+  void set_aside(const Entry& entry);
+
+  TableLayout layout_;
+  RowOptimizer optimizer_;
+  RandomKey first_values_;
+  IdRange range_;
+  Step version_;
+  RowIndex index_;
+  RowPool rows_;
+  RowSet undo_;
+  std::optional<Snapshot> snapshot_;
+  /// For each id of the update under way. Not bits, since hands write side by side.
+  std::vector<std::uint8_t> is_done_;
+};
+
+}  // namespace holdfast

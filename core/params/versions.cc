@@ -1,0 +1,135 @@
+#include "core/params/versions.h"
+
+#include <utility>
+
+#include "core/base/error.h"
+
+namespace holdfast {
+namespace {
+
+BufferPool pool_of(const std::shared_ptr<VectorMath>& math, std::size_t count, Memory memory) {
+  return BufferPool([=] { return math->allocate(count, memory); });
+}
+
+/// For a run of one of the pools' buffers, which a Version shows as constant.
+std::span<float> writable(std::span<const float> run) {
+  return {const_cast<float*>(run.data()), run.size()};
+}
+
+}  // namespace
+
+Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::size_t block_floats,
+                   std::shared_ptr<VectorMath> math, Kept kept)
+    : math_(std::move(math)),
+      kept_(kept),
+      optimizer_(std::move(optimizer)),
+      range_(range),
+      block_floats_(Blocks{.block_floats = block_floats}.run_floats(*math_)),
+      weight_pool_(pool_of(math_, range.count, memory)),
+      slot_pool_(pool_of(math_, range.count * optimizer_.slot_count(), Memory::heap)) {
+  weight_pool_.reserve(kept == Kept::last_two ? 3 : 2);  // One is a snapshot's.
+  slot_pool_.reserve(2);
+}
+
+void Versions::reset_unwritten(const Progress& progress, const Progress* previous) {
+  previous_.weights = newest_.weights = {};
+  slots_.reset();
+  slots_ = slot_pool_.take();
+  newest_ = {.progress = progress, .weights = Payload::whole(weight_pool_.take())};
+  if (previous == nullptr) return;
+  previous_ = {.progress = *previous, .weights = Payload::whole(weight_pool_.take())};
+}
+
+void Versions::reset(const Progress& progress, const Fill& fill) {
+  reset_unwritten(progress, nullptr);
+  const std::span<float> weights = writable(newest_.weights.values());
+  if (math_->is_host()) return fill(weights, slots_->values());
+  Buffer host_weights(weights.size(), Memory::heap);
+  Buffer host_slots(slots_->values().size(), Memory::heap);
+  fill(host_weights.values(), host_slots.values());
+  math_->wait(fence_);
+  math_->upload(host_weights.values(), weights);
+  math_->upload(host_slots.values(), slots_->values());
+}
+
+void Versions::initialize(const ParameterLayout& layout, const Job& job) {
+  reset(initial_progress(job.train), [&](std::span<float> weights, std::span<float> slots) {
+    initialize_parameters(layout, RandomKey(job.seed).with("weights"), range_.offset, weights);
+    for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
+      optimizer_.start(slot, range_.offset, slots.subspan(slot * range_.count, range_.count));
+    }
+  });
+}
+
+void Versions::set_previous(const Version& previous) {
+  const std::shared_ptr<Buffer> weights = weight_pool_.take();
+  math_->copy(previous.weights.values(), weights->values());
+  previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
+}
+
+std::vector<std::span<const float>> Versions::state_in(FloatRange part) const {
+  std::vector<std::span<const float>> runs{
+      newest_.weights.values().subspan(part.offset, part.count)};
+  for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
+    runs.emplace_back(slots_->values().subspan((slot * range_.count) + part.offset, part.count));
+  }
+  if (previous() != nullptr) {
+    runs.push_back(previous_.weights.values().subspan(part.offset, part.count));
+  }
+  return runs;
+}
+
+void Versions::write_state(FloatRange part, std::span<const std::span<const float>> runs) {
+  const auto places = state_in(part);
+  expect(places.size() == runs.size(), "two copies have the same runs of state");
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    expect(runs[run].size() == part.count, "a run of state fills its part");
+    math_->copy(runs[run], writable(places[run]));
+  }
+  fence_ = math_->fence();
+}
+
+Versions::Target Versions::begin_update() {
+  previous_.weights = {};
+  // The pool has one pointer, and we have one.
+  const auto is_held = [](const auto& buffer) { return buffer.use_count() > 2; };
+  const bool is_in_place = kept_ == Kept::newest && !is_held(newest_.weights.buffer);
+  return {.weights = is_in_place ? std::const_pointer_cast<Buffer>(newest_.weights.buffer)
+                                 : weight_pool_.take(),
+          .slots = is_held(slots_) ? slot_pool_.take() : slots_};
+}
+
+void Versions::update_block(const Target& target, FloatRange block,
+                            std::span<const float> gradient) const {
+  std::array<std::span<float>, kMaxSlots> slots;
+  const std::size_t slot_count = optimizer_.slot_count();
+  for (std::size_t slot = 0; slot < slot_count; ++slot) {
+    const std::size_t start = (slot * range_.count) + block.offset;
+    slots[slot] = target.slots->values().subspan(start, block.count);
+    if (target.slots != slots_) {
+      math_->copy(slots_->values().subspan(start, block.count), slots[slot]);
+    }
+  }
+  const auto weights = newest_.weights.values().subspan(block.offset, block.count);
+  const auto next_weights = target.weights->values().subspan(block.offset, block.count);
+  if (gradient.empty()) {
+    if (weights.data() != next_weights.data()) math_->copy(weights, next_weights);
+    return;
+  }
+  optimizer_.apply({.offset = range_.offset + block.offset,
+                    .gradient = gradient,
+                    .weights = weights,
+                    .next_weights = next_weights,
+                    .slots = std::span(slots).first(slot_count)},
+                   *math_);
+}
+
+void Versions::finish_update(const Target& target, const Progress& next) {
+  fence_ = math_->fence();
+  if (kept_ == Kept::last_two) std::swap(previous_, newest_);
+  newest_.progress = next;
+  newest_.weights = Payload::whole(target.weights);
+  slots_ = target.slots;
+}
+
+}  // namespace holdfast

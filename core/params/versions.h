@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/base/buffer.h"
+#include "core/params/blocks.h"
+#include "core/params/optimizer.h"
+#include "core/params/progress.h"
+#include "core/params/thread_pool.h"
+
+namespace holdfast {
+
+/// One version of a shard, as a worker reads it.
+struct Version {
+  Progress progress;
+  Payload weights;
+};
+
+/// A shard's newest version, the one before it, and its optimizer state. For one thread at a time.
+///
+/// A buffer is never written while a Payload of it is held in this process. So a snapshot is two
+/// pointers and no copy: while it is held, the next update goes to spare buffers, made beforehand.
+///
+/// Its buffers and gradients are in the memory of its VectorMath. If that is a GPU's, their values
+/// are as of `fence`, and any call may throw Error.
+class Versions {
+ public:
+  /// Which versions can be read. If only the newest can, it is updated in place unless it is held,
+  /// which leaves a third less memory to pass through the caches.
+  enum class Kept : std::uint8_t { last_two, newest };
+  /// Writes a version's weights, and its slots end to end, in the host's memory.
+  using Fill = std::function<void(std::span<float> weights, std::span<float> slots)>;
+
+  /// Allocates and touches every buffer, which is slow for a large shard. Throws Error.
+  Versions(Optimizer optimizer, FloatRange range, Memory memory,
+           std::size_t block_floats = kBlockFloats, std::shared_ptr<VectorMath> math = host_math(),
+           Kept kept = Kept::last_two);
+
+  /// Discards both versions, and has `fill` write the new one.
+  void reset(const Progress& progress, const Fill& fill);
+  /// The same, but the values are garbage until `write_state` has covered them. There is a previous
+  /// version if its progress is given.
+  void reset_unwritten(const Progress& progress, const Progress* previous);
+  /// Starts from version 0.
+  void initialize(const ParameterLayout& layout, const Job& job);
+  /// Copies the version before the newest from elsewhere.
+  void set_previous(const Version& previous);
+
+  /// The runs of the state that lie in `part`, which is counted from the shard's start: the newest
+  /// weights, each slot, and the previous weights if there are any.
+  std::vector<std::span<const float>> state_in(FloatRange part) const;
+  /// Overwrites those runs with another copy's. No snapshot of them may be held.
+  void write_state(FloatRange part, std::span<const std::span<const float>> runs);
+
+  /// Makes the next version. `gradient(offset, count)` gives a run of the summed gradient, counted
+  /// from the shard's start. An update of no weight changes nothing but the progress.
+  template <class Gradient>
+  void update(const Progress& next, double weight, const Gradient& gradient) {
+    update(next, weight, Crew(), [&](FloatRange block, std::size_t /*hand*/) {
+      return gradient(block.offset, block.count);
+    });
+  }
+
+  /// The same bytes, from several threads: each of the crew's hands calls `gradient(block, hand)`.
+  template <class Gradient>
+  void update(const Progress& next, double weight, const Crew& crew, const Gradient& gradient) {
+    const Target target = begin_update();
+    optimizer_.prepare(newest_.progress.step, weight);
+    for_each_block(crew, [&](FloatRange block, std::size_t hand) {
+      update_block(target, block, weight > 0 ? gradient(block, hand) : std::span<const float>());
+    });
+    finish_update(target, next);
+  }
+
+  /// Calls `visit(block, hand)` for each block, counted from the shard's start.
+  template <class Visit>
+  void for_each_block(const Crew& crew, const Visit& visit) const {
+    const auto visit_run = [&](std::size_t first, std::size_t end, std::size_t hand) {
+      for (std::size_t offset = first; offset < end; offset += block_floats_) {
+        visit(FloatRange{.offset = offset, .count = std::min(block_floats_, end - offset)}, hand);
+      }
+    };
+    if (!math_->is_host()) return visit_run(0, range_.count, 0);  // A GPU is for one thread.
+    crew.share(range_.count, kBlocksPerRun * block_floats_, visit_run);
+  }
+
+  FloatRange range() const { return range_; }
+  const Version& newest() const { return newest_; }
+  /// Null until there has been an update, and if it is not kept.
+  const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
+  /// The optimizer state of the newest version.
+  Payload slots() const { return Payload::whole(slots_); }
+
+  const std::shared_ptr<VectorMath>& math() const { return math_; }
+  Fence fence() const { return fence_; }
+
+ private:
+  static constexpr std::size_t kBlocksPerRun = 8;
+
+  struct Target {
+    std::shared_ptr<Buffer> weights;
+    std::shared_ptr<Buffer> slots;
+  };
+
+  Target begin_update();
+  void update_block(const Target& target, FloatRange block, std::span<const float> gradient) const;
+  void finish_update(const Target& target, const Progress& next);
+
+  std::shared_ptr<VectorMath> math_;
+  Fence fence_ = Fence::none;
+  Kept kept_;
+  Optimizer optimizer_;
+  FloatRange range_;
+  std::size_t block_floats_;
+  BufferPool weight_pool_;
+  BufferPool slot_pool_;
+  Version newest_;
+  Version previous_;
+  std::shared_ptr<Buffer> slots_;
+};
+
+}  // namespace holdfast

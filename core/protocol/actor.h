@@ -1,0 +1,83 @@
+#pragma once
+
+#include <variant>
+
+#include "core/base/log.h"
+#include "core/job/job.h"
+#include "core/net/runtime.h"
+#include "core/params/layout.h"
+#include "core/params/row_bounds.h"
+#include "core/protocol/codec.h"
+#include "core/storage/store.h"
+
+namespace holdfast {
+
+/// What a process knows from its start. It never changes, so background tasks may read it.
+struct Charter {
+  Job job;
+  ParameterLayout layout;
+  Blocks blocks;
+  RowBounds row_bounds;
+  /// What tensors that other processes read are made of.
+  Memory memory = Memory::shared;
+  Hello hello;
+  Address master;
+
+  Incarnation self() const { return hello.identity.incarnation; }
+  bool is_allreduce() const { return job.train.strategy == Strategy::allreduce; }
+  /// The part of `blocks` that servers hold.
+  Blocks served_blocks() const { return is_allreduce() ? Blocks{} : blocks; }
+  Duration timeout() const { return from_seconds(job.cluster.timeout_seconds); }
+};
+
+/// A process's view of the world, shared by the parts of its state machine. It belongs to the
+/// node's thread; `charter`, `store` and `log` may also be used by background tasks.
+class Context {
+ public:
+  /// `runtime` and `store` must outlive it.
+  Context(Charter charter, Runtime& runtime, Store& store, Log log)
+      : charter(std::move(charter)), runtime(runtime), store(store), log(std::move(log)) {}
+
+  Instant now() const { return runtime.now(); }
+
+  /// Does nothing on LinkId::none.
+  template <class Body>
+  void send(LinkId link, const Body& body, const Payload& payload = {}) {
+    if (link != LinkId::none) runtime.send(link, codec_.encode(&body), payload);
+  }
+
+  const Charter charter;
+  Runtime& runtime;
+  Store& store;
+  const Log log;
+
+ private:
+  Codec codec_;
+};
+
+/// The body of `message` if it is a `Body`, or null.
+template <class Body>
+const Body* as(Message message) {
+  const Body* const* body = std::get_if<const Body*>(&message);
+  return body != nullptr ? *body : nullptr;
+}
+
+/// A node that speaks in messages. A link that sends anything else is closed.
+class Actor : public Node {
+ public:
+  /// `context` must outlive it.
+  explicit Actor(Context& context) : context_(context) {}
+
+  void on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) final;
+
+ protected:
+  /// `message` lasts for the call.
+  virtual void on_message(LinkId link, Message message, Payload payload) = 0;
+
+  Context& context_;
+
+ private:
+  Codec codec_;
+};
+
+}  // namespace holdfast

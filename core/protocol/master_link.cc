@@ -1,0 +1,48 @@
+#include "core/protocol/master_link.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace holdfast {
+
+MasterLink::MasterLink(Context& context)
+    : context_(context), last_heard_(context.now()), last_check_(context.now()) {
+  move_to(context.charter.master);
+}
+
+bool MasterLink::received(LinkId link) {
+  if (link != peer_->link()) return false;
+  peer_->heard();
+  last_heard_ = context_.now();
+  return true;
+}
+
+bool MasterLink::closed(LinkId link, std::string_view why) {
+  if (link != peer_->link()) return false;
+  if (why != peer_->last_failure()) context_.log(fmt::format("no link to the master: {}", why));
+  peer_->lost(why);
+  return true;
+}
+
+bool MasterLink::report_is_due() {
+  const Instant now = context_.now();
+  const Duration away = now - std::exchange(last_check_, now);
+  if (away > 2 * kHeartbeat) last_heard_ = std::min(now, last_heard_ + away);
+
+  if (peer_->link() != LinkId::none &&
+      now - std::max(last_heard_, last_dialled_) > context_.charter.timeout()) {
+    closed(peer_->link(), "it says nothing");
+  }
+  if (peer_->redial()) {
+    last_dialled_ = now;
+    context_.send(peer_->link(), context_.charter.hello);
+    return true;
+  }
+  // Ticks come a little early as often as late.
+  return now - last_report_ >= kHeartbeat - (kTick / 2);
+}
+
+void MasterLink::move_to(const Address& address) { peer_.emplace(context_.runtime, address); }
+
+}  // namespace holdfast

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "core/protocol/actor.h"
+#include "core/protocol/packed_arrays.h"
+#include "core/protocol/peer.h"
+
+namespace holdfast {
+
+/// What a worker pushes. Both parts are empty if the slices are.
+struct SummedGradient {
+  /// The whole flat vector, in the job's GradientCoding.
+  std::shared_ptr<Buffer> dense;
+  /// By shard; none without tables.
+  std::vector<Payload> rows;
+};
+
+/// Pulls from and pushes to the primaries of one view, so that its owner need not think of shards.
+class ShardClient {
+ public:
+  enum class RowsState : std::uint8_t { awaited, pulled, gone };
+
+  /// Dials the primaries, who hold `blocks` between them.
+  ShardClient(Context& context, const Placement& placement, Blocks blocks);
+
+  View view() const { return view_; }
+  std::size_t shards() const { return peers_.size(); }
+
+  /// From the next pull on, the lead shard's answer speaks of `lanes`.
+  void ask_about(const HeldLanes& lanes) { lead_pull_.lanes = lanes; }
+  /// Asks every shard for `version`, in place of any earlier pull, whose weights are let go. It is
+  /// asked again on each new link, and for a later version if this one is gone.
+  void pull(Step version);
+  /// Lets go of the weights, and ignores any that are still to come.
+  void release();
+  bool is_pulled() const { return answered_ == shards(); }
+  /// By shard, once pulled.
+  std::span<const Weights> answers() const { return answers_; }
+  std::span<const Payload> weights() const { return weights_; }
+
+  /// Asks each shard for its part of the rows that `slices` need, in place of any earlier request.
+  /// It is asked again on each new link.
+  void pull_rows(Step version, std::span<const std::vector<Lookup>> slices);
+  RowsState rows_state() const;
+  /// By shard, once pulled: the payloads of PulledRows. They are good until the next request.
+  std::span<const Payload> rows() const { return rows_.answers; }
+
+  /// Makes `gradient.rows` from the tables' whole gradients.
+  void deal(const TableSums& rows, SummedGradient& gradient);
+  /// Sends ahead of its push what `dense` has from `offset` on, which is where a block begins.
+  void push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t offset);
+  /// Another gradient is being computed, perhaps in the same buffer.
+  void forget_ahead() { std::ranges::fill(ahead_, Ahead{}); }
+  /// Sends one shard its part of `gradient`, less what went ahead. Fills in the message's view and
+  /// shard.
+  void push(ShardId shard, Push& message, const SummedGradient& gradient);
+
+  /// Each is true if the link is one of these.
+  bool received(LinkId link, Message message, Payload payload);
+  bool closed(LinkId link, std::string_view why);
+  /// Dials the broken links that are due. True if there was one: pushes on it may have been lost.
+  bool redial();
+
+  /// A shard that has been out of reach for longer than the timeout.
+  std::optional<ShardId> unreachable() const;
+
+ private:
+  struct RowRequest {
+    PullRows message;
+    /// By shard: the ids, until it has answered.
+    std::vector<Payload> queries;
+    std::vector<Payload> answers;
+    std::size_t awaited = 0;
+    bool is_gone = false;
+  };
+
+  /// What one link has had of the gradient that is being computed.
+  struct Ahead {
+    LinkId link = LinkId::none;
+    const Buffer* gradient = nullptr;
+    std::size_t floats = 0;
+    std::size_t pieces = 0;
+  };
+
+  /// Nothing, unless it went of this gradient and on the present link.
+  Ahead& ahead_of(std::size_t shard, const Buffer* gradient);
+  /// The values in `range` of a coded gradient.
+  Payload part_of(const std::shared_ptr<Buffer>& dense, FloatRange range) const;
+  std::optional<std::size_t> shard_of(LinkId link) const;
+  /// False unless it was time to.
+  bool dial(std::size_t shard);
+  void ask(std::size_t shard);
+  void ask_for_rows(std::size_t shard);
+
+  Context& context_;
+  View view_;
+  Blocks blocks_;
+  std::deque<Peer> peers_;
+  std::unordered_map<LinkId, std::size_t> shard_by_link_;
+  Pull lead_pull_;
+  std::optional<Step> wanted_;
+  std::uint64_t serial_ = 1;
+  std::vector<Weights> answers_;
+  std::vector<Payload> weights_;
+  std::size_t answered_ = 0;
+  std::vector<Ahead> ahead_;
+  RowRequest rows_;
+  /// One for each purpose, so that their sizes stay apart.
+  ParcelWriter queries_;
+  ParcelWriter gradients_;
+};
+
+}  // namespace holdfast

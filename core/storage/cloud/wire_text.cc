@@ -1,0 +1,139 @@
+#include "core/storage/cloud/wire_text.h"
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "core/storage/url.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::size_t kNowhere = std::string_view::npos;
+
+std::optional<char> entity_value(std::string_view name) {
+  constexpr std::array<std::pair<std::string_view, char>, 5> kNamed{
+      {{"amp", '&'}, {"lt", '<'}, {"gt", '>'}, {"quot", '"'}, {"apos", '\''}}};
+  for (const auto& [known, value] : kNamed) {
+    if (name == known) return value;
+  }
+  if (!name.starts_with('#')) return std::nullopt;
+  const bool is_hex = name.starts_with("#x");
+  name.remove_prefix(is_hex ? 2 : 1);
+  unsigned char code = 0;
+  const auto parsed =
+      std::from_chars(name.data(), name.data() + name.size(), code, is_hex ? 16 : 10);
+  if (parsed.ec != std::errc() || code > 127) return std::nullopt;
+  return static_cast<char>(code);
+}
+
+}  // namespace
+
+WallTime wall_time_now() {
+  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
+std::optional<WallTime> parse_iso_time(const std::string& text) {
+  std::tm parts{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return std::nullopt;
+  while (*rest == '.' || (*rest >= '0' && *rest <= '9')) ++rest;
+  std::tm zone{};
+  if (*rest != '\0' && ::strptime(rest, "%z", &zone) == nullptr) return std::nullopt;
+  return WallTime(std::chrono::seconds(::timegm(&parts) - zone.tm_gmtoff));
+}
+
+std::optional<WallTime> parse_http_time(const std::string& text) {
+  const std::time_t seconds = curl_getdate(text.c_str(), nullptr);
+  if (seconds < 0) return std::nullopt;
+  return WallTime(std::chrono::seconds(seconds));
+}
+
+std::optional<std::uint64_t> parse_decimal(std::string_view text) {
+  std::uint64_t number = 0;
+  const char* const end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  return number;
+}
+
+std::string to_query_string(const Query& query) {
+  Query encoded;
+  for (const auto& [name, value] : query) encoded[percent_encode(name)] = percent_encode(value);
+  std::string text;
+  for (const auto& [name, value] : encoded) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : "&", name, value);
+  }
+  return text;
+}
+
+std::vector<std::string_view> xml_elements(std::string_view xml, std::string_view name) {
+  const std::string opening = fmt::format("<{}", name);
+  const std::string closing = fmt::format("</{}>", name);
+  std::vector<std::string_view> elements;
+  for (std::size_t at = xml.find(opening); at != kNowhere; at = xml.find(opening)) {
+    xml.remove_prefix(at + opening.size());
+    if (!xml.starts_with('>') && !xml.starts_with(' ')) continue;
+    const std::size_t tag_end = xml.find('>');
+    if (tag_end == kNowhere) break;
+    if (xml.substr(0, tag_end).ends_with('/')) continue;
+    xml.remove_prefix(tag_end + 1);
+    const std::size_t end = xml.find(closing);
+    if (end == kNowhere) break;
+    elements.push_back(xml.substr(0, end));
+    xml.remove_prefix(end);
+  }
+  return elements;
+}
+
+std::string xml_text(std::string_view xml, std::string_view name) {
+  constexpr std::size_t kLongestEntity = 8;
+  const std::vector<std::string_view> elements = xml_elements(xml, name);
+  std::string text;
+  for (std::string_view rest = elements.empty() ? "" : elements.front(); !rest.empty();) {
+    const std::size_t end =
+        rest.front() == '&' ? rest.substr(0, kLongestEntity).find(';') : kNowhere;
+    const auto value = end == kNowhere ? std::nullopt : entity_value(rest.substr(1, end - 1));
+    text += value.value_or(rest.front());
+    rest.remove_prefix(value ? end + 1 : 1);
+  }
+  return text;
+}
+
+JsonFields::JsonFields(std::string_view json) {
+  const auto add = [&](const std::string& name, const nlohmann::json& value) {
+    if (value.is_string()) fields_[name] = value.get<std::string>();
+    if (value.is_number()) fields_[name] = value.dump();
+  };
+  const auto root = nlohmann::json::parse(json, nullptr, false);
+  if (!root.is_object()) return;
+  for (const auto& outer : root.items()) {
+    add(outer.key(), outer.value());
+    if (!outer.value().is_object()) continue;
+    for (const auto& inner : outer.value().items()) {
+      add(outer.key() + "." + inner.key(), inner.value());
+    }
+  }
+}
+
+std::string JsonFields::operator[](const std::string& name) const {
+  const auto found = fields_.find(name);
+  return found == fields_.end() ? std::string() : found->second;
+}
+
+std::string without_secret(std::string text, std::string_view secret) {
+  constexpr std::string_view kDots = "...";
+  if (secret.empty()) return text;
+  for (std::size_t at = text.find(secret); at != kNowhere;
+       at = text.find(secret, at + kDots.size())) {
+    text.replace(at, secret.size(), kDots);
+  }
+  return text;
+}
+
+}  // namespace holdfast

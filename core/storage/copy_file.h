@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/storage/store.h"
+
+namespace holdfast {
+
+/// In bounded memory, and synced. It blocks, and throws Error.
+void copy_file(const Store& from, std::string_view name, Store& to, std::string_view new_name);
+
+}  // namespace holdfast

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/base/omissions.h"
+#include "core/base/rows.h"
+#include "data/box.h"
+
+namespace holdfast {
+
+/// What a record holds for a passthrough feature.
+struct Cell {
+  /// `json` is a number, or a list of numbers or texts.
+  enum class Type : std::uint8_t { missing, text, json };
+
+  Type type = Type::missing;
+  std::string value;
+};
+
+/// One feature's prepared values, example after example. A feature fills those that suit its type.
+struct Column {
+  /// Of numbers and images. Sequences follow one another without padding. Of ids: the weight of
+  /// each, or none if all weigh 1.
+  std::vector<float> numbers;
+  /// Of sequences: the steps of each. Of ids: how many there are in each field of each example.
+  /// Of boxes: how many each example has.
+  std::vector<std::uint32_t> lengths;
+  std::vector<RowId> ids;
+  std::vector<std::int32_t> classes;
+  /// Of passthroughs, and of images that `keep_files`: their bytes, as text.
+  std::vector<Cell> cells;
+  /// Within their images as the data has them, whatever `resize` does. Each has an area.
+  std::vector<LabelledBox> boxes;
+  /// Of images: where each lies after `resize`. One that is cropped reaches beyond the edges.
+  std::vector<Box> frames;
+};
+
+/// Examples ready for a model. A batch is filled again and again, so that its memory is reused.
+struct Batch {
+  std::size_t size = 0;
+  /// In the order of the job's features.
+  std::vector<Column> columns;
+
+  Omissions omitted;
+  /// For each omitted record, how many of the examples came before it.
+  std::vector<std::uint32_t> gaps;
+  /// Names the last damaged record, and what is wrong with it.
+  std::string damage;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "data/batch.h"
+#include "data/features/packer.h"
+
+namespace holdfast {
+
+/// What an id feature reads: the key of each field or part, followed by that of its weights if it
+/// has any, and at last the key of a cross's own weights.
+std::vector<Key> id_keys(const FeatureSpec& feature);
+
+/// `feature` must outlive the result.
+std::unique_ptr<Packer> make_id_packer(const FeatureSpec& feature);
+
+/// Appends one example's packed ids to `column`, and moves `at` past them.
+void take_ids(const float*& at, std::size_t fields, Column& column);
+
+}  // namespace holdfast

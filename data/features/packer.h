@@ -1,0 +1,65 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/job/job.h"
+#include "data/record.h"
+
+namespace holdfast {
+
+/// Prepared values, packed end to end. Most are floats, so the rest is stored in floats' bits.
+using Words = std::vector<float>;
+
+inline void put_number(Words& words, std::uint32_t number) {
+  words.push_back(std::bit_cast<float>(number));
+}
+void put_text(Words& words, std::string_view text);
+
+/// Each moves `at` past what it returns.
+inline std::uint32_t take_number(const float*& at) { return std::bit_cast<std::uint32_t>(*at++); }
+std::string_view take_text(const float*& at);
+
+/// Why a record does not give a feature.
+struct Flaw {
+  /// Which of the feature's keys is at fault.
+  std::size_t key = 0;
+  /// Follows the key's name. Empty if its value is missing.
+  std::string complaint;
+};
+
+/// Checks and prepares one feature's values. Any thread may use it. It packs
+/// - a number: its floats, for a sequence after the number of steps;
+/// - a class: its number;
+/// - ids: what `take_ids` takes;
+/// - boxes: what `take_boxes` takes;
+/// - an image: its encoded bytes, as text;
+/// - a passthrough: the type of its Cell, and the value as text.
+class Packer {
+ public:
+  virtual ~Packer() = default;
+
+  /// `fields` are the feature's. After a flaw, `words` may have grown by anything.
+  virtual std::optional<Flaw> pack(std::span<const Field> fields, Words& words) const = 0;
+};
+
+/// Until its statistics are learnt, a number is not normalised. `feature` must outlive the result.
+std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight);
+
+/// The floats in one step of a sequence, or in all of any other number.
+std::size_t step_width(const NumberFeature& number);
+/// How many offsets and scales normalising needs.
+std::size_t last_extent(const NumberFeature& number);
+
+/// How the one value of a class's field is spelt. Nothing if it is missing.
+std::optional<std::string> class_text(const Field& field);
+/// Nothing unless all of `text` is a number.
+std::optional<double> parse_real(std::string_view text);
+
+}  // namespace holdfast

@@ -1,0 +1,107 @@
+#include "data/formats/format.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/error.h"
+#include "data/formats/tfrecord_frame.h"
+
+namespace holdfast {
+namespace {
+
+class NoRecords final : public RecordReader {
+ public:
+  Found next(Record& /*record*/) override { return Found::end; }
+  std::string place() const override { return "offset 0"; }
+  std::string damage() const override { return {}; }
+};
+
+class EmptyFile final : public RecordFile {
+ public:
+  std::string description() const override { return "empty"; }
+  std::vector<std::string> keys() const override { return {}; }
+  bool has(const Key& /*key*/) const override { return true; }
+  bool holds_lists() const override { return true; }
+  std::optional<std::uint64_t> count() const override { return 0; }
+  std::unique_ptr<RecordReader> read(Block /*block*/,
+                                     std::span<const Key> /*keys*/) const override {
+    return std::make_unique<NoRecords>();
+  }
+};
+
+Compression guess_compression(std::string_view start) {
+  // A TFRecord's length can begin like either header.
+  if (start.size() < 2 || frame_length(start)) return Compression::none;
+  if (start.starts_with("\x1F\x8B")) return Compression::gzip;
+  const unsigned method = static_cast<std::uint8_t>(start[0]);
+  const unsigned flags = static_cast<std::uint8_t>(start[1]);
+  const bool is_zlib =
+      (method & 0x8FU) == 8 && (flags & 0x20U) == 0 && ((method << 8U) | flags) % 31 == 0;
+  return is_zlib ? Compression::zlib : Compression::none;
+}
+
+std::string first_bytes(const DataFile& file, Compression compression) {
+  ByteStream stream(file, {.compression = compression, .read_bytes = FileHead::kBytes});
+  return std::string(stream.peek(FileHead::kBytes).substr(0, FileHead::kBytes));
+}
+
+/// What people often have their data in.
+void refuse_foreign_format(const DataFile& file, std::string_view head) {
+  struct Foreign {
+    std::string_view magic;
+    std::string_view complaint;
+    std::size_t offset = 0;
+  };
+  constexpr std::array<Foreign, 8> kForeign{{
+      {"PAR1", "is Parquet, which cannot be read: convert it to CSV or TFRecord"},
+      {"ARROW1", "is Arrow, which cannot be read: convert it to CSV or TFRecord"},
+      {"\x89HDF", "is HDF5, which cannot be read: save its arrays with numpy.savez"},
+      {"\xD0\xCF\x11\xE0", "seems to be an Excel workbook: save its sheet as CSV"},
+      {"BZh", "is compressed with bzip2: unpack it with bunzip2"},
+      {"\3757zXZ", "is compressed with xz: unpack it with unxz"},
+      {"\x28\xB5\x2F\xFD", "is compressed with Zstandard: unpack it with unzstd"},
+      {"ustar", "is a tar archive: unpack it", 257},
+  }};
+  for (const auto& [magic, complaint, offset] : kForeign) {
+    if (head.substr(std::min(offset, head.size())).starts_with(magic)) file.refuse(complaint);
+  }
+}
+
+}  // namespace
+
+bool RecordFile::has(const Key& key) const {
+  const std::vector<std::string> names = keys();
+  return std::ranges::find(names, key.name) != names.end();
+}
+
+FileHead read_head(const DataFile& file) {
+  FileHead plain{.bytes = first_bytes(file, Compression::none)};
+  const Compression compression = guess_compression(plain.bytes);
+  if (compression == Compression::none) return plain;
+  try {
+    return {.bytes = first_bytes(file, compression), .compression = compression};
+  } catch (const InputError&) {
+    // Text can begin like zlib's header, as "x^" does.
+    if (compression == Compression::zlib) return plain;
+    throw;
+  }
+}
+
+std::unique_ptr<RecordFile> open_records(const DataFile& file, const DataSpec& data) {
+  const FileHead head = read_head(file);
+  if (head.bytes.empty()) return std::make_unique<EmptyFile>();
+  std::vector<std::string_view> names;
+  for (const Format& format : formats()) {
+    if (format.recognises(head)) return format.open(file, head, data);
+    names.push_back(format.name);
+  }
+  refuse_foreign_format(file, head.bytes);
+  const auto start = std::as_bytes(std::span(head.bytes)).first(std::min(head.bytes.size(), 8UL));
+  file.refuse(fmt::format("is in no known format ({}): it begins with the bytes {:02x}{}",
+                          fmt::join(names, ", "), fmt::join(start, " "),
+                          head.compression == Compression::none ? "" : " once inflated"));
+}
+
+}  // namespace holdfast

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/job/job.h"
+#include "data/data_file.h"
+#include "data/formats/byte_stream.h"
+#include "data/record.h"
+
+namespace holdfast {
+
+/// Block `index` of a file that is cut into `count`. For any `count`, the blocks in order hold
+/// every record once, in order; a block may hold none.
+struct Block {
+  std::uint64_t index = 0;
+  std::uint64_t count = 1;
+
+  /// Its share of `total` bytes or rows. A format that knows its number of records shares out
+  /// those, so that files of equal length are cut alike. Any other shares out the file's bytes, and
+  /// a record belongs to the block in which it begins.
+  constexpr std::uint64_t begin(std::uint64_t total) const { return edge(index, total); }
+  constexpr std::uint64_t end(std::uint64_t total) const { return edge(index + 1, total); }
+
+ private:
+  constexpr std::uint64_t edge(std::uint64_t number, std::uint64_t total) const {
+    return (total / count * number) + (total % count * number / count);
+  }
+};
+
+/// Reads the records of one block in order. One thread at a time may use it.
+class RecordReader {
+ public:
+  enum class Found : std::uint8_t { record, damage, end };
+
+  virtual ~RecordReader() = default;
+
+  /// After `damage` the next call goes on behind the damaged record. Throws InputError if the rest
+  /// of the file cannot be understood, and Error if it cannot be read; both name the file.
+  /// From the second call on, `record` must be new, reset, or as the last call left it.
+  virtual Found next(Record& record) = 0;
+  /// Where the last record or damage is: "line 12", "offset 4,096". Only for messages.
+  virtual std::string place() const = 0;
+  /// What is wrong with it, to follow "FILE, line 12: ", as in "it has 3 cells, not 15".
+  virtual std::string damage() const = 0;
+};
+
+/// A file whose format is known. Any thread may use it, and its readers must not outlive it.
+/// Training opens files again and again, so opening should take few and small reads.
+class RecordFile {
+ public:
+  virtual ~RecordFile() = default;
+
+  /// The user has named the one key that is wanted of it, which settles what a file of several
+  /// parts would otherwise choose. Call it before anything else.
+  virtual void select(std::string_view /*key*/) {}
+
+  /// For people: "TFRecord of Examples (gzip)".
+  virtual std::string description() const = 0;
+  /// The names in its header, or in its first records.
+  virtual std::vector<std::string> keys() const = 0;
+  /// Whether `key` finds anything in this file. By default, whether it is one of `keys`.
+  virtual bool has(const Key& key) const;
+  /// The column or array that `key` finds, which is the same for all its spellings.
+  virtual std::string origin_of(const Key& key) const { return key.name; }
+  /// Whether it is meant to hold both training and evaluation data.
+  virtual bool has_parts() const { return false; }
+  /// Whether a key can have another number of values in each record, as boxes need.
+  virtual bool holds_lists() const { return false; }
+  /// The shape of `key` in every record, if the file says it.
+  virtual std::optional<Shape> shape(const Key& /*key*/) const { return std::nullopt; }
+  /// The number of records, if the file says it.
+  virtual std::optional<std::uint64_t> count() const { return std::nullopt; }
+  /// Why it can only be read from its start, as in "it is compressed"; empty if it can be cut.
+  virtual std::string why_unsplittable() const { return {}; }
+  /// What the user should know about how it is read. Each follows the file's name.
+  virtual std::vector<std::string> warnings() const { return {}; }
+
+  /// Reads up to `most_bytes` for checksums that span its blocks, which no block's reader can
+  /// verify. Throws InputError if one is wrong.
+  virtual void verify(std::uint64_t /*most_bytes*/) const {}
+
+  /// Reads little more of the file than the block, which is the whole file if that is unsplittable.
+  /// A key that the file lacks is absent from every record. Two keys may have one name. `keys` must
+  /// outlive the reader.
+  virtual std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const = 0;
+};
+
+/// How a file begins.
+struct FileHead {
+  /// Up to kBytes of its content, inflated if it is compressed.
+  std::string bytes;
+  /// `none`, `gzip` or `zlib`.
+  Compression compression = Compression::none;
+
+  static constexpr std::size_t kBytes = 4096;
+};
+
+struct Format {
+  std::string_view name;
+  /// Goes by content, never by the file's name.
+  bool (*recognises)(const FileHead& head);
+  /// `file` and `data` must outlive the result. Throws InputError, naming the file.
+  std::unique_ptr<RecordFile> (*open)(const DataFile& file, const FileHead& head,
+                                      const DataSpec& data);
+};
+
+/// Every format, in the order in which they are asked. The list is in data/formats/registry.cc.
+std::span<const Format> formats();
+
+FileHead read_head(const DataFile& file);
+
+/// Opens `file` as the first format that recognises it. An empty file has no records. Throws
+/// InputError if there is no such format. `file` and `data` must outlive the result.
+std::unique_ptr<RecordFile> open_records(const DataFile& file, const DataSpec& data);
+
+}  // namespace holdfast

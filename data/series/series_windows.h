@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/series/series_table.h"
+
+// Which windows of a table serve what. A window is known by its first row.
+
+namespace holdfast {
+
+struct WindowChoice {
+  /// Rising.
+  std::vector<std::uint32_t> starts;
+  /// They name series that are too short.
+  std::vector<std::string> warnings;
+};
+
+/// A holdout of the last windows cuts all series at one time: no training window has a row from
+/// then on, and each evaluated window's future lies wholly there. Throws InputError if the split
+/// gets no window.
+WindowChoice windows_of_split(const SeriesTable& table, const Job& job, Split split);
+
+/// The rows that statistics may be learnt from: all but those that a holdout sets aside.
+std::vector<std::uint32_t> training_rows(const SeriesTable& table, const Job& job);
+
+/// Whether a forecast needs rows for its horizon too, since one of these features reads them.
+bool reads_future(const Job& job);
+
+/// The last window of each series. Its horizon lies beyond the rows, unless the job `reads_future`.
+/// Throws InputError if there is none.
+WindowChoice last_windows(const SeriesTable& table, const Job& job);
+
+}  // namespace holdfast

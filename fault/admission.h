@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "fault/membership.h"
+#include "report/event_log.h"
+
+namespace holdfast {
+
+/// Lets callers into the job, or tells them why not. They have all proved the job's key.
+class Reception {
+ public:
+  Reception(Context& context, Journal& journal, Membership& membership)
+      : context_(context), journal_(journal), membership_(membership) {}
+
+  /// Closes the link unless it returns true.
+  bool admit(LinkId link, const Hello& hello);
+
+ private:
+  struct Rival {
+    Incarnation incarnation = Incarnation::none;
+    Instant since;
+  };
+
+  void turn_away_rival(const Identity& identity);
+  void compare_processor(const Identity& identity);
+
+  Context& context_;
+  Journal& journal_;
+  Membership& membership_;
+  /// The last process to ask for each name while it was taken.
+  std::map<ReplicaName, Rival> rivals_;
+  /// The first worker or server to call, whose processor the others are compared with.
+  std::optional<Identity> first_computer_;
+  /// Likewise for GPUs, which only workers have.
+  std::optional<Identity> first_worker_;
+  bool has_warned_of_processors_ = false;
+};
+
+}  // namespace holdfast

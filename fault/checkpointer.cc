@@ -1,0 +1,305 @@
+#include "fault/checkpointer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "checkpoint/catalogue.h"
+#include "checkpoint/row_chain.h"
+#include "checkpoint/shard_file.h"
+#include "core/base/text.h"
+
+namespace holdfast {
+namespace {
+
+/// Training that has stood still for this long may never reach a step that the lead shard picks.
+constexpr Duration kStandstill = 3 * kHeartbeat;
+
+std::set<Step> without(std::set<Step> steps, const std::set<Step>& others) {
+  for (const Step step : others) steps.erase(step);
+  return steps;
+}
+
+}  // namespace
+
+Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
+                           std::set<Step> published, std::function<bool(Step)> is_pinned,
+                           std::function<void()> on_change)
+    : context_(context),
+      journal_(journal),
+      ledger_(ledger),
+      recipe_(std::move(recipe)),
+      is_pinned_(std::move(is_pinned)),
+      on_change_(std::move(on_change)),
+      published_(without(std::move(published), ledger.record().damaged)),
+      // Tickets must differ from an earlier master's.
+      order_{.ticket = static_cast<Ticket>(context.charter.self())},
+      settled_(newest()),
+      settled_at_(context.now()) {
+  if (context.charter.job.eval.every_epochs) read_places();
+  if (newest() == 0 || context.charter.layout.tables.empty()) return;
+  try {
+    chain_ = read_manifest(context.store, newest()).rows;
+  } catch (const Error& error) {
+    context.log(fmt::format("the next checkpoint will have all rows: {}", error.what()));
+  }
+}
+
+Checkpointer::Place Checkpointer::place_in(const Progress& progress) {
+  const Cursor start{.epoch = progress.epoch};
+  return {
+      .epochs = progress.epoch,
+      .ends_epoch = std::ranges::count(progress.cursors, start) == std::ssize(progress.cursors)};
+}
+
+Checkpointer::Place Checkpointer::place_of(Step step) const {
+  const auto found = places_.find(step);
+  return found == places_.end() ? Place{} : found->second;
+}
+
+void Checkpointer::read_places() {
+  for (const Step step : std::vector(published_.rbegin(), published_.rend())) {
+    try {
+      places_[step] = place_in(read_manifest(context_.store, step).progress);
+    } catch (const DamagedCheckpoint& damage) {
+      mark_damaged(step, damage.what());
+    }
+  }
+  settled_ = newest();
+}
+
+std::span<const RowLayer> Checkpointer::chain() const {
+  const bool is_sound =
+      !chain_.empty() && chain_.back().step == newest() && chain_.front().step > distrusted_;
+  return is_sound ? chain_ : std::span<const RowLayer>();
+}
+
+bool Checkpointer::advance(const Overview& overview, View view) {
+  if (overview.is_whole) {
+    if (std::exchange(last_step_, overview.step()) != last_step_) last_step_at_ = context_.now();
+    if (ordered_in_ == view) settle(overview);
+    review_demands(overview);
+  }
+  if (is_writing(overview)) {
+    watch_write();
+    return false;
+  }
+  writing_since_.reset();
+
+  SaveOrder wanted = wanted_order(overview);
+  const bool is_outstanding = ordered_in_ == view;
+  if (is_outstanding && wanted.every == order_.every && wanted.exactly == order_.exactly) {
+    return false;
+  }
+  // Once an order has been acted on it runs its course, unless training stops short of its step.
+  const bool is_taken = overview.is_whole && overview.lead().save.ticket == order_.ticket;
+  if (is_outstanding && is_taken && !wanted.exactly) return false;
+  // The ticket stays if only the step is brought forward, in case the order is taken meanwhile.
+  const bool is_same = is_outstanding && !wanted.exactly && !order_.exactly;
+  wanted.ticket = is_same ? order_.ticket : successor(order_.ticket);
+  wanted.since = is_worth_extending(chain(), context_.charter.job.checkpoint) ? newest() : 0;
+  order_ = wanted;
+  ordered_in_ = view;
+  return true;
+}
+
+void Checkpointer::watch_write() {
+  last_writing_ = context_.now();
+  if (!writing_since_) writing_since_ = last_writing_;
+  const Duration limit = from_seconds(context_.charter.job.cluster.stuck_seconds);
+  if (last_writing_ - *writing_since_ < limit || warned_of_ == writing_since_) return;
+  warned_of_ = writing_since_;
+  journal_.warn(
+      fmt::format("a checkpoint is still being written after {} (cluster.stuck_seconds); "
+                  "until it is whole, the job would resume from step {}",
+                  to_string(limit), newest()));
+}
+
+SaveOrder Checkpointer::wanted_order(const Overview& overview) {
+  const Job& job = context_.charter.job;
+  const CheckpointSpec& spec = job.checkpoint;
+  const Instant now = context_.now();
+  const bool is_due =
+      (spec.every_seconds && now - settled_at_ > from_seconds(*spec.every_seconds)) ||
+      (hurry_ && now - settled_at_ > *hurry_ && settled_ == origin_);
+  if (met_ == demanded_ && !is_due) {
+    SaveOrder standing;
+    if (spec.every_steps) standing.every.push_back(*spec.every_steps);
+    if (evaluates_periodically(job) && job.eval.every_steps)
+      standing.every.push_back(*job.eval.every_steps);
+    return standing;
+  }
+  const bool stands_still =
+      overview.is_level && overview.step() > settled_ &&
+      (overview.is_finished || overview.is_held || now - last_step_at_ > kStandstill);
+  return stands_still ? SaveOrder{.exactly = overview.step()} : SaveOrder{.every = {1}};
+}
+
+void Checkpointer::settle(const Overview& overview) {
+  const SaveStatus& lead = overview.lead().save;
+  if (lead.ticket != order_.ticket) return;
+  for (const ShardReport* shard : overview.shards) {
+    const bool has_acted =
+        order_.exactly ? shard->save.ticket == order_.ticket : shard->progress->step >= lead.step;
+    if (!has_acted || shard->save.writing) return;
+  }
+  ordered_in_ = View::none;
+  if (lead.step <= newest()) return;
+
+  Manifest manifest{.recipe = recipe_, .progress = lead.progress};
+  RowLayer layer{.step = lead.step};
+  for (const ShardReport* shard : overview.shards) {
+    // A shard that had passed the step, or was busy with an earlier master's order, saved nothing.
+    if (shard->save.progress.step != lead.step) continue;
+    if (!shard->save.error.empty()) return discard(lead.step, shard->save.error);
+    if (shard->save.file) manifest.shards.push_back(*shard->save.file);
+    std::ranges::copy(shard->save.row_files, std::back_inserter(layer.files));
+  }
+  if (manifest.shards.size() == overview.shards.size() && link_rows(std::move(layer), manifest)) {
+    publish(std::move(manifest));
+  }
+}
+
+// A shard may have acted on an earlier order than the lead's, with another `since`.
+bool Checkpointer::link_rows(RowLayer layer, Manifest& manifest) const {
+  if (layer.files.empty()) return true;
+  manifest.rows = extend_chain(chain(), std::move(layer)).value_or(std::vector<RowLayer>());
+  return !manifest.rows.empty() &&
+         manifest.rows.size() <= context_.charter.job.checkpoint.max_chain;
+}
+
+void Checkpointer::publish(Manifest manifest) {
+  const Step step = manifest.progress.step;
+  std::set<Step> kept = published_;
+  kept.insert(step);
+  while (kept.size() > context_.charter.job.checkpoint.keep) kept.erase(kept.begin());
+  std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
+
+  // The checkpoints that this grading has yet to take in are pinned, and so among those kept.
+  if (const Grading& grading = ledger_.record().grading;
+      grading.best || evaluates_periodically(context_.charter.job)) {
+    manifest.grading = to_json(grading);
+  }
+
+  is_publishing_ = true;
+  const Place place = place_in(manifest.progress);
+  const std::vector<RowLayer> rows = manifest.rows;
+  context_.runtime.run(
+      Background::bulk_io,
+      [&context = context_, manifest = std::move(manifest), kept] {
+        // They may have been cleared away since, or be on a disk that only their server can see.
+        require_shards(context.store, manifest);
+        write_manifest(context.store, manifest);
+        try {
+          prune_checkpoints(context.store, manifest, kept);
+        } catch (const Error& error) {
+          context.log(error.what());  // The next checkpoint tries again.
+        }
+      },
+      [this, step, place, kept, rows](const std::exception_ptr& error) {
+        is_publishing_ = false;
+        if (rows.size() > 1 && is_damage(error)) {
+          journal_.warn(message_of(error) + "; the next checkpoint will have all rows");
+          chain_.clear();
+        } else if (error) {
+          discard(step, message_of(error));
+        } else {
+          published_ = kept;
+          places_[step] = place;
+          std::erase_if(places_, [&](const auto& entry) { return !kept.contains(entry.first); });
+          chain_ = rows;
+          settled_ = ledger_.change().checkpoint = step;
+          ledger_.change().damaged.erase(step);
+          settled_at_ = context_.now();
+          context_.log(fmt::format("published the checkpoint of step {}", step));
+          journal_.note("checkpoint", {{"step", step}});
+          journal_.audience().on_checkpoint(step);
+        }
+        on_change_();
+      });
+}
+
+void Checkpointer::discard(Step step, const std::string& error) {
+  journal_.warn(
+      fmt::format("the checkpoint of step {} was not saved: {}; training goes on, and "
+                  "would resume from step {}",
+                  step, error, newest()));
+  last_error_ = error;
+  settled_ = step;
+  settled_at_ = context_.now();
+  // Its pieces would keep a full disk full.
+  is_publishing_ = true;
+  context_.runtime.run(
+      Background::bulk_io, [&store = context_.store, step] { remove_checkpoint(store, step); },
+      [this](const std::exception_ptr& /*error*/) {
+        is_publishing_ = false;
+        on_change_();
+      });
+}
+
+void Checkpointer::review_demands(const Overview& overview) {
+  if (aimed_for_ != demanded_) {
+    aimed_for_ = demanded_;
+    aim_ = overview.step();
+  }
+  if (settled_ >= aim_ && !is_publishing_) met_ = aimed_for_;
+}
+
+bool Checkpointer::is_met_or_hopeless(Demand demand) const {
+  // Long enough to give up a frozen replica and go on without it.
+  const Duration patience = 2 * context_.charter.timeout();
+  return is_met(demand) || context_.now() - std::max(demand.made, last_writing_) > patience;
+}
+
+void Checkpointer::on_new_timeline() {
+  // Servers that die sooner than a checkpoint comes would replay the same steps for ever.
+  rollbacks_ = origin_ == newest() ? rollbacks_ + 1 : 0;
+  origin_ = newest();
+  hurry_.reset();
+  if (rollbacks_ >= 2) hurry_ = (context_.now() - settled_at_) / 2;
+  settled_ = newest();
+  settled_at_ = context_.now();
+  aim_ = 0;
+  met_ = aimed_for_ = demanded_;
+}
+
+void Checkpointer::mark_damaged(Step step, const std::string& damage) {
+  if (first_damage_.empty()) first_damage_ = damage;
+  if (published_.erase(step) == 0) return;
+  ledger_.change().damaged.insert(step);
+  if (!published_.empty()) {
+    journal_.warn(fmt::format("{}; going back to the checkpoint of step {}", damage, newest()));
+  }
+}
+
+void Checkpointer::distrust(Step step) {
+  const bool was_sound = !chain().empty();
+  distrusted_ = std::max(distrusted_, step);
+  if (was_sound && chain().empty()) demand();
+}
+
+void Checkpointer::save_again(Step step, const std::string& damage) {
+  journal_.warn(fmt::format("{}; saving step {} again, with all rows", damage, step));
+  published_.erase(step);
+  ledger_.change().damaged.insert(step);
+  chain_.clear();
+  settled_ = newest();
+}
+
+std::optional<std::string> Checkpointer::loss_of_all() const {
+  const Step known = ledger_.record().checkpoint;
+  if (!published_.empty() || (first_damage_.empty() && known == 0)) return std::nullopt;
+  return no_whole_checkpoint(!first_damage_.empty()
+                                 ? first_damage_
+                                 : context_.store.locate(checkpoint_file(known, kManifestName)) +
+                                       " is missing");
+}
+
+bool Checkpointer::is_writing(const Overview& overview) const {
+  return is_publishing_ || std::ranges::any_of(overview.shards, [](const ShardReport* shard) {
+           return shard != nullptr && shard->save.writing;
+         });
+}
+
+}  // namespace holdfast

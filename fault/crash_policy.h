@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fault/planner.h"
+
+namespace holdfast {
+
+/// Judges the deaths that supervisors report: most need only the restart that they have had, some
+/// retire the replica, and some end the job.
+class Coroner {
+ public:
+  Coroner(Context& context, Journal& journal, Ledger& ledger, Membership& membership,
+          Planner& planner)
+      : context_(context),
+        journal_(journal),
+        ledger_(ledger),
+        membership_(membership),
+        planner_(planner) {}
+
+  /// Call it before the planner has reacted, while the plan still shows what the replica held.
+  void on_loss(const Loss& loss);
+  /// A supervisor repeats each death until it has been told that it is on record.
+  void on_death(const Death& death, const KnownSupervisor& supervisor);
+  /// Returns why the job has failed, if it has.
+  std::optional<std::string> advance(const Overview& overview);
+  /// Retires a worker that cannot read what the others can. Returns the first complaint about the
+  /// data once no worker is left to try.
+  std::optional<std::string> hear_complaints(const Overview& overview);
+
+ private:
+  struct Case {
+    Death death;
+    Incarnation supervisor = Incarnation::none;
+    std::string description;
+    /// The ledger's entry for the verdict.
+    std::optional<Ledger::Entry> judged;
+  };
+
+  struct Complaint {
+    Identity worker;
+    std::string text;
+    Step step = 0;
+    Instant made;
+  };
+
+  void retire(ReplicaName name, Incarnation supervisor, const std::string& cause);
+  std::optional<std::string> judge(Case& inquiry, Step reached);
+  void tell_supervisor(Incarnation supervisor, const auto& message);
+
+  Context& context_;
+  Journal& journal_;
+  Ledger& ledger_;
+  Membership& membership_;
+  Planner& planner_;
+  std::map<Incarnation, Case> cases_;
+  /// Oldest first.
+  std::vector<Complaint> complaints_;
+  /// The last life of each replica that was lost at work, and the plan that it worked under.
+  std::map<ReplicaName, Loss> at_work_;
+  /// Work given out up to this plan has been blamed for a crash already.
+  Revision blamed_ = Revision::none;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,414 @@
+#include "fault/planner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/text.h"
+#include "fault/capacity.h"
+#include "fault/group.h"
+#include "fault/lanes.h"
+#include "fault/teams.h"
+
+namespace holdfast {
+namespace {
+
+constexpr Duration kTimeToGather = std::chrono::seconds(2);
+
+bool has_pairing(const Placement& placement, Pairing pairing) {
+  return std::ranges::count(placement.shards, pairing, &ShardPlacement::pairing) > 0;
+}
+
+}  // namespace
+
+Planner::Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+                 Checkpointer& checkpointer, Headcount headcount)
+    : context_(context),
+      journal_(journal),
+      ledger_(ledger),
+      membership_(membership),
+      checkpointer_(checkpointer),
+      headcount_(headcount),
+      silent_until_(context.now() +
+                    (ledger.record().placement.is_empty() ? Duration{} : kHeartbeat)),
+      plan_{.placement = ledger.record().placement} {}
+
+void Planner::saw(Revision revision) {
+  newest_seen_ = std::max(newest_seen_, revision);
+  is_changed_ |= revision > plan_.revision;
+}
+
+bool Planner::advance(const Overview& overview) {
+  note_backed(overview);
+  place_shards(overview);
+  if (context_.now() < silent_until_) return false;
+  deal_out_lanes(overview);
+  if (!std::exchange(is_changed_, false)) return false;
+  pick_teams();
+  plan_.revision = next_revision();
+  told_ = plan_;
+  told_.lanes.dealt = static_cast<std::uint32_t>(deal_.owners().size());
+  return true;
+}
+
+const Plan& Planner::plan_for(Incarnation replica) {
+  const std::span<const LaneId> own = deal_.lanes_of(replica);
+  told_.lanes.own.assign(own.begin(), own.end());
+  told_.teams.clear();
+  for (const Team& team : plan_.teams) {
+    if (std::ranges::count(team.members, replica, &Teammate::worker) > 0) {
+      told_.teams.push_back(team);
+    }
+  }
+  return told_;
+}
+
+void Planner::note_backed(const Overview& overview) {
+  const MasterRecord& record = ledger_.record();
+  for (const ShardReport* shard : overview.shards) {
+    const Pairing pairing = shard != nullptr ? shard->backed_by : Pairing::none;
+    if (pairing != Pairing::none && !record.backed.contains(pairing) &&
+        has_pairing(record.placement, pairing)) {
+      ledger_.change().backed.insert(pairing);
+    }
+  }
+}
+
+// Nobody hears of a placement until it is on disk: a master that died with it would leave its
+// successor to make another under the same numbers.
+void Planner::place_shards(const Overview& overview) {
+  if (proposal_) {
+    if (!ledger_.is_durable(*proposal_)) return;
+    proposal_.reset();
+    if (ledger_.record().placement.view != plan_.placement.view) plan_.teams.clear();
+    note_group(std::exchange(plan_.placement, ledger_.record().placement));
+    is_changed_ = true;
+    return;
+  }
+  std::optional<Placement> next = repair(overview);
+  if (!next || *next == plan_.placement) return;
+  MasterRecord& record = ledger_.change();
+  record.placement = std::move(*next);
+  std::erase_if(record.backed,
+                [&](Pairing pairing) { return !has_pairing(record.placement, pairing); });
+  proposal_ = ledger_.latest();
+}
+
+std::optional<Placement> Planner::repair(const Overview& overview) {
+  const std::vector<Candidate> servers = candidates();
+  std::optional<Placement> kept = drop_losses();
+  for (const ShardReport* shard : overview.shards) {
+    if (shard == nullptr || shard->damage.empty()) continue;
+    checkpointer_.mark_damaged(plan_.placement.origin, shard->damage);
+    kept.reset();
+  }
+  if (expects_a_server()) return kept;
+  if (kept && !wants_new_deal(*kept, servers.size()))
+    return add_followers(std::move(*kept), servers);
+  WorkerGroup group = founders();
+  if ((needs_servers() && servers.empty()) ||
+      (context_.charter.is_allreduce() && group.members.empty()) || checkpointer_.is_publishing() ||
+      checkpointer_.loss_of_all()) {
+    return kept;
+  }
+
+  before_new_deal_.reset();
+  checkpointer_.on_new_timeline();
+  Placement placement = deal_shards(plan_.placement, checkpointer_.newest(), servers);
+  placement.group = std::move(group);
+  return add_followers(std::move(placement), servers);
+}
+
+std::optional<Placement> Planner::drop_losses() {
+  const Placement& before = plan_.placement;
+  std::optional<Placement> kept = drop_lost_copies(
+      before, ledger_.record().backed, [&](const Holder& holder) { return is_serving(holder); });
+  if (!kept || !context_.charter.is_allreduce()) return kept;
+
+  if (const Replica* worker = find_failed(before, membership_, &GroupReport::relay_has_failed);
+      worker != nullptr && !std::exchange(relay_has_failed_, true)) {
+    journal_.warn(fmt::format("MPI has failed for {}; the job goes on over its own transport",
+                              describe(worker->identity)));
+  }
+  std::optional<WorkerGroup> group = regroup(before, membership_, group_rules(), context_.now());
+  if (!group) return std::nullopt;
+  if (!is_same_view(*group, before.group) ||
+      find_failed(before, membership_, &GroupReport::has_failed) != nullptr) {
+    kept->view = successor(before.view);
+  }
+  kept->group = std::move(*group);
+  return kept;
+}
+
+WorkerGroup Planner::founders() const {
+  if (!context_.charter.is_allreduce()) return {};
+  // Each worker that came a moment later would be a regrouping, and a copy of all the state.
+  const bool is_gathering = plan_.placement.is_empty() && membership_.awake_for() < kTimeToGather &&
+                            (unseen(Role::worker) > 0 ||
+                             std::ranges::any_of(
+                                 membership_.replicas(),
+                                 [](const auto& entry) {
+                                   const Replica& worker = entry.second;
+                                   return entry.first.role == Role::worker && worker.is_present() &&
+                                          !worker.work.ready && worker.work.bad_input.empty();
+                                 }));
+  if (is_gathering) return {};
+  return found_group(membership_, group_rules(), context_.now());
+}
+
+GroupRules Planner::group_rules() const {
+  return {.cluster = context_.charter.job.cluster,
+          .pieces_of_state = pieces_of_state(context_.charter.blocks),
+          .may_use_mpi = !relay_has_failed_};
+}
+
+void Planner::note_group(const Placement& before) {
+  const WorkerGroup& group = plan_.placement.group;
+  if (group.members.empty() || plan_.placement.view == before.view) return;
+  journal_.note("group",
+                {{"workers", std::uint64_t{group.members.size()}},
+                 {"transport", group.is_relayed ? "mpi" : "own"},
+                 {"gpu_transport", group.uses_nccl ? "nccl" : "none"},
+                 {"catching_up", static_cast<std::uint64_t>(std::ranges::count(
+                                     group.members, true, &GroupMember::is_catching_up))}});
+}
+
+Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
+  if (context_.charter.job.cluster.ps_copies == 1 || !needs_servers()) return placement;
+  std::erase_if(servers, [&](const Candidate& server) {
+    return membership_.find(server.holder)->benched_at.has_value();
+  });
+  // Shards are equal, so any one tells the size of all tables.
+  const std::uint64_t shard_bytes =
+      largest_shard_bytes(membership_) * plan_.placement.shards.size() / placement.shards.size();
+  for (Candidate& server : servers) {
+    if (shard_bytes > 0)
+      server.room = membership_.find(server.holder)->serving.table_limit / shard_bytes;
+  }
+  appoint_followers(placement, servers);
+  const bool is_cramped =
+      servers.size() > 1 && std::ranges::any_of(placement.shards, [](const ShardPlacement& shard) {
+        return !shard.follower;
+      });
+  if (!std::exchange(was_cramped_, is_cramped) && is_cramped) {
+    journal_.warn(
+        "the servers have no memory for a second copy of every shard; some have only one");
+  }
+  return placement;
+}
+
+// A server that comes late gets its share by way of a checkpoint.
+bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
+  const std::size_t copies = context_.charter.job.cluster.ps_copies;
+  if (servers <= placement.shards.size() * copies || ledger_.record().ended ||
+      plan_.limit.steps == 0) {
+    before_new_deal_.reset();
+    return false;
+  }
+  if (!before_new_deal_) before_new_deal_ = checkpointer_.demand();
+  if (!checkpointer_.is_met(*before_new_deal_) || checkpointer_.is_publishing()) return false;
+  // It may be behind, if the checkpoint could not be written. Balance is not worth a rollback.
+  if (checkpointer_.has_failed()) return false;
+  journal_.say(fmt::format("dealing the parameters to {}, from the checkpoint of step {}",
+                           counted(servers, "server"), checkpointer_.newest()));
+  return true;
+}
+
+void Planner::deal_out_lanes(const Overview& overview) {
+  std::vector<Incarnation> workers;
+  for (const auto& [name, replica] : membership_.replicas()) {
+    if (replica.can_train() && !replica.benched_at) workers.push_back(replica.identity.incarnation);
+  }
+  // An epoch that began before a resume keeps its own number of lanes.
+  std::size_t lanes = deal_.owners().size();
+  if (lanes == 0) lanes = context_.charter.job.train.slices;
+  if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
+
+  std::vector<Incarnation> owners =
+      context_.charter.is_allreduce()
+          ? lanes_of_group(plan_.placement.group, context_.charter.job.train.slices)
+          : deal_lanes(deal_.owners(), lanes, workers);
+  if (owners != deal_.owners()) hand_over(std::move(owners));
+
+  const std::size_t staff = std::max<std::size_t>(workers.size(), headcount_.workers);
+  const std::size_t slices = context_.charter.job.train.slices;
+  if (staff > slices && !std::exchange(has_named_spares_, true)) {
+    journal_.say(
+        fmt::format("a batch has {}, which leaves {}; a larger train.slices would put all "
+                    "{} workers to work",
+                    counted(slices, "slice"), counted(staff - slices, "spare worker"), staff));
+  }
+}
+
+void Planner::hand_over(std::vector<Incarnation> owners) {
+  const auto can_keep = [&](const auto& entry) {
+    const Replica* worker = membership_.find(entry.first);
+    return worker != nullptr && worker->can_train() && !worker->benched_at;
+  };
+  // A group's lanes go with its view, and cannot wait.
+  const bool can_wait = !context_.charter.is_allreduce() &&
+                        owners.size() == deal_.owners().size() &&
+                        std::ranges::all_of(deal_.hands(), can_keep);
+  if (can_wait && !welcomes_.grant(membership_.replicas().size(), context_.now())) return;
+  is_changed_ = true;
+  deal_ = Deal(std::move(owners));
+}
+
+void Planner::pick_teams() {
+  std::set<std::string> serving_hosts;
+  for (const ShardPlacement& shard : plan_.placement.shards) {
+    if (const Replica* server = membership_.find(shard.primary)) {
+      serving_hosts.insert(server->identity.host);
+    }
+  }
+  std::map<Incarnation, TeamCandidate> candidates;
+  for (const auto& [name, worker] : membership_.replicas()) {
+    const Identity& identity = worker.identity;
+    // Through shared memory a push costs less than a team's sum would.
+    const bool pushes_to_other_hosts = serving_hosts.size() > serving_hosts.count(identity.host);
+    if (!worker.can_train() || !worker.work.team || !pushes_to_other_hosts) continue;
+    candidates[identity.incarnation] = {.index = name.index,
+                                        .host = identity.host,
+                                        .address = identity.address,
+                                        .report = *worker.work.team};
+  }
+  plan_.teams =
+      form_teams(plan_.teams, deal_.owners(), candidates, static_cast<TeamId>(next_revision()));
+}
+
+bool Planner::needs_servers() const {
+  return !context_.charter.is_allreduce() || !context_.charter.layout.tables.empty();
+}
+
+std::vector<Candidate> Planner::candidates() const {
+  if (!needs_servers()) return {};
+  std::vector<Candidate> fit;
+  std::vector<Candidate> benched;
+  for (const auto& [name, server] : membership_.replicas()) {
+    if (name.role != Role::ps || !server.is_present() || membership_.is_leaving(server)) continue;
+    (server.benched_at ? benched : fit)
+        .push_back({.holder = {.index = name.index,
+                               .incarnation = server.identity.incarnation,
+                               .address = server.identity.address},
+                    .host = server.identity.host});
+  }
+  return fit.empty() ? benched : fit;
+}
+
+bool Planner::is_serving(const Holder& holder) const {
+  const Replica* server = membership_.find(holder);
+  if (server == nullptr) return false;
+  return !server->benched_at || std::ranges::count(candidates(), holder, &Candidate::holder) > 0;
+}
+
+std::size_t Planner::unseen(Role role) const {
+  if (membership_.awake_for() > context_.charter.timeout()) return 0;
+  const std::size_t expected = role == Role::ps ? headcount_.servers : headcount_.workers;
+  const std::size_t seen = std::ranges::count_if(
+      membership_.replicas(), [&](const auto& entry) { return entry.first.role == role; });
+  return expected - std::min(expected, seen);
+}
+
+bool Planner::expects_a_server() const {
+  if (!needs_servers()) return false;
+  const Instant now = context_.now();
+  return unseen(Role::ps) > 0 ||
+         std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
+           const Replica& server = entry.second;
+           return entry.first.role == Role::ps &&
+                  (server.is_present() ? !server.is_responsive(now)
+                                       : membership_.is_coming_back(server, now));
+         });
+}
+
+bool Planner::is_complete() const {
+  const auto is_whole = [&](const ShardPlacement& shard) {
+    return is_serving(shard.primary) && (!shard.follower || is_serving(*shard.follower));
+  };
+  const auto is_there = [&](const GroupMember& member) {
+    return membership_.find(member.holder.incarnation) != nullptr;
+  };
+  return !proposal_ && !is_changed_ && !plan_.placement.is_empty() &&
+         std::ranges::all_of(plan_.placement.group.members, is_there) &&
+         std::ranges::all_of(plan_.placement.shards, is_whole) && !deal_.has_unheld_lanes();
+}
+
+bool Planner::keeps_state_without(const ReplicaFilter& going) const {
+  const MasterRecord& record = ledger_.record();
+  const auto stays = [&](const Holder& holder) {
+    return is_serving(holder) && !going(*membership_.find(holder));
+  };
+  const auto keeps = [&](const GroupMember& member) {
+    const Replica* worker = membership_.find(member.holder.incarnation);
+    return member.has_state && worker != nullptr && !going(*worker);
+  };
+  const std::vector<GroupMember>& members = record.placement.group.members;
+  return drop_lost_copies(record.placement, record.backed, stays).has_value() &&
+         (members.empty() || std::ranges::any_of(members, keeps));
+}
+
+const Replica* Planner::late_member(const Overview& overview) const {
+  if (plan_.placement.group.members.empty()) return nullptr;
+  const bool is_ahead =
+      overview.is_whole && overview.shards.back()->progress->step > overview.step();
+  return is_ahead ? nullptr : slowest_member(plan_.placement, membership_);
+}
+
+std::size_t Planner::stand_ins_for(ReplicaName name) const {
+  // A worker evaluates if the evaluator cannot.
+  const Role role = name.role == Role::ps ? Role::ps : Role::worker;
+  return unseen(role) + std::ranges::count_if(membership_.replicas(), [&](const auto& entry) {
+           return entry.first.role == role && entry.first != name &&
+                  entry.second.work.bad_input.empty() &&
+                  (entry.second.is_present() ||
+                   membership_.is_coming_back(entry.second, context_.now()));
+         });
+}
+
+std::string Planner::waiting_for(const Overview& overview) const {
+  if (proposal_ && !ledger_.error().empty()) return "the disk: " + ledger_.error();
+  bool has_worker = false;
+  for (const auto& [name, replica] : membership_.replicas()) {
+    has_worker |= name.role == Role::worker && replica.is_present();
+    const bool holds_state =
+        name.role == Role::ps
+            ? needs_servers()
+            : plan_.placement.group.rank_of(replica.identity.incarnation).has_value();
+    if (!holds_state || replica.is_responsive(context_.now())) continue;
+    if (replica.is_present()) return describe(replica.identity) + ", which does not answer";
+    if (!overview.is_whole && membership_.is_coming_back(replica, context_.now())) {
+      return describe(replica.identity) + " to start again";
+    }
+  }
+  const char* any_worker = has_worker ? "a worker to open its data" : "a worker to join";
+  if (!overview.is_whole) {
+    if (needs_servers() && candidates().empty()) return "a parameter server to join";
+    if (needs_servers() && unseen(Role::ps) > 0)
+      return counted(unseen(Role::ps), "more parameter server");
+    if (context_.charter.is_allreduce() && !keeps_state()) {
+      return unseen(Role::worker) > 0 ? counted(unseen(Role::worker), "more worker") : any_worker;
+    }
+    if (const Replica* member = late_member(overview);
+        member != nullptr && !member->work.group.is_whole) {
+      return describe(member->identity) + " to take up the weights";
+    }
+    return fmt::format("the servers to load step {}", ledger_.record().placement.origin);
+  }
+  if (std::ranges::any_of(overview.shards, &ShardReport::waits_for_disk)) {
+    return "a checkpoint's rows to be written";
+  }
+  if (deal_.has_unheld_lanes()) return any_worker;
+  const std::optional<LaneId> lane = overview.last->late_lane;
+  if (!lane) return "";
+  const Replica* member = late_member(overview);
+  const Replica* worker = member != nullptr ? member : membership_.find(deal_.owner_of(*lane));
+  if (worker == nullptr) return "";
+  const std::string& file = worker->work.reading;
+  return fmt::format("{} of step {} from {}{}",
+                     member != nullptr ? "the gradient" : fmt::format("slice {}", index_of(*lane)),
+                     overview.step() + 1, describe(worker->identity),
+                     file.empty() ? "" : ", which is reading " + file);
+}
+
+}  // namespace holdfast

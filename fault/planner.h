@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fault/checkpointer.h"
+#include "fault/group.h"
+#include "fault/lane_assignment.h"
+#include "fault/placement.h"
+#include "fault/rate_limiter.h"
+
+namespace holdfast {
+
+/// How many replicas the launcher starts the job with; 0 if it does not say.
+struct Headcount {
+  std::uint32_t workers = 0;
+  std::uint32_t servers = 0;
+};
+
+/// Decides where the parameters are and who holds the lanes. It derives the plan from who is there
+/// now, not from what has just happened, so a failure during a recovery is no special case.
+class Planner {
+ public:
+  using ReplicaFilter = std::function<bool(const Replica&)>;
+
+  Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+          Checkpointer& checkpointer, Headcount headcount);
+
+  /// What all replicas have in common: it has every team, and no lanes.
+  const Plan& plan() const { return plan_; }
+  /// What `replica` may be told, once the plan has a revision. It lasts until the next call.
+  const Plan& plan_for(Incarnation replica);
+  const Deal& deal() const { return deal_; }
+  /// A new master's plans must follow those that replicas already have.
+  void saw(Revision revision);
+  /// Makes the next `advance` send the plan, changed or not.
+  void touch() { is_changed_ = true; }
+  void set_limit(const Limit& limit) { is_changed_ |= std::exchange(plan_.limit, limit) != limit; }
+  /// True if there is a new plan to send.
+  bool advance(const Overview& overview);
+
+  /// A new placement is on its way to the disk.
+  bool is_proposing() const { return proposal_.has_value(); }
+  /// The plan is current, every shard has a live primary, and every lane a worker.
+  bool is_complete() const;
+  /// Every shard still has a copy that could serve it, leaving out the servers that are `going`.
+  bool keeps_state_without(const ReplicaFilter& going) const;
+  bool keeps_state() const {
+    return keeps_state_without([](const Replica&) { return false; });
+  }
+  /// The member of the group that a step is waiting for, if that is what it waits for.
+  const Replica* late_member(const Overview& overview) const;
+  /// How many other replicas could do the work of `name`, now or soon.
+  std::size_t stand_ins_for(ReplicaName name) const;
+  /// What training lacks; empty if nothing.
+  std::string waiting_for(const Overview& overview) const;
+
+ private:
+  void note_backed(const Overview& overview);
+  void place_shards(const Overview& overview);
+  std::optional<Placement> repair(const Overview& overview);
+  /// What is left of the plan's placement; nothing if a part of the state is lost.
+  std::optional<Placement> drop_losses();
+  /// Who starts a timeline of an all-reduce job; nobody while that must wait.
+  WorkerGroup founders() const;
+  GroupRules group_rules() const;
+  void note_group(const Placement& before);
+  Placement add_followers(Placement placement, std::vector<Candidate> servers);
+  bool wants_new_deal(const Placement& placement, std::size_t servers);
+  void deal_out_lanes(const Overview& overview);
+  void hand_over(std::vector<Incarnation> owners);
+  void pick_teams();
+  Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
+
+  bool needs_servers() const;
+  /// The servers that may be given shards: those on the bench only if there is no other.
+  std::vector<Candidate> candidates() const;
+  /// How many of the launcher's have yet to call, while that is still to be expected.
+  std::size_t unseen(Role role) const;
+  bool expects_a_server() const;
+  bool is_serving(const Holder& holder) const;
+
+  Context& context_;
+  Journal& journal_;
+  Ledger& ledger_;
+  const Membership& membership_;
+  Checkpointer& checkpointer_;
+  Headcount headcount_;
+  /// A restarted master lets the workers call before it deals their lanes.
+  Instant silent_until_;
+
+  Plan plan_;
+  Deal deal_;
+  /// The last answer of `plan_for`. Its placement is copied once for each revision.
+  Plan told_;
+  /// For deals that only put newcomers to work, each of which sends everyone a plan.
+  Allowance welcomes_{std::chrono::milliseconds(1), 100};
+  Revision newest_seen_ = Revision::none;
+  bool is_changed_ = true;
+  /// The ledger's entry for a placement that is not in the plan yet.
+  std::optional<Ledger::Entry> proposal_;
+  /// The checkpoint from which the parameters are to be dealt again.
+  std::optional<Checkpointer::Demand> before_new_deal_;
+  bool has_named_spares_ = false;
+  bool was_cramped_ = false;
+  bool relay_has_failed_ = false;
+};
+
+}  // namespace holdfast

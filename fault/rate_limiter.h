@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "core/base/clock.h"
+
+namespace holdfast {
+
+/// Paces work that any replica can cause and that visits them all, and so would otherwise grow with
+/// their square. A small cluster never uses it up.
+class Allowance {
+ public:
+  /// One visit is earned in each `interval`, and at most `burst` of them are saved up.
+  Allowance(Duration interval, std::size_t burst) : interval_(interval), burst_(burst) {}
+
+  /// False while it is in debt. Otherwise the visits are granted, however many they are.
+  bool grant(std::size_t visits, Instant now) {
+    if (spent_until_ > now) return false;
+    spent_until_ = std::max(spent_until_, now - time_for(burst_)) + time_for(visits);
+    return true;
+  }
+
+ private:
+  Duration time_for(std::size_t visits) const {
+    return interval_ * static_cast<Duration::rep>(visits);
+  }
+
+  Duration interval_;
+  std::size_t burst_;
+  Instant spent_until_ = Instant::min();
+};
+
+}  // namespace holdfast

@@ -1,0 +1,192 @@
+#include "fault/record.h"
+
+#include <algorithm>
+
+#include "core/storage/file_names.h"
+#include "report/json.h"
+
+namespace holdfast {
+namespace {
+
+Json holder_fields(const Holder& holder) {
+  return {
+      {"index", holder.index}, {"incarnation", holder.incarnation}, {"address", holder.address}};
+}
+
+Holder holder_in(const Json& json) {
+  return {.index = json.at("index"),
+          .incarnation = json.at("incarnation"),
+          .address = json.at("address")};
+}
+
+Json placement_fields(const Placement& placement) {
+  Json shards = Json::array();
+  for (const ShardPlacement& shard : placement.shards) {
+    shards.push_back({{"primary", holder_fields(shard.primary)},
+                      {"follower", shard.follower ? holder_fields(*shard.follower) : Json()},
+                      {"pairing", shard.pairing}});
+  }
+  Json members = Json::array();
+  for (const GroupMember& member : placement.group.members) {
+    members.push_back({{"holder", holder_fields(member.holder)},
+                       {"has_state", member.has_state},
+                       {"is_catching_up", member.is_catching_up}});
+  }
+  return {{"timeline", placement.timeline},
+          {"origin", placement.origin},
+          {"view", placement.view},
+          {"last_pairing", placement.last_pairing},
+          {"shards", shards},
+          {"members", members},
+          {"is_relayed", placement.group.is_relayed},
+          {"uses_nccl", placement.group.uses_nccl}};
+}
+
+Placement placement_in(const Json& json) {
+  Placement placement{.timeline = json.at("timeline"),
+                      .origin = json.at("origin"),
+                      .view = json.at("view"),
+                      .last_pairing = json.at("last_pairing")};
+  for (const Json& shard : json.at("shards")) {
+    const Json& follower = shard.at("follower");
+    placement.shards.push_back(
+        {.primary = holder_in(shard.at("primary")),
+         .follower = follower.is_null() ? std::nullopt : std::optional(holder_in(follower)),
+         .pairing = shard.at("pairing")});
+  }
+  // A record of format 1 may lack these.
+  placement.group.uses_nccl = json.value("uses_nccl", false);
+  placement.group.is_relayed = json.value("is_relayed", false);
+  for (const Json& member : json.value("members", Json::array())) {
+    placement.group.members.push_back({.holder = holder_in(member.at("holder")),
+                                       .has_state = member.at("has_state"),
+                                       .is_catching_up = member.value("is_catching_up", false)});
+  }
+  return placement;
+}
+
+Json milestone_fields(const std::optional<Milestone>& milestone) {
+  if (!milestone) return {};
+  return {{"time", milestone->unix_time}, {"examples", milestone->examples}};
+}
+
+std::optional<Milestone> milestone_in(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return Milestone{.unix_time = json.at("time"), .examples = json.at("examples")};
+}
+
+Json grading_fields(const Grading& grading) {
+  Json grades = Json::array();
+  for (const Grade& grade : grading.grades)
+    grades.push_back({grade.step, grade.score, grade.epochs});
+  return {{"basis", grading.basis},
+          {"step", grading.step},
+          {"grades", grades},
+          {"best", evaluated_fields(grading.best)},
+          {"is_best_exported", grading.is_best_exported},
+          {"exported", evaluated_fields(grading.exported)}};
+}
+
+Grading grading_in(const Json& json) {
+  // Format 1 has no basis and no epochs.
+  Grading grading{.basis = json.value("basis", std::uint64_t{0}),
+                  .step = json.at("step"),
+                  .best = evaluated_in(json.at("best")),
+                  .is_best_exported = json.at("is_best_exported"),
+                  .exported = evaluated_in(json.at("exported"))};
+  for (const Json& grade : json.at("grades")) {
+    grading.grades.push_back({.step = grade.at(0),
+                              .score = number_in(grade.at(1)),
+                              .epochs = grade.size() > 2 ? grade.at(2).get<std::uint64_t>() : 0});
+  }
+  return grading;
+}
+
+MasterRecord record_in(const Json& json) {
+  const Json& loop = json.at("crash_loop");
+  MasterRecord record{.placement = placement_in(json.at("placement")),
+                      .backed = json.at("backed"),
+                      .checkpoint = json.at("checkpoint"),
+                      .damaged = json.at("damaged"),
+                      .grading = grading_in(json.at("grading")),
+                      .started = json.at("started"),
+                      .began = milestone_in(json.at("began")),
+                      .ended = milestone_in(json.at("ended")),
+                      .crash_loop = {.step = loop.at("step"),
+                                     .crashes = loop.at("crashes"),
+                                     .victims = loop.at("victims"),
+                                     .first_cause = loop.at("first_cause")}};
+  if (const Json& step = json.at("went_back_to"); !step.is_null())
+    record.went_back_to = step.get<Step>();
+  for (const Json& casualty : json.at("casualties")) {
+    record.casualties.push_back({.incarnation = casualty.at("incarnation"),
+                                 .is_judged = casualty.at("judged"),
+                                 .is_told = casualty.at("told"),
+                                 .recovery = casualty.at("recovery")});
+  }
+  return record;
+}
+
+}  // namespace
+
+std::optional<std::size_t> MasterRecord::find_casualty(Incarnation incarnation) const {
+  const auto found = std::ranges::find(casualties, incarnation, &Casualty::incarnation);
+  if (found == casualties.end() || incarnation == Incarnation::none) return std::nullopt;
+  return found - casualties.begin();
+}
+
+std::string to_json(const MasterRecord& record) {
+  const CrashLoop& loop = record.crash_loop;
+  Json casualties = Json::array();
+  for (const Casualty& casualty : record.casualties) {
+    casualties.push_back({{"incarnation", casualty.incarnation},
+                          {"judged", casualty.is_judged},
+                          {"told", casualty.is_told},
+                          {"recovery", casualty.recovery}});
+  }
+  return dump({{"placement", placement_fields(record.placement)},
+               {"backed", record.backed},
+               {"checkpoint", record.checkpoint},
+               {"damaged", record.damaged},
+               {"grading", grading_fields(record.grading)},
+               {"went_back_to", record.went_back_to ? Json(*record.went_back_to) : Json()},
+               {"started", record.started},
+               {"began", milestone_fields(record.began)},
+               {"ended", milestone_fields(record.ended)},
+               {"crash_loop",
+                {{"step", loop.step},
+                 {"crashes", loop.crashes},
+                 {"victims", loop.victims},
+                 {"first_cause", loop.first_cause}}},
+               {"casualties", casualties}},
+              -1);
+}
+
+MasterRecord read_record(const Store& store) {
+  return read_json(store, kRecordFile, record_in).value_or(MasterRecord{});
+}
+
+MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {
+  MasterRecord record{.placement = last.placement,
+                      .backed = last.backed,
+                      .checkpoint = last.checkpoint,
+                      .grading = last.grading};
+  if (!holders_may_survive) {
+    record.placement.shards.clear();
+    record.placement.group = {};
+    record.backed.clear();
+  }
+  return record;
+}
+
+std::string to_json(const Grading& grading) { return grading_fields(grading).dump(); }
+
+Grading grading_from_json(std::string_view text) {
+  try {
+    return text.empty() ? Grading{} : grading_in(Json::parse(text));
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("a manifest's grading is damaged: {}", error.what()));
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/protocol/plan.h"
+#include "core/storage/store.h"
+#include "fault/crash_loop.h"
+#include "master/early_stopping.h"
+#include "report/result.h"
+
+namespace holdfast {
+
+/// Training's totals at a moment of the wall clock, which is the clock that two masters share.
+struct Milestone {
+  double unix_time = 0;
+  std::uint64_t examples = 0;
+};
+
+/// A replica that was lost.
+struct Casualty {
+  /// None once it has come back, so that losing it again is news.
+  Incarnation incarnation = Incarnation::none;
+  /// Its supervisor has reported its death, and the crash has been counted.
+  bool is_judged = false;
+  /// The recovery is over and has been announced.
+  bool is_told = false;
+  Recovery recovery;
+};
+
+/// The evaluations during training. They outlast a run, and each manifest has a copy.
+struct Grading {
+  /// A digest of all that its scores depend on besides the weights.
+  std::uint64_t basis = 0;
+  /// The last checkpoint that was evaluated, or tried.
+  Step step = 0;
+  /// Oldest first.
+  std::vector<Grade> grades;
+  /// It goes on record before best/ is written, so that a crash in between cannot mislabel that.
+  /// It has no scores while it waits to be evaluated on a new basis.
+  std::optional<Evaluated> best;
+  bool is_best_exported = false;
+  /// What best/ held before.
+  std::optional<Evaluated> exported;
+};
+
+/// What a master must know of its predecessor's decisions: control/record.json.
+struct MasterRecord {
+  Placement placement;
+  /// The pairings whose followers could take over.
+  std::set<Pairing> backed;
+  /// The newest checkpoint that was ever published, so that its absence is noticed.
+  Step checkpoint = 0;
+  std::set<Step> damaged;
+  Grading grading;
+  /// The --from-step that this run has obeyed, and need not obey again if it is resumed.
+  std::optional<Step> went_back_to;
+  /// When this run was started, in seconds since 1970.
+  double started = 0;
+  /// This run's first step, and its last.
+  std::optional<Milestone> began;
+  std::optional<Milestone> ended;
+  CrashLoop crash_loop;
+  /// Of this run, oldest first.
+  std::vector<Casualty> casualties;
+
+  /// The index of the casualty that is this process.
+  std::optional<std::size_t> find_casualty(Incarnation incarnation) const;
+};
+
+std::string to_json(const MasterRecord& record);
+/// An empty record if there is none. Throws InputError if it is damaged.
+MasterRecord read_record(const Store& store);
+
+/// The record that a new run of the job starts from. Its counters go on. The placement stays only
+/// if `holders_may_survive`: that is, if its replicas belong to other supervisors than the
+/// master's.
+MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive);
+
+std::string to_json(const Grading& grading);
+/// Of a manifest's text, which may be empty. Throws InputError.
+Grading grading_from_json(std::string_view text);
+
+}  // namespace holdfast

@@ -1,0 +1,199 @@
+#include "fault/recovery_reporter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/text.h"
+
+namespace holdfast {
+namespace {
+
+/// How long a supervisor gets to say what really happened.
+constexpr Duration kGuessPatience = std::chrono::milliseconds(500);
+/// The record and result.json keep the newest; events.jsonl has them all.
+constexpr std::size_t kMostCasualties = 1000;
+
+std::string who(const Recovery& recovery) {
+  return describe({.name = recovery.name, .host = recovery.host});
+}
+
+}  // namespace
+
+Recoveries::Recoveries(Context& context, Journal& journal, Ledger& ledger,
+                       const Membership& membership, const Planner& planner)
+    : context_(context),
+      journal_(journal),
+      ledger_(ledger),
+      membership_(membership),
+      planner_(planner) {
+  const std::vector<Casualty>& casualties = ledger.record().casualties;
+  for (std::size_t number = 0; number < casualties.size(); ++number) {
+    const Casualty& casualty = casualties[number];
+    if (casualty.is_told) continue;
+    open_.push_back({.incarnation = casualty.incarnation,
+                     .number = number,
+                     .since = context.now(),
+                     .opened = context.now(),
+                     .is_guess = !casualty.is_judged,
+                     .had_work = casualty.recovery.name.role != Role::master,
+                     .timeline = planner.plan().placement.timeline,
+                     .step = casualty.recovery.step});
+  }
+}
+
+void Recoveries::on_loss(const Loss& loss, Step reached) {
+  const Incarnation incarnation = loss.identity.incarnation;
+  if (const auto known = ledger_.record().find_casualty(incarnation)) return amend(*known, loss);
+
+  std::vector<Casualty>& casualties = ledger_.change().casualties;
+  if (casualties.size() == kMostCasualties) {
+    if (!open_.empty() && open_.front().number == dropped_) {
+      tell(open_.front());
+      open_.erase(open_.begin());
+    }
+    casualties.erase(casualties.begin());
+    ++dropped_;
+  }
+  const Plan& plan = planner_.plan();
+  Open open{.incarnation = incarnation,
+            .number = dropped_ + casualties.size(),
+            .since = loss.since,
+            .opened = context_.now(),
+            .is_guess = loss.is_guess,
+            .timeline = plan.placement.timeline,
+            .step = reached};
+  const std::span<const LaneId> lanes = planner_.deal().lanes_of(incarnation);
+  open.lanes.assign(lanes.begin(), lanes.end());
+  // A new master does not know who held the lanes.
+  const bool may_have_lanes =
+      loss.identity.name->role == Role::worker && planner_.deal().owners().empty();
+  open.had_work = !open.lanes.empty() || may_have_lanes ||
+                  copies_on(plan.placement, incarnation) > 0 ||
+                  plan.placement.group.rank_of(incarnation);
+  open_.push_back(std::move(open));
+  casualties.push_back({.incarnation = incarnation,
+                        .recovery = {.name = *loss.identity.name,
+                                     .host = loss.identity.host,
+                                     .cause = loss.cause,
+                                     .step = reached}});
+  context_.log(fmt::format("{} {}", describe(loss.identity), loss.cause));
+}
+
+void Recoveries::amend(std::size_t casualty, const Loss& loss) {
+  if (loss.is_guess) return;
+  const auto open = std::ranges::find(open_, casualty + dropped_, &Open::number);
+  if (open != open_.end()) open->is_guess = false;
+  if (ledger_.record().casualties[casualty].recovery.cause == loss.cause) return;
+  Recovery& recovery = ledger_.change().casualties[casualty].recovery;
+  recovery.cause = loss.cause;
+  if (open != open_.end()) return;
+  journal_.say(fmt::format("{} {}", who(recovery), loss.cause));
+  journal_.note("lost", recovery.name, {{"cause", loss.cause}});
+}
+
+void Recoveries::on_return(const Identity& identity) {
+  const std::optional<std::size_t> casualty = ledger_.record().find_casualty(identity.incarnation);
+  if (!casualty) return;
+  const bool was_told = ledger_.record().casualties[*casualty].is_told;
+  ledger_.change().casualties[*casualty].incarnation = Incarnation::none;
+  if (was_told) journal_.say(describe(identity) + " is back");
+  journal_.note("returned", *identity.name, {});
+}
+
+void Recoveries::advance(const Overview& overview) {
+  std::erase_if(open_, [&](Open& open) {
+    follow(open, overview);
+    const bool is_patient = context_.now() - open.opened < kGuessPatience;
+    if (!open.paused || (is_patient && (open.is_guess || !overview.is_whole))) return false;
+    tell(open);
+    return true;
+  });
+}
+
+void Recoveries::follow(Open& open, const Overview& overview) {
+  if (open.had_work && open.paused) return;
+  const Plan& plan = planner_.plan();
+  const bool has_trained =
+      open.healed_by && overview.is_whole &&
+      (overview.trained_under >= *open.healed_by || overview.is_finished || overview.is_held);
+  // Reports lag a little, so the step at which training stopped is known only now.
+  if (!has_trained && overview.timeline == open.timeline) {
+    open.step = std::max(open.step, overview.reached);
+  }
+  if (!open.had_work || ledger_.record().ended) {
+    open.paused = Duration{};
+  } else if (has_trained) {
+    open.paused = context_.now() - open.since;
+    for (const ShardReport* shard : overview.shards) {
+      if (shard->trained_under == *open.healed_by) {
+        open.paused = std::max(*open.paused, shard->paused_for);
+      }
+    }
+  } else if (!planner_.is_complete()) {
+    open.healed_by.reset();
+  } else if (!open.healed_by) {
+    open.healed_by = plan.revision;
+    open.remedy = remedy_for(open);
+  }
+}
+
+std::string Recoveries::remedy_for(const Open& open) {
+  const Plan& plan = planner_.plan();
+  Recovery& recovery = casualty_of(open).recovery;
+  const bool is_server = recovery.name.role == Role::ps;
+  const bool went_back = plan.placement.timeline != open.timeline;
+  if (is_server && !went_back) return "the other copy of its parameters went on";
+  if (went_back && (is_server || context_.charter.is_allreduce())) {
+    const Step origin = plan.placement.origin;
+    recovery.steps_replayed = open.step - std::min(open.step, origin);
+    return fmt::format("went back to step {} and replays {}", origin,
+                       counted(recovery.steps_replayed, "step"));
+  }
+  std::set<std::uint32_t> takers;
+  for (const LaneId lane : open.lanes) {
+    if (const Replica* taker = membership_.find(planner_.deal().owner_of(lane))) {
+      takers.insert(taker->name().index);
+    }
+  }
+  if (takers.empty()) return "";
+  if (takers == std::set{recovery.name.index}) return "it took its slices up again";
+  return fmt::format("worker{} {} took its slices", takers.size() > 1 ? "s" : "",
+                     fmt::join(takers, ", "));
+}
+
+void Recoveries::tell_all() {
+  for (const Open& open : open_) tell(open);
+  open_.clear();
+}
+
+void Recoveries::tell(const Open& open) {
+  Casualty& casualty = casualty_of(open);
+  casualty.is_told = true;
+  Recovery& recovery = casualty.recovery;
+  recovery.step = open.step;
+  const Duration paused = open.paused.value_or(context_.now() - open.since);
+  recovery.paused_seconds = to_seconds(paused);
+
+  std::string line = fmt::format("{} {} at step {}", who(recovery), recovery.cause, recovery.step);
+  if (!open.remedy.empty()) line += "; " + open.remedy;
+  if (open.paused) {
+    line += paused > Duration{} ? "; paused " + to_string(paused) : "; training did not pause";
+  }
+  journal_.say(line);
+  journal_.audience().on_incident(
+      {.time = journal_.unix_time() - to_seconds(context_.now() - open.since),
+       .text = line,
+       .replica = recovery.name,
+       .step = recovery.step,
+       .paused_seconds = recovery.paused_seconds});
+  journal_.note("recovery", recovery.name,
+                {{"host", recovery.host},
+                 {"cause", recovery.cause},
+                 {"step", recovery.step},
+                 {"paused_seconds", recovery.paused_seconds},
+                 {"steps_replayed", recovery.steps_replayed}});
+}
+
+}  // namespace holdfast

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fault/planner.h"
+
+namespace holdfast {
+
+/// Follows each loss until training has gone on, and then tells of both in one line. It changes
+/// nothing about the recovery itself.
+class Recoveries {
+ public:
+  Recoveries(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+             const Planner& planner);
+
+  /// Call it before the planner has reacted. More news of one process amends its entry.
+  void on_loss(const Loss& loss, Step reached);
+  /// A process that was given up, or benched, is at work again.
+  void on_return(const Identity& identity);
+  void advance(const Overview& overview);
+  /// The job is ending, healed or not.
+  void tell_all();
+
+ private:
+  struct Open {
+    Incarnation incarnation = Incarnation::none;
+    /// Its place among this run's casualties, counting those that the record has dropped.
+    std::size_t number = 0;
+    Instant since;
+    Instant opened;
+    bool is_guess = false;
+    /// Training needed it.
+    bool had_work = false;
+    std::vector<LaneId> lanes;
+    Timeline timeline = Timeline::none;
+    Step step = 0;
+    /// The first plan under which training could go on.
+    std::optional<Revision> healed_by;
+    std::string remedy;
+    std::optional<Duration> paused;
+  };
+
+  void amend(std::size_t casualty, const Loss& loss);
+  void follow(Open& open, const Overview& overview);
+  std::string remedy_for(const Open& open);
+  void tell(const Open& open);
+  Casualty& casualty_of(const Open& open) {
+    return ledger_.change().casualties[open.number - dropped_];
+  }
+
+  Context& context_;
+  Journal& journal_;
+  Ledger& ledger_;
+  const Membership& membership_;
+  const Planner& planner_;
+  std::vector<Open> open_;
+  std::size_t dropped_ = 0;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,180 @@
+#include "fault/straggler_policy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/base/text.h"
+
+namespace holdfast {
+
+Referee::Rulings Referee::review(const Overview& overview) {
+  Rulings rulings;
+  if (overview.is_whole && !overview.is_finished && !overview.is_held && planner_.is_complete()) {
+    judge_servers(overview, rulings);
+    if (rulings.benched.empty()) judge_workers(overview, rulings);
+  }
+  if (rulings.benched.empty() && !planner_.is_proposing()) judge_group(rulings);
+  clear_bench(rulings);
+  return rulings;
+}
+
+// Also while it regroups: a newcomer behind a firewall would otherwise hold it up for ever.
+void Referee::judge_group(Rulings& rulings) {
+  const Placement& placement = planner_.plan().placement;
+  const WorkerGroup& group = placement.group;
+  const auto at_work = [&](const GroupMember& member) -> Replica* {
+    Replica& worker =
+        membership_.replicas().at({.role = Role::worker, .index = member.holder.index});
+    const bool is_at_work = worker.identity.incarnation == member.holder.incarnation &&
+                            worker.is_responsive(context_.now()) && !worker.benched_at &&
+                            worker.work.view == placement.view;
+    return is_at_work ? &worker : nullptr;
+  };
+  for (const GroupMember& member : group.members) {
+    Replica* caller = at_work(member);
+    const auto rank =
+        caller != nullptr ? group.rank_of(caller->work.group.unreachable) : std::nullopt;
+    Replica* callee = rank ? at_work(group.members[*rank]) : nullptr;
+    if (callee == nullptr) continue;
+    const std::string address = to_string(callee->identity.address);
+    if (!member.has_state && group.members[*rank].has_state) {
+      return bench(*caller,
+                   fmt::format("could not reach {} at {}", to_string(callee->name()), address),
+                   context_.charter.timeout(), rulings);
+    }
+    return bench(
+        *callee,
+        fmt::format("could not be reached at {} by {}", address, to_string(caller->name())),
+        context_.charter.timeout(), rulings);
+  }
+}
+
+void Referee::judge_servers(const Overview& overview, Rulings& rulings) {
+  const Placement& placement = planner_.plan().placement;
+  const auto server_of = [&](const Holder& holder) -> Replica& {
+    return membership_.replicas().at({.role = Role::ps, .index = holder.index});
+  };
+  std::size_t workers = 0;
+  std::map<ShardId, std::size_t> complaints;
+  for (const auto& [name, worker] : membership_.replicas()) {
+    if (!worker.can_train() || !worker.is_responsive(context_.now())) continue;
+    ++workers;
+    if (worker.work.view == placement.view && worker.work.unreachable) {
+      ++complaints[*worker.work.unreachable];
+    }
+  }
+  for (std::size_t index = 0; index < placement.shards.size(); ++index) {
+    const ShardPlacement& shard = placement.shards[index];
+    Replica& primary = server_of(shard.primary);
+    if (!primary.is_responsive(context_.now())) continue;
+
+    const Duration late_for = overview.shards[index]->follower_late_for;
+    if (shard.follower && primary.serving.revision == planner_.plan().revision) {
+      Replica& follower = server_of(*shard.follower);
+      if (follower.is_responsive(context_.now()) &&
+          late_for > context_.charter.timeout() * (1 + follower.benchings)) {
+        return bench(follower,
+                     fmt::format("left {} without an answer for {}", to_string(primary.name()),
+                                 to_string(late_for)),
+                     late_for, rulings);
+      }
+    }
+
+    if (workers > 0 && complaints[shard_at(index)] == workers && !primary.benched_at &&
+        planner_.stand_ins_for(primary.name()) > 0) {
+      return bench(
+          primary,
+          fmt::format("could not be reached at {} by any worker", to_string(shard.primary.address)),
+          context_.charter.timeout(), rulings);
+    }
+  }
+}
+
+void Referee::judge_workers(const Overview& overview, Rulings& rulings) {
+  const Instant now = context_.now();
+  std::vector<LaneHolder> holders;
+  std::size_t able = 0;
+  for (auto& [name, worker] : membership_.replicas()) {
+    if (!worker.can_train() || worker.benched_at) continue;
+    ++able;
+    const std::size_t lanes = planner_.deal().lanes_of(worker.identity.incarnation).size();
+    if (lanes > 0 || planner_.plan().placement.group.rank_of(worker.identity.incarnation)) {
+      holders.push_back({.worker = &worker, .lanes = lanes});
+    }
+  }
+
+  std::optional<Straggler> found = Stragglers::find_absent(holders, lane_time(overview), now);
+  if (!found && servers_are_attentive(overview)) found = find_late(overview, holders);
+  if (!found) found = stragglers_.find_slow(holders, able, now);
+  if (!found) return;
+  const bool has_stand_in = std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
+    const Replica& other = entry.second;
+    return &other != found->worker && other.can_train() && other.is_responsive(now) &&
+           !(found->worker->work.unreachable && other.work.unreachable);
+  });
+  if (has_stand_in) bench(*found->worker, found->cause, found->held_up, rulings);
+}
+
+std::optional<Straggler> Referee::find_late(const Overview& overview,
+                                            std::span<const LaneHolder> holders) const {
+  const bool is_sync = context_.charter.job.train.mode == Mode::sync;
+  const ShardReport& shard = is_sync ? *overview.last : overview.lead();
+  if (!shard.late_lane) return std::nullopt;
+  const Replica* member = planner_.late_member(overview);
+  const auto late = std::ranges::find(
+      holders,
+      member != nullptr ? member->identity.incarnation : planner_.deal().owner_of(*shard.late_lane),
+      [](const LaneHolder& holder) { return holder.worker->identity.incarnation; });
+  if (late == holders.end()) return std::nullopt;
+  return Stragglers::judge_late(*late, shard.late_for, lane_time(overview), holders);
+}
+
+Duration Referee::lane_time(const Overview& overview) const {
+  const ShardReport& lead = overview.lead();
+  const bool is_sync = context_.charter.job.train.mode == Mode::sync;
+  return lead.step_time * (is_sync ? 1 : std::ssize(lead.progress->cursors));
+}
+
+// A worker that waits for a server looks just as late as one that is slow.
+bool Referee::servers_are_attentive(const Overview& overview) const {
+  const Plan& plan = planner_.plan();
+  for (std::size_t index = 0; index < plan.placement.shards.size(); ++index) {
+    const Replica& server = *membership_.find(plan.placement.shards[index].primary);
+    if (!server.is_responsive(context_.now()) || server.serving.revision != plan.revision ||
+        overview.shards[index]->follower_late_for > 2 * kHeartbeat ||
+        overview.shards[index]->waits_for_disk) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Referee::clear_bench(Rulings& rulings) {
+  const Instant now = context_.now();
+  const auto release = [&](Replica& replica) {
+    replica.benched_at.reset();
+    rulings.returned.push_back(replica.identity);
+  };
+  bool has_worker = false;
+  Replica* next_up = nullptr;
+  for (auto& [name, replica] : membership_.replicas()) {
+    if (replica.benched_at && may_leave_bench(replica, now)) release(replica);
+    if (!replica.can_train()) continue;
+    has_worker |= !replica.benched_at;
+    if (replica.benched_at && replica.is_responsive(now) &&
+        (next_up == nullptr || replica.benched_at < next_up->benched_at)) {
+      next_up = &replica;
+    }
+  }
+  if (!has_worker && next_up != nullptr) release(*next_up);
+}
+
+void Referee::bench(Replica& replica, std::string cause, Duration held_up, Rulings& rulings) const {
+  replica.benched_at = context_.now();
+  ++replica.benchings;
+  rulings.benched.push_back(loss_of(replica, std::move(cause), context_.now() - held_up));
+}
+
+}  // namespace holdfast

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <thread>
+
+#include "core/net/doorbell.h"
+
+// What a rank can learn of the mpirun that started it, without MPI.
+
+namespace holdfast {
+
+bool is_under_mpirun();
+/// True outside mpirun too.
+bool is_first_rank();
+
+/// Whether standard output ends up on a terminal. mpirun gives every rank one, even when its own
+/// output goes to a file.
+bool has_terminal();
+
+/// Undoes Open MPI's default binding, which would put all of a rank's roles on one core, by taking
+/// the cores of the launcher itself. A binding that the user asked for stays.
+void widen_default_binding();
+
+/// While it lives, the end of mpirun is a SIGTERM to this rank. Once MPI is finalized nothing else
+/// would tell it, and the job would go on unseen and keep its directory. Outside mpirun it does
+/// nothing.
+class LauncherWatch {
+ public:
+  LauncherWatch();
+  LauncherWatch(const LauncherWatch&) = delete;
+  LauncherWatch& operator=(const LauncherWatch&) = delete;
+  LauncherWatch(LauncherWatch&&) = delete;
+  LauncherWatch& operator=(LauncherWatch&&) = delete;
+  ~LauncherWatch();
+
+ private:
+  FileDescriptor launcher_;
+  Doorbell done_;
+  std::jthread thread_;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,85 @@
+#include "launch/supervisor/async_writer.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+
+#include "core/base/thread.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::size_t kMostWaiting = 1024;
+constexpr Duration kTimeToDrain = std::chrono::milliseconds(500);
+
+}  // namespace
+
+struct Spool::Queue {
+  void work() {
+    std::unique_lock lock(mutex);
+    for (;;) {
+      changed.wait(lock, [&] { return is_closed || !writes.empty(); });
+      if (is_closed) return;
+      {
+        const std::function<void()> write = std::move(writes.front());
+        lock.unlock();
+        write();
+      }
+      lock.lock();
+      writes.pop_front();
+      changed.notify_all();
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  /// The first keeps its place until it has been done.
+  std::deque<std::function<void()>> writes;
+  bool is_closed = false;
+};
+
+Spool::Spool() : queue_(std::make_shared<Queue>()) {
+  start_thread("spool", [queue = queue_] { queue->work(); }).detach();
+}
+
+Spool::~Spool() {
+  drain();
+  const std::lock_guard lock(queue_->mutex);
+  queue_->is_closed = true;
+  queue_->changed.notify_all();
+}
+
+void Spool::add(std::function<void()> write) {
+  const std::lock_guard lock(queue_->mutex);
+  if (queue_->writes.size() < kMostWaiting) queue_->writes.push_back(std::move(write));
+  queue_->changed.notify_all();
+}
+
+void Spool::drain() {
+  std::unique_lock lock(queue_->mutex);
+  queue_->changed.wait_for(lock, kTimeToDrain, [&] { return queue_->writes.empty(); });
+}
+
+Log Spool::wrap(Log log) {
+  return [this, log = std::move(log)](std::string_view line) {
+    add([log, text = std::string(line)] { log(text); });
+  };
+}
+
+void SpooledConsole::say(std::string_view line) {
+  spool_.add([console = console_, text = std::string(line)]() mutable { console.say(text); });
+}
+
+void SpooledConsole::complain(std::string_view line) {
+  spool_.add([console = console_, text = std::string(line)]() mutable { console.complain(text); });
+}
+
+void SpooledConsole::draw_bar(double fraction, std::string_view caption) {
+  if (!is_terminal()) return;
+  spool_.add([console = console_, fraction, text = std::string(caption)]() mutable {
+    console.draw_bar(fraction, text);
+  });
+}
+
+}  // namespace holdfast

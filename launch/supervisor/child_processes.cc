@@ -1,0 +1,75 @@
+#include "launch/supervisor/child_processes.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "launch/supervisor/host.h"
+
+namespace holdfast {
+namespace {
+
+Command with_last_words(Command command, const MemoryFile& last_words) {
+  command.descriptors[kLastWordsDescriptor] = last_words.descriptor();
+  return command;
+}
+
+std::optional<std::string> cause_of(int status, const std::string& last_words) {
+  if (shell_status(status) == kFinished) return std::nullopt;
+  if (shell_status(status) == kStopped) return std::string(kCancelled);
+  if (WIFSIGNALED(status)) return fmt::format("was killed by signal {}", WTERMSIG(status));
+  if (last_words.empty()) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  return fmt::format("failed ({})", last_words);
+}
+
+}  // namespace
+
+ChildProcesses::Child::Child(Command command)
+    : process(with_last_words(std::move(command), last_words)) {}
+
+Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
+  Assignment assignment = own_;
+  assignment.master = master;
+  assignment.identity = {.name = name,
+                         .incarnation = static_cast<Incarnation>(random_token()),
+                         .supervisor = own_.identity.incarnation,
+                         .host = own_.identity.host};
+  Command command{.program = std::string(kThisProgram),
+                  // The role is there for `ps` to show.
+                  .arguments = {"holdfast", "replica", std::string(to_string(name.role)),
+                                std::to_string(name.index)}};
+  command.descriptors.resize(kLocalListenerDescriptor + 1, -1);
+  if (const auto listener = listeners_.find(name); listener != listeners_.end()) {
+    assignment.identity.address = listener->second.address;
+    command.descriptors[kTcpListenerDescriptor] = listener->second.tcp.get();
+    command.descriptors[kLocalListenerDescriptor] = listener->second.local.get();
+  }
+  const MemoryFile text(to_json(assignment));
+  command.descriptors[kAssignmentDescriptor] = text.descriptor();
+  children_.try_emplace(assignment.identity.incarnation, std::move(command));
+  return assignment.identity.incarnation;
+}
+
+void ChildProcesses::kill(Incarnation child) {
+  const auto found = children_.find(child);
+  if (found != children_.end()) found->second.process.signal(SIGKILL);
+}
+
+void ChildProcesses::suspend() {
+  for (const auto& [incarnation, child] : children_) child.process.signal(SIGSTOP);
+  static_cast<void>(std::raise(SIGSTOP));
+  for (const auto& [incarnation, child] : children_) child.process.signal(SIGCONT);
+}
+
+std::vector<Exit> ChildProcesses::reap() {
+  std::vector<Exit> exits;
+  for (auto& [incarnation, child] : children_) {
+    if (const std::optional<int> status = child.process.wait_for(Duration{})) {
+      exits.push_back({.incarnation = incarnation,
+                       .cause = cause_of(*status, read_from_start(child.last_words.descriptor()))});
+    }
+  }
+  for (const Exit& exit : exits) children_.erase(exit.incarnation);
+  return exits;
+}
+
+}  // namespace holdfast

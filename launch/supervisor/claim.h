@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "checkpoint/manifest.h"
+#include "fault/record.h"
+#include "launch/supervisor/contact.h"
+
+// How a chief takes up a model directory: it looks first, and writes only when nothing speaks
+// against the run. The caller holds the directory's lock.
+
+namespace holdfast {
+
+/// What earlier runs have left.
+struct Findings {
+  /// Set if they have done all that the job asks for.
+  std::optional<Result> finished;
+  /// That result's scores are not of what the job now asks about.
+  bool has_other_scores = false;
+  /// The checkpoint to start from.
+  Progress origin;
+  std::optional<Step> from_step;
+  /// That has not been obeyed by an earlier attempt at this run.
+  bool goes_back = false;
+  std::set<Step> damaged;
+  std::vector<std::string> warnings;
+  MasterRecord record;
+  /// The last run never ended, so its other hosts may still be at work.
+  bool was_cut_off = false;
+};
+
+/// How closely a checkpoint is looked at. The servers verify the contents anyway, and side by side.
+enum class Scrutiny : std::uint8_t { sizes, contents };
+
+/// Writes nothing. Throws InputError if `recipe` cannot go on from what is there.
+/// `train_examples` may be an estimate, and is 0 if there is none.
+Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
+                           std::uint64_t train_examples = 0, Scrutiny scrutiny = Scrutiny::sizes);
+
+/// Makes the directory this run's. `has_remote_holders` says that replicas outside the chief may
+/// hold all the state. Throws Error.
+void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
+               bool has_remote_holders, double unix_time);
+
+/// The result of a run that has done all that `job` asks for, and whose export is still there. It
+/// has no scores, since only the chief can tell whether they are of this job's evaluation data.
+std::optional<Result> finished_result(const Store& store, const Job& job);
+
+}  // namespace holdfast

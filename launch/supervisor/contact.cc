@@ -1,0 +1,22 @@
+#include "launch/supervisor/contact.h"
+
+#include "core/storage/file_names.h"
+#include "report/json.h"
+
+namespace holdfast {
+
+void write_contact(Store& store, const Contact& contact) {
+  const Json json = {{"master", contact.master},
+                     {"workers", contact.headcount.workers},
+                     {"servers", contact.headcount.servers}};
+  store.write_text(kContactFile, dump(json), Durability::synced);
+}
+
+std::optional<Contact> read_contact(const Store& store) {
+  return read_json(store, kContactFile, [](const Json& json) {
+    return Contact{.master = json.at("master"),
+                   .headcount = {.workers = json.at("workers"), .servers = json.at("servers")}};
+  });
+}
+
+}  // namespace holdfast

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "core/storage/store.h"
+#include "fault/planner.h"
+
+namespace holdfast {
+
+/// control/contact.json: how a process that no launcher has told finds the job.
+struct Contact {
+  Address master;
+  /// Those who join are numbered after these.
+  Headcount headcount;
+};
+
+/// Throws Error.
+void write_contact(Store& store, const Contact& contact);
+/// Nothing if there is none. Throws InputError if it is damaged.
+std::optional<Contact> read_contact(const Store& store);
+
+}  // namespace holdfast

@@ -1,0 +1,282 @@
+#include "launch/supervisor/host_setup.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "core/base/hash.h"
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
+#include "core/storage/unavailable.h"
+#include "core/storage/url.h"
+#include "launch/launchers/launchers.h"
+#include "launch/launchers/mpirun.h"
+#include "launch/supervisor/host.h"
+#include "launch/supervisor/joining.h"
+#include "launch/supervisor/scoring.h"
+#include "launch/supervisor/startup_watchdog.h"
+#include "launch/supervisor/strategy.h"
+#include "launch/supervisor/supervise.h"
+#include "master/result_writer.h"
+#include "model/warm_start/warm_start.h"
+#include "report/dashboard.h"
+#include "report/event.h"
+
+namespace holdfast {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The ranks of an mpirun that has been killed take a second to follow it.
+constexpr Duration kLockPatience = 1500ms;
+constexpr Duration kCheckFolderEvery = 200ms;
+constexpr Duration kCheckBucketEvery = 5s;
+
+[[noreturn]] void refuse_directory(const Store& store, const Error& error) {
+  throw InputError(
+      fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
+}
+
+std::string staff_of(const Job& job, const ClusterSpec& spec) {
+  if (job.train.strategy == Strategy::allreduce) {
+    std::string staff = "; all-reduce";
+    if (spec.workers > 0) staff += " among " + counted(spec.workers, "worker");
+    if (spec.servers == 0) return staff;
+    return fmt::format("{}, {}", staff,
+                       needs_servers(job) ? "tables on " + counted(spec.servers, "server")
+                                          : counted(spec.servers, "idle server"));
+  }
+  if (spec.workers == 0 || spec.servers == 0) return "";
+  return fmt::format("; {}, {}", counted(spec.workers, "worker"), counted(spec.servers, "server"));
+}
+
+void mend_report(Store& store) {
+  try {
+    close_report(store);
+  } catch (const Error&) {
+    return;  // The job's last line is for its own outcome.
+  }
+}
+
+}  // namespace
+
+JobKey key_for(ModelDirectory& directory) {
+  try {
+    const std::optional<std::string> given = environment("HOLDFAST_KEY");
+    return JobKey::derive(given ? *given : directory.secret(kKeyFile), directory.secret(kSaltFile));
+  } catch (const Error& error) {
+    refuse_directory(directory, error);
+  }
+}
+
+Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console)
+    : summary_(job.summary() + staff_of(job.job, spec)),
+      notes_(job.notes()),
+      data_warnings_(job.data.warnings),
+      likely_train_examples_(job.data.likely_train_examples),
+      began_(job.began),
+      spec_(std::move(spec)),
+      console_(console),
+      store_(open_model_directory(model_dir)),
+      assignment_{.recipe = job.recipe(),
+                  .train_examples = job.data.train_examples,
+                  .model_dir = std::move(model_dir),
+                  .identity = {.incarnation = static_cast<Incarnation>(random_token()),
+                               .host = own_host(),
+                               .pid = ::getpid()},
+                  .headcount = {.workers = spec_.workers, .servers = spec_.servers},
+                  .table_bytes = job.table_bytes,
+                  .is_terminal = console.is_terminal(),
+                  .devices = {.gpus = job.gpus.gpus,
+                              .rank_shift = local_rank_shift(spec_.tasks),
+                              .host_workers = job.host_workers,
+                              .host_servers = job.host_servers}} {}
+
+bool Post::has_role(Role role) const {
+  return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
+}
+
+// A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
+bool Post::state_may_survive() const {
+  if (is_under_mpirun()) return false;
+  const Job& job = assignment_.recipe.job;
+  if (job.train.strategy != Strategy::allreduce) return !has_role(Role::ps);
+  const auto own_workers = std::ranges::count(spec_.tasks, Role::worker,
+                                              [](const Task& task) { return task.name.role; });
+  const bool has_other_workers = spec_.workers == 0 || std::cmp_greater(spec_.workers, own_workers);
+  return has_other_workers && !has_role(Role::ps);
+}
+
+std::optional<End> Post::prepare(std::optional<Step> from_step,
+                                 const std::optional<std::string>& page) {
+  const std::optional<Address> wanted = parse_listen(page.value_or("0"));
+  if (has_role(Role::master) && take_directory()) return prepare_as_chief(from_step, wanted);
+  std::erase_if(spec_.tasks, [](const Task& task) { return task.name.role == Role::master; });
+  if (std::optional<End> end = find_master(!from_step)) return end;
+  assignment_.key = key_for(*store_);
+  listen();
+  return std::nullopt;
+}
+
+void Post::prepare_as_rank(const Address& master, const JobKey& key) {
+  assignment_.master = master;
+  assignment_.key = key;
+  listen();
+}
+
+std::uint64_t Post::probe_directory() {
+  try {
+    probe_writing(*store_);
+    return hash_text(store_->secret(kSaltFile));
+  } catch (const Error& error) {
+    throw InputError(fmt::format("the model directory {} cannot be used on {}: {}",
+                                 store_->locate(""), assignment_.identity.host, error.what()));
+  }
+}
+
+bool Post::take_directory() {
+  const Instant deadline = Instant::clock::now() + kLockPatience;
+  try {
+    while (!(hold_ = store_->try_hold(kLockFile, supervisor_as_tenant(console_)))) {
+      if (spec_.master_is_contested) return false;
+      if (Instant::clock::now() > deadline) break;
+      std::this_thread::sleep_for(kTick);
+    }
+  } catch (const Error& error) {
+    refuse_directory(*store_, error);
+  }
+  if (hold_) return true;
+  throw InputError(
+      fmt::format("{} is in use by a running job; use another --model-dir, end that "
+                  "job with `holdfast stop`, or join it with --role worker",
+                  assignment_.model_dir));
+}
+
+std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
+                                          const std::optional<Address>& page) {
+  const Recipe& recipe = assignment_.recipe;
+  std::optional<Vigil> vigil(std::in_place, "the model directory " + assignment_.model_dir,
+                             from_seconds(recipe.job.cluster.wait_seconds));
+  Findings findings = inspect_directory(*store_, recipe, from_step, likely_train_examples_);
+  findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
+  if (findings.finished) {
+    vigil.reset();
+    return report_finished(findings);
+  }
+  assignment_.key = key_for(*store_);
+  listen();
+  if (page) reserve_page(*page);
+  assignment_.master = listeners_.at({.role = Role::master}).address;
+  try {
+    store_->remove_leftovers();
+    begin_run(*store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
+              state_may_survive(), began_);
+    // So that the master's events come after this run's first.
+    store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
+  } catch (const BadDonor&) {
+    throw;
+  } catch (const Error& error) {
+    refuse_directory(*store_, error);
+  }
+
+  console_.say(summary_);
+  for (const std::string& note : notes_) console_.say(note);
+  if (page_port_) console_.say("watch it at " + assignment_.page_url);
+  for (const std::string& warning : findings.warnings) console_.complain("warning: " + warning);
+  if (const Progress& origin = findings.origin; origin.step > 0) {
+    const bool is_over = is_finished(origin.step, origin.epoch, recipe.job.train);
+    console_.say(fmt::format("resuming from the checkpoint of step {}{}", origin.step,
+                             is_over ? ", which leaves no step to train" : ""));
+  }
+  return std::nullopt;
+}
+
+End Post::report_finished(const Findings& findings) {
+  Result result = findings.finished.value();
+  if (findings.has_other_scores) score_again(*store_, assignment_.recipe, result, console_);
+  const bool stopped_early = result.ended_by == EndedBy::early_stopping;
+  return {.line = fmt::format(
+              "nothing to do, since it has already {}; a higher {} would go on from there",
+              result.summary(),
+              stopped_early ? "eval.patience" : "train.epochs or train.max_steps")};
+}
+
+void Post::fence_directory() {
+  const bool is_in_bucket = is_url(assignment_.model_dir);
+  // There the chief's lease ends it.
+  if (is_in_bucket && hold_) return;
+  // Each chief writes a contact of its own. Other hosts may outlive their chief, but not the salt.
+  const std::string name(hold_ ? kContactFile : kSaltFile);
+  const WriteFence fence{.name = name, .text = store_->read_text(name).value_or("")};
+  store_->set_fence(fence);
+  if (!is_in_bucket) assignment_.fence = fence;
+  duties_.check_every = is_in_bucket ? kCheckBucketEvery : kCheckFolderEvery;
+  duties_.check_directory = [this] {
+    store_->check_fence();
+    if (hold_ && !hold_->is_kept()) throw DirectoryLost(store_->locate(""));
+  };
+}
+
+std::optional<End> Post::find_master(bool accepts_finished) {
+  const Job& job = assignment_.recipe.job;
+  if (!spec_.master) {
+    const auto found = await_contact(*store_, job, accepts_finished, console_);
+    if (const End* end = std::get_if<End>(&found)) return *end;
+    assignment_.master = std::get<Contact>(found).master;
+    duties_.follows_contact = true;
+    return std::nullopt;
+  }
+  assignment_.master = *spec_.master;
+  // Any other result may be about to give way to a resumed run, whose chief is not here yet.
+  duties_.stale_result = store_->read_text(kResultFile);
+  const std::optional<Result> finished = finished_result(*store_, job);
+  if (finished && accepts_finished) return end_of_job(*finished, false);
+  return std::nullopt;
+}
+
+void Post::listen() {
+  const bool shares_memory = assignment_.recipe.job.cluster.transport != Transport::tcp;
+  for (const Task& task : spec_.tasks) {
+    if (!listens(task.name.role, assignment_.recipe.job)) continue;
+    Address wanted = task.address;
+    // Beside servers, only its own host's workers dial a worker.
+    if (task.name.role == Role::worker &&
+        assignment_.recipe.job.train.strategy != Strategy::allreduce) {
+      wanted.host = kLoopback;
+    }
+    if (wanted.host.empty()) {
+      wanted.host = is_loopback(master().host) ? master().host : assignment_.identity.host;
+    }
+    const Reach reach = is_loopback(wanted.host) ? Reach::loopback : Reach::everywhere;
+    listeners_.emplace(task.name, listen_on(wanted, reach, shares_memory));
+  }
+}
+
+void Post::reserve_page(const Address& wanted) {
+  page_port_ = PagePort::bind(wanted);
+  assignment_.page = page_port_->address;
+  assignment_.page_url = page_port_->url(assignment_.identity.host);
+}
+
+End Post::serve(std::span<const int> worker_ranks) {
+  fence_directory();
+  for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
+  if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
+    duties_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
+  }
+  duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
+  End end = supervise(assignment_, *store_, duties_, std::move(listeners_),
+                      has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
+  if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {
+    mend_report(*store_);
+  }
+  // A platform's chief that lost the master to worker 0 still answers for the job.
+  if (spec_.tasks.empty()) {
+    if (const std::optional<Result> result = read_result(*store_)) end = end_of_job(*result, true);
+  }
+  return end;
+}
+
+}  // namespace holdfast

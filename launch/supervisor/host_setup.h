@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "core/job/cluster_spec.h"
+#include "core/net/listener.h"
+#include "core/storage/model_directory.h"
+#include "launch/preflight.h"
+#include "launch/supervisor/assignment.h"
+#include "launch/supervisor/claim.h"
+#include "launch/supervisor/supervisor.h"
+#include "report/page_port.h"
+
+namespace holdfast {
+
+/// One supervisor's part in a job, whichever launcher gave it: from taking its ports, and for the
+/// chief the model directory, to its end.
+class Post {
+ public:
+  /// `console` must outlive it.
+  Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
+
+  /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
+  /// do. Throws InputError, and has then overwritten nothing. `page` is the value of --listen.
+  std::optional<End> prepare(std::optional<Step> from_step,
+                             const std::optional<std::string>& page = {});
+  /// Instead of `prepare`, for a rank whose chief has told it the rest.
+  void prepare_as_rank(const Address& master, const JobKey& key);
+  /// Writes to the model directory, and returns a number that is the same for all who share it.
+  /// Throws InputError.
+  std::uint64_t probe_directory();
+
+  const Address& master() const { return assignment_.master; }
+  const JobKey& key() const { return assignment_.key; }
+
+  /// Supervises the replicas until this part is over. If there are `worker_ranks`, MPI is
+  /// initialized, and the workers all-reduce over it.
+  End serve(std::span<const int> worker_ranks = {});
+
+ private:
+  bool take_directory();
+  std::optional<End> prepare_as_chief(std::optional<Step> from_step,
+                                      const std::optional<Address>& page);
+  std::optional<End> find_master(bool accepts_finished);
+  End report_finished(const Findings& findings);
+  /// From now on this part of the job writes only while the directory is the one that it began in.
+  void fence_directory();
+  void listen();
+  void reserve_page(const Address& wanted);
+  bool has_role(Role role) const;
+  /// Whether other supervisors' replicas could have kept all the state while this one was away.
+  bool state_may_survive() const;
+
+  std::string summary_;
+  std::vector<std::string> notes_;
+  std::vector<std::string> data_warnings_;
+  std::uint64_t likely_train_examples_;
+  double began_;
+  ClusterSpec spec_;
+  Console& console_;
+  std::unique_ptr<ModelDirectory> store_;
+  Assignment assignment_;
+  Duties duties_;
+  std::unique_ptr<Hold> hold_;
+  std::map<ReplicaName, Listener> listeners_;
+  std::optional<PagePort> page_port_;
+};
+
+/// The job's key: from HOLDFAST_KEY or the model directory, and different for each directory.
+/// Throws InputError if the directory cannot be written.
+JobKey key_for(ModelDirectory& directory);
+
+}  // namespace holdfast

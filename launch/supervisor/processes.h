@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/base/address.h"
+#include "core/base/ids.h"
+
+namespace holdfast {
+
+/// How a child ended.
+struct Exit {
+  Incarnation incarnation = Incarnation::none;
+  /// Completes "worker 1 on node3 ...". Nothing if it ended because the master told it to.
+  std::optional<std::string> cause;
+};
+
+/// A supervisor's children. Each start leads to one Exit, which the owner of both passes on.
+class Processes {
+ public:
+  virtual ~Processes() = default;
+
+  /// Throws Error.
+  virtual Incarnation start(ReplicaName name, const Address& master) = 0;
+  /// Does nothing if it has ended.
+  virtual void kill(Incarnation child) = 0;
+};
+
+}  // namespace holdfast

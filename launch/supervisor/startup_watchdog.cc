@@ -1,0 +1,43 @@
+#include "launch/supervisor/startup_watchdog.h"
+
+#include <fmt/core.h>
+
+#include <condition_variable>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/base/exit_status.h"
+#include "core/base/text.h"
+#include "launch/platforms/sagemaker.h"
+#include "report/cadence.h"
+#include "report/console.h"
+
+namespace holdfast {
+namespace {
+
+void watch(const std::stop_token& stop, const std::string& subject, Duration patience) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  for (Duration waited = kLineEvery;; waited += kLineEvery) {
+    if (never.wait_for(lock, stop, kLineEvery, [&] { return stop.stop_requested(); })) return;
+    if (waited >= patience) abandon_wait("no answer from " + subject, patience);
+    StandardConsole(false).say(fmt::format("waiting {} for {}; the job stops at {}",
+                                           to_string(waited), subject, to_string(patience)));
+  }
+}
+
+}  // namespace
+
+Vigil::Vigil(std::string subject, Duration patience)
+    : thread_(watch, std::move(subject), patience) {}
+
+void abandon_wait(std::string_view what, Duration patience) {
+  const std::string line =
+      fmt::format("stopped after {} (cluster.wait_seconds): {}", to_string(patience), what);
+  StandardConsole(false).fail(line);
+  note_failure(line);
+  std::_Exit(kStopped);
+}
+
+}  // namespace holdfast

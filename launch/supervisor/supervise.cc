@@ -1,0 +1,59 @@
+#include "launch/supervisor/supervise.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "collectives/mpi_relay.h"
+#include "core/net/event_loop.h"
+#include "launch/platforms/sagemaker.h"
+#include "launch/supervisor/async_writer.h"
+#include "launch/supervisor/child_processes.h"
+#include "launch/supervisor/startup_watchdog.h"
+#include "report/log_file.h"
+
+namespace holdfast {
+
+End supervise(const Assignment& assignment, ModelDirectory& directory, Duties duties,
+              std::map<ReplicaName, Listener> listeners, std::span<const int> worker_ranks,
+              Console& console) {
+  const ReplicaName first =
+      duties.replicas.empty() ? ReplicaName{.role = Role::master} : duties.replicas.front();
+  Spool log_spool;
+  Spool console_spool;
+  SpooledConsole spooled(console_spool, console.is_terminal());
+  const Log log = log_spool.wrap(
+      open_log(directory, fmt::format("supervisor-{}-{}", to_string(first.role), first.index)));
+  const Charter charter = charter_for(assignment);
+  EventLoop loop(net_options_for(assignment, charter, log));
+  Context context(charter, loop, directory, log);
+  std::optional<MpiRelay> relay;
+  Assignment for_children = assignment;
+  if (!worker_ranks.empty()) {
+    for_children.relay =
+        relay.emplace(worker_ranks, net_options_for(assignment, charter, log)).address();
+  }
+  ChildProcesses children(std::move(for_children), std::move(listeners));
+  Supervisor supervisor(context, children, spooled, std::move(duties));
+
+  loop.on_signal(SIGCHLD, [&] {
+    for (const Exit& exit : children.reap()) supervisor.on_exit(exit);
+  });
+  loop.on_signal(SIGTERM, [&] { supervisor.on_stop_signal(SIGTERM); });
+  loop.on_signal(SIGINT, [&] { supervisor.on_stop_signal(SIGINT); });
+  loop.on_signal(SIGUSR1, [&] { supervisor.on_save_signal(); });
+  loop.on_signal(SIGTSTP, [&] { children.suspend(); });
+  // Under nohup it is ignored, and stays so.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+    loop.on_signal(SIGHUP, [&] { supervisor.on_stop_signal(SIGTERM); });
+  }
+  const int status = loop.run_until_exit(supervisor);
+  if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_line());
+  if (relay) {
+    const Vigil vigil("MPI to end", from_seconds(charter.job.cluster.wait_seconds));
+    relay.reset();
+  }
+  return {.exit_status = status, .line = supervisor.last_line()};
+}
+
+}  // namespace holdfast

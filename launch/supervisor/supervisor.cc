@@ -1,0 +1,292 @@
+#include "launch/supervisor/supervisor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <memory>
+
+#include "core/base/text.h"
+#include "core/storage/file_names.h"
+#include "core/storage/unavailable.h"
+#include "launch/supervisor/contact.h"
+#include "master/result_writer.h"
+
+namespace holdfast {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kShortLife = 3s;
+constexpr Duration kLongestBackoff = 500ms;
+/// A child that was told to end is probably right. If the job goes on after all, so does the child.
+constexpr Duration kAfterCleanExit = 1s;
+constexpr Duration kTimeToExit = 2s;
+constexpr Duration kOutOfTouch = 3 * kHeartbeat;
+constexpr Duration kLookEvery = 200ms;
+constexpr std::size_t kMostUnnotedDeaths = 64;
+
+int status_after(int signal) { return signal == SIGINT ? kInterrupted : kStopped; }
+
+}  // namespace
+
+Supervisor::Supervisor(Context& context, Processes& processes, Console& console, Duties duties)
+    : Actor(context),
+      processes_(processes),
+      console_(console),
+      duties_(std::move(duties)),
+      master_(context) {
+  for (const ReplicaName name : duties_.replicas) children_.push_back({.name = name});
+}
+
+void Supervisor::on_message(LinkId link, Message message, Payload /*payload*/) {
+  if (!master_.received(link) || end_) return;
+  if (const auto* pulse = as<Pulse>(message)) {
+    if (pulse->step > std::exchange(step_, std::max(step_, pulse->step))) master_crashes_ = 0;
+    // A master is at work, so the earlier result has been removed.
+    duties_.stale_result.reset();
+  } else if (const auto* noted = as<Noted>(message)) {
+    std::erase_if(report_.deaths,
+                  [&](const Death& death) { return death.incarnation == noted->incarnation; });
+  } else if (const auto* restart = as<Restart>(message)) {
+    const auto child = std::ranges::find(children_, restart->incarnation, &Child::incarnation);
+    if (child != children_.end()) kill(*child, restart->cause);
+  } else if (const auto* retirement = as<Retire>(message)) {
+    retire(retirement->name);
+  } else if (const auto* word = as<End>(message)) {
+    obey(*word, kTimeToExit);
+  }
+}
+
+void Supervisor::retire(ReplicaName name) {
+  const auto child = std::ranges::find(children_, name, &Child::name);
+  if (child == children_.end()) return;
+  context_.log(fmt::format("{} is retired", to_string(name)));
+  kill(*child, "");
+  children_.erase(child);
+  report_.retired.push_back(name);
+}
+
+void Supervisor::kill(Child& child, std::string cause) {
+  if (child.incarnation == Incarnation::none) return;
+  child.killed_for = std::move(cause);
+  processes_.kill(child.incarnation);
+}
+
+void Supervisor::start_children() {
+  for (Child& child : children_) {
+    if (end_ || child.incarnation != Incarnation::none || context_.now() < child.start_at) continue;
+    child.started = context_.now();
+    child.killed_for.clear();
+    try {
+      child.incarnation = processes_.start(child.name, master_.peer().address());
+    } catch (const Error& error) {
+      // It needs a name of its own for the master to count it.
+      child.incarnation = static_cast<Incarnation>(
+          static_cast<std::uint64_t>(context_.charter.self()) +
+          static_cast<std::uint64_t>(context_.now().time_since_epoch().count()));
+      bury(child, fmt::format("could not be started ({})", error.what()));
+    }
+  }
+}
+
+void Supervisor::on_exit(const Exit& exit) {
+  const auto child = std::ranges::find(children_, exit.incarnation, &Child::incarnation);
+  if (child == children_.end()) return;
+  if (exit.cause && !end_) {
+    bury(*child, child->killed_for.empty() ? *exit.cause : child->killed_for);
+    start_children();
+  } else {
+    child->incarnation = Incarnation::none;
+    child->start_at = context_.now() + kAfterCleanExit;
+  }
+  exit_when_alone();
+}
+
+void Supervisor::bury(Child& child, std::string cause) {
+  context_.log(fmt::format("{} {}", to_string(child.name), cause));
+  const Instant now = context_.now();
+  child.short_lives = now - child.started < kShortLife ? child.short_lives + 1 : 0;
+  const int repeats = static_cast<int>(std::max(child.short_lives, 1U)) - 1;
+  child.start_at = now + std::min(repeats * kTick, kLongestBackoff);
+  if (child.name.role == Role::master) count_master_crash(cause);
+
+  if (report_.deaths.size() == kMostUnnotedDeaths) report_.deaths.erase(report_.deaths.begin());
+  report_.deaths.push_back({.name = child.name,
+                            .incarnation = std::exchange(child.incarnation, Incarnation::none),
+                            .cause = std::move(cause),
+                            .short_lives = child.short_lives});
+  master_.report(report_);
+}
+
+void Supervisor::count_master_crash(const std::string& cause) {
+  if (master_crashes_++ == 0) first_master_crash_ = cause;
+  if (master_crashes_ < context_.charter.job.cluster.max_restarts) return;
+  const Identity master{.name = ReplicaName{.role = Role::master},
+                        .host = context_.charter.hello.identity.host};
+  const Result result{.exit_status = kFailed,
+                      .error = fmt::format("{} {}, and restarts did not help: {} crashes in a row",
+                                           describe(master), first_master_crash_, master_crashes_)};
+  is_writing_result_ = true;
+  context_.runtime.run(
+      Background::small_io, [&store = context_.store, result] { write_result(store, result); },
+      [this](const std::exception_ptr& error) {
+        if (error) console_.complain(message_of(error));
+        is_writing_result_ = false;
+        exit_when_alone();
+      });
+  end(end_of_job(result, true), Duration{});
+}
+
+void Supervisor::on_stop_signal(int signal) {
+  if (end_) return;
+  if (report_.stop_signal == 0) {
+    report_.stop_signal = signal;
+    context_.log(fmt::format("got signal {}", signal));
+    master_.report(report_);
+  } else if (signal == SIGINT) {
+    end({.exit_status = kInterrupted,
+         .line = "stopped without saving; the same command resumes from the last checkpoint"},
+        Duration{});
+  }
+}
+
+void Supervisor::on_save_signal() {
+  ++report_.save_requests;
+  master_.report(report_);
+}
+
+void Supervisor::on_close(LinkId link, std::string_view why) {
+  if (master_.closed(link, why)) on_tick();
+}
+
+void Supervisor::on_tick() {
+  if (end_) return exit_when_alone();
+  start_children();
+  watch_directory();
+  if (master_.report_is_due()) master_.report(report_);
+  if (master_.silent_for() > kOutOfTouch) {
+    miss_master();
+  } else {
+    lines_ = Cadence(context_.now() + kLineEvery);
+  }
+}
+
+void Supervisor::watch_directory() {
+  if (!duties_.check_directory || is_checking_ || context_.now() < next_check_) return;
+  is_checking_ = true;
+  context_.runtime.run(Background::small_io, duties_.check_directory,
+                       [this](const std::exception_ptr& error) {
+                         is_checking_ = false;
+                         next_check_ = context_.now() + duties_.check_every;
+                         has_lost_directory(error);
+                       });
+}
+
+bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+    return false;
+  } catch (const DirectoryLost& loss) {
+    const Result result{.exit_status = kFailed, .error = loss.what()};
+    if (!end_) obey(end_of_job(result, master_child() != nullptr), Duration{});
+    return true;
+  } catch (const std::exception&) {
+    return false;  // A disk that fails is reported by the writes that matter.
+  }
+}
+
+void Supervisor::miss_master() {
+  look_in_directory();
+  const ClusterOptions& options = context_.charter.job.cluster;
+  const Duration silence = master_.silent_for();
+  if (Child* master = master_child()) {
+    if (std::min(silence, context_.now() - master->started) > context_.charter.timeout()) {
+      kill(*master, "was frozen for " + to_string(context_.charter.timeout()));
+    }
+  } else if (report_.stop_signal != 0 && (step_ == 0 || silence > context_.charter.timeout())) {
+    return end({.exit_status = status_after(report_.stop_signal), .line = "stopped"}, Duration{});
+  }
+
+  const Peer& peer = master_.peer();
+  const std::string whom =
+      fmt::format("the master at {}{}", to_string(peer.address()),
+                  peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
+  // An earlier job may hold the port for a little while, but not for long.
+  if (peer.last_failure().find(kWrongKey) == std::string::npos) wrong_key_from_ = silence;
+  if (silence - wrong_key_from_ > context_.charter.timeout()) {
+    end({.exit_status = kBadInput,
+         .line = fmt::format("{} is another job's, or its host does not share the model directory "
+                             "{} or HOLDFAST_KEY with this one",
+                             whom, context_.store.locate(""))},
+        Duration{});
+  } else if (master_child() == nullptr && silence > from_seconds(options.wait_seconds)) {
+    end({.exit_status = kStopped,
+         .line = fmt::format("stopped: no word for {} (cluster.wait_seconds) from {}",
+                             to_string(from_seconds(options.wait_seconds)), whom)},
+        Duration{});
+  } else if (lines_.is_due(context_.now())) {
+    console_.say(fmt::format("waiting {} for {}", to_string(silence), whom));
+  }
+}
+
+void Supervisor::look_in_directory() {
+  if (is_looking_ || context_.now() < next_look_) return;
+  is_looking_ = true;
+  struct Found {
+    std::optional<Result> result;
+    std::optional<Contact> contact;
+  };
+  auto found = std::make_shared<Found>();
+  context_.runtime.run(
+      Background::small_io,
+      [&store = context_.store, found, duties = duties_] {
+        if (duties.follows_contact) found->contact = read_contact(store);
+        if (store.read_text(kResultFile) != duties.stale_result) found->result = read_result(store);
+        // Or what it has found may be another job's.
+        if (duties.check_directory) duties.check_directory();
+      },
+      [this, found](const std::exception_ptr& error) {
+        is_looking_ = false;
+        next_look_ = context_.now() + kLookEvery;
+        if (error) context_.log(message_of(error));
+        if (end_ || has_lost_directory(error)) return;
+        if (found->result) {
+          obey(end_of_job(*found->result, master_child() != nullptr), Duration{});
+        } else if (found->contact && found->contact->master != master_.peer().address()) {
+          follow(found->contact->master);
+        }
+      });
+}
+
+void Supervisor::follow(const Address& master) {
+  context_.log("the master has moved to " + to_string(master));
+  master_.move_to(master);
+  for (Child& child : children_) kill(child, "was restarted for a new master");
+}
+
+void Supervisor::obey(const End& word, Duration grace) {
+  obeys_another_ = master_child() == nullptr;
+  end(duties_.leaves_verdict_to_chief && word.exit_status != kBadInput ? End{} : word, grace);
+}
+
+void Supervisor::end(End end, Duration grace) {
+  context_.log(fmt::format("ends with status {}. {}", end.exit_status, end.line));
+  end_ = std::move(end);
+  exit_by_ = context_.now() + grace;
+  exit_when_alone();
+}
+
+void Supervisor::exit_when_alone() {
+  if (!end_ || is_writing_result_) return;
+  const bool is_alone = std::ranges::all_of(
+      children_, [](const Child& child) { return child.incarnation == Incarnation::none; });
+  if (is_alone || context_.now() >= exit_by_) context_.runtime.exit(end_->exit_status);
+}
+
+Supervisor::Child* Supervisor::master_child() {
+  const auto found = std::ranges::find(children_, ReplicaName{.role = Role::master}, &Child::name);
+  return found == children_.end() ? nullptr : &*found;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,144 @@
+#include "master/eval_run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/random.h"
+#include "core/base/text.h"
+#include "data/dataset.h"
+
+namespace holdfast {
+
+Sitting Sitting::of_export(Context& context, const Membership& membership) {
+  return {context, membership, {}, true};
+}
+
+Sitting Sitting::of_checkpoint(Context& context, const Membership& membership, Step step) {
+  const Evaluate request{.checkpoint = step, .max_examples = context.charter.job.eval.max_examples};
+  return {context, membership, request, false};
+}
+
+Sitting Sitting::of_best(Context& context, const Membership& membership) {
+  const Evaluate request{.is_of_best = true, .max_examples = context.charter.job.eval.max_examples};
+  return {context, membership, request, false};
+}
+
+Sitting::Sitting(Context& context, const Membership& membership, const Evaluate& whole,
+                 bool is_shared)
+    : context_(&context), membership_(&membership), tasks_(is_shared ? kEvaluationParts : 1) {
+  // Unlike any that an earlier master gave, whose results replicas may still be reporting.
+  const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.charter.self()))
+                               .with(context.now().time_since_epoch().count())
+                               .bits(whole.is_of_best ? ~Step{0} : whole.checkpoint.value_or(0));
+  for (std::uint32_t part = 0; part < tasks_.size(); ++part) {
+    tasks_[part].request = whole;
+    tasks_[part].request.task = {.sitting = id,
+                                 .part = is_shared ? std::optional(part) : std::nullopt};
+  }
+}
+
+std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
+  for (Task& task : tasks_) collect(task);
+  if (std::ranges::all_of(tasks_, [](const Task& task) { return task.result.has_value(); })) {
+    return add_up();
+  }
+  const auto is_open = [](const Task& task) {
+    return !task.result && task.taker == Incarnation::none;
+  };
+  std::vector<const Replica*> takers;
+  if (std::ranges::any_of(tasks_, is_open)) takers = free_takers(fitness);
+  for (Task& task : tasks_) {
+    if (!is_open(task) || takers.empty()) continue;
+    const Replica* taker = takers.back();
+    takers.pop_back();
+    task.taker = taker->identity.incarnation;
+    task.asked_on = taker->link;
+    context_->send(task.asked_on, task.request);
+  }
+  const bool has_hope = std::ranges::any_of(membership_->replicas(), [&](const auto& entry) {
+    return entry.second.is_present() && fitness(entry.second) > 0 && !failed_.contains(entry.first);
+  });
+  if (has_hope || failed_.empty()) return std::nullopt;
+  return Outcome{.error = first_error_, .found_damage = found_damage_};
+}
+
+void Sitting::collect(Task& task) {
+  if (task.taker == Incarnation::none) return;
+  const Replica* taker = membership_->find(task.taker);
+  if (taker != nullptr && taker->link == task.asked_on) {
+    const EvaluationReport& report = taker->work.evaluation;
+    if (report.task != task.request.task || !report.is_done) return;
+    if (report.error.empty()) {
+      if (report.tally.findings.empty()) return;  // They follow when the request has arrived.
+      task.result = report;
+    } else {
+      failed_.insert(taker->name());
+      found_damage_ |= report.found_damage;
+      if (first_error_.empty()) first_error_ = describe(taker->identity) + ": " + report.error;
+    }
+  }
+  task.taker = Incarnation::none;
+}
+
+std::vector<const Replica*> Sitting::free_takers(const Fitness& fitness) const {
+  std::set<Incarnation> busy;
+  for (const Task& task : tasks_) busy.insert(task.taker);
+  std::vector<const Replica*> takers;
+  for (const auto& [name, replica] : membership_->replicas()) {
+    if (replica.is_responsive(context_->now()) && !failed_.contains(name) &&
+        !busy.contains(replica.identity.incarnation) && fitness(replica) > 0) {
+      takers.push_back(&replica);
+    }
+  }
+  std::ranges::sort(takers, [&](const Replica* left, const Replica* right) {
+    return std::pair(fitness(*left), right->name()) < std::pair(fitness(*right), left->name());
+  });
+  return takers;
+}
+
+Sitting::Outcome Sitting::add_up() const {
+  std::vector<Tally> tallies;
+  tallies.reserve(tasks_.size());
+  for (const Task& task : tasks_) tallies.push_back(task.result->tally);
+  const Tally total = combine(context_->charter.job, tallies);
+  const DataSpec& data = context_->charter.job.data;
+  if (total.omitted.damaged > data.max_bad_records) {
+    return {.error = too_much_damage(data, total.damage)};
+  }
+  if (total.examples == 0) return {.error = "the evaluation data holds no example"};
+  return {.scores = total.scores(),
+          .notes = notes_on(total.findings.scores),
+          .examples = total.examples,
+          .omitted = total.omitted,
+          .illustrations = tasks_.front().result->illustrations};
+}
+
+std::string Sitting::activity() const {
+  const std::string subject = checkpoint() ? fmt::format("step {}", *checkpoint()) : "the model";
+  std::uint64_t examples = 0;
+  std::vector<const Replica*> takers;
+  std::string holdup;
+  for (const Task& task : tasks_) {
+    if (task.result) examples += task.result->tally.examples;
+    const Replica* taker = membership_->find(task.taker);
+    if (taker == nullptr) continue;
+    takers.push_back(taker);
+    if (taker->work.evaluation.task != task.request.task) continue;
+    examples += taker->work.evaluation.tally.examples;
+    if (holdup.empty() && !taker->work.reading.empty()) {
+      holdup = fmt::format(" ({} is reading {})", to_string(taker->name()), taker->work.reading);
+    }
+  }
+  if (takers.empty()) return "waiting for a replica to evaluate " + subject;
+  // A part without examples is progress too.
+  const auto done =
+      std::ranges::count_if(tasks_, [](const Task& task) { return task.result.has_value(); });
+  const std::string parts = done > 0 ? fmt::format(" and {} of {} parts", done, tasks_.size()) : "";
+  return fmt::format(
+      "evaluating {}: {}{} so far, by {}{}", subject, counted(examples, "example"), parts,
+      takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"),
+      holdup);
+}
+
+}  // namespace holdfast

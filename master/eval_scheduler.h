@@ -1,0 +1,94 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "fault/checkpointer.h"
+#include "master/eval_run.h"
+
+namespace holdfast {
+
+/// Has checkpoints evaluated beside training, keeps best/, and decides on early stopping.
+///
+/// An evaluation that comes due while another runs is skipped, unless the job stops early or
+/// evaluates by epochs. Then training waits at each evaluation's step until that step has been
+/// saved and the evaluation before has been graded. One that fails is a warning, or with early
+/// stopping the job's failure.
+class Examiner {
+ public:
+  /// `on_change` is called when best/ has been written.
+  Examiner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
+           Checkpointer& checkpointer, std::function<void()> on_change);
+
+  /// `last` is the job's last step, once that is known. It is evaluated too, and none after it.
+  void advance(const Overview& overview, std::optional<Step> last);
+
+  /// How far training may go for now.
+  Limit limit() const;
+  bool stops_early() const { return is_enabled_ && spec_.patience; }
+  /// Where training ends, once early stopping has decided.
+  const Limit& early_end() const { return early_end_; }
+  /// The last step has been graded, and best/ will not change any more.
+  bool has_decided() const { return knows_last_ && is_idle_; }
+  /// What best/ holds.
+  const std::optional<Evaluated>& best() const { return grading().exported; }
+  /// Whether this checkpoint is still needed.
+  bool pins(Step step) const;
+  bool is_exporting() const { return is_exporting_; }
+  /// Nothing is being evaluated or exported, and nothing is due.
+  bool is_idle() const { return is_idle_; }
+  /// Empty unless an evaluation is under way.
+  std::string activity() const { return sitting_ ? sitting_->activity() : ""; }
+  /// Set if early stopping lacks an evaluation that cannot be had.
+  const std::string& failure() const { return failure_; }
+  /// For the export of the best model.
+  std::uint64_t rows_read() const { return rows_read_; }
+
+ private:
+  bool skips_none() const { return stops_early() || (is_enabled_ && spec_.every_epochs); }
+  bool is_counted(Step step) const;
+  bool is_best_unscored() const { return grading().best && grading().best->eval.empty(); }
+  const Grading& grading() const { return ledger_.record().grading; }
+
+  void take_stock();
+  void ask_for_checkpoints(const Overview& overview);
+  std::optional<Step> next_due(std::optional<Step> last) const;
+  int fitness(const Replica& replica, bool is_training) const;
+  void conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last);
+  void conclude_best(const Sitting::Outcome& outcome);
+  void export_best();
+
+  Context& context_;
+  const EvalSpec& spec_;
+  Journal& journal_;
+  Ledger& ledger_;
+  const Membership& membership_;
+  Checkpointer& checkpointer_;
+  std::function<void()> on_change_;
+  bool is_enabled_;
+
+  // From the record, once it is on disk. A grade that a new master could lose must have no effect.
+  Ledger::Entry entry_ = Ledger::Entry::none;
+  Step graded_ = 0;
+  Limit early_end_;
+
+  std::optional<Sitting> sitting_;
+  Instant last_begun_;
+  std::optional<Checkpointer::Demand> timed_;
+  /// For the step at which training is being held.
+  std::optional<Checkpointer::Demand> awaited_;
+  Step awaited_step_ = 0;
+  /// The end of this epoch could not be saved, and training goes on without its evaluation.
+  std::uint64_t unsaved_epochs_ = 0;
+  /// best/ could not be scored, and is tried again after another evaluation has worked.
+  bool has_tried_best_ = false;
+  bool knows_last_ = false;
+  bool is_exporting_ = false;
+  std::atomic<std::uint64_t> rows_read_ = 0;
+  bool is_idle_ = true;
+  std::string failure_;
+};
+
+}  // namespace holdfast

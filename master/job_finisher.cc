@@ -1,0 +1,262 @@
+#include "master/job_finisher.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "checkpoint/exporter.h"
+#include "core/base/text.h"
+#include "core/job/features.h"
+#include "core/storage/file_names.h"
+#include "master/result_writer.h"
+
+namespace holdfast {
+namespace {
+
+int fitness_to_share(const Replica& replica) {
+  if (replica.name().role == Role::ps) return 0;
+  return replica.benched_at || !replica.work.ready ? 1 : 2;
+}
+
+/// The count shows that a long export is no stall.
+std::string writing(const std::string& name, std::uint64_t rows_read) {
+  return "writing " + name + (rows_read > 0 ? ", " + counted(rows_read, "row") + " read" : "");
+}
+
+Placement holders_of_weights(Placement placement) {
+  if (!placement.group.members.empty()) {
+    placement.shards = {{.primary = placement.group.members.front().holder}};
+  }
+  return placement;
+}
+
+EndedBy reason_for(const Progress& last, const Job& job) {
+  return is_finished(last.step, last.epoch, job.train) ? EndedBy::length : EndedBy::early_stopping;
+}
+
+}  // namespace
+
+Finale::Finale(Context& context, Journal& journal, const Membership& membership,
+               const Planner& planner, Checkpointer& checkpointer, const Examiner& examiner,
+               std::function<void()> on_change)
+    : context_(context),
+      journal_(journal),
+      membership_(membership),
+      planner_(planner),
+      checkpointer_(checkpointer),
+      examiner_(examiner),
+      on_change_(std::move(on_change)) {}
+
+void Finale::cut_short() {
+  if (!cut_) cut_ = checkpointer_.demand();
+}
+
+std::optional<Result> Finale::advance(const Overview& overview) {
+  if (stage_ < Stage::choosing) follow_training(overview);
+  if (stage_ == Stage::choosing) export_choice();
+  if (stage_ == Stage::evaluating) await_evaluation();
+  const bool is_tidy = examiner_.is_idle() && checkpointer_.is_met(last_checkpoint_);
+  const bool is_over = stage_ == Stage::over && (is_tidy || !result_.error.empty());
+  return is_over ? std::optional(result_) : std::nullopt;
+}
+
+std::optional<Result> Finale::result_so_far() const {
+  return stage_ >= Stage::evaluating ? std::optional(result_) : std::nullopt;
+}
+
+void Finale::follow_training(const Overview& overview) {
+  if (overview.is_whole && overview.is_finished) {
+    if (stage_ == Stage::training) {
+      last_checkpoint_ = checkpointer_.demand();
+      stage_ = Stage::saving;
+    }
+    if (!context_.charter.layout.tables.empty() || examiner_.stops_early()) {
+      return export_last_checkpoint(overview);
+    }
+    // A write that hangs must not cost the model. The job still waits for it afterwards.
+    const ClusterOptions& options = context_.charter.job.cluster;
+    const Duration patience =
+        from_seconds(std::min(options.stuck_seconds, options.wait_seconds / 2));
+    if (checkpointer_.is_met(last_checkpoint_) ||
+        context_.now() - last_checkpoint_.made > patience) {
+      pull_weights(overview);
+    }
+    return;
+  }
+  stage_ = Stage::training;
+  shards_.reset();
+  if (!cut_ || !checkpointer_.is_met_or_hopeless(*cut_) || checkpointer_.is_publishing()) return;
+  const Step step = checkpointer_.newest();
+  if (step == 0) {
+    result_ = {.exit_status = kStopped,
+               .error = "train.max_seconds passed before any step was saved",
+               .resumable = true};
+    stage_ = Stage::over;
+    return;
+  }
+  export_from(step, EndedBy::max_seconds);
+}
+
+void Finale::export_last_checkpoint(const Overview& overview) {
+  if (!checkpointer_.is_met(last_checkpoint_)) return;
+  if (checkpointer_.newest() == overview.step()) {
+    return export_from(overview.step(), reason_for(*overview.last->progress, context_.charter.job));
+  }
+  if (!checkpointer_.has_failed()) {
+    last_checkpoint_ = checkpointer_.demand();  // A rollback has met the last demand.
+    return;
+  }
+  stage_ = Stage::over;
+  result_ = {.exit_status = kFailed,
+             .error = "the model could not be exported: " + checkpointer_.last_error(),
+             .resumable = true};
+}
+
+void Finale::export_from(Step step, EndedBy reason) {
+  last_step_ = step;
+  reason_ = reason;
+  stage_ = Stage::choosing;
+}
+
+void Finale::export_choice() {
+  if (examiner_.stops_early() && !examiner_.has_decided()) return;
+  const Step step = last_step_.value();
+  if (examiner_.stops_early() && examiner_.best()) {
+    return write_export(examiner_.best()->step, [&context = context_, step] {
+      Progress progress = read_manifest(context.store, step).progress;
+      export_best(context.store, context.charter.job);
+      return progress;
+    });
+  }
+  write_export(step, [this, step] {
+    return export_checkpoint(context_.store, kExportFolder, context_.charter, step, rows_read_);
+  });
+}
+
+void Finale::pull_weights(const Overview& overview) {
+  stage_ = Stage::pulling;
+  const Placement& placement = planner_.plan().placement;
+  if (!shards_ || shards_->view() != placement.view) {
+    shards_.emplace(context_, holders_of_weights(placement), context_.charter.blocks)
+        .pull(overview.step());
+  }
+  shards_->redial();
+  if (!shards_->is_pulled()) return;
+
+  const Progress& progress = shards_->answers().front().progress;
+  last_step_ = progress.step;
+  reason_ = reason_for(progress, context_.charter.job);
+  write_export(progress.step,
+               [&context = context_, progress,
+                weights = std::vector(shards_->weights().begin(), shards_->weights().end())] {
+                 std::vector<std::span<const float>> shards;
+                 shards.reserve(weights.size());
+                 for (const Payload& shard : weights) shards.push_back(shard.values());
+                 export_weights(context.store, kExportFolder, context.charter, shards);
+                 return progress;
+               });
+}
+
+void Finale::write_export(Step exported, std::function<Progress()> write) {
+  stage_ = Stage::writing;
+  auto progress = std::make_shared<Progress>();
+  auto had_onnx = std::make_shared<bool>(false);
+  context_.runtime.run(
+      Background::bulk_io,
+      [&store = context_.store, progress, had_onnx, write = std::move(write)] {
+        *had_onnx = remove_onnx(store, "");
+        *progress = write();
+      },
+      [this, progress, had_onnx, exported](const std::exception_ptr& error) {
+        shards_.reset();
+        if (*had_onnx) {
+          journal_.say(
+              fmt::format("removed {}, which had older weights; `holdfast export` writes it again",
+                          context_.store.locate(kOnnxFile)));
+        }
+        if (is_damage(error) && reason_ != EndedBy::max_seconds &&
+            !std::exchange(has_saved_again_, true)) {
+          checkpointer_.save_again(*std::exchange(last_step_, std::nullopt), message_of(error));
+          stage_ = Stage::training;
+          return on_change_();
+        }
+        stage_ = Stage::over;
+        if (error) {
+          result_ = {.exit_status = kFailed,
+                     .error = "the model could not be exported: " + message_of(error),
+                     .resumable = true};
+          return on_change_();
+        }
+        result_ = {.ended_by = reason_, .export_step = exported};
+        take_totals(*progress, context_.charter.job, result_);
+        journal_.say("exported " + context_.store.locate(kWeightsFile));
+        journal_.note("export", {{"step", exported}});
+        if (context_.charter.job.data.has_eval()) {
+          stage_ = Stage::evaluating;
+          sitting_ = Sitting::of_export(context_, membership_);
+        }
+        on_change_();
+      });
+}
+
+void Finale::await_evaluation() {
+  // A replica takes one request at a time, so the bounded evaluations go first.
+  if (!examiner_.is_idle()) return;
+  const std::optional<Sitting::Outcome> outcome = sitting_->advance(fitness_to_share);
+  if (!outcome) return;
+  stage_ = Stage::over;
+  result_.eval = outcome->scores;
+  result_.eval_notes = outcome->notes;
+  result_.eval_skipped = outcome->omitted.total();
+  if (outcome->error.empty()) {
+    if (has_boxes(context_.charter.job)) {
+      result_.eval_boxes = {outcome->omitted.boxes_without_area,
+                            outcome->omitted.images_without_boxes};
+    }
+    if (result_.export_step == result_.steps) {
+      journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
+                               outcome->illustrations);
+    } else {
+      journal_.note_evaluation(result_.export_step, outcome->examples, outcome->scores);
+    }
+  } else {
+    journal_.warn(
+        fmt::format("the model is exported, but could not be evaluated: {}; `holdfast "
+                    "evaluate` can try again",
+                    outcome->error));
+  }
+}
+
+std::string Finale::activity() const {
+  switch (stage_) {
+    case Stage::training:
+      return cut_ ? "writing the last checkpoint" : "";
+    case Stage::saving:
+      return "writing the last checkpoint";
+    case Stage::pulling:
+      return fmt::format("waiting for the final weights from the {}",
+                         context_.charter.is_allreduce() ? "workers" : "servers");
+    case Stage::writing:
+      return writing(context_.store.locate(kWeightsFile), rows_read_);
+    case Stage::choosing:
+    case Stage::evaluating:
+    case Stage::over:
+      break;
+  }
+  if (examiner_.is_idle())
+    return stage_ == Stage::evaluating ? sitting_->activity() : "writing the last checkpoint";
+  const std::string activity = examiner_.activity();
+  return activity.empty() ? writing(context_.store.locate(kBestFolder), examiner_.rows_read())
+                          : activity;
+}
+
+bool Finale::received(LinkId link, Message message, Payload payload) {
+  return shards_ && shards_->received(link, message, std::move(payload));
+}
+
+bool Finale::closed(LinkId link, std::string_view why) {
+  return shards_ && shards_->closed(link, why);
+}
+
+}  // namespace holdfast

@@ -1,0 +1,98 @@
+#include "master/result_writer.h"
+
+#include <memory>
+
+#include "checkpoint/manifest.h"
+#include "core/job/features.h"
+#include "core/storage/file_names.h"
+
+namespace holdfast {
+namespace {
+
+constexpr Duration kTimeToFlush = std::chrono::seconds(10);
+constexpr Duration kTimeToHangUp = 5 * kHeartbeat;
+
+void take_saved_totals(const Context& context, Step checkpoint, Result& result) {
+  take_totals({.step = checkpoint}, context.charter.job, result);
+  if (checkpoint == 0) return;
+  try {
+    take_totals(read_manifest(context.store, checkpoint).progress, context.charter.job, result);
+  } catch (const Error&) {
+    result.resumable = false;
+  }
+}
+
+void write_last_words(const Context& context, const std::string& record, const std::string& events,
+                      const Status& status) {
+  try {
+    context.store.write_text(kRecordFile, record, Durability::synced);
+    context.store.append(kEventsFile, events);
+    context.store.write_text(kStatusFile, to_json(status), Durability::cached);
+    context.store.flush(kTimeToFlush);
+  } catch (const Error& error) {
+    context.log(error.what());
+  }
+}
+
+}  // namespace
+
+Ending::Ending(Context& context, Journal& journal, Membership& membership, std::string record,
+               Result result, Status status, Step checkpoint)
+    : context_(context), membership_(membership), result_(std::move(result)) {
+  EventFields fields{{"step", result_.exit_status == kFinished ? result_.steps : checkpoint}};
+  if (!result_.error.empty()) fields.emplace_back("error", result_.error);
+  journal.note(result_.status(), fields);
+  context.runtime.run(
+      Background::small_io,
+      [this, checkpoint, &audience = journal.audience(), record = std::move(record),
+       status = std::move(status), events = journal.take_unwritten()] {
+        if (result_.exit_status != kFinished) take_saved_totals(context_, checkpoint, result_);
+        write_last_words(context_, record, events, status);
+        write_result(context_.store, result_);
+        audience.on_end(ended_status(status, result_));
+      },
+      [this, &journal](const std::exception_ptr& error) {
+        if (error && result_.exit_status == kFinished) {
+          result_ = {.exit_status = kFailed, .error = message_of(error)};
+        } else if (error) {
+          journal.warn(message_of(error));
+        }
+        context_.log(result_.summary());
+        written_at_ = context_.now();
+        advance();
+      });
+}
+
+void Ending::advance() {
+  if (!written_at_) return;
+  const auto tell = [&](const Member& member) {
+    if (member.link != LinkId::none && told_.insert(member.link).second) {
+      context_.send(member.link, end_for(member.identity));
+    }
+  };
+  for (const auto& [incarnation, supervisor] : membership_.supervisors()) tell(supervisor);
+  for (const auto& [name, replica] : membership_.replicas()) tell(replica);
+  // Its own supervisor waits for it, and so is the last to hang up.
+  if (membership_.links().size() <= 1 || context_.now() - *written_at_ > kTimeToHangUp) {
+    context_.runtime.exit(kFinished);
+  }
+}
+
+End Ending::end_for(const Identity& identity) const {
+  return end_of_job(result_, identity.incarnation == context_.charter.hello.identity.supervisor);
+}
+
+void take_totals(const Progress& progress, const Job& job, Result& result) {
+  result.steps = progress.step;
+  result.epochs = progress.epoch;
+  result.examples = progress.examples;
+  result.skipped = progress.skipped;
+  if (has_boxes(job)) result.boxes = {progress.boxes_without_area, progress.images_without_boxes};
+}
+
+End end_of_job(const Result& result, bool is_chief) {
+  const bool is_passed_on = is_chief || result.status() == "stopped";
+  return {.exit_status = is_passed_on ? result.exit_status : kFinished, .line = result.summary()};
+}
+
+}  // namespace holdfast

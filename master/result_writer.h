@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "fault/membership.h"
+#include "report/event_log.h"
+#include "report/result.h"
+#include "report/status.h"
+
+namespace holdfast {
+
+/// A master's last act: it writes result.json, then tells everyone, and exits. A process that
+/// misses its word reads the file.
+class Ending {
+ public:
+  /// Starts to write. An unfinished job's result gets the totals of `checkpoint`.
+  Ending(Context& context, Journal& journal, Membership& membership, std::string record,
+         Result result, Status status, Step checkpoint);
+
+  /// Tells those who have called since, and exits when all have hung up or have had their time.
+  void advance();
+
+ private:
+  End end_for(const Identity& identity) const;
+
+  Context& context_;
+  Membership& membership_;
+  Result result_;
+  std::optional<Instant> written_at_;
+  std::set<LinkId> told_;
+};
+
+/// What a supervisor does when the job has ended so. Only the master's own passes a failure on:
+/// platforms fail a job on any replica's status, and the cause should be found in one place.
+End end_of_job(const Result& result, bool is_chief);
+
+/// Sets all that `result` counts of the training.
+void take_totals(const Progress& progress, const Job& job, Result& result);
+
+}  // namespace holdfast

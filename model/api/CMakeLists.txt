@@ -1,0 +1,3 @@
+holdfast_library(
+  # A user's program takes the place of this whole object.
+  ALONE no_classes.cc)

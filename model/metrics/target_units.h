@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "core/job/job.h"
+
+namespace holdfast {
+
+/// Undoes the scaling of a number feature.
+class TargetUnits {
+ public:
+  /// Nothing unless it is a number that is scaled.
+  static std::optional<TargetUnits> of(const FeatureSpec& feature);
+
+  /// `place` counts the values of an example, or of whole examples that lie end to end.
+  double restore(double value, std::size_t place) const;
+
+ private:
+  double divide_by_ = 1;
+  Transform transform_ = Transform::none;
+  std::vector<double> offsets_;
+  std::vector<double> scales_;
+};
+
+}  // namespace holdfast

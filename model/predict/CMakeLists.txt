@@ -1,0 +1,1 @@
+holdfast_library()

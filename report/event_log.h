@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/protocol/actor.h"
+#include "report/console.h"
+#include "report/event.h"
+#include "report/job_observer.h"
+#include "report/result.h"
+
+namespace holdfast {
+
+/// Tells what happens: to the person watching, to the master's log, to events.jsonl, and to the
+/// audience.
+class Journal {
+ public:
+  /// `console` must outlive it. `clock` gives seconds since 1970.
+  Journal(Context& context, Console& console, std::function<double()> clock,
+          std::shared_ptr<Audience> audience)
+      : context_(context),
+        console_(console),
+        clock_(std::move(clock)),
+        audience_(std::move(audience)) {}
+
+  void say(std::string_view line);
+  void warn(const std::string& line);
+  /// Events that a full disk cannot take are dropped: the job matters more than its history.
+  void note(std::string_view event, const EventFields& fields);
+  /// An event about one replica.
+  void note(std::string_view event, ReplicaName name, EventFields fields);
+  /// The event alone, for a step that the curves have passed.
+  void note_evaluation(Step step, std::uint64_t examples, const Scores& scores);
+  void note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
+                       std::span<const Illustration> illustrations);
+
+  /// Starts to write the events noted so far, unless a write is under way.
+  void flush();
+  /// The lines not yet handed to the disk, for a caller who will write them itself.
+  std::string take_unwritten() { return std::exchange(unwritten_, {}); }
+
+  Console& console() { return console_; }
+  Audience& audience() { return *audience_; }
+  double unix_time() const { return clock_(); }
+
+ private:
+  Context& context_;
+  Console& console_;
+  std::function<double()> clock_;
+  std::shared_ptr<Audience> audience_;
+  std::string unwritten_;
+  bool is_writing_ = false;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,1 @@
+holdfast_test(checkpoint SOURCES checkpoint_test.cc rows_test.cc LIBRARIES holdfast_checkpoint)

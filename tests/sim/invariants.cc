@@ -1,0 +1,227 @@
+#include "tests/sim/invariants.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "checkpoint/catalogue.h"
+#include "checkpoint/row_chain.h"
+#include "checkpoint/shard_file.h"
+#include "core/storage/file_names.h"
+#include "fault/group.h"
+#include "model/export.h"
+#include "report/result.h"
+#include "worker/evaluator.h"
+
+namespace holdfast::sim {
+namespace {
+
+void require(bool holds, std::string_view promise) {
+  if (!holds) throw Broken(std::string(promise));
+}
+
+template <class T>
+bool has_same_bytes(std::span<const T> a, std::span<const T> b) {
+  return std::ranges::equal(std::as_bytes(a), std::as_bytes(b));
+}
+
+bool has_same_primaries(const Placement& a, const Placement& b) {
+  return a.timeline == b.timeline && a.origin == b.origin && is_same_view(a.group, b.group) &&
+         std::ranges::equal(a.shards, b.shards, {}, &ShardPlacement::primary,
+                            &ShardPlacement::primary);
+}
+
+}  // namespace
+
+Promises::Promises(const Stage& stage) : stage_(stage) {
+  if (stage.scenario.toy.job.train.mode == Mode::sync)
+    versions_ = stage.scenario.toy.calm_versions();
+  stage.disk.after_change = [this](std::string_view name) {
+    if (!name.ends_with(kManifestName)) return;
+    Step step = 0;
+    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
+    check_checkpoint(step);
+  };
+}
+
+void Promises::on_message(LinkId link, Message message) {
+  const auto* plan = as<Plan>(message);
+  if (plan != nullptr && !plan->placement.is_empty()) {
+    const Placement& first =
+        views_.try_emplace(plan->placement.view, plan->placement).first->second;
+    require(has_same_primaries(first, plan->placement), "one view was given two meanings");
+    require(stage_.scenario.weather != Weather::showers || plan->placement.timeline == Timeline{1},
+            "a loss that should cost no work caused a rollback");
+  }
+  // Network numbers the accepted end of a link right after the dialled one.
+  if (const auto* push = as<Push>(message); push != nullptr && push->shard == kLeadShard) {
+    pushed_from_[{successor(link), push->serial}] = push->version;
+  }
+  const std::optional<Step> bound = stage_.scenario.toy.job.train.max_staleness;
+  if (const auto* verdict = as<Verdict>(message);
+      verdict != nullptr && verdict->ordered_as && bound) {
+    require(*verdict->ordered_as - 1 - pushed_from_.at({link, verdict->serial}) <= *bound,
+            "an update was staler than train.max_staleness");
+  }
+}
+
+void Promises::check_checkpoint(Step step) const {
+  const Toy& toy = stage_.scenario.toy;
+  try {
+    const Manifest manifest = read_manifest(stage_.disk, step);
+    check_weights(
+        SavedWeights::of_checkpoint(stage_.disk, manifest, toy.layout, toy.row_bounds.held),
+        manifest.progress);
+    require(manifest.rows.size() <= toy.job.checkpoint.max_chain, "a chain is too long");
+    for (std::size_t table = 0; !versions_.empty() && table < toy.layout.tables.size(); ++table) {
+      const RowRun& calm = versions_[step].tables[table];
+      RowChain(stage_.disk, manifest, toy.layout.tables[table])
+          .scan_state({}, [&](const RowRun& run) {
+            require(has_same_bytes<RowHead>(run.heads, calm.heads) &&
+                        has_same_bytes<float>(run.values, calm.values),
+                    fmt::format("the tables of step {} are not those of a calm run", step));
+          });
+    }
+  } catch (const DamagedCheckpoint& damage) {
+    require(stage_.disk.has_been_damaged(),
+            fmt::format("a checkpoint is published although {}", damage.what()));
+  }
+}
+
+void Promises::check_weights(SavedWeights weights, const Progress& progress) const {
+  const Toy& toy = stage_.scenario.toy;
+  if (versions_.empty()) {
+    const std::string miscount =
+        toy.miscount(weights.dense(), progress) + toy.miscount_rows(weights);
+    return require(miscount.empty(), miscount);
+  }
+  const std::string differs =
+      fmt::format("the weights of step {} are not those of a calm run", progress.step);
+  require(progress.step < versions_.size(), differs);
+  SavedWeights calm = toy.as_saved(versions_[progress.step]);
+  require(has_same_bytes(weights.dense(), calm.dense()), differs);
+  const Batch batch = toy.all_ids();
+  weights.prepare({&batch, 1});
+  require(std::ranges::equal(weights.look_up(batch), calm.look_up(batch), has_same_bytes<float>,
+                             &Lookup::rows, &Lookup::rows),
+          differs);
+}
+
+SavedWeights Promises::exported(std::string_view folder) const {
+  const Toy& toy = stage_.scenario.toy;
+  return SavedWeights::of_export(stage_.disk, folder, toy.layout, toy.row_bounds.held);
+}
+
+void Promises::check_end(const End& end) const {
+  const Weather weather = stage_.scenario.weather;
+  if (weather == Weather::deadly_slice || weather == Weather::infinite_loss) {
+    const char* cause =
+        weather == Weather::deadly_slice ? "killed by signal 11" : "loss is not finite";
+    require(end.exit_status == kFailed && end.line.find(cause) != std::string::npos,
+            "the job should have failed with its first cause, and says: " + end.line);
+    return require(!stage_.disk.size(kWeightsFile), "a failed job left an export");
+  }
+  require(end.exit_status == kFinished, "the job should have finished, and says: " + end.line);
+  check_finished();
+}
+
+double Promises::loss_of(SavedWeights weights) const {
+  const Toy& toy = stage_.scenario.toy;
+  std::atomic<std::uint64_t> examples = 0;
+  const Evaluate request{.max_examples = toy.job.eval.max_examples};
+  return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
+      .findings.scores.at(0)
+      .value;
+}
+
+double Promises::calm_loss(Step step) const {
+  return loss_of(stage_.scenario.toy.as_saved(versions_[step]));
+}
+
+bool Promises::is_evaluated(Step step) const {
+  const EvalSpec& eval = stage_.scenario.toy.job.eval;
+  if (eval.every_steps) return step % *eval.every_steps == 0;
+  const std::uint64_t epochs = versions_[step].epochs;
+  return eval.every_epochs && epochs > versions_[step - 1].epochs &&
+         epochs % *eval.every_epochs == 0;
+}
+
+Step Promises::last_step() const {
+  const std::optional<std::uint32_t> patience = stage_.scenario.toy.job.eval.patience;
+  const Step length = versions_.size() - 1;
+  Step best = 0;
+  std::uint32_t strikes = 0;
+  for (Step step = 1; patience && step < length; ++step) {
+    if (!is_evaluated(step)) continue;
+    if (strikes == *patience) return step;
+    const bool is_best = best == 0 || calm_loss(step) < calm_loss(best);
+    strikes = is_best ? 0 : strikes + 1;
+    if (is_best) best = step;
+  }
+  return length;
+}
+
+void Promises::check_best(const Result& result) const {
+  const Toy& toy = stage_.scenario.toy;
+  const bool stops_early = toy.job.eval.patience.has_value();
+  require(result.export_step == (stops_early && result.best ? result.best->step : result.steps),
+          "the export is not of the step that it should be");
+  if (stage_.disk.has_been_damaged() || (stage_.disk.has_been_full() && !stops_early)) return;
+  require(result.best.has_value() == evaluates_periodically(toy.job), "there is no best model");
+  if (!result.best) return;
+  const double loss = result.best->eval.at(0).second;
+  require(loss_of(exported(kBestFolder)) == loss, "best/ is not the model that was scored");
+  if (versions_.empty()) return;
+  check_weights(exported(kBestFolder), {.step = result.best->step});
+  const bool skips_none = stops_early || toy.job.eval.every_epochs;
+  for (Step step = result.steps; skips_none && step > 0; --step) {
+    if (step != result.steps && !is_evaluated(step)) continue;
+    require(loss <= calm_loss(step), "an evaluation was skipped, or a better model lost");
+  }
+}
+
+void Promises::check_finished() const {
+  const Toy& toy = stage_.scenario.toy;
+  const std::optional<Result> result = read_result(stage_.disk);
+  require(result && result->exit_status == kFinished, "result.json does not say that it finished");
+  if (result->ended_by == EndedBy::max_seconds) {
+    require(toy.job.train.max_seconds.has_value(), "the job ran out of time that had no limit");
+  } else if (!versions_.empty()) {
+    require(result->steps == last_step(), "the job did not end at the step that a calm one does");
+  } else if (result->ended_by == EndedBy::early_stopping) {
+    const EvalSpec& eval = toy.job.eval;
+    require(eval.every_steps ? result->steps % *eval.every_steps == 0
+                             : result->examples == toy.examples * result->epochs &&
+                                   result->epochs % eval.every_epochs.value() == 0,
+            "it stopped between evaluations");
+  } else {
+    require(is_finished(result->steps, result->epochs, toy.job.train), "the job ended too soon");
+    require(result->steps <= toy.job.train.max_steps.value_or(result->steps),
+            "it passed max_steps");
+    require(toy.job.train.max_steps || result->examples == toy.examples * *toy.job.train.epochs,
+            "examples were not counted once an epoch");
+  }
+  require(stage_.scenario.weather != Weather::calm || result->recoveries.empty(),
+          "a healthy replica was blamed");
+  check_best(*result);
+  // Pruning has broken no chain.
+  for (const Step step : list_checkpoints(stage_.disk)) check_checkpoint(step);
+  const bool had_no_time =
+      stage_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
+      std::string::npos;
+  require(had_no_time || result->eval.empty() == toy.job.data.eval.empty(),
+          "the evaluation is missing");
+  if (toy.job.eval.patience && result->best) {
+    require(stage_.disk.read_text(kWeightsFile) ==
+                stage_.disk.read_text(export_file(kBestFolder, kWeightsName)),
+            "the export is not the best model");
+  }
+  // An async job's weights are told by its totals, which are those of the last step.
+  if (versions_.empty() && result->export_step != result->steps) return;
+  check_weights(
+      exported(kExportFolder),
+      {.step = result->export_step, .epoch = result->epochs, .examples = result->examples});
+}
+
+}  // namespace holdfast::sim

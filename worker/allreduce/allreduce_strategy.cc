@@ -1,0 +1,315 @@
+#include "worker/allreduce/allreduce_strategy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "checkpoint/manifest.h"
+#include "collectives/gpu_exchange.h"
+#include "worker/allreduce/group_trainer.h"
+
+namespace holdfast {
+namespace {
+
+/// A group that formed before the relays had answered would at once form again.
+constexpr Duration kTimeForRelay = std::chrono::seconds(1);
+
+Duration patience_of(const Charter& charter) {
+  return from_seconds(charter.job.cluster.wait_seconds);
+}
+
+std::unique_ptr<Exchange> make_exchange(Context& context, const std::optional<Address>& relay,
+                                        const std::optional<SeatGpu>& gpu,
+                                        std::function<void()> on_change) {
+  HostExchange::Options host{
+      .relay = relay, .timeout = context.charter.timeout(), .log = context.log};
+  if (!gpu) return std::make_unique<HostExchange>(context.runtime, std::move(host));
+  return std::make_unique<GpuExchange>(context.runtime,
+                                       GpuExchange::Options{.host = std::move(host),
+                                                            .memory = context.charter.memory,
+                                                            .math = gpu->math,
+                                                            .ordinal = gpu->ordinal,
+                                                            .uuid = gpu->uuid,
+                                                            .on_change = std::move(on_change)});
+}
+
+Roster roster_of(const Placement& placement, const Charter& charter) {
+  const WorkerGroup& group = placement.group;
+  Roster roster{.id = static_cast<ExchangeId>(placement.view)};
+  const std::optional<std::size_t> rank = group.rank_of(charter.self());
+  if (!rank) return roster;
+  for (const GroupMember& member : group.members) {
+    const auto& [index, incarnation, address] = member.holder;
+    roster.members.push_back({index, incarnation, address});
+  }
+  roster.self = *rank;
+  roster.uses_nccl = group.uses_nccl;
+  if (group.is_relayed) {
+    const bool is_asked_for = charter.job.cluster.transport == Transport::mpi;
+    roster.mpi = is_asked_for ? Roster::Mpi::everybody : Roster::Mpi::other_hosts;
+  }
+  return roster;
+}
+
+}  // namespace
+
+GroupSeat::Maker AllReduceSeat::maker(Context& context, const std::optional<Address>& relay,
+                                      const std::optional<SeatGpu>& gpu) {
+  if (!context.charter.is_allreduce()) return {};
+  return [&context, relay, gpu](std::function<void()> on_change) {
+    return std::make_unique<AllReduceSeat>(context, relay, gpu, std::move(on_change));
+  };
+}
+
+AllReduceSeat::AllReduceSeat(Context& context, const std::optional<Address>& relay,
+                             const std::optional<SeatGpu>& gpu, std::function<void()> on_change)
+    : context_(context),
+      born_(context.now()),
+      has_relay_(relay.has_value()),
+      exchange_(make_exchange(context, relay, gpu, on_change)),
+      reduction_(
+          context.runtime, *exchange_, context.charter.blocks,
+          GradientCoding(context.charter.job.cluster.compression, gpu ? gpu->math : host_math()),
+          AllReduce::Receivers::all, patience_of(context.charter)),
+      copy_(context, plan_, gpu ? gpu->math : host_math(), std::move(on_change)) {}
+
+bool AllReduceSeat::is_ready() const {
+  GroupReport report;
+  exchange_->describe(report);
+  return copy_.has_buffers() &&
+         (report.has_relay || !has_relay_ || context_.now() - born_ > kTimeForRelay);
+}
+
+void AllReduceSeat::adopt(const Plan& plan) {
+  const View before = std::exchange(plan_, plan).placement.view;
+  const Placement& placement = plan_.placement;
+  if (placement.view != before || placement.is_empty()) {
+    const std::optional<std::size_t> rank = placement.group.rank_of(context_.charter.self());
+    const bool has_state = rank && placement.group.members[*rank].has_state;
+    // A worker that was left out may have gone on reading memory that the others had used again.
+    if (!has_state || placement.timeline != timeline_) {
+      copy_.forget(has_state ? std::optional(placement.origin) : std::nullopt);
+      last_gradient_.clear();
+      own_subtrees_ = {};
+    }
+    timeline_ = rank ? placement.timeline : Timeline::none;
+    reduction_.close();
+    exchange_->join(roster_of(placement, context_.charter));
+    stage_ = rank ? Stage::loading : Stage::idle;
+    pieces_copied_ = pieces_fed_ = 0;
+    is_whole_ = is_empty_handed_ = false;
+  }
+  if (copy_.primary() != nullptr) copy_.primary()->adopt(plan_);
+}
+
+void AllReduceSeat::order_save(const SaveOrder& order) {
+  order_ = order;
+  if (!is_whole_ || copy_.primary() == nullptr) return;
+  copy_.primary()->order_save(is_leader() ? order_ : SaveOrder{});
+}
+
+std::unique_ptr<Trainer> AllReduceSeat::make_trainer(const Trainer::Parts& parts) {
+  return make_group_trainer(parts, *this);
+}
+
+void AllReduceSeat::received(LinkId link, Message message, Payload payload) {
+  // The master's, for the export. It asks only for a version that it has been told of.
+  if (const auto* pull = as<Pull>(message); pull != nullptr && is_whole_ && copy_.is_complete()) {
+    copy_.lend(link, *pull);
+  }
+  exchange_->received(link, message, std::move(payload));
+}
+
+void AllReduceSeat::advance() {
+  while (move_on()) {
+  }
+}
+
+bool AllReduceSeat::move_on() {
+  if (stage_ == Stage::idle) return false;
+  const RoundState state = exchange_->poll();
+  if (state == RoundState::failed) {
+    context_.log("its exchange with the group has failed: " + exchange_->failure().why);
+    stage_ = Stage::idle;
+    has_news_ = true;
+  }
+  if (state != RoundState::over) return false;
+
+  switch (stage_) {
+    case Stage::idle:
+      return false;
+    case Stage::loading:
+      if (copy_.is_loading()) return false;
+      offer();
+      break;
+    case Stage::offering:
+      compare_offers();
+      break;
+    case Stage::replaying:
+      if (!needs(Need::last_gradient) || update(exchange_->from(source_), 0)) copy_or_confirm();
+      break;
+    case Stage::copying:
+      if (needs(Need::state_at_once)) copy_.take_piece(pieces_copied_, exchange_->from(source_));
+      ++pieces_copied_;
+      copy_or_confirm();
+      break;
+    case Stage::confirming:
+      begin_step();
+      break;
+    case Stage::feeding:
+      if (needs(Need::state_step_by_step)) {
+        copy_.take_piece(pieces_fed_, exchange_->from(source_));
+        has_news_ |= copy_.is_complete();
+      }
+      ++pieces_fed_;
+      stage_ = Stage::stepping;
+      break;
+    case Stage::stepping:
+      if (!reduction_.is_open() || !reduction_.advance()) return false;
+      finish_step();
+      break;
+  }
+  return true;
+}
+
+void AllReduceSeat::begin(Stage stage, Round round) {
+  exchange_->begin(std::move(round), context_.now() + patience_of(context_.charter));
+  stage_ = stage;
+}
+
+bool AllReduceSeat::is_needed(Need need) const { return std::ranges::count(needs_, need) > 0; }
+
+void AllReduceSeat::serve(Stage stage, Need need,
+                          const std::function<std::vector<ExchangeBlock>()>& make) {
+  Round round(exchange_->members());
+  const std::vector<ExchangeBlock> blocks =
+      source_ == exchange_->rank() ? make() : std::vector<ExchangeBlock>();
+  for (std::size_t member = 0; member < round.size(); ++member) {
+    if (needs_[member] == need) round[member] = blocks;
+  }
+  begin(stage, std::move(round));
+}
+
+void AllReduceSeat::offer() {
+  ExchangeBlock offer;
+  if (copy_.is_complete()) offer.label.progress = copy_.primary()->versions().newest().progress;
+  begin(Stage::offering, Round(exchange_->members(), {offer}));
+  has_news_ |= !copy_.damage().empty();
+}
+
+void AllReduceSeat::compare_offers() {
+  std::vector<std::optional<Step>> offers;
+  for (std::size_t member = 0; member < exchange_->members(); ++member) {
+    const std::optional<Progress>& progress = exchange_->from(member).front().label.progress;
+    offers.push_back(progress ? std::optional(progress->step) : std::nullopt);
+  }
+  const auto best = std::ranges::max_element(offers);
+  if (!*best) {
+    // Whoever was to load the origin has found it damaged, and the master will choose another.
+    stage_ = Stage::idle;
+    is_empty_handed_ = has_news_ = true;
+    return;
+  }
+  source_ = static_cast<std::size_t>(best - offers.begin());
+  needs_.clear();
+  for (const GroupMember& member : plan_.placement.group.members) {
+    const std::optional<Step> step = offers[needs_.size()];
+    if (step) {
+      expect(*step + 1 >= **best, "members are one step apart at most");
+      needs_.push_back(step == *best ? Need::nothing : Need::last_gradient);
+    } else {
+      needs_.push_back(member.is_catching_up ? Need::state_step_by_step : Need::state_at_once);
+    }
+  }
+  if (!is_needed(Need::last_gradient)) return copy_or_confirm();
+  serve(Stage::replaying, Need::last_gradient, [this] {
+    expect(!last_gradient_.empty(), "a member that is ahead has its last gradient");
+    return last_gradient_;
+  });
+}
+
+void AllReduceSeat::copy_or_confirm() {
+  if (!is_needed(Need::state_at_once) || pieces_copied_ == copy_.pieces()) {
+    return begin(Stage::confirming, Round(exchange_->members()));
+  }
+  serve(Stage::copying, Need::state_at_once, [this] { return copy_.copy_piece(pieces_copied_); });
+}
+
+void AllReduceSeat::begin_step() {
+  stage_ = Stage::stepping;
+  if (!std::exchange(is_whole_, true)) {
+    has_news_ = true;
+    context_.log(fmt::format("is rank {} of {}{}, over {}", exchange_->rank(), exchange_->members(),
+                             needs(Need::state_step_by_step) ? " and catches up" : "",
+                             plan_.placement.group.is_relayed ? "MPI" : "its own links"));
+    // The wait for a step is counted from here.
+    if (copy_.primary() != nullptr) copy_.primary()->adopt(plan_);
+    order_save(order_);
+  }
+  if (!is_needed(Need::state_step_by_step) || pieces_fed_ == copy_.pieces()) return;
+  serve(Stage::feeding, Need::state_step_by_step, [this] { return copy_.copy_piece(pieces_fed_); });
+}
+
+const Versions* AllReduceSeat::versions() {
+  const bool is_stepping = stage_ == Stage::stepping || stage_ == Stage::feeding;
+  return is_stepping && copy_.primary() != nullptr ? &copy_.primary()->versions() : nullptr;
+}
+
+bool AllReduceSeat::open_step(Step save_at) {
+  if (reduction_.is_open()) return false;
+  save_at_ = is_leader() ? save_at : 0;
+  const std::size_t lanes = versions()->newest().progress.cursors.size();
+  std::size_t own_lanes = 0;
+  plan_.lanes.for_each(lanes, [&](LaneId) { ++own_lanes; });
+  reduction_.open({.count = static_cast<std::uint32_t>(lanes)}, own_lanes, copy_.sum());
+  return true;
+}
+
+bool AllReduceSeat::update(std::span<const ExchangeBlock> terms, Step save_at) {
+  last_gradient_.clear();
+  if (has_peers()) last_gradient_.assign(terms.begin(), terms.end());
+  if (copy_.update(terms, save_at)) return true;
+  stage_ = Stage::idle;
+  return false;
+}
+
+void AllReduceSeat::finish_step() {
+  const bool is_made = update(reduction_.terms(), save_at_);
+  reduction_.close();
+  if (!is_made) return;
+  if (plan_.placement.shards.empty()) return begin_step();
+  // Servers keep two versions, so none may get two ahead of a member that could be the last.
+  begin(Stage::confirming, Round(exchange_->members()));
+}
+
+void AllReduceSeat::describe(GroupReport& report) const {
+  exchange_->describe(report);
+  report.is_whole = is_whole_;
+  report.has_caught_up = is_whole_ && needs(Need::state_step_by_step) && copy_.is_complete();
+}
+
+const ServerReport* AllReduceSeat::report_as_leader() {
+  if (!is_leader()) return nullptr;
+  report_.revision = plan_.revision;
+  report_.view = plan_.placement.view;
+  ShardReport& shard = report_.shards.front();
+  if (is_whole_) {
+    copy_.primary()->describe(shard);
+  } else {
+    shard = {.damage = copy_.damage()};
+    // Only the leader is heard, and it may be a newcomer that has not tried.
+    if (is_empty_handed_ && shard.damage.empty()) {
+      shard.damage = fmt::format("a worker could not load {}, and its log says why",
+                                 context_.store.locate(checkpoint_folder(plan_.placement.origin)));
+    }
+  }
+  shard.shard = plan_.placement.group_shard();
+  return &report_;
+}
+
+bool AllReduceSeat::take_news() {
+  const bool shard_has_news = is_whole_ && is_leader() && copy_.primary()->take_news();
+  return std::exchange(has_news_, false) || shard_has_news;
+}
+
+}  // namespace holdfast

@@ -1,0 +1,143 @@
+#include "worker/allreduce/dense_copy.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "checkpoint/manifest.h"
+#include "fault/group.h"
+
+namespace holdfast {
+
+struct DenseCopy::Loaded {
+  std::unique_ptr<ShardState> state;
+  std::shared_ptr<Buffer> sum;
+  std::string damage;
+};
+
+DenseCopy::DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorMath> math,
+                     std::function<void()> on_change)
+    : context_(context),
+      plan_(plan),
+      math_(std::move(math)),
+      on_change_(std::move(on_change)),
+      piece_rooms_(
+          [this](std::size_t count) { return math_->allocate(count, context_.charter.memory); }) {
+  load();
+}
+
+void DenseCopy::forget(std::optional<Step> origin) {
+  if (primary_) blank_ = primary_->resign();
+  primary_.reset();
+  is_complete_ = false;
+  damage_.clear();
+  origin_ = origin;
+  is_task_outdated_ = is_busy_;
+  if (origin_ && !is_busy_) load();
+}
+
+void DenseCopy::load() {
+  is_busy_ = true;
+  auto loaded = std::make_shared<Loaded>(Loaded{.state = std::move(blank_), .sum = sum_});
+  context_.runtime.run(
+      Background::bulk_io,
+      [&context = context_, math = math_, origin = origin_, loaded] {
+        const Charter& charter = context.charter;
+        if (!loaded->state) {
+          const GradientCoding coding(charter.job.cluster.compression);
+          loaded->state = make_dense_state(charter, math);
+          loaded->sum = math->allocate(coding.floats_for(charter.blocks.floats), charter.memory);
+        }
+        try {
+          if (origin) load_dense_state(charter, context.store, *origin, *loaded->state);
+        } catch (const DamagedCheckpoint& damage) {
+          loaded->damage = damage.what();
+        }
+      },
+      [this, loaded](const std::exception_ptr& error) {
+        if (error) std::rethrow_exception(error);
+        is_busy_ = false;
+        blank_ = std::move(loaded->state);
+        sum_ = std::move(loaded->sum);
+        if (std::exchange(is_task_outdated_, false)) {
+          forget(origin_);
+        } else if (!loaded->damage.empty()) {
+          damage_ = std::move(loaded->damage);
+          context_.log(damage_);
+        } else if (origin_) {
+          lead(std::move(blank_));
+          is_complete_ = true;
+        }
+        on_change_();
+      });
+}
+
+void DenseCopy::lead(std::unique_ptr<ShardState> state) {
+  context_.log(fmt::format("holds the dense parameters from step {}", state->step()));
+  primary_.emplace(context_, plan_.placement.group_shard(), std::move(state), alone_, on_change_);
+  primary_->adopt(plan_);
+}
+
+std::size_t DenseCopy::pieces() const { return pieces_of_state(context_.charter.blocks); }
+
+FloatRange DenseCopy::range_of(std::size_t piece) const {
+  return context_.charter.blocks.range_of(shard_at(piece), pieces());
+}
+
+std::vector<ExchangeBlock> DenseCopy::copy_piece(std::size_t piece) {
+  const Versions& versions = primary_.value().versions();
+  const FloatRange range = range_of(piece);
+  const auto runs = versions.state_in(range);
+  const std::shared_ptr<Buffer> room = piece_rooms_.take(runs.size() * range.count);
+  std::vector<ExchangeBlock> blocks;
+  for (const std::span<const float> run : runs) {
+    const std::size_t offset = blocks.size() * range.count;
+    math_->copy(run, room->values().subspan(offset, range.count));
+    blocks.push_back({.values = {room, offset, range.count}});
+  }
+  blocks.front().label.progress = versions.newest().progress;
+  if (versions.previous() != nullptr) blocks.back().label.progress = versions.previous()->progress;
+  return blocks;
+}
+
+void DenseCopy::take_piece(std::size_t piece, std::span<const ExchangeBlock> blocks) {
+  const Progress& progress = blocks.front().label.progress.value();
+  if (piece == 0) {
+    forget(std::nullopt);
+    const std::optional<Progress>& previous = blocks.back().label.progress;
+    blank_->versions.reset_unwritten(progress,
+                                     blocks.size() > 1 && previous ? &*previous : nullptr);
+    lead(std::move(blank_));
+  }
+  expect(primary_.value().published() == progress.step, "a piece is of its taker's version");
+  std::vector<std::span<const float>> runs;
+  runs.reserve(blocks.size());
+  for (const ExchangeBlock& block : blocks) runs.push_back(block.values.values());
+  primary_->write_state(range_of(piece), runs);
+  is_complete_ = piece + 1 == pieces();
+}
+
+bool DenseCopy::update(std::span<const ExchangeBlock> terms, Step save_at) {
+  Primary& primary = primary_.value();
+  push_.view = plan_.placement.view;
+  push_.revision = plan_.revision;
+  push_.version = primary.published();
+  push_.save_at = save_at;
+  for (const auto& [label, sum] : terms) {
+    push_.slices = label.slices;
+    primary.push(LinkId::none, push_, Pieces(sum), {});
+  }
+  return primary.published() > push_.version;
+}
+
+void DenseCopy::lend(LinkId link, const Pull& pull) {
+  Primary& primary = primary_.value();
+  if (!primary.answer(link, pull)) return;
+  const Versions& versions = primary.versions();
+  for (const Version* version : {&versions.newest(), versions.previous()}) {
+    if (version == nullptr || version->progress.step != pull.version) continue;
+    lent_.insert(version->weights.buffer);
+  }
+}
+
+}  // namespace holdfast

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/allreduce/allreduce_strategy.h"
+
+namespace holdfast {
+
+/// Computes from the seat's weights, and offers it the dense gradients. Rows are pulled from
+/// servers and pushed to them as in any sync job. `seat` must outlive it.
+std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts, AllReduceSeat& seat);
+
+}  // namespace holdfast

@@ -1,0 +1,69 @@
+#include "worker/mapped_weights.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/base/error.h"
+
+namespace holdfast {
+namespace {
+
+bool can_map(std::span<const Payload> shards) {
+  const std::size_t page_floats = static_cast<std::size_t>(::getpagesize()) / sizeof(float);
+  std::size_t start = 0;
+  for (const Payload& shard : shards) {
+    if (shard.empty()) continue;
+    if (!shard.buffer->file() || shard.offset != 0 || start % page_floats != 0) return false;
+    start += shard.count;
+  }
+  return true;
+}
+
+// Compares without locking, which would disturb the count that a BufferPool reads.
+bool is_same(const std::weak_ptr<const Buffer>& a, const std::shared_ptr<const Buffer>& b) {
+  return !a.owner_before(b) && !b.owner_before(a);
+}
+
+}  // namespace
+
+WeightsWindow::~WeightsWindow() {
+  if (window_ != nullptr) ::munmap(window_, floats_ * sizeof(float));
+}
+
+std::span<const float> WeightsWindow::show(std::span<const Payload> shards) {
+  for (const Payload& shard : shards) {
+    if (shard.count == floats_) return shard.values();
+  }
+  if (can_map(shards)) return map(shards);
+  copy_.clear();
+  for (const Payload& shard : shards) {
+    copy_.insert(copy_.end(), shard.values().begin(), shard.values().end());
+  }
+  return copy_;
+}
+
+std::span<const float> WeightsWindow::map(std::span<const Payload> shards) {
+  if (window_ == nullptr) {
+    void* start = ::mmap(nullptr, floats_ * sizeof(float), PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) throw Error(with_errno("cannot reserve addresses for the weights"));
+    window_ = static_cast<float*>(start);
+  }
+  if (panes_.size() != shards.size()) panes_.assign(shards.size(), {});
+  float* place = window_;
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    const Payload& shard = shards[index];
+    if (!shard.empty() && !is_same(panes_[index], shard.buffer)) {
+      if (::mmap(place, shard.count * sizeof(float), PROT_READ,
+                 MAP_SHARED | MAP_FIXED | MAP_POPULATE, shard.buffer->file().get(),
+                 0) == MAP_FAILED) {
+        throw Error(with_errno("cannot map a server's weights"));
+      }
+      panes_[index] = shard.buffer;
+    }
+    place += shard.count;
+  }
+  return {window_, floats_};
+}
+
+}  // namespace holdfast

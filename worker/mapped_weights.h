@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/base/buffer.h"
+
+namespace holdfast {
+
+/// Shows several shards as one flat vector without copying them, by mapping their shared memory
+/// side by side. Showing the same buffers again costs nothing. For one thread at a time.
+class WeightsWindow {
+ public:
+  explicit WeightsWindow(std::size_t floats) : floats_(floats) {}
+  WeightsWindow(const WeightsWindow&) = delete;
+  WeightsWindow& operator=(const WeightsWindow&) = delete;
+  ~WeightsWindow();
+
+  /// `shards`, end to end, until the next call. They are copied if one is not shared memory or does
+  /// not start on a page. Throws Error.
+  std::span<const float> show(std::span<const Payload> shards);
+
+ private:
+  std::span<const float> map(std::span<const Payload> shards);
+
+  std::size_t floats_;
+  float* window_ = nullptr;
+  /// By shard: what is mapped there.
+  std::vector<std::weak_ptr<const Buffer>> panes_;
+  std::vector<float> copy_;
+};
+
+}  // namespace holdfast
