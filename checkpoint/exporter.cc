@@ -70,28 +70,28 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
 
 }  // namespace
 
-void export_weights(Store& store, std::string_view folder, const Charter& charter,
+void export_weights(Store& store, std::string_view folder, const ProcessConfig& config,
                     std::span<const std::span<const float>> shards) {
-  const std::string header = safetensors_header(charter.layout);
-  const std::vector<float> frozen = read_frozen(store, charter.layout);
+  const std::string header = safetensors_header(config.layout);
+  const std::vector<float> frozen = read_frozen(store, config.layout);
   std::vector<std::span<const float>> all(shards.begin(), shards.end());
   all.emplace_back(frozen);
-  std::vector<Bytes> parts = dense_parts(charter.layout, all);
+  std::vector<Bytes> parts = dense_parts(config.layout, all);
   parts.insert(parts.begin(), std::as_bytes(std::span(header)));
   remove_onnx(store, folder);
   store.write(export_file(folder, kWeightsName), parts, Durability::synced);
-  write_model_json(store, folder, charter.job);
+  write_model_json(store, folder, config.job);
 }
 
-Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter, Step step,
-                           std::atomic<std::uint64_t>& rows_read) {
+Progress export_checkpoint(Store& store, std::string_view folder, const ProcessConfig& config,
+                           Step step, std::atomic<std::uint64_t>& rows_read) {
   const Manifest manifest = read_manifest(store, step);
-  if (charter.layout.tables.empty()) {
+  if (config.layout.tables.empty()) {
     const std::vector<float> weights = read_weights(store, manifest);
-    export_weights(store, folder, charter, std::array{std::span(weights)});
+    export_weights(store, folder, config, std::array{std::span(weights)});
   } else {
-    export_with_tables(store, folder, charter.layout, manifest, rows_read);
-    write_model_json(store, folder, charter.job);
+    export_with_tables(store, folder, config.layout, manifest, rows_read);
+    write_model_json(store, folder, config.job);
   }
   return manifest.progress;
 }

@@ -13,13 +13,13 @@
 namespace holdfast {
 
 /// `shards` are the flat weights, end to end, of a model without tables. No tensor is copied.
-void export_weights(Store& store, std::string_view folder, const Charter& charter,
+void export_weights(Store& store, std::string_view folder, const ProcessConfig& config,
                     std::span<const std::span<const float>> shards);
 
 /// Returns how far training had come at that checkpoint. Tables stream through in bounded memory,
 /// and `rows_read` counts up for another thread to show. Damage is thrown as DamagedCheckpoint.
-Progress export_checkpoint(Store& store, std::string_view folder, const Charter& charter, Step step,
-                           std::atomic<std::uint64_t>& rows_read);
+Progress export_checkpoint(Store& store, std::string_view folder, const ProcessConfig& config,
+                           Step step, std::atomic<std::uint64_t>& rows_read);
 
 /// Makes best/ the export.
 void export_best(Store& store, const Job& job);

@@ -107,7 +107,7 @@ void write_manifest(Store& store, const Manifest& manifest) {
   json["progress"] = manifest.progress;
   json["shards"] = manifest.shards;
   if (!manifest.rows.empty()) json["rows"] = manifest.rows;
-  if (!manifest.grading.empty()) json["grading"] = manifest.grading;
+  if (!manifest.eval_history.empty()) json["grading"] = manifest.eval_history;
   json["checksum"] = checksum_of(json);
   store.write_text(checkpoint_file(manifest.progress.step, kManifestName), dump(json),
                    Durability::synced);
@@ -130,7 +130,7 @@ Manifest read_manifest(const Store& store, Step step) {
                       .progress = json.at("progress"),
                       .shards = json.at("shards"),
                       .rows = json.value("rows", std::vector<RowLayer>()),
-                      .grading = json.value("grading", std::string())};
+                      .eval_history = json.value("grading", std::string())};
     if (manifest.progress.step != step) throw damaged("belongs to another step");
     return manifest;
   } catch (const Json::exception&) {

@@ -49,7 +49,7 @@ struct Manifest {
   /// Empty without tables.
   std::vector<RowLayer> rows;
   /// The master's text for the evaluations so far; it may be empty.
-  std::string grading;
+  std::string eval_history;
 };
 
 inline constexpr std::string_view kCheckpointsFolder = "checkpoints";

@@ -45,7 +45,7 @@ void list_layers(const ModelSummary& model, Console& console) {
   }
 }
 
-void describe_resume(const Findings& findings, Console& console) {
+void describe_resume(const DirectoryState& findings, Console& console) {
   for (const std::string& warning : findings.warnings) console.complain("warning: " + warning);
   console.say(findings.finished ? "the job has already finished there"
                                 : fmt::format("it would start from step {}", findings.origin.step));
@@ -64,11 +64,11 @@ CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir) {
   const CheckedJob checked = check_here(load_job_for(model_dir, job_file, overrides), model_dir);
-  if (!checked.inheritance.empty()) verify_donor(checked.job);
-  std::optional<Findings> findings;
+  if (!checked.inheritance.empty()) verify_warm_start(checked.job);
+  std::optional<DirectoryState> findings;
   if (model_dir) {
     findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},
-                                 checked.data.likely_train_examples, Scrutiny::contents);
+                                 checked.data.likely_train_examples, Verify::contents);
   } else {
     require_live_rates(checked.job, checked.data.likely_train_examples, {}, false);
   }

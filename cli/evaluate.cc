@@ -53,7 +53,7 @@ int evaluate_command(const EvaluateOptions& options) {
     if (!options.as_json) console.say(counted(examples, "example") + " so far");
   }
 
-  const Tally tally = work.get();
+  const EvalResult tally = work.get();
   const Scores scores = tally.scores();
   const ScoreNotes notes = notes_on(tally.findings.scores);
   std::optional<BoxCounts> boxes;

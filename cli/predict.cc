@@ -18,7 +18,7 @@
 namespace holdfast {
 namespace {
 
-constexpr Duration kUploadPatience = std::chrono::seconds(60);
+constexpr Duration kUploadTimeout = std::chrono::seconds(60);
 
 /// False if the reader has had enough, as `head` does.
 bool print(std::string_view text) {
@@ -132,7 +132,7 @@ int predict_command(const PredictOptions& options) {
     console.complain(counted(examples, "example") + " so far");
   }
   if (gallery) {
-    gallery->flush(kUploadPatience);
+    gallery->flush(kUploadTimeout);
     console.complain(
         fmt::format("drew {} in {}", counted(examples, "image"), printable(options.draw)));
   }

@@ -14,7 +14,7 @@ namespace {
 
 constexpr Duration kLookForEndEvery = std::chrono::milliseconds(25);
 
-Duration patience_of(const Store& store) {
+Duration wait_limit_of(const Store& store) {
   const bool has_job = store.size(kRecipeFile).has_value();
   return from_seconds((has_job ? job_to_join(store, {}).cluster : ClusterOptions{}).wait_seconds);
 }
@@ -36,16 +36,16 @@ int stop_command(const std::string& model_dir) {
   }
 
   console.say("asking the job to save and stop");
-  const Duration patience = patience_of(store);
+  const Duration timeout = wait_limit_of(store);
   const Instant began = Instant::clock::now();
   for (Cadence lines(began + kLineEvery); is_running();
        std::this_thread::sleep_for(kLookForEndEvery)) {
     // A chief that is only starting removes the file.
     if (!store.size(kStopFile)) store.write_text(kStopFile, kStopText, Durability::cached);
     const Duration waited = Instant::clock::now() - began;
-    if (waited > patience) {
+    if (waited > timeout) {
       throw Error(fmt::format("the job in {} has not stopped after {} (cluster.wait_seconds)",
-                              model_dir, to_string(patience)));
+                              model_dir, to_string(timeout)));
     }
     if (lines.is_due(began + waited)) say_state("still ");
   }

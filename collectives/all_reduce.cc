@@ -12,13 +12,13 @@ constexpr std::size_t kNcclBucketFactor = 8;
 }  // namespace
 
 AllReduce::AllReduce(const Runtime& runtime, Exchange& exchange, Blocks blocks,
-                     GradientCoding coding, Receivers receivers, Duration patience)
+                     GradientCoding coding, Receivers receivers, Duration timeout)
     : runtime_(runtime),
       exchange_(exchange),
       blocks_(blocks),
       coding_(std::move(coding)),
       receivers_(receivers),
-      patience_(patience),
+      timeout_(timeout),
       tree_(coding_) {}
 
 void AllReduce::open(Subtree subtree, std::size_t own_lanes, std::shared_ptr<Buffer> sum) {
@@ -118,7 +118,7 @@ void AllReduce::scatter() {
       round[member].push_back({{.slices = slices}, coded(end.gradient, part_of(member))});
     }
   }
-  exchange_.begin(std::move(round), runtime_.now() + patience_);
+  exchange_.begin(std::move(round), runtime_.now() + timeout_);
 }
 
 void AllReduce::list_terms() {
@@ -157,7 +157,7 @@ void AllReduce::spread() {
     if (!is_receiver(member)) continue;
     round[member].push_back({.values = coded(sum_, part_of(exchange_.rank()))});
   }
-  exchange_.begin(std::move(round), runtime_.now() + patience_);
+  exchange_.begin(std::move(round), runtime_.now() + timeout_);
 }
 
 void AllReduce::collect() {

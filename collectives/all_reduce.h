@@ -31,10 +31,10 @@ class AllReduce {
  public:
   enum class Receivers : std::uint8_t { all, first };
 
-  /// `exchange` must outlive it, and have its blocks in the memory of `coding`. `patience` is the
+  /// `exchange` must outlive it, and have its blocks in the memory of `coding`. `timeout` is the
   /// longest wait for a round.
   AllReduce(const Runtime& runtime, Exchange& exchange, Blocks blocks, GradientCoding coding,
-            Receivers receivers, Duration patience);
+            Receivers receivers, Duration timeout);
 
   /// Starts on the slices of `subtree`, of which this member computes `own_lanes`. They will be
   /// added up in `sum`, which has room for the whole coded gradient. The last round must be over.
@@ -80,7 +80,7 @@ class AllReduce {
   Blocks blocks_;
   GradientCoding coding_;
   Receivers receivers_;
-  Duration patience_;
+  Duration timeout_;
 
   Subtree subtree_;
   std::size_t own_lanes_ = 0;

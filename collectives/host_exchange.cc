@@ -29,7 +29,7 @@ void HostExchange::join(Roster roster) {
     peers_.try_emplace(member, runtime_, roster_.members[member].address);
   }
   // The relay stops polling for the blocks of the last roster.
-  if (relay_) send(relay_->link(), Pulse{});
+  if (relay_) send(relay_->link(), Heartbeat{});
   if (relay_ && !relay_asked_at_) relay_asked_at_ = runtime_.now();
   if (!is_relay_linked_) fail_if_relay_is_needed("it has not answered");
   on_tick();
@@ -129,7 +129,7 @@ void HostExchange::fail_if_relay_is_needed(std::string_view why) {
 
 void HostExchange::received(LinkId link, Message message, Payload payload) {
   if (const auto* block = as<BlockMessage>(message)) return keep(*block, std::move(payload));
-  if (as<Pulse>(message) == nullptr) return;
+  if (as<Heartbeat>(message) == nullptr) return;
   if (relay_ && relay_->link() == link) {
     is_relay_linked_ = true;
     relay_asked_at_.reset();
@@ -139,7 +139,7 @@ void HostExchange::received(LinkId link, Message message, Payload payload) {
   for (auto& [member, peer] : peers_) {
     if (peer.link() == link) return peer.heard();
   }
-  send(link, Pulse{});
+  send(link, Heartbeat{});
 }
 
 void HostExchange::keep(const BlockMessage& block, Payload payload) {
@@ -172,7 +172,7 @@ void HostExchange::closed(LinkId link, std::string_view why) {
 }
 
 void HostExchange::on_tick() {
-  if (relay_ && relay_->redial()) send(relay_->link(), Pulse{});
+  if (relay_ && relay_->redial()) send(relay_->link(), Heartbeat{});
   // A tick may come before the answer that arrived while this process was frozen.
   if (std::exchange(was_relay_late_,
                     relay_asked_at_ && runtime_.now() - *relay_asked_at_ > options_.timeout) &&
@@ -182,7 +182,7 @@ void HostExchange::on_tick() {
   }
   for (auto& [member, peer] : peers_) {
     if (failure_ || !peer.redial()) continue;
-    send(peer.link(), Pulse{});
+    send(peer.link(), Heartbeat{});
     send(previous_, begun_ - 2, member);
     send(current_, begun_ - 1, member);
   }

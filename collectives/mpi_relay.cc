@@ -79,7 +79,7 @@ class MpiRelay::Bridge final : public Node {
       channel_.send(rank, codec_.encode(&relayed->block), std::move(payload));
       pacer_ = {};
       doorbell_.ring();
-    } else if (as<Pulse>(message) != nullptr) {
+    } else if (as<Heartbeat>(message) != nullptr) {
       worker_ = link;
       await_nothing();
       loop_->send(link, bytes, {});

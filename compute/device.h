@@ -158,8 +158,8 @@ class Device {
   /// Then the calls before that download have finished too.
   virtual void await(DownloadTicket ticket) = 0;
 
-  /// Promises that `values`, which lie outside the device's own arrays, stay as they are until the
-  /// next call of this. What it converts them to, it may keep for that long.
+  /// Invariants that `values`, which lie outside the device's own arrays, stay as they are until
+  /// the next call of this. What it converts them to, it may keep for that long.
   virtual void hold(std::span<const float> /*values*/) {}
 
   /// The first product of each shape may prepare a kernel, and throws Error if it cannot.

@@ -95,7 +95,7 @@ std::vector<BoxCensus> censuses_of(const Job& job, std::size_t pieces) {
 }
 
 /// What one piece of the sample has held.
-struct Tally {
+struct EvalResult {
   std::uint64_t examples = 0;
   Omissions omitted;
   std::vector<std::string> damages;
@@ -150,11 +150,11 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   const EntryWriter writer(job);
   std::vector<std::size_t> all_keys(source.keys().size());
   std::iota(all_keys.begin(), all_keys.end(), 0);
-  std::vector<Tally> tallies(pieces);
+  std::vector<EvalResult> tallies(pieces);
   std::vector<BoxCensus> censuses = censuses_of(job, pieces);
   const bool is_whole = sample.read([&](std::size_t piece, RecordReader::Found found,
                                         const Record& record, const RecordReader& reader) {
-    Tally& tally = tallies[piece];
+    EvalResult& tally = tallies[piece];
     tally.scratch.clear();
     writer.write(found, record, reader, tally.scratch);
     Fate fate = fate_of(tally.scratch.data());
@@ -177,8 +177,8 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     return tally.omitted.damaged <= job.data.max_bad_records + kDamagesToShow;
   });
 
-  Tally all;
-  for (const Tally& tally : tallies) {
+  EvalResult all;
+  for (const EvalResult& tally : tallies) {
     all.examples += tally.examples;
     all.omitted += tally.omitted;
     verdicts.rows.add(tally.rows);

@@ -17,18 +17,18 @@ std::string_view objection_to(const Hello& hello, const Hello& own) {
 
 }  // namespace
 
-bool Reception::admit(LinkId link, const Hello& hello) {
+bool Admission::admit(LinkId link, const Hello& hello) {
   const Identity& identity = hello.identity;
-  if (const auto objection = objection_to(hello, context_.charter.hello); !objection.empty()) {
+  if (const auto objection = objection_to(hello, context_.config.hello); !objection.empty()) {
     const std::string line = fmt::format("{} was turned away: {}", describe(identity), objection);
-    if (!identity.name) journal_.warn(line);
+    if (!identity.name) events_.warn(line);
     context_.send(link, End{.exit_status = kBadInput, .line = line});
   } else if (!membership_.admit(link, identity, context_.now())) {
     turn_away_rival(identity);
   } else {
     if (!identity.name) return true;
     context_.log(fmt::format("{} has called, as process {}", describe(identity), identity.pid));
-    journal_.note("joined", *identity.name, {{"host", identity.host}});
+    events_.note("joined", *identity.name, {{"host", identity.host}});
     if (identity.name->role != Role::evaluator) compare_processor(identity);
     return true;
   }
@@ -37,7 +37,7 @@ bool Reception::admit(LinkId link, const Hello& hello) {
 }
 
 // A platform may start a replacement before the old process is gone, so the rival gets some time.
-void Reception::turn_away_rival(const Identity& identity) {
+void Admission::turn_away_rival(const Identity& identity) {
   const Replica& holder = membership_.replicas().at(*identity.name);
   if (!holder.is_present()) return;
   const std::string line = fmt::format("{} was turned away: {} is already running",
@@ -45,17 +45,17 @@ void Reception::turn_away_rival(const Identity& identity) {
   Rival& rival = rivals_[*identity.name];
   if (rival.incarnation != identity.incarnation) {
     rival = {.incarnation = identity.incarnation, .since = context_.now()};
-    journal_.warn(line);
+    events_.warn(line);
   }
   const auto supervisor = membership_.supervisors().find(identity.supervisor);
-  if (context_.now() - rival.since > 3 * context_.charter.timeout() &&
+  if (context_.now() - rival.since > 3 * context_.config.timeout() &&
       supervisor != membership_.supervisors().end() &&
-      identity.supervisor != context_.charter.hello.identity.supervisor) {
+      identity.supervisor != context_.config.hello.identity.supervisor) {
     context_.send(supervisor->second.link, End{.exit_status = kBadInput, .line = line});
   }
 }
 
-void Reception::compare_processor(const Identity& identity) {
+void Admission::compare_processor(const Identity& identity) {
   if (!first_computer_) first_computer_ = identity;
   const bool is_worker = identity.name->role == Role::worker;
   if (is_worker && !first_worker_) first_worker_ = identity;
@@ -66,7 +66,7 @@ void Reception::compare_processor(const Identity& identity) {
   const bool has_other_gpu = is_worker && identity.processor != first_worker_->processor;
   if ((!has_other_cpu && !has_other_gpu) || std::exchange(has_warned_of_processors_, true)) return;
   const Identity& other = has_other_cpu ? *first_computer_ : *first_worker_;
-  journal_.warn(fmt::format(
+  events_.warn(fmt::format(
       "{} computes with {}, and {} with {}; they round differently, so the model's last bits "
       "will depend on which does what",
       describe(other), other.processor, describe(identity), identity.processor));

@@ -9,10 +9,10 @@
 namespace holdfast {
 
 /// Lets callers into the job, or tells them why not. They have all proved the job's key.
-class Reception {
+class Admission {
  public:
-  Reception(Context& context, Journal& journal, Membership& membership)
-      : context_(context), journal_(journal), membership_(membership) {}
+  Admission(Context& context, EventLog& event_log, Membership& membership)
+      : context_(context), events_(event_log), membership_(membership) {}
 
   /// Closes the link unless it returns true.
   bool admit(LinkId link, const Hello& hello);
@@ -27,7 +27,7 @@ class Reception {
   void compare_processor(const Identity& identity);
 
   Context& context_;
-  Journal& journal_;
+  EventLog& events_;
   Membership& membership_;
   /// The last process to ask for each name while it was taken.
   std::map<ReplicaName, Rival> rivals_;

@@ -23,22 +23,22 @@ std::set<Step> without(std::set<Step> steps, const std::set<Step>& others) {
 
 }  // namespace
 
-Checkpointer::Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
-                           std::set<Step> published, std::function<bool(Step)> is_pinned,
-                           std::function<void()> on_change)
+Checkpointer::Checkpointer(Context& context, EventLog& event_log, RecordWriter& record_writer,
+                           Recipe recipe, std::set<Step> published,
+                           std::function<bool(Step)> is_pinned, std::function<void()> on_change)
     : context_(context),
-      journal_(journal),
-      ledger_(ledger),
+      events_(event_log),
+      record_writer_(record_writer),
       recipe_(std::move(recipe)),
       is_pinned_(std::move(is_pinned)),
       on_change_(std::move(on_change)),
-      published_(without(std::move(published), ledger.record().damaged)),
+      published_(without(std::move(published), record_writer.record().damaged)),
       // Tickets must differ from an earlier master's.
-      order_{.ticket = static_cast<Ticket>(context.charter.self())},
+      order_{.ticket = static_cast<Ticket>(context.config.self())},
       settled_(newest()),
       settled_at_(context.now()) {
-  if (context.charter.job.eval.every_epochs) read_places();
-  if (newest() == 0 || context.charter.layout.tables.empty()) return;
+  if (context.config.job.eval.every_epochs) read_places();
+  if (newest() == 0 || context.config.layout.tables.empty()) return;
   try {
     chain_ = read_manifest(context.store, newest()).rows;
   } catch (const Error& error) {
@@ -98,7 +98,7 @@ bool Checkpointer::advance(const Overview& overview, View view) {
   // The ticket stays if only the step is brought forward, in case the order is taken meanwhile.
   const bool is_same = is_outstanding && !wanted.exactly && !order_.exactly;
   wanted.ticket = is_same ? order_.ticket : successor(order_.ticket);
-  wanted.since = is_worth_extending(chain(), context_.charter.job.checkpoint) ? newest() : 0;
+  wanted.since = is_worth_extending(chain(), context_.config.job.checkpoint) ? newest() : 0;
   order_ = wanted;
   ordered_in_ = view;
   return true;
@@ -107,17 +107,17 @@ bool Checkpointer::advance(const Overview& overview, View view) {
 void Checkpointer::watch_write() {
   last_writing_ = context_.now();
   if (!writing_since_) writing_since_ = last_writing_;
-  const Duration limit = from_seconds(context_.charter.job.cluster.stuck_seconds);
+  const Duration limit = from_seconds(context_.config.job.cluster.stuck_seconds);
   if (last_writing_ - *writing_since_ < limit || warned_of_ == writing_since_) return;
   warned_of_ = writing_since_;
-  journal_.warn(
+  events_.warn(
       fmt::format("a checkpoint is still being written after {} (cluster.stuck_seconds); "
                   "until it is whole, the job would resume from step {}",
                   to_string(limit), newest()));
 }
 
 SaveOrder Checkpointer::wanted_order(const Overview& overview) {
-  const Job& job = context_.charter.job;
+  const Job& job = context_.config.job;
   const CheckpointSpec& spec = job.checkpoint;
   const Instant now = context_.now();
   const bool is_due =
@@ -165,21 +165,20 @@ void Checkpointer::settle(const Overview& overview) {
 bool Checkpointer::link_rows(RowLayer layer, Manifest& manifest) const {
   if (layer.files.empty()) return true;
   manifest.rows = extend_chain(chain(), std::move(layer)).value_or(std::vector<RowLayer>());
-  return !manifest.rows.empty() &&
-         manifest.rows.size() <= context_.charter.job.checkpoint.max_chain;
+  return !manifest.rows.empty() && manifest.rows.size() <= context_.config.job.checkpoint.max_chain;
 }
 
 void Checkpointer::publish(Manifest manifest) {
   const Step step = manifest.progress.step;
   std::set<Step> kept = published_;
   kept.insert(step);
-  while (kept.size() > context_.charter.job.checkpoint.keep) kept.erase(kept.begin());
+  while (kept.size() > context_.config.job.checkpoint.keep) kept.erase(kept.begin());
   std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
 
   // The checkpoints that this grading has yet to take in are pinned, and so among those kept.
-  if (const Grading& grading = ledger_.record().grading;
-      grading.best || evaluates_periodically(context_.charter.job)) {
-    manifest.grading = to_json(grading);
+  if (const EvalHistory& eval_history = record_writer_.record().eval_history;
+      eval_history.best || evaluates_periodically(context_.config.job)) {
+    manifest.eval_history = to_json(eval_history);
   }
 
   is_publishing_ = true;
@@ -200,7 +199,7 @@ void Checkpointer::publish(Manifest manifest) {
       [this, step, place, kept, rows](const std::exception_ptr& error) {
         is_publishing_ = false;
         if (rows.size() > 1 && is_damage(error)) {
-          journal_.warn(message_of(error) + "; the next checkpoint will have all rows");
+          events_.warn(message_of(error) + "; the next checkpoint will have all rows");
           chain_.clear();
         } else if (error) {
           discard(step, message_of(error));
@@ -209,19 +208,19 @@ void Checkpointer::publish(Manifest manifest) {
           places_[step] = place;
           std::erase_if(places_, [&](const auto& entry) { return !kept.contains(entry.first); });
           chain_ = rows;
-          settled_ = ledger_.change().checkpoint = step;
-          ledger_.change().damaged.erase(step);
+          settled_ = record_writer_.change().checkpoint = step;
+          record_writer_.change().damaged.erase(step);
           settled_at_ = context_.now();
           context_.log(fmt::format("published the checkpoint of step {}", step));
-          journal_.note("checkpoint", {{"step", step}});
-          journal_.audience().on_checkpoint(step);
+          events_.note("checkpoint", {{"step", step}});
+          events_.observer().on_checkpoint(step);
         }
         on_change_();
       });
 }
 
 void Checkpointer::discard(Step step, const std::string& error) {
-  journal_.warn(
+  events_.warn(
       fmt::format("the checkpoint of step {} was not saved: {}; training goes on, and "
                   "would resume from step {}",
                   step, error, newest()));
@@ -248,8 +247,8 @@ void Checkpointer::review_demands(const Overview& overview) {
 
 bool Checkpointer::is_met_or_hopeless(Demand demand) const {
   // Long enough to give up a frozen replica and go on without it.
-  const Duration patience = 2 * context_.charter.timeout();
-  return is_met(demand) || context_.now() - std::max(demand.made, last_writing_) > patience;
+  const Duration timeout = 2 * context_.config.timeout();
+  return is_met(demand) || context_.now() - std::max(demand.made, last_writing_) > timeout;
 }
 
 void Checkpointer::on_new_timeline() {
@@ -267,9 +266,9 @@ void Checkpointer::on_new_timeline() {
 void Checkpointer::mark_damaged(Step step, const std::string& damage) {
   if (first_damage_.empty()) first_damage_ = damage;
   if (published_.erase(step) == 0) return;
-  ledger_.change().damaged.insert(step);
+  record_writer_.change().damaged.insert(step);
   if (!published_.empty()) {
-    journal_.warn(fmt::format("{}; going back to the checkpoint of step {}", damage, newest()));
+    events_.warn(fmt::format("{}; going back to the checkpoint of step {}", damage, newest()));
   }
 }
 
@@ -280,15 +279,15 @@ void Checkpointer::distrust(Step step) {
 }
 
 void Checkpointer::save_again(Step step, const std::string& damage) {
-  journal_.warn(fmt::format("{}; saving step {} again, with all rows", damage, step));
+  events_.warn(fmt::format("{}; saving step {} again, with all rows", damage, step));
   published_.erase(step);
-  ledger_.change().damaged.insert(step);
+  record_writer_.change().damaged.insert(step);
   chain_.clear();
   settled_ = newest();
 }
 
 std::optional<std::string> Checkpointer::loss_of_all() const {
-  const Step known = ledger_.record().checkpoint;
+  const Step known = record_writer_.record().checkpoint;
   if (!published_.empty() || (first_damage_.empty() && known == 0)) return std::nullopt;
   return no_whole_checkpoint(!first_damage_.empty()
                                  ? first_damage_

@@ -26,7 +26,7 @@ class Checkpointer {
 
   /// `published` lists the checkpoints on disk. One that `is_pinned` is kept beyond
   /// `checkpoint.keep`. `on_change` is called when a write has ended.
-  Checkpointer(Context& context, Journal& journal, Ledger& ledger, Recipe recipe,
+  Checkpointer(Context& context, EventLog& event_log, RecordWriter& record_writer, Recipe recipe,
                std::set<Step> published, std::function<bool(Step)> is_pinned,
                std::function<void()> on_change);
 
@@ -87,8 +87,8 @@ class Checkpointer {
   SaveOrder wanted_order(const Overview& overview);
 
   Context& context_;
-  Journal& journal_;
-  Ledger& ledger_;
+  EventLog& events_;
+  RecordWriter& record_writer_;
   Recipe recipe_;
   std::function<bool(Step)> is_pinned_;
   std::function<void()> on_change_;

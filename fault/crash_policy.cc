@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-void Coroner::on_loss(const Loss& loss) {
+void CrashPolicy::on_loss(const Loss& loss) {
   const Plan& plan = planner_.plan();
   const Incarnation incarnation = loss.identity.incarnation;
   if (loss.was_busy || !planner_.deal().lanes_of(incarnation).empty() ||
@@ -15,7 +15,7 @@ void Coroner::on_loss(const Loss& loss) {
   }
 }
 
-void Coroner::on_death(const Death& death, const KnownSupervisor& supervisor) {
+void CrashPolicy::on_death(const Death& death, const KnownSupervisor& supervisor) {
   const auto [entry, is_new] = cases_.try_emplace(death.incarnation);
   if (!is_new) return;
   const Identity identity{.name = death.name, .host = supervisor.identity.host};
@@ -28,33 +28,35 @@ void Coroner::on_death(const Death& death, const KnownSupervisor& supervisor) {
       !last->second.work.reading.empty()) {
     entry->second.description += " while reading " + last->second.work.reading;
   }
-  const std::optional<std::size_t> casualty = ledger_.record().find_casualty(death.incarnation);
-  if (casualty && ledger_.record().casualties[*casualty].is_judged) {
-    entry->second.judged = ledger_.latest();
+  const std::optional<std::size_t> lost_replica =
+      record_writer_.record().find_lost(death.incarnation);
+  if (lost_replica && record_writer_.record().lost_replicas[*lost_replica].is_judged) {
+    entry->second.judged = record_writer_.latest();
   } else {
     membership_.died(death, supervisor, context_.now());
   }
 }
 
-void Coroner::tell_supervisor(Incarnation supervisor, const auto& message) {
+void CrashPolicy::tell_supervisor(Incarnation supervisor, const auto& message) {
   const auto found = membership_.supervisors().find(supervisor);
   if (found != membership_.supervisors().end()) context_.send(found->second.link, message);
 }
 
-std::optional<std::string> Coroner::advance(const Overview& overview) {
+std::optional<std::string> CrashPolicy::advance(const Overview& overview) {
   for (auto& [incarnation, inquiry] : cases_) {
     if (inquiry.judged) continue;
     if (std::optional<std::string> failure = judge(inquiry, overview.reached)) return failure;
   }
   std::erase_if(cases_, [&](const auto& entry) {
-    if (!ledger_.is_durable(*entry.second.judged) && ledger_.error().empty()) return false;
-    tell_supervisor(entry.second.supervisor, Noted{.incarnation = entry.first});
+    if (!record_writer_.is_durable(*entry.second.judged) && record_writer_.error().empty())
+      return false;
+    tell_supervisor(entry.second.supervisor, DeathAck{.incarnation = entry.first});
     return true;
   });
   return std::nullopt;
 }
 
-std::optional<std::string> Coroner::hear_complaints(const Overview& overview) {
+std::optional<std::string> CrashPolicy::hear_complaints(const Overview& overview) {
   for (const auto& [name, replica] : membership_.replicas()) {
     const auto is_its = [id = replica.identity.incarnation](const Complaint& complaint) {
       return complaint.worker.incarnation == id;
@@ -69,31 +71,31 @@ std::optional<std::string> Coroner::hear_complaints(const Overview& overview) {
   }
   if (complaints_.empty()) return std::nullopt;
   const Complaint& first = complaints_.front();
-  if (planner_.stand_ins_for(*first.worker.name) == 0) return first.text;
+  if (planner_.replacements_for(*first.worker.name) == 0) return first.text;
   // The step was a little behind when it was noted, so it is looked at again a while later.
   const Duration age = context_.now() - first.made;
   if (age < 5 * kHeartbeat) {
     complaints_.front().step = overview.reached;
   } else if (overview.reached > first.step || overview.is_finished) {
-    journal_.warn(first.text + "; other workers can read the data, so the job goes on without it");
+    events_.warn(first.text + "; other workers can read the data, so the job goes on without it");
     retire(*first.worker.name, first.worker.supervisor, first.text);
     complaints_.erase(complaints_.begin());
   }
   return std::nullopt;
 }
 
-void Coroner::retire(ReplicaName name, Incarnation supervisor, const std::string& cause) {
+void CrashPolicy::retire(ReplicaName name, Incarnation supervisor, const std::string& cause) {
   membership_.retire(name, supervisor);
   tell_supervisor(supervisor, Retire{.name = name});
-  journal_.note("retired", name, {{"cause", cause}});
+  events_.note("retired", name, {{"cause", cause}});
 }
 
-std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
+std::optional<std::string> CrashPolicy::judge(Case& inquiry, Step reached) {
   const Death& death = inquiry.death;
-  MasterRecord& record = ledger_.change();
-  inquiry.judged = ledger_.latest();
-  if (const auto casualty = record.find_casualty(death.incarnation)) {
-    record.casualties[*casualty].is_judged = true;
+  MasterRecord& record = record_writer_.change();
+  inquiry.judged = record_writer_.latest();
+  if (const auto lost_replica = record.find_lost(death.incarnation)) {
+    record.lost_replicas[*lost_replica].is_judged = true;
   }
   // A master that keeps dying never gets here, so its supervisor is the judge of that.
   if (death.name.role == Role::master) return std::nullopt;
@@ -107,19 +109,19 @@ std::optional<std::string> Coroner::judge(Case& inquiry, Step reached) {
     planner_.touch();
   }
   // What the only copy of a shard had reached is lost with it, and so is no progress.
-  if (death.name.role == Role::ps && context_.charter.job.cluster.ps_copies == 1)
+  if (death.name.role == Role::ps && context_.config.job.cluster.ps_copies == 1)
     reached = record.checkpoint;
   // A group that is lost whole goes back, and only getting further than ever is progress.
-  if (context_.charter.is_allreduce()) reached = std::max(reached, record.crash_loop.step);
-  const std::uint32_t limit = context_.charter.job.cluster.max_restarts;
+  if (context_.config.is_allreduce()) reached = std::max(reached, record.crash_loop.step);
+  const std::uint32_t limit = context_.config.job.cluster.max_restarts;
   const Crash crash{.death = death, .description = inquiry.description, .was_at_work = was_at_work};
-  switch (record.crash_loop.judge(crash, reached, planner_.stand_ins_for(death.name), limit)) {
+  switch (record.crash_loop.judge(crash, reached, planner_.replacements_for(death.name), limit)) {
     case CrashLoop::Remedy::restart:
       return std::nullopt;
     case CrashLoop::Remedy::retire:
       record.crash_loop = {};
       retire(death.name, inquiry.supervisor, death.cause);
-      journal_.warn(
+      events_.warn(
           fmt::format("{}, and has now crashed {} times in a row; the job goes on "
                       "without it (cluster.max_restarts)",
                       inquiry.description, limit));

@@ -11,13 +11,13 @@ namespace holdfast {
 
 /// Judges the deaths that supervisors report: most need only the restart that they have had, some
 /// retire the replica, and some end the job.
-class Coroner {
+class CrashPolicy {
  public:
-  Coroner(Context& context, Journal& journal, Ledger& ledger, Membership& membership,
-          Planner& planner)
+  CrashPolicy(Context& context, EventLog& event_log, RecordWriter& record_writer,
+              Membership& membership, Planner& planner)
       : context_(context),
-        journal_(journal),
-        ledger_(ledger),
+        events_(event_log),
+        record_writer_(record_writer),
         membership_(membership),
         planner_(planner) {}
 
@@ -37,7 +37,7 @@ class Coroner {
     Incarnation supervisor = Incarnation::none;
     std::string description;
     /// The ledger's entry for the verdict.
-    std::optional<Ledger::Entry> judged;
+    std::optional<RecordWriter::Entry> judged;
   };
 
   struct Complaint {
@@ -52,8 +52,8 @@ class Coroner {
   void tell_supervisor(Incarnation supervisor, const auto& message);
 
   Context& context_;
-  Journal& journal_;
-  Ledger& ledger_;
+  EventLog& events_;
+  RecordWriter& record_writer_;
   Membership& membership_;
   Planner& planner_;
   std::map<Incarnation, Case> cases_;

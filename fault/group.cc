@@ -84,11 +84,11 @@ bool has_same_members(const WorkerGroup& one, const WorkerGroup& other) {
 
 }  // namespace
 
-WorkerGroup found_group(const Membership& membership, const GroupRules& rules, Instant now) {
+WorkerGroup first_group(const Membership& membership, const GroupRules& rules, Instant now) {
   std::vector<Applicant> applicants;
   for (const auto& [name, worker] : membership.replicas()) {
     if (!can_join(worker, now)) continue;
-    applicants.push_back({.worker = &worker, .has_state = true, .is_fit = !worker.benched_at});
+    applicants.push_back({.worker = &worker, .has_state = true, .is_fit = !worker.quarantined_at});
   }
   return choose(std::move(applicants), membership, rules, now);
 }
@@ -108,7 +108,7 @@ std::optional<WorkerGroup> regroup(const Placement& before, const Membership& me
     applicants.push_back({.worker = &worker,
                           .has_state = member.has_state ||
                                        (member.is_catching_up ? has_caught_up : rank && is_whole),
-                          .is_fit = !worker.benched_at && worker.work.bad_input.empty(),
+                          .is_fit = !worker.quarantined_at && worker.work.bad_input.empty(),
                           .may_catch_up = !rank || member.is_catching_up});
   }
   if (std::ranges::none_of(applicants, &Applicant::has_state)) return std::nullopt;

@@ -25,7 +25,7 @@ struct GroupRules {
 inline std::size_t pieces_of_state(const Blocks& blocks) { return blocks.pieces(16); }
 
 /// The group that starts a timeline. It has no members if no worker is ready.
-WorkerGroup found_group(const Membership& membership, const GroupRules& rules, Instant now);
+WorkerGroup first_group(const Membership& membership, const GroupRules& rules, Instant now);
 
 /// Drops the members that are lost, benched or unable to read, and takes in the workers that are
 /// ready. One whose state the others have yet to take stays as long as it lives. Nothing if no

@@ -31,8 +31,8 @@ struct Replica : Member {
   WorkerReport work;
   ServerReport serving;
   /// A replica on the bench is slow or hard to reach: it gets work only if no other can.
-  std::optional<Instant> benched_at;
-  std::uint32_t benchings = 0;
+  std::optional<Instant> quarantined_at;
+  std::uint32_t quarantines = 0;
 
   ReplicaName name() const { return *identity.name; }
   bool is_present() const { return standing == Standing::present; }

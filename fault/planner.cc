@@ -22,17 +22,18 @@ bool has_pairing(const Placement& placement, Pairing pairing) {
 
 }  // namespace
 
-Planner::Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-                 Checkpointer& checkpointer, Headcount headcount)
+Planner::Planner(Context& context, EventLog& event_log, RecordWriter& record_writer,
+                 const Membership& membership, Checkpointer& checkpointer,
+                 ReplicaCounts replica_counts)
     : context_(context),
-      journal_(journal),
-      ledger_(ledger),
+      events_(event_log),
+      record_writer_(record_writer),
       membership_(membership),
       checkpointer_(checkpointer),
-      headcount_(headcount),
+      replica_counts_(replica_counts),
       silent_until_(context.now() +
-                    (ledger.record().placement.is_empty() ? Duration{} : kHeartbeat)),
-      plan_{.placement = ledger.record().placement} {}
+                    (record_writer.record().placement.is_empty() ? Duration{} : kHeartbeat)),
+      plan_{.placement = record_writer.record().placement} {}
 
 void Planner::saw(Revision revision) {
   newest_seen_ = std::max(newest_seen_, revision);
@@ -65,12 +66,12 @@ const Plan& Planner::plan_for(Incarnation replica) {
 }
 
 void Planner::note_backed(const Overview& overview) {
-  const MasterRecord& record = ledger_.record();
+  const MasterRecord& record = record_writer_.record();
   for (const ShardReport* shard : overview.shards) {
     const Pairing pairing = shard != nullptr ? shard->backed_by : Pairing::none;
     if (pairing != Pairing::none && !record.backed.contains(pairing) &&
         has_pairing(record.placement, pairing)) {
-      ledger_.change().backed.insert(pairing);
+      record_writer_.change().backed.insert(pairing);
     }
   }
 }
@@ -79,20 +80,20 @@ void Planner::note_backed(const Overview& overview) {
 // successor to make another under the same numbers.
 void Planner::place_shards(const Overview& overview) {
   if (proposal_) {
-    if (!ledger_.is_durable(*proposal_)) return;
+    if (!record_writer_.is_durable(*proposal_)) return;
     proposal_.reset();
-    if (ledger_.record().placement.view != plan_.placement.view) plan_.teams.clear();
-    note_group(std::exchange(plan_.placement, ledger_.record().placement));
+    if (record_writer_.record().placement.view != plan_.placement.view) plan_.teams.clear();
+    note_group(std::exchange(plan_.placement, record_writer_.record().placement));
     is_changed_ = true;
     return;
   }
   std::optional<Placement> next = repair(overview);
   if (!next || *next == plan_.placement) return;
-  MasterRecord& record = ledger_.change();
+  MasterRecord& record = record_writer_.change();
   record.placement = std::move(*next);
   std::erase_if(record.backed,
                 [&](Pairing pairing) { return !has_pairing(record.placement, pairing); });
-  proposal_ = ledger_.latest();
+  proposal_ = record_writer_.latest();
 }
 
 std::optional<Placement> Planner::repair(const Overview& overview) {
@@ -106,9 +107,9 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
   if (expects_a_server()) return kept;
   if (kept && !wants_new_deal(*kept, servers.size()))
     return add_followers(std::move(*kept), servers);
-  WorkerGroup group = founders();
+  WorkerGroup group = first_members();
   if ((needs_servers() && servers.empty()) ||
-      (context_.charter.is_allreduce() && group.members.empty()) || checkpointer_.is_publishing() ||
+      (context_.config.is_allreduce() && group.members.empty()) || checkpointer_.is_publishing() ||
       checkpointer_.loss_of_all()) {
     return kept;
   }
@@ -122,14 +123,15 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
 
 std::optional<Placement> Planner::drop_losses() {
   const Placement& before = plan_.placement;
-  std::optional<Placement> kept = drop_lost_copies(
-      before, ledger_.record().backed, [&](const Holder& holder) { return is_serving(holder); });
-  if (!kept || !context_.charter.is_allreduce()) return kept;
+  std::optional<Placement> kept =
+      drop_lost_copies(before, record_writer_.record().backed,
+                       [&](const Holder& holder) { return is_serving(holder); });
+  if (!kept || !context_.config.is_allreduce()) return kept;
 
   if (const Replica* worker = find_failed(before, membership_, &GroupReport::relay_has_failed);
       worker != nullptr && !std::exchange(relay_has_failed_, true)) {
-    journal_.warn(fmt::format("MPI has failed for {}; the job goes on over its own transport",
-                              describe(worker->identity)));
+    events_.warn(fmt::format("MPI has failed for {}; the job goes on over its own transport",
+                             describe(worker->identity)));
   }
   std::optional<WorkerGroup> group = regroup(before, membership_, group_rules(), context_.now());
   if (!group) return std::nullopt;
@@ -141,8 +143,8 @@ std::optional<Placement> Planner::drop_losses() {
   return kept;
 }
 
-WorkerGroup Planner::founders() const {
-  if (!context_.charter.is_allreduce()) return {};
+WorkerGroup Planner::first_members() const {
+  if (!context_.config.is_allreduce()) return {};
   // Each worker that came a moment later would be a regrouping, and a copy of all the state.
   const bool is_gathering = plan_.placement.is_empty() && membership_.awake_for() < kTimeToGather &&
                             (unseen(Role::worker) > 0 ||
@@ -154,30 +156,29 @@ WorkerGroup Planner::founders() const {
                                           !worker.work.ready && worker.work.bad_input.empty();
                                  }));
   if (is_gathering) return {};
-  return found_group(membership_, group_rules(), context_.now());
+  return first_group(membership_, group_rules(), context_.now());
 }
 
 GroupRules Planner::group_rules() const {
-  return {.cluster = context_.charter.job.cluster,
-          .pieces_of_state = pieces_of_state(context_.charter.blocks),
+  return {.cluster = context_.config.job.cluster,
+          .pieces_of_state = pieces_of_state(context_.config.blocks),
           .may_use_mpi = !relay_has_failed_};
 }
 
 void Planner::note_group(const Placement& before) {
   const WorkerGroup& group = plan_.placement.group;
   if (group.members.empty() || plan_.placement.view == before.view) return;
-  journal_.note("group",
-                {{"workers", std::uint64_t{group.members.size()}},
-                 {"transport", group.is_relayed ? "mpi" : "own"},
-                 {"gpu_transport", group.uses_nccl ? "nccl" : "none"},
-                 {"catching_up", static_cast<std::uint64_t>(std::ranges::count(
-                                     group.members, true, &GroupMember::is_catching_up))}});
+  events_.note("group", {{"workers", std::uint64_t{group.members.size()}},
+                         {"transport", group.is_relayed ? "mpi" : "own"},
+                         {"gpu_transport", group.uses_nccl ? "nccl" : "none"},
+                         {"catching_up", static_cast<std::uint64_t>(std::ranges::count(
+                                             group.members, true, &GroupMember::is_catching_up))}});
 }
 
 Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
-  if (context_.charter.job.cluster.ps_copies == 1 || !needs_servers()) return placement;
+  if (context_.config.job.cluster.ps_copies == 1 || !needs_servers()) return placement;
   std::erase_if(servers, [&](const Candidate& server) {
-    return membership_.find(server.holder)->benched_at.has_value();
+    return membership_.find(server.holder)->quarantined_at.has_value();
   });
   // Shards are equal, so any one tells the size of all tables.
   const std::uint64_t shard_bytes =
@@ -192,16 +193,15 @@ Placement Planner::add_followers(Placement placement, std::vector<Candidate> ser
         return !shard.follower;
       });
   if (!std::exchange(was_cramped_, is_cramped) && is_cramped) {
-    journal_.warn(
-        "the servers have no memory for a second copy of every shard; some have only one");
+    events_.warn("the servers have no memory for a second copy of every shard; some have only one");
   }
   return placement;
 }
 
 // A server that comes late gets its share by way of a checkpoint.
 bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
-  const std::size_t copies = context_.charter.job.cluster.ps_copies;
-  if (servers <= placement.shards.size() * copies || ledger_.record().ended ||
+  const std::size_t copies = context_.config.job.cluster.ps_copies;
+  if (servers <= placement.shards.size() * copies || record_writer_.record().ended ||
       plan_.limit.steps == 0) {
     before_new_deal_.reset();
     return false;
@@ -210,31 +210,32 @@ bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
   if (!checkpointer_.is_met(*before_new_deal_) || checkpointer_.is_publishing()) return false;
   // It may be behind, if the checkpoint could not be written. Balance is not worth a rollback.
   if (checkpointer_.has_failed()) return false;
-  journal_.say(fmt::format("dealing the parameters to {}, from the checkpoint of step {}",
-                           counted(servers, "server"), checkpointer_.newest()));
+  events_.say(fmt::format("dealing the parameters to {}, from the checkpoint of step {}",
+                          counted(servers, "server"), checkpointer_.newest()));
   return true;
 }
 
 void Planner::deal_out_lanes(const Overview& overview) {
   std::vector<Incarnation> workers;
   for (const auto& [name, replica] : membership_.replicas()) {
-    if (replica.can_train() && !replica.benched_at) workers.push_back(replica.identity.incarnation);
+    if (replica.can_train() && !replica.quarantined_at)
+      workers.push_back(replica.identity.incarnation);
   }
   // An epoch that began before a resume keeps its own number of lanes.
   std::size_t lanes = deal_.owners().size();
-  if (lanes == 0) lanes = context_.charter.job.train.slices;
+  if (lanes == 0) lanes = context_.config.job.train.slices;
   if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
 
   std::vector<Incarnation> owners =
-      context_.charter.is_allreduce()
-          ? lanes_of_group(plan_.placement.group, context_.charter.job.train.slices)
+      context_.config.is_allreduce()
+          ? lanes_of_group(plan_.placement.group, context_.config.job.train.slices)
           : deal_lanes(deal_.owners(), lanes, workers);
   if (owners != deal_.owners()) hand_over(std::move(owners));
 
-  const std::size_t staff = std::max<std::size_t>(workers.size(), headcount_.workers);
-  const std::size_t slices = context_.charter.job.train.slices;
+  const std::size_t staff = std::max<std::size_t>(workers.size(), replica_counts_.workers);
+  const std::size_t slices = context_.config.job.train.slices;
   if (staff > slices && !std::exchange(has_named_spares_, true)) {
-    journal_.say(
+    events_.say(
         fmt::format("a batch has {}, which leaves {}; a larger train.slices would put all "
                     "{} workers to work",
                     counted(slices, "slice"), counted(staff - slices, "spare worker"), staff));
@@ -244,15 +245,14 @@ void Planner::deal_out_lanes(const Overview& overview) {
 void Planner::hand_over(std::vector<Incarnation> owners) {
   const auto can_keep = [&](const auto& entry) {
     const Replica* worker = membership_.find(entry.first);
-    return worker != nullptr && worker->can_train() && !worker->benched_at;
+    return worker != nullptr && worker->can_train() && !worker->quarantined_at;
   };
   // A group's lanes go with its view, and cannot wait.
-  const bool can_wait = !context_.charter.is_allreduce() &&
-                        owners.size() == deal_.owners().size() &&
-                        std::ranges::all_of(deal_.hands(), can_keep);
+  const bool can_wait = !context_.config.is_allreduce() && owners.size() == deal_.owners().size() &&
+                        std::ranges::all_of(deal_.by_owner(), can_keep);
   if (can_wait && !welcomes_.grant(membership_.replicas().size(), context_.now())) return;
   is_changed_ = true;
-  deal_ = Deal(std::move(owners));
+  deal_ = LaneAssignment(std::move(owners));
 }
 
 void Planner::pick_teams() {
@@ -278,33 +278,34 @@ void Planner::pick_teams() {
 }
 
 bool Planner::needs_servers() const {
-  return !context_.charter.is_allreduce() || !context_.charter.layout.tables.empty();
+  return !context_.config.is_allreduce() || !context_.config.layout.tables.empty();
 }
 
 std::vector<Candidate> Planner::candidates() const {
   if (!needs_servers()) return {};
   std::vector<Candidate> fit;
-  std::vector<Candidate> benched;
+  std::vector<Candidate> quarantined;
   for (const auto& [name, server] : membership_.replicas()) {
     if (name.role != Role::ps || !server.is_present() || membership_.is_leaving(server)) continue;
-    (server.benched_at ? benched : fit)
+    (server.quarantined_at ? quarantined : fit)
         .push_back({.holder = {.index = name.index,
                                .incarnation = server.identity.incarnation,
                                .address = server.identity.address},
                     .host = server.identity.host});
   }
-  return fit.empty() ? benched : fit;
+  return fit.empty() ? quarantined : fit;
 }
 
 bool Planner::is_serving(const Holder& holder) const {
   const Replica* server = membership_.find(holder);
   if (server == nullptr) return false;
-  return !server->benched_at || std::ranges::count(candidates(), holder, &Candidate::holder) > 0;
+  return !server->quarantined_at ||
+         std::ranges::count(candidates(), holder, &Candidate::holder) > 0;
 }
 
 std::size_t Planner::unseen(Role role) const {
-  if (membership_.awake_for() > context_.charter.timeout()) return 0;
-  const std::size_t expected = role == Role::ps ? headcount_.servers : headcount_.workers;
+  if (membership_.awake_for() > context_.config.timeout()) return 0;
+  const std::size_t expected = role == Role::ps ? replica_counts_.servers : replica_counts_.workers;
   const std::size_t seen = std::ranges::count_if(
       membership_.replicas(), [&](const auto& entry) { return entry.first.role == role; });
   return expected - std::min(expected, seen);
@@ -335,7 +336,7 @@ bool Planner::is_complete() const {
 }
 
 bool Planner::keeps_state_without(const ReplicaFilter& going) const {
-  const MasterRecord& record = ledger_.record();
+  const MasterRecord& record = record_writer_.record();
   const auto stays = [&](const Holder& holder) {
     return is_serving(holder) && !going(*membership_.find(holder));
   };
@@ -355,7 +356,7 @@ const Replica* Planner::late_member(const Overview& overview) const {
   return is_ahead ? nullptr : slowest_member(plan_.placement, membership_);
 }
 
-std::size_t Planner::stand_ins_for(ReplicaName name) const {
+std::size_t Planner::replacements_for(ReplicaName name) const {
   // A worker evaluates if the evaluator cannot.
   const Role role = name.role == Role::ps ? Role::ps : Role::worker;
   return unseen(role) + std::ranges::count_if(membership_.replicas(), [&](const auto& entry) {
@@ -367,7 +368,7 @@ std::size_t Planner::stand_ins_for(ReplicaName name) const {
 }
 
 std::string Planner::waiting_for(const Overview& overview) const {
-  if (proposal_ && !ledger_.error().empty()) return "the disk: " + ledger_.error();
+  if (proposal_ && !record_writer_.error().empty()) return "the disk: " + record_writer_.error();
   bool has_worker = false;
   for (const auto& [name, replica] : membership_.replicas()) {
     has_worker |= name.role == Role::worker && replica.is_present();
@@ -386,14 +387,14 @@ std::string Planner::waiting_for(const Overview& overview) const {
     if (needs_servers() && candidates().empty()) return "a parameter server to join";
     if (needs_servers() && unseen(Role::ps) > 0)
       return counted(unseen(Role::ps), "more parameter server");
-    if (context_.charter.is_allreduce() && !keeps_state()) {
+    if (context_.config.is_allreduce() && !keeps_state()) {
       return unseen(Role::worker) > 0 ? counted(unseen(Role::worker), "more worker") : any_worker;
     }
     if (const Replica* member = late_member(overview);
         member != nullptr && !member->work.group.is_whole) {
       return describe(member->identity) + " to take up the weights";
     }
-    return fmt::format("the servers to load step {}", ledger_.record().placement.origin);
+    return fmt::format("the servers to load step {}", record_writer_.record().placement.origin);
   }
   if (std::ranges::any_of(overview.shards, &ShardReport::waits_for_disk)) {
     return "a checkpoint's rows to be written";

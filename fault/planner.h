@@ -14,7 +14,7 @@
 namespace holdfast {
 
 /// How many replicas the launcher starts the job with; 0 if it does not say.
-struct Headcount {
+struct ReplicaCounts {
   std::uint32_t workers = 0;
   std::uint32_t servers = 0;
 };
@@ -25,14 +25,14 @@ class Planner {
  public:
   using ReplicaFilter = std::function<bool(const Replica&)>;
 
-  Planner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-          Checkpointer& checkpointer, Headcount headcount);
+  Planner(Context& context, EventLog& event_log, RecordWriter& record_writer,
+          const Membership& membership, Checkpointer& checkpointer, ReplicaCounts replica_counts);
 
   /// What all replicas have in common: it has every team, and no lanes.
   const Plan& plan() const { return plan_; }
   /// What `replica` may be told, once the plan has a revision. It lasts until the next call.
   const Plan& plan_for(Incarnation replica);
-  const Deal& deal() const { return deal_; }
+  const LaneAssignment& deal() const { return deal_; }
   /// A new master's plans must follow those that replicas already have.
   void saw(Revision revision);
   /// Makes the next `advance` send the plan, changed or not.
@@ -53,7 +53,7 @@ class Planner {
   /// The member of the group that a step is waiting for, if that is what it waits for.
   const Replica* late_member(const Overview& overview) const;
   /// How many other replicas could do the work of `name`, now or soon.
-  std::size_t stand_ins_for(ReplicaName name) const;
+  std::size_t replacements_for(ReplicaName name) const;
   /// What training lacks; empty if nothing.
   std::string waiting_for(const Overview& overview) const;
 
@@ -64,7 +64,7 @@ class Planner {
   /// What is left of the plan's placement; nothing if a part of the state is lost.
   std::optional<Placement> drop_losses();
   /// Who starts a timeline of an all-reduce job; nobody while that must wait.
-  WorkerGroup founders() const;
+  WorkerGroup first_members() const;
   GroupRules group_rules() const;
   void note_group(const Placement& before);
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
@@ -83,24 +83,24 @@ class Planner {
   bool is_serving(const Holder& holder) const;
 
   Context& context_;
-  Journal& journal_;
-  Ledger& ledger_;
+  EventLog& events_;
+  RecordWriter& record_writer_;
   const Membership& membership_;
   Checkpointer& checkpointer_;
-  Headcount headcount_;
+  ReplicaCounts replica_counts_;
   /// A restarted master lets the workers call before it deals their lanes.
   Instant silent_until_;
 
   Plan plan_;
-  Deal deal_;
+  LaneAssignment deal_;
   /// The last answer of `plan_for`. Its placement is copied once for each revision.
   Plan told_;
   /// For deals that only put newcomers to work, each of which sends everyone a plan.
-  Allowance welcomes_{std::chrono::milliseconds(1), 100};
+  RateLimiter welcomes_{std::chrono::milliseconds(1), 100};
   Revision newest_seen_ = Revision::none;
   bool is_changed_ = true;
   /// The ledger's entry for a placement that is not in the plan yet.
-  std::optional<Ledger::Entry> proposal_;
+  std::optional<RecordWriter::Entry> proposal_;
   /// The checkpoint from which the parameters are to be dealt again.
   std::optional<Checkpointer::Demand> before_new_deal_;
   bool has_named_spares_ = false;

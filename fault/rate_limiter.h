@@ -9,10 +9,10 @@ namespace holdfast {
 
 /// Paces work that any replica can cause and that visits them all, and so would otherwise grow with
 /// their square. A small cluster never uses it up.
-class Allowance {
+class RateLimiter {
  public:
   /// One visit is earned in each `interval`, and at most `burst` of them are saved up.
-  Allowance(Duration interval, std::size_t burst) : interval_(interval), burst_(burst) {}
+  RateLimiter(Duration interval, std::size_t burst) : interval_(interval), burst_(burst) {}
 
   /// False while it is in debt. Otherwise the visits are granted, however many they are.
   bool grant(std::size_t visits, Instant now) {

@@ -75,31 +75,32 @@ std::optional<Milestone> milestone_in(const Json& json) {
   return Milestone{.unix_time = json.at("time"), .examples = json.at("examples")};
 }
 
-Json grading_fields(const Grading& grading) {
-  Json grades = Json::array();
-  for (const Grade& grade : grading.grades)
-    grades.push_back({grade.step, grade.score, grade.epochs});
-  return {{"basis", grading.basis},
-          {"step", grading.step},
-          {"grades", grades},
-          {"best", evaluated_fields(grading.best)},
-          {"is_best_exported", grading.is_best_exported},
-          {"exported", evaluated_fields(grading.exported)}};
+Json eval_history_fields(const EvalHistory& eval_history) {
+  Json points = Json::array();
+  for (const EvalPoint& eval_point : eval_history.points)
+    points.push_back({eval_point.step, eval_point.score, eval_point.epochs});
+  return {{"basis", eval_history.basis},
+          {"step", eval_history.step},
+          {"grades", points},
+          {"best", evaluated_fields(eval_history.best)},
+          {"is_best_exported", eval_history.is_best_exported},
+          {"exported", evaluated_fields(eval_history.exported)}};
 }
 
-Grading grading_in(const Json& json) {
+EvalHistory eval_history_in(const Json& json) {
   // Format 1 has no basis and no epochs.
-  Grading grading{.basis = json.value("basis", std::uint64_t{0}),
-                  .step = json.at("step"),
-                  .best = evaluated_in(json.at("best")),
-                  .is_best_exported = json.at("is_best_exported"),
-                  .exported = evaluated_in(json.at("exported"))};
-  for (const Json& grade : json.at("grades")) {
-    grading.grades.push_back({.step = grade.at(0),
-                              .score = number_in(grade.at(1)),
-                              .epochs = grade.size() > 2 ? grade.at(2).get<std::uint64_t>() : 0});
+  EvalHistory eval_history{.basis = json.value("basis", std::uint64_t{0}),
+                           .step = json.at("step"),
+                           .best = evaluated_in(json.at("best")),
+                           .is_best_exported = json.at("is_best_exported"),
+                           .exported = evaluated_in(json.at("exported"))};
+  for (const Json& eval_point : json.at("grades")) {
+    eval_history.points.push_back(
+        {.step = eval_point.at(0),
+         .score = number_in(eval_point.at(1)),
+         .epochs = eval_point.size() > 2 ? eval_point.at(2).get<std::uint64_t>() : 0});
   }
-  return grading;
+  return eval_history;
 }
 
 MasterRecord record_in(const Json& json) {
@@ -108,7 +109,7 @@ MasterRecord record_in(const Json& json) {
                       .backed = json.at("backed"),
                       .checkpoint = json.at("checkpoint"),
                       .damaged = json.at("damaged"),
-                      .grading = grading_in(json.at("grading")),
+                      .eval_history = eval_history_in(json.at("grading")),
                       .started = json.at("started"),
                       .began = milestone_in(json.at("began")),
                       .ended = milestone_in(json.at("ended")),
@@ -118,37 +119,37 @@ MasterRecord record_in(const Json& json) {
                                      .first_cause = loop.at("first_cause")}};
   if (const Json& step = json.at("went_back_to"); !step.is_null())
     record.went_back_to = step.get<Step>();
-  for (const Json& casualty : json.at("casualties")) {
-    record.casualties.push_back({.incarnation = casualty.at("incarnation"),
-                                 .is_judged = casualty.at("judged"),
-                                 .is_told = casualty.at("told"),
-                                 .recovery = casualty.at("recovery")});
+  for (const Json& lost_replica : json.at("casualties")) {
+    record.lost_replicas.push_back({.incarnation = lost_replica.at("incarnation"),
+                                    .is_judged = lost_replica.at("judged"),
+                                    .is_told = lost_replica.at("told"),
+                                    .recovery = lost_replica.at("recovery")});
   }
   return record;
 }
 
 }  // namespace
 
-std::optional<std::size_t> MasterRecord::find_casualty(Incarnation incarnation) const {
-  const auto found = std::ranges::find(casualties, incarnation, &Casualty::incarnation);
-  if (found == casualties.end() || incarnation == Incarnation::none) return std::nullopt;
-  return found - casualties.begin();
+std::optional<std::size_t> MasterRecord::find_lost(Incarnation incarnation) const {
+  const auto found = std::ranges::find(lost_replicas, incarnation, &LostReplica::incarnation);
+  if (found == lost_replicas.end() || incarnation == Incarnation::none) return std::nullopt;
+  return found - lost_replicas.begin();
 }
 
 std::string to_json(const MasterRecord& record) {
   const CrashLoop& loop = record.crash_loop;
-  Json casualties = Json::array();
-  for (const Casualty& casualty : record.casualties) {
-    casualties.push_back({{"incarnation", casualty.incarnation},
-                          {"judged", casualty.is_judged},
-                          {"told", casualty.is_told},
-                          {"recovery", casualty.recovery}});
+  Json lost_replicas = Json::array();
+  for (const LostReplica& lost_replica : record.lost_replicas) {
+    lost_replicas.push_back({{"incarnation", lost_replica.incarnation},
+                             {"judged", lost_replica.is_judged},
+                             {"told", lost_replica.is_told},
+                             {"recovery", lost_replica.recovery}});
   }
   return dump({{"placement", placement_fields(record.placement)},
                {"backed", record.backed},
                {"checkpoint", record.checkpoint},
                {"damaged", record.damaged},
-               {"grading", grading_fields(record.grading)},
+               {"grading", eval_history_fields(record.eval_history)},
                {"went_back_to", record.went_back_to ? Json(*record.went_back_to) : Json()},
                {"started", record.started},
                {"began", milestone_fields(record.began)},
@@ -158,7 +159,7 @@ std::string to_json(const MasterRecord& record) {
                  {"crashes", loop.crashes},
                  {"victims", loop.victims},
                  {"first_cause", loop.first_cause}}},
-               {"casualties", casualties}},
+               {"casualties", lost_replicas}},
               -1);
 }
 
@@ -170,7 +171,7 @@ MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {
   MasterRecord record{.placement = last.placement,
                       .backed = last.backed,
                       .checkpoint = last.checkpoint,
-                      .grading = last.grading};
+                      .eval_history = last.eval_history};
   if (!holders_may_survive) {
     record.placement.shards.clear();
     record.placement.group = {};
@@ -179,11 +180,13 @@ MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {
   return record;
 }
 
-std::string to_json(const Grading& grading) { return grading_fields(grading).dump(); }
+std::string to_json(const EvalHistory& eval_history) {
+  return eval_history_fields(eval_history).dump();
+}
 
-Grading grading_from_json(std::string_view text) {
+EvalHistory eval_history_from_json(std::string_view text) {
   try {
-    return text.empty() ? Grading{} : grading_in(Json::parse(text));
+    return text.empty() ? EvalHistory{} : eval_history_in(Json::parse(text));
   } catch (const Json::exception& error) {
     throw InputError(fmt::format("a manifest's grading is damaged: {}", error.what()));
   }

@@ -20,7 +20,7 @@ struct Milestone {
 };
 
 /// A replica that was lost.
-struct Casualty {
+struct LostReplica {
   /// None once it has come back, so that losing it again is news.
   Incarnation incarnation = Incarnation::none;
   /// Its supervisor has reported its death, and the crash has been counted.
@@ -31,13 +31,13 @@ struct Casualty {
 };
 
 /// The evaluations during training. They outlast a run, and each manifest has a copy.
-struct Grading {
+struct EvalHistory {
   /// A digest of all that its scores depend on besides the weights.
   std::uint64_t basis = 0;
   /// The last checkpoint that was evaluated, or tried.
   Step step = 0;
   /// Oldest first.
-  std::vector<Grade> grades;
+  std::vector<EvalPoint> points;
   /// It goes on record before best/ is written, so that a crash in between cannot mislabel that.
   /// It has no scores while it waits to be evaluated on a new basis.
   std::optional<Evaluated> best;
@@ -54,7 +54,7 @@ struct MasterRecord {
   /// The newest checkpoint that was ever published, so that its absence is noticed.
   Step checkpoint = 0;
   std::set<Step> damaged;
-  Grading grading;
+  EvalHistory eval_history;
   /// The --from-step that this run has obeyed, and need not obey again if it is resumed.
   std::optional<Step> went_back_to;
   /// When this run was started, in seconds since 1970.
@@ -64,10 +64,10 @@ struct MasterRecord {
   std::optional<Milestone> ended;
   CrashLoop crash_loop;
   /// Of this run, oldest first.
-  std::vector<Casualty> casualties;
+  std::vector<LostReplica> lost_replicas;
 
   /// The index of the casualty that is this process.
-  std::optional<std::size_t> find_casualty(Incarnation incarnation) const;
+  std::optional<std::size_t> find_lost(Incarnation incarnation) const;
 };
 
 std::string to_json(const MasterRecord& record);
@@ -79,8 +79,8 @@ MasterRecord read_record(const Store& store);
 /// master's.
 MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive);
 
-std::string to_json(const Grading& grading);
+std::string to_json(const EvalHistory& eval_history);
 /// Of a manifest's text, which may be empty. Throws InputError.
-Grading grading_from_json(std::string_view text);
+EvalHistory eval_history_from_json(std::string_view text);
 
 }  // namespace holdfast

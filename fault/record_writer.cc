@@ -10,7 +10,7 @@ constexpr Duration kRetryAfter = std::chrono::milliseconds(250);
 
 }  // namespace
 
-void Ledger::flush() {
+void RecordWriter::flush() {
   if (is_writing_ || is_closed_ || durable_ == latest_ || context_.now() < retry_at_) return;
   is_writing_ = true;
   context_.runtime.run(

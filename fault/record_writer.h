@@ -11,13 +11,13 @@ namespace holdfast {
 
 /// Keeps the master's record on disk. Changes made during one write go out together in the next,
 /// and a write that fails is tried again.
-class Ledger {
+class RecordWriter {
  public:
   /// Counts changes.
   enum class Entry : std::uint64_t { none = 0 };
 
   /// `on_written` is called after each write, whether it worked or not.
-  Ledger(Context& context, MasterRecord record, std::function<void()> on_written)
+  RecordWriter(Context& context, MasterRecord record, std::function<void()> on_written)
       : context_(context), record_(std::move(record)), on_written_(std::move(on_written)) {}
 
   const MasterRecord& record() const { return record_; }

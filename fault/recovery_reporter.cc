@@ -11,9 +11,9 @@ namespace holdfast {
 namespace {
 
 /// How long a supervisor gets to say what really happened.
-constexpr Duration kGuessPatience = std::chrono::milliseconds(500);
+constexpr Duration kTimeToConfirm = std::chrono::milliseconds(500);
 /// The record and result.json keep the newest; events.jsonl has them all.
-constexpr std::size_t kMostCasualties = 1000;
+constexpr std::size_t kMostLostReplicas = 1000;
 
 std::string who(const Recovery& recovery) {
   return describe({.name = recovery.name, .host = recovery.host});
@@ -21,44 +21,45 @@ std::string who(const Recovery& recovery) {
 
 }  // namespace
 
-Recoveries::Recoveries(Context& context, Journal& journal, Ledger& ledger,
-                       const Membership& membership, const Planner& planner)
+RecoveryReporter::RecoveryReporter(Context& context, EventLog& event_log,
+                                   RecordWriter& record_writer, const Membership& membership,
+                                   const Planner& planner)
     : context_(context),
-      journal_(journal),
-      ledger_(ledger),
+      events_(event_log),
+      record_writer_(record_writer),
       membership_(membership),
       planner_(planner) {
-  const std::vector<Casualty>& casualties = ledger.record().casualties;
-  for (std::size_t number = 0; number < casualties.size(); ++number) {
-    const Casualty& casualty = casualties[number];
-    if (casualty.is_told) continue;
-    open_.push_back({.incarnation = casualty.incarnation,
+  const std::vector<LostReplica>& lost_replicas = record_writer.record().lost_replicas;
+  for (std::size_t number = 0; number < lost_replicas.size(); ++number) {
+    const LostReplica& lost_replica = lost_replicas[number];
+    if (lost_replica.is_told) continue;
+    open_.push_back({.incarnation = lost_replica.incarnation,
                      .number = number,
                      .since = context.now(),
                      .opened = context.now(),
-                     .is_guess = !casualty.is_judged,
-                     .had_work = casualty.recovery.name.role != Role::master,
+                     .is_guess = !lost_replica.is_judged,
+                     .had_work = lost_replica.recovery.name.role != Role::master,
                      .timeline = planner.plan().placement.timeline,
-                     .step = casualty.recovery.step});
+                     .step = lost_replica.recovery.step});
   }
 }
 
-void Recoveries::on_loss(const Loss& loss, Step reached) {
+void RecoveryReporter::on_loss(const Loss& loss, Step reached) {
   const Incarnation incarnation = loss.identity.incarnation;
-  if (const auto known = ledger_.record().find_casualty(incarnation)) return amend(*known, loss);
+  if (const auto known = record_writer_.record().find_lost(incarnation)) return amend(*known, loss);
 
-  std::vector<Casualty>& casualties = ledger_.change().casualties;
-  if (casualties.size() == kMostCasualties) {
+  std::vector<LostReplica>& lost_replicas = record_writer_.change().lost_replicas;
+  if (lost_replicas.size() == kMostLostReplicas) {
     if (!open_.empty() && open_.front().number == dropped_) {
       tell(open_.front());
       open_.erase(open_.begin());
     }
-    casualties.erase(casualties.begin());
+    lost_replicas.erase(lost_replicas.begin());
     ++dropped_;
   }
   const Plan& plan = planner_.plan();
   Open open{.incarnation = incarnation,
-            .number = dropped_ + casualties.size(),
+            .number = dropped_ + lost_replicas.size(),
             .since = loss.since,
             .opened = context_.now(),
             .is_guess = loss.is_guess,
@@ -73,46 +74,47 @@ void Recoveries::on_loss(const Loss& loss, Step reached) {
                   copies_on(plan.placement, incarnation) > 0 ||
                   plan.placement.group.rank_of(incarnation);
   open_.push_back(std::move(open));
-  casualties.push_back({.incarnation = incarnation,
-                        .recovery = {.name = *loss.identity.name,
-                                     .host = loss.identity.host,
-                                     .cause = loss.cause,
-                                     .step = reached}});
+  lost_replicas.push_back({.incarnation = incarnation,
+                           .recovery = {.name = *loss.identity.name,
+                                        .host = loss.identity.host,
+                                        .cause = loss.cause,
+                                        .step = reached}});
   context_.log(fmt::format("{} {}", describe(loss.identity), loss.cause));
 }
 
-void Recoveries::amend(std::size_t casualty, const Loss& loss) {
+void RecoveryReporter::amend(std::size_t lost_replica, const Loss& loss) {
   if (loss.is_guess) return;
-  const auto open = std::ranges::find(open_, casualty + dropped_, &Open::number);
+  const auto open = std::ranges::find(open_, lost_replica + dropped_, &Open::number);
   if (open != open_.end()) open->is_guess = false;
-  if (ledger_.record().casualties[casualty].recovery.cause == loss.cause) return;
-  Recovery& recovery = ledger_.change().casualties[casualty].recovery;
+  if (record_writer_.record().lost_replicas[lost_replica].recovery.cause == loss.cause) return;
+  Recovery& recovery = record_writer_.change().lost_replicas[lost_replica].recovery;
   recovery.cause = loss.cause;
   if (open != open_.end()) return;
-  journal_.say(fmt::format("{} {}", who(recovery), loss.cause));
-  journal_.note("lost", recovery.name, {{"cause", loss.cause}});
+  events_.say(fmt::format("{} {}", who(recovery), loss.cause));
+  events_.note("lost", recovery.name, {{"cause", loss.cause}});
 }
 
-void Recoveries::on_return(const Identity& identity) {
-  const std::optional<std::size_t> casualty = ledger_.record().find_casualty(identity.incarnation);
-  if (!casualty) return;
-  const bool was_told = ledger_.record().casualties[*casualty].is_told;
-  ledger_.change().casualties[*casualty].incarnation = Incarnation::none;
-  if (was_told) journal_.say(describe(identity) + " is back");
-  journal_.note("returned", *identity.name, {});
+void RecoveryReporter::on_return(const Identity& identity) {
+  const std::optional<std::size_t> lost_replica =
+      record_writer_.record().find_lost(identity.incarnation);
+  if (!lost_replica) return;
+  const bool was_told = record_writer_.record().lost_replicas[*lost_replica].is_told;
+  record_writer_.change().lost_replicas[*lost_replica].incarnation = Incarnation::none;
+  if (was_told) events_.say(describe(identity) + " is back");
+  events_.note("returned", *identity.name, {});
 }
 
-void Recoveries::advance(const Overview& overview) {
+void RecoveryReporter::advance(const Overview& overview) {
   std::erase_if(open_, [&](Open& open) {
     follow(open, overview);
-    const bool is_patient = context_.now() - open.opened < kGuessPatience;
+    const bool is_patient = context_.now() - open.opened < kTimeToConfirm;
     if (!open.paused || (is_patient && (open.is_guess || !overview.is_whole))) return false;
     tell(open);
     return true;
   });
 }
 
-void Recoveries::follow(Open& open, const Overview& overview) {
+void RecoveryReporter::follow(Open& open, const Overview& overview) {
   if (open.had_work && open.paused) return;
   const Plan& plan = planner_.plan();
   const bool has_trained =
@@ -122,7 +124,7 @@ void Recoveries::follow(Open& open, const Overview& overview) {
   if (!has_trained && overview.timeline == open.timeline) {
     open.step = std::max(open.step, overview.reached);
   }
-  if (!open.had_work || ledger_.record().ended) {
+  if (!open.had_work || record_writer_.record().ended) {
     open.paused = Duration{};
   } else if (has_trained) {
     open.paused = context_.now() - open.since;
@@ -139,13 +141,13 @@ void Recoveries::follow(Open& open, const Overview& overview) {
   }
 }
 
-std::string Recoveries::remedy_for(const Open& open) {
+std::string RecoveryReporter::remedy_for(const Open& open) {
   const Plan& plan = planner_.plan();
-  Recovery& recovery = casualty_of(open).recovery;
+  Recovery& recovery = lost_replica_of(open).recovery;
   const bool is_server = recovery.name.role == Role::ps;
   const bool went_back = plan.placement.timeline != open.timeline;
   if (is_server && !went_back) return "the other copy of its parameters went on";
-  if (went_back && (is_server || context_.charter.is_allreduce())) {
+  if (went_back && (is_server || context_.config.is_allreduce())) {
     const Step origin = plan.placement.origin;
     recovery.steps_replayed = open.step - std::min(open.step, origin);
     return fmt::format("went back to step {} and replays {}", origin,
@@ -163,15 +165,15 @@ std::string Recoveries::remedy_for(const Open& open) {
                      fmt::join(takers, ", "));
 }
 
-void Recoveries::tell_all() {
+void RecoveryReporter::tell_all() {
   for (const Open& open : open_) tell(open);
   open_.clear();
 }
 
-void Recoveries::tell(const Open& open) {
-  Casualty& casualty = casualty_of(open);
-  casualty.is_told = true;
-  Recovery& recovery = casualty.recovery;
+void RecoveryReporter::tell(const Open& open) {
+  LostReplica& lost_replica = lost_replica_of(open);
+  lost_replica.is_told = true;
+  Recovery& recovery = lost_replica.recovery;
   recovery.step = open.step;
   const Duration paused = open.paused.value_or(context_.now() - open.since);
   recovery.paused_seconds = to_seconds(paused);
@@ -181,19 +183,19 @@ void Recoveries::tell(const Open& open) {
   if (open.paused) {
     line += paused > Duration{} ? "; paused " + to_string(paused) : "; training did not pause";
   }
-  journal_.say(line);
-  journal_.audience().on_incident(
-      {.time = journal_.unix_time() - to_seconds(context_.now() - open.since),
+  events_.say(line);
+  events_.observer().on_incident(
+      {.time = events_.unix_time() - to_seconds(context_.now() - open.since),
        .text = line,
        .replica = recovery.name,
        .step = recovery.step,
        .paused_seconds = recovery.paused_seconds});
-  journal_.note("recovery", recovery.name,
-                {{"host", recovery.host},
-                 {"cause", recovery.cause},
-                 {"step", recovery.step},
-                 {"paused_seconds", recovery.paused_seconds},
-                 {"steps_replayed", recovery.steps_replayed}});
+  events_.note("recovery", recovery.name,
+               {{"host", recovery.host},
+                {"cause", recovery.cause},
+                {"step", recovery.step},
+                {"paused_seconds", recovery.paused_seconds},
+                {"steps_replayed", recovery.steps_replayed}});
 }
 
 }  // namespace holdfast

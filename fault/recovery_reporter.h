@@ -10,10 +10,10 @@ namespace holdfast {
 
 /// Follows each loss until training has gone on, and then tells of both in one line. It changes
 /// nothing about the recovery itself.
-class Recoveries {
+class RecoveryReporter {
  public:
-  Recoveries(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-             const Planner& planner);
+  RecoveryReporter(Context& context, EventLog& event_log, RecordWriter& record_writer,
+                   const Membership& membership, const Planner& planner);
 
   /// Call it before the planner has reacted. More news of one process amends its entry.
   void on_loss(const Loss& loss, Step reached);
@@ -42,17 +42,17 @@ class Recoveries {
     std::optional<Duration> paused;
   };
 
-  void amend(std::size_t casualty, const Loss& loss);
+  void amend(std::size_t lost_replica, const Loss& loss);
   void follow(Open& open, const Overview& overview);
   std::string remedy_for(const Open& open);
   void tell(const Open& open);
-  Casualty& casualty_of(const Open& open) {
-    return ledger_.change().casualties[open.number - dropped_];
+  LostReplica& lost_replica_of(const Open& open) {
+    return record_writer_.change().lost_replicas[open.number - dropped_];
   }
 
   Context& context_;
-  Journal& journal_;
-  Ledger& ledger_;
+  EventLog& events_;
+  RecordWriter& record_writer_;
   const Membership& membership_;
   const Planner& planner_;
   std::vector<Open> open_;

@@ -9,26 +9,26 @@
 
 namespace holdfast {
 
-Referee::Rulings Referee::review(const Overview& overview) {
-  Rulings rulings;
+StragglerPolicy::Changes StragglerPolicy::review(const Overview& overview) {
+  Changes changes;
   if (overview.is_whole && !overview.is_finished && !overview.is_held && planner_.is_complete()) {
-    judge_servers(overview, rulings);
-    if (rulings.benched.empty()) judge_workers(overview, rulings);
+    judge_servers(overview, changes);
+    if (changes.quarantined.empty()) judge_workers(overview, changes);
   }
-  if (rulings.benched.empty() && !planner_.is_proposing()) judge_group(rulings);
-  clear_bench(rulings);
-  return rulings;
+  if (changes.quarantined.empty() && !planner_.is_proposing()) judge_group(changes);
+  release_quarantined(changes);
+  return changes;
 }
 
 // Also while it regroups: a newcomer behind a firewall would otherwise hold it up for ever.
-void Referee::judge_group(Rulings& rulings) {
+void StragglerPolicy::judge_group(Changes& changes) {
   const Placement& placement = planner_.plan().placement;
   const WorkerGroup& group = placement.group;
   const auto at_work = [&](const GroupMember& member) -> Replica* {
     Replica& worker =
         membership_.replicas().at({.role = Role::worker, .index = member.holder.index});
     const bool is_at_work = worker.identity.incarnation == member.holder.incarnation &&
-                            worker.is_responsive(context_.now()) && !worker.benched_at &&
+                            worker.is_responsive(context_.now()) && !worker.quarantined_at &&
                             worker.work.view == placement.view;
     return is_at_work ? &worker : nullptr;
   };
@@ -40,18 +40,18 @@ void Referee::judge_group(Rulings& rulings) {
     if (callee == nullptr) continue;
     const std::string address = to_string(callee->identity.address);
     if (!member.has_state && group.members[*rank].has_state) {
-      return bench(*caller,
-                   fmt::format("could not reach {} at {}", to_string(callee->name()), address),
-                   context_.charter.timeout(), rulings);
+      return quarantine(*caller,
+                        fmt::format("could not reach {} at {}", to_string(callee->name()), address),
+                        context_.config.timeout(), changes);
     }
-    return bench(
+    return quarantine(
         *callee,
         fmt::format("could not be reached at {} by {}", address, to_string(caller->name())),
-        context_.charter.timeout(), rulings);
+        context_.config.timeout(), changes);
   }
 }
 
-void Referee::judge_servers(const Overview& overview, Rulings& rulings) {
+void StragglerPolicy::judge_servers(const Overview& overview, Changes& changes) {
   const Placement& placement = planner_.plan().placement;
   const auto server_of = [&](const Holder& holder) -> Replica& {
     return membership_.replicas().at({.role = Role::ps, .index = holder.index});
@@ -74,30 +74,30 @@ void Referee::judge_servers(const Overview& overview, Rulings& rulings) {
     if (shard.follower && primary.serving.revision == planner_.plan().revision) {
       Replica& follower = server_of(*shard.follower);
       if (follower.is_responsive(context_.now()) &&
-          late_for > context_.charter.timeout() * (1 + follower.benchings)) {
-        return bench(follower,
-                     fmt::format("left {} without an answer for {}", to_string(primary.name()),
-                                 to_string(late_for)),
-                     late_for, rulings);
+          late_for > context_.config.timeout() * (1 + follower.quarantines)) {
+        return quarantine(follower,
+                          fmt::format("left {} without an answer for {}", to_string(primary.name()),
+                                      to_string(late_for)),
+                          late_for, changes);
       }
     }
 
-    if (workers > 0 && complaints[shard_at(index)] == workers && !primary.benched_at &&
-        planner_.stand_ins_for(primary.name()) > 0) {
-      return bench(
+    if (workers > 0 && complaints[shard_at(index)] == workers && !primary.quarantined_at &&
+        planner_.replacements_for(primary.name()) > 0) {
+      return quarantine(
           primary,
           fmt::format("could not be reached at {} by any worker", to_string(shard.primary.address)),
-          context_.charter.timeout(), rulings);
+          context_.config.timeout(), changes);
     }
   }
 }
 
-void Referee::judge_workers(const Overview& overview, Rulings& rulings) {
+void StragglerPolicy::judge_workers(const Overview& overview, Changes& changes) {
   const Instant now = context_.now();
   std::vector<LaneHolder> holders;
   std::size_t able = 0;
   for (auto& [name, worker] : membership_.replicas()) {
-    if (!worker.can_train() || worker.benched_at) continue;
+    if (!worker.can_train() || worker.quarantined_at) continue;
     ++able;
     const std::size_t lanes = planner_.deal().lanes_of(worker.identity.incarnation).size();
     if (lanes > 0 || planner_.plan().placement.group.rank_of(worker.identity.incarnation)) {
@@ -109,17 +109,17 @@ void Referee::judge_workers(const Overview& overview, Rulings& rulings) {
   if (!found && servers_are_attentive(overview)) found = find_late(overview, holders);
   if (!found) found = stragglers_.find_slow(holders, able, now);
   if (!found) return;
-  const bool has_stand_in = std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
+  const bool has_replacement = std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
     const Replica& other = entry.second;
     return &other != found->worker && other.can_train() && other.is_responsive(now) &&
            !(found->worker->work.unreachable && other.work.unreachable);
   });
-  if (has_stand_in) bench(*found->worker, found->cause, found->held_up, rulings);
+  if (has_replacement) quarantine(*found->worker, found->cause, found->held_up, changes);
 }
 
-std::optional<Straggler> Referee::find_late(const Overview& overview,
-                                            std::span<const LaneHolder> holders) const {
-  const bool is_sync = context_.charter.job.train.mode == Mode::sync;
+std::optional<Straggler> StragglerPolicy::find_late(const Overview& overview,
+                                                    std::span<const LaneHolder> holders) const {
+  const bool is_sync = context_.config.job.train.mode == Mode::sync;
   const ShardReport& shard = is_sync ? *overview.last : overview.lead();
   if (!shard.late_lane) return std::nullopt;
   const Replica* member = planner_.late_member(overview);
@@ -131,14 +131,14 @@ std::optional<Straggler> Referee::find_late(const Overview& overview,
   return Stragglers::judge_late(*late, shard.late_for, lane_time(overview), holders);
 }
 
-Duration Referee::lane_time(const Overview& overview) const {
+Duration StragglerPolicy::lane_time(const Overview& overview) const {
   const ShardReport& lead = overview.lead();
-  const bool is_sync = context_.charter.job.train.mode == Mode::sync;
+  const bool is_sync = context_.config.job.train.mode == Mode::sync;
   return lead.step_time * (is_sync ? 1 : std::ssize(lead.progress->cursors));
 }
 
 // A worker that waits for a server looks just as late as one that is slow.
-bool Referee::servers_are_attentive(const Overview& overview) const {
+bool StragglerPolicy::servers_are_attentive(const Overview& overview) const {
   const Plan& plan = planner_.plan();
   for (std::size_t index = 0; index < plan.placement.shards.size(); ++index) {
     const Replica& server = *membership_.find(plan.placement.shards[index].primary);
@@ -151,30 +151,31 @@ bool Referee::servers_are_attentive(const Overview& overview) const {
   return true;
 }
 
-void Referee::clear_bench(Rulings& rulings) {
+void StragglerPolicy::release_quarantined(Changes& changes) {
   const Instant now = context_.now();
   const auto release = [&](Replica& replica) {
-    replica.benched_at.reset();
-    rulings.returned.push_back(replica.identity);
+    replica.quarantined_at.reset();
+    changes.returned.push_back(replica.identity);
   };
   bool has_worker = false;
   Replica* next_up = nullptr;
   for (auto& [name, replica] : membership_.replicas()) {
-    if (replica.benched_at && may_leave_bench(replica, now)) release(replica);
+    if (replica.quarantined_at && may_leave_quarantine(replica, now)) release(replica);
     if (!replica.can_train()) continue;
-    has_worker |= !replica.benched_at;
-    if (replica.benched_at && replica.is_responsive(now) &&
-        (next_up == nullptr || replica.benched_at < next_up->benched_at)) {
+    has_worker |= !replica.quarantined_at;
+    if (replica.quarantined_at && replica.is_responsive(now) &&
+        (next_up == nullptr || replica.quarantined_at < next_up->quarantined_at)) {
       next_up = &replica;
     }
   }
   if (!has_worker && next_up != nullptr) release(*next_up);
 }
 
-void Referee::bench(Replica& replica, std::string cause, Duration held_up, Rulings& rulings) const {
-  replica.benched_at = context_.now();
-  ++replica.benchings;
-  rulings.benched.push_back(loss_of(replica, std::move(cause), context_.now() - held_up));
+void StragglerPolicy::quarantine(Replica& replica, std::string cause, Duration held_up,
+                                 Changes& changes) const {
+  replica.quarantined_at = context_.now();
+  ++replica.quarantines;
+  changes.quarantined.push_back(loss_of(replica, std::move(cause), context_.now() - held_up));
 }
 
 }  // namespace holdfast

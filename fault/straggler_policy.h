@@ -10,28 +10,28 @@ namespace holdfast {
 /// Puts the replicas that hold training up on the bench, and lets them off it again. They are
 /// alive, so their supervisors would not restart them: they are slow, or cut off from some of the
 /// others.
-class Referee {
+class StragglerPolicy {
  public:
-  struct Rulings {
-    std::vector<Loss> benched;
+  struct Changes {
+    std::vector<Loss> quarantined;
     std::vector<Identity> returned;
   };
 
-  Referee(Context& context, Membership& membership, const Planner& planner)
+  StragglerPolicy(Context& context, Membership& membership, const Planner& planner)
       : context_(context), membership_(membership), planner_(planner) {}
 
-  Rulings review(const Overview& overview);
+  Changes review(const Overview& overview);
 
  private:
-  void judge_workers(const Overview& overview, Rulings& rulings);
-  void judge_group(Rulings& rulings);
-  void judge_servers(const Overview& overview, Rulings& rulings);
-  void clear_bench(Rulings& rulings);
+  void judge_workers(const Overview& overview, Changes& changes);
+  void judge_group(Changes& changes);
+  void judge_servers(const Overview& overview, Changes& changes);
+  void release_quarantined(Changes& changes);
   std::optional<Straggler> find_late(const Overview& overview,
                                      std::span<const LaneHolder> holders) const;
   Duration lane_time(const Overview& overview) const;
   bool servers_are_attentive(const Overview& overview) const;
-  void bench(Replica& replica, std::string cause, Duration held_up, Rulings& rulings) const;
+  void quarantine(Replica& replica, std::string cause, Duration held_up, Changes& changes) const;
 
   Context& context_;
   Membership& membership_;

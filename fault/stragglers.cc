@@ -17,7 +17,7 @@ constexpr Duration kShortestLateness = 1s;
 constexpr Duration kWindow = 2s;
 /// One window may hold a single hiccup.
 constexpr std::uint32_t kSlowWindows = 2;
-constexpr Duration kFirstBenching = 5s;
+constexpr Duration kFirstQuarantine = 5s;
 
 Duration lower_median(std::vector<Duration> times) {
   std::ranges::sort(times);
@@ -58,7 +58,7 @@ std::optional<Straggler> Stragglers::judge_late(const LaneHolder& late, Duration
   // Patience grows for a worker that is at work, or slices that are slow by nature would go round
   // for ever.
   const std::uint32_t doublings =
-      late.worker->work.busy_for > late_for / 2 ? late.worker->benchings : 0;
+      late.worker->work.busy_for > late_for / 2 ? late.worker->quarantines : 0;
   const Duration allowed =
       std::max<Duration>(kShortestLateness, 4 * std::max<Duration>(step_time, usual * late.lanes));
   if (late_for < doubled(allowed, doublings)) return std::nullopt;
@@ -107,8 +107,8 @@ std::optional<Straggler> Stragglers::find_slow(std::span<const LaneHolder> holde
   return found;
 }
 
-bool may_leave_bench(const Replica& replica, Instant now) {
-  return now - *replica.benched_at > doubled(kFirstBenching, replica.benchings - 1) &&
+bool may_leave_quarantine(const Replica& replica, Instant now) {
+  return now - *replica.quarantined_at > doubled(kFirstQuarantine, replica.quarantines - 1) &&
          replica.is_responsive(now) && replica.work.busy_for < kShortestLateness;
 }
 

@@ -57,6 +57,6 @@ class Stragglers {
 };
 
 /// Whether a worker or server on the bench has sat out its time, which doubles with each visit.
-bool may_leave_bench(const Replica& replica, Instant now);
+bool may_leave_quarantine(const Replica& replica, Instant now);
 
 }  // namespace holdfast

@@ -33,7 +33,7 @@ std::string DevicePlan::processor_of(ReplicaName name) const {
 
 GpuCensus gpus_for(const Job& job) {
   if (job.train.device == DeviceChoice::cpu) return {};
-  const Vigil vigil("the driver of the GPUs", from_seconds(job.cluster.wait_seconds));
+  const StartupWatchdog watchdog("the driver of the GPUs", from_seconds(job.cluster.wait_seconds));
   return usable_gpus(job.train.precision == Precision::bf16 ? FactorType::bf16 : FactorType::fp32);
 }
 
@@ -60,7 +60,7 @@ void drop_unfit_gpus(const Job& job, std::span<const Task> tasks, GpuCensus& cen
     if (gpu && std::ranges::count(taken, *gpu) == 0) taken.push_back(*gpu);
   }
   if (taken.empty()) return;
-  const Vigil vigil("a trial of the GPUs", from_seconds(job.cluster.wait_seconds));
+  const StartupWatchdog watchdog("a trial of the GPUs", from_seconds(job.cluster.wait_seconds));
   const std::vector<std::string> faults = try_gpus(job, taken);
   if (std::ranges::all_of(faults, &std::string::empty)) return;
   census.gpus.clear();

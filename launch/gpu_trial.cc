@@ -138,18 +138,18 @@ struct TrialProcess {
       : order(dump({{"recipe", to_json(Recipe{.job = job})}, {"gpu", gpu.ordinal}})),
         process({.program = std::string(kThisProgram),
                  .arguments = {"holdfast", std::string(kGpuTrialCommand)},
-                 .descriptors = {0, 1, 2, order.descriptor(), last_words.descriptor()}}) {}
+                 .descriptors = {0, 1, 2, order.descriptor(), exit_message.descriptor()}}) {}
 
   MemoryFile order;
-  MemoryFile last_words;
+  MemoryFile exit_message;
   Subprocess process;
 };
 
 }  // namespace
 
 std::vector<std::string> try_gpus(const Job& job, std::span<const Gpu> gpus) {
-  const Duration patience = from_seconds(job.cluster.stuck_seconds);
-  const Instant deadline = Instant::clock::now() + patience;
+  const Duration timeout = from_seconds(job.cluster.stuck_seconds);
+  const Instant deadline = Instant::clock::now() + timeout;
   std::list<TrialProcess> trials;
   for (const Gpu& gpu : gpus) trials.emplace_back(job, gpu);
 
@@ -157,9 +157,9 @@ std::vector<std::string> try_gpus(const Job& job, std::span<const Gpu> gpus) {
   for (TrialProcess& trial : trials) {
     const std::optional<int> status =
         trial.process.wait_for(std::max(deadline - Instant::clock::now(), Duration{}));
-    std::string& fault = faults.emplace_back(read_from_start(trial.last_words.descriptor()));
+    std::string& fault = faults.emplace_back(read_from_start(trial.exit_message.descriptor()));
     if (!status) {
-      fault = fmt::format("it did not end within {} (cluster.stuck_seconds)", to_string(patience));
+      fault = fmt::format("it did not end within {} (cluster.stuck_seconds)", to_string(timeout));
     } else if (fault.empty() && *status != 0) {
       fault = fmt::format("it crashed with status {}", shell_status(*status));
     }
@@ -181,7 +181,7 @@ int run_gpu_trial() {
     }
     return kFinished;
   } catch (const Error& error) {
-    static_cast<void>(::write(kLastWordsDescriptor, error.what(), std::strlen(error.what())) < 0);
+    static_cast<void>(::write(kExitMessageDescriptor, error.what(), std::strlen(error.what())) < 0);
     return kFailed;
   }
 }

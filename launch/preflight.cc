@@ -27,16 +27,16 @@ namespace holdfast {
 namespace {
 
 /// Passes on the survey's lines, and holds it to a deadline.
-Log watch_survey(Duration patience) {
+Log watch_survey(Duration timeout) {
   return
-      [patience, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
+      [timeout, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
         const Duration waited = Instant::clock::now() - began;
-        if (waited >= patience) abandon_wait(line, patience);
+        if (waited >= timeout) abandon_wait(line, timeout);
         StandardConsole console(false);
-        if (waited < stall_after(patience) || std::exchange(has_warned, true))
+        if (waited < stall_after(timeout) || std::exchange(has_warned, true))
           return console.say(line);
         console.complain(fmt::format("warning: {}; the job stops at {} (cluster.wait_seconds)",
-                                     line, to_string(patience)));
+                                     line, to_string(timeout)));
       };
 }
 
@@ -113,7 +113,7 @@ std::vector<Split> splits_read_by(const std::vector<Task>& tasks) {
 
 CheckedJob check_job(Job job, const Needs& needs) {
   CheckedJob checked{.job = std::move(job), .began = unix_time()};
-  const Duration patience = from_seconds(checked.job.cluster.wait_seconds);
+  const Duration timeout = from_seconds(checked.job.cluster.wait_seconds);
   const auto adopted = checked.job.data.train.listing;
   std::vector<std::string> problems;
   const auto attempt = [&](const auto& check) {
@@ -143,11 +143,11 @@ CheckedJob check_job(Job job, const Needs& needs) {
     attempt([&] { require_device(checked.job, checked.gpus); });
   }
   if (needs.model_dir) {
-    const Vigil vigil("the model directory " + *needs.model_dir, patience);
+    const StartupWatchdog watchdog("the model directory " + *needs.model_dir, timeout);
     attempt([&] { check_model_dir(*needs.model_dir); });
   }
   if (problems.empty()) {
-    const Vigil vigil("the model directory, or init.from", patience);
+    const StartupWatchdog watchdog("the model directory, or init.from", timeout);
     attempt([&] {
       checked.inheritance = inherit(checked.job, needs.model_dir, !needs.splits.empty());
     });
@@ -156,21 +156,20 @@ CheckedJob check_job(Job job, const Needs& needs) {
     const std::optional<Job> last = stored_job(*needs.model_dir, checked.job.cluster);
     if (last) checked.job.data.train.last_listing = last->data.train.listing;
   }
-  checked.data =
-      survey_data(checked.job, needs.splits, watch_survey(patience), std::move(problems));
+  checked.data = survey_data(checked.job, needs.splits, watch_survey(timeout), std::move(problems));
   // It must also fit the classes that the survey has found.
   check_model();
   warn_of_model(checked.job, checked.model, checked.data.warnings);
   if (adopted && !checked.data.train_files.empty()) {
-    const Vigil vigil("the files of data.train", patience);
+    const StartupWatchdog watchdog("the files of data.train", timeout);
     require_listed_content(*adopted);
   }
   if (std::ranges::count(needs.splits, Split::train) > 0) {
-    const Vigil vigil("the files of data.train", patience);
+    const StartupWatchdog watchdog("the files of data.train", timeout);
     settle_positive_class(checked.job);
   }
   if (std::ranges::count(needs.splits, Split::eval) > 0) {
-    const Vigil vigil("the evaluation data, or init.from", patience);
+    const StartupWatchdog watchdog("the evaluation data, or init.from", timeout);
     if (!checked.inheritance.empty())
       require_unseen_evaluation(checked.recipe(), checked.data.eval_rows);
     checked.eval_digest = digest_eval_data(checked.job);

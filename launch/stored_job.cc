@@ -17,7 +17,8 @@ namespace {
 template <class Read>
 std::optional<Job> read_from(const std::string& model_dir, const ClusterOptions& cluster,
                              const Read& read) {
-  const Vigil vigil("the model directory " + model_dir, from_seconds(cluster.wait_seconds));
+  const StartupWatchdog watchdog("the model directory " + model_dir,
+                                 from_seconds(cluster.wait_seconds));
   try {
     return read(*open_model_directory(model_dir));
   } catch (const Unavailable&) {

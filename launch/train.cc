@@ -42,9 +42,9 @@ bool is_chief(const ClusterSpec& spec) { return !spec.master_is_contested && has
 template <class Part>
 End answer_for_job(const TrainOptions& options, const std::string& model_dir, Console& console,
                    const Part& part) {
-  Handover handover(model_dir, options.destinations, console);
+  ArtifactUploader uploader(model_dir, options.destinations, console);
   End end = part();
-  handover.finish(end.exit_status);
+  uploader.finish(end.exit_status);
   return end;
 }
 
@@ -52,7 +52,8 @@ End answer_for_job(const TrainOptions& options, const std::string& model_dir, Co
 /// tasks to wait for a master that never comes.
 void share_refusal(const CheckedJob& job, const std::string& model_dir,
                    std::optional<Step> from_step) {
-  const Vigil vigil("the model directory " + model_dir, from_seconds(job.job.cluster.wait_seconds));
+  const StartupWatchdog watchdog("the model directory " + model_dir,
+                                 from_seconds(job.job.cluster.wait_seconds));
   const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   try {
     inspect_directory(*store, job.recipe(), from_step, job.data.likely_train_examples);
@@ -76,29 +77,29 @@ CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
   }
 }
 
-End serve_at_post(const CheckedJob& checked, const std::string& model_dir, const ClusterSpec& spec,
-                  std::optional<Step> from_step, Console& console,
-                  const std::optional<std::string>& listen) {
-  Post post(checked, model_dir, spec, console);
+End supervise_host(const CheckedJob& checked, const std::string& model_dir, const ClusterSpec& spec,
+                   std::optional<Step> from_step, Console& console,
+                   const std::optional<std::string>& listen) {
+  HostSetup host(checked, model_dir, spec, console);
   try {
-    if (const std::optional<End> end = post.prepare(from_step, listen)) return *end;
+    if (const std::optional<End> end = host.prepare(from_step, listen)) return *end;
   } catch (const Unavailable& outage) {
     if (is_chief(spec)) throw;
     note_failure(outage.what());
     return {.exit_status = kStopped, .line = fmt::format("stopped: {}", outage.what())};
   }
-  return post.serve();
+  return host.serve();
 }
 
-End take_post(Job job, const std::string& model_dir, const ClusterSpec& spec,
-              std::optional<Step> from_step, Console& console,
-              const std::optional<std::string>& listen = {}) {
+End check_and_supervise(Job job, const std::string& model_dir, const ClusterSpec& spec,
+                        std::optional<Step> from_step, Console& console,
+                        const std::optional<std::string>& listen = {}) {
   const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
   std::optional<RunningJob> running = is_chief(spec) ? std::nullopt : find_running(model_dir, job);
   const CheckedJob checked = running ? check_latecomer(std::move(*running), needs, console)
                                      : check_job(std::move(job), needs);
   if (!is_chief(spec) && !running && srun_task()) share_refusal(checked, model_dir, from_step);
-  return serve_at_post(checked, model_dir, spec, from_step, console, listen);
+  return supervise_host(checked, model_dir, spec, from_step, console, listen);
 }
 
 End join(const TrainOptions& options, const std::string& model_dir, Role role, Console& console) {
@@ -111,9 +112,11 @@ End join(const TrainOptions& options, const std::string& model_dir, Role role, C
   if (const End* end = std::get_if<End>(&found)) return *end;
 
   Job job = job_to_join(*store, given);
-  const Seat seat = take_seat(*store, role, std::get<Contact>(found).headcount, console);
-  console.say("joining as " + to_string(seat.name));
-  return take_post(std::move(job), model_dir, {.tasks = {{.name = seat.name}}}, {}, console);
+  const ReplicaSlot slot =
+      take_slot(*store, role, std::get<Contact>(found).replica_counts, console);
+  console.say("joining as " + to_string(slot.name));
+  return check_and_supervise(std::move(job), model_dir, {.tasks = {{.name = slot.name}}}, {},
+                             console);
 }
 
 /// Runs `step` on every rank, and returns what each made of it. If one fails, the first that did
@@ -144,7 +147,7 @@ struct Meeting {
   std::string model_dir;
   bool is_chief = false;
   /// Nothing for a rank that joins a running job, or has nothing to do.
-  std::optional<Post> post;
+  std::optional<HostSetup> host;
   std::optional<End> end = End{};
 };
 
@@ -219,8 +222,8 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
                       .replicas = host_cluster(*job, options.cluster, ranks, world.rank()),
                       .model_dir = meeting.model_dir,
                       .gpu_tasks = spec.tasks};
-    meeting.post.emplace(check_job(*job, needs), meeting.model_dir, spec, console);
-    return Json(meeting.post->probe_directory());
+    meeting.host.emplace(check_job(*job, needs), meeting.model_dir, spec, console);
+    return Json(meeting.host->probe_directory());
   };
   const auto marks = agree(world, check);
   if (!marks) return;
@@ -234,11 +237,11 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
                       "it on a mount or in a bucket that all hosts have",
                       rank, ranks[rank].host, meeting.model_dir, *chief, ranks[*chief].host));
     }
-    if (std::optional<End> end = meeting.post->prepare(options.from_step, options.listen)) {
+    if (std::optional<End> end = meeting.host->prepare(options.from_step, options.listen)) {
       meeting.end = std::move(end);
       return Json();
     }
-    return Json{{"master", meeting.post->master()}, {"key", meeting.post->key().to_hex()}};
+    return Json{{"master", meeting.host->master()}, {"key", meeting.host->key().to_hex()}};
   });
   if (!verdicts || verdicts->at(*chief).is_null()) return;
   meeting.end.reset();
@@ -250,18 +253,18 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   }
   if (world.rank() == *chief) return;
   const Json& verdict = verdicts->at(*chief);
-  meeting.post->prepare_as_rank(verdict.at("master"),
+  meeting.host->prepare_as_rank(verdict.at("master"),
                                 JobKey::from_hex(verdict.at("key").get<std::string>()));
 }
 
 End play_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
   if (meeting.worker_ranks.size() > 1) {
     meeting.world->end_meeting();
-    return meeting.post->serve(meeting.worker_ranks);
+    return meeting.host->serve(meeting.worker_ranks);
   }
   meeting.world.reset();
   if (meeting.end) return *meeting.end;
-  if (meeting.post) return meeting.post->serve();
+  if (meeting.host) return meeting.host->serve();
   return join(options, meeting.model_dir, options.cluster.role.value(), console);
 }
 
@@ -320,14 +323,15 @@ End train(const TrainOptions& options, Console& console) {
   if (!number && !config.cluster) {
     return answer_for_job(options, model_dir, console, [&] {
       const auto [checked, spec] = check_local_job(job, flags, model_dir);
-      return serve_at_post(checked, model_dir, spec, options.from_step, console, options.listen);
+      return supervise_host(checked, model_dir, spec, options.from_step, console, options.listen);
     });
   }
   const ClusterSpec spec = config.cluster
                                ? settle_configured_job(job, flags, cluster_text, model_dir)
                                : settle_numbered_job(job, flags, *number, model_dir);
   const auto part = [&] {
-    return take_post(std::move(job), model_dir, spec, options.from_step, console, options.listen);
+    return check_and_supervise(std::move(job), model_dir, spec, options.from_step, console,
+                               options.listen);
   };
   if (has_master(spec)) return answer_for_job(options, model_dir, console, part);
   return of_srun ? without_echo(part(), model_dir) : part();

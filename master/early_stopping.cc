@@ -20,16 +20,16 @@ Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs) {
   return {.steps = next(steps, spec.every_steps.value())};
 }
 
-Limit early_stop(const EvalSpec& spec, std::span<const Grade> grades) {
+Limit early_stop(const EvalSpec& spec, std::span<const EvalPoint> points) {
   if (!spec.patience) return {};
   double best = std::nan("");
   std::uint32_t strikes = 0;
-  for (const Grade& grade : grades) {
-    if (is_better(spec.monitor, grade.score, best, spec.min_delta)) {
-      best = grade.score;
+  for (const EvalPoint& eval_point : points) {
+    if (is_better(spec.monitor, eval_point.score, best, spec.min_delta)) {
+      best = eval_point.score;
       strikes = 0;
     } else if (++strikes == *spec.patience) {
-      return next_evaluation(spec, grade.step, grade.epochs);
+      return next_evaluation(spec, eval_point.step, eval_point.epochs);
     }
   }
   return {};

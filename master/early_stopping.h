@@ -11,7 +11,7 @@
 namespace holdfast {
 
 /// The monitored score of an evaluation that counts towards early stopping.
-struct Grade {
+struct EvalPoint {
   Step step = 0;
   double score = 0;
   /// How many were whole at that step. Only a job with `eval.every_epochs` knows.
@@ -27,6 +27,6 @@ Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs);
 /// Where training ends, if patience has run out. That is at the evaluation
 /// after the deciding one: training has had until then to wait for the verdict, so the result does
 /// not depend on how fast the evaluator is.
-Limit early_stop(const EvalSpec& spec, std::span<const Grade> grades);
+Limit early_stop(const EvalSpec& spec, std::span<const EvalPoint> points);
 
 }  // namespace holdfast

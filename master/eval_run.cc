@@ -10,35 +10,34 @@
 
 namespace holdfast {
 
-Sitting Sitting::of_export(Context& context, const Membership& membership) {
+EvalRun EvalRun::of_export(Context& context, const Membership& membership) {
   return {context, membership, {}, true};
 }
 
-Sitting Sitting::of_checkpoint(Context& context, const Membership& membership, Step step) {
-  const Evaluate request{.checkpoint = step, .max_examples = context.charter.job.eval.max_examples};
+EvalRun EvalRun::of_checkpoint(Context& context, const Membership& membership, Step step) {
+  const Evaluate request{.checkpoint = step, .max_examples = context.config.job.eval.max_examples};
   return {context, membership, request, false};
 }
 
-Sitting Sitting::of_best(Context& context, const Membership& membership) {
-  const Evaluate request{.is_of_best = true, .max_examples = context.charter.job.eval.max_examples};
+EvalRun EvalRun::of_best(Context& context, const Membership& membership) {
+  const Evaluate request{.is_of_best = true, .max_examples = context.config.job.eval.max_examples};
   return {context, membership, request, false};
 }
 
-Sitting::Sitting(Context& context, const Membership& membership, const Evaluate& whole,
+EvalRun::EvalRun(Context& context, const Membership& membership, const Evaluate& whole,
                  bool is_shared)
     : context_(&context), membership_(&membership), tasks_(is_shared ? kEvaluationParts : 1) {
   // Unlike any that an earlier master gave, whose results replicas may still be reporting.
-  const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.charter.self()))
+  const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.config.self()))
                                .with(context.now().time_since_epoch().count())
                                .bits(whole.is_of_best ? ~Step{0} : whole.checkpoint.value_or(0));
   for (std::uint32_t part = 0; part < tasks_.size(); ++part) {
     tasks_[part].request = whole;
-    tasks_[part].request.task = {.sitting = id,
-                                 .part = is_shared ? std::optional(part) : std::nullopt};
+    tasks_[part].request.task = {.run = id, .part = is_shared ? std::optional(part) : std::nullopt};
   }
 }
 
-std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
+std::optional<EvalRun::Outcome> EvalRun::advance(const Fitness& fitness) {
   for (Task& task : tasks_) collect(task);
   if (std::ranges::all_of(tasks_, [](const Task& task) { return task.result.has_value(); })) {
     return add_up();
@@ -63,7 +62,7 @@ std::optional<Sitting::Outcome> Sitting::advance(const Fitness& fitness) {
   return Outcome{.error = first_error_, .found_damage = found_damage_};
 }
 
-void Sitting::collect(Task& task) {
+void EvalRun::collect(Task& task) {
   if (task.taker == Incarnation::none) return;
   const Replica* taker = membership_->find(task.taker);
   if (taker != nullptr && taker->link == task.asked_on) {
@@ -81,7 +80,7 @@ void Sitting::collect(Task& task) {
   task.taker = Incarnation::none;
 }
 
-std::vector<const Replica*> Sitting::free_takers(const Fitness& fitness) const {
+std::vector<const Replica*> EvalRun::free_takers(const Fitness& fitness) const {
   std::set<Incarnation> busy;
   for (const Task& task : tasks_) busy.insert(task.taker);
   std::vector<const Replica*> takers;
@@ -97,12 +96,12 @@ std::vector<const Replica*> Sitting::free_takers(const Fitness& fitness) const {
   return takers;
 }
 
-Sitting::Outcome Sitting::add_up() const {
-  std::vector<Tally> tallies;
+EvalRun::Outcome EvalRun::add_up() const {
+  std::vector<EvalResult> tallies;
   tallies.reserve(tasks_.size());
   for (const Task& task : tasks_) tallies.push_back(task.result->tally);
-  const Tally total = combine(context_->charter.job, tallies);
-  const DataSpec& data = context_->charter.job.data;
+  const EvalResult total = combine(context_->config.job, tallies);
+  const DataSpec& data = context_->config.job.data;
   if (total.omitted.damaged > data.max_bad_records) {
     return {.error = too_much_damage(data, total.damage)};
   }
@@ -111,10 +110,10 @@ Sitting::Outcome Sitting::add_up() const {
           .notes = notes_on(total.findings.scores),
           .examples = total.examples,
           .omitted = total.omitted,
-          .illustrations = tasks_.front().result->illustrations};
+          .eval_images = tasks_.front().result->eval_images};
 }
 
-std::string Sitting::activity() const {
+std::string EvalRun::activity() const {
   const std::string subject = checkpoint() ? fmt::format("step {}", *checkpoint()) : "the model";
   std::uint64_t examples = 0;
   std::vector<const Replica*> takers;

@@ -14,14 +14,14 @@ namespace holdfast {
 
 /// One evaluation, from asking for it to its scores. A replica that is lost or fails costs its own
 /// part, which goes to another.
-class Sitting {
+class EvalRun {
  public:
   struct Outcome {
     Scores scores;
     ScoreNotes notes;
     std::uint64_t examples = 0;
     Omissions omitted;
-    std::vector<Illustration> illustrations;
+    std::vector<EvalImage> eval_images;
     /// Set instead, once every replica that could has tried and failed.
     std::string error;
     bool found_damage = false;
@@ -31,11 +31,11 @@ class Sitting {
   using Fitness = std::function<int(const Replica&)>;
 
   /// The export on all the data, shared part by part.
-  static Sitting of_export(Context& context, const Membership& membership);
+  static EvalRun of_export(Context& context, const Membership& membership);
   /// A checkpoint on `eval.max_examples`, by one replica.
-  static Sitting of_checkpoint(Context& context, const Membership& membership, Step step);
+  static EvalRun of_checkpoint(Context& context, const Membership& membership, Step step);
   /// best/ in the same way.
-  static Sitting of_best(Context& context, const Membership& membership);
+  static EvalRun of_best(Context& context, const Membership& membership);
 
   std::optional<Outcome> advance(const Fitness& fitness);
 
@@ -52,7 +52,7 @@ class Sitting {
     std::optional<EvaluationReport> result;
   };
 
-  Sitting(Context& context, const Membership& membership, const Evaluate& whole, bool is_shared);
+  EvalRun(Context& context, const Membership& membership, const Evaluate& whole, bool is_shared);
 
   void collect(Task& task);
   /// Those without a task, the best choice last.

@@ -19,70 +19,72 @@ double score_in(const Scores& scores, std::string_view name) {
 
 }  // namespace
 
-Examiner::Examiner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-                   Checkpointer& checkpointer, std::function<void()> on_change)
+EvalScheduler::EvalScheduler(Context& context, EventLog& event_log, RecordWriter& record_writer,
+                             const Membership& membership, Checkpointer& checkpointer,
+                             std::function<void()> on_change)
     : context_(context),
-      spec_(context.charter.job.eval),
-      journal_(journal),
-      ledger_(ledger),
+      spec_(context.config.job.eval),
+      events_(event_log),
+      record_writer_(record_writer),
       membership_(membership),
       checkpointer_(checkpointer),
       on_change_(std::move(on_change)),
-      is_enabled_(evaluates_periodically(context.charter.job)),
+      is_enabled_(evaluates_periodically(context.config.job)),
       last_begun_(context.now()) {
   take_stock();
 }
 
-void Examiner::take_stock() {
-  graded_ = grading().step;
-  if (stops_early()) early_end_ = early_stop(spec_, grading().grades);
+void EvalScheduler::take_stock() {
+  evaluated_ = eval_history().step;
+  if (stops_early()) early_end_ = early_stop(spec_, eval_history().points);
 }
 
-bool Examiner::is_counted(Step step) const {
+bool EvalScheduler::is_counted(Step step) const {
   if (spec_.every_steps) return step % *spec_.every_steps == 0;
   return spec_.every_epochs && checkpointer_.ends_epoch(step) &&
          checkpointer_.epochs_at(step) % *spec_.every_epochs == 0;
 }
 
-void Examiner::advance(const Overview& overview, std::optional<Step> last) {
+void EvalScheduler::advance(const Overview& overview, std::optional<Step> last) {
   if (!is_enabled_) return;
   knows_last_ = last.has_value();
-  if (sitting_) {
+  if (run_) {
     const bool is_training = !last && !overview.is_held;
-    const std::optional<Step> step = sitting_->checkpoint();
-    if (const auto outcome = sitting_->advance(
-            [&](const Replica& replica) { return fitness(replica, is_training); })) {
-      sitting_.reset();
+    const std::optional<Step> step = run_->checkpoint();
+    if (const auto outcome =
+            run_->advance([&](const Replica& replica) { return fitness(replica, is_training); })) {
+      run_.reset();
       step ? conclude(*step, *outcome, last) : conclude_best(*outcome);
     }
   }
   is_idle_ = false;
-  if (!ledger_.is_durable(entry_) && (stops_early() || ledger_.error().empty())) return;
+  if (!record_writer_.is_durable(entry_) && (stops_early() || record_writer_.error().empty()))
+    return;
   take_stock();
   export_best();
   if (!last) ask_for_checkpoints(overview);
   // A checkpoint that is being published may prune the one that would be chosen.
-  if (sitting_ || is_exporting_ || checkpointer_.is_publishing() || !failure_.empty()) return;
+  if (run_ || is_exporting_ || checkpointer_.is_publishing() || !failure_.empty()) return;
 
   if (is_best_unscored() && !has_tried_best_) {
-    sitting_ = Sitting::of_best(context_, membership_);
+    run_ = EvalRun::of_best(context_, membership_);
     return advance(overview, last);
   }
   const std::optional<Step> due = next_due(last);
   is_idle_ = !due;
   if (!due) return;
-  sitting_ = Sitting::of_checkpoint(context_, membership_, *due);
+  run_ = EvalRun::of_checkpoint(context_, membership_, *due);
   last_begun_ = context_.now();
   timed_.reset();
   advance(overview, last);
 }
 
-void Examiner::ask_for_checkpoints(const Overview& overview) {
-  if (timed_ && checkpointer_.is_met(*timed_) && checkpointer_.newest() <= graded_) {
+void EvalScheduler::ask_for_checkpoints(const Overview& overview) {
+  if (timed_ && checkpointer_.is_met(*timed_) && checkpointer_.newest() <= evaluated_) {
     timed_.reset();  // Training has not moved since the last one.
     last_begun_ = context_.now();
   }
-  if (spec_.every_seconds && !timed_ && !sitting_ &&
+  if (spec_.every_seconds && !timed_ && !run_ &&
       context_.now() - last_begun_ > from_seconds(*spec_.every_seconds)) {
     timed_ = checkpointer_.demand();
   }
@@ -101,90 +103,92 @@ void Examiner::ask_for_checkpoints(const Overview& overview) {
   }
 }
 
-std::optional<Step> Examiner::next_due(std::optional<Step> last) const {
+std::optional<Step> EvalScheduler::next_due(std::optional<Step> last) const {
   std::optional<Step> due;
   for (const Step step : checkpointer_.published()) {
-    if (step <= graded_ || (last && step > *last)) continue;
+    if (step <= evaluated_ || (last && step > *last)) continue;
     if (skips_none() && is_counted(step)) return step;
     if (is_counted(step) || step == last) due = step;
   }
   const bool is_time = !last && timed_ && checkpointer_.is_met(*timed_);
-  return is_time && checkpointer_.newest() > graded_ ? checkpointer_.newest() : due;
+  return is_time && checkpointer_.newest() > evaluated_ ? checkpointer_.newest() : due;
 }
 
-int Examiner::fitness(const Replica& replica, bool is_training) const {
+int EvalScheduler::fitness(const Replica& replica, bool is_training) const {
   if (replica.name().role == Role::worker) return is_training ? 0 : 1;
   if (replica.name().role != Role::evaluator) return 0;
   // The master's own shares its host, and is there in case the cluster has no other.
-  return replica.identity.supervisor == context_.charter.hello.identity.supervisor ? 2 : 3;
+  return replica.identity.supervisor == context_.config.hello.identity.supervisor ? 2 : 3;
 }
 
-void Examiner::conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last) {
+void EvalScheduler::conclude(Step step, const EvalRun::Outcome& outcome, std::optional<Step> last) {
   if (outcome.found_damage) checkpointer_.distrust(step);
   // A rollback may have found it damaged. It will be saved again.
   if (!checkpointer_.published().contains(step)) return;
-  const bool is_graded = stops_early() && is_counted(step);
-  if (!outcome.error.empty() && (is_graded || (stops_early() && step == last))) {
+  const bool is_counted_point = stops_early() && is_counted(step);
+  if (!outcome.error.empty() && (is_counted_point || (stops_early() && step == last))) {
     failure_ =
         fmt::format("early stopping needs the evaluation of step {}: {}", step, outcome.error);
     return;
   }
-  Grading& grading = ledger_.change().grading;
-  entry_ = ledger_.latest();
+  EvalHistory& eval_history = record_writer_.change().eval_history;
+  entry_ = record_writer_.latest();
   // What the clock brings about must not bear on early stopping, nor on its best model.
-  const bool counts = is_graded || step == last || !stops_early();
-  if (counts) grading.step = step;
+  const bool counts = is_counted_point || step == last || !stops_early();
+  if (counts) eval_history.step = step;
   if (!outcome.error.empty()) {
-    return journal_.warn(fmt::format("step {} was not evaluated: {}", step, outcome.error));
+    return events_.warn(fmt::format("step {} was not evaluated: {}", step, outcome.error));
   }
 
   const double score = score_in(outcome.scores, spec_.monitor);
-  if (is_graded)
-    grading.grades.push_back(
+  if (is_counted_point)
+    eval_history.points.push_back(
         {.step = step, .score = score, .epochs = checkpointer_.epochs_at(step)});
   has_tried_best_ = false;
-  const double best = grading.best ? score_in(grading.best->eval, spec_.monitor) : std::nan("");
+  const double best =
+      eval_history.best ? score_in(eval_history.best->eval, spec_.monitor) : std::nan("");
   const bool is_best = counts && !is_best_unscored() && is_better(spec_.monitor, score, best);
   if (is_best) {
-    grading.best = {.step = step, .eval = outcome.scores};
-    grading.is_best_exported = false;
+    eval_history.best = {.step = step, .eval = outcome.scores};
+    eval_history.is_best_exported = false;
   }
-  journal_.say(fmt::format("evaluated step {} on {}: {}{}", step,
-                           counted(outcome.examples, "example"), to_string(outcome.scores),
-                           is_best ? "; the best so far" : ""));
-  journal_.note_evaluation(step, outcome.examples, outcome.scores, outcome.illustrations);
+  events_.say(fmt::format("evaluated step {} on {}: {}{}", step,
+                          counted(outcome.examples, "example"), to_string(outcome.scores),
+                          is_best ? "; the best so far" : ""));
+  events_.note_evaluation(step, outcome.examples, outcome.scores, outcome.eval_images);
 }
 
-void Examiner::conclude_best(const Sitting::Outcome& outcome) {
-  const Step step = grading().best->step;
+void EvalScheduler::conclude_best(const EvalRun::Outcome& outcome) {
+  const Step step = eval_history().best->step;
   if (!outcome.error.empty()) {
     has_tried_best_ = true;
     const std::string trouble = "best/ could not be evaluated again: " + outcome.error;
-    if (!stops_early()) return journal_.warn(trouble + "; it stays as it is");
+    if (!stops_early()) return events_.warn(trouble + "; it stays as it is");
     failure_ = trouble;
     return;
   }
-  Grading& grading = ledger_.change().grading;
-  entry_ = ledger_.latest();
-  grading.best = grading.exported = Evaluated{.step = step, .eval = outcome.scores};
+  EvalHistory& eval_history = record_writer_.change().eval_history;
+  entry_ = record_writer_.latest();
+  eval_history.best = eval_history.exported = Evaluated{.step = step, .eval = outcome.scores};
   // Patience begins again, with this as the score to beat. A later step gets its grade in its turn.
   const double score = score_in(outcome.scores, spec_.monitor);
-  if (grading.grades.empty() && step <= grading.step && !std::isnan(score)) {
-    grading.grades.push_back({.step = step, .score = score});
+  if (eval_history.points.empty() && step <= eval_history.step && !std::isnan(score)) {
+    eval_history.points.push_back({.step = step, .score = score});
   }
-  journal_.say(fmt::format("evaluated best/ (step {}) again on {}: {}", step,
-                           counted(outcome.examples, "example"), to_string(outcome.scores)));
+  events_.say(fmt::format("evaluated best/ (step {}) again on {}: {}", step,
+                          counted(outcome.examples, "example"), to_string(outcome.scores)));
 }
 
-void Examiner::export_best() {
+void EvalScheduler::export_best() {
   if (!failure_.empty()) return;
-  if (!grading().best || grading().is_best_exported || std::exchange(is_exporting_, true)) return;
-  const Step step = grading().best->step;
+  if (!eval_history().best || eval_history().is_best_exported || std::exchange(is_exporting_, true))
+    return;
+  const Step step = eval_history().best->step;
   context_.runtime.run(
       Background::bulk_io,
       [this, step] {
         rows_read_ = 0;
-        export_checkpoint(context_.store, kBestFolder, context_.charter, step, rows_read_);
+        export_checkpoint(context_.store, kBestFolder, context_.config, step, rows_read_);
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;
@@ -194,27 +198,27 @@ void Examiner::export_best() {
               fmt::format("early stopping needs step {} in best/: {}", step, message_of(error));
           return on_change_();
         }
-        Grading& grading = ledger_.change().grading;
-        entry_ = ledger_.latest();
-        grading.is_best_exported = true;
+        EvalHistory& eval_history = record_writer_.change().eval_history;
+        entry_ = record_writer_.latest();
+        eval_history.is_best_exported = true;
         if (is_damage(error)) checkpointer_.distrust(step);
         if (error) {
-          journal_.warn(fmt::format("step {} is the best so far, and could not be exported: {}",
-                                    step, message_of(error)));
-          grading.best = grading.exported;
+          events_.warn(fmt::format("step {} is the best so far, and could not be exported: {}",
+                                   step, message_of(error)));
+          eval_history.best = eval_history.exported;
         }
-        grading.exported = grading.best;
+        eval_history.exported = eval_history.best;
         on_change_();
       });
 }
 
-Limit Examiner::limit() const {
+Limit EvalScheduler::limit() const {
   if (!skips_none()) return {};
   const std::set<Step>& published = checkpointer_.published();
-  const auto ungraded = std::find_if(published.upper_bound(graded_), published.end(),
-                                     [&](Step step) { return is_counted(step); });
-  const bool is_waiting = ungraded != published.end();
-  const Step from = is_waiting ? *ungraded : checkpointer_.newest();
+  const auto unevaluated = std::find_if(published.upper_bound(evaluated_), published.end(),
+                                        [&](Step step) { return is_counted(step); });
+  const bool is_waiting = unevaluated != published.end();
+  const Step from = is_waiting ? *unevaluated : checkpointer_.newest();
   Limit limit = next_evaluation(
       spec_, from, std::max(checkpointer_.epochs_at(from), is_waiting ? 0 : unsaved_epochs_));
   if (early_end_.steps) limit.steps = std::min(limit.steps, early_end_.steps);
@@ -222,13 +226,13 @@ Limit Examiner::limit() const {
   return limit;
 }
 
-bool Examiner::pins(Step step) const {
+bool EvalScheduler::pins(Step step) const {
   // With early stopping the best step is the result, which the checkpoints alone must give.
   const bool is_needed_best =
-      grading().best && grading().best->step == step &&
-      (stops_early() || !grading().is_best_exported || !ledger_.is_durable(entry_));
-  return is_needed_best || (sitting_ && sitting_->checkpoint() == step) ||
-         (skips_none() && is_counted(step) && step > graded_);
+      eval_history().best && eval_history().best->step == step &&
+      (stops_early() || !eval_history().is_best_exported || !record_writer_.is_durable(entry_));
+  return is_needed_best || (run_ && run_->checkpoint() == step) ||
+         (skips_none() && is_counted(step) && step > evaluated_);
 }
 
 }  // namespace holdfast

@@ -16,11 +16,12 @@ namespace holdfast {
 /// evaluates by epochs. Then training waits at each evaluation's step until that step has been
 /// saved and the evaluation before has been graded. One that fails is a warning, or with early
 /// stopping the job's failure.
-class Examiner {
+class EvalScheduler {
  public:
   /// `on_change` is called when best/ has been written.
-  Examiner(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-           Checkpointer& checkpointer, std::function<void()> on_change);
+  EvalScheduler(Context& context, EventLog& event_log, RecordWriter& record_writer,
+                const Membership& membership, Checkpointer& checkpointer,
+                std::function<void()> on_change);
 
   /// `last` is the job's last step, once that is known. It is evaluated too, and none after it.
   void advance(const Overview& overview, std::optional<Step> last);
@@ -33,14 +34,14 @@ class Examiner {
   /// The last step has been graded, and best/ will not change any more.
   bool has_decided() const { return knows_last_ && is_idle_; }
   /// What best/ holds.
-  const std::optional<Evaluated>& best() const { return grading().exported; }
+  const std::optional<Evaluated>& best() const { return eval_history().exported; }
   /// Whether this checkpoint is still needed.
   bool pins(Step step) const;
   bool is_exporting() const { return is_exporting_; }
   /// Nothing is being evaluated or exported, and nothing is due.
   bool is_idle() const { return is_idle_; }
   /// Empty unless an evaluation is under way.
-  std::string activity() const { return sitting_ ? sitting_->activity() : ""; }
+  std::string activity() const { return run_ ? run_->activity() : ""; }
   /// Set if early stopping lacks an evaluation that cannot be had.
   const std::string& failure() const { return failure_; }
   /// For the export of the best model.
@@ -49,32 +50,32 @@ class Examiner {
  private:
   bool skips_none() const { return stops_early() || (is_enabled_ && spec_.every_epochs); }
   bool is_counted(Step step) const;
-  bool is_best_unscored() const { return grading().best && grading().best->eval.empty(); }
-  const Grading& grading() const { return ledger_.record().grading; }
+  bool is_best_unscored() const { return eval_history().best && eval_history().best->eval.empty(); }
+  const EvalHistory& eval_history() const { return record_writer_.record().eval_history; }
 
   void take_stock();
   void ask_for_checkpoints(const Overview& overview);
   std::optional<Step> next_due(std::optional<Step> last) const;
   int fitness(const Replica& replica, bool is_training) const;
-  void conclude(Step step, const Sitting::Outcome& outcome, std::optional<Step> last);
-  void conclude_best(const Sitting::Outcome& outcome);
+  void conclude(Step step, const EvalRun::Outcome& outcome, std::optional<Step> last);
+  void conclude_best(const EvalRun::Outcome& outcome);
   void export_best();
 
   Context& context_;
   const EvalSpec& spec_;
-  Journal& journal_;
-  Ledger& ledger_;
+  EventLog& events_;
+  RecordWriter& record_writer_;
   const Membership& membership_;
   Checkpointer& checkpointer_;
   std::function<void()> on_change_;
   bool is_enabled_;
 
   // From the record, once it is on disk. A grade that a new master could lose must have no effect.
-  Ledger::Entry entry_ = Ledger::Entry::none;
-  Step graded_ = 0;
+  RecordWriter::Entry entry_ = RecordWriter::Entry::none;
+  Step evaluated_ = 0;
   Limit early_end_;
 
-  std::optional<Sitting> sitting_;
+  std::optional<EvalRun> run_;
   Instant last_begun_;
   std::optional<Checkpointer::Demand> timed_;
   /// For the step at which training is being held.

@@ -16,7 +16,7 @@ namespace {
 
 int fitness_to_share(const Replica& replica) {
   if (replica.name().role == Role::ps) return 0;
-  return replica.benched_at || !replica.work.ready ? 1 : 2;
+  return replica.quarantined_at || !replica.work.ready ? 1 : 2;
 }
 
 /// The count shows that a long export is no stall.
@@ -37,45 +37,45 @@ EndedBy reason_for(const Progress& last, const Job& job) {
 
 }  // namespace
 
-Finale::Finale(Context& context, Journal& journal, const Membership& membership,
-               const Planner& planner, Checkpointer& checkpointer, const Examiner& examiner,
-               std::function<void()> on_change)
+JobFinisher::JobFinisher(Context& context, EventLog& event_log, const Membership& membership,
+                         const Planner& planner, Checkpointer& checkpointer,
+                         const EvalScheduler& eval_scheduler, std::function<void()> on_change)
     : context_(context),
-      journal_(journal),
+      events_(event_log),
       membership_(membership),
       planner_(planner),
       checkpointer_(checkpointer),
-      examiner_(examiner),
+      eval_scheduler_(eval_scheduler),
       on_change_(std::move(on_change)) {}
 
-void Finale::cut_short() {
+void JobFinisher::cut_short() {
   if (!cut_) cut_ = checkpointer_.demand();
 }
 
-std::optional<Result> Finale::advance(const Overview& overview) {
+std::optional<Result> JobFinisher::advance(const Overview& overview) {
   if (stage_ < Stage::choosing) follow_training(overview);
   if (stage_ == Stage::choosing) export_choice();
   if (stage_ == Stage::evaluating) await_evaluation();
-  const bool is_tidy = examiner_.is_idle() && checkpointer_.is_met(last_checkpoint_);
+  const bool is_tidy = eval_scheduler_.is_idle() && checkpointer_.is_met(last_checkpoint_);
   const bool is_over = stage_ == Stage::over && (is_tidy || !result_.error.empty());
   return is_over ? std::optional(result_) : std::nullopt;
 }
 
-std::optional<Result> Finale::result_so_far() const {
+std::optional<Result> JobFinisher::result_so_far() const {
   return stage_ >= Stage::evaluating ? std::optional(result_) : std::nullopt;
 }
 
-void Finale::follow_training(const Overview& overview) {
+void JobFinisher::follow_training(const Overview& overview) {
   if (overview.is_whole && overview.is_finished) {
     if (stage_ == Stage::training) {
       last_checkpoint_ = checkpointer_.demand();
       stage_ = Stage::saving;
     }
-    if (!context_.charter.layout.tables.empty() || examiner_.stops_early()) {
+    if (!context_.config.layout.tables.empty() || eval_scheduler_.stops_early()) {
       return export_last_checkpoint(overview);
     }
     // A write that hangs must not cost the model. The job still waits for it afterwards.
-    const ClusterOptions& options = context_.charter.job.cluster;
+    const ClusterOptions& options = context_.config.job.cluster;
     const Duration patience =
         from_seconds(std::min(options.stuck_seconds, options.wait_seconds / 2));
     if (checkpointer_.is_met(last_checkpoint_) ||
@@ -98,10 +98,10 @@ void Finale::follow_training(const Overview& overview) {
   export_from(step, EndedBy::max_seconds);
 }
 
-void Finale::export_last_checkpoint(const Overview& overview) {
+void JobFinisher::export_last_checkpoint(const Overview& overview) {
   if (!checkpointer_.is_met(last_checkpoint_)) return;
   if (checkpointer_.newest() == overview.step()) {
-    return export_from(overview.step(), reason_for(*overview.last->progress, context_.charter.job));
+    return export_from(overview.step(), reason_for(*overview.last->progress, context_.config.job));
   }
   if (!checkpointer_.has_failed()) {
     last_checkpoint_ = checkpointer_.demand();  // A rollback has met the last demand.
@@ -113,32 +113,32 @@ void Finale::export_last_checkpoint(const Overview& overview) {
              .resumable = true};
 }
 
-void Finale::export_from(Step step, EndedBy reason) {
+void JobFinisher::export_from(Step step, EndedBy reason) {
   last_step_ = step;
   reason_ = reason;
   stage_ = Stage::choosing;
 }
 
-void Finale::export_choice() {
-  if (examiner_.stops_early() && !examiner_.has_decided()) return;
+void JobFinisher::export_choice() {
+  if (eval_scheduler_.stops_early() && !eval_scheduler_.has_decided()) return;
   const Step step = last_step_.value();
-  if (examiner_.stops_early() && examiner_.best()) {
-    return write_export(examiner_.best()->step, [&context = context_, step] {
+  if (eval_scheduler_.stops_early() && eval_scheduler_.best()) {
+    return write_export(eval_scheduler_.best()->step, [&context = context_, step] {
       Progress progress = read_manifest(context.store, step).progress;
-      export_best(context.store, context.charter.job);
+      export_best(context.store, context.config.job);
       return progress;
     });
   }
   write_export(step, [this, step] {
-    return export_checkpoint(context_.store, kExportFolder, context_.charter, step, rows_read_);
+    return export_checkpoint(context_.store, kExportFolder, context_.config, step, rows_read_);
   });
 }
 
-void Finale::pull_weights(const Overview& overview) {
+void JobFinisher::pull_weights(const Overview& overview) {
   stage_ = Stage::pulling;
   const Placement& placement = planner_.plan().placement;
   if (!shards_ || shards_->view() != placement.view) {
-    shards_.emplace(context_, holders_of_weights(placement), context_.charter.blocks)
+    shards_.emplace(context_, holders_of_weights(placement), context_.config.blocks)
         .pull(overview.step());
   }
   shards_->redial();
@@ -146,19 +146,19 @@ void Finale::pull_weights(const Overview& overview) {
 
   const Progress& progress = shards_->answers().front().progress;
   last_step_ = progress.step;
-  reason_ = reason_for(progress, context_.charter.job);
+  reason_ = reason_for(progress, context_.config.job);
   write_export(progress.step,
                [&context = context_, progress,
                 weights = std::vector(shards_->weights().begin(), shards_->weights().end())] {
                  std::vector<std::span<const float>> shards;
                  shards.reserve(weights.size());
                  for (const Payload& shard : weights) shards.push_back(shard.values());
-                 export_weights(context.store, kExportFolder, context.charter, shards);
+                 export_weights(context.store, kExportFolder, context.config, shards);
                  return progress;
                });
 }
 
-void Finale::write_export(Step exported, std::function<Progress()> write) {
+void JobFinisher::write_export(Step exported, std::function<Progress()> write) {
   stage_ = Stage::writing;
   auto progress = std::make_shared<Progress>();
   auto had_onnx = std::make_shared<bool>(false);
@@ -171,7 +171,7 @@ void Finale::write_export(Step exported, std::function<Progress()> write) {
       [this, progress, had_onnx, exported](const std::exception_ptr& error) {
         shards_.reset();
         if (*had_onnx) {
-          journal_.say(
+          events_.say(
               fmt::format("removed {}, which had older weights; `holdfast export` writes it again",
                           context_.store.locate(kOnnxFile)));
         }
@@ -189,46 +189,46 @@ void Finale::write_export(Step exported, std::function<Progress()> write) {
           return on_change_();
         }
         result_ = {.ended_by = reason_, .export_step = exported};
-        take_totals(*progress, context_.charter.job, result_);
-        journal_.say("exported " + context_.store.locate(kWeightsFile));
-        journal_.note("export", {{"step", exported}});
-        if (context_.charter.job.data.has_eval()) {
+        take_totals(*progress, context_.config.job, result_);
+        events_.say("exported " + context_.store.locate(kWeightsFile));
+        events_.note("export", {{"step", exported}});
+        if (context_.config.job.data.has_eval()) {
           stage_ = Stage::evaluating;
-          sitting_ = Sitting::of_export(context_, membership_);
+          run_ = EvalRun::of_export(context_, membership_);
         }
         on_change_();
       });
 }
 
-void Finale::await_evaluation() {
+void JobFinisher::await_evaluation() {
   // A replica takes one request at a time, so the bounded evaluations go first.
-  if (!examiner_.is_idle()) return;
-  const std::optional<Sitting::Outcome> outcome = sitting_->advance(fitness_to_share);
+  if (!eval_scheduler_.is_idle()) return;
+  const std::optional<EvalRun::Outcome> outcome = run_->advance(fitness_to_share);
   if (!outcome) return;
   stage_ = Stage::over;
   result_.eval = outcome->scores;
   result_.eval_notes = outcome->notes;
   result_.eval_skipped = outcome->omitted.total();
   if (outcome->error.empty()) {
-    if (has_boxes(context_.charter.job)) {
+    if (has_boxes(context_.config.job)) {
       result_.eval_boxes = {outcome->omitted.boxes_without_area,
                             outcome->omitted.images_without_boxes};
     }
     if (result_.export_step == result_.steps) {
-      journal_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
-                               outcome->illustrations);
+      events_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
+                              outcome->eval_images);
     } else {
-      journal_.note_evaluation(result_.export_step, outcome->examples, outcome->scores);
+      events_.note_evaluation(result_.export_step, outcome->examples, outcome->scores);
     }
   } else {
-    journal_.warn(
+    events_.warn(
         fmt::format("the model is exported, but could not be evaluated: {}; `holdfast "
                     "evaluate` can try again",
                     outcome->error));
   }
 }
 
-std::string Finale::activity() const {
+std::string JobFinisher::activity() const {
   switch (stage_) {
     case Stage::training:
       return cut_ ? "writing the last checkpoint" : "";
@@ -236,7 +236,7 @@ std::string Finale::activity() const {
       return "writing the last checkpoint";
     case Stage::pulling:
       return fmt::format("waiting for the final weights from the {}",
-                         context_.charter.is_allreduce() ? "workers" : "servers");
+                         context_.config.is_allreduce() ? "workers" : "servers");
     case Stage::writing:
       return writing(context_.store.locate(kWeightsFile), rows_read_);
     case Stage::choosing:
@@ -244,18 +244,18 @@ std::string Finale::activity() const {
     case Stage::over:
       break;
   }
-  if (examiner_.is_idle())
-    return stage_ == Stage::evaluating ? sitting_->activity() : "writing the last checkpoint";
-  const std::string activity = examiner_.activity();
-  return activity.empty() ? writing(context_.store.locate(kBestFolder), examiner_.rows_read())
+  if (eval_scheduler_.is_idle())
+    return stage_ == Stage::evaluating ? run_->activity() : "writing the last checkpoint";
+  const std::string activity = eval_scheduler_.activity();
+  return activity.empty() ? writing(context_.store.locate(kBestFolder), eval_scheduler_.rows_read())
                           : activity;
 }
 
-bool Finale::received(LinkId link, Message message, Payload payload) {
+bool JobFinisher::received(LinkId link, Message message, Payload payload) {
   return shards_ && shards_->received(link, message, std::move(payload));
 }
 
-bool Finale::closed(LinkId link, std::string_view why) {
+bool JobFinisher::closed(LinkId link, std::string_view why) {
   return shards_ && shards_->closed(link, why);
 }
 

@@ -14,11 +14,12 @@ namespace holdfast {
 /// What follows the last step: the last checkpoint, the export, and its evaluation. With early
 /// stopping the export is the best model, and so waits for the last step's grade. It keeps
 /// nothing on record, because a new master can do all of it again.
-class Finale {
+class JobFinisher {
  public:
   /// `on_change` is called when the export has been written, or has failed to be.
-  Finale(Context& context, Journal& journal, const Membership& membership, const Planner& planner,
-         Checkpointer& checkpointer, const Examiner& examiner, std::function<void()> on_change);
+  JobFinisher(Context& context, EventLog& event_log, const Membership& membership,
+              const Planner& planner, Checkpointer& checkpointer,
+              const EvalScheduler& eval_scheduler, std::function<void()> on_change);
 
   /// Time is up: the job finishes with the checkpoint that it can have now.
   void cut_short();
@@ -61,11 +62,11 @@ class Finale {
   void await_evaluation();
 
   Context& context_;
-  Journal& journal_;
+  EventLog& events_;
   const Membership& membership_;
   const Planner& planner_;
   Checkpointer& checkpointer_;
-  const Examiner& examiner_;
+  const EvalScheduler& eval_scheduler_;
   std::function<void()> on_change_;
 
   Stage stage_ = Stage::training;
@@ -74,7 +75,7 @@ class Finale {
   std::optional<ShardClient> shards_;
   std::optional<Step> last_step_;
   EndedBy reason_ = EndedBy::length;
-  std::optional<Sitting> sitting_;
+  std::optional<EvalRun> run_;
   bool has_saved_again_ = false;
   std::atomic<std::uint64_t> rows_read_ = 0;
   Result result_;

@@ -11,29 +11,30 @@
 
 namespace holdfast {
 
-Master::Master(Context& context, Console& console, MasterBrief brief)
+Master::Master(Context& context, Console& console, MasterOptions brief)
     : Actor(context),
-      journal_(context, console, std::move(brief.clock), std::move(brief.audience)),
-      ledger_(context, read_record(context.store), [this] { reconcile(); }),
-      membership_(context.charter.job.cluster, context.now(), context.charter.is_allreduce()),
-      reception_(context, journal_, membership_),
+      events_(context, console, std::move(brief.clock), std::move(brief.observer)),
+      record_writer_(context, read_record(context.store), [this] { reconcile(); }),
+      membership_(context.config.job.cluster, context.now(), context.config.is_allreduce()),
+      admission_(context, events_, membership_),
       checkpointer_(
-          context, journal_, ledger_,
-          {.job = context.charter.job,
+          context, events_, record_writer_,
+          {.job = context.config.job,
            .train_files = std::move(brief.train_files),
            .train_rows = std::move(brief.train_rows)},
           list_checkpoints(context.store),
-          [this](Step step) { return examiner_.pins(step) || finale_.last_step() == step; },
+          [this](Step step) { return eval_scheduler_.pins(step) || finisher_.last_step() == step; },
           [this] { reconcile(); }),
-      planner_(context, journal_, ledger_, membership_, checkpointer_, brief.headcount),
-      referee_(context, membership_, planner_),
-      recoveries_(context, journal_, ledger_, membership_, planner_),
-      coroner_(context, journal_, ledger_, membership_, planner_),
+      planner_(context, events_, record_writer_, membership_, checkpointer_, brief.replica_counts),
+      straggler_policy_(context, membership_, planner_),
+      recoveries_(context, events_, record_writer_, membership_, planner_),
+      crash_policy_(context, events_, record_writer_, membership_, planner_),
       departures_(context, membership_, planner_, checkpointer_),
-      examiner_(context, journal_, ledger_, membership_, checkpointer_, [this] { reconcile(); }),
-      finale_(context, journal_, membership_, planner_, checkpointer_, examiner_,
-              [this] { reconcile(); }),
-      monitor_(context, journal_, ledger_, membership_, planner_, checkpointer_,
+      eval_scheduler_(context, events_, record_writer_, membership_, checkpointer_,
+                      [this] { reconcile(); }),
+      finisher_(context, events_, membership_, planner_, checkpointer_, eval_scheduler_,
+                [this] { reconcile(); }),
+      monitor_(context, events_, record_writer_, membership_, planner_, checkpointer_,
                brief.train_examples, std::move(brief.url)),
       is_late_(context.store.size(kResultFile).has_value()) {
   for (const ShardPlacement& shard : planner_.plan().placement.shards) {
@@ -57,18 +58,18 @@ void Master::on_message(LinkId link, Message message, Payload payload) {
   } else if (const auto* report = as<SupervisorReport>(message)) {
     KnownSupervisor* supervisor = membership_.hear_supervisor(link, now);
     if (supervisor == nullptr || !hear(*supervisor, *report)) return;
-  } else if (!finale_.received(link, message, std::move(payload))) {
+  } else if (!finisher_.received(link, message, std::move(payload))) {
     return;
   }
   reconcile_soon();
 }
 
 void Master::greet(LinkId link, const Hello& hello) {
-  if (!reception_.admit(link, hello)) return;
-  context_.send(link, Pulse{.step = monitor_.status().step});
-  if (!hello.identity.name || ending_) return;
+  if (!admission_.admit(link, hello)) return;
+  context_.send(link, Heartbeat{.step = monitor_.status().step});
+  if (!hello.identity.name || result_writer_) return;
   const Replica& replica = membership_.replicas().at(*hello.identity.name);
-  if (!replica.benched_at) recoveries_.on_return(replica.identity);
+  if (!replica.quarantined_at) recoveries_.on_return(replica.identity);
   brief(replica);
 }
 
@@ -99,11 +100,11 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
                         report.group.has_failed || !report.bad_input.empty();
   if (has_team_news) planner_.touch();
   if (has_team_news && !report.team) {
-    journal_.warn(fmt::format("teams keep failing for {}, which now pushes alone; its log says why",
-                              describe(replica.identity)));
+    events_.warn(fmt::format("teams keep failing for {}, which now pushes alone; its log says why",
+                             describe(replica.identity)));
   }
   if (!group.gpu.empty() && report.group.gpu.empty()) {
-    journal_.warn(fmt::format(
+    events_.warn(fmt::format(
         "NCCL keeps failing for {}, so gradients now pass through the hosts; its log says why",
         describe(replica.identity)));
   }
@@ -111,7 +112,7 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
   // Sums come once for each request, and heartbeats go without.
   if (is_same_task && !has_sums) {
     replica.work.evaluation.tally.findings = std::move(before.tally.findings);
-    replica.work.evaluation.illustrations = std::move(before.illustrations);
+    replica.work.evaluation.eval_images = std::move(before.eval_images);
   }
   monitor_.hear(replica);
   planner_.saw(report.revision);
@@ -129,8 +130,8 @@ bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
   for (const ReplicaName name : report.retired) {
     membership_.retire(name, supervisor.identity.incarnation);
   }
-  for (const Death& death : report.deaths) coroner_.on_death(death, supervisor);
-  if (supervisor.identity.incarnation == context_.charter.hello.identity.supervisor) {
+  for (const Death& death : report.deaths) crash_policy_.on_death(death, supervisor);
+  if (supervisor.identity.incarnation == context_.config.hello.identity.supervisor) {
     if (report.stop_signal == SIGINT) begin_to_stop(kInterrupted, "it was interrupted (Ctrl-C)");
     if (report.stop_signal == SIGTERM) begin_to_stop(kStopped, "it got SIGTERM");
   }
@@ -138,53 +139,53 @@ bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
 }
 
 void Master::on_close(LinkId link, std::string_view why) {
-  if (!finale_.closed(link, why)) membership_.hung_up(link, context_.now());
+  if (!finisher_.closed(link, why)) membership_.hung_up(link, context_.now());
   reconcile_soon();
 }
 
 void Master::on_tick() {
   const Instant now = context_.now();
-  if (now >= next_pulse_) {
-    next_pulse_ = now + kHeartbeat - (kTick / 2);
+  if (now >= next_heartbeat_) {
+    next_heartbeat_ = now + kHeartbeat - (kTick / 2);
     for (const LinkId link : membership_.links()) {
-      context_.send(link, Pulse{.step = monitor_.status().step});
+      context_.send(link, Heartbeat{.step = monitor_.status().step});
     }
   }
-  if (!ending_ && !is_late_) {
+  if (!result_writer_ && !is_late_) {
     membership_.check(now);
     if (monitor_.is_asked_to_stop()) begin_to_stop(kStopped, "`holdfast stop` was run");
     watch_clock();
     const Overview seen = overview();
-    const Referee::Rulings rulings = referee_.review(seen);
-    for (const Loss& loss : rulings.benched) recoveries_.on_loss(loss, seen.reached);
-    for (const Identity& identity : rulings.returned) recoveries_.on_return(identity);
+    const StragglerPolicy::Changes changes = straggler_policy_.review(seen);
+    for (const Loss& loss : changes.quarantined) recoveries_.on_loss(loss, seen.reached);
+    for (const Identity& identity : changes.returned) recoveries_.on_return(identity);
   }
   reconcile();
 }
 
 Overview Master::overview() const {
-  return {planner_.plan(), membership_, context_.charter.job.train, examiner_.early_end()};
+  return {planner_.plan(), membership_, context_.config.job.train, eval_scheduler_.early_end()};
 }
 
 void Master::reconcile_soon() {
   if (decisions_.grant(membership_.replicas().size(), context_.now())) return reconcile();
   // A loss must be on record before the replica can come back.
-  if (!is_late_ && !ending_ && membership_.has_losses()) mourn(overview());
+  if (!is_late_ && !result_writer_ && membership_.has_losses()) handle_losses(overview());
 }
 
 void Master::reconcile() {
   if (is_late_) return context_.runtime.exit(kFinished);
-  if (ending_) return ending_->advance();
+  if (result_writer_) return result_writer_->advance();
   do {
-    mourn(overview());
+    handle_losses(overview());
   } while (!stop_ && departures_.advance());
 
-  if (!stop_) examiner_.advance(overview(), finale_.last_step());
+  if (!stop_) eval_scheduler_.advance(overview(), finisher_.last_step());
   planner_.set_limit(limit());
   const Overview seen = overview();
   monitor_.observe(seen);
   std::optional<Result> result = find_failure(seen);
-  if (!result) result = finale_.advance(seen);
+  if (!result) result = finisher_.advance(seen);
   // The demand may have been met by a step that the fullest server had already passed.
   if (is_full_ && checkpointer_.is_met(stop_->checkpoint) && !checkpointer_.has_failed() &&
       seen.is_whole && checkpointer_.newest() < nearest_standstill(seen)) {
@@ -198,14 +199,14 @@ void Master::reconcile() {
 
   steer(seen);
   recoveries_.advance(seen);
-  monitor_.show(seen, activity(seen), examiner_.activity());
-  ledger_.flush();
-  journal_.flush();
+  monitor_.show(seen, activity(seen), eval_scheduler_.activity());
+  record_writer_.flush();
+  events_.flush();
 }
 
 Limit Master::limit() const {
-  if (finale_.last_step()) return {.steps = 0};
-  Limit limit = examiner_.limit();
+  if (finisher_.last_step()) return {.steps = 0};
+  Limit limit = eval_scheduler_.limit();
   if (!is_full_) return limit;
   // The tables must not go on growing while they are saved.
   const Step standstill = nearest_standstill(overview());
@@ -215,31 +216,32 @@ Limit Master::limit() const {
 
 std::string Master::activity(const Overview& overview) const {
   if (stop_) return "saving before it stops";
-  if (std::string ending = finale_.activity(); !ending.empty() || !overview.is_held) return ending;
-  const std::string evaluating = examiner_.activity();
+  if (std::string ending = finisher_.activity(); !ending.empty() || !overview.is_held)
+    return ending;
+  const std::string evaluating = eval_scheduler_.activity();
   return evaluating.empty() ? "saving this step to evaluate it" : evaluating;
 }
 
 void Master::watch_clock() {
-  const TrainSpec& train = context_.charter.job.train;
+  const TrainSpec& train = context_.config.job.train;
   if (!train.max_seconds || seconds_run() < *train.max_seconds) return;
   if (train.on_max_seconds == OutOfTime::finish) {
-    finale_.cut_short();
-  } else if (!finale_.has_begun()) {
+    finisher_.cut_short();
+  } else if (!finisher_.has_begun()) {
     begin_to_stop(kStopped, "train.max_seconds have passed");
   }
 }
 
 bool Master::is_in_overtime() const {
-  const Job& job = context_.charter.job;
+  const Job& job = context_.config.job;
   if (!job.train.max_seconds) return false;
   const double grace = std::max(*job.train.max_seconds / 10, job.cluster.timeout_seconds);
   return seconds_run() > *job.train.max_seconds + grace;
 }
 
-void Master::mourn(const Overview& overview) {
+void Master::handle_losses(const Overview& overview) {
   for (const Loss& loss : membership_.take_losses()) {
-    coroner_.on_loss(loss);
+    crash_policy_.on_loss(loss);
     recoveries_.on_loss(loss, overview.reached);
   }
   for (const auto& [supervisor, restart] : membership_.take_restarts()) {
@@ -263,27 +265,27 @@ void Master::steer(const Overview& overview) {
 }
 
 std::optional<Result> Master::find_failure(const Overview& overview) {
-  const int bad_input = ledger_.record().began ? kFailed : kBadInput;
+  const int bad_input = record_writer_.record().began ? kFailed : kBadInput;
   for (const ShardReport* shard : overview.shards) {
     if (shard != nullptr && !shard->failure.empty()) {
       return Result{.exit_status = kFailed, .error = shard->failure};
     }
   }
-  if (std::optional<std::string> complaint = coroner_.hear_complaints(overview)) {
+  if (std::optional<std::string> complaint = crash_policy_.hear_complaints(overview)) {
     begin_to_stop(overview.reached > planner_.plan().placement.origin ? kFailed : bad_input,
                   std::move(*complaint));
   }
   // A model that is fully trained is exported all the same.
   if (auto full = find_full_server(membership_);
-      full && !overview.is_finished && !finale_.has_begun()) {
+      full && !overview.is_finished && !finisher_.has_begun()) {
     if (full->is_loading) {
       return Result{.exit_status = kFailed, .error = std::move(full->message), .resumable = true};
     }
     is_full_ = true;
     begin_to_stop(kFailed, std::move(full->message));
   }
-  if (!examiner_.failure().empty()) begin_to_stop(kFailed, examiner_.failure());
-  if (std::optional<std::string> cause = coroner_.advance(overview)) {
+  if (!eval_scheduler_.failure().empty()) begin_to_stop(kFailed, eval_scheduler_.failure());
+  if (std::optional<std::string> cause = crash_policy_.advance(overview)) {
     if (std::optional<Result> exported = settle_for_export(*cause)) return exported;
     return Result{.exit_status = kFailed, .error = std::move(*cause)};
   }
@@ -299,14 +301,14 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
     begin_to_stop(kStopped, *stall);
   }
   // A write of best/ that was left to race the end could make it differ from the result.
-  if (!is_in_overtime() || examiner_.is_exporting()) return std::nullopt;
-  return settle_for_export("train.max_seconds ran out while " + finale_.activity());
+  if (!is_in_overtime() || eval_scheduler_.is_exporting()) return std::nullopt;
+  return settle_for_export("train.max_seconds ran out while " + finisher_.activity());
 }
 
 std::optional<Result> Master::settle_for_export(const std::string& trouble) {
-  std::optional<Result> result = finale_.result_so_far();
+  std::optional<Result> result = finisher_.result_so_far();
   if (result && result->error.empty()) {
-    journal_.warn(trouble + "; the model is exported, so the job ends without that");
+    events_.warn(trouble + "; the model is exported, so the job ends without that");
   }
   return result;
 }
@@ -322,19 +324,19 @@ void Master::end(Result result) {
   recoveries_.tell_all();
   // The checks refuse this wherever they can tell how long the job is.
   if (const Step late = result.steps - (result.steps / 20);
-      late > 1 && !context_.charter.job.eval.patience &&
-      learning_rate_of(context_.charter.job, late) == 0) {
-    journal_.warn(fmt::format(
+      late > 1 && !context_.config.job.eval.patience &&
+      learning_rate_of(context_.config.job, late) == 0) {
+    events_.warn(fmt::format(
         "optimizer.learning_rate was 0 by step {} of {}, so the steps after that learnt nothing",
         late, result.steps));
   }
-  result.best = ledger_.record().grading.exported;
+  result.best = record_writer_.record().eval_history.exported;
   result.examples_per_second = monitor_.examples_per_second();
-  for (const Casualty& casualty : ledger_.record().casualties) {
-    result.recoveries.push_back(casualty.recovery);
+  for (const LostReplica& lost_replica : record_writer_.record().lost_replicas) {
+    result.recoveries.push_back(lost_replica.recovery);
   }
-  ending_.emplace(context_, journal_, membership_, ledger_.close(), std::move(result),
-                  monitor_.sum_up(), checkpointer_.newest());
+  result_writer_.emplace(context_, events_, membership_, record_writer_.close(), std::move(result),
+                         monitor_.sum_up(), checkpointer_.newest());
 }
 
 }  // namespace holdfast

@@ -18,15 +18,15 @@
 namespace holdfast {
 
 /// What a master needs beyond the charter.
-struct MasterBrief {
+struct MasterOptions {
   std::vector<FileStamp> train_files;
   RowSketch train_rows;
   /// 0 if it is not known.
   std::uint64_t train_examples = 0;
-  Headcount headcount;
+  ReplicaCounts replica_counts;
   /// Seconds since 1970.
   std::function<double()> clock;
-  std::shared_ptr<Audience> audience = std::make_shared<Audience>();
+  std::shared_ptr<JobObserver> observer = std::make_shared<JobObserver>();
   /// Of the live page; empty if there is none.
   std::string url;
 };
@@ -40,7 +40,7 @@ class Master final : public Actor {
  public:
   /// Reads the record and lists the checkpoints, and throws Error if it cannot. `console` must
   /// outlive it.
-  Master(Context& context, Console& console, MasterBrief brief);
+  Master(Context& context, Console& console, MasterOptions brief);
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -64,7 +64,7 @@ class Master final : public Actor {
   /// Decides now, or in a large cluster perhaps at the next tick.
   void reconcile_soon();
   void reconcile();
-  void mourn(const Overview& overview);
+  void handle_losses(const Overview& overview);
   /// How far training may go for now.
   Limit limit() const;
   void steer(const Overview& overview);
@@ -72,7 +72,7 @@ class Master final : public Actor {
   /// Once the export is written, nothing that goes wrong costs more than what follows it.
   std::optional<Result> settle_for_export(const std::string& trouble);
   void watch_clock();
-  double seconds_run() const { return journal_.unix_time() - ledger_.record().started; }
+  double seconds_run() const { return events_.unix_time() - record_writer_.record().started; }
   /// The time that `train.max_seconds` leaves for ending has passed too.
   bool is_in_overtime() const;
   std::string activity(const Overview& overview) const;
@@ -82,18 +82,18 @@ class Master final : public Actor {
   /// If it is one that writes checkpoints.
   void order_save(const Replica& replica);
 
-  Journal journal_;
-  Ledger ledger_;
+  EventLog events_;
+  RecordWriter record_writer_;
   Membership membership_;
-  Reception reception_;
+  Admission admission_;
   Checkpointer checkpointer_;
   Planner planner_;
-  Referee referee_;
-  Recoveries recoveries_;
-  Coroner coroner_;
+  StragglerPolicy straggler_policy_;
+  RecoveryReporter recoveries_;
+  CrashPolicy crash_policy_;
   Departures departures_;
-  Examiner examiner_;
-  Finale finale_;
+  EvalScheduler eval_scheduler_;
+  JobFinisher finisher_;
   Monitor monitor_;
 
   /// An earlier master ended the job.
@@ -101,10 +101,10 @@ class Master final : public Actor {
   /// It stops because a server has no room for more rows.
   bool is_full_ = false;
   std::optional<Stop> stop_;
-  std::optional<Ending> ending_;
-  Instant next_pulse_;
+  std::optional<ResultWriter> result_writer_;
+  Instant next_heartbeat_;
   /// For decisions between ticks. They then take about a hundredth of a core at most.
-  Allowance decisions_{std::chrono::microseconds(50), 1000};
+  RateLimiter decisions_{std::chrono::microseconds(50), 1000};
 };
 
 }  // namespace holdfast

@@ -23,20 +23,20 @@ constexpr std::string_view kTraining = "training";
 
 }  // namespace
 
-Monitor::Monitor(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-                 const Planner& planner, const Checkpointer& checkpointer,
-                 std::uint64_t train_examples, std::string url)
+Monitor::Monitor(Context& context, EventLog& event_log, RecordWriter& record_writer,
+                 const Membership& membership, const Planner& planner,
+                 const Checkpointer& checkpointer, std::uint64_t train_examples, std::string url)
     : context_(context),
-      journal_(journal),
-      ledger_(ledger),
+      events_(event_log),
+      record_writer_(record_writer),
       membership_(membership),
       planner_(planner),
       checkpointer_(checkpointer),
       train_examples_(train_examples),
-      plotter_(context, journal, profiler_),
+      plotter_(context, event_log, profiler_),
       status_{.step = checkpointer.newest(), .url = std::move(url)},
       lines_(context.now() + kFirstLineAfter) {
-  journal.audience().on_run(ledger.record().started);
+  event_log.observer().on_run(record_writer.record().started);
 }
 
 void Monitor::observe(const Overview& overview) {
@@ -58,18 +58,18 @@ void Monitor::observe(const Overview& overview) {
               .weight = progress.weight,
               .fraction_done = status_.fraction_done});
   if (latest_ && latest_->examples == progress.examples) return;
-  latest_ = {.unix_time = journal_.unix_time(), .examples = progress.examples};
-  if (!ledger_.record().began) {
-    ledger_.change().began = latest_;
-    journal_.note("first_step", {{"step", progress.step}});
+  latest_ = {.unix_time = events_.unix_time(), .examples = progress.examples};
+  if (!record_writer_.record().began) {
+    record_writer_.change().began = latest_;
+    events_.note("first_step", {{"step", progress.step}});
   }
-  if (overview.is_finished != ledger_.record().ended.has_value()) {
-    ledger_.change().ended = overview.is_finished ? latest_ : std::nullopt;
+  if (overview.is_finished != record_writer_.record().ended.has_value()) {
+    record_writer_.change().ended = overview.is_finished ? latest_ : std::nullopt;
   }
 }
 
 double Monitor::fraction_done(const Progress& progress) const {
-  const TrainSpec& train = context_.charter.job.train;
+  const TrainSpec& train = context_.config.job.train;
   const auto ratio = [](std::uint64_t part, std::uint64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
@@ -83,8 +83,9 @@ double Monitor::fraction_done(const Progress& progress) const {
 }
 
 double Monitor::examples_per_second() const {
-  const std::optional<Milestone>& first = ledger_.record().began;
-  const std::optional<Milestone>& last = ledger_.record().ended ? ledger_.record().ended : latest_;
+  const std::optional<Milestone>& first = record_writer_.record().began;
+  const std::optional<Milestone>& last =
+      record_writer_.record().ended ? record_writer_.record().ended : latest_;
   if (!first || !last || last->examples <= first->examples || last->unix_time <= first->unix_time) {
     return 0;
   }
@@ -97,7 +98,7 @@ Status Monitor::sum_up() {
   profiler_.take_mean(context_.now());
   list_replicas();
   status_.loss = meter_.loss();
-  status_.learning_rate = learning_rate_of(context_.charter.job, status_.step);
+  status_.learning_rate = learning_rate_of(context_.config.job, status_.step);
   status_.checkpoint = checkpointer_.newest();
   for (ReplicaStatus& replica : status_.replicas)
     replica.step_time = profiler_.overall(replica.name);
@@ -112,21 +113,21 @@ void Monitor::show(const Overview& overview, const std::string& activity,
   write_due_ = now + kWriteEvery;
   update_status(overview, activity);
   write_status();
-  journal_.audience().on_status(status_);
+  events_.observer().on_status(status_);
 
   report_stall();
 
   std::string line = caption();
   if (!aside.empty() && aside != activity) line += "; " + aside;
-  journal_.console().draw_bar(status_.fraction_done, line);
+  events_.console().draw_bar(status_.fraction_done, line);
   if (!lines_.is_due(now)) return;
-  if (!journal_.console().is_terminal()) journal_.console().say(line);
+  if (!events_.console().is_terminal()) events_.console().say(line);
   context_.log(line);
   if (status_.activity == kTraining && status_.loss) {
-    journal_.note("progress", {{"step", status_.step},
-                               {"epoch", status_.epoch},
-                               {"loss", *status_.loss},
-                               {"examples_per_second", status_.examples_per_second}});
+    events_.note("progress", {{"step", status_.step},
+                              {"epoch", status_.epoch},
+                              {"loss", *status_.loss},
+                              {"examples_per_second", status_.examples_per_second}});
   }
 }
 
@@ -146,14 +147,14 @@ void Monitor::update_status(const Overview& overview, const std::string& activit
     status_.activity = wanted.empty() ? std::string(kTraining) : "waiting for " + wanted;
   }
   status_.loss = meter_.loss();
-  status_.learning_rate = learning_rate_of(context_.charter.job, status_.step);
+  status_.learning_rate = learning_rate_of(context_.config.job, status_.step);
   status_.examples_per_second = is_moving ? meter_.examples_per_second() : 0;
   status_.checkpoint = checkpointer_.newest();
-  status_.recoveries = ledger_.record().casualties.size();
+  status_.recoveries = record_writer_.record().lost_replicas.size();
   const bool is_backed =
       planner_.is_complete() &&
       std::ranges::all_of(planner_.plan().placement.shards, [&](const ShardPlacement& shard) {
-        return ledger_.record().backed.contains(shard.pairing);
+        return record_writer_.record().backed.contains(shard.pairing);
       });
   status_.copies = 0;
   if (overview.is_whole) status_.copies = is_backed ? 2 : 1;
@@ -167,7 +168,7 @@ void Monitor::update_status(const Overview& overview, const std::string& activit
 }
 
 void Monitor::list_replicas() {
-  const Identity& self = context_.charter.hello.identity;
+  const Identity& self = context_.config.hello.identity;
   status_.replicas = {{.name = *self.name, .host = self.host, .pid = self.pid, .state = "running"}};
   for (const auto& [name, replica] : membership_.replicas()) {
     const auto slices = static_cast<std::uint32_t>(
@@ -188,7 +189,7 @@ std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) cons
   if (replica.standing == Replica::Standing::retired) return "retired";
   if (!replica.is_present()) return "lost";
   if (!replica.is_responsive(context_.now())) return "silent";
-  if (replica.benched_at) return "slow";
+  if (replica.quarantined_at) return "slow";
   if (membership_.is_leaving(replica)) return "leaving";
   if (replica.name().role == Role::ps) {
     const Placement& placement = planner_.plan().placement;
@@ -207,7 +208,7 @@ std::string Monitor::caption() const {
     return waited < kNoticeable ? text : fmt::format("{} ({})", text, to_string(waited));
   }
   text += fmt::format(", epoch {}", status_.epoch + 1);
-  if (const auto epochs = context_.charter.job.train.epochs) text += fmt::format("/{}", *epochs);
+  if (const auto epochs = context_.config.job.train.epochs) text += fmt::format("/{}", *epochs);
   if (status_.loss) text += fmt::format(", loss {:.4g}", *status_.loss);
   if (status_.examples_per_second > 0) {
     text += fmt::format(", {} examples/s", with_commas(std::llround(status_.examples_per_second)));
@@ -234,17 +235,17 @@ void Monitor::write_status() {
 }
 
 void Monitor::report_stall() {
-  const Duration limit = from_seconds(context_.charter.job.cluster.wait_seconds);
+  const Duration limit = from_seconds(context_.config.job.cluster.wait_seconds);
   if (still_for() < stall_after(limit)) return stalled_while_.reset();
   if (stalled_while_) return;
   stalled_while_ = status_.activity;
-  journal_.warn(
+  events_.warn(
       fmt::format("nothing has moved for {}, while {}; the job stops at {} (cluster.wait_seconds)",
                   to_string(stall_after(limit)), status_.activity, to_string(limit)));
 }
 
 std::optional<std::string> Monitor::stall() const {
-  const Duration limit = from_seconds(context_.charter.job.cluster.wait_seconds);
+  const Duration limit = from_seconds(context_.config.job.cluster.wait_seconds);
   if (still_for() < limit) return std::nullopt;
   std::string text = fmt::format("nothing moved for {} (cluster.wait_seconds) while {}",
                                  to_string(limit), status_.activity);

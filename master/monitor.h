@@ -17,9 +17,9 @@ namespace holdfast {
 class Monitor {
  public:
   /// `train_examples` is 0 if it is not known. `url` is the live page's.
-  Monitor(Context& context, Journal& journal, Ledger& ledger, const Membership& membership,
-          const Planner& planner, const Checkpointer& checkpointer, std::uint64_t train_examples,
-          std::string url);
+  Monitor(Context& context, EventLog& event_log, RecordWriter& record_writer,
+          const Membership& membership, const Planner& planner, const Checkpointer& checkpointer,
+          std::uint64_t train_examples, std::string url);
 
   /// Takes in a worker's latest report.
   void hear(const Replica& worker) {
@@ -53,8 +53,8 @@ class Monitor {
   Duration still_for() const { return membership_.awake_for() - moved_at_; }
 
   Context& context_;
-  Journal& journal_;
-  Ledger& ledger_;
+  EventLog& events_;
+  RecordWriter& record_writer_;
   const Membership& membership_;
   const Planner& planner_;
   const Checkpointer& checkpointer_;

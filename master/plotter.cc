@@ -28,7 +28,7 @@ void Plotter::observe(const Placement& placement, const Progress& progress) {
                                   .weight = progress.weight}};
   const bool is_new = std::exchange(timeline_, placement.timeline) != placement.timeline;
   if (is_new) {
-    journal_.audience().on_timeline(static_cast<std::uint64_t>(timeline_), placement.origin);
+    events_.observer().on_timeline(static_cast<std::uint64_t>(timeline_), placement.origin);
     plotted_ = latest_ = totals;
   }
   if (progress.step <= latest_.step) return;
@@ -48,11 +48,11 @@ void Plotter::plot() {
   const Reading& to = latest_.reading;
   if (to.weight <= from.weight) return;
   const double seconds = to_seconds(to.time - from.time);
-  journal_.audience().on_point(
+  events_.observer().on_point(
       {.step = latest_.step,
-       .time = journal_.unix_time(),
+       .time = events_.unix_time(),
        .loss = (to.loss - from.loss) / (to.weight - from.weight),
-       .learning_rate = learning_rate_of(context_.charter.job, latest_.step),
+       .learning_rate = learning_rate_of(context_.config.job, latest_.step),
        .examples_per_second =
            seconds > 0 ? static_cast<double>(to.examples - from.examples) / seconds : std::nan(""),
        .step_time = profiler_.take_mean(context_.now())});

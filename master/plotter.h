@@ -16,8 +16,8 @@ double learning_rate_of(const Job& job, Step step);
 class Plotter {
  public:
   /// The journal's audience gets the points.
-  Plotter(Context& context, Journal& journal, Profiler& profiler)
-      : context_(context), journal_(journal), profiler_(profiler), began_(context.now()) {}
+  Plotter(Context& context, EventLog& event_log, Profiler& profiler)
+      : context_(context), events_(event_log), profiler_(profiler), began_(context.now()) {}
 
   /// Cheap enough for every report.
   void observe(const Placement& placement, const Progress& progress);
@@ -31,7 +31,7 @@ class Plotter {
   };
 
   Context& context_;
-  Journal& journal_;
+  EventLog& events_;
   Profiler& profiler_;
   Instant began_;
   Timeline timeline_ = Timeline::none;

@@ -13,17 +13,17 @@ constexpr Duration kTimeToFlush = std::chrono::seconds(10);
 constexpr Duration kTimeToHangUp = 5 * kHeartbeat;
 
 void take_saved_totals(const Context& context, Step checkpoint, Result& result) {
-  take_totals({.step = checkpoint}, context.charter.job, result);
+  take_totals({.step = checkpoint}, context.config.job, result);
   if (checkpoint == 0) return;
   try {
-    take_totals(read_manifest(context.store, checkpoint).progress, context.charter.job, result);
+    take_totals(read_manifest(context.store, checkpoint).progress, context.config.job, result);
   } catch (const Error&) {
     result.resumable = false;
   }
 }
 
-void write_last_words(const Context& context, const std::string& record, const std::string& events,
-                      const Status& status) {
+void write_final_state(const Context& context, const std::string& record, const std::string& events,
+                       const Status& status) {
   try {
     context.store.write_text(kRecordFile, record, Durability::synced);
     context.store.append(kEventsFile, events);
@@ -36,26 +36,26 @@ void write_last_words(const Context& context, const std::string& record, const s
 
 }  // namespace
 
-Ending::Ending(Context& context, Journal& journal, Membership& membership, std::string record,
-               Result result, Status status, Step checkpoint)
+ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& membership,
+                           std::string record, Result result, Status status, Step checkpoint)
     : context_(context), membership_(membership), result_(std::move(result)) {
   EventFields fields{{"step", result_.exit_status == kFinished ? result_.steps : checkpoint}};
   if (!result_.error.empty()) fields.emplace_back("error", result_.error);
-  journal.note(result_.status(), fields);
+  event_log.note(result_.status(), fields);
   context.runtime.run(
       Background::small_io,
-      [this, checkpoint, &audience = journal.audience(), record = std::move(record),
-       status = std::move(status), events = journal.take_unwritten()] {
+      [this, checkpoint, &observer = event_log.observer(), record = std::move(record),
+       status = std::move(status), events = event_log.take_unwritten()] {
         if (result_.exit_status != kFinished) take_saved_totals(context_, checkpoint, result_);
-        write_last_words(context_, record, events, status);
+        write_final_state(context_, record, events, status);
         write_result(context_.store, result_);
-        audience.on_end(ended_status(status, result_));
+        observer.on_end(ended_status(status, result_));
       },
-      [this, &journal](const std::exception_ptr& error) {
+      [this, &event_log](const std::exception_ptr& error) {
         if (error && result_.exit_status == kFinished) {
           result_ = {.exit_status = kFailed, .error = message_of(error)};
         } else if (error) {
-          journal.warn(message_of(error));
+          event_log.warn(message_of(error));
         }
         context_.log(result_.summary());
         written_at_ = context_.now();
@@ -63,7 +63,7 @@ Ending::Ending(Context& context, Journal& journal, Membership& membership, std::
       });
 }
 
-void Ending::advance() {
+void ResultWriter::advance() {
   if (!written_at_) return;
   const auto tell = [&](const Member& member) {
     if (member.link != LinkId::none && told_.insert(member.link).second) {
@@ -78,8 +78,8 @@ void Ending::advance() {
   }
 }
 
-End Ending::end_for(const Identity& identity) const {
-  return end_of_job(result_, identity.incarnation == context_.charter.hello.identity.supervisor);
+End ResultWriter::end_for(const Identity& identity) const {
+  return end_of_job(result_, identity.incarnation == context_.config.hello.identity.supervisor);
 }
 
 void take_totals(const Progress& progress, const Job& job, Result& result) {

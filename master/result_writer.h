@@ -12,11 +12,11 @@ namespace holdfast {
 
 /// A master's last act: it writes result.json, then tells everyone, and exits. A process that
 /// misses its word reads the file.
-class Ending {
+class ResultWriter {
  public:
   /// Starts to write. An unfinished job's result gets the totals of `checkpoint`.
-  Ending(Context& context, Journal& journal, Membership& membership, std::string record,
-         Result result, Status status, Step checkpoint);
+  ResultWriter(Context& context, EventLog& event_log, Membership& membership, std::string record,
+               Result result, Status status, Step checkpoint);
 
   /// Tells those who have called since, and exits when all have hung up or have had their time.
   void advance();

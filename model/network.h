@@ -116,7 +116,7 @@ class Network {
   Graph graph_;
   Device& device_;
   std::vector<Stage> stages_;
-  /// Hold a later reader's share of a gradient until it has been added.
+  /// Lock a later reader's share of a gradient until it has been added.
   std::array<std::unique_ptr<DeviceArray>, 2> shares_;
   std::size_t capacity_ = 0;
   std::size_t step_capacity_ = 0;

@@ -26,7 +26,7 @@ class Trainable {
  public:
   virtual ~Trainable() = default;
 
-  /// Promises that `weights` keep their values until the next call of this, so that a GPU need
+  /// Invariants that `weights` keep their values until the next call of this, so that a GPU need
   /// fetch or convert them only once for several slices.
   virtual void hold_weights(std::span<const float> /*weights*/) {}
 

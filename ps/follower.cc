@@ -79,7 +79,7 @@ void Follower::receive(const SnapshotPart& part, Payload payload) {
   if (partial_.previous) state_->versions.set_previous(*partial_.previous);
   state_->decisions = part.decisions;
   state_->previous_decisions = partial_.previous_decisions;
-  state_->clear_tables(context_.charter);
+  state_->clear_tables(context_.config);
   partial_ = {};
   answer();
 }
@@ -87,7 +87,7 @@ void Follower::receive(const SnapshotPart& part, Payload payload) {
 void Follower::receive(const SnapshotRows& rows, const Payload& payload) {
   RowTable& table = state_->tables.at(rows.table);
   RowRun run;
-  ParcelReader reader(payload);
+  PackedArrayReader reader(payload);
   expect(reader.take(run.heads) && reader.take(run.values), kHeld);
   table.reserve(partial_.next == 0 ? rows.ids : 0);
   table.copy_in(run);
@@ -98,7 +98,7 @@ void Follower::receive(const SnapshotRows& rows, const Payload& payload) {
 }
 
 void Follower::receive_undo(const Payload& payload) {
-  ParcelReader reader(payload);
+  PackedArrayReader reader(payload);
   for (RowTable& table : state_->tables) {
     RowSet undo;
     expect(reader.take_ids(undo.ids, state_->ids) && reader.take(undo.values), kHeld);
@@ -111,13 +111,13 @@ void Follower::receive_undo(const Payload& payload) {
 
 void Follower::receive(const Update& update, const Payload& gradient) {
   expect(update.step == state_->step() + 1, "updates come in order");
-  expect(unpack(std::exchange(attached_, {}), context_.charter.layout.tables, state_->ids, rows_),
+  expect(unpack(std::exchange(attached_, {}), context_.config.layout.tables, state_->ids, rows_),
          kHeld);
   if (!is_whole_) pass_over_missing_rows();
   state_->update_tables(rows_, update.weight);
-  const GradientCoding coding(context_.charter.job.cluster.compression);
-  block_.resize(context_.charter.blocks.block_floats);
-  const TrainSpec& train = context_.charter.job.train;
+  const GradientCoding coding(context_.config.job.cluster.compression);
+  block_.resize(context_.config.blocks.block_floats);
+  const TrainSpec& train = context_.config.job.train;
   if (shard_ == kLeadShard) state_->begin_decisions(update.slices, train.mode);
   state_->decisions.save_at = update.save_at;
   next_ = state_->versions.newest().progress;

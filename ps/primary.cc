@@ -12,14 +12,14 @@
 namespace holdfast {
 
 Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
-                 const Crew& crew, std::function<void()> on_written)
+                 const ThreadPool& threads, std::function<void()> on_written)
     : context_(context),
-      train_(context.charter.job.train),
-      crew_(crew),
+      train_(context.config.job.train),
+      threads_(threads),
       shard_(shard),
       state_(std::move(state)),
       published_(state_->step()),
-      coding_(context.charter.job.cluster.compression, state_->versions.math()),
+      coding_(context.config.job.cluster.compression, state_->versions.math()),
       tree_(coding_),
       saver_(context, shard, *state_, std::move(on_written)),
       last_commit_(context.now()) {}
@@ -31,15 +31,15 @@ void Primary::adopt(const Plan& plan) {
     view_ = plan.placement.view;
     tree_.reset(progress().cursors.size());
     queued_.clear();
-    owed_verdict_.reset();
+    owed_reply_.reset();
     has_news_ = true;
   }
   if (shard_ == plan.placement.group_shard()) return commit_what_is_ready();
   const ShardPlacement& place = plan.placement.shards[index_of(shard_)];
   if (!place.follower) {
-    feed_.reset();
-  } else if (!feed_ || feed_->pairing() != place.pairing) {
-    feed_.emplace(context_, place.pairing, *state_);
+    replicator_.reset();
+  } else if (!replicator_ || replicator_->pairing() != place.pairing) {
+    replicator_.emplace(context_, place.pairing, *state_);
   }
   commit_what_is_ready();
 }
@@ -58,7 +58,7 @@ void Primary::push(LinkId link, const Push& push, Pieces gradient, const Payload
   save_at_ = std::max(save_at_, push.save_at);
   if (train_.mode == Mode::sync && push.version != state_->step()) return;
   // A worker reuses the memory only of a push that cannot count any more.
-  if (!unpack(rows, context_.charter.layout.tables, state_->ids, pushed_rows_)) return;
+  if (!unpack(rows, context_.config.layout.tables, state_->ids, pushed_rows_)) return;
   if (train_.mode == Mode::async) {
     queue(link, push, std::move(gradient));
   } else {
@@ -97,7 +97,7 @@ void Primary::queue(LinkId link, const Push& push, Pieces gradient) {
 void Primary::commit_what_is_ready() {
   for (bool went_on = true; went_on;) {
     publish();
-    if (!failure_.empty() || (feed_ && feed_->is_full()) || saver_.is_behind()) return;
+    if (!failure_.empty() || (replicator_ && replicator_->is_full()) || saver_.is_behind()) return;
     if (train_.mode == Mode::sync) {
       went_on = commit_whole_tree();
     } else {
@@ -110,8 +110,8 @@ bool Primary::commit_whole_tree() {
   if (tree_.first_missing() || !may_commit(tree_.slices())) return false;
   commit(
       tree_.slices(),
-      [&](FloatRange block, std::size_t hand) {
-        return tree_.sum(block.offset, block.count, hand);
+      [&](FloatRange block, std::size_t thread) {
+        return tree_.sum(block.offset, block.count, thread);
       },
       tree_.sum_rows());
   tree_.reset(progress().cursors.size());
@@ -130,10 +130,10 @@ bool Primary::commit_first_queued() {
   const bool is_fresh =
       !train_.max_staleness || state_->step() - update.version <= *train_.max_staleness;
   if (!is_next || !is_fresh || is_over()) {
-    context_.send(update.pusher.link, Verdict{.serial = update.pusher.serial});
+    context_.send(update.pusher.link, PushReply{.serial = update.pusher.serial});
   } else if (may_commit({&update.slice, 1})) {
     commit_alone(update);
-    owed_verdict_ = update.pusher;
+    owed_reply_ = update.pusher;
   }
   return true;
 }
@@ -149,17 +149,17 @@ bool Primary::commit_next_in_order() {
 void Primary::commit_alone(const Queued& update) {
   commit(
       {&update.slice, 1},
-      [&](FloatRange block, std::size_t hand) {
+      [&](FloatRange block, std::size_t thread) {
         return decode(
             update.gradient.run(coding_.floats_for(block.offset), coding_.floats_for(block.count)),
-            hand);
+            thread);
       },
       update.rows);
 }
 
-std::span<const float> Primary::decode(std::span<const float> coded, std::size_t hand) {
-  blocks_[hand].resize(context_.charter.blocks.block_floats);
-  return coding_.decode(coded, blocks_[hand]);
+std::span<const float> Primary::decode(std::span<const float> coded, std::size_t thread) {
+  blocks_[thread].resize(context_.config.blocks.block_floats);
+  return coding_.decode(coded, blocks_[thread]);
 }
 
 template <class Gradient>
@@ -172,24 +172,24 @@ void Primary::commit(std::span<const SliceReport> slices, const Gradient& gradie
   if (next_.epoch != progress().epoch) waiting_since_ = context_.now();
   decide(slices);
 
-  if (const std::shared_ptr<Buffer> sum = feed_ ? feed_->take_buffer() : nullptr) {
+  if (const std::shared_ptr<Buffer> sum = replicator_ ? replicator_->take_buffer() : nullptr) {
     const auto coded = [&](FloatRange block) {
       return sum->values().subspan(coding_.floats_for(block.offset),
                                    coding_.floats_for(block.count));
     };
     if (weight > 0) {
-      state_->versions.for_each_block(crew_, [&](FloatRange block, std::size_t hand) {
-        coding_.encode(gradient(block, hand), coded(block));
+      state_->versions.for_each_block(threads_, [&](FloatRange block, std::size_t thread) {
+        coding_.encode(gradient(block, thread), coded(block));
       });
     }
-    feed_->send(slices, weight, sum, rows);
-    state_->versions.update(next_, weight, crew_, [&](FloatRange block, std::size_t hand) {
-      return decode(coded(block), hand);
+    replicator_->send(slices, weight, sum, rows);
+    state_->versions.update(next_, weight, threads_, [&](FloatRange block, std::size_t thread) {
+      return decode(coded(block), thread);
     });
   } else {
-    state_->versions.update(next_, weight, crew_, gradient);
+    state_->versions.update(next_, weight, threads_, gradient);
   }
-  state_->update_tables(rows, weight, crew_);
+  state_->update_tables(rows, weight, threads_);
   if (is_checkpoint) saver_.save(view_, order_.since);
 
   const Instant now = context_.now();
@@ -208,7 +208,7 @@ bool Primary::may_commit(std::span<const SliceReport> slices) {
 }
 
 bool Primary::damage_is_bearable(std::span<const SliceReport> slices) {
-  const DataSpec& data = context_.charter.job.data;
+  const DataSpec& data = context_.config.job.data;
   std::uint64_t damaged = progress().damaged_in_epoch;
   for (const SliceReport& slice : slices) {
     damaged += slice.omitted.damaged;
@@ -246,15 +246,15 @@ void Primary::decide(std::span<const SliceReport> slices) {
 }
 
 void Primary::publish() {
-  const Step safe = feed_ ? feed_->limit().value_or(state_->step()) : state_->step();
+  const Step safe = replicator_ ? replicator_->limit().value_or(state_->step()) : state_->step();
   if (safe <= published_) return;
   published_ = safe;
   if (train_.mode == Mode::sync) waiting_since_ = context_.now();
   has_news_ |= is_over();
-  if (const std::optional<Pusher> pusher = std::exchange(owed_verdict_, std::nullopt)) {
-    context_.send(pusher->link, Verdict{.serial = pusher->serial,
-                                        .ordered_as = published_,
-                                        .save_at = state_->decisions.save_at});
+  if (const std::optional<Pusher> pusher = std::exchange(owed_reply_, std::nullopt)) {
+    context_.send(pusher->link, PushReply{.serial = pusher->serial,
+                                          .ordered_as = published_,
+                                          .save_at = state_->decisions.save_at});
   }
 }
 
@@ -276,7 +276,7 @@ std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
   const Versions& versions = state_->versions;
   context_.send(
       link, answer_,
-      versions.math()->on_host(version->weights, versions.fence(), context_.charter.memory));
+      versions.math()->on_host(version->weights, versions.fence(), context_.config.memory));
   // In sync mode a version is overwritten only when no push made from it can count any more.
   return train_.mode == Mode::async ? version->weights : Payload{};
 }
@@ -307,7 +307,7 @@ void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, Elas
   };
   std::size_t lists = 0;
   std::size_t floats = 0;
-  for (ParcelReader reader(ids); !reader.is_done(); ++lists) {
+  for (PackedArrayReader reader(ids); !reader.is_done(); ++lists) {
     if (lists == asked_ids_.size()) asked_ids_.emplace_back();
     if (!reader.take_ids(asked_ids_[lists], state_->ids)) return;  // It has asked again since.
     floats += asked_ids_[lists].size() * table_of(lists).width();
@@ -316,24 +316,24 @@ void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, Elas
   std::span<float> rest = rows->values();
   for (std::size_t list = 0; list < lists; ++list) {
     const std::size_t count = asked_ids_[list].size() * table_of(list).width();
-    table_of(list).read(version, asked_ids_[list], rest.first(count), crew_);
+    table_of(list).read(version, asked_ids_[list], rest.first(count), threads_);
     rest = rest.subspan(count);
   }
   context_.send(link, PulledRows{.serial = pull.serial}, {.buffer = rows, .count = floats});
 }
 
 bool Primary::follow(LinkId link, const Follow& request) {
-  if (!feed_ || feed_->pairing() != request.pairing) return false;
-  feed_->follow(link, request);
+  if (!replicator_ || replicator_->pairing() != request.pairing) return false;
+  replicator_->follow(link, request);
   has_news_ = true;
   commit_what_is_ready();
   return true;
 }
 
 void Primary::applied(LinkId link, const Applied& answer) {
-  if (!feed_ || feed_->link() != link) return;
-  const bool was_behind = !feed_->limit() || *feed_->limit() < published_;
-  feed_->applied(answer);
+  if (!replicator_ || replicator_->link() != link) return;
+  const bool was_behind = !replicator_->limit() || *replicator_->limit() < published_;
+  replicator_->applied(answer);
   has_news_ |= was_behind && answer.is_whole && answer.version >= published_;
   commit_what_is_ready();
 }
@@ -351,9 +351,9 @@ void Primary::describe(ShardReport& report) const {
   report.trained_under = trained_under_;
   report.paused_for = paused_for_;
   report.step_time = step_time_;
-  const bool is_backed = feed_ && feed_->limit() && *feed_->limit() >= published_;
-  report.backed_by = is_backed ? feed_->pairing() : Pairing::none;
-  report.follower_late_for = feed_ ? feed_->late_for() : Duration{};
+  const bool is_backed = replicator_ && replicator_->limit() && *replicator_->limit() >= published_;
+  report.backed_by = is_backed ? replicator_->pairing() : Pairing::none;
+  report.follower_late_for = replicator_ ? replicator_->late_for() : Duration{};
   report.waits_for_disk = saver_.is_behind();
   report.table_bytes = table_bytes();
   report.rows = 0;

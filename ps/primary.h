@@ -20,9 +20,9 @@ namespace holdfast {
 class Primary {
  public:
   /// `on_written` is called when a write has ended, and `resume` may find something to do.
-  /// `crew` must outlive it.
-  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state, const Crew& crew,
-          std::function<void()> on_written);
+  /// `threads` must outlive it.
+  Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
+          const ThreadPool& threads, std::function<void()> on_written);
 
   /// A new view drops the pushes that are waiting, since workers are free to reuse their memory.
   void adopt(const Plan& plan);
@@ -83,7 +83,7 @@ class Primary {
   void commit_alone(const Queued& update);
   template <class Gradient>
   void commit(std::span<const SliceReport> slices, const Gradient& gradient, const TableSums& rows);
-  std::span<const float> decode(std::span<const float> coded, std::size_t hand);
+  std::span<const float> decode(std::span<const float> coded, std::size_t thread);
   bool may_commit(std::span<const SliceReport> slices);
   bool damage_is_bearable(std::span<const SliceReport> slices);
   bool loss_is_finite(std::span<const SliceReport> slices);
@@ -94,7 +94,7 @@ class Primary {
 
   Context& context_;
   const TrainSpec& train_;
-  const Crew& crew_;
+  const ThreadPool& threads_;
   ShardId shard_;
   std::unique_ptr<ShardState> state_;
   View view_ = View::none;
@@ -105,9 +105,9 @@ class Primary {
   GradientTree tree_;
   std::vector<Queued> queued_;
   /// The async worker whose update is committed and not yet published.
-  std::optional<Pusher> owed_verdict_;
+  std::optional<Pusher> owed_reply_;
 
-  std::optional<Feed> feed_;
+  std::optional<Replicator> replicator_;
   Saver saver_;
   SaveOrder order_;
   Step save_at_ = 0;
@@ -125,7 +125,7 @@ class Primary {
   std::vector<Instant> lane_heard_;
 
   // Kept for their memory.
-  std::array<std::vector<float>, Crew::kMostHands> blocks_;
+  std::array<std::vector<float>, ThreadPool::kMostThreads> blocks_;
   Progress next_;
   Weights answer_;
   /// The version whose totals `answer_` has.

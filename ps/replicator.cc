@@ -16,22 +16,22 @@ constexpr std::size_t kRunsUnderWay = 3;
 
 }  // namespace
 
-Feed::Feed(Context& context, Pairing pairing, const ShardState& state)
+Replicator::Replicator(Context& context, Pairing pairing, const ShardState& state)
     : context_(context),
       pairing_(pairing),
       state_(state),
-      gradients_(GradientCoding(context.charter.job.cluster.compression)
+      gradients_(GradientCoding(context.config.job.cluster.compression)
                      .floats_for(state.versions.range().count),
-                 context.charter.memory),
-      row_gradients_(context.charter.memory),
+                 context.config.memory),
+      row_gradients_(context.config.memory),
       most_unanswered_(std::clamp<std::size_t>(kBacklogFloats / (state.versions.range().count + 1),
                                                2, kBacklogUpdates)) {}
 
-Feed::~Feed() {
+Replicator::~Replicator() {
   if (link_ != LinkId::none) context_.runtime.close(link_);
 }
 
-void Feed::follow(LinkId link, const Follow& request) {
+void Replicator::follow(LinkId link, const Follow& request) {
   if (request.attempt <= attempt_) return context_.runtime.close(link);
   if (link_ != LinkId::none) context_.runtime.close(link_);
   link_ = link;
@@ -45,12 +45,12 @@ void Feed::follow(LinkId link, const Follow& request) {
   if (!is_owed()) owed_since_ = context_.now();
   unanswered_.clear();
   unanswered_count_ = 0;
-  snapshot_.emplace(context_.charter.memory).next = state_.ids.first;
+  snapshot_.emplace(context_.config.memory).next = state_.ids.first;
   send_dense();
   send_rows();
 }
 
-void Feed::send_dense() {
+void Replicator::send_dense() {
   const auto send_part = [&](const SnapshotPart& part, const Payload& payload) {
     context_.send(link_, part, snapshot_->dense.emplace_back(payload));
   };
@@ -64,7 +64,7 @@ void Feed::send_dense() {
   send_part({Kind::weights, newest.progress, state_.decisions}, newest.weights);
 }
 
-void Feed::send_rows() {
+void Replicator::send_rows() {
   Snapshot& snapshot = *snapshot_;
   while (snapshot.table < state_.tables.size()) {
     if (snapshot.runs.size() == kRunsUnderWay) return;
@@ -72,7 +72,7 @@ void Feed::send_rows() {
     const SnapshotRows rows{
         .table = static_cast<std::uint32_t>(snapshot.table),
         .ids = table.ids(),
-        .next = table.copy_out(snapshot.next, context_.charter.row_bounds.run, snapshot.run)};
+        .next = table.copy_out(snapshot.next, context_.config.row_bounds.run, snapshot.run)};
     snapshot.writer.add<RowHead>(snapshot.run.heads);
     snapshot.writer.add<float>(snapshot.run.values);
     context_.send(link_, rows, snapshot.runs.emplace_back(snapshot.writer.seal()));
@@ -87,7 +87,7 @@ void Feed::send_rows() {
   context_.send(link_, SnapshotEnd{}, snapshot.end.emplace(snapshot.writer.seal()));
 }
 
-void Feed::applied(const Applied& answer) {
+void Replicator::applied(const Applied& answer) {
   owed_since_ = context_.now();
   while (unanswered_count_ > 0 && unanswered_.front().update.step <= answer.version) {
     unanswered_.front().gradient = unanswered_.front().rows = {};
@@ -104,14 +104,14 @@ void Feed::applied(const Applied& answer) {
   send_rows();
 }
 
-bool Feed::is_full() const { return unanswered_count_ >= (applied_ ? 1 : most_unanswered_); }
+bool Replicator::is_full() const { return unanswered_count_ >= (applied_ ? 1 : most_unanswered_); }
 
-std::shared_ptr<Buffer> Feed::take_buffer() {
+std::shared_ptr<Buffer> Replicator::take_buffer() {
   return link_ == LinkId::none ? nullptr : gradients_.take();
 }
 
-void Feed::send(std::span<const SliceReport> slices, double weight,
-                const std::shared_ptr<Buffer>& gradient, const TableSums& rows) {
+void Replicator::send(std::span<const SliceReport> slices, double weight,
+                      const std::shared_ptr<Buffer>& gradient, const TableSums& rows) {
   if (!is_owed()) owed_since_ = context_.now();
   if (unanswered_count_ == unanswered_.size()) unanswered_.emplace_back();
   Unanswered& sent = unanswered_[unanswered_count_++];
@@ -124,13 +124,15 @@ void Feed::send(std::span<const SliceReport> slices, double weight,
   send(sent);
 }
 
-void Feed::send(const Unanswered& sent) {
+void Replicator::send(const Unanswered& sent) {
   if (!sent.rows.empty()) context_.send(link_, RowGradients{}, sent.rows);
   context_.send(link_, sent.update, sent.gradient);
 }
 
-bool Feed::is_owed() const { return snapshot_ || unanswered_count_ > 0; }
+bool Replicator::is_owed() const { return snapshot_ || unanswered_count_ > 0; }
 
-Duration Feed::late_for() const { return is_owed() ? context_.now() - owed_since_ : Duration{}; }
+Duration Replicator::late_for() const {
+  return is_owed() ? context_.now() - owed_since_ : Duration{};
+}
 
 }  // namespace holdfast

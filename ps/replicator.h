@@ -16,13 +16,13 @@ namespace holdfast {
 /// as it is at that point, so nothing has to be set aside for them. Once the follower has it all,
 /// the primary shows workers no version that the follower lacks, so the follower can take its place
 /// at any time.
-class Feed {
+class Replicator {
  public:
   /// `state` must outlive it.
-  Feed(Context& context, Pairing pairing, const ShardState& state);
-  Feed(const Feed&) = delete;
-  Feed& operator=(const Feed&) = delete;
-  ~Feed();
+  Replicator(Context& context, Pairing pairing, const ShardState& state);
+  Replicator(const Replicator&) = delete;
+  Replicator& operator=(const Replicator&) = delete;
+  ~Replicator();
 
   Pairing pairing() const { return pairing_; }
   LinkId link() const { return link_; }
@@ -65,7 +65,7 @@ class Feed {
   LinkId link_ = LinkId::none;
   std::uint64_t attempt_ = 0;
   BufferPool gradients_;
-  ParcelWriter row_gradients_;
+  PackedArrayWriter row_gradients_;
   std::size_t most_unanswered_;
   /// The first `unanswered_count_` count, and the others are kept for their memory.
   std::vector<Unanswered> unanswered_;
@@ -82,7 +82,7 @@ class Feed {
     std::size_t table = 0;
     RowId next = 0;
     RowRun run;
-    ParcelWriter writer;
+    PackedArrayWriter writer;
     std::uint64_t runs_taken = 0;
     std::deque<Payload> runs;
     std::optional<Payload> end;

@@ -52,7 +52,7 @@ void Saver::save(View view, Step since) {
     RowTable& table = state_.tables[index];
     table.open_snapshot(since);
     writing_->row_files.push_back({.name = row_file_name(step, since, index, name),
-                                   .table = context_.charter.layout.tables[index].name,
+                                   .table = context_.config.layout.tables[index].name,
                                    .range = state_.ids,
                                    .stride = table.stride(),
                                    .since = since,
@@ -94,7 +94,7 @@ void Saver::write(std::function<void(Writing&)> work) {
 void Saver::go_on() {
   const std::size_t table = writing_->table;
   if (table == state_.tables.size()) return conclude();
-  const RowBounds& bounds = context_.charter.row_bounds;
+  const RowBounds& bounds = context_.config.row_bounds;
   const bool is_last = !state_.tables[table].read_snapshot(bounds.run, writing_->run);
   if (is_last) ++writing_->table;
   write([&store = context_.store, &bounds, table, is_last](Writing& writing) {
@@ -134,11 +134,11 @@ bool Saver::is_behind() const {
   std::uint64_t set_aside = 0;
   for (const RowTable& table : state_.tables) set_aside += table.set_aside_bytes();
   return set_aside >
-         std::max<std::uint64_t>(context_.charter.row_bounds.set_aside, state_.table_bytes() / 16);
+         std::max<std::uint64_t>(context_.config.row_bounds.set_aside, state_.table_bytes() / 16);
 }
 
 void Saver::watch() {
-  const Duration limit = from_seconds(context_.charter.job.cluster.stuck_seconds);
+  const Duration limit = from_seconds(context_.config.job.cluster.stuck_seconds);
   if (!is_behind() || context_.now() - writing_->moved_at < limit) return;
   writing_->error =
       fmt::format("a write of rows hung for {} (cluster.stuck_seconds)", to_string(limit));

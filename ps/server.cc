@@ -13,9 +13,9 @@ Server::Server(Context& context, MemoryGauge is_short_of_memory, std::size_t thr
     : Actor(context),
       master_(context),
       is_short_of_memory_(std::move(is_short_of_memory)),
-      crew_(threads),
-      table_limit_(context.charter.row_bounds.tables) {
-  if (context.charter.layout.tables.empty()) return;
+      threads_(threads),
+      table_limit_(context.config.row_bounds.tables) {
+  if (context.config.layout.tables.empty()) return;
   context.log(fmt::format("may spend {} on tables", in_bytes(table_limit_)));
 }
 
@@ -82,7 +82,7 @@ void Server::adopt(const Plan& plan) {
 
   for (std::size_t index = 0; index < shards.size(); ++index) {
     const ShardId shard = shard_at(index);
-    const Incarnation self = context_.charter.self();
+    const Incarnation self = context_.config.self();
     const bool is_primary = shards[index].primary.incarnation == self;
     const bool is_follower = shards[index].follower && shards[index].follower->incarnation == self;
     const auto held = copies_.find(shard);
@@ -115,7 +115,7 @@ void Server::load(ShardId shard, bool as_primary) {
   context_.runtime.run(
       Background::bulk_io,
       [this, state, wanted, order] {
-        if (!wanted.expired()) *state = load_shard(context_.charter, context_.store, order);
+        if (!wanted.expired()) *state = load_shard(context_.config, context_.store, order);
       },
       [this, state, wanted, shard](const std::exception_ptr& error) {
         const std::shared_ptr<Copy> loaded = wanted.lock();
@@ -144,7 +144,7 @@ void Server::load(ShardId shard, bool as_primary) {
 
 void Server::instruct(ShardId shard, Copy& copy) {
   const ShardPlacement& place = plan_.placement.shards[index_of(shard)];
-  if (!copy.is_primary && place.primary.incarnation == context_.charter.self()) {
+  if (!copy.is_primary && place.primary.incarnation == context_.config.self()) {
     expect(copy.follower.has_value(), "a follower is promoted only after it has loaded");
     lead(shard, copy, copy.follower->promote());
     copy.follower.reset();
@@ -161,14 +161,14 @@ void Server::instruct(ShardId shard, Copy& copy) {
 }
 
 void Server::lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state) {
-  copy.primary.emplace(context_, shard, std::move(state), crew_, [this, &copy] {
+  copy.primary.emplace(context_, shard, std::move(state), threads_, [this, &copy] {
     update(*copy.primary, [&] { copy.primary->resume(); });
     report_news();
   });
 }
 
 Server::WorkerLink& Server::worker_link(LinkId link) {
-  return worker_links_.try_emplace(link, context_.charter.memory).first->second;
+  return worker_links_.try_emplace(link, context_.config.memory).first->second;
 }
 
 Primary* Server::primary_of(ShardId shard) {

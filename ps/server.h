@@ -84,7 +84,7 @@ class Server final : public Actor {
 
   MasterLink master_;
   MemoryGauge is_short_of_memory_;
-  Crew crew_;
+  ThreadPool threads_;
   /// For all tables. Loads read it.
   std::atomic<std::uint64_t> table_limit_;
   Plan plan_;

@@ -6,10 +6,10 @@
 namespace holdfast {
 namespace {
 
-void load_tables(const Charter& charter, const Store& store, const Manifest& manifest,
+void load_tables(const ProcessConfig& config, const Store& store, const Manifest& manifest,
                  const LoadOrder& order, ShardState& state) {
   for (std::size_t index = 0; index < state.tables.size(); ++index) {
-    const RowChain chain(store, manifest, charter.layout.tables[index]);
+    const RowChain chain(store, manifest, config.layout.tables[index]);
     state.tables[index].reserve(chain.ids_within(state.ids));
     chain.scan_state(state.ids, [&](const RowRun& run) {
       state.tables[index].copy_in(run);
@@ -18,22 +18,18 @@ void load_tables(const Charter& charter, const Store& store, const Manifest& man
   }
 }
 
-Versions versions_of(const Charter& charter, FloatRange range, std::shared_ptr<VectorMath> math,
-                     Versions::Kept kept) {
-  return {Optimizer(charter.job, charter.layout),
-          range,
-          charter.memory,
-          charter.blocks.block_floats,
-          std::move(math),
-          kept};
+Versions versions_of(const ProcessConfig& config, FloatRange range,
+                     std::shared_ptr<VectorMath> math, Versions::Kept kept) {
+  return {Optimizer(config.job, config.layout), range,           config.memory,
+          config.blocks.block_floats,           std::move(math), kept};
 }
 
 /// Returns the checkpoint's manifest, unless the origin is the seed alone.
-std::optional<Manifest> load_versions(const Charter& charter, const Store& store, Step origin,
+std::optional<Manifest> load_versions(const ProcessConfig& config, const Store& store, Step origin,
                                       Versions& versions) {
-  const Job& job = charter.job;
+  const Job& job = config.job;
   if (origin == 0 && job.init.from.empty()) {
-    versions.initialize(charter.layout, job);
+    versions.initialize(config.layout, job);
     return std::nullopt;
   }
   Manifest manifest = read_manifest(store, origin);
@@ -63,45 +59,47 @@ void ShardState::begin_decisions(std::span<const SliceReport> slices, Mode mode)
   decisions.ordered[index_of(request.lane)] = {.step = step() + 1, .request = request};
 }
 
-void ShardState::clear_tables(const Charter& charter) {
+void ShardState::clear_tables(const ProcessConfig& config) {
   tables.clear();
-  for (const TableLayout& layout : charter.layout.tables) {
-    tables.emplace_back(charter.job, layout, ids, step());
+  for (const TableLayout& layout : config.layout.tables) {
+    tables.emplace_back(config.job, layout, ids, step());
   }
 }
 
-void ShardState::update_tables(const TableSums& gradients, double weight, const Crew& crew) {
+void ShardState::update_tables(const TableSums& gradients, double weight,
+                               const ThreadPool& threads) {
   const RowSums none;
   for (std::size_t index = 0; index < tables.size(); ++index) {
-    tables[index].update(gradients.empty() ? none : gradients[index], weight, crew);
+    tables[index].update(gradients.empty() ? none : gradients[index], weight, threads);
   }
 }
 
-std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
+std::unique_ptr<ShardState> load_shard(const ProcessConfig& config, const Store& store,
                                        const LoadOrder& order) {
-  const FloatRange range = charter.served_blocks().range_of(order.shard, order.shards);
+  const FloatRange range = config.served_blocks().range_of(order.shard, order.shards);
   auto state = std::make_unique<ShardState>(
-      ShardState{.versions = versions_of(charter, range, host_math(), Versions::Kept::last_two),
+      ShardState{.versions = versions_of(config, range, host_math(), Versions::Kept::last_two),
                  .ids = IdRange::of(order.shard, order.shards)});
   if (!order.origin) return state;
   const std::optional<Manifest> manifest =
-      load_versions(charter, store, *order.origin, state->versions);
-  state->clear_tables(charter);
-  if (manifest) load_tables(charter, store, *manifest, order, *state);
+      load_versions(config, store, *order.origin, state->versions);
+  state->clear_tables(config);
+  if (manifest) load_tables(config, store, *manifest, order, *state);
   return state;
 }
 
-std::unique_ptr<ShardState> make_dense_state(const Charter& charter,
+std::unique_ptr<ShardState> make_dense_state(const ProcessConfig& config,
                                              std::shared_ptr<VectorMath> math) {
   // Only servers of tables can be a step behind the group, and need a slice computed again.
   const auto kept =
-      charter.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
+      config.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
   return std::make_unique<ShardState>(ShardState{
-      .versions = versions_of(charter, {.count = charter.blocks.floats}, std::move(math), kept)});
+      .versions = versions_of(config, {.count = config.blocks.floats}, std::move(math), kept)});
 }
 
-void load_dense_state(const Charter& charter, const Store& store, Step origin, ShardState& state) {
-  load_versions(charter, store, origin, state.versions);
+void load_dense_state(const ProcessConfig& config, const Store& store, Step origin,
+                      ShardState& state) {
+  load_versions(config, store, origin, state.versions);
 }
 
 }  // namespace holdfast

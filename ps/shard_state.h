@@ -30,8 +30,9 @@ struct ShardState {
   void begin_decisions(std::span<const SliceReport> slices, Mode mode);
 
   /// Replaces the tables with empty ones.
-  void clear_tables(const Charter& charter);
-  void update_tables(const TableSums& gradients, double weight, const Crew& crew = Crew());
+  void clear_tables(const ProcessConfig& config);
+  void update_tables(const TableSums& gradients, double weight,
+                     const ThreadPool& threads = ThreadPool());
 };
 
 struct LoadOrder {
@@ -45,13 +46,14 @@ struct LoadOrder {
 };
 
 /// It is slow, and safe on any thread. Throws DamagedCheckpoint, or Error if memory is short.
-std::unique_ptr<ShardState> load_shard(const Charter& charter, const Store& store,
+std::unique_ptr<ShardState> load_shard(const ProcessConfig& config, const Store& store,
                                        const LoadOrder& order);
 
 /// The buffers for all dense parameters and no table, as a member of a group has them, in the
 /// memory of `math`. It is slow too, as is the next, and both throw as `load_shard` does.
-std::unique_ptr<ShardState> make_dense_state(const Charter& charter,
+std::unique_ptr<ShardState> make_dense_state(const ProcessConfig& config,
                                              std::shared_ptr<VectorMath> math);
-void load_dense_state(const Charter& charter, const Store& store, Step origin, ShardState& state);
+void load_dense_state(const ProcessConfig& config, const Store& store, Step origin,
+                      ShardState& state);
 
 }  // namespace holdfast

@@ -105,12 +105,11 @@ void Dashboard::on_point(const CurvePoint& point) {
   training_.add(point.step, point.time, point_record(point));
 }
 
-void Dashboard::on_evaluation(const Evaluated& evaluation,
-                              std::span<const Illustration> illustrations) {
+void Dashboard::on_evaluation(const Evaluated& evaluation, std::span<const EvalImage> eval_images) {
   const double time = unix_time();
   const std::scoped_lock lock(mutex_);
-  history_.add(evaluation, illustrations);
-  evaluation_.add(evaluation.step, time, evaluation_record(evaluation, illustrations, time));
+  history_.add(evaluation, eval_images);
+  evaluation_.add(evaluation.step, time, evaluation_record(evaluation, eval_images, time));
   has_news_ = true;
 }
 

@@ -13,7 +13,7 @@ namespace holdfast {
 /// Keeps a job's history, and saves it as report.html and for TensorBoard on a thread of its own.
 /// A write that fails is logged and tried again, and one that hangs holds nothing else up. Any
 /// thread may call it.
-class Dashboard final : public Audience {
+class Dashboard final : public JobObserver {
  public:
   /// Goes on from the history in `store`, which must outlive it. Nothing is saved before the first
   /// status.
@@ -32,8 +32,7 @@ class Dashboard final : public Audience {
   void on_timeline(std::uint64_t timeline, Step origin) override;
   void on_status(const Status& status) override;
   void on_point(const CurvePoint& point) override;
-  void on_evaluation(const Evaluated& evaluation,
-                     std::span<const Illustration> illustrations) override;
+  void on_evaluation(const Evaluated& evaluation, std::span<const EvalImage> eval_images) override;
   void on_checkpoint(Step step) override;
   void on_incident(const Incident& incident) override;
   void on_end(const Status& status) override;

@@ -10,41 +10,41 @@ constexpr std::size_t kMostUnwrittenBytes = std::size_t{1} << 20U;
 
 }  // namespace
 
-void Journal::say(std::string_view line) {
+void EventLog::say(std::string_view line) {
   console_.say(line);
   context_.log(line);
 }
 
-void Journal::warn(const std::string& line) {
+void EventLog::warn(const std::string& line) {
   console_.complain("warning: " + line);
   context_.log("warning: " + line);
   note("warning", {{"message", line}});
-  audience_->on_incident({.time = clock_(), .text = "warning: " + line});
+  observer_->on_incident({.time = clock_(), .text = "warning: " + line});
 }
 
-void Journal::note(std::string_view event, const EventFields& fields) {
+void EventLog::note(std::string_view event, const EventFields& fields) {
   if (unwritten_.size() < kMostUnwrittenBytes) unwritten_ += event_line(clock_(), event, fields);
 }
 
-void Journal::note(std::string_view event, ReplicaName name, EventFields fields) {
+void EventLog::note(std::string_view event, ReplicaName name, EventFields fields) {
   fields.insert(fields.begin(), {{"role", std::string(to_string(name.role))},
                                  {"index", std::uint64_t{name.index}}});
   note(event, fields);
 }
 
-void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores) {
+void EventLog::note_evaluation(Step step, std::uint64_t examples, const Scores& scores) {
   EventFields fields{{"step", step}, {"examples", examples}};
   fields.insert(fields.end(), scores.begin(), scores.end());
   note("evaluation", fields);
 }
 
-void Journal::note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
-                              std::span<const Illustration> illustrations) {
+void EventLog::note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
+                               std::span<const EvalImage> eval_images) {
   note_evaluation(step, examples, scores);
-  audience_->on_evaluation({.step = step, .eval = scores}, illustrations);
+  observer_->on_evaluation({.step = step, .eval = scores}, eval_images);
 }
 
-void Journal::flush() {
+void EventLog::flush() {
   if (is_writing_ || unwritten_.empty()) return;
   is_writing_ = true;
   context_.runtime.run(

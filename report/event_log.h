@@ -15,15 +15,15 @@ namespace holdfast {
 
 /// Tells what happens: to the person watching, to the master's log, to events.jsonl, and to the
 /// audience.
-class Journal {
+class EventLog {
  public:
   /// `console` must outlive it. `clock` gives seconds since 1970.
-  Journal(Context& context, Console& console, std::function<double()> clock,
-          std::shared_ptr<Audience> audience)
+  EventLog(Context& context, Console& console, std::function<double()> clock,
+           std::shared_ptr<JobObserver> observer)
       : context_(context),
         console_(console),
         clock_(std::move(clock)),
-        audience_(std::move(audience)) {}
+        observer_(std::move(observer)) {}
 
   void say(std::string_view line);
   void warn(const std::string& line);
@@ -34,7 +34,7 @@ class Journal {
   /// The event alone, for a step that the curves have passed.
   void note_evaluation(Step step, std::uint64_t examples, const Scores& scores);
   void note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
-                       std::span<const Illustration> illustrations);
+                       std::span<const EvalImage> eval_images);
 
   /// Starts to write the events noted so far, unless a write is under way.
   void flush();
@@ -42,14 +42,14 @@ class Journal {
   std::string take_unwritten() { return std::exchange(unwritten_, {}); }
 
   Console& console() { return console_; }
-  Audience& audience() { return *audience_; }
+  JobObserver& observer() { return *observer_; }
   double unix_time() const { return clock_(); }
 
  private:
   Context& context_;
   Console& console_;
   std::function<double()> clock_;
-  std::shared_ptr<Audience> audience_;
+  std::shared_ptr<JobObserver> observer_;
   std::string unwritten_;
   bool is_writing_ = false;
 };

@@ -128,7 +128,7 @@ void History::add(const CurvePoint& point) {
   if (points.size() > kMostPoints) points = coarsened(points, kMostPoints / 2);
 }
 
-void History::add(const Evaluated& evaluation, std::span<const Illustration> illustrations) {
+void History::add(const Evaluated& evaluation, std::span<const EvalImage> eval_images) {
   forget_from(evaluations, evaluation.step);
   if (evaluations.size() >= kMostPoints) {
     // The one whose neighbours are closest, so that those left are spread evenly.
@@ -142,12 +142,12 @@ void History::add(const Evaluated& evaluation, std::span<const Illustration> ill
     evaluations.erase(evaluations.begin() + static_cast<std::ptrdiff_t>(crowded));
   }
   evaluations.push_back(evaluation);
-  if (!illustrations.empty()) figures.clear();
-  for (const Illustration& illustration : illustrations) {
-    figures.push_back({.name = illustration.name,
-                       .caption = illustration.caption,
+  if (!eval_images.empty()) figures.clear();
+  for (const EvalImage& eval_image : eval_images) {
+    figures.push_back({.name = eval_image.name,
+                       .caption = eval_image.caption,
                        .step = evaluation.step,
-                       .base64 = base64_of(illustration.png)});
+                       .base64 = base64_of(eval_image.png)});
   }
 }
 

@@ -27,7 +27,7 @@ struct Landmark {
   double time = 0;
 };
 
-/// An Illustration as the page has it.
+/// An EvalImage as the page has it.
 struct Figure {
   std::string name;
   std::string caption;
@@ -64,7 +64,7 @@ struct History {
   void observe(Status latest, double time);
   /// These replace what there is of their step and after it.
   void add(const CurvePoint& point);
-  void add(const Evaluated& evaluation, std::span<const Illustration> illustrations);
+  void add(const Evaluated& evaluation, std::span<const EvalImage> eval_images);
   void add(Landmark checkpoint);
   void add(Incident incident);
 };

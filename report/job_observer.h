@@ -35,9 +35,9 @@ struct Incident {
 /// nothing, so it cannot bear on a decision. This one keeps nothing.
 ///
 /// No call throws. All but `on_end` come from the master's thread, and do not block.
-class Audience {
+class JobObserver {
  public:
-  virtual ~Audience() = default;
+  virtual ~JobObserver() = default;
 
   /// Every master of a run names the same time.
   virtual void on_run(double /*started*/) {}
@@ -46,7 +46,7 @@ class Audience {
   virtual void on_status(const Status& /*status*/) {}
   virtual void on_point(const CurvePoint& /*point*/) {}
   virtual void on_evaluation(const Evaluated& /*evaluation*/,
-                             std::span<const Illustration> /*illustrations*/) {}
+                             std::span<const EvalImage> /*eval_images*/) {}
   virtual void on_checkpoint(Step /*step*/) {}
   virtual void on_incident(const Incident& /*incident*/) {}
   /// Waits, for a few seconds at most, until all is saved.

@@ -59,14 +59,14 @@ void add_scalar(pbf_writer& summary, const std::string& tag, double number) {
   value.add_float(kValueScalar, static_cast<float>(number));
 }
 
-void add_image(pbf_writer& summary, const Illustration& illustration) {
+void add_image(pbf_writer& summary, const EvalImage& eval_image) {
   pbf_writer value(summary, kSummaryValue);
-  value.add_string(kValueTag, illustration.name);
+  value.add_string(kValueTag, eval_image.name);
   pbf_writer image(value, kValueImage);
-  image.add_uint32(kImageHeight, illustration.height);
-  image.add_uint32(kImageWidth, illustration.width);
+  image.add_uint32(kImageHeight, eval_image.height);
+  image.add_uint32(kImageWidth, eval_image.width);
   image.add_int32(kImageColorspace, kColorspaceRgb);
-  image.add_bytes(kImageEncoded, illustration.png);
+  image.add_bytes(kImageEncoded, eval_image.png);
 }
 
 }  // namespace
@@ -93,12 +93,12 @@ std::string point_record(const CurvePoint& point) {
   });
 }
 
-std::string evaluation_record(const Evaluated& evaluation,
-                              std::span<const Illustration> illustrations, double time) {
+std::string evaluation_record(const Evaluated& evaluation, std::span<const EvalImage> eval_images,
+                              double time) {
   return event_record(evaluation.step, time, [&](pbf_writer& event) {
     pbf_writer summary(event, kEventSummary);
     for (const auto& [name, value] : evaluation.eval) add_scalar(summary, name, value);
-    for (const Illustration& illustration : illustrations) add_image(summary, illustration);
+    for (const EvalImage& eval_image : eval_images) add_image(summary, eval_image);
   });
 }
 

@@ -16,8 +16,8 @@ namespace holdfast {
 /// Makes readers forget all that they have of `step` and after it.
 std::string restart_record(Step step, double time);
 std::string point_record(const CurvePoint& point);
-std::string evaluation_record(const Evaluated& evaluation,
-                              std::span<const Illustration> illustrations, double time);
+std::string evaluation_record(const Evaluated& evaluation, std::span<const EvalImage> eval_images,
+                              double time);
 
 /// Writes the records of one of TensorBoard's runs, into files that sort after those of earlier
 /// writers. For one thread.

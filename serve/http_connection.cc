@@ -71,9 +71,9 @@ void transmit(const FileDescriptor& socket, std::string_view bytes, int flags,
 }
 
 /// Closing a socket with unread input resets it, and the client would lose the response.
-void linger(const FileDescriptor& socket, Duration patience) {
+void linger(const FileDescriptor& socket, Duration timeout) {
   ::shutdown(socket.get(), SHUT_WR);
-  const Instant deadline = now() + patience;
+  const Instant deadline = now() + timeout;
   for (std::string unwanted; receive(socket, deadline, unwanted);) unwanted.clear();
 }
 
@@ -224,8 +224,8 @@ bool HttpConnection::evict() {
 
 void HttpConnection::serve() {
   try {
-    Duration patience = service_.limits.stall;
-    while (await_request(patience) && exchange()) patience = service_.limits.idle;
+    Duration timeout = service_.limits.stall;
+    while (await_request(timeout) && exchange()) timeout = service_.limits.idle;
   } catch (const Hangup&) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell
   } catch (const std::exception& error) {
     service_.log(fmt::format("a connection failed: {}", error.what()));
@@ -234,7 +234,7 @@ void HttpConnection::serve() {
   service_.ended.ring();
 }
 
-bool HttpConnection::await_request(Duration patience) {
+bool HttpConnection::await_request(Duration timeout) {
   skip_line_ends(input_);
   if (!input_.empty()) return true;
   const Instant since = now();
@@ -244,7 +244,7 @@ bool HttpConnection::await_request(Duration patience) {
   }
   std::array files{pollfd{.fd = socket_.get(), .events = POLLIN},
                    pollfd{.fd = service_.closing.file().get(), .events = POLLIN}};
-  const bool has_input = poll_until(files, since + patience) &&
+  const bool has_input = poll_until(files, since + timeout) &&
                          is_ready(socket_, POLLIN, since + service_.limits.grace);
   const std::scoped_lock lock(mutex_);
   idle_since_.reset();

@@ -50,7 +50,7 @@ class HttpConnection {
  private:
   void serve();
   /// False if none will come.
-  bool await_request(Duration patience);
+  bool await_request(Duration timeout);
   /// Returns whether the connection can take another.
   bool exchange();
   WebResponse handle(const WebRequest& request) const;

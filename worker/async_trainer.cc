@@ -6,7 +6,7 @@ namespace holdfast {
 namespace {
 
 /// The shortest time after which a pull that waits is given up for one that does not.
-constexpr Duration kShortestPatience = std::chrono::milliseconds(250);
+constexpr Duration kShortestPullTimeout = std::chrono::milliseconds(250);
 
 /// Computes a whole batch from one lane and the newest weights, has the lead shard give it a place
 /// in the order of updates, and pushes it to the other shards with that place. Every shard applies
@@ -19,16 +19,16 @@ class AsyncTrainer final : public Trainer {
   explicit AsyncTrainer(const Parts& parts) : parts_(parts) { replan(); }
 
   void advance() override {
-    if (!parts_.engine.is_idle()) return;
+    if (!parts_.runner.is_idle()) return;
     if (std::exchange(is_computing_, false)) {
-      Computed* computed = parts_.engine.result();
+      Computed* computed = parts_.runner.result();
       computed != nullptr ? push(*computed) : replan();
     }
     if (awaited() != nullptr) return;
     if (!parts_.shards.is_pulled()) {
       // The update that it waits for may be held up by one that only this worker can now repair.
-      const Duration patience = std::max(kShortestPatience, 4 * parts_.engine.slice_time());
-      if (waiting_since_ && parts_.context.now() - *waiting_since_ > patience) pull(0);
+      const Duration timeout = std::max(kShortestPullTimeout, 4 * parts_.runner.slice_time());
+      if (waiting_since_ && parts_.context.now() - *waiting_since_ > timeout) pull(0);
       return;
     }
 
@@ -38,7 +38,7 @@ class AsyncTrainer final : public Trainer {
     const Weights& lead = answers[index_of(kLeadShard)];
     save_at_ = lead.decisions.save_at;
     if (start_repair(lead.decisions)) return;
-    if (!is_finished(lead.newest, lead.progress.epoch, parts_.context.charter.job.train)) {
+    if (!is_finished(lead.newest, lead.progress.epoch, parts_.context.config.job.train)) {
       const bool may_start = !parts_.plan.limit.is_reached(lead.newest, lead.progress.epoch);
       if (!may_start || !start_next_lane(lead)) pull(version_ + 1);
     } else if (version_ < lead.newest) {
@@ -52,7 +52,7 @@ class AsyncTrainer final : public Trainer {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
   }
 
-  void on_verdict(const Verdict& verdict) override {
+  void on_push_reply(const PushReply& verdict) override {
     OpenPushes::Entry* entry = awaited();
     if (entry == nullptr || verdict.serial != entry->message.serial) return;
     if (verdict.ordered_as) {
@@ -117,7 +117,7 @@ class AsyncTrainer final : public Trainer {
   void start(const OrderedUpdate& update) {
     computing_as_ = update.step;
     is_computing_ = true;
-    parts_.engine.start({&update.request, 1}, version_, parts_.shards.weights());
+    parts_.runner.start({&update.request, 1}, version_, parts_.shards.weights());
   }
 
   void push(Computed& computed) {

@@ -10,8 +10,8 @@
 
 namespace holdfast {
 
-Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
-               std::atomic<std::uint64_t>& examples) {
+EvalResult evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
+                    std::atomic<std::uint64_t>& examples) {
   std::vector<SliceRequest> lanes;
   for (std::uint32_t part = 0; part < kEvaluationParts; ++part) {
     if (request.task.part.value_or(part) != part) continue;
@@ -82,7 +82,7 @@ void Evaluator::start(const Evaluate& request) {
       [this, outcome](const std::exception_ptr& error) {
         report_.is_done = true;
         report_.tally = std::move(outcome->tally);
-        report_.illustrations = std::move(outcome->illustrations);
+        report_.eval_images = std::move(outcome->eval_images);
         if (error) {
           report_.error = message_of(error);
           report_.found_damage = is_damage(error);
@@ -94,26 +94,26 @@ void Evaluator::start(const Evaluate& request) {
 }
 
 void Evaluator::work(const Evaluate& request, EvaluationReport& outcome) {
-  const Charter& charter = context_.charter;
-  if (loaded_for_ != request.task.sitting) {
+  const ProcessConfig& config = context_.config;
+  if (loaded_for_ != request.task.run) {
     const Store& store = context_.store;
-    const std::uint64_t held = charter.row_bounds.held;
+    const std::uint64_t held = config.row_bounds.held;
     loaded_for_ = 0;
     weights_.reset();
     weights_ =
         request.checkpoint
             ? SavedWeights::of_checkpoint(store, read_manifest(store, *request.checkpoint),
-                                          charter.layout, held)
+                                          config.layout, held)
             : SavedWeights::of_export(store, request.is_of_best ? kBestFolder : kExportFolder,
-                                      charter.layout, held);
-    loaded_for_ = request.task.sitting;
+                                      config.layout, held);
+    loaded_for_ = request.task.run;
   }
   if (!data_) replace_data(workload_.open_data(Split::eval));
   try {
-    if (charter.job.eval.images && request.task.part.value_or(0) == 0) {
-      outcome.illustrations = illustrate(charter.job, *data_, kEvaluationParts, *weights_);
+    if (config.job.eval.images && request.task.part.value_or(0) == 0) {
+      outcome.eval_images = draw_eval_images(config.job, *data_, kEvaluationParts, *weights_);
     }
-    outcome.tally = evaluate(charter.job, *data_, *weights_, request, examples_);
+    outcome.tally = evaluate(config.job, *data_, *weights_, request, examples_);
   } catch (const Error&) {
     replace_data(nullptr);  // Data that has failed once is opened afresh.
     throw;
@@ -139,10 +139,10 @@ void Evaluator::describe(WorkerReport& report) {
     return;
   }
   ScoresOrSums findings = std::exchange(report_.tally.findings, {});
-  std::vector<Illustration> illustrations = std::exchange(report_.illustrations, {});
+  std::vector<EvalImage> eval_images = std::exchange(report_.eval_images, {});
   report.evaluation = report_;
   report_.tally.findings = std::move(findings);
-  report_.illustrations = std::move(illustrations);
+  report_.eval_images = std::move(eval_images);
 }
 
 }  // namespace holdfast

@@ -14,8 +14,8 @@ namespace holdfast {
 
 /// Scores `weights` on the examples that `request` names. `examples` counts up as it goes, for
 /// another thread to show. It blocks, and throws as Dataset::read does.
-Tally evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
-               std::atomic<std::uint64_t>& examples);
+EvalResult evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
+                    std::atomic<std::uint64_t>& examples);
 
 /// Does the evaluations that the master asks of a replica, one at a time, on the compute thread.
 /// Whatever goes wrong is reported, and costs no process. Its calls are for the node's thread.

@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::uint32_t kMostFailures = 3;
 
-Duration patience_of(const Charter& charter) {
-  return from_seconds(charter.job.cluster.wait_seconds);
+Duration wait_limit_of(const ProcessConfig& config) {
+  return from_seconds(config.job.cluster.wait_seconds);
 }
 
 }  // namespace
@@ -19,15 +19,15 @@ Duration patience_of(const Charter& charter) {
 HostTeam::HostTeam(Context& context, std::function<void()> on_change)
     : context_(context),
       on_change_(std::move(on_change)),
-      exchange_(context.runtime, {.timeout = context.charter.timeout(), .log = context.log}),
-      reduction_(context.runtime, exchange_, context.charter.blocks,
-                 GradientCoding(context.charter.job.cluster.compression),
-                 AllReduce::Receivers::first, patience_of(context.charter)) {}
+      exchange_(context.runtime, {.timeout = context.config.timeout(), .log = context.log}),
+      reduction_(context.runtime, exchange_, context.config.blocks,
+                 GradientCoding(context.config.job.cluster.compression),
+                 AllReduce::Receivers::first, wait_limit_of(context.config)) {}
 
 // Rows are not exchanged, and in async mode an update is one worker's.
-bool HostTeam::suits(const Charter& charter) {
-  return charter.job.train.mode == Mode::sync && !charter.is_allreduce() &&
-         charter.layout.tables.empty() && charter.memory == Memory::shared;
+bool HostTeam::suits(const ProcessConfig& config) {
+  return config.job.train.mode == Mode::sync && !config.is_allreduce() &&
+         config.layout.tables.empty() && config.memory == Memory::shared;
 }
 
 void HostTeam::adopt(const Plan& plan) {
@@ -38,7 +38,7 @@ void HostTeam::adopt(const Plan& plan) {
   Roster roster{.id = std::max(static_cast<ExchangeId>(team.id), exchange_.roster().id)};
   team_ = std::move(team);
   for (const Teammate& member : team_.members) {
-    if (member.worker == context_.charter.self()) roster.self = roster.members.size();
+    if (member.worker == context_.config.self()) roster.self = roster.members.size();
     roster.members.push_back({member.index, member.worker, member.address});
   }
   reduction_.close();
@@ -52,9 +52,9 @@ void HostTeam::adopt(const Plan& plan) {
   auto room = std::make_shared<std::shared_ptr<Buffer>>();
   context_.runtime.run(
       Background::bulk_io,
-      [room, &charter = context_.charter] {
-        const GradientCoding coding(charter.job.cluster.compression);
-        *room = std::make_shared<Buffer>(coding.floats_for(charter.blocks.floats), charter.memory);
+      [room, &config = context_.config] {
+        const GradientCoding coding(config.job.cluster.compression);
+        *room = std::make_shared<Buffer>(coding.floats_for(config.blocks.floats), config.memory);
       },
       [this, room, id = team_.id](const std::exception_ptr& error) {
         if (id != team_.id) return;
@@ -76,7 +76,7 @@ bool HostTeam::move_on() {
 
   if (stage_ == Stage::allocating) {
     if (!room_) return false;
-    exchange_.begin(Round(exchange_.members()), context_.now() + context_.charter.timeout());
+    exchange_.begin(Round(exchange_.members()), context_.now() + context_.config.timeout());
     stage_ = Stage::greeting;
   } else if (stage_ == Stage::greeting) {
     std::vector<std::uint32_t> workers;
@@ -101,7 +101,7 @@ void HostTeam::line_up() {
   begun_ = current_.value().version;
   const ExchangeBlock named{.label = {.progress = Progress{.step = *begun_}}};
   exchange_.begin(Round(exchange_.members(), {named}),
-                  context_.now() + patience_of(context_.charter));
+                  context_.now() + wait_limit_of(context_.config));
   stage_ = Stage::lining_up;
 }
 

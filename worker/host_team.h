@@ -31,7 +31,7 @@ class HostTeam {
   HostTeam(Context& context, std::function<void()> on_change);
 
   /// Whether such a worker can be in a team.
-  static bool suits(const Charter& charter);
+  static bool suits(const ProcessConfig& config);
 
   void adopt(const Plan& plan);
   /// Its events are for the owner to pass on.

@@ -26,11 +26,11 @@ bool is_same(const std::weak_ptr<const Buffer>& a, const std::shared_ptr<const B
 
 }  // namespace
 
-WeightsWindow::~WeightsWindow() {
+MappedWeights::~MappedWeights() {
   if (window_ != nullptr) ::munmap(window_, floats_ * sizeof(float));
 }
 
-std::span<const float> WeightsWindow::show(std::span<const Payload> shards) {
+std::span<const float> MappedWeights::show(std::span<const Payload> shards) {
   for (const Payload& shard : shards) {
     if (shard.count == floats_) return shard.values();
   }
@@ -42,24 +42,24 @@ std::span<const float> WeightsWindow::show(std::span<const Payload> shards) {
   return copy_;
 }
 
-std::span<const float> WeightsWindow::map(std::span<const Payload> shards) {
+std::span<const float> MappedWeights::map(std::span<const Payload> shards) {
   if (window_ == nullptr) {
     void* start = ::mmap(nullptr, floats_ * sizeof(float), PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) throw Error(with_errno("cannot reserve addresses for the weights"));
     window_ = static_cast<float*>(start);
   }
-  if (panes_.size() != shards.size()) panes_.assign(shards.size(), {});
+  if (mapped_.size() != shards.size()) mapped_.assign(shards.size(), {});
   float* place = window_;
   for (std::size_t index = 0; index < shards.size(); ++index) {
     const Payload& shard = shards[index];
-    if (!shard.empty() && !is_same(panes_[index], shard.buffer)) {
+    if (!shard.empty() && !is_same(mapped_[index], shard.buffer)) {
       if (::mmap(place, shard.count * sizeof(float), PROT_READ,
                  MAP_SHARED | MAP_FIXED | MAP_POPULATE, shard.buffer->file().get(),
                  0) == MAP_FAILED) {
         throw Error(with_errno("cannot map a server's weights"));
       }
-      panes_[index] = shard.buffer;
+      mapped_[index] = shard.buffer;
     }
     place += shard.count;
   }

@@ -11,12 +11,12 @@ namespace holdfast {
 
 /// Shows several shards as one flat vector without copying them, by mapping their shared memory
 /// side by side. Showing the same buffers again costs nothing. For one thread at a time.
-class WeightsWindow {
+class MappedWeights {
  public:
-  explicit WeightsWindow(std::size_t floats) : floats_(floats) {}
-  WeightsWindow(const WeightsWindow&) = delete;
-  WeightsWindow& operator=(const WeightsWindow&) = delete;
-  ~WeightsWindow();
+  explicit MappedWeights(std::size_t floats) : floats_(floats) {}
+  MappedWeights(const MappedWeights&) = delete;
+  MappedWeights& operator=(const MappedWeights&) = delete;
+  ~MappedWeights();
 
   /// `shards`, end to end, until the next call. They are copied if one is not shared memory or does
   /// not start on a page. Throws Error.
@@ -28,7 +28,7 @@ class WeightsWindow {
   std::size_t floats_;
   float* window_ = nullptr;
   /// By shard: what is mapped there.
-  std::vector<std::weak_ptr<const Buffer>> panes_;
+  std::vector<std::weak_ptr<const Buffer>> mapped_;
   std::vector<float> copy_;
 };
 

@@ -16,17 +16,17 @@ RandomKey noise_for(std::uint64_t seed, const SliceRequest& request) {
       .with(request.from.taken);
 }
 
-Engine::Engine(Context& context, Workload workload, std::function<void()> on_idle)
+SliceRunner::SliceRunner(Context& context, Workload workload, std::function<void()> on_idle)
     : context_(context),
       on_idle_(std::move(on_idle)),
-      coding_(context.charter.job.cluster.compression, workload.math),
-      gradients_([this] { return make_buffer(context_.charter.layout.size); }),
+      coding_(context.config.job.cluster.compression, workload.math),
+      gradients_([this] { return make_buffer(context_.config.layout.size); }),
       packed_gradients_(
-          [this] { return make_buffer(coding_.floats_for(context_.charter.layout.size)); }),
+          [this] { return make_buffer(coding_.floats_for(context_.config.layout.size)); }),
       started_(context.now()),
       clock_(workload.clock),
-      windows_{WeightsWindow(context.charter.layout.size),
-               WeightsWindow(context.charter.layout.size)} {
+      windows_{MappedWeights(context.config.layout.size),
+               MappedWeights(context.config.layout.size)} {
   context_.runtime.run(
       Background::compute,
       [this, workload = std::move(workload)] {
@@ -42,10 +42,10 @@ Engine::Engine(Context& context, Workload workload, std::function<void()> on_idl
       });
 }
 
-void Engine::start(std::span<const SliceRequest> requests, Step version,
-                   std::span<const Payload> weights, EarlyPieces pieces, Fence fence) {
+void SliceRunner::start(std::span<const SliceRequest> requests, Step version,
+                        std::span<const Payload> weights, EarlyPieces pieces, Fence fence) {
   // In async mode one version may stand for newer weights each time.
-  if (is_abandoned_ || version != version_ || context_.charter.job.train.mode == Mode::async) {
+  if (is_abandoned_ || version != version_ || context_.config.job.train.mode == Mode::async) {
     held_weights_ = {};
   }
   is_abandoned_ = has_result_ = false;
@@ -68,7 +68,7 @@ void Engine::start(std::span<const SliceRequest> requests, Step version,
   start_computing();
 }
 
-void Engine::start_reading() {
+void SliceRunner::start_reading() {
   stage_ = Stage::reading;
   started_ = context_.now();
   context_.runtime.run(
@@ -92,7 +92,7 @@ void Engine::start_reading() {
       });
 }
 
-void Engine::read_ahead() {
+void SliceRunner::read_ahead() {
   std::vector<SliceReport> next;
   for (const SliceReport& slice : result_.slices) {
     if (slice.next.dry) return;
@@ -109,17 +109,17 @@ void Engine::read_ahead() {
       [](const std::exception_ptr& /*error*/) {});
 }
 
-void Engine::prepare(std::vector<SliceReport>& slices) {
+void SliceRunner::prepare(std::vector<SliceReport>& slices) {
   ahead_.clear();
   batches_.resize(std::max(batches_.size(), slices.size()));
   lookups_.resize(std::max(lookups_.size(), slices.size()));
   for (std::size_t slice = 0; slice < slices.size(); ++slice) {
     read(slices[slice], batches_[slice]);
-    finder_.find(context_.charter.layout.tables, batches_[slice], lookups_[slice]);
+    finder_.find(context_.config.layout.tables, batches_[slice], lookups_[slice]);
   }
 }
 
-void Engine::exchange(ShardClient& shards) {
+void SliceRunner::exchange(ShardClient& shards) {
   if (std::exchange(is_new_task_, false)) shards.forget_ahead();
   if (const auto end = finished_end(); end && pieces_ == EarlyPieces::pushed)
     shards.push_ahead(end->gradient, end->offset);
@@ -134,21 +134,21 @@ void Engine::exchange(ShardClient& shards) {
   start_computing();
 }
 
-std::optional<GradientEnd> Engine::finished_end() const {
+std::optional<GradientEnd> SliceRunner::finished_end() const {
   return is_abandoned_ ? std::nullopt : finished_end_;
 }
 
-void Engine::abandon() {
+void SliceRunner::abandon() {
   is_abandoned_ = true;
   if (!is_working()) give_up();
 }
 
-void Engine::give_up() {
+void SliceRunner::give_up() {
   stage_ = Stage::idle;
   weights_.clear();
 }
 
-void Engine::start_computing() {
+void SliceRunner::start_computing() {
   stage_ = Stage::computing;
   started_ = context_.now();
   const Subtree root{.count = static_cast<std::uint32_t>(task_slices_)};
@@ -164,7 +164,7 @@ void Engine::start_computing() {
   });
 }
 
-void Engine::go_on_computing(std::function<void()> work) {
+void SliceRunner::go_on_computing(std::function<void()> work) {
   context_.runtime.run(Background::compute, std::move(work),
                        [this](const std::exception_ptr& error) {
                          if (error || final_from_ == 0) return conclude(error);
@@ -174,7 +174,7 @@ void Engine::go_on_computing(std::function<void()> work) {
                        });
 }
 
-void Engine::conclude(const std::exception_ptr& error) {
+void SliceRunner::conclude(const std::exception_ptr& error) {
   has_result_ = true;
   finished_end_.reset();
   result_.fence = final_fence_;
@@ -202,7 +202,7 @@ void Engine::conclude(const std::exception_ptr& error) {
 }
 
 // Here, because touching a large model's pages takes longer than the node's thread may be away.
-void Engine::make_missing_scratch() {
+void SliceRunner::make_missing_scratch() {
   for (std::shared_ptr<Buffer>& buffer : scratch_) {
     if (buffer) continue;
     buffer = made_.emplace_back(gradients_.make());
@@ -212,7 +212,7 @@ void Engine::make_missing_scratch() {
   is_packed_new_ = true;
 }
 
-void Engine::read(SliceReport& report, Batch& batch) {
+void SliceRunner::read(SliceReport& report, Batch& batch) {
   report.next = report.request.from;
   batch.size = 0;
   if (report.next.dry) return;
@@ -222,8 +222,8 @@ void Engine::read(SliceReport& report, Batch& batch) {
 }
 
 // Each shard has a run of each list of ids, and its answer is those runs' rows, end to end.
-void Engine::gather_rows() {
-  const std::vector<TableLayout>& tables = context_.charter.layout.tables;
+void SliceRunner::gather_rows() {
+  const std::vector<TableLayout>& tables = context_.config.layout.tables;
   for (std::size_t shard = 0; shard < pulled_rows_.size(); ++shard) {
     const IdRange range = IdRange::of(shard_at(shard), pulled_rows_.size());
     std::span<const float> rest = pulled_rows_[shard].values();
@@ -242,7 +242,8 @@ void Engine::gather_rows() {
   }
 }
 
-bool Engine::start_slice(std::size_t slice, std::size_t depth, std::span<const float> weights) {
+bool SliceRunner::start_slice(std::size_t slice, std::size_t depth,
+                              std::span<const float> weights) {
   Batch& batch = batches_[has_tables() ? slice : 0];
   if (!has_tables()) {
     const Instant began = clock_();
@@ -251,13 +252,13 @@ bool Engine::start_slice(std::size_t slice, std::size_t depth, std::span<const f
   }
   if (batch.size == 0) return false;
   SliceReport& report = result_.slices[slice];
-  const RandomKey noise = noise_for(context_.charter.job.seed, report.request);
+  const RandomKey noise = noise_for(context_.config.job.seed, report.request);
   model_->start(batch, noise, weights, lookups_[slice], scratch_[depth]->values());
   report.examples = static_cast<std::uint32_t>(batch.size);
   return true;
 }
 
-void Engine::finish_slice(std::size_t slice, std::size_t depth) {
+void SliceRunner::finish_slice(std::size_t slice, std::size_t depth) {
   const SliceLoss loss = model_->finish();
   result_.slices[slice].loss = loss.loss;
   result_.slices[slice].weight = loss.weight;
@@ -268,7 +269,7 @@ void Engine::finish_slice(std::size_t slice, std::size_t depth) {
   }
 }
 
-bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> weights) {
+bool SliceRunner::compute(Subtree node, std::size_t depth, std::span<const float> weights) {
   if (node.count == 1) {
     if (!start_slice(node.first, depth, weights)) return false;
     model_->go_on(0);
@@ -284,11 +285,11 @@ bool Engine::compute(Subtree node, std::size_t depth, std::span<const float> wei
   return true;
 }
 
-void Engine::compute_nearly_all(std::span<const float> weights) {
+void SliceRunner::compute_nearly_all(std::span<const float> weights) {
   coding_.math().follow(weights_fence_);
   if (std::exchange(held_weights_, weights).data() != weights.data()) model_->hold_weights(weights);
   sums_ = 0;
-  final_from_ = context_.charter.layout.size;
+  final_from_ = context_.config.layout.size;
   Subtree node{.count = static_cast<std::uint32_t>(task_slices_)};
   for (; node.count > 1; node = node.right()) {
     if (compute(node.left(), sums_, weights)) ++sums_;
@@ -297,8 +298,8 @@ void Engine::compute_nearly_all(std::span<const float> weights) {
   if (is_paused_) ++sums_;
 }
 
-void Engine::finish_piece() {
-  const Blocks& blocks = context_.charter.blocks;
+void SliceRunner::finish_piece() {
+  const Blocks& blocks = context_.config.blocks;
   const std::size_t end = final_from_;
   const std::size_t least =
       pieces_ == EarlyPieces::none
@@ -323,13 +324,13 @@ void Engine::finish_piece() {
   final_fence_ = coding_.math().fence();
 }
 
-void Engine::finish(const std::exception_ptr& error) {
+void SliceRunner::finish(const std::exception_ptr& error) {
   stage_ = Stage::idle;
   bad_input_ = bad_input_or_rethrow(error);
   on_idle_();
 }
 
-void Engine::describe(WorkerReport& report) {
+void SliceRunner::describe(WorkerReport& report) {
   report.slices = slices_;
   report.computed_for = computed_for_;
   report.spent = stopwatch_.report();

@@ -57,12 +57,12 @@ enum class EarlyPieces : std::uint8_t {
 /// stays free to answer. With tables a task has two halves: the slices are read, their rows are
 /// pulled, and then they are computed. A large model's last slice pauses on its way back, so that
 /// the end of the sum can be pushed meanwhile. Its calls are for the node's thread.
-class Engine {
+class SliceRunner {
  public:
   /// Starts to open the data. `on_idle` is called after that and after each stage of a task. Bad
   /// data ends in `bad_input`; any other failure is thrown out of the event loop, and ends the
   /// process.
-  Engine(Context& context, Workload workload, std::function<void()> on_idle);
+  SliceRunner(Context& context, Workload workload, std::function<void()> on_idle);
 
   /// Its data is open and its model built.
   bool is_ready() const { return is_ready_; }
@@ -92,7 +92,7 @@ class Engine {
  private:
   enum class Stage : std::uint8_t { idle, reading, wanting_rows, awaiting_rows, computing };
 
-  bool has_tables() const { return !context_.charter.layout.tables.empty(); }
+  bool has_tables() const { return !context_.config.layout.tables.empty(); }
   bool is_working() const { return stage_ == Stage::reading || stage_ == Stage::computing; }
   void start_reading();
   /// Reads what the same lanes will most likely be asked for next, while the servers update.
@@ -103,7 +103,7 @@ class Engine {
   void give_up();
   void finish(const std::exception_ptr& error);
   std::shared_ptr<Buffer> make_buffer(std::size_t count) const {
-    return coding_.math().allocate(count, context_.charter.memory);
+    return coding_.math().allocate(count, context_.config.memory);
   }
   void make_missing_scratch();
   /// The task's gradient as it travels.
@@ -165,7 +165,7 @@ class Engine {
   std::vector<TableSums> row_sums_;
   RowSums spare_;
   /// Servers alternate between two buffers, so each parity of the version keeps its own mappings.
-  std::array<WeightsWindow, 2> windows_;
+  std::array<MappedWeights, 2> windows_;
   Step version_ = 0;
   std::vector<Payload> weights_;
   Fence weights_fence_ = Fence::none;

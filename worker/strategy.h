@@ -10,12 +10,12 @@ namespace holdfast {
 
 /// What a worker of an all-reduce job has in place of the dense parameters' servers: its own copy
 /// of them, and its links to the rest of the group. It outlasts views. allreduce/ implements it.
-class GroupSeat {
+class WorkerStrategy {
  public:
   /// Gets a function to call when a background task has ended.
-  using Maker = std::function<std::unique_ptr<GroupSeat>(std::function<void()>)>;
+  using Maker = std::function<std::unique_ptr<WorkerStrategy>(std::function<void()>)>;
 
-  virtual ~GroupSeat() = default;
+  virtual ~WorkerStrategy() = default;
 
   /// It could join a group without keeping it waiting.
   virtual bool is_ready() const = 0;

@@ -6,7 +6,7 @@
 namespace holdfast {
 namespace {
 
-constexpr Duration kLeastPatience = std::chrono::milliseconds(100);
+constexpr Duration kShortestTeamTimeout = std::chrono::milliseconds(100);
 
 /// Pulls version t from every shard, pushes the largest subtrees of the lanes that it holds, and
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
@@ -21,9 +21,9 @@ class SyncTrainer final : public Trainer {
 
   void advance() override {
     if (parts_.team != nullptr) watch_team();
-    if (!parts_.engine.is_idle()) return;
+    if (!parts_.runner.is_idle()) return;
     if (std::exchange(is_computing_, false)) {
-      Computed* computed = parts_.engine.result();
+      Computed* computed = parts_.runner.result();
       computed != nullptr ? push(*computed) : replan();
     }
     if (!parts_.shards.is_pulled()) return;
@@ -39,7 +39,7 @@ class SyncTrainer final : public Trainer {
       }
     }
     save_at_ = lead.decisions.save_at;
-    if (is_finished(version_, lead.progress.epoch, parts_.context.charter.job.train)) return;
+    if (is_finished(version_, lead.progress.epoch, parts_.context.config.job.train)) return;
     if (parts_.plan.limit.is_reached(version_, lead.progress.epoch)) return;
     const bool is_needed = std::ranges::count(answers, version_, &Weights::newest) > 0;
     if (!is_needed || !start_next_subtree(lead.requests)) parts_.shards.pull(version_ + 1);
@@ -58,7 +58,7 @@ class SyncTrainer final : public Trainer {
     held_.reset();
   }
 
-  void on_verdict(const Verdict& /*verdict*/) override {}
+  void on_push_reply(const PushReply& /*verdict*/) override {}
   Step version() const override { return version_; }
 
  private:
@@ -74,7 +74,7 @@ class SyncTrainer final : public Trainer {
     if (requests.empty()) return false;
     const bool is_for_team = parts_.team != nullptr && parts_.team->expects(requests);
     computing_for_ = is_for_team ? parts_.team->ready() : TeamId::none;
-    parts_.engine.start(requests, version_, parts_.shards.weights(),
+    parts_.runner.start(requests, version_, parts_.shards.weights(),
                         is_for_team ? EarlyPieces::taken : EarlyPieces::pushed);
     is_computing_ = true;
     slices_.clear();
@@ -108,7 +108,7 @@ class SyncTrainer final : public Trainer {
   }
 
   void watch_team() {
-    if (const auto end = parts_.engine.finished_end();
+    if (const auto end = parts_.runner.finished_end();
         end && computing_for_ != TeamId::none && computing_for_ == parts_.team->ready()) {
       parts_.team->offer({version_, slices_, *end});
     }
@@ -116,9 +116,9 @@ class SyncTrainer final : public Trainer {
     push_sum_of_team();
     if (!held_ || !waiting_since_) return;
     // The shorter of two waits, since one may have held a pause.
-    const Duration patience = kLeastPatience + (2 * std::ranges::min(waits_));
+    const Duration timeout = kShortestTeamTimeout + (2 * std::ranges::min(waits_));
     if (held_->team == parts_.team->ready()) {
-      if (parts_.context.now() - *waiting_since_ < patience) return;
+      if (parts_.context.now() - *waiting_since_ < timeout) return;
       parts_.context.log("pushes alone, since its team keeps it waiting");
     }
     send(open_.entries()[held_->entry]);

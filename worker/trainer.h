@@ -21,7 +21,7 @@ class Trainer {
     Context& context;
     const Plan& plan;
     ShardClient& shards;
-    Engine& engine;
+    SliceRunner& runner;
     /// Null unless the worker can be in one.
     HostTeam* team = nullptr;
   };
@@ -34,7 +34,7 @@ class Trainer {
   virtual void replan() = 0;
   /// A link is new, so pushes may have been lost.
   virtual void push_again() = 0;
-  virtual void on_verdict(const Verdict& verdict) = 0;
+  virtual void on_push_reply(const PushReply& verdict) = 0;
   /// The newest version that it has had from every shard.
   virtual Step version() const = 0;
 };

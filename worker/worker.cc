@@ -14,12 +14,12 @@ std::string describe(const HeldLanes& lanes) {
 
 }  // namespace
 
-Worker::Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat)
+Worker::Worker(Context& context, Workload workload, const WorkerStrategy::Maker& make_seat)
     : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
-  if (context.charter.hello.identity.name->role == Role::worker) {
-    if (HostTeam::suits(context.charter)) team_.emplace(context, [this] { advance(); });
-    engine_.emplace(context, std::move(workload), [this] { on_engine_idle(); });
-    if (make_seat) seat_ = make_seat([this] { advance(); });
+  if (context.config.hello.identity.name->role == Role::worker) {
+    if (HostTeam::suits(context.config)) team_.emplace(context, [this] { advance(); });
+    runner_.emplace(context, std::move(workload), [this] { on_runner_idle(); });
+    if (make_seat) strategy_ = make_seat([this] { advance(); });
   } else {
     report_.ready = true;
   }
@@ -29,9 +29,9 @@ void Worker::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
     obey(message);
   } else if (shards_ && shards_->received(link, message, payload)) {
-    if (const auto* verdict = as<Verdict>(message)) trainer_->on_verdict(*verdict);
-  } else if (seat_) {
-    seat_->received(link, message, std::move(payload));
+    if (const auto* verdict = as<PushReply>(message)) trainer_->on_push_reply(*verdict);
+  } else if (strategy_) {
+    strategy_->received(link, message, std::move(payload));
   } else if (team_) {
     team_->exchange().received(link, message, std::move(payload));
   }
@@ -43,8 +43,8 @@ void Worker::obey(Message message) {
     adopt(*plan);
     // If the work kills this process, the master knows that it was alive to take it.
     report();
-  } else if (const auto* order = as<SaveOrder>(message); order != nullptr && seat_) {
-    seat_->order_save(*order);
+  } else if (const auto* order = as<SaveOrder>(message); order != nullptr && strategy_) {
+    strategy_->order_save(*order);
   } else if (const auto* request = as<Evaluate>(message)) {
     evaluator_.take(*request);
   } else if (const auto* end = as<End>(message)) {
@@ -57,11 +57,11 @@ void Worker::adopt(const Plan& plan) {
   const bool lanes_changed = plan.lanes != plan_.lanes;
   if (lanes_changed) context_.log(describe(plan.lanes));
   const bool limit_changed = plan.limit != plan_.limit;
-  if (engine_ && (lanes_changed || plan.placement.view != plan_.placement.view)) {
-    engine_->discard_timing();
+  if (runner_ && (lanes_changed || plan.placement.view != plan_.placement.view)) {
+    runner_->discard_timing();
   }
   plan_ = plan;
-  if (seat_) seat_->adopt(plan_);
+  if (strategy_) strategy_->adopt(plan_);
   if (team_) team_->adopt(plan_);
 
   if (shards_ && shards_->view() == plan.placement.view) {
@@ -69,46 +69,46 @@ void Worker::adopt(const Plan& plan) {
     if (lanes_changed || limit_changed) trainer_->replan();
     return;
   }
-  if (engine_) engine_->abandon();
+  if (runner_) runner_->abandon();
   trainer_.reset();
   shards_.reset();
-  if (!engine_ || plan.placement.is_empty()) return;
-  if (seat_ && !plan.placement.group.rank_of(context_.charter.self())) return;
-  shards_.emplace(context_, plan.placement, context_.charter.served_blocks());
+  if (!runner_ || plan.placement.is_empty()) return;
+  if (strategy_ && !plan.placement.group.rank_of(context_.config.self())) return;
+  shards_.emplace(context_, plan.placement, context_.config.served_blocks());
   shards_->ask_about(plan.lanes);
   const Trainer::Parts parts{.context = context_,
                              .plan = plan_,
                              .shards = *shards_,
-                             .engine = *engine_,
+                             .runner = *runner_,
                              .team = team_ ? &*team_ : nullptr};
-  if (seat_) {
-    trainer_ = seat_->make_trainer(parts);
+  if (strategy_) {
+    trainer_ = strategy_->make_trainer(parts);
   } else {
-    trainer_ = context_.charter.job.train.mode == Mode::sync ? make_sync_trainer(parts)
-                                                             : make_async_trainer(parts);
+    trainer_ = context_.config.job.train.mode == Mode::sync ? make_sync_trainer(parts)
+                                                            : make_async_trainer(parts);
   }
 }
 
-void Worker::on_engine_idle() {
+void Worker::on_runner_idle() {
   advance();
-  if (!engine_->is_usable()) report();
+  if (!runner_->is_usable()) report();
 }
 
 void Worker::advance() {
   if (!report_.ready && is_ready()) report();
   if (!trainer_) return;
-  engine_->exchange(*shards_);
+  runner_->exchange(*shards_);
   trainer_->advance();
-  if (seat_ && seat_->take_news()) report();
+  if (strategy_ && strategy_->take_news()) report();
   if (team_ && team_->report() != report_.team) report();
 }
 
 bool Worker::is_ready() const {
-  return !engine_ || (engine_->is_ready() && (!seat_ || seat_->is_ready()));
+  return !runner_ || (runner_->is_ready() && (!strategy_ || strategy_->is_ready()));
 }
 
 void Worker::on_close(LinkId link, std::string_view why) {
-  if (seat_) seat_->closed(link, why);
+  if (strategy_) strategy_->closed(link, why);
   if (team_) team_->exchange().closed(link, why);
   // If a server has died, the master wants to know at once how far training had come.
   if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
@@ -117,7 +117,7 @@ void Worker::on_close(LinkId link, std::string_view why) {
 
 void Worker::on_tick() {
   if (shards_ && shards_->redial()) trainer_->push_again();
-  if (seat_) seat_->on_tick();
+  if (strategy_) strategy_->on_tick();
   if (team_) team_->exchange().on_tick();
   advance();
   if (master_.report_is_due()) report();
@@ -125,17 +125,17 @@ void Worker::on_tick() {
 
 void Worker::report() {
   report_.busy_for = {};
-  if (engine_) engine_->describe(report_);
+  if (runner_) runner_->describe(report_);
   report_.ready = report_.ready || is_ready();
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
   report_.version = trainer_ ? trainer_->version() : 0;
   report_.unreachable = shards_ ? shards_->unreachable() : std::nullopt;
   evaluator_.describe(report_);
-  if (seat_) seat_->describe(report_.group);
+  if (strategy_) strategy_->describe(report_.group);
   if (team_) report_.team = team_->report();
   master_.report(report_);
-  if (const ServerReport* shard = seat_ ? seat_->report_as_leader() : nullptr)
+  if (const ServerReport* shard = strategy_ ? strategy_->report_as_leader() : nullptr)
     master_.report(*shard);
 }
 

@@ -15,7 +15,7 @@ namespace holdfast {
 class Worker final : public Actor {
  public:
   /// `make_seat` is for the workers of an all-reduce job.
-  Worker(Context& context, Workload workload, const GroupSeat::Maker& make_seat = {});
+  Worker(Context& context, Workload workload, const WorkerStrategy::Maker& make_seat = {});
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -24,16 +24,16 @@ class Worker final : public Actor {
   void on_message(LinkId link, Message message, Payload payload) override;
   void obey(Message message);
   void adopt(const Plan& plan);
-  void on_engine_idle();
+  void on_runner_idle();
   void advance();
   bool is_ready() const;
   void report();
 
   MasterLink master_;
   Plan plan_;
-  std::optional<Engine> engine_;
+  std::optional<SliceRunner> runner_;
   std::optional<ShardClient> shards_;
-  std::unique_ptr<GroupSeat> seat_;
+  std::unique_ptr<WorkerStrategy> strategy_;
   std::optional<HostTeam> team_;
   std::unique_ptr<Trainer> trainer_;
   Evaluator evaluator_;

@@ -100,8 +100,8 @@ class Experiment {
     train.model_dir = folder;
     train.overrides.insert(train.overrides.end(), more_overrides.begin(), more_overrides.end());
     // The job's own deadlines come first, and say more.
-    const double patience = job_.cluster.wait_seconds + (3 * job_.cluster.timeout_seconds) + 10;
-    return {folder.filename(), train, ranks_, from_seconds(patience), say_};
+    const double timeout = job_.cluster.wait_seconds + (3 * job_.cluster.timeout_seconds) + 10;
+    return {folder.filename(), train, ranks_, from_seconds(timeout), say_};
   }
 
   void run_calmly() {
@@ -128,10 +128,10 @@ class Experiment {
     say_(fmt::format("disturbed run with seed {}, in {}", options_.menu.seed, disturbed_.string()));
     const Step steps = report_.calm->result.steps;
     ChaosRun run = start(disturbed_, {std::string(kEndlessRestarts)});
-    Saboteur saboteur(run, {report_.menu, steps, from_seconds(job_.cluster.timeout_seconds)}, steps,
-                      report_, say_);
-    while (run.watch()) saboteur.advance();
-    saboteur.finish();
+    FaultInjector injector(run, {report_.menu, steps, from_seconds(job_.cluster.timeout_seconds)},
+                           steps, report_, say_);
+    while (run.watch()) injector.advance();
+    injector.finish();
     report_.disturbed = run.outcome();
     say_("disturbed run " + report_.disturbed->result.summary());
     if (const auto planned = options_.menu.limit(); planned > report_.faults.size()) {

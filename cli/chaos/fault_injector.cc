@@ -19,8 +19,8 @@ int signal_for(FaultKind kind) {
 
 }  // namespace
 
-Saboteur::Saboteur(ChaosRun& run, FaultSchedule schedule, Step last_step, ChaosReport& report,
-                   Say say)
+FaultInjector::FaultInjector(ChaosRun& run, FaultSchedule schedule, Step last_step,
+                             ChaosReport& report, Say say)
     : run_(run),
       schedule_(std::move(schedule)),
       last_step_(last_step),
@@ -28,13 +28,13 @@ Saboteur::Saboteur(ChaosRun& run, FaultSchedule schedule, Step last_step, ChaosR
       say_(std::move(say)),
       next_(schedule_.next()) {}
 
-Saboteur::~Saboteur() {
+FaultInjector::~FaultInjector() {
   for (const Wound& wound : wounds_) {
     if (wound.thaw_at) wound.victim.signal(SIGCONT);
   }
 }
 
-void Saboteur::advance() {
+void FaultInjector::advance() {
   const Instant now = Instant::clock::now();
   if (run_.status().step > reached_) {
     if (reached_ == 0) struck_at_ = now;
@@ -52,12 +52,12 @@ void Saboteur::advance() {
   }
 }
 
-void Saboteur::finish() {
+void FaultInjector::finish() {
   hear_recoveries();
   for (Wound& wound : wounds_) tell(wound);
 }
 
-void Saboteur::strike(Instant now) {
+void FaultInjector::strike(Instant now) {
   std::vector<ReplicaStatus> replicas = targets(next_->role);
   for (std::size_t turn = 0; turn < replicas.size(); ++turn) {
     const ReplicaStatus& replica = replicas[(next_->pick + turn) % replicas.size()];
@@ -83,7 +83,7 @@ void Saboteur::strike(Instant now) {
 }
 
 // One open wound for each name, or a recovery could belong to either.
-std::vector<ReplicaStatus> Saboteur::targets(Role role) const {
+std::vector<ReplicaStatus> FaultInjector::targets(Role role) const {
   std::vector<ReplicaStatus> replicas = run_.status().replicas;
   std::erase_if(replicas, [&](const ReplicaStatus& replica) {
     return replica.name.role != role || replica.state != "running" ||
@@ -93,7 +93,7 @@ std::vector<ReplicaStatus> Saboteur::targets(Role role) const {
   return replicas;
 }
 
-void Saboteur::hear_recoveries() {
+void FaultInjector::hear_recoveries() {
   for (Recovery& recovery : run_.take_recoveries()) {
     const auto wound = std::ranges::find_if(wounds_, [&](const Wound& open) {
       return !open.is_told && fault_of(open).name == recovery.name;
@@ -108,16 +108,16 @@ void Saboteur::hear_recoveries() {
   }
 }
 
-void Saboteur::tend(Wound& wound, Instant now) {
+void FaultInjector::tend(Wound& wound, Instant now) {
   if (!wound.over_at && (!wound.victim.is_alive() || (wound.thaw_at && now >= *wound.thaw_at))) {
     if (std::exchange(wound.thaw_at, std::nullopt)) wound.victim.signal(SIGCONT);
     wound.over_at = now;
   }
-  const Duration patience = wound.victim.is_alive() ? kTimeToTellOfThaw : kTimeToTellOfDeath;
-  if (wound.over_at && reached_at_ > *wound.over_at + patience) tell(wound);
+  const Duration timeout = wound.victim.is_alive() ? kTimeToTellOfThaw : kTimeToTellOfDeath;
+  if (wound.over_at && reached_at_ > *wound.over_at + timeout) tell(wound);
 }
 
-void Saboteur::tell(Wound& wound) {
+void FaultInjector::tell(Wound& wound) {
   if (!std::exchange(wound.is_told, true)) say_(describe(fault_of(wound), wound.number + 1));
 }
 

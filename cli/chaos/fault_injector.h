@@ -13,16 +13,17 @@ namespace holdfast {
 /// Carries out a schedule on a run, and pairs each fault with the recovery that the job tells of.
 /// A fault may fall during the recovery from another, but after a few it waits for training to get
 /// further than it ever was, so that no schedule keeps a job from ending.
-class Saboteur {
+class FaultInjector {
  public:
   /// The job ends at `last_step`. Faults go into `report` as they land.
-  Saboteur(ChaosRun& run, FaultSchedule schedule, Step last_step, ChaosReport& report, Say say);
-  Saboteur(const Saboteur&) = delete;
-  Saboteur& operator=(const Saboteur&) = delete;
-  Saboteur(Saboteur&&) = delete;
-  Saboteur& operator=(Saboteur&&) = delete;
+  FaultInjector(ChaosRun& run, FaultSchedule schedule, Step last_step, ChaosReport& report,
+                Say say);
+  FaultInjector(const FaultInjector&) = delete;
+  FaultInjector& operator=(const FaultInjector&) = delete;
+  FaultInjector(FaultInjector&&) = delete;
+  FaultInjector& operator=(FaultInjector&&) = delete;
   /// Thaws whatever is still frozen.
-  ~Saboteur();
+  ~FaultInjector();
 
   /// Call it after each look at the run. Throws Error.
   void advance();

@@ -57,10 +57,10 @@ Subprocess launch(TrainOptions options, std::optional<std::uint32_t> ranks) {
 }  // namespace
 
 ChaosRun::ChaosRun(std::string name, const TrainOptions& options,
-                   std::optional<std::uint32_t> ranks, Duration patience, Say say)
+                   std::optional<std::uint32_t> ranks, Duration timeout, Say say)
     : name_(std::move(name)),
       store_(options.model_dir.value()),
-      patience_(patience),
+      timeout_(timeout),
       say_(std::move(say)),
       began_(Instant::clock::now()),
       looked_(began_),
@@ -81,9 +81,9 @@ bool ChaosRun::watch() {
   look();
 
   const auto where = [&] { return fmt::format("step {}, {}", status_.step, status_.activity); };
-  if (now - moved_ > patience_) {
+  if (now - moved_ > timeout_) {
     throw Error(fmt::format("the {} run in {} hangs: nothing has moved for {} ({})", name_,
-                            store_.locate(""), to_string(patience_), where()));
+                            store_.locate(""), to_string(timeout_), where()));
   }
   if (lines_.is_due(now)) {
     say_(fmt::format("{} run: {:.0f}%, {}", name_, 100 * status_.fraction_done, where()));
@@ -120,13 +120,13 @@ RunOutcome ChaosRun::outcome() {
   const bool is_finished = result && result->exit_status == kFinished;
   if (status == kFinished && is_finished) return {.took = looked_ - began_, .result = *result};
 
-  const std::string cause = result && !is_finished ? result->summary() : last_words();
+  const std::string cause = result && !is_finished ? result->summary() : exit_message();
   if (status == kBadInput) throw InputError(cause);
   throw Error(fmt::format("the {} run ended with status {}: {}", name_, status, cause));
 }
 
 // Holdfast's own complaint if there is one, or else the first thing that mpirun said in a box.
-std::string ChaosRun::last_words() const {
+std::string ChaosRun::exit_message() const {
   constexpr std::string_view kComplaint = "holdfast: ";
   std::string complaint;
   std::string boxed;

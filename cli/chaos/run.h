@@ -39,9 +39,9 @@ struct RunOutcome {
 class ChaosRun {
  public:
   /// `options.model_dir` is an empty folder, which also gets what the run prints. With `ranks` it
-  /// runs under mpirun. It is held to hang if nothing moves for `patience`. Throws Error.
+  /// runs under mpirun. It is held to hang if nothing moves for `timeout`. Throws Error.
   ChaosRun(std::string name, const TrainOptions& options, std::optional<std::uint32_t> ranks,
-           Duration patience, Say say);
+           Duration timeout, Say say);
 
   /// Waits a moment and looks again; false once the run has ended. Throws Interrupted, and Error
   /// if the run hangs.
@@ -58,11 +58,11 @@ class ChaosRun {
 
  private:
   void look();
-  std::string last_words() const;
+  std::string exit_message() const;
 
   std::string name_;
   LocalStore store_;
-  Duration patience_;
+  Duration timeout_;
   Say say_;
   Instant began_;
   Instant looked_;

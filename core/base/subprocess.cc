@@ -89,8 +89,8 @@ void Subprocess::signal(int number) const {
   if (!status_) ::kill(pid_, number);
 }
 
-std::optional<int> Subprocess::wait_for(Duration patience) {
-  const Instant deadline = Instant::clock::now() + patience;
+std::optional<int> Subprocess::wait_for(Duration timeout) {
+  const Instant deadline = Instant::clock::now() + timeout;
   for (Duration nap = 250us; !status_; nap = std::min<Duration>(2 * nap, 10ms)) {
     if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) {
       status_ = status;
@@ -107,15 +107,15 @@ int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-std::string output_of(Command command, std::string_view name, Duration patience) {
+std::string output_of(Command command, std::string_view name, Duration timeout) {
   const FileDescriptor nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
   const MemoryFile output;
   command.descriptors = {nothing.get(), output.descriptor(), STDERR_FILENO};
   Subprocess child(command);
-  const std::optional<int> status = child.wait_for(patience);
+  const std::optional<int> status = child.wait_for(timeout);
   if (!status) {
     ::kill(-child.pid(), SIGKILL);
-    throw Error(fmt::format("{} did not end within {}", name, to_string(patience)));
+    throw Error(fmt::format("{} did not end within {}", name, to_string(timeout)));
   }
   if (WIFSIGNALED(*status)) {
     throw Error(fmt::format("{} was killed by signal {}", name, WTERMSIG(*status)));

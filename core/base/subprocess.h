@@ -40,8 +40,8 @@ class Subprocess {
   pid_t pid() const { return pid_; }
   /// Does nothing once it has been seen to end.
   void signal(int number) const;
-  /// Its status as `waitpid` gives it, or nothing if it still runs after `patience`.
-  std::optional<int> wait_for(Duration patience);
+  /// Its status as `waitpid` gives it, or nothing if it still runs after `timeout`.
+  std::optional<int> wait_for(Duration timeout);
 
  private:
   pid_t pid_ = 0;
@@ -52,9 +52,9 @@ class Subprocess {
 /// A status from `waitpid` as a shell would give it: 128 and the signal, for one that was killed.
 int shell_status(int wait_status);
 
-/// A program's standard output. Throws InputError if it fails, and Error if it outlasts `patience`,
+/// A program's standard output. Throws InputError if it fails, and Error if it outlasts `timeout`,
 /// which ends all that it has started. Messages say `name`, never its arguments or its output:
 /// either may hold a secret.
-std::string output_of(Command command, std::string_view name, Duration patience);
+std::string output_of(Command command, std::string_view name, Duration timeout);
 
 }  // namespace holdfast

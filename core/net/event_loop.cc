@@ -175,14 +175,14 @@ class EventLoop::Impl {
     // once, and fails at once, would never let the loop go on.
     do {
       for (const LinkId id : std::exchange(ended_, {})) {
-        bury(id);
+        record_death(id);
         send_off();
       }
     } while (status_ && !ended_.empty());
     if (status_ && links_.empty()) reactor_.stop();
   }
 
-  void bury(LinkId id) {
+  void record_death(LinkId id) {
     const Link* link = find(id);
     if (link == nullptr) return;
     const bool tells_node = link->is_known() && !link->is_closed();
@@ -226,7 +226,7 @@ class EventLoop::Impl {
         strangers_.size();
     const LinkId victim = *std::ranges::find(strangers_, most_are_silent, is_silent);
     links_.at(victim).end("it had not proved the job's key, and others were waiting");
-    bury(victim);
+    record_death(victim);
   }
 
   NetOptions options_;

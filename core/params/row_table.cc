@@ -53,14 +53,15 @@ RowTable::Entries RowTable::look_up(std::span<const RowId> ids, std::size_t floa
 }
 
 void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> rows,
-                    const Crew& crew) const {
+                    const ThreadPool& threads) const {
   expect(version == version_ || version + 1 == version_, "a table has two versions");
-  crew.share(ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*hand*/) {
-    const Entries entries = look_up(ids.subspan(first, end - first), width());
-    for (std::size_t place = first; place < end; ++place) {
-      show(ids[place], entries[place - first], version, rows.subspan(place * width(), width()));
-    }
-  });
+  threads.share(
+      ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*thread*/) {
+        const Entries entries = look_up(ids.subspan(first, end - first), width());
+        for (std::size_t place = first; place < end; ++place) {
+          show(ids[place], entries[place - first], version, rows.subspan(place * width(), width()));
+        }
+      });
   if (version != version_) undo_.overlay(ids, rows);
 }
 
@@ -83,16 +84,17 @@ void RowTable::draw(RowId id, std::span<float> weights) const {
   }
 }
 
-void RowTable::update(const RowSums& gradient, double weight, const Crew& crew) {
+void RowTable::update(const RowSums& gradient, double weight, const ThreadPool& threads) {
   const std::span<const RowId> ids = weight > 0 ? gradient.ids : std::span<const RowId>();
   undo_.ids.assign(ids.begin(), ids.end());
   undo_.values.resize(ids.size() * width());
   is_done_.resize(ids.size());
   optimizer_.prepare(version_, weight);
 
-  crew.share(ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*hand*/) {
-    update_in_place(gradient, first, end);
-  });
+  threads.share(ids.size(), kRunIds,
+                [&](std::size_t first, std::size_t end, std::size_t /*thread*/) {
+                  update_in_place(gradient, first, end);
+                });
   for (std::size_t first = 0; first < ids.size(); first += kRunIds) {
     update_the_rest(gradient, first, std::min(first + kRunIds, ids.size()));
   }

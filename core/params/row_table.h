@@ -37,10 +37,10 @@ class RowTable {
 
   /// Copies the weights of the rising `ids`. `version` is this one, or the one before an update.
   void read(Step version, std::span<const RowId> ids, std::span<float> rows,
-            const Crew& crew = Crew()) const;
+            const ThreadPool& threads = ThreadPool()) const;
 
   /// Makes the next version, from the gradient of examples that weigh `weight` in all.
-  void update(const RowSums& gradient, double weight, const Crew& crew = Crew());
+  void update(const RowSums& gradient, double weight, const ThreadPool& threads = ThreadPool());
 
   /// How the ids of the last update read before it.
   const RowSet& undo() const { return undo_; }

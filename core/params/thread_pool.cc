@@ -21,12 +21,12 @@ constexpr Duration kLastRun = std::chrono::microseconds(50);
 
 }  // namespace
 
-class Crew::Helpers {
+class ThreadPool::Helpers {
  public:
   explicit Helpers(std::size_t count) {
     try {
-      for (std::size_t hand = 1; hand <= count; ++hand) {
-        threads_.push_back(start_thread("crew", [this, hand] { help(hand); }));
+      for (std::size_t thread = 1; thread <= count; ++thread) {
+        threads_.push_back(start_thread("crew", [this, thread] { help(thread); }));
       }
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): fewer will do.
     }
@@ -58,13 +58,13 @@ class Crew::Helpers {
   }
 
  private:
-  void take_runs(const Chore& chore, std::size_t hand) noexcept {
+  void take_runs(const Chore& chore, std::size_t thread) noexcept {
     for (std::size_t first = 0; (first = next_.fetch_add(chore.grain)) < chore.count;) {
-      chore.work(first, std::min(first + chore.grain, chore.count), hand);
+      chore.work(first, std::min(first + chore.grain, chore.count), thread);
     }
   }
 
-  void help(std::size_t hand) {
+  void help(std::size_t thread) {
     std::unique_lock lock(mutex_);
     while (true) {
       invited_.wait(lock, [this] { return is_stopping_ || places_ > 0; });
@@ -73,7 +73,7 @@ class Crew::Helpers {
       ++busy_;
       const Chore& chore = *chore_;
       lock.unlock();
-      take_runs(chore, hand);
+      take_runs(chore, thread);
       lock.lock();
       if (--busy_ == 0) finished_.notify_one();
     }
@@ -94,15 +94,15 @@ class Crew::Helpers {
   std::vector<std::jthread> threads_;
 };
 
-Crew::Crew() = default;
+ThreadPool::ThreadPool() = default;
 
-Crew::Crew(std::size_t hands) {
-  if (hands > 1) helpers_ = std::make_unique<Helpers>(std::min(hands, kMostHands) - 1);
+ThreadPool::ThreadPool(std::size_t hands) {
+  if (hands > 1) helpers_ = std::make_unique<Helpers>(std::min(hands, kMostThreads) - 1);
 }
 
-Crew::~Crew() = default;
+ThreadPool::~ThreadPool() = default;
 
-void Crew::run(const Chore& chore) const {
+void ThreadPool::run(const Chore& chore) const {
   const std::size_t hands = chore.count / chore.grain / kLeastRunsPerHand;
   if (helpers_ && hands > 1) return helpers_->run(chore, hands - 1);
   for (std::size_t first = 0; first < chore.count; first += chore.grain) {

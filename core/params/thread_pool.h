@@ -10,23 +10,23 @@ namespace holdfast {
 ///
 /// The caller starts on the work at once, and helpers take what is left when they wake, so one that
 /// finds no core costs nothing. OpenMP would wait for every thread, and spin afterwards.
-class Crew {
+class ThreadPool {
  public:
-  static constexpr std::size_t kMostHands = 8;
+  static constexpr std::size_t kMostThreads = 8;
 
   /// The caller alone.
-  Crew();
+  ThreadPool();
   /// The caller and up to `hands` - 1 threads, which sleep between jobs.
-  explicit Crew(std::size_t hands);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  Crew(Crew&&) = delete;
-  Crew& operator=(Crew&&) = delete;
-  ~Crew();
+  explicit ThreadPool(std::size_t hands);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ThreadPool(ThreadPool&&) = delete;
+  ThreadPool& operator=(ThreadPool&&) = delete;
+  ~ThreadPool();
 
   /// Calls `work(first, end, hand)` for runs of at most `grain` that cover 0 to `count`, in any
   /// order, and returns when all have. Calls that overlap in time have different hands, below
-  /// kMostHands. `work` must not throw. For one thread at a time.
+  /// kMostThreads. `work` must not throw. For one thread at a time.
   template <class Work>
   void share(std::size_t count, std::size_t grain, const Work& work) const {
     run({.count = count, .grain = grain, .work = std::cref(work)});

@@ -32,12 +32,13 @@ std::optional<LaneId> GradientTree::first_missing() const {
   return covered_ < entries_.size() ? std::optional(lane_at(first_ + covered_)) : std::nullopt;
 }
 
-std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count, std::size_t hand) {
+std::span<const float> GradientTree::sum(std::size_t offset, std::size_t count,
+                                         std::size_t thread) {
   if (entries_.front().push == root() && !coding_.is_packed()) {
     return add_up(root(), offset, count, {});
   }
   const std::size_t needed = (root().height() + 1) * count;
-  std::shared_ptr<Buffer>& scratch = scratch_[hand];
+  std::shared_ptr<Buffer>& scratch = scratch_[thread];
   if (!scratch || scratch->values().size() < needed) {
     scratch = coding_.math().allocate(needed, Memory::heap);
   }

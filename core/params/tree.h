@@ -64,9 +64,9 @@ class GradientTree {
   /// In the order of their lanes. For a whole tree.
   std::span<const SliceReport> slices() const { return slices_; }
 
-  /// A run of the whole tree's sum, valid until `hand` calls again; empty if all slices are. A
+  /// A run of the whole tree's sum, valid until `thread` calls again; empty if all slices are. A
   /// crew's hands may call at the same time.
-  std::span<const float> sum(std::size_t offset, std::size_t count, std::size_t hand = 0);
+  std::span<const float> sum(std::size_t offset, std::size_t count, std::size_t thread = 0);
   /// The whole tree's sum of the tables' gradients, valid until `reset`. For one call.
   const TableSums& sum_rows();
 
@@ -90,7 +90,7 @@ class GradientTree {
   /// Pushes cover all the lanes before this one.
   std::size_t covered_ = 0;
   std::vector<SliceReport> slices_;
-  std::array<std::shared_ptr<Buffer>, Crew::kMostHands> scratch_;
+  std::array<std::shared_ptr<Buffer>, ThreadPool::kMostThreads> scratch_;
   /// By lane, like the sums of the entries.
   std::vector<TableSums> rows_;
   RowSums spare_;

@@ -62,32 +62,33 @@ class Versions {
   /// from the shard's start. An update of no weight changes nothing but the progress.
   template <class Gradient>
   void update(const Progress& next, double weight, const Gradient& gradient) {
-    update(next, weight, Crew(), [&](FloatRange block, std::size_t /*hand*/) {
+    update(next, weight, ThreadPool(), [&](FloatRange block, std::size_t /*thread*/) {
       return gradient(block.offset, block.count);
     });
   }
 
   /// The same bytes, from several threads: each of the crew's hands calls `gradient(block, hand)`.
   template <class Gradient>
-  void update(const Progress& next, double weight, const Crew& crew, const Gradient& gradient) {
+  void update(const Progress& next, double weight, const ThreadPool& threads,
+              const Gradient& gradient) {
     const Target target = begin_update();
     optimizer_.prepare(newest_.progress.step, weight);
-    for_each_block(crew, [&](FloatRange block, std::size_t hand) {
-      update_block(target, block, weight > 0 ? gradient(block, hand) : std::span<const float>());
+    for_each_block(threads, [&](FloatRange block, std::size_t thread) {
+      update_block(target, block, weight > 0 ? gradient(block, thread) : std::span<const float>());
     });
     finish_update(target, next);
   }
 
   /// Calls `visit(block, hand)` for each block, counted from the shard's start.
   template <class Visit>
-  void for_each_block(const Crew& crew, const Visit& visit) const {
-    const auto visit_run = [&](std::size_t first, std::size_t end, std::size_t hand) {
+  void for_each_block(const ThreadPool& threads, const Visit& visit) const {
+    const auto visit_run = [&](std::size_t first, std::size_t end, std::size_t thread) {
       for (std::size_t offset = first; offset < end; offset += block_floats_) {
-        visit(FloatRange{.offset = offset, .count = std::min(block_floats_, end - offset)}, hand);
+        visit(FloatRange{.offset = offset, .count = std::min(block_floats_, end - offset)}, thread);
       }
     };
     if (!math_->is_host()) return visit_run(0, range_.count, 0);  // A GPU is for one thread.
-    crew.share(range_.count, kBlocksPerRun * block_floats_, visit_run);
+    threads.share(range_.count, kBlocksPerRun * block_floats_, visit_run);
   }
 
   FloatRange range() const { return range_; }

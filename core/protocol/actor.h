@@ -13,7 +13,7 @@
 namespace holdfast {
 
 /// What a process knows from its start. It never changes, so background tasks may read it.
-struct Charter {
+struct ProcessConfig {
   Job job;
   ParameterLayout layout;
   Blocks blocks;
@@ -31,12 +31,12 @@ struct Charter {
 };
 
 /// A process's view of the world, shared by the parts of its state machine. It belongs to the
-/// node's thread; `charter`, `store` and `log` may also be used by background tasks.
+/// node's thread; `config`, `store` and `log` may also be used by background tasks.
 class Context {
  public:
   /// `runtime` and `store` must outlive it.
-  Context(Charter charter, Runtime& runtime, Store& store, Log log)
-      : charter(std::move(charter)), runtime(runtime), store(store), log(std::move(log)) {}
+  Context(ProcessConfig config, Runtime& runtime, Store& store, Log log)
+      : config(std::move(config)), runtime(runtime), store(store), log(std::move(log)) {}
 
   Instant now() const { return runtime.now(); }
 
@@ -46,7 +46,7 @@ class Context {
     if (link != LinkId::none) runtime.send(link, codec_.encode(&body), payload);
   }
 
-  const Charter charter;
+  const ProcessConfig config;
   Runtime& runtime;
   Store& store;
   const Log log;

@@ -19,10 +19,10 @@ struct MessageList {
 };
 
 using Messages =
-    MessageList<Hello, End, Pulse, Plan, SaveOrder, Evaluate, Noted, Restart, Retire, WorkerReport,
-                ServerReport, SupervisorReport, Pull, Weights, Superseded, Push, Verdict, Follow,
-                SnapshotPart, Update, Applied, PullRows, PulledRows, RowGradients, SnapshotRows,
-                SnapshotEnd, GradientPiece, BlockMessage, RelayedBlock>;
+    MessageList<Hello, End, Heartbeat, Plan, SaveOrder, Evaluate, DeathAck, Restart, Retire,
+                WorkerReport, ServerReport, SupervisorReport, Pull, Weights, Superseded, Push,
+                PushReply, Follow, SnapshotPart, Update, Applied, PullRows, PulledRows,
+                RowGradients, SnapshotRows, SnapshotEnd, GradientPiece, BlockMessage, RelayedBlock>;
 
 /// Any message, which it does not own.
 using Message = Messages::Pointer;

@@ -218,12 +218,12 @@ struct SupervisorReport {
 };
 
 /// The master's heartbeat.
-struct Pulse {
+struct Heartbeat {
   Step step = 0;
 };
 
 /// To a supervisor: this death is on record.
-struct Noted {
+struct DeathAck {
   Incarnation incarnation = Incarnation::none;
 };
 

@@ -4,11 +4,11 @@
 
 namespace holdfast {
 
-Tally combine(const Job& job, std::span<const Tally> parts) {
+EvalResult combine(const Job& job, std::span<const EvalResult> parts) {
   if (parts.size() == 1 && parts.front().findings.sums.empty()) return parts.front();
-  Tally total;
+  EvalResult total;
   std::vector<HeadSums> sums;
-  for (const Tally& part : parts) {
+  for (const EvalResult& part : parts) {
     total.examples += part.examples;
     total.omitted += part.omitted;
     if (!part.damage.empty()) total.damage = part.damage;

@@ -22,7 +22,7 @@ inline constexpr std::uint32_t kEvaluationParts = 16;
 
 struct EvaluationTask {
   /// Tasks of one sitting have the same weights.
-  std::uint64_t sitting = 0;
+  std::uint64_t run = 0;
   /// Nothing for all parts.
   std::optional<std::uint32_t> part;
 
@@ -51,7 +51,7 @@ struct ScoresOrSums {
 };
 
 /// The loss and the metrics over some examples.
-struct Tally {
+struct EvalResult {
   std::uint64_t examples = 0;
   ScoresOrSums findings;
   Omissions omitted;
@@ -62,16 +62,16 @@ struct Tally {
 };
 
 /// The tally, with scores, of all the tasks of an evaluation in their order.
-Tally combine(const Job& job, std::span<const Tally> parts);
+EvalResult combine(const Job& job, std::span<const EvalResult> parts);
 
 /// The task that a replica began last.
 struct EvaluationReport {
   EvaluationTask task;
   bool is_done = false;
   /// Until it is done, only the examples are counted.
-  Tally tally;
+  EvalResult tally;
   /// They come with the tally's findings, if the task has the first part.
-  std::vector<Illustration> illustrations;
+  std::vector<EvalImage> eval_images;
   std::string error;
   /// The error is that the checkpoint is damaged.
   bool found_damage = false;

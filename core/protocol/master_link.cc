@@ -8,7 +8,7 @@ namespace holdfast {
 
 MasterLink::MasterLink(Context& context)
     : context_(context), last_heard_(context.now()), last_check_(context.now()) {
-  move_to(context.charter.master);
+  move_to(context.config.master);
 }
 
 bool MasterLink::received(LinkId link) {
@@ -31,12 +31,12 @@ bool MasterLink::report_is_due() {
   if (away > 2 * kHeartbeat) last_heard_ = std::min(now, last_heard_ + away);
 
   if (peer_->link() != LinkId::none &&
-      now - std::max(last_heard_, last_dialled_) > context_.charter.timeout()) {
+      now - std::max(last_heard_, last_dialled_) > context_.config.timeout()) {
     closed(peer_->link(), "it says nothing");
   }
   if (peer_->redial()) {
     last_dialled_ = now;
-    context_.send(peer_->link(), context_.charter.hello);
+    context_.send(peer_->link(), context_.config.hello);
     return true;
   }
   // Ticks come a little early as often as late.

@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-Payload ParcelWriter::seal() {
+Payload PackedArrayWriter::seal() {
   if (arrays_.empty()) return {};
   std::size_t bytes = 0;
   for (const auto array : arrays_) bytes += sizeof(std::uint64_t) + array.size();
@@ -23,7 +23,7 @@ Payload ParcelWriter::seal() {
   return {.buffer = buffer, .offset = 0, .count = bytes / sizeof(float)};
 }
 
-std::optional<std::span<const std::byte>> ParcelReader::next() {
+std::optional<std::span<const std::byte>> PackedArrayReader::next() {
   std::uint64_t size = 0;
   if (rest_.size() < sizeof size) return std::nullopt;
   std::memcpy(&size, rest_.data(), sizeof size);
@@ -33,12 +33,12 @@ std::optional<std::span<const std::byte>> ParcelReader::next() {
   return array;
 }
 
-bool ParcelReader::take_ids(std::vector<RowId>& ids, IdRange range) {
+bool PackedArrayReader::take_ids(std::vector<RowId>& ids, IdRange range) {
   return take(ids) && std::ranges::adjacent_find(ids, std::greater_equal()) == ids.end() &&
          (ids.empty() || (range.contains(ids.front()) && range.contains(ids.back())));
 }
 
-Payload pack(const TableSums& sums, IdRange range, ParcelWriter& writer) {
+Payload pack(const TableSums& sums, IdRange range, PackedArrayWriter& writer) {
   for (const RowSums& table : sums) {
     const std::span<const RowId> ids = range.within(table.ids);
     const auto first = static_cast<std::size_t>(ids.data() - table.ids.data());
@@ -52,7 +52,7 @@ Payload pack(const TableSums& sums, IdRange range, ParcelWriter& writer) {
 
 bool unpack(const Payload& payload, std::span<const TableLayout> tables, IdRange range,
             TableSums& sums) {
-  ParcelReader reader(payload);
+  PackedArrayReader reader(payload);
   sums.resize(payload.empty() ? 0 : tables.size());
   for (std::size_t index = 0; index < sums.size(); ++index) {
     RowSums& table = sums[index];

@@ -17,9 +17,9 @@
 namespace holdfast {
 
 /// Makes such payloads, in buffers that it uses again once nobody holds them. For one thread.
-class ParcelWriter {
+class PackedArrayWriter {
  public:
-  explicit ParcelWriter(Memory memory) : pool_(memory) {}
+  explicit PackedArrayWriter(Memory memory) : pool_(memory) {}
 
   /// `array` must stay as it is until `seal`.
   template <class T>
@@ -37,9 +37,9 @@ class ParcelWriter {
 
 /// Copies the arrays out of a payload. A sender that no longer needs an answer may have reused its
 /// memory, so any bytes must be harmless.
-class ParcelReader {
+class PackedArrayReader {
  public:
-  explicit ParcelReader(const Payload& payload) : rest_(std::as_bytes(payload.values())) {}
+  explicit PackedArrayReader(const Payload& payload) : rest_(std::as_bytes(payload.values())) {}
 
   bool is_done() const { return rest_.empty(); }
 
@@ -62,7 +62,7 @@ class ParcelReader {
 };
 
 /// The part of `sums` within `range`.
-Payload pack(const TableSums& sums, IdRange range, ParcelWriter& writer);
+Payload pack(const TableSums& sums, IdRange range, PackedArrayWriter& writer);
 /// The inverse; the empty payload gives no sums. False if it is anything else.
 [[nodiscard]] bool unpack(const Payload& payload, std::span<const TableLayout> tables,
                           IdRange range, TableSums& sums);

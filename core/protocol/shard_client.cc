@@ -20,8 +20,8 @@ ShardClient::ShardClient(Context& context, const Placement& placement, Blocks bl
       rows_{.message = {.view = view_},
             .queries = std::vector<Payload>(placement.shards.size()),
             .answers = std::vector<Payload>(placement.shards.size())},
-      queries_(context.charter.memory),
-      gradients_(context.charter.memory) {
+      queries_(context.config.memory),
+      gradients_(context.config.memory) {
   for (const ShardPlacement& shard : placement.shards) {
     peers_.emplace_back(context.runtime, shard.primary.address);
     dial(peers_.size() - 1);
@@ -107,7 +107,7 @@ void ShardClient::push(ShardId shard, Push& message, const SummedGradient& gradi
 }
 
 Payload ShardClient::part_of(const std::shared_ptr<Buffer>& dense, FloatRange range) const {
-  const GradientCoding coding(context_.charter.job.cluster.compression);
+  const GradientCoding coding(context_.config.job.cluster.compression);
   return {dense, coding.floats_for(range.offset), coding.floats_for(range.count)};
 }
 
@@ -182,7 +182,7 @@ bool ShardClient::redial() {
 
 std::optional<ShardId> ShardClient::unreachable() const {
   for (std::size_t shard = 0; shard < shards(); ++shard) {
-    if (peers_[shard].failing_for() > context_.charter.timeout()) return shard_at(shard);
+    if (peers_[shard].failing_for() > context_.config.timeout()) return shard_at(shard);
   }
   return std::nullopt;
 }

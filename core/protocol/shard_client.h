@@ -112,8 +112,8 @@ class ShardClient {
   std::vector<Ahead> ahead_;
   RowRequest rows_;
   /// One for each purpose, so that their sizes stay apart.
-  ParcelWriter queries_;
-  ParcelWriter gradients_;
+  PackedArrayWriter queries_;
+  PackedArrayWriter gradients_;
 };
 
 }  // namespace holdfast

@@ -107,7 +107,7 @@ struct Push {
 };
 
 /// The lead shard's answer to an async push.
-struct Verdict {
+struct PushReply {
   std::uint64_t serial = 0;
   /// Nothing if it was refused: too stale, or done by another worker.
   std::optional<Step> ordered_as;

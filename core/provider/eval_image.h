@@ -6,7 +6,7 @@
 namespace holdfast {
 
 /// A picture of what a model makes of a few examples.
-struct Illustration {
+struct EvalImage {
   /// "reconstructions/image".
   std::string name;
   /// How to read it.

@@ -78,7 +78,7 @@ void BucketStore::apply(const std::string& name, const WriteBehind::Change& chan
   }
 }
 
-void BucketStore::flush(Duration patience) { behind_.flush(patience); }
+void BucketStore::flush(Duration timeout) { behind_.flush(timeout); }
 
 std::optional<std::uint64_t> BucketStore::size(std::string_view name) const {
   const std::optional<ObjectInfo> info = bucket_->stat(settled_key(name));
@@ -126,9 +126,9 @@ void BucketStore::check_usable() const {
   }
 }
 
-std::unique_ptr<Hold> BucketStore::try_hold(std::string_view name, const Tenant& tenant) {
+std::unique_ptr<Lock> BucketStore::try_lock(std::string_view name, const LockOwner& lock_owner) {
   return Lease::acquire(open_bucket(url_, surroundings_, Lease::limits_for(lease_term_)),
-                        key_of(name), lease_term_, tenant);
+                        key_of(name), lease_term_, lock_owner);
 }
 
 bool BucketStore::is_held(std::string_view name) const {

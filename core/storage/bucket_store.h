@@ -27,7 +27,7 @@ class BucketStore final : public ModelDirectory {
   void write(std::string_view name, std::span<const Bytes> parts, Durability durability) override;
   std::unique_ptr<Upload> begin_write(std::string_view name) override;
   void append(std::string_view name, std::string_view lines) override;
-  void flush(Duration patience) override;
+  void flush(Duration timeout) override;
   std::optional<std::uint64_t> size(std::string_view name) const override;
   std::optional<std::string> read_text(std::string_view name) const override;
   void read(std::string_view name, std::uint64_t offset, std::span<std::byte> into) const override;
@@ -38,7 +38,7 @@ class BucketStore final : public ModelDirectory {
 
   void check_usable() const override;
   void check_present() const override {}
-  std::unique_ptr<Hold> try_hold(std::string_view name, const Tenant& tenant) override;
+  std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) override;
   bool is_held(std::string_view name) const override;
   std::string secret(std::string_view name) override;
   Log appender(std::string_view name) override;

@@ -75,25 +75,25 @@ HttpLimits Lease::limits_for(Duration term) {
   return {.stall = term / 5, .patience = term * 2 / 5};
 }
 
-Lease::Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, Tenant tenant)
+Lease::Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, LockOwner lock_owner)
     : bucket_(std::move(bucket)),
       key_(std::move(key)),
       term_(term),
-      tenant_(std::move(tenant)),
+      lock_owner_(std::move(lock_owner)),
       owner_(random_hex(16)) {}
 
 std::unique_ptr<Lease> Lease::acquire(std::unique_ptr<Bucket> bucket, std::string key,
-                                      Duration term, const Tenant& tenant) {
+                                      Duration term, const LockOwner& lock_owner) {
   std::optional<Object> seen = bucket->get_versioned(key);
   if (const std::optional<Duration> theirs = term_of(seen)) {
-    tenant.say(fmt::format("waiting up to {} to see whether the holder of {} is alive",
-                           to_string(*theirs), bucket->locate(key)));
+    lock_owner.say(fmt::format("waiting up to {} to see whether the holder of {} is alive",
+                               to_string(*theirs), bucket->locate(key)));
     if (changes_within(*bucket, key, seen->info, *theirs)) {
       seen = bucket->get_versioned(key);
       if (term_of(seen)) return nullptr;
     }
   }
-  std::unique_ptr<Lease> lease(new Lease(std::move(bucket), std::move(key), term, tenant));
+  std::unique_ptr<Lease> lease(new Lease(std::move(bucket), std::move(key), term, lock_owner));
   if (seen) lease->version_ = seen->info.version;
   lease->renewed_ = Instant::clock::now();
   if (!lease->write(State::held)) return nullptr;
@@ -183,10 +183,10 @@ void Lease::keep_watch() {
   }
   if (is_ending_) return;
   const std::string lease = bucket_->locate(key_);
-  tenant_.on_loss(is_taken_ ? fmt::format("the lease {} was taken or removed", lease)
-                            : fmt::format("the lease {} could not be renewed for {} ({})", lease,
-                                          to_string(give_up_after(term_)),
-                                          trouble_.empty() ? "no answer came" : trouble_));
+  lock_owner_.on_loss(is_taken_ ? fmt::format("the lease {} was taken or removed", lease)
+                                : fmt::format("the lease {} could not be renewed for {} ({})",
+                                              lease, to_string(give_up_after(term_)),
+                                              trouble_.empty() ? "no answer came" : trouble_));
 }
 
 }  // namespace holdfast

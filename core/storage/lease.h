@@ -31,18 +31,18 @@ class KillTimer {
   timer_t timer_{};
 };
 
-/// A Hold in a bucket: an object that its holder keeps rewriting, each time on condition that it is
+/// A Lock in a bucket: an object that its holder keeps rewriting, each time on condition that it is
 /// unchanged. A successor may take it once it has seen one version last for the holder's whole
 /// term. The holder counts from before it sent that version, and is dead before the term is over.
 /// So each side reads only its own clock.
-class Lease final : public Hold {
+class Lease final : public Lock {
  public:
   /// How long a request may take for a renewal to have several tries.
   static HttpLimits limits_for(Duration term);
 
   /// Null if its holder is alive. Takes up to a term. Throws Error.
   static std::unique_ptr<Lease> acquire(std::unique_ptr<Bucket> bucket, std::string key,
-                                        Duration term, const Tenant& tenant);
+                                        Duration term, const LockOwner& lock_owner);
   /// Goes by the service's clock, so it is for reports and never for taking over. Throws Error.
   static bool is_held(const Bucket& bucket, std::string_view key);
 
@@ -56,7 +56,7 @@ class Lease final : public Hold {
  private:
   enum class State : std::uint8_t { held, released };
 
-  Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, Tenant tenant);
+  Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, LockOwner lock_owner);
 
   /// False if the object has become somebody else's.
   bool write(State state);
@@ -66,7 +66,7 @@ class Lease final : public Hold {
   std::unique_ptr<Bucket> bucket_;
   std::string key_;
   Duration term_;
-  Tenant tenant_;
+  LockOwner lock_owner_;
   std::string owner_;
   /// These two belong to whichever thread is renewing.
   std::string version_;

@@ -122,7 +122,7 @@ class OpenFile final : public ReadableFile {
   std::uint64_t size_;
 };
 
-class HeldLock final : public Hold {
+class HeldLock final : public Lock {
  public:
   explicit HeldLock(DirectoryLock lock) : lock_(std::move(lock)) {}
 
@@ -230,7 +230,7 @@ void LocalStore::check_present() const {
   }
 }
 
-std::unique_ptr<Hold> LocalStore::try_hold(std::string_view name, const Tenant& /*tenant*/) {
+std::unique_ptr<Lock> LocalStore::try_lock(std::string_view name, const LockOwner& /*lock_owner*/) {
   std::optional<DirectoryLock> lock = DirectoryLock::acquire(path_of(name));
   return lock ? std::make_unique<HeldLock>(std::move(*lock)) : nullptr;
 }

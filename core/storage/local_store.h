@@ -28,7 +28,7 @@ class LocalStore final : public ModelDirectory {
 
   void check_usable() const override;
   void check_present() const override;
-  std::unique_ptr<Hold> try_hold(std::string_view name, const Tenant& tenant) override;
+  std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) override;
   bool is_held(std::string_view name) const override;
   /// Only its owner can read a secret that is made here.
   std::string secret(std::string_view name) override;

@@ -13,11 +13,11 @@ namespace holdfast {
 
 /// A name in a model directory that one process has to itself, until this object or the process
 /// ends.
-class Hold {
+class Lock {
  public:
-  virtual ~Hold() = default;
+  virtual ~Lock() = default;
 
-  /// False once the name has been removed or replaced. A hold that calls its Tenant says true.
+  /// False once the name has been removed or replaced. A hold that calls its LockOwner says true.
   virtual bool is_kept() const { return true; }
 };
 
@@ -27,9 +27,9 @@ struct WriteFence {
   std::string text;
 };
 
-/// Whoever takes a Hold. Where holds are locks, neither function is ever called.
-struct Tenant {
-  /// Told what `try_hold` is waiting for.
+/// Whoever takes a Lock. Where holds are locks, neither function is ever called.
+struct LockOwner {
+  /// Told what `try_lock` is waiting for.
   Log say;
   /// Called on another thread if the hold cannot be kept. It must end the process, and all that
   /// writes for it, at once: the kernel kills the process soon after.
@@ -51,7 +51,7 @@ class ModelDirectory : public Store {
   virtual void check_present() const = 0;
 
   /// Null if it is held, by this process too. It may outlive this object.
-  virtual std::unique_ptr<Hold> try_hold(std::string_view name, const Tenant& tenant) = 0;
+  virtual std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) = 0;
   /// Needs only read access. In a bucket it is true for some seconds after the holder's death.
   virtual bool is_held(std::string_view name) const = 0;
 

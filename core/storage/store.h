@@ -49,8 +49,8 @@ class Store {
   /// Adds whole lines to the end of a file, which it makes if need be. A last line that a crash or
   /// a full disk left unfinished is dropped first.
   virtual void append(std::string_view name, std::string_view lines) = 0;
-  /// Waits, for at most `patience`, until other processes see all that this one has written.
-  virtual void flush(Duration /*patience*/) {}
+  /// Waits, for at most `timeout`, until other processes see all that this one has written.
+  virtual void flush(Duration /*timeout*/) {}
   /// Throws DirectoryLost if the job may write here no more.
   virtual void check_fence() const {}
 

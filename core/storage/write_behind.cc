@@ -89,10 +89,10 @@ void WriteBehind::discard(std::string_view name) {
   });
 }
 
-void WriteBehind::flush(Duration patience) {
+void WriteBehind::flush(Duration timeout) {
   std::unique_lock lock(mutex_);
   hurry("");
-  changed_.wait_for(lock, patience, [&] { return is_settled(""); });
+  changed_.wait_for(lock, timeout, [&] { return is_settled(""); });
 }
 
 void WriteBehind::work() {

@@ -44,8 +44,8 @@ class WriteBehind {
   void settle(std::string_view name);
   /// Drops what is waiting for this file or folder, and waits for the write under way.
   void discard(std::string_view name);
-  /// Hurries everything, and waits for at most `patience`.
-  void flush(Duration patience);
+  /// Hurries everything, and waits for at most `timeout`.
+  void flush(Duration timeout);
 
  private:
   struct Slot {

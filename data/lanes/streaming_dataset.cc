@@ -83,10 +83,10 @@ class StreamingDataset final : public Dataset {
     const std::uint64_t teams = cache_->plan().teams();
     const std::uint64_t members = request.lanes / teams;
     // The deal starts with another lane each time, or the first would get every odd card.
-    const Block hand{.index = ((lane / teams) + id.round + id.part) % members, .count = members};
+    const Block share{.index = ((lane / teams) + id.round + id.part) % members, .count = members};
     const std::uint64_t size = window.entries.size();
-    const std::uint64_t first = order_.in_stretches ? hand.begin(size) : hand.index;
-    const std::uint64_t end = order_.in_stretches ? hand.end(size) : size;
+    const std::uint64_t first = order_.in_stretches ? share.begin(size) : share.index;
+    const std::uint64_t end = order_.in_stretches ? share.end(size) : size;
     const std::uint64_t stride = order_.in_stretches ? 1 : members;
     std::optional<Permutation> order;
     const bool is_all = cache_->plan().is_one_round() && id.part == 0 && window.is_last;

@@ -23,7 +23,7 @@ WindowCache::WindowCache(const RecordSource& source, const EntryWriter& writer,
 
 std::shared_ptr<const Window> WindowCache::get(std::uint32_t lane, WindowId id) {
   if (!plan_.varies_by_epoch()) id.epoch = 0;
-  Hold& hold = holds_[lane];
+  Lock& hold = holds_[lane];
   hold.last_used = ++calls_;
   if (hold.current && hold.current->id == id) return hold.current->window;
 

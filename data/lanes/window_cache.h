@@ -57,7 +57,7 @@ class WindowCache {
   };
 
   /// What a lane keeps alive.
-  struct Hold {
+  struct Lock {
     std::shared_ptr<Slot> current;
     std::shared_ptr<Slot> next;
     std::uint64_t last_used = 0;
@@ -76,7 +76,7 @@ class WindowCache {
   KeptBlocks kept_;
 
   /// By lane.
-  std::map<std::uint32_t, Hold> holds_;
+  std::map<std::uint32_t, Lock> holds_;
   std::uint64_t calls_ = 0;
 
   /// Guards the queue, and each slot's window and error.

@@ -28,17 +28,17 @@ class SeriesDataset final : public Dataset {
         entries_(job_) {}
 
   Cursor read(const SliceRequest& request, Batch& batch) override {
-    const Block hand{.index = index_of(request.lane), .count = request.lanes};
-    expect(hand.index < hand.count, "a request names one of its lanes");
+    const Block share{.index = index_of(request.lane), .count = request.lanes};
+    expect(share.index < share.count, "a request names one of its lanes");
     entries_.clear(batch);
     Cursor at = request.from;
     if (at.dry) return at;
     const std::uint64_t size = starts_.size();
-    const std::uint64_t first = in_stretches_ ? hand.begin(size) : hand.index;
-    const std::uint64_t end = in_stretches_ ? hand.end(size) : size;
-    const std::uint64_t stride = in_stretches_ ? 1 : hand.count;
+    const std::uint64_t first = in_stretches_ ? share.begin(size) : share.index;
+    const std::uint64_t end = in_stretches_ ? share.end(size) : size;
+    const std::uint64_t stride = in_stretches_ ? 1 : share.count;
     const bool shuffles =
-        in_stretches_ ? hand.count > 1 && samples_evaluation(job_, size) : job_.data.shuffle;
+        in_stretches_ ? share.count > 1 && samples_evaluation(job_, size) : job_.data.shuffle;
     const Permutation order(size, in_stretches_
                                       ? kEvaluationOrder
                                       : RandomKey(job_.seed).with("shuffle").with(at.epoch));

@@ -7,12 +7,12 @@
 
 namespace holdfast {
 
-MpiWorld::MpiWorld(Duration patience, Use use) : patience_(patience) {
+MpiWorld::MpiWorld(Duration timeout, Use use) : timeout_(timeout) {
   const bool is_for_training = use == Use::training;
   // So that a rank can leave a job that goes on, without waiting in MPI_Finalize for the others.
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread reads the environment yet.
   if (is_for_training) ::setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
-  vigil_.emplace("the other MPI ranks", patience);
+  watchdog_.emplace("the other MPI ranks", timeout);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, is_for_training ? MPI_THREAD_SERIALIZED : MPI_THREAD_FUNNELED,
                   &provided);
@@ -22,7 +22,7 @@ MpiWorld::MpiWorld(Duration patience, Use use) : patience_(patience) {
 }
 
 MpiWorld::~MpiWorld() {
-  if (!vigil_) vigil_.emplace("MPI to end", patience_);
+  if (!watchdog_) watchdog_.emplace("MPI to end", timeout_);
   MPI_Finalize();
 }
 

@@ -14,14 +14,14 @@ namespace holdfast {
 
 /// MPI, in a supervisor: Open MPI ends the job if a process that has initialized it dies.
 ///
-/// MPI's calls have no deadline, so if the meeting, or finalizing, takes longer than `patience` the
+/// MPI's calls have no deadline, so if the meeting, or finalizing, takes longer than `timeout` the
 /// process says so and exits with kStopped. A process may make one, on its main thread.
 class MpiWorld {
  public:
   /// Whether it is only for the ranks to find each other, or also for an MpiRelay.
   enum class Use : std::uint8_t { meeting, training };
 
-  explicit MpiWorld(Duration patience, Use use = Use::meeting);
+  explicit MpiWorld(Duration timeout, Use use = Use::meeting);
   MpiWorld(const MpiWorld&) = delete;
   MpiWorld& operator=(const MpiWorld&) = delete;
   MpiWorld(MpiWorld&&) = delete;
@@ -34,11 +34,11 @@ class MpiWorld {
 
   /// It was made for that, and this MPI takes calls from another thread.
   bool can_train() const { return can_train_; }
-  void end_meeting() { vigil_.reset(); }
+  void end_meeting() { watchdog_.reset(); }
 
  private:
-  Duration patience_;
-  std::optional<Vigil> vigil_;
+  Duration timeout_;
+  std::optional<StartupWatchdog> watchdog_;
   bool can_train_ = false;
   int rank_ = 0;
   int size_ = 1;

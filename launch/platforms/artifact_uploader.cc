@@ -45,14 +45,15 @@ void copy_export(const Store& from, const std::string& location) {
 
 }  // namespace
 
-Handover::Handover(const std::string& model_dir, Destinations destinations, Console& console)
+ArtifactUploader::ArtifactUploader(const std::string& model_dir, Destinations destinations,
+                                   Console& console)
     : model_dir_(model_dir), destinations_(std::move(destinations)), console_(console) {
   if (destinations_.model) require_writable(*destinations_.model);
   if (!destinations_.tensorboard) return;
   copier_ = start_thread("handover", [this] { copy_now_and_then(stop_.get_future()); });
 }
 
-void Handover::copy_now_and_then(const std::future<void>& stop) {
+void ArtifactUploader::copy_now_and_then(const std::future<void>& stop) {
   while (stop.wait_for(kCopyEvery) == std::future_status::timeout) {
     try {
       copy_curves("");
@@ -62,13 +63,13 @@ void Handover::copy_now_and_then(const std::future<void>& stop) {
   }
 }
 
-void Handover::stop_copying() {
+void ArtifactUploader::stop_copying() {
   if (!copier_.joinable()) return;
   stop_.set_value();
   copier_.join();
 }
 
-void Handover::copy_curves(const std::string& folder) {
+void ArtifactUploader::copy_curves(const std::string& folder) {
   const std::string source =
       fmt::format("{}/{}", absolute_location(model_dir_), kTensorBoardFolder);
   for (const FileEntry& entry :
@@ -84,7 +85,7 @@ void Handover::copy_curves(const std::string& folder) {
   }
 }
 
-void Handover::copy_reports() const {
+void ArtifactUploader::copy_reports() const {
   const std::unique_ptr<ModelDirectory> from = open_model_directory(model_dir_);
   const std::unique_ptr<ModelDirectory> to = open_model_directory(*destinations_.reports);
   for (const std::string_view name : {kResultFile, kReportFile}) {
@@ -92,7 +93,7 @@ void Handover::copy_reports() const {
   }
 }
 
-void Handover::finish(int exit_status) {
+void ArtifactUploader::finish(int exit_status) {
   stop_copying();
   try {
     if (destinations_.reports) copy_reports();

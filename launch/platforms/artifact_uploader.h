@@ -22,16 +22,16 @@ struct Destinations {
 
 /// Takes what a job leaves in its model directory to where its platform looks. TensorBoard's files
 /// go now and then while it lives, on a thread of its own. For one thread.
-class Handover {
+class ArtifactUploader {
  public:
   /// `console` must outlive it. Throws InputError if the model could not be left where it is
   /// wanted.
-  Handover(const std::string& model_dir, Destinations destinations, Console& console);
-  Handover(const Handover&) = delete;
-  Handover& operator=(const Handover&) = delete;
-  Handover(Handover&&) = delete;
-  Handover& operator=(Handover&&) = delete;
-  ~Handover() { stop_copying(); }
+  ArtifactUploader(const std::string& model_dir, Destinations destinations, Console& console);
+  ArtifactUploader(const ArtifactUploader&) = delete;
+  ArtifactUploader& operator=(const ArtifactUploader&) = delete;
+  ArtifactUploader(ArtifactUploader&&) = delete;
+  ArtifactUploader& operator=(ArtifactUploader&&) = delete;
+  ~ArtifactUploader() { stop_copying(); }
 
   /// Once the job is over. Throws Error if a finished job's model or metrics cannot be handed over;
   /// the rest is worth only a warning.

@@ -54,8 +54,8 @@ std::string to_json(const Assignment& assignment) {
        {"address", identity.address},
        {"master", assignment.master},
        {"relay", assignment.relay ? Json(*assignment.relay) : Json()},
-       {"workers", assignment.headcount.workers},
-       {"servers", assignment.headcount.servers},
+       {"workers", assignment.replica_counts.workers},
+       {"servers", assignment.replica_counts.servers},
        {"table_bytes", assignment.table_bytes},
        {"gpus", gpu_fields(assignment.devices.gpus)},
        {"rank_shift", assignment.devices.rank_shift},
@@ -86,7 +86,7 @@ Assignment assignment_from_json(std::string_view text) {
                          .address = json.at("address")},
             .master = json.at("master"),
             .relay = relay.is_null() ? std::nullopt : std::optional(relay.get<Address>()),
-            .headcount = {.workers = json.at("workers"), .servers = json.at("servers")},
+            .replica_counts = {.workers = json.at("workers"), .servers = json.at("servers")},
             .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal"),
             .devices = {.gpus = gpus_in(json.at("gpus")),
@@ -114,7 +114,7 @@ std::uint64_t digest_of(const Job& job) {
   return hash_text(HOLDFAST_VERSION + to_json(placeless));
 }
 
-Charter charter_for(const Assignment& assignment) {
+ProcessConfig config_for(const Assignment& assignment) {
   const Job& job = assignment.recipe.job;
   ParameterLayout layout = describe_model(job).layout;
   const Blocks blocks{.floats = layout.size};
@@ -129,15 +129,15 @@ Charter charter_for(const Assignment& assignment) {
           .master = assignment.master};
 }
 
-NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log) {
+NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& config, Log log) {
   // How many rows a step touches is up to the data.
   constexpr std::size_t kMostRowFloats = std::size_t{1} << 31U;
   using Encryption = NetOptions::Encryption;
   return {.key = assignment.key,
-          .encryption = charter.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
-          .timeout = charter.timeout(),
-          .max_payload_floats = std::max(charter.layout.size * kMaxSlots,
-                                         charter.layout.tables.empty() ? 0 : kMostRowFloats),
+          .encryption = config.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
+          .timeout = config.timeout(),
+          .max_payload_floats = std::max(config.layout.size * kMaxSlots,
+                                         config.layout.tables.empty() ? 0 : kMostRowFloats),
           .log = std::move(log)};
 }
 

@@ -23,7 +23,7 @@ struct Assignment {
   Address master;
   /// Where the supervisor takes its worker's blocks, if it holds an MPI rank.
   std::optional<Address> relay;
-  Headcount headcount;
+  ReplicaCounts replica_counts;
   /// What each server of this host may spend on tables.
   std::uint64_t table_bytes = 0;
   bool is_terminal = false;
@@ -42,7 +42,7 @@ Assignment assignment_from_json(std::string_view text);
 /// Tells a job from any other, wherever its data lies, and a release from any other.
 std::uint64_t digest_of(const Job& job);
 
-Charter charter_for(const Assignment& assignment);
-NetOptions net_options_for(const Assignment& assignment, const Charter& charter, Log log);
+ProcessConfig config_for(const Assignment& assignment);
+NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& config, Log log);
 
 }  // namespace holdfast

@@ -15,7 +15,7 @@ constexpr Duration kTimeToDrain = std::chrono::milliseconds(500);
 
 }  // namespace
 
-struct Spool::Queue {
+struct AsyncWriter::Queue {
   void work() {
     std::unique_lock lock(mutex);
     for (;;) {
@@ -39,45 +39,45 @@ struct Spool::Queue {
   bool is_closed = false;
 };
 
-Spool::Spool() : queue_(std::make_shared<Queue>()) {
+AsyncWriter::AsyncWriter() : queue_(std::make_shared<Queue>()) {
   start_thread("spool", [queue = queue_] { queue->work(); }).detach();
 }
 
-Spool::~Spool() {
+AsyncWriter::~AsyncWriter() {
   drain();
   const std::lock_guard lock(queue_->mutex);
   queue_->is_closed = true;
   queue_->changed.notify_all();
 }
 
-void Spool::add(std::function<void()> write) {
+void AsyncWriter::add(std::function<void()> write) {
   const std::lock_guard lock(queue_->mutex);
   if (queue_->writes.size() < kMostWaiting) queue_->writes.push_back(std::move(write));
   queue_->changed.notify_all();
 }
 
-void Spool::drain() {
+void AsyncWriter::drain() {
   std::unique_lock lock(queue_->mutex);
   queue_->changed.wait_for(lock, kTimeToDrain, [&] { return queue_->writes.empty(); });
 }
 
-Log Spool::wrap(Log log) {
+Log AsyncWriter::wrap(Log log) {
   return [this, log = std::move(log)](std::string_view line) {
     add([log, text = std::string(line)] { log(text); });
   };
 }
 
-void SpooledConsole::say(std::string_view line) {
-  spool_.add([console = console_, text = std::string(line)]() mutable { console.say(text); });
+void AsyncConsole::say(std::string_view line) {
+  writer_.add([console = console_, text = std::string(line)]() mutable { console.say(text); });
 }
 
-void SpooledConsole::complain(std::string_view line) {
-  spool_.add([console = console_, text = std::string(line)]() mutable { console.complain(text); });
+void AsyncConsole::complain(std::string_view line) {
+  writer_.add([console = console_, text = std::string(line)]() mutable { console.complain(text); });
 }
 
-void SpooledConsole::draw_bar(double fraction, std::string_view caption) {
+void AsyncConsole::draw_bar(double fraction, std::string_view caption) {
   if (!is_terminal()) return;
-  spool_.add([console = console_, fraction, text = std::string(caption)]() mutable {
+  writer_.add([console = console_, fraction, text = std::string(caption)]() mutable {
     console.draw_bar(fraction, text);
   });
 }

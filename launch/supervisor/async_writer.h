@@ -11,15 +11,15 @@ namespace holdfast {
 
 /// Does writes in turn on a thread of its own, so that a slow disk or a paused terminal cannot make
 /// a process look frozen. Any thread may call it.
-class Spool {
+class AsyncWriter {
  public:
-  Spool();
-  Spool(const Spool&) = delete;
-  Spool& operator=(const Spool&) = delete;
-  Spool(Spool&&) = delete;
-  Spool& operator=(Spool&&) = delete;
+  AsyncWriter();
+  AsyncWriter(const AsyncWriter&) = delete;
+  AsyncWriter& operator=(const AsyncWriter&) = delete;
+  AsyncWriter(AsyncWriter&&) = delete;
+  AsyncWriter& operator=(AsyncWriter&&) = delete;
   /// Drains, and leaves a write that hangs to itself.
-  ~Spool();
+  ~AsyncWriter();
 
   /// It is dropped if too many are waiting. It must own what it uses.
   void add(std::function<void()> write);
@@ -35,9 +35,9 @@ class Spool {
 };
 
 /// A StandardConsole by way of a spool, which must outlive it.
-class SpooledConsole final : public Console {
+class AsyncConsole final : public Console {
  public:
-  SpooledConsole(Spool& spool, bool is_terminal) : spool_(spool), console_(is_terminal) {}
+  AsyncConsole(AsyncWriter& writer, bool is_terminal) : writer_(writer), console_(is_terminal) {}
 
   void say(std::string_view line) override;
   void complain(std::string_view line) override;
@@ -45,7 +45,7 @@ class SpooledConsole final : public Console {
   bool is_terminal() const override { return console_.is_terminal(); }
 
  private:
-  Spool& spool_;
+  AsyncWriter& writer_;
   StandardConsole console_;
 };
 

@@ -8,23 +8,23 @@
 namespace holdfast {
 namespace {
 
-Command with_last_words(Command command, const MemoryFile& last_words) {
-  command.descriptors[kLastWordsDescriptor] = last_words.descriptor();
+Command with_exit_message(Command command, const MemoryFile& exit_message) {
+  command.descriptors[kExitMessageDescriptor] = exit_message.descriptor();
   return command;
 }
 
-std::optional<std::string> cause_of(int status, const std::string& last_words) {
+std::optional<std::string> cause_of(int status, const std::string& exit_message) {
   if (shell_status(status) == kFinished) return std::nullopt;
   if (shell_status(status) == kStopped) return std::string(kCancelled);
   if (WIFSIGNALED(status)) return fmt::format("was killed by signal {}", WTERMSIG(status));
-  if (last_words.empty()) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  return fmt::format("failed ({})", last_words);
+  if (exit_message.empty()) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  return fmt::format("failed ({})", exit_message);
 }
 
 }  // namespace
 
 ChildProcesses::Child::Child(Command command)
-    : process(with_last_words(std::move(command), last_words)) {}
+    : process(with_exit_message(std::move(command), exit_message)) {}
 
 Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
   Assignment assignment = own_;
@@ -64,8 +64,9 @@ std::vector<Exit> ChildProcesses::reap() {
   std::vector<Exit> exits;
   for (auto& [incarnation, child] : children_) {
     if (const std::optional<int> status = child.process.wait_for(Duration{})) {
-      exits.push_back({.incarnation = incarnation,
-                       .cause = cause_of(*status, read_from_start(child.last_words.descriptor()))});
+      exits.push_back(
+          {.incarnation = incarnation,
+           .cause = cause_of(*status, read_from_start(child.exit_message.descriptor()))});
     }
   }
   for (const Exit& exit : exits) children_.erase(exit.incarnation);

@@ -14,7 +14,7 @@ namespace holdfast {
 // What a child finds open after standard error.
 inline constexpr int kAssignmentDescriptor = 3;
 /// For why it failed, which its supervisor passes on.
-inline constexpr int kLastWordsDescriptor = 4;
+inline constexpr int kExitMessageDescriptor = 4;
 inline constexpr int kTcpListenerDescriptor = 5;
 inline constexpr int kLocalListenerDescriptor = 6;
 
@@ -39,7 +39,7 @@ class ChildProcesses final : public Processes {
   struct Child {
     explicit Child(Command command);
 
-    MemoryFile last_words;
+    MemoryFile exit_message;
     Subprocess process;
   };
 

@@ -67,9 +67,9 @@ void require_same_job(const Store& store, const Recipe& saved, const Recipe& wan
   }
 }
 
-Progress whole_checkpoint(const Store& store, Step step, Scrutiny scrutiny) {
+Progress whole_checkpoint(const Store& store, Step step, Verify verify) {
   Manifest manifest = read_manifest(store, step);
-  (scrutiny == Scrutiny::contents ? verify_shards : require_shards)(store, manifest);
+  (verify == Verify::contents ? verify_shards : require_shards)(store, manifest);
   read_frozen(store, describe_model(manifest.recipe.job).layout);
   return std::move(manifest.progress);
 }
@@ -90,19 +90,19 @@ Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step
                                  fmt::join(steps, ", ")));
   }
   try {
-    return whole_checkpoint(store, step, Scrutiny::contents);
+    return whole_checkpoint(store, step, Verify::contents);
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(fmt::format("--from-step {}: {}", step, damage.what()));
   }
 }
 
 /// `steps` includes the newest that is known to have been published, even if it is gone.
-void find_newest_whole(const Store& store, const std::set<Step>& steps, Scrutiny scrutiny,
-                       Findings& findings) {
+void find_newest_whole(const Store& store, const std::set<Step>& steps, Verify verify,
+                       DirectoryState& findings) {
   std::vector<std::string> damages;
   for (auto step = steps.rbegin(); step != steps.rend() && findings.origin.step == 0; ++step) {
     try {
-      findings.origin = whole_checkpoint(store, *step, scrutiny);
+      findings.origin = whole_checkpoint(store, *step, verify);
     } catch (const DamagedCheckpoint& damage) {
       findings.damaged.insert(*step);
       damages.emplace_back(damage.what());
@@ -119,20 +119,22 @@ void find_newest_whole(const Store& store, const std::set<Step>& steps, Scrutiny
 
 /// After a failure, which may have been for damage, `--from-step` has to be the remedy that works.
 bool can_resume(const Store& store, const Job& job, const std::set<Step>& steps,
-                const Grading& grading, bool has_failed) {
+                const EvalHistory& eval_history, bool has_failed) {
   return or_nothing([&] {
-    Findings trial;
-    find_newest_whole(store, steps, has_failed ? Scrutiny::contents : Scrutiny::sizes, trial);
+    DirectoryState trial;
+    find_newest_whole(store, steps, has_failed ? Verify::contents : Verify::sizes, trial);
     if (!has_failed || !job.eval.patience) return true;
     // Early stopping needs each of these.
     for (const Step step : steps) {
-      if (step > grading.step && step < trial.origin.step) chosen_checkpoint(store, steps, step);
+      if (step > eval_history.step && step < trial.origin.step)
+        chosen_checkpoint(store, steps, step);
     }
     return true;
   });
 }
 
-void go_back(const Store& store, const std::set<Step>& published, Step step, Findings& findings) {
+void go_back(const Store& store, const std::set<Step>& published, Step step,
+             DirectoryState& findings) {
   findings.goes_back = true;
   findings.origin = chosen_checkpoint(store, published, step);
   const std::vector<Step> later(published.upper_bound(step), published.end());
@@ -142,12 +144,12 @@ void go_back(const Store& store, const std::set<Step>& published, Step step, Fin
 }
 
 void replace_lost_best(const Store& store, const Job& job, const std::set<Step>& published,
-                       Findings& findings) {
-  Grading& grading = findings.record.grading;
-  const Step step = std::exchange(grading.exported, std::nullopt).value().step;
-  if (!grading.is_best_exported) return;
+                       DirectoryState& findings) {
+  EvalHistory& eval_history = findings.record.eval_history;
+  const Step step = std::exchange(eval_history.exported, std::nullopt).value().step;
+  if (!eval_history.is_best_exported) return;
   if (!findings.goes_back && step <= findings.origin.step && published.contains(step)) {
-    grading.is_best_exported = false;
+    eval_history.is_best_exported = false;
     return;
   }
   const std::string loss =
@@ -158,29 +160,32 @@ void replace_lost_best(const Store& store, const Job& job, const std::set<Step>&
         loss, findings.origin.step));
   }
   findings.warnings.push_back(loss + ", so the best of the other steps takes its place");
-  grading.best.reset();
+  eval_history.best.reset();
 }
 
 /// Sets the grading that the run begins with. The record has the newest, unless it was lost.
-void resume_grading(const Store& store, const Recipe& recipe, const std::optional<Result>& last,
-                    const std::set<Step>& published, Findings& findings) {
-  Grading& grading = findings.record.grading;
+void resume_eval_history(const Store& store, const Recipe& recipe,
+                         const std::optional<Result>& last, const std::set<Step>& published,
+                         DirectoryState& findings) {
+  EvalHistory& eval_history = findings.record.eval_history;
   const Step origin = findings.origin.step;
-  const Grading saved =
-      origin > 0 ? grading_from_json(read_manifest(store, origin).grading) : Grading{};
-  if (grading.step == 0 || saved.step > grading.step) {
-    if (origin > 0) grading = saved;
+  const EvalHistory saved = origin > 0
+                                ? eval_history_from_json(read_manifest(store, origin).eval_history)
+                                : EvalHistory{};
+  if (eval_history.step == 0 || saved.step > eval_history.step) {
+    if (origin > 0) eval_history = saved;
     // best/ may have been written after that checkpoint.
-    if (last && last->best && last->best->step != grading.exported.value_or(Evaluated{}).step) {
-      grading.best = grading.exported = Evaluated{.step = last->best->step};
-      grading.is_best_exported = true;
+    if (last && last->best &&
+        last->best->step != eval_history.exported.value_or(Evaluated{}).step) {
+      eval_history.best = eval_history.exported = Evaluated{.step = last->best->step};
+      eval_history.is_best_exported = true;
     }
   }
-  if (grading.exported && !has_whole_export(store, kBestFolder, recipe.job)) {
+  if (eval_history.exported && !has_whole_export(store, kBestFolder, recipe.job)) {
     replace_lost_best(store, recipe.job, published, findings);
   }
-  if (findings.goes_back) go_back_to(origin, recipe.job.eval, published, grading);
-  adopt_basis(recipe, grading);
+  if (findings.goes_back) go_back_to(origin, recipe.job.eval, published, eval_history);
+  adopt_basis(recipe, eval_history);
 }
 
 std::optional<Result> result_if_finished(const Store& store, const Job& job) {
@@ -203,18 +208,19 @@ std::optional<Result> finished_result(const Store& store, const Job& job) {
   return result;
 }
 
-Findings inspect_directory(const Store& store, const Recipe& recipe, std::optional<Step> from_step,
-                           std::uint64_t train_examples, Scrutiny scrutiny) {
+DirectoryState inspect_directory(const Store& store, const Recipe& recipe,
+                                 std::optional<Step> from_step, std::uint64_t train_examples,
+                                 Verify verify) {
   const std::optional<Result> last = or_nothing([&] { return read_result(store); });
-  Findings findings{.from_step = from_step,
-                    .record = or_nothing([&] { return read_record(store); }),
-                    .was_cut_off = !store.size(kResultFile)};
+  DirectoryState findings{.from_step = from_step,
+                          .record = or_nothing([&] { return read_record(store); }),
+                          .was_cut_off = !store.size(kResultFile)};
   const std::set<Step> published = list_checkpoints(store);
   std::set<Step> known = published;
   if (findings.record.checkpoint > 0) known.insert(findings.record.checkpoint);
 
   const std::optional<Recipe> saved = saved_recipe(store, published);
-  require_no_strangers(store, saved.has_value());
+  require_no_foreign_files(store, saved.has_value());
   // A run that saved nothing leaves nothing to protect, so a first attempt may be corrected freely.
   if (saved && (!known.empty() || store.size(kWeightsFile)))
     require_same_job(store, *saved, recipe);
@@ -224,7 +230,7 @@ Findings inspect_directory(const Store& store, const Recipe& recipe, std::option
   const bool had_finished = last && last->exit_status == kFinished;
   const bool is_repeat = from_step == findings.record.went_back_to && !had_finished &&
                          store.read_text(kRecipeFile) == to_json(recipe);
-  if (from_step && !(is_repeat && can_resume(store, recipe.job, known, findings.record.grading,
+  if (from_step && !(is_repeat && can_resume(store, recipe.job, known, findings.record.eval_history,
                                              last && last->status() == "failed"))) {
     go_back(store, published, *from_step, findings);
   } else {
@@ -241,20 +247,20 @@ Findings inspect_directory(const Store& store, const Recipe& recipe, std::option
                       store.locate(kWeightsFile)));
     }
     // A result is not given up for a run that could not even start.
-    find_newest_whole(store, known, had_finished ? Scrutiny::contents : scrutiny, findings);
+    find_newest_whole(store, known, had_finished ? Verify::contents : verify, findings);
   }
   require_live_rates(recipe.job, train_examples, findings.origin, had_finished);
-  resume_grading(store, recipe, last, published, findings);
+  resume_eval_history(store, recipe, last, published, findings);
   return findings;
 }
 
-void begin_run(Store& store, const Recipe& recipe, const Findings& findings, const Contact& contact,
-               bool has_remote_holders, double unix_time) {
+void begin_run(Store& store, const Recipe& recipe, const DirectoryState& findings,
+               const Contact& contact, bool has_remote_holders, double unix_time) {
   const std::optional<Contact> before = or_nothing([&] { return read_contact(store); });
-  const bool holders_may_survive = has_remote_holders && findings.was_cut_off &&
-                                   !findings.goes_back && before &&
-                                   before->headcount.servers == contact.headcount.servers &&
-                                   store.read_text(kRecipeFile) == to_json(recipe);
+  const bool holders_may_survive =
+      has_remote_holders && findings.was_cut_off && !findings.goes_back && before &&
+      before->replica_counts.servers == contact.replica_counts.servers &&
+      store.read_text(kRecipeFile) == to_json(recipe);
   MasterRecord record = for_new_run(findings.record, holders_may_survive);
   record.damaged = findings.damaged;
   record.checkpoint = findings.origin.step;
@@ -271,8 +277,8 @@ void begin_run(Store& store, const Recipe& recipe, const Findings& findings, con
 
   std::string events = event_line(unix_time, "started",
                                   {{"step", findings.origin.step},
-                                   {"workers", std::uint64_t{contact.headcount.workers}},
-                                   {"servers", std::uint64_t{contact.headcount.servers}}});
+                                   {"workers", std::uint64_t{contact.replica_counts.workers}},
+                                   {"servers", std::uint64_t{contact.replica_counts.servers}}});
   for (const std::string& warning : findings.warnings) {
     events += event_line(unix_time, "warning", {{"message", warning}});
   }

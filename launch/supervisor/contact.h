@@ -11,7 +11,7 @@ namespace holdfast {
 struct Contact {
   Address master;
   /// Those who join are numbered after these.
-  Headcount headcount;
+  ReplicaCounts replica_counts;
 };
 
 /// Throws Error.

@@ -11,7 +11,7 @@
 namespace holdfast {
 namespace {
 
-[[noreturn]] void refuse_stranger(const Store& store, std::string_view name) {
+[[noreturn]] void refuse_foreign_file(const Store& store, std::string_view name) {
   throw InputError(
       fmt::format("{} is not from a job that can be resumed, and would be overwritten; move it, or "
                   "use another --model-dir",
@@ -40,23 +40,23 @@ bool is_foreign(const Store& store, std::string_view name, std::string_view mark
 
 }  // namespace
 
-void require_no_strangers(const Store& store, bool has_job) {
+void require_no_foreign_files(const Store& store, bool has_job) {
   if (has_job) {
     if (is_foreign(store, kReportFile, "<title>Holdfast</title>"))
-      refuse_stranger(store, kReportFile);
+      refuse_foreign_file(store, kReportFile);
     return;
   }
-  if (!has_only_origin(store)) refuse_stranger(store, kCheckpointsFolder);
+  if (!has_only_origin(store)) refuse_foreign_file(store, kCheckpointsFolder);
   for (const std::string_view folder : {kExportFolder, kBestFolder}) {
-    if (!store.list(folder).empty()) refuse_stranger(store, folder);
+    if (!store.list(folder).empty()) refuse_foreign_file(store, folder);
   }
   for (const std::string_view name :
        {kResultFile, kEventsFile, kReportFile, kOnnxFile, kOnnxDataFile, kRecipeFile, kContactFile,
         kRecordFile, kStatusFile, kHistoryFile}) {
-    if (store.size(name)) refuse_stranger(store, name);
+    if (store.size(name)) refuse_foreign_file(store, name);
   }
   // `holdfast stop` may have been run while a first attempt was starting.
-  if (is_foreign(store, kStopFile, kStopText)) refuse_stranger(store, kStopFile);
+  if (is_foreign(store, kStopFile, kStopText)) refuse_foreign_file(store, kStopFile);
 }
 
 }  // namespace holdfast

@@ -30,7 +30,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// The ranks of an mpirun that has been killed take a second to follow it.
-constexpr Duration kLockPatience = 1500ms;
+constexpr Duration kLockTimeout = 1500ms;
 constexpr Duration kCheckFolderEvery = 200ms;
 constexpr Duration kCheckBucketEvery = 5s;
 
@@ -71,7 +71,8 @@ JobKey key_for(ModelDirectory& directory) {
   }
 }
 
-Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console)
+HostSetup::HostSetup(const CheckedJob& job, std::string model_dir, ClusterSpec spec,
+                     Console& console)
     : summary_(job.summary() + staff_of(job.job, spec)),
       notes_(job.notes()),
       data_warnings_(job.data.warnings),
@@ -86,7 +87,7 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                   .identity = {.incarnation = static_cast<Incarnation>(random_token()),
                                .host = own_host(),
                                .pid = ::getpid()},
-                  .headcount = {.workers = spec_.workers, .servers = spec_.servers},
+                  .replica_counts = {.workers = spec_.workers, .servers = spec_.servers},
                   .table_bytes = job.table_bytes,
                   .is_terminal = console.is_terminal(),
                   .devices = {.gpus = job.gpus.gpus,
@@ -94,12 +95,12 @@ Post::Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Conso
                               .host_workers = job.host_workers,
                               .host_servers = job.host_servers}} {}
 
-bool Post::has_role(Role role) const {
+bool HostSetup::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
 }
 
 // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
-bool Post::state_may_survive() const {
+bool HostSetup::state_may_survive() const {
   if (is_under_mpirun()) return false;
   const Job& job = assignment_.recipe.job;
   if (job.train.strategy != Strategy::allreduce) return !has_role(Role::ps);
@@ -109,8 +110,8 @@ bool Post::state_may_survive() const {
   return has_other_workers && !has_role(Role::ps);
 }
 
-std::optional<End> Post::prepare(std::optional<Step> from_step,
-                                 const std::optional<std::string>& page) {
+std::optional<End> HostSetup::prepare(std::optional<Step> from_step,
+                                      const std::optional<std::string>& page) {
   const std::optional<Address> wanted = parse_listen(page.value_or("0"));
   if (has_role(Role::master) && take_directory()) return prepare_as_chief(from_step, wanted);
   std::erase_if(spec_.tasks, [](const Task& task) { return task.name.role == Role::master; });
@@ -120,13 +121,13 @@ std::optional<End> Post::prepare(std::optional<Step> from_step,
   return std::nullopt;
 }
 
-void Post::prepare_as_rank(const Address& master, const JobKey& key) {
+void HostSetup::prepare_as_rank(const Address& master, const JobKey& key) {
   assignment_.master = master;
   assignment_.key = key;
   listen();
 }
 
-std::uint64_t Post::probe_directory() {
+std::uint64_t HostSetup::probe_directory() {
   try {
     probe_writing(*store_);
     return hash_text(store_->secret(kSaltFile));
@@ -136,10 +137,10 @@ std::uint64_t Post::probe_directory() {
   }
 }
 
-bool Post::take_directory() {
-  const Instant deadline = Instant::clock::now() + kLockPatience;
+bool HostSetup::take_directory() {
+  const Instant deadline = Instant::clock::now() + kLockTimeout;
   try {
-    while (!(hold_ = store_->try_hold(kLockFile, supervisor_as_tenant(console_)))) {
+    while (!(hold_ = store_->try_lock(kLockFile, supervisor_as_lock_owner(console_)))) {
       if (spec_.master_is_contested) return false;
       if (Instant::clock::now() > deadline) break;
       std::this_thread::sleep_for(kTick);
@@ -154,15 +155,16 @@ bool Post::take_directory() {
                   assignment_.model_dir));
 }
 
-std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
-                                          const std::optional<Address>& page) {
+std::optional<End> HostSetup::prepare_as_chief(std::optional<Step> from_step,
+                                               const std::optional<Address>& page) {
   const Recipe& recipe = assignment_.recipe;
-  std::optional<Vigil> vigil(std::in_place, "the model directory " + assignment_.model_dir,
-                             from_seconds(recipe.job.cluster.wait_seconds));
-  Findings findings = inspect_directory(*store_, recipe, from_step, likely_train_examples_);
+  std::optional<StartupWatchdog> watchdog(std::in_place,
+                                          "the model directory " + assignment_.model_dir,
+                                          from_seconds(recipe.job.cluster.wait_seconds));
+  DirectoryState findings = inspect_directory(*store_, recipe, from_step, likely_train_examples_);
   findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
   if (findings.finished) {
-    vigil.reset();
+    watchdog.reset();
     return report_finished(findings);
   }
   assignment_.key = key_for(*store_);
@@ -171,11 +173,12 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
   assignment_.master = listeners_.at({.role = Role::master}).address;
   try {
     store_->remove_leftovers();
-    begin_run(*store_, recipe, findings, {.master = master(), .headcount = assignment_.headcount},
+    begin_run(*store_, recipe, findings,
+              {.master = master(), .replica_counts = assignment_.replica_counts},
               state_may_survive(), began_);
     // So that the master's events come after this run's first.
     store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
-  } catch (const BadDonor&) {
+  } catch (const BadWarmStart&) {
     throw;
   } catch (const Error& error) {
     refuse_directory(*store_, error);
@@ -193,7 +196,7 @@ std::optional<End> Post::prepare_as_chief(std::optional<Step> from_step,
   return std::nullopt;
 }
 
-End Post::report_finished(const Findings& findings) {
+End HostSetup::report_finished(const DirectoryState& findings) {
   Result result = findings.finished.value();
   if (findings.has_other_scores) score_again(*store_, assignment_.recipe, result, console_);
   const bool stopped_early = result.ended_by == EndedBy::early_stopping;
@@ -203,7 +206,7 @@ End Post::report_finished(const Findings& findings) {
               stopped_early ? "eval.patience" : "train.epochs or train.max_steps")};
 }
 
-void Post::fence_directory() {
+void HostSetup::fence_directory() {
   const bool is_in_bucket = is_url(assignment_.model_dir);
   // There the chief's lease ends it.
   if (is_in_bucket && hold_) return;
@@ -212,31 +215,31 @@ void Post::fence_directory() {
   const WriteFence fence{.name = name, .text = store_->read_text(name).value_or("")};
   store_->set_fence(fence);
   if (!is_in_bucket) assignment_.fence = fence;
-  duties_.check_every = is_in_bucket ? kCheckBucketEvery : kCheckFolderEvery;
-  duties_.check_directory = [this] {
+  options_.check_every = is_in_bucket ? kCheckBucketEvery : kCheckFolderEvery;
+  options_.check_directory = [this] {
     store_->check_fence();
     if (hold_ && !hold_->is_kept()) throw DirectoryLost(store_->locate(""));
   };
 }
 
-std::optional<End> Post::find_master(bool accepts_finished) {
+std::optional<End> HostSetup::find_master(bool accepts_finished) {
   const Job& job = assignment_.recipe.job;
   if (!spec_.master) {
     const auto found = await_contact(*store_, job, accepts_finished, console_);
     if (const End* end = std::get_if<End>(&found)) return *end;
     assignment_.master = std::get<Contact>(found).master;
-    duties_.follows_contact = true;
+    options_.follows_contact = true;
     return std::nullopt;
   }
   assignment_.master = *spec_.master;
   // Any other result may be about to give way to a resumed run, whose chief is not here yet.
-  duties_.stale_result = store_->read_text(kResultFile);
+  options_.stale_result = store_->read_text(kResultFile);
   const std::optional<Result> finished = finished_result(*store_, job);
   if (finished && accepts_finished) return end_of_job(*finished, false);
   return std::nullopt;
 }
 
-void Post::listen() {
+void HostSetup::listen() {
   const bool shares_memory = assignment_.recipe.job.cluster.transport != Transport::tcp;
   for (const Task& task : spec_.tasks) {
     if (!listens(task.name.role, assignment_.recipe.job)) continue;
@@ -254,20 +257,20 @@ void Post::listen() {
   }
 }
 
-void Post::reserve_page(const Address& wanted) {
+void HostSetup::reserve_page(const Address& wanted) {
   page_port_ = PagePort::bind(wanted);
   assignment_.page = page_port_->address;
   assignment_.page_url = page_port_->url(assignment_.identity.host);
 }
 
-End Post::serve(std::span<const int> worker_ranks) {
+End HostSetup::serve(std::span<const int> worker_ranks) {
   fence_directory();
-  for (const Task& task : spec_.tasks) duties_.replicas.push_back(task.name);
+  for (const Task& task : spec_.tasks) options_.replicas.push_back(task.name);
   if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
-    duties_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
+    options_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
-  duties_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
-  End end = supervise(assignment_, *store_, duties_, std::move(listeners_),
+  options_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
+  End end = supervise(assignment_, *store_, options_, std::move(listeners_),
                       has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
   if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {
     mend_report(*store_);

@@ -18,10 +18,10 @@ namespace holdfast {
 
 /// One supervisor's part in a job, whichever launcher gave it: from taking its ports, and for the
 /// chief the model directory, to its end.
-class Post {
+class HostSetup {
  public:
   /// `console` must outlive it.
-  Post(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
+  HostSetup(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
 
   /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
   /// do. Throws InputError, and has then overwritten nothing. `page` is the value of --listen.
@@ -45,7 +45,7 @@ class Post {
   std::optional<End> prepare_as_chief(std::optional<Step> from_step,
                                       const std::optional<Address>& page);
   std::optional<End> find_master(bool accepts_finished);
-  End report_finished(const Findings& findings);
+  End report_finished(const DirectoryState& findings);
   /// From now on this part of the job writes only while the directory is the one that it began in.
   void fence_directory();
   void listen();
@@ -63,8 +63,8 @@ class Post {
   Console& console_;
   std::unique_ptr<ModelDirectory> store_;
   Assignment assignment_;
-  Duties duties_;
-  std::unique_ptr<Hold> hold_;
+  SupervisorOptions options_;
+  std::unique_ptr<Lock> hold_;
   std::map<ReplicaName, Listener> listeners_;
   std::optional<PagePort> page_port_;
 };

@@ -33,7 +33,7 @@ std::optional<Contact> current_contact(const ModelDirectory& store) {
 std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job& job,
                                          bool accepts_finished, Console& console) {
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
-  const Duration patience = from_seconds(job.cluster.wait_seconds);
+  const Duration timeout = from_seconds(job.cluster.wait_seconds);
   const Instant began = Instant::clock::now();
   for (Cadence lines;; std::this_thread::sleep_for(kLookForJobEvery)) {
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
@@ -42,10 +42,10 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
     if (std::optional<Contact> contact = current_contact(store)) return *contact;
 
     const Duration waited = Instant::clock::now() - began;
-    if (waited > patience) {
+    if (waited > timeout) {
       const std::string line =
           fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",
-                      store.locate(""), to_string(patience));
+                      store.locate(""), to_string(timeout));
       note_failure(line);
       return End{.exit_status = kStopped, .line = line};
     }
@@ -77,7 +77,8 @@ Job job_to_join(const Store& store, const std::optional<Job>& given) {
 }
 
 std::optional<RunningJob> find_running(const std::string& model_dir, const Job& own) {
-  const Vigil vigil("the model directory " + model_dir, from_seconds(own.cluster.wait_seconds));
+  const StartupWatchdog watchdog("the model directory " + model_dir,
+                                 from_seconds(own.cluster.wait_seconds));
   try {
     const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
     if (!current_contact(*store)) return std::nullopt;
@@ -89,7 +90,7 @@ std::optional<RunningJob> find_running(const std::string& model_dir, const Job& 
   }
 }
 
-Tenant supervisor_as_tenant(Console& console) {
+LockOwner supervisor_as_lock_owner(Console& console) {
   return {.say = [&console](std::string_view line) { console.say(line); },
           .on_loss =
               [&console](std::string_view why) {
@@ -100,18 +101,19 @@ Tenant supervisor_as_tenant(Console& console) {
               }};
 }
 
-Seat take_seat(ModelDirectory& store, Role role, Headcount headcount, Console& console) {
+ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_counts,
+                      Console& console) {
   // A dynamic cluster's replicas hold no seat, and are not in the headcount.
   const Status status = read_status(store, true).value_or(Status{});
   ReplicaName name{.role = role};
-  if (role == Role::worker) name.index = headcount.workers;
-  if (role == Role::ps) name.index = headcount.servers;
+  if (role == Role::worker) name.index = replica_counts.workers;
+  if (role == Role::ps) name.index = replica_counts.servers;
   for (;; ++name.index) {
     const auto listed = std::ranges::find(status.replicas, name, &ReplicaStatus::name);
     if (listed != status.replicas.end() && listed->pid != 0) continue;
     const std::string file =
         fmt::format("{}/{}-{}.lock", kControlFolder, to_string(role), name.index);
-    if (auto hold = store.try_hold(file, supervisor_as_tenant(console))) {
+    if (auto hold = store.try_lock(file, supervisor_as_lock_owner(console))) {
       return {.name = name, .hold = std::move(hold)};
     }
   }

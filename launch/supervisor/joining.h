@@ -31,15 +31,16 @@ struct RunningJob {
 std::optional<RunningJob> find_running(const std::string& model_dir, const Job& own);
 
 /// For a supervisor, which ends as stopped if its hold is lost. `console` must outlive the hold.
-Tenant supervisor_as_tenant(Console& console);
+LockOwner supervisor_as_lock_owner(Console& console);
 
 /// A replica's number, held for as long as this lives.
-struct Seat {
+struct ReplicaSlot {
   ReplicaName name;
-  std::unique_ptr<Hold> hold;
+  std::unique_ptr<Lock> hold;
 };
 
 /// The lowest number after the launcher's own replicas that nobody has. Throws Error.
-Seat take_seat(ModelDirectory& store, Role role, Headcount headcount, Console& console);
+ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_counts,
+                      Console& console);
 
 }  // namespace holdfast

@@ -43,38 +43,38 @@ std::unique_ptr<ModelDirectory> open_fenced(const Assignment& assignment) {
 
 /// Where a replica's words go. The log and the console have a spool each, so that one that is stuck
 /// does not silence the other.
-struct Outlets {
-  Outlets(const Assignment& assignment, ReplicaName name)
+struct ReplicaOutput {
+  ReplicaOutput(const Assignment& assignment, ReplicaName name)
       : store(open_fenced(assignment)),
-        log(log_spool.wrap(
+        log(log_writer.wrap(
             open_log(*store, fmt::format("{}-{}", to_string(name.role), name.index)))) {}
 
   [[noreturn]] void leave(int exit_status) {
-    if (console_spool) console_spool->drain();
-    log_spool.drain();
+    if (console_writer) console_writer->drain();
+    log_writer.drain();
     store->flush(kTimeToFlush);
     std::_Exit(exit_status);
   }
 
   [[noreturn]] void fail(std::string_view why) {
     log(fmt::format("failed: {}", why));
-    if (::write(kLastWordsDescriptor, why.data(), why.size()) < 0) log("nobody was told");
+    if (::write(kExitMessageDescriptor, why.data(), why.size()) < 0) log("nobody was told");
     leave(kFailed);
   }
 
   std::unique_ptr<ModelDirectory> store;
-  Spool log_spool;
-  std::optional<Spool> console_spool;
+  AsyncWriter log_writer;
+  std::optional<AsyncWriter> console_writer;
   Log log;
 };
 
 // The process ends without unwinding: background tasks may still be using the node, and a slice or
 // a write that nobody wants any more is not worth waiting for.
-[[noreturn]] void play(EventLoop& loop, Node& node, Outlets& outlets) {
+[[noreturn]] void play(EventLoop& loop, Node& node, ReplicaOutput& output) {
   try {
-    outlets.leave(loop.run_until_exit(node));
+    output.leave(loop.run_until_exit(node));
   } catch (const std::exception& error) {
-    outlets.fail(error.what());
+    output.fail(error.what());
   }
 }
 
@@ -124,39 +124,39 @@ std::string name_for_nccl(const Gpu& gpu) {
 }
 
 [[noreturn]] void work(const Assignment& assignment, Context& context, EventLoop& loop,
-                       Outlets& outlets) {
-  const Charter& charter = context.charter;
+                       ReplicaOutput& output) {
+  const ProcessConfig& config = context.config;
   Workload workload{.open_data =
                         [&](Split split) {
-                          return open_dataset(charter.job, split, assignment.recipe.train_files);
+                          return open_dataset(config.job, split, assignment.recipe.train_files);
                         },
                     .clock = [] { return Instant(Instant::clock::now()); }};
   std::optional<ModelGpu> for_model;
-  std::optional<SeatGpu> for_seat;
+  std::optional<ExchangeGpu> for_seat;
   if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(assignment.identity.name.value())) {
-    outlets.log(fmt::format("computes on {}, {}", to_string(*gpu), gpu->uuid));
+    output.log(fmt::format("computes on {}, {}", to_string(*gpu), gpu->uuid));
     for_model = {
-        .gpu = open_gpu(gpu->ordinal), .holds_weights = charter.is_allreduce(), .log = outlets.log};
+        .gpu = open_gpu(gpu->ordinal), .holds_weights = config.is_allreduce(), .log = output.log};
     workload.prefetches = true;
-    if (charter.is_allreduce()) {
+    if (config.is_allreduce()) {
       workload.math = make_gpu_math(for_model->gpu, GpuQueue::compute);
       for_seat = {.math = make_gpu_math(for_model->gpu, GpuQueue::exchange),
                   .ordinal = gpu->ordinal,
-                  .uuid = charter.job.cluster.nccl ? name_for_nccl(*gpu) : ""};
+                  .uuid = config.job.cluster.nccl ? name_for_nccl(*gpu) : ""};
     }
   }
   workload.make_model = [&] {
-    return make_trainable(charter.job, read_frozen(*outlets.store, charter.layout), for_model);
+    return make_trainable(config.job, read_frozen(*output.store, config.layout), for_model);
   };
   Worker worker(context, std::move(workload),
-                AllReduceSeat::maker(context, assignment.relay, for_seat));
-  play(loop, worker, outlets);
+                AllReduceStrategy::maker(context, assignment.relay, for_seat));
+  play(loop, worker, output);
 }
 
-[[noreturn]] void take_role(const Assignment& assignment, Outlets& outlets) {
-  const Charter charter = charter_for(assignment);
-  EventLoop loop(net_options_for(assignment, charter, outlets.log));
-  Context context(charter, loop, *outlets.store, outlets.log);
+[[noreturn]] void take_role(const Assignment& assignment, ReplicaOutput& output) {
+  const ProcessConfig config = config_for(assignment);
+  EventLoop loop(net_options_for(assignment, config, output.log));
+  Context context(config, loop, *output.store, output.log);
   const Address& address = assignment.identity.address;
   if (address.port != 0) {
     loop.accept_from(
@@ -167,30 +167,30 @@ std::string name_for_nccl(const Gpu& gpu) {
 
   const Role role = assignment.identity.name.value().role;
   if (role == Role::master) {
-    SpooledConsole console(outlets.console_spool.emplace(), assignment.is_terminal);
+    AsyncConsole console(output.console_writer.emplace(), assignment.is_terminal);
     const auto dashboard = std::make_shared<Dashboard>(
-        *outlets.store, absolute_location(assignment.model_dir), outlets.log);
-    if (!charter.job.eval.images) dashboard->forget_images();
-    const auto page = serve_page(assignment, *dashboard, charter.timeout(), console);
+        *output.store, absolute_location(assignment.model_dir), output.log);
+    if (!config.job.eval.images) dashboard->forget_images();
+    const auto page = serve_page(assignment, *dashboard, config.timeout(), console);
     Master master(context, console,
                   {.train_files = assignment.recipe.train_files,
                    .train_rows = assignment.recipe.train_rows,
                    .train_examples = assignment.train_examples,
-                   .headcount = assignment.headcount,
+                   .replica_counts = assignment.replica_counts,
                    .clock = unix_time,
-                   .audience = dashboard,
+                   .observer = dashboard,
                    .url = page ? assignment.page_url : ""});
     loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
-    play(loop, master, outlets);
+    play(loop, master, output);
   }
   if (role == Role::ps) {
     // In async mode the workers do not wait for it, and leave no core idle.
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
-    Server server(context, tables_crowd_memory, charter.job.train.mode == Mode::sync ? share : 1);
+    Server server(context, tables_crowd_memory, config.job.train.mode == Mode::sync ? share : 1);
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
-    play(loop, server, outlets);
+    play(loop, server, output);
   }
-  work(assignment, context, loop, outlets);
+  work(assignment, context, loop, output);
 }
 
 }  // namespace
@@ -210,12 +210,12 @@ void run_replica() {
   if (name.role != Role::master)
     assignment.identity.processor = assignment.devices.processor_of(name);
 
-  Outlets outlets(assignment, name);
-  outlets.log(fmt::format("{} has started", describe(assignment.identity)));
+  ReplicaOutput output(assignment, name);
+  output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
-    take_role(assignment, outlets);
+    take_role(assignment, output);
   } catch (const std::exception& error) {
-    outlets.fail(error.what());
+    output.fail(error.what());
   }
 }
 

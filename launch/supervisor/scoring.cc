@@ -33,23 +33,23 @@ std::uint64_t digest_scoring(const Recipe& recipe, bool with_metrics) {
                                model_json(job)));
 }
 
-Tally evaluate_folder(const Store& store, std::string_view folder, const Job& job,
-                      const Evaluate& request, Console& console) {
+EvalResult evaluate_folder(const Store& store, std::string_view folder, const Job& job,
+                           const Evaluate& request, Console& console) {
   std::atomic<std::uint64_t> examples = 0;
   auto work = std::async(std::launch::async, [&] {
     SavedWeights weights = SavedWeights::of_export(store, folder, describe_model(job).layout);
     return evaluate(job, *open_dataset(job, Split::eval), weights, request, examples);
   });
   const std::string subject = "the evaluation of " + store.locate(folder);
-  const Duration patience = from_seconds(job.cluster.wait_seconds);
+  const Duration timeout = from_seconds(job.cluster.wait_seconds);
   std::uint64_t seen = 0;
   for (Duration still{}; work.wait_for(kLineEvery) == std::future_status::timeout;) {
     const std::uint64_t now = examples;
     still = std::exchange(seen, now) == now ? still + kLineEvery : Duration{};
-    if (still >= patience) abandon_wait("waiting for " + subject, patience);
+    if (still >= timeout) abandon_wait("waiting for " + subject, timeout);
     console.say(fmt::format("{}: {} so far", subject, counted(seen, "example")));
   }
-  Tally tally = work.get();
+  EvalResult tally = work.get();
   if (tally.examples == 0) throw InputError("the evaluation data holds no example");
   return tally;
 }
@@ -70,32 +70,34 @@ std::uint64_t digest_eval_data(const Job& job) {
   return listing.digest();
 }
 
-void adopt_basis(const Recipe& recipe, Grading& grading) {
+void adopt_basis(const Recipe& recipe, EvalHistory& eval_history) {
   const std::uint64_t basis = digest_scoring(recipe, false);
-  if (std::exchange(grading.basis, basis) == basis) return;
-  grading.grades.clear();
-  if (grading.best) grading.best->eval.clear();
-  if (grading.exported) grading.exported->eval.clear();
+  if (std::exchange(eval_history.basis, basis) == basis) return;
+  eval_history.points.clear();
+  if (eval_history.best) eval_history.best->eval.clear();
+  if (eval_history.exported) eval_history.exported->eval.clear();
 }
 
 void go_back_to(Step step, const EvalSpec& eval, const std::set<Step>& published,
-                Grading& grading) {
+                EvalHistory& eval_history) {
   if (eval.patience) {
-    if (grading.exported && grading.exported->step > step) grading.exported.reset();
+    if (eval_history.exported && eval_history.exported->step > step) eval_history.exported.reset();
     // The checkpoint itself may be the best that is left, so it is evaluated again.
     step = std::max<Step>(step, 1) - 1;
   }
-  grading.step = std::min(grading.step, step);
-  std::erase_if(grading.grades, [&](const Grade& grade) { return grade.step > step; });
-  grading.best = grading.exported;
-  grading.is_best_exported = true;
-  if (!eval.patience || grading.best) return;
+  eval_history.step = std::min(eval_history.step, step);
+  std::erase_if(eval_history.points,
+                [&](const EvalPoint& eval_point) { return eval_point.step > step; });
+  eval_history.best = eval_history.exported;
+  eval_history.is_best_exported = true;
+  if (!eval.patience || eval_history.best) return;
   double best = std::nan("");
-  for (const Grade& grade : grading.grades) {
-    if (!published.contains(grade.step) || !is_better(eval.monitor, grade.score, best)) continue;
-    best = grade.score;
-    grading.best = Evaluated{.step = grade.step};
-    grading.is_best_exported = false;
+  for (const EvalPoint& eval_point : eval_history.points) {
+    if (!published.contains(eval_point.step) || !is_better(eval.monitor, eval_point.score, best))
+      continue;
+    best = eval_point.score;
+    eval_history.best = Evaluated{.step = eval_point.step};
+    eval_history.is_best_exported = false;
   }
 }
 
@@ -119,7 +121,7 @@ void score_again(Store& store, const Recipe& recipe, Result& result, Console& co
   const Result unscored = result;
   if (job.data.has_eval()) {
     console.say("evaluating the export, which has no scores for this data and these metrics");
-    const Tally tally = evaluate_folder(store, kExportFolder, job, {}, console);
+    const EvalResult tally = evaluate_folder(store, kExportFolder, job, {}, console);
     result.eval = tally.scores();
     result.eval_notes = notes_on(tally.findings.scores);
     result.eval_skipped = tally.omitted.total();

@@ -18,11 +18,12 @@ std::uint64_t digest_eval_data(const Job& job);
 
 /// If the grading's scores do not compare with those of `recipe`, drops them. best/ stays, to be
 /// evaluated again.
-void adopt_basis(const Recipe& recipe, Grading& grading);
+void adopt_basis(const Recipe& recipe, EvalHistory& eval_history);
 
 /// Forgets the evaluations after `step`. With early stopping that goes for best/ too, which would
 /// otherwise become the export: the best of the `published` checkpoints before it takes its place.
-void go_back_to(Step step, const EvalSpec& eval, const std::set<Step>& published, Grading& grading);
+void go_back_to(Step step, const EvalSpec& eval, const std::set<Step>& published,
+                EvalHistory& eval_history);
 
 /// Whether `result`, of a run of `last`, has the scores that `recipe` asks for.
 bool has_scores_for(const Recipe& recipe, const std::optional<Recipe>& last, const Result& result);

@@ -15,26 +15,26 @@
 namespace holdfast {
 namespace {
 
-void watch(const std::stop_token& stop, const std::string& subject, Duration patience) {
+void watch(const std::stop_token& stop, const std::string& subject, Duration timeout) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any never;
   for (Duration waited = kLineEvery;; waited += kLineEvery) {
     if (never.wait_for(lock, stop, kLineEvery, [&] { return stop.stop_requested(); })) return;
-    if (waited >= patience) abandon_wait("no answer from " + subject, patience);
+    if (waited >= timeout) abandon_wait("no answer from " + subject, timeout);
     StandardConsole(false).say(fmt::format("waiting {} for {}; the job stops at {}",
-                                           to_string(waited), subject, to_string(patience)));
+                                           to_string(waited), subject, to_string(timeout)));
   }
 }
 
 }  // namespace
 
-Vigil::Vigil(std::string subject, Duration patience)
-    : thread_(watch, std::move(subject), patience) {}
+StartupWatchdog::StartupWatchdog(std::string subject, Duration timeout)
+    : thread_(watch, std::move(subject), timeout) {}
 
-void abandon_wait(std::string_view what, Duration patience) {
+void abandon_wait(std::string_view what, Duration timeout) {
   const std::string line =
-      fmt::format("stopped after {} (cluster.wait_seconds): {}", to_string(patience), what);
+      fmt::format("stopped after {} (cluster.wait_seconds): {}", to_string(timeout), what);
   StandardConsole(false).fail(line);
   note_failure(line);
   std::_Exit(kStopped);

@@ -10,18 +10,18 @@
 
 namespace holdfast {
 
-/// While it lives, a thread says what the process waits for, and ends it after `patience`, which is
+/// While it lives, a thread says what the process waits for, and ends it after `timeout`, which is
 /// `cluster.wait_seconds`.
-class Vigil {
+class StartupWatchdog {
  public:
   /// `subject` completes "waiting for ...".
-  Vigil(std::string subject, Duration patience);
+  StartupWatchdog(std::string subject, Duration timeout);
 
  private:
   std::jthread thread_;
 };
 
 /// Ends the process at once, as stopped, for a wait that has outlasted `cluster.wait_seconds`.
-[[noreturn]] void abandon_wait(std::string_view what, Duration patience);
+[[noreturn]] void abandon_wait(std::string_view what, Duration timeout);
 
 }  // namespace holdfast

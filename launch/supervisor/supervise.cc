@@ -14,27 +14,27 @@
 
 namespace holdfast {
 
-End supervise(const Assignment& assignment, ModelDirectory& directory, Duties duties,
+End supervise(const Assignment& assignment, ModelDirectory& directory, SupervisorOptions options,
               std::map<ReplicaName, Listener> listeners, std::span<const int> worker_ranks,
               Console& console) {
   const ReplicaName first =
-      duties.replicas.empty() ? ReplicaName{.role = Role::master} : duties.replicas.front();
-  Spool log_spool;
-  Spool console_spool;
-  SpooledConsole spooled(console_spool, console.is_terminal());
-  const Log log = log_spool.wrap(
+      options.replicas.empty() ? ReplicaName{.role = Role::master} : options.replicas.front();
+  AsyncWriter log_writer;
+  AsyncWriter console_writer;
+  AsyncConsole async_console(console_writer, console.is_terminal());
+  const Log log = log_writer.wrap(
       open_log(directory, fmt::format("supervisor-{}-{}", to_string(first.role), first.index)));
-  const Charter charter = charter_for(assignment);
-  EventLoop loop(net_options_for(assignment, charter, log));
-  Context context(charter, loop, directory, log);
+  const ProcessConfig config = config_for(assignment);
+  EventLoop loop(net_options_for(assignment, config, log));
+  Context context(config, loop, directory, log);
   std::optional<MpiRelay> relay;
   Assignment for_children = assignment;
   if (!worker_ranks.empty()) {
     for_children.relay =
-        relay.emplace(worker_ranks, net_options_for(assignment, charter, log)).address();
+        relay.emplace(worker_ranks, net_options_for(assignment, config, log)).address();
   }
   ChildProcesses children(std::move(for_children), std::move(listeners));
-  Supervisor supervisor(context, children, spooled, std::move(duties));
+  Supervisor supervisor(context, children, async_console, std::move(options));
 
   loop.on_signal(SIGCHLD, [&] {
     for (const Exit& exit : children.reap()) supervisor.on_exit(exit);
@@ -50,7 +50,7 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Duties du
   const int status = loop.run_until_exit(supervisor);
   if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_line());
   if (relay) {
-    const Vigil vigil("MPI to end", from_seconds(charter.job.cluster.wait_seconds));
+    const StartupWatchdog watchdog("MPI to end", from_seconds(config.job.cluster.wait_seconds));
     relay.reset();
   }
   return {.exit_status = status, .line = supervisor.last_line()};

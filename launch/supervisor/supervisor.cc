@@ -30,22 +30,24 @@ int status_after(int signal) { return signal == SIGINT ? kInterrupted : kStopped
 
 }  // namespace
 
-Supervisor::Supervisor(Context& context, Processes& processes, Console& console, Duties duties)
+Supervisor::Supervisor(Context& context, Processes& processes, Console& console,
+                       SupervisorOptions options)
     : Actor(context),
       processes_(processes),
       console_(console),
-      duties_(std::move(duties)),
+      options_(std::move(options)),
       master_(context) {
-  for (const ReplicaName name : duties_.replicas) children_.push_back({.name = name});
+  for (const ReplicaName name : options_.replicas) children_.push_back({.name = name});
 }
 
 void Supervisor::on_message(LinkId link, Message message, Payload /*payload*/) {
   if (!master_.received(link) || end_) return;
-  if (const auto* pulse = as<Pulse>(message)) {
-    if (pulse->step > std::exchange(step_, std::max(step_, pulse->step))) master_crashes_ = 0;
+  if (const auto* heartbeat = as<Heartbeat>(message)) {
+    if (heartbeat->step > std::exchange(step_, std::max(step_, heartbeat->step)))
+      master_crashes_ = 0;
     // A master is at work, so the earlier result has been removed.
-    duties_.stale_result.reset();
-  } else if (const auto* noted = as<Noted>(message)) {
+    options_.stale_result.reset();
+  } else if (const auto* noted = as<DeathAck>(message)) {
     std::erase_if(report_.deaths,
                   [&](const Death& death) { return death.incarnation == noted->incarnation; });
   } else if (const auto* restart = as<Restart>(message)) {
@@ -83,9 +85,9 @@ void Supervisor::start_children() {
     } catch (const Error& error) {
       // It needs a name of its own for the master to count it.
       child.incarnation = static_cast<Incarnation>(
-          static_cast<std::uint64_t>(context_.charter.self()) +
+          static_cast<std::uint64_t>(context_.config.self()) +
           static_cast<std::uint64_t>(context_.now().time_since_epoch().count()));
-      bury(child, fmt::format("could not be started ({})", error.what()));
+      record_death(child, fmt::format("could not be started ({})", error.what()));
     }
   }
 }
@@ -94,7 +96,7 @@ void Supervisor::on_exit(const Exit& exit) {
   const auto child = std::ranges::find(children_, exit.incarnation, &Child::incarnation);
   if (child == children_.end()) return;
   if (exit.cause && !end_) {
-    bury(*child, child->killed_for.empty() ? *exit.cause : child->killed_for);
+    record_death(*child, child->killed_for.empty() ? *exit.cause : child->killed_for);
     start_children();
   } else {
     child->incarnation = Incarnation::none;
@@ -103,7 +105,7 @@ void Supervisor::on_exit(const Exit& exit) {
   exit_when_alone();
 }
 
-void Supervisor::bury(Child& child, std::string cause) {
+void Supervisor::record_death(Child& child, std::string cause) {
   context_.log(fmt::format("{} {}", to_string(child.name), cause));
   const Instant now = context_.now();
   child.short_lives = now - child.started < kShortLife ? child.short_lives + 1 : 0;
@@ -121,9 +123,9 @@ void Supervisor::bury(Child& child, std::string cause) {
 
 void Supervisor::count_master_crash(const std::string& cause) {
   if (master_crashes_++ == 0) first_master_crash_ = cause;
-  if (master_crashes_ < context_.charter.job.cluster.max_restarts) return;
+  if (master_crashes_ < context_.config.job.cluster.max_restarts) return;
   const Identity master{.name = ReplicaName{.role = Role::master},
-                        .host = context_.charter.hello.identity.host};
+                        .host = context_.config.hello.identity.host};
   const Result result{.exit_status = kFailed,
                       .error = fmt::format("{} {}, and restarts did not help: {} crashes in a row",
                                            describe(master), first_master_crash_, master_crashes_)};
@@ -173,12 +175,12 @@ void Supervisor::on_tick() {
 }
 
 void Supervisor::watch_directory() {
-  if (!duties_.check_directory || is_checking_ || context_.now() < next_check_) return;
+  if (!options_.check_directory || is_checking_ || context_.now() < next_check_) return;
   is_checking_ = true;
-  context_.runtime.run(Background::small_io, duties_.check_directory,
+  context_.runtime.run(Background::small_io, options_.check_directory,
                        [this](const std::exception_ptr& error) {
                          is_checking_ = false;
-                         next_check_ = context_.now() + duties_.check_every;
+                         next_check_ = context_.now() + options_.check_every;
                          has_lost_directory(error);
                        });
 }
@@ -198,13 +200,13 @@ bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
 
 void Supervisor::miss_master() {
   look_in_directory();
-  const ClusterOptions& options = context_.charter.job.cluster;
+  const ClusterOptions& options = context_.config.job.cluster;
   const Duration silence = master_.silent_for();
   if (Child* master = master_child()) {
-    if (std::min(silence, context_.now() - master->started) > context_.charter.timeout()) {
-      kill(*master, "was frozen for " + to_string(context_.charter.timeout()));
+    if (std::min(silence, context_.now() - master->started) > context_.config.timeout()) {
+      kill(*master, "was frozen for " + to_string(context_.config.timeout()));
     }
-  } else if (report_.stop_signal != 0 && (step_ == 0 || silence > context_.charter.timeout())) {
+  } else if (report_.stop_signal != 0 && (step_ == 0 || silence > context_.config.timeout())) {
     return end({.exit_status = status_after(report_.stop_signal), .line = "stopped"}, Duration{});
   }
 
@@ -214,7 +216,7 @@ void Supervisor::miss_master() {
                   peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
   // An earlier job may hold the port for a little while, but not for long.
   if (peer.last_failure().find(kWrongKey) == std::string::npos) wrong_key_from_ = silence;
-  if (silence - wrong_key_from_ > context_.charter.timeout()) {
+  if (silence - wrong_key_from_ > context_.config.timeout()) {
     end({.exit_status = kBadInput,
          .line = fmt::format("{} is another job's, or its host does not share the model directory "
                              "{} or HOLDFAST_KEY with this one",
@@ -240,11 +242,12 @@ void Supervisor::look_in_directory() {
   auto found = std::make_shared<Found>();
   context_.runtime.run(
       Background::small_io,
-      [&store = context_.store, found, duties = duties_] {
-        if (duties.follows_contact) found->contact = read_contact(store);
-        if (store.read_text(kResultFile) != duties.stale_result) found->result = read_result(store);
+      [&store = context_.store, found, options = options_] {
+        if (options.follows_contact) found->contact = read_contact(store);
+        if (store.read_text(kResultFile) != options.stale_result)
+          found->result = read_result(store);
         // Or what it has found may be another job's.
-        if (duties.check_directory) duties.check_directory();
+        if (options.check_directory) options.check_directory();
       },
       [this, found](const std::exception_ptr& error) {
         is_looking_ = false;
@@ -267,7 +270,7 @@ void Supervisor::follow(const Address& master) {
 
 void Supervisor::obey(const End& word, Duration grace) {
   obeys_another_ = master_child() == nullptr;
-  end(duties_.leaves_verdict_to_chief && word.exit_status != kBadInput ? End{} : word, grace);
+  end(options_.leaves_verdict_to_chief && word.exit_status != kBadInput ? End{} : word, grace);
 }
 
 void Supervisor::end(End end, Duration grace) {

@@ -13,7 +13,7 @@
 
 namespace holdfast {
 
-struct Duties {
+struct SupervisorOptions {
   /// A supervisor that has the master among these is the chief.
   std::vector<ReplicaName> replicas;
   /// A result.json with this text is an earlier run's, and does not end this one.
@@ -33,7 +33,7 @@ struct Duties {
 class Supervisor final : public Actor {
  public:
   /// `processes` and `console` must outlive it.
-  Supervisor(Context& context, Processes& processes, Console& console, Duties duties);
+  Supervisor(Context& context, Processes& processes, Console& console, SupervisorOptions options);
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -65,7 +65,7 @@ class Supervisor final : public Actor {
   void retire(ReplicaName name);
   void kill(Child& child, std::string cause);
   void start_children();
-  void bury(Child& child, std::string cause);
+  void record_death(Child& child, std::string cause);
   void count_master_crash(const std::string& cause);
 
   void watch_directory();
@@ -82,7 +82,7 @@ class Supervisor final : public Actor {
 
   Processes& processes_;
   Console& console_;
-  Duties duties_;
+  SupervisorOptions options_;
   std::vector<Child> children_;
   MasterLink master_;
   SupervisorReport report_;

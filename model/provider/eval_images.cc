@@ -15,7 +15,7 @@ namespace {
 using Colour = std::array<std::uint8_t, 3>;
 
 // Three rows of noise would come to 1.4 MB.
-constexpr std::uint32_t kExamples = 6;
+constexpr std::uint32_t kShownExamples = 6;
 constexpr std::size_t kLongestSide = 160;
 constexpr std::size_t kMargin = 2;
 /// Fewer numbers along a side are a table, and no picture.
@@ -118,7 +118,7 @@ class Sheet {
     }
   }
 
-  Illustration finish(std::string name, std::string caption) const {
+  EvalImage finish(std::string name, std::string caption) const {
     return {.name = std::move(name),
             .caption = std::move(caption),
             .height = static_cast<std::uint32_t>(pixels_.height),
@@ -146,7 +146,7 @@ class Sheet {
   Pixels pixels_;
 };
 
-Illustration draw_outputs(const Network& network, const Batch& batch, const Subject& subject) {
+EvalImage draw_outputs(const Network& network, const Batch& batch, const Subject& subject) {
   const GraphNode& input = network.graph().nodes[subject.input];
   const GraphNode& pattern = network.graph().nodes[*subject.pattern];
   const ConstMatrix inputs = network.result(subject.input);
@@ -161,7 +161,7 @@ Illustration draw_outputs(const Network& network, const Batch& batch, const Subj
              : sheet.finish("outputs/" + pattern.name, "from the top: inputs, targets, outputs");
 }
 
-Illustration draw_boxes(const Network& network, const Batch& batch, const Subject& subject) {
+EvalImage draw_boxes(const Network& network, const Batch& batch, const Subject& subject) {
   const Graph& graph = network.graph();
   const GraphNode& input = graph.nodes[subject.input];
   const ConstMatrix inputs = network.result(subject.input);
@@ -191,13 +191,13 @@ Illustration draw_boxes(const Network& network, const Batch& batch, const Subjec
 
 }  // namespace
 
-std::vector<Illustration> illustrate(const Job& job, Dataset& data, std::uint32_t lanes,
-                                     SavedWeights& weights) {
+std::vector<EvalImage> draw_eval_images(const Job& job, Dataset& data, std::uint32_t lanes,
+                                        SavedWeights& weights) {
   Graph graph = build_graph(job);
   const std::optional<Subject> subject = find_subject(graph);
   if (!subject) return {};
   Batch batch;
-  data.read({.lanes = lanes, .examples = std::min(kExamples, inference_batch_size(graph))}, batch);
+  data.read({.lanes = lanes, .examples = std::min(kShownExamples, inference_batch_size(graph))}, batch);
   if (batch.size == 0) return {};
 
   const std::unique_ptr<Device> device = make_cpu_device(job.train.threads);

@@ -97,10 +97,10 @@ class OwnFeatures {
 };
 
 /// Makes one feature agree with the weights of `layer`, which were trained with `theirs`.
-class FeatureHeir {
+class FeatureInheritance {
  public:
-  FeatureHeir(FeatureSpec& feature, const FeatureSpec& theirs, std::string layer, OwnFeatures& own,
-              Names& lines)
+  FeatureInheritance(FeatureSpec& feature, const FeatureSpec& theirs, std::string layer,
+                     OwnFeatures& own, Names& lines)
       : feature_(feature), theirs_(theirs), layer_(std::move(layer)), own_(own), lines_(lines) {}
 
   void inherit() {
@@ -216,7 +216,7 @@ Names inherit_features(const Job& source, const TakenTensors& taken, bool has_da
     const FeatureSpec* theirs = counterpart_of(feature, source);
     std::optional<std::string> layer = layer_tied_to(feature.name, job.model, taken);
     if (theirs != nullptr && layer)
-      FeatureHeir(feature, *theirs, std::move(*layer), own, lines).inherit();
+      FeatureInheritance(feature, *theirs, std::move(*layer), own, lines).inherit();
   }
   return lines;
 }

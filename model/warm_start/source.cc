@@ -15,7 +15,7 @@
 
 namespace holdfast {
 
-Donor::Donor(const std::string& location, const Graph& heir) {
+WarmStartSource::WarmStartSource(const std::string& location, const Graph& graph) {
   std::string_view path = location;
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   if (const std::optional<CheckpointPath> checkpoint = parse_checkpoint_path(path)) {
@@ -26,7 +26,7 @@ Donor::Donor(const std::string& location, const Graph& heir) {
   const std::size_t slash = path.rfind('/');
   if (path.ends_with(".safetensors")) {
     store_ = open_model_directory(std::string(path.substr(0, std::max<std::size_t>(slash, 1))));
-    open_file(std::string(path.substr(slash + 1)), heir);
+    open_file(std::string(path.substr(slash + 1)), graph);
     return;
   }
   store_ = open_model_directory(std::string(path));
@@ -36,13 +36,13 @@ Donor::Donor(const std::string& location, const Graph& heir) {
         result && result->export_step > 0 && steps.contains(result->export_step);
     open_checkpoint(has_exported_step ? result->export_step : *steps.rbegin());
   } else if (store_->size(kWeightsName) || store_->size(kWeightsFile)) {
-    open_file(std::string(store_->size(kWeightsName) ? kWeightsName : kWeightsFile), heir);
+    open_file(std::string(store_->size(kWeightsName) ? kWeightsName : kWeightsFile), graph);
   } else {
     throw InputError(fmt::format("{} holds no checkpoint and no {}", location, kWeightsName));
   }
 }
 
-void Donor::open_checkpoint(Step step) {
+void WarmStartSource::open_checkpoint(Step step) {
   origin_ = store_->locate(checkpoint_folder(step));
   manifest_ = read_manifest(*store_, step);
   require_shards(*store_, *manifest_);
@@ -56,7 +56,7 @@ void Donor::open_checkpoint(Step step) {
   }
 }
 
-void Donor::open_file(const std::string& name, const Graph& heir) {
+void WarmStartSource::open_file(const std::string& name, const Graph& graph) {
   origin_ = store_->locate(name);
   if (!store_->size(name)) throw InputError(origin_ + " is missing");
   file_ = store_->open(name);
@@ -65,13 +65,13 @@ void Donor::open_file(const std::string& name, const Graph& heir) {
   description_ = name.substr(0, name.rfind('/') + 1) + std::string(kModelName);
   const bool is_export = store_->size(description_).has_value();
   for (const TranslatedTensor& tensor :
-       translate(stored, is_export ? Naming::keras : naming_of(stored), heir)) {
+       translate(stored, is_export ? Naming::keras : naming_of(stored), graph)) {
     tensors_[tensor.shown.name] = tensor.shown;
     translations_[tensor.shown.name] = tensor;
   }
 }
 
-std::optional<Job> Donor::model() const {
+std::optional<Job> WarmStartSource::model() const {
   if (manifest_) return manifest_->recipe.job;
   const std::optional<std::string> text = store_->read_text(description_);
   // Other programs use that name too.
@@ -79,7 +79,7 @@ std::optional<Job> Donor::model() const {
   return job_from_model_json(*text, store_->locate(description_));
 }
 
-std::optional<Recipe> Donor::recipe() const {
+std::optional<Recipe> WarmStartSource::recipe() const {
   const auto last_in = [](const Store& directory) -> std::optional<Recipe> {
     try {
       const std::optional<std::string> text = directory.read_text(kRecipeFile);
@@ -101,13 +101,13 @@ std::optional<Recipe> Donor::recipe() const {
   return std::nullopt;
 }
 
-void Donor::read(const StoredTensor& tensor, std::span<float> values) {
+void WarmStartSource::read(const StoredTensor& tensor, std::span<float> values) {
   if (file_) return read_translated(*file_, translations_.at(tensor.name), values);
   if (weights_.empty()) weights_ = read_whole_weights(*store_, *manifest_, layout_);
   std::copy_n(&weights_[tensor.offset / sizeof(float)], values.size(), values.begin());
 }
 
-std::unique_ptr<SavedTable> Donor::open(const TableLayout& table) const {
+std::unique_ptr<SavedTable> WarmStartSource::open(const TableLayout& table) const {
   if (manifest_) {
     const auto own = std::ranges::find(layout_.tables, table.name, &TableLayout::name);
     return std::make_unique<RowChain>(*store_, *manifest_, *own);

@@ -16,11 +16,11 @@ namespace holdfast {
 
 /// What `init.from` names: a model directory, one of its checkpoints or exports, or a safetensors
 /// file. Its calls block, and throw Error with the name of the file at fault.
-class Donor {
+class WarmStartSource {
  public:
-  /// Reads no weights yet. `heir` is the model that will take them. Throws InputError if there is
+  /// Reads no weights yet. `graph` is the model that will take them. Throws InputError if there is
   /// no model at `location`.
-  Donor(const std::string& location, const Graph& heir);
+  WarmStartSource(const std::string& location, const Graph& graph);
 
   /// The checkpoint or file that was chosen.
   const std::string& origin() const { return origin_; }
@@ -42,7 +42,7 @@ class Donor {
 
  private:
   void open_checkpoint(Step step);
-  void open_file(const std::string& name, const Graph& heir);
+  void open_file(const std::string& name, const Graph& graph);
 
   std::unique_ptr<ModelDirectory> store_;
   std::string origin_;

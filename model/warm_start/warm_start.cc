@@ -26,7 +26,7 @@ namespace {
 using Restore = InitSpec::Restore;
 
 /// Which of a model's tensors and tables a donor has, by name and shape.
-struct Match {
+struct TensorMatch {
   /// By tensor, the frozen ones last; null where there is none.
   std::vector<const StoredTensor*> tensors;
   std::vector<bool> tables;
@@ -35,17 +35,17 @@ struct Match {
   std::vector<std::string> mismatches;
 };
 
-Match match(const ParameterLayout& layout, const Donor& donor) {
-  Match found;
+TensorMatch match(const ParameterLayout& layout, const WarmStartSource& warm_source) {
+  TensorMatch found;
   std::set<std::string> unused;
-  for (const auto& [name, tensor] : donor.tensors()) unused.insert(name);
+  for (const auto& [name, tensor] : warm_source.tensors()) unused.insert(name);
   const auto find = [&](const std::string& name, Shape shape,
                         bool is_table) -> const StoredTensor* {
     if (unused.erase(name) == 0) {
       found.mismatches.push_back(fmt::format("{} is not there", name));
       return nullptr;
     }
-    const StoredTensor& theirs = donor.tensors().at(name);
+    const StoredTensor& theirs = warm_source.tensors().at(name);
     if (is_table && theirs.shape.size() == 2) shape.front() = theirs.shape.front();
     if (theirs.type != "F32") {
       found.mismatches.push_back(fmt::format("{} is {} there, not F32", name, theirs.type));
@@ -155,18 +155,20 @@ Step steps_behind(const Manifest& manifest) {
   return manifest.recipe.job.init.earlier_steps + manifest.progress.step;
 }
 
-std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
-  if (!job.init.restore) job.init.restore = donor.manifest() ? Restore::all : Restore::weights;
-  if (const std::optional<Job> source = donor.model()) take_spelling(*source, job);
+std::vector<std::string> inherit_from(const WarmStartSource& warm_source, Job& job) {
+  if (!job.init.restore)
+    job.init.restore = warm_source.manifest() ? Restore::all : Restore::weights;
+  if (const std::optional<Job> source = warm_source.model()) take_spelling(*source, job);
   const ParameterLayout layout = describe_model(job).layout;
-  Match found = match(layout, donor);
+  TensorMatch found = match(layout, warm_source);
   if (job.init.restore == Restore::weights) {
     if (found.count == 0) {
-      throw InputError(fmt::format("no tensor of {} fits this model: {}", donor.origin(),
+      throw InputError(fmt::format("no tensor of {} fits this model: {}", warm_source.origin(),
                                    fmt::join(found.mismatches, "; ")));
     }
     std::vector<std::string> lines{fmt::format("init.from: the weights of {} from {}",
-                                               counted(found.count, "tensor"), donor.origin())};
+                                               counted(found.count, "tensor"),
+                                               warm_source.origin())};
     for (const std::string& line : found.mismatches)
       lines.push_back("init.from: not taken: " + line);
     for (std::size_t i = 0; i < layout.frozen.size(); ++i) {
@@ -178,30 +180,31 @@ std::vector<std::string> inherit_from(const Donor& donor, Job& job) {
     }
     return lines;
   }
-  if (!donor.manifest()) {
+  if (!warm_source.manifest()) {
     throw InputError(fmt::format(R"({} holds weights alone, so init.restore must be "weights")",
-                                 donor.origin()));
+                                 warm_source.origin()));
   }
-  const Job& earlier = donor.manifest()->recipe.job;
+  const Job& earlier = warm_source.manifest()->recipe.job;
   if (found.mismatches.empty()) compare_state(earlier, job, found.mismatches);
-  if (found.mismatches.empty()) compare_ftrl_rates(*donor.manifest(), job, found.mismatches);
+  if (found.mismatches.empty()) compare_ftrl_rates(*warm_source.manifest(), job, found.mismatches);
   if (!found.mismatches.empty()) {
     throw InputError(fmt::format(
         R"(this job cannot take all of {}: {}. With init.restore = "weights" it takes what fits)",
-        donor.origin(), fmt::join(found.mismatches, "; ")));
+        warm_source.origin(), fmt::join(found.mismatches, "; ")));
   }
   take_statistics(earlier, job);
-  job.init.earlier_steps = steps_behind(*donor.manifest());
-  return {
-      fmt::format("init.from: weights, optimizer state and statistics from {}", donor.origin())};
+  job.init.earlier_steps = steps_behind(*warm_source.manifest());
+  return {fmt::format("init.from: weights, optimizer state and statistics from {}",
+                      warm_source.origin())};
 }
 
 /// With `restore = "weights"`, what the features must keep of the source's.
-std::vector<std::string> inherit_features_from(const Donor& donor, Job& job, bool has_data) {
-  const std::optional<Job> source = donor.model();
+std::vector<std::string> inherit_features_from(const WarmStartSource& warm_source, Job& job,
+                                               bool has_data) {
+  const std::optional<Job> source = warm_source.model();
   if (!source) return {};
   const ParameterLayout layout = describe_model(job).layout;
-  const Match found = match(layout, donor);
+  const TensorMatch found = match(layout, warm_source);
   const std::vector<Parameter> tensors = layout.all_tensors();
   TakenTensors taken;
   for (std::size_t i = 0; i < tensors.size(); ++i)
@@ -250,13 +253,13 @@ std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout)
   return weights;
 }
 
-ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layout, Donor& donor,
-                      const Match& found) {
+ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layout,
+                      WarmStartSource& warm_source, const TensorMatch& found) {
   std::vector<float> whole = seeded_weights(job, layout);
   const std::vector<Parameter> tensors = layout.all_tensors();
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     if (found.tensors[index] == nullptr) continue;
-    donor.read(
+    warm_source.read(
         *found.tensors[index],
         std::span(whole).subspan(tensors[index].offset, element_count(tensors[index].shape)));
   }
@@ -277,7 +280,8 @@ ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layou
                            [&](float weight) { return schedule.m_keeping(weight); });
   }
   if (job.init.restore == Restore::all) {
-    read_range(donor.store(), *donor.manifest(), {.count = layout.size}, weights, slots);
+    read_range(warm_source.store(), *warm_source.manifest(), {.count = layout.size}, weights,
+               slots);
   }
   return write_shard(store, 0, std::string(kOriginShardName), {.count = layout.size}, weights,
                      slots);
@@ -307,9 +311,9 @@ void copy_weights(SavedTable& table, const RowOptimizer& optimizer, RowFileWrite
 }
 
 RowFile write_table(Store& store, const Job& job, std::size_t index, const TableLayout& table,
-                    const Donor& donor, bool is_there) {
+                    const WarmStartSource& warm_source, bool is_there) {
   const RowOptimizer optimizer(job, table);
-  const std::unique_ptr<SavedTable> theirs = is_there ? donor.open(table) : nullptr;
+  const std::unique_ptr<SavedTable> theirs = is_there ? warm_source.open(table) : nullptr;
   RowFileWriter writer(store,
                        {.name = row_file_name(0, 0, index, kOriginShardName),
                         .table = table.name,
@@ -317,7 +321,8 @@ RowFile write_table(Store& store, const Job& job, std::size_t index, const Table
                         .ids = theirs ? theirs->most_rows() : 0},
                        RowBounds().page);
   if (job.init.restore == Restore::all) {
-    copy_state(dynamic_cast<const RowChain&>(*theirs), donor.manifest()->progress.step, writer);
+    copy_state(dynamic_cast<const RowChain&>(*theirs), warm_source.manifest()->progress.step,
+               writer);
   } else if (theirs) {
     copy_weights(*theirs, optimizer, writer);
   }
@@ -339,37 +344,37 @@ void verify_table(SavedTable& table, const std::string& subject) {
   }
 }
 
-void verify(Donor& donor, const Job& job) {
+void verify(WarmStartSource& warm_source, const Job& job) {
   Job now = job;
-  inherit_from(donor, now);
+  inherit_from(warm_source, now);
   if (now.init.earlier_steps != job.init.earlier_steps) {
     throw InputError(job.init.from +
                      " has been trained further since this job was checked or begun");
   }
-  if (donor.manifest()) verify_shards(donor.store(), *donor.manifest());
+  if (warm_source.manifest()) verify_shards(warm_source.store(), *warm_source.manifest());
   const ParameterLayout layout = describe_model(job).layout;
-  const Match found = match(layout, donor);
+  const TensorMatch found = match(layout, warm_source);
   for (const StoredTensor* tensor : found.tensors) {
     if (tensor == nullptr) continue;
     std::vector<float> values(element_count(tensor->shape));
-    donor.read(*tensor, values);
+    warm_source.read(*tensor, values);
     if (!all_finite(values))
-      throw InputError(fmt::format("{}: {} is not finite", donor.origin(), tensor->name));
+      throw InputError(fmt::format("{}: {} is not finite", warm_source.origin(), tensor->name));
   }
   for (std::size_t index = 0; index < layout.tables.size(); ++index) {
     if (!found.tables[index]) continue;
-    verify_table(*donor.open(layout.tables[index]),
-                 fmt::format("{}: {}", donor.origin(), layout.tables[index].name));
+    verify_table(*warm_source.open(layout.tables[index]),
+                 fmt::format("{}: {}", warm_source.origin(), layout.tables[index].name));
   }
 }
 
-Donor open_verified(const Job& job) {
+WarmStartSource open_verified(const Job& job) {
   try {
-    Donor donor(job.init.from, build_graph(job));
-    verify(donor, job);
-    return donor;
+    WarmStartSource warm_source(job.init.from, build_graph(job));
+    verify(warm_source, job);
+    return warm_source;
   } catch (const Error& error) {
-    throw BadDonor("init.from: " + printable(error.what()));
+    throw BadWarmStart("init.from: " + printable(error.what()));
   }
 }
 
@@ -381,10 +386,10 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
   try {
     if (begun) go_on_as_begun(*begun, *model_dir, job);
     if (begun || job.init.from.empty()) return {};
-    const Donor donor(job.init.from, build_graph(job));
-    std::vector<std::string> lines = inherit_from(donor, job);
+    const WarmStartSource warm_source(job.init.from, build_graph(job));
+    std::vector<std::string> lines = inherit_from(warm_source, job);
     if (job.init.restore == Restore::weights) {
-      for (const std::string& line : inherit_features_from(donor, job, has_data)) {
+      for (const std::string& line : inherit_features_from(warm_source, job, has_data)) {
         lines.push_back("init.from: " + line);
       }
     }
@@ -395,7 +400,7 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
   }
 }
 
-void verify_donor(const Job& job) {
+void verify_warm_start(const Job& job) {
   if (!job.init.from.empty()) open_verified(job);
 }
 
@@ -406,16 +411,16 @@ void write_origin(Store& store, const Recipe& recipe) {
     write_frozen(store, std::span<const float>(seeded_weights(job, layout)).subspan(layout.size));
   }
   if (job.init.from.empty()) return;
-  Donor donor = open_verified(job);
-  const Match found = match(layout, donor);
+  WarmStartSource warm_source = open_verified(job);
+  const TensorMatch found = match(layout, warm_source);
   remove_checkpoint(store, 0);
   Manifest manifest{.recipe = recipe,
                     .progress = initial_progress(job.train),
-                    .shards = {write_dense(store, job, layout, donor, found)}};
+                    .shards = {write_dense(store, job, layout, warm_source, found)}};
   if (!layout.tables.empty()) manifest.rows.emplace_back();
   for (std::size_t index = 0; index < layout.tables.size(); ++index) {
     manifest.rows.back().files.push_back(
-        write_table(store, job, index, layout.tables[index], donor, found.tables[index]));
+        write_table(store, job, index, layout.tables[index], warm_source, found.tables[index]));
   }
   write_manifest(store, manifest);
 }

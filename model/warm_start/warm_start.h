@@ -15,7 +15,7 @@ namespace holdfast {
 inline constexpr std::string_view kOriginShardName = "shard-0.bin";
 
 /// What `init.from` holds cannot be used.
-class BadDonor : public InputError {
+class BadWarmStart : public InputError {
  public:
   using InputError::InputError;
 };
@@ -27,8 +27,8 @@ class BadDonor : public InputError {
 std::vector<std::string> inherit(Job& job, const std::optional<std::string>& model_dir,
                                  bool has_data);
 
-/// Reads all that a job which `inherit` has completed would take. Throws BadDonor.
-void verify_donor(const Job& job);
+/// Reads all that a job which `inherit` has completed would take. Throws BadWarmStart.
+void verify_warm_start(const Job& job);
 
 /// Writes what step 1 needs in the directory of a job that `inherit` has completed: its frozen
 /// tensors, and with `init.from` the checkpoint of step 0, unless that is there already. Throws

@@ -113,7 +113,7 @@ class Driver {
       std::cerr << why << '\n';
       std::_Exit(kStopped);
     };
-    hold_ = directory_->try_hold(name, {.say = [](std::string_view) {}, .on_loss = leave});
+    hold_ = directory_->try_lock(name, {.say = [](std::string_view) {}, .on_loss = leave});
     return hold_ != nullptr;
   }
 
@@ -121,7 +121,7 @@ class Driver {
   std::unique_ptr<Files> files_ = make_files();
   std::unique_ptr<ReadableFile> file_;
   std::unique_ptr<ModelDirectory> directory_;
-  std::unique_ptr<Hold> hold_;
+  std::unique_ptr<Lock> hold_;
 };
 
 }  // namespace

@@ -142,7 +142,7 @@ TEST_F(Pace, PatienceGrowsForSlicesThatAreSlowByNature) {
   window(10ms);
   EXPECT_FALSE(Stragglers::judge_late(holders_[0], 900ms, 12ms, holders_));
   EXPECT_TRUE(Stragglers::judge_late(holders_[0], 3s, 12ms, holders_));
-  workers_[0].benchings = 2;
+  workers_[0].quarantines = 2;
   workers_[0].work.busy_for = 3s;
   EXPECT_FALSE(Stragglers::judge_late(holders_[0], 3s, 12ms, holders_));
 }

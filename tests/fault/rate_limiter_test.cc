@@ -9,8 +9,8 @@ using namespace std::chrono_literals;
 
 constexpr Instant kStart{1h};
 
-TEST(Allowance, SavesUpNoMoreThanABurst) {
-  Allowance allowance(1ms, 100);
+TEST(RateLimiter, SavesUpNoMoreThanABurst) {
+  RateLimiter allowance(1ms, 100);
   for (const Instant now : {kStart, kStart + 1h}) {
     int grants = 0;
     while (grants < 1000 && allowance.grant(10, now)) ++grants;
@@ -18,8 +18,8 @@ TEST(Allowance, SavesUpNoMoreThanABurst) {
   }
 }
 
-TEST(Allowance, GrantsMoreThanABurstAndThenWaitsUntilThatIsEarned) {
-  Allowance allowance(1ms, 100);
+TEST(RateLimiter, GrantsMoreThanABurstAndThenWaitsUntilThatIsEarned) {
+  RateLimiter allowance(1ms, 100);
   EXPECT_TRUE(allowance.grant(1000, kStart));
   EXPECT_FALSE(allowance.grant(1, kStart + 899ms));
   EXPECT_TRUE(allowance.grant(1, kStart + 900ms));

@@ -11,7 +11,7 @@ namespace holdfast::real_files_test {
 namespace {
 
 namespace fs = std::filesystem;
-using Tally = std::map<std::string, int>;
+using EvalResult = std::map<std::string, int>;
 using testing::SizeIs;
 
 class RealFiles : public testing::Test {
@@ -25,8 +25,8 @@ class RealFiles : public testing::Test {
     return read_all(*open_records(file, data), keys, 7);
   }
 
-  Tally tally(const fs::path& name, const std::string& key) const {
-    Tally counts;
+  EvalResult tally(const fs::path& name, const std::string& key) const {
+    EvalResult counts;
     for (const std::string& line : read(name, {category_key(key)})) ++counts[line];
     return counts;
   }
@@ -44,16 +44,16 @@ TEST_F(RealFiles, Census) {
                   "hours_per_week", "native_country", "income"},
       .comment = "|",
       .missing = {"?"}};
-  EXPECT_EQ(tally("adult/adult.data", "income"), (Tally{{"<=50K", 24'720}, {">50K", 7841}}));
-  EXPECT_EQ(tally("adult/adult.test", "income"), (Tally{{"<=50K.", 12'435}, {">50K.", 3846}}));
+  EXPECT_EQ(tally("adult/adult.data", "income"), (EvalResult{{"<=50K", 24'720}, {">50K", 7841}}));
+  EXPECT_EQ(tally("adult/adult.test", "income"), (EvalResult{{"<=50K.", 12'435}, {">50K.", 3846}}));
   EXPECT_EQ(tally("adult/adult.data", "workclass").at("-"), 1836);
   EXPECT_EQ(read("adult/adult.test", {number_key("age"), number_key("fnlwgt")}).front(),
             "25|226802");
 }
 
 TEST_F(RealFiles, Mushrooms) {
-  EXPECT_EQ(tally("libsvm/agaricus.txt.train", "label"), (Tally{{"0", 3373}, {"1", 3140}}));
-  EXPECT_EQ(tally("libsvm/agaricus.txt.test", "label"), (Tally{{"0", 835}, {"1", 776}}));
+  EXPECT_EQ(tally("libsvm/agaricus.txt.train", "label"), (EvalResult{{"0", 3373}, {"1", 3140}}));
+  EXPECT_EQ(tally("libsvm/agaricus.txt.test", "label"), (EvalResult{{"0", 835}, {"1", 776}}));
   for (const std::string& line : read("libsvm/agaricus.txt.test", {number_key("features")})) {
     ASSERT_EQ(std::ranges::count(line, ':'), 22);
   }
@@ -61,8 +61,8 @@ TEST_F(RealFiles, Mushrooms) {
 
 TEST_F(RealFiles, Cells) {
   std::vector<float> values(140 * 100 * 3);
-  for (const auto& [part, count] : Tally{{"train", 300}, {"eval", 119}}) {
-    Tally classes;
+  for (const auto& [part, count] : EvalResult{{"train", 300}, {"eval", 119}}) {
+    EvalResult classes;
     int images = 0;
     for (const auto& entry :
          fs::recursive_directory_iterator(shared_folder() / "data/cells" / part)) {

@@ -20,7 +20,7 @@ using testing::ThrowsMessage;
 using Floats = std::vector<float>;
 using Halves = std::vector<std::uint16_t>;
 
-class Donors : public testing::Test {
+class WarmStartSources : public testing::Test {
  protected:
   template <class Number>
   void add(std::string_view name, std::string_view type, const Shape& shape,
@@ -49,7 +49,7 @@ class Donors : public testing::Test {
     heir_ = build_graph(load_job(folder_ / "job.toml"));
   }
 
-  Donor open() const {
+  WarmStartSource open() const {
     const std::string header = fmt::format("{{{}}}", fmt::join(entries_, ", "));
     const std::uint64_t length = header.size();
     write_file(folder_ / "model.safetensors",
@@ -58,12 +58,12 @@ class Donors : public testing::Test {
   }
 
   Floats read(const std::string& name, const Shape& shape) const {
-    Donor donor = open();
-    const StoredTensor& tensor = donor.tensors().at(name);
+    WarmStartSource warm_source = open();
+    const StoredTensor& tensor = warm_source.tensors().at(name);
     EXPECT_EQ(tensor.type, "F32") << name;
     EXPECT_EQ(tensor.shape, shape) << name;
     Floats values(element_count(tensor.shape));
-    donor.read(tensor, values);
+    warm_source.read(tensor, values);
     return values;
   }
 
@@ -75,7 +75,7 @@ class Donors : public testing::Test {
   std::string data_;
 };
 
-TEST_F(Donors, ShowPyTorchsTensorsAsKerasHasThem) {
+TEST_F(WarmStartSources, ShowPyTorchsTensorsAsKerasHasThem) {
   // The digits are the output, the input and the column.
   add("conv1.weight", "F32", {3, 2, 1, 2},
       Floats{111, 112, 121, 122, 211, 212, 221, 222, 311, 312, 321, 322});
@@ -102,7 +102,7 @@ TEST_F(Donors, ShowPyTorchsTensorsAsKerasHasThem) {
 const Floats kChannelsFirst{11, 12, 21, 22, 31, 32};
 const Floats kChannelsLast{11, 21, 31, 12, 22, 32};
 
-TEST_F(Donors, ReorderWhatReadsAFlattenedImage) {
+TEST_F(WarmStartSources, ReorderWhatReadsAFlattenedImage) {
   give_to(R"({ type = "flatten", input = "image" },
              { type = "batch_norm", name = "norm" },
              { type = "dropout", name = "drop", rate = 0.5 },
@@ -116,7 +116,7 @@ TEST_F(Donors, ReorderWhatReadsAFlattenedImage) {
   EXPECT_THAT(read("fc.kernel", {8, 1}), ElementsAre(1, 2, 11, 21, 31, 12, 22, 32));
 }
 
-TEST_F(Donors, ReorderTheUnitsThatBecomeAnImage) {
+TEST_F(WarmStartSources, ReorderTheUnitsThatBecomeAnImage) {
   give_to(R"({ type = "dense", name = "up", input = "y", units = 6 },
              { type = "activation", activation = "relu" },
              { type = "reshape", shape = [1, 2, 3] })",
@@ -127,7 +127,7 @@ TEST_F(Donors, ReorderTheUnitsThatBecomeAnImage) {
   EXPECT_EQ(read("up.bias", {6}), kChannelsLast);
 }
 
-TEST_F(Donors, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
+TEST_F(WarmStartSources, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
   give_to(R"({ type = "flatten", name = "pixels", input = "image" },
              { type = "dense", name = "middle", units = 6 },
              { type = "dense", name = "out", units = 6 })",
@@ -138,7 +138,7 @@ TEST_F(Donors, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
   EXPECT_EQ(read("out.bias", {6}), kChannelsLast);
 }
 
-TEST_F(Donors, ReorderNothingOfKerasOrOfAnotherShape) {
+TEST_F(WarmStartSources, ReorderNothingOfKerasOrOfAnotherShape) {
   give_to(R"({ type = "flatten", input = "image" },
              { type = "dense", name = "fc", units = 1 })");
   add("fc.weight", "F32", {1, 4}, Floats{1, 2, 3, 4});
@@ -147,7 +147,7 @@ TEST_F(Donors, ReorderNothingOfKerasOrOfAnotherShape) {
   EXPECT_EQ(read("fc.kernel", {6, 1}), kChannelsLast);
 }
 
-TEST_F(Donors, TranslateDepthwiseKernels) {
+TEST_F(WarmStartSources, TranslateDepthwiseKernels) {
   give_to(
       R"({ type = "depthwise_conv2d", name = "each", input = "image", kernel_size = [1, 2], depth_multiplier = 2 },
              { type = "global_average_pool" },
@@ -159,7 +159,7 @@ TEST_F(Donors, TranslateDepthwiseKernels) {
               ElementsAre(111, 121, 211, 221, 311, 321, 112, 122, 212, 222, 312, 322));
 }
 
-TEST_F(Donors, WidenFloatsOf16Bits) {
+TEST_F(WarmStartSources, WidenFloatsOf16Bits) {
   add("a.weight", "BF16", {2, 2}, Halves{0x3F80, 0xC020, 0x0000, 0x4780});
   add("a.bias", "F16", {7}, Halves{0x3C00, 0xC100, 0x7BFF, 0x0400, 0x03FF, 0xFC00, 0x7E00});
   EXPECT_THAT(read("a.kernel", {2, 2}), ElementsAre(1, 0, -2.5, 65536));
@@ -168,18 +168,18 @@ TEST_F(Donors, WidenFloatsOf16Bits) {
                           -std::numeric_limits<float>::infinity(), testing::IsNan()));
 }
 
-TEST_F(Donors, RefuseATensorThatIsShorterThanItsShape) {
+TEST_F(WarmStartSources, RefuseATensorThatIsShorterThanItsShape) {
   add("a.weight", "F16", {3}, Halves{1, 2});
   EXPECT_THAT([&] { open(); }, ThrowsMessage<InputError>(HasSubstr("do not span its 6 bytes")));
 }
 
-TEST_F(Donors, LeaveTheNamesOfAnExportAlone) {
+TEST_F(WarmStartSources, LeaveTheNamesOfAnExportAlone) {
   add("custom.weight", "F32", {1}, Floats{1});
   write_file(folder_ / "model.json", "{}");
   EXPECT_THAT(open().tensors(), ElementsAre(Key("custom.weight")));
 }
 
-TEST_F(Donors, LeaveKerasNamesAlone) {
+TEST_F(WarmStartSources, LeaveKerasNamesAlone) {
   add("custom.weight", "F32", {1}, Floats{1});
   add("dense.kernel", "F32", {1, 1}, Floats{1});
   EXPECT_THAT(open().tensors(), ElementsAre(Key("custom.weight"), Key("dense.kernel")));

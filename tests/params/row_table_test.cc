@@ -28,9 +28,9 @@ TableLayout layout_with(RowPolicy policy) {
 }
 
 std::vector<float> read(const RowTable& table, const std::vector<RowId>& ids, Step version,
-                        const Crew& crew = Crew()) {
+                        const ThreadPool& threads = ThreadPool()) {
   std::vector<float> rows(ids.size() * kWidth, 7);
-  table.read(version, ids, rows, crew);
+  table.read(version, ids, rows, threads);
   return rows;
 }
 
@@ -116,7 +116,7 @@ struct SnapshotCheck {
 };
 
 TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
-  const Crew crew(3);
+  const ThreadPool threads(3);
   std::size_t snapshots = 0;
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
@@ -134,9 +134,9 @@ TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
       const RowSums gradient = draw_gradient(random, range, universe);
       const std::vector<RowId> asked = draw_gradient(random, range, universe).ids;
       const std::vector<float> before = plain.read(asked);
-      table.update(gradient, 1, crew);
+      table.update(gradient, 1, threads);
       plain.update(gradient);
-      ASSERT_TRUE(same_bytes(read(table, asked, plain.version, crew), plain.read(asked)));
+      ASSERT_TRUE(same_bytes(read(table, asked, plain.version, threads), plain.read(asked)));
       ASSERT_TRUE(same_bytes(read(table, asked, plain.version - 1), before));
 
       if (!policy.expire_after_steps) {

@@ -72,10 +72,10 @@ TEST(GradientTree, LetsHandsHoldTheirSumsSideBySide) {
   tree.reset(root.count);
   for (std::uint32_t lane = 0; lane < root.count; ++lane) push(tree, {lane, 1}, slices[lane]);
 
-  constexpr std::size_t kRun = kFloats / Crew::kMostHands;
-  std::array<std::span<const float>, Crew::kMostHands> runs;
-  for (std::size_t hand = 0; hand < runs.size(); ++hand)
-    runs.at(hand) = tree.sum(hand * kRun, kRun, hand);
+  constexpr std::size_t kRun = kFloats / ThreadPool::kMostThreads;
+  std::array<std::span<const float>, ThreadPool::kMostThreads> runs;
+  for (std::size_t thread = 0; thread < runs.size(); ++thread)
+    runs.at(thread) = tree.sum(thread * kRun, kRun, thread);
   std::vector<float> sum;
   for (const auto run : runs) sum.insert(sum.end(), run.begin(), run.end());
   EXPECT_EQ(sum, sum_of(slices, root));

@@ -85,18 +85,18 @@ TEST(Versions, ACrewMakesTheSameBytesAsOneThread) {
   constexpr std::size_t kMany = (200 * kBlockFloats) + 48;
   const ParameterLayout layout{.tensors = {{.name = "w", .shape = {kMany}}}, .size = kMany};
   const Job job{.optimizer = {.type = OptimizerSpec::Type::adam, .learning_rate = {.initial = 1}}};
-  const auto train = [&](const Crew& crew) {
+  const auto train = [&](const ThreadPool& threads) {
     Versions versions(Optimizer(job, layout), {.count = kMany}, Memory::heap);
     versions.initialize(layout, job);
     for (Step step = 1; step < 10; ++step) {
       const std::vector<float> gradient = random_floats(kMany, step);
-      versions.update({.step = step}, 1, crew, [&](FloatRange block, std::size_t /*hand*/) {
+      versions.update({.step = step}, 1, threads, [&](FloatRange block, std::size_t /*thread*/) {
         return std::span(gradient).subspan(block.offset, block.count);
       });
     }
     return versions.newest().weights;
   };
-  EXPECT_TRUE(same_bytes(train(Crew(4)).values(), train(Crew()).values()));
+  EXPECT_TRUE(same_bytes(train(ThreadPool(4)).values(), train(ThreadPool()).values()));
 }
 
 TEST(Blocks, ShardsTileTheVectorOnBlockEdges) {

@@ -23,8 +23,8 @@ constexpr std::size_t kToyBlockFloats = 16;
 
 }  // namespace
 
-Host::Host(const Stage& stage, std::size_t index)
-    : stage_(stage), index_(index), name_(fmt::format("h{}", index)) {}
+Host::Host(const Environment& environment, std::size_t index)
+    : environment_(environment), index_(index), name_(fmt::format("h{}", index)) {}
 
 Address Host::address_of(ReplicaName name) const {
   if (name == kMaster) return {.host = "h0", .port = 1};
@@ -33,15 +33,15 @@ Address Host::address_of(ReplicaName name) const {
 }
 
 bool Host::listens(ReplicaName name) const {
-  return holdfast::listens(name.role, stage_.scenario.toy.job);
+  return holdfast::listens(name.role, environment_.scenario.toy.job);
 }
 
 void Host::launch(std::optional<Step> from_step) {
   if (is_up() || is_gone) return;
-  stage_.world.note(name_ + " is launched");
-  Duties duties{.replicas = replicas()};
+  environment_.world.note(name_ + " is launched");
+  SupervisorOptions options{.replicas = replicas()};
   try {
-    end_ = prepare(from_step, duties);
+    end_ = prepare(from_step, options);
   } catch (const Error& error) {
     end_ = {.exit_status = kBadInput, .line = error.what()};
   } catch (const Crash&) {
@@ -51,51 +51,53 @@ void Host::launch(std::optional<Step> from_step) {
   if (end_) return say(end_->line);
 
   for (const ReplicaName name : replicas()) {
-    if (listens(name)) stage_.network.open_port(address_of(name), nullptr);
+    if (listens(name)) environment_.network.open_port(address_of(name), nullptr);
   }
   children_.clear();
   supervisor_ =
       make_process({}, [this](int status, const std::string&) { on_supervisor_end(status); });
   supervisor_->start([&](Context& context) {
-    return std::make_unique<Supervisor>(context, *this, *this, duties);
+    return std::make_unique<Supervisor>(context, *this, *this, options);
   });
 }
 
-std::optional<End> Host::prepare(std::optional<Step> from_step, Duties& duties) {
-  const Recipe recipe{.job = stage_.scenario.toy.job};
+std::optional<End> Host::prepare(std::optional<Step> from_step, SupervisorOptions& options) {
+  const Recipe recipe{.job = environment_.scenario.toy.job};
   if (!is_chief()) {
-    duties.stale_result = stage_.disk.read_text(kResultFile);
-    const std::optional<Result> finished = finished_result(stage_.disk, recipe.job);
+    options.stale_result = environment_.disk.read_text(kResultFile);
+    const std::optional<Result> finished = finished_result(environment_.disk, recipe.job);
     return finished ? std::optional(end_of_job(*finished, false)) : std::nullopt;
   }
-  const Findings findings = inspect_directory(stage_.disk, recipe, from_step);
+  const DirectoryState findings = inspect_directory(environment_.disk, recipe, from_step);
   if (findings.finished) return end_of_job(*findings.finished, true);
   const bool has_remote_servers = std::ranges::count(replicas(), Role::ps, &ReplicaName::role) == 0;
-  begin_run(stage_.disk, recipe, findings,
-            {.master = address_of(kMaster), .headcount = stage_.scenario.headcount},
-            has_remote_servers, to_seconds(stage_.world.elapsed()));
+  begin_run(environment_.disk, recipe, findings,
+            {.master = address_of(kMaster), .replica_counts = environment_.scenario.replica_counts},
+            has_remote_servers, to_seconds(environment_.world.elapsed()));
   return std::nullopt;
 }
 
 std::shared_ptr<Process> Host::make_process(std::optional<ReplicaName> name,
                                             Process::OnEnd on_end) {
-  const Toy& toy = stage_.scenario.toy;
-  Identity identity{
-      .name = name, .incarnation = static_cast<Incarnation>(stage_.world.bits()), .host = name_};
+  const Toy& toy = environment_.scenario.toy;
+  Identity identity{.name = name,
+                    .incarnation = static_cast<Incarnation>(environment_.world.bits()),
+                    .host = name_};
   if (name) identity.supervisor = supervisor_->identity().incarnation;
   if (name && listens(*name)) identity.address = address_of(*name);
   const bool shares_memory = toy.job.cluster.transport != Transport::tcp;
-  return std::make_shared<Process>(stage_.world, stage_.network, stage_.disk,
-                                   Charter{.job = toy.job,
-                                           .layout = toy.layout,
-                                           .blocks = {.floats = toy.layout.size,
-                                                      .block_floats = kToyBlockFloats,
-                                                      .piece_floats = toy.piece_floats},
-                                           .row_bounds = toy.row_bounds,
-                                           .memory = shares_memory ? Memory::shared : Memory::heap,
-                                           .hello = {.identity = identity},
-                                           .master = address_of(kMaster)},
-                                   stage_.scenario.task_times, std::move(on_end));
+  return std::make_shared<Process>(
+      environment_.world, environment_.network, environment_.disk,
+      ProcessConfig{.job = toy.job,
+                    .layout = toy.layout,
+                    .blocks = {.floats = toy.layout.size,
+                               .block_floats = kToyBlockFloats,
+                               .piece_floats = toy.piece_floats},
+                    .row_bounds = toy.row_bounds,
+                    .memory = shares_memory ? Memory::shared : Memory::heap,
+                    .hello = {.identity = identity},
+                    .master = address_of(kMaster)},
+      environment_.scenario.task_times, std::move(on_end));
 }
 
 Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
@@ -106,33 +108,33 @@ Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
       });
   *own_id = child->identity().incarnation;
   children_[*own_id] = child;
-  child->burden(stage_.scenario.slice_time);
-  stage_.world.after(5ms + stage_.world.up_to(100ms), [this, id = *own_id, name] {
+  child->burden(environment_.scenario.slice_time);
+  environment_.world.after(5ms + environment_.world.up_to(100ms), [this, id = *own_id, name] {
     if (!children_.contains(id) || !children_[id]->is_alive()) return;
     children_[id]->start([this](Context& context) { return make_node(context); });
-    if (listens(name)) stage_.network.open_port(address_of(name), children_[id]);
+    if (listens(name)) environment_.network.open_port(address_of(name), children_[id]);
   });
   return *own_id;
 }
 
 std::unique_ptr<Node> Host::make_node(Context& context) {
-  const Scenario& scenario = stage_.scenario;
-  const ReplicaName name = *context.charter.hello.identity.name;
+  const Scenario& scenario = environment_.scenario;
+  const ReplicaName name = *context.config.hello.identity.name;
   if (name.role == Role::ps) return std::make_unique<Server>(context);
   if (name.role != Role::master) {
-    const bool is_faulty = scenario.weather == Weather::faulty_worker && name.index == 0;
+    const bool is_faulty = scenario.profile == FaultProfile::faulty_worker && name.index == 0;
     return std::make_unique<Worker>(context, scenario.toy.workload(is_faulty),
-                                    AllReduceSeat::maker(context));
+                                    AllReduceStrategy::maker(context));
   }
   return std::make_unique<Master>(
       context, *this,
-      MasterBrief{.train_examples = scenario.toy.examples,
-                  .headcount = scenario.headcount,
-                  .clock = [this] { return to_seconds(stage_.world.elapsed()); }});
+      MasterOptions{.train_examples = scenario.toy.examples,
+                    .replica_counts = scenario.replica_counts,
+                    .clock = [this] { return to_seconds(environment_.world.elapsed()); }});
 }
 
 void Host::kill(Incarnation child) {
-  stage_.world.after({}, [this, child] {
+  environment_.world.after({}, [this, child] {
     if (children_.contains(child)) children_[child]->kill("was killed by signal 9");
   });
 }
@@ -140,7 +142,7 @@ void Host::kill(Incarnation child) {
 void Host::on_child_end(Incarnation child, int status, const std::string& cause) {
   const Exit exit{.incarnation = child,
                   .cause = status == kFinished ? std::nullopt : std::optional(cause)};
-  stage_.world.after(stage_.world.up_to(5ms), [this, exit] {
+  environment_.world.after(environment_.world.up_to(5ms), [this, exit] {
     if (children_.erase(exit.incarnation) == 0) return;
     Node* node = supervisor_->node();
     supervisor_->post([node, exit] { static_cast<Supervisor*>(node)->on_exit(exit); });
@@ -155,7 +157,7 @@ void Host::on_supervisor_end(int status) {
   }
   for (const auto& [incarnation, child] : children_) child->kill("died with its supervisor");
   for (const ReplicaName name : replicas()) {
-    if (listens(name)) stage_.network.close_port(address_of(name));
+    if (listens(name)) environment_.network.close_port(address_of(name));
   }
 }
 

@@ -13,7 +13,7 @@
 namespace holdfast::sim {
 
 /// What the hosts of a run share.
-struct Stage {
+struct Environment {
   World& world;
   Network& network;
   Disk& disk;
@@ -24,7 +24,7 @@ struct Stage {
 /// processes; all that it starts is production code.
 class Host final : public Processes, public Console {
  public:
-  Host(const Stage& stage, std::size_t index);
+  Host(const Environment& environment, std::size_t index);
 
   /// Runs the same command again, unless it is running.
   void launch(std::optional<Step> from_step = {});
@@ -49,21 +49,21 @@ class Host final : public Processes, public Console {
   Incarnation start(ReplicaName name, const Address& master) override;
   void kill(Incarnation child) override;
 
-  void say(std::string_view line) override { stage_.world.note("> " + std::string(line)); }
+  void say(std::string_view line) override { environment_.world.note("> " + std::string(line)); }
   void complain(std::string_view line) override { say(line); }
   void draw_bar(double /*fraction*/, std::string_view /*caption*/) override {}
   bool is_terminal() const override { return false; }
 
-  std::optional<End> prepare(std::optional<Step> from_step, Duties& duties);
+  std::optional<End> prepare(std::optional<Step> from_step, SupervisorOptions& options);
   std::shared_ptr<Process> make_process(std::optional<ReplicaName> name, Process::OnEnd on_end);
   std::unique_ptr<Node> make_node(Context& context);
   void on_supervisor_end(int status);
   void on_child_end(Incarnation child, int status, const std::string& cause);
   Address address_of(ReplicaName name) const;
   bool listens(ReplicaName name) const;
-  const std::vector<ReplicaName>& replicas() const { return stage_.scenario.hosts[index_]; }
+  const std::vector<ReplicaName>& replicas() const { return environment_.scenario.hosts[index_]; }
 
-  Stage stage_;
+  Environment environment_;
   std::size_t index_;
   std::string name_;
   std::shared_ptr<Process> supervisor_;

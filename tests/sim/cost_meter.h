@@ -11,7 +11,7 @@
 namespace holdfast::sim {
 
 /// What all the replicas of one role have spent.
-struct Bill {
+struct Cost {
   /// Sent and received.
   std::uint64_t messages = 0;
   /// Of those, without their payloads.
@@ -21,10 +21,10 @@ struct Bill {
 };
 
 /// By Role.
-using Bills = std::array<Bill, 4>;
+using Costs = std::array<Cost, 4>;
 
 /// Charges each role for its messages and for the time in its code, which share one thread.
-class Till {
+class CostMeter {
  public:
   /// A reading that only rises, such as a clock.
   using Gauge = std::function<std::uint64_t()>;
@@ -32,13 +32,14 @@ class Till {
   /// While it lasts, `payer` is charged; or nobody, for the simulator's own work.
   class Turn {
    public:
-    Turn(Till& till, std::optional<Role> payer) : till_(till), before_(till.turn_to(payer)) {}
+    Turn(CostMeter& cost_meter, std::optional<Role> payer)
+        : till_(cost_meter), before_(cost_meter.turn_to(payer)) {}
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn() { till_.turn_to(before_); }
 
    private:
-    Till& till_;
+    CostMeter& till_;
     std::optional<Role> before_;
   };
 
@@ -52,10 +53,10 @@ class Till {
   }
 
   /// All since the last call.
-  Bills take() { return std::exchange(bills_, {}); }
+  Costs take() { return std::exchange(costs_, {}); }
 
  private:
-  Bill& bill() { return bills_.at(static_cast<std::size_t>(*payer_)); }
+  Cost& bill() { return costs_.at(static_cast<std::size_t>(*payer_)); }
 
   std::optional<Role> turn_to(std::optional<Role> payer) {
     const std::uint64_t before = std::exchange(reading_, gauge_ ? gauge_() : 0);
@@ -66,7 +67,7 @@ class Till {
   Gauge gauge_;
   std::uint64_t reading_ = 0;
   std::optional<Role> payer_;
-  Bills bills_{};
+  Costs costs_{};
 };
 
 }  // namespace holdfast::sim

@@ -38,8 +38,8 @@ Scenario scenario_of(ClusterSize size) {
   if (size.workers < 2 || size.servers < 2) {
     throw InputError("losing a worker and a server takes two of each");
   }
-  Scenario scenario{.weather = Weather::showers,
-                    .headcount = {.workers = size.workers, .servers = size.servers},
+  Scenario scenario{.profile = FaultProfile::showers,
+                    .replica_counts = {.workers = size.workers, .servers = size.servers},
                     .latency = 200us,
                     .task_times = {2ms, 2ms, 1ms},
                     .slice_time = 500ms};
@@ -68,17 +68,17 @@ Scenario scenario_of(ClusterSize size) {
 
 class GrowthRun {
  public:
-  GrowthRun(ClusterSize size, Till::Gauge gauge) : size_(size), scenario_(scenario_of(size)) {
-    world_.till.use(std::move(gauge));
+  GrowthRun(ClusterSize size, CostMeter::Gauge gauge) : size_(size), scenario_(scenario_of(size)) {
+    world_.cost_meter.use(std::move(gauge));
     network_.spy = [this](Process& sender, LinkId link, std::span<const std::byte> bytes) {
       const Message message = codec_.decode(bytes);
-      promises_.on_message(link, message);
+      invariants_.on_message(link, message);
       watch(sender, message);
     };
     for (std::size_t index = 0; index < scenario_.hosts.size(); ++index) {
       // Evenly, so that a larger cluster is no more of a surprise to the master.
       world_.after(1s * index / scenario_.hosts.size(),
-                   [&host = cluster_.emplace_back(stage_, index)] { host.launch(); });
+                   [&host = cluster_.emplace_back(environment_, index)] { host.launch(); });
     }
   }
 
@@ -91,7 +91,7 @@ class GrowthRun {
     kill_replica_on(cluster_[2]);
     settle("server lost");
     run_phase("end", [&] { return !cluster_.front().is_up(); });
-    promises_.check_end(cluster_.front().end().value());
+    invariants_.check_end(cluster_.front().end().value());
     return phases_;
   }
 
@@ -139,7 +139,7 @@ class GrowthRun {
                        .steps = static_cast<double>(version_ - first) /
                                 static_cast<double>(updates_in_step(size_)),
                        .length = world_.now() - began,
-                       .bills = world_.till.take()});
+                       .costs = world_.cost_meter.take()});
   }
 
   ClusterSize size_;
@@ -147,8 +147,9 @@ class GrowthRun {
   Scenario scenario_;
   Disk disk_{world_};
   Network network_{world_, scenario_.latency};
-  Stage stage_{.world = world_, .network = network_, .disk = disk_, .scenario = scenario_};
-  Promises promises_{stage_};
+  Environment environment_{
+      .world = world_, .network = network_, .disk = disk_, .scenario = scenario_};
+  Invariants invariants_{environment_};
   Cluster cluster_;
   Codec codec_;
 
@@ -163,7 +164,7 @@ class GrowthRun {
 
 }  // namespace
 
-std::vector<Phase> measure_growth(ClusterSize size, Till::Gauge gauge) {
+std::vector<Phase> measure_growth(ClusterSize size, CostMeter::Gauge gauge) {
   return GrowthRun(size, std::move(gauge)).run();
 }
 

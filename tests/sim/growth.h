@@ -27,13 +27,13 @@ struct Phase {
   double steps = 0;
   /// On the simulated clock.
   Duration length{};
-  Bills bills{};
+  Costs costs{};
 
-  const Bill& of(Role role) const { return bills.at(static_cast<std::size_t>(role)); }
+  const Cost& of(Role role) const { return costs.at(static_cast<std::size_t>(role)); }
 };
 
 /// Throws InputError for a size that a job cannot have, and Broken if a promise is. It may take
 /// minutes and gigabytes, since there is a link from every worker to every server.
-std::vector<Phase> measure_growth(ClusterSize size, Till::Gauge gauge);
+std::vector<Phase> measure_growth(ClusterSize size, CostMeter::Gauge gauge);
 
 }  // namespace holdfast::sim

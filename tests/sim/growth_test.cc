@@ -33,14 +33,14 @@ class Comparison {
         large_(run({.workers = 256, .servers = 32, .mode = mode})) {}
 
   /// How many times as much of `cost` a role spends in the larger on each step, worker and server.
-  double for_each_link(std::string_view phase, Role role, std::uint64_t Bill::* cost) const {
+  double for_each_link(std::string_view phase, Role role, std::uint64_t Cost::* cost) const {
     return growth(phase, [&](const Phase& of, ClusterSize size) {
       return static_cast<double>(of.of(role).*cost) / of.steps / size.workers / size.servers;
     });
   }
 
   /// The same for the master, on each replica in each second.
-  double for_each_replica(std::string_view phase, std::uint64_t Bill::* cost) const {
+  double for_each_replica(std::string_view phase, std::uint64_t Cost::* cost) const {
     return growth(phase, [&](const Phase& of, ClusterSize size) {
       return static_cast<double>(of.of(Role::master).*cost) / to_seconds(of.length) /
              (size.workers + size.servers);
@@ -71,25 +71,25 @@ class Comparison {
 TEST(Growth, ASyncJobCostsNoMoreThanItsWork) {
   const Comparison growth(Mode::sync);
   for (const Role role : {Role::ps, Role::worker}) {
-    EXPECT_LT(growth.for_each_link("calm", role, &Bill::bytes), kLevel) << to_string(role);
-    EXPECT_LT(growth.for_each_link("calm", role, &Bill::effort), kLevel) << to_string(role);
+    EXPECT_LT(growth.for_each_link("calm", role, &Cost::bytes), kLevel) << to_string(role);
+    EXPECT_LT(growth.for_each_link("calm", role, &Cost::effort), kLevel) << to_string(role);
   }
   for (const char* phase : {"start", "calm", "worker lost", "server lost", "end"}) {
-    EXPECT_LT(growth.for_each_replica(phase, &Bill::messages), kLevel) << phase;
-    EXPECT_LT(growth.for_each_replica(phase, &Bill::effort), kLevel) << phase;
+    EXPECT_LT(growth.for_each_replica(phase, &Cost::messages), kLevel) << phase;
+    EXPECT_LT(growth.for_each_replica(phase, &Cost::effort), kLevel) << phase;
   }
-  EXPECT_LT(growth.for_each_replica("calm", &Bill::bytes), kLevel);
+  EXPECT_LT(growth.for_each_replica("calm", &Cost::bytes), kLevel);
   // A new plan tells every worker of every server.
   for (const char* phase : {"start", "worker lost", "server lost"}) {
-    EXPECT_LT(growth.for_each_link(phase, Role::master, &Bill::bytes), 1) << phase;
+    EXPECT_LT(growth.for_each_link(phase, Role::master, &Cost::bytes), 1) << phase;
   }
 }
 
 TEST(Growth, AnAsyncJobCostsNoMoreThanItsWork) {
   const Comparison growth(Mode::async);
   for (const Role role : {Role::ps, Role::worker}) {
-    EXPECT_LT(growth.for_each_link("calm", role, &Bill::bytes), kLevel) << to_string(role);
-    EXPECT_LT(growth.for_each_link("calm", role, &Bill::effort), kLevel) << to_string(role);
+    EXPECT_LT(growth.for_each_link("calm", role, &Cost::bytes), kLevel) << to_string(role);
+    EXPECT_LT(growth.for_each_link("calm", role, &Cost::effort), kLevel) << to_string(role);
   }
 }
 

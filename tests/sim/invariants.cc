@@ -34,10 +34,10 @@ bool has_same_primaries(const Placement& a, const Placement& b) {
 
 }  // namespace
 
-Promises::Promises(const Stage& stage) : stage_(stage) {
-  if (stage.scenario.toy.job.train.mode == Mode::sync)
-    versions_ = stage.scenario.toy.calm_versions();
-  stage.disk.after_change = [this](std::string_view name) {
+Invariants::Invariants(const Environment& environment) : environment_(environment) {
+  if (environment.scenario.toy.job.train.mode == Mode::sync)
+    versions_ = environment.scenario.toy.calm_versions();
+  environment.disk.after_change = [this](std::string_view name) {
     if (!name.ends_with(kManifestName)) return;
     Step step = 0;
     std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
@@ -45,38 +45,39 @@ Promises::Promises(const Stage& stage) : stage_(stage) {
   };
 }
 
-void Promises::on_message(LinkId link, Message message) {
+void Invariants::on_message(LinkId link, Message message) {
   const auto* plan = as<Plan>(message);
   if (plan != nullptr && !plan->placement.is_empty()) {
     const Placement& first =
         views_.try_emplace(plan->placement.view, plan->placement).first->second;
     require(has_same_primaries(first, plan->placement), "one view was given two meanings");
-    require(stage_.scenario.weather != Weather::showers || plan->placement.timeline == Timeline{1},
+    require(environment_.scenario.profile != FaultProfile::showers ||
+                plan->placement.timeline == Timeline{1},
             "a loss that should cost no work caused a rollback");
   }
   // Network numbers the accepted end of a link right after the dialled one.
   if (const auto* push = as<Push>(message); push != nullptr && push->shard == kLeadShard) {
     pushed_from_[{successor(link), push->serial}] = push->version;
   }
-  const std::optional<Step> bound = stage_.scenario.toy.job.train.max_staleness;
-  if (const auto* verdict = as<Verdict>(message);
+  const std::optional<Step> bound = environment_.scenario.toy.job.train.max_staleness;
+  if (const auto* verdict = as<PushReply>(message);
       verdict != nullptr && verdict->ordered_as && bound) {
     require(*verdict->ordered_as - 1 - pushed_from_.at({link, verdict->serial}) <= *bound,
             "an update was staler than train.max_staleness");
   }
 }
 
-void Promises::check_checkpoint(Step step) const {
-  const Toy& toy = stage_.scenario.toy;
+void Invariants::check_checkpoint(Step step) const {
+  const Toy& toy = environment_.scenario.toy;
   try {
-    const Manifest manifest = read_manifest(stage_.disk, step);
+    const Manifest manifest = read_manifest(environment_.disk, step);
     check_weights(
-        SavedWeights::of_checkpoint(stage_.disk, manifest, toy.layout, toy.row_bounds.held),
+        SavedWeights::of_checkpoint(environment_.disk, manifest, toy.layout, toy.row_bounds.held),
         manifest.progress);
     require(manifest.rows.size() <= toy.job.checkpoint.max_chain, "a chain is too long");
     for (std::size_t table = 0; !versions_.empty() && table < toy.layout.tables.size(); ++table) {
       const RowRun& calm = versions_[step].tables[table];
-      RowChain(stage_.disk, manifest, toy.layout.tables[table])
+      RowChain(environment_.disk, manifest, toy.layout.tables[table])
           .scan_state({}, [&](const RowRun& run) {
             require(has_same_bytes<RowHead>(run.heads, calm.heads) &&
                         has_same_bytes<float>(run.values, calm.values),
@@ -84,13 +85,13 @@ void Promises::check_checkpoint(Step step) const {
           });
     }
   } catch (const DamagedCheckpoint& damage) {
-    require(stage_.disk.has_been_damaged(),
+    require(environment_.disk.has_been_damaged(),
             fmt::format("a checkpoint is published although {}", damage.what()));
   }
 }
 
-void Promises::check_weights(SavedWeights weights, const Progress& progress) const {
-  const Toy& toy = stage_.scenario.toy;
+void Invariants::check_weights(SavedWeights weights, const Progress& progress) const {
+  const Toy& toy = environment_.scenario.toy;
   if (versions_.empty()) {
     const std::string miscount =
         toy.miscount(weights.dense(), progress) + toy.miscount_rows(weights);
@@ -108,26 +109,26 @@ void Promises::check_weights(SavedWeights weights, const Progress& progress) con
           differs);
 }
 
-SavedWeights Promises::exported(std::string_view folder) const {
-  const Toy& toy = stage_.scenario.toy;
-  return SavedWeights::of_export(stage_.disk, folder, toy.layout, toy.row_bounds.held);
+SavedWeights Invariants::exported(std::string_view folder) const {
+  const Toy& toy = environment_.scenario.toy;
+  return SavedWeights::of_export(environment_.disk, folder, toy.layout, toy.row_bounds.held);
 }
 
-void Promises::check_end(const End& end) const {
-  const Weather weather = stage_.scenario.weather;
-  if (weather == Weather::deadly_slice || weather == Weather::infinite_loss) {
+void Invariants::check_end(const End& end) const {
+  const FaultProfile profile = environment_.scenario.profile;
+  if (profile == FaultProfile::deadly_slice || profile == FaultProfile::infinite_loss) {
     const char* cause =
-        weather == Weather::deadly_slice ? "killed by signal 11" : "loss is not finite";
+        profile == FaultProfile::deadly_slice ? "killed by signal 11" : "loss is not finite";
     require(end.exit_status == kFailed && end.line.find(cause) != std::string::npos,
             "the job should have failed with its first cause, and says: " + end.line);
-    return require(!stage_.disk.size(kWeightsFile), "a failed job left an export");
+    return require(!environment_.disk.size(kWeightsFile), "a failed job left an export");
   }
   require(end.exit_status == kFinished, "the job should have finished, and says: " + end.line);
   check_finished();
 }
 
-double Promises::loss_of(SavedWeights weights) const {
-  const Toy& toy = stage_.scenario.toy;
+double Invariants::loss_of(SavedWeights weights) const {
+  const Toy& toy = environment_.scenario.toy;
   std::atomic<std::uint64_t> examples = 0;
   const Evaluate request{.max_examples = toy.job.eval.max_examples};
   return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
@@ -135,20 +136,20 @@ double Promises::loss_of(SavedWeights weights) const {
       .value;
 }
 
-double Promises::calm_loss(Step step) const {
-  return loss_of(stage_.scenario.toy.as_saved(versions_[step]));
+double Invariants::calm_loss(Step step) const {
+  return loss_of(environment_.scenario.toy.as_saved(versions_[step]));
 }
 
-bool Promises::is_evaluated(Step step) const {
-  const EvalSpec& eval = stage_.scenario.toy.job.eval;
+bool Invariants::is_evaluated(Step step) const {
+  const EvalSpec& eval = environment_.scenario.toy.job.eval;
   if (eval.every_steps) return step % *eval.every_steps == 0;
   const std::uint64_t epochs = versions_[step].epochs;
   return eval.every_epochs && epochs > versions_[step - 1].epochs &&
          epochs % *eval.every_epochs == 0;
 }
 
-Step Promises::last_step() const {
-  const std::optional<std::uint32_t> patience = stage_.scenario.toy.job.eval.patience;
+Step Invariants::last_step() const {
+  const std::optional<std::uint32_t> patience = environment_.scenario.toy.job.eval.patience;
   const Step length = versions_.size() - 1;
   Step best = 0;
   std::uint32_t strikes = 0;
@@ -162,12 +163,13 @@ Step Promises::last_step() const {
   return length;
 }
 
-void Promises::check_best(const Result& result) const {
-  const Toy& toy = stage_.scenario.toy;
+void Invariants::check_best(const Result& result) const {
+  const Toy& toy = environment_.scenario.toy;
   const bool stops_early = toy.job.eval.patience.has_value();
   require(result.export_step == (stops_early && result.best ? result.best->step : result.steps),
           "the export is not of the step that it should be");
-  if (stage_.disk.has_been_damaged() || (stage_.disk.has_been_full() && !stops_early)) return;
+  if (environment_.disk.has_been_damaged() || (environment_.disk.has_been_full() && !stops_early))
+    return;
   require(result.best.has_value() == evaluates_periodically(toy.job), "there is no best model");
   if (!result.best) return;
   const double loss = result.best->eval.at(0).second;
@@ -181,9 +183,9 @@ void Promises::check_best(const Result& result) const {
   }
 }
 
-void Promises::check_finished() const {
-  const Toy& toy = stage_.scenario.toy;
-  const std::optional<Result> result = read_result(stage_.disk);
+void Invariants::check_finished() const {
+  const Toy& toy = environment_.scenario.toy;
+  const std::optional<Result> result = read_result(environment_.disk);
   require(result && result->exit_status == kFinished, "result.json does not say that it finished");
   if (result->ended_by == EndedBy::max_seconds) {
     require(toy.job.train.max_seconds.has_value(), "the job ran out of time that had no limit");
@@ -202,19 +204,19 @@ void Promises::check_finished() const {
     require(toy.job.train.max_steps || result->examples == toy.examples * *toy.job.train.epochs,
             "examples were not counted once an epoch");
   }
-  require(stage_.scenario.weather != Weather::calm || result->recoveries.empty(),
+  require(environment_.scenario.profile != FaultProfile::calm || result->recoveries.empty(),
           "a healthy replica was blamed");
   check_best(*result);
   // Pruning has broken no chain.
-  for (const Step step : list_checkpoints(stage_.disk)) check_checkpoint(step);
+  for (const Step step : list_checkpoints(environment_.disk)) check_checkpoint(step);
   const bool had_no_time =
-      stage_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
+      environment_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
       std::string::npos;
   require(had_no_time || result->eval.empty() == toy.job.data.eval.empty(),
           "the evaluation is missing");
   if (toy.job.eval.patience && result->best) {
-    require(stage_.disk.read_text(kWeightsFile) ==
-                stage_.disk.read_text(export_file(kBestFolder, kWeightsName)),
+    require(environment_.disk.read_text(kWeightsFile) ==
+                environment_.disk.read_text(export_file(kBestFolder, kWeightsName)),
             "the export is not the best model");
   }
   // An async job's weights are told by its totals, which are those of the last step.

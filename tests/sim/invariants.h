@@ -15,10 +15,10 @@ class Broken : public std::logic_error {
 };
 
 /// Watches a run from outside, through its disk and its wire, and throws Broken.
-class Promises {
+class Invariants {
  public:
   /// It takes the disk's `after_change`.
-  explicit Promises(const Stage& stage);
+  explicit Invariants(const Environment& environment);
 
   void on_message(LinkId link, Message message);
   /// The job has ended for good, with this last word from the chief.
@@ -36,7 +36,7 @@ class Promises {
   bool is_evaluated(Step step) const;
   Step last_step() const;
 
-  Stage stage_;
+  Environment environment_;
   /// Of a sync job.
   std::vector<ToyVersion> versions_;
   /// The placement of each view that anyone has been told.

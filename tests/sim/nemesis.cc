@@ -19,11 +19,11 @@ constexpr std::string_view kKilled = "was killed by signal 9";
 
 }  // namespace
 
-Nemesis::Nemesis(const Stage& stage, Cluster& cluster)
-    : stage_(stage),
+Nemesis::Nemesis(const Environment& environment, Cluster& cluster)
+    : environment_(environment),
       cluster_(cluster),
-      timeout_(from_seconds(stage.scenario.toy.job.cluster.timeout_seconds)) {
-  stage.disk.before_change = [this](std::string_view name) {
+      timeout_(from_seconds(environment.scenario.toy.job.cluster.timeout_seconds)) {
+  environment.disk.before_change = [this](std::string_view name) {
     if (!std::exchange(is_disk_trapped_, false)) return;
     ++dealt_;
     throw Crash{fmt::format("was killed while it changed {}", name)};
@@ -32,8 +32,8 @@ Nemesis::Nemesis(const Stage& stage, Cluster& cluster)
 }
 
 void Nemesis::plan_next() {
-  World& world = stage_.world;
-  const Scenario& scenario = stage_.scenario;
+  World& world = environment_.world;
+  const Scenario& scenario = environment_.scenario;
   if (dealt_ >= scenario.faults)
     return world.after(world.up_to(3 * timeout_), [this] { relent(); });
   // Spread over the time that the job would take without them.
@@ -48,7 +48,7 @@ void Nemesis::plan_next() {
                     cluster_[world.below(cluster_.size())].processes();
                 if (world.chance(0.4)) {
                   trapped_kind_ = world.below(std::variant_size_v<Message>);
-                } else if (scenario.weather == Weather::storm && world.chance(0.15)) {
+                } else if (scenario.profile == FaultProfile::storm && world.chance(0.15)) {
                   is_disk_trapped_ = true;
                 } else if (!some.empty()) {
                   strike(world.pick(some));
@@ -60,14 +60,15 @@ void Nemesis::plan_next() {
 void Nemesis::on_message(Process& sender, std::size_t kind) {
   if (trapped_kind_ != kind) return;
   trapped_kind_.reset();
-  const Duration delay = stage_.world.up_to(stage_.scenario.latency);
-  stage_.world.after(delay, [this, victim = sender.weak_from_this()] { strike(victim.lock()); });
+  const Duration delay = environment_.world.up_to(environment_.scenario.latency);
+  environment_.world.after(delay,
+                           [this, victim = sender.weak_from_this()] { strike(victim.lock()); });
 }
 
 void Nemesis::strike(const std::shared_ptr<Process>& victim) {
   if (has_relented_ || !victim || !victim->is_alive()) return;
   ++dealt_;
-  if (stage_.scenario.weather == Weather::showers) {
+  if (environment_.scenario.profile == FaultProfile::showers) {
     shower(*victim);
   } else {
     storm(*victim);
@@ -80,7 +81,7 @@ void Nemesis::shower(Process& victim) {
   if (name->role == Role::worker && !has_another_copy(victim)) return;
   hit_process(victim, 2 * timeout_);
   // The case that the master's record is for.
-  if (name->role != Role::ps || !stage_.world.chance(0.3)) return;
+  if (name->role != Role::ps || !environment_.world.chance(0.3)) return;
   for (const std::shared_ptr<Process>& process : cluster_[0].processes()) {
     if (process->identity().name == ReplicaName{.role = Role::master})
       process->kill(std::string(kKilled));
@@ -88,7 +89,7 @@ void Nemesis::shower(Process& victim) {
 }
 
 bool Nemesis::has_two_copies() const {
-  const MasterRecord record = read_record(stage_.disk);
+  const MasterRecord record = read_record(environment_.disk);
   std::size_t sound = 0;
   for (const Host& host : cluster_) {
     for (const std::shared_ptr<Process>& process : host.processes()) {
@@ -101,8 +102,8 @@ bool Nemesis::has_two_copies() const {
 }
 
 bool Nemesis::has_another_copy(const Process& worker) const {
-  if (stage_.scenario.toy.job.train.strategy != Strategy::allreduce) return true;
-  const WorkerGroup group = read_record(stage_.disk).placement.group;
+  if (environment_.scenario.toy.job.train.strategy != Strategy::allreduce) return true;
+  const WorkerGroup group = read_record(environment_.disk).placement.group;
   return std::ranges::any_of(cluster_, [&](const Host& host) {
     return std::ranges::any_of(host.processes(), [&](const std::shared_ptr<Process>& other) {
       const Incarnation incarnation = other->identity().incarnation;
@@ -114,12 +115,12 @@ bool Nemesis::has_another_copy(const Process& worker) const {
 }
 
 void Nemesis::storm(Process& victim) {
-  const std::size_t roll = stage_.world.below(100);
+  const std::size_t roll = environment_.world.below(100);
   if (roll < 50) {
     hit_process(victim, 3 * timeout_);
     if (roll >= 10) return;
-    const auto others = cluster_[stage_.world.below(cluster_.size())].processes();
-    if (!others.empty()) stage_.world.pick(others)->kill(std::string(kKilled));
+    const auto others = cluster_[environment_.world.below(cluster_.size())].processes();
+    if (!others.empty()) environment_.world.pick(others)->kill(std::string(kKilled));
   } else if (roll < 62) {
     hit_host(host_of(victim));
   } else if (roll < 88) {
@@ -130,7 +131,7 @@ void Nemesis::storm(Process& victim) {
 }
 
 void Nemesis::hit_process(Process& victim, Duration longest_freeze) {
-  World& world = stage_.world;
+  World& world = environment_.world;
   struck_.insert(victim.identity().incarnation);
   const auto later = [self = victim.weak_from_this()](auto action) {
     return [self, action] {
@@ -157,15 +158,16 @@ void Nemesis::hit_process(Process& victim, Duration longest_freeze) {
 }
 
 void Nemesis::hit_host(Host& host) {
-  World& world = stage_.world;
+  World& world = environment_.world;
   const std::size_t roll = world.below(100);
   if (roll < 15) {
     world.note("! the power failed everywhere");
     for (Host& each : cluster_) each.crash();
-    stage_.disk.lose_power();
+    environment_.disk.lose_power();
   } else if (roll < 25) {
     world.note("! holdfast stop");
-    if (!stage_.disk.is_full()) stage_.disk.write_text(kStopFile, kStopText, Durability::cached);
+    if (!environment_.disk.is_full())
+      environment_.disk.write_text(kStopFile, kStopText, Durability::cached);
   } else if (roll < 35) {
     host.request_checkpoint();
   } else if (roll < 55) {
@@ -184,9 +186,10 @@ void Nemesis::hit_host(Host& host) {
     // A host that loses power does not even close its connections.
     for (const Host& other : cluster_) {
       if (&other == &host || roll >= 80) continue;
-      stage_.network.cut(host.name(), other.name(), true);
+      environment_.network.cut(host.name(), other.name(), true);
       if (host.is_gone) continue;
-      for_a_while(3 * timeout_, [&, this] { stage_.network.mend(host.name(), other.name()); });
+      for_a_while(3 * timeout_,
+                  [&, this] { environment_.network.mend(host.name(), other.name()); });
     }
     host.crash();
   }
@@ -196,20 +199,21 @@ bool Nemesis::can_spare(const Host& host) const {
   const auto remains = [&](Role role) {
     for (std::size_t index = 0; index < cluster_.size(); ++index) {
       if (&cluster_[index] == &host || cluster_[index].is_gone) continue;
-      if (std::ranges::count(stage_.scenario.hosts[index], role, &ReplicaName::role) > 0)
+      if (std::ranges::count(environment_.scenario.hosts[index], role, &ReplicaName::role) > 0)
         return true;
     }
     return false;
   };
   return remains(Role::master) && remains(Role::worker) &&
-         (remains(Role::ps) || !needs_servers(stage_.scenario.toy.job));
+         (remains(Role::ps) || !needs_servers(environment_.scenario.toy.job));
 }
 
 void Nemesis::hit_network(const Host& host) {
-  World& world = stage_.world;
+  World& world = environment_.world;
   if (cluster_.size() == 1 || world.chance(0.4)) {
     world.note("! broke links");
-    for (std::uint32_t count = world.between(1, 8); count > 0; --count) stage_.network.break_any();
+    for (std::uint32_t count = world.between(1, 8); count > 0; --count)
+      environment_.network.break_any();
     return;
   }
   const bool breaks = world.chance(0.7);
@@ -221,29 +225,29 @@ void Nemesis::hit_network(const Host& host) {
   }
   for (const auto& [from, to] : cuts) {
     world.note(fmt::format("! cut {} to {}", from, to));
-    stage_.network.cut(from, to, breaks);
+    environment_.network.cut(from, to, breaks);
   }
   for_a_while(8 * timeout_, [this, cuts] {
-    stage_.world.note("! mended the cuts");
-    for (const auto& [from, to] : cuts) stage_.network.mend(from, to);
+    environment_.world.note("! mended the cuts");
+    for (const auto& [from, to] : cuts) environment_.network.mend(from, to);
   });
 }
 
 void Nemesis::hit_disk() {
-  if (stage_.world.chance(0.6)) return stage_.disk.damage_checkpoint();
-  stage_.world.note("! the disk is full");
-  stage_.disk.set_full(true);
-  for_a_while(3s, [this] { stage_.disk.set_full(false); });
+  if (environment_.world.chance(0.6)) return environment_.disk.damage_checkpoint();
+  environment_.world.note("! the disk is full");
+  environment_.disk.set_full(true);
+  for_a_while(3s, [this] { environment_.disk.set_full(false); });
 }
 
 void Nemesis::for_a_while(Duration longest, std::function<void()> undo) {
   undos_.push_back(undo);
-  stage_.world.after(20ms + stage_.world.up_to(longest), std::move(undo));
+  environment_.world.after(20ms + environment_.world.up_to(longest), std::move(undo));
 }
 
 void Nemesis::relent() {
   if (std::exchange(has_relented_, true)) return;
-  stage_.world.note("! no more faults");
+  environment_.world.note("! no more faults");
   trapped_kind_.reset();
   is_disk_trapped_ = false;
   for (const std::function<void()>& undo : std::exchange(undos_, {})) undo();

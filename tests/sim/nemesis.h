@@ -15,7 +15,7 @@ namespace holdfast::sim {
 class Nemesis {
  public:
   /// Begins at once. It takes the disk's `before_change`.
-  Nemesis(const Stage& stage, Cluster& cluster);
+  Nemesis(const Environment& environment, Cluster& cluster);
 
   /// To be shown every message as it is sent.
   void on_message(Process& sender, std::size_t kind);
@@ -41,7 +41,7 @@ class Nemesis {
   bool can_spare(const Host& host) const;
   Host& host_of(const Process& process);
 
-  Stage stage_;
+  Environment environment_;
   Cluster& cluster_;
   Duration timeout_;
   std::uint32_t dealt_ = 0;

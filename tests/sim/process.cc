@@ -20,13 +20,13 @@ Log log_for(World& world, const Identity& identity) {
 
 }  // namespace
 
-Process::Process(World& world, Network& network, Store& store, const Charter& charter,
+Process::Process(World& world, Network& network, Store& store, const ProcessConfig& config,
                  TaskTimes task_times, OnEnd on_end)
     : world_(world),
       network_(network),
       task_times_(task_times),
       on_end_(std::move(on_end)),
-      context_(charter, *this, store, log_for(world, charter.hello.identity)) {}
+      context_(config, *this, store, log_for(world, config.hello.identity)) {}
 
 Process::~Process() {
   is_alive_ = false;
@@ -48,7 +48,7 @@ void Process::tick() {
 }
 
 void Process::later(Duration delay, std::function<void(Process&)> event) {
-  const Till::Turn turn(world_.till, std::nullopt);
+  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
   world_.after(delay, [self = weak_from_this(), event = std::move(event)] {
     if (const auto process = self.lock()) process->post([&it = *process, event] { event(it); });
   });
@@ -58,7 +58,7 @@ void Process::post(std::function<void()> event) {
   if (!is_alive_) return;
   if (is_frozen_) return held_.push_back(std::move(event));
   try {
-    const Till::Turn turn(world_.till, role());
+    const CostMeter::Turn turn(world_.cost_meter, role());
     event();
   } catch (const Crash& crash) {
     kill(crash.cause);
@@ -76,7 +76,7 @@ void Process::receive(LinkId link, std::vector<std::byte> message, Payload paylo
   post([this, link, message = std::move(message), payload = std::move(payload)]() mutable {
     if (closed_.contains(link)) return;
     known_.insert(link);
-    world_.till.count_message(message.size());
+    world_.cost_meter.count_message(message.size());
     node_->on_frame(link, message, std::move(payload));
   });
 }
@@ -88,19 +88,19 @@ void Process::lose(LinkId link, const std::string& why) {
 }
 
 LinkId Process::dial(const Address& address) {
-  const Till::Turn turn(world_.till, std::nullopt);
+  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
   return is_alive_ ? *known_.insert(network_.dial(*this, address)).first : LinkId::none;
 }
 
 void Process::send(LinkId link, std::span<const std::byte> message, const Payload& payload) {
-  world_.till.count_message(message.size());
-  const Till::Turn turn(world_.till, std::nullopt);
+  world_.cost_meter.count_message(message.size());
+  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
   if (is_alive_) network_.send(link, message, payload);
 }
 
 void Process::close(LinkId link) {
   if (!is_alive_) return;
-  const Till::Turn turn(world_.till, std::nullopt);
+  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
   known_.erase(link);
   closed_.insert(link);
   network_.close(link);
@@ -127,7 +127,7 @@ void Process::do_task(std::size_t thread) {
   std::exception_ptr error;
   try {
     // The toy's arithmetic says nothing of a real model's.
-    const Till::Turn turn(world_.till, is_compute ? std::nullopt : role());
+    const CostMeter::Turn turn(world_.cost_meter, is_compute ? std::nullopt : role());
     tasks_[thread].front().work();
   } catch (const Error&) {
     error = std::current_exception();
@@ -145,7 +145,7 @@ std::optional<Role> Process::role() const {
 }
 
 void Process::exit(int status) {
-  const Till::Turn turn(world_.till, std::nullopt);
+  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
   for (const LinkId link : std::exchange(known_, {})) network_.close(link);
   end(status, std::string(kCancelled));
 }

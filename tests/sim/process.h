@@ -26,7 +26,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   /// Gets a shell's exit status, and the cause of a death.
   using OnEnd = std::function<void(int status, const std::string& cause)>;
 
-  Process(World& world, Network& network, Store& store, const Charter& charter,
+  Process(World& world, Network& network, Store& store, const ProcessConfig& config,
           TaskTimes task_times, OnEnd on_end);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -51,7 +51,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
 
   bool is_alive() const { return is_alive_; }
   bool is_running() const { return is_alive_ && !is_frozen_ && node_ != nullptr; }
-  const Identity& identity() const { return context_.charter.hello.identity; }
+  const Identity& identity() const { return context_.config.hello.identity; }
   const std::string& host() const { return identity().host; }
   Node* node() { return node_.get(); }
 

@@ -53,17 +53,17 @@ RowBounds draw_bounds(World& world) {
           .held = world.pick(std::array<std::size_t, 2>{0, 1 << 20})};
 }
 
-Weather draw_weather(World& world) {
+FaultProfile draw_profile(World& world) {
   const std::size_t roll = world.below(100);
-  if (roll < 70) return Weather::storm;
-  if (roll < 90) return Weather::showers;
-  if (roll < 91) return Weather::calm;
-  return world.pick(
-      std::array{Weather::faulty_worker, Weather::deadly_slice, Weather::infinite_loss});
+  if (roll < 70) return FaultProfile::storm;
+  if (roll < 90) return FaultProfile::showers;
+  if (roll < 91) return FaultProfile::calm;
+  return world.pick(std::array{FaultProfile::faulty_worker, FaultProfile::deadly_slice,
+                               FaultProfile::infinite_loss});
 }
 
-void draw_endings(World& world, Weather weather, Job& job) {
-  if (world.chance(0.08) && weather == Weather::storm) {
+void draw_endings(World& world, FaultProfile profile, Job& job) {
+  if (world.chance(0.08) && profile == FaultProfile::storm) {
     job.train.on_max_seconds = world.chance(0.7) ? OutOfTime::finish : OutOfTime::stop;
     job.train.max_seconds =
         job.train.on_max_seconds == OutOfTime::finish ? world.between(4, 6) : 12;
@@ -80,16 +80,17 @@ void draw_endings(World& world, Weather weather, Job& job) {
   if (world.chance(0.6)) job.eval.patience = world.between(1, 4);
 }
 
-Job draw_job(World& world, Weather weather) {
+Job draw_job(World& world, FaultProfile profile) {
   const bool has_tables = world.chance(0.5);
   Job job = job_from_json(has_tables ? kJobWithTables : kJob, "the scenario");
   job.seed = world.below(1000);
   if (world.chance(0.4)) job.data.eval = job.data.train;
-  if (weather <= Weather::showers) draw_endings(world, weather, job);
+  if (profile <= FaultProfile::showers) draw_endings(world, profile, job);
   job.train.slices = world.between(1, 7);
   job.train.batch_size = job.train.slices + world.between(0, 5);
   job.train.epochs = world.between(2, 8);
-  if (weather <= Weather::showers && world.chance(0.2)) job.train.max_steps = world.between(1, 40);
+  if (profile <= FaultProfile::showers && world.chance(0.2))
+    job.train.max_steps = world.between(1, 40);
   if (world.chance(0.35)) {
     count_examples_async(job);
     if (world.chance(0.5)) job.train.max_staleness = world.between(0, 4);
@@ -114,7 +115,7 @@ Job draw_job(World& world, Weather weather) {
                  .stuck_seconds = 4,
                  .wait_seconds = 30,
                  // The nemesis may well kill one replica several times in a row.
-                 .max_restarts = weather <= Weather::showers ? 100U : 4U};
+                 .max_restarts = profile <= FaultProfile::showers ? 100U : 4U};
   if (job.seed % 4 == 0) job.cluster.compression = GradientCompression::bf16;
   return job;
 }
@@ -128,22 +129,24 @@ void count_examples_async(Job& job) {
 }
 
 Scenario draw_scenario(World& world) {
-  Scenario scenario{.weather = draw_weather(world)};
+  Scenario scenario{.profile = draw_profile(world)};
   Toy& toy = scenario.toy;
-  toy.job = draw_job(world, scenario.weather);
+  toy.job = draw_job(world, scenario.profile);
   toy.layout = describe_model(toy.job).layout;
   toy.row_bounds = draw_bounds(world);
   // In calm weather every task takes seconds, and so would each piece.
-  if (world.chance(0.3) && scenario.weather != Weather::calm)
+  if (world.chance(0.3) && scenario.profile != FaultProfile::calm)
     toy.piece_floats = world.between(16, 80);
   toy.examples = world.between(5, 32);
-  if (scenario.weather == Weather::deadly_slice) toy.deadly_example = world.below(toy.examples);
-  if (scenario.weather == Weather::infinite_loss) toy.infinite_example = world.below(toy.examples);
+  if (scenario.profile == FaultProfile::deadly_slice)
+    toy.deadly_example = world.below(toy.examples);
+  if (scenario.profile == FaultProfile::infinite_loss)
+    toy.infinite_example = world.below(toy.examples);
 
-  const std::uint32_t least_workers = scenario.weather == Weather::faulty_worker ? 2 : 1;
-  scenario.headcount = {.workers = world.between(least_workers, 5),
-                        .servers = world.between(toy.job.cluster.ps_copies, 4)};
-  if (!needs_servers(toy.job) && world.chance(0.9)) scenario.headcount.servers = 0;
+  const std::uint32_t least_workers = scenario.profile == FaultProfile::faulty_worker ? 2 : 1;
+  scenario.replica_counts = {.workers = world.between(least_workers, 5),
+                             .servers = world.between(toy.job.cluster.ps_copies, 4)};
+  if (!needs_servers(toy.job) && world.chance(0.9)) scenario.replica_counts.servers = 0;
   std::vector<std::vector<ReplicaName>> hosts(world.between(1, 5));
   hosts[0].push_back({.role = Role::master});
   const auto place = [&](Role role, std::uint32_t count) {
@@ -151,8 +154,8 @@ Scenario draw_scenario(World& world) {
       hosts[world.below(hosts.size())].push_back({.role = role, .index = index});
     }
   };
-  place(Role::ps, scenario.headcount.servers);
-  place(Role::worker, scenario.headcount.workers);
+  place(Role::ps, scenario.replica_counts.servers);
+  place(Role::worker, scenario.replica_counts.workers);
   place(Role::evaluator, world.chance(0.2) ? 1 : 0);
   std::erase_if(hosts, [](const auto& host) { return host.empty(); });
   if (evaluates_periodically(toy.job)) hosts[0].push_back({.role = Role::evaluator, .index = 1});
@@ -162,24 +165,24 @@ Scenario draw_scenario(World& world) {
   scenario.task_times = {world.pick(std::array<Duration, 3>{2ms, 20ms, 80ms}),
                          world.pick(std::array<Duration, 3>{2ms, 40ms, 300ms}),
                          world.pick(std::array<Duration, 3>{1ms, 10ms, 50ms})};
-  if (scenario.weather == Weather::calm) {
+  if (scenario.profile == FaultProfile::calm) {
     toy.job.train.max_steps = 3;
     toy.job.cluster.stuck_seconds = 30;
     // With tables a slice is two tasks.
     scenario.slice_time = toy.layout.tables.empty() ? 5s : 2500ms;
   }
-  if (scenario.weather <= Weather::showers)
+  if (scenario.profile <= FaultProfile::showers)
     scenario.faults = world.between(1, world.chance(0.3) ? 30 : 8);
   return scenario;
 }
 
 std::string describe(const Scenario& scenario) {
   const Job& job = scenario.toy.job;
-  constexpr std::array kWeathers{"storm",         "showers",      "calm",
+  constexpr std::array kProfiles{"storm",         "showers",      "calm",
                                  "faulty worker", "deadly slice", "infinite loss"};
   std::string text = fmt::format(
       "{}, {} faults; {}, {} examples, {} epochs, batch {}, {} slices, {} copies, timeout {} s",
-      kWeathers.at(static_cast<std::size_t>(scenario.weather)), scenario.faults,
+      kProfiles.at(static_cast<std::size_t>(scenario.profile)), scenario.faults,
       job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
       job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
   if (job.train.strategy == Strategy::allreduce) text += ", all-reduce";

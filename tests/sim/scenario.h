@@ -11,7 +11,7 @@
 namespace holdfast::sim {
 
 /// What goes wrong in a run, and so what must come of it.
-enum class Weather : std::uint8_t {
+enum class FaultProfile : std::uint8_t {
   /// Anything, at any time. The job finishes, perhaps after being resumed.
   storm,
   /// Only the losses that must cost no work: workers, the master, and one copy of several.
@@ -28,11 +28,11 @@ enum class Weather : std::uint8_t {
 
 /// A job and its cluster, drawn from a seed.
 struct Scenario {
-  Weather weather = Weather::storm;
+  FaultProfile profile = FaultProfile::storm;
   Toy toy;
   /// The replicas of each host. The first is the chief.
   std::vector<std::vector<ReplicaName>> hosts;
-  Headcount headcount;
+  ReplicaCounts replica_counts;
   Duration latency{};
   TaskTimes task_times{};
   /// What every slice takes beyond its task's time.

@@ -28,7 +28,7 @@ void print_growth(ClusterSize size) {
   fmt::print("phase,steps,seconds,role,messages,bytes,cpu_seconds\n");
   for (const Phase& phase : phases) {
     for (const Role role : {Role::master, Role::ps, Role::worker}) {
-      const Bill& bill = phase.of(role);
+      const Cost& bill = phase.of(role);
       fmt::print("{},{},{:.3f},{},{},{},{:.6f}\n", phase.name, phase.steps,
                  to_seconds(phase.length), to_string(role), bill.messages, bill.bytes,
                  static_cast<double>(bill.effort) / 1e9);

@@ -23,19 +23,19 @@ class Simulation {
         scenario_(draw_scenario(world)),
         disk_(world),
         network_(world, scenario_.latency, from_seconds(scenario_.toy.job.cluster.timeout_seconds)),
-        stage_{.world = world, .network = network_, .disk = disk_, .scenario = scenario_},
-        promises_(stage_) {
+        environment_{.world = world, .network = network_, .disk = disk_, .scenario = scenario_},
+        invariants_(environment_) {
     world.note(describe(scenario_));
     for (std::size_t index = 0; index < scenario_.hosts.size(); ++index) {
-      Host& host = cluster_.emplace_back(stage_, index);
-      const bool is_late = scenario_.weather == Weather::storm && world.chance(0.2);
+      Host& host = cluster_.emplace_back(environment_, index);
+      const bool is_late = scenario_.profile == FaultProfile::storm && world.chance(0.2);
       relaunch_after(host, world.up_to(is_late ? 6s : 200ms));
     }
-    nemesis_.emplace(stage_, cluster_);
+    nemesis_.emplace(environment_, cluster_);
     network_.spy = [this](Process& sender, LinkId link, std::span<const std::byte> bytes) {
       world_.mix(hash_bytes(bytes));
       const Message message = codec_.decode(bytes);
-      promises_.on_message(link, message);
+      invariants_.on_message(link, message);
       count(message);
       nemesis_->on_message(sender, message.index());
     };
@@ -88,7 +88,7 @@ class Simulation {
       relaunch_after(host, world_.up_to(nemesis_->has_relented() ? 100ms : 4s));
     }
     if (verdict && std::ranges::none_of(cluster_, &Host::is_up)) {
-      promises_.check_end(*verdict);
+      invariants_.check_end(*verdict);
       is_over_ = true;
     }
     if (world_.now() - calm_since_ > kTimeToRecover) throw Broken("the job does not end");
@@ -122,8 +122,8 @@ class Simulation {
   Scenario scenario_;
   Disk disk_;
   Network network_;
-  Stage stage_;
-  Promises promises_;
+  Environment environment_;
+  Invariants invariants_;
   Cluster cluster_;
   std::optional<Nemesis> nemesis_;
   Codec codec_;

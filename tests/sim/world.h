@@ -63,7 +63,7 @@ class World {
   }
   std::uint64_t digest() const { return digest_; }
 
-  Till till;
+  CostMeter cost_meter;
 
  private:
   /// Far from zero, as a real monotonic clock is.

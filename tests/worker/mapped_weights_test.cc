@@ -15,11 +15,11 @@ std::shared_ptr<Buffer> filled(std::size_t count, Memory memory, float value) {
   return buffer;
 }
 
-TEST(WeightsWindow, ShowsSharedShardsInPlace) {
+TEST(MappedWeights, ShowsSharedShardsInPlace) {
   const std::size_t page = ::getpagesize() / sizeof(float);
   const auto first = filled(page, Memory::shared, 1);
   const auto second = filled(16, Memory::shared, 2);
-  WeightsWindow window(page + 16);
+  MappedWeights window(page + 16);
   const auto shown =
       window.show(std::array{Payload::whole(first), Payload{}, Payload::whole(second)});
   second->values()[15] = 3;
@@ -32,8 +32,8 @@ TEST(WeightsWindow, ShowsSharedShardsInPlace) {
             4);
 }
 
-TEST(WeightsWindow, CopiesShardsThatCannotBeMapped) {
-  WeightsWindow window(3);
+TEST(MappedWeights, CopiesShardsThatCannotBeMapped) {
+  MappedWeights window(3);
   for (const Memory memory : {Memory::heap, Memory::shared}) {
     const auto shown = window.show(
         std::array{Payload::whole(filled(2, memory, 1)), Payload::whole(filled(1, memory, 2))});

@@ -14,29 +14,29 @@ namespace {
 /// A group that formed before the relays had answered would at once form again.
 constexpr Duration kTimeForRelay = std::chrono::seconds(1);
 
-Duration patience_of(const Charter& charter) {
-  return from_seconds(charter.job.cluster.wait_seconds);
+Duration wait_limit_of(const ProcessConfig& config) {
+  return from_seconds(config.job.cluster.wait_seconds);
 }
 
 std::unique_ptr<Exchange> make_exchange(Context& context, const std::optional<Address>& relay,
-                                        const std::optional<SeatGpu>& gpu,
+                                        const std::optional<ExchangeGpu>& gpu,
                                         std::function<void()> on_change) {
   HostExchange::Options host{
-      .relay = relay, .timeout = context.charter.timeout(), .log = context.log};
+      .relay = relay, .timeout = context.config.timeout(), .log = context.log};
   if (!gpu) return std::make_unique<HostExchange>(context.runtime, std::move(host));
   return std::make_unique<GpuExchange>(context.runtime,
                                        GpuExchange::Options{.host = std::move(host),
-                                                            .memory = context.charter.memory,
+                                                            .memory = context.config.memory,
                                                             .math = gpu->math,
                                                             .ordinal = gpu->ordinal,
                                                             .uuid = gpu->uuid,
                                                             .on_change = std::move(on_change)});
 }
 
-Roster roster_of(const Placement& placement, const Charter& charter) {
+Roster roster_of(const Placement& placement, const ProcessConfig& config) {
   const WorkerGroup& group = placement.group;
   Roster roster{.id = static_cast<ExchangeId>(placement.view)};
-  const std::optional<std::size_t> rank = group.rank_of(charter.self());
+  const std::optional<std::size_t> rank = group.rank_of(config.self());
   if (!rank) return roster;
   for (const GroupMember& member : group.members) {
     const auto& [index, incarnation, address] = member.holder;
@@ -45,7 +45,7 @@ Roster roster_of(const Placement& placement, const Charter& charter) {
   roster.self = *rank;
   roster.uses_nccl = group.uses_nccl;
   if (group.is_relayed) {
-    const bool is_asked_for = charter.job.cluster.transport == Transport::mpi;
+    const bool is_asked_for = config.job.cluster.transport == Transport::mpi;
     roster.mpi = is_asked_for ? Roster::Mpi::everybody : Roster::Mpi::other_hosts;
   }
   return roster;
@@ -53,38 +53,40 @@ Roster roster_of(const Placement& placement, const Charter& charter) {
 
 }  // namespace
 
-GroupSeat::Maker AllReduceSeat::maker(Context& context, const std::optional<Address>& relay,
-                                      const std::optional<SeatGpu>& gpu) {
-  if (!context.charter.is_allreduce()) return {};
+WorkerStrategy::Maker AllReduceStrategy::maker(Context& context,
+                                               const std::optional<Address>& relay,
+                                               const std::optional<ExchangeGpu>& gpu) {
+  if (!context.config.is_allreduce()) return {};
   return [&context, relay, gpu](std::function<void()> on_change) {
-    return std::make_unique<AllReduceSeat>(context, relay, gpu, std::move(on_change));
+    return std::make_unique<AllReduceStrategy>(context, relay, gpu, std::move(on_change));
   };
 }
 
-AllReduceSeat::AllReduceSeat(Context& context, const std::optional<Address>& relay,
-                             const std::optional<SeatGpu>& gpu, std::function<void()> on_change)
+AllReduceStrategy::AllReduceStrategy(Context& context, const std::optional<Address>& relay,
+                                     const std::optional<ExchangeGpu>& gpu,
+                                     std::function<void()> on_change)
     : context_(context),
       born_(context.now()),
       has_relay_(relay.has_value()),
       exchange_(make_exchange(context, relay, gpu, on_change)),
       reduction_(
-          context.runtime, *exchange_, context.charter.blocks,
-          GradientCoding(context.charter.job.cluster.compression, gpu ? gpu->math : host_math()),
-          AllReduce::Receivers::all, patience_of(context.charter)),
+          context.runtime, *exchange_, context.config.blocks,
+          GradientCoding(context.config.job.cluster.compression, gpu ? gpu->math : host_math()),
+          AllReduce::Receivers::all, wait_limit_of(context.config)),
       copy_(context, plan_, gpu ? gpu->math : host_math(), std::move(on_change)) {}
 
-bool AllReduceSeat::is_ready() const {
+bool AllReduceStrategy::is_ready() const {
   GroupReport report;
   exchange_->describe(report);
   return copy_.has_buffers() &&
          (report.has_relay || !has_relay_ || context_.now() - born_ > kTimeForRelay);
 }
 
-void AllReduceSeat::adopt(const Plan& plan) {
+void AllReduceStrategy::adopt(const Plan& plan) {
   const View before = std::exchange(plan_, plan).placement.view;
   const Placement& placement = plan_.placement;
   if (placement.view != before || placement.is_empty()) {
-    const std::optional<std::size_t> rank = placement.group.rank_of(context_.charter.self());
+    const std::optional<std::size_t> rank = placement.group.rank_of(context_.config.self());
     const bool has_state = rank && placement.group.members[*rank].has_state;
     // A worker that was left out may have gone on reading memory that the others had used again.
     if (!has_state || placement.timeline != timeline_) {
@@ -94,7 +96,7 @@ void AllReduceSeat::adopt(const Plan& plan) {
     }
     timeline_ = rank ? placement.timeline : Timeline::none;
     reduction_.close();
-    exchange_->join(roster_of(placement, context_.charter));
+    exchange_->join(roster_of(placement, context_.config));
     stage_ = rank ? Stage::loading : Stage::idle;
     pieces_copied_ = pieces_fed_ = 0;
     is_whole_ = is_empty_handed_ = false;
@@ -102,17 +104,17 @@ void AllReduceSeat::adopt(const Plan& plan) {
   if (copy_.primary() != nullptr) copy_.primary()->adopt(plan_);
 }
 
-void AllReduceSeat::order_save(const SaveOrder& order) {
+void AllReduceStrategy::order_save(const SaveOrder& order) {
   order_ = order;
   if (!is_whole_ || copy_.primary() == nullptr) return;
   copy_.primary()->order_save(is_leader() ? order_ : SaveOrder{});
 }
 
-std::unique_ptr<Trainer> AllReduceSeat::make_trainer(const Trainer::Parts& parts) {
+std::unique_ptr<Trainer> AllReduceStrategy::make_trainer(const Trainer::Parts& parts) {
   return make_group_trainer(parts, *this);
 }
 
-void AllReduceSeat::received(LinkId link, Message message, Payload payload) {
+void AllReduceStrategy::received(LinkId link, Message message, Payload payload) {
   // The master's, for the export. It asks only for a version that it has been told of.
   if (const auto* pull = as<Pull>(message); pull != nullptr && is_whole_ && copy_.is_complete()) {
     copy_.lend(link, *pull);
@@ -120,12 +122,12 @@ void AllReduceSeat::received(LinkId link, Message message, Payload payload) {
   exchange_->received(link, message, std::move(payload));
 }
 
-void AllReduceSeat::advance() {
+void AllReduceStrategy::advance() {
   while (move_on()) {
   }
 }
 
-bool AllReduceSeat::move_on() {
+bool AllReduceStrategy::move_on() {
   if (stage_ == Stage::idle) return false;
   const RoundState state = exchange_->poll();
   if (state == RoundState::failed) {
@@ -172,15 +174,15 @@ bool AllReduceSeat::move_on() {
   return true;
 }
 
-void AllReduceSeat::begin(Stage stage, Round round) {
-  exchange_->begin(std::move(round), context_.now() + patience_of(context_.charter));
+void AllReduceStrategy::begin(Stage stage, Round round) {
+  exchange_->begin(std::move(round), context_.now() + wait_limit_of(context_.config));
   stage_ = stage;
 }
 
-bool AllReduceSeat::is_needed(Need need) const { return std::ranges::count(needs_, need) > 0; }
+bool AllReduceStrategy::is_needed(Need need) const { return std::ranges::count(needs_, need) > 0; }
 
-void AllReduceSeat::serve(Stage stage, Need need,
-                          const std::function<std::vector<ExchangeBlock>()>& make) {
+void AllReduceStrategy::serve(Stage stage, Need need,
+                              const std::function<std::vector<ExchangeBlock>()>& make) {
   Round round(exchange_->members());
   const std::vector<ExchangeBlock> blocks =
       source_ == exchange_->rank() ? make() : std::vector<ExchangeBlock>();
@@ -190,14 +192,14 @@ void AllReduceSeat::serve(Stage stage, Need need,
   begin(stage, std::move(round));
 }
 
-void AllReduceSeat::offer() {
+void AllReduceStrategy::offer() {
   ExchangeBlock offer;
   if (copy_.is_complete()) offer.label.progress = copy_.primary()->versions().newest().progress;
   begin(Stage::offering, Round(exchange_->members(), {offer}));
   has_news_ |= !copy_.damage().empty();
 }
 
-void AllReduceSeat::compare_offers() {
+void AllReduceStrategy::compare_offers() {
   std::vector<std::optional<Step>> offers;
   for (std::size_t member = 0; member < exchange_->members(); ++member) {
     const std::optional<Progress>& progress = exchange_->from(member).front().label.progress;
@@ -228,14 +230,14 @@ void AllReduceSeat::compare_offers() {
   });
 }
 
-void AllReduceSeat::copy_or_confirm() {
+void AllReduceStrategy::copy_or_confirm() {
   if (!is_needed(Need::state_at_once) || pieces_copied_ == copy_.pieces()) {
     return begin(Stage::confirming, Round(exchange_->members()));
   }
   serve(Stage::copying, Need::state_at_once, [this] { return copy_.copy_piece(pieces_copied_); });
 }
 
-void AllReduceSeat::begin_step() {
+void AllReduceStrategy::begin_step() {
   stage_ = Stage::stepping;
   if (!std::exchange(is_whole_, true)) {
     has_news_ = true;
@@ -250,12 +252,12 @@ void AllReduceSeat::begin_step() {
   serve(Stage::feeding, Need::state_step_by_step, [this] { return copy_.copy_piece(pieces_fed_); });
 }
 
-const Versions* AllReduceSeat::versions() {
+const Versions* AllReduceStrategy::versions() {
   const bool is_stepping = stage_ == Stage::stepping || stage_ == Stage::feeding;
   return is_stepping && copy_.primary() != nullptr ? &copy_.primary()->versions() : nullptr;
 }
 
-bool AllReduceSeat::open_step(Step save_at) {
+bool AllReduceStrategy::open_step(Step save_at) {
   if (reduction_.is_open()) return false;
   save_at_ = is_leader() ? save_at : 0;
   const std::size_t lanes = versions()->newest().progress.cursors.size();
@@ -265,7 +267,7 @@ bool AllReduceSeat::open_step(Step save_at) {
   return true;
 }
 
-bool AllReduceSeat::update(std::span<const ExchangeBlock> terms, Step save_at) {
+bool AllReduceStrategy::update(std::span<const ExchangeBlock> terms, Step save_at) {
   last_gradient_.clear();
   if (has_peers()) last_gradient_.assign(terms.begin(), terms.end());
   if (copy_.update(terms, save_at)) return true;
@@ -273,7 +275,7 @@ bool AllReduceSeat::update(std::span<const ExchangeBlock> terms, Step save_at) {
   return false;
 }
 
-void AllReduceSeat::finish_step() {
+void AllReduceStrategy::finish_step() {
   const bool is_made = update(reduction_.terms(), save_at_);
   reduction_.close();
   if (!is_made) return;
@@ -282,13 +284,13 @@ void AllReduceSeat::finish_step() {
   begin(Stage::confirming, Round(exchange_->members()));
 }
 
-void AllReduceSeat::describe(GroupReport& report) const {
+void AllReduceStrategy::describe(GroupReport& report) const {
   exchange_->describe(report);
   report.is_whole = is_whole_;
   report.has_caught_up = is_whole_ && needs(Need::state_step_by_step) && copy_.is_complete();
 }
 
-const ServerReport* AllReduceSeat::report_as_leader() {
+const ServerReport* AllReduceStrategy::report_as_leader() {
   if (!is_leader()) return nullptr;
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
@@ -307,7 +309,7 @@ const ServerReport* AllReduceSeat::report_as_leader() {
   return &report_;
 }
 
-bool AllReduceSeat::take_news() {
+bool AllReduceStrategy::take_news() {
   const bool shard_has_news = is_whole_ && is_leader() && copy_.primary()->take_news();
   return std::exchange(has_news_, false) || shard_has_news;
 }

@@ -13,7 +13,7 @@
 namespace holdfast {
 
 /// The GPU that holds a seat's state.
-struct SeatGpu {
+struct ExchangeGpu {
   /// Its calls are the node's, and run beside the model's.
   std::shared_ptr<VectorMath> math;
   std::uint32_t ordinal = 0;
@@ -36,14 +36,14 @@ struct OwnSubtrees {
 /// last gradient to those that are a step behind, and its state to newcomers that cannot wait. All
 /// confirm that they are level, and the steps begin. While any member is catching up, each step
 /// begins with a piece of the state.
-class AllReduceSeat final : public GroupSeat {
+class AllReduceStrategy final : public WorkerStrategy {
  public:
   /// `relay` is where the supervisor listens, if it holds an MPI rank.
   static Maker maker(Context& context, const std::optional<Address>& relay = {},
-                     const std::optional<SeatGpu>& gpu = {});
+                     const std::optional<ExchangeGpu>& gpu = {});
 
-  AllReduceSeat(Context& context, const std::optional<Address>& relay,
-                const std::optional<SeatGpu>& gpu, std::function<void()> on_change);
+  AllReduceStrategy(Context& context, const std::optional<Address>& relay,
+                    const std::optional<ExchangeGpu>& gpu, std::function<void()> on_change);
 
   bool is_ready() const override;
   void adopt(const Plan& plan) override;

@@ -22,7 +22,7 @@ DenseCopy::DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorM
       math_(std::move(math)),
       on_change_(std::move(on_change)),
       piece_rooms_(
-          [this](std::size_t count) { return math_->allocate(count, context_.charter.memory); }) {
+          [this](std::size_t count) { return math_->allocate(count, context_.config.memory); }) {
   load();
 }
 
@@ -42,14 +42,14 @@ void DenseCopy::load() {
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, math = math_, origin = origin_, loaded] {
-        const Charter& charter = context.charter;
+        const ProcessConfig& config = context.config;
         if (!loaded->state) {
-          const GradientCoding coding(charter.job.cluster.compression);
-          loaded->state = make_dense_state(charter, math);
-          loaded->sum = math->allocate(coding.floats_for(charter.blocks.floats), charter.memory);
+          const GradientCoding coding(config.job.cluster.compression);
+          loaded->state = make_dense_state(config, math);
+          loaded->sum = math->allocate(coding.floats_for(config.blocks.floats), config.memory);
         }
         try {
-          if (origin) load_dense_state(charter, context.store, *origin, *loaded->state);
+          if (origin) load_dense_state(config, context.store, *origin, *loaded->state);
         } catch (const DamagedCheckpoint& damage) {
           loaded->damage = damage.what();
         }
@@ -78,10 +78,10 @@ void DenseCopy::lead(std::unique_ptr<ShardState> state) {
   primary_->adopt(plan_);
 }
 
-std::size_t DenseCopy::pieces() const { return pieces_of_state(context_.charter.blocks); }
+std::size_t DenseCopy::pieces() const { return pieces_of_state(context_.config.blocks); }
 
 FloatRange DenseCopy::range_of(std::size_t piece) const {
-  return context_.charter.blocks.range_of(shard_at(piece), pieces());
+  return context_.config.blocks.range_of(shard_at(piece), pieces());
 }
 
 std::vector<ExchangeBlock> DenseCopy::copy_piece(std::size_t piece) {

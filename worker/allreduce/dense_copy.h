@@ -70,7 +70,7 @@ class DenseCopy {
   /// The buffers, while they hold no version and no task has them.
   std::unique_ptr<ShardState> blank_;
   /// All members update at once, so no core is idle.
-  Crew alone_;
+  ThreadPool alone_;
   std::optional<Primary> primary_;
   bool is_complete_ = false;
   std::string damage_;

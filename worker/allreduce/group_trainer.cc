@@ -9,13 +9,15 @@ namespace {
 /// then computed again, for whoever still needs it.
 class GroupTrainer final : public Trainer {
  public:
-  GroupTrainer(const Parts& parts, AllReduceSeat& seat) : parts_(parts), seat_(seat) { replan(); }
+  GroupTrainer(const Parts& parts, AllReduceStrategy& slot) : parts_(parts), strategy_(slot) {
+    replan();
+  }
 
   void advance() override {
     do {
-      if (const auto end = parts_.engine.finished_end(); end && is_computing_) offer(slices_, *end);
-      seat_.advance();
-    } while (parts_.engine.is_idle() && (is_computing_ ? conclude() : start()));
+      if (const auto end = parts_.runner.finished_end(); end && is_computing_) offer(slices_, *end);
+      strategy_.advance();
+    } while (parts_.runner.is_idle() && (is_computing_ ? conclude() : start()));
   }
 
   void replan() override { parts_.shards.pull(version_); }
@@ -24,14 +26,14 @@ class GroupTrainer final : public Trainer {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
   }
 
-  void on_verdict(const Verdict& /*verdict*/) override {}
+  void on_push_reply(const PushReply& /*verdict*/) override {}
   Step version() const override { return version_; }
 
  private:
   /// True if the seat has been given something to do.
   bool start() {
     take_over_result();
-    const Versions* dense = seat_.versions();
+    const Versions* dense = strategy_.versions();
     if (dense == nullptr || !parts_.shards.is_pulled()) return false;
     const std::span<const Weights> answers = parts_.shards.answers();
     const Step newest = dense->newest().progress.step;
@@ -48,23 +50,23 @@ class GroupTrainer final : public Trainer {
     const Version* version = is_for_group_ ? &dense->newest() : dense->previous();
     expect(version != nullptr && version->progress.step == version_,
            "servers are within a step of the group");
-    if (is_finished(version_, version->progress.epoch, parts_.context.charter.job.train) ||
+    if (is_finished(version_, version->progress.epoch, parts_.context.config.job.train) ||
         parts_.plan.limit.is_reached(version_, version->progress.epoch)) {
       return false;
     }
     start_next_subtree(*version, dense->fence());
-    return is_for_group_ && seat_.open_step(save_at_);
+    return is_for_group_ && strategy_.open_step(save_at_);
   }
 
   /// Of a task that was started in an earlier view.
   void take_over_result() {
-    OwnSubtrees& own = seat_.own_subtrees();
+    OwnSubtrees& own = strategy_.own_subtrees();
     if (!std::exchange(own.is_computing, false)) return;
-    if (Computed* computed = parts_.engine.result()) own.finished.push_back(std::move(*computed));
+    if (Computed* computed = parts_.runner.result()) own.finished.push_back(std::move(*computed));
   }
 
   void offer_finished_subtrees() {
-    OwnSubtrees& own = seat_.own_subtrees();
+    OwnSubtrees& own = strategy_.own_subtrees();
     if (std::exchange(own.version, version_) != version_) own.finished.clear();
     if (!open_.entries().empty()) return;
     std::erase_if(own.finished, [&](const Computed& computed) {
@@ -81,10 +83,10 @@ class GroupTrainer final : public Trainer {
     if (requests.empty()) return parts_.shards.pull(version_ + 1);
     slices_.clear();
     for (const SliceRequest& request : requests) slices_.push_back({.request = request});
-    parts_.engine.start(requests, version_, {&version.weights, 1},
-                        seat_.has_peers() ? EarlyPieces::taken : EarlyPieces::none, fence);
+    parts_.runner.start(requests, version_, {&version.weights, 1},
+                        strategy_.has_peers() ? EarlyPieces::taken : EarlyPieces::none, fence);
     is_computing_ = true;
-    seat_.own_subtrees().is_computing = keeps_subtrees();
+    strategy_.own_subtrees().is_computing = keeps_subtrees();
   }
 
   /// Rows are pulled and pushed in one view.
@@ -92,12 +94,12 @@ class GroupTrainer final : public Trainer {
 
   bool conclude() {
     is_computing_ = false;
-    Computed* computed = parts_.engine.result();
+    Computed* computed = parts_.runner.result();
     if (computed == nullptr) {
       replan();
       return true;
     }
-    OwnSubtrees& own = seat_.own_subtrees();
+    OwnSubtrees& own = strategy_.own_subtrees();
     if (std::exchange(own.is_computing, false)) own.finished.push_back(*computed);
     contribute(*computed);
     return true;
@@ -112,13 +114,13 @@ class GroupTrainer final : public Trainer {
   }
 
   void offer(std::span<const SliceReport> slices, GradientEnd gradient) {
-    if (is_for_group_) seat_.reduction().offer(slices, std::move(gradient));
+    if (is_for_group_) strategy_.reduction().offer(slices, std::move(gradient));
   }
 
   void send(OpenPushes::Entry& entry) const { entry.send(parts_.plan, parts_.shards); }
 
   Parts parts_;
-  AllReduceSeat& seat_;
+  AllReduceStrategy& strategy_;
   Step version_ = 0;
   Step save_at_ = 0;
   /// The group has yet to update `version_`.
@@ -133,8 +135,8 @@ class GroupTrainer final : public Trainer {
 
 }  // namespace
 
-std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts, AllReduceSeat& seat) {
-  return std::make_unique<GroupTrainer>(parts, seat);
+std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts, AllReduceStrategy& slot) {
+  return std::make_unique<GroupTrainer>(parts, slot);
 }
 
 }  // namespace holdfast

@@ -191,12 +191,12 @@ void throw_http_error(std::string_view what, const HttpResponse& response,
 }
 
 HttpLimits HttpLimits::of(const Surroundings& surroundings) {
-  const Duration patience = surroundings.seconds("HOLDFAST_BUCKET_TIMEOUT", 1, 60);
-  return {.stall = patience / 4, .patience = patience};
+  const Duration timeout = surroundings.seconds("HOLDFAST_BUCKET_TIMEOUT", 1, 60);
+  return {.stall = timeout / 4, .patience = timeout};
 }
 
-Backoff::Backoff(Duration patience, const std::atomic<bool>& is_cancelled)
-    : deadline_(Instant::clock::now() + patience),
+Backoff::Backoff(Duration timeout, const std::atomic<bool>& is_cancelled)
+    : deadline_(Instant::clock::now() + timeout),
       next_(kFirstPause),
       random_(RandomKey(std::random_device()())),
       is_cancelled_(is_cancelled) {}

@@ -61,7 +61,7 @@ struct HttpLimits {
   /// For connecting, and for any time in which no byte moves.
   Duration stall{};
   /// No attempt begins later than this after the first.
-  Duration patience{};
+  Duration timeout{};
 
   /// From HOLDFAST_BUCKET_TIMEOUT. Throws InputError.
   static HttpLimits of(const Surroundings& surroundings);
@@ -70,7 +70,7 @@ struct HttpLimits {
 /// Jittered pauses that grow, for one operation.
 class Backoff {
  public:
-  Backoff(Duration patience, const std::atomic<bool>& is_cancelled);
+  Backoff(Duration timeout, const std::atomic<bool>& is_cancelled);
 
   /// Sleeps, or returns false if it is time to give up.
   bool pause();
@@ -90,7 +90,7 @@ class HttpClient {
 
   /// One attempt.
   HttpResponse send(const HttpRequest& request) const;
-  /// Sends what `make` returns until the response is not transient or patience ends. `review` may
+  /// Sends what `make` returns until the response is not transient or timeout ends. `review` may
   /// overrule a response's `is_transient`.
   HttpResponse send_patiently(const std::function<HttpRequest()>& make,
                               const std::function<void(HttpResponse&)>& review = {}) const;
