@@ -34,17 +34,17 @@ class Bf16Products::Routine {
     // The library's own scratchpad would tie the primitive to the thread that made it.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 #if DNNL_VERSION_MAJOR >= 3
-    const dnnl::matmul::primitive_desc description(runner_, left.get_desc(), right.get_desc(),
+    const dnnl::matmul::primitive_desc description(engine_, left.get_desc(), right.get_desc(),
                                                    product.get_desc(), attributes);
 #else
     const dnnl::matmul::primitive_desc description(
-        {left.get_desc(), right.get_desc(), product.get_desc()}, attributes, runner_);
+        {left.get_desc(), right.get_desc(), product.get_desc()}, attributes, engine_);
 #endif
     primitive_ = dnnl::matmul(description);
     arguments_ = {{DNNL_ARG_SRC, left},
                   {DNNL_ARG_WEIGHTS, right},
                   {DNNL_ARG_DST, product},
-                  {DNNL_ARG_SCRATCHPAD, dnnl::memory(description.scratchpad_desc(), runner_)}};
+                  {DNNL_ARG_SCRATCHPAD, dnnl::memory(description.scratchpad_desc(), engine_)}};
   }
 
   void run(void* left, void* right, float* product) {
@@ -61,11 +61,11 @@ class Bf16Products::Routine {
     const dnnl::memory::dims extents{static_cast<std::int64_t>(rows),
                                      static_cast<std::int64_t>(columns)};
     const auto order = is_turned ? dnnl::memory::format_tag::ba : dnnl::memory::format_tag::ab;
-    return {{extents, type, order}, runner_, DNNL_MEMORY_NONE};
+    return {{extents, type, order}, engine_, DNNL_MEMORY_NONE};
   }
 
-  dnnl::runner runner_{dnnl::runner::kind::cpu, 0};
-  dnnl::stream stream_{runner_};
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
   dnnl::matmul primitive_;
   std::unordered_map<int, dnnl::memory> arguments_;
 };

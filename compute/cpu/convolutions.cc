@@ -56,8 +56,8 @@ dnnl::primitive_attr with_own_scratchpad() {
 class Description {
  public:
   Description(const Convolving& step, std::size_t images, bool has_bias, Types types,
-              dnnl::runner runner)
-      : runner_(std::move(runner)),
+              dnnl::engine engine)
+      : engine_(std::move(engine)),
         x_(images_of(images, step.sweep.input, types.x)),
         y_(images_of(images, step.output(), types.y)),
         bias_(has_bias ? floats(dims(step.output().channels), Order::a) : Layout()) {
@@ -81,12 +81,12 @@ class Description {
   dnnl::convolution_forward::primitive_desc forward() const {
     constexpr auto kPurpose = dnnl::prop_kind::forward_training;
 #if DNNL_VERSION_MAJOR >= 3
-    return {runner_, kPurpose, kDirect, x_,      any_kernel_, bias_,
+    return {engine_, kPurpose, kDirect, x_,      any_kernel_, bias_,
             y_,      strides_, gaps_,   before_, after_,      with_own_scratchpad()};
 #else
     return {{kPurpose, kDirect, x_, any_kernel_, bias_, y_, strides_, gaps_, before_, after_},
             with_own_scratchpad(),
-            runner_};
+            engine_};
 #endif
   }
 
@@ -94,19 +94,19 @@ class Description {
   dnnl::convolution_backward_weights::primitive_desc kernel_gradient(
       const Description& ahead) const {
 #if DNNL_VERSION_MAJOR >= 3
-    return {runner_,  kDirect, x_,      any_kernel_, bias_,           y_,
+    return {engine_,  kDirect, x_,      any_kernel_, bias_,           y_,
             strides_, gaps_,   before_, after_,      ahead.forward(), with_own_scratchpad()};
 #else
     return {{kDirect, x_, any_kernel_, bias_, y_, strides_, gaps_, before_, after_},
             with_own_scratchpad(),
-            runner_,
+            engine_,
             ahead.forward()};
 #endif
   }
 
   dnnl::convolution_backward_data::primitive_desc input_gradient(const Description& ahead) const {
 #if DNNL_VERSION_MAJOR >= 3
-    return {runner_,
+    return {engine_,
             kDirect,
             x_,
             any_kernel_,
@@ -120,7 +120,7 @@ class Description {
 #else
     return {{kDirect, x_, any_kernel_, y_, strides_, gaps_, before_, after_},
             with_own_scratchpad(),
-            runner_,
+            engine_,
             ahead.forward()};
 #endif
   }
@@ -128,7 +128,7 @@ class Description {
  private:
   static constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-  dnnl::runner runner_;
+  dnnl::engine engine_;
   Layout x_;
   Layout y_;
   Layout bias_;
@@ -162,10 +162,10 @@ class Call {
   };
 
   Call(const dnnl::primitive_desc_base& description, const std::vector<Argument>& arguments,
-       const dnnl::runner& runner)
+       const dnnl::engine& engine)
       : primitive_(description.get()), scratch_bytes_(description.scratchpad_desc().get_size()) {
     const auto add = [&](const Argument& argument) {
-      memories_.emplace_back(argument.layout, runner, nullptr);
+      memories_.emplace_back(argument.layout, engine, nullptr);
       list_.push_back({argument.role, memories_.back().get()});
     };
     for (const Argument& argument : arguments) add(argument);
@@ -193,18 +193,18 @@ class Call {
   std::vector<dnnl_exec_arg_t> list_;
 };
 
-Call reordering(const Layout& from, const Layout& to, const dnnl::runner& runner) {
-  return {dnnl::reorder::primitive_desc(runner, from, runner, to, with_own_scratchpad()),
+Call reordering(const Layout& from, const Layout& to, const dnnl::engine& engine) {
+  return {dnnl::reorder::primitive_desc(engine, from, engine, to, with_own_scratchpad()),
           {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}},
-          runner};
+          engine};
 }
 
 }  // namespace
 
 /// What all routines share.
 struct Convolutions::Workshop {
-  dnnl::runner runner{dnnl::runner::kind::cpu, 0};
-  dnnl::stream stream{runner};
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream{engine};
   ConvolutionScratch scratchpad;
   ConvolutionScratch packed_kernel;
   Bf16Factor rounded_x;
@@ -214,20 +214,20 @@ struct Convolutions::Workshop {
 /// The code for one problem.
 class Convolutions::Routine {
  public:
-  Routine(const Problem& problem, const dnnl::runner& runner)
+  Routine(const Problem& problem, const dnnl::engine& engine)
       : unpacks_(problem.result == Result::kernel_gradient),
         types_(types_of(problem.result, problem.factors)) {
-    const Description it(problem.step, problem.images, problem.has_bias, types_, runner);
+    const Description it(problem.step, problem.images, problem.has_bias, types_, engine);
     const Description ahead(problem.step, problem.images, problem.has_bias,
-                            types_of(Result::output, problem.factors), runner);
+                            types_of(Result::output, problem.factors), engine);
     const auto prepare = [&](const auto& description, const Layout& packed,
                              std::array<int, 4> roles) {
       convolution_ =
           Call(description,
                {{roles[0], it.x()}, {roles[1], packed}, {roles[2], it.bias()}, {roles[3], it.y()}},
-               runner);
-      reorder_ = unpacks_ ? reordering(packed, it.kernel(), runner)
-                          : reordering(it.kernel(), packed, runner);
+               engine);
+      reorder_ = unpacks_ ? reordering(packed, it.kernel(), engine)
+                          : reordering(it.kernel(), packed, engine);
       packed_bytes_ = packed.get_size();
     };
     if (problem.result == Result::output) {
@@ -323,7 +323,7 @@ void Convolutions::run(Result result, const Convolving& step, const Operands& op
 Convolutions::Routine& Convolutions::routine_for(const Problem& problem) {
   if (const auto found = routines_.find(problem); found != routines_.end()) return *found->second;
   if (routines_.size() == kMaxConvolutions) routines_.clear();
-  auto routine = std::make_unique<Routine>(problem, workshop_->runner);
+  auto routine = std::make_unique<Routine>(problem, workshop_->engine);
   return *routines_.emplace(problem, std::move(routine)).first->second;
 }
 

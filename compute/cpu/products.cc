@@ -60,13 +60,13 @@ class Products::LeftTransposed {
     // The library's own scratchpad would tie the primitive to the thread that made it.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 #if DNNL_VERSION_MAJOR >= 3
-    const dnnl::matmul::primitive_desc description(runner_, left_.get_desc(), right_.get_desc(),
+    const dnnl::matmul::primitive_desc description(engine_, left_.get_desc(), right_.get_desc(),
                                                    product_.get_desc(), attributes);
 #else
     const dnnl::matmul::primitive_desc description(
-        {left_.get_desc(), right_.get_desc(), product_.get_desc()}, attributes, runner_);
+        {left_.get_desc(), right_.get_desc(), product_.get_desc()}, attributes, engine_);
 #endif
-    scratchpad_ = dnnl::memory(description.scratchpad_desc(), runner_);
+    scratchpad_ = dnnl::memory(description.scratchpad_desc(), engine_);
     primitive_ = dnnl::matmul(description);
   }
 
@@ -90,11 +90,11 @@ class Products::LeftTransposed {
 
  private:
   dnnl::memory view(std::int64_t rows, std::int64_t columns, dnnl::memory::format_tag order) const {
-    return {{{rows, columns}, dnnl::memory::data_type::f32, order}, runner_, DNNL_MEMORY_NONE};
+    return {{{rows, columns}, dnnl::memory::data_type::f32, order}, engine_, DNNL_MEMORY_NONE};
   }
 
-  dnnl::runner runner_{dnnl::runner::kind::cpu, 0};
-  dnnl::stream stream_{runner_};
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
   dnnl::memory left_;
   dnnl::memory right_;
   dnnl::memory product_;

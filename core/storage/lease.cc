@@ -72,7 +72,7 @@ void KillTimer::clear() {
 }
 
 HttpLimits Lease::limits_for(Duration term) {
-  return {.stall = term / 5, .patience = term * 2 / 5};
+  return {.stall = term / 5, .timeout = term * 2 / 5};
 }
 
 Lease::Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, LockOwner lock_owner)

@@ -107,7 +107,7 @@ TEST_F(CloudTest, FindsS3) {
 }
 
 TEST_F(CloudTest, RefusesATimeoutThatIsNoNumber) {
-  EXPECT_EQ(HttpLimits::of(with({{"HOLDFAST_BUCKET_TIMEOUT", "2.5"}})).patience, 2500ms);
+  EXPECT_EQ(HttpLimits::of(with({{"HOLDFAST_BUCKET_TIMEOUT", "2.5"}})).timeout, 2500ms);
   for (const char* value : {"5s", "0", "nan", "1e9"}) {
     EXPECT_THROW(HttpLimits::of(with({{"HOLDFAST_BUCKET_TIMEOUT", value}})), InputError) << value;
   }

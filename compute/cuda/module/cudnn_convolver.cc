@@ -165,13 +165,13 @@ OperationNames names_of(Result result) {
 /// Whether the engine repeats its bytes, and keeps the digits of `type`. Tensor cores would round
 /// floats to TF32. One that is compiled at run time would depend on the host's NVRTC.
 bool is_fit(const Descriptor& configuration, FactorType type) {
-  const std::vector<Descriptor> runner =
+  const std::vector<Descriptor> engine =
       configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  notes.resize(runner.at(0).get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+  notes.resize(engine.at(0).get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                 std::span(notes)));
   std::vector<cudnnBackendBehaviorNote_t> behaviors(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  behaviors.resize(runner.at(0).get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+  behaviors.resize(engine.at(0).get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
                                     std::span(behaviors)));
   if (std::ranges::count(behaviors, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {

@@ -192,7 +192,7 @@ void throw_http_error(std::string_view what, const HttpResponse& response,
 
 HttpLimits HttpLimits::of(const Surroundings& surroundings) {
   const Duration timeout = surroundings.seconds("HOLDFAST_BUCKET_TIMEOUT", 1, 60);
-  return {.stall = timeout / 4, .patience = timeout};
+  return {.stall = timeout / 4, .timeout = timeout};
 }
 
 Backoff::Backoff(Duration timeout, const std::atomic<bool>& is_cancelled)

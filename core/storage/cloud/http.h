@@ -95,7 +95,7 @@ class HttpClient {
   HttpResponse send_patiently(const std::function<HttpRequest()>& make,
                               const std::function<void(HttpResponse&)>& review = {}) const;
 
-  Backoff backoff() const { return {limits_.patience, is_cancelled_}; }
+  Backoff backoff() const { return {limits_.timeout, is_cancelled_}; }
   /// Makes all requests, present and future, fail within a second.
   void cancel() { is_cancelled_ = true; }
 
