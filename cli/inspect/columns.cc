@@ -140,7 +140,7 @@ ColumnPlan plan_column(const KeyProfile& profile, bool is_first, const TargetPla
   }
   const bool is_code =
       profile.kind() == Kind::integers && (is_named_like_id(*name) || profile.has_leading_zeros);
-  // Words that stand for gaps may be many, as "unknown" is, if they are few in kind.
+  // NameWords that stand for gaps may be many, as "unknown" is, if they are few in kind.
   const bool are_words_gaps =
       profile.odd_words.empty() ||
       (profile.odd_words.size() <= KeyProfile::kMostOddWords && profile.dressed_numbers == 0 &&

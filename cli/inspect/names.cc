@@ -13,12 +13,12 @@
 namespace holdfast {
 namespace {
 
-using Words = std::initializer_list<std::string_view>;
+using NameWords = std::initializer_list<std::string_view>;
 
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 
-bool is_among(std::string_view word, Words words) {
+bool is_among(std::string_view word, NameWords words) {
   return std::ranges::find(words, word) != words.end();
 }
 
@@ -38,7 +38,7 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-bool has_word(std::string_view name, Words wanted) {
+bool has_word(std::string_view name, NameWords wanted) {
   return std::ranges::any_of(words_of(name),
                              [&](const std::string& word) { return is_among(word, wanted); });
 }

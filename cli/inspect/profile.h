@@ -74,7 +74,7 @@ struct KeyProfile {
   std::set<std::string, std::less<>> placeholder_words;
   /// The other words, as far as one more than kMostOddWords.
   std::set<std::string, std::less<>> odd_words;
-  /// Words such as "1,200.5" and "3 mm", and the first of them.
+  /// NameWords such as "1,200.5" and "3 mm", and the first of them.
   std::uint64_t dressed_numbers = 0;
   std::string first_dressed;
   bool has_bytes = false;
