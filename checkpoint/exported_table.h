@@ -5,10 +5,17 @@
 #include <vector>
 
 #include "checkpoint/saved_table.h"
+#include "core/params/layout.h"
 #include "core/storage/store.h"
-#include "model/export.h"
 
 namespace holdfast {
+
+/// Where a table is in a safetensors file. Offsets count from the start of the file.
+struct TableExtent {
+  std::uint64_t rows = 0;
+  std::uint64_t ids_offset = 0;
+  std::uint64_t rows_offset = 0;
+};
 
 /// A table in an open safetensors file. It keeps one id in 512 in memory.
 class ExportedTable final : public SavedTable {

@@ -6,12 +6,11 @@
 #include <array>
 
 #include "checkpoint/frozen_file.h"
-#include "checkpoint/row_chain.h"
+#include "checkpoint/saved_weights.h"
 #include "checkpoint/shard_file.h"
 #include "core/math/vector.h"
 #include "core/storage/copy_file.h"
 #include "core/storage/file_names.h"
-#include "model/export.h"
 
 namespace holdfast {
 namespace {
@@ -36,16 +35,17 @@ std::vector<Bytes> dense_parts(const ParameterLayout& layout,
   return parts;
 }
 
-void write_model_json(Store& store, std::string_view folder, const Job& job) {
-  store.write_text(export_file(folder, kModelName), model_json(job), Durability::synced);
+void write_model_json(Store& store, std::string_view folder, const ModelDescription& model) {
+  store.write_text(export_file(folder, kModelName), model.model_json, Durability::synced);
 }
 
 // No table is held, so each is read three times: for the header's counts, its ids and its rows.
 void export_with_tables(Store& store, std::string_view folder, const ParameterLayout& layout,
                         const Manifest& manifest, std::atomic<std::uint64_t>& rows_read) {
+  SavedWeights saved = SavedWeights::of_checkpoint(store, manifest, layout);
   const auto scan_all = [&](const auto& take) {
     for (std::size_t index = 0; index < layout.tables.size(); ++index) {
-      RowChain(store, manifest, layout.tables[index]).scan([&](const RowSet& rows) {
+      saved.open_table(layout.tables[index])->scan([&](const RowSet& rows) {
         take(index, rows);
         rows_read += rows.ids.size();
       });
@@ -59,7 +59,7 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
   file->append(std::as_bytes(std::span(header)));
   scan_all(
       [&](std::size_t, const RowSet& rows) { file->append(std::as_bytes(std::span(rows.ids))); });
-  const std::vector<float> weights = read_whole_weights(store, manifest, layout);
+  const std::vector<float> weights = saved.read_dense(layout);
   for (const Bytes part : dense_parts(layout, std::array{std::span(weights)})) file->append(part);
   scan_all([&](std::size_t, const RowSet& rows) {
     file->append(std::as_bytes(std::span(rows.values)));
@@ -70,36 +70,36 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
 
 }  // namespace
 
-void export_weights(Store& store, std::string_view folder, const ProcessConfig& config,
+void export_weights(Store& store, std::string_view folder, const ModelDescription& model,
                     std::span<const std::span<const float>> shards) {
-  const std::string header = safetensors_header(config.layout);
-  const std::vector<float> frozen = read_frozen(store, config.layout);
+  const std::string header = safetensors_header(model.layout);
+  const std::vector<float> frozen = read_frozen(store, model.layout);
   std::vector<std::span<const float>> all(shards.begin(), shards.end());
   all.emplace_back(frozen);
-  std::vector<Bytes> parts = dense_parts(config.layout, all);
+  std::vector<Bytes> parts = dense_parts(model.layout, all);
   parts.insert(parts.begin(), std::as_bytes(std::span(header)));
   remove_onnx(store, folder);
   store.write(export_file(folder, kWeightsName), parts, Durability::synced);
-  write_model_json(store, folder, config.job);
+  write_model_json(store, folder, model);
 }
 
-Progress export_checkpoint(Store& store, std::string_view folder, const ProcessConfig& config,
+Progress export_checkpoint(Store& store, std::string_view folder, const ModelDescription& model,
                            Step step, std::atomic<std::uint64_t>& rows_read) {
   const Manifest manifest = read_manifest(store, step);
-  if (config.layout.tables.empty()) {
+  if (model.layout.tables.empty()) {
     const std::vector<float> weights = read_weights(store, manifest);
-    export_weights(store, folder, config, std::array{std::span(weights)});
+    export_weights(store, folder, model, std::array{std::span(weights)});
   } else {
-    export_with_tables(store, folder, config.layout, manifest, rows_read);
-    write_model_json(store, folder, config.job);
+    export_with_tables(store, folder, model.layout, manifest, rows_read);
+    write_model_json(store, folder, model);
   }
   return manifest.progress;
 }
 
-void export_best(Store& store, const Job& job) {
+void export_best(Store& store, const ModelDescription& model) {
   remove_onnx(store, kExportFolder);
   copy_file(store, export_file(kBestFolder, kWeightsName), store, kWeightsFile);
-  write_model_json(store, kExportFolder, job);
+  write_model_json(store, kExportFolder, model);
 }
 
 bool remove_onnx(Store& store, std::string_view folder) {

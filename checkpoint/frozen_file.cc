@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "checkpoint/shard_file.h"
 #include "core/base/hash.h"
 
 namespace holdfast {
@@ -26,14 +25,6 @@ std::vector<float> read_frozen(const Store& store, const ParameterLayout& layout
   store.read(kFrozenFile, values.size(), std::as_writable_bytes(std::span(&digest, 1)));
   if (hash_bytes(values) == digest) return frozen;
   throw DamagedCheckpoint(fmt::format("{} does not match its checksum", store.locate(kFrozenFile)));
-}
-
-std::vector<float> read_whole_weights(const Store& store, const Manifest& manifest,
-                                      const ParameterLayout& layout) {
-  std::vector<float> weights = read_weights(store, manifest);
-  const std::vector<float> frozen = read_frozen(store, layout);
-  weights.insert(weights.end(), frozen.begin(), frozen.end());
-  return weights;
 }
 
 }  // namespace holdfast

@@ -19,8 +19,4 @@ void write_frozen(Store& store, std::span<const float> frozen);
 /// Reads nothing if the layout has none. Throws DamagedCheckpoint.
 std::vector<float> read_frozen(const Store& store, const ParameterLayout& layout);
 
-/// A checkpoint's flat weights, and the frozen ones after them. Throws DamagedCheckpoint.
-std::vector<float> read_whole_weights(const Store& store, const Manifest& manifest,
-                                      const ParameterLayout& layout);
-
 }  // namespace holdfast

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/description_json.h"
 #include "core/base/hash.h"
 #include "core/job/job_file.h"
 
@@ -13,10 +14,8 @@ using Json = nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileStamp, key, path, bytes, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, window, taken, dry)
-// The first manifests lack the last four.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, epoch, examples, batch_size,
-                                                cursors, loss, weight, skipped, damaged_in_epoch,
-                                                boxes_without_area, images_without_boxes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, examples, batch_size, cursors, loss,
+                                   weight, skipped, damaged_in_epoch, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IdRange, first, last)
@@ -36,6 +35,7 @@ constexpr std::size_t kManifestListingBytes = 1 << 20;
 Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
   Json json{{"format_version", kFormatVersion},
             {"job", Json::parse(to_json(recipe.job))},
+            {"model", description_fields(recipe.model)},
             {"train_files", recipe.train_files}};
   if (recipe.eval_digest != 0) json["eval_digest"] = recipe.eval_digest;
   // As text, or each number would have a line of its own.
@@ -51,17 +51,27 @@ Json recipe_fields(const Recipe& recipe, std::size_t most_listing_bytes) {
 Recipe recipe_in(const Json& json, std::string_view origin) {
   // A recipe of format 1 names no version.
   const int format = json.value("format_version", 1);
-  Recipe recipe{.job = stored_job_from_json(json.at("job").dump(), origin, format),
-                .train_files = json.at("train_files"),
-                .eval_digest = json.value("eval_digest", std::uint64_t{0}),
-                .train_rows = RowSketch(
-                    Json::parse(json.value("train_rows", "[]")).get<std::vector<std::uint32_t>>())};
+  Recipe recipe{
+      .job = stored_job_from_json(json.at("job").dump(), origin, format),
+      .model = json.contains("model") ? description_in(json.at("model")) : ModelDescription(),
+      .train_files = json.at("train_files"),
+      .eval_digest = json.value("eval_digest", std::uint64_t{0}),
+      .train_rows =
+          RowSketch(Json::parse(json.value("train_rows", "[]")).get<std::vector<std::uint32_t>>())};
   const auto take_listing = [&](const char* key, Source& source) {
     if (json.contains(key)) source.listing = std::make_shared<const std::string>(json.at(key));
   };
   take_listing("train_listing", recipe.job.data.train);
   take_listing("eval_listing", recipe.job.data.eval);
   return recipe;
+}
+
+Progress progress_in(Json json) {
+  // Format 1 has two counters, under their names.
+  if (!json.contains("counters")) {
+    json["counters"] = Counters{json.at("boxes_without_area"), json.at("images_without_boxes")};
+  }
+  return json;
 }
 
 std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_text(dump(json))); }
@@ -127,7 +137,7 @@ Manifest read_manifest(const Store& store, Step step) {
     json.erase("checksum");
     if (checksum != checksum_of(json)) throw damaged("does not match its checksum");
     Manifest manifest{.recipe = recipe_in(json, origin),
-                      .progress = json.at("progress"),
+                      .progress = progress_in(json.at("progress")),
                       .shards = json.at("shards"),
                       .rows = json.value("rows", std::vector<RowLayer>()),
                       .eval_history = json.value("grading", std::string())};

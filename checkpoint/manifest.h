@@ -6,9 +6,8 @@
 
 #include "core/base/error.h"
 #include "core/protocol/control_messages.h"
-#include "core/provider/row_sketch.h"
+#include "core/provider/recipe.h"
 #include "core/storage/store.h"
-#include "data/dataset.h"
 
 // A checkpoint is the folder checkpoints/step-N: a file for each shard, and the manifest that
 // publishes them. docs/model-directory.md has the format. These functions block.
@@ -23,17 +22,6 @@ class DamagedCheckpoint : public Error {
 
 /// Whether `error` is one of those.
 bool is_damage(const std::exception_ptr& error);
-
-/// What is being trained: all that a resumed job must agree with. Its JSON includes the listings of
-/// the job's sources.
-struct Recipe {
-  Job job;
-  std::vector<FileStamp> train_files;
-  /// Tells one evaluation data from another. 0 if there is none, or it is not known.
-  std::uint64_t eval_digest = 0;
-  /// Of the rows that are trained on, for warm starts. Empty in format 1.
-  RowSketch train_rows;
-};
 
 /// The rows that one checkpoint wrote: a file for each shard and table, by shard.
 struct RowLayer {
@@ -74,6 +62,7 @@ void write_manifest(Store& store, const Manifest& manifest);
 /// Throws DamagedCheckpoint, or InputError if a later release wrote it.
 Manifest read_manifest(const Store& store, Step step);
 
+/// With the listings of the job's sources.
 std::string to_json(const Recipe& recipe);
 /// Throws InputError, naming `origin`.
 Recipe recipe_from_json(std::string_view text, std::string_view origin);

@@ -1,17 +1,20 @@
+#include "checkpoint/safetensors.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <vector>
 
 #include "core/base/error.h"
 #include "core/base/rows.h"
 #include "core/base/text.h"
-#include "model/export.h"
 
 namespace holdfast {
 namespace {
@@ -138,6 +141,24 @@ void require_exact_cover(std::vector<Extent> extents, std::size_t bytes, std::st
   if (covered != bytes) refuse(origin, counted(bytes - covered, "byte") + " after the last tensor");
 }
 
+float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
+
+/// IEEE 754's binary16: a sign, 5 bits of exponent and 10 of fraction.
+float from_half(std::uint16_t bits) {
+  using Limits = std::numeric_limits<float>;
+  const int exponent = (bits >> 10) & 0x1F;
+  const int fraction = bits & 0x3FF;
+  float size = 0;
+  if (exponent == 0x1F) {
+    size = fraction == 0 ? Limits::infinity() : Limits::quiet_NaN();
+  } else if (exponent == 0) {
+    size = std::ldexp(static_cast<float>(fraction), -24);
+  } else {
+    size = std::ldexp(static_cast<float>(0x400 + fraction), exponent - 25);
+  }
+  return (bits & 0x8000) != 0 ? -size : size;
+}
+
 }  // namespace
 
 std::string safetensors_header(const ParameterLayout& layout, std::span<const std::uint64_t> rows) {
@@ -195,45 +216,36 @@ std::vector<StoredTensor> list_safetensors(const ReadableFile& file, std::string
   return tensors;
 }
 
-ExportMap map_safetensors(const ReadableFile& file, const ParameterLayout& layout,
-                          std::string_view origin) {
+std::vector<StoredTensor> list_safetensors(const ReadableFile& file, const ParameterLayout& layout,
+                                           std::string_view origin) {
   Header whole = read_header(file, origin);
   Json& header = whole.tensors;
-
   std::vector<Extent> extents;
-  const auto offset_of = [&](const StoredTensor& tensor) {
+  std::vector<StoredTensor> tensors;
+  const auto take = [&](StoredTensor tensor) {
     extents.push_back(locate(header, tensor, origin));
     header.erase(tensor.name);
-    return whole.data_offset + extents.back().begin;
+    tensor.offset = whole.data_offset + extents.back().begin;
+    tensors.push_back(std::move(tensor));
   };
-  ExportMap map;
-  for (const Parameter& tensor : layout.all_tensors())
-    map.tensors.push_back(offset_of(stored(tensor)));
+  for (const Parameter& tensor : layout.all_tensors()) take(stored(tensor));
   for (const TableLayout& table : layout.tables) {
     const std::uint64_t rows = count_rows(header, table, whole.data_bytes);
-    map.tables.push_back({.rows = rows,
-                          .ids_offset = offset_of(ids_of(table, rows)),
-                          .rows_offset = offset_of(rows_of(table, rows))});
+    take(ids_of(table, rows));
+    take(rows_of(table, rows));
   }
   if (!header.empty()) {
     refuse(origin, fmt::format("tensor \"{}\" is not in the model", header.begin().key()));
   }
   require_exact_cover(extents, whole.data_bytes, origin);
-  return map;
+  return tensors;
 }
 
-std::vector<TableExtent> load_safetensors(const ReadableFile& file, const ParameterLayout& layout,
-                                          std::span<float> weights, std::string_view origin) {
-  expect(weights.size() == layout.whole_size(), "the weights have the model's layout");
-  ExportMap map = map_safetensors(file, layout, origin);
-  std::ranges::fill(weights, 0.0F);
-  const std::vector<Parameter> tensors = layout.all_tensors();
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    const Parameter& tensor = tensors[index];
-    file.read(map.tensors[index],
-              std::as_writable_bytes(weights.subspan(tensor.offset, element_count(tensor.shape))));
-  }
-  return std::move(map.tables);
+void read_floats(const ReadableFile& file, const StoredTensor& tensor, std::span<float> values) {
+  if (tensor.type == "F32") return file.read(tensor.offset, std::as_writable_bytes(values));
+  std::vector<std::uint16_t> halves(values.size());
+  file.read(tensor.offset, std::as_writable_bytes(std::span(halves)));
+  std::ranges::transform(halves, values.begin(), tensor.type == "F16" ? from_half : from_bfloat16);
 }
 
 }  // namespace holdfast

@@ -7,91 +7,134 @@
 #include "checkpoint/exported_table.h"
 #include "checkpoint/frozen_file.h"
 #include "checkpoint/row_chain.h"
+#include "checkpoint/shard_file.h"
+#include "core/storage/file_names.h"
 
 namespace holdfast {
 namespace {
 
-/// Frequent ids are then read once for many examples, and neighbours in one request.
-constexpr std::size_t kBatchesAtOnce = 64;
+void read_translated(const ReadableFile& file, const TranslatedTensor& tensor,
+                     std::span<float> values) {
+  if (!tensor.has_outputs_first && tensor.outputs.empty())
+    return read_floats(file, tensor.stored, values);
+  std::vector<float> stored(values.size());
+  read_floats(file, tensor.stored, stored);
+  const auto outputs = static_cast<std::size_t>(tensor.stored.shape[0]);
+  const auto inputs =
+      static_cast<std::size_t>(tensor.has_outputs_first ? tensor.stored.shape[1] : 1);
+  const std::size_t taps = values.size() / (outputs * inputs);
+  auto value = values.begin();
+  for (std::size_t tap = 0; tap < taps; ++tap) {
+    for (std::size_t input = 0; input < inputs; ++input) {
+      for (std::size_t output = 0; output < outputs; ++output) {
+        const std::size_t pair =
+            (place_in(tensor.outputs, output) * inputs) + place_in(tensor.inputs, input);
+        *value++ = stored[(pair * taps) + tap];
+      }
+    }
+  }
+}
 
 }  // namespace
 
-SavedWeights SavedWeights::of_checkpoint(const Store& store, const Manifest& manifest,
-                                         const ParameterLayout& layout, std::uint64_t held_bytes) {
-  std::vector<std::unique_ptr<SavedTable>> tables;
-  tables.reserve(layout.tables.size());
-  for (const TableLayout& table : layout.tables) {
-    tables.push_back(std::make_unique<RowChain>(store, manifest, table));
+SavedWeights SavedWeights::of_checkpoint(const Store& store, Manifest manifest,
+                                         ParameterLayout layout) {
+  SavedWeights saved(store, checkpoint_folder(manifest.progress.step));
+  for (const Parameter& tensor : layout.all_tensors()) {
+    saved.tensors_[tensor.name] = {tensor.name, "F32", tensor.shape, tensor.offset * sizeof(float)};
   }
-  return {read_whole_weights(store, manifest, layout), layout.tables, std::move(tables),
-          held_bytes};
+  for (const TableLayout& table : layout.tables) {
+    const std::string name = table.name + ".rows";
+    saved.tensors_[name] = {name, "F32", {0, static_cast<std::int64_t>(table.width)}};
+  }
+  saved.manifest_ = std::move(manifest);
+  saved.layout_ = std::move(layout);
+  return saved;
 }
 
 SavedWeights SavedWeights::of_export(const Store& store, std::string_view folder,
-                                     const ParameterLayout& layout, std::uint64_t held_bytes) {
+                                     const ParameterLayout& layout) {
   const std::string name = export_file(folder, kWeightsName);
-  const std::string origin = store.locate(name);
-  if (!store.size(name)) throw InputError(fmt::format("{} is missing", origin));
-  const std::shared_ptr<const ReadableFile> file = store.open(name);
+  SavedWeights saved(store, name);
+  saved.open_file(name);
+  for (const StoredTensor& tensor : list_safetensors(*saved.file_, layout, saved.origin_)) {
+    saved.tensors_[tensor.name] = tensor;
+  }
+  return saved;
+}
+
+SavedWeights SavedWeights::of_file(const Store& store, const std::string& name) {
+  SavedWeights saved(store, name);
+  saved.open_file(name);
+  for (const StoredTensor& tensor : list_safetensors(*saved.file_, saved.origin_)) {
+    saved.tensors_[tensor.name] = tensor;
+  }
+  return saved;
+}
+
+void SavedWeights::open_file(const std::string& name) {
+  if (!store_->size(name)) throw InputError(origin_ + " is missing");
+  file_ = store_->open(name);
+}
+
+void SavedWeights::translate(const std::vector<TranslatedTensor>& tensors) {
+  tensors_.clear();
+  for (const TranslatedTensor& tensor : tensors) {
+    tensors_[tensor.shown.name] = tensor.shown;
+    translations_[tensor.shown.name] = tensor;
+  }
+}
+
+std::vector<float> SavedWeights::read_checkpoint() const {
+  std::vector<float> weights = read_weights(*store_, manifest_.value());
+  const std::vector<float> frozen = read_frozen(*store_, layout_);
+  weights.insert(weights.end(), frozen.begin(), frozen.end());
+  return weights;
+}
+
+void SavedWeights::read(const StoredTensor& tensor, std::span<float> values) {
+  if (translations_.contains(tensor.name))
+    return read_translated(*file_, translations_.at(tensor.name), values);
+  if (file_) return read_floats(*file_, tensor, values);
+  if (weights_.empty()) weights_ = read_checkpoint();
+  std::copy_n(&weights_[tensor.offset / sizeof(float)], values.size(), values.begin());
+}
+
+std::vector<float> SavedWeights::read_dense(const ParameterLayout& layout) {
+  if (manifest_) return read_checkpoint();
   std::vector<float> dense(layout.whole_size());
-  const std::vector<TableExtent> extents = load_safetensors(*file, layout, dense, origin);
+  for (const Parameter& tensor : layout.all_tensors()) {
+    read(tensors_.at(tensor.name),
+         std::span(dense).subspan(tensor.offset, element_count(tensor.shape)));
+  }
+  return dense;
+}
+
+std::unique_ptr<SavedTable> SavedWeights::open_table(const TableLayout& table) const {
+  if (manifest_) {
+    // Its rows expire by the policy that they were trained with.
+    const auto own = std::ranges::find(layout_.tables, table.name, &TableLayout::name);
+    return std::make_unique<RowChain>(*store_, *manifest_, *own);
+  }
+  const StoredTensor& rows = tensors_.at(table.name + ".rows");
+  const auto ids = tensors_.find(table.name + ".ids");
+  if (ids == tensors_.end() || ids->second.type != "U64" ||
+      ids->second.shape != Shape{rows.shape[0]}) {
+    throw InputError(fmt::format(R"({}: "{}" needs "{}.ids", with one U64 for each row)", origin_,
+                                 rows.name, table.name));
+  }
+  const TableExtent extent{.rows = static_cast<std::uint64_t>(rows.shape[0]),
+                           .ids_offset = ids->second.offset,
+                           .rows_offset = rows.offset};
+  return std::make_unique<ExportedTable>(file_, store_->seek_bytes(), table, extent, origin_);
+}
+
+std::vector<std::unique_ptr<SavedTable>> SavedWeights::open_tables(
+    const ParameterLayout& layout) const {
   std::vector<std::unique_ptr<SavedTable>> tables;
   tables.reserve(layout.tables.size());
-  for (std::size_t index = 0; index < layout.tables.size(); ++index) {
-    tables.push_back(std::make_unique<ExportedTable>(file, store.seek_bytes(), layout.tables[index],
-                                                     extents[index], origin));
-  }
-  return {std::move(dense), layout.tables, std::move(tables), held_bytes};
-}
-
-SavedWeights::SavedWeights(std::vector<float> dense, std::vector<TableLayout> layouts,
-                           std::vector<std::unique_ptr<SavedTable>> tables,
-                           std::uint64_t held_bytes)
-    : dense_(std::move(dense)), layouts_(std::move(layouts)), tables_(tables.size()) {
-  for (std::size_t index = 0; index < tables.size(); ++index) {
-    const std::uint64_t rows = tables[index]->most_rows();
-    const std::uint64_t bytes = rows * (sizeof(RowId) + (layouts_[index].width * sizeof(float)));
-    if (bytes > held_bytes) {
-      tables_[index].rest = std::move(tables[index]);
-      continue;
-    }
-    held_bytes -= bytes;
-    RowSet& held = tables_[index].held;
-    held.values.reserve(rows * layouts_[index].width);
-    tables[index]->scan([&](const RowSet& part) {
-      held.ids.insert(held.ids.end(), part.ids.begin(), part.ids.end());
-      held.values.insert(held.values.end(), part.values.begin(), part.values.end());
-    });
-  }
-}
-
-std::size_t SavedWeights::batches_at_once() const {
-  const bool holds_all = std::ranges::all_of(tables_, [](const Rows& rows) { return !rows.rest; });
-  return holds_all ? 1 : kBatchesAtOnce;
-}
-
-void SavedWeights::prepare(std::span<const Batch> batches) {
-  for (std::size_t index = 0; index < tables_.size(); ++index) {
-    if (!tables_[index].rest) continue;
-    std::vector<RowId>& ids = tables_[index].held.ids;
-    ids.clear();
-    for (const Batch& batch : batches) {
-      finder_.find(std::span(layouts_).subspan(index, 1), batch, lookups_);
-      ids.insert(ids.end(), lookups_[0].gradient.ids.begin(), lookups_[0].gradient.ids.end());
-    }
-    std::ranges::sort(ids);
-    ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
-    tables_[index].rest->fetch(tables_[index].held);
-  }
-}
-
-std::span<Lookup> SavedWeights::look_up(const Batch& batch) {
-  finder_.find(layouts_, batch, lookups_);
-  for (std::size_t index = 0; index < tables_.size(); ++index) {
-    std::ranges::fill(lookups_[index].rows, 0.0F);
-    tables_[index].held.overlay(lookups_[index].gradient.ids, lookups_[index].rows);
-  }
-  return lookups_;
+  for (const TableLayout& table : layout.tables) tables.push_back(open_table(table));
+  return tables;
 }
 
 }  // namespace holdfast

@@ -1,57 +1,92 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "checkpoint/manifest.h"
+#include "checkpoint/safetensors.h"
 #include "checkpoint/saved_table.h"
-#include "core/params/row_bounds.h"
-#include "model/id_finder.h"
 
 namespace holdfast {
 
-/// The weights of a checkpoint or an export, to evaluate or predict with. Small tables are held in
-/// memory. The rows of large ones stay in their files, and are fetched for many batches at once.
-/// An id without a row reads as zeros. Calls block; for one thread at a time.
+/// For each value of a vector, its place in a file. Empty if they are in order.
+using VectorOrder = std::vector<std::size_t>;
+
+inline std::size_t place_in(const VectorOrder& order, std::size_t index) {
+  return order.empty() ? index : order[index];
+}
+
+/// A tensor of a file that another framework wrote, and how a model sees it.
+struct TranslatedTensor {
+  StoredTensor stored;
+  /// With the model's name and shape, and F32 if it is of floats.
+  StoredTensor shown;
+  /// It is a kernel that is stored as [outputs, inputs, ...], and shown as [..., inputs, outputs].
+  bool has_outputs_first = false;
+  /// The order of such a kernel's inputs.
+  VectorOrder inputs;
+  /// The order of such a kernel's outputs, or of a vector's values.
+  VectorOrder outputs;
+};
+
+/// Reads the weights of a checkpoint or a safetensors file, for evaluation, prediction, exports and
+/// warm starts alike. The store must outlive it and its tables. Calls block, and throw an Error
+/// that names the file: DamagedCheckpoint for a checkpoint, and InputError for a file that is
+/// wrong. For one thread at a time.
 class SavedWeights {
  public:
-  /// `held_bytes` is the most memory that whole tables may take.
-  SavedWeights(std::vector<float> dense, std::vector<TableLayout> layouts,
-               std::vector<std::unique_ptr<SavedTable>> tables, std::uint64_t held_bytes);
-
-  /// The store must outlive the result. This one throws DamagedCheckpoint, as later calls may.
-  static SavedWeights of_checkpoint(const Store& store, const Manifest& manifest,
-                                    const ParameterLayout& layout,
-                                    std::uint64_t held_bytes = RowBounds().held);
-  /// `folder` holds a model.safetensors. Throws InputError, naming the file.
+  /// `layout` is that of the checkpoint's model. Nothing is read yet.
+  static SavedWeights of_checkpoint(const Store& store, Manifest manifest, ParameterLayout layout);
+  /// The model.safetensors in `folder`, which must hold exactly the tensors of `layout`.
   static SavedWeights of_export(const Store& store, std::string_view folder,
-                                const ParameterLayout& layout,
-                                std::uint64_t held_bytes = RowBounds().held);
+                                const ParameterLayout& layout);
+  /// Any safetensors file.
+  static SavedWeights of_file(const Store& store, const std::string& name);
 
-  /// The flat vector, and the frozen tensors after it.
-  std::span<const float> dense() const { return dense_; }
-  /// How many batches are worth reading before a `prepare`.
-  std::size_t batches_at_once() const;
-  /// Fetches what these need, in place of what the last ones did.
-  void prepare(std::span<const Batch> batches);
-  /// For one of the prepared batches. The result lasts until the next call.
-  std::span<Lookup> look_up(const Batch& batch);
+  const Store& store() const { return *store_; }
+  /// Where the checkpoint or the file is.
+  const std::string& origin() const { return origin_; }
+  /// Nothing unless it is a checkpoint.
+  const std::optional<Manifest>& manifest() const { return manifest_; }
+  /// By name. A table is there as "NAME.rows", of shape [0, width] if it is in a checkpoint.
+  const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
+
+  /// From now on a file shows these tensors, and no others.
+  void translate(const std::vector<TranslatedTensor>& tensors);
+
+  /// `tensor` is one of `tensors()` and of floats, and `values` has its size.
+  void read(const StoredTensor& tensor, std::span<float> values);
+  /// The flat vector and the frozen tensors of `layout`, with which it was opened.
+  std::vector<float> read_dense(const ParameterLayout& layout);
+  /// The table of this name, which it has.
+  std::unique_ptr<SavedTable> open_table(const TableLayout& table) const;
+  std::vector<std::unique_ptr<SavedTable>> open_tables(const ParameterLayout& layout) const;
 
  private:
-  struct Rows {
-    /// Null if `held` is all of it.
-    std::unique_ptr<SavedTable> rest;
-    RowSet held;
-  };
+  SavedWeights(const Store& store, std::string_view name)
+      : store_(&store), origin_(store.locate(name)) {}
 
-  std::vector<float> dense_;
-  std::vector<TableLayout> layouts_;
-  std::vector<Rows> tables_;
-  IdFinder finder_;
-  std::vector<Lookup> lookups_;
+  void open_file(const std::string& name);
+  std::vector<float> read_checkpoint() const;
+
+  const Store* store_;
+  std::string origin_;
+  std::map<std::string, StoredTensor> tensors_;
+
+  // Of a checkpoint. Only whole shards can be verified, so the first `read` keeps all weights.
+  std::optional<Manifest> manifest_;
+  ParameterLayout layout_;
+  std::vector<float> weights_;
+
+  // Of a file. It stays open, since a running job may replace it.
+  std::shared_ptr<const ReadableFile> file_;
+  std::map<std::string, TranslatedTensor> translations_;
 };
 
 }  // namespace holdfast

@@ -45,10 +45,10 @@ void list_layers(const ModelSummary& model, Console& console) {
   }
 }
 
-void describe_resume(const DirectoryState& findings, Console& console) {
-  for (const std::string& warning : findings.warnings) console.complain("warning: " + warning);
-  console.say(findings.finished ? "the job has already finished there"
-                                : fmt::format("it would start from step {}", findings.origin.step));
+void describe_resume(const DirectoryState& state, Console& console) {
+  for (const std::string& warning : state.warnings) console.complain("warning: " + warning);
+  console.say(state.finished ? "the job has already finished there"
+                             : fmt::format("it would start from step {}", state.origin.step));
 }
 
 CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
@@ -65,10 +65,11 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
                   const std::optional<std::string>& model_dir) {
   const CheckedJob checked = check_here(load_job_for(model_dir, job_file, overrides), model_dir);
   if (!checked.inheritance.empty()) verify_warm_start(checked.job);
-  std::optional<DirectoryState> findings;
+  std::optional<DirectoryState> state;
   if (model_dir) {
-    findings = inspect_directory(*open_model_directory(*model_dir), checked.recipe(), {},
-                                 checked.data.likely_train_examples, Verify::contents);
+    state =
+        inspect_directory(*open_model_directory(*model_dir), checked.recipe(), *checked.provider(),
+                          {}, checked.data.likely_train_examples, Verify::contents);
   } else {
     require_live_rates(checked.job, checked.data.likely_train_examples, {}, false);
   }
@@ -82,7 +83,7 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
     console.say(counted(checked.data.eval_examples, "example") + " for evaluation");
   }
   for (const std::string& warning : checked.data.warnings) console.complain("warning: " + warning);
-  if (findings) describe_resume(*findings, console);
+  if (state) describe_resume(*state, console);
   console.say(job_file.string() + " is ready to train");
   return kFinished;
 }

@@ -14,9 +14,9 @@
 #include "launch/gpu_trial.h"
 #include "launch/launchers/hostfile.h"
 #include "launch/launchers/mpirun.h"
-#include "launch/platforms/sagemaker.h"
+#include "launch/preflight.h"
+#include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/host.h"
-#include "launch/supervisor/replica.h"
 
 namespace holdfast {
 namespace {
@@ -135,7 +135,7 @@ class CommandLine {
     add_export();
     add_serve();
     add_chaos();
-    add("replica", "", "", []() -> int { run_replica(); }).group("")->allow_extras();
+    add("replica", "", "", []() -> int { run_builtin_replica(); }).group("")->allow_extras();
     add(std::string(kGpuTrialCommand), "", "", run_gpu_trial).group("");
   }
 

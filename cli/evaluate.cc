@@ -6,13 +6,12 @@
 #include "cli/data_option.h"
 #include "cli/trained_model.h"
 #include "core/base/text.h"
-#include "core/job/features.h"
 #include "core/storage/file_names.h"
 #include "core/storage/model_directory.h"
 #include "launch/supervisor/joining.h"
+#include "model/provider/builtin_provider.h"
 #include "report/cadence.h"
 #include "report/json.h"
-#include "worker/evaluator.h"
 
 namespace holdfast {
 namespace {
@@ -37,32 +36,36 @@ bool was_trained_on(const RowSketch& rows, const Store& store) {
 int evaluate_command(const EvaluateOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   const ModelDirectory& store = *directory;
-  TrainedModel model = load_model(store, options.weights);
+  TrainedModel model = open_model(store, options.weights);
+  LoadedWeights weights = load_weights(model);
   choose_data(options, store, model.job);
   const bool is_seen = was_trained_on(survey_aloud(model.job).eval_rows, store);
 
   StandardConsole console(false);
   if (!options.as_json) {
-    console.say(fmt::format("evaluating the {} weights, {}", options.weights, model.origin));
+    console.say(
+        fmt::format("evaluating the {} weights, {}", options.weights, model.weights.origin()));
   }
+  const std::unique_ptr<Provider> provider = make_builtin_provider(model.job);
   std::atomic<std::uint64_t> examples = 0;
   auto work = std::async(std::launch::async, [&] {
-    return evaluate(model.job, *open_dataset(model.job, Split::eval), model.weights, {}, examples);
+    return provider->open_evaluation()->evaluate(weights, {}, examples);
   });
   while (work.wait_for(kLineEvery) == std::future_status::timeout) {
     if (!options.as_json) console.say(counted(examples, "example") + " so far");
   }
 
-  const EvalResult tally = work.get();
-  const Scores scores = tally.scores();
-  const ScoreNotes notes = notes_on(tally.findings.scores);
-  std::optional<BoxCounts> boxes;
-  if (has_boxes(model.job))
-    boxes = {tally.omitted.boxes_without_area, tally.omitted.images_without_boxes};
+  const EvalResult totals = work.get();
+  const std::vector<Score> found = provider->score({&totals.sums, 1});
+  const Scores scores = values_of(found);
+  const ScoreNotes notes = notes_on(found);
+  const std::vector<Counter> counters =
+      name_counters(provider->describe(), totals.omitted.counters);
+
   Json json = Json::object();
   for (const auto& [name, value] : scores) json[name] = value;
   json["examples"] = examples.load();
-  add_box_counts(boxes, "", json);
+  add_counters(counters, "", json);
   json["weights"] = options.weights;
   add_score_notes(notes, "", json);
   if (is_seen) json["trained_on"] = true;
@@ -70,7 +73,7 @@ int evaluate_command(const EvaluateOptions& options) {
     fmt::print("{}", dump(json));
   } else {
     console.say(fmt::format("{}{}: {}{}{}", counted(examples, "example"),
-                            boxes ? ", " + to_string(*boxes) : "", to_string(scores),
+                            counters.empty() ? "" : ", " + to_string(counters), to_string(scores),
                             to_string(notes),
                             is_seen ? "; the model was trained on many of these rows" : ""));
   }

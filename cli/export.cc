@@ -4,16 +4,12 @@
 
 #include <algorithm>
 
-#include "checkpoint/exported_table.h"
-#include "checkpoint/frozen_file.h"
-#include "checkpoint/row_chain.h"
 #include "cli/trained_model.h"
 #include "core/base/error.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "core/storage/url.h"
-#include "model/model.h"
 #include "model/onnx/convert.h"
 #include "model/onnx/writer.h"
 #include "report/console.h"
@@ -46,40 +42,6 @@ Destination choose_destination(const ExportOptions& options) {
   return destination;
 }
 
-/// Weights whose tables can be read from end to end, which SavedWeights does not offer.
-struct WholeWeights {
-  std::vector<float> dense;
-  std::vector<std::unique_ptr<SavedTable>> tables;
-};
-
-/// Of weights that `load_model` has found. The dense ones are read again, since a running job may
-/// have replaced the file.
-WholeWeights open_whole(const Store& store, std::string_view weights,
-                        const ParameterLayout& layout) {
-  WholeWeights whole;
-  if (weights.starts_with("step-")) {
-    const Step step = std::stoull(std::string(weights.substr(weights.find('-') + 1)));
-    const Manifest manifest = read_manifest(store, step);
-    whole.dense = read_whole_weights(store, manifest, layout);
-    for (const TableLayout& table : layout.tables) {
-      whole.tables.push_back(std::make_unique<RowChain>(store, manifest, table));
-    }
-    return whole;
-  }
-  const std::string_view final_folder = store.size(kModelFile) ? kExportFolder : "";
-  const std::string name =
-      export_file(weights == "best" ? kBestFolder : final_folder, kWeightsName);
-  const std::shared_ptr<const ReadableFile> file = store.open(name);
-  whole.dense.resize(layout.whole_size());
-  const std::vector<TableExtent> extents =
-      load_safetensors(*file, layout, whole.dense, store.locate(name));
-  for (std::size_t index = 0; index < extents.size(); ++index) {
-    whole.tables.push_back(std::make_unique<ExportedTable>(
-        file, store.seek_bytes(), layout.tables[index], extents[index], store.locate(name)));
-  }
-  return whole;
-}
-
 std::string_view name_of(OnnxType type) {
   if (type == OnnxType::float32) return "float32";
   if (type == OnnxType::string) return "string";
@@ -110,19 +72,16 @@ void explain(Console& console, const OnnxModel& model) {
 
 int export_command(const ExportOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  const TrainedModel trained = load_model(*directory, options.weights, /*held_bytes=*/0);
+  const TrainedModel trained = open_model(*directory, options.weights);
+  const LoadedWeights loaded = load_weights(trained, /*held_bytes=*/0);
   const auto [folder, name] = choose_destination(options);
   StandardConsole console(false);
-  console.say(fmt::format("exporting the {} weights, {}", options.weights, trained.origin));
+  console.say(
+      fmt::format("exporting the {} weights, {}", options.weights, trained.weights.origin()));
 
-  const ParameterLayout layout = describe_model(trained.job).layout;
-  WholeWeights whole;
-  WeightSource weights{.dense = trained.weights.dense()};
-  if (!layout.tables.empty()) {
-    whole = open_whole(*directory, options.weights, layout);
-    weights = {whole.dense, whole.tables};
-  }
-  const OnnxModel model = convert_to_onnx(trained.job, weights);
+  const std::vector<std::unique_ptr<SavedTable>> tables =
+      trained.weights.open_tables(trained.layout);
+  const OnnxModel model = convert_to_onnx(trained.job, {loaded.dense(), tables});
   const OnnxFiles files = write_onnx(model, *folder, name);
 
   console.say(fmt::format("wrote {} ({}, opset {})", folder->locate(name),

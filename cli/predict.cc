@@ -92,8 +92,8 @@ void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, doubl
 
 int predict_command(const PredictOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  TrainedModel model = load_model(*directory, options.weights);
-  Predictor predictor(with_overrides(model.job, options.overrides), std::move(model.weights));
+  const TrainedModel model = open_model(*directory, options.weights);
+  Predictor predictor(with_overrides(model.job, options.overrides), load_weights(model));
   const std::unique_ptr<Store> gallery =
       options.draw.empty() ? nullptr : open_gallery(options.draw);
   if (gallery) predictor.enable_drawing();
@@ -104,7 +104,7 @@ int predict_command(const PredictOptions& options) {
   StandardConsole console(false);
   const std::unique_ptr<Dataset> data = open_examples(job, console);
   console.complain(
-      fmt::format("predicting with the {} weights, {}", options.weights, model.origin));
+      fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
   print(header_line(format, predictor.answers()));
   std::vector<Batch> batches(predictor.batches_at_once());

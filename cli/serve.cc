@@ -77,20 +77,20 @@ Site site_for(const ServeOptions& options) {
 int serve_command(const ServeOptions& options) {
   const Site site = site_for(options);
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(site.model_dir);
-  TrainedModel model = load_model(*directory, options.weights, kHeldTableBytes);
+  const TrainedModel model = open_model(*directory, options.weights);
 
   StopSignals signals;
   const std::size_t body_bytes = std::size_t{options.max_request_mb} << 20U;
   const std::size_t threads =
       options.threads.value_or(std::max(usable_cores() / model.job.train.threads, 1U));
-  ResponderPool pool(model.job, std::move(model.weights), {body_bytes}, threads);
+  ResponderPool pool(model.job, load_weights(model, kHeldTableBytes), {body_bytes}, threads);
   const ServerLimits limits{.connections = options.max_connections, .body_bytes = body_bytes};
   HttpServer server(site.address, limits,
                     make_routes(pool, {options.name, threads, options.max_request_mb}),
                     [](std::string_view line) { StandardConsole(false).complain(line); });
 
   StandardConsole console(false);
-  console.say(fmt::format("serving the {} weights, {}", options.weights, model.origin));
+  console.say(fmt::format("serving the {} weights, {}", options.weights, model.weights.origin()));
   console.say("the model reads " + pool.inputs().list());
   console.say(fmt::format("listening at http://{}", to_string(server.address())));
   server.run(signals.file());

@@ -6,6 +6,7 @@
 #include "launch/launchers/srun.h"
 #include "launch/platforms/platform.h"
 #include "launch/platforms/sagemaker.h"
+#include "launch/supervisor/failure_file.h"
 
 namespace holdfast {
 namespace {

@@ -7,8 +7,8 @@
 #include "checkpoint/catalogue.h"
 #include "cli/watched_job.h"
 #include "core/storage/file_names.h"
-#include "model/export.h"
 #include "model/model.h"
+#include "model/model_json.h"
 #include "report/console.h"
 
 namespace holdfast {
@@ -20,8 +20,7 @@ std::string checkpoints_in(const Store& store) {
   return fmt::format("--weights can take step-{}", fmt::join(steps, ", step-"));
 }
 
-TrainedModel load_export(const ModelDirectory& store, std::string_view folder,
-                         std::uint64_t held_bytes) {
+TrainedModel open_export(const ModelDirectory& store, std::string_view folder) {
   const std::string name = export_file(folder, kModelName);
   const std::optional<std::string> text = store.read_text(name);
   if (!text) {
@@ -33,9 +32,8 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder,
                                  checkpoints_in(store)));
   }
   const Job job = job_from_model_json(*text, store.locate(name));
-  return {.job = job,
-          .weights = SavedWeights::of_export(store, folder, describe_model(job).layout, held_bytes),
-          .origin = store.locate(export_file(folder, kWeightsName))};
+  const ParameterLayout layout = describe_model(job).layout;
+  return {job, layout, SavedWeights::of_export(store, folder, layout)};
 }
 
 void warn_if_outdated(const ModelDirectory& store) {
@@ -47,7 +45,7 @@ void warn_if_outdated(const ModelDirectory& store) {
                   status.state, status.step, checkpoints_in(store)));
 }
 
-TrainedModel load_checkpoint(const Store& store, std::string_view name, std::uint64_t held_bytes) {
+TrainedModel open_checkpoint(const Store& store, std::string_view name) {
   Step step = 0;
   std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), step);
   if (name != fmt::format("step-{}", step) || !list_checkpoints(store).contains(step)) {
@@ -56,10 +54,8 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name, std::uin
   }
   try {
     const Manifest manifest = read_manifest(store, step);
-    return {.job = manifest.recipe.job,
-            .weights = SavedWeights::of_checkpoint(
-                store, manifest, describe_model(manifest.recipe.job).layout, held_bytes),
-            .origin = store.locate(checkpoint_folder(step))};
+    const ParameterLayout layout = describe_model(manifest.recipe.job).layout;
+    return {manifest.recipe.job, layout, SavedWeights::of_checkpoint(store, manifest, layout)};
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(damage.what());
   }
@@ -67,17 +63,22 @@ TrainedModel load_checkpoint(const Store& store, std::string_view name, std::uin
 
 }  // namespace
 
-TrainedModel load_model(const ModelDirectory& store, std::string_view weights,
-                        std::uint64_t held_bytes) {
+TrainedModel open_model(const ModelDirectory& store, std::string_view weights) {
   if (weights == "final") {
-    if (!store.size(kModelFile) && store.size(kModelName))
-      return load_export(store, "", held_bytes);
-    TrainedModel model = load_export(store, kExportFolder, held_bytes);
+    if (!store.size(kModelFile) && store.size(kModelName)) return open_export(store, "");
+    TrainedModel model = open_export(store, kExportFolder);
     warn_if_outdated(store);
     return model;
   }
-  return weights == "best" ? load_export(store, kBestFolder, held_bytes)
-                           : load_checkpoint(store, weights, held_bytes);
+  return weights == "best" ? open_export(store, kBestFolder) : open_checkpoint(store, weights);
+}
+
+LoadedWeights load_weights(const TrainedModel& model, std::uint64_t held_bytes) {
+  try {
+    return {model.weights, model.layout, held_bytes};
+  } catch (const DamagedCheckpoint& damage) {
+    throw InputError(damage.what());
+  }
 }
 
 }  // namespace holdfast

@@ -1,5 +1,6 @@
 # The libraries, from the bottom up, and those that each may use. A library is a folder with its
 # subfolders, less those that are listed here themselves, and is called holdfast_LASTPART.
+# Every build checks the includes against this list.
 set(HOLDFAST_LAYERS "")
 macro(holdfast_layer folder)
   list(APPEND HOLDFAST_LAYERS ${folder})
@@ -14,14 +15,14 @@ holdfast_layer(core/net           USES core/base)
 holdfast_layer(core/storage       USES core/base)
 holdfast_layer(core/params        USES core/job core/math)
 holdfast_layer(core/provider      USES core/params core/storage)
-holdfast_layer(core/protocol      USES core/net core/provider model)
+holdfast_layer(core/protocol      USES core/net core/provider)
 
 holdfast_layer(compute            USES core/math)
 
-holdfast_layer(checkpoint         USES core/protocol model)
 holdfast_layer(collectives        USES core/protocol)
 holdfast_layer(report             USES core/protocol)
-holdfast_layer(fault              USES checkpoint report)
+holdfast_layer(checkpoint         USES report)
+holdfast_layer(fault              USES checkpoint)
 
 # The built-in provider. Only cli/, launch/ and serve/ may use it.
 holdfast_layer(model/api          USES core/base)
@@ -33,9 +34,9 @@ holdfast_layer(model/onnx         USES model/predict)
 holdfast_layer(master             USES fault)
 holdfast_layer(ps                 USES checkpoint)
 holdfast_layer(worker             USES checkpoint collectives)
-holdfast_layer(worker/allreduce   USES ps worker fault)
+holdfast_layer(worker/allreduce   USES ps worker)
 
-holdfast_layer(launch/supervisor  USES master worker/allreduce launch)
+holdfast_layer(launch/supervisor  USES master worker/allreduce compute)
 holdfast_layer(launch             USES launch/supervisor model)
 holdfast_layer(serve              USES model/predict)
 

@@ -38,6 +38,12 @@ struct Column {
   std::vector<Box> frames;
 };
 
+// Places in the Counters of a job with boxes. Checkpoints store the counts by place.
+/// These are left out of their examples.
+inline constexpr std::size_t kBoxesWithoutArea = 0;
+/// These stay examples, of the background alone.
+inline constexpr std::size_t kImagesWithoutBoxes = 1;
+
 /// Examples ready for a model. A batch is filled again and again, so that its memory is reused.
 struct Batch {
   std::size_t size = 0;

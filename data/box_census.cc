@@ -33,8 +33,8 @@ void BoxCensus::conclude(const OpenFile& open, std::string_view of_sample,
     all.boxes += piece.boxes;
     all.omitted += piece.omitted;
   }
-  const std::uint64_t dropped = all.omitted.boxes_without_area;
-  const std::uint64_t empty = all.omitted.images_without_boxes;
+  const std::uint64_t dropped = all.omitted.counters[kBoxesWithoutArea];
+  const std::uint64_t empty = all.omitted.counters[kImagesWithoutBoxes];
   if (all.boxes == 0 && empty > 0) {
     verdicts.problems.push_back(fmt::format(
         "features.{}: none {} has a box: {}", feature_.name, of_sample,

@@ -38,10 +38,4 @@ std::string key_of(const DataSpec& data, Split split) {
   return split == Split::train || is_held_out(data) ? "data.train" : "data.eval";
 }
 
-std::string too_much_damage(const DataSpec& data, const std::string& damage) {
-  if (data.max_bad_records == 0) return damage + " (data.max_bad_records would skip such records)";
-  return fmt::format("more than {} in one epoch (data.max_bad_records); the last is {}",
-                     counted(data.max_bad_records, "damaged record"), damage);
-}
-
 }  // namespace holdfast

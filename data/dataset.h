@@ -9,6 +9,8 @@
 #include "core/base/cursor.h"
 #include "core/base/random.h"
 #include "core/job/job.h"
+#include "core/params/progress.h"
+#include "core/provider/recipe.h"
 #include "data/batch.h"
 
 namespace holdfast {
@@ -30,15 +32,6 @@ class Dataset {
 
 enum class Split : std::uint8_t { train, eval };
 
-/// Tells one file's or source's content from another's, wherever it lies.
-struct FileStamp {
-  /// The job key that names it, such as "data.train.image".
-  std::string key;
-  std::string path;
-  std::uint64_t bytes = 0;
-  std::uint64_t digest = 0;
-};
-
 /// Opens a job's data, which may take a while. One lane of evaluation data keeps the order of its
 /// files. The job has been through `survey_data`, which found `train_files`. Throws as `read` does.
 std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
@@ -47,7 +40,7 @@ std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
 /// Whether the job's periodic evaluations need a fair sample of `examples`. If so, evaluation data
 /// that is dealt to several lanes is shuffled by `kEvaluationOrder`.
 inline bool samples_evaluation(const Job& job, std::uint64_t examples) {
-  return job.data.sampling == Sampling::fair && evaluates_periodically(job) &&
+  return job.data.sampling == Sampling::fair && is_periodic(job.eval) && job.data.has_eval() &&
          job.eval.max_examples > 0 && examples > job.eval.max_examples;
 }
 inline constexpr RandomKey kEvaluationOrder(0);
@@ -61,8 +54,5 @@ inline bool is_held_out(const DataSpec& data) { return data.holdout && data.eval
 const Source& source_of(const DataSpec& data, Split split);
 /// The job key of that source.
 std::string key_of(const DataSpec& data, Split split);
-
-/// Says that `damage` was one too many for `data.max_bad_records`.
-std::string too_much_damage(const DataSpec& data, const std::string& damage);
 
 }  // namespace holdfast

@@ -15,6 +15,10 @@ std::string_view objection_to(const Hello& hello, const Hello& own) {
   return "";
 }
 
+std::string hardware_of(const Identity& identity) {
+  return identity.gpu.empty() ? identity.processor : identity.processor + " and " + identity.gpu;
+}
+
 }  // namespace
 
 bool Admission::admit(LinkId link, const Hello& hello) {
@@ -59,17 +63,14 @@ void Admission::compare_processor(const Identity& identity) {
   if (!first_computer_) first_computer_ = identity;
   const bool is_worker = identity.name->role == Role::worker;
   if (is_worker && !first_worker_) first_worker_ = identity;
-  const auto cpu_of = [](const Identity& of) {
-    return of.processor.substr(0, of.processor.find(" and "));
-  };
-  const bool has_other_cpu = cpu_of(identity) != cpu_of(*first_computer_);
-  const bool has_other_gpu = is_worker && identity.processor != first_worker_->processor;
+  const bool has_other_cpu = identity.processor != first_computer_->processor;
+  const bool has_other_gpu = is_worker && identity.gpu != first_worker_->gpu;
   if ((!has_other_cpu && !has_other_gpu) || std::exchange(has_warned_of_processors_, true)) return;
   const Identity& other = has_other_cpu ? *first_computer_ : *first_worker_;
   events_.warn(fmt::format(
       "{} computes with {}, and {} with {}; they round differently, so the model's last bits "
       "will depend on which does what",
-      describe(other), other.processor, describe(identity), identity.processor));
+      describe(other), hardware_of(other), describe(identity), hardware_of(identity)));
 }
 
 }  // namespace holdfast

@@ -38,7 +38,7 @@ Checkpointer::Checkpointer(Context& context, EventLog& event_log, RecordWriter& 
       settled_(newest()),
       settled_at_(context.now()) {
   if (context.config.job.eval.every_epochs) read_places();
-  if (newest() == 0 || context.config.layout.tables.empty()) return;
+  if (newest() == 0 || !context.config.has_tables()) return;
   try {
     chain_ = read_manifest(context.store, newest()).rows;
   } catch (const Error& error) {
@@ -126,7 +126,7 @@ SaveOrder Checkpointer::wanted_order(const Overview& overview) {
   if (met_ == demanded_ && !is_due) {
     SaveOrder standing;
     if (spec.every_steps) standing.every.push_back(*spec.every_steps);
-    if (evaluates_periodically(job) && job.eval.every_steps)
+    if (context_.config.evaluates_periodically() && job.eval.every_steps)
       standing.every.push_back(*job.eval.every_steps);
     return standing;
   }
@@ -177,7 +177,7 @@ void Checkpointer::publish(Manifest manifest) {
 
   // The checkpoints that this grading has yet to take in are pinned, and so among those kept.
   if (const EvalHistory& eval_history = record_writer_.record().eval_history;
-      eval_history.best || evaluates_periodically(context_.config.job)) {
+      eval_history.best || context_.config.evaluates_periodically()) {
     manifest.eval_history = to_json(eval_history);
   }
 

@@ -112,7 +112,7 @@ std::optional<std::string> CrashPolicy::judge(Case& inquiry, Step reached) {
   if (death.name.role == Role::ps && context_.config.job.cluster.ps_copies == 1)
     reached = record.checkpoint;
   // A group that is lost whole goes back, and only getting further than ever is progress.
-  if (context_.config.is_allreduce()) reached = std::max(reached, record.crash_loop.step);
+  if (planner_.topology().workers_hold_state()) reached = std::max(reached, record.crash_loop.step);
   const std::uint32_t limit = context_.config.job.cluster.max_restarts;
   const Crash crash{.death = death, .description = inquiry.description, .was_at_work = was_at_work};
   switch (record.crash_loop.judge(crash, reached, planner_.replacements_for(death.name), limit)) {

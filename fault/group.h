@@ -21,9 +21,6 @@ struct GroupRules {
   bool may_use_mpi = true;
 };
 
-/// Enough that a piece is a small part of a step's traffic.
-inline std::size_t pieces_of_state(const Blocks& blocks) { return blocks.pieces(16); }
-
 /// The group that starts a timeline. It has no members if no worker is ready.
 WorkerGroup first_group(const Membership& membership, const GroupRules& rules, Instant now);
 

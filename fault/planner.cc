@@ -8,7 +8,6 @@
 #include "core/base/text.h"
 #include "fault/capacity.h"
 #include "fault/group.h"
-#include "fault/lanes.h"
 #include "fault/teams.h"
 
 namespace holdfast {
@@ -23,13 +22,14 @@ bool has_pairing(const Placement& placement, Pairing pairing) {
 }  // namespace
 
 Planner::Planner(Context& context, EventLog& event_log, RecordWriter& record_writer,
-                 const Membership& membership, Checkpointer& checkpointer,
+                 const Membership& membership, Checkpointer& checkpointer, Topology& topology,
                  ReplicaCounts replica_counts)
     : context_(context),
       events_(event_log),
       record_writer_(record_writer),
       membership_(membership),
       checkpointer_(checkpointer),
+      topology_(topology),
       replica_counts_(replica_counts),
       silent_until_(context.now() +
                     (record_writer.record().placement.is_empty() ? Duration{} : kHeartbeat)),
@@ -107,9 +107,8 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
   if (expects_a_server()) return kept;
   if (kept && !wants_new_deal(*kept, servers.size()))
     return add_followers(std::move(*kept), servers);
-  WorkerGroup group = first_members();
-  if ((needs_servers() && servers.empty()) ||
-      (context_.config.is_allreduce() && group.members.empty()) || checkpointer_.is_publishing() ||
+  std::optional<WorkerGroup> group = topology_.first_group(membership_, is_gathering());
+  if (!group || (topology_.needs_servers() && servers.empty()) || checkpointer_.is_publishing() ||
       checkpointer_.loss_of_all()) {
     return kept;
   }
@@ -117,7 +116,7 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
   before_new_deal_.reset();
   checkpointer_.on_new_timeline();
   Placement placement = deal_shards(plan_.placement, checkpointer_.newest(), servers);
-  placement.group = std::move(group);
+  placement.group = std::move(*group);
   return add_followers(std::move(placement), servers);
 }
 
@@ -126,43 +125,17 @@ std::optional<Placement> Planner::drop_losses() {
   std::optional<Placement> kept =
       drop_lost_copies(before, record_writer_.record().backed,
                        [&](const Holder& holder) { return is_serving(holder); });
-  if (!kept || !context_.config.is_allreduce()) return kept;
-
-  if (const Replica* worker = find_failed(before, membership_, &GroupReport::relay_has_failed);
-      worker != nullptr && !std::exchange(relay_has_failed_, true)) {
-    events_.warn(fmt::format("MPI has failed for {}; the job goes on over its own transport",
-                             describe(worker->identity)));
-  }
-  std::optional<WorkerGroup> group = regroup(before, membership_, group_rules(), context_.now());
-  if (!group) return std::nullopt;
-  if (!is_same_view(*group, before.group) ||
-      find_failed(before, membership_, &GroupReport::has_failed) != nullptr) {
-    kept->view = successor(before.view);
-  }
-  kept->group = std::move(*group);
-  return kept;
+  return kept && topology_.regroup(before, membership_, events_, *kept) ? kept : std::nullopt;
 }
 
-WorkerGroup Planner::first_members() const {
-  if (!context_.config.is_allreduce()) return {};
-  // Each worker that came a moment later would be a regrouping, and a copy of all the state.
-  const bool is_gathering = plan_.placement.is_empty() && membership_.awake_for() < kTimeToGather &&
-                            (unseen(Role::worker) > 0 ||
-                             std::ranges::any_of(
-                                 membership_.replicas(),
-                                 [](const auto& entry) {
-                                   const Replica& worker = entry.second;
-                                   return entry.first.role == Role::worker && worker.is_present() &&
-                                          !worker.work.ready && worker.work.bad_input.empty();
-                                 }));
-  if (is_gathering) return {};
-  return first_group(membership_, group_rules(), context_.now());
-}
-
-GroupRules Planner::group_rules() const {
-  return {.cluster = context_.config.job.cluster,
-          .pieces_of_state = pieces_of_state(context_.config.blocks),
-          .may_use_mpi = !relay_has_failed_};
+bool Planner::is_gathering() const {
+  const auto is_starting = [](const auto& entry) {
+    const Replica& worker = entry.second;
+    return entry.first.role == Role::worker && worker.is_present() && !worker.work.ready &&
+           worker.work.bad_input.empty();
+  };
+  return plan_.placement.is_empty() && membership_.awake_for() < kTimeToGather &&
+         (unseen(Role::worker) > 0 || std::ranges::any_of(membership_.replicas(), is_starting));
 }
 
 void Planner::note_group(const Placement& before) {
@@ -176,7 +149,7 @@ void Planner::note_group(const Placement& before) {
 }
 
 Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
-  if (context_.config.job.cluster.ps_copies == 1 || !needs_servers()) return placement;
+  if (context_.config.job.cluster.ps_copies == 1 || !topology_.needs_servers()) return placement;
   std::erase_if(servers, [&](const Candidate& server) {
     return membership_.find(server.holder)->quarantined_at.has_value();
   });
@@ -227,9 +200,7 @@ void Planner::deal_out_lanes(const Overview& overview) {
   if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
 
   std::vector<Incarnation> owners =
-      context_.config.is_allreduce()
-          ? lanes_of_group(plan_.placement.group, context_.config.job.train.slices)
-          : deal_lanes(deal_.owners(), lanes, workers);
+      topology_.assign_lanes(plan_.placement, deal_.owners(), lanes, workers);
   if (owners != deal_.owners()) hand_over(std::move(owners));
 
   const std::size_t staff = std::max<std::size_t>(workers.size(), replica_counts_.workers);
@@ -248,7 +219,7 @@ void Planner::hand_over(std::vector<Incarnation> owners) {
     return worker != nullptr && worker->can_train() && !worker->quarantined_at;
   };
   // A group's lanes go with its view, and cannot wait.
-  const bool can_wait = !context_.config.is_allreduce() && owners.size() == deal_.owners().size() &&
+  const bool can_wait = !topology_.workers_hold_state() && owners.size() == deal_.owners().size() &&
                         std::ranges::all_of(deal_.by_owner(), can_keep);
   if (can_wait && !welcomes_.grant(membership_.replicas().size(), context_.now())) return;
   is_changed_ = true;
@@ -277,12 +248,8 @@ void Planner::pick_teams() {
       form_teams(plan_.teams, deal_.owners(), candidates, static_cast<TeamId>(next_revision()));
 }
 
-bool Planner::needs_servers() const {
-  return !context_.config.is_allreduce() || !context_.config.layout.tables.empty();
-}
-
 std::vector<Candidate> Planner::candidates() const {
-  if (!needs_servers()) return {};
+  if (!topology_.needs_servers()) return {};
   std::vector<Candidate> fit;
   std::vector<Candidate> quarantined;
   for (const auto& [name, server] : membership_.replicas()) {
@@ -312,7 +279,7 @@ std::size_t Planner::unseen(Role role) const {
 }
 
 bool Planner::expects_a_server() const {
-  if (!needs_servers()) return false;
+  if (!topology_.needs_servers()) return false;
   const Instant now = context_.now();
   return unseen(Role::ps) > 0 ||
          std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
@@ -367,14 +334,14 @@ std::size_t Planner::replacements_for(ReplicaName name) const {
          });
 }
 
-std::string Planner::waiting_for(const Overview& overview) const {
+std::optional<std::string> Planner::waiting_for(const Overview& overview) const {
   if (proposal_ && !record_writer_.error().empty()) return "the disk: " + record_writer_.error();
   bool has_worker = false;
   for (const auto& [name, replica] : membership_.replicas()) {
     has_worker |= name.role == Role::worker && replica.is_present();
     const bool holds_state =
         name.role == Role::ps
-            ? needs_servers()
+            ? topology_.needs_servers()
             : plan_.placement.group.rank_of(replica.identity.incarnation).has_value();
     if (!holds_state || replica.is_responsive(context_.now())) continue;
     if (replica.is_present()) return describe(replica.identity) + ", which does not answer";
@@ -384,10 +351,10 @@ std::string Planner::waiting_for(const Overview& overview) const {
   }
   const char* any_worker = has_worker ? "a worker to open its data" : "a worker to join";
   if (!overview.is_whole) {
-    if (needs_servers() && candidates().empty()) return "a parameter server to join";
-    if (needs_servers() && unseen(Role::ps) > 0)
+    if (topology_.needs_servers() && candidates().empty()) return "a parameter server to join";
+    if (topology_.needs_servers() && unseen(Role::ps) > 0)
       return counted(unseen(Role::ps), "more parameter server");
-    if (context_.config.is_allreduce() && !keeps_state()) {
+    if (topology_.workers_hold_state() && !keeps_state()) {
       return unseen(Role::worker) > 0 ? counted(unseen(Role::worker), "more worker") : any_worker;
     }
     if (const Replica* member = late_member(overview);
@@ -401,10 +368,10 @@ std::string Planner::waiting_for(const Overview& overview) const {
   }
   if (deal_.has_unheld_lanes()) return any_worker;
   const std::optional<LaneId> lane = overview.last->late_lane;
-  if (!lane) return "";
+  if (!lane) return std::nullopt;
   const Replica* member = late_member(overview);
   const Replica* worker = member != nullptr ? member : membership_.find(deal_.owner_of(*lane));
-  if (worker == nullptr) return "";
+  if (worker == nullptr) return std::nullopt;
   const std::string& file = worker->work.reading;
   return fmt::format("{} of step {} from {}{}",
                      member != nullptr ? "the gradient" : fmt::format("slice {}", index_of(*lane)),

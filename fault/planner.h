@@ -10,6 +10,7 @@
 #include "fault/lane_assignment.h"
 #include "fault/placement.h"
 #include "fault/rate_limiter.h"
+#include "fault/topology.h"
 
 namespace holdfast {
 
@@ -26,12 +27,14 @@ class Planner {
   using ReplicaFilter = std::function<bool(const Replica&)>;
 
   Planner(Context& context, EventLog& event_log, RecordWriter& record_writer,
-          const Membership& membership, Checkpointer& checkpointer, ReplicaCounts replica_counts);
+          const Membership& membership, Checkpointer& checkpointer, Topology& topology,
+          ReplicaCounts replica_counts);
 
   /// What all replicas have in common: it has every team, and no lanes.
   const Plan& plan() const { return plan_; }
   /// What `replica` may be told, once the plan has a revision. It lasts until the next call.
   const Plan& plan_for(Incarnation replica);
+  const Topology& topology() const { return topology_; }
   const LaneAssignment& deal() const { return deal_; }
   /// A new master's plans must follow those that replicas already have.
   void saw(Revision revision);
@@ -54,8 +57,8 @@ class Planner {
   const Replica* late_member(const Overview& overview) const;
   /// How many other replicas could do the work of `name`, now or soon.
   std::size_t replacements_for(ReplicaName name) const;
-  /// What training lacks; empty if nothing.
-  std::string waiting_for(const Overview& overview) const;
+  /// What training lacks, for people, if it lacks anything.
+  std::optional<std::string> waiting_for(const Overview& overview) const;
 
  private:
   void note_backed(const Overview& overview);
@@ -63,9 +66,8 @@ class Planner {
   std::optional<Placement> repair(const Overview& overview);
   /// What is left of the plan's placement; nothing if a part of the state is lost.
   std::optional<Placement> drop_losses();
-  /// Who starts a timeline of an all-reduce job; nobody while that must wait.
-  WorkerGroup first_members() const;
-  GroupRules group_rules() const;
+  /// The job is starting, and workers that are expected have yet to be ready.
+  bool is_gathering() const;
   void note_group(const Placement& before);
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_new_deal(const Placement& placement, std::size_t servers);
@@ -74,7 +76,6 @@ class Planner {
   void pick_teams();
   Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
 
-  bool needs_servers() const;
   /// The servers that may be given shards: those on the bench only if there is no other.
   std::vector<Candidate> candidates() const;
   /// How many of the launcher's have yet to call, while that is still to be expected.
@@ -87,6 +88,7 @@ class Planner {
   RecordWriter& record_writer_;
   const Membership& membership_;
   Checkpointer& checkpointer_;
+  Topology& topology_;
   ReplicaCounts replica_counts_;
   /// A restarted master lets the workers call before it deals their lanes.
   Instant silent_until_;
@@ -105,7 +107,6 @@ class Planner {
   std::optional<Checkpointer::Demand> before_new_deal_;
   bool has_named_spares_ = false;
   bool was_cramped_ = false;
-  bool relay_has_failed_ = false;
 };
 
 }  // namespace holdfast

@@ -54,10 +54,10 @@ Placement placement_in(const Json& json) {
          .follower = follower.is_null() ? std::nullopt : std::optional(holder_in(follower)),
          .pairing = shard.at("pairing")});
   }
-  // A record of format 1 may lack these.
+  placement.group.is_relayed = json.at("is_relayed");
+  // Format 1 has neither "uses_nccl" nor "is_catching_up".
   placement.group.uses_nccl = json.value("uses_nccl", false);
-  placement.group.is_relayed = json.value("is_relayed", false);
-  for (const Json& member : json.value("members", Json::array())) {
+  for (const Json& member : json.at("members")) {
     placement.group.members.push_back({.holder = holder_in(member.at("holder")),
                                        .has_state = member.at("has_state"),
                                        .is_catching_up = member.value("is_catching_up", false)});

@@ -8,7 +8,6 @@
 #include "core/protocol/plan.h"
 #include "core/storage/store.h"
 #include "fault/crash_loop.h"
-#include "master/early_stopping.h"
 #include "report/result.h"
 
 namespace holdfast {
@@ -28,6 +27,14 @@ struct LostReplica {
   /// The recovery is over and has been announced.
   bool is_told = false;
   Recovery recovery;
+};
+
+/// The monitored score of an evaluation that counts towards early stopping.
+struct EvalPoint {
+  Step step = 0;
+  double score = 0;
+  /// How many were whole at that step. Only a job with `eval.every_epochs` knows.
+  std::uint64_t epochs = 0;
 };
 
 /// The evaluations during training. They outlast a run, and each manifest has a copy.

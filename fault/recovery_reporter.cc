@@ -147,7 +147,7 @@ std::string RecoveryReporter::remedy_for(const Open& open) {
   const bool is_server = recovery.name.role == Role::ps;
   const bool went_back = plan.placement.timeline != open.timeline;
   if (is_server && !went_back) return "the other copy of its parameters went on";
-  if (went_back && (is_server || context_.config.is_allreduce())) {
+  if (went_back && (is_server || planner_.topology().workers_hold_state())) {
     const Step origin = plan.placement.origin;
     recovery.steps_replayed = open.step - std::min(open.step, origin);
     return fmt::format("went back to step {} and replays {}", origin,

@@ -105,7 +105,8 @@ void StragglerPolicy::judge_workers(const Overview& overview, Changes& changes) 
     }
   }
 
-  std::optional<Straggler> found = Stragglers::find_absent(holders, lane_time(overview), now);
+  std::optional<Straggler> found =
+      Stragglers::find_absent(holders, planner_.topology().lane_time(overview), now);
   if (!found && servers_are_attentive(overview)) found = find_late(overview, holders);
   if (!found) found = stragglers_.find_slow(holders, able, now);
   if (!found) return;
@@ -119,8 +120,7 @@ void StragglerPolicy::judge_workers(const Overview& overview, Changes& changes) 
 
 std::optional<Straggler> StragglerPolicy::find_late(const Overview& overview,
                                                     std::span<const LaneHolder> holders) const {
-  const bool is_sync = context_.config.job.train.mode == Mode::sync;
-  const ShardReport& shard = is_sync ? *overview.last : overview.lead();
+  const ShardReport& shard = planner_.topology().lane_watcher(overview);
   if (!shard.late_lane) return std::nullopt;
   const Replica* member = planner_.late_member(overview);
   const auto late = std::ranges::find(
@@ -128,13 +128,8 @@ std::optional<Straggler> StragglerPolicy::find_late(const Overview& overview,
       member != nullptr ? member->identity.incarnation : planner_.deal().owner_of(*shard.late_lane),
       [](const LaneHolder& holder) { return holder.worker->identity.incarnation; });
   if (late == holders.end()) return std::nullopt;
-  return Stragglers::judge_late(*late, shard.late_for, lane_time(overview), holders);
-}
-
-Duration StragglerPolicy::lane_time(const Overview& overview) const {
-  const ShardReport& lead = overview.lead();
-  const bool is_sync = context_.config.job.train.mode == Mode::sync;
-  return lead.step_time * (is_sync ? 1 : std::ssize(lead.progress->cursors));
+  return Stragglers::judge_late(*late, shard.late_for, planner_.topology().lane_time(overview),
+                                holders);
 }
 
 // A worker that waits for a server looks just as late as one that is slow.

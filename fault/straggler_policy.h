@@ -29,7 +29,7 @@ class StragglerPolicy {
   void release_quarantined(Changes& changes);
   std::optional<Straggler> find_late(const Overview& overview,
                                      std::span<const LaneHolder> holders) const;
-  Duration lane_time(const Overview& overview) const;
+
   bool servers_are_attentive(const Overview& overview) const;
   void quarantine(Replica& replica, std::string cause, Duration held_up, Changes& changes) const;
 

@@ -21,16 +21,6 @@ bool is_worker(const Task& task) { return task.name.role == Role::worker; }
 
 }  // namespace
 
-std::optional<Gpu> DevicePlan::gpu_of(ReplicaName name) const {
-  if (gpus.empty() || name.role != Role::worker) return std::nullopt;
-  return gpus[static_cast<std::size_t>(name.index + rank_shift) % gpus.size()];
-}
-
-std::string DevicePlan::processor_of(ReplicaName name) const {
-  const std::optional<Gpu> gpu = gpu_of(name);
-  return gpu ? fmt::format("{} and {}", cpu_kind(), gpu->name) : cpu_kind();
-}
-
 GpuCensus gpus_for(const Job& job) {
   if (job.train.device == DeviceChoice::cpu) return {};
   const StartupWatchdog watchdog("the driver of the GPUs", from_seconds(job.cluster.wait_seconds));

@@ -8,27 +8,11 @@
 
 #include "compute/cuda/gpus.h"
 #include "core/job/cluster_spec.h"
+#include "launch/supervisor/device_plan.h"
 
 namespace holdfast {
 
 struct Job;
-
-/// What one supervisor's workers compute on. It is decided once, so that a worker whose GPU has
-/// failed does not come back on the CPU, and round differently.
-struct DevicePlan {
-  /// None for the CPU.
-  std::vector<Gpu> gpus;
-  /// A worker's index plus this is its rank among those of its host.
-  std::int64_t rank_shift = 0;
-  /// How many workers and servers share the host's cores, as far as the supervisor knows.
-  std::uint32_t host_workers = 0;
-  std::uint32_t host_servers = 0;
-
-  /// Workers share when they are too many.
-  std::optional<Gpu> gpu_of(ReplicaName name) const;
-  /// All that decides how the replica rounds: "avx2/AVX2", or "avx2/AVX2 and NVIDIA H100".
-  std::string processor_of(ReplicaName name) const;
-};
 
 /// The GPUs of this host that `train.device` lets the job use. It ends the process if the driver
 /// does not answer within `cluster.wait_seconds`.

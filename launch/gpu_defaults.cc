@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/job/model_schema.h"
+#include "launch/launchers/strategy_choice.h"
 #include "launch/stored_job.h"
-#include "launch/supervisor/strategy.h"
 
 namespace holdfast {
 

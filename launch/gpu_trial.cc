@@ -15,6 +15,7 @@
 #include "core/base/exit_status.h"
 #include "core/base/memory_file.h"
 #include "core/base/text.h"
+#include "core/params/initializers.h"
 #include "data/dataset.h"
 #include "launch/supervisor/child_processes.h"
 #include "launch/supervisor/host.h"

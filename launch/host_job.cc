@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "launch/gpu_defaults.h"
+#include "launch/launchers/strategy_choice.h"
 #include "launch/supervisor/host.h"
-#include "launch/supervisor/strategy.h"
 
 namespace holdfast {
 namespace {

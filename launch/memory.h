@@ -17,8 +17,4 @@ void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec
 /// of what its replicas leave of this host's memory.
 std::uint64_t memory_for_tables(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
 
-/// Whether this host or this cgroup has nearly no memory left, and tables of `bytes` are more than
-/// a trifle. Other jobs, and other tasks of this one, take memory that no limit has allowed for.
-bool tables_crowd_memory(std::uint64_t bytes);
-
 }  // namespace holdfast

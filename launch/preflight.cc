@@ -11,10 +11,13 @@
 #include "core/storage/model_directory.h"
 #include "core/storage/url.h"
 #include "data/listing.h"
+#include "data/patterns.h"
 #include "launch/memory.h"
 #include "launch/stored_job.h"
-#include "launch/supervisor/scoring.h"
+#include "launch/supervisor/host.h"
+#include "launch/supervisor/replica.h"
 #include "launch/supervisor/startup_watchdog.h"
+#include "model/provider/builtin_provider.h"
 #include "model/provider/positive_class.h"
 #include "model/provider/training_checks.h"
 #include "model/warm_start/seen_rows.h"
@@ -59,7 +62,62 @@ void warn_of_model(const Job& job, const ModelSummary& model, std::vector<std::s
   }
 }
 
+/// For `Recipe::eval_digest`, once the data has been surveyed. It reads a bounded part of the
+/// files.
+std::uint64_t digest_eval_data(const Job& job) {
+  if (!job.data.has_eval()) return 0;
+  // It cannot change while a job is resumed.
+  constexpr std::uint64_t kOfHoldout = 1;
+  if (is_held_out(job.data)) return kOfHoldout;
+  const std::string key = key_of(job.data, Split::eval);
+  const Source& source = job.data.eval;
+  const std::unique_ptr<Files> files = make_files();
+  Listing listing = source.listing ? decode_listing(*source.listing)
+                                   : Listing{.files = find_files(*files, key, source).files};
+  if (!listing.files.empty()) digest_files(*files, key, listing);
+  return listing.digest();
+}
+
 }  // namespace
+
+std::unique_ptr<Provider> CheckedJob::provider() const {
+  return make_builtin_provider(job, data.train_files);
+}
+
+Recipe CheckedJob::recipe() const {
+  return {.job = job,
+          .model = provider()->describe(),
+          .train_files = data.train_files,
+          .eval_digest = eval_digest,
+          .train_rows = data.train_rows};
+}
+
+PreparedJob CheckedJob::prepare(const ClusterSpec& spec) const {
+  return {.recipe = recipe(),
+          .provider = provider(),
+          .replica_command = {.program = std::string(kThisProgram),
+                              .arguments = {"holdfast", "replica"}},
+          .train_examples = data.train_examples,
+          .likely_train_examples = data.likely_train_examples,
+          .table_bytes = table_bytes,
+          .devices = {.gpus = gpus.gpus,
+                      .rank_shift = local_rank_shift(spec.tasks),
+                      .host_workers = host_workers,
+                      .host_servers = host_servers},
+          .began = began,
+          .summary = summary(),
+          .notes = notes(),
+          .warnings = data.warnings};
+}
+
+void run_builtin_replica() {
+  run_replica([](const Recipe& recipe, const ReplicaDevice& device) {
+    std::optional<ModelGpu> gpu;
+    if (device.gpu)
+      gpu = {.gpu = device.gpu, .holds_weights = device.holds_weights, .log = device.log};
+    return make_builtin_provider(recipe.job, recipe.train_files, std::move(gpu));
+  });
+}
 
 std::string CheckedJob::summary() const {
   std::string text = counted(model.parameter_count, "parameter");
@@ -193,12 +251,6 @@ void check_model_dir(const std::string& model_dir) {
     throw InputError(
         fmt::format("the model directory {} cannot be used: {}", model_dir, error.what()));
   }
-}
-
-void probe_writing(Store& store) {
-  const std::string probe = fmt::format("{}/probe-{:x}", kControlFolder, random_token());
-  store.write_text(probe, "probe\n", Durability::synced);
-  store.remove(probe);
 }
 
 }  // namespace holdfast

@@ -9,6 +9,7 @@
 #include "core/storage/store.h"
 #include "data/survey.h"
 #include "launch/devices.h"
+#include "launch/supervisor/host_setup.h"
 #include "model/model.h"
 
 namespace holdfast {
@@ -34,17 +35,19 @@ struct CheckedJob {
   std::uint32_t host_workers = 0;
   std::uint32_t host_servers = 0;
 
-  Recipe recipe() const {
-    return {.job = job,
-            .train_files = data.train_files,
-            .eval_digest = eval_digest,
-            .train_rows = data.train_rows};
-  }
+  std::unique_ptr<Provider> provider() const;
+  Recipe recipe() const;
+  /// For the supervisor of these tasks.
+  PreparedJob prepare(const ClusterSpec& spec) const;
+
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
   std::string summary() const;
   /// What the survey has seen, a line each, without its warnings.
   std::vector<std::string> notes() const;
 };
+
+/// The `replica` command: a child of a supervisor whose job was prepared so.
+[[noreturn]] void run_builtin_replica();
 
 /// What one host needs for its part in a job.
 struct Needs {
@@ -70,8 +73,5 @@ CheckedJob check_job(Job job, const Needs& needs);
 /// Checks that this process could make or use the directory, and leaves it as it was. Throws
 /// InputError.
 void check_model_dir(const std::string& model_dir);
-
-/// Writes a file and removes it. Throws Error.
-void probe_writing(Store& store);
 
 }  // namespace holdfast

@@ -12,15 +12,16 @@
 #include "launch/launchers/mpi_world.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/launchers/srun.h"
+#include "launch/launchers/strategy_choice.h"
 #include "launch/platforms/platform.h"
-#include "launch/platforms/sagemaker.h"
+#include "launch/preflight.h"
 #include "launch/stored_job.h"
 #include "launch/supervisor/claim.h"
+#include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/host_setup.h"
 #include "launch/supervisor/joining.h"
 #include "launch/supervisor/startup_watchdog.h"
-#include "launch/supervisor/strategy.h"
 #include "report/json.h"
 
 namespace holdfast {
@@ -56,10 +57,12 @@ void share_refusal(const CheckedJob& job, const std::string& model_dir,
                                  from_seconds(job.job.cluster.wait_seconds));
   const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   try {
-    inspect_directory(*store, job.recipe(), from_step, job.data.likely_train_examples);
+    inspect_directory(*store, job.recipe(), *job.provider(), from_step,
+                      job.data.likely_train_examples);
   } catch (const InputError&) {
     // The chief may have been writing, and a true refusal lasts.
-    inspect_directory(*store, job.recipe(), from_step, job.data.likely_train_examples);
+    inspect_directory(*store, job.recipe(), *job.provider(), from_step,
+                      job.data.likely_train_examples);
   }
 }
 
@@ -80,7 +83,7 @@ CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
 End supervise_host(const CheckedJob& checked, const std::string& model_dir, const ClusterSpec& spec,
                    std::optional<Step> from_step, Console& console,
                    const std::optional<std::string>& listen) {
-  HostSetup host(checked, model_dir, spec, console);
+  HostSetup host(checked.prepare(spec), model_dir, spec, console);
   try {
     if (const std::optional<End> end = host.prepare(from_step, listen)) return *end;
   } catch (const Unavailable& outage) {
@@ -222,7 +225,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
                       .replicas = host_cluster(*job, options.cluster, ranks, world.rank()),
                       .model_dir = meeting.model_dir,
                       .gpu_tasks = spec.tasks};
-    meeting.host.emplace(check_job(*job, needs), meeting.model_dir, spec, console);
+    meeting.host.emplace(check_job(*job, needs).prepare(spec), meeting.model_dir, spec, console);
     return Json(meeting.host->probe_directory());
   };
   const auto marks = agree(world, check);

@@ -4,12 +4,10 @@
 
 namespace holdfast {
 
-bool is_better(std::string_view monitor, double score, double other, double margin) {
+bool is_better(Goal goal, double score, double other, double margin) {
   if (std::isnan(other)) return !std::isnan(score);
-  if (monitor.ends_with("calibration")) return std::abs(other - 1) - std::abs(score - 1) > margin;
-  const bool is_error =
-      monitor.ends_with("loss") || monitor.ends_with("mse") || monitor.ends_with("mae");
-  return (is_error ? other - score : score - other) > margin;
+  if (goal == Goal::approach_one) return std::abs(other - 1) - std::abs(score - 1) > margin;
+  return (goal == Goal::minimize ? other - score : score - other) > margin;
 }
 
 Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs) {
@@ -20,12 +18,12 @@ Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs) {
   return {.steps = next(steps, spec.every_steps.value())};
 }
 
-Limit early_stop(const EvalSpec& spec, std::span<const EvalPoint> points) {
+Limit early_stop(const EvalSpec& spec, Goal goal, std::span<const EvalPoint> points) {
   if (!spec.patience) return {};
   double best = std::nan("");
   std::uint32_t strikes = 0;
   for (const EvalPoint& eval_point : points) {
-    if (is_better(spec.monitor, eval_point.score, best, spec.min_delta)) {
+    if (is_better(goal, eval_point.score, best, spec.min_delta)) {
       best = eval_point.score;
       strikes = 0;
     } else if (++strikes == *spec.patience) {

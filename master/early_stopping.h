@@ -7,19 +7,12 @@
 #include "core/base/ids.h"
 #include "core/job/job.h"
 #include "core/protocol/plan.h"
+#include "fault/record.h"
 
 namespace holdfast {
 
-/// The monitored score of an evaluation that counts towards early stopping.
-struct EvalPoint {
-  Step step = 0;
-  double score = 0;
-  /// How many were whole at that step. Only a job with `eval.every_epochs` knows.
-  std::uint64_t epochs = 0;
-};
-
 /// Whether `score` beats `other` by more than `margin`. Any number beats one that is not.
-bool is_better(std::string_view monitor, double score, double other, double margin = 0);
+bool is_better(Goal goal, double score, double other, double margin = 0);
 
 /// The next evaluation by steps or epochs, after so many of each.
 Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs);
@@ -27,6 +20,6 @@ Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs);
 /// Where training ends, if patience has run out. That is at the evaluation
 /// after the deciding one: training has had until then to wait for the verdict, so the result does
 /// not depend on how fast the evaluator is.
-Limit early_stop(const EvalSpec& spec, std::span<const EvalPoint> points);
+Limit early_stop(const EvalSpec& spec, Goal goal, std::span<const EvalPoint> points);
 
 }  // namespace holdfast

@@ -6,7 +6,6 @@
 
 #include "core/base/random.h"
 #include "core/base/text.h"
-#include "data/dataset.h"
 
 namespace holdfast {
 
@@ -40,7 +39,9 @@ EvalRun::EvalRun(Context& context, const Membership& membership, const Evaluate&
 std::optional<EvalRun::Outcome> EvalRun::advance(const Fitness& fitness) {
   for (Task& task : tasks_) collect(task);
   if (std::ranges::all_of(tasks_, [](const Task& task) { return task.result.has_value(); })) {
-    return add_up();
+    Outcome outcome = add_up();
+    if (!outcome.error.empty() || !tasks_.back().request.task.part) return outcome;
+    add_merge();
   }
   const auto is_open = [](const Task& task) {
     return !task.result && task.taker == Incarnation::none;
@@ -53,7 +54,7 @@ std::optional<EvalRun::Outcome> EvalRun::advance(const Fitness& fitness) {
     takers.pop_back();
     task.taker = taker->identity.incarnation;
     task.asked_on = taker->link;
-    context_->send(task.asked_on, task.request);
+    context_->send(task.asked_on, task.request, task.sums);
   }
   const bool has_hope = std::ranges::any_of(membership_->replicas(), [&](const auto& entry) {
     return entry.second.is_present() && fitness(entry.second) > 0 && !failed_.contains(entry.first);
@@ -69,8 +70,8 @@ void EvalRun::collect(Task& task) {
     const EvaluationReport& report = taker->work.evaluation;
     if (report.task != task.request.task || !report.is_done) return;
     if (report.error.empty()) {
-      if (report.tally.findings.empty()) return;  // They follow when the request has arrived.
-      task.result = report;
+      if (!report.output) return;  // It follows when the request has arrived.
+      task.result = report.output;
     } else {
       failed_.insert(taker->name());
       found_damage_ |= report.found_damage;
@@ -97,47 +98,61 @@ std::vector<const Replica*> EvalRun::free_takers(const Fitness& fitness) const {
 }
 
 EvalRun::Outcome EvalRun::add_up() const {
-  std::vector<EvalResult> tallies;
-  tallies.reserve(tasks_.size());
-  for (const Task& task : tasks_) tallies.push_back(task.result->tally);
-  const EvalResult total = combine(context_->config.job, tallies);
-  const DataSpec& data = context_->config.job.data;
-  if (total.omitted.damaged > data.max_bad_records) {
-    return {.error = too_much_damage(data, total.damage)};
+  EvalResult total;
+  for (const Task& task : tasks_) {
+    const EvalResult& part = task.result.value().result;
+    total.examples += part.examples;
+    total.omitted += part.omitted;
+    if (!part.damage.empty()) total.damage = part.damage;
   }
+  const DataSpec& data = context_->config.job.data;
+  if (total.omitted.damaged > data.max_bad_records)
+    return {.error = too_much_damage(data, total.damage)};
   if (total.examples == 0) return {.error = "the evaluation data holds no example"};
-  return {.scores = total.scores(),
-          .notes = notes_on(total.findings.scores),
-          .examples = total.examples,
-          .omitted = total.omitted,
-          .eval_images = tasks_.front().result->eval_images};
+  return {.output = {.result = std::move(total),
+                     .scores = tasks_.back().result->scores,
+                     .images = tasks_.front().result->images}};
 }
 
-std::string EvalRun::activity() const {
+void EvalRun::add_merge() {
+  PartSums sums;
+  sums.reserve(tasks_.size());
+  for (Task& task : tasks_) sums.push_back(std::move(task.result.value().result.sums));
+  const EvaluationTask merge{.run = tasks_.front().request.task.run, .is_merge = true};
+  tasks_.push_back({.request = {.task = merge}, .sums = pack_sums(sums)});
+}
+
+Activity EvalRun::activity() const {
   const std::string subject = checkpoint() ? fmt::format("step {}", *checkpoint()) : "the model";
+  const Step step = checkpoint().value_or(0);
   std::uint64_t examples = 0;
   std::vector<const Replica*> takers;
   std::string holdup;
   for (const Task& task : tasks_) {
-    if (task.result) examples += task.result->tally.examples;
+    if (task.result) examples += task.result->result.examples;
     const Replica* taker = membership_->find(task.taker);
     if (taker == nullptr) continue;
     takers.push_back(taker);
     if (taker->work.evaluation.task != task.request.task) continue;
-    examples += taker->work.evaluation.tally.examples;
+    examples += taker->work.evaluation.examples;
     if (holdup.empty() && !taker->work.reading.empty()) {
       holdup = fmt::format(" ({} is reading {})", to_string(taker->name()), taker->work.reading);
     }
   }
-  if (takers.empty()) return "waiting for a replica to evaluate " + subject;
+  if (takers.empty())
+    return {{Activity::Kind::awaiting_evaluator, step},
+            "waiting for a replica to evaluate " + subject};
   // A part without examples is progress too.
   const auto done =
       std::ranges::count_if(tasks_, [](const Task& task) { return task.result.has_value(); });
-  const std::string parts = done > 0 ? fmt::format(" and {} of {} parts", done, tasks_.size()) : "";
-  return fmt::format(
-      "evaluating {}: {}{} so far, by {}{}", subject, counted(examples, "example"), parts,
-      takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"),
-      holdup);
+  const std::string parts =
+      done > 0 ? fmt::format(" and {} of {} parts", done, kEvaluationParts) : "";
+  return {
+      {Activity::Kind::evaluating, step, examples + done},
+      fmt::format(
+          "evaluating {}: {}{} so far, by {}{}", subject, counted(examples, "example"), parts,
+          takers.size() == 1 ? describe(takers[0]->identity) : counted(takers.size(), "replica"),
+          holdup)};
 }
 
 }  // namespace holdfast

@@ -8,23 +8,23 @@
 
 #include "core/protocol/actor.h"
 #include "fault/membership.h"
+#include "master/activity.h"
 #include "report/result.h"
 
 namespace holdfast {
 
 /// One evaluation, from asking for it to its scores. A replica that is lost or fails costs its own
-/// part, which goes to another.
+/// task, which goes to another. If the parts are shared, a last task merges their sums.
 class EvalRun {
  public:
   struct Outcome {
-    Scores scores;
-    ScoreNotes notes;
-    std::uint64_t examples = 0;
-    Omissions omitted;
-    std::vector<EvalImage> eval_images;
+    /// Without the sums.
+    EvalOutput output;
     /// Set instead, once every replica that could has tried and failed.
     std::string error;
     bool found_damage = false;
+
+    Scores scores() const { return values_of(output.scores); }
   };
 
   /// How fit a replica is for the work: 0 for not at all, and the fittest is asked first.
@@ -41,7 +41,7 @@ class EvalRun {
 
   std::optional<Step> checkpoint() const { return tasks_.front().request.checkpoint; }
   /// "evaluating step 500: 2,048 examples so far, by evaluator 0 on node3".
-  std::string activity() const;
+  Activity activity() const;
 
  private:
   struct Task {
@@ -49,7 +49,9 @@ class EvalRun {
     Incarnation taker = Incarnation::none;
     /// A replica that calls again may have missed the request.
     LinkId asked_on = LinkId::none;
-    std::optional<EvaluationReport> result;
+    std::optional<EvalOutput> result;
+    /// Of a merge.
+    Payload sums;
   };
 
   EvalRun(Context& context, const Membership& membership, const Evaluate& whole, bool is_shared);
@@ -57,7 +59,9 @@ class EvalRun {
   void collect(Task& task);
   /// Those without a task, the best choice last.
   std::vector<const Replica*> free_takers(const Fitness& fitness) const;
+  /// The totals of the tasks so far, or why they will not do.
   Outcome add_up() const;
+  void add_merge();
 
   Context* context_;
   const Membership* membership_;

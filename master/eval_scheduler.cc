@@ -29,14 +29,15 @@ EvalScheduler::EvalScheduler(Context& context, EventLog& event_log, RecordWriter
       membership_(membership),
       checkpointer_(checkpointer),
       on_change_(std::move(on_change)),
-      is_enabled_(evaluates_periodically(context.config.job)),
+      is_enabled_(context.config.evaluates_periodically()),
       last_begun_(context.now()) {
   take_stock();
 }
 
 void EvalScheduler::take_stock() {
   evaluated_ = eval_history().step;
-  if (stops_early()) early_end_ = early_stop(spec_, eval_history().points);
+  if (stops_early())
+    early_end_ = early_stop(spec_, context_.config.model.goal, eval_history().points);
 }
 
 bool EvalScheduler::is_counted(Step step) const {
@@ -140,22 +141,24 @@ void EvalScheduler::conclude(Step step, const EvalRun::Outcome& outcome, std::op
     return events_.warn(fmt::format("step {} was not evaluated: {}", step, outcome.error));
   }
 
-  const double score = score_in(outcome.scores, spec_.monitor);
+  const double score = score_in(outcome.scores(), spec_.monitor);
   if (is_counted_point)
     eval_history.points.push_back(
         {.step = step, .score = score, .epochs = checkpointer_.epochs_at(step)});
   has_tried_best_ = false;
   const double best =
       eval_history.best ? score_in(eval_history.best->eval, spec_.monitor) : std::nan("");
-  const bool is_best = counts && !is_best_unscored() && is_better(spec_.monitor, score, best);
+  const bool is_best =
+      counts && !is_best_unscored() && is_better(context_.config.model.goal, score, best);
   if (is_best) {
-    eval_history.best = {.step = step, .eval = outcome.scores};
+    eval_history.best = {.step = step, .eval = outcome.scores()};
     eval_history.is_best_exported = false;
   }
   events_.say(fmt::format("evaluated step {} on {}: {}{}", step,
-                          counted(outcome.examples, "example"), to_string(outcome.scores),
-                          is_best ? "; the best so far" : ""));
-  events_.note_evaluation(step, outcome.examples, outcome.scores, outcome.eval_images);
+                          counted(outcome.output.result.examples, "example"),
+                          to_string(outcome.scores()), is_best ? "; the best so far" : ""));
+  events_.note_evaluation(step, outcome.output.result.examples, outcome.scores(),
+                          outcome.output.images);
 }
 
 void EvalScheduler::conclude_best(const EvalRun::Outcome& outcome) {
@@ -169,14 +172,15 @@ void EvalScheduler::conclude_best(const EvalRun::Outcome& outcome) {
   }
   EvalHistory& eval_history = record_writer_.change().eval_history;
   entry_ = record_writer_.latest();
-  eval_history.best = eval_history.exported = Evaluated{.step = step, .eval = outcome.scores};
+  eval_history.best = eval_history.exported = Evaluated{.step = step, .eval = outcome.scores()};
   // Patience begins again, with this as the score to beat. A later step gets its grade in its turn.
-  const double score = score_in(outcome.scores, spec_.monitor);
+  const double score = score_in(outcome.scores(), spec_.monitor);
   if (eval_history.points.empty() && step <= eval_history.step && !std::isnan(score)) {
     eval_history.points.push_back({.step = step, .score = score});
   }
   events_.say(fmt::format("evaluated best/ (step {}) again on {}: {}", step,
-                          counted(outcome.examples, "example"), to_string(outcome.scores)));
+                          counted(outcome.output.result.examples, "example"),
+                          to_string(outcome.scores())));
 }
 
 void EvalScheduler::export_best() {
@@ -188,7 +192,7 @@ void EvalScheduler::export_best() {
       Background::bulk_io,
       [this, step] {
         rows_read_ = 0;
-        export_checkpoint(context_.store, kBestFolder, context_.config, step, rows_read_);
+        export_checkpoint(context_.store, kBestFolder, context_.config.model, step, rows_read_);
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;

@@ -40,8 +40,10 @@ class EvalScheduler {
   bool is_exporting() const { return is_exporting_; }
   /// Nothing is being evaluated or exported, and nothing is due.
   bool is_idle() const { return is_idle_; }
-  /// Empty unless an evaluation is under way.
-  std::string activity() const { return run_ ? run_->activity() : ""; }
+  /// Nothing unless an evaluation is under way.
+  std::optional<Activity> activity() const {
+    return run_ ? std::optional(run_->activity()) : std::nullopt;
+  }
   /// Set if early stopping lacks an evaluation that cannot be had.
   const std::string& failure() const { return failure_; }
   /// For the export of the best model.

@@ -7,7 +7,6 @@
 
 #include "checkpoint/exporter.h"
 #include "core/base/text.h"
-#include "core/job/features.h"
 #include "core/storage/file_names.h"
 #include "master/result_writer.h"
 
@@ -19,9 +18,9 @@ int fitness_to_share(const Replica& replica) {
   return replica.quarantined_at || !replica.work.ready ? 1 : 2;
 }
 
-/// The count shows that a long export is no stall.
-std::string writing(const std::string& name, std::uint64_t rows_read) {
-  return "writing " + name + (rows_read > 0 ? ", " + counted(rows_read, "row") + " read" : "");
+Activity writing(Activity::Kind kind, const std::string& name, std::uint64_t rows_read) {
+  return {{.kind = kind, .count = rows_read},
+          "writing " + name + (rows_read > 0 ? ", " + counted(rows_read, "row") + " read" : "")};
 }
 
 Placement holders_of_weights(Placement placement) {
@@ -71,7 +70,7 @@ void JobFinisher::follow_training(const Overview& overview) {
       last_checkpoint_ = checkpointer_.demand();
       stage_ = Stage::saving;
     }
-    if (!context_.config.layout.tables.empty() || eval_scheduler_.stops_early()) {
+    if (context_.config.has_tables() || eval_scheduler_.stops_early()) {
       return export_last_checkpoint(overview);
     }
     // A write that hangs must not cost the model. The job still waits for it afterwards.
@@ -125,12 +124,13 @@ void JobFinisher::export_choice() {
   if (eval_scheduler_.stops_early() && eval_scheduler_.best()) {
     return write_export(eval_scheduler_.best()->step, [&context = context_, step] {
       Progress progress = read_manifest(context.store, step).progress;
-      export_best(context.store, context.config.job);
+      export_best(context.store, context.config.model);
       return progress;
     });
   }
   write_export(step, [this, step] {
-    return export_checkpoint(context_.store, kExportFolder, context_.config, step, rows_read_);
+    return export_checkpoint(context_.store, kExportFolder, context_.config.model, step,
+                             rows_read_);
   });
 }
 
@@ -153,7 +153,7 @@ void JobFinisher::pull_weights(const Overview& overview) {
                  std::vector<std::span<const float>> shards;
                  shards.reserve(weights.size());
                  for (const Payload& shard : weights) shards.push_back(shard.values());
-                 export_weights(context.store, kExportFolder, context.config, shards);
+                 export_weights(context.store, kExportFolder, context.config.model, shards);
                  return progress;
                });
 }
@@ -189,10 +189,10 @@ void JobFinisher::write_export(Step exported, std::function<Progress()> write) {
           return on_change_();
         }
         result_ = {.ended_by = reason_, .export_step = exported};
-        take_totals(*progress, context_.config.job, result_);
+        take_totals(*progress, context_.config.model, result_);
         events_.say("exported " + context_.store.locate(kWeightsFile));
         events_.note("export", {{"step", exported}});
-        if (context_.config.job.data.has_eval()) {
+        if (context_.config.model.has_eval_data) {
           stage_ = Stage::evaluating;
           run_ = EvalRun::of_export(context_, membership_);
         }
@@ -206,49 +206,42 @@ void JobFinisher::await_evaluation() {
   const std::optional<EvalRun::Outcome> outcome = run_->advance(fitness_to_share);
   if (!outcome) return;
   stage_ = Stage::over;
-  result_.eval = outcome->scores;
-  result_.eval_notes = outcome->notes;
-  result_.eval_skipped = outcome->omitted.total();
-  if (outcome->error.empty()) {
-    if (has_boxes(context_.config.job)) {
-      result_.eval_boxes = {outcome->omitted.boxes_without_area,
-                            outcome->omitted.images_without_boxes};
-    }
-    if (result_.export_step == result_.steps) {
-      events_.note_evaluation(result_.steps, outcome->examples, outcome->scores,
-                              outcome->eval_images);
-    } else {
-      events_.note_evaluation(result_.export_step, outcome->examples, outcome->scores);
-    }
+  if (!outcome->error.empty()) {
+    return events_.warn(fmt::format(
+        "the model is exported, but could not be evaluated: {}; `holdfast evaluate` can try again",
+        outcome->error));
+  }
+  const auto& [totals, scores, images] = outcome->output;
+  result_.set_eval(context_.config.model, totals, scores);
+  if (result_.export_step == result_.steps) {
+    events_.note_evaluation(result_.steps, totals.examples, result_.eval, images);
   } else {
-    events_.warn(
-        fmt::format("the model is exported, but could not be evaluated: {}; `holdfast "
-                    "evaluate` can try again",
-                    outcome->error));
+    events_.note_evaluation(result_.export_step, totals.examples, result_.eval);
   }
 }
 
-std::string JobFinisher::activity() const {
+Activity JobFinisher::activity() const {
+  using Kind = Activity::Kind;
+  const auto saving = [] { return Activity{{Kind::saving}, "writing the last checkpoint"}; };
   switch (stage_) {
     case Stage::training:
-      return cut_ ? "writing the last checkpoint" : "";
+      return cut_ ? saving() : Activity{};
     case Stage::saving:
-      return "writing the last checkpoint";
+      return saving();
     case Stage::pulling:
-      return fmt::format("waiting for the final weights from the {}",
-                         context_.config.is_allreduce() ? "workers" : "servers");
+      return {{Kind::pulling_weights},
+              fmt::format("waiting for the final weights from the {}",
+                          planner_.topology().workers_hold_state() ? "workers" : "servers")};
     case Stage::writing:
-      return writing(context_.store.locate(kWeightsFile), rows_read_);
+      return writing(Kind::writing_export, context_.store.locate(kWeightsFile), rows_read_);
     case Stage::choosing:
     case Stage::evaluating:
     case Stage::over:
       break;
   }
-  if (eval_scheduler_.is_idle())
-    return stage_ == Stage::evaluating ? run_->activity() : "writing the last checkpoint";
-  const std::string activity = eval_scheduler_.activity();
-  return activity.empty() ? writing(context_.store.locate(kBestFolder), eval_scheduler_.rows_read())
-                          : activity;
+  if (eval_scheduler_.is_idle()) return stage_ == Stage::evaluating ? run_->activity() : saving();
+  return eval_scheduler_.activity().value_or(
+      writing(Kind::writing_best, context_.store.locate(kBestFolder), eval_scheduler_.rows_read()));
 }
 
 bool JobFinisher::received(LinkId link, Message message, Payload payload) {

@@ -32,8 +32,7 @@ class JobFinisher {
   /// The last step, from when the export is being chosen or written. Training is then of no more
   /// use.
   std::optional<Step> last_step() const { return last_step_; }
-  /// Empty during training.
-  std::string activity() const;
+  Activity activity() const;
 
   /// Each is true if the link is to a server whose weights it is pulling.
   bool received(LinkId link, Message message, Payload payload);

@@ -11,21 +11,20 @@
 
 namespace holdfast {
 
-Master::Master(Context& context, Console& console, MasterOptions brief)
+Master::Master(Context& context, Console& console, MasterOptions options)
     : Actor(context),
-      events_(context, console, std::move(brief.clock), std::move(brief.observer)),
+      topology_(std::move(options.topology)),
+      events_(context, console, std::move(options.clock), std::move(options.observer)),
       record_writer_(context, read_record(context.store), [this] { reconcile(); }),
-      membership_(context.config.job.cluster, context.now(), context.config.is_allreduce()),
+      membership_(context.config.job.cluster, context.now(), topology_->workers_hold_state()),
       admission_(context, events_, membership_),
       checkpointer_(
-          context, events_, record_writer_,
-          {.job = context.config.job,
-           .train_files = std::move(brief.train_files),
-           .train_rows = std::move(brief.train_rows)},
+          context, events_, record_writer_, std::move(options.recipe),
           list_checkpoints(context.store),
           [this](Step step) { return eval_scheduler_.pins(step) || finisher_.last_step() == step; },
           [this] { reconcile(); }),
-      planner_(context, events_, record_writer_, membership_, checkpointer_, brief.replica_counts),
+      planner_(context, events_, record_writer_, membership_, checkpointer_, *topology_,
+               options.replica_counts),
       straggler_policy_(context, membership_, planner_),
       recoveries_(context, events_, record_writer_, membership_, planner_),
       crash_policy_(context, events_, record_writer_, membership_, planner_),
@@ -35,7 +34,7 @@ Master::Master(Context& context, Console& console, MasterOptions brief)
       finisher_(context, events_, membership_, planner_, checkpointer_, eval_scheduler_,
                 [this] { reconcile(); }),
       monitor_(context, events_, record_writer_, membership_, planner_, checkpointer_,
-               brief.train_examples, std::move(brief.url)),
+               options.train_examples, std::move(options.url)),
       is_late_(context.store.size(kResultFile).has_value()) {
   for (const ShardPlacement& shard : planner_.plan().placement.shards) {
     membership_.presume(shard.primary, context.now());
@@ -70,10 +69,10 @@ void Master::greet(LinkId link, const Hello& hello) {
   if (!hello.identity.name || result_writer_) return;
   const Replica& replica = membership_.replicas().at(*hello.identity.name);
   if (!replica.quarantined_at) recoveries_.on_return(replica.identity);
-  brief(replica);
+  send_plan(replica);
 }
 
-void Master::brief(const Replica& replica) {
+void Master::send_plan(const Replica& replica) {
   if (planner_.plan().revision == Revision::none) return;
   order_save(replica);
   context_.send(replica.link, planner_.plan_for(replica.identity.incarnation));
@@ -89,9 +88,9 @@ void Master::order_save(const Replica& replica) {
 bool Master::hear(Replica& replica, const WorkerReport& report) {
   EvaluationReport before = std::move(replica.work.evaluation);
   const bool is_same_task = before.task == report.evaluation.task;
-  const bool has_sums = !report.evaluation.tally.findings.empty();
+  const bool has_output = report.evaluation.output.has_value();
   const bool has_evaluated =
-      has_sums || (report.evaluation.is_done && (!before.is_done || !is_same_task));
+      has_output || (report.evaluation.is_done && (!before.is_done || !is_same_task));
   const GroupReport& group = replica.work.group;
   const bool has_team_news = replica.work.team && report.team != replica.work.team;
   const bool has_news = report.ready != replica.work.ready || has_evaluated || has_team_news ||
@@ -109,11 +108,8 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
         describe(replica.identity)));
   }
   replica.work = report;
-  // Sums come once for each request, and heartbeats go without.
-  if (is_same_task && !has_sums) {
-    replica.work.evaluation.tally.findings = std::move(before.tally.findings);
-    replica.work.evaluation.eval_images = std::move(before.eval_images);
-  }
+  // The output comes once for each request, and heartbeats go without.
+  if (is_same_task && !has_output) replica.work.evaluation.output = std::move(before.output);
   monitor_.hear(replica);
   planner_.saw(report.revision);
   return has_news;
@@ -214,12 +210,12 @@ Limit Master::limit() const {
   return limit;
 }
 
-std::string Master::activity(const Overview& overview) const {
-  if (stop_) return "saving before it stops";
-  if (std::string ending = finisher_.activity(); !ending.empty() || !overview.is_held)
+Activity Master::activity(const Overview& overview) const {
+  if (stop_) return {{Activity::Kind::stopping}, "saving before it stops"};
+  if (Activity ending = finisher_.activity(); !ending.is_training() || !overview.is_held)
     return ending;
-  const std::string evaluating = eval_scheduler_.activity();
-  return evaluating.empty() ? "saving this step to evaluate it" : evaluating;
+  return eval_scheduler_.activity().value_or(
+      Activity{{Activity::Kind::saving_to_evaluate}, "saving this step to evaluate it"});
 }
 
 void Master::watch_clock() {
@@ -257,7 +253,7 @@ void Master::steer(const Overview& overview) {
   const bool has_plan = planner_.advance(overview);
   for (const auto& [name, replica] : membership_.replicas()) {
     if (has_plan) {
-      brief(replica);
+      send_plan(replica);
     } else if (has_order) {
       order_save(replica);
     }
@@ -302,7 +298,7 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
   }
   // A write of best/ that was left to race the end could make it differ from the result.
   if (!is_in_overtime() || eval_scheduler_.is_exporting()) return std::nullopt;
-  return settle_for_export("train.max_seconds ran out while " + finisher_.activity());
+  return settle_for_export("train.max_seconds ran out while " + finisher_.activity().text);
 }
 
 std::optional<Result> Master::settle_for_export(const std::string& trouble) {

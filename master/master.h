@@ -19,8 +19,9 @@ namespace holdfast {
 
 /// What a master needs beyond the charter.
 struct MasterOptions {
-  std::vector<FileStamp> train_files;
-  RowSketch train_rows;
+  /// What goes into each checkpoint.
+  Recipe recipe;
+  std::unique_ptr<Topology> topology;
   /// 0 if it is not known.
   std::uint64_t train_examples = 0;
   ReplicaCounts replica_counts;
@@ -40,7 +41,7 @@ class Master final : public Actor {
  public:
   /// Reads the record and lists the checkpoints, and throws Error if it cannot. `console` must
   /// outlive it.
-  Master(Context& context, Console& console, MasterOptions brief);
+  Master(Context& context, Console& console, MasterOptions options);
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
@@ -75,13 +76,14 @@ class Master final : public Actor {
   double seconds_run() const { return events_.unix_time() - record_writer_.record().started; }
   /// The time that `train.max_seconds` leaves for ending has passed too.
   bool is_in_overtime() const;
-  std::string activity(const Overview& overview) const;
+  Activity activity(const Overview& overview) const;
   void begin_to_stop(int exit_status, std::string reason);
   void end(Result result);
-  void brief(const Replica& replica);
+  void send_plan(const Replica& replica);
   /// If it is one that writes checkpoints.
   void order_save(const Replica& replica);
 
+  std::unique_ptr<Topology> topology_;
   EventLog events_;
   RecordWriter record_writer_;
   Membership membership_;

@@ -19,7 +19,6 @@ constexpr Duration kWriteEvery = 200ms;
 /// A pause this long is called waiting.
 constexpr Duration kNoticeable = 1s;
 constexpr std::size_t kRecentActivities = 32;
-constexpr std::string_view kTraining = "training";
 
 }  // namespace
 
@@ -105,8 +104,8 @@ Status Monitor::sum_up() {
   return status_;
 }
 
-void Monitor::show(const Overview& overview, const std::string& activity,
-                   const std::string& aside) {
+void Monitor::show(const Overview& overview, const Activity& activity,
+                   const std::optional<Activity>& aside) {
   const Instant now = context_.now();
   note_activity(activity);
   if (now < write_due_ && written_under_ == planner_.plan().revision) return;
@@ -118,12 +117,12 @@ void Monitor::show(const Overview& overview, const std::string& activity,
   report_stall();
 
   std::string line = caption();
-  if (!aside.empty() && aside != activity) line += "; " + aside;
+  if (aside && aside->headway != activity.headway) line += "; " + aside->text;
   events_.console().draw_bar(status_.fraction_done, line);
   if (!lines_.is_due(now)) return;
   if (!events_.console().is_terminal()) events_.console().say(line);
   context_.log(line);
-  if (status_.activity == kTraining && status_.loss) {
+  if (is_training_ && status_.loss) {
     events_.note("progress", {{"step", status_.step},
                               {"epoch", status_.epoch},
                               {"loss", *status_.loss},
@@ -132,19 +131,22 @@ void Monitor::show(const Overview& overview, const std::string& activity,
 }
 
 // Going round the same few, as when a replica is restarted at each try, is no movement.
-void Monitor::note_activity(const std::string& activity) {
-  if (std::ranges::count(recent_activities_, activity) > 0) return;
+void Monitor::note_activity(const Activity& activity) {
+  if (std::ranges::count(recent_activities_, activity.headway) > 0) return;
   if (recent_activities_.size() == kRecentActivities) recent_activities_.pop_front();
-  recent_activities_.push_back(activity);
+  recent_activities_.push_back(activity.headway);
   moved_at_ = membership_.awake_for();
 }
 
-void Monitor::update_status(const Overview& overview, const std::string& activity) {
-  status_.activity = activity;
+void Monitor::update_status(const Overview& overview, const Activity& activity) {
+  status_.activity = activity.text;
+  is_training_ = false;
   const bool is_moving = latest_ && still_for() < kNoticeable;
-  if (activity.empty()) {
-    const std::string wanted = is_moving ? "" : planner_.waiting_for(overview);
-    status_.activity = wanted.empty() ? std::string(kTraining) : "waiting for " + wanted;
+  if (activity.is_training()) {
+    const std::optional<std::string> wanted =
+        is_moving ? std::nullopt : planner_.waiting_for(overview);
+    is_training_ = !wanted;
+    status_.activity = wanted ? "waiting for " + *wanted : "training";
   }
   status_.loss = meter_.loss();
   status_.learning_rate = learning_rate_of(context_.config.job, status_.step);
@@ -202,7 +204,7 @@ std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) cons
 
 std::string Monitor::caption() const {
   std::string text = fmt::format("step {}", status_.step);
-  if (status_.activity != kTraining) {
+  if (!is_training_) {
     const Duration waited = still_for();
     text += ": " + status_.activity;
     return waited < kNoticeable ? text : fmt::format("{} ({})", text, to_string(waited));
@@ -235,7 +237,7 @@ void Monitor::write_status() {
 }
 
 void Monitor::report_stall() {
-  const Duration limit = from_seconds(context_.config.job.cluster.wait_seconds);
+  const Duration limit = context_.config.wait_limit();
   if (still_for() < stall_after(limit)) return stalled_while_.reset();
   if (stalled_while_) return;
   stalled_while_ = status_.activity;
@@ -245,7 +247,7 @@ void Monitor::report_stall() {
 }
 
 std::optional<std::string> Monitor::stall() const {
-  const Duration limit = from_seconds(context_.config.job.cluster.wait_seconds);
+  const Duration limit = context_.config.wait_limit();
   if (still_for() < limit) return std::nullopt;
   std::string text = fmt::format("nothing moved for {} (cluster.wait_seconds) while {}",
                                  to_string(limit), status_.activity);

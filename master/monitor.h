@@ -5,6 +5,7 @@
 #include <string>
 
 #include "fault/planner.h"
+#include "master/activity.h"
 #include "master/plotter.h"
 #include "report/cadence.h"
 #include "report/meter.h"
@@ -29,7 +30,8 @@ class Monitor {
   void observe(const Overview& overview);
   /// Writes and draws what is due. `activity` is what the job does if it is not training, and
   /// `aside` what it does beside that.
-  void show(const Overview& overview, const std::string& activity, const std::string& aside);
+  void show(const Overview& overview, const Activity& activity,
+            const std::optional<Activity>& aside);
 
   /// `holdfast stop` has been run.
   bool is_asked_to_stop() const { return is_asked_to_stop_; }
@@ -42,8 +44,8 @@ class Monitor {
   Status sum_up();
 
  private:
-  void note_activity(const std::string& activity);
-  void update_status(const Overview& overview, const std::string& activity);
+  void note_activity(const Activity& activity);
+  void update_status(const Overview& overview, const Activity& activity);
   void list_replicas();
   std::string state_of(const Replica& replica, std::uint32_t slices) const;
   double fraction_done(const Progress& progress) const;
@@ -66,7 +68,9 @@ class Monitor {
   Status status_;
   std::optional<Milestone> latest_;
   /// Since the last step.
-  std::deque<std::string> recent_activities_;
+  std::deque<Activity::Headway> recent_activities_;
+  /// As `status_` last showed it: not waiting, and at no other activity.
+  bool is_training_ = false;
   /// On the clock of `awake_for`: a job that a scheduler suspends has not stalled.
   Duration moved_at_{};
   Cadence lines_;

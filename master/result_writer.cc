@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "checkpoint/manifest.h"
-#include "core/job/features.h"
 #include "core/storage/file_names.h"
 
 namespace holdfast {
@@ -13,10 +12,10 @@ constexpr Duration kTimeToFlush = std::chrono::seconds(10);
 constexpr Duration kTimeToHangUp = 5 * kHeartbeat;
 
 void take_saved_totals(const Context& context, Step checkpoint, Result& result) {
-  take_totals({.step = checkpoint}, context.config.job, result);
+  take_totals({.step = checkpoint}, context.config.model, result);
   if (checkpoint == 0) return;
   try {
-    take_totals(read_manifest(context.store, checkpoint).progress, context.config.job, result);
+    take_totals(read_manifest(context.store, checkpoint).progress, context.config.model, result);
   } catch (const Error&) {
     result.resumable = false;
   }
@@ -82,16 +81,16 @@ End ResultWriter::end_for(const Identity& identity) const {
   return end_of_job(result_, identity.incarnation == context_.config.hello.identity.supervisor);
 }
 
-void take_totals(const Progress& progress, const Job& job, Result& result) {
+void take_totals(const Progress& progress, const ModelDescription& model, Result& result) {
   result.steps = progress.step;
   result.epochs = progress.epoch;
   result.examples = progress.examples;
   result.skipped = progress.skipped;
-  if (has_boxes(job)) result.boxes = {progress.boxes_without_area, progress.images_without_boxes};
+  result.counters = name_counters(model, progress.counters);
 }
 
 End end_of_job(const Result& result, bool is_chief) {
-  const bool is_passed_on = is_chief || result.status() == "stopped";
+  const bool is_passed_on = is_chief || result.is_stopped();
   return {.exit_status = is_passed_on ? result.exit_status : kFinished, .line = result.summary()};
 }
 

@@ -36,6 +36,6 @@ class ResultWriter {
 End end_of_job(const Result& result, bool is_chief);
 
 /// Sets all that `result` counts of the training.
-void take_totals(const Progress& progress, const Job& job, Result& result);
+void take_totals(const Progress& progress, const ModelDescription& model, Result& result);
 
 }  // namespace holdfast

@@ -1,3 +1,5 @@
+#include "model/model_json.h"
+
 #include <fmt/core.h>
 
 #include <array>
@@ -6,7 +8,6 @@
 #include "core/job/job_file.h"
 #include "core/job/json_text.h"
 #include "core/job/value.h"
-#include "model/export.h"
 
 namespace holdfast {
 namespace {

@@ -7,29 +7,33 @@ namespace holdfast {
 namespace {
 
 void load_tables(const ProcessConfig& config, const Store& store, const Manifest& manifest,
-                 const LoadOrder& order, ShardState& state) {
+                 const LoadRequest& request, ShardState& state) {
   for (std::size_t index = 0; index < state.tables.size(); ++index) {
-    const RowChain chain(store, manifest, config.layout.tables[index]);
+    const RowChain chain(store, manifest, config.model.layout.tables[index]);
     state.tables[index].reserve(chain.ids_within(state.ids));
     chain.scan_state(state.ids, [&](const RowRun& run) {
       state.tables[index].copy_in(run);
-      if (!order.go_on(state.table_bytes())) throw Error("the load was given up");
+      if (!request.should_continue(state.table_bytes())) throw Error("the load was given up");
     });
   }
 }
 
 Versions versions_of(const ProcessConfig& config, FloatRange range,
                      std::shared_ptr<VectorMath> math, Versions::Kept kept) {
-  return {Optimizer(config.job, config.layout), range,           config.memory,
-          config.blocks.block_floats,           std::move(math), kept};
+  return {Optimizer(config.job, config.model.layout),
+          range,
+          config.memory,
+          config.blocks.block_floats,
+          std::move(math),
+          kept};
 }
 
 /// Returns the checkpoint's manifest, unless the origin is the seed alone.
 std::optional<Manifest> load_versions(const ProcessConfig& config, const Store& store, Step origin,
                                       Versions& versions) {
   const Job& job = config.job;
-  if (origin == 0 && job.init.from.empty()) {
-    versions.initialize(config.layout, job);
+  if (origin == 0 && !config.model.has_initial_checkpoint) {
+    versions.initialize(config.model.layout, job);
     return std::nullopt;
   }
   Manifest manifest = read_manifest(store, origin);
@@ -51,17 +55,17 @@ std::uint64_t ShardState::table_bytes() const {
   return bytes;
 }
 
-void ShardState::begin_decisions(std::span<const SliceReport> slices, Mode mode) {
+void ShardState::begin_decisions(const std::optional<OrderedUpdate>& ordered) {
   previous_decisions = decisions;
-  if (mode != Mode::async) return;
-  const SliceRequest& request = slices.front().request;
+  if (!ordered) return;
+  const SliceRequest& request = ordered->request;
   decisions.ordered.resize(std::max<std::size_t>(decisions.ordered.size(), request.lanes));
-  decisions.ordered[index_of(request.lane)] = {.step = step() + 1, .request = request};
+  decisions.ordered[index_of(request.lane)] = *ordered;
 }
 
 void ShardState::clear_tables(const ProcessConfig& config) {
   tables.clear();
-  for (const TableLayout& layout : config.layout.tables) {
+  for (const TableLayout& layout : config.model.layout.tables) {
     tables.emplace_back(config.job, layout, ids, step());
   }
 }
@@ -75,24 +79,25 @@ void ShardState::update_tables(const TableSums& gradients, double weight,
 }
 
 std::unique_ptr<ShardState> load_shard(const ProcessConfig& config, const Store& store,
-                                       const LoadOrder& order) {
-  const FloatRange range = config.served_blocks().range_of(order.shard, order.shards);
+                                       const LoadRequest& request) {
+  const FloatRange range = request.blocks.range_of(request.shard, request.shards);
   auto state = std::make_unique<ShardState>(
       ShardState{.versions = versions_of(config, range, host_math(), Versions::Kept::last_two),
-                 .ids = IdRange::of(order.shard, order.shards)});
-  if (!order.origin) return state;
+                 .ids = IdRange::of(request.shard, request.shards)});
+  if (!request.origin) return state;
   const std::optional<Manifest> manifest =
-      load_versions(config, store, *order.origin, state->versions);
+      load_versions(config, store, *request.origin, state->versions);
   state->clear_tables(config);
-  if (manifest) load_tables(config, store, *manifest, order, *state);
+  if (manifest) load_tables(config, store, *manifest, request, *state);
   return state;
 }
 
 std::unique_ptr<ShardState> make_dense_state(const ProcessConfig& config,
                                              std::shared_ptr<VectorMath> math) {
-  // Only servers of tables can be a step behind the group, and need a slice computed again.
+  // The previous version is needed only to compute a slice again for a server of tables, which can
+  // be a step behind the group.
   const auto kept =
-      config.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
+      config.model.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
   return std::make_unique<ShardState>(ShardState{
       .versions = versions_of(config, {.count = config.blocks.floats}, std::move(math), kept)});
 }

@@ -57,9 +57,8 @@ inline double number_in(const Json& json) {
   return json.is_null() ? std::nan("") : json.get<double>();
 }
 
-/// Adds a key that begins with `prefix` for each count, if there are any.
-void add_box_counts(const std::optional<BoxCounts>& counts, const std::string& prefix, Json& json);
-
+/// Adds each count under its key, after `prefix`.
+void add_counters(const std::vector<Counter>& counters, const std::string& prefix, Json& json);
 /// Adds the keys "baseline", "no_better" and "positive", each after `prefix`.
 void add_score_notes(const ScoreNotes& notes, const std::string& prefix, Json& json);
 ScoreNotes score_notes_in(const Json& json, const std::string& prefix);

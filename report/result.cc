@@ -26,23 +26,40 @@ Scores scores_in(const Json& json) {
 }
 
 EndedBy ending_in(const Json& json) {
-  const Json name = json.value("ended_by", Json());
+  const Json& name = json.at("ended_by");
   const auto* found = std::ranges::find(kEndings, name.is_string() ? name.get<std::string>() : "");
   return found == kEndings.end() ? EndedBy::length : static_cast<EndedBy>(found - kEndings.begin());
 }
 
-std::optional<BoxCounts> box_counts_in(const Json& json, const std::string& prefix) {
-  if (!json.contains(prefix + "boxes_without_area")) return std::nullopt;
-  return BoxCounts{.boxes_without_area = json.at(prefix + "boxes_without_area"),
-                   .images_without_boxes = json.at(prefix + "images_without_boxes")};
+/// Each count has a key of its own, and "counters" says which keys those are.
+Json counter_names(const std::vector<Counter>& counters) {
+  Json names = Json::object();
+  for (const auto& [name, count] : counters) names[name.key] = Json::array({name.one, name.many});
+  return names;
+}
+
+std::vector<Counter> counters_in(const Json& json, const std::string& prefix) {
+  // Format 1 has these two, and does not list them.
+  const Json names = json.value(
+      "counters",
+      counter_names({{{"boxes_without_area", "box without area", "boxes without area"}},
+                     {{"images_without_boxes", "image without boxes", "images without boxes"}}}));
+  std::vector<Counter> counters;
+  for (const auto& [key, words] : names.items()) {
+    if (json.contains(prefix + key))
+      counters.push_back({{key, words.at(0), words.at(1)}, json.at(prefix + key)});
+  }
+  return counters;
+}
+
+bool has_counts(const std::vector<Counter>& counters) {
+  return std::ranges::any_of(counters, [](const Counter& counter) { return counter.count > 0; });
 }
 
 }  // namespace
 
-void add_box_counts(const std::optional<BoxCounts>& counts, const std::string& prefix, Json& json) {
-  if (!counts) return;
-  json[prefix + "boxes_without_area"] = counts->boxes_without_area;
-  json[prefix + "images_without_boxes"] = counts->images_without_boxes;
+void add_counters(const std::vector<Counter>& counters, const std::string& prefix, Json& json) {
+  for (const auto& [name, count] : counters) json[prefix + name.key] = count;
 }
 
 Json evaluated_fields(const std::optional<Evaluated>& evaluated) {
@@ -82,26 +99,45 @@ std::string to_string(const Scores& scores) {
   return text;
 }
 
-std::string to_string(const BoxCounts& counts) {
-  return fmt::format("{} {} without area, {} without boxes", with_commas(counts.boxes_without_area),
-                     counts.boxes_without_area == 1 ? "box" : "boxes",
-                     counted(counts.images_without_boxes, "image"));
+std::vector<Counter> name_counters(const ModelDescription& model, const Counters& counts) {
+  std::vector<Counter> counters;
+  counters.reserve(model.counters.size());
+  for (const CounterName& name : model.counters)
+    counters.push_back({name, counts.at(counters.size())});
+  return counters;
+}
+
+std::string to_string(const std::vector<Counter>& counters) {
+  std::string text;
+  for (const auto& [name, count] : counters) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", with_commas(count),
+                        count == 1 ? name.one : name.many);
+  }
+  return text;
+}
+
+void Result::set_eval(const ModelDescription& model, const EvalResult& result,
+                      std::span<const Score> scores) {
+  eval = values_of(scores);
+  eval_notes = notes_on(scores);
+  eval_skipped = result.omitted.total();
+  eval_counters = name_counters(model, result.omitted.counters);
 }
 
 std::string_view Result::status() const {
   if (exit_status == kFinished) return "finished";
-  return exit_status == kStopped || exit_status == kInterrupted ? "stopped" : "failed";
+  return is_stopped() ? "stopped" : "failed";
 }
 
 std::string Result::summary() const {
-  if (status() == "failed") return fmt::format("failed: {}", error);
-  if (status() == "stopped") {
+  if (has_failed()) return fmt::format("failed: {}", error);
+  if (is_stopped()) {
     return fmt::format("stopped: {}; the same command resumes from step {}", error, steps);
   }
   std::string text =
       fmt::format("finished: {}, {}", counted(steps, "step"), counted(examples, "example"));
   if (skipped > 0) text += fmt::format(", {} skipped", counted(skipped, "record"));
-  if (boxes && *boxes != BoxCounts()) text += ", " + to_string(*boxes);
+  if (has_counts(counters)) text += ", " + to_string(counters);
   if (examples_per_second > 0) {
     text += fmt::format(", {} examples/s", with_commas(std::llround(examples_per_second)));
   }
@@ -111,8 +147,7 @@ std::string Result::summary() const {
     text += fmt::format("; exported step {}, the best", export_step);
   if (!eval.empty()) text += "; evaluation: " + to_string(eval);
   if (eval_skipped > 0) text += fmt::format(" ({} skipped)", counted(eval_skipped, "record"));
-  if (eval_boxes && *eval_boxes != BoxCounts())
-    text += fmt::format(" ({})", to_string(*eval_boxes));
+  if (has_counts(eval_counters)) text += fmt::format(" ({})", to_string(eval_counters));
   text += to_string(eval_notes);
   if (best && best->step != export_step) text += fmt::format("; best/ has step {}", best->step);
   return text;
@@ -137,8 +172,9 @@ std::string to_json(const Result& result) {
             {"best", evaluated_fields(result.best)},
             {"recoveries", result.recoveries}};
   add_score_notes(result.eval_notes, "eval_", json);
-  add_box_counts(result.boxes, "", json);
-  add_box_counts(result.eval_boxes, "eval_", json);
+  if (!result.counters.empty()) json["counters"] = counter_names(result.counters);
+  add_counters(result.counters, "", json);
+  add_counters(result.eval_counters, "eval_", json);
   return dump(json);
 }
 
@@ -162,13 +198,13 @@ std::optional<Result> read_result(const Store& store) {
                   .epochs = json.at("epochs"),
                   .examples = json.at("examples"),
                   .skipped = json.at("skipped"),
-                  .boxes = box_counts_in(json, ""),
+                  .counters = counters_in(json, ""),
                   .ended_by = ending_in(json),
                   .examples_per_second = json.at("examples_per_second"),
                   .eval = scores_in(json.at("eval")),
                   .eval_notes = score_notes_in(json, "eval_"),
-                  .eval_skipped = json.value("eval_skipped", std::uint64_t{0}),
-                  .eval_boxes = box_counts_in(json, "eval_"),
+                  .eval_skipped = json.at("eval_skipped"),
+                  .eval_counters = counters_in(json, "eval_"),
                   .best = evaluated_in(json.at("best")),
                   .recoveries = json.at("recoveries")};
     // Format 1 exported the last step, and did not say so.

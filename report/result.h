@@ -8,6 +8,7 @@
 
 #include "core/base/exit_status.h"
 #include "core/base/ids.h"
+#include "core/provider/provider.h"
 #include "core/storage/store.h"
 #include "report/score_notes.h"
 
@@ -34,16 +35,17 @@ struct Evaluated {
   Scores eval;
 };
 
-/// What a job with boxes counts besides records, as Omissions does.
-struct BoxCounts {
-  std::uint64_t boxes_without_area = 0;
-  std::uint64_t images_without_boxes = 0;
-
-  bool operator==(const BoxCounts&) const = default;
+/// One of a provider's Counters.
+struct Counter {
+  CounterName name;
+  std::uint64_t count = 0;
 };
 
+/// Those that `model` names.
+std::vector<Counter> name_counters(const ModelDescription& model, const Counters& counts);
+
 /// "2 boxes without area, 1 image without boxes".
-std::string to_string(const BoxCounts& counts);
+std::string to_string(const std::vector<Counter>& counters);
 
 /// What made a finished job's last step its last.
 enum class EndedBy : std::uint8_t { length, early_stopping, max_seconds };
@@ -61,22 +63,27 @@ struct Result {
   std::uint64_t examples = 0;
   /// Records that gave no example: damaged, or with a missing value.
   std::uint64_t skipped = 0;
-  /// Nothing unless the job has boxes.
-  std::optional<BoxCounts> boxes;
+  std::vector<Counter> counters;
   EndedBy ended_by = EndedBy::length;
   double examples_per_second = 0;
   Scores eval;
   ScoreNotes eval_notes;
-  /// As `skipped` and `boxes`, for `eval`.
+  /// As `skipped` and `counters`, for `eval`.
   std::uint64_t eval_skipped = 0;
-  std::optional<BoxCounts> eval_boxes;
+  std::vector<Counter> eval_counters;
   /// What best/ holds.
   std::optional<Evaluated> best;
   std::vector<Recovery> recoveries;
   /// The step of the export's weights, which early stopping may have chosen. 0 unless it finished.
   Step export_step = 0;
 
-  /// "finished", "stopped" or "failed".
+  /// Takes the final evaluation.
+  void set_eval(const ModelDescription& model, const EvalResult& result,
+                std::span<const Score> scores);
+
+  bool is_stopped() const { return exit_status == kStopped || exit_status == kInterrupted; }
+  bool has_failed() const { return exit_status != kFinished && !is_stopped(); }
+  /// For display: "finished", "stopped" or "failed".
   std::string_view status() const;
   /// A job's last line.
   std::string summary() const;

@@ -4,7 +4,7 @@
 
 namespace holdfast {
 
-ResponderPool::ResponderPool(const Job& job, SavedWeights weights, InquiryLimits limits,
+ResponderPool::ResponderPool(const Job& job, LoadedWeights weights, InquiryLimits limits,
                              std::size_t threads) {
   const auto shared = std::make_shared<SharedWeights>(std::move(weights));
   while (responders_.size() < threads) responders_.emplace_back(job, shared, limits);

@@ -18,7 +18,7 @@ namespace holdfast {
 class ResponderPool {
  public:
   /// Throws as Responder does.
-  ResponderPool(const Job& job, SavedWeights weights, InquiryLimits limits, std::size_t threads);
+  ResponderPool(const Job& job, LoadedWeights weights, InquiryLimits limits, std::size_t threads);
   ResponderPool(const ResponderPool&) = delete;
   ResponderPool& operator=(const ResponderPool&) = delete;
   /// No call may be under way.

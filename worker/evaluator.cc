@@ -1,127 +1,86 @@
 #include "worker/evaluator.h"
 
-#include <algorithm>
-#include <limits>
+#include <utility>
 
 #include "core/base/error.h"
 #include "core/storage/file_names.h"
-#include "model/metrics/evaluation.h"
-#include "model/provider/eval_images.h"
 
 namespace holdfast {
 
-EvalResult evaluate(const Job& job, Dataset& data, SavedWeights& weights, const Evaluate& request,
-                    std::atomic<std::uint64_t>& examples) {
-  std::vector<SliceRequest> lanes;
-  for (std::uint32_t part = 0; part < kEvaluationParts; ++part) {
-    if (request.task.part.value_or(part) != part) continue;
-    lanes.push_back({.lane = lane_at(part), .lanes = kEvaluationParts});
-  }
-  const std::uint64_t most =
-      request.max_examples > 0 ? request.max_examples : std::numeric_limits<std::uint64_t>::max();
-  Evaluation evaluation(job, kEvaluationParts);
-  const std::uint64_t batch_size = evaluation.batch_size();
-  std::vector<Batch> batches(weights.batches_at_once());
-  std::vector<LaneId> sources(batches.size());
-  std::size_t waiting = 0;
-  const auto score_waiting = [&] {
-    const std::span<const Batch> ready = std::span(batches).first(std::exchange(waiting, 0));
-    weights.prepare(ready);
-    for (std::size_t i = 0; i < ready.size(); ++i) {
-      evaluation.add(ready[i], weights.dense(), weights.look_up(ready[i]), index_of(sources[i]));
-      examples = evaluation.examples();
-    }
-  };
-
-  Omissions omitted;
-  std::string damage;
-  for (std::uint64_t read = 0; !lanes.empty() && read < most;) {
-    for (std::size_t turn = 0; turn < lanes.size() && read < most; ++turn) {
-      const std::uint64_t share = ((most - read - 1) / (lanes.size() - turn)) + 1;
-      lanes[turn].examples = static_cast<std::uint32_t>(std::min(share, batch_size));
-      sources[waiting] = lanes[turn].lane;
-      Batch& batch = batches[waiting++];
-      lanes[turn].from = data.read(lanes[turn], batch);
-      read += batch.size;
-      omitted += batch.omitted;
-      if (!batch.damage.empty()) damage = batch.damage;
-      if (omitted.damaged > job.data.max_bad_records) {
-        throw InputError(too_much_damage(job.data, batch.damage));
-      }
-      if (waiting == batches.size()) score_waiting();
-    }
-    std::erase_if(lanes, [](const SliceRequest& lane) { return lane.from.dry; });
-  }
-  score_waiting();
-  return {.examples = evaluation.examples(),
-          .findings = request.task.part ? ScoresOrSums{.sums = evaluation.sums()}
-                                        : ScoresOrSums{.scores = evaluation.scores()},
-          .omitted = omitted,
-          .damage = damage};
-}
-
-void Evaluator::take(const Evaluate& request) {
+void Evaluator::take(const Evaluate& request, const Payload& sums) {
   next_.reset();
   if (request.task == report_.task) {
-    owes_sums_ = true;
+    owes_output_ = true;
   } else if (report_.is_done) {
-    start(request);
+    start({request, sums});
   } else {
-    next_ = request;
+    next_ = {request, sums};
   }
 }
 
-void Evaluator::start(const Evaluate& request) {
-  report_ = {.task = request.task};
-  owes_sums_ = true;
+void Evaluator::start(const Task& task) {
+  report_ = {.task = task.request.task};
+  output_.reset();
+  owes_output_ = true;
   examples_ = 0;
   advanced_ = context_.now();
-  auto outcome = std::make_shared<EvaluationReport>();
+  auto output = std::make_shared<EvalOutput>();
   context_.runtime.run(
-      Background::compute, [this, outcome, request] { work(request, *outcome); },
-      [this, outcome](const std::exception_ptr& error) {
+      Background::compute,
+      [this, output, task] {
+        *output = task.request.task.is_merge
+                      ? EvalOutput{.scores = provider_.score(unpack_sums(task.sums))}
+                      : evaluate(task.request);
+      },
+      [this, output](const std::exception_ptr& error) {
         report_.is_done = true;
-        report_.tally = std::move(outcome->tally);
-        report_.eval_images = std::move(outcome->eval_images);
+        report_.examples = output->result.examples;
         if (error) {
           report_.error = message_of(error);
           report_.found_damage = is_damage(error);
           context_.log("cannot evaluate: " + report_.error);
+        } else {
+          output_ = std::move(*output);
         }
         on_done_();
-        if (const std::optional<Evaluate> next = std::exchange(next_, std::nullopt)) start(*next);
+        if (const std::optional<Task> next = std::exchange(next_, std::nullopt)) start(*next);
       });
 }
 
-void Evaluator::work(const Evaluate& request, EvaluationReport& outcome) {
+SavedWeights Evaluator::open_weights(const Evaluate& request) const {
+  const Store& store = context_.store;
+  const ParameterLayout& layout = context_.config.model.layout;
+  if (request.checkpoint)
+    return SavedWeights::of_checkpoint(store, read_manifest(store, *request.checkpoint), layout);
+  return SavedWeights::of_export(store, request.is_of_best ? kBestFolder : kExportFolder, layout);
+}
+
+EvalOutput Evaluator::evaluate(const Evaluate& request) {
   const ProcessConfig& config = context_.config;
   if (loaded_for_ != request.task.run) {
-    const Store& store = context_.store;
-    const std::uint64_t held = config.row_bounds.held;
     loaded_for_ = 0;
     weights_.reset();
-    weights_ =
-        request.checkpoint
-            ? SavedWeights::of_checkpoint(store, read_manifest(store, *request.checkpoint),
-                                          config.layout, held)
-            : SavedWeights::of_export(store, request.is_of_best ? kBestFolder : kExportFolder,
-                                      config.layout, held);
+    weights_.emplace(open_weights(request), config.model.layout, config.row_bounds.held);
     loaded_for_ = request.task.run;
   }
-  if (!data_) replace_data(workload_.open_data(Split::eval));
+  if (!data_) replace_data(provider_.open_evaluation());
+
+  EvalOutput output;
+  const std::optional<std::uint32_t> part = request.task.part;
   try {
-    if (config.job.eval.images && request.task.part.value_or(0) == 0) {
-      outcome.eval_images = draw_eval_images(config.job, *data_, kEvaluationParts, *weights_);
-    }
-    outcome.tally = evaluate(config.job, *data_, *weights_, request, examples_);
+    if (config.job.eval.images && part.value_or(0) == 0)
+      output.images = data_->draw_images(*weights_);
+    output.result = data_->evaluate(*weights_, {part, request.max_examples}, examples_);
   } catch (const Error&) {
     replace_data(nullptr);  // Data that has failed once is opened afresh.
     throw;
   }
+  if (!part) output.scores = provider_.score(PartSums{std::exchange(output.result.sums, {})});
+  return output;
 }
 
 // The old one is closed outside the lock, since that waits for its reads.
-void Evaluator::replace_data(std::unique_ptr<Dataset> data) {
+void Evaluator::replace_data(std::unique_ptr<PartEvaluator> data) {
   const std::scoped_lock lock(data_mutex_);
   data_.swap(data);
 }
@@ -129,20 +88,13 @@ void Evaluator::replace_data(std::unique_ptr<Dataset> data) {
 void Evaluator::describe(WorkerReport& report) {
   if (!report_.is_done) {
     const std::uint64_t examples = examples_;
-    if (std::exchange(report_.tally.examples, examples) != examples) advanced_ = context_.now();
+    if (std::exchange(report_.examples, examples) != examples) advanced_ = context_.now();
     report.busy_for = context_.now() - advanced_;
     const std::scoped_lock lock(data_mutex_);
     report.reading = data_ && report.busy_for > kHeartbeat ? data_->waiting_for() : "";
   }
-  if (report_.is_done && std::exchange(owes_sums_, false)) {
-    report.evaluation = report_;
-    return;
-  }
-  ScoresOrSums findings = std::exchange(report_.tally.findings, {});
-  std::vector<EvalImage> eval_images = std::exchange(report_.eval_images, {});
   report.evaluation = report_;
-  report_.tally.findings = std::move(findings);
-  report_.eval_images = std::move(eval_images);
+  if (report_.is_done && std::exchange(owes_output_, false)) report.evaluation.output = output_;
 }
 
 }  // namespace holdfast

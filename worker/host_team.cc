@@ -10,10 +10,6 @@ namespace {
 
 constexpr std::uint32_t kMostFailures = 3;
 
-Duration wait_limit_of(const ProcessConfig& config) {
-  return from_seconds(config.job.cluster.wait_seconds);
-}
-
 }  // namespace
 
 HostTeam::HostTeam(Context& context, std::function<void()> on_change)
@@ -22,13 +18,7 @@ HostTeam::HostTeam(Context& context, std::function<void()> on_change)
       exchange_(context.runtime, {.timeout = context.config.timeout(), .log = context.log}),
       reduction_(context.runtime, exchange_, context.config.blocks,
                  GradientCoding(context.config.job.cluster.compression),
-                 AllReduce::Receivers::first, wait_limit_of(context.config)) {}
-
-// Rows are not exchanged, and in async mode an update is one worker's.
-bool HostTeam::suits(const ProcessConfig& config) {
-  return config.job.train.mode == Mode::sync && !config.is_allreduce() &&
-         config.layout.tables.empty() && config.memory == Memory::shared;
-}
+                 AllReduce::Receivers::first, context.config.wait_limit()) {}
 
 void HostTeam::adopt(const Plan& plan) {
   lanes_ = plan.lanes.dealt;
@@ -101,7 +91,7 @@ void HostTeam::line_up() {
   begun_ = current_.value().version;
   const ExchangeBlock named{.label = {.progress = Progress{.step = *begun_}}};
   exchange_.begin(Round(exchange_.members(), {named}),
-                  context_.now() + wait_limit_of(context_.config));
+                  context_.now() + context_.config.wait_limit());
   stage_ = Stage::lining_up;
 }
 

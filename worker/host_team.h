@@ -27,11 +27,8 @@ class HostTeam {
     GradientEnd end;
   };
 
-  /// For a charter that it `suits`. `on_change` is called when a task has ended.
+  ///  `on_change` is called when a task has ended.
   HostTeam(Context& context, std::function<void()> on_change);
-
-  /// Whether such a worker can be in a team.
-  static bool suits(const ProcessConfig& config);
 
   void adopt(const Plan& plan);
   /// Its events are for the owner to pass on.

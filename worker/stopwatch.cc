@@ -8,6 +8,7 @@ namespace holdfast {
 void Stopwatch::begin_task(Step version, Instant now) {
   const std::optional<Instant> idle_since = std::exchange(idle_since_, std::nullopt);
   began_ = now;
+  read_for_ = {};
   if (std::exchange(version_, version) == version) return;
   if (step_ && idle_since) {
     const Duration gap = now - *idle_since;
@@ -21,18 +22,24 @@ void Stopwatch::begin_task(Step version, Instant now) {
   step_ = TimeSpent{};
 }
 
-void Stopwatch::end_task(Duration input, Duration compute, Instant now) {
+void Stopwatch::end_task(std::size_t slices, Duration read_meanwhile, Instant now) {
+  const Duration took = read_for_ + stage_time(now);
+  slices_ += slices;
+  computed_for_ += took;
+  slice_time_ = took / slices;
   idle_since_ = now;
   if (!step_) return;
+  const Duration input = read_for_ + read_meanwhile;
   step_->input += input;
-  step_->compute += compute;
-  step_->rows += std::max(now - began_ - input - compute, Duration{});
+  step_->compute += took - input;
+  step_->rows += std::max(now - began_ - took, Duration{});
 }
 
-TimeSpent Stopwatch::report() {
-  const TimeSpent spent = total_;
+void Stopwatch::describe(WorkerReport& report) {
+  report.slices = slices_;
+  report.computed_for = computed_for_;
+  report.spent = total_;
   total_.shortest_gap.reset();
-  return spent;
 }
 
 }  // namespace holdfast

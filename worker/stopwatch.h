@@ -11,19 +11,31 @@ namespace holdfast {
 class Stopwatch {
  public:
   void begin_task(Step version, Instant now);
-  /// The rest of the task's time was the wait for its rows.
-  void end_task(Duration input, Duration compute, Instant now);
+  /// Reading or computing begins. The wait for rows between the two is no work, and does not count.
+  void begin_stage(Instant now) { stage_began_ = now; }
+  void end_reading(Instant now) { read_for_ = stage_time(now); }
+  /// `read_meanwhile` is the part of the computing stage that went on reading.
+  void end_task(std::size_t slices, Duration read_meanwhile, Instant now);
+
+  Duration stage_time(Instant now) const { return now - stage_began_; }
+  /// The last task's time for one slice.
+  Duration slice_time() const { return slice_time_; }
   /// The step under way is no measure of the others.
   void discard_step() { step_.reset(); }
 
   /// The shortest gap is in one report only.
-  TimeSpent report();
+  void describe(WorkerReport& report);
 
  private:
   TimeSpent total_;
+  std::uint64_t slices_ = 0;
+  Duration computed_for_{};
+  Duration slice_time_{};
   std::optional<TimeSpent> step_;
   std::optional<Step> version_;
   Instant began_;
+  Instant stage_began_;
+  Duration read_for_{};
   std::optional<Instant> idle_since_;
 };
 

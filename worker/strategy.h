@@ -8,32 +8,42 @@
 
 namespace holdfast {
 
-/// What a worker of an all-reduce job has in place of the dense parameters' servers: its own copy
-/// of them, and its links to the rest of the group. It outlasts views. allreduce/ implements it.
+/// How a worker trains: sync or async with servers, or by all-reduce. It is chosen once, lasts as
+/// long as the worker, and makes a Trainer for each view. For the node's thread.
 class WorkerStrategy {
  public:
-  /// Gets a function to call when a background task has ended.
-  using Maker = std::function<std::unique_ptr<WorkerStrategy>(std::function<void()>)>;
+  /// `on_change` is to be called when a background task of the strategy has ended.
+  using Make =
+      std::function<std::unique_ptr<WorkerStrategy>(Context&, std::function<void()> on_change)>;
 
   virtual ~WorkerStrategy() = default;
 
-  /// It could join a group without keeping it waiting.
-  virtual bool is_ready() const = 0;
-  virtual void adopt(const Plan& plan) = 0;
-  virtual void order_save(const SaveOrder& order) = 0;
-  /// For a view in which this worker is a member. The seat moves on when the trainer does.
+  /// The worker could take up a plan without keeping others waiting.
+  virtual bool is_ready() const { return true; }
+  virtual void adopt(const Plan& /*plan*/) {}
+  /// The dense parameters that it pulls from servers in this placement; nothing if it has no part.
+  virtual std::optional<Blocks> served_blocks(const Placement& placement) const = 0;
+  /// The strategy moves on when its trainer does.
   virtual std::unique_ptr<Trainer> make_trainer(const Trainer::Parts& parts) = 0;
 
-  /// These ignore what is not the seat's.
-  virtual void received(LinkId link, Message message, Payload payload) = 0;
-  virtual void closed(LinkId link, std::string_view why) = 0;
-  virtual void on_tick() = 0;
+  // Events that are not the master's or a server's. A strategy ignores those that are not its own.
+  virtual void received(LinkId /*link*/, Message /*message*/, const Payload& /*payload*/) {}
+  virtual void closed(LinkId /*link*/, std::string_view /*why*/) {}
+  virtual void on_tick() {}
 
-  virtual void describe(GroupReport& report) const = 0;
-  /// Null unless it leads the group. It lasts until the next call.
-  virtual const ServerReport* report_as_leader() = 0;
-  /// Whether the master should hear from it before the next heartbeat.
-  virtual bool take_news() = 0;
+  /// Whether the master should hear from the worker before the next heartbeat.
+  virtual bool take_news() { return false; }
+  virtual void describe(WorkerReport& /*report*/) {}
+
+  // For a worker that holds parameters, and so stands in for a server.
+  virtual void order_save(const SaveOrder& /*order*/) {}
+  /// Null unless it speaks for the parameters. The report lasts until the next call.
+  virtual const ServerReport* report_as_leader() { return nullptr; }
 };
+
+std::unique_ptr<WorkerStrategy> make_sync_strategy(Context& context,
+                                                   std::function<void()> on_change);
+std::unique_ptr<WorkerStrategy> make_async_strategy(Context& context,
+                                                    const std::function<void()>& on_change);
 
 }  // namespace holdfast

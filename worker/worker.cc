@@ -14,12 +14,14 @@ std::string describe(const HeldLanes& lanes) {
 
 }  // namespace
 
-Worker::Worker(Context& context, Workload workload, const WorkerStrategy::Maker& make_seat)
-    : Actor(context), master_(context), evaluator_(context, workload, [this] { report(); }) {
+Worker::Worker(Context& context, const Workload& workload,
+               const WorkerStrategy::Make& make_strategy)
+    : Actor(context),
+      master_(context),
+      evaluator_(context, workload.provider, [this] { report(); }) {
   if (context.config.hello.identity.name->role == Role::worker) {
-    if (HostTeam::suits(context.config)) team_.emplace(context, [this] { advance(); });
-    runner_.emplace(context, std::move(workload), [this] { on_runner_idle(); });
-    if (make_seat) strategy_ = make_seat([this] { advance(); });
+    runner_.emplace(context, workload, [this] { on_runner_idle(); });
+    strategy_ = make_strategy(context, [this] { advance(); });
   } else {
     report_.ready = true;
   }
@@ -27,18 +29,16 @@ Worker::Worker(Context& context, Workload workload, const WorkerStrategy::Maker&
 
 void Worker::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
-    obey(message);
+    obey(message, payload);
   } else if (shards_ && shards_->received(link, message, payload)) {
-    if (const auto* verdict = as<PushReply>(message)) trainer_->on_push_reply(*verdict);
+    if (const auto* reply = as<PushReply>(message)) trainer_->on_push_reply(*reply);
   } else if (strategy_) {
-    strategy_->received(link, message, std::move(payload));
-  } else if (team_) {
-    team_->exchange().received(link, message, std::move(payload));
+    strategy_->received(link, message, payload);
   }
   advance();
 }
 
-void Worker::obey(Message message) {
+void Worker::obey(Message message, const Payload& payload) {
   if (const auto* plan = as<Plan>(message)) {
     adopt(*plan);
     // If the work kills this process, the master knows that it was alive to take it.
@@ -46,7 +46,7 @@ void Worker::obey(Message message) {
   } else if (const auto* order = as<SaveOrder>(message); order != nullptr && strategy_) {
     strategy_->order_save(*order);
   } else if (const auto* request = as<Evaluate>(message)) {
-    evaluator_.take(*request);
+    evaluator_.take(*request, payload);
   } else if (const auto* end = as<End>(message)) {
     context_.log(end->line);
     context_.runtime.exit(kFinished);
@@ -54,39 +54,28 @@ void Worker::obey(Message message) {
 }
 
 void Worker::adopt(const Plan& plan) {
-  const bool lanes_changed = plan.lanes != plan_.lanes;
+  const Plan before = std::exchange(plan_, plan);
+  if (!strategy_) return;
+  const bool lanes_changed = plan.lanes != before.lanes;
   if (lanes_changed) context_.log(describe(plan.lanes));
-  const bool limit_changed = plan.limit != plan_.limit;
-  if (runner_ && (lanes_changed || plan.placement.view != plan_.placement.view)) {
-    runner_->discard_timing();
-  }
-  plan_ = plan;
-  if (strategy_) strategy_->adopt(plan_);
-  if (team_) team_->adopt(plan_);
+  if (lanes_changed || plan.placement.view != before.placement.view)
+    runner_->stopwatch().discard_step();
+  strategy_->adopt(plan_);
 
   if (shards_ && shards_->view() == plan.placement.view) {
     shards_->ask_about(plan.lanes);
-    if (lanes_changed || limit_changed) trainer_->replan();
+    if (lanes_changed || plan.limit != before.limit) trainer_->replan();
     return;
   }
-  if (runner_) runner_->abandon();
+  runner_->abandon();
   trainer_.reset();
   shards_.reset();
-  if (!runner_ || plan.placement.is_empty()) return;
-  if (strategy_ && !plan.placement.group.rank_of(context_.config.self())) return;
-  shards_.emplace(context_, plan.placement, context_.config.served_blocks());
+  const std::optional<Blocks> served = strategy_->served_blocks(plan.placement);
+  if (plan.placement.is_empty() || !served) return;
+  shards_.emplace(context_, plan.placement, *served);
   shards_->ask_about(plan.lanes);
-  const Trainer::Parts parts{.context = context_,
-                             .plan = plan_,
-                             .shards = *shards_,
-                             .runner = *runner_,
-                             .team = team_ ? &*team_ : nullptr};
-  if (strategy_) {
-    trainer_ = strategy_->make_trainer(parts);
-  } else {
-    trainer_ = context_.config.job.train.mode == Mode::sync ? make_sync_trainer(parts)
-                                                            : make_async_trainer(parts);
-  }
+  trainer_ = strategy_->make_trainer(
+      {.context = context_, .plan = plan_, .shards = *shards_, .runner = *runner_});
 }
 
 void Worker::on_runner_idle() {
@@ -99,17 +88,13 @@ void Worker::advance() {
   if (!trainer_) return;
   runner_->exchange(*shards_);
   trainer_->advance();
-  if (strategy_ && strategy_->take_news()) report();
-  if (team_ && team_->report() != report_.team) report();
+  if (strategy_->take_news()) report();
 }
 
-bool Worker::is_ready() const {
-  return !runner_ || (runner_->is_ready() && (!strategy_ || strategy_->is_ready()));
-}
+bool Worker::is_ready() const { return !runner_ || (runner_->is_ready() && strategy_->is_ready()); }
 
 void Worker::on_close(LinkId link, std::string_view why) {
   if (strategy_) strategy_->closed(link, why);
-  if (team_) team_->exchange().closed(link, why);
   // If a server has died, the master wants to know at once how far training had come.
   if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
   on_tick();
@@ -118,7 +103,6 @@ void Worker::on_close(LinkId link, std::string_view why) {
 void Worker::on_tick() {
   if (shards_ && shards_->redial()) trainer_->push_again();
   if (strategy_) strategy_->on_tick();
-  if (team_) team_->exchange().on_tick();
   advance();
   if (master_.report_is_due()) report();
 }
@@ -132,8 +116,7 @@ void Worker::report() {
   report_.version = trainer_ ? trainer_->version() : 0;
   report_.unreachable = shards_ ? shards_->unreachable() : std::nullopt;
   evaluator_.describe(report_);
-  if (strategy_) strategy_->describe(report_.group);
-  if (team_) report_.team = team_->report();
+  if (strategy_) strategy_->describe(report_);
   master_.report(report_);
   if (const ServerReport* shard = strategy_ ? strategy_->report_as_leader() : nullptr)
     master_.report(*shard);

@@ -5,7 +5,6 @@
 
 #include "core/protocol/master_link.h"
 #include "worker/evaluator.h"
-#include "worker/host_team.h"
 #include "worker/strategy.h"
 
 namespace holdfast {
@@ -14,15 +13,14 @@ namespace holdfast {
 /// evaluator is one that never trains.
 class Worker final : public Actor {
  public:
-  /// `make_seat` is for the workers of an all-reduce job.
-  Worker(Context& context, Workload workload, const WorkerStrategy::Maker& make_seat = {});
+  Worker(Context& context, const Workload& workload, const WorkerStrategy::Make& make_strategy);
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
 
  private:
   void on_message(LinkId link, Message message, Payload payload) override;
-  void obey(Message message);
+  void obey(Message message, const Payload& payload);
   void adopt(const Plan& plan);
   void on_runner_idle();
   void advance();
@@ -31,10 +29,12 @@ class Worker final : public Actor {
 
   MasterLink master_;
   Plan plan_;
+  // An evaluator has neither.
   std::optional<SliceRunner> runner_;
-  std::optional<ShardClient> shards_;
   std::unique_ptr<WorkerStrategy> strategy_;
-  std::optional<HostTeam> team_;
+  // Of the view, if it has a part in that.
+  std::optional<ShardClient> shards_;
+
   std::unique_ptr<Trainer> trainer_;
   Evaluator evaluator_;
   WorkerReport report_;

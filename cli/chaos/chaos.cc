@@ -12,8 +12,8 @@
 #include "launch/devices.h"
 #include "launch/gpu_defaults.h"
 #include "launch/launchers/mpirun.h"
+#include "launch/launchers/strategy_choice.h"
 #include "launch/supervisor/host.h"
-#include "launch/supervisor/strategy.h"
 
 namespace holdfast {
 namespace {

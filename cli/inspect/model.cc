@@ -4,11 +4,12 @@
 
 #include "checkpoint/catalogue.h"
 #include "checkpoint/row_chain.h"
+#include "checkpoint/safetensors.h"
 #include "checkpoint/shard_file.h"
 #include "cli/inspect/inspect.h"
 #include "core/base/text.h"
+#include "core/storage/file_names.h"
 #include "core/storage/model_directory.h"
-#include "model/export.h"
 #include "model/model.h"
 
 namespace holdfast {

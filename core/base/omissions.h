@@ -1,27 +1,34 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace holdfast {
 
+/// Whatever else a provider counts in the data. Its ModelDescription names them, and the core only
+/// adds them up.
+using Counters = std::array<std::uint64_t, 4>;
+
+inline void add_to(Counters& total, const Counters& part) {
+  for (std::size_t index = 0; index < total.size(); ++index) total[index] += part[index];
+}
+
 /// What was read, and gave the model nothing.
 struct Omissions {
-  /// Records, by a feature's `on_missing`.
+  /// Records that were skipped for a missing value.
   std::uint64_t missing = 0;
-  /// Records, by `data.max_bad_records`.
+  /// Records that were skipped under `data.max_bad_records`.
   std::uint64_t damaged = 0;
-  /// Left out of their examples.
-  std::uint64_t boxes_without_area = 0;
-  /// They stay examples, of the background alone.
-  std::uint64_t images_without_boxes = 0;
+  Counters counters{};
 
   /// The records that gave no example.
   std::uint64_t total() const { return missing + damaged; }
+
   Omissions& operator+=(const Omissions& other) {
     missing += other.missing;
     damaged += other.damaged;
-    boxes_without_area += other.boxes_without_area;
-    images_without_boxes += other.images_without_boxes;
+    add_to(counters, other.counters);
     return *this;
   }
 };

@@ -118,6 +118,9 @@ struct Job {
   std::uint64_t seed = 0;
   /// The format version in which the job began, whose defaults it keeps.
   std::uint32_t first_format = kFormatVersion;
+  /// Empty for the built-in provider. Any other brings its own data and model, and the job has no
+  /// `data`, `features` or `model`.
+  std::string provider;
   DataSpec data;
   /// Sorted by name.
   std::vector<FeatureSpec> features;
@@ -132,9 +135,14 @@ struct Job {
   bool has_default_slices = false;
 };
 
-inline bool evaluates_periodically(const Job& job) {
-  return (job.eval.every_steps || job.eval.every_epochs || job.eval.every_seconds) &&
-         job.data.has_eval();
+/// Whether the job asks for evaluations during training. It gets them if it has data for them.
+inline bool is_periodic(const EvalSpec& eval) {
+  return eval.every_steps || eval.every_epochs || eval.every_seconds;
+}
+
+/// An async update is a whole batch from one lane.
+inline std::uint32_t slices_per_update(const TrainSpec& train) {
+  return train.mode == Mode::async ? 1 : train.slices;
 }
 
 }  // namespace holdfast

@@ -33,7 +33,7 @@ Job read_job(Value root, std::span<const std::string> overrides) {
   }
   assign_paths(root);
   Job job = read_keys(root);
-  resolve_references(root, job);
+  if (job.provider.empty()) resolve_references(root, job);
   return job;
 }
 
@@ -130,7 +130,15 @@ void require_lasting_weights(const OptimizerSpec& saved, const OptimizerSpec& wa
 }  // namespace
 
 Job load_job(const std::filesystem::path& file, std::span<const std::string> overrides) {
-  return read_job(read_toml_file(file), overrides);
+  Value root = read_toml_file(file);
+  const auto names_provider = [](const std::string& setting) {
+    return setting.starts_with("provider");
+  };
+  if (root.find("provider") != nullptr || std::ranges::any_of(overrides, names_provider)) {
+    throw InputError(file.string() +
+                     ": a job file describes a built-in model, and cannot set provider");
+  }
+  return read_job(std::move(root), overrides);
 }
 
 std::string to_json(const Job& job) { return format_json(write_keys(job)); }

@@ -115,9 +115,12 @@ void describe_job(Table& table, Job& job) {
                  Whole{.least = 0, .most = std::numeric_limits<std::uint64_t>::max()});
   table.rare("first_format", job.first_format, Whole{.least = 1, .most = kFormatVersion},
              job.first_format == kFormatVersion);
-  table.required("data", job.data, TableOf<DataSpec>{describe_data});
-  table.required("features", job.features, FeaturesForm{});
-  table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});
+  table.rare("provider", job.provider, Name{});
+  if (job.provider.empty()) {
+    table.required("data", job.data, TableOf<DataSpec>{describe_data});
+    table.required("features", job.features, FeaturesForm{});
+    table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});
+  }
   table.optional("optimizer", job.optimizer, TableOf<OptimizerSpec>{describe_optimizer});
   table.rare("init", job.init, TableOf<InitSpec>{describe_init},
              job.init.from.empty() && !job.init.restore && job.init.earlier_steps == 0);

@@ -18,16 +18,16 @@ inline constexpr std::size_t kTensorAlignment = 16;
 struct Parameter {
   /// As in the export: "hidden.kernel".
   std::string name;
-  /// Keras's layout.
+
   Shape shape;
   /// Where it starts in the flat vector.
   std::size_t offset = 0;
   Initializer initializer = Initializer::zeros;
   /// Whether `model.l2` applies.
   bool regularized = false;
-  /// It follows the batches instead of a gradient: see NodeDraft::add_statistic.
+  /// It follows the batches instead of a gradient, as batch normalization's mean does.
   bool is_statistic = false;
-  /// Its layer's own, if it has one.
+  /// Nothing for the job's `[optimizer]`.
   std::optional<OptimizerSpec> optimizer;
 };
 
@@ -40,7 +40,7 @@ struct TableLayout {
   double init_range = 0;
   RowPolicy policy;
   std::optional<OptimizerSpec> optimizer;
-  /// The columns of a batch that hold its ids, each once.
+  /// Where the provider's batches hold its ids. The core neither reads nor stores this.
   std::vector<std::size_t> columns;
 };
 
@@ -65,10 +65,5 @@ struct ParameterLayout {
     return all;
   }
 };
-
-/// Writes version 0 of the floats from `offset` on, which may be frozen ones. Each depends on the
-/// key, its tensor's name and its place in that tensor alone.
-void initialize_parameters(const ParameterLayout& layout, RandomKey key, std::size_t offset,
-                           std::span<float> weights);
 
 }  // namespace holdfast

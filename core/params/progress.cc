@@ -1,6 +1,10 @@
 #include "core/params/progress.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+
+#include "core/base/text.h"
 
 namespace holdfast {
 
@@ -27,8 +31,7 @@ void advance(Progress& progress, std::span<const SliceReport> slices, const Trai
     progress.weight += slice.weight;
     progress.skipped += slice.omitted.total();
     progress.damaged_in_epoch += slice.omitted.damaged;
-    progress.boxes_without_area += slice.omitted.boxes_without_area;
-    progress.images_without_boxes += slice.omitted.images_without_boxes;
+    add_to(progress.counters, slice.omitted.counters);
   }
   if (std::ranges::all_of(progress.cursors, &Cursor::dry)) {
     ++progress.epoch;
@@ -42,14 +45,18 @@ bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train) {
   return (train.epochs && epoch >= *train.epochs) || (train.max_steps && step >= *train.max_steps);
 }
 
-SliceRequest next_request(const Progress& progress, LaneId lane, Mode mode) {
+SliceRequest next_request(const Progress& progress, LaneId lane) {
   const auto lanes = static_cast<std::uint32_t>(progress.cursors.size());
   const std::uint32_t share =
       (progress.batch_size / lanes) + (index_of(lane) < progress.batch_size % lanes ? 1 : 0);
-  return {.lane = lane,
-          .lanes = lanes,
-          .examples = mode == Mode::async ? progress.batch_size : share,
-          .from = progress.cursors[index_of(lane)]};
+  return {
+      .lane = lane, .lanes = lanes, .examples = share, .from = progress.cursors[index_of(lane)]};
+}
+
+std::string too_much_damage(const DataSpec& data, const std::string& damage) {
+  if (data.max_bad_records == 0) return damage + " (data.max_bad_records would skip such records)";
+  return fmt::format("more than {} in one epoch (data.max_bad_records); the last is {}",
+                     counted(data.max_bad_records, "damaged record"), damage);
 }
 
 }  // namespace holdfast

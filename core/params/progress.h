@@ -41,9 +41,8 @@ struct Progress {
   /// Records that gave no example, in all epochs.
   std::uint64_t skipped = 0;
   std::uint64_t damaged_in_epoch = 0;
-  /// As in Omissions, in all epochs.
-  std::uint64_t boxes_without_area = 0;
-  std::uint64_t images_without_boxes = 0;
+  /// In all epochs.
+  Counters counters{};
 };
 
 /// The progress of a job that has not begun.
@@ -57,7 +56,10 @@ void advance(Progress& progress, std::span<const SliceReport> slices, const Trai
 
 bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train);
 
-/// What `lane` gives to the next update: its share of the batch, or in async mode all of it.
-SliceRequest next_request(const Progress& progress, LaneId lane, Mode mode);
+/// Asks `lane` for its share of the next batch.
+SliceRequest next_request(const Progress& progress, LaneId lane);
+
+/// Says that `damage` was one too many for `data.max_bad_records`.
+std::string too_much_damage(const DataSpec& data, const std::string& damage);
 
 }  // namespace holdfast

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/params/initializers.h"
 
 namespace holdfast {
 namespace {

@@ -5,9 +5,9 @@
 #include "core/base/log.h"
 #include "core/job/job.h"
 #include "core/net/runtime.h"
-#include "core/params/layout.h"
 #include "core/params/row_bounds.h"
 #include "core/protocol/codec.h"
+#include "core/provider/description.h"
 #include "core/storage/store.h"
 
 namespace holdfast {
@@ -15,7 +15,7 @@ namespace holdfast {
 /// What a process knows from its start. It never changes, so background tasks may read it.
 struct ProcessConfig {
   Job job;
-  ParameterLayout layout;
+  ModelDescription model;
   Blocks blocks;
   RowBounds row_bounds;
   /// What tensors that other processes read are made of.
@@ -24,9 +24,9 @@ struct ProcessConfig {
   Address master;
 
   Incarnation self() const { return hello.identity.incarnation; }
-  bool is_allreduce() const { return job.train.strategy == Strategy::allreduce; }
-  /// The part of `blocks` that servers hold.
-  Blocks served_blocks() const { return is_allreduce() ? Blocks{} : blocks; }
+  bool has_tables() const { return !model.layout.tables.empty(); }
+  bool evaluates_periodically() const { return holdfast::evaluates_periodically(job, model); }
+  Duration wait_limit() const { return from_seconds(job.cluster.wait_seconds); }
   Duration timeout() const { return from_seconds(job.cluster.timeout_seconds); }
 };
 

@@ -27,9 +27,9 @@ using Messages =
 /// Any message, which it does not own.
 using Message = Messages::Pointer;
 
-/// A message on the wire is its place in `Messages`, as one byte, and then its fields in order:
-/// numbers in little-endian order, sequences after a 32-bit length, optionals after a flag. The
-/// replicas of a job are of one release, so there is no other versioning.
+/// A message on the wire is its place in `Messages`, as one byte, and then its fields as
+/// core/base/serialize.h writes them. The replicas of a job are of one release, so there is no
+/// other versioning.
 ///
 /// Each result lasts until the next call of its function, and reuses the memory of the last one.
 class Codec {

@@ -33,6 +33,8 @@ struct Identity {
   Address address;
   /// The instruction sets that decide how its arithmetic rounds.
   std::string processor;
+  /// The kind of GPU that it computes on; empty if none.
+  std::string gpu;
 };
 
 /// The first message on every link to the master.

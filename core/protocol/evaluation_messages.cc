@@ -1,21 +1,27 @@
 #include "core/protocol/evaluation_messages.h"
 
-#include "model/metrics/metrics.h"
+#include <cstring>
+#include <memory>
+
+#include "core/base/serialize.h"
 
 namespace holdfast {
 
-EvalResult combine(const Job& job, std::span<const EvalResult> parts) {
-  if (parts.size() == 1 && parts.front().findings.sums.empty()) return parts.front();
-  EvalResult total;
-  std::vector<HeadSums> sums;
-  for (const EvalResult& part : parts) {
-    total.examples += part.examples;
-    total.omitted += part.omitted;
-    if (!part.damage.empty()) total.damage = part.damage;
-    add_sums(sums, part.findings.sums);
-  }
-  total.findings.scores = scores_of(heads_of(job, build_graph(job)), sums);
-  return total;
+Payload pack_sums(const PartSums& sums) {
+  std::vector<std::byte> bytes;
+  serialize(bytes, sums);
+  const std::size_t floats = (bytes.size() + sizeof(float) - 1) / sizeof(float);
+  bytes.resize(floats * sizeof(float));
+  const auto buffer = std::make_shared<Buffer>(floats, Memory::heap);
+  std::memcpy(buffer->values().data(), bytes.data(), bytes.size());
+  return Payload::whole(buffer);
+}
+
+PartSums unpack_sums(const Payload& payload) {
+  std::span<const std::byte> bytes = std::as_bytes(payload.values());
+  PartSums sums;
+  deserialize(bytes, sums);
+  return sums;
 }
 
 }  // namespace holdfast

@@ -1,30 +1,26 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "core/base/buffer.h"
 #include "core/base/ids.h"
-#include "core/base/omissions.h"
-#include "core/provider/eval_image.h"
-#include "core/provider/score.h"
-#include "model/metrics/head_sums.h"
+#include "core/provider/provider.h"
 
 namespace holdfast {
 
-/// Every evaluation cuts its data into this many lanes, whoever does it, because the other examples
-/// in a batch decide how an answer is rounded. A bounded one draws on them in turn, so that data
-/// sorted by label is still sampled fairly.
-inline constexpr std::uint32_t kEvaluationParts = 16;
-
 struct EvaluationTask {
-  /// Tasks of one sitting have the same weights.
+  /// Tasks of one run have the same weights.
   std::uint64_t run = 0;
   /// Nothing for all parts.
   std::optional<std::uint32_t> part;
+  /// It reads no data, and makes scores of the parts' sums, which are the request's payload. The
+  /// master cannot, since it does not know the model.
+  bool is_merge = false;
 
   bool operator==(const EvaluationTask&) const = default;
 };
@@ -40,38 +36,30 @@ struct Evaluate {
   std::uint64_t max_examples = 0;
 };
 
-/// A finished task has one of the two.
-struct ScoresOrSums {
-  /// Of one part, for each head.
-  std::vector<HeadSums> sums;
-  /// Of all the parts, whose sums might not fit a message.
+using PartSums = std::vector<std::vector<std::byte>>;
+
+/// The payload of a merge.
+Payload pack_sums(const PartSums& sums);
+/// Throws Error unless `pack_sums` made the payload.
+PartSums unpack_sums(const Payload& payload);
+
+/// What a finished task has made. It may be large, so it is sent once for each request.
+struct EvalOutput {
+  /// Only a task of one part has sums, since those of all parts might not fit a message.
+  EvalResult result;
+  /// Of every other task.
   std::vector<Score> scores;
-
-  bool empty() const { return sums.empty() && scores.empty(); }
+  /// Of a task that has the first part.
+  std::vector<EvalImage> images;
 };
-
-/// The loss and the metrics over some examples.
-struct EvalResult {
-  std::uint64_t examples = 0;
-  ScoresOrSums findings;
-  Omissions omitted;
-  /// Names the last damaged record.
-  std::string damage;
-
-  std::vector<std::pair<std::string, double>> scores() const { return values_of(findings.scores); }
-};
-
-/// The tally, with scores, of all the tasks of an evaluation in their order.
-EvalResult combine(const Job& job, std::span<const EvalResult> parts);
 
 /// The task that a replica began last.
 struct EvaluationReport {
   EvaluationTask task;
   bool is_done = false;
-  /// Until it is done, only the examples are counted.
-  EvalResult tally;
-  /// They come with the tally's findings, if the task has the first part.
-  std::vector<EvalImage> eval_images;
+  /// How many it has evaluated so far.
+  std::uint64_t examples = 0;
+  std::optional<EvalOutput> output;
   std::string error;
   /// The error is that the checkpoint is damaged.
   bool found_damage = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 // The names in a model directory, apart from checkpoints. docs/model-directory.md describes them.
@@ -31,5 +32,14 @@ inline constexpr std::string_view kHistoryFile = "control/history.json";
 inline constexpr std::string_view kStopFile = "control/stop";
 /// Any would do, but some emulators of buckets take no empty object.
 inline constexpr std::string_view kStopText = "stop\n";
+
+// The two files of an export.
+inline constexpr std::string_view kModelName = "model.json";
+inline constexpr std::string_view kWeightsName = "model.safetensors";
+
+/// The file `name` of the export in `folder`, which may be empty.
+inline std::string export_file(std::string_view folder, std::string_view name) {
+  return std::string(folder) + (folder.empty() ? "" : "/") + std::string(name);
+}
 
 }  // namespace holdfast

@@ -175,8 +175,8 @@ std::unique_ptr<Packer> make_box_packer(const FeatureSpec& feature) {
 
 void take_boxes(const float*& at, Column& column, Omissions& omitted) {
   const std::uint32_t count = column.lengths.emplace_back(take_number(at));
-  omitted.boxes_without_area += take_number(at);
-  omitted.images_without_boxes += count == 0 ? 1 : 0;
+  omitted.counters[kBoxesWithoutArea] += take_number(at);
+  omitted.counters[kImagesWithoutBoxes] += count == 0 ? 1 : 0;
   for (std::uint32_t i = 0; i < count; ++i) {
     const Box box{at[0], at[1], at[2], at[3]};
     at += kCoordinates;

@@ -8,7 +8,8 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "launch/supervisor/strategy.h"
+#include "launch/launchers/strategy_choice.h"
+#include "launch/supervisor/host.h"
 
 namespace holdfast {
 namespace {

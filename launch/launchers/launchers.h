@@ -13,8 +13,6 @@
 
 namespace holdfast {
 
-inline constexpr std::string_view kLoopback = "127.0.0.1";
-
 /// The flags that shape a cluster.
 struct ClusterFlags {
   std::optional<std::uint32_t> workers;

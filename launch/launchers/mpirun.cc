@@ -21,8 +21,6 @@
 namespace holdfast {
 namespace {
 
-constexpr const char* kRankVariable = "OMPI_COMM_WORLD_RANK";
-
 std::vector<std::string> proc_entries(pid_t pid, std::string_view file, char separator) {
   std::ifstream in(fmt::format("/proc/{}/{}", pid, file));
   std::vector<std::string> entries;
@@ -72,8 +70,6 @@ bool user_chose_binding(pid_t launcher) {
 }
 
 }  // namespace
-
-bool is_under_mpirun() { return environment(kRankVariable).has_value(); }
 
 bool is_first_rank() { return environment(kRankVariable).value_or("0") == "0"; }
 

@@ -3,12 +3,12 @@
 #include <thread>
 
 #include "core/net/doorbell.h"
+#include "launch/supervisor/host.h"
 
 // What a rank can learn of the mpirun that started it, without MPI.
 
 namespace holdfast {
 
-bool is_under_mpirun();
 /// True outside mpirun too.
 bool is_first_rank();
 

@@ -11,7 +11,6 @@
 #include "core/storage/url.h"
 #include "launch/platforms/metric_report.h"
 #include "launch/preflight.h"
-#include "model/export.h"
 
 namespace holdfast {
 namespace {

@@ -16,6 +16,7 @@
 #include "core/storage/local_store.h"
 #include "core/storage/url.h"
 #include "launch/platforms/channels.h"
+#include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/host.h"
 #include "launch/train.h"
 
@@ -24,19 +25,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kRootVariable = "HOLDFAST_SAGEMAKER_ROOT";
 constexpr std::string_view kConfigFolder = "input/config";
-constexpr std::string_view kFailureFile = "output/failure";
+
 constexpr std::uint32_t kMostReplicas = 4096;
 constexpr std::uint64_t kMostJobBytes = std::uint64_t{16} << 20U;
-
-std::optional<fs::path> find_root() {
-  const std::string root = environment(kRootVariable).value_or("/opt/ml");
-  std::error_code absent;
-  if (!fs::is_directory(fs::path(root) / kConfigFolder, absent)) return std::nullopt;
-  const fs::path absolute = fs::canonical(root, absent);
-  return absent ? std::nullopt : std::optional(absolute);
-}
 
 /// An empty table if there is no such file.
 Value read_config(const fs::path& root, std::string_view name) {
@@ -270,7 +262,7 @@ std::string place_model_dir(const fs::path& root, const std::optional<std::strin
 
 std::vector<std::string> follow_sagemaker(TrainOptions& options) {
   if (options.cluster.role) return {};
-  const std::optional<fs::path> root = find_root();
+  const std::optional<fs::path> root = sagemaker_root();
   if (options.job_file && (options.model_dir || options.job_dir)) {
     if (!root) return {};
     return {
@@ -310,15 +302,6 @@ std::vector<std::string> follow_sagemaker(TrainOptions& options) {
 
   for (std::string& setting : settings) setting.insert(0, "from SageMaker: --set ");
   return settings;
-}
-
-void note_failure(std::string_view cause) {
-  const std::optional<fs::path> root = find_root();
-  if (!root) return;
-  const fs::path file = *root / kFailureFile;
-  std::error_code ignored;  // The cause is printed too.
-  fs::create_directories(file.parent_path(), ignored);
-  std::ofstream(file) << printable(cause) << '\n';
 }
 
 }  // namespace holdfast

@@ -16,8 +16,4 @@ struct TrainOptions;
 /// call it before any thread starts. Returns lines that say what it chose. Throws InputError.
 std::vector<std::string> follow_sagemaker(TrainOptions& options);
 
-/// Leaves `cause` where SageMaker takes a failed job's reason from. Elsewhere it does nothing. Any
-/// thread may call it, and it never throws.
-void note_failure(std::string_view cause);
-
 }  // namespace holdfast

@@ -3,9 +3,8 @@
 #include "core/base/hash.h"
 #include "core/job/features.h"
 #include "core/job/job_file.h"
+#include "core/net/frame.h"
 #include "core/params/optimizer.h"
-#include "model/export.h"
-#include "model/model.h"
 #include "report/json.h"
 
 namespace holdfast {
@@ -14,7 +13,7 @@ namespace {
 std::uint64_t data_digest_of(const Recipe& recipe) {
   const std::vector<FileStamp>& files = recipe.train_files;
   // With what was learnt from the files, which every host works out for itself.
-  std::string text = fmt::format("{}{}\n", model_json(recipe.job), recipe.job.init.earlier_steps);
+  std::string text = fmt::format("{}{}\n", recipe.model.model_json, recipe.job.init.earlier_steps);
   for (const FileStamp& file : files) {
     text += fmt::format("{} {} {}\n", file.key, file.bytes, file.digest);
   }
@@ -116,15 +115,14 @@ std::uint64_t digest_of(const Job& job) {
 
 ProcessConfig config_for(const Assignment& assignment) {
   const Job& job = assignment.recipe.job;
-  ParameterLayout layout = describe_model(job).layout;
-  const Blocks blocks{.floats = layout.size};
+  const ModelDescription& model = assignment.recipe.model;
   return {.job = job,
-          .layout = std::move(layout),
-          .blocks = blocks,
+          .model = model,
+          .blocks = {.floats = model.layout.size},
           .row_bounds = {.tables = assignment.table_bytes},
           .memory = job.cluster.transport == Transport::tcp ? Memory::heap : Memory::shared,
           .hello = {.identity = assignment.identity,
-                    .job_digest = digest_of(job),
+                    .job_digest = digest_of(job) ^ model.code_digest,
                     .data_digest = data_digest_of(assignment.recipe)},
           .master = assignment.master};
 }
@@ -132,12 +130,14 @@ ProcessConfig config_for(const Assignment& assignment) {
 NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& config, Log log) {
   // How many rows a step touches is up to the data.
   constexpr std::size_t kMostRowFloats = std::size_t{1} << 31U;
+  // The sums of each part of an evaluation have come in one message.
+  constexpr std::size_t kMostSumFloats = kEvaluationParts * kMaxMessageBytes / sizeof(float);
   using Encryption = NetOptions::Encryption;
   return {.key = assignment.key,
           .encryption = config.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
           .timeout = config.timeout(),
-          .max_payload_floats = std::max(config.layout.size * kMaxSlots,
-                                         config.layout.tables.empty() ? 0 : kMostRowFloats),
+          .max_payload_floats = std::max({config.blocks.floats * kMaxSlots, kMostSumFloats,
+                                          config.has_tables() ? kMostRowFloats : 0}),
           .log = std::move(log)};
 }
 

@@ -8,7 +8,7 @@
 #include "core/net/net_options.h"
 #include "core/storage/model_directory.h"
 #include "fault/planner.h"
-#include "launch/devices.h"
+#include "launch/supervisor/device_plan.h"
 
 namespace holdfast {
 

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include "launch/supervisor/host.h"
-
 namespace holdfast {
 namespace {
 
@@ -33,10 +31,10 @@ Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
                          .incarnation = static_cast<Incarnation>(random_token()),
                          .supervisor = own_.identity.incarnation,
                          .host = own_.identity.host};
-  Command command{.program = std::string(kThisProgram),
-                  // The role is there for `ps` to show.
-                  .arguments = {"holdfast", "replica", std::string(to_string(name.role)),
-                                std::to_string(name.index)}};
+  Command command = command_;
+  // They are there for `ps` to show.
+  command.arguments.emplace_back(to_string(name.role));
+  command.arguments.push_back(std::to_string(name.index));
   command.descriptors.resize(kLocalListenerDescriptor + 1, -1);
   if (const auto listener = listeners_.find(name); listener != listeners_.end()) {
     assignment.identity.address = listener->second.address;

@@ -18,13 +18,14 @@ inline constexpr int kExitMessageDescriptor = 4;
 inline constexpr int kTcpListenerDescriptor = 5;
 inline constexpr int kLocalListenerDescriptor = 6;
 
-/// Runs each replica as this program's `replica` command. The children die with the thread that
-/// owns this, or with the object.
+/// Runs each replica as a process. The children die with the thread that owns this, or with the
+/// object.
 class ChildProcesses final : public Processes {
  public:
-  /// `own` is the supervisor's assignment. The listeners are those of its replicas.
-  ChildProcesses(Assignment own, std::map<ReplicaName, Listener> listeners)
-      : own_(std::move(own)), listeners_(std::move(listeners)) {}
+  /// `own` is the supervisor's assignment. The listeners are those of its replicas. `command` leads
+  /// to `run_replica`, and is given the role and the index as further arguments.
+  ChildProcesses(Assignment own, Command command, std::map<ReplicaName, Listener> listeners)
+      : own_(std::move(own)), command_(std::move(command)), listeners_(std::move(listeners)) {}
 
   Incarnation start(ReplicaName name, const Address& master) override;
   void kill(Incarnation child) override;
@@ -44,6 +45,7 @@ class ChildProcesses final : public Processes {
   };
 
   Assignment own_;
+  Command command_;
   std::map<ReplicaName, Listener> listeners_;
   std::map<Incarnation, Child> children_;
 };

@@ -6,18 +6,14 @@
 
 #include "checkpoint/catalogue.h"
 #include "checkpoint/frozen_file.h"
+#include "checkpoint/saved_weights.h"
 #include "checkpoint/shard_file.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
 #include "core/storage/unavailable.h"
-#include "data/features/label_map.h"
-#include "data/survey.h"
 #include "launch/supervisor/foreign_files.h"
 #include "launch/supervisor/rate_check.h"
 #include "launch/supervisor/scoring.h"
-#include "model/export.h"
-#include "model/model.h"
-#include "model/warm_start/warm_start.h"
 #include "report/event.h"
 
 namespace holdfast {
@@ -56,33 +52,37 @@ Source saved_source(const Store& store, const Recipe& saved) {
   return or_nothing([&] { return recipe_from_json(*text, kRecipeFile).job.data.train; });
 }
 
-void require_same_job(const Store& store, const Recipe& saved, const Recipe& wanted) {
+void require_same_job(const Store& store, Recipe saved, const Recipe& wanted,
+                      const Provider& provider) {
   try {
     require_resumable(saved.job, wanted.job);
-    require_same_labels(saved.job, wanted.job);
-    require_same_files(saved_source(store, saved), wanted.job.data.train);
-    require_same_data(saved.train_files, wanted.train_files);
+    saved.job.data.train = saved_source(store, saved);
+    provider.require_same_data(saved, wanted);
+    require_same_model(saved.model, wanted.model);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", store.locate(""), error.what()));
   }
 }
 
-Progress whole_checkpoint(const Store& store, Step step, Verify verify) {
+Progress whole_checkpoint(const Store& store, const ParameterLayout& layout, Step step,
+                          Verify verify) {
   Manifest manifest = read_manifest(store, step);
   (verify == Verify::contents ? verify_shards : require_shards)(store, manifest);
-  read_frozen(store, describe_model(manifest.recipe.job).layout);
+  read_frozen(store, layout);
   return std::move(manifest.progress);
 }
 
-bool has_whole_export(const Store& store, std::string_view folder, const Job& job) {
-  const std::string weights = export_file(folder, kWeightsName);
-  return store.size(export_file(folder, kModelName)) && store.size(weights) && or_nothing([&] {
-           map_safetensors(*store.open(weights), describe_model(job).layout, weights);
+/// Any tensors will do if `model` is not known.
+bool has_whole_export(const Store& store, std::string_view folder, const ModelDescription& model) {
+  return store.size(export_file(folder, kModelName)) && or_nothing([&] {
+           model.is_known() ? SavedWeights::of_export(store, folder, model.layout)
+                            : SavedWeights::of_file(store, export_file(folder, kWeightsName));
            return true;
          });
 }
 
-Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step step) {
+Progress chosen_checkpoint(const Store& store, const ParameterLayout& layout,
+                           const std::set<Step>& steps, Step step) {
   if (step == 0) return {};
   if (!steps.contains(step)) {
     throw InputError(fmt::format("--from-step {}: {} has no such checkpoint; it has steps 0{}{}",
@@ -90,85 +90,86 @@ Progress chosen_checkpoint(const Store& store, const std::set<Step>& steps, Step
                                  fmt::join(steps, ", ")));
   }
   try {
-    return whole_checkpoint(store, step, Verify::contents);
+    return whole_checkpoint(store, layout, step, Verify::contents);
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(fmt::format("--from-step {}: {}", step, damage.what()));
   }
 }
 
 /// `steps` includes the newest that is known to have been published, even if it is gone.
-void find_newest_whole(const Store& store, const std::set<Step>& steps, Verify verify,
-                       DirectoryState& findings) {
+void find_newest_whole(const Store& store, const ParameterLayout& layout,
+                       const std::set<Step>& steps, Verify verify, DirectoryState& state) {
   std::vector<std::string> damages;
-  for (auto step = steps.rbegin(); step != steps.rend() && findings.origin.step == 0; ++step) {
+  for (auto step = steps.rbegin(); step != steps.rend() && state.origin.step == 0; ++step) {
     try {
-      findings.origin = whole_checkpoint(store, *step, verify);
+      state.origin = whole_checkpoint(store, layout, *step, verify);
     } catch (const DamagedCheckpoint& damage) {
-      findings.damaged.insert(*step);
+      state.damaged.insert(*step);
       damages.emplace_back(damage.what());
     }
   }
-  if (findings.origin.step == 0 && !damages.empty()) {
+  if (state.origin.step == 0 && !damages.empty()) {
     throw InputError(no_whole_checkpoint(damages.front()));
   }
   for (const std::string& damage : damages) {
-    findings.warnings.push_back(
-        fmt::format("{}; going back to the checkpoint of step {}", damage, findings.origin.step));
+    state.warnings.push_back(
+        fmt::format("{}; going back to the checkpoint of step {}", damage, state.origin.step));
   }
 }
 
 /// After a failure, which may have been for damage, `--from-step` has to be the remedy that works.
-bool can_resume(const Store& store, const Job& job, const std::set<Step>& steps,
+bool can_resume(const Store& store, const Recipe& recipe, const std::set<Step>& steps,
                 const EvalHistory& eval_history, bool has_failed) {
+  const ParameterLayout& layout = recipe.model.layout;
   return or_nothing([&] {
     DirectoryState trial;
-    find_newest_whole(store, steps, has_failed ? Verify::contents : Verify::sizes, trial);
-    if (!has_failed || !job.eval.patience) return true;
+    find_newest_whole(store, layout, steps, has_failed ? Verify::contents : Verify::sizes, trial);
+    if (!has_failed || !recipe.job.eval.patience) return true;
     // Early stopping needs each of these.
     for (const Step step : steps) {
       if (step > eval_history.step && step < trial.origin.step)
-        chosen_checkpoint(store, steps, step);
+        chosen_checkpoint(store, layout, steps, step);
     }
     return true;
   });
 }
 
-void go_back(const Store& store, const std::set<Step>& published, Step step,
-             DirectoryState& findings) {
-  findings.goes_back = true;
-  findings.origin = chosen_checkpoint(store, published, step);
+void go_back(const Store& store, const ParameterLayout& layout, const std::set<Step>& published,
+             Step step, DirectoryState& state) {
+  state.goes_back = true;
+  state.origin = chosen_checkpoint(store, layout, published, step);
   const std::vector<Step> later(published.upper_bound(step), published.end());
   if (later.empty()) return;
-  findings.warnings.push_back(fmt::format("--from-step {} abandons the checkpoints of steps {}",
-                                          step, fmt::join(later, ", ")));
+  state.warnings.push_back(fmt::format("--from-step {} abandons the checkpoints of steps {}", step,
+                                       fmt::join(later, ", ")));
 }
 
 void replace_lost_best(const Store& store, const Job& job, const std::set<Step>& published,
-                       DirectoryState& findings) {
-  EvalHistory& eval_history = findings.record.eval_history;
+                       DirectoryState& state) {
+  EvalHistory& eval_history = state.record.eval_history;
   const Step step = std::exchange(eval_history.exported, std::nullopt).value().step;
   if (!eval_history.is_best_exported) return;
-  if (!findings.goes_back && step <= findings.origin.step && published.contains(step)) {
+  if (!state.goes_back && step <= state.origin.step && published.contains(step)) {
     eval_history.is_best_exported = false;
     return;
   }
   const std::string loss =
       fmt::format("{} no longer holds step {}", store.locate(kBestFolder), step);
-  if (job.eval.patience && !findings.goes_back) {
+  if (job.eval.patience && !state.goes_back) {
     throw InputError(fmt::format(
         "{}, which early stopping would export; restore it, or give it up with --from-step {}",
-        loss, findings.origin.step));
+        loss, state.origin.step));
   }
-  findings.warnings.push_back(loss + ", so the best of the other steps takes its place");
+  state.warnings.push_back(loss + ", so the best of the other steps takes its place");
   eval_history.best.reset();
 }
 
 /// Sets the grading that the run begins with. The record has the newest, unless it was lost.
 void resume_eval_history(const Store& store, const Recipe& recipe,
                          const std::optional<Result>& last, const std::set<Step>& published,
-                         DirectoryState& findings) {
-  EvalHistory& eval_history = findings.record.eval_history;
-  const Step origin = findings.origin.step;
+                         DirectoryState& state) {
+  EvalHistory& eval_history = state.record.eval_history;
+  const Step origin = state.origin.step;
   const EvalHistory saved = origin > 0
                                 ? eval_history_from_json(read_manifest(store, origin).eval_history)
                                 : EvalHistory{};
@@ -181,16 +182,17 @@ void resume_eval_history(const Store& store, const Recipe& recipe,
       eval_history.is_best_exported = true;
     }
   }
-  if (eval_history.exported && !has_whole_export(store, kBestFolder, recipe.job)) {
-    replace_lost_best(store, recipe.job, published, findings);
+  if (eval_history.exported && !has_whole_export(store, kBestFolder, recipe.model)) {
+    replace_lost_best(store, recipe.job, published, state);
   }
-  if (findings.goes_back) go_back_to(origin, recipe.job.eval, published, eval_history);
+  if (state.goes_back) go_back_to(origin, recipe, published, eval_history);
   adopt_basis(recipe, eval_history);
 }
 
-std::optional<Result> result_if_finished(const Store& store, const Job& job) {
+std::optional<Result> result_if_finished(const Store& store, const Job& job,
+                                         const ModelDescription& model) {
   std::optional<Result> result = or_nothing([&] { return read_result(store); });
-  if (!result || result->exit_status != kFinished || !has_whole_export(store, kExportFolder, job))
+  if (!result || result->exit_status != kFinished || !has_whole_export(store, kExportFolder, model))
     return std::nullopt;
   if (is_finished(result->steps, result->epochs, job.train)) return result;
   if (result->ended_by == EndedBy::length) return std::nullopt;
@@ -203,42 +205,42 @@ std::optional<Result> result_if_finished(const Store& store, const Job& job) {
 }  // namespace
 
 std::optional<Result> finished_result(const Store& store, const Job& job) {
-  std::optional<Result> result = result_if_finished(store, job);
+  std::optional<Result> result = result_if_finished(store, job, {});
   if (result) forget_scores(*result);
   return result;
 }
 
-DirectoryState inspect_directory(const Store& store, const Recipe& recipe,
+DirectoryState inspect_directory(const Store& store, const Recipe& recipe, const Provider& provider,
                                  std::optional<Step> from_step, std::uint64_t train_examples,
                                  Verify verify) {
+  const ParameterLayout& layout = recipe.model.layout;
   const std::optional<Result> last = or_nothing([&] { return read_result(store); });
-  DirectoryState findings{.from_step = from_step,
-                          .record = or_nothing([&] { return read_record(store); }),
-                          .was_cut_off = !store.size(kResultFile)};
+  DirectoryState state{.from_step = from_step,
+                       .record = or_nothing([&] { return read_record(store); }),
+                       .was_cut_off = !store.size(kResultFile)};
   const std::set<Step> published = list_checkpoints(store);
   std::set<Step> known = published;
-  if (findings.record.checkpoint > 0) known.insert(findings.record.checkpoint);
+  if (state.record.checkpoint > 0) known.insert(state.record.checkpoint);
 
   const std::optional<Recipe> saved = saved_recipe(store, published);
   require_no_foreign_files(store, saved.has_value());
   // A run that saved nothing leaves nothing to protect, so a first attempt may be corrected freely.
   if (saved && (!known.empty() || store.size(kWeightsFile)))
-    require_same_job(store, *saved, recipe);
+    require_same_job(store, *saved, recipe, provider);
 
   // Platforms restart a job that stopped or failed with the same command, which must not throw its
   // work away.
   const bool had_finished = last && last->exit_status == kFinished;
-  const bool is_repeat = from_step == findings.record.went_back_to && !had_finished &&
+  const bool is_repeat = from_step == state.record.went_back_to && !had_finished &&
                          store.read_text(kRecipeFile) == to_json(recipe);
-  if (from_step && !(is_repeat && can_resume(store, recipe.job, known, findings.record.eval_history,
-                                             last && last->status() == "failed"))) {
-    go_back(store, published, *from_step, findings);
+  if (from_step && !(is_repeat && can_resume(store, recipe, known, state.record.eval_history,
+                                             last && last->has_failed()))) {
+    go_back(store, layout, published, *from_step, state);
   } else {
-    findings.finished = result_if_finished(store, recipe.job);
-    if (findings.finished) {
-      findings.has_other_scores =
-          !has_scores_for(recipe, saved_recipe(store, {}), *findings.finished);
-      return findings;
+    state.finished = result_if_finished(store, recipe.job, recipe.model);
+    if (state.finished) {
+      state.has_other_scores = !has_scores_for(recipe, saved_recipe(store, {}), *state.finished);
+      return state;
     }
     if (had_finished && known.empty()) {
       throw InputError(
@@ -247,39 +249,40 @@ DirectoryState inspect_directory(const Store& store, const Recipe& recipe,
                       store.locate(kWeightsFile)));
     }
     // A result is not given up for a run that could not even start.
-    find_newest_whole(store, known, had_finished ? Verify::contents : verify, findings);
+    find_newest_whole(store, layout, known, had_finished ? Verify::contents : verify, state);
   }
-  require_live_rates(recipe.job, train_examples, findings.origin, had_finished);
-  resume_eval_history(store, recipe, last, published, findings);
-  return findings;
+  require_live_rates(recipe.job, train_examples, state.origin, had_finished);
+  resume_eval_history(store, recipe, last, published, state);
+  return state;
 }
 
-void begin_run(Store& store, const Recipe& recipe, const DirectoryState& findings,
-               const Contact& contact, bool has_remote_holders, double unix_time) {
+void begin_run(Store& store, const Recipe& recipe, const Provider& provider,
+               const DirectoryState& state, const Contact& contact, bool has_remote_holders,
+               double unix_time) {
   const std::optional<Contact> before = or_nothing([&] { return read_contact(store); });
   const bool holders_may_survive =
-      has_remote_holders && findings.was_cut_off && !findings.goes_back && before &&
+      has_remote_holders && state.was_cut_off && !state.goes_back && before &&
       before->replica_counts.servers == contact.replica_counts.servers &&
       store.read_text(kRecipeFile) == to_json(recipe);
-  MasterRecord record = for_new_run(findings.record, holders_may_survive);
-  record.damaged = findings.damaged;
-  record.checkpoint = findings.origin.step;
+  MasterRecord record = for_new_run(state.record, holders_may_survive);
+  record.damaged = state.damaged;
+  record.checkpoint = state.origin.step;
   record.started = unix_time;
-  record.went_back_to = findings.from_step;
+  record.went_back_to = state.from_step;
 
   // First, since it may still refuse the run.
-  if (findings.origin.step == 0 && !holders_may_survive) write_origin(store, recipe);
+  if (state.origin.step == 0 && !holders_may_survive) provider.write_initial_weights(store, recipe);
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
-  if (findings.goes_back) abandon_checkpoints_after(store, findings.origin.step);
+  if (state.goes_back) abandon_checkpoints_after(store, state.origin.step);
   store.write_text(kRecordFile, to_json(record), Durability::synced);
   for (const std::string_view name : {kResultFile, kStatusFile, kStopFile}) store.remove(name);
 
   std::string events = event_line(unix_time, "started",
-                                  {{"step", findings.origin.step},
+                                  {{"step", state.origin.step},
                                    {"workers", std::uint64_t{contact.replica_counts.workers}},
                                    {"servers", std::uint64_t{contact.replica_counts.servers}}});
-  for (const std::string& warning : findings.warnings) {
+  for (const std::string& warning : state.warnings) {
     events += event_line(unix_time, "warning", {{"message", warning}});
   }
   store.append(kEventsFile, events);

@@ -37,14 +37,15 @@ enum class Verify : std::uint8_t { sizes, contents };
 
 /// Writes nothing. Throws InputError if `recipe` cannot go on from what is there.
 /// `train_examples` may be an estimate, and is 0 if there is none.
-DirectoryState inspect_directory(const Store& store, const Recipe& recipe,
+DirectoryState inspect_directory(const Store& store, const Recipe& recipe, const Provider& provider,
                                  std::optional<Step> from_step, std::uint64_t train_examples = 0,
                                  Verify verify = Verify::sizes);
 
 /// Makes the directory this run's. `has_remote_holders` says that replicas outside the chief may
 /// hold all the state. Throws Error.
-void begin_run(Store& store, const Recipe& recipe, const DirectoryState& findings,
-               const Contact& contact, bool has_remote_holders, double unix_time);
+void begin_run(Store& store, const Recipe& recipe, const Provider& provider,
+               const DirectoryState& state, const Contact& contact, bool has_remote_holders,
+               double unix_time);
 
 /// The result of a run that has done all that `job` asks for, and whose export is still there. It
 /// has no scores, since only the chief can tell whether they are of this job's evaluation data.

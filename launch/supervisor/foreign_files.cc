@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "checkpoint/frozen_file.h"
+#include "checkpoint/initial_checkpoint.h"
 #include "core/storage/file_names.h"
-#include "model/warm_start/warm_start.h"
 
 namespace holdfast {
 namespace {

@@ -12,8 +12,14 @@ namespace holdfast {
 /// Still this build, even if its file has been replaced since it started.
 inline constexpr std::string_view kThisProgram = "/proc/self/exe";
 
+inline constexpr std::string_view kLoopback = "127.0.0.1";
+
 /// Nothing if it is unset or empty.
 std::optional<std::string> environment(const char* name);
+
+inline constexpr const char* kRankVariable = "OMPI_COMM_WORLD_RANK";
+
+inline bool is_under_mpirun() { return environment(kRankVariable).has_value(); }
 
 /// The name by which other hosts reach this one: HOLDFAST_HOST, or else the host name.
 std::string own_host();

@@ -6,13 +6,12 @@
 #include <algorithm>
 #include <thread>
 
+#include "checkpoint/warm_start_source.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "core/storage/unavailable.h"
 #include "core/storage/url.h"
-#include "launch/launchers/launchers.h"
-#include "launch/launchers/mpirun.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/joining.h"
 #include "launch/supervisor/scoring.h"
@@ -20,7 +19,6 @@
 #include "launch/supervisor/strategy.h"
 #include "launch/supervisor/supervise.h"
 #include "master/result_writer.h"
-#include "model/warm_start/warm_start.h"
 #include "report/dashboard.h"
 #include "report/event.h"
 
@@ -39,19 +37,6 @@ constexpr Duration kCheckBucketEvery = 5s;
       fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
 }
 
-std::string staff_of(const Job& job, const ClusterSpec& spec) {
-  if (job.train.strategy == Strategy::allreduce) {
-    std::string staff = "; all-reduce";
-    if (spec.workers > 0) staff += " among " + counted(spec.workers, "worker");
-    if (spec.servers == 0) return staff;
-    return fmt::format("{}, {}", staff,
-                       needs_servers(job) ? "tables on " + counted(spec.servers, "server")
-                                          : counted(spec.servers, "idle server"));
-  }
-  if (spec.workers == 0 || spec.servers == 0) return "";
-  return fmt::format("; {}, {}", counted(spec.workers, "worker"), counted(spec.servers, "server"));
-}
-
 void mend_report(Store& store) {
   try {
     close_report(store);
@@ -62,6 +47,12 @@ void mend_report(Store& store) {
 
 }  // namespace
 
+void probe_writing(Store& store) {
+  const std::string probe = fmt::format("{}/probe-{:x}", kControlFolder, random_token());
+  store.write_text(probe, "probe\n", Durability::synced);
+  store.remove(probe);
+}
+
 JobKey key_for(ModelDirectory& directory) {
   try {
     const std::optional<std::string> given = environment("HOLDFAST_KEY");
@@ -71,29 +62,21 @@ JobKey key_for(ModelDirectory& directory) {
   }
 }
 
-HostSetup::HostSetup(const CheckedJob& job, std::string model_dir, ClusterSpec spec,
-                     Console& console)
-    : summary_(job.summary() + staff_of(job.job, spec)),
-      notes_(job.notes()),
-      data_warnings_(job.data.warnings),
-      likely_train_examples_(job.data.likely_train_examples),
-      began_(job.began),
+HostSetup::HostSetup(PreparedJob job, std::string model_dir, ClusterSpec spec, Console& console)
+    : job_(std::move(job)),
       spec_(std::move(spec)),
       console_(console),
       store_(open_model_directory(model_dir)),
-      assignment_{.recipe = job.recipe(),
-                  .train_examples = job.data.train_examples,
+      assignment_{.recipe = job_.recipe,
+                  .train_examples = job_.train_examples,
                   .model_dir = std::move(model_dir),
                   .identity = {.incarnation = static_cast<Incarnation>(random_token()),
                                .host = own_host(),
                                .pid = ::getpid()},
                   .replica_counts = {.workers = spec_.workers, .servers = spec_.servers},
-                  .table_bytes = job.table_bytes,
+                  .table_bytes = job_.table_bytes,
                   .is_terminal = console.is_terminal(),
-                  .devices = {.gpus = job.gpus.gpus,
-                              .rank_shift = local_rank_shift(spec_.tasks),
-                              .host_workers = job.host_workers,
-                              .host_servers = job.host_servers}} {}
+                  .devices = job_.devices} {}
 
 bool HostSetup::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
@@ -102,8 +85,7 @@ bool HostSetup::has_role(Role role) const {
 // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
 bool HostSetup::state_may_survive() const {
   if (is_under_mpirun()) return false;
-  const Job& job = assignment_.recipe.job;
-  if (job.train.strategy != Strategy::allreduce) return !has_role(Role::ps);
+  if (!make_strategy(job_.recipe)->workers_hold_state()) return !has_role(Role::ps);
   const auto own_workers = std::ranges::count(spec_.tasks, Role::worker,
                                               [](const Task& task) { return task.name.role; });
   const bool has_other_workers = spec_.workers == 0 || std::cmp_greater(spec_.workers, own_workers);
@@ -161,11 +143,12 @@ std::optional<End> HostSetup::prepare_as_chief(std::optional<Step> from_step,
   std::optional<StartupWatchdog> watchdog(std::in_place,
                                           "the model directory " + assignment_.model_dir,
                                           from_seconds(recipe.job.cluster.wait_seconds));
-  DirectoryState findings = inspect_directory(*store_, recipe, from_step, likely_train_examples_);
-  findings.warnings.insert(findings.warnings.end(), data_warnings_.begin(), data_warnings_.end());
-  if (findings.finished) {
+  DirectoryState state =
+      inspect_directory(*store_, recipe, *job_.provider, from_step, job_.likely_train_examples);
+  state.warnings.insert(state.warnings.end(), job_.warnings.begin(), job_.warnings.end());
+  if (state.finished) {
     watchdog.reset();
-    return report_finished(findings);
+    return report_finished(state);
   }
   assignment_.key = key_for(*store_);
   listen();
@@ -173,9 +156,9 @@ std::optional<End> HostSetup::prepare_as_chief(std::optional<Step> from_step,
   assignment_.master = listeners_.at({.role = Role::master}).address;
   try {
     store_->remove_leftovers();
-    begin_run(*store_, recipe, findings,
+    begin_run(*store_, recipe, *job_.provider, state,
               {.master = master(), .replica_counts = assignment_.replica_counts},
-              state_may_survive(), began_);
+              state_may_survive(), job_.began);
     // So that the master's events come after this run's first.
     store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
   } catch (const BadWarmStart&) {
@@ -184,11 +167,11 @@ std::optional<End> HostSetup::prepare_as_chief(std::optional<Step> from_step,
     refuse_directory(*store_, error);
   }
 
-  console_.say(summary_);
-  for (const std::string& note : notes_) console_.say(note);
+  console_.say(job_.summary + make_strategy(recipe)->describe(spec_));
+  for (const std::string& note : job_.notes) console_.say(note);
   if (page_port_) console_.say("watch it at " + assignment_.page_url);
-  for (const std::string& warning : findings.warnings) console_.complain("warning: " + warning);
-  if (const Progress& origin = findings.origin; origin.step > 0) {
+  for (const std::string& warning : state.warnings) console_.complain("warning: " + warning);
+  if (const Progress& origin = state.origin; origin.step > 0) {
     const bool is_over = is_finished(origin.step, origin.epoch, recipe.job.train);
     console_.say(fmt::format("resuming from the checkpoint of step {}{}", origin.step,
                              is_over ? ", which leaves no step to train" : ""));
@@ -196,9 +179,10 @@ std::optional<End> HostSetup::prepare_as_chief(std::optional<Step> from_step,
   return std::nullopt;
 }
 
-End HostSetup::report_finished(const DirectoryState& findings) {
-  Result result = findings.finished.value();
-  if (findings.has_other_scores) score_again(*store_, assignment_.recipe, result, console_);
+End HostSetup::report_finished(const DirectoryState& state) {
+  Result result = state.finished.value();
+  if (state.has_other_scores)
+    score_again(*store_, assignment_.recipe, *job_.provider, result, console_);
   const bool stopped_early = result.ended_by == EndedBy::early_stopping;
   return {.line = fmt::format(
               "nothing to do, since it has already {}; a higher {} would go on from there",
@@ -240,13 +224,13 @@ std::optional<End> HostSetup::find_master(bool accepts_finished) {
 }
 
 void HostSetup::listen() {
+  const std::unique_ptr<DistributionStrategy> strategy = make_strategy(job_.recipe);
   const bool shares_memory = assignment_.recipe.job.cluster.transport != Transport::tcp;
   for (const Task& task : spec_.tasks) {
-    if (!listens(task.name.role, assignment_.recipe.job)) continue;
+    if (!strategy->listens(task.name.role)) continue;
     Address wanted = task.address;
     // Beside servers, only its own host's workers dial a worker.
-    if (task.name.role == Role::worker &&
-        assignment_.recipe.job.train.strategy != Strategy::allreduce) {
+    if (task.name.role == Role::worker && !strategy->workers_hold_state()) {
       wanted.host = kLoopback;
     }
     if (wanted.host.empty()) {
@@ -266,11 +250,11 @@ void HostSetup::reserve_page(const Address& wanted) {
 End HostSetup::serve(std::span<const int> worker_ranks) {
   fence_directory();
   for (const Task& task : spec_.tasks) options_.replicas.push_back(task.name);
-  if (has_role(Role::master) && evaluates_periodically(assignment_.recipe.job)) {
+  if (has_role(Role::master) && evaluates_periodically(job_.recipe.job, job_.recipe.model)) {
     options_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
   options_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
-  End end = supervise(assignment_, *store_, options_, std::move(listeners_),
+  End end = supervise(assignment_, job_.replica_command, *store_, options_, std::move(listeners_),
                       has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
   if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {
     mend_report(*store_);

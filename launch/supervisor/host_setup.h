@@ -5,10 +5,10 @@
 #include <optional>
 #include <span>
 
+#include "core/base/subprocess.h"
 #include "core/job/cluster_spec.h"
 #include "core/net/listener.h"
 #include "core/storage/model_directory.h"
-#include "launch/preflight.h"
 #include "launch/supervisor/assignment.h"
 #include "launch/supervisor/claim.h"
 #include "launch/supervisor/supervisor.h"
@@ -16,12 +16,34 @@
 
 namespace holdfast {
 
+/// A job that its provider has checked on this host: all that a supervisor needs to run it.
+struct PreparedJob {
+  Recipe recipe;
+  std::shared_ptr<const Provider> provider;
+  /// A program that calls `run_replica` with the same provider.
+  Command replica_command;
+
+  /// In an epoch; 0 if it is not known. The second may be an estimate.
+  std::uint64_t train_examples = 0;
+  std::uint64_t likely_train_examples = 0;
+  /// What each server of this host may spend on tables.
+  std::uint64_t table_bytes = 0;
+  DevicePlan devices;
+  /// When this attempt began, in seconds since 1970.
+  double began = 0;
+
+  // What the chief prints first.
+  std::string summary;
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
 /// One supervisor's part in a job, whichever launcher gave it: from taking its ports, and for the
 /// chief the model directory, to its end.
 class HostSetup {
  public:
   /// `console` must outlive it.
-  HostSetup(const CheckedJob& job, std::string model_dir, ClusterSpec spec, Console& console);
+  HostSetup(PreparedJob job, std::string model_dir, ClusterSpec spec, Console& console);
 
   /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
   /// do. Throws InputError, and has then overwritten nothing. `page` is the value of --listen.
@@ -45,7 +67,7 @@ class HostSetup {
   std::optional<End> prepare_as_chief(std::optional<Step> from_step,
                                       const std::optional<Address>& page);
   std::optional<End> find_master(bool accepts_finished);
-  End report_finished(const DirectoryState& findings);
+  End report_finished(const DirectoryState& state);
   /// From now on this part of the job writes only while the directory is the one that it began in.
   void fence_directory();
   void listen();
@@ -54,11 +76,7 @@ class HostSetup {
   /// Whether other supervisors' replicas could have kept all the state while this one was away.
   bool state_may_survive() const;
 
-  std::string summary_;
-  std::vector<std::string> notes_;
-  std::vector<std::string> data_warnings_;
-  std::uint64_t likely_train_examples_;
-  double began_;
+  PreparedJob job_;
   ClusterSpec spec_;
   Console& console_;
   std::unique_ptr<ModelDirectory> store_;
@@ -72,5 +90,8 @@ class HostSetup {
 /// The job's key: from HOLDFAST_KEY or the model directory, and different for each directory.
 /// Throws InputError if the directory cannot be written.
 JobKey key_for(ModelDirectory& directory);
+
+/// Writes a file and removes it. Throws Error.
+void probe_writing(Store& store);
 
 }  // namespace holdfast

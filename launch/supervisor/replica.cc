@@ -11,20 +11,19 @@
 #include <cstdlib>
 #include <utility>
 
-#include "checkpoint/frozen_file.h"
+#include "compute/cpu/cpu_device.h"
 #include "compute/cuda/gpu_math.h"
 #include "compute/cuda/gpus.h"
 #include "core/net/event_loop.h"
-#include "launch/memory.h"
 #include "launch/supervisor/async_writer.h"
 #include "launch/supervisor/child_processes.h"
 #include "launch/supervisor/host.h"
+#include "launch/supervisor/host_memory.h"
+#include "launch/supervisor/strategy.h"
 #include "master/master.h"
-#include "model/model.h"
 #include "ps/server.h"
 #include "report/log_file.h"
 #include "report/site.h"
-#include "worker/allreduce/allreduce_strategy.h"
 #include "worker/worker.h"
 
 namespace holdfast {
@@ -105,8 +104,8 @@ void keep_to_own_cores(const Assignment& assignment) {
   const TrainSpec& train = assignment.recipe.job.train;
   const DevicePlan& plan = assignment.devices;
   cpu_set_t allowed{};
-  if (train.strategy != Strategy::allreduce || !plan.gpus.empty() || plan.host_servers > 0 ||
-      ::sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+  if (!make_strategy(assignment.recipe)->workers_hold_state() || !plan.gpus.empty() ||
+      plan.host_servers > 0 || ::sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
       std::cmp_not_equal(CPU_COUNT(&allowed), plan.host_workers * train.threads)) {
     return;
   }
@@ -123,37 +122,33 @@ std::string name_for_nccl(const Gpu& gpu) {
   return gpu.uuid + environment("NCCL_HOSTID").value_or("");
 }
 
-[[noreturn]] void work(const Assignment& assignment, Context& context, EventLoop& loop,
+[[noreturn]] void work(const Assignment& assignment, const DistributionStrategy& strategy,
+                       const MakeProvider& make_provider, Context& context, EventLoop& loop,
                        ReplicaOutput& output) {
-  const ProcessConfig& config = context.config;
-  Workload workload{.open_data =
-                        [&](Split split) {
-                          return open_dataset(config.job, split, assignment.recipe.train_files);
-                        },
-                    .clock = [] { return Instant(Instant::clock::now()); }};
-  std::optional<ModelGpu> for_model;
-  std::optional<ExchangeGpu> for_seat;
+  ReplicaDevice device{.log = output.log};
+  std::shared_ptr<VectorMath> math = host_math();
+  std::optional<ExchangeGpu> for_exchange;
   if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(assignment.identity.name.value())) {
     output.log(fmt::format("computes on {}, {}", to_string(*gpu), gpu->uuid));
-    for_model = {
-        .gpu = open_gpu(gpu->ordinal), .holds_weights = config.is_allreduce(), .log = output.log};
-    workload.prefetches = true;
-    if (config.is_allreduce()) {
-      workload.math = make_gpu_math(for_model->gpu, GpuQueue::compute);
-      for_seat = {.math = make_gpu_math(for_model->gpu, GpuQueue::exchange),
-                  .ordinal = gpu->ordinal,
-                  .uuid = config.job.cluster.nccl ? name_for_nccl(*gpu) : ""};
+    device.gpu = open_gpu(gpu->ordinal);
+    device.holds_weights = strategy.workers_hold_state();
+    if (device.holds_weights) {
+      math = make_gpu_math(device.gpu, GpuQueue::compute);
+      for_exchange = {.math = make_gpu_math(device.gpu, GpuQueue::exchange),
+                      .ordinal = gpu->ordinal,
+                      .uuid = context.config.job.cluster.nccl ? name_for_nccl(*gpu) : ""};
     }
   }
-  workload.make_model = [&] {
-    return make_trainable(config.job, read_frozen(*output.store, config.layout), for_model);
-  };
-  Worker worker(context, std::move(workload),
-                AllReduceStrategy::maker(context, assignment.relay, for_seat));
+  const std::unique_ptr<Provider> provider = make_provider(assignment.recipe, device);
+  const Workload workload{
+      .provider = *provider, .math = math, .clock = [] { return Instant(Instant::clock::now()); }};
+  Worker worker(context, workload, strategy.worker(assignment.relay, for_exchange));
   play(loop, worker, output);
 }
 
-[[noreturn]] void take_role(const Assignment& assignment, ReplicaOutput& output) {
+[[noreturn]] void take_role(const Assignment& assignment, const MakeProvider& make_provider,
+                            ReplicaOutput& output) {
+  const std::unique_ptr<DistributionStrategy> strategy = make_strategy(assignment.recipe);
   const ProcessConfig config = config_for(assignment);
   EventLoop loop(net_options_for(assignment, config, output.log));
   Context context(config, loop, *output.store, output.log);
@@ -173,8 +168,8 @@ std::string name_for_nccl(const Gpu& gpu) {
     if (!config.job.eval.images) dashboard->forget_images();
     const auto page = serve_page(assignment, *dashboard, config.timeout(), console);
     Master master(context, console,
-                  {.train_files = assignment.recipe.train_files,
-                   .train_rows = assignment.recipe.train_rows,
+                  {.recipe = assignment.recipe,
+                   .topology = strategy->make_topology(context),
                    .train_examples = assignment.train_examples,
                    .replica_counts = assignment.replica_counts,
                    .clock = unix_time,
@@ -184,18 +179,19 @@ std::string name_for_nccl(const Gpu& gpu) {
     play(loop, master, output);
   }
   if (role == Role::ps) {
-    // In async mode the workers do not wait for it, and leave no core idle.
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
-    Server server(context, tables_crowd_memory, config.job.train.mode == Mode::sync ? share : 1);
+    ServerOptions options = strategy->server_options(config, share);
+    options.is_short_of_memory = tables_crowd_memory;
+    Server server(context, std::move(options));
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, output);
   }
-  work(assignment, context, loop, output);
+  work(assignment, *strategy, make_provider, context, loop, output);
 }
 
 }  // namespace
 
-void run_replica() {
+void run_replica(const MakeProvider& make_provider) {
   Assignment assignment = assignment_from_json(read_from_start(kAssignmentDescriptor));
   ::close(kAssignmentDescriptor);
   ::prctl(PR_SET_NAME, "holdfast");  // Rather than "exe".
@@ -207,13 +203,14 @@ void run_replica() {
     keep_to_own_cores(assignment);
   }
   assignment.identity.pid = ::getpid();
-  if (name.role != Role::master)
-    assignment.identity.processor = assignment.devices.processor_of(name);
+  if (name.role != Role::master) assignment.identity.processor = cpu_kind();
+  if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(name))
+    assignment.identity.gpu = gpu->name;
 
   ReplicaOutput output(assignment, name);
   output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
-    take_role(assignment, output);
+    take_role(assignment, make_provider, output);
   } catch (const std::exception& error) {
     output.fail(error.what());
   }

@@ -1,9 +1,28 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+
+#include "compute/cuda/accelerator.h"
+#include "core/base/log.h"
+#include "core/provider/provider.h"
+
 namespace holdfast {
 
-/// The life of a supervisor's child: it reads its assignment and plays its role. Throws InputError
-/// if it has no assignment, and otherwise ends the process.
-[[noreturn]] void run_replica();
+/// Where a worker or an evaluator computes.
+struct ReplicaDevice {
+  /// Null for the CPU.
+  std::shared_ptr<Accelerator> gpu;
+  /// The weights and gradients that the provider is given are in the GPU's memory.
+  bool holds_weights = false;
+  Log log;
+};
+
+using MakeProvider = std::function<std::unique_ptr<Provider>(const Recipe&, const ReplicaDevice&)>;
+
+/// The life of a supervisor's child: it reads its assignment and plays its role. Only a worker or
+/// an evaluator calls `make_provider`. Throws InputError if it has no assignment, and otherwise
+/// ends the process.
+[[noreturn]] void run_replica(const MakeProvider& make_provider);
 
 }  // namespace holdfast

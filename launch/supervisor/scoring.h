@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checkpoint/manifest.h"
+#include "core/provider/provider.h"
 #include "fault/record.h"
 #include "report/console.h"
 
@@ -12,17 +13,13 @@
 
 namespace holdfast {
 
-/// For `Recipe::eval_digest`, of a job whose evaluation data has been surveyed. It reads a bounded
-/// part of the files. Throws Error.
-std::uint64_t digest_eval_data(const Job& job);
-
 /// If the grading's scores do not compare with those of `recipe`, drops them. best/ stays, to be
 /// evaluated again.
 void adopt_basis(const Recipe& recipe, EvalHistory& eval_history);
 
 /// Forgets the evaluations after `step`. With early stopping that goes for best/ too, which would
 /// otherwise become the export: the best of the `published` checkpoints before it takes its place.
-void go_back_to(Step step, const EvalSpec& eval, const std::set<Step>& published,
+void go_back_to(Step step, const Recipe& recipe, const std::set<Step>& published,
                 EvalHistory& eval_history);
 
 /// Whether `result`, of a run of `last`, has the scores that `recipe` asks for.
@@ -32,6 +29,7 @@ void forget_scores(Result& result);
 
 /// Evaluates a finished job's export and best/ in this process, and stores `result` with those
 /// scores. Throws Error, and ends the process if nothing moves for `cluster.wait_seconds`.
-void score_again(Store& store, const Recipe& recipe, Result& result, Console& console);
+void score_again(Store& store, const Recipe& recipe, const Provider& provider, Result& result,
+                 Console& console);
 
 }  // namespace holdfast

@@ -8,7 +8,7 @@
 
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
-#include "launch/platforms/sagemaker.h"
+#include "launch/supervisor/failure_file.h"
 #include "report/cadence.h"
 #include "report/console.h"
 

@@ -2,56 +2,97 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {
 
-const LayerSpec* first_table(const Job& job) {
-  const auto found = std::ranges::find_if(job.model.layers, [](const LayerSpec& layer) {
-    return std::holds_alternative<EmbeddingSpec>(layer.kind) ||
-           std::holds_alternative<LinearSpec>(layer.kind);
-  });
-  return found == job.model.layers.end() ? nullptr : &*found;
-}
+class SyncServers final : public DistributionStrategy {
+ public:
+  explicit SyncServers(bool has_teams) : has_teams_(has_teams) {}
 
-void require_no_use_for_servers(const Job& job) {
-  if (job.train.strategy == Strategy::parameter_server) {
-    throw InputError(R"(--ps 0 means all-reduce, but train.strategy is "parameter_server")");
+  std::unique_ptr<Topology> make_topology(const Context& context) const override {
+    return make_sync_topology(context);
   }
-  if (job.train.mode == Mode::async) {
-    throw InputError(R"(--ps 0 means all-reduce, which needs train.mode = "sync")");
+  // The workers' cores are idle during an update.
+  ServerOptions server_options(const ProcessConfig& config, std::size_t cores) const override {
+    return {.make_order = make_sync_order, .blocks = config.blocks, .threads = cores};
   }
-  if (const LayerSpec* layer = first_table(job)) {
-    throw InputError(fmt::format(
-        "--ps 0 leaves no server for the table of the layer {}; --set train.strategy=allreduce "
-        "all-reduces the rest, and keeps tables on servers",
-        layer->name));
+  WorkerStrategy::Make worker(const std::optional<Address>& /*relay*/,
+                              const std::optional<ExchangeGpu>& /*gpu*/) const override {
+    return make_sync_strategy;
   }
-}
+
+ private:
+  bool workers_listen() const override { return has_teams_; }
+
+  bool has_teams_;
+};
+
+class AsyncServers final : public DistributionStrategy {
+ public:
+  std::unique_ptr<Topology> make_topology(const Context& context) const override {
+    return make_async_topology(context);
+  }
+  // The workers do not wait for an update, and leave no core idle.
+  ServerOptions server_options(const ProcessConfig& config, std::size_t /*cores*/) const override {
+    return {.make_order = make_async_order, .blocks = config.blocks};
+  }
+  WorkerStrategy::Make worker(const std::optional<Address>& /*relay*/,
+                              const std::optional<ExchangeGpu>& /*gpu*/) const override {
+    return make_async_strategy;
+  }
+
+ private:
+  bool workers_listen() const override { return false; }
+};
+
+class AllReduceWorkers final : public DistributionStrategy {
+ public:
+  explicit AllReduceWorkers(bool has_tables) : has_tables_(has_tables) {}
+
+  std::unique_ptr<Topology> make_topology(const Context& context) const override {
+    return make_allreduce_topology(context);
+  }
+  // Servers hold tables, and no block of the dense parameters.
+  ServerOptions server_options(const ProcessConfig& /*config*/, std::size_t cores) const override {
+    return {.make_order = make_sync_order, .blocks = {}, .threads = cores};
+  }
+  WorkerStrategy::Make worker(const std::optional<Address>& relay,
+                              const std::optional<ExchangeGpu>& gpu) const override {
+    return AllReduceStrategy::maker(relay, gpu);
+  }
+
+  bool needs_servers() const override { return has_tables_; }
+  bool workers_hold_state() const override { return true; }
+
+  std::string describe(const ClusterSpec& spec) const override {
+    std::string text = "; all-reduce";
+    if (spec.workers > 0) text += " among " + counted(spec.workers, "worker");
+    if (spec.servers == 0) return text;
+    return fmt::format("{}, {}", text,
+                       has_tables_ ? "tables on " + counted(spec.servers, "server")
+                                   : counted(spec.servers, "idle server"));
+  }
+
+ private:
+  bool workers_listen() const override { return true; }
+
+  bool has_tables_;
+};
 
 }  // namespace
 
-void settle_strategy(Job& job, std::optional<std::uint32_t> servers, bool prefers_allreduce) {
-  if (servers == 0U) require_no_use_for_servers(job);
-  const bool is_open = job.train.strategy == Strategy::automatic && job.train.mode == Mode::sync &&
-                       !servers && job.cluster.ps_copies == 1;
-  if (servers == 0U || (is_open && prefers_allreduce)) job.train.strategy = Strategy::allreduce;
+std::string DistributionStrategy::describe(const ClusterSpec& spec) const {
+  if (spec.workers == 0 || spec.servers == 0) return "";
+  return fmt::format("; {}, {}", counted(spec.workers, "worker"), counted(spec.servers, "server"));
 }
 
-bool has_tables(const Job& job) { return first_table(job) != nullptr; }
-
-bool needs_servers(const Job& job) {
-  return job.train.strategy != Strategy::allreduce || has_tables(job);
-}
-
-bool listens(Role role, const Job& job) {
-  if (role != Role::worker) return role == Role::master || role == Role::ps;
-  const bool may_join_teams =
-      job.train.mode == Mode::sync && !has_tables(job) && job.cluster.transport != Transport::tcp;
-  return job.train.strategy == Strategy::allreduce || may_join_teams;
+std::unique_ptr<DistributionStrategy> make_strategy(const Job& job, bool has_tables) {
+  if (job.train.strategy == Strategy::allreduce)
+    return std::make_unique<AllReduceWorkers>(has_tables);
+  if (job.train.mode == Mode::async) return std::make_unique<AsyncServers>();
+  return std::make_unique<SyncServers>(!has_tables && job.cluster.transport != Transport::tcp);
 }
 
 }  // namespace holdfast

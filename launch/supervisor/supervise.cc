@@ -6,15 +6,16 @@
 
 #include "collectives/mpi_relay.h"
 #include "core/net/event_loop.h"
-#include "launch/platforms/sagemaker.h"
 #include "launch/supervisor/async_writer.h"
 #include "launch/supervisor/child_processes.h"
+#include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/startup_watchdog.h"
 #include "report/log_file.h"
 
 namespace holdfast {
 
-End supervise(const Assignment& assignment, ModelDirectory& directory, SupervisorOptions options,
+End supervise(const Assignment& assignment, const Command& replica_command,
+              ModelDirectory& directory, SupervisorOptions options,
               std::map<ReplicaName, Listener> listeners, std::span<const int> worker_ranks,
               Console& console) {
   const ReplicaName first =
@@ -33,7 +34,7 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Superviso
     for_children.relay =
         relay.emplace(worker_ranks, net_options_for(assignment, config, log)).address();
   }
-  ChildProcesses children(std::move(for_children), std::move(listeners));
+  ChildProcesses children(std::move(for_children), replica_command, std::move(listeners));
   Supervisor supervisor(context, children, async_console, std::move(options));
 
   loop.on_signal(SIGCHLD, [&] {
@@ -50,7 +51,7 @@ End supervise(const Assignment& assignment, ModelDirectory& directory, Superviso
   const int status = loop.run_until_exit(supervisor);
   if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_line());
   if (relay) {
-    const StartupWatchdog watchdog("MPI to end", from_seconds(config.job.cluster.wait_seconds));
+    const StartupWatchdog watchdog("MPI to end", config.wait_limit());
     relay.reset();
   }
   return {.exit_status = status, .line = supervisor.last_line()};

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "compute/cpu/cpu_device.h"
+#include "core/params/initializers.h"
 #include "model/layers/custom.h"
 #include "model/layers/types.h"
 

@@ -4,8 +4,9 @@
 
 #include "core/job/features.h"
 #include "core/job/model_schema.h"
+#include "core/storage/file_names.h"
 #include "model/detection/view.h"
-#include "model/export.h"
+#include "model/model_json.h"
 #include "model/onnx/boxes.h"
 #include "model/predict/predictor.h"
 
@@ -19,7 +20,7 @@ const FeatureSpec& feature_named(const Job& job, const std::string& name) {
 /// What `predict` says beside the passthroughs and `model.outputs`. A Predictor is asked, so that
 /// the two cannot disagree on which answers there are or on their names.
 std::vector<Answer> implied_answers(const Job& job) {
-  const Predictor predictor(job, SavedWeights({}, {}, {}, 0));
+  const Predictor predictor(job, nullptr);
   std::vector<Answer> implied;
   for (const Answer& answer : predictor.answers()) {
     if (answer.kind != Answer::Kind::other) implied.push_back(answer);

@@ -39,16 +39,9 @@ Job with_forecast_labels(Job job) {
 
 }  // namespace
 
-void SharedWeights::look_up(std::span<const Batch> batches,
-                            std::vector<std::vector<Lookup>>& lookups) {
-  lookups.resize(batches.size());
+void SharedWeights::look_up(std::span<std::vector<Lookup>> batches) {
   const std::scoped_lock lock(mutex_);
-  weights_.prepare(batches);
-  for (std::size_t index = 0; index < batches.size(); ++index) {
-    if (batches[index].size == 0) continue;
-    const std::span<const Lookup> found = weights_.look_up(batches[index]);
-    lookups[index].assign(found.begin(), found.end());
-  }
+  weights_.look_up(batches);
 }
 
 Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights)
@@ -159,7 +152,11 @@ void Predictor::prepare(std::span<Batch> batches) {
       std::swap(wide.columns[columns_[i]], batches[index].columns[i]);
     }
   }
-  weights_->look_up(batches_, lookups_);
+  lookups_.resize(batches_.size());
+  for (std::size_t index = 0; index < batches_.size(); ++index) {
+    finder_.find(network_.graph().layout.tables, batches_[index], lookups_[index]);
+  }
+  weights_->look_up(lookups_);
 }
 
 void Predictor::predict(std::size_t index) {

@@ -8,8 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/saved_weights.h"
+#include "checkpoint/loaded_weights.h"
 #include "model/detection/detector.h"
+#include "model/id_finder.h"
 #include "model/metrics/target_units.h"
 #include "model/network.h"
 
@@ -37,17 +38,17 @@ struct Answer {
 /// Weights that several predictors use. Any thread may call it.
 class SharedWeights {
  public:
-  explicit SharedWeights(SavedWeights weights) : weights_(std::move(weights)) {}
+  explicit SharedWeights(LoadedWeights weights) : weights_(std::move(weights)) {}
 
   std::span<const float> dense() const { return weights_.dense(); }
   std::size_t batches_at_once() const { return weights_.batches_at_once(); }
   /// Gives each batch its rows. Throws Error if they cannot be read.
-  void look_up(std::span<const Batch> batches, std::vector<std::vector<Lookup>>& lookups);
+  void look_up(std::span<std::vector<Lookup>> batches);
 
  private:
   /// Guards the tables.
   std::mutex mutex_;
-  SavedWeights weights_;
+  LoadedWeights weights_;
 };
 
 /// Applies a trained model. One thread at a time may use it.
@@ -55,7 +56,7 @@ class Predictor {
  public:
   /// Throws as `describe_model` does.
   Predictor(Job job, std::shared_ptr<SharedWeights> weights);
-  Predictor(Job job, SavedWeights weights)
+  Predictor(Job job, LoadedWeights weights)
       : Predictor(std::move(job), std::make_shared<SharedWeights>(std::move(weights))) {}
 
   /// The job with only the features that prediction reads: no labels, unless the model reads them.
@@ -121,6 +122,7 @@ class Predictor {
   std::vector<Batch> batches_;
   /// For each of those.
   std::vector<std::vector<Lookup>> lookups_;
+  IdFinder finder_;
 
   /// For each loss.
   std::vector<Target> targets_;

@@ -7,6 +7,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "data/formats/pixels.h"
 #include "model/detection/detector.h"
+#include "model/id_finder.h"
 #include "model/network.h"
 
 namespace holdfast {
@@ -192,18 +193,21 @@ EvalImage draw_boxes(const Network& network, const Batch& batch, const Subject& 
 }  // namespace
 
 std::vector<EvalImage> draw_eval_images(const Job& job, Dataset& data, std::uint32_t lanes,
-                                        SavedWeights& weights) {
+                                        WeightReader& weights) {
   Graph graph = build_graph(job);
   const std::optional<Subject> subject = find_subject(graph);
   if (!subject) return {};
   Batch batch;
-  data.read({.lanes = lanes, .examples = std::min(kShownExamples, inference_batch_size(graph))}, batch);
+  data.read({.lanes = lanes, .examples = std::min(kShownExamples, inference_batch_size(graph))},
+            batch);
   if (batch.size == 0) return {};
 
   const std::unique_ptr<Device> device = make_cpu_device(job.train.threads);
   Network network(std::move(graph), *device);
-  weights.prepare({&batch, 1});
-  network.evaluate(batch, weights.dense(), weights.look_up(batch));
+  std::vector<Lookup> lookups;
+  IdFinder().find(network.graph().layout.tables, batch, lookups);
+  weights.look_up({&lookups, 1});
+  network.evaluate(batch, weights.dense(), lookups);
   return {(subject->pattern ? draw_outputs : draw_boxes)(network, batch, *subject)};
 }
 

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "checkpoint/saved_weights.h"
-#include "core/provider/eval_image.h"
+#include "core/provider/provider.h"
 #include "data/dataset.h"
 
 namespace holdfast {
@@ -12,6 +11,6 @@ namespace holdfast {
 /// that a loss has it make, or the boxes that it finds. Any other model gets no picture, and costs
 /// no read. All of them fit in one message. It blocks, and throws as Dataset::read does.
 std::vector<EvalImage> draw_eval_images(const Job& job, Dataset& data, std::uint32_t lanes,
-                                        SavedWeights& weights);
+                                        WeightReader& weights);
 
 }  // namespace holdfast

@@ -21,7 +21,7 @@ void require_large_slices(const GraphNode& norm, const TrainSpec& train) {
   const bool has_places =
       !norm.sequence && element_count(norm.shape) > static_cast<std::size_t>(norm.shape.back());
   const std::uint32_t least = has_places ? kImagesForBatchNorm : kSliceForBatchNorm;
-  const std::uint32_t slices = train.mode == Mode::async ? 1 : train.slices;
+  const std::uint32_t slices = slices_per_update(train);
   if (train.batch_size / slices >= least) return;
   const std::string fewer_slices =
       train.batch_size >= least

@@ -1,9 +1,6 @@
 #include "model/warm_start/pytorch_weights.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <limits>
 #include <set>
 
 namespace holdfast {
@@ -65,31 +62,6 @@ void fit_pytorch_to(const Graph& graph, std::vector<TranslatedTensor>& tensors) 
   }
 }
 
-float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
-
-/// IEEE 754's binary16: a sign, 5 bits of exponent and 10 of fraction.
-float from_half(std::uint16_t bits) {
-  using Limits = std::numeric_limits<float>;
-  const int exponent = (bits >> 10) & 0x1F;
-  const int fraction = bits & 0x3FF;
-  float size = 0;
-  if (exponent == 0x1F) {
-    size = fraction == 0 ? Limits::infinity() : Limits::quiet_NaN();
-  } else if (exponent == 0) {
-    size = std::ldexp(static_cast<float>(fraction), -24);
-  } else {
-    size = std::ldexp(static_cast<float>(0x400 + fraction), exponent - 25);
-  }
-  return (bits & 0x8000) != 0 ? -size : size;
-}
-
-void read_floats(const ReadableFile& file, const StoredTensor& tensor, std::span<float> values) {
-  if (tensor.type == "F32") return file.read(tensor.offset, std::as_writable_bytes(values));
-  std::vector<std::uint16_t> halves(values.size());
-  file.read(tensor.offset, std::as_writable_bytes(std::span(halves)));
-  std::ranges::transform(halves, values.begin(), tensor.type == "F16" ? from_half : from_bfloat16);
-}
-
 }  // namespace
 
 Naming naming_of(const std::vector<StoredTensor>& tensors) {
@@ -119,28 +91,6 @@ std::vector<TranslatedTensor> translate(const std::vector<StoredTensor>& tensors
   }
   if (naming == Naming::pytorch) fit_pytorch_to(graph, translated);
   return translated;
-}
-
-void read_translated(const ReadableFile& file, const TranslatedTensor& tensor,
-                     std::span<float> values) {
-  if (!tensor.has_outputs_first && tensor.outputs.empty())
-    return read_floats(file, tensor.stored, values);
-  std::vector<float> stored(values.size());
-  read_floats(file, tensor.stored, stored);
-  const auto outputs = static_cast<std::size_t>(tensor.stored.shape[0]);
-  const auto inputs =
-      static_cast<std::size_t>(tensor.has_outputs_first ? tensor.stored.shape[1] : 1);
-  const std::size_t taps = values.size() / (outputs * inputs);
-  auto value = values.begin();
-  for (std::size_t tap = 0; tap < taps; ++tap) {
-    for (std::size_t input = 0; input < inputs; ++input) {
-      for (std::size_t output = 0; output < outputs; ++output) {
-        const std::size_t pair =
-            (place_in(tensor.outputs, output) * inputs) + place_in(tensor.inputs, input);
-        *value++ = stored[(pair * taps) + tap];
-      }
-    }
-  }
 }
 
 }  // namespace holdfast

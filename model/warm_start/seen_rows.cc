@@ -149,7 +149,7 @@ void require_same_holdout(const Recipe& recipe, const Job& source, const Trained
 std::optional<Recipe> earlier_recipe(const Job& job) {
   if (job.init.from.empty()) return std::nullopt;
   try {
-    return WarmStartSource(job.init.from, build_graph(job)).recipe();
+    return recipe_of(open_source_of(job));
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -163,7 +163,7 @@ void require_unseen_evaluation(const Recipe& recipe, const RowSketch& eval_rows)
   const Job& job = recipe.job;
   // A `data.eval` that repeats `data.train` asks for scores on training rows.
   if (!job.data.has_eval() || job.data.eval == job.data.train || job.data.allow_leaks) return;
-  std::optional<Recipe> source = WarmStartSource(job.init.from, build_graph(job)).recipe();
+  std::optional<Recipe> source = recipe_of(open_source_of(job));
   for (int count = 0; source && count < kMostSources;
        ++count, source = earlier_recipe(source->job)) {
     const TrainedFiles trained(*source);

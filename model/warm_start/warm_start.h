@@ -6,19 +6,10 @@
 
 #include "checkpoint/manifest.h"
 
-// `init.from`: a job that starts from another's model. What it takes is copied into its own
-// directory as the checkpoint of step 0, so that the other directory may go. These functions block.
-
 namespace holdfast {
 
-/// Of the checkpoint of step 0. The names of its row files end in it too.
-inline constexpr std::string_view kOriginShardName = "shard-0.bin";
-
-/// What `init.from` holds cannot be used.
-class BadWarmStart : public InputError {
- public:
-  using InputError::InputError;
-};
+// `init.from` for the built-in provider: which of another job's state and features this one may
+// take. These functions block.
 
 /// Completes `job.init`, and takes over the scaling and the classes that go with the weights: from
 /// `model_dir` if the job has begun there, and otherwise from `init.from`. Returns lines that say

@@ -47,12 +47,19 @@ class CountedBoxes : public JobTest {
   }
 };
 
+std::vector<std::uint64_t> counts_of(const std::vector<Counter>& counters) {
+  std::vector<std::uint64_t> counts;
+  counts.reserve(counters.size());
+  for (const Counter& counter : counters) counts.push_back(counter.count);
+  return counts;
+}
+
 TEST_F(CountedBoxes, ReachTheResultTheConsoleAndEvaluate) {
   EXPECT_THAT(run(kTrain).output(),
               AllOf(HasSubstr("24 examples, 6 boxes without area, 4 images without boxes"),
                     HasSubstr("(3 boxes without area, 2 images without boxes)")));
-  EXPECT_EQ(result().boxes, (BoxCounts{6, 4}));
-  EXPECT_EQ(result().eval_boxes, (BoxCounts{3, 2}));
+  EXPECT_THAT(counts_of(result().counters), testing::ElementsAre(6, 4));
+  EXPECT_THAT(counts_of(result().eval_counters), testing::ElementsAre(3, 2));
 
   std::filesystem::rename(path("map.pbtxt"), path("moved.pbtxt"));
   EXPECT_THAT(run("holdfast evaluate out").output(),
@@ -63,7 +70,7 @@ TEST_F(CountedBoxes, ReachTheResultTheConsoleAndEvaluate) {
 
   const std::string resume = kTrain + "--set features.boxes.label_map=moved.pbtxt ";
   run(resume + "--set train.max_steps=9");
-  EXPECT_EQ(result().boxes, (BoxCounts{9, 6}));
+  EXPECT_THAT(counts_of(result().counters), testing::ElementsAre(9, 6));
   write_file(path("moved.pbtxt"), "item { id: 4 name: 'dog' }");
   EXPECT_THAT(run(resume + "--set train.max_steps=12", 2).errors(),
               HasSubstr("cannot resume with other classes"));
@@ -76,9 +83,9 @@ TEST_F(CountedBoxes, CountOnceWhateverDies) {
   for (const char* victim : {"worker 1", "ps 0"}) disturb(victim, SIGKILL);
   stop({&job});
   const Step epochs = (result().steps / 3) + 1;
-  EXPECT_GE(result().boxes.value().boxes_without_area, 3 * (epochs - 1));
+  EXPECT_GE(result().counters.at(0).count, 3 * (epochs - 1));
   run(kTrain + "--set train.max_steps=" + std::to_string(3 * epochs));
-  EXPECT_EQ(result().boxes, (BoxCounts{3 * epochs, 2 * epochs}));
+  EXPECT_THAT(counts_of(result().counters), testing::ElementsAre(3 * epochs, 2 * epochs));
 }
 
 }  // namespace

@@ -69,8 +69,8 @@ TEST_F(Boxes, AreClampedAndThoseWithoutAreaAreCounted) {
   EXPECT_THAT(batch.columns[0].lengths, ElementsAre(2, 0, 0, 0));
   EXPECT_THAT(batch.columns[0].boxes,
               ElementsAre(LabelledBox{kBox, 1}, LabelledBox{{0, 0.5F, 0.5F, 1}, 0, true}));
-  EXPECT_EQ(batch.omitted.boxes_without_area, 3);
-  EXPECT_EQ(batch.omitted.images_without_boxes, 3);
+  EXPECT_EQ(batch.omitted.counters[kBoxesWithoutArea], 3);
+  EXPECT_EQ(batch.omitted.counters[kImagesWithoutBoxes], 3);
   EXPECT_EQ(batch.omitted.total(), 0);
   EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr("3 boxes without area"),
                                            HasSubstr("3 of 4 records in data.train have no box")));
@@ -193,7 +193,8 @@ TEST_F(Boxes, BloodCellsHaveTheirs) {
   const Batch eval = read_all(job, Split::eval);
   EXPECT_EQ(train.size, 292);
   EXPECT_EQ(eval.size, 72);
-  EXPECT_EQ(train.omitted.boxes_without_area + eval.omitted.boxes_without_area, 2);
+  EXPECT_EQ(train.omitted.counters[kBoxesWithoutArea] + eval.omitted.counters[kBoxesWithoutArea],
+            2);
   EXPECT_EQ(train.columns[0].boxes.size() + eval.columns[0].boxes.size(), 4886);
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/job/job_file.h"
+#include "core/params/initializers.h"
 #include "include/holdfast/holdfast.h"
 #include "model/layers/custom_check.h"
 #include "model/model.h"

@@ -5,15 +5,16 @@
 #include <algorithm>
 #include <optional>
 
+#include "checkpoint/safetensors.h"
 #include "core/base/error.h"
 #include "core/job/cluster_spec.h"
 #include "core/job/job_file.h"
 #include "core/net/frame_reader.h"
 #include "core/protocol/codec.h"
-#include "model/export.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/text_as_file.h"
+#include "tests/support/weights.h"
 
 namespace holdfast {
 namespace {
@@ -72,8 +73,7 @@ void run_safetensors(std::string_view input) {
     return;
   }
   const ParameterLayout layout = small_layout();
-  std::vector<float> weights(layout.size);
-  load_safetensors(TextAsFile(input), layout, weights, "file");
+  weights_in(input, layout, "file");
   expect(list_safetensors(TextAsFile(input), "file").size() == 2, "both readers agree");
 }
 

@@ -13,10 +13,17 @@ using namespace std::chrono_literals;
 struct TimedWorker {
   void step(Duration compute) {
     stopwatch.begin_task(version++, now);
-    stopwatch.end_task(1ms, compute, now + 2ms + compute);
+    stopwatch.begin_stage(now);
+    stopwatch.end_reading(now + 1ms);
+    stopwatch.begin_stage(now + 2ms);
+    stopwatch.end_task(1, {}, now + 2ms + compute);
     now += 10ms;
   }
-  void report_to(Profiler& profiler) { profiler.hear(identity, stopwatch.report(), now); }
+  void report_to(Profiler& profiler) {
+    WorkerReport report;
+    stopwatch.describe(report);
+    profiler.hear(identity, report.spent, now);
+  }
 
   Identity identity;
   Stopwatch stopwatch;

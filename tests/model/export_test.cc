@@ -1,12 +1,14 @@
-#include "model/export.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "checkpoint/safetensors.h"
 #include "core/job/job_file.h"
+#include "model/model_json.h"
 #include "tests/model/sample_jobs.h"
 #include "tests/support/floats.h"
 #include "tests/support/text_as_file.h"
+#include "tests/support/weights.h"
 
 namespace holdfast::export_test {
 namespace {
@@ -30,9 +32,7 @@ std::string exported(const ParameterLayout& layout) {
 }
 
 std::vector<float> loaded(std::string_view file) {
-  std::vector<float> weights(one_layer().size, 7);
-  load_safetensors(TextAsFile(file), one_layer(), weights, "the-file");
-  return weights;
+  return weights_in(file, one_layer(), "the-file");
 }
 
 std::string refusal(std::string_view file) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "core/job/job_file.h"
-#include "model/export.h"
+#include "model/model_json.h"
 
 namespace holdfast::migration_test {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "core/params/initializers.h"
 #include "tests/support/floats.h"
 
 namespace holdfast::parameters_test {

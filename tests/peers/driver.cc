@@ -12,14 +12,15 @@
 #include <functional>
 #include <vector>
 
+#include "checkpoint/safetensors.h"
 #include "core/base/error.h"
 #include "core/job/job_file.h"
 #include "core/params/optimizer.h"
-#include "model/export.h"
 #include "model/metrics/evaluation.h"
 #include "model/model.h"
 #include "tests/support/files.h"
 #include "tests/support/text_as_file.h"
+#include "tests/support/weights.h"
 
 namespace holdfast {
 namespace {
@@ -96,9 +97,8 @@ std::string safetensors(const ParameterLayout& layout, const std::vector<float>&
 void run(const std::filesystem::path& folder) {
   const Job job = job_from_json(read_file(folder / "job.json"), "job.json");
   const ParameterLayout layout = describe_model(job).layout;
-  std::vector<float> weights(layout.whole_size());
   const std::string initial = read_file(folder / "initial.safetensors");
-  load_safetensors(TextAsFile(initial), layout, weights, "initial.safetensors");
+  std::vector<float> weights = weights_in(initial, layout, "initial.safetensors");
 
   const std::vector<double> losses = train(job, layout, weights);
   write_file(folder / "final.safetensors", safetensors(layout, weights));

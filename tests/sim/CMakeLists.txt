@@ -1,6 +1,6 @@
 add_library(holdfast_sim STATIC cluster.cc disk.cc growth.cc nemesis.cc network.cc process.cc
-                                invariants.cc scenario.cc simulation.cc toy.cc)
-target_link_libraries(holdfast_sim PUBLIC holdfast_launch)
+                                invariants.cc scenario.cc simulation.cc reference.cc toy.cc)
+target_link_libraries(holdfast_sim PUBLIC holdfast_supervisor)
 
 add_executable(simulate simulate.cc)
 target_link_libraries(simulate PRIVATE holdfast_sim)
@@ -13,15 +13,16 @@ holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
 # that they run, and take the place of the libraries' own.
 set(counted fault/membership.cc fault/placement.cc master/master.cc master/monitor.cc
             fault/planner.cc fault/straggler_policy.cc master/eval_run.cc core/params/tree.cc
-            core/protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_trainer.cc
-            worker/sync_trainer.cc)
+            core/protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_strategy.cc
+            ps/async_order.cc ps/committer.cc ps/pull_responder.cc ps/sync_order.cc
+            worker/sync_strategy.cc)
 list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/)
 set_source_files_properties(${counted}
   TARGET_DIRECTORY holdfast_fault holdfast_master holdfast_params holdfast_protocol holdfast_ps
                    holdfast_worker
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(holdfast_counted OBJECT ${counted})
-target_link_libraries(holdfast_counted PUBLIC holdfast_launch)
+target_link_libraries(holdfast_counted PUBLIC holdfast_supervisor)
 target_compile_options(holdfast_counted PRIVATE -O1 -fsanitize-coverage=trace-pc)
 set_target_properties(holdfast_counted PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 holdfast_test(growth SOURCES growth_test.cc LIBRARIES holdfast_counted holdfast_sim)

@@ -7,10 +7,8 @@
 
 #include "core/storage/file_names.h"
 #include "launch/supervisor/claim.h"
-#include "launch/supervisor/strategy.h"
 #include "master/master.h"
 #include "ps/server.h"
-#include "worker/allreduce/allreduce_strategy.h"
 #include "worker/worker.h"
 
 namespace holdfast::sim {
@@ -24,7 +22,12 @@ constexpr std::size_t kToyBlockFloats = 16;
 }  // namespace
 
 Host::Host(const Environment& environment, std::size_t index)
-    : environment_(environment), index_(index), name_(fmt::format("h{}", index)) {}
+    : environment_(environment),
+      index_(index),
+      name_(fmt::format("h{}", index)),
+      strategy_(make_strategy(environment.scenario.toy.recipe())),
+      provider_(make_toy_provider(environment.scenario.toy)),
+      faulty_provider_(make_toy_provider(environment.scenario.toy, true)) {}
 
 Address Host::address_of(ReplicaName name) const {
   if (name == kMaster) return {.host = "h0", .port = 1};
@@ -32,9 +35,7 @@ Address Host::address_of(ReplicaName name) const {
   return {.host = name_, .port = static_cast<std::uint16_t>(first + name.index)};
 }
 
-bool Host::listens(ReplicaName name) const {
-  return holdfast::listens(name.role, environment_.scenario.toy.job);
-}
+bool Host::listens(ReplicaName name) const { return strategy_->listens(name.role); }
 
 void Host::launch(std::optional<Step> from_step) {
   if (is_up() || is_gone) return;
@@ -62,16 +63,17 @@ void Host::launch(std::optional<Step> from_step) {
 }
 
 std::optional<End> Host::prepare(std::optional<Step> from_step, SupervisorOptions& options) {
-  const Recipe recipe{.job = environment_.scenario.toy.job};
+  const Recipe recipe = environment_.scenario.toy.recipe();
   if (!is_chief()) {
     options.stale_result = environment_.disk.read_text(kResultFile);
     const std::optional<Result> finished = finished_result(environment_.disk, recipe.job);
     return finished ? std::optional(end_of_job(*finished, false)) : std::nullopt;
   }
-  const DirectoryState findings = inspect_directory(environment_.disk, recipe, from_step);
+  const DirectoryState findings =
+      inspect_directory(environment_.disk, recipe, *provider_, from_step);
   if (findings.finished) return end_of_job(*findings.finished, true);
   const bool has_remote_servers = std::ranges::count(replicas(), Role::ps, &ReplicaName::role) == 0;
-  begin_run(environment_.disk, recipe, findings,
+  begin_run(environment_.disk, recipe, *provider_, findings,
             {.master = address_of(kMaster), .replica_counts = environment_.scenario.replica_counts},
             has_remote_servers, to_seconds(environment_.world.elapsed()));
   return std::nullopt;
@@ -89,7 +91,7 @@ std::shared_ptr<Process> Host::make_process(std::optional<ReplicaName> name,
   return std::make_shared<Process>(
       environment_.world, environment_.network, environment_.disk,
       ProcessConfig{.job = toy.job,
-                    .layout = toy.layout,
+                    .model = toy.describe(),
                     .blocks = {.floats = toy.layout.size,
                                .block_floats = kToyBlockFloats,
                                .piece_floats = toy.piece_floats},
@@ -120,15 +122,19 @@ Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
 std::unique_ptr<Node> Host::make_node(Context& context) {
   const Scenario& scenario = environment_.scenario;
   const ReplicaName name = *context.config.hello.identity.name;
-  if (name.role == Role::ps) return std::make_unique<Server>(context);
+  if (name.role == Role::ps)
+    return std::make_unique<Server>(context, strategy_->server_options(context.config, 1));
   if (name.role != Role::master) {
     const bool is_faulty = scenario.profile == FaultProfile::faulty_worker && name.index == 0;
-    return std::make_unique<Worker>(context, scenario.toy.workload(is_faulty),
-                                    AllReduceStrategy::maker(context));
+    return std::make_unique<Worker>(
+        context, Workload{.provider = is_faulty ? *faulty_provider_ : *provider_},
+        strategy_->worker({}, {}));
   }
   return std::make_unique<Master>(
       context, *this,
-      MasterOptions{.train_examples = scenario.toy.examples,
+      MasterOptions{.recipe = scenario.toy.recipe(),
+                    .topology = strategy_->make_topology(context),
+                    .train_examples = scenario.toy.examples,
                     .replica_counts = scenario.replica_counts,
                     .clock = [this] { return to_seconds(environment_.world.elapsed()); }});
 }

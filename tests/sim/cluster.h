@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "launch/supervisor/strategy.h"
 #include "launch/supervisor/supervisor.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/scenario.h"
@@ -66,6 +67,9 @@ class Host final : public Processes, public Console {
   Environment environment_;
   std::size_t index_;
   std::string name_;
+  std::unique_ptr<DistributionStrategy> strategy_;
+  std::unique_ptr<Provider> provider_;
+  std::unique_ptr<Provider> faulty_provider_;
   std::shared_ptr<Process> supervisor_;
   std::map<Incarnation, std::shared_ptr<Process>> children_;
   std::optional<End> end_;

@@ -6,8 +6,6 @@
 #include <set>
 
 #include "core/base/error.h"
-#include "core/job/job_file.h"
-#include "model/model.h"
 #include "tests/sim/invariants.h"
 
 namespace holdfast::sim {
@@ -19,18 +17,6 @@ constexpr Step kCalmSteps = 2;
 /// Enough for every phase, and one more for each 250 workers, who take longer to settle.
 constexpr Step kLeastSteps = 14;
 constexpr Duration kDeadline = 5min;
-
-constexpr std::string_view kGrowingJob = R"({{
-  "data": {{"train": {{"x": "/x", "y": "/y"}}, "eval": {{"x": "/x", "y": "/y"}}}},
-  "features": {{"x": {{"type": "number", "shape": [1]}}, "y": {{"type": "number", "shape": [1]}}}},
-  "model": {{
-    "layers": [{{"type": "dense", "input": "x", "units": {1}, "use_bias": false}},
-               {{"type": "dense", "units": 1, "use_bias": false}}],
-    "loss": {{"type": "mean_squared_error", "target": "y"}}
-  }},
-  "train": {{"slices": {0}, "batch_size": {0}, "epochs": 1}},
-  "cluster": {{"transport": "tcp", "ps_copies": 2}}
-}})";
 
 Step updates_in_step(ClusterSize size) { return size.mode == Mode::sync ? 1 : size.workers; }
 
@@ -45,16 +31,20 @@ Scenario scenario_of(ClusterSize size) {
                     .slice_time = 500ms};
   Toy& toy = scenario.toy;
   const Step steps = kLeastSteps + (size.workers / 250);
-  toy.examples = static_cast<std::uint32_t>(steps + 2) * size.workers;
+  const auto examples = static_cast<std::uint32_t>(steps + 2) * size.workers;
   // Every server gets a block, and in async mode every example a weight.
-  const std::uint32_t units = size.mode == Mode::sync ? 16 * size.servers : toy.examples;
-  toy.job = job_from_json(fmt::format(kGrowingJob, size.workers, units), "the job");
+  toy = Toy::make(/*has_tables=*/false, size.mode == Mode::sync ? 16 * size.servers : examples);
+  toy.examples = examples;
+  toy.has_eval_data = true;
+  toy.job.train.slices = toy.job.train.batch_size = size.workers;
+  toy.job.cluster.transport = Transport::tcp;
+  toy.job.cluster.ps_copies = 2;
   toy.job.train.max_steps = steps * updates_in_step(size);
   if (size.mode == Mode::async) {
-    count_examples_async(toy.job);
+    toy.make_async();
     toy.job.train.batch_size = 1;
   }
-  toy.layout = describe_model(toy.job).layout;
+
   toy.has_even_lanes = true;
   scenario.hosts = {{{.role = Role::master}}};
   for (std::uint32_t index = 0; index < size.servers; ++index) {

@@ -10,9 +10,8 @@
 #include "checkpoint/shard_file.h"
 #include "core/storage/file_names.h"
 #include "fault/group.h"
-#include "model/export.h"
 #include "report/result.h"
-#include "worker/evaluator.h"
+#include "tests/sim/reference.h"
 
 namespace holdfast::sim {
 namespace {
@@ -36,7 +35,7 @@ bool has_same_primaries(const Placement& a, const Placement& b) {
 
 Invariants::Invariants(const Environment& environment) : environment_(environment) {
   if (environment.scenario.toy.job.train.mode == Mode::sync)
-    versions_ = environment.scenario.toy.calm_versions();
+    versions_ = calm_versions(environment.scenario.toy);
   environment.disk.after_change = [this](std::string_view name) {
     if (!name.ends_with(kManifestName)) return;
     Step step = 0;
@@ -72,7 +71,8 @@ void Invariants::check_checkpoint(Step step) const {
   try {
     const Manifest manifest = read_manifest(environment_.disk, step);
     check_weights(
-        SavedWeights::of_checkpoint(environment_.disk, manifest, toy.layout, toy.row_bounds.held),
+        LoadedWeights(SavedWeights::of_checkpoint(environment_.disk, manifest, toy.layout),
+                      toy.layout, toy.row_bounds.held),
         manifest.progress);
     require(manifest.rows.size() <= toy.job.checkpoint.max_chain, "a chain is too long");
     for (std::size_t table = 0; !versions_.empty() && table < toy.layout.tables.size(); ++table) {
@@ -90,28 +90,29 @@ void Invariants::check_checkpoint(Step step) const {
   }
 }
 
-void Invariants::check_weights(SavedWeights weights, const Progress& progress) const {
+void Invariants::check_weights(WeightReader&& weights, const Progress& progress) const {
   const Toy& toy = environment_.scenario.toy;
   if (versions_.empty()) {
-    const std::string miscount =
-        toy.miscount(weights.dense(), progress) + toy.miscount_rows(weights);
-    return require(miscount.empty(), miscount);
+    const std::string mistake = miscount(toy, weights, progress);
+    return require(mistake.empty(), mistake);
   }
   const std::string differs =
       fmt::format("the weights of step {} are not those of a calm run", progress.step);
   require(progress.step < versions_.size(), differs);
-  SavedWeights calm = toy.as_saved(versions_[progress.step]);
+  CalmWeights calm(toy, versions_[progress.step]);
   require(has_same_bytes(weights.dense(), calm.dense()), differs);
-  const Batch batch = toy.all_ids();
-  weights.prepare({&batch, 1});
-  require(std::ranges::equal(weights.look_up(batch), calm.look_up(batch), has_same_bytes<float>,
-                             &Lookup::rows, &Lookup::rows),
+  std::vector<Lookup> found = all_lookups(toy);
+  std::vector<Lookup> expected = found;
+  weights.look_up({&found, 1});
+  calm.look_up({&expected, 1});
+  require(std::ranges::equal(found, expected, has_same_bytes<float>, &Lookup::rows, &Lookup::rows),
           differs);
 }
 
-SavedWeights Invariants::exported(std::string_view folder) const {
+LoadedWeights Invariants::exported(std::string_view folder) const {
   const Toy& toy = environment_.scenario.toy;
-  return SavedWeights::of_export(environment_.disk, folder, toy.layout, toy.row_bounds.held);
+  return {SavedWeights::of_export(environment_.disk, folder, toy.layout), toy.layout,
+          toy.row_bounds.held};
 }
 
 void Invariants::check_end(const End& end) const {
@@ -127,17 +128,18 @@ void Invariants::check_end(const End& end) const {
   check_finished();
 }
 
-double Invariants::loss_of(SavedWeights weights) const {
+double Invariants::loss_of(WeightReader&& weights, std::uint64_t max_examples) const {
   const Toy& toy = environment_.scenario.toy;
   std::atomic<std::uint64_t> examples = 0;
-  const Evaluate request{.max_examples = toy.job.eval.max_examples};
-  return evaluate(toy.job, *toy.workload(false).open_data(Split::eval), weights, request, examples)
-      .findings.scores.at(0)
-      .value;
+  const std::unique_ptr<Provider> provider = make_toy_provider(toy);
+  const EvalResult result =
+      provider->open_evaluation()->evaluate(weights, {.max_examples = max_examples}, examples);
+  return provider->score({&result.sums, 1}).at(0).value;
 }
 
 double Invariants::calm_loss(Step step) const {
-  return loss_of(environment_.scenario.toy.as_saved(versions_[step]));
+  const Toy& toy = environment_.scenario.toy;
+  return loss_of(CalmWeights(toy, versions_[step]), toy.job.eval.max_examples);
 }
 
 bool Invariants::is_evaluated(Step step) const {
@@ -170,10 +172,11 @@ void Invariants::check_best(const Result& result) const {
           "the export is not of the step that it should be");
   if (environment_.disk.has_been_damaged() || (environment_.disk.has_been_full() && !stops_early))
     return;
-  require(result.best.has_value() == evaluates_periodically(toy.job), "there is no best model");
+  require(result.best.has_value() == toy.evaluates_periodically(), "there is no best model");
   if (!result.best) return;
   const double loss = result.best->eval.at(0).second;
-  require(loss_of(exported(kBestFolder)) == loss, "best/ is not the model that was scored");
+  require(loss_of(exported(kBestFolder), toy.job.eval.max_examples) == loss,
+          "best/ is not the model that was scored");
   if (versions_.empty()) return;
   check_weights(exported(kBestFolder), {.step = result.best->step});
   const bool skips_none = stops_early || toy.job.eval.every_epochs;
@@ -212,8 +215,10 @@ void Invariants::check_finished() const {
   const bool had_no_time =
       environment_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
       std::string::npos;
-  require(had_no_time || result->eval.empty() == toy.job.data.eval.empty(),
-          "the evaluation is missing");
+  require(had_no_time || result->eval.empty() != toy.has_eval_data, "the evaluation is missing");
+  require(
+      result->eval.empty() || result->eval.front().second == loss_of(exported(kExportFolder), 0),
+      "the parts of the evaluation do not add up to the score of the export");
   if (toy.job.eval.patience && result->best) {
     require(environment_.disk.read_text(kWeightsFile) ==
                 environment_.disk.read_text(export_file(kBestFolder, kWeightsName)),

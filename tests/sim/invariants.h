@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "checkpoint/loaded_weights.h"
 #include "tests/sim/cluster.h"
 
 namespace holdfast::sim {
@@ -26,12 +27,12 @@ class Invariants {
 
  private:
   void check_checkpoint(Step step) const;
-  void check_weights(SavedWeights weights, const Progress& progress) const;
+  void check_weights(WeightReader&& weights, const Progress& progress) const;
   void check_best(const Result& result) const;
   void check_finished() const;
-  double loss_of(SavedWeights weights) const;
+  double loss_of(WeightReader&& weights, std::uint64_t max_examples) const;
   double calm_loss(Step step) const;
-  SavedWeights exported(std::string_view folder) const;
+  LoadedWeights exported(std::string_view folder) const;
   /// These two are of a calm sync job.
   bool is_evaluated(Step step) const;
   Step last_step() const;

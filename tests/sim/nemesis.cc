@@ -205,7 +205,7 @@ bool Nemesis::can_spare(const Host& host) const {
     return false;
   };
   return remains(Role::master) && remains(Role::worker) &&
-         (remains(Role::ps) || !needs_servers(environment_.scenario.toy.job));
+         (remains(Role::ps) || !make_strategy(environment_.scenario.toy.recipe())->needs_servers());
 }
 
 void Nemesis::hit_network(const Host& host) {

@@ -4,40 +4,12 @@
 
 #include <array>
 
-#include "core/job/job_file.h"
 #include "launch/supervisor/strategy.h"
-#include "model/model.h"
 
 namespace holdfast::sim {
 namespace {
 
 using namespace std::chrono_literals;
-
-// Eight blocks of weights. Evaluation runs this model for real; training only borrows its layout.
-constexpr std::string_view kJob = R"({
-  "data": {"train": {"x": "/x", "y": "/y"}},
-  "features": {"x": {"type": "number", "shape": [1]}, "y": {"type": "number", "shape": [1]}},
-  "model": {
-    "layers": [{"type": "dense", "input": "x", "units": 64, "use_bias": false},
-               {"type": "dense", "units": 1, "use_bias": false}],
-    "loss": {"type": "mean_squared_error", "target": "y"}
-  }
-})";
-
-constexpr std::string_view kJobWithTables = R"({
-  "data": {"train": "/data"},
-  "features": {"x": {"type": "number", "shape": [1]}, "y": {"type": "number", "shape": [1]},
-               "z_own": {"type": "id"}, "z_shared": {"type": "id"}},
-  "model": {
-    "layers": [{"type": "dense", "input": "x", "units": 64, "use_bias": false},
-               {"type": "linear", "name": "own", "input": "z_own", "use_bias": false},
-               {"type": "embedding", "name": "shared", "input": "z_shared", "dim": 3},
-               {"type": "flatten", "name": "flat"},
-               {"type": "concat", "input": ["dense_1", "own", "flat"]},
-               {"type": "dense", "units": 1, "use_bias": false}],
-    "loss": {"type": "mean_squared_error", "target": "y"}
-  }
-})";
 
 RowPolicy draw_policy(World& world) {
   RowPolicy policy{.min_count = world.between(1, 3)};
@@ -62,13 +34,14 @@ FaultProfile draw_profile(World& world) {
                                FaultProfile::infinite_loss});
 }
 
-void draw_endings(World& world, FaultProfile profile, Job& job) {
+void draw_endings(World& world, FaultProfile profile, Toy& toy) {
+  Job& job = toy.job;
   if (world.chance(0.08) && profile == FaultProfile::storm) {
     job.train.on_max_seconds = world.chance(0.7) ? OutOfTime::finish : OutOfTime::stop;
     job.train.max_seconds =
         job.train.on_max_seconds == OutOfTime::finish ? world.between(4, 6) : 12;
   }
-  if (job.data.eval.empty() || world.chance(0.3)) return;
+  if (!toy.has_eval_data || world.chance(0.3)) return;
   job.eval.max_examples = world.between(0, 9);
   if (world.chance(0.3)) job.eval.every_seconds = 0.1 * world.between(1, 10);
   if (world.chance(0.2)) return;
@@ -80,28 +53,29 @@ void draw_endings(World& world, FaultProfile profile, Job& job) {
   if (world.chance(0.6)) job.eval.patience = world.between(1, 4);
 }
 
-Job draw_job(World& world, FaultProfile profile) {
+Toy draw_toy(World& world, FaultProfile profile) {
   const bool has_tables = world.chance(0.5);
-  Job job = job_from_json(has_tables ? kJobWithTables : kJob, "the scenario");
+  Toy toy = Toy::make(has_tables);
+  Job& job = toy.job;
   job.seed = world.below(1000);
-  if (world.chance(0.4)) job.data.eval = job.data.train;
-  if (profile <= FaultProfile::showers) draw_endings(world, profile, job);
+  toy.has_eval_data = world.chance(0.4);
+  if (profile <= FaultProfile::showers) draw_endings(world, profile, toy);
   job.train.slices = world.between(1, 7);
   job.train.batch_size = job.train.slices + world.between(0, 5);
   job.train.epochs = world.between(2, 8);
   if (profile <= FaultProfile::showers && world.chance(0.2))
     job.train.max_steps = world.between(1, 40);
   if (world.chance(0.35)) {
-    count_examples_async(job);
+    toy.make_async();
     if (world.chance(0.5)) job.train.max_staleness = world.between(0, 4);
   }
   if (job.train.mode == Mode::sync && world.chance(0.45)) job.train.strategy = Strategy::allreduce;
   job.checkpoint = {
       .every_seconds = std::nullopt, .keep = world.between(1, 3), .max_chain = world.between(1, 5)};
   if (has_tables) {
-    std::get<EmbeddingSpec>(job.model.layers[2].kind).policy = draw_policy(world);
+    toy.layout.tables[1].policy = draw_policy(world);
     if (job.train.mode == Mode::sync) {
-      std::get<LinearSpec>(job.model.layers[1].kind).policy = draw_policy(world);
+      toy.layout.tables[0].policy = draw_policy(world);
     }
   }
   if (world.chance(0.7)) {
@@ -117,22 +91,15 @@ Job draw_job(World& world, FaultProfile profile) {
                  // The nemesis may well kill one replica several times in a row.
                  .max_restarts = profile <= FaultProfile::showers ? 100U : 4U};
   if (job.seed % 4 == 0) job.cluster.compression = GradientCompression::bf16;
-  return job;
+  return toy;
 }
 
 }  // namespace
 
-void count_examples_async(Job& job) {
-  job.train.mode = Mode::async;
-  job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
-  std::get<DenseSpec>(job.model.layers[0].kind).kernel_initializer = Initializer::zeros;
-}
-
 Scenario draw_scenario(World& world) {
   Scenario scenario{.profile = draw_profile(world)};
   Toy& toy = scenario.toy;
-  toy.job = draw_job(world, scenario.profile);
-  toy.layout = describe_model(toy.job).layout;
+  toy = draw_toy(world, scenario.profile);
   toy.row_bounds = draw_bounds(world);
   // In calm weather every task takes seconds, and so would each piece.
   if (world.chance(0.3) && scenario.profile != FaultProfile::calm)
@@ -146,7 +113,8 @@ Scenario draw_scenario(World& world) {
   const std::uint32_t least_workers = scenario.profile == FaultProfile::faulty_worker ? 2 : 1;
   scenario.replica_counts = {.workers = world.between(least_workers, 5),
                              .servers = world.between(toy.job.cluster.ps_copies, 4)};
-  if (!needs_servers(toy.job) && world.chance(0.9)) scenario.replica_counts.servers = 0;
+  if (!make_strategy(toy.recipe())->needs_servers() && world.chance(0.9))
+    scenario.replica_counts.servers = 0;
   std::vector<std::vector<ReplicaName>> hosts(world.between(1, 5));
   hosts[0].push_back({.role = Role::master});
   const auto place = [&](Role role, std::uint32_t count) {
@@ -158,7 +126,7 @@ Scenario draw_scenario(World& world) {
   place(Role::worker, scenario.replica_counts.workers);
   place(Role::evaluator, world.chance(0.2) ? 1 : 0);
   std::erase_if(hosts, [](const auto& host) { return host.empty(); });
-  if (evaluates_periodically(toy.job)) hosts[0].push_back({.role = Role::evaluator, .index = 1});
+  if (toy.evaluates_periodically()) hosts[0].push_back({.role = Role::evaluator, .index = 1});
   scenario.hosts = std::move(hosts);
 
   scenario.latency = world.pick(std::array<Duration, 4>{100us, 2ms, 10ms, 40ms});

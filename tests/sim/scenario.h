@@ -40,9 +40,6 @@ struct Scenario {
   std::uint32_t faults = 0;
 };
 
-/// Makes the job async, and its weights count the examples as Toy describes.
-void count_examples_async(Job& job);
-
 Scenario draw_scenario(World& world);
 
 std::string describe(const Scenario& scenario);

@@ -1,33 +1,21 @@
 #include "tests/sim/toy.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <map>
+#include <numeric>
 
-#include "core/base/error.h"
-#include "core/params/row_table.h"
+#include "core/base/hash.h"
+#include "core/job/job_file.h"
 #include "tests/sim/process.h"
 
 namespace holdfast::sim {
 namespace {
 
-constexpr std::size_t kOwnColumn = 2;
-constexpr std::size_t kSharedColumn = 3;
 constexpr std::uint64_t kSharedIds = 23;
-
-RowId id_of(std::uint64_t number) { return RandomKey(0).bits(number); }
-
-/// Each example has an id of its own, and two that it shares with others in changing company.
-void add_ids(std::uint32_t example, std::uint64_t epoch, Batch& batch) {
-  batch.columns[kOwnColumn].ids.push_back(id_of(example));
-  batch.columns[kOwnColumn].lengths.push_back(1);
-  batch.columns[kSharedColumn].ids.push_back(id_of(example % 3));
-  batch.columns[kSharedColumn].ids.push_back(id_of((example + epoch) % kSharedIds));
-  batch.columns[kSharedColumn].lengths.push_back(2);
-}
 
 /// Of so different sizes that another order of addition gives other bytes.
 float wild_number(RandomKey key, std::size_t index) {
@@ -35,48 +23,69 @@ float wild_number(RandomKey key, std::size_t index) {
                     -static_cast<int>(key.bits(index) % 8));
 }
 
-class ToyData final : public Dataset {
- public:
-  explicit ToyData(const Toy& toy) : toy_(toy) {}
+/// Takes the request's examples into `examples`, and returns the cursor after them.
+Cursor take_examples(const Toy& toy, const SliceRequest& request,
+                     std::vector<std::uint32_t>& examples) {
+  examples.clear();
+  Cursor next = request.from;
+  std::uint64_t seen = 0;
+  const auto lane = static_cast<std::uint32_t>(request.lane);
+  const std::uint32_t stride = toy.has_even_lanes ? request.lanes : 1;
+  for (std::uint32_t example = lane % stride; example < toy.examples; example += stride) {
+    const bool is_moved = !toy.has_even_lanes && example % 3 == 0;
+    if ((is_moved ? 0 : example % request.lanes) != lane) continue;
+    if (seen++ < request.from.taken || examples.size() == request.examples) continue;
+    examples.push_back(example);
+    ++next.taken;
+  }
+  next.dry = next.taken == seen;
+  return next;
+}
 
-  Cursor read(const SliceRequest& request, Batch& batch) override {
-    batch = {.columns = {{}, {}, {}, {}}};
-    Cursor next = request.from;
-    std::uint64_t seen = 0;
-    const auto lane = static_cast<std::uint32_t>(request.lane);
-    const std::uint32_t stride = toy_.has_even_lanes ? request.lanes : 1;
-    for (std::uint32_t example = lane % stride; example < toy_.examples; example += stride) {
-      if (lane_of(example, request.lanes) != lane) continue;
-      if (seen++ < request.from.taken || batch.size == request.examples) continue;
-      ++batch.size;
-      ++next.taken;
-      batch.columns[0].numbers.push_back(static_cast<float>(example));
-      batch.columns[1].numbers.push_back(static_cast<float>(next.epoch));
-      add_ids(example, next.epoch, batch);
+/// Each example has an id of its own, and two that it shares with others in changing company.
+std::vector<Lookup> lookups_of(const Toy& toy, std::span<const std::uint32_t> examples,
+                               std::uint64_t epoch) {
+  std::array<std::map<RowId, std::uint32_t>, 2> sightings;
+  for (const std::uint32_t example : examples) {
+    ++sightings[0][own_id_of(example)];
+    ++sightings[1][own_id_of(example % 3)];
+    ++sightings[1][own_id_of((example + epoch) % kSharedIds)];
+  }
+  std::vector<Lookup> lookups(toy.layout.tables.size());
+  for (std::size_t table = 0; table < lookups.size(); ++table) {
+    for (const auto& [id, count] : sightings.at(table)) {
+      lookups[table].gradient.ids.push_back(id);
+      lookups[table].gradient.sightings.push_back(count);
     }
-    next.dry = next.taken == seen;
-    return next;
+    lookups[table].rows.resize(sightings.at(table).size() * toy.layout.tables[table].width);
   }
+  return lookups;
+}
 
- private:
-  std::uint32_t lane_of(std::uint32_t example, std::uint32_t lanes) const {
-    return !toy_.has_even_lanes && example % 3 == 0 ? 0 : example % lanes;
-  }
-
-  const Toy& toy_;
-};
-
-class ToyModel final : public Trainable {
+class ToyComputer final : public SliceComputer {
  public:
-  ToyModel(const Toy& toy, bool is_faulty) : toy_(toy), is_faulty_(is_faulty) {}
+  ToyComputer(const Toy& toy, bool is_faulty) : toy_(toy), is_faulty_(is_faulty) {}
 
-  SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                    std::span<Lookup> lookups, std::span<float> gradient) override {
-    std::ranges::fill(gradient, 0.0F);
+  void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& lookups) override {
+    Slot& kept = slots_[slot];
+    kept.epoch = slice.request.from.epoch;
+    slice.next = take_examples(toy_, slice.request, kept.examples);
+    slice.examples = static_cast<std::uint32_t>(kept.examples.size());
+    lookups = lookups_of(toy_, kept.examples, kept.epoch);
+  }
+
+  void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
+             std::span<Lookup> lookups, std::span<float> gradient) override {
+    // What the backward pass has not reached is garbage.
+    std::ranges::fill(gradient, 7.0F);
+    unwritten_ = gradient;
+    whole_.assign(gradient.size(), 0.0F);
+
+    const auto& [examples, epoch] = slots_.at(slot);
     const bool is_sync = toy_.job.train.mode == Mode::sync;
-    const bool is_last_epoch =
-        batch.columns[1].numbers[0] + 1 == static_cast<float>(*toy_.job.train.epochs);
-    SliceLoss loss{.loss = 1, .weight = is_sync ? static_cast<double>(batch.size) : 1};
+    const bool is_last_epoch = epoch + 1 == toy_.job.train.epochs;
+    loss_ = 1;
+    weight_ = is_sync ? static_cast<double>(examples.size()) : 1;
     RandomKey key = noise.with(hash_bytes(std::as_bytes(weights)));
     for (Lookup& lookup : lookups) {
       key = key.with(hash_bytes(std::as_bytes(std::span(lookup.rows))));
@@ -85,225 +94,156 @@ class ToyModel final : public Trainable {
       for (std::size_t i = 0; i < values.size(); ++i)
         values[i] = is_sync ? wild_number(key, i) : -1;
     }
+
     const std::size_t used = element_count(toy_.layout.tensors[0].shape);
-    for (const float number : batch.columns[0].numbers) {
-      const auto example = static_cast<std::uint32_t>(number);
-      if (is_faulty_ || (is_last_epoch && example == toy_.deadly_example)) {
+    for (const std::uint32_t example : examples) {
+      if (is_faulty_ || (is_last_epoch && example == toy_.deadly_example))
         throw Crash{"was killed by signal 11"};
-      }
-      if (is_last_epoch && example == toy_.infinite_example) {
-        loss.loss = gradient[0] = std::numeric_limits<float>::infinity();
-      }
+      if (is_last_epoch && example == toy_.infinite_example)
+        loss_ = whole_[0] = std::numeric_limits<float>::infinity();
       const RandomKey own = key.with(example);
       for (std::size_t i = 0; i < used; ++i) {
         if (is_sync) {
-          gradient[i] += wild_number(own, i);
+          whole_[i] += wild_number(own, i);
         } else if (i % toy_.examples == example) {
-          gradient[i] -= 1;
+          whole_[i] -= 1;
         }
       }
     }
-    return loss;
   }
 
-  /// What it has not reached is garbage until then.
-  void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
-             std::span<Lookup> lookups, std::span<float> gradient) override {
-    whole_.resize(gradient.size());
-    unwritten_ = gradient;
-    std::ranges::fill(gradient, 7.0F);
-    loss_ = compute(batch, noise, weights, lookups, whole_);
-  }
-
-  std::size_t go_on(std::size_t offset) override {
+  std::size_t backward_to(std::size_t offset) override {
     const std::size_t reached = offset - std::min<std::size_t>(offset, 5);
     std::copy_n(&whole_[reached], unwritten_.size() - reached, &unwritten_[reached]);
     unwritten_ = unwritten_.first(reached);
     return reached;
   }
 
-  SliceLoss finish() override { return loss_; }
+  void finish(SliceReport& slice) override {
+    slice.loss = loss_;
+    slice.weight = weight_;
+  }
 
  private:
-  SliceLoss loss_;
+  struct Slot {
+    std::vector<std::uint32_t> examples;
+    std::uint64_t epoch = 0;
+  };
+
+  const Toy& toy_;
+  bool is_faulty_;
+  std::map<std::size_t, Slot> slots_;
+  double loss_ = 0;
+  double weight_ = 0;
   std::vector<float> whole_;
   std::span<float> unwritten_;
+};
+
+/// Whole numbers, which add up to the same in any grouping.
+struct ToySums {
+  std::uint64_t examples = 0;
+  std::uint64_t loss = 0;
+};
+
+class ToyEvaluator final : public PartEvaluator {
+ public:
+  explicit ToyEvaluator(const Toy& toy) : toy_(toy) {}
+
+  EvalResult evaluate(WeightReader& weights, const EvalRange& range,
+                      std::atomic<std::uint64_t>& examples) override {
+    std::vector<Lookup> lookups = all_lookups(toy_);
+    weights.look_up({&lookups, 1});
+    RandomKey key(hash_bytes(std::as_bytes(weights.dense())));
+    for (const Lookup& lookup : lookups)
+      key = key.with(hash_bytes(std::as_bytes(std::span(lookup.rows))));
+    ToySums sums;
+    for (std::uint32_t example = 0; example < toy_.examples; ++example) {
+      const std::uint32_t part = example % kEvaluationParts;
+      if (range.part.value_or(part) != part) continue;
+      sums.loss += key.bits(example) % 1'000'000;
+      examples = ++sums.examples;
+      if (sums.examples == range.max_examples) break;
+    }
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(&sums, 1));
+    return {.examples = sums.examples, .sums = {bytes.begin(), bytes.end()}};
+  }
+
+ private:
+  const Toy& toy_;
+};
+
+class ToyProvider final : public Provider {
+ public:
+  ToyProvider(const Toy& toy, bool is_faulty) : toy_(toy), is_faulty_(is_faulty) {}
+
+  ModelDescription describe() const override { return toy_.describe(); }
+  // Its data never changes, and its weights all come from the seed.
+  void require_same_data(const Recipe& /*saved*/, const Recipe& /*wanted*/) const override {}
+  void write_initial_weights(Store& /*store*/, const Recipe& /*recipe*/) const override {}
+
+  std::unique_ptr<SliceComputer> open_training(const Store& /*store*/) const override {
+    return std::make_unique<ToyComputer>(toy_, is_faulty_);
+  }
+  std::unique_ptr<PartEvaluator> open_evaluation() const override {
+    return std::make_unique<ToyEvaluator>(toy_);
+  }
+
+  std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {
+    ToySums total;
+    for (const std::vector<std::byte>& bytes : sums) {
+      ToySums part;
+      std::memcpy(&part, bytes.data(), sizeof part);
+      total.examples += part.examples;
+      total.loss += part.loss;
+    }
+    return {{.name = "loss",
+             .value = static_cast<double>(total.loss) / static_cast<double>(total.examples) / 1e6}};
+  }
+
+ private:
   const Toy& toy_;
   bool is_faulty_;
 };
 
-/// To bf16's eight significant bits, ties to even, if the job compresses.
-std::vector<float> rounded(std::vector<float> values, GradientCompression compression) {
-  if (compression == GradientCompression::none) return values;
-  for (float& value : values) {
-    int exponent = 0;
-    const float fraction = std::frexp(value, &exponent);
-    value = std::ldexp(std::nearbyint(256 * fraction), exponent - 8);
-  }
-  return values;
-}
-
-/// The tree of docs/architecture.md, written again: the left child is the largest power of two.
-std::vector<float> tree_sum(std::span<const std::vector<float>> slices,
-                            GradientCompression compression) {
-  if (slices.size() == 1) return rounded(slices[0], compression);
-  std::size_t half = 1;
-  while (2 * half < slices.size()) half *= 2;
-  std::vector<float> left = tree_sum(slices.first(half), compression);
-  std::vector<float> right = tree_sum(slices.subspan(half), compression);
-  if (left.empty()) return right;
-  for (std::size_t i = 0; i < right.size(); ++i) left[i] += right[i];
-  return rounded(std::move(left), compression);
-}
-
-/// The same tree, for each id by itself.
-RowSums tree_sum(std::span<const std::vector<Lookup>> slices, std::size_t table,
-                 std::size_t width) {
-  std::map<RowId, std::pair<std::uint32_t, std::vector<std::vector<float>>>> by_id;
-  for (std::size_t lane = 0; lane < slices.size(); ++lane) {
-    if (slices[lane].empty()) continue;
-    const RowSums& part = slices[lane][table].gradient;
-    for (std::size_t place = 0; place < part.ids.size(); ++place) {
-      auto& [sightings, rows] = by_id[part.ids[place]];
-      sightings += part.sightings[place];
-      rows.resize(slices.size());
-      const auto row = std::span(part.values).subspan(place * width, width);
-      rows[lane].assign(row.begin(), row.end());
-    }
-  }
-  RowSums sum;
-  for (const auto& [id, parts] : by_id) {
-    sum.ids.push_back(id);
-    sum.sightings.push_back(parts.first);
-    std::ranges::copy(tree_sum(parts.second, GradientCompression::none),
-                      std::back_inserter(sum.values));
-  }
-  return sum;
-}
-
-class TableInMemory final : public SavedTable {
- public:
-  explicit TableInMemory(RowSet rows) : rows_(std::move(rows)) {}
-
-  std::uint64_t most_rows() const override { return rows_.ids.size(); }
-  void scan(const std::function<void(const RowSet&)>& take) override { take(rows_); }
-  void fetch(RowSet& /*rows*/) override { expect(false, "a small table is held"); }
-
- private:
-  RowSet rows_;
-};
-
 }  // namespace
 
-Workload Toy::workload(bool is_faulty) const {
-  return {.open_data = [this](Split) { return std::make_unique<ToyData>(*this); },
-          .make_model = [this, is_faulty] { return std::make_unique<ToyModel>(*this, is_faulty); }};
+Toy Toy::make(bool has_tables, std::uint32_t units) {
+  const std::size_t second = (units + kTensorAlignment - 1) / kTensorAlignment * kTensorAlignment;
+  Toy toy{.job = job_from_json(R"({"provider": "toy"})", "the toy")};
+  toy.layout = {.tensors = {{.name = "first",
+                             .shape = {1, units},
+                             .initializer = Initializer::glorot_uniform},
+                            {.name = "second",
+                             .shape = {units, 1},
+                             .offset = second,
+                             .initializer = Initializer::glorot_uniform}},
+                .size = 2 * second};
+  if (has_tables)
+    toy.layout.tables = {{.name = "own", .width = 1},
+                         {.name = "shared", .width = 3, .init_range = 0.05}};
+  return toy;
 }
 
-std::vector<ToyVersion> Toy::calm_versions() const {
-  const Toy harmless{
-      .job = job, .layout = layout, .examples = examples, .has_even_lanes = has_even_lanes};
-  ToyData data(harmless);
-  ToyModel model(harmless, false);
-  Optimizer optimizer(job, layout);
-  std::vector<ToyVersion> versions{{.dense = std::vector<float>(layout.size)}};
-  initialize_parameters(layout, RandomKey(job.seed).with("weights"), 0, versions[0].dense);
-  std::vector<std::vector<float>> state;
-  std::vector<std::span<float>> slots;
-  for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
-    optimizer.start(slot, 0, slots.emplace_back(state.emplace_back(layout.size)));
-  }
-  std::vector<RowTable> tables;
-  for (const TableLayout& table : layout.tables) tables.emplace_back(job, table, IdRange{}, 0);
-
-  for (Progress at = initial_progress(job.train); !is_finished(at.step, at.epoch, job.train);) {
-    std::vector<SliceReport> slices(at.cursors.size());
-    std::vector<std::vector<float>> gradients(slices.size());
-    std::vector<std::vector<Lookup>> lookups(slices.size());
-    const std::vector<float>& weights = versions.back().dense;
-    double weight = 0;
-    for (std::size_t lane = 0; lane < slices.size(); ++lane) {
-      Batch batch;
-      slices[lane].request = next_request(at, lane_at(lane), Mode::sync);
-      slices[lane].next = data.read(slices[lane].request, batch);
-      if (batch.size == 0) continue;
-      IdFinder().find(layout.tables, batch, lookups[lane]);
-      for (std::size_t table = 0; table < tables.size(); ++table) {
-        tables[table].read(at.step, lookups[lane][table].gradient.ids, lookups[lane][table].rows);
-      }
-      gradients[lane].resize(layout.size);
-      const RandomKey noise = noise_for(job.seed, slices[lane].request);
-      weight += model.compute(batch, noise, weights, lookups[lane], gradients[lane]).weight;
-    }
-    ToyVersion next{.dense = std::vector<float>(layout.size)};
-    optimizer.prepare(at.step, weight);
-    optimizer.apply({.gradient = tree_sum(gradients, job.cluster.compression),
-                     .weights = weights,
-                     .next_weights = next.dense,
-                     .slots = slots});
-    for (std::size_t table = 0; table < tables.size(); ++table) {
-      tables[table].update(tree_sum(lookups, table, tables[table].width()), weight);
-      tables[table].open_snapshot(0);
-      tables[table].read_snapshot(std::numeric_limits<std::size_t>::max(),
-                                  next.tables.emplace_back());
-    }
-    advance(at, slices, job.train);
-    next.epochs = at.epoch;
-    versions.push_back(std::move(next));
-  }
-  return versions;
+void Toy::make_async() {
+  job.train.mode = Mode::async;
+  job.optimizer = {.type = OptimizerSpec::Type::sgd, .learning_rate = {.initial = 1}};
+  layout.tensors[0].initializer = Initializer::zeros;
 }
 
-SavedWeights Toy::as_saved(const ToyVersion& version) const {
-  std::vector<std::unique_ptr<SavedTable>> tables;
-  for (std::size_t index = 0; index < version.tables.size(); ++index) {
-    const TableLayout& table = layout.tables[index];
-    RowSet rows;
-    version.tables[index].for_each(
-        RowOptimizer(job, table).stride(), [&](const RowHead& head, std::span<const float> row) {
-          if (!head.has_row()) return;
-          rows.ids.push_back(head.id);
-          std::ranges::copy(row.first(table.width), std::back_inserter(rows.values));
-        });
-    tables.push_back(std::make_unique<TableInMemory>(std::move(rows)));
-  }
-  return {version.dense, layout.tables, std::move(tables), RowBounds().held};
+ModelDescription Toy::describe() const {
+  return {.layout = layout, .code_digest = 1, .model_json = "{}", .has_eval_data = has_eval_data};
 }
 
-Batch Toy::all_ids() const {
-  Batch batch{.size = examples + kSharedIds, .columns = {{}, {}, {}, {}}};
-  for (std::uint32_t example = 0; example < batch.size; ++example) add_ids(example, 0, batch);
-  return batch;
+std::unique_ptr<Provider> make_toy_provider(const Toy& toy, bool is_faulty) {
+  return std::make_unique<ToyProvider>(toy, is_faulty);
 }
 
-std::string Toy::miscount_rows(SavedWeights& weights) const {
-  if (layout.tables.empty()) return "";
-  const Batch batch = all_ids();
-  weights.prepare({&batch, 1});
-  const Lookup& own = weights.look_up(batch).front();
-  for (std::uint32_t example = 0; example < examples; ++example) {
-    const float count = own.rows[own.places[example]];
-    if (count == weights.dense()[example]) continue;
-    return fmt::format("a row has counted example {} {} times, and the weights {} times", example,
-                       count, weights.dense()[example]);
-  }
-  return "";
+std::vector<Lookup> all_lookups(const Toy& toy) {
+  std::vector<std::uint32_t> examples(toy.layout.tables.empty() ? 0 : toy.examples + kSharedIds);
+  std::iota(examples.begin(), examples.end(), 0);
+  return lookups_of(toy, examples, 0);
 }
 
-std::string Toy::miscount(std::span<const float> weights, const Progress& progress) const {
-  std::uint64_t total = 0;
-  for (std::size_t i = 0; i < element_count(layout.tensors[0].shape); ++i) {
-    const float count = weights[i] - static_cast<float>(progress.epoch);
-    if (weights[i] != weights[i % examples] || (count != 0 && count != 1)) {
-      return fmt::format(
-          "after {} epochs, weight {} has counted example {} {} times, and weight {} "
-          "{} times",
-          progress.epoch, i, i % examples, weights[i], i % examples, weights[i % examples]);
-    }
-    if (i < examples) total += static_cast<std::uint64_t>(weights[i]);
-  }
-  if (total == progress.examples) return "";
-  return fmt::format("the weights have counted {} examples, not {}", total, progress.examples);
-}
+RowId own_id_of(std::uint32_t example) { return RandomKey(0).bits(example); }
 
 }  // namespace holdfast::sim

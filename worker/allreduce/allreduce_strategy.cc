@@ -14,10 +14,6 @@ namespace {
 /// A group that formed before the relays had answered would at once form again.
 constexpr Duration kTimeForRelay = std::chrono::seconds(1);
 
-Duration wait_limit_of(const ProcessConfig& config) {
-  return from_seconds(config.job.cluster.wait_seconds);
-}
-
 std::unique_ptr<Exchange> make_exchange(Context& context, const std::optional<Address>& relay,
                                         const std::optional<ExchangeGpu>& gpu,
                                         std::function<void()> on_change) {
@@ -53,11 +49,9 @@ Roster roster_of(const Placement& placement, const ProcessConfig& config) {
 
 }  // namespace
 
-WorkerStrategy::Maker AllReduceStrategy::maker(Context& context,
-                                               const std::optional<Address>& relay,
-                                               const std::optional<ExchangeGpu>& gpu) {
-  if (!context.config.is_allreduce()) return {};
-  return [&context, relay, gpu](std::function<void()> on_change) {
+WorkerStrategy::Make AllReduceStrategy::maker(const std::optional<Address>& relay,
+                                              const std::optional<ExchangeGpu>& gpu) {
+  return [relay, gpu](Context& context, std::function<void()> on_change) {
     return std::make_unique<AllReduceStrategy>(context, relay, gpu, std::move(on_change));
   };
 }
@@ -72,7 +66,7 @@ AllReduceStrategy::AllReduceStrategy(Context& context, const std::optional<Addre
       reduction_(
           context.runtime, *exchange_, context.config.blocks,
           GradientCoding(context.config.job.cluster.compression, gpu ? gpu->math : host_math()),
-          AllReduce::Receivers::all, wait_limit_of(context.config)),
+          AllReduce::Receivers::all, context.config.wait_limit()),
       copy_(context, plan_, gpu ? gpu->math : host_math(), std::move(on_change)) {}
 
 bool AllReduceStrategy::is_ready() const {
@@ -104,6 +98,11 @@ void AllReduceStrategy::adopt(const Plan& plan) {
   if (copy_.primary() != nullptr) copy_.primary()->adopt(plan_);
 }
 
+// Servers hold only the tables.
+std::optional<Blocks> AllReduceStrategy::served_blocks(const Placement& placement) const {
+  return placement.group.rank_of(context_.config.self()) ? std::optional(Blocks{}) : std::nullopt;
+}
+
 void AllReduceStrategy::order_save(const SaveOrder& order) {
   order_ = order;
   if (!is_whole_ || copy_.primary() == nullptr) return;
@@ -114,12 +113,12 @@ std::unique_ptr<Trainer> AllReduceStrategy::make_trainer(const Trainer::Parts& p
   return make_group_trainer(parts, *this);
 }
 
-void AllReduceStrategy::received(LinkId link, Message message, Payload payload) {
+void AllReduceStrategy::received(LinkId link, Message message, const Payload& payload) {
   // The master's, for the export. It asks only for a version that it has been told of.
   if (const auto* pull = as<Pull>(message); pull != nullptr && is_whole_ && copy_.is_complete()) {
     copy_.lend(link, *pull);
   }
-  exchange_->received(link, message, std::move(payload));
+  exchange_->received(link, message, payload);
 }
 
 void AllReduceStrategy::advance() {
@@ -175,7 +174,7 @@ bool AllReduceStrategy::move_on() {
 }
 
 void AllReduceStrategy::begin(Stage stage, Round round) {
-  exchange_->begin(std::move(round), context_.now() + wait_limit_of(context_.config));
+  exchange_->begin(std::move(round), context_.now() + context_.config.wait_limit());
   stage_ = stage;
 }
 
@@ -284,7 +283,8 @@ void AllReduceStrategy::finish_step() {
   begin(Stage::confirming, Round(exchange_->members()));
 }
 
-void AllReduceStrategy::describe(GroupReport& report) const {
+void AllReduceStrategy::describe(WorkerReport& worker) {
+  GroupReport& report = worker.group;
   exchange_->describe(report);
   report.is_whole = is_whole_;
   report.has_caught_up = is_whole_ && needs(Need::state_step_by_step) && copy_.is_complete();

@@ -39,20 +39,21 @@ struct OwnSubtrees {
 class AllReduceStrategy final : public WorkerStrategy {
  public:
   /// `relay` is where the supervisor listens, if it holds an MPI rank.
-  static Maker maker(Context& context, const std::optional<Address>& relay = {},
-                     const std::optional<ExchangeGpu>& gpu = {});
+  static Make maker(const std::optional<Address>& relay = {},
+                    const std::optional<ExchangeGpu>& gpu = {});
 
   AllReduceStrategy(Context& context, const std::optional<Address>& relay,
                     const std::optional<ExchangeGpu>& gpu, std::function<void()> on_change);
 
   bool is_ready() const override;
   void adopt(const Plan& plan) override;
+  std::optional<Blocks> served_blocks(const Placement& placement) const override;
   void order_save(const SaveOrder& order) override;
   std::unique_ptr<Trainer> make_trainer(const Trainer::Parts& parts) override;
-  void received(LinkId link, Message message, Payload payload) override;
+  void received(LinkId link, Message message, const Payload& payload) override;
   void closed(LinkId link, std::string_view why) override { exchange_->closed(link, why); }
   void on_tick() override { exchange_->on_tick(); }
-  void describe(GroupReport& report) const override;
+  void describe(WorkerReport& worker) override;
   const ServerReport* report_as_leader() override;
   bool take_news() override;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "worker/open_pushes.h"
+
 namespace holdfast {
 namespace {
 
@@ -9,7 +11,8 @@ namespace {
 /// then computed again, for whoever still needs it.
 class GroupTrainer final : public Trainer {
  public:
-  GroupTrainer(const Parts& parts, AllReduceStrategy& slot) : parts_(parts), strategy_(slot) {
+  GroupTrainer(const Parts& parts, AllReduceStrategy& strategy)
+      : parts_(parts), strategy_(strategy) {
     replan();
   }
 
@@ -26,7 +29,6 @@ class GroupTrainer final : public Trainer {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
   }
 
-  void on_push_reply(const PushReply& /*verdict*/) override {}
   Step version() const override { return version_; }
 
  private:
@@ -77,7 +79,7 @@ class GroupTrainer final : public Trainer {
   }
 
   void start_next_subtree(const Version& version, Fence fence) {
-    parts_.plan.lanes.list_requests(version.progress, Mode::sync, held_);
+    parts_.plan.lanes.list_requests(version.progress, held_);
     if (keeps_subtrees()) offer_finished_subtrees();
     const auto requests = open_.next_subtree(held_);
     if (requests.empty()) return parts_.shards.pull(version_ + 1);
@@ -135,8 +137,9 @@ class GroupTrainer final : public Trainer {
 
 }  // namespace
 
-std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts, AllReduceStrategy& slot) {
-  return std::make_unique<GroupTrainer>(parts, slot);
+std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts,
+                                            AllReduceStrategy& strategy) {
+  return std::make_unique<GroupTrainer>(parts, strategy);
 }
 
 }  // namespace holdfast

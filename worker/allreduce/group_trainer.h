@@ -7,7 +7,8 @@
 namespace holdfast {
 
 /// Computes from the seat's weights, and offers it the dense gradients. Rows are pulled from
-/// servers and pushed to them as in any sync job. `slot` must outlive it.
-std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts, AllReduceStrategy& slot);
+/// servers and pushed to them as in any sync job. `strategy` must outlive it.
+std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts,
+                                            AllReduceStrategy& strategy);
 
 }  // namespace holdfast

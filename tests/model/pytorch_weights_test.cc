@@ -10,7 +10,7 @@
 #include "core/job/job_file.h"
 #include "tests/support/files.h"
 
-namespace holdfast::donor_test {
+namespace holdfast::pytorch_weights_test {
 namespace {
 
 using testing::ElementsAre;
@@ -20,8 +20,10 @@ using testing::ThrowsMessage;
 using Floats = std::vector<float>;
 using Halves = std::vector<std::uint16_t>;
 
-class WarmStartSources : public testing::Test {
+class ForeignWeights : public testing::Test {
  protected:
+  ForeignWeights() { give_to(R"({ type = "dense", input = "pair", units = 1 })"); }
+
   template <class Number>
   void add(std::string_view name, std::string_view type, const Shape& shape,
            const std::vector<Number>& values) {
@@ -46,7 +48,7 @@ class WarmStartSources : public testing::Test {
                fmt::format("{}[model]\nlayers = [{}]\n"
                            "loss = {{ type = 'mean_squared_error', target = '{}' }}\n",
                            kData, layers, target));
-    heir_ = build_graph(load_job(folder_ / "job.toml"));
+    job_ = load_job(folder_ / "job.toml");
   }
 
   WarmStartSource open() const {
@@ -54,28 +56,30 @@ class WarmStartSources : public testing::Test {
     const std::uint64_t length = header.size();
     write_file(folder_ / "model.safetensors",
                std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data_);
-    return {folder_ / "model.safetensors", heir_};
+    Job job = job_;
+    job.init.from = folder_ / "model.safetensors";
+    return open_source_of(job);
   }
 
   Floats read(const std::string& name, const Shape& shape) const {
-    WarmStartSource warm_source = open();
-    const StoredTensor& tensor = warm_source.tensors().at(name);
+    WarmStartSource source = open();
+    const StoredTensor& tensor = source.weights.tensors().at(name);
     EXPECT_EQ(tensor.type, "F32") << name;
     EXPECT_EQ(tensor.shape, shape) << name;
     Floats values(element_count(tensor.shape));
-    warm_source.read(tensor, values);
+    source.weights.read(tensor, values);
     return values;
   }
 
   ScratchFolder folder_;
 
  private:
-  Graph heir_;
+  Job job_;
   std::vector<std::string> entries_;
   std::string data_;
 };
 
-TEST_F(WarmStartSources, ShowPyTorchsTensorsAsKerasHasThem) {
+TEST_F(ForeignWeights, ShowPyTorchsTensorsAsKerasHasThem) {
   // The digits are the output, the input and the column.
   add("conv1.weight", "F32", {3, 2, 1, 2},
       Floats{111, 112, 121, 122, 211, 212, 221, 222, 311, 312, 321, 322});
@@ -87,7 +91,7 @@ TEST_F(WarmStartSources, ShowPyTorchsTensorsAsKerasHasThem) {
   add("fc.weight", "F32", {2, 3}, Floats{11, 12, 13, 21, 22, 23});
   add("fc.bias", "F32", {2}, Floats{6, 7});
 
-  EXPECT_EQ(open().tensors().size(), 7);
+  EXPECT_EQ(open().weights.tensors().size(), 7);
   EXPECT_THAT(read("conv1.kernel", {1, 2, 2, 3}),
               ElementsAre(111, 211, 311, 121, 221, 321, 112, 212, 312, 122, 222, 322));
   EXPECT_THAT(read("down.1.gamma", {1}), ElementsAre(1));
@@ -102,7 +106,7 @@ TEST_F(WarmStartSources, ShowPyTorchsTensorsAsKerasHasThem) {
 const Floats kChannelsFirst{11, 12, 21, 22, 31, 32};
 const Floats kChannelsLast{11, 21, 31, 12, 22, 32};
 
-TEST_F(WarmStartSources, ReorderWhatReadsAFlattenedImage) {
+TEST_F(ForeignWeights, ReorderWhatReadsAFlattenedImage) {
   give_to(R"({ type = "flatten", input = "image" },
              { type = "batch_norm", name = "norm" },
              { type = "dropout", name = "drop", rate = 0.5 },
@@ -116,7 +120,7 @@ TEST_F(WarmStartSources, ReorderWhatReadsAFlattenedImage) {
   EXPECT_THAT(read("fc.kernel", {8, 1}), ElementsAre(1, 2, 11, 21, 31, 12, 22, 32));
 }
 
-TEST_F(WarmStartSources, ReorderTheUnitsThatBecomeAnImage) {
+TEST_F(ForeignWeights, ReorderTheUnitsThatBecomeAnImage) {
   give_to(R"({ type = "dense", name = "up", input = "y", units = 6 },
              { type = "activation", activation = "relu" },
              { type = "reshape", shape = [1, 2, 3] })",
@@ -127,7 +131,7 @@ TEST_F(WarmStartSources, ReorderTheUnitsThatBecomeAnImage) {
   EXPECT_EQ(read("up.bias", {6}), kChannelsLast);
 }
 
-TEST_F(WarmStartSources, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
+TEST_F(ForeignWeights, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
   give_to(R"({ type = "flatten", name = "pixels", input = "image" },
              { type = "dense", name = "middle", units = 6 },
              { type = "dense", name = "out", units = 6 })",
@@ -138,7 +142,7 @@ TEST_F(WarmStartSources, ReorderTheUnitsWhoseTargetIsAFlattenedImage) {
   EXPECT_EQ(read("out.bias", {6}), kChannelsLast);
 }
 
-TEST_F(WarmStartSources, ReorderNothingOfKerasOrOfAnotherShape) {
+TEST_F(ForeignWeights, ReorderNothingOfKerasOrOfAnotherShape) {
   give_to(R"({ type = "flatten", input = "image" },
              { type = "dense", name = "fc", units = 1 })");
   add("fc.weight", "F32", {1, 4}, Floats{1, 2, 3, 4});
@@ -147,7 +151,7 @@ TEST_F(WarmStartSources, ReorderNothingOfKerasOrOfAnotherShape) {
   EXPECT_EQ(read("fc.kernel", {6, 1}), kChannelsLast);
 }
 
-TEST_F(WarmStartSources, TranslateDepthwiseKernels) {
+TEST_F(ForeignWeights, TranslateDepthwiseKernels) {
   give_to(
       R"({ type = "depthwise_conv2d", name = "each", input = "image", kernel_size = [1, 2], depth_multiplier = 2 },
              { type = "global_average_pool" },
@@ -159,7 +163,7 @@ TEST_F(WarmStartSources, TranslateDepthwiseKernels) {
               ElementsAre(111, 121, 211, 221, 311, 321, 112, 122, 212, 222, 312, 322));
 }
 
-TEST_F(WarmStartSources, WidenFloatsOf16Bits) {
+TEST_F(ForeignWeights, WidenFloatsOf16Bits) {
   add("a.weight", "BF16", {2, 2}, Halves{0x3F80, 0xC020, 0x0000, 0x4780});
   add("a.bias", "F16", {7}, Halves{0x3C00, 0xC100, 0x7BFF, 0x0400, 0x03FF, 0xFC00, 0x7E00});
   EXPECT_THAT(read("a.kernel", {2, 2}), ElementsAre(1, 0, -2.5, 65536));
@@ -168,22 +172,22 @@ TEST_F(WarmStartSources, WidenFloatsOf16Bits) {
                           -std::numeric_limits<float>::infinity(), testing::IsNan()));
 }
 
-TEST_F(WarmStartSources, RefuseATensorThatIsShorterThanItsShape) {
+TEST_F(ForeignWeights, RefuseATensorThatIsShorterThanItsShape) {
   add("a.weight", "F16", {3}, Halves{1, 2});
   EXPECT_THAT([&] { open(); }, ThrowsMessage<InputError>(HasSubstr("do not span its 6 bytes")));
 }
 
-TEST_F(WarmStartSources, LeaveTheNamesOfAnExportAlone) {
+TEST_F(ForeignWeights, LeaveTheNamesOfAnExportAlone) {
   add("custom.weight", "F32", {1}, Floats{1});
   write_file(folder_ / "model.json", "{}");
-  EXPECT_THAT(open().tensors(), ElementsAre(Key("custom.weight")));
+  EXPECT_THAT(open().weights.tensors(), ElementsAre(Key("custom.weight")));
 }
 
-TEST_F(WarmStartSources, LeaveKerasNamesAlone) {
+TEST_F(ForeignWeights, LeaveKerasNamesAlone) {
   add("custom.weight", "F32", {1}, Floats{1});
   add("dense.kernel", "F32", {1, 1}, Floats{1});
-  EXPECT_THAT(open().tensors(), ElementsAre(Key("custom.weight"), Key("dense.kernel")));
+  EXPECT_THAT(open().weights.tensors(), ElementsAre(Key("custom.weight"), Key("dense.kernel")));
 }
 
 }  // namespace
-}  // namespace holdfast::donor_test
+}  // namespace holdfast::pytorch_weights_test

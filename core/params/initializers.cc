@@ -1,4 +1,4 @@
-#include "core/params/layout.h"
+#include "core/params/initializers.h"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "worker/trainer.h"
+#include "worker/open_pushes.h"
+#include "worker/strategy.h"
 
 namespace holdfast {
 namespace {
@@ -27,7 +28,8 @@ class AsyncTrainer final : public Trainer {
     if (awaited() != nullptr) return;
     if (!parts_.shards.is_pulled()) {
       // The update that it waits for may be held up by one that only this worker can now repair.
-      const Duration timeout = std::max(kShortestPullTimeout, 4 * parts_.runner.slice_time());
+      const Duration timeout =
+          std::max(kShortestPullTimeout, 4 * parts_.runner.stopwatch().slice_time());
       if (waiting_since_ && parts_.context.now() - *waiting_since_ > timeout) pull(0);
       return;
     }
@@ -52,17 +54,17 @@ class AsyncTrainer final : public Trainer {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
   }
 
-  void on_push_reply(const PushReply& verdict) override {
+  void on_push_reply(const PushReply& reply) override {
     OpenPushes::Entry* entry = awaited();
-    if (entry == nullptr || verdict.serial != entry->message.serial) return;
-    if (verdict.ordered_as) {
-      entry->message.ordered_as = *verdict.ordered_as;
-      entry->message.save_at = verdict.save_at;
+    if (entry == nullptr || reply.serial != entry->message.serial) return;
+    if (reply.ordered_as) {
+      entry->message.ordered_as = *reply.ordered_as;
+      entry->message.save_at = reply.save_at;
       send(*entry);
     } else {
       open_.close_if([](const Push& push) { return push.ordered_as == 0; });
     }
-    pull(verdict.ordered_as.value_or(0));
+    pull(reply.ordered_as.value_or(0));
   }
 
   Step version() const override { return version_; }
@@ -117,6 +119,8 @@ class AsyncTrainer final : public Trainer {
   void start(const OrderedUpdate& update) {
     computing_as_ = update.step;
     is_computing_ = true;
+    // Shards may be at different versions, so one version may stand for other weights each time.
+    parts_.runner.forget_weights();
     parts_.runner.start({&update.request, 1}, version_, parts_.shards.weights());
   }
 
@@ -152,10 +156,26 @@ class AsyncTrainer final : public Trainer {
   OpenPushes open_;
 };
 
+class AsyncStrategy final : public WorkerStrategy {
+ public:
+  explicit AsyncStrategy(Blocks blocks) : blocks_(blocks) {}
+
+  std::optional<Blocks> served_blocks(const Placement& /*placement*/) const override {
+    return blocks_;
+  }
+  std::unique_ptr<Trainer> make_trainer(const Trainer::Parts& parts) override {
+    return std::make_unique<AsyncTrainer>(parts);
+  }
+
+ private:
+  Blocks blocks_;
+};
+
 }  // namespace
 
-std::unique_ptr<Trainer> make_async_trainer(const Trainer::Parts& parts) {
-  return std::make_unique<AsyncTrainer>(parts);
+std::unique_ptr<WorkerStrategy> make_async_strategy(Context& context,
+                                                    const std::function<void()>& /*on_change*/) {
+  return std::make_unique<AsyncStrategy>(context.config.blocks);
 }
 
 }  // namespace holdfast

@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "worker/host_team.h"
-#include "worker/trainer.h"
+#include "worker/open_pushes.h"
+#include "worker/strategy.h"
 
 namespace holdfast {
 namespace {
@@ -17,10 +18,11 @@ constexpr Duration kShortestTeamTimeout = std::chrono::milliseconds(100);
 /// and the one who is really late is the one that they wait for.
 class SyncTrainer final : public Trainer {
  public:
-  explicit SyncTrainer(const Parts& parts) : parts_(parts) { replan(); }
+  /// `team` is null unless the worker can be in one.
+  SyncTrainer(const Parts& parts, HostTeam* team) : parts_(parts), team_(team) { replan(); }
 
   void advance() override {
-    if (parts_.team != nullptr) watch_team();
+    if (team_ != nullptr) watch_team();
     if (!parts_.runner.is_idle()) return;
     if (std::exchange(is_computing_, false)) {
       Computed* computed = parts_.runner.result();
@@ -58,7 +60,6 @@ class SyncTrainer final : public Trainer {
     held_.reset();
   }
 
-  void on_push_reply(const PushReply& /*verdict*/) override {}
   Step version() const override { return version_; }
 
  private:
@@ -72,8 +73,8 @@ class SyncTrainer final : public Trainer {
   bool start_next_subtree(std::span<const SliceRequest> held) {
     const auto requests = open_.next_subtree(held);
     if (requests.empty()) return false;
-    const bool is_for_team = parts_.team != nullptr && parts_.team->expects(requests);
-    computing_for_ = is_for_team ? parts_.team->ready() : TeamId::none;
+    const bool is_for_team = team_ != nullptr && team_->expects(requests);
+    computing_for_ = is_for_team ? team_->ready() : TeamId::none;
     parts_.runner.start(requests, version_, parts_.shards.weights(),
                         is_for_team ? EarlyPieces::taken : EarlyPieces::pushed);
     is_computing_ = true;
@@ -88,15 +89,15 @@ class SyncTrainer final : public Trainer {
     entry.message.version = version_;
     entry.message.save_at = save_at_;
     const TeamId team = std::exchange(computing_for_, TeamId::none);
-    if (team == TeamId::none || team != parts_.team->ready()) return send(entry);
+    if (team == TeamId::none || team != team_->ready()) return send(entry);
     held_ = {.team = team, .entry = open_.entries().size() - 1};
     waiting_since_ = parts_.context.now();
-    parts_.team->offer({version_, entry.message.slices, {.gradient = entry.gradient.dense}});
+    team_->offer({version_, entry.message.slices, {.gradient = entry.gradient.dense}});
     push_sum_of_team();
   }
 
   void push_sum_of_team() {
-    std::optional<HostTeam::Part> sum = parts_.team->take_sum();
+    std::optional<HostTeam::Part> sum = team_->take_sum();
     if (!sum || sum->version != version_) return;
     if (sum->end.offset > 0) return parts_.shards.push_ahead(sum->end.gradient, sum->end.offset);
     Computed computed{.slices = std::move(sum->slices), .gradient = std::move(sum->end.gradient)};
@@ -109,15 +110,15 @@ class SyncTrainer final : public Trainer {
 
   void watch_team() {
     if (const auto end = parts_.runner.finished_end();
-        end && computing_for_ != TeamId::none && computing_for_ == parts_.team->ready()) {
-      parts_.team->offer({version_, slices_, *end});
+        end && computing_for_ != TeamId::none && computing_for_ == team_->ready()) {
+      team_->offer({version_, slices_, *end});
     }
-    parts_.team->advance();
+    team_->advance();
     push_sum_of_team();
     if (!held_ || !waiting_since_) return;
     // The shorter of two waits, since one may have held a pause.
     const Duration timeout = kShortestTeamTimeout + (2 * std::ranges::min(waits_));
-    if (held_->team == parts_.team->ready()) {
+    if (held_->team == team_->ready()) {
       if (parts_.context.now() - *waiting_since_ < timeout) return;
       parts_.context.log("pushes alone, since its team keeps it waiting");
     }
@@ -128,6 +129,7 @@ class SyncTrainer final : public Trainer {
   void send(OpenPushes::Entry& entry) const { entry.send(parts_.plan, parts_.shards); }
 
   Parts parts_;
+  HostTeam* team_;
   Step version_ = 0;
   Step save_at_ = 0;
   bool is_computing_ = false;
@@ -142,30 +144,50 @@ class SyncTrainer final : public Trainer {
   std::array<Duration, 2> waits_{};
 };
 
+class SyncStrategy final : public WorkerStrategy {
+ public:
+  SyncStrategy(Context& context, std::function<void()> on_change) : blocks_(context.config.blocks) {
+    // Teams add dense gradients only, and in shared memory.
+    if (context.config.has_tables() || context.config.memory != Memory::shared) return;
+    team_.emplace(context, std::move(on_change));
+  }
+
+  void adopt(const Plan& plan) override {
+    if (team_) team_->adopt(plan);
+  }
+  std::optional<Blocks> served_blocks(const Placement& /*placement*/) const override {
+    return blocks_;
+  }
+  std::unique_ptr<Trainer> make_trainer(const Trainer::Parts& parts) override {
+    return std::make_unique<SyncTrainer>(parts, team_ ? &*team_ : nullptr);
+  }
+
+  void received(LinkId link, Message message, const Payload& payload) override {
+    if (team_) team_->exchange().received(link, message, payload);
+  }
+  void closed(LinkId link, std::string_view why) override {
+    if (team_) team_->exchange().closed(link, why);
+  }
+  void on_tick() override {
+    if (team_) team_->exchange().on_tick();
+  }
+
+  bool take_news() override { return team_ && team_->report() != reported_; }
+  void describe(WorkerReport& report) override {
+    if (team_) report.team = reported_ = team_->report();
+  }
+
+ private:
+  Blocks blocks_;
+  std::optional<HostTeam> team_;
+  std::optional<TeamReport> reported_;
+};
+
 }  // namespace
 
-std::span<const SliceRequest> OpenPushes::next_subtree(std::span<const SliceRequest> held) {
-  if (held.empty()) return {};
-  const Subtree root{.count = held.front().lanes};
-  is_pushed_.assign(root.count, false);
-  for (const Entry& entry : entries()) {
-    for (const SliceReport& slice : entry.message.slices) {
-      is_pushed_[index_of(slice.request.lane)] = true;
-    }
-  }
-  const auto is_left = [&](const SliceRequest& slice) { return !is_pushed_[index_of(slice.lane)]; };
-  const std::span<const SliceRequest> rest(std::ranges::find_if(held, is_left), held.end());
-  if (rest.empty()) return {};
-  Subtree run{.first = static_cast<std::uint32_t>(rest.front().lane)};
-  while (run.count < rest.size() && rest[run.count].lane == lane_at(run.end()) &&
-         is_left(rest[run.count])) {
-    ++run.count;
-  }
-  return rest.first(first_subtree(root, run).count);
-}
-
-std::unique_ptr<Trainer> make_sync_trainer(const Trainer::Parts& parts) {
-  return std::make_unique<SyncTrainer>(parts);
+std::unique_ptr<WorkerStrategy> make_sync_strategy(Context& context,
+                                                   std::function<void()> on_change) {
+  return std::make_unique<SyncStrategy>(context, std::move(on_change));
 }
 
 }  // namespace holdfast

@@ -1,0 +1,142 @@
+#include "checkpoint/description_json.h"
+
+#include <boost/pfr.hpp>
+
+#include <algorithm>
+#include <optional>
+
+namespace holdfast {
+
+// Servers have only what is written here, so a field that is added must not be left out.
+static_assert(boost::pfr::tuple_size_v<ScheduleSpec> == 8);
+static_assert(boost::pfr::tuple_size_v<OptimizerSpec> == 16);
+static_assert(boost::pfr::tuple_size_v<RowPolicy> == 2);
+static_assert(boost::pfr::tuple_size_v<Parameter> == 7);
+static_assert(boost::pfr::tuple_size_v<TableLayout> == 6);
+static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 5);
+static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScheduleSpec, type, initial, warmup_steps, every_steps, factor,
+                                   staircase, decay_steps, alpha)
+// Clipping is the job's alone.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OptimizerSpec, type, learning_rate, momentum, nesterov, beta_1,
+                                   beta_2, rho, epsilon, initial_accumulator_value, weight_decay,
+                                   l1, l2, l2_shrinkage, beta)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CounterName, key, one, many)
+
+namespace {
+
+using Json = nlohmann::json;
+
+/// A place in `groups`, which gains the optimizer if it is new. Null for the job's own.
+Json group_of(const std::optional<OptimizerSpec>& optimizer, Json& groups) {
+  if (!optimizer) return {};
+  const Json fields = *optimizer;
+  const auto place = std::find(groups.begin(), groups.end(), fields) - groups.begin();
+  if (place == std::ssize(groups)) groups.push_back(fields);
+  return place;
+}
+
+std::optional<OptimizerSpec> optimizer_in(const Json& owner, const Json& groups) {
+  const Json& place = owner.at("group");
+  if (place.is_null()) return std::nullopt;
+  return groups.at(place.get<std::size_t>()).get<OptimizerSpec>();
+}
+
+Json tensor_fields(const std::vector<Parameter>& tensors, Json& groups) {
+  Json list = Json::array();
+  for (const Parameter& tensor : tensors) {
+    list.push_back({{"name", tensor.name},
+                    {"shape", tensor.shape},
+                    {"offset", tensor.offset},
+                    {"initializer", tensor.initializer},
+                    {"regularized", tensor.regularized},
+                    {"is_statistic", tensor.is_statistic},
+                    {"group", group_of(tensor.optimizer, groups)}});
+  }
+  return list;
+}
+
+std::vector<Parameter> tensors_in(const Json& list, const Json& groups) {
+  std::vector<Parameter> tensors;
+  for (const Json& tensor : list) {
+    tensors.push_back({.name = tensor.at("name"),
+                       .shape = tensor.at("shape"),
+                       .offset = tensor.at("offset"),
+                       .initializer = tensor.at("initializer"),
+                       .regularized = tensor.at("regularized"),
+                       .is_statistic = tensor.at("is_statistic"),
+                       .optimizer = optimizer_in(tensor, groups)});
+  }
+  return tensors;
+}
+
+Json table_fields(const std::vector<TableLayout>& tables, Json& groups) {
+  Json list = Json::array();
+  for (const TableLayout& table : tables) {
+    const std::optional<std::uint32_t>& expiry = table.policy.expire_after_steps;
+    list.push_back({{"name", table.name},
+                    {"width", table.width},
+                    {"init_range", table.init_range},
+                    {"min_count", table.policy.min_count},
+                    {"expire_after_steps", expiry ? Json(*expiry) : Json()},
+                    {"group", group_of(table.optimizer, groups)}});
+  }
+  return list;
+}
+
+std::vector<TableLayout> tables_in(const Json& list, const Json& groups) {
+  std::vector<TableLayout> tables;
+  for (const Json& table : list) {
+    RowPolicy policy{.min_count = table.at("min_count")};
+    if (const Json& expiry = table.at("expire_after_steps"); !expiry.is_null()) {
+      policy.expire_after_steps = expiry.get<std::uint32_t>();
+    }
+    tables.push_back({.name = table.at("name"),
+                      .width = table.at("width"),
+                      .init_range = table.at("init_range"),
+                      .policy = policy,
+                      .optimizer = optimizer_in(table, groups)});
+  }
+  return tables;
+}
+
+}  // namespace
+
+Json description_fields(const ModelDescription& model) {
+  Json groups = Json::array();
+  Json json{{"tensors", tensor_fields(model.layout.tensors, groups)},
+            {"size", model.layout.size},
+            {"frozen", tensor_fields(model.layout.frozen, groups)},
+            {"frozen_size", model.layout.frozen_size},
+            {"tables", table_fields(model.layout.tables, groups)},
+            {"has_initial_checkpoint", model.has_initial_checkpoint},
+            {"code_digest", model.code_digest},
+            {"model_json", model.model_json},
+            {"counters", model.counters},
+            {"has_eval_data", model.has_eval_data},
+            {"goal", model.goal},
+            {"scoring_digest", model.scoring_digest},
+            {"metrics_digest", model.metrics_digest}};
+  json["optimizer_groups"] = std::move(groups);
+  return json;
+}
+
+ModelDescription description_in(const Json& json) {
+  const Json& groups = json.at("optimizer_groups");
+  return {.layout = {.tensors = tensors_in(json.at("tensors"), groups),
+                     .size = json.at("size"),
+                     .frozen = tensors_in(json.at("frozen"), groups),
+                     .frozen_size = json.at("frozen_size"),
+                     .tables = tables_in(json.at("tables"), groups)},
+          .has_initial_checkpoint = json.at("has_initial_checkpoint"),
+          .code_digest = json.at("code_digest"),
+          .model_json = json.at("model_json"),
+          .counters = json.at("counters"),
+          .has_eval_data = json.at("has_eval_data"),
+          .goal = json.at("goal"),
+          .scoring_digest = json.at("scoring_digest"),
+          .metrics_digest = json.at("metrics_digest")};
+}
+
+}  // namespace holdfast

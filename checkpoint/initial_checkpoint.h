@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/saved_weights.h"
+
+namespace holdfast {
+
+// A job that starts from saved weights copies them into its own directory as the checkpoint of step
+// 0, so that the other directory may go. These functions block, and throw Error.
+
+/// Of the checkpoint of step 0. The names of its row files end in it too.
+inline constexpr std::string_view kOriginShardName = "shard-0.bin";
+
+/// Which of a model's tensors and tables saved weights have, by name and shape.
+struct TensorMatch {
+  /// By tensor, the frozen ones last; null where there is none.
+  std::vector<const StoredTensor*> tensors;
+  std::vector<bool> tables;
+  std::size_t count = 0;
+  /// A line for each that starts afresh, and for what is left behind.
+  std::vector<std::string> mismatches;
+};
+
+/// The result points into `saved`.
+TensorMatch match_tensors(const ParameterLayout& layout, const SavedWeights& saved);
+
+/// Reads all that `layout` would take, and throws unless it is whole and finite.
+void verify_weights(SavedWeights& saved, const ParameterLayout& layout);
+
+/// Takes from `saved` what matches, or with `init.restore = "all"` the optimizers' state too, and
+/// draws the rest from the seed. It writes the frozen tensors as well.
+void write_initial_checkpoint(Store& store, const Recipe& recipe, SavedWeights& saved);
+
+/// For a job that starts from its seed: writes the frozen tensors, if it has any.
+void write_seeded_frozen(Store& store, const Recipe& recipe);
+
+}  // namespace holdfast

@@ -1,0 +1,59 @@
+#include "checkpoint/loaded_weights.h"
+
+#include <algorithm>
+
+namespace holdfast {
+namespace {
+
+/// Frequent ids are then read once for many examples, and neighbours in one request.
+constexpr std::size_t kBatchesAtOnce = 64;
+
+}  // namespace
+
+LoadedWeights::LoadedWeights(SavedWeights saved, const ParameterLayout& layout,
+                             std::uint64_t held_bytes)
+    : dense_(saved.read_dense(layout)) {
+  for (const TableLayout& described : layout.tables) {
+    Table& table = tables_.emplace_back(Table{.saved = saved.open_table(described)});
+    const std::uint64_t rows = table.saved->most_rows();
+    const std::uint64_t bytes = rows * (sizeof(RowId) + (described.width * sizeof(float)));
+    if (bytes > held_bytes) continue;
+    held_bytes -= bytes;
+    RowSet& held = table.held;
+    held.values.reserve(rows * described.width);
+    table.saved->scan([&](const RowSet& part) {
+      held.ids.insert(held.ids.end(), part.ids.begin(), part.ids.end());
+      held.values.insert(held.values.end(), part.values.begin(), part.values.end());
+    });
+    table.saved.reset();
+  }
+}
+
+std::size_t LoadedWeights::batches_at_once() const {
+  const bool holds_all =
+      std::ranges::all_of(tables_, [](const Table& table) { return !table.saved; });
+  return holds_all ? 1 : kBatchesAtOnce;
+}
+
+void LoadedWeights::look_up(std::span<std::vector<Lookup>> batches) {
+  for (std::size_t index = 0; index < tables_.size(); ++index) {
+    Table& table = tables_[index];
+    if (table.saved) {
+      std::vector<RowId>& ids = table.held.ids;
+      ids.clear();
+      for (const std::vector<Lookup>& lookups : batches) {
+        const std::vector<RowId>& wanted = lookups[index].gradient.ids;
+        ids.insert(ids.end(), wanted.begin(), wanted.end());
+      }
+      std::ranges::sort(ids);
+      ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+      table.saved->fetch(table.held);
+    }
+    for (std::vector<Lookup>& lookups : batches) {
+      std::ranges::fill(lookups[index].rows, 0.0F);
+      table.held.overlay(lookups[index].gradient.ids, lookups[index].rows);
+    }
+  }
+}
+
+}  // namespace holdfast

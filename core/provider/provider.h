@@ -1,0 +1,135 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/base/rows.h"
+#include "core/params/progress.h"
+#include "core/provider/eval_image.h"
+#include "core/provider/recipe.h"
+#include "core/provider/score.h"
+#include "core/storage/store.h"
+
+namespace holdfast {
+
+// The line between the core, which moves slices, gradients, versions and checkpoints, and whatever
+// knows the model and its data. All calls block. Data that is wrong throws InputError, and any
+// other failure Error.
+
+/// Reads and computes one worker's slices. One thread at a time may use it, but for `waiting_for`.
+///
+/// Equal requests give equal examples, and equal examples, noise and weights give the same bytes,
+/// whoever computes them and whatever came before. Garbage weights give garbage, never a crash.
+class SliceComputer {
+ public:
+  virtual ~SliceComputer() = default;
+
+  /// Reads the examples of `slice.request` and keeps them in `slot`, in place of what that held.
+  /// Slots are small numbers. Sets the slice's next cursor, examples, omissions and damage. For
+  /// each table, `lookups` gets the examples' ids and sightings, and room for their rows.
+  ///
+  /// The cursor is dry as soon as the lane has no example left, so a slice is short or empty only
+  /// at a lane's end. The lanes of an epoch hold every example once.
+  virtual void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& lookups) = 0;
+
+  /// Promises that `weights` keep their values until the next call, so that a GPU need fetch them
+  /// only once for several slices.
+  virtual void hold_weights(std::span<const float> /*weights*/) {}
+
+  /// Begins to overwrite `gradient`, and the lookups' gradients, with the sum over the examples in
+  /// `slot`, of which there are some. `noise` keys all that is random, and the lookups have their
+  /// rows. The arguments last until `backward_to` has returned 0.
+  virtual void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
+                     std::span<Lookup> lookups, std::span<float> gradient) = 0;
+  /// Works until the gradient is final from `offset` on, so that its end can travel meanwhile.
+  /// Returns from where it is final, which may be further back.
+  virtual std::size_t backward_to(std::size_t offset) = 0;
+  /// Sets the slice's loss and weight, once `backward_to` has returned 0.
+  virtual void finish(SliceReport& slice) = 0;
+
+  /// The file that a read has been waiting for longest; empty if none. Any thread may ask.
+  virtual std::string waiting_for() const { return {}; }
+};
+
+/// The weights of a checkpoint or an export. For one thread at a time.
+class WeightReader {
+ public:
+  virtual ~WeightReader() = default;
+
+  /// The flat vector, and the frozen tensors after it.
+  virtual std::span<const float> dense() const = 0;
+  /// How many batches are worth giving to one `look_up`.
+  virtual std::size_t batches_at_once() const = 0;
+  /// Fills in the rows of each batch's lookups. An id without a row reads as zeros.
+  virtual void look_up(std::span<std::vector<Lookup>> batches) = 0;
+};
+
+/// Every evaluation cuts its data into this many parts, whoever does it, because the other examples
+/// in a batch decide how an answer is rounded.
+inline constexpr std::uint32_t kEvaluationParts = 16;
+
+/// Which examples to evaluate.
+struct EvalRange {
+  /// Nothing for all parts.
+  std::optional<std::uint32_t> part;
+  /// 0 for no limit. A limit is shared among the parts, so that sorted data is sampled fairly.
+  std::uint64_t max_examples = 0;
+};
+
+/// What an evaluation has found.
+struct EvalResult {
+  std::uint64_t examples = 0;
+  /// What scores are made from, in a form that only the provider reads. It is never empty, and for
+  /// one part it fits in a message.
+  std::vector<std::byte> sums;
+  Omissions omitted;
+  /// Names the last damaged record.
+  std::string damage;
+};
+
+/// Evaluates saved weights. One thread at a time may use it, but for `waiting_for`.
+class PartEvaluator {
+ public:
+  virtual ~PartEvaluator() = default;
+
+  /// `examples` counts up as it goes, for another thread to show.
+  virtual EvalResult evaluate(WeightReader& weights, const EvalRange& range,
+                              std::atomic<std::uint64_t>& examples) = 0;
+  /// Pictures of what the model makes of a few examples. Together they fit in a message.
+  virtual std::vector<EvalImage> draw_images(WeightReader& /*weights*/) { return {}; }
+  /// The file that a read has been waiting for longest; empty if none. Any thread may ask.
+  virtual std::string waiting_for() const { return {}; }
+};
+
+/// One job's model and data. Any thread may call it, and it outlives what it opens.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  // For the chief, before step 1.
+
+  virtual ModelDescription describe() const = 0;
+  /// Throws InputError unless the cursors of a checkpoint of `saved` mean the same examples to
+  /// `wanted`.
+  virtual void require_same_data(const Recipe& saved, const Recipe& wanted) const = 0;
+  /// Writes what the description leaves to the model directory: the frozen tensors, and the
+  /// checkpoint of step 0.
+  virtual void write_initial_weights(Store& store, const Recipe& recipe) const = 0;
+
+  // For workers and evaluators.
+
+  /// `store` is the model directory.
+  virtual std::unique_ptr<SliceComputer> open_training(const Store& store) const = 0;
+  virtual std::unique_ptr<PartEvaluator> open_evaluation() const = 0;
+  /// "loss" and the metrics, from the sums of some ranges. The parts in their order give the same
+  /// bits as one range of all parts.
+  virtual std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const = 0;
+};
+
+}  // namespace holdfast

@@ -1,0 +1,87 @@
+#include "launch/supervisor/host_memory.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace holdfast {
+namespace {
+
+constexpr std::uint64_t kNoLimit = std::numeric_limits<std::uint64_t>::max();
+
+constexpr std::uint64_t kReserveFraction = 20;
+
+std::uint64_t number_in(const std::filesystem::path& file) {
+  std::uint64_t bytes = 0;
+  return std::ifstream(file) >> bytes ? bytes : kNoLimit;
+}
+
+/// The number after `key` at the start of a line; 0 if there is none.
+std::uint64_t figure_in(const std::filesystem::path& file, std::string_view key) {
+  std::ifstream lines(file);
+  for (std::string word; lines >> word;
+       lines.ignore(std::numeric_limits<std::streamsize>::max(), '\n')) {
+    if (std::uint64_t number = 0; word == key && lines >> number) return number;
+  }
+  return 0;
+}
+
+/// Memory that this process shares with others: the host's, or a cgroup's.
+struct MemoryLimit {
+  std::uint64_t total = 0;
+  /// Cached files count, since the kernel drops them first.
+  std::uint64_t available = 0;
+};
+
+std::vector<MemoryLimit> cgroup_allowances() {
+  std::vector<MemoryLimit> allowances;
+  const auto add = [&](const std::filesystem::path& folder, const char* limit, const char* usage,
+                       const std::string& prefix) {
+    const std::uint64_t total = number_in(folder / limit);
+    if (total == kNoLimit) return;
+    const std::uint64_t room = total + figure_in(folder / "memory.stat", prefix + "active_file") +
+                               figure_in(folder / "memory.stat", prefix + "inactive_file");
+    const std::uint64_t used = number_in(folder / usage);
+    allowances.push_back({total, used == kNoLimit ? total : room - std::min(room, used)});
+  };
+  add("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    std::filesystem::path folder = "/sys/fs/cgroup";
+    add(folder, "memory.max", "memory.current", "");
+    for (const std::filesystem::path& part : std::filesystem::path(line.substr(4))) {
+      add(folder /= part, "memory.max", "memory.current", "");
+    }
+  }
+  return allowances;
+}
+
+std::vector<MemoryLimit> allowances() {
+  std::vector<MemoryLimit> all = cgroup_allowances();
+  const auto bytes = [](std::string_view key) { return figure_in("/proc/meminfo", key) * 1024; };
+  if (const std::uint64_t total = bytes("MemTotal:"); total > 0) {
+    all.push_back({total + bytes("SwapTotal:"), bytes("MemAvailable:") + bytes("SwapFree:")});
+  }
+  return all;
+}
+
+}  // namespace
+
+std::uint64_t memory_here() {
+  std::uint64_t least = kNoLimit;
+  for (const MemoryLimit& allowance : allowances()) least = std::min(least, allowance.total);
+  return least;
+}
+
+bool tables_crowd_memory(std::uint64_t bytes) {
+  return std::ranges::any_of(allowances(), [&](const MemoryLimit& allowance) {
+    const std::uint64_t reserve = allowance.total / kReserveFraction;
+    return allowance.available < reserve && bytes > reserve;
+  });
+}
+
+}  // namespace holdfast

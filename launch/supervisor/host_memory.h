@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace holdfast {
+
+/// All that this host, or this process's cgroup, has.
+std::uint64_t memory_here();
+
+/// Whether this host or this cgroup has nearly no memory left, and tables of `bytes` are more than
+/// a trifle. Other jobs, and other tasks of this one, take memory that no limit has allowed for.
+bool tables_crowd_memory(std::uint64_t bytes);
+
+}  // namespace holdfast

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/base/ids.h"
+
+namespace holdfast {
+
+/// What a job is doing, apart from its steps.
+struct Activity {
+  enum class Kind : std::uint8_t {
+    training,
+    stopping,
+    saving,
+    saving_to_evaluate,
+    pulling_weights,
+    writing_export,
+    writing_best,
+    awaiting_evaluator,
+    evaluating
+  };
+
+  /// How far it has come. Any that has not been seen lately shows that the job has not stalled.
+  struct Headway {
+    Kind kind = Kind::training;
+    /// The checkpoint that it is at work on; 0 for an export.
+    Step step = 0;
+    /// Of rows, examples or parts.
+    std::uint64_t count = 0;
+
+    bool operator==(const Headway&) const = default;
+  };
+
+  Headway headway;
+  /// For people only. Empty during training.
+  std::string text;
+
+  bool is_training() const { return headway.kind == Kind::training; }
+};
+
+}  // namespace holdfast

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/provider/provider.h"
+#include "data/dataset.h"
+
+namespace holdfast {
+
+/// Evaluates the job's model on `data`. `job` must outlive it.
+std::unique_ptr<PartEvaluator> make_part_evaluator(const Job& job, std::unique_ptr<Dataset> data);
+
+/// As Provider::score, for the sums of such an evaluator.
+std::vector<Score> score_sums(const Job& job, std::span<const std::vector<std::byte>> sums);
+
+}  // namespace holdfast

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/base/buffer.h"
+#include "core/base/clock.h"
+#include "core/params/layout.h"
+#include "core/provider/provider.h"
+
+namespace holdfast {
+
+/// Brings a task's examples and rows to the provider. Without tables each slice is read just before
+/// it is computed. With tables all are read first, since their ids say which rows to pull. For the
+/// compute thread.
+class SliceInput {
+ public:
+  using Clock = Instant (*)();
+
+  /// `computer` and `tables` must outlive it. `clock` times the reads between slices.
+  SliceInput(SliceComputer& computer, std::span<const TableLayout> tables, Clock clock)
+      : computer_(computer), tables_(tables), clock_(clock) {}
+
+  /// With tables: reads all of a task's slices, unless `read_ahead` has.
+  void read_all(std::vector<SliceReport>& slices);
+  /// With tables: reads slices that the next task will probably ask for.
+  void read_ahead(std::vector<SliceReport> slices);
+  /// By slice and table: what the first `slices` need.
+  std::span<const std::vector<Lookup>> lookups(std::size_t slices) const {
+    return std::span(lookups_).first(slices);
+  }
+  /// Deals the shards' answers to the lookups of the first `slices`.
+  void take_rows(std::span<const Payload> shards, std::size_t slices);
+
+  /// A slice that is ready to compute.
+  struct Ready {
+    std::size_t slot = 0;
+    std::span<Lookup> lookups;
+  };
+  /// Makes the task's slice `index` ready, which without tables means reading it.
+  Ready prepare(std::size_t index, SliceReport& slice);
+  /// The time that `prepare` has spent since the last call.
+  Duration take_reading_time() { return std::exchange(reading_time_, {}); }
+
+ private:
+  void read(std::size_t slot, SliceReport& slice);
+
+  SliceComputer& computer_;
+  std::span<const TableLayout> tables_;
+  Clock clock_;
+  Duration reading_time_{};
+  /// By slot and table.
+  std::vector<std::vector<Lookup>> lookups_;
+  /// What the slots hold, if it was read ahead.
+  std::vector<SliceReport> ahead_;
+};
+
+}  // namespace holdfast
