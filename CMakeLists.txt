@@ -22,6 +22,10 @@ include(cmake/cuda.cmake)
 foreach(folder IN LISTS HOLDFAST_LAYERS)
   add_subdirectory(${folder})
 endforeach()
+add_custom_target(check_layers
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P cmake/check_layers.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMENT "Checking the layers" VERBATIM)
+add_dependencies(holdfast check_layers)
 include(cmake/install.cmake)
 
 if(HOLDFAST_TESTS)
