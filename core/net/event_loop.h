@@ -13,7 +13,7 @@
 
 namespace holdfast {
 
-/// The Runtime of real sockets, threads and time; docs/transport.md describes its wire. All calls
+/// The Runtime of real sockets, threads and time; frame.h describes its wire. All calls
 /// belong to one thread, and may come before `run_until_exit`.
 class EventLoop final : public Runtime {
  public:

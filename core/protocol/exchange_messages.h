@@ -8,7 +8,7 @@
 #include "core/base/ids.h"
 #include "core/params/progress.h"
 
-// The messages between workers that exchange blocks. docs/collectives.md has the rules.
+// The messages between workers that exchange blocks. collectives/exchange.h has the rules.
 
 namespace holdfast {
 

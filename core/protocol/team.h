@@ -7,7 +7,7 @@
 #include "core/base/ids.h"
 
 // The workers of one host add their gradients, and one of them pushes the sum as a node of the
-// tree. docs/collectives.md has the rules.
+// tree. docs/architecture.md has the rules.
 
 namespace holdfast {
 

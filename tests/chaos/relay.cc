@@ -13,7 +13,7 @@
 namespace holdfast {
 namespace {
 
-// As docs/transport.md has them.
+// As core/net/handshake.h has them.
 constexpr std::size_t kHelloBytes = 48;
 constexpr std::size_t kProofBytes = 32;
 

@@ -30,7 +30,7 @@ struct OwnSubtrees {
   bool is_computing = false;
 };
 
-/// A worker's seat in the group; docs/allreduce.md has the rules that it follows.
+/// A worker's seat in the group; docs/architecture.md has the rules that it follows.
 ///
 /// Every view begins with the members offering their versions. The most advanced then sends its
 /// last gradient to those that are a step behind, and its state to newcomers that cannot wait. All
