@@ -9,6 +9,13 @@ target_link_libraries(simulate_growth PRIVATE holdfast_sim)
 
 holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
 
+holdfast_test(scenarios SOURCES scenarios_test.cc script.cc scripted_run.cc transcript.cc
+              LIBRARIES holdfast_sim)
+target_compile_definitions(scenarios_test PRIVATE HOLDFAST_SOURCE="${PROJECT_SOURCE_DIR}")
+# CTest lists the cases again only when the program is newer than its list.
+file(GLOB scenarios CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/scenarios/*.txt)
+set_target_properties(scenarios_test PROPERTIES LINK_DEPENDS "${scenarios}")
+
 # The files that look at many replicas, lanes or shards are built again to count the blocks of code
 # that they run, and take the place of the libraries' own.
 set(counted fault/membership.cc fault/placement.cc master/master.cc master/monitor.cc

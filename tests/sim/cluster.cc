@@ -80,9 +80,8 @@ std::optional<End> Host::prepare(std::optional<Step> from_step, SupervisorOption
 std::shared_ptr<Process> Host::make_process(std::optional<ReplicaName> name,
                                             Process::OnEnd on_end) {
   const Toy& toy = environment_.scenario.toy;
-  Identity identity{.name = name,
-                    .incarnation = static_cast<Incarnation>(environment_.world.bits()),
-                    .host = name_};
+  Identity identity{
+      .name = name, .incarnation = environment_.world.new_incarnation(), .host = name_};
   if (name) identity.supervisor = supervisor_->identity().incarnation;
   if (name && listens(*name)) identity.address = address_of(*name);
   const bool shares_memory = toy.job.cluster.transport != Transport::tcp;
@@ -108,7 +107,7 @@ Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
       });
   *own_id = child->identity().incarnation;
   children_[*own_id] = child;
-  child->burden(environment_.scenario.slice_time);
+  child->set_slice_time(environment_.scenario.slice_time);
   environment_.world.after(5ms + environment_.world.up_to(100ms), [this, id = *own_id, name] {
     if (!children_.contains(id) || !children_[id]->is_alive()) return;
     children_[id]->start([this](Context& context) { return make_node(context); });

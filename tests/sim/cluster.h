@@ -44,15 +44,20 @@ class Host final : public Processes, public Console {
 
   /// It will not be launched again.
   bool is_gone = false;
+  /// Gets each line that the user is told, apart from those of progress.
+  Log on_line = [](std::string_view) {};
 
  private:
   Incarnation start(ReplicaName name, const Address& master) override;
   void kill(Incarnation child) override;
 
-  void say(std::string_view line) override { environment_.world.note("> " + std::string(line)); }
+  void say(std::string_view line) override {
+    environment_.world.note("> " + std::string(line));
+    on_line(line);
+  }
   void complain(std::string_view line) override { say(line); }
   void draw_bar(double /*fraction*/, std::string_view /*caption*/) override {}
-  bool is_terminal() const override { return false; }
+  bool is_terminal() const override { return true; }
 
   std::optional<End> prepare(std::optional<Step> from_step, SupervisorOptions& options);
   std::shared_ptr<Process> make_process(std::optional<ReplicaName> name, Process::OnEnd on_end);

@@ -14,7 +14,7 @@ namespace holdfast::sim {
 struct Cost {
   /// Sent and received.
   std::uint64_t messages = 0;
-  /// Of those, without their payloads.
+  /// Of the messages, without their payloads.
   std::uint64_t bytes = 0;
   /// In the gauge's unit.
   std::uint64_t effort = 0;
@@ -30,37 +30,37 @@ class CostMeter {
   using Gauge = std::function<std::uint64_t()>;
 
   /// While it lasts, `payer` is charged; or nobody, for the simulator's own work.
-  class Turn {
+  class Scope {
    public:
-    Turn(CostMeter& cost_meter, std::optional<Role> payer)
-        : till_(cost_meter), before_(cost_meter.turn_to(payer)) {}
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() { till_.turn_to(before_); }
+    Scope(CostMeter& cost_meter, std::optional<Role> payer)
+        : meter_(cost_meter), before_(cost_meter.switch_to(payer)) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { meter_.switch_to(before_); }
 
    private:
-    CostMeter& till_;
+    CostMeter& meter_;
     std::optional<Role> before_;
   };
 
-  /// Without one, no effort is counted.
+  /// Without a gauge, no effort is counted.
   void use(Gauge gauge) { gauge_ = std::move(gauge); }
 
   void count_message(std::size_t bytes) {
     if (!payer_) return;
-    ++bill().messages;
-    bill().bytes += bytes;
+    ++payers_cost().messages;
+    payers_cost().bytes += bytes;
   }
 
-  /// All since the last call.
+  /// The costs since the last call.
   Costs take() { return std::exchange(costs_, {}); }
 
  private:
-  Cost& bill() { return costs_.at(static_cast<std::size_t>(*payer_)); }
+  Cost& payers_cost() { return costs_.at(static_cast<std::size_t>(*payer_)); }
 
-  std::optional<Role> turn_to(std::optional<Role> payer) {
+  std::optional<Role> switch_to(std::optional<Role> payer) {
     const std::uint64_t before = std::exchange(reading_, gauge_ ? gauge_() : 0);
-    if (payer_) bill().effort += reading_ - before;
+    if (payer_) payers_cost().effort += reading_ - before;
     return std::exchange(payer_, payer);
   }
 

@@ -5,6 +5,7 @@
 
 #include "checkpoint/catalogue.h"
 #include "core/base/error.h"
+#include "core/storage/unavailable.h"
 #include "tests/support/text_as_file.h"
 
 namespace holdfast::sim {
@@ -52,7 +53,14 @@ std::unique_ptr<ReadableFile> Disk::open(std::string_view name) const {
 }
 
 void Disk::require_room(std::string_view name) const {
-  if (is_full_) throw Error("cannot write " + locate(name) + ": No space left on device");
+  if (is_full_ && name.starts_with(full_prefix_)) {
+    throw Error("cannot write " + locate(name) + ": No space left on device");
+  }
+}
+
+void Disk::require_readable(std::string_view name) const {
+  if (unreadable_.contains(name))
+    throw Unavailable("cannot read " + locate(name) + ": Permission denied");
 }
 
 void Disk::write(std::string_view name, std::span<const Bytes> parts, Durability durability) {
@@ -79,11 +87,13 @@ std::optional<std::uint64_t> Disk::size(std::string_view name) const {
 }
 
 std::optional<std::string> Disk::read_text(std::string_view name) const {
+  require_readable(name);
   const auto file = files_.find(name);
   return file == files_.end() ? std::nullopt : std::optional(file->second.bytes);
 }
 
 void Disk::read(std::string_view name, std::uint64_t offset, std::span<std::byte> into) const {
+  require_readable(name);
   if (offset + into.size() > size(name).value_or(0)) throw Error("cannot read " + locate(name));
   std::memcpy(into.data(), files_.find(name)->second.bytes.data() + offset, into.size());
 }
@@ -124,13 +134,20 @@ void Disk::damage_checkpoint() {
   const std::string name = !rows.empty() && world_.chance(0.5)
                                ? row_file_path(world_.pick(rows))
                                : checkpoint_file(step, world_.pick(list(checkpoint_folder(step))));
+  const std::size_t bytes = files_.at(name).bytes.size();
+  if (bytes == 0 || world_.chance(0.3)) return damage(name, Damage::missing, 0);
+  const Damage how = world_.chance(0.5) ? Damage::torn : Damage::altered;
+  damage(name, how, world_.below(bytes));
+}
+
+void Disk::damage(const std::string& name, Damage how, std::size_t offset) {
   std::string& bytes = files_.at(name).bytes;
-  if (bytes.empty() || world_.chance(0.3)) {
+  if (how == Damage::missing) {
     files_.erase(name);
-  } else if (world_.chance(0.5)) {
-    bytes.resize(world_.below(bytes.size()));
+  } else if (how == Damage::torn) {
+    bytes.resize(offset);
   } else {
-    bytes[world_.below(bytes.size())] ^= static_cast<char>(1U << world_.below(8));
+    bytes.at(offset) ^= static_cast<char>(1U << world_.below(8));
   }
   world_.note("! damaged " + name);
   has_been_damaged_ = true;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "core/storage/store.h"
@@ -9,9 +10,11 @@
 
 namespace holdfast::sim {
 
-/// The shared model directory, in memory, with the ways in which a disk lets one down.
+/// The shared model directory, in memory, with the ways in which a disk can fail.
 class Disk final : public Store {
  public:
+  enum class Damage : std::uint8_t { missing, torn, altered };
+
   explicit Disk(World& world) : world_(world) {}
 
   std::string locate(std::string_view name) const override { return "/" + std::string(name); }
@@ -28,13 +31,19 @@ class Disk final : public Store {
 
   /// Each file that was not synced may be torn or lost.
   void lose_power();
-  /// Tears, loses or flips a bit of one file of the newest checkpoint or one row file, if any.
+  /// Removes a file that exists, cuts it off at `offset`, or flips a bit of the byte there.
+  void damage(const std::string& name, Damage how, std::size_t offset);
+  /// Damages one file of the newest checkpoint, or one row file, if there is any.
   void damage_checkpoint();
   bool has_been_damaged() const { return has_been_damaged_; }
 
-  /// Writes fail while it is full.
-  void set_full(bool is_full) {
+  /// From now on a file cannot be read, though it is whole.
+  void deny_reading(const std::string& name) { unreadable_.insert(name); }
+
+  /// While it is full, writes fail for the files whose names begin with `prefix`.
+  void set_full(bool is_full, std::string prefix = "") {
     is_full_ = is_full;
+    full_prefix_ = std::move(prefix);
     has_been_full_ |= is_full;
   }
   bool is_full() const { return is_full_; }
@@ -51,9 +60,12 @@ class Disk final : public Store {
   };
 
   void require_room(std::string_view name) const;
+  void require_readable(std::string_view name) const;
 
   World& world_;
   bool is_full_ = false;
+  std::string full_prefix_;
+  std::set<std::string, std::less<>> unreadable_;
   bool has_been_full_ = false;
   bool has_been_damaged_ = false;
   std::map<std::string, File, std::less<>> files_;

@@ -25,7 +25,7 @@ Nemesis::Nemesis(const Environment& environment, Cluster& cluster)
       timeout_(from_seconds(environment.scenario.toy.job.cluster.timeout_seconds)) {
   environment.disk.before_change = [this](std::string_view name) {
     if (!std::exchange(is_disk_trapped_, false)) return;
-    ++dealt_;
+    ++injected_;
     throw Crash{fmt::format("was killed while it changed {}", name)};
   };
   plan_next();
@@ -34,16 +34,16 @@ Nemesis::Nemesis(const Environment& environment, Cluster& cluster)
 void Nemesis::plan_next() {
   World& world = environment_.world;
   const Scenario& scenario = environment_.scenario;
-  if (dealt_ >= scenario.faults)
-    return world.after(world.up_to(3 * timeout_), [this] { relent(); });
+  if (injected_ >= scenario.faults)
+    return world.after(world.up_to(3 * timeout_), [this] { stop(); });
   // Spread over the time that the job would take without them.
   const Toy& toy = scenario.toy;
-  const Duration calm_run =
+  const Duration undisturbed =
       100ms + ((scenario.task_times[0] + scenario.latency + 10ms) * toy.examples *
                *toy.job.train.epochs / toy.job.train.batch_size);
-  world.after(world.up_to(4 * calm_run / scenario.faults) + world.up_to(200ms),
+  world.after(world.up_to(4 * undisturbed / scenario.faults) + world.up_to(200ms),
               [this, &world, &scenario] {
-                if (has_relented_) return;
+                if (has_stopped_) return;
                 const std::vector<std::shared_ptr<Process>> some =
                     cluster_[world.below(cluster_.size())].processes();
                 if (world.chance(0.4)) {
@@ -66,21 +66,21 @@ void Nemesis::on_message(Process& sender, std::size_t kind) {
 }
 
 void Nemesis::strike(const std::shared_ptr<Process>& victim) {
-  if (has_relented_ || !victim || !victim->is_alive()) return;
-  ++dealt_;
+  if (has_stopped_ || !victim || !victim->is_alive()) return;
+  ++injected_;
   if (environment_.scenario.profile == FaultProfile::showers) {
-    shower(*victim);
+    inject_lossless(*victim);
   } else {
-    storm(*victim);
+    inject_any(*victim);
   }
 }
 
-void Nemesis::shower(Process& victim) {
+void Nemesis::inject_lossless(Process& victim) {
   const std::optional<ReplicaName> name = victim.identity().name;
   if (!name || (name->role == Role::ps && !has_two_copies())) return;
   if (name->role == Role::worker && !has_another_copy(victim)) return;
   hit_process(victim, 2 * timeout_);
-  // The case that the master's record is for.
+  // The master's record is for this case: it dies together with a server.
   if (name->role != Role::ps || !environment_.world.chance(0.3)) return;
   for (const std::shared_ptr<Process>& process : cluster_[0].processes()) {
     if (process->identity().name == ReplicaName{.role = Role::master})
@@ -114,7 +114,7 @@ bool Nemesis::has_another_copy(const Process& worker) const {
   });
 }
 
-void Nemesis::storm(Process& victim) {
+void Nemesis::inject_any(Process& victim) {
   const std::size_t roll = environment_.world.below(100);
   if (roll < 50) {
     hit_process(victim, 3 * timeout_);
@@ -145,7 +145,7 @@ void Nemesis::hit_process(Process& victim, Duration longest_freeze) {
     Host::terminate(victim);
   } else if (roll < 72) {
     world.note("! hung " + describe(victim.identity()));
-    victim.hang();
+    victim.hang(Background::compute);
   } else if (roll < 92) {
     world.note("! froze " + describe(victim.identity()));
     victim.freeze();
@@ -245,8 +245,8 @@ void Nemesis::for_a_while(Duration longest, std::function<void()> undo) {
   environment_.world.after(20ms + environment_.world.up_to(longest), std::move(undo));
 }
 
-void Nemesis::relent() {
-  if (std::exchange(has_relented_, true)) return;
+void Nemesis::stop() {
+  if (std::exchange(has_stopped_, true)) return;
   environment_.world.note("! no more faults");
   trapped_kind_.reset();
   is_disk_trapped_ = false;

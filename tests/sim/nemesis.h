@@ -10,33 +10,33 @@
 
 namespace holdfast::sim {
 
-/// Deals a scenario's faults: some at random moments, and some at the moment when a message of a
-/// chosen kind is sent or a file is written, since the dangerous windows are narrow.
+/// Injects a scenario's faults: some at random moments, and some at the moment when a message of a
+/// chosen kind is sent or a file is written, since the dangerous moments are short.
 class Nemesis {
  public:
   /// Begins at once. It takes the disk's `before_change`.
   Nemesis(const Environment& environment, Cluster& cluster);
 
-  /// To be shown every message as it is sent.
+  /// Must see every message as it is sent.
   void on_message(Process& sender, std::size_t kind);
-  /// Deals no more faults, and undoes those that last, apart from hosts that are gone for good.
-  void relent();
+  /// Injects no more faults, and undoes those that last, apart from hosts that are gone for good.
+  void stop();
 
-  bool has_relented() const { return has_relented_; }
-  std::uint32_t dealt() const { return dealt_; }
+  bool has_stopped() const { return has_stopped_; }
+  std::uint32_t injected() const { return injected_; }
 
  private:
   void plan_next();
   void strike(const std::shared_ptr<Process>& victim);
-  void shower(Process& victim);
-  void storm(Process& victim);
+  void inject_lossless(Process& victim);
+  void inject_any(Process& victim);
   void hit_process(Process& victim, Duration longest_freeze);
   void hit_host(Host& host);
   void hit_network(const Host& host);
   void hit_disk();
   void for_a_while(Duration longest, std::function<void()> undo);
   bool has_two_copies() const;
-  /// Of the dense parameters, if this worker holds one.
+  /// Whether the dense parameters would outlive this worker.
   bool has_another_copy(const Process& worker) const;
   bool can_spare(const Host& host) const;
   Host& host_of(const Process& process);
@@ -44,14 +44,14 @@ class Nemesis {
   Environment environment_;
   Cluster& cluster_;
   Duration timeout_;
-  std::uint32_t dealt_ = 0;
-  /// Strikes the sender of the next message of this kind, or the writer of the next file.
+  std::uint32_t injected_ = 0;
+  /// Hits the sender of the next message of this kind, or the writer of the next file.
   std::optional<std::size_t> trapped_kind_;
   bool is_disk_trapped_ = false;
   std::vector<std::function<void()>> undos_;
   /// Processes that may be on their way out, even if they still run.
   std::set<Incarnation> struck_;
-  bool has_relented_ = false;
+  bool has_stopped_ = false;
 };
 
 }  // namespace holdfast::sim

@@ -43,6 +43,7 @@ LinkId Network::dial(Process& dialler, const Address& address) {
   const auto far = static_cast<LinkId>(++last_link_);
   ends_[near] = {.host = dialler.host(),
                  .process = dialler.weak_from_this(),
+                 .owner = dialler.identity().incarnation,
                  .peer = far,
                  .stuck_since = world_.now()};
   ends_[far] = {.host = address.host,
@@ -67,15 +68,15 @@ void Network::send(LinkId link, std::span<const std::byte> message, const Payloa
 }
 
 Payload Network::map(End& sender, const Payload& payload) {
-  std::erase_if(sender.mappings, [](const Mapping& mapping) { return mapping.theirs.expired(); });
+  std::erase_if(sender.mappings, [](const Mapping& mapping) { return mapping.source.expired(); });
   auto known = std::ranges::find(sender.mappings, payload.buffer,
-                                 [](const Mapping& mapping) { return mapping.theirs.lock(); });
+                                 [](const Mapping& mapping) { return mapping.source.lock(); });
   if (known == sender.mappings.end()) {
     FileDescriptor file(::dup(payload.buffer->file().get()));
     known =
         sender.mappings.insert(known, {payload.buffer, std::make_shared<Buffer>(std::move(file))});
   }
-  return {.buffer = known->ours, .offset = payload.offset, .count = payload.count};
+  return {.buffer = known->mapped, .offset = payload.offset, .count = payload.count};
 }
 
 void Network::close(LinkId link) {
@@ -123,6 +124,8 @@ void Network::pump(LinkId link) {
     if (ends_.at(peer).awaits_port && !accept(peer)) return;
     end.stuck_since = world_.now();
     if (end.sent.empty() || end.sent.front().due > world_.now()) return;
+    const auto& message = end.sent.front().message;
+    if (gate && message && !gate(link, end.owner, ends_.at(peer).owner, *message)) return;
     Frame frame = std::move(end.sent.front());
     end.sent.pop_front();
     deliver(link, std::move(frame));
@@ -140,6 +143,7 @@ bool Network::accept(LinkId link) {
   const std::shared_ptr<Process> acceptor = port->second.lock();
   if (!acceptor || !acceptor->is_running()) return false;
   end.process = acceptor;
+  end.owner = acceptor->identity().incarnation;
   end.awaits_port.reset();
   return true;
 }
@@ -157,7 +161,7 @@ void Network::deliver(LinkId link, Frame frame) {
   const std::shared_ptr<Process> process = receiver.process.lock();
   if (!process || !receiver.is_open) return;
   const bool is_mapped =
-      std::ranges::count(sender.mappings, frame.payload.buffer, &Mapping::ours) > 0;
+      std::ranges::count(sender.mappings, frame.payload.buffer, &Mapping::mapped) > 0;
   if (!is_mapped) frame.payload = copy_of(frame.payload);
   process->receive(peer, std::move(*frame.message), std::move(frame.payload));
 }
@@ -197,9 +201,12 @@ void Network::cut(const std::string& from, const std::string& to, bool breaks) {
 
 void Network::mend(const std::string& from, const std::string& to) { cuts_.erase({from, to}); }
 
+void Network::break_link(LinkId link) {
+  if (ends_.contains(link)) reset(link, "reset");
+}
+
 void Network::break_any() {
-  if (ends_.empty()) return;
-  reset(world_.pick(links()), "reset");
+  if (!ends_.empty()) break_link(world_.pick(links()));
 }
 
 }  // namespace holdfast::sim

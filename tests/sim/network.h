@@ -24,9 +24,14 @@ class Process;
 class Network {
  public:
   using Spy = std::function<void(Process& sender, LinkId link, std::span<const std::byte> message)>;
+  /// Sees each message as it is about to arrive. If it answers false, the message waits, and so
+  /// does all that follows it on its link; it is asked again from time to time.
+  using Gate = std::function<bool(LinkId link, Incarnation from, Incarnation to,
+                                  std::span<const std::byte> message)>;
 
+  /// A dial, or a link that is cut, fails after `timeout`.
   Network(World& world, Duration latency, Duration timeout);
-  /// One that loses no packet and is never cut, and so need not look at its idle links.
+  /// A network that loses no packet and is never cut, and so need not look at its idle links.
   Network(World& world, Duration latency) : world_(world), latency_(latency) {}
 
   /// A port stays open while its supervisor lives. Dials wait while it has no `acceptor`.
@@ -42,10 +47,16 @@ class Network {
   /// Holds back frames from one host to another. Links that wait too long break, if `breaks`.
   void cut(const std::string& from, const std::string& to, bool breaks);
   void mend(const std::string& from, const std::string& to);
-  /// Resets one link, and loses what it carried.
+  /// Resets a link, if it is still there, and loses what it carried.
+  void break_link(LinkId link);
   void break_any();
 
+  /// The process at the other end of a link; none until it has accepted.
+  Incarnation peer_of(LinkId link) const { return ends_.at(ends_.at(link).peer).owner; }
+
+  /// Sees each message as it is sent.
   Spy spy;
+  Gate gate;
 
  private:
   struct Frame {
@@ -55,15 +66,18 @@ class Network {
     Payload payload;
   };
 
+  /// A sender's shared buffer, and the receiver's mapping of it.
   struct Mapping {
-    std::weak_ptr<const Buffer> theirs;
-    std::shared_ptr<const Buffer> ours;
+    std::weak_ptr<const Buffer> source;
+    std::shared_ptr<const Buffer> mapped;
   };
 
   /// One end of a connection, with the frames that it has sent.
   struct End {
     std::string host;
     std::weak_ptr<Process> process;
+    /// Outlasts the process, as its frames may.
+    Incarnation owner = Incarnation::none;
     LinkId peer = LinkId::none;
     bool is_open = true;
     std::deque<Frame> sent;
@@ -75,7 +89,7 @@ class Network {
 
   /// Oldest first, so that a seed replays with any hash table.
   std::vector<LinkId> links() const;
-  /// The same, of one host.
+  /// The links of one host, oldest first.
   const std::vector<LinkId>& links_at(const std::string& host);
   void enqueue(LinkId link, Frame frame);
   void pump(LinkId link);
@@ -95,7 +109,7 @@ class Network {
   /// By host, oldest first. Some may have gone.
   std::map<std::string, std::vector<LinkId>> ends_at_;
   std::map<std::string, std::weak_ptr<Process>> ports_;
-  /// Whether each breaks links.
+  /// By sending and receiving host: whether the cut breaks links.
   std::map<std::pair<std::string, std::string>, bool> cuts_;
 };
 

@@ -48,7 +48,7 @@ void Process::tick() {
 }
 
 void Process::later(Duration delay, std::function<void(Process&)> event) {
-  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
+  const CostMeter::Scope scope(world_.cost_meter, std::nullopt);
   world_.after(delay, [self = weak_from_this(), event = std::move(event)] {
     if (const auto process = self.lock()) process->post([&it = *process, event] { event(it); });
   });
@@ -58,7 +58,7 @@ void Process::post(std::function<void()> event) {
   if (!is_alive_) return;
   if (is_frozen_) return held_.push_back(std::move(event));
   try {
-    const CostMeter::Turn turn(world_.cost_meter, role());
+    const CostMeter::Scope scope(world_.cost_meter, role());
     event();
   } catch (const Crash& crash) {
     kill(crash.cause);
@@ -70,6 +70,13 @@ void Process::post(std::function<void()> event) {
 void Process::thaw() {
   is_frozen_ = false;
   for (std::function<void()>& event : std::exchange(held_, {})) post(std::move(event));
+}
+
+void Process::resume() {
+  hung_.clear();
+  for (const std::size_t thread : std::exchange(overdue_, {})) {
+    later({}, [thread](Process& self) { self.do_task(thread); });
+  }
 }
 
 void Process::receive(LinkId link, std::vector<std::byte> message, Payload payload) {
@@ -88,19 +95,19 @@ void Process::lose(LinkId link, const std::string& why) {
 }
 
 LinkId Process::dial(const Address& address) {
-  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
+  const CostMeter::Scope scope(world_.cost_meter, std::nullopt);
   return is_alive_ ? *known_.insert(network_.dial(*this, address)).first : LinkId::none;
 }
 
 void Process::send(LinkId link, std::span<const std::byte> message, const Payload& payload) {
   world_.cost_meter.count_message(message.size());
-  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
+  const CostMeter::Scope scope(world_.cost_meter, std::nullopt);
   if (is_alive_) network_.send(link, message, payload);
 }
 
 void Process::close(LinkId link) {
   if (!is_alive_) return;
-  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
+  const CostMeter::Scope scope(world_.cost_meter, std::nullopt);
   known_.erase(link);
   closed_.insert(link);
   network_.close(link);
@@ -116,18 +123,21 @@ void Process::begin_task(std::size_t thread) {
   // A disk that took longer than cluster.wait_seconds would rightly stop the job.
   const bool is_io = thread != static_cast<std::size_t>(Background::compute);
   const Duration longest = task_times_[thread] * (is_io ? std::min(slowness_, 10) : slowness_);
-  later((is_io ? Duration{} : burden_) + (longest / 4) + world_.up_to(longest),
+  later((is_io ? Duration{} : slice_time_) + (longest / 4) + world_.up_to(longest),
         [thread](Process& self) { self.do_task(thread); });
 }
 
 // The work happens at one instant, some time after it was asked for and before it is known done.
 void Process::do_task(std::size_t thread) {
   const bool is_compute = thread == static_cast<std::size_t>(Background::compute);
-  if (is_hung_ && is_compute) return;
+  if (hung_.contains(thread)) {
+    overdue_.insert(thread);
+    return;
+  }
   std::exception_ptr error;
   try {
     // The toy's arithmetic says nothing of a real model's.
-    const CostMeter::Turn turn(world_.cost_meter, is_compute ? std::nullopt : role());
+    const CostMeter::Scope scope(world_.cost_meter, is_compute ? std::nullopt : role());
     tasks_[thread].front().work();
   } catch (const Error&) {
     error = std::current_exception();
@@ -145,7 +155,7 @@ std::optional<Role> Process::role() const {
 }
 
 void Process::exit(int status) {
-  const CostMeter::Turn turn(world_.cost_meter, std::nullopt);
+  const CostMeter::Scope scope(world_.cost_meter, std::nullopt);
   for (const LinkId link : std::exchange(known_, {})) network_.close(link);
   end(status, std::string(kCancelled));
 }

@@ -37,6 +37,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   /// Runs `event` on the node's thread: now, or when the process thaws.
   void post(std::function<void()> event);
   void receive(LinkId link, std::vector<std::byte> message, Payload payload);
+  /// Tells the node that a link has closed.
   void lose(LinkId link, const std::string& why);
 
   void kill(const std::string& cause);
@@ -44,10 +45,11 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   void thaw();
   /// Stretches the tasks that begin from now on.
   void slow_down(int factor) { slowness_ = factor; }
-  /// Adds `time` to every slice.
-  void burden(Duration time) { burden_ = time; }
-  /// From now on no slice ever ends, though the node goes on answering.
-  void hang() { is_hung_ = true; }
+  /// Every compute task that begins from now on takes `time` beyond its share of TaskTimes.
+  void set_slice_time(Duration time) { slice_time_ = time; }
+  /// That thread does no more work until `resume`, though the node goes on answering.
+  void hang(Background thread) { hung_.insert(static_cast<std::size_t>(thread)); }
+  void resume();
 
   bool is_alive() const { return is_alive_; }
   bool is_running() const { return is_alive_ && !is_frozen_ && node_ != nullptr; }
@@ -83,14 +85,18 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   Context context_;
   bool is_alive_ = true;
   bool is_frozen_ = false;
-  Duration burden_{};
-  bool is_hung_ = false;
+  Duration slice_time_{};
+  /// The threads that hang, and those of them whose next task is overdue.
+  std::set<std::size_t> hung_;
+  std::set<std::size_t> overdue_;
   int slowness_ = 1;
-  /// The links that the node knows of and has not closed, and those that it has.
+  /// The open links that the node has heard of, and so must be told the end of.
   std::set<LinkId> known_;
+  /// The links that the node has closed itself.
   std::set<LinkId> closed_;
   std::unique_ptr<Node> node_;
   std::array<std::deque<Task>, kBackgroundThreads> tasks_;
+  /// The events that came while it was frozen.
   std::deque<std::function<void()>> held_;
 };
 

@@ -36,17 +36,6 @@ TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
   EXPECT_GE(all.catch_ups, 20);
 }
 
-TEST(Simulation, AGroupWhoseLeaderIsANewcomerReportsADamagedOrigin) {
-  EXPECT_EQ(simulate(8720).broken, "");
-  // Here there is no other checkpoint, so the job's last line has to name this one.
-  EXPECT_EQ(simulate(22627).broken, "");
-}
-
-TEST(Simulation, ATimeLimitLetsTheBestModelBeWritten) {
-  EXPECT_EQ(simulate(12427).broken, "");
-  EXPECT_EQ(simulate(13916).broken, "");
-}
-
 TEST(Simulation, ReplaysExactly) {
   for (int seed = 0; seed < 20; ++seed) {
     const std::uint64_t digest = simulate(seed).digest;

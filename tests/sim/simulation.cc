@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kLookEvery = 100ms;
+constexpr Duration kPollEvery = 100ms;
 /// Shorter than it takes a job that hangs to stop, be resumed and stop again.
 constexpr Duration kTimeToRecover = 90s;
 
@@ -42,11 +42,11 @@ class Simulation {
   }
 
   void run() {
-    look();
+    poll();
     while (!is_over_) world_.step();
   }
 
-  std::uint32_t faults() const { return nemesis_->dealt(); }
+  std::uint32_t faults() const { return nemesis_->injected(); }
   const ExchangeCounts& exchanges() const { return exchanges_; }
 
  private:
@@ -74,36 +74,36 @@ class Simulation {
     if (const auto* request = as<Evaluate>(message);
         request != nullptr && request->task.part &&
         parts_asked_.insert(*request->task.part).second) {
-      calm_since_ = world_.now();
+      undisturbed_since_ = world_.now();
     }
   }
 
   /// Plays the platform and the user, who run the same command again where that should help.
-  void look() {
-    const std::optional<End> verdict = final_word();
-    if (verdict) nemesis_->relent();
-    if (!nemesis_->has_relented()) calm_since_ = world_.now();
+  void poll() {
+    const std::optional<End> end = final_end();
+    if (end) nemesis_->stop();
+    if (!nemesis_->has_stopped()) undisturbed_since_ = world_.now();
     for (Host& host : cluster_) {
-      if (host.is_up() || pending_.contains(&host) || verdict) continue;
-      relaunch_after(host, world_.up_to(nemesis_->has_relented() ? 100ms : 4s));
+      if (host.is_up() || pending_.contains(&host) || end) continue;
+      relaunch_after(host, world_.up_to(nemesis_->has_stopped() ? 100ms : 4s));
     }
-    if (verdict && std::ranges::none_of(cluster_, &Host::is_up)) {
-      invariants_.check_end(*verdict);
+    if (end && std::ranges::none_of(cluster_, &Host::is_up)) {
+      invariants_.check_end(*end);
       is_over_ = true;
     }
-    if (world_.now() - calm_since_ > kTimeToRecover) throw Broken("the job does not end");
-    world_.after(kLookEvery, [this] { look(); });
+    if (world_.now() - undisturbed_since_ > kTimeToRecover) throw Broken("the job does not end");
+    world_.after(kPollEvery, [this] { poll(); });
   }
 
   /// The chief's end, unless running it again should help.
-  std::optional<End> final_word() {
+  std::optional<End> final_end() {
     const std::optional<End>& end = cluster_[0].end();
     if (!end || pending_.contains(&cluster_[0])) return std::nullopt;
     const auto says = [&](std::string_view text) {
       return end->line.find(text) != std::string::npos;
     };
     const Duration wait = from_seconds(scenario_.toy.job.cluster.wait_seconds);
-    if (says("nothing moved") && world_.now() - calm_since_ > wait - 1s) return end;
+    if (says("nothing moved") && world_.now() - undisturbed_since_ > wait - 1s) return end;
     starts_over_ = disk_.has_been_damaged() && says("/checkpoints/");
     const bool had_no_room = disk_.has_been_full() && says("No space left");
     return end->exit_status == kStopped || starts_over_ || had_no_room ? std::nullopt : end;
@@ -128,10 +128,10 @@ class Simulation {
   std::optional<Nemesis> nemesis_;
   Codec codec_;
   ExchangeCounts exchanges_;
-  /// The plan's revision, the first lane, and how many there are.
+  /// Of each team: the plan's revision, the first lane, and the number of lanes.
   std::set<std::tuple<Revision, std::size_t, std::size_t>> team_subtrees_;
   std::set<const Host*> pending_;
-  Instant calm_since_ = world_.now();
+  Instant undisturbed_since_ = world_.now();
   std::set<std::uint32_t> parts_asked_;
   bool starts_over_ = false;
   bool is_over_ = false;

@@ -23,7 +23,7 @@ struct ExchangeCounts {
 struct Outcome {
   /// The promise that was broken; empty if none was.
   std::string broken;
-  /// Of everything that was logged and sent, and when.
+  /// A digest of all that was logged and sent, and when.
   std::uint64_t digest = 0;
   std::uint32_t faults = 0;
   ExchangeCounts exchanges;

@@ -4,23 +4,29 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "core/base/clock.h"
 #include "core/base/hash.h"
+#include "core/base/ids.h"
 #include "core/base/log.h"
 #include "core/base/random.h"
 #include "tests/sim/cost_meter.h"
 
 namespace holdfast::sim {
 
-/// The simulated clock, the events that it will reach, and the dice. All chance in a run comes from
-/// here, so a seed replays exactly.
+/// The simulated clock, its queue of events, and every random draw of a run, so that a seed replays
+/// exactly. All of the simulator runs in one thread.
 class World {
  public:
   /// `log` may be empty.
-  World(std::uint64_t seed, Log log) : dice_(RandomKey(seed)), log_(std::move(log)) {}
+  World(std::uint64_t seed, Log log) : random_(RandomKey(seed)), log_(std::move(log)) {}
+  /// A world without chance, for scripts. A draw's answer depends on its arguments alone, so a new
+  /// draw changes no other: a delay is its mean, no `chance` comes up, and a choice is the last
+  /// one.
+  static World scripted(Log log) { return World(std::move(log)); }
 
   Instant now() const { return now_; }
   Duration elapsed() const { return now_ - kStart; }
@@ -37,15 +43,18 @@ class World {
     return true;
   }
 
-  std::uint64_t bits() { return dice_.bits(); }
-  std::size_t below(std::size_t bound) { return dice_.below(bound); }
+  Incarnation new_incarnation() {
+    return static_cast<Incarnation>(random_ ? random_->bits() : ++incarnations_);
+  }
+  std::size_t below(std::size_t bound) { return random_ ? random_->below(bound) : bound - 1; }
   std::uint32_t between(std::uint32_t least, std::uint32_t most) {
     return least + static_cast<std::uint32_t>(below(most - least + 1));
   }
-  bool chance(double probability) { return dice_.uniform() < probability; }
+  bool chance(double probability) { return random_ && random_->uniform() < probability; }
   /// Mostly short, and now and then nearly `longest`: races need both.
   Duration up_to(Duration longest) {
-    const double share = dice_.uniform();
+    if (!random_) return longest / 4;
+    const double share = random_->uniform();
     return from_seconds(to_seconds(longest) * share * share * share);
   }
   template <class Choices>
@@ -69,9 +78,13 @@ class World {
   /// Far from zero, as a real monotonic clock is.
   static constexpr Instant kStart{std::chrono::hours(1)};
 
+  explicit World(Log log) : log_(std::move(log)) {}
+
   Instant now_ = kStart;
   std::multimap<Instant, std::function<void()>> events_;
-  RandomStream dice_;
+  /// Nothing in a scripted world, which counts its incarnations instead.
+  std::optional<RandomStream> random_;
+  std::uint64_t incarnations_ = 0;
   Log log_;
   std::uint64_t digest_ = 0;
 };
