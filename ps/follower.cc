@@ -6,13 +6,12 @@
 
 #include "core/base/copy.h"
 #include "core/base/error.h"
-#include "core/params/gradient_coding.h"
 #include "core/protocol/packed_arrays.h"
 
 namespace holdfast {
 namespace {
 
-constexpr const char* kHeld = "a primary leaves a payload as it is until it is answered";
+constexpr const char* kPayloadIsIntact = "a primary leaves a payload as it is until it is answered";
 
 }  // namespace
 
@@ -27,7 +26,7 @@ void Follower::pair_with(const Address& primary, Pairing pairing) {
 void Follower::on_tick() {
   if (!primary_->redial()) return;
   partial_ = {};
-  attached_ = {};
+  row_gradients_ = {};
   context_.send(primary_->link(),
                 Follow{.shard = shard_,
                        .pairing = pairing_,
@@ -47,7 +46,7 @@ bool Follower::received(LinkId link, Message message, Payload payload) {
   } else if (as<SnapshotEnd>(message) != nullptr) {
     receive_undo(payload);
   } else if (as<RowGradients>(message) != nullptr) {
-    attached_ = std::move(payload);
+    row_gradients_ = std::move(payload);
   }
   return true;
 }
@@ -88,7 +87,7 @@ void Follower::receive(const SnapshotRows& rows, const Payload& payload) {
   RowTable& table = state_->tables.at(rows.table);
   RowRun run;
   PackedArrayReader reader(payload);
-  expect(reader.take(run.heads) && reader.take(run.values), kHeld);
+  expect(reader.take(run.heads) && reader.take(run.values), kPayloadIsIntact);
   table.reserve(partial_.next == 0 ? rows.ids : 0);
   table.copy_in(run);
   ++partial_.runs;
@@ -101,7 +100,7 @@ void Follower::receive_undo(const Payload& payload) {
   PackedArrayReader reader(payload);
   for (RowTable& table : state_->tables) {
     RowSet undo;
-    expect(reader.take_ids(undo.ids, state_->ids) && reader.take(undo.values), kHeld);
+    expect(reader.take_ids(undo.ids, state_->ids) && reader.take(undo.values), kPayloadIsIntact);
     table.set_undo(std::move(undo));
   }
   is_whole_ = true;
@@ -111,25 +110,23 @@ void Follower::receive_undo(const Payload& payload) {
 
 void Follower::receive(const Update& update, const Payload& gradient) {
   expect(update.step == state_->step() + 1, "updates come in order");
-  expect(unpack(std::exchange(attached_, {}), context_.config.layout.tables, state_->ids, rows_),
-         kHeld);
-  if (!is_whole_) pass_over_missing_rows();
+  expect(
+      unpack(std::exchange(row_gradients_, {}), context_.config.layout.tables, state_->ids, rows_),
+      kPayloadIsIntact);
+  if (!is_whole_) skip_missing_rows();
   state_->update_tables(rows_, update.weight);
-  const GradientCoding coding(context_.config.job.cluster.compression);
-  block_.resize(context_.config.blocks.block_floats);
-  const TrainSpec& train = context_.config.job.train;
-  if (shard_ == kLeadShard) state_->begin_decisions(update.slices, train.mode);
+  if (shard_ == kLeadShard) state_->begin_decisions(update.ordered);
   state_->decisions.save_at = update.save_at;
-  next_ = state_->versions.newest().progress;
-  advance(next_, update.slices, train);
+  next_ = state_->progress();
+  advance(next_, update.slices, context_.config.job.train);
   state_->versions.update(next_, update.weight, [&](std::size_t offset, std::size_t count) {
-    return coding.decode(
-        gradient.values().subspan(coding.floats_for(offset), coding.floats_for(count)), block_);
+    const FloatRange coded = decoder_.coded_range({.offset = offset, .count = count});
+    return decoder_.decode(gradient.values().subspan(coded.offset, coded.count), 0);
   });
   answer();
 }
 
-void Follower::pass_over_missing_rows() {
+void Follower::skip_missing_rows() {
   for (std::size_t table = partial_.table; table < rows_.size(); ++table) {
     std::vector<RowId>& ids = rows_[table].ids;
     ids.erase(std::ranges::lower_bound(ids, table == partial_.table ? partial_.next : 0),

@@ -4,27 +4,29 @@
 #include <optional>
 
 #include "core/protocol/peer.h"
+#include "ps/block_decoder.h"
 #include "ps/shard_state.h"
 
 namespace holdfast {
 
-/// The second copy of a shard. It repeats its primary's updates, and so has the same bytes.
+/// The second copy of a shard. It takes a snapshot from its primary and repeats every update after
+/// it, and so has the same bytes. It dials again whenever its link breaks. For the node's thread.
 class Follower {
  public:
-  /// `state` has its buffers and no version yet.
+  /// `context` must outlive it. `state` has its buffers and no version yet.
   Follower(Context& context, ShardId shard, std::unique_ptr<ShardState> state)
-      : context_(context), shard_(shard), state_(std::move(state)) {}
+      : context_(context), shard_(shard), state_(std::move(state)), decoder_(context.config) {}
 
-  /// Starts afresh if the pairing is new.
+  /// Asks `primary` for a snapshot if the pairing is new. Call it before any other function.
   void pair_with(const Address& primary, Pairing pairing);
   void on_tick();
-  /// Each is true if the link is this follower's.
+  /// `received` and `closed` return false, and do nothing, unless `link` leads to the primary.
   bool received(LinkId link, Message message, Payload payload);
   bool closed(LinkId link, std::string_view why);
 
   std::uint64_t table_bytes() const { return state_->table_bytes(); }
 
-  /// Gives up the state, which must be whole.
+  /// Gives up the state, once the whole snapshot has come. Only the destructor may follow.
   std::unique_ptr<ShardState> promote();
 
  private:
@@ -33,7 +35,7 @@ class Follower {
   void receive_undo(const Payload& payload);
   void receive(const Update& update, const Payload& gradient);
   /// Drops the gradients of the rows that have yet to come.
-  void pass_over_missing_rows();
+  void skip_missing_rows();
   void answer();
 
   /// What has come of a snapshot on this link.
@@ -50,18 +52,18 @@ class Follower {
   Context& context_;
   ShardId shard_;
   std::unique_ptr<ShardState> state_;
-  /// It has had a whole snapshot under this pairing.
+  /// Whether a whole snapshot has come under this pairing.
   bool is_whole_ = false;
   Pairing pairing_ = Pairing::none;
   std::optional<Peer> primary_;
   std::uint64_t attempts_ = 0;
   PartialSnapshot partial_;
-  /// Of the update that comes next.
-  Payload attached_;
+  /// The payload of a RowGradients, until its Update comes.
+  Payload row_gradients_;
+  BlockDecoder decoder_;
+  // Members only so that a step allocates nothing.
   TableSums rows_;
-  // Kept for their memory.
   Progress next_;
-  std::vector<float> block_;
 };
 
 }  // namespace holdfast

@@ -11,7 +11,8 @@ namespace {
 /// The most memory, and the most updates, that may wait for a follower that is catching up.
 constexpr std::size_t kBacklogFloats = std::size_t{64} << 20U;
 constexpr std::size_t kBacklogUpdates = 16;
-/// One is taken in while the next is made and travels.
+/// Runs of rows that may be unanswered: the follower copies one in while the next ones are made and
+/// sent.
 constexpr std::size_t kRunsUnderWay = 3;
 
 }  // namespace
@@ -42,7 +43,7 @@ void Replicator::follow(LinkId link, const Follow& request) {
     for (const Unanswered& sent : std::span(unanswered_).first(unanswered_count_)) send(sent);
     return;
   }
-  if (!is_owed()) owed_since_ = context_.now();
+  if (!awaits_answer()) waiting_since_ = context_.now();
   unanswered_.clear();
   unanswered_count_ = 0;
   snapshot_.emplace(context_.config.memory).next = state_.ids.first;
@@ -88,7 +89,7 @@ void Replicator::send_rows() {
 }
 
 void Replicator::applied(const Applied& answer) {
-  owed_since_ = context_.now();
+  waiting_since_ = context_.now();
   while (unanswered_count_ > 0 && unanswered_.front().update.step <= answer.version) {
     unanswered_.front().gradient = unanswered_.front().rows = {};
     std::ranges::rotate(unanswered_, unanswered_.begin() + 1);
@@ -110,17 +111,18 @@ std::shared_ptr<Buffer> Replicator::take_buffer() {
   return link_ == LinkId::none ? nullptr : gradients_.take();
 }
 
-void Replicator::send(std::span<const SliceReport> slices, double weight,
-                      const std::shared_ptr<Buffer>& gradient, const TableSums& rows) {
-  if (!is_owed()) owed_since_ = context_.now();
+void Replicator::send(const ReadyUpdate& update, double weight,
+                      const std::shared_ptr<Buffer>& gradient) {
+  if (!awaits_answer()) waiting_since_ = context_.now();
   if (unanswered_count_ == unanswered_.size()) unanswered_.emplace_back();
   Unanswered& sent = unanswered_[unanswered_count_++];
   sent.update.step = state_.step() + 1;
-  sent.update.slices.assign(slices.begin(), slices.end());
+  sent.update.slices.assign(update.slices.begin(), update.slices.end());
   sent.update.save_at = state_.decisions.save_at;
   sent.update.weight = weight;
+  sent.update.ordered = update.ordered;
   sent.gradient = Payload::whole(gradient);
-  sent.rows = pack(rows, state_.ids, row_gradients_);
+  sent.rows = pack(update.rows, state_.ids, row_gradients_);
   send(sent);
 }
 
@@ -129,10 +131,10 @@ void Replicator::send(const Unanswered& sent) {
   context_.send(link_, sent.update, sent.gradient);
 }
 
-bool Replicator::is_owed() const { return snapshot_ || unanswered_count_ > 0; }
+bool Replicator::awaits_answer() const { return snapshot_ || unanswered_count_ > 0; }
 
 Duration Replicator::late_for() const {
-  return is_owed() ? context_.now() - owed_since_ : Duration{};
+  return awaits_answer() ? context_.now() - waiting_since_ : Duration{};
 }
 
 }  // namespace holdfast

@@ -12,14 +12,14 @@
 namespace holdfast {
 
 struct Saver::Writing {
-  // The node's.
-  /// Null once it is gone.
+  // For the node's thread.
+  /// Null once the saver has been destroyed.
   Saver* saver = nullptr;
   std::size_t table = 0;
-  Instant moved_at;
+  Instant last_progress;
   std::string error;
 
-  // The background's, while a write is under way.
+  // For the background thread while a task runs, and otherwise for the node's.
   bool is_finite = true;
   std::optional<ShardFile> file;
   std::vector<RowFile> row_files;
@@ -39,7 +39,7 @@ void Saver::save(View view, Step since) {
   const Step step = state_.step();
   if (since >= step) since = 0;
   status_.writing = true;
-  status_.progress = state_.versions.newest().progress;
+  status_.progress = state_.progress();
   status_.file.reset();
   status_.row_files.clear();
   status_.error.clear();
@@ -71,7 +71,7 @@ void Saver::save(View view, Step since) {
 }
 
 void Saver::write(std::function<void(Writing&)> work) {
-  writing_->moved_at = context_.now();
+  writing_->last_progress = context_.now();
   context_.runtime.run(
       Background::bulk_io, [writing = writing_, work = std::move(work)] { work(*writing); },
       [&runtime = context_.runtime, writing = writing_](const std::exception_ptr& error) {
@@ -79,21 +79,21 @@ void Saver::write(std::function<void(Writing&)> work) {
         const bool goes_on =
             writing->saver != nullptr && writing->error.empty() && writing->is_finite;
         if (!goes_on && writing->writer) {
-          // Giving up an upload is a request too.
+          // Abandoning an upload blocks, so it is done in the background too.
           runtime.run(
               Background::bulk_io, [writing] { writing->writer.reset(); },
               [](const std::exception_ptr& /*error*/) {});
         }
         if (Saver* saver = writing->saver) {
-          goes_on ? saver->go_on() : saver->conclude();
+          goes_on ? saver->write_next_run() : saver->finish();
           saver->on_progress_();
         }
       });
 }
 
-void Saver::go_on() {
+void Saver::write_next_run() {
   const std::size_t table = writing_->table;
-  if (table == state_.tables.size()) return conclude();
+  if (table == state_.tables.size()) return finish();
   const RowBounds& bounds = context_.config.row_bounds;
   const bool is_last = !state_.tables[table].read_snapshot(bounds.run, writing_->run);
   if (is_last) ++writing_->table;
@@ -108,7 +108,7 @@ void Saver::go_on() {
   });
 }
 
-void Saver::conclude() {
+void Saver::finish() {
   const std::shared_ptr<Writing> writing = std::exchange(writing_, nullptr);
   close_snapshots();
   status_.writing = false;
@@ -137,9 +137,9 @@ bool Saver::is_behind() const {
          std::max<std::uint64_t>(context_.config.row_bounds.set_aside, state_.table_bytes() / 16);
 }
 
-void Saver::watch() {
+void Saver::give_up_if_stuck() {
   const Duration limit = from_seconds(context_.config.job.cluster.stuck_seconds);
-  if (!is_behind() || context_.now() - writing_->moved_at < limit) return;
+  if (!is_behind() || context_.now() - writing_->last_progress < limit) return;
   writing_->error =
       fmt::format("a write of rows hung for {} (cluster.stuck_seconds)", to_string(limit));
   close_snapshots();

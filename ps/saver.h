@@ -2,48 +2,52 @@
 
 #include <functional>
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "ps/shard_state.h"
 
 namespace holdfast {
 
-/// Writes one shard's checkpoints behind training, one at a time. The dense part is a snapshot of
-/// two pointers. The tables are read run by run between updates, and set aside what an update would
-/// overwrite too soon.
+/// Writes one shard's checkpoints in the background, one at a time, while training goes on. The
+/// dense buffers are held, not copied. The tables are read in runs between updates, and set aside
+/// the rows that an update would overwrite before they are read.
+///
+/// For the node's thread. A write that fails is reported in `status`, and throws nothing.
 class Saver {
  public:
-  /// `state` must outlive it. `on_progress` is called whenever a write has ended.
+  /// `context` and `state` must outlive it. `on_progress` is called after each background task.
   Saver(Context& context, ShardId shard, ShardState& state, std::function<void()> on_progress);
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
   ~Saver();
 
-  /// Starts to write the newest version, unless another write is under way: of the rows, those
-  /// that have changed after `since`. The view goes into the files' names, so that a deposed
-  /// primary cannot overwrite its successor's.
+  /// Starts to write the newest version, unless a checkpoint is under way. Only the rows that have
+  /// changed after `since` are written. The view goes into the files' names, so that a replaced
+  /// primary cannot overwrite its successor's files.
   void save(View view, Step since);
 
   /// Whether the tables have set aside all that they may, so that the next update must wait.
   bool is_behind() const;
   /// Gives up a checkpoint that holds training up and has not moved for `cluster.stuck_seconds`.
-  void watch();
+  void give_up_if_stuck();
 
-  /// Records that an order has been acted on.
+  /// Records that the SaveOrder with `ticket` has been acted on, and came to the version `step`.
   void acknowledge(Ticket ticket, Step step);
 
   const SaveStatus& status() const { return status_; }
-  /// Set if a snapshot held a number that is not finite. It was not written.
+  /// Empty unless a checkpoint was dropped for a number that is not finite, which fails the job.
   const std::string& failure() const { return failure_; }
-  /// Whether a write has ended since the last call.
+  /// Whether an order has been acknowledged or a checkpoint has ended since the last call.
   bool take_news() { return std::exchange(has_news_, false); }
 
  private:
   struct Writing;
 
-  /// Runs `work` in the background, and then goes on.
+  /// Runs `work` in the background, and then writes the next run of rows or finishes.
   void write(std::function<void(Writing&)> work);
-  void go_on();
-  void conclude();
+  void write_next_run();
+  void finish();
   void close_snapshots();
 
   Context& context_;

@@ -9,11 +9,11 @@
 
 namespace holdfast {
 
-Server::Server(Context& context, MemoryGauge is_short_of_memory, std::size_t threads)
+Server::Server(Context& context, ServerOptions options)
     : Actor(context),
+      options_(std::move(options)),
       master_(context),
-      is_short_of_memory_(std::move(is_short_of_memory)),
-      threads_(threads),
+      threads_(options_.threads),
       table_limit_(context.config.row_bounds.tables) {
   if (context.config.layout.tables.empty()) return;
   context.log(fmt::format("may spend {} on tables", in_bytes(table_limit_)));
@@ -21,14 +21,14 @@ Server::Server(Context& context, MemoryGauge is_short_of_memory, std::size_t thr
 
 void Server::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
-    obey(message);
+    on_master_message(message);
   } else if (const auto* push = as<Push>(message)) {
     const Payload rows = std::exchange(worker_link(link).rows, {});
     Pieces gradient = std::exchange(worker_link(link).pieces, {});
     if (!push->follows_pieces) gradient = {};
     gradient.prepend(std::move(payload));
     if (Primary* primary = primary_of(push->shard)) {
-      update(*primary, [&] { primary->push(link, *push, std::move(gradient), rows); });
+      call_and_serve(*primary, [&] { primary->push(link, *push, std::move(gradient), rows); });
     }
   } else if (const auto* piece = as<GradientPiece>(message)) {
     Pieces& pieces = worker_link(link).pieces;
@@ -36,7 +36,7 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
     pieces.prepend(std::move(payload));
   } else if (const auto* rows = as<PullRows>(message)) {
     if (Primary* primary = primary_of(rows->shard)) {
-      primary->answer(link, *rows, payload, worker_link(link).answers);
+      primary->answer(link, *rows, payload, worker_link(link).row_buffers);
     }
   } else if (const auto* pull = as<Pull>(message)) {
     take_pull(link, *pull);
@@ -46,7 +46,7 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
   } else if (const auto* applied = as<Applied>(message)) {
     for (auto& [shard, copy] : copies_) {
       if (Primary* primary = primary_of(shard)) {
-        update(*primary, [&] { primary->applied(link, *applied); });
+        call_and_serve(*primary, [&] { primary->applied(link, *applied); });
       }
     }
   } else {
@@ -60,13 +60,13 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
   report_news();
 }
 
-void Server::obey(Message message) {
+void Server::on_master_message(Message message) {
   if (const auto* plan = as<Plan>(message)) {
     adopt(*plan);
   } else if (const auto* order = as<SaveOrder>(message)) {
-    order_ = *order;
+    save_order_ = *order;
     for (auto& [shard, copy] : copies_) {
-      if (copy->primary) copy->primary->order_save(order_);
+      if (copy->primary) copy->primary->order_save(save_order_);
     }
   } else if (const auto* end = as<End>(message)) {
     context_.log(end->line);
@@ -91,10 +91,10 @@ void Server::adopt(const Plan& plan) {
     } else if (held == copies_.end() || (held->second->is_primary && is_follower)) {
       load(shard, is_primary);
     } else {
-      instruct(shard, *held->second);
+      apply_plan(shard, *held->second);
     }
   }
-  serve_all();
+  serve_waiting();
   admit_followers();
   report();
 }
@@ -104,18 +104,21 @@ void Server::load(ShardId shard, bool as_primary) {
   copy->is_primary = as_primary;
   auto state = std::make_shared<std::unique_ptr<ShardState>>();
   const std::weak_ptr<Copy> wanted = copy;
-  const LoadOrder order{.shard = shard,
-                        .shards = plan_.placement.shards.size(),
-                        .origin = as_primary ? std::optional(plan_.placement.origin) : std::nullopt,
-                        .go_on = [this, wanted, loaded = copy->loaded_bytes](std::uint64_t bytes) {
-                          *loaded = bytes;
-                          return !wanted.expired() && bytes <= table_limit_;
-                        }};
+  const auto should_continue = [this, wanted, loaded = copy->loaded_bytes](std::uint64_t bytes) {
+    *loaded = bytes;
+    return !wanted.expired() && bytes <= table_limit_;
+  };
+  const LoadRequest request{
+      .blocks = options_.blocks,
+      .shard = shard,
+      .shards = plan_.placement.shards.size(),
+      .origin = as_primary ? std::optional(plan_.placement.origin) : std::nullopt,
+      .should_continue = should_continue};
 
   context_.runtime.run(
       Background::bulk_io,
-      [this, state, wanted, order] {
-        if (!wanted.expired()) *state = load_shard(context_.config, context_.store, order);
+      [this, state, wanted, request] {
+        if (!wanted.expired()) *state = load_shard(context_.config, context_.store, request);
       },
       [this, state, wanted, shard](const std::exception_ptr& error) {
         const std::shared_ptr<Copy> loaded = wanted.lock();
@@ -131,22 +134,22 @@ void Server::load(ShardId shard, bool as_primary) {
         if (loaded->is_primary) {
           context_.log(
               fmt::format("holds shard {} from step {}", index_of(shard), (*state)->step()));
-          lead(shard, *loaded, std::move(*state));
+          make_primary(shard, *loaded, std::move(*state));
         } else {
           loaded->follower.emplace(context_, shard, std::move(*state));
         }
-        instruct(shard, *loaded);
-        serve_all();
+        apply_plan(shard, *loaded);
+        serve_waiting();
         admit_followers();
         report_news();
       });
 }
 
-void Server::instruct(ShardId shard, Copy& copy) {
+void Server::apply_plan(ShardId shard, Copy& copy) {
   const ShardPlacement& place = plan_.placement.shards[index_of(shard)];
   if (!copy.is_primary && place.primary.incarnation == context_.config.self()) {
     expect(copy.follower.has_value(), "a follower is promoted only after it has loaded");
-    lead(shard, copy, copy.follower->promote());
+    make_primary(shard, copy, copy.follower->promote());
     copy.follower.reset();
     copy.is_primary = true;
     context_.log(
@@ -154,17 +157,18 @@ void Server::instruct(ShardId shard, Copy& copy) {
   }
   if (copy.primary) {
     copy.primary->adopt(plan_);
-    copy.primary->order_save(order_);
+    copy.primary->order_save(save_order_);
   } else if (copy.follower) {
     copy.follower->pair_with(place.primary.address, place.pairing);
   }
 }
 
-void Server::lead(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state) {
-  copy.primary.emplace(context_, shard, std::move(state), threads_, [this, &copy] {
-    update(*copy.primary, [&] { copy.primary->resume(); });
-    report_news();
-  });
+void Server::make_primary(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state) {
+  copy.primary.emplace(context_, shard, std::move(state), options_.make_order, threads_,
+                       [this, &copy] {
+                         call_and_serve(*copy.primary, [&] { copy.primary->resume(); });
+                         report_news();
+                       });
 }
 
 Server::WorkerLink& Server::worker_link(LinkId link) {
@@ -176,11 +180,11 @@ Primary* Server::primary_of(ShardId shard) {
   return held != copies_.end() && held->second->primary ? &*held->second->primary : nullptr;
 }
 
-template <class Change>
-void Server::update(Primary& primary, const Change& change) {
+template <class Call>
+void Server::call_and_serve(Primary& primary, const Call& call) {
   const Step before = primary.published();
-  change();
-  if (primary.published() != before) serve_all();
+  call();
+  if (primary.published() != before) serve_waiting();
 }
 
 void Server::take_pull(LinkId link, const Pull& pull) {
@@ -210,13 +214,13 @@ void Server::admit_followers() {
     Primary* primary = primary_of(entry.second.shard);
     bool is_admitted = false;
     if (primary != nullptr) {
-      update(*primary, [&] { is_admitted = primary->follow(entry.first, entry.second); });
+      call_and_serve(*primary, [&] { is_admitted = primary->follow(entry.first, entry.second); });
     }
     return is_admitted;
   });
 }
 
-void Server::serve_all() {
+void Server::serve_waiting() {
   std::ranges::sort(waiting_);
   std::erase_if(waiting_, [this](LinkId link) { return serve(link, readers_.at(link)); });
 }
@@ -235,10 +239,11 @@ void Server::on_close(LinkId link, std::string_view why) {
 void Server::on_tick() {
   for (auto& [shard, copy] : copies_) {
     if (copy->follower) copy->follower->on_tick();
-    if (Primary* primary = primary_of(shard)) update(*primary, [&] { primary->resume(); });
+    if (Primary* primary = primary_of(shard)) call_and_serve(*primary, [&] { primary->resume(); });
   }
-  if (const std::uint64_t bytes = table_bytes();
-      bytes > 0 && bytes <= table_limit_ && is_short_of_memory_ && is_short_of_memory_(bytes)) {
+  if (const std::uint64_t bytes = table_bytes(); bytes > 0 && bytes <= table_limit_ &&
+                                                 options_.is_short_of_memory &&
+                                                 options_.is_short_of_memory(bytes)) {
     context_.log("the host is running out of memory");
     table_limit_ = bytes - 1;
   }

@@ -7,13 +7,13 @@ namespace holdfast {
 namespace {
 
 void load_tables(const ProcessConfig& config, const Store& store, const Manifest& manifest,
-                 const LoadOrder& order, ShardState& state) {
+                 const LoadRequest& request, ShardState& state) {
   for (std::size_t index = 0; index < state.tables.size(); ++index) {
     const RowChain chain(store, manifest, config.layout.tables[index]);
     state.tables[index].reserve(chain.ids_within(state.ids));
     chain.scan_state(state.ids, [&](const RowRun& run) {
       state.tables[index].copy_in(run);
-      if (!order.go_on(state.table_bytes())) throw Error("the load was given up");
+      if (!request.should_continue(state.table_bytes())) throw Error("the load was given up");
     });
   }
 }
@@ -51,12 +51,12 @@ std::uint64_t ShardState::table_bytes() const {
   return bytes;
 }
 
-void ShardState::begin_decisions(std::span<const SliceReport> slices, Mode mode) {
+void ShardState::begin_decisions(const std::optional<OrderedUpdate>& ordered) {
   previous_decisions = decisions;
-  if (mode != Mode::async) return;
-  const SliceRequest& request = slices.front().request;
+  if (!ordered) return;
+  const SliceRequest& request = ordered->request;
   decisions.ordered.resize(std::max<std::size_t>(decisions.ordered.size(), request.lanes));
-  decisions.ordered[index_of(request.lane)] = {.step = step() + 1, .request = request};
+  decisions.ordered[index_of(request.lane)] = *ordered;
 }
 
 void ShardState::clear_tables(const ProcessConfig& config) {
@@ -75,22 +75,23 @@ void ShardState::update_tables(const TableSums& gradients, double weight,
 }
 
 std::unique_ptr<ShardState> load_shard(const ProcessConfig& config, const Store& store,
-                                       const LoadOrder& order) {
-  const FloatRange range = config.served_blocks().range_of(order.shard, order.shards);
+                                       const LoadRequest& request) {
+  const FloatRange range = request.blocks.range_of(request.shard, request.shards);
   auto state = std::make_unique<ShardState>(
       ShardState{.versions = versions_of(config, range, host_math(), Versions::Kept::last_two),
-                 .ids = IdRange::of(order.shard, order.shards)});
-  if (!order.origin) return state;
+                 .ids = IdRange::of(request.shard, request.shards)});
+  if (!request.origin) return state;
   const std::optional<Manifest> manifest =
-      load_versions(config, store, *order.origin, state->versions);
+      load_versions(config, store, *request.origin, state->versions);
   state->clear_tables(config);
-  if (manifest) load_tables(config, store, *manifest, order, *state);
+  if (manifest) load_tables(config, store, *manifest, request, *state);
   return state;
 }
 
 std::unique_ptr<ShardState> make_dense_state(const ProcessConfig& config,
                                              std::shared_ptr<VectorMath> math) {
-  // Only servers of tables can be a step behind the group, and need a slice computed again.
+  // The previous version is needed only to compute a slice again for a server of tables, which can
+  // be a step behind the group.
   const auto kept =
       config.layout.tables.empty() ? Versions::Kept::newest : Versions::Kept::last_two;
   return std::make_unique<ShardState>(ShardState{

@@ -12,22 +12,24 @@
 
 namespace holdfast {
 
-/// All that a copy of a shard holds, and that a follower brings along when it is promoted.
+/// All that a copy of a shard holds, and that a follower brings along when it is promoted. For one
+/// thread at a time.
 struct ShardState {
   Versions versions;
   IdRange ids;
-  /// As in the layout, and at the newest version.
+  /// In the order of the layout's tables, and at the newest version.
   std::vector<RowTable> tables;
-  /// As of the newest version, and the one before.
+  /// The lead shard's, as of the newest version and of the one before.
   Decisions decisions;
   Decisions previous_decisions;
 
-  Step step() const { return versions.newest().progress.step; }
+  const Progress& progress() const { return versions.newest().progress; }
+  Step step() const { return progress().step; }
   std::uint64_t table_bytes() const;
 
-  /// On the lead shard, before the update that is made of `slices`: gives it its place in the
-  /// order.
-  void begin_decisions(std::span<const SliceReport> slices, Mode mode);
+  /// For the lead shard, before each update: keeps the decisions as the previous ones, and records
+  /// the update's place in the async order if it has one.
+  void begin_decisions(const std::optional<OrderedUpdate>& ordered);
 
   /// Replaces the tables with empty ones.
   void clear_tables(const ProcessConfig& config);
@@ -35,24 +37,29 @@ struct ShardState {
                      const ThreadPool& threads = ThreadPool());
 };
 
-struct LoadOrder {
+struct LoadRequest {
+  /// The dense parameters of all `shards` together.
+  Blocks blocks;
   ShardId shard{};
   std::size_t shards = 1;
-  /// The checkpoint; nothing for the buffers alone.
+  /// The step of the checkpoint to load; nothing for buffers with no version, as a follower needs.
   std::optional<Step> origin;
-  /// Told now and then how many bytes the tables have reached. If it returns false the load is
-  /// given up, with an Error.
-  std::function<bool(std::uint64_t)> go_on;
+  /// Called now and then with the bytes that the tables have reached. If it returns false the load
+  /// is given up, with an Error.
+  std::function<bool(std::uint64_t)> should_continue;
 };
 
-/// It is slow, and safe on any thread. Throws DamagedCheckpoint, or Error if memory is short.
-std::unique_ptr<ShardState> load_shard(const ProcessConfig& config, const Store& store,
-                                       const LoadOrder& order);
+// The functions below are slow, and safe on any thread. They throw DamagedCheckpoint, or Error if
+// memory is short.
 
-/// The buffers for all dense parameters and no table, as a member of a group has them, in the
-/// memory of `math`. It is slow too, as is the next, and both throw as `load_shard` does.
+std::unique_ptr<ShardState> load_shard(const ProcessConfig& config, const Store& store,
+                                       const LoadRequest& request);
+
+/// Buffers for all dense parameters, in the memory of `math`, with no version and no table: an
+/// all-reduce worker's state.
 std::unique_ptr<ShardState> make_dense_state(const ProcessConfig& config,
                                              std::shared_ptr<VectorMath> math);
+/// Fills a result of `make_dense_state` with the version `origin`.
 void load_dense_state(const ProcessConfig& config, const Store& store, Step origin,
                       ShardState& state);
 

@@ -42,14 +42,12 @@ bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train) {
   return (train.epochs && epoch >= *train.epochs) || (train.max_steps && step >= *train.max_steps);
 }
 
-SliceRequest next_request(const Progress& progress, LaneId lane, Mode mode) {
+SliceRequest next_request(const Progress& progress, LaneId lane) {
   const auto lanes = static_cast<std::uint32_t>(progress.cursors.size());
   const std::uint32_t share =
       (progress.batch_size / lanes) + (index_of(lane) < progress.batch_size % lanes ? 1 : 0);
-  return {.lane = lane,
-          .lanes = lanes,
-          .examples = mode == Mode::async ? progress.batch_size : share,
-          .from = progress.cursors[index_of(lane)]};
+  return {
+      .lane = lane, .lanes = lanes, .examples = share, .from = progress.cursors[index_of(lane)]};
 }
 
 }  // namespace holdfast

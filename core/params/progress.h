@@ -57,7 +57,7 @@ void advance(Progress& progress, std::span<const SliceReport> slices, const Trai
 
 bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train);
 
-/// What `lane` gives to the next update: its share of the batch, or in async mode all of it.
-SliceRequest next_request(const Progress& progress, LaneId lane, Mode mode);
+/// Asks `lane` for its share of the next batch.
+SliceRequest next_request(const Progress& progress, LaneId lane);
 
 }  // namespace holdfast

@@ -26,11 +26,10 @@ struct HeldLanes {
   }
 
   /// Makes `requests` what these lanes give to the update after `progress`.
-  void list_requests(const Progress& progress, Mode mode,
-                     std::vector<SliceRequest>& requests) const {
+  void list_requests(const Progress& progress, std::vector<SliceRequest>& requests) const {
     requests.clear();
     for_each(progress.cursors.size(),
-             [&](LaneId lane) { requests.push_back(next_request(progress, lane, mode)); });
+             [&](LaneId lane) { requests.push_back(next_request(progress, lane)); });
   }
 
   bool operator==(const HeldLanes&) const = default;

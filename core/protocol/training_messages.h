@@ -154,6 +154,8 @@ struct Update {
   /// As in Decisions.
   Step save_at = 0;
   double weight = 0;
+  /// What the update adds to `Decisions::ordered`, if anything.
+  std::optional<OrderedUpdate> ordered;
 };
 
 /// The follower holds this version, and has let go of the payloads that led to it.

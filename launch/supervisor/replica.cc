@@ -186,7 +186,11 @@ std::string name_for_nccl(const Gpu& gpu) {
   if (role == Role::ps) {
     // In async mode the workers do not wait for it, and leave no core idle.
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
-    Server server(context, tables_crowd_memory, config.job.train.mode == Mode::sync ? share : 1);
+    const bool is_sync = config.job.train.mode == Mode::sync;
+    Server server(context, {.make_order = is_sync ? make_sync_order : make_async_order,
+                            .blocks = config.served_blocks(),
+                            .is_short_of_memory = tables_crowd_memory,
+                            .threads = is_sync ? share : 1});
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
     play(loop, server, output);
   }

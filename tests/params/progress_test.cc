@@ -7,10 +7,10 @@
 namespace holdfast::progress_test {
 namespace {
 
-std::vector<std::uint32_t> shares(const Progress& progress, Mode mode) {
+std::vector<std::uint32_t> shares(const Progress& progress) {
   std::vector<std::uint32_t> examples(progress.cursors.size());
   for (std::size_t lane = 0; lane < examples.size(); ++lane) {
-    examples[lane] = next_request(progress, lane_at(lane), mode).examples;
+    examples[lane] = next_request(progress, lane_at(lane)).examples;
   }
   return examples;
 }
@@ -21,8 +21,7 @@ SliceReport slice(std::size_t lane, bool dry) {
 
 TEST(Progress, SlicesAreEqualToWithinOneExample) {
   const Progress progress = initial_progress({.batch_size = 11, .slices = 4});
-  EXPECT_THAT(shares(progress, Mode::sync), testing::ElementsAre(3, 3, 3, 2));
-  EXPECT_THAT(shares(progress, Mode::async), testing::Each(11));
+  EXPECT_THAT(shares(progress), testing::ElementsAre(3, 3, 3, 2));
 }
 
 TEST(Progress, NewBatchingWaitsUntilEveryLaneIsDry) {
@@ -31,13 +30,13 @@ TEST(Progress, NewBatchingWaitsUntilEveryLaneIsDry) {
   advance(progress, std::array{slice(0, true), slice(1, false)}, resumed);
   adopt_batching(progress, resumed);
   EXPECT_EQ(progress.epoch, 0);
-  EXPECT_THAT(shares(progress, Mode::sync), testing::ElementsAre(1, 1));
+  EXPECT_THAT(shares(progress), testing::ElementsAre(1, 1));
 
   advance(progress, std::array{slice(1, true)}, resumed);
   EXPECT_EQ(progress.step, 2);
   EXPECT_EQ(progress.examples, 3);
   EXPECT_THAT(progress.cursors, testing::Each(Cursor{.epoch = 1}));
-  EXPECT_THAT(shares(progress, Mode::sync), testing::ElementsAre(3, 3, 3));
+  EXPECT_THAT(shares(progress), testing::ElementsAre(3, 3, 3));
 }
 
 TEST(Progress, WhicheverLimitComesFirstEndsTheJob) {

@@ -14,6 +14,7 @@ holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
 set(counted fault/membership.cc fault/placement.cc master/master.cc master/monitor.cc
             fault/planner.cc fault/straggler_policy.cc master/eval_run.cc core/params/tree.cc
             core/protocol/shard_client.cc ps/primary.cc ps/server.cc worker/async_trainer.cc
+            ps/async_order.cc ps/committer.cc ps/pull_responder.cc ps/sync_order.cc
             worker/sync_trainer.cc)
 list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/)
 set_source_files_properties(${counted}

@@ -120,7 +120,12 @@ Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
 std::unique_ptr<Node> Host::make_node(Context& context) {
   const Scenario& scenario = environment_.scenario;
   const ReplicaName name = *context.config.hello.identity.name;
-  if (name.role == Role::ps) return std::make_unique<Server>(context);
+  if (name.role == Role::ps) {
+    const bool is_sync = context.config.job.train.mode == Mode::sync;
+    return std::make_unique<Server>(
+        context, ServerOptions{.make_order = is_sync ? make_sync_order : make_async_order,
+                               .blocks = context.config.served_blocks()});
+  }
   if (name.role != Role::master) {
     const bool is_faulty = scenario.profile == FaultProfile::faulty_worker && name.index == 0;
     return std::make_unique<Worker>(context, scenario.toy.workload(is_faulty),

@@ -224,7 +224,7 @@ std::vector<ToyVersion> Toy::calm_versions() const {
     double weight = 0;
     for (std::size_t lane = 0; lane < slices.size(); ++lane) {
       Batch batch;
-      slices[lane].request = next_request(at, lane_at(lane), Mode::sync);
+      slices[lane].request = next_request(at, lane_at(lane));
       slices[lane].next = data.read(slices[lane].request, batch);
       if (batch.size == 0) continue;
       IdFinder().find(layout.tables, batch, lookups[lane]);

@@ -21,13 +21,13 @@ DenseCopy::DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorM
       plan_(plan),
       math_(std::move(math)),
       on_change_(std::move(on_change)),
-      piece_rooms_(
+      piece_buffers_(
           [this](std::size_t count) { return math_->allocate(count, context_.config.memory); }) {
   load();
 }
 
 void DenseCopy::forget(std::optional<Step> origin) {
-  if (primary_) blank_ = primary_->resign();
+  if (primary_) unused_state_ = primary_->release_state();
   primary_.reset();
   is_complete_ = false;
   damage_.clear();
@@ -38,7 +38,7 @@ void DenseCopy::forget(std::optional<Step> origin) {
 
 void DenseCopy::load() {
   is_busy_ = true;
-  auto loaded = std::make_shared<Loaded>(Loaded{.state = std::move(blank_), .sum = sum_});
+  auto loaded = std::make_shared<Loaded>(Loaded{.state = std::move(unused_state_), .sum = sum_});
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, math = math_, origin = origin_, loaded] {
@@ -57,7 +57,7 @@ void DenseCopy::load() {
       [this, loaded](const std::exception_ptr& error) {
         if (error) std::rethrow_exception(error);
         is_busy_ = false;
-        blank_ = std::move(loaded->state);
+        unused_state_ = std::move(loaded->state);
         sum_ = std::move(loaded->sum);
         if (std::exchange(is_task_outdated_, false)) {
           forget(origin_);
@@ -65,16 +65,17 @@ void DenseCopy::load() {
           damage_ = std::move(loaded->damage);
           context_.log(damage_);
         } else if (origin_) {
-          lead(std::move(blank_));
+          make_primary(std::move(unused_state_));
           is_complete_ = true;
         }
         on_change_();
       });
 }
 
-void DenseCopy::lead(std::unique_ptr<ShardState> state) {
+void DenseCopy::make_primary(std::unique_ptr<ShardState> state) {
   context_.log(fmt::format("holds the dense parameters from step {}", state->step()));
-  primary_.emplace(context_, plan_.placement.group_shard(), std::move(state), alone_, on_change_);
+  primary_.emplace(context_, plan_.placement.group_shard(), std::move(state), make_sync_order,
+                   one_thread_, on_change_);
   primary_->adopt(plan_);
 }
 
@@ -88,12 +89,12 @@ std::vector<ExchangeBlock> DenseCopy::copy_piece(std::size_t piece) {
   const Versions& versions = primary_.value().versions();
   const FloatRange range = range_of(piece);
   const auto runs = versions.state_in(range);
-  const std::shared_ptr<Buffer> room = piece_rooms_.take(runs.size() * range.count);
+  const std::shared_ptr<Buffer> buffer = piece_buffers_.take(runs.size() * range.count);
   std::vector<ExchangeBlock> blocks;
   for (const std::span<const float> run : runs) {
     const std::size_t offset = blocks.size() * range.count;
-    math_->copy(run, room->values().subspan(offset, range.count));
-    blocks.push_back({.values = {room, offset, range.count}});
+    math_->copy(run, buffer->values().subspan(offset, range.count));
+    blocks.push_back({.values = {buffer, offset, range.count}});
   }
   blocks.front().label.progress = versions.newest().progress;
   if (versions.previous() != nullptr) blocks.back().label.progress = versions.previous()->progress;
@@ -105,11 +106,11 @@ void DenseCopy::take_piece(std::size_t piece, std::span<const ExchangeBlock> blo
   if (piece == 0) {
     forget(std::nullopt);
     const std::optional<Progress>& previous = blocks.back().label.progress;
-    blank_->versions.reset_unwritten(progress,
-                                     blocks.size() > 1 && previous ? &*previous : nullptr);
-    lead(std::move(blank_));
+    unused_state_->versions.reset_unwritten(progress,
+                                            blocks.size() > 1 && previous ? &*previous : nullptr);
+    make_primary(std::move(unused_state_));
   }
-  expect(primary_.value().published() == progress.step, "a piece is of its taker's version");
+  expect(primary_.value().published() == progress.step, "a piece is of the copy's version");
   std::vector<std::span<const float>> runs;
   runs.reserve(blocks.size());
   for (const ExchangeBlock& block : blocks) runs.push_back(block.values.values());

@@ -13,13 +13,15 @@
 
 namespace holdfast {
 
-/// A member's copy of all dense parameters, with their optimizer state, in the memory of its
-/// VectorMath. It is the primary of a shard that only this process pushes to, so it updates, fails,
-/// saves and reports as servers do. For the node's thread; it must outlive the runtime's tasks.
+/// An all-reduce worker's copy of all dense parameters, with their optimizer state, in the memory
+/// of its VectorMath. It is the primary of a shard that only this process pushes to, so it updates,
+/// fails, saves and reports as servers do. For the node's thread; it must outlive the runtime's
+/// tasks.
 class DenseCopy {
  public:
   /// Makes its buffers in the background, once: that takes seconds for a large model, and a group
-  /// must not wait for it. `plan` must outlive it. `on_change` is called when a task has ended.
+  /// must not wait for it. `context` and `plan` must outlive it. `on_change` is called when a
+  /// background task has ended.
   DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorMath> math,
             std::function<void()> on_change);
 
@@ -29,32 +31,33 @@ class DenseCopy {
   bool is_loading() const { return is_busy_; }
   /// Null until it has a version, or the first piece of one.
   Primary* primary() { return primary_ ? &*primary_ : nullptr; }
-  /// It has all of a version.
+  /// Whether it has every piece of a version.
   bool is_complete() const { return is_complete_; }
-  /// Why the origin could not be loaded, until it has a version from elsewhere.
+  /// Why the checkpoint `origin` could not be loaded. Empty once a version comes from elsewhere.
   const std::string& damage() const { return damage_; }
-  /// Room for a step's summed gradient.
+  /// The buffer for a step's summed gradient.
   const std::shared_ptr<Buffer>& sum() const { return sum_; }
 
-  /// A state travels in so many pieces.
+  /// The number of pieces in which the state is sent to a worker that lacks it.
   std::size_t pieces() const;
   /// A copy of one piece of the newest version.
   std::vector<ExchangeBlock> copy_piece(std::size_t piece);
-  /// Takes them in order. Updates may come in between, since the optimizer treats each weight
-  /// alone: what they make of the pieces that are still to come is overwritten.
+  /// Takes a result of another worker's `copy_piece`. Pieces must come in order. Updates may come
+  /// in between, since the optimizer treats each weight alone: whatever they write to a piece that
+  /// is still to come is overwritten.
   void take_piece(std::size_t piece, std::span<const ExchangeBlock> blocks);
 
   /// Makes the next version from the `terms` of an AllReduce, and saves it if it is `save_at`.
   /// False if the slices fail the job.
   bool update(std::span<const ExchangeBlock> terms, Step save_at);
-  /// Answers the master, which reads the weights in place while it exports them.
+  /// Answers a pull from the master, which reads the weights in place while it exports them.
   void lend(LinkId link, const Pull& pull);
 
  private:
   struct Loaded;
 
   void load();
-  void lead(std::unique_ptr<ShardState> state);
+  void make_primary(std::unique_ptr<ShardState> state);
   FloatRange range_of(std::size_t piece) const;
 
   Context& context_;
@@ -63,20 +66,21 @@ class DenseCopy {
   std::function<void()> on_change_;
 
   bool is_busy_ = false;
-  /// What it should hold, and whether that has changed since the task under way began.
+  /// The checkpoint to load, and whether `forget` was called since the task under way began.
   std::optional<Step> origin_;
   bool is_task_outdated_ = false;
 
   /// The buffers, while they hold no version and no task has them.
-  std::unique_ptr<ShardState> blank_;
-  /// All members update at once, so no core is idle.
-  ThreadPool alone_;
+  std::unique_ptr<ShardState> unused_state_;
+  /// All workers update at once, so there is no idle core for more threads.
+  ThreadPool one_thread_;
   std::optional<Primary> primary_;
   bool is_complete_ = false;
   std::string damage_;
   std::shared_ptr<Buffer> sum_;
-  ElasticPool piece_rooms_;
-  /// They are never written again, even if the job goes back to a checkpoint.
+  ElasticPool piece_buffers_;
+  /// Weights that the master has pulled. Holding them keeps them from being written again, even if
+  /// the job goes back to a checkpoint.
   std::set<std::shared_ptr<const Buffer>> lent_;
   Push push_;
 };

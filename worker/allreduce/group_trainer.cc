@@ -77,7 +77,7 @@ class GroupTrainer final : public Trainer {
   }
 
   void start_next_subtree(const Version& version, Fence fence) {
-    parts_.plan.lanes.list_requests(version.progress, Mode::sync, held_);
+    parts_.plan.lanes.list_requests(version.progress, held_);
     if (keeps_subtrees()) offer_finished_subtrees();
     const auto requests = open_.next_subtree(held_);
     if (requests.empty()) return parts_.shards.pull(version_ + 1);

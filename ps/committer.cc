@@ -1,0 +1,106 @@
+#include "ps/committer.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "core/params/divisor.h"
+#include "data/dataset.h"
+
+namespace holdfast {
+
+Committer::Committer(Context& context, ShardId shard, ShardState& state, const ThreadPool& threads,
+                     std::function<void()> on_written)
+    : job_(context.config.job),
+      is_lead_(shard == kLeadShard),
+      state_(state),
+      threads_(threads),
+      coding_(job_.cluster.compression),
+      decoder_(context.config),
+      saver_(context, shard, state, std::move(on_written)) {}
+
+bool Committer::is_over() const {
+  const Progress& progress = state_.progress();
+  return is_finished(progress.step, progress.epoch, job_.train) ||
+         limit_.is_reached(progress.step, progress.epoch);
+}
+
+void Committer::order_save(const SaveOrder& order, View view) {
+  save_order_ = order;
+  if (!order.exactly || order.ticket == saver_.status().ticket) return;
+  saver_.acknowledge(order.ticket, *order.exactly);
+  if (state_.step() == *order.exactly) saver_.save(view, order.since);
+}
+
+bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View view) {
+  if (!check_damage(update.slices) || !check_loss(update.slices)) return false;
+  const double weight = divisor_of(state_.progress(), update.slices);
+  next_ = state_.progress();
+  advance(next_, update.slices, job_.train);
+  // Before `choose_checkpoint` moves `save_at_` on.
+  const bool is_checkpoint = next_.step == save_at_;
+  if (is_lead_) {
+    state_.begin_decisions(update.ordered);
+    choose_checkpoint();
+  }
+  update_dense(update, weight, replicator);
+  state_.update_tables(update.rows, weight, threads_);
+  if (is_checkpoint) saver_.save(view, save_order_.since);
+  return true;
+}
+
+bool Committer::check_damage(std::span<const SliceReport> slices) {
+  std::uint64_t damaged = state_.progress().damaged_in_epoch;
+  for (const SliceReport& slice : slices) {
+    damaged += slice.omitted.damaged;
+    if (slice.omitted.damaged == 0 || damaged <= job_.data.max_bad_records) continue;
+    failure_ = too_much_damage(job_.data, slice.damage);
+    return false;
+  }
+  return true;
+}
+
+bool Committer::check_loss(std::span<const SliceReport> slices) {
+  for (const SliceReport& slice : slices) {
+    if (std::isfinite(slice.loss)) continue;
+    failure_ = fmt::format(
+        "the loss is not finite ({}) in slice {} of step {}; try a lower optimizer.learning_rate, "
+        "or optimizer.clip_norm",
+        std::isnan(slice.loss) ? "nan" : "inf", index_of(slice.request.lane), state_.step() + 1);
+    return false;
+  }
+  return true;
+}
+
+void Committer::choose_checkpoint() {
+  // The version being made is too soon: the other shards may have passed it already.
+  const Step soonest = next_.step + 1;
+  if (save_order_.ticket != saver_.status().ticket &&
+      std::ranges::any_of(save_order_.every, [&](Step every) { return soonest % every == 0; })) {
+    state_.decisions.save_at = save_at_ = soonest;
+    saver_.acknowledge(save_order_.ticket, soonest);
+  }
+}
+
+void Committer::update_dense(const ReadyUpdate& update, double weight, Replicator* replicator) {
+  const std::shared_ptr<Buffer> sum = replicator != nullptr ? replicator->take_buffer() : nullptr;
+  if (!sum) return state_.versions.update(next_, weight, threads_, update.gradient);
+
+  // The whole sum is sent first, so that the follower updates while the primary does.
+  const auto coded = [&](FloatRange block) {
+    const FloatRange range = decoder_.coded_range(block);
+    return sum->values().subspan(range.offset, range.count);
+  };
+  if (weight > 0) {
+    state_.versions.for_each_block(threads_, [&](FloatRange block, std::size_t thread) {
+      coding_.encode(update.gradient(block, thread), coded(block));
+    });
+  }
+  replicator->send(update, weight, sum);
+  state_.versions.update(next_, weight, threads_, [&](FloatRange block, std::size_t thread) {
+    return decoder_.decode(coded(block), thread);
+  });
+}
+
+}  // namespace holdfast

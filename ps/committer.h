@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <string>
+
+#include "ps/block_decoder.h"
+#include "ps/replicator.h"
+#include "ps/saver.h"
+#include "ps/update_order.h"
+
+namespace holdfast {
+
+/// Makes a primary's versions: it checks each update, applies it to the state, and has the version
+/// saved if it is due for a checkpoint. On the lead shard it also chooses that version.
+///
+/// For the node's thread. An update that would spoil the model is not applied, and `failure` then
+/// says why the job cannot go on.
+class Committer {
+ public:
+  /// `context`, `state` and `threads` must outlive it. `on_written` is the Saver's `on_progress`.
+  Committer(Context& context, ShardId shard, ShardState& state, const ThreadPool& threads,
+            std::function<void()> on_written);
+
+  void set_limit(const Limit& limit) { limit_ = limit; }
+  /// Whether training stands still at the newest version: for good, or until the limit is raised.
+  bool is_over() const;
+
+  /// Keeps the master's order. If it names the newest version exactly, that is saved at once.
+  void order_save(const SaveOrder& order, View view);
+  /// Takes note of the version that the lead shard has chosen to save, as a push carries it.
+  void save_at(Step version) { save_at_ = std::max(save_at_, version); }
+
+  /// False after a failure, and while a checkpoint has to catch up.
+  bool can_commit() const { return failure_.empty() && !saver_.is_behind(); }
+  /// Makes the next version, and sends the update through `replicator` unless that is null. False,
+  /// with the state unchanged, if the update fails the job.
+  [[nodiscard]] bool commit(const ReadyUpdate& update, Replicator* replicator, View view);
+  /// Empty unless an update or a checkpoint has failed the job.
+  const std::string& failure() const { return failure_.empty() ? saver_.failure() : failure_; }
+
+  Saver& saver() { return saver_; }
+  const Saver& saver() const { return saver_; }
+
+ private:
+  // Each check sets `failure_` if it fails.
+  bool check_damage(std::span<const SliceReport> slices);
+  bool check_loss(std::span<const SliceReport> slices);
+  void choose_checkpoint();
+  void update_dense(const ReadyUpdate& update, double weight, Replicator* replicator);
+
+  const Job& job_;
+  bool is_lead_;
+  ShardState& state_;
+  const ThreadPool& threads_;
+  GradientCoding coding_;
+  BlockDecoder decoder_;
+  Limit limit_;
+  Saver saver_;
+  SaveOrder save_order_;
+  Step save_at_ = 0;
+  std::string failure_;
+  /// The progress of the version being made: a member so that a step allocates nothing.
+  Progress next_;
+};
+
+}  // namespace holdfast
