@@ -27,9 +27,9 @@ ProcessConfig make_config(bool has_table) {
   config.job.train.batch_size = kBatch;
   config.job.train.slices = 2;
   config.job.train.max_steps = 1000;
-  config.layout.tensors.push_back({.name = "weights", .shape = {kFloats}});
-  config.layout.size = kFloats;
-  if (has_table) config.layout.tables.push_back({.name = "table", .width = 1});
+  config.model.layout.tensors.push_back({.name = "weights", .shape = {kFloats}});
+  config.model.layout.size = kFloats;
+  if (has_table) config.model.layout.tables.push_back({.name = "table", .width = 1});
   config.blocks = {.floats = kFloats, .block_floats = kTensorAlignment};
   config.memory = Memory::heap;
   config.master.host = "master";

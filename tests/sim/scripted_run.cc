@@ -12,7 +12,6 @@
 #include "checkpoint/manifest.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
-#include "model/model.h"
 #include "tests/sim/invariants.h"
 #include "tests/sim/transcript.h"
 
@@ -54,30 +53,11 @@ struct Setup {
 
 /// Gives `toy` its job and its layout. Throws InputError for a bad setting.
 void make_job(const Setup& setup, Toy& toy) {
-  constexpr std::string_view kDense = R"({
-    "data": {"train": {"x": "/x", "y": "/y"}},
-    "features": {"x": {"type": "number", "shape": [1]}, "y": {"type": "number", "shape": [1]}},
-    "model": {
-      "layers": [{"type": "dense", "input": "x", "units": 64, "use_bias": false},
-                 {"type": "dense", "units": 1, "use_bias": false}],
-      "loss": {"type": "mean_squared_error", "target": "y"}}})";
-  constexpr std::string_view kWithTables = R"({
-    "data": {"train": "/data"},
-    "features": {"x": {"type": "number", "shape": [1]}, "y": {"type": "number", "shape": [1]},
-                 "z_own": {"type": "id"}, "z_shared": {"type": "id"}},
-    "model": {
-      "layers": [{"type": "dense", "input": "x", "units": 64, "use_bias": false},
-                 {"type": "linear", "name": "own", "input": "z_own", "use_bias": false},
-                 {"type": "embedding", "name": "shared", "input": "z_shared", "dim": 3},
-                 {"type": "flatten", "name": "flat"},
-                 {"type": "concat", "input": ["dense_1", "own", "flat"]},
-                 {"type": "dense", "units": 1, "use_bias": false}],
-      "loss": {"type": "mean_squared_error", "target": "y"}}})";
-  Job job = job_from_json(setup.has_tables ? kWithTables : kDense, "the toy's job");
-  if (setup.has_evaluation) job.data.eval = job.data.train;
-  toy.job = job_from_json(to_json(job), "the toy's job", setup.settings);
-  if (toy.job.train.mode == Mode::async) count_examples_async(toy.job);
-  toy.layout = describe_model(toy.job).layout;
+  const Toy made = Toy::make(setup.has_tables);
+toy.layout = made.layout;
+toy.has_eval_data = setup.has_evaluation;
+toy.job = job_from_json(to_json(made.job), "the toy's job", setup.settings);
+if (toy.job.train.mode == Mode::async) toy.make_async();
 }
 
 Scenario scenario_of(const Setup& setup) {
