@@ -32,7 +32,8 @@ Membership::Membership(const ClusterOptions& options, Instant now, bool workers_
     : timeout_(from_seconds(options.timeout_seconds)),
       stuck_after_(from_seconds(options.stuck_seconds)),
       workers_hold_state_(workers_hold_state),
-      checked_(now) {}
+      checked_(now),
+      freezes_(now) {}
 
 void Membership::presume(const Holder& holder, Instant now, Role role) {
   const ReplicaName name{.role = role, .index = holder.index};
@@ -91,11 +92,9 @@ void Membership::hung_up(LinkId link, Instant now) {
 
 void Membership::check(Instant now) {
   // Time that the master itself spent frozen is not held against anyone.
-  const Duration away = now - std::exchange(checked_, now);
-  awake_for_ += std::min(away, 2 * kHeartbeat);
-  const auto forgive = [&](Member& member) {
-    if (away > 2 * kHeartbeat) member.heard = std::min(now, member.heard + away);
-  };
+  const Duration frozen = freezes_.frozen_for(now);
+  awake_for_ += std::min(now - std::exchange(checked_, now), FreezeDetector::kLongestGap);
+  const auto forgive = [&](Member& member) { member.heard = std::min(now, member.heard + frozen); };
   for (auto entry = supervisors_.begin(); entry != supervisors_.end();) {
     forgive(entry->second);
     const bool is_gone = now - entry->second.heard > timeout_;

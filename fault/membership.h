@@ -8,6 +8,7 @@
 
 #include "core/net/runtime.h"
 #include "core/protocol/control_messages.h"
+#include "core/protocol/freeze_detector.h"
 
 namespace holdfast {
 
@@ -124,6 +125,7 @@ class Membership {
   Duration stuck_after_;
   bool workers_hold_state_;
   Instant checked_;
+  FreezeDetector freezes_;
   Duration awake_for_{};
   std::map<ReplicaName, Replica> replicas_;
   std::map<Incarnation, KnownSupervisor> supervisors_;

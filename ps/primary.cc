@@ -39,7 +39,7 @@ void Primary::push(LinkId link, const Push& push, Pieces gradient, const Payload
   committer_.save_at(push.save_at);
   if (!order_->accepts(push)) return;
   // The rows are garbage only if the worker has reused the memory of a push that cannot count.
-  if (!unpack(rows, config_.layout.tables, state_->ids, pushed_rows_)) return;
+  if (!unpack(rows, config_.model.layout.tables, state_->ids, pushed_rows_)) return;
   order_->add(link, push, std::move(gradient), pushed_rows_);
   reporter_.on_push(push.revision);
   commit_what_is_ready();

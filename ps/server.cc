@@ -13,6 +13,7 @@ Server::Server(Context& context, ServerOptions options)
     : Actor(context),
       options_(std::move(options)),
       master_(context),
+      freezes_(context.now()),
       threads_(options_.threads),
       table_limit_(context.config.row_bounds.tables) {
   if (context.config.model.layout.tables.empty()) return;
@@ -236,7 +237,13 @@ void Server::on_close(LinkId link, std::string_view why) {
   }
 }
 
+void Server::note_freeze() {
+  // A shorter gap may be one large update.
+  if (freezes_.frozen_for(context_.now()) > 5 * kHeartbeat) thawed_at_ = context_.now();
+}
+
 void Server::on_tick() {
+  note_freeze();
   for (auto& [shard, copy] : copies_) {
     if (copy->follower) copy->follower->on_tick();
     if (Primary* primary = primary_of(shard)) call_and_serve(*primary, [&] { primary->resume(); });
@@ -275,6 +282,8 @@ void Server::report_news() {
 }
 
 void Server::report() {
+  note_freeze();
+  const Duration awake_for = context_.now() - thawed_at_;
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
   report_.table_bytes = table_bytes();
@@ -290,6 +299,8 @@ void Server::report() {
       entry = {};
     }
     entry.shard = shard;
+    entry.late_for = std::min(entry.late_for, awake_for);
+    entry.follower_late_for = std::min(entry.follower_late_for, awake_for);
     entry.damage = copy->damage;
     if (shard == kLeadShard) continue;
     if (entry.progress) entry.progress->cursors.clear();

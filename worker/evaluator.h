@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -21,6 +22,8 @@ class Evaluator {
 
   /// `sums` are those of a merge.
   void take(const Evaluate& request, const Payload& sums);
+  /// Takes the time that the process was `frozen` out of the wait for the next example.
+  void skip(Duration frozen) { advanced_ = std::min(context_.now(), advanced_ + frozen); }
   /// A finished task's output is in one report for each request.
   void describe(WorkerReport& report);
 

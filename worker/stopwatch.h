@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "core/protocol/control_messages.h"
@@ -20,6 +21,8 @@ class Stopwatch {
   Duration stage_time(Instant now) const { return now - stage_began_; }
   /// The last task's time for one slice.
   Duration slice_time() const { return slice_time_; }
+  /// Takes the time that the process was `frozen` out of the stage under way.
+  void skip(Duration frozen, Instant now) { stage_began_ = std::min(now, stage_began_ + frozen); }
   /// The step under way is no measure of the others.
   void discard_step() { step_.reset(); }
 

@@ -7,7 +7,7 @@
 namespace holdfast {
 
 MasterLink::MasterLink(Context& context)
-    : context_(context), last_heard_(context.now()), last_check_(context.now()) {
+    : context_(context), last_heard_(context.now()), freezes_(context.now()) {
   move_to(context.config.master);
 }
 
@@ -27,9 +27,7 @@ bool MasterLink::closed(LinkId link, std::string_view why) {
 
 bool MasterLink::report_is_due() {
   const Instant now = context_.now();
-  const Duration away = now - std::exchange(last_check_, now);
-  if (away > 2 * kHeartbeat) last_heard_ = std::min(now, last_heard_ + away);
-
+  last_heard_ = std::min(now, last_heard_ + freezes_.frozen_for(now));
   if (peer_->link() != LinkId::none &&
       now - std::max(last_heard_, last_dialled_) > context_.config.timeout()) {
     closed(peer_->link(), "it says nothing");

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/protocol/actor.h"
+#include "core/protocol/freeze_detector.h"
 #include "core/protocol/peer.h"
 
 namespace holdfast {
@@ -40,7 +41,7 @@ class MasterLink {
   Instant last_heard_;
   Instant last_dialled_;
   Instant last_report_;
-  Instant last_check_;
+  FreezeDetector freezes_;
 };
 
 }  // namespace holdfast
