@@ -129,9 +129,12 @@ std::optional<std::string> CrashPolicy::judge(Case& inquiry, Step reached) {
     case CrashLoop::Remedy::fail:
       break;
   }
+  // The first crash may only have led to what keeps the job from recovering.
+  const std::string& first = record.crash_loop.first_cause;
+  const bool is_news = first.find(death.cause) == std::string::npos;
   return fmt::format(
-      "{}, and restarts did not help: {} crashes in a row without getting past step {}",
-      record.crash_loop.first_cause, record.crash_loop.crashes, reached);
+      "{}, and restarts did not help: {} crashes in a row without getting past step {}{}", first,
+      record.crash_loop.crashes, reached, is_news ? "; the last: " + inquiry.description : "");
 }
 
 }  // namespace holdfast
