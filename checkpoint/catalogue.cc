@@ -21,7 +21,7 @@ std::vector<Step> list_folders(const Store& store) {
   return steps;
 }
 
-/// Of a name from `row_file_name`; nothing for another's file.
+/// The step in a name from `row_file_name`; nothing for any other name.
 std::optional<Step> step_of_row_file(std::string_view name) {
   constexpr std::string_view kStart = "step-";
   Step step = 0;

@@ -26,7 +26,7 @@ std::set<Step> list_checkpoints(const Store& store);
 /// list, and every earlier folder but those of `kept`, and the row files that none of these needs.
 void prune_checkpoints(Store& store, const Manifest& newest, const std::set<Step>& kept);
 
-/// Removes all that was written for a checkpoint on which no other builds.
+/// Removes all that was written for a checkpoint. No other checkpoint may build on it.
 void remove_checkpoint(Store& store, Step step);
 
 /// Unpublishes the checkpoints after `step`, so that no recovery returns to them. Their manifests

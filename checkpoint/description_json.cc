@@ -18,7 +18,7 @@ static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScheduleSpec, type, initial, warmup_steps, every_steps, factor,
                                    staircase, decay_steps, alpha)
-// Clipping is the job's alone.
+// Clipping is left out, since only the job's own optimizer has it.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OptimizerSpec, type, learning_rate, momentum, nesterov, beta_1,
                                    beta_2, rho, epsilon, initial_accumulator_value, weight_decay,
                                    l1, l2, l2_shrinkage, beta)

@@ -39,7 +39,8 @@ void write_model_json(Store& store, std::string_view folder, const ModelDescript
   store.write_text(export_file(folder, kModelName), model.model_json, Durability::synced);
 }
 
-// No table is held, so each is read three times: for the header's counts, its ids and its rows.
+// No table is kept in memory, so each is read three times: for the header's counts, its ids and its
+// rows.
 void export_with_tables(Store& store, std::string_view folder, const ParameterLayout& layout,
                         const Manifest& manifest, std::atomic<std::uint64_t>& rows_read) {
   SavedWeights saved = SavedWeights::of_checkpoint(store, manifest, layout);

@@ -11,16 +11,16 @@ namespace holdfast {
 // A job that starts from saved weights copies them into its own directory as the checkpoint of step
 // 0, so that the other directory may go. These functions block, and throw Error.
 
-/// Of the checkpoint of step 0. The names of its row files end in it too.
+/// The shard file of the checkpoint of step 0. The names of its row files end in this too.
 inline constexpr std::string_view kOriginShardName = "shard-0.bin";
 
-/// Which of a model's tensors and tables saved weights have, by name and shape.
+/// Which of a model's tensors and tables are among some saved weights, by name and shape.
 struct TensorMatch {
   /// By tensor, the frozen ones last; null where there is none.
   std::vector<const StoredTensor*> tensors;
   std::vector<bool> tables;
   std::size_t count = 0;
-  /// A line for each that starts afresh, and for what is left behind.
+  /// A line for each tensor that starts afresh, and for each saved one that is not used.
   std::vector<std::string> mismatches;
 };
 

@@ -5,7 +5,8 @@
 namespace holdfast {
 namespace {
 
-/// Frequent ids are then read once for many examples, and neighbours in one request.
+/// With so many batches, frequent ids are read once for many examples, and neighbours in one
+/// request.
 constexpr std::size_t kBatchesAtOnce = 64;
 
 }  // namespace

@@ -26,7 +26,7 @@ class LoadedWeights final : public WeightReader {
 
  private:
   struct Table {
-    /// Null if `held` is all of it.
+    /// Null if `held` has the whole table.
     std::unique_ptr<SavedTable> saved;
     RowSet held;
   };

@@ -20,7 +20,7 @@ class DamagedCheckpoint : public Error {
   using Error::Error;
 };
 
-/// Whether `error` is one of those.
+/// Whether `error` is a DamagedCheckpoint.
 bool is_damage(const std::exception_ptr& error);
 
 /// The rows that one checkpoint wrote: a file for each shard and table, by shard.
@@ -33,21 +33,21 @@ struct Manifest {
   Recipe recipe;
   Progress progress;
   std::vector<ShardFile> shards;
-  /// Its chain, oldest first: a layer with all rows, and then layers of changes up to its own.
-  /// Empty without tables.
+  /// The checkpoint's chain, oldest first: a layer with all rows, and then layers of changes up to
+  /// this step. Empty without tables.
   std::vector<RowLayer> rows;
-  /// The master's text for the evaluations so far; it may be empty.
+  /// The master's EvalHistory as JSON; it may be empty.
   std::string eval_history;
 };
 
 inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
-/// Later checkpoints share these files, so they belong to no checkpoint's folder.
+/// Later checkpoints share row files, so those are in no checkpoint's folder.
 inline constexpr std::string_view kRowsFolder = "checkpoints/rows";
 inline constexpr std::string_view kManifestName = "manifest.json";
 
 /// "checkpoints/step-N".
 std::string checkpoint_folder(Step step);
-/// A file of that folder.
+/// "checkpoints/step-N/`name`".
 std::string checkpoint_file(Step step, std::string_view name);
 
 /// "step-N-since-M-table-T-`shard_name`".
@@ -62,7 +62,7 @@ void write_manifest(Store& store, const Manifest& manifest);
 /// Throws DamagedCheckpoint, or InputError if a later release wrote it.
 Manifest read_manifest(const Store& store, Step step);
 
-/// With the listings of the job's sources.
+/// The recipe as JSON, with the listings of the job's sources.
 std::string to_json(const Recipe& recipe);
 /// Throws InputError, naming `origin`.
 Recipe recipe_from_json(std::string_view text, std::string_view origin);

@@ -57,7 +57,7 @@ class LayerCursor {
   }
 
   const Store& store_;
-  /// Those that have not been opened.
+  /// The files that have not been opened yet.
   std::span<const RowFile> files_;
   IdRange range_;
   std::size_t stride_;

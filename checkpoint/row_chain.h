@@ -11,10 +11,10 @@
 namespace holdfast {
 
 /// One table as of one checkpoint. Its rows are spread over the layers of the checkpoint's chain,
-/// and the newest word on an id counts. Damage is thrown as DamagedCheckpoint.
+/// and for each id the newest layer counts. Damage is thrown as DamagedCheckpoint.
 class RowChain final : public SavedTable {
  public:
-  /// `store` must outlive it. Nothing is read yet.
+  /// `store` must outlive the chain. Nothing is read yet.
   RowChain(const Store& store, const Manifest& manifest, TableLayout table);
 
   /// About how many ids lie within `range`.
@@ -34,7 +34,7 @@ class RowChain final : public SavedTable {
   const Store& store_;
   TableLayout table_;
   Step step_;
-  /// Oldest first. Each has files for all ids, by rising range.
+  /// Oldest first. Each layer's files cover all ids, by rising range.
   std::vector<std::vector<RowFile>> layers_;
   /// By name, the files that `fetch` has used.
   std::map<std::string, RowFileReader> readers_;

@@ -25,8 +25,8 @@ struct RowPage {
 };
 static_assert(sizeof(RowPage) == 32);
 
-/// The bytes depend on the rows alone, not on how they are cut into runs. Its calls throw Error,
-/// and there is no file unless `finish` returns.
+/// Writes a row file, whose bytes depend on the rows alone and not on how they are cut into runs.
+/// Calls throw Error, and there is no file unless `finish` returns.
 class RowFileWriter {
  public:
   /// `file` lacks only what depends on the rows.
@@ -50,14 +50,14 @@ class RowFileWriter {
 /// Throws DamagedCheckpoint unless the file is there with the right size.
 void require_row_file(const Store& store, const RowFile& file);
 
-/// Holds the list of pages, and no descriptor. Its calls throw DamagedCheckpoint.
+/// Reads a row file. It keeps the list of pages, and no descriptor. Calls throw DamagedCheckpoint.
 class RowFileReader {
  public:
-  /// Both must outlive it.
+  /// `store` and `file` must outlive the reader.
   RowFileReader(const Store& store, const RowFile& file);
 
   std::size_t pages() const { return pages_.size(); }
-  /// The page that would hold `id`, or the first. There must be one.
+  /// The page that would hold `id`, or the first page. The file must have a page.
   std::size_t page_of(RowId id) const;
   /// Calls `take` with each of the rising `pages`.
   void read(std::span<const std::size_t> pages,

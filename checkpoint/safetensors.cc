@@ -117,7 +117,7 @@ Extent locate(const Json& header, const StoredTensor& tensor, std::string_view o
                              offsets.dump(), bytes_of(tensor)));
 }
 
-/// As many as the file says that the table has, if that is possible at all.
+/// The table's rows according to the header, capped at what the file could hold.
 std::uint64_t count_rows(const Json& header, const TableLayout& table, std::uint64_t data_bytes) {
   const auto entry = header.find(ids_of(table, 0).name);
   if (entry == header.end() || !entry->is_object()) return 0;

@@ -20,7 +20,7 @@ std::string safetensors_header(const ParameterLayout& layout,
 
 struct StoredTensor {
   std::string name;
-  /// Its dtype: "F32".
+  /// The dtype: "F32".
   std::string type;
   Shape shape;
   /// From the start of the file.

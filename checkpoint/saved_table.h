@@ -14,11 +14,11 @@ class SavedTable {
  public:
   virtual ~SavedTable() = default;
 
-  /// No fewer than it has.
+  /// An upper bound on the number of rows.
   virtual std::uint64_t most_rows() const = 0;
   /// Calls `take` with all rows in order, a bounded number at a time.
   virtual void scan(const std::function<void(const RowSet&)>& take) = 0;
-  /// Fills in the values of `rows.ids`: zeros for those that it lacks.
+  /// Fills in the values of `rows.ids`, with zeros for ids that the table lacks.
   virtual void fetch(RowSet& rows) = 0;
 };
 

@@ -112,7 +112,7 @@ std::vector<float> SavedWeights::read_dense(const ParameterLayout& layout) {
 
 std::unique_ptr<SavedTable> SavedWeights::open_table(const TableLayout& table) const {
   if (manifest_) {
-    // Its rows expire by the policy that they were trained with.
+    // Rows expire by the policy that they were trained with.
     const auto own = std::ranges::find(layout_.tables, table.name, &TableLayout::name);
     return std::make_unique<RowChain>(*store_, *manifest_, *own);
   }

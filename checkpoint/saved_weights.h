@@ -25,13 +25,14 @@ inline std::size_t place_in(const VectorOrder& order, std::size_t index) {
 /// A tensor of a file that another framework wrote, and how a model sees it.
 struct TranslatedTensor {
   StoredTensor stored;
-  /// With the model's name and shape, and F32 if it is of floats.
+  /// The tensor with the model's name and shape, and as F32 if it has floats.
   StoredTensor shown;
-  /// It is a kernel that is stored as [outputs, inputs, ...], and shown as [..., inputs, outputs].
+  /// The tensor is a kernel that is stored as [outputs, inputs, ...], and shown as [..., inputs,
+  /// outputs].
   bool has_outputs_first = false;
-  /// The order of such a kernel's inputs.
+  /// The order of a kernel's inputs.
   VectorOrder inputs;
-  /// The order of such a kernel's outputs, or of a vector's values.
+  /// The order of a kernel's outputs, or of a vector's values.
   VectorOrder outputs;
 };
 
@@ -52,7 +53,7 @@ class SavedWeights {
   const Store& store() const { return *store_; }
   /// Where the checkpoint or the file is.
   const std::string& origin() const { return origin_; }
-  /// Nothing unless it is a checkpoint.
+  /// Nothing unless the weights are a checkpoint's.
   const std::optional<Manifest>& manifest() const { return manifest_; }
   /// By name. A table is there as "NAME.rows", of shape [0, width] if it is in a checkpoint.
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
@@ -60,11 +61,12 @@ class SavedWeights {
   /// From now on a file shows these tensors, and no others.
   void translate(const std::vector<TranslatedTensor>& tensors);
 
-  /// `tensor` is one of `tensors()` and of floats, and `values` has its size.
+  /// Reads one of `tensors()`, which must have floats, into `values`, which has its size.
   void read(const StoredTensor& tensor, std::span<float> values);
-  /// The flat vector and the frozen tensors of `layout`, with which it was opened.
+  /// Reads the flat vector and the frozen tensors. `layout` is the one that the weights were opened
+  /// with.
   std::vector<float> read_dense(const ParameterLayout& layout);
-  /// The table of this name, which it has.
+  /// The weights must have a table of this name.
   std::unique_ptr<SavedTable> open_table(const TableLayout& table) const;
   std::vector<std::unique_ptr<SavedTable>> open_tables(const ParameterLayout& layout) const;
 
@@ -79,12 +81,12 @@ class SavedWeights {
   std::string origin_;
   std::map<std::string, StoredTensor> tensors_;
 
-  // Of a checkpoint. Only whole shards can be verified, so the first `read` keeps all weights.
+  // For a checkpoint. Only whole shards can be verified, so the first `read` keeps all weights.
   std::optional<Manifest> manifest_;
   ParameterLayout layout_;
   std::vector<float> weights_;
 
-  // Of a file. It stays open, since a running job may replace it.
+  // For a safetensors file. The file stays open, since a running job may replace it.
   std::shared_ptr<const ReadableFile> file_;
   std::map<std::string, TranslatedTensor> translations_;
 };

@@ -15,7 +15,7 @@ ShardFile write_shard(Store& store, Step step, std::string name, FloatRange rang
                       std::span<const float> weights, std::span<const float> slots);
 
 /// Throws DamagedCheckpoint unless every shard and row file is there with the right size. It reads
-/// none.
+/// no contents.
 void require_shards(const Store& store, const Manifest& manifest);
 
 /// Reads every shard and row file, in bounded memory. Throws DamagedCheckpoint.

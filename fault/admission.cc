@@ -40,7 +40,7 @@ bool Admission::admit(LinkId link, const Hello& hello) {
   return false;
 }
 
-// A platform may start a replacement before the old process is gone, so the rival gets some time.
+// A platform may start a replacement before the old process is gone, so a duplicate gets some time.
 void Admission::turn_away_rival(const Identity& identity) {
   const Replica& holder = membership_.replicas().at(*identity.name);
   if (!holder.is_present()) return;

@@ -8,7 +8,8 @@
 
 namespace holdfast {
 
-/// Lets callers into the job, or tells them why not. They have all proved the job's key.
+/// Lets processes into the job, or tells them why not. They have all proved that they have the
+/// job's key.
 class Admission {
  public:
   Admission(Context& context, EventLog& event_log, Membership& membership)
@@ -33,7 +34,7 @@ class Admission {
   std::map<ReplicaName, Rival> rivals_;
   /// The first worker or server to call, whose processor the others are compared with.
   std::optional<Identity> first_computer_;
-  /// Likewise for GPUs, which only workers have.
+  /// The first worker to call, whose GPU the other workers' are compared with.
   std::optional<Identity> first_worker_;
   bool has_warned_of_processors_ = false;
 };

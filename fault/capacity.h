@@ -7,11 +7,11 @@
 
 namespace holdfast {
 
-/// A server whose tables have all the memory that they may.
+/// A server whose tables have reached their memory limit.
 struct FullServer {
-  /// Says so, and what to do about it.
+  /// The problem and its remedy, for the user.
   std::string message;
-  /// It could not even load its checkpoint, so there is nothing to save.
+  /// The server could not even load its checkpoint, so there is nothing to save.
   bool is_loading = false;
 };
 

@@ -175,7 +175,7 @@ void Checkpointer::publish(Manifest manifest) {
   while (kept.size() > context_.config.job.checkpoint.keep) kept.erase(kept.begin());
   std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
 
-  // The checkpoints that this grading has yet to take in are pinned, and so among those kept.
+  // The checkpoints that the history has yet to take in are pinned, and so among those kept.
   if (const EvalHistory& eval_history = record_writer_.record().eval_history;
       eval_history.best || context_.config.evaluates_periodically()) {
     manifest.eval_history = to_json(eval_history);
@@ -187,7 +187,7 @@ void Checkpointer::publish(Manifest manifest) {
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, manifest = std::move(manifest), kept] {
-        // They may have been cleared away since, or be on a disk that only their server can see.
+        // The files may have been pruned since, or be on a disk that only their server can see.
         require_shards(context.store, manifest);
         write_manifest(context.store, manifest);
         try {
@@ -227,7 +227,7 @@ void Checkpointer::discard(Step step, const std::string& error) {
   last_error_ = error;
   settled_ = step;
   settled_at_ = context_.now();
-  // Its pieces would keep a full disk full.
+  // The failed checkpoint's files would keep a full disk full.
   is_publishing_ = true;
   context_.runtime.run(
       Background::bulk_io, [&store = context_.store, step] { remove_checkpoint(store, step); },

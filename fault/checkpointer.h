@@ -24,7 +24,7 @@ class Checkpointer {
     Instant made;
   };
 
-  /// `published` lists the checkpoints on disk. One that `is_pinned` is kept beyond
+  /// `published` lists the checkpoints on disk. A checkpoint that `is_pinned` is kept beyond
   /// `checkpoint.keep`. `on_change` is called when a write has ended.
   Checkpointer(Context& context, EventLog& event_log, RecordWriter& record_writer, Recipe recipe,
                std::set<Step> published, std::function<bool(Step)> is_pinned,
@@ -32,12 +32,13 @@ class Checkpointer {
 
   /// Asks for a checkpoint of where training is now, or later.
   Demand demand() { return {.number = ++demanded_, .made = context_.now()}; }
-  /// It has been published, or has failed with a warning.
+  /// The demand's checkpoint has been published, or has failed with a warning.
   bool is_met(Demand demand) const { return demand.number <= met_; }
-  /// It is met, or nothing has been written for so long that it will not be.
+  /// The demand is met, or nothing has been written for so long that it will not be.
   bool is_met_or_hopeless(Demand demand) const;
 
-  /// Moves things along. True if `order` has changed, and the servers should hear it.
+  /// Publishes what the shards have saved, and renews the order. True if `order` has changed, and
+  /// must be sent to the servers.
   bool advance(const Overview& overview, View view);
   const SaveOrder& order() const { return order_; }
   /// The servers start again from the newest checkpoint, which meets every demand.
@@ -45,21 +46,23 @@ class Checkpointer {
 
   /// The newest checkpoint that is not known to be damaged, or 0.
   Step newest() const { return published_.empty() ? 0 : *published_.rbegin(); }
-  /// The last one could not be written.
+  /// The last checkpoint could not be written.
   bool has_failed() const { return settled_ > newest(); }
   const std::string& last_error() const { return last_error_; }
   const std::set<Step>& published() const { return published_; }
-  /// How many epochs were whole at a published step, and whether one ended with it. They are known
-  /// only to a job with `eval.every_epochs`.
+  /// How many epochs were complete at a published step, and whether one ended with it. Only a job
+  /// with `eval.every_epochs` knows.
   std::uint64_t epochs_at(Step step) const { return place_of(step).epochs; }
   bool ends_epoch(Step step) const { return place_of(step).ends_epoch; }
   /// Warns, and passes the checkpoint over from now on.
   void mark_damaged(Step step, const std::string& damage);
-  /// The same for one that was made of what the servers still hold: all of it is saved again.
+  /// Warns of a damaged checkpoint whose state the servers still have, so that all of it is saved
+  /// again.
   void save_again(Step step, const std::string& damage);
-  /// A file of this one is damaged, and later ones may share it: the next has all rows, and soon.
+  /// A file of checkpoint `step` is damaged, and later checkpoints may share it. So the next one
+  /// comes soon, and has all rows.
   void distrust(Step step);
-  /// Set if there have been checkpoints and none of them is whole.
+  /// The failure's message, if there have been checkpoints and none of them is whole.
   std::optional<std::string> loss_of_all() const;
 
   /// Files are being written, here or by a server.
@@ -75,7 +78,7 @@ class Checkpointer {
   static Place place_in(const Progress& progress);
   Place place_of(Step step) const;
   void read_places();
-  /// That of the newest checkpoint, or none if it is not known.
+  /// The newest checkpoint's chain; empty if it is not known, or not trusted.
   std::span<const RowLayer> chain() const;
   /// False if the files do not make a checkpoint with those before them.
   bool link_rows(RowLayer layer, Manifest& manifest) const;
@@ -117,7 +120,7 @@ class Checkpointer {
   std::uint64_t aimed_for_ = 0;
   Step aim_ = 0;
 
-  /// Where the timeline began, and how many in a row have had to begin there again.
+  /// Where the timeline began, and how many timelines in a row have had to begin there again.
   std::optional<Step> origin_;
   std::uint32_t rollbacks_ = 0;
   /// When the timeline's first checkpoint is due, if that is to be early.

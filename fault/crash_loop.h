@@ -13,8 +13,8 @@ struct Crash {
   Death death;
   /// "worker 1 on node3 was killed by signal 11".
   std::string description;
-  /// It had taken up work that was given out after the crash before. So many replicas that die at
-  /// once count as one.
+  /// The replica had taken up work that was given out after the previous crash. Replicas that die
+  /// together therefore count as one crash.
   bool was_at_work = false;
 };
 
@@ -29,7 +29,8 @@ struct CrashLoop {
     fail,
   };
 
-  /// Training had reached `reached`, and `others` of the same role could do the work.
+  /// Counts the crash and chooses the remedy. Training had reached step `reached`, and `others`
+  /// replicas of the same role could do the work.
   Remedy judge(const Crash& crash, Step reached, std::size_t others, std::uint32_t max_restarts);
 
   Step step = 0;

@@ -72,7 +72,7 @@ std::optional<std::string> CrashPolicy::hear_complaints(const Overview& overview
   if (complaints_.empty()) return std::nullopt;
   const Complaint& first = complaints_.front();
   if (planner_.replacements_for(*first.worker.name) == 0) return first.text;
-  // The step was a little behind when it was noted, so it is looked at again a while later.
+  // The step lagged a little when the error was noted, so it is read again a while later.
   const Duration age = context_.now() - first.made;
   if (age < 5 * kHeartbeat) {
     complaints_.front().step = overview.reached;
@@ -97,7 +97,7 @@ std::optional<std::string> CrashPolicy::judge(Case& inquiry, Step reached) {
   if (const auto lost_replica = record.find_lost(death.incarnation)) {
     record.lost_replicas[*lost_replica].is_judged = true;
   }
-  // A master that keeps dying never gets here, so its supervisor is the judge of that.
+  // A master that keeps dying never gets here, so its supervisor counts its crashes.
   if (death.name.role == Role::master) return std::nullopt;
 
   const auto lost = at_work_.find(death.name);

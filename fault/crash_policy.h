@@ -9,8 +9,8 @@
 
 namespace holdfast {
 
-/// Judges the deaths that supervisors report: most need only the restart that they have had, some
-/// retire the replica, and some end the job.
+/// Decides on the deaths that supervisors report: most need only the restart that they have had,
+/// some retire the replica, and some end the job.
 class CrashPolicy {
  public:
   CrashPolicy(Context& context, EventLog& event_log, RecordWriter& record_writer,
@@ -21,14 +21,14 @@ class CrashPolicy {
         membership_(membership),
         planner_(planner) {}
 
-  /// Call it before the planner has reacted, while the plan still shows what the replica held.
+  /// Call before the planner has reacted, while the plan still shows what the replica held.
   void on_loss(const Loss& loss);
   /// A supervisor repeats each death until it has been told that it is on record.
   void on_death(const Death& death, const KnownSupervisor& supervisor);
   /// Returns why the job has failed, if it has.
   std::optional<std::string> advance(const Overview& overview);
-  /// Retires a worker that cannot read what the others can. Returns the first complaint about the
-  /// data once no worker is left to try.
+  /// Retires a worker that cannot read what the others can. Returns the first data error once no
+  /// worker is left to try.
   std::optional<std::string> hear_complaints(const Overview& overview);
 
  private:
@@ -36,7 +36,7 @@ class CrashPolicy {
     Death death;
     Incarnation supervisor = Incarnation::none;
     std::string description;
-    /// The ledger's entry for the verdict.
+    /// The record's entry for the decision; nothing until that is made.
     std::optional<RecordWriter::Entry> judged;
   };
 
@@ -59,7 +59,7 @@ class CrashPolicy {
   std::map<Incarnation, Case> cases_;
   /// Oldest first.
   std::vector<Complaint> complaints_;
-  /// The last life of each replica that was lost at work, and the plan that it worked under.
+  /// For each replica, the last process that was lost at work, with the plan that it worked under.
   std::map<ReplicaName, Loss> at_work_;
   /// Work given out up to this plan has been blamed for a crash already.
   Revision blamed_ = Revision::none;

@@ -6,8 +6,8 @@
 
 namespace holdfast {
 
-/// Lets go the servers and supervisors that have been asked to end while the job is to go on. If
-/// the job would lose work with them, a checkpoint comes first.
+/// Releases the servers and supervisors that have been asked to end while the job goes on. If the
+/// job would lose work with them, a checkpoint comes first.
 class Departures {
  public:
   Departures(Context& context, Membership& membership, const Planner& planner,
@@ -17,7 +17,7 @@ class Departures {
         planner_(planner),
         checkpointer_(checkpointer) {}
 
-  /// Lets one go at most, since that changes who can be spared. True if it did.
+  /// Releases one at most, since that changes who can be spared. True if it did.
   bool advance();
 
  private:

@@ -18,7 +18,7 @@ struct Applicant {
   const Replica* worker = nullptr;
   bool has_state = false;
   bool is_fit = false;
-  /// It is not taking the state at once already.
+  /// The worker is not already taking the whole state at once.
   bool may_catch_up = false;
 };
 
@@ -48,7 +48,8 @@ void choose_transports(std::span<const Applicant> members, const Membership& mem
   group.uses_nccl = rules.cluster.nccl && gpus.size() == members.size();
 }
 
-/// The fit, and the unfit with the state too if none of those has it.
+/// A group of the fit candidates. If none of them has the state, the unfit ones that have it stay
+/// too.
 WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membership,
                    const GroupRules& rules, Instant now) {
   const bool is_safe = std::ranges::any_of(
@@ -66,7 +67,7 @@ WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membersh
                              .is_catching_up = !applicant.has_state && applicant.may_catch_up &&
                                                is_safe && rules.pieces_of_state > 1});
   }
-  // Those that catch up come last, and each kind keeps its order.
+  // Members that catch up come last, and each kind keeps its order.
   std::vector<GroupMember> newcomers;
   std::ranges::copy_if(group.members, std::back_inserter(newcomers), &GroupMember::is_catching_up);
   std::erase_if(group.members, std::mem_fn(&GroupMember::is_catching_up));
@@ -151,7 +152,7 @@ const Replica* slowest_member(const Placement& placement, const Membership& memb
 }
 
 const Replica* find_failed(const Placement& placement, const Membership& membership,
-                           bool GroupReport::* failure) {
+                           bool GroupReport::*failure) {
   for (const auto& [name, worker] : membership.replicas()) {
     if (worker.work.view == placement.view && worker.work.group.*failure) return &worker;
   }

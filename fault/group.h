@@ -24,13 +24,13 @@ struct GroupRules {
 /// The group that starts a timeline. It has no members if no worker is ready.
 WorkerGroup first_group(const Membership& membership, const GroupRules& rules, Instant now);
 
-/// Drops the members that are lost, benched or unable to read, and takes in the workers that are
-/// ready. One whose state the others have yet to take stays as long as it lives. Nothing if no
-/// member with the state is left.
+/// Drops the members that are lost, quarantined or unable to read, and takes in the workers that
+/// are ready. A member whose state the others have yet to take stays as long as it lives. Nothing
+/// if no member with the state is left.
 std::optional<WorkerGroup> regroup(const Placement& before, const Membership& membership,
                                    const GroupRules& rules, Instant now);
 
-/// Whether the rounds of one can go on in the other.
+/// Whether rounds that began in one group can go on in the other.
 bool is_same_view(const WorkerGroup& one, const WorkerGroup& other);
 
 /// Who holds each lane. It depends on the group alone, since lanes must not move within a view.
@@ -41,6 +41,6 @@ const Replica* slowest_member(const Placement& placement, const Membership& memb
 
 /// A member that reports this `failure` in this view, or null.
 const Replica* find_failed(const Placement& placement, const Membership& membership,
-                           bool GroupReport::* failure);
+                           bool GroupReport::*failure);
 
 }  // namespace holdfast

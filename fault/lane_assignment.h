@@ -21,7 +21,7 @@ class LaneAssignment {
 
   /// The worker that holds each lane, or none. If an epoch has more lanes, the list repeats.
   const std::vector<Incarnation>& owners() const { return owners_; }
-  /// The same, by owner.
+  /// Each worker's lanes.
   const std::map<Incarnation, std::vector<LaneId>>& by_owner() const { return by_owner_; }
 
   Incarnation owner_of(LaneId lane) const {

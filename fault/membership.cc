@@ -9,8 +9,8 @@
 namespace holdfast {
 namespace {
 
-/// A server holds state that is dear to lose, so when it and its supervisor both hang up they get
-/// this long to call again.
+/// A server's state is costly to lose, so when it and its supervisor both hang up they get this
+/// long to call again.
 constexpr Duration kRedialGrace = std::chrono::milliseconds(300);
 
 }  // namespace
@@ -81,7 +81,7 @@ void Membership::hung_up(LinkId link, Instant now) {
   member.link = LinkId::none;
   member.hung_up = now;
   if (!member.identity.name) return;
-  // If it holds nothing that another cannot take, there is no reason to wait and see.
+  // If the replica has no state of its own, there is no reason to wait and see.
   const Role role = member.identity.name->role;
   if (role != Role::ps && !(role == Role::worker && workers_hold_state_)) {
     give_up(replicas_.at(*member.identity.name), "lost its connection to the master", now);
@@ -90,7 +90,7 @@ void Membership::hung_up(LinkId link, Instant now) {
 }
 
 void Membership::check(Instant now) {
-  // Time that the master itself spent frozen is not held against anyone.
+  // Time that the master itself spent frozen does not count as anyone's silence.
   const Duration away = now - std::exchange(checked_, now);
   awake_for_ += std::min(away, 2 * kHeartbeat);
   const auto forgive = [&](Member& member) {

@@ -14,11 +14,11 @@ namespace holdfast {
 /// A process that speaks to the master.
 struct Member {
   Identity identity;
-  /// None while it is out of touch.
+  /// None while the process is disconnected.
   LinkId link = LinkId::none;
   Instant joined;
   Instant heard;
-  /// When its link closed, if it has not come back since.
+  /// When the link closed, if the process has not come back since.
   std::optional<Instant> hung_up;
 };
 
@@ -30,7 +30,7 @@ struct Replica : Member {
   Instant lost_at;
   WorkerReport work;
   ServerReport serving;
-  /// A replica on the bench is slow or hard to reach: it gets work only if no other can.
+  /// A quarantined replica is slow or hard to reach: it gets work only if no other can.
   std::optional<Instant> quarantined_at;
   std::uint32_t quarantines = 0;
 
@@ -39,7 +39,7 @@ struct Replica : Member {
   bool can_train() const {
     return is_present() && name().role == Role::worker && work.ready && work.bad_input.empty();
   }
-  /// It has been heard within the last few heartbeats.
+  /// The replica has been heard within the last few heartbeats.
   bool is_responsive(Instant now) const {
     return is_present() && link != LinkId::none && now - heard < 5 * kHeartbeat;
   }
@@ -54,10 +54,10 @@ struct Loss {
   Identity identity;
   /// Completes "worker 1 on node3 ...".
   std::string cause;
-  /// The cause is a guess, which its supervisor may yet correct.
+  /// The cause is a guess, which the replica's supervisor may yet correct.
   bool is_guess = false;
   Instant since;
-  /// The newest plan that it had acted on, and whether it was computing.
+  /// The newest plan that the replica had acted on, and whether it was computing.
   Revision revision = Revision::none;
   bool was_busy = false;
 };
@@ -73,16 +73,17 @@ class Membership {
  public:
   Membership(const ClusterOptions& options, Instant now, bool workers_hold_state = false);
 
-  /// A replica that an earlier master counted on. It is present until it is known not to be.
+  /// Adds a replica that an earlier master counted on. It counts as present until it is known not
+  /// to be.
   void presume(const Holder& holder, Instant now, Role role = Role::ps);
-  /// False if it is retired, or a live process of another supervisor has the name. A replica that
-  /// was given up is present again.
+  /// False if the replica is retired, or a live process of another supervisor has its name. A
+  /// replica that was given up is present again.
   bool admit(LinkId link, const Identity& identity, Instant now);
   void hung_up(LinkId link, Instant now);
   /// Gives up the replicas that have been silent or stuck for too long.
   void check(Instant now);
   void give_up(Replica& replica, std::string cause, Instant since);
-  /// A supervisor's word on one of its children.
+  /// Takes a supervisor's report of a child's death.
   void died(const Death& death, const KnownSupervisor& supervisor, Instant now);
   void retire(ReplicaName name, Incarnation supervisor);
   /// Forgets a supervisor that is leaving, and gives up its replicas.
@@ -95,17 +96,18 @@ class Membership {
   /// Frozen or stuck replicas that their supervisors should kill.
   std::vector<std::pair<LinkId, Restart>> take_restarts() { return std::exchange(restarts_, {}); }
 
-  /// Each notes that the member has been heard; null if the link is not such a member's.
+  /// Each `hear_` function notes that the link's member has been heard, and returns it; null if the
+  /// link belongs to no member of that kind.
   Replica* hear_replica(LinkId link, Instant now);
   KnownSupervisor* hear_supervisor(LinkId link, Instant now);
 
   std::map<ReplicaName, Replica>& replicas() { return replicas_; }
   const std::map<ReplicaName, Replica>& replicas() const { return replicas_; }
   const std::map<Incarnation, KnownSupervisor>& supervisors() const { return supervisors_; }
-  /// Each is null unless the replica is present.
+  /// `find` returns null unless the replica is present.
   const Replica* find(const Holder& server) const;
   const Replica* find(Incarnation incarnation) const;
-  /// Null unless it is in touch.
+  /// Null unless the supervisor is connected.
   const KnownSupervisor* supervisor_of(const Replica& replica) const;
   /// Lost a short while ago, with a supervisor to start it again.
   bool is_coming_back(const Replica& replica, Instant now) const;
@@ -128,7 +130,7 @@ class Membership {
   std::map<ReplicaName, Replica> replicas_;
   std::map<Incarnation, KnownSupervisor> supervisors_;
   std::map<LinkId, Member*> by_link_;
-  /// Of those that are or have been present, until another takes the name.
+  /// The replicas that are or have been present, until another process takes the name.
   std::map<Incarnation, const Replica*> by_incarnation_;
   std::vector<Loss> losses_;
   std::vector<LinkId> dead_links_;

@@ -17,7 +17,7 @@ struct Overview {
   /// By shard; null for a primary that is lost, or has not reported in this view. If there is a
   /// group, it is the last.
   std::vector<const ShardReport*> shards;
-  /// Every shard is loaded. The rest means something only then.
+  /// Every shard is loaded. `last` and the flags below mean something only then.
   bool is_whole = false;
   /// The shard that is furthest behind; of equals, the one that has waited longest for a worker.
   const ShardReport* last = nullptr;

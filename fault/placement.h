@@ -17,7 +17,7 @@ namespace holdfast {
 struct Candidate {
   Holder holder;
   std::string host;
-  /// How many copies its memory can hold.
+  /// How many copies of shards the server's memory can hold.
   std::size_t room = std::numeric_limits<std::size_t>::max();
 };
 

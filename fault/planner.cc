@@ -181,7 +181,7 @@ bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
   }
   if (!before_new_deal_) before_new_deal_ = checkpointer_.demand();
   if (!checkpointer_.is_met(*before_new_deal_) || checkpointer_.is_publishing()) return false;
-  // It may be behind, if the checkpoint could not be written. Balance is not worth a rollback.
+  // If the checkpoint could not be written, the newest may be old. Balance is not worth a rollback.
   if (checkpointer_.has_failed()) return false;
   events_.say(fmt::format("dealing the parameters to {}, from the checkpoint of step {}",
                           counted(servers, "server"), checkpointer_.newest()));

@@ -30,13 +30,14 @@ class Planner {
           const Membership& membership, Checkpointer& checkpointer, Topology& topology,
           ReplicaCounts replica_counts);
 
-  /// What all replicas have in common: it has every team, and no lanes.
+  /// The plan that all replicas share. It has every team, and no lanes.
   const Plan& plan() const { return plan_; }
-  /// What `replica` may be told, once the plan has a revision. It lasts until the next call.
+  /// The plan to send to `replica`, once there is a revision. It lasts until the next call.
   const Plan& plan_for(Incarnation replica);
   const Topology& topology() const { return topology_; }
   const LaneAssignment& deal() const { return deal_; }
-  /// A new master's plans must follow those that replicas already have.
+  /// Notes a revision that a replica reports. A new master's plans must follow those that replicas
+  /// already have.
   void saw(Revision revision);
   /// Makes the next `advance` send the plan, changed or not.
   void touch() { is_changed_ = true; }
@@ -76,9 +77,9 @@ class Planner {
   void pick_teams();
   Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
 
-  /// The servers that may be given shards: those on the bench only if there is no other.
+  /// The servers that may be given shards: quarantined ones only if there is no other.
   std::vector<Candidate> candidates() const;
-  /// How many of the launcher's have yet to call, while that is still to be expected.
+  /// How many of the launcher's replicas have yet to call, while that is still to be expected.
   std::size_t unseen(Role role) const;
   bool expects_a_server() const;
   bool is_serving(const Holder& holder) const;
@@ -90,20 +91,20 @@ class Planner {
   Checkpointer& checkpointer_;
   Topology& topology_;
   ReplicaCounts replica_counts_;
-  /// A restarted master lets the workers call before it deals their lanes.
+  /// A restarted master lets the workers call before it assigns their lanes.
   Instant silent_until_;
 
   Plan plan_;
   LaneAssignment deal_;
   /// The last answer of `plan_for`. Its placement is copied once for each revision.
   Plan told_;
-  /// For deals that only put newcomers to work, each of which sends everyone a plan.
+  /// Paces the reassignments that only put newcomers to work, since each sends everyone a plan.
   RateLimiter welcomes_{std::chrono::milliseconds(1), 100};
   Revision newest_seen_ = Revision::none;
   bool is_changed_ = true;
-  /// The ledger's entry for a placement that is not in the plan yet.
+  /// The record's entry for a placement that is not in the plan yet.
   std::optional<RecordWriter::Entry> proposal_;
-  /// The checkpoint from which the parameters are to be dealt again.
+  /// The checkpoint from which the parameters are to be resharded.
   std::optional<Checkpointer::Demand> before_new_deal_;
   bool has_named_spares_ = false;
   bool was_cramped_ = false;

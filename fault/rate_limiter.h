@@ -14,7 +14,8 @@ class RateLimiter {
   /// One visit is earned in each `interval`, and at most `burst` of them are saved up.
   RateLimiter(Duration interval, std::size_t burst) : interval_(interval), burst_(burst) {}
 
-  /// False while it is in debt. Otherwise the visits are granted, however many they are.
+  /// False while earlier grants have used more than was earned. Otherwise the visits are granted,
+  /// however many they are.
   bool grant(std::size_t visits, Instant now) {
     if (spent_until_ > now) return false;
     spent_until_ = std::max(spent_until_, now - time_for(burst_)) + time_for(visits);

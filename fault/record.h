@@ -20,9 +20,9 @@ struct Milestone {
 
 /// A replica that was lost.
 struct LostReplica {
-  /// None once it has come back, so that losing it again is news.
+  /// None once the replica has come back, so that losing it again is a new loss.
   Incarnation incarnation = Incarnation::none;
-  /// Its supervisor has reported its death, and the crash has been counted.
+  /// The replica's supervisor has reported its death, and the crash has been counted.
   bool is_judged = false;
   /// The recovery is over and has been announced.
   bool is_told = false;
@@ -33,23 +33,23 @@ struct LostReplica {
 struct EvalPoint {
   Step step = 0;
   double score = 0;
-  /// How many were whole at that step. Only a job with `eval.every_epochs` knows.
+  /// How many epochs were complete at that step. Only a job with `eval.every_epochs` knows.
   std::uint64_t epochs = 0;
 };
 
 /// The evaluations during training. They outlast a run, and each manifest has a copy.
 struct EvalHistory {
-  /// A digest of all that its scores depend on besides the weights.
+  /// A digest of all that the scores depend on besides the weights.
   std::uint64_t basis = 0;
   /// The last checkpoint that was evaluated, or tried.
   Step step = 0;
   /// Oldest first.
   std::vector<EvalPoint> points;
-  /// It goes on record before best/ is written, so that a crash in between cannot mislabel that.
-  /// It has no scores while it waits to be evaluated on a new basis.
+  /// The best evaluation. It is recorded before best/ is written, so that a crash in between cannot
+  /// mislabel that folder. It has no scores while it waits to be evaluated on a new basis.
   std::optional<Evaluated> best;
   bool is_best_exported = false;
-  /// What best/ held before.
+  /// What best/ holds, which lags `best` until the export is written.
   std::optional<Evaluated> exported;
 };
 
@@ -62,7 +62,7 @@ struct MasterRecord {
   Step checkpoint = 0;
   std::set<Step> damaged;
   EvalHistory eval_history;
-  /// The --from-step that this run has obeyed, and need not obey again if it is resumed.
+  /// The --from-step that this run has applied, and need not apply again if it is resumed.
   std::optional<Step> went_back_to;
   /// When this run was started, in seconds since 1970.
   double started = 0;
@@ -70,10 +70,10 @@ struct MasterRecord {
   std::optional<Milestone> began;
   std::optional<Milestone> ended;
   CrashLoop crash_loop;
-  /// Of this run, oldest first.
+  /// This run's losses, oldest first.
   std::vector<LostReplica> lost_replicas;
 
-  /// The index of the casualty that is this process.
+  /// The index of this process in `lost_replicas`.
   std::optional<std::size_t> find_lost(Incarnation incarnation) const;
 };
 
@@ -87,7 +87,7 @@ MasterRecord read_record(const Store& store);
 MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive);
 
 std::string to_json(const EvalHistory& eval_history);
-/// Of a manifest's text, which may be empty. Throws InputError.
+/// Parses a manifest's `eval_history`, which may be empty. Throws InputError.
 EvalHistory eval_history_from_json(std::string_view text);
 
 }  // namespace holdfast

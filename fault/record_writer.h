@@ -21,7 +21,7 @@ class RecordWriter {
       : context_(context), record_(std::move(record)), on_written_(std::move(on_written)) {}
 
   const MasterRecord& record() const { return record_; }
-  /// For a change, which the next `flush` writes.
+  /// The record, for a change that the next `flush` writes.
   MasterRecord& change() {
     latest_ = successor(latest_);
     return record_;

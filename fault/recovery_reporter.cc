@@ -12,7 +12,7 @@ namespace {
 
 /// How long a supervisor gets to say what really happened.
 constexpr Duration kTimeToConfirm = std::chrono::milliseconds(500);
-/// The record and result.json keep the newest; events.jsonl has them all.
+/// The record and result.json keep the newest losses; events.jsonl has them all.
 constexpr std::size_t kMostLostReplicas = 1000;
 
 std::string who(const Recovery& recovery) {

@@ -8,30 +8,30 @@
 
 namespace holdfast {
 
-/// Follows each loss until training has gone on, and then tells of both in one line. It changes
-/// nothing about the recovery itself.
+/// Follows each loss until training has gone on, and then reports the loss and the recovery in one
+/// line. It changes nothing about the recovery itself.
 class RecoveryReporter {
  public:
   RecoveryReporter(Context& context, EventLog& event_log, RecordWriter& record_writer,
                    const Membership& membership, const Planner& planner);
 
-  /// Call it before the planner has reacted. More news of one process amends its entry.
+  /// Call before the planner has reacted. A second loss of the same process amends its entry.
   void on_loss(const Loss& loss, Step reached);
-  /// A process that was given up, or benched, is at work again.
+  /// A process that was given up, or quarantined, is at work again.
   void on_return(const Identity& identity);
   void advance(const Overview& overview);
-  /// The job is ending, healed or not.
+  /// Reports every open loss, recovered or not, since the job is ending.
   void tell_all();
 
  private:
   struct Open {
     Incarnation incarnation = Incarnation::none;
-    /// Its place among this run's casualties, counting those that the record has dropped.
+    /// The loss's place among this run's, counting those that the record has dropped.
     std::size_t number = 0;
     Instant since;
     Instant opened;
     bool is_guess = false;
-    /// Training needed it.
+    /// Training needed the replica.
     bool had_work = false;
     std::vector<LaneId> lanes;
     Timeline timeline = Timeline::none;

@@ -20,7 +20,7 @@ StragglerPolicy::Changes StragglerPolicy::review(const Overview& overview) {
   return changes;
 }
 
-// Also while it regroups: a newcomer behind a firewall would otherwise hold it up for ever.
+// Also runs during a regrouping, which a newcomer behind a firewall would otherwise block for ever.
 void StragglerPolicy::judge_group(Changes& changes) {
   const Placement& placement = planner_.plan().placement;
   const WorkerGroup& group = placement.group;

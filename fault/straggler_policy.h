@@ -7,9 +7,8 @@
 
 namespace holdfast {
 
-/// Puts the replicas that hold training up on the bench, and lets them off it again. They are
-/// alive, so their supervisors would not restart them: they are slow, or cut off from some of the
-/// others.
+/// Quarantines the replicas that delay training, and releases them again. They are alive, so their
+/// supervisors would not restart them: they are slow, or cut off from some of the others.
 class StragglerPolicy {
  public:
   struct Changes {

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 /// A busy host delays any process for this long now and then.
 constexpr Duration kShortestLateness = 1s;
 constexpr Duration kWindow = 2s;
-/// One window may hold a single hiccup.
+/// One slow interval may be a single hiccup.
 constexpr std::uint32_t kSlowWindows = 2;
 constexpr Duration kFirstQuarantine = 5s;
 
@@ -55,8 +55,8 @@ std::optional<Straggler> Stragglers::judge_late(const LaneHolder& late, Duration
   }
   if (slice_times.empty()) return std::nullopt;
   const Duration usual = lower_median(slice_times);
-  // Patience grows for a worker that is at work, or slices that are slow by nature would go round
-  // for ever.
+  // The timeout grows for a worker that is at work, or slices that are slow by nature would go from
+  // worker to worker for ever.
   const std::uint32_t doublings =
       late.worker->work.busy_for > late_for / 2 ? late.worker->quarantines : 0;
   const Duration allowed =

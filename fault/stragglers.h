@@ -19,7 +19,7 @@ struct Straggler {
   Replica* worker = nullptr;
   /// Completes "worker 1 on node3 ...".
   std::string cause;
-  /// How long training has stood still for it.
+  /// How long training has stood still for the worker.
   Duration held_up{};
 };
 
@@ -32,8 +32,8 @@ class Stragglers {
   static std::optional<Straggler> find_absent(std::span<const LaneHolder> holders,
                                               Duration step_time, Instant now);
 
-  /// `late` has kept a step waiting for `late_for`. Is that far longer than it should take? Nobody
-  /// is late for a first step, since nothing says how long that should take.
+  /// Returns `late` if keeping a step waiting for `late_for` is far longer than it should take.
+  /// Nobody is late for a first step, since nothing says how long that should take.
   static std::optional<Straggler> judge_late(const LaneHolder& late, Duration late_for,
                                              Duration step_time,
                                              std::span<const LaneHolder> holders);
@@ -47,7 +47,7 @@ class Stragglers {
   struct Pace {
     std::uint64_t slices = 0;
     Duration computed_for{};
-    /// Of the last window; zero if it finished no slice.
+    /// The mean over the last interval; zero if the worker finished no slice in it.
     Duration slice_time{};
     std::uint32_t slow_windows = 0;
   };
@@ -56,7 +56,7 @@ class Stragglers {
   std::map<Incarnation, Pace> paces_;
 };
 
-/// Whether a worker or server on the bench has sat out its time, which doubles with each visit.
+/// Whether a worker or server has served its quarantine, which doubles each time.
 bool may_leave_quarantine(const Replica& replica, Instant now);
 
 }  // namespace holdfast

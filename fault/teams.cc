@@ -9,7 +9,7 @@ namespace {
 
 using Candidates = std::map<Incarnation, TeamCandidate>;
 
-/// Finds the teams of one deal of the lanes.
+/// Finds the teams of one assignment of the lanes.
 class TeamFinder {
  public:
   TeamFinder(std::span<const Incarnation> owners, const Candidates& candidates)
@@ -24,7 +24,7 @@ class TeamFinder {
 
  private:
   /// The owners of `node`, if they are candidates of one host whose lanes are each one subtree of
-  /// it. If not, it keeps the teams within.
+  /// it. Otherwise none, and the teams within `node` are kept.
   std::vector<Teammate> gather(Subtree node) {
     const Incarnation worker = owners_[node.first];
     if (std::ranges::count(owners_.subspan(node.first, node.count), worker) == node.count) {

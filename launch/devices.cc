@@ -81,8 +81,8 @@ std::string describe_devices(const Job& job, const GpuCensus& census, std::uint3
       emulates ? "; this processor only emulates bf16, so fp32 would be faster" : "");
 }
 
-// Without a launcher's word the index must do: the workers of one host are mostly numbered in a
-// row.
+// If no launcher gives a local rank, the index must do: the workers of one host are mostly numbered
+// in a row.
 std::int64_t local_rank_shift(std::span<const Task> tasks) {
   const auto first = std::ranges::find_if(tasks, is_worker);
   if (first == tasks.end()) return 0;

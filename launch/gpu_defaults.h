@@ -15,11 +15,12 @@ namespace holdfast {
 /// holds keeps its slices, so that resuming on other GPUs gives the same bytes.
 void slice_for_gpus(Job& job, std::uint32_t gpus, const std::optional<std::string>& model_dir);
 
-/// That, and all-reduce unless the job has a use for servers, which keeps the model on the GPUs.
+/// Calls `slice_for_gpus`, and chooses all-reduce, which keeps the model on the GPUs, unless the
+/// job has a use for servers.
 void suit_gpus(Job& job, const ClusterFlags& flags, std::uint32_t gpus,
                const std::optional<std::string>& model_dir);
 
-/// That for a job of this host alone, and a worker for each GPU.
+/// Calls `suit_gpus` for a job of this host alone, and gives it a worker for each GPU.
 void suit_local_gpus(Job& job, ClusterFlags& flags, std::uint32_t gpus,
                      const std::optional<std::string>& model_dir);
 

@@ -68,7 +68,7 @@ class Trial {
 
   TrialOutcome on_cpu() { return compute(*model_of(Precision::fp32, {}), *host_math()); }
 
-  /// As a worker of the job would use the GPU. Throws Error if its bytes do not repeat.
+  /// Computes as a worker of the job would on this GPU. Throws Error if the bytes do not repeat.
   TrialOutcome on(const std::shared_ptr<Accelerator>& gpu, Precision precision) {
     const bool holds_weights = job_.train.strategy == Strategy::allreduce;
     const auto math = holds_weights ? make_gpu_math(gpu, GpuQueue::compute) : host_math();

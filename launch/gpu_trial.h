@@ -15,11 +15,11 @@ namespace holdfast {
 /// The command of this program that runs one trial.
 inline constexpr std::string_view kGpuTrialCommand = "gpu-trial";
 
-/// Tries each in a child process, all at once, for `cluster.stuck_seconds` at most. The job has
-/// been through `survey_data`. Returns why each is unfit, or an empty text if it is not.
+/// Tries each GPU in a child process, all at once, for `cluster.stuck_seconds` at most. The job has
+/// been through `survey_data`. Returns why each GPU is unfit, or an empty text for one that is fit.
 std::vector<std::string> try_gpus(const Job& job, std::span<const Gpu> gpus);
 
-/// The child's part. Returns its exit status.
+/// Runs one trial in the child process. Returns its exit status.
 int run_gpu_trial();
 
 }  // namespace holdfast

@@ -10,7 +10,8 @@ namespace holdfast {
 /// The least that the replicas of `spec` hold for tensors, in bytes.
 std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
 
-/// Throws InputError if that is more than this host, or this process's cgroup, has in all.
+/// Throws InputError if `memory_needed` is more than this host, or this process's cgroup, has in
+/// all.
 void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
 
 /// What each server of `spec` may spend on tables: `cluster.ps_memory_gb`, or an equal part of most

@@ -29,7 +29,7 @@
 namespace holdfast {
 namespace {
 
-/// Passes on the survey's lines, and holds it to a deadline.
+/// Passes on the survey's lines, and ends the process if the survey outlasts `timeout`.
 Log watch_survey(Duration timeout) {
   return
       [timeout, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
@@ -66,7 +66,7 @@ void warn_of_model(const Job& job, const ModelSummary& model, std::vector<std::s
 /// files.
 std::uint64_t digest_eval_data(const Job& job) {
   if (!job.data.has_eval()) return 0;
-  // It cannot change while a job is resumed.
+  // A holdout cannot change when a job is resumed, so a constant will do.
   constexpr std::uint64_t kOfHoldout = 1;
   if (is_held_out(job.data)) return kOfHoldout;
   const std::string key = key_of(job.data, Split::eval);
@@ -215,7 +215,7 @@ CheckedJob check_job(Job job, const Needs& needs) {
     if (last) checked.job.data.train.last_listing = last->data.train.listing;
   }
   checked.data = survey_data(checked.job, needs.splits, watch_survey(timeout), std::move(problems));
-  // It must also fit the classes that the survey has found.
+  // The model must also fit the classes that the survey has found.
   check_model();
   warn_of_model(checked.job, checked.model, checked.data.warnings);
   if (adopted && !checked.data.train_files.empty()) {

@@ -27,17 +27,17 @@ struct CheckedJob {
   std::vector<std::string> inheritance;
   /// When the checks began, in seconds since 1970: the start of this attempt.
   double began = 0;
-  /// Those that this host's workers are to use.
+  /// The GPUs that this host's workers are to use.
   GpuCensus gpus;
-  /// A line on that. It may be empty.
+  /// A line on what the workers compute on. It may be empty.
   std::string device_note;
-  /// How many share the host.
+  /// How many workers and servers share the host.
   std::uint32_t host_workers = 0;
   std::uint32_t host_servers = 0;
 
   std::unique_ptr<Provider> provider() const;
   Recipe recipe() const;
-  /// For the supervisor of these tasks.
+  /// The job as the supervisor of `spec` needs it.
   PreparedJob prepare(const ClusterSpec& spec) const;
 
   /// "407,050 parameters, 60,000 examples, batches of 128 in 4 slices".
@@ -46,17 +46,17 @@ struct CheckedJob {
   std::vector<std::string> notes() const;
 };
 
-/// The `replica` command: a child of a supervisor whose job was prepared so.
+/// The `replica` command: a supervisor's child that uses the built-in provider.
 [[noreturn]] void run_builtin_replica();
 
 /// What one host needs for its part in a job.
 struct Needs {
-  /// The data that it reads: a server's host need not have any.
+  /// The data that the host reads: a server's host need not have any.
   std::vector<Split> splits;
-  /// All the replicas that share its memory.
+  /// All the replicas that share the host's memory.
   ClusterSpec replicas;
   std::optional<std::string> model_dir;
-  /// If it is not set, the host's are looked for.
+  /// If not set, the host's GPUs are looked for.
   std::optional<GpuCensus> gpus;
   /// The tasks whose GPUs are to be tried; if it is not set, all of `replicas`.
   std::optional<std::vector<Task>> gpu_tasks;

@@ -7,8 +7,8 @@
 
 #include "core/job/job.h"
 
-// Both block for up to `cluster.wait_seconds`, and throw Unavailable if a bucket stays so. They say
-// nothing of a directory that is unfit: the checks do.
+// These functions block for up to `cluster.wait_seconds`, and throw Unavailable if a bucket stays
+// unavailable. They say nothing of a directory that is unfit: `check_job` does.
 
 namespace holdfast {
 

@@ -39,7 +39,7 @@ bool has_master(const ClusterSpec& spec) {
 
 bool is_chief(const ClusterSpec& spec) { return !spec.master_is_contested && has_master(spec); }
 
-/// Plays the `part` of a supervisor that answers for the job, and so hands over what it leaves.
+/// Runs `part` as the supervisor that answers for the job, and then uploads what the job leaves.
 template <class Part>
 End answer_for_job(const TrainOptions& options, const std::string& model_dir, Console& console,
                    const Part& part) {
@@ -145,7 +145,7 @@ std::optional<std::vector<Json>> agree(const MpiWorld& world, const Step& step) 
 /// What a rank does after the ranks have met.
 struct Meeting {
   std::optional<MpiWorld> world;
-  /// By worker, its rank. Empty unless they all-reduce over MPI.
+  /// Each worker's rank. Empty unless the workers all-reduce over MPI.
   std::vector<int> worker_ranks;
   std::string model_dir;
   bool is_chief = false;
@@ -275,7 +275,7 @@ End train_as_rank(const TrainOptions& options, Console& console) {
   Meeting meeting;
   meet_ranks(options, console, meeting);
   const auto part = [&] { return play_rank(options, meeting, console); };
-  // An end with no line leaves the word to a rank that has refused the job.
+  // An end with no line means that another rank has refused the job, and reports why.
   const bool answers = meeting.is_chief && !(meeting.end && meeting.end->line.empty());
   return answers ? answer_for_job(options, meeting.model_dir, console, part) : part();
 }
@@ -293,7 +293,7 @@ bool has_configured_cluster() {
   try {
     return described_cluster().config.cluster.has_value();
   } catch (const InputError&) {
-    return false;  // It is read again where the error can be reported once.
+    return false;  // The cluster is read again where the error can be reported once.
   }
 }
 

@@ -28,12 +28,12 @@ struct TrainOptions {
   std::optional<std::string> job_dir;
   /// The folder, within the model directory, of a tuning trial.
   std::optional<std::string> trial;
-  /// Among SageMaker's hosts, if there are several.
+  /// This host's place among SageMaker's hosts, if there are several.
   std::optional<TaskNumber> number;
   Destinations destinations;
 };
 
-/// Plays this process's part in a job, under whichever launcher started it, and returns its exit
+/// Runs this process's part in a job, under whichever launcher started it, and returns its exit
 /// status and last line, if it has one. Throws InputError for what is found before step 1.
 End train(const TrainOptions& options, Console& console);
 

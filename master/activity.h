@@ -21,12 +21,13 @@ struct Activity {
     evaluating
   };
 
-  /// How far it has come. Any that has not been seen lately shows that the job has not stalled.
+  /// How far the activity has come. A value that has not been seen lately shows that the job has
+  /// not stalled.
   struct Headway {
     Kind kind = Kind::training;
-    /// The checkpoint that it is at work on; 0 for an export.
+    /// The checkpoint that is being worked on; 0 for an export.
     Step step = 0;
-    /// Of rows, examples or parts.
+    /// Counts rows, examples or parts.
     std::uint64_t count = 0;
 
     bool operator==(const Headway&) const = default;

@@ -11,15 +11,15 @@
 
 namespace holdfast {
 
-/// Whether `score` beats `other` by more than `margin`. Any number beats one that is not.
+/// Whether `score` beats `other` by more than `margin`. Any number beats NaN.
 bool is_better(Goal goal, double score, double other, double margin = 0);
 
-/// The next evaluation by steps or epochs, after so many of each.
+/// The next evaluation by steps or epochs, after `steps` and `epochs`.
 Limit next_evaluation(const EvalSpec& spec, Step steps, std::uint64_t epochs);
 
-/// Where training ends, if patience has run out. That is at the evaluation
-/// after the deciding one: training has had until then to wait for the verdict, so the result does
-/// not depend on how fast the evaluator is.
+/// Where training ends, if `eval.patience` has run out. That is at the evaluation after the
+/// deciding one: training waits there for the decision, so the result does not depend on how fast
+/// the evaluator is.
 Limit early_stop(const EvalSpec& spec, Goal goal, std::span<const EvalPoint> points);
 
 }  // namespace holdfast

@@ -26,7 +26,8 @@ EvalRun EvalRun::of_best(Context& context, const Membership& membership) {
 EvalRun::EvalRun(Context& context, const Membership& membership, const Evaluate& whole,
                  bool is_shared)
     : context_(&context), membership_(&membership), tasks_(is_shared ? kEvaluationParts : 1) {
-  // Unlike any that an earlier master gave, whose results replicas may still be reporting.
+  // The id must differ from any that an earlier master gave, whose results replicas may still be
+  // reporting.
   const std::uint64_t id = RandomKey(static_cast<std::uint64_t>(context.config.self()))
                                .with(context.now().time_since_epoch().count())
                                .bits(whole.is_of_best ? ~Step{0} : whole.checkpoint.value_or(0));
@@ -70,7 +71,7 @@ void EvalRun::collect(Task& task) {
     const EvaluationReport& report = taker->work.evaluation;
     if (report.task != task.request.task || !report.is_done) return;
     if (report.error.empty()) {
-      if (!report.output) return;  // It follows when the request has arrived.
+      if (!report.output) return;  // The output comes once the request has arrived.
       task.result = report.output;
     } else {
       failed_.insert(taker->name());

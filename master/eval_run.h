@@ -18,9 +18,9 @@ namespace holdfast {
 class EvalRun {
  public:
   struct Outcome {
-    /// Without the sums.
+    /// `output.result` has no sums.
     EvalOutput output;
-    /// Set instead, once every replica that could has tried and failed.
+    /// Set instead of `output`, once every replica that could has tried and failed.
     std::string error;
     bool found_damage = false;
 
@@ -30,11 +30,11 @@ class EvalRun {
   /// How fit a replica is for the work: 0 for not at all, and the fittest is asked first.
   using Fitness = std::function<int(const Replica&)>;
 
-  /// The export on all the data, shared part by part.
+  /// Evaluates the export on all the data, shared among replicas part by part.
   static EvalRun of_export(Context& context, const Membership& membership);
-  /// A checkpoint on `eval.max_examples`, by one replica.
+  /// Evaluates a checkpoint on `eval.max_examples`, on one replica.
   static EvalRun of_checkpoint(Context& context, const Membership& membership, Step step);
-  /// best/ in the same way.
+  /// Evaluates best/ on `eval.max_examples`, on one replica.
   static EvalRun of_best(Context& context, const Membership& membership);
 
   std::optional<Outcome> advance(const Fitness& fitness);
@@ -50,14 +50,14 @@ class EvalRun {
     /// A replica that calls again may have missed the request.
     LinkId asked_on = LinkId::none;
     std::optional<EvalOutput> result;
-    /// Of a merge.
+    /// The payload of a merge.
     Payload sums;
   };
 
   EvalRun(Context& context, const Membership& membership, const Evaluate& whole, bool is_shared);
 
   void collect(Task& task);
-  /// Those without a task, the best choice last.
+  /// The fit replicas without a task, the best choice last.
   std::vector<const Replica*> free_takers(const Fitness& fitness) const;
   /// The totals of the tasks so far, or why they will not do.
   Outcome add_up() const;

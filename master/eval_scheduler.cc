@@ -82,7 +82,7 @@ void EvalScheduler::advance(const Overview& overview, std::optional<Step> last) 
 
 void EvalScheduler::ask_for_checkpoints(const Overview& overview) {
   if (timed_ && checkpointer_.is_met(*timed_) && checkpointer_.newest() <= evaluated_) {
-    timed_.reset();  // Training has not moved since the last one.
+    timed_.reset();  // Training has not moved since the last evaluation.
     last_begun_ = context_.now();
   }
   if (spec_.every_seconds && !timed_ && !run_ &&
@@ -118,13 +118,13 @@ std::optional<Step> EvalScheduler::next_due(std::optional<Step> last) const {
 int EvalScheduler::fitness(const Replica& replica, bool is_training) const {
   if (replica.name().role == Role::worker) return is_training ? 0 : 1;
   if (replica.name().role != Role::evaluator) return 0;
-  // The master's own shares its host, and is there in case the cluster has no other.
+  // The master's own evaluator shares its host, and is there in case the cluster has no other.
   return replica.identity.supervisor == context_.config.hello.identity.supervisor ? 2 : 3;
 }
 
 void EvalScheduler::conclude(Step step, const EvalRun::Outcome& outcome, std::optional<Step> last) {
   if (outcome.found_damage) checkpointer_.distrust(step);
-  // A rollback may have found it damaged. It will be saved again.
+  // A rollback may have found the checkpoint damaged. It will be saved again.
   if (!checkpointer_.published().contains(step)) return;
   const bool is_counted_point = stops_early() && is_counted(step);
   if (!outcome.error.empty() && (is_counted_point || (stops_early() && step == last))) {
@@ -134,7 +134,7 @@ void EvalScheduler::conclude(Step step, const EvalRun::Outcome& outcome, std::op
   }
   EvalHistory& eval_history = record_writer_.change().eval_history;
   entry_ = record_writer_.latest();
-  // What the clock brings about must not bear on early stopping, nor on its best model.
+  // Evaluations by the clock must not affect early stopping, nor its best model.
   const bool counts = is_counted_point || step == last || !stops_early();
   if (counts) eval_history.step = step;
   if (!outcome.error.empty()) {
@@ -173,7 +173,8 @@ void EvalScheduler::conclude_best(const EvalRun::Outcome& outcome) {
   EvalHistory& eval_history = record_writer_.change().eval_history;
   entry_ = record_writer_.latest();
   eval_history.best = eval_history.exported = Evaluated{.step = step, .eval = outcome.scores()};
-  // Patience begins again, with this as the score to beat. A later step gets its grade in its turn.
+  // `eval.patience` counts afresh, with this as the score to beat. A later step is evaluated in its
+  // turn.
   const double score = score_in(outcome.scores(), spec_.monitor);
   if (eval_history.points.empty() && step <= eval_history.step && !std::isnan(score)) {
     eval_history.points.push_back({.step = step, .score = score});
@@ -196,7 +197,7 @@ void EvalScheduler::export_best() {
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;
-        // It may become the export, which a full disk must not change.
+        // best/ may become the export, which a full disk must not change.
         if (error && !is_damage(error) && stops_early()) {
           failure_ =
               fmt::format("early stopping needs step {} in best/: {}", step, message_of(error));

@@ -14,7 +14,7 @@ namespace holdfast {
 ///
 /// An evaluation that comes due while another runs is skipped, unless the job stops early or
 /// evaluates by epochs. Then training waits at each evaluation's step until that step has been
-/// saved and the evaluation before has been graded. One that fails is a warning, or with early
+/// saved and the evaluation before has its scores. One that fails is a warning, or with early
 /// stopping the job's failure.
 class EvalScheduler {
  public:
@@ -31,7 +31,7 @@ class EvalScheduler {
   bool stops_early() const { return is_enabled_ && spec_.patience; }
   /// Where training ends, once early stopping has decided.
   const Limit& early_end() const { return early_end_; }
-  /// The last step has been graded, and best/ will not change any more.
+  /// The last step has been evaluated, and best/ will not change any more.
   bool has_decided() const { return knows_last_ && is_idle_; }
   /// What best/ holds.
   const std::optional<Evaluated>& best() const { return eval_history().exported; }
@@ -46,7 +46,7 @@ class EvalScheduler {
   }
   /// Set if early stopping lacks an evaluation that cannot be had.
   const std::string& failure() const { return failure_; }
-  /// For the export of the best model.
+  /// The rows that the export to best/ has read so far.
   std::uint64_t rows_read() const { return rows_read_; }
 
  private:
@@ -72,7 +72,8 @@ class EvalScheduler {
   std::function<void()> on_change_;
   bool is_enabled_;
 
-  // From the record, once it is on disk. A grade that a new master could lose must have no effect.
+  // Copied from the record once that is on disk. A score that a new master could lose must have no
+  // effect.
   RecordWriter::Entry entry_ = RecordWriter::Entry::none;
   Step evaluated_ = 0;
   Limit early_end_;
@@ -80,7 +81,7 @@ class EvalScheduler {
   std::optional<EvalRun> run_;
   Instant last_begun_;
   std::optional<Checkpointer::Demand> timed_;
-  /// For the step at which training is being held.
+  /// The checkpoint of the step at which training is paused.
   std::optional<Checkpointer::Demand> awaited_;
   Step awaited_step_ = 0;
   /// The end of this epoch could not be saved, and training goes on without its evaluation.

@@ -12,8 +12,8 @@
 namespace holdfast {
 
 /// What follows the last step: the last checkpoint, the export, and its evaluation. With early
-/// stopping the export is the best model, and so waits for the last step's grade. It keeps
-/// nothing on record, because a new master can do all of it again.
+/// stopping the export is the best model, and so waits for the last step's scores. It keeps nothing
+/// on record, because a new master can do all of it again.
 class JobFinisher {
  public:
   /// `on_change` is called when the export has been written, or has failed to be.
@@ -34,7 +34,7 @@ class JobFinisher {
   std::optional<Step> last_step() const { return last_step_; }
   Activity activity() const;
 
-  /// Each is true if the link is to a server whose weights it is pulling.
+  /// `received` and `closed` return true if `link` is to a server whose weights are being pulled.
   bool received(LinkId link, Message message, Payload payload);
   bool closed(LinkId link, std::string_view why);
 

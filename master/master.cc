@@ -318,7 +318,7 @@ void Master::begin_to_stop(int exit_status, std::string reason) {
 
 void Master::end(Result result) {
   recoveries_.tell_all();
-  // The checks refuse this wherever they can tell how long the job is.
+  // The checks before step 1 refuse such a schedule wherever they can tell how long the job is.
   if (const Step late = result.steps - (result.steps / 20);
       late > 1 && !context_.config.job.eval.patience &&
       learning_rate_of(context_.config.job, late) == 0) {

@@ -17,7 +17,7 @@
 
 namespace holdfast {
 
-/// What a master needs beyond the charter.
+/// What a master needs beyond its ProcessConfig.
 struct MasterOptions {
   /// What goes into each checkpoint.
   Recipe recipe;
@@ -28,7 +28,7 @@ struct MasterOptions {
   /// Seconds since 1970.
   std::function<double()> clock;
   std::shared_ptr<JobObserver> observer = std::make_shared<JobObserver>();
-  /// Of the live page; empty if there is none.
+  /// The address of the live page; empty if there is none.
   std::string url;
 };
 
@@ -56,7 +56,7 @@ class Master final : public Actor {
 
   void on_message(LinkId link, Message message, Payload payload) override;
   void greet(LinkId link, const Hello& hello);
-  /// Each is true if the report may call for a decision before the next tick.
+  /// Returns true if the report may call for a decision before the next tick.
   bool hear(Replica& replica, const WorkerReport& report);
   bool hear(KnownSupervisor& supervisor, const SupervisorReport& report);
   void hear(Replica& replica, const ServerReport& report);
@@ -70,7 +70,8 @@ class Master final : public Actor {
   Limit limit() const;
   void steer(const Overview& overview);
   std::optional<Result> find_failure(const Overview& overview);
-  /// Once the export is written, nothing that goes wrong costs more than what follows it.
+  /// The finished result, with `trouble` as a warning, if the export is written. Nothing that goes
+  /// wrong after that fails the job.
   std::optional<Result> settle_for_export(const std::string& trouble);
   void watch_clock();
   double seconds_run() const { return events_.unix_time() - record_writer_.record().started; }
@@ -80,7 +81,7 @@ class Master final : public Actor {
   void begin_to_stop(int exit_status, std::string reason);
   void end(Result result);
   void send_plan(const Replica& replica);
-  /// If it is one that writes checkpoints.
+  /// Sends the save order, if `replica` is one that writes checkpoints.
   void order_save(const Replica& replica);
 
   std::unique_ptr<Topology> topology_;
@@ -100,12 +101,12 @@ class Master final : public Actor {
 
   /// An earlier master ended the job.
   bool is_late_ = false;
-  /// It stops because a server has no room for more rows.
+  /// The job is stopping because a server has no room for more rows.
   bool is_full_ = false;
   std::optional<Stop> stop_;
   std::optional<ResultWriter> result_writer_;
   Instant next_heartbeat_;
-  /// For decisions between ticks. They then take about a hundredth of a core at most.
+  /// Paces decisions between ticks, so that they take about a hundredth of a core at most.
   RateLimiter decisions_{std::chrono::microseconds(50), 1000};
 };
 

@@ -130,7 +130,8 @@ void Monitor::show(const Overview& overview, const Activity& activity,
   }
 }
 
-// Going round the same few, as when a replica is restarted at each try, is no movement.
+// Cycling through the same few activities, as when a replica is restarted at each try, is no
+// movement.
 void Monitor::note_activity(const Activity& activity) {
   if (std::ranges::count(recent_activities_, activity.headway) > 0) return;
   if (recent_activities_.size() == kRecentActivities) recent_activities_.pop_front();

@@ -13,8 +13,8 @@
 
 namespace holdfast {
 
-/// Shows how the job is doing, on the console, in control/status.json and to the audience, and
-/// notices when it does nothing.
+/// Shows how the job is doing, on the console, in control/status.json and to the JobObserver, and
+/// notices when the job stalls.
 class Monitor {
  public:
   /// `train_examples` is 0 if it is not known. `url` is the live page's.
@@ -35,9 +35,9 @@ class Monitor {
 
   /// `holdfast stop` has been run.
   bool is_asked_to_stop() const { return is_asked_to_stop_; }
-  /// Set once nothing has moved for `cluster.wait_seconds`.
+  /// The failure's message, once nothing has moved for `cluster.wait_seconds`.
   std::optional<std::string> stall() const;
-  /// Over this run, with its pauses.
+  /// The mean over this run, pauses included.
   double examples_per_second() const;
   const Status& status() const { return status_; }
   /// Ends the curves, and returns the last status, with the step times of the whole run.
@@ -67,11 +67,12 @@ class Monitor {
   Plotter plotter_;
   Status status_;
   std::optional<Milestone> latest_;
-  /// Since the last step.
+  /// The activities seen since the last step.
   std::deque<Activity::Headway> recent_activities_;
-  /// As `status_` last showed it: not waiting, and at no other activity.
+  /// `status_` last showed the job as training: not waiting, and at no other activity.
   bool is_training_ = false;
-  /// On the clock of `awake_for`: a job that a scheduler suspends has not stalled.
+  /// When the job last moved, on the clock of `awake_for`: a job that a scheduler suspends has not
+  /// stalled.
   Duration moved_at_{};
   Cadence lines_;
   Instant write_due_;

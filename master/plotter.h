@@ -15,7 +15,7 @@ double learning_rate_of(const Job& job, Step step);
 /// in ten seconds after half an hour. Each is the exact mean since the one before.
 class Plotter {
  public:
-  /// The journal's audience gets the points.
+  /// The event log's JobObserver gets the points.
   Plotter(Context& context, EventLog& event_log, Profiler& profiler)
       : context_(context), events_(event_log), profiler_(profiler), began_(context.now()) {}
 

@@ -35,7 +35,7 @@ std::optional<StepTime> Profiler::Sum::mean() const {
 
 void Profiler::hear(const Identity& worker, const TimeSpent& spent, Instant now) {
   Account& account = accounts_[*worker.name];
-  // To a new master, the first report may tell of hours.
+  // The first report that a new master gets may cover hours.
   if (std::exchange(account.incarnation, worker.incarnation) != worker.incarnation) {
     account.settled = spent;
   }

@@ -16,12 +16,12 @@ namespace holdfast {
 class Profiler {
  public:
   void hear(const Identity& worker, const TimeSpent& spent, Instant now);
-  /// The mean of all steps that it has heard of since the last call.
+  /// The mean of all steps reported since the last call.
   std::optional<StepTime> take_mean(Instant now);
 
-  /// Over about the last ten seconds of its training.
+  /// The worker's mean over about the last ten seconds of its training.
   std::optional<StepTime> recent(ReplicaName worker) const;
-  /// Over all that this master has seen.
+  /// The worker's mean over all that this master has seen.
   std::optional<StepTime> overall(ReplicaName worker) const;
 
  private:
@@ -46,7 +46,8 @@ class Profiler {
 
   std::map<ReplicaName, Account> accounts_;
   Instant settled_at_;
-  /// Since then, and in the time before: the reports of one slow step may fall on both sides.
+  /// The shortest gap since `settled_at_`, and that of the period before: the reports of one slow
+  /// step may fall on both sides.
   std::optional<Duration> shortest_gap_;
   std::optional<Duration> earlier_gap_;
   Sum untaken_;

@@ -71,7 +71,7 @@ void ResultWriter::advance() {
   };
   for (const auto& [incarnation, supervisor] : membership_.supervisors()) tell(supervisor);
   for (const auto& [name, replica] : membership_.replicas()) tell(replica);
-  // Its own supervisor waits for it, and so is the last to hang up.
+  // The master's own supervisor waits for it, and so is the last to hang up.
   if (membership_.links().size() <= 1 || context_.now() - *written_at_ > kTimeToHangUp) {
     context_.runtime.exit(kFinished);
   }

@@ -10,15 +10,16 @@
 
 namespace holdfast {
 
-/// A master's last act: it writes result.json, then tells everyone, and exits. A process that
-/// misses its word reads the file.
+/// Ends the job: writes result.json, then tells everyone, and exits. A process that misses the
+/// message reads the file.
 class ResultWriter {
  public:
   /// Starts to write. An unfinished job's result gets the totals of `checkpoint`.
   ResultWriter(Context& context, EventLog& event_log, Membership& membership, std::string record,
                Result result, Status status, Step checkpoint);
 
-  /// Tells those who have called since, and exits when all have hung up or have had their time.
+  /// Tells the processes that have not been told, and exits when all have hung up or have had their
+  /// time.
   void advance();
 
  private:
@@ -31,8 +32,8 @@ class ResultWriter {
   std::set<LinkId> told_;
 };
 
-/// What a supervisor does when the job has ended so. Only the master's own passes a failure on:
-/// platforms fail a job on any replica's status, and the cause should be found in one place.
+/// How a supervisor ends for this result. Only the master's own passes a failure on: platforms fail
+/// a job on any replica's status, and the cause should be found in one place.
 End end_of_job(const Result& result, bool is_chief);
 
 /// Sets all that `result` counts of the training.

@@ -13,11 +13,10 @@
 
 namespace holdfast {
 
-/// Tells what happens: to the person watching, to the master's log, to events.jsonl, and to the
-/// audience.
+/// Reports what happens: to the console, the master's log, events.jsonl and the JobObserver.
 class EventLog {
  public:
-  /// `console` must outlive it. `clock` gives seconds since 1970.
+  /// `console` must outlive the log. `clock` gives seconds since 1970.
   EventLog(Context& context, Console& console, std::function<double()> clock,
            std::shared_ptr<JobObserver> observer)
       : context_(context),
@@ -31,7 +30,7 @@ class EventLog {
   void note(std::string_view event, const EventFields& fields);
   /// An event about one replica.
   void note(std::string_view event, ReplicaName name, EventFields fields);
-  /// The event alone, for a step that the curves have passed.
+  /// Notes the event without telling the observer, for a step that the curves have passed.
   void note_evaluation(Step step, std::uint64_t examples, const Scores& scores);
   void note_evaluation(Step step, std::uint64_t examples, const Scores& scores,
                        std::span<const EvalImage> eval_images);

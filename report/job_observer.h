@@ -31,8 +31,8 @@ struct Incident {
   double paused_seconds = 0;
 };
 
-/// Whoever keeps the job's curves and its page. The master tells it what happens and asks it
-/// nothing, so it cannot bear on a decision. This one keeps nothing.
+/// Receives what the job's curves and its page show. The master tells it what happens and asks it
+/// nothing, so it cannot affect a decision. This base class ignores every call.
 ///
 /// No call throws. All but `on_end` come from the master's thread, and do not block.
 class JobObserver {

@@ -39,7 +39,7 @@ Json counter_names(const std::vector<Counter>& counters) {
 }
 
 std::vector<Counter> counters_in(const Json& json, const std::string& prefix) {
-  // Format 1 has these two, and does not list them.
+  // Format 1 has the two detection counters, and does not list them.
   const Json names = json.value(
       "counters",
       counter_names({{{"boxes_without_area", "box without area", "boxes without area"}},

@@ -41,7 +41,7 @@ struct Counter {
   std::uint64_t count = 0;
 };
 
-/// Those that `model` names.
+/// The counters that `model` has names for.
 std::vector<Counter> name_counters(const ModelDescription& model, const Counters& counts);
 
 /// "2 boxes without area, 1 image without boxes".
@@ -53,11 +53,11 @@ enum class EndedBy : std::uint8_t { length, early_stopping, max_seconds };
 /// result.json: how the last run of a job ended. It exists only once that run is over.
 struct Result {
   int exit_status = kFinished;
-  /// Why it failed or stopped.
+  /// Why the job failed or stopped.
   std::string error;
-  /// The same command would take it further.
+  /// Running the same command again would take the job further.
   bool resumable = false;
-  /// How far it has trained, or else the checkpoint that a new run would start from.
+  /// How far the job has trained, or else the checkpoint that a new run would start from.
   Step steps = 0;
   std::uint64_t epochs = 0;
   std::uint64_t examples = 0;
@@ -74,7 +74,8 @@ struct Result {
   /// What best/ holds.
   std::optional<Evaluated> best;
   std::vector<Recovery> recoveries;
-  /// The step of the export's weights, which early stopping may have chosen. 0 unless it finished.
+  /// The step of the export's weights, which early stopping may have chosen. 0 unless the job
+  /// finished.
   Step export_step = 0;
 
   /// Takes the final evaluation.

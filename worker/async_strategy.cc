@@ -6,7 +6,7 @@
 namespace holdfast {
 namespace {
 
-/// The shortest time after which a pull that waits is given up for one that does not.
+/// The shortest time after which a waiting pull is replaced by one that takes any version.
 constexpr Duration kShortestPullTimeout = std::chrono::milliseconds(250);
 
 /// Computes a whole batch from one lane and the newest weights, has the lead shard give it a place
@@ -27,7 +27,7 @@ class AsyncTrainer final : public Trainer {
     }
     if (awaited() != nullptr) return;
     if (!parts_.shards.is_pulled()) {
-      // The update that it waits for may be held up by one that only this worker can now repair.
+      // The awaited update may be blocked by one that only this worker can now repair.
       const Duration timeout =
           std::max(kShortestPullTimeout, 4 * parts_.runner.stopwatch().slice_time());
       if (waiting_since_ && parts_.context.now() - *waiting_since_ > timeout) pull(0);
@@ -78,13 +78,13 @@ class AsyncTrainer final : public Trainer {
     return nullptr;
   }
 
-  /// The push that the lead shard has yet to judge.
+  /// The push that the lead shard has yet to answer.
   OpenPushes::Entry* awaited() { return find_open(0); }
 
   void pull(Step at_least) {
     waiting_since_.reset();
     if (parts_.plan.lanes.own.empty()) return parts_.shards.release();
-    // A pull tells servers that the weights they lent are free, and the engine may be reading them.
+    // A pull tells servers that the weights they lent are free, and the runner may be reading them.
     if (is_computing_) return;
     if (at_least > 0) waiting_since_ = parts_.context.now();
     parts_.shards.pull(at_least);

@@ -79,7 +79,7 @@ EvalOutput Evaluator::evaluate(const Evaluate& request) {
   return output;
 }
 
-// The old one is closed outside the lock, since that waits for its reads.
+// The old evaluator is destroyed outside the lock, since that waits for its reads.
 void Evaluator::replace_data(std::unique_ptr<PartEvaluator> data) {
   const std::scoped_lock lock(data_mutex_);
   data_.swap(data);

@@ -15,11 +15,11 @@ namespace holdfast {
 /// Whatever goes wrong is reported, and costs no process. Its calls are for the node's thread.
 class Evaluator {
  public:
-  /// `provider` must outlive it. `on_done` is called after each task.
+  /// `provider` must outlive the evaluator. `on_done` is called after each task.
   Evaluator(Context& context, const Provider& provider, std::function<void()> on_done)
       : context_(context), provider_(provider), on_done_(std::move(on_done)) {}
 
-  /// `sums` are those of a merge.
+  /// `sums` is the request's payload, which only a merge has.
   void take(const Evaluate& request, const Payload& sums);
   /// A finished task's output is in one report for each request.
   void describe(WorkerReport& report);
@@ -39,7 +39,7 @@ class Evaluator {
   const Provider& provider_;
   std::function<void()> on_done_;
 
-  /// Without the output.
+  /// The report without its output, which is in `output_`.
   EvaluationReport report_{.is_done = true};
   std::optional<EvalOutput> output_;
   /// The master has asked for the output since it was last reported.

@@ -27,11 +27,11 @@ class HostTeam {
     GradientEnd end;
   };
 
-  ///  `on_change` is called when a task has ended.
+  /// `on_change` is called when a background task has ended.
   HostTeam(Context& context, std::function<void()> on_change);
 
   void adopt(const Plan& plan);
-  /// Its events are for the owner to pass on.
+  /// The owner must pass its events on to the exchange.
   Exchange& exchange() { return exchange_; }
   /// Does the rounds that have become possible.
   void advance();
@@ -40,19 +40,20 @@ class HostTeam {
   TeamId ready() const;
   /// Whether `requests` are what the team expects of this worker.
   bool expects(std::span<const SliceRequest> requests) const;
-  /// Takes those as AllReduce::offer does, in place of any of an older version not yet begun.
+  /// Takes the worker's own subtree as AllReduce::offer does, in place of any of an older version
+  /// not yet begun.
   void offer(Part own);
   /// For the first member: the team's sum. It comes again as it grows, and once from offset 0, with
   /// its slices.
   std::optional<Part> take_sum();
 
-  /// Nothing once it has given up on teams.
+  /// Nothing once the worker has given up on teams.
   std::optional<TeamReport> report() const;
 
  private:
   enum class Stage : std::uint8_t { alone, allocating, greeting, idle, lining_up, summing };
 
-  /// False if it must wait.
+  /// Goes on to the next stage. False if it must wait.
   bool move_on();
   void line_up();
   void compare_versions();
@@ -67,15 +68,16 @@ class HostTeam {
   Team team_;
   std::size_t lanes_ = 0;
   Stage stage_ = Stage::alone;
-  /// Each team has its own, since a member of the last one may still be reading that.
+  /// The buffer for the sum. Each team has its own, since a member of the last team may still be
+  /// reading that one's.
   std::shared_ptr<Buffer> room_;
   std::optional<Part> current_;
   std::optional<Part> next_;
-  /// Of the last part that was begun.
+  /// The version of the last part that was begun.
   std::optional<Step> begun_;
   std::optional<Part> sum_;
 
-  /// The teams that have failed since the last sum.
+  /// How many teams have failed since the last sum.
   std::uint32_t failures_ = 0;
   TeamReport report_;
 };

@@ -19,7 +19,7 @@ class SliceInput {
  public:
   using Clock = Instant (*)();
 
-  /// `computer` and `tables` must outlive it. `clock` times the reads between slices.
+  /// `computer` and `tables` must outlive the input. `clock` times the reads between slices.
   SliceInput(SliceComputer& computer, std::span<const TableLayout> tables, Clock clock)
       : computer_(computer), tables_(tables), clock_(clock) {}
 
@@ -31,7 +31,7 @@ class SliceInput {
   std::span<const std::vector<Lookup>> lookups(std::size_t slices) const {
     return std::span(lookups_).first(slices);
   }
-  /// Deals the shards' answers to the lookups of the first `slices`.
+  /// Copies the shards' answers into the lookups of the first `slices`.
   void take_rows(std::span<const Payload> shards, std::size_t slices);
 
   /// A slice that is ready to compute.

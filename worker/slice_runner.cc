@@ -73,7 +73,7 @@ void SliceRunner::read_ahead() {
   context_.runtime.run(
       Background::compute,
       [this, next = std::move(next)]() mutable { pipeline_->input.read_ahead(std::move(next)); },
-      // What is wrong is met again if these slices are ever asked for.
+      // An error is met again if these slices are ever asked for.
       [](const std::exception_ptr& /*error*/) {});
 }
 

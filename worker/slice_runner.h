@@ -18,9 +18,9 @@ namespace holdfast {
 
 /// What a worker computes with.
 struct Workload {
-  /// It must outlive the worker.
+  /// Must outlive the worker.
   const Provider& provider;
-  /// Whose memory the weights and gradients are in. Its calls are in order with the provider's.
+  /// Owns the memory of the weights and gradients. Its calls are in order with the provider's.
   std::shared_ptr<VectorMath> math = host_math();
   /// Times the reads on the compute thread. A simulation has no clock there.
   SliceInput::Clock clock = [] { return Instant(); };
@@ -32,7 +32,7 @@ enum class EarlyPieces : std::uint8_t {
   pushed,
   /// The caller takes it from `finished_end`.
   taken,
-  /// Nobody needs it, so the backward pass does not pause.
+  /// Nobody needs early pieces, so the backward pass does not pause.
   none
 };
 
@@ -46,7 +46,7 @@ class SliceRunner {
   /// and ends the process.
   SliceRunner(Context& context, const Workload& workload, std::function<void()> on_idle);
 
-  /// Its data is open and its model built.
+  /// The provider's data is open and its model built.
   bool is_ready() const { return is_ready_; }
   bool is_usable() const { return is_ready_ && bad_input_.empty(); }
   bool is_idle() const { return is_usable() && stage_ == Stage::idle; }
@@ -61,11 +61,11 @@ class SliceRunner {
   void exchange(ShardClient& shards);
   /// What is final of the gradient; nothing unless a task is under way and has some.
   std::optional<GradientEnd> finished_end() const;
-  /// The view that the task was started in is over, so it gets no rows.
+  /// Gives up the task, since the view that it was started in is over and it will get no rows.
   void abandon();
 
-  /// The last task's, until the next starts; null if it could not have its rows. The caller may
-  /// take the gradient.
+  /// The last task's result, until the next starts; null if the task could not have its rows. The
+  /// caller may take the gradient.
   Computed* result() { return has_result_ ? &result_ : nullptr; }
   Stopwatch& stopwatch() { return stopwatch_; }
   void describe(WorkerReport& report);
@@ -73,7 +73,7 @@ class SliceRunner {
  private:
   enum class Stage : std::uint8_t { idle, reading, wanting_rows, awaiting_rows, computing };
 
-  /// The compute thread's while a task is under way.
+  /// Belongs to the compute thread while a task is under way.
   struct Pipeline {
     Pipeline(const Context& context, const Workload& workload);
 
@@ -104,7 +104,7 @@ class SliceRunner {
   std::string bad_input_;
   Stopwatch stopwatch_;
 
-  // The task. Opening the provider counts as reading.
+  // The current task. Opening the provider counts as reading.
   Stage stage_ = Stage::reading;
   std::size_t slices_ = 1;
   Step version_ = 0;
@@ -113,7 +113,7 @@ class SliceRunner {
   std::vector<Payload> pulled_rows_;
   EarlyPieces pieces_ = EarlyPieces::pushed;
   bool is_new_task_ = false;
-  /// It has the lanes of the task before it.
+  /// The task has the same lanes as the one before it.
   bool repeats_lanes_ = false;
   bool is_abandoned_ = false;
   std::optional<GradientEnd> finished_end_;

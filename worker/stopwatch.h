@@ -20,10 +20,10 @@ class Stopwatch {
   Duration stage_time(Instant now) const { return now - stage_began_; }
   /// The last task's time for one slice.
   Duration slice_time() const { return slice_time_; }
-  /// The step under way is no measure of the others.
+  /// Leaves the current step out of the totals, since it is not typical.
   void discard_step() { step_.reset(); }
 
-  /// The shortest gap is in one report only.
+  /// Fills in the report's times. The shortest gap is in one report only.
   void describe(WorkerReport& report);
 
  private:

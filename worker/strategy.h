@@ -21,9 +21,10 @@ class WorkerStrategy {
   /// The worker could take up a plan without keeping others waiting.
   virtual bool is_ready() const { return true; }
   virtual void adopt(const Plan& /*plan*/) {}
-  /// The dense parameters that it pulls from servers in this placement; nothing if it has no part.
+  /// The dense parameters that the worker pulls from servers in this placement; nothing if it takes
+  /// no part in training there.
   virtual std::optional<Blocks> served_blocks(const Placement& placement) const = 0;
-  /// The strategy moves on when its trainer does.
+  /// The strategy advances only when its trainer does.
   virtual std::unique_ptr<Trainer> make_trainer(const Trainer::Parts& parts) = 0;
 
   // Events that are not the master's or a server's. A strategy ignores those that are not its own.
@@ -37,7 +38,7 @@ class WorkerStrategy {
 
   // For a worker that holds parameters, and so stands in for a server.
   virtual void order_save(const SaveOrder& /*order*/) {}
-  /// Null unless it speaks for the parameters. The report lasts until the next call.
+  /// Null unless the worker leads the group. The report lasts until the next call.
   virtual const ServerReport* report_as_leader() { return nullptr; }
 };
 

@@ -20,7 +20,7 @@ struct Computed {
   std::vector<SliceReport> slices;
   /// The whole flat vector, in the job's GradientCoding; null if every slice was empty.
   std::shared_ptr<Buffer> gradient;
-  /// After which the gradient is final.
+  /// The gradient is final once this fence has passed.
   Fence fence = Fence::none;
   TableSums rows;
 };
@@ -33,7 +33,8 @@ struct Computed {
 /// compute thread, and throw what the provider does.
 class SubtreeSum {
  public:
-  /// All but `math` must outlive it. The gradients are in the memory of `math`. Making it is slow.
+  /// All arguments but `math` must outlive the sum. The gradients are in the memory of `math`.
+  /// Construction is slow.
   SubtreeSum(const ProcessConfig& config, std::shared_ptr<VectorMath> math, SliceComputer& computer,
              SliceInput& input);
 
@@ -71,7 +72,7 @@ class SubtreeSum {
   BufferPool packed_gradients_;
 
   std::span<SliceReport> slices_;
-  /// Of the slice that was started last.
+  /// The lookups of the slice that was started last.
   std::span<Lookup> lookups_;
   /// By depth in the tree.
   std::vector<std::shared_ptr<Buffer>> scratch_;

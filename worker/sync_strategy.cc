@@ -13,9 +13,9 @@ constexpr Duration kShortestTeamTimeout = std::chrono::milliseconds(100);
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
 /// moved on still keep.
 ///
-/// In a team it holds its push back, and the first member pushes the team's sum. If the team ends,
-/// or the step takes unusually long, it pushes after all: servers drop whatever is covered twice,
-/// and the one who is really late is the one that they wait for.
+/// In a team it defers its push, and the first member pushes the team's sum. If the team ends, or
+/// the step takes unusually long, it pushes after all: servers drop whatever is covered twice, and
+/// so wait only for the worker that is really late.
 class SyncTrainer final : public Trainer {
  public:
   /// `team` is null unless the worker can be in one.
@@ -66,7 +66,7 @@ class SyncTrainer final : public Trainer {
   /// A push that is left to a team.
   struct Held {
     TeamId team = TeamId::none;
-    /// Its place among the open ones.
+    /// The push's index in `open_`.
     std::size_t entry = 0;
   };
 
@@ -83,7 +83,8 @@ class SyncTrainer final : public Trainer {
     return true;
   }
 
-  // Even if the lanes have gone to another worker meanwhile: the first copy to arrive counts.
+  // Pushes even if the lanes have gone to another worker meanwhile: the first copy to arrive
+  // counts.
   void push(Computed& computed) {
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
@@ -116,7 +117,7 @@ class SyncTrainer final : public Trainer {
     team_->advance();
     push_sum_of_team();
     if (!held_ || !waiting_since_) return;
-    // The shorter of two waits, since one may have held a pause.
+    // The shorter of two waits, since one may include a pause.
     const Duration timeout = kShortestTeamTimeout + (2 * std::ranges::min(waits_));
     if (held_->team == team_->ready()) {
       if (parts_.context.now() - *waiting_since_ < timeout) return;
@@ -133,14 +134,14 @@ class SyncTrainer final : public Trainer {
   Step version_ = 0;
   Step save_at_ = 0;
   bool is_computing_ = false;
-  /// All for `version_`.
+  /// The pushes for `version_`.
   OpenPushes open_;
   TeamId computing_for_ = TeamId::none;
   /// What is being computed, as far as it is known beforehand.
   std::vector<SliceReport> slices_;
   std::optional<Held> held_;
   std::optional<Instant> waiting_since_;
-  /// From giving the team a gradient until the next version, the last two times.
+  /// The last two waits from giving the team a gradient until the next version.
   std::array<Duration, 2> waits_{};
 };
 

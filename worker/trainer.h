@@ -14,7 +14,7 @@ namespace holdfast {
 /// every shard has answered in the new view, and has thereby dropped the old view's pushes.
 class Trainer {
  public:
-  /// What it works with, all of which outlives it. The worker keeps `plan` current.
+  /// What a trainer works with, all of which outlives it. The worker keeps `plan` current.
   struct Parts {
     Context& context;
     const Plan& plan;
@@ -26,12 +26,12 @@ class Trainer {
 
   /// Does whatever has become possible. Called after every event.
   virtual void advance() = 0;
-  /// The lanes that it holds, or the limit, have changed.
+  /// The worker's lanes, or the limit, have changed.
   virtual void replan() = 0;
   /// A link is new, so pushes may have been lost.
   virtual void push_again() = 0;
   virtual void on_push_reply(const PushReply& /*reply*/) {}
-  /// The newest version that it has had from every shard.
+  /// The newest version that the trainer has had from every shard.
   virtual Step version() const = 0;
 };
 

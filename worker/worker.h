@@ -29,10 +29,10 @@ class Worker final : public Actor {
 
   MasterLink master_;
   Plan plan_;
-  // An evaluator has neither.
+  // An evaluator has no runner and no strategy.
   std::optional<SliceRunner> runner_;
   std::unique_ptr<WorkerStrategy> strategy_;
-  // Of the view, if it has a part in that.
+  // These belong to the current view, and are empty if the worker has no part in it.
   std::optional<ShardClient> shards_;
 
   std::unique_ptr<Trainer> trainer_;

@@ -28,7 +28,7 @@ Buffer::Buffer(std::size_t count, Memory memory) {
   if (memory == Memory::heap) {
     void* start = ::operator new(bytes, alignment_for(bytes), std::nothrow);
     if (start == nullptr) throw Error(fmt::format("cannot allocate {} bytes", bytes));
-    // Only those that it fills, so that none is wasted.
+    // Only the huge pages that the buffer fills, so that none is wasted.
     const std::size_t huge_bytes = bytes / kHugePageBytes * kHugePageBytes;
     if (huge_bytes > 0) ::madvise(start, huge_bytes, MADV_HUGEPAGE);
     values_ = {static_cast<float*>(start), count};
@@ -45,7 +45,7 @@ Buffer::Buffer(std::size_t count, Memory memory) {
 }
 
 Buffer::Buffer(FileDescriptor file) : file_(std::move(file)) {
-  struct stat status{};
+  struct stat status {};
   const int seals = ::fcntl(file_.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstat(file_.get(), &status) != 0) {
     throw Error("a peer sent a file that is not sealed shared memory");

@@ -74,7 +74,8 @@ class BufferPool {
 
   /// A free buffer with whatever it last held, or a new one.
   std::shared_ptr<Buffer> take();
-  /// Null if none is free, for a caller who would rather make one on another thread and `add` it.
+  /// A free buffer, or null, for a caller that would rather make one on another thread and `add`
+  /// it.
   std::shared_ptr<Buffer> take_free();
   /// A new buffer that is not in the pool yet. For any thread.
   std::shared_ptr<Buffer> make() const { return make_(); }
@@ -87,8 +88,8 @@ class BufferPool {
   std::vector<std::shared_ptr<Buffer>> buffers_;
 };
 
-/// As BufferPool, for payloads whose size wanders. A buffer that is too small is replaced, so the
-/// pool has no more buffers than were ever held at once.
+/// A BufferPool for payloads whose size varies. A buffer that is too small is replaced, so the pool
+/// has no more buffers than were ever in use at once.
 class ElasticPool {
  public:
   using Maker = std::function<std::shared_ptr<Buffer>(std::size_t count)>;

@@ -7,7 +7,8 @@
 
 namespace holdfast {
 
-/// Bad luck: a full disk, a lost peer. The message is written for the user and names its subject.
+/// A failure that may pass: a full disk, a lost peer. The message is written for the user and names
+/// its subject.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -25,7 +26,7 @@ std::string with_errno(std::string_view what);
 /// The message of a caught exception.
 std::string message_of(const std::exception_ptr& error);
 
-/// The message if `error` is an InputError, and empty if it is null. Any other is thrown.
+/// The message of an InputError, or empty if `error` is null. Any other error is rethrown.
 std::string bad_input_or_rethrow(const std::exception_ptr& error);
 
 [[noreturn]] void abort_on_bug(const char* invariant, const char* file, int line);

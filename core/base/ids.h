@@ -18,7 +18,7 @@ enum class LaneId : std::uint32_t {};
 /// A run of parameter blocks that is placed on servers as a whole.
 enum class ShardId : std::uint32_t {};
 
-/// One life of one process, drawn at random. A restarted replica has a new one.
+/// Identifies one process, and is drawn at random. A restarted replica has a new one.
 enum class Incarnation : std::uint64_t { none = 0 };
 
 constexpr std::size_t index_of(LaneId lane) { return static_cast<std::size_t>(lane); }

@@ -20,7 +20,7 @@ class MemoryFile {
   FileDescriptor file_;
 };
 
-/// As much as can be read; nothing from a descriptor that is not such a file.
+/// The file's content, as far as it can be read; empty if `descriptor` is not a seekable file.
 std::string read_from_start(int descriptor);
 
 }  // namespace holdfast

@@ -11,7 +11,8 @@ namespace holdfast {
 /// The address of `symbol` in libholdfast_`name`.so. Throws Error, with the loader's reason.
 void* find_in_module(const std::string& name, const std::string& symbol);
 
-/// The same, for an `extern "C"` function of the given type. It may throw the project's errors.
+/// As `find_in_module`, for an `extern "C"` function of the given type. The function may throw the
+/// project's errors.
 template <class Function>
 Function& module_function(const std::string& name, const std::string& symbol) {
   return *reinterpret_cast<Function*>(find_in_module(name, symbol));

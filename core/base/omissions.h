@@ -6,8 +6,8 @@
 
 namespace holdfast {
 
-/// Whatever else a provider counts in the data. Its ModelDescription names them, and the core only
-/// adds them up.
+/// A provider's own counts of the data. Its ModelDescription names them, and the core only adds
+/// them up.
 using Counters = std::array<std::uint64_t, 4>;
 
 inline void add_to(Counters& total, const Counters& part) {

@@ -12,7 +12,7 @@ Pages::Pages(std::size_t bytes, std::size_t dense_bytes) {
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) throw Error(with_errno(fmt::format("cannot allocate {} bytes", bytes)));
   bytes_ = {static_cast<std::byte*>(start), bytes};
-  // Not at the very start, so that what stays small costs little.
+  // Huge pages begin after the start, so that a mapping which stays small costs little.
   if (dense_bytes > kHugePageBytes)
     ::madvise(&bytes_[kHugePageBytes / 2], dense_bytes - (kHugePageBytes / 2), MADV_HUGEPAGE);
 }

@@ -23,7 +23,7 @@ struct RowSums {
 
 /// What one batch needs of one table. It is filled again and again, so that its memory is reused.
 struct Lookup {
-  /// Its ids and sightings are the batch's. Training fills in the values.
+  /// The ids and sightings are the batch's. Training fills in the values.
   RowSums gradient;
   /// For each id in the table's columns, one column after another: its place in `gradient.ids`.
   std::vector<std::uint32_t> places;

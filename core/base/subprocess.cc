@@ -34,7 +34,7 @@ void become(const Command& command, pid_t parent, std::span<char* const> argv,
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 
-  // Out of the way first, so that none is overwritten before it has been copied.
+  // Move the descriptors out of the way first, so that none is overwritten before it is copied.
   const int count = static_cast<int>(descriptors.size());
   for (int& descriptor : descriptors) descriptor = ::fcntl(descriptor, F_DUPFD_CLOEXEC, count);
   for (int target = 0; target < count; ++target) {

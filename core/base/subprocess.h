@@ -34,13 +34,13 @@ class Subprocess {
   Subprocess& operator=(const Subprocess&) = delete;
   Subprocess(Subprocess&&) = delete;
   Subprocess& operator=(Subprocess&&) = delete;
-  /// Ends it as if it were orphaned, and if that does not work kills it.
+  /// Sends the child its `orphan_signal`, and SIGKILL if that does not end it.
   ~Subprocess();
 
   pid_t pid() const { return pid_; }
-  /// Does nothing once it has been seen to end.
+  /// Does nothing once the child has been seen to end.
   void signal(int number) const;
-  /// Its status as `waitpid` gives it, or nothing if it still runs after `timeout`.
+  /// The child's status as `waitpid` gives it, or nothing if it still runs after `timeout`.
   std::optional<int> wait_for(Duration timeout);
 
  private:

@@ -5,8 +5,8 @@
 
 namespace holdfast {
 
-/// Starts a thread that no signal from outside reaches, so that those which the process waits for
-/// stay pending. `name` must outlive it. Throws Error if it cannot.
+/// Starts a thread with outside signals blocked, so that they stay pending for the thread that
+/// waits for them. `name` must outlive the thread. Throws Error.
 std::jthread start_thread(const char* name, std::function<void()> body);
 
 }  // namespace holdfast

@@ -14,7 +14,7 @@
 
 namespace holdfast {
 
-/// Of manifests, recipes and model.json. All earlier versions are read too.
+/// The version of manifests, recipes and model.json. All earlier versions are read too.
 inline constexpr std::uint32_t kFormatVersion = 2;
 
 enum class Mode : std::uint8_t { sync, async };
@@ -32,7 +32,7 @@ struct TrainSpec {
   /// At least one of `epochs` and `max_steps` is set.
   std::optional<std::uint64_t> epochs;
   std::optional<Step> max_steps;
-  /// For each run of the job.
+  /// A limit on each run of the job, not on their sum.
   std::optional<double> max_seconds;
   OutOfTime on_max_seconds = OutOfTime::stop;
   std::uint32_t threads = 1;
@@ -41,7 +41,7 @@ struct TrainSpec {
   /// If it is automatic, the cluster decides: all-reduce where it has no servers.
   Strategy strategy = Strategy::automatic;
   DeviceChoice device = DeviceChoice::automatic;
-  /// Of the factors in products and convolutions. Weights and sums stay fp32.
+  /// The precision of the inputs of matmuls and convolutions. Weights and sums stay fp32.
   Precision precision = Precision::fp32;
 
   bool operator==(const TrainSpec&) const = default;
@@ -53,7 +53,7 @@ struct EvalSpec {
   std::optional<Step> every_steps;
   std::optional<std::uint64_t> every_epochs;
   std::optional<double> every_seconds;
-  /// For each of those; 0 for all the data.
+  /// The limit for each evaluation during training; 0 for all the data.
   std::uint64_t max_examples = 100'000;
   /// What makes one model better than another: "loss", or one of the model's metrics.
   std::string monitor = "loss";
@@ -67,7 +67,7 @@ struct EvalSpec {
 };
 
 struct CheckpointSpec {
-  /// At least one of the two is set.
+  /// At least one of `every_seconds` and `every_steps` is set.
   std::optional<double> every_seconds = 60;
   std::optional<Step> every_steps;
   std::uint32_t keep = 3;
@@ -83,7 +83,7 @@ enum class GradientCompression : std::uint8_t { none, bf16 };
 struct ClusterOptions {
   Transport transport = Transport::automatic;
   bool encrypt = true;
-  /// Of the dense gradients that travel.
+  /// Applies to the dense gradients that travel.
   GradientCompression compression = GradientCompression::none;
   /// Whether blocks may go from GPU to GPU through NCCL.
   bool nccl = true;
@@ -94,7 +94,7 @@ struct ClusterOptions {
   double stuck_seconds = 120;
   /// The longest wait for something that the job cannot do without.
   double wait_seconds = 600;
-  /// Crashes in a row after which a replica is retired, or a step is held to be at fault.
+  /// Crashes in a row after which a replica is retired, or the step is blamed.
   std::uint32_t max_restarts = 5;
   /// What one server may spend on tables. If it is not set, the host's memory decides.
   std::optional<double> ps_memory_gb;
@@ -108,9 +108,10 @@ struct InitSpec {
   std::string from;
   /// If it is not set, all that `from` holds.
   std::optional<Restore> restore;
-  /// The steps that the optimizers have made before this job. It is found out, like Learnt.
+  /// The steps that the optimizers made before this job. It is read from `from`, not set by the
+  /// user.
   Step earlier_steps = 0;
-  /// Whether schedules count those steps too.
+  /// Whether schedules count `earlier_steps` too.
   bool continue_schedule = false;
 };
 

@@ -113,7 +113,7 @@ void list_changes(const Value* saved, const Value* wanted, std::vector<std::stri
   }
 }
 
-/// FTRL makes each weight anew, in proportion to the rate.
+/// FTRL recomputes each weight in proportion to the rate, so the rate must not change.
 void require_lasting_weights(const OptimizerSpec& saved, const OptimizerSpec& wanted) {
   const ScheduleSpec& before = saved.learning_rate;
   const ScheduleSpec& after = wanted.learning_rate;

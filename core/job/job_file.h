@@ -22,7 +22,8 @@ std::string to_json(const Job& job);
 Job job_from_json(std::string_view json, std::string_view origin,
                   std::span<const std::string> overrides = {});
 
-/// The same for a job that was stored in any `format` version. Throws InputError for a later one.
+/// As `job_from_json`, for a job stored in any `format` version. Throws InputError for a version
+/// later than this release's.
 Job stored_job_from_json(std::string_view json, std::string_view origin, long double format);
 
 /// The override that gives a job file the defaults of that format version.

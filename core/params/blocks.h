@@ -27,7 +27,8 @@ struct Blocks {
   /// The least part of a gradient that is worth pushing ahead of the rest.
   std::size_t piece_floats = std::size_t{1} << 20U;
 
-  /// Into how many pieces, of at least `factor` times the least, it can be cut: from 1 to `most`.
+  /// How many pieces of at least `factor * piece_floats` the vector can be cut into, from 1 to
+  /// `most`.
   std::size_t pieces(std::size_t most, std::size_t factor = 1) const {
     return std::clamp<std::size_t>(floats / (factor * std::max(piece_floats, block_floats)), 1,
                                    most);

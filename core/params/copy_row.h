@@ -5,7 +5,7 @@
 
 namespace holdfast {
 
-/// Rows are so short that a call of memcpy would cost more than the copy.
+/// Copies one row inline. Rows are so short that a call of memcpy would cost more than the copy.
 template <std::size_t kChunk = 16>
 inline void copy_row(const float* from, std::size_t width, float* to) {
   for (; width >= kChunk; width -= kChunk, from += kChunk, to += kChunk) {

@@ -18,7 +18,7 @@ namespace holdfast {
 class GradientCoding {
  public:
   GradientCoding() = default;
-  /// Its spans are in the memory of `math`.
+  /// All spans are in the memory of `math`.
   explicit GradientCoding(GradientCompression compression,
                           std::shared_ptr<VectorMath> math = host_math())
       : is_packed_(compression == GradientCompression::bf16), math_(std::move(math)) {}
@@ -34,7 +34,7 @@ class GradientCoding {
   void add(std::span<const float> a, std::span<const float> b, std::span<float> sum) const;
 
   void encode(std::span<const float> values, std::span<float> coded) const;
-  /// Gives `coded` itself, or the front of `scratch`.
+  /// Returns the decoded values: `coded` itself, or the front of `scratch`.
   std::span<const float> decode(std::span<const float> coded, std::span<float> scratch) const;
 
  private:

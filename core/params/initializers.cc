@@ -21,12 +21,12 @@ double variance_of(const Parameter& tensor) {
   return 2 / (he ? fan_in : fan_in + fan_out);
 }
 
-/// Of variance 1.
+/// A uniform value with variance 1.
 double draw_uniform(RandomKey key, std::size_t index) {
   return std::sqrt(3.0) * ((2 * key.uniform(index)) - 1);
 }
 
-/// Of variance 1, from a normal distribution that is cut off at two of its deviations.
+/// A value with variance 1, from a normal distribution truncated at two standard deviations.
 double draw_truncated_normal(RandomKey key, std::size_t index) {
   constexpr double kDeviationAfterCut = 0.87962566103423978;
   RandomStream stream(key.with(index));
@@ -36,7 +36,7 @@ double draw_truncated_normal(RandomKey key, std::size_t index) {
   }
 }
 
-/// In a fixed order, but with several sums, since one would wait for each addition.
+/// Adds in a fixed order. Four partial sums keep the additions from waiting for each other.
 double dot(const double* a, const double* b, std::size_t count) {
   std::array<double, 4> sums{};
   std::size_t i = 0;

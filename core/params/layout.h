@@ -25,15 +25,15 @@ struct Parameter {
   Initializer initializer = Initializer::zeros;
   /// Whether `model.l2` applies.
   bool regularized = false;
-  /// It follows the batches instead of a gradient, as batch normalization's mean does.
+  /// A running statistic, such as batch normalization's mean, and not trained by a gradient.
   bool is_statistic = false;
-  /// Nothing for the job's `[optimizer]`.
+  /// Nothing if the tensor uses the job's `[optimizer]`.
   std::optional<OptimizerSpec> optimizer;
 };
 
 /// A table of rows, which grows on the servers.
 struct TableLayout {
-  /// Of the layer that owns it. The export has "NAME.ids" and "NAME.rows".
+  /// The name of the layer that owns the table. The export has "NAME.ids" and "NAME.rows".
   std::string name;
   std::size_t width = 0;
   /// Rows start evenly spread within ± this.
@@ -54,10 +54,10 @@ struct ParameterLayout {
   /// never see them: whoever computes reads them from the model directory, once.
   std::vector<Parameter> frozen;
   std::size_t frozen_size = 0;
-  /// They lie outside the flat vector.
+  /// Tables lie outside the flat vector.
   std::vector<TableLayout> tables;
 
-  /// Of the flat vector with the frozen tensors after it.
+  /// The floats of the flat vector and of the frozen tensors after it.
   std::size_t whole_size() const { return size + frozen_size; }
   std::vector<Parameter> all_tensors() const {
     std::vector<Parameter> all = tensors;

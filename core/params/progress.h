@@ -20,7 +20,7 @@ struct SliceReport {
   double loss = 0;
   double weight = 0;
   Omissions omitted;
-  /// Names the last of its damaged records.
+  /// Names the slice's last damaged record.
   std::string damage;
 };
 
@@ -30,8 +30,8 @@ struct Progress {
   Step step = 0;
   std::uint64_t epoch = 0;
   std::uint64_t examples = 0;
-  /// This epoch's. It and the number of cursors differ from the job's after a resume that changed
-  /// them.
+  /// The batch size of this epoch. After a resume, it and the number of cursors may differ from the
+  /// job's.
   std::uint32_t batch_size = 0;
   /// By lane.
   std::vector<Cursor> cursors;
@@ -41,7 +41,7 @@ struct Progress {
   /// Records that gave no example, in all epochs.
   std::uint64_t skipped = 0;
   std::uint64_t damaged_in_epoch = 0;
-  /// In all epochs.
+  /// Totals over all epochs.
   Counters counters{};
 };
 

@@ -8,16 +8,16 @@ namespace holdfast {
 
 /// The bounds on a process's memory for tables, in bytes.
 struct RowBounds {
-  /// For all of those on a server.
+  /// For all tables on one server.
   std::uint64_t tables = std::numeric_limits<std::uint64_t>::max();
-  /// Of one run on its way to the disk or to a follower. Making it delays a step.
+  /// For one run of rows on its way to the disk or to a follower. Making a run delays a step.
   std::size_t run = std::size_t{1} << 20U;
   /// For the rows that updates overwrite while a checkpoint still needs them. Large tables get a
   /// sixteenth of their size instead.
   std::size_t set_aside = std::size_t{64} << 20U;
-  /// Of one page of a row file.
+  /// For one page of a row file.
   std::size_t page = std::size_t{8} << 10U;
-  /// For the whole tables that are kept at hand to evaluate or predict.
+  /// For the tables that are loaded whole to evaluate or predict.
   std::uint64_t held = std::uint64_t{64} << 20U;
 };
 

@@ -58,7 +58,7 @@ void RowIndex::sweep(std::size_t calls, const std::function<bool(const Entry&)>&
   std::size_t budget = (capacity_ / calls) + 1;
   for (std::size_t turn = 0; turn <= kSegments; ++turn) {
     Segment& segment = segments_[swept_segment_];
-    // It stops only at a vacant slot, since entries move up into the gaps that it leaves.
+    // A sweep stops only at a vacant slot, since entries move up into the gaps that it leaves.
     for (std::size_t next = swept_slot_; segment.size > 0; ++swept_slot_) {
       Entry& slot = segment.slots()[swept_slot_];
       if (slot.value == 0 && swept_slot_ >= segment.capacity) break;

@@ -29,7 +29,7 @@ class RowIndex {
   struct Entry {
     RowId id = 0;
     Stamp seen = 0;
-    /// The owner's, but never 0: that marks a vacant slot.
+    /// For the owner to use, but never 0, which marks a vacant slot.
     std::uint32_t value = 0;
   };
 
@@ -57,7 +57,7 @@ class RowIndex {
     return slot->value != 0 && slot->id == id ? slot : nullptr;
   }
 
-  /// Its id must be new. Throws Error if the memory cannot be had.
+  /// The entry's id must be new. Throws Error if the memory cannot be had.
   Entry& add(const Entry& entry);
 
   /// Shows `take` the entries in order, starting at `from`, until it returns false. Returns the id
@@ -75,8 +75,8 @@ class RowIndex {
     return std::nullopt;
   }
 
-  /// Goes on round the table, so far that `calls` calls complete a round, and removes the entries
-  /// for which `remove` is true.
+  /// Scans the next part of the table, so that `calls` calls cover all of it, and removes the
+  /// entries for which `remove` is true.
   void sweep(std::size_t calls, const std::function<bool(const Entry&)>& remove);
 
  private:

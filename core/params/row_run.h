@@ -12,7 +12,7 @@
 #include "core/base/rows.h"
 #include "core/job/job.h"
 
-// What tables, their checkpoints and their copies agree on.
+// The types that tables, their checkpoints and their followers' copies share.
 
 namespace holdfast {
 
@@ -55,7 +55,7 @@ struct RowHead {
   RowId id = 0;
   /// The last version that an example with this id went into.
   Stamp seen = 0;
-  /// Its count towards `min_count`; 0 once it has a row.
+  /// The id's count towards `min_count`; 0 once it has a row.
   std::uint32_t sightings = 0;
 
   bool has_row() const { return sightings == 0; }
@@ -99,8 +99,8 @@ struct RowSet {
   std::vector<RowId> ids;
   std::vector<float> values;
 
-  /// Copies the rows that it has of the rising `wanted` to their places in `rows`, and leaves the
-  /// others as they are.
+  /// Copies the set's rows for the rising ids `wanted` to their places in `rows`. Rows that the set
+  /// lacks are left as they are.
   void overlay(std::span<const RowId> wanted, std::span<float> rows) const {
     if (wanted.empty()) return;
     const std::size_t width = rows.size() / wanted.size();

@@ -79,7 +79,7 @@ void RowTable::show(RowId id, const Entry* entry, Step version, std::span<float>
 void RowTable::draw(RowId id, std::span<float> weights) const {
   const RandomKey key = first_values_.with(id);
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    // Unlike a product with the range, this never gives -0.
+    // Unlike multiplying by the range last, this never gives -0.
     weights[i] = static_cast<float>((2 * key.uniform(i) * layout_.init_range) - layout_.init_range);
   }
 }

@@ -30,7 +30,7 @@ class RowTable {
   std::size_t width() const { return layout_.width; }
   /// The floats of a row with its state.
   std::size_t stride() const { return rows_.stride(); }
-  /// Both include what has expired and has not been swept away yet.
+  /// `ids` and `rows` include what has expired and has not been swept away yet.
   std::size_t ids() const { return index_.size(); }
   std::size_t rows() const { return rows_.in_use() - (snapshot_ ? snapshot_->rows : 0); }
   std::size_t bytes() const;
@@ -42,16 +42,16 @@ class RowTable {
   /// Makes the next version, from the gradient of examples that weigh `weight` in all.
   void update(const RowSums& gradient, double weight, const ThreadPool& threads = ThreadPool());
 
-  /// How the ids of the last update read before it.
+  /// The rows that the last update touched, as they read before it.
   const RowSet& undo() const { return undo_; }
   void set_undo(RowSet undo) { undo_ = std::move(undo); }
 
   /// Replaces `run` with about `bytes` of the table as it is, starting at `from`. Returns where to
   /// go on, or nothing at the end.
   std::optional<RowId> copy_out(RowId from, std::size_t bytes, RowRun& run) const;
-  /// Call it before `copy_in`, with about the number of ids to come.
+  /// Call before `copy_in`, with about the number of ids to come.
   void reserve(std::size_t ids) { index_.reserve(ids); }
-  /// Adds ids that it does not have.
+  /// The ids of `run` must be new to the table.
   void copy_in(const RowRun& run);
 
   /// Begins to set aside what updates overwrite of this version: of all of it if `since` is 0, or
@@ -69,22 +69,24 @@ class RowTable {
   struct Snapshot {
     Step version = 0;
     Step since = 0;
-    /// The ids before it have been read.
+    /// The ids before this one have been read.
     RowId next = 0;
-    /// Each with a row of its own.
+    /// Entries as they were before an update overwrote them, each with its own copy of the row.
     std::unordered_map<RowId, Entry> set_aside;
     std::size_t rows = 0;
   };
 
-  /// Ids are sorted, but far apart: each costs two cache misses. So many overlap theirs.
+  /// Ids are sorted but far apart, so each costs two cache misses. This many are looked up
+  /// together, so that their misses overlap.
   static constexpr std::size_t kRunIds = 128;
   using Entries = std::array<Entry*, kRunIds>;
 
   /// Finds a run of ids, and has the processor fetch the first `floats` of their rows.
   Entries look_up(std::span<const RowId> ids, std::size_t floats) const;
-  /// Updates those of a run whose rows need no more than that, and marks them in `is_done_`.
+  /// Updates the ids that have a live row which no snapshot needs, and marks them in `is_done_`.
+  /// Threads may run it in parallel.
   void update_in_place(const RowSums& gradient, std::size_t first, std::size_t end);
-  /// The others, which change the index, the pool or the snapshot.
+  /// Updates the ids that `update_in_place` left, which change the index, the pool or the snapshot.
   void update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end);
   void apply(const RowSums& gradient, std::size_t first, std::span<float* const> rows) const;
   /// `entry` is null for an id that has none.
@@ -112,7 +114,7 @@ class RowTable {
   RowPool rows_;
   RowSet undo_;
   std::optional<Snapshot> snapshot_;
-  /// For each id of the update under way. Not bits, since hands write side by side.
+  /// One flag for each id of the update under way. Not bits, since threads write side by side.
   std::vector<std::uint8_t> is_done_;
 };
 

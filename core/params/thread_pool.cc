@@ -81,7 +81,7 @@ class ThreadPool::Helpers {
 
   std::atomic<std::size_t> next_ = 0;
 
-  /// Guards the changes of all that follows.
+  /// Guards writes to all the members below.
   std::mutex mutex_;
   std::condition_variable invited_;
   std::condition_variable finished_;

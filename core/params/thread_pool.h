@@ -14,9 +14,9 @@ class ThreadPool {
  public:
   static constexpr std::size_t kMostThreads = 8;
 
-  /// The caller alone.
+  /// A pool without helpers: the caller does all the work.
   ThreadPool();
-  /// The caller and up to `hands` - 1 threads, which sleep between jobs.
+  /// The caller and up to `threads` - 1 helpers, which sleep between calls.
   explicit ThreadPool(std::size_t hands);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -24,9 +24,9 @@ class ThreadPool {
   ThreadPool& operator=(ThreadPool&&) = delete;
   ~ThreadPool();
 
-  /// Calls `work(first, end, hand)` for runs of at most `grain` that cover 0 to `count`, in any
-  /// order, and returns when all have. Calls that overlap in time have different hands, below
-  /// kMostThreads. `work` must not throw. For one thread at a time.
+  /// Calls `work(first, end, thread)` for runs of at most `grain` that cover 0 to `count`, in any
+  /// order, and returns when all have. Calls that overlap in time have different values of
+  /// `thread`, below kMostThreads. `work` must not throw. For one caller at a time.
   template <class Work>
   void share(std::size_t count, std::size_t grain, const Work& work) const {
     run({.count = count, .grain = grain, .work = std::cref(work)});

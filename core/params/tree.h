@@ -45,7 +45,8 @@ inline Subtree first_subtree(Subtree node, Subtree run) {
   return node;
 }
 
-/// Collects the pushes of one step for one shard, and adds them. For one thread, but for `sum`.
+/// Collects the pushes of one step for one shard, and adds them. Only `sum` may be called from
+/// several threads.
 class GradientTree {
  public:
   /// Pushes come in this coding, and sums are plain floats.
@@ -61,13 +62,13 @@ class GradientTree {
 
   /// Nothing once the tree is whole.
   std::optional<LaneId> first_missing() const;
-  /// In the order of their lanes. For a whole tree.
+  /// The slices in the order of their lanes. The tree must be whole.
   std::span<const SliceReport> slices() const { return slices_; }
 
-  /// A run of the whole tree's sum, valid until `thread` calls again; empty if all slices are. A
-  /// crew's hands may call at the same time.
+  /// A run of the whole tree's sum, valid until `thread` calls again; empty if all slices are. The
+  /// threads of a ThreadPool may call at the same time.
   std::span<const float> sum(std::size_t offset, std::size_t count, std::size_t thread = 0);
-  /// The whole tree's sum of the tables' gradients, valid until `reset`. For one call.
+  /// The whole tree's sum of the tables' gradients, valid until `reset`. Call it once per step.
   const TableSums& sum_rows();
 
  private:

@@ -44,8 +44,8 @@ class Versions {
 
   /// Discards both versions, and has `fill` write the new one.
   void reset(const Progress& progress, const Fill& fill);
-  /// The same, but the values are garbage until `write_state` has covered them. There is a previous
-  /// version if its progress is given.
+  /// As `reset`, but the values are garbage until `write_state` has covered them. There is a
+  /// previous version if its progress is given.
   void reset_unwritten(const Progress& progress, const Progress* previous);
   /// Starts from version 0.
   void initialize(const ParameterLayout& layout, const Job& job);
@@ -55,7 +55,7 @@ class Versions {
   /// The runs of the state that lie in `part`, which is counted from the shard's start: the newest
   /// weights, each slot, and the previous weights if there are any.
   std::vector<std::span<const float>> state_in(FloatRange part) const;
-  /// Overwrites those runs with another copy's. No snapshot of them may be held.
+  /// Overwrites the runs of `state_in(part)` with another copy's. No snapshot of them may be held.
   void write_state(FloatRange part, std::span<const std::span<const float>> runs);
 
   /// Makes the next version. `gradient(offset, count)` gives a run of the summed gradient, counted
@@ -67,7 +67,8 @@ class Versions {
     });
   }
 
-  /// The same bytes, from several threads: each of the crew's hands calls `gradient(block, hand)`.
+  /// Makes the next version on several threads, with the same bytes as on one. Each thread calls
+  /// `gradient(block, thread)`.
   template <class Gradient>
   void update(const Progress& next, double weight, const ThreadPool& threads,
               const Gradient& gradient) {
@@ -79,7 +80,7 @@ class Versions {
     finish_update(target, next);
   }
 
-  /// Calls `visit(block, hand)` for each block, counted from the shard's start.
+  /// Calls `visit(block, thread)` for each block, counted from the shard's start.
   template <class Visit>
   void for_each_block(const ThreadPool& threads, const Visit& visit) const {
     const auto visit_run = [&](std::size_t first, std::size_t end, std::size_t thread) {
@@ -93,7 +94,7 @@ class Versions {
 
   FloatRange range() const { return range_; }
   const Version& newest() const { return newest_; }
-  /// Null until there has been an update, and if it is not kept.
+  /// Null until there has been an update, and always with `Kept::newest`.
   const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
   /// The optimizer state of the newest version.
   Payload slots() const { return Payload::whole(slots_); }

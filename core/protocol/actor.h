@@ -18,7 +18,7 @@ struct ProcessConfig {
   ModelDescription model;
   Blocks blocks;
   RowBounds row_bounds;
-  /// What tensors that other processes read are made of.
+  /// The kind of memory for tensors that other processes read.
   Memory memory = Memory::shared;
   Hello hello;
   Address master;
@@ -34,7 +34,7 @@ struct ProcessConfig {
 /// node's thread; `config`, `store` and `log` may also be used by background tasks.
 class Context {
  public:
-  /// `runtime` and `store` must outlive it.
+  /// `runtime` and `store` must outlive the context.
   Context(ProcessConfig config, Runtime& runtime, Store& store, Log log)
       : config(std::move(config)), runtime(runtime), store(store), log(std::move(log)) {}
 
@@ -65,7 +65,7 @@ const Body* as(Message message) {
 /// A node that speaks in messages. A link that sends anything else is closed.
 class Actor : public Node {
  public:
-  /// `context` must outlive it.
+  /// `context` must outlive the actor.
   explicit Actor(Context& context) : context_(context) {}
 
   void on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) final;

@@ -24,7 +24,7 @@ using Messages =
                 PushReply, Follow, SnapshotPart, Update, Applied, PullRows, PulledRows,
                 RowGradients, SnapshotRows, SnapshotEnd, GradientPiece, BlockMessage, RelayedBlock>;
 
-/// Any message, which it does not own.
+/// A pointer to any message. It owns nothing.
 using Message = Messages::Pointer;
 
 /// A message on the wire is its place in `Messages`, as one byte, and then its fields as

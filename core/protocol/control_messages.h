@@ -31,9 +31,9 @@ struct Identity {
   std::int32_t pid = 0;
   /// Where a server listens, or a worker that others may exchange gradients with.
   Address address;
-  /// The instruction sets that decide how its arithmetic rounds.
+  /// The instruction sets that decide how the process's arithmetic rounds.
   std::string processor;
-  /// The kind of GPU that it computes on; empty if none.
+  /// The kind of GPU that the process computes on; empty if none.
   std::string gpu;
 };
 
@@ -49,18 +49,19 @@ struct Hello {
 struct GroupReport {
   /// Every member has the state, but for those that are catching up.
   bool is_whole = false;
-  /// It was catching up, and has the last piece.
+  /// The worker was catching up, and has the last piece of the state.
   bool has_caught_up = false;
-  /// How many rounds it has begun. The others wait for the member with the fewest.
+  /// How many rounds the worker has begun. The others wait for the member with the fewest.
   std::uint64_t rounds = 0;
-  /// A member that it has failed to reach for longer than the timeout.
+  /// A member that the worker has failed to reach for longer than the timeout.
   Incarnation unreachable = Incarnation::none;
-  /// Its supervisor holds an MPI rank.
+  /// The worker's supervisor holds an MPI rank.
   bool has_relay = false;
-  /// Its exchange has failed, so the group needs a new view; and MPI was the cause.
+  /// The worker's exchange has failed, so the group needs a new view. `relay_has_failed` says that
+  /// MPI was the cause.
   bool has_failed = false;
   bool relay_has_failed = false;
-  /// What tells its GPU from all others. It is empty unless the worker can use NCCL.
+  /// A unique name of the worker's GPU. It is empty unless the worker can use NCCL.
   std::string gpu;
 };
 
@@ -71,32 +72,32 @@ struct TimeSpent {
   Duration compute{};
   /// Waiting for the rows of tables.
   Duration rows{};
-  /// From its last gradient of a step until it could begin the next.
+  /// From the last gradient of each step until the next step could begin.
   Duration gaps{};
-  /// Of the steps since its last report.
+  /// The shortest gap since the last report.
   std::optional<Duration> shortest_gap;
 };
 
 /// From a worker or an evaluator.
 struct WorkerReport {
-  /// Its data is open and its model built.
+  /// The replica's data is open and its model built.
   bool ready = false;
   Revision revision = Revision::none;
   View view = View::none;
-  /// The newest version that it has pulled in that view.
+  /// The newest version that the worker has pulled in `view`.
   Step version = 0;
-  /// Totals over its life.
+  /// Totals since the process started.
   std::uint64_t slices = 0;
   Duration computed_for{};
   TimeSpent spent;
-  /// How long the task in hand has taken so far, for each of its slices.
+  /// How long the current task has taken so far, divided by its slices.
   Duration busy_for{};
-  /// The file that holds that task up, if one has for a while.
+  /// The file that the current task is waiting for, if it has waited for a while.
   std::string reading;
-  /// A shard whose primary it has failed to reach for longer than the timeout.
+  /// A shard whose primary the worker has failed to reach for longer than the timeout.
   std::optional<ShardId> unreachable;
   GroupReport group;
-  /// Nothing unless it can be in one.
+  /// Nothing unless the worker can be in a team.
   std::optional<TeamReport> team;
   EvaluationReport evaluation;
   /// What is wrong with the data. No other worker would do better.
@@ -111,13 +112,13 @@ struct RowFile {
   IdRange range;
   /// The floats of a row with its optimizer state.
   std::uint64_t stride = 0;
-  /// It has what changed after this step, or everything if that is 0.
+  /// The file has the rows that changed after this step, or all rows if this is 0.
   Step since = 0;
   /// About how many ids the shard had, changed or not.
   std::uint64_t ids = 0;
   std::uint64_t bytes = 0;
   std::uint64_t pages = 0;
-  /// Of the list of pages that ends the file.
+  /// The checksum of the list of pages that ends the file.
   std::uint64_t digest = 0;
 };
 
@@ -126,7 +127,7 @@ struct ShardFile {
   /// Within the checkpoint's folder.
   std::string name;
   FloatRange range;
-  /// Of the weights, then of each slot.
+  /// The checksum of the weights, then that of each slot.
   std::vector<std::uint64_t> digests;
 };
 
@@ -136,16 +137,17 @@ enum class Ticket : std::uint64_t { none = 0 };
 /// Asks for one checkpoint.
 struct SaveOrder {
   Ticket ticket = Ticket::none;
-  /// The lead shard chooses the next step that is a multiple of one of these...
+  /// The lead shard saves the next step that is a multiple of one of these.
   std::vector<Step> every;
-  /// ...unless training stands still, and each shard is to save this version if it is at it.
+  /// Set instead of `every` when training stands still: each shard saves this version if it is at
+  /// it.
   std::optional<Step> exactly;
   /// The checkpoint whose rows need not be written again, or 0.
   Step since = 0;
 };
 
 struct SaveStatus {
-  /// The last order that the shard has acted on, and the step that this came to.
+  /// The last order that the shard has acted on, and the step that was chosen for it.
   Ticket ticket = Ticket::none;
   Step step = 0;
   bool writing = false;
@@ -159,7 +161,7 @@ struct SaveStatus {
 /// From a shard's primary. Of the servers' shards, only the lead reports any cursors.
 struct ShardReport {
   ShardId shard{};
-  /// Nothing while it loads.
+  /// Nothing while the shard loads.
   std::optional<Progress> progress;
   /// Why the timeline's checkpoint could not be loaded.
   std::string damage;
@@ -168,18 +170,18 @@ struct ShardReport {
   /// The newest plan that an update has been made under, and the time without one before that.
   Revision trained_under = Revision::none;
   Duration paused_for{};
-  /// The shorter of the last two steps, since one may have held a pause. Zero before the first.
+  /// The shorter of the last two steps, since one may include a pause. Zero before the first.
   Duration step_time{};
-  /// The lane that it has waited for longest, and for how long under this plan.
+  /// The lane that the shard has waited for longest, and for how long under this plan.
   std::optional<LaneId> late_lane;
   Duration late_for{};
   /// A pairing whose follower could take over.
   Pairing backed_by = Pairing::none;
-  /// How long the follower has owed it an answer.
+  /// How long the primary has been waiting for its follower's answer.
   Duration follower_late_for{};
-  /// It makes no update until a checkpoint has caught up.
+  /// The shard makes no update until a checkpoint has caught up.
   bool waits_for_disk = false;
-  /// Of all its tables.
+  /// Totals over the shard's tables.
   std::uint64_t rows = 0;
   std::uint64_t table_bytes = 0;
   SaveStatus save;
@@ -189,15 +191,15 @@ struct ShardReport {
 struct ServerReport {
   Revision revision = Revision::none;
   View view = View::none;
-  /// It got SIGTERM, and stays only until its shards are safe.
+  /// The server got SIGTERM, and stays only until its shards are safe.
   bool leaving = false;
-  /// The memory of the tables in all its copies, and how much they may have.
+  /// The memory of the tables in all the server's copies of shards, and its limit.
   std::uint64_t table_bytes = 0;
   std::uint64_t table_limit = std::numeric_limits<std::uint64_t>::max();
   std::vector<ShardReport> shards;
 };
 
-/// The cause of a death by SIGTERM, whether or not the replica had time to say goodbye.
+/// The cause of a death by SIGTERM, whether or not the replica had time to shut down.
 inline constexpr std::string_view kCancelled = "was cancelled (SIGTERM)";
 
 struct Death {
@@ -205,17 +207,18 @@ struct Death {
   Incarnation incarnation = Incarnation::none;
   /// Completes "worker 1 on node3 ...": "was killed by signal 9".
   std::string cause;
-  /// How many of this replica's lives in a row have been short.
+  /// How many of this replica's processes in a row have died soon after starting.
   std::uint32_t short_lives = 0;
 };
 
 struct SupervisorReport {
-  /// Each stays until the master has noted it.
+  /// Each death is repeated until the master has sent its DeathAck.
   std::vector<Death> deaths;
   std::vector<ReplicaName> retired;
-  /// The signal that asked it to end, or 0. The master's supervisor stops the job; others leave.
+  /// The signal that asked the supervisor to end, or 0. The master's supervisor stops the job;
+  /// others leave it.
   std::int32_t stop_signal = 0;
-  /// How many times it got SIGUSR1.
+  /// How many times the supervisor got SIGUSR1.
   std::uint64_t save_requests = 0;
 };
 

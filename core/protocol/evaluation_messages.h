@@ -18,8 +18,8 @@ struct EvaluationTask {
   std::uint64_t run = 0;
   /// Nothing for all parts.
   std::optional<std::uint32_t> part;
-  /// It reads no data, and makes scores of the parts' sums, which are the request's payload. The
-  /// master cannot, since it does not know the model.
+  /// A merge reads no data, and makes scores from the parts' sums, which are the request's payload.
+  /// The master cannot do that, since it does not know the model.
   bool is_merge = false;
 
   bool operator==(const EvaluationTask&) const = default;
@@ -30,7 +30,7 @@ struct Evaluate {
   EvaluationTask task;
   /// Nothing for an export.
   std::optional<Step> checkpoint;
-  /// That export is best/.
+  /// The export to evaluate is best/.
   bool is_of_best = false;
   /// 0 for no limit.
   std::uint64_t max_examples = 0;
@@ -47,9 +47,9 @@ PartSums unpack_sums(const Payload& payload);
 struct EvalOutput {
   /// Only a task of one part has sums, since those of all parts might not fit a message.
   EvalResult result;
-  /// Of every other task.
+  /// Empty for a task of one part.
   std::vector<Score> scores;
-  /// Of a task that has the first part.
+  /// Only from a task that includes the first part.
   std::vector<EvalImage> images;
 };
 
@@ -57,7 +57,7 @@ struct EvalOutput {
 struct EvaluationReport {
   EvaluationTask task;
   bool is_done = false;
-  /// How many it has evaluated so far.
+  /// How many examples the task has evaluated so far.
   std::uint64_t examples = 0;
   std::optional<EvalOutput> output;
   std::string error;

@@ -12,7 +12,7 @@
 
 namespace holdfast {
 
-/// Tells one set of members from those before it. For any worker they rise.
+/// Identifies one set of members. The ids that any one worker sees rise.
 enum class ExchangeId : std::uint64_t { none = 0 };
 
 /// What a member says of its NCCL communicator, until all have connected.
@@ -38,7 +38,8 @@ struct BlockMessage {
   ExchangeId exchange = ExchangeId::none;
   std::uint64_t round = 0;
   Incarnation from = Incarnation::none;
-  /// Its place among the blocks between these two in this round, of which there is at least one.
+  /// The block's place among the `count` that this sender sends this receiver in the round. `count`
+  /// is at least 1.
   std::uint32_t index = 0;
   std::uint32_t count = 0;
   BlockLabel label;

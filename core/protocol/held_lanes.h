@@ -10,12 +10,12 @@ namespace holdfast {
 
 /// One worker's lanes. It is told of no others, so that its messages do not grow with the cluster.
 struct HeldLanes {
-  /// How many were dealt to all workers. If an epoch has more, the deal repeats.
+  /// How many lanes were assigned to all workers. If an epoch has more, the assignment repeats.
   std::uint32_t dealt = 0;
   /// Rising, and below `dealt`.
   std::vector<LaneId> own;
 
-  /// Visits those that it holds in an epoch of `lanes`, in rising order.
+  /// Visits the worker's lanes in an epoch of `lanes`, in rising order.
   template <class Visitor>
   void for_each(std::size_t lanes, const Visitor& visit) const {
     for (std::size_t first = 0; dealt > 0 && first < lanes; first += dealt) {

@@ -13,9 +13,9 @@ class MasterLink {
  public:
   explicit MasterLink(Context& context);
 
-  /// Whether `link` is this one, in which case the master has been heard.
+  /// Whether `link` is the master's, in which case the master has been heard.
   bool received(LinkId link);
-  /// Whether `link` was this one.
+  /// Whether `link` was the master's.
   bool closed(LinkId link, std::string_view why);
   /// Keeps the link up. True if the owner should now `report`.
   bool report_is_due();
@@ -30,8 +30,8 @@ class MasterLink {
   void move_to(const Address& address);
 
   const Peer& peer() const { return *peer_; }
-  /// Since the master was last heard or this link was made. Time that this process itself spent
-  /// frozen is not held against the master.
+  /// The time since the master was last heard or this link was made. Time that this process itself
+  /// spent frozen does not count.
   Duration silent_for() const { return context_.now() - last_heard_; }
 
  private:

@@ -16,7 +16,8 @@
 
 namespace holdfast {
 
-/// Makes such payloads, in buffers that it uses again once nobody holds them. For one thread.
+/// Packs arrays into payloads, in buffers that it reuses once nobody points to them. For one
+/// thread.
 class PackedArrayWriter {
  public:
   explicit PackedArrayWriter(Memory memory) : pool_(memory) {}
@@ -43,7 +44,7 @@ class PackedArrayReader {
 
   bool is_done() const { return rest_.empty(); }
 
-  /// False if what comes next is no such array.
+  /// Reads the next array. False if what comes next is no array of `T`.
   template <class T>
   [[nodiscard]] bool take(std::vector<T>& array) {
     const std::optional<std::span<const std::byte>> bytes = next();
@@ -52,7 +53,7 @@ class PackedArrayReader {
     if (!array.empty()) std::memcpy(array.data(), bytes->data(), bytes->size());
     return true;
   }
-  /// Also false unless they rise, within `range`.
+  /// As `take`, and also false unless the ids rise and lie within `range`.
   [[nodiscard]] bool take_ids(std::vector<RowId>& ids, IdRange range);
 
  private:
@@ -63,7 +64,7 @@ class PackedArrayReader {
 
 /// The part of `sums` within `range`.
 Payload pack(const TableSums& sums, IdRange range, PackedArrayWriter& writer);
-/// The inverse; the empty payload gives no sums. False if it is anything else.
+/// The inverse of `pack`; the empty payload gives no sums. False if the payload is malformed.
 [[nodiscard]] bool unpack(const Payload& payload, std::span<const TableLayout> tables,
                           IdRange range, TableSums& sums);
 

@@ -27,7 +27,7 @@ class Peer {
   const Address& address() const { return address_; }
   /// LinkId::none between a loss and the next dial.
   LinkId link() const { return link_; }
-  /// How long every link has broken without a word.
+  /// For how long every attempt has ended without a frame from the peer.
   Duration failing_for() const;
   const std::string& last_failure() const { return last_failure_; }
 

@@ -14,7 +14,8 @@ namespace holdfast {
 
 /// Counts the times that the job has loaded a checkpoint. State never crosses two timelines.
 enum class Timeline : std::uint64_t { none = 0 };
-/// Counts the changes of any shard's primary, or of the group. A pull or a push holds in one view.
+/// Counts the changes of any shard's primary, or of the group. A pull or a push is valid in one
+/// view.
 enum class View : std::uint64_t { none = 0 };
 /// Counts the followers that have been appointed.
 enum class Pairing : std::uint64_t { none = 0 };
@@ -46,10 +47,11 @@ struct ShardPlacement {
 
 struct GroupMember {
   Holder holder;
-  /// Its copy counts. It has either been in the group since the timeline began, or has taken the
-  /// others' state and has not left since. Any other member starts from nothing.
+  /// The member's copy is valid: it has been in the group since the timeline began, or has taken
+  /// the others' state and has not left since. Any other member starts from nothing.
   bool has_state = false;
-  /// It lacks the state, and is given a piece at each step while the others train. It has no lanes.
+  /// The member lacks the state, and is given a piece at each step while the others train. It has
+  /// no lanes.
   bool is_catching_up = false;
 
   bool operator==(const GroupMember&) const = default;
@@ -57,12 +59,12 @@ struct GroupMember {
 
 /// The workers of an all-reduce job that hold the dense parameters, each all of them.
 struct WorkerGroup {
-  /// By rank. The first is the leader: it speaks for the parameters, and saves them. Those that
+  /// By rank. The first is the leader, which reports on the parameters and saves them. Members that
   /// are catching up come last.
   std::vector<GroupMember> members;
-  /// Their rounds go through their supervisors, over MPI, unless shared memory will do.
+  /// The members' rounds go through their supervisors, over MPI, unless shared memory will do.
   bool is_relayed = false;
-  /// Each has a GPU of its own, and their blocks go from one to another once NCCL has connected.
+  /// Every member has its own GPU, and blocks go from GPU to GPU once NCCL has connected.
   bool uses_nccl = false;
 
   std::optional<std::size_t> rank_of(Incarnation worker) const {
@@ -81,7 +83,7 @@ struct Placement {
   Step origin = 0;
   View view = View::none;
   Pairing last_pairing = Pairing::none;
-  /// The servers'. Beside a group they hold only tables.
+  /// The shards on servers. In an all-reduce job they have only tables.
   std::vector<ShardPlacement> shards;
   WorkerGroup group;
 
@@ -92,13 +94,13 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
-/// Where training stands still: at the first version that has either count.
+/// Where training pauses: at the first version that reaches either count.
 struct Limit {
   std::optional<Step> steps;
-  /// Whole ones.
+  /// Counts completed epochs.
   std::optional<std::uint64_t> epochs;
 
-  /// By this version, which is in `epoch`.
+  /// Whether `version`, which is in `epoch`, has reached the limit.
   bool is_reached(Step version, std::uint64_t epoch) const {
     return (steps && version >= *steps) || (epochs && epoch >= *epochs);
   }
@@ -110,9 +112,9 @@ struct Plan {
   Revision revision = Revision::none;
   Placement placement;
   HeldLanes lanes;
-  /// No version beyond it is made under this plan.
+  /// No version beyond the limit is made under this plan.
   Limit limit;
-  /// A replica is told of none but its own.
+  /// A replica is sent only its own team.
   std::vector<Team> teams;
 };
 

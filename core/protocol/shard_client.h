@@ -32,10 +32,10 @@ class ShardClient {
   View view() const { return view_; }
   std::size_t shards() const { return peers_.size(); }
 
-  /// From the next pull on, the lead shard's answer speaks of `lanes`.
+  /// From the next pull on, the lead shard's answer has the requests of `lanes`.
   void ask_about(const HeldLanes& lanes) { lead_pull_.lanes = lanes; }
-  /// Asks every shard for `version`, in place of any earlier pull, whose weights are let go. It is
-  /// asked again on each new link, and for a later version if this one is gone.
+  /// Asks every shard for `version`, in place of any earlier pull, whose weights are released. The
+  /// pull is repeated on each new link, and for a later version if this one is gone.
   void pull(Step version);
   /// Lets go of the weights, and ignores any that are still to come.
   void release();
@@ -45,13 +45,13 @@ class ShardClient {
   std::span<const Payload> weights() const { return weights_; }
 
   /// Asks each shard for its part of the rows that `slices` need, in place of any earlier request.
-  /// It is asked again on each new link.
+  /// The request is repeated on each new link.
   void pull_rows(Step version, std::span<const std::vector<Lookup>> slices);
   RowsState rows_state() const;
   /// By shard, once pulled: the payloads of PulledRows. They are good until the next request.
   std::span<const Payload> rows() const { return rows_.answers; }
 
-  /// Makes `gradient.rows` from the tables' whole gradients.
+  /// Splits the tables' gradients by shard, into `gradient.rows`.
   void deal(const TableSums& rows, SummedGradient& gradient);
   /// Sends ahead of its push what `dense` has from `offset` on, which is where a block begins.
   void push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t offset);
@@ -61,7 +61,7 @@ class ShardClient {
   /// shard.
   void push(ShardId shard, Push& message, const SummedGradient& gradient);
 
-  /// Each is true if the link is one of these.
+  /// `received` and `closed` return true if `link` is to one of the primaries.
   bool received(LinkId link, Message message, Payload payload);
   bool closed(LinkId link, std::string_view why);
   /// Dials the broken links that are due. True if there was one: pushes on it may have been lost.
@@ -88,12 +88,13 @@ class ShardClient {
     std::size_t pieces = 0;
   };
 
-  /// Nothing, unless it went of this gradient and on the present link.
+  /// What went ahead to `shard`. It is reset unless it was of this gradient and on the present
+  /// link.
   Ahead& ahead_of(std::size_t shard, const Buffer* gradient);
   /// The values in `range` of a coded gradient.
   Payload part_of(const std::shared_ptr<Buffer>& dense, FloatRange range) const;
   std::optional<std::size_t> shard_of(LinkId link) const;
-  /// False unless it was time to.
+  /// Dials the shard's primary if that is due. True if it did.
   bool dial(std::size_t shard);
   void ask(std::size_t shard);
   void ask_for_rows(std::size_t shard);
@@ -111,7 +112,7 @@ class ShardClient {
   std::size_t answered_ = 0;
   std::vector<Ahead> ahead_;
   RowRequest rows_;
-  /// One for each purpose, so that their sizes stay apart.
+  /// Queries and gradients have a writer each, since their buffers differ in size.
   PackedArrayWriter queries_;
   PackedArrayWriter gradients_;
 };

@@ -18,7 +18,7 @@ struct Teammate {
   Incarnation worker = Incarnation::none;
   std::uint32_t index = 0;
   Address address;
-  /// All that it holds: one subtree.
+  /// All the member's lanes, which are one subtree.
   std::uint32_t first_lane = 0;
   std::uint32_t lanes = 0;
 
@@ -35,7 +35,7 @@ struct Team {
 
 /// From a worker that can be in a team.
 struct TeamReport {
-  /// The last team that has failed for it.
+  /// The last team that has failed for the worker.
   TeamId failed = TeamId::none;
 
   bool operator==(const TeamReport&) const = default;

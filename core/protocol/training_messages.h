@@ -18,7 +18,7 @@ inline constexpr ShardId kLeadShard{};
 
 /// An async update that the lead shard has given its place in the order.
 struct OrderedUpdate {
-  /// The version that it makes; 0 if the lane has made none in this timeline.
+  /// The version that the update makes; 0 if the lane has made none in this timeline.
   Step step = 0;
   SliceRequest request;
 };
@@ -40,20 +40,20 @@ struct Pull {
   Step version = 0;
   /// Comes back in the answer.
   std::uint64_t serial = 0;
-  /// Those that the answer is to speak of. Only the lead shard is asked about any.
+  /// The lanes that the answer is to cover. Only the lead shard is asked about any.
   HeldLanes lanes;
 };
 
 /// Answers a pull. The payload is the shard's weights.
 struct Weights {
   std::uint64_t serial = 0;
-  /// Without its cursors.
+  /// The version's progress, without the cursors.
   Progress progress;
   /// The newest version that the shard could have given.
   Step newest = 0;
   /// What each of the pull's lanes gives to the next update.
   std::vector<SliceRequest> requests;
-  /// Of the updates, only those of the pull's lanes that have made one.
+  /// `ordered` has only the pull's lanes that have made an update.
   Decisions decisions;
 };
 
@@ -73,7 +73,7 @@ struct PullRows {
   std::uint64_t serial = 0;
 };
 
-/// Answers that. The payload is the rows of every list, end to end, unless the version is gone.
+/// Answers PullRows. The payload is the rows of every list, end to end, unless the version is gone.
 struct PulledRows {
   std::uint64_t serial = 0;
   bool is_gone = false;
@@ -99,7 +99,7 @@ struct Push {
   /// In async mode, the version that this update makes; 0 asks the lead shard to choose it.
   Step ordered_as = 0;
   Step save_at = 0;
-  /// Comes back in the verdict.
+  /// Comes back in the PushReply.
   std::uint64_t serial = 0;
   std::vector<SliceReport> slices;
   /// The payload is only what the pieces before it have left.
@@ -109,7 +109,8 @@ struct Push {
 /// The lead shard's answer to an async push.
 struct PushReply {
   std::uint64_t serial = 0;
-  /// Nothing if it was refused: too stale, or done by another worker.
+  /// The version that the update makes. Nothing if the push was refused: too stale, or done by
+  /// another worker.
   std::optional<Step> ordered_as;
   Step save_at = 0;
 };
@@ -120,11 +121,11 @@ struct Follow {
   Pairing pairing = Pairing::none;
   /// Counts the follower's links, since an old one's request may arrive after a new one's.
   std::uint64_t attempt = 0;
-  /// The version that it has whole from an earlier link. Then it needs only the updates.
+  /// The version that the follower has whole from an earlier link. It then needs only the updates.
   std::optional<Step> holds;
 };
 
-/// A snapshot begins with up to three of these, in this order. The payload is the part.
+/// A snapshot begins with up to three parts, in the order of `Kind`. The payload is the part.
 struct SnapshotPart {
   enum class Kind : std::uint8_t { previous_weights, slots, weights };
 
@@ -133,8 +134,8 @@ struct SnapshotPart {
   Decisions decisions;
 };
 
-/// The tables come next, in turn, with updates in between. The payload is a run of rows as of the
-/// last update; updates to ids that have yet to come are to be passed over.
+/// After the SnapshotParts come the tables, in turn, with updates in between. The payload is a run
+/// of rows as of the last update. The follower skips updates to ids that have yet to come.
 struct SnapshotRows {
   std::uint32_t table = 0;
   /// About how many ids the whole table has.
@@ -148,7 +149,7 @@ struct SnapshotEnd {};
 
 /// One update, for a follower to repeat. The payload is the summed gradient.
 struct Update {
-  /// The version that it makes.
+  /// The version that the update makes.
   Step step = 0;
   std::vector<SliceReport> slices;
   /// As in Decisions.
@@ -161,9 +162,9 @@ struct Update {
 /// The follower holds this version, and has let go of the payloads that led to it.
 struct Applied {
   Step version = 0;
-  /// How many runs of rows it has taken on this link.
+  /// How many runs of rows the follower has taken on this link.
   std::uint64_t runs = 0;
-  /// It has had the whole snapshot.
+  /// The follower has had the whole snapshot.
   bool is_whole = false;
 };
 

@@ -27,22 +27,24 @@ enum class Goal : std::uint8_t { minimize, maximize, approach_one };
 /// and it is stored with the job and in each checkpoint.
 struct ModelDescription {
   ParameterLayout layout;
-  /// Version 0 is the checkpoint of step 0. If not, servers draw it from the layout's initializers.
+  /// True if version 0 is the checkpoint of step 0. Otherwise servers draw it from the layout's
+  /// initializers.
   bool has_initial_checkpoint = false;
-  /// Of the code that defines the model, which must not change within a job. 0 if the job's keys
-  /// define it.
+  /// A digest of the code that defines the model, which must not change within a job. 0 if the
+  /// job's keys define the model.
   std::uint64_t code_digest = 0;
   /// The text of an export's model.json.
   std::string model_json;
-  /// By their places in Counters.
+  /// The names of the Counters, by index.
   std::vector<CounterName> counters;
 
   bool has_eval_data = false;
-  /// Of the score that `eval.monitor` names.
+  /// Which way the score that `eval.monitor` names gets better.
   Goal goal = Goal::minimize;
-  /// While this stays the same, a score means the same. It may change when a job is resumed.
+  /// Scores are comparable while this digest stays the same. It may change when a job is resumed.
   std::uint64_t scoring_digest = 0;
-  /// While this stays the same too, an evaluation gives the same list of scores.
+  /// An evaluation gives the same list of scores, with the same meanings, while this digest stays
+  /// the same.
   std::uint64_t metrics_digest = 0;
 
   /// False for a job that was stored in format 1, which has no description.

@@ -9,11 +9,11 @@ namespace holdfast {
 struct EvalImage {
   /// "reconstructions/image".
   std::string name;
-  /// How to read it.
+  /// Says how to read the picture.
   std::string caption;
   std::uint32_t height = 0;
   std::uint32_t width = 0;
-  /// Of red, green and blue.
+  /// An RGB image in PNG format.
   std::string png;
 };
 

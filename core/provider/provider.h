@@ -22,7 +22,8 @@ namespace holdfast {
 // knows the model and its data. All calls block. Data that is wrong throws InputError, and any
 // other failure Error.
 
-/// Reads and computes one worker's slices. One thread at a time may use it, but for `waiting_for`.
+/// Reads and computes one worker's slices. One thread at a time may use it; any may call
+/// `waiting_for`.
 ///
 /// Equal requests give equal examples, and equal examples, noise and weights give the same bytes,
 /// whoever computes them and whatever came before. Garbage weights give garbage, never a crash.
@@ -42,13 +43,13 @@ class SliceComputer {
   /// only once for several slices.
   virtual void hold_weights(std::span<const float> /*weights*/) {}
 
-  /// Begins to overwrite `gradient`, and the lookups' gradients, with the sum over the examples in
-  /// `slot`, of which there are some. `noise` keys all that is random, and the lookups have their
-  /// rows. The arguments last until `backward_to` has returned 0.
+  /// Starts to compute the examples in `slot`, which is not empty. The sum of their gradients
+  /// overwrites `gradient` and the lookups' gradients. `noise` keys all that is random, and the
+  /// lookups have their rows. The arguments last until `backward_to` has returned 0.
   virtual void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
                      std::span<Lookup> lookups, std::span<float> gradient) = 0;
-  /// Works until the gradient is final from `offset` on, so that its end can travel meanwhile.
-  /// Returns from where it is final, which may be further back.
+  /// Runs the backward pass until the gradient is final from `offset` on, so that its end can
+  /// travel meanwhile. Returns the offset from which it is final, which may be lower.
   virtual std::size_t backward_to(std::size_t offset) = 0;
   /// Sets the slice's loss and weight, once `backward_to` has returned 0.
   virtual void finish(SliceReport& slice) = 0;
@@ -93,7 +94,7 @@ struct EvalResult {
   std::string damage;
 };
 
-/// Evaluates saved weights. One thread at a time may use it, but for `waiting_for`.
+/// Evaluates saved weights. One thread at a time may use it; any may call `waiting_for`.
 class PartEvaluator {
  public:
   virtual ~PartEvaluator() = default;

@@ -26,7 +26,7 @@ struct Recipe {
   std::vector<FileStamp> train_files;
   /// Tells one evaluation data from another. 0 if there is none, or it is not known.
   std::uint64_t eval_digest = 0;
-  /// Of the rows that are trained on, for warm starts. Empty in format 1.
+  /// A sample of the rows that are trained on, for warm starts. Empty in format 1.
   RowSketch train_rows;
 };
 

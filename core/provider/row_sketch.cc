@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kMostHashes = 1024;
 
-/// It has every hash of its rows below this.
+/// The sketch has all of its rows' hashes that are below this bound.
 std::uint32_t bound_of(const std::vector<std::uint32_t>& rising) {
   return rising.size() < kMostHashes ? std::numeric_limits<std::uint32_t>::max() : rising.back();
 }

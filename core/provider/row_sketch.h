@@ -14,7 +14,7 @@ class RowSketch {
 
   void add(std::uint32_t hash);
   void add(const RowSketch& other);
-  /// Rising.
+  /// The hashes in rising order.
   std::vector<std::uint32_t> hashes() const;
 
   /// Whether far more of `other`'s rows are among these than rows that repeat by chance would be.

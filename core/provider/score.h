@@ -16,11 +16,11 @@ struct Score {
   /// What the best constant answer scores on the same examples, where that says anything.
   std::optional<double> baseline;
   bool beats_baseline = false;
-  /// The name of the class that it is of, if it is of one.
+  /// The name of the class that the score is for; empty if it is for none.
   std::string positive;
 };
 
-/// Each one's name and value.
+/// Each score's name and value.
 inline std::vector<std::pair<std::string, double>> values_of(std::span<const Score> scores) {
   std::vector<std::pair<std::string, double>> values;
   values.reserve(scores.size());

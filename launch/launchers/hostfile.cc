@@ -44,7 +44,7 @@ Command mpirun_command(TrainOptions options, const std::filesystem::path& hostfi
     if (environment(variable)) add({"-x", variable});
   }
   add({"-x", fmt::format("{}={}", kRefusalVariable, refusal)});
-  // In a process group of its own, it would be stopped for reading the terminal.
+  // mpirun is in a process group of its own, and would be stopped for reading the terminal.
   add({"--stdin", "none", std::filesystem::read_symlink(kThisProgram)});
   add(train_arguments(options));
   return {.program = "mpirun", .arguments = std::move(words), .orphan_signal = SIGTERM};
@@ -73,7 +73,7 @@ Outcome await_mpirun(const Command& command, Store& store) {
     if (signal == SIGUSR1) mpirun.signal(SIGUSR1);
     if (signal == SIGINT && outcome.stop_signal != 0) mpirun.signal(SIGTERM);
     if (signal == SIGINT || signal == SIGTERM) outcome.stop_signal = signal;
-    // Again and again, since a chief that is only starting removes the file.
+    // Written repeatedly, since a chief that is only starting removes the file.
     if (outcome.stop_signal != 0) store.write_text(kStopFile, kStopText, Durability::cached);
   }
 }

@@ -33,11 +33,11 @@ struct Rank {
 /// The rank that hosts the master; nothing if all have other roles, and so join a running job.
 std::optional<std::size_t> chief_among(std::span<const Rank> ranks);
 
-/// The spec of rank `own`, less the master's address. There is a chief.
+/// The spec of rank `own`, less the master's address. `ranks` must have a chief.
 ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
                          std::size_t own);
 
-/// The same, with the tasks of all the ranks on its host.
+/// As `rank_cluster`, with the tasks of all the ranks on the host of `own`.
 ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
                          std::size_t own);
 
@@ -48,7 +48,7 @@ struct TaskNumber {
   std::uint32_t host = 0;
   std::uint32_t hosts = 1;
   bool is_first_on_host = true;
-  /// It has a host's cores to itself, and so has as many workers as a local job would.
+  /// The task has a host's cores to itself, and so has as many workers as a local job would.
   bool fills_host = false;
 };
 

@@ -18,7 +18,7 @@ namespace holdfast {
 /// process says so and exits with kStopped. A process may make one, on its main thread.
 class MpiWorld {
  public:
-  /// Whether it is only for the ranks to find each other, or also for an MpiRelay.
+  /// Whether MPI is only for the ranks to find each other, or also for an MpiRelay.
   enum class Use : std::uint8_t { meeting, training };
 
   explicit MpiWorld(Duration timeout, Use use = Use::meeting);
@@ -32,7 +32,7 @@ class MpiWorld {
   /// Every rank's `text`, by rank.
   std::vector<std::string> all_gather(std::string_view text) const;
 
-  /// It was made for that, and this MPI takes calls from another thread.
+  /// The world was made with `Use::training`, and this MPI takes calls from another thread.
   bool can_train() const { return can_train_; }
   void end_meeting() { watchdog_.reset(); }
 

@@ -57,7 +57,7 @@ void ArtifactUploader::copy_now_and_then(const std::future<void>& stop) {
     try {
       copy_curves("");
     } catch (const Error&) {
-      continue;  // If it lasts, `finish` tells of it.
+      continue;  // If the error lasts, `finish` reports it.
     }
   }
 }

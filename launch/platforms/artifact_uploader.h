@@ -24,8 +24,8 @@ struct Destinations {
 /// go now and then while it lives, on a thread of its own. For one thread.
 class ArtifactUploader {
  public:
-  /// `console` must outlive it. Throws InputError if the model could not be left where it is
-  /// wanted.
+  /// `console` must outlive the uploader. Throws InputError if the model's destination cannot be
+  /// written.
   ArtifactUploader(const std::string& model_dir, Destinations destinations, Console& console);
   ArtifactUploader(const ArtifactUploader&) = delete;
   ArtifactUploader& operator=(const ArtifactUploader&) = delete;
@@ -33,8 +33,8 @@ class ArtifactUploader {
   ArtifactUploader& operator=(ArtifactUploader&&) = delete;
   ~ArtifactUploader() { stop_copying(); }
 
-  /// Once the job is over. Throws Error if a finished job's model or metrics cannot be handed over;
-  /// the rest is worth only a warning.
+  /// Call once the job is over. Throws Error if a finished job's model or metrics cannot be
+  /// uploaded; the rest is worth only a warning.
   void finish(int exit_status);
 
  private:

@@ -111,7 +111,7 @@ class WrittenSource {
   std::vector<Entry> paths_;
 };
 
-/// Whether `channel` has the files of both, and under different names.
+/// Whether `channel` has the files of both sources, under different names.
 bool holds_both(const fs::path& channel, const WrittenSource& train, const WrittenSource& eval) {
   return train.has_only([&](const fs::path& trained_on) {
     return namesake(trained_on, channel) && eval.has_only([&](const fs::path& path) {
@@ -131,7 +131,7 @@ std::vector<std::string> channel_settings(const Value& job_file, const fs::path&
     for_evaluation = for_training;
   }
 
-  // A job has one or the other.
+  // A job has `data.holdout` or `data.eval`, never both.
   if (const Value* data = job_file.find("data");
       data != nullptr && data->find("holdout") != nullptr) {
     for_evaluation.reset();

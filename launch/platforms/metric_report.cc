@@ -33,7 +33,7 @@ Scores named_scores(const Result& result) {
   return scores;
 }
 
-/// As Google's package cloudml-hypertune writes it, with numbers as text.
+/// Writes the file as Google's package cloudml-hypertune does, with numbers as text.
 void write_google_file(const std::filesystem::path& file, const std::string& trial, Step step,
                        const Scores& scores) {
   std::string lines;

@@ -49,7 +49,7 @@ DescribedCluster described_cluster() {
 std::optional<std::string> google_trial() {
   std::optional<std::string> trial = described_cluster().config.trial;
   if (!trial) trial = environment("CLOUD_ML_TRIAL_ID");
-  return trial == "0" ? std::nullopt : trial;  // They count from 1.
+  return trial == "0" ? std::nullopt : trial;  // Trials count from 1.
 }
 
 std::string model_dir_of(const TrainOptions& options) {

@@ -23,7 +23,7 @@ DescribedCluster described_cluster();
 /// The trial of Google's tuning service that this process is part of.
 std::optional<std::string> google_trial();
 
-/// From the flags, or else the environment. In a trial it is the trial's own.
+/// The model directory, from the flags or else the environment. In a trial it is the trial's own.
 std::string model_dir_of(const TrainOptions& options);
 
 /// Where Vertex AI looks for a job's results; nowhere, if that has not started it.

@@ -48,7 +48,7 @@ std::string unquoted(std::string text) {
   }
 }
 
-/// Each is taken once, and what is left are keys of the job file.
+/// Each hyperparameter is taken once. Those that are left are keys of the job file.
 class Hyperparameters {
  public:
   explicit Hyperparameters(const fs::path& root) {
@@ -58,7 +58,7 @@ class Hyperparameters {
     }
   }
 
-  /// `name` has underscores, for which dashes do too.
+  /// `name` has underscores, and also matches the spelling with dashes.
   std::optional<std::string> take(std::string name) {
     auto entry = values_.extract(name);
     std::ranges::replace(name, '_', '-');
@@ -249,7 +249,7 @@ std::string place_model_dir(const fs::path& root, const std::optional<std::strin
   const fs::path usual = root / "checkpoints";
   if (!given) return usual;
   std::string location = absolute_location(is_url(*given) ? *given : (usual / *given).string());
-  // SageMaker's SDK passes that to mean "the usual place".
+  // SageMaker's SDK passes the model folder to mean "the usual place".
   const std::string model = root / "model";
   if (location == model) return usual;
   if (location.starts_with(model + "/")) {
@@ -274,7 +274,7 @@ std::vector<std::string> follow_sagemaker(TrainOptions& options) {
         fmt::format("{} is {}, which has no folder {}", kRootVariable, *named, kConfigFolder));
   }
   if (!root) return {};
-  // It may be relative, and the working directory is about to change.
+  // The root may be relative, and the working directory is about to change.
   ::setenv(kRootVariable, root->c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   LocalStore(*root).remove(kFailureFile);
 

@@ -11,8 +11,8 @@ namespace holdfast {
 
 struct TrainOptions;
 
-/// Fills in what the command line has left open, if those folders are there and it has left out the
-/// job file or the model directory. It then changes the environment and the working directory, so
+/// Fills in what the command line has left open, if SageMaker's folders are there and the job file
+/// or the model directory is missing. It then changes the environment and the working directory, so
 /// call it before any thread starts. Returns lines that say what it chose. Throws InputError.
 std::vector<std::string> follow_sagemaker(TrainOptions& options);
 

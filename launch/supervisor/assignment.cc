@@ -12,7 +12,7 @@ namespace {
 
 std::uint64_t data_digest_of(const Recipe& recipe) {
   const std::vector<FileStamp>& files = recipe.train_files;
-  // With what was learnt from the files, which every host works out for itself.
+  // model.json adds what was learnt from the files, which every host works out for itself.
   std::string text = fmt::format("{}{}\n", recipe.model.model_json, recipe.job.init.earlier_steps);
   for (const FileStamp& file : files) {
     text += fmt::format("{} {} {}\n", file.key, file.bytes, file.digest);
@@ -130,7 +130,7 @@ ProcessConfig config_for(const Assignment& assignment) {
 NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& config, Log log) {
   // How many rows a step touches is up to the data.
   constexpr std::size_t kMostRowFloats = std::size_t{1} << 31U;
-  // The sums of each part of an evaluation have come in one message.
+  // A merge carries the sums of every part of an evaluation, and each part's fitted one message.
   constexpr std::size_t kMostSumFloats = kEvaluationParts * kMaxMessageBytes / sizeof(float);
   using Encryption = NetOptions::Encryption;
   return {.key = assignment.key,

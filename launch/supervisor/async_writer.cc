@@ -34,7 +34,7 @@ struct AsyncWriter::Queue {
 
   std::mutex mutex;
   std::condition_variable changed;
-  /// The first keeps its place until it has been done.
+  /// The first write keeps its place until it has been done.
   std::deque<std::function<void()>> writes;
   bool is_closed = false;
 };

@@ -18,15 +18,15 @@ class AsyncWriter {
   AsyncWriter& operator=(const AsyncWriter&) = delete;
   AsyncWriter(AsyncWriter&&) = delete;
   AsyncWriter& operator=(AsyncWriter&&) = delete;
-  /// Drains, and leaves a write that hangs to itself.
+  /// Drains the queue, and abandons a write that hangs.
   ~AsyncWriter();
 
-  /// It is dropped if too many are waiting. It must own what it uses.
+  /// `write` is dropped if too many are waiting. It must own what it uses.
   void add(std::function<void()> write);
   /// Gives what has been added a short time to be written.
   void drain();
 
-  /// `log` by way of this spool, which must outlive the result.
+  /// A Log that calls `log` on this writer's thread. The writer must outlive the result.
   Log wrap(Log log);
 
  private:
@@ -34,7 +34,7 @@ class AsyncWriter {
   std::shared_ptr<Queue> queue_;
 };
 
-/// A StandardConsole by way of a spool, which must outlive it.
+/// A StandardConsole that writes through an AsyncWriter, which must outlive it.
 class AsyncConsole final : public Console {
  public:
   AsyncConsole(AsyncWriter& writer, bool is_terminal) : writer_(writer), console_(is_terminal) {}

@@ -32,7 +32,7 @@ Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
                          .supervisor = own_.identity.incarnation,
                          .host = own_.identity.host};
   Command command = command_;
-  // They are there for `ps` to show.
+  // The role and the index are only for `ps` to show.
   command.arguments.emplace_back(to_string(name.role));
   command.arguments.push_back(std::to_string(name.index));
   command.descriptors.resize(kLocalListenerDescriptor + 1, -1);

@@ -13,7 +13,7 @@ namespace holdfast {
 
 // What a child finds open after standard error.
 inline constexpr int kAssignmentDescriptor = 3;
-/// For why it failed, which its supervisor passes on.
+/// A child writes here why it failed, and its supervisor passes that on.
 inline constexpr int kExitMessageDescriptor = 4;
 inline constexpr int kTcpListenerDescriptor = 5;
 inline constexpr int kLocalListenerDescriptor = 6;

@@ -19,7 +19,7 @@
 namespace holdfast {
 namespace {
 
-/// A damaged file of this kind tells nothing that a run cannot do without.
+/// Returns an empty value if `read` finds its file damaged. For files that a run can do without.
 template <class Read>
 auto or_nothing(const Read& read) -> decltype(read()) {
   try {
@@ -44,7 +44,8 @@ std::optional<Recipe> saved_recipe(const Store& store, const std::set<Step>& ste
   return or_nothing([&] { return std::optional(recipe_from_json(*text, kRecipeFile)); });
 }
 
-/// With its list of files, which a manifest leaves to the last run's recipe if it is long.
+/// The saved training source with its list of files, which a manifest leaves to the last run's
+/// recipe if the list is long.
 Source saved_source(const Store& store, const Recipe& saved) {
   const Source& source = saved.job.data.train;
   const auto text = source.listing ? std::nullopt : store.read_text(kRecipeFile);
@@ -125,7 +126,7 @@ bool can_resume(const Store& store, const Recipe& recipe, const std::set<Step>& 
     DirectoryState trial;
     find_newest_whole(store, layout, steps, has_failed ? Verify::contents : Verify::sizes, trial);
     if (!has_failed || !recipe.job.eval.patience) return true;
-    // Early stopping needs each of these.
+    // Early stopping needs every checkpoint that has yet to be evaluated.
     for (const Step step : steps) {
       if (step > eval_history.step && step < trial.origin.step)
         chosen_checkpoint(store, layout, steps, step);
@@ -164,7 +165,8 @@ void replace_lost_best(const Store& store, const Job& job, const std::set<Step>&
   eval_history.best.reset();
 }
 
-/// Sets the grading that the run begins with. The record has the newest, unless it was lost.
+/// Sets the evaluation history that the run begins with. The record has the newest, unless it was
+/// lost.
 void resume_eval_history(const Store& store, const Recipe& recipe,
                          const std::optional<Result>& last, const std::set<Step>& published,
                          DirectoryState& state) {
@@ -196,7 +198,7 @@ std::optional<Result> result_if_finished(const Store& store, const Job& job,
     return std::nullopt;
   if (is_finished(result->steps, result->epochs, job.train)) return result;
   if (result->ended_by == EndedBy::length) return std::nullopt;
-  // It ended short of its length, and would again unless what ended it has changed.
+  // The run ended short of its length, and would again unless what ended it has changed.
   std::optional<Recipe> last = saved_recipe(store, {});
   if (last) last->job.train.strategy = job.train.strategy;
   return last && last->job.train == job.train && last->job.eval == job.eval ? result : std::nullopt;
@@ -270,7 +272,7 @@ void begin_run(Store& store, const Recipe& recipe, const Provider& provider,
   record.started = unix_time;
   record.went_back_to = state.from_step;
 
-  // First, since it may still refuse the run.
+  // This comes first, since it may still refuse the run.
   if (state.origin.step == 0 && !holders_may_survive) provider.write_initial_weights(store, recipe);
   store.remove(kContactFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);

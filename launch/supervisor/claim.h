@@ -16,14 +16,14 @@ namespace holdfast {
 
 /// What earlier runs have left.
 struct DirectoryState {
-  /// Set if they have done all that the job asks for.
+  /// Set if earlier runs have done all that the job asks for.
   std::optional<Result> finished;
-  /// That result's scores are not of what the job now asks about.
+  /// The scores of `finished` are not those that the job now asks for.
   bool has_other_scores = false;
   /// The checkpoint to start from.
   Progress origin;
   std::optional<Step> from_step;
-  /// That has not been obeyed by an earlier attempt at this run.
+  /// `from_step` is set, and no earlier attempt at this run has applied it.
   bool goes_back = false;
   std::set<Step> damaged;
   std::vector<std::string> warnings;

@@ -10,7 +10,7 @@ namespace holdfast {
 /// control/contact.json: how a process that no launcher has told finds the job.
 struct Contact {
   Address master;
-  /// Those who join are numbered after these.
+  /// Replicas that join later are numbered after these.
   ReplicaCounts replica_counts;
 };
 

@@ -20,7 +20,7 @@ struct DevicePlan {
   std::uint32_t host_workers = 0;
   std::uint32_t host_servers = 0;
 
-  /// Workers share when they are too many.
+  /// Workers share GPUs when there are more workers than GPUs.
   std::optional<Gpu> gpu_of(ReplicaName name) const {
     if (gpus.empty() || name.role != Role::worker) return std::nullopt;
     return gpus[static_cast<std::size_t>(name.index + rank_shift) % gpus.size()];

@@ -8,7 +8,7 @@ namespace holdfast {
 
 inline constexpr const char* kRootVariable = "HOLDFAST_SAGEMAKER_ROOT";
 
-/// Within that root.
+/// Relative to `sagemaker_root`.
 inline constexpr std::string_view kFailureFile = "output/failure";
 
 /// SageMaker's /opt/ml, or the folder that the variable names; nothing outside SageMaker.

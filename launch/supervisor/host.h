@@ -9,12 +9,12 @@
 
 namespace holdfast {
 
-/// Still this build, even if its file has been replaced since it started.
+/// This build's executable, even if its file has been replaced since it started.
 inline constexpr std::string_view kThisProgram = "/proc/self/exe";
 
 inline constexpr std::string_view kLoopback = "127.0.0.1";
 
-/// Nothing if it is unset or empty.
+/// Nothing if the variable is unset or empty.
 std::optional<std::string> environment(const char* name);
 
 inline constexpr const char* kRankVariable = "OMPI_COMM_WORLD_RANK";

@@ -4,7 +4,7 @@
 
 namespace holdfast {
 
-/// All that this host, or this process's cgroup, has.
+/// The total memory of this host, or of this process's cgroup if that is less.
 std::uint64_t memory_here();
 
 /// Whether this host or this cgroup has nearly no memory left, and tables of `bytes` are more than

@@ -192,7 +192,7 @@ End HostSetup::report_finished(const DirectoryState& state) {
 
 void HostSetup::fence_directory() {
   const bool is_in_bucket = is_url(assignment_.model_dir);
-  // There the chief's lease ends it.
+  // In a bucket the chief needs no fence: it ends when it loses its lease.
   if (is_in_bucket && hold_) return;
   // Each chief writes a contact of its own. Other hosts may outlive their chief, but not the salt.
   const std::string name(hold_ ? kContactFile : kSaltFile);

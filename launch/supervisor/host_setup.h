@@ -23,7 +23,7 @@ struct PreparedJob {
   /// A program that calls `run_replica` with the same provider.
   Command replica_command;
 
-  /// In an epoch; 0 if it is not known. The second may be an estimate.
+  /// The examples in an epoch; 0 if that is not known. `likely_train_examples` may be an estimate.
   std::uint64_t train_examples = 0;
   std::uint64_t likely_train_examples = 0;
   /// What each server of this host may spend on tables.
@@ -42,11 +42,12 @@ struct PreparedJob {
 /// chief the model directory, to its end.
 class HostSetup {
  public:
-  /// `console` must outlive it.
+  /// `console` must outlive the setup.
   HostSetup(PreparedJob job, std::string model_dir, ClusterSpec spec, Console& console);
 
-  /// Takes what it needs and finds the master. Returns an End if there turns out to be nothing to
-  /// do. Throws InputError, and has then overwritten nothing. `page` is the value of --listen.
+  /// Takes the ports, and for the chief the directory, and finds the master. Returns an End if
+  /// there turns out to be nothing to do. Throws InputError, and has then overwritten nothing.
+  /// `page` is the value of --listen.
   std::optional<End> prepare(std::optional<Step> from_step,
                              const std::optional<std::string>& page = {});
   /// Instead of `prepare`, for a rank whose chief has told it the rest.

@@ -97,13 +97,13 @@ LockOwner supervisor_as_lock_owner(Console& console) {
                 console.complain(fmt::format(
                     "stopped: {}; the same command resumes from the last checkpoint", why));
                 note_failure(why);
-                std::_Exit(kStopped);  // Its children die with it.
+                std::_Exit(kStopped);  // The supervisor's children die with it.
               }};
 }
 
 ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_counts,
                       Console& console) {
-  // A dynamic cluster's replicas hold no seat, and are not in the headcount.
+  // A dynamic cluster's replicas take no lock, and are not in `replica_counts`.
   const Status status = read_status(store, true).value_or(Status{});
   ReplicaName name{.role = role};
   if (role == Role::worker) name.index = replica_counts.workers;

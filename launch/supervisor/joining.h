@@ -30,10 +30,10 @@ struct RunningJob {
 /// Nothing unless the directory shows that `own`, with the same settings, is running there.
 std::optional<RunningJob> find_running(const std::string& model_dir, const Job& own);
 
-/// For a supervisor, which ends as stopped if its hold is lost. `console` must outlive the hold.
+/// For a supervisor, which ends as stopped if it loses its lock. `console` must outlive the lock.
 LockOwner supervisor_as_lock_owner(Console& console);
 
-/// A replica's number, held for as long as this lives.
+/// A replica's number, reserved for as long as this lives.
 struct ReplicaSlot {
   ReplicaName name;
   std::unique_ptr<Lock> hold;

@@ -11,7 +11,7 @@ namespace holdfast {
 /// How a child ended.
 struct Exit {
   Incarnation incarnation = Incarnation::none;
-  /// Completes "worker 1 on node3 ...". Nothing if it ended because the master told it to.
+  /// Completes "worker 1 on node3 ...". Nothing if the child ended because the master told it to.
   std::optional<std::string> cause;
 };
 
@@ -22,7 +22,7 @@ class Processes {
 
   /// Throws Error.
   virtual Incarnation start(ReplicaName name, const Address& master) = 0;
-  /// Does nothing if it has ended.
+  /// Does nothing if the child has ended.
   virtual void kill(Incarnation child) = 0;
 };
 

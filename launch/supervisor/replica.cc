@@ -29,7 +29,7 @@
 namespace holdfast {
 namespace {
 
-/// Where it shares cores with training, training comes first.
+/// Where an evaluator shares cores with training, training comes first.
 constexpr int kEvaluatorNiceness = 5;
 /// Less than the time that a supervisor gives its children to end.
 constexpr Duration kTimeToFlush = std::chrono::milliseconds(1500);
@@ -40,8 +40,8 @@ std::unique_ptr<ModelDirectory> open_fenced(const Assignment& assignment) {
   return directory;
 }
 
-/// Where a replica's words go. The log and the console have a spool each, so that one that is stuck
-/// does not silence the other.
+/// Where a replica's output goes. The log and the console have an AsyncWriter each, so that one
+/// that is stuck does not silence the other.
 struct ReplicaOutput {
   ReplicaOutput(const Assignment& assignment, ReplicaName name)
       : store(open_fenced(assignment)),

@@ -20,9 +20,9 @@ struct ReplicaDevice {
 
 using MakeProvider = std::function<std::unique_ptr<Provider>(const Recipe&, const ReplicaDevice&)>;
 
-/// The life of a supervisor's child: it reads its assignment and plays its role. Only a worker or
-/// an evaluator calls `make_provider`. Throws InputError if it has no assignment, and otherwise
-/// ends the process.
+/// The main function of a supervisor's child: it reads its assignment and runs its role. Only a
+/// worker or an evaluator calls `make_provider`. Throws InputError if it has no assignment, and
+/// otherwise ends the process.
 [[noreturn]] void run_replica(const MakeProvider& make_provider);
 
 }  // namespace holdfast

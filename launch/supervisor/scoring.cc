@@ -18,7 +18,8 @@
 namespace holdfast {
 namespace {
 
-/// Of the evaluation data and how it is scored. Format 1 had other units, and no `eval_digest`.
+/// A digest of the evaluation data and how it is scored. Format 1 had other units, and no
+/// `eval_digest`.
 std::uint64_t digest_scoring(const Recipe& recipe, bool with_metrics) {
   const EvalSpec& eval = recipe.job.eval;
   return hash_text(

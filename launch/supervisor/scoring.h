@@ -9,11 +9,11 @@
 #include "fault/record.h"
 #include "report/console.h"
 
-// Which of an earlier run's scores still hold for a job, and what takes the place of the others.
+// Which of an earlier run's scores are still valid for a job, and what replaces the others.
 
 namespace holdfast {
 
-/// If the grading's scores do not compare with those of `recipe`, drops them. best/ stays, to be
+/// Drops the history's scores if they do not compare with those of `recipe`. best/ stays, to be
 /// evaluated again.
 void adopt_basis(const Recipe& recipe, EvalHistory& eval_history);
 

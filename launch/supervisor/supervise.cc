@@ -44,7 +44,7 @@ End supervise(const Assignment& assignment, const Command& replica_command,
   loop.on_signal(SIGINT, [&] { supervisor.on_stop_signal(SIGINT); });
   loop.on_signal(SIGUSR1, [&] { supervisor.on_save_signal(); });
   loop.on_signal(SIGTSTP, [&] { children.suspend(); });
-  // Under nohup it is ignored, and stays so.
+  // Under nohup SIGHUP is ignored, and stays so.
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
     loop.on_signal(SIGHUP, [&] { supervisor.on_stop_signal(SIGTERM); });
   }

@@ -83,7 +83,7 @@ void Supervisor::start_children() {
     try {
       child.incarnation = processes_.start(child.name, master_.peer().address());
     } catch (const Error& error) {
-      // It needs a name of its own for the master to count it.
+      // A child that never started needs an incarnation for the master to count its death.
       child.incarnation = static_cast<Incarnation>(
           static_cast<std::uint64_t>(context_.config.self()) +
           static_cast<std::uint64_t>(context_.now().time_since_epoch().count()));
@@ -246,7 +246,7 @@ void Supervisor::look_in_directory() {
         if (options.follows_contact) found->contact = read_contact(store);
         if (store.read_text(kResultFile) != options.stale_result)
           found->result = read_result(store);
-        // Or what it has found may be another job's.
+        // If the directory has been replaced, what was found is another job's.
         if (options.check_directory) options.check_directory();
       },
       [this, found](const std::exception_ptr& error) {

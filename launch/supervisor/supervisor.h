@@ -23,7 +23,8 @@ struct SupervisorOptions {
   /// mpirun kills every rank when one exits with a status, so a rank that is told to go does so
   /// silently, with 0.
   bool leaves_verdict_to_chief = false;
-  /// Called in the background, so often, if it is set. It throws DirectoryLost to end the job.
+  /// If set, it is called in the background every `check_every`. It throws DirectoryLost to end the
+  /// job.
   std::function<void()> check_directory;
   Duration check_every{};
 };
@@ -32,7 +33,7 @@ struct SupervisorOptions {
 /// with the job's status. It does no other work, so there is little that could kill it.
 class Supervisor final : public Actor {
  public:
-  /// `processes` and `console` must outlive it.
+  /// `processes` and `console` must outlive the supervisor.
   Supervisor(Context& context, Processes& processes, Console& console, SupervisorOptions options);
 
   void on_close(LinkId link, std::string_view why) override;
@@ -43,21 +44,21 @@ class Supervisor final : public Actor {
   /// SIGUSR1.
   void on_save_signal();
 
-  /// Why it exited.
+  /// Why the supervisor exited.
   const std::string& last_line() const { return end_->line; }
-  /// It exited for a signal, or at the word of another supervisor's master, and so has no cause of
-  /// its own to give.
+  /// The supervisor exited for a signal, or was told to by another supervisor's master, and so has
+  /// no cause of its own to give.
   bool was_dismissed() const { return report_.stop_signal != 0 || obeys_another_; }
 
  private:
   struct Child {
     ReplicaName name;
-    /// None between two lives.
+    /// None between a death and the restart.
     Incarnation incarnation = Incarnation::none;
     Instant started;
     Instant start_at;
     std::uint32_t short_lives = 0;
-    /// Why this supervisor killed it.
+    /// Why this supervisor killed the child.
     std::string killed_for;
   };
 
@@ -69,7 +70,7 @@ class Supervisor final : public Actor {
   void count_master_crash(const std::string& cause);
 
   void watch_directory();
-  /// Ends this part of the job, and is true, if that is what `error` says.
+  /// If `error` is a DirectoryLost, ends this part of the job and returns true.
   bool has_lost_directory(const std::exception_ptr& error);
   void miss_master();
   void look_in_directory();

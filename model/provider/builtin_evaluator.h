@@ -9,10 +9,10 @@
 
 namespace holdfast {
 
-/// Evaluates the job's model on `data`. `job` must outlive it.
+/// Evaluates the job's model on `data`. `job` must outlive the evaluator.
 std::unique_ptr<PartEvaluator> make_part_evaluator(const Job& job, std::unique_ptr<Dataset> data);
 
-/// As Provider::score, for the sums of such an evaluator.
+/// As Provider::score, for sums from `make_part_evaluator`.
 std::vector<Score> score_sums(const Job& job, std::span<const std::vector<std::byte>> sums);
 
 }  // namespace holdfast

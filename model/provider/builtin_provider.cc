@@ -31,7 +31,7 @@ std::vector<CounterName> counters_of(const Job& job) {
   return names;
 }
 
-/// Of the features, the layers and the metrics, without what only prediction uses.
+/// A digest of the features, the layers and perhaps the metrics, without what only prediction uses.
 std::uint64_t digest_scored_part(Job job, bool with_metrics) {
   forget_learnt(job);
   job.model.outputs = {job.model.loss.input};

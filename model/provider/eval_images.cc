@@ -42,7 +42,8 @@ std::optional<std::size_t> image_behind(const Graph& graph, std::size_t node) {
   return std::nullopt;
 }
 
-/// A loss that has the model make an image, or find boxes in one. These are places of nodes.
+/// A loss that has the model make an image, or find boxes in one. `input` and `pattern` are indices
+/// of nodes.
 struct Subject {
   GraphLoss loss;
   std::size_t input = 0;
@@ -82,7 +83,7 @@ class Sheet {
   }
 
   /// Fills the next row with `images` of `shape`. White is the greatest value of `scale`, and black
-  /// is 0 unless it has less.
+  /// is its least value, or 0 if that is lower.
   void add_row(ConstMatrix images, const Shape& shape, ConstMatrix scale) {
     const auto [least, greatest] = std::ranges::minmax(scale.values());
     const float black = std::min(least, 0.0F);
@@ -104,7 +105,7 @@ class Sheet {
     ++rows_;
   }
 
-  /// On a tile of the last row.
+  /// Draws a box on a tile of the last row.
   void outline(std::size_t column, const Box& box, Colour colour) {
     const std::size_t top = step_of(box.top, height_);
     const std::size_t bottom = step_of(box.bottom, height_);
@@ -128,7 +129,7 @@ class Sheet {
   }
 
  private:
-  /// The nearest of so many steps from 0 to 1. What is no number is 0.
+  /// The nearest of `steps` steps from 0 to 1. NaN gives 0.
   static std::size_t step_of(float share, std::size_t steps) {
     return share > 0 ? std::lround(std::min(share, 1.0F) * static_cast<float>(steps - 1)) : 0;
   }
@@ -141,7 +142,7 @@ class Sheet {
 
   std::size_t columns_;
   std::size_t rows_ = 0;
-  /// Of a tile.
+  /// The size of one tile.
   std::size_t height_ = 0;
   std::size_t width_ = 0;
   Pixels pixels_;

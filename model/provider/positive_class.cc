@@ -10,7 +10,7 @@ namespace holdfast {
 void settle_positive_class(Job& job) {
   constexpr std::uint32_t kBatch = 256;
   constexpr std::size_t kMostExamples = 4096;
-  // The name would count for every head that has such a class.
+  // With several losses, the name would count for every head that has such a class.
   if (!job.model.positive.empty() || !job.model.other_losses.empty()) return;
   const auto target = std::ranges::find(job.features, job.model.loss.target, &FeatureSpec::name);
   if (target == job.features.end() || !std::holds_alternative<ClassFeature>(target->kind)) return;

@@ -15,7 +15,7 @@
 namespace holdfast {
 namespace {
 
-/// One is being read while another is being staged, and one is ready.
+/// One batch is being read while another is being staged, and one is ready.
 constexpr std::size_t kMostAhead = 3;
 
 class Prefetcher final : public Dataset {
@@ -61,7 +61,7 @@ class Prefetcher final : public Dataset {
   std::string waiting_for() const override { return data_->waiting_for(); }
 
  private:
-  /// What has `failed` is read again by the caller, who then gets the error.
+  /// A slice that has `failed` is read again by the caller, who then gets the error.
   enum class State : std::uint8_t { reading, read, staging, ready, failed };
   struct Slice {
     SliceRequest request;
@@ -78,7 +78,7 @@ class Prefetcher final : public Dataset {
     return next;
   }
 
-  /// Leaves the data to the caller, until it has been `served`.
+  /// Drops what was read ahead, and leaves the data to the caller until `served` is called.
   void discard(std::unique_lock<std::mutex>& lock) {
     may_read_ = false;
     changed_.wait(lock, [&] {
@@ -162,7 +162,7 @@ class Prefetcher final : public Dataset {
   std::deque<Slice> ahead_;
   std::vector<Batch> spares_;
   std::optional<LaneId> last_lane_;
-  /// The lane that was asked for after each.
+  /// For each lane, the lane that was asked for after it.
   std::map<LaneId, LaneId> followers_;
   std::map<LaneId, SliceRequest> next_requests_;
   bool may_read_ = false;

@@ -48,7 +48,7 @@ void require_steps(const Graph& graph, const GraphNode& recurrent) {
   }
 }
 
-/// FTRL makes each weight anew, in proportion to the rate.
+/// FTRL recomputes each weight in proportion to the rate, so a falling rate would shrink them.
 void require_lasting_rate(const std::optional<OptimizerSpec>& own, std::string_view name,
                           const Job& job) {
   const OptimizerSpec& optimizer = own ? *own : job.optimizer;

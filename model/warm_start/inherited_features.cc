@@ -53,7 +53,7 @@ Names columns_of(const FeatureSpec& feature) {
   return feature.from.empty() ? Names{feature.name} : feature.from;
 }
 
-/// By its name, or else by its columns. Null if there is none.
+/// The feature of `source` with the same name, or else the same columns. Null if there is none.
 const FeatureSpec* counterpart_of(const FeatureSpec& feature, const Job& source) {
   auto found = std::ranges::find(source.features, feature.name, &FeatureSpec::name);
   if (found == source.features.end()) {
@@ -65,7 +65,7 @@ const FeatureSpec* counterpart_of(const FeatureSpec& feature, const Job& source)
                                                                                        : nullptr;
 }
 
-/// Of a class or boxes feature, with numbers for classes that have no name.
+/// The class names of a class or boxes feature, with numbers for classes that have no name.
 Names names_or_numbers(const FeatureSpec& feature) {
   Names names = class_names(feature);
   while (names.size() < class_count(feature)) names.push_back(std::to_string(names.size()));
@@ -161,7 +161,7 @@ class FeatureInheritance {
     const std::int64_t places = now.shape.empty() ? 1 : now.shape.back();
     if (std::ssize(theirs_.learnt->scales) != places) refuse("its shape has changed", "undo that");
 
-    // What fills its gaps is learnt too.
+    // The feature's filler for missing values is learnt too.
     const FeatureSpec* own = fills_alike ? nullptr : own_.find(feature_.name);
     Learnt learnt = own != nullptr && own->learnt ? *own->learnt : *theirs_.learnt;
     learnt.offsets = theirs_.learnt->offsets;

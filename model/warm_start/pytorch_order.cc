@@ -8,7 +8,7 @@ bool is_any_of(const GraphNode& node) {
   return (std::holds_alternative<Specs>(node.kind) || ...);
 }
 
-/// Whether each value of its result comes from the same place of its inputs.
+/// Whether each value of the node's result comes from the same place of its inputs.
 bool keeps_order(const GraphNode& node) {
   return is_any_of<ActivationSpec, AddSpec, BatchNormSpec, DropoutSpec, FlattenSpec, LayerNormSpec,
                    RescaleSpec, ReshapeSpec>(node);
@@ -82,7 +82,7 @@ std::vector<VectorOrder> pytorch_orders(const Graph& graph) {
   std::vector<VectorOrder> orders(graph.nodes.size());
   pass_forwards(graph, orders);
   pass_backwards(graph, orders);
-  // For the other readers of what has just been given an order.
+  // Again, for the other readers of the nodes that have just been given an order.
   pass_forwards(graph, orders);
   return orders;
 }

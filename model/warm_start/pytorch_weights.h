@@ -12,7 +12,7 @@ namespace holdfast {
 
 enum class Naming : std::uint8_t { keras, pytorch };
 
-/// Told from the names alone.
+/// Guesses the framework from the tensors' names alone.
 Naming naming_of(const std::vector<StoredTensor>& tensors);
 
 /// Leaves out what only PyTorch has a use for. `graph` is the model that is to take them: a file

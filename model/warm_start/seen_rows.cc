@@ -41,14 +41,14 @@ class TrainedFiles {
  public:
   explicit TrainedFiles(const Recipe& recipe) : listing_{.files = training_files(recipe)} {
     for (const ListedFile& file : listing_.files) by_size_.emplace(file.bytes, &file);
-    // Of more than this, a file's digest depends on what else is in its listing.
+    // In a listing of more bytes than this, a file's digest depends on the other files.
     constexpr std::uint64_t kDigestedWhole = 64 << 20;
     has_whole_digests_ = recipe.job.data.train.listing && listing_.bytes() <= kDigestedWhole;
   }
 
   const FileList& listed() const { return listing_.files; }
 
-  /// What `file`, of the job's `key`, was then. Null if it was not among them.
+  /// The trained file that matches `file`, which the job's `key` names. Null if there is none.
   const ListedFile* find(const ListedFile& file, const std::string& key) const {
     const auto [first, end] = by_size_.equal_range(file.bytes);
     Listing alone{.files = {file}};
@@ -92,7 +92,7 @@ void require_other_files(const Recipe& recipe, const TrainedFiles& trained) {
   refuse_seen(seen->path, "so its scores there would be too good; give data.eval other files");
 }
 
-/// Its keys as text; empty if it has none.
+/// The keys of `data.holdout` as text; empty if the job has no holdout.
 std::string holdout_of(const Job& job) {
   if (!is_held_out(job.data)) return "";
   return format_json(parse_json(to_json(job), "the job").at("data").at("holdout"));
@@ -102,7 +102,7 @@ std::string holdout_of(const Job& job) {
 bool precedes_last_rows(const Job& source, const FileList& theirs, const Job& job,
                         const FileList& ours) {
   if (theirs.empty() || ours.size() < theirs.size()) return false;
-  // Rows may have been appended to the last of their files.
+  // Rows may have been appended to the source's last file.
   const std::size_t last = theirs.size() - 1;
   if (ours[last].bytes < theirs[last].bytes ||
       !std::ranges::equal(std::span(theirs).first(last), std::span(ours).first(last), {},
@@ -145,7 +145,8 @@ void require_same_holdout(const Recipe& recipe, const Job& source, const Trained
   }
 }
 
-/// Of the job that `job` started from. Nothing if there was none, or it is no longer there.
+/// The recipe of the job that `job` started from. Nothing if there was none, or it is no longer
+/// there.
 std::optional<Recipe> earlier_recipe(const Job& job) {
   if (job.init.from.empty()) return std::nullopt;
   try {

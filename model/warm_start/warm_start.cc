@@ -52,7 +52,7 @@ void compare_state(const Job& earlier, const Job& job, std::vector<std::string>&
     mismatches.push_back(std::move(change));
 }
 
-/// FTRL makes each weight anew from its state and the rate, so another rate would rescale them all.
+/// FTRL recomputes each weight from its state and the rate, so another rate would rescale them all.
 void compare_ftrl_rates(const Manifest& earlier, const Job& job,
                         std::vector<std::string>& mismatches) {
   const Job& source = earlier.recipe.job;
@@ -78,10 +78,10 @@ void compare_ftrl_rates(const Manifest& earlier, const Job& job,
   compare(theirs.tables, ours.tables);
 }
 
-/// The two have the same features.
+/// `earlier` and `job` must have the same features.
 void take_statistics(const Job& earlier, Job& job) {
   for (FeatureSpec& feature : job.features) {
-    // Its label map is read again, and compared.
+    // A boxes feature's label map is read again, and compared.
     if (is_boxes(feature) && job.init.restore != Restore::all) continue;
     const auto same = std::ranges::find(earlier.features, feature.name, &FeatureSpec::name);
     if (same != earlier.features.end()) feature.learnt = same->learnt;
@@ -164,7 +164,7 @@ std::vector<std::string> inherit_features_from(const WarmStartSource& source, Jo
   return inherit_features(*earlier, taken, has_data, job);
 }
 
-/// The job that has saved something in `store`, if one has and it can be told which.
+/// The job that has saved a checkpoint in `store`, if any manifest can be read.
 std::optional<Job> job_begun_in(const Store& store) {
   const std::set<Step> steps = list_checkpoints(store);
   for (const Step step : std::vector(steps.rbegin(), steps.rend())) {

@@ -114,7 +114,7 @@ std::unique_ptr<Trainer> AllReduceStrategy::make_trainer(const Trainer::Parts& p
 }
 
 void AllReduceStrategy::received(LinkId link, Message message, const Payload& payload) {
-  // The master's, for the export. It asks only for a version that it has been told of.
+  // Only the master pulls, for the export. It asks only for a version that it has been told of.
   if (const auto* pull = as<Pull>(message); pull != nullptr && is_whole_ && copy_.is_complete()) {
     copy_.lend(link, *pull);
   }

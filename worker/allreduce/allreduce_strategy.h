@@ -12,9 +12,9 @@
 
 namespace holdfast {
 
-/// The GPU that holds a seat's state.
+/// The GPU that holds an all-reduce worker's state.
 struct ExchangeGpu {
-  /// Its calls are the node's, and run beside the model's.
+  /// Called on the node's thread. Its work runs beside the model's.
   std::shared_ptr<VectorMath> math;
   std::uint32_t ordinal = 0;
   /// As in GpuExchange::Options.
@@ -26,11 +26,11 @@ struct ExchangeGpu {
 struct OwnSubtrees {
   std::optional<Step> version;
   std::vector<Computed> finished;
-  /// The engine's task, or its result, is one more.
+  /// The SliceRunner's task, or its result, is one more subtree of `version`.
   bool is_computing = false;
 };
 
-/// A worker's seat in the group; docs/architecture.md has the rules that it follows.
+/// A worker's part in the all-reduce group; docs/architecture.md has the rules that it follows.
 ///
 /// Every view begins with the members offering their versions. The most advanced then sends its
 /// last gradient to those that are a step behind, and its state to newcomers that cannot wait. All
@@ -71,7 +71,7 @@ class AllReduceStrategy final : public WorkerStrategy {
 
  private:
   enum class Stage : std::uint8_t {
-    /// It is no member, or this view cannot go on.
+    /// The worker is no member, or this view cannot go on.
     idle,
     loading,
     offering,
@@ -88,7 +88,7 @@ class AllReduceStrategy final : public WorkerStrategy {
   bool is_needed(Need need) const;
   bool needs(Need need) const { return needs_[exchange_->rank()] == need; }
 
-  /// False if it must wait.
+  /// Goes on to the next stage. False if it must wait.
   bool move_on();
   void begin(Stage stage, Round round);
   /// A round in which the source sends what `make` returns to the members with this need.
@@ -108,7 +108,7 @@ class AllReduceStrategy final : public WorkerStrategy {
   std::unique_ptr<Exchange> exchange_;
   AllReduce reduction_;
   DenseCopy copy_;
-  /// That the copy is of, or is going to be.
+  /// The timeline that `copy_` belongs to, or is being loaded for.
   Timeline timeline_ = Timeline::none;
   /// The terms of the last update. Their memory is written again only in a step that every member
   /// has begun, and then nobody can need them.
@@ -118,7 +118,7 @@ class AllReduceStrategy final : public WorkerStrategy {
   Stage stage_ = Stage::idle;
   /// By rank.
   std::vector<Need> needs_;
-  /// The member that meets them.
+  /// The rank of the member that sends the others what they need.
   std::size_t source_ = 0;
   std::size_t pieces_copied_ = 0;
   std::size_t pieces_fed_ = 0;

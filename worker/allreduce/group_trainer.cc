@@ -32,7 +32,7 @@ class GroupTrainer final : public Trainer {
   Step version() const override { return version_; }
 
  private:
-  /// True if the seat has been given something to do.
+  /// Starts the next subtree, if there is one. True if the strategy has been given something to do.
   bool start() {
     take_over_result();
     const Versions* dense = strategy_.versions();
@@ -60,7 +60,7 @@ class GroupTrainer final : public Trainer {
     return is_for_group_ && strategy_.open_step(save_at_);
   }
 
-  /// Of a task that was started in an earlier view.
+  /// Keeps the result of a task that was started in an earlier view.
   void take_over_result() {
     OwnSubtrees& own = strategy_.own_subtrees();
     if (!std::exchange(own.is_computing, false)) return;
@@ -91,7 +91,7 @@ class GroupTrainer final : public Trainer {
     strategy_.own_subtrees().is_computing = keeps_subtrees();
   }
 
-  /// Rows are pulled and pushed in one view.
+  /// With tables, subtrees do not outlast a view: rows are pulled and pushed in one view.
   bool keeps_subtrees() const { return parts_.shards.shards() == 0; }
 
   bool conclude() {
@@ -130,7 +130,7 @@ class GroupTrainer final : public Trainer {
   bool is_computing_ = false;
   /// What is being computed, as far as it is known beforehand.
   std::vector<SliceReport> slices_;
-  /// All for `version_`, and without their dense gradients.
+  /// The pushes for `version_`, without their dense gradients.
   OpenPushes open_;
   std::vector<SliceRequest> held_;
 };

@@ -6,8 +6,8 @@
 
 namespace holdfast {
 
-/// Computes from the seat's weights, and offers it the dense gradients. Rows are pulled from
-/// servers and pushed to them as in any sync job. `strategy` must outlive it.
+/// Computes from the weights in `strategy`, and offers it the dense gradients. Rows are pulled from
+/// servers and pushed to them as in any sync job. `strategy` must outlive the trainer.
 std::unique_ptr<Trainer> make_group_trainer(const Trainer::Parts& parts,
                                             AllReduceStrategy& strategy);
 
