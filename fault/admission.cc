@@ -28,7 +28,7 @@ bool Admission::admit(LinkId link, const Hello& hello) {
     if (!identity.name) events_.warn(line);
     context_.send(link, End{.exit_status = kBadInput, .line = line});
   } else if (!membership_.admit(link, identity, context_.now())) {
-    turn_away_rival(identity);
+    refuse_duplicate(identity);
   } else {
     if (!identity.name) return true;
     context_.log(fmt::format("{} has called, as process {}", describe(identity), identity.pid));
@@ -41,18 +41,18 @@ bool Admission::admit(LinkId link, const Hello& hello) {
 }
 
 // A platform may start a replacement before the old process is gone, so a duplicate gets some time.
-void Admission::turn_away_rival(const Identity& identity) {
+void Admission::refuse_duplicate(const Identity& identity) {
   const Replica& holder = membership_.replicas().at(*identity.name);
   if (!holder.is_present()) return;
   const std::string line = fmt::format("{} was turned away: {} is already running",
                                        describe(identity), describe(holder.identity));
-  Rival& rival = rivals_[*identity.name];
-  if (rival.incarnation != identity.incarnation) {
-    rival = {.incarnation = identity.incarnation, .since = context_.now()};
+  Duplicate& duplicate = duplicates_[*identity.name];
+  if (duplicate.incarnation != identity.incarnation) {
+    duplicate = {.incarnation = identity.incarnation, .since = context_.now()};
     events_.warn(line);
   }
   const auto supervisor = membership_.supervisors().find(identity.supervisor);
-  if (context_.now() - rival.since > 3 * context_.config.timeout() &&
+  if (context_.now() - duplicate.since > 3 * context_.config.timeout() &&
       supervisor != membership_.supervisors().end() &&
       identity.supervisor != context_.config.hello.identity.supervisor) {
     context_.send(supervisor->second.link, End{.exit_status = kBadInput, .line = line});
@@ -60,13 +60,13 @@ void Admission::turn_away_rival(const Identity& identity) {
 }
 
 void Admission::compare_processor(const Identity& identity) {
-  if (!first_computer_) first_computer_ = identity;
+  if (!first_worker_or_server_) first_worker_or_server_ = identity;
   const bool is_worker = identity.name->role == Role::worker;
   if (is_worker && !first_worker_) first_worker_ = identity;
-  const bool has_other_cpu = identity.processor != first_computer_->processor;
+  const bool has_other_cpu = identity.processor != first_worker_or_server_->processor;
   const bool has_other_gpu = is_worker && identity.gpu != first_worker_->gpu;
   if ((!has_other_cpu && !has_other_gpu) || std::exchange(has_warned_of_processors_, true)) return;
-  const Identity& other = has_other_cpu ? *first_computer_ : *first_worker_;
+  const Identity& other = has_other_cpu ? *first_worker_or_server_ : *first_worker_;
   events_.warn(fmt::format(
       "{} computes with {}, and {} with {}; they round differently, so the model's last bits "
       "will depend on which does what",

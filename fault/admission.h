@@ -19,21 +19,21 @@ class Admission {
   bool admit(LinkId link, const Hello& hello);
 
  private:
-  struct Rival {
+  struct Duplicate {
     Incarnation incarnation = Incarnation::none;
     Instant since;
   };
 
-  void turn_away_rival(const Identity& identity);
+  void refuse_duplicate(const Identity& identity);
   void compare_processor(const Identity& identity);
 
   Context& context_;
   EventLog& events_;
   Membership& membership_;
   /// The last process to ask for each name while it was taken.
-  std::map<ReplicaName, Rival> rivals_;
+  std::map<ReplicaName, Duplicate> duplicates_;
   /// The first worker or server to call, whose processor the others are compared with.
-  std::optional<Identity> first_computer_;
+  std::optional<Identity> first_worker_or_server_;
   /// The first worker to call, whose GPU the other workers' are compared with.
   std::optional<Identity> first_worker_;
   bool has_warned_of_processors_ = false;

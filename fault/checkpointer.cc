@@ -122,7 +122,7 @@ SaveOrder Checkpointer::wanted_order(const Overview& overview) {
   const Instant now = context_.now();
   const bool is_due =
       (spec.every_seconds && now - settled_at_ > from_seconds(*spec.every_seconds)) ||
-      (hurry_ && now - settled_at_ > *hurry_ && settled_ == origin_);
+      (early_save_after_ && now - settled_at_ > *early_save_after_ && settled_ == origin_);
   if (met_ == demanded_ && !is_due) {
     SaveOrder standing;
     if (spec.every_steps) standing.every.push_back(*spec.every_steps);
@@ -255,8 +255,8 @@ void Checkpointer::on_new_timeline() {
   // Servers that die sooner than a checkpoint comes would replay the same steps for ever.
   rollbacks_ = origin_ == newest() ? rollbacks_ + 1 : 0;
   origin_ = newest();
-  hurry_.reset();
-  if (rollbacks_ >= 2) hurry_ = (context_.now() - settled_at_) / 2;
+  early_save_after_.reset();
+  if (rollbacks_ >= 2) early_save_after_ = (context_.now() - settled_at_) / 2;
   settled_ = newest();
   settled_at_ = context_.now();
   aim_ = 0;

@@ -124,7 +124,7 @@ class Checkpointer {
   std::optional<Step> origin_;
   std::uint32_t rollbacks_ = 0;
   /// When the timeline's first checkpoint is due, if that is to be early.
-  std::optional<Duration> hurry_;
+  std::optional<Duration> early_save_after_;
 
   Step last_step_ = 0;
   Instant last_step_at_;

@@ -10,8 +10,8 @@ constexpr std::size_t kEnoughVictims = 3;
 
 }  // namespace
 
-CrashLoop::Remedy CrashLoop::judge(const Crash& crash, Step reached, std::size_t others,
-                                   std::uint32_t max_restarts) {
+CrashLoop::Remedy CrashLoop::decide(const Crash& crash, Step reached, std::size_t others,
+                                    std::uint32_t max_restarts) {
   if (reached != step) *this = {.step = reached};
   if (first_cause.empty()) first_cause = crash.description;
 

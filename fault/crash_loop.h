@@ -31,7 +31,7 @@ struct CrashLoop {
 
   /// Counts the crash and chooses the remedy. Training had reached step `reached`, and `others`
   /// replicas of the same role could do the work.
-  Remedy judge(const Crash& crash, Step reached, std::size_t others, std::uint32_t max_restarts);
+  Remedy decide(const Crash& crash, Step reached, std::size_t others, std::uint32_t max_restarts);
 
   Step step = 0;
   std::uint32_t crashes = 0;

@@ -29,18 +29,18 @@ class CrashPolicy {
   std::optional<std::string> advance(const Overview& overview);
   /// Retires a worker that cannot read what the others can. Returns the first data error once no
   /// worker is left to try.
-  std::optional<std::string> hear_complaints(const Overview& overview);
+  std::optional<std::string> check_data_errors(const Overview& overview);
 
  private:
-  struct Case {
+  struct ReportedDeath {
     Death death;
     Incarnation supervisor = Incarnation::none;
     std::string description;
     /// The record's entry for the decision; nothing until that is made.
-    std::optional<RecordWriter::Entry> judged;
+    std::optional<RecordWriter::Entry> decided;
   };
 
-  struct Complaint {
+  struct DataError {
     Identity worker;
     std::string text;
     Step step = 0;
@@ -48,17 +48,17 @@ class CrashPolicy {
   };
 
   void retire(ReplicaName name, Incarnation supervisor, const std::string& cause);
-  std::optional<std::string> judge(Case& inquiry, Step reached);
-  void tell_supervisor(Incarnation supervisor, const auto& message);
+  std::optional<std::string> decide(ReportedDeath& reported, Step reached);
+  void send_to_supervisor(Incarnation supervisor, const auto& message);
 
   Context& context_;
   EventLog& events_;
   RecordWriter& record_writer_;
   Membership& membership_;
   Planner& planner_;
-  std::map<Incarnation, Case> cases_;
+  std::map<Incarnation, ReportedDeath> deaths_;
   /// Oldest first.
-  std::vector<Complaint> complaints_;
+  std::vector<DataError> data_errors_;
   /// For each replica, the last process that was lost at work, with the plan that it worked under.
   std::map<ReplicaName, Loss> at_work_;
   /// Work given out up to this plan has been blamed for a crash already.

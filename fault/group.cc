@@ -14,7 +14,7 @@ namespace {
 /// A relay is a thread of the supervisor, and stands still with it.
 constexpr Duration kLongestSilence = 5 * kHeartbeat;
 
-struct Applicant {
+struct GroupCandidate {
   const Replica* worker = nullptr;
   bool has_state = false;
   bool is_fit = false;
@@ -33,12 +33,12 @@ bool can_relay(const Replica& worker, const Membership& membership, Instant now)
 }
 
 // Neither MPI nor NCCL encrypts, so they leave a host only if the job lets them.
-void choose_transports(std::span<const Applicant> members, const Membership& membership,
+void choose_transports(std::span<const GroupCandidate> members, const Membership& membership,
                        const GroupRules& rules, Instant now, WorkerGroup& group) {
   std::set<std::string> hosts;
   std::set<std::string> gpus;
   bool have_relays = rules.may_use_mpi;
-  for (const Applicant& member : members) {
+  for (const GroupCandidate& member : members) {
     hosts.insert(member.worker->identity.host);
     if (const std::string& gpu = member.worker->work.group.gpu; !gpu.empty()) gpus.insert(gpu);
     have_relays &= can_relay(*member.worker, membership, now);
@@ -50,21 +50,22 @@ void choose_transports(std::span<const Applicant> members, const Membership& mem
 
 /// A group of the fit candidates. If none of them has the state, the unfit ones that have it stay
 /// too.
-WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membership,
+WorkerGroup choose(std::vector<GroupCandidate> candidates, const Membership& membership,
                    const GroupRules& rules, Instant now) {
   const bool is_safe = std::ranges::any_of(
-      applicants, [](const Applicant& one) { return one.is_fit && one.has_state; });
-  std::erase_if(applicants,
-                [&](const Applicant& one) { return !one.is_fit && (is_safe || !one.has_state); });
+      candidates, [](const GroupCandidate& one) { return one.is_fit && one.has_state; });
+  std::erase_if(candidates, [&](const GroupCandidate& one) {
+    return !one.is_fit && (is_safe || !one.has_state);
+  });
   WorkerGroup group;
-  for (const Applicant& applicant : applicants) {
-    const Identity& identity = applicant.worker->identity;
+  for (const GroupCandidate& candidate : candidates) {
+    const Identity& identity = candidate.worker->identity;
     // Catching up takes steps, which only a fit member with the state can make.
     group.members.push_back({.holder = {.index = identity.name->index,
                                         .incarnation = identity.incarnation,
                                         .address = identity.address},
-                             .has_state = applicant.has_state,
-                             .is_catching_up = !applicant.has_state && applicant.may_catch_up &&
+                             .has_state = candidate.has_state,
+                             .is_catching_up = !candidate.has_state && candidate.may_catch_up &&
                                                is_safe && rules.pieces_of_state > 1});
   }
   // Members that catch up come last, and each kind keeps its order.
@@ -72,7 +73,7 @@ WorkerGroup choose(std::vector<Applicant> applicants, const Membership& membersh
   std::ranges::copy_if(group.members, std::back_inserter(newcomers), &GroupMember::is_catching_up);
   std::erase_if(group.members, std::mem_fn(&GroupMember::is_catching_up));
   group.members.insert(group.members.end(), newcomers.begin(), newcomers.end());
-  choose_transports(applicants, membership, rules, now, group);
+  choose_transports(candidates, membership, rules, now, group);
   return group;
 }
 
@@ -86,12 +87,12 @@ bool has_same_members(const WorkerGroup& one, const WorkerGroup& other) {
 }  // namespace
 
 WorkerGroup first_group(const Membership& membership, const GroupRules& rules, Instant now) {
-  std::vector<Applicant> applicants;
+  std::vector<GroupCandidate> candidates;
   for (const auto& [name, worker] : membership.replicas()) {
     if (!can_join(worker, now)) continue;
-    applicants.push_back({.worker = &worker, .has_state = true, .is_fit = !worker.quarantined_at});
+    candidates.push_back({.worker = &worker, .has_state = true, .is_fit = !worker.quarantined_at});
   }
-  return choose(std::move(applicants), membership, rules, now);
+  return choose(std::move(candidates), membership, rules, now);
 }
 
 std::optional<WorkerGroup> regroup(const Placement& before, const Membership& membership,
@@ -99,22 +100,22 @@ std::optional<WorkerGroup> regroup(const Placement& before, const Membership& me
   const bool is_whole = std::ranges::any_of(membership.replicas(), [&](const auto& entry) {
     return entry.second.work.view == before.view && entry.second.work.group.is_whole;
   });
-  std::vector<Applicant> applicants;
+  std::vector<GroupCandidate> candidates;
   for (const auto& [name, worker] : membership.replicas()) {
     // A member need not have called a new master yet.
     const std::optional<std::size_t> rank = before.group.rank_of(worker.identity.incarnation);
     if (rank ? !worker.is_present() : !can_join(worker, now)) continue;
     const GroupMember member = rank ? before.group.members[*rank] : GroupMember{};
     const bool has_caught_up = worker.work.view == before.view && worker.work.group.has_caught_up;
-    applicants.push_back({.worker = &worker,
+    candidates.push_back({.worker = &worker,
                           .has_state = member.has_state ||
                                        (member.is_catching_up ? has_caught_up : rank && is_whole),
                           .is_fit = !worker.quarantined_at && worker.work.bad_input.empty(),
                           .may_catch_up = !rank || member.is_catching_up});
   }
-  if (std::ranges::none_of(applicants, &Applicant::has_state)) return std::nullopt;
+  if (std::ranges::none_of(candidates, &GroupCandidate::has_state)) return std::nullopt;
 
-  WorkerGroup group = choose(std::move(applicants), membership, rules, now);
+  WorkerGroup group = choose(std::move(candidates), membership, rules, now);
   if (membership.awake_for() < kLongestSilence && has_same_members(group, before.group)) {
     group.is_relayed = before.group.is_relayed && rules.may_use_mpi;
     group.uses_nccl = before.group.uses_nccl;

@@ -52,7 +52,7 @@ bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
     const auto [entry, is_new] = replicas_.try_emplace(*identity.name);
     Replica& replica = entry->second;
     const bool is_sibling = replica.identity.supervisor == identity.supervisor;
-    if (is_sibling && replica.standing == Replica::Standing::retired) return false;
+    if (is_sibling && replica.presence == Replica::Presence::retired) return false;
     if (!is_new && replica.identity.incarnation != identity.incarnation) {
       if (replica.is_responsive(now) && !is_sibling) return false;
       if (replica.is_present()) {
@@ -63,7 +63,7 @@ bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
       replica = {};
     }
     by_incarnation_[identity.incarnation] = &replica;
-    replica.standing = Replica::Standing::present;
+    replica.presence = Replica::Presence::present;
     member = &replica;
   } else {
     member = &supervisors_[identity.incarnation];
@@ -137,7 +137,7 @@ void Membership::restart(Replica& replica, const std::string& cause, Instant sin
 }
 
 void Membership::give_up(Replica& replica, std::string cause, Instant since) {
-  replica.standing = Replica::Standing::lost;
+  replica.presence = Replica::Presence::lost;
   replica.lost_at = checked_;
   drop_link(replica);
   losses_.push_back(loss_of(replica, std::move(cause), since));
@@ -156,7 +156,7 @@ void Membership::died(const Death& death, const KnownSupervisor& supervisor, Ins
       loss = loss_of(replica, death.cause, replica.hung_up.value_or(now));
       drop_link(replica);
       replica.identity = identity;
-      if (replica.is_present()) replica.standing = Replica::Standing::lost;
+      if (replica.is_present()) replica.presence = Replica::Presence::lost;
     }
     replica.lost_at = now;
   }
@@ -169,7 +169,7 @@ void Membership::retire(ReplicaName name, Incarnation supervisor) {
   Replica& replica = entry->second;
   if (is_new) replica.identity = {.name = name, .supervisor = supervisor};
   if (replica.identity.supervisor != supervisor) return;
-  replica.standing = Replica::Standing::retired;
+  replica.presence = Replica::Presence::retired;
   drop_link(replica);
 }
 
@@ -222,7 +222,7 @@ const KnownSupervisor* Membership::supervisor_of(const Replica& replica) const {
 }
 
 bool Membership::is_coming_back(const Replica& replica, Instant now) const {
-  return replica.standing == Replica::Standing::lost && now - replica.lost_at < timeout_ &&
+  return replica.presence == Replica::Presence::lost && now - replica.lost_at < timeout_ &&
          supervisor_of(replica) != nullptr;
 }
 

@@ -24,9 +24,9 @@ struct Member {
 
 /// The latest incarnation of a worker, a server or an evaluator.
 struct Replica : Member {
-  enum class Standing : std::uint8_t { present, lost, retired };
+  enum class Presence : std::uint8_t { present, lost, retired };
 
-  Standing standing = Standing::present;
+  Presence presence = Presence::present;
   Instant lost_at;
   WorkerReport work;
   ServerReport serving;
@@ -35,7 +35,7 @@ struct Replica : Member {
   std::uint32_t quarantines = 0;
 
   ReplicaName name() const { return *identity.name; }
-  bool is_present() const { return standing == Standing::present; }
+  bool is_present() const { return presence == Presence::present; }
   bool can_train() const {
     return is_present() && name().role == Role::worker && work.ready && work.bad_input.empty();
   }

@@ -44,25 +44,25 @@ bool Planner::advance(const Overview& overview) {
   note_backed(overview);
   place_shards(overview);
   if (context_.now() < silent_until_) return false;
-  deal_out_lanes(overview);
+  update_lanes(overview);
   if (!std::exchange(is_changed_, false)) return false;
   pick_teams();
   plan_.revision = next_revision();
-  told_ = plan_;
-  told_.lanes.dealt = static_cast<std::uint32_t>(deal_.owners().size());
+  outgoing_ = plan_;
+  outgoing_.lanes.dealt = static_cast<std::uint32_t>(lane_assignment_.owners().size());
   return true;
 }
 
 const Plan& Planner::plan_for(Incarnation replica) {
-  const std::span<const LaneId> own = deal_.lanes_of(replica);
-  told_.lanes.own.assign(own.begin(), own.end());
-  told_.teams.clear();
+  const std::span<const LaneId> own = lane_assignment_.lanes_of(replica);
+  outgoing_.lanes.own.assign(own.begin(), own.end());
+  outgoing_.teams.clear();
   for (const Team& team : plan_.teams) {
     if (std::ranges::count(team.members, replica, &Teammate::worker) > 0) {
-      told_.teams.push_back(team);
+      outgoing_.teams.push_back(team);
     }
   }
-  return told_;
+  return outgoing_;
 }
 
 void Planner::note_backed(const Overview& overview) {
@@ -105,7 +105,7 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
     kept.reset();
   }
   if (expects_a_server()) return kept;
-  if (kept && !wants_new_deal(*kept, servers.size()))
+  if (kept && !wants_resharding(*kept, servers.size()))
     return add_followers(std::move(*kept), servers);
   std::optional<WorkerGroup> group = topology_.first_group(membership_, is_gathering());
   if (!group || (topology_.needs_servers() && servers.empty()) || checkpointer_.is_publishing() ||
@@ -113,7 +113,7 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
     return kept;
   }
 
-  before_new_deal_.reset();
+  before_resharding_.reset();
   checkpointer_.on_new_timeline();
   Placement placement = deal_shards(plan_.placement, checkpointer_.newest(), servers);
   placement.group = std::move(*group);
@@ -161,26 +161,26 @@ Placement Planner::add_followers(Placement placement, std::vector<Candidate> ser
       server.room = membership_.find(server.holder)->serving.table_limit / shard_bytes;
   }
   appoint_followers(placement, servers);
-  const bool is_cramped =
+  const bool lacks_room =
       servers.size() > 1 && std::ranges::any_of(placement.shards, [](const ShardPlacement& shard) {
         return !shard.follower;
       });
-  if (!std::exchange(was_cramped_, is_cramped) && is_cramped) {
+  if (!std::exchange(lacked_room_, lacks_room) && lacks_room) {
     events_.warn("the servers have no memory for a second copy of every shard; some have only one");
   }
   return placement;
 }
 
 // A server that comes late gets its share by way of a checkpoint.
-bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
+bool Planner::wants_resharding(const Placement& placement, std::size_t servers) {
   const std::size_t copies = context_.config.job.cluster.ps_copies;
   if (servers <= placement.shards.size() * copies || record_writer_.record().ended ||
       plan_.limit.steps == 0) {
-    before_new_deal_.reset();
+    before_resharding_.reset();
     return false;
   }
-  if (!before_new_deal_) before_new_deal_ = checkpointer_.demand();
-  if (!checkpointer_.is_met(*before_new_deal_) || checkpointer_.is_publishing()) return false;
+  if (!before_resharding_) before_resharding_ = checkpointer_.demand();
+  if (!checkpointer_.is_met(*before_resharding_) || checkpointer_.is_publishing()) return false;
   // If the checkpoint could not be written, the newest may be old. Balance is not worth a rollback.
   if (checkpointer_.has_failed()) return false;
   events_.say(fmt::format("dealing the parameters to {}, from the checkpoint of step {}",
@@ -188,42 +188,44 @@ bool Planner::wants_new_deal(const Placement& placement, std::size_t servers) {
   return true;
 }
 
-void Planner::deal_out_lanes(const Overview& overview) {
+void Planner::update_lanes(const Overview& overview) {
   std::vector<Incarnation> workers;
   for (const auto& [name, replica] : membership_.replicas()) {
     if (replica.can_train() && !replica.quarantined_at)
       workers.push_back(replica.identity.incarnation);
   }
   // An epoch that began before a resume keeps its own number of lanes.
-  std::size_t lanes = deal_.owners().size();
+  std::size_t lanes = lane_assignment_.owners().size();
   if (lanes == 0) lanes = context_.config.job.train.slices;
   if (overview.is_whole) lanes = overview.lead().progress->cursors.size();
 
   std::vector<Incarnation> owners =
-      topology_.assign_lanes(plan_.placement, deal_.owners(), lanes, workers);
-  if (owners != deal_.owners()) hand_over(std::move(owners));
+      topology_.assign_lanes(plan_.placement, lane_assignment_.owners(), lanes, workers);
+  if (owners != lane_assignment_.owners()) reassign_lanes(std::move(owners));
 
-  const std::size_t staff = std::max<std::size_t>(workers.size(), replica_counts_.workers);
+  const std::size_t worker_count = std::max<std::size_t>(workers.size(), replica_counts_.workers);
   const std::size_t slices = context_.config.job.train.slices;
-  if (staff > slices && !std::exchange(has_named_spares_, true)) {
-    events_.say(
-        fmt::format("a batch has {}, which leaves {}; a larger train.slices would put all "
-                    "{} workers to work",
-                    counted(slices, "slice"), counted(staff - slices, "spare worker"), staff));
+  if (worker_count > slices && !std::exchange(has_named_spares_, true)) {
+    events_.say(fmt::format(
+        "a batch has {}, which leaves {}; a larger train.slices would put all "
+        "{} workers to work",
+        counted(slices, "slice"), counted(worker_count - slices, "spare worker"), worker_count));
   }
 }
 
-void Planner::hand_over(std::vector<Incarnation> owners) {
+void Planner::reassign_lanes(std::vector<Incarnation> owners) {
   const auto can_keep = [&](const auto& entry) {
     const Replica* worker = membership_.find(entry.first);
     return worker != nullptr && worker->can_train() && !worker->quarantined_at;
   };
   // A group's lanes go with its view, and cannot wait.
-  const bool can_wait = !topology_.workers_hold_state() && owners.size() == deal_.owners().size() &&
-                        std::ranges::all_of(deal_.by_owner(), can_keep);
-  if (can_wait && !welcomes_.grant(membership_.replicas().size(), context_.now())) return;
+  const bool can_wait = !topology_.workers_hold_state() &&
+                        owners.size() == lane_assignment_.owners().size() &&
+                        std::ranges::all_of(lane_assignment_.by_owner(), can_keep);
+  if (can_wait && !reassignment_limiter_.grant(membership_.replicas().size(), context_.now()))
+    return;
   is_changed_ = true;
-  deal_ = LaneAssignment(std::move(owners));
+  lane_assignment_ = LaneAssignment(std::move(owners));
 }
 
 void Planner::pick_teams() {
@@ -244,8 +246,8 @@ void Planner::pick_teams() {
                                         .address = identity.address,
                                         .report = *worker.work.team};
   }
-  plan_.teams =
-      form_teams(plan_.teams, deal_.owners(), candidates, static_cast<TeamId>(next_revision()));
+  plan_.teams = form_teams(plan_.teams, lane_assignment_.owners(), candidates,
+                           static_cast<TeamId>(next_revision()));
 }
 
 std::vector<Candidate> Planner::candidates() const {
@@ -299,7 +301,8 @@ bool Planner::is_complete() const {
   };
   return !proposal_ && !is_changed_ && !plan_.placement.is_empty() &&
          std::ranges::all_of(plan_.placement.group.members, is_there) &&
-         std::ranges::all_of(plan_.placement.shards, is_whole) && !deal_.has_unheld_lanes();
+         std::ranges::all_of(plan_.placement.shards, is_whole) &&
+         !lane_assignment_.has_unheld_lanes();
 }
 
 bool Planner::keeps_state_without(const ReplicaFilter& going) const {
@@ -366,11 +369,12 @@ std::optional<std::string> Planner::waiting_for(const Overview& overview) const 
   if (std::ranges::any_of(overview.shards, &ShardReport::waits_for_disk)) {
     return "a checkpoint's rows to be written";
   }
-  if (deal_.has_unheld_lanes()) return any_worker;
+  if (lane_assignment_.has_unheld_lanes()) return any_worker;
   const std::optional<LaneId> lane = overview.last->late_lane;
   if (!lane) return std::nullopt;
   const Replica* member = late_member(overview);
-  const Replica* worker = member != nullptr ? member : membership_.find(deal_.owner_of(*lane));
+  const Replica* worker =
+      member != nullptr ? member : membership_.find(lane_assignment_.owner_of(*lane));
   if (worker == nullptr) return std::nullopt;
   const std::string& file = worker->work.reading;
   return fmt::format("{} of step {} from {}{}",

@@ -35,7 +35,7 @@ class Planner {
   /// The plan to send to `replica`, once there is a revision. It lasts until the next call.
   const Plan& plan_for(Incarnation replica);
   const Topology& topology() const { return topology_; }
-  const LaneAssignment& deal() const { return deal_; }
+  const LaneAssignment& lane_assignment() const { return lane_assignment_; }
   /// Notes a revision that a replica reports. A new master's plans must follow those that replicas
   /// already have.
   void saw(Revision revision);
@@ -71,9 +71,9 @@ class Planner {
   bool is_gathering() const;
   void note_group(const Placement& before);
   Placement add_followers(Placement placement, std::vector<Candidate> servers);
-  bool wants_new_deal(const Placement& placement, std::size_t servers);
-  void deal_out_lanes(const Overview& overview);
-  void hand_over(std::vector<Incarnation> owners);
+  bool wants_resharding(const Placement& placement, std::size_t servers);
+  void update_lanes(const Overview& overview);
+  void reassign_lanes(std::vector<Incarnation> owners);
   void pick_teams();
   Revision next_revision() const { return successor(std::max(plan_.revision, newest_seen_)); }
 
@@ -95,19 +95,19 @@ class Planner {
   Instant silent_until_;
 
   Plan plan_;
-  LaneAssignment deal_;
+  LaneAssignment lane_assignment_;
   /// The last answer of `plan_for`. Its placement is copied once for each revision.
-  Plan told_;
+  Plan outgoing_;
   /// Paces the reassignments that only put newcomers to work, since each sends everyone a plan.
-  RateLimiter welcomes_{std::chrono::milliseconds(1), 100};
+  RateLimiter reassignment_limiter_{std::chrono::milliseconds(1), 100};
   Revision newest_seen_ = Revision::none;
   bool is_changed_ = true;
   /// The record's entry for a placement that is not in the plan yet.
   std::optional<RecordWriter::Entry> proposal_;
   /// The checkpoint from which the parameters are to be resharded.
-  std::optional<Checkpointer::Demand> before_new_deal_;
+  std::optional<Checkpointer::Demand> before_resharding_;
   bool has_named_spares_ = false;
-  bool was_cramped_ = false;
+  bool lacked_room_ = false;
 };
 
 }  // namespace holdfast

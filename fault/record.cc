@@ -77,8 +77,8 @@ std::optional<Milestone> milestone_in(const Json& json) {
 
 Json eval_history_fields(const EvalHistory& eval_history) {
   Json points = Json::array();
-  for (const EvalPoint& eval_point : eval_history.points)
-    points.push_back({eval_point.step, eval_point.score, eval_point.epochs});
+  for (const EvalPoint& point : eval_history.points)
+    points.push_back({point.step, point.score, point.epochs});
   return {{"basis", eval_history.basis},
           {"step", eval_history.step},
           {"grades", points},
@@ -94,11 +94,11 @@ EvalHistory eval_history_in(const Json& json) {
                            .best = evaluated_in(json.at("best")),
                            .is_best_exported = json.at("is_best_exported"),
                            .exported = evaluated_in(json.at("exported"))};
-  for (const Json& eval_point : json.at("grades")) {
+  for (const Json& point : json.at("grades")) {
     eval_history.points.push_back(
-        {.step = eval_point.at(0),
-         .score = number_in(eval_point.at(1)),
-         .epochs = eval_point.size() > 2 ? eval_point.at(2).get<std::uint64_t>() : 0});
+        {.step = point.at(0),
+         .score = number_in(point.at(1)),
+         .epochs = point.size() > 2 ? point.at(2).get<std::uint64_t>() : 0});
   }
   return eval_history;
 }
@@ -119,11 +119,11 @@ MasterRecord record_in(const Json& json) {
                                      .first_cause = loop.at("first_cause")}};
   if (const Json& step = json.at("went_back_to"); !step.is_null())
     record.went_back_to = step.get<Step>();
-  for (const Json& lost_replica : json.at("casualties")) {
-    record.lost_replicas.push_back({.incarnation = lost_replica.at("incarnation"),
-                                    .is_judged = lost_replica.at("judged"),
-                                    .is_told = lost_replica.at("told"),
-                                    .recovery = lost_replica.at("recovery")});
+  for (const Json& lost : json.at("casualties")) {
+    record.lost_replicas.push_back({.incarnation = lost.at("incarnation"),
+                                    .is_counted = lost.at("judged"),
+                                    .is_reported = lost.at("told"),
+                                    .recovery = lost.at("recovery")});
   }
   return record;
 }
@@ -139,11 +139,11 @@ std::optional<std::size_t> MasterRecord::find_lost(Incarnation incarnation) cons
 std::string to_json(const MasterRecord& record) {
   const CrashLoop& loop = record.crash_loop;
   Json lost_replicas = Json::array();
-  for (const LostReplica& lost_replica : record.lost_replicas) {
-    lost_replicas.push_back({{"incarnation", lost_replica.incarnation},
-                             {"judged", lost_replica.is_judged},
-                             {"told", lost_replica.is_told},
-                             {"recovery", lost_replica.recovery}});
+  for (const LostReplica& lost : record.lost_replicas) {
+    lost_replicas.push_back({{"incarnation", lost.incarnation},
+                             {"judged", lost.is_counted},
+                             {"told", lost.is_reported},
+                             {"recovery", lost.recovery}});
   }
   return dump({{"placement", placement_fields(record.placement)},
                {"backed", record.backed},

@@ -23,9 +23,9 @@ struct LostReplica {
   /// None once the replica has come back, so that losing it again is a new loss.
   Incarnation incarnation = Incarnation::none;
   /// The replica's supervisor has reported its death, and the crash has been counted.
-  bool is_judged = false;
+  bool is_counted = false;
   /// The recovery is over and has been announced.
-  bool is_told = false;
+  bool is_reported = false;
   Recovery recovery;
 };
 

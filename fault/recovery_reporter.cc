@@ -31,16 +31,16 @@ RecoveryReporter::RecoveryReporter(Context& context, EventLog& event_log,
       planner_(planner) {
   const std::vector<LostReplica>& lost_replicas = record_writer.record().lost_replicas;
   for (std::size_t number = 0; number < lost_replicas.size(); ++number) {
-    const LostReplica& lost_replica = lost_replicas[number];
-    if (lost_replica.is_told) continue;
-    open_.push_back({.incarnation = lost_replica.incarnation,
+    const LostReplica& lost = lost_replicas[number];
+    if (lost.is_reported) continue;
+    open_.push_back({.incarnation = lost.incarnation,
                      .number = number,
                      .since = context.now(),
                      .opened = context.now(),
-                     .is_guess = !lost_replica.is_judged,
-                     .had_work = lost_replica.recovery.name.role != Role::master,
+                     .is_guess = !lost.is_counted,
+                     .had_work = lost.recovery.name.role != Role::master,
                      .timeline = planner.plan().placement.timeline,
-                     .step = lost_replica.recovery.step});
+                     .step = lost.recovery.step});
   }
 }
 
@@ -51,25 +51,25 @@ void RecoveryReporter::on_loss(const Loss& loss, Step reached) {
   std::vector<LostReplica>& lost_replicas = record_writer_.change().lost_replicas;
   if (lost_replicas.size() == kMostLostReplicas) {
     if (!open_.empty() && open_.front().number == dropped_) {
-      tell(open_.front());
+      report(open_.front());
       open_.erase(open_.begin());
     }
     lost_replicas.erase(lost_replicas.begin());
     ++dropped_;
   }
   const Plan& plan = planner_.plan();
-  Open open{.incarnation = incarnation,
-            .number = dropped_ + lost_replicas.size(),
-            .since = loss.since,
-            .opened = context_.now(),
-            .is_guess = loss.is_guess,
-            .timeline = plan.placement.timeline,
-            .step = reached};
-  const std::span<const LaneId> lanes = planner_.deal().lanes_of(incarnation);
+  OpenLoss open{.incarnation = incarnation,
+                .number = dropped_ + lost_replicas.size(),
+                .since = loss.since,
+                .opened = context_.now(),
+                .is_guess = loss.is_guess,
+                .timeline = plan.placement.timeline,
+                .step = reached};
+  const std::span<const LaneId> lanes = planner_.lane_assignment().lanes_of(incarnation);
   open.lanes.assign(lanes.begin(), lanes.end());
   // A new master does not know who held the lanes.
   const bool may_have_lanes =
-      loss.identity.name->role == Role::worker && planner_.deal().owners().empty();
+      loss.identity.name->role == Role::worker && planner_.lane_assignment().owners().empty();
   open.had_work = !open.lanes.empty() || may_have_lanes ||
                   copies_on(plan.placement, incarnation) > 0 ||
                   plan.placement.group.rank_of(incarnation);
@@ -82,12 +82,12 @@ void RecoveryReporter::on_loss(const Loss& loss, Step reached) {
   context_.log(fmt::format("{} {}", describe(loss.identity), loss.cause));
 }
 
-void RecoveryReporter::amend(std::size_t lost_replica, const Loss& loss) {
+void RecoveryReporter::amend(std::size_t index, const Loss& loss) {
   if (loss.is_guess) return;
-  const auto open = std::ranges::find(open_, lost_replica + dropped_, &Open::number);
+  const auto open = std::ranges::find(open_, index + dropped_, &OpenLoss::number);
   if (open != open_.end()) open->is_guess = false;
-  if (record_writer_.record().lost_replicas[lost_replica].recovery.cause == loss.cause) return;
-  Recovery& recovery = record_writer_.change().lost_replicas[lost_replica].recovery;
+  if (record_writer_.record().lost_replicas[index].recovery.cause == loss.cause) return;
+  Recovery& recovery = record_writer_.change().lost_replicas[index].recovery;
   recovery.cause = loss.cause;
   if (open != open_.end()) return;
   events_.say(fmt::format("{} {}", who(recovery), loss.cause));
@@ -95,31 +95,31 @@ void RecoveryReporter::amend(std::size_t lost_replica, const Loss& loss) {
 }
 
 void RecoveryReporter::on_return(const Identity& identity) {
-  const std::optional<std::size_t> lost_replica =
-      record_writer_.record().find_lost(identity.incarnation);
-  if (!lost_replica) return;
-  const bool was_told = record_writer_.record().lost_replicas[*lost_replica].is_told;
-  record_writer_.change().lost_replicas[*lost_replica].incarnation = Incarnation::none;
-  if (was_told) events_.say(describe(identity) + " is back");
+  const std::optional<std::size_t> index = record_writer_.record().find_lost(identity.incarnation);
+  if (!index) return;
+  const bool was_reported = record_writer_.record().lost_replicas[*index].is_reported;
+  record_writer_.change().lost_replicas[*index].incarnation = Incarnation::none;
+  if (was_reported) events_.say(describe(identity) + " is back");
   events_.note("returned", *identity.name, {});
 }
 
 void RecoveryReporter::advance(const Overview& overview) {
-  std::erase_if(open_, [&](Open& open) {
+  std::erase_if(open_, [&](OpenLoss& open) {
     follow(open, overview);
-    const bool is_patient = context_.now() - open.opened < kTimeToConfirm;
-    if (!open.paused || (is_patient && (open.is_guess || !overview.is_whole))) return false;
-    tell(open);
+    const bool awaits_confirmation = context_.now() - open.opened < kTimeToConfirm;
+    if (!open.paused || (awaits_confirmation && (open.is_guess || !overview.is_whole)))
+      return false;
+    report(open);
     return true;
   });
 }
 
-void RecoveryReporter::follow(Open& open, const Overview& overview) {
+void RecoveryReporter::follow(OpenLoss& open, const Overview& overview) {
   if (open.had_work && open.paused) return;
   const Plan& plan = planner_.plan();
   const bool has_trained =
-      open.healed_by && overview.is_whole &&
-      (overview.trained_under >= *open.healed_by || overview.is_finished || overview.is_held);
+      open.recovered_by && overview.is_whole &&
+      (overview.trained_under >= *open.recovered_by || overview.is_finished || overview.is_held);
   // Reports lag a little, so the step at which training stopped is known only now.
   if (!has_trained && overview.timeline == open.timeline) {
     open.step = std::max(open.step, overview.reached);
@@ -129,19 +129,19 @@ void RecoveryReporter::follow(Open& open, const Overview& overview) {
   } else if (has_trained) {
     open.paused = context_.now() - open.since;
     for (const ShardReport* shard : overview.shards) {
-      if (shard->trained_under == *open.healed_by) {
+      if (shard->trained_under == *open.recovered_by) {
         open.paused = std::max(*open.paused, shard->paused_for);
       }
     }
   } else if (!planner_.is_complete()) {
-    open.healed_by.reset();
-  } else if (!open.healed_by) {
-    open.healed_by = plan.revision;
+    open.recovered_by.reset();
+  } else if (!open.recovered_by) {
+    open.recovered_by = plan.revision;
     open.remedy = remedy_for(open);
   }
 }
 
-std::string RecoveryReporter::remedy_for(const Open& open) {
+std::string RecoveryReporter::remedy_for(const OpenLoss& open) {
   const Plan& plan = planner_.plan();
   Recovery& recovery = lost_replica_of(open).recovery;
   const bool is_server = recovery.name.role == Role::ps;
@@ -155,7 +155,7 @@ std::string RecoveryReporter::remedy_for(const Open& open) {
   }
   std::set<std::uint32_t> takers;
   for (const LaneId lane : open.lanes) {
-    if (const Replica* taker = membership_.find(planner_.deal().owner_of(lane))) {
+    if (const Replica* taker = membership_.find(planner_.lane_assignment().owner_of(lane))) {
       takers.insert(taker->name().index);
     }
   }
@@ -165,15 +165,15 @@ std::string RecoveryReporter::remedy_for(const Open& open) {
                      fmt::join(takers, ", "));
 }
 
-void RecoveryReporter::tell_all() {
-  for (const Open& open : open_) tell(open);
+void RecoveryReporter::report_all() {
+  for (const OpenLoss& open : open_) report(open);
   open_.clear();
 }
 
-void RecoveryReporter::tell(const Open& open) {
-  LostReplica& lost_replica = lost_replica_of(open);
-  lost_replica.is_told = true;
-  Recovery& recovery = lost_replica.recovery;
+void RecoveryReporter::report(const OpenLoss& open) {
+  LostReplica& lost = lost_replica_of(open);
+  lost.is_reported = true;
+  Recovery& recovery = lost.recovery;
   recovery.step = open.step;
   const Duration paused = open.paused.value_or(context_.now() - open.since);
   recovery.paused_seconds = to_seconds(paused);

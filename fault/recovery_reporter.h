@@ -21,10 +21,10 @@ class RecoveryReporter {
   void on_return(const Identity& identity);
   void advance(const Overview& overview);
   /// Reports every open loss, recovered or not, since the job is ending.
-  void tell_all();
+  void report_all();
 
  private:
-  struct Open {
+  struct OpenLoss {
     Incarnation incarnation = Incarnation::none;
     /// The loss's place among this run's, counting those that the record has dropped.
     std::size_t number = 0;
@@ -37,16 +37,16 @@ class RecoveryReporter {
     Timeline timeline = Timeline::none;
     Step step = 0;
     /// The first plan under which training could go on.
-    std::optional<Revision> healed_by;
+    std::optional<Revision> recovered_by;
     std::string remedy;
     std::optional<Duration> paused;
   };
 
-  void amend(std::size_t lost_replica, const Loss& loss);
-  void follow(Open& open, const Overview& overview);
-  std::string remedy_for(const Open& open);
-  void tell(const Open& open);
-  LostReplica& lost_replica_of(const Open& open) {
+  void amend(std::size_t index, const Loss& loss);
+  void follow(OpenLoss& open, const Overview& overview);
+  std::string remedy_for(const OpenLoss& open);
+  void report(const OpenLoss& open);
+  LostReplica& lost_replica_of(const OpenLoss& open) {
     return record_writer_.change().lost_replicas[open.number - dropped_];
   }
 
@@ -55,7 +55,7 @@ class RecoveryReporter {
   RecordWriter& record_writer_;
   const Membership& membership_;
   const Planner& planner_;
-  std::vector<Open> open_;
+  std::vector<OpenLoss> open_;
   std::size_t dropped_ = 0;
 };
 

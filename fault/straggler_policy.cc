@@ -12,16 +12,16 @@ namespace holdfast {
 StragglerPolicy::Changes StragglerPolicy::review(const Overview& overview) {
   Changes changes;
   if (overview.is_whole && !overview.is_finished && !overview.is_held && planner_.is_complete()) {
-    judge_servers(overview, changes);
-    if (changes.quarantined.empty()) judge_workers(overview, changes);
+    check_servers(overview, changes);
+    if (changes.quarantined.empty()) check_workers(overview, changes);
   }
-  if (changes.quarantined.empty() && !planner_.is_proposing()) judge_group(changes);
+  if (changes.quarantined.empty() && !planner_.is_proposing()) check_group(changes);
   release_quarantined(changes);
   return changes;
 }
 
 // Also runs during a regrouping, which a newcomer behind a firewall would otherwise block for ever.
-void StragglerPolicy::judge_group(Changes& changes) {
+void StragglerPolicy::check_group(Changes& changes) {
   const Placement& placement = planner_.plan().placement;
   const WorkerGroup& group = placement.group;
   const auto at_work = [&](const GroupMember& member) -> Replica* {
@@ -51,18 +51,18 @@ void StragglerPolicy::judge_group(Changes& changes) {
   }
 }
 
-void StragglerPolicy::judge_servers(const Overview& overview, Changes& changes) {
+void StragglerPolicy::check_servers(const Overview& overview, Changes& changes) {
   const Placement& placement = planner_.plan().placement;
   const auto server_of = [&](const Holder& holder) -> Replica& {
     return membership_.replicas().at({.role = Role::ps, .index = holder.index});
   };
   std::size_t workers = 0;
-  std::map<ShardId, std::size_t> complaints;
+  std::map<ShardId, std::size_t> unreachable_by;
   for (const auto& [name, worker] : membership_.replicas()) {
     if (!worker.can_train() || !worker.is_responsive(context_.now())) continue;
     ++workers;
     if (worker.work.view == placement.view && worker.work.unreachable) {
-      ++complaints[*worker.work.unreachable];
+      ++unreachable_by[*worker.work.unreachable];
     }
   }
   for (std::size_t index = 0; index < placement.shards.size(); ++index) {
@@ -82,7 +82,7 @@ void StragglerPolicy::judge_servers(const Overview& overview, Changes& changes) 
       }
     }
 
-    if (workers > 0 && complaints[shard_at(index)] == workers && !primary.quarantined_at &&
+    if (workers > 0 && unreachable_by[shard_at(index)] == workers && !primary.quarantined_at &&
         planner_.replacements_for(primary.name()) > 0) {
       return quarantine(
           primary,
@@ -92,14 +92,15 @@ void StragglerPolicy::judge_servers(const Overview& overview, Changes& changes) 
   }
 }
 
-void StragglerPolicy::judge_workers(const Overview& overview, Changes& changes) {
+void StragglerPolicy::check_workers(const Overview& overview, Changes& changes) {
   const Instant now = context_.now();
   std::vector<LaneHolder> holders;
   std::size_t able = 0;
   for (auto& [name, worker] : membership_.replicas()) {
     if (!worker.can_train() || worker.quarantined_at) continue;
     ++able;
-    const std::size_t lanes = planner_.deal().lanes_of(worker.identity.incarnation).size();
+    const std::size_t lanes =
+        planner_.lane_assignment().lanes_of(worker.identity.incarnation).size();
     if (lanes > 0 || planner_.plan().placement.group.rank_of(worker.identity.incarnation)) {
       holders.push_back({.worker = &worker, .lanes = lanes});
     }
@@ -107,7 +108,7 @@ void StragglerPolicy::judge_workers(const Overview& overview, Changes& changes) 
 
   std::optional<Straggler> found =
       Stragglers::find_absent(holders, planner_.topology().lane_time(overview), now);
-  if (!found && servers_are_attentive(overview)) found = find_late(overview, holders);
+  if (!found && servers_are_responsive(overview)) found = find_late(overview, holders);
   if (!found) found = stragglers_.find_slow(holders, able, now);
   if (!found) return;
   const bool has_replacement = std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
@@ -125,15 +126,16 @@ std::optional<Straggler> StragglerPolicy::find_late(const Overview& overview,
   const Replica* member = planner_.late_member(overview);
   const auto late = std::ranges::find(
       holders,
-      member != nullptr ? member->identity.incarnation : planner_.deal().owner_of(*shard.late_lane),
+      member != nullptr ? member->identity.incarnation
+                        : planner_.lane_assignment().owner_of(*shard.late_lane),
       [](const LaneHolder& holder) { return holder.worker->identity.incarnation; });
   if (late == holders.end()) return std::nullopt;
-  return Stragglers::judge_late(*late, shard.late_for, planner_.topology().lane_time(overview),
+  return Stragglers::check_late(*late, shard.late_for, planner_.topology().lane_time(overview),
                                 holders);
 }
 
 // A worker that waits for a server looks just as late as one that is slow.
-bool StragglerPolicy::servers_are_attentive(const Overview& overview) const {
+bool StragglerPolicy::servers_are_responsive(const Overview& overview) const {
   const Plan& plan = planner_.plan();
   for (std::size_t index = 0; index < plan.placement.shards.size(); ++index) {
     const Replica& server = *membership_.find(plan.placement.shards[index].primary);

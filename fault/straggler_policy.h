@@ -22,14 +22,14 @@ class StragglerPolicy {
   Changes review(const Overview& overview);
 
  private:
-  void judge_workers(const Overview& overview, Changes& changes);
-  void judge_group(Changes& changes);
-  void judge_servers(const Overview& overview, Changes& changes);
+  void check_workers(const Overview& overview, Changes& changes);
+  void check_group(Changes& changes);
+  void check_servers(const Overview& overview, Changes& changes);
   void release_quarantined(Changes& changes);
   std::optional<Straggler> find_late(const Overview& overview,
                                      std::span<const LaneHolder> holders) const;
 
-  bool servers_are_attentive(const Overview& overview) const;
+  bool servers_are_responsive(const Overview& overview) const;
   void quarantine(Replica& replica, std::string cause, Duration held_up, Changes& changes) const;
 
   Context& context_;

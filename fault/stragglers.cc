@@ -14,9 +14,9 @@ using namespace std::chrono_literals;
 
 /// A busy host delays any process for this long now and then.
 constexpr Duration kShortestLateness = 1s;
-constexpr Duration kWindow = 2s;
+constexpr Duration kPaceInterval = 2s;
 /// One slow interval may be a single hiccup.
-constexpr std::uint32_t kSlowWindows = 2;
+constexpr std::uint32_t kSlowIntervals = 2;
 constexpr Duration kFirstQuarantine = 5s;
 
 Duration lower_median(std::vector<Duration> times) {
@@ -44,7 +44,7 @@ std::optional<Straggler> Stragglers::find_absent(std::span<const LaneHolder> hol
   return std::nullopt;
 }
 
-std::optional<Straggler> Stragglers::judge_late(const LaneHolder& late, Duration late_for,
+std::optional<Straggler> Stragglers::check_late(const LaneHolder& late, Duration late_for,
                                                 Duration step_time,
                                                 std::span<const LaneHolder> holders) {
   if (step_time == Duration{}) return std::nullopt;
@@ -70,8 +70,8 @@ std::optional<Straggler> Stragglers::judge_late(const LaneHolder& late, Duration
 
 std::optional<Straggler> Stragglers::find_slow(std::span<const LaneHolder> holders,
                                                std::size_t able, Instant now) {
-  if (now - window_began_ < kWindow) return std::nullopt;
-  window_began_ = now;
+  if (now - interval_began_ < kPaceInterval) return std::nullopt;
+  interval_began_ = now;
 
   std::map<Incarnation, Pace> paces;
   std::vector<Duration> slice_times;
@@ -79,9 +79,10 @@ std::optional<Straggler> Stragglers::find_slow(std::span<const LaneHolder> holde
   for (const LaneHolder& holder : holders) {
     const WorkerReport& work = holder.worker->work;
     const Pace last = paces_[holder.worker->identity.incarnation];
-    Pace& pace = paces[holder.worker->identity.incarnation] = {.slices = work.slices,
-                                                               .computed_for = work.computed_for,
-                                                               .slow_windows = last.slow_windows};
+    Pace& pace =
+        paces[holder.worker->identity.incarnation] = {.slices = work.slices,
+                                                      .computed_for = work.computed_for,
+                                                      .slow_intervals = last.slow_intervals};
     if (work.slices > last.slices) {
       pace.slice_time = (work.computed_for - last.computed_for) / (work.slices - last.slices);
       slice_times.push_back(pace.slice_time);
@@ -98,8 +99,8 @@ std::optional<Straggler> Stragglers::find_slow(std::span<const LaneHolder> holde
     Pace& pace = paces_[holder.worker->identity.incarnation];
     const bool is_slow = pace.slice_time > 3 * usual &&
                          pace.slice_time * holder.lanes > 2 * usual * lanes_without_one;
-    pace.slow_windows = is_slow ? pace.slow_windows + 1 : 0;
-    if (pace.slow_windows < kSlowWindows) continue;
+    pace.slow_intervals = is_slow ? pace.slow_intervals + 1 : 0;
+    if (pace.slow_intervals < kSlowIntervals) continue;
     found = {.worker = holder.worker,
              .cause = fmt::format("was slow ({} a slice, where others took {})",
                                   to_string(pace.slice_time), to_string(usual))};

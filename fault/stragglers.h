@@ -34,7 +34,7 @@ class Stragglers {
 
   /// Returns `late` if keeping a step waiting for `late_for` is far longer than it should take.
   /// Nobody is late for a first step, since nothing says how long that should take.
-  static std::optional<Straggler> judge_late(const LaneHolder& late, Duration late_for,
+  static std::optional<Straggler> check_late(const LaneHolder& late, Duration late_for,
                                              Duration step_time,
                                              std::span<const LaneHolder> holders);
 
@@ -49,10 +49,10 @@ class Stragglers {
     Duration computed_for{};
     /// The mean over the last interval; zero if the worker finished no slice in it.
     Duration slice_time{};
-    std::uint32_t slow_windows = 0;
+    std::uint32_t slow_intervals = 0;
   };
 
-  Instant window_began_;
+  Instant interval_began_;
   std::map<Incarnation, Pace> paces_;
 };
 

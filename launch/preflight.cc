@@ -43,7 +43,7 @@ Log watch_survey(Duration timeout) {
       };
 }
 
-/// The same paths may hold other data on another host.
+/// Throws InputError if the listed files differ here: equal paths may hold other data on each host.
 void require_listed_content(const std::string& encoded) {
   const Listing listed = decode_listing(encoded);
   Listing found = listed;

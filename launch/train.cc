@@ -231,7 +231,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   const auto marks = agree(world, check);
   if (!marks) return;
 
-  const auto verdicts = agree(world, [&] {
+  const auto setups = agree(world, [&] {
     if (world.rank() != *chief) return Json();
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
       if (marks->at(rank) == marks->at(*chief)) continue;
@@ -246,7 +246,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
     }
     return Json{{"master", meeting.host->master()}, {"key", meeting.host->key().to_hex()}};
   });
-  if (!verdicts || verdicts->at(*chief).is_null()) return;
+  if (!setups || setups->at(*chief).is_null()) return;
   meeting.end.reset();
   const bool has_relays = world.can_train() && job.value().train.strategy == Strategy::allreduce;
   for (std::size_t rank = 0; rank < ranks.size() && has_relays; ++rank) {
@@ -255,12 +255,12 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
     }
   }
   if (world.rank() == *chief) return;
-  const Json& verdict = verdicts->at(*chief);
-  meeting.host->prepare_as_rank(verdict.at("master"),
-                                JobKey::from_hex(verdict.at("key").get<std::string>()));
+  const Json& setup = setups->at(*chief);
+  meeting.host->prepare_as_rank(setup.at("master"),
+                                JobKey::from_hex(setup.at("key").get<std::string>()));
 }
 
-End play_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
+End run_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
   if (meeting.worker_ranks.size() > 1) {
     meeting.world->end_meeting();
     return meeting.host->serve(meeting.worker_ranks);
@@ -274,7 +274,7 @@ End play_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
 End train_as_rank(const TrainOptions& options, Console& console) {
   Meeting meeting;
   meet_ranks(options, console, meeting);
-  const auto part = [&] { return play_rank(options, meeting, console); };
+  const auto part = [&] { return run_rank(options, meeting, console); };
   // An end with no line means that another rank has refused the job, and reports why.
   const bool answers = meeting.is_chief && !(meeting.end && meeting.end->line.empty());
   return answers ? answer_for_job(options, meeting.model_dir, console, part) : part();

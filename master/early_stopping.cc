@@ -22,12 +22,12 @@ Limit early_stop(const EvalSpec& spec, Goal goal, std::span<const EvalPoint> poi
   if (!spec.patience) return {};
   double best = std::nan("");
   std::uint32_t strikes = 0;
-  for (const EvalPoint& eval_point : points) {
-    if (is_better(goal, eval_point.score, best, spec.min_delta)) {
-      best = eval_point.score;
+  for (const EvalPoint& point : points) {
+    if (is_better(goal, point.score, best, spec.min_delta)) {
+      best = point.score;
       strikes = 0;
     } else if (++strikes == *spec.patience) {
-      return next_evaluation(spec, eval_point.step, eval_point.epochs);
+      return next_evaluation(spec, point.step, point.epochs);
     }
   }
   return {};

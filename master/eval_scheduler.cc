@@ -31,10 +31,10 @@ EvalScheduler::EvalScheduler(Context& context, EventLog& event_log, RecordWriter
       on_change_(std::move(on_change)),
       is_enabled_(context.config.evaluates_periodically()),
       last_begun_(context.now()) {
-  take_stock();
+  read_history();
 }
 
-void EvalScheduler::take_stock() {
+void EvalScheduler::read_history() {
   evaluated_ = eval_history().step;
   if (stops_early())
     early_end_ = early_stop(spec_, context_.config.model.goal, eval_history().points);
@@ -61,7 +61,7 @@ void EvalScheduler::advance(const Overview& overview, std::optional<Step> last) 
   is_idle_ = false;
   if (!record_writer_.is_durable(entry_) && (stops_early() || record_writer_.error().empty()))
     return;
-  take_stock();
+  read_history();
   export_best();
   if (!last) ask_for_checkpoints(overview);
   // A checkpoint that is being published may prune the one that would be chosen.

@@ -55,7 +55,7 @@ class EvalScheduler {
   bool is_best_unscored() const { return eval_history().best && eval_history().best->eval.empty(); }
   const EvalHistory& eval_history() const { return record_writer_.record().eval_history; }
 
-  void take_stock();
+  void read_history();
   void ask_for_checkpoints(const Overview& overview);
   std::optional<Step> next_due(std::optional<Step> last) const;
   int fitness(const Replica& replica, bool is_training) const;

@@ -75,10 +75,10 @@ void JobFinisher::follow_training(const Overview& overview) {
     }
     // A write that hangs must not cost the model. The job still waits for it afterwards.
     const ClusterOptions& options = context_.config.job.cluster;
-    const Duration patience =
+    const Duration timeout =
         from_seconds(std::min(options.stuck_seconds, options.wait_seconds / 2));
     if (checkpointer_.is_met(last_checkpoint_) ||
-        context_.now() - last_checkpoint_.made > patience) {
+        context_.now() - last_checkpoint_.made > timeout) {
       pull_weights(overview);
     }
     return;

@@ -164,7 +164,7 @@ Overview Master::overview() const {
 }
 
 void Master::reconcile_soon() {
-  if (decisions_.grant(membership_.replicas().size(), context_.now())) return reconcile();
+  if (reconcile_limiter_.grant(membership_.replicas().size(), context_.now())) return reconcile();
   // A loss must be on record before the replica can come back.
   if (!is_late_ && !result_writer_ && membership_.has_losses()) handle_losses(overview());
 }
@@ -193,7 +193,7 @@ void Master::reconcile() {
   }
   if (result) return end(std::move(*result));
 
-  steer(seen);
+  send_decisions(seen);
   recoveries_.advance(seen);
   monitor_.show(seen, activity(seen), eval_scheduler_.activity());
   record_writer_.flush();
@@ -246,7 +246,7 @@ void Master::handle_losses(const Overview& overview) {
   for (const LinkId link : membership_.take_dead_links()) context_.runtime.close(link);
 }
 
-void Master::steer(const Overview& overview) {
+void Master::send_decisions(const Overview& overview) {
   // A checkpoint published now could prune the one that a proposed timeline starts from.
   const bool has_order =
       !planner_.is_proposing() && checkpointer_.advance(overview, planner_.plan().placement.view);
@@ -267,9 +267,9 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
       return Result{.exit_status = kFailed, .error = shard->failure};
     }
   }
-  if (std::optional<std::string> complaint = crash_policy_.hear_complaints(overview)) {
+  if (std::optional<std::string> data_error = crash_policy_.check_data_errors(overview)) {
     begin_to_stop(overview.reached > planner_.plan().placement.origin ? kFailed : bad_input,
-                  std::move(*complaint));
+                  std::move(*data_error));
   }
   // A model that is fully trained is exported all the same.
   if (auto full = find_full_server(membership_);
@@ -317,7 +317,7 @@ void Master::begin_to_stop(int exit_status, std::string reason) {
 }
 
 void Master::end(Result result) {
-  recoveries_.tell_all();
+  recoveries_.report_all();
   // The checks before step 1 refuse such a schedule wherever they can tell how long the job is.
   if (const Step late = result.steps - (result.steps / 20);
       late > 1 && !context_.config.job.eval.patience &&
@@ -328,8 +328,8 @@ void Master::end(Result result) {
   }
   result.best = record_writer_.record().eval_history.exported;
   result.examples_per_second = monitor_.examples_per_second();
-  for (const LostReplica& lost_replica : record_writer_.record().lost_replicas) {
-    result.recoveries.push_back(lost_replica.recovery);
+  for (const LostReplica& lost : record_writer_.record().lost_replicas) {
+    result.recoveries.push_back(lost.recovery);
   }
   result_writer_.emplace(context_, events_, membership_, record_writer_.close(), std::move(result),
                          monitor_.sum_up(), checkpointer_.newest());

@@ -68,7 +68,7 @@ class Master final : public Actor {
   void handle_losses(const Overview& overview);
   /// How far training may go for now.
   Limit limit() const;
-  void steer(const Overview& overview);
+  void send_decisions(const Overview& overview);
   std::optional<Result> find_failure(const Overview& overview);
   /// The finished result, with `trouble` as a warning, if the export is written. Nothing that goes
   /// wrong after that fails the job.
@@ -107,7 +107,7 @@ class Master final : public Actor {
   std::optional<ResultWriter> result_writer_;
   Instant next_heartbeat_;
   /// Paces decisions between ticks, so that they take about a hundredth of a core at most.
-  RateLimiter decisions_{std::chrono::microseconds(50), 1000};
+  RateLimiter reconcile_limiter_{std::chrono::microseconds(50), 1000};
 };
 
 }  // namespace holdfast

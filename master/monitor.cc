@@ -175,7 +175,9 @@ void Monitor::list_replicas() {
   status_.replicas = {{.name = *self.name, .host = self.host, .pid = self.pid, .state = "running"}};
   for (const auto& [name, replica] : membership_.replicas()) {
     const auto slices = static_cast<std::uint32_t>(
-        replica.is_present() ? planner_.deal().lanes_of(replica.identity.incarnation).size() : 0);
+        replica.is_present()
+            ? planner_.lane_assignment().lanes_of(replica.identity.incarnation).size()
+            : 0);
     status_.replicas.push_back({.name = name,
                                 .host = replica.identity.host,
                                 .pid = replica.is_present() ? replica.identity.pid : 0,
@@ -189,7 +191,7 @@ void Monitor::list_replicas() {
 }
 
 std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) const {
-  if (replica.standing == Replica::Standing::retired) return "retired";
+  if (replica.presence == Replica::Presence::retired) return "retired";
   if (!replica.is_present()) return "lost";
   if (!replica.is_responsive(context_.now())) return "silent";
   if (replica.quarantined_at) return "slow";

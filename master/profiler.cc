@@ -34,12 +34,12 @@ std::optional<StepTime> Profiler::Sum::mean() const {
 }
 
 void Profiler::hear(const Identity& worker, const TimeSpent& spent, Instant now) {
-  Account& account = accounts_[*worker.name];
+  WorkerTimes& times = workers_[*worker.name];
   // The first report that a new master gets may cover hours.
-  if (std::exchange(account.incarnation, worker.incarnation) != worker.incarnation) {
-    account.settled = spent;
+  if (std::exchange(times.incarnation, worker.incarnation) != worker.incarnation) {
+    times.settled = spent;
   }
-  account.latest = spent;
+  times.latest = spent;
   if (const std::optional<Duration> gap = spent.shortest_gap) {
     shortest_gap_ = std::min(*gap, shortest_gap_.value_or(*gap));
   }
@@ -56,28 +56,28 @@ void Profiler::settle(Instant now) {
   if (!shortest_gap_) return;
   const Duration exchange = std::min(*shortest_gap_, earlier_gap_.value_or(*shortest_gap_));
   earlier_gap_ = std::exchange(shortest_gap_, std::nullopt);
-  for (auto& [name, account] : accounts_) {
-    const TimeSpent from = std::exchange(account.settled, account.latest);
-    if (account.latest.steps <= from.steps) continue;
-    const Sum news{.time = split(from, account.latest, exchange),
-                   .steps = static_cast<double>(account.latest.steps - from.steps)};
+  for (auto& [name, times] : workers_) {
+    const TimeSpent from = std::exchange(times.settled, times.latest);
+    if (times.latest.steps <= from.steps) continue;
+    const Sum news{.time = split(from, times.latest, exchange),
+                   .steps = static_cast<double>(times.latest.steps - from.steps)};
     const double kept =
-        std::exp(-to_seconds(now - std::exchange(account.settled_at, now)) / kMemorySeconds);
-    account.recent = {.time = account.recent.time * kept, .steps = account.recent.steps * kept};
-    account.recent.add(news);
-    account.overall.add(news);
+        std::exp(-to_seconds(now - std::exchange(times.settled_at, now)) / kMemorySeconds);
+    times.recent = {.time = times.recent.time * kept, .steps = times.recent.steps * kept};
+    times.recent.add(news);
+    times.overall.add(news);
     untaken_.add(news);
   }
 }
 
 std::optional<StepTime> Profiler::recent(ReplicaName worker) const {
-  const auto found = accounts_.find(worker);
-  return found == accounts_.end() ? std::nullopt : found->second.recent.mean();
+  const auto found = workers_.find(worker);
+  return found == workers_.end() ? std::nullopt : found->second.recent.mean();
 }
 
 std::optional<StepTime> Profiler::overall(ReplicaName worker) const {
-  const auto found = accounts_.find(worker);
-  return found == accounts_.end() ? std::nullopt : found->second.overall.mean();
+  const auto found = workers_.find(worker);
+  return found == workers_.end() ? std::nullopt : found->second.overall.mean();
 }
 
 }  // namespace holdfast

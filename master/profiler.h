@@ -33,7 +33,7 @@ class Profiler {
     std::optional<StepTime> mean() const;
   };
 
-  struct Account {
+  struct WorkerTimes {
     Incarnation incarnation = Incarnation::none;
     TimeSpent settled;
     TimeSpent latest;
@@ -44,7 +44,7 @@ class Profiler {
 
   void settle(Instant now);
 
-  std::map<ReplicaName, Account> accounts_;
+  std::map<ReplicaName, WorkerTimes> workers_;
   Instant settled_at_;
   /// The shortest gap since `settled_at_`, and that of the period before: the reports of one slow
   /// step may fall on both sides.

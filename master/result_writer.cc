@@ -64,13 +64,13 @@ ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& me
 
 void ResultWriter::advance() {
   if (!written_at_) return;
-  const auto tell = [&](const Member& member) {
-    if (member.link != LinkId::none && told_.insert(member.link).second) {
+  const auto notify = [&](const Member& member) {
+    if (member.link != LinkId::none && notified_.insert(member.link).second) {
       context_.send(member.link, end_for(member.identity));
     }
   };
-  for (const auto& [incarnation, supervisor] : membership_.supervisors()) tell(supervisor);
-  for (const auto& [name, replica] : membership_.replicas()) tell(replica);
+  for (const auto& [incarnation, supervisor] : membership_.supervisors()) notify(supervisor);
+  for (const auto& [name, replica] : membership_.replicas()) notify(replica);
   // The master's own supervisor waits for it, and so is the last to hang up.
   if (membership_.links().size() <= 1 || context_.now() - *written_at_ > kTimeToHangUp) {
     context_.runtime.exit(kFinished);

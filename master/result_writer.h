@@ -29,7 +29,7 @@ class ResultWriter {
   Membership& membership_;
   Result result_;
   std::optional<Instant> written_at_;
-  std::set<LinkId> told_;
+  std::set<LinkId> notified_;
 };
 
 /// How a supervisor ends for this result. Only the master's own passes a failure on: platforms fail

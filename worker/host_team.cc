@@ -33,22 +33,22 @@ void HostTeam::adopt(const Plan& plan) {
   }
   reduction_.close();
   exchange_.join(std::move(roster));
-  room_.reset();
+  sum_buffer_.reset();
   current_ = next_ = sum_ = std::nullopt;
   begun_.reset();
   stage_ = team_.members.empty() ? Stage::alone : Stage::allocating;
   if (stage_ == Stage::alone) return;
 
-  auto room = std::make_shared<std::shared_ptr<Buffer>>();
+  auto buffer = std::make_shared<std::shared_ptr<Buffer>>();
   context_.runtime.run(
       Background::bulk_io,
-      [room, &config = context_.config] {
+      [buffer, &config = context_.config] {
         const GradientCoding coding(config.job.cluster.compression);
-        *room = std::make_shared<Buffer>(coding.floats_for(config.blocks.floats), config.memory);
+        *buffer = std::make_shared<Buffer>(coding.floats_for(config.blocks.floats), config.memory);
       },
-      [this, room, id = team_.id](const std::exception_ptr& error) {
+      [this, buffer, id = team_.id](const std::exception_ptr& error) {
         if (id != team_.id) return;
-        error ? fail(message_of(error)) : void(room_ = *room);
+        error ? fail(message_of(error)) : void(sum_buffer_ = *buffer);
         on_change_();
       });
 }
@@ -65,7 +65,7 @@ bool HostTeam::move_on() {
   if (state != RoundState::over) return false;
 
   if (stage_ == Stage::allocating) {
-    if (!room_) return false;
+    if (!sum_buffer_) return false;
     exchange_.begin(Round(exchange_.members()), context_.now() + context_.config.timeout());
     stage_ = Stage::greeting;
   } else if (stage_ == Stage::greeting) {
@@ -112,7 +112,7 @@ void HostTeam::compare_versions() {
   const Teammate& last = team_.members.back();
   const std::uint32_t first = team_.members.front().first_lane;
   reduction_.open({.first = first, .count = last.first_lane + last.lanes - first},
-                  team_.members[exchange_.rank()].lanes, room_);
+                  team_.members[exchange_.rank()].lanes, sum_buffer_);
   reduction_.offer(own.slices, own.end);
   stage_ = Stage::summing;
 }
@@ -123,7 +123,7 @@ void HostTeam::finish_sum() {
     const bool has_examples = std::ranges::any_of(slices, &SliceReport::examples);
     sum_ = {.version = current_.value().version,
             .slices = slices,
-            .end = {.gradient = has_examples ? room_ : nullptr}};
+            .end = {.gradient = has_examples ? sum_buffer_ : nullptr}};
   }
   reduction_.close();
   current_.reset();
@@ -153,7 +153,8 @@ std::optional<HostTeam::Part> HostTeam::take_sum() {
   if (sum_) return std::exchange(sum_, std::nullopt);
   const std::optional<std::size_t> offset = reduction_.summed_from();
   if (!offset || exchange_.rank() != 0) return std::nullopt;
-  return Part{.version = current_.value().version, .end = {.gradient = room_, .offset = *offset}};
+  return Part{.version = current_.value().version,
+              .end = {.gradient = sum_buffer_, .offset = *offset}};
 }
 
 void HostTeam::fail(std::string_view why) {

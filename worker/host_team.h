@@ -70,7 +70,7 @@ class HostTeam {
   Stage stage_ = Stage::alone;
   /// The buffer for the sum. Each team has its own, since a member of the last team may still be
   /// reading that one's.
-  std::shared_ptr<Buffer> room_;
+  std::shared_ptr<Buffer> sum_buffer_;
   std::optional<Part> current_;
   std::optional<Part> next_;
   /// The version of the last part that was begun.

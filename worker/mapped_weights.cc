@@ -27,7 +27,7 @@ bool is_same(const std::weak_ptr<const Buffer>& a, const std::shared_ptr<const B
 }  // namespace
 
 MappedWeights::~MappedWeights() {
-  if (window_ != nullptr) ::munmap(window_, floats_ * sizeof(float));
+  if (reserved_ != nullptr) ::munmap(reserved_, floats_ * sizeof(float));
 }
 
 std::span<const float> MappedWeights::show(std::span<const Payload> shards) {
@@ -43,14 +43,14 @@ std::span<const float> MappedWeights::show(std::span<const Payload> shards) {
 }
 
 std::span<const float> MappedWeights::map(std::span<const Payload> shards) {
-  if (window_ == nullptr) {
+  if (reserved_ == nullptr) {
     void* start = ::mmap(nullptr, floats_ * sizeof(float), PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) throw Error(with_errno("cannot reserve addresses for the weights"));
-    window_ = static_cast<float*>(start);
+    reserved_ = static_cast<float*>(start);
   }
   if (mapped_.size() != shards.size()) mapped_.assign(shards.size(), {});
-  float* place = window_;
+  float* place = reserved_;
   for (std::size_t index = 0; index < shards.size(); ++index) {
     const Payload& shard = shards[index];
     if (!shard.empty() && !is_same(mapped_[index], shard.buffer)) {
@@ -63,7 +63,7 @@ std::span<const float> MappedWeights::map(std::span<const Payload> shards) {
     }
     place += shard.count;
   }
-  return {window_, floats_};
+  return {reserved_, floats_};
 }
 
 }  // namespace holdfast

@@ -26,7 +26,7 @@ class MappedWeights {
   std::span<const float> map(std::span<const Payload> shards);
 
   std::size_t floats_;
-  float* window_ = nullptr;
+  float* reserved_ = nullptr;
   /// By shard: what is mapped there.
   std::vector<std::weak_ptr<const Buffer>> mapped_;
   std::vector<float> copy_;

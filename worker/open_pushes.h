@@ -31,7 +31,7 @@ class OpenPushes {
     Entry& entry = entries_[count_++];
     entry.message.slices = computed.slices;
     entry.gradient.dense = std::move(computed.gradient);
-    shards.deal(computed.rows, entry.gradient);
+    shards.split_rows(computed.rows, entry.gradient);
     return entry;
   }
 

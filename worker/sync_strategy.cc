@@ -35,7 +35,7 @@ class SyncTrainer final : public Trainer {
     if (lead.progress.step != version_) {
       version_ = lead.progress.step;
       open_.close_if([](const Push&) { return true; });
-      held_.reset();
+      deferred_.reset();
       if (const auto since = std::exchange(waiting_since_, std::nullopt)) {
         waits_ = {waits_.back(), parts_.context.now() - *since};
       }
@@ -57,14 +57,14 @@ class SyncTrainer final : public Trainer {
 
   void push_again() override {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
-    held_.reset();
+    deferred_.reset();
   }
 
   Step version() const override { return version_; }
 
  private:
   /// A push that is left to a team.
-  struct Held {
+  struct DeferredPush {
     TeamId team = TeamId::none;
     /// The push's index in `open_`.
     std::size_t entry = 0;
@@ -91,7 +91,7 @@ class SyncTrainer final : public Trainer {
     entry.message.save_at = save_at_;
     const TeamId team = std::exchange(computing_for_, TeamId::none);
     if (team == TeamId::none || team != team_->ready()) return send(entry);
-    held_ = {.team = team, .entry = open_.entries().size() - 1};
+    deferred_ = {.team = team, .entry = open_.entries().size() - 1};
     waiting_since_ = parts_.context.now();
     team_->offer({version_, entry.message.slices, {.gradient = entry.gradient.dense}});
     push_sum_of_team();
@@ -105,7 +105,7 @@ class SyncTrainer final : public Trainer {
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
-    held_.reset();
+    deferred_.reset();
     send(entry);
   }
 
@@ -116,15 +116,15 @@ class SyncTrainer final : public Trainer {
     }
     team_->advance();
     push_sum_of_team();
-    if (!held_ || !waiting_since_) return;
+    if (!deferred_ || !waiting_since_) return;
     // The shorter of two waits, since one may include a pause.
     const Duration timeout = kShortestTeamTimeout + (2 * std::ranges::min(waits_));
-    if (held_->team == team_->ready()) {
+    if (deferred_->team == team_->ready()) {
       if (parts_.context.now() - *waiting_since_ < timeout) return;
       parts_.context.log("pushes alone, since its team keeps it waiting");
     }
-    send(open_.entries()[held_->entry]);
-    held_.reset();
+    send(open_.entries()[deferred_->entry]);
+    deferred_.reset();
   }
 
   void send(OpenPushes::Entry& entry) const { entry.send(parts_.plan, parts_.shards); }
@@ -139,7 +139,7 @@ class SyncTrainer final : public Trainer {
   TeamId computing_for_ = TeamId::none;
   /// What is being computed, as far as it is known beforehand.
   std::vector<SliceReport> slices_;
-  std::optional<Held> held_;
+  std::optional<DeferredPush> deferred_;
   std::optional<Instant> waiting_since_;
   /// The last two waits from giving the team a gradient until the next version.
   std::array<Duration, 2> waits_{};

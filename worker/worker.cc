@@ -29,7 +29,7 @@ Worker::Worker(Context& context, const Workload& workload,
 
 void Worker::on_message(LinkId link, Message message, Payload payload) {
   if (master_.received(link)) {
-    obey(message, payload);
+    on_master_message(message, payload);
   } else if (shards_ && shards_->received(link, message, payload)) {
     if (const auto* reply = as<PushReply>(message)) trainer_->on_push_reply(*reply);
   } else if (strategy_) {
@@ -38,7 +38,7 @@ void Worker::on_message(LinkId link, Message message, Payload payload) {
   advance();
 }
 
-void Worker::obey(Message message, const Payload& payload) {
+void Worker::on_master_message(Message message, const Payload& payload) {
   if (const auto* plan = as<Plan>(message)) {
     adopt(*plan);
     // If the work kills this process, the master knows that it was alive to take it.

@@ -20,7 +20,7 @@ class Worker final : public Actor {
 
  private:
   void on_message(LinkId link, Message message, Payload payload) override;
-  void obey(Message message, const Payload& payload);
+  void on_master_message(Message message, const Payload& payload);
   void adopt(const Plan& plan);
   void on_runner_idle();
   void advance();

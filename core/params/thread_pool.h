@@ -17,7 +17,7 @@ class ThreadPool {
   /// A pool without helpers: the caller does all the work.
   ThreadPool();
   /// The caller and up to `threads` - 1 helpers, which sleep between calls.
-  explicit ThreadPool(std::size_t hands);
+  explicit ThreadPool(std::size_t threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ThreadPool(ThreadPool&&) = delete;
@@ -33,16 +33,16 @@ class ThreadPool {
   }
 
  private:
-  struct Chore {
+  struct Loop {
     std::size_t count = 0;
     std::size_t grain = 1;
     std::function<void(std::size_t, std::size_t, std::size_t)> work;
   };
-  class Helpers;
+  class HelperThreads;
 
-  void run(const Chore& chore) const;
+  void run(const Loop& loop) const;
 
-  std::unique_ptr<Helpers> helpers_;
+  std::unique_ptr<HelperThreads> helpers_;
 };
 
 }  // namespace holdfast

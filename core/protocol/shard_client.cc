@@ -86,7 +86,7 @@ ShardClient::RowsState ShardClient::rows_state() const {
   return rows_.awaited == 0 ? RowsState::pulled : RowsState::awaited;
 }
 
-void ShardClient::deal(const TableSums& rows, SummedGradient& gradient) {
+void ShardClient::split_rows(const TableSums& rows, SummedGradient& gradient) {
   gradient.rows.clear();
   for (std::size_t shard = 0; shard < shards() && !rows.empty(); ++shard) {
     gradient.rows.push_back(pack(rows, IdRange::of(shard_at(shard), shards()), gradients_));

@@ -52,7 +52,7 @@ class ShardClient {
   std::span<const Payload> rows() const { return rows_.answers; }
 
   /// Splits the tables' gradients by shard, into `gradient.rows`.
-  void deal(const TableSums& rows, SummedGradient& gradient);
+  void split_rows(const TableSums& rows, SummedGradient& gradient);
   /// Sends ahead of its push what `dense` has from `offset` on, which is where a block begins.
   void push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t offset);
   /// Another gradient is being computed, perhaps in the same buffer.

@@ -49,7 +49,7 @@ ArtifactUploader::ArtifactUploader(const std::string& model_dir, Destinations de
     : model_dir_(model_dir), destinations_(std::move(destinations)), console_(console) {
   if (destinations_.model) require_writable(*destinations_.model);
   if (!destinations_.tensorboard) return;
-  copier_ = start_thread("handover", [this] { copy_now_and_then(stop_.get_future()); });
+  copier_ = start_thread("uploader", [this] { copy_now_and_then(stop_.get_future()); });
 }
 
 void ArtifactUploader::copy_now_and_then(const std::future<void>& stop) {

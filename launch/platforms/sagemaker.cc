@@ -197,7 +197,7 @@ std::optional<TaskNumber> number_among_hosts(const Value& resources) {
                     .fills_host = groups == nullptr || groups->items.size() < 2};
 }
 
-void require_common_ground(const TrainOptions& options) {
+void require_bucket_and_key(const TrainOptions& options) {
   std::vector<std::string_view> wanted;
   if (!options.model_dir.value_or("").starts_with("s3://")) {
     wanted.emplace_back("the hyperparameter model_dir to an s3:// URL");
@@ -216,7 +216,7 @@ void choose_cluster(const fs::path& root, TrainOptions& options) {
   options.number = number_among_hosts(resources);
   require_whole_files(read_config(root, "inputdataconfig.json"), options.number.has_value());
   if (!options.number) return;
-  require_common_ground(options);
+  require_bucket_and_key(options);
   if (environment("HOLDFAST_HOST")) return;
   // The container's own host name means nothing to the others.
   // NOLINTNEXTLINE(concurrency-mt-unsafe)

@@ -40,7 +40,7 @@ struct AsyncWriter::Queue {
 };
 
 AsyncWriter::AsyncWriter() : queue_(std::make_shared<Queue>()) {
-  start_thread("spool", [queue = queue_] { queue->work(); }).detach();
+  start_thread("async-writer", [queue = queue_] { queue->work(); }).detach();
 }
 
 AsyncWriter::~AsyncWriter() {

@@ -36,8 +36,8 @@ struct MemoryLimit {
   std::uint64_t available = 0;
 };
 
-std::vector<MemoryLimit> cgroup_allowances() {
-  std::vector<MemoryLimit> allowances;
+std::vector<MemoryLimit> cgroup_memory_limits() {
+  std::vector<MemoryLimit> limits;
   const auto add = [&](const std::filesystem::path& folder, const char* limit, const char* usage,
                        const std::string& prefix) {
     const std::uint64_t total = number_in(folder / limit);
@@ -45,7 +45,7 @@ std::vector<MemoryLimit> cgroup_allowances() {
     const std::uint64_t room = total + figure_in(folder / "memory.stat", prefix + "active_file") +
                                figure_in(folder / "memory.stat", prefix + "inactive_file");
     const std::uint64_t used = number_in(folder / usage);
-    allowances.push_back({total, used == kNoLimit ? total : room - std::min(room, used)});
+    limits.push_back({total, used == kNoLimit ? total : room - std::min(room, used)});
   };
   add("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
   std::ifstream groups("/proc/self/cgroup");
@@ -57,11 +57,11 @@ std::vector<MemoryLimit> cgroup_allowances() {
       add(folder /= part, "memory.max", "memory.current", "");
     }
   }
-  return allowances;
+  return limits;
 }
 
-std::vector<MemoryLimit> allowances() {
-  std::vector<MemoryLimit> all = cgroup_allowances();
+std::vector<MemoryLimit> memory_limits() {
+  std::vector<MemoryLimit> all = cgroup_memory_limits();
   const auto bytes = [](std::string_view key) { return figure_in("/proc/meminfo", key) * 1024; };
   if (const std::uint64_t total = bytes("MemTotal:"); total > 0) {
     all.push_back({total + bytes("SwapTotal:"), bytes("MemAvailable:") + bytes("SwapFree:")});
@@ -73,14 +73,14 @@ std::vector<MemoryLimit> allowances() {
 
 std::uint64_t memory_here() {
   std::uint64_t least = kNoLimit;
-  for (const MemoryLimit& allowance : allowances()) least = std::min(least, allowance.total);
+  for (const MemoryLimit& limit : memory_limits()) least = std::min(least, limit.total);
   return least;
 }
 
 bool tables_crowd_memory(std::uint64_t bytes) {
-  return std::ranges::any_of(allowances(), [&](const MemoryLimit& allowance) {
-    const std::uint64_t reserve = allowance.total / kReserveFraction;
-    return allowance.available < reserve && bytes > reserve;
+  return std::ranges::any_of(memory_limits(), [&](const MemoryLimit& limit) {
+    const std::uint64_t reserve = limit.total / kReserveFraction;
+    return limit.available < reserve && bytes > reserve;
   });
 }
 

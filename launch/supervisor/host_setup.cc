@@ -122,7 +122,7 @@ std::uint64_t HostSetup::probe_directory() {
 bool HostSetup::take_directory() {
   const Instant deadline = Instant::clock::now() + kLockTimeout;
   try {
-    while (!(hold_ = store_->try_lock(kLockFile, supervisor_as_lock_owner(console_)))) {
+    while (!(lock_ = store_->try_lock(kLockFile, supervisor_as_lock_owner(console_)))) {
       if (spec_.master_is_contested) return false;
       if (Instant::clock::now() > deadline) break;
       std::this_thread::sleep_for(kTick);
@@ -130,7 +130,7 @@ bool HostSetup::take_directory() {
   } catch (const Error& error) {
     refuse_directory(*store_, error);
   }
-  if (hold_) return true;
+  if (lock_) return true;
   throw InputError(
       fmt::format("{} is in use by a running job; use another --model-dir, end that "
                   "job with `holdfast stop`, or join it with --role worker",
@@ -193,16 +193,16 @@ End HostSetup::report_finished(const DirectoryState& state) {
 void HostSetup::fence_directory() {
   const bool is_in_bucket = is_url(assignment_.model_dir);
   // In a bucket the chief needs no fence: it ends when it loses its lease.
-  if (is_in_bucket && hold_) return;
+  if (is_in_bucket && lock_) return;
   // Each chief writes a contact of its own. Other hosts may outlive their chief, but not the salt.
-  const std::string name(hold_ ? kContactFile : kSaltFile);
+  const std::string name(lock_ ? kContactFile : kSaltFile);
   const WriteFence fence{.name = name, .text = store_->read_text(name).value_or("")};
   store_->set_fence(fence);
   if (!is_in_bucket) assignment_.fence = fence;
   options_.check_every = is_in_bucket ? kCheckBucketEvery : kCheckFolderEvery;
   options_.check_directory = [this] {
     store_->check_fence();
-    if (hold_ && !hold_->is_kept()) throw DirectoryLost(store_->locate(""));
+    if (lock_ && !lock_->is_kept()) throw DirectoryLost(store_->locate(""));
   };
 }
 
@@ -253,7 +253,7 @@ End HostSetup::serve(std::span<const int> worker_ranks) {
   if (has_role(Role::master) && evaluates_periodically(job_.recipe.job, job_.recipe.model)) {
     options_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
-  options_.leaves_verdict_to_chief = is_under_mpirun() && !has_role(Role::master);
+  options_.leaves_status_to_chief = is_under_mpirun() && !has_role(Role::master);
   End end = supervise(assignment_, job_.replica_command, *store_, options_, std::move(listeners_),
                       has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
   if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {

@@ -83,7 +83,7 @@ class HostSetup {
   std::unique_ptr<ModelDirectory> store_;
   Assignment assignment_;
   SupervisorOptions options_;
-  std::unique_ptr<Lock> hold_;
+  std::unique_ptr<Lock> lock_;
   std::map<ReplicaName, Listener> listeners_;
   std::optional<PagePort> page_port_;
 };

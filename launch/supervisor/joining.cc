@@ -113,8 +113,8 @@ ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_co
     if (listed != status.replicas.end() && listed->pid != 0) continue;
     const std::string file =
         fmt::format("{}/{}-{}.lock", kControlFolder, to_string(role), name.index);
-    if (auto hold = store.try_lock(file, supervisor_as_lock_owner(console))) {
-      return {.name = name, .hold = std::move(hold)};
+    if (auto lock = store.try_lock(file, supervisor_as_lock_owner(console))) {
+      return {.name = name, .lock = std::move(lock)};
     }
   }
 }

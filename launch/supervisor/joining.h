@@ -36,7 +36,7 @@ LockOwner supervisor_as_lock_owner(Console& console);
 /// A replica's number, reserved for as long as this lives.
 struct ReplicaSlot {
   ReplicaName name;
-  std::unique_ptr<Lock> hold;
+  std::unique_ptr<Lock> lock;
 };
 
 /// The lowest number after the launcher's own replicas that nobody has. Throws Error.

@@ -69,7 +69,7 @@ struct ReplicaOutput {
 
 // The process ends without unwinding: background tasks may still be using the node, and a slice or
 // a write that nobody wants any more is not worth waiting for.
-[[noreturn]] void play(EventLoop& loop, Node& node, ReplicaOutput& output) {
+[[noreturn]] void run_node(EventLoop& loop, Node& node, ReplicaOutput& output) {
   try {
     output.leave(loop.run_until_exit(node));
   } catch (const std::exception& error) {
@@ -122,9 +122,9 @@ std::string name_for_nccl(const Gpu& gpu) {
   return gpu.uuid + environment("NCCL_HOSTID").value_or("");
 }
 
-[[noreturn]] void work(const Assignment& assignment, const DistributionStrategy& strategy,
-                       const MakeProvider& make_provider, Context& context, EventLoop& loop,
-                       ReplicaOutput& output) {
+[[noreturn]] void run_worker(const Assignment& assignment, const DistributionStrategy& strategy,
+                             const MakeProvider& make_provider, Context& context, EventLoop& loop,
+                             ReplicaOutput& output) {
   ReplicaDevice device{.log = output.log};
   std::shared_ptr<VectorMath> math = host_math();
   std::optional<ExchangeGpu> for_exchange;
@@ -143,11 +143,11 @@ std::string name_for_nccl(const Gpu& gpu) {
   const Workload workload{
       .provider = *provider, .math = math, .clock = [] { return Instant(Instant::clock::now()); }};
   Worker worker(context, workload, strategy.worker(assignment.relay, for_exchange));
-  play(loop, worker, output);
+  run_node(loop, worker, output);
 }
 
-[[noreturn]] void take_role(const Assignment& assignment, const MakeProvider& make_provider,
-                            ReplicaOutput& output) {
+[[noreturn]] void run_role(const Assignment& assignment, const MakeProvider& make_provider,
+                           ReplicaOutput& output) {
   const std::unique_ptr<DistributionStrategy> strategy = make_strategy(assignment.recipe);
   const ProcessConfig config = config_for(assignment);
   EventLoop loop(net_options_for(assignment, config, output.log));
@@ -176,7 +176,7 @@ std::string name_for_nccl(const Gpu& gpu) {
                    .observer = dashboard,
                    .url = page ? assignment.page_url : ""});
     loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
-    play(loop, master, output);
+    run_node(loop, master, output);
   }
   if (role == Role::ps) {
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
@@ -184,9 +184,9 @@ std::string name_for_nccl(const Gpu& gpu) {
     options.is_short_of_memory = tables_crowd_memory;
     Server server(context, std::move(options));
     loop.on_signal(SIGTERM, [&] { server.on_terminate(); });
-    play(loop, server, output);
+    run_node(loop, server, output);
   }
-  work(assignment, *strategy, make_provider, context, loop, output);
+  run_worker(assignment, *strategy, make_provider, context, loop, output);
 }
 
 }  // namespace
@@ -210,7 +210,7 @@ void run_replica(const MakeProvider& make_provider) {
   ReplicaOutput output(assignment, name);
   output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
-    take_role(assignment, make_provider, output);
+    run_role(assignment, make_provider, output);
   } catch (const std::exception& error) {
     output.fail(error.what());
   }

@@ -68,18 +68,16 @@ void go_back_to(Step step, const Recipe& recipe, const std::set<Step>& published
     step = std::max<Step>(step, 1) - 1;
   }
   eval_history.step = std::min(eval_history.step, step);
-  std::erase_if(eval_history.points,
-                [&](const EvalPoint& eval_point) { return eval_point.step > step; });
+  std::erase_if(eval_history.points, [&](const EvalPoint& point) { return point.step > step; });
   eval_history.best = eval_history.exported;
   eval_history.is_best_exported = true;
   if (!eval.patience || eval_history.best) return;
   double best = std::nan("");
-  for (const EvalPoint& eval_point : eval_history.points) {
-    if (!published.contains(eval_point.step) ||
-        !is_better(recipe.model.goal, eval_point.score, best))
+  for (const EvalPoint& point : eval_history.points) {
+    if (!published.contains(point.step) || !is_better(recipe.model.goal, point.score, best))
       continue;
-    best = eval_point.score;
-    eval_history.best = Evaluated{.step = eval_point.step};
+    best = point.score;
+    eval_history.best = Evaluated{.step = point.step};
     eval_history.is_best_exported = false;
   }
 }

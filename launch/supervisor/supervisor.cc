@@ -55,8 +55,8 @@ void Supervisor::on_message(LinkId link, Message message, Payload /*payload*/) {
     if (child != children_.end()) kill(*child, restart->cause);
   } else if (const auto* retirement = as<Retire>(message)) {
     retire(retirement->name);
-  } else if (const auto* word = as<End>(message)) {
-    obey(*word, kTimeToExit);
+  } else if (const auto* order = as<End>(message)) {
+    end_as_told(*order, kTimeToExit);
   }
 }
 
@@ -168,7 +168,7 @@ void Supervisor::on_tick() {
   watch_directory();
   if (master_.report_is_due()) master_.report(report_);
   if (master_.silent_for() > kOutOfTouch) {
-    miss_master();
+    on_master_silent();
   } else {
     lines_ = Cadence(context_.now() + kLineEvery);
   }
@@ -191,14 +191,14 @@ bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
     return false;
   } catch (const DirectoryLost& loss) {
     const Result result{.exit_status = kFailed, .error = loss.what()};
-    if (!end_) obey(end_of_job(result, master_child() != nullptr), Duration{});
+    if (!end_) end_as_told(end_of_job(result, master_child() != nullptr), Duration{});
     return true;
   } catch (const std::exception&) {
     return false;  // A disk that fails is reported by the writes that matter.
   }
 }
 
-void Supervisor::miss_master() {
+void Supervisor::on_master_silent() {
   look_in_directory();
   const ClusterOptions& options = context_.config.job.cluster;
   const Duration silence = master_.silent_for();
@@ -255,7 +255,7 @@ void Supervisor::look_in_directory() {
         if (error) context_.log(message_of(error));
         if (end_ || has_lost_directory(error)) return;
         if (found->result) {
-          obey(end_of_job(*found->result, master_child() != nullptr), Duration{});
+          end_as_told(end_of_job(*found->result, master_child() != nullptr), Duration{});
         } else if (found->contact && found->contact->master != master_.peer().address()) {
           follow(found->contact->master);
         }
@@ -268,9 +268,9 @@ void Supervisor::follow(const Address& master) {
   for (Child& child : children_) kill(child, "was restarted for a new master");
 }
 
-void Supervisor::obey(const End& word, Duration grace) {
-  obeys_another_ = master_child() == nullptr;
-  end(options_.leaves_verdict_to_chief && word.exit_status != kBadInput ? End{} : word, grace);
+void Supervisor::end_as_told(const End& order, Duration grace) {
+  was_told_to_end_ = master_child() == nullptr;
+  end(options_.leaves_status_to_chief && order.exit_status != kBadInput ? End{} : order, grace);
 }
 
 void Supervisor::end(End end, Duration grace) {

@@ -22,7 +22,7 @@ struct SupervisorOptions {
   bool follows_contact = false;
   /// mpirun kills every rank when one exits with a status, so a rank that is told to go does so
   /// silently, with 0.
-  bool leaves_verdict_to_chief = false;
+  bool leaves_status_to_chief = false;
   /// If set, it is called in the background every `check_every`. It throws DirectoryLost to end the
   /// job.
   std::function<void()> check_directory;
@@ -48,7 +48,7 @@ class Supervisor final : public Actor {
   const std::string& last_line() const { return end_->line; }
   /// The supervisor exited for a signal, or was told to by another supervisor's master, and so has
   /// no cause of its own to give.
-  bool was_dismissed() const { return report_.stop_signal != 0 || obeys_another_; }
+  bool was_dismissed() const { return report_.stop_signal != 0 || was_told_to_end_; }
 
  private:
   struct Child {
@@ -72,11 +72,11 @@ class Supervisor final : public Actor {
   void watch_directory();
   /// If `error` is a DirectoryLost, ends this part of the job and returns true.
   bool has_lost_directory(const std::exception_ptr& error);
-  void miss_master();
+  void on_master_silent();
   void look_in_directory();
   void follow(const Address& master);
 
-  void obey(const End& word, Duration grace);
+  void end_as_told(const End& order, Duration grace);
   void end(End end, Duration grace);
   void exit_when_alone();
   Child* master_child();
@@ -103,7 +103,7 @@ class Supervisor final : public Actor {
   std::optional<End> end_;
   Instant exit_by_;
   bool is_writing_result_ = false;
-  bool obeys_another_ = false;
+  bool was_told_to_end_ = false;
 };
 
 }  // namespace holdfast

@@ -22,8 +22,7 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
 void verify_warm_start(const Job& job);
 
 /// Writes what step 1 needs in the directory of a job that `inherit` has completed: its frozen
-/// tensors, and with `init.from` the checkpoint of step 0, unless that is there already. Throws
-/// Error.
+/// tensors, and with `init.from` the checkpoint of step 0. Throws Error.
 void write_origin(Store& store, const Recipe& recipe);
 
 }  // namespace holdfast

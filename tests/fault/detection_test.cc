@@ -133,18 +133,18 @@ TEST_F(Pace, AWorkerIsSlowOnlyIfItStaysFarBehind) {
 
 TEST_F(Pace, NobodyIsLateForAFirstStepOrForOneThatTransfersMakeLong) {
   window(10ms);
-  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 1h, 0s, holders_));
-  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 7s, 2s, holders_));
-  EXPECT_TRUE(Stragglers::judge_late(holders_[0], 9s, 2s, holders_));
+  EXPECT_FALSE(Stragglers::check_late(holders_[0], 1h, 0s, holders_));
+  EXPECT_FALSE(Stragglers::check_late(holders_[0], 7s, 2s, holders_));
+  EXPECT_TRUE(Stragglers::check_late(holders_[0], 9s, 2s, holders_));
 }
 
 TEST_F(Pace, PatienceGrowsForSlicesThatAreSlowByNature) {
   window(10ms);
-  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 900ms, 12ms, holders_));
-  EXPECT_TRUE(Stragglers::judge_late(holders_[0], 3s, 12ms, holders_));
+  EXPECT_FALSE(Stragglers::check_late(holders_[0], 900ms, 12ms, holders_));
+  EXPECT_TRUE(Stragglers::check_late(holders_[0], 3s, 12ms, holders_));
   workers_[0].quarantines = 2;
   workers_[0].work.busy_for = 3s;
-  EXPECT_FALSE(Stragglers::judge_late(holders_[0], 3s, 12ms, holders_));
+  EXPECT_FALSE(Stragglers::check_late(holders_[0], 3s, 12ms, holders_));
 }
 
 }  // namespace

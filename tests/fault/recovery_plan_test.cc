@@ -96,30 +96,30 @@ Crash crash_of(std::uint32_t worker, bool was_at_work = true) {
 
 TEST(CrashLoop, WorkThatKillsEveryoneFailsWithItsFirstVictim) {
   CrashLoop loop;
-  EXPECT_EQ(loop.judge(crash_of(1), 40, 1, 3), Remedy::restart);
-  EXPECT_EQ(loop.judge(crash_of(0), 40, 1, 3), Remedy::restart);
-  EXPECT_EQ(loop.judge(crash_of(1), 40, 1, 3), Remedy::fail);
+  EXPECT_EQ(loop.decide(crash_of(1), 40, 1, 3), Remedy::restart);
+  EXPECT_EQ(loop.decide(crash_of(0), 40, 1, 3), Remedy::restart);
+  EXPECT_EQ(loop.decide(crash_of(1), 40, 1, 3), Remedy::fail);
   EXPECT_EQ(loop.first_cause, "worker 1");
 }
 
 TEST(CrashLoop, CrashesBetweenWhichTrainingMovesAreOnlyRestarted) {
   CrashLoop loop;
   for (Step step = 1; step < 20; ++step)
-    EXPECT_EQ(loop.judge(crash_of(0), step, 0, 2), Remedy::restart);
+    EXPECT_EQ(loop.decide(crash_of(0), step, 0, 2), Remedy::restart);
 }
 
 TEST(CrashLoop, ManyDeathsAtOnceCountAsOne) {
   CrashLoop loop;
   for (std::uint32_t worker = 0; worker < 9; ++worker) {
-    EXPECT_EQ(loop.judge(crash_of(worker, worker == 0), 7, 8, 2), Remedy::restart);
+    EXPECT_EQ(loop.decide(crash_of(worker, worker == 0), 7, 8, 2), Remedy::restart);
   }
 }
 
 TEST(CrashLoop, OneWorkerWithShortLivesIsRetiredUnlessItIsTheLast) {
   Crash crash = crash_of(2);
   crash.death.short_lives = 3;
-  EXPECT_EQ(CrashLoop().judge(crash, 5, 1, 3), Remedy::retire);
-  EXPECT_EQ(CrashLoop().judge(crash, 5, 0, 3), Remedy::restart);
+  EXPECT_EQ(CrashLoop().decide(crash, 5, 1, 3), Remedy::retire);
+  EXPECT_EQ(CrashLoop().decide(crash, 5, 0, 3), Remedy::restart);
 }
 
 }  // namespace

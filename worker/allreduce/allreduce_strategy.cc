@@ -60,7 +60,7 @@ AllReduceStrategy::AllReduceStrategy(Context& context, const std::optional<Addre
                                      const std::optional<ExchangeGpu>& gpu,
                                      std::function<void()> on_change)
     : context_(context),
-      born_(context.now()),
+      started_(context.now()),
       has_relay_(relay.has_value()),
       exchange_(make_exchange(context, relay, gpu, on_change)),
       reduction_(
@@ -73,7 +73,7 @@ bool AllReduceStrategy::is_ready() const {
   GroupReport report;
   exchange_->describe(report);
   return copy_.has_buffers() &&
-         (report.has_relay || !has_relay_ || context_.now() - born_ > kTimeForRelay);
+         (report.has_relay || !has_relay_ || context_.now() - started_ > kTimeForRelay);
 }
 
 void AllReduceStrategy::adopt(const Plan& plan) {
@@ -93,7 +93,7 @@ void AllReduceStrategy::adopt(const Plan& plan) {
     exchange_->join(roster_of(placement, context_.config));
     stage_ = rank ? Stage::loading : Stage::idle;
     pieces_copied_ = pieces_fed_ = 0;
-    is_whole_ = is_empty_handed_ = false;
+    is_whole_ = has_no_offer_ = false;
   }
   if (copy_.primary() != nullptr) copy_.primary()->adopt(plan_);
 }
@@ -208,7 +208,7 @@ void AllReduceStrategy::compare_offers() {
   if (!*best) {
     // Whoever was to load the origin has found it damaged, and the master will choose another.
     stage_ = Stage::idle;
-    is_empty_handed_ = has_news_ = true;
+    has_no_offer_ = has_news_ = true;
     return;
   }
   source_ = static_cast<std::size_t>(best - offers.begin());
@@ -300,7 +300,7 @@ const ServerReport* AllReduceStrategy::report_as_leader() {
   } else {
     shard = {.damage = copy_.damage()};
     // Only the leader is heard, and it may be a newcomer that has not tried.
-    if (is_empty_handed_ && shard.damage.empty()) {
+    if (has_no_offer_ && shard.damage.empty()) {
       shard.damage = fmt::format("a worker could not load {}, and its log says why",
                                  context_.store.locate(checkpoint_folder(plan_.placement.origin)));
     }

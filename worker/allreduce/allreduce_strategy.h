@@ -101,7 +101,7 @@ class AllReduceStrategy final : public WorkerStrategy {
   void finish_step();
 
   Context& context_;
-  Instant born_;
+  Instant started_;
   bool has_relay_;
   Plan plan_;
   SaveOrder order_;
@@ -124,7 +124,7 @@ class AllReduceStrategy final : public WorkerStrategy {
   std::size_t pieces_fed_ = 0;
   bool is_whole_ = false;
   /// No member had a version to offer.
-  bool is_empty_handed_ = false;
+  bool has_no_offer_ = false;
   bool has_news_ = false;
   Step save_at_ = 0;
   ServerReport report_{.shards = {{}}};
