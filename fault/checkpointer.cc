@@ -122,7 +122,7 @@ SaveOrder Checkpointer::wanted_order(const Overview& overview) {
   const Instant now = context_.now();
   const bool is_due =
       (spec.every_seconds && now - settled_at_ > from_seconds(*spec.every_seconds)) ||
-      (hurry_ && now - settled_at_ > *hurry_ && settled_ == origin_);
+      (early_save_after_ && now - settled_at_ > *early_save_after_ && settled_ == origin_);
   if (met_ == demanded_ && !is_due) {
     SaveOrder standing;
     if (spec.every_steps) standing.every.push_back(*spec.every_steps);
@@ -175,7 +175,7 @@ void Checkpointer::publish(Manifest manifest) {
   while (kept.size() > context_.config.job.checkpoint.keep) kept.erase(kept.begin());
   std::ranges::copy_if(published_, std::inserter(kept, kept.end()), is_pinned_);
 
-  // The checkpoints that this grading has yet to take in are pinned, and so among those kept.
+  // The checkpoints that the history has yet to take in are pinned, and so among those kept.
   if (const EvalHistory& eval_history = record_writer_.record().eval_history;
       eval_history.best || context_.config.evaluates_periodically()) {
     manifest.eval_history = to_json(eval_history);
@@ -187,7 +187,7 @@ void Checkpointer::publish(Manifest manifest) {
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, manifest = std::move(manifest), kept] {
-        // They may have been cleared away since, or be on a disk that only their server can see.
+        // The files may have been pruned since, or be on a disk that only their server can see.
         require_shards(context.store, manifest);
         write_manifest(context.store, manifest);
         try {
@@ -227,7 +227,7 @@ void Checkpointer::discard(Step step, const std::string& error) {
   last_error_ = error;
   settled_ = step;
   settled_at_ = context_.now();
-  // Its pieces would keep a full disk full.
+  // The failed checkpoint's files would keep a full disk full.
   is_publishing_ = true;
   context_.runtime.run(
       Background::bulk_io, [&store = context_.store, step] { remove_checkpoint(store, step); },
@@ -255,8 +255,8 @@ void Checkpointer::on_new_timeline() {
   // Servers that die sooner than a checkpoint comes would replay the same steps for ever.
   rollbacks_ = origin_ == newest() ? rollbacks_ + 1 : 0;
   origin_ = newest();
-  hurry_.reset();
-  if (rollbacks_ >= 2) hurry_ = (context_.now() - settled_at_) / 2;
+  early_save_after_.reset();
+  if (rollbacks_ >= 2) early_save_after_ = (context_.now() - settled_at_) / 2;
   settled_ = newest();
   settled_at_ = context_.now();
   aim_ = 0;

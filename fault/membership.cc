@@ -9,8 +9,8 @@
 namespace holdfast {
 namespace {
 
-/// A server holds state that is dear to lose, so when it and its supervisor both hang up they get
-/// this long to call again.
+/// A server's state is costly to lose, so when it and its supervisor both hang up they get this
+/// long to call again.
 constexpr Duration kRedialGrace = std::chrono::milliseconds(300);
 
 }  // namespace
@@ -53,7 +53,7 @@ bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
     const auto [entry, is_new] = replicas_.try_emplace(*identity.name);
     Replica& replica = entry->second;
     const bool is_sibling = replica.identity.supervisor == identity.supervisor;
-    if (is_sibling && replica.standing == Replica::Standing::retired) return false;
+    if (is_sibling && replica.presence == Replica::Presence::retired) return false;
     if (!is_new && replica.identity.incarnation != identity.incarnation) {
       if (replica.is_responsive(now) && !is_sibling) return false;
       if (replica.is_present()) {
@@ -64,7 +64,7 @@ bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
       replica = {};
     }
     by_incarnation_[identity.incarnation] = &replica;
-    replica.standing = Replica::Standing::present;
+    replica.presence = Replica::Presence::present;
     member = &replica;
   } else {
     member = &supervisors_[identity.incarnation];
@@ -82,7 +82,7 @@ void Membership::hung_up(LinkId link, Instant now) {
   member.link = LinkId::none;
   member.hung_up = now;
   if (!member.identity.name) return;
-  // If it holds nothing that another cannot take, there is no reason to wait and see.
+  // If the replica has no state of its own, there is no reason to wait and see.
   const Role role = member.identity.name->role;
   if (role != Role::ps && !(role == Role::worker && workers_hold_state_)) {
     give_up(replicas_.at(*member.identity.name), "lost its connection to the master", now);
@@ -136,7 +136,7 @@ void Membership::restart(Replica& replica, const std::string& cause, Instant sin
 }
 
 void Membership::give_up(Replica& replica, std::string cause, Instant since) {
-  replica.standing = Replica::Standing::lost;
+  replica.presence = Replica::Presence::lost;
   replica.lost_at = checked_;
   drop_link(replica);
   losses_.push_back(loss_of(replica, std::move(cause), since));
@@ -155,7 +155,7 @@ void Membership::died(const Death& death, const KnownSupervisor& supervisor, Ins
       loss = loss_of(replica, death.cause, replica.hung_up.value_or(now));
       drop_link(replica);
       replica.identity = identity;
-      if (replica.is_present()) replica.standing = Replica::Standing::lost;
+      if (replica.is_present()) replica.presence = Replica::Presence::lost;
     }
     replica.lost_at = now;
   }
@@ -168,7 +168,7 @@ void Membership::retire(ReplicaName name, Incarnation supervisor) {
   Replica& replica = entry->second;
   if (is_new) replica.identity = {.name = name, .supervisor = supervisor};
   if (replica.identity.supervisor != supervisor) return;
-  replica.standing = Replica::Standing::retired;
+  replica.presence = Replica::Presence::retired;
   drop_link(replica);
 }
 
@@ -221,7 +221,7 @@ const KnownSupervisor* Membership::supervisor_of(const Replica& replica) const {
 }
 
 bool Membership::is_coming_back(const Replica& replica, Instant now) const {
-  return replica.standing == Replica::Standing::lost && now - replica.lost_at < timeout_ &&
+  return replica.presence == Replica::Presence::lost && now - replica.lost_at < timeout_ &&
          supervisor_of(replica) != nullptr;
 }
 

@@ -8,45 +8,45 @@
 
 namespace holdfast {
 
-/// Follows each loss until training has gone on, and then tells of both in one line. It changes
-/// nothing about the recovery itself.
+/// Follows each loss until training has gone on, and then reports the loss and the recovery in one
+/// line. It changes nothing about the recovery itself.
 class RecoveryReporter {
  public:
   RecoveryReporter(Context& context, EventLog& event_log, RecordWriter& record_writer,
                    const Membership& membership, const Planner& planner);
 
-  /// Call it before the planner has reacted. More news of one process amends its entry.
+  /// Call before the planner has reacted. A second loss of the same process amends its entry.
   void on_loss(const Loss& loss, Step reached);
-  /// A process that was given up, or benched, is at work again.
+  /// A process that was given up, or quarantined, is at work again.
   void on_return(const Identity& identity);
   void advance(const Overview& overview);
-  /// The job is ending, healed or not.
-  void tell_all();
+  /// Reports every open loss, recovered or not, since the job is ending.
+  void report_all();
 
  private:
-  struct Open {
+  struct OpenLoss {
     Incarnation incarnation = Incarnation::none;
-    /// Its place among this run's casualties, counting those that the record has dropped.
+    /// The loss's place among this run's, counting those that the record has dropped.
     std::size_t number = 0;
     Instant since;
     Instant opened;
     bool is_guess = false;
-    /// Training needed it.
+    /// Training needed the replica.
     bool had_work = false;
     std::vector<LaneId> lanes;
     Timeline timeline = Timeline::none;
     Step step = 0;
     /// The first plan under which training could go on.
-    std::optional<Revision> healed_by;
+    std::optional<Revision> recovered_by;
     std::string remedy;
     std::optional<Duration> paused;
   };
 
-  void amend(std::size_t lost_replica, const Loss& loss);
-  void follow(Open& open, const Overview& overview);
-  std::string remedy_for(const Open& open);
-  void tell(const Open& open);
-  LostReplica& lost_replica_of(const Open& open) {
+  void amend(std::size_t index, const Loss& loss);
+  void follow(OpenLoss& open, const Overview& overview);
+  std::string remedy_for(const OpenLoss& open);
+  void report(const OpenLoss& open);
+  LostReplica& lost_replica_of(const OpenLoss& open) {
     return record_writer_.change().lost_replicas[open.number - dropped_];
   }
 
@@ -55,7 +55,7 @@ class RecoveryReporter {
   RecordWriter& record_writer_;
   const Membership& membership_;
   const Planner& planner_;
-  std::vector<Open> open_;
+  std::vector<OpenLoss> open_;
   std::size_t dropped_ = 0;
 };
 

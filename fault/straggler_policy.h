@@ -7,9 +7,8 @@
 
 namespace holdfast {
 
-/// Puts the replicas that hold training up on the bench, and lets them off it again. They are
-/// alive, so their supervisors would not restart them: they are slow, or cut off from some of the
-/// others.
+/// Quarantines the replicas that delay training, and releases them again. They are alive, so their
+/// supervisors would not restart them: they are slow, or cut off from some of the others.
 class StragglerPolicy {
  public:
   struct Changes {
@@ -23,14 +22,14 @@ class StragglerPolicy {
   Changes review(const Overview& overview);
 
  private:
-  void judge_workers(const Overview& overview, Changes& changes);
-  void judge_group(Changes& changes);
-  void judge_servers(const Overview& overview, Changes& changes);
+  void check_workers(const Overview& overview, Changes& changes);
+  void check_group(Changes& changes);
+  void check_servers(const Overview& overview, Changes& changes);
   void release_quarantined(Changes& changes);
   std::optional<Straggler> find_late(const Overview& overview,
                                      std::span<const LaneHolder> holders) const;
 
-  bool servers_are_attentive(const Overview& overview) const;
+  bool servers_are_responsive(const Overview& overview) const;
   void quarantine(Replica& replica, std::string cause, Duration held_up, Changes& changes) const;
 
   Context& context_;

@@ -39,7 +39,7 @@ bool has_master(const ClusterSpec& spec) {
 
 bool is_chief(const ClusterSpec& spec) { return !spec.master_is_contested && has_master(spec); }
 
-/// Plays the `part` of a supervisor that answers for the job, and so hands over what it leaves.
+/// Runs `part` as the supervisor that answers for the job, and then uploads what the job leaves.
 template <class Part>
 End answer_for_job(const TrainOptions& options, const std::string& model_dir, Console& console,
                    const Part& part) {
@@ -145,7 +145,7 @@ std::optional<std::vector<Json>> agree(const MpiWorld& world, const Step& step) 
 /// What a rank does after the ranks have met.
 struct Meeting {
   std::optional<MpiWorld> world;
-  /// By worker, its rank. Empty unless they all-reduce over MPI.
+  /// Each worker's rank. Empty unless the workers all-reduce over MPI.
   std::vector<int> worker_ranks;
   std::string model_dir;
   bool is_chief = false;
@@ -231,7 +231,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   const auto marks = agree(world, check);
   if (!marks) return;
 
-  const auto verdicts = agree(world, [&] {
+  const auto setups = agree(world, [&] {
     if (world.rank() != *chief) return Json();
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
       if (marks->at(rank) == marks->at(*chief)) continue;
@@ -246,7 +246,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
     }
     return Json{{"master", meeting.host->master()}, {"key", meeting.host->key().to_hex()}};
   });
-  if (!verdicts || verdicts->at(*chief).is_null()) return;
+  if (!setups || setups->at(*chief).is_null()) return;
   meeting.end.reset();
   const bool has_relays = world.can_train() && job.value().train.strategy == Strategy::allreduce;
   for (std::size_t rank = 0; rank < ranks.size() && has_relays; ++rank) {
@@ -255,12 +255,12 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
     }
   }
   if (world.rank() == *chief) return;
-  const Json& verdict = verdicts->at(*chief);
-  meeting.host->prepare_as_rank(verdict.at("master"),
-                                JobKey::from_hex(verdict.at("key").get<std::string>()));
+  const Json& setup = setups->at(*chief);
+  meeting.host->prepare_as_rank(setup.at("master"),
+                                JobKey::from_hex(setup.at("key").get<std::string>()));
 }
 
-End play_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
+End run_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
   if (meeting.worker_ranks.size() > 1) {
     meeting.world->end_meeting();
     return meeting.host->serve(meeting.worker_ranks);
@@ -274,8 +274,8 @@ End play_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
 End train_as_rank(const TrainOptions& options, Console& console) {
   Meeting meeting;
   meet_ranks(options, console, meeting);
-  const auto part = [&] { return play_rank(options, meeting, console); };
-  // An end with no line leaves the word to a rank that has refused the job.
+  const auto part = [&] { return run_rank(options, meeting, console); };
+  // An end with no line means that another rank has refused the job, and reports why.
   const bool answers = meeting.is_chief && !(meeting.end && meeting.end->line.empty());
   return answers ? answer_for_job(options, meeting.model_dir, console, part) : part();
 }
@@ -293,7 +293,7 @@ bool has_configured_cluster() {
   try {
     return described_cluster().config.cluster.has_value();
   } catch (const InputError&) {
-    return false;  // It is read again where the error can be reported once.
+    return false;  // The cluster is read again where the error can be reported once.
   }
 }
 

@@ -130,7 +130,8 @@ void Monitor::show(const Overview& overview, const Activity& activity,
   }
 }
 
-// Going round the same few, as when a replica is restarted at each try, is no movement.
+// Cycling through the same few activities, as when a replica is restarted at each try, is no
+// movement.
 void Monitor::note_activity(const Activity& activity) {
   if (std::ranges::count(recent_activities_, activity.headway) > 0) return;
   if (recent_activities_.size() == kRecentActivities) recent_activities_.pop_front();
@@ -174,7 +175,9 @@ void Monitor::list_replicas() {
   status_.replicas = {{.name = *self.name, .host = self.host, .pid = self.pid, .state = "running"}};
   for (const auto& [name, replica] : membership_.replicas()) {
     const auto slices = static_cast<std::uint32_t>(
-        replica.is_present() ? planner_.deal().lanes_of(replica.identity.incarnation).size() : 0);
+        replica.is_present()
+            ? planner_.lane_assignment().lanes_of(replica.identity.incarnation).size()
+            : 0);
     status_.replicas.push_back({.name = name,
                                 .host = replica.identity.host,
                                 .pid = replica.is_present() ? replica.identity.pid : 0,
@@ -188,7 +191,7 @@ void Monitor::list_replicas() {
 }
 
 std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) const {
-  if (replica.standing == Replica::Standing::retired) return "retired";
+  if (replica.presence == Replica::Presence::retired) return "retired";
   if (!replica.is_present()) return "lost";
   if (!replica.is_responsive(context_.now())) return "silent";
   if (replica.quarantined_at) return "slow";

@@ -23,10 +23,10 @@ class Stopwatch {
   Duration slice_time() const { return slice_time_; }
   /// Takes the time that the process was `frozen` out of the stage under way.
   void skip(Duration frozen, Instant now) { stage_began_ = std::min(now, stage_began_ + frozen); }
-  /// The step under way is no measure of the others.
+  /// Leaves the current step out of the totals, since it is not typical.
   void discard_step() { step_.reset(); }
 
-  /// The shortest gap is in one report only.
+  /// Fills in the report's times. The shortest gap is in one report only.
   void describe(WorkerReport& report);
 
  private:

@@ -13,9 +13,9 @@ constexpr Duration kShortestTeamTimeout = std::chrono::milliseconds(100);
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
 /// moved on still keep.
 ///
-/// In a team it holds its push back, and the first member pushes the team's sum. If the team ends,
-/// or the step takes unusually long, it pushes after all: servers drop whatever is covered twice,
-/// and the one who is really late is the one that they wait for.
+/// In a team it defers its push, and the first member pushes the team's sum. If the team ends, or
+/// the step takes unusually long, it pushes after all: servers drop whatever is covered twice, and
+/// so wait only for the worker that is really late.
 class SyncTrainer final : public Trainer {
  public:
   /// `team` is null unless the worker can be in one.
@@ -35,7 +35,7 @@ class SyncTrainer final : public Trainer {
     if (lead.progress.step != version_) {
       version_ = lead.progress.step;
       open_.close_if([](const Push&) { return true; });
-      held_.reset();
+      deferred_.reset();
       if (const auto since = std::exchange(waiting_since_, std::nullopt)) {
         waits_ = {waits_.back(), parts_.context.now() - *since};
       }
@@ -57,16 +57,16 @@ class SyncTrainer final : public Trainer {
 
   void push_again() override {
     for (OpenPushes::Entry& entry : open_.entries()) send(entry);
-    held_.reset();
+    deferred_.reset();
   }
 
   Step version() const override { return version_; }
 
  private:
   /// A push that is left to a team.
-  struct Held {
+  struct DeferredPush {
     TeamId team = TeamId::none;
-    /// Its place among the open ones.
+    /// The push's index in `open_`.
     std::size_t entry = 0;
   };
 
@@ -83,14 +83,15 @@ class SyncTrainer final : public Trainer {
     return true;
   }
 
-  // Even if the lanes have gone to another worker meanwhile: the first copy to arrive counts.
+  // Pushes even if the lanes have gone to another worker meanwhile: the first copy to arrive
+  // counts.
   void push(Computed& computed) {
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
     const TeamId team = std::exchange(computing_for_, TeamId::none);
     if (team == TeamId::none || team != team_->ready()) return send(entry);
-    held_ = {.team = team, .entry = open_.entries().size() - 1};
+    deferred_ = {.team = team, .entry = open_.entries().size() - 1};
     waiting_since_ = parts_.context.now();
     team_->offer({version_, entry.message.slices, {.gradient = entry.gradient.dense}});
     push_sum_of_team();
@@ -104,7 +105,7 @@ class SyncTrainer final : public Trainer {
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
     entry.message.version = version_;
     entry.message.save_at = save_at_;
-    held_.reset();
+    deferred_.reset();
     send(entry);
   }
 
@@ -115,15 +116,15 @@ class SyncTrainer final : public Trainer {
     }
     team_->advance();
     push_sum_of_team();
-    if (!held_ || !waiting_since_) return;
-    // The shorter of two waits, since one may have held a pause.
+    if (!deferred_ || !waiting_since_) return;
+    // The shorter of two waits, since one may include a pause.
     const Duration timeout = kShortestTeamTimeout + (2 * std::ranges::min(waits_));
-    if (held_->team == team_->ready()) {
+    if (deferred_->team == team_->ready()) {
       if (parts_.context.now() - *waiting_since_ < timeout) return;
       parts_.context.log("pushes alone, since its team keeps it waiting");
     }
-    send(open_.entries()[held_->entry]);
-    held_.reset();
+    send(open_.entries()[deferred_->entry]);
+    deferred_.reset();
   }
 
   void send(OpenPushes::Entry& entry) const { entry.send(parts_.plan, parts_.shards); }
@@ -133,14 +134,14 @@ class SyncTrainer final : public Trainer {
   Step version_ = 0;
   Step save_at_ = 0;
   bool is_computing_ = false;
-  /// All for `version_`.
+  /// The pushes for `version_`.
   OpenPushes open_;
   TeamId computing_for_ = TeamId::none;
   /// What is being computed, as far as it is known beforehand.
   std::vector<SliceReport> slices_;
-  std::optional<Held> held_;
+  std::optional<DeferredPush> deferred_;
   std::optional<Instant> waiting_since_;
-  /// From giving the team a gradient until the next version, the last two times.
+  /// The last two waits from giving the team a gradient until the next version.
   std::array<Duration, 2> waits_{};
 };
 

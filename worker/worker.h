@@ -20,7 +20,7 @@ class Worker final : public Actor {
 
  private:
   void on_message(LinkId link, Message message, Payload payload) override;
-  void obey(Message message, const Payload& payload);
+  void on_master_message(Message message, const Payload& payload);
   void adopt(const Plan& plan);
   void on_runner_idle();
   void advance();
@@ -32,10 +32,10 @@ class Worker final : public Actor {
   MasterLink master_;
   FreezeDetector freezes_;
   Plan plan_;
-  // An evaluator has neither.
+  // An evaluator has no runner and no strategy.
   std::optional<SliceRunner> runner_;
   std::unique_ptr<WorkerStrategy> strategy_;
-  // Of the view, if it has a part in that.
+  // These belong to the current view, and are empty if the worker has no part in it.
   std::optional<ShardClient> shards_;
 
   std::unique_ptr<Trainer> trainer_;

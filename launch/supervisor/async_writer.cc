@@ -34,13 +34,13 @@ struct AsyncWriter::Queue {
 
   std::mutex mutex;
   std::condition_variable changed;
-  /// The first keeps its place until it has been done.
+  /// The first write keeps its place until it has been done.
   std::deque<std::function<void()>> writes;
   bool is_closed = false;
 };
 
 AsyncWriter::AsyncWriter() : queue_(std::make_shared<Queue>()) {
-  start_thread("spool", [queue = queue_] { queue->work(); }).detach();
+  start_thread("async-writer", [queue = queue_] { queue->work(); }).detach();
 }
 
 AsyncWriter::~AsyncWriter() {
