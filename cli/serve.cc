@@ -10,9 +10,10 @@
 #include "cli/trained_model.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
+#include "core/http/server.h"
 #include "launch/supervisor/host.h"
 #include "report/console.h"
-#include "serve/http_server.h"
+#include "serve/errors.h"
 #include "serve/responder_pool.h"
 #include "serve/routes.h"
 #include "serve/site.h"
@@ -85,9 +86,11 @@ int serve_command(const ServeOptions& options) {
       options.threads.value_or(std::max(usable_cores() / model.job.train.threads, 1U));
   ResponderPool pool(model.job, std::move(model.weights), {body_bytes}, threads);
   const ServerLimits limits{.connections = options.max_connections, .body_bytes = body_bytes};
-  HttpServer server(site.address, limits,
-                    make_routes(pool, {options.name, threads, options.max_request_mb}),
-                    [](std::string_view line) { StandardConsole(false).complain(line); });
+  HttpServer server(site.address,
+                    {.handler = make_routes(pool, {options.name, threads, options.max_request_mb}),
+                     .limits = limits,
+                     .wording = kServeWording,
+                     .log = [](std::string_view line) { StandardConsole(false).complain(line); }});
 
   StandardConsole console(false);
   console.say(fmt::format("serving the {} weights, {}", options.weights, model.origin));

@@ -11,6 +11,7 @@ holdfast_layer(core/base)
 holdfast_layer(core/math          USES core/base)
 holdfast_layer(core/job           USES core/base)
 holdfast_layer(core/net           USES core/base)
+holdfast_layer(core/http          USES core/net)
 holdfast_layer(core/storage       USES core/base)
 holdfast_layer(core/params        USES core/job core/math)
 holdfast_layer(core/provider      USES core/params core/storage)
@@ -20,7 +21,7 @@ holdfast_layer(compute            USES core/math)
 
 holdfast_layer(checkpoint         USES core/protocol model)
 holdfast_layer(collectives        USES core/protocol)
-holdfast_layer(report             USES core/protocol)
+holdfast_layer(report             USES core/http core/protocol)
 holdfast_layer(fault              USES checkpoint report)
 
 # The built-in provider. Only cli/, launch/ and serve/ may use it.
@@ -37,6 +38,6 @@ holdfast_layer(worker/allreduce   USES ps worker fault)
 
 holdfast_layer(launch/supervisor  USES master worker/allreduce launch)
 holdfast_layer(launch             USES launch/supervisor model)
-holdfast_layer(serve              USES model/predict)
+holdfast_layer(serve              USES core/http model/predict)
 
 holdfast_layer(cli                USES launch model/onnx serve)

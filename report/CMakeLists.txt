@@ -1,9 +1,8 @@
-find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(spdlog REQUIRED)
 
-holdfast_library(PRIVATE Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto spdlog::spdlog)
+holdfast_library(PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto spdlog::spdlog)
 
 # The page is compiled into the program.
 foreach(kind IN ITEMS css js html)

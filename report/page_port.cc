@@ -5,7 +5,8 @@
 #include <charconv>
 
 #include "core/base/error.h"
-#include "core/net/socket.h"
+#include "core/net/endpoint.h"
+#include "core/net/listener.h"
 
 namespace holdfast {
 
@@ -28,24 +29,10 @@ std::optional<Address> parse_listen(std::string_view text) {
 }
 
 PagePort PagePort::bind(const Address& wanted) {
-  const std::string failure = "--listen: cannot serve the page at " + to_string(wanted);
-  std::vector<Endpoint> endpoints;
-  try {
-    endpoints = Endpoint::look_up(wanted.host, wanted.port);
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}: {}", failure, error.what()));
-  }
-  std::string reason;
-  for (const Endpoint& endpoint : endpoints) {
-    FileDescriptor socket = open_socket(endpoint);
-    if (socket) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (socket && ::bind(socket.get(), endpoint.data(), endpoint.size()) == 0) {
-      const Endpoint bound = Endpoint::near_end(socket.get()).value();
-      return {.socket = std::move(socket), .address = {.host = bound.host(), .port = bound.port()}};
-    }
-    reason = with_errno(failure);
-  }
-  throw InputError(reason);
+  FileDescriptor socket =
+      bind_socket(wanted, fmt::format("{} {}", kCannotServePage, to_string(wanted)));
+  const Endpoint bound = Endpoint::near_end(socket.get()).value();
+  return {.socket = std::move(socket), .address = {.host = bound.host(), .port = bound.port()}};
 }
 
 std::string PagePort::url(const std::string& own_host) const {

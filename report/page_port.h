@@ -9,6 +9,9 @@
 
 namespace holdfast {
 
+/// Followed by the address.
+inline constexpr std::string_view kCannotServePage = "--listen: cannot serve the page at";
+
 /// Reads the value of --listen: "[HOST:]PORT", or "none" for nothing. Throws InputError.
 std::optional<Address> parse_listen(std::string_view text);
 

@@ -1,29 +1,25 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
-#include <string>
+#include <mutex>
 #include <string_view>
 #include <thread>
 
 #include "core/base/address.h"
-#include "core/base/file_descriptor.h"
+#include "core/http/server.h"
+#include "report/dashboard.h"
 
 namespace holdfast {
 
-struct PageReply {
-  int status = 200;
-  std::string_view type = "text/plain; charset=utf-8";
-  std::string body;
-};
+/// What the master serves at `path`. It is unhealthy once it has been silent for `timeout`.
+WebResponse answer_from(const Dashboard& dashboard, std::string_view path, Duration timeout);
 
-/// Answers GET and HEAD, and nothing else, on one thread of low priority. It lives in the master,
-/// so whatever clients do it takes a bounded number of connections, bytes and seconds. On loopback
-/// it answers only requests for a loopback name, so that no web site can read it by way of DNS.
+/// Answers GET and HEAD, and nothing else, on threads of low priority. It lives in the master, so
+/// whatever clients do it takes a bounded number of connections, bytes and seconds.
 class PageServer {
  public:
-  /// Gets the path without its query, on the server's thread.
-  using Answer = std::function<PageReply(std::string_view path)>;
+  /// Gets the path without its query. Called on the server's threads, one call at a time.
+  using Answer = std::function<WebResponse(std::string_view path)>;
 
   /// Throws Error if it cannot listen.
   PageServer(const Address& address, Answer answer);
@@ -31,22 +27,17 @@ class PageServer {
   PageServer& operator=(const PageServer&) = delete;
   PageServer(PageServer&&) = delete;
   PageServer& operator=(PageServer&&) = delete;
-  ~PageServer() { is_closing_ = true; }
+  /// Cuts every connection, and waits for the calls of `answer` that are under way.
+  ~PageServer() { stop_.ring(); }
 
  private:
-  struct Client;
+  WebResponse respond(const WebRequest& request);
 
-  void serve();
-  /// Each is false once the client is done with.
-  bool receive(Client& client) const;
-  static bool send(Client& client);
-  /// The whole response to a request's header.
-  std::string respond(std::string_view header) const;
-
-  FileDescriptor listener_;
-  bool is_on_loopback_;
   Answer answer_;
-  std::atomic<bool> is_closing_ = false;
+  /// Held around `answer_`, so that drawing pages takes at most one core from the job.
+  std::mutex mutex_;
+  Doorbell stop_;
+  HttpServer server_;
   std::jthread thread_;
 };
 

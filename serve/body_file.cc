@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
-#include "serve/http.h"
+#include "serve/errors.h"
 
 namespace holdfast {
 namespace {

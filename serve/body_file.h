@@ -15,7 +15,7 @@ inline constexpr std::string_view kBodyName = "the request";
 /// For the readers of data/. `body` must outlive it.
 DataFile body_file(std::string_view body);
 
-/// Throws Refusal as soon as there are more than `most_bytes`, and InputError if it is corrupt.
+/// Throws HttpError as soon as there are more than `most_bytes`, and InputError if it is corrupt.
 std::string inflate_body(std::string_view body, Compression compression, std::size_t most_bytes);
 
 }  // namespace holdfast

@@ -14,7 +14,7 @@
 #include "data/formats/table_layout.h"
 #include "data/formats/table_sample.h"
 #include "serve/body_file.h"
-#include "serve/http.h"
+#include "serve/errors.h"
 
 namespace holdfast {
 namespace {
@@ -204,7 +204,7 @@ WidthCheck width_limit(const Inputs& inputs) {
       kMostSpareCells + (list != nullptr ? step_width(*list) : inputs.columns().size());
   return [most](std::size_t cells) {
     if (cells <= most) return;
-    throw Refusal(HttpStatus::too_large, "a row has more than " + counted(most, "cell"));
+    throw HttpError(HttpStatus::too_large, "a row has more than " + counted(most, "cell"));
   };
 }
 
@@ -288,7 +288,7 @@ void read_libsvm(const Inputs& inputs, std::string_view body, const TakeRecords&
 void read_image(const Inputs& inputs, std::string_view body, const TakeRecords& take) {
   const FeatureSpec* const only = inputs.only_feature();
   if (only == nullptr || !std::holds_alternative<ImageFeature>(only->kind)) {
-    throw Refusal(
+    throw HttpError(
         HttpStatus::unsupported_media_type,
         fmt::format("Content-Type is an image's, but the model reads {}, which is not one "
                     "image feature; send JSON",

@@ -5,7 +5,7 @@
 #include "serve/inputs.h"
 
 // Bodies that are what a data file would be. These throw InputError, naming the line and the
-// column, and Refusal if the model cannot read that kind of body at all.
+// column, and HttpError if the model cannot read that kind of body at all.
 
 namespace holdfast {
 

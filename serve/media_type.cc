@@ -10,7 +10,7 @@
 
 #include "data/features/image.h"
 #include "data/formats/numbers.h"
-#include "serve/http.h"
+#include "serve/errors.h"
 
 namespace holdfast {
 namespace {
@@ -86,7 +86,7 @@ BodyFormat body_format(std::string_view content_type, std::string_view start) {
     const std::size_t first = start.find_first_not_of(" \t\r\n");
     if (first != std::string_view::npos && start[first] == '{') return BodyFormat::json;
   }
-  throw Refusal(
+  throw HttpError(
       HttpStatus::unsupported_media_type,
       fmt::format("Content-Type is {}; it can be application/json, application/jsonlines, "
                   "text/csv, text/libsvm, image/jpeg or image/png",
@@ -98,9 +98,9 @@ Compression body_compression(std::string_view content_encoding) {
   if (name.empty() || name == "identity") return Compression::none;
   if (name == "gzip" || name == "x-gzip") return Compression::gzip;
   if (name == "deflate") return Compression::zlib;
-  throw Refusal(HttpStatus::unsupported_media_type,
-                fmt::format("Content-Encoding is {}; it can be gzip or deflate",
-                            quoted_excerpt(content_encoding)));
+  throw HttpError(HttpStatus::unsupported_media_type,
+                  fmt::format("Content-Encoding is {}; it can be gzip or deflate",
+                              quoted_excerpt(content_encoding)));
 }
 
 AnswerForm answer_form(std::string_view accept) {
@@ -120,10 +120,10 @@ AnswerForm answer_form(std::string_view accept) {
     best_rank = rank;
   }
   if (best) return *best;
-  throw Refusal(HttpStatus::not_acceptable,
-                fmt::format("Accept is {}; the answer can be application/json, "
-                            "application/jsonlines or text/csv",
-                            quoted_excerpt(accept)));
+  throw HttpError(HttpStatus::not_acceptable,
+                  fmt::format("Accept is {}; the answer can be application/json, "
+                              "application/jsonlines or text/csv",
+                              quoted_excerpt(accept)));
 }
 
 }  // namespace holdfast

@@ -7,7 +7,7 @@
 #include "data/formats/byte_stream.h"
 
 // What a request's headers say of its body, and of the answer that it wants. Letter case does not
-// matter. Each function throws Refusal, naming the header and what it may be.
+// matter. Each function throws HttpError, naming the header and what it may be.
 
 namespace holdfast {
 

@@ -22,10 +22,10 @@ constexpr std::size_t kMostGaps = 1024;
 
 void require_time(const Inquiry& inquiry) {
   if (inquiry.request.abandoned.stop_requested()) {
-    throw Refusal(HttpStatus::unavailable, "the server is stopping");
+    throw HttpError(HttpStatus::unavailable, "the server is stopping");
   }
   if (Instant::clock::now() >= inquiry.deadline) {
-    throw Refusal(
+    throw HttpError(
         HttpStatus::unavailable,
         "the predictions were not made in time: the server is busy, or the request too large");
   }

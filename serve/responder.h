@@ -7,7 +7,7 @@
 
 #include "data/features/entries.h"
 #include "model/predict/predictor.h"
-#include "serve/http.h"
+#include "serve/errors.h"
 #include "serve/inputs.h"
 #include "serve/media_type.h"
 

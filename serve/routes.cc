@@ -46,10 +46,10 @@ WebResponse model_status() {
 }
 
 [[noreturn]] void refuse_path(std::string_view path) {
-  throw Refusal(HttpStatus::not_found,
-                fmt::format("there is nothing at {}; the routes are /ping, /invocations, "
-                            "/v1/models/NAME and /v1/models/NAME:predict",
-                            quoted_excerpt(path)));
+  throw HttpError(HttpStatus::not_found,
+                  fmt::format("there is nothing at {}; the routes are /ping, /invocations, "
+                              "/v1/models/NAME and /v1/models/NAME:predict",
+                              quoted_excerpt(path)));
 }
 
 /// `model` is "NAME" or "NAME/versions/N".
@@ -61,14 +61,14 @@ void require_model(std::string_view model, const WebRequest& request,
   if (name.empty() || !(version.empty() || version.starts_with(kVersions)))
     refuse_path(request.path);
   if (settings.model_name && name != *settings.model_name) {
-    throw Refusal(HttpStatus::not_found,
-                  fmt::format("there is no model {}, only {}", quoted_excerpt(name),
-                              quoted_excerpt(*settings.model_name)));
+    throw HttpError(HttpStatus::not_found,
+                    fmt::format("there is no model {}, only {}", quoted_excerpt(name),
+                                quoted_excerpt(*settings.model_name)));
   }
   if (!version.empty() && version.substr(kVersions.size()) != "1") {
-    throw Refusal(HttpStatus::not_found,
-                  fmt::format("there is no version {}, only 1",
-                              quoted_excerpt(version.substr(kVersions.size()))));
+    throw HttpError(HttpStatus::not_found,
+                    fmt::format("there is no version {}, only 1",
+                                quoted_excerpt(version.substr(kVersions.size()))));
   }
 }
 

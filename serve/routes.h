@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "serve/http.h"
+#include "serve/errors.h"
 
 namespace holdfast {
 

@@ -26,16 +26,16 @@ std::uint16_t sagemaker_port(std::string_view text) {
 
 }  // namespace
 
-Site choose_site(const SiteWishes& wishes, const Getenv& getenv) {
-  if (wishes.host && wishes.host->empty()) throw InputError("--host is empty");
-  if (wishes.model_dir) {
-    return {*wishes.model_dir, {wishes.host.value_or(kLoopback), wishes.port.value_or(kUsualPort)}};
+Site choose_site(const SiteFlags& flags, const Getenv& getenv) {
+  if (flags.host && flags.host->empty()) throw InputError("--host is empty");
+  if (flags.model_dir) {
+    return {*flags.model_dir, {flags.host.value_or(kLoopback), flags.port.value_or(kUsualPort)}};
   }
   const std::string root = getenv("HOLDFAST_SAGEMAKER_ROOT").value_or(kSageMakerRoot);
   return {
       fmt::format("{}/model", root),
-      {wishes.host.value_or(root == kSageMakerRoot ? "0.0.0.0" : kLoopback),
-       wishes.port ? *wishes.port : sagemaker_port(getenv("SAGEMAKER_BIND_TO_PORT").value_or(""))}};
+      {flags.host.value_or(root == kSageMakerRoot ? "0.0.0.0" : kLoopback),
+       flags.port ? *flags.port : sagemaker_port(getenv("SAGEMAKER_BIND_TO_PORT").value_or(""))}};
 }
 
 }  // namespace holdfast

@@ -10,7 +10,7 @@
 namespace holdfast {
 
 /// What the command line has said.
-struct SiteWishes {
+struct SiteFlags {
   /// Nothing means SageMaker's.
   std::optional<std::string> model_dir;
   std::optional<std::string> host;
@@ -28,6 +28,6 @@ using Getenv = std::function<std::optional<std::string>(const char* name)>;
 
 /// It is on loopback unless it is told otherwise or runs under SageMaker, which a moved root shows
 /// that it does not. Throws InputError, naming the variable.
-Site choose_site(const SiteWishes& wishes, const Getenv& getenv);
+Site choose_site(const SiteFlags& flags, const Getenv& getenv);
 
 }  // namespace holdfast

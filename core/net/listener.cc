@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 
-#include <cctype>
+#include <algorithm>
 #include <cerrno>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/base/error.h"
 #include "core/net/endpoint.h"
@@ -60,19 +61,32 @@ Listener listen_on(const Address& wanted, Reach reach, bool with_local) {
   return listener;
 }
 
+FileDescriptor bind_socket(const Address& wanted, std::string_view failure) {
+  std::vector<Endpoint> endpoints;
+  try {
+    endpoints = Endpoint::look_up(wanted.host, wanted.port);
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}: {}", failure, error.what()));
+  }
+  // Of a name's addresses, clients are surest to try the one in IPv4.
+  const auto ipv4 = std::ranges::find(endpoints, AF_INET, &Endpoint::family);
+  if (ipv4 != endpoints.end()) std::iter_swap(endpoints.begin(), ipv4);
+  std::string reason;
+  for (const Endpoint& endpoint : endpoints) {
+    FileDescriptor socket = open_socket(endpoint);
+    if (socket) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (socket && ::bind(socket.get(), endpoint.data(), endpoint.size()) == 0) return socket;
+    // On another address, the name's clients would be split between two servers.
+    if (errno == EADDRINUSE) throw InputError(with_errno(failure));
+    reason = with_errno(failure);
+  }
+  throw InputError(reason);
+}
+
 bool is_loopback(std::string_view host) {
   if (host == "localhost") return true;
   const std::optional<Endpoint> endpoint = Endpoint::numeric(std::string(host), 0);
   return endpoint && endpoint->is_loopback();
-}
-
-bool is_foreign_host(std::string_view field) {
-  std::string host(field.starts_with('[') ? field.substr(1, field.find(']') - 1)
-                                          : field.substr(0, field.find(':')));
-  for (char& letter : host)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (host == "localhost.") host.pop_back();
-  return !field.empty() && !is_loopback(host);
 }
 
 }  // namespace holdfast

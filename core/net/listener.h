@@ -28,11 +28,11 @@ enum class Reach : std::uint8_t {
 /// loopback) and the real port. Throws InputError, naming the address, if it cannot be had.
 Listener listen_on(const Address& wanted, Reach reach, bool with_local);
 
+/// A TCP socket that is bound to `wanted` alone and does not listen yet. A name is looked up, and
+/// port 0 means any. Throws InputError, which begins with `failure`.
+FileDescriptor bind_socket(const Address& wanted, std::string_view failure);
+
 /// Whether `host` is "localhost" or a numeric loopback address. Resolves nothing.
 bool is_loopback(std::string_view host);
-
-/// Whether an HTTP request's Host field, such as "[::1]:8000", names anything but loopback. A
-/// server on loopback refuses those: a web page can reach it by pointing a name of its own there.
-bool is_foreign_host(std::string_view field);
 
 }  // namespace holdfast

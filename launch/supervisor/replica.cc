@@ -23,7 +23,7 @@
 #include "model/model.h"
 #include "ps/server.h"
 #include "report/log_file.h"
-#include "report/site.h"
+#include "report/page_server.h"
 #include "worker/allreduce/allreduce_strategy.h"
 #include "worker/worker.h"
 

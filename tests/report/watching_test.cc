@@ -9,7 +9,7 @@
 #include "core/storage/local_store.h"
 #include "report/bottleneck.h"
 #include "report/page_port.h"
-#include "report/site.h"
+#include "report/page_server.h"
 #include "tests/support/files.h"
 
 namespace holdfast::watching_test {
@@ -135,8 +135,8 @@ TEST_F(Dashboards, DamageAndFailedWritesAreOnlyLogged) {
 
 TEST_F(Dashboards, AMasterThatIsSilentIsUnhealthyAndSavesNothing) {
   Dashboard& dashboard = next_master();
-  EXPECT_EQ(answer_from(dashboard, "/healthz", std::chrono::hours(1)).status, 200);
-  EXPECT_EQ(answer_from(dashboard, "/healthz", Duration{}).status, 503);
+  EXPECT_EQ(answer_from(dashboard, "/healthz", std::chrono::hours(1)).status, HttpStatus::ok);
+  EXPECT_EQ(answer_from(dashboard, "/healthz", Duration{}).status, HttpStatus::unavailable);
   dashboard_.reset();
   EXPECT_TRUE(std::filesystem::is_empty(folder_.path()));
 }

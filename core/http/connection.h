@@ -8,21 +8,18 @@
 #include <thread>
 
 #include "core/base/file_descriptor.h"
-#include "core/base/log.h"
+#include "core/http/options.h"
 #include "core/net/doorbell.h"
-#include "serve/http.h"
 
 namespace holdfast {
 
 /// What a server shares with its connections.
 struct HttpService {
-  ServerLimits limits;
-  HttpHandler handler;
-  Log log;
+  HttpServerOptions options;
   bool is_on_loopback = false;
   /// Rung once, when no further requests are wanted.
   Doorbell closing;
-  /// Stopped when not even those under way are.
+  /// Stopped when the requests under way are given up.
   std::stop_source abandon;
   /// Rung by each connection that ends.
   Doorbell ended;
@@ -41,35 +38,37 @@ class HttpConnection {
   /// Cuts the connection, and waits for the handler if that is running.
   ~HttpConnection();
 
+  Instant accepted() const { return accepted_; }
   bool has_ended() const { return has_ended_; }
   /// Nothing while a request is under way.
   std::optional<Instant> idle_since() const;
-  /// Has it take no further request, unless one has just begun.
+  /// Makes an idle connection take no further request. False if one has just begun.
   bool evict();
 
  private:
   void serve();
-  /// False if none will come.
+  /// False if no request will come.
   bool await_request(Duration timeout);
-  /// Returns whether the connection can take another.
+  /// Reads and answers one request. Returns whether the connection can take another.
   bool exchange();
   WebResponse handle(const WebRequest& request) const;
 
   FileDescriptor socket_;
   HttpService& service_;
+  Instant accepted_ = Instant::clock::now();
   /// Received and not yet parsed.
   std::string input_;
   std::atomic<bool> has_ended_ = false;
 
   mutable std::mutex mutex_;
-  // Guarded by it.
+  // Guarded by `mutex_`.
   std::optional<Instant> idle_since_;
   bool is_evicted_ = false;
 
   std::jthread thread_;
 };
 
-/// The status line and the fields of a response.
-std::string head_of(const WebResponse& response, bool keeps_alive);
+/// The status line and the headers of a response.
+std::string head_of(const WebResponse& response, bool keeps_alive, std::string_view extra_headers);
 
 }  // namespace holdfast

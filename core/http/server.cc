@@ -1,4 +1,4 @@
-#include "serve/http_server.h"
+#include "core/http/server.h"
 
 #include <fmt/core.h>
 #include <netinet/in.h>
@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "core/base/text.h"
+#include "core/net/listener.h"
 #include "core/net/socket.h"
 
 namespace holdfast {
@@ -18,23 +19,11 @@ namespace {
 constexpr int kTickMilliseconds = 250;
 constexpr std::size_t kMostTurnedAway = 256;
 
-FileDescriptor listen_at(const Address& address) {
-  const std::string failure = "cannot listen on " + printable(to_string(address));
-  std::vector<Endpoint> endpoints;
-  try {
-    endpoints = Endpoint::look_up(address.host, address.port);
-  } catch (const Error& error) {
-    throw InputError(fmt::format("{}: {}", failure, error.what()));
-  }
-  // Of a name's addresses, clients are surest to try the one in IPv4.
-  const auto ipv4 = std::ranges::find(endpoints, AF_INET, &Endpoint::family);
-  const Endpoint& endpoint = ipv4 == endpoints.end() ? endpoints.front() : *ipv4;
-  FileDescriptor socket = open_socket(endpoint);
-  if (socket) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (!socket || ::bind(socket.get(), endpoint.data(), endpoint.size()) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0) {
-    throw InputError(with_errno(failure));
-  }
+FileDescriptor listen_for_http(const Address& address, const HttpWording& wording) {
+  const std::string failure =
+      fmt::format("{} {}", wording.cannot_listen, printable(to_string(address)));
+  FileDescriptor socket = bind_socket(address, failure);
+  if (::listen(socket.get(), SOMAXCONN) != 0) throw InputError(with_errno(failure));
   return socket;
 }
 
@@ -42,10 +31,10 @@ pollfd readable(const FileDescriptor& file) { return {.fd = file.get(), .events 
 
 }  // namespace
 
-HttpServer::HttpServer(const Address& wanted, const ServerLimits& limits, HttpHandler handler,
-                       Log log)
-    : service_{.limits = limits, .handler = std::move(handler), .log = std::move(log)},
-      listener_(listen_at(wanted)) {
+HttpServer::HttpServer(const Address& wanted, HttpServerOptions options)
+    : service_{.options = std::move(options)},
+      listener_(listen_for_http(wanted, service_.options.wording)) {
+  expect(service_.options.wording.error_response != nullptr, "a server can word its errors");
   const Endpoint bound = Endpoint::near_end(listener_.get()).value();
   address_ = {.host = bound.host(), .port = bound.port()};
   service_.is_on_loopback = bound.is_loopback();
@@ -59,13 +48,13 @@ void HttpServer::run(const FileDescriptor& stop) {
     sweep();
     if (files[1].revents == 0 || accept_one() || errno == EAGAIN) continue;
     // Descriptors or memory have run out. The listener stays readable, so this must not spin.
-    service_.log(with_errno("cannot take a connection"));
+    service_.options.log(with_errno("cannot take a connection"));
     ::poll(files.data(), 1, kTickMilliseconds);
   }
 }
 
 std::size_t HttpServer::drain() {
-  const Instant deadline = Instant::clock::now() + service_.limits.drain;
+  const Instant deadline = Instant::clock::now() + service_.options.limits.drain;
   service_.closing.ring();
   // These clients have been told by the kernel that they are connected.
   for (int waiting = 0; waiting < SOMAXCONN && accept_one();) ++waiting;
@@ -91,18 +80,23 @@ bool HttpServer::accept_one() {
   try {
     connections_.emplace_back(std::move(socket), service_);
   } catch (const Error& error) {
-    service_.log(error.what());
+    service_.options.log(error.what());
   }
   return true;
 }
 
 bool HttpServer::make_room() {
-  if (connections_.size() < service_.limits.connections) return true;
+  if (connections_.size() < service_.options.limits.connections) return true;
+  if (service_.options.when_full == WhenFull::replace_oldest) {
+    connections_.pop_front();
+    return true;
+  }
   const auto idle_since = [](const HttpConnection& connection) {
     return connection.idle_since().value_or(Instant::max());
   };
   const auto idlest = std::ranges::min_element(connections_, {}, idle_since);
-  if (idle_since(*idlest) > Instant::clock::now() - service_.limits.grace || !idlest->evict()) {
+  if (idle_since(*idlest) > Instant::clock::now() - service_.options.limits.grace ||
+      !idlest->evict()) {
     return false;
   }
   connections_.erase(idlest);
@@ -110,20 +104,26 @@ bool HttpServer::make_room() {
 }
 
 void HttpServer::turn_away(FileDescriptor socket) {
-  const WebResponse response = error_response(
-      HttpStatus::unavailable, fmt::format("the server is at its limit of {} (--max-connections)",
-                                           counted(service_.limits.connections, "connection")));
-  const std::string text = head_of(response, false) + response.body;
+  const HttpServerOptions& options = service_.options;
+  const WebResponse response = options.wording.error_response(
+      HttpStatus::unavailable, fmt::format("the server is at its limit of {}{}",
+                                           counted(options.limits.connections, "connection"),
+                                           options.wording.connections_hint));
+  const std::string text = head_of(response, false, options.extra_headers) + response.body;
   ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
   ::shutdown(socket.get(), SHUT_WR);
   if (turned_away_.size() == kMostTurnedAway) turned_away_.pop_front();
-  turned_away_.push_back({std::move(socket), Instant::clock::now() + service_.limits.grace});
+  turned_away_.push_back({std::move(socket), Instant::clock::now() + options.limits.grace});
 }
 
 void HttpServer::sweep() {
   service_.ended.silence();
-  connections_.remove_if([](const HttpConnection& connection) { return connection.has_ended(); });
-  while (!turned_away_.empty() && turned_away_.front().until <= Instant::clock::now()) {
+  const Instant now = Instant::clock::now();
+  const Duration lifetime = service_.options.limits.lifetime.value_or(Duration::max());
+  connections_.remove_if([&](const HttpConnection& connection) {
+    return connection.has_ended() || now - connection.accepted() > lifetime;
+  });
+  while (!turned_away_.empty() && turned_away_.front().until <= now) {
     turned_away_.pop_front();
   }
 }

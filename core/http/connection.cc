@@ -1,4 +1,4 @@
-#include "serve/http_connection.h"
+#include "core/http/connection.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -9,6 +9,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <cerrno>
 #include <charconv>
+#include <limits>
 
 #include "core/base/text.h"
 #include "core/base/thread.h"
@@ -77,7 +78,7 @@ void linger(const FileDescriptor& socket, Duration timeout) {
   for (std::string unwanted; receive(socket, deadline, unwanted);) unwanted.clear();
 }
 
-/// Some clients send one after a body.
+/// Some clients send a line end after a body.
 void skip_line_ends(std::string& input) { input.erase(0, input.find_first_not_of("\r\n")); }
 
 std::string unescaped(std::string_view path) {
@@ -93,18 +94,27 @@ std::string unescaped(std::string_view path) {
   return text;
 }
 
-/// Reads one request. Its calls throw Refusal and Hangup.
+/// Whether a Host header, such as "[::1]:8000", names anything but loopback.
+bool is_foreign_host(std::string_view header) {
+  const std::string_view host = header.starts_with('[') ? header.substr(1, header.find(']') - 1)
+                                                        : header.substr(0, header.find(':'));
+  return !header.empty() && !is_loopback(host) && !boost::beast::iequals(host, "localhost") &&
+         !boost::beast::iequals(host, "localhost.");
+}
+
+/// Reads one request. Its calls throw HttpError and Hangup.
 class RequestReader {
  public:
-  RequestReader(const FileDescriptor& socket, std::string& input, const ServerLimits& limits)
-      : socket_(socket), input_(input), limits_(limits) {
-    parser_.header_limit(static_cast<std::uint32_t>(limits.head_bytes));
-    parser_.body_limit(limits.body_bytes);
+  RequestReader(const FileDescriptor& socket, std::string& input, const HttpServerOptions& options)
+      : socket_(socket), input_(input), options_(options), limits_(options.limits) {
+    parser_.header_limit(static_cast<std::uint32_t>(limits_.head_bytes));
+    parser_.body_limit(options.reads_bodies ? limits_.body_bytes
+                                            : std::numeric_limits<std::uint64_t>::max());
   }
 
   WebRequest read() {
     read_head();
-    if (!parser_.is_done()) read_body();
+    if (options_.reads_bodies && !parser_.is_done()) read_body();
     const std::string_view target = parser_.get().target();
     return {.method = parser_.get().method_string(),
             .path = unescaped(target.substr(0, target.find('?'))),
@@ -115,10 +125,12 @@ class RequestReader {
             .body = std::move(parser_.get().body())};
   }
 
+  /// Whether all of the request has been taken from the socket.
+  bool is_done() const { return parser_.is_done(); }
   bool keeps_alive() const { return parser_.keep_alive(); }
 
  private:
-  /// One that is repeated is a list.
+  /// A repeated header is joined into a list.
   std::string field(http::field name) const {
     std::string value;
     for (auto [one, end] = parser_.get().equal_range(name); one != end; ++one) {
@@ -136,11 +148,11 @@ class RequestReader {
     }
     skip_line_ends(input_);
     parse();
-    if (!parser_.is_header_done()) throw Refusal(HttpStatus::bad_request, "the request is empty");
+    if (!parser_.is_header_done()) throw HttpError(HttpStatus::bad_request, "the request is empty");
     // Otherwise its body would pass for the next request.
     const std::string coding = field(http::field::transfer_encoding);
     if (!coding.empty() && !boost::beast::iequals(coding, "chunked")) {
-      throw Refusal(HttpStatus::bad_request, "Transfer-Encoding can only be chunked");
+      throw HttpError(HttpStatus::bad_request, "Transfer-Encoding can only be chunked");
     }
   }
 
@@ -158,47 +170,52 @@ class RequestReader {
   }
 
   void parse() {
-    // The parser takes no field of 64 KiB, so it is never shown so much that it has not judged.
+    // Beast throws on a field of 64 KiB, so it is given less than that at a time.
     for (std::size_t taken = 1; taken > 0 && !input_.empty() && !parser_.is_done();) {
       boost::beast::error_code error;
       taken = parser_.put({input_.data(), std::min(input_.size(), 2 * limits_.head_bytes)}, error);
       input_.erase(0, taken);
       if (error == http::error::body_limit) {
-        throw too_large(
-            fmt::format("the body has more than {}", counted(limits_.body_bytes, "byte")));
+        throw HttpError(HttpStatus::too_large, fmt::format("the body has more than {}{}",
+                                                           counted(limits_.body_bytes, "byte"),
+                                                           options_.wording.body_bytes_hint));
       }
       if (error && error != http::error::need_more) {
-        throw Refusal(HttpStatus::bad_request, "the request is not valid HTTP: " + error.message());
+        throw HttpError(HttpStatus::bad_request,
+                        "the request is not valid HTTP: " + error.message());
       }
       if (!parser_.eager()) return;
     }
   }
 
   [[noreturn]] void refuse_long(std::string_view part) const {
-    throw Refusal(HttpStatus::head_too_large, fmt::format("the request's {} has more than {}", part,
-                                                          counted(limits_.head_bytes, "byte")));
+    throw HttpError(HttpStatus::head_too_large,
+                    fmt::format("the request's {} has more than {}", part,
+                                counted(limits_.head_bytes, "byte")));
   }
 
   [[noreturn]] static void refuse_slow(std::string_view part) {
-    throw Refusal(HttpStatus::request_timeout,
-                  fmt::format("the request's {} did not arrive in time", part));
+    throw HttpError(HttpStatus::request_timeout,
+                    fmt::format("the request's {} did not arrive in time", part));
   }
 
   const FileDescriptor& socket_;
   std::string& input_;
+  const HttpServerOptions& options_;
   const ServerLimits& limits_;
   Parser parser_;
 };
 
 }  // namespace
 
-std::string head_of(const WebResponse& response, bool keeps_alive) {
+std::string head_of(const WebResponse& response, bool keeps_alive, std::string_view extra_headers) {
   const auto status = static_cast<unsigned>(response.status);
   std::string head = fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: {}\r\n"
-      "X-Content-Type-Options: nosniff\r\n",
+      "X-Content-Type-Options: nosniff\r\n{}",
       status, std::string_view(http::obsolete_reason(http::int_to_status(status))),
-      response.content_type, response.body.size(), keeps_alive ? "keep-alive" : "close");
+      response.content_type, response.body.size(), keeps_alive ? "keep-alive" : "close",
+      extra_headers);
   if (!response.allow.empty()) head += fmt::format("Allow: {}\r\n", response.allow);
   if (response.status == HttpStatus::unavailable) head += "Retry-After: 1\r\n";
   return head + "\r\n";
@@ -224,11 +241,11 @@ bool HttpConnection::evict() {
 
 void HttpConnection::serve() {
   try {
-    Duration timeout = service_.limits.stall;
-    while (await_request(timeout) && exchange()) timeout = service_.limits.idle;
+    Duration timeout = service_.options.limits.stall;
+    while (await_request(timeout) && exchange()) timeout = service_.options.limits.idle;
   } catch (const Hangup&) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell
   } catch (const std::exception& error) {
-    service_.log(fmt::format("a connection failed: {}", error.what()));
+    service_.options.log(fmt::format("a connection failed: {}", error.what()));
   }
   has_ended_ = true;
   service_.ended.ring();
@@ -245,35 +262,37 @@ bool HttpConnection::await_request(Duration timeout) {
   std::array files{pollfd{.fd = socket_.get(), .events = POLLIN},
                    pollfd{.fd = service_.closing.file().get(), .events = POLLIN}};
   const bool has_input = poll_until(files, since + timeout) &&
-                         is_ready(socket_, POLLIN, since + service_.limits.grace);
+                         is_ready(socket_, POLLIN, since + service_.options.limits.grace);
   const std::scoped_lock lock(mutex_);
   idle_since_.reset();
   return has_input && !is_evicted_;
 }
 
 bool HttpConnection::exchange() {
-  const ServerLimits& limits = service_.limits;
-  RequestReader reader(socket_, input_, limits);
+  const HttpServerOptions& options = service_.options;
+  const ServerLimits& limits = options.limits;
+  RequestReader reader(socket_, input_, options);
   WebResponse response;
   bool is_whole = false;
   bool wants_body = true;
   try {
     WebRequest request = reader.read();
-    is_whole = true;
+    is_whole = reader.is_done();
     wants_body = request.method != "HEAD";
     request.abandoned = service_.abandon.get_token();
     response = handle(request);
-  } catch (const Refusal& refusal) {
-    response = error_response(refusal.status(), refusal.what());
+  } catch (const HttpError& error) {
+    response = options.wording.error_response(error.status(), error.what());
   }
 
-  const bool keeps_alive =
-      is_whole && reader.keeps_alive() && !is_ready(service_.closing.file(), POLLIN, now());
+  const bool keeps_alive = options.keeps_alive && is_whole && reader.keeps_alive() &&
+                           !is_ready(service_.closing.file(), POLLIN, now());
   const std::string_view body = wants_body ? std::string_view(response.body) : "";
-  transmit(socket_, head_of(response, keeps_alive), body.empty() ? 0 : MSG_MORE, limits);
+  transmit(socket_, head_of(response, keeps_alive, options.extra_headers),
+           body.empty() ? 0 : MSG_MORE, limits);
   transmit(socket_, body, 0, limits);
   if (keeps_alive) return true;
-  // A client that was refused early may read nothing until it has sent all.
+  // A client that was answered early may read nothing until it has sent all.
   if (!is_whole && response.status != HttpStatus::request_timeout) {
     linger(socket_, limits.stall);
   } else if (!is_whole || is_ready(socket_, POLLIN, now())) {
@@ -283,19 +302,21 @@ bool HttpConnection::exchange() {
 }
 
 WebResponse HttpConnection::handle(const WebRequest& request) const {
+  const HttpWording& wording = service_.options.wording;
   if (service_.is_on_loopback && is_foreign_host(request.host)) {
-    return error_response(HttpStatus::forbidden, "ask for localhost, or serve with --host ADDRESS");
+    return wording.error_response(HttpStatus::forbidden, wording.foreign_host);
   }
   try {
-    return service_.handler(request);
-  } catch (const Refusal& refusal) {
-    return error_response(refusal.status(), refusal.what());
+    return service_.options.handler(request);
+  } catch (const HttpError& error) {
+    return wording.error_response(error.status(), error.what());
   } catch (const InputError& error) {
-    return error_response(HttpStatus::bad_request, error.what());
+    return wording.error_response(HttpStatus::bad_request, error.what());
   } catch (const std::exception& error) {
     // The cause may name the server's files.
-    service_.log(fmt::format("a request failed: {}", error.what()));
-    return error_response(HttpStatus::internal_error, "the server failed; its log says why");
+    service_.options.log(fmt::format("a request failed: {}", error.what()));
+    return wording.error_response(HttpStatus::internal_error,
+                                  "the server failed; its log says why");
   }
 }
 

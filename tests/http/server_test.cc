@@ -3,27 +3,31 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <future>
+#include <list>
 #include <map>
 
+#include "core/http/server.h"
 #include "core/net/endpoint.h"
-#include "serve/http_server.h"
-#include "serve/media_type.h"
-#include "serve/site.h"
+#include "report/page_port.h"
+#include "report/page_server.h"
 
 namespace holdfast::server_test {
 namespace {
 
 using std::chrono::milliseconds;
+using testing::AllOf;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-constexpr int kPatienceMilliseconds = 30'000;
+constexpr int kTimeoutMilliseconds = 30'000;
 constexpr std::string_view kGet = "GET /echo HTTP/1.1\r\n\r\n";
 constexpr std::string_view kChunked = "POST /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
 constexpr std::string_view kAwaiting =
@@ -41,9 +45,9 @@ class Client {
     return *this;
   }
 
-  bool has_news(int patience_milliseconds) const {
+  bool has_input(int timeout_milliseconds) const {
     pollfd waiting{.fd = socket_.get(), .events = POLLIN};
-    return ::poll(&waiting, 1, patience_milliseconds) > 0;
+    return ::poll(&waiting, 1, timeout_milliseconds) > 0;
   }
 
   /// Until it has seen `mark`, or without one until the server closes.
@@ -51,7 +55,7 @@ class Client {
     std::string text;
     std::array<char, 4096> bytes{};
     while (mark.empty() || text.find(mark) == std::string::npos) {
-      if (!has_news(kPatienceMilliseconds)) return text + "(and it stays open)";
+      if (!has_input(kTimeoutMilliseconds)) return text + "(and it stays open)";
       const ssize_t count = ::recv(socket_.get(), bytes.data(), bytes.size(), 0);
       if (count <= 0) break;
       text.append(bytes.data(), static_cast<std::size_t>(count));
@@ -70,9 +74,16 @@ class HttpServerTest : public testing::Test {
   void TearDown() override { stop_.ring(); }
 
   void start(const ServerLimits& limits) {
+    const auto as_it_is = [](HttpStatus status, std::string_view message) {
+      return WebResponse{.status = status, .body = std::string(message)};
+    };
     server_.emplace(
-        Address{"127.0.0.1"}, limits, [this](const WebRequest& request) { return handle(request); },
-        [](std::string_view /*line*/) {});
+        Address{"127.0.0.1"},
+        HttpServerOptions{.handler = [this](const WebRequest& request) { return handle(request); },
+                          .limits = limits,
+                          .wording = {.error_response = as_it_is,
+                                      .body_bytes_hint = " (--body)",
+                                      .connections_hint = " (--max-connections)"}});
     cut_ = std::async(std::launch::async, [this] {
       server_->run(stop_.file());
       return server_->drain();
@@ -104,7 +115,8 @@ TEST_F(HttpServerTest, OnLoopbackAnswersToNoOtherName) {
   const auto ask_for = [&](const std::string& host) {
     return connect().send("GET /echo HTTP/1.0\r\nHost: " + host + "\r\n\r\n").read();
   };
-  for (const char* host : {"localhost", "localhost:8080", "127.0.0.1:1", "[::1]:8080"}) {
+  for (const char* host :
+       {"localhost", "LocalHost.", "localhost:8080", "127.0.0.1:1", "[::1]:8080"}) {
     EXPECT_THAT(ask_for(host), StartsWith("HTTP/1.1 200")) << host;
   }
   for (const char* host : {"site.example", "localhost.site.example:8080", ":8080"}) {
@@ -147,6 +159,7 @@ TEST_F(HttpServerTest, RefusesWhatIsBrokenOrTooLarge) {
     EXPECT_THAT(connect().send(request).read(), StartsWith("HTTP/1.1 " + status))
         << request.substr(0, 100);
   }
+  EXPECT_THAT(connect().send(chunked + chunk + chunk).read(), EndsWith("100 bytes (--body)"));
 }
 
 TEST_F(HttpServerTest, ATrickleDoesNotKeepItsPlace) {
@@ -155,7 +168,7 @@ TEST_F(HttpServerTest, ATrickleDoesNotKeepItsPlace) {
     Client client = connect();
     client.send(start);
     int sent = 0;
-    for (; sent < 1000 && !client.has_news(10); ++sent) client.send("x");
+    for (; sent < 1000 && !client.has_input(10); ++sent) client.send("x");
     EXPECT_LT(sent, 1000);
     EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 408"));
   }
@@ -165,7 +178,7 @@ TEST_F(HttpServerTest, ATrickleDoesNotKeepItsPlace) {
 TEST_F(HttpServerTest, DropsAClientThatDoesNotRead) {
   start({.stall = milliseconds(200)});
   Client client = connect();
-  ASSERT_TRUE(client.send("GET /large HTTP/1.1\r\n\r\n").has_news(kPatienceMilliseconds));
+  ASSERT_TRUE(client.send("GET /large HTTP/1.1\r\n\r\n").has_input(kTimeoutMilliseconds));
   stop_.ring();
   EXPECT_EQ(cut_.get(), 0);
 }
@@ -178,7 +191,7 @@ TEST_F(HttpServerTest, TurnsAwayAllButTheLimitAndThenReplacesTheIdle) {
               AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("--max-connections")));
   EXPECT_THAT(first.send("body").read(">"), EndsWith("<body>"));
 
-  ASSERT_FALSE(first.has_news(100));
+  ASSERT_FALSE(first.has_input(100));
   std::string answer;
   for (int tries = 0; tries < 1000 && !answer.ends_with("<>"); ++tries) {
     answer = connect().send(kGet).read(">");
@@ -209,38 +222,87 @@ TEST_F(HttpServerTest, DrainingHasADeadline) {
   EXPECT_EQ(cut_.get(), 1);
 }
 
-TEST(Accept, GoesByQualityThenByClosenessThenByOrder) {
-  const std::map<std::string, std::string> types{
-      {"", "application/json"},
-      {"text/html, */*;q=0.8", "application/json"},
-      {"Text/CSV; charset=UTF-8", "text/csv"},
-      {"*/*, text/csv", "text/csv"},
-      {"text/*", "text/csv"},
-      {"application/jsonlines, application/json", "application/jsonlines"},
-      {"text/csv;q=0.5, application/json", "application/json"},
-      {"application/*;q=0, */*", "text/csv"}};
-  for (const auto& [accept, type] : types)
-    EXPECT_EQ(answer_form(accept).content_type, type) << accept;
-  EXPECT_THROW(answer_form("text/csv;q=0, image/png"), Refusal);
+TEST_F(HttpServerTest, CutsAConnectionAtTheEndOfItsLifetime) {
+  start({.stall = std::chrono::hours(1), .lifetime = milliseconds(50)});
+  EXPECT_EQ(connect().send("GET /").read(), "");
 }
 
-TEST(Site, LeavesLoopbackOnlyWhenToldOrUnderSageMaker) {
-  std::map<std::string, std::string> variables;
-  const auto choose = [&](const SiteWishes& wishes) {
-    const Site site = choose_site(wishes, [&](const char* name) {
-      return variables.contains(name) ? std::optional(variables[name]) : std::nullopt;
-    });
-    return site.model_dir + " " + to_string(site.address);
+class PageServerTest : public testing::Test {
+ protected:
+  WebResponse answer(std::string_view path) {
+    if (path == "/fail") throw Error("the cause");
+    if (path == "/priority") return {.body = std::to_string(::getpriority(PRIO_PROCESS, 0))};
+    if (path == "/slow") {
+      if (++running_ > 1) has_overlapped_ = true;
+      std::this_thread::sleep_for(milliseconds(20));
+      --running_;
+    }
+    return {.body = "<" + std::string(path) + ">"};
+  }
+
+  Client connect() const { return Client(port_.address); }
+  std::string ask(std::string_view request) const { return connect().send(request).read(); }
+
+  std::atomic<int> running_ = 0;
+  std::atomic<bool> has_overlapped_ = false;
+  PagePort port_ = PagePort::bind({.host = "127.0.0.1"});
+  std::optional<PageServer> server_{std::in_place, port_.address,
+                                    [this](std::string_view path) { return answer(path); }};
+};
+
+TEST_F(PageServerTest, AnswersOneRequestAndForbidsCachingAndSniffing) {
+  EXPECT_THAT(ask("GET /a?b HTTP/1.1\r\n\r\nGET /c HTTP/1.1\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 200"), HasSubstr("Connection: close\r\n"),
+                    HasSubstr("Cache-Control: no-store\r\n"),
+                    HasSubstr("X-Content-Type-Options: nosniff\r\n"), EndsWith("</a>")));
+  EXPECT_THAT(ask("HEAD /a HTTP/1.1\r\n\r\n"),
+              AllOf(HasSubstr("Content-Length: 4\r\n"), EndsWith("\r\n\r\n")));
+  EXPECT_THAT(ask("GET /fail HTTP/1.1\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 500"), EndsWith("the cause\n")));
+}
+
+TEST_F(PageServerTest, OnlyReadsAndNeverWaitsForABody) {
+  const std::string unsent = " / HTTP/1.1\r\nContent-Length: 1000000000\r\n\r\n";
+  EXPECT_THAT(ask("POST" + unsent),
+              AllOf(StartsWith("HTTP/1.1 405"), HasSubstr("Allow: GET, HEAD\r\n")));
+  EXPECT_THAT(ask("GET" + unsent), EndsWith("</>"));
+}
+
+TEST_F(PageServerTest, RefusesAForeignHostAndALongHead) {
+  EXPECT_THAT(ask("GET / HTTP/1.1\r\nHost: site.example\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 403"), HasSubstr("--listen")));
+  const auto with_cookie = [&](std::size_t bytes) {
+    return ask("GET / HTTP/1.1\r\nCookie: " + std::string(bytes, 'x') + "\r\n\r\n");
   };
-  EXPECT_EQ(choose({}), "/opt/ml/model 0.0.0.0:8080");
-  variables["SAGEMAKER_BIND_TO_PORT"] = "9000";
-  EXPECT_EQ(choose({}), "/opt/ml/model 0.0.0.0:9000");
-  EXPECT_EQ(choose({.model_dir = "out"}), "out 127.0.0.1:8080");
-  EXPECT_EQ(choose({"out", "::", 1}), "out [::]:1");
-  variables["HOLDFAST_SAGEMAKER_ROOT"] = "trial";
-  EXPECT_EQ(choose({}), "trial/model 127.0.0.1:9000");
-  variables["SAGEMAKER_BIND_TO_PORT"] = "70000";
-  EXPECT_THROW(choose({}), InputError);
+  EXPECT_THAT(with_cookie(32'000), StartsWith("HTTP/1.1 200"));
+  EXPECT_THAT(with_cookie(33'000), StartsWith("HTTP/1.1 431"));
+}
+
+TEST_F(PageServerTest, DropsTheOldestOf32ConnectionsAndAllWhenItEnds) {
+  std::list<Client> slow;
+  while (slow.size() < 32) slow.emplace_back(port_.address).send("GET / HT");
+  EXPECT_THAT(ask(kGet), EndsWith("</echo>"));
+  EXPECT_TRUE(slow.front().has_input(1000));
+  EXPECT_EQ(slow.front().read(), "");
+  slow.pop_front();
+  EXPECT_THAT(slow.front().send("TP/1.1\r\n\r\n").read(), EndsWith("</>"));
+  server_.reset();
+  EXPECT_EQ(slow.back().read(), "");
+}
+
+TEST_F(PageServerTest, AnswersOneAtATimeAndAtLowPriority) {
+  std::list<Client> clients;
+  while (clients.size() < 4) clients.emplace_back(port_.address).send("GET /slow HTTP/1.1\r\n\r\n");
+  for (Client& client : clients) EXPECT_THAT(client.read(), EndsWith("</slow>"));
+  EXPECT_FALSE(has_overlapped_);
+  EXPECT_THAT(ask("GET /priority HTTP/1.1\r\n\r\n"),
+              EndsWith("\n" + std::to_string(std::max(5, ::getpriority(PRIO_PROCESS, 0)))));
+}
+
+TEST_F(PageServerTest, NamesAnAddressThatIsTaken) {
+  EXPECT_THAT([&] { PagePort::bind(port_.address); },
+              testing::ThrowsMessage<InputError>(
+                  HasSubstr("--listen: cannot serve the page at " + to_string(port_.address))));
 }
 
 }  // namespace

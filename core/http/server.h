@@ -5,16 +5,17 @@
 #include <list>
 
 #include "core/base/address.h"
-#include "serve/http_connection.h"
+#include "core/http/connection.h"
 
 namespace holdfast {
 
-/// HTTP/1.1 within limits, with a thread for each connection. One thread may use it.
+/// HTTP/1.1 within limits, with a thread for each connection. Those threads inherit the priority of
+/// the one that calls `run`. On loopback it answers only requests for a loopback name, so that a
+/// web site cannot reach it by pointing a DNS name there. Not thread-safe.
 class HttpServer {
  public:
-  /// Listens at once; port 0 means any. Throws InputError, naming the address, if it cannot. `log`
-  /// is told of the server's own faults, and of none of its clients'.
-  HttpServer(const Address& wanted, const ServerLimits& limits, HttpHandler handler, Log log);
+  /// Listens at once; port 0 means any. Throws InputError, naming the address, if it cannot.
+  HttpServer(const Address& wanted, HttpServerOptions options);
 
   /// Numeric, and with the real port.
   const Address& address() const { return address_; }
@@ -31,16 +32,18 @@ class HttpServer {
     Instant until;
   };
 
-  /// False if none was waiting.
+  /// False if no connection was waiting.
   bool accept_one();
-  /// Closes the connection that has been idle for longest, if there is no other way.
+  /// Applies `when_full` if need be. False if there is still no room.
   bool make_room();
   void turn_away(FileDescriptor socket);
+  /// Closes the connections that have ended or are too old.
   void sweep();
 
   HttpService service_;
   FileDescriptor listener_;
   Address address_;
+  /// Oldest first.
   std::list<HttpConnection> connections_;
   /// Kept open for a moment, so that their clients can read why.
   std::deque<TurnedAway> turned_away_;

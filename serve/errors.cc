@@ -1,4 +1,4 @@
-#include "serve/http.h"
+#include "serve/errors.h"
 
 #include "core/job/json_text.h"
 #include "data/formats/encoding.h"
@@ -19,9 +19,8 @@ WebResponse error_response(HttpStatus status, std::string_view message) {
   return {.status = status, .body = "{\"error\":" + json_string(std::move(text)) + "}\n"};
 }
 
-Refusal too_large(std::string_view what) {
-  return {HttpStatus::too_large,
-          std::string(what) + "; send less, or raise the server's --max-request-mb"};
+HttpError too_large(std::string_view what) {
+  return {HttpStatus::too_large, std::string(what).append(kServeWording.body_bytes_hint)};
 }
 
 }  // namespace holdfast

@@ -1,0 +1,3 @@
+find_package(Boost 1.81 REQUIRED CONFIG)
+
+holdfast_library(PRIVATE Boost::headers)
