@@ -4,7 +4,7 @@
 build_packages=(
   g++ cmake ninja-build ccache pkg-config
   libopenmpi-dev openmpi-bin libboost1.81-dev libssl-dev libspdlog-dev libfmt-dev
-  libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev ca-certificates
+  libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev libpugixml-dev ca-certificates
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
   libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
   libprotozero-dev

@@ -9,7 +9,7 @@ from product import Host, InputError, TransientError
 from services import S3, Gcs, Service, s3_error
 
 TEXT = "".join(f"{number:05} " for number in range(2000))
-ODD_NAMES = ["a b", "a+b", "a%2Bb", "a&b=c", "ä?#", "<x>", "~'(!)*"]
+ODD_NAMES = ["a b", "a+b", "a%2Bb", "a&b=c", "ä?#", "<x>", "~'(!)*", " both ends ", " "]
 CHUNK = 16 << 20
 
 
@@ -57,6 +57,14 @@ def test_does_not_take_half_a_listing_for_the_whole(s3: S3, host: Host) -> None:
     s3.put("data/file", b"x")
     s3.front.inject("prefix=", answer(200, b"<ListBucketResult><IsTruncated>false</IsTruncated>"))
     assert host.driver()("files.list", f"{s3.root}/data") == [["file", 1]]
+
+
+def test_reads_keys_that_are_not_url_encoded(s3: S3, host: Host) -> None:
+    keys = {" a ": " a ", "&lt;b&amp;&#228;&#13;": "<b&ä\r", "日本+%41": "日本+%41"}
+    objects = "".join(f"<Contents><Key>data/{key}</Key><Size>1</Size></Contents>" for key in keys)
+    listing = f"<ListBucketResult>{objects}</ListBucketResult>"
+    s3.front.inject("prefix=", answer(200, listing.encode()))
+    assert host.driver()("files.list", f"{s3.root}/data") == [[name, 1] for name in keys.values()]
 
 
 def test_names_what_is_missing(service: Service, host: Host) -> None:

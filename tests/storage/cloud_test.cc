@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/storage/cloud/aws_credentials.h"
+#include "core/storage/cloud/xml.h"
 #include "core/storage/model_directory.h"
 #include "core/storage/url.h"
 #include "tests/support/files.h"
@@ -14,7 +15,6 @@ namespace holdfast::cloud_test {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 using testing::Optional;
@@ -125,10 +125,19 @@ TEST(BucketUrlTest, IsToldFromAPath) {
   }
 }
 
-TEST(WireTextTest, ReadsXml) {
-  const std::string xml = "<R x='1'><Keys>no</Keys><Key/><Key>a&amp;lt;&#34;&#x41;&b</Key><Key>c";
-  EXPECT_THAT(xml_elements(xml, "Key"), ElementsAre("a&amp;lt;&#34;&#x41;&b"));
-  EXPECT_EQ(xml_text(xml, "Key"), "a&lt;\"A&b");
+TEST(WireTextTest, ReadsXmlTextExactly) {
+  const auto key_in = [](const std::string& element) {
+    return xml_text(parse_xml("<R x='1'>\n <Keys>no</Keys>\n <C>" + element + "</C></R>"), "Key");
+  };
+  EXPECT_EQ(key_in("<Key>a&amp;lt;&#34;&#x41;&#13;&#xe4;</Key>"), "a&lt;\"A\rä");
+  for (const std::string key : {" a ", "  ", "\ta\r\nb\n", "ä 日本"}) {
+    EXPECT_EQ(key_in("<Key>" + key + "</Key>"), key);
+  }
+  EXPECT_EQ(key_in(""), "");
+  EXPECT_EQ(xml_text(parse_xml("<R><Key>a</Key><Key>b"), "Key"), "");
+}
+
+TEST(WireTextTest, UndoesOnlyWholePercentEscapes) {
   EXPECT_EQ(percent_decode("a+%2b%zz%4"), "a +%zz%4");
 }
 

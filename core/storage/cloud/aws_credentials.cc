@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/subprocess.h"
+#include "core/storage/cloud/xml.h"
 #include "core/storage/url.h"
 
 namespace holdfast {
@@ -66,15 +67,15 @@ FetchedKey from_web_identity(const Surroundings& surroundings, const AwsProfile&
                            .body = {bytes_of(form)}};
       },
       [](HttpResponse& answer) {
-        const std::string code = xml_text(answer.body, "Code");
+        const std::string code = xml_text(parse_xml(answer.body), "Code");
         answer.is_transient |= code == "IDPCommunicationError" || code == "Throttling";
       });
+  const pugi::xml_document xml = parse_xml(response.body);
   if (!response.is_ok()) {
     throw_http_error("STS gave no key for the role " + *role, response,
-                     without_secret(xml_text(response.body, "Message"), token));
+                     without_secret(xml_text(xml, "Message"), token));
   }
-  return key_in([&](const char* name) { return xml_text(response.body, name); }, "SessionToken",
-                "STS");
+  return key_in([&](const char* name) { return xml_text(xml, name); }, "SessionToken", "STS");
 }
 
 std::optional<FetchedKey> from_profile(const AwsProfile& profile) {

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
+
+#include "core/storage/cloud/xml.h"
 
 namespace holdfast {
 namespace {
@@ -13,8 +16,7 @@ constexpr std::size_t kMostParts = 10'000;
 constexpr int kMostMultipartUploads = 3;
 
 std::string error_code(const HttpResponse& response) {
-  const std::vector<std::string_view> errors = xml_elements(response.body, "Error");
-  return errors.empty() ? "" : xml_text(errors.front(), "Code");
+  return find_element(parse_xml(response.body), "Error").child_value("Code");
 }
 
 bool is_transient(std::string_view code) {
@@ -54,7 +56,7 @@ HttpRequest S3Bucket::addressed(std::string_view key, const Query& query,
 bool S3Bucket::follow_to_region(const HttpResponse& response) const {
   if (response.status != 301 && response.status != 307 && response.status != 400) return false;
   std::string region = response.header("x-amz-bucket-region");
-  if (region.empty()) region = xml_text(response.body, "Region");
+  if (region.empty()) region = xml_text(parse_xml(response.body), "Region");
   if (!is_region_name(region)) return false;
   const std::scoped_lock lock(mutex_);
   region_ = std::move(region);
@@ -70,7 +72,8 @@ HttpResponse S3Bucket::call(Task task, std::string_view key, const Query& query,
       // Completion sends its status before it knows the outcome.
       const bool is_completion = request.method == "POST" && query.contains("uploadId");
       const std::string_view wanted = is_completion ? "ETag" : answer_to(request, query);
-      if (wanted.empty() || !xml_elements(response.body, wanted).empty()) return;
+      if (wanted.empty() || !find_element(parse_xml(response.body), wanted).first_child().empty())
+        return;
       response.failure = "the answer is an error or incomplete";
       response.is_transient = true;
       if (error_code(response) == "NoSuchUpload") response.status = 404;
@@ -93,7 +96,7 @@ HttpResponse S3Bucket::call(Task task, std::string_view key, const Query& query,
 std::string S3Bucket::explain(const HttpResponse& response) const {
   std::string words = error_code(response);
   // The rest of the body may quote the request, with its token.
-  if (!words.empty()) words += ": " + xml_text(response.body, "Message");
+  if (!words.empty()) words += ": " + xml_text(parse_xml(response.body), "Message");
   if (words.empty() && response.status == 403) words = "access is denied";
   const std::scoped_lock lock(mutex_);
   if (response.status == 403 && signer_.id.empty()) words += "; no AWS credentials were found";
@@ -132,17 +135,18 @@ Bucket::Page S3Bucket::list_page(const PageRequest& request) const {
   HttpResponse response = call(task, "", query, {});
   if (!response.is_ok()) fail(task, response);
 
-  const std::string_view xml = response.body;
+  const pugi::xml_document document = parse_xml(response.body);
+  const pugi::xml_node xml = find_element(document, "ListBucketResult");
   const bool is_encoded = xml_text(xml, "EncodingType") == "url";
-  const auto key_in = [&](std::string_view element, std::string_view name) {
+  const auto key_in = [&](const pugi::xml_node& element, std::string_view name) {
     return is_encoded ? percent_decode(xml_text(element, name)) : xml_text(element, name);
   };
   Page page;
-  for (const std::string_view object : xml_elements(xml, "Contents")) {
+  for (const pugi::xml_node object : xml.children("Contents")) {
     page.entries.push_back({.name = key_in(object, "Key"),
                             .size = parse_decimal(xml_text(object, "Size")).value_or(0)});
   }
-  for (const std::string_view folder : xml_elements(xml, "CommonPrefixes")) {
+  for (const pugi::xml_node folder : xml.children("CommonPrefixes")) {
     page.entries.push_back({.name = key_in(folder, "Prefix"), .is_folder = true});
   }
   if (xml_text(xml, "IsTruncated") != "true") return page;
@@ -236,7 +240,7 @@ std::string S3Bucket::start_upload(std::string_view key) {
   const Task task{"write", key};
   const HttpResponse start = call(task, key, {{"uploads", ""}}, {.method = "POST"});
   if (!start.is_ok()) fail(task, start);
-  return xml_text(start.body, "UploadId");
+  return xml_text(parse_xml(start.body), "UploadId");
 }
 
 HttpResponse S3Bucket::upload_part(std::string_view key, const std::string& id,
@@ -250,12 +254,16 @@ HttpResponse S3Bucket::upload_part(std::string_view key, const std::string& id,
 
 HttpResponse S3Bucket::complete_upload(std::string_view key, const std::string& id,
                                        std::span<const std::string> tags) {
-  std::string list = "<CompleteMultipartUpload>";
+  pugi::xml_document document;
+  pugi::xml_node parts = document.append_child("CompleteMultipartUpload");
   for (std::size_t index = 0; index < tags.size(); ++index) {
-    list += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", index + 1,
-                        tags[index]);
+    pugi::xml_node part = parts.append_child("Part");
+    part.append_child("PartNumber").text().set(index + 1);
+    part.append_child("ETag").text().set(tags[index].c_str());
   }
-  list += "</CompleteMultipartUpload>";
+  std::ostringstream text;
+  document.save(text, "", pugi::format_raw | pugi::format_no_declaration);
+  const std::string list = std::move(text).str();
   return call({"write", key}, key, {{"uploadId", id}},
               {.method = "POST",
                .headers = {{"content-type", "application/xml"}},

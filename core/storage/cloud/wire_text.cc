@@ -3,8 +3,6 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
 #include <charconv>
 #include <ctime>
 #include <nlohmann/json.hpp>
@@ -12,27 +10,6 @@
 #include "core/storage/url.h"
 
 namespace holdfast {
-namespace {
-
-constexpr std::size_t kNowhere = std::string_view::npos;
-
-std::optional<char> entity_value(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, char>, 5> kNamed{
-      {{"amp", '&'}, {"lt", '<'}, {"gt", '>'}, {"quot", '"'}, {"apos", '\''}}};
-  for (const auto& [known, value] : kNamed) {
-    if (name == known) return value;
-  }
-  if (!name.starts_with('#')) return std::nullopt;
-  const bool is_hex = name.starts_with("#x");
-  name.remove_prefix(is_hex ? 2 : 1);
-  unsigned char code = 0;
-  const auto parsed =
-      std::from_chars(name.data(), name.data() + name.size(), code, is_hex ? 16 : 10);
-  if (parsed.ec != std::errc() || code > 127) return std::nullopt;
-  return static_cast<char>(code);
-}
-
-}  // namespace
 
 WallTime wall_time_now() {
   return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
@@ -72,39 +49,6 @@ std::string to_query_string(const Query& query) {
   return text;
 }
 
-std::vector<std::string_view> xml_elements(std::string_view xml, std::string_view name) {
-  const std::string opening = fmt::format("<{}", name);
-  const std::string closing = fmt::format("</{}>", name);
-  std::vector<std::string_view> elements;
-  for (std::size_t at = xml.find(opening); at != kNowhere; at = xml.find(opening)) {
-    xml.remove_prefix(at + opening.size());
-    if (!xml.starts_with('>') && !xml.starts_with(' ')) continue;
-    const std::size_t tag_end = xml.find('>');
-    if (tag_end == kNowhere) break;
-    if (xml.substr(0, tag_end).ends_with('/')) continue;
-    xml.remove_prefix(tag_end + 1);
-    const std::size_t end = xml.find(closing);
-    if (end == kNowhere) break;
-    elements.push_back(xml.substr(0, end));
-    xml.remove_prefix(end);
-  }
-  return elements;
-}
-
-std::string xml_text(std::string_view xml, std::string_view name) {
-  constexpr std::size_t kLongestEntity = 8;
-  const std::vector<std::string_view> elements = xml_elements(xml, name);
-  std::string text;
-  for (std::string_view rest = elements.empty() ? "" : elements.front(); !rest.empty();) {
-    const std::size_t end =
-        rest.front() == '&' ? rest.substr(0, kLongestEntity).find(';') : kNowhere;
-    const auto value = end == kNowhere ? std::nullopt : entity_value(rest.substr(1, end - 1));
-    text += value.value_or(rest.front());
-    rest.remove_prefix(value ? end + 1 : 1);
-  }
-  return text;
-}
-
 JsonFields::JsonFields(std::string_view json) {
   const auto add = [&](const std::string& name, const nlohmann::json& value) {
     if (value.is_string()) fields_[name] = value.get<std::string>();
@@ -129,7 +73,7 @@ std::string JsonFields::operator[](const std::string& name) const {
 std::string without_secret(std::string text, std::string_view secret) {
   constexpr std::string_view kDots = "...";
   if (secret.empty()) return text;
-  for (std::size_t at = text.find(secret); at != kNowhere;
+  for (std::size_t at = text.find(secret); at != std::string::npos;
        at = text.find(secret, at + kDots.size())) {
     text.replace(at, secret.size(), kDots);
   }

@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 // The small formats that the clouds' answers are made of.
 
@@ -26,12 +25,6 @@ using Query = std::map<std::string, std::string>;
 
 /// Encoded, sorted and joined by "&".
 std::string to_query_string(const Query& query);
-
-/// What lies inside each element of that name. For S3's answers, whose elements do not nest within
-/// their own kind.
-std::vector<std::string_view> xml_elements(std::string_view xml, std::string_view name);
-/// The text of the first such element, with entities replaced; empty if there is none.
-std::string xml_text(std::string_view xml, std::string_view name);
 
 /// The strings and numbers at the top of a JSON object, as text; those of an object within it are
 /// called "outer.inner". Empty for anything else: a parser's message might quote a secret.
