@@ -27,10 +27,10 @@ int stop_command(const std::string& model_dir) {
   StandardConsole console(false);
   const auto say_state = [&](std::string_view opening) {
     const Status status = status_of(store);
-    console.say(fmt::format("{}{}: {}", opening, status.state, status.activity));
+    console.say(fmt::format("{}{}: {}", opening, to_string(status.state), status.activity));
   };
   const auto is_running = [&] { return store.is_held(kLockFile); };
-  if (status_of(store).state != "running" && !is_running()) {
+  if (status_of(store).state != JobState::running && !is_running()) {
     say_state("nothing to stop; the job is ");
     return kFinished;
   }

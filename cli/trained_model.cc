@@ -28,7 +28,7 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder,
     const std::string reason =
         folder == kBestFolder
             ? "only a job with eval.every_steps, every_epochs or every_seconds keeps its best model"
-            : "the job is " + status_of(store).state;
+            : fmt::format("the job is {}", to_string(status_of(store).state));
     throw InputError(fmt::format("{} is missing, and {}; {}", store.locate(name), reason,
                                  checkpoints_in(store)));
   }
@@ -41,10 +41,10 @@ TrainedModel load_export(const ModelDirectory& store, std::string_view folder,
 void warn_if_outdated(const ModelDirectory& store) {
   if (!store.size(kRecipeFile)) return;
   const Status status = status_of(store);
-  if (status.state == "finished") return;
+  if (status.state == JobState::finished) return;
   StandardConsole(false).complain(
       fmt::format("warning: the job is {} at step {}, so the export may be an earlier run's; {}",
-                  status.state, status.step, checkpoints_in(store)));
+                  to_string(status.state), status.step, checkpoints_in(store)));
 }
 
 TrainedModel load_checkpoint(const Store& store, std::string_view name, std::uint64_t held_bytes) {

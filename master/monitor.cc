@@ -169,7 +169,8 @@ void Monitor::update_status(const Overview& overview, const std::string& activit
 
 void Monitor::list_replicas() {
   const Identity& self = context_.config.hello.identity;
-  status_.replicas = {{.name = *self.name, .host = self.host, .pid = self.pid, .state = "running"}};
+  status_.replicas = {
+      {.name = *self.name, .host = self.host, .pid = self.pid, .state = ReplicaState::running}};
   for (const auto& [name, replica] : membership_.replicas()) {
     const auto slices = static_cast<std::uint32_t>(
         replica.is_present() ? planner_.deal().lanes_of(replica.identity.incarnation).size() : 0);
@@ -185,19 +186,21 @@ void Monitor::list_replicas() {
   }
 }
 
-std::string Monitor::state_of(const Replica& replica, std::uint32_t slices) const {
-  if (replica.standing == Replica::Standing::retired) return "retired";
-  if (!replica.is_present()) return "lost";
-  if (!replica.is_responsive(context_.now())) return "silent";
-  if (replica.quarantined_at) return "slow";
-  if (membership_.is_leaving(replica)) return "leaving";
+ReplicaState Monitor::state_of(const Replica& replica, std::uint32_t slices) const {
+  if (replica.standing == Replica::Standing::retired) return ReplicaState::retired;
+  if (!replica.is_present()) return ReplicaState::lost;
+  if (!replica.is_responsive(context_.now())) return ReplicaState::silent;
+  if (replica.quarantined_at) return ReplicaState::slow;
+  if (membership_.is_leaving(replica)) return ReplicaState::leaving;
   if (replica.name().role == Role::ps) {
     const Placement& placement = planner_.plan().placement;
-    if (placement.is_empty()) return "starting";
-    return copies_on(placement, replica.identity.incarnation) > 0 ? "running" : "spare";
+    if (placement.is_empty()) return ReplicaState::starting;
+    return copies_on(placement, replica.identity.incarnation) > 0 ? ReplicaState::running
+                                                                  : ReplicaState::spare;
   }
-  if (!replica.work.ready) return "starting";
-  return slices > 0 || replica.name().role == Role::evaluator ? "running" : "spare";
+  if (!replica.work.ready) return ReplicaState::starting;
+  return slices > 0 || replica.name().role == Role::evaluator ? ReplicaState::running
+                                                              : ReplicaState::spare;
 }
 
 std::string Monitor::caption() const {

@@ -45,7 +45,7 @@ class Monitor {
   void note_activity(const std::string& activity);
   void update_status(const Overview& overview, const std::string& activity);
   void list_replicas();
-  std::string state_of(const Replica& replica, std::uint32_t slices) const;
+  ReplicaState state_of(const Replica& replica, std::uint32_t slices) const;
   double fraction_done(const Progress& progress) const;
   std::string caption() const;
   void write_status();

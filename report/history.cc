@@ -114,7 +114,7 @@ void History::observe(Status latest, double time) {
     const bool is_new_master = replica.name.role == Role::master && replica.pid != 0;
     const bool was_watched = last != nullptr && last->to == before && !is_new_master;
     if (is_same || was_watched) last->to = time;
-    if (replica.state == "ended" || (is_same && last->state == replica.state)) continue;
+    if (replica.state == ReplicaState::ended || (is_same && last->state == replica.state)) continue;
     own.push_back({.from = time, .to = time, .state = replica.state, .pid = replica.pid});
     while (own.size() > std::max(kLeastStintsEach, kMostStints / stints.size())) {
       absorb_briefest(own);

@@ -18,7 +18,7 @@ struct RunSpan {
 struct Stint {
   double from = 0;
   double to = 0;
-  std::string state;
+  ReplicaState state = ReplicaState::starting;
   std::int32_t pid = 0;
 };
 

@@ -40,7 +40,10 @@ Json point_fields(CurvePoint point) {
 Json lifeline_fields(const std::pair<const ReplicaName, std::vector<Stint>>& lifeline) {
   Json json = name_fields(lifeline.first);
   json["stints"] = list_of(lifeline.second, [](const Stint& stint) {
-    return Json{{"from", stint.from}, {"to", stint.to}, {"state", stint.state}, {"pid", stint.pid}};
+    return Json{{"from", stint.from},
+                {"to", stint.to},
+                {"state", to_string(stint.state)},
+                {"pid", stint.pid}};
   });
   return json;
 }
@@ -64,7 +67,7 @@ History history_in(const Json& json) {
   History history{.title = json.at("title"),
                   .status = status_in(json.at("status")),
                   .timeline = json.at("timeline")};
-  history.status.state = json.at("status").at("state").get<std::string>();
+  history.status.state = job_state_in(json.at("status").at("state"));
   for (const Json& run : json.at("runs")) {
     history.runs.push_back({.from = run.at("from"), .to = run.at("to")});
   }
@@ -84,10 +87,11 @@ History history_in(const Json& json) {
   }
   for (const Json& lifeline : json.at("lifelines")) {
     for (const Json& stint : lifeline.at("stints")) {
-      history.stints[replica_name_in(lifeline)].push_back({.from = stint.at("from"),
-                                                           .to = stint.at("to"),
-                                                           .state = stint.at("state"),
-                                                           .pid = stint.at("pid")});
+      history.stints[replica_name_in(lifeline)].push_back(
+          {.from = stint.at("from"),
+           .to = stint.at("to"),
+           .state = replica_state_in(stint.at("state")),
+           .pid = stint.at("pid")});
     }
   }
   for (const Json& incident : json.at("incidents")) {

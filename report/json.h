@@ -70,6 +70,10 @@ std::optional<Evaluated> evaluated_in(const Json& json);
 Json step_time_fields(const std::optional<StepTime>& time);
 std::optional<StepTime> step_time_in(const Json& json);
 
+// Each throws InputError for a word that names no state.
+JobState job_state_in(const Json& json);
+ReplicaState replica_state_in(const Json& json);
+
 Json status_fields(const Status& status);
 /// Its state is "running", as in every status that a master writes.
 Status status_in(const Json& json);

@@ -93,11 +93,11 @@ void expose_replicas(std::span<const ReplicaStatus> replicas, Exposition& out) {
   out.metric("replica_info", "Where each replica is, and in which state.");
   for (const ReplicaStatus& replica : replicas) {
     out.sample(1, fmt::format("{},{},{}", labels_of(replica), label("host", replica.host),
-                              label("state", replica.state)));
+                              label("state", to_string(replica.state))));
   }
   out.metric("replica_up", "1 if the replica has a process that answers.");
   for (const ReplicaStatus& replica : replicas) {
-    out.sample(replica.pid != 0 && replica.state != "silent", labels_of(replica));
+    out.sample(replica.pid != 0 && replica.state != ReplicaState::silent, labels_of(replica));
   }
   out.metric("slices", "The slices that a worker holds.");
   each(Role::worker, &ReplicaStatus::slices);

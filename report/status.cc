@@ -1,5 +1,7 @@
 #include "report/status.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/base/text.h"
@@ -9,6 +11,28 @@
 
 namespace holdfast {
 namespace {
+
+// In the order of their enums.
+constexpr auto kJobStates =
+    std::to_array<std::string_view>({"running", "finished", "stopped", "failed", "dead"});
+constexpr auto kReplicaStates = std::to_array<std::string_view>(
+    {"starting", "running", "spare", "slow", "silent", "leaving", "lost", "retired", "ended"});
+static_assert(kJobStates.size() == static_cast<std::size_t>(JobState::dead) + 1);
+static_assert(kReplicaStates.size() == static_cast<std::size_t>(ReplicaState::ended) + 1);
+
+template <class State>
+State state_in(const Json& json, std::span<const std::string_view> words) {
+  const std::string word = json.get<std::string>();
+  const auto found = std::ranges::find(words, word);
+  if (found == words.end()) throw InputError(fmt::format("there is no state {}", printable(word)));
+  return static_cast<State>(found - words.begin());
+}
+
+JobState state_after(int exit_status) {
+  if (exit_status == kFinished) return JobState::finished;
+  return exit_status == kStopped || exit_status == kInterrupted ? JobState::stopped
+                                                                : JobState::failed;
+}
 
 std::optional<Status> last_written(const Store& store) {
   try {
@@ -21,7 +45,7 @@ std::optional<Status> last_written(const Store& store) {
 void end_replicas(Status& status) {
   status.url.clear();
   for (ReplicaStatus& replica : status.replicas) {
-    replica.state = "ended";
+    replica.state = ReplicaState::ended;
     replica.pid = 0;  // The number may be another process's by now.
     replica.slices = 0;
   }
@@ -55,7 +79,7 @@ std::string replica_table(std::span<const ReplicaStatus> replicas) {
     const auto share = [&](StepPart part) {
       return replica.step_time ? fmt::format("{:.0f}%", replica.step_time->percent(part)) : "-";
     };
-    text += row(to_string(replica.name), printable(replica.state), or_dash(replica.slices),
+    text += row(to_string(replica.name), to_string(replica.state), or_dash(replica.slices),
                 share(StepPart::input), share(StepPart::compute), share(StepPart::waiting),
                 share(StepPart::network), or_dash(replica.pid), printable(replica.host));
   }
@@ -63,6 +87,20 @@ std::string replica_table(std::span<const ReplicaStatus> replicas) {
 }
 
 }  // namespace
+
+std::string_view to_string(JobState state) {
+  return kJobStates.at(static_cast<std::size_t>(state));
+}
+
+std::string_view to_string(ReplicaState state) {
+  return kReplicaStates.at(static_cast<std::size_t>(state));
+}
+
+JobState job_state_in(const Json& json) { return state_in<JobState>(json, kJobStates); }
+
+ReplicaState replica_state_in(const Json& json) {
+  return state_in<ReplicaState>(json, kReplicaStates);
+}
 
 Json step_time_fields(const std::optional<StepTime>& time) {
   Json json;
@@ -96,7 +134,7 @@ Status status_in(const Json& json) {
     status.replicas.push_back({.name = replica_name_in(replica),
                                .host = replica.at("host"),
                                .pid = replica.at("pid"),
-                               .state = replica.at("state"),
+                               .state = replica_state_in(replica.at("state")),
                                .slices = replica.at("slices"),
                                .table_bytes = replica.value("table_bytes", std::uint64_t{0}),
                                .rows = replica.value("rows", std::uint64_t{0}),
@@ -112,7 +150,7 @@ Json status_fields(const Status& status) {
                         {"index", replica.name.index},
                         {"host", replica.host},
                         {"pid", replica.pid},
-                        {"state", replica.state},
+                        {"state", to_string(replica.state)},
                         {"slices", replica.slices},
                         {"table_bytes", replica.table_bytes},
                         {"rows", replica.rows},
@@ -122,7 +160,7 @@ Json status_fields(const Status& status) {
   if (const std::optional<Bottleneck> found = find_bottleneck(status.replicas)) {
     bottleneck = {{"part", to_string(found->part)}, {"text", found->text}};
   }
-  return {{"state", status.state},
+  return {{"state", to_string(status.state)},
           {"activity", status.activity},
           {"step", status.step},
           {"epoch", status.epoch},
@@ -143,7 +181,7 @@ Json status_fields(const Status& status) {
 std::string to_json(const Status& status) { return dump(status_fields(status)); }
 
 std::string to_text(const Status& status) {
-  std::string text = line(status.state, status.activity);
+  std::string text = line(to_string(status.state), status.activity);
   text += line("step", fmt::format("{} ({:.0f}%)", status.step, 100 * status.fraction_done));
   if (status.loss) {
     text += line("loss", fmt::format("{:.4g} at a learning rate of {:.3g}", *status.loss,
@@ -167,7 +205,7 @@ std::string to_text(const Status& status) {
 
 Status ended_status(Status status, const Result& result) {
   const std::string summary = result.summary();
-  status.state = result.status();
+  status.state = state_after(result.exit_status);
   status.activity = summary.substr(summary.find(' ') + 1);
   status.step = result.steps;
   status.epoch = result.epochs;
@@ -186,7 +224,7 @@ std::optional<Status> read_status(const Store& store, bool is_running) {
   Status status = written.value_or(Status{.activity = "starting"});
   if (result) return ended_status(std::move(status), *result);
   if (!is_running) {
-    status.state = "dead";
+    status.state = JobState::dead;
     status.activity = "it was ended from outside; the same command resumes it";
     end_replicas(status);
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/ids.h"
@@ -12,12 +13,42 @@
 
 namespace holdfast {
 
+enum class JobState : std::uint8_t {
+  running,
+  finished,
+  stopped,
+  failed,
+  /// It was ended from outside, and left no result.
+  dead
+};
+
+enum class ReplicaState : std::uint8_t {
+  starting,
+  running,
+  /// Ready, with no slice or shard to work on.
+  spare,
+  /// Set aside as a straggler.
+  slow,
+  /// Its process is there, and its heartbeats are late.
+  silent,
+  leaving,
+  lost,
+  /// It will not be started again.
+  retired,
+  /// The job is over.
+  ended
+};
+
+// The words that people see, and that status.json and history.json store.
+std::string_view to_string(JobState state);
+std::string_view to_string(ReplicaState state);
+
 struct ReplicaStatus {
   ReplicaName name;
   std::string host;
   /// The process that does the role's work; 0 if there is none.
   std::int32_t pid = 0;
-  std::string state;
+  ReplicaState state = ReplicaState::starting;
   /// The slices that a worker holds.
   std::uint32_t slices = 0;
   /// Of a server: the memory of all its tables, and the rows of those that it serves.
@@ -29,8 +60,7 @@ struct ReplicaStatus {
 
 /// A job as `holdfast status` shows it. The master writes it several times a second.
 struct Status {
-  /// "running", "finished", "stopped", "failed" or "dead".
-  std::string state = "running";
+  JobState state = JobState::running;
   /// What it is doing or waiting for, or how it ended.
   std::string activity;
   Step step = 0;

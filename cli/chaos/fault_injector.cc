@@ -86,7 +86,7 @@ void FaultInjector::strike(Instant now) {
 std::vector<ReplicaStatus> FaultInjector::targets(Role role) const {
   std::vector<ReplicaStatus> replicas = run_.status().replicas;
   std::erase_if(replicas, [&](const ReplicaStatus& replica) {
-    return replica.name.role != role || replica.state != "running" ||
+    return replica.name.role != role || replica.state != ReplicaState::running ||
            std::ranges::any_of(
                wounds_, [&](const Wound& wound) { return fault_of(wound).name == replica.name; });
   });

@@ -63,8 +63,7 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
   for (const std::string& warning : records->warnings()) {
     header.warnings.push_back(fmt::format("{} {}", file.path(), warning));
   }
-  const bool is_of_table =
-      header.description.starts_with("CSV") || header.description.starts_with("TSV");
+  const bool is_of_table = records->has_text_cells();
   const DecimalMark decimal =
       is_of_table ? find_layout(TextFile(file, head, data.table.encoding), data.table).decimal
                   : DecimalMark::point;

@@ -70,6 +70,8 @@ class RecordFile {
   virtual std::string origin_of(const Key& key) const { return key.name; }
   /// Whether it is meant to hold both training and evaluation data.
   virtual bool has_parts() const { return false; }
+  /// Whether its values are cells of text, as in CSV and TSV, which may spell numbers.
+  virtual bool has_text_cells() const { return false; }
   /// Whether a key can have another number of values in each record, as boxes need.
   virtual bool holds_lists() const { return false; }
   /// The shape of `key` in every record, if the file says it.

@@ -155,6 +155,8 @@ class TableFile final : public RecordFile {
     }
   }
 
+  bool has_text_cells() const override { return true; }
+
   std::string description() const override {
     const char separator = layout_.dialect.separator;
     std::string text = separator == '\t' ? "TSV" : "CSV";

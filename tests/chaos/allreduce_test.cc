@@ -40,7 +40,7 @@ class AllReduce : public JobTest {
     disturb(worker, signal);
     await("its replacement", [&] {
       const ReplicaStatus now = replica(worker);
-      return now.pid != victim && now.state == "running";
+      return now.pid != victim && now.state == ReplicaState::running;
     });
     await_group(workers, transport);
   }
@@ -63,7 +63,7 @@ TEST_F(AllReduce, GoesOnFromTheServersCheckpointWithASpare) {
   run(kTrain + "--ps 3 --set train.max_steps=50");
   Process& job = start(kForever + "--workers 6 --set cluster.transport=tcp");
   await_group(6, "own");
-  EXPECT_EQ(replica("worker 5").state, "spare");
+  EXPECT_EQ(replica("worker 5").state, ReplicaState::spare);
   stop({&job});
   EXPECT_THAT(job.output(), HasSubstr("from the checkpoint of step 50\n"));
   expect_calm_weights_on_resuming();

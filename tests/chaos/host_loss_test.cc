@@ -102,7 +102,7 @@ TEST_F(HostLoss, WithoutTheMastersHostTheRestWaitAndExit143) {
     EXPECT_EQ(task->exit_status(), 143);
     EXPECT_THAT(task->output(), ContainsRegex("cluster.wait_seconds. from the master at 127"));
   }
-  EXPECT_EQ(status().state, "dead");
+  EXPECT_EQ(status().state, JobState::dead);
 }
 
 TEST_F(HostLoss, AChiefThatThePlatformRestartsGoesOnWithNoReplay) {
@@ -138,7 +138,7 @@ TEST_F(EverythingKilled, ResumesWithOtherNumbersOfWorkersAndServers) {
     const Step before = status().checkpoint;
     await("a checkpoint", [&] { return status().checkpoint > before; });
     kill_everything();
-    EXPECT_EQ(status().state, "dead");
+    EXPECT_EQ(status().state, JobState::dead);
   }
   resume_with("", "--workers 2 --ps 2");
 }

@@ -94,7 +94,7 @@ TEST_P(ReplicaLoss, LeavesNoTrace) {
   disturb(fault.victim, fault.signal);
   await("its replacement", [&] {
     const ReplicaStatus now = replica(fault.victim);
-    return now.pid != victim && now.state == "running" &&
+    return now.pid != victim && now.state == ReplicaState::running &&
            std::cmp_equal(status().copies, fault.copies);
   });
   await_training(2);

@@ -248,7 +248,9 @@ TEST_F(ChaosCommand, BadInputLeavesNothingInTheWay) {
 TEST_F(ChaosCommand, CtrlCEndsEveryProcessEvenAFrozenOne) {
   start({"--roles=ps", "--faults=freeze", "--count=2", "--every=0.01", "--set", "train.epochs=150",
          "--set", "cluster.timeout_seconds=600"});
-  const auto is_frozen = [](const ReplicaStatus& replica) { return replica.state == "silent"; };
+  const auto is_frozen = [](const ReplicaStatus& replica) {
+    return replica.state == ReplicaState::silent;
+  };
   ASSERT_TRUE(eventually([&] { return std::ranges::any_of(replicas("disturbed"), is_frozen); }));
   std::vector<Victim> processes;
   for (const ReplicaStatus& replica : replicas("disturbed")) {

@@ -51,8 +51,9 @@ TEST(History, StaysSmallAndKeepsTheWholeJobInView) {
     history.add(CurvePoint{.step = step, .loss = step % 2 == 0 ? 3.0 : 1.0});
     if (step % 4 == 0) history.add(Evaluated{.step = step}, {});
     history.add(Incident{.time = time});
-    history.observe({.replicas = {{.pid = static_cast<std::int32_t>(step), .state = "lost"}}},
-                    time);
+    history.observe(
+        {.replicas = {{.pid = static_cast<std::int32_t>(step), .state = ReplicaState::lost}}},
+        time);
   }
   EXPECT_LE(history.points.size(), History::kMostPoints);
   EXPECT_LT(history.points.front().step, kSteps / 100);
@@ -67,21 +68,22 @@ TEST(History, StaysSmallAndKeepsTheWholeJobInView) {
 
 TEST(History, AStintEndsWithItsStateItsProcessOrItsRun) {
   History history;
-  const auto see = [&](double time, std::int32_t pid, const char* state) {
+  const auto see = [&](double time, std::int32_t pid, ReplicaState state) {
     history.observe({.replicas = {{.pid = pid, .state = state}}}, time);
   };
-  see(1, 7, "running");
-  see(2, 7, "running");
-  see(3, 0, "lost");
-  see(4, 8, "running");
-  see(5, 0, "ended");
+  see(1, 7, ReplicaState::running);
+  see(2, 7, ReplicaState::running);
+  see(3, 0, ReplicaState::lost);
+  see(4, 8, ReplicaState::running);
+  see(5, 0, ReplicaState::ended);
   history.begin_run(100);
-  see(101, 8, "running");
-  const auto is = [](double from, double to, const char* state) {
+  see(101, 8, ReplicaState::running);
+  const auto is = [](double from, double to, ReplicaState state) {
     return testing::FieldsAre(from, to, state, testing::_);
   };
-  EXPECT_THAT(history.stints.at({}), ElementsAre(is(1, 3, "running"), is(3, 4, "lost"),
-                                                 is(4, 5, "running"), is(101, 101, "running")));
+  EXPECT_THAT(history.stints.at({}),
+              ElementsAre(is(1, 3, ReplicaState::running), is(3, 4, ReplicaState::lost),
+                          is(4, 5, ReplicaState::running), is(101, 101, ReplicaState::running)));
 }
 
 TEST(Listen, TakesAPortWithOrWithoutAHost) {
@@ -122,15 +124,27 @@ TEST_F(Dashboards, ANewMasterKeepsTheCurveAndANewTimelineRewindsIt) {
               ElementsAre(Field(&CurvePoint::step, 10), Field(&CurvePoint::step, 20)));
 }
 
+TEST_F(Dashboards, StatesAreStoredAsWordsAndAnUnknownOneIsDamage) {
+  std::string text = to_json(Status{.step = 7, .replicas = {{.state = ReplicaState::silent}}});
+  EXPECT_THAT(text, AllOf(HasSubstr(R"("state": "running")"), HasSubstr(R"("state": "silent")")));
+  store_.write_text(kStatusFile, text, Durability::cached);
+  EXPECT_EQ(read_status(store_, true)->replicas.at(0).state, ReplicaState::silent);
+  EXPECT_EQ(read_status(store_, false)->state, JobState::dead);
+
+  store_.write_text(kStatusFile, text.replace(text.find("silent"), 6, "asleep"),
+                    Durability::cached);
+  EXPECT_EQ(read_status(store_, true)->step, 0);
+}
+
 TEST_F(Dashboards, DamageAndFailedWritesAreOnlyLogged) {
   store_.write_text(kHistoryFile, R"({"title": 3)", Durability::cached);
   write_file(folder_ / "tensorboard", "in the way");
   Dashboard& dashboard = next_master();
   dashboard.on_point({.step = 1});
-  dashboard.on_end({.state = "failed"});
+  dashboard.on_end({.state = JobState::failed});
   dashboard_.reset();
   EXPECT_THAT(log_, HasSubstr("tensorboard/train"));
-  EXPECT_EQ(read_history(store_)->status.state, "failed");
+  EXPECT_EQ(read_history(store_)->status.state, JobState::failed);
 }
 
 TEST_F(Dashboards, AMasterThatIsSilentIsUnhealthyAndSavesNothing) {

@@ -102,7 +102,7 @@ std::string JobTest::refusal_of(const std::string& command) {
 
 Status JobTest::status() const {
   const bool is_running = DirectoryLock::is_held(path("out") / kLockFile);
-  return read_status(LocalStore(path("out")), is_running).value_or(Status{.state = ""});
+  return read_status(LocalStore(path("out")), is_running).value_or(Status{});
 }
 
 ReplicaStatus JobTest::replica(std::string_view name) const {
@@ -202,7 +202,7 @@ void JobTest::await_progress() const {
   std::optional<Step> before;
   await("training to go on", [&] {
     const Status now = status();
-    if (now.state != "running" || now.activity != "training") {
+    if (now.state != JobState::running || now.activity != "training") {
       before.reset();
       return false;
     }
@@ -216,7 +216,8 @@ void JobTest::await_training(std::size_t workers) const {
 }
 
 void JobTest::await_state(std::string_view name, std::string_view state) const {
-  await(fmt::format("{} to be {}", name, state), [&] { return replica(name).state == state; });
+  await(fmt::format("{} to be {}", name, state),
+        [&] { return to_string(replica(name).state) == state; });
 }
 
 Step JobTest::save(const Process& supervisor) const {
