@@ -185,6 +185,8 @@ class EventLoop::Impl {
   void record_death(LinkId id) {
     const Link* link = find(id);
     if (link == nullptr) return;
+    // First, since the node may close the link in that call and must then hear no more of it.
+    if (link->has_wrong_key() && link->is_known() && !link->is_closed()) node_->on_wrong_key(id);
     const bool tells_node = link->is_known() && !link->is_closed();
     const std::string why = link->why_ended();
     if (!link->is_known() && !link->is_closed()) {

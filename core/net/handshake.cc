@@ -5,9 +5,6 @@
 
 #include <string>
 
-#include "core/base/error.h"
-#include "core/net/runtime.h"
-
 namespace holdfast {
 namespace {
 
@@ -60,7 +57,7 @@ bool Handshake::receive_proof() {
   const JobKey::Digest expected = sign(ours_.side == Side::dialler ? "acceptor" : "dialler");
   const bool is_right = ::CRYPTO_memcmp(expected.data(), their_proof_.data(), expected.size()) == 0;
   if (ours_.side == Side::acceptor) send(is_right ? sign("acceptor") : JobKey::Digest{});
-  if (!is_right) throw Error(std::string(kWrongKey));
+  if (!is_right) throw WrongKey();
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/base/error.h"
 #include "core/net/job_key.h"
 #include "core/net/net_options.h"
 #include "core/net/socket.h"
@@ -29,6 +30,11 @@ struct HandshakeHello {
 };
 static_assert(sizeof(HandshakeHello) == 48);
 
+class WrongKey : public Error {
+ public:
+  WrongKey() : Error("the peer has another job's key") {}
+};
+
 /// The two ends of a socket prove the job's key to each other:
 ///
 ///     dialler: hello    acceptor: hello    dialler: proof    acceptor: proof, or zeros
@@ -41,7 +47,7 @@ class Handshake {
   Handshake(Socket& socket, Side side, const NetOptions& options);
 
   /// Goes as far as it can now, and reads no byte beyond its own. True once both ends have proved
-  /// the key. Throws Error with what is wrong with the peer.
+  /// the key. Throws WrongKey, or Error with whatever else is wrong with the peer.
   bool advance();
 
   bool has_peers_hello() const { return hello_bytes_ == sizeof(HandshakeHello); }

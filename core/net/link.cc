@@ -21,6 +21,9 @@ void Link::attempt(const Step& step) {
   if (has_ended()) return;
   try {
     step();
+  } catch (const WrongKey& error) {
+    has_wrong_key_ = true;
+    end(error.what());
   } catch (const Error& error) {
     end(error.what());
   }

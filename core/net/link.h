@@ -59,6 +59,8 @@ class Link {
   /// Whether the link was dialled or has delivered a frame.
   bool is_known() const { return is_known_; }
 
+  /// Whether it ended because the peer failed to prove the key.
+  bool has_wrong_key() const { return has_wrong_key_; }
   const std::string& why_ended() const { return why_; }
   const std::string& peer() const { return peer_; }
 
@@ -85,6 +87,7 @@ class Link {
   bool is_known_ = false;
   bool is_closed_ = false;
   bool has_stopped_writing_ = false;
+  bool has_wrong_key_ = false;
   std::string peer_ = "a peer that has gone";
   std::string why_;
 

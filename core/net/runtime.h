@@ -19,9 +19,6 @@ namespace holdfast {
 /// One connection. Ids are never used twice.
 enum class LinkId : std::uint64_t { none = 0 };
 
-/// Why a link closes if its peer fails to prove the key.
-inline constexpr std::string_view kWrongKey = "the peer has another job's key";
-
 /// How often a node's `on_tick` is called.
 inline constexpr Duration kTick = std::chrono::milliseconds(50);
 
@@ -36,6 +33,8 @@ class Node {
   virtual void on_frame(LinkId link, std::span<const std::byte> message, Payload payload) = 0;
   /// The link broke, or a dial failed. Frames sent on it may or may not have arrived.
   virtual void on_close(LinkId link, std::string_view why) = 0;
+  /// The peer that `link` dialled failed to prove the key. `on_close` comes next.
+  virtual void on_wrong_key(LinkId /*link*/) {}
   /// Called once at the start, and then every kTick.
   virtual void on_tick() = 0;
 };

@@ -42,6 +42,7 @@ Supervisor::Supervisor(Context& context, Processes& processes, Console& console,
 
 void Supervisor::on_message(LinkId link, Message message, Payload /*payload*/) {
   if (!master_.received(link) || end_) return;
+  wrong_key_link_ = LinkId::none;
   if (const auto* heartbeat = as<Heartbeat>(message)) {
     if (heartbeat->step > std::exchange(step_, std::max(step_, heartbeat->step)))
       master_crashes_ = 0;
@@ -159,6 +160,7 @@ void Supervisor::on_save_signal() {
 }
 
 void Supervisor::on_close(LinkId link, std::string_view why) {
+  if (link != wrong_key_link_) wrong_key_link_ = LinkId::none;
   if (master_.closed(link, why)) on_tick();
 }
 
@@ -215,7 +217,7 @@ void Supervisor::miss_master() {
       fmt::format("the master at {}{}", to_string(peer.address()),
                   peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
   // An earlier job may hold the port for a little while, but not for long.
-  if (peer.last_failure().find(kWrongKey) == std::string::npos) wrong_key_from_ = silence;
+  if (wrong_key_link_ == LinkId::none) wrong_key_from_ = silence;
   if (silence - wrong_key_from_ > context_.config.timeout()) {
     end({.exit_status = kBadInput,
          .line = fmt::format("{} is another job's, or its host does not share the model directory "
@@ -265,6 +267,7 @@ void Supervisor::look_in_directory() {
 void Supervisor::follow(const Address& master) {
   context_.log("the master has moved to " + to_string(master));
   master_.move_to(master);
+  wrong_key_link_ = LinkId::none;
   for (Child& child : children_) kill(child, "was restarted for a new master");
 }
 

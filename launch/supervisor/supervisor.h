@@ -35,6 +35,7 @@ class Supervisor final : public Actor {
   /// `processes` and `console` must outlive it.
   Supervisor(Context& context, Processes& processes, Console& console, SupervisorOptions options);
 
+  void on_wrong_key(LinkId link) override { wrong_key_link_ = link; }
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
   void on_exit(const Exit& exit);
@@ -97,6 +98,8 @@ class Supervisor final : public Actor {
   bool is_looking_ = false;
   Instant next_look_;
   Cadence lines_;
+  /// The link that last closed, if the master's address refused the key on it.
+  LinkId wrong_key_link_ = LinkId::none;
   /// How long the master had been silent when its address began to refuse the key.
   Duration wrong_key_from_{};
   std::optional<End> end_;

@@ -37,12 +37,14 @@ class TestNode final : public Node {
 
   void on_frame(LinkId link, std::span<const std::byte> message, Payload payload) override;
   void on_close(LinkId link, std::string_view why) override;
+  void on_wrong_key(LinkId link) override { wrong_keys.push_back(link); }
   void on_tick() override;
 
   EventLoop loop;
   std::function<void(LinkId, std::string_view, const Payload&)> frame;
   std::function<void(LinkId, std::string_view)> closed;
   std::function<void()> tick;
+  std::vector<LinkId> wrong_keys;
 
  private:
   Instant start_ = loop.now();

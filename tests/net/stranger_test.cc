@@ -45,6 +45,21 @@ TEST(Stranger, AnotherJobsKeyIsRefusedOnEveryKindOfLink) {
   }
 }
 
+TEST(Stranger, ADiallerHearsOfAWrongKeyBeforeTheCloseAndOfNoOtherFailure) {
+  const EchoServer server(test_options());
+  NetOptions other = test_options();
+  other.key = JobKey::derive("secret", "another job");
+  TestNode node(other);
+  const LinkId refused = node.loop.dial(server.address());
+  node.closed = [&](LinkId link, std::string_view /*why*/) {
+    EXPECT_THAT(node.wrong_keys, ElementsAre(refused));
+    if (link != refused) return node.loop.exit(0);
+    const Listener closing = test_listener();
+    node.loop.dial(closing.address);
+  };
+  EXPECT_EQ(node.run(), 0);
+}
+
 TEST(Stranger, GarbageGetsNoAnswer) {
   EchoServer server(test_options());
   RawPeer peer(server.address());
