@@ -18,7 +18,6 @@ using Use = ColumnPlan::Use;
 constexpr std::size_t kMostCategories = 100;
 /// Among so few values a word is one more category, as "3+" is, rather than a gap.
 constexpr std::size_t kFewValues = 12;
-constexpr double kLongTail = 3;
 /// With this many rows for each value, a model can learn each on its own.
 constexpr double kRowsToLearnValue = 30;
 constexpr std::uint64_t kWidestDenseRecord = 1000;

@@ -14,6 +14,9 @@
 
 namespace holdfast {
 
+/// Numbers whose skewness is above this are better learnt as logarithms.
+inline constexpr double kLongTail = 3;
+
 /// What one key holds, in the records that it was shown.
 struct KeyProfile {
   enum class Kind : std::uint8_t { empty, integers, floats, text, bytes, image };

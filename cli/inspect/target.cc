@@ -161,7 +161,6 @@ TargetPlan plan_target(const KeyProfile& profile, std::optional<TaskKind> task) 
                            classes.size() > 2 && (are_classes || profile.records_per_value() >= 20);
   if (!are_classes) {
     require_numbers(profile);
-    constexpr double kLongTail = 3;
     target.is_skewed = profile.least > 0 && profile.skewness() > kLongTail;
     target.missing.assign(profile.placeholder_words.begin(), profile.placeholder_words.end());
     target.missing.insert(target.missing.end(), profile.odd_words.begin(), profile.odd_words.end());

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -52,7 +52,7 @@ pid_t launcher() {
 }
 
 bool asks_for_binding(std::string word) {
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+  boost::to_lower(word);
   constexpr std::array kSigns{"-bind-to", "-cpu-set", "-cpu-list", "-cpus-per-",
                               "rankfile", ":pe=",     "pe-list=",  "binding_policy"};
   return std::ranges::any_of(kSigns,

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <cstring>
 #include <random>
 #include <thread>
@@ -48,8 +48,7 @@ struct Transfer {
 std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* context) {
   const std::string_view line(data, size);
   if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
-    std::string name(line.substr(0, colon));
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const std::string name = boost::to_lower_copy(std::string(line.substr(0, colon)));
     static_cast<Transfer*>(context)->response.headers[name] = trim_blanks(line.substr(colon + 1));
   }
   return size;
