@@ -8,7 +8,6 @@
 
 #include "cli/commands.h"
 #include "cli/export.h"
-#include "cli/serve.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "launch/gpu_trial.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -72,5 +73,20 @@ struct PredictOptions {
 };
 
 int predict_command(const PredictOptions& options);
+
+struct ServeOptions {
+  /// Nothing under SageMaker.
+  std::optional<std::string> model_dir;
+  /// "final", "best" or "step-N".
+  std::string weights = "final";
+  std::optional<std::string> host;
+  std::optional<std::uint16_t> port;
+  std::optional<std::string> name;
+  std::optional<std::uint32_t> threads;
+  std::uint32_t max_connections = 256;
+  std::uint32_t max_request_mb = 16;
+};
+
+int serve_command(const ServeOptions& options);
 
 }  // namespace holdfast

@@ -1,5 +1,3 @@
-#include "cli/serve.h"
-
 #include <fmt/core.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -7,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "cli/commands.h"
 #include "cli/trained_model.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"

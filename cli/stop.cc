@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/watched_job.h"
+#include "cli/status.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "launch/supervisor/joining.h"

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "checkpoint/catalogue.h"
-#include "cli/watched_job.h"
+#include "cli/status.h"
 #include "core/storage/file_names.h"
 #include "model/export.h"
 #include "model/model.h"

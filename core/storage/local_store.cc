@@ -16,7 +16,6 @@
 #include "core/storage/directory_lock.h"
 #include "core/storage/draft.h"
 #include "core/storage/file.h"
-#include "core/storage/secret_file.h"
 
 namespace holdfast {
 namespace {
@@ -132,6 +131,17 @@ class HeldLock final : public Lock {
   DirectoryLock lock_;
 };
 
+/// If processes race to create it, each opens the winner's.
+File create_secret(const std::filesystem::path& file) {
+  make_folders_for(file);
+  const std::string line = random_hex(32) + "\n";
+  Draft draft(file, 0600);
+  draft.file().write(std::as_bytes(std::span(line)));
+  draft.file().sync();
+  draft.create_target();
+  return File::open(file, O_RDONLY);
+}
+
 }  // namespace
 
 LocalStore::LocalStore(fs::path root) : root_(std::move(root)) {}
@@ -240,7 +250,14 @@ bool LocalStore::is_held(std::string_view name) const {
 }
 
 std::string LocalStore::secret(std::string_view name) {
-  return read_or_create_secret(path_of(name));
+  const fs::path file = path_of(name);
+  const std::optional<File> present = File::open_if_present(file, O_RDONLY);
+  std::string secret = present ? present->read_text() : create_secret(file).read_text();
+  secret.erase(secret.find_last_not_of(" \t\r\n") + 1);
+  if (secret.empty()) {
+    throw Error(fmt::format("{} is empty: remove it, and a new secret is made", file.string()));
+  }
+  return secret;
 }
 
 Log LocalStore::appender(std::string_view name) {

@@ -18,7 +18,6 @@
 #include "core/storage/draft.h"
 #include "core/storage/file.h"
 #include "core/storage/local_store.h"
-#include "core/storage/secret_file.h"
 #include "core/storage/unavailable.h"
 #include "tests/support/files.h"
 
@@ -201,7 +200,7 @@ TEST(SecretFile, RacersAgreeOnOnePrivateSecret) {
   for (auto& racer : racers) {
     racer = std::async(std::launch::async, [&] {
       start.arrive_and_wait();
-      return read_or_create_secret(file);
+      return LocalStore(file.parent_path()).secret(file.filename().string());
     });
   }
   std::set<std::string> secrets;
@@ -209,15 +208,15 @@ TEST(SecretFile, RacersAgreeOnOnePrivateSecret) {
   EXPECT_THAT(secrets, ElementsAre(testing::MatchesRegex("[0-9a-f]{64}")));
   EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_EQ(count_entries(file.parent_path()), 1);
-  EXPECT_FALSE(secrets.contains(read_or_create_secret(scratch / "other")));
+  EXPECT_FALSE(secrets.contains(LocalStore(scratch.path()).secret("other")));
 }
 
 TEST(SecretFile, KeepsAUsersOwnAndRefusesAnEmptyOne) {
   const ScratchFolder scratch;
   write_file(scratch / "key", "my own\n");
-  EXPECT_EQ(read_or_create_secret(scratch / "key"), "my own");
+  EXPECT_EQ(LocalStore(scratch.path()).secret("key"), "my own");
   write_file(scratch / "key", "\n");
-  EXPECT_THAT([&] { read_or_create_secret(scratch / "key"); },
+  EXPECT_THAT([&] { LocalStore(scratch.path()).secret("key"); },
               ThrowsMessage<Error>(HasSubstr("key is empty")));
 }
 
