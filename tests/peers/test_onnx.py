@@ -1,137 +1,40 @@
-"""`holdfast export`: ONNX's checker takes each model, and ONNX Runtime agrees with `predict`.
+"""`holdfast export`: ONNX's checker takes each model, and ONNX Runtime agrees with `predict`."""
 
-Inputs are prepared here as docs/exporting.md tells a caller to, with the code of docs/data.md.
-"""
-
-import io
-import itertools
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-import tensorflow as tf
 from exported import (
     ROOT,
     STANDARD_LAYERS,
-    assert_close,
     holdfast,
     predict,
     train,
     train_briefly,
     train_layers,
 )
-from PIL import Image
+from onnx_checks import (
+    assert_agree,
+    export,
+    numbers_in,
+    padded,
+    run,
+    seconds_of,
+    unpadded,
+    value_id,
+    write_pictures,
+    write_scenes,
+    write_sequences,
+    write_table,
+)
 from safetensors.numpy import load_file
-
-
-def python_in(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
-
-
-HASHES = {}
-exec(python_in("data.md"), HASHES)
-value_id, interval_id, cross_id = (HASHES[f"{kind}_id"] for kind in ["value", "interval", "cross"])
-
-
-def job_file(name):
-    """One of examples/, or of the shared jobs."""
-    if not name.startswith("jobs/"):
-        return ROOT / f"examples/{name}.toml"
-    if not os.environ.get("HOLDFAST_SHARED"):
-        pytest.skip("HOLDFAST_SHARED is not set")
-    return Path(os.environ["HOLDFAST_SHARED"]) / f"{name}.toml"
 
 
 @pytest.fixture
 def random():
     return np.random.default_rng(1)
-
-
-def export(folder, *flags):
-    said = holdfast(folder, "export", "out", "--format", "onnx", *flags)
-    path = folder / "out/onnx/model.onnx"
-    onnx.checker.check_model(path, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options)
-    for port in session.get_inputs() + session.get_outputs():
-        assert port.shape[0] == "batch"
-        assert f"\n  {port.name}: " in said
-    return session
-
-
-def run(session, inputs):
-    assert inputs.keys() == {port.name for port in session.get_inputs()}
-    names = [port.name for port in session.get_outputs()]
-    return dict(zip(names, session.run(names, inputs), strict=True))
-
-
-def assert_same_boxes(results, name, example, expected):
-    """Boxes whose scores differ only by rounding may swap places, also across the last place."""
-    boxes, scores, classes, count = (
-        results[f"{name}.{part}"][example] for part in ["boxes", "scores", "classes", "count"]
-    )
-    assert count == len(expected) > 0
-    assert_close(scores[:count], [box["score"] for box in expected], name)
-    assert not boxes[count:].any() and not scores[count:].any() and not any(classes[count:])
-    for box in expected:
-        corners = [box[edge] for edge in ["ymin", "xmin", "ymax", "xmax"]]
-        errors = np.maximum(np.abs(boxes - corners).max(axis=1), np.abs(scores - box["score"]))
-        is_found = np.any((errors <= 1e-4) & (classes == box["class"]))
-        assert is_found or (count == len(scores) and box["score"] - scores[-1] < 1e-6), box
-
-
-def assert_agree(session, inputs, lines, passed_through=()):
-    """For the whole batch, and for its last example alone."""
-    last = {name: values[-1:] for name, values in inputs.items()}
-    for results, expected in [(run(session, inputs), lines), (run(session, last), lines[-1:])]:
-        answers = expected[0].keys() - set(passed_through)
-        assert {re.sub(r"\.(boxes|scores|classes|count)$", "", name) for name in results} == answers
-        for name in answers:
-            column = [line[name] for line in expected]
-            if name not in results:
-                for example, boxes in enumerate(column):
-                    assert_same_boxes(results, name, example, boxes)
-            elif results[name].dtype != np.float32:
-                assert results[name].tolist() == column
-            elif isinstance(column[0], dict):
-                assert_close(results[name], [list(shares.values()) for shares in column], name)
-            else:
-                assert_close(results[name], column, name)
-
-
-def padded(examples, dtype=np.uint64, filling=0):
-    """From a list of values for each field of each example."""
-    most = max(len(field) for example in examples for field in example)
-    return np.array(
-        [[field + [filling] * (most - len(field)) for field in example] for example in examples],
-        dtype,
-    )
-
-
-def write_table(path, rows, header=True):
-    lines = [rows[0].keys()] * header + [row.values() for row in rows]
-    path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
-
-
-def numbers_in(rows, *keys):
-    return np.array([[row[key] if row[key] != "" else "nan" for key in keys] for row in rows], "f")
-
-
-def seconds_of(dates):
-    return np.array(dates, "datetime64[s]").astype(np.int64)
-
-
-def png_of(pixels):
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "png")
-    return file.getvalue()
 
 
 # Layers.
@@ -162,24 +65,6 @@ def test_every_type_of_layer_is_tested():
     )
     tested = set(re.findall(r'type = "(\w+)"', tests)) | {"max_pool2d", "average_pool2d"}
     assert "dense" in types and types - tested == {"custom"}  # tests/onnx has that one.
-
-
-def write_sequences(path, sequences, contexts):
-    """Each argument has an array for each key."""
-    with tf.io.TFRecordWriter(str(path)) as writer:
-        for example in range(len(contexts["label"])):
-            record = tf.train.SequenceExample()
-            for key, values in contexts.items():
-                record.context.feature[key].float_list.value.extend(np.ravel(values[example]))
-            for key, values in sequences.items():
-                for step in values[example]:
-                    feature = record.feature_lists.feature_list[key].feature.add()
-                    feature.float_list.value.extend(np.ravel(step))
-            writer.write(record.SerializeToString())
-
-
-def unpadded(steps, lengths):
-    return [sequence[:length] for sequence, length in zip(steps, lengths, strict=True)]
 
 
 def test_uneven_sequences(tmp_path, random):
@@ -337,15 +222,6 @@ def test_class_inputs(tmp_path, keys, cells, values, unknown):
 SIZES = [(12, 10), (31, 17), (9, 40), (5, 4), (1, 30)]
 
 
-def write_pictures(folder, random, sizes):
-    pictures = [random.integers(256, size=(*size, 3), dtype=np.uint8) for size in sizes]
-    paths = [folder / f"pictures/{'abc'[i * 3 // len(sizes)]}/{i}.png" for i in range(len(sizes))]
-    for path, pixels in zip(paths, pictures, strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(png_of(pixels))
-    return [pixels.astype(np.float32) for pixels in pictures]
-
-
 @pytest.mark.parametrize("resize", ["none", "stretch", "crop", "pad"])
 def test_images(tmp_path, random, resize):
     pictures = write_pictures(tmp_path, random, SIZES[:1] * 3 if resize == "none" else SIZES)
@@ -431,21 +307,6 @@ def test_means_of_signed_weights(tmp_path, combiner):
     assert pytest.approx(predict(tmp_path, "data.svm")[0]["e"], abs=1e-6) in answers
 
 
-def write_scenes(folder, random, size):
-    pictures = random.integers(256, size=(4, *size, 3), dtype=np.uint8)
-    with tf.io.TFRecordWriter(str(folder / "records")) as writer:
-        for number, pixels in enumerate(pictures):
-            example = tf.train.Example()
-            keys = example.features.feature
-            keys["image/encoded"].bytes_list.value.append(png_of(pixels))
-            keys["image/filename"].bytes_list.value.append(b"scene")
-            for edge, share in {"ymin": 0.2, "xmin": 0.3, "ymax": 0.7, "xmax": 0.6}.items():
-                keys[f"image/object/bbox/{edge}"].float_list.value.append(share)
-            keys["image/object/class/label"].int64_list.value.append(number % 3 + 1)
-            writer.write(example.SerializeToString())
-    return {"image": pictures.astype(np.float32)}
-
-
 @pytest.mark.parametrize(("resize", "max_boxes"), [("crop", 7), ("pad", 10_000)])
 def test_boxes(tmp_path, random, resize, max_boxes):
     inputs = write_scenes(tmp_path, random, (27, 30))
@@ -475,158 +336,6 @@ def test_boxes(tmp_path, random, resize, max_boxes):
     described = tmp_path / "out/export/model.json"
     described.write_text(described.read_text().replace('"min_score":0.3', '"min_score":1'))
     assert not any(values.any() for values in run(export(tmp_path), inputs).values())
-
-
-# The example jobs, each on a little made-up data in the layout that it expects.
-
-
-def test_every_example_is_tested():
-    for path in (ROOT / "examples").glob("*.toml"):
-        assert f'"{path.stem}"' in Path(__file__).read_text()
-
-
-@pytest.mark.parametrize("name", ["fashion-mnist", "fashion-cnn", "jobs/mnist"])
-def test_classifiers(tmp_path, random, name):
-    images = random.integers(256, size=(20, 28, 28), dtype=np.uint8)
-    np.savez(tmp_path / "arrays.npz", image=images, label=np.arange(20) % 10)
-    train_briefly(tmp_path, job_file(name), "data.train=arrays.npz", "data.eval=arrays.npz")
-    inputs = {"image": images.astype(np.float32)}
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "arrays.npz"))
-
-
-# Its 87 million parameters are not quick.
-SMALL_AUTOENCODER = [
-    "features.image.height=14",
-    "features.image.width=10",
-    "model.layers.dense_5.units=420",
-]
-
-
-@pytest.mark.parametrize(
-    ("name", "settings"), [("resnet18", []), ("jobs/autoencoder", SMALL_AUTOENCODER)]
-)
-def test_photographs(tmp_path, random, name, settings):
-    pictures = write_pictures(tmp_path, random, [(50, 70)] * 3)
-    train_briefly(tmp_path, job_file(name), "data.train=pictures", "data.eval=pictures", *settings)
-    assert_agree(export(tmp_path), {"image": np.stack(pictures)}, predict(tmp_path, "pictures"))
-
-
-def test_detector(tmp_path, random):
-    inputs = write_scenes(tmp_path, random, (120, 160))
-    items = [f'item {{ id: {number} name: "kind {number}" }}' for number in [1, 2, 3]]
-    (tmp_path / "labels.pbtxt").write_text("\n".join(items))
-    settings = ["data.train=records", "data.eval=records", "features.boxes.label_map=labels.pbtxt"]
-    train_briefly(tmp_path, job_file("ssd"), *settings)
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"), ["file"])
-
-
-@pytest.mark.parametrize("name", ["deepfm", "dcn-v2", "dlrm", "jobs/clicks"])
-def test_clicks(tmp_path, name):
-    sizes = ["--days=1", "--rows=200", "--test-rows=40", "--ids=100"]
-    subprocess.run([sys.executable, ROOT / "examples/make_clicks.py", tmp_path, *sizes], check=True)
-    train_briefly(tmp_path, job_file(name), "data.train=day_0.tsv")
-    rows = [line.split("\t") for line in (tmp_path / "test.tsv").read_text().splitlines()]
-    ids = [[[value_id(f"C{i}", cell)] for i, cell in enumerate(row[14:], 1)] for row in rows]
-    inputs = {"counts": numbers_in(rows, *range(1, 14)), "ids": padded(ids)}
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "test.tsv"))
-
-
-def test_logistic_regression(tmp_path, random):
-    indices = [np.flatnonzero(random.random(50) < 0.1).tolist() for _ in range(30)]
-    weights = [random.normal(size=len(row)).round(2).tolist() for row in indices]
-    pairs = [map("{}:{}".format, *row) for row in zip(indices, weights, strict=True)]
-    lines = [f"{number % 2} {' '.join(row)}\n" for number, row in enumerate(pairs)]
-    (tmp_path / "data.svm").write_text("".join(lines))
-    train_briefly(tmp_path, job_file("logistic-regression"), "data.train=data.svm")
-    inputs = {
-        "features": padded([[[value_id("features", index) for index in row]] for row in indices]),
-        "features.weights": padded([[row] for row in weights], np.float32),
-    }
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "data.svm"))
-
-
-CENSUS_NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
-CENSUS_COLUMNS = [
-    "age",
-    "workclass",
-    "fnlwgt",
-    "education",
-    "education_num",
-    "marital_status",
-    "occupation",
-    "relationship",
-    "race",
-    "sex",
-    "capital_gain",
-    "capital_loss",
-    "hours_per_week",
-    "native_country",
-]
-
-
-def train_on_census(folder, random, name):
-    rows = [
-        {
-            key: int(random.integers(17, 70)) if key in CENSUS_NUMBERS else random.choice([*"abc?"])
-            for key in CENSUS_COLUMNS
-        }
-        | {"income": random.choice(["<=50K", ">50K"])}
-        for _ in range(60)
-    ]
-    write_table(folder / "adult.csv", rows, header=False)
-    train_briefly(folder, job_file(name), "data.train=adult.csv", "data.eval=adult.csv")
-    return rows
-
-
-def test_wide_and_deep_as_the_docs_call_it(tmp_path, random, monkeypatch):
-    rows = train_on_census(tmp_path, random, "wide-and-deep")
-    session = export(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    names = dict(HASHES)
-    exec(python_in("exporting.md"), names)
-    assert_agree(session, names["prepare"](rows), predict(tmp_path, "adult.csv"))
-
-
-def test_census(tmp_path, random):
-    rows = train_on_census(tmp_path, random, "jobs/census")
-    keys = [key for key in CENSUS_COLUMNS if key not in [*CENSUS_NUMBERS, "fnlwgt"]]
-    ids = [{key: [value_id(key, row[key])] * (row[key] != "?") for key in keys} for row in rows]
-    careers = [itertools.product(row["education"], row["occupation"]) for row in ids]
-    inputs = {
-        "numbers": numbers_in(rows, *CENSUS_NUMBERS),
-        "categories": padded([list(row.values()) for row in ids]),
-        "age_group": numbers_in(rows, "age")[..., None],
-        "career": padded([[[cross_id("career", *pair) for pair in pairs]] for pairs in careers]),
-    }
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "adult.csv"))
-
-
-def test_forecast(tmp_path, random):
-    days = np.arange("2024-01-20", "2024-03-10", dtype="datetime64[D]")
-    stores = ["north", "south"]
-    rows = [
-        {"date": day, "store": store, "sales": random.integers(2000), "price": random.integers(9)}
-        for store in stores
-        for day in days
-    ]
-    write_table(tmp_path / "sales.csv", rows)
-    train_briefly(tmp_path, job_file("forecast"), "data.train=sales.csv")
-    inputs = {
-        "history": numbers_in(rows, "sales", "price").reshape(2, -1, 2)[:, -28:],
-        "date": seconds_of([days[-28:]] * 2),
-        "store": padded([[[value_id("store", store)]] for store in stores]),
-    }
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "sales.csv"), ["store", "after"])
-
-
-def test_rentals(tmp_path, random):
-    lengths = random.integers(12, 25, size=10)
-    hours, context = random.standard_normal((10, 24, 3), "f"), random.standard_normal((10, 3), "f")
-    contexts = {"context": context, "label": np.ones(10), "key": np.arange(10)}
-    write_sequences(tmp_path / "records", {"time_series": unpadded(hours, lengths)}, contexts)
-    train_briefly(tmp_path, job_file("jobs/rentals"), "data.train=records", "data.eval=records")
-    inputs = {"time_series": hours, "time_series.lengths": lengths, "context": context}
-    assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"), ["key"])
 
 
 # The command.
