@@ -25,14 +25,14 @@ constexpr std::uint32_t kMostFaults = 1'000'000;
 constexpr double kMostSeconds = 1e6;
 
 struct ChaosFlags {
-  FaultMenu menu;
+  FaultOptions fault_options;
   std::vector<std::string> roles{"worker", "ps", "master"};
   std::vector<std::string> faults{"kill", "freeze", "term"};
   std::optional<double> every_seconds;
   bool under_mpirun = false;
 
-  FaultMenu fault_menu() const {
-    FaultMenu chosen = menu;
+  FaultOptions chosen_faults() const {
+    FaultOptions chosen = fault_options;
     chosen.roles.clear();
     for (const std::string& name : roles) {
       if (const std::optional<Role> role = parse_role(name)) chosen.roles.push_back(*role);
@@ -167,7 +167,7 @@ class CommandLine {
                 std::function<int()> action) {
     actions_[name] = std::move(action);
     CLI::App& command = *app_.add_subcommand(name, purpose);
-    // First, so that it holds for a mistake in any other option.
+    // The log format comes first, so that it holds for a mistake in any other option.
     add_log_format(command);
     return *command.footer(fmt::format("Example: {}", example));
   }
@@ -379,7 +379,7 @@ class CommandLine {
         "chaos", "Disturb a run, and compare it with a calm one",
         "holdfast chaos job.toml --model-dir trial --roles worker,ps --count 10", [this, &chaos] {
           return chaos_command({.train = flags_.train_options(),
-                                .menu = chaos.fault_menu(),
+                                .fault_options = chaos.chosen_faults(),
                                 .under_mpirun = chaos.under_mpirun,
                                 .as_json = flags_.as_json});
         });
@@ -401,11 +401,11 @@ class CommandLine {
     };
     add_list("--roles", chaos.roles, "Whom to disturb; by default all of these");
     add_list("--faults", chaos.faults, "How; by default in all of these ways");
-    command.add_option("--seed", chaos.menu.seed, "Chooses the faults; by default 1")
+    command.add_option("--seed", chaos.fault_options.seed, "Chooses the faults; by default 1")
         ->type_name("N");
     command
-        .add_option("--count", chaos.menu.count,
-                    fmt::format("How many faults; by default {}", FaultMenu::kDefaultCount))
+        .add_option("--count", chaos.fault_options.count,
+                    fmt::format("How many faults; by default {}", FaultOptions::kDefaultCount))
         ->type_name("N")
         ->check(CLI::Range(1U, kMostFaults).description(""));
     command

@@ -38,9 +38,9 @@ int inspect_command(const InspectOptions& options);
 int stop_command(const std::string& model_dir);
 
 struct ChaosOptions {
-  /// Its model directory gets one for each of the two runs.
+  /// Each of the two runs gets a folder in `train.model_dir`.
   TrainOptions train;
-  FaultMenu menu;
+  FaultOptions fault_options;
   bool under_mpirun = false;
   bool as_json = false;
 };
@@ -75,7 +75,7 @@ struct PredictOptions {
 int predict_command(const PredictOptions& options);
 
 struct ServeOptions {
-  /// Nothing under SageMaker.
+  /// Not given under SageMaker.
   std::optional<std::string> model_dir;
   /// "final", "best" or "step-N".
   std::string weights = "final";

@@ -20,7 +20,8 @@
 namespace holdfast {
 
 int api::run(int argc, const char* const* argv) {
-  // A closed one's number would go to the next file opened, and messages would end up in that.
+  // A closed standard descriptor's number would go to the next file opened, and messages would end
+  // up in that.
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(standard, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }

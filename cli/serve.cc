@@ -35,11 +35,11 @@ class StopSignals {
     if (!file_) throw Error(with_errno("cannot wait for signals"));
   }
 
-  /// Readable once one has come.
+  /// Readable once a signal has come.
   const FileDescriptor& file() const { return file_; }
 
-  /// Takes those that have come. A further Ctrl-C ends the process at once, but SIGTERM does not:
-  /// one stop often sends it twice, to the process and to its group.
+  /// Takes the signals that have come. A further Ctrl-C ends the process at once, but SIGTERM does
+  /// not: one stop often sends it twice, to the process and to its group.
   void allow_interrupt() {
     for (signalfd_siginfo taken{}; ::read(file_.get(), &taken, sizeof taken) > 0;) {
     }

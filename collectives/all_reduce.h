@@ -46,10 +46,11 @@ class AllReduce {
   /// Takes one of this member's subtrees. It comes again as its gradient grows, and last of all
   /// from offset 0 with its slices' reports.
   void offer(std::span<const SliceReport> slices, GradientEnd gradient);
-  /// Does the rounds that have become possible. True once the last is over.
+  /// Does the rounds that have become possible. True once the last round is over.
   bool advance();
 
-  /// Then, for a receiver: subtrees that cover every lane once, with their slices in their labels.
+  /// For a receiver, once `advance` is true: subtrees that cover every lane once, with their slices
+  /// in their labels.
   std::span<const ExchangeBlock> terms() const { return terms_; }
   /// For the only receiver: the first value of `sum` that is final, if any is.
   std::optional<std::size_t> summed_from() const;
@@ -87,7 +88,7 @@ class AllReduce {
   std::shared_ptr<Buffer> sum_;
   std::vector<Offer> offers_;
   std::size_t buckets_ = 1;
-  /// Counting the one under way.
+  /// Includes the bucket under way.
   std::size_t buckets_left_ = 0;
   Stage stage_ = Stage::waiting;
   GradientTree tree_;

@@ -12,7 +12,7 @@
 
 namespace holdfast {
 
-/// Who takes part in an exchange. All members are given the same, but for `self`.
+/// Who takes part in an exchange. All members are given the same roster, but for `self`.
 struct Roster {
   struct Member {
     /// Among the job's workers.
@@ -68,17 +68,17 @@ class Exchange {
   /// The last round must be over. The values are in the memory of the exchange's VectorMath, as of
   /// its calls so far. A member that is given no block gets an empty one.
   virtual void begin(Round round, Instant deadline) = 0;
-  /// Of the round that was begun last. Before the first, it is over.
+  /// The state of the round that was begun last; `over` before the first.
   virtual RoundState poll() = 0;
   /// For a round that is over: what `member` has sent this one, in its order.
   virtual std::span<const ExchangeBlock> from(std::size_t member) const = 0;
 
   /// Fails the round under way and all later ones. The other members are not told.
   virtual void abort(std::string why) = 0;
-  /// The first cause, once `poll` has said so.
+  /// The first cause, once `poll` has returned `failed`.
   virtual const ExchangeFailure& failure() const = 0;
 
-  /// These ignore what is not the exchange's.
+  /// The node's events. Links and messages that are not the exchange's are ignored.
   virtual void received(LinkId link, Message message, Payload payload) = 0;
   virtual void closed(LinkId link, std::string_view why) = 0;
   virtual void on_tick() = 0;

@@ -21,8 +21,8 @@ void place(std::span<Payload* const> runs, ElasticPool& pool) {
     floats += (run->count + kAlignment - 1) / kAlignment * kAlignment;
   }
   if (floats == 0) return;
-  const std::shared_ptr<Buffer> room = pool.take(floats);
-  for (Payload* run : runs) run->buffer = room;
+  const std::shared_ptr<Buffer> buffer = pool.take(floats);
+  for (Payload* run : runs) run->buffer = buffer;
 }
 
 bool is_same_run(const Payload& one, const Payload& other) {
@@ -35,8 +35,8 @@ GpuExchange::GpuExchange(Runtime& runtime, Options options)
     : runtime_(runtime),
       options_(std::move(options)),
       host_(runtime, options_.host),
-      host_rooms_(options_.memory),
-      gpu_rooms_([math = options_.math](std::size_t count) {
+      host_buffers_(options_.memory),
+      gpu_buffers_([math = options_.math](std::size_t count) {
         return math->allocate(count, Memory::heap);
       }) {}
 
@@ -46,8 +46,8 @@ void GpuExchange::join(Roster roster) {
   sent_.clear();
   received_.clear();
   nccl_.reset();
-  // A member of the last roster that thaws may yet read them.
-  host_rooms_ = ElasticPool(options_.memory);
+  // A member of the last roster that thaws may yet read the old buffers.
+  host_buffers_ = ElasticPool(options_.memory);
   host_.join(std::move(roster));
   if (!host_.roster().uses_nccl) return;
   nccl_.emplace(runtime_, host_.roster(), options_.ordinal,
@@ -99,10 +99,10 @@ void GpuExchange::stage_sends() {
       copies.push_back({.from = values, .to = {.count = values.count}});
     }
   }
-  std::vector<Payload*> rooms;
-  rooms.reserve(copies.size());
-  for (Copy& each : copies) rooms.push_back(&each.to);
-  place(rooms, host_rooms_);
+  std::vector<Payload*> targets;
+  targets.reserve(copies.size());
+  for (Copy& each : copies) targets.push_back(&each.to);
+  place(targets, host_buffers_);
 
   Round staged = sent_;
   auto next = copies.begin();
@@ -123,20 +123,20 @@ void GpuExchange::stage_sends() {
 void GpuExchange::stage_receives() {
   if (nccl_) nccl_->hear(host_);
   if (nccl_ && nccl_->is_usable()) options_.host.log("exchanges blocks over NCCL from now on");
-  make_room();
+  allocate_receives();
   std::vector<Copy> copies;
   for (std::size_t member = 0; member < members(); ++member) {
     for (std::size_t index = 0; index < received_[member].size(); ++index) {
-      const Payload& room = received_[member][index].values;
-      if (!room.empty()) copies.push_back({host_.from(member)[index].values, room});
+      const Payload& target = received_[member][index].values;
+      if (!target.empty()) copies.push_back({host_.from(member)[index].values, target});
     }
   }
   copy(std::move(copies), /*is_upload=*/true, [this] { stage_ = Stage::over; });
 }
 
-void GpuExchange::make_room() {
+void GpuExchange::allocate_receives() {
   received_.assign(members(), {});
-  std::vector<Payload*> rooms;
+  std::vector<Payload*> targets;
   for (std::size_t member = 0; member < members(); ++member) {
     if (member == rank()) continue;
     for (const auto& [label, values] : host_.from(member)) {
@@ -144,10 +144,10 @@ void GpuExchange::make_room() {
     }
     for (ExchangeBlock& block : received_[member]) {
       block.label.nccl_floats = 0;
-      if (!block.values.empty()) rooms.push_back(&block.values);
+      if (!block.values.empty()) targets.push_back(&block.values);
     }
   }
-  place(rooms, gpu_rooms_);
+  place(targets, gpu_buffers_);
 }
 
 void GpuExchange::copy(std::vector<Copy> copies, bool is_upload, std::function<void()> then) {
@@ -158,9 +158,9 @@ void GpuExchange::copy(std::vector<Copy> copies, bool is_upload, std::function<v
       [math = options_.math, fence = fence_, copies = std::move(copies), is_upload] {
         math->wait(fence);
         for (const auto& [from, to] : copies) {
-          // The rooms are this exchange's own.
-          const std::span<float> room(const_cast<float*>(to.values().data()), to.count);
-          is_upload ? math->upload(from.values(), room) : math->download(from.values(), room);
+          // The cast is safe: this exchange allocated the target.
+          const std::span<float> target(const_cast<float*>(to.values().data()), to.count);
+          is_upload ? math->upload(from.values(), target) : math->download(from.values(), target);
         }
       },
       [this, attempt = attempt_, then = std::move(then)](const std::exception_ptr& error) {
@@ -183,7 +183,7 @@ void GpuExchange::announce() {
 }
 
 void GpuExchange::transfer() {
-  make_room();
+  allocate_receives();
   NcclTransfers transfers;
   for (std::size_t member = 0; member < members(); ++member) {
     if (member == rank()) continue;

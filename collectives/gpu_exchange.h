@@ -24,7 +24,7 @@ class GpuExchange final : public Exchange {
  public:
   struct Options {
     HostExchange::Options host;
-    /// What staged values are made of.
+    /// The kind of host memory that staged values are put in.
     Memory memory = Memory::shared;
     std::shared_ptr<VectorMath> math;
     std::uint32_t ordinal = 0;
@@ -63,8 +63,8 @@ class GpuExchange final : public Exchange {
   void stage_receives();
   void announce();
   void transfer();
-  /// Fills `received_` with the labels of the host's round, and room for their values.
-  void make_room();
+  /// Fills `received_` with the labels of the host's round, and memory for their values.
+  void allocate_receives();
   /// Makes the `copies` from or to the GPU in the background, and goes on with `then`.
   void copy(std::vector<Copy> copies, bool is_upload, std::function<void()> then);
   void fail_for_nccl(const std::exception_ptr& error);
@@ -72,17 +72,18 @@ class GpuExchange final : public Exchange {
   Runtime& runtime_;
   Options options_;
   HostExchange host_;
-  ElasticPool host_rooms_;
-  ElasticPool gpu_rooms_;
+  ElasticPool host_buffers_;
+  ElasticPool gpu_buffers_;
   std::optional<NcclLink> nccl_;
-  /// Since the last round over NCCL.
+  /// How often NCCL has failed since its last good round.
   std::uint32_t nccl_failures_ = 0;
   /// Rises when a round is given up, so that its copies end in nothing.
   std::uint64_t attempt_ = 0;
 
   Stage stage_ = Stage::over;
   Instant deadline_;
-  /// After it the sends are written, and nothing reads the rooms of earlier rounds.
+  /// Once this fence has passed, the sends are written and nothing reads the buffers of earlier
+  /// rounds.
   Fence fence_ = Fence::none;
   Round sent_;
   Round received_;

@@ -51,7 +51,7 @@ void HostExchange::begin(Round round, Instant deadline) {
   previous_ = std::exchange(current_, std::move(round));
   is_over_ = false;
   deadline_ = deadline;
-  // Each starts with its neighbour, so that they do not all send to one member first.
+  // Each member starts with its neighbour, so that they do not all send to one member first.
   for (std::size_t step = 1; step < members(); ++step) {
     send(current_, begun_, (rank() + step) % members());
   }

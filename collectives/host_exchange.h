@@ -62,9 +62,9 @@ class HostExchange final : public Exchange {
   Options options_;
   Codec codec_;
   std::optional<Peer> relay_;
-  /// It has answered on its present link, so it will pass on what comes for this worker.
+  /// The relay has answered on its present link, so it will pass on what comes for this worker.
   bool is_relay_linked_ = false;
-  /// Since when it has owed an answer. MPI can keep its thread for ever.
+  /// Since when the relay has owed an answer. MPI can block the relay's thread for ever.
   std::optional<Instant> relay_asked_at_;
   bool was_relay_late_ = false;
 

@@ -25,7 +25,7 @@ namespace {
 constexpr int kHeadTag = 1;
 constexpr int kPayloadTag = 2;
 using PayloadLength = std::int32_t;
-/// In place of a length: its sender's last frame to this rank, which answers with the same.
+/// Sent in place of a length, as a rank's last frame to another, which answers with a goodbye too.
 constexpr PayloadLength kGoodbye = -1;
 
 void check(int status) {
@@ -47,8 +47,8 @@ struct Transfer {
   Payload payload;
   MPI_Request of_head = MPI_REQUEST_NULL;
   MPI_Request of_payload = MPI_REQUEST_NULL;
-  /// Of one that is coming: its head has been read, and its payload asked for.
-  bool has_room = false;
+  /// For an incoming frame: its head has been read, and its payload asked for.
+  bool has_buffer = false;
 
   PayloadLength length() const {
     PayloadLength floats = 0;
@@ -106,24 +106,24 @@ struct MpiChannel::Impl {
 
   void ask_for_payload(int rank, Transfer& transfer) const {
     const PayloadLength floats = transfer.length();
-    transfer.has_room = true;
+    transfer.has_buffer = true;
     if (floats <= 0) return;
     const auto count = static_cast<std::size_t>(floats);
-    const std::shared_ptr<Buffer> room = receiver.room_for(rank, transfer.message(), count);
-    transfer.payload = {.buffer = room, .count = count};
-    check(MPI_Irecv(room->values().data(), floats, MPI_FLOAT, rank, kPayloadTag, MPI_COMM_WORLD,
+    const std::shared_ptr<Buffer> buffer = receiver.buffer_for(rank, transfer.message(), count);
+    transfer.payload = {.buffer = buffer, .count = count};
+    check(MPI_Irecv(buffer->values().data(), floats, MPI_FLOAT, rank, kPayloadTag, MPI_COMM_WORLD,
                     &transfer.of_payload));
   }
 
   bool receive(int rank, std::deque<Transfer>& transfers) {
     // Payloads match their receives in order, so none is asked for before an earlier one.
     for (Transfer& transfer : transfers) {
-      if (transfer.has_room) continue;
+      if (transfer.has_buffer) continue;
       if (!is_done(transfer.of_head)) break;
       ask_for_payload(rank, transfer);
     }
     const std::size_t before = transfers.size();
-    while (!transfers.empty() && transfers.front().has_room &&
+    while (!transfers.empty() && transfers.front().has_buffer &&
            is_done(transfers.front().of_payload)) {
       if (const Transfer& transfer = transfers.front(); transfer.length() != kGoodbye) {
         receiver.take(rank, transfer.message(), transfer.payload);

@@ -21,7 +21,7 @@ class MpiChannel {
     /// Gives the memory for a payload of `floats` that `rank` is about to send after `message`.
     std::function<std::shared_ptr<Buffer>(int rank, std::span<const std::byte> message,
                                           std::size_t floats)>
-        room_for;
+        buffer_for;
     std::function<void(int rank, std::span<const std::byte> message, const Payload& payload)> take;
   };
 

@@ -21,22 +21,22 @@ namespace {
 constexpr Duration kPauseInTransfer = std::chrono::microseconds(50);
 /// About what the other end takes to copy a few megabytes.
 constexpr Duration kAwakeInTransfer = std::chrono::microseconds(500);
-/// The worker's next block waits out a pause, so they stay short.
+/// The worker's next block waits out a pause, so pauses stay short.
 constexpr Duration kLongestPause = std::chrono::milliseconds(2);
 /// The other ranks answer within a tick, unless they are frozen.
 constexpr Duration kTimeToClose = std::chrono::seconds(2);
 
 }  // namespace
 
-/// It keeps no order of its own: the worker drops what is late, and holds what is early.
+/// The bridge does not order blocks: the worker drops what is late, and holds what is early.
 class MpiRelay::Bridge final : public Node {
  public:
   Bridge(std::span<const int> worker_ranks, const NetOptions& options, Listener listener)
       : ranks_(worker_ranks.begin(), worker_ranks.end()),
         loop_(std::in_place, options),
         channel_(
-            {.room_for = [this](int rank, auto message,
-                                std::size_t floats) { return room_for(rank, message, floats); },
+            {.buffer_for = [this](int rank, auto message,
+                                  std::size_t floats) { return buffer_for(rank, message, floats); },
              .take = [this](int rank, auto message,
                             const Payload& payload) { pass_on(rank, message, payload); }}) {
     loop_->accept_from(std::move(listener));
@@ -65,9 +65,10 @@ class MpiRelay::Bridge final : public Node {
   struct Traffic {
     RoundId sent;
     RoundId arrived;
-    /// What it sends is received in these, by the parity of the round and the block's index.
-    std::map<std::pair<std::uint64_t, std::uint32_t>, std::shared_ptr<Buffer>> rooms;
-    ExchangeId rooms_for = ExchangeId::none;
+    /// The rank's blocks are received into these buffers, by the parity of the round and the
+    /// block's index.
+    std::map<std::pair<std::uint64_t, std::uint32_t>, std::shared_ptr<Buffer>> buffers;
+    ExchangeId buffers_for = ExchangeId::none;
   };
 
   void on_frame(LinkId link, std::span<const std::byte> bytes, Payload payload) override {
@@ -128,15 +129,17 @@ class MpiRelay::Bridge final : public Node {
 
   // A sender is at most one round ahead of the worker, so two sets of buffers take turns. Rounds of
   // two rosters are in no such order.
-  std::shared_ptr<Buffer> room_for(int rank, std::span<const std::byte> bytes, std::size_t floats) {
+  std::shared_ptr<Buffer> buffer_for(int rank, std::span<const std::byte> bytes,
+                                     std::size_t floats) {
     const BlockMessage& block = block_in(bytes);
     Traffic& traffic = traffic_[rank];
-    if (std::exchange(traffic.rooms_for, block.exchange) != block.exchange) traffic.rooms.clear();
-    std::shared_ptr<Buffer>& room = traffic.rooms[{block.round % 2, block.index}];
-    if (!room || room->values().size() < floats) {
-      room = std::make_shared<Buffer>(floats + (floats / 8), Memory::shared);
+    if (std::exchange(traffic.buffers_for, block.exchange) != block.exchange)
+      traffic.buffers.clear();
+    std::shared_ptr<Buffer>& buffer = traffic.buffers[{block.round % 2, block.index}];
+    if (!buffer || buffer->values().size() < floats) {
+      buffer = std::make_shared<Buffer>(floats + (floats / 8), Memory::shared);
     }
-    return room;
+    return buffer;
   }
 
   void pass_on(int rank, std::span<const std::byte> bytes, const Payload& payload) {

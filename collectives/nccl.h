@@ -36,7 +36,7 @@ struct NcclTransfers {
     Payload values;
   };
   std::vector<Run> sends;
-  /// They are written.
+  /// The transfer writes into these runs.
   std::vector<Run> receives;
 };
 

@@ -24,13 +24,13 @@ class NcclLink {
   /// Aborts what is under way. Nothing is called back afterwards.
   ~NcclLink() { *is_aborted_ = true; }
 
-  /// For each member, in the next round.
+  /// What to send to each member with the next round.
   NcclNews news() const;
   /// Takes every member's news of a round that is over.
   void hear(const Exchange& exchange);
   bool is_usable() const { return is_usable_; }
 
-  /// In the background, once `await_gpu` has returned there. One at a time.
+  /// Transfers in the background, once `await_gpu` has returned there. One call at a time.
   void transfer(NcclTransfers transfers, std::function<void()> await_gpu, Instant deadline,
                 OnEnd on_end);
 

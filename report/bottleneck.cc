@@ -8,9 +8,9 @@
 namespace holdfast {
 namespace {
 
-/// A worker holds the others up if it works this many times as long as they do...
+/// A worker holds the others up if it works this many times as long as they do.
 constexpr double kUneven = 1.4;
-/// ...and that costs them this share of a step.
+/// Uneven work counts only if it costs the other workers this share of a step.
 constexpr double kCostly = 0.25;
 
 std::vector<const ReplicaStatus*> timed(std::span<const ReplicaStatus> replicas) {

@@ -14,7 +14,7 @@ struct Bottleneck {
   std::string text;
 };
 
-// Each gives nothing unless a worker has been timed.
+// `mean_step_time` and `find_bottleneck` give nothing unless a worker has been timed.
 
 std::optional<StepTime> mean_step_time(std::span<const ReplicaStatus> replicas);
 /// A step is as slow as its busiest worker, so that one's time decides.

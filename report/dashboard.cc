@@ -16,8 +16,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A young master saves often, since its job may be short. Buckets take about one write a second
-// to a name.
+// A master that has just started saves often, since its job may be short. Buckets take about one
+// write a second to a name.
 constexpr Duration kShortestRest = 1100ms;
 constexpr Duration kLongestRest = 10s;
 constexpr Duration kTimeToSave = 5s;
@@ -105,17 +105,17 @@ void Dashboard::on_point(const CurvePoint& point) {
   training_.add(point.step, point.time, point_record(point));
 }
 
-void Dashboard::on_evaluation(const Evaluated& evaluation, std::span<const EvalImage> eval_images) {
+void Dashboard::on_evaluation(const Evaluated& evaluation, std::span<const EvalImage> images) {
   const double time = unix_time();
   const std::scoped_lock lock(mutex_);
-  history_.add(evaluation, eval_images);
-  evaluation_.add(evaluation.step, time, evaluation_record(evaluation, eval_images, time));
+  history_.add(evaluation, images);
+  evaluation_.add(evaluation.step, time, evaluation_record(evaluation, images, time));
   has_news_ = true;
 }
 
 void Dashboard::on_checkpoint(Step step) {
   const std::scoped_lock lock(mutex_);
-  history_.add(Landmark{.step = step, .time = unix_time()});
+  history_.add(CheckpointMark{.step = step, .time = unix_time()});
   has_news_ = true;
 }
 

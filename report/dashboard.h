@@ -32,13 +32,13 @@ class Dashboard final : public JobObserver {
   void on_timeline(std::uint64_t timeline, Step origin) override;
   void on_status(const Status& status) override;
   void on_point(const CurvePoint& point) override;
-  void on_evaluation(const Evaluated& evaluation, std::span<const EvalImage> eval_images) override;
+  void on_evaluation(const Evaluated& evaluation, std::span<const EvalImage> images) override;
   void on_checkpoint(Step step) override;
   void on_incident(const Incident& incident) override;
   void on_end(const Status& status) override;
 
   History history() const;
-  /// Since the master last gave its status; zero once the job has ended.
+  /// The time since the master last gave its status; zero once the job has ended.
   Duration silent_for() const;
 
  private:
@@ -49,7 +49,7 @@ class Dashboard final : public JobObserver {
     /// Puts a restart before the record if readers may have that step already.
     void add(Step step, double time, const std::string& record);
 
-    /// The saving thread's.
+    /// Used only on the saving thread.
     EventWriter writer;
     std::string unsaved;
     std::optional<Step> last_step;
@@ -57,7 +57,7 @@ class Dashboard final : public JobObserver {
 
   void observe(Status status);
   void keep_saving();
-  /// These are called with the lock held, and let go of it while they write.
+  /// The `save_` functions are called with the lock held, and release it while they write.
   void save_series(Series& series, std::unique_lock<std::mutex>& lock);
   void save_history(std::unique_lock<std::mutex>& lock);
   template <class Write>
@@ -65,7 +65,7 @@ class Dashboard final : public JobObserver {
 
   Store& store_;
   Log log_;
-  /// The saving thread's.
+  /// Used only on the saving thread.
   std::string last_error_;
 
   mutable std::mutex mutex_;
@@ -75,7 +75,7 @@ class Dashboard final : public JobObserver {
   Series evaluation_;
   Instant began_;
   std::optional<Instant> heard_;
-  /// There is something that a killed master should not take with it.
+  /// Something is unsaved that should not be lost if the master is killed.
   bool has_news_ = false;
   bool has_ended_ = false;
   bool is_all_saved_ = false;

@@ -128,10 +128,10 @@ void History::add(const CurvePoint& point) {
   if (points.size() > kMostPoints) points = coarsened(points, kMostPoints / 2);
 }
 
-void History::add(const Evaluated& evaluation, std::span<const EvalImage> eval_images) {
+void History::add(const Evaluated& evaluation, std::span<const EvalImage> images) {
   forget_from(evaluations, evaluation.step);
   if (evaluations.size() >= kMostPoints) {
-    // The one whose neighbours are closest, so that those left are spread evenly.
+    // Drops the evaluation whose neighbours are closest, so that those left are spread evenly.
     const auto gap = [&](std::size_t at) {
       return evaluations[at + 1].step - evaluations[at - 1].step;
     };
@@ -142,8 +142,8 @@ void History::add(const Evaluated& evaluation, std::span<const EvalImage> eval_i
     evaluations.erase(evaluations.begin() + static_cast<std::ptrdiff_t>(crowded));
   }
   evaluations.push_back(evaluation);
-  if (!eval_images.empty()) figures.clear();
-  for (const EvalImage& eval_image : eval_images) {
+  if (!images.empty()) figures.clear();
+  for (const EvalImage& eval_image : images) {
     figures.push_back({.name = eval_image.name,
                        .caption = eval_image.caption,
                        .step = evaluation.step,
@@ -151,7 +151,7 @@ void History::add(const Evaluated& evaluation, std::span<const EvalImage> eval_i
   }
 }
 
-void History::add(Landmark checkpoint) {
+void History::add(CheckpointMark checkpoint) {
   forget_from(checkpoints, checkpoint.step);
   append(checkpoints, checkpoint);
 }

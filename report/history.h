@@ -22,7 +22,7 @@ struct Stint {
   std::int32_t pid = 0;
 };
 
-struct Landmark {
+struct CheckpointMark {
   Step step = 0;
   double time = 0;
 };
@@ -47,25 +47,25 @@ struct History {
   std::string title;
   Status status;
   std::vector<RunSpan> runs;
-  /// The one that the curves end on; 0 if there is none.
+  /// The timeline that the curves end on; 0 if there is none.
   std::uint64_t timeline = 0;
   std::vector<CurvePoint> points;
   std::vector<Evaluated> evaluations;
-  std::vector<Landmark> checkpoints;
+  std::vector<CheckpointMark> checkpoints;
   std::map<ReplicaName, std::vector<Stint>> stints;
   std::vector<Incident> incidents;
-  /// Of the last evaluation that had any.
+  /// The images of the last evaluation that had any.
   std::vector<Figure> figures;
 
-  /// Does nothing if that is the last run already.
+  /// Does nothing if the last run began at `started`.
   void begin_run(double started);
   /// Forgets the training after `step`, which is to be done again.
   void rewind(Step step);
   void observe(Status latest, double time);
-  /// These replace what there is of their step and after it.
+  /// A point, an evaluation or a checkpoint replaces those of its kind from its step on.
   void add(const CurvePoint& point);
-  void add(const Evaluated& evaluation, std::span<const EvalImage> eval_images);
-  void add(Landmark checkpoint);
+  void add(const Evaluated& evaluation, std::span<const EvalImage> images);
+  void add(CheckpointMark checkpoint);
   void add(Incident incident);
 };
 

@@ -83,7 +83,7 @@ History history_in(const Json& json) {
     if (const auto found = evaluated_in(evaluation)) history.add(*found, {});
   }
   for (const Json& checkpoint : json.at("checkpoints")) {
-    history.add(Landmark{.step = checkpoint.at("step"), .time = checkpoint.at("time")});
+    history.add(CheckpointMark{.step = checkpoint.at("step"), .time = checkpoint.at("time")});
   }
   for (const Json& lifeline : json.at("lifelines")) {
     for (const Json& stint : lifeline.at("stints")) {
@@ -116,7 +116,7 @@ History history_in(const Json& json) {
 
 std::string to_json(const History& history) {
   const auto run_fields = [](RunSpan run) { return Json{{"from", run.from}, {"to", run.to}}; };
-  const auto landmark_fields = [](Landmark at) {
+  const auto checkpoint_fields = [](CheckpointMark at) {
     return Json{{"step", at.step}, {"time", at.time}};
   };
   Json json = Json::object();
@@ -126,7 +126,7 @@ std::string to_json(const History& history) {
   json["timeline"] = history.timeline;
   json["points"] = list_of(history.points, point_fields);
   json["evaluations"] = list_of(history.evaluations, evaluated_fields);
-  json["checkpoints"] = list_of(history.checkpoints, landmark_fields);
+  json["checkpoints"] = list_of(history.checkpoints, checkpoint_fields);
   json["lifelines"] = list_of(history.stints, lifeline_fields);
   json["incidents"] = list_of(history.incidents, incident_fields);
   json["figures"] = list_of(history.figures, figure_fields);

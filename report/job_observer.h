@@ -9,7 +9,7 @@
 
 namespace holdfast {
 
-/// Training from the point before to `step`. All times here are in seconds since 1970.
+/// Training from the previous point up to `step`. All times here are in seconds since 1970.
 struct CurvePoint {
   Step step = 0;
   double time = 0;
@@ -32,7 +32,7 @@ struct Incident {
 };
 
 /// Whoever keeps the job's curves and its page. The master tells it what happens and asks it
-/// nothing, so it cannot bear on a decision. This one keeps nothing.
+/// nothing, so it cannot bear on a decision. This base class keeps nothing.
 ///
 /// No call throws. All but `on_end` come from the master's thread, and do not block.
 class JobObserver {
@@ -46,7 +46,7 @@ class JobObserver {
   virtual void on_status(const Status& /*status*/) {}
   virtual void on_point(const CurvePoint& /*point*/) {}
   virtual void on_evaluation(const Evaluated& /*evaluation*/,
-                             std::span<const EvalImage> /*eval_images*/) {}
+                             std::span<const EvalImage> /*images*/) {}
   virtual void on_checkpoint(Step /*step*/) {}
   virtual void on_incident(const Incident& /*incident*/) {}
   /// Waits, for a few seconds at most, until all is saved.

@@ -28,7 +28,7 @@ class Meter {
   std::optional<Duration> time_left() const;
 
  private:
-  /// Each has more examples than the one before.
+  /// Each reading has more examples than the one before.
   std::deque<Reading> readings_;
 };
 

@@ -51,10 +51,10 @@ struct ReplicaStatus {
   ReplicaState state = ReplicaState::starting;
   /// The slices that a worker holds.
   std::uint32_t slices = 0;
-  /// Of a server: the memory of all its tables, and the rows of those that it serves.
+  /// For a server: the memory of all its tables, and the rows of those that it serves.
   std::uint64_t table_bytes = 0;
   std::uint64_t rows = 0;
-  /// Of a worker: lately, or over the run once that has ended.
+  /// For a worker: recent, or over the run once that has ended.
   std::optional<StepTime> step_time;
 };
 
@@ -76,9 +76,9 @@ struct Status {
   std::uint32_t copies = 0;
   std::uint64_t recoveries = 0;
   std::vector<ReplicaStatus> replicas;
-  /// The latest. It comes from the History.
+  /// The latest evaluation. It comes from the History.
   std::optional<Evaluated> evaluation;
-  /// Of the live page; empty if there is none.
+  /// The live page's address; empty if there is none.
   std::string url;
 };
 
@@ -86,7 +86,7 @@ std::string to_json(const Status& status);
 /// For a person: a few lines and a table.
 std::string to_text(const Status& status);
 
-/// What becomes of a job's last status when it ends so.
+/// A job's last `status`, updated for its end with `result`.
 Status ended_status(Status status, const Result& result);
 
 /// The job in `store`, whether it runs, has ended or has died; nothing if there is no job.

@@ -34,7 +34,7 @@ constexpr int kImageEncoded = 4;
 constexpr int kStatusStart = 1;
 constexpr int kColorspaceRgb = 3;
 
-/// An object that has reached this is followed by another.
+/// An object in a bucket that has reached this size is followed by a new one.
 constexpr std::size_t kFullObjectBytes = std::size_t{256} << 10U;
 
 template <class Number>
@@ -93,12 +93,12 @@ std::string point_record(const CurvePoint& point) {
   });
 }
 
-std::string evaluation_record(const Evaluated& evaluation, std::span<const EvalImage> eval_images,
+std::string evaluation_record(const Evaluated& evaluation, std::span<const EvalImage> images,
                               double time) {
   return event_record(evaluation.step, time, [&](pbf_writer& event) {
     pbf_writer summary(event, kEventSummary);
     for (const auto& [name, value] : evaluation.eval) add_scalar(summary, name, value);
-    for (const EvalImage& eval_image : eval_images) add_image(summary, eval_image);
+    for (const EvalImage& eval_image : images) add_image(summary, eval_image);
   });
 }
 
@@ -129,7 +129,7 @@ void EventWriter::append(std::string_view records, double time) {
 // TensorBoard holds the file open, and would not notice another that replaced it.
 void EventWriter::append_in_place(std::string_view bytes) const {
   const std::filesystem::path path = std::filesystem::path(folder_) / name_;
-  if (size_ == 0) make_folders_for(path);  // Never again in a directory that has been removed.
+  if (size_ == 0) make_folders_for(path);  // Only once, or a removed directory would come back.
   const File file = File::open(path, O_WRONLY | O_CREAT | O_APPEND);
   if (file.size() > size_) file.truncate(size_);  // What a full disk left of the last try.
   file.write(std::as_bytes(std::span(bytes)));

@@ -11,12 +11,12 @@
 
 namespace holdfast {
 
-// Each of these gives one whole record.
+// Each `_record` function gives one whole record.
 
 /// Makes readers forget all that they have of `step` and after it.
 std::string restart_record(Step step, double time);
 std::string point_record(const CurvePoint& point);
-std::string evaluation_record(const Evaluated& evaluation, std::span<const EvalImage> eval_images,
+std::string evaluation_record(const Evaluated& evaluation, std::span<const EvalImage> images,
                               double time);
 
 /// Writes the records of one of TensorBoard's runs, into files that sort after those of earlier

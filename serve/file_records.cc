@@ -21,7 +21,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-/// It is never taken for compressed: only Content-Encoding, whose size is limited, may say so.
+/// A body is never taken for compressed: only Content-Encoding, whose size is limited, may say so.
 FileHead head_of_text(std::string_view body) {
   FileHead head{.bytes = std::string(body.substr(0, FileHead::kBytes))};
   if (!is_text(head)) throw InputError("the request is not text, though its Content-Type says so");

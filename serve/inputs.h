@@ -33,18 +33,18 @@ class Inputs {
   const Job& job() const { return job_; }
   /// Each feature's keys in turn.
   std::span<const Key> keys() const { return keys_; }
-  /// Their distinct names, and those that `data.window` needs.
+  /// The keys' distinct names, and those that `data.window` needs.
   std::span<const InputColumn> columns() const { return columns_; }
-  /// Its place in `columns`. Names match as a table's do.
+  /// The column's index in `columns`. Names match as a table's do.
   std::optional<std::size_t> find_column(std::string_view name) const;
   /// The columns that only training reads.
   std::span<const std::string> labels() const { return labels_; }
-  /// The feature, if all the others are passed through; or null.
+  /// The model's one feature, if all the others are passed through; or null.
   const FeatureSpec* only_feature() const { return only_feature_; }
 
   /// "age, city, ...": the required columns, for messages.
   std::string list() const;
-  /// Says that a column is not among the `present` names, to follow the place.
+  /// The end of a message, which says that `column` is not among the `present` names.
   std::string lacks(const InputColumn& column, std::vector<std::string> present) const;
 
  private:

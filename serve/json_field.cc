@@ -30,7 +30,7 @@ std::optional<Integer> integer_in(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
-/// In either alphabet, with or without padding and line breaks.
+/// Takes either base64 alphabet, with or without padding and line breaks.
 std::string from_base64(const JsonValue& value) {
   std::string letters(value.spelling());
   std::erase_if(letters, [](char letter) { return letter == '\n' || letter == '\r'; });
@@ -156,7 +156,7 @@ std::string FieldMaker::png_of(const JsonValue& lists, const ImageFeature& image
     throw InputError(
         fmt::format("is not an image: its lists must have a shape like {}", to_string(own)));
   }
-  constexpr std::int64_t kLongestSide = 1'000'000;  // libpng's
+  constexpr std::int64_t kLongestSide = 1'000'000;  // libpng's limit
   if (std::ranges::max(shape) > kLongestSide) {
     throw InputError(fmt::format("has a side of more than {}", counted(kLongestSide, "pixel")));
   }

@@ -19,9 +19,11 @@ class FieldMaker {
   /// The texts of the fields made so far are no longer needed.
   void forget() { texts_.clear(); }
 
-  // `field` must be clear. These throw InputError, whose message follows the key's name.
+  // `field` must be clear. `make` and `make_image` throw InputError, whose message follows the
+  // key's name.
 
-  /// `values` are no lists. An object is {"b64": BYTES}, or {"INDEX": NUMBER, ...} as in LibSVM.
+  /// None of `values` is a list. An object is {"b64": BYTES}, or {"INDEX": NUMBER, ...} as in
+  /// LibSVM.
   void make(std::span<const JsonValue* const> values, Key::Use use, Field& field);
   /// `value` is a file in base64, or lists of pixels.
   void make_image(const JsonValue& value, const ImageFeature& image, Field& field);

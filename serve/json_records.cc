@@ -43,7 +43,7 @@ class InstanceCursor {
     return nullptr;
   }
 
-  /// Of the last one.
+  /// Where the last instance is, for messages.
   std::string place() const {
     return item_ != nullptr ? fmt::format("instances[{}]", number_ - 1)
                             : fmt::format("line {}", number_);
@@ -153,7 +153,7 @@ class Instance {
     }
   }
 
-  /// Of a name that is both a feature's and a column's. The column is meant, unless the value can
+  /// For a name that is both a feature's and a column's. The column is meant, unless the value can
   /// only be that of all the feature's columns.
   bool is_meant(const FeatureSpec& feature, std::size_t column, const JsonValue& value) const {
     const auto* number = std::get_if<NumberFeature>(&feature.kind);
@@ -306,7 +306,7 @@ class InstanceReader final : public RecordReader {
     }
     return true;
   }
-  /// Of the last instance.
+  /// How many rows the last instance has.
   std::size_t rows() const { return rows_; }
 
  private:
@@ -330,7 +330,7 @@ class InstanceReader final : public RecordReader {
   InstanceCursor cursor_;
   std::size_t instances_left_;
   std::span<const Key> keys_;
-  /// For each key.
+  /// The column of each key.
   std::vector<std::size_t> columns_;
   JsonTree tree_;
   Instance instance_;

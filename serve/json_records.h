@@ -9,7 +9,8 @@
 // will do. With `data.window` the instances are the rows of one table, or each is a table by
 // itself, with lists for its columns.
 //
-// These and their readers throw InputError, naming the instance and the field.
+// These functions, and the readers that they make, throw InputError, naming the instance and the
+// field.
 
 namespace holdfast {
 

@@ -148,7 +148,7 @@ void JsonValue::flatten(std::vector<const JsonValue*>& leaves) const {
 }
 
 const JsonValue& JsonTree::parse(std::string_view text, std::string_view name) {
-  // The parser would take it for the end.
+  // The parser would take a zero byte for the end.
   if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
     throw InputError(fmt::format("{} is not JSON: byte {} is zero", name, with_commas(zero + 1)));
   }

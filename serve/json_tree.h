@@ -43,14 +43,14 @@ struct JsonValue {
   const JsonValue* find(std::string_view name) const;
   /// How many items a list has.
   std::size_t length() const;
-  /// Of lists within lists, going by the first item of each.
+  /// The shape of lists within lists, going by the first item of each.
   Shape nesting() const;
   bool has_shape(const Shape& shape, std::size_t axis = 0) const;
-  /// Appends all that is no list, from the value itself or from lists at any depth.
+  /// Appends every value that is not a list, from the value itself or from lists at any depth.
   void flatten(std::vector<const JsonValue*>& leaves) const;
 
   const char* start = "";
-  /// Of the spelling, or of a container how many values lie within it.
+  /// The length of the spelling or, for a container, how many values lie within it.
   std::uint32_t size = 0;
   Kind kind = Kind::null;
 };

@@ -34,7 +34,7 @@ constexpr std::array kOtherTypes{KnownType{"text/tab-separated-values", BodyForm
                                  KnownType{"image/*", BodyFormat::image},
                                  KnownType{"application/x-image", BodyFormat::image}};
 
-/// In lower case, and without spaces or quotes. There is at least one.
+/// The parts, at least one, in lower case and without spaces or quotes.
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts(1);
   for (const char letter : text) {

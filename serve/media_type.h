@@ -13,7 +13,7 @@ namespace holdfast {
 
 enum class BodyFormat : std::uint8_t { json, json_lines, csv, libsvm, image };
 
-/// Where the type says nothing, as `curl -d` has it, `start` must show JSON or an image.
+/// If the type says nothing, as with `curl -d`, the body's `start` must show JSON or an image.
 BodyFormat body_format(std::string_view content_type, std::string_view start);
 
 Compression body_compression(std::string_view content_encoding);
@@ -21,7 +21,7 @@ Compression body_compression(std::string_view content_encoding);
 struct AnswerForm {
   /// JSON, JSON Lines or CSV.
   BodyFormat format = BodyFormat::json;
-  /// The client's own name for it. It lasts for ever.
+  /// The client's own name for the format. It views static text.
   std::string_view content_type = "application/json";
   /// From `text/csv; header=present` or `absent`.
   std::optional<bool> has_header;

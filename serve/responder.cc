@@ -20,11 +20,11 @@ namespace {
 /// Skipped records take no place in a batch, but their lines take memory.
 constexpr std::size_t kMostGaps = 1024;
 
-void require_time(const Inquiry& inquiry) {
-  if (inquiry.request.abandoned.stop_requested()) {
+void require_time(const PredictCall& call) {
+  if (call.request.abandoned.stop_requested()) {
     throw HttpError(HttpStatus::unavailable, "the server is stopping");
   }
-  if (Instant::clock::now() >= inquiry.deadline) {
+  if (Instant::clock::now() >= call.deadline) {
     throw HttpError(
         HttpStatus::unavailable,
         "the predictions were not made in time: the server is busy, or the request too large");
@@ -34,7 +34,7 @@ void require_time(const Inquiry& inquiry) {
 /// The ids, and the steps of sequences, in a batch.
 struct Items {
   std::size_t count = 0;
-  /// The feature with the most.
+  /// The feature with the most items.
   const FeatureSpec* fullest = nullptr;
 };
 
@@ -63,42 +63,43 @@ std::string as_json(std::string lines) {
 
 }  // namespace
 
-Responder::Responder(const Job& job, std::shared_ptr<SharedWeights> weights, InquiryLimits limits)
+Responder::Responder(const Job& job, std::shared_ptr<SharedWeights> weights, PredictLimits limits)
     : limits_(limits),
       predictor_(job, std::move(weights)),
       inputs_(predictor_.input_job(), job),
       writer_(inputs_.job()),
       entries_(inputs_.job()) {}
 
-std::string Responder::answer(const Inquiry& inquiry) {
-  require_time(inquiry);
+std::string Responder::answer(const PredictCall& call) {
+  require_time(call);
   std::string inflated;
-  std::string_view body = inquiry.request.body;
-  const Compression compression = body_compression(inquiry.request.content_encoding);
+  std::string_view body = call.request.body;
+  const Compression compression = body_compression(call.request.content_encoding);
   if (compression != Compression::none && !body.empty()) {
     inflated = inflate_body(body, compression, limits_.body_bytes);
     body = inflated;
   }
   if (body.empty()) throw InputError("the request has no body");
 
-  Turn turn{.inquiry = inquiry};
+  CallState state{.call = call};
   entries_.clear(batch_);
   const TakeRecords take = [&](const std::string& name, const OpenReader& open) {
-    inputs_.job().data.window ? add_forecasts(name, open, turn) : add_records(open, turn);
+    inputs_.job().data.window ? add_forecasts(name, open, state) : add_records(open, state);
   };
-  const bool has_header = read(body, take, inquiry);
-  if (batch_.size + batch_.gaps.size() > 0) predict_batch(turn);
-  if (turn.lines.empty()) throw InputError("the request has no rows");
+  const bool has_header = read(body, take, call);
+  if (batch_.size + batch_.gaps.size() > 0) predict_batch(state);
+  if (state.lines.empty()) throw InputError("the request has no rows");
 
-  if (inquiry.form.format == BodyFormat::json) return as_json(std::move(turn.lines));
-  if (inquiry.form.format == BodyFormat::csv && inquiry.form.has_header.value_or(has_header)) {
-    turn.lines.insert(0, header_line(TextFormat::csv, predictor_.answers()));
+  if (call.form.format == BodyFormat::json) return as_json(std::move(state.lines));
+  if (call.form.format == BodyFormat::csv && call.form.has_header.value_or(has_header)) {
+    state.lines.insert(0, header_line(TextFormat::csv, predictor_.answers()));
   }
-  return std::move(turn.lines);
+  return std::move(state.lines);
 }
 
-bool Responder::read(std::string_view body, const TakeRecords& take, const Inquiry& inquiry) const {
-  switch (body_format(inquiry.content_type, body)) {
+bool Responder::read(std::string_view body, const TakeRecords& take,
+                     const PredictCall& call) const {
+  switch (body_format(call.content_type, body)) {
     case BodyFormat::json:
       read_json_object(inputs_, body, take);
       break;
@@ -117,19 +118,19 @@ bool Responder::read(std::string_view body, const TakeRecords& take, const Inqui
   return true;
 }
 
-void Responder::add_records(const OpenReader& open, Turn& turn) {
+void Responder::add_records(const OpenReader& open, CallState& state) {
   const std::unique_ptr<RecordReader> reader = open(inputs_.keys());
   const std::function<std::string()> place = [&] { return reader->place(); };
   Record record;
   for (RecordReader::Found found{}; (found = reader->next(record)) != RecordReader::Found::end;) {
-    if (found == RecordReader::Found::record) count_images(record, *reader, turn);
+    if (found == RecordReader::Found::record) count_images(record, *reader, state);
     entry_.clear();
     writer_.write(found, record, *reader, entry_);
-    add_entry(place, turn);
+    add_entry(place, state);
   }
 }
 
-void Responder::add_forecasts(const std::string& name, const OpenReader& open, Turn& turn) {
+void Responder::add_forecasts(const std::string& name, const OpenReader& open, CallState& state) {
   const Job& job = inputs_.job();
   const SeriesTable table(job, name, open);
   const PreparedRows rows(table, job);
@@ -143,23 +144,24 @@ void Responder::add_forecasts(const std::string& name, const OpenReader& open, T
     const std::size_t start = series.end - needed;
     if (!rows.is_whole(start)) throw InputError(rows.flaw_of(table, job, start));
     rows.write_entry(start, entry_);
-    add_entry([&] { return name + ", " + table.name_of(series); }, turn);
+    add_entry([&] { return name + ", " + table.name_of(series); }, state);
   }
 }
 
-void Responder::count_images(const Record& record, const RecordReader& reader, Turn& turn) const {
+void Responder::count_images(const Record& record, const RecordReader& reader,
+                             CallState& state) const {
   for (std::size_t i = 0; i < record.fields.size(); ++i) {
     const Key& key = inputs_.keys()[i];
     if (key.use != Key::Use::image) continue;
-    for (const std::string_view file : record.fields[i].texts) turn.pixels += count_pixels(file);
-    if (turn.pixels <= limits_.pixels()) continue;
+    for (const std::string_view file : record.fields[i].texts) state.pixels += count_pixels(file);
+    if (state.pixels <= limits_.pixels()) continue;
     throw too_large(fmt::format("{}: with {}, the images have more than {}", reader.place(),
                                 in_quotes(key.name), counted(limits_.pixels(), "pixel")));
   }
 }
 
-void Responder::add_entry(const std::function<std::string()>& place, Turn& turn) {
-  require_time(turn.inquiry);
+void Responder::add_entry(const std::function<std::string()>& place, CallState& state) {
+  require_time(state.call);
   const Fate fate = entries_.open(entry_.data(), false);
   if (fate == Fate::damaged) throw InputError(entries_.damage());
   if (fate == Fate::missing) {
@@ -167,18 +169,18 @@ void Responder::add_entry(const std::function<std::string()>& place, Turn& turn)
   } else {
     entries_.append(batch_);
     const Items items = count_items(inputs_.job(), batch_);
-    if (items.count - std::exchange(turn.items, items.count) > limits_.items()) {
+    if (items.count - std::exchange(state.items, items.count) > limits_.items()) {
       throw too_large(fmt::format("{}: with features.{}, it has more than {} ids and steps",
                                   place(), items.fullest->name, with_commas(limits_.items())));
     }
   }
   if (batch_.size == predictor_.batch_size() || batch_.gaps.size() == kMostGaps ||
-      turn.items > limits_.items()) {
-    predict_batch(turn);
+      state.items > limits_.items()) {
+    predict_batch(state);
   }
 }
 
-void Responder::predict_batch(Turn& turn) {
+void Responder::predict_batch(CallState& state) {
   try {
     predictor_.prepare({&batch_, 1});
   } catch (const InputError& error) {
@@ -186,12 +188,11 @@ void Responder::predict_batch(Turn& turn) {
     throw Error(error.what());
   }
   predictor_.predict(0);
-  append_lines(
-      turn.inquiry.form.format == BodyFormat::csv ? TextFormat::csv : TextFormat::json_lines,
-      predictor_.answers(), batch_, turn.lines);
+  append_lines(state.call.form.format == BodyFormat::csv ? TextFormat::csv : TextFormat::json_lines,
+               predictor_.answers(), batch_, state.lines);
   entries_.clear(batch_);
-  turn.items = 0;
-  if (turn.lines.size() > limits_.answer_bytes()) {
+  state.items = 0;
+  if (state.lines.size() > limits_.answer_bytes()) {
     throw too_large("the answer would have more than " + counted(limits_.answer_bytes(), "byte"));
   }
 }

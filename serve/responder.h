@@ -14,60 +14,60 @@
 namespace holdfast {
 
 /// A small body can ask for much memory, so what it becomes is bounded too, in proportion.
-struct InquiryLimits {
-  /// Also once it is inflated.
+struct PredictLimits {
+  /// Holds for the body as it is sent, and once it is inflated.
   std::size_t body_bytes = 0;
 
   std::size_t answer_bytes() const { return 4 * body_bytes; }
-  /// Of all its images together.
+  /// For all of a request's images together.
   std::uint64_t pixels() const { return 4 * std::uint64_t{body_bytes}; }
   /// The ids, and the steps of sequences, in one example.
   std::size_t items() const { return body_bytes / 256; }
 };
 
 /// A request for predictions.
-struct Inquiry {
+struct PredictCall {
   const WebRequest& request;
-  /// It stands in for the request's own.
+  /// Used in place of the request's Content-Type.
   std::string_view content_type;
   AnswerForm form;
   Instant deadline;
 };
 
-/// Turns inquiries into predictions, with the code that `predict` has for files. One thread at a
+/// Turns calls into predictions, with the code that `predict` has for files. One thread at a
 /// time may use it.
 class Responder {
  public:
   /// Throws as Predictor does.
-  Responder(const Job& job, std::shared_ptr<SharedWeights> weights, InquiryLimits limits);
+  Responder(const Job& job, std::shared_ptr<SharedWeights> weights, PredictLimits limits);
   Responder(const Responder&) = delete;
   Responder& operator=(const Responder&) = delete;
 
   const Inputs& inputs() const { return inputs_; }
 
   /// Returns the response's body. Throws as an HttpHandler does, and can be used again after that.
-  std::string answer(const Inquiry& inquiry);
+  std::string answer(const PredictCall& call);
 
  private:
-  /// The work on one inquiry.
-  struct Turn {
-    const Inquiry& inquiry;
+  /// The work on one call.
+  struct CallState {
+    const PredictCall& call;
     std::string lines;
     std::uint64_t pixels = 0;
-    /// In the batch.
+    /// The ids, and the steps of sequences, in the batch so far.
     std::size_t items = 0;
   };
 
   /// Returns whether the answer in CSV would begin with a header.
-  bool read(std::string_view body, const TakeRecords& take, const Inquiry& inquiry) const;
-  void add_records(const OpenReader& open, Turn& turn);
-  void add_forecasts(const std::string& name, const OpenReader& open, Turn& turn);
-  void count_images(const Record& record, const RecordReader& reader, Turn& turn) const;
+  bool read(std::string_view body, const TakeRecords& take, const PredictCall& call) const;
+  void add_records(const OpenReader& open, CallState& state);
+  void add_forecasts(const std::string& name, const OpenReader& open, CallState& state);
+  void count_images(const Record& record, const RecordReader& reader, CallState& state) const;
   /// Moves `entry_` into the batch. `place` is asked only for a message.
-  void add_entry(const std::function<std::string()>& place, Turn& turn);
-  void predict_batch(Turn& turn);
+  void add_entry(const std::function<std::string()>& place, CallState& state);
+  void predict_batch(CallState& state);
 
-  InquiryLimits limits_;
+  PredictLimits limits_;
   Predictor predictor_;
   Inputs inputs_;
   EntryWriter writer_;

@@ -4,7 +4,7 @@
 
 namespace holdfast {
 
-ResponderPool::ResponderPool(const Job& job, SavedWeights weights, InquiryLimits limits,
+ResponderPool::ResponderPool(const Job& job, SavedWeights weights, PredictLimits limits,
                              std::size_t threads) {
   const auto shared = std::make_shared<SharedWeights>(std::move(weights));
   while (responders_.size() < threads) responders_.emplace_back(job, shared, limits);
@@ -18,8 +18,8 @@ ResponderPool::ResponderPool(const Job& job, SavedWeights weights, InquiryLimits
   }
 }
 
-std::string ResponderPool::answer(const Inquiry& inquiry) {
-  Task task([&inquiry](Responder& responder) { return responder.answer(inquiry); });
+std::string ResponderPool::answer(const PredictCall& call) {
+  Task task([&call](Responder& responder) { return responder.answer(call); });
   std::future<std::string> answer = task.get_future();
   {
     const std::scoped_lock lock(mutex_);

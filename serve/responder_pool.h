@@ -14,11 +14,11 @@
 
 namespace holdfast {
 
-/// Answers inquiries in the order of their coming, on threads that share one copy of the weights.
+/// Answers calls in order of arrival, on threads that share one copy of the weights.
 class ResponderPool {
  public:
   /// Throws as Responder does.
-  ResponderPool(const Job& job, SavedWeights weights, InquiryLimits limits, std::size_t threads);
+  ResponderPool(const Job& job, SavedWeights weights, PredictLimits limits, std::size_t threads);
   ResponderPool(const ResponderPool&) = delete;
   ResponderPool& operator=(const ResponderPool&) = delete;
   /// No call may be under way.
@@ -26,9 +26,9 @@ class ResponderPool {
 
   const Inputs& inputs() const { return responders_.front().inputs(); }
 
-  /// As Responder's, but for any thread. Callers wait, so their number bounds the queue, and the
-  /// deadlines of the inquiries bound the wait.
-  std::string answer(const Inquiry& inquiry);
+  /// As Responder::answer, but for any thread. Callers wait, so their number bounds the queue, and
+  /// the deadlines of the calls bound the wait.
+  std::string answer(const PredictCall& call);
 
  private:
   using Task = std::packaged_task<std::string(Responder&)>;

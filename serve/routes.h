@@ -12,7 +12,7 @@ namespace holdfast {
 class ResponderPool;
 
 struct RouteSettings {
-  /// Without one, the model answers to any.
+  /// Without a name, the model answers to any.
   std::optional<std::string> model_name;
   // What batch transform is told.
   std::size_t threads = 1;

@@ -11,7 +11,7 @@ namespace holdfast {
 
 /// What the command line has said.
 struct SiteFlags {
-  /// Nothing means SageMaker's.
+  /// Nothing means SageMaker's model directory.
   std::optional<std::string> model_dir;
   std::optional<std::string> host;
   std::optional<std::uint16_t> port;
@@ -26,8 +26,8 @@ struct Site {
 /// Gives a variable of the environment, or nothing if it is unset or empty.
 using Getenv = std::function<std::optional<std::string>(const char* name)>;
 
-/// It is on loopback unless it is told otherwise or runs under SageMaker, which a moved root shows
-/// that it does not. Throws InputError, naming the variable.
+/// The address is loopback, unless --host names another or the model directory is SageMaker's real
+/// one, in /opt/ml. Throws InputError, naming the variable.
 Site choose_site(const SiteFlags& flags, const Getenv& getenv);
 
 }  // namespace holdfast

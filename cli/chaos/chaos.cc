@@ -73,8 +73,8 @@ class Experiment {
     suit_local_gpus(job_, flags, static_cast<std::uint32_t>(gpus_for(job_).gpus.size()), {});
     settle_strategy(job_, options.train.cluster.servers, false);
     if (options.under_mpirun) ranks_ = local_cluster(job_, flags, usable_cores(), "").workers;
-    if (!needs_servers(job_)) std::erase(report_.menu.roles, Role::ps);
-    if (report_.menu.roles.empty())
+    if (!needs_servers(job_)) std::erase(report_.fault_options.roles, Role::ps);
+    if (report_.fault_options.roles.empty())
       throw InputError("--roles names only ps, and this all-reduce job has no server");
   }
 
@@ -88,7 +88,7 @@ class Experiment {
       throw Error(
           "no fault landed before training ended, so nothing was shown; make the job longer, as "
           "with --set train.epochs=N" +
-          std::string(options_.menu.every ? ", or --every shorter" : ""));
+          std::string(options_.fault_options.every ? ", or --every shorter" : ""));
     }
     const std::string finding = job_.train.mode == Mode::sync ? compare_bytes() : compare_counts();
     say_(fmt::format("passed: after {}, {}", counted(report_.faults.size(), "fault"), finding));
@@ -113,7 +113,8 @@ class Experiment {
       }
       report_.calm = run.outcome();
     } catch (const Error&) {
-      // It was made just now and holds no job, yet would be in the way of a corrected command.
+      // The directory was made just now and holds no job, yet would be in the way of a corrected
+      // command.
       if (std::error_code error; !fs::exists(calm_ / kEventsFile, error) && !error) {
         fs::remove_all(calm_, error);
       }
@@ -125,16 +126,18 @@ class Experiment {
 
   void run_disturbed() {
     make_new_folder(disturbed_);
-    say_(fmt::format("disturbed run with seed {}, in {}", options_.menu.seed, disturbed_.string()));
+    say_(fmt::format("disturbed run with seed {}, in {}", options_.fault_options.seed,
+                     disturbed_.string()));
     const Step steps = report_.calm->result.steps;
     ChaosRun run = start(disturbed_, {std::string(kEndlessRestarts)});
-    FaultInjector injector(run, {report_.menu, steps, from_seconds(job_.cluster.timeout_seconds)},
-                           steps, report_, say_);
+    FaultInjector injector(
+        run, {report_.fault_options, steps, from_seconds(job_.cluster.timeout_seconds)}, steps,
+        report_, say_);
     while (run.watch()) injector.advance();
     injector.finish();
     report_.disturbed = run.outcome();
     say_("disturbed run " + report_.disturbed->result.summary());
-    if (const auto planned = options_.menu.limit(); planned > report_.faults.size()) {
+    if (const auto planned = options_.fault_options.limit(); planned > report_.faults.size()) {
       say_(fmt::format("training ended when {} of {} had landed", report_.faults.size(),
                        counted(*planned, "fault")));
     }
@@ -184,7 +187,7 @@ int chaos_command(const ChaosOptions& options) {
   const Say say = [&](const std::string& line) {
     options.as_json ? console.complain(line) : console.say(line);
   };
-  ChaosReport report{.menu = options.menu};
+  ChaosReport report{.fault_options = options.fault_options};
   int status = kFinished;
   try {
     Experiment(options, report, say).run();

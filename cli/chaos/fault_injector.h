@@ -3,14 +3,14 @@
 #include <optional>
 #include <vector>
 
+#include "cli/chaos/process_handle.h"
 #include "cli/chaos/report.h"
 #include "cli/chaos/run.h"
 #include "cli/chaos/schedule.h"
-#include "cli/chaos/victim.h"
 
 namespace holdfast {
 
-/// Carries out a schedule on a run, and pairs each fault with the recovery that the job tells of.
+/// Carries out a schedule on a run, and pairs each fault with the recovery that the job reports.
 /// A fault may fall during the recovery from another, but after a few it waits for training to get
 /// further than it ever was, so that no schedule keeps a job from ending.
 class FaultInjector {
@@ -31,22 +31,22 @@ class FaultInjector {
   void finish();
 
  private:
-  struct Wound {
+  struct OpenFault {
     /// Its place in the report's faults.
     std::size_t number = 0;
-    Victim victim;
+    ProcessHandle process;
     std::optional<Instant> thaw_at;
-    /// When the victim died or thawed.
+    /// When the process died or thawed.
     std::optional<Instant> over_at;
-    bool is_told = false;
+    bool is_printed = false;
   };
 
-  void strike(Instant now);
+  void inject(Instant now);
   std::vector<ReplicaStatus> targets(Role role) const;
-  void hear_recoveries();
-  void tend(Wound& wound, Instant now);
-  void tell(Wound& wound);
-  Fault& fault_of(const Wound& wound) const { return report_.faults[wound.number]; }
+  void match_recoveries();
+  void update(OpenFault& open, Instant now);
+  void print(OpenFault& open);
+  Fault& fault_of(const OpenFault& open) const { return report_.faults[open.number]; }
 
   ChaosRun& run_;
   FaultSchedule schedule_;
@@ -54,13 +54,13 @@ class FaultInjector {
   ChaosReport& report_;
   Say say_;
   std::optional<PlannedFault> next_;
-  std::vector<Wound> wounds_;
+  std::vector<OpenFault> open_faults_;
   /// The furthest that training has got, and when.
   Step reached_ = 0;
   Instant reached_at_;
   std::uint32_t faults_since_reached_ = 0;
-  /// The last fault, or else the start of training.
-  Instant struck_at_;
+  /// The time of the last fault, or else the start of training.
+  Instant injected_at_;
 };
 
 }  // namespace holdfast

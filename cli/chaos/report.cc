@@ -70,7 +70,7 @@ std::string to_json(const ChaosReport& report) {
   for (const Fault& fault : report.faults) faults.push_back(fault_json(fault));
   return dump({{"passed", report.error.empty()},
                {"error", report.error.empty() ? Json() : Json(report.error)},
-               {"seed", report.menu.seed},
+               {"seed", report.fault_options.seed},
                {"same_bytes", or_null(report.same_bytes)},
                {"goodput", or_null(report.goodput())},
                {"calm", run_json(report.calm)},

@@ -16,19 +16,19 @@ struct Fault {
   Step step = 0;
   /// As planned: the job may have had it killed sooner.
   Duration frozen_for{};
-  /// Nothing if the job told of none, as when it waits out a freeze.
+  /// Nothing if the job reported none, as when it waits out a freeze.
   std::optional<Recovery> recovery;
 };
 
 /// What `holdfast chaos` found, as far as it got.
 struct ChaosReport {
-  FaultMenu menu;
+  FaultOptions fault_options;
   std::optional<RunOutcome> calm;
   std::optional<RunOutcome> disturbed;
   std::vector<Fault> faults;
-  /// Those that belong to no fault.
+  /// Recoveries that belong to no fault.
   std::vector<Recovery> other_recoveries;
-  /// Nothing where they are not promised.
+  /// Whether the exports are equal; nothing where that is not promised.
   std::optional<bool> same_bytes;
   /// Why it failed; empty if it passed.
   std::string error;

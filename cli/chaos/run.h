@@ -34,26 +34,27 @@ struct RunOutcome {
   Result result;
 };
 
-/// One `holdfast train` that chaos starts and watches, and which ends with this object. From the
-/// first one on, the thread has SIGINT and SIGTERM blocked.
+/// One `holdfast train` that chaos starts and watches, and which ends with this object. Making one
+/// blocks SIGINT and SIGTERM in the thread for good.
 class ChaosRun {
  public:
   /// `options.model_dir` is an empty folder, which also gets what the run prints. With `ranks` it
-  /// runs under mpirun. It is held to hang if nothing moves for `timeout`. Throws Error.
+  /// runs under mpirun. It counts as hung if nothing moves for `timeout`. Throws Error.
   ChaosRun(std::string name, const TrainOptions& options, std::optional<std::uint32_t> ranks,
            Duration timeout, Say say);
 
   /// Waits a moment and looks again; false once the run has ended. Throws Interrupted, and Error
   /// if the run hangs.
   bool watch();
-  /// Once it has ended. Throws InputError if it refused its input, and Error unless it finished.
+  /// Call it once the run has ended. Throws InputError if the run refused its input, and Error
+  /// unless it finished.
   RunOutcome outcome();
 
   pid_t launcher() const { return launcher_.pid(); }
-  /// The newest that the master has written.
+  /// The newest status that the master has written.
   const Status& status() const { return status_; }
   bool has_result() const;
-  /// Those that the job has told of since the last call.
+  /// The recoveries that the job has reported since the last call.
   std::vector<Recovery> take_recoveries();
 
  private:

@@ -9,7 +9,7 @@ namespace {
 
 /// The steps that chaos sees lag a little, so a later fault could miss a short job.
 constexpr double kLastShare = 0.8;
-/// Long enough for a worker to be benched now and then.
+/// Long enough for a worker to be set aside as a straggler now and then.
 constexpr Duration kShortFreezeScale = std::chrono::milliseconds(1500);
 
 // Not std::shuffle, whose order differs between libraries.
@@ -27,21 +27,24 @@ std::string_view to_string(FaultKind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-FaultSchedule::FaultSchedule(FaultMenu menu, Step steps, Duration timeout)
-    : menu_(std::move(menu)), steps_(steps), timeout_(timeout), random_(RandomKey(menu_.seed)) {}
+FaultSchedule::FaultSchedule(FaultOptions fault_options, Step steps, Duration timeout)
+    : options_(std::move(fault_options)),
+      steps_(steps),
+      timeout_(timeout),
+      random_(RandomKey(options_.seed)) {}
 
 std::optional<PlannedFault> FaultSchedule::next() {
-  if (menu_.limit() == dealt_) return std::nullopt;
+  if (options_.limit() == dealt_) return std::nullopt;
   if (round_.empty()) deal_round();
   PlannedFault fault = round_.front();
   round_.erase(round_.begin());
 
   fault.pick = random_.bits();
   fault.frozen_for = freeze_for(fault.kind);
-  if (menu_.every) {
-    fault.after = *menu_.every;
+  if (options_.every) {
+    fault.after = *options_.every;
   } else {
-    const double share = (static_cast<double>(dealt_) + random_.uniform()) / *menu_.limit();
+    const double share = (static_cast<double>(dealt_) + random_.uniform()) / *options_.limit();
     fault.step = 1 + static_cast<Step>(kLastShare * share * static_cast<double>(steps_));
   }
   ++dealt_;
@@ -49,16 +52,16 @@ std::optional<PlannedFault> FaultSchedule::next() {
 }
 
 void FaultSchedule::deal_round() {
-  shuffle(menu_.roles, random_);
-  shuffle(menu_.kinds, random_);
-  const std::size_t roles = menu_.roles.size();
-  const std::size_t kinds = menu_.kinds.size();
+  shuffle(options_.roles, random_);
+  shuffle(options_.kinds, random_);
+  const std::size_t roles = options_.roles.size();
+  const std::size_t kinds = options_.kinds.size();
   std::size_t size = roles * kinds;
-  if (menu_.limit()) size = std::min<std::size_t>(size, *menu_.limit() - dealt_);
+  if (options_.limit()) size = std::min<std::size_t>(size, *options_.limit() - dealt_);
   std::vector<PlannedFault> last;
   for (std::size_t turn = 0; turn < size; ++turn) {
-    const Role role = menu_.roles[turn % roles];
-    const FaultKind kind = menu_.kinds[(turn + (turn / std::lcm(roles, kinds))) % kinds];
+    const Role role = options_.roles[turn % roles];
+    const FaultKind kind = options_.kinds[(turn + (turn / std::lcm(roles, kinds))) % kinds];
     // Training goes on unseen while the master is frozen, perhaps to its end.
     const bool is_blinding = role == Role::master && kind == FaultKind::long_freeze;
     (is_blinding ? last : round_).push_back({.role = role, .kind = kind});

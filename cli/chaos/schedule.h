@@ -17,10 +17,10 @@ enum class FaultKind : std::uint8_t { kill, term, short_freeze, long_freeze };
 std::string_view to_string(FaultKind kind);
 
 /// What the user asked for.
-struct FaultMenu {
+struct FaultOptions {
   static constexpr std::uint32_t kDefaultCount = 6;
 
-  /// Neither is empty. A role that is named twice gets twice the faults.
+  /// Neither `roles` nor `kinds` is empty. A role that is named twice gets twice the faults.
   std::vector<Role> roles{Role::worker, Role::ps, Role::master};
   std::vector<FaultKind> kinds{FaultKind::kill, FaultKind::term, FaultKind::short_freeze,
                                FaultKind::long_freeze};
@@ -29,7 +29,7 @@ struct FaultMenu {
   /// The time from one fault to the next. Without it they are spread over the job's steps.
   std::optional<Duration> every;
 
-  /// Nothing if they go on until the job ends.
+  /// The number of faults; nothing if they go on until the job ends.
   std::optional<std::uint32_t> limit() const {
     return every ? count : count.value_or(kDefaultCount);
   }
@@ -53,16 +53,16 @@ struct PlannedFault {
 /// few faults are of many sorts.
 class FaultSchedule {
  public:
-  FaultSchedule(FaultMenu menu, Step steps, Duration timeout);
+  FaultSchedule(FaultOptions fault_options, Step steps, Duration timeout);
 
-  /// Nothing after the last.
+  /// Nothing after the last fault.
   std::optional<PlannedFault> next();
 
  private:
   void deal_round();
   Duration freeze_for(FaultKind kind);
 
-  FaultMenu menu_;
+  FaultOptions options_;
   Step steps_;
   Duration timeout_;
   RandomStream random_;

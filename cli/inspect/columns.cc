@@ -85,12 +85,12 @@ ColumnPlan plan_codes(ColumnPlan plan) {
   const auto lists = static_cast<std::size_t>(std::ranges::count_if(
       profile.distinct, [](const std::string& text) { return text.find('|') != text.npos; }));
   if (2 * lists > count && count > kFewValues) return used_as(std::move(plan), Use::list);
-  const bool are_amounts = profile.dressed_numbers > 0 && count > kMostCategories &&
-                           2 * (profile.numbers + profile.dressed_numbers) > profile.records;
-  if (are_amounts || (!profile.values_recur() && 2 * profile.dressed_numbers > profile.records)) {
+  const bool are_amounts = profile.formatted_numbers > 0 && count > kMostCategories &&
+                           2 * (profile.numbers + profile.formatted_numbers) > profile.records;
+  if (are_amounts || (!profile.values_recur() && 2 * profile.formatted_numbers > profile.records)) {
     return unused(std::move(plan),
-                  fmt::format("holds {}, which {}", quoted_excerpt(profile.first_dressed),
-                              why_not_a_number(profile.first_dressed, profile.decimal)));
+                  fmt::format("holds {}, which {}", quoted_excerpt(profile.first_formatted),
+                              why_not_a_number(profile.first_formatted, profile.decimal)));
   }
   if (!profile.values_recur()) {
     return naming_rows(std::move(plan), "has another value in nearly every row");
@@ -142,7 +142,7 @@ ColumnPlan plan_column(const KeyProfile& profile, bool is_first, const TargetPla
   // Words that stand for gaps may be many, as "unknown" is, if they are few in kind.
   const bool are_words_gaps =
       profile.odd_words.empty() ||
-      (profile.odd_words.size() <= KeyProfile::kMostOddWords && profile.dressed_numbers == 0 &&
+      (profile.odd_words.size() <= KeyProfile::kMostOddWords && profile.formatted_numbers == 0 &&
        profile.distinct.size() > kFewValues + profile.odd_words.size());
   if (!is_date && (is_code || profile.numbers == 0 || !are_words_gaps)) return plan_codes(plan);
   if (!is_date && numbers_its_rows(profile, is_first)) {

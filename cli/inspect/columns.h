@@ -59,7 +59,7 @@ class CopyFinder {
   bool is_copy() const;
 
  private:
-  /// By the hashes of the texts.
+  /// From column to target and back, by the hashes of the texts.
   std::unordered_map<std::size_t, std::size_t> forward_;
   std::unordered_map<std::size_t, std::size_t> backward_;
   std::uint64_t confirmations_ = 0;

@@ -128,11 +128,11 @@ class Inspection {
 
  private:
   void warn_of_dressed_numbers(const KeyProfile& profile) {
-    if (profile.is_numeric() || 2 * profile.dressed_numbers <= profile.words) return;
+    if (profile.is_numeric() || 2 * profile.formatted_numbers <= profile.words) return;
     header_.warnings.push_back(
         fmt::format("column {} is taken for text, because it holds {}, which {}",
-                    quoted_excerpt(profile.key.name), quoted_excerpt(profile.first_dressed),
-                    why_not_a_number(profile.first_dressed, DecimalMark::unknown)));
+                    quoted_excerpt(profile.key.name), quoted_excerpt(profile.first_formatted),
+                    why_not_a_number(profile.first_formatted, DecimalMark::unknown)));
   }
 
   std::string_view lone_name() const {

@@ -121,7 +121,8 @@ std::optional<std::string> find_boxes(std::span<const KeyProfile> profiles) {
   return std::nullopt;
 }
 
-/// Besides boxes. The other keys would be needed in every file that the model is to read.
+/// Whether a detector reads this key, besides its boxes. The other keys would be needed in every
+/// file that the model is to read.
 bool suits_detector(const KeyProfile& profile) {
   return profile.is_scalar() &&
          (profile.kind() == Kind::image || profile.key.name == "image/filename");

@@ -9,7 +9,7 @@
 
 namespace holdfast {
 
-/// What to write in a job file to read such records.
+/// What to write in a job file to read the records that were profiled.
 struct Proposal {
   /// For `data.missing`.
   std::vector<std::string> missing;

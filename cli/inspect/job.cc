@@ -15,7 +15,7 @@ namespace {
 
 using Use = ColumnPlan::Use;
 
-/// So much is read for the target alone, since the job must name even its rarest class.
+/// This much is read for the target alone, since the job must name even its rarest class.
 constexpr std::uint64_t kTargetBytes = std::uint64_t{2} << 30;
 
 std::vector<ListedFile> files_of(const Files& files, const std::string& key, const Source& source) {

@@ -17,7 +17,7 @@ struct JobPlan {
   std::uint64_t rows = 0;
   bool is_from_sample = false;
   TargetPlan target;
-  /// At least one is an input.
+  /// At least one column is an input.
   std::vector<ColumnPlan> columns;
 };
 

@@ -46,7 +46,7 @@ bool has_word(std::string_view name, Words wanted) {
 }  // namespace
 
 bool is_named_like_label(std::string_view name) {
-  // In "center_y" it is a coordinate.
+  // Only as the first word: in "center_y" the y is a coordinate.
   return words_of(name).front() == "y" ||
          has_word(name, {"label", "labels", "class", "classes", "target", "targets", "category",
                          "species"});
@@ -84,7 +84,7 @@ bool is_named_like_id(std::string_view name) {
                       "postcode", "postalcode", "pincode", "plz", "fips", "phone"})) {
     return true;
   }
-  // "userid" is one, and "paid" is not. "store" is one, and "sales_per_store" is not.
+  // "userid" is an id, and "paid" is not. "store" is an id, and "sales_per_store" is not.
   const bool is_marked = last.ends_with("id") || is_among(last, {"no", "nr", "number", "nbr"});
   if (words.size() > (is_marked ? 2 : 1)) return false;
   std::string_view thing = words.front();

@@ -25,7 +25,7 @@ bool is_named_like_id(std::string_view name);
 /// "timestamp" or "created_at".
 bool is_named_like_date(std::string_view name);
 
-/// A bare TOML key that is not `taken`, and then is.
+/// A bare TOML key that is not in `taken`, to which it is added.
 std::string feature_name(std::string_view key, std::set<std::string>& taken);
 
 /// What a feature's `from` calls `key`; nothing if a job file cannot name it.

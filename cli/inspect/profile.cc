@@ -106,7 +106,7 @@ void KeyProfile::add_text(std::string_view text) {
                           (text.size() > 2 && text[0] == '0' && text[1] >= '0' && text[1] <= '9');
       return add_number(*number);
     }
-    if (is_dressed_number(text) && !number && dressed_numbers++ == 0) first_dressed = text;
+    if (is_dressed_number(text) && !number && formatted_numbers++ == 0) first_formatted = text;
     if (is_placeholder(text)) {
       ++placeholders;
       if (placeholder_words.size() < kMostDistinct) placeholder_words.emplace(text);

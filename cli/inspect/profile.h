@@ -41,7 +41,7 @@ struct KeyProfile {
   bool holds_dates() const;
 
   Key key;
-  /// If the file says it.
+  /// The shape of every value, if the file says it.
   std::optional<Shape> shape;
   /// The cells of a table may be numbers in writing.
   bool is_of_table = false;
@@ -78,12 +78,12 @@ struct KeyProfile {
   /// The other words, as far as one more than kMostOddWords.
   std::set<std::string, std::less<>> odd_words;
   /// Words such as "1,200.5" and "3 mm", and the first of them.
-  std::uint64_t dressed_numbers = 0;
-  std::string first_dressed;
+  std::uint64_t formatted_numbers = 0;
+  std::string first_formatted;
   bool has_bytes = false;
-  /// Of texts and of lone numbers, as far as kMostDistinct.
+  /// The distinct texts and lone numbers, up to kMostDistinct.
   std::set<std::string, std::less<>> distinct;
-  /// Values that were among those already.
+  /// How many values were in `distinct` already.
   std::uint64_t repeats = 0;
 
   /// For `holds_dates`, which reads the values in `distinct` once the orders are settled.
@@ -93,7 +93,7 @@ struct KeyProfile {
   bool has_times = false;
   bool has_days = false;
 
-  /// Of the first image, with the most channels of any.
+  /// The size of the first image, with the most channels of any.
   std::optional<ImageFeature> image;
   bool has_other_sizes = false;
   std::uint64_t images = 0;

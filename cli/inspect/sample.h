@@ -16,7 +16,7 @@ namespace holdfast {
 struct SampleTally {
   std::uint64_t records = 0;
   std::uint64_t damaged = 0;
-  /// The first few, each with its file and place.
+  /// The first few damaged records, each with its file and place.
   std::vector<std::string> damage;
   bool is_whole = true;
 };
@@ -30,11 +30,11 @@ class FileSample {
   struct Header {
     std::string description;
     std::string why_unsplittable;
-    /// Of records, if there is one file and it says so.
+    /// The number of records, if there is one file and it says so.
     std::optional<std::uint64_t> count;
     bool answers_to_any_name = false;
     std::vector<std::string> warnings;
-    /// One for each key. They have seen no record.
+    /// An empty profile for each key.
     std::vector<KeyProfile> profiles;
   };
 

@@ -91,9 +91,10 @@ void require_learnable_classes(const KeyProfile& profile, std::size_t count) {
 
 void require_numbers(const KeyProfile& profile) {
   const bool has_few_words = profile.odd_words.size() <= KeyProfile::kMostOddWords;
-  if (profile.is_numeric() && profile.dressed_numbers == 0 && has_few_words) return;
+  if (profile.is_numeric() && profile.formatted_numbers == 0 && has_few_words) return;
   const auto& words = profile.odd_words.empty() ? profile.distinct : profile.odd_words;
-  const std::string& word = profile.dressed_numbers > 0 ? profile.first_dressed : *words.begin();
+  const std::string& word =
+      profile.formatted_numbers > 0 ? profile.first_formatted : *words.begin();
   refuse_target(profile, fmt::format("holds {}, which {}", quoted_excerpt(word),
                                      why_not_a_number(word, profile.decimal)));
 }
@@ -132,7 +133,7 @@ TargetPlan plan_target(const KeyProfile& profile, std::optional<TaskKind> task) 
   const std::size_t count = profile.distinct.size();
   const bool are_amounts =
       count > kMostUnnamedClasses &&
-      (profile.is_numeric() || 2 * (profile.numbers + profile.dressed_numbers) > profile.records);
+      (profile.is_numeric() || 2 * (profile.numbers + profile.formatted_numbers) > profile.records);
   const bool are_numbers = are_amounts || (profile.is_numeric() && profile.odd_words.empty());
   TargetPlan target{.column = *column, .rows_without_value = profile.absent + profile.not_finite};
   Texts values;

@@ -98,13 +98,13 @@ class Communicator final : public NcclCommunicator {
   }
 
  private:
-  // The errors of these two are reported when their group ends.
+  // The errors of `send` and `receive` are reported when their group ends.
   void send(std::size_t to, std::span<const float> values) const {
     ncclSend(values.data(), values.size(), ncclFloat, static_cast<int>(to), own_->communicator,
              own_->stream);
   }
-  void receive(std::size_t from, std::span<const float> room) const {
-    ncclRecv(const_cast<float*>(room.data()), room.size(), ncclFloat, static_cast<int>(from),
+  void receive(std::size_t from, std::span<const float> into) const {
+    ncclRecv(const_cast<float*>(into.data()), into.size(), ncclFloat, static_cast<int>(from),
              own_->communicator, own_->stream);
   }
 
@@ -113,11 +113,11 @@ class Communicator final : public NcclCommunicator {
     check(ncclGroupStart());
     calls();
     check(ncclGroupEnd());
-    // Its kernel is on the stream only once the host's part is done.
+    // NCCL's kernel is on the stream only once the host's part is done.
     await_host(wait);
     for (const PollPacer pacer;; pacer.pause()) {
       const cudaError_t status = cudaStreamQuery(own_->stream);
-      // Asked second: a kernel that ends because of an error leaves garbage.
+      // NCCL is asked after the stream: a kernel that ends because of an error leaves garbage.
       const bool is_busy = is_in_progress() || status == cudaErrorNotReady;
       if (!is_busy) return check(status);
       insist(wait);

@@ -12,14 +12,14 @@
 
 namespace holdfast {
 
-/// A socket connected to `address.local`; none if that is not to be had on this host.
+/// A socket connected to `address.local`; none if nothing listens there on this host.
 FileDescriptor connect_locally(const Address& address);
 
 /// Connects by TCP to the first of a host's addresses that answers. Each gets an equal share of the
 /// time that is left, so a silent one does not hide the next.
 class Connector {
  public:
-  /// Calls `on_ready` when a connection's fate may be known. It is for the owner to `advance` then,
+  /// Calls `on_ready` when an attempt may have ended. The owner must call `advance` then,
   /// when the resolver rings, and as time passes.
   Connector(Reactor& reactor, Resolver::Answer answer, Instant deadline,
             Reactor::Callback on_ready);

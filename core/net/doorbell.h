@@ -4,7 +4,7 @@
 
 namespace holdfast {
 
-/// How another thread wakes the loop: a descriptor that is readable from `ring` until `silence`.
+/// Lets any thread wake one that polls: an eventfd that is readable from `ring` until `silence`.
 class Doorbell {
  public:
   Doorbell();

@@ -13,7 +13,7 @@
 #include "core/base/error.h"
 #include "core/net/acceptor.h"
 #include "core/net/link.h"
-#include "core/net/rationed_log.h"
+#include "core/net/rate_limited_log.h"
 #include "core/net/reactor.h"
 #include "core/net/resolver.h"
 #include "core/net/task_thread.h"
@@ -25,8 +25,8 @@ constexpr std::size_t kMaxUnprovenLinks = 128;
 
 }  // namespace
 
-// The node's actions only queue things. When its handler has returned, `send_off` writes the frames
-// and wakes the threads; when the reactor's event is over, `settle` buries the links that have
+// The node's actions only queue things. When its handler has returned, `dispatch` writes the frames
+// and wakes the threads; when the reactor's event is over, `settle` removes the links that have
 // ended. So the node is never called from inside its own call, nor a link destroyed while in use.
 class EventLoop::Impl {
  public:
@@ -92,7 +92,7 @@ class EventLoop::Impl {
     threads_.at(static_cast<std::size_t>(thread)).add({std::move(work), std::move(done)});
   }
 
-  void flush() { send_off(); }
+  void flush() { dispatch(); }
 
   void exit(int status) {
     if (status_) return;
@@ -107,7 +107,7 @@ class EventLoop::Impl {
     return found == links_.end() ? nullptr : &found->second;
   }
 
-  /// Finds a link, and has the next `send_off` look at it.
+  /// Finds a link, and has the next `dispatch` look at it.
   Link* touch(LinkId id) {
     if (touched_.empty() || touched_.back() != id) touched_.push_back(id);
     return find(id);
@@ -128,7 +128,7 @@ class EventLoop::Impl {
     link.begin_turn();
     while (std::optional<Frame> frame = link.receive()) {
       node_->on_frame(id, frame->message, std::move(frame->payload));
-      send_off();
+      dispatch();
     }
     touch(id);
   }
@@ -147,7 +147,7 @@ class EventLoop::Impl {
     for (BackgroundTask& slot : finished_) {
       const BackgroundTask task = std::move(slot);
       if (!status_ && task.done) task.done(task.error);
-      send_off();
+      dispatch();
     }
     finished_.clear();
     // It may have been the resolver that rang.
@@ -158,7 +158,7 @@ class EventLoop::Impl {
     settle();
   }
 
-  void send_off() {
+  void dispatch() {
     for (const LinkId id : touched_) {
       Link* link = find(id);
       if (link == nullptr) continue;
@@ -170,22 +170,22 @@ class EventLoop::Impl {
   }
 
   void settle() {
-    send_off();
+    dispatch();
     // What ends because of an `on_close` waits for the next event. Otherwise a node that redials at
     // once, and fails at once, would never let the loop go on.
     do {
       for (const LinkId id : std::exchange(ended_, {})) {
-        record_death(id);
-        send_off();
+        remove_link(id);
+        dispatch();
       }
     } while (status_ && !ended_.empty());
     if (status_ && links_.empty()) reactor_.stop();
   }
 
-  void record_death(LinkId id) {
+  void remove_link(LinkId id) {
     const Link* link = find(id);
     if (link == nullptr) return;
-    // First, since the node may close the link in that call and must then hear no more of it.
+    // If the node closes the link in this call, it gets no `on_close`.
     if (link->has_wrong_key() && link->is_known() && !link->is_closed()) node_->on_wrong_key(id);
     const bool tells_node = link->is_known() && !link->is_closed();
     const std::string why = link->why_ended();
@@ -228,11 +228,11 @@ class EventLoop::Impl {
         strangers_.size();
     const LinkId victim = *std::ranges::find(strangers_, most_are_silent, is_silent);
     links_.at(victim).end("it had not proved the job's key, and others were waiting");
-    record_death(victim);
+    remove_link(victim);
   }
 
   NetOptions options_;
-  RationedLog log_;
+  RateLimitedLog log_;
   Reactor reactor_;
   std::shared_ptr<const Doorbell> doorbell_ = std::make_shared<const Doorbell>();
   Watch doorbell_watch_;
@@ -245,7 +245,7 @@ class EventLoop::Impl {
 
   std::uint64_t last_id_ = 0;
   std::map<LinkId, Link> links_;
-  /// These three may name links that have gone.
+  /// `touched_`, `ended_` and `strangers_` may name links that have gone.
   std::vector<LinkId> touched_;
   std::vector<LinkId> ended_;
   /// Accepted and not yet proven, oldest first.

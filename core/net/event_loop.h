@@ -31,8 +31,9 @@ class EventLoop final : public Runtime {
   /// come close together may be merged.
   void on_signal(int signal, std::function<void()> handler);
 
-  /// The way in for another thread: `handler` runs as an event after `doorbell`, which must outlive
-  /// the loop, has been rung. Rings that come close together may be merged. Once for a loop.
+  /// Lets another thread reach the node: `handler` runs as an event after `doorbell`, which must
+  /// outlive the loop, has been rung. Rings that come close together may be merged. Call it at most
+  /// once.
   void on_ring(const Doorbell& doorbell, std::function<void()> handler);
 
   /// Drives `node`, once, and returns the status given to `exit`. What the node throws propagates.

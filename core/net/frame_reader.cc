@@ -12,7 +12,7 @@ namespace holdfast {
 namespace {
 
 constexpr std::size_t kReadAheadBytes = 16 << 10;
-/// Whatever the options say, a size in bytes must not overflow.
+/// However large `max_payload_floats` is, a size in bytes must not overflow.
 constexpr std::uint64_t kMostFloats = 1ULL << 40;
 
 }  // namespace

@@ -55,7 +55,7 @@ class FrameWriter {
   std::vector<std::byte> bytes_;
   std::size_t sent_ = 0;
   std::vector<Splice> splices_;
-  /// Of the first splice's floats.
+  /// How much of the first splice's payload has left.
   std::size_t payload_bytes_sent_ = 0;
   /// What the peer has mapped, oldest first.
   std::vector<SharedBuffer> shared_;

@@ -52,7 +52,7 @@ class Handshake {
 
   bool has_peers_hello() const { return hello_bytes_ == sizeof(HandshakeHello); }
 
-  /// For a finished handshake. Both ends give the same answers.
+  /// Both ends agree on `needs_tls` and `tls_key`, once `advance` has returned true.
   bool needs_tls() const;
   JobKey::Digest tls_key() const { return sign("tls"); }
 

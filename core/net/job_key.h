@@ -15,7 +15,7 @@ class JobKey {
   static constexpr std::size_t kSize = 32;
   using Digest = std::array<std::byte, kSize>;
 
-  /// All zeros, which any stranger could guess: a value to assign to.
+  /// All zeros, which is no secret: only a placeholder to assign to.
   JobKey() = default;
 
   /// Jobs with one `secret` and different `salt`s cannot reach each other.

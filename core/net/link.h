@@ -82,7 +82,7 @@ class Link {
   Reactor::Callback on_ready_;
   Side side_ = Side::acceptor;
   Phase phase_ = Phase::connecting;
-  /// For reaching Phase::open or, once closed, for ending.
+  /// By when it must reach Phase::open or, once closed, must end.
   Instant deadline_;
   bool is_known_ = false;
   bool is_closed_ = false;

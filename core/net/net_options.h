@@ -16,7 +16,7 @@ struct NetOptions {
 
   JobKey key;
   Encryption encryption = Encryption::between_hosts;
-  /// For a dial, for a handshake, and for a peer's host to acknowledge anything.
+  /// The limit for a dial, for a handshake, and for a peer's host to acknowledge anything.
   Duration timeout = std::chrono::seconds(10);
   /// A peer that sends a larger payload is dropped.
   std::size_t max_payload_floats = 0;

@@ -21,7 +21,7 @@ class Reactor {
   Reactor& operator=(Reactor&&) = delete;
   ~Reactor();
 
-  /// Calls `callback` each time that `period` has passed since it last did. Once for a reactor.
+  /// Calls `callback` each time that `period` has passed since it last did. Call it at most once.
   void repeat(Duration period, Callback callback);
   void on_signal(int signal, Callback callback);
 
@@ -48,7 +48,7 @@ class Watch {
   Watch& operator=(Watch&&) = delete;
   ~Watch();
 
-  /// Each asks for one call, unless it has been asked for already.
+  /// Each asks for one call of `on_ready`, unless that wait is under way already.
   void await_readable();
   void await_writable();
   bool is_awaiting_writable() const;

@@ -20,7 +20,7 @@ class Resolver {
  public:
   struct Result {
     std::vector<Endpoint> endpoints;
-    /// Why there are none.
+    /// Why `endpoints` is empty.
     std::string failure;
   };
   using Answer = std::shared_future<Result>;

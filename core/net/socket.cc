@@ -28,7 +28,7 @@ struct alignas(cmsghdr) ControlSpace {
 };
 
 [[noreturn]] void throw_broken() {
-  // Whether a closing peer causes one of these or a plain end depends on what it had left unread.
+  // Whether a closing peer causes a reset or a plain end depends on what it had left unread.
   if (errno == ECONNRESET || errno == EPIPE) throw Error("the peer closed the connection");
   throw Error(with_errno("the connection broke"));
 }
@@ -93,7 +93,8 @@ std::size_t Socket::read(std::span<std::byte> into) {
   if (result < 0 && errno != EAGAIN && errno != EINTR) throw_broken();
   if (result > 0 && takes_descriptors_) keep_descriptors(message);
 
-  // After a short read another would almost always be wasted; if not, the wait ends at once.
+  // After a short read, another nearly always finds nothing. If more has come, the next wait ends
+  // at once.
   const auto count = static_cast<std::size_t>(std::max<ssize_t>(result, 0));
   reads_left_ = count < into.size() ? 0 : reads_left_ - 1;
   return count;

@@ -43,8 +43,8 @@ class TaskThread {
   const Doorbell& doorbell_;
   std::vector<BackgroundTask> added_;
 
-  /// Guards the three members after `wake_`. The queues are short, and as vectors keep their
-  /// memory.
+  /// Guards `waiting_`, `finished_` and `is_stopping_`. The queues are short, and as vectors keep
+  /// their memory.
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<BackgroundTask> waiting_;

@@ -26,7 +26,7 @@ class TlsStream final : public Stream {
   TlsStream& operator=(TlsStream&&) = delete;
   ~TlsStream() override;
 
-  /// Takes TLS's own handshake as far as it can go now. Reads and writes may follow a true.
+  /// Takes TLS's own handshake as far as it can go now. True once reads and writes may begin.
   bool establish();
 
   std::size_t read(std::span<std::byte> into) override;
@@ -40,7 +40,7 @@ class TlsStream final : public Stream {
     void operator()(BIO* bio) const;
   };
 
-  /// After a call that returned `result`: whether more input has come, so that it is worth a retry.
+  /// Passes input to OpenSSL after its call returned `result`. True if the call is worth a retry.
   bool feed(int result);
   std::size_t encrypt(std::span<const std::byte> bytes);
 

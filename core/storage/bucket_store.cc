@@ -17,11 +17,11 @@ constexpr Duration kLastFlush = std::chrono::seconds(3);
 
 }  // namespace
 
-BucketStore::BucketStore(BucketUrl url, Surroundings surroundings)
+BucketStore::BucketStore(BucketUrl url, CloudEnvironment environment)
     : url_(std::move(url)),
-      surroundings_(std::move(surroundings)),
-      lease_term_(surroundings_.seconds("HOLDFAST_LEASE_SECONDS", 3, 10)),
-      bucket_(open_bucket(url_, surroundings_, HttpLimits::of(surroundings_))),
+      environment_(std::move(environment)),
+      lease_term_(environment_.seconds("HOLDFAST_LEASE_SECONDS", 3, 10)),
+      bucket_(open_bucket(url_, environment_, HttpLimits::of(environment_))),
       behind_([this](const std::string& name,
                      const WriteBehind::Change& change) { apply(name, change); },
               kRewriteEvery) {}
@@ -127,7 +127,7 @@ void BucketStore::check_usable() const {
 }
 
 std::unique_ptr<Lock> BucketStore::try_lock(std::string_view name, const LockOwner& lock_owner) {
-  return Lease::acquire(open_bucket(url_, surroundings_, Lease::limits_for(lease_term_)),
+  return Lease::acquire(open_bucket(url_, environment_, Lease::limits_for(lease_term_)),
                         key_of(name), lease_term_, lock_owner);
 }
 

@@ -15,7 +15,7 @@ namespace holdfast {
 class BucketStore final : public ModelDirectory {
  public:
   /// Makes no request. Throws InputError if a setting is wrong.
-  BucketStore(BucketUrl url, Surroundings surroundings);
+  BucketStore(BucketUrl url, CloudEnvironment environment);
   BucketStore(const BucketStore&) = delete;
   BucketStore& operator=(const BucketStore&) = delete;
   BucketStore(BucketStore&&) = delete;
@@ -52,10 +52,10 @@ class BucketStore final : public ModelDirectory {
   void apply(const std::string& name, const WriteBehind::Change& change);
 
   BucketUrl url_;
-  Surroundings surroundings_;
+  CloudEnvironment environment_;
   Duration lease_term_;
   std::unique_ptr<Bucket> bucket_;
-  /// For the thread of `behind_`.
+  /// Used only on the thread of `behind_`.
   std::map<std::string, ObjectLog> logs_;
   mutable WriteBehind behind_;
 };

@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-/// In bounded memory, and synced. It blocks, and throws Error.
+/// Copies in bounded memory, and syncs the copy. It blocks, and throws Error.
 void copy_file(const Store& from, std::string_view name, Store& to, std::string_view new_name);
 
 }  // namespace holdfast

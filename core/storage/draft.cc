@@ -49,7 +49,7 @@ void Draft::replace_target() {
 void Draft::create_target() {
   file_.check_written();
   if (::link(path_.c_str(), target_.c_str()) == 0 || errno == EEXIST) return;
-  // NFS has only links, and some other mounts only this.
+  // NFS has only link(2), and some other mounts only renameat2(2).
   if (::renameat2(AT_FDCWD, path_.c_str(), AT_FDCWD, target_.c_str(), RENAME_NOREPLACE) != 0 &&
       errno != EEXIST) {
     throw_file_error("create", target_);

@@ -40,7 +40,7 @@ class Draft {
   File file_;
 };
 
-/// Two digits for each of `bytes` from the operating system's generator.
+/// Two hexadecimal digits for each of `bytes` from the operating system's generator.
 std::string random_hex(std::size_t bytes);
 
 }  // namespace holdfast

@@ -29,7 +29,7 @@ inline constexpr std::string_view kRecordFile = "control/record.json";
 inline constexpr std::string_view kStatusFile = "control/status.json";
 inline constexpr std::string_view kHistoryFile = "control/history.json";
 inline constexpr std::string_view kStopFile = "control/stop";
-/// Any would do, but some emulators of buckets take no empty object.
+/// The text of kStopFile. Any would do, but some emulators of buckets take no empty object.
 inline constexpr std::string_view kStopText = "stop\n";
 
 }  // namespace holdfast

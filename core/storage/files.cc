@@ -129,11 +129,11 @@ class BucketFiles final : public Files {
   const Bucket& bucket_of(const BucketUrl& url) const {
     const std::scoped_lock lock(mutex_);
     std::unique_ptr<Bucket>& bucket = buckets_[url.root()];
-    if (!bucket) bucket = open_bucket(url, surroundings_, HttpLimits::of(surroundings_));
+    if (!bucket) bucket = open_bucket(url, environment_, HttpLimits::of(environment_));
     return *bucket;
   }
 
-  Surroundings surroundings_ = Surroundings::of_this_process();
+  CloudEnvironment environment_ = CloudEnvironment::of_this_process();
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::unique_ptr<Bucket>> buckets_;
 };

@@ -16,17 +16,18 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kLookEvery = 200ms;
-/// Dates come in whole seconds.
+/// HTTP dates come in whole seconds.
 constexpr Duration kAgeError = 1s;
 constexpr std::uint64_t kMostMilliseconds = 3'600'000;
 constexpr int kMostOwnVersions = 3;
 
 Duration renew_every(Duration term) { return std::max(term / 6, kRewriteEvery); }
 Duration give_up_after(Duration term) { return term * 8 / 10; }
-/// The rest is for writes that are on their way, and for clocks that run at different speeds.
+/// The rest of the term is for writes that are on their way, and for clocks that run at different
+/// speeds.
 Duration die_after(Duration term) { return term * 9 / 10; }
 
-/// Nothing if it has been released, or is no lease at all.
+/// Nothing if the lease has been released, or is no lease at all.
 std::optional<Duration> term_of(const std::optional<Object>& lease) {
   if (!lease) return std::nullopt;
   const JsonFields fields(lease->text);
@@ -71,9 +72,7 @@ void KillTimer::clear() {
   ::timer_settime(timer_, 0, &never, nullptr);
 }
 
-HttpLimits Lease::limits_for(Duration term) {
-  return {.stall = term / 5, .patience = term * 2 / 5};
-}
+HttpLimits Lease::limits_for(Duration term) { return {.stall = term / 5, .timeout = term * 2 / 5}; }
 
 Lease::Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, LockOwner lock_owner)
     : bucket_(std::move(bucket)),
@@ -102,7 +101,7 @@ std::unique_ptr<Lease> Lease::acquire(std::unique_ptr<Bucket> bucket, std::strin
                             lease->bucket_->locate(lease->key_), to_string(term)));
   }
   lease->kill_timer_.set(lease->renewed_ + die_after(term));
-  lease->watcher_ = start_thread("lease-watch", [&self = *lease] { self.keep_watch(); });
+  lease->watcher_ = start_thread("lease-watch", [&self = *lease] { self.enforce_expiry(); });
   lease->renewer_ = start_thread("lease-renewal", [&self = *lease] { self.keep_renewing(); });
   return lease;
 }
@@ -164,10 +163,10 @@ void Lease::keep_renewing() {
       trouble = error.what();
     }
     lock.lock();
-    trouble_ = std::move(trouble);
+    last_error_ = std::move(trouble);
     is_taken_ = !is_ours;
     due = Instant::clock::now() + kLookEvery;
-    if (is_ours && trouble_.empty() && !is_ending_) {
+    if (is_ours && last_error_.empty() && !is_ending_) {
       renewed_ = sent;
       kill_timer_.set(renewed_ + die_after(term_));
       due = sent + renew_every(term_);
@@ -176,17 +175,18 @@ void Lease::keep_renewing() {
   }
 }
 
-void Lease::keep_watch() {
+void Lease::enforce_expiry() {
   std::unique_lock lock(mutex_);
   while (!is_ending_ && !is_taken_ && Instant::clock::now() < renewed_ + give_up_after(term_)) {
     changed_.wait_until(lock, renewed_ + give_up_after(term_));
   }
   if (is_ending_) return;
   const std::string lease = bucket_->locate(key_);
-  lock_owner_.on_loss(is_taken_ ? fmt::format("the lease {} was taken or removed", lease)
-                                : fmt::format("the lease {} could not be renewed for {} ({})",
-                                              lease, to_string(give_up_after(term_)),
-                                              trouble_.empty() ? "no answer came" : trouble_));
+  lock_owner_.on_loss(is_taken_
+                          ? fmt::format("the lease {} was taken or removed", lease)
+                          : fmt::format("the lease {} could not be renewed for {} ({})", lease,
+                                        to_string(give_up_after(term_)),
+                                        last_error_.empty() ? "no answer came" : last_error_));
 }
 
 }  // namespace holdfast

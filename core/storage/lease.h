@@ -61,22 +61,22 @@ class Lease final : public Lock {
   /// False if the object has become somebody else's.
   bool write(State state);
   void keep_renewing();
-  void keep_watch();
+  void enforce_expiry();
 
   std::unique_ptr<Bucket> bucket_;
   std::string key_;
   Duration term_;
   LockOwner lock_owner_;
   std::string owner_;
-  /// These two belong to whichever thread is renewing.
+  /// `version_` and `writes_` belong to whichever thread is renewing.
   std::string version_;
   std::uint64_t writes_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  /// Before the last write that is known to have got through was sent.
+  /// Taken just before sending the last write that is known to have got through.
   Instant renewed_;
-  std::string trouble_;
+  std::string last_error_;
   bool is_taken_ = false;
   bool is_ending_ = false;
   KillTimer kill_timer_;

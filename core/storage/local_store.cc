@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr auto kAppendPatience = std::chrono::milliseconds(500);
+constexpr auto kAppendTimeout = std::chrono::milliseconds(500);
 
 bool means_absent(const std::error_code& error) {
   return error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
@@ -34,7 +34,7 @@ bool means_absent(const std::error_code& error) {
 
 /// False if another appender keeps the lock: it may be frozen, and must not stop this one.
 bool wait_for_turn(const File& file) {
-  const auto deadline = std::chrono::steady_clock::now() + kAppendPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kAppendTimeout;
   while (file.try_lock() == File::Lock::busy) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -59,8 +59,8 @@ void drop_unfinished_line(const File& file) {
   if (end < size) file.truncate(end);
 }
 
-/// It looks before it checks the fence, so that a directory which is removed meanwhile is not made
-/// again.
+/// Tries the file before it checks the fence, so that a directory which is removed meanwhile is not
+/// made again.
 File open_to_append(const Store& store, const fs::path& path, int access) {
   std::error_code unknown;
   const bool has_folder = fs::is_directory(path.parent_path(), unknown);

@@ -12,7 +12,8 @@ void ModelDirectory::check_fence() const {
 
 std::unique_ptr<ModelDirectory> open_model_directory(const std::string& location) {
   if (!is_url(location)) return std::make_unique<LocalStore>(location);
-  return std::make_unique<BucketStore>(BucketUrl::parse(location), Surroundings::of_this_process());
+  return std::make_unique<BucketStore>(BucketUrl::parse(location),
+                                       CloudEnvironment::of_this_process());
 }
 
 std::string absolute_location(const std::string& location) {

@@ -17,7 +17,8 @@ class Lock {
  public:
   virtual ~Lock() = default;
 
-  /// False once the name has been removed or replaced. A hold that calls its LockOwner says true.
+  /// False once the name has been removed or replaced. A lease always says true, and calls
+  /// `LockOwner::on_loss` instead.
   virtual bool is_kept() const { return true; }
 };
 
@@ -27,11 +28,11 @@ struct WriteFence {
   std::string text;
 };
 
-/// Whoever takes a Lock. Where holds are locks, neither function is ever called.
+/// How a bucket's lease reaches whoever takes it. A file system's lock calls neither function.
 struct LockOwner {
   /// Told what `try_lock` is waiting for.
   Log say;
-  /// Called on another thread if the hold cannot be kept. It must end the process, and all that
+  /// Called on another thread if the lease cannot be kept. It must end the process, and all that
   /// writes for it, at once: the kernel kills the process soon after.
   std::function<void(std::string_view why)> on_loss;
 };
@@ -40,8 +41,9 @@ struct LockOwner {
 /// Calls block, and throw Error.
 class ModelDirectory : public Store {
  public:
-  /// Before other threads use this object. A file system's directory then checks the fence before
-  /// each change. In a bucket that would double the requests, so the caller does it now and then.
+  /// Call it before other threads use this object. A file system's directory then checks the fence
+  /// before each change. In a bucket that would double the requests, so the caller does it now and
+  /// then.
   void set_fence(WriteFence fence) { fence_ = std::move(fence); }
   void check_fence() const final;
 
@@ -50,7 +52,7 @@ class ModelDirectory : public Store {
   /// Throws InputError, with the bare reason, if this cannot be a directory that is there.
   virtual void check_present() const = 0;
 
-  /// Null if it is held, by this process too. It may outlive this object.
+  /// Null if the lock is held, by this process too. It may outlive this object.
   virtual std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) = 0;
   /// Needs only read access. In a bucket it is true for some seconds after the holder's death.
   virtual bool is_held(std::string_view name) const = 0;

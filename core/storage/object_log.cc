@@ -11,7 +11,7 @@
 namespace holdfast {
 namespace {
 
-/// Every append sends all of this again.
+/// Every append sends the whole segment again.
 constexpr std::size_t kSegmentBytes = std::size_t{512} << 10U;
 constexpr int kMostRaces = 32;
 

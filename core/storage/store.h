@@ -44,7 +44,7 @@ class Store {
   /// or the new one, and a failure leaves the old.
   virtual void write(std::string_view name, std::span<const Bytes> parts,
                      Durability durability) = 0;
-  /// The same in bounded memory. The store must outlive the result.
+  /// Replaces the file as `write` does, in bounded memory. The store must outlive the result.
   virtual std::unique_ptr<Upload> begin_write(std::string_view name) = 0;
   /// Adds whole lines to the end of a file, which it makes if need be. A last line that a crash or
   /// a full disk left unfinished is dropped first.

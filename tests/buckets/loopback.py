@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 @dataclass
@@ -68,7 +68,7 @@ def unharmed(request: Request, serve: Serve) -> Reply:
 
 
 def forward(port: int, request: Request) -> Reply:
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT)
     try:
         headers = {**request.headers, "content-length": str(len(request.body))}
         connection.request(request.method, request.target, request.body, headers)
@@ -122,7 +122,7 @@ class Server(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    timeout = PATIENCE
+    timeout = TIMEOUT
     server: Server
 
     def handle_any(self) -> None:

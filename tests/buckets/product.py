@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from loopback import PATIENCE
+from loopback import TIMEOUT
 
 BUILD = Path(os.environ.get("HOLDFAST_BUILD", Path(__file__).parents[2] / "build"))
 
@@ -24,7 +24,7 @@ class InputError(Exception):
 
 
 def eventually(look: Callable[[], Found | None]) -> Found:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
@@ -99,12 +99,12 @@ class Host:
         for process in self.processes:
             process.kill()
             if process.returncode is None:
-                print(process.communicate(timeout=PATIENCE)[0])
+                print(process.communicate(timeout=TIMEOUT)[0])
 
 
 def output_of(process: subprocess.Popen[str], status: int = 0) -> str:
     """Waits for its end, leaving its input open until then."""
-    process.wait(PATIENCE)
-    output = process.communicate(timeout=PATIENCE)[0]
+    process.wait(TIMEOUT)
+    output = process.communicate(timeout=TIMEOUT)[0]
     assert process.returncode == status, output
     return output

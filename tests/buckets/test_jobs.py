@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
-from loopback import PATIENCE, answer
+from loopback import TIMEOUT, answer
 from product import BUILD, Host, eventually, output_of
 from services import S3, Gcs, Service
 
@@ -189,7 +189,7 @@ def test_a_refusal_is_not_taken_for_damage(s3: S3, host: Host, file: str) -> Non
     output_of(job.train(10))
     s3.front.always(f"GET .*/{file}", answer(403))
     train = job.train(20)
-    words = train.communicate(timeout=PATIENCE)[0]
+    words = train.communicate(timeout=TIMEOUT)[0]
     assert train.returncode != 0
     assert "HTTP 403" in words
     assert "--from-step" not in words

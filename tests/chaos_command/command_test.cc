@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "cli/chaos/victim.h"
+#include "cli/chaos/process_handle.h"
 #include "core/base/exit_status.h"
 #include "core/base/memory_file.h"
 #include "core/base/subprocess.h"
@@ -252,14 +252,15 @@ TEST_F(ChaosCommand, CtrlCEndsEveryProcessEvenAFrozenOne) {
     return replica.state == ReplicaState::silent;
   };
   ASSERT_TRUE(eventually([&] { return std::ranges::any_of(replicas("disturbed"), is_frozen); }));
-  std::vector<Victim> processes;
+  std::vector<ProcessHandle> processes;
   for (const ReplicaStatus& replica : replicas("disturbed")) {
-    processes.push_back(Victim::seize(replica.pid, replica.name, chaos_->pid()).value());
+    processes.push_back(ProcessHandle::open(replica.pid, replica.name, chaos_->pid()).value());
   }
 
   chaos_->signal(SIGINT);
   EXPECT_EQ(finish(), kInterrupted);
-  EXPECT_TRUE(eventually([&] { return std::ranges::none_of(processes, &Victim::is_alive); }));
+  EXPECT_TRUE(
+      eventually([&] { return std::ranges::none_of(processes, &ProcessHandle::is_alive); }));
 }
 
 TEST_F(ChaosCommand, AVictimIsTheNamedReplicaOfTheGivenAncestor) {
@@ -268,11 +269,11 @@ TEST_F(ChaosCommand, AVictimIsTheNamedReplicaOfTheGivenAncestor) {
   const ReplicaStatus master = replicas("calm").front();
   const Subprocess bystander({.program = "sleep", .arguments = {"sleep", "600"}});
 
-  EXPECT_TRUE(Victim::seize(master.pid, master.name, chaos_->pid()));
-  EXPECT_FALSE(Victim::seize(master.pid, master.name, bystander.pid()));
-  EXPECT_FALSE(Victim::seize(master.pid, {.role = Role::worker}, chaos_->pid()));
-  EXPECT_FALSE(Victim::seize(bystander.pid(), master.name, ::getpid()));
-  EXPECT_FALSE(Victim::seize(0, master.name, chaos_->pid()));
+  EXPECT_TRUE(ProcessHandle::open(master.pid, master.name, chaos_->pid()));
+  EXPECT_FALSE(ProcessHandle::open(master.pid, master.name, bystander.pid()));
+  EXPECT_FALSE(ProcessHandle::open(master.pid, {.role = Role::worker}, chaos_->pid()));
+  EXPECT_FALSE(ProcessHandle::open(bystander.pid(), master.name, ::getpid()));
+  EXPECT_FALSE(ProcessHandle::open(0, master.name, chaos_->pid()));
 }
 
 }  // namespace

@@ -13,8 +13,8 @@ using namespace std::chrono_literals;
 constexpr Step kToySteps = 10'000;
 constexpr Duration kTimeout = 10s;
 
-std::vector<PlannedFault> faults_of(const FaultMenu& menu) {
-  FaultSchedule schedule(menu, kToySteps, kTimeout);
+std::vector<PlannedFault> faults_of(const FaultOptions& fault_options) {
+  FaultSchedule schedule(fault_options, kToySteps, kTimeout);
   std::vector<PlannedFault> faults;
   while (const std::optional<PlannedFault> fault = schedule.next()) faults.push_back(*fault);
   return faults;
@@ -28,7 +28,7 @@ TEST(FaultSchedule, DependsOnTheSeedAlone) {
 TEST(FaultSchedule, ByDefaultHasEveryRoleAndKindSpreadOverTheJob) {
   for (std::uint64_t seed = 0; seed < 100; ++seed) {
     const std::vector<PlannedFault> faults = faults_of({.seed = seed});
-    ASSERT_EQ(faults.size(), FaultMenu::kDefaultCount);
+    ASSERT_EQ(faults.size(), FaultOptions::kDefaultCount);
     std::set<Role> roles;
     std::set<FaultKind> kinds;
     for (const PlannedFault& fault : faults) {

@@ -66,7 +66,7 @@ NetOptions Member::net_options(bool encrypts) {
 }
 
 Member::Member(EventLoop& loop, Options options)
-    : loop_(loop), options_(std::move(options)), patience_(kFarAhead) {
+    : loop_(loop), options_(std::move(options)), timeout_(kFarAhead) {
   const std::string& transport = options_.transport;
   if (transport == "tcp" || transport == "tls") memory_ = Memory::heap;
   Listener listener = listen_on({}, Reach::loopback, memory_ == Memory::shared);
@@ -179,7 +179,7 @@ void Member::join(const std::vector<std::uint32_t>& workers) {
                                 address_in(await_post(fmt::format("address.{}", worker)))});
     }
     checks_ = 0;
-    patience_ = kFarAhead;
+    timeout_ = kFarAhead;
     is_over_nccl_ = !roster.uses_nccl;
     exchange_->join(std::move(roster));
     return true;
@@ -240,7 +240,7 @@ Member::Task Member::sum_of(std::size_t count, GradientCompression compression,
       seed = ++checks_;
       sum = std::make_shared<AllReduce>(
           loop_, *exchange_, Blocks{.floats = count, .block_floats = 16, .piece_floats = 50'000},
-          coding, receivers, patience_);
+          coding, receivers, timeout_);
       std::size_t own_lanes = 0;
       for (auto lane = static_cast<std::uint32_t>(exchange_->rank()); lane < kLanes;
            lane += exchange_->members(), ++own_lanes) {
@@ -312,7 +312,7 @@ void Member::outwait_a_frozen_peer() {
   auto before = std::make_shared<std::clock_t>();
   then([this, before] {
     if (options_.index == kVictim) static_cast<void>(::raise(SIGSTOP));
-    patience_ = kShortWait;
+    timeout_ = kShortWait;
     *before = std::clock();
     return true;
   });

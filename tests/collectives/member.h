@@ -41,7 +41,7 @@ class Member final : public Node {
   void advance();
   void then(Task task) { tasks_.push_back(std::move(task)); }
   void tell(std::string_view topic, const std::string& text = "") const;
-  Instant deadline() const { return loop_.now() + patience_; }
+  Instant deadline() const { return loop_.now() + timeout_; }
   /// Whether the round is over. Throws Error if it has failed.
   bool is_over();
   std::shared_ptr<Buffer> buffer_of(std::span<const float> values);
@@ -63,7 +63,7 @@ class Member final : public Node {
   Memory memory_ = Memory::shared;
   std::unique_ptr<Exchange> exchange_;
   std::deque<Task> tasks_;
-  Duration patience_;
+  Duration timeout_;
   std::uint64_t rosters_ = 0;
   /// Seeds the values of each round and sum, alike on all members.
   std::uint64_t checks_ = 0;

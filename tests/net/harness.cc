@@ -16,7 +16,7 @@
 namespace holdfast {
 namespace {
 
-constexpr std::chrono::milliseconds kPatience = std::chrono::minutes(1);
+constexpr std::chrono::milliseconds kTestTimeout = std::chrono::minutes(1);
 
 FileDescriptor connect_to(const Address& address) {
   if (FileDescriptor local = connect_locally(address)) return local;
@@ -35,7 +35,7 @@ NetOptions test_options(LinkKind kind) {
   return {.key = JobKey::derive("secret", "test"),
           .encryption = kind == LinkKind::tls ? NetOptions::Encryption::always
                                               : NetOptions::Encryption::between_hosts,
-          .timeout = 2 * kPatience,
+          .timeout = 2 * kTestTimeout,
           .max_payload_floats = 8 << 20};
 }
 
@@ -72,7 +72,7 @@ void TestNode::on_close(LinkId link, std::string_view why) {
 }
 
 void TestNode::on_tick() {
-  if (loop.now() - start_ > kPatience) throw std::logic_error("the awaited event never came");
+  if (loop.now() - start_ > kTestTimeout) throw std::logic_error("the awaited event never came");
   if (tick) tick();
 }
 
@@ -117,12 +117,12 @@ std::string ask(const Address& address, NetOptions options, std::string_view tex
 
 void wait_readable(const FileDescriptor& file) {
   pollfd wait{.fd = file.get(), .events = POLLIN};
-  if (::poll(&wait, 1, static_cast<int>(kPatience.count())) != 1) {
+  if (::poll(&wait, 1, static_cast<int>(kTestTimeout.count())) != 1) {
     throw std::logic_error("the descriptor never became readable");
   }
 }
 
-RawPeer::RawPeer(const Address& address) : socket_(connect_to(address), kPatience) {}
+RawPeer::RawPeer(const Address& address) : socket_(connect_to(address), kTestTimeout) {}
 
 void RawPeer::prove_key() {
   const NetOptions options = test_options();

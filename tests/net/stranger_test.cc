@@ -17,7 +17,7 @@
 #include "core/base/error.h"
 #include "core/net/frame.h"
 #include "core/net/handshake.h"
-#include "core/net/rationed_log.h"
+#include "core/net/rate_limited_log.h"
 #include "tests/net/harness.h"
 
 namespace holdfast::stranger_test {
@@ -106,7 +106,7 @@ TEST(Stranger, ManyIdleConnectionsNeitherLockPeersOutNorFillTheLog) {
     }
     EXPECT_EQ(ask(server.address(), test_options()), "hello");
     EXPECT_LE(crowd.front().read_to_end().size(), sizeof(HandshakeHello));
-    EXPECT_EQ(server.stop().log.size(), RationedLog::kLinesPerPeriod);
+    EXPECT_EQ(server.stop().log.size(), RateLimitedLog::kLinesPerPeriod);
   }
 }
 

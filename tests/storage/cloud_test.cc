@@ -27,7 +27,7 @@ class CloudTest : public testing::Test {
     write_file(folder_ / name, text);
   }
 
-  Surroundings with(std::map<std::string, std::string> variables = {}) const {
+  CloudEnvironment with(std::map<std::string, std::string> variables = {}) const {
     variables["HOME"] = folder_.path();
     const auto variable = [variables](const char* name) {
       return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
@@ -36,8 +36,8 @@ class CloudTest : public testing::Test {
   }
 
   std::string s3_url(std::string_view bucket, std::map<std::string, std::string> variables) const {
-    const Surroundings surroundings = with(std::move(variables));
-    const AwsEndpoints endpoints(surroundings, AwsProfile(surroundings));
+    const CloudEnvironment environment = with(std::move(variables));
+    const AwsEndpoints endpoints(environment, AwsProfile(environment));
     return endpoints.s3(bucket, endpoints.region());
   }
 
@@ -47,7 +47,8 @@ class CloudTest : public testing::Test {
 
 TEST_F(CloudTest, NoMetadataServerIsNamedOffItsCloud) {
   const auto expect_none = [&] {
-    const Surroundings laptop = with({{"AWS_REGION", "eu-west-1"}, {"GOOGLE_CLOUD_PROJECT", "p"}});
+    const CloudEnvironment laptop =
+        with({{"AWS_REGION", "eu-west-1"}, {"GOOGLE_CLOUD_PROJECT", "p"}});
     EXPECT_EQ(aws_metadata_server(laptop), std::nullopt);
     EXPECT_EQ(google_metadata_server(laptop), std::nullopt);
   };
@@ -107,7 +108,7 @@ TEST_F(CloudTest, FindsS3) {
 }
 
 TEST_F(CloudTest, RefusesATimeoutThatIsNoNumber) {
-  EXPECT_EQ(HttpLimits::of(with({{"HOLDFAST_BUCKET_TIMEOUT", "2.5"}})).patience, 2500ms);
+  EXPECT_EQ(HttpLimits::of(with({{"HOLDFAST_BUCKET_TIMEOUT", "2.5"}})).timeout, 2500ms);
   for (const char* value : {"5s", "0", "nan", "1e9"}) {
     EXPECT_THROW(HttpLimits::of(with({{"HOLDFAST_BUCKET_TIMEOUT", value}})), InputError) << value;
   }

@@ -14,7 +14,7 @@ namespace {
 
 using FetchedKey = Expiring<AwsKey>::Fetched;
 
-constexpr Duration kProcessPatience = std::chrono::seconds(60);
+constexpr Duration kProcessTimeout = std::chrono::seconds(60);
 
 /// `field` looks up a part of what `source` has answered.
 template <class Field>
@@ -46,9 +46,9 @@ std::string token_in(const std::string& file) {
   return std::string(trim_blanks(*text));
 }
 
-FetchedKey from_web_identity(const Surroundings& surroundings, const AwsProfile& profile,
+FetchedKey from_web_identity(const CloudEnvironment& environment, const AwsProfile& profile,
                              const std::string& file, const HttpClient& http) {
-  std::optional<std::string> role = surroundings.variable("AWS_ROLE_ARN");
+  std::optional<std::string> role = environment.variable("AWS_ROLE_ARN");
   if (!role) role = profile["role_arn"];
   if (!role) throw InputError("a web identity token needs AWS_ROLE_ARN or the profile's role_arn");
   const std::string token = token_in(file);
@@ -56,13 +56,13 @@ FetchedKey from_web_identity(const Surroundings& surroundings, const AwsProfile&
       {{"Action", "AssumeRoleWithWebIdentity"},
        {"Version", "2011-06-15"},
        {"RoleArn", *role},
-       {"RoleSessionName", surroundings.variable("AWS_ROLE_SESSION_NAME")
+       {"RoleSessionName", environment.variable("AWS_ROLE_SESSION_NAME")
                                .value_or(profile["role_session_name"].value_or("holdfast"))},
        {"WebIdentityToken", token}});
-  const HttpResponse response = http.send_patiently(
+  const HttpResponse response = http.send_with_retries(
       [&] {
         return HttpRequest{.method = "POST",
-                           .url = AwsEndpoints(surroundings, profile).sts() + "/",
+                           .url = AwsEndpoints(environment, profile).sts() + "/",
                            .headers = {{"content-type", "application/x-www-form-urlencoded"}},
                            .body = {bytes_of(form)}};
       },
@@ -96,13 +96,14 @@ std::optional<FetchedKey> from_profile(const AwsProfile& profile) {
   const std::string name =
       fmt::format("the credential_process of the AWS profile \"{}\"", profile.name());
   const Command shell{.program = "/bin/sh", .arguments = {"sh", "-c", *command}};
-  return key_in_json(output_of(shell, name, kProcessPatience), "SessionToken", name);
+  return key_in_json(output_of(shell, name, kProcessTimeout), "SessionToken", name);
 }
 
-std::optional<FetchedKey> from_container(const Surroundings& surroundings, const HttpClient& http) {
-  const auto path = surroundings.variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+std::optional<FetchedKey> from_container(const CloudEnvironment& environment,
+                                         const HttpClient& http) {
+  const auto path = environment.variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
   const auto url = path ? "http://169.254.170.2" + *path
-                        : surroundings.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+                        : environment.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
   if (!url) return std::nullopt;
   if (!is_container_endpoint(*url)) {
     throw InputError(
@@ -110,12 +111,12 @@ std::optional<FetchedKey> from_container(const Surroundings& surroundings, const
         "EKS");
   }
   HttpRequest request{.url = *url, .is_local = true};
-  if (const auto file = surroundings.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")) {
+  if (const auto file = environment.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")) {
     request.headers["authorization"] = token_in(*file);
-  } else if (const auto token = surroundings.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN")) {
+  } else if (const auto token = environment.variable("AWS_CONTAINER_AUTHORIZATION_TOKEN")) {
     request.headers["authorization"] = *token;
   }
-  const HttpResponse response = http.send_patiently([&] { return request; });
+  const HttpResponse response = http.send_with_retries([&] { return request; });
   if (!response.is_ok()) throw_http_error("the container's credentials cannot be had", response);
   return key_in_json(response.body, "Token", "the container's credential server");
 }
@@ -132,11 +133,11 @@ FetchedKey from_instance(const std::string& server, const HttpClient& http) {
       HttpRequest request{
           .url = fmt::format("{}/latest/meta-data/iam/security-credentials/{}", server, role),
           .is_local = true};
-      // A container may be a hop too far for a session, and allowed to do without.
+      // A container may be one hop too far for IMDSv2's session token, and be allowed IMDSv1.
       if (session.is_ok()) request.headers["x-aws-ec2-metadata-token"] = session.body;
       return request;
     };
-    return http.send_patiently(make, [](HttpResponse& answer) {
+    return http.send_with_retries(make, [](HttpResponse& answer) {
       answer.is_transient |= answer.status == 401 && answer.attempts < 3;
     });
   };
@@ -167,19 +168,19 @@ bool is_container_endpoint(std::string_view url) {
   });
 }
 
-FetchedKey fetch_aws_key(const Surroundings& surroundings, const HttpClient& http) {
-  if (const auto id = surroundings.variable("AWS_ACCESS_KEY_ID")) {
-    return fixed_key(*id, surroundings.variable("AWS_SECRET_ACCESS_KEY"),
-                     surroundings.variable("AWS_SESSION_TOKEN"),
+FetchedKey fetch_aws_key(const CloudEnvironment& environment, const HttpClient& http) {
+  if (const auto id = environment.variable("AWS_ACCESS_KEY_ID")) {
+    return fixed_key(*id, environment.variable("AWS_SECRET_ACCESS_KEY"),
+                     environment.variable("AWS_SESSION_TOKEN"),
                      "AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not");
   }
-  const AwsProfile profile(surroundings);
-  std::optional<std::string> token_file = surroundings.variable("AWS_WEB_IDENTITY_TOKEN_FILE");
+  const AwsProfile profile(environment);
+  std::optional<std::string> token_file = environment.variable("AWS_WEB_IDENTITY_TOKEN_FILE");
   if (!token_file) token_file = profile["web_identity_token_file"];
-  if (token_file) return from_web_identity(surroundings, profile, *token_file, http);
+  if (token_file) return from_web_identity(environment, profile, *token_file, http);
   if (std::optional<FetchedKey> key = from_profile(profile)) return *key;
-  if (std::optional<FetchedKey> key = from_container(surroundings, http)) return *key;
-  if (const auto server = aws_metadata_server(surroundings)) return from_instance(*server, http);
+  if (std::optional<FetchedKey> key = from_container(environment, http)) return *key;
+  if (const auto server = aws_metadata_server(environment)) return from_instance(*server, http);
   return {};
 }
 

@@ -42,17 +42,18 @@ bool read_section(const std::string& text, std::string_view section, Values& val
   return is_found;
 }
 
-std::string shared_file(const Surroundings& surroundings, const char* variable, const char* name) {
-  if (const auto file = surroundings.variable(variable)) {
+std::string shared_file(const CloudEnvironment& environment, const char* variable,
+                        const char* name) {
+  if (const auto file = environment.variable(variable)) {
     return read_settings_file(*file).value_or("");
   }
-  const std::optional<std::string> home = surroundings.variable("HOME");
+  const std::optional<std::string> home = environment.variable("HOME");
   return home ? read_settings_file(*home + "/.aws/" + name).value_or("") : "";
 }
 
-std::optional<std::string> endpoint_for(const Surroundings& surroundings, const char* variable,
+std::optional<std::string> endpoint_for(const CloudEnvironment& environment, const char* variable,
                                         const AwsProfile& profile, const std::string& service) {
-  std::optional<std::string> url = surroundings.first_of({variable, "AWS_ENDPOINT_URL"});
+  std::optional<std::string> url = environment.first_of({variable, "AWS_ENDPOINT_URL"});
   if (!url) url = profile[service + ".endpoint_url"];
   if (!url) url = profile["endpoint_url"];
   if (!url) return std::nullopt;
@@ -73,10 +74,10 @@ std::string host_of(std::string_view service, std::string_view region) {
 
 }  // namespace
 
-AwsProfile::AwsProfile(const Surroundings& surroundings)
-    : name_(surroundings.first_of({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}).value_or("default")) {
-  const std::string config = shared_file(surroundings, "AWS_CONFIG_FILE", "config");
-  const std::string keys = shared_file(surroundings, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
+AwsProfile::AwsProfile(const CloudEnvironment& environment)
+    : name_(environment.first_of({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}).value_or("default")) {
+  const std::string config = shared_file(environment, "AWS_CONFIG_FILE", "config");
+  const std::string keys = shared_file(environment, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
   const bool is_default = name_ == "default";
   if (is_default) read_section(config, name_, values_);
   const bool is_configured = read_section(config, "profile " + name_, values_);
@@ -96,11 +97,11 @@ std::optional<std::string> AwsProfile::operator[](const std::string& key) const 
   return found->second;
 }
 
-AwsEndpoints::AwsEndpoints(const Surroundings& surroundings, const AwsProfile& profile)
-    : region_(surroundings.first_of({"AWS_REGION", "AWS_DEFAULT_REGION"})
+AwsEndpoints::AwsEndpoints(const CloudEnvironment& environment, const AwsProfile& profile)
+    : region_(environment.first_of({"AWS_REGION", "AWS_DEFAULT_REGION"})
                   .value_or(profile["region"].value_or("us-east-1"))),
-      s3_(endpoint_for(surroundings, "AWS_ENDPOINT_URL_S3", profile, "s3")),
-      sts_(endpoint_for(surroundings, "AWS_ENDPOINT_URL_STS", profile, "sts")),
+      s3_(endpoint_for(environment, "AWS_ENDPOINT_URL_S3", profile, "s3")),
+      sts_(endpoint_for(environment, "AWS_ENDPOINT_URL_STS", profile, "sts")),
       prefers_subdomains_(profile["s3.addressing_style"] == "virtual") {
   if (!s3_ && !is_region_name(region_)) {
     throw InputError(fmt::format("\"{}\" is not the name of an AWS region", region_));

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/storage/cloud/surroundings.h"
+#include "core/storage/cloud/environment.h"
 
 namespace holdfast {
 
@@ -13,7 +13,7 @@ namespace holdfast {
 class AwsProfile {
  public:
   /// Throws InputError if a file cannot be read, or a profile that was asked for is in neither.
-  explicit AwsProfile(const Surroundings& surroundings);
+  explicit AwsProfile(const CloudEnvironment& environment);
 
   const std::string& name() const { return name_; }
   /// A key that is indented under another is called "outer.inner".
@@ -28,9 +28,9 @@ class AwsProfile {
 class AwsEndpoints {
  public:
   /// Throws InputError.
-  AwsEndpoints(const Surroundings& surroundings, const AwsProfile& profile);
+  AwsEndpoints(const CloudEnvironment& environment, const AwsProfile& profile);
 
-  /// As configured. A bucket may turn out to be in another.
+  /// As configured. A bucket may turn out to be in another region.
   const std::string& region() const { return region_; }
   /// The bucket's URL, which a key follows after a "/".
   std::string s3(std::string_view bucket, std::string_view region) const;

@@ -13,7 +13,7 @@
 namespace holdfast {
 namespace {
 
-/// A broken connection costs no more than this.
+/// A broken connection loses at most this much of a download.
 constexpr std::size_t kMostBytesInARead = std::size_t{32} << 20U;
 
 class OpenObject final : public ReadableFile {
@@ -38,8 +38,8 @@ class OpenObject final : public ReadableFile {
 
 }  // namespace
 
-Bucket::Bucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits)
-    : url_(std::move(url)), http_(limits, surroundings) {}
+Bucket::Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits)
+    : url_(std::move(url)), http_(limits, environment) {}
 
 std::string Bucket::locate(std::string_view key) const {
   return key.empty() ? url_.root() : fmt::format("{}/{}", url_.root(), key);
@@ -51,7 +51,7 @@ HttpResponse Bucket::send(Task task, const std::function<HttpRequest()>& make,
     return fmt::format("cannot {} {}: {}", task.verb, locate(task.key), error.what());
   };
   try {
-    return http_.send_patiently(make, review);
+    return http_.send_with_retries(make, review);
   } catch (const InputError& error) {
     throw Refused(message(error));
   } catch (const Error& error) {
@@ -66,7 +66,7 @@ void Bucket::fail(Task task, const HttpResponse& response) const {
 
 std::optional<Duration> Bucket::age_in(const HttpResponse& response,
                                        std::optional<WallTime> written) {
-  // Of a header that was sent twice.
+  // Cuts a Date header that was sent twice down to its first value.
   constexpr std::size_t kDateLength = std::string_view("Sun, 01 Mar 2026 12:00:00 GMT").size();
   const std::optional<WallTime> now =
       parse_http_time(response.header("date").substr(0, kDateLength));
@@ -165,10 +165,10 @@ bool Bucket::has_any(std::string_view prefix) const {
   return !page.entries.empty() || (!page.next.empty() && !list(prefix, Depth::one_level).empty());
 }
 
-std::unique_ptr<Bucket> open_bucket(const BucketUrl& url, const Surroundings& surroundings,
+std::unique_ptr<Bucket> open_bucket(const BucketUrl& url, const CloudEnvironment& environment,
                                     HttpLimits limits) {
-  if (url.scheme == "gs") return std::make_unique<GcsBucket>(url, surroundings, limits);
-  return std::make_unique<S3Bucket>(url, surroundings, limits);
+  if (url.scheme == "gs") return std::make_unique<GcsBucket>(url, environment, limits);
+  return std::make_unique<S3Bucket>(url, environment, limits);
 }
 
 }  // namespace holdfast

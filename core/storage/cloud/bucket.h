@@ -15,15 +15,15 @@
 
 namespace holdfast {
 
-/// Cloud Storage takes one write a second for a name. Whoever writes one again and again keeps
-/// this far apart.
+/// Cloud Storage takes one write a second for a name. Repeated writes to one name are kept this far
+/// apart.
 inline constexpr Duration kRewriteEvery = std::chrono::milliseconds(1100);
 
 struct ObjectInfo {
   std::uint64_t size = 0;
   /// An ETag or a generation.
   std::string version;
-  /// Since it was written, by the service's own clock and to a second or two.
+  /// The time since it was written, by the service's own clock and to a second or two.
   std::optional<Duration> age;
 };
 
@@ -61,7 +61,7 @@ class Bucket {
 
   /// A reader sees the old object or the whole new one.
   virtual void put(std::string_view key, std::span<const Bytes> parts) = 0;
-  /// The same, holding one part at a time. If the service loses the upload, it fails.
+  /// As `put`, but with one part in memory at a time. If the service loses the upload, it fails.
   virtual std::unique_ptr<Upload> begin_put(std::string_view key) = 0;
   /// Writes only over `version`, or if that is empty only where there is no object, and returns the
   /// new version. Nothing may also mean that an earlier attempt of this very call got through.
@@ -92,7 +92,7 @@ class Bucket {
     std::string_view key;
   };
 
-  Bucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits);
+  Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits);
 
   const std::string& name() const { return url_.bucket; }
   const HttpClient& http() const { return http_; }
@@ -119,7 +119,7 @@ class Bucket {
 };
 
 /// Makes no request. Throws InputError if the service's settings are wrong.
-std::unique_ptr<Bucket> open_bucket(const BucketUrl& url, const Surroundings& surroundings,
+std::unique_ptr<Bucket> open_bucket(const BucketUrl& url, const CloudEnvironment& environment,
                                     HttpLimits limits);
 
 }  // namespace holdfast

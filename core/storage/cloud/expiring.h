@@ -19,7 +19,7 @@ class Expiring {
  public:
   struct Fetched {
     Value value;
-    /// Nothing if it lasts.
+    /// Nothing if it never expires.
     std::optional<WallTime> expiry;
   };
 

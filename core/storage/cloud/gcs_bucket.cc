@@ -11,15 +11,15 @@
 namespace holdfast {
 namespace {
 
-/// A multiple of 256 KiB.
+/// The service wants a multiple of 256 KiB.
 constexpr std::size_t kChunkBytes = std::size_t{16} << 20U;
 constexpr int kMostUploads = 3;
 constexpr long kIncomplete = 308;
 constexpr std::string_view kApiPath = "/storage/v1";
 
-std::string endpoint_in(const Surroundings& surroundings) {
+std::string endpoint_in(const CloudEnvironment& environment) {
   const std::string named =
-      surroundings.first_of({"STORAGE_EMULATOR_HOST", "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE"})
+      environment.first_of({"STORAGE_EMULATOR_HOST", "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE"})
           .value_or("https://storage.googleapis.com");
   std::string_view url = without_final_slashes(named);
   if (url.ends_with(kApiPath)) url.remove_suffix(kApiPath.size());
@@ -35,10 +35,10 @@ std::size_t bytes_kept(const HttpResponse& response) {
 
 }  // namespace
 
-GcsBucket::GcsBucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits)
-    : Bucket(std::move(url), surroundings, limits),
-      endpoint_(endpoint_in(surroundings)),
-      token_([this, surroundings] { return fetch_google_token(surroundings, http()); }) {}
+GcsBucket::GcsBucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits)
+    : Bucket(std::move(url), environment, limits),
+      endpoint_(endpoint_in(environment)),
+      token_([this, environment] { return fetch_google_token(environment, http()); }) {}
 
 std::string GcsBucket::url_of(std::string_view api, std::string_view key,
                               const Query& query) const {
@@ -159,7 +159,7 @@ class GcsBucket::Stream final : public Upload {
 
   void append(Bytes bytes) override {
     unsent_.insert(unsent_.end(), bytes.begin(), bytes.end());
-    // Something is always left, to go with the word that it is the last.
+    // Some bytes are always kept back, for the request that marks the end of the upload.
     if (unsent_.size() > kChunkBytes) send((unsent_.size() - 1) / kChunkBytes * kChunkBytes, false);
   }
 

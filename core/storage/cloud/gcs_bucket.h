@@ -10,7 +10,7 @@ namespace holdfast {
 /// A bucket of Google Cloud Storage, through its JSON API.
 class GcsBucket final : public Bucket {
  public:
-  GcsBucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits);
+  GcsBucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits);
 
   std::optional<ObjectInfo> stat(std::string_view key) const override;
   void put(std::string_view key, std::span<const Bytes> parts) override;

@@ -61,7 +61,7 @@ Fetched from_file(const std::string& text, const std::string& file, const HttpCl
   Query grant = grant_for(account, file);
   const std::string form = to_query_string(grant);
   const std::string named = account["token_uri"];
-  const HttpResponse response = http.send_patiently([&] {
+  const HttpResponse response = http.send_with_retries([&] {
     return HttpRequest{.method = "POST",
                        .url = named.empty() ? std::string(kTokenServer) : named,
                        .headers = {{"content-type", "application/x-www-form-urlencoded"}},
@@ -77,16 +77,16 @@ Fetched from_file(const std::string& text, const std::string& file, const HttpCl
   throw_http_error("no token was given for " + file, response, detail);
 }
 
-std::optional<std::string> gcloud_file(const Surroundings& surroundings) {
+std::optional<std::string> gcloud_file(const CloudEnvironment& environment) {
   const std::string name = "/application_default_credentials.json";
-  if (const auto folder = surroundings.variable("CLOUDSDK_CONFIG")) return *folder + name;
-  if (const auto home = surroundings.variable("HOME")) return *home + "/.config/gcloud" + name;
+  if (const auto folder = environment.variable("CLOUDSDK_CONFIG")) return *folder + name;
+  if (const auto home = environment.variable("HOME")) return *home + "/.config/gcloud" + name;
   return std::nullopt;
 }
 
 /// Anonymous if the instance has no service account.
 Fetched token_from_instance(const std::string& server, const HttpClient& http) {
-  const HttpResponse response = http.send_patiently([&] {
+  const HttpResponse response = http.send_with_retries([&] {
     return HttpRequest{
         .url = server + "/computeMetadata/v1/instance/service-accounts/default/token",
         .headers = {{"metadata-flavor", "Google"}},
@@ -102,9 +102,9 @@ Fetched token_from_instance(const std::string& server, const HttpClient& http) {
 
 }  // namespace
 
-Fetched fetch_google_token(const Surroundings& surroundings, const HttpClient& http) {
-  if (surroundings.variable("STORAGE_EMULATOR_HOST")) return {};
-  if (const auto file = surroundings.variable("GOOGLE_APPLICATION_CREDENTIALS")) {
+Fetched fetch_google_token(const CloudEnvironment& environment, const HttpClient& http) {
+  if (environment.variable("STORAGE_EMULATOR_HOST")) return {};
+  if (const auto file = environment.variable("GOOGLE_APPLICATION_CREDENTIALS")) {
     if (file->find('{') != std::string::npos) {
       throw InputError("GOOGLE_APPLICATION_CREDENTIALS must name a file, not hold its text");
     }
@@ -112,10 +112,10 @@ Fetched fetch_google_token(const Surroundings& surroundings, const HttpClient& h
     if (!text) throw InputError("GOOGLE_APPLICATION_CREDENTIALS names no file: " + *file);
     return from_file(*text, *file, http);
   }
-  if (const auto file = gcloud_file(surroundings)) {
+  if (const auto file = gcloud_file(environment)) {
     if (const auto text = read_settings_file(*file)) return from_file(*text, *file, http);
   }
-  if (const auto server = google_metadata_server(surroundings))
+  if (const auto server = google_metadata_server(environment))
     return token_from_instance(*server, http);
   return {};
 }

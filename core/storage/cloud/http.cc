@@ -26,7 +26,7 @@ constexpr Duration kFirstPause = 50ms;
 constexpr Duration kLongestPause = 5s;
 constexpr Duration kLocalStall = 2s;
 /// An endpoint that has never answered is more likely mistyped than down.
-constexpr Duration kFirstContactPatience = 3s;
+constexpr Duration kFirstContactTimeout = 3s;
 /// Bounds a request that trickles and so never stalls.
 constexpr int kStallsInARequest = 60;
 constexpr std::size_t kMostIdleHandles = 32;
@@ -85,7 +85,7 @@ std::size_t on_room(char* data, std::size_t /*one*/, std::size_t size, void* con
   return filled;
 }
 
-/// For when a kept connection turns out to be closed.
+/// libcurl sends the body again when a kept connection turns out to be closed.
 int on_rewind(void* context, curl_off_t offset, int /*origin*/) {
   static_cast<Transfer*>(context)->sent = static_cast<std::size_t>(offset);
   return CURL_SEEKFUNC_OK;
@@ -189,9 +189,9 @@ void throw_http_error(std::string_view what, const HttpResponse& response,
   throw Unavailable(message);
 }
 
-HttpLimits HttpLimits::of(const Surroundings& surroundings) {
-  const Duration timeout = surroundings.seconds("HOLDFAST_BUCKET_TIMEOUT", 1, 60);
-  return {.stall = timeout / 4, .patience = timeout};
+HttpLimits HttpLimits::of(const CloudEnvironment& environment) {
+  const Duration timeout = environment.seconds("HOLDFAST_BUCKET_TIMEOUT", 1, 60);
+  return {.stall = timeout / 4, .timeout = timeout};
 }
 
 Backoff::Backoff(Duration timeout, const std::atomic<bool>& is_cancelled)
@@ -204,7 +204,8 @@ bool Backoff::pause() {
   const Instant until =
       Instant::clock::now() + from_seconds(to_seconds(next_) * (1 + random_.uniform()) / 2);
   if (until > deadline_) return false;
-  // Slowly, so that a write that met the limit of one a second does not wait much longer.
+  // Pauses grow slowly, so that a write that met the limit of one a second does not wait much
+  // longer.
   next_ = std::min(next_ * 3 / 2, kLongestPause);
   while (!is_cancelled_ && Instant::clock::now() < until) {
     std::this_thread::sleep_until(std::min(until, Instant::clock::now() + kFirstPause));
@@ -212,9 +213,9 @@ bool Backoff::pause() {
   return !is_cancelled_;
 }
 
-HttpClient::HttpClient(HttpLimits limits, const Surroundings& surroundings)
+HttpClient::HttpClient(HttpLimits limits, const CloudEnvironment& environment)
     : limits_(limits),
-      authorities_(surroundings.first_of({"AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"})) {}
+      authorities_(environment.first_of({"AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"})) {}
 
 void HttpClient::CloseHandle::operator()(void* handle) const { curl_easy_cleanup(handle); }
 
@@ -268,8 +269,8 @@ HttpResponse HttpClient::send(const HttpRequest& request) const {
   return response;
 }
 
-HttpResponse HttpClient::send_patiently(const std::function<HttpRequest()>& make,
-                                        const std::function<void(HttpResponse&)>& review) const {
+HttpResponse HttpClient::send_with_retries(const std::function<HttpRequest()>& make,
+                                           const std::function<void(HttpResponse&)>& review) const {
   const Instant began = Instant::clock::now();
   Backoff pauses = backoff();
   for (int attempt = 1;; ++attempt) {
@@ -277,7 +278,7 @@ HttpResponse HttpClient::send_patiently(const std::function<HttpRequest()>& make
     response.attempts = attempt;
     if (review) review(response);
     const bool is_hopeless = response.is_unreachable && !has_been_answered_ &&
-                             Instant::clock::now() - began > kFirstContactPatience;
+                             Instant::clock::now() - began > kFirstContactTimeout;
     if (!response.is_transient || is_hopeless || !pauses.pause()) return response;
   }
 }

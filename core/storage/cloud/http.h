@@ -14,7 +14,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/random.h"
-#include "core/storage/cloud/surroundings.h"
+#include "core/storage/cloud/environment.h"
 #include "core/storage/store.h"
 
 namespace holdfast {
@@ -64,7 +64,7 @@ struct HttpLimits {
   Duration timeout{};
 
   /// From HOLDFAST_BUCKET_TIMEOUT. Throws InputError.
-  static HttpLimits of(const Surroundings& surroundings);
+  static HttpLimits of(const CloudEnvironment& environment);
 };
 
 /// Jittered pauses that grow, for one operation.
@@ -86,16 +86,16 @@ class Backoff {
 /// follows no redirect, so that credentials go only where they are sent.
 class HttpClient {
  public:
-  HttpClient(HttpLimits limits, const Surroundings& surroundings);
+  HttpClient(HttpLimits limits, const CloudEnvironment& environment);
 
   /// One attempt.
   HttpResponse send(const HttpRequest& request) const;
-  /// Sends what `make` returns until the response is not transient or timeout ends. `review` may
-  /// overrule a response's `is_transient`.
-  HttpResponse send_patiently(const std::function<HttpRequest()>& make,
-                              const std::function<void(HttpResponse&)>& review = {}) const;
+  /// Sends what `make` returns until the response is not transient or the timeout is over. `review`
+  /// may overrule a response's `is_transient`.
+  HttpResponse send_with_retries(const std::function<HttpRequest()>& make,
+                                 const std::function<void(HttpResponse&)>& review = {}) const;
 
-  Backoff backoff() const { return {limits_.patience, is_cancelled_}; }
+  Backoff backoff() const { return {limits_.timeout, is_cancelled_}; }
   /// Makes all requests, present and future, fail within a second.
   void cancel() { is_cancelled_ = true; }
 

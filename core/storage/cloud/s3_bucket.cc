@@ -34,10 +34,10 @@ std::string_view answer_to(const HttpRequest& request, const Query& query) {
 
 }  // namespace
 
-S3Bucket::S3Bucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits)
-    : Bucket(std::move(url), surroundings, limits),
-      endpoints_(surroundings, AwsProfile(surroundings)),
-      key_([this, surroundings] { return fetch_aws_key(surroundings, http()); }),
+S3Bucket::S3Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits)
+    : Bucket(std::move(url), environment, limits),
+      endpoints_(environment, AwsProfile(environment)),
+      key_([this, environment] { return fetch_aws_key(environment, http()); }),
       region_(endpoints_.region()) {}
 
 HttpRequest S3Bucket::addressed(std::string_view key, const Query& query,
@@ -191,7 +191,7 @@ class S3Bucket::Stream final : public Upload {
 
   void append(Bytes bytes) override {
     unsent_.insert(unsent_.end(), bytes.begin(), bytes.end());
-    // The size is not known beforehand, so parts grow: the most there may be then hold 5 TB.
+    // The size is not known beforehand, so parts grow, until kMostParts of them hold 5 TB.
     if (unsent_.size() >= kPartBytes << (tags_.size() / (kMostParts / 8))) send_part();
   }
 
@@ -214,7 +214,7 @@ class S3Bucket::Stream final : public Upload {
 
   S3Bucket& bucket_;
   std::string key_;
-  /// Of the upload under way.
+  /// The id of the multipart upload; empty if none is under way.
   std::string id_;
   std::vector<std::string> tags_;
   std::vector<std::byte> unsent_;

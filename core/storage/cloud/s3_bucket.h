@@ -10,7 +10,7 @@ namespace holdfast {
 /// A bucket of Amazon S3, or of a service that speaks its protocol.
 class S3Bucket final : public Bucket {
  public:
-  S3Bucket(BucketUrl url, const Surroundings& surroundings, HttpLimits limits);
+  S3Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits);
 
   std::optional<ObjectInfo> stat(std::string_view key) const override;
   void put(std::string_view key, std::span<const Bytes> parts) override;

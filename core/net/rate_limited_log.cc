@@ -1,4 +1,4 @@
-#include "core/net/rationed_log.h"
+#include "core/net/rate_limited_log.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-void RationedLog::write(std::string_view line, Instant now) {
+void RateLimitedLog::write(std::string_view line, Instant now) {
   if (!log_) return;
   if (now >= period_end_) {
     period_end_ = now + kPeriod;

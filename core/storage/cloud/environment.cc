@@ -1,4 +1,4 @@
-#include "core/storage/cloud/surroundings.h"
+#include "core/storage/cloud/environment.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -29,7 +29,7 @@ bool is_true(const std::optional<std::string>& value) {
 
 }  // namespace
 
-Surroundings Surroundings::of_this_process() {
+CloudEnvironment CloudEnvironment::of_this_process() {
   const auto variable = [](const char* name) -> std::optional<std::string> {
     const char* value = ::secure_getenv(name);
     if (value == nullptr || std::string_view(value).empty()) return std::nullopt;
@@ -38,14 +38,15 @@ Surroundings Surroundings::of_this_process() {
   return {.variable = variable, .sysfs = "/sys"};
 }
 
-std::optional<std::string> Surroundings::first_of(std::initializer_list<const char*> names) const {
+std::optional<std::string> CloudEnvironment::first_of(
+    std::initializer_list<const char*> names) const {
   for (const char* name : names) {
     if (std::optional<std::string> value = variable(name)) return value;
   }
   return std::nullopt;
 }
 
-Duration Surroundings::seconds(const char* name, double least, double usual) const {
+Duration CloudEnvironment::seconds(const char* name, double least, double usual) const {
   const std::optional<std::string> text = variable(name);
   if (!text) return from_seconds(usual);
   double value = 0;
@@ -58,12 +59,12 @@ Duration Surroundings::seconds(const char* name, double least, double usual) con
   return from_seconds(value);
 }
 
-std::optional<std::string> aws_metadata_server(const Surroundings& surroundings) {
-  if (is_true(surroundings.variable("AWS_EC2_METADATA_DISABLED"))) return std::nullopt;
-  if (const auto named = surroundings.variable("AWS_EC2_METADATA_SERVICE_ENDPOINT")) {
+std::optional<std::string> aws_metadata_server(const CloudEnvironment& environment) {
+  if (is_true(environment.variable("AWS_EC2_METADATA_DISABLED"))) return std::nullopt;
+  if (const auto named = environment.variable("AWS_EC2_METADATA_SERVICE_ENDPOINT")) {
     return std::string(without_final_slashes(*named));
   }
-  const std::filesystem::path& sysfs = surroundings.sysfs;
+  const std::filesystem::path& sysfs = environment.sysfs;
   // One Xen guest in 4,096 anywhere has such a UUID, so its firmware must agree.
   const bool is_older_instance =
       first_line(sysfs / "hypervisor/uuid").starts_with("ec2") &&
@@ -74,15 +75,15 @@ std::optional<std::string> aws_metadata_server(const Surroundings& surroundings)
   return "http://169.254.169.254";
 }
 
-std::optional<std::string> google_metadata_server(const Surroundings& surroundings) {
-  if (is_true(surroundings.variable("NO_GCE_CHECK"))) return std::nullopt;
-  if (const auto host = surroundings.first_of({"GCE_METADATA_HOST", "GCE_METADATA_ROOT"})) {
+std::optional<std::string> google_metadata_server(const CloudEnvironment& environment) {
+  if (is_true(environment.variable("NO_GCE_CHECK"))) return std::nullopt;
+  if (const auto host = environment.first_of({"GCE_METADATA_HOST", "GCE_METADATA_ROOT"})) {
     return "http://" + *host;
   }
-  const std::string product = first_line(surroundings.sysfs / "class/dmi/id/product_name");
+  const std::string product = first_line(environment.sysfs / "class/dmi/id/product_name");
   // Sandboxes hide the firmware. "Google" alone is also a laptop's vendor, but not its product.
   if (product != "Google Compute Engine" && product != "Google" &&
-      !surroundings.first_of({"CLOUD_RUN_JOB", "CLOUD_ML_JOB_ID"})) {
+      !environment.first_of({"CLOUD_RUN_JOB", "CLOUD_ML_JOB_ID"})) {
     return std::nullopt;
   }
   return "http://metadata.google.internal";

@@ -10,13 +10,14 @@
 
 namespace holdfast {
 
-/// For lines that a stranger can cause: lets a few through in each period, and counts the others.
-class RationedLog {
+/// For lines that any connection can cause: lets a few through in each period, and counts the
+/// others.
+class RateLimitedLog {
  public:
   static constexpr int kLinesPerPeriod = 5;
   static constexpr Duration kPeriod = std::chrono::minutes(1);
 
-  explicit RationedLog(Log log) : log_(std::move(log)) {}
+  explicit RateLimitedLog(Log log) : log_(std::move(log)) {}
 
   void write(std::string_view line, Instant now);
 

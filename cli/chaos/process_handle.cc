@@ -1,4 +1,4 @@
-#include "cli/chaos/victim.h"
+#include "cli/chaos/process_handle.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -47,24 +47,25 @@ bool is_replica(pid_t pid, ReplicaName name) {
 
 }  // namespace
 
-std::optional<Victim> Victim::seize(pid_t pid, ReplicaName name, pid_t ancestor) {
+std::optional<ProcessHandle> ProcessHandle::open(pid_t pid, ReplicaName name, pid_t ancestor) {
   if (pid <= 0) return std::nullopt;
   FileDescriptor handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-  // The last two mean that the pid is now a thread's.
+  // Errors other than ESRCH mean that the pid is now a thread's.
   if (!handle && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return std::nullopt;
   if (!handle) throw Error(with_errno("chaos needs pidfd_open (Linux 5.3)"));
 
-  // If it is still alive after the questions, the answers were about it.
-  Victim victim(pid, std::move(handle));
-  if (!descends(pid, ancestor) || !is_replica(pid, name) || !victim.is_alive()) return std::nullopt;
-  return victim;
+  // If the process is still alive after these checks of its pid, they were about it.
+  ProcessHandle process(pid, std::move(handle));
+  if (!descends(pid, ancestor) || !is_replica(pid, name) || !process.is_alive())
+    return std::nullopt;
+  return process;
 }
 
-bool Victim::signal(int number) const {
+bool ProcessHandle::signal(int number) const {
   return ::syscall(SYS_pidfd_send_signal, handle_.get(), number, nullptr, 0) == 0;
 }
 
-bool Victim::is_alive() const {
+bool ProcessHandle::is_alive() const {
   pollfd exit{.fd = handle_.get(), .events = POLLIN};
   return ::poll(&exit, 1, 0) == 0;
 }

@@ -9,21 +9,21 @@
 
 namespace holdfast {
 
-/// A hold on one process, which unlike a pid never comes to mean another.
-class Victim {
+/// A pidfd: unlike a pid, it never comes to mean another process.
+class ProcessHandle {
  public:
   /// Nothing unless `pid` is alive, descends from `ancestor` and is the replica `name`. The caller
-  /// has not reaped `ancestor`, so that pid is still its own. Throws Error if the system gives no
-  /// such holds.
-  static std::optional<Victim> seize(pid_t pid, ReplicaName name, pid_t ancestor);
+  /// has not reaped `ancestor`, so that pid is still its own. Throws Error if the system has no
+  /// pidfds.
+  static std::optional<ProcessHandle> open(pid_t pid, ReplicaName name, pid_t ancestor);
 
   pid_t pid() const { return pid_; }
-  /// False if it has gone.
+  /// False if the process has gone.
   bool signal(int number) const;
   bool is_alive() const;
 
  private:
-  Victim(pid_t pid, FileDescriptor handle) : pid_(pid), handle_(std::move(handle)) {}
+  ProcessHandle(pid_t pid, FileDescriptor handle) : pid_(pid), handle_(std::move(handle)) {}
 
   pid_t pid_;
   FileDescriptor handle_;
