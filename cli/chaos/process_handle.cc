@@ -50,7 +50,7 @@ bool is_replica(pid_t pid, ReplicaName name) {
 std::optional<ProcessHandle> ProcessHandle::open(pid_t pid, ReplicaName name, pid_t ancestor) {
   if (pid <= 0) return std::nullopt;
   FileDescriptor handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-  // Errors other than ESRCH mean that the pid is now a thread's.
+  // EINVAL and ENOENT mean that the pid is now a thread's.
   if (!handle && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return std::nullopt;
   if (!handle) throw Error(with_errno("chaos needs pidfd_open (Linux 5.3)"));
 
