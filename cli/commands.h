@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -37,9 +38,9 @@ int inspect_command(const InspectOptions& options);
 int stop_command(const std::string& model_dir);
 
 struct ChaosOptions {
-  /// Its model directory gets one for each of the two runs.
+  /// Each of the two runs gets a folder in `train.model_dir`.
   TrainOptions train;
-  FaultMenu menu;
+  FaultOptions fault_options;
   bool under_mpirun = false;
   bool as_json = false;
 };
@@ -72,5 +73,20 @@ struct PredictOptions {
 };
 
 int predict_command(const PredictOptions& options);
+
+struct ServeOptions {
+  /// Not given under SageMaker.
+  std::optional<std::string> model_dir;
+  /// "final", "best" or "step-N".
+  std::string weights = "final";
+  std::optional<std::string> host;
+  std::optional<std::uint16_t> port;
+  std::optional<std::string> name;
+  std::optional<std::uint32_t> threads;
+  std::uint32_t max_connections = 256;
+  std::uint32_t max_request_mb = 16;
+};
+
+int serve_command(const ServeOptions& options);
 
 }  // namespace holdfast

@@ -1,5 +1,3 @@
-#include "cli/serve.h"
-
 #include <fmt/core.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -7,12 +5,14 @@
 #include <csignal>
 #include <filesystem>
 
+#include "cli/commands.h"
 #include "cli/trained_model.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
+#include "core/http/server.h"
 #include "launch/supervisor/host.h"
 #include "report/console.h"
-#include "serve/http_server.h"
+#include "serve/errors.h"
 #include "serve/responder_pool.h"
 #include "serve/routes.h"
 #include "serve/site.h"
@@ -35,11 +35,11 @@ class StopSignals {
     if (!file_) throw Error(with_errno("cannot wait for signals"));
   }
 
-  /// Readable once one has come.
+  /// Readable once a signal has come.
   const FileDescriptor& file() const { return file_; }
 
-  /// Takes those that have come. A further Ctrl-C ends the process at once, but SIGTERM does not:
-  /// one stop often sends it twice, to the process and to its group.
+  /// Takes the signals that have come. A further Ctrl-C ends the process at once, but SIGTERM does
+  /// not: one stop often sends it twice, to the process and to its group.
   void allow_interrupt() {
     for (signalfd_siginfo taken{}; ::read(file_.get(), &taken, sizeof taken) > 0;) {
     }
@@ -85,9 +85,11 @@ int serve_command(const ServeOptions& options) {
       options.threads.value_or(std::max(usable_cores() / model.job.train.threads, 1U));
   ResponderPool pool(model.job, load_weights(model, kHeldTableBytes), {body_bytes}, threads);
   const ServerLimits limits{.connections = options.max_connections, .body_bytes = body_bytes};
-  HttpServer server(site.address, limits,
-                    make_routes(pool, {options.name, threads, options.max_request_mb}),
-                    [](std::string_view line) { StandardConsole(false).complain(line); });
+  HttpServer server(site.address,
+                    {.handler = make_routes(pool, {options.name, threads, options.max_request_mb}),
+                     .limits = limits,
+                     .wording = kServeWording,
+                     .log = [](std::string_view line) { StandardConsole(false).complain(line); }});
 
   StandardConsole console(false);
   console.say(fmt::format("serving the {} weights, {}", options.weights, model.weights.origin()));

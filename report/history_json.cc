@@ -40,7 +40,10 @@ Json point_fields(CurvePoint point) {
 Json lifeline_fields(const std::pair<const ReplicaName, std::vector<Stint>>& lifeline) {
   Json json = name_fields(lifeline.first);
   json["stints"] = list_of(lifeline.second, [](const Stint& stint) {
-    return Json{{"from", stint.from}, {"to", stint.to}, {"state", stint.state}, {"pid", stint.pid}};
+    return Json{{"from", stint.from},
+                {"to", stint.to},
+                {"state", to_string(stint.state)},
+                {"pid", stint.pid}};
   });
   return json;
 }
@@ -64,7 +67,7 @@ History history_in(const Json& json) {
   History history{.title = json.at("title"),
                   .status = status_in(json.at("status")),
                   .timeline = json.at("timeline")};
-  history.status.state = json.at("status").at("state").get<std::string>();
+  history.status.state = job_state_in(json.at("status").at("state"));
   for (const Json& run : json.at("runs")) {
     history.runs.push_back({.from = run.at("from"), .to = run.at("to")});
   }
@@ -80,14 +83,15 @@ History history_in(const Json& json) {
     if (const auto found = evaluated_in(evaluation)) history.add(*found, {});
   }
   for (const Json& checkpoint : json.at("checkpoints")) {
-    history.add(Landmark{.step = checkpoint.at("step"), .time = checkpoint.at("time")});
+    history.add(CheckpointMark{.step = checkpoint.at("step"), .time = checkpoint.at("time")});
   }
   for (const Json& lifeline : json.at("lifelines")) {
     for (const Json& stint : lifeline.at("stints")) {
-      history.stints[replica_name_in(lifeline)].push_back({.from = stint.at("from"),
-                                                           .to = stint.at("to"),
-                                                           .state = stint.at("state"),
-                                                           .pid = stint.at("pid")});
+      history.stints[replica_name_in(lifeline)].push_back(
+          {.from = stint.at("from"),
+           .to = stint.at("to"),
+           .state = replica_state_in(stint.at("state")),
+           .pid = stint.at("pid")});
     }
   }
   for (const Json& incident : json.at("incidents")) {
@@ -112,7 +116,7 @@ History history_in(const Json& json) {
 
 std::string to_json(const History& history) {
   const auto run_fields = [](RunSpan run) { return Json{{"from", run.from}, {"to", run.to}}; };
-  const auto landmark_fields = [](Landmark at) {
+  const auto checkpoint_fields = [](CheckpointMark at) {
     return Json{{"step", at.step}, {"time", at.time}};
   };
   Json json = Json::object();
@@ -122,7 +126,7 @@ std::string to_json(const History& history) {
   json["timeline"] = history.timeline;
   json["points"] = list_of(history.points, point_fields);
   json["evaluations"] = list_of(history.evaluations, evaluated_fields);
-  json["checkpoints"] = list_of(history.checkpoints, landmark_fields);
+  json["checkpoints"] = list_of(history.checkpoints, checkpoint_fields);
   json["lifelines"] = list_of(history.stints, lifeline_fields);
   json["incidents"] = list_of(history.incidents, incident_fields);
   json["figures"] = list_of(history.figures, figure_fields);

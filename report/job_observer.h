@@ -9,7 +9,7 @@
 
 namespace holdfast {
 
-/// Training from the point before to `step`. All times here are in seconds since 1970.
+/// Training from the previous point up to `step`. All times here are in seconds since 1970.
 struct CurvePoint {
   Step step = 0;
   double time = 0;
@@ -46,7 +46,7 @@ class JobObserver {
   virtual void on_status(const Status& /*status*/) {}
   virtual void on_point(const CurvePoint& /*point*/) {}
   virtual void on_evaluation(const Evaluated& /*evaluation*/,
-                             std::span<const EvalImage> /*eval_images*/) {}
+                             std::span<const EvalImage> /*images*/) {}
   virtual void on_checkpoint(Step /*step*/) {}
   virtual void on_incident(const Incident& /*incident*/) {}
   /// Waits, for a few seconds at most, until all is saved.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/ids.h"
@@ -12,25 +13,54 @@
 
 namespace holdfast {
 
+enum class JobState : std::uint8_t {
+  running,
+  finished,
+  stopped,
+  failed,
+  /// It was ended from outside, and left no result.
+  dead
+};
+
+enum class ReplicaState : std::uint8_t {
+  starting,
+  running,
+  /// Ready, with no slice or shard to work on.
+  spare,
+  /// Set aside as a straggler.
+  slow,
+  /// Its process is there, and its heartbeats are late.
+  silent,
+  leaving,
+  lost,
+  /// It will not be started again.
+  retired,
+  /// The job is over.
+  ended
+};
+
+// The words that people see, and that status.json and history.json store.
+std::string_view to_string(JobState state);
+std::string_view to_string(ReplicaState state);
+
 struct ReplicaStatus {
   ReplicaName name;
   std::string host;
   /// The process that does the role's work; 0 if there is none.
   std::int32_t pid = 0;
-  std::string state;
+  ReplicaState state = ReplicaState::starting;
   /// The slices that a worker holds.
   std::uint32_t slices = 0;
-  /// Of a server: the memory of all its tables, and the rows of those that it serves.
+  /// For a server: the memory of all its tables, and the rows of those that it serves.
   std::uint64_t table_bytes = 0;
   std::uint64_t rows = 0;
-  /// Of a worker: lately, or over the run once that has ended.
+  /// For a worker: recent, or over the run once that has ended.
   std::optional<StepTime> step_time;
 };
 
 /// A job as `holdfast status` shows it. The master writes it several times a second.
 struct Status {
-  /// "running", "finished", "stopped", "failed" or "dead".
-  std::string state = "running";
+  JobState state = JobState::running;
   /// What it is doing or waiting for, or how it ended.
   std::string activity;
   Step step = 0;
@@ -46,9 +76,9 @@ struct Status {
   std::uint32_t copies = 0;
   std::uint64_t recoveries = 0;
   std::vector<ReplicaStatus> replicas;
-  /// The latest. It comes from the History.
+  /// The latest evaluation. It comes from the History.
   std::optional<Evaluated> evaluation;
-  /// Of the live page; empty if there is none.
+  /// The live page's address; empty if there is none.
   std::string url;
 };
 
@@ -56,7 +86,7 @@ std::string to_json(const Status& status);
 /// For a person: a few lines and a table.
 std::string to_text(const Status& status);
 
-/// What becomes of a job's last status when it ends so.
+/// A job's last `status`, updated for its end with `result`.
 Status ended_status(Status status, const Result& result);
 
 /// The job in `store`, whether it runs, has ended or has died; nothing if there is no job.

@@ -16,14 +16,13 @@
 #include "core/storage/directory_lock.h"
 #include "core/storage/draft.h"
 #include "core/storage/file.h"
-#include "core/storage/secret_file.h"
 
 namespace holdfast {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr auto kAppendPatience = std::chrono::milliseconds(500);
+constexpr auto kAppendTimeout = std::chrono::milliseconds(500);
 
 bool means_absent(const std::error_code& error) {
   return error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
@@ -35,7 +34,7 @@ bool means_absent(const std::error_code& error) {
 
 /// False if another appender keeps the lock: it may be frozen, and must not stop this one.
 bool wait_for_turn(const File& file) {
-  const auto deadline = std::chrono::steady_clock::now() + kAppendPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kAppendTimeout;
   while (file.try_lock() == File::Lock::busy) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -60,8 +59,8 @@ void drop_unfinished_line(const File& file) {
   if (end < size) file.truncate(end);
 }
 
-/// It looks before it checks the fence, so that a directory which is removed meanwhile is not made
-/// again.
+/// Tries the file before it checks the fence, so that a directory which is removed meanwhile is not
+/// made again.
 File open_to_append(const Store& store, const fs::path& path, int access) {
   std::error_code unknown;
   const bool has_folder = fs::is_directory(path.parent_path(), unknown);
@@ -131,6 +130,17 @@ class HeldLock final : public Lock {
  private:
   DirectoryLock lock_;
 };
+
+/// If processes race to create it, each opens the winner's.
+File create_secret(const std::filesystem::path& file) {
+  make_folders_for(file);
+  const std::string line = random_hex(32) + "\n";
+  Draft draft(file, 0600);
+  draft.file().write(std::as_bytes(std::span(line)));
+  draft.file().sync();
+  draft.create_target();
+  return File::open(file, O_RDONLY);
+}
 
 }  // namespace
 
@@ -240,7 +250,14 @@ bool LocalStore::is_held(std::string_view name) const {
 }
 
 std::string LocalStore::secret(std::string_view name) {
-  return read_or_create_secret(path_of(name));
+  const fs::path file = path_of(name);
+  const std::optional<File> present = File::open_if_present(file, O_RDONLY);
+  std::string secret = present ? present->read_text() : create_secret(file).read_text();
+  secret.erase(secret.find_last_not_of(" \t\r\n") + 1);
+  if (secret.empty()) {
+    throw Error(fmt::format("{} is empty: remove it, and a new secret is made", file.string()));
+  }
+  return secret;
 }
 
 Log LocalStore::appender(std::string_view name) {

@@ -23,7 +23,7 @@
 #include "master/master.h"
 #include "ps/server.h"
 #include "report/log_file.h"
-#include "report/site.h"
+#include "report/page_server.h"
 #include "worker/worker.h"
 
 namespace holdfast {

@@ -17,7 +17,7 @@
 #include "core/base/error.h"
 #include "core/net/frame.h"
 #include "core/net/handshake.h"
-#include "core/net/rationed_log.h"
+#include "core/net/rate_limited_log.h"
 #include "tests/net/harness.h"
 
 namespace holdfast::stranger_test {
@@ -43,6 +43,21 @@ TEST(Stranger, AnotherJobsKeyIsRefusedOnEveryKindOfLink) {
                                                 ": the peer has another job's key");
     expect_dropped(server, "another job's key");
   }
+}
+
+TEST(Stranger, ADiallerHearsOfAWrongKeyBeforeTheCloseAndOfNoOtherFailure) {
+  const EchoServer server(test_options());
+  NetOptions other = test_options();
+  other.key = JobKey::derive("secret", "another job");
+  TestNode node(other);
+  const LinkId refused = node.loop.dial(server.address());
+  node.closed = [&](LinkId link, std::string_view /*why*/) {
+    EXPECT_THAT(node.wrong_keys, ElementsAre(refused));
+    if (link != refused) return node.loop.exit(0);
+    const Listener closing = test_listener();
+    node.loop.dial(closing.address);
+  };
+  EXPECT_EQ(node.run(), 0);
 }
 
 TEST(Stranger, GarbageGetsNoAnswer) {
@@ -91,7 +106,7 @@ TEST(Stranger, ManyIdleConnectionsNeitherLockPeersOutNorFillTheLog) {
     }
     EXPECT_EQ(ask(server.address(), test_options()), "hello");
     EXPECT_LE(crowd.front().read_to_end().size(), sizeof(HandshakeHello));
-    EXPECT_EQ(server.stop().log.size(), RationedLog::kLinesPerPeriod);
+    EXPECT_EQ(server.stop().log.size(), RateLimitedLog::kLinesPerPeriod);
   }
 }
 
