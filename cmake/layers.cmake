@@ -9,10 +9,10 @@ endmacro()
 
 holdfast_layer(core/base)
 holdfast_layer(core/math          USES core/base)
-holdfast_layer(core/job           USES core/base)
+holdfast_layer(core/job           USES core/math)
 holdfast_layer(core/net           USES core/base)
 holdfast_layer(core/storage       USES core/base)
-holdfast_layer(core/params        USES core/job core/math)
+holdfast_layer(core/params        USES core/job)
 holdfast_layer(core/provider      USES core/params core/storage)
 holdfast_layer(core/protocol      USES core/net core/provider model)
 

@@ -94,8 +94,7 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
       spec.servers == 0 || is_allreduce ? 0 : weights * job.cluster.ps_copies / spec.servers;
   std::uint64_t activations = 0;
   for (const LayerSummary& layer : model.layers) {
-    const bool is_a_view = layer.type == "flatten" || layer.type == "reshape";
-    if (!is_a_view) activations += unit_size(layer.shape);
+    if (!layer.is_view) activations += unit_size(layer.shape);
   }
   const std::uint64_t examples =
       job.train.batch_size / (job.train.mode == Mode::sync ? job.train.slices : 1);

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "core/base/error.h"
@@ -43,13 +44,6 @@ std::optional<Activation> activation_of(GraphNode node) {
 /// turns negative, unless each correction is at most 1 / (e·n) of the distance.
 double least_momentum(const TrainSpec& train) {
   return train.mode == Mode::async ? 1 - (1 / (std::numbers::e * train.slices)) : 0;
-}
-
-bool only_moves_values(const GraphNode& node) {
-  return std::holds_alternative<DropoutSpec>(node.kind) ||
-         std::holds_alternative<FlattenSpec>(node.kind) ||
-         std::holds_alternative<ReshapeSpec>(node.kind) ||
-         std::holds_alternative<ConcatSpec>(node.kind);
 }
 
 template <class... Arguments>
@@ -275,7 +269,8 @@ class GraphBuilder {
             "its activation, or make it the loss's input",
             label(node));
       }
-      if (!only_moves_values(node)) continue;
+      const LayerType* type = node.layer_type();
+      if (type == nullptr || !type->keeps_meaning()) continue;
       for (const std::size_t input : node.inputs) reaches[input] = true;
     }
   }
@@ -320,6 +315,18 @@ class GraphBuilder {
 };
 
 }  // namespace
+
+const LayerType* GraphNode::layer_type() const {
+  return std::visit(
+      []<class Spec>(const Spec&) -> const LayerType* {
+        if constexpr (std::is_same_v<Spec, FeatureInput> || std::is_same_v<Spec, SsdLossSpec>) {
+          return nullptr;
+        } else {
+          return &Spec::kType;
+        }
+      },
+      kind);
+}
 
 bool is_feature(const GraphNode& node, FeatureInput::Encoding encoding) {
   const auto* feature = std::get_if<FeatureInput>(&node.kind);

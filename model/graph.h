@@ -29,7 +29,7 @@ struct FeatureInput {
 struct GraphNode {
   template <class... Specs>
   static std::variant<FeatureInput, SsdLossSpec, Specs...> feature_or(std::variant<Specs...> layer);
-  using Kind = decltype(feature_or(LayerSpec().kind));
+  using Kind = decltype(feature_or(LayerKind()));
 
   std::string name;
   Kind kind;
@@ -50,6 +50,8 @@ struct GraphNode {
   /// Whether the loss depends on the result.
   bool feeds_loss = false;
 
+  /// Null for a feature, and for the node of an ssd loss.
+  const LayerType* layer_type() const;
   bool has_parameters() const { return !tensors.empty() || table; }
   bool is_trained() const { return has_parameters() && !frozen; }
 };

@@ -6,7 +6,6 @@
 
 #include "compute/cpu/cpu_device.h"
 #include "compute/cuda/gpu_device.h"
-#include "core/job/model_schema.h"
 #include "model/clipping.h"
 #include "model/graph.h"
 #include "model/network.h"
@@ -87,7 +86,8 @@ ModelSummary describe_model(const Job& job) {
   for (std::size_t index = 0; index < graph.layers.size(); ++index) {
     const LayerSpec& layer = job.model.layers[index];
     summary.layers.push_back({.name = layer.name,
-                              .type = std::string(type_name(layer)),
+                              .type = std::string(layer.type().name),
+                              .is_view = layer.type().is_view(),
                               .shape = graph.nodes[graph.layers[index]].shape,
                               .parameters = parameters_of(graph, layer.name),
                               .table = graph.nodes[graph.layers[index]].table});

@@ -19,6 +19,8 @@ struct LayerSummary {
   std::string name;
   /// As in the job file: "dense".
   std::string type;
+  /// Whether its result is its input's memory, and so takes none of its own.
+  bool is_view = false;
   /// Of one example's result.
   Shape shape;
   /// Without the rows of its table.

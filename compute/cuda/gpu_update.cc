@@ -9,18 +9,34 @@
 namespace holdfast {
 namespace {
 
+/// Whether WeightUpdate in kernels/update.h computes this kind. Write a new kind there first.
+bool has_gpu_update(UpdateRule::Kind kind) {
+  using enum UpdateRule::Kind;
+  switch (kind) {
+    case sgd:
+    case momentum:
+    case nesterov:
+    case adam:
+    case adagrad:
+    case rmsprop:
+    case rmsprop_momentum:
+    case ftrl:
+      return true;
+    case rowwise_adagrad:
+      break;
+  }
+  return false;
+}
+
 /// Collects the tensors of one launch.
 class UpdateLaunch {
  public:
   UpdateLaunch(Accelerator& gpu, GpuQueue queue) : gpu_(gpu), queue_(queue) {}
 
   void add(const UpdateRule& rule, const UpdateRuns& runs) {
+    check_update(rule, runs);
+    expect(has_gpu_update(rule.kind), "the GPU's kernel knows the rule");
     const std::size_t count = runs.weights.size();
-    expect(runs.gradient_sum.size() == count && runs.next_weights.size() == count &&
-               (!rule.uses_m() || runs.m.size() == count) &&
-               (!rule.uses_v() || runs.v.size() == count),
-           "an update's runs have one length");
-    expect(rule.kind != UpdateRule::Kind::rowwise_adagrad, "a run has no rows");
     if (count == 0) return;
     if (!can_take(rule, runs)) send();
     if (size_ == 0) {

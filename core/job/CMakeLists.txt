@@ -1,4 +1,5 @@
+find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
-holdfast_library(PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+holdfast_library(PRIVATE Boost::headers nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

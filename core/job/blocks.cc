@@ -8,7 +8,7 @@
 #include <set>
 
 #include "core/base/text.h"
-#include "core/job/model_schema.h"
+#include "core/job/layer_schema.h"
 #include "core/job/table.h"
 
 namespace holdfast {

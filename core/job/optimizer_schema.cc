@@ -1,5 +1,6 @@
 #include "core/job/optimizer_schema.h"
 
+#include "core/job/optimizer_types.h"
 #include "core/job/ranges.h"
 
 namespace holdfast {
@@ -10,10 +11,8 @@ using form::Flag;
 using form::Real;
 using form::TableOf;
 
-// In the order of the enumerators in model_spec.h.
+// In the order of the enumerators in optimizer_spec.h.
 constexpr auto kSchedules = words("constant", "exponential", "cosine");
-constexpr auto kOptimizers =
-    words("sgd", "adam", "adamw", "adagrad", "rmsprop", "ftrl", "rowwise_adagrad");
 
 void describe_schedule(Table& table, ScheduleSpec& schedule) {
   using enum ScheduleSpec::Type;
@@ -45,36 +44,31 @@ struct RateForm : TableOf<ScheduleSpec> {
   }
 };
 
-void describe_rates(Table& table, OptimizerSpec& optimizer) {
-  using enum OptimizerSpec::Type;
-  if (table.given("type") != nullptr) {
-    if (optimizer.type == sgd) optimizer.learning_rate.initial = 0.01;
-    if (optimizer.type == adamw) optimizer.weight_decay = 0.004;
+struct OptimizerTypeForm {
+  std::vector<std::string_view> names;
+
+  OptimizerTypeForm() {
+    for (const OptimizerType* type : optimizer_types()) names.push_back(type->name());
   }
+  void read(const Value& value, OptimizerSpec::Type& field) const {
+    Choice{names}.read(value, field);
+  }
+  Value write(OptimizerSpec::Type field) const { return Choice{names}.write(field); }
+};
+
+void describe_rates(Table& table, OptimizerSpec& optimizer) {
+  if (table.given("type") != nullptr) optimizer_type(optimizer.type).set_defaults(optimizer);
   table.optional("learning_rate", optimizer.learning_rate, RateForm{});
   table.optional("weight_decay", optimizer.weight_decay, kNotNegative);
 }
 
-/// The keys that only some types have.
+/// The keys of the optimizer's own type. Those of the other types are refused as not applying.
 void describe_rule(Table& table, OptimizerSpec& optimizer) {
-  using enum OptimizerSpec::Type;
-  const OptimizerSpec::Type type = optimizer.type;
-  const std::string subject = "an optimizer of type " + Choice{kOptimizers}.write(type).text;
-  const auto key_if = [&](bool applies, std::string_view key, auto& field, const auto& form) {
-    table.only_if(applies, subject, [&] { table.optional(key, field, form); });
-  };
-  key_if(type == sgd || type == rmsprop, "momentum", optimizer.momentum, kFraction);
-  key_if(type == sgd, "nesterov", optimizer.nesterov, Flag{});
-  key_if(type == adam || type == adamw, "beta_1", optimizer.beta_1, kBelowOne);
-  key_if(type == adam || type == adamw, "beta_2", optimizer.beta_2, kBelowOne);
-  key_if(type == rmsprop, "rho", optimizer.rho, kBelowOne);
-  key_if(type != sgd && type != ftrl, "epsilon", optimizer.epsilon, kPositive);
-  key_if(type == adagrad || type == rowwise_adagrad || type == ftrl, "initial_accumulator_value",
-         optimizer.initial_accumulator_value, kNotNegative);
-  key_if(type == ftrl, "l1", optimizer.l1, kNotNegative);
-  key_if(type == ftrl, "l2", optimizer.l2, kNotNegative);
-  key_if(type == ftrl, "l2_shrinkage", optimizer.l2_shrinkage, kNotNegative);
-  key_if(type == ftrl, "beta", optimizer.beta, kNotNegative);
+  const OptimizerType& own = optimizer_type(optimizer.type);
+  const std::string subject = "an optimizer of type " + std::string(own.name());
+  for (const OptimizerType* type : optimizer_types()) {
+    table.only_if(type == &own, subject, [&] { type->describe(table, optimizer); });
+  }
 }
 
 void describe_clipping(Table& table, OptimizerSpec& optimizer) {
@@ -88,7 +82,7 @@ void describe_clipping(Table& table, OptimizerSpec& optimizer) {
 }  // namespace
 
 void describe_optimizer(Table& table, OptimizerSpec& optimizer) {
-  table.optional("type", optimizer.type, Choice{kOptimizers});
+  table.optional("type", optimizer.type, OptimizerTypeForm());
   describe_rates(table, optimizer);
   describe_clipping(table, optimizer);
   describe_rule(table, optimizer);
@@ -96,7 +90,7 @@ void describe_optimizer(Table& table, OptimizerSpec& optimizer) {
 
 void describe_layer_optimizer(Table& table, OptimizerSpec& optimizer) {
   // A default type would be mistaken for the job's.
-  table.required("type", optimizer.type, Choice{kOptimizers});
+  table.required("type", optimizer.type, OptimizerTypeForm());
   describe_rates(table, optimizer);
   table.only_if(false, "a layer's optimizer: the job's clips the whole gradient",
                 [&] { describe_clipping(table, optimizer); });

@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "core/base/text.h"
-#include "core/job/detector_schema.h"
 #include "core/job/model_schema.h"
+#include "core/job/optimizer_types.h"
 #include "core/job/table.h"
 #include "core/job/window_schema.h"
 
@@ -70,22 +71,23 @@ std::string first_input(const Value& layer, const Job& job) {
   return features.front();
 }
 
-template <class... Kinds>
-bool is_one_of(const LayerSpec& layer) {
-  return (std::holds_alternative<Kinds>(layer.kind) || ...);
+/// How many inputs a layer takes, in words. Empty if `count` is right.
+std::string_view wanted_inputs(LayerType::Inputs inputs, std::size_t count) {
+  switch (inputs) {
+    case LayerType::Inputs::one:
+      return count == 1 ? "" : "one input";
+    case LayerType::Inputs::two_or_more:
+      return count >= 2 ? "" : R"(two or more inputs, as input = ["a", "b"])";
+    case LayerType::Inputs::one_or_more:
+    case LayerType::Inputs::id_features:
+      break;
+  }
+  return count >= 1 ? "" : "one or more inputs";
 }
 
 void check_input_count(const Value& value, const LayerSpec& layer) {
   const std::size_t count = layer.inputs.size();
-  std::string_view wanted;
-  if (is_one_of<ConcatSpec, AddSpec>(layer)) {
-    if (count < 2) wanted = R"(two or more inputs, as input = ["a", "b"])";
-  } else if (is_one_of<EmbeddingSpec, LinearSpec, FmSpec, DotInteractionSpec, SsdSpec, CustomSpec>(
-                 layer)) {
-    if (count < 1) wanted = "one or more inputs";
-  } else if (count != 1) {
-    wanted = "one input";
-  }
+  const std::string_view wanted = wanted_inputs(layer.type().inputs, count);
   if (wanted.empty()) return;
   const Value* input = value.find("input");
   refuse_at(input != nullptr ? *input : value,
@@ -98,7 +100,7 @@ void resolve_table(const Value& value, std::span<const LayerSpec> earlier, Embed
   if (table == nullptr) return;
   Names embeddings;
   for (const LayerSpec& other : earlier) {
-    if (is_one_of<EmbeddingSpec>(other)) embeddings.push_back(other.name);
+    if (std::holds_alternative<EmbeddingSpec>(other.kind)) embeddings.push_back(other.name);
   }
   if (embeddings.empty()) refuse(*table, "must name an earlier embedding layer, and there is none");
   require_known(*table, embeddings, "an earlier embedding layer");
@@ -180,11 +182,74 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
   if (const Value* metrics = value.find("metrics")) require_distinct(*metrics);
 }
 
+/// As in the SSD paper: they rise evenly from 0.2 to 0.9, and each map also has the size that is
+/// half way to the next.
+std::vector<std::vector<double>> usual_sizes(std::size_t maps) {
+  const auto size = [&](std::size_t map) {
+    if (map == maps) return 1.0;
+    return 0.2 + (0.7 * static_cast<double>(map) / std::max(static_cast<double>(maps) - 1, 1.0));
+  };
+  std::vector<std::vector<double>> sizes;
+  sizes.reserve(maps);
+  for (std::size_t map = 0; map < maps; ++map) {
+    sizes.push_back({size(map), std::sqrt(size(map) * size(map + 1))});
+  }
+  return sizes;
+}
+
+void settle_anchors(const Value& value, std::size_t maps, SsdSpec& ssd) {
+  if (value.find("sizes") == nullptr) ssd.sizes = usual_sizes(maps);
+  if (ssd.sizes.size() != maps || std::ranges::count(ssd.sizes, std::vector<double>()) > 0) {
+    refuse(value.at("sizes"),
+           fmt::format("needs a size, or a list of sizes, for each of the layer's {}",
+                       counted(maps, "input")));
+  }
+  if (ssd.aspect_ratios.empty()) refuse(value.at("aspect_ratios"), "is empty");
+}
+
+void settle_ssd_loss(const Value& value, const LossSpec& loss, Job& job) {
+  const auto feature = std::ranges::find(job.features, loss.target, &FeatureSpec::name);
+  const auto* boxes =
+      feature != job.features.end() ? std::get_if<BoxesFeature>(&feature->kind) : nullptr;
+  auto* ssd = std::get_if<SsdSpec>(
+      &std::ranges::find(job.model.layers, loss.input, &LayerSpec::name)->kind);
+  if (loss.type != LossType::ssd) {
+    if (boxes == nullptr) return;
+    refuse(value.at("target"), R"(names boxes, which only a loss of type "ssd" takes)");
+  }
+  if (boxes == nullptr) refuse(value.at("target"), "must name a feature of type boxes");
+  if (ssd == nullptr) {
+    refuse(value,
+           fmt::format("judges a layer of type ssd, and {} is not one", in_quotes(loss.input)));
+  }
+  if (ssd->classes != 0 && ssd->classes != boxes->count) {
+    refuse(value,
+           fmt::format("judges {}, which has classes = {}, by {}, which has count = {}",
+                       in_quotes(loss.input), ssd->classes, in_quotes(loss.target), boxes->count));
+  }
+  ssd->classes = boxes->count;
+}
+
+/// Checks the ssd layers against their losses, and fills in the classes and the anchors' sizes.
+void resolve_detectors(const Value& model, Job& job) {
+  const std::vector<LossSpec> losses = all_losses(job.model);
+  for (std::size_t i = 0; i < losses.size(); ++i) {
+    settle_ssd_loss(form::elements(model.at("loss"))[i], losses[i], job);
+  }
+  for (std::size_t i = 0; i < job.model.layers.size(); ++i) {
+    LayerSpec& layer = job.model.layers[i];
+    auto* ssd = std::get_if<SsdSpec>(&layer.kind);
+    if (ssd == nullptr) continue;
+    const Value& value = form::elements(model.at("layers"))[i];
+    if (ssd->classes == 0) refuse(value, R"(needs a loss of type "ssd" that judges it)");
+    settle_anchors(value, layer.inputs.size(), *ssd);
+  }
+}
+
 /// A row gets its few examples' share of a batch's mean gradient, whose square Keras's first
 /// accumulator of 0.1 would drown. Its steps shrink from the first on, so Keras's rate would move
 /// it by a few hundredths in all. `value` is the optimizer's table, if there is one.
 void suit_rows(const Value* value, OptimizerSpec& optimizer) {
-  using enum OptimizerSpec::Type;
   constexpr double kFirstAccumulatorOfRows = 1e-6;
   constexpr double kRateOfRows = 0.05;
   if (value == nullptr) return;
@@ -193,8 +258,7 @@ void suit_rows(const Value* value, OptimizerSpec& optimizer) {
   }
   const Value* rate = value->find("learning_rate");
   if (rate != nullptr && rate->type == Value::Type::table) rate = rate->find("initial");
-  const bool accumulates =
-      optimizer.type == adagrad || optimizer.type == rowwise_adagrad || optimizer.type == ftrl;
+  const bool accumulates = optimizer_type(optimizer.type).accumulates();
   if (accumulates && rate == nullptr) optimizer.learning_rate.initial = kRateOfRows;
 }
 
@@ -203,8 +267,7 @@ void suit_layers(const Value& root, Job& job) {
   const std::span<const Value> values = form::elements(root.at("model").at("layers"));
   for (std::size_t i = 0; i < values.size(); ++i) {
     LayerSpec& layer = job.model.layers[i];
-    if (!is_one_of<EmbeddingSpec, LinearSpec>(layer) || values[i].find("table") != nullptr)
-      continue;
+    if (!layer.type().has_table() || values[i].find("table") != nullptr) continue;
     if (layer.optimizer) {
       suit_rows(values[i].find("optimizer"), *layer.optimizer);
     } else {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <cmath>
 #include <filesystem>
 #include <utility>
@@ -13,11 +14,8 @@ namespace holdfast {
 namespace {
 
 /// Every word that a job file knows is in lower case, so "ADAM" is nearest to "adam".
-std::string nearest_word(std::string word, std::span<const std::string> known) {
-  for (char& letter : word) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return nearest(word, known).value_or("");
+std::string nearest_word(const std::string& word, std::span<const std::string> known) {
+  return nearest(boost::to_lower_copy(word), known).value_or("");
 }
 
 }  // namespace

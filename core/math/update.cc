@@ -53,6 +53,9 @@ HWY_INLINE Vector change_of(const UpdateRule& rule, const UpdateRuns& runs, Plac
     const Vector v = follow(at, runs.v, hn::Mul(g, g), rule.square_gain);
     return hn::Div(hn::Mul(splat(rule.rate), m), hn::Add(hn::Sqrt(v), splat(rule.epsilon)));
   } else {
+    static_assert(
+        kKind == Kind::adagrad || kKind == Kind::rmsprop || kKind == Kind::rmsprop_momentum,
+        "each kind of update needs a branch of change_of");
     const Vector v = kKind == Kind::adagrad ? accumulate(at, runs.v, hn::Mul(g, g), 1)
                                             : follow(at, runs.v, hn::Mul(g, g), rule.square_gain);
     const Vector scaled = hn::Div(plain, hn::Sqrt(hn::Add(v, splat(rule.epsilon))));
@@ -139,31 +142,42 @@ void update_each(const UpdateRule rule, std::span<const float> sums, std::span<f
     UpdateRuns runs{.gradient_sum = sums.subspan(index * width, width),
                     .weights = {row, width},
                     .next_weights = {row, width}};
-    if (rule.uses_m()) runs.m = {row + width, width};
-    if (rule.uses_v()) runs.v = {row + width + runs.m.size(), kIsRowwise ? 1 : width};
+    if constexpr (traits_of(kKind).uses_m) runs.m = {row + width, width};
+    if constexpr (traits_of(kKind).uses_v)
+      runs.v = {row + width + runs.m.size(), kIsRowwise ? 1 : width};
     const UpdateRule& own = kIsRowwise ? with_row_rate(rule, runs) : rule;
     for_each_vector(
         width, [&](auto at) HWY_ATTR { update_at<kIsRowwise ? Kind::sgd : kKind>(own, runs, at); });
   }
 }
 
-/// Calls `body` with `kind` as a constant, which is one of those up to `kLast`.
-template <Kind kLast, class Body>
+template <Kind kKind>
+using KindConstant = std::integral_constant<Kind, kKind>;
+
+/// Calls `body` with `kind` as a constant, so that each kind has a loop of its own.
+template <class Body>
 void with_constant(Kind kind, const Body& body) {
-  if (kind == kLast) {
-    body(std::integral_constant<Kind, kLast>());
-  } else if constexpr (kLast != Kind{}) {
-    with_constant<static_cast<Kind>(static_cast<int>(kLast) - 1)>(kind, body);
+  // clang-format off
+  switch (kind) {
+    case Kind::sgd:              return body(KindConstant<Kind::sgd>());
+    case Kind::momentum:         return body(KindConstant<Kind::momentum>());
+    case Kind::nesterov:         return body(KindConstant<Kind::nesterov>());
+    case Kind::adam:             return body(KindConstant<Kind::adam>());
+    case Kind::adagrad:          return body(KindConstant<Kind::adagrad>());
+    case Kind::rmsprop:          return body(KindConstant<Kind::rmsprop>());
+    case Kind::rmsprop_momentum: return body(KindConstant<Kind::rmsprop_momentum>());
+    case Kind::ftrl:             return body(KindConstant<Kind::ftrl>());
+    case Kind::rowwise_adagrad:  return body(KindConstant<Kind::rowwise_adagrad>());
   }
+  // clang-format on
 }
 
 void update_loop(const UpdateRule& rule, const UpdateRuns& runs) {
-  with_constant<Kind::ftrl>(rule.kind, [&](auto kind) { update_run<kind()>(rule, runs); });
+  with_constant(rule.kind, [&](auto kind) { update_run<traits_of(kind()).for_dense>(rule, runs); });
 }
 
 void rows_loop(const UpdateRule& rule, std::span<const float> sums, std::span<float* const> rows) {
-  with_constant<Kind::rowwise_adagrad>(rule.kind,
-                                       [&](auto kind) { update_each<kind()>(rule, sums, rows); });
+  with_constant(rule.kind, [&](auto kind) { update_each<kind()>(rule, sums, rows); });
 }
 
 }  // namespace
@@ -176,13 +190,17 @@ namespace holdfast {
 HWY_EXPORT(update_loop);
 HWY_EXPORT(rows_loop);
 
-void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
+void check_update(const UpdateRule& rule, const UpdateRuns& runs) {
   const std::size_t count = runs.weights.size();
   expect(runs.gradient_sum.size() == count && runs.next_weights.size() == count &&
              (!rule.uses_m() || runs.m.size() == count) &&
              (!rule.uses_v() || runs.v.size() == count),
          "an update's runs have one length");
-  expect(rule.kind != UpdateRule::Kind::rowwise_adagrad, "a run has no rows");
+  expect(!rule.is_rowwise(), "a run has no rows");
+}
+
+void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
+  check_update(rule, runs);
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(update_loop)(rule, runs);
 }

@@ -23,6 +23,7 @@ namespace holdfast {
 ///     m += g + 2·l2_shrinkage·w - (√v' - √v)·w / rate
 ///     w = (clamp(m, ±l1) - m) / ((√v' + beta) / rate + 2·l2)
 struct UpdateRule {
+  /// A new kind does not compile until `traits_of`, update.cc and the GPU have a case for it.
   enum class Kind : std::uint8_t {
     sgd,
     momentum,
@@ -50,14 +51,45 @@ struct UpdateRule {
   float beta = 0;
 
   bool operator==(const UpdateRule&) const = default;
-  bool uses_m() const {
-    return kind != Kind::sgd && kind != Kind::adagrad && kind != Kind::rmsprop &&
-           kind != Kind::rowwise_adagrad;
-  }
-  bool uses_v() const {
-    return kind != Kind::sgd && kind != Kind::momentum && kind != Kind::nesterov;
-  }
+  bool uses_m() const;
+  bool uses_v() const;
+  /// Whether a table's row has one v in all.
+  bool is_rowwise() const;
 };
+
+/// What callers need to know about one kind of update.
+struct UpdateTraits {
+  bool uses_m;
+  bool uses_v;
+  /// The kind that updates a dense tensor in its place. A shard may cut such a tensor anywhere, so
+  /// a kind with state for each row must name one with state for each weight.
+  UpdateRule::Kind for_dense;
+};
+
+constexpr UpdateTraits traits_of(UpdateRule::Kind kind) {
+  using enum UpdateRule::Kind;
+  switch (kind) {
+    case sgd:
+      return {.uses_m = false, .uses_v = false, .for_dense = kind};
+    case momentum:
+    case nesterov:
+      return {.uses_m = true, .uses_v = false, .for_dense = kind};
+    case adagrad:
+    case rmsprop:
+      return {.uses_m = false, .uses_v = true, .for_dense = kind};
+    case rowwise_adagrad:
+      return {.uses_m = false, .uses_v = true, .for_dense = adagrad};
+    case adam:
+    case rmsprop_momentum:
+    case ftrl:
+      break;
+  }
+  return {.uses_m = true, .uses_v = true, .for_dense = kind};
+}
+
+inline bool UpdateRule::uses_m() const { return traits_of(kind).uses_m; }
+inline bool UpdateRule::uses_v() const { return traits_of(kind).uses_v; }
+inline bool UpdateRule::is_rowwise() const { return traits_of(kind).for_dense != kind; }
 
 /// Runs of one length. State that the rule does not use may be empty.
 struct UpdateRuns {
@@ -69,8 +101,11 @@ struct UpdateRuns {
   std::span<float> v;
 };
 
+/// Aborts unless the runs have one length and the rule is not row-wise.
+void check_update(const UpdateRule& rule, const UpdateRuns& runs);
+
 /// One pass, in which each element's result depends on that element's values alone. Denormals count
-/// as zero. Any thread may call it. It does not take `rowwise_adagrad`.
+/// as zero. Any thread may call it. The rule must not be row-wise.
 void update_weights(const UpdateRule& rule, const UpdateRuns& runs);
 
 /// The same in place, for each of `rows` that is not null. `gradient_sums` has an equal part for

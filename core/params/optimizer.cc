@@ -6,45 +6,10 @@
 #include <numbers>
 
 #include "core/base/error.h"
+#include "core/job/optimizer_types.h"
 
 namespace holdfast {
 namespace {
-
-UpdateRule::Kind kind_of(const OptimizerSpec& spec) {
-  using Kind = UpdateRule::Kind;
-  using Type = OptimizerSpec::Type;
-  switch (spec.type) {
-    case Type::sgd:
-      if (spec.momentum == 0) return Kind::sgd;
-      return spec.nesterov ? Kind::nesterov : Kind::momentum;
-    case Type::adagrad:
-      return Kind::adagrad;
-    case Type::rowwise_adagrad:
-      return Kind::rowwise_adagrad;
-    case Type::ftrl:
-      return Kind::ftrl;
-    case Type::rmsprop:
-      return spec.momentum == 0 ? Kind::rmsprop : Kind::rmsprop_momentum;
-    case Type::adam:
-    case Type::adamw:
-      break;
-  }
-  return Kind::adam;
-}
-
-UpdateRule rule_of(const OptimizerSpec& spec) {
-  const UpdateRule::Kind kind = kind_of(spec);
-  const double square_decay = kind == UpdateRule::Kind::adam ? spec.beta_2 : spec.rho;
-  return {.kind = kind,
-          .momentum = static_cast<float>(spec.momentum),
-          .mean_gain = static_cast<float>(1 - spec.beta_1),
-          .square_gain = static_cast<float>(1 - square_decay),
-          .epsilon = static_cast<float>(spec.epsilon),
-          .l1 = static_cast<float>(spec.l1),
-          .l2 = static_cast<float>(spec.l2),
-          .l2_shrinkage = static_cast<float>(spec.l2_shrinkage),
-          .beta = static_cast<float>(spec.beta)};
-}
 
 std::size_t v_slot_of(const UpdateRule& rule) { return rule.uses_m() ? 1 : 0; }
 
@@ -84,7 +49,7 @@ ScheduledRule::ScheduledRule(const Job& job, const std::optional<OptimizerSpec>&
     : spec_(own.value_or(job.optimizer)),
       earlier_steps_(job.init.earlier_steps),
       schedule_start_(schedule_start(job)),
-      rule_(rule_of(spec_)) {
+      rule_(optimizer_type(spec_.type).rule(spec_)) {
   // Keras's penalty is l2·Σw², with no half.
   if (is_regularized) rule_.penalty = static_cast<float>(2 * job.model.l2);
 }
@@ -92,29 +57,19 @@ ScheduledRule::ScheduledRule(const Job& job, const std::optional<OptimizerSpec>&
 void ScheduledRule::prepare(Step version, double weight) {
   const Step done = earlier_steps_ + version;
   const double rate = learning_rate_at(spec_.learning_rate, schedule_start_ + version);
-  double correction = 1;
-  if (rule_.kind == UpdateRule::Kind::adam) {
-    const auto step = static_cast<double>(done + 1);
-    correction = std::sqrt(1 - std::pow(spec_.beta_2, step)) / (1 - std::pow(spec_.beta_1, step));
-  }
+  const double correction = optimizer_type(spec_.type).rate_correction(spec_, done + 1);
   rule_.gradient_scale = weight > 0 ? static_cast<float>(1 / weight) : 0;
   rule_.rate = static_cast<float>(rate * correction);
   rule_.shrink = static_cast<float>(spec_.weight_decay) * static_cast<float>(rate);
 }
 
 float ScheduledRule::first_v() const {
-  using enum UpdateRule::Kind;
-  const bool accumulates =
-      rule_.kind == adagrad || rule_.kind == rowwise_adagrad || rule_.kind == ftrl;
+  const bool accumulates = optimizer_type(spec_.type).accumulates();
   return accumulates ? static_cast<float>(spec_.initial_accumulator_value) : 0;
 }
 
 float ScheduledRule::m_keeping(float weight) const {
-  if (rule_.kind != UpdateRule::Kind::ftrl || weight == 0) return 0;
-  const double curvature =
-      ((std::sqrt(spec_.initial_accumulator_value) + spec_.beta) / spec_.learning_rate.initial) +
-      (2 * spec_.l2);
-  return static_cast<float>((-weight * curvature) - std::copysign(spec_.l1, weight));
+  return optimizer_type(spec_.type).warm_m(spec_, weight);
 }
 
 Optimizer::Optimizer(const Job& job, const ParameterLayout& layout) {
@@ -163,10 +118,7 @@ void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
   for_each_stretch(range.offset, size,
                    [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
                      UpdateRule rule = schedule.rule();
-                     // A dense tensor may be cut anywhere, so each of its weights is a row of its
-                     // own.
-                     if (rule.kind == UpdateRule::Kind::rowwise_adagrad)
-                       rule.kind = UpdateRule::Kind::adagrad;
+                     rule.kind = traits_of(rule.kind).for_dense;
                      UpdateRuns runs{.gradient_sum = range.gradient.subspan(done, count),
                                      .weights = range.weights.subspan(done, count),
                                      .next_weights = range.next_weights.subspan(done, count)};
@@ -182,7 +134,7 @@ RowOptimizer::RowOptimizer(const Job& job, const TableLayout& table)
       width_(table.width),
       v_offset_(width_ * (1 + v_slot_of(schedule_.rule()))),
       v_count_(schedule_.rule().uses_v() ? width_ : 0) {
-  if (schedule_.rule().kind == UpdateRule::Kind::rowwise_adagrad) v_count_ = 1;
+  if (schedule_.rule().is_rowwise()) v_count_ = 1;
 }
 
 void RowOptimizer::start(std::span<float> row) const {

@@ -6,92 +6,59 @@
 #include "model/layers/draft.h"
 #include "model/layers/layer.h"
 
-// Each type of layer is two functions. `plan` checks its inputs, throwing InputError, and gives the
-// draft its shape and parameters; it allocates nothing. `make_layer` makes its arithmetic.
+// Each type of layer defines two functions, in any source file of this folder. `plan` checks the
+// inputs, throwing InputError, and declares the result's shape and the parameters; it allocates
+// nothing. `make_layer` makes the Layer that runs the forward and backward passes.
 
 namespace holdfast {
 
-// inputs.cc
+// A type that is missing below ends here, also if it derives from one that is listed.
+template <class Spec>
+void plan(const Spec& spec, NodeDraft& draft) = delete;
+template <class Spec>
+std::unique_ptr<Layer> make_layer(const Spec& spec, const Blueprint& blueprint) = delete;
+
+#define HOLDFAST_LAYER(Spec)                     \
+  void plan(const Spec& spec, NodeDraft& draft); \
+  std::unique_ptr<Layer> make_layer(const Spec& spec, const Blueprint& blueprint)
+
+HOLDFAST_LAYER(DenseSpec);              // dense.cc
+HOLDFAST_LAYER(ActivationSpec);         // dense.cc
+HOLDFAST_LAYER(DropoutSpec);            // dense.cc
+HOLDFAST_LAYER(FlattenSpec);            // joins.cc
+HOLDFAST_LAYER(ReshapeSpec);            // joins.cc
+HOLDFAST_LAYER(ConcatSpec);             // joins.cc
+HOLDFAST_LAYER(AddSpec);                // joins.cc
+HOLDFAST_LAYER(EmbeddingSpec);          // tables.cc
+HOLDFAST_LAYER(LinearSpec);             // tables.cc
+HOLDFAST_LAYER(FmSpec);                 // interactions.cc
+HOLDFAST_LAYER(CrossSpec);              // interactions.cc
+HOLDFAST_LAYER(DotInteractionSpec);     // interactions.cc
+HOLDFAST_LAYER(LstmSpec);               // recurrent.cc
+HOLDFAST_LAYER(GruSpec);                // recurrent.cc
+HOLDFAST_LAYER(LayerNormSpec);          // layer_norm.cc
+HOLDFAST_LAYER(Conv2dSpec);             // convolution.cc
+HOLDFAST_LAYER(DepthwiseConv2dSpec);    // convolution.cc
+HOLDFAST_LAYER(MaxPool2dSpec);          // pooling.cc
+HOLDFAST_LAYER(AveragePool2dSpec);      // pooling.cc
+HOLDFAST_LAYER(GlobalAveragePoolSpec);  // pooling.cc
+HOLDFAST_LAYER(Upsample2dSpec);         // pooling.cc
+HOLDFAST_LAYER(BatchNormSpec);          // batch_norm.cc
+HOLDFAST_LAYER(RescaleSpec);            // batch_norm.cc
+HOLDFAST_LAYER(AugmentSpec);            // augment.cc
+HOLDFAST_LAYER(SsdSpec);                // ssd.cc
+HOLDFAST_LAYER(CustomSpec);             // custom.cc
+
+#undef HOLDFAST_LAYER
+
+// The two kinds of node that are no layer of a job file.
+
+/// In inputs.cc.
 std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const Blueprint& blueprint);
-
-// dense.cc
-/// Of any activation but softmax, which is always a node of its own.
-Nonlinearity nonlinearity_of(Activation activation);
-void plan(const DenseSpec& spec, NodeDraft& draft);
-void plan(const ActivationSpec& spec, NodeDraft& draft);
-void plan(const DropoutSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const DenseSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const ActivationSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const DropoutSpec& spec, const Blueprint& blueprint);
-
-// joins.cc
-void plan(const FlattenSpec& spec, NodeDraft& draft);
-void plan(const ReshapeSpec& spec, NodeDraft& draft);
-void plan(const ConcatSpec& spec, NodeDraft& draft);
-void plan(const AddSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const FlattenSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const ReshapeSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const ConcatSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const AddSpec& spec, const Blueprint& blueprint);
-
-// tables.cc
-void plan(const EmbeddingSpec& spec, NodeDraft& draft);
-void plan(const LinearSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const EmbeddingSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const LinearSpec& spec, const Blueprint& blueprint);
-
-// interactions.cc
-void plan(const FmSpec& spec, NodeDraft& draft);
-void plan(const CrossSpec& spec, NodeDraft& draft);
-void plan(const DotInteractionSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const FmSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const CrossSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const DotInteractionSpec& spec, const Blueprint& blueprint);
-
-// recurrent.cc
-void plan(const LstmSpec& spec, NodeDraft& draft);
-void plan(const GruSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const LstmSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const GruSpec& spec, const Blueprint& blueprint);
-
-// layer_norm.cc
-void plan(const LayerNormSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const LayerNormSpec& spec, const Blueprint& blueprint);
-
-// convolution.cc
-void plan(const Conv2dSpec& spec, NodeDraft& draft);
-void plan(const DepthwiseConv2dSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const Conv2dSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const DepthwiseConv2dSpec& spec, const Blueprint& blueprint);
-
-// pooling.cc
-void plan(const MaxPool2dSpec& spec, NodeDraft& draft);
-void plan(const AveragePool2dSpec& spec, NodeDraft& draft);
-void plan(const GlobalAveragePoolSpec& spec, NodeDraft& draft);
-void plan(const Upsample2dSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const MaxPool2dSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const AveragePool2dSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const GlobalAveragePoolSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const Upsample2dSpec& spec, const Blueprint& blueprint);
-
-// batch_norm.cc
-void plan(const BatchNormSpec& spec, NodeDraft& draft);
-void plan(const RescaleSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const BatchNormSpec& spec, const Blueprint& blueprint);
-std::unique_ptr<Layer> make_layer(const RescaleSpec& spec, const Blueprint& blueprint);
-
-// augment.cc
-void plan(const AugmentSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const AugmentSpec& spec, const Blueprint& blueprint);
-
-// ssd.cc
-void plan(const SsdSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const SsdSpec& spec, const Blueprint& blueprint);
-/// Of the node that gives each example's loss. Its inputs are an ssd layer and the boxes.
+/// In ssd.cc. The node reads an ssd layer and the boxes, and gives each example's loss.
 std::unique_ptr<Layer> make_layer(const SsdLossSpec& spec, const Blueprint& blueprint);
 
-// custom.cc
-void plan(const CustomSpec& spec, NodeDraft& draft);
-std::unique_ptr<Layer> make_layer(const CustomSpec& spec, const Blueprint& blueprint);
+/// Takes any activation but softmax, which is always a node of its own.
+Nonlinearity nonlinearity_of(Activation activation);
 
 }  // namespace holdfast

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 
 #include "core/base/error.h"
@@ -56,11 +56,7 @@ std::optional<std::size_t> class_named(const std::string& name, const FeatureSpe
 /// Of two classes, the one whose name means yes, unless both do.
 std::optional<std::size_t> class_for_yes(const Head& head) {
   const auto means_yes = [&](std::size_t number) {
-    std::string name = head.class_name(number);
-    for (char& letter : name) {
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    }
-    return std::ranges::count(kWordsForYes, name) > 0;
+    return std::ranges::count(kWordsForYes, boost::to_lower_copy(head.class_name(number))) > 0;
   };
   if (head.classes() != 2 || means_yes(0) == means_yes(1)) return std::nullopt;
   const std::size_t yes = means_yes(1) ? 1 : 0;

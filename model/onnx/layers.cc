@@ -129,6 +129,10 @@ class GraphTranslator {
     return builder_.floats(std::move(values), std::move(shape), graph_.tensor(*node_, number).name);
   }
 
+  /// A kind that has no function below ends here, also if it derives from one that has.
+  template <class Spec>
+  NodeResult translate(const Spec& spec) const = delete;
+
   NodeResult translate(const FeatureInput& feature) {
     features_[feature.column] = prepare_feature(builder_, job_.features[feature.column]);
     return {features_[feature.column].values};

@@ -10,8 +10,8 @@ bool is_any_of(const GraphNode& node) {
 
 /// Whether each value of its result comes from the same place of its inputs.
 bool keeps_order(const GraphNode& node) {
-  return is_any_of<ActivationSpec, AddSpec, BatchNormSpec, DropoutSpec, FlattenSpec, LayerNormSpec,
-                   RescaleSpec, ReshapeSpec>(node);
+  const LayerType* type = node.layer_type();
+  return type != nullptr && type->keeps_order();
 }
 
 bool is_vector(const GraphNode& node) { return node.shape.size() == 1; }

@@ -1,7 +1,8 @@
+#include "core/job/migration.h"
+
 #include <span>
 #include <utility>
 
-#include "core/job/migration.h"
 #include "core/job/table.h"
 
 namespace holdfast {
@@ -52,6 +53,32 @@ void write_out_layer(Value& layer) {
 }
 
 }  // namespace
+
+void write_out_format_1_data(Value& root) {
+  if (Value* features = root.find("features")) {
+    for (Value& feature : features->items) {
+      const Value* type = feature.find("type");
+      if (type == nullptr || type->text != "id") continue;
+      set_default(feature, "exact_spelling", form::Flag::write(true));
+    }
+  }
+
+  Value* data = root.find("data");
+  if (data == nullptr || data->type != Value::Type::table) return;
+  set_default(*data, "file_order", form::Name::write("bytes"));
+  set_default(*data, "sampling", form::Name::write("quick"));
+  set_default(*data, "allow_leaks", form::Flag::write(true));
+
+  // The holdout of a job with windows has kept its default.
+  Value* holdout = data->find("holdout");
+  if (holdout == nullptr || data->find("window") != nullptr) return;
+  if (holdout->type != Value::Type::table) {
+    Value table{.type = Value::Type::table, .key = holdout->key, .origin = holdout->origin};
+    table.set("fraction", *holdout);
+    *holdout = std::move(table);
+  }
+  set_default(*holdout, "by", form::Name::write("hash"));
+}
 
 void write_out_format_1_model(Value& root) {
   write_out_optimizer(root.find("optimizer"));
