@@ -14,10 +14,10 @@ namespace holdfast {
 class ImageOps;
 class SequenceOps;
 
-/// Which factor of a product is read with its rows and columns exchanged.
+/// Which factor of a matmul is transposed.
 enum class Transpose : std::uint8_t { neither, left, right };
 
-/// How many terms each element of a product has. Aborts unless the three fit each other.
+/// The inner dimension of a matmul. Aborts unless the three shapes fit each other.
 inline std::size_t inner_extent(ConstMatrix left, ConstMatrix right, Transpose transpose,
                                 ConstMatrix product) {
   const bool turn_left = transpose == Transpose::left;
@@ -44,13 +44,14 @@ enum class Nonlinearity : std::uint8_t {
   softplus
 };
 
-/// Whether the slope cannot be told from the function's result, so that its argument must be kept.
+/// Whether the derivative cannot be computed from the function's result, so that its argument must
+/// be kept.
 constexpr bool slope_needs_argument(Nonlinearity function) {
   return function == Nonlinearity::gelu || function == Nonlinearity::silu;
 }
 
 /// y = function(x + bias), in every row.
-struct Activating {
+struct ActivationOp {
   Nonlinearity function = Nonlinearity::identity;
   ConstMatrix x;
   /// Empty, or as long as a row.
@@ -72,17 +73,18 @@ enum class Criterion : std::uint8_t {
 };
 
 /// `scale` times the sum of a criterion's terms.
-struct Scoring {
+struct LossOp {
   Criterion criterion = Criterion::squared_error;
   ConstMatrix output;
   ConstMatrix target;
   double scale = 1;
-  /// In the host's memory: none, or a further factor for each of as many equal runs of rows.
+  /// In the host's memory. If there are any, the rows are split into as many equal runs, and each
+  /// run's terms are multiplied by its weight.
   std::span<const float> weights;
   /// Each is overwritten, or empty if nobody needs it.
   std::span<float> output_gradient;
   std::span<float> target_gradient;
-  /// To the device's loss, which it otherwise replaces.
+  /// Whether the result is added to the device's loss, which it otherwise replaces.
   bool adds = false;
   float delta = 1;
 };
@@ -91,9 +93,9 @@ struct Scoring {
 struct Bags {
   /// How many rows each field has, example after example.
   std::span<const std::uint32_t> lengths;
-  /// So many fields in a row are one bag.
+  /// This many consecutive fields make one bag.
   std::size_t fields_per_bag = 1;
-  /// Of the rows in the table, field after field.
+  /// The rows' indices in the table, field after field.
   std::span<const std::uint32_t> places;
   /// One for each place, or none if all weigh 1.
   std::span<const float> weights;
@@ -121,7 +123,7 @@ class DeviceArray {
   virtual std::span<float> values() = 0;
 };
 
-/// Stands for a download and all before it.
+/// Identifies a download, and all downloads before it.
 enum class DownloadTicket : std::uint64_t {};
 
 /// The arithmetic that layers are written against. Spans of floats lie in the device's arrays, at
@@ -136,59 +138,59 @@ class Device {
   virtual ImageOps& images() = 0;
   virtual SequenceOps& sequences() = 0;
 
-  /// If so, all the host's memory will do for its arrays. If not, the host cannot touch them.
+  /// If true, any memory of the host will do for its arrays. If false, the host cannot touch them.
   virtual bool is_host() const = 0;
   /// Throws Error if the memory cannot be had. The device must outlive it.
   virtual std::unique_ptr<DeviceArray> allocate(std::size_t count) = 0;
 
-  /// From the host's memory, which is free again on return.
+  /// Copies from the host's memory, which is free again on return.
   virtual void upload(std::span<const float> from, std::span<float> to) = 0;
-  /// The same, but it may overtake earlier calls, so none that is unfinished may use `to`.
+  /// Like `upload`, but it may overtake earlier calls, so no unfinished call may use `to`.
   virtual void upload_ahead(std::span<const float> from, std::span<float> to) = 0;
-  /// Sends a copy of `values` ahead, in place of any that this vector has there. Only the last few
-  /// are kept. These two are for any thread, during any other call.
+  /// Sends a copy of `values` ahead, replacing any earlier copy of this vector. Only the last few
+  /// are kept. Any thread may call `stage` and `unstage`, during any other call.
   virtual void stage(const std::vector<float>& /*values*/) {}
   virtual void unstage(const std::vector<float>& /*values*/) {}
   /// If the vector is staged, this fills `to` from the start of that copy, and unstages it.
   virtual bool take_staged(const std::vector<float>& /*values*/, std::span<float> /*to*/) {
     return false;
   }
-  /// Into the host's memory, beside later calls. Neither span may change until it is awaited.
+  /// Starts a copy into the host's memory, which overlaps later calls. Neither span may change
+  /// until the ticket is awaited.
   virtual DownloadTicket download(std::span<const float> from, std::span<float> to) = 0;
-  /// Then the calls before that download have finished too.
+  /// Blocks until the download, and all calls before it, have finished.
   virtual void await(DownloadTicket ticket) = 0;
 
-  /// Invariants that `values`, which lie outside the device's own arrays, stay as they are until
-  /// the next call of this. What it converts them to, it may keep for that long.
+  /// Promises that `values`, which lie outside the device's own arrays, do not change until the
+  /// next call of `hold`. The device may cache its conversions of them for that long.
   virtual void hold(std::span<const float> /*values*/) {}
 
-  /// The first product of each shape may prepare a kernel, and throws Error if it cannot.
-  virtual void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
-                        Matrix product) = 0;
+  /// The first matmul of each shape may prepare a kernel, and throws Error if it cannot.
+  virtual void matmul(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) = 0;
 
-  virtual void activate(const Activating& step) = 0;
+  virtual void activate(const ActivationOp& step) = 0;
   /// Turns the gradient of a finished step's `y` into that of its `x`, in place. `bias_gradient` is
   /// as long as the bias, or empty.
-  virtual void activation_gradient(const Activating& step, Matrix gradient,
+  virtual void activation_gradient(const ActivationOp& step, Matrix gradient,
                                    std::span<float> bias_gradient) = 0;
 
-  /// Of each row.
+  /// The softmax of each row.
   virtual void softmax(ConstMatrix x, Matrix y) = 0;
   /// Turns the gradient of a softmax `y` into that of its argument, in place.
   virtual void softmax_gradient(ConstMatrix y, Matrix gradient) = 0;
 
   /// Zeroes elements with probability `rate` and divides the rest by 1 - `rate`. The key and the
-  /// index decide which, so the same call takes the gradient back. At most 2^32 elements.
+  /// index decide which, so the same call serves the backward pass. At most 2^32 elements.
   virtual void dropout(std::span<const float> x, double rate, RandomKey key,
                        std::span<float> y) = 0;
 
-  virtual void score(const Scoring& scoring) = 0;
-  /// As the last `score` left it. It waits for no later call.
+  virtual void score(const LossOp& scoring) = 0;
+  /// The loss that the last `score` left. It waits for no later call.
   virtual double loss() = 0;
 
   /// Each row of `y` is an example, and gets the vectors of its bags from column `first` on.
   virtual void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) = 0;
-  /// Takes the gradient of a gather's `y` back, and adds it to `table_gradient`.
+  /// The backward pass of `gather`: adds the gradient of its `y` to `table_gradient`.
   virtual void scatter(ConstMatrix gradient, const Bags& bags, std::size_t first,
                        Matrix table_gradient) = 0;
 
@@ -197,7 +199,7 @@ class Device {
   virtual void pair_dots(const Vectors& vectors, Matrix y) = 0;
   virtual void pair_dots_gradient(const Vectors& vectors, ConstMatrix gradient,
                                   Matrix x_gradient) = 0;
-  /// The sum of those, in time proportional to the vectors.
+  /// The sum of an example's `pair_dots`, in time linear in the number of vectors.
   virtual void pair_sum(const Vectors& vectors, Matrix y) = 0;
   virtual void pair_sum_gradient(const Vectors& vectors, ConstMatrix gradient,
                                  Matrix x_gradient) = 0;

@@ -5,13 +5,13 @@
 
 namespace holdfast {
 
-/// What the factors of products and convolutions are rounded to. Their sums are floats.
+/// What the factors of matmuls and convolutions are rounded to. Their sums are floats.
 enum class FactorType : std::uint8_t { fp32, bf16 };
 
 /// The upper half of a float.
 enum class BrainFloat : std::uint16_t {};
 
-/// To the nearest, and from a tie to the even one. A NaN stays one.
+/// Rounds to the nearest, ties to even. A NaN stays a NaN.
 constexpr BrainFloat to_brain_float(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);
   const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;

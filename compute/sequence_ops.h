@@ -8,14 +8,14 @@
 
 namespace holdfast {
 
-/// As Keras defines them. An LSTM's gates are input, forget, candidate and output. A GRU's are
-/// update, reset and candidate, and it resets after the product.
+/// Keras's cells. An LSTM's gates are input, forget, candidate and output. A GRU's are update,
+/// reset and candidate, and it resets after the recurrent matmul.
 enum class RecurrentCell : std::uint8_t { lstm, gru };
 
 /// One step in time, with a row for each sequence that is long enough to have it.
 struct CellStep {
   RecurrentCell cell = RecurrentCell::lstm;
-  /// Comes as the input times the kernel, and is left as the gates' values.
+  /// On entry the input times the kernel, and on return the gates' values.
   Matrix gates;
   /// As long as a row of the gates. A GRU's is twice that: for the input, then for the output.
   std::span<const float> bias;
@@ -28,27 +28,28 @@ struct CellStep {
 
 /// The gradients around a CellStep.
 struct CellGradients {
-  /// The gradient of the step's output is the sum of what the layer's reader hands back, and of
-  /// what the next step's product does.
+  /// The gradient of the step's output is the sum of two parts: one from the layers that read this
+  /// one, and one from the next step's recurrent matmul.
   ConstMatrix from_reader;
-  ConstMatrix from_product;
-  /// Comes as that of the next step's `state`, and is left as that of this step's.
+  ConstMatrix from_recurrence;
+  /// On entry the gradient of the next step's `state`, and on return that of this step's.
   Matrix state;
-  /// Gets that of the recurrent product. For an LSTM it is the step's `gates` themselves.
+  /// Gets the gradient of the recurrent matmul's result. For an LSTM it is the step's `gates`
+  /// themselves.
   Matrix recurrent;
-  /// Is added to, unless it is empty.
+  /// The step adds the bias's gradient to this, unless it is empty.
   std::span<float> bias;
 };
 
 /// y = gamma · (x - mean) / sqrt(variance + epsilon) + beta, by the moments of each row.
-struct RowNormalizing {
+struct LayerNormOp {
   ConstMatrix x;
   std::span<const float> gamma;
   std::span<const float> beta;
   double epsilon = 0;
 };
 
-/// Recurrent cells and layer normalisation: a part of Device, under the same rules.
+/// The recurrent cells and layer normalisation of a Device, under its rules.
 class SequenceOps {
  public:
   static constexpr std::uint32_t kZeroRow = std::numeric_limits<std::uint32_t>::max();
@@ -59,13 +60,14 @@ class SequenceOps {
   virtual void take_rows(ConstMatrix from, std::span<const std::uint32_t> rows, Matrix to) = 0;
 
   /// `recurrent` is the last step's output times the recurrent kernel.
-  virtual void advance(const CellStep& step, ConstMatrix recurrent) = 0;
-  /// Turns a finished step's `gates` into the gradient of what they came as.
-  virtual void advance_gradient(const CellStep& step, const CellGradients& gradients) = 0;
+  virtual void cell_forward(const CellStep& step, ConstMatrix recurrent) = 0;
+  /// Turns a finished step's `gates` into the gradient of the input times the kernel.
+  virtual void cell_gradient(const CellStep& step, const CellGradients& gradients) = 0;
 
-  virtual void normalize(const RowNormalizing& step, Matrix y) = 0;
-  /// Turns the gradient of `y` into that of `x`, in place. The other two may both be empty.
-  virtual void normalize_gradient(const RowNormalizing& step, Matrix gradient,
+  virtual void normalize(const LayerNormOp& step, Matrix y) = 0;
+  /// Turns the gradient of `y` into that of `x`, in place. `gamma_gradient` and `beta_gradient` may
+  /// both be empty.
+  virtual void normalize_gradient(const LayerNormOp& step, Matrix gradient,
                                   std::span<float> gamma_gradient,
                                   std::span<float> beta_gradient) = 0;
 };

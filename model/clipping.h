@@ -15,8 +15,8 @@ class Clipping {
   explicit Clipping(const OptimizerSpec& spec) : norm_(spec.clip_norm), value_(spec.clip_value) {}
 
   bool is_on() const { return norm_ || value_; }
-  /// To the finished `gradient` of the network's last pass, and to those of its rows. `weight` is
-  /// what turns them into means.
+  /// Clips the finished `gradient` of the network's last pass, and those of its table rows. The
+  /// limits apply to the gradients divided by `weight`.
   void apply(Network& network, std::span<float> gradient, double weight);
 
  private:

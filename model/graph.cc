@@ -20,12 +20,13 @@
 namespace holdfast {
 namespace {
 
-/// In one node's result for one slice. Dropout and oneDNN count elements in 32 bits.
+/// The most values in one node's result for one slice. Dropout and oneDNN count elements in 32
+/// bits.
 constexpr std::uint64_t kMaxValues = (1ULL << 31U) - 1;
 
 constexpr std::string_view kLoss = "model.loss";
 
-/// Null if its type has none.
+/// The node's `activation` key, or null if its type has none.
 Activation* activation_in(GraphNode::Kind& kind) {
   return std::visit(
       [](auto& spec) -> Activation* {
@@ -158,8 +159,8 @@ class GraphBuilder {
     expect(!layer.inputs.empty(), "a layer has an input");
     for (const std::string& input : layer.inputs)
       node.inputs.push_back(resolve(input, label(node)));
-    NodeDraft draft(layer, node, graph_);
-    std::visit([&](const auto& spec) { plan(spec, draft); }, layer.kind);
+    NodeBuilder builder(layer, node, graph_);
+    std::visit([&](const auto& spec) { plan(spec, builder); }, layer.kind);
 
     std::optional<Activation> apart;
     // A softmax needs whole rows, and a cross-entropy needs the logits: neither can be fused.
@@ -198,8 +199,8 @@ class GraphBuilder {
     if (spec.type == LossType::custom) {
       GraphNode node{.name = spec.custom.name, .kind = spec.custom, .inputs = {output, target}};
       const LayerSpec layer;
-      NodeDraft draft(layer, node, graph_);
-      plan(spec.custom, draft);
+      NodeBuilder builder(layer, node, graph_);
+      plan(spec.custom, builder);
       loss.judged = append(std::move(node));
       return loss;
     }
@@ -291,7 +292,7 @@ class GraphBuilder {
       }
     }
     const std::vector<bool> used = ancestry(graph_, roots);
-    // The last is named, because it is the cause of any before it.
+    // The last unused layer is named, because it is why any before it are unused.
     for (std::size_t layer = graph_.layers.size(); layer-- > 0;) {
       if (used[graph_.layers[layer]]) continue;
       refuse_model("{} is used by nothing: no layer reads it, nor the loss, nor model.outputs",

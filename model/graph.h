@@ -33,17 +33,18 @@ struct GraphNode {
 
   std::string name;
   Kind kind;
-  /// Places of earlier nodes.
+  /// Indices of earlier nodes.
   std::vector<std::size_t> inputs;
-  /// Of one example's result. Never empty: a scalar is [1]. It may begin with kAnyLength.
+  /// The shape of one example's result. Never empty: a scalar is [1]. It may begin with kAnyLength.
   Shape shape;
-  /// Set if it does: the column of the batch with the lengths. Steps lie end to end, unpadded.
+  /// If the shape begins with kAnyLength, the batch's column that has the lengths. Steps lie end to
+  /// end, unpadded.
   std::optional<std::size_t> sequence;
-  /// Its tensors are among the layout's frozen ones.
+  /// Whether its tensors are among the layout's frozen ones.
   bool frozen = false;
-  /// Places in the layout's tensors, in the order in which the layer's plan added them.
+  /// Indices into the layout's tensors, in the order in which the layer's `plan` added them.
   std::vector<std::size_t> tensors;
-  /// The place in the layout's tables of the one that it looks its inputs up in.
+  /// The index, among the layout's tables, of the one in which it looks its inputs up.
   std::optional<std::size_t> table;
   /// Whether the result depends on any parameter that is trained.
   bool trainable = false;
@@ -70,10 +71,10 @@ std::string with_shape(const GraphNode& node);
 
 /// The floats of one example, or of one step of a sequence.
 std::size_t unit_size(const Shape& shape);
-/// The same, but it cannot overflow.
+/// Like `unit_size`, as a double, which cannot overflow.
 double rough_size(const Shape& shape);
 
-/// Without last axes of length 1, by which Keras lets a target and an output differ.
+/// `shape` without trailing axes of length 1, by which Keras lets a target and an output differ.
 Shape squeezed(Shape shape);
 
 struct GraphLoss {
@@ -103,7 +104,7 @@ struct Graph {
   /// The column of the batch that weighs each example's loss.
   std::optional<std::size_t> weight_column;
   LossReduction reduction = LossReduction::sum_over_batch_size;
-  /// Of any moving average, for the staleness that the job's updates may have.
+  /// The least momentum of any moving average, given how stale the job's updates may be.
   double least_momentum = 0;
   /// The examples in a slice, except at the end of an epoch.
   std::size_t slice_size = 0;
@@ -129,7 +130,7 @@ std::vector<bool> ancestry(const Graph& graph, const std::vector<std::size_t>& r
 std::size_t slice_capacity(const TrainSpec& train);
 
 /// The examples that evaluation and prediction take at once: 256, or fewer for a model with large
-/// activations. It depends on the model alone, because the size of a product changes its rounding.
+/// activations. It depends on the model alone, because the size of a matmul changes its rounding.
 std::uint32_t inference_batch_size(const Graph& graph);
 
 }  // namespace holdfast

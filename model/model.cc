@@ -29,7 +29,7 @@ FactorType factors_of(const Job& job) {
   return job.train.precision == Precision::bf16 ? FactorType::bf16 : FactorType::fp32;
 }
 
-/// On a device that has the weights and the gradient in its own memory.
+/// A model on a device that is given the weights and the gradient in its own memory.
 class LayeredModel final : public Trainable {
  public:
   LayeredModel(const Job& job, std::vector<float> frozen, std::unique_ptr<Device> device)
@@ -54,10 +54,10 @@ class LayeredModel final : public Trainable {
     unfinished_ = gradient;
   }
 
-  std::size_t go_on(std::size_t offset) override {
+  std::size_t backward_to(std::size_t offset) override {
     if (unfinished_.empty()) return 0;
     // Nothing is final before it is clipped.
-    const std::size_t reached = network_.go_back_to(clipping_.is_on() ? 0 : offset);
+    const std::size_t reached = network_.backward_to(clipping_.is_on() ? 0 : offset);
     if (reached > 0) return reached;
     clipping_.apply(network_, std::exchange(unfinished_, {}), weight_);
     device_->await(network_.download_row_gradients(lookups_));

@@ -21,17 +21,17 @@ struct LayerSummary {
   std::string type;
   /// Whether its result is its input's memory, and so takes none of its own.
   bool is_view = false;
-  /// Of one example's result.
+  /// The shape of one example's result.
   Shape shape;
-  /// Without the rows of its table.
+  /// The number of its parameters, without the rows of its table.
   std::size_t parameters = 0;
-  /// A place in the layout's tables.
+  /// An index into the layout's tables.
   std::optional<std::size_t> table;
 };
 
 struct ModelSummary {
   ParameterLayout layout;
-  /// Without the layout's gaps and tables.
+  /// The number of parameters, without the layout's gaps and tables.
   std::size_t parameter_count = 0;
   std::vector<LayerSummary> layers;
 };
@@ -46,7 +46,7 @@ struct ModelGpu {
   /// Whether the model is given its weights and gradient in the GPU's memory. If not, it copies
   /// them from and to the host's.
   bool holds_weights = false;
-  /// Is told of slow kernels, once for each shape. It may be empty.
+  /// Gets a line about each slow kernel, once for each shape. It may be empty.
   Log log;
 };
 

@@ -49,18 +49,18 @@ Network::Network(Graph graph, Device& device)
 void Network::reserve(std::size_t examples, std::size_t steps) {
   if (examples <= capacity_ && steps <= step_capacity_) return;
   capacity_ = std::max(capacity_, examples);
-  // With some to spare, since the next batch may be a little longer again.
+  // Reserve a quarter more, since the next batch may be a little longer again.
   if (steps > step_capacity_) step_capacity_ = steps + (steps / 4);
   has_gradients_ = false;
   for (std::size_t place = 0; place < stages_.size(); ++place) {
     const GraphNode& node = graph_.nodes[place];
-    const Blueprint blueprint{.graph = graph_,
-                              .node = node,
-                              .device = device_,
-                              .capacity = capacity_,
-                              .step_capacity = step_capacity_};
+    const LayerContext context{.graph = graph_,
+                               .node = node,
+                               .device = device_,
+                               .capacity = capacity_,
+                               .step_capacity = step_capacity_};
     stages_[place].layer =
-        std::visit([&](const auto& spec) { return make_layer(spec, blueprint); }, node.kind);
+        std::visit([&](const auto& spec) { return make_layer(spec, context); }, node.kind);
     stages_[place].inputs.resize(node.inputs.size());
   }
 }
@@ -167,13 +167,6 @@ ConstMatrix Network::result(std::size_t node) const {
   return {stages_[node].result, static_cast<std::size_t>(graph_.nodes[node].shape.back())};
 }
 
-double Network::differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                              std::span<Lookup> lookups, std::span<float> gradient) {
-  start(batch, noise, weights, lookups, gradient);
-  go_back_to(0);
-  return device_.loss();
-}
-
 void Network::start(const Batch& batch, RandomKey noise, std::span<const float> weights,
                     std::span<Lookup> lookups, std::span<float> gradient) {
   expect(gradient.size() == graph_.layout.size, "the gradient has the model's layout");
@@ -185,16 +178,16 @@ void Network::start(const Batch& batch, RandomKey noise, std::span<const float> 
   score(pass);
   clear_row_gradients(lookups);
   zero_gaps(device_, graph_.layout, gradient);
-  way_back_.emplace(WayBack{.pass = pass, .gradient = gradient, .node = stages_.size()});
+  backward_pass_.emplace(BackwardPass{.pass = pass, .gradient = gradient, .node = stages_.size()});
 }
 
 // A node's readers all come after it, so its gradient is whole when its turn comes. Its tensors lie
 // before theirs.
-std::size_t Network::go_back_to(std::size_t offset) {
-  WayBack& way = way_back_.value();
-  while (way.node > 0) {
-    backward(way.pass, --way.node, way.gradient);
-    const GraphNode& node = graph_.nodes[way.node];
+std::size_t Network::backward_to(std::size_t offset) {
+  BackwardPass& state = backward_pass_.value();
+  while (state.node > 0) {
+    backward(state.pass, --state.node, state.gradient);
+    const GraphNode& node = graph_.nodes[state.node];
     if (node.frozen || node.tensors.empty()) continue;
     const std::size_t reached = graph_.tensor(node, 0).offset;
     if (reached > 0 && reached <= offset) return reached;
@@ -227,7 +220,7 @@ void Network::run(const Pass& pass, std::size_t node) {
 
 void Network::score(const Pass& pass) {
   for (const GraphLoss& loss : graph_.losses) {
-    Scoring scoring = scoring_of(pass.batch, loss, loss.factor);
+    LossOp scoring = scoring_of(pass.batch, loss, loss.factor);
     scoring.weights = training_weights(pass.batch, loss);
     scoring.output_gradient = open_share(loss.judged, 0);
     if (!loss.has_node()) scoring.target_gradient = open_share(loss.target, 1);
@@ -238,7 +231,7 @@ void Network::score(const Pass& pass) {
   }
 }
 
-Scoring Network::scoring_of(const Batch& batch, const GraphLoss& loss, double factor) const {
+LossOp Network::scoring_of(const Batch& batch, const GraphLoss& loss, double factor) const {
   const Criterion criterion = criterion_of(loss);
   const ConstMatrix output = result(loss.judged);
   // As in Keras, an example's loss is the mean of its terms.
@@ -291,7 +284,7 @@ void Network::clear_row_gradients(std::span<Lookup> lookups) {
 DownloadTicket Network::download_row_gradients(std::span<Lookup> lookups) {
   DownloadTicket last{};
   for (std::size_t table = 0; table < lookups.size(); ++table) {
-    last = table_mirrors_[table].gradient.bring_back(device_, lookups[table].gradient.values);
+    last = table_mirrors_[table].gradient.download(device_, lookups[table].gradient.values);
   }
   return last;
 }
@@ -308,7 +301,7 @@ void Network::backward(const Pass& pass, std::size_t place, std::span<float> gra
     const std::size_t source = node.inputs[input];
     if (!graph_.nodes[source].trainable) continue;
     const bool is_last = input + 1 == node.inputs.size();
-    if (is_last && !stages_[source].has_gradient && stage.layer->hands_gradient_on()) {
+    if (is_last && !stages_[source].has_gradient && stage.layer->passes_gradient_through()) {
       stages_[source].has_gradient = true;
       stages_[source].gradient = stage.gradient;
       continue;

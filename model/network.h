@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "compute/crossing.h"
 #include "compute/device.h"
+#include "compute/host_copies.h"
 #include "core/base/random.h"
 #include "data/batch.h"
 #include "model/graph.h"
@@ -32,16 +32,15 @@ class Network {
   /// Gives it the frozen tensors, which must outlive it, for calls whose `weights` lack them.
   void set_frozen(std::span<const float> frozen) { frozen_ = frozen; }
 
-  /// `prepare` is called before each node runs forward, and may see to it that its weights are
-  /// there.
+  /// `prepare` is called before each node's forward pass, for example to upload its weights.
   void before_each_node(std::function<void(const GraphNode&)> prepare) {
     prepare_ = std::move(prepare);
   }
 
-  /// Makes now the memory for training on up to `examples`. Throws Error if it cannot be had.
+  /// Allocates the memory for training on up to `examples`. Throws Error if it cannot be had.
   void reserve_for_training(std::size_t examples);
 
-  /// As those of Trainable, and so for any thread.
+  /// These two implement Trainable's functions of the same names, so any thread may call them.
   void stage(const Batch& batch) const;
   void unstage(const Batch& batch) const;
 
@@ -53,36 +52,36 @@ class Network {
   /// A node's result in the last `evaluate` or `infer`, for as long as its batch is unchanged.
   ConstMatrix result(std::size_t node) const;
 
-  /// One for each example; none if they all weigh 1.
+  /// A weight for each example; none if they all weigh 1.
   std::span<const float> example_weights(const Batch& batch) const;
   /// What training divides the batch's loss and gradient by.
   double total_weight(const Batch& batch) const;
   /// Each loss of the last `evaluate`, without its factor.
   std::span<const double> losses() const { return losses_; }
 
-  /// Returns the loss, and overwrites all of `gradient`, and the lookups' too, with its gradient.
-  double differentiate(const Batch& batch, RandomKey noise, std::span<const float> weights,
-                       std::span<Lookup> lookups, std::span<float> gradient);
-  /// The same in stages, as for Trainable. This is the forward pass, which leaves the loss with
-  /// the device.
+  /// The forward pass of training, which leaves the loss with the device. The arguments must last
+  /// until `backward_to` has returned 0, and by then all of `gradient`, and the lookups' gradients,
+  /// have been overwritten.
   void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient);
-  std::size_t go_back_to(std::size_t offset);
+  /// As Trainable::backward_to, but it neither clips nor downloads the gradients.
+  std::size_t backward_to(std::size_t offset);
 
-  /// Of the last pass.
+  /// The looked-up rows of the last pass, and their gradients.
   std::span<const TableValues> tables() const { return tables_; }
-  /// A device that is not the host leaves the lookups' gradients there. This orders them down.
+  /// A device that is not the host keeps the lookups' gradients in its own memory. This starts
+  /// their download.
   DownloadTicket download_row_gradients(std::span<Lookup> lookups);
 
  private:
-  /// A node at work.
+  /// The run-time state of one node.
   struct Stage {
     std::unique_ptr<Layer> layer;
     std::vector<Values> inputs;
     Values result;
     /// Only for nodes that lie between a parameter and the loss.
     std::unique_ptr<DeviceArray> gradient_memory;
-    /// Once the first of the node's readers has handed back its share.
+    /// True once the first of the node's readers has written its share of the gradient.
     bool has_gradient = false;
     std::span<float> gradient;
   };
@@ -102,10 +101,11 @@ class Network {
   void run(const Pass& pass, std::size_t node);
   void clear_row_gradients(std::span<Lookup> lookups);
   void backward(const Pass& pass, std::size_t place, std::span<float> gradient);
-  /// All losses of a training pass, each times its factor. It begins the gradients of their nodes.
+  /// Computes all losses of a training pass, each times its factor, and the gradients of the nodes
+  /// that they read.
   void score(const Pass& pass);
-  /// Of one loss times `factor`, without gradients.
-  Scoring scoring_of(const Batch& batch, const GraphLoss& loss, double factor) const;
+  /// The operation for one loss times `factor`, without gradients.
+  LossOp scoring_of(const Batch& batch, const GraphLoss& loss, double factor) const;
   /// Each example's own weight times that of its class.
   std::span<const float> training_weights(const Batch& batch, const GraphLoss& loss);
   /// Where one of the node's readers is to write its share of the node's gradient: the gradient
@@ -116,7 +116,7 @@ class Network {
   Graph graph_;
   Device& device_;
   std::vector<Stage> stages_;
-  /// Lock a later reader's share of a gradient until it has been added.
+  /// Temporary memory for a later reader's share of a gradient, until it has been added.
   std::array<std::unique_ptr<DeviceArray>, 2> shares_;
   std::size_t capacity_ = 0;
   std::size_t step_capacity_ = 0;
@@ -128,13 +128,13 @@ class Network {
   std::vector<double> losses_;
   std::vector<float> training_weights_;
 
-  struct WayBack {
+  struct BackwardPass {
     Pass pass;
     std::span<float> gradient;
-    /// The nodes from here on have had their turn.
+    /// The nodes from this index on have been through the backward pass.
     std::size_t node = 0;
   };
-  std::optional<WayBack> way_back_;
+  std::optional<BackwardPass> backward_pass_;
 };
 
 }  // namespace holdfast

@@ -33,7 +33,7 @@ class OffloadedModel final : public Trainable {
   void stage(const Batch& batch) override { network_.stage(batch); }
   void unstage(const Batch& batch) override { network_.unstage(batch); }
 
-  // The device is given the whole way back at once, so that it never waits for the host.
+  // The whole backward pass is queued at once, so that the device never waits for the host.
   void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient) override {
     expect(weights.size() >= layout_.size && gradient.size() == layout_.size,
@@ -46,7 +46,7 @@ class OffloadedModel final : public Trainable {
     for (std::size_t end = layout_.size; end > 0; end = pieces_.back().offset) {
       // Nothing is final before it is clipped.
       const std::size_t goal = clipping_.is_on() ? 0 : end - std::min(end, piece_floats_);
-      const std::size_t offset = network_.go_back_to(goal);
+      const std::size_t offset = network_.backward_to(goal);
       if (offset == 0) {
         clipping_.apply(network_, sums, weight_);
         network_.download_row_gradients(lookups);
@@ -56,7 +56,7 @@ class OffloadedModel final : public Trainable {
     }
   }
 
-  std::size_t go_on(std::size_t offset) override {
+  std::size_t backward_to(std::size_t offset) override {
     while (!pieces_.empty()) {
       const Piece piece = pieces_.front();
       pieces_.pop_front();
@@ -69,7 +69,7 @@ class OffloadedModel final : public Trainable {
   SliceLoss finish() override { return {.loss = device_->loss(), .weight = weight_}; }
 
  private:
-  /// Of the gradient, on its way to the host.
+  /// A piece of the gradient that is being downloaded.
   struct Piece {
     std::size_t offset = 0;
     DownloadTicket ticket{};
@@ -93,7 +93,7 @@ class OffloadedModel final : public Trainable {
   const ParameterLayout& layout_;
   Clipping clipping_;
   std::size_t piece_floats_;
-  /// With the frozen tensors after them.
+  /// The device's copy of the weights, followed by the frozen tensors.
   std::unique_ptr<DeviceArray> weights_;
   std::unique_ptr<DeviceArray> gradient_;
   std::span<const float> held_;
@@ -101,7 +101,7 @@ class OffloadedModel final : public Trainable {
   std::span<const float> source_;
   std::size_t uploaded_ = 0;
   double weight_ = 0;
-  /// From the end of the gradient to its start.
+  /// The pieces still to await, from the end of the gradient to its start.
   std::deque<Piece> pieces_;
 };
 

@@ -10,9 +10,9 @@
 
 namespace holdfast {
 
-/// The job's model on a device with memory of its own. Weights go up while the layers before them
-/// compute, and gradients come down while the way back goes on, in pieces of `piece_floats` or
-/// more. Throws as `make_trainable` does.
+/// The job's model on a device with memory of its own. Weights are uploaded while the layers before
+/// them compute, and gradients are downloaded during the backward pass, in pieces of `piece_floats`
+/// or more. Throws as `make_trainable` does.
 std::unique_ptr<Trainable> make_offloaded_model(const Job& job, std::span<const float> frozen,
                                                 std::unique_ptr<Device> device,
                                                 std::size_t piece_floats = std::size_t{1} << 18U);

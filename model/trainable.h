@@ -26,8 +26,8 @@ class Trainable {
  public:
   virtual ~Trainable() = default;
 
-  /// Invariants that `weights` keep their values until the next call of this, so that a GPU need
-  /// fetch or convert them only once for several slices.
+  /// Promises that `weights` keep their values until the next call of `hold_weights`, so that a GPU
+  /// need fetch or convert them only once for several slices.
   virtual void hold_weights(std::span<const float> /*weights*/) {}
 
   /// Sends a batch ahead to a GPU, which spares `start` or `compute` the copy and changes no
@@ -39,7 +39,7 @@ class Trainable {
   /// between its staging and its computation must be staged again or unstaged, and one that is
   /// destroyed instead must be unstaged first.
   virtual void stage(const Batch& /*batch*/) {}
-  /// For any thread and any batch. It does not wait for the GPU.
+  /// Any thread may call it, for any batch. It does not wait for the GPU.
   virtual void unstage(const Batch& /*batch*/) {}
 
   /// Overwrites all of `gradient` with the sum, not the mean, of the examples' gradients, clipped
@@ -52,18 +52,21 @@ class Trainable {
   virtual SliceLoss compute(const Batch& batch, RandomKey noise, std::span<const float> weights,
                             std::span<Lookup> lookups, std::span<float> gradient) {
     start(batch, noise, weights, lookups, gradient);
-    go_on(0);
+    backward_to(0);
     return finish();
   }
 
-  /// The same with pauses, so that the end of the gradient can travel while the rest is computed.
-  /// The arguments must last until `go_on` has returned 0, and the bytes are those of `compute`.
+  /// `compute` in stages, so that the end of the gradient can be sent while the rest is computed.
+  /// This is the forward pass. The arguments must last until `backward_to` has returned 0, and the
+  /// bytes are those of `compute`.
   virtual void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
                      std::span<Lookup> lookups, std::span<float> gradient) = 0;
-  /// Works until the gradient is final from `offset` on, or from further back, and returns from
-  /// where. When that is 0, the lookups' gradients are final, and in the host's memory.
-  virtual std::size_t go_on(std::size_t offset) = 0;
-  /// Once `go_on` has returned 0, and before the next `start`. It waits only for the forward pass.
+  /// Runs the backward pass until the gradient is final from `offset` on, or from an earlier
+  /// offset, and returns that offset. When it is 0, the lookups' gradients are final too, and in
+  /// the host's memory.
+  virtual std::size_t backward_to(std::size_t offset) = 0;
+  /// Call it after `backward_to` has returned 0, and before the next `start`. It waits only for the
+  /// forward pass.
   virtual SliceLoss finish() = 0;
 };
 

@@ -272,7 +272,7 @@ void SliceRunner::finish_slice(std::size_t slice, std::size_t depth) {
 bool SliceRunner::compute(Subtree node, std::size_t depth, std::span<const float> weights) {
   if (node.count == 1) {
     if (!start_slice(node.first, depth, weights)) return false;
-    model_->go_on(0);
+    model_->backward_to(0);
     finish_slice(node.first, depth);
     return true;
   }
@@ -305,7 +305,7 @@ void SliceRunner::finish_piece() {
       pieces_ == EarlyPieces::none
           ? end
           : std::max({blocks.piece_floats, blocks.block_floats, blocks.floats / Pieces::kMost});
-  const std::size_t reached = is_paused_ ? model_->go_on(end - std::min(end, least)) : 0;
+  const std::size_t reached = is_paused_ ? model_->backward_to(end - std::min(end, least)) : 0;
   final_from_ = (reached + blocks.block_floats - 1) / blocks.block_floats * blocks.block_floats;
   const bool is_done = final_from_ == 0;
   if (is_done && is_paused_) finish_slice(task_slices_ - 1, sums_ - 1);

@@ -1,4 +1,4 @@
-#include "compute/cpu/activations.h"
+#include "compute/cpu/kernels.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/activations.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
@@ -159,7 +159,7 @@ void gradient_row(std::span<const float> known, std::span<const float> bias,
   });
 }
 
-void activate_loop(const Activating& step) {
+void activate_loop(const ActivationOp& step) {
   visit(step.function, [&]<class Function>(Function) HWY_ATTR {
     const std::size_t rows = step.x.rows();
     for (std::size_t row = 0; row < rows; ++row) {
@@ -168,7 +168,7 @@ void activate_loop(const Activating& step) {
   });
 }
 
-void gradient_loop(const Activating& step, Matrix gradient, std::span<float> bias_gradient) {
+void gradient_loop(const ActivationOp& step, Matrix gradient, std::span<float> bias_gradient) {
   const bool from_argument = slope_needs_argument(step.function);
   const ConstMatrix known = from_argument ? step.x : ConstMatrix(step.y);
   const std::span<const float> bias = from_argument ? step.bias : std::span<const float>();
@@ -190,14 +190,15 @@ namespace holdfast {
 HWY_EXPORT(activate_loop);
 HWY_EXPORT(gradient_loop);
 
-void activate(const Activating& step) {
+void activate(const ActivationOp& step) {
   expect(same_shape(step.x, step.y), "an activation keeps its shape");
   expect(step.bias.empty() || step.bias.size() == step.x.columns(), "a bias is as long as a row");
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(activate_loop)(step);
 }
 
-void activation_gradient(const Activating& step, Matrix gradient, std::span<float> bias_gradient) {
+void activation_gradient(const ActivationOp& step, Matrix gradient,
+                         std::span<float> bias_gradient) {
   expect(same_shape(step.y, gradient) &&
              (bias_gradient.empty() || bias_gradient.size() == step.bias.size()),
          "a gradient has the shape of its subject");

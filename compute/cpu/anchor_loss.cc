@@ -20,7 +20,7 @@ float smooth_l1(float miss) { return std::abs(miss) < 1 ? miss * miss / 2 : std:
 
 }  // namespace
 
-void AnchorLoss::score(const AnchorScoring& step, std::span<float> losses,
+void AnchorLoss::score(const AnchorLossOp& step, std::span<float> losses,
                        std::span<float> gradient) {
   const std::size_t size = step.anchors * step.predictions.columns();
   expect(step.predictions.values().size() == losses.size() * size &&
@@ -28,7 +28,7 @@ void AnchorLoss::score(const AnchorScoring& step, std::span<float> losses,
          "each anchor of each example has a prediction and a target");
   std::ranges::fill(gradient, 0.0F);
   for (std::size_t example = 0; example < losses.size(); ++example) {
-    AnchorScoring one = step;
+    AnchorLossOp one = step;
     one.predictions = {step.predictions.values().subspan(example * size, size),
                        step.predictions.columns()};
     one.targets = step.targets.subspan(example * step.anchors, step.anchors);
@@ -37,7 +37,7 @@ void AnchorLoss::score(const AnchorScoring& step, std::span<float> losses,
   }
 }
 
-double AnchorLoss::score_example(const AnchorScoring& step, std::span<float> gradient) {
+double AnchorLoss::score_example(const AnchorLossOp& step, std::span<float> gradient) {
   const std::size_t width = step.predictions.columns();
   log_sums_.resize(step.anchors);
   negatives_.clear();
@@ -58,7 +58,7 @@ double AnchorLoss::score_example(const AnchorScoring& step, std::span<float> gra
   const auto box_weight = static_cast<float>(step.box_weight);
 
   double loss = 0;
-  const auto teach = [&](std::size_t anchor) {
+  const auto add_anchor = [&](std::size_t anchor) {
     const AnchorTarget& target = step.targets[anchor];
     const std::span<const float> row = step.predictions.row(anchor);
     const std::size_t right = kOffsets + static_cast<std::size_t>(target.label);
@@ -75,12 +75,12 @@ double AnchorLoss::score_example(const AnchorScoring& step, std::span<float> gra
     }
   };
   for (std::size_t anchor = 0; anchor < step.anchors; ++anchor) {
-    if (step.targets[anchor].label > AnchorTarget::kBackground) teach(anchor);
+    if (step.targets[anchor].label > AnchorTarget::kBackground) add_anchor(anchor);
   }
   const auto hardest = static_cast<std::ptrdiff_t>(std::min(
       std::ceil(step.negatives_per_positive * divisor), static_cast<double>(negatives_.size())));
   std::ranges::partial_sort(negatives_, negatives_.begin() + hardest);
-  for (const auto& [key, anchor] : std::span(negatives_).first(hardest)) teach(anchor);
+  for (const auto& [key, anchor] : std::span(negatives_).first(hardest)) add_anchor(anchor);
   return loss / divisor;
 }
 

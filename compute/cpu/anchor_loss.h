@@ -11,11 +11,11 @@ namespace holdfast {
 /// ImageOps::score_anchors, with memory that it keeps between calls.
 class AnchorLoss {
  public:
-  void score(const AnchorScoring& step, std::span<float> losses, std::span<float> gradient);
+  void score(const AnchorLossOp& step, std::span<float> losses, std::span<float> gradient);
 
  private:
-  /// Of one example, whose `gradient` is zeros or empty.
-  double score_example(const AnchorScoring& step, std::span<float> gradient);
+  /// The loss of one example. `gradient` holds zeros, or is empty.
+  double score_example(const AnchorLossOp& step, std::span<float> gradient);
 
   /// For each anchor, the logarithm of the sum of its exponentiated logits.
   std::vector<float> log_sums_;

@@ -1,4 +1,4 @@
-#include "compute/cpu/bags.h"
+#include "compute/cpu/kernels.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/bags.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
@@ -96,7 +96,7 @@ void scatter_loop(ConstMatrix gradient, const Bags& bags, std::size_t first, Mat
   });
 }
 
-/// The loops above then need no checks of their own.
+/// Checks the arguments once, so that the inner loops need no checks.
 void check_bags(ConstMatrix table, const Bags& bags, std::size_t first, ConstMatrix vectors) {
   const std::size_t each = bags.lengths.size() / bags.fields_per_bag / vectors.rows();
   expect(each * bags.fields_per_bag * vectors.rows() == bags.lengths.size() &&

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "compute/cpu/bf16_factors.h"
-#include "compute/cpu/thread_team.h"
+#include "compute/cpu/openmp_threads.h"
 #include "core/base/buffer.h"
 #include "core/base/error.h"
 
@@ -22,7 +22,8 @@ using Layout = dnnl::memory::desc;
 using Order = dnnl::memory::format_tag;
 using Type = dnnl::memory::data_type;
 
-/// A deep network has a hundred for each size of batch, and a job has a few sizes.
+/// Bounds the cache. A deep network has a hundred for each size of batch, and a job has a few
+/// sizes.
 constexpr std::size_t kMaxConvolutions = 1024;
 
 template <class... Counts>
@@ -38,7 +39,7 @@ Layout images_of(std::size_t count, const ImageShape& shape, Type type) {
   return {dims(count, shape.channels, shape.height, shape.width), type, Order::nhwc};
 }
 
-/// Of a convolution's tensors. The one that results is always of floats.
+/// The types of a convolution's tensors. The result is always floats.
 struct Types {
   Type x;
   Type kernel;
@@ -55,13 +56,13 @@ dnnl::primitive_attr with_own_scratchpad() {
 /// A convolution in oneDNN's terms.
 class Description {
  public:
-  Description(const Convolving& step, std::size_t images, bool has_bias, Types types,
+  Description(const ConvolutionOp& step, std::size_t images, bool has_bias, Types types,
               dnnl::runner runner)
       : runner_(std::move(runner)),
-        x_(images_of(images, step.sweep.input, types.x)),
+        x_(images_of(images, step.geometry.input, types.x)),
         y_(images_of(images, step.output(), types.y)),
         bias_(has_bias ? floats(dims(step.output().channels), Order::a) : Layout()) {
-    const auto& [input, down, across] = step.sweep;
+    const auto& [input, down, across] = step.geometry;
     const Dims kernel = step.is_depthwise
                             ? dims(input.channels, step.filters, 1, down.taps, across.taps)
                             : dims(step.filters, input.channels, down.taps, across.taps);
@@ -90,7 +91,7 @@ class Description {
 #endif
   }
 
-  /// `ahead` is the same convolution with the types of its way forward, here and in the next.
+  /// For both gradients, `ahead` is the same convolution with the types of its forward pass.
   dnnl::convolution_backward_weights::primitive_desc kernel_gradient(
       const Description& ahead) const {
 #if DNNL_VERSION_MAJOR >= 3
@@ -202,7 +203,7 @@ Call reordering(const Layout& from, const Layout& to, const dnnl::runner& runner
 }  // namespace
 
 /// What all routines share.
-struct Convolutions::Workshop {
+struct Convolutions::SharedState {
   dnnl::runner runner{dnnl::runner::kind::cpu, 0};
   dnnl::stream stream{runner};
   ConvolutionScratch scratchpad;
@@ -245,7 +246,7 @@ class Convolutions::Routine {
     }
   }
 
-  void run(Workshop& shop, const Operands& operands) {
+  void run(SharedState& shop, const Operands& operands) {
     const float* packed = shop.packed_kernel.at_least(packed_bytes_);
     if (!unpacks_) reorder_->run(shop.stream, shop.scratchpad, {operands.kernel.data(), packed});
     const auto place_of = [](std::span<const float> images, Type type, Bf16Factor& rounded) {
@@ -279,26 +280,26 @@ Convolutions::Convolutions(std::uint32_t threads, FactorType factors)
 
 Convolutions::~Convolutions() = default;
 
-void Convolutions::forward(const Convolving& step, std::span<const float> x,
+void Convolutions::forward(const ConvolutionOp& step, std::span<const float> x,
                            std::span<const float> kernel, std::span<const float> bias,
                            std::span<float> y) {
   run(Result::output, step, {x, kernel, bias, y});
 }
 
-void Convolutions::kernel_gradient(const Convolving& step, std::span<const float> x,
+void Convolutions::kernel_gradient(const ConvolutionOp& step, std::span<const float> x,
                                    std::span<const float> gradient,
                                    std::span<float> kernel_gradient,
                                    std::span<float> bias_gradient) {
   run(Result::kernel_gradient, step, {x, kernel_gradient, bias_gradient, gradient});
 }
 
-void Convolutions::input_gradient(const Convolving& step, std::span<const float> kernel,
+void Convolutions::input_gradient(const ConvolutionOp& step, std::span<const float> kernel,
                                   std::span<const float> gradient, std::span<float> x_gradient) {
   run(Result::input_gradient, step, {x_gradient, kernel, {}, gradient});
 }
 
-void Convolutions::run(Result result, const Convolving& step, const Operands& operands) {
-  const ImageShape& input = step.sweep.input;
+void Convolutions::run(Result result, const ConvolutionOp& step, const Operands& operands) {
+  const ImageShape& input = step.geometry.input;
   const ImageShape output = step.output();
   const std::size_t images = operands.x.size() / input.size();
   expect(images > 0 && operands.x.size() == images * input.size() &&
@@ -306,12 +307,12 @@ void Convolutions::run(Result result, const Convolving& step, const Operands& op
              operands.kernel.size() == step.kernel_size() &&
              (operands.bias.empty() || operands.bias.size() == output.channels),
          "a convolution's tensors fit each other");
-  const ThreadTeam team(threads_);
+  const OpenMpThreads threads(threads_);
   try {
-    if (!workshop_) workshop_ = std::make_unique<Workshop>();
-    // A depthwise one has too little arithmetic to pay for the rounding.
+    if (!shared_) shared_ = std::make_unique<SharedState>();
+    // A depthwise convolution has too little arithmetic to pay for the rounding.
     const FactorType factors = step.is_depthwise ? FactorType::fp32 : factors_;
-    routine_for({result, step, images, !operands.bias.empty(), factors}).run(*workshop_, operands);
+    routine_for({result, step, images, !operands.bias.empty(), factors}).run(*shared_, operands);
   } catch (const dnnl::error& error) {
     throw Error(fmt::format("oneDNN cannot convolve [{}, {}, {}, {}] into [{}, {}, {}, {}]: {}{}",
                             images, input.height, input.width, input.channels, images,
@@ -323,7 +324,7 @@ void Convolutions::run(Result result, const Convolving& step, const Operands& op
 Convolutions::Routine& Convolutions::routine_for(const Problem& problem) {
   if (const auto found = routines_.find(problem); found != routines_.end()) return *found->second;
   if (routines_.size() == kMaxConvolutions) routines_.clear();
-  auto routine = std::make_unique<Routine>(problem, workshop_->runner);
+  auto routine = std::make_unique<Routine>(problem, shared_->runner);
   return *routines_.emplace(problem, std::move(routine)).first->second;
 }
 

@@ -11,7 +11,7 @@
 
 namespace holdfast {
 
-/// Convolutions through oneDNN, as ImageOps describes them.
+/// Convolutions through oneDNN, as ImageOps describes them. One thread at a time may use it.
 class Convolutions {
  public:
   Convolutions(std::uint32_t threads, FactorType factors);
@@ -21,12 +21,12 @@ class Convolutions {
   Convolutions& operator=(Convolutions&&) = delete;
   ~Convolutions();
 
-  void forward(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
+  void forward(const ConvolutionOp& step, std::span<const float> x, std::span<const float> kernel,
                std::span<const float> bias, std::span<float> y);
-  void kernel_gradient(const Convolving& step, std::span<const float> x,
+  void kernel_gradient(const ConvolutionOp& step, std::span<const float> x,
                        std::span<const float> gradient, std::span<float> kernel_gradient,
                        std::span<float> bias_gradient);
-  void input_gradient(const Convolving& step, std::span<const float> kernel,
+  void input_gradient(const ConvolutionOp& step, std::span<const float> kernel,
                       std::span<const float> gradient, std::span<float> x_gradient);
 
  private:
@@ -35,7 +35,7 @@ class Convolutions {
   /// All that decides which code runs.
   struct Problem {
     Result result = Result::output;
-    Convolving step;
+    ConvolutionOp step;
     std::size_t images = 0;
     bool has_bias = false;
     FactorType factors = FactorType::fp32;
@@ -49,16 +49,16 @@ class Convolutions {
     std::span<const float> bias;
     std::span<const float> y;
   };
-  struct Workshop;
+  struct SharedState;
   class Routine;
 
-  void run(Result result, const Convolving& step, const Operands& operands);
+  void run(Result result, const ConvolutionOp& step, const Operands& operands);
   Routine& routine_for(const Problem& problem);
 
   int threads_;
   FactorType factors_;
   /// Made by the first convolution, since most models have none.
-  std::unique_ptr<Workshop> workshop_;
+  std::unique_ptr<SharedState> shared_;
   std::map<Problem, std::unique_ptr<Routine>> routines_;
 };
 

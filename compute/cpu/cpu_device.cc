@@ -4,13 +4,10 @@
 #include <cmath>
 #include <optional>
 
-#include "compute/cpu/activations.h"
-#include "compute/cpu/bags.h"
-#include "compute/cpu/bf16_products.h"
+#include "compute/cpu/bf16_matmul.h"
 #include "compute/cpu/image_ops.h"
-#include "compute/cpu/losses.h"
-#include "compute/cpu/pairs.h"
-#include "compute/cpu/products.h"
+#include "compute/cpu/kernels.h"
+#include "compute/cpu/matmul.h"
 #include "compute/cpu/sequence_ops.h"
 #include "core/base/buffer.h"
 #include "core/base/copy.h"
@@ -31,10 +28,10 @@ class HostArray final : public DeviceArray {
 class CpuDevice final : public Device {
  public:
   CpuDevice(std::uint32_t threads, FactorType factors)
-      : products_(threads),
+      : matmul_(threads),
         images_(make_cpu_image_ops(threads, factors)),
         sequences_(make_cpu_sequence_ops()) {
-    if (factors == FactorType::bf16) bf16_products_.emplace(threads);
+    if (factors == FactorType::bf16) bf16_matmul_.emplace(threads);
   }
 
   ImageOps& images() override { return *images_; }
@@ -57,14 +54,14 @@ class CpuDevice final : public Device {
 
   void await(DownloadTicket /*ticket*/) override {}
 
-  void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
-    if (bf16_products_) return bf16_products_->multiply(left, right, transpose, product);
-    products_.multiply(left, right, transpose, product);
+  void matmul(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
+    if (bf16_matmul_) return bf16_matmul_->multiply(left, right, transpose, product);
+    matmul_.multiply(left, right, transpose, product);
   }
 
-  void activate(const Activating& step) override { holdfast::activate(step); }
+  void activate(const ActivationOp& step) override { holdfast::activate(step); }
 
-  void activation_gradient(const Activating& step, Matrix gradient,
+  void activation_gradient(const ActivationOp& step, Matrix gradient,
                            std::span<float> bias_gradient) override {
     holdfast::activation_gradient(step, gradient, bias_gradient);
   }
@@ -79,7 +76,7 @@ class CpuDevice final : public Device {
     holdfast::dropout(x, rate, key, y);
   }
 
-  void score(const Scoring& scoring) override {
+  void score(const LossOp& scoring) override {
     loss_ = (scoring.adds ? loss_ : 0) + holdfast::score(scoring);
   }
 
@@ -156,8 +153,8 @@ class CpuDevice final : public Device {
            "the columns lie within the matrix");
   }
 
-  Products products_;
-  std::optional<Bf16Products> bf16_products_;
+  Matmul matmul_;
+  std::optional<Bf16Matmul> bf16_matmul_;
   std::unique_ptr<ImageOps> images_;
   std::unique_ptr<SequenceOps> sequences_;
   double loss_ = 0;
@@ -169,6 +166,6 @@ std::unique_ptr<Device> make_cpu_device(std::uint32_t threads, FactorType factor
   return std::make_unique<CpuDevice>(threads, factors);
 }
 
-std::string cpu_kind() { return Products::instruction_set() + "/" + vector_instruction_set(); }
+std::string cpu_kind() { return Matmul::instruction_set() + "/" + vector_instruction_set(); }
 
 }  // namespace holdfast

@@ -9,8 +9,8 @@
 
 namespace holdfast {
 
-/// This processor. Products use `threads` threads, and their rounding depends on that number.
-/// For bf16 it needs some Bf16Support.
+/// A Device on this processor. Matmuls use `threads` threads, and their rounding depends on that
+/// number. For bf16 it needs some Bf16Support.
 std::unique_ptr<Device> make_cpu_device(std::uint32_t threads,
                                         FactorType factors = FactorType::fp32);
 

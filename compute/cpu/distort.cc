@@ -1,4 +1,4 @@
-#include "compute/cpu/distort.h"
+#include "compute/cpu/kernels.h"
 
 #include <algorithm>
 #include <numeric>
@@ -24,7 +24,7 @@ struct Neighbours {
 
   std::ptrdiff_t first;
   std::ptrdiff_t second;
-  /// Of the second.
+  /// The weight of the second pixel.
   float share;
 };
 
@@ -35,7 +35,7 @@ void distort_image(const ImageShape& shape, const Distortion& distortion, std::s
                                                      static_cast<double>(x.size());
   const auto gain = static_cast<float>(distortion.brightness * distortion.contrast);
   const auto lift = static_cast<float>(distortion.brightness * (1 - distortion.contrast) * mean);
-  const Warp back = distortion.warp.inverse();
+  const AffineMap back = distortion.affine.inverse();
   const auto channels = static_cast<std::ptrdiff_t>(shape.channels);
   const auto row_size = static_cast<std::ptrdiff_t>(shape.width) * channels;
   for (std::size_t row = 0; row < shape.height; ++row) {

@@ -4,9 +4,7 @@
 
 #include "compute/cpu/anchor_loss.h"
 #include "compute/cpu/convolutions.h"
-#include "compute/cpu/distort.h"
-#include "compute/cpu/pooling.h"
-#include "compute/cpu/standardize.h"
+#include "compute/cpu/kernels.h"
 
 namespace holdfast {
 namespace {
@@ -15,28 +13,28 @@ class CpuImageOps final : public ImageOps {
  public:
   CpuImageOps(std::uint32_t threads, FactorType factors) : convolutions_(threads, factors) {}
 
-  void convolve(const Convolving& step, std::span<const float> x, std::span<const float> kernel,
+  void convolve(const ConvolutionOp& step, std::span<const float> x, std::span<const float> kernel,
                 std::span<const float> bias, std::span<float> y) override {
     convolutions_.forward(step, x, kernel, bias, y);
   }
 
-  void convolve_kernel_gradient(const Convolving& step, std::span<const float> x,
+  void convolve_kernel_gradient(const ConvolutionOp& step, std::span<const float> x,
                                 std::span<const float> gradient, std::span<float> kernel_gradient,
                                 std::span<float> bias_gradient) override {
     convolutions_.kernel_gradient(step, x, gradient, kernel_gradient, bias_gradient);
   }
 
-  void convolve_input_gradient(const Convolving& step, std::span<const float> kernel,
+  void convolve_input_gradient(const ConvolutionOp& step, std::span<const float> kernel,
                                std::span<const float> gradient,
                                std::span<float> x_gradient) override {
     convolutions_.input_gradient(step, kernel, gradient, x_gradient);
   }
 
-  void pool(const Pooling& step, std::span<const float> x, std::span<float> y) override {
+  void pool(const PoolOp& step, std::span<const float> x, std::span<float> y) override {
     holdfast::pool(step, x, y);
   }
 
-  void pool_gradient(const Pooling& step, std::span<const float> x, std::span<const float> y,
+  void pool_gradient(const PoolOp& step, std::span<const float> x, std::span<const float> y,
                      std::span<const float> gradient, std::span<float> x_gradient) override {
     holdfast::pool_gradient(step, x, y, gradient, x_gradient);
   }
@@ -45,21 +43,21 @@ class CpuImageOps final : public ImageOps {
     holdfast::moments(x, mean, variance);
   }
 
-  void standardize(const Standardizing& step, ConstMatrix x, Matrix y) override {
+  void standardize(const StandardizeOp& step, ConstMatrix x, Matrix y) override {
     holdfast::standardize(step, x, y);
   }
 
-  void standardize_gradient(const Standardizing& step, Matrix gradient) override {
+  void standardize_gradient(const StandardizeOp& step, Matrix gradient) override {
     holdfast::standardize_gradient(step, gradient);
   }
 
-  void standardize_tensor_gradients(const Standardizing& step, ConstMatrix x, ConstMatrix gradient,
+  void standardize_tensor_gradients(const StandardizeOp& step, ConstMatrix x, ConstMatrix gradient,
                                     std::span<float> gamma_gradient,
                                     std::span<float> beta_gradient) override {
     holdfast::standardize_tensor_gradients(step, x, gradient, gamma_gradient, beta_gradient);
   }
 
-  void standardize_batch_gradient(const Standardizing& step, ConstMatrix x,
+  void standardize_batch_gradient(const StandardizeOp& step, ConstMatrix x,
                                   std::span<const float> gamma_gradient,
                                   std::span<const float> beta_gradient, Matrix gradient) override {
     holdfast::standardize_batch_gradient(step, x, gamma_gradient, beta_gradient, gradient);
@@ -78,7 +76,7 @@ class CpuImageOps final : public ImageOps {
     holdfast::distort(shape, distortions, x, y);
   }
 
-  void score_anchors(const AnchorScoring& step, std::span<float> losses,
+  void score_anchors(const AnchorLossOp& step, std::span<float> losses,
                      std::span<float> gradient) override {
     anchor_loss_.score(step, losses, gradient);
   }

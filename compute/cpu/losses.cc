@@ -1,4 +1,4 @@
-#include "compute/cpu/losses.h"
+#include "compute/cpu/kernels.h"
 
 #include <limits>
 
@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/losses.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
@@ -71,7 +71,7 @@ struct Terms {
 
 /// Sums `terms_of(z, t)` over `count` elements from `first` on, and stores their gradients.
 template <class TermsOf>
-HWY_INLINE float score_run(const Scoring& scoring, std::size_t first, std::size_t count,
+HWY_INLINE float score_run(const LossOp& scoring, std::size_t first, std::size_t count,
                            const TermsOf& terms_of) {
   const Vector scale = splat(static_cast<float>(scoring.scale));
   Vector losses = zeros();
@@ -90,7 +90,7 @@ HWY_INLINE float score_run(const Scoring& scoring, std::size_t first, std::size_
   return sum_of(losses);
 }
 
-double softmax_cross_entropy(const Scoring& scoring) {
+double softmax_cross_entropy(const LossOp& scoring) {
   const std::size_t columns = scoring.output.columns();
   double sum = 0;
   for (std::size_t row = 0; row < scoring.output.rows(); ++row) {
@@ -111,9 +111,9 @@ double softmax_cross_entropy(const Scoring& scoring) {
   return sum;
 }
 
-/// For criteria that know no rows. Floats sum short runs only, and a double sums the runs.
+/// For element-wise criteria. Floats sum short runs only, and a double sums the runs.
 template <class TermsOf>
-HWY_INLINE double score_elements(const Scoring& scoring, const TermsOf& terms_of) {
+HWY_INLINE double score_elements(const LossOp& scoring, const TermsOf& terms_of) {
   constexpr std::size_t kRun = 1024;
   const std::size_t count = scoring.output.values().size();
   double sum = 0;
@@ -123,7 +123,7 @@ HWY_INLINE double score_elements(const Scoring& scoring, const TermsOf& terms_of
   return sum;
 }
 
-double sigmoid_cross_entropy(const Scoring& scoring) {
+double sigmoid_cross_entropy(const LossOp& scoring) {
   return score_elements(scoring, [](Vector z, Vector t) HWY_ATTR {
     return Terms{.loss = hn::Add(hn::NegMulAdd(z, t, positive_part(z)), softplus_excess(z)),
                  .by_output = hn::Sub(sigmoid(z), t),
@@ -131,7 +131,7 @@ double sigmoid_cross_entropy(const Scoring& scoring) {
   });
 }
 
-double squared_error(const Scoring& scoring) {
+double squared_error(const LossOp& scoring) {
   return score_elements(scoring, [](Vector z, Vector t) HWY_ATTR {
     const Vector error = hn::Sub(z, t);
     const Vector twice = hn::Add(error, error);
@@ -139,7 +139,7 @@ double squared_error(const Scoring& scoring) {
   });
 }
 
-double absolute_error(const Scoring& scoring) {
+double absolute_error(const LossOp& scoring) {
   return score_elements(scoring, [](Vector z, Vector t) HWY_ATTR {
     const Vector error = hn::Sub(z, t);
     const Vector sign = hn::IfThenZeroElse(hn::Eq(error, zeros()), hn::CopySign(splat(1), error));
@@ -147,7 +147,7 @@ double absolute_error(const Scoring& scoring) {
   });
 }
 
-double huber(const Scoring& scoring) {
+double huber(const LossOp& scoring) {
   return score_elements(scoring, [&](Vector z, Vector t) HWY_ATTR {
     const Vector error = hn::Sub(z, t);
     const Vector slope = hn::Min(hn::Max(error, splat(-scoring.delta)), splat(scoring.delta));
@@ -157,13 +157,13 @@ double huber(const Scoring& scoring) {
   });
 }
 
-double plain_sum(const Scoring& scoring) {
+double plain_sum(const LossOp& scoring) {
   return score_elements(scoring, [](Vector z, Vector /*t*/) HWY_ATTR {
     return Terms{.loss = z, .by_output = splat(1), .by_target = zeros()};
   });
 }
 
-double score_loop(const Scoring& scoring) {
+double score_loop(const LossOp& scoring) {
   if (scoring.criterion == Criterion::value) return plain_sum(scoring);
   if (scoring.criterion == Criterion::softmax_cross_entropy) return softmax_cross_entropy(scoring);
   if (scoring.criterion == Criterion::sigmoid_cross_entropy) return sigmoid_cross_entropy(scoring);
@@ -195,7 +195,7 @@ void softmax_gradient(ConstMatrix y, Matrix gradient) {
   HWY_DYNAMIC_DISPATCH(softmax_gradient_loop)(y, gradient);
 }
 
-double score(const Scoring& scoring) {
+double score(const LossOp& scoring) {
   expect(same_shape(scoring.output, scoring.target), "an output has the shape of its target");
   for (const std::span<float> gradient : {scoring.output_gradient, scoring.target_gradient}) {
     expect(gradient.empty() || gradient.size() == scoring.output.values().size(),

@@ -1,4 +1,4 @@
-#include "compute/cpu/pairs.h"
+#include "compute/cpu/kernels.h"
 
 #include <algorithm>
 #include <vector>
@@ -10,21 +10,21 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/pairs.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
 namespace {
 
-// With an example's vectors transposed, each lane works on a pair of its own and none is summed
-// with another.
+// With an example's vectors transposed, each SIMD lane works on a pair of its own, and no lanes are
+// summed.
 void dots_loop(const Vectors& vectors, Matrix y) {
   const std::size_t count = vectors.count();
   const std::size_t width = vectors.width;
   const std::size_t lanes = hn::Lanes(Floats());
   const std::size_t stride = hwy::RoundUpTo(count, lanes);
   std::vector<float> transposed(width * stride);
-  // The lanes beyond one vector's pairs are overwritten by the next one's.
+  // What is stored beyond one vector's pairs is overwritten by the next vector's.
   std::vector<float> dots(y.columns() + lanes);
   for (std::size_t example = 0; example < y.rows(); ++example) {
     const float* x = vectors.x.row(example).data();

@@ -1,4 +1,4 @@
-#include "compute/cpu/pooling.h"
+#include "compute/cpu/kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/pooling.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
@@ -23,10 +23,10 @@ struct Cover {
   std::size_t count;
 };
 
-HWY_INLINE Cover cover_of(const Travel& travel, std::size_t stop, std::size_t extent) {
-  const std::size_t start = stop * travel.stride;
-  const std::size_t first = std::max(start, travel.before) - travel.before;
-  return {first, std::min(start + travel.taps - travel.before, extent) - first};
+HWY_INLINE Cover cover_of(const AxisGeometry& along, std::size_t stop, std::size_t extent) {
+  const std::size_t start = stop * along.stride;
+  const std::size_t first = std::max(start, along.before) - along.before;
+  return {first, std::min(start + along.taps - along.before, extent) - first};
 }
 
 /// The part of a window that lies within its image. Places count floats.
@@ -50,15 +50,15 @@ struct Patch {
 
 /// Calls `body` with each patch of one image, and the place of its result.
 template <class Body>
-HWY_INLINE void for_each_patch(const Pooling& step, const Body& body) {
-  const Sweep sweep = step.sweep;
+HWY_INLINE void for_each_patch(const PoolOp& step, const Body& body) {
+  const WindowGeometry geometry = step.geometry;
   const ImageShape output = step.output();
-  const std::size_t row_size = sweep.input.width * output.channels;
+  const std::size_t row_size = geometry.input.width * output.channels;
   std::size_t result = 0;
   for (std::size_t row = 0; row < output.height; ++row) {
-    const Cover down = cover_of(sweep.down, row, sweep.input.height);
+    const Cover down = cover_of(geometry.down, row, geometry.input.height);
     for (std::size_t column = 0; column < output.width; ++column, result += output.channels) {
-      const Cover across = cover_of(sweep.across, column, sweep.input.width);
+      const Cover across = cover_of(geometry.across, column, geometry.input.width);
       body(Patch{.corner = (down.first * row_size) + (across.first * output.channels),
                  .rows = down.count,
                  .columns = across.count,
@@ -70,11 +70,11 @@ HWY_INLINE void for_each_patch(const Pooling& step, const Body& body) {
 }
 
 /// What the sum of a patch is multiplied by.
-HWY_INLINE float share_of(const Pooling& step, const Patch& patch) {
+HWY_INLINE float share_of(const PoolOp& step, const Patch& patch) {
   if (step.reduction == Reduction::sum) return 1;
   return 1 / static_cast<float>(step.reduction == Reduction::mean
                                     ? patch.rows * patch.columns
-                                    : step.sweep.down.taps * step.sweep.across.taps);
+                                    : step.geometry.down.taps * step.geometry.across.taps);
 }
 
 template <class Lanes>
@@ -82,7 +82,7 @@ HWY_INLINE Lanes greater_or_nan(Lanes most, Lanes value) {
   return hn::IfThenElse(hn::Or(hn::Gt(value, most), hn::IsNaN(value)), value, most);
 }
 
-void max_loop(const Pooling& step, const float* x, float* y) {
+void max_loop(const PoolOp& step, const float* x, float* y) {
   for_each_patch(step, [&](const Patch& patch, std::size_t result) HWY_ATTR {
     for_each_piece(patch.channels, [&](auto tag, std::size_t channel) HWY_ATTR {
       auto most = hn::Set(tag, -std::numeric_limits<float>::infinity());
@@ -94,7 +94,7 @@ void max_loop(const Pooling& step, const float* x, float* y) {
   });
 }
 
-void sum_loop(const Pooling& step, const float* x, float* y) {
+void sum_loop(const PoolOp& step, const float* x, float* y) {
   for_each_patch(step, [&](const Patch& patch, std::size_t result) HWY_ATTR {
     const float share = share_of(step, patch);
     for_each_piece(patch.channels, [&](auto tag, std::size_t channel) HWY_ATTR {
@@ -108,7 +108,7 @@ void sum_loop(const Pooling& step, const float* x, float* y) {
 }
 
 // Finding each maximum again saves keeping its place, which evaluation would pay for too.
-void max_gradient_loop(const Pooling& step, const float* x, const float* y, const float* gradient,
+void max_gradient_loop(const PoolOp& step, const float* x, const float* y, const float* gradient,
                        float* x_gradient) {
   for_each_patch(step, [&](const Patch& patch, std::size_t result) HWY_ATTR {
     for_each_piece(patch.channels, [&](auto tag, std::size_t channel) HWY_ATTR {
@@ -168,7 +168,7 @@ void halving_max_gradient_loop(ImageShape input, std::size_t images, const float
   });
 }
 
-void sum_gradient_loop(const Pooling& step, const float* gradient, float* x_gradient) {
+void sum_gradient_loop(const PoolOp& step, const float* gradient, float* x_gradient) {
   for_each_patch(step, [&](const Patch& patch, std::size_t result) HWY_ATTR {
     const float share = share_of(step, patch);
     for_each_piece(patch.channels, [&](auto tag, std::size_t channel) HWY_ATTR {
@@ -189,18 +189,18 @@ HWY_AFTER_NAMESPACE();
 namespace holdfast {
 namespace {
 
-void expect_fit(const Pooling& step, ConstMatrix x, ConstMatrix y) {
-  for (const Travel& travel : {step.sweep.down, step.sweep.across}) {
-    expect(travel.dilation == 1 && std::max(travel.before, travel.after) < travel.taps,
+void expect_fit(const PoolOp& step, ConstMatrix x, ConstMatrix y) {
+  for (const AxisGeometry& along : {step.geometry.down, step.geometry.across}) {
+    expect(along.dilation == 1 && std::max(along.before, along.after) < along.taps,
            "every window holds some of the image");
   }
   expect(x.rows() == y.rows(), "each image has its result");
 }
 
 /// The usual pooling. Each pixel is in one window, so gradients need no clearing and no adding.
-bool is_halving_max(const Pooling& step) {
-  constexpr Travel kByTwos{.taps = 2, .stride = 2};
-  const auto& [input, down, across] = step.sweep;
+bool is_halving_max(const PoolOp& step) {
+  constexpr AxisGeometry kByTwos{.taps = 2, .stride = 2};
+  const auto& [input, down, across] = step.geometry;
   return step.reduction == Reduction::max && down == kByTwos && across == kByTwos &&
          input.height % 2 == 0 && input.width % 2 == 0;
 }
@@ -214,13 +214,13 @@ HWY_EXPORT(sum_gradient_loop);
 HWY_EXPORT(halving_max_loop);
 HWY_EXPORT(halving_max_gradient_loop);
 
-void pool(const Pooling& step, std::span<const float> x, std::span<float> y) {
-  const ConstMatrix images(x, step.sweep.input.size());
+void pool(const PoolOp& step, std::span<const float> x, std::span<float> y) {
+  const ConstMatrix images(x, step.geometry.input.size());
   const Matrix results(y, step.output().size());
   expect_fit(step, images, results);
   const FlushDenormals flush;
   if (is_halving_max(step)) {
-    return HWY_DYNAMIC_DISPATCH(halving_max_loop)(step.sweep.input, images.rows(), x.data(),
+    return HWY_DYNAMIC_DISPATCH(halving_max_loop)(step.geometry.input, images.rows(), x.data(),
                                                   y.data());
   }
   for (std::size_t image = 0; image < images.rows(); ++image) {
@@ -232,9 +232,9 @@ void pool(const Pooling& step, std::span<const float> x, std::span<float> y) {
   }
 }
 
-void pool_gradient(const Pooling& step, std::span<const float> x, std::span<const float> y,
+void pool_gradient(const PoolOp& step, std::span<const float> x, std::span<const float> y,
                    std::span<const float> gradient, std::span<float> x_gradient) {
-  const Matrix images(x_gradient, step.sweep.input.size());
+  const Matrix images(x_gradient, step.geometry.input.size());
   const ConstMatrix results(gradient, step.output().size());
   expect_fit(step, images, results);
   const bool is_max = step.reduction == Reduction::max;
@@ -243,7 +243,7 @@ void pool_gradient(const Pooling& step, std::span<const float> x, std::span<cons
   const FlushDenormals flush;
   if (is_halving_max(step)) {
     return HWY_DYNAMIC_DISPATCH(halving_max_gradient_loop)(
-        step.sweep.input, images.rows(), x.data(), y.data(), gradient.data(), x_gradient.data());
+        step.geometry.input, images.rows(), x.data(), y.data(), gradient.data(), x_gradient.data());
   }
   for (std::size_t image = 0; image < images.rows(); ++image) {
     const std::size_t in = image * images.columns();

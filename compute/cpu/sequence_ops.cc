@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/sequence_ops.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
@@ -23,7 +23,7 @@ HWY_INLINE Vector gate_tanh(Vector x) {
   return hn::CopySign(hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small)), x);
 }
 
-/// A gradient, taken back through the function whose result was `y`.
+/// The gradient of the function's argument, given that of its result `y`.
 HWY_INLINE Vector before_sigmoid(Vector gradient, Vector y) {
   return hn::Mul(gradient, hn::NegMulAdd(y, y, y));
 }
@@ -54,7 +54,7 @@ constexpr std::size_t kForget = 1;
 constexpr std::size_t kCandidate = 2;
 constexpr std::size_t kOutput = 3;
 
-void advance_row(const CellStep& step, std::span<const float> product, std::size_t row) {
+void cell_forward_row(const CellStep& step, std::span<const float> product, std::size_t row) {
   const std::size_t units = step.output.columns();
   const Gates<float> gates{step.gates.row(row), units};
   const Gates<const float> recurrent{product, units};
@@ -95,7 +95,7 @@ void gradient_row(const CellStep& step, const CellGradients& of, std::size_t row
     const Vector output = at.load(gates[kOutput]);
     const Vector squashed = gate_tanh(at.load(step.memory.row(row)));
     const Vector of_result =
-        hn::Add(at.load(of.from_reader.row(row)), at.load(of.from_product.row(row)));
+        hn::Add(at.load(of.from_reader.row(row)), at.load(of.from_recurrence.row(row)));
     const Vector of_memory =
         hn::Add(at.load(of.state.row(row)), before_tanh(hn::Mul(of_result, output), squashed));
     hand_back(kInput, before_sigmoid(hn::Mul(of_memory, candidate), input));
@@ -115,7 +115,7 @@ constexpr std::size_t kReset = 1;
 constexpr std::size_t kCandidate = 2;
 constexpr std::size_t kGates = 3;
 
-void advance_row(const CellStep& step, std::span<const float> product, std::size_t row) {
+void cell_forward_row(const CellStep& step, std::span<const float> product, std::size_t row) {
   const std::size_t units = step.output.columns();
   const Gates<float> gates{step.gates.row(row), units};
   const Gates<const float> recurrent{product, units};
@@ -159,7 +159,7 @@ void gradient_row(const CellStep& step, const CellGradients& of, std::size_t row
     const Vector reset = at.load(gates[kReset]);
     const Vector candidate = at.load(gates[kCandidate]);
     const Vector of_result =
-        hn::Add(hn::Add(at.load(of.from_reader.row(row)), at.load(of.from_product.row(row))),
+        hn::Add(hn::Add(at.load(of.from_reader.row(row)), at.load(of.from_recurrence.row(row))),
                 at.load(of.state.row(row)));
     const Vector change = hn::Sub(at.load(step.state.row(row)), candidate);
     const Vector of_update = before_sigmoid(hn::Mul(of_result, change), update);
@@ -175,16 +175,18 @@ void gradient_row(const CellStep& step, const CellGradients& of, std::size_t row
 
 }  // namespace gru
 
-void advance_loop(const CellStep& step, ConstMatrix recurrent) {
-  const auto advance = step.cell == RecurrentCell::lstm ? lstm::advance_row : gru::advance_row;
+void cell_forward_loop(const CellStep& step, ConstMatrix recurrent) {
+  const auto cell_forward =
+      step.cell == RecurrentCell::lstm ? lstm::cell_forward_row : gru::cell_forward_row;
   const std::size_t rows = step.output.rows();
-  for (std::size_t row = 0; row < rows; ++row) advance(step, recurrent.row(row), row);
+  for (std::size_t row = 0; row < rows; ++row) cell_forward(step, recurrent.row(row), row);
 }
 
-void advance_gradient_loop(const CellStep& step, const CellGradients& gradients) {
-  const auto retreat = step.cell == RecurrentCell::lstm ? lstm::gradient_row : gru::gradient_row;
+void cell_gradient_loop(const CellStep& step, const CellGradients& gradients) {
+  const auto cell_backward =
+      step.cell == RecurrentCell::lstm ? lstm::gradient_row : gru::gradient_row;
   const std::size_t rows = step.output.rows();
-  for (std::size_t row = 0; row < rows; ++row) retreat(step, gradients, row);
+  for (std::size_t row = 0; row < rows; ++row) cell_backward(step, gradients, row);
 }
 
 /// The mean of `term(place)` over a run of `count` floats.
@@ -207,7 +209,7 @@ HWY_INLINE void standardize(std::span<const float> x, double epsilon, const Body
   body(scale, [&](auto at) HWY_ATTR { return hn::Mul(centred(at), scale); });
 }
 
-void normalize_loop(const RowNormalizing& step, Matrix y) {
+void normalize_loop(const LayerNormOp& step, Matrix y) {
   const std::size_t rows = y.rows();
   for (std::size_t row = 0; row < rows; ++row) {
     standardize(step.x.row(row), step.epsilon, [&](Vector, const auto& standard) HWY_ATTR {
@@ -218,7 +220,7 @@ void normalize_loop(const RowNormalizing& step, Matrix y) {
   }
 }
 
-void normalize_gradient_loop(const RowNormalizing& step, Matrix gradient, std::span<float> of_gamma,
+void normalize_gradient_loop(const LayerNormOp& step, Matrix gradient, std::span<float> of_gamma,
                              std::span<float> of_beta) {
   const std::size_t rows = gradient.rows();
   for (std::size_t row = 0; row < rows; ++row) {
@@ -249,8 +251,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace holdfast {
 
-HWY_EXPORT(advance_loop);
-HWY_EXPORT(advance_gradient_loop);
+HWY_EXPORT(cell_forward_loop);
+HWY_EXPORT(cell_gradient_loop);
 HWY_EXPORT(normalize_loop);
 HWY_EXPORT(normalize_gradient_loop);
 
@@ -265,7 +267,7 @@ void expect_fit(const CellStep& step) {
          "the parts of a cell fit each other");
 }
 
-void expect_fit(const RowNormalizing& step, ConstMatrix y) {
+void expect_fit(const LayerNormOp& step, ConstMatrix y) {
   expect(
       same_shape(step.x, y) && step.gamma.size() == y.columns() && step.beta.size() == y.columns(),
       "normalising keeps its shape, and has a gamma and a beta for each column");
@@ -286,33 +288,32 @@ class CpuSequenceOps final : public SequenceOps {
     }
   }
 
-  void advance(const CellStep& step, ConstMatrix recurrent) override {
+  void cell_forward(const CellStep& step, ConstMatrix recurrent) override {
     expect_fit(step);
-    expect(same_shape(recurrent, step.gates), "the recurrent product fits the gates");
+    expect(same_shape(recurrent, step.gates), "the recurrent matmul fits the gates");
     const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(advance_loop)(step, recurrent);
+    HWY_DYNAMIC_DISPATCH(cell_forward_loop)(step, recurrent);
   }
 
-  void advance_gradient(const CellStep& step, const CellGradients& gradients) override {
+  void cell_gradient(const CellStep& step, const CellGradients& gradients) override {
     expect_fit(step);
     expect(same_shape(gradients.from_reader, step.output) &&
-               same_shape(gradients.from_product, step.output) &&
+               same_shape(gradients.from_recurrence, step.output) &&
                same_shape(gradients.state, step.output) &&
                same_shape(gradients.recurrent, step.gates) &&
                (gradients.bias.empty() || gradients.bias.size() == step.bias.size()),
            "a gradient has the shape of its subject");
     const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(advance_gradient_loop)(step, gradients);
+    HWY_DYNAMIC_DISPATCH(cell_gradient_loop)(step, gradients);
   }
 
-  void normalize(const RowNormalizing& step, Matrix y) override {
+  void normalize(const LayerNormOp& step, Matrix y) override {
     expect_fit(step, y);
     const FlushDenormals flush;
     HWY_DYNAMIC_DISPATCH(normalize_loop)(step, y);
   }
 
-  void normalize_gradient(const RowNormalizing& step, Matrix gradient,
-                          std::span<float> gamma_gradient,
+  void normalize_gradient(const LayerNormOp& step, Matrix gradient, std::span<float> gamma_gradient,
                           std::span<float> beta_gradient) override {
     expect_fit(step, gradient);
     expect(gamma_gradient.size() == beta_gradient.size() &&

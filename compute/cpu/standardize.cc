@@ -1,4 +1,4 @@
-#include "compute/cpu/standardize.h"
+#include "compute/cpu/kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/standardize.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
@@ -74,7 +74,7 @@ class Bands {
 
  private:
   static constexpr std::size_t kLeastWidth = 128;
-  /// So many are added as floats, and those sums as doubles.
+  /// This many bands are added as floats, and those sums as doubles.
   static constexpr std::size_t kBandsInFloats = 256;
 
   template <class Body>
@@ -97,12 +97,12 @@ class Bands {
   std::size_t width_;
 };
 
-double inverse_deviation(const Standardizing& step, std::size_t column) {
+double inverse_deviation(const StandardizeOp& step, std::size_t column) {
   // In async mode a very stale update can take a moving variance below zero for a while.
   return 1 / std::sqrt(std::max(step.variance[column], 0.0F) + step.epsilon);
 }
 
-double slope(const Standardizing& step, std::size_t column) {
+double slope(const StandardizeOp& step, std::size_t column) {
   return step.gamma[column] * inverse_deviation(step, column);
 }
 
@@ -127,7 +127,7 @@ void moments_loop(ConstMatrix x, std::span<float> mean, std::span<float> varianc
   std::ranges::transform(squares[0], variance.begin(), average);
 }
 
-void standardize_loop(const Standardizing& step, ConstMatrix x, Matrix y) {
+void standardize_loop(const StandardizeOp& step, ConstMatrix x, Matrix y) {
   const Bands bands(x);
   const std::vector<float> means = bands.repeat_all(step.mean);
   const std::vector<float> slopes = bands.repeat([&](std::size_t at) { return slope(step, at); });
@@ -138,7 +138,7 @@ void standardize_loop(const Standardizing& step, ConstMatrix x, Matrix y) {
   });
 }
 
-void gradient_loop(const Standardizing& step, Matrix gradient) {
+void gradient_loop(const StandardizeOp& step, Matrix gradient) {
   const Bands bands(gradient);
   const std::vector<float> slopes = bands.repeat([&](std::size_t at) { return slope(step, at); });
   bands.for_each([&](auto at, std::size_t start) HWY_ATTR {
@@ -147,7 +147,7 @@ void gradient_loop(const Standardizing& step, Matrix gradient) {
   });
 }
 
-void tensor_gradients_loop(const Standardizing& step, ConstMatrix x, ConstMatrix gradient,
+void tensor_gradients_loop(const StandardizeOp& step, ConstMatrix x, ConstMatrix gradient,
                            std::span<float> gamma_gradient, std::span<float> beta_gradient) {
   const Bands bands(x);
   const std::vector<float> means = bands.repeat_all(step.mean);
@@ -166,7 +166,7 @@ void tensor_gradients_loop(const Standardizing& step, ConstMatrix x, ConstMatrix
 }
 
 // Moving all values alike, or spreading them, changes no result, so the gradient loses those parts.
-void batch_gradient_loop(const Standardizing& step, ConstMatrix x,
+void batch_gradient_loop(const StandardizeOp& step, ConstMatrix x,
                          std::span<const float> gamma_gradient,
                          std::span<const float> beta_gradient, Matrix gradient) {
   const Bands bands(x);
@@ -198,7 +198,7 @@ void expect_columns(ConstMatrix x, Spans... spans) {
   expect(((spans.size() == x.columns()) && ...), "there is a value for each column");
 }
 
-void expect_fit(const Standardizing& step, ConstMatrix x, ConstMatrix y) {
+void expect_fit(const StandardizeOp& step, ConstMatrix x, ConstMatrix y) {
   expect(same_shape(x, y), "standardizing keeps the shape");
   expect_columns(x, step.mean, step.variance, step.gamma, step.beta);
 }
@@ -217,19 +217,19 @@ void moments(ConstMatrix x, std::span<float> mean, std::span<float> variance) {
   HWY_DYNAMIC_DISPATCH(moments_loop)(x, mean, variance);
 }
 
-void standardize(const Standardizing& step, ConstMatrix x, Matrix y) {
+void standardize(const StandardizeOp& step, ConstMatrix x, Matrix y) {
   expect_fit(step, x, y);
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(standardize_loop)(step, x, y);
 }
 
-void standardize_gradient(const Standardizing& step, Matrix gradient) {
+void standardize_gradient(const StandardizeOp& step, Matrix gradient) {
   expect_fit(step, gradient, gradient);
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(gradient_loop)(step, gradient);
 }
 
-void standardize_tensor_gradients(const Standardizing& step, ConstMatrix x, ConstMatrix gradient,
+void standardize_tensor_gradients(const StandardizeOp& step, ConstMatrix x, ConstMatrix gradient,
                                   std::span<float> gamma_gradient, std::span<float> beta_gradient) {
   expect_fit(step, x, gradient);
   expect_columns(x, gamma_gradient, beta_gradient);
@@ -237,7 +237,7 @@ void standardize_tensor_gradients(const Standardizing& step, ConstMatrix x, Cons
   HWY_DYNAMIC_DISPATCH(tensor_gradients_loop)(step, x, gradient, gamma_gradient, beta_gradient);
 }
 
-void standardize_batch_gradient(const Standardizing& step, ConstMatrix x,
+void standardize_batch_gradient(const StandardizeOp& step, ConstMatrix x,
                                 std::span<const float> gamma_gradient,
                                 std::span<const float> beta_gradient, Matrix gradient) {
   expect_fit(step, x, gradient);

@@ -14,7 +14,7 @@ namespace holdfast {
 
 struct GpuKernel;
 
-/// Each runs its work in order, behind the host's back and beside the others.
+/// A CUDA stream. Each runs its work in order, asynchronously to the host and to the others.
 enum class GpuQueue : std::uint8_t {
   compute,
   /// A Device's copies beside its arithmetic.
@@ -30,11 +30,11 @@ inline constexpr std::size_t kGpuQueues = 5;
 /// `pinned` memory is the host's, and the GPU can copy to and from it by itself.
 enum class GpuPlace : std::uint8_t { device, pinned };
 
-/// Stands for the work that a queue had been given when it was last `record`ed: at first for none.
+/// Marks the work that a queue had been given when the event was last `record`ed; at first none.
 enum class GpuEvent : std::uint32_t {};
 
 /// c = op(a) · op(b), in the words of BLAS: column by column, with c being m by n.
-struct BlasProduct {
+struct BlasMatmul {
   FactorType type = FactorType::fp32;
   bool transposes_a = false;
   bool transposes_b = false;
@@ -46,7 +46,7 @@ struct BlasProduct {
   const void* b = nullptr;
   int ldb = 0;
   float* c = nullptr;
-  /// Of products. The matrices of each follow those of the last without gaps.
+  /// The number of matmuls. The matrices of each follow those of the one before without gaps.
   int count = 1;
 };
 
@@ -77,7 +77,7 @@ struct DnnProblem {
   auto operator<=>(const DnnProblem&) const = default;
 };
 
-/// Each begins at a multiple of kAlignment.
+/// Each tensor begins at a multiple of kAlignment.
 struct DnnTensors {
   static constexpr std::size_t kAlignment = 16;
 
@@ -86,9 +86,9 @@ struct DnnTensors {
   void* y = nullptr;
 };
 
-/// One GPU. Any thread may make any call, except that `multiply` and `convolve`, which go to the
-/// compute queue, are for one at a time. Any call but `release` and `holds` throws Error if it or
-/// any earlier work has failed, and the GPU is then of no more use.
+/// One GPU. Any thread may make any call, except that `matmul` and `convolve`, which go to the
+/// compute queue, are for one thread at a time. Any call but `release` and `holds` throws Error if
+/// it or any earlier work has failed, and the GPU is then of no more use.
 class Accelerator {
  public:
   virtual ~Accelerator() = default;
@@ -97,23 +97,24 @@ class Accelerator {
   virtual void* allocate(GpuPlace place, std::size_t bytes) = 0;
   /// Waits for all queues first.
   virtual void release(GpuPlace place, void* memory) noexcept = 0;
-  /// Whether these lie within one allocation on the device.
+  /// Whether the bytes lie within one allocation on the device.
   virtual bool holds(const void* memory, std::size_t bytes) const = 0;
 
-  /// Within the device's memory, or between it and pinned memory.
+  /// Copies within the device's memory, or between it and pinned memory.
   virtual void copy(GpuQueue queue, const void* from, void* to, std::size_t bytes) = 0;
   virtual void zero(GpuQueue queue, void* memory, std::size_t bytes) = 0;
   virtual void launch(GpuQueue queue, const GpuKernel& kernel) = 0;
-  virtual void multiply(const BlasProduct& product) = 0;
-  /// False, with nothing done, if there is no deterministic way.
+  virtual void matmul(const BlasMatmul& product) = 0;
+  /// Returns false, with nothing done, if cuDNN has no deterministic algorithm.
   virtual bool convolve(const DnnProblem& problem, const DnnTensors& tensors) = 0;
 
-  /// It lasts as long as the accelerator.
+  /// The event lasts as long as the accelerator.
   virtual GpuEvent make_event() = 0;
   virtual void record(GpuEvent event, GpuQueue queue) = 0;
-  /// The queue's later work waits for what the event stands for now.
-  virtual void hold_back(GpuQueue queue, GpuEvent event) = 0;
-  /// The host does. If a GPU hangs, its worker is stuck, and is restarted like any other.
+  /// Makes the queue's later work wait for what the event marks now.
+  virtual void make_queue_wait(GpuQueue queue, GpuEvent event) = 0;
+  /// Blocks the host until the event's work is done. If a GPU hangs, its worker is stuck, and is
+  /// restarted like any other.
   virtual void wait(GpuEvent event) = 0;
 };
 
@@ -126,17 +127,17 @@ struct GpuModel {
   std::string uuid;
 };
 
-/// Its calls throw Error, in CUDA's words.
+/// Finds and opens GPUs. Its calls throw Error with CUDA's message.
 class GpuDriver {
  public:
   virtual ~GpuDriver() = default;
 
-  /// Those that CUDA_VISIBLE_DEVICES leaves, by their ordinals. It takes none of their memory.
+  /// The GPUs that CUDA_VISIBLE_DEVICES leaves, by their ordinals. It takes none of their memory.
   virtual std::vector<GpuModel> list() const = 0;
   virtual std::unique_ptr<Accelerator> open(std::uint32_t ordinal) const = 0;
 };
 
-/// The way into libholdfast_cuda.so.
+/// The entry point of libholdfast_cuda.so.
 extern "C" const GpuDriver* holdfast_gpu_driver();
 
 }  // namespace holdfast

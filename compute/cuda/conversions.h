@@ -31,18 +31,19 @@ class Conversions {
   struct Room {
     /// Null if the conversion cannot be kept.
     void* memory = nullptr;
-    /// If not, the caller fills it now.
+    /// If false, the caller must fill it now.
     bool is_filled = false;
   };
 
   explicit Conversions(Accelerator& gpu) : gpu_(gpu) {}
 
-  /// Only tensors within watched values are kept. Every change of those must be `note`d.
+  /// Only tensors within watched values are kept. Every change to watched values must be reported
+  /// to `note_change`.
   void watch(std::span<const float> values);
   void unwatch(std::span<const float> values);
   void note_change(std::span<const float> values);
 
-  /// It lasts until `values` change.
+  /// The memory for `values` in this form, which lasts until they change.
   Room find(std::span<const float> values, const TensorForm& form, std::size_t bytes);
 
  private:
@@ -60,9 +61,9 @@ class Conversions {
   Blocks::node_type take_block(std::size_t bytes);
 
   Accelerator& gpu_;
-  // Both go by where the values end.
+  // Both maps are keyed by where the values end.
   std::map<const float*, const float*> watched_;
-  /// They do not overlap.
+  /// No two tensors overlap.
   std::map<const float*, Tensor> tensors_;
   Blocks spare_;
 };

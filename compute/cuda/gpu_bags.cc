@@ -38,16 +38,16 @@ std::size_t GpuBags::list_members(ConstMatrix table, const Bags& bags, std::size
 
 void GpuBags::gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y) {
   const std::size_t each = list_members(table, bags, first, y);
-  Workbench::Scratch scratch(bench_);
-  bench_.launch(y.rows() * each * table.columns(),
-                VectorSumsKernel{.from = bench_.at(table),
-                                 .terms = scratch.upload<VectorTerm>(terms_),
-                                 .starts = scratch.upload<GpuIndex>(starts_),
-                                 .width = gpu_index(table.columns()),
-                                 .sums_in_row = gpu_index(each),
-                                 .stride = gpu_index(y.columns()),
-                                 .adds = false,
-                                 .to = bench_.at(y) + first});
+  GpuContext::Scratch scratch(context_);
+  context_.launch(y.rows() * each * table.columns(),
+                  VectorSumsKernel{.from = context_.at(table),
+                                   .terms = scratch.upload<VectorTerm>(terms_),
+                                   .starts = scratch.upload<GpuIndex>(starts_),
+                                   .width = gpu_index(table.columns()),
+                                   .sums_in_row = gpu_index(each),
+                                   .stride = gpu_index(y.columns()),
+                                   .adds = false,
+                                   .to = context_.at(y) + first});
 }
 
 void GpuBags::scatter(ConstMatrix gradient, const Bags& bags, std::size_t first,
@@ -68,16 +68,16 @@ void GpuBags::scatter(ConstMatrix gradient, const Bags& bags, std::size_t first,
     }
   }
 
-  Workbench::Scratch scratch(bench_);
-  bench_.launch(table_gradient.values().size(),
-                VectorSumsKernel{.from = bench_.at(gradient),
-                                 .terms = scratch.upload<VectorTerm>(row_terms_),
-                                 .starts = scratch.upload<GpuIndex>(row_starts_),
-                                 .width = width,
-                                 .sums_in_row = 1,
-                                 .stride = width,
-                                 .adds = true,
-                                 .to = bench_.at(table_gradient)});
+  GpuContext::Scratch scratch(context_);
+  context_.launch(table_gradient.values().size(),
+                  VectorSumsKernel{.from = context_.at(gradient),
+                                   .terms = scratch.upload<VectorTerm>(row_terms_),
+                                   .starts = scratch.upload<GpuIndex>(row_starts_),
+                                   .width = width,
+                                   .sums_in_row = 1,
+                                   .stride = width,
+                                   .adds = true,
+                                   .to = context_.at(table_gradient)});
 }
 
 }  // namespace holdfast

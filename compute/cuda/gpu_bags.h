@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compute/cuda/workbench.h"
+#include "compute/cuda/gpu_context.h"
 
 namespace holdfast {
 
@@ -10,7 +10,7 @@ namespace holdfast {
 /// many bags share is added up by one thread, in the batch's order.
 class GpuBags {
  public:
-  explicit GpuBags(Workbench& bench) : bench_(bench) {}
+  explicit GpuBags(GpuContext& context) : context_(context) {}
 
   void gather(ConstMatrix table, const Bags& bags, std::size_t first, Matrix y);
   void scatter(ConstMatrix gradient, const Bags& bags, std::size_t first, Matrix table_gradient);
@@ -20,7 +20,7 @@ class GpuBags {
   std::size_t list_members(ConstMatrix table, const Bags& bags, std::size_t first,
                            ConstMatrix vectors);
 
-  Workbench& bench_;
+  GpuContext& context_;
   std::vector<GpuIndex> starts_;
   std::vector<VectorTerm> terms_;
   std::vector<GpuIndex> row_starts_;

@@ -12,16 +12,16 @@ namespace holdfast {
 namespace {
 
 using Result = DnnProblem::Result;
-using Scratch = Workbench::Scratch;
+using Scratch = GpuContext::Scratch;
 
 /// cuDNN pads both sides alike. What one side has more is added to the image itself.
-DnnProblem::Axis axis_of(const Travel& travel, std::size_t extent) {
-  const std::size_t padding = std::min(travel.before, travel.after);
-  return {.extent = static_cast<int>(extent + travel.before + travel.after - (2 * padding)),
-          .stops = static_cast<int>(travel.stops(extent)),
-          .taps = static_cast<int>(travel.taps),
-          .stride = static_cast<int>(travel.stride),
-          .dilation = static_cast<int>(travel.dilation),
+DnnProblem::Axis axis_of(const AxisGeometry& along, std::size_t extent) {
+  const std::size_t padding = std::min(along.before, along.after);
+  return {.extent = static_cast<int>(extent + along.before + along.after - (2 * padding)),
+          .stops = static_cast<int>(along.stops(extent)),
+          .taps = static_cast<int>(along.taps),
+          .stride = static_cast<int>(along.stride),
+          .dilation = static_cast<int>(along.dilation),
           .padding = static_cast<int>(padding)};
 }
 
@@ -33,34 +33,34 @@ struct Framing {
   std::size_t left = 0;
 };
 
-GpuNumbers images_for_cudnn(Workbench& bench, Scratch& scratch, std::span<const float> values,
+GpuNumbers images_for_cudnn(GpuContext& context, Scratch& scratch, std::span<const float> values,
                             const Framing& framing) {
   const auto& [own, padded, top, left] = framing;
-  if (own == padded) return bench.factors_at(values, scratch);
+  if (own == padded) return context.factors_at(values, scratch);
   const std::size_t count = values.size() / own.size() * padded.size();
   const TensorForm form{
       TensorForm::Kind::padded_images,
       {own.height, own.width, own.channels, padded.height, padded.width, top, left}};
-  return bench.converted(values, form, count, scratch, [&](GpuNumbers room) {
-    bench.launch(
-        count, ReframeKernel{bench.numbers_at(values), PixelGrid::of(framing.own), room,
+  return context.converted(values, form, count, scratch, [&](GpuNumbers room) {
+    context.launch(
+        count, ReframeKernel{context.numbers_at(values), PixelGrid::of(framing.own), room,
                              PixelGrid::of(framing.padded), -static_cast<std::int32_t>(framing.top),
                              -static_cast<std::int32_t>(framing.left)});
   });
 }
 
-void transpose(Workbench& bench, GpuNumbers from, std::size_t rows, std::size_t columns,
+void transpose(GpuContext& context, GpuNumbers from, std::size_t rows, std::size_t columns,
                GpuNumbers to) {
   const TransposeKernel kernel{from, gpu_index(rows), gpu_index(columns), to};
-  bench.launch(kernel.count(), kernel);
+  context.launch(kernel.count(), kernel);
 }
 
-bool convolve_by_cudnn(Workbench& bench, const Convolving& step, Result result,
+bool convolve_by_cudnn(GpuContext& context, const ConvolutionOp& step, Result result,
                        const ConvolvedTensors& tensors) {
-  const auto& [input, down, across] = step.sweep;
+  const auto& [input, down, across] = step.geometry;
   const std::size_t images = tensors.x.size() / input.size();
   const DnnProblem problem{.result = result,
-                           .type = bench.factors(),
+                           .type = context.factors(),
                            .images = static_cast<int>(images),
                            .channels = static_cast<int>(input.channels),
                            .filters = static_cast<int>(step.filters),
@@ -75,72 +75,73 @@ bool convolve_by_cudnn(Workbench& bench, const Convolving& step, Result result,
   const std::size_t weights = step.kernel_size();
   const std::size_t each = weights / step.filters;
 
-  Scratch scratch(bench);
-  const GpuNumbers destination = bench.numbers_at(tensors.result);
+  Scratch scratch(context);
+  const GpuNumbers destination = context.numbers_at(tensors.result);
   const bool is_direct = problem.type == FactorType::fp32 && result != Result::w && !is_cropped &&
                          is_aligned(destination.data);
   const std::size_t count = is_cropped ? images * framing.padded.size() : tensors.result.size();
   const GpuNumbers room = is_direct ? destination : scratch.take(count, problem.type);
   DnnTensors theirs{room.data, room.data, room.data};
-  if (result != Result::x) theirs.x = images_for_cudnn(bench, scratch, tensors.x, framing).data;
-  if (result != Result::y) theirs.y = bench.factors_at(tensors.y, scratch).data;
+  if (result != Result::x) theirs.x = images_for_cudnn(context, scratch, tensors.x, framing).data;
+  if (result != Result::y) theirs.y = context.factors_at(tensors.y, scratch).data;
   if (result != Result::w) {
     // Keras has the filters last, and cuDNN first.
     const auto turn = [&](GpuNumbers to) {
-      transpose(bench, bench.numbers_at(tensors.kernel), each, step.filters, to);
+      transpose(context, context.numbers_at(tensors.kernel), each, step.filters, to);
     };
-    theirs.w = bench
+    theirs.w = context
                    .converted(tensors.kernel, {TensorForm::Kind::filters_first, {each}}, weights,
                               scratch, turn)
                    .data;
   }
-  if (!bench.gpu().convolve(problem, theirs)) return false;
+  if (!context.gpu().convolve(problem, theirs)) return false;
 
   if (result == Result::w) {
-    transpose(bench, room, step.filters, each, destination);
+    transpose(context, room, step.filters, each, destination);
   } else if (is_cropped) {
-    bench.launch(tensors.x.size(),
-                 ReframeKernel{room, PixelGrid::of(framing.padded), destination,
-                               PixelGrid::of(input), static_cast<std::int32_t>(framing.top),
-                               static_cast<std::int32_t>(framing.left)});
+    context.launch(tensors.x.size(),
+                   ReframeKernel{room, PixelGrid::of(framing.padded), destination,
+                                 PixelGrid::of(input), static_cast<std::int32_t>(framing.top),
+                                 static_cast<std::int32_t>(framing.left)});
   } else if (!is_direct) {
-    bench.launch(count, ConvertKernel{room, destination});
+    context.launch(count, ConvertKernel{room, destination});
   }
   if (tensors.bias.empty()) return true;
-  float* sums = bench.at(tensors.result);
-  bench.launch(count, ActivateKernel{Nonlinearity::identity,
-                                     {sums, bench.at(tensors.bias), gpu_index(step.filters)},
-                                     sums});
+  float* sums = context.at(tensors.result);
+  context.launch(count, ActivateKernel{Nonlinearity::identity,
+                                       {sums, context.at(tensors.bias), gpu_index(step.filters)},
+                                       sums});
   return true;
 }
 
-void convolve_plainly(Workbench& bench, const Convolving& step, Result result,
+void convolve_plainly(GpuContext& context, const ConvolutionOp& step, Result result,
                       const ConvolvedTensors& tensors) {
-  const FilterBank bank{WindowWay::of(step.sweep, step.output()), gpu_index(step.filters),
+  const FilterBank bank{GpuWindow::of(step.geometry, step.output()), gpu_index(step.filters),
                         step.is_depthwise};
-  const float* x = bench.at(tensors.x);
-  const float* kernel = bench.at(tensors.kernel);
-  const float* y = bench.at(tensors.y);
-  float* to = bench.at(tensors.result);
+  const float* x = context.at(tensors.x);
+  const float* kernel = context.at(tensors.kernel);
+  const float* y = context.at(tensors.y);
+  float* to = context.at(tensors.result);
   if (result == Result::y) {
-    bench.launch(tensors.y.size(), ConvolveKernel{bank, x, kernel, bench.at(tensors.bias), to});
+    context.launch(tensors.y.size(), ConvolveKernel{bank, x, kernel, context.at(tensors.bias), to});
   } else if (result == Result::x) {
-    bench.launch(tensors.x.size(), InputGradientKernel{bank, kernel, y, to});
+    context.launch(tensors.x.size(), InputGradientKernel{bank, kernel, y, to});
   } else {
     const GpuIndex weights = gpu_index(step.kernel_size());
     const std::size_t pixels = tensors.y.size() / step.output().channels;
     const GpuIndex rows = gpu_index(pixels / step.output().width);
     constexpr GpuIndex kThreadsToFillAGpu = 1U << 17U;
     const GpuIndex parts = std::clamp(kThreadsToFillAGpu / weights, 1U, rows);
-    Scratch scratch(bench);
+    Scratch scratch(context);
     auto* partials = scratch.take<float>(std::size_t{parts} * weights);
-    bench.launch(parts * weights, FilterGradientKernel{bank, x, y, rows, weights, parts, partials});
-    bench.sum_columns({.values = partials}, parts, weights, {.values = {to}});
+    context.launch(parts * weights,
+                   FilterGradientKernel{bank, x, y, rows, weights, parts, partials});
+    context.sum_columns({.values = partials}, parts, weights, {.values = {to}});
   }
 }
 
-std::string complaint_about(const Convolving& step) {
-  const auto& [input, down, across] = step.sweep;
+std::string complaint_about(const ConvolutionOp& step) {
+  const auto& [input, down, across] = step.geometry;
   return fmt::format(
       "the convolution of [{}, {}, {}] by a kernel of [{}, {}, {}, {}] with strides [{}, {}] uses "
       "a plain and slow kernel: {}",
@@ -151,21 +152,21 @@ std::string complaint_about(const Convolving& step) {
 
 }  // namespace
 
-void GpuConvolutions::convolve(const Convolving& step, Result result,
+void GpuConvolutions::convolve(const ConvolutionOp& step, Result result,
                                const ConvolvedTensors& tensors) {
-  const std::size_t images = tensors.x.size() / step.sweep.input.size();
-  expect(images > 0 && tensors.x.size() == images * step.sweep.input.size() &&
+  const std::size_t images = tensors.x.size() / step.geometry.input.size();
+  expect(images > 0 && tensors.x.size() == images * step.geometry.input.size() &&
              tensors.y.size() == images * step.output().size() &&
              tensors.kernel.size() == step.kernel_size() &&
              (tensors.bias.empty() || tensors.bias.size() == step.output().channels),
          "a convolution's tensors fit each other");
-  if (bench_.factors() == FactorType::fp32 && suits_winograd(step, images)) {
-    return convolve_by_winograd(bench_, step, result, tensors);
+  if (context_.factors() == FactorType::fp32 && suits_winograd(step, images)) {
+    return convolve_by_winograd(context_, step, result, tensors);
   }
-  // A depthwise one has too little arithmetic for tensor cores to matter.
-  if (!step.is_depthwise && convolve_by_cudnn(bench_, step, result, tensors)) return;
-  if (named_.insert(step).second) bench_.log(complaint_about(step));
-  convolve_plainly(bench_, step, result, tensors);
+  // A depthwise convolution has too little arithmetic for tensor cores to matter.
+  if (!step.is_depthwise && convolve_by_cudnn(context_, step, result, tensors)) return;
+  if (named_.insert(step).second) context_.log(complaint_about(step));
+  convolve_plainly(context_, step, result, tensors);
 }
 
 }  // namespace holdfast

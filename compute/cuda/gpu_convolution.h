@@ -3,7 +3,7 @@
 #include <set>
 #include <span>
 
-#include "compute/cuda/workbench.h"
+#include "compute/cuda/gpu_context.h"
 
 namespace holdfast {
 
@@ -11,24 +11,25 @@ namespace holdfast {
 struct ConvolvedTensors {
   std::span<const float> x;
   std::span<const float> kernel;
-  /// Is added to a resulting y. It may be empty.
+  /// Added to y when y is the result. It may be empty.
   std::span<const float> bias;
   std::span<const float> y;
-  /// The one of those that is written.
+  /// The tensor above that is written.
   std::span<float> result;
 };
 
-/// Convolves through cuDNN where it has a deterministic way, and otherwise through the project's
-/// kernels, which it names in the log. `bench` must outlive it.
+/// Convolves through cuDNN where that has a deterministic algorithm, and otherwise through the
+/// project's own kernels, which it reports in the log. `context` must outlive it.
 class GpuConvolutions {
  public:
-  explicit GpuConvolutions(Workbench& bench) : bench_(bench) {}
+  explicit GpuConvolutions(GpuContext& context) : context_(context) {}
 
-  void convolve(const Convolving& step, DnnProblem::Result result, const ConvolvedTensors& tensors);
+  void convolve(const ConvolutionOp& step, DnnProblem::Result result,
+                const ConvolvedTensors& tensors);
 
  private:
-  Workbench& bench_;
-  std::set<Convolving> named_;
+  GpuContext& context_;
+  std::set<ConvolutionOp> named_;
 };
 
 }  // namespace holdfast

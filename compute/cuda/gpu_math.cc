@@ -79,7 +79,7 @@ class GpuMath final : public VectorMath {
   }
 
   void follow(Fence fence) override {
-    if (fence != Fence::none) gpu_->hold_back(queue_, event_of(fence));
+    if (fence != Fence::none) gpu_->make_queue_wait(queue_, event_of(fence));
   }
 
   void wait(Fence fence) override {
@@ -100,7 +100,7 @@ class GpuMath final : public VectorMath {
   }
 
  private:
-  /// More than several steps take.
+  /// More fences than several steps use.
   static constexpr std::size_t kFences = 1024;
 
   static GpuEvent event_of(Fence fence) {

@@ -10,16 +10,17 @@
 
 namespace holdfast {
 
-/// Throws Error if a GPU's kernels cannot count so far.
+/// `count` as a kernel's index. Throws Error if it is too large.
 GpuIndex gpu_index(std::size_t count);
 
-/// As cuDNN needs it. cuBLAS chooses its way of adding by it.
+/// Whether memory is aligned as cuDNN needs. cuBLAS chooses its order of summation by the alignment
+/// too.
 inline bool is_aligned(const void* memory) {
   return reinterpret_cast<std::uintptr_t>(memory) % DnnTensors::kAlignment == 0;
 }
 
-/// Where a kernel finds these; null for none. It aborts unless they are on the device, because a
-/// GPU reports a stray pointer later, and without saying whose it was.
+/// The address of `values` for a kernel; null if they are empty. It aborts unless they are on the
+/// device, because a GPU reports a stray pointer later, and without saying whose it was.
 template <class Value>
 Value* address_on(const Accelerator& gpu, std::span<Value> values) {
   if (values.empty()) return nullptr;

@@ -12,7 +12,8 @@ namespace holdfast {
 /// One of the GPUs that CUDA_VISIBLE_DEVICES leaves.
 struct Gpu {
   std::uint32_t ordinal = 0;
-  /// As in GpuModel. Processes may number one GPU differently, and agree on its `uuid`.
+  /// `name` and `uuid` are as in GpuModel. Processes may number one GPU differently, but agree on
+  /// its `uuid`.
   std::string name;
   std::string uuid;
 
@@ -25,7 +26,7 @@ std::string to_string(const Gpu& gpu);
 struct GpuCensus {
   /// All of one model, since two models round differently.
   std::vector<Gpu> gpus;
-  /// Why there are none, or else no more: "NVIDIA's driver (libcuda.so.1) is not installed".
+  /// Why there are no GPUs, or no more: "NVIDIA's driver (libcuda.so.1) is not installed".
   std::vector<std::string> reasons;
 };
 
@@ -33,7 +34,7 @@ struct GpuCensus {
 /// driver, and takes no GPU's memory.
 GpuCensus usable_gpus(FactorType factors);
 
-/// Throws Error.
+/// Throws Error if the GPU cannot be opened.
 std::shared_ptr<Accelerator> open_gpu(std::uint32_t ordinal);
 
 }  // namespace holdfast

@@ -19,10 +19,10 @@ namespace holdfast {
 
 /// Any of the project's kernels. kernels/common.h says what one is.
 struct GpuKernel {
-  std::variant<ActivateKernel, SlopeKernel, DropoutKernel, AdvanceKernel, RetreatKernel,
+  std::variant<ActivateKernel, SlopeKernel, DropoutKernel, CellKernel, CellGradientKernel,
                ConvolveKernel, InputGradientKernel, FilterGradientKernel, ReframeKernel,
                DistortKernel, SoftmaxKernel, SoftmaxGradientKernel, ElementLossKernel,
-               SoftmaxLossKernel, RankAnchorsKernel, AnchorBarKernel, TeachAnchorsKernel,
+               SoftmaxLossKernel, RankAnchorsKernel, AnchorThresholdKernel, AnchorLossKernel,
                StandardizeKernel, StandardizeGradientKernel, NormalizeKernel,
                NormalizeGradientKernel, PoolKernel, FindMaximaKernel, GrandTotalKernel,
                PoolGradientKernel, PartialSumsKernel, TotalsKernel, RowSumsKernel, VectorSumsKernel,
@@ -31,7 +31,7 @@ struct GpuKernel {
                ClampKernel, LimitNormKernel, ScaleRowsKernel, CopyColumnsKernel, TakeRowsKernel,
                ConvertKernel, TransposeKernel, ToPointsKernel, FromPointsKernel>
       function;
-  /// Of its indices: at least 1.
+  /// The number of indices to run it for: at least 1.
   GpuIndex count;
 };
 

@@ -52,7 +52,7 @@ bool Stager::take(const std::vector<float>& values, std::span<float> to) {
   slot->owner = nullptr;
   expect(slot->count == values.size() && to.size() <= slot->count, "what is staged is unchanged");
   if (to.empty()) return true;
-  gpu_.hold_back(GpuQueue::compute, slot->arrived);
+  gpu_.make_queue_wait(GpuQueue::compute, slot->arrived);
   gpu_.copy(GpuQueue::compute, slot->on_device->data(), to.data(), to.size_bytes());
   gpu_.record(slot->taken, GpuQueue::compute);
   return true;
@@ -90,7 +90,7 @@ void Stager::fill(Slot& slot, std::span<const float> values) {
   }
   gpu_.wait(slot.arrived);
   copy_side_by_side(std::as_bytes(values), slot.pinned->data());
-  gpu_.hold_back(GpuQueue::upload, slot.taken);
+  gpu_.make_queue_wait(GpuQueue::upload, slot.taken);
   gpu_.copy(GpuQueue::upload, slot.pinned->data(), slot.on_device->data(), values.size_bytes());
   gpu_.record(slot.arrived, GpuQueue::upload);
 }

@@ -12,15 +12,16 @@
 
 namespace holdfast {
 
-/// Device::stage and its kin. Vectors wait in the GPU's memory, and cross on the upload queue. The
-/// accelerator must outlive it.
+/// Implements Device::stage, `unstage` and `take_staged`. Staged vectors are copied on the upload
+/// queue, and wait in the GPU's memory. The accelerator must outlive it.
 class Stager {
  public:
   explicit Stager(Accelerator& gpu) : gpu_(gpu) {}
 
   void stage(const std::vector<float>& values);
   void unstage(const std::vector<float>& values);
-  /// Gives the compute queue the copy.
+  /// Queues a copy of the staged `values` into `to` on the compute queue. False if they are not
+  /// staged.
   bool take(const std::vector<float>& values, std::span<float> to);
 
  private:
@@ -28,18 +29,18 @@ class Stager {
     std::optional<GpuMemory> pinned;
     std::optional<GpuMemory> on_device;
     std::size_t capacity = 0;
-    /// For the copy to the device, and for the last one from there.
+    /// Mark the copy to the device, and the last copy out of the slot.
     GpuEvent arrived{};
     GpuEvent taken{};
-    /// While one thread fills it, without the lock.
+    /// True while one thread fills the slot, without the lock.
     bool is_busy = false;
-    /// Null unless something waits in it.
+    /// The vector that is staged here, or null.
     const std::vector<float>* owner = nullptr;
     std::size_t count = 0;
     std::uint64_t turn = 0;
   };
 
-  /// Marks it busy. Null if all are.
+  /// Finds a slot and marks it busy. Null if all are busy.
   Slot* claim(std::size_t count);
   void fill(Slot& slot, std::span<const float> values);
 

@@ -46,7 +46,7 @@ void Downloader::fill_free_chunks() {
     Order& order = orders_.front();
     const std::uint64_t number = oldest_chunk_ + under_way_.size();
     const std::size_t bytes = std::min(order.to.size(), ring_.chunk(number).size());
-    gpu_.hold_back(queue_, order.computed);
+    gpu_.make_queue_wait(queue_, order.computed);
     gpu_.copy(queue_, order.from, ring_.chunk(number).data(), bytes);
     gpu_.record(ring_.event(number), queue_);
     under_way_.push_back(order.to.first(bytes));

@@ -25,11 +25,11 @@ class PinnedRing {
 
   PinnedRing(Accelerator& gpu, std::size_t chunk_bytes);
 
-  /// Chunks are numbered on and on.
+  /// Chunk numbers keep rising, and wrap around the ring.
   std::span<std::byte> chunk(std::uint64_t number) const {
     return {memory_.data() + (number % kChunks * chunk_bytes_), chunk_bytes_};
   }
-  /// For the last copy that uses it.
+  /// Marks the last copy that uses the chunk.
   GpuEvent event(std::uint64_t number) const { return events_[number % kChunks]; }
 
  private:
@@ -43,7 +43,7 @@ class Uploader {
   Uploader(Accelerator& gpu, GpuQueue queue, std::size_t chunk_bytes)
       : gpu_(gpu), queue_(queue), ring_(gpu, chunk_bytes) {}
 
-  /// Gives its queue the copy. `from` is free again on return.
+  /// Queues the copy. `from` is free again on return.
   void send(std::span<const std::byte> from, void* to);
 
  private:
@@ -64,7 +64,7 @@ class Downloader {
   /// Orders a copy of what the source's work so far leaves in `from`, without waiting.
   /// Returns how many bytes have been ordered in all.
   std::uint64_t order(const void* from, std::span<std::byte> to);
-  /// Until so many have arrived.
+  /// Blocks until `bytes`, a result of `order`, have arrived.
   void wait_for(std::uint64_t bytes);
 
  private:

@@ -10,7 +10,7 @@ namespace holdfast {
 namespace {
 
 using Result = DnnProblem::Result;
-using Scratch = Workbench::Scratch;
+using Scratch = GpuContext::Scratch;
 
 constexpr GpuIndex kTaps = 3;
 /// Where the polynomials are evaluated, besides at infinity. These lose less to rounding than whole
@@ -71,7 +71,7 @@ std::size_t tiles_in(const ImageShape& image) {
   return tiles_along(image.height) * tiles_along(image.width);
 }
 
-/// Of `image`, for the tiles that cover `result`.
+/// The tiling of `image` whose tiles cover `result`.
 Tiling tiling_of(const ImageShape& image, const ImageShape& result, GpuIndex side,
                  std::size_t top = 0, std::size_t left = 0) {
   return {.images = PixelGrid::of(image),
@@ -89,12 +89,12 @@ GpuIndex count_of(const Tiling& tiling, std::size_t values) {
 
 class TiledConvolution {
  public:
-  TiledConvolution(Workbench& bench, const Convolving& step, const ConvolvedTensors& tensors)
-      : bench_(bench),
-        scratch_(bench),
+  TiledConvolution(GpuContext& context, const ConvolutionOp& step, const ConvolvedTensors& tensors)
+      : context_(context),
+        scratch_(context),
         tensors_(tensors),
-        sweep_(step.sweep),
-        x_(step.sweep.input),
+        geometry_(step.geometry),
+        x_(step.geometry.input),
         y_(step.output()),
         images_(tensors.x.size() / x_.size()),
         kernel_{kTaps, kTaps, x_.channels * y_.channels} {}
@@ -104,25 +104,25 @@ class TiledConvolution {
     const float* x = points_of_x();
     const float* kernel = kept_points(tensors_.kernel, tiling_of(kernel_, kernel_, kTaps), kG);
     from_points(
-        multiply(x, kernel, Transpose::neither, {tiles, x_.channels, y_.channels, kTilePoints}),
+        matmul(x, kernel, Transpose::neither, {tiles, x_.channels, y_.channels, kTilePoints}),
         tiling_of(y_, y_, kTileStride), transposed(kA));
   }
 
-  // It is a convolution of y's gradient by the kernel turned about.
+  // The gradient of x is a convolution of y's gradient by the flipped kernel.
   void make_x() {
     const std::size_t tiles = images_ * tiles_in(x_);
-    const Tiling tiling = tiling_of(y_, x_, kTileSide, kTaps - 1 - sweep_.down.before,
-                                    kTaps - 1 - sweep_.across.before);
+    const Tiling tiling = tiling_of(y_, x_, kTileSide, kTaps - 1 - geometry_.down.before,
+                                    kTaps - 1 - geometry_.across.before);
     const float* y = passing_points(tensors_.y, tiling, kBTransposed);
     const float* kernel = kept_points(tensors_.kernel, tiling_of(kernel_, kernel_, kTaps),
                                       with_taps_reversed(kG), /*is_turned=*/true);
-    from_points(
-        multiply(y, kernel, Transpose::right, {tiles, y_.channels, x_.channels, kTilePoints}),
-        tiling_of(x_, x_, kTileStride), transposed(kA));
+    from_points(matmul(y, kernel, Transpose::right, {tiles, y_.channels, x_.channels, kTilePoints}),
+                tiling_of(x_, x_, kTileStride), transposed(kA));
   }
 
   void make_kernel() {
-    // Small products of many terms would leave most of a GPU idle, so the tiles are split.
+    // Small matmuls with a long inner dimension would leave most of a GPU idle, so the tiles are
+    // split.
     constexpr std::size_t kSumsToFillAGpu = std::size_t{1} << 15U;
     constexpr std::size_t kLeastTilesEach = 32;
     std::size_t tiles = images_ * tiles_in(y_);
@@ -134,21 +134,21 @@ class TiledConvolution {
     const float* x = points_of_x();
     const float* y = passing_points(tensors_.y, tiling_of(y_, y_, kTileStride), kA);
     from_points(
-        multiply(x, y, Transpose::left, {x_.channels, tiles, y_.channels, kTilePoints * parts}),
+        matmul(x, y, Transpose::left, {x_.channels, tiles, y_.channels, kTilePoints * parts}),
         tiling_of(kernel_, kernel_, kTaps), transposed(kG), parts);
   }
 
  private:
   const float* points_of_x() {
     return kept_points(tensors_.x,
-                       tiling_of(x_, y_, kTileSide, sweep_.down.before, sweep_.across.before),
+                       tiling_of(x_, y_, kTileSide, geometry_.down.before, geometry_.across.before),
                        kBTransposed);
   }
 
   void to_points(std::span<const float> values, const Tiling& tiling, const Tile& transform,
                  float* points) {
     const GpuIndex count = count_of(tiling, values.size());
-    bench_.launch(count, ToPointsKernel{tiling, transform, count, bench_.at(values), points});
+    context_.launch(count, ToPointsKernel{tiling, transform, count, context_.at(values), points});
   }
 
   const float* passing_points(std::span<const float> values, const Tiling& tiling,
@@ -168,58 +168,60 @@ class TiledConvolution {
       to_points(values, tiling, transform, static_cast<float*>(room.data));
     };
     const std::size_t count = std::size_t{kTilePoints} * count_of(tiling, values.size());
-    return static_cast<const float*>(bench_.converted(values, form, count, scratch_, convert).data);
+    return static_cast<const float*>(
+        context_.converted(values, form, count, scratch_, convert).data);
   }
 
-  const float* multiply(const float* left, const float* right, Transpose transpose,
-                        const Workbench::ProductExtents& of) {
+  const float* matmul(const float* left, const float* right, Transpose transpose,
+                      const GpuContext::MatmulExtents& of) {
     auto* products = scratch_.take<float>(of.count * of.rows * of.columns);
-    bench_.multiply(left, right, transpose, of, products);
+    context_.matmul(left, right, transpose, of, products);
     return products;
   }
 
   void from_points(const float* points, const Tiling& tiling, const Tile& transform,
                    std::size_t parts = 1) {
     const GpuIndex count = count_of(tiling, tensors_.result.size());
-    bench_.launch(count, FromPointsKernel{tiling, transform, count, gpu_index(parts), points,
-                                          bench_.at(tensors_.bias), bench_.at(tensors_.result)});
+    context_.launch(count,
+                    FromPointsKernel{tiling, transform, count, gpu_index(parts), points,
+                                     context_.at(tensors_.bias), context_.at(tensors_.result)});
   }
 
-  Workbench& bench_;
+  GpuContext& context_;
   Scratch scratch_;
   const ConvolvedTensors& tensors_;
-  Sweep sweep_;
+  WindowGeometry geometry_;
   ImageShape x_;
   ImageShape y_;
   std::size_t images_;
-  /// As an image with a channel for each pair of a channel and a filter.
+  /// The kernel, seen as an image with a channel for each pair of a channel and a filter.
   ImageShape kernel_;
 };
 
 }  // namespace
 
-bool suits_winograd(const Convolving& step, std::size_t images) {
-  // With fewer, the transforms would cost more than they save.
+bool suits_winograd(const ConvolutionOp& step, std::size_t images) {
+  // With fewer channels, the transforms would cost more than they save.
   constexpr std::size_t kLeastChannels = 32;
   constexpr std::size_t kLeastTiles = 64;
   constexpr std::size_t kLeastPixelsInTile = 8;
   constexpr std::size_t kMostPoints = std::size_t{1} << 28U;
-  const auto is_plain = [](const Travel& it) {
+  const auto is_plain = [](const AxisGeometry& it) {
     return it.taps == kTaps && it.stride == 1 && it.dilation == 1 && it.before < kTaps;
   };
-  const ImageShape& x = step.sweep.input;
+  const ImageShape& x = step.geometry.input;
   const ImageShape y = step.output();
   const auto [least, most] = std::minmax(x.channels, y.channels);
   const std::size_t rows = std::max({images * tiles_in(x), images * tiles_in(y), least});
-  return !step.is_depthwise && is_plain(step.sweep.down) && is_plain(step.sweep.across) &&
+  return !step.is_depthwise && is_plain(step.geometry.down) && is_plain(step.geometry.across) &&
          least >= kLeastChannels && images * tiles_in(y) >= kLeastTiles &&
          y.height * y.width >= kLeastPixelsInTile * tiles_in(y) &&
          kTilePoints * rows * most <= kMostPoints;
 }
 
-void convolve_by_winograd(Workbench& bench, const Convolving& step, Result result,
+void convolve_by_winograd(GpuContext& context, const ConvolutionOp& step, Result result,
                           const ConvolvedTensors& tensors) {
-  TiledConvolution convolution(bench, step, tensors);
+  TiledConvolution convolution(context, step, tensors);
   if (result == Result::y) convolution.make_y();
   if (result == Result::x) convolution.make_x();
   if (result == Result::w) convolution.make_kernel();

@@ -26,7 +26,7 @@ struct ClusterSpec {
   std::vector<Task> tasks;
   /// Nothing if the launcher does not say: the master's address is then in the model directory.
   std::optional<Address> master;
-  /// How many the whole job starts with; 0 if the launcher does not say.
+  /// How many workers and servers the whole job starts with; 0 if the launcher does not say.
   std::uint32_t workers = 0;
   std::uint32_t servers = 0;
   /// The master's supervisor starts an evaluator if the job needs one, and numbers it after this
@@ -41,7 +41,7 @@ struct ClusterSpec {
 };
 
 struct TfConfig {
-  /// Nothing for the shapes that mean a local run.
+  /// Empty if the variable describes a local run.
   std::optional<ClusterSpec> cluster;
   std::optional<std::string> model_dir;
   /// The tuning trial that the task is part of.

@@ -54,7 +54,7 @@ struct Text : Name {
 };
 
 struct Letter {
-  /// Empty for any that can part the cells of a line.
+  /// The allowed characters. If it is empty, any that can separate the cells of a line is allowed.
   std::string_view allowed;
   std::string_view wanted;
 
@@ -113,7 +113,7 @@ struct RepeatableKeysForm : ListOf<Name> {
   }
 };
 
-/// Such names, each once.
+/// Names of columns or keys, without repeats.
 struct KeysForm : RepeatableKeysForm {
   static void read(const Value& value, std::vector<std::string>& field) {
     RepeatableKeysForm::read(value, field);
@@ -337,7 +337,7 @@ void settle_classes(const Value& value, const FeatureSpec& feature, ClassFeature
   }
 }
 
-/// Whether it is as `is_boxes` describes it.
+/// Whether `learnt` has the form that the comment on `is_boxes` describes.
 bool labels_classes(const Learnt& learnt, std::size_t count) {
   if (learnt.ids.size() != learnt.names.size() || learnt.ids.size() < count) return false;
   const auto own = std::span(learnt.ids).first(count);

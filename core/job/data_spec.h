@@ -14,7 +14,8 @@
 
 namespace holdfast {
 
-/// Where a split's records are, by absolute paths or URLs. One of the first two is empty.
+/// Where a split's records are, by absolute paths or URLs. Either `patterns` or `by_feature` is
+/// empty.
 struct Source {
   /// Files, folders, globs and `name@N`, whose records hold every feature.
   std::vector<std::string> patterns;
@@ -23,7 +24,7 @@ struct Source {
   /// The files that the survey found, encoded as data/listing.h says; null until then. It is no key
   /// of the job file, and travels in a Recipe.
   std::shared_ptr<const std::string> listing;
-  /// That of the model directory's last run, if the survey has yet to make this one's.
+  /// The listing of the model directory's last run, until the survey has made this run's.
   std::shared_ptr<const std::string> last_listing;
 
   bool empty() const { return patterns.empty() && by_feature.empty(); }
@@ -57,7 +58,7 @@ struct TableSpec {
   std::optional<char> decimal;
   std::optional<bool> header;
   std::optional<Encoding> encoding;
-  /// If not, a quote is an ordinary character.
+  /// If false, a quote is an ordinary character.
   bool quotes = true;
 };
 
@@ -65,7 +66,7 @@ struct TableSpec {
 struct WindowSpec {
   std::uint32_t length = 0;
   std::uint32_t horizon = 1;
-  /// From one window to the next.
+  /// Rows from the start of one window to the start of the next.
   std::uint32_t stride = 1;
   /// A column of numbers or dates; empty for the order of the files.
   std::string order_by;
@@ -76,7 +77,7 @@ struct WindowSpec {
 /// The rows of a window that a feature reads: its past, the last of those, or its horizon.
 enum class WindowRows : std::uint8_t { past, last, future };
 
-/// Of the names in a folder: with day_2 before day_10, or byte by byte.
+/// The order of the names in a folder: with day_2 before day_10, or byte by byte.
 enum class FileOrder : std::uint8_t { natural, bytes };
 
 /// `quick` never reads more to make a sample or a shuffle fair, and so takes the rows to be in no
@@ -95,7 +96,7 @@ struct DataSpec {
   Sampling sampling = Sampling::fair;
   /// Whether the model may read its target, and be evaluated on files that it trains on.
   bool allow_leaks = false;
-  /// In an epoch.
+  /// The most damaged records that one epoch may skip.
   std::uint64_t max_bad_records = 0;
   TableSpec table;
   std::optional<WindowSpec> window;
@@ -134,7 +135,7 @@ struct NumberFeature {
 struct ClassFeature {
   /// 0 if it is left to the data.
   std::uint32_t count = 0;
-  /// What the data calls each class, in order. At most one of these two is given.
+  /// What the data calls each class, in order. At most one of `names` and `values` is given.
   std::vector<std::string> names;
   std::map<std::string, std::uint32_t> values;
 };
@@ -159,9 +160,9 @@ inline constexpr std::uint32_t kMaxBoxClasses = 2000;
 
 /// The objects in an image, under the keys of TensorFlow's Object Detection API.
 struct BoxesFeature {
-  /// Of the classes, without the background.
+  /// The number of classes, without the background.
   std::uint32_t count = 0;
-  /// At most one of these two is given. The first is an absolute path or a URL.
+  /// At most one of `label_map`, an absolute path or a URL, and `names` is given.
   std::string label_map;
   std::vector<std::string> names;
 };
@@ -181,7 +182,7 @@ struct IdSource {
 struct IdFeature {
   /// Keys, or other id features of one field. Each combination of their values is an id.
   std::vector<std::string> cross;
-  /// Rising. They turn a number into the id of its interval.
+  /// In rising order. They turn a number into the id of its interval.
   std::vector<double> boundaries;
   /// Cuts a text into several values, unless it is empty.
   std::string separator;
@@ -213,15 +214,15 @@ struct OnMissing {
 
 /// What the survey has found out from the training data.
 struct Learnt {
-  /// Of the classes.
+  /// The names of the classes.
   std::vector<std::string> names;
-  /// What a label map numbers each of them.
+  /// The number that a label map gives each of `names`.
   std::vector<std::int64_t> ids;
   /// Normalising gives (x - offset) / scale, with one of each for each place on the last axis.
   std::vector<double> offsets;
   std::vector<double> scales;
-  /// The mean or median of each such place, in the data's own units. With these a number has
-  /// offsets and scales too, of 0 and 1 unless it is normalised.
+  /// The mean or median of each position on the last axis, in the data's own units. A number with
+  /// fills also has offsets and scales, which are 0 and 1 unless it is normalised.
   std::vector<double> fills;
 };
 

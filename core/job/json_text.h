@@ -15,7 +15,7 @@ Value parse_json(std::string_view text, std::string_view origin);
 /// UTF-8, as a file's name may be: that goes as {"$bytes":[...]}, which `parse_json` undoes.
 std::string format_json(const Value& value);
 
-/// The same of a text.
+/// `text` as a JSON string, encoded as by `format_json`.
 inline std::string json_string(std::string text) {
   return format_json({.type = Value::Type::text, .text = std::move(text)});
 }

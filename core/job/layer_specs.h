@@ -163,7 +163,7 @@ struct EmbeddingSpec {
   Combiner combiner = Combiner::mean;
   /// The earlier embedding layer whose table it uses; empty if it has its own.
   std::string table;
-  /// Rows start evenly spread within ± this.
+  /// A new row is drawn uniformly from ± this range.
   double init_range = 0.05;
   RowPolicy policy;
 
@@ -257,7 +257,7 @@ struct GruSpec : RecurrentSpec {
   static constexpr LayerType kType{"gru", LayerType::Inputs::one, LayerType::Effect::other};
 };
 
-/// Over the last axis.
+/// Normalises over the last axis.
 struct LayerNormSpec {
   static constexpr LayerType kType{"layer_norm", LayerType::Inputs::one,
                                    LayerType::Effect::elementwise};
@@ -270,7 +270,7 @@ struct LayerNormSpec {
   }
 };
 
-/// Of the last axis, over each slice.
+/// Normalises each channel (the last axis) by its moments over a slice.
 struct BatchNormSpec {
   static constexpr LayerType kType{"batch_norm", LayerType::Inputs::one,
                                    LayerType::Effect::elementwise};
@@ -306,7 +306,7 @@ struct RescaleSpec {
 using Pair = std::array<std::uint32_t, 2>;
 
 struct Padding {
-  /// Keras's two, or as many zeros as are `given`.
+  /// `valid` and `same` are Keras's. With `given`, the zeros are `before` and `after`.
   enum class Type : std::uint8_t { valid, same, given };
 
   Type type = Type::valid;
@@ -399,7 +399,7 @@ struct Upsample2dSpec {
   void describe(auto& keys) { keys.optional("size", size, keys.kPair); }
 };
 
-/// Changes each image at random, in training only. The numbers are the most that it does.
+/// Changes each image at random, in training only. Each number is the largest change.
 struct AugmentSpec {
   static constexpr LayerType kType{"augment", LayerType::Inputs::one, LayerType::Effect::other};
 
@@ -430,14 +430,14 @@ struct AugmentSpec {
 struct SsdSpec {
   static constexpr LayerType kType{"ssd", LayerType::Inputs::one_or_more, LayerType::Effect::other};
 
-  /// Without the background. Reading the job takes it from the loss's target.
+  /// The number of classes without the background. Reading the job takes it from the loss's target.
   std::uint32_t classes = 0;
   /// For each input, the sides of its square anchors, as shares of the image's shorter side.
   std::vector<std::vector<double>> sizes;
   /// Width over height. Each size has an anchor of each.
   std::vector<double> aspect_ratios{1, 2, 0.5};
   std::uint32_t kernel_size = 3;
-  // What is reported.
+  // These three only decide which boxes are reported.
   double min_score = 0.01;
   /// Of two boxes of a class that overlap by more than this, the weaker is dropped.
   double nms_overlap = 0.45;
@@ -463,7 +463,7 @@ struct CustomSpec {
   std::string name;
   /// A JSON object.
   std::string options = "{}";
-  /// Then its inputs are an output and its target, and its result is each example's loss.
+  /// A loss's inputs are an output and its target, and its result is each example's loss.
   bool is_loss = false;
 
   void describe(auto& keys) {
@@ -485,7 +485,7 @@ struct LayerSpec {
   /// Names of features or earlier layers; never empty.
   std::vector<std::string> inputs;
   LayerKind kind;
-  /// In place of the job's, for the layer's tensors and its table.
+  /// Replaces the job's optimizer for the layer's tensors and its table.
   std::optional<OptimizerSpec> optimizer;
   /// Its tensors keep their first values.
   bool frozen = false;

@@ -3,9 +3,8 @@
 #include "core/job/value.h"
 
 // A job that began in format 1 keeps that format's defaults, or it would resume on other rows and
-// predict otherwise. These write them out as keys, wherever a document does not set the key. The
-// document is a stored job or a user's job file, and may be wrong in any way: reading it comes
-// next.
+// predict differently. These functions write the defaults out as keys, wherever a document does not
+// set them. The document is a stored job or a user's job file, and has not been validated yet.
 
 namespace holdfast {
 

@@ -15,11 +15,11 @@ void describe_model_keys(Table& table, ModelSpec& model);
 /// As in the job file: "accuracy".
 std::string_view name_of(Metric metric);
 
-/// The first, and then the others.
+/// `model.loss`, followed by `model.other_losses`.
 std::vector<LossSpec> all_losses(const ModelSpec& model);
 
-/// What tells the scores and predictions of a loss from the others': its input's name, and its own
-/// number too if an earlier loss has that input.
+/// The name that tells one loss's scores and predictions from the others': its input's name,
+/// followed by its own number if an earlier loss has the same input.
 std::string head_name(const ModelSpec& model, std::size_t loss);
 
 /// Whether a cross-entropy takes the feature's values as its target, directly or through layers

@@ -26,30 +26,30 @@ enum class LossType : std::uint8_t {
 enum class LossReduction : std::uint8_t { sum_over_batch_size, mean_with_sample_weight };
 
 struct SsdLossSpec {
-  /// An anchor that overlaps a box by this much is to find it.
+  /// An anchor that overlaps a box by this much is a positive for that box.
   double match_overlap = 0.5;
-  /// For each such anchor, so many of the background's worst count.
+  /// Hard negative mining: this many of the worst background anchors count for each positive.
   double negatives_per_positive = 3;
-  /// Of the offsets' loss, beside the classes'.
+  /// The weight of the offsets' loss, relative to the classes' loss.
   double box_weight = 1;
 };
 
 struct LossSpec {
   LossType type = LossType::mean_squared_error;
-  /// The layer that is judged: the last one unless the file names another.
+  /// The layer whose result is scored: the last one unless the file names another.
   std::string input;
   /// A feature or a layer.
   std::string target;
   /// The number feature that weighs each example; empty if all weigh 1.
   std::string weight;
-  /// What it is multiplied by in the model's loss.
+  /// This loss's weight in the model's total loss.
   double factor = 1;
   LossReduction reduction = LossReduction::sum_over_batch_size;
   /// By the name of the target's class, in training only. The other classes weigh 1.
   std::map<std::string, double> class_weights;
   /// Whether predictions give its class, probabilities or number.
   bool predict = true;
-  // Each of its own type.
+  // For the types huber, ssd and custom respectively.
   double delta = 1;
   SsdLossSpec ssd;
   CustomSpec custom{.is_loss = true};
@@ -74,12 +74,13 @@ enum class Metric : std::uint8_t {
 
 struct ModelSpec {
   std::vector<LayerSpec> layers;
-  /// The first. Its `weight` and `reduction` count for all.
+  /// The first loss. Its `weight` and `reduction` apply to all losses.
   LossSpec loss;
   std::vector<LossSpec> other_losses;
   double l2 = 0;
   std::vector<Metric> metrics;
-  /// The class that precision and its kin are of; empty to leave it to the names and counts.
+  /// The positive class of precision, recall and similar metrics. If it is empty, the classes'
+  /// names and counts decide.
   std::string positive;
   std::uint32_t top_k = 5;
   /// The layers that the model serves: the loss's input unless the file names others.

@@ -44,7 +44,7 @@ struct OptimizerSpec {
   double l2 = 0;
   double l2_shrinkage = 0;
   double beta = 0;
-  // Of the job's optimizer only: they act on a slice's whole gradient.
+  // Only the job's optimizer has these two, since they act on a slice's whole gradient.
   std::optional<double> clip_norm;
   std::optional<double> clip_value;
 };

@@ -6,7 +6,7 @@
 
 #include "core/job/table.h"
 
-// What the values of many keys may be.
+// Ranges that many keys share.
 
 namespace holdfast {
 
@@ -22,7 +22,7 @@ inline constexpr std::uint64_t kMaxSteps = 1'000'000'000'000'000;
 inline constexpr form::Whole kSize{.least = 1, .most = kMaxSize};
 inline constexpr form::Whole kSteps{.least = 1, .most = kMaxSteps};
 inline constexpr form::Whole kStepsOrNone{.least = 0, .most = kMaxSteps};
-// Training uses these as floats, which must neither overflow nor round to zero.
+// Training uses real numbers as floats, which must neither overflow nor round to zero.
 inline constexpr form::Real kPositive{.least = 1e-30, .most = 1e30};
 inline constexpr form::Real kNotNegative{.least = 0, .most = 1e30};
 inline constexpr form::Real kFraction{.least = 0, .most = 1};

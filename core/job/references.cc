@@ -246,9 +246,10 @@ void resolve_detectors(const Value& model, Job& job) {
   }
 }
 
-/// A row gets its few examples' share of a batch's mean gradient, whose square Keras's first
-/// accumulator of 0.1 would drown. Its steps shrink from the first on, so Keras's rate would move
-/// it by a few hundredths in all. `value` is the optimizer's table, if there is one.
+/// Defaults for an optimizer of table rows. A row gets only its few examples' share of a batch's
+/// mean gradient, whose square Keras's initial accumulator of 0.1 would drown. Its steps shrink
+/// from the first on, so Keras's rate would move it by a few hundredths in all. `value` is the
+/// optimizer's table in the document, or null.
 void suit_rows(const Value* value, OptimizerSpec& optimizer) {
   constexpr double kFirstAccumulatorOfRows = 1e-6;
   constexpr double kRateOfRows = 0.05;

@@ -46,7 +46,7 @@ class Table {
     rare(key, field, form, field == Field{});
   }
 
-  /// An optional key that is not written if it `is_default`.
+  /// An optional key that is left out of a written document if `is_default`.
   template <class Field, class Form>
   void rare(std::string_view key, Field& field, const Form& form, bool is_default) {
     if (!is_writing() || !is_default) optional(key, field, form);

@@ -81,7 +81,7 @@ void resolve_feature(const Value& value, const Job& job, bool is_target, Feature
   number->shape = shape;
 }
 
-/// Such a model would score perfectly, and could not forecast.
+/// Refuses a model that reads its own target: it would score perfectly, and could not forecast.
 void refuse_leak(const Value& features, const Job& job, const FeatureSpec& target) {
   for (const FeatureSpec& feature : job.features) {
     const auto reader = std::ranges::find_if(job.model.layers, [&](const LayerSpec& layer) {

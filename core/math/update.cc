@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "core/math/update.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {

@@ -108,8 +108,8 @@ void check_update(const UpdateRule& rule, const UpdateRuns& runs);
 /// as zero. Any thread may call it. The rule must not be row-wise.
 void update_weights(const UpdateRule& rule, const UpdateRuns& runs);
 
-/// The same in place, for each of `rows` that is not null. `gradient_sums` has an equal part for
-/// each. A row is its weights, and then what the rule uses of m and v.
+/// Like `update_weights`, but in place and for each of `rows` that is not null. `gradient_sums` has
+/// an equal part for each. A row is its weights, followed by what the rule uses of m and v.
 void update_rows(const UpdateRule& rule, std::span<const float> gradient_sums,
                  std::span<float* const> rows);
 

@@ -13,13 +13,13 @@ namespace holdfast {
 /// `sum` may be `a` or `b`.
 void add(std::span<const float> a, std::span<const float> b, std::span<float> sum);
 
-/// As Device::multiply_add.
+/// a·b + c, element by element. `c` may be empty, and `result` may be any of the three.
 void multiply_add(std::span<const float> a, std::span<const float> b, std::span<const float> c,
                   std::span<float> result);
 
 bool all_finite(std::span<const float> values);
 
-/// Summed as doubles, so it is finite if the values are.
+/// Sums in doubles, so the result is finite if the values are.
 double sum_of_squares(std::span<const float> values);
 
 void scale(std::span<float> values, float factor);
@@ -27,7 +27,8 @@ void scale(std::span<float> values, float factor);
 /// Brings each value within ±`limit`. A NaN stays one.
 void clamp(std::span<float> values, float limit);
 
-/// As Device::dropout. Every instruction set drops the same elements.
+/// Zeroes elements with probability `rate` and divides the rest by 1 - `rate`. The key and the
+/// index decide which, on every instruction set alike.
 void dropout(std::span<const float> x, double rate, RandomKey key, std::span<float> y);
 
 /// The instruction set that these loops use here: "AVX3".

@@ -10,7 +10,7 @@
 
 namespace holdfast {
 
-/// Stands for the calls that a VectorMath had been given when it was made. `none` stands for none.
+/// Marks the calls that a VectorMath had been given when the fence was made. `none` marks no calls.
 enum class Fence : std::uint32_t { none = 0 };
 
 /// One tensor's part in an optimizer's update.
@@ -30,9 +30,10 @@ class VectorMath {
  public:
   virtual ~VectorMath() = default;
 
-  /// If not, the host cannot touch its buffers.
+  /// If false, the host cannot touch its buffers.
   virtual bool is_host() const = 0;
-  /// Zeros, on return. Only the host heeds `memory`. The buffer may outlive this. Throws Error.
+  /// The buffer holds zeros on return, and may outlive this object. Only the host heeds `memory`.
+  /// Throws Error.
   virtual std::shared_ptr<Buffer> allocate(std::size_t count, Memory memory) = 0;
 
   virtual void copy(std::span<const float> from, std::span<float> to) = 0;
@@ -46,14 +47,16 @@ class VectorMath {
   /// As `update_weights`, for runs that follow each other without gaps in the same flat vectors.
   virtual void update(std::span<const TensorUpdate> tensors) = 0;
 
-  /// A fence holds for every VectorMath of the same GPU. An old one may come to stand for more.
+  /// A fence is valid for every VectorMath of the same GPU. An old one may come to cover later
+  /// calls too.
   virtual Fence fence() = 0;
-  /// Later calls take effect after those that `fence` stands for. It does not block.
+  /// Makes later calls take effect after those that `fence` marks. It does not block.
   virtual void follow(Fence fence) = 0;
-  /// Blocks until those have taken effect.
+  /// Blocks until the calls that `fence` marks have taken effect.
   virtual void wait(Fence fence) = 0;
 
-  /// To and from any memory of the host. They block, and are in no order with unfinished calls.
+  /// Copies to and from any memory of the host. Both block, and are not ordered with unfinished
+  /// calls.
   virtual void download(std::span<const float> from, std::span<float> to) = 0;
   virtual void upload(std::span<const float> from, std::span<float> to) = 0;
 
@@ -62,7 +65,7 @@ class VectorMath {
   Payload on_host(const Payload& values, Fence fence, Memory memory);
 };
 
-/// It has no state.
+/// The host's VectorMath, which has no state.
 std::shared_ptr<VectorMath> host_math();
 
 }  // namespace holdfast

@@ -25,7 +25,7 @@ struct Parameter {
   Initializer initializer = Initializer::zeros;
   /// Whether `model.l2` applies.
   bool regularized = false;
-  /// It follows the batches instead of a gradient: see NodeDraft::add_statistic.
+  /// It follows the batches instead of a gradient: see NodeBuilder::add_statistic.
   bool is_statistic = false;
   /// Its layer's own, if it has one.
   std::optional<OptimizerSpec> optimizer;

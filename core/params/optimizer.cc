@@ -74,29 +74,29 @@ float ScheduledRule::m_keeping(float weight) const {
 
 Optimizer::Optimizer(const Job& job, const ParameterLayout& layout) {
   for (const Parameter& tensor : layout.tensors) {
-    if (!stretches_.empty()) stretches_.back().end = tensor.offset;
-    stretches_.push_back({layout.size, {job, tensor.optimizer, tensor.regularized}});
+    if (!segments_.empty()) segments_.back().end = tensor.offset;
+    segments_.push_back({layout.size, {job, tensor.optimizer, tensor.regularized}});
   }
-  if (stretches_.empty()) stretches_.push_back({layout.size, {job, std::nullopt, false}});
-  for (const Stretch& stretch : stretches_) {
-    const UpdateRule& rule = stretch.schedule.rule();
+  if (segments_.empty()) segments_.push_back({layout.size, {job, std::nullopt, false}});
+  for (const Segment& segment : segments_) {
+    const UpdateRule& rule = segment.schedule.rule();
     slot_count_ = std::max(slot_count_, v_slot_of(rule) + (rule.uses_v() ? 1 : 0));
   }
 }
 
 template <class Visit>
-void Optimizer::for_each_stretch(std::size_t offset, std::size_t size, const Visit& visit) const {
-  expect(offset + size <= stretches_.back().end, "a range lies within the parameters");
-  auto stretch = std::ranges::upper_bound(stretches_, offset, {}, &Stretch::end);
-  for (std::size_t done = 0; done < size; ++stretch) {
-    const std::size_t count = std::min(stretch->end - offset, size) - done;
-    visit(stretch->schedule, done, count);
+void Optimizer::for_each_segment(std::size_t offset, std::size_t size, const Visit& visit) const {
+  expect(offset + size <= segments_.back().end, "a range lies within the parameters");
+  auto segment = std::ranges::upper_bound(segments_, offset, {}, &Segment::end);
+  for (std::size_t done = 0; done < size; ++segment) {
+    const std::size_t count = std::min(segment->end - offset, size) - done;
+    visit(segment->schedule, done, count);
     done += count;
   }
 }
 
 void Optimizer::start(std::size_t slot, std::size_t offset, std::span<float> state) const {
-  for_each_stretch(offset, state.size(),
+  for_each_segment(offset, state.size(),
                    [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
                      std::ranges::fill(state.subspan(done, count),
                                        slot == v_slot_of(schedule.rule()) ? schedule.first_v() : 0);
@@ -104,7 +104,7 @@ void Optimizer::start(std::size_t slot, std::size_t offset, std::span<float> sta
 }
 
 void Optimizer::prepare(Step version, double weight) {
-  for (Stretch& stretch : stretches_) stretch.schedule.prepare(version, weight);
+  for (Segment& segment : segments_) segment.schedule.prepare(version, weight);
 }
 
 void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
@@ -115,7 +115,7 @@ void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
          "a range's spans have one length");
 
   boost::container::small_vector<TensorUpdate, 4> tensors;
-  for_each_stretch(range.offset, size,
+  for_each_segment(range.offset, size,
                    [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
                      UpdateRule rule = schedule.rule();
                      rule.kind = traits_of(rule.kind).for_dense;

@@ -42,13 +42,13 @@ class ScheduledRule {
   /// `own` is a layer's optimizer, if it has one.
   ScheduledRule(const Job& job, const std::optional<OptimizerSpec>& own, bool is_regularized);
 
-  /// Aims at the update of `version`, whose examples weigh `weight` in all.
+  /// Sets the rule up for the update of `version`, whose examples weigh `weight` in all.
   void prepare(Step version, double weight);
   const UpdateRule& rule() const { return rule_; }
-  /// What the rule's v starts at. Its m starts at zero.
+  /// The initial value of the rule's v. Its m starts at zero.
   float first_v() const;
-  /// FTRL makes each weight anew from its m. This is the m with which it keeps one that was trained
-  /// elsewhere; for other rules it is zero.
+  /// The initial m of a weight that was trained elsewhere. It is zero unless the rule computes
+  /// weights from m, as FTRL does.
   float m_keeping(float weight) const;
 
  private:
@@ -64,32 +64,34 @@ class Optimizer {
  public:
   Optimizer(const Job& job, const ParameterLayout& layout);
 
-  /// As many as the tensor that needs most.
+  /// The floats of state for each weight: as many as the tensor that needs most.
   std::size_t slot_count() const { return slot_count_; }
   /// Writes version 0 of one slot's state, from `offset` on.
   void start(std::size_t slot, std::size_t offset, std::span<float> state) const;
 
-  /// Aims `apply` at the update of `version`, whose examples weigh `weight` in all.
+  /// Sets `apply` up for the update of `version`, whose examples weigh `weight` in all.
   void prepare(Step version, double weight);
-  /// The spans are in the memory of `math`.
+  /// The spans are in the memory of `math`. Several threads may apply disjoint ranges at once,
+  /// between calls of `prepare`.
   void apply(const UpdateRange& range, VectorMath& math = *host_math()) const;
 
  private:
   /// A tensor and the gap after it.
-  struct Stretch {
+  struct Segment {
     std::size_t end = 0;
     ScheduledRule schedule;
   };
 
-  /// Calls `visit(schedule, done, count)` for the stretches that `size` floats at `offset` meet.
+  /// Calls `visit(schedule, done, count)` for the segments that `size` floats at `offset` meet.
   template <class Visit>
-  void for_each_stretch(std::size_t offset, std::size_t size, const Visit& visit) const;
+  void for_each_segment(std::size_t offset, std::size_t size, const Visit& visit) const;
 
-  std::vector<Stretch> stretches_;
+  std::vector<Segment> segments_;
   std::size_t slot_count_ = 0;
 };
 
-/// The same rules for the rows that an update touches. The others, and their state, stand still.
+/// Keras's update rules for the table rows that an update touches. Other rows and their state do
+/// not change.
 class RowOptimizer {
  public:
   RowOptimizer(const Job& job, const TableLayout& table);
@@ -98,11 +100,11 @@ class RowOptimizer {
   std::size_t stride() const { return v_offset_ + v_count_; }
   /// Writes the state of a new row.
   void start(std::span<float> row) const;
-  /// The same for a row whose weights were trained elsewhere.
+  /// Writes the state of a row whose weights were trained elsewhere.
   void start_warm(std::span<float> row) const;
 
   void prepare(Step version, double weight) { schedule_.prepare(version, weight); }
-  /// As `update_rows`.
+  /// Updates each row that is not null, in place. `gradient_sums` has an equal part for each row.
   void apply(std::span<const float> gradient_sums, std::span<float* const> rows) const {
     update_rows(schedule_.rule(), gradient_sums, rows);
   }

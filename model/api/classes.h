@@ -25,11 +25,11 @@ struct UserClasses {
 /// A constant of the program, fixed when it was linked. Throws InputError if registering fails.
 const UserClasses& user_classes();
 
-/// For a handler: throws InputError, "SUBJECT: message", for what the user's code has thrown. An
-/// Error is Holdfast's own on its way through that code, and goes on as it is.
+/// For a catch block: throws InputError, "SUBJECT: message", for what the user's code has thrown.
+/// An Error is Holdfast's own, passing through that code, and is rethrown as it is.
 [[noreturn]] void blame(std::string_view subject);
 
-/// Calls the user's code.
+/// Calls the user's code, and reports what it throws as `blame` does.
 template <class Call>
 auto call_user(std::string_view subject, const Call& call) {
   try {

@@ -9,7 +9,7 @@ namespace holdfast::api {
 
 std::uint64_t Random::bits(std::uint64_t index) const { return RandomKey(seed_).bits(index); }
 
-// Of a float's 24 bits, since a double would sometimes be rounded up to 1.
+// Drawn from 24 bits, since a double would sometimes be rounded up to 1 as a float.
 float Random::uniform(std::uint64_t index) const {
   return static_cast<float>(bits(index) >> 40U) * 0x1p-24F;
 }

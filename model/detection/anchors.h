@@ -10,15 +10,16 @@
 
 namespace holdfast {
 
-/// How far a box is from an anchor: its centre's way down and across, and the logarithms of its
-/// height and width, scaled as in the Object Detection API.
+/// A box relative to an anchor: the vertical and horizontal offsets of its centre, and the
+/// logarithms of the ratios of height and width, scaled as in the Object Detection API.
 using Offsets = std::array<float, 4>;
 
-/// Map after map, place by place along the rows, size by size, and ratio by ratio.
+/// The anchors, ordered by feature map, then by position along the rows, then by size, then by
+/// aspect ratio.
 std::vector<Box> make_anchors(const SsdSpec& spec, std::span<const ImageShape> maps,
                               const ImageShape& image);
 
-/// `box` has an area.
+/// `box` must have an area.
 Offsets offsets_between(const Box& anchor, const Box& box);
 Box apply_offsets(const Box& anchor, std::span<const float> offsets);
 

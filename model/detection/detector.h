@@ -24,11 +24,11 @@ class Detector {
  public:
   Detector(const Graph& graph, const GraphNode& layer);
 
-  /// Of the image, in the batch.
+  /// The batch's column that holds the image.
   std::size_t column() const { return column_; }
 
-  /// What is left of one example's boxes after non-maximum suppression, the best first. `result` is
-  /// the layer's for the whole batch. They last until the next call.
+  /// One example's boxes after non-maximum suppression, the best first. `result` is the layer's
+  /// result for the whole batch. The boxes last until the next call.
   std::span<const Detection> detect(ConstMatrix result, const Batch& batch, std::size_t example);
 
  private:

@@ -5,10 +5,18 @@
 #include <vector>
 
 #include "core/job/job.h"
-#include "model/detection/box_sums.h"
 #include "model/detection/detector.h"
+#include "model/metrics/histogram.h"
 
 namespace holdfast {
+
+/// What mean average precision is made from. It adds up over parts of the data.
+struct BoxSums {
+  /// The number of true objects of each class.
+  std::vector<double> objects;
+  /// The detections' scores. A group is a class together with a verdict at each overlap.
+  Histogram finds;
+};
 
 /// Judges detections by COCO's rules, in bounded memory.
 class PrecisionMeter {
@@ -17,7 +25,7 @@ class PrecisionMeter {
   PrecisionMeter(std::size_t classes, std::size_t most_detections)
       : objects_(classes), finds_(most_detections) {}
 
-  /// One image. The best detection comes first.
+  /// Adds one image, whose best detection comes first.
   void add(std::span<const Detection> detections, std::span<const LabelledBox> truth);
 
   BoxSums sums() const { return {.objects = objects_, .finds = finds_.histogram()}; }

@@ -53,13 +53,13 @@ Route route_of(const Graph& graph, const GraphNode& layer) {
 }
 
 /// The smallest upright box around the moved corners.
-Box warped(const Box& box, const Warp& warp, const ImageShape& image) {
+Box warped(const Box& box, const AffineMap& affine, const ImageShape& image) {
   const auto height = static_cast<double>(image.height);
   const auto width = static_cast<double>(image.width);
   std::optional<Box> hull;
   for (const float y : {box.top, box.bottom}) {
     for (const float x : {box.left, box.right}) {
-      const ImagePoint corner = warp({x * width, y * height});
+      const ImagePoint corner = affine({x * width, y * height});
       const auto down = static_cast<float>(corner.y / height);
       const auto across = static_cast<float>(corner.x / width);
       const Box so_far = hull.value_or(Box{down, across, down, across});
@@ -101,7 +101,7 @@ void DetectorView::show(const Batch& batch, std::size_t example, std::optional<R
     move_to(into_frame(object.box, batch.columns.at(column_).frames.at(example)));
     for (const Augmentation& augmentation : augmentations_) {
       if (!noise || visible == 0) break;
-      move_to(warped(object.box, augmentation.draw(*noise, example).warp, augmentation.shape()));
+      move_to(warped(object.box, augmentation.draw(*noise, example).affine, augmentation.shape()));
     }
     object.is_crowd = object.is_crowd || visible < kLeastVisible;
   }

@@ -18,7 +18,7 @@ class DetectorView {
   /// Throws InputError unless all of the layer's inputs show one image, augmented alike.
   DetectorView(const Graph& graph, const GraphNode& layer);
 
-  /// Of the image, in the batch.
+  /// The batch's column that holds the image.
   std::size_t column() const { return column_; }
   /// The layer's anchors, in shares of the view.
   std::vector<Box> anchors() const;

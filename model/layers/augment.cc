@@ -12,10 +12,10 @@ namespace {
 
 class Augment final : public Layer {
  public:
-  Augment(const Blueprint& blueprint, const AugmentSpec& spec)
-      : shape_(image_shape(blueprint.node.shape)),
-        augmentation_(spec, blueprint.node.name, shape_),
-        y_(blueprint) {}
+  Augment(const LayerContext& context, const AugmentSpec& spec)
+      : shape_(image_shape(context.node.shape)),
+        augmentation_(spec, context.node.name, shape_),
+        y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     if (!pass.noise) return inputs[0];
@@ -49,29 +49,30 @@ Distortion Augmentation::draw(RandomKey noise, std::size_t example) const {
   const double sine = scale * std::sin(angle);
 
   // It flips, zooms and turns about the centre, and then moves.
-  Distortion distortion{.warp = {.right = {horizontal * cosine, horizontal * sine},
-                                 .down = {vertical * -sine, vertical * cosine}}};
+  Distortion distortion{.affine = {.right = {horizontal * cosine, horizontal * sine},
+                                   .down = {vertical * -sine, vertical * cosine}}};
   const auto width = static_cast<double>(shape_.width);
   const auto height = static_cast<double>(shape_.height);
-  const ImagePoint centre = distortion.warp({width / 2, height / 2});
-  distortion.warp.origin.x = (width * (0.5 + within(spec_.translate))) - centre.x;
-  distortion.warp.origin.y = (height * (0.5 + within(spec_.translate))) - centre.y;
+  const ImagePoint centre = distortion.affine({width / 2, height / 2});
+  distortion.affine.origin.x = (width * (0.5 + within(spec_.translate))) - centre.x;
+  distortion.affine.origin.y = (height * (0.5 + within(spec_.translate))) - centre.y;
   distortion.contrast += within(spec_.contrast);
   distortion.brightness += within(spec_.brightness);
   return distortion;
 }
 
-void plan(const AugmentSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& input = image_input(draft);
+void plan(const AugmentSpec& /*spec*/, NodeBuilder& builder) {
+  const GraphNode& input = image_input(builder);
   if (input.trainable) {
-    draft.refuse("has no gradient, so it cannot read {}; put it before the layers that are trained",
-                 label(input));
+    builder.refuse(
+        "has no gradient, so it cannot read {}; put it before the layers that are trained",
+        label(input));
   }
-  draft.set_shape(input.shape);
+  builder.set_shape(input.shape);
 }
 
-std::unique_ptr<Layer> make_layer(const AugmentSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Augment>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const AugmentSpec& spec, const LayerContext& context) {
+  return std::make_unique<Augment>(context, spec);
 }
 
 }  // namespace holdfast

@@ -9,24 +9,24 @@
 namespace holdfast {
 namespace {
 
-/// In training it goes by the slice's own statistics, unless it is frozen or the slice is the
-/// small rest of an epoch, whose few values would be far from the data's.
+/// In training it uses the slice's own statistics, unless it is frozen or the slice is the small
+/// remainder of an epoch, whose few values would be far from the data's.
 class BatchNorm final : public Layer {
  public:
-  BatchNorm(const Blueprint& blueprint, const BatchNormSpec& spec)
+  BatchNorm(const LayerContext& context, const BatchNormSpec& spec)
       : spec_(spec),
-        is_frozen_(blueprint.node.frozen),
-        fewest_rows_(spec.momentum_warmup && blueprint.graph.slice_size >= kSliceForBatchNorm
+        is_frozen_(context.node.frozen),
+        fewest_rows_(spec.momentum_warmup && context.graph.slice_size >= kSliceForBatchNorm
                          ? kSliceForBatchNorm
                          : 0),
-        input_needs_gradient_(blueprint.input(0).trainable),
-        gamma_(TensorPlace::of(blueprint, 0)),
-        beta_(TensorPlace::of(blueprint, 1)),
-        moving_mean_(TensorPlace::of(blueprint, 2)),
-        moving_variance_(TensorPlace::of(blueprint, 3)),
-        mean_(blueprint.device.allocate(gamma_.count)),
-        variance_(blueprint.device.allocate(gamma_.count)),
-        y_(blueprint) {}
+        input_needs_gradient_(context.input(0).trainable),
+        gamma_(TensorPlace::of(context, 0)),
+        beta_(TensorPlace::of(context, 1)),
+        moving_mean_(TensorPlace::of(context, 2)),
+        moving_variance_(TensorPlace::of(context, 3)),
+        mean_(context.device.allocate(gamma_.count)),
+        variance_(context.device.allocate(gamma_.count)),
+        y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     const ConstMatrix x(inputs[0], y_.width());
@@ -39,7 +39,7 @@ class BatchNorm final : public Layer {
   void backward(const Pass& pass, std::span<const Values> inputs, std::span<float> output_gradient,
                 std::span<float> gradient) override {
     ImageOps& images = pass.device.images();
-    const Standardizing step = standardizing(pass);
+    const StandardizeOp step = standardizing(pass);
     const Matrix rows(output_gradient, y_.width());
     if (is_frozen_) return images.standardize_gradient(step, rows);
 
@@ -58,10 +58,10 @@ class BatchNorm final : public Layer {
                              moving_variance_.in(gradient));
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 
  private:
-  Standardizing standardizing(const Pass& pass) const {
+  StandardizeOp standardizing(const Pass& pass) const {
     return {.mean = uses_slice_ ? mean_->values() : moving_mean_.in(pass.weights),
             .variance = uses_slice_ ? variance_->values() : moving_variance_.in(pass.weights),
             .epsilon = spec_.epsilon,
@@ -77,9 +77,9 @@ class BatchNorm final : public Layer {
   TensorPlace beta_;
   TensorPlace moving_mean_;
   TensorPlace moving_variance_;
-  /// In the last forward pass.
+  /// Whether the last forward pass used the slice's statistics.
   bool uses_slice_ = false;
-  /// Of the slice.
+  /// The slice's statistics.
   std::unique_ptr<DeviceArray> mean_;
   std::unique_ptr<DeviceArray> variance_;
   ExampleArray y_;
@@ -87,14 +87,14 @@ class BatchNorm final : public Layer {
 
 class Rescale final : public Layer {
  public:
-  Rescale(const Blueprint& blueprint, const RescaleSpec& spec) : y_(blueprint) {
+  Rescale(const LayerContext& context, const RescaleSpec& spec) : y_(context) {
     std::vector<double> factors;
     factors.reserve(spec.std.size());
     for (const double deviation : spec.std) factors.push_back(1 / deviation);
-    step_ = {.mean = keep(blueprint.device, spec.mean),
-             .variance = keep(blueprint.device, {1}),
-             .gamma = keep(blueprint.device, factors),
-             .beta = keep(blueprint.device, {0})};
+    step_ = {.mean = keep(context.device, spec.mean),
+             .variance = keep(context.device, {1}),
+             .gamma = keep(context.device, factors),
+             .beta = keep(context.device, {0})};
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
@@ -107,7 +107,7 @@ class Rescale final : public Layer {
     pass.device.images().standardize_gradient(step_, {output_gradient, y_.width()});
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 
  private:
   /// Puts a value for each channel on the device. A single one stands for all.
@@ -123,7 +123,7 @@ class Rescale final : public Layer {
 
   ExampleArray y_;
   std::vector<std::unique_ptr<DeviceArray>> constants_;
-  Standardizing step_;
+  StandardizeOp step_;
 };
 
 /// What multiplies the pace of 1 - momentum. With a warm-up, update t moves the statistics by
@@ -141,34 +141,34 @@ ScheduleSpec statistics_rate(const BatchNormSpec& spec, double least_momentum) {
 
 }  // namespace
 
-void plan(const BatchNormSpec& spec, NodeDraft& draft) {
-  const Shape& shape = draft.input_or_sequence().shape;
-  draft.set_shape(shape);
-  draft.add_bias("gamma", {shape.back()}, Initializer::ones);
-  draft.add_bias("beta", {shape.back()});
-  const ScheduleSpec rate = statistics_rate(spec, draft.graph().least_momentum);
-  draft.add_statistic("moving_mean", {shape.back()}, Initializer::zeros, rate);
-  draft.add_statistic("moving_variance", {shape.back()}, Initializer::ones, rate);
+void plan(const BatchNormSpec& spec, NodeBuilder& builder) {
+  const Shape& shape = builder.input_or_sequence().shape;
+  builder.set_shape(shape);
+  builder.add_bias("gamma", {shape.back()}, Initializer::ones);
+  builder.add_bias("beta", {shape.back()});
+  const ScheduleSpec rate = statistics_rate(spec, builder.graph().least_momentum);
+  builder.add_statistic("moving_mean", {shape.back()}, Initializer::zeros, rate);
+  builder.add_statistic("moving_variance", {shape.back()}, Initializer::ones, rate);
 }
 
-std::unique_ptr<Layer> make_layer(const BatchNormSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<BatchNorm>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const BatchNormSpec& spec, const LayerContext& context) {
+  return std::make_unique<BatchNorm>(context, spec);
 }
 
-void plan(const RescaleSpec& spec, NodeDraft& draft) {
-  const GraphNode& input = draft.input_or_sequence();
+void plan(const RescaleSpec& spec, NodeBuilder& builder) {
+  const GraphNode& input = builder.input_or_sequence();
   const auto require_fit = [&](std::string_view key, std::size_t count) {
     if (count == 1 || std::cmp_equal(count, input.shape.back())) return;
-    draft.refuse("has a {} of shape [{}], and {} needs one number or {}", key, count,
-                 with_shape(input), input.shape.back());
+    builder.refuse("has a {} of shape [{}], and {} needs one number or {}", key, count,
+                   with_shape(input), input.shape.back());
   };
   require_fit("mean", spec.mean.size());
   require_fit("std", spec.std.size());
-  draft.set_shape(input.shape);
+  builder.set_shape(input.shape);
 }
 
-std::unique_ptr<Layer> make_layer(const RescaleSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Rescale>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const RescaleSpec& spec, const LayerContext& context) {
+  return std::make_unique<Rescale>(context, spec);
 }
 
 }  // namespace holdfast

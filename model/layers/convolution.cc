@@ -9,17 +9,17 @@ namespace {
 /// y = f(x ∗ kernel + bias).
 class Convolution final : public Layer {
  public:
-  Convolution(const Blueprint& blueprint, const ConvolutionSpec& spec, std::size_t filters,
+  Convolution(const LayerContext& context, const ConvolutionSpec& spec, std::size_t filters,
               bool is_depthwise)
-      : step_{.sweep = sweep_over(blueprint.input(0).shape, spec.sliding, spec.dilation),
+      : step_{.geometry = window_geometry(context.input(0).shape, spec.sliding, spec.dilation),
               .filters = filters,
               .is_depthwise = is_depthwise},
         function_(nonlinearity_of(spec.activation)),
-        is_left_to_pool_(leaves_relu_to_pool(blueprint.graph, blueprint.node)),
-        kernel_(TensorPlace::of(blueprint, 0)),
-        bias_(spec.use_bias ? TensorPlace::of(blueprint, 1) : TensorPlace()),
-        y_(blueprint) {
-    if (slope_needs_argument(function_)) kept_sum_.emplace(blueprint);
+        is_left_to_pool_(leaves_relu_to_pool(context.graph, context.node)),
+        kernel_(TensorPlace::of(context, 0)),
+        bias_(spec.use_bias ? TensorPlace::of(context, 1) : TensorPlace()),
+        y_(context) {
+    if (slope_needs_argument(function_)) kept_argument_.emplace(context);
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
@@ -50,50 +50,52 @@ class Convolution final : public Layer {
   bool activates(const Pass& pass) const {
     return function_ != Nonlinearity::identity && !(is_left_to_pool_ && pass.noise);
   }
-  Matrix sum(const Pass& pass) const { return (kept_sum_ ? *kept_sum_ : y_).examples(pass); }
-  Activating activating(const Pass& pass) const {
+  Matrix sum(const Pass& pass) const {
+    return (kept_argument_ ? *kept_argument_ : y_).examples(pass);
+  }
+  ActivationOp activating(const Pass& pass) const {
     return {.function = function_, .x = sum(pass), .y = y_.examples(pass)};
   }
 
-  Convolving step_;
+  ConvolutionOp step_;
   Nonlinearity function_;
   bool is_left_to_pool_;
   TensorPlace kernel_;
   TensorPlace bias_;
   ExampleArray y_;
-  /// Most activations overwrite their argument instead.
-  std::optional<ExampleArray> kept_sum_;
+  /// The activation's argument, if its gradient needs it. Most activations overwrite it instead.
+  std::optional<ExampleArray> kept_argument_;
 };
 
 void plan_convolution(const ConvolutionSpec& spec, std::uint32_t filters, bool is_depthwise,
-                      NodeDraft& draft) {
-  const Convolving step{.sweep = plan_sweep(draft, spec.sliding, spec.dilation),
-                        .filters = filters,
-                        .is_depthwise = is_depthwise};
+                      NodeBuilder& builder) {
+  const ConvolutionOp step{.geometry = plan_window(builder, spec.sliding, spec.dilation),
+                           .filters = filters,
+                           .is_depthwise = is_depthwise};
   const Shape output = shape_of(step.output());
-  draft.set_shape(output);
-  draft.add_kernel(
-      "kernel", {spec.sliding.size[0], spec.sliding.size[1], draft.input().shape.back(), filters},
+  builder.set_shape(output);
+  builder.add_kernel(
+      "kernel", {spec.sliding.size[0], spec.sliding.size[1], builder.input().shape.back(), filters},
       spec.kernel_initializer);
-  if (spec.use_bias) draft.add_bias("bias", {output.back()});
+  if (spec.use_bias) builder.add_bias("bias", {output.back()});
 }
 
 }  // namespace
 
-void plan(const Conv2dSpec& spec, NodeDraft& draft) {
-  plan_convolution(spec, spec.filters, /*is_depthwise=*/false, draft);
+void plan(const Conv2dSpec& spec, NodeBuilder& builder) {
+  plan_convolution(spec, spec.filters, /*is_depthwise=*/false, builder);
 }
 
-std::unique_ptr<Layer> make_layer(const Conv2dSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Convolution>(blueprint, spec, spec.filters, /*is_depthwise=*/false);
+std::unique_ptr<Layer> make_layer(const Conv2dSpec& spec, const LayerContext& context) {
+  return std::make_unique<Convolution>(context, spec, spec.filters, /*is_depthwise=*/false);
 }
 
-void plan(const DepthwiseConv2dSpec& spec, NodeDraft& draft) {
-  plan_convolution(spec, spec.depth_multiplier, /*is_depthwise=*/true, draft);
+void plan(const DepthwiseConv2dSpec& spec, NodeBuilder& builder) {
+  plan_convolution(spec, spec.depth_multiplier, /*is_depthwise=*/true, builder);
 }
 
-std::unique_ptr<Layer> make_layer(const DepthwiseConv2dSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Convolution>(blueprint, spec, spec.depth_multiplier,
+std::unique_ptr<Layer> make_layer(const DepthwiseConv2dSpec& spec, const LayerContext& context) {
+  return std::make_unique<Convolution>(context, spec, spec.depth_multiplier,
                                        /*is_depthwise=*/true);
 }
 

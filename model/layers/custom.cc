@@ -6,11 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "compute/crossing.h"
+#include "compute/host_copies.h"
 #include "compute/image_ops.h"
 #include "core/job/value.h"
 #include "model/api/classes.h"
-#include "model/layers/custom_setup.h"
 #include "model/layers/types.h"
 
 // The user's code computes on the host: straight in the device's arrays, or in copies of a GPU's.
@@ -24,21 +23,21 @@ std::string of_class(const CustomSpec& spec) {
 
 class CustomLayer final : public Layer {
  public:
-  CustomLayer(const Blueprint& blueprint, const CustomSpec& spec)
-      : label_(custom_label(blueprint.node)),
-        name_hash_(hash_text(blueprint.node.name)),
-        frozen_(blueprint.node.frozen),
-        y_(blueprint) {
+  CustomLayer(const LayerContext& context, const CustomSpec& spec)
+      : label_(custom_label(context.node)),
+        name_hash_(hash_text(context.node.name)),
+        frozen_(context.node.frozen),
+        y_(context) {
     std::vector<Shape> shapes;
-    for (std::size_t i = 0; i < blueprint.node.inputs.size(); ++i) {
-      shapes.push_back(blueprint.input(i).shape);
-      needs_inputs_ = needs_inputs_ || blueprint.input(i).trainable;
+    for (std::size_t i = 0; i < context.node.inputs.size(); ++i) {
+      shapes.push_back(context.input(i).shape);
+      needs_inputs_ = needs_inputs_ || context.input(i).trainable;
     }
     UserLayer layer = construct_layer(spec, label_, shapes);
-    require_as_planned(blueprint, layer);
+    require_as_planned(context, layer);
     object_ = std::move(layer.object);
     for (std::size_t i = 0; i < layer.tensors.size(); ++i) {
-      places_.push_back(TensorPlace::of(blueprint, i));
+      places_.push_back(TensorPlace::of(context, i));
     }
     inputs_.resize(shapes.size());
     tensors_.resize(places_.size());
@@ -48,10 +47,10 @@ class CustomLayer final : public Layer {
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    const std::span<float> output = visit_.overwrite(pass.device, y_.values(pass));
+    const std::span<float> output = host_.overwrite(pass.device, y_.values(pass));
     const api::Pass own = users_pass(pass, inputs);
     call_user(label_, [&] { object_->forward(own, output); });
-    visit_.close(pass.device);
+    host_.close(pass.device);
     return y_.values(pass);
   }
 
@@ -62,15 +61,15 @@ class CustomLayer final : public Layer {
     }
     for (std::size_t i = 0; i < places_.size(); ++i) {
       tensor_gradients_[i] = frozen_ ? scratch(inputs.size() + i, places_[i].count)
-                                     : visit_.overwrite(pass.device, places_[i].in(gradient));
+                                     : host_.overwrite(pass.device, places_[i].in(gradient));
     }
-    const api::Gradients gradients{.output = visit_.read(pass.device, output_gradient),
+    const api::Gradients gradients{.output = host_.read(pass.device, output_gradient),
                                    .inputs = input_gradients_,
                                    .tensors = tensor_gradients_,
                                    .needs_inputs = needs_inputs_};
     const api::Pass own = users_pass(pass, inputs);
     call_user(label_, [&] { object_->backward(own, gradients); });
-    visit_.close(pass.device);
+    host_.close(pass.device);
   }
 
   void input_gradient(const Pass& pass, std::size_t input, Values /*output_gradient*/,
@@ -79,18 +78,18 @@ class CustomLayer final : public Layer {
   }
 
  private:
-  /// Otherwise it would write beyond its spans.
-  void require_as_planned(const Blueprint& blueprint, const UserLayer& layer) const {
-    const GraphNode& node = blueprint.node;
+  /// A layer whose shapes differ from those in the graph would write beyond its spans.
+  void require_as_planned(const LayerContext& context, const UserLayer& layer) const {
+    const GraphNode& node = context.node;
     bool is_same = layer.shape == node.shape && layer.tensors.size() == node.tensors.size();
     for (std::size_t i = 0; is_same && i < layer.tensors.size(); ++i) {
-      is_same = layer.tensors[i].shape == blueprint.graph.tensor(node, i).shape;
+      is_same = layer.tensors[i].shape == context.graph.tensor(node, i).shape;
     }
     if (!is_same) throw InputError(label_ + ": it declares other shapes each time it is made");
   }
 
   api::Pass users_pass(const Pass& pass, std::span<const Values> inputs) {
-    const auto read = [&](Values values) { return visit_.read(pass.device, values); };
+    const auto read = [&](Values values) { return host_.read(pass.device, values); };
     std::ranges::transform(inputs, inputs_.begin(), read);
     std::ranges::transform(places_, tensors_.begin(),
                            [&](const TensorPlace& place) { return read(place.in(pass.weights)); });
@@ -114,7 +113,7 @@ class CustomLayer final : public Layer {
   ExampleArray y_;
   std::unique_ptr<api::Layer> object_;
   std::vector<TensorPlace> places_;
-  HostVisit visit_;
+  HostAccess host_;
   std::vector<Values> inputs_;
   std::vector<Values> tensors_;
   std::vector<std::span<float>> tensor_gradients_;
@@ -127,19 +126,19 @@ class CustomLayer final : public Layer {
 /// Its result is each example's loss.
 class CustomLoss final : public Layer {
  public:
-  CustomLoss(const Blueprint& blueprint, const CustomSpec& spec)
-      : label_(custom_label(blueprint.node)),
-        object_(construct_loss(spec, label_, blueprint.input(0).shape, blueprint.input(1).shape)),
-        output_size_(unit_size(blueprint.input(0).shape)),
-        target_size_(unit_size(blueprint.input(1).shape)),
-        losses_(blueprint),
-        slopes_(blueprint, blueprint.input(0).shape) {}
+  CustomLoss(const LayerContext& context, const CustomSpec& spec)
+      : label_(custom_label(context.node)),
+        object_(construct_loss(spec, label_, context.input(0).shape, context.input(1).shape)),
+        output_size_(unit_size(context.input(0).shape)),
+        target_size_(unit_size(context.input(1).shape)),
+        losses_(context),
+        slopes_(context, context.input(0).shape) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    const std::span<float> losses = visit_.overwrite(pass.device, losses_.values(pass));
-    const std::span<float> slopes = visit_.overwrite(pass.device, slopes_.values(pass));
-    const Values outputs = visit_.read(pass.device, inputs[0]);
-    const Values targets = visit_.read(pass.device, inputs[1]);
+    const std::span<float> losses = host_.overwrite(pass.device, losses_.values(pass));
+    const std::span<float> slopes = host_.overwrite(pass.device, slopes_.values(pass));
+    const Values outputs = host_.read(pass.device, inputs[0]);
+    const Values targets = host_.read(pass.device, inputs[1]);
     call_user(label_, [&] {
       for (std::size_t i = 0; i < losses.size(); ++i) {
         losses[i] = object_->compute(outputs.subspan(i * output_size_, output_size_),
@@ -147,7 +146,7 @@ class CustomLoss final : public Layer {
                                      slopes.subspan(i * output_size_, output_size_));
       }
     });
-    visit_.close(pass.device);
+    host_.close(pass.device);
     return losses_.values(pass);
   }
 
@@ -165,36 +164,36 @@ class CustomLoss final : public Layer {
   std::size_t target_size_;
   ExampleArray losses_;
   ExampleArray slopes_;
-  HostVisit visit_;
+  HostAccess host_;
 };
 
-void plan_loss(const CustomSpec& spec, NodeDraft& draft) {
-  const GraphNode& target = draft.input(1);
-  construct_loss(spec, of_class(spec), draft.input(0).shape, target.shape);
+void plan_loss(const CustomSpec& spec, NodeBuilder& builder) {
+  const GraphNode& target = builder.input(1);
+  construct_loss(spec, of_class(spec), builder.input(0).shape, target.shape);
   if (target.trainable) {
     throw InputError(fmt::format(
         "{}: its target, {}, depends on trained tensors, and would get no gradient; join it to the "
         "loss's input with a concat layer",
         of_class(spec), label(target)));
   }
-  draft.set_shape({1});
+  builder.set_shape({1});
 }
 
-void plan_layer(const CustomSpec& spec, NodeDraft& draft) {
-  std::vector<Shape> shapes(draft.input_count());
-  for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = draft.input(i).shape;
+void plan_layer(const CustomSpec& spec, NodeBuilder& builder) {
+  std::vector<Shape> shapes(builder.input_count());
+  for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = builder.input(i).shape;
   UserLayer layer;
   try {
     layer = construct_layer(spec, of_class(spec), shapes);
   } catch (const InputError& error) {
-    draft.refuse("{}", error.what());
+    builder.refuse("{}", error.what());
   }
-  draft.set_shape(layer.shape);
+  builder.set_shape(layer.shape);
   for (const DeclaredTensor& tensor : layer.tensors) {
     if (tensor.is_kernel) {
-      draft.add_kernel(tensor.name, tensor.shape, tensor.initializer);
+      builder.add_kernel(tensor.name, tensor.shape, tensor.initializer);
     } else {
-      draft.add_bias(tensor.name, tensor.shape, tensor.initializer);
+      builder.add_bias(tensor.name, tensor.shape, tensor.initializer);
     }
   }
 }
@@ -206,15 +205,15 @@ std::string custom_label(const GraphNode& node) {
   return spec.is_loss ? of_class(spec) : label(node) + " " + of_class(spec);
 }
 
-void plan(const CustomSpec& spec, NodeDraft& draft) {
+void plan(const CustomSpec& spec, NodeBuilder& builder) {
   // A failure to register is the program's, and must not pass for this layer's.
   user_classes();
-  (spec.is_loss ? plan_loss : plan_layer)(spec, draft);
+  (spec.is_loss ? plan_loss : plan_layer)(spec, builder);
 }
 
-std::unique_ptr<Layer> make_layer(const CustomSpec& spec, const Blueprint& blueprint) {
-  if (spec.is_loss) return std::make_unique<CustomLoss>(blueprint, spec);
-  return std::make_unique<CustomLayer>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const CustomSpec& spec, const LayerContext& context) {
+  if (spec.is_loss) return std::make_unique<CustomLoss>(context, spec);
+  return std::make_unique<CustomLayer>(context, spec);
 }
 
 }  // namespace holdfast

@@ -14,11 +14,11 @@ namespace holdfast {
 namespace {
 
 constexpr std::size_t kExamples = 3;
-/// Of each input and each tensor.
+/// The most values that are probed in each input and each tensor.
 constexpr std::size_t kMostProbes = 100;
 constexpr RandomKey kKey(1);
 
-/// A graph of the node alone, thawed, behind inputs that all want a gradient but a loss's target.
+/// A graph of the node alone, unfrozen. All its inputs want a gradient, except a loss's target.
 Graph isolate(const Graph& whole, const GraphNode& original) {
   const auto& spec = std::get<CustomSpec>(original.kind);
   Graph graph;
@@ -29,8 +29,8 @@ Graph isolate(const Graph& whole, const GraphNode& original) {
     graph.nodes.back().trainable = !spec.is_loss || node.inputs.size() == 1;
   }
   const LayerSpec layer;
-  NodeDraft draft(layer, node, graph);
-  plan(spec, draft);
+  NodeBuilder builder(layer, node, graph);
+  plan(spec, builder);
   graph.nodes.push_back(std::move(node));
   return graph;
 }
@@ -40,13 +40,14 @@ bool is_one_hot(const GraphNode& node) {
   return feature != nullptr && feature->encoding == FeatureInput::Encoding::one_hot;
 }
 
-/// Differentiates a random weighted sum of a node's result, in both ways.
+/// Differentiates a random weighted sum of a node's result, by its backward pass and by finite
+/// differences.
 class Trial {
  public:
   Trial(const Graph& whole, const GraphNode& original)
       : graph_(isolate(whole, original)),
         device_(make_cpu_device(1)),
-        layer_(make_layer(std::get<CustomSpec>(original.kind), blueprint())),
+        layer_(make_layer(std::get<CustomSpec>(original.kind), context())),
         inputs_(original.inputs.size()),
         weights_(graph_.layout.size),
         direction_(draw(kExamples * unit_size(original.shape), -1, 1)) {
@@ -59,7 +60,7 @@ class Trial {
 
   std::string find_fault() {
     draw_inputs(-1, 1);
-    // Perhaps it takes a logarithm.
+    // The layer may take a logarithm, so try positive inputs.
     if (!std::isfinite(objective())) draw_inputs(0.1, 0.9);
     const double first = objective();
     if (!std::isfinite(first)) return "its result is not finite, even for inputs in [0.1, 0.9]";
@@ -73,7 +74,7 @@ class Trial {
       if (!fault.empty()) return fault;
     }
     for (std::size_t i = 0; i < graph_.layout.tensors.size(); ++i) {
-      const TensorPlace place = TensorPlace::of(blueprint(), i);
+      const TensorPlace place = TensorPlace::of(context(), i);
       std::string fault = compare(graph_.layout.tensors[i].name, place.in(std::span(weights_)),
                                   place.in(std::span(claimed.back())));
       if (!fault.empty()) return fault;
@@ -82,7 +83,7 @@ class Trial {
   }
 
  private:
-  Blueprint blueprint() const {
+  LayerContext context() const {
     return {.graph = graph_,
             .node = graph_.nodes.back(),
             .device = *device_,

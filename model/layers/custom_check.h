@@ -10,7 +10,7 @@ namespace holdfast {
 struct GradientFinding {
   /// The layer or the loss, as in messages.
   std::string subject;
-  /// Empty if there is none.
+  /// What is wrong with its gradient; empty if nothing is.
   std::string fault;
 };
 

@@ -12,18 +12,18 @@ namespace {
 /// y = f(x·kernel + bias), where x is [rows, inputs] and the kernel is [inputs, units].
 class Dense final : public Layer {
  public:
-  Dense(const Blueprint& blueprint, const DenseSpec& spec)
+  Dense(const LayerContext& context, const DenseSpec& spec)
       : function_(nonlinearity_of(spec.activation)),
-        inputs_(blueprint.input_width(0)),
+        inputs_(context.input_width(0)),
         units_(spec.units),
-        kernel_(TensorPlace::of(blueprint, 0)),
-        bias_(spec.use_bias ? TensorPlace::of(blueprint, 1) : TensorPlace()),
-        y_(blueprint) {
-    if (slope_needs_argument(function_)) kept_product_.emplace(blueprint);
+        kernel_(TensorPlace::of(context, 0)),
+        bias_(spec.use_bias ? TensorPlace::of(context, 1) : TensorPlace()),
+        y_(context) {
+    if (slope_needs_argument(function_)) kept_argument_.emplace(context);
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    pass.device.multiply({inputs[0], inputs_}, kernel(pass), Transpose::neither, product(pass));
+    pass.device.matmul({inputs[0], inputs_}, kernel(pass), Transpose::neither, argument(pass));
     pass.device.activate(activating(pass));
     return y_.values(pass);
   }
@@ -33,24 +33,23 @@ class Dense final : public Layer {
     const Matrix rows(output_gradient, units_);
     pass.device.activation_gradient(activating(pass), rows, bias_.in(gradient));
     if (gradient.empty()) return;
-    pass.device.multiply({inputs[0], inputs_}, rows, Transpose::left,
-                         {kernel_.in(gradient), units_});
+    pass.device.matmul({inputs[0], inputs_}, rows, Transpose::left, {kernel_.in(gradient), units_});
   }
 
   void input_gradient(const Pass& pass, std::size_t /*input*/, Values output_gradient,
                       std::span<float> result) override {
-    pass.device.multiply({output_gradient, units_}, kernel(pass), Transpose::right,
-                         {result, inputs_});
+    pass.device.matmul({output_gradient, units_}, kernel(pass), Transpose::right,
+                       {result, inputs_});
   }
 
  private:
   ConstMatrix kernel(const Pass& pass) const { return {kernel_.in(pass.weights), units_}; }
-  Matrix product(const Pass& pass) const {
-    return (kept_product_ ? *kept_product_ : y_).rows(pass);
+  Matrix argument(const Pass& pass) const {
+    return (kept_argument_ ? *kept_argument_ : y_).rows(pass);
   }
-  Activating activating(const Pass& pass) const {
+  ActivationOp activating(const Pass& pass) const {
     return {.function = function_,
-            .x = product(pass),
+            .x = argument(pass),
             .bias = bias_.in(pass.weights),
             .y = y_.rows(pass)};
   }
@@ -61,16 +60,16 @@ class Dense final : public Layer {
   TensorPlace kernel_;
   TensorPlace bias_;
   ExampleArray y_;
-  /// Most activations overwrite the product instead.
-  std::optional<ExampleArray> kept_product_;
+  /// The activation's argument, if its gradient needs it. Most activations overwrite it instead.
+  std::optional<ExampleArray> kept_argument_;
 };
 
 class Elementwise final : public Layer {
  public:
-  Elementwise(const Blueprint& blueprint, Nonlinearity function)
+  Elementwise(const LayerContext& context, Nonlinearity function)
       : function_(function),
-        is_left_to_pool_(leaves_relu_to_pool(blueprint.graph, blueprint.node)),
-        y_(blueprint) {}
+        is_left_to_pool_(leaves_relu_to_pool(context.graph, context.node)),
+        y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     if (is_left_to_pool_ && pass.noise) return inputs[0];
@@ -84,7 +83,7 @@ class Elementwise final : public Layer {
     pass.device.activation_gradient(activating(pass, inputs[0]), as_one_row(output_gradient), {});
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 
  private:
   /// With no bias, the whole batch can be one long row. Empty sequences give none.
@@ -92,7 +91,7 @@ class Elementwise final : public Layer {
   static MatrixView<Float> as_one_row(std::span<Float> values) {
     return {values, std::max<std::size_t>(values.size(), 1)};
   }
-  Activating activating(const Pass& pass, Values x) const {
+  ActivationOp activating(const Pass& pass, Values x) const {
     return {.function = function_, .x = as_one_row(x), .y = as_one_row(y_.values(pass))};
   }
 
@@ -103,7 +102,7 @@ class Elementwise final : public Layer {
 
 class Softmax final : public Layer {
  public:
-  explicit Softmax(const Blueprint& blueprint) : y_(blueprint) {}
+  explicit Softmax(const LayerContext& context) : y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     pass.device.softmax({inputs[0], y_.width()}, y_.rows(pass));
@@ -119,11 +118,11 @@ class Softmax final : public Layer {
   ExampleArray y_;
 };
 
-/// The mask is drawn again on the way back, which is quicker than keeping it.
+/// The mask is drawn again in the backward pass, which is quicker than keeping it.
 class Dropout final : public Layer {
  public:
-  Dropout(const Blueprint& blueprint, const DropoutSpec& spec)
-      : rate_(spec.rate), name_hash_(hash_text(blueprint.node.name)), y_(blueprint) {}
+  Dropout(const LayerContext& context, const DropoutSpec& spec)
+      : rate_(spec.rate), name_hash_(hash_text(context.node.name)), y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     if (!pass.noise) return inputs[0];
@@ -180,33 +179,33 @@ Nonlinearity nonlinearity_of(Activation activation) {
   return Nonlinearity::identity;
 }
 
-void plan(const DenseSpec& spec, NodeDraft& draft) {
-  Shape shape = draft.input_or_sequence().shape;
+void plan(const DenseSpec& spec, NodeBuilder& builder) {
+  Shape shape = builder.input_or_sequence().shape;
   const std::int64_t inputs = std::exchange(shape.back(), spec.units);
-  draft.set_shape(shape);
-  draft.add_kernel("kernel", {inputs, spec.units}, spec.kernel_initializer);
-  if (spec.use_bias) draft.add_bias("bias", {spec.units});
+  builder.set_shape(shape);
+  builder.add_kernel("kernel", {inputs, spec.units}, spec.kernel_initializer);
+  if (spec.use_bias) builder.add_bias("bias", {spec.units});
 }
 
-std::unique_ptr<Layer> make_layer(const DenseSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Dense>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const DenseSpec& spec, const LayerContext& context) {
+  return std::make_unique<Dense>(context, spec);
 }
 
-void plan(const ActivationSpec& /*spec*/, NodeDraft& draft) {
-  draft.set_shape(draft.input_or_sequence().shape);
+void plan(const ActivationSpec& /*spec*/, NodeBuilder& builder) {
+  builder.set_shape(builder.input_or_sequence().shape);
 }
 
-std::unique_ptr<Layer> make_layer(const ActivationSpec& spec, const Blueprint& blueprint) {
-  if (spec.activation == Activation::softmax) return std::make_unique<Softmax>(blueprint);
-  return std::make_unique<Elementwise>(blueprint, nonlinearity_of(spec.activation));
+std::unique_ptr<Layer> make_layer(const ActivationSpec& spec, const LayerContext& context) {
+  if (spec.activation == Activation::softmax) return std::make_unique<Softmax>(context);
+  return std::make_unique<Elementwise>(context, nonlinearity_of(spec.activation));
 }
 
-void plan(const DropoutSpec& /*spec*/, NodeDraft& draft) {
-  draft.set_shape(draft.input_or_sequence().shape);
+void plan(const DropoutSpec& /*spec*/, NodeBuilder& builder) {
+  builder.set_shape(builder.input_or_sequence().shape);
 }
 
-std::unique_ptr<Layer> make_layer(const DropoutSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Dropout>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const DropoutSpec& spec, const LayerContext& context) {
+  return std::make_unique<Dropout>(context, spec);
 }
 
 }  // namespace holdfast

@@ -5,19 +5,20 @@
 namespace holdfast {
 namespace {
 
-Travel travel_along(std::size_t axis, std::size_t extent, const Sliding& sliding, Pair dilation) {
-  Travel travel{
+AxisGeometry axis_geometry(std::size_t axis, std::size_t extent, const Sliding& sliding,
+                           Pair dilation) {
+  AxisGeometry along{
       .taps = sliding.size[axis], .stride = sliding.strides[axis], .dilation = dilation[axis]};
   if (sliding.padding.type == Padding::Type::given) {
-    travel.before = sliding.padding.before[axis];
-    travel.after = sliding.padding.after[axis];
+    along.before = sliding.padding.before[axis];
+    along.after = sliding.padding.after[axis];
   } else if (sliding.padding.type == Padding::Type::same) {
-    const std::size_t last_start = (extent - 1) / travel.stride * travel.stride;
-    const std::size_t total = std::max(last_start + travel.reach(), extent) - extent;
-    travel.before = total / 2;
-    travel.after = total - travel.before;
+    const std::size_t last_start = (extent - 1) / along.stride * along.stride;
+    const std::size_t total = std::max(last_start + along.reach(), extent) - extent;
+    along.before = total / 2;
+    along.after = total - along.before;
   }
-  return travel;
+  return along;
 }
 
 bool ends_in_relu(const GraphNode& node) {
@@ -31,13 +32,13 @@ bool ends_in_relu(const GraphNode& node) {
 
 }  // namespace
 
-const GraphNode& image_input(const NodeDraft& draft, std::size_t number) {
-  const GraphNode& input = draft.input(number);
+const GraphNode& image_input(const NodeBuilder& builder, std::size_t number) {
+  const GraphNode& input = builder.input(number);
   if (input.shape.size() == 3) return input;
-  draft.refuse("reads {}, and needs the shape [height, width, channels]{}", with_shape(input),
-               input.shape.size() == 2 ? fmt::format("; a reshape layer can make it [{}, {}, 1]",
-                                                     input.shape[0], input.shape[1])
-                                       : "");
+  builder.refuse("reads {}, and needs the shape [height, width, channels]{}", with_shape(input),
+                 input.shape.size() == 2 ? fmt::format("; a reshape layer can make it [{}, {}, 1]",
+                                                       input.shape[0], input.shape[1])
+                                         : "");
 }
 
 ImageShape image_shape(const Shape& shape) {
@@ -50,22 +51,23 @@ Shape shape_of(const ImageShape& image) {
   return {extent(image.height), extent(image.width), extent(image.channels)};
 }
 
-Sweep sweep_over(const Shape& image, const Sliding& sliding, Pair dilation) {
+WindowGeometry window_geometry(const Shape& image, const Sliding& sliding, Pair dilation) {
   const ImageShape input = image_shape(image);
   return {.input = input,
-          .down = travel_along(0, input.height, sliding, dilation),
-          .across = travel_along(1, input.width, sliding, dilation)};
+          .down = axis_geometry(0, input.height, sliding, dilation),
+          .across = axis_geometry(1, input.width, sliding, dilation)};
 }
 
-Sweep plan_sweep(const NodeDraft& draft, const Sliding& sliding, Pair dilation) {
-  const GraphNode& input = image_input(draft);
-  const Sweep sweep = sweep_over(input.shape, sliding, dilation);
-  if (sweep.down.stops(sweep.input.height) == 0 || sweep.across.stops(sweep.input.width) == 0) {
-    draft.refuse("has a window of shape [{}, {}], which does not fit in {}{}", sweep.down.reach(),
-                 sweep.across.reach(), with_shape(input),
-                 sliding.padding.type == Padding::Type::given ? " with its padding" : "");
+WindowGeometry plan_window(const NodeBuilder& builder, const Sliding& sliding, Pair dilation) {
+  const GraphNode& input = image_input(builder);
+  const WindowGeometry geometry = window_geometry(input.shape, sliding, dilation);
+  if (geometry.down.stops(geometry.input.height) == 0 ||
+      geometry.across.stops(geometry.input.width) == 0) {
+    builder.refuse("has a window of shape [{}, {}], which does not fit in {}{}",
+                   geometry.down.reach(), geometry.across.reach(), with_shape(input),
+                   sliding.padding.type == Padding::Type::given ? " with its padding" : "");
   }
-  return sweep;
+  return geometry;
 }
 
 bool leaves_relu_to_pool(const Graph& graph, const GraphNode& node) {

@@ -2,22 +2,24 @@
 
 #include "compute/image_ops.h"
 #include "core/job/job.h"
-#include "model/layers/draft.h"
+#include "model/layers/node_builder.h"
 
 // What the layers that read images share.
 
 namespace holdfast {
 
 /// An input of the layer. Throws InputError unless its shape is [height, width, channels].
-const GraphNode& image_input(const NodeDraft& draft, std::size_t number = 0);
+const GraphNode& image_input(const NodeBuilder& builder, std::size_t number = 0);
 
 ImageShape image_shape(const Shape& shape);
 Shape shape_of(const ImageShape& image);
 
-/// Works out the padding as Keras does.
-Sweep sweep_over(const Shape& image, const Sliding& sliding, Pair dilation = {1, 1});
-/// The same over the layer's input. Throws InputError unless that is an image that the window fits.
-Sweep plan_sweep(const NodeDraft& draft, const Sliding& sliding, Pair dilation = {1, 1});
+/// The window over an image of this shape, with the padding worked out as Keras does.
+WindowGeometry window_geometry(const Shape& image, const Sliding& sliding, Pair dilation = {1, 1});
+/// The window over the layer's input. Throws InputError unless that is an image that the window
+/// fits.
+WindowGeometry plan_window(const NodeBuilder& builder, const Sliding& sliding,
+                           Pair dilation = {1, 1});
 
 /// Whether the node ends in a ReLU that only max pools read. The two commute, so in training each
 /// pool applies it, to a fraction of the values. Outside training any node's result may

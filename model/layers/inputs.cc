@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "compute/crossing.h"
+#include "compute/host_copies.h"
 #include "core/base/error.h"
 #include "model/layers/types.h"
 
@@ -10,10 +10,10 @@ namespace {
 
 class NumberInput final : public Layer {
  public:
-  NumberInput(const Blueprint& blueprint, const FeatureInput& feature)
+  NumberInput(const LayerContext& context, const FeatureInput& feature)
       : column_(feature.column),
-        sequence_(blueprint.node.sequence),
-        example_size_(unit_size(blueprint.node.shape)) {}
+        sequence_(context.node.sequence),
+        example_size_(unit_size(context.node.shape)) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
     const std::vector<float>& numbers = pass.batch.columns.at(column_).numbers;
@@ -31,10 +31,10 @@ class NumberInput final : public Layer {
 
 class ClassInput final : public Layer {
  public:
-  ClassInput(const Blueprint& blueprint, const FeatureInput& feature)
+  ClassInput(const LayerContext& context, const FeatureInput& feature)
       : feature_(feature),
-        width_(element_count(blueprint.node.shape)),
-        encoded_(width_ * blueprint.capacity) {}
+        width_(element_count(context.node.shape)),
+        encoded_(width_ * context.capacity) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
     const std::vector<std::int32_t>& classes = pass.batch.columns.at(feature_.column).classes;
@@ -57,7 +57,7 @@ class ClassInput final : public Layer {
  private:
   FeatureInput feature_;
   std::size_t width_;
-  /// Beside the batch, in the host's memory.
+  /// In the host's memory, like the batch.
   std::vector<float> encoded_;
   DeviceMirror mirror_;
 };
@@ -70,13 +70,13 @@ class NoInput final : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const Blueprint& blueprint) {
+std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const LayerContext& context) {
   using enum FeatureInput::Encoding;
   if (feature.encoding == ids || feature.encoding == boxes) return std::make_unique<NoInput>();
   if (feature.encoding == numbers || feature.encoding == image) {
-    return std::make_unique<NumberInput>(blueprint, feature);
+    return std::make_unique<NumberInput>(context, feature);
   }
-  return std::make_unique<ClassInput>(blueprint, feature);
+  return std::make_unique<ClassInput>(context, feature);
 }
 
 }  // namespace holdfast

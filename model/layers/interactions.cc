@@ -7,23 +7,23 @@
 namespace holdfast {
 namespace {
 
-/// So that their pairs can be counted in 64 bits.
+/// Few enough that their pairs can be counted in 64 bits.
 constexpr std::int64_t kMaxVectors = 1LL << 31U;
 
 /// A function of the pairs of vectors in all its inputs.
 class Pairwise final : public Layer {
  public:
-  using Forth = void (Device::*)(const Vectors&, Matrix);
-  using Back = void (Device::*)(const Vectors&, ConstMatrix, Matrix);
+  using Forward = void (Device::*)(const Vectors&, Matrix);
+  using Backward = void (Device::*)(const Vectors&, ConstMatrix, Matrix);
 
-  Pairwise(const Blueprint& blueprint, Forth forth, Back back)
-      : forth_(forth), back_(back), width_(blueprint.input_width(0)), y_(blueprint) {
-    for (std::size_t number = 0; number < blueprint.node.inputs.size(); ++number) {
-      starts_.push_back(starts_.back() + element_count(blueprint.input(number).shape));
+  Pairwise(const LayerContext& context, Forward forward_op, Backward backward_op)
+      : forward_(forward_op), backward_(backward_op), width_(context.input_width(0)), y_(context) {
+    for (std::size_t number = 0; number < context.node.inputs.size(); ++number) {
+      starts_.push_back(starts_.back() + element_count(context.input(number).shape));
     }
-    if (blueprint.node.inputs.size() > 1) {
+    if (context.node.inputs.size() > 1) {
       const Shape all{static_cast<std::int64_t>(starts_.back())};
-      stack_.emplace(ExampleArray(blueprint, all), ExampleArray(blueprint, all));
+      stack_.emplace(ExampleArray(context, all), ExampleArray(context, all));
     }
   }
 
@@ -36,13 +36,13 @@ class Pairwise final : public Layer {
       }
       x_ = stack_->x.values(pass);
     }
-    (pass.device.*forth_)(vectors(), y_.rows(pass));
+    (pass.device.*forward_)(vectors(), y_.rows(pass));
     return y_.values(pass);
   }
 
   void backward(const Pass& pass, std::span<const Values> /*inputs*/,
                 std::span<float> output_gradient, std::span<float> /*gradient*/) override {
-    if (stack_) take_back(pass, output_gradient, stack_->gradient.values(pass));
+    if (stack_) write_gradient(pass, output_gradient, stack_->gradient.values(pass));
   }
 
   void input_gradient(const Pass& pass, std::size_t input, Values output_gradient,
@@ -51,7 +51,7 @@ class Pairwise final : public Layer {
       pass.device.extract_columns(stack_->gradient.rows(pass), starts_[input],
                                   {result, size_of(input)});
     } else {
-      take_back(pass, output_gradient, result);
+      write_gradient(pass, output_gradient, result);
     }
   }
 
@@ -64,12 +64,12 @@ class Pairwise final : public Layer {
 
   std::size_t size_of(std::size_t input) const { return starts_[input + 1] - starts_[input]; }
   Vectors vectors() const { return {.x = {x_, starts_.back()}, .width = width_}; }
-  void take_back(const Pass& pass, Values output_gradient, std::span<float> result) const {
-    (pass.device.*back_)(vectors(), {output_gradient, y_.width()}, {result, starts_.back()});
+  void write_gradient(const Pass& pass, Values output_gradient, std::span<float> result) const {
+    (pass.device.*backward_)(vectors(), {output_gradient, y_.width()}, {result, starts_.back()});
   }
 
-  Forth forth_;
-  Back back_;
+  Forward forward_;
+  Backward backward_;
   std::size_t width_;
   /// Where each input begins among an example's vectors, and where the last ends.
   std::vector<std::size_t> starts_{0};
@@ -81,15 +81,15 @@ class Pairwise final : public Layer {
 /// Each level is y = x0 · z + x, where z = x·kernel + bias, or (x·down)·up + bias.
 class Cross final : public Layer {
  public:
-  Cross(const Blueprint& blueprint, const CrossSpec& spec)
-      : x0_gradient_(blueprint), share_(blueprint) {
+  Cross(const LayerContext& context, const CrossSpec& spec)
+      : x0_gradient_(context), share_(context) {
     std::size_t tensor = 0;
-    const auto next = [&] { return TensorPlace::of(blueprint, tensor++); };
+    const auto next = [&] { return TensorPlace::of(context, tensor++); };
     for (std::uint32_t depth = 0; depth < spec.depth; ++depth) {
-      Level level{.z = ExampleArray(blueprint), .y = ExampleArray(blueprint)};
+      Level level{.z = ExampleArray(context), .y = ExampleArray(context)};
       if (spec.rank) {
         level.down = next();
-        level.narrow.emplace(blueprint, Shape{*spec.rank});
+        level.narrow.emplace(context, Shape{*spec.rank});
       }
       level.kernel = next();
       level.bias = next();
@@ -129,17 +129,17 @@ class Cross final : public Layer {
       pass.device.activation_gradient(biasing(pass, level), z, level.bias.in(gradient));
       if (level.narrow) {
         const Matrix narrow = level.narrow->rows(pass);
-        project_back(pass, narrow, level.kernel, z, gradient, narrow);
-        project_back(pass, x, level.down, narrow, gradient, share_.rows(pass));
+        project_backward(pass, narrow, level.kernel, z, gradient, narrow);
+        project_backward(pass, x, level.down, narrow, gradient, share_.rows(pass));
       } else {
-        project_back(pass, x, level.kernel, z, gradient, share_.rows(pass));
+        project_backward(pass, x, level.kernel, z, gradient, share_.rows(pass));
       }
       pass.device.add(output_gradient, share_.values(pass), output_gradient);
     }
     pass.device.add(output_gradient, through_x0, output_gradient);
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 
  private:
   struct Level {
@@ -153,19 +153,19 @@ class Cross final : public Layer {
   };
 
   static void project(const Pass& pass, ConstMatrix x, TensorPlace kernel, Matrix y) {
-    pass.device.multiply(x, {kernel.in(pass.weights), y.columns()}, Transpose::neither, y);
+    pass.device.matmul(x, {kernel.in(pass.weights), y.columns()}, Transpose::neither, y);
   }
 
   /// `x_gradient` may be `x`.
-  static void project_back(const Pass& pass, ConstMatrix x, TensorPlace kernel,
-                           ConstMatrix y_gradient, std::span<float> gradient, Matrix x_gradient) {
+  static void project_backward(const Pass& pass, ConstMatrix x, TensorPlace kernel,
+                               ConstMatrix y_gradient, std::span<float> gradient,
+                               Matrix x_gradient) {
     const std::size_t units = y_gradient.columns();
-    pass.device.multiply(x, y_gradient, Transpose::left, {kernel.in(gradient), units});
-    pass.device.multiply(y_gradient, {kernel.in(pass.weights), units}, Transpose::right,
-                         x_gradient);
+    pass.device.matmul(x, y_gradient, Transpose::left, {kernel.in(gradient), units});
+    pass.device.matmul(y_gradient, {kernel.in(pass.weights), units}, Transpose::right, x_gradient);
   }
 
-  static Activating biasing(const Pass& pass, const Level& level) {
+  static ActivationOp biasing(const Pass& pass, const Level& level) {
     return {.x = level.z.rows(pass), .bias = level.bias.in(pass.weights), .y = level.z.rows(pass)};
   }
 
@@ -176,61 +176,61 @@ class Cross final : public Layer {
   ExampleArray share_;
 };
 
-/// Of all the inputs of a Pairwise layer.
-std::int64_t count_vectors(const NodeDraft& draft) {
-  const GraphNode& first = draft.input();
+/// The vectors in all the inputs of a Pairwise layer.
+std::int64_t count_vectors(const NodeBuilder& builder) {
+  const GraphNode& first = builder.input();
   std::int64_t count = 0;
-  for (std::size_t number = 0; number < draft.input_count(); ++number) {
-    const GraphNode& input = draft.input(number);
+  for (std::size_t number = 0; number < builder.input_count(); ++number) {
+    const GraphNode& input = builder.input(number);
     if (input.shape.size() > 2) {
-      draft.refuse("takes shapes [fields, dim] and [dim], not {}", with_shape(input));
+      builder.refuse("takes shapes [fields, dim] and [dim], not {}", with_shape(input));
     }
     if (input.shape.back() != first.shape.back()) {
-      draft.refuse("cannot pair {} with {}: their last axes must be equal", with_shape(first),
-                   with_shape(input));
+      builder.refuse("cannot pair {} with {}: their last axes must be equal", with_shape(first),
+                     with_shape(input));
     }
     count += input.shape.size() == 2 ? input.shape.front() : 1;
   }
   if (count < 2) {
-    draft.refuse("needs two or more vectors to pair, and {} is only one", with_shape(first));
+    builder.refuse("needs two or more vectors to pair, and {} is only one", with_shape(first));
   }
   if (count > kMaxVectors) {
-    draft.refuse("is too large: it can pair at most {} vectors", with_commas(kMaxVectors));
+    builder.refuse("is too large: it can pair at most {} vectors", with_commas(kMaxVectors));
   }
   return count;
 }
 
 }  // namespace
 
-void plan(const FmSpec& /*spec*/, NodeDraft& draft) {
-  count_vectors(draft);
-  draft.set_shape({1});
+void plan(const FmSpec& /*spec*/, NodeBuilder& builder) {
+  count_vectors(builder);
+  builder.set_shape({1});
 }
 
-std::unique_ptr<Layer> make_layer(const FmSpec& /*spec*/, const Blueprint& blueprint) {
-  return std::make_unique<Pairwise>(blueprint, &Device::pair_sum, &Device::pair_sum_gradient);
+std::unique_ptr<Layer> make_layer(const FmSpec& /*spec*/, const LayerContext& context) {
+  return std::make_unique<Pairwise>(context, &Device::pair_sum, &Device::pair_sum_gradient);
 }
 
-void plan(const DotInteractionSpec& /*spec*/, NodeDraft& draft) {
-  const std::int64_t count = count_vectors(draft);
-  draft.set_shape({count * (count - 1) / 2});
+void plan(const DotInteractionSpec& /*spec*/, NodeBuilder& builder) {
+  const std::int64_t count = count_vectors(builder);
+  builder.set_shape({count * (count - 1) / 2});
 }
 
-std::unique_ptr<Layer> make_layer(const DotInteractionSpec& /*spec*/, const Blueprint& blueprint) {
-  return std::make_unique<Pairwise>(blueprint, &Device::pair_dots, &Device::pair_dots_gradient);
+std::unique_ptr<Layer> make_layer(const DotInteractionSpec& /*spec*/, const LayerContext& context) {
+  return std::make_unique<Pairwise>(context, &Device::pair_dots, &Device::pair_dots_gradient);
 }
 
-void plan(const CrossSpec& spec, NodeDraft& draft) {
-  const GraphNode& input = draft.input();
+void plan(const CrossSpec& spec, NodeBuilder& builder) {
+  const GraphNode& input = builder.input();
   if (input.shape.size() != 1) {
-    draft.refuse("takes one vector, not {}; put a flatten layer before it", with_shape(input));
+    builder.refuse("takes one vector, not {}; put a flatten layer before it", with_shape(input));
   }
-  draft.set_shape(input.shape);
+  builder.set_shape(input.shape);
   const std::int64_t width = input.shape.back();
   for (std::uint32_t level = 1; level <= spec.depth; ++level) {
     const auto add_kernel = [&](std::string_view name, Shape shape) {
-      draft.add_kernel(fmt::format("{}_{}", name, level), std::move(shape),
-                       Initializer::glorot_uniform);
+      builder.add_kernel(fmt::format("{}_{}", name, level), std::move(shape),
+                         Initializer::glorot_uniform);
     };
     if (spec.rank) {
       add_kernel("down", {width, *spec.rank});
@@ -238,12 +238,12 @@ void plan(const CrossSpec& spec, NodeDraft& draft) {
     } else {
       add_kernel("kernel", {width, width});
     }
-    draft.add_bias(fmt::format("bias_{}", level), {width});
+    builder.add_bias(fmt::format("bias_{}", level), {width});
   }
 }
 
-std::unique_ptr<Layer> make_layer(const CrossSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Cross>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const CrossSpec& spec, const LayerContext& context) {
+  return std::make_unique<Cross>(context, spec);
 }
 
 }  // namespace holdfast

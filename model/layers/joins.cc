@@ -12,15 +12,15 @@ class Flatten final : public Layer {
     return inputs[0];
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 };
 
 class Concat final : public Layer {
  public:
-  explicit Concat(const Blueprint& blueprint) : y_(blueprint) {
+  explicit Concat(const LayerContext& context) : y_(context) {
     std::size_t first = 0;
-    for (std::size_t input = 0; input < blueprint.node.inputs.size(); ++input) {
-      parts_.push_back({.first = first, .width = blueprint.input_width(input)});
+    for (std::size_t input = 0; input < context.node.inputs.size(); ++input) {
+      parts_.push_back({.first = first, .width = context.input_width(input)});
       first += parts_.back().width;
     }
   }
@@ -51,7 +51,7 @@ class Concat final : public Layer {
 
 class Add final : public Layer {
  public:
-  explicit Add(const Blueprint& blueprint) : y_(blueprint) {}
+  explicit Add(const LayerContext& context) : y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     Values sum = inputs[0];
@@ -62,7 +62,7 @@ class Add final : public Layer {
     return sum;
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 
  private:
   ExampleArray y_;
@@ -74,58 +74,58 @@ std::span<const std::int64_t> leading_axes(const Shape& shape) {
 
 }  // namespace
 
-void plan(const FlattenSpec& /*spec*/, NodeDraft& draft) {
-  draft.set_shape({static_cast<std::int64_t>(element_count(draft.input().shape))});
+void plan(const FlattenSpec& /*spec*/, NodeBuilder& builder) {
+  builder.set_shape({static_cast<std::int64_t>(element_count(builder.input().shape))});
 }
 
-std::unique_ptr<Layer> make_layer(const FlattenSpec& /*spec*/, const Blueprint& /*blueprint*/) {
+std::unique_ptr<Layer> make_layer(const FlattenSpec& /*spec*/, const LayerContext& /*context*/) {
   return std::make_unique<Flatten>();
 }
 
-void plan(const ReshapeSpec& spec, NodeDraft& draft) {
-  if (spec.shape.empty() || rough_size(spec.shape) != rough_size(draft.input().shape)) {
-    draft.refuse("cannot give {} the shape {}: the counts of their values differ",
-                 with_shape(draft.input()), to_string(spec.shape));
+void plan(const ReshapeSpec& spec, NodeBuilder& builder) {
+  if (spec.shape.empty() || rough_size(spec.shape) != rough_size(builder.input().shape)) {
+    builder.refuse("cannot give {} the shape {}: the counts of their values differ",
+                   with_shape(builder.input()), to_string(spec.shape));
   }
-  draft.set_shape(spec.shape);
+  builder.set_shape(spec.shape);
 }
 
-std::unique_ptr<Layer> make_layer(const ReshapeSpec& /*spec*/, const Blueprint& /*blueprint*/) {
+std::unique_ptr<Layer> make_layer(const ReshapeSpec& /*spec*/, const LayerContext& /*context*/) {
   return std::make_unique<Flatten>();
 }
 
-void plan(const ConcatSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& first = draft.input_or_sequence();
+void plan(const ConcatSpec& /*spec*/, NodeBuilder& builder) {
+  const GraphNode& first = builder.input_or_sequence();
   Shape shape = first.shape;
-  for (std::size_t number = 1; number < draft.input_count(); ++number) {
-    const GraphNode& other = draft.input_or_sequence(number);
+  for (std::size_t number = 1; number < builder.input_count(); ++number) {
+    const GraphNode& other = builder.input_or_sequence(number);
     if (!std::ranges::equal(leading_axes(first.shape), leading_axes(other.shape))) {
-      draft.refuse("cannot join {} and {}: only their last axes may differ", with_shape(first),
-                   with_shape(other));
+      builder.refuse("cannot join {} and {}: only their last axes may differ", with_shape(first),
+                     with_shape(other));
     }
     shape.back() += other.shape.back();
   }
-  draft.set_shape(shape);
+  builder.set_shape(shape);
 }
 
-std::unique_ptr<Layer> make_layer(const ConcatSpec& /*spec*/, const Blueprint& blueprint) {
-  return std::make_unique<Concat>(blueprint);
+std::unique_ptr<Layer> make_layer(const ConcatSpec& /*spec*/, const LayerContext& context) {
+  return std::make_unique<Concat>(context);
 }
 
-void plan(const AddSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& first = draft.input_or_sequence();
-  for (std::size_t number = 1; number < draft.input_count(); ++number) {
-    const GraphNode& other = draft.input_or_sequence(number);
+void plan(const AddSpec& /*spec*/, NodeBuilder& builder) {
+  const GraphNode& first = builder.input_or_sequence();
+  for (std::size_t number = 1; number < builder.input_count(); ++number) {
+    const GraphNode& other = builder.input_or_sequence(number);
     if (other.shape != first.shape) {
-      draft.refuse("cannot add {} and {}: their shapes must be equal", with_shape(first),
-                   with_shape(other));
+      builder.refuse("cannot add {} and {}: their shapes must be equal", with_shape(first),
+                     with_shape(other));
     }
   }
-  draft.set_shape(first.shape);
+  builder.set_shape(first.shape);
 }
 
-std::unique_ptr<Layer> make_layer(const AddSpec& /*spec*/, const Blueprint& blueprint) {
-  return std::make_unique<Add>(blueprint);
+std::unique_ptr<Layer> make_layer(const AddSpec& /*spec*/, const LayerContext& context) {
+  return std::make_unique<Add>(context);
 }
 
 }  // namespace holdfast

@@ -23,13 +23,13 @@ struct TableValues {
   std::span<float> gradient;
 };
 
-/// What all layers share during one trip through the graph, forth and back.
+/// What all layers share during one forward pass and its backward pass.
 struct Pass {
   Device& device;
   const Batch& batch;
   /// The flat vector, or for a frozen layer the frozen tensors.
   std::span<const float> weights;
-  /// One of each for each table.
+  /// `lookups` and `tables` have an entry for each table.
   std::span<const Lookup> lookups;
   std::span<const TableValues> tables;
   /// Keys dropout. There is none outside training.
@@ -69,12 +69,13 @@ class Layer {
     pass.device.copy(output_gradient, result);
   }
 
-  /// Whether its last input may take over the memory of its gradient, in place of `input_gradient`.
-  virtual bool hands_gradient_on() const { return false; }
+  /// Whether its last input may take over the memory of `output_gradient` as its own gradient, in
+  /// place of a call of `input_gradient`.
+  virtual bool passes_gradient_through() const { return false; }
 };
 
 /// What a layer is built from.
-struct Blueprint {
+struct LayerContext {
   const Graph& graph;
   const GraphNode& node;
   Device& device;
@@ -93,15 +94,15 @@ struct Blueprint {
 /// examples.
 class ExampleArray {
  public:
-  explicit ExampleArray(const Blueprint& blueprint)
-      : ExampleArray(blueprint, blueprint.node.shape) {}
-  /// For a value of another shape on the way to it. A sequence has the lengths of the first input.
-  ExampleArray(const Blueprint& blueprint, const Shape& shape)
-      : sequence_(is_sequence(shape) ? blueprint.input(0).sequence : std::nullopt),
+  explicit ExampleArray(const LayerContext& context) : ExampleArray(context, context.node.shape) {}
+  /// Memory for an intermediate value of another shape. A sequence has the lengths of the first
+  /// input.
+  ExampleArray(const LayerContext& context, const Shape& shape)
+      : sequence_(is_sequence(shape) ? context.input(0).sequence : std::nullopt),
         example_size_(unit_size(shape)),
         width_(static_cast<std::size_t>(shape.back())),
-        array_(blueprint.device.allocate(
-            example_size_ * (sequence_ ? blueprint.step_capacity : blueprint.capacity))) {}
+        array_(context.device.allocate(example_size_ *
+                                       (sequence_ ? context.step_capacity : context.capacity))) {}
 
   std::size_t width() const { return width_; }
   std::span<float> values(const Pass& pass) const {
@@ -122,13 +123,13 @@ struct TensorPlace {
   std::size_t offset = 0;
   std::size_t count = 0;
 
-  static TensorPlace of(const Blueprint& blueprint, std::size_t number) {
-    const Parameter& tensor = blueprint.graph.tensor(blueprint.node, number);
-    const std::size_t start = blueprint.node.frozen ? blueprint.graph.layout.size : 0;
+  static TensorPlace of(const LayerContext& context, std::size_t number) {
+    const Parameter& tensor = context.graph.tensor(context.node, number);
+    const std::size_t start = context.node.frozen ? context.graph.layout.size : 0;
     return {.offset = tensor.offset - start, .count = element_count(tensor.shape)};
   }
 
-  /// Empty in a frozen layer's gradient.
+  /// The tensor's part of `flat`. It is empty for a frozen layer's gradient.
   template <class Float>
   std::span<Float> in(std::span<Float> flat) const {
     return flat.empty() ? flat : flat.subspan(offset, count);

@@ -6,11 +6,11 @@ namespace {
 
 class LayerNorm final : public Layer {
  public:
-  LayerNorm(const Blueprint& blueprint, const LayerNormSpec& spec)
+  LayerNorm(const LayerContext& context, const LayerNormSpec& spec)
       : epsilon_(spec.epsilon),
-        gamma_(TensorPlace::of(blueprint, 0)),
-        beta_(TensorPlace::of(blueprint, 1)),
-        y_(blueprint) {}
+        gamma_(TensorPlace::of(context, 0)),
+        beta_(TensorPlace::of(context, 1)),
+        y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     pass.device.sequences().normalize(normalizing(pass, inputs[0]), y_.rows(pass));
@@ -24,10 +24,10 @@ class LayerNorm final : public Layer {
                                                beta_.in(gradient));
   }
 
-  bool hands_gradient_on() const override { return true; }
+  bool passes_gradient_through() const override { return true; }
 
  private:
-  RowNormalizing normalizing(const Pass& pass, Values x) const {
+  LayerNormOp normalizing(const Pass& pass, Values x) const {
     return {.x = {x, y_.width()},
             .gamma = gamma_.in(pass.weights),
             .beta = beta_.in(pass.weights),
@@ -42,20 +42,20 @@ class LayerNorm final : public Layer {
 
 }  // namespace
 
-void plan(const LayerNormSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& input = draft.input_or_sequence();
+void plan(const LayerNormSpec& /*spec*/, NodeBuilder& builder) {
+  const GraphNode& input = builder.input_or_sequence();
   const std::int64_t width = input.shape.back();
   if (width == 1) {
-    draft.refuse("would turn {} into a constant: it normalises over the last axis",
-                 with_shape(input));
+    builder.refuse("would turn {} into a constant: it normalises over the last axis",
+                   with_shape(input));
   }
-  draft.set_shape(input.shape);
-  draft.add_bias("gamma", {width}, Initializer::ones);
-  draft.add_bias("beta", {width});
+  builder.set_shape(input.shape);
+  builder.add_bias("gamma", {width}, Initializer::ones);
+  builder.add_bias("beta", {width});
 }
 
-std::unique_ptr<Layer> make_layer(const LayerNormSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<LayerNorm>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const LayerNormSpec& spec, const LayerContext& context) {
+  return std::make_unique<LayerNorm>(context, spec);
 }
 
 }  // namespace holdfast

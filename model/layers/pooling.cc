@@ -8,10 +8,10 @@ namespace {
 
 class Pool final : public Layer {
  public:
-  Pool(const Blueprint& blueprint, const Pooling& step)
+  Pool(const LayerContext& context, const PoolOp& step)
       : step_(step),
-        takes_relu_(leaves_relu_to_pool(blueprint.graph, blueprint.input(0))),
-        y_(blueprint) {}
+        takes_relu_(leaves_relu_to_pool(context.graph, context.input(0))),
+        y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     x_ = inputs[0];
@@ -32,11 +32,11 @@ class Pool final : public Layer {
   }
 
  private:
-  Activating rectifying(const Pass& pass) const {
+  ActivationOp rectifying(const Pass& pass) const {
     return {.function = Nonlinearity::relu, .x = y_.examples(pass), .y = y_.examples(pass)};
   }
 
-  Pooling step_;
+  PoolOp step_;
   bool takes_relu_;
   Values x_;
   ExampleArray y_;
@@ -45,10 +45,10 @@ class Pool final : public Layer {
 /// Repeating each pixel is the transpose of adding up the repeats, so each is the other's gradient.
 class Upsample final : public Layer {
  public:
-  Upsample(const Blueprint& blueprint, Pair size)
-      : adding_{.sweep = sweep_over(blueprint.node.shape, {.size = size, .strides = size}),
+  Upsample(const LayerContext& context, Pair size)
+      : adding_{.geometry = window_geometry(context.node.shape, {.size = size, .strides = size}),
                 .reduction = Reduction::sum},
-        y_(blueprint) {}
+        y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     pass.device.images().pool_gradient(adding_, {}, {}, inputs[0], y_.values(pass));
@@ -61,67 +61,68 @@ class Upsample final : public Layer {
   }
 
  private:
-  Pooling adding_;
+  PoolOp adding_;
   ExampleArray y_;
 };
 
-void plan_pool(const Sliding& sliding, NodeDraft& draft) {
-  const Sweep sweep = plan_sweep(draft, sliding);
-  for (const Travel& travel : {sweep.down, sweep.across}) {
-    const std::size_t padding = std::max(travel.before, travel.after);
-    if (padding < travel.taps) continue;
-    draft.refuse("pads {} by {}, so a window of shape [{}, {}] could hold nothing but padding",
-                 with_shape(draft.input()), padding, sweep.down.taps, sweep.across.taps);
+void plan_pool(const Sliding& sliding, NodeBuilder& builder) {
+  const WindowGeometry geometry = plan_window(builder, sliding);
+  for (const AxisGeometry& along : {geometry.down, geometry.across}) {
+    const std::size_t padding = std::max(along.before, along.after);
+    if (padding < along.taps) continue;
+    builder.refuse("pads {} by {}, so a window of shape [{}, {}] could hold nothing but padding",
+                   with_shape(builder.input()), padding, geometry.down.taps, geometry.across.taps);
   }
-  draft.set_shape(shape_of(sweep.output(sweep.input.channels)));
+  builder.set_shape(shape_of(geometry.output(geometry.input.channels)));
 }
 
 std::unique_ptr<Layer> make_pool(const Sliding& sliding, Reduction reduction,
-                                 const Blueprint& blueprint) {
-  return std::make_unique<Pool>(blueprint,
-                                Pooling{sweep_over(blueprint.input(0).shape, sliding), reduction});
+                                 const LayerContext& context) {
+  return std::make_unique<Pool>(
+      context, PoolOp{window_geometry(context.input(0).shape, sliding), reduction});
 }
 
 }  // namespace
 
-void plan(const MaxPool2dSpec& spec, NodeDraft& draft) { plan_pool(spec, draft); }
+void plan(const MaxPool2dSpec& spec, NodeBuilder& builder) { plan_pool(spec, builder); }
 
-std::unique_ptr<Layer> make_layer(const MaxPool2dSpec& spec, const Blueprint& blueprint) {
-  return make_pool(spec, Reduction::max, blueprint);
+std::unique_ptr<Layer> make_layer(const MaxPool2dSpec& spec, const LayerContext& context) {
+  return make_pool(spec, Reduction::max, context);
 }
 
-void plan(const AveragePool2dSpec& spec, NodeDraft& draft) { plan_pool(spec, draft); }
+void plan(const AveragePool2dSpec& spec, NodeBuilder& builder) { plan_pool(spec, builder); }
 
-std::unique_ptr<Layer> make_layer(const AveragePool2dSpec& spec, const Blueprint& blueprint) {
+std::unique_ptr<Layer> make_layer(const AveragePool2dSpec& spec, const LayerContext& context) {
   // Keras leaves its "same" padding out of the mean, and PyTorch counts the zeros that it is given.
   const bool counts_zeros = spec.padding.type == Padding::Type::given;
-  return make_pool(spec, counts_zeros ? Reduction::padded_mean : Reduction::mean, blueprint);
+  return make_pool(spec, counts_zeros ? Reduction::padded_mean : Reduction::mean, context);
 }
 
-void plan(const GlobalAveragePoolSpec& /*spec*/, NodeDraft& draft) {
-  const GraphNode& input = draft.input();
+void plan(const GlobalAveragePoolSpec& /*spec*/, NodeBuilder& builder) {
+  const GraphNode& input = builder.input();
   if (input.shape.size() < 2) {
-    draft.refuse("reads {}, and needs a shape such as [height, width, channels]",
-                 with_shape(input));
+    builder.refuse("reads {}, and needs a shape such as [height, width, channels]",
+                   with_shape(input));
   }
-  draft.set_shape({input.shape.back()});
+  builder.set_shape({input.shape.back()});
 }
 
 std::unique_ptr<Layer> make_layer(const GlobalAveragePoolSpec& /*spec*/,
-                                  const Blueprint& blueprint) {
-  const std::size_t channels = blueprint.input_width(0);
-  const std::size_t pixels = element_count(blueprint.input(0).shape) / channels;
-  const Sweep whole{.input = {.width = pixels, .channels = channels}, .across = {.taps = pixels}};
-  return std::make_unique<Pool>(blueprint, Pooling{whole, Reduction::mean});
+                                  const LayerContext& context) {
+  const std::size_t channels = context.input_width(0);
+  const std::size_t pixels = element_count(context.input(0).shape) / channels;
+  const WindowGeometry whole{.input = {.width = pixels, .channels = channels},
+                             .across = {.taps = pixels}};
+  return std::make_unique<Pool>(context, PoolOp{whole, Reduction::mean});
 }
 
-void plan(const Upsample2dSpec& spec, NodeDraft& draft) {
-  const Shape& input = image_input(draft).shape;
-  draft.set_shape({input[0] * spec.size[0], input[1] * spec.size[1], input[2]});
+void plan(const Upsample2dSpec& spec, NodeBuilder& builder) {
+  const Shape& input = image_input(builder).shape;
+  builder.set_shape({input[0] * spec.size[0], input[1] * spec.size[1], input[2]});
 }
 
-std::unique_ptr<Layer> make_layer(const Upsample2dSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Upsample>(blueprint, spec.size);
+std::unique_ptr<Layer> make_layer(const Upsample2dSpec& spec, const LayerContext& context) {
+  return std::make_unique<Upsample>(context, spec.size);
 }
 
 }  // namespace holdfast

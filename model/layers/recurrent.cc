@@ -14,7 +14,7 @@ std::int64_t gate_count(RecurrentCell cell) { return cell == RecurrentCell::lstm
 /// and so on. Longer sequences come first, so those that go on are always the first of those that
 /// were there a step before, and nothing is padded. A `row` is a place in this order, and a `step`
 /// one in the batch's own.
-struct Timetable {
+struct PackedSequences {
   void plan(std::span<const std::uint32_t> lengths) {
     longest_first.resize(lengths.size());
     std::iota(longest_first.begin(), longest_first.end(), 0U);
@@ -80,61 +80,61 @@ class RowArray {
   std::unique_ptr<DeviceArray> array_;
 };
 
-std::size_t row_capacity(const Blueprint& blueprint) {
-  const GraphNode& input = blueprint.input(0);
-  return input.sequence ? blueprint.step_capacity
-                        : blueprint.capacity * static_cast<std::size_t>(input.shape.front());
+std::size_t row_capacity(const LayerContext& context) {
+  const GraphNode& input = context.input(0);
+  return input.sequence ? context.step_capacity
+                        : context.capacity * static_cast<std::size_t>(input.shape.front());
 }
 
-/// Only the product with the recurrent kernel is made a step at a time. Those with the kernel, and
-/// both kernels' gradients, are one product each for the whole batch.
+/// Only the matmul with the recurrent kernel runs a step at a time. The one with the kernel, and
+/// both kernels' gradients, are one matmul each for the whole batch.
 class Recurrent final : public Layer {
  public:
-  Recurrent(const Blueprint& blueprint, const RecurrentSpec& spec, RecurrentCell cell)
+  Recurrent(const LayerContext& context, const RecurrentSpec& spec, RecurrentCell cell)
       : cell_(cell),
         returns_sequences_(spec.return_sequences),
-        sequence_(blueprint.input(0).sequence),
-        inputs_(blueprint.input_width(0)),
+        sequence_(context.input(0).sequence),
+        inputs_(context.input_width(0)),
         units_(spec.units),
         gate_width_(units_ * static_cast<std::size_t>(gate_count(cell))),
-        kernel_(TensorPlace::of(blueprint, 0)),
-        recurrent_kernel_(TensorPlace::of(blueprint, 1)),
-        bias_(TensorPlace::of(blueprint, 2)),
-        x_(blueprint.device, row_capacity(blueprint), inputs_),
-        gates_(blueprint.device, row_capacity(blueprint), gate_width_),
-        memory_(blueprint.device, row_capacity(blueprint), units_),
-        outputs_(blueprint.device, row_capacity(blueprint), units_),
-        from_reader_(blueprint.device, row_capacity(blueprint), units_),
-        gru_product_gradient_(blueprint.device, row_capacity(blueprint), gate_width_),
-        product_(blueprint.device, blueprint.capacity, gate_width_),
-        first_state_(blueprint.device, blueprint.capacity, units_),
-        from_product_(blueprint.device, blueprint.capacity, units_),
-        state_gradient_(blueprint.device, blueprint.capacity, units_),
-        y_(blueprint) {
+        kernel_(TensorPlace::of(context, 0)),
+        recurrent_kernel_(TensorPlace::of(context, 1)),
+        bias_(TensorPlace::of(context, 2)),
+        x_(context.device, row_capacity(context), inputs_),
+        gates_(context.device, row_capacity(context), gate_width_),
+        memory_(context.device, row_capacity(context), units_),
+        outputs_(context.device, row_capacity(context), units_),
+        from_reader_(context.device, row_capacity(context), units_),
+        gru_recurrence_gradient_(context.device, row_capacity(context), gate_width_),
+        recurrence_(context.device, context.capacity, gate_width_),
+        first_state_(context.device, context.capacity, units_),
+        from_recurrence_(context.device, context.capacity, units_),
+        state_gradient_(context.device, context.capacity, units_),
+        y_(context) {
     if (sequence_) return;
-    fixed_lengths_.assign(blueprint.capacity,
-                          static_cast<std::uint32_t>(blueprint.input(0).shape.front()));
+    fixed_lengths_.assign(context.capacity,
+                          static_cast<std::uint32_t>(context.input(0).shape.front()));
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     Device& device = pass.device;
-    table_.plan(sequence_ ? pass.lengths_of(*sequence_)
-                          : std::span<const std::uint32_t>(fixed_lengths_).first(pass.batch.size));
-    const std::size_t rows = table_.rows();
-    device.sequences().take_rows({inputs[0], inputs_}, table_.step_of_row, x_.first(rows));
-    device.multiply(x_.first(rows), tensor(pass, kernel_), Transpose::neither, gates_.first(rows));
-    for (std::size_t time = 0; time < table_.times(); ++time) {
-      const Matrix product = product_.first(table_.rows_at(time));
+    packed_.plan(sequence_ ? pass.lengths_of(*sequence_)
+                           : std::span<const std::uint32_t>(fixed_lengths_).first(pass.batch.size));
+    const std::size_t rows = packed_.rows();
+    device.sequences().take_rows({inputs[0], inputs_}, packed_.step_of_row, x_.first(rows));
+    device.matmul(x_.first(rows), tensor(pass, kernel_), Transpose::neither, gates_.first(rows));
+    for (std::size_t time = 0; time < packed_.times(); ++time) {
+      const Matrix recurrence = recurrence_.first(packed_.rows_at(time));
       if (time == 0) {
-        device.zero(product.values());
+        device.zero(recurrence.values());
       } else {
-        device.multiply(before(time, outputs_), tensor(pass, recurrent_kernel_), Transpose::neither,
-                        product);
+        device.matmul(before(time, outputs_), tensor(pass, recurrent_kernel_), Transpose::neither,
+                      recurrence);
       }
-      device.sequences().advance(cell_step(pass, time), product);
+      device.sequences().cell_forward(cell_step(pass, time), recurrence);
     }
     device.sequences().take_rows(outputs_.first(rows),
-                                 returns_sequences_ ? table_.row_of_step : table_.last_rows,
+                                 returns_sequences_ ? packed_.row_of_step : packed_.last_rows,
                                  y_.rows(pass));
     return y_.values(pass);
   }
@@ -143,33 +143,33 @@ class Recurrent final : public Layer {
                 std::span<float> output_gradient, std::span<float> gradient) override {
     Device& device = pass.device;
     device.sequences().take_rows({Values(output_gradient), units_},
-                                 returns_sequences_ ? table_.step_of_row : table_.ending_examples,
-                                 from_reader_.first(table_.rows()));
-    // A sequence's last step finds zeros in these, since no later one has written to its row.
-    device.zero(from_product_.first(pass.batch.size).values());
+                                 returns_sequences_ ? packed_.step_of_row : packed_.ending_examples,
+                                 from_reader_.first(packed_.rows()));
+    // A sequence's last step finds zeros in these arrays, since no later step has written to its
+    // row.
+    device.zero(from_recurrence_.first(pass.batch.size).values());
     device.zero(state_gradient_.first(pass.batch.size).values());
     device.zero(bias_.in(gradient));
-    for (std::size_t time = table_.times(); time-- > 0;) {
-      const std::size_t rows = table_.rows_at(time);
-      device.sequences().advance_gradient(cell_step(pass, time),
-                                          {.from_reader = at(time, from_reader_),
-                                           .from_product = from_product_.first(rows),
-                                           .state = state_gradient_.first(rows),
-                                           .recurrent = at(time, product_gradient()),
-                                           .bias = bias_.in(gradient)});
+    for (std::size_t time = packed_.times(); time-- > 0;) {
+      const std::size_t rows = packed_.rows_at(time);
+      device.sequences().cell_gradient(cell_step(pass, time),
+                                       {.from_reader = at(time, from_reader_),
+                                        .from_recurrence = from_recurrence_.first(rows),
+                                        .state = state_gradient_.first(rows),
+                                        .recurrent = at(time, recurrence_gradient()),
+                                        .bias = bias_.in(gradient)});
       if (time == 0) break;
-      device.multiply(at(time, product_gradient()), tensor(pass, recurrent_kernel_),
-                      Transpose::right, from_product_.first(rows));
+      device.matmul(at(time, recurrence_gradient()), tensor(pass, recurrent_kernel_),
+                    Transpose::right, from_recurrence_.first(rows));
     }
     if (!gradient.empty()) write_kernel_gradients(device, gradient);
   }
 
   void input_gradient(const Pass& pass, std::size_t /*input*/, Values /*output_gradient*/,
                       std::span<float> result) override {
-    const Matrix of_x = x_.first(table_.rows());
-    pass.device.multiply(gates_.first(table_.rows()), tensor(pass, kernel_), Transpose::right,
-                         of_x);
-    pass.device.sequences().take_rows(of_x, table_.row_of_step, {result, inputs_});
+    const Matrix of_x = x_.first(packed_.rows());
+    pass.device.matmul(gates_.first(packed_.rows()), tensor(pass, kernel_), Transpose::right, of_x);
+    pass.device.sequences().take_rows(of_x, packed_.row_of_step, {result, inputs_});
   }
 
  private:
@@ -177,15 +177,15 @@ class Recurrent final : public Layer {
     return {place.in(pass.weights), gate_width_};
   }
   Matrix at(std::size_t time, RowArray& array) const {
-    return array.rows(table_.starts[time], table_.rows_at(time));
+    return array.rows(packed_.starts[time], packed_.rows_at(time));
   }
   /// What the sequences that reach `time` had in the array a step earlier.
   Matrix before(std::size_t time, RowArray& array) {
-    if (time == 0) return first_state_.first(table_.rows_at(0));
-    return array.rows(table_.starts[time - 1], table_.rows_at(time));
+    if (time == 0) return first_state_.first(packed_.rows_at(0));
+    return array.rows(packed_.starts[time - 1], packed_.rows_at(time));
   }
-  RowArray& product_gradient() {
-    return cell_ == RecurrentCell::lstm ? gates_ : gru_product_gradient_;
+  RowArray& recurrence_gradient() {
+    return cell_ == RecurrentCell::lstm ? gates_ : gru_recurrence_gradient_;
   }
 
   CellStep cell_step(const Pass& pass, std::size_t time) {
@@ -198,14 +198,14 @@ class Recurrent final : public Layer {
   }
 
   void write_kernel_gradients(Device& device, std::span<float> gradient) {
-    const std::size_t rows = table_.rows();
-    device.multiply(x_.first(rows), gates_.first(rows), Transpose::left,
-                    {kernel_.in(gradient), gate_width_});
-    const std::size_t later_rows = table_.earlier_rows.size();
+    const std::size_t rows = packed_.rows();
+    device.matmul(x_.first(rows), gates_.first(rows), Transpose::left,
+                  {kernel_.in(gradient), gate_width_});
+    const std::size_t later_rows = packed_.earlier_rows.size();
     const Matrix earlier_outputs = from_reader_.first(later_rows);  // It is no longer needed.
-    device.sequences().take_rows(outputs_.first(rows), table_.earlier_rows, earlier_outputs);
-    device.multiply(earlier_outputs, product_gradient().rows(rows - later_rows, later_rows),
-                    Transpose::left, {recurrent_kernel_.in(gradient), gate_width_});
+    device.sequences().take_rows(outputs_.first(rows), packed_.earlier_rows, earlier_outputs);
+    device.matmul(earlier_outputs, recurrence_gradient().rows(rows - later_rows, later_rows),
+                  Transpose::left, {recurrent_kernel_.in(gradient), gate_width_});
   }
 
   RecurrentCell cell_;
@@ -218,61 +218,61 @@ class Recurrent final : public Layer {
   TensorPlace kernel_;
   TensorPlace recurrent_kernel_;
   TensorPlace bias_;
-  Timetable table_;
+  PackedSequences packed_;
 
-  // With the timetable's rows. On the way back the first two become their own gradients.
+  // A row for each packed step. In the backward pass the first two become their own gradients.
   RowArray x_;
   RowArray gates_;
   RowArray memory_;
   RowArray outputs_;
   RowArray from_reader_;
-  RowArray gru_product_gradient_;
-  // With the rows of one time.
-  RowArray product_;
+  RowArray gru_recurrence_gradient_;
+  // A row for each sequence, at one time.
+  RowArray recurrence_;
   /// Stays zero.
   RowArray first_state_;
-  RowArray from_product_;
+  RowArray from_recurrence_;
   RowArray state_gradient_;
   ExampleArray y_;
 };
 
-void plan_recurrent(const RecurrentSpec& spec, RecurrentCell cell, NodeDraft& draft) {
-  const GraphNode& input = draft.input_or_sequence();
+void plan_recurrent(const RecurrentSpec& spec, RecurrentCell cell, NodeBuilder& builder) {
+  const GraphNode& input = builder.input_or_sequence();
   if (input.shape.size() != 2) {
-    draft.refuse("reads {}, and needs the shape [steps, width]; {}", with_shape(input),
-                 input.shape.size() == 1
-                     ? "an lstm or gru before it needs return_sequences = true, and a reshape "
-                       "layer makes steps of other values"
-                     : "give each step one axis");
+    builder.refuse("reads {}, and needs the shape [steps, width]; {}", with_shape(input),
+                   input.shape.size() == 1
+                       ? "an lstm or gru before it needs return_sequences = true, and a reshape "
+                         "layer makes steps of other values"
+                       : "give each step one axis");
   }
   const std::int64_t width = gate_count(cell) * spec.units;
-  draft.set_shape(spec.return_sequences ? Shape{input.shape.front(), spec.units}
-                                        : Shape{spec.units});
-  draft.add_kernel("kernel", {input.shape.back(), width}, Initializer::glorot_uniform);
-  draft.add_kernel("recurrent_kernel", {spec.units, width}, Initializer::orthogonal);
+  builder.set_shape(spec.return_sequences ? Shape{input.shape.front(), spec.units}
+                                          : Shape{spec.units});
+  builder.add_kernel("kernel", {input.shape.back(), width}, Initializer::glorot_uniform);
+  builder.add_kernel("recurrent_kernel", {spec.units, width}, Initializer::orthogonal);
   if (cell == RecurrentCell::lstm) {
-    draft.add_bias("bias", {width}, Initializer::unit_forget);
+    builder.add_bias("bias", {width}, Initializer::unit_forget);
   } else {
-    draft.add_bias("bias", {2, width});
+    builder.add_bias("bias", {2, width});
   }
 }
 
 }  // namespace
 
-void plan(const LstmSpec& spec, NodeDraft& draft) {
-  plan_recurrent(spec, RecurrentCell::lstm, draft);
+void plan(const LstmSpec& spec, NodeBuilder& builder) {
+  plan_recurrent(spec, RecurrentCell::lstm, builder);
 }
 
-std::unique_ptr<Layer> make_layer(const LstmSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Recurrent>(blueprint, spec, RecurrentCell::lstm);
+std::unique_ptr<Layer> make_layer(const LstmSpec& spec, const LayerContext& context) {
+  return std::make_unique<Recurrent>(context, spec, RecurrentCell::lstm);
 }
 
-void plan(const GruSpec& spec, NodeDraft& draft) {
-  plan_recurrent(spec, RecurrentCell::gru, draft);
+void plan(const GruSpec& spec, NodeBuilder& builder) {
+  plan_recurrent(spec, RecurrentCell::gru, builder);
 }
 
-std::unique_ptr<Layer> make_layer(const GruSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Recurrent>(blueprint, spec, RecurrentCell::gru);
+std::unique_ptr<Layer> make_layer(const GruSpec& spec, const LayerContext& context) {
+  return std::make_unique<Recurrent>(context, spec, RecurrentCell::gru);
 }
 
 }  // namespace holdfast

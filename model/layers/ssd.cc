@@ -13,25 +13,25 @@ namespace {
 std::size_t row_width(const SsdSpec& spec) { return Offsets().size() + 1 + spec.classes; }
 
 /// Gives the rows of all anchors at each place of one feature map.
-Convolving head_of(const SsdSpec& spec, std::size_t number, const Shape& map) {
+ConvolutionOp head_of(const SsdSpec& spec, std::size_t number, const Shape& map) {
   const Sliding sliding{.size = {spec.kernel_size, spec.kernel_size},
                         .padding = {.type = Padding::Type::same}};
-  return {.sweep = sweep_over(map, sliding),
+  return {.geometry = window_geometry(map, sliding),
           .filters = spec.sizes[number].size() * spec.aspect_ratios.size() * row_width(spec)};
 }
 
 /// A convolution of each input, and their results end to end.
 class Ssd final : public Layer {
  public:
-  Ssd(const Blueprint& blueprint, const SsdSpec& spec) : y_(blueprint) {
+  Ssd(const LayerContext& context, const SsdSpec& spec) : y_(context) {
     std::size_t first = 0;
-    for (std::size_t input = 0; input < blueprint.node.inputs.size(); ++input) {
-      const Convolving step = head_of(spec, input, blueprint.input(input).shape);
+    for (std::size_t input = 0; input < context.node.inputs.size(); ++input) {
+      const ConvolutionOp step = head_of(spec, input, context.input(input).shape);
       heads_.push_back({.step = step,
-                        .kernel = TensorPlace::of(blueprint, 2 * input),
-                        .bias = TensorPlace::of(blueprint, (2 * input) + 1),
+                        .kernel = TensorPlace::of(context, 2 * input),
+                        .bias = TensorPlace::of(context, (2 * input) + 1),
                         .first = first,
-                        .part = ExampleArray(blueprint, shape_of(step.output()))});
+                        .part = ExampleArray(context, shape_of(step.output()))});
       first += step.output().size();
     }
   }
@@ -68,12 +68,12 @@ class Ssd final : public Layer {
 
  private:
   struct Head {
-    Convolving step;
+    ConvolutionOp step;
     TensorPlace kernel;
     TensorPlace bias;
     /// Where its part of an example's result begins.
     std::size_t first = 0;
-    /// That part, and later its gradient.
+    /// Its part of the result, and in the backward pass that part's gradient.
     ExampleArray part;
   };
 
@@ -83,13 +83,13 @@ class Ssd final : public Layer {
 
 class SsdLoss final : public Layer {
  public:
-  SsdLoss(const Blueprint& blueprint, const SsdLossSpec& spec)
+  SsdLoss(const LayerContext& context, const SsdLossSpec& spec)
       : spec_(spec),
-        view_(blueprint.graph, blueprint.input(0)),
+        view_(context.graph, context.input(0)),
         anchors_(view_.anchors()),
-        column_(std::get<FeatureInput>(blueprint.input(1).kind).column),
-        losses_(blueprint),
-        gradients_(blueprint, blueprint.input(0).shape) {}
+        column_(std::get<FeatureInput>(context.input(1).kind).column),
+        losses_(context),
+        gradients_(context, context.input(0).shape) {}
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
     match(pass);
@@ -128,41 +128,42 @@ class SsdLoss final : public Layer {
   DetectorView view_;
   std::vector<Box> anchors_;
   std::size_t column_;
-  /// Beside the batch, in the host's memory.
+  /// In the host's memory, like the batch.
   std::vector<LabelledBox> boxes_;
   std::vector<AnchorTarget> targets_;
   ExampleArray losses_;
-  /// Of each example's own loss.
+  /// The gradient of each example's own loss.
   ExampleArray gradients_;
 };
 
 }  // namespace
 
-void plan(const SsdSpec& spec, NodeDraft& draft) {
-  std::vector<Convolving> heads;
+void plan(const SsdSpec& spec, NodeBuilder& builder) {
+  std::vector<ConvolutionOp> heads;
   std::size_t values = 0;
-  for (std::size_t input = 0; input < draft.input_count(); ++input) {
-    heads.push_back(head_of(spec, input, image_input(draft, input).shape));
+  for (std::size_t input = 0; input < builder.input_count(); ++input) {
+    heads.push_back(head_of(spec, input, image_input(builder, input).shape));
     values += heads.back().output().size();
   }
-  [[maybe_unused]] const DetectorView checked(draft.graph(), draft.node());
-  draft.set_shape({static_cast<std::int64_t>(values / row_width(spec)),
-                   static_cast<std::int64_t>(row_width(spec))});
+  [[maybe_unused]] const DetectorView checked(builder.graph(), builder.node());
+  builder.set_shape({static_cast<std::int64_t>(values / row_width(spec)),
+                     static_cast<std::int64_t>(row_width(spec))});
   for (std::size_t input = 0; input < heads.size(); ++input) {
     const auto filters = static_cast<std::int64_t>(heads[input].filters);
-    draft.add_kernel(fmt::format("{}.kernel", input),
-                     {spec.kernel_size, spec.kernel_size, draft.input(input).shape.back(), filters},
-                     Initializer::glorot_uniform);
-    draft.add_bias(fmt::format("{}.bias", input), {filters});
+    builder.add_kernel(
+        fmt::format("{}.kernel", input),
+        {spec.kernel_size, spec.kernel_size, builder.input(input).shape.back(), filters},
+        Initializer::glorot_uniform);
+    builder.add_bias(fmt::format("{}.bias", input), {filters});
   }
 }
 
-std::unique_ptr<Layer> make_layer(const SsdSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Ssd>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const SsdSpec& spec, const LayerContext& context) {
+  return std::make_unique<Ssd>(context, spec);
 }
 
-std::unique_ptr<Layer> make_layer(const SsdLossSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<SsdLoss>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const SsdLossSpec& spec, const LayerContext& context) {
+  return std::make_unique<SsdLoss>(context, spec);
 }
 
 }  // namespace holdfast

@@ -9,11 +9,11 @@ namespace {
 /// Finds a layer's ids in the batch, and their rows in the lookup of its table.
 class TableReader {
  public:
-  explicit TableReader(const Blueprint& blueprint)
-      : table_(blueprint.node.table.value()), layout_(blueprint.graph.layout.tables[table_]) {
-    for (std::size_t number = 0; number < blueprint.node.inputs.size(); ++number) {
-      inputs_.push_back({.column = std::get<FeatureInput>(blueprint.input(number).kind).column,
-                         .fields = blueprint.input_width(number)});
+  explicit TableReader(const LayerContext& context)
+      : table_(context.node.table.value()), layout_(context.graph.layout.tables[table_]) {
+    for (std::size_t number = 0; number < context.node.inputs.size(); ++number) {
+      inputs_.push_back({.column = std::get<FeatureInput>(context.input(number).kind).column,
+                         .fields = context.input_width(number)});
     }
   }
 
@@ -62,8 +62,8 @@ class TableReader {
 
 class Embedding final : public Layer {
  public:
-  Embedding(const Blueprint& blueprint, const EmbeddingSpec& spec)
-      : table_(blueprint), combiner_(spec.combiner), y_(blueprint) {}
+  Embedding(const LayerContext& context, const EmbeddingSpec& spec)
+      : table_(context), combiner_(spec.combiner), y_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
     for_each_input(pass, [&](const Bags& bags, std::size_t first) {
@@ -101,11 +101,11 @@ class Embedding final : public Layer {
 
 class Linear final : public Layer {
  public:
-  Linear(const Blueprint& blueprint, const LinearSpec& spec)
-      : table_(blueprint),
-        bias_(spec.use_bias ? TensorPlace::of(blueprint, 0) : TensorPlace()),
-        y_(blueprint),
-        term_(blueprint) {}
+  Linear(const LayerContext& context, const LinearSpec& spec)
+      : table_(context),
+        bias_(spec.use_bias ? TensorPlace::of(context, 0) : TensorPlace()),
+        y_(context),
+        term_(context) {}
 
   Values forward(const Pass& pass, std::span<const Values> /*inputs*/) override {
     pass.device.gather(table_.rows(pass), bags(pass, 0), 0, y_.rows(pass));
@@ -133,7 +133,7 @@ class Linear final : public Layer {
     whole.fields_per_bag = table_.fields(input);
     return whole;
   }
-  Activating biasing(const Pass& pass) const {
+  ActivationOp biasing(const Pass& pass) const {
     return {.x = y_.rows(pass), .bias = bias_.in(pass.weights), .y = y_.rows(pass)};
   }
 
@@ -145,31 +145,31 @@ class Linear final : public Layer {
 
 }  // namespace
 
-void plan(const EmbeddingSpec& spec, NodeDraft& draft) {
+void plan(const EmbeddingSpec& spec, NodeBuilder& builder) {
   std::int64_t fields = 0;
-  for (std::size_t number = 0; number < draft.input_count(); ++number) {
-    fields += draft.id_input(number).shape.back();
+  for (std::size_t number = 0; number < builder.input_count(); ++number) {
+    fields += builder.id_input(number).shape.back();
   }
-  draft.set_shape({fields, spec.dim});
+  builder.set_shape({fields, spec.dim});
   if (spec.table.empty()) {
-    draft.add_table(spec.dim, spec.init_range, spec.policy);
+    builder.add_table(spec.dim, spec.init_range, spec.policy);
   } else {
-    draft.share_table(spec.table);
+    builder.share_table(spec.table);
   }
 }
 
-std::unique_ptr<Layer> make_layer(const EmbeddingSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Embedding>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const EmbeddingSpec& spec, const LayerContext& context) {
+  return std::make_unique<Embedding>(context, spec);
 }
 
-void plan(const LinearSpec& spec, NodeDraft& draft) {
-  draft.set_shape({spec.units});
-  draft.add_table(spec.units, 0, spec.policy);
-  if (spec.use_bias) draft.add_bias("bias", {spec.units});
+void plan(const LinearSpec& spec, NodeBuilder& builder) {
+  builder.set_shape({spec.units});
+  builder.add_table(spec.units, 0, spec.policy);
+  if (spec.use_bias) builder.add_bias("bias", {spec.units});
 }
 
-std::unique_ptr<Layer> make_layer(const LinearSpec& spec, const Blueprint& blueprint) {
-  return std::make_unique<Linear>(blueprint, spec);
+std::unique_ptr<Layer> make_layer(const LinearSpec& spec, const LayerContext& context) {
+  return std::make_unique<Linear>(context, spec);
 }
 
 }  // namespace holdfast

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "core/job/job.h"
-#include "model/layers/draft.h"
 #include "model/layers/layer.h"
+#include "model/layers/node_builder.h"
 
 // Each type of layer defines two functions, in any source file of this folder. `plan` checks the
 // inputs, throwing InputError, and declares the result's shape and the parameters; it allocates
@@ -14,13 +14,13 @@ namespace holdfast {
 
 // A type that is missing below ends here, also if it derives from one that is listed.
 template <class Spec>
-void plan(const Spec& spec, NodeDraft& draft) = delete;
+void plan(const Spec& spec, NodeBuilder& builder) = delete;
 template <class Spec>
-std::unique_ptr<Layer> make_layer(const Spec& spec, const Blueprint& blueprint) = delete;
+std::unique_ptr<Layer> make_layer(const Spec& spec, const LayerContext& context) = delete;
 
-#define HOLDFAST_LAYER(Spec)                     \
-  void plan(const Spec& spec, NodeDraft& draft); \
-  std::unique_ptr<Layer> make_layer(const Spec& spec, const Blueprint& blueprint)
+#define HOLDFAST_LAYER(Spec)                         \
+  void plan(const Spec& spec, NodeBuilder& builder); \
+  std::unique_ptr<Layer> make_layer(const Spec& spec, const LayerContext& context)
 
 HOLDFAST_LAYER(DenseSpec);              // dense.cc
 HOLDFAST_LAYER(ActivationSpec);         // dense.cc
@@ -54,9 +54,9 @@ HOLDFAST_LAYER(CustomSpec);             // custom.cc
 // The two kinds of node that are no layer of a job file.
 
 /// In inputs.cc.
-std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const Blueprint& blueprint);
+std::unique_ptr<Layer> make_layer(const FeatureInput& feature, const LayerContext& context);
 /// In ssd.cc. The node reads an ssd layer and the boxes, and gives each example's loss.
-std::unique_ptr<Layer> make_layer(const SsdLossSpec& spec, const Blueprint& blueprint);
+std::unique_ptr<Layer> make_layer(const SsdLossSpec& spec, const LayerContext& context);
 
 /// Takes any activation but softmax, which is always a node of its own.
 Nonlinearity nonlinearity_of(Activation activation);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
-/// Of `term(mean)` over the places.
+/// The mean of `term(mean)` over the target's positions.
 template <class Term>
 double mean_over_places(std::span<const double> sums, double weight, const Term& term) {
   double total = 0;

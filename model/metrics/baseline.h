@@ -6,12 +6,12 @@
 
 namespace holdfast {
 
-/// Without the loss's factor.
+/// The loss of the best constant, without the loss's factor.
 double constant_loss(const Head& head, const HeadSums& sums);
 
-/// Of the mean at each place. `weight` is that of the examples.
+/// The squared error of the mean at each position. `weight` is the examples' total weight.
 double constant_squared_error(const TargetSums& targets, double weight);
-/// Of the median at each place.
+/// The absolute error of the median at each position.
 double constant_absolute_error(const TargetSums& targets, double weight);
 
 /// How often the right class is among the `k` commonest, or a unit's commoner answer is right.

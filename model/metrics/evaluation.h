@@ -30,18 +30,17 @@ class Evaluation {
   void add(const Batch& batch, std::span<const float> weights, std::span<Lookup> lookups,
            std::size_t part = 0);
 
-  /// The batches that a score should be made of, so that it is the same everywhere.
+  /// The batch size to evaluate with, so that a score is the same bits everywhere.
   std::uint32_t batch_size() const { return inference_batch_size(network_.graph()); }
 
   std::uint64_t examples() const { return examples_; }
 
-  /// For each head, over the examples so far.
+  /// The sums of each head, over the examples so far.
   std::vector<HeadSums> sums() const;
   std::vector<Score> scores() const { return scores_of(heads_, sums()); }
-  std::vector<std::pair<std::string, double>> results() const { return values_of(scores()); }
 
  private:
-  /// Of one head, in one part.
+  /// The meters of one head in one part.
   struct Meters {
     HeadMeter values;
     std::optional<PrecisionMeter> boxes;

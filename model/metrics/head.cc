@@ -60,7 +60,7 @@ std::optional<std::size_t> class_for_yes(const Head& head) {
   };
   if (head.classes() != 2 || means_yes(0) == means_yes(1)) return std::nullopt;
   const std::size_t yes = means_yes(1) ? 1 : 0;
-  // Beside 2, a 1 is only the first of the codes.
+  // If the other class is "2", then "1" is only the first of the codes, and does not mean yes.
   const std::string other = head.class_name(1 - yes);
   const bool is_code = head.class_name(yes) == "1" && other != "0" && other != "-1";
   return is_code ? std::nullopt : std::optional(yes);

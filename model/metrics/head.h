@@ -37,7 +37,7 @@ struct Head {
   /// Set if its errors need turning into the target's own units.
   std::optional<TargetUnits> own_units;
   std::vector<NamedMetric> metrics;
-  /// The model's, among which the room in an evaluation's message is shared.
+  /// The number of the model's heads, which share the room in an evaluation's message.
   std::size_t heads = 1;
 
   std::size_t classes() const { return picks_class ? columns : 2; }
@@ -52,15 +52,15 @@ struct Head {
 
 bool is_of_boxes(Metric metric);
 
-/// One for each loss. Each metric goes to the heads of its kind, or else to the first. Throws
+/// A head for each loss. Each metric goes to the heads of its kind, or else to the first. Throws
 /// InputError for a metric or a `model.positive` that means nothing there.
 std::vector<Head> heads_of(const Job& job, const Graph& graph);
 
 /// Throws as `heads_of` does, and if no score has the name in `eval.monitor`.
 void check_heads(const Job& job, const Graph& graph);
 
-/// For each class of the loss's target; none if it has no class weights, or the classes are yet to
-/// be learnt. Throws InputError if they name what is no class.
+/// A weight for each class of the loss's target; none if it has no class weights, or the classes
+/// are yet to be learnt. Throws InputError if a weight names an unknown class.
 std::vector<float> class_weights_of(const LossSpec& loss, const Job& job);
 
 }  // namespace holdfast

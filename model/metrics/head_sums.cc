@@ -35,13 +35,15 @@ void add_classes(ClassSums& total, const ClassSums& part) {
 /// Room for each value of a small image. Three such arrays fit a message beside a ranking.
 std::size_t most_target_places(const Head& head) { return 65'536 / head.heads; }
 
-/// One for each unit if there is room, or else for each column, or one for all.
+/// How many sums to keep: one for each unit if there is room, or else for each column, or one for
+/// all.
 std::size_t places_within(std::size_t most, const Head& head) {
   if (head.units <= most) return head.units;
   return head.columns <= most ? head.columns : 1;
 }
 
-/// Of the targets that the constant for the loss is found from: 0 if there is no such constant.
+/// The positions of the target from which the loss's best constant is found: 0 if it has no such
+/// constant.
 std::size_t places_for_loss(const Head& head) {
   if (head.loss.has_node()) return 0;
   if (head.loss.type != LossType::softmax_cross_entropy) {

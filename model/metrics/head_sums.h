@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compute/matrix.h"
-#include "model/detection/box_sums.h"
+#include "model/detection/precision_meter.h"
 #include "model/metrics/head.h"
 #include "model/metrics/histogram.h"
 
@@ -16,31 +16,31 @@ namespace holdfast {
 
 /// What the best constant answer follows from.
 struct TargetSums {
-  /// For each place in the target. If it has too many, each stands for several.
+  /// The sum at each position of the target. If there are too many, each stands for several.
   std::vector<double> values;
   double squares = 0;
-  /// With a group for each place.
+  /// The targets' values, with a group for each position.
   Histogram spread;
 };
 
 struct ClassSums {
   double hits = 0;
   double top_k_hits = 0;
-  // For each class: it was the right answer, the model's, or both.
+  // For each class: how often it was the label, the prediction, or both.
   std::vector<double> actual;
   std::vector<double> said;
   std::vector<double> right;
-  /// Of two classes: how often each was the right answer, whatever the weights.
+  /// With two classes: how many examples each has, whatever their weights.
   std::vector<double> counts;
-  /// For each place in the target, if units answer yes or no: yes was right.
+  /// If units answer yes or no: how often the label was yes, at each position of the target.
   std::vector<double> yeses;
 };
 
-/// Of the answers to whether it is class 1.
+/// The predicted probabilities of class 1, for ranking metrics and calibration.
 struct RankSums {
   double probabilities = 0;
   double labels = 0;
-  /// With a group for each right answer.
+  /// The logits, with a group for each label.
   Histogram logits;
   /// A model that has diverged has no ranking.
   bool has_nan = false;
@@ -48,9 +48,9 @@ struct RankSums {
 
 struct HeadSums {
   double weight = 0;
-  /// Without its factor.
+  /// The head's loss, without its factor.
   double loss = 0;
-  /// As the loss sees them.
+  /// The targets as the loss sees them.
   TargetSums targets;
   // In the target's own units.
   TargetSums own_targets;
@@ -93,7 +93,7 @@ class HeadMeter {
   bool wants_errors_;
   bool wants_classes_;
   bool wants_ranks_;
-  /// Without the histograms.
+  /// The sums so far, without the histograms.
   HeadSums sums_;
   std::optional<HistogramBuilder> targets_;
   std::optional<HistogramBuilder> own_targets_;

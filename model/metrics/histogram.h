@@ -21,7 +21,7 @@ struct Histogram {
   /// Distinct, and rising by group and then by rank.
   std::vector<Bin> bins;
 
-  /// Those of the groups from `first` to before `end`.
+  /// The bins of the groups from `first` up to but not including `end`.
   std::span<const Bin> groups(std::uint32_t first, std::uint32_t end) const;
   /// The middle of the bin.
   float value_of(const Bin& bin) const;
@@ -33,7 +33,7 @@ struct Histogram {
 /// Makes a histogram in bounded memory. Its bins do not depend on the order of the values.
 class HistogramBuilder {
  public:
-  /// It has more bins than that only if it has more groups.
+  /// The histogram exceeds `most_bins` only if it has more groups than that.
   explicit HistogramBuilder(std::size_t most_bins) : most_bins_(most_bins) {}
 
   void add(std::uint32_t group, float value, double weight);
@@ -55,7 +55,7 @@ struct Tie {
 /// The bins of several groups in one order, the highest value first.
 std::vector<Histogram::Bin> falling(std::span<const Histogram::Bin> bins);
 
-/// One for each rank of some `falling` bins. `count(bin, tie)` adds a bin to its tie.
+/// A tie for each rank among bins that are `falling`. `count(bin, tie)` adds a bin to its tie.
 template <class Count>
 std::vector<Tie> ties_of(std::span<const Histogram::Bin> bins, const Count& count) {
   std::vector<Tie> ties;

@@ -18,7 +18,7 @@ constexpr double kRounding = 1e-6;
 
 double ratio(double sum, double divisor) { return divisor != 0 ? sum / divisor : kUndefined; }
 
-/// Of which more is better. `baseline` may be NaN.
+/// A score for which higher is better. `baseline` may be NaN.
 Score merit(double value, double baseline = kUndefined) {
   if (std::isnan(baseline)) return {.value = value};
   return {
@@ -31,7 +31,7 @@ Score error(double value, double baseline) {
       .value = value, .baseline = baseline, .beats_baseline = value < baseline * (1 - kRounding)};
 }
 
-/// Nothing for more than two classes of which the job names none.
+/// The positive class. There is none if there are more than two classes and the job names none.
 std::optional<std::size_t> positive_of(const Head& head, const ClassSums& sums) {
   if (head.positive || sums.counts.empty()) return head.positive;
   return std::size_t{sums.counts[1] <= sums.counts[0]};
@@ -43,8 +43,8 @@ double of_class(Metric metric, double right, double said, double actual) {
   return ratio(right, metric == Metric::precision ? said : actual);
 }
 
-/// The same as a mean over the classes that were right or said. Where it is undefined it counts as
-/// 0.
+/// Precision, recall or F1 as a mean over the classes that occur as a label or a prediction. An
+/// undefined value counts as 0.
 Score macro_average(Metric metric, const ClassSums& sums, double weight) {
   double total = 0;
   double met = 0;
@@ -71,7 +71,7 @@ Score retrieval_score(Metric metric, const Head& head, const HeadSums& sums) {
   return score;
 }
 
-/// The likeliest to be of the class `positive` first.
+/// The ties, with those likeliest to be of the class `positive` first.
 std::vector<Tie> ranking_of(const RankSums& sums, std::size_t positive) {
   std::vector<Tie> ties =
       ties_of(falling(sums.logits.bins), [&](const Histogram::Bin& bin, Tie& tie) {

@@ -11,7 +11,7 @@ namespace holdfast {
 /// Undoes the scaling of a number feature.
 class TargetUnits {
  public:
-  /// Nothing unless it is a number that is scaled.
+  /// Empty unless the feature is a number that is scaled.
   static std::optional<TargetUnits> of(const FeatureSpec& feature);
 
   /// `place` counts the values of an example, or of whole examples that lie end to end.

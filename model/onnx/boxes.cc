@@ -5,7 +5,7 @@
 namespace holdfast {
 namespace {
 
-// Those of `apply_offsets`.
+// The scales that `apply_offsets` uses.
 constexpr double kCentreScale = 10;
 constexpr double kSizeScale = 5;
 constexpr double kLargestLogRatio = 8;

@@ -13,7 +13,7 @@ namespace holdfast {
 
 /// What a Detector works from.
 struct BoxSource {
-  /// Of the ssd layer.
+  /// The name of the ssd layer.
   std::string name;
   SsdSpec spec;
   std::vector<Box> anchors;

@@ -13,7 +13,7 @@ OnnxTensor tensor_of(std::vector<Number> values, const Shape& shape) {
   expect(element_count(shape) == values.size(), "a constant has a value for each element");
   return {.type = std::is_integral_v<Number> ? OnnxType::int64 : OnnxType::float32,
           .shape = shape,
-          .pour = [values = std::move(values)](const OnnxTensor::Sink& sink) {
+          .write_to = [values = std::move(values)](const OnnxTensor::Sink& sink) {
             sink(std::as_bytes(std::span(values)));
           }};
 }

@@ -31,12 +31,13 @@ class Symbol {
   /// The result of an operator that reads this value and then `others`, and keeps its type.
   Symbol apply(std::string op, std::vector<Symbol> others = {},
                OnnxAttributes attributes = {}) const;
-  /// Corrects that for an operator that does not. It converts nothing.
+  /// The same value, declared to be of `type`: for an operator that changes the type. It converts
+  /// nothing.
   Symbol typed(OnnxType type) const { return {*builder_, name_, type}; }
   Symbol cast(OnnxType type) const;
   /// A scalar of this value's type.
   Symbol like(double number) const;
-  /// So that an operand may be either.
+  /// Lets an operand be a number or a Symbol.
   static Symbol like(const Symbol& other) { return other; }
 
   /// Keeps the batch, and gives each example this shape.
@@ -46,11 +47,11 @@ class Symbol {
   }
   Symbol unsqueeze(std::int64_t axis) const;
   Symbol squeeze(std::int64_t axis) const;
-  /// Those axes go.
+  /// Sums over `axes`, and removes them.
   Symbol sum(Shape axes) const;
-  /// Along the last axis.
+  /// Slices the last axis.
   Symbol slice(std::int64_t begin, std::int64_t end) const;
-  /// Along the first axis.
+  /// Gathers along the first axis.
   Symbol operator[](const Symbol& places) const { return apply("Gather", {places}); }
 
   // As in NumPy, but the division of integers rounds towards zero.
@@ -96,9 +97,9 @@ class OnnxBuilder {
   Symbol node(std::string op, const std::vector<Symbol>& inputs, OnnxAttributes attributes = {},
               std::size_t outputs = 1);
 
-  /// With no name it is named for the scope.
+  /// A tensor with no name is named after the scope.
   Symbol constant(OnnxTensor tensor);
-  // With no shape, these are vectors.
+  // Without a shape, each of these three makes a vector.
   Symbol floats(std::vector<float> values, Shape shape = {}, std::string name = "");
   Symbol integers(std::vector<std::int64_t> values, Shape shape = {});
   Symbol strings(std::vector<std::string> values);
@@ -114,7 +115,7 @@ class OnnxBuilder {
   OnnxModel model_;
   std::string scope_;
   std::set<std::string> names_;
-  /// How often each name has been asked for in vain.
+  /// How often each name was asked for when it was already taken.
   std::map<std::string, int> repeats_;
   std::map<std::pair<double, OnnxType>, Symbol> scalars_;
 };

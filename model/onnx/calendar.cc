@@ -9,10 +9,10 @@ constexpr double kSecondsInDay = 86'400;
 constexpr double kDaysIn400Years = 146'097;
 constexpr double kDaysFromMarch0To1970 = 719'468;
 
-/// In the years from 1 to `year`.
+/// The leap days in the years from 1 to `year`.
 Symbol leap_days(const Symbol& year) { return (year / 4) - (year / 100) + (year / 400); }
 
-/// All count from 0.
+/// All its fields count from 0.
 struct CivilDate {
   Symbol month;
   Symbol day;

@@ -42,7 +42,7 @@ Symbol log1p_of(const Symbol& x) {
   return where(sum.equals(1), x, sum.apply("Log") * (x / (sum - 1)));
 }
 
-/// Nor has it expm1. This form subtracts nothing.
+/// ONNX has no expm1. This form subtracts nothing, so it loses no digits.
 Symbol expm1_of(const Symbol& x) { return (x / 2).apply("Tanh") * (x.apply("Exp") + 1); }
 
 Symbol transformed(const Symbol& x, Transform transform, Symbol (*function)(const Symbol&)) {

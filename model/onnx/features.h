@@ -13,9 +13,9 @@ namespace holdfast {
 struct PreparedFeature {
   /// Floats of its node's shape. Ids are the hashes' bits as int64, [batch, fields, values].
   Symbol values;
-  /// Of a sequence: int32 [batch].
+  /// A sequence's lengths: int32 [batch].
   Symbol lengths;
-  /// Of ids: a float for each, which is 0 for padding.
+  /// The weight of each id, which is 0 for padding.
   Symbol weights;
   ImageFrame frame;
 };
@@ -24,7 +24,7 @@ struct PreparedFeature {
 /// that do the rest of what `data/` does.
 PreparedFeature prepare_feature(OnnxBuilder& builder, const FeatureSpec& feature);
 
-/// The inverse for a number feature's scaling. `values` is [batch, width].
+/// Undoes a number feature's scaling. `values` is [batch, width].
 Symbol in_own_units(const Symbol& values, std::size_t width, const FeatureSpec& feature);
 
 /// For a port's meaning: "a", "b", "c", with the middle of a long list left out.

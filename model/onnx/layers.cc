@@ -19,7 +19,7 @@ namespace {
 /// form on, and the transposes that nobody reads are left out in the end.
 struct NodeResult {
   Symbol value;
-  /// The same as [batch, channels, height, width], if it was computed so.
+  /// The value as [batch, channels, height, width], if it was computed in that layout.
   Symbol planes;
 
   static NodeResult of_planes(const Symbol& planes) {
@@ -57,8 +57,8 @@ Symbol activate(const Symbol& x, Activation activation) {
 
 Shape extents(std::initializer_list<std::size_t> sizes) { return {sizes.begin(), sizes.end()}; }
 
-OnnxAttributes window_of(const Sweep& sweep) {
-  const auto& [input, down, across] = sweep;
+OnnxAttributes window_of(const WindowGeometry& geometry) {
+  const auto& [input, down, across] = geometry;
   return {{"kernel_shape", extents({down.taps, across.taps})},
           {"strides", extents({down.stride, across.stride})},
           {"pads", extents({down.before, across.before, down.after, across.after})}};
@@ -117,13 +117,13 @@ class GraphTranslator {
     const Parameter& stored = graph_.tensor(*node_, number);
     return weights_.dense.subspan(stored.offset, element_count(stored.shape));
   }
-  /// In Keras's layout, and without a copy.
+  /// One of the node's tensors, in Keras's layout and without a copy.
   Symbol tensor(std::size_t number) const {
     const Parameter& stored = graph_.tensor(*node_, number);
     return builder_.constant({.name = stored.name,
                               .shape = stored.shape,
-                              .pour = [bytes = std::as_bytes(values(number))](
-                                          const OnnxTensor::Sink& sink) { sink(bytes); }});
+                              .write_to = [bytes = std::as_bytes(values(number))](
+                                              const OnnxTensor::Sink& sink) { sink(bytes); }});
   }
   Symbol rearranged(std::size_t number, std::vector<float> values, Shape shape) const {
     return builder_.floats(std::move(values), std::move(shape), graph_.tensor(*node_, number).name);
@@ -308,7 +308,7 @@ class GraphTranslator {
   NodeResult translate(const LstmSpec& spec) const {
     constexpr std::array<std::size_t, 4> kInputOutputForgetCell{0, 3, 1, 2};
     std::vector<float> biases = stack_gates(values(2), 1, kInputOutputForgetCell);
-    biases.resize(2 * biases.size());  // ONNX has a second for the recurrent product.
+    biases.resize(2 * biases.size());  // ONNX has a second for the recurrent matmul.
     return recur("LSTM", spec, kInputOutputForgetCell, std::move(biases));
   }
 
@@ -340,7 +340,7 @@ class GraphTranslator {
     if (spec.use_bias) tensors.push_back(tensor(first + 1));
 
     OnnxAttributes attributes =
-        window_of(sweep_over(input_node(number).shape, spec.sliding, spec.dilation));
+        window_of(window_geometry(input_node(number).shape, spec.sliding, spec.dilation));
     attributes.push_back({"dilations", extents({spec.dilation[0], spec.dilation[1]})});
     attributes.push_back({"group", groups});
     return activate(planes(number).apply("Conv", tensors, attributes), spec.activation);
@@ -356,11 +356,11 @@ class GraphTranslator {
 
   NodeResult translate(const MaxPool2dSpec& spec) const {
     return NodeResult::of_planes(
-        planes().apply("MaxPool", {}, window_of(sweep_over(input_node().shape, spec))));
+        planes().apply("MaxPool", {}, window_of(window_geometry(input_node().shape, spec))));
   }
 
   NodeResult translate(const AveragePool2dSpec& spec) const {
-    OnnxAttributes attributes = window_of(sweep_over(input_node().shape, spec));
+    OnnxAttributes attributes = window_of(window_geometry(input_node().shape, spec));
     attributes.push_back({"count_include_pad", spec.padding.type == Padding::Type::given ? 1 : 0});
     return NodeResult::of_planes(planes().apply("AveragePool", {}, attributes));
   }
@@ -394,7 +394,7 @@ class GraphTranslator {
   const Graph& graph_;
   WeightSource weights_;
   const GraphNode* node_ = nullptr;
-  /// Of the nodes before it.
+  /// The results of the nodes before `node_`.
   std::vector<NodeResult> results_;
   std::map<std::size_t, PreparedFeature> features_;
   /// By their places in the layout.

@@ -16,7 +16,7 @@ namespace holdfast {
 struct WeightSource {
   /// The flat vector, and the frozen tensors after it.
   std::span<const float> dense;
-  /// One for each of the layout's.
+  /// One for each of the layout's tables.
   std::span<const std::unique_ptr<SavedTable>> tables;
 };
 
@@ -24,7 +24,7 @@ struct WeightSource {
 struct TranslatedGraph {
   /// For each wanted node its result, [batch, its shape...], with sequences padded.
   std::vector<Symbol> results;
-  /// By column, the features that those read.
+  /// The features that the wanted nodes read, by column.
   std::map<std::size_t, PreparedFeature> features;
 };
 

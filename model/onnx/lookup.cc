@@ -32,10 +32,10 @@ OnnxTable::OnnxTable(OnnxBuilder& builder, const TableLayout& layout, SavedTable
   keys_ = builder.constant({.name = layout.name + ".keys",
                             .type = OnnxType::int64,
                             .shape = {count_ + 1},
-                            .pour = std::bind_front(pour_keys, std::ref(table))});
+                            .write_to = std::bind_front(pour_keys, std::ref(table))});
   rows_ = builder.constant({.name = layout.name + ".rows",
                             .shape = {count_ + 1, static_cast<std::int64_t>(layout.width)},
-                            .pour = std::bind_front(pour_rows, std::ref(table), layout.width)});
+                            .write_to = std::bind_front(pour_rows, std::ref(table), layout.width)});
 }
 
 // The last key that is not above the wanted one is among `left` keys from `place` on. That number

@@ -20,7 +20,7 @@ class OnnxTable {
   Symbol rows_of(const Symbol& ids) const;
 
  private:
-  /// Of the saved rows. One of zeros follows them, under the largest key.
+  /// The number of saved rows. A row of zeros follows them, under the largest key.
   std::int64_t count_ = 0;
   /// The ids with their top bits flipped, so that they rise as signed numbers too.
   Symbol keys_;

@@ -35,7 +35,7 @@ struct OnnxPort {
 
   std::string name;
   OnnxType type = OnnxType::float32;
-  /// Of one example: the batch comes before it.
+  /// The shape of one example. The batch's axis comes before it.
   std::vector<Extent> shape;
   /// What the caller puts in, or gets.
   std::string meaning;
@@ -65,14 +65,14 @@ struct OnnxTensor {
   OnnxType type = OnnxType::float32;
   Shape shape;
   /// Gives all the bytes in order, unless the type is `string`.
-  std::function<void(const Sink&)> pour;
+  std::function<void(const Sink&)> write_to;
   std::vector<std::string> strings;
 };
 
 struct OnnxModel {
   std::vector<OnnxPort> inputs;
   std::vector<OnnxPort> outputs;
-  /// Each after those that it reads.
+  /// Each node comes after those that it reads.
   std::vector<OnnxNode> nodes;
   std::vector<OnnxTensor> tensors;
   std::map<std::string, std::string> metadata;

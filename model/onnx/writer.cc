@@ -47,7 +47,7 @@ struct TensorProto {
   static constexpr int kExternal = 1;
 };
 
-/// The oldest that has kOnnxOpset.
+/// The oldest IR version that has kOnnxOpset.
 constexpr int kIrVersion = 8;
 constexpr const char* kMlDomain = "ai.onnx.ml";
 constexpr int kMlOpset = 2;
@@ -191,7 +191,8 @@ class FilePlan {
     for (const Entry& entry : entries_) {
       append(model, entry.head);
       if (entry.gap) append(*data, std::string(*entry.gap, '\0'));
-      if (entry.tensor->type != OnnxType::string) pour(*entry.tensor, entry.gap ? *data : model);
+      if (entry.tensor->type != OnnxType::string)
+        write_to(*entry.tensor, entry.gap ? *data : model);
     }
   }
 
@@ -200,7 +201,7 @@ class FilePlan {
     const OnnxTensor* tensor = nullptr;
     /// Its field of the graph, up to its values.
     std::string head;
-    /// Set if those are external: the zeros before them.
+    /// If its values are external, the zeros before them.
     std::optional<std::uint64_t> gap;
   };
 
@@ -208,9 +209,9 @@ class FilePlan {
     file.append(std::as_bytes(std::span(bytes)));
   }
 
-  static void pour(const OnnxTensor& tensor, Upload& file) {
+  static void write_to(const OnnxTensor& tensor, Upload& file) {
     std::uint64_t written = 0;
-    tensor.pour([&](Bytes bytes) {
+    tensor.write_to([&](Bytes bytes) {
       file.append(bytes);
       written += bytes.size();
     });
@@ -246,7 +247,7 @@ class FilePlan {
   }
 
   OnnxFiles files_;
-  /// Of the model's file, up to its tensors.
+  /// The bytes of the model's file before its tensors.
   std::string head_;
   std::vector<Entry> entries_;
 };

@@ -8,12 +8,12 @@
 
 namespace holdfast {
 
-/// Protobuf reads no longer message.
+/// The longest message that protobuf can read.
 inline constexpr std::uint64_t kMostOnnxBytes = (std::uint64_t{1} << 31U) - 1;
 
 struct OnnxFiles {
   std::uint64_t model_bytes = 0;
-  /// Of the file with the large tensors; empty if the model holds them itself.
+  /// The name of the file with the large tensors; empty if the model holds them itself.
   std::string data_name;
   std::uint64_t data_bytes = 0;
 };

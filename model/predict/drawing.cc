@@ -30,7 +30,7 @@ constexpr std::array<Colour, 8> kColours{{{200, 30, 30},
 constexpr int kGlyphWidth = 3;
 constexpr int kGlyphHeight = 5;
 constexpr std::string_view kLetters = "? .-_0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
-/// For each of those, an octal digit for each row of dots.
+/// The glyph of each of kLetters: an octal digit for each row of dots.
 constexpr std::array<std::uint16_t, kLetters.size()> kGlyphs{
     061202, 000000, 000002, 000700, 000007, 075557, 026227, 071747, 071717, 055711, 074717,
     074757, 071122, 075757, 075717, 025755, 065656, 034443, 065556, 074647, 074644, 034553,

@@ -1,8 +1,8 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 
-holdfast_test(compute SOURCES bf16_test.cc image_ops_test.cc kernels_test.cc products_test.cc
-                              sparse_products_test.cc
+holdfast_test(compute SOURCES bf16_test.cc image_ops_test.cc kernels_test.cc matmul_test.cc
+                              sparse_matmul_test.cc
               LIBRARIES holdfast_compute Eigen3::Eigen hwy::hwy)
 
 # scripts/test preloads it.

@@ -30,40 +30,40 @@ void expect_near(std::span<const float> actual, const Doubles& expected, double 
   }
 }
 
-Sweep random_sweep(RandomStream& random, bool for_pooling) {
-  const auto travel = [&] {
+WindowGeometry random_geometry(RandomStream& random, bool for_pooling) {
+  const auto along = [&] {
     const std::size_t taps = 1 + random.below(random.below(4) == 0 ? 7 : 3);
     const std::size_t margin = for_pooling || random.below(8) > 0 ? taps : taps + 3;
-    return Travel{.taps = taps,
-                  .stride = 1 + random.below(1 + random.below(3)),
-                  .dilation = for_pooling || random.below(4) > 0 ? 1 : 2 + random.below(2),
-                  .before = random.below(margin),
-                  .after = random.below(margin)};
+    return AxisGeometry{.taps = taps,
+                        .stride = 1 + random.below(1 + random.below(3)),
+                        .dilation = for_pooling || random.below(4) > 0 ? 1 : 2 + random.below(2),
+                        .before = random.below(margin),
+                        .after = random.below(margin)};
   };
   while (true) {
-    Sweep sweep{.input = {1 + random.below(14), 1 + random.below(34),
-                          kChannels[random.below(kChannels.size())]},
-                .down = travel(),
-                .across = travel()};
-    if (random.below(2) == 0) sweep.across = sweep.down;
-    if (sweep.output(1).size() > 0) return sweep;
+    WindowGeometry geometry{.input = {1 + random.below(14), 1 + random.below(34),
+                                      kChannels[random.below(kChannels.size())]},
+                            .down = along(),
+                            .across = along()};
+    if (random.below(2) == 0) geometry.across = geometry.down;
+    if (geometry.output(1).size() > 0) return geometry;
   }
 }
 
-std::string to_string(const Sweep& sweep) {
-  const auto axis = [](std::size_t extent, const Travel& it) {
+std::string to_string(const WindowGeometry& geometry) {
+  const auto axis = [](std::size_t extent, const AxisGeometry& it) {
     return fmt::format("{}+{}+{} by {} taps, stride {}, dilation {}", it.before, extent, it.after,
                        it.taps, it.stride, it.dilation);
   };
-  return fmt::format("{}; {}; {} channels", axis(sweep.input.height, sweep.down),
-                     axis(sweep.input.width, sweep.across), sweep.input.channels);
+  return fmt::format("{}; {}; {} channels", axis(geometry.input.height, geometry.down),
+                     axis(geometry.input.width, geometry.across), geometry.input.channels);
 }
 
 /// Calls `body(input pixel, tap, output pixel)` for each tap that falls within an image.
 template <class Body>
-void for_each_tap(const Sweep& sweep, std::size_t images, const Body& body) {
-  const auto& [input, down, across] = sweep;
-  const ImageShape output = sweep.output(1);
+void for_each_tap(const WindowGeometry& geometry, std::size_t images, const Body& body) {
+  const auto& [input, down, across] = geometry;
+  const ImageShape output = geometry.output(1);
   for (std::size_t stop = 0; stop < images * output.size(); ++stop) {
     for (std::size_t tap = 0; tap < down.taps * across.taps; ++tap) {
       // Padding before the image wraps around, and so lies beyond it too.
@@ -79,10 +79,10 @@ void for_each_tap(const Sweep& sweep, std::size_t images, const Body& body) {
 
 /// A convolution with random tensors.
 struct Trial {
-  Trial(const Convolving& convolving, std::size_t count, bool has_bias)
+  Trial(const ConvolutionOp& convolving, std::size_t count, bool has_bias)
       : step(convolving),
         images(count),
-        x(random_floats(images * step.sweep.input.size(), 1)),
+        x(random_floats(images * step.geometry.input.size(), 1)),
         kernel(random_floats(step.kernel_size(), 2)),
         bias(random_floats(has_bias ? step.output().channels : 0, 3)),
         gradient(random_floats(images * step.output().size(), 4)) {}
@@ -111,9 +111,9 @@ struct Trial {
   std::array<Doubles, 4> by_definition() const {
     std::array results{Doubles(gradient.size()), Doubles(x.size()), Doubles(kernel.size()),
                        Doubles(bias.size())};
-    const std::size_t inputs = step.sweep.input.channels;
+    const std::size_t inputs = step.geometry.input.channels;
     const std::size_t outputs = step.output().channels;
-    for_each_tap(step.sweep, images, [&](std::size_t pixel, std::size_t tap, std::size_t stop) {
+    for_each_tap(step.geometry, images, [&](std::size_t pixel, std::size_t tap, std::size_t stop) {
       for (std::size_t pair = 0; pair < inputs * step.filters; ++pair) {
         const std::size_t from = (pixel * inputs) + (pair / step.filters);
         const std::size_t to = (stop * outputs) + (pair % outputs);
@@ -130,7 +130,7 @@ struct Trial {
     return results;
   }
 
-  Convolving step;
+  ConvolutionOp step;
   std::size_t images;
   Floats x;
   Floats kernel;
@@ -143,13 +143,14 @@ TEST(Convolutions, FollowTheDefinitionWhateverCameBeforeAndWhereverTheTensorsLie
   const auto device = make_cpu_device(1);
   RandomStream random{RandomKey(1)};
   for (int round = 0; round < 150; ++round) {
-    Convolving step{.sweep = random_sweep(random, false), .is_depthwise = random.below(3) == 0};
+    ConvolutionOp step{.geometry = random_geometry(random, false),
+                       .is_depthwise = random.below(3) == 0};
     step.filters =
         step.is_depthwise ? 1 + (random.below(4) / 3) : kChannels[random.below(kChannels.size())];
     const std::size_t images = 1 + random.below(3);
     const Trial trial(step, images, random.below(2) == 0);
-    SCOPED_TRACE(fmt::format("{}; {} filters, depthwise: {}", to_string(step.sweep), step.filters,
-                             step.is_depthwise));
+    SCOPED_TRACE(fmt::format("{}; {} filters, depthwise: {}", to_string(step.geometry),
+                             step.filters, step.is_depthwise));
     const auto first = trial.compute(device->images(), 0);
     Trial spoiler = trial;
     for (Floats* tensor : {&spoiler.x, &spoiler.kernel, &spoiler.gradient}) {
@@ -167,8 +168,8 @@ TEST(Convolutions, FollowTheDefinitionWhateverCameBeforeAndWhereverTheTensorsLie
 }
 
 TEST(Convolutions, GiveTheSameBytesEachTimeOnSeveralThreads) {
-  const Travel same{.taps = 3, .before = 1, .after = 1};
-  const Trial trial({.sweep = {{12, 12, 16}, same, same}, .filters = 32}, 5, true);
+  const AxisGeometry same{.taps = 3, .before = 1, .after = 1};
+  const Trial trial({.geometry = {{12, 12, 16}, same, same}, .filters = 32}, 5, true);
   const auto first = trial.compute(make_cpu_device(3)->images(), 0);
   const auto second = trial.compute(make_cpu_device(3)->images(), 5);
   const auto expected = trial.by_definition();
@@ -195,22 +196,22 @@ INSTANTIATE_TEST_SUITE_P(Targets, ImageKernels,
 TEST_P(ImageKernels, PoolByTheDefinition) {
   RandomStream random{RandomKey(2)};
   for (int round = 0; round < 60; ++round) {
-    Pooling step{random_sweep(random, true), static_cast<Reduction>(round % 4)};
+    PoolOp step{random_geometry(random, true), static_cast<Reduction>(round % 4)};
     if (round % 3 == 0) {
       // The usual window has a path of its own, if it fits an even number of pixels.
-      step.sweep.down = step.sweep.across = {.taps = 2, .stride = 2};
-      step.sweep.input.height = round % 9 == 0 ? 5 : 4;
-      step.sweep.input.width = 6;
+      step.geometry.down = step.geometry.across = {.taps = 2, .stride = 2};
+      step.geometry.input.height = round % 9 == 0 ? 5 : 4;
+      step.geometry.input.width = 6;
     }
-    SCOPED_TRACE(to_string(step.sweep));
-    const std::size_t channels = step.sweep.input.channels;
-    Floats x = random_floats(2 * step.sweep.input.size(), 1, 3);
+    SCOPED_TRACE(to_string(step.geometry));
+    const std::size_t channels = step.geometry.input.channels;
+    Floats x = random_floats(2 * step.geometry.input.size(), 1, 3);
     // Whole numbers, so that there are ties.
     for (float& value : x) value = std::round(value);
     const Floats gradient = random_floats(2 * step.output().size(), 2);
 
     std::vector<std::vector<std::size_t>> windows(gradient.size());
-    for_each_tap(step.sweep, 2, [&](std::size_t pixel, std::size_t /*tap*/, std::size_t stop) {
+    for_each_tap(step.geometry, 2, [&](std::size_t pixel, std::size_t /*tap*/, std::size_t stop) {
       for (std::size_t channel = 0; channel < channels; ++channel) {
         windows[(stop * channels) + channel].push_back((pixel * channels) + channel);
       }
@@ -224,7 +225,7 @@ TEST_P(ImageKernels, PoolByTheDefinition) {
       }
       double divisor = step.reduction == Reduction::mean ? window.size() : 1;
       if (step.reduction == Reduction::padded_mean) {
-        divisor = step.sweep.down.taps * step.sweep.across.taps;
+        divisor = step.geometry.down.taps * step.geometry.across.taps;
       }
       for (const std::size_t from : window) {
         expected[to] += x[from] / divisor;
@@ -242,12 +243,12 @@ TEST_P(ImageKernels, PoolByTheDefinition) {
 }
 
 TEST_P(ImageKernels, LetNoMaximumHideANaN) {
-  const Pooling step{{.input = {.width = 3}, .across = {.taps = 3}}};
+  const PoolOp step{{.input = {.width = 3}, .across = {.taps = 3}}};
   Floats y(3);
   ops_.pool(step, Floats{kNaN, 1, 2, 1, kNaN, 2, 1, 2, kNaN}, y);
   EXPECT_THAT(y, testing::Each(testing::IsNan()));
 
-  constexpr Travel kByTwos{.taps = 2, .stride = 2};
+  constexpr AxisGeometry kByTwos{.taps = 2, .stride = 2};
   for (std::size_t place = 0; place < 4; ++place) {
     Floats x{1, 4, 3, 2};
     x[place] = kNaN;

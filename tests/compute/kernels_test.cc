@@ -83,7 +83,7 @@ TEST_P(Kernels, ActivationsAndTheirGradientsMatchTheDefinitions) {
   for (const auto& [function, definition] : definitions()) {
     SCOPED_TRACE(static_cast<int>(function));
     Floats y(x.size());
-    const Activating step{
+    const ActivationOp step{
         .function = function, .x = {x, kColumns}, .bias = bias, .y = {y, kColumns}};
     device_->activate(step);
     expect_close(y, sum.unaryExpr(definition));

@@ -36,8 +36,8 @@ void expect_rounding(Device& device, bool also_in_convolutions) {
         const std::span<float> product = stock.floats(1);
         const std::span<float> convolved = stock.floats(1);
         const std::span<float> factors = stock.floats(8, 0, 1 + 0x1p-9F);
-        on.multiply({factors, 8}, {factors, 1}, Transpose::neither, {product, 1});
-        on.images().convolve({.sweep = {.input = {.channels = 8}}}, factors, factors, {},
+        on.matmul({factors, 8}, {factors, 1}, Transpose::neither, {product, 1});
+        on.images().convolve({.geometry = {.input = {.channels = 8}}}, factors, factors, {},
                              convolved);
       },
       device);
@@ -51,7 +51,7 @@ TEST(Bf16, OnTheCpuOnlyTheFactorsAreRounded) {
   if (bf16_support() == Bf16Support::none) GTEST_SKIP() << "this processor has no AVX-512";
   const auto cpu = make_cpu_device(1, FactorType::bf16);
   expect_rounding(*cpu, true);
-  expect_rounded_factors(*cpu, try_products, 1e-5);
+  expect_rounded_factors(*cpu, try_matmuls, 1e-5);
   expect_rounded_factors(*cpu, try_full_convolutions, 1e-5);
 }
 
@@ -60,7 +60,7 @@ TEST(Bf16, OnAGpuSoAreTheResultsOfConvolutions) {
     SCOPED_TRACE(kind.name);
     const auto gpu = kind.make(FactorType::bf16);
     expect_rounding(*gpu, !kind.name.ends_with("no cuDNN"));
-    expect_rounded_factors(*gpu, try_products, 1e-5);
+    expect_rounded_factors(*gpu, try_matmuls, 1e-5);
     expect_rounded_factors(*gpu, try_full_convolutions, 0x1p-7);
   }
 }
@@ -70,10 +70,10 @@ TEST(Bf16, AGpuRoundsAFactorAgainOnceAnyOfItHasChanged) {
     const std::span<float> values = stock.floats(48);
     const Matrix other = stock.matrix(4, 4);
     const auto use = [&] {
-      device.multiply({values.subspan(16, 16), 4}, other, Transpose::neither, stock.matrix(4, 4));
+      device.matmul({values.subspan(16, 16), 4}, other, Transpose::neither, stock.matrix(4, 4));
       // The second factor overlaps the first.
-      device.multiply({values.subspan(16, 16), 4}, {values.subspan(24, 16), 4}, Transpose::right,
-                      stock.matrix(4, 4));
+      device.matmul({values.subspan(16, 16), 4}, {values.subspan(24, 16), 4}, Transpose::right,
+                    stock.matrix(4, 4));
     };
     use();
     for (const auto& [first, count] : {std::pair(0, 17), {31, 5}, {20, 1}, {0, 48}, {36, 4}}) {

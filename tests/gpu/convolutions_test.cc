@@ -21,9 +21,9 @@ using Floats = std::vector<float>;
 using Tensors = std::array<Floats, 3>;
 
 /// Element `index` of the tensor `result`, from the other two.
-double exact_element(const Convolving& step, const Tensors& of, std::size_t result,
+double exact_element(const ConvolutionOp& step, const Tensors& of, std::size_t result,
                      std::size_t index) {
-  const auto& [input, down, across] = step.sweep;
+  const auto& [input, down, across] = step.geometry;
   const ImageShape output = step.output();
   const ImageShape kernel{across.taps, input.channels, step.filters};
   const ImageShape shape = std::array{input, kernel, output}[result];
@@ -63,7 +63,7 @@ double exact_element(const Convolving& step, const Tensors& of, std::size_t resu
 }
 
 /// The root of the mean square error of a sample, over that of its values.
-double error_of(const Convolving& step, const Tensors& given, std::size_t result,
+double error_of(const ConvolutionOp& step, const Tensors& given, std::size_t result,
                 std::span<const float> actual) {
   double errors = 0;
   double squares = 0;
@@ -76,8 +76,9 @@ double error_of(const Convolving& step, const Tensors& given, std::size_t result
   return std::sqrt(errors / squares);
 }
 
-void expect_accuracy(Device& device, const Convolving& step, std::size_t images, double tolerance) {
-  Tensors given{random_floats(images * step.sweep.input.size(), 1),
+void expect_accuracy(Device& device, const ConvolutionOp& step, std::size_t images,
+                     double tolerance) {
+  Tensors given{random_floats(images * step.geometry.input.size(), 1),
                 random_floats(step.kernel_size(), 2),
                 random_floats(images * step.output().size(), 3)};
   // As after a ReLU.
@@ -93,8 +94,8 @@ void expect_accuracy(Device& device, const Convolving& step, std::size_t images,
   const auto actual = outcome_of(trial, device);
   const auto again = outcome_of(trial, device);
   for (std::size_t result = 0; result < given.size(); ++result) {
-    SCOPED_TRACE(fmt::format("{} channels, {} taps, tensor {}", step.sweep.input.channels,
-                             step.sweep.down.taps, result));
+    SCOPED_TRACE(fmt::format("{} channels, {} taps, tensor {}", step.geometry.input.channels,
+                             step.geometry.down.taps, result));
     const auto values = std::span(actual[result]).last(given[result].size());
     EXPECT_TRUE(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }));
     EXPECT_LT(error_of(step, given, result, values), tolerance);
@@ -102,10 +103,10 @@ void expect_accuracy(Device& device, const Convolving& step, std::size_t images,
   }
 }
 
-Convolving square(std::size_t side, std::size_t channels, std::size_t filters, std::size_t taps,
-                  std::size_t stride) {
-  const Travel travel{.taps = taps, .stride = stride, .before = taps / 2, .after = taps / 2};
-  return {{{side, side, channels}, travel, travel}, filters};
+ConvolutionOp square(std::size_t side, std::size_t channels, std::size_t filters, std::size_t taps,
+                     std::size_t stride) {
+  const AxisGeometry along{.taps = taps, .stride = stride, .before = taps / 2, .after = taps / 2};
+  return {{{side, side, channels}, along, along}, filters};
 }
 
 // TF32 would have errors of 3e-4.
@@ -119,7 +120,7 @@ TEST(GpuConvolutions, KeepTheDigitsOfTheirTypeAndRepeatTheirBytes) {
                     8, tolerance);
     expect_accuracy(*device, square(3, 36, 32, 3, 1), 65, tolerance);
     // Those of ResNet-18, which would take an emulated GPU minutes.
-    for (const Convolving& step :
+    for (const ConvolutionOp& step :
          {square(96, 3, 64, 7, 2), square(24, 64, 64, 3, 1), square(24, 64, 128, 3, 2),
           square(12, 128, 256, 1, 2), square(3, 512, 512, 3, 1)}) {
       if (is_real) expect_accuracy(*device, step, 128, tolerance);

@@ -138,7 +138,7 @@ class EmulatedGpu final : public Accelerator {
     give(queue, {.work = [=] { emulate(kernel); }});
   }
 
-  void multiply(const BlasProduct& product) override {
+  void matmul(const BlasMatmul& product) override {
     for (const void* matrix : {product.a, product.b, static_cast<const void*>(product.c)}) {
       expect(holds(GpuPlace::device, matrix, 1), "a product is on the device");
     }
@@ -171,7 +171,7 @@ class EmulatedGpu final : public Accelerator {
     point_of(event) = end_of(queue);
   }
 
-  void hold_back(GpuQueue queue, GpuEvent event) override {
+  void make_queue_wait(GpuQueue queue, GpuEvent event) override {
     const std::scoped_lock lock(machine().mutex);
     give(queue, {.after = point_of(event), .work = [] {}});
   }

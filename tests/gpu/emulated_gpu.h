@@ -24,7 +24,7 @@ struct Emulation {
   std::set<GpuQueue> hasty;
   /// If not, cuDNN declines every convolution.
   bool has_cudnn = true;
-  /// Products come out twice as large.
+  /// Matmuls come out twice as large.
   bool multiplies_wrongly = false;
   /// Is called before each wait, and may throw as a GPU that has failed.
   std::function<void()> check_health = [] {};

@@ -10,7 +10,7 @@ namespace holdfast {
 namespace {
 
 /// Adds in a warp's order.
-struct LoneTeam {
+struct EmulatedWarp {
   template <class Body>
   void each(GpuIndex count, const Body& body) const {
     for (GpuIndex i = count; i-- > 0;) body(i);
@@ -18,9 +18,9 @@ struct LoneTeam {
 
   template <class Term>
   auto sum(GpuIndex count, const Term& term) const {
-    std::array<decltype(term(0)), kTeamSize> lanes{};
-    for (GpuIndex i = 0; i < count; ++i) lanes[i % kTeamSize] += term(i);
-    for (GpuIndex gap = kTeamSize / 2; gap > 0; gap /= 2) {
+    std::array<decltype(term(0)), kWarpSize> lanes{};
+    for (GpuIndex i = 0; i < count; ++i) lanes[i % kWarpSize] += term(i);
+    for (GpuIndex gap = kWarpSize / 2; gap > 0; gap /= 2) {
       for (GpuIndex lane = 0; lane < gap; ++lane) lanes[lane] += lanes[lane + gap];
     }
     return lanes[0];
@@ -71,21 +71,21 @@ void emulate(const GpuKernel& kernel) {
             function(i);
           } else if constexpr (std::is_invocable_v<Function, QuadPlace>) {
             if (i % kQuadSize == 0) function(QuadPlace::of(i / kQuadSize, kernel.count));
-          } else if constexpr (IsForCrews<Function>) {
-            for (GpuIndex quad = 0; quad < kCrewQuads; ++quad) {
+          } else if constexpr (IsForBlocks<Function>) {
+            for (GpuIndex quad = 0; quad < kBlockQuads; ++quad) {
               QuadSums sums{};
-              for (GpuIndex row = 0; row < kCrewRows; ++row) sums += function.gather(i, row, quad);
+              for (GpuIndex row = 0; row < kBlockRows; ++row) sums += function.gather(i, row, quad);
               function.keep(i, quad, sums);
             }
           } else {
-            function(i, LoneTeam());
+            function(i, EmulatedWarp());
           }
         }
       },
       kernel.function);
 }
 
-void emulate(const BlasProduct& it) {
+void emulate(const BlasMatmul& it) {
   expect(it.m > 0 && it.n > 0 && it.k > 0 && it.lda >= (it.transposes_a ? it.k : it.m) &&
              it.ldb >= (it.transposes_b ? it.n : it.k),
          "BLAS takes these extents");

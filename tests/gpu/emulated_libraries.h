@@ -8,7 +8,7 @@ namespace holdfast {
 
 void emulate(const GpuKernel& kernel);
 /// As the manuals of BLAS and cuDNN define them. They share no code with the project's kernels.
-void emulate(const BlasProduct& it);
+void emulate(const BlasMatmul& it);
 void emulate(const DnnProblem& it, const DnnTensors& tensors);
 
 }  // namespace holdfast

@@ -113,7 +113,7 @@ std::vector<std::vector<float>> outcome_of(Trainable& model, const ParameterLayo
   model.start(batch, RandomKey(5), weights, lookups, sums ? sums->values() : gradient);
   std::vector<std::vector<float>> all{{}, gradient};
   for (std::size_t end = layout.size; end > 0;) {
-    const std::size_t begin = model.go_on(end - 1);
+    const std::size_t begin = model.backward_to(end - 1);
     if (sums) {
       math->wait(math->fence());
       math->download(sums->values(), gradient);

@@ -21,7 +21,7 @@ using Extents = std::pair<std::size_t, std::size_t>;
 /// Rows that are shorter and longer than a warp, and enough of them for several partial sums.
 constexpr std::array kMatrices{Extents{0, 3}, Extents{1, 2}, Extents{700, 5}, Extents{9, 101}};
 
-TEST(GpuOperations, Products) { expect_as_on_cpu(try_products); }
+TEST(GpuOperations, Matmul) { expect_as_on_cpu(try_matmuls); }
 
 TEST(GpuOperations, Convolutions) {
   for (const bool is_depthwise : {false, true}) {
@@ -37,8 +37,8 @@ TEST(GpuOperations, Activations) {
     const auto function = static_cast<Nonlinearity>(number);
     expect_as_on_cpu([&](Device& device, Stock& stock) {
       for (const auto [rows, columns] : kMatrices) {
-        const Activating step{function, stock.matrix(rows, columns, 4), stock.floats(columns),
-                              stock.matrix(rows, columns)};
+        const ActivationOp step{function, stock.matrix(rows, columns, 4), stock.floats(columns),
+                                stock.matrix(rows, columns)};
         device.activate(step);
         device.activation_gradient(step, stock.matrix(rows, columns), stock.floats(columns));
       }
@@ -75,11 +75,11 @@ TEST(GpuOperations, Losses) {
       const std::array weights{2.0F, 0.0F, 0.5F};
       for (const auto [rows, columns] : {Extents{6, 1}, Extents{900, 3}, Extents{3, 70}}) {
         const std::size_t size = rows * columns;
-        Scoring scoring{.criterion = static_cast<Criterion>(number),
-                        .output = {stock.floats(size, 6, 3), columns},
-                        .target = {stock.floats(size, 0.5, 0.5), columns},
-                        .scale = 0.25,
-                        .delta = 2};
+        LossOp scoring{.criterion = static_cast<Criterion>(number),
+                       .output = {stock.floats(size, 6, 3), columns},
+                       .target = {stock.floats(size, 0.5, 0.5), columns},
+                       .scale = 0.25,
+                       .delta = 2};
         device.score(scoring);
         stock.note(device.loss());
         scoring.output_gradient = stock.floats(size);
@@ -159,18 +159,19 @@ TEST(GpuOperations, Clipping) {
 }
 
 TEST(GpuOperations, Pooling) {
-  const Travel tiled{.taps = 2, .stride = 2};
-  const Travel overlapping{.taps = 3, .stride = 2, .before = 1, .after = 2};
-  const Travel gapped{.taps = 2, .stride = 3, .before = 1};
+  const AxisGeometry tiled{.taps = 2, .stride = 2};
+  const AxisGeometry overlapping{.taps = 3, .stride = 2, .before = 1, .after = 2};
+  const AxisGeometry gapped{.taps = 2, .stride = 3, .before = 1};
   for (int number = 0; number <= static_cast<int>(Reduction::padded_mean); ++number) {
     SCOPED_TRACE(number);
     expect_as_on_cpu([&](Device& device, Stock& stock) {
-      for (const Sweep& sweep :
-           {Sweep{{7, 6, 3}, tiled, overlapping}, Sweep{{6, 9, 2}, overlapping, gapped},
-            Sweep{{5, 5, 8}, overlapping, overlapping}, Sweep{{1, 40, 5}, {}, {.taps = 40}}}) {
-        const Pooling step{sweep, static_cast<Reduction>(number)};
+      for (const WindowGeometry& geometry : {WindowGeometry{{7, 6, 3}, tiled, overlapping},
+                                             WindowGeometry{{6, 9, 2}, overlapping, gapped},
+                                             WindowGeometry{{5, 5, 8}, overlapping, overlapping},
+                                             WindowGeometry{{1, 40, 5}, {}, {.taps = 40}}}) {
+        const PoolOp step{geometry, static_cast<Reduction>(number)};
         // With many equal maxima, and a NaN.
-        std::vector<float> values = random_floats(2 * sweep.input.size(), 1, 2);
+        std::vector<float> values = random_floats(2 * geometry.input.size(), 1, 2);
         for (float& value : values) value = std::round(value);
         values[4] = kNaN;
         const std::span<float> x = stock.of(values);
@@ -191,7 +192,7 @@ TEST(GpuOperations, BatchStatistics) {
       const std::span<float> mean = stock.floats(columns);
       const std::span<float> variance = stock.floats(columns);
       images.moments(x, mean, variance);
-      const Standardizing step{mean, variance, 0.1, stock.floats(columns), stock.floats(columns)};
+      const StandardizeOp step{mean, variance, 0.1, stock.floats(columns), stock.floats(columns)};
       images.standardize(step, x, stock.matrix(rows, columns));
       images.standardize_gradient(step, stock.matrix(rows, columns));
       const Matrix gradient = stock.matrix(rows, columns);
@@ -206,8 +207,8 @@ TEST(GpuOperations, BatchStatistics) {
 TEST(GpuOperations, LayerNormalisation) {
   expect_as_on_cpu([](Device& device, Stock& stock) {
     for (const auto [rows, columns] : kMatrices) {
-      const RowNormalizing step{stock.matrix(rows, columns), stock.floats(columns),
-                                stock.floats(columns), 0.1};
+      const LayerNormOp step{stock.matrix(rows, columns), stock.floats(columns),
+                             stock.floats(columns), 0.1};
       device.sequences().normalize(step, stock.matrix(rows, columns));
       device.sequences().normalize_gradient(step, stock.matrix(rows, columns), {}, {});
       device.sequences().normalize_gradient(step, stock.matrix(rows, columns),
@@ -229,9 +230,9 @@ TEST(GpuOperations, RecurrentCells) {
                           state(),
                           state(),
                           state()};
-      device.sequences().advance(step, stock.matrix(kRows, width));
+      device.sequences().cell_forward(step, stock.matrix(kRows, width));
       device.copy(step.gates.values(), stock.floats(kRows * width));
-      device.sequences().advance_gradient(
+      device.sequences().cell_gradient(
           step, {state(), state(), state(), is_lstm ? step.gates : stock.matrix(kRows, width),
                  stock.floats(step.bias.size())});
     }
@@ -240,8 +241,8 @@ TEST(GpuOperations, RecurrentCells) {
 
 TEST(GpuOperations, Distortions) {
   const ImageShape shape{7, 9, 2};
-  const Distortion turned{.warp = {{0.9, 0.4}, {-0.4, 0.9}, {2, -1}}, .brightness = 1.2};
-  const Distortion flipped{.warp = {{-1, 0}, {0, 1}, {9, 0}}, .contrast = 0.6};
+  const Distortion turned{.affine = {{0.9, 0.4}, {-0.4, 0.9}, {2, -1}}, .brightness = 1.2};
+  const Distortion flipped{.affine = {{-1, 0}, {0, 1}, {9, 0}}, .contrast = 0.6};
   expect_as_on_cpu([&](Device& device, Stock& stock) {
     for (const std::array<Distortion, 2>& pair :
          {std::array{Distortion(), turned}, {turned, flipped}}) {
@@ -265,7 +266,7 @@ TEST(GpuOperations, AnchorLosses) {
   std::vector<float> predictions = random_floats(3 * kAnchors * kWidth, 1, 3);
   predictions.resize(4 * kAnchors * kWidth, 0.5F);
   expect_as_on_cpu([&](Device& device, Stock& stock) {
-    AnchorScoring step{{stock.of(predictions), kWidth}, targets, kAnchors, 2.5, 0.7};
+    AnchorLossOp step{{stock.of(predictions), kWidth}, targets, kAnchors, 2.5, 0.7};
     device.images().score_anchors(step, stock.floats(4), stock.floats(predictions.size()));
     std::vector<float> spoilt = predictions;
     spoilt[(20 * kWidth) + 5] = kNaN;

@@ -110,7 +110,8 @@ TEST(SsdLoss, HasTheGradientOfFiniteDifferences) {
   std::vector<float> weights = random_weights(layout, 1);
   for (float& weight : weights) weight /= 4;
   std::vector<float> gradient(layout.size, std::numeric_limits<float>::quiet_NaN());
-  network.differentiate(batch, RandomKey(1), weights, {}, gradient);
+  network.start(batch, RandomKey(1), weights, {}, gradient);
+  network.backward_to(0);
   for (const Parameter& tensor : layout.tensors) {
     for (std::size_t i = 0; i < element_count(tensor.shape); i += 13) {
       const auto loss_at = [&](float change) {
@@ -166,7 +167,8 @@ TEST(DetectorView, MovesBoxesWithTheirPixels) {
   const std::vector<float> weights(graph.layout.size);
   std::vector<float> gradient(weights.size());
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    network.differentiate(batch, RandomKey(seed), weights, {}, gradient);
+    network.start(batch, RandomKey(seed), weights, {}, gradient);
+    network.backward_to(0);
     std::vector<LabelledBox> boxes{object};
     DetectorView(graph, head_of(graph)).show(batch, 1, RandomKey(seed), boxes);
     const Box lit = lit_part(network.result(graph.layers[1]).values().last(kHeight * kWidth));

@@ -45,7 +45,7 @@ TEST(Evaluation, WeighsEveryExampleAlikeAndDropsNothing) {
   evaluation.add(with_classes(job, kLabel, {0, 1, 2, 2}), weights, {});
   EXPECT_EQ(evaluation.examples(), 5);
   EXPECT_THAT(
-      evaluation.results(),
+      values_of(evaluation.scores()),
       ElementsAre(Pair("loss", DoubleNear(((2 * std::log(2)) + (3 * std::log(4))) / 5, 1e-6)),
                   Pair("accuracy", DoubleNear(0.4, 1e-12))));
 }
@@ -58,7 +58,7 @@ TEST(Evaluation, FollowsTheExamplesWeights) {
   batch.columns[kScalar].numbers = {3, 1, 0};
   Evaluation evaluation(job);
   evaluation.add(batch, only_bias(job, {0, std::log(2.0F), 0}), {});
-  EXPECT_THAT(evaluation.results(),
+  EXPECT_THAT(values_of(evaluation.scores()),
               ElementsAre(Pair("loss", DoubleNear(((3 * std::log(2)) + std::log(4)) / 4, 1e-6)),
                           Pair("accuracy", 0.75)));
 }
@@ -71,7 +71,7 @@ TEST(Evaluation, JudgesProbabilitiesUnderASigmoidCrossEntropy) {
   // A logit below one half, for a probability of 0.6.
   evaluation.add(with_classes(job, kFlag, {1, 1, 1, 0}), only_bias(job, {std::log(1.5F)}), {});
   EXPECT_THAT(
-      evaluation.results(),
+      values_of(evaluation.scores()),
       ElementsAre(Pair("loss", DoubleNear(-((3 * std::log(0.6)) + std::log(0.4)) / 4, 1e-6)),
                   Pair("mae", DoubleNear(0.45, 1e-6)), Pair("accuracy", 0.75),
                   Pair("mse", DoubleNear(0.21, 1e-6))));

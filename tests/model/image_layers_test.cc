@@ -68,7 +68,9 @@ struct ImageModel {
   /// Returns the loss.
   double train(RandomKey noise = RandomKey(3)) {
     gradient.assign(layout.size, std::numeric_limits<float>::quiet_NaN());
-    return network.differentiate(batch, noise, weights, {}, gradient);
+    network.start(batch, noise, weights, {}, gradient);
+    network.backward_to(0);
+    return network.device().loss();
   }
   double evaluate() { return network.evaluate(batch, weights, {}); }
 
@@ -265,12 +267,12 @@ TEST(Augment, FillsItsRangesAndStaysWithinThem) {
   std::array<std::set<double>, 4> seen;
   int flips = 0;
   for (std::size_t example = 0; example < 1000; ++example) {
-    const Warp warp = augmentation.draw(RandomKey(1), example).warp;
-    seen[0].insert((warp({100, 50}).x - 100) / 20);
-    seen[1].insert((warp({100, 50}).y - 50) / 10);
-    seen[2].insert((std::hypot(warp.right.x, warp.right.y) - 1) / 0.2);
-    seen[3].insert(std::atan2(warp.right.y, warp.right.x) / std::asin(0.5));
-    flips += warp.down.y < 0 ? 1 : 0;
+    const AffineMap affine = augmentation.draw(RandomKey(1), example).affine;
+    seen[0].insert((affine({100, 50}).x - 100) / 20);
+    seen[1].insert((affine({100, 50}).y - 50) / 10);
+    seen[2].insert((std::hypot(affine.right.x, affine.right.y) - 1) / 0.2);
+    seen[3].insert(std::atan2(affine.right.y, affine.right.x) / std::asin(0.5));
+    flips += affine.down.y < 0 ? 1 : 0;
   }
   for (const std::set<double>& shares : seen) {
     EXPECT_NEAR(*shares.begin(), -0.99, 0.01);

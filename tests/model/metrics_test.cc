@@ -95,8 +95,9 @@ TEST(Metrics, TakeEachUnitOfASigmoidAsAnAnswer) {
   batch.columns[5].numbers = {0, 1, 1, 0, 0, 1};
   Evaluation evaluation(job);
   evaluation.add(batch, weights, {});
-  EXPECT_THAT(evaluation.results(), ElementsAre(_, Pair("auc", DoubleNear(8.5 / 9, 1e-6)),
-                                                Pair("precision", DoubleNear(0.75, 1e-6))));
+  EXPECT_THAT(values_of(evaluation.scores()),
+              ElementsAre(_, Pair("auc", DoubleNear(8.5 / 9, 1e-6)),
+                          Pair("precision", DoubleNear(0.75, 1e-6))));
 }
 
 /// Of a model whose output is the first number of `y`, or all three.

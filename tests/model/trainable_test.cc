@@ -98,7 +98,7 @@ TEST(Gradients, AreFinalFromWhereThePausedPassSays) {
   slice.model->start(slice.batch, slice.noise, slice.weights, {}, gradient);
   std::size_t pauses = 0;
   for (std::size_t from = gradient.size(); from > 0; ++pauses) {
-    from = slice.model->go_on(from - 1);
+    from = slice.model->backward_to(from - 1);
     EXPECT_TRUE(
         same_bytes(std::span(gradient).subspan(from), std::span(slice.gradient).subspan(from)));
   }

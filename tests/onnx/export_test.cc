@@ -20,7 +20,7 @@ OnnxModel model_of(const Tensors& tensors) {
     model.tensors.push_back(
         {.name = name,
          .shape = {std::ssize(text) / 4},
-         .pour = [bytes = std::as_bytes(std::span(text))](const OnnxTensor::Sink& sink) {
+         .write_to = [bytes = std::as_bytes(std::span(text))](const OnnxTensor::Sink& sink) {
            sink(bytes.first(3));
            sink(bytes.subspan(3));
          }});

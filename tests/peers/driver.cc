@@ -106,7 +106,7 @@ void run(const std::filesystem::path& folder) {
   Evaluation evaluation(job);
   evaluation.add(read_batch(job, 0, losses.size() * job.train.batch_size), weights, {});
   std::vector<std::string> members;
-  for (const auto& [name, value] : evaluation.results()) {
+  for (const auto& [name, value] : values_of(evaluation.scores())) {
     members.push_back(fmt::format(R"("{}": {})", name, value));
   }
   fmt::print(R"({{"losses": [{}], "evaluation": {{{}}}}})", fmt::join(losses, ", "),

@@ -115,7 +115,7 @@ class ToyModel final : public Trainable {
     loss_ = compute(batch, noise, weights, lookups, whole_);
   }
 
-  std::size_t go_on(std::size_t offset) override {
+  std::size_t backward_to(std::size_t offset) override {
     const std::size_t reached = offset - std::min<std::size_t>(offset, 5);
     std::copy_n(&whole_[reached], unwritten_.size() - reached, &unwritten_[reached]);
     unwritten_ = unwritten_.first(reached);

@@ -77,7 +77,7 @@ struct BiasedRows {
     const Quad plain = at.load(values);
     if (bias == nullptr) return plain;
     const Quad shift = at.load_by_column(bias, columns);
-    return quad_of([&](GpuIndex lane) { return plain[lane] + shift[lane]; });
+    return quad_of([&](GpuIndex element) { return plain[element] + shift[element]; });
   }
 };
 
@@ -88,7 +88,8 @@ struct ActivateKernel {
 
   HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
     const Quad sums = x.load(at);
-    at.store(quad_of([&](GpuIndex lane) { return scalar::value_of(function, sums[lane]); }), y);
+    at.store(quad_of([&](GpuIndex element) { return scalar::value_of(function, sums[element]); }),
+             y);
   }
 };
 
@@ -100,7 +101,8 @@ struct SlopeKernel {
   HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
     Quad result = at.load(gradient);
     const Quad values = known.load(at);
-    for_lanes([&](GpuIndex lane) { result[lane] *= scalar::slope_of(function, values[lane]); });
+    for_elements(
+        [&](GpuIndex element) { result[element] *= scalar::slope_of(function, values[element]); });
     at.store(result, gradient);
   }
 };

@@ -37,15 +37,15 @@ struct CellValues {
   }
 };
 
-struct AdvanceKernel {
+struct CellKernel {
   CellValues step;
   const float* recurrent;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    step.cell == RecurrentCell::lstm ? advance_lstm(i) : advance_gru(i);
+    step.cell == RecurrentCell::lstm ? cell_forward_lstm(i) : cell_forward_gru(i);
   }
 
-  HOLDFAST_ANYWHERE void advance_lstm(GpuIndex i) const {
+  HOLDFAST_ANYWHERE void cell_forward_lstm(GpuIndex i) const {
     const auto open = [&](GpuIndex gate) {
       const float sum = step.gate(i, gate) + recurrent[step.place(i, gate)] + step.bias_of(i, gate);
       return step.gate(i, gate) =
@@ -56,7 +56,7 @@ struct AdvanceKernel {
     step.output[i] = open(CellValues::kLstmOutput) * tanhf(step.memory[i]);
   }
 
-  HOLDFAST_ANYWHERE void advance_gru(GpuIndex i) const {
+  HOLDFAST_ANYWHERE void cell_forward_gru(GpuIndex i) const {
     const auto from_input = [&](GpuIndex gate) {
       return step.gate(i, gate) + step.bias_of(i, gate);
     };
@@ -75,21 +75,21 @@ struct AdvanceKernel {
   }
 };
 
-/// As CellGradients, less the bias.
-struct RetreatKernel {
+/// The backward pass of one step. Its fields are those of CellGradients, without the bias.
+struct CellGradientKernel {
   CellValues step;
   const float* from_reader;
-  const float* from_product;
+  const float* from_recurrence;
   float* of_state;
   float* of_recurrent;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const float of_result = from_reader[i] + from_product[i];
-    step.cell == RecurrentCell::lstm ? retreat_lstm(i, of_result)
-                                     : retreat_gru(i, of_result + of_state[i]);
+    const float of_result = from_reader[i] + from_recurrence[i];
+    step.cell == RecurrentCell::lstm ? cell_backward_lstm(i, of_result)
+                                     : cell_backward_gru(i, of_result + of_state[i]);
   }
 
-  /// A gradient, taken back through the function whose result was `y`.
+  /// The gradient of the function's argument, given that of its result `y`.
   HOLDFAST_ANYWHERE static float before_sigmoid(float gradient, float y) {
     return gradient * fmaf(-y, y, y);
   }
@@ -97,7 +97,7 @@ struct RetreatKernel {
     return gradient * fmaf(-y, y, 1);
   }
 
-  HOLDFAST_ANYWHERE void retreat_lstm(GpuIndex i, float of_result) const {
+  HOLDFAST_ANYWHERE void cell_backward_lstm(GpuIndex i, float of_result) const {
     const float input = step.gate(i, CellValues::kLstmInput);
     const float forget = step.gate(i, CellValues::kLstmForget);
     const float candidate = step.gate(i, CellValues::kCandidate);
@@ -111,7 +111,7 @@ struct RetreatKernel {
     of_state[i] = of_memory * forget;
   }
 
-  HOLDFAST_ANYWHERE void retreat_gru(GpuIndex i, float of_result) const {
+  HOLDFAST_ANYWHERE void cell_backward_gru(GpuIndex i, float of_result) const {
     const auto hand_back = [&](GpuIndex gate, float to_input, float to_state) {
       step.gate(i, gate) = to_input;
       of_recurrent[step.place(i, gate)] = to_state;

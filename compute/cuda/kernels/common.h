@@ -10,14 +10,14 @@
 // at once. No two calls write to one place, so there are no atomics and every sum has one order.
 //
 // One that takes `(index)` gets a thread, and one that takes a QuadPlace gets a thread for every
-// four indices. One that takes `(index, team)` gets a warp, through:
+// four indices. One that takes `(index, warp)` gets the 32 threads of a warp, through:
 //
-//     team.each(count, body)    body(i) for every i below count
-//     team.sum(count, term)     of term(i)
-//     team.most(count, term)    the greatest term(i)
-//     team.once(body)
+//     warp.each(count, body)    body(i) for every i below count
+//     warp.sum(count, term)     of term(i)
+//     warp.most(count, term)    the greatest term(i)
+//     warp.once(body)
 //
-// All threads of the team run the rest alike. Between those calls they may pass values on in memory
+// All threads of the warp run the rest alike. Between those calls they may pass values on in memory
 // only under the same i. sums.h describes a fourth kind.
 
 #ifdef __CUDACC__
@@ -31,7 +31,7 @@ namespace holdfast {
 /// A GPU divides these several times faster than 64 bits. No tensor has more than kMostGpuValues.
 using GpuIndex = std::uint32_t;
 inline constexpr GpuIndex kMostGpuValues = 0x7FFFFFFF;
-inline constexpr GpuIndex kTeamSize = 32;
+inline constexpr GpuIndex kWarpSize = 32;
 
 /// Numbers of either type.
 struct GpuNumbers {

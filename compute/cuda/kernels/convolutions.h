@@ -6,9 +6,9 @@
 
 namespace holdfast {
 
-/// A Convolving on the GPU.
+/// A ConvolutionOp on the GPU.
 struct FilterBank {
-  WindowWay way;
+  GpuWindow way;
   GpuIndex filters;
   bool is_depthwise;
 
@@ -32,7 +32,7 @@ struct ConvolveKernel {
   float* y;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const WindowWay& way = bank.way;
+    const GpuWindow& way = bank.way;
     const PixelPlace place = way.output.place(i);
     const GpuIndex filter = place.channel % bank.filters;
     const GpuIndex first = place.channel / bank.filters;
@@ -60,7 +60,7 @@ struct InputGradientKernel {
   float* x_gradient;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const WindowWay& way = bank.way;
+    const GpuWindow& way = bank.way;
     const PixelPlace place = way.input.place(i);
     float sum = 0;
     for (GpuIndex down = 0; down < way.down.taps; ++down) {
@@ -83,14 +83,14 @@ struct FilterGradientKernel {
   FilterBank bank;
   const float* x;
   const float* gradient;
-  /// Of all images.
+  /// The rows of y in all images.
   GpuIndex rows;
   GpuIndex weights;
   GpuIndex parts;
   float* partials;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const WindowWay& way = bank.way;
+    const GpuWindow& way = bank.way;
     const PixelGrid layout{way.across.taps, way.input.channels, bank.filters};
     const auto [down, across, channel, filter] = layout.place(i % weights);
     double sum = 0;

@@ -7,9 +7,9 @@ namespace holdfast {
 /// A Distortion on the GPU.
 struct Resampling {
   /// Takes each point of the result to its place in the image.
-  Warp back;
+  AffineMap back;
   float gain;
-  /// Times the sum of the image's values, it is added to each.
+  /// This times the sum of the image's values is added to each value.
   float lift;
 };
 
@@ -17,7 +17,7 @@ struct Resampling {
 struct PixelPair {
   GpuIndex first;
   GpuIndex second;
-  /// Of the second.
+  /// The weight of the second pixel.
   float share;
 
   HOLDFAST_ANYWHERE static PixelPair around(double point, GpuIndex extent) {
@@ -34,7 +34,7 @@ struct PixelPair {
 struct DistortKernel {
   PixelGrid grid;
   const Resampling* resamplings;
-  /// Of each image; null if no contrast changes.
+  /// The sum of each image; null if no contrast changes.
   const float* sums;
   const float* x;
   float* y;

@@ -13,25 +13,25 @@ struct SoftmaxTerms {
   float peak;
   float total;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE static SoftmaxTerms of(const float* row, GpuIndex columns, Team team) {
-    const float peak = team.most(columns, [&](GpuIndex i) { return row[i]; });
-    return {peak, team.sum(columns, [&](GpuIndex i) { return expf(row[i] - peak); })};
+  template <class Warp>
+  HOLDFAST_ANYWHERE static SoftmaxTerms of(const float* row, GpuIndex columns, Warp warp) {
+    const float peak = warp.most(columns, [&](GpuIndex i) { return row[i]; });
+    return {peak, warp.sum(columns, [&](GpuIndex i) { return expf(row[i] - peak); })};
   }
   HOLDFAST_ANYWHERE float probability(float x) const { return expf(x - peak) / total; }
 };
 
-/// Each index is a row, here and in the next.
+/// Each index is a row, as in SoftmaxGradientKernel.
 struct SoftmaxKernel {
   const float* x;
   GpuIndex columns;
   float* y;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Warp warp) const {
     const GpuIndex first = row * columns;
-    const SoftmaxTerms terms = SoftmaxTerms::of(x + first, columns, team);
-    team.each(columns, [&](GpuIndex i) { y[first + i] = terms.probability(x[first + i]); });
+    const SoftmaxTerms terms = SoftmaxTerms::of(x + first, columns, warp);
+    warp.each(columns, [&](GpuIndex i) { y[first + i] = terms.probability(x[first + i]); });
   }
 };
 
@@ -40,16 +40,16 @@ struct SoftmaxGradientKernel {
   GpuIndex columns;
   float* gradient;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Warp warp) const {
     const float* p = y + (row * columns);
     float* g = gradient + (row * columns);
-    const float expected = team.sum(columns, [&](GpuIndex i) { return p[i] * g[i]; });
-    team.each(columns, [&](GpuIndex i) { g[i] = p[i] * (g[i] - expected); });
+    const float expected = warp.sum(columns, [&](GpuIndex i) { return p[i] * g[i]; });
+    warp.each(columns, [&](GpuIndex i) { g[i] = p[i] * (g[i] - expected); });
   }
 };
 
-/// A Scoring on the GPU. The weights and either gradient may be null.
+/// A LossOp on the GPU. The weights and either gradient may be null.
 struct ScoredValues {
   const float* output;
   const float* target;
@@ -90,13 +90,13 @@ struct ElementLossKernel {
     Quad terms{};
     Quad by_output{};
     Quad by_target{};
-    for_lanes([&](GpuIndex lane) {
-      if (lane >= at.count) return;
-      const float weight = of.weight_of(at.first + lane);
-      const Term term = term_of(outputs[lane], targets[lane]);
-      terms[lane] = weight * term.value;
-      by_output[lane] = of.scale * weight * term.by_output;
-      by_target[lane] = of.scale * weight * term.by_target;
+    for_elements([&](GpuIndex element) {
+      if (element >= at.count) return;
+      const float weight = of.weight_of(at.first + element);
+      const Term term = term_of(outputs[element], targets[element]);
+      terms[element] = weight * term.value;
+      by_output[element] = of.scale * weight * term.by_output;
+      by_target[element] = of.scale * weight * term.by_target;
     });
     at.store(terms, of.terms);
     if (of.output_gradient != nullptr) at.store(by_output, of.output_gradient);
@@ -126,26 +126,26 @@ struct SoftmaxLossKernel {
   ScoredValues of;
   GpuIndex columns;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Warp warp) const {
     const GpuIndex first = row * columns;
     const float* z = of.output + first;
     const float* t = of.target + first;
-    const SoftmaxTerms softmax = SoftmaxTerms::of(z, columns, team);
+    const SoftmaxTerms softmax = SoftmaxTerms::of(z, columns, warp);
     const float log_total = logf(softmax.total);
     const auto surprise = [&](GpuIndex i) { return (softmax.peak - z[i]) + log_total; };
-    const float mass = team.sum(columns, [&](GpuIndex i) { return t[i]; });
-    const float loss = team.sum(columns, [&](GpuIndex i) { return t[i] * surprise(i); });
-    team.each(columns, [&](GpuIndex i) {
+    const float mass = warp.sum(columns, [&](GpuIndex i) { return t[i]; });
+    const float loss = warp.sum(columns, [&](GpuIndex i) { return t[i] * surprise(i); });
+    warp.each(columns, [&](GpuIndex i) {
       of.set_slopes(first + i, fmaf(softmax.probability(z[i]), mass, -t[i]), surprise(i));
     });
-    team.once([&] { of.terms[row] = of.weight_of(first) * loss; });
+    warp.once([&] { of.terms[row] = of.weight_of(first) * loss; });
   }
 };
 
 /// What the host can tell from one example's targets.
 struct AnchorQuota {
-  /// Of the background's anchors, how many are taught.
+  /// How many background anchors count in the loss.
   GpuIndex negatives;
   /// What the example's terms are multiplied by.
   float share;
@@ -165,8 +165,8 @@ struct AnchorWork {
   float* log_sums;
   /// For each anchor of the background: distinct within an example, and the lower the worse.
   std::uint64_t* ranks;
-  /// For each example: the ranks below this are taught.
-  std::uint64_t* bars;
+  /// For each example: the anchors with ranks below this count in the loss.
+  std::uint64_t* thresholds;
 };
 
 /// Each index is an anchor of an example.
@@ -189,25 +189,25 @@ struct RankAnchorsKernel {
   }
 };
 
-/// Each index is an example. Its bar is found bit by bit, which needs no sorting.
-struct AnchorBarKernel {
+/// Each index is an example. Its threshold is found bit by bit, which needs no sorting.
+struct AnchorThresholdKernel {
   AnchorWork work;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex example, Team team) const {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex example, Warp warp) const {
     const std::uint64_t* ranks = work.ranks + (example * work.anchors);
-    std::uint64_t bar = 0;
+    std::uint64_t threshold = 0;
     for (std::uint64_t bit = std::uint64_t{1} << 63U; bit != 0; bit >>= 1U) {
-      const GpuIndex below =
-          team.sum(work.anchors, [&](GpuIndex i) { return ranks[i] < (bar | bit) ? 1U : 0U; });
-      if (below <= work.quotas[example].negatives) bar |= bit;
+      const GpuIndex below = warp.sum(
+          work.anchors, [&](GpuIndex i) { return ranks[i] < (threshold | bit) ? 1U : 0U; });
+      if (below <= work.quotas[example].negatives) threshold |= bit;
     }
-    team.once([&] { work.bars[example] = bar; });
+    warp.once([&] { work.thresholds[example] = threshold; });
   }
 };
 
 /// Each index is an anchor of an example.
-struct TeachAnchorsKernel {
+struct AnchorLossKernel {
   AnchorWork work;
   float box_weight;
   float* terms;
@@ -219,7 +219,7 @@ struct TeachAnchorsKernel {
     const AnchorTarget target = work.targets[i];
     const bool has_class = target.label > AnchorTarget::kBackground;
     terms[i] = 0;
-    if (!has_class && work.ranks[i] >= work.bars[example]) return;
+    if (!has_class && work.ranks[i] >= work.thresholds[example]) return;
 
     const float share = work.quotas[example].share;
     const GpuIndex first = i * work.width;

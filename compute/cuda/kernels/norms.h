@@ -4,7 +4,7 @@
 
 namespace holdfast {
 
-/// A Standardizing on the GPU.
+/// A StandardizeOp on the GPU.
 struct ColumnScales {
   const float* mean;
   const float* variance;
@@ -16,16 +16,16 @@ struct ColumnScales {
   HOLDFAST_ANYWHERE Quad inverse_deviations(QuadPlace at) const {
     const Quad variances = at.load_by_column(variance, columns);
     return quad_of(
-        [&](GpuIndex lane) { return scalar::inverse_deviation(variances[lane], epsilon); });
+        [&](GpuIndex element) { return scalar::inverse_deviation(variances[element], epsilon); });
   }
   HOLDFAST_ANYWHERE Quad distances(QuadPlace at, const float* x) const {
     const Quad values = at.load(x);
     const Quad means = at.load_by_column(mean, columns);
-    return quad_of([&](GpuIndex lane) { return values[lane] - means[lane]; });
+    return quad_of([&](GpuIndex element) { return values[element] - means[element]; });
   }
 };
 
-/// Each index is an element, here and in the next.
+/// Each index is an element, as in StandardizeGradientKernel.
 struct StandardizeKernel {
   ColumnScales scales;
   const float* x;
@@ -36,8 +36,8 @@ struct StandardizeKernel {
     const Quad gamma = at.load_by_column(scales.gamma, scales.columns);
     const Quad beta = at.load_by_column(scales.beta, scales.columns);
     const Quad scale = scales.inverse_deviations(at);
-    for_lanes([&](GpuIndex lane) {
-      result[lane] = fmaf(result[lane], gamma[lane] * scale[lane], beta[lane]);
+    for_elements([&](GpuIndex element) {
+      result[element] = fmaf(result[element], gamma[element] * scale[element], beta[element]);
     });
     at.store(result, y);
   }
@@ -61,11 +61,12 @@ struct StandardizeGradientKernel {
       // Moving all values alike, or spreading them, changes no result.
       const Quad spread = at.load_by_column(gamma_gradient, scales.columns);
       const Quad shift = at.load_by_column(beta_gradient, scales.columns);
-      for_lanes([&](GpuIndex lane) {
-        result[lane] -= per_row * fmaf(distance[lane] * scale[lane], spread[lane], shift[lane]);
+      for_elements([&](GpuIndex element) {
+        result[element] -=
+            per_row * fmaf(distance[element] * scale[element], spread[element], shift[element]);
       });
     }
-    for_lanes([&](GpuIndex lane) { result[lane] *= gamma[lane] * scale[lane]; });
+    for_elements([&](GpuIndex element) { result[element] *= gamma[element] * scale[element]; });
     at.store(result, gradient);
   }
 };
@@ -76,19 +77,19 @@ struct StandardRow {
   float mean;
   float scale;
 
-  template <class Team>
+  template <class Warp>
   HOLDFAST_ANYWHERE static StandardRow of(const float* x, GpuIndex columns, float epsilon,
-                                          Team team) {
+                                          Warp warp) {
     const auto count = static_cast<float>(columns);
-    const float mean = team.sum(columns, [&](GpuIndex i) { return x[i]; }) / count;
+    const float mean = warp.sum(columns, [&](GpuIndex i) { return x[i]; }) / count;
     const float squares =
-        team.sum(columns, [&](GpuIndex i) { return (x[i] - mean) * (x[i] - mean); });
+        warp.sum(columns, [&](GpuIndex i) { return (x[i] - mean) * (x[i] - mean); });
     return {x, mean, scalar::inverse_deviation(squares / count, epsilon)};
   }
   HOLDFAST_ANYWHERE float at(GpuIndex i) const { return (x[i] - mean) * scale; }
 };
 
-/// Each index is a row, here and in the next.
+/// Each index is a row, as in NormalizeGradientKernel.
 struct NormalizeKernel {
   const float* x;
   GpuIndex columns;
@@ -98,10 +99,10 @@ struct NormalizeKernel {
   const float* beta;
   float* y;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
-    const auto standard = StandardRow::of(x + (row * columns), columns, epsilon, team);
-    team.each(columns, [&](GpuIndex i) {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Warp warp) const {
+    const auto standard = StandardRow::of(x + (row * columns), columns, epsilon, warp);
+    warp.each(columns, [&](GpuIndex i) {
       y[(row * columns) + i] =
           gamma != nullptr ? fmaf(standard.at(i), gamma[i], beta[i]) : standard.at(i);
     });
@@ -115,16 +116,16 @@ struct NormalizeGradientKernel {
   const float* gamma;
   float* gradient;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
-    const auto standard = StandardRow::of(x + (row * columns), columns, epsilon, team);
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Warp warp) const {
+    const auto standard = StandardRow::of(x + (row * columns), columns, epsilon, warp);
     float* of_y = gradient + (row * columns);
     const auto count = static_cast<float>(columns);
     const auto of_standard = [&](GpuIndex i) { return of_y[i] * gamma[i]; };
-    const float shift = team.sum(columns, of_standard) / count;
+    const float shift = warp.sum(columns, of_standard) / count;
     const float stretch =
-        team.sum(columns, [&](GpuIndex i) { return of_standard(i) * standard.at(i); }) / count;
-    team.each(columns, [&](GpuIndex i) {
+        warp.sum(columns, [&](GpuIndex i) { return of_standard(i) * standard.at(i); }) / count;
+    warp.each(columns, [&](GpuIndex i) {
       of_y[i] = fmaf(-standard.at(i), stretch, of_standard(i) - shift) * standard.scale;
     });
   }

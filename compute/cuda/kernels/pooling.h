@@ -5,7 +5,7 @@
 namespace holdfast {
 
 struct PoolWindows {
-  WindowWay way;
+  GpuWindow way;
   Reduction reduction;
 
   /// Calls `body` with the index of the first channel of each pixel in the window of a result, row
@@ -32,7 +32,7 @@ struct PoolWindows {
   }
 };
 
-/// Each index is a quad of channels of y, here and in the next.
+/// Each index is a quad of channels of y, as in FindMaximaKernel.
 struct PoolKernel {
   PoolWindows windows;
   const float* x;
@@ -41,20 +41,20 @@ struct PoolKernel {
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
     const auto [place, pixel, at] = windows.way.output.quad(i);
     const bool is_max = windows.reduction == Reduction::max;
-    Quad result = quad_of([&](GpuIndex /*lane*/) { return is_max ? -INFINITY : 0; });
+    Quad result = quad_of([&](GpuIndex /*element*/) { return is_max ? -INFINITY : 0; });
     windows.visit(place, [&, at = at](GpuIndex source) {
       const Quad values = at.load(x + source);
-      for_lanes([&](GpuIndex lane) {
+      for_elements([&](GpuIndex element) {
         if (!is_max) {
-          result[lane] += values[lane];
-        } else if (values[lane] > result[lane] || std::isnan(values[lane])) {
-          result[lane] = values[lane];
+          result[element] += values[element];
+        } else if (values[element] > result[element] || std::isnan(values[element])) {
+          result[element] = values[element];
         }
       });
     });
     if (!is_max) {
       const float share = windows.share(place);
-      for_lanes([&](GpuIndex lane) { result[lane] *= share; });
+      for_elements([&](GpuIndex element) { result[element] *= share; });
     }
     at.store(result, y + pixel);
   }
@@ -76,8 +76,8 @@ struct FindMaximaKernel {
     QuadOf<GpuIndex> found{{kNone, kNone, kNone, kNone}};
     windows.visit(place, [&, at = at](GpuIndex source) {
       const Quad values = at.load(x + source);
-      for_lanes([&](GpuIndex lane) {
-        if (found[lane] == kNone && values[lane] == maxima[lane]) found[lane] = source;
+      for_elements([&](GpuIndex element) {
+        if (found[element] == kNone && values[element] == maxima[element]) found[element] = source;
       });
     });
     at.store(found, sources + pixel);
@@ -87,13 +87,13 @@ struct FindMaximaKernel {
 /// Each index is a quad of channels of x, which collects from the windows over it.
 struct PoolGradientKernel {
   PoolWindows windows;
-  /// Only a maximum has them.
+  /// From FindMaximaKernel. Only max pooling has them.
   const GpuIndex* sources;
   const float* gradient;
   float* x_gradient;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    const WindowWay& way = windows.way;
+    const GpuWindow& way = windows.way;
     const auto [place, pixel, at] = way.input.quad(i);
     const IndexRun rows = way.down.stops_over(place.row);
     const IndexRun columns = way.across.stops_over(place.column);
@@ -104,11 +104,11 @@ struct PoolGradientKernel {
         const Quad terms = at.load(gradient + result);
         if (sources == nullptr) {
           const float share = windows.share({place.image, row, column, 0});
-          for_lanes([&](GpuIndex lane) { sum[lane] += terms[lane] * share; });
+          for_elements([&](GpuIndex element) { sum[element] += terms[element] * share; });
         } else {
           const QuadOf<GpuIndex> found = at.load(sources + result);
-          for_lanes([&, own = pixel](GpuIndex lane) {
-            sum[lane] += found[lane] == own ? terms[lane] : 0;
+          for_elements([&, own = pixel](GpuIndex element) {
+            sum[element] += found[element] == own ? terms[element] : 0;
           });
         }
       }

@@ -18,14 +18,14 @@ using Quad = QuadOf<float>;
 
 /// Calls `body` with 0 to 3 as constants, so that quads stay in registers.
 template <class Body>
-HOLDFAST_ANYWHERE void for_lanes(const Body& body) {
+HOLDFAST_ANYWHERE void for_elements(const Body& body) {
   body(0U);
   body(1U);
   body(2U);
   body(3U);
 }
 
-/// Of `function(lane)`.
+/// The quad of `function(0)` to `function(3)`.
 template <class Function>
 HOLDFAST_ANYWHERE Quad quad_of(const Function& function) {
   return {{function(0U), function(1U), function(2U), function(3U)}};
@@ -37,7 +37,7 @@ struct QuadPlace {
   GpuIndex first;
   GpuIndex count;
 
-  /// The `number`th of a run of `size`.
+  /// Quad `number` of a run of `size` values.
   HOLDFAST_ANYWHERE static QuadPlace of(GpuIndex number, GpuIndex size) {
     const GpuIndex first = number * kQuadSize;
     return {first, size - first < kQuadSize ? size - first : kQuadSize};
@@ -48,12 +48,14 @@ struct QuadPlace {
 
   HOLDFAST_ANYWHERE QuadPlace after(GpuIndex offset) const { return {offset + first, count}; }
 
-  /// Lanes beyond the end are zero.
+  /// Elements beyond the end are zero.
   template <class Value>
   HOLDFAST_ANYWHERE QuadOf<Value> load(const Value* values) const {
     if (is_whole(values)) return *reinterpret_cast<const QuadOf<Value>*>(values + first);
     QuadOf<Value> quad;
-    for_lanes([&](GpuIndex lane) { quad[lane] = lane < count ? values[first + lane] : Value{}; });
+    for_elements([&](GpuIndex element) {
+      quad[element] = element < count ? values[first + element] : Value{};
+    });
     return quad;
   }
   template <class Value>
@@ -62,26 +64,27 @@ struct QuadPlace {
       *reinterpret_cast<QuadOf<Value>*>(values + first) = quad;
       return;
     }
-    for_lanes([&](GpuIndex lane) {
-      if (lane < count) values[first + lane] = quad[lane];
+    for_elements([&](GpuIndex element) {
+      if (element < count) values[first + element] = quad[element];
     });
   }
 
-  /// Of a matrix with so many `columns`: for each index, the value of its column in `row`.
+  /// For each of the four indices into a matrix with so many `columns`, the value of its column in
+  /// `row`.
   HOLDFAST_ANYWHERE Quad load_by_column(const float* row, GpuIndex columns) const {
     if (columns % kQuadSize == 0) return QuadPlace{first % columns, kQuadSize}.load(row);
-    return quad_of([&](GpuIndex lane) { return row[(first + lane) % columns]; });
+    return quad_of([&](GpuIndex element) { return row[(first + element) % columns]; });
   }
 
   HOLDFAST_ANYWHERE Quad load(GpuNumbers numbers) const {
     if (numbers.type == FactorType::fp32) return load(static_cast<const float*>(numbers.data));
     const auto halves = load(static_cast<const BrainFloat*>(numbers.data));
-    return quad_of([&](GpuIndex lane) { return to_float(halves[lane]); });
+    return quad_of([&](GpuIndex element) { return to_float(halves[element]); });
   }
   HOLDFAST_ANYWHERE void store(const Quad& quad, GpuNumbers numbers) const {
     if (numbers.type == FactorType::fp32) return store(quad, static_cast<float*>(numbers.data));
     QuadOf<BrainFloat> halves;
-    for_lanes([&](GpuIndex lane) { halves[lane] = to_brain_float(quad[lane]); });
+    for_elements([&](GpuIndex element) { halves[element] = to_brain_float(quad[element]); });
     store(halves, static_cast<BrainFloat*>(numbers.data));
   }
 

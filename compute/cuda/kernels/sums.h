@@ -7,34 +7,33 @@
 #include "compute/cuda/kernels/quads.h"
 
 // Columns are summed in two launches. The first leaves a few rows of partial sums, and the second
-// adds those. Both are kernels for a crew: a block of kCrewRows by kCrewQuads threads, so that
-// neighbouring threads read neighbouring floats. Such a kernel has, for the crew of an index:
+// adds those. Both are kernels for a block of kBlockRows by kBlockQuads threads, so that
+// neighbouring threads read neighbouring floats. Such a kernel has, for the block of an index:
 //
 //     gather(index, row, quad)      each thread's own sums
-//     keep(index, quad, sums)       once for each quad, with those of all rows added in a fixed
-//     order
+//     keep(index, quad, sums)       once for each quad, with all rows added in a fixed order
 
 namespace holdfast {
 
-inline constexpr GpuIndex kCrewRows = 32;
-inline constexpr GpuIndex kCrewQuads = 8;
-inline constexpr GpuIndex kCrewColumns = kCrewQuads * kQuadSize;
+inline constexpr GpuIndex kBlockRows = 32;
+inline constexpr GpuIndex kBlockQuads = 8;
+inline constexpr GpuIndex kBlockColumns = kBlockQuads * kQuadSize;
 
-/// Of four columns.
+/// The sums of four columns.
 struct alignas(Quad) QuadSums {
   std::array<double, kQuadSize> values;
   std::array<double, kQuadSize> products;
 
   HOLDFAST_ANYWHERE void operator+=(const QuadSums& other) {
-    for_lanes([&](GpuIndex lane) {
-      values[lane] += other.values[lane];
-      products[lane] += other.products[lane];
+    for_elements([&](GpuIndex element) {
+      values[element] += other.values[element];
+      products[element] += other.products[element];
     });
   }
 };
 
 template <class Kernel>
-concept IsForCrews = requires(const Kernel& kernel) { kernel.gather(0, 0, 0); };
+concept IsForBlocks = requires(const Kernel& kernel) { kernel.gather(0, 0, 0); };
 
 /// Each column has two sums: of `values`, and of their products with `factors` less its `centre`.
 struct ColumnTerms {
@@ -49,7 +48,7 @@ struct ColumnTotal {
   /// At most one of the two is set.
   float* floats = nullptr;
   double* doubles = nullptr;
-  /// To what is there.
+  /// Whether the sum is added to what is there.
   bool adds = false;
 
   HOLDFAST_ANYWHERE void set(GpuIndex column, double sum) const {
@@ -61,10 +60,10 @@ struct ColumnTotal {
 struct ColumnTotals {
   ColumnTotal values;
   ColumnTotal products;
-  /// For both.
+  /// Multiplies both sums.
   double factor = 1;
-  /// The products then lose the square of the values, which turns a mean square into a variance.
-  /// Doubles have the digits to spare for that.
+  /// If true, the square of the first sum is taken from the second, which turns a mean square into
+  /// a variance. Doubles have the digits to spare for that.
   bool is_central = false;
   /// Unless it is null, the products are divided by their column's √(variance + epsilon).
   const float* variance = nullptr;
@@ -79,16 +78,16 @@ struct ColumnTotals {
     products.set(column, product);
   }
   HOLDFAST_ANYWHERE void set(QuadPlace at, const QuadSums& sums) const {
-    for_lanes([&](GpuIndex lane) {
-      if (lane < at.count) set(at.first + lane, sums.values[lane], sums.products[lane]);
+    for_elements([&](GpuIndex element) {
+      if (element < at.count) set(at.first + element, sums.values[element], sums.products[element]);
     });
   }
 };
 
-/// Each index is a part of the rows for kCrewColumns columns. `partials` gets a row for each part.
+/// Each index is a part of the rows for kBlockColumns columns. `partials` gets a row for each part.
 struct PartialSumsKernel {
   ColumnTerms terms;
-  /// Of the matrix, whose last row may be short.
+  /// The values in the matrix, whose last row may be short.
   GpuIndex size;
   GpuIndex columns;
   GpuIndex parts;
@@ -97,10 +96,10 @@ struct PartialSumsKernel {
   ColumnTotals totals;
 
   HOLDFAST_ANYWHERE GpuIndex quad_at(GpuIndex index, GpuIndex quad) const {
-    return (index % ((columns + kCrewColumns - 1) / kCrewColumns) * kCrewQuads) + quad;
+    return (index % ((columns + kBlockColumns - 1) / kBlockColumns) * kBlockQuads) + quad;
   }
   HOLDFAST_ANYWHERE GpuIndex part_at(GpuIndex index) const {
-    return index / ((columns + kCrewColumns - 1) / kCrewColumns);
+    return index / ((columns + kBlockColumns - 1) / kBlockColumns);
   }
 
   HOLDFAST_ANYWHERE QuadSums gather(GpuIndex index, GpuIndex row, GpuIndex quad) const {
@@ -108,14 +107,14 @@ struct PartialSumsKernel {
     if (quad_at(index, quad) >= QuadPlace::in(columns)) return sums;
     const QuadPlace in_row = QuadPlace::of(quad_at(index, quad), columns);
     const Quad centre = terms.centre != nullptr ? in_row.load(terms.centre) : Quad{};
-    const std::uint64_t stride = std::uint64_t{parts} * kCrewRows * columns;
+    const std::uint64_t stride = std::uint64_t{parts} * kBlockRows * columns;
     std::uint64_t next =
-        (((std::uint64_t{part_at(index)} * kCrewRows) + row) * columns) + in_row.first;
+        (((std::uint64_t{part_at(index)} * kBlockRows) + row) * columns) + in_row.first;
     while (next < size) {
       // Several rows are asked for before any is needed. Those beyond the end are zeros.
       std::array<Quad, kQuadSize> values{};
       std::array<Quad, kQuadSize> factors{};
-      for_lanes([&](GpuIndex turn) {
+      for_elements([&](GpuIndex turn) {
         if (next >= size) return;
         const auto first = static_cast<GpuIndex>(next);
         const QuadPlace at{first, std::min(in_row.count, size - first)};
@@ -123,11 +122,11 @@ struct PartialSumsKernel {
         if (terms.factors != nullptr) factors[turn] = at.load(terms.factors);
         next += stride;
       });
-      for_lanes([&](GpuIndex turn) {
-        for_lanes([&](GpuIndex lane) {
-          const double value = values[turn][lane];
-          sums.values[lane] += value;
-          sums.products[lane] += value * (factors[turn][lane] - centre[lane]);
+      for_elements([&](GpuIndex turn) {
+        for_elements([&](GpuIndex element) {
+          const double value = values[turn][element];
+          sums.values[element] += value;
+          sums.products[element] += value * (factors[turn][element] - centre[element]);
         });
       });
     }
@@ -143,7 +142,7 @@ struct PartialSumsKernel {
   }
 };
 
-/// Each index is kCrewColumns columns.
+/// Each index is kBlockColumns columns.
 struct TotalsKernel {
   const QuadSums* partials;
   GpuIndex parts;
@@ -152,29 +151,29 @@ struct TotalsKernel {
 
   HOLDFAST_ANYWHERE QuadSums gather(GpuIndex index, GpuIndex row, GpuIndex quad) const {
     const GpuIndex quads = QuadPlace::in(columns);
-    const GpuIndex number = (index * kCrewQuads) + quad;
+    const GpuIndex number = (index * kBlockQuads) + quad;
     QuadSums sums{};
-    for (GpuIndex part = row; part < parts && number < quads; part += kCrewRows) {
+    for (GpuIndex part = row; part < parts && number < quads; part += kBlockRows) {
       sums += partials[(part * quads) + number];
     }
     return sums;
   }
 
   HOLDFAST_ANYWHERE void keep(GpuIndex index, GpuIndex quad, const QuadSums& sums) const {
-    const GpuIndex number = (index * kCrewQuads) + quad;
+    const GpuIndex number = (index * kBlockQuads) + quad;
     if (number < QuadPlace::in(columns)) totals.set(QuadPlace::of(number, columns), sums);
   }
 };
 
-/// Adds a crew's columns up, for a vector that was summed as a matrix of them. It has one index.
+/// Adds a block's columns up, for a vector that was summed as a matrix of them. It has one index.
 struct GrandTotalKernel {
   const double* sums;
   ColumnTotal total;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex /*index*/, Team team) const {
-    const double sum = team.sum(kCrewColumns, [&](GpuIndex i) { return sums[i]; });
-    team.once([&] { total.set(0, sum); });
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex /*index*/, Warp warp) const {
+    const double sum = warp.sum(kBlockColumns, [&](GpuIndex i) { return sums[i]; });
+    warp.once([&] { total.set(0, sum); });
   }
 };
 
@@ -184,11 +183,11 @@ struct RowSumsKernel {
   GpuIndex columns;
   float* sums;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Team team) const {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex row, Warp warp) const {
     const double sum =
-        team.sum(columns, [&](GpuIndex i) { return static_cast<double>(x[(row * columns) + i]); });
-    team.once([&] { sums[row] = static_cast<float>(sum); });
+        warp.sum(columns, [&](GpuIndex i) { return static_cast<double>(x[(row * columns) + i]); });
+    warp.once([&] { sums[row] = static_cast<float>(sum); });
   }
 };
 

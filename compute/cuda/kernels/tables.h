@@ -11,7 +11,7 @@ struct VectorTerm {
 };
 
 /// Each index is an element of a sum of vectors. It gathers bags from a table, and with the terms
-/// sorted by the table's rows it takes their gradient back.
+/// sorted by the table's rows it is the backward pass too.
 struct VectorSumsKernel {
   const float* from;
   const VectorTerm* terms;
@@ -21,7 +21,7 @@ struct VectorSumsKernel {
   /// So many sums lie side by side in a row of `to`, whose rows are `stride` apart.
   GpuIndex sums_in_row;
   GpuIndex stride;
-  /// To what is there.
+  /// Whether the sums are added to what is there.
   bool adds;
   float* to;
 
@@ -49,7 +49,7 @@ struct VectorLists {
   HOLDFAST_ANYWHERE float at(GpuIndex example, GpuIndex vector, GpuIndex k) const {
     return x[place(example, vector, k)];
   }
-  /// Among all examples' pairs, for j < i.
+  /// The index of a pair among all examples' pairs, for j < i.
   HOLDFAST_ANYWHERE GpuIndex pair(GpuIndex example, GpuIndex i, GpuIndex j) const {
     return (example * (count * (count - 1) / 2)) + (i * (i - 1) / 2) + j;
   }
@@ -98,9 +98,9 @@ struct PairSumKernel {
   VectorLists lists;
   float* y;
 
-  template <class Team>
-  HOLDFAST_ANYWHERE void operator()(GpuIndex example, Team team) const {
-    const float total = team.sum(lists.width, [&](GpuIndex k) {
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex example, Warp warp) const {
+    const float total = warp.sum(lists.width, [&](GpuIndex k) {
       float earlier = 0;
       float products = 0;
       for (GpuIndex i = 0; i < lists.count; ++i) {
@@ -109,7 +109,7 @@ struct PairSumKernel {
       }
       return products;
     });
-    team.once([&] { y[example] = total; });
+    warp.once([&] { y[example] = total; });
   }
 };
 

@@ -20,7 +20,7 @@ using Tile = std::array<std::array<float, kTileSide>, kTileSide>;
 template <class Body>
 HOLDFAST_ANYWHERE void for_tile(const Body& body) {
   const auto for_side = [](const auto& each) {
-    for_lanes(each);
+    for_elements(each);
     each(4U);
     each(5U);
   };
@@ -42,7 +42,7 @@ HOLDFAST_ANYWHERE inline Tile half_transformed(const Tile& by, const Tile& tile)
 /// image.
 struct Tiling {
   PixelGrid images;
-  /// Of tiles, with the images' channels.
+  /// The grid of tiles, with the images' channels.
   PixelGrid tiles;
   GpuIndex side;
   GpuIndex top;
@@ -61,7 +61,7 @@ struct Tiling {
   }
 };
 
-/// Each index is a channel of a tile, here and in the next. There are `count` of them.
+/// Each index is a channel of a tile, as in FromPointsKernel. There are `count` of them.
 struct ToPointsKernel {
   Tiling tiling;
   Tile transform;

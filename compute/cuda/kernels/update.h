@@ -86,8 +86,9 @@ struct UpdateKernel {
     const Rule& rule = rules[rule_of[tensor_at(at.first)]];
     Quad means = rule.uses_m ? at.load(m) : Quad{};
     Quad squares = rule.uses_v ? at.load(v) : Quad{};
-    for_lanes([&](GpuIndex lane) {
-      w[lane] = WeightUpdate{rule.numbers, means[lane], squares[lane]}.next(w[lane], sum[lane]);
+    for_elements([&](GpuIndex element) {
+      w[element] = WeightUpdate{rule.numbers, means[element], squares[element]}.next(w[element],
+                                                                                     sum[element]);
     });
     at.store(w, next_weights);
     if (rule.uses_m) at.store(means, m);

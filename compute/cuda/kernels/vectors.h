@@ -35,7 +35,9 @@ struct AddKernel {
   HOLDFAST_ANYWHERE void operator()(QuadPlace at) const {
     const Quad x = at.load(a);
     const Quad y = at.load(b);
-    at.store(quad_of([&](GpuIndex lane) { return scalar::sum_as_on_host(x[lane], y[lane]); }), sum);
+    at.store(
+        quad_of([&](GpuIndex element) { return scalar::sum_as_on_host(x[element], y[element]); }),
+        sum);
   }
 };
 
@@ -49,8 +51,8 @@ struct AddRoundedKernel {
     using scalar::rounded;
     const Quad x = at.load(a);
     const Quad y = at.load(b);
-    const auto add = [&](GpuIndex lane) {
-      return rounded(scalar::sum_as_on_host(rounded(x[lane]), rounded(y[lane])));
+    const auto add = [&](GpuIndex element) {
+      return rounded(scalar::sum_as_on_host(rounded(x[element]), rounded(y[element])));
     };
     at.store(quad_of(add), sum);
   }
@@ -160,11 +162,11 @@ struct TransposeKernel {
     const QuadPlace in_row = QuadPlace::of(across, columns);
     const QuadPlace in_column = QuadPlace::of(i / kQuadSize % QuadPlace::in(rows), rows);
     std::array<Quad, kQuadSize> square{};
-    for_lanes([&](GpuIndex row) {
+    for_elements([&](GpuIndex row) {
       if (row >= in_column.count) return;
       square[row] = in_row.after((in_column.first + row) * columns).load(from);
     });
-    for_lanes([&](GpuIndex column) {
+    for_elements([&](GpuIndex column) {
       if (column >= in_row.count) return;
       in_column.after((in_row.first + column) * rows)
           .store(quad_of([&](GpuIndex row) { return square[row][column]; }), to);

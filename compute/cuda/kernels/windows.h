@@ -44,7 +44,7 @@ struct PixelGrid {
     const PixelPlace at = PixelGrid{height, width, quads}.place(number);
     return {at, number / quads * channels, QuadPlace::of(at.channel, channels)};
   }
-  /// Of images with so many values.
+  /// The quads of images that have so many values in all.
   std::size_t quads_in(std::size_t values) const {
     return values / channels * QuadPlace::in(channels);
   }
@@ -60,8 +60,8 @@ struct IndexRun {
   GpuIndex end;
 };
 
-/// A Travel on the GPU, over `extent` pixels.
-struct WindowAxis {
+/// A AxisGeometry on the GPU, over `extent` pixels.
+struct GpuAxis {
   GpuIndex taps;
   GpuIndex stride;
   GpuIndex dilation;
@@ -69,10 +69,10 @@ struct WindowAxis {
   GpuIndex extent;
   GpuIndex stops;
 
-  static WindowAxis of(const Travel& travel, std::size_t extent) {
+  static GpuAxis of(const AxisGeometry& along, std::size_t extent) {
     const auto narrow = [](std::size_t count) { return static_cast<GpuIndex>(count); };
-    return {narrow(travel.taps),   narrow(travel.stride), narrow(travel.dilation),
-            narrow(travel.before), narrow(extent),        narrow(travel.stops(extent))};
+    return {narrow(along.taps),   narrow(along.stride), narrow(along.dilation),
+            narrow(along.before), narrow(extent),       narrow(along.stops(extent))};
   }
   /// `extent` or more in the padding, on either side.
   HOLDFAST_ANYWHERE GpuIndex pixel(GpuIndex stop, GpuIndex tap) const {
@@ -84,7 +84,7 @@ struct WindowAxis {
     const GpuIndex start = pixel + before - (tap * dilation);
     return start % stride == 0 ? start / stride : stops;
   }
-  /// Of a window that is not dilated, here and in the next.
+  /// The pixels under one position of the window. Both this and `stops_over` assume no dilation.
   HOLDFAST_ANYWHERE IndexRun pixels_under(GpuIndex stop) const {
     const GpuIndex start = stop * stride;
     return {std::max(start, before) - before, std::min(start + taps - before, extent)};
@@ -96,17 +96,17 @@ struct WindowAxis {
   }
 };
 
-/// A Sweep on the GPU.
-struct WindowWay {
+/// A WindowGeometry on the GPU.
+struct GpuWindow {
   PixelGrid input;
   PixelGrid output;
-  WindowAxis down;
-  WindowAxis across;
+  GpuAxis down;
+  GpuAxis across;
 
-  static WindowWay of(const Sweep& sweep, const ImageShape& output) {
-    return {PixelGrid::of(sweep.input), PixelGrid::of(output),
-            WindowAxis::of(sweep.down, sweep.input.height),
-            WindowAxis::of(sweep.across, sweep.input.width)};
+  static GpuWindow of(const WindowGeometry& geometry, const ImageShape& output) {
+    return {PixelGrid::of(geometry.input), PixelGrid::of(output),
+            GpuAxis::of(geometry.down, geometry.input.height),
+            GpuAxis::of(geometry.across, geometry.input.width)};
   }
 };
 

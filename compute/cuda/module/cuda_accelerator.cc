@@ -84,7 +84,7 @@ class CudaAccelerator final : public Accelerator {
     check_cuda(launch_kernel(kernel, stream(queue)), "start a kernel");
   }
 
-  void multiply(const BlasProduct& it) override {
+  void matmul(const BlasMatmul& it) override {
     select();
     const cudaDataType type = it.type == FactorType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
     const float one = 1;
@@ -123,7 +123,7 @@ class CudaAccelerator final : public Accelerator {
     check_cuda(cudaEventRecord(handle(event), stream(queue)), "record an event");
   }
 
-  void hold_back(GpuQueue queue, GpuEvent event) override {
+  void make_queue_wait(GpuQueue queue, GpuEvent event) override {
     select();
     check_cuda(cudaStreamWaitEvent(stream(queue), handle(event), 0), "order its streams");
   }
@@ -153,9 +153,9 @@ class CudaAccelerator final : public Accelerator {
 
   int ordinal_;
   std::array<StreamOwner, kGpuQueues> streams_;
-  /// Guards the next two, and is never held while the GPU is waited for.
+  /// Guards the events and the allocations, and is never held while waiting for the GPU.
   mutable std::mutex mutex_;
-  /// Where each ends, and where it begins.
+  /// Maps the end of each allocation to its beginning.
   std::map<const std::byte*, const std::byte*> allocations_;
   std::vector<EventOwner> events_;
   CudaWorkspace blas_workspace_;

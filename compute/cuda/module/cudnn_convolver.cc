@@ -20,7 +20,7 @@ constexpr std::string_view kDescribing = "describe a convolution";
 constexpr std::string_view kChoosing = "choose how to convolve";
 constexpr std::size_t kMostPlans = 1024;
 constexpr Int kMostWorkspaceBytes = Int{1} << 30U;
-/// Of x, w and y.
+/// cuDNN's ids for x, w and y.
 constexpr std::array<Int, 3> kTensorIds{0, 1, 2};
 
 /// Whether the installation or the GPU is at fault, and not the problem. Going on to another engine
@@ -229,7 +229,7 @@ class CudnnConvolver::Plan {
   }
 
  private:
-  /// The best first.
+  /// The engine configurations that the heuristics offer, the best first.
   std::vector<Descriptor> configurations(cudnnBackendHeurMode_t mode) const {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_);
@@ -255,7 +255,7 @@ class CudnnConvolver::Plan {
     return true;
   }
 
-  // Each outlives those that were made from it.
+  // Each descriptor outlives those that were made from it.
   Descriptor x_;
   Descriptor w_;
   Descriptor y_;

@@ -11,21 +11,21 @@ namespace {
 constexpr GpuIndex kBlockSize = 256;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-/// A team, as kernels/common.h describes it. Its functions are for the host too, so that the
-/// kernels' functions may call them, but the host never does.
-struct WarpTeam {
+/// The `warp` argument that kernels/common.h describes. Its functions compile for the host too, so
+/// that the kernels' functions may call them, but the host never does.
+struct Warp {
   GpuIndex lane;
 
   template <class Body>
   __host__ __device__ void each(GpuIndex count, const Body& body) const {
-    for (GpuIndex i = lane; i < count; i += kTeamSize) body(i);
+    for (GpuIndex i = lane; i < count; i += kWarpSize) body(i);
   }
 
   template <class Term>
   __host__ __device__ auto sum(GpuIndex count, const Term& term) const {
     decltype(term(0)) result = 0;
     each(count, [&](GpuIndex i) { result += term(i); });
-    for (int gap = kTeamSize / 2; gap > 0; gap /= 2) result += exchange(result, gap);
+    for (int gap = kWarpSize / 2; gap > 0; gap /= 2) result += exchange(result, gap);
     return result;
   }
 
@@ -33,7 +33,7 @@ struct WarpTeam {
   __host__ __device__ float most(GpuIndex count, const Term& term) const {
     float result = -INFINITY;
     each(count, [&](GpuIndex i) { result = fmaxf(result, term(i)); });
-    for (int gap = kTeamSize / 2; gap > 0; gap /= 2) result = fmaxf(result, exchange(result, gap));
+    for (int gap = kWarpSize / 2; gap > 0; gap /= 2) result = fmaxf(result, exchange(result, gap));
     return result;
   }
 
@@ -66,25 +66,25 @@ __global__ void run_quads(const __grid_constant__ Function function, GpuIndex co
 }
 
 template <class Function>
-__global__ void run_teams(const __grid_constant__ Function function, GpuIndex count) {
-  const GpuIndex index = (blockIdx.x * (kBlockSize / kTeamSize)) + (threadIdx.x / kTeamSize);
-  if (index < count) function(index, WarpTeam{threadIdx.x % kTeamSize});
+__global__ void run_warps(const __grid_constant__ Function function, GpuIndex count) {
+  const GpuIndex index = (blockIdx.x * (kBlockSize / kWarpSize)) + (threadIdx.x / kWarpSize);
+  if (index < count) function(index, Warp{threadIdx.x % kWarpSize});
 }
 
 template <class Function>
-__global__ void run_crews(const __grid_constant__ Function function) {
-  static_assert(kCrewRows * kCrewQuads == kBlockSize);
-  constexpr GpuIndex kWarps = kBlockSize / kTeamSize;
-  __shared__ QuadSums of_warps[kWarps][kCrewQuads];
-  const GpuIndex quad = threadIdx.x % kCrewQuads;
-  QuadSums sums = function.gather(blockIdx.x, threadIdx.x / kCrewQuads, quad);
-  for (int gap = kCrewQuads; gap < kTeamSize; gap *= 2) {
-    for_lanes([&](GpuIndex lane) {
-      sums.values[lane] += WarpTeam::exchange(sums.values[lane], gap);
-      sums.products[lane] += WarpTeam::exchange(sums.products[lane], gap);
+__global__ void run_blocks(const __grid_constant__ Function function) {
+  static_assert(kBlockRows * kBlockQuads == kBlockSize);
+  constexpr GpuIndex kWarps = kBlockSize / kWarpSize;
+  __shared__ QuadSums of_warps[kWarps][kBlockQuads];
+  const GpuIndex quad = threadIdx.x % kBlockQuads;
+  QuadSums sums = function.gather(blockIdx.x, threadIdx.x / kBlockQuads, quad);
+  for (int gap = kBlockQuads; gap < kWarpSize; gap *= 2) {
+    for_elements([&](GpuIndex lane) {
+      sums.values[lane] += Warp::exchange(sums.values[lane], gap);
+      sums.products[lane] += Warp::exchange(sums.products[lane], gap);
     });
   }
-  if (threadIdx.x % kTeamSize == quad) of_warps[threadIdx.x / kTeamSize][quad] = sums;
+  if (threadIdx.x % kWarpSize == quad) of_warps[threadIdx.x / kWarpSize][quad] = sums;
   __syncthreads();
   if (threadIdx.x != quad) return;
   for (GpuIndex warp = 1; warp < kWarps; ++warp) sums += of_warps[warp][quad];
@@ -98,11 +98,11 @@ void start(const Function& function, GpuIndex count, cudaStream_t stream) {
   } else if constexpr (std::is_invocable_v<Function, QuadPlace>) {
     const GpuIndex blocks = ((count - 1) / (kBlockSize * kQuadSize)) + 1;
     run_quads<<<blocks, kBlockSize, 0, stream>>>(function, count);
-  } else if constexpr (IsForCrews<Function>) {
-    run_crews<<<count, kBlockSize, 0, stream>>>(function);
+  } else if constexpr (IsForBlocks<Function>) {
+    run_blocks<<<count, kBlockSize, 0, stream>>>(function);
   } else {
-    const GpuIndex blocks = ((count - 1) / (kBlockSize / kTeamSize)) + 1;
-    run_teams<<<blocks, kBlockSize, 0, stream>>>(function, count);
+    const GpuIndex blocks = ((count - 1) / (kBlockSize / kWarpSize)) + 1;
+    run_warps<<<blocks, kBlockSize, 0, stream>>>(function, count);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "compute/cpu/bf16_products.h"
+#include "compute/cpu/bf16_matmul.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <bit>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "compute/cpu/thread_team.h"
+#include "compute/cpu/openmp_threads.h"
 #include "core/base/error.h"
 
 namespace holdfast {
@@ -23,7 +23,7 @@ std::size_t padded_rows(std::size_t rows) {
 
 }  // namespace
 
-class Bf16Products::Routine {
+class Bf16Matmul::Routine {
  public:
   explicit Routine(const Problem& it) {
     using enum dnnl::memory::data_type;
@@ -70,12 +70,12 @@ class Bf16Products::Routine {
   std::unordered_map<int, dnnl::memory> arguments_;
 };
 
-Bf16Products::Bf16Products(std::uint32_t threads) : threads_(static_cast<int>(threads)) {}
+Bf16Matmul::Bf16Matmul(std::uint32_t threads) : threads_(static_cast<int>(threads)) {}
 
-Bf16Products::~Bf16Products() = default;
+Bf16Matmul::~Bf16Matmul() = default;
 
-void Bf16Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
-                            Matrix product) {
+void Bf16Matmul::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
+                          Matrix product) {
   const std::size_t inner = inner_extent(left, right, transpose, product);
   if (inner == 0 || product.rows() == 0) {
     std::ranges::fill(product.values(), 0.0F);
@@ -90,7 +90,7 @@ void Bf16Products::multiply(ConstMatrix left, ConstMatrix right, Transpose trans
   const bool is_padded = problem.m > product.rows();
   if (is_padded) padded_product_.resize(std::max(padded_product_.size(), problem.m * problem.n));
 
-  const ThreadTeam team(threads_);
+  const OpenMpThreads threads(threads_);
   try {
     routine_for(problem).run(left_.round(left.values(), problem.m * problem.k),
                              right_.round(right.values(), problem.k * problem.n),
@@ -103,7 +103,7 @@ void Bf16Products::multiply(ConstMatrix left, ConstMatrix right, Transpose trans
     std::copy_n(padded_product_.data(), product.values().size(), product.values().data());
 }
 
-Bf16Products::Routine& Bf16Products::routine_for(const Problem& problem) {
+Bf16Matmul::Routine& Bf16Matmul::routine_for(const Problem& problem) {
   if (const auto found = routines_.find(problem); found != routines_.end()) return *found->second;
   if (routines_.size() == kMaxRoutines) routines_.clear();
   return *routines_.emplace(problem, std::make_unique<Routine>(problem)).first->second;

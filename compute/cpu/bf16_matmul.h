@@ -10,13 +10,13 @@
 
 namespace holdfast {
 
-/// As Products, with the factors rounded to bf16. It needs some Bf16Support.
-class Bf16Products {
+/// Like Matmul, with the factors rounded to bf16. It needs some Bf16Support.
+class Bf16Matmul {
  public:
-  explicit Bf16Products(std::uint32_t threads);
-  Bf16Products(const Bf16Products&) = delete;
-  Bf16Products& operator=(const Bf16Products&) = delete;
-  ~Bf16Products();
+  explicit Bf16Matmul(std::uint32_t threads);
+  Bf16Matmul(const Bf16Matmul&) = delete;
+  Bf16Matmul& operator=(const Bf16Matmul&) = delete;
+  ~Bf16Matmul();
 
   void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product);
 

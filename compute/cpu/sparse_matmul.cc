@@ -1,4 +1,4 @@
-#include "compute/cpu/sparse_products.h"
+#include "compute/cpu/sparse_matmul.h"
 
 #include <algorithm>
 #include <array>
@@ -8,10 +8,10 @@
 #include "core/math/denormals.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "compute/cpu/sparse_products.cc"
+#define HWY_TARGET_INCLUDE "compute/cpu/sparse_matmul.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/lanes_inl.h"
+#include "core/math/simd_inl.h"
 
 // A row of the product is a sum of rows of the dense factor, one for each term of the sparse factor
 // that is not zero. Every multiplication thus needs a load, so the dense factor goes through the
@@ -21,7 +21,7 @@ HWY_BEFORE_NAMESPACE();
 namespace holdfast::HWY_NAMESPACE {
 namespace {
 
-using Scratch = SparseProducts::Scratch;
+using Scratch = SparseMatmul::Scratch;
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
@@ -33,14 +33,14 @@ constexpr std::size_t kMostVectors = 8;
 constexpr std::size_t kPanelWidth = kMostVectors * kLanes;
 /// A panel takes half of the first-level cache, which the core's other thread may be sharing.
 constexpr std::size_t kPanelDepth = (16 << 10) / sizeof(float) / kPanelWidth;
-/// Their sums stay in the second-level cache.
+/// The sums of this many rows stay in the second-level cache.
 constexpr std::size_t kMostRows = 1024;
-/// Below this, listing and packing cost more than they save.
+/// For smaller matrices, listing and packing cost more than they save.
 constexpr std::size_t kLeastExtent = 64;
-/// About here it takes as long as oneDNN on Zen 5. On Zen 4 it would pay a little longer, but one
-/// rule for all keeps their bytes alike.
+/// At about this density it takes as long as oneDNN on Zen 5. On Zen 4 it would pay a little
+/// longer, but one rule for all keeps their bytes alike.
 constexpr double kMostDensity = 0.42;
-/// Turning a value of the product costs as much as this many terms.
+/// Transposing one value of the result costs as much as this many terms.
 constexpr double kTermsPerTurn = 48;
 
 /// A matrix in row order, or the transpose of one.
@@ -94,7 +94,7 @@ void copy_rows(const float* from, std::size_t from_stride, std::size_t rows, std
   }
 }
 
-/// The same, but row i of `from` becomes column i of `to`.
+/// Copies rows transposed: row i of `from` becomes column i of `to`.
 void turn_rows(const float* from, std::size_t from_stride, std::size_t rows, std::size_t columns,
                float* to, std::size_t to_stride) {
   std::size_t row = 0;
@@ -138,7 +138,7 @@ void fetch(const Factor& factor, Stretch rows, Stretch columns, float* to, std::
 
 HWY_INLINE auto is_term(Vector x) { return hn::Not(hn::Eq(x, zeros())); }
 
-/// The numbers of the lanes that are not zero, and after them any.
+/// The indices of the SIMD lanes that are not zero, followed by arbitrary ones.
 HWY_INLINE hn::Vec<Places> lanes_of_terms(Vector x) {
 #if HWY_TARGET == HWY_AVX2
   // Highway 1.0's Compress copies its table on every call.
@@ -307,7 +307,7 @@ float* aligned_room(std::vector<float>& memory, std::size_t floats) {
   return static_cast<float*>(std::align(sizeof(Vector), floats * sizeof(float), start, bytes));
 }
 
-/// Of the rows whose terms are listed.
+/// Multiplies one strip of columns, for the rows whose terms are listed.
 bool multiply_strip(const Factor& dense, Stretch rows, Stretch columns,
                     const Oriented<float>& product, Scratch& scratch) {
   HWY_ALIGN std::array<float, kPanelDepth * kPanelWidth> panel;
@@ -379,7 +379,7 @@ bool multiply_if_sparse(ConstMatrix left, ConstMatrix right, Transpose transpose
 
 #else
 
-// It has been measured against oneDNN only with AVX2 and AVX-512.
+// The sparse matmul has been measured against oneDNN only with AVX2 and AVX-512.
 bool multiply_if_sparse(ConstMatrix /*left*/, ConstMatrix /*right*/, Transpose /*transpose*/,
                         Matrix /*product*/, Scratch& /*scratch*/) {
   return false;
@@ -396,8 +396,8 @@ namespace holdfast {
 
 HWY_EXPORT(multiply_if_sparse);
 
-bool SparseProducts::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
-                              Matrix product) {
+bool SparseMatmul::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
+                            Matrix product) {
   const FlushDenormals flush;
   return HWY_DYNAMIC_DISPATCH(multiply_if_sparse)(left, right, transpose, product, scratch_);
 }

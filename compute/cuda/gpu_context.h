@@ -15,21 +15,22 @@
 
 namespace holdfast {
 
-/// What all operations on one GPU share: its memory, the ways to and from it, and column sums.
-class Workbench {
+/// What the operations of one GPU Device share: scratch memory, cached conversions, transfers,
+/// matmuls and column sums. One thread at a time may use it.
+class GpuContext {
  public:
   /// Memory for the rest of one operation, holding garbage. The next operation may be given the
   /// same while this one still runs, since the compute queue keeps them in order.
   class Scratch {
    public:
-    explicit Scratch(Workbench& bench) : bench_(bench), first_(bench.slots_taken_) {}
+    explicit Scratch(GpuContext& context) : context_(context), first_(context.slots_taken_) {}
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
-    ~Scratch() { bench_.slots_taken_ = first_; }
+    ~Scratch() { context_.slots_taken_ = first_; }
 
     template <class Value>
     Value* take(std::size_t count) {
-      return static_cast<Value*>(bench_.take_slot(gpu_index(count) * sizeof(Value)));
+      return static_cast<Value*>(context_.take_slot(gpu_index(count) * sizeof(Value)));
     }
     GpuNumbers take(std::size_t count, FactorType type) {
       if (type == FactorType::bf16) return {take<BrainFloat>(count), type};
@@ -40,24 +41,26 @@ class Workbench {
     const Value* upload(std::span<const Value> values) {
       if (values.empty()) return nullptr;
       Value* copy = take<Value>(values.size());
-      bench_.in_order_.send(std::as_bytes(values), copy);
+      context_.in_order_.send(std::as_bytes(values), copy);
       return copy;
     }
 
    private:
-    Workbench& bench_;
+    GpuContext& context_;
     std::size_t first_;
   };
 
-  Workbench(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log, std::size_t chunk_bytes);
+  GpuContext(std::shared_ptr<Accelerator> gpu, FactorType factors, Log log,
+             std::size_t chunk_bytes);
 
   Accelerator& gpu() { return *gpu_; }
   FactorType factors() const { return factors_; }
 
-  /// It must not outlive the workbench.
+  /// The array must not outlive the context.
   std::unique_ptr<DeviceArray> allocate(std::size_t count);
 
-  /// Where a kernel finds these; null for none. Unless they are const, they count as changed.
+  /// The address of `values` for a kernel; null if they are empty. Unless they are const, they
+  /// count as changed.
   template <class Float>
   Float* at(std::span<Float> values) {
     if constexpr (!std::is_const_v<Float>) conversions_.note_change(values);
@@ -67,7 +70,7 @@ class Workbench {
   Float* at(MatrixView<Float> matrix) {
     return at(matrix.values());
   }
-  /// The same, for a kernel that takes either type.
+  /// Like `at`, for a kernel that takes either type of number.
   template <class Float>
   GpuNumbers numbers_at(std::span<Float> values) {
     return {const_cast<float*>(at(values)), FactorType::fp32};
@@ -87,7 +90,7 @@ class Workbench {
   }
   /// `values` as the libraries take them: aligned, and rounded if this device rounds factors.
   GpuNumbers factors_at(std::span<const float> values, Scratch& scratch);
-  /// As that of Device.
+  /// Implements Device::hold.
   void hold(std::span<const float> values);
 
   void log(std::string_view line) const {
@@ -100,16 +103,16 @@ class Workbench {
       gpu_->launch(GpuQueue::compute, {.function = function, .count = gpu_index(count)});
   }
 
-  struct ProductExtents {
+  struct MatmulExtents {
     std::size_t rows = 0;
     std::size_t inner = 0;
     std::size_t columns = 0;
-    /// Of products, whose matrices lie end to end.
+    /// The number of matmuls, whose matrices lie end to end.
     std::size_t count = 1;
   };
-  /// Of factors of this device's type, row by row.
-  void multiply(const void* left, const void* right, Transpose transpose,
-                const ProductExtents& extents, float* product);
+  /// The factors are row-major, and of this context's FactorType.
+  void matmul(const void* left, const void* right, Transpose transpose,
+              const MatmulExtents& extents, float* product);
 
   void sum_columns(const ColumnTerms& terms, std::size_t rows, std::size_t columns,
                    const ColumnTotals& totals) {
@@ -122,7 +125,7 @@ class Workbench {
   void sum_all(const ColumnTerms& terms, std::size_t count, double factor,
                const ColumnTotal& total);
 
-  // As those of Device.
+  // These two implement Device's functions of the same names.
   void upload(std::span<const float> from, std::span<float> to);
   void upload_ahead(std::span<const float> from, std::span<float> to);
   Downloader& downloads() { return downloads_; }
@@ -135,7 +138,7 @@ class Workbench {
   };
 
   void* take_slot(std::size_t bytes);
-  /// For a matrix of `size` values, whose last row may be short.
+  /// Sums the columns of a matrix of `size` values, whose last row may be short.
   void sum_bands(const ColumnTerms& terms, std::size_t size, std::size_t columns,
                  const ColumnTotals& totals);
 

@@ -8,19 +8,18 @@
 
 namespace holdfast {
 
-/// Matrix products that leave out the zeros of one factor. ReLU and dropout make half or more of a
-/// layer's outputs and gradients zero, and so are most one-hot features and many pixels.
-///
-/// Whether a product is taken depends on its factors' values alone, so its rounding does too. For
-/// one thread at a time.
-class SparseProducts {
+/// Matmuls that skip the zeros of one factor. ReLU and dropout make half or more of a layer's
+/// outputs and gradients zero, and so are most one-hot features and many pixels. Whether a matmul
+/// is accepted depends on its factors' values alone, so its rounding does too. One thread at a time
+/// may use it.
+class SparseMatmul {
  public:
-  /// As Device::multiply. False, with `product` in any state, where a dense product would be
+  /// Like Device::matmul. Returns false, with `product` in any state, if a dense matmul would be
   /// quicker, or a zero might hide an infinity or a NaN of the other factor.
   [[nodiscard]] bool multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
                               Matrix product);
 
-  /// Kept between products for its memory.
+  /// Memory that is reused between calls.
   struct Scratch {
     /// The terms that count, and for each where its row of the other factor starts in a panel.
     std::vector<float> values;

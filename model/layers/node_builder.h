@@ -12,29 +12,31 @@
 
 namespace holdfast {
 
-/// A layer's node on its way into the graph, with its inputs resolved.
-class NodeDraft {
+/// What a layer's `plan` is given: the node's resolved inputs, and the calls that declare its shape
+/// and parameters.
+class NodeBuilder {
  public:
-  /// All three must outlive the draft.
-  NodeDraft(const LayerSpec& layer, GraphNode& node, Graph& graph)
+  /// All three must outlive the builder.
+  NodeBuilder(const LayerSpec& layer, GraphNode& node, Graph& graph)
       : layer_(layer), node_(node), graph_(graph) {}
 
   std::size_t input_count() const { return node_.inputs.size(); }
-  /// Throws InputError if it holds ids or boxes, which are no values, or a sequence of any length.
+  /// An input of fixed shape. Throws InputError if it holds ids, boxes or a sequence of any length.
   const GraphNode& input(std::size_t number = 0) const;
-  /// The same for a layer that also takes such sequences.
+  /// Like `input`, for a layer that also takes sequences of any length.
   const GraphNode& input_or_sequence(std::size_t number = 0) const;
-  /// Throws InputError unless it is an id feature.
+  /// An input that is an id feature. Throws InputError for any other.
   const GraphNode& id_input(std::size_t number) const;
 
-  /// With the nodes before this one.
+  /// The graph so far, which has the nodes before this one.
   const Graph& graph() const { return graph_; }
   const GraphNode& node() const { return node_; }
 
-  /// Comes before any tensor. A sequence has the lengths of the first input.
+  /// Call it before adding any tensor. A sequence has the lengths of the first input.
   void set_shape(Shape shape);
 
-  /// The tensor is called LAYER.`name`. Throws InputError if the model grows too large.
+  /// Adds the tensor LAYER.`name`. `model.l2` applies to kernels, and not to biases. Throws
+  /// InputError if the model grows too large.
   void add_kernel(std::string_view name, Shape shape, Initializer initializer);
   void add_bias(std::string_view name, Shape shape, Initializer initializer = Initializer::zeros);
   /// A moving average. In place of a gradient, `backward` writes the amount by which it should

@@ -1,4 +1,4 @@
-#include "compute/crossing.h"
+#include "compute/host_copies.h"
 
 #include <utility>
 
@@ -24,7 +24,7 @@ std::span<float> DeviceMirror::room_for(Device& device, std::span<float> values)
   return device.is_host() ? values : reserve(device, values.size());
 }
 
-DownloadTicket DeviceMirror::bring_back(Device& device, std::span<float> values) {
+DownloadTicket DeviceMirror::download(Device& device, std::span<float> values) {
   if (device.is_host()) return {};
   return device.download(array_->values().first(values.size()), values);
 }
@@ -39,20 +39,20 @@ std::span<float> DeviceMirror::reserve(Device& device, std::size_t count) {
   return array_->values().first(count);
 }
 
-std::span<const float> HostVisit::read(Device& device, std::span<const float> values) {
+std::span<const float> HostAccess::read(Device& device, std::span<const float> values) {
   if (device.is_host()) return values;
   Copy& copy = take(values.size(), {});
   device.await(device.download(values, copy.values));
   return copy.values;
 }
 
-std::span<float> HostVisit::overwrite(Device& device, std::span<float> values) {
+std::span<float> HostAccess::overwrite(Device& device, std::span<float> values) {
   if (!device.is_host()) return take(values.size(), values).values;
   device.zero(values);
   return values;
 }
 
-void HostVisit::close(Device& device) {
+void HostAccess::close(Device& device) {
   const std::size_t count = std::exchange(taken_, 0);
   for (std::size_t number = 0; number < count; ++number) {
     const Copy& copy = copies_[number];
@@ -60,7 +60,7 @@ void HostVisit::close(Device& device) {
   }
 }
 
-HostVisit::Copy& HostVisit::take(std::size_t count, std::span<float> destination) {
+HostAccess::Copy& HostAccess::take(std::size_t count, std::span<float> destination) {
   if (taken_ == copies_.size()) copies_.emplace_back();
   Copy& copy = copies_[taken_++];
   copy.values.assign(count, 0.0F);

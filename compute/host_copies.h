@@ -8,23 +8,23 @@
 
 #include "compute/device.h"
 
-// Ways between the host's memory and a device's, which copy nothing if the device is the host.
+// Copies between the host's memory and a device's. Nothing is copied if the device is the host.
 
 namespace holdfast {
 
-/// Stands in on a device for floats of the host. It grows as needed, and each result lasts until
-/// the next call.
+/// A device's copy of floats of the host. It grows as needed, and each result lasts until the next
+/// call.
 class DeviceMirror {
  public:
-  /// A copy of `values`, or they themselves.
+  /// A copy of `values` on the device, or `values` if the device is the host.
   std::span<const float> copy_of(Device& device, std::span<const float> values);
-  /// The same for the first `count` of a vector that may have been staged.
+  /// Likewise for the first `count` floats of a vector, which may have been staged.
   std::span<const float> copy_of(Device& device, const std::vector<float>& values,
                                  std::size_t count);
-  /// Room for what is to end up in `values`, or they themselves.
+  /// Device memory for what is to end up in `values`, or `values` if the device is the host.
   std::span<float> room_for(Device& device, std::span<float> values);
-  /// Orders the download of that room.
-  DownloadTicket bring_back(Device& device, std::span<float> values);
+  /// Starts copying the memory from `room_for` into `values`.
+  DownloadTicket download(Device& device, std::span<float> values);
 
  private:
   std::span<float> reserve(Device& device, std::size_t count);
@@ -33,10 +33,10 @@ class DeviceMirror {
 };
 
 /// Lets code on the host work on a device's floats. What it returns lasts until `close`.
-class HostVisit {
+class HostAccess {
  public:
   std::span<const float> read(Device& device, std::span<const float> values);
-  /// Zeros, to be changed.
+  /// Zeroed memory, which `close` copies into `values`.
   std::span<float> overwrite(Device& device, std::span<float> values);
   /// Gives the device what was written.
   void close(Device& device);
@@ -44,7 +44,7 @@ class HostVisit {
  private:
   struct Copy {
     std::vector<float> values;
-    /// Empty if it is only read.
+    /// Empty if the copy is only read.
     std::span<float> destination;
   };
 

@@ -1,4 +1,4 @@
-#include "model/layers/draft.h"
+#include "model/layers/node_builder.h"
 
 #include <algorithm>
 
@@ -7,12 +7,12 @@
 namespace holdfast {
 namespace {
 
-/// 16 GiB of weights, of which a server keeps several versions.
+/// The limit is 16 GiB of weights, of which a server keeps several versions.
 constexpr std::uint64_t kMaxParameters = 1ULL << 32U;
 
 }  // namespace
 
-const GraphNode& NodeDraft::input(std::size_t number) const {
+const GraphNode& NodeBuilder::input(std::size_t number) const {
   const GraphNode& found = input_or_sequence(number);
   if (found.sequence) {
     refuse("reads {}, a sequence, and only takes a fixed shape; an lstm or gru layer gives one",
@@ -21,12 +21,12 @@ const GraphNode& NodeDraft::input(std::size_t number) const {
   return found;
 }
 
-void NodeDraft::set_shape(Shape shape) {
+void NodeBuilder::set_shape(Shape shape) {
   if (is_sequence(shape)) node_.sequence = input_or_sequence().sequence;
   node_.shape = std::move(shape);
 }
 
-const GraphNode& NodeDraft::input_or_sequence(std::size_t number) const {
+const GraphNode& NodeBuilder::input_or_sequence(std::size_t number) const {
   const GraphNode& found = graph_.nodes[node_.inputs[number]];
   if (holds_ids(found)) {
     refuse("cannot read the ids of {}; an embedding or linear layer turns them into numbers",
@@ -36,22 +36,22 @@ const GraphNode& NodeDraft::input_or_sequence(std::size_t number) const {
   return found;
 }
 
-const GraphNode& NodeDraft::id_input(std::size_t number) const {
+const GraphNode& NodeBuilder::id_input(std::size_t number) const {
   const GraphNode& found = graph_.nodes[node_.inputs[number]];
   if (!holds_ids(found)) refuse("reads only features of type id, and {} is not one", label(found));
   return found;
 }
 
-void NodeDraft::add_kernel(std::string_view name, Shape shape, Initializer initializer) {
+void NodeBuilder::add_kernel(std::string_view name, Shape shape, Initializer initializer) {
   add_tensor(name, {.shape = std::move(shape), .initializer = initializer, .regularized = true});
 }
 
-void NodeDraft::add_bias(std::string_view name, Shape shape, Initializer initializer) {
+void NodeBuilder::add_bias(std::string_view name, Shape shape, Initializer initializer) {
   add_tensor(name, {.shape = std::move(shape), .initializer = initializer});
 }
 
-void NodeDraft::add_statistic(std::string_view name, Shape shape, Initializer initializer,
-                              const ScheduleSpec& rate) {
+void NodeBuilder::add_statistic(std::string_view name, Shape shape, Initializer initializer,
+                                const ScheduleSpec& rate) {
   add_tensor(name,
              {.shape = std::move(shape),
               .initializer = initializer,
@@ -59,7 +59,7 @@ void NodeDraft::add_statistic(std::string_view name, Shape shape, Initializer in
               .optimizer = OptimizerSpec{.type = OptimizerSpec::Type::sgd, .learning_rate = rate}});
 }
 
-void NodeDraft::add_tensor(std::string_view name, Parameter tensor) {
+void NodeBuilder::add_tensor(std::string_view name, Parameter tensor) {
   ParameterLayout& layout = graph_.layout;
   if (static_cast<double>(layout.whole_size()) + rough_size(tensor.shape) > kMaxParameters) {
     refuse("is too large: from {} to shape {} takes the model beyond {} parameters",
@@ -78,7 +78,7 @@ void NodeDraft::add_tensor(std::string_view name, Parameter tensor) {
   tensors.push_back(std::move(tensor));
 }
 
-void NodeDraft::add_table(std::size_t width, double init_range, const RowPolicy& policy) {
+void NodeBuilder::add_table(std::size_t width, double init_range, const RowPolicy& policy) {
   graph_.layout.tables.push_back({.name = node_.name,
                                   .width = width,
                                   .init_range = init_range,
@@ -87,13 +87,13 @@ void NodeDraft::add_table(std::size_t width, double init_range, const RowPolicy&
   use_table(graph_.layout.tables.size() - 1);
 }
 
-void NodeDraft::share_table(std::string_view owner) {
+void NodeBuilder::share_table(std::string_view owner) {
   const auto found = std::ranges::find(graph_.nodes, owner, &GraphNode::name);
   expect(found != graph_.nodes.end(), "a shared table is an earlier layer's");
   use_table(found->table.value());
 }
 
-void NodeDraft::use_table(std::size_t table) {
+void NodeBuilder::use_table(std::size_t table) {
   if (node_.frozen) refuse("has a table, which cannot be frozen");
   node_.table = table;
   std::vector<std::size_t>& columns = graph_.layout.tables[table].columns;

@@ -1,4 +1,4 @@
-#include "compute/cpu/products.h"
+#include "compute/cpu/matmul.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
-#include "compute/cpu/thread_team.h"
+#include "compute/cpu/openmp_threads.h"
 #include "core/base/error.h"
 
 // oneDNN has two ways to multiply. On AVX-512 its sgemm is the faster by a third, except when the
@@ -18,7 +18,7 @@
 namespace holdfast {
 namespace {
 
-/// Shapes recur, so this is reached only by a model with very many.
+/// Bounds the cache. Shapes recur, so only a model with very many reaches it.
 constexpr std::size_t kMaxKernels = 1024;
 
 std::int64_t extent(std::size_t count) { return static_cast<std::int64_t>(count); }
@@ -50,7 +50,7 @@ ConstMatrix rows_from(std::size_t first, ConstMatrix matrix) {
 }  // namespace
 
 /// A matmul primitive for one shape, with all that it needs to run.
-class Products::LeftTransposed {
+class Matmul::LeftTransposed {
  public:
   explicit LeftTransposed(const Extents& extents)
       : left_(view(extents.m, extents.k, dnnl::memory::format_tag::ba)),
@@ -102,8 +102,8 @@ class Products::LeftTransposed {
   dnnl::matmul primitive_;
 };
 
-Products::Products(std::uint32_t threads) : threads_(static_cast<int>(threads)) {
-  expect(threads_ > 0, "a product needs a thread");
+Matmul::Matmul(std::uint32_t threads) : threads_(static_cast<int>(threads)) {
+  expect(threads_ > 0, "a matmul needs a thread");
   // oneDNN generates sgemm's kernels on first use, which takes as long as twenty slices. A spare
   // worker should have done that before it is needed.
   const std::array<float, 4> factor{};
@@ -113,9 +113,9 @@ Products::Products(std::uint32_t threads) : threads_(static_cast<int>(threads)) 
   }
 }
 
-Products::~Products() = default;
+Matmul::~Matmul() = default;
 
-void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) {
+void Matmul::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) {
   const bool turn_left = transpose == Transpose::left;
   const std::size_t inner = inner_extent(left, right, transpose, product);
   const Extents extents{
@@ -129,7 +129,7 @@ void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose
 
   if (threads_ == 1 && sparse_.multiply(left, right, transpose, product)) return;
 
-  const ThreadTeam team(threads_);
+  const OpenMpThreads threads(threads_);
   try {
     if (!turn_left) return sgemm(left, right, transpose, 0, product);
     const std::size_t head = rows_for_primitive(inner);
@@ -142,13 +142,13 @@ void Products::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose
   }
 }
 
-Products::LeftTransposed& Products::kernel_for(const Extents& extents) {
+Matmul::LeftTransposed& Matmul::kernel_for(const Extents& extents) {
   if (const auto found = kernels_.find(extents); found != kernels_.end()) return *found->second;
   if (kernels_.size() == kMaxKernels) kernels_.clear();
   return *kernels_.emplace(extents, std::make_unique<LeftTransposed>(extents)).first->second;
 }
 
-std::string Products::instruction_set() {
+std::string Matmul::instruction_set() {
   // Each set's value has the bits of those that it extends. What came after AVX-512 is for other
   // types than float.
   const auto has = [](dnnl::cpu_isa wanted) {

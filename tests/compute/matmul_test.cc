@@ -9,7 +9,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "tests/support/floats.h"
 
-namespace holdfast::products_test {
+namespace holdfast::matmul_test {
 namespace {
 
 using Reference = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
@@ -26,8 +26,8 @@ struct Product {
     ShiftedFloats left(random_floats(m * k, 1), shift);
     ShiftedFloats right(random_floats(k * n, 2), 2 * shift);
     ShiftedFloats result(std::vector(m * n, std::numeric_limits<float>::quiet_NaN()), 3 * shift);
-    device.multiply({left.values(), left_columns()}, {right.values(), right_columns()}, transpose,
-                    {result.values(), n});
+    device.matmul({left.values(), left_columns()}, {right.values(), right_columns()}, transpose,
+                  {result.values(), n});
     return {result.values().begin(), result.values().end()};
   }
 };
@@ -59,7 +59,7 @@ Reference reference(const std::vector<float>& values, std::size_t columns, bool 
   return matrix;
 }
 
-TEST(Products, MatchEigen) {
+TEST(Matmul, MatchesEigen) {
   for (const Product& product : products()) {
     const Reference left = reference(random_floats(product.m * product.k, 1),
                                      product.left_columns(), product.transpose == Transpose::left);
@@ -74,7 +74,7 @@ TEST(Products, MatchEigen) {
   }
 }
 
-TEST(Products, GiveTheSameBytesAtAnyAlignment) {
+TEST(Matmul, GivesTheSameBytesAtAnyAlignment) {
   const auto device = make_cpu_device(1);
   for (const Product& product : products()) {
     const std::vector<float> expected = product.on(*device);
@@ -84,11 +84,11 @@ TEST(Products, GiveTheSameBytesAtAnyAlignment) {
   }
 }
 
-TEST(Products, GiveTheSameBytesOnAnyThread) {
+TEST(Matmul, GivesTheSameBytesOnAnyThread) {
   for (const std::uint32_t threads : {1, 2}) {
     const auto device = make_cpu_device(threads);
     for (const Transpose transpose : {Transpose::neither, Transpose::left}) {
-      // Long and thin, so that a team would split the sums themselves.
+      // Long and thin, so that several threads would split the sums themselves.
       const Product product{16, 24, 20000, transpose};
       std::vector<float> elsewhere;
       std::jthread([&] { elsewhere = product.on(*device); }).join();
@@ -97,7 +97,7 @@ TEST(Products, GiveTheSameBytesOnAnyThread) {
   }
 }
 
-TEST(Products, StartThreadsOnlyWhenAsked) {
+TEST(Matmul, StartsThreadsOnlyWhenAsked) {
   const auto threads_started_by = [](std::uint32_t threads) {
     const auto running = [] {
       const std::filesystem::directory_iterator tasks("/proc/self/task");
@@ -119,4 +119,4 @@ TEST(Products, StartThreadsOnlyWhenAsked) {
 }
 
 }  // namespace
-}  // namespace holdfast::products_test
+}  // namespace holdfast::matmul_test

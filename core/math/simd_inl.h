@@ -1,10 +1,10 @@
-// What the vector loops share. Highway compiles a source once for each instruction set, and this
+// What the SIMD loops share. Highway compiles a source once for each instruction set, and this
 // guard lets the header in once each time.
-#if defined(HOLDFAST_COMPUTE_CPU_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef HOLDFAST_COMPUTE_CPU_LANES_INL_H
-#undef HOLDFAST_COMPUTE_CPU_LANES_INL_H
+#if defined(HOLDFAST_CORE_MATH_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HOLDFAST_CORE_MATH_SIMD_INL_H
+#undef HOLDFAST_CORE_MATH_SIMD_INL_H
 #else
-#define HOLDFAST_COMPUTE_CPU_LANES_INL_H
+#define HOLDFAST_CORE_MATH_SIMD_INL_H
 #endif
 
 #include <hwy/contrib/math/math-inl.h>
@@ -59,7 +59,7 @@ struct Tail {
     hn::StoreU(lanes, Floats(), padded.data());
     std::copy_n(padded.data(), count, values.data() + index);
   }
-  /// Zeroes the lanes beyond the run, so that they add nothing to a sum.
+  /// Zeroes the elements beyond the run, so that they add nothing to a sum.
   HWY_INLINE Vector without_padding(Vector lanes) const {
     return hn::IfThenElseZero(hn::FirstN(Floats(), count), lanes);
   }
@@ -91,8 +91,8 @@ HWY_INLINE void for_each_piece(std::size_t count, const Body& body) {
 
 inline constexpr std::size_t kTwoPages = 8192;
 
-/// For a pass over more memory than the caches hold. The processor's own prefetcher starts afresh
-/// on every page. It is harmless past the end.
+/// Prefetches for a pass over more memory than the caches hold, since the processor's own
+/// prefetcher starts afresh on every page. It is harmless past the end.
 HWY_INLINE void fetch_ahead_of(const float* place, std::size_t bytes_ahead = kTwoPages) {
   const auto address = reinterpret_cast<std::uintptr_t>(place) + bytes_ahead;
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)

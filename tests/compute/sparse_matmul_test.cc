@@ -1,4 +1,4 @@
-#include "compute/cpu/sparse_products.h"
+#include "compute/cpu/sparse_matmul.h"
 
 #include <gtest/gtest.h>
 #include <hwy/highway.h>
@@ -10,7 +10,7 @@
 
 #include "tests/support/floats.h"
 
-namespace holdfast::sparse_products_test {
+namespace holdfast::sparse_matmul_test {
 namespace {
 
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
@@ -35,7 +35,7 @@ struct Factors {
   std::vector<float> right = small_numbers(k * n, right_density, 2);
 
   /// Nothing if it is declined.
-  std::optional<std::vector<float>> product(SparseProducts& products, std::size_t shift = 0) const {
+  std::optional<std::vector<float>> product(SparseMatmul& products, std::size_t shift = 0) const {
     ShiftedFloats a(left, shift);
     ShiftedFloats b(right, 2 * shift);
     ShiftedFloats result(std::vector(m * n, kNaN), 3 * shift);
@@ -70,7 +70,7 @@ class Sparse : public testing::TestWithParam<std::int64_t> {
   }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
-  SparseProducts products_;
+  SparseMatmul matmul_;
 };
 
 INSTANTIATE_TEST_SUITE_P(Targets, Sparse, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
@@ -91,7 +91,7 @@ TEST_P(Sparse, ProductsOfAnyShapeAreRight) {
                                                   Transpose::left, Transpose::left}[round % 4],
                           .left_density = is_right_sparse ? 1 : density,
                           .right_density = is_right_sparse ? density : 1};
-    ASSERT_TRUE(factors.product(products_) == factors.expected()) << round;
+    ASSERT_TRUE(factors.product(matmul_) == factors.expected()) << round;
   }
 }
 
@@ -99,35 +99,35 @@ TEST_P(Sparse, RoundingDependsOnNeitherAlignmentNorEarlierProducts) {
   for (const Transpose transpose : {Transpose::neither, Transpose::left, Transpose::right}) {
     Factors factors{.m = 67, .n = 131, .k = 99, .transpose = transpose};
     factors.right = random_floats(factors.right.size(), 4);
-    SparseProducts fresh;
+    SparseMatmul fresh;
     const std::optional<std::vector<float>> first = factors.product(fresh);
     ASSERT_TRUE(first);
     for (std::size_t shift = 1; shift < 16; ++shift) {
-      ASSERT_TRUE(Factors({.m = 64 + (9 * shift), .n = 200, .k = 150}).product(products_));
-      EXPECT_TRUE(same_bytes(factors.product(products_, shift).value(), first.value())) << shift;
+      ASSERT_TRUE(Factors({.m = 64 + (9 * shift), .n = 200, .k = 150}).product(matmul_));
+      EXPECT_TRUE(same_bytes(factors.product(matmul_, shift).value(), first.value())) << shift;
     }
   }
 }
 
 TEST_P(Sparse, DeclinesWhatIsDenseOrSmall) {
-  EXPECT_FALSE(Factors({.m = 64, .n = 64, .k = 64, .left_density = 0.8}).product(products_));
-  EXPECT_FALSE(Factors({.m = 64, .n = 10, .k = 64}).product(products_));
+  EXPECT_FALSE(Factors({.m = 64, .n = 64, .k = 64, .left_density = 0.8}).product(matmul_));
+  EXPECT_FALSE(Factors({.m = 64, .n = 10, .k = 64}).product(matmul_));
   // Turning the product would cost more than these few terms.
   const Factors shallow{64, 64, 64, Transpose::left, 1, 0.1};
-  EXPECT_FALSE(shallow.product(products_));
+  EXPECT_FALSE(shallow.product(matmul_));
 }
 
 TEST_P(Sparse, NeverHidesAValueThatIsNotFinite) {
   for (const float bad : {kNaN, std::numeric_limits<float>::infinity()}) {
     Factors zeros{.m = 70, .n = 70, .k = 70, .left_density = 0};
     zeros.right.back() = bad;
-    EXPECT_FALSE(zeros.product(products_));
+    EXPECT_FALSE(zeros.product(matmul_));
 
     Factors sparse{.m = 70, .n = 70, .k = 70};
     sparse.left.back() = bad;
-    EXPECT_FALSE(std::isfinite(sparse.product(products_).value().back()));
+    EXPECT_FALSE(std::isfinite(sparse.product(matmul_).value().back()));
   }
 }
 
 }  // namespace
-}  // namespace holdfast::sparse_products_test
+}  // namespace holdfast::sparse_matmul_test

@@ -6,20 +6,21 @@
 #include <memory>
 #include <string>
 
-#include "compute/cpu/sparse_products.h"
+#include "compute/cpu/sparse_matmul.h"
 #include "compute/device.h"
 
 namespace holdfast {
 
-/// Matrix products as Device::multiply describes them: through oneDNN, unless a factor is sparse.
-class Products {
+/// Device::matmul through oneDNN, or through SparseMatmul if a factor is sparse. One thread at a
+/// time may use it.
+class Matmul {
  public:
-  explicit Products(std::uint32_t threads);
-  Products(const Products&) = delete;
-  Products& operator=(const Products&) = delete;
-  Products(Products&&) = delete;
-  Products& operator=(Products&&) = delete;
-  ~Products();
+  explicit Matmul(std::uint32_t threads);
+  Matmul(const Matmul&) = delete;
+  Matmul& operator=(const Matmul&) = delete;
+  Matmul(Matmul&&) = delete;
+  Matmul& operator=(Matmul&&) = delete;
+  ~Matmul();
 
   void multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product);
 
@@ -40,7 +41,7 @@ class Products {
   LeftTransposed& kernel_for(const Extents& extents);
 
   int threads_;
-  SparseProducts sparse_;
+  SparseMatmul sparse_;
   std::map<Extents, std::unique_ptr<LeftTransposed>> kernels_;
 };
 
