@@ -35,9 +35,9 @@ Job classifier() {
 TEST(Graph, DescribesLayersAndLaysOutTensors) {
   const ModelSummary summary = describe_model(classifier());
   EXPECT_THAT(summary.layers,
-              ElementsAre(FieldsAre("flatten_1", "flatten", Shape{6}, 0, std::nullopt),
-                          FieldsAre("hidden", "dense", Shape{7}, 42, std::nullopt),
-                          FieldsAre("out", "dense", Shape{3}, 24, std::nullopt)));
+              ElementsAre(FieldsAre("flatten_1", "flatten", true, Shape{6}, 0, std::nullopt),
+                          FieldsAre("hidden", "dense", false, Shape{7}, 42, std::nullopt),
+                          FieldsAre("out", "dense", false, Shape{3}, 24, std::nullopt)));
   EXPECT_EQ(summary.parameter_count, 66);
   EXPECT_THAT(summary.layout.tensors,
               ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform,
