@@ -32,7 +32,7 @@ class BuiltinSlices final : public SliceComputer {
     model_->start(batches_[slot], noise, weights, lookups, gradient);
   }
 
-  std::size_t backward_to(std::size_t offset) override { return model_->go_on(offset); }
+  std::size_t backward_to(std::size_t offset) override { return model_->backward_to(offset); }
 
   void finish(SliceReport& slice) override {
     const SliceLoss loss = model_->finish();
