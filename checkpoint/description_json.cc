@@ -16,12 +16,20 @@ static_assert(boost::pfr::tuple_size_v<TableLayout> == 6);
 static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 5);
 static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScheduleSpec, type, initial, warmup_steps, every_steps, factor,
-                                   staircase, decay_steps, alpha)
+// Enumerators are stored as numbers, so new ones go at the end.
+static_assert(static_cast<int>(Initializer::unit_forget) == 7);
+static_assert(static_cast<int>(ScheduleSpec::Type::inverse_time) == 3);
+static_assert(static_cast<int>(OptimizerSpec::Type::rowwise_adagrad) == 6);
+static_assert(static_cast<int>(Goal::approach_one) == 2);
+
+// A field that was added after a manifest was written takes its default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ScheduleSpec, type, initial, warmup_steps,
+                                                every_steps, factor, staircase, decay_steps, alpha)
 // Clipping is left out, since only the job's own optimizer has it.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OptimizerSpec, type, learning_rate, momentum, nesterov, beta_1,
-                                   beta_2, rho, epsilon, initial_accumulator_value, weight_decay,
-                                   l1, l2, l2_shrinkage, beta)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(OptimizerSpec, type, learning_rate, momentum,
+                                                nesterov, beta_1, beta_2, rho, epsilon,
+                                                initial_accumulator_value, weight_decay, l1, l2,
+                                                l2_shrinkage, beta)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CounterName, key, one, many)
 
 namespace {

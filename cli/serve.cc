@@ -79,11 +79,14 @@ int serve_command(const ServeOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(site.model_dir);
   const TrainedModel model = open_model(*directory, options.weights);
 
+  // Before the signals are blocked, so that Ctrl-C ends a long load.
+  LoadedWeights weights = load_weights(model, kHeldTableBytes);
+
   StopSignals signals;
   const std::size_t body_bytes = std::size_t{options.max_request_mb} << 20U;
   const std::size_t threads =
       options.threads.value_or(std::max(usable_cores() / model.job.train.threads, 1U));
-  ResponderPool pool(model.job, load_weights(model, kHeldTableBytes), {body_bytes}, threads);
+  ResponderPool pool(model.job, std::move(weights), {body_bytes}, threads);
   const ServerLimits limits{.connections = options.max_connections, .body_bytes = body_bytes};
   HttpServer server(site.address,
                     {.handler = make_routes(pool, {options.name, threads, options.max_request_mb}),

@@ -363,7 +363,14 @@ std::optional<Activation> link_of(LossType loss) {
   return std::nullopt;
 }
 
-Graph build_graph(const Job& job) { return GraphBuilder(job).build(); }
+Graph build_graph(const Job& job) {
+  if (!job.provider.empty()) {
+    throw InputError(printable(
+        fmt::format("this model is not built in: only the program that trains with {} can use it",
+                    job.provider)));
+  }
+  return GraphBuilder(job).build();
+}
 
 std::vector<bool> ancestry(const Graph& graph, const std::vector<std::size_t>& roots) {
   std::vector<bool> marked(graph.nodes.size());

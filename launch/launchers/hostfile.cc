@@ -114,7 +114,7 @@ End train_on_hosts(TrainOptions options, const std::filesystem::path& hostfile) 
     return {.exit_status = stopped,
             .line = "stopped: the master's rank was lost; the same command resumes the job"};
   }
-  return {.exit_status = result->status() == "stopped" ? stopped : result->exit_status};
+  return {.exit_status = result->is_stopped() ? stopped : result->exit_status};
 }
 
 void note_refusal() {

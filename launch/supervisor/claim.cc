@@ -207,7 +207,9 @@ std::optional<Result> result_if_finished(const Store& store, const Job& job,
 }  // namespace
 
 std::optional<Result> finished_result(const Store& store, const Job& job) {
-  std::optional<Result> result = result_if_finished(store, job, {});
+  if (!store.size(kResultFile)) return std::nullopt;
+  const Recipe last = saved_recipe(store, {}).value_or(Recipe());
+  std::optional<Result> result = result_if_finished(store, job, last.model);
   if (result) forget_scores(*result);
   return result;
 }

@@ -76,7 +76,10 @@ HostSetup::HostSetup(PreparedJob job, std::string model_dir, ClusterSpec spec, C
                   .replica_counts = {.workers = spec_.workers, .servers = spec_.servers},
                   .table_bytes = job_.table_bytes,
                   .is_terminal = console.is_terminal(),
-                  .devices = job_.devices} {}
+                  .devices = job_.devices} {
+  expect(job_.recipe.model.counters.size() <= Counters().size(),
+         "a provider names no more counters than there are");
+}
 
 bool HostSetup::has_role(Role role) const {
   return std::ranges::any_of(spec_.tasks, [&](const Task& task) { return task.name.role == role; });
