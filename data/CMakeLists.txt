@@ -1,6 +1,7 @@
 find_package(FastFloat REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_path(PROTOZERO protozero/pbf_reader.hpp REQUIRED)
 find_library(ISAL isal REQUIRED)
 find_library(UTF8PROC utf8proc REQUIRED)
 
@@ -8,6 +9,7 @@ holdfast_library(
   # It configures xxhash.h by a macro.
   ALONE features/id_maker.cc
   PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${ISAL} ${UTF8PROC})
+target_include_directories(holdfast_data SYSTEM PRIVATE ${PROTOZERO})
 target_compile_options(holdfast_data PRIVATE -fopenmp-simd)
 
 # What `bench/run decoding` times.

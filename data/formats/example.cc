@@ -3,199 +3,190 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <protozero/pbf_reader.hpp>
 
 #include "data/formats/short_text.h"
 
 namespace holdfast {
 namespace {
 
-enum class Wire : std::uint8_t { varint = 0, fixed64 = 1, bytes = 2, fixed32 = 5 };
+using protozero::pbf_reader;
+using protozero::pbf_wire_type;
 
-/// Walks the fields of a protobuf message.
-class Message {
- public:
-  explicit Message(std::string_view bytes) : at_(bytes.data()), end_(at_ + bytes.size()) {}
-
-  /// False at the end, and at a malformed field.
-  [[gnu::always_inline]] bool next() {
-    if (at_ == end_) return false;
-    const std::uint64_t tag = take_varint();
-    field_ = tag >> 3U;
-    wire_ = static_cast<Wire>(tag & 7U);
-    if (wire_ == Wire::bytes) [[likely]] {
-      take_bytes(take_varint());
-    } else if (wire_ == Wire::varint) {
-      number_ = take_varint();
-    } else if (wire_ == Wire::fixed32 || wire_ == Wire::fixed64) {
-      take_bytes(wire_ == Wire::fixed32 ? 4 : 8);
-    } else {
-      is_sound_ = false;
-    }
-    if (field_ == 0) is_sound_ = false;
-    return is_sound_;
-  }
-
-  bool is(std::uint64_t field, Wire wire = Wire::bytes) const {
-    return field_ == field && wire_ == wire;
-  }
-  std::string_view bytes() const { return bytes_; }
-  std::uint64_t number() const { return number_; }
-  bool is_sound() const { return is_sound_; }
-  bool is_at_end() const { return at_ == end_; }
-
-  [[gnu::always_inline]] std::uint64_t take_varint() {
-    if (at_ != end_ && static_cast<std::uint8_t>(*at_) < 0x80) [[likely]] {
-      return static_cast<std::uint8_t>(*at_++);
-    }
-    std::uint64_t value = 0;
-    for (unsigned shift = 0; at_ != end_ && shift < 64; shift += 7) {
-      const auto byte = static_cast<std::uint8_t>(*at_++);
-      value |= static_cast<std::uint64_t>(byte & 0x7FU) << shift;
-      if (byte < 0x80) return value;
-    }
-    is_sound_ = false;
-    return 0;
-  }
-
- private:
-  void take_bytes(std::uint64_t count) {
-    if (count > static_cast<std::uint64_t>(end_ - at_)) {
-      is_sound_ = false;
-      return;
-    }
-    bytes_ = {at_, count};
-    at_ += count;
-  }
-
-  const char* at_;
-  const char* end_;
-  std::uint64_t field_ = 0;
-  Wire wire_ = Wire::varint;
-  std::string_view bytes_;
-  std::uint64_t number_ = 0;
-  bool is_sound_ = true;
-};
-
-bool append_texts(Message list, std::vector<std::string_view>& texts) {
-  while (list.next()) {
-    if (list.is(1)) texts.push_back(list.bytes());
-  }
-  return list.is_sound();
+constexpr std::uint32_t bytes_field(std::uint32_t number) {
+  return protozero::tag_and_type(number, pbf_wire_type::length_delimited);
 }
 
-bool append_floats(Message list, std::vector<float>& floats) {
-  while (list.next()) {
-    if (!list.is(1) && !list.is(1, Wire::fixed32)) continue;
-    const std::string_view bytes = list.bytes();
-    if (bytes.size() % sizeof(float) != 0) return false;
-    if (bytes.empty()) continue;
-    const std::size_t before = floats.size();
-    floats.resize(before + (bytes.size() / sizeof(float)));
-    std::memcpy(&floats[before], bytes.data(), bytes.size());
-  }
-  return list.is_sound();
+// The fields of tensorflow/core/example/{example,feature}.proto.
+constexpr std::uint32_t kContextField = bytes_field(1);
+constexpr std::uint32_t kFeatureListsField = bytes_field(2);
+constexpr std::uint32_t kEntryNameField = bytes_field(1);
+constexpr std::uint32_t kEntryValueField = bytes_field(2);
+constexpr std::uint32_t kBytesListField = bytes_field(1);
+constexpr std::uint32_t kFloatListField = bytes_field(2);
+constexpr std::uint32_t kInt64ListField = bytes_field(3);
+/// The only field of a map, of a FeatureList and of each list of values.
+constexpr std::uint32_t kItemField = 1;
+
+std::string_view take_view(pbf_reader& message) {
+  const protozero::data_view view = message.get_view();
+  return {view.data(), view.size()};
 }
 
-bool append_integers(Message list, std::vector<std::int64_t>& integers) {
-  while (list.next()) {
-    if (list.is(1, Wire::varint)) integers.push_back(static_cast<std::int64_t>(list.number()));
-    if (!list.is(1)) continue;
-    Message packed(list.bytes());
-    while (!packed.is_at_end()) integers.push_back(static_cast<std::int64_t>(packed.take_varint()));
-    if (!packed.is_sound()) return false;
-  }
-  return list.is_sound();
-}
+pbf_reader reader_of(std::string_view message) { return {message.data(), message.size()}; }
 
-/// Adds the values of a Feature. Of several kinds of list the last one counts, but the steps of a
-/// sequence must all be of one kind.
-bool append_feature(Message feature, Field& field) {
-  using enum Field::Type;
-  while (feature.next()) {
-    if (!feature.is(1) && !feature.is(2) && !feature.is(3)) continue;
-    const Field::Type number_type = feature.is(2) ? floats : integers;
-    const Field::Type type = feature.is(1) ? texts : number_type;
-    if (field.type != type && field.type != absent) {
-      if (!field.step_ends.empty()) return false;
-      field.clear();
-    }
-    field.type = type;
-    const Message list(feature.bytes());
-    if (type == texts && !append_texts(list, field.texts)) return false;
-    if (type == floats && !append_floats(list, field.floats)) return false;
-    if (type == integers && !append_integers(list, field.integers)) return false;
-  }
-  return feature.is_sound();
-}
-
-/// Takes a field of bytes off the front of `text`, if it is field `number` and its length fits one
-/// byte. That is how writers spell the few bytes around a lone value.
-[[gnu::always_inline]] inline bool take_short(std::string_view& text, unsigned number,
-                                              std::string_view& content) {
-  if (text.size() < 2 || text[0] != static_cast<char>((number << 3U) | 2U)) return false;
-  const std::size_t length = static_cast<std::uint8_t>(text[1]);
-  if (length >= 0x80 || length + 2 > text.size()) return false;
-  content = {text.data() + 2, length};
-  text.remove_prefix(length + 2);
+/// Takes `field` off the front of `message` if it comes first and its length fits one byte, as with
+/// the few bytes around most values. pbf_reader alone is a quarter slower on records of numbers.
+bool take_short(std::string_view& message, std::uint32_t field, std::string_view& content) {
+  if (message.size() < 2 || message[0] != static_cast<char>(field)) return false;
+  const std::size_t length = static_cast<std::uint8_t>(message[1]);
+  if (length >= 0x80 || length + 2 > message.size()) return false;
+  content = {message.data() + 2, length};
+  message.remove_prefix(length + 2);
   return true;
 }
 
-/// A shortcut for a Feature that is one packed number, as most are. False if it is anything else.
-bool set_lone_number(std::string_view feature, Field& field) {
-  std::string_view list;
-  std::string_view packed;
-  const bool is_float = take_short(feature, 2, list);
-  if (!is_float && !take_short(feature, 3, list)) return false;
-  if (!feature.empty() || !take_short(list, 1, packed) || !list.empty()) return false;
-  if (is_float) {
-    float number = 0;
-    if (packed.size() != sizeof number) return false;
-    std::memcpy(&number, packed.data(), sizeof number);
-    field.type = Field::Type::floats;
-    field.floats.push_back(number);
+/// False unless `packed` is a whole number of floats.
+bool append_packed(std::string_view packed, std::vector<float>& floats) {
+  constexpr std::size_t kFewBytes = 16;
+  if (packed.size() % sizeof(float) != 0) return false;
+  if (packed.size() > kFewBytes) {
+    const std::size_t before = floats.size();
+    floats.resize(before + (packed.size() / sizeof(float)));
+    std::memcpy(&floats[before], packed.data(), packed.size());
     return true;
   }
-  Message varints(packed);
-  const auto number = static_cast<std::int64_t>(varints.take_varint());
-  if (!varints.is_sound() || !varints.is_at_end()) return false;
-  field.type = Field::Type::integers;
-  field.integers.push_back(number);
+  for (std::size_t at = 0; at < packed.size(); at += sizeof(float)) {
+    std::memcpy(&floats.emplace_back(), &packed[at], sizeof(float));
+  }
   return true;
 }
 
-bool append_steps(Message list, Field& field) {
-  while (list.next()) {
-    if (!list.is(1)) continue;
-    if (!append_feature(Message(list.bytes()), field)) return false;
-    field.step_ends.push_back(static_cast<std::uint32_t>(field.size()));
+/// The library's iterators would go over each number twice.
+void append_packed(std::string_view packed, std::vector<std::int64_t>& integers) {
+  for (const char* at = packed.begin(); at != packed.end();) {
+    integers.push_back(static_cast<std::int64_t>(protozero::decode_varint(&at, packed.end())));
   }
-  return list.is_sound();
 }
 
-/// Calls `visit(name, value, is_list)` for each entry of the context and of the feature lists, for
-/// as long as that returns true.
+void append_texts(pbf_reader list, std::vector<std::string_view>& texts) {
+  while (list.next(kItemField, pbf_wire_type::length_delimited)) texts.push_back(take_view(list));
+}
+
+bool append_floats(pbf_reader list, std::vector<float>& floats) {
+  while (list.next(kItemField)) {
+    if (list.wire_type() == pbf_wire_type::length_delimited) {
+      if (!append_packed(take_view(list), floats)) return false;
+    } else if (list.wire_type() == pbf_wire_type::fixed32) {
+      floats.push_back(list.get_float());
+    } else {
+      list.skip();
+    }
+  }
+  return true;
+}
+
+void append_integers(pbf_reader list, std::vector<std::int64_t>& integers) {
+  while (list.next(kItemField)) {
+    if (list.wire_type() == pbf_wire_type::length_delimited) {
+      append_packed(take_view(list), integers);
+    } else if (list.wire_type() == pbf_wire_type::varint) {
+      integers.push_back(list.get_int64());
+    } else {
+      list.skip();
+    }
+  }
+}
+
+/// Of several kinds of list in a Feature the last one counts, but the steps of a sequence must all
+/// be of one kind: false if they are not.
+bool set_list_type(Field& field, Field::Type type) {
+  if (field.type != type && field.type != Field::Type::absent) {
+    if (!field.step_ends.empty()) return false;
+    field.clear();
+  }
+  field.type = type;
+  return true;
+}
+
+/// Adds the values of a Feature.
+bool append_feature(std::string_view bytes, Field& field) {
+  // Most are one short list of packed numbers.
+  std::string_view rest = bytes;
+  std::string_view list;
+  std::string_view packed;
+  const bool is_float = take_short(rest, kFloatListField, list);
+  if ((is_float || take_short(rest, kInt64ListField, list)) && rest.empty() &&
+      take_short(list, bytes_field(kItemField), packed) && list.empty()) {
+    if (!set_list_type(field, is_float ? Field::Type::floats : Field::Type::integers)) return false;
+    if (is_float) return append_packed(packed, field.floats);
+    append_packed(packed, field.integers);
+    return true;
+  }
+
+  pbf_reader feature = reader_of(bytes);
+  while (feature.next()) {
+    switch (feature.tag_and_type()) {
+      case kBytesListField:
+        if (!set_list_type(field, Field::Type::texts)) return false;
+        append_texts(feature.get_message(), field.texts);
+        break;
+      case kFloatListField:
+        if (!set_list_type(field, Field::Type::floats)) return false;
+        if (!append_floats(feature.get_message(), field.floats)) return false;
+        break;
+      case kInt64ListField:
+        if (!set_list_type(field, Field::Type::integers)) return false;
+        append_integers(feature.get_message(), field.integers);
+        break;
+      default:
+        feature.skip();
+    }
+  }
+  return true;
+}
+
+/// Adds the values of a FeatureList.
+bool append_steps(pbf_reader list, Field& field) {
+  while (list.next(kItemField, pbf_wire_type::length_delimited)) {
+    if (!append_feature(take_view(list), field)) return false;
+    field.step_ends.push_back(static_cast<std::uint32_t>(field.size()));
+  }
+  return true;
+}
+
+/// Calls `visit(name, value, is_list)` for each entry of the context and of the feature lists.
+/// Returns false as soon as `visit` does, or the message proves to be malformed.
 template <class Visit>
-bool for_each_entry(std::string_view bytes, const Visit& visit) {
-  Message example(bytes);
+bool for_each_entry(std::string_view bytes, const Visit& visit) try {
+  pbf_reader example = reader_of(bytes);
   while (example.next()) {
-    if (!example.is(1) && !example.is(2)) continue;
-    Message map(example.bytes());
-    while (map.next()) {
-      if (!map.is(1)) continue;
+    const bool is_list = example.tag_and_type() == kFeatureListsField;
+    if (!is_list && example.tag_and_type() != kContextField) {
+      example.skip();
+      continue;
+    }
+    pbf_reader map = example.get_message();
+    while (map.next(kItemField, pbf_wire_type::length_delimited)) {
       std::string_view name;
       std::string_view value;
-      std::string_view rest = map.bytes();
-      if (take_short(rest, 1, name)) take_short(rest, 2, value);
-      Message entry(rest);
-      while (entry.next()) {
-        if (entry.is(1)) name = entry.bytes();
-        if (entry.is(2)) value = entry.bytes();
+      std::string_view rest = take_view(map);
+      if (take_short(rest, kEntryNameField, name)) take_short(rest, kEntryValueField, value);
+      for (pbf_reader entry = reader_of(rest); entry.next();) {
+        if (entry.tag_and_type() == kEntryNameField) {
+          name = take_view(entry);
+        } else if (entry.tag_and_type() == kEntryValueField) {
+          value = take_view(entry);
+        } else {
+          entry.skip();
+        }
       }
-      if (!entry.is_sound() || !visit(name, value, example.is(2))) return false;
+      if (!visit(name, value, is_list)) return false;
     }
-    if (!map.is_sound()) return false;
   }
-  return example.is_sound();
+  return true;
+} catch (const protozero::exception&) {
+  return false;
 }
 
 constexpr std::size_t kEndingBytes = 8;
@@ -240,8 +231,7 @@ ExampleParser::ExampleParser(std::span<const Key> keys)
         if (index == keys_.size()) return true;
         Field& field = record.fields[index];
         if (field.type != Field::Type::absent || !field.step_ends.empty()) field.clear();
-        if (is_list) return append_steps(Message(value), field);
-        return set_lone_number(value, field) || append_feature(Message(value), field);
+        return is_list ? append_steps(reader_of(value), field) : append_feature(value, field);
       });
   for (const std::size_t i : repeated_) record.fields[i] = record.fields[find(keys_[i].name)];
   return is_sound;
