@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <ranges>
 #include <set>
@@ -21,7 +22,7 @@ namespace {
 
 using Names = std::set<std::string>;
 
-/// The same for every path and link that leads to one file.
+/// A text that is equal for every path and link that leads to one file.
 std::string identity_of(const std::string& path) {
   struct stat status{};
   if (!path.starts_with('/') || ::stat(path.c_str(), &status) != 0) return path;
@@ -38,7 +39,8 @@ struct Origin {
   auto operator<=>(const Origin&) const = default;
 };
 
-/// For each feature, those of its keys, in the first file of the listing or in the feature's own.
+/// For each feature, the origins of its keys, in the first file of the listing or in the feature's
+/// own.
 std::vector<std::vector<Origin>> origins_in(const Files& files, const Job& job, Split split,
                                             Listing listing) {
   if (source_of(job.data, split).by_feature.empty()) listing = {.files = {listing.files.front()}};
@@ -72,7 +74,8 @@ Names ancestors_of(const ModelSpec& model, const std::string& layer) {
   return names;
 }
 
-/// What one key gives an example. A sequence is taken to have two steps, since it has several.
+/// How many values one key gives an example. A sequence is taken to have two steps, since it has
+/// several.
 std::size_t values_per_key(const FeatureSpec& feature) {
   if (const auto* number = std::get_if<NumberFeature>(&feature.kind)) {
     return (number->is_sequence() ? 2 : 1) * step_width(*number) /
@@ -127,79 +130,104 @@ void check_loss(const Job& job, const LossSpec& loss, const Names& targets,
       culprit->name, in_quotes(column), target->name)));
 }
 
-/// Tells whether two files hold the same records.
-class Twins {
- public:
-  Twins(const Files& files, const DataSpec& data) : files_(files), data_(data) {}
+/// Files that are alike: for each listing that was compared, its own in the listed order.
+using FileGroup = std::vector<std::vector<const ListedFile*>>;
+/// Equal for files of one size that are alike.
+using FileKey = std::function<std::string(const ListedFile&)>;
 
-  /// The same for every path to a file, and for its copies. It reads a bounded part of the file.
-  std::string key_of(const ListedFile& file) {
-    // A folder of images has many files of one size, and may well have a picture twice.
-    constexpr std::size_t kMostOpened = 1024;
-    if (opened_++ >= kMostOpened) return identity_of(file.path);
-    const OpenFile open(files_, "", file.path, data_);
-    if (!has_several_records(*open.records)) return identity_of(file.path);
-    return fmt::format("{} bytes {}", file.bytes, digest_of_parts(open.file));
-  }
-
- private:
-  static bool has_several_records(const RecordFile& records) {
-    if (const std::optional<std::uint64_t> count = records.count()) return *count > 1;
-    const std::unique_ptr<RecordReader> reader = records.read({}, {});
-    Record record;
-    return reader->next(record) != RecordReader::Found::end &&
-           reader->next(record) != RecordReader::Found::end;
-  }
-
-  const Files& files_;
-  const DataSpec& data_;
-  std::size_t opened_ = 0;
-};
-
-/// A file of `listing` that is a copy of one of `other`, with that one.
-std::optional<std::pair<ListedFile, ListedFile>> find_copy(const Files& files, const DataSpec& data,
-                                                           const Listing& listing,
-                                                           const Listing& other) {
-  std::map<std::uint64_t, std::set<std::string>> paths_by_size;
-  for (const Listing* each : {&listing, &other}) {
-    for (const ListedFile& file : each->files) paths_by_size[file.bytes].insert(file.path);
-  }
-  const auto may_have_twin = [&](const ListedFile& file) {
-    return paths_by_size.at(file.bytes).size() > 1;
+/// Groups the files of `listings` by size and then by `key`, which is asked only where sizes leave
+/// a doubt. Each group has two files or more, and one of every listing.
+std::vector<FileGroup> group_alike(const std::vector<const Listing*>& listings,
+                                   const FileKey& key) {
+  const auto regroup = [](const FileGroup& group, const auto& key_of_file) {
+    std::map<decltype(key_of_file(ListedFile())), FileGroup> parts;
+    for (std::size_t side = 0; side < group.size(); ++side) {
+      for (const ListedFile* file : group[side]) {
+        parts.try_emplace(key_of_file(*file), group.size()).first->second[side].push_back(file);
+      }
+    }
+    std::vector<FileGroup> kept;
+    for (FileGroup& part : parts | std::views::values) {
+      const bool has_all = std::ranges::none_of(part, [](const auto& own) { return own.empty(); });
+      if (has_all && (part.size() > 1 || part[0].size() > 1)) kept.push_back(std::move(part));
+    }
+    return kept;
   };
-  Twins twins(files, data);
-  std::map<std::string, const ListedFile*> known;
-  for (const ListedFile& file : other.files | std::views::filter(may_have_twin)) {
-    const auto [twin, is_new] = known.emplace(twins.key_of(file), &file);
-    if (!is_new && &listing == &other) return std::pair(*twin->second, file);
+  FileGroup all;
+  for (const Listing* listing : listings) {
+    all.emplace_back();
+    for (const ListedFile& file : listing->files) all.back().push_back(&file);
   }
-  if (&listing == &other || known.empty()) return std::nullopt;
-  for (const ListedFile& file : listing.files | std::views::filter(may_have_twin)) {
-    const auto twin = known.find(twins.key_of(file));
-    if (twin != known.end() && identity_of(file.path) != identity_of(twin->second->path)) {
-      return std::pair(file, *twin->second);
+  std::vector<FileGroup> groups;
+  for (const FileGroup& sized : regroup(all, [](const ListedFile& file) { return file.bytes; })) {
+    const auto has_first_path = [&](const ListedFile* file) {
+      return file->path == sized[0][0]->path;
+    };
+    if (std::ranges::all_of(sized | std::views::join, has_first_path)) {
+      groups.push_back(sized);
+    } else {
+      std::ranges::move(regroup(sized, key), std::back_inserter(groups));
     }
   }
-  return std::nullopt;
+  std::ranges::sort(groups, {}, [](const FileGroup& group) { return group[0][0]; });
+  return groups;
 }
 
-/// The files of `listing` that `other` has too, each with its twin. Sizes are compared first,
-/// since an identity takes a system call.
-std::vector<std::pair<ListedFile, ListedFile>> common_files(const Listing& listing,
-                                                            const Listing& other) {
-  std::set<std::uint64_t> sizes;
-  std::map<std::string, const ListedFile*> known;
-  for (const ListedFile& file : other.files) {
-    sizes.insert(file.bytes);
-    known.emplace(identity_of(file.path), &file);
+std::string by_identity(const ListedFile& file) { return identity_of(file.path); }
+
+bool has_several_records(const RecordFile& records) {
+  if (const std::optional<std::uint64_t> count = records.count()) return *count > 1;
+  const std::unique_ptr<RecordReader> reader = records.read({}, {});
+  Record record;
+  return reader->next(record) != RecordReader::Found::end &&
+         reader->next(record) != RecordReader::Found::end;
+}
+
+/// Matches every path to a file, and copies of a file of several records. A folder of images has
+/// many files of one size and may well have a picture twice, so it opens a bounded number of files.
+FileKey by_records(const Files& files, const DataSpec& data) {
+  constexpr std::size_t kMostOpened = 1024;
+  return [&, opened = std::map<std::string, std::string>()](const ListedFile& file) mutable {
+    std::string identity = identity_of(file.path);
+    if (const auto known = opened.find(identity); known != opened.end()) return known->second;
+    if (opened.size() >= kMostOpened) return identity;
+    const OpenFile open(files, "", file.path, data);
+    return opened[identity] = has_several_records(*open.records)
+                                  ? std::to_string(digest_of_parts(open.file))
+                                  : identity;
+  };
+}
+
+/// Whether the two listings have the same contents, each as often, whatever their names and order.
+bool is_whole_copy(const Files& files, const Listing& train, const Listing& eval) {
+  if (train.files.size() != eval.files.size() || train.bytes() != eval.bytes()) return false;
+  const auto by_content = [&](const ListedFile& file) {
+    return std::to_string(digest_of_parts(DataFile(files, "", file.path)));
+  };
+  std::size_t pairs = 0;
+  for (const FileGroup& group : group_alike({&train, &eval}, by_content)) {
+    pairs += std::min(group[0].size(), group[1].size());
   }
-  std::vector<std::pair<ListedFile, ListedFile>> common;
-  for (const ListedFile& file : listing.files) {
-    if (!sizes.contains(file.bytes)) continue;
-    const auto twin = known.find(identity_of(file.path));
-    if (twin != known.end()) common.emplace_back(file, *twin->second);
-  }
-  return common;
+  return pairs == train.files.size();
+}
+
+/// Whether both splits read a column or array of one file, which they list as these.
+bool share_a_column(const Files& files, const Job& job, const Listing& train,
+                    const ListedFile& trained, const Listing& eval, const ListedFile& scored) {
+  const auto origins_of = [&](Split split, const Listing& all, const ListedFile& file) {
+    const bool is_by_feature = !source_of(job.data, split).by_feature.empty();
+    std::set<Origin> origins;
+    for (const auto& own :
+         origins_in(files, job, split, is_by_feature ? all : Listing{.files = {file}})) {
+      origins.insert(own.begin(), own.end());
+    }
+    return origins;
+  };
+  const std::string identity = identity_of(trained.path);
+  const std::set<Origin> seen = origins_of(Split::train, train, trained);
+  return std::ranges::any_of(origins_of(Split::eval, eval, scored), [&](const Origin& origin) {
+    return origin.file == identity && seen.contains(origin);
+  });
 }
 
 }  // namespace
@@ -214,23 +242,10 @@ void refuse_target_among_inputs(const Files& files, const Job& job, const Listin
 
 bool refuse_shared_files(const Files& files, const Job& job, const Listing& listing,
                          const Listing& eval) {
-  for (const auto& [trained, scored] : common_files(listing, eval)) {
-    const auto origins_of = [&](Split split, const Listing& all, const ListedFile& file) {
-      const bool is_by_feature = !source_of(job.data, split).by_feature.empty();
-      std::set<Origin> origins;
-      for (const auto& own :
-           origins_in(files, job, split, is_by_feature ? all : Listing{.files = {file}})) {
-        origins.insert(own.begin(), own.end());
-      }
-      return origins;
-    };
-    const std::string identity = identity_of(trained.path);
-    const std::set<Origin> seen = origins_of(Split::train, listing, trained);
-    const auto is_seen = [&](const Origin& origin) {
-      return origin.file == identity && seen.contains(origin);
-    };
-    if (std::ranges::none_of(origins_of(Split::eval, eval, scored), is_seen)) continue;
-
+  for (const FileGroup& group : group_alike({&listing, &eval}, by_identity)) {
+    const ListedFile& trained = *group[0][0];
+    const ListedFile& scored = *group[1][0];
+    if (!share_a_column(files, job, listing, trained, eval, scored)) continue;
     const bool has_parts =
         OpenFile(files, "data.train", trained.path, job.data).records->has_parts();
     if (job.data.eval == job.data.train && !has_parts) return true;
@@ -243,22 +258,31 @@ bool refuse_shared_files(const Files& files, const Job& job, const Listing& list
   }
   // Two sets of examples may well have equal files of labels.
   if (!job.data.train.by_feature.empty() || !job.data.eval.by_feature.empty()) return false;
-  const auto copy = find_copy(files, job.data, listing, eval);
-  if (!copy) return false;
-  if (eval.files.size() == listing.files.size() && eval.bytes() == listing.bytes()) return true;
-  throw InputError(printable(
-      fmt::format("the model would be scored on rows that it trains on: data.eval reads {}, a copy "
-                  "of {}. Give it other rows, or use data.holdout",
-                  copy->second.path, copy->first.path)));
+  for (const FileGroup& group : group_alike({&listing, &eval}, by_records(files, job.data))) {
+    // One file that both read has passed above, since they read different arrays of it.
+    for (const ListedFile* trained : group[0]) {
+      const auto copy = std::ranges::find_if(group[1], [&](const ListedFile* scored) {
+        return by_identity(*scored) != by_identity(*trained);
+      });
+      if (copy == group[1].end()) continue;
+      if (is_whole_copy(files, listing, eval)) return true;
+      throw InputError(printable(fmt::format(
+          "the model would be scored on rows that it trains on: data.eval reads {}, a copy of {}. "
+          "Give it other rows, or use data.holdout",
+          (*copy)->path, trained->path)));
+    }
+  }
+  return false;
 }
 
 void refuse_repeated_files(const Files& files, const DataSpec& data, const Listing& listing) {
-  const auto copy = find_copy(files, data, listing, listing);
-  if (!copy) return;
+  const std::vector<FileGroup> groups = group_alike({&listing}, by_records(files, data));
+  if (groups.empty()) return;
+  const std::vector<const ListedFile*>& copies = groups.front().front();
   throw InputError(printable(
       fmt::format("data.train has one file as both {} and {}, so data.holdout would score rows "
                   "that the model trains on. Leave one out",
-                  copy->first.path, copy->second.path)));
+                  copies[0]->path, copies[1]->path)));
 }
 
 }  // namespace holdfast

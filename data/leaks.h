@@ -3,8 +3,9 @@
 #include "core/job/job.h"
 #include "data/listing.h"
 
-// Ways in which a job's scores would be of answers that the model was shown. Each of these throws
-// InputError for its own. The listings are of `data.train` unless they are named otherwise.
+// Ways in which a job's scores would be of answers that the model was shown. Each function throws
+// InputError in the case that its comment describes. The listings are of `data.train` unless they
+// are named otherwise.
 
 namespace holdfast {
 
@@ -13,8 +14,8 @@ namespace holdfast {
 void refuse_target_among_inputs(const Files& files, const Job& job, const Listing& listing);
 
 /// Evaluation would read a file, an array of one, or a copy of one, that training reads. A
-/// `data.eval` that repeats `data.train`, or is a copy of all of it, asks for just that, unless it
-/// is an archive of parts: then this returns true.
+/// `data.eval` that repeats `data.train`, or has a copy of each of its files and no other, asks for
+/// just that, unless it is an archive of parts: then this returns true.
 bool refuse_shared_files(const Files& files, const Job& job, const Listing& listing,
                          const Listing& eval);
 

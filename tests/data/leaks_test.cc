@@ -101,6 +101,28 @@ TEST_F(Leaks, SoIsACopyUnlessItHasNoRows) {
   EXPECT_EQ(verdict({"data.train=data", "data.holdout={fraction=0.5}"}), "accepted");
 }
 
+TEST_F(Leaks, OnlyACopyOfEveryFileAsksForTheScoresOfTrainingData) {
+  const auto table = [](int first, int rows) {
+    std::string text = "c1,c2,c3,The Label\n";
+    for (int row = 0; row < rows; ++row) text += fmt::format("{},2,3,0\n", first + row);
+    return text;
+  };
+  const Settings both{"data.train=train", "data.eval=eval"};
+  // More files than are searched for a single copy, and one of a single row.
+  for (int i = 0; i < 600; ++i) {
+    write(fmt::format("train/{}.csv", i), table(1000 + (2 * i), i == 0 ? 1 : 2));
+    write(fmt::format("eval/{}.csv", 599 - i), table(1000 + (2 * i), i == 0 ? 1 : 2));
+  }
+  EXPECT_EQ(verdict(both), "accepted");
+  EXPECT_THAT(survey.warnings, Contains(HasSubstr("data.eval is a copy of data.train")));
+
+  // The counts of files and of bytes stay equal.
+  write("eval/7.csv", table(9000, 2));
+  EXPECT_THAT(verdict(both), HasSubstr(", a copy of"));
+  write("eval/7.csv", table(1002, 2));
+  EXPECT_THAT(verdict(both), HasSubstr(", a copy of"));
+}
+
 TEST_F(Leaks, AJobThatAsksForTheScoresOfItsTrainingDataIsToldSo) {
   EXPECT_EQ(verdict({"data.eval=data/a.csv"}), "accepted");
   EXPECT_THAT(survey.notes, Contains(HasSubstr("the scores are of the training rows")));
