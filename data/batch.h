@@ -20,7 +20,8 @@ struct Cell {
   std::string value;
 };
 
-/// One feature's prepared values, example after example. A feature fills those that suit its type.
+/// One feature's prepared values, example after example. A feature fills the members that suit its
+/// type.
 struct Column {
   /// Of numbers and images. Sequences follow one another without padding. Of ids: the weight of
   /// each, or none if all weigh 1.

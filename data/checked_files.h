@@ -21,7 +21,7 @@ struct KnownContent {
   std::function<std::uint64_t(const DataFile&)> digest_of;
 };
 
-/// By path.
+/// By the path of each file.
 using KnownContents = std::map<std::string, KnownContent, std::less<>>;
 
 /// Files whose `open` and `read` throw InputError rather than give bytes that have changed.

@@ -26,9 +26,9 @@ class DataFile {
   /// x_train and x_test chooses by that.
   const std::string& key() const { return key_; }
   const std::string& path() const { return path_; }
-  /// As it was when the file was opened.
+  /// The size that the file had when it was opened.
   std::uint64_t size() const { return file_->size(); }
-  /// As ReadableFile's.
+  /// Changes when the file is written to or replaced, as ReadableFile::version does.
   std::uint64_t version() const { return file_->version(); }
 
   /// Fills all of `bytes` or throws Error.

@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "data/lanes/idx_dataset.h"
+#include "data/lanes/indexed_dataset.h"
 #include "data/lanes/read_ahead.h"
 #include "data/lanes/streaming_dataset.h"
 #include "data/series/series_dataset.h"
@@ -14,16 +14,17 @@
 namespace holdfast {
 
 std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
-                                      std::span<const FileStamp> train_files) {
+                                      std::span<const FileStamp> /*train_files*/) {
   const Source& source = source_of(job.data, split);
   if (source.empty()) throw InputError("the job has no " + key_of(job.data, split));
-  if (!source.listing) {
-    expect(source.patterns.empty(), "a source is surveyed before it is opened");
-    return open_idx_dataset(job, split, train_files);
+  expect(source.listing != nullptr, "a source is surveyed before it is opened");
+  Listing listing = decode_listing(*source.listing);
+  if (job.data.window) return open_indexed_dataset(job, split, index_windows(job, split, listing));
+  if (listing.is_indexed) {
+    return open_indexed_dataset(job, split, index_records(job, split, std::move(listing)));
   }
-  if (job.data.window) return open_series_dataset(job, split);
-  std::unique_ptr<Dataset> dataset = open_streaming_dataset(job, split, {});
-  // Only images leave more to do than copying once their window is in memory.
+  std::unique_ptr<Dataset> dataset = open_streaming_dataset(job, split, std::move(listing), {});
+  // Only images leave more to do than copying once their shuffle buffer is in memory.
   const bool has_images = std::ranges::any_of(job.features, [](const FeatureSpec& feature) {
     return std::holds_alternative<ImageFeature>(feature.kind);
   });

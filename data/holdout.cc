@@ -24,7 +24,7 @@ void place_holdout(const Files& files, Job job, Listing& listing) {
   job.data.holdout.reset();
   const RecordSource source(files, job, Split::train, listing);
   const bool is_small =
-      LanePlan(source, 1, {}, {}).is_one_round() && source.bytes() <= LaneSizes{}.window_bytes;
+      LanePlan(source, 1, {}, {}).has_one_block_set() && source.bytes() <= LaneSizes{}.buffer_bytes;
 
   std::vector<double> sizes(source.blocks());
   for_each_index(sizes.size(), readers_for(listing.files.front().path), [&](std::size_t block) {
@@ -43,8 +43,8 @@ void place_holdout(const Files& files, Job job, Listing& listing) {
 }
 
 void number_records(const Files& files, Job job, Listing& listing) {
-  // Other line ends or quotes may double the size of data that fits one window.
-  constexpr std::uint64_t kCountedBytes = 2 * LaneSizes{}.window_bytes;
+  // Other line ends or quotes may double the size of data that fits one buffer.
+  constexpr std::uint64_t kCountedBytes = 2 * LaneSizes{}.buffer_bytes;
   // A file for each feature is cut only if it says how many records it has.
   if (!job.data.train.by_feature.empty()) return;
   job.data.holdout.reset();

@@ -10,8 +10,8 @@ namespace holdfast {
 /// a RecordReader does.
 void place_holdout(const Files& files, Job job, Listing& listing);
 
-/// Notes in the same how many records precede each block of its first files, so that a holdout by
-/// place does not depend on where blocks begin. Throws likewise.
+/// Notes in the listing of `data.train` how many records precede each block of its first files, so
+/// that a holdout by place does not depend on where blocks begin. Throws as a RecordReader does.
 void number_records(const Files& files, Job job, Listing& listing);
 
 }  // namespace holdfast

@@ -9,7 +9,7 @@ namespace holdfast {
 inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
 inline constexpr std::uint64_t kMaxLabelMapBytes = 2 << 20;
-/// Of one cross in one record.
+/// The ids of one cross in one record.
 inline constexpr std::uint64_t kMaxCombinations = 1 << 20;
 /// The columns that `data.window` keeps in memory: as they are read, and again once prepared.
 inline constexpr std::uint64_t kMaxSeriesBytes = 1'000'000'000;
@@ -18,15 +18,17 @@ inline constexpr std::uint64_t kMaxSeriesBytes = 1'000'000'000;
 inline constexpr std::uint64_t kFreelyInflatedBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxInflation = 500;
 
-// What takes seconds, by the size on disk. Fair sampling reads so much and no more.
+// Bounds on the work of fair sampling, by the size on disk. Each keeps a step to seconds.
 
-/// All of it is decoded before step 1.
+/// Data up to this size is all decoded before step 1.
 inline constexpr std::uint64_t kMostCheckedBytes = 64 << 20;
-/// Of files that cannot be cut: they are read to their ends for statistics and for each window.
+/// Up to this size, files that cannot be cut are read to their ends for statistics and for each
+/// shuffle buffer.
 inline constexpr std::uint64_t kMostRereadBytes = 256 << 20;
-/// Every byte is digested, by each process that reads it. Checkpoints store the digests.
+/// Up to this size every byte is digested, by each process that reads it. Checkpoints store the
+/// digests.
 inline constexpr std::uint64_t kMostDigestedBytes = 1 << 30;
-/// Every row is read for the names of classes.
+/// Up to this size every row is read for the names of classes.
 inline constexpr std::uint64_t kMostSearchedBytes = 2ULL << 30;
 
 }  // namespace holdfast

@@ -121,6 +121,7 @@ std::string encode(const Listing& listing) {
   if (listing.digested_bytes != kQuicklyDigestedBytes) {
     fmt::format_to(out, "w{:x}\n", listing.digested_bytes);
   }
+  if (listing.is_indexed) text += 'i';
   std::string_view before;
   for (const ListedFile& file : listing.files) {
     if (file.name_hash != 0) fmt::format_to(out, "n{:x} ", file.name_hash);
@@ -146,6 +147,7 @@ Listing decode_listing(std::string_view text) {
                   .holdout_block = take_number(text),
                   .holdout_record = take_number(text)};
   if (take_mark(text, 'w')) listing.digested_bytes = take_number(text);
+  listing.is_indexed = take_mark(text, 'i');
   std::string path;
   while (!text.empty()) {
     ListedFile file;
@@ -178,6 +180,22 @@ void digest_files(const Files& files, const std::string& key, Listing& listing) 
 }
 
 std::uint64_t digest_of_parts(const DataFile& file) { return digest_pieces(file, 64, 16 << 10); }
+
+std::uint64_t digest_in_blocks(const DataFile& file, bool is_whole) {
+  constexpr std::uint64_t kDigestedBlockBytes = 256 << 10;
+  constexpr std::uint64_t kSampledBlocks = 64;
+  const std::uint64_t blocks = (file.size() + kDigestedBlockBytes - 1) / kDigestedBlockBytes;
+  std::vector<std::uint64_t> digests(is_whole ? blocks : kSampledBlocks);
+  std::vector<std::byte> buffer(kDigestedBlockBytes);
+  for (std::uint64_t i = 0; i < digests.size(); ++i) {
+    const std::uint64_t offset =
+        (is_whole ? i : i * (blocks - 1) / (kSampledBlocks - 1)) * kDigestedBlockBytes;
+    const auto block = std::span(buffer).first(std::min(kDigestedBlockBytes, file.size() - offset));
+    file.read(offset, block);
+    digests[i] = hash_bytes(block);
+  }
+  return hash_bytes(std::as_bytes(std::span(digests)));
+}
 
 KnownContents known_contents(const Listing& listing) {
   const bool are_whole = listing.bytes() <= listing.digested_bytes;

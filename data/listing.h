@@ -17,7 +17,8 @@ struct ListedFile {
   std::uint64_t digest = 0;
   /// For a holdout by place: the hash of the name that it had when the job began.
   std::uint64_t name_hash = 0;
-  /// For the same: how many records precede each block but the first, if they were counted.
+  /// For a holdout by place: how many records precede each block but the first, if they were
+  /// counted.
   std::vector<std::uint64_t> records_before;
 };
 
@@ -34,15 +35,18 @@ struct Listing {
   std::uint64_t holdout_record = 0;
   /// If the files have no more than this in all, their digests are of every byte.
   std::uint64_t digested_bytes = kQuicklyDigestedBytes;
+  /// Records are read by number, as data/lanes/indexed_dataset.h describes. Each feature has a
+  /// file.
+  bool is_indexed = false;
 
   std::uint64_t bytes() const;
-  /// Of everything but the paths, since data may move.
+  /// Of the contents, the blocks and the holdout. It leaves out the paths, since data may move.
   std::uint64_t digest() const;
 };
 
 /// ASCII text, a line a file, in which a path leaves out what it shares with the one before.
 std::string encode(const Listing& listing);
-/// Throws InputError.
+/// Throws InputError if `text` is damaged.
 Listing decode_listing(std::string_view text);
 
 /// Digests small data whole. Of more it reads a bounded part, from at most 1,024 files. Throws as
@@ -50,6 +54,9 @@ Listing decode_listing(std::string_view text);
 void digest_files(const Files& files, const std::string& key, Listing& listing);
 /// Of all of a file up to 1 MiB, and otherwise of as much from all over it.
 std::uint64_t digest_of_parts(const DataFile& file);
+/// The digest in the FileStamp of a file of an indexed listing: of every byte if `is_whole`, and
+/// otherwise of 16 MiB from all over it.
+std::uint64_t digest_in_blocks(const DataFile& file, bool is_whole);
 /// What `digest_files` has found; nothing if the listing has not been through it.
 KnownContents known_contents(const Listing& listing);
 

@@ -43,7 +43,7 @@ bool is_marker(std::string_view name) {
          is_among(extension_of(name), {"crc", "tmp"});
 }
 
-/// What people keep beside their data.
+/// Documents and scripts that people keep beside their data.
 bool is_paperwork(std::string_view name) {
   return name.starts_with("README") || name.starts_with("LICENSE") ||
          is_among(extension_of(name), {"md", "json", "pbtxt", "toml", "yaml", "yml", "html", "pdf",

@@ -12,7 +12,7 @@ namespace holdfast {
 
 struct Matches {
   std::vector<ListedFile> files;
-  /// For each of those, the hash of its path from the folder that its pattern names, without the
+  /// For each file, the hash of its path from the folder that its pattern names, without the
   /// endings that say how it was saved. Files that each hold a feature all have the same.
   std::vector<std::uint64_t> name_hashes;
   /// Markers, empty files and others that are no data, and were passed over.

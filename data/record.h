@@ -18,8 +18,10 @@ struct Key {
 
   std::string name;
   Use use = Use::number;
-  /// A file may well lack it.
+  /// It is no mistake if a file lacks it.
   bool is_optional = false;
+  /// A format may give unsigned bytes as they are, which saves widening them.
+  bool takes_bytes = false;
 
   bool operator==(const Key&) const = default;
 };
@@ -27,7 +29,9 @@ struct Key {
 /// One key's values in one record. Only the vector that `type` names holds any.
 struct Field {
   /// `absent`: the record lacks the key, or its cell is empty or one of `data.missing`.
-  enum class Type : std::uint8_t { absent, floats, integers, texts };
+  /// `bytes`: each byte of the one text is a number from 0 to 255. Only for a key that
+  /// `takes_bytes`.
+  enum class Type : std::uint8_t { absent, floats, integers, texts, bytes };
 
   Type type = Type::absent;
   std::vector<float> floats;

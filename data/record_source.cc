@@ -22,30 +22,43 @@ using OpenFiles = std::vector<std::shared_ptr<const OpenFile>>;
 
 constexpr std::size_t kMostOpenFiles = 128;
 
-/// Reads the same block of each file side by side.
-class JoinedReader final : public RecordReader {
- public:
-  JoinedReader(OpenFiles files, Block block, std::size_t keys)
-      : files_(std::move(files)), keys_(keys), parts_(files_.size()) {
-    const auto is_splittable = [&](const auto& open) {
-      // Several files are cut alike only by their counts.
-      return open->records->why_unsplittable().empty() &&
-             (files_.size() == 1 || open->records->count());
-    };
-    for (const auto& open : files_) {
-      const auto count = open->records->count();
-      const auto first = files_.front()->records->count();
-      if (!count || !first || count == first) continue;
-      open->file.refuse(fmt::format("has {}, but {} has {}", counted(*count, "record"),
-                                    files_.front()->file.label(), with_commas(*first)));
-    }
-    // The survey saw only some of the files. Of one that cannot be cut, block 0 has it all.
-    if (!std::ranges::all_of(files_, is_splittable)) {
-      if (block.index > 0) return;
-      block = {};
-    }
-    for (const auto& open : files_) readers_.push_back(open->records->read(block, open->keys));
+/// Throws InputError if two of the files say that they have different numbers of records.
+void require_equal_counts(const OpenFiles& files) {
+  const auto first = files.front()->records->count();
+  for (const auto& open : files) {
+    const auto count = open->records->count();
+    if (!count || !first || count == first) continue;
+    open->file.refuse(fmt::format("has {}, but {} has {}", counted(*count, "record"),
+                                  files.front()->file.label(), with_commas(*first)));
   }
+}
+
+/// A reader of the same block of each file, or none if the block is empty.
+std::vector<std::unique_ptr<RecordReader>> read_each(const OpenFiles& files, Block block) {
+  const auto is_splittable = [&](const auto& open) {
+    // Several files are cut alike only by their counts.
+    return open->records->why_unsplittable().empty() &&
+           (files.size() == 1 || open->records->count());
+  };
+  std::vector<std::unique_ptr<RecordReader>> readers;
+  // The survey saw only some of the files. Of one that cannot be cut, block 0 has it all.
+  if (!std::ranges::all_of(files, is_splittable)) {
+    if (block.index > 0) return readers;
+    block = {};
+  }
+  for (const auto& open : files) readers.push_back(open->records->read(block, open->keys));
+  return readers;
+}
+
+/// Joins the records of a reader for each file into records of `keys` fields.
+template <class Reader>
+class JoinedReader : public Reader {
+ public:
+  JoinedReader(OpenFiles files, std::vector<std::unique_ptr<Reader>> readers, std::size_t keys)
+      : files_(std::move(files)),
+        keys_(keys),
+        parts_(files_.size()),
+        readers_(std::move(readers)) {}
 
   Found next(Record& record) override {
     if (readers_.empty()) return Found::end;
@@ -70,18 +83,41 @@ class JoinedReader final : public RecordReader {
     return found;
   }
 
-  std::string place() const override {
-    const std::string within = readers_[culprit_]->place();
-    return files_[culprit_]->file.label() + (within.empty() ? "" : ", " + within);
+  std::string place() const override { return place_in(culprit_); }
+  std::string place_of(std::size_t key) const override {
+    std::size_t file = files_.size() - 1;
+    while (files_[file]->first_key > key) --file;
+    return place_in(file);
   }
   std::string damage() const override { return readers_[culprit_]->damage(); }
 
+ protected:
+  const std::vector<std::unique_ptr<Reader>>& readers() const { return readers_; }
+
  private:
+  std::string place_in(std::size_t file) const {
+    const std::string within = readers_[file]->place();
+    return files_[file]->file.label() + (within.empty() ? "" : ", " + within);
+  }
+
   OpenFiles files_;
   std::size_t keys_;
   std::vector<Record> parts_;
-  std::vector<std::unique_ptr<RecordReader>> readers_;
+  std::vector<std::unique_ptr<Reader>> readers_;
+  /// The reader that found the last damage, or else the first.
   std::size_t culprit_ = 0;
+};
+
+class JoinedSeekingReader final : public JoinedReader<SeekingReader> {
+ public:
+  using JoinedReader::JoinedReader;
+
+  void seek(std::uint64_t number) override {
+    for (const auto& reader : readers()) reader->seek(number);
+  }
+  void prefetch(std::uint64_t number) const override {
+    for (const auto& reader : readers()) reader->prefetch(number);
+  }
 };
 
 /// Gives the records of which `keeps(found, record, number)` approves.
@@ -98,6 +134,7 @@ class FilteredReader final : public RecordReader {
     }
   }
   std::string place() const override { return reader_->place(); }
+  std::string place_of(std::size_t key) const override { return reader_->place_of(key); }
   std::string damage() const override { return reader_->damage(); }
 
  private:
@@ -120,14 +157,15 @@ void require_distinct_arrays(const FeatureSpec& feature, const OpenFile& open) {
                   feature.name, in_quotes(other[0].name), in_quotes(other[1].name))));
 }
 
-/// In [0, 1). It leaves out the seed, so that runs with different seeds can be compared.
-double lot_of(const Record& record, std::span<const std::size_t> keys) {
+/// A record is held out if this number in [0, 1) is below the fraction. It leaves out the seed, so
+/// that runs with different seeds can be compared.
+double holdout_draw(const Record& record, std::span<const std::size_t> keys) {
   return key_of_fields(record, keys).uniform(0);
 }
 
-/// The same by a record's place in its file. Each run of records has lots from all over the
-/// interval, so even a small table gives its share of every stretch.
-double lot_of(const ListedFile& file, std::uint64_t place) {
+/// The draw of a holdout by place. Each run of records has draws from all over the interval,
+/// so even a small table gives its share of every stretch.
+double holdout_draw(const ListedFile& file, std::uint64_t place) {
   constexpr std::uint64_t kRun = 64;
   const RandomKey key = RandomKey(file.name_hash).with(place / kRun);
   const std::uint64_t rank = Permutation(kRun, key.with(0)).at(place % kRun);
@@ -175,6 +213,11 @@ std::vector<Key> keys_of(const FeatureSpec& feature) {
   for (const std::string& name : feature.from) keys.push_back({.name = name, .use = use});
   if (keys.empty()) keys.push_back({.name = feature.name, .use = use});
   return keys;
+}
+
+std::string key_of_file(const Job& job, Split split, std::size_t index) {
+  const bool is_by_feature = !source_of(job.data, split).by_feature.empty();
+  return key_of(job.data, split) + (is_by_feature ? "." + job.features[index].name : "");
 }
 
 void require_unchanged(const DataFile& file, const ListedFile& listed) {
@@ -268,8 +311,9 @@ OpenFiles RecordSource::files_of(std::uint64_t block) const {
 
 std::unique_ptr<RecordReader> RecordSource::read(std::uint64_t block) const {
   const OpenFiles files = files_of(block);
-  std::unique_ptr<RecordReader> reader =
-      std::make_unique<JoinedReader>(files, part_of(block), keys_.size());
+  require_equal_counts(files);
+  std::unique_ptr<RecordReader> reader = std::make_unique<JoinedReader<RecordReader>>(
+      files, read_each(files, part_of(block)), keys_.size());
   if (!is_held_out(job_.data)) return reader;
 
   const bool wants_held = split_ == Split::eval;
@@ -278,19 +322,32 @@ std::unique_ptr<RecordReader> RecordSource::read(std::uint64_t block) const {
     const std::uint64_t first = first_place(*file, *files.front()->records, part_of(block));
     return filtered(std::move(reader), [=, this](Found found, const Record&, std::uint64_t number) {
       return wants_held == (found == Found::record &&
-                            lot_of(*file, first + number) < job_.data.holdout->fraction);
+                            holdout_draw(*file, first + number) < job_.data.holdout->fraction);
     });
   }
   if (job_.data.holdout->by == Holdout::By::hash) {
     return filtered(std::move(reader), [=, this](Found found, const Record& record, std::uint64_t) {
-      return wants_held ==
-             (found == Found::record && lot_of(record, hashed_) < job_.data.holdout->fraction);
+      return wants_held == (found == Found::record &&
+                            holdout_draw(record, hashed_) < job_.data.holdout->fraction);
     });
   }
   if (first_block_ + block != listing_.holdout_block) return reader;
   return filtered(std::move(reader), [=, this](Found, const Record&, std::uint64_t number) {
     return wants_held == (number >= listing_.holdout_record);
   });
+}
+
+std::uint64_t RecordSource::count() const { return open(0)->records->count().value_or(0); }
+
+std::unique_ptr<SeekingReader> RecordSource::read_seeking() const {
+  const OpenFiles files = files_of(0);
+  require_equal_counts(files);
+  std::vector<std::unique_ptr<SeekingReader>> readers;
+  for (const auto& open : files) {
+    readers.push_back(open->records->read_seeking(open->keys));
+    if (!readers.back()) open->file.refuse("has changed since the job started: its format is new");
+  }
+  return std::make_unique<JoinedSeekingReader>(files, std::move(readers), keys_.size());
 }
 
 std::shared_ptr<const OpenFile> RecordSource::open(std::size_t index) const {
@@ -303,9 +360,8 @@ std::shared_ptr<const OpenFile> RecordSource::open(std::size_t index) const {
     }
   }
   const ListedFile& listed = listing_.files[index];
-  const std::string key =
-      key_of(job_.data, split_) + (is_by_feature_ ? "." + job_.features[index].name : "");
-  auto open = std::make_shared<OpenFile>(files_, key, listed.path, job_.data);
+  auto open =
+      std::make_shared<OpenFile>(files_, key_of_file(job_, split_, index), listed.path, job_.data);
   require_unchanged(open->file, listed);
   assign_keys(index, *open);
 
@@ -323,6 +379,9 @@ void RecordSource::assign_keys(std::size_t index, OpenFile& open) const {
     }
     const FeatureSpec& feature = job_.features[index];
     open.keys = keys_of(feature);
+    // Elsewhere a holdout may hash the values, and stored holdouts have hashed them as integers.
+    open.keys.front().takes_bytes =
+        listing_.is_indexed && open.keys.front().use == Key::Use::number;
     if (std::holds_alternative<IdFeature>(feature.kind)) require_distinct_arrays(feature, open);
     const std::string& named = source_of(job_.data, split_).by_feature.at(feature.name);
     if (named.size() > open.file.path().size()) {

@@ -33,6 +33,8 @@ struct OpenFile {
 /// A hash of the values of these keys. Stored holdouts depend on it, so it may never change.
 RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys);
 
+/// The job key that names a listing's file, such as "data.train" or "data.train.image".
+std::string key_of_file(const Job& job, Split split, std::size_t index);
 /// Throws InputError unless the file has the size that was listed.
 void require_unchanged(const DataFile& file, const ListedFile& listed);
 /// Says that the file has no such key, and which is the nearest.
@@ -55,7 +57,8 @@ class RecordSource {
   /// Of all the blocks, and of the largest.
   std::uint64_t bytes() const { return bytes_; }
   std::uint64_t largest_block() const { return largest_block_; }
-  /// Whether its files cannot be cut, and are small enough to be read again for each window.
+  /// Whether its files cannot be cut, and are small enough to be read again for each shuffle
+  /// buffer.
   bool is_read_in_passes() const;
 
   /// The number of the file that holds a block, or 0 if each file holds one feature.
@@ -66,8 +69,13 @@ class RecordSource {
   const ListedFile& file_of(std::uint64_t block) const { return listing_.files[unit_of(block)]; }
   /// The file that holds a block, or one for each feature. Throws as `open_records` does.
   std::vector<std::shared_ptr<const OpenFile>> files_of(std::uint64_t block) const;
-  /// Its `place` names the file too. It must not outlive this object.
+  /// The reader's `place` names the file too. It must not outlive this object.
   std::unique_ptr<RecordReader> read(std::uint64_t block) const;
+
+  /// Of a listing that `is_indexed`: the number of records.
+  std::uint64_t count() const;
+  /// Of a listing that `is_indexed`: a reader of all the records. It must not outlive this object.
+  std::unique_ptr<SeekingReader> read_seeking() const;
 
  private:
   std::uint64_t unit_bytes(std::size_t unit) const;

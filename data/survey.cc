@@ -11,15 +11,15 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/storage/url.h"
+#include "data/checks/leaks.h"
+#include "data/checks/sample_check.h"
 #include "data/features/label_map.h"
 #include "data/features/learning.h"
 #include "data/holdout.h"
-#include "data/lanes/idx_dataset.h"
-#include "data/leaks.h"
+#include "data/lanes/indexed_dataset.h"
 #include "data/limits.h"
 #include "data/parallel.h"
 #include "data/patterns.h"
-#include "data/sample_check.h"
 #include "data/series/series_dataset.h"
 #include "data/watched_files.h"
 
@@ -63,8 +63,9 @@ class Surveyor {
     }
     const std::vector<std::pair<Split, Listing>> firsts = find_first_files(splits);
     if (problems_.size() > before) {
-      // Say it at once, with no more than a glance at what is there.
-      for (const auto& [split, listing] : firsts) attempt([&] { glance(split, listing); });
+      // Report the missing files at once, and check only the keys of those that are there.
+      for (const auto& [split, listing] : firsts)
+        attempt([&] { check_first_files(split, listing); });
     } else {
       for (const Split split : splits) attempt([&] { survey(split); });
     }
@@ -117,11 +118,11 @@ class Surveyor {
     return is_held_out(job_.data) && job_.data.holdout->by == by;
   }
 
-  /// A class with a count may turn out to have names, unless its file is IDX.
+  /// A class with a count may turn out to have names, unless its records are indexed.
   bool needs_training_data() const {
     return !job_.data.train.empty() &&
            (is_held_out(job_.data) ||
-            (has_more_to_learn(job_) && !suits_idx_dataset(files_, job_, Split::eval)));
+            (has_more_to_learn(job_) && !can_be_indexed(files_, job_, Split::eval)));
   }
 
   Source& source(Split split) {
@@ -143,8 +144,7 @@ class Surveyor {
     return firsts;
   }
 
-  void glance(Split split, const Listing& listing) {
-    if (suits_idx_dataset(files_, job_, split)) return;
+  void check_first_files(Split split, const Listing& listing) {
     const RecordSource records(files_, job_, split, listing);
     Verdicts verdicts;
     check_keys(Sample(records, RandomKey(0)), job_, verdicts);
@@ -154,19 +154,10 @@ class Surveyor {
   void survey(Split split) {
     std::uint64_t& examples =
         split == Split::train ? survey_.train_examples : survey_.eval_examples;
-    if (suits_idx_dataset(files_, job_, split)) {
-      IdxSurvey found = survey_idx(files_, job_, split);
-      examples = found.examples;
-      append(survey_.warnings, found.warnings);
-      if (split == Split::train) survey_.train_files = std::move(found.stamps);
-      listed_[split] = {.files = find_files(files_, key_of(job_.data, split), source(split)).files};
-      return;
-    }
-
     const std::string key = key_of(job_.data, split);
-    if (split == Split::train) is_learnt_ = !has_more_to_learn(job_);
     const Listing listing =
         source(split).listing ? decode_listing(*source(split).listing) : list(split);
+    if (split == Split::train) is_learnt_ = listing.is_indexed || !has_more_to_learn(job_);
     const Verdicts verdicts =
         job_.data.window ? check_series(split, listing) : check_sample(split, listing);
     append(problems_, verdicts.problems);
@@ -180,11 +171,28 @@ class Surveyor {
                     static_cast<double>(listing.bytes()) / 1e6, verdicts.format));
     if (split == Split::train) {
       survey_.likely_train_examples = verdicts.likely_examples;
-      survey_.train_files = {{.key = key,
-                              .path = listing.files.front().path,
-                              .bytes = listing.bytes(),
-                              .digest = listing.digest()}};
+      survey_.train_files = stamps_of(key, listing);
     }
+  }
+
+  /// One for the source, or for each file of an indexed one: that is how checkpoints have them.
+  std::vector<FileStamp> stamps_of(const std::string& key, const Listing& listing) const {
+    if (!listing.is_indexed) {
+      return {{.key = key,
+               .path = listing.files.front().path,
+               .bytes = listing.bytes(),
+               .digest = listing.digest()}};
+    }
+    const std::uint64_t most_whole = is_fair() ? kMostDigestedBytes : kQuicklyDigestedBytes;
+    std::vector<FileStamp> stamps;
+    for (std::size_t i = 0; i < listing.files.size(); ++i) {
+      const DataFile file(files_, key_of_file(job_, Split::train, i), listing.files[i].path);
+      stamps.push_back({.key = file.key(),
+                        .path = file.path(),
+                        .bytes = file.size(),
+                        .digest = digest_in_blocks(file, file.size() <= most_whole)});
+    }
+    return stamps;
   }
 
   Verdicts check_sample(Split split, const Listing& listing) {
@@ -197,8 +205,32 @@ class Surveyor {
       learn(files_, listing, key, job_);
       is_learnt_ = true;
     }
-    if (verdicts.problems.empty() && is_learnt_) check_records(sample, job_, split, verdicts);
+    if (!verdicts.problems.empty() || !is_learnt_) return verdicts;
+    check_records(sample, job_, split, verdicts);
+    if (listing.is_indexed && !verdicts.is_whole && verdicts.problems.empty()) {
+      check_class_files(split, listing, verdicts);
+    }
     return verdicts;
+  }
+
+  /// The sample of an indexed listing is only its beginning. Files of classes are small, so by
+  /// themselves they can be checked much further.
+  void check_class_files(Split split, const Listing& listing, Verdicts& verdicts) const {
+    Job job = job_;
+    job.features.clear();
+    Listing classes{.is_indexed = true};
+    for (std::size_t i = 0; i < job_.features.size(); ++i) {
+      if (!std::holds_alternative<ClassFeature>(job_.features[i].kind)) continue;
+      job.features.push_back(job_.features[i]);
+      classes.files.push_back(listing.files[i]);
+    }
+    if (classes.files.empty()) return;
+    const RecordSource records(files_, job, split, std::move(classes));
+    Verdicts found;
+    check_records(Sample(records, RandomKey(0), kMostCheckedBytes), job, split, found);
+    append(verdicts.problems, found.problems);
+    append(verdicts.warnings, found.warnings);
+    verdicts.examples = std::min(verdicts.examples, found.examples);
   }
 
   Verdicts check_series(Split split, const Listing& listing) {
@@ -223,9 +255,10 @@ class Surveyor {
     }
 
     Listing listing{.files = std::move(matches.files)};
-    const bool is_streamed = !job_.data.window;
+    listing.is_indexed = can_be_indexed(files_, job_, split);
+    const bool is_streamed = !job_.data.window && !listing.is_indexed;
     if (is_streamed && job_.data.split_files) {
-      const std::string why = why_uncut(key, listing);
+      const std::string why = why_uncut(split, listing);
       if (why.empty()) listing.block_bytes = kBlockBytes;
       if (!why.empty()) require_fair_order(split, listing, why);
     }
@@ -282,7 +315,7 @@ class Surveyor {
   }
 
   /// Empty if the files can be cut, to judge by a few of those that are longer than a block.
-  std::string why_uncut(const std::string& key, const Listing& listing) const {
+  std::string why_uncut(Split split, const Listing& listing) const {
     constexpr std::size_t kFiles = 16;
     std::vector<const ListedFile*> large;
     for (const ListedFile& file : listing.files) {
@@ -291,7 +324,10 @@ class Surveyor {
     const std::size_t count = std::min(large.size(), kFiles);
     std::vector<std::string> reasons(count);
     for_each_index(count, readers_for(listing.files.front().path), [&](std::size_t i) {
-      const OpenFile open(files_, key, large[i * large.size() / count]->path, job_.data);
+      const ListedFile* file = large[i * large.size() / count];
+      const OpenFile open(
+          files_, key_of_file(job_, split, static_cast<std::size_t>(file - listing.files.data())),
+          file->path, job_.data);
       const std::string why =
           open.records->count() == 1 ? "it is one record" : open.records->why_unsplittable();
       if (!why.empty()) {
@@ -324,7 +360,7 @@ class Surveyor {
 DataSurvey survey_data(Job& job, std::span<const Split> splits, const Log& progress,
                        std::vector<std::string> problems) {
   const WatchedFiles files;
-  const std::jthread herald([&](const std::stop_token& stop) {
+  const std::jthread reporter([&](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any stopped;

@@ -18,7 +18,7 @@ struct DataSurvey {
   std::uint64_t eval_examples = 0;
   /// `train_examples` if that is known, and otherwise what the sample suggests.
   std::uint64_t likely_train_examples = 0;
-  /// Empty for IDX files and for windows.
+  /// Empty for a job with `data.window`.
   RowSketch train_rows;
   RowSketch eval_rows;
   /// A line for each source that was listed: "data.train: 4 files, 12.5 MB, CSV".
@@ -39,7 +39,7 @@ DataSurvey survey_data(Job& job, std::span<const Split> splits, const Log& progr
 
 /// Throws InputError, naming the key and both files, unless the two hold the same data.
 void require_same_data(const std::vector<FileStamp>& saved, const std::vector<FileStamp>& found);
-/// The same for two listings of `data.train`, if both are there. It names the files that differ.
+/// Throws InputError, naming the files that differ, if both sources have listings and those differ.
 void require_same_files(const Source& saved, const Source& found);
 
 }  // namespace holdfast

@@ -160,9 +160,9 @@ void Responder::count_images(const Record& record, const RecordReader& reader, T
 
 void Responder::add_entry(const std::function<std::string()>& place, Turn& turn) {
   require_time(turn.inquiry);
-  const Fate fate = entries_.open(entry_.data(), false);
-  if (fate == Fate::damaged) throw InputError(entries_.damage());
-  if (fate == Fate::missing) {
+  const EntryKind kind = entries_.open(entry_.data(), false);
+  if (kind == EntryKind::damaged) throw InputError(entries_.damage());
+  if (kind == EntryKind::missing) {
     batch_.gaps.push_back(static_cast<std::uint32_t>(batch_.size));
   } else {
     entries_.append(batch_);

@@ -13,7 +13,7 @@
 namespace holdfast {
 
 struct Date {
-  /// As the clock on the wall showed it.
+  /// Local time, as it was written.
   std::chrono::local_seconds local;
   /// Seconds since 1970 in UTC, which a date without an offset is taken to be in.
   double instant = 0;
@@ -26,12 +26,12 @@ struct Date {
 class DateOrders {
  public:
   DateOrders() = default;
-  /// From `names`. None, or none that it knows, leaves every order open.
+  /// Reads what `names` gave. No name, or no known one, leaves every order open.
   explicit DateOrders(std::span<const std::string> names);
   /// "day_first" and so on; none if every order is open.
   std::vector<std::string> names() const;
 
-  /// Each rules out the orders that its argument does, unless none would be left: that is for
+  /// `narrow` rules out the orders that its argument does, unless none would be left: that is for
   /// `read` to complain of.
   void narrow(std::string_view date);
   void narrow(const DateOrders& other);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/base/copy.h"
@@ -13,8 +14,6 @@
 #include "data/features/box_packer.h"
 #include "data/features/id_packer.h"
 #include "data/features/image.h"
-#include "data/features/joined_sequences.h"
-#include "data/features/probability_packer.h"
 #include "data/parallel.h"
 #include "data/record_source.h"
 
@@ -24,15 +23,51 @@ namespace {
 constexpr std::size_t kMostDecodedFloats = (512 << 20) / sizeof(float);
 constexpr std::size_t kLeastDeferredFloats = 4096;
 
-bool is_image(const FeatureSpec& feature) {
+bool is_image_feature(const FeatureSpec& feature) {
   return std::holds_alternative<ImageFeature>(feature.kind);
 }
 
-void put_fate(Words& words, Fate fate) { put_number(words, static_cast<std::uint32_t>(fate)); }
+void put_kind(Words& words, EntryKind kind) { put_number(words, static_cast<std::uint32_t>(kind)); }
 
-void put_damage(Words& words, const RecordReader& reader, std::string_view what) {
-  put_fate(words, Fate::damaged);
-  put_text(words, printable(fmt::format("{}: {}", reader.place(), what)));
+void put_damage(Words& words, std::string_view place, std::string_view what) {
+  put_kind(words, EntryKind::damaged);
+  put_text(words, printable(fmt::format("{}: {}", place, what)));
+}
+
+/// Two sequence features that a layer joins step by step, so that they must be equally long.
+struct JoinedSequences {
+  std::string layer;
+  std::string first;
+  std::string second;
+};
+
+bool ends_sequence(const LayerSpec& layer) {
+  return std::visit(
+      [](const auto& spec) {
+        if constexpr (requires { spec.return_sequences; }) return !spec.return_sequences;
+        return false;
+      },
+      layer.kind);
+}
+
+std::vector<JoinedSequences> joined_sequences(const Job& job) {
+  // For each name of a sequence, the feature whose lengths it has.
+  std::map<std::string, std::string> origins;
+  for (const FeatureSpec& feature : job.features) {
+    const auto* number = std::get_if<NumberFeature>(&feature.kind);
+    if (number != nullptr && number->is_sequence()) origins[feature.name] = feature.name;
+  }
+  std::vector<JoinedSequences> joined;
+  for (const LayerSpec& layer : job.model.layers) {
+    if (ends_sequence(layer)) continue;
+    for (const std::string& input : layer.inputs) {
+      const auto origin = origins.find(input);
+      if (origin == origins.end()) continue;
+      const std::string& first = origins.emplace(layer.name, origin->second).first->second;
+      if (first != origin->second) joined.push_back({layer.name, first, origin->second});
+    }
+  }
+  return joined;
 }
 
 }  // namespace
@@ -59,10 +94,10 @@ EntryWriter::EntryWriter(const Job& job) {
          .first_key = keys,
          .keys = keys_of(feature)});
     keys += parts_.back().keys.size();
-    has_images_ |= is_image(feature);
+    has_images_ |= is_image_feature(feature);
   }
   std::ranges::sort(parts_, {}, [](const Part& part) {
-    return std::pair(!is_image(*part.feature), part.feature->name);
+    return std::pair(!is_image_feature(*part.feature), part.feature->name);
   });
   const auto place_of = [&](const std::string& name) {
     const auto is_it = [&](const Part& part) { return part.feature->name == name; };
@@ -91,13 +126,15 @@ std::string EntryWriter::complaint_of_lengths(const Words& words,
 
 void EntryWriter::write(RecordReader::Found found, const Record& record, const RecordReader& reader,
                         Words& words) const {
-  if (found == RecordReader::Found::damage) return put_damage(words, reader, reader.damage());
+  if (found == RecordReader::Found::damage)
+    return put_damage(words, reader.place(), reader.damage());
   const std::size_t start = words.size();
-  put_fate(words, Fate::example);
+  put_kind(words, EntryKind::example);
   if (has_images_) put_text(words, reader.place());
 
   // One feature's reason to skip the record excuses what is wrong with the others.
   std::string complaint;
+  std::size_t flawed_key = 0;
   std::vector<std::size_t> starts;
   for (const Part& part : parts_) {
     if (!joins_.empty()) starts.push_back(words.size());
@@ -106,14 +143,16 @@ void EntryWriter::write(RecordReader::Found found, const Record& record, const R
     if (!flaw) continue;
     if (skips(*flaw, *part.feature)) {
       words.resize(start);
-      return put_fate(words, Fate::missing);
+      return put_kind(words, EntryKind::missing);
     }
-    if (complaint.empty()) complaint = explain(*flaw, *part.feature, part.keys);
+    if (!complaint.empty()) continue;
+    complaint = explain(*flaw, *part.feature, part.keys);
+    flawed_key = part.first_key + flaw->key;
   }
   if (complaint.empty()) complaint = complaint_of_lengths(words, starts);
   if (complaint.empty()) return;
   words.resize(start);
-  put_damage(words, reader, complaint);
+  put_damage(words, reader.place_of(flawed_key), complaint);
 }
 
 EntryReader::EntryReader(const Job& job, bool defers) {
@@ -130,7 +169,7 @@ EntryReader::EntryReader(const Job& job, bool defers) {
       part.width = std::size_t{image->height} * image->width * image->channels;
       pixel_count_ += part.width;
     }
-    (is_image(*part.feature) ? images_ : others_).push_back(part);
+    (is_image_feature(*part.feature) ? images_ : others_).push_back(part);
   }
 }
 
@@ -156,12 +195,19 @@ void EntryReader::clear(Batch& batch) {
   batch.damage.clear();
 }
 
-Fate EntryReader::open(const float* entry, bool will_last) {
+void EntryReader::reserve(Batch& batch, std::size_t examples) const {
+  for (const Part& part : others_) {
+    if (!std::holds_alternative<NumberFeature>(part.feature->kind)) continue;
+    batch.columns[part.column].numbers.reserve(examples * part.width);
+  }
+}
+
+EntryKind EntryReader::open(const float* entry, bool will_last) {
   rest_ = entry;
-  const auto fate = static_cast<Fate>(take_number(rest_));
-  if (fate == Fate::damaged) damage_ = take_text(rest_);
-  if (fate != Fate::example || images_.empty()) return fate;
-  return decode_images(entry, will_last) ? fate : Fate::damaged;
+  const auto kind = static_cast<EntryKind>(take_number(rest_));
+  if (kind == EntryKind::damaged) damage_ = take_text(rest_);
+  if (kind != EntryKind::example || images_.empty()) return kind;
+  return decode_images(entry, will_last) ? kind : EntryKind::damaged;
 }
 
 bool EntryReader::decode_images(const float* entry, bool will_last) {
@@ -169,7 +215,7 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
   files_ = rest_;
   if (const auto known = decoded_.find(entry); known != decoded_.end()) {
     for (std::size_t i = 0; i < images_.size(); ++i) take_text(rest_);
-    pictures_ = &known->second;
+    opened_images_ = &known->second;
     return true;
   }
   scratch_.pixels.resize(pixel_count_);
@@ -186,7 +232,7 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
     }
     room = room.subspan(part.width);
   }
-  pictures_ = &scratch_;
+  opened_images_ = &scratch_;
   if (will_last && (decoded_.size() + 1) * pixel_count_ <= kMostDecodedFloats) {
     decoded_.emplace(entry, scratch_);
   }
@@ -194,9 +240,9 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
 }
 
 void EntryReader::append_images(Batch& batch) const {
-  const float* pixels = pictures_->pixels.data();
+  const float* pixels = opened_images_->pixels.data();
   const float* files = files_;
-  auto frame = pictures_->frames.begin();
+  auto frame = opened_images_->frames.begin();
   for (const Part& part : images_) {
     Column& column = batch.columns[part.column];
     column.numbers.insert(column.numbers.end(), pixels, pixels + part.width);

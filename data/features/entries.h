@@ -12,15 +12,17 @@
 #include "data/features/packer.h"
 #include "data/formats/format.h"
 
-// An entry is what a record has become in memory: a word for its Fate, and then its packed features
-// or what is wrong with it. Images stay encoded until a slice needs them, and come first.
+// An entry is what a record has become in memory: a word for its EntryKind, and then its packed
+// features or what is wrong with it. Images stay encoded until a slice needs them, and come first.
 
 namespace holdfast {
 
-enum class Fate : std::uint8_t { example, missing, damaged };
+enum class EntryKind : std::uint8_t { example, missing, damaged };
 
-/// An example's images may yet prove to be damaged.
-inline Fate fate_of(const float* entry) { return static_cast<Fate>(take_number(entry)); }
+/// An entry that is called an example here has images that may yet prove to be damaged.
+inline EntryKind kind_of_entry(const float* entry) {
+  return static_cast<EntryKind>(take_number(entry));
+}
 
 /// Whether the flaw is a missing value for which the feature's `on_missing` skips the example.
 bool skips(const Flaw& flaw, const FeatureSpec& feature);
@@ -51,7 +53,8 @@ class EntryWriter {
     std::size_t second;
   };
 
-  /// Empty if all is well. `starts` says where in `words` each part begins.
+  /// Empty if all joined sequences are equally long. `starts` says where in `words` each part
+  /// begins.
   std::string complaint_of_lengths(const Words& words, std::span<const std::size_t> starts) const;
 
   std::vector<Part> parts_;
@@ -68,11 +71,13 @@ class EntryReader {
 
   /// Empties `batch`, and keeps its memory.
   void clear(Batch& batch);
+  /// Makes room in a batch that has been cleared for the numbers of so many examples.
+  void reserve(Batch& batch, std::size_t examples) const;
 
   /// Finds out what an entry is. That decodes its images, which are kept for the next time if the
   /// entry `will_last` at its address for as long as this object, and there is room.
-  Fate open(const float* entry, bool will_last);
-  /// Of the entry that was last opened, if it is damaged.
+  EntryKind open(const float* entry, bool will_last);
+  /// What is wrong with the entry that was last opened, if it is damaged.
   const std::string& damage() const { return damage_; }
   /// Adds the entry that was last opened, if it is an example.
   void append(Batch& batch);
@@ -86,13 +91,13 @@ class EntryReader {
     /// The floats of a number, of a sequence's step or of an image; the fields of ids.
     std::size_t width;
     bool is_deferred = false;
-    /// Of the batch's last rows.
+    /// Where the deferred numbers of the batch's last rows are.
     std::vector<const float*> uncopied;
   };
 
   /// One example's images.
-  struct Pictures {
-    /// End to end.
+  struct DecodedImages {
+    /// The pixels of one image after another.
     std::vector<float> pixels;
     std::vector<Box> frames;
   };
@@ -102,13 +107,13 @@ class EntryReader {
 
   std::vector<Part> images_;
   std::vector<Part> others_;
-  /// Of one example's images.
+  /// The floats in one example's images.
   std::size_t pixel_count_ = 0;
-  Pictures scratch_;
-  std::unordered_map<const float*, Pictures> decoded_;
+  DecodedImages scratch_;
+  std::unordered_map<const float*, DecodedImages> decoded_;
 
   // The entry that was last opened.
-  const Pictures* pictures_ = nullptr;
+  const DecodedImages* opened_images_ = nullptr;
   const float* files_ = nullptr;
   const float* rest_ = nullptr;
   std::string damage_;

@@ -20,10 +20,11 @@ class IdSpace {
   explicit IdSpace(std::string_view name);
 
   RowId of_text(std::string_view text) const;
-  /// That of its digits, so that a number is one id in every format.
+  /// An integer has the id of its digits, so that a number is one id in every format.
   RowId of_integer(std::int64_t number) const;
   RowId of_index(std::uint64_t index) const;
-  /// By its bounds and not its number, so that two ways to cut one key do not share rows.
+  /// A bucket's id comes from its bounds and not its number, so that two ways to cut one key do not
+  /// share rows.
   RowId of_interval(float low, float high) const;
   RowId of_combination(std::span<const RowId> parts) const;
 
@@ -48,12 +49,12 @@ class IdMaker {
   IdMaker(const IdSource& source, const FeatureSpec& feature);
 
   const IdSpace& space() const { return space_; }
-  /// `text` is not empty.
+  /// `text` must not be empty.
   RowId of_text(std::string_view text) const {
     const bool may_be_whole = !exact_spelling_ && text.back() == '0';
     return space_.of_text(may_be_whole ? without_zero_fraction(text) : text);
   }
-  /// Appends to `values`.
+  /// Appends the field's values to `values`.
   Complaint make(const Field& field, std::vector<IdValue>& values) const;
 
  private:

@@ -23,7 +23,7 @@ Box decode_image(std::string_view bytes, const ImageFeature& feature, std::span<
 /// The feature that takes this image as it is. Throws as `decode_image` does.
 ImageFeature measure_image(std::string_view bytes);
 
-/// From the header alone; 0 if decoding would stop there.
+/// Height times width, from the image's header alone; 0 if the header would be refused.
 std::uint64_t count_pixels(std::string_view bytes);
 
 }  // namespace holdfast

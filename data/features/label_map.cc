@@ -103,7 +103,8 @@ class Item {
   std::string_view origin_;
 };
 
-/// As core/job/features.h describes it. A display name that could mean two classes is left out.
+/// The learnt names, as core/job/features.h describes them. A display name that could mean two
+/// classes is left out.
 Learnt spellings_of(std::span<const Label> labels) {
   std::map<std::string_view, int> uses;
   for (const Label& label : labels) {

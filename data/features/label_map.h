@@ -19,11 +19,11 @@ struct Label {
   bool operator==(const Label&) const = default;
 };
 
-/// Its classes by rising id, without the background. There is at least one, and no id or name
-/// comes twice. Throws InputError, naming the file and the line.
+/// A label map's classes by rising id, without the background. There is at least one, and no id or
+/// name comes twice. Throws InputError, naming the file and the line.
 std::vector<Label> read_label_map(const DataFile& file);
 
-/// If it is a boxes feature with a `label_map`, replaces that by `learnt`, so that nothing needs
+/// For a boxes feature with a `label_map`, replaces the path by `learnt`, so that nothing needs
 /// the file again. What has been learnt already stays. Throws InputError.
 void learn_label_map(const Files& files, FeatureSpec& feature);
 

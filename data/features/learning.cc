@@ -60,7 +60,7 @@ std::string folder_of(std::string_view path) {
   return std::string(composed(path.substr(path.rfind('/') + 1), scratch));
 }
 
-bool is_number(const std::string& name) { return parse_real(name).has_value(); }
+bool is_numeral(const std::string& name) { return parse_real(name).has_value(); }
 
 std::string some_of(std::span<const std::string> names) {
   constexpr std::size_t kShown = 8;
@@ -163,10 +163,10 @@ class Learner {
   /// With a count, numbers are not names.
   bool are_classes_themselves(const std::vector<std::string>& names) const {
     return std::get<ClassFeature>(feature_.kind).count > 0 &&
-           (names.empty() || std::ranges::any_of(names, is_number));
+           (names.empty() || std::ranges::any_of(names, is_numeral));
   }
 
-  /// With no value to go by they change nothing, and checking the sample will say why.
+  /// With no value to go by the statistics change nothing, and checking the sample will say why.
   void conclude_statistics(const std::vector<Moments>& places) {
     const bool is_standard = number_->normalize == Normalize::standard;
     Learnt& learnt = feature_.learnt ? *feature_.learnt : feature_.learnt.emplace();
@@ -182,7 +182,7 @@ class Learner {
   void conclude_names(std::vector<std::string> names) {
     const std::uint32_t count = std::get<ClassFeature>(feature_.kind).count;
     if (are_classes_themselves(names)) return;
-    if (std::ranges::all_of(names, is_number)) {
+    if (std::ranges::all_of(names, is_numeral)) {
       std::ranges::sort(names, {},
                         [](const std::string& name) { return std::pair(parse_real(name), name); });
     }

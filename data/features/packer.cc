@@ -12,6 +12,7 @@
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "core/job/json_text.h"
+#include "core/job/model_schema.h"
 #include "data/batch.h"
 #include "data/features/box_packer.h"
 #include "data/features/calendar_packer.h"
@@ -53,6 +54,19 @@ void copy_numbers(const Field& field, std::size_t first, std::span<float> out) {
     out[i] = static_cast<float>(field.integers[first + i]);
 }
 
+/// Division is correctly rounded, so every clone gives the same quotients. Clones are picked before
+/// ThreadSanitizer has started, which would crash it.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void divide_bytes(const char* __restrict bytes, std::size_t count, float divisor,
+                  float* __restrict quotients) {
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) {
+    quotients[i] = static_cast<float>(static_cast<std::uint8_t>(bytes[i])) / divisor;
+  }
+}
+
 /// std::log1p, with a table for small whole numbers: counts are what people take it of.
 class Log1p {
  public:
@@ -90,6 +104,9 @@ class NumberPacker final : public Packer {
   }
 
   Outcome pack(Fields fields, Words& words) const override {
+    if (!fields.empty() && fields.front().type == Field::Type::bytes) {
+      return pack_bytes(fields.front().texts.front(), words);
+    }
     std::size_t steps = 1;
     if (number_.is_sequence()) {
       steps = 0;
@@ -133,6 +150,17 @@ class NumberPacker final : public Packer {
   }
 
  private:
+  Outcome pack_bytes(std::string_view bytes, Words& words) const {
+    if (bytes.size() != width_) return misfit(0, counted(bytes.size(), "value"));
+    words.resize(words.size() + width_);
+    const auto values = std::span(words).last(width_);
+    const auto divisor = static_cast<float>(number_.divide_by);
+    // A divisor of 1 or more leaves every byte finite, so the quotients need no check.
+    const bool only_divides = divisor >= 1 && !log1p_ && scales_.empty();
+    divide_bytes(bytes.data(), width_, only_divides ? divisor : 1, values.data());
+    return only_divides ? std::nullopt : prepare(values);
+  }
+
   std::size_t steps_of(const Field& field) const {
     return field.step_ends.empty() ? field.size() / share_ : field.step_ends.size();
   }
@@ -140,9 +168,12 @@ class NumberPacker final : public Packer {
   Flaw misfit(std::size_t key, const Field& field) const {
     const std::string steps =
         field.step_ends.empty() ? "" : " in " + counted(field.step_ends.size(), "step");
-    return {key,
-            fmt::format("has {}{}, but features.{}.shape is {}", counted(field.size(), "value"),
-                        steps, feature_.name, to_string(number_.shape))};
+    return misfit(key, counted(field.size(), "value") + steps);
+  }
+
+  Flaw misfit(std::size_t key, const std::string& found) const {
+    return {key, fmt::format("has {}, but features.{}.shape is {}", found, feature_.name,
+                             to_string(number_.shape))};
   }
 
   /// Writes a key's share of each step, with NaN for what is missing.
@@ -228,7 +259,7 @@ class NumberPacker final : public Packer {
   const NumberFeature& number_;
   bool is_weight_;
   std::size_t width_;
-  /// Of the width, what each key gives.
+  /// How many floats of the width each key gives.
   std::size_t share_;
   /// Null without a transform.
   std::unique_ptr<const Log1p> log1p_;
@@ -341,6 +372,31 @@ class PassthroughPacker final : public Packer {
   }
 };
 
+/// Finds a flaw in a cross-entropy's target that does not lie from 0 to 1.
+class ProbabilityPacker final : public Packer {
+ public:
+  ProbabilityPacker(std::string name, std::unique_ptr<Packer> packer)
+      : name_(std::move(name)), packer_(std::move(packer)) {}
+
+  std::optional<Flaw> pack(std::span<const Field> fields, Words& words) const override {
+    const std::size_t start = words.size();
+    if (std::optional<Flaw> flaw = packer_->pack(fields, words)) return flaw;
+    const std::span<const float> values = std::span(words).subspan(start);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (values[i] >= 0 && values[i] <= 1) continue;
+      return Flaw{i * fields.size() / values.size(),
+                  fmt::format("gives {}, but a cross-entropy needs a target from 0 to 1; make "
+                              "features.{} a class, or scale it with divide_by",
+                              values[i], name_)};
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::string name_;
+  std::unique_ptr<Packer> packer_;
+};
+
 }  // namespace
 
 void put_text(Words& words, std::string_view text) {
@@ -369,6 +425,20 @@ std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight) 
   if (std::holds_alternative<IdFeature>(feature.kind)) return make_id_packer(feature);
   if (is_boxes(feature)) return make_box_packer(feature);
   return std::make_unique<PassthroughPacker>();
+}
+
+bool needs_probabilities(const Job& job, const FeatureSpec& feature) {
+  const auto* number = std::get_if<NumberFeature>(&feature.kind);
+  // The range of min_max is that of the training data, which other data may pass. A job that began
+  // in format 1 keeps its rows.
+  return number != nullptr && !number->is_sequence() && number->normalize == Normalize::none &&
+         job.first_format > 1 && is_probability_target(job.model, feature.name);
+}
+
+std::unique_ptr<Packer> checking_probabilities(const Job& job, const FeatureSpec& feature,
+                                               std::unique_ptr<Packer> packer) {
+  if (!needs_probabilities(job, feature)) return packer;
+  return std::make_unique<ProbabilityPacker>(feature.name, std::move(packer));
 }
 
 std::size_t step_width(const NumberFeature& number) {

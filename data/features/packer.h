@@ -22,7 +22,7 @@ inline void put_number(Words& words, std::uint32_t number) {
 }
 void put_text(Words& words, std::string_view text);
 
-/// Each moves `at` past what it returns.
+// Both move `at` past what they return.
 inline std::uint32_t take_number(const float*& at) { return std::bit_cast<std::uint32_t>(*at++); }
 std::string_view take_text(const float*& at);
 
@@ -51,6 +51,12 @@ class Packer {
 
 /// Until its statistics are learnt, a number is not normalised. `feature` must outlive the result.
 std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight);
+
+/// Whether the feature is a number that a cross-entropy needs to lie from 0 to 1.
+bool needs_probabilities(const Job& job, const FeatureSpec& feature);
+/// Returns the feature's `packer`, made to refuse other values if it `needs_probabilities`.
+std::unique_ptr<Packer> checking_probabilities(const Job& job, const FeatureSpec& feature,
+                                               std::unique_ptr<Packer> packer);
 
 /// The floats in one step of a sequence, or in all of any other number.
 std::size_t step_width(const NumberFeature& number);

@@ -53,7 +53,8 @@ class ByteStream {
   /// Returns how many bytes it filled: fewer than asked only at the end.
   std::size_t read(std::span<std::byte> bytes);
 
-  /// Of the next byte: in the file if that is plain, and otherwise in the inflated content.
+  /// The offset of the next byte: in the file if that is plain, and otherwise in the inflated
+  /// content.
   std::uint64_t position() const { return position_; }
 
  private:

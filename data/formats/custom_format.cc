@@ -1,20 +1,91 @@
-#include "data/formats/custom_format.h"
+// The readers that the user's program has registered.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <deque>
 #include <istream>
+#include <optional>
 #include <stdexcept>
+#include <streambuf>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/value.h"
-#include "data/formats/content_buffer.h"
+#include "data/formats/registry.h"
 #include "model/api/classes.h"
 
 namespace holdfast {
 namespace {
+
+/// A data file's content for a std::istream. `file` must outlive it. It throws as ByteStream does,
+/// and throws InputError at a seek in a compressed file.
+class ContentBuffer final : public std::streambuf {
+ public:
+  ContentBuffer(const DataFile& file, Compression compression);
+
+  std::uint64_t position() const { return end_ - (egptr() - gptr()); }
+
+ private:
+  int_type underflow() override;
+  pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode mode) override;
+  pos_type seekpos(pos_type position, std::ios::openmode mode) override;
+
+  const DataFile& file_;
+  std::optional<ByteStream> inflated_;
+  std::vector<char> bytes_;
+  /// Where `bytes_` end in the content.
+  std::uint64_t end_ = 0;
+};
+
+// Nothing says whether a header or a long block is wanted, so reads grow from one seek to the next.
+constexpr std::size_t kFirstContentRead = 4 << 10;
+constexpr std::size_t kLargestContentRead = 256 << 10;
+constexpr std::size_t kBufferGrowth = 4;
+
+ContentBuffer::ContentBuffer(const DataFile& file, Compression compression) : file_(file) {
+  if (compression != Compression::none) {
+    inflated_.emplace(file, StreamOptions{.compression = compression});
+  }
+}
+
+ContentBuffer::int_type ContentBuffer::underflow() {
+  const std::size_t wanted =
+      std::clamp(bytes_.size() * kBufferGrowth, kFirstContentRead, kLargestContentRead);
+  setg(nullptr, nullptr, nullptr);
+  bytes_.resize(inflated_ ? wanted : std::min(wanted, file_.size() - std::min(end_, file_.size())));
+  if (inflated_) {
+    bytes_.resize(inflated_->read(std::as_writable_bytes(std::span(bytes_))));
+  } else if (!bytes_.empty()) {
+    file_.read(end_, std::as_writable_bytes(std::span(bytes_)));
+  }
+  end_ += bytes_.size();
+  setg(bytes_.data(), bytes_.data(), bytes_.data() + bytes_.size());
+  return bytes_.empty() ? traits_type::eof() : traits_type::to_int_type(bytes_.front());
+}
+
+ContentBuffer::pos_type ContentBuffer::seekoff(off_type offset, std::ios::seekdir from,
+                                               std::ios::openmode mode) {
+  const auto here = static_cast<off_type>(position());
+  if (from == std::ios::cur && offset == 0) return here;
+  if (from == std::ios::cur) offset += here;
+  if (from == std::ios::end) offset += static_cast<off_type>(file_.size());
+  return seekpos(offset, mode);
+}
+
+ContentBuffer::pos_type ContentBuffer::seekpos(pos_type position, std::ios::openmode /*mode*/) {
+  if (inflated_) file_.refuse("is compressed, and its reader needs to seek in it: unpack it");
+  if (position < 0) return off_type{-1};
+  const auto target = static_cast<std::uint64_t>(position);
+  if (target <= end_ && end_ - target <= static_cast<std::uint64_t>(egptr() - eback())) {
+    setg(eback(), egptr() - (end_ - target), egptr());
+  } else {
+    setg(nullptr, nullptr, nullptr);
+    bytes_.clear();
+    end_ = target;
+  }
+  return position;
+}
 
 std::string label_of(const ReaderClass& type) { return "the reader " + in_quotes(type.name); }
 
@@ -141,7 +212,7 @@ class FieldFiller final : public api::Record {
 
   std::span<const Key> keys_;
   holdfast::Record* record_ = nullptr;
-  /// A deque never moves them.
+  /// Fields point into these texts, and a deque never moves them.
   std::deque<std::string> texts_;
   std::size_t texts_used_ = 0;
   std::optional<std::string> damage_;
@@ -226,8 +297,6 @@ class CustomFile final : public RecordFile {
   std::optional<std::uint64_t> count_;
 };
 
-}  // namespace
-
 bool is_custom(const FileHead& head) { return class_for(head) != nullptr; }
 
 std::unique_ptr<RecordFile> open_custom(const DataFile& file, const FileHead& head,
@@ -235,6 +304,18 @@ std::unique_ptr<RecordFile> open_custom(const DataFile& file, const FileHead& he
   const ReaderClass* type = class_for(head);
   if (type == nullptr) file.refuse("is recognised by a reader only some of the time");
   return std::make_unique<CustomFile>(*type, file, head.compression);
+}
+
+}  // namespace
+
+std::vector<Format> custom_formats() {
+  std::vector<Format> all;
+  all.reserve(user_classes().readers.size());
+  // Each reader is listed for the sake of its name, though the first entry answers for them all.
+  for (const ReaderClass& reader : user_classes().readers) {
+    all.push_back({.name = reader.name, .recognises = is_custom, .open = open_custom});
+  }
+  return all;
 }
 
 }  // namespace holdfast

@@ -18,7 +18,7 @@ constexpr char32_t kLastCharacter = 0x10FFFF;
 
 bool is_surrogate(char32_t unit) { return unit >= 0xD800 && unit < 0xE000; }
 
-/// Of the character at the front; 0 if it is ill-formed.
+/// The length of the character at the front; 0 if it is ill-formed.
 std::size_t utf8_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return 1;

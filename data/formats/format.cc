@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/error.h"
+#include "data/formats/registry.h"
 #include "data/formats/tfrecord_frame.h"
 
 namespace holdfast {
@@ -47,7 +48,18 @@ std::string first_bytes(const DataFile& file, Compression compression) {
   return std::string(stream.peek(FileHead::kBytes).substr(0, FileHead::kBytes));
 }
 
-/// What people often have their data in.
+/// In the order in which they are asked. The user's come first, or their text would pass for
+/// tables.
+std::vector<Format> list_formats() {
+  std::vector<Format> all = custom_formats();
+#define HOLDFAST_LIST_FORMAT(name) all.push_back(BuiltInFormats::name());
+  HOLDFAST_FORMATS(HOLDFAST_LIST_FORMAT)
+#undef HOLDFAST_LIST_FORMAT
+  return all;
+}
+
+/// Names a remedy for common formats that cannot be read. Only files that no format has recognised
+/// come here, so a new format needs no change to this list.
 void refuse_foreign_format(const DataFile& file, std::string_view head) {
   struct Foreign {
     std::string_view magic;
@@ -92,8 +104,9 @@ FileHead read_head(const DataFile& file) {
 std::unique_ptr<RecordFile> open_records(const DataFile& file, const DataSpec& data) {
   const FileHead head = read_head(file);
   if (head.bytes.empty()) return std::make_unique<EmptyFile>();
+  static const std::vector<Format> formats = list_formats();
   std::vector<std::string_view> names;
-  for (const Format& format : formats()) {
+  for (const Format& format : formats) {
     if (format.recognises(head)) return format.open(file, head, data);
     names.push_back(format.name);
   }

@@ -46,8 +46,20 @@ class RecordReader {
   virtual Found next(Record& record) = 0;
   /// Where the last record or damage is: "line 12", "offset 4,096". Only for messages.
   virtual std::string place() const = 0;
-  /// What is wrong with it, to follow "FILE, line 12: ", as in "it has 3 cells, not 15".
+  /// Where the last record has the key with that number, if its keys lie in several files.
+  virtual std::string place_of(std::size_t /*key*/) const { return place(); }
+  /// What is wrong with the damaged record, to follow "FILE, line 12: ", as in "it has 3 cells, not
+  /// 15".
   virtual std::string damage() const = 0;
+};
+
+/// Reads a whole file's records in any order.
+class SeekingReader : public RecordReader {
+ public:
+  /// Makes `next` give the record with that number, from 0.
+  virtual void seek(std::uint64_t number) = 0;
+  /// Says that the record, which must exist, will be wanted soon.
+  virtual void prefetch(std::uint64_t number) const = 0;
 };
 
 /// A file whose format is known. Any thread may use it, and its readers must not outlive it.
@@ -78,6 +90,9 @@ class RecordFile {
   virtual std::optional<std::uint64_t> count() const { return std::nullopt; }
   /// Why it can only be read from its start, as in "it is compressed"; empty if it can be cut.
   virtual std::string why_unsplittable() const { return {}; }
+  /// Whether it has a `count` and `read_seeking`. Such files are shuffled in another way, so a
+  /// format that stored jobs read may not change its answer.
+  virtual bool can_seek() const { return false; }
   /// What the user should know about how it is read. Each follows the file's name.
   virtual std::vector<std::string> warnings() const { return {}; }
 
@@ -89,6 +104,11 @@ class RecordFile {
   /// A key that the file lacks is absent from every record. Two keys may have one name. `keys` must
   /// outlive the reader.
   virtual std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const = 0;
+  /// Null unless it `can_seek`. It may first read all of the file into memory, and throws as a
+  /// RecordReader does. `keys` must outlive the reader.
+  virtual std::unique_ptr<SeekingReader> read_seeking(std::span<const Key> /*keys*/) const {
+    return nullptr;
+  }
 };
 
 /// How a file begins.
@@ -101,18 +121,7 @@ struct FileHead {
   static constexpr std::size_t kBytes = 4096;
 };
 
-struct Format {
-  std::string_view name;
-  /// Goes by content, never by the file's name.
-  bool (*recognises)(const FileHead& head);
-  /// `file` and `data` must outlive the result. Throws InputError, naming the file.
-  std::unique_ptr<RecordFile> (*open)(const DataFile& file, const FileHead& head,
-                                      const DataSpec& data);
-};
-
-/// Every format, in the order in which they are asked. The list is in data/formats/registry.cc.
-std::span<const Format> formats();
-
+/// Throws InputError if compressed data is corrupt or truncated within the head.
 FileHead read_head(const DataFile& file);
 
 /// Opens `file` as the first format that recognises it. An empty file has no records. Throws

@@ -1,4 +1,4 @@
-#include "data/formats/image_file.h"
+// A JPEG or PNG file, as one record.
 
 #include <fmt/core.h>
 
@@ -6,6 +6,7 @@
 
 #include "data/features/image.h"
 #include "data/formats/encoding.h"
+#include "data/formats/registry.h"
 #include "data/limits.h"
 
 namespace holdfast {
@@ -77,8 +78,6 @@ class ImageFile final : public RecordFile {
   bool is_png_;
 };
 
-}  // namespace
-
 bool is_image_file(const FileHead& head) {
   return head.compression == Compression::none && is_image(head.bytes);
 }
@@ -86,6 +85,12 @@ bool is_image_file(const FileHead& head) {
 std::unique_ptr<RecordFile> open_image_file(const DataFile& file, const FileHead& head,
                                             const DataSpec& /*data*/) {
   return std::make_unique<ImageFile>(file, head.bytes.starts_with("\x89PNG"));
+}
+
+}  // namespace
+
+Format BuiltInFormats::image_file() {
+  return {.name = "JPEG, PNG", .recognises = is_image_file, .open = open_image_file};
 }
 
 }  // namespace holdfast

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "data/formats/numbers.h"
+#include "data/formats/registry.h"
 #include "data/formats/row_reader.h"
 
 namespace holdfast {
@@ -101,7 +102,7 @@ class Line {
     return true;
   }
 
-  /// The format wants them ascending, but not all writers know.
+  /// The format wants the indices ascending, but not all writers know.
   std::string put_in_order() {
     std::vector<std::uint64_t>& indices = features.indices;
     if (!std::ranges::is_sorted(indices)) {
@@ -202,6 +203,10 @@ bool is_libsvm(const FileHead& head) {
 std::unique_ptr<RecordFile> open_libsvm(const DataFile& file, const FileHead& head,
                                         const DataSpec& /*data*/) {
   return std::make_unique<LibsvmFile>(file, head);
+}
+
+Format BuiltInFormats::libsvm() {
+  return {.name = "LibSVM", .recognises = is_libsvm, .open = open_libsvm};
 }
 
 }  // namespace holdfast

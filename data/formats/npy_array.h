@@ -27,11 +27,11 @@ class NpyArray {
 
   const NpyHeader& header() const { return header_; }
   bool is_compressed() const { return place_.stream.compression != Compression::none; }
-  /// A lone value counts as one.
+  /// The number of records. A lone value counts as one.
   std::uint64_t records() const { return header_.shape.empty() ? 1 : header_.shape.front(); }
   Shape record_shape() const;
 
-  /// Reads all of it, if it has a checksum. Throws InputError.
+  /// Reads all of the array if it has a checksum, and throws InputError if that is wrong.
   void verify() const;
 
   [[noreturn]] void refuse(std::string_view complaint) const;
@@ -63,7 +63,7 @@ class NpyRows {
   std::uint64_t end_;
   std::size_t record_bytes_;
   ByteStream stream_;
-  /// Of all that was read, if that began with the array.
+  /// The checksum of all that was read, if reading began at the array's start.
   std::optional<std::uint32_t> crc_;
   std::string record_;
 

@@ -10,6 +10,7 @@
 #include "core/base/text.h"
 #include "data/formats/npy_array.h"
 #include "data/formats/numbers.h"
+#include "data/formats/registry.h"
 #include "data/formats/zip.h"
 
 namespace holdfast {
@@ -220,8 +221,8 @@ class NpzFile final : public RecordFile {
     const NpyArray* const array = find(key);
     return array != nullptr ? std::optional(array->record_shape()) : std::nullopt;
   }
-  /// That of the largest array: a smaller one of another length is a side note, such as a list of
-  /// class names.
+  /// The largest array's number of records: a smaller one of another length is a side note, such as
+  /// a list of class names.
   std::optional<std::uint64_t> count() const override { return largest().records(); }
   std::string why_unsplittable() const override {
     return is_compressed() ? "it is compressed" : "";
@@ -320,6 +321,10 @@ std::unique_ptr<RecordFile> open_numpy(const DataFile& file, const FileHead& hea
                                        const DataSpec& data) {
   if (head.bytes.starts_with(kZipMagic)) return std::make_unique<NpzFile>(file, data);
   return std::make_unique<NpyFile>(file, head.compression);
+}
+
+Format BuiltInFormats::numpy() {
+  return {.name = "NumPy", .recognises = is_numpy, .open = open_numpy};
 }
 
 }  // namespace holdfast

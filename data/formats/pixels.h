@@ -31,10 +31,10 @@ enum class ImagePart : std::uint8_t { header, whole };
 Pixels decode_jpeg(std::string_view bytes, ImagePart part = ImagePart::whole);
 Pixels decode_png(std::string_view bytes, ImagePart part = ImagePart::whole);
 
-/// Of samples of one byte. Throws Error if memory runs out.
+/// A PNG file of an image whose samples have one byte. Throws Error if memory runs out.
 std::string encode_png(const Pixels& pixels);
 
-/// Called with the header's word, before anything is allocated.
+/// Throws InputError above kMaxImagePixels. Call it with the header's size, before allocating.
 void require_bearable_size(std::uint64_t height, std::uint64_t width);
 
 }  // namespace holdfast

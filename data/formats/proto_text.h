@@ -14,12 +14,12 @@ struct ProtoField {
   enum class Type : std::uint8_t { word, text, message };
 
   std::string name;
-  /// Of its name, from 1.
+  /// The line of the field's name, from 1.
   std::size_t line = 0;
   Type type = Type::word;
   /// A word as it is spelt, or a text with its escapes undone.
   std::string value;
-  /// Of a message.
+  /// The fields of a nested message.
   std::vector<ProtoField> fields;
 };
 

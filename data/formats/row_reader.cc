@@ -39,7 +39,7 @@ RowReader::RowReader(const TextFile& text, const Dialect& dialect, TextPlace bod
       starts_at_body_(block.begin(text.file.size()) <= body.offset),
       stream_(text, starts_at_body_ ? body.offset : block.begin(text.file.size()) - 1,
               std::min<std::uint64_t>(end_ - block.begin(text.file.size()), read_bytes) +
-                  (block.count == 1 ? 0 : kWindowBytes + (4 << 10))),
+                  (block.count == 1 ? 0 : kLookAheadBytes + (4 << 10))),
       row_(body),
       next_line_(body.line) {
   expect(block.count == 1 || text.is_plain(), "only plain text is cut into blocks");
@@ -134,8 +134,8 @@ std::uint64_t RowReader::find_edge(std::uint64_t offset) {
     if (line_end - from > kMaxLineBytes) refuse_row(too_long());
   }
   const std::size_t start = line_end + 1;
-  const std::string_view window = peek(start + kWindowBytes).substr(start, kWindowBytes);
-  return stream_.position() + start + find_row_start(window, dialect_);
+  const std::string_view ahead = peek(start + kLookAheadBytes).substr(start, kLookAheadBytes);
+  return stream_.position() + start + find_row_start(ahead, dialect_);
 }
 
 void RowReader::pass(std::size_t count) {

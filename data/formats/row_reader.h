@@ -24,14 +24,14 @@ struct TextPlace {
 class RowReader {
  public:
   /// How far find_row_start looks, and so how long a quoted field across an edge may be.
-  static constexpr std::size_t kWindowBytes = 64 << 10;
+  static constexpr std::size_t kLookAheadBytes = 64 << 10;
 
   /// Rows begin at `body`. `text` and `dialect` must outlive this.
   RowReader(const TextFile& text, const Dialect& dialect, TextPlace body, Block block,
             std::size_t read_bytes = 256 << 10);
 
-  /// It lasts until the next call. Throws InputError for a row above kMaxLineBytes, and for a quote
-  /// that has swallowed the rows after it.
+  /// The next row, which lasts until the next call. Throws InputError for a row above
+  /// kMaxLineBytes, and for a quote that has swallowed the rows after it.
   std::optional<std::string_view> next();
 
   bool has_line_breaks() const { return extent_.has_line_breaks; }
@@ -39,7 +39,7 @@ class RowReader {
   TextPlace row_place() const { return row_; }
   /// Whether only blank rows follow the last one in the file. That row's text does not outlast it.
   bool is_last_row();
-  /// Of the last row: "line 12", or its offset if the lines before it are too many to count.
+  /// Where the last row is: "line 12", or its offset if the lines before it are too many to count.
   std::string place() const;
   /// Throws InputError, naming the file and the last row.
   [[noreturn]] void refuse_row(std::string_view complaint) const;

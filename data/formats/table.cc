@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "data/formats/registry.h"
 #include "data/formats/table_layout.h"
 
 namespace holdfast {
@@ -241,6 +242,10 @@ std::unique_ptr<RecordFile> open_table(const DataFile& file, const FileHead& hea
                                        const DataSpec& data) {
   refuse_other_text(file, text_of(head));
   return std::make_unique<TableFile>(file, head, data.table);
+}
+
+Format BuiltInFormats::table() {
+  return {.name = "CSV, TSV", .recognises = is_table, .open = open_table};
 }
 
 }  // namespace holdfast

@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-/// CSV and TSV. It takes any text, so it is asked last.
+/// CSV and TSV. It recognises any text, so it is asked last.
 bool is_table(const FileHead& head);
 std::unique_ptr<RecordFile> open_table(const DataFile& file, const FileHead& head,
                                        const DataSpec& data);

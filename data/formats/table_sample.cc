@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kReadBytes = 32 << 10;
 constexpr std::size_t kMostRows = 100;
-/// Of wide rows fewer are enough, but a title must not use them up.
+/// Fewer rows are enough if they are wide, but a title above the table must not use them up.
 constexpr std::size_t kEnoughRows = 12;
 constexpr std::size_t kMostTitleRows = 10;
 
@@ -38,7 +38,8 @@ void collect_rows(const TextFile& text, TextPlace start, const WidthCheck& check
       taken.cells.assign(splitter.cells().begin(), splitter.cells().end());
       if (taken.filled_cells() == 0) continue;
     }
-    sample.has_long_quotes |= reader.has_line_breaks() && row->size() > RowReader::kWindowBytes / 4;
+    sample.has_long_quotes |=
+        reader.has_line_breaks() && row->size() > RowReader::kLookAheadBytes / 4;
     sample.rows.push_back(std::move(taken));
     const bool is_far = reader.row_place().offset + (2 * row->size()) > kReadBytes;
     if (sample.rows.size() >= (is_far ? kEnoughRows : kMostRows)) break;

@@ -11,7 +11,7 @@ namespace holdfast {
 struct SampleRow {
   TextPlace place;
   std::string text;
-  /// Empty if it is malformed.
+  /// Empty if the row is malformed.
   std::vector<std::string> cells;
 
   std::size_t filled_cells() const;
@@ -21,7 +21,7 @@ struct SampleRow {
 struct TableSample {
   Dialect dialect;
   std::vector<SampleRow> rows;
-  /// How many cells most of them have.
+  /// How many cells most of the rows have.
   std::size_t width = 1;
   bool has_long_quotes = false;
 };

@@ -35,7 +35,7 @@ struct RowExtent {
   bool is_malformed = false;
 };
 
-/// Of the row that begins `text`.
+/// Measures the row that begins `text`.
 RowExtent measure_row(std::string_view text, const Dialect& dialect);
 
 /// Finds a row's start without reading the file from its beginning. `text` follows some line end,
@@ -60,14 +60,14 @@ class RowSplitter {
   /// False if a quoted field is not closed, or text follows its closing quote.
   [[nodiscard]] bool split(std::string_view row, const Dialect& dialect);
 
-  /// They last until the next call, and no longer than the row.
+  /// The cells last until the next row is cut, and no longer than the row.
   std::span<const std::string_view> cells() const { return {cells_.data(), count_}; }
 
  private:
   void split_unquoted(std::string_view row, char separator);
   bool take_quoted(std::string_view& rest);
 
-  /// With room to spare after the first `count_`.
+  /// The first `count_` are the row's; the rest is room to spare.
   std::vector<std::string_view> cells_;
   std::size_t count_ = 0;
   std::string recoded_;

@@ -22,9 +22,9 @@ struct TextFile {
 
   /// Whether places in its text are places in the file.
   bool is_plain() const { return compression == Compression::none && !wide; }
-  /// Empty if it is plain.
+  /// Why the file can only be read from its start; empty if it is plain.
   std::string why_unsplittable() const;
-  /// " (UTF-16, gzip)", or nothing.
+  /// For a description: " (UTF-16, gzip)", or nothing.
   std::string packing() const;
 
   const DataFile& file;

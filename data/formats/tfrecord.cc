@@ -1,10 +1,11 @@
-#include "data/formats/tfrecord.h"
+// TFRecord files of Examples or SequenceExamples: plain, gzip or zlib.
 
 #include <fmt/core.h>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "data/formats/example.h"
+#include "data/formats/registry.h"
 #include "data/formats/tfrecord_frame.h"
 #include "data/limits.h"
 
@@ -198,8 +199,6 @@ class TfRecordFile final : public RecordFile {
   Compression compression_;
 };
 
-}  // namespace
-
 bool is_tfrecord(const FileHead& head) {
   // If the first header is damaged, the second may still show what the file is.
   return frame_length(head.bytes) ||
@@ -210,6 +209,12 @@ bool is_tfrecord(const FileHead& head) {
 std::unique_ptr<RecordFile> open_tfrecord(const DataFile& file, const FileHead& head,
                                           const DataSpec& /*data*/) {
   return std::make_unique<TfRecordFile>(file, head.compression);
+}
+
+}  // namespace
+
+Format BuiltInFormats::tfrecord() {
+  return {.name = "TFRecord", .recognises = is_tfrecord, .open = open_tfrecord};
 }
 
 }  // namespace holdfast

@@ -23,14 +23,14 @@ constexpr std::uint64_t kMaxDirectoryBytes = 4 << 20;
 /// In a 32-bit field: see the ZIP64 field.
 constexpr std::uint64_t kElsewhere = 0xFFFFFFFF;
 
-/// Follows the file's name.
-class Complaint : public std::runtime_error {
+/// A complaint, to follow the file's name.
+class ZipError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 void require(bool holds) {
-  if (!holds) throw Complaint("has a damaged ZIP directory");
+  if (!holds) throw ZipError("has a damaged ZIP directory");
 }
 
 std::string_view part(std::string_view bytes, std::size_t at, std::size_t count) {
@@ -63,7 +63,7 @@ Directory find_directory(const DataFile& file) {
       std::min<std::uint64_t>(file.size(), kLocatorBytes + kEndBytes + kMaxCommentBytes);
   const std::string tail = read_part(file, file.size() - tail_bytes, tail_bytes);
   const std::size_t end = tail.rfind("PK\5\6", tail.size() - std::min(tail.size(), kEndBytes));
-  if (end == std::string::npos) throw Complaint("is truncated: it ends before its ZIP directory");
+  if (end == std::string::npos) throw ZipError("is truncated: it ends before its ZIP directory");
   if (end < kLocatorBytes || part(tail, end - kLocatorBytes, 4) != "PK\6\7") {
     return {number(tail, end + 10, 2), number(tail, end + 12, 4), number(tail, end + 16, 4)};
   }
@@ -90,10 +90,10 @@ ZipMember take_member(std::string_view& entries) {
   const std::string_view name = part(entries, kEntryBytes, number(entries, 28, 2));
   const std::string_view extras = part(entries, kEntryBytes + name.size(), number(entries, 30, 2));
   const std::uint64_t method = number(entries, 10, 2);
-  if ((number(entries, 8, 2) & 1U) != 0) throw Complaint("is an encrypted ZIP file");
+  if ((number(entries, 8, 2) & 1U) != 0) throw ZipError("is an encrypted ZIP file");
   if (method != 0 && method != 8) {
-    throw Complaint(fmt::format("compresses {} by ZIP method {}, and only deflate can be read",
-                                printable(name), method));
+    throw ZipError(fmt::format("compresses {} by ZIP method {}, and only deflate can be read",
+                               printable(name), method));
   }
   ZipMember member{.name = std::string(name),
                    .is_deflated = method == 8,
@@ -118,7 +118,7 @@ void skip_local_header(const DataFile& file, ZipMember& member) {
 std::vector<ZipMember> read_members(const DataFile& file) {
   const Directory directory = find_directory(file);
   if (directory.members > kMaxZipMembers) {
-    throw Complaint(
+    throw ZipError(
         fmt::format("is a ZIP file of over {} members: unpack it", with_commas(kMaxZipMembers)));
   }
   require(directory.bytes <= kMaxDirectoryBytes);
@@ -136,7 +136,7 @@ std::vector<ZipMember> read_members(const DataFile& file) {
 std::vector<ZipMember> read_zip_directory(const DataFile& file) {
   try {
     return read_members(file);
-  } catch (const Complaint& complaint) {
+  } catch (const ZipError& complaint) {
     file.refuse(complaint.what());
   }
 }

@@ -2,27 +2,27 @@
 
 #include <array>
 
-#include "core/base/error.h"
-#include "data/lanes/damage_allowance.h"
-#include "data/lanes/permutation.h"
-#include "data/lanes/window_cache.h"
+#include "data/lanes/buffer_cache.h"
+#include "data/lanes/slice_builder.h"
 #include "data/watched_files.h"
 
 namespace holdfast {
 namespace {
 
-/// A cursor's `window` has the round above these bits, and the part in them.
+/// `Cursor::window`, whose name is a stored key, counts a lane's shuffle buffers in an epoch: it
+/// has the number of the block set above these bits, and that of the buffer within the set in them.
 constexpr unsigned kPartBits = 32;
 
-/// Its first lines only: from there on the processor sees the pattern by itself.
+/// Fetches only an entry's first cache lines: from there on the processor sees the pattern by
+/// itself.
 void prefetch_entry(const float* entry) {
   constexpr std::size_t kLineFloats = 64 / sizeof(float);
   if (entry == nullptr) return;
   for (std::size_t line = 0; line < 7; ++line) __builtin_prefetch(entry + (line * kLineFloats));
 }
 
-/// A window's entries are put in one order and dealt to its team's lanes like cards. A cursor's
-/// `taken` counts those that its lane has passed, whether or not they were examples. Unless it is
+/// The lanes of a group share out each shuffle buffer's entries. A cursor's `taken` counts the
+/// buffer's entries that its lane has passed, whether or not they were examples. Unless it is
 /// dry, a cursor that `read` returns points at an example.
 class StreamingDataset final : public Dataset {
  public:
@@ -33,17 +33,15 @@ class StreamingDataset final : public Dataset {
         checked_(files_, known_contents(listing)),
         source_(checked_, job_, split, std::move(listing)),
         writer_(job_),
-        entries_(job_, /*defers=*/true),
-        damage_(job_.data, split) {
-    order_.in_stretches = split == Split::eval;
+        builder_(job_, split, /*defers=*/true) {
+    order_.is_contiguous = split == Split::eval;
     if (split == Split::train && job_.data.shuffle)
       order_.shuffle = RandomKey(job_.seed).with("shuffle");
   }
 
   Cursor read(const SliceRequest& request, Batch& batch) override {
     const auto lane = static_cast<std::uint32_t>(index_of(request.lane));
-    expect(lane < request.lanes, "a request names one of its lanes");
-    entries_.clear(batch);
+    builder_.begin(request, batch);
     if (!cache_ || cache_->plan().lanes() != request.lanes) {
       if (split_ == Split::eval) {
         const bool is_sampled = request.lanes > 1 && samples_evaluation(job_, kAnyCount);
@@ -52,23 +50,22 @@ class StreamingDataset final : public Dataset {
       cache_.emplace(source_, writer_, LanePlan(source_, request.lanes, order_, sizes_),
                      split_ == Split::train);
     }
-    damage_.begin(request);
     Cursor at = request.from;
-    if (at.dry) entries_.complete(batch);
+    if (at.dry) builder_.complete(batch);
     while (!at.dry) {
-      const WindowId id{.epoch = at.epoch,
-                        .team = lane % cache_->plan().teams(),
-                        .round = at.window >> kPartBits,
+      const BufferId id{.epoch = at.epoch,
+                        .group = lane % cache_->plan().groups(),
+                        .block_set = at.window >> kPartBits,
                         .part = at.window & ((1ULL << kPartBits) - 1)};
-      const std::shared_ptr<const Window> window = cache_->get(lane, id);
-      if (!kept_ && cache_->plan().is_one_round() && id.part == 0 && window->is_last)
-        kept_ = window;
-      const bool is_full = take(request, id, *window, at.taken, batch);
-      entries_.complete(batch);
+      const std::shared_ptr<const ShuffleBuffer> buffer = cache_->get(lane, id);
+      if (!kept_ && cache_->plan().has_one_block_set() && id.part == 0 && buffer->is_last)
+        kept_ = buffer;
+      const bool is_full = take(request, id, *buffer, at.taken, batch);
+      builder_.complete(batch);
       if (is_full) break;
-      const std::optional<WindowId> next = cache_->after(id, *window);
+      const std::optional<BufferId> next = cache_->after(id, *buffer);
       at.dry = !next;
-      if (next) at = {.epoch = at.epoch, .window = (next->round << kPartBits) | next->part};
+      if (next) at = {.epoch = at.epoch, .window = (next->block_set << kPartBits) | next->part};
     }
     return at;
   }
@@ -76,28 +73,26 @@ class StreamingDataset final : public Dataset {
   std::string waiting_for() const override { return files_.oldest(); }
 
  private:
-  /// True if it has come to an example for which the batch has no room.
-  bool take(const SliceRequest& request, const WindowId& id, const Window& window,
+  /// Adds the lane's entries from `taken` on. True if it has come to an example for which the batch
+  /// has no room.
+  bool take(const SliceRequest& request, const BufferId& id, const ShuffleBuffer& buffer,
             std::uint64_t& taken, Batch& batch) {
     const auto lane = static_cast<std::uint32_t>(index_of(request.lane));
-    const std::uint64_t teams = cache_->plan().teams();
-    const std::uint64_t members = request.lanes / teams;
-    // The deal starts with another lane each time, or the first would get every odd card.
-    const Block share{.index = ((lane / teams) + id.round + id.part) % members, .count = members};
-    const std::uint64_t size = window.entries.size();
-    const std::uint64_t first = order_.in_stretches ? share.begin(size) : share.index;
-    const std::uint64_t end = order_.in_stretches ? share.end(size) : size;
-    const std::uint64_t stride = order_.in_stretches ? 1 : members;
-    std::optional<Permutation> order;
-    const bool is_all = cache_->plan().is_one_round() && id.part == 0 && window.is_last;
+    const std::uint64_t groups = cache_->plan().groups();
+    const std::uint64_t members = request.lanes / groups;
+    // Each buffer starts with another lane, or the first lane would get every remainder.
+    const Block share{.index = ((lane / groups) + id.block_set + id.part) % members,
+                      .count = members};
+    const std::uint64_t size = buffer.entries.size();
+    Ordering ordering{.is_contiguous = order_.is_contiguous};
+    const bool is_all = cache_->plan().has_one_block_set() && id.part == 0 && buffer.is_last;
     if (order_.shuffle && (split_ == Split::train || !is_all || samples_evaluation(job_, size))) {
-      order.emplace(size,
-                    order_.shuffle->with(id.epoch).with(id.team).with(id.round).with(id.part));
+      ordering.shuffle =
+          order_.shuffle->with(id.epoch).with(id.group).with(id.block_set).with(id.part);
     }
+    const LaneOrder order(size, share, ordering);
     const auto entry_at = [&](std::uint64_t number) -> const float* {
-      const std::uint64_t place = first + (number * stride);
-      if (place >= end) return nullptr;
-      return window.entries[order ? order->at(place) : place];
+      return number < order.length() ? buffer.entries[order.at(number)] : nullptr;
     };
 
     // Shuffled entries miss the cache, so several are fetched at once.
@@ -107,17 +102,7 @@ class StreamingDataset final : public Dataset {
       for (const float* entry : ahead) prefetch_entry(entry);
       for (const float* entry : ahead) {
         if (entry == nullptr) return false;
-        const Fate fate = entries_.open(entry, &window == kept_.get());
-        if (fate == Fate::damaged) {
-          damage_.skip(request, entries_.damage(), batch);
-        } else if (fate == Fate::missing) {
-          batch.gaps.push_back(static_cast<std::uint32_t>(batch.size));
-          ++batch.omitted.missing;
-        } else if (batch.size < request.examples) {
-          entries_.append(batch);
-        } else {
-          return true;
-        }
+        if (!builder_.add(request, entry, &buffer == kept_.get(), batch)) return true;
         ++taken;
       }
     }
@@ -131,19 +116,17 @@ class StreamingDataset final : public Dataset {
   CheckedFiles checked_;
   RecordSource source_;
   EntryWriter writer_;
-  /// The window that holds all the data, if one does: its images need decoding only once.
-  std::shared_ptr<const Window> kept_;
-  EntryReader entries_;
-  DamageAllowance damage_;
-  std::optional<WindowCache> cache_;
+  /// The buffer that holds all the data, if one does: its images need decoding only once.
+  std::shared_ptr<const ShuffleBuffer> kept_;
+  SliceBuilder builder_;
+  std::optional<BufferCache> cache_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_streaming_dataset(const Job& job, Split split,
+std::unique_ptr<Dataset> open_streaming_dataset(const Job& job, Split split, Listing listing,
                                                 const LaneSizes& sizes) {
-  return std::make_unique<StreamingDataset>(
-      job, split, decode_listing(*source_of(job.data, split).listing), sizes);
+  return std::make_unique<StreamingDataset>(job, split, std::move(listing), sizes);
 }
 
 }  // namespace holdfast

@@ -7,8 +7,9 @@
 
 namespace holdfast {
 
-/// Lanes over the split's listing, which must be there. It reads nothing until it is asked.
-std::unique_ptr<Dataset> open_streaming_dataset(const Job& job, Split split,
+/// Lanes that read the listing's blocks from front to back, through shuffle buffers. It reads
+/// nothing until it is asked.
+std::unique_ptr<Dataset> open_streaming_dataset(const Job& job, Split split, Listing listing,
                                                 const LaneSizes& sizes);
 
 }  // namespace holdfast

@@ -7,7 +7,6 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "data/features/entries.h"
-#include "data/lanes/permutation.h"
 #include "data/patterns.h"
 #include "data/series/series_rows.h"
 #include "data/series/series_windows.h"
@@ -15,62 +14,28 @@
 namespace holdfast {
 namespace {
 
-/// An epoch's windows are put in one order. In training they are dealt to the lanes like cards, and
-/// otherwise each lane has a stretch of them. A cursor's `taken` counts those that its lane has
-/// passed, whether or not they were whole.
-class SeriesDataset final : public Dataset {
+class IndexedWindows final : public IndexedEntries {
  public:
-  SeriesDataset(Job job, Split split, PreparedRows rows, std::vector<std::uint32_t> starts)
-      : job_(std::move(job)),
-        in_stretches_(split == Split::eval),
-        rows_(std::move(rows)),
-        starts_(std::move(starts)),
-        entries_(job_) {}
+  IndexedWindows(PreparedRows rows, std::vector<std::uint32_t> starts)
+      : rows_(std::move(rows)), starts_(std::move(starts)) {}
 
-  Cursor read(const SliceRequest& request, Batch& batch) override {
-    const Block share{.index = index_of(request.lane), .count = request.lanes};
-    expect(share.index < share.count, "a request names one of its lanes");
-    entries_.clear(batch);
-    Cursor at = request.from;
-    if (at.dry) return at;
-    const std::uint64_t size = starts_.size();
-    const std::uint64_t first = in_stretches_ ? share.begin(size) : share.index;
-    const std::uint64_t end = in_stretches_ ? share.end(size) : size;
-    const std::uint64_t stride = in_stretches_ ? 1 : share.count;
-    const bool shuffles =
-        in_stretches_ ? share.count > 1 && samples_evaluation(job_, size) : job_.data.shuffle;
-    const Permutation order(size, in_stretches_
-                                      ? kEvaluationOrder
-                                      : RandomKey(job_.seed).with("shuffle").with(at.epoch));
-
-    for (; first + (at.taken * stride) < end; ++at.taken) {
-      const std::uint64_t place = first + (at.taken * stride);
-      const std::uint32_t start = starts_[shuffles ? order.at(place) : place];
-      if (!rows_.is_whole(start)) {
-        // Damage was counted by the row when the table was read, so it is not counted again.
-        batch.gaps.push_back(static_cast<std::uint32_t>(batch.size));
-        ++batch.omitted.missing;
-        continue;
-      }
-      if (batch.size == request.examples) return at;
-      rows_.write_entry(start, entry_);
-      entries_.open(entry_.data(), false);
-      entries_.append(batch);
-    }
-    at.dry = true;
-    return at;
+  std::uint64_t size() const override { return starts_.size(); }
+  void write(std::uint64_t number, Words& entry) override {
+    if (rows_.is_whole(starts_[number])) return rows_.write_entry(starts_[number], entry);
+    // Damage was counted by the row when the table was read, so it is not counted again.
+    entry.clear();
+    put_number(entry, static_cast<std::uint32_t>(EntryKind::missing));
+  }
+  bool may_be_omitted(std::uint64_t number) const override {
+    return !rows_.is_whole(starts_[number]);
   }
 
  private:
-  Job job_;
-  bool in_stretches_;
   PreparedRows rows_;
   std::vector<std::uint32_t> starts_;
-  EntryReader entries_;
-  Words entry_;
 };
 
-/// All that is worth a warning. Throws InputError for too much damage.
+/// Returns the warnings about the table and its windows. Throws InputError for too much damage.
 std::vector<std::string> check(const SeriesTable& table, const Job& job, const PreparedRows& rows,
                                const WindowChoice& windows) {
   std::vector<std::string> warnings = table.warnings();
@@ -81,13 +46,12 @@ std::vector<std::string> check(const SeriesTable& table, const Job& job, const P
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_series_dataset(const Job& job, Split split) {
+std::unique_ptr<IndexedEntries> index_windows(const Job& job, Split split, const Listing& listing) {
   const std::unique_ptr<Files> files = make_files();
-  const Listing listing = decode_listing(*source_of(job.data, split).listing);
   const CheckedFiles checked(*files, known_contents(listing));
   const SeriesTable table(checked, job, key_of(job.data, split), listing);
-  return std::make_unique<SeriesDataset>(job, split, PreparedRows(table, job),
-                                         windows_of_split(table, job, split).starts);
+  return std::make_unique<IndexedWindows>(PreparedRows(table, job),
+                                          windows_of_split(table, job, split).starts);
 }
 
 Verdicts survey_series(const Files& files, Job& job, Split split, const Listing& listing) {
@@ -134,8 +98,9 @@ std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn) {
     return true;
   });
   if (windows.starts.empty()) throw InputError("there is no series to forecast");
-  return std::make_unique<SeriesDataset>(job, Split::eval, std::move(rows),
-                                         std::move(windows.starts));
+  return open_indexed_dataset(
+      job, Split::eval,
+      std::make_unique<IndexedWindows>(std::move(rows), std::move(windows.starts)));
 }
 
 }  // namespace holdfast

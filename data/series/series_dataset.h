@@ -3,17 +3,18 @@
 #include <memory>
 
 #include "core/base/log.h"
+#include "data/checks/sample_check.h"
 #include "data/dataset.h"
+#include "data/lanes/indexed_dataset.h"
 #include "data/listing.h"
-#include "data/sample_check.h"
 
-// The examples of a job with `data.window`. Each of these reads all of the files, and throws
+// The examples of a job with `data.window`. Each function reads all of the files, and throws
 // InputError for what is wrong with them.
 
 namespace holdfast {
 
-/// As `open_dataset`.
-std::unique_ptr<Dataset> open_series_dataset(const Job& job, Split split);
+/// The split's windows, in the order of the series and of time.
+std::unique_ptr<IndexedEntries> index_windows(const Job& job, Split split, const Listing& listing);
 
 /// Checks every window of the split. From training data it first learns what the features lack.
 Verdicts survey_series(const Files& files, Job& job, Split split, const Listing& listing);

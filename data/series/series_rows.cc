@@ -10,7 +10,6 @@
 #include "core/job/features.h"
 #include "data/features/entries.h"
 #include "data/features/learning.h"
-#include "data/features/probability_packer.h"
 #include "data/record_source.h"
 #include "data/series/series_windows.h"
 
@@ -47,7 +46,7 @@ class RowPacker {
     return packer_->pack(std::span(record_.fields).subspan(first_key_, keys_.size()), words);
   }
 
-  /// Of a row that has a flaw.
+  /// What is wrong with a row that has a flaw.
   std::string damage_at(std::size_t row) {
     Words unused;
     return printable(fmt::format("{}: {}", table_.place_of(row),
@@ -131,7 +130,7 @@ std::string PreparedRows::flaw_of(const SeriesTable& table, const Job& job,
 
 void PreparedRows::write_entry(std::size_t start, Words& entry) const {
   entry.clear();
-  put_number(entry, static_cast<std::uint32_t>(Fate::example));
+  put_number(entry, static_cast<std::uint32_t>(EntryKind::example));
   for (const Track& track : tracks_) {
     const std::size_t row = start + track.first;
     entry.insert(entry.end(), track.words.begin() + track.offsets[row],

@@ -36,9 +36,9 @@ class PreparedRows {
                                  std::span<const std::uint32_t> starts) const;
 
  private:
-  /// One feature's.
+  /// One feature's prepared rows.
   struct Track {
-    /// The rows of a window that it reads.
+    /// The rows of a window that the feature reads.
     std::size_t first = 0;
     std::size_t count = 0;
     Words words;

@@ -20,7 +20,7 @@ namespace {
 
 using Found = RecordReader::Found;
 
-/// For a row's origin, time and place in the order.
+/// The bytes for a row's origin, time and place in the order.
 constexpr std::uint64_t kRowOverhead = 20;
 
 /// As a double, since a float cannot tell one second from the next.

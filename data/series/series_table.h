@@ -19,7 +19,7 @@ using OpenReader = std::function<std::unique_ptr<RecordReader>(std::span<const K
 
 /// The rows of one group of `data.window.group_by`.
 struct Series {
-  /// Its cell in each of those columns.
+  /// Its cell in each `group_by` column.
   std::vector<std::string> cells;
   std::size_t begin = 0;
   std::size_t end = 0;
@@ -34,7 +34,7 @@ class SeriesTable {
   /// Reads all the files. `files`, `job` and `listing` must outlive it. Throws InputError, naming
   /// the line, for a row that has no place in time, and as a RecordReader does.
   SeriesTable(const Files& files, const Job& job, std::string key, const Listing& listing);
-  /// The same of records that are in no file, of which none may be damaged. `name` is for messages
+  /// Takes records that are in no file, of which none may be damaged. `name` is for messages
   /// about them all. `job` and `open` must outlive it.
   SeriesTable(const Job& job, std::string name, const OpenReader& open);
 
@@ -43,12 +43,12 @@ class SeriesTable {
   std::size_t rows() const { return order_.size(); }
   /// Without `order_by` it counts rows, and all series end at the same time.
   double time(std::size_t row) const { return times_[order_[row]]; }
-  /// Gives it each feature's keys in turn. Its texts last as long as the table.
+  /// Fills the record with each feature's keys in turn. Its texts last as long as the table.
   void get(std::size_t row, Record& record) const;
-  /// Of the dates in a column that a calendar feature reads.
+  /// The possible orders of the dates in a column that a calendar feature reads.
   DateOrders date_orders(const std::string& column) const;
 
-  /// Of the rows that were left out by `data.max_bad_records`.
+  /// How many rows were left out by `data.max_bad_records`.
   std::uint64_t damaged() const { return damaged_; }
   const std::string& format() const { return format_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -107,7 +107,7 @@ class SeriesTable {
   std::vector<double> times_;
   std::uint64_t bytes_ = 0;
 
-  /// Where each row is in those.
+  /// For each row in the order of time, its place in the order of the files.
   std::vector<std::uint32_t> order_;
   std::vector<Series> series_;
   std::uint64_t damaged_ = 0;

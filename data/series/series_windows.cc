@@ -40,8 +40,9 @@ double time_of_last(const SeriesTable& table, const WindowSpec& window, double f
   return *(times.end() - held);
 }
 
-/// In [0, 1). It leaves out the seed, so that runs with different seeds can be compared.
-double lot_of(const Series& series, const WindowSpec& window, const Holdout& holdout) {
+/// A series is held out if this number in [0, 1) is below the fraction. It leaves out the seed, so
+/// that runs with different seeds can be compared.
+double holdout_draw(const Series& series, const WindowSpec& window, const Holdout& holdout) {
   RandomKey key(0);
   for (std::size_t i = 0; i < series.cells.size(); ++i) {
     if (std::ranges::count(holdout.keys, window.group_by[i]) > 0) key = key.with(series.cells[i]);
@@ -58,7 +59,7 @@ std::vector<double> holdout_times(const SeriesTable& table, const DataSpec& data
     return times;
   }
   for (std::size_t i = 0; i < times.size(); ++i) {
-    if (lot_of(table.series()[i], *data.window, *data.holdout) < data.holdout->fraction) {
+    if (holdout_draw(table.series()[i], *data.window, *data.holdout) < data.holdout->fraction) {
       times[i] = -kNever;
     }
   }

@@ -8,14 +8,15 @@
 #include "data/dataset.h"
 #include "data/series/series_table.h"
 
-// Which windows of a table serve what. A window is known by its first row.
+// Which windows of a table are for training, for evaluation and for forecasts. A window is known by
+// its first row.
 
 namespace holdfast {
 
 struct WindowChoice {
-  /// Rising.
+  /// Each window's first row, in rising order.
   std::vector<std::uint32_t> starts;
-  /// They name series that are too short.
+  /// The warnings name series that are too short.
   std::vector<std::string> warnings;
 };
 

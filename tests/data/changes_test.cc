@@ -39,13 +39,13 @@ TEST_F(Changes, ANewReaderRefusesOtherBytesOfTheSameSize) {
 TEST_F(Changes, AnIdxFileIsCheckedAsItIsRead) {
   write_idx(folder / "idx", IdxType::i32, {4, 3}, std::vector<double>(12));
   const Job job = surveyed(load("train = { id = 'idx' }", "id = { type = 'number', shape = [3] }"));
-  const auto data = open_dataset(job, Split::train, survey.train_files);
+  const auto data = open_dataset(job, Split::train);
   Batch batch;
   put("idx", 20, 0);
   EXPECT_NO_THROW(data->read({.examples = 4}, batch));
   put("idx", 20, 1);
   EXPECT_THAT(error_of([&] { data->read({.examples = 4}, batch); }), kRefusal);
-  EXPECT_THAT(error_of([&] { open_dataset(job, Split::train, survey.train_files); }), kRefusal);
+  EXPECT_THAT(error_of([&] { open_dataset(job, Split::train); }), kRefusal);
 }
 
 TEST_F(Changes, OneByteOfALargeFileIsNoticed) {

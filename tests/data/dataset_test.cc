@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/job/job_file.h"
 #include "data/lanes/permutation.h"
+#include "data/listing.h"
 #include "data/survey.h"
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
@@ -58,10 +59,26 @@ class Data : public testing::Test {
 
   NumberFeature& number() { return std::get<NumberFeature>(job.features[0].kind); }
 
+  std::unique_ptr<Dataset> open(Split split) const {
+    Job copy = job;
+    survey_data(copy, std::array{split});
+    return open_dataset(copy, split);
+  }
+
   Batch first(std::uint32_t examples, Split split = Split::eval, std::uint64_t epoch = 0) const {
     Batch batch;
-    open_dataset(job, split)->read({.examples = examples, .from = {.epoch = epoch}}, batch);
+    open(split)->read({.examples = examples, .from = {.epoch = epoch}}, batch);
     return batch;
+  }
+
+  /// Reads training data that no survey has checked, like that beyond a survey's sample.
+  void read_unsurveyed() const {
+    Job copy = job;
+    copy.data.train.listing = std::make_shared<const std::string>(encode(
+        {.files = {{.path = x, .bytes = fs::file_size(x)}, {.path = y, .bytes = fs::file_size(y)}},
+         .is_indexed = true}));
+    Batch batch;
+    open_dataset(copy, Split::train)->read({.examples = 10}, batch);
   }
 
   DataSurvey survey() const {
@@ -109,7 +126,7 @@ TEST_F(Data, LanesShareOutEveryExampleOnce) {
       Batch batch;
       while (!request.from.dry) {
         // A new reader for each slice, as when another worker takes the lane over.
-        request.from = open_dataset(job, Split::train)->read(request, batch);
+        request.from = open(Split::train)->read(request, batch);
         EXPECT_TRUE(batch.size == 4 || request.from.dry);
         EXPECT_TRUE(batch.size > 0 || lane >= count);
         for (std::size_t row = 0; row < batch.size; ++row) {
@@ -118,7 +135,7 @@ TEST_F(Data, LanesShareOutEveryExampleOnce) {
         }
       }
       EXPECT_EQ(seen.size() - before, (count / lanes) + (lane < count % lanes ? 1 : 0));
-      EXPECT_EQ(open_dataset(job, Split::train)->read(request, batch), request.from);
+      EXPECT_EQ(open(Split::train)->read(request, batch), request.from);
       EXPECT_EQ(batch.size, 0);
     }
     std::ranges::sort(seen);
@@ -141,7 +158,7 @@ TEST_F(Data, OrderFollowsTheSeedAndTheEpoch) {
 }
 
 TEST_F(Data, AShortSliceLeavesRoomForAFullOne) {
-  const auto dataset = open_dataset(job, Split::train);
+  const auto dataset = open(Split::train);
   Batch batch;
   dataset->read({.examples = 8, .from = {.taken = 8}}, batch);
   const float* memory = batch.columns[0].numbers.data();
@@ -190,7 +207,10 @@ TEST_F(Data, FindsEveryTruncation) {
   for (const std::string& whole : {plain, gzipped(plain)}) {
     for (std::size_t length = 1; length < whole.size(); ++length) {
       write_file(x, whole.substr(0, length));
-      EXPECT_THAT(refusal(), HasSubstr("data.train.x: " + x.string() + " is truncated")) << length;
+      // One byte of gzip's signature does not show what the file is.
+      const char* complaint =
+          length == 1 && whole != plain ? " is in no known format" : " is truncated";
+      EXPECT_THAT(refusal(), HasSubstr("data.train.x: " + x.string() + complaint)) << length;
     }
   }
   write_file(x, gzipped(plain.substr(0, plain.size() - 1)));
@@ -216,28 +236,35 @@ TEST_F(Data, NamesWhatIsWrongWithAFile) {
   };
   const double nan = std::numeric_limits<double>::quiet_NaN();
   const std::vector<std::tuple<fs::path, std::string, std::string>> cases = {
-      {x, "", "is empty"},
-      {x, "1,2,3\n", "is not an IDX file"},
+      {x, "", "has 10 records, but data.train.x"},
+      {x, std::string("\0\0\7\1\0\0\0\0", 8), "is in no known format"},
       {x, read_file(x) + "!", "goes on after the 10 records"},
       {x, gzipped(read_file(x) + "!"), "goes on after the 10 records"},
       {x, idx_bytes(IdxType::u8, {0, 3}, {}), "has no records"},
       {x, idx_bytes(IdxType::u8, {1 << 30, 1 << 30, 1 << 30}, {}), "impossible size"},
       {x, gzipped(idx_bytes(IdxType::f64, {1 << 30, 3}, {})), "gunzip it"},
-      {x, idx_bytes(IdxType::u8, {10, 2, 2}, Numbers(40)), "[2, 2], but features.x.shape is [3]"},
-      {x, idx_bytes(IdxType::f32, {10, 3}, with(30, 13, nan)), "nan in record 4"},
-      {x, idx_bytes(IdxType::f64, {10, 3}, with(30, 29, 1e300)), "1e+300 in record 9"},
+      {x, idx_bytes(IdxType::u8, {10, 2, 2}, Numbers(40)),
+       "has 4 values, but features.x.shape is [3]"},
+      {x, idx_bytes(IdxType::f32, {10, 3}, with(30, 13, nan)),
+       R"(record 4 (counting from 0): "x" has no value)"},
+      {x, idx_bytes(IdxType::f64, {10, 3}, with(30, 29, 1e300)),
+       R"(record 9 (counting from 0): "x" is infinite)"},
       {y, idx_bytes(IdxType::u8, {9}, Numbers(9)), "has 9 records, but data.train.x"},
-      {y, idx_bytes(IdxType::u8, {10, 2}, Numbers(20)), "features.y is a class"},
-      {y, idx_bytes(IdxType::i32, {10}, with(10, 9, 100'000)), "class 100000 in record 9"},
-      {y, idx_bytes(IdxType::i8, {10}, with(10, 2, -1)), "class -1 in record 2"},
-      {y, idx_bytes(IdxType::f32, {10}, with(10, 2, 0.5)), "class 0.5 in record 2"},
-      {y, idx_bytes(IdxType::f32, {10}, with(10, 2, nan)), "class nan in record 2"},
+      {y, idx_bytes(IdxType::u8, {10, 2}, Numbers(20)), "features.y is one class"},
+      {y, idx_bytes(IdxType::i32, {10}, with(10, 9, 100'000)),
+       R"(record 9 (counting from 0): "y" is "100000")"},
+      {y, idx_bytes(IdxType::i8, {10}, with(10, 2, -1)),
+       R"(record 2 (counting from 0): "y" is "-1")"},
+      {y, idx_bytes(IdxType::f32, {10}, with(10, 2, 0.5)),
+       R"(record 2 (counting from 0): "y" is "0.5")"},
+      {y, idx_bytes(IdxType::f32, {10}, with(10, 2, nan)),
+       R"(record 2 (counting from 0): "y" has no value)"},
   };
   for (const auto& [file, bytes, message] : cases) {
     write(10);
     write_file(file, bytes);
     EXPECT_THAT(refusal(), AllOf(HasSubstr(file.string()), HasSubstr(message)));
-    EXPECT_THAT(error_of([&] { first(10, Split::train); }), HasSubstr(message));
+    EXPECT_THAT(error_of([&] { read_unsurveyed(); }), HasSubstr(message));
   }
 }
 
@@ -245,9 +272,10 @@ TEST_F(Data, DamagedRecordsAreSkippedUpToTheLimit) {
   write_file(y, idx_bytes(IdxType::i8, {10}, Numbers{0, -1, 2, 3, 4, 5, 6, 7, -1, -1}));
   job.data.max_bad_records = 3;
   EXPECT_EQ(survey().train_examples, 7);
-  EXPECT_THAT(survey().warnings, ElementsAre(HasSubstr("3 records of data.train will be skipped")));
+  EXPECT_THAT(survey().warnings,
+              ElementsAre(HasSubstr("3 of 10 records in data.train will be skipped")));
 
-  const auto data = open_dataset(job, Split::eval);
+  const auto data = open(Split::eval);
   Batch batch;
   const Cursor next = data->read({.examples = 2}, batch);
   EXPECT_THAT(batch.columns[0].numbers, ElementsAre(0, 1, 2, 6, 7, 8));
@@ -257,8 +285,8 @@ TEST_F(Data, DamagedRecordsAreSkippedUpToTheLimit) {
   EXPECT_EQ(batch.omitted.damaged, 2);
 
   job.data.max_bad_records = 2;
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("more than 2 damaged"), HasSubstr("in record 9")));
-  EXPECT_THAT(error_of([&] { first(10, Split::train); }), HasSubstr("more than 2 damaged"));
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("data.max_bad_records is 2"), HasSubstr("record 9")));
+  EXPECT_THAT(error_of([&] { read_unsurveyed(); }), HasSubstr("more than 2 damaged"));
 }
 
 TEST_F(Data, SuggestsAPathThatExists) {
@@ -272,7 +300,7 @@ TEST_F(Data, SuggestsAPathThatExists) {
 }
 
 TEST_F(Data, AFileThatShrinksGivesAnError) {
-  const auto dataset = open_dataset(job, Split::train);
+  const auto dataset = open(Split::train);
   fs::resize_file(x, 20);
   Batch batch;
   EXPECT_THAT([&] { dataset->read({.examples = 10}, batch); },
@@ -301,6 +329,28 @@ TEST_F(Data, TheStampOfALargeFileReachesItsEnd) {
   const std::uint64_t before = survey().train_files.front().digest;
   std::fstream(x).seekp(11 + (10 * kWidth)).put('!');
   EXPECT_NE(survey().train_files.front().digest, before);
+}
+
+TEST_F(Data, ClassesAreCheckedBeyondTheSampleOfLargeFiles) {
+  constexpr std::int64_t kWidth = 10 << 20;
+  number().shape = {kWidth};
+  write_file(x, idx_bytes(IdxType::u8, {10, kWidth}, {}));
+  fs::resize_file(x, 12 + (10 * kWidth));
+  EXPECT_EQ(survey().train_examples, 10);
+  write_idx(y, IdxType::i8, {10}, Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, -1});
+  EXPECT_THAT(refusal(), HasSubstr(y.string() + ", record 9"));
+}
+
+TEST_F(Data, TheChecksumIsVerifiedBeyondTheSample) {
+  constexpr std::int64_t kWidth = 10 << 20;
+  number().shape = {kWidth};
+  job.data.sampling = Sampling::quick;
+  std::string bytes = gzipped(idx_bytes(IdxType::u8, {10, kWidth}, {}));
+  const std::string record = gzipped(std::string(kWidth, '\0'));
+  for (int i = 0; i < 10; ++i) bytes += record;
+  bytes[bytes.size() - 8] ^= 1;
+  write_file(x, bytes);
+  EXPECT_THAT(refusal(), HasSubstr("checksum is wrong"));
 }
 
 TEST(SharedData, ReadsMnist) {

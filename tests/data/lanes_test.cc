@@ -98,15 +98,15 @@ TEST_F(Lanes, HoldEveryExampleOnceWhoeverAsks) {
         surveyed(load(R"(train = "train")", R"(id = { type = "number", on_missing = "skip" })")),
         random.below(3) == 0 ? 0 : 20 + random.below(300));
     job.data.shuffle = random.below(4) > 0;
-    const LaneSizes sizes{.window_bytes = 200ULL << random.below(9),
+    const LaneSizes sizes{.buffer_bytes = 200ULL << random.below(9),
                           .most_blocks = 8 + random.below(200),
                           .fewest_blocks = 1 + random.below(8)};
     const auto lanes = static_cast<std::uint32_t>(1 + random.below(8));
     const auto examples = static_cast<std::uint32_t>(1 + random.below(20));
 
     for (const Split split : {Split::train, Split::eval}) {
-      const auto data = open_streaming_dataset(job, split, sizes);
-      const auto stand_in = read_ahead(open_streaming_dataset(job, split, sizes));
+      const auto data = open_streaming(job, split, sizes);
+      const auto stand_in = read_ahead(open_streaming(job, split, sizes));
       for (const std::uint64_t epoch : {0, 1}) {
         const std::vector<Slice> slices = read_epoch(*data, lanes, examples, epoch);
         ASSERT_EQ(sorted(ids_of(slices)), counting(count));
@@ -125,14 +125,14 @@ TEST_F(Lanes, HoldEveryExampleOnceWhoeverAsks) {
         }
       }
     }
-    ASSERT_EQ(ids_of(read_epoch(*open_streaming_dataset(job, Split::eval, sizes), 1, examples)),
+    ASSERT_EQ(ids_of(read_epoch(*open_streaming(job, Split::eval, sizes), 1, examples)),
               counting(count));
   }
 }
 
 TEST_F(Lanes, MixSortedDataAndEndTogether) {
-  // Ten classes of 4,000 examples, of which a window holds a twentieth.
-  const LaneSizes sizes{.window_bytes = 64 << 10};
+  // Ten classes of 4,000 examples, of which a shuffle buffer holds a twentieth.
+  const LaneSizes sizes{.buffer_bytes = 64 << 10};
   write("one", records(0, 40'000));
   for (int label = 0; label < 10; ++label) {
     write(fmt::format("plain/{}", label), records(label * 4000, 4000));
@@ -140,7 +140,7 @@ TEST_F(Lanes, MixSortedDataAndEndTogether) {
   }
   for (const auto& [source, block_bytes] : {std::pair{"one", 256}, {"plain", 256}, {"packed", 0}}) {
     const Job job = cut(surveyed(load(fmt::format("train = '{}'", source))), block_bytes);
-    const auto data = open_streaming_dataset(job, Split::train, sizes);
+    const auto data = open_streaming(job, Split::train, sizes);
     const std::vector<Slice> slices = read_epoch(*data, 4, 50);
     EXPECT_LE(slices.size(), 804) << source;
     const Ids ids = ids_of(slices);
@@ -158,8 +158,8 @@ TEST_F(Lanes, MixSortedDataAndEndTogether) {
 TEST_F(Lanes, OfEvaluationBeginAllOverTheData) {
   write("train", records(0, 8000));
   const Job job = cut(surveyed(load()), 256);
-  for (const std::uint64_t window_bytes : {4 << 10, 64 << 20}) {
-    const auto data = open_streaming_dataset(job, Split::eval, {.window_bytes = window_bytes});
+  for (const std::uint64_t buffer_bytes : {4 << 10, 64 << 20}) {
+    const auto data = open_streaming(job, Split::eval, {.buffer_bytes = buffer_bytes});
     for (std::uint32_t lane = 0; lane < 8; ++lane) {
       EXPECT_NEAR(read_slice(*data, {lane_at(lane), 8, 1}).ids.at(0), lane * 1000, 30);
     }
@@ -175,12 +175,12 @@ TEST_F(Lanes, ReadSmallDataOnce) {
   EXPECT_EQ(data->waiting_for(), "");
 }
 
-TEST_F(Lanes, ReadDataOfTwoWindowsOnce) {
+TEST_F(Lanes, ReadDataOfTwoBuffersOnce) {
   write("train", records(0, 1000));
   const Job job = cut(surveyed(load()), 256);
-  const LaneSizes sizes{.window_bytes = records(0, 600).size(), .fewest_blocks = 1};
-  const Ids third = ids_of(read_epoch(*open_streaming_dataset(job, Split::train, sizes), 1, 7, 2));
-  const auto data = open_streaming_dataset(job, Split::train, sizes);
+  const LaneSizes sizes{.buffer_bytes = records(0, 600).size(), .fewest_blocks = 1};
+  const Ids third = ids_of(read_epoch(*open_streaming(job, Split::train, sizes), 1, 7, 2));
+  const auto data = open_streaming(job, Split::train, sizes);
   EXPECT_NE(ids_of(read_epoch(*data, 1, 7)), third);
   write("train", std::string(records(0, 1000).size(), 'x'));
   EXPECT_EQ(ids_of(read_epoch(*data, 1, 7, 2)), third);
@@ -194,9 +194,9 @@ TEST_F(Lanes, GiveWideNumbersWholeToABatchThatIsUsedAgain) {
   write("train", bytes);
   Job job = surveyed(load(R"(train = "train")", R"(id = { type = "number", shape = [50000] })"));
   job.data.shuffle = false;
-  for (const std::uint64_t window_bytes : {1 << 20, 64 << 20}) {
-    const auto data = open_streaming_dataset(job, Split::train,
-                                             {.window_bytes = window_bytes, .fewest_blocks = 1});
+  for (const std::uint64_t buffer_bytes : {1 << 20, 64 << 20}) {
+    const auto data =
+        open_streaming(job, Split::train, {.buffer_bytes = buffer_bytes, .fewest_blocks = 1});
     Batch batch;
     Cursor at;
     std::size_t id = 0;

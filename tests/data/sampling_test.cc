@@ -56,8 +56,7 @@ TEST(RowSketches, TellSharedRowsFromRowsThatRepeatByChance) {
 
 TEST_F(Samples, OneSortedCompressedFileTrainsLikeAShuffledOne) {
   write("train", gzipped(records(0, kRows)));
-  const auto data =
-      open_streaming_dataset(surveyed(load()), Split::train, {.window_bytes = 16 << 10});
+  const auto data = open_streaming(surveyed(load()), Split::train, {.buffer_bytes = 16 << 10});
   Ids ids = beginnings(*data, 1, kRows);
   ASSERT_EQ(ids.size(), kRows);
   for (std::size_t first = 0; first < kRows; first += 2000) {
@@ -82,8 +81,7 @@ TEST_F(Samples, ABoundedEvaluationDrawsFromAllOfASortedFile) {
     expect_fair(beginnings(*open_dataset(job, Split::eval), 4, 500));
     EXPECT_TRUE(std::ranges::is_sorted(beginnings(*open_dataset(job, Split::eval), 1, kRows)));
     if (source != "'packed'") continue;
-    expect_fair(
-        beginnings(*open_streaming_dataset(job, Split::eval, {.window_bytes = 16 << 10}), 4, 500));
+    expect_fair(beginnings(*open_streaming(job, Split::eval, {.buffer_bytes = 16 << 10}), 4, 500));
   }
 }
 

@@ -72,6 +72,12 @@ loss = {{ type = "mean_squared_error", target = "id" }})",
     return error_of([&] { surveyed(job); });
   }
 
+  static std::unique_ptr<Dataset> open_streaming(const Job& job, Split split,
+                                                 const LaneSizes& sizes) {
+    return open_streaming_dataset(job, split, decode_listing(*source_of(job.data, split).listing),
+                                  sizes);
+  }
+
   /// All of a split in one batch, in the order of its files.
   static Batch read_all(Job job, Split split = Split::train) {
     job.data.shuffle = false;

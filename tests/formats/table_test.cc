@@ -238,7 +238,7 @@ TEST(Table, ReadsALineBreakThatFirstAppearsDeepInTheFile) {
 }
 
 TEST(Table, RefusesToSplitACellThatOutrunsTheWindow) {
-  const std::string row = '"' + repeated("x,2\n", RowReader::kWindowBytes) + "\",3\n";
+  const std::string row = '"' + repeated("x,2\n", RowReader::kLookAheadBytes) + "\",3\n";
   const std::string deep = "a,b\n" + repeated("x,1\n", 20'000) + row;
   EXPECT_THAT(refusal_of(deep, {}, {}, 8),
               AllOf(HasSubstr("line 20002"), HasSubstr("data.split_files = false")));

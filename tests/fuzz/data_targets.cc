@@ -52,13 +52,25 @@ void run_tfrecord(std::string_view input) {
   read_all(*records, keys_of(*records), 1 + (input.size() % 4));
 }
 
-/// The reader that IDX files of any job go through, and then the format.
+/// A file that can seek gives the same records that way.
 void run_idx(std::string_view input) {
-  const DataFile file = file_of(std::string(input));
-  IdxReader reader(file);
-  std::vector<std::byte> bytes(std::min<std::uint64_t>(reader.header().data_bytes(), 1 << 16));
-  reader.read(bytes);
   run_file(input);
+  const DataFile file = file_of(std::string(input));
+  const DataSpec data;
+  const std::unique_ptr<RecordFile> records = open_records(file, data);
+  if (!records->can_seek()) return;
+  const std::vector<Key> keys = keys_of(*records);
+  const std::unique_ptr<RecordReader> in_order = records->read({}, keys);
+  const std::unique_ptr<SeekingReader> seeking = records->read_seeking(keys);
+  Record expected;
+  Record found;
+  for (std::uint64_t i = 0; in_order->next(expected) == RecordReader::Found::record; ++i) {
+    seeking->seek(i);
+    seeking->next(found);
+    expect(found.fields[0].integers == expected.fields[0].integers &&
+               found.fields[0].size() == expected.fields[0].size(),
+           "seeking finds the same record");
+  }
 }
 
 void run_example(std::string_view input) {

@@ -16,6 +16,12 @@ void append_big_endian(std::string& bytes, std::uint64_t bits, std::size_t count
   while (count-- > 0) bytes += static_cast<char>(bits >> (8 * count));
 }
 
+std::size_t element_bytes(IdxType type) {
+  if (type == IdxType::u8 || type == IdxType::i8) return 1;
+  if (type == IdxType::i16) return 2;
+  return type == IdxType::f64 ? 8 : 4;
+}
+
 std::uint64_t bits_of(double value, IdxType type) {
   if (type == IdxType::f64) return std::bit_cast<std::uint64_t>(value);
   if (type == IdxType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));

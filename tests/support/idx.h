@@ -8,9 +8,18 @@
 #include <string_view>
 
 #include "core/base/shape.h"
-#include "data/formats/idx.h"
+#include "data/formats/byte_stream.h"
 
 namespace holdfast {
+
+enum class IdxType : std::uint8_t {
+  u8 = 0x08,
+  i8 = 0x09,
+  i16 = 0x0B,
+  i32 = 0x0C,
+  f32 = 0x0D,
+  f64 = 0x0E
+};
 
 /// The bytes of an IDX file. `shape` begins with the number of records, and is not checked against
 /// `values`, so that a test can make a broken file.

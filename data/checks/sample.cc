@@ -1,4 +1,4 @@
-#include "data/sample.h"
+#include "data/checks/sample.h"
 
 #include <algorithm>
 #include <atomic>
@@ -13,7 +13,7 @@ constexpr std::uint64_t kPieces = 64;
 /// Small files are quick to read, and it takes more of them to say anything.
 constexpr std::uint64_t kSmallPieces = 512;
 constexpr std::uint64_t kSmallPieceBytes = 32 << 10;
-/// Of decoded values, which matters where a block is a whole file.
+/// A bound on the decoded values, which matters where a block is a whole file.
 constexpr std::uint64_t kSampleBytes = 64 << 20;
 
 std::size_t bytes_in(const Record& record) {

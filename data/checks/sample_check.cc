@@ -1,4 +1,4 @@
-#include "data/sample_check.h"
+#include "data/checks/sample_check.h"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "core/job/value.h"
-#include "data/box_census.h"
+#include "data/checks/box_census.h"
 #include "data/features/entries.h"
 
 namespace holdfast {
@@ -20,15 +20,15 @@ namespace {
 using OpenFiles = std::vector<std::shared_ptr<const OpenFile>>;
 
 constexpr std::size_t kFilesToOpen = 8;
-/// Decoding these is slow, so the rest are only looked at.
+/// Decoding images is slow, so the rest of them are only checked to be there.
 constexpr std::size_t kImagesToDecode = 64;
 constexpr std::size_t kDamagesToShow = 3;
-/// An unsplittable file of this size may well not fit the window once it is decoded.
+/// An unsplittable file of this size may not fit a shuffle buffer once it is decoded.
 constexpr std::uint64_t kLargeBytes = 16 << 20;
 /// How much is read for checksums of whole arrays.
 constexpr std::uint64_t kVerifiedBytes = 256 << 20;
 
-/// Spread over the sample, from its first to its last.
+/// Files from all over the sample, from its first to its last.
 OpenFiles some_files(const Sample& sample) {
   const std::vector<std::uint64_t>& blocks = sample.blocks();
   const std::size_t count = std::min(blocks.size(), kFilesToOpen);
@@ -42,8 +42,8 @@ OpenFiles some_files(const Sample& sample) {
   return files;
 }
 
-/// Whether its format can hold the features, and its shapes are theirs. Flat values may take any
-/// shape, but [3, 32, 32] is not [32, 32, 3].
+/// Checks that the file's format can hold the features, and that its shapes are theirs. Flat values
+/// may take any shape, but [3, 32, 32] is not [32, 32, 3].
 void check_form(const OpenFile& open, const Job& job, Verdicts& verdicts) {
   const auto squeezed = [](Shape shape) {
     std::erase(shape, 1);
@@ -95,7 +95,7 @@ std::vector<BoxCensus> censuses_of(const Job& job, std::size_t pieces) {
 }
 
 /// What one piece of the sample has held.
-struct EvalResult {
+struct PieceCounts {
   std::uint64_t examples = 0;
   Omissions omitted;
   std::vector<std::string> damages;
@@ -150,39 +150,40 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   const EntryWriter writer(job);
   std::vector<std::size_t> all_keys(source.keys().size());
   std::iota(all_keys.begin(), all_keys.end(), 0);
-  std::vector<EvalResult> tallies(pieces);
+  std::vector<PieceCounts> by_piece(pieces);
   std::vector<BoxCensus> censuses = censuses_of(job, pieces);
   const bool is_whole = sample.read([&](std::size_t piece, RecordReader::Found found,
                                         const Record& record, const RecordReader& reader) {
-    EvalResult& tally = tallies[piece];
-    tally.scratch.clear();
-    writer.write(found, record, reader, tally.scratch);
-    Fate fate = fate_of(tally.scratch.data());
-    const std::uint64_t turn = (tally.examples * pieces) + piece;
+    PieceCounts& counts = by_piece[piece];
+    counts.scratch.clear();
+    writer.write(found, record, reader, counts.scratch);
+    EntryKind kind = kind_of_entry(counts.scratch.data());
+    const std::uint64_t turn = (counts.examples * pieces) + piece;
     const bool decodes = has_images && turn % ((pieces / kImagesToDecode) + 1) == 0 &&
                          turn < std::max(pieces, kImagesToDecode);
-    if (fate == Fate::damaged || decodes) {
+    if (kind == EntryKind::damaged || decodes) {
       EntryReader entries(job);
-      fate = entries.open(tally.scratch.data(), false);
-      if (fate == Fate::damaged && tally.damages.size() < kDamagesToShow) {
-        tally.damages.push_back(entries.damage());
+      kind = entries.open(counts.scratch.data(), false);
+      if (kind == EntryKind::damaged && counts.damages.size() < kDamagesToShow) {
+        counts.damages.push_back(entries.damage());
       }
     }
-    if (fate == Fate::example) {
-      ++tally.examples;
-      tally.rows.add(static_cast<std::uint32_t>(key_of_fields(record, all_keys).bits(0)));
+    if (kind == EntryKind::example) {
+      ++counts.examples;
+      counts.rows.add(static_cast<std::uint32_t>(key_of_fields(record, all_keys).bits(0)));
       for (BoxCensus& census : censuses) census.note(piece, record);
     }
-    tally.omitted += {.missing = fate == Fate::missing, .damaged = fate == Fate::damaged};
-    return tally.omitted.damaged <= job.data.max_bad_records + kDamagesToShow;
+    counts.omitted +=
+        {.missing = kind == EntryKind::missing, .damaged = kind == EntryKind::damaged};
+    return counts.omitted.damaged <= job.data.max_bad_records + kDamagesToShow;
   });
 
-  EvalResult all;
-  for (const EvalResult& tally : tallies) {
-    all.examples += tally.examples;
-    all.omitted += tally.omitted;
-    verdicts.rows.add(tally.rows);
-    all.damages.insert(all.damages.end(), tally.damages.begin(), tally.damages.end());
+  PieceCounts all;
+  for (const PieceCounts& counts : by_piece) {
+    all.examples += counts.examples;
+    all.omitted += counts.omitted;
+    verdicts.rows.add(counts.rows);
+    all.damages.insert(all.damages.end(), counts.damages.begin(), counts.damages.end());
   }
   const std::string of_sample =
       fmt::format("of {} in {}{}", counted(all.examples + all.omitted.total(), "record"),
@@ -210,7 +211,10 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     verdicts.warnings.push_back(fmt::format("{} {} will be skipped for a missing value",
                                             with_commas(all.omitted.missing), of_sample));
   }
+  const bool is_indexed = source.listing().is_indexed;
+  verdicts.is_whole = is_whole;
   if (is_whole) verdicts.examples = all.examples;
+  if (is_indexed) verdicts.examples = source.count() - all.omitted.total();
   verdicts.likely_examples = scaled_to_source(all.examples, sample);
 
   const OpenFiles files = some_files(sample);
@@ -222,7 +226,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     std::vector<std::string> warnings = open->records->warnings();
     const std::string why = open->records->why_unsplittable();
     if (split == Split::train && !why.empty() && open->file.size() > kLargeBytes && !is_whole &&
-        !source.is_read_in_passes()) {
+        !is_indexed && !source.is_read_in_passes()) {
       warnings.push_back(fmt::format(
           "can only be read from its start, because {}. Its records are shuffled only with those "
           "near them, and a worker that takes over reads it again up to its place",

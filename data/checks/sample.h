@@ -14,7 +14,8 @@ namespace holdfast {
 /// It depends on the key and the listing alone. `source` must outlive it.
 class Sample {
  public:
-  /// Takes the number of a piece, and what its reader has found. Returns whether to go on with it.
+  /// Takes the number of a piece, and what its reader has found. Returns whether to read on in the
+  /// piece.
   using Visit = std::function<bool(std::size_t piece, RecordReader::Found, const Record&,
                                    const RecordReader&)>;
 

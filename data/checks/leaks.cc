@@ -1,4 +1,4 @@
-#include "data/leaks.h"
+#include "data/checks/leaks.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>

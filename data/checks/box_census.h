@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "data/batch.h"
+#include "data/checks/sample_check.h"
 #include "data/features/packer.h"
-#include "data/sample_check.h"
 
 namespace holdfast {
 
@@ -20,7 +20,7 @@ class BoxCensus {
   /// `first_key` is the place of the feature's first field in a record.
   BoxCensus(const FeatureSpec& feature, std::size_t first_key, std::size_t pieces);
 
-  /// `record` is an example.
+  /// Counts the boxes of `record`, which must be an example.
   void note(std::size_t piece, const Record& record);
 
   /// Adds a problem if there was no box at all, and warnings of what is left out. `open` is one of

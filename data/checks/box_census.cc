@@ -1,4 +1,4 @@
-#include "data/box_census.h"
+#include "data/checks/box_census.h"
 
 #include <fmt/core.h>
 

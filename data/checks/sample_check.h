@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/provider/row_sketch.h"
-#include "data/sample.h"
+#include "data/checks/sample.h"
 
 namespace holdfast {
 
@@ -13,9 +13,12 @@ namespace holdfast {
 struct Verdicts {
   std::vector<std::string> problems;
   std::vector<std::string> warnings;
-  /// In all of the split; 0 if that is not known.
+  /// The sample had every record.
+  bool is_whole = false;
+  /// The examples in all of the split; 0 if that is not known.
   std::uint64_t examples = 0;
-  /// To judge by the sample. It is too few if the sample has only the beginnings of its blocks.
+  /// The examples that the sample suggests. That is too few if the sample has only the beginnings
+  /// of its blocks.
   std::uint64_t likely_examples = 0;
   /// Of the sample's examples, as the features' keys read them.
   RowSketch rows;
