@@ -162,9 +162,9 @@ void Responder::count_images(const Record& record, const RecordReader& reader,
 
 void Responder::add_entry(const std::function<std::string()>& place, CallState& state) {
   require_time(state.call);
-  const Fate fate = entries_.open(entry_.data(), false);
-  if (fate == Fate::damaged) throw InputError(entries_.damage());
-  if (fate == Fate::missing) {
+  const EntryKind kind = entries_.open(entry_.data(), false);
+  if (kind == EntryKind::damaged) throw InputError(entries_.damage());
+  if (kind == EntryKind::missing) {
     batch_.gaps.push_back(static_cast<std::uint32_t>(batch_.size));
   } else {
     entries_.append(batch_);
