@@ -13,8 +13,7 @@
 
 namespace holdfast {
 
-std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
-                                      std::span<const FileStamp> /*train_files*/) {
+std::unique_ptr<Dataset> open_dataset(const Job& job, Split split) {
   const Source& source = source_of(job.data, split);
   if (source.empty()) throw InputError("the job has no " + key_of(job.data, split));
   expect(source.listing != nullptr, "a source is surveyed before it is opened");

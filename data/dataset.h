@@ -33,9 +33,8 @@ class Dataset {
 enum class Split : std::uint8_t { train, eval };
 
 /// Opens a job's data, which may take a while. One lane of evaluation data keeps the order of its
-/// files. The job has been through `survey_data`, which found `train_files`. Throws as `read` does.
-std::unique_ptr<Dataset> open_dataset(const Job& job, Split split,
-                                      std::span<const FileStamp> train_files = {});
+/// files. The job has been through `survey_data`. Throws as `read` does.
+std::unique_ptr<Dataset> open_dataset(const Job& job, Split split);
 
 /// Whether the job's periodic evaluations need a fair sample of `examples`. If so, evaluation data
 /// that is dealt to several lanes is shuffled by `kEvaluationOrder`.

@@ -80,9 +80,7 @@ std::uint64_t digest_eval_data(const Job& job) {
 
 }  // namespace
 
-std::unique_ptr<Provider> CheckedJob::provider() const {
-  return make_builtin_provider(job, data.train_files);
-}
+std::unique_ptr<Provider> CheckedJob::provider() const { return make_builtin_provider(job); }
 
 Recipe CheckedJob::recipe() const {
   return {.job = job,
@@ -115,7 +113,7 @@ void run_builtin_replica() {
     std::optional<ModelGpu> gpu;
     if (device.gpu)
       gpu = {.gpu = device.gpu, .holds_weights = device.holds_weights, .log = device.log};
-    return make_builtin_provider(recipe.job, recipe.train_files, std::move(gpu));
+    return make_builtin_provider(recipe.job, std::move(gpu));
   });
 }
 

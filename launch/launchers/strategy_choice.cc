@@ -11,10 +11,8 @@ namespace holdfast {
 namespace {
 
 const LayerSpec* first_table(const Job& job) {
-  const auto found = std::ranges::find_if(job.model.layers, [](const LayerSpec& layer) {
-    return std::holds_alternative<EmbeddingSpec>(layer.kind) ||
-           std::holds_alternative<LinearSpec>(layer.kind);
-  });
+  const auto found = std::ranges::find_if(
+      job.model.layers, [](const LayerSpec& layer) { return layer.type().has_table(); });
   return found == job.model.layers.end() ? nullptr : &*found;
 }
 

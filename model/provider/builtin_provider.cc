@@ -41,8 +41,8 @@ std::uint64_t digest_scored_part(Job job, bool with_metrics) {
 
 class BuiltinProvider final : public Provider {
  public:
-  BuiltinProvider(Job job, std::vector<FileStamp> train_files, std::optional<ModelGpu> gpu)
-      : job_(std::move(job)), train_files_(std::move(train_files)), gpu_(std::move(gpu)) {}
+  BuiltinProvider(Job job, std::optional<ModelGpu> gpu)
+      : job_(std::move(job)), gpu_(std::move(gpu)) {}
 
   ModelDescription describe() const override {
     return {.layout = describe_model(job_).layout,
@@ -66,7 +66,7 @@ class BuiltinProvider final : public Provider {
   }
 
   std::unique_ptr<SliceComputer> open_training(const Store& store) const override {
-    std::unique_ptr<Dataset> data = open_dataset(job_, Split::train, train_files_);
+    std::unique_ptr<Dataset> data = open_dataset(job_, Split::train);
     ParameterLayout layout = describe_model(job_).layout;
     std::unique_ptr<Trainable> model = make_trainable(job_, read_frozen(store, layout), gpu_);
     // A GPU leaves the host's cores free to read. With tables the worker reads ahead itself.
@@ -76,7 +76,7 @@ class BuiltinProvider final : public Provider {
   }
 
   std::unique_ptr<PartEvaluator> open_evaluation() const override {
-    return make_part_evaluator(job_, open_dataset(job_, Split::eval, train_files_));
+    return make_part_evaluator(job_, open_dataset(job_, Split::eval));
   }
 
   std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {
@@ -85,15 +85,14 @@ class BuiltinProvider final : public Provider {
 
  private:
   Job job_;
-  std::vector<FileStamp> train_files_;
+
   std::optional<ModelGpu> gpu_;
 };
 
 }  // namespace
 
-std::unique_ptr<Provider> make_builtin_provider(Job job, std::vector<FileStamp> train_files,
-                                                std::optional<ModelGpu> gpu) {
-  return std::make_unique<BuiltinProvider>(std::move(job), std::move(train_files), std::move(gpu));
+std::unique_ptr<Provider> make_builtin_provider(Job job, std::optional<ModelGpu> gpu) {
+  return std::make_unique<BuiltinProvider>(std::move(job), std::move(gpu));
 }
 
 }  // namespace holdfast

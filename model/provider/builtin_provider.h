@@ -2,16 +2,14 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "core/provider/provider.h"
 #include "model/model.h"
 
 namespace holdfast {
 
-/// The job file's layers, on the job file's data. `job` has been through `survey_data`, which found
-/// `train_files`. Slices are computed on `gpu` if there is one, and evaluations on the CPU.
-std::unique_ptr<Provider> make_builtin_provider(Job job, std::vector<FileStamp> train_files = {},
-                                                std::optional<ModelGpu> gpu = {});
+/// The job file's layers, on the job file's data. `job` has been through `survey_data`.
+/// Slices are computed on `gpu` if there is one, and evaluations on the CPU.
+std::unique_ptr<Provider> make_builtin_provider(Job job, std::optional<ModelGpu> gpu = {});
 
 }  // namespace holdfast
