@@ -297,7 +297,7 @@ void resolve_eval(const Value& root, const Job& job) {
   if (const Value* monitor = eval->find("monitor")) {
     require_known(*monitor, possible_scores(job.model), "the loss or one of model.metrics");
   }
-  if (job.eval.patience && !is_periodic(job.eval) && job.data.has_eval()) {
+  if (job.eval.patience && !job.data.has_eval()) {
     refuse(eval->at("patience"), "needs evaluation data, and the job has none");
   }
 }
