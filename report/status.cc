@@ -28,10 +28,9 @@ State state_in(const Json& json, std::span<const std::string_view> words) {
   return static_cast<State>(found - words.begin());
 }
 
-JobState state_after(int exit_status) {
-  if (exit_status == kFinished) return JobState::finished;
-  return exit_status == kStopped || exit_status == kInterrupted ? JobState::stopped
-                                                                : JobState::failed;
+JobState state_after(const Result& result) {
+  if (result.is_stopped()) return JobState::stopped;
+  return result.has_failed() ? JobState::failed : JobState::finished;
 }
 
 std::optional<Status> last_written(const Store& store) {
@@ -205,7 +204,7 @@ std::string to_text(const Status& status) {
 
 Status ended_status(Status status, const Result& result) {
   const std::string summary = result.summary();
-  status.state = state_after(result.exit_status);
+  status.state = state_after(result);
   status.activity = summary.substr(summary.find(' ') + 1);
   status.step = result.steps;
   status.epoch = result.epochs;
