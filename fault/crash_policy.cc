@@ -135,7 +135,7 @@ std::optional<std::string> CrashPolicy::decide(ReportedDeath& reported, Step rea
   const bool is_news = first.find(death.cause) == std::string::npos;
   return fmt::format(
       "{}, and restarts did not help: {} crashes in a row without getting past step {}{}", first,
-      record.crash_loop.crashes, reached, is_news ? "; the last: " + inquiry.description : "");
+      record.crash_loop.crashes, reached, is_news ? "; the last: " + reported.description : "");
 }
 
 }  // namespace holdfast
