@@ -9,25 +9,6 @@
 namespace holdfast {
 namespace {
 
-/// Whether WeightUpdate in kernels/update.h computes this kind. Write a new kind there first.
-bool has_gpu_update(UpdateRule::Kind kind) {
-  using enum UpdateRule::Kind;
-  switch (kind) {
-    case sgd:
-    case momentum:
-    case nesterov:
-    case adam:
-    case adagrad:
-    case rmsprop:
-    case rmsprop_momentum:
-    case ftrl:
-      return true;
-    case rowwise_adagrad:
-      break;
-  }
-  return false;
-}
-
 /// Collects the tensors of one launch.
 class UpdateLaunch {
  public:
@@ -35,7 +16,7 @@ class UpdateLaunch {
 
   void add(const UpdateRule& rule, const UpdateRuns& runs) {
     check_update(rule, runs);
-    expect(has_gpu_update(rule.kind), "the GPU's kernel knows the rule");
+    expect(rule.kind != UpdateRule::Kind::rowwise_adagrad, "a dense tensor has no rows");
     const std::size_t count = runs.weights.size();
     if (count == 0) return;
     if (!can_take(rule, runs)) send();

@@ -20,9 +20,31 @@ struct WeightUpdate {
   HOLDFAST_ANYWHERE float next(float w, float gradient_sum) const {
     const float g = fmaf(rule.penalty, w, gradient_sum * rule.gradient_scale);
     const float shrunk = fmaf(-rule.shrink, w, w);
-    if (rule.kind != Kind::ftrl) return shrunk - change(g);
-    // A warm-up starts at a rate of zero.
-    return rule.rate > 0 ? follow_leader(shrunk, g) : w;
+    const float plain = rule.rate * g;
+    // No default, so that the host's compiler names a kind that is missing.
+    switch (rule.kind) {
+      case Kind::sgd:
+        return shrunk - plain;
+      case Kind::momentum:
+        return shrunk + accumulate(m, -plain, rule.momentum);
+      case Kind::nesterov:
+        return shrunk - fmaf(-rule.momentum, accumulate(m, -plain, rule.momentum), plain);
+      case Kind::adam:
+        return shrunk -
+               (rule.rate * follow(m, g, rule.mean_gain) / (sqrtf(mean_square(g)) + rule.epsilon));
+      case Kind::adagrad:
+        return shrunk - (plain / sqrtf(accumulate(v, g * g, 1) + rule.epsilon));
+      case Kind::rmsprop:
+        return shrunk - (plain / sqrtf(mean_square(g) + rule.epsilon));
+      case Kind::rmsprop_momentum:
+        return shrunk - accumulate(m, plain / sqrtf(mean_square(g) + rule.epsilon), rule.momentum);
+      case Kind::ftrl:
+        // A warm-up starts at a rate of zero.
+        return rule.rate > 0 ? follow_leader(shrunk, g) : w;
+      case Kind::rowwise_adagrad:
+        break;  // Rows are updated by servers.
+    }
+    return w;
   }
 
   HOLDFAST_ANYWHERE static float follow(float& average, float sample, float gain) {
@@ -32,21 +54,7 @@ struct WeightUpdate {
     return sum = fmaf(sum, decay, sample);
   }
 
-  HOLDFAST_ANYWHERE float change(float g) const {
-    const float plain = rule.rate * g;
-    if (rule.kind == Kind::sgd) return plain;
-    if (rule.kind == Kind::momentum || rule.kind == Kind::nesterov) {
-      const float speed = accumulate(m, -plain, rule.momentum);
-      return rule.kind == Kind::nesterov ? fmaf(-rule.momentum, speed, plain) : -speed;
-    }
-    const float squares =
-        rule.kind == Kind::adagrad ? accumulate(v, g * g, 1) : follow(v, g * g, rule.square_gain);
-    if (rule.kind == Kind::adam) {
-      return rule.rate * follow(m, g, rule.mean_gain) / (sqrtf(squares) + rule.epsilon);
-    }
-    const float scaled = plain / sqrtf(squares + rule.epsilon);
-    return rule.kind == Kind::rmsprop_momentum ? accumulate(m, scaled, rule.momentum) : scaled;
-  }
+  HOLDFAST_ANYWHERE float mean_square(float g) const { return follow(v, g * g, rule.square_gain); }
 
   HOLDFAST_ANYWHERE float follow_leader(float w, float g) const {
     const float old_root = sqrtf(v);
