@@ -32,7 +32,7 @@ std::optional<Step> step_of_row_file(std::string_view name) {
 }
 
 void add_row_files(const Manifest& manifest, std::set<std::string>& names) {
-  for (const RowLayer& layer : manifest.rows) {
+  for (const RowFileSet& layer : manifest.rows) {
     for (const RowFile& file : layer.files) names.insert(file.name);
   }
 }

@@ -21,7 +21,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IdRange, first, last)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFile, name, table, range, stride, since, ids, bytes, pages,
                                    digest)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowLayer, step, files)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFileSet, step, files)
 
 namespace {
 
@@ -139,7 +139,7 @@ Manifest read_manifest(const Store& store, Step step) {
     Manifest manifest{.recipe = recipe_in(json, origin),
                       .progress = progress_in(json.at("progress")),
                       .shards = json.at("shards"),
-                      .rows = json.value("rows", std::vector<RowLayer>()),
+                      .rows = json.value("rows", std::vector<RowFileSet>()),
                       .eval_history = json.value("grading", std::string())};
     if (manifest.progress.step != step) throw damaged("belongs to another step");
     return manifest;

@@ -24,7 +24,7 @@ class DamagedCheckpoint : public Error {
 bool is_damage(const std::exception_ptr& error);
 
 /// The rows that one checkpoint wrote: a file for each shard and table, by shard.
-struct RowLayer {
+struct RowFileSet {
   Step step = 0;
   std::vector<RowFile> files;
 };
@@ -35,7 +35,7 @@ struct Manifest {
   std::vector<ShardFile> shards;
   /// The checkpoint's chain, oldest first: a layer with all rows, and then layers of changes up to
   /// this step. Empty without tables.
-  std::vector<RowLayer> rows;
+  std::vector<RowFileSet> rows;
   /// The master's EvalHistory as JSON; it may be empty.
   std::string eval_history;
 };

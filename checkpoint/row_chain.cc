@@ -73,7 +73,7 @@ class LayerCursor {
 
 RowChain::RowChain(const Store& store, const Manifest& manifest, TableLayout table)
     : store_(store), table_(std::move(table)), step_(manifest.progress.step) {
-  for (const RowLayer& layer : manifest.rows) {
+  for (const RowFileSet& layer : manifest.rows) {
     std::ranges::copy_if(layer.files, std::back_inserter(layers_.emplace_back()),
                          [&](const RowFile& file) { return file.table == table_.name; });
   }
@@ -164,25 +164,26 @@ void RowChain::fetch_from(const RowFile& file, RowSet& rows) {
   });
 }
 
-std::optional<std::vector<RowLayer>> extend_chain(std::span<const RowLayer> base, RowLayer layer) {
+std::optional<std::vector<RowFileSet>> extend_chain(std::span<const RowFileSet> base,
+                                                    RowFileSet layer) {
   const Step since = std::ranges::max(layer.files, {}, &RowFile::since).since;
   if (since == 0) return std::vector{std::move(layer)};
   if (base.empty() || since > base.back().step) return std::nullopt;
-  std::vector<RowLayer> chain(base.begin(), base.end());
+  std::vector<RowFileSet> chain(base.begin(), base.end());
   chain.push_back(std::move(layer));
   return chain;
 }
 
-std::uint64_t bytes_of(const RowLayer& layer) {
+std::uint64_t bytes_of(const RowFileSet& layer) {
   std::uint64_t bytes = 0;
   for (const RowFile& file : layer.files) bytes += file.bytes;
   return bytes;
 }
 
-bool is_worth_extending(std::span<const RowLayer> chain, const CheckpointSpec& spec) {
+bool is_worth_extending(std::span<const RowFileSet> chain, const CheckpointSpec& spec) {
   if (chain.empty() || chain.size() >= spec.max_chain) return false;
   std::uint64_t changes = 0;
-  for (const RowLayer& layer : chain.subspan(1)) changes += bytes_of(layer);
+  for (const RowFileSet& layer : chain.subspan(1)) changes += bytes_of(layer);
   return changes <= bytes_of(chain.front());
 }
 

@@ -42,12 +42,13 @@ class RowChain final : public SavedTable {
 
 /// The chain of a checkpoint that adds `layer` to `base`, which is the chain of an earlier one or
 /// empty. Nothing if `layer` lacks changes that `base` lacks too.
-std::optional<std::vector<RowLayer>> extend_chain(std::span<const RowLayer> base, RowLayer layer);
+std::optional<std::vector<RowFileSet>> extend_chain(std::span<const RowFileSet> base,
+                                                    RowFileSet layer);
 
-std::uint64_t bytes_of(const RowLayer& layer);
+std::uint64_t bytes_of(const RowFileSet& layer);
 
 /// Whether the checkpoint after one with this chain should write only what has changed. It should
 /// not if the chain is as long as it may be, or its changes outweigh what they change.
-bool is_worth_extending(std::span<const RowLayer> chain, const CheckpointSpec& spec);
+bool is_worth_extending(std::span<const RowFileSet> chain, const CheckpointSpec& spec);
 
 }  // namespace holdfast

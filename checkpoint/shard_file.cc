@@ -49,7 +49,7 @@ void require_shards(const Store& store, const Manifest& manifest) {
   for (const ShardFile& shard : manifest.shards) {
     require_shard(store, checkpoint_file(manifest.progress.step, shard.name), shard);
   }
-  for (const RowLayer& layer : manifest.rows) {
+  for (const RowFileSet& layer : manifest.rows) {
     for (const RowFile& file : layer.files) require_row_file(store, file);
   }
 }
@@ -62,7 +62,7 @@ void verify_shards(const Store& store, const Manifest& manifest) {
       read_array(store, checkpoint_file(manifest.progress.step, shard.name), shard, array, values);
     }
   }
-  for (const RowLayer& layer : manifest.rows) {
+  for (const RowFileSet& layer : manifest.rows) {
     for (const RowFile& file : layer.files) {
       const RowFileReader reader(store, file);
       std::vector<std::size_t> pages(reader.pages());

@@ -44,7 +44,7 @@ bool is_marker(std::string_view name) {
 }
 
 /// Documents and scripts that people keep beside their data.
-bool is_paperwork(std::string_view name) {
+bool is_non_data_file(std::string_view name) {
   return name.starts_with("README") || name.starts_with("LICENSE") ||
          is_among(extension_of(name), {"md", "json", "pbtxt", "toml", "yaml", "yml", "html", "pdf",
                                        "py", "ipynb", "sh", "names"});
@@ -157,7 +157,7 @@ class Search {
     for (const FileEntry& entry : list(folder)) {
       if (found_.size() >= enough_) return;
       const std::string path = folder + "/" + entry.name;
-      if (is_marker(entry.name) || (!entry.is_folder && is_paperwork(entry.name))) {
+      if (is_marker(entry.name) || (!entry.is_folder && is_non_data_file(entry.name))) {
         strays_.push_back(path);
       } else {
         add_entry(path, entry, depth);

@@ -46,16 +46,16 @@ Checkpointer::Checkpointer(Context& context, EventLog& event_log, RecordWriter& 
   }
 }
 
-Checkpointer::Place Checkpointer::place_in(const Progress& progress) {
+Checkpointer::EpochPosition Checkpointer::place_in(const Progress& progress) {
   const Cursor start{.epoch = progress.epoch};
   return {
       .epochs = progress.epoch,
       .ends_epoch = std::ranges::count(progress.cursors, start) == std::ssize(progress.cursors)};
 }
 
-Checkpointer::Place Checkpointer::place_of(Step step) const {
+Checkpointer::EpochPosition Checkpointer::place_of(Step step) const {
   const auto found = places_.find(step);
-  return found == places_.end() ? Place{} : found->second;
+  return found == places_.end() ? EpochPosition{} : found->second;
 }
 
 void Checkpointer::read_places() {
@@ -69,10 +69,10 @@ void Checkpointer::read_places() {
   settled_ = newest();
 }
 
-std::span<const RowLayer> Checkpointer::chain() const {
+std::span<const RowFileSet> Checkpointer::chain() const {
   const bool is_sound =
       !chain_.empty() && chain_.back().step == newest() && chain_.front().step > distrusted_;
-  return is_sound ? chain_ : std::span<const RowLayer>();
+  return is_sound ? chain_ : std::span<const RowFileSet>();
 }
 
 bool Checkpointer::advance(const Overview& overview, View view) {
@@ -131,8 +131,8 @@ SaveOrder Checkpointer::wanted_order(const Overview& overview) {
     return standing;
   }
   const bool stands_still =
-      overview.is_level && overview.step() > settled_ &&
-      (overview.is_finished || overview.is_held || now - last_step_at_ > kStandstill);
+      overview.has_one_version && overview.step() > settled_ &&
+      (overview.is_finished || overview.is_at_limit || now - last_step_at_ > kStandstill);
   return stands_still ? SaveOrder{.exactly = overview.step()} : SaveOrder{.every = {1}};
 }
 
@@ -148,7 +148,7 @@ void Checkpointer::settle(const Overview& overview) {
   if (lead.step <= newest()) return;
 
   Manifest manifest{.recipe = recipe_, .progress = lead.progress};
-  RowLayer layer{.step = lead.step};
+  RowFileSet layer{.step = lead.step};
   for (const ShardReport* shard : overview.shards) {
     // A shard that had passed the step, or was busy with an earlier master's order, saved nothing.
     if (shard->save.progress.step != lead.step) continue;
@@ -162,9 +162,9 @@ void Checkpointer::settle(const Overview& overview) {
 }
 
 // A shard may have acted on an earlier order than the lead's, with another `since`.
-bool Checkpointer::link_rows(RowLayer layer, Manifest& manifest) const {
+bool Checkpointer::link_rows(RowFileSet layer, Manifest& manifest) const {
   if (layer.files.empty()) return true;
-  manifest.rows = extend_chain(chain(), std::move(layer)).value_or(std::vector<RowLayer>());
+  manifest.rows = extend_chain(chain(), std::move(layer)).value_or(std::vector<RowFileSet>());
   return !manifest.rows.empty() && manifest.rows.size() <= context_.config.job.checkpoint.max_chain;
 }
 
@@ -182,8 +182,8 @@ void Checkpointer::publish(Manifest manifest) {
   }
 
   is_publishing_ = true;
-  const Place place = place_in(manifest.progress);
-  const std::vector<RowLayer> rows = manifest.rows;
+  const EpochPosition place = place_in(manifest.progress);
+  const std::vector<RowFileSet> rows = manifest.rows;
   context_.runtime.run(
       Background::bulk_io,
       [&context = context_, manifest = std::move(manifest), kept] {
@@ -245,7 +245,7 @@ void Checkpointer::review_demands(const Overview& overview) {
   if (settled_ >= aim_ && !is_publishing_) met_ = aimed_for_;
 }
 
-bool Checkpointer::is_met_or_hopeless(Demand demand) const {
+bool Checkpointer::is_met_or_timed_out(Demand demand) const {
   // Long enough to give up a frozen replica and go on without it.
   const Duration timeout = 2 * context_.config.timeout();
   return is_met(demand) || context_.now() - std::max(demand.made, last_writing_) > timeout;

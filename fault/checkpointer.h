@@ -35,7 +35,7 @@ class Checkpointer {
   /// The demand's checkpoint has been published, or has failed with a warning.
   bool is_met(Demand demand) const { return demand.number <= met_; }
   /// The demand is met, or nothing has been written for so long that it will not be.
-  bool is_met_or_hopeless(Demand demand) const;
+  bool is_met_or_timed_out(Demand demand) const;
 
   /// Publishes what the shards have saved, and renews the order. True if `order` has changed, and
   /// must be sent to the servers.
@@ -70,18 +70,18 @@ class Checkpointer {
   bool is_publishing() const { return is_publishing_; }
 
  private:
-  struct Place {
+  struct EpochPosition {
     std::uint64_t epochs = 0;
     bool ends_epoch = false;
   };
 
-  static Place place_in(const Progress& progress);
-  Place place_of(Step step) const;
+  static EpochPosition place_in(const Progress& progress);
+  EpochPosition place_of(Step step) const;
   void read_places();
   /// The newest checkpoint's chain; empty if it is not known, or not trusted.
-  std::span<const RowLayer> chain() const;
+  std::span<const RowFileSet> chain() const;
   /// False if the files do not make a checkpoint with those before them.
-  bool link_rows(RowLayer layer, Manifest& manifest) const;
+  bool link_rows(RowFileSet layer, Manifest& manifest) const;
   void settle(const Overview& overview);
   void publish(Manifest manifest);
   void discard(Step step, const std::string& error);
@@ -96,8 +96,8 @@ class Checkpointer {
   std::function<bool(Step)> is_pinned_;
   std::function<void()> on_change_;
   std::set<Step> published_;
-  std::map<Step, Place> places_;
-  std::vector<RowLayer> chain_;
+  std::map<Step, EpochPosition> places_;
+  std::vector<RowFileSet> chain_;
   /// No chain that began by this step is extended.
   Step distrusted_ = 0;
   std::string first_damage_;

@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-void CrashPolicy::on_loss(const Loss& loss) {
+void CrashPolicy::on_loss(const ReplicaFailure& loss) {
   const Plan& plan = planner_.plan();
   const Incarnation incarnation = loss.identity.incarnation;
   if (loss.was_busy || !planner_.lane_assignment().lanes_of(incarnation).empty() ||

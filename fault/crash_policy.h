@@ -22,7 +22,7 @@ class CrashPolicy {
         planner_(planner) {}
 
   /// Call before the planner has reacted, while the plan still shows what the replica held.
-  void on_loss(const Loss& loss);
+  void on_loss(const ReplicaFailure& loss);
   /// A supervisor repeats each death until it has been told that it is on record.
   void on_death(const Death& death, const KnownSupervisor& supervisor);
   /// Returns why the job has failed, if it has.
@@ -60,7 +60,7 @@ class CrashPolicy {
   /// Oldest first.
   std::vector<DataError> data_errors_;
   /// For each replica, the last process that was lost at work, with the plan that it worked under.
-  std::map<ReplicaName, Loss> at_work_;
+  std::map<ReplicaName, ReplicaFailure> at_work_;
   /// Work given out up to this plan has been blamed for a crash already.
   Revision blamed_ = Revision::none;
 };

@@ -40,7 +40,7 @@ bool Departures::may_go(Incarnation leaver, const Planner::ReplicaFilter& going)
   }
   if (planner_.keeps_state_without(going) && (leaves_worker || !takes_worker)) return true;
   if (!waiting_.contains(leaver)) waiting_[leaver] = checkpointer_.demand();
-  return checkpointer_.is_met_or_hopeless(waiting_[leaver]);
+  return checkpointer_.is_met_or_timed_out(waiting_[leaver]);
 }
 
 void Departures::dismiss(const KnownSupervisor& supervisor) {

@@ -138,14 +138,14 @@ std::vector<Incarnation> lanes_of_group(const WorkerGroup& group, std::size_t la
 }
 
 const Replica* slowest_member(const Placement& placement, const Membership& membership) {
-  const auto headway = [&](const Replica& worker) {
+  const auto mark = [&](const Replica& worker) {
     const WorkerReport& work = worker.work;
     return std::tuple(work.view == placement.view ? work.group.rounds : 0, -work.busy_for);
   };
   const Replica* slowest = nullptr;
   for (const GroupMember& member : placement.group.members) {
     const Replica* worker = membership.find(member.holder.incarnation);
-    if (worker != nullptr && (slowest == nullptr || headway(*worker) <= headway(*slowest))) {
+    if (worker != nullptr && (slowest == nullptr || mark(*worker) <= mark(*slowest))) {
       slowest = worker;
     }
   }
@@ -153,7 +153,7 @@ const Replica* slowest_member(const Placement& placement, const Membership& memb
 }
 
 const Replica* find_failed(const Placement& placement, const Membership& membership,
-                           bool GroupReport::*failure) {
+                           bool GroupReport::* failure) {
   for (const auto& [name, worker] : membership.replicas()) {
     if (worker.work.view == placement.view && worker.work.group.*failure) return &worker;
   }

@@ -20,7 +20,7 @@ std::string describe(const Identity& identity) {
   return identity.host.empty() ? name : fmt::format("{} on {}", name, identity.host);
 }
 
-Loss loss_of(const Replica& replica, std::string cause, Instant since) {
+ReplicaFailure loss_of(const Replica& replica, std::string cause, Instant since) {
   return {.identity = replica.identity,
           .cause = std::move(cause),
           .since = since,
@@ -147,7 +147,7 @@ void Membership::died(const Death& death, const KnownSupervisor& supervisor, Ins
                           .incarnation = death.incarnation,
                           .supervisor = supervisor.identity.incarnation,
                           .host = supervisor.identity.host};
-  Loss loss{.cause = death.cause, .since = now};
+  ReplicaFailure loss{.cause = death.cause, .since = now};
   if (death.name.role != Role::master) {
     const auto [entry, is_new] = replicas_.try_emplace(death.name);
     Replica& replica = entry->second;

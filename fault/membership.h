@@ -51,7 +51,7 @@ struct KnownSupervisor : Member {
 };
 
 /// A replica that the job has stopped counting on.
-struct Loss {
+struct ReplicaFailure {
   Identity identity;
   /// Completes "worker 1 on node3 ...".
   std::string cause;
@@ -63,7 +63,7 @@ struct Loss {
   bool was_busy = false;
 };
 
-Loss loss_of(const Replica& replica, std::string cause, Instant since);
+ReplicaFailure loss_of(const Replica& replica, std::string cause, Instant since);
 
 /// "worker 1 on node3".
 std::string describe(const Identity& identity);
@@ -91,7 +91,7 @@ class Membership {
   void dismiss(Incarnation supervisor, const std::string& cause, Instant now);
 
   bool has_losses() const { return !losses_.empty(); }
-  std::vector<Loss> take_losses() { return std::exchange(losses_, {}); }
+  std::vector<ReplicaFailure> take_losses() { return std::exchange(losses_, {}); }
   /// Links that belong to nobody any more.
   std::vector<LinkId> take_dead_links() { return std::exchange(dead_links_, {}); }
   /// Frozen or stuck replicas that their supervisors should kill.
@@ -134,7 +134,7 @@ class Membership {
   std::map<LinkId, Member*> by_link_;
   /// The replicas that are or have been present, until another process takes the name.
   std::map<Incarnation, const Replica*> by_incarnation_;
-  std::vector<Loss> losses_;
+  std::vector<ReplicaFailure> losses_;
   std::vector<LinkId> dead_links_;
   std::vector<std::pair<LinkId, Restart>> restarts_;
 };

@@ -31,11 +31,11 @@ Overview::Overview(const Plan& plan, const Membership& membership, const TrainSp
     return std::pair(shard->progress->step, shard->late_lane ? -shard->late_for : Duration{});
   });
   reached = std::max(reached, step());
-  is_level = std::ranges::all_of(
+  has_one_version = std::ranges::all_of(
       shards, [&](const ShardReport* shard) { return shard->progress->step == step(); });
   is_finished = holdfast::is_finished(step(), last->progress->epoch, train) ||
-                (is_level && early_end.is_reached(step(), last->progress->epoch));
-  is_held = plan.limit.is_reached(step(), last->progress->epoch);
+                (has_one_version && early_end.is_reached(step(), last->progress->epoch));
+  is_at_limit = plan.limit.is_reached(step(), last->progress->epoch);
   trained_under = std::ranges::min(shards, {}, &ShardReport::trained_under)->trained_under;
 }
 

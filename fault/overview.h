@@ -22,10 +22,10 @@ struct Overview {
   /// The shard that is furthest behind; of equals, the one that has waited longest for a worker.
   const ShardReport* last = nullptr;
   /// Every shard has the same version.
-  bool is_level = false;
+  bool has_one_version = false;
   bool is_finished = false;
   /// Every shard has reached the plan's limit.
-  bool is_held = false;
+  bool is_at_limit = false;
   /// Every shard has made an update under this plan, or a later one.
   Revision trained_under = Revision::none;
 

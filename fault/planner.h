@@ -79,7 +79,7 @@ class Planner {
 
   /// The servers that may be given shards: quarantined ones only if there is no other.
   std::vector<Candidate> candidates() const;
-  /// How many of the launcher's replicas have yet to call, while that is still to be expected.
+  /// How many of the launcher's replicas have yet to connect, while that is still to be expected.
   std::size_t unseen(Role role) const;
   bool expects_a_server() const;
   bool is_serving(const Holder& holder) const;

@@ -7,8 +7,8 @@
 
 namespace holdfast {
 
-/// Paces work that any replica can cause and that visits them all, and so would otherwise grow with
-/// their square. A small cluster never uses it up.
+/// A token bucket for work of O(replicas) that any replica can trigger, which would otherwise be
+/// O(replicas²). A small cluster never uses it up.
 class RateLimiter {
  public:
   /// One visit is earned in each `interval`, and at most `burst` of them are saved up.

@@ -44,7 +44,7 @@ RecoveryReporter::RecoveryReporter(Context& context, EventLog& event_log,
   }
 }
 
-void RecoveryReporter::on_loss(const Loss& loss, Step reached) {
+void RecoveryReporter::on_loss(const ReplicaFailure& loss, Step reached) {
   const Incarnation incarnation = loss.identity.incarnation;
   if (const auto known = record_writer_.record().find_lost(incarnation)) return amend(*known, loss);
 
@@ -82,7 +82,7 @@ void RecoveryReporter::on_loss(const Loss& loss, Step reached) {
   context_.log(fmt::format("{} {}", describe(loss.identity), loss.cause));
 }
 
-void RecoveryReporter::amend(std::size_t index, const Loss& loss) {
+void RecoveryReporter::amend(std::size_t index, const ReplicaFailure& loss) {
   if (loss.is_guess) return;
   const auto open = std::ranges::find(open_, index + dropped_, &OpenLoss::number);
   if (open != open_.end()) open->is_guess = false;
@@ -117,9 +117,9 @@ void RecoveryReporter::advance(const Overview& overview) {
 void RecoveryReporter::follow(OpenLoss& open, const Overview& overview) {
   if (open.had_work && open.paused) return;
   const Plan& plan = planner_.plan();
-  const bool has_trained =
-      open.recovered_by && overview.is_whole &&
-      (overview.trained_under >= *open.recovered_by || overview.is_finished || overview.is_held);
+  const bool has_trained = open.recovered_by && overview.is_whole &&
+                           (overview.trained_under >= *open.recovered_by || overview.is_finished ||
+                            overview.is_at_limit);
   // Reports lag a little, so the step at which training stopped is known only now.
   if (!has_trained && overview.timeline == open.timeline) {
     open.step = std::max(open.step, overview.reached);

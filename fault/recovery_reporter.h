@@ -16,7 +16,7 @@ class RecoveryReporter {
                    const Membership& membership, const Planner& planner);
 
   /// Call before the planner has reacted. A second loss of the same process amends its entry.
-  void on_loss(const Loss& loss, Step reached);
+  void on_loss(const ReplicaFailure& loss, Step reached);
   /// A process that was given up, or quarantined, is at work again.
   void on_return(const Identity& identity);
   void advance(const Overview& overview);
@@ -42,7 +42,7 @@ class RecoveryReporter {
     std::optional<Duration> paused;
   };
 
-  void amend(std::size_t index, const Loss& loss);
+  void amend(std::size_t index, const ReplicaFailure& loss);
   void follow(OpenLoss& open, const Overview& overview);
   std::string remedy_for(const OpenLoss& open);
   void report(const OpenLoss& open);

@@ -11,7 +11,8 @@ namespace holdfast {
 
 StragglerPolicy::Changes StragglerPolicy::review(const Overview& overview) {
   Changes changes;
-  if (overview.is_whole && !overview.is_finished && !overview.is_held && planner_.is_complete()) {
+  if (overview.is_whole && !overview.is_finished && !overview.is_at_limit &&
+      planner_.is_complete()) {
     check_servers(overview, changes);
     if (changes.quarantined.empty()) check_workers(overview, changes);
   }

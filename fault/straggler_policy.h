@@ -12,7 +12,7 @@ namespace holdfast {
 class StragglerPolicy {
  public:
   struct Changes {
-    std::vector<Loss> quarantined;
+    std::vector<ReplicaFailure> quarantined;
     std::vector<Identity> returned;
   };
 

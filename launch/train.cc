@@ -41,8 +41,8 @@ bool is_chief(const ClusterSpec& spec) { return !spec.master_is_contested && has
 
 /// Runs `part` as the supervisor that answers for the job, and then uploads what the job leaves.
 template <class Part>
-End answer_for_job(const TrainOptions& options, const std::string& model_dir, Console& console,
-                   const Part& part) {
+End run_as_chief(const TrainOptions& options, const std::string& model_dir, Console& console,
+                 const Part& part) {
   ArtifactUploader uploader(model_dir, options.destinations, console);
   End end = part();
   uploader.finish(end.exit_status);
@@ -143,7 +143,7 @@ std::optional<std::vector<Json>> agree(const MpiWorld& world, const Step& step) 
 }
 
 /// What a rank does after the ranks have met.
-struct Meeting {
+struct Rendezvous {
   std::optional<MpiWorld> world;
   /// Each worker's rank. Empty unless the workers all-reduce over MPI.
   std::vector<int> worker_ranks;
@@ -155,11 +155,11 @@ struct Meeting {
 };
 
 /// How many GPUs the workers among the greeting ranks see between them; 0 if one sees none.
-std::uint32_t gpus_among(std::span<const Json> greetings, std::span<const Rank> ranks) {
+std::uint32_t gpus_among(std::span<const Json> rank_infos, std::span<const Rank> ranks) {
   std::set<std::string> uuids;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     if (ranks[rank].role.value_or(Role::worker) != Role::worker) continue;
-    const std::vector<std::string> own = greetings[rank].at("gpus");
+    const std::vector<std::string> own = rank_infos[rank].at("gpus");
     if (own.empty()) return 0;
     uuids.insert(own.begin(), own.end());
   }
@@ -184,7 +184,7 @@ void require_use_for_mpi(const Job& job, std::span<const Rank> ranks) {
   }
 }
 
-void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting) {
+void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rendezvous) {
   std::optional<Job> job;
   std::exception_ptr bad_job;
   try {
@@ -195,38 +195,39 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
   }
   const bool wants_mpi = job && may_use_mpi(job->cluster);
   const MpiWorld& world =
-      meeting.world.emplace(from_seconds((job ? job->cluster : ClusterOptions{}).wait_seconds),
-                            wants_mpi ? MpiWorld::Use::training : MpiWorld::Use::meeting);
+      rendezvous.world.emplace(from_seconds((job ? job->cluster : ClusterOptions{}).wait_seconds),
+                               wants_mpi ? MpiWorld::Use::training : MpiWorld::Use::meeting);
   const std::optional<Role> role = options.cluster.role;
   GpuCensus census;
-  const auto greetings = agree(world, [&] {
-    meeting.model_dir = model_dir_of(options);
+  const auto rank_infos = agree(world, [&] {
+    rendezvous.model_dir = model_dir_of(options);
     if (job && role.value_or(Role::worker) == Role::worker) census = gpus_for(*job);
     Json uuids = Json::array();
     for (const Gpu& gpu : census.gpus) uuids.push_back(gpu.uuid);
     return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}, {"gpus", uuids}};
   });
-  if (!greetings) return;
+  if (!rank_infos) return;
   std::vector<Rank> ranks;
-  for (const Json& rank : *greetings) {
+  for (const Json& rank : *rank_infos) {
     ranks.push_back(
         {.host = rank.at("host"), .role = parse_role(rank.at("role").get<std::string>())});
   }
   const std::optional<std::size_t> chief = chief_among(ranks);
-  if (!chief) return meeting.end.reset();
-  meeting.is_chief = world.rank() == *chief;
+  if (!chief) return rendezvous.end.reset();
+  rendezvous.is_chief = world.rank() == *chief;
 
   const auto check = [&] {
     if (bad_job) std::rethrow_exception(bad_job);
-    suit_gpus(*job, options.cluster, gpus_among(*greetings, ranks), meeting.model_dir);
+    suit_gpus(*job, options.cluster, gpus_among(*rank_infos, ranks), rendezvous.model_dir);
     require_use_for_mpi(*job, ranks);
     const ClusterSpec spec = rank_cluster(*job, options.cluster, ranks, world.rank());
     const Needs needs{.splits = splits_read_by(spec.tasks),
                       .replicas = host_cluster(*job, options.cluster, ranks, world.rank()),
-                      .model_dir = meeting.model_dir,
+                      .model_dir = rendezvous.model_dir,
                       .gpu_tasks = spec.tasks};
-    meeting.host.emplace(check_job(*job, needs).prepare(spec), meeting.model_dir, spec, console);
-    return Json(meeting.host->probe_directory());
+    rendezvous.host.emplace(check_job(*job, needs).prepare(spec), rendezvous.model_dir, spec,
+                            console);
+    return Json(rendezvous.host->probe_directory());
   };
   const auto marks = agree(world, check);
   if (!marks) return;
@@ -238,46 +239,46 @@ void meet_ranks(const TrainOptions& options, Console& console, Meeting& meeting)
       throw InputError(
           fmt::format("rank {} on {} does not share the model directory {} with rank {} on {}; put "
                       "it on a mount or in a bucket that all hosts have",
-                      rank, ranks[rank].host, meeting.model_dir, *chief, ranks[*chief].host));
+                      rank, ranks[rank].host, rendezvous.model_dir, *chief, ranks[*chief].host));
     }
-    if (std::optional<End> end = meeting.host->prepare(options.from_step, options.listen)) {
-      meeting.end = std::move(end);
+    if (std::optional<End> end = rendezvous.host->prepare(options.from_step, options.listen)) {
+      rendezvous.end = std::move(end);
       return Json();
     }
-    return Json{{"master", meeting.host->master()}, {"key", meeting.host->key().to_hex()}};
+    return Json{{"master", rendezvous.host->master()}, {"key", rendezvous.host->key().to_hex()}};
   });
   if (!setups || setups->at(*chief).is_null()) return;
-  meeting.end.reset();
+  rendezvous.end.reset();
   const bool has_relays = world.can_train() && job.value().train.strategy == Strategy::allreduce;
   for (std::size_t rank = 0; rank < ranks.size() && has_relays; ++rank) {
     if (ranks[rank].role.value_or(Role::worker) == Role::worker) {
-      meeting.worker_ranks.push_back(static_cast<int>(rank));
+      rendezvous.worker_ranks.push_back(static_cast<int>(rank));
     }
   }
   if (world.rank() == *chief) return;
   const Json& setup = setups->at(*chief);
-  meeting.host->prepare_as_rank(setup.at("master"),
-                                JobKey::from_hex(setup.at("key").get<std::string>()));
+  rendezvous.host->prepare_as_rank(setup.at("master"),
+                                   JobKey::from_hex(setup.at("key").get<std::string>()));
 }
 
-End run_rank(const TrainOptions& options, Meeting& meeting, Console& console) {
-  if (meeting.worker_ranks.size() > 1) {
-    meeting.world->end_meeting();
-    return meeting.host->serve(meeting.worker_ranks);
+End run_rank(const TrainOptions& options, Rendezvous& rendezvous, Console& console) {
+  if (rendezvous.worker_ranks.size() > 1) {
+    rendezvous.world->end_meeting();
+    return rendezvous.host->serve(rendezvous.worker_ranks);
   }
-  meeting.world.reset();
-  if (meeting.end) return *meeting.end;
-  if (meeting.host) return meeting.host->serve();
-  return join(options, meeting.model_dir, options.cluster.role.value(), console);
+  rendezvous.world.reset();
+  if (rendezvous.end) return *rendezvous.end;
+  if (rendezvous.host) return rendezvous.host->serve();
+  return join(options, rendezvous.model_dir, options.cluster.role.value(), console);
 }
 
 End train_as_rank(const TrainOptions& options, Console& console) {
-  Meeting meeting;
-  meet_ranks(options, console, meeting);
-  const auto part = [&] { return run_rank(options, meeting, console); };
+  Rendezvous rendezvous;
+  meet_ranks(options, console, rendezvous);
+  const auto part = [&] { return run_rank(options, rendezvous, console); };
   // An end with no line means that another rank has refused the job, and reports why.
-  const bool answers = meeting.is_chief && !(meeting.end && meeting.end->line.empty());
-  return answers ? answer_for_job(options, meeting.model_dir, console, part) : part();
+  const bool answers = rendezvous.is_chief && !(rendezvous.end && rendezvous.end->line.empty());
+  return answers ? run_as_chief(options, rendezvous.model_dir, console, part) : part();
 }
 
 /// The tasks of srun share one output, where the job's last line should stand once.
@@ -324,7 +325,7 @@ End train(const TrainOptions& options, Console& console) {
       flags.workers || flags.role ? std::nullopt : srun_task();
   const std::optional<TaskNumber> number = options.number ? options.number : of_srun;
   if (!number && !config.cluster) {
-    return answer_for_job(options, model_dir, console, [&] {
+    return run_as_chief(options, model_dir, console, [&] {
       const auto [checked, spec] = check_local_job(job, flags, model_dir);
       return supervise_host(checked, model_dir, spec, options.from_step, console, options.listen);
     });
@@ -336,7 +337,7 @@ End train(const TrainOptions& options, Console& console) {
     return check_and_supervise(std::move(job), model_dir, spec, options.from_step, console,
                                options.listen);
   };
-  if (has_master(spec)) return answer_for_job(options, model_dir, console, part);
+  if (has_master(spec)) return run_as_chief(options, model_dir, console, part);
   return of_srun ? without_echo(part(), model_dir) : part();
 }
 

@@ -23,21 +23,21 @@ struct Activity {
 
   /// How far the activity has come. A value that has not been seen lately shows that the job has
   /// not stalled.
-  struct Headway {
+  struct ProgressMark {
     Kind kind = Kind::training;
     /// The checkpoint that is being worked on; 0 for an export.
     Step step = 0;
     /// Counts rows, examples or parts.
     std::uint64_t count = 0;
 
-    bool operator==(const Headway&) const = default;
+    bool operator==(const ProgressMark&) const = default;
   };
 
-  Headway headway;
+  ProgressMark mark;
   /// For people only. Empty during training.
   std::string text;
 
-  bool is_training() const { return headway.kind == Kind::training; }
+  bool is_training() const { return mark.kind == Kind::training; }
 };
 
 }  // namespace holdfast

@@ -50,7 +50,7 @@ void EvalScheduler::advance(const Overview& overview, std::optional<Step> last) 
   if (!is_enabled_) return;
   knows_last_ = last.has_value();
   if (run_) {
-    const bool is_training = !last && !overview.is_held;
+    const bool is_training = !last && !overview.is_at_limit;
     const std::optional<Step> step = run_->checkpoint();
     if (const auto outcome =
             run_->advance([&](const Replica& replica) { return fitness(replica, is_training); })) {
@@ -89,7 +89,7 @@ void EvalScheduler::ask_for_checkpoints(const Overview& overview) {
       context_.now() - last_begun_ > from_seconds(*spec_.every_seconds)) {
     timed_ = checkpointer_.demand();
   }
-  if (!skips_none() || !overview.is_held || overview.step() <= checkpointer_.newest()) {
+  if (!skips_none() || !overview.is_at_limit || overview.step() <= checkpointer_.newest()) {
     awaited_.reset();
   } else if (!awaited_ || awaited_step_ != overview.step()) {
     awaited_step_ = overview.step();

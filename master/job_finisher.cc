@@ -85,7 +85,7 @@ void JobFinisher::follow_training(const Overview& overview) {
   }
   stage_ = Stage::training;
   shards_.reset();
-  if (!cut_ || !checkpointer_.is_met_or_hopeless(*cut_) || checkpointer_.is_publishing()) return;
+  if (!cut_ || !checkpointer_.is_met_or_timed_out(*cut_) || checkpointer_.is_publishing()) return;
   const Step step = checkpointer_.newest();
   if (step == 0) {
     result_ = {.exit_status = kStopped,

@@ -153,7 +153,7 @@ void Master::on_tick() {
     watch_clock();
     const Overview seen = overview();
     const StragglerPolicy::Changes changes = straggler_policy_.review(seen);
-    for (const Loss& loss : changes.quarantined) recoveries_.on_loss(loss, seen.reached);
+    for (const ReplicaFailure& loss : changes.quarantined) recoveries_.on_loss(loss, seen.reached);
     for (const Identity& identity : changes.returned) recoveries_.on_return(identity);
   }
   reconcile();
@@ -188,7 +188,7 @@ void Master::reconcile() {
     stop_->checkpoint = checkpointer_.demand();
   }
   if (!result && stop_ && !checkpointer_.is_publishing() &&
-      (checkpointer_.is_met_or_hopeless(stop_->checkpoint) || !planner_.keeps_state())) {
+      (checkpointer_.is_met_or_timed_out(stop_->checkpoint) || !planner_.keeps_state())) {
     result = stop_->result;
   }
   if (result) return end(std::move(*result));
@@ -212,7 +212,7 @@ Limit Master::limit() const {
 
 Activity Master::activity(const Overview& overview) const {
   if (stop_) return {{Activity::Kind::stopping}, "saving before it stops"};
-  if (Activity ending = finisher_.activity(); !ending.is_training() || !overview.is_held)
+  if (Activity ending = finisher_.activity(); !ending.is_training() || !overview.is_at_limit)
     return ending;
   return eval_scheduler_.activity().value_or(
       Activity{{Activity::Kind::saving_to_evaluate}, "saving this step to evaluate it"});
@@ -236,7 +236,7 @@ bool Master::is_in_overtime() const {
 }
 
 void Master::handle_losses(const Overview& overview) {
-  for (const Loss& loss : membership_.take_losses()) {
+  for (const ReplicaFailure& loss : membership_.take_losses()) {
     crash_policy_.on_loss(loss);
     recoveries_.on_loss(loss, overview.reached);
   }

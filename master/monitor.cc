@@ -117,7 +117,7 @@ void Monitor::show(const Overview& overview, const Activity& activity,
   report_stall();
 
   std::string line = caption();
-  if (aside && aside->headway != activity.headway) line += "; " + aside->text;
+  if (aside && aside->mark != activity.mark) line += "; " + aside->text;
   events_.console().draw_bar(status_.fraction_done, line);
   if (!lines_.is_due(now)) return;
   if (!events_.console().is_terminal()) events_.console().say(line);
@@ -133,9 +133,9 @@ void Monitor::show(const Overview& overview, const Activity& activity,
 // Cycling through the same few activities, as when a replica is restarted at each try, is no
 // movement.
 void Monitor::note_activity(const Activity& activity) {
-  if (std::ranges::count(recent_activities_, activity.headway) > 0) return;
+  if (std::ranges::count(recent_activities_, activity.mark) > 0) return;
   if (recent_activities_.size() == kRecentActivities) recent_activities_.pop_front();
-  recent_activities_.push_back(activity.headway);
+  recent_activities_.push_back(activity.mark);
   moved_at_ = membership_.awake_for();
 }
 

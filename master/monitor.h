@@ -68,7 +68,7 @@ class Monitor {
   Status status_;
   std::optional<Milestone> latest_;
   /// The activities seen since the last step.
-  std::deque<Activity::Headway> recent_activities_;
+  std::deque<Activity::ProgressMark> recent_activities_;
   /// `status_` last showed the job as training: not waiting, and at no other activity.
   bool is_training_ = false;
   /// When the job last moved, on the clock of `awake_for`: a job that a scheduler suspends has not

@@ -10,9 +10,9 @@ namespace holdfast {
 
 /// Works out where the workers' time goes, from the totals in their reports.
 ///
-/// A worker cannot tell what it waits for between two steps. But whoever was last waited for
-/// nobody, so the shortest gap of any worker is what the exchange itself takes, and the rest of
-/// each gap is waiting.
+/// A worker cannot tell what it waits for between two steps. But the last worker to finish waited
+/// for no other, so the shortest gap of any worker is what the exchange itself takes, and the rest
+/// of each gap is waiting.
 class Profiler {
  public:
   void hear(const Identity& worker, const TimeSpent& spent, Instant now);

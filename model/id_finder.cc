@@ -22,10 +22,10 @@ void IdFinder::find(std::span<const TableLayout> tables, const Batch& batch,
 
     RowSums& gradient = lookup.gradient;
     gradient.ids.resize(sorted_.size());
-    gradient.sightings.resize(sorted_.size());
+    gradient.occurrences.resize(sorted_.size());
     for (std::uint32_t place = 0; place < sorted_.size(); ++place) {
       gradient.ids[place] = sorted_[place].id;
-      gradient.sightings[place] = sorted_[place].sightings;
+      gradient.occurrences[place] = sorted_[place].occurrences;
       slots_[sorted_[place].arrival] = place;
     }
     for (std::uint32_t& place : lookup.places) place = slots_[place];
@@ -53,7 +53,7 @@ void IdFinder::collect(const TableLayout& table, const Batch& batch,
         slots_[slot] = static_cast<std::uint32_t>(found_.size());
         found_.push_back({.id = id, .arrival = slots_[slot]});
       }
-      ++found_[slots_[slot]].sightings;
+      ++found_[slots_[slot]].occurrences;
       *place++ = slots_[slot];
     }
   }

@@ -14,13 +14,13 @@ namespace holdfast {
 /// memory from one call to the next. One thread at a time may use it.
 class IdFinder {
  public:
-  /// Leaves one lookup for each table, with its ids, sightings and places, and room for its rows.
+  /// Leaves one lookup for each table, with its ids, occurrences and places, and room for its rows.
   void find(std::span<const TableLayout> tables, const Batch& batch, std::vector<Lookup>& lookups);
 
  private:
   struct Found {
     RowId id = 0;
-    std::uint32_t sightings = 0;
+    std::uint32_t occurrences = 0;
     /// Its place among the distinct ids, in the order in which they first occur.
     std::uint32_t arrival = 0;
   };

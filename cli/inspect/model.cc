@@ -56,7 +56,7 @@ void inspect_checkpoint(const Store& store, Step step, Console& console) {
                             counted(RowChain(store, manifest, table).most_rows(), "id"),
                             table.width));
   }
-  for (const RowLayer& layer : manifest.rows) {
+  for (const RowFileSet& layer : manifest.rows) {
     console.say(fmt::format("  {} step {}: {}",
                             &layer == manifest.rows.data() ? "all rows at" : "changes up to",
                             layer.step, in_bytes(bytes_of(layer))));

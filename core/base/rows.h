@@ -16,14 +16,14 @@ struct RowSums {
   /// Distinct and rising.
   std::vector<RowId> ids;
   /// How often each id occurred in the examples.
-  std::vector<std::uint32_t> sightings;
+  std::vector<std::uint32_t> occurrences;
   /// One row's worth for each id.
   std::vector<float> values;
 };
 
 /// What one batch needs of one table. It is filled again and again, so that its memory is reused.
 struct Lookup {
-  /// The ids and sightings are the batch's. Training fills in the values.
+  /// The ids and occurrences are the batch's. Training fills in the values.
   RowSums gradient;
   /// For each id in the table's columns, one column after another: its place in `gradient.ids`.
   std::vector<std::uint32_t> places;

@@ -144,7 +144,7 @@ void describe_holdout(Table& table, Holdout& holdout) {
   table.only_if(
       holdout.by == Holdout::By::hash,
       holdout.by == Holdout::By::last ? "a holdout of the last rows" : "a holdout by place",
-      [&] { table.rare("key", holdout.keys, KeysForm{}); });
+      [&] { table.omit_if_default("key", holdout.keys, KeysForm{}); });
 }
 
 /// A table, or just its fraction.
@@ -158,14 +158,14 @@ struct HoldoutForm : TableOf<Holdout> {
 };
 
 void describe_table(Table& table, TableSpec& spec) {
-  table.rare("columns", spec.columns, KeysForm{});
-  table.rare("comment", spec.comment, Text{});
-  table.rare("missing", spec.missing, ListOf<Text>{});
+  table.omit_if_default("columns", spec.columns, KeysForm{});
+  table.omit_if_default("comment", spec.comment, Text{});
+  table.omit_if_default("missing", spec.missing, ListOf<Text>{});
   table.optional("delimiter", spec.delimiter, Letter{.wanted = R"(one character, or "tab")"});
   table.optional("decimal", spec.decimal, Letter{.allowed = ".,", .wanted = R"("." or ",")"});
   table.optional("header", spec.header, Flag{});
   table.optional("encoding", spec.encoding, Choice{kEncodings});
-  table.rare("quotes", spec.quotes, Flag{}, spec.quotes);
+  table.omit_if_default("quotes", spec.quotes, Flag{}, spec.quotes);
 }
 
 struct ShapeForm : ListOf<Whole> {
@@ -222,17 +222,17 @@ struct OnMissingForm {
 struct DescribeKind {
   void operator()(Table& table, NumberFeature& number) const {
     table.optional("shape", number.shape, ShapeForm{});
-    table.rare("calendar", number.calendar, ListOf<Choice>{{kCalendarParts}});
+    table.omit_if_default("calendar", number.calendar, ListOf<Choice>{{kCalendarParts}});
     table.only_if(number.calendar.empty(), "a feature with a calendar", [&] {
       table.optional("divide_by", number.divide_by, kPositive);
-      table.rare("transform", number.transform, Choice{kTransforms});
-      table.rare("normalize", number.normalize, Choice{kNormalizations});
+      table.omit_if_default("transform", number.transform, Choice{kTransforms});
+      table.omit_if_default("normalize", number.normalize, Choice{kNormalizations});
     });
   }
   void operator()(Table& table, ClassFeature& classes) const {
-    table.rare("count", classes.count, Whole{.least = 2, .most = kMaxSize});
-    table.rare("names", classes.names, ListOf<Text>{});
-    table.rare("values", classes.values, ValuesForm{});
+    table.omit_if_default("count", classes.count, Whole{.least = 2, .most = kMaxSize});
+    table.omit_if_default("names", classes.names, ListOf<Text>{});
+    table.omit_if_default("values", classes.values, ValuesForm{});
   }
   void operator()(Table& table, ImageFeature& image) const {
     constexpr Whole kSide{.least = 1, .most = 8192};
@@ -245,32 +245,32 @@ struct DescribeKind {
   }
   void operator()(Table& /*table*/, PassthroughFeature& /*kind*/) const {}
   void operator()(Table& table, BoxesFeature& boxes) const {
-    table.rare("count", boxes.count, Whole{.least = 1, .most = kMaxBoxClasses});
-    table.rare("label_map", boxes.label_map, form::Path{});
-    table.rare("names", boxes.names, ListOf<Text>{});
+    table.omit_if_default("count", boxes.count, Whole{.least = 1, .most = kMaxBoxClasses});
+    table.omit_if_default("label_map", boxes.label_map, form::Path{});
+    table.omit_if_default("names", boxes.names, ListOf<Text>{});
   }
   void operator()(Table& table, IdFeature& ids) const {
-    table.rare("cross", ids.cross, KeysForm{});
-    table.rare("boundaries", ids.boundaries, ListOf<Real>{kAnyFloat});
-    table.rare("separator", ids.separator, Text{});
-    table.rare("weights", ids.weights, RepeatableKeysForm{});
-    table.rare("space", ids.space, Name{});
-    table.rare("exact_spelling", ids.exact_spelling, Flag{});
+    table.omit_if_default("cross", ids.cross, KeysForm{});
+    table.omit_if_default("boundaries", ids.boundaries, ListOf<Real>{kAnyFloat});
+    table.omit_if_default("separator", ids.separator, Text{});
+    table.omit_if_default("weights", ids.weights, RepeatableKeysForm{});
+    table.omit_if_default("space", ids.space, Name{});
+    table.omit_if_default("exact_spelling", ids.exact_spelling, Flag{});
   }
 };
 
 void describe_learnt(Table& table, Learnt& learnt) {
-  table.rare("names", learnt.names, ListOf<Text>{});
-  table.rare("ids", learnt.ids, ListOf<Whole>{{.least = 1, .most = kMaxLabelId}});
-  table.rare("offsets", learnt.offsets, ListOf<Real>{kAnyFloat});
-  table.rare("scales", learnt.scales,
-             ListOf<Real>{{.least = 0, .most = kLargestFloat, .open_below = true}});
-  table.rare("fills", learnt.fills, ListOf<Real>{kAnyFloat});
+  table.omit_if_default("names", learnt.names, ListOf<Text>{});
+  table.omit_if_default("ids", learnt.ids, ListOf<Whole>{{.least = 1, .most = kMaxLabelId}});
+  table.omit_if_default("offsets", learnt.offsets, ListOf<Real>{kAnyFloat});
+  table.omit_if_default("scales", learnt.scales,
+                        ListOf<Real>{{.least = 0, .most = kLargestFloat, .open_below = true}});
+  table.omit_if_default("fills", learnt.fills, ListOf<Real>{kAnyFloat});
 }
 
 void describe_feature(Table& table, FeatureSpec& feature) {
   table.one_of(feature.kind, kFeatureTypes, "a feature", DescribeKind{});
-  table.rare("from", feature.from, KeysForm{});
+  table.omit_if_default("from", feature.from, KeysForm{});
   table.optional("rows", feature.rows, Choice{kWindowRows});
   // An absent value gives no id, unless the job says otherwise.
   const bool is_id = std::holds_alternative<IdFeature>(feature.kind);
@@ -278,8 +278,8 @@ void describe_feature(Table& table, FeatureSpec& feature) {
   if (table.lacks("on_missing")) feature.on_missing = usual;
   table.only_if(!std::holds_alternative<PassthroughFeature>(feature.kind),
                 "a feature of type passthrough", [&] {
-                  table.rare("on_missing", feature.on_missing, OnMissingForm{},
-                             feature.on_missing == usual);
+                  table.omit_if_default("on_missing", feature.on_missing, OnMissingForm{},
+                                        feature.on_missing == usual);
                   table.optional("learnt", feature.learnt, TableOf<Learnt>{describe_learnt});
                 });
 }
@@ -457,10 +457,10 @@ void describe_data(Table& table, DataSpec& data) {
   }
   table.optional("shuffle", data.shuffle, Flag{});
   table.optional("split_files", data.split_files, Flag{});
-  table.rare("file_order", data.file_order, Choice{kFileOrders});
-  table.rare("sampling", data.sampling, Choice{kSamplings});
-  table.rare("allow_leaks", data.allow_leaks, Flag{});
-  table.rare("max_bad_records", data.max_bad_records, kStepsOrNone);
+  table.omit_if_default("file_order", data.file_order, Choice{kFileOrders});
+  table.omit_if_default("sampling", data.sampling, Choice{kSamplings});
+  table.omit_if_default("allow_leaks", data.allow_leaks, Flag{});
+  table.omit_if_default("max_bad_records", data.max_bad_records, kStepsOrNone);
   describe_table(table, data.table);
   table.optional("window", data.window, TableOf<WindowSpec>{describe_window});
 }

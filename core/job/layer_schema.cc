@@ -108,7 +108,9 @@ class LayerKeys {
   void optional(std::string_view key, auto& field, const auto& form) {
     table_.optional(key, field, form);
   }
-  void rare(std::string_view key, auto& field, const auto& form) { table_.rare(key, field, form); }
+  void omit_if_default(std::string_view key, auto& field, const auto& form) {
+    table_.omit_if_default(key, field, form);
+  }
   void only_if(bool applies, std::string_view subject, const std::function<void()>& describe) {
     table_.only_if(applies, subject, describe);
   }
@@ -149,7 +151,7 @@ void describe_layer(Table& table, LayerSpec& layer) {
                [&](Table& /*table*/, auto& spec) { spec.describe(keys); });
   table.optional("name", layer.name, form::Name{});
   table.optional("input", layer.inputs, form::ListOf<form::Name>{});
-  table.rare("frozen", layer.frozen, form::Flag{});
+  table.omit_if_default("frozen", layer.frozen, form::Flag{});
 }
 
 void describe_custom(Table& table, CustomSpec& custom) {

@@ -168,7 +168,7 @@ struct EmbeddingSpec {
   RowPolicy policy;
 
   void describe(auto& keys) {
-    keys.rare("table", table, keys.kName);
+    keys.omit_if_default("table", table, keys.kName);
     if (table.empty()) {
       keys.required("dim", dim, keys.kSize);
     } else {

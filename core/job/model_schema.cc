@@ -60,12 +60,12 @@ void describe_loss(Table& table, LossSpec& loss) {
   if (weight != nullptr && weight->is_number()) {
     table.optional("weight", loss.factor, kNotNegative);
   } else {
-    table.rare("weight", loss.weight, Name{});
-    table.rare("factor", loss.factor, kNotNegative, loss.factor == 1);
+    table.omit_if_default("weight", loss.weight, Name{});
+    table.omit_if_default("factor", loss.factor, kNotNegative, loss.factor == 1);
   }
   table.only_if(!loss.weight.empty(), "a loss whose weight is not a feature",
                 [&] { table.optional("reduction", loss.reduction, Choice{kReductions}); });
-  table.rare("class_weights", loss.class_weights, ClassWeightsForm{});
+  table.omit_if_default("class_weights", loss.class_weights, ClassWeightsForm{});
   table.optional("predict", loss.predict, Flag{});
   table.only_if(loss.type == LossType::huber, "a loss that is not huber",
                 [&] { table.optional("delta", loss.delta, kPositive); });
@@ -99,8 +99,8 @@ void describe_model_keys(Table& table, ModelSpec& model) {
   model.other_losses.assign(losses.begin() + 1, losses.end());
   table.optional("l2", model.l2, kNotNegative);
   table.optional("metrics", model.metrics, ListOf<Choice>{{kMetrics}});
-  table.rare("positive", model.positive, ClassNameForm{});
-  table.rare("top_k", model.top_k, kSize, model.top_k == ModelSpec{}.top_k);
+  table.omit_if_default("positive", model.positive, ClassNameForm{});
+  table.omit_if_default("top_k", model.top_k, kSize, model.top_k == ModelSpec{}.top_k);
   table.optional("outputs", model.outputs, ListOf<Name>{});
 }
 

@@ -37,8 +37,8 @@ class Adam : public OptimizerType {
   }
   UpdateRule rule(const OptimizerSpec& spec) const override {
     return {.kind = UpdateRule::Kind::adam,
-            .mean_gain = static_cast<float>(1 - spec.beta_1),
-            .square_gain = static_cast<float>(1 - spec.beta_2),
+            .one_minus_beta_1 = static_cast<float>(1 - spec.beta_1),
+            .one_minus_square_decay = static_cast<float>(1 - spec.beta_2),
             .epsilon = static_cast<float>(spec.epsilon)};
   }
   bool accumulates() const override { return false; }
@@ -88,7 +88,7 @@ class RmsProp final : public OptimizerType {
     using Kind = UpdateRule::Kind;
     return {.kind = spec.momentum == 0 ? Kind::rmsprop : Kind::rmsprop_momentum,
             .momentum = static_cast<float>(spec.momentum),
-            .square_gain = static_cast<float>(1 - spec.rho),
+            .one_minus_square_decay = static_cast<float>(1 - spec.rho),
             .epsilon = static_cast<float>(spec.epsilon)};
   }
   bool accumulates() const override { return false; }

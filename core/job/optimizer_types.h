@@ -29,7 +29,7 @@ class OptimizerType {
   virtual bool accumulates() const = 0;
   /// What the learning rate is multiplied by in update number `step`, counting from 1.
   virtual double rate_correction(const OptimizerSpec& /*spec*/, Step /*step*/) const { return 1; }
-  /// The first m of a weight that was trained elsewhere.
+  /// The initial value of the slot m for a warm-started weight.
   virtual float warm_m(const OptimizerSpec& /*spec*/, float /*weight*/) const { return 0; }
 };
 

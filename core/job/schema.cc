@@ -34,10 +34,10 @@ constexpr auto kCompressions = words("none", "bf16");
 constexpr std::uint64_t kMaxSlices = 4096;
 
 void describe_init(Table& table, InitSpec& init) {
-  table.rare("from", init.from, form::Path{});
+  table.omit_if_default("from", init.from, form::Path{});
   table.optional("restore", init.restore, Choice{kRestores});
-  table.rare("earlier_steps", init.earlier_steps, kStepsOrNone);
-  table.rare("continue_schedule", init.continue_schedule, Flag{});
+  table.omit_if_default("earlier_steps", init.earlier_steps, kStepsOrNone);
+  table.omit_if_default("continue_schedule", init.continue_schedule, Flag{});
 }
 
 /// The largest power of two that leaves 64 examples in a slice, from 2 to 16.
@@ -59,13 +59,13 @@ void describe_train(Table& table, TrainSpec& train) {
   table.optional("max_steps", train.max_steps, kSteps);
   table.optional("max_seconds", train.max_seconds, kSeconds);
   table.optional("on_max_seconds", train.on_max_seconds, Choice{kOutOfTime});
-  table.rare("device", train.device, Choice{kDevices});
-  table.rare("precision", train.precision, Choice{kPrecisions});
+  table.omit_if_default("device", train.device, Choice{kDevices});
+  table.omit_if_default("precision", train.precision, Choice{kPrecisions});
   table.optional("threads", train.threads, Whole{.least = 1, .most = 1024});
   table.optional("mode", train.mode, Choice{kModes});
   table.only_if(train.mode == Mode::async, R"(sync training: it needs train.mode = "async")",
                 [&] { table.optional("max_staleness", train.max_staleness, kStepsOrNone); });
-  table.rare("strategy", train.strategy, Choice{kStrategies});
+  table.omit_if_default("strategy", train.strategy, Choice{kStrategies});
   if (const Value* strategy = table.given("strategy");
       strategy != nullptr && train.strategy == Strategy::allreduce && train.mode == Mode::async) {
     refuse(*strategy, R"(is "allreduce", which needs train.mode = "sync")");
@@ -84,7 +84,7 @@ void describe_eval(Table& table, EvalSpec& eval) {
                   table.optional("patience", eval.patience, kSize);
                   table.optional("min_delta", eval.min_delta, kNotNegative);
                 });
-  table.rare("images", eval.images, Flag{});
+  table.omit_if_default("images", eval.images, Flag{});
 }
 
 void describe_checkpoint(Table& table, CheckpointSpec& checkpoint) {
@@ -92,15 +92,15 @@ void describe_checkpoint(Table& table, CheckpointSpec& checkpoint) {
   table.optional("every_steps", checkpoint.every_steps, kSteps);
   if (checkpoint.every_steps && table.lacks("every_seconds")) checkpoint.every_seconds.reset();
   table.optional("keep", checkpoint.keep, Whole{.least = 1, .most = 1'000'000'000});
-  table.rare("max_chain", checkpoint.max_chain, Whole{.least = 1, .most = 1000},
-             checkpoint.max_chain == CheckpointSpec{}.max_chain);
+  table.omit_if_default("max_chain", checkpoint.max_chain, Whole{.least = 1, .most = 1000},
+                        checkpoint.max_chain == CheckpointSpec{}.max_chain);
 }
 
 void describe_cluster(Table& table, ClusterOptions& cluster) {
   table.optional("transport", cluster.transport, Choice{kTransports});
   table.optional("encrypt", cluster.encrypt, Flag{});
-  table.rare("compression", cluster.compression, Choice{kCompressions});
-  table.rare("nccl", cluster.nccl, Flag{}, cluster.nccl);
+  table.omit_if_default("compression", cluster.compression, Choice{kCompressions});
+  table.omit_if_default("nccl", cluster.nccl, Flag{}, cluster.nccl);
   table.optional("ps_copies", cluster.ps_copies, Whole{.least = 1, .most = 2});
   table.optional("timeout_seconds", cluster.timeout_seconds, kSeconds);
   table.optional("stuck_seconds", cluster.stuck_seconds, kSeconds);
@@ -113,17 +113,17 @@ void describe_cluster(Table& table, ClusterOptions& cluster) {
 void describe_job(Table& table, Job& job) {
   table.optional("seed", job.seed,
                  Whole{.least = 0, .most = std::numeric_limits<std::uint64_t>::max()});
-  table.rare("first_format", job.first_format, Whole{.least = 1, .most = kFormatVersion},
-             job.first_format == kFormatVersion);
-  table.rare("provider", job.provider, Name{});
+  table.omit_if_default("first_format", job.first_format, Whole{.least = 1, .most = kFormatVersion},
+                        job.first_format == kFormatVersion);
+  table.omit_if_default("provider", job.provider, Name{});
   if (job.provider.empty()) {
     table.required("data", job.data, TableOf<DataSpec>{describe_data});
     table.required("features", job.features, FeaturesForm{});
     table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});
   }
   table.optional("optimizer", job.optimizer, TableOf<OptimizerSpec>{describe_optimizer});
-  table.rare("init", job.init, TableOf<InitSpec>{describe_init},
-             job.init.from.empty() && !job.init.restore && job.init.earlier_steps == 0);
+  table.omit_if_default("init", job.init, TableOf<InitSpec>{describe_init},
+                        job.init.from.empty() && !job.init.restore && job.init.earlier_steps == 0);
   table.optional("train", job.train, TableOf<TrainSpec>{describe_train});
   table.optional("eval", job.eval, TableOf<EvalSpec>{describe_eval});
   table.optional("checkpoint", job.checkpoint, TableOf<CheckpointSpec>{describe_checkpoint});

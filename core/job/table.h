@@ -42,13 +42,13 @@ class Table {
 
   /// An optional key that is not written while the field is empty.
   template <class Field, class Form>
-  void rare(std::string_view key, Field& field, const Form& form) {
-    rare(key, field, form, field == Field{});
+  void omit_if_default(std::string_view key, Field& field, const Form& form) {
+    omit_if_default(key, field, form, field == Field{});
   }
 
   /// An optional key that is left out of a written document if `is_default`.
   template <class Field, class Form>
-  void rare(std::string_view key, Field& field, const Form& form, bool is_default) {
+  void omit_if_default(std::string_view key, Field& field, const Form& form, bool is_default) {
     if (!is_writing() || !is_default) optional(key, field, form);
   }
 

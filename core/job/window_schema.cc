@@ -112,8 +112,8 @@ void describe_window(Table& table, WindowSpec& window) {
   table.required("length", window.length, kSize);
   table.optional("horizon", window.horizon, kSize);
   table.optional("stride", window.stride, kSize);
-  table.rare("order_by", window.order_by, form::Name{});
-  table.rare("group_by", window.group_by, form::ListOf<form::Name>{});
+  table.omit_if_default("order_by", window.order_by, form::Name{});
+  table.omit_if_default("group_by", window.group_by, form::ListOf<form::Name>{});
 }
 
 void resolve_window(const Value& root, Job& job) {

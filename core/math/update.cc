@@ -24,7 +24,7 @@ using Kind = UpdateRule::Kind;
 
 /// Moves the average in `state` towards `sample`, and returns it.
 template <class Place>
-HWY_INLINE Vector follow(Place at, std::span<float> state, Vector sample, float gain) {
+HWY_INLINE Vector moving_average(Place at, std::span<float> state, Vector sample, float gain) {
   const Vector old = at.load(state);
   const Vector average = hn::MulAdd(hn::Sub(sample, old), splat(gain), old);
   at.store(average, state);
@@ -49,15 +49,16 @@ HWY_INLINE Vector change_of(const UpdateRule& rule, const UpdateRuns& runs, Plac
     const Vector m = accumulate(at, runs.m, hn::Neg(plain), rule.momentum);
     return kKind == Kind::nesterov ? hn::NegMulAdd(splat(rule.momentum), m, plain) : hn::Neg(m);
   } else if constexpr (kKind == Kind::adam) {
-    const Vector m = follow(at, runs.m, g, rule.mean_gain);
-    const Vector v = follow(at, runs.v, hn::Mul(g, g), rule.square_gain);
+    const Vector m = moving_average(at, runs.m, g, rule.one_minus_beta_1);
+    const Vector v = moving_average(at, runs.v, hn::Mul(g, g), rule.one_minus_square_decay);
     return hn::Div(hn::Mul(splat(rule.rate), m), hn::Add(hn::Sqrt(v), splat(rule.epsilon)));
   } else {
     static_assert(
         kKind == Kind::adagrad || kKind == Kind::rmsprop || kKind == Kind::rmsprop_momentum,
         "each kind of update needs a branch of change_of");
-    const Vector v = kKind == Kind::adagrad ? accumulate(at, runs.v, hn::Mul(g, g), 1)
-                                            : follow(at, runs.v, hn::Mul(g, g), rule.square_gain);
+    const Vector v = kKind == Kind::adagrad
+                         ? accumulate(at, runs.v, hn::Mul(g, g), 1)
+                         : moving_average(at, runs.v, hn::Mul(g, g), rule.one_minus_square_decay);
     const Vector scaled = hn::Div(plain, hn::Sqrt(hn::Add(v, splat(rule.epsilon))));
     return kKind == Kind::rmsprop_momentum ? accumulate(at, runs.m, scaled, rule.momentum) : scaled;
   }
@@ -79,8 +80,8 @@ HWY_INLINE void prefetch_ahead(const UpdateRuns& runs, std::size_t index) {
 
 /// Updates the state, and returns the next weights.
 template <class Place>
-HWY_INLINE Vector follow_leader(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w,
-                                Vector g) {
+HWY_INLINE Vector ftrl_update(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w,
+                              Vector g) {
   const Vector rate = splat(rule.rate);
   const Vector old_root = hn::Sqrt(at.load(runs.v));
   const Vector root = hn::Sqrt(accumulate(at, runs.v, hn::Mul(g, g), 1));
@@ -105,7 +106,7 @@ HWY_INLINE void update_at(const UpdateRule& rule, const UpdateRuns& runs, Place 
   const Vector shrunk = hn::NegMulAdd(splat(rule.shrink), w, w);
   if constexpr (kKind == Kind::ftrl) {
     // A warm-up starts at a rate of zero.
-    at.store(rule.rate > 0 ? follow_leader(rule, runs, at, shrunk, g) : w, runs.next_weights);
+    at.store(rule.rate > 0 ? ftrl_update(rule, runs, at, shrunk, g) : w, runs.next_weights);
   } else {
     at.store(hn::Sub(shrunk, change_of<kKind>(rule, runs, at, g)), runs.next_weights);
   }

@@ -42,8 +42,8 @@ struct UpdateRule {
   float shrink = 0;
   float rate = 0;
   float momentum = 0;
-  float mean_gain = 0;
-  float square_gain = 0;
+  float one_minus_beta_1 = 0;
+  float one_minus_square_decay = 0;
   float epsilon = 0;
   float l1 = 0;
   float l2 = 0;

@@ -56,9 +56,9 @@ struct RowHead {
   /// The last version that an example with this id went into.
   Stamp seen = 0;
   /// The id's count towards `min_count`; 0 once it has a row.
-  std::uint32_t sightings = 0;
+  std::uint32_t occurrences = 0;
 
-  bool has_row() const { return sightings == 0; }
+  bool has_row() const { return occurrences == 0; }
 };
 static_assert(sizeof(RowHead) == 16);
 

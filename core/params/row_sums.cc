@@ -12,13 +12,13 @@ void merge(const RowSums& a, const RowSums& b, RowSums& sum) {
   const std::size_t most = a.ids.size() + b.ids.size();
   const std::size_t width = (a.values.size() + b.values.size()) / most;
   sum.ids.resize(most);
-  sum.sightings.resize(most);
+  sum.occurrences.resize(most);
   sum.values.resize(most * width);
 
   std::size_t count = 0;
   const auto take = [&](const RowSums& from, std::size_t& place) {
     sum.ids[count] = from.ids[place];
-    sum.sightings[count] = from.sightings[place];
+    sum.occurrences[count] = from.occurrences[place];
     copy_row(&from.values[place++ * width], width, &sum.values[count++ * width]);
   };
   for (std::size_t i = 0, j = 0; i < a.ids.size() || j < b.ids.size();) {
@@ -28,7 +28,7 @@ void merge(const RowSums& a, const RowSums& b, RowSums& sum) {
       take(b, j);
     } else {
       sum.ids[count] = a.ids[i];
-      sum.sightings[count] = a.sightings[i] + b.sightings[j];
+      sum.occurrences[count] = a.occurrences[i] + b.occurrences[j];
       const float* left = &a.values[i++ * width];
       const float* right = &b.values[j++ * width];
       float* both = &sum.values[count++ * width];
@@ -37,7 +37,7 @@ void merge(const RowSums& a, const RowSums& b, RowSums& sum) {
     }
   }
   sum.ids.resize(count);
-  sum.sightings.resize(count);
+  sum.occurrences.resize(count);
   sum.values.resize(count * width);
 }
 

@@ -9,7 +9,7 @@
 namespace holdfast {
 namespace {
 
-// An entry's value is a row's number with this bit set, or else a count of sightings.
+// An entry's value is a row's number with this bit set, or else a count of occurrences.
 constexpr auto kHasRow = static_cast<std::uint32_t>(RowPool::kMostRows);
 
 bool has_row(const RowIndex::Entry& entry) { return entry.value >= kHasRow; }
@@ -129,7 +129,7 @@ void RowTable::update_the_rest(const RowSums& gradient, std::size_t first, std::
     if (is_done_[place] != 0) continue;
     Entry* entry = index_.find(gradient.ids[place]);
     if (entry != nullptr && is_owed_to_snapshot(*entry)) set_aside(*entry);
-    rows[place - first] = admit(gradient.ids[place], entry, gradient.sightings[place]);
+    rows[place - first] = admit(gradient.ids[place], entry, gradient.occurrences[place]);
   }
   apply(gradient, first, std::span(rows).first(end - first));
 }
@@ -140,8 +140,8 @@ void RowTable::apply(const RowSums& gradient, std::size_t first,
                    rows);
 }
 
-float* RowTable::admit(RowId id, Entry* entry, std::uint32_t sightings) {
-  std::uint64_t count = sightings;
+float* RowTable::admit(RowId id, Entry* entry, std::uint32_t occurrences) {
+  std::uint64_t count = occurrences;
   if (entry == nullptr) {
     entry = &index_.add({.id = id, .value = 1});
   } else if (has_expired(layout_.policy, version_, entry->seen)) {
@@ -177,7 +177,7 @@ void RowTable::sweep() {
 }
 
 void RowTable::append(const Entry& entry, RowRun& run) const {
-  run.add({.id = entry.id, .seen = entry.seen, .sightings = has_row(entry) ? 0 : entry.value},
+  run.add({.id = entry.id, .seen = entry.seen, .occurrences = has_row(entry) ? 0 : entry.value},
           has_row(entry) ? rows_[row_of(entry)] : std::span<float>());
 }
 
@@ -202,8 +202,9 @@ std::optional<RowId> RowTable::copy_out(RowId from, std::size_t bytes, RowRun& r
 
 void RowTable::copy_in(const RowRun& run) {
   run.for_each(stride(), [&](const RowHead& head, std::span<const float> row) {
-    index_.add(
-        {.id = head.id, .seen = head.seen, .value = head.has_row() ? clone(row) : head.sightings});
+    index_.add({.id = head.id,
+                .seen = head.seen,
+                .value = head.has_row() ? clone(row) : head.occurrences});
   });
 }
 

@@ -92,8 +92,8 @@ class RowTable {
   /// `entry` is null for an id that has none.
   void show(RowId id, const Entry* entry, Step version, std::span<float> weights) const;
   void draw(RowId id, std::span<float> weights) const;
-  /// Counts sightings of an id, and returns its row if it has one now.
-  float* admit(RowId id, Entry* entry, std::uint32_t sightings);
+  /// Counts occurrences of an id, and returns its row if it has one now.
+  float* admit(RowId id, Entry* entry, std::uint32_t occurrences);
   void sweep();
 
   void append(const Entry& entry, RowRun& run) const;

@@ -175,7 +175,7 @@ struct ShardReport {
   /// The lane that the shard has waited for longest, and for how long under this plan.
   std::optional<LaneId> late_lane;
   Duration late_for{};
-  /// A pairing whose follower could take over.
+  /// The pairing of a follower that has caught up and could take over, or none.
   Pairing backed_by = Pairing::none;
   /// How long the primary has been waiting for its follower's answer.
   Duration follower_late_for{};

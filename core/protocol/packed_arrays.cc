@@ -44,7 +44,7 @@ Payload pack(const TableSums& sums, IdRange range, PackedArrayWriter& writer) {
     const auto first = static_cast<std::size_t>(ids.data() - table.ids.data());
     const std::size_t width = ids.empty() ? 0 : table.values.size() / table.ids.size();
     writer.add(ids);
-    writer.add(std::span(table.sightings).subspan(first, ids.size()));
+    writer.add(std::span(table.occurrences).subspan(first, ids.size()));
     writer.add(std::span(table.values).subspan(first * width, ids.size() * width));
   }
   return writer.seal();
@@ -56,10 +56,11 @@ bool unpack(const Payload& payload, std::span<const TableLayout> tables, IdRange
   sums.resize(payload.empty() ? 0 : tables.size());
   for (std::size_t index = 0; index < sums.size(); ++index) {
     RowSums& table = sums[index];
-    const bool is_whole = reader.take_ids(table.ids, range) && reader.take(table.sightings) &&
-                          reader.take(table.values) && table.sightings.size() == table.ids.size() &&
+    const bool is_whole = reader.take_ids(table.ids, range) && reader.take(table.occurrences) &&
+                          reader.take(table.values) &&
+                          table.occurrences.size() == table.ids.size() &&
                           table.values.size() == table.ids.size() * tables[index].width &&
-                          std::ranges::count(table.sightings, 0U) == 0;
+                          std::ranges::count(table.occurrences, 0U) == 0;
     if (!is_whole) return false;
   }
   return reader.is_done();

@@ -33,7 +33,7 @@ class SliceComputer {
 
   /// Reads the examples of `slice.request` and keeps them in `slot`, in place of what that held.
   /// Slots are small numbers. Sets the slice's next cursor, examples, omissions and damage. For
-  /// each table, `lookups` gets the examples' ids and sightings, and room for their rows.
+  /// each table, `lookups` gets the examples' ids and occurrences, and room for their rows.
   ///
   /// The cursor is dry as soon as the lane has no example left, so a slice is short or empty only
   /// at a lane's end. The lanes of an epoch hold every example once.

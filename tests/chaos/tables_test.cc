@@ -230,7 +230,7 @@ TEST_F(Tables, AChainThatProvesDamagedIsNotExtended) {
             "--set checkpoint.every_steps=1000000 --set checkpoint.max_chain=1000");
   await("an evaluation", [&] { return count_events("evaluation") > 0; });
   const LocalStore store(path("out"));
-  const RowLayer base = read_manifest(store, checkpoints().back()).rows.front();
+  const RowFileSet base = read_manifest(store, checkpoints().back()).rows.front();
   std::fstream(path("out") / row_file_path(base.files.back().name)) << "garbage";
   job.await_text("does not match its checksum");
 

@@ -34,7 +34,7 @@ class SavedRows : public testing::Test {
   Manifest save(Step step, Step since, std::size_t shards) {
     RandomStream random{RandomKey(step)};
     for (int i = 0; i < 300; ++i) stamps_[id_of(random.below(1000))] = stamp_of(step);
-    RowLayer layer{.step = step};
+    RowFileSet layer{.step = step};
     for (std::size_t shard = 0; shard < shards; ++shard) {
       const IdRange range = IdRange::of(shard_at(shard), shards);
       RowRun run;
@@ -99,7 +99,7 @@ class SavedRows : public testing::Test {
   ScratchFolder folder_;
   LocalStore store_{folder_.path()};
   Stamps stamps_;
-  std::vector<RowLayer> chain_;
+  std::vector<RowFileSet> chain_;
 };
 
 TEST_F(SavedRows, AreReadByAnyNumberOfServersFromLayersThatOthersWrote) {
@@ -143,7 +143,7 @@ TEST_F(SavedRows, ShowAnyChangedByte) {
 
 TEST(Chain, TakesChangesOnlyIfNoneAreLeftOut) {
   const auto layer = [](Step step, Step one, Step other) {
-    return RowLayer{step, {{.since = one}, {.since = other}}};
+    return RowFileSet{step, {{.since = one}, {.since = other}}};
   };
   const std::vector base{layer(10, 0, 0), layer(20, 10, 10)};
   EXPECT_THAT(extend_chain(base, layer(30, 20, 10)).value(), SizeIs(3));
@@ -153,7 +153,7 @@ TEST(Chain, TakesChangesOnlyIfNoneAreLeftOut) {
 }
 
 TEST(Chain, StartsAgainWhenItIsLongOrHeavy) {
-  const auto layer = [](std::uint64_t bytes) { return RowLayer{.files = {{.bytes = bytes}}}; };
+  const auto layer = [](std::uint64_t bytes) { return RowFileSet{.files = {{.bytes = bytes}}}; };
   EXPECT_TRUE(is_worth_extending(std::vector{layer(10), layer(5), layer(5)}, {.max_chain = 4}));
   EXPECT_FALSE(is_worth_extending(std::vector{layer(10), layer(5), layer(5)}, {.max_chain = 3}));
   EXPECT_FALSE(is_worth_extending(std::vector{layer(10), layer(5), layer(6)}, {.max_chain = 4}));

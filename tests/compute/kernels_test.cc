@@ -295,8 +295,8 @@ TEST_P(Kernels, UpdatesMatchEigenHoweverTheyAreCut) {
                           .shrink = 0.03F,
                           .rate = 0.1F,
                           .momentum = 0.9F,
-                          .mean_gain = 0.2F,
-                          .square_gain = 0.25F,
+                          .one_minus_beta_1 = 0.2F,
+                          .one_minus_square_decay = 0.25F,
                           .epsilon = 0.01F};
     UpdateCase whole;
     whole.update(rule, 0, UpdateCase::kCount);
@@ -388,9 +388,11 @@ TEST_P(Kernels, DeadMomentsNeverBecomeDenormalAndTheCallerKeepsItsOwn) {
   UpdateCase dead;
   std::ranges::fill(dead.sum, 0.0F);
   for (int step = 0; step < 200; ++step) {
-    dead.update(
-        {.kind = UpdateRule::Kind::adam, .mean_gain = 0.5F, .square_gain = 0.5F, .epsilon = 1}, 0,
-        UpdateCase::kCount);
+    dead.update({.kind = UpdateRule::Kind::adam,
+                 .one_minus_beta_1 = 0.5F,
+                 .one_minus_square_decay = 0.5F,
+                 .epsilon = 1},
+                0, UpdateCase::kCount);
     for (const float moment : dead.m) ASSERT_NE(std::fpclassify(moment), FP_SUBNORMAL);
   }
   const volatile float least = std::numeric_limits<float>::min();

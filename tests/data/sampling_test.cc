@@ -105,15 +105,15 @@ TEST_F(Samples, AFileThatIsTooLargeToMixIsRefused) {
 
 TEST_F(Samples, AClassOfOneRowIsFoundWhereverItLies) {
   const std::string padding(1000, 'n');
-  for (const int rare : {3, 9876, 29'999}) {
+  for (const int omit_if_default : {3, 9876, 29'999}) {
     std::string text = "id,x,note\n";
     for (int row = 0; row < 30'000; ++row) {
-      text += fmt::format("0,{},{}\n", row == rare ? "rare" : "usual", padding);
+      text += fmt::format("0,{},{}\n", row == omit_if_default ? "rare" : "usual", padding);
     }
     write("train", text);
     const Job job =
         surveyed(load("train = 'train'\nholdout = { fraction = 0.2, by = 'last' }", kNamedClass));
-    EXPECT_THAT(class_names(job.features[1]), ElementsAre("rare", "usual")) << rare;
+    EXPECT_THAT(class_names(job.features[1]), ElementsAre("rare", "usual")) << omit_if_default;
     EXPECT_THAT(refusal(load("train = 'train'",
                              "id = { type = 'number' }\n"
                              "x = { type = 'class', names = ['usual', 'other'] }")),

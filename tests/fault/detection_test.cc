@@ -15,7 +15,9 @@ using testing::IsEmpty;
 constexpr LinkId kSupervisorLink{1};
 constexpr LinkId kReplicaLink{2};
 
-auto one_loss(const char* cause) { return ElementsAre(Field(&Loss::cause, HasSubstr(cause))); }
+auto one_loss(const char* cause) {
+  return ElementsAre(Field(&ReplicaFailure::cause, HasSubstr(cause)));
+}
 
 /// A supervisor with one replica, under a timeout of two seconds.
 class Detector : public testing::Test {
@@ -69,7 +71,7 @@ TEST_F(Detector, AHeartbeatDoesNotHideStuckWork) {
 TEST_F(Detector, AWorkerThatHangsUpIsLostAtOnce) {
   join(Role::worker);
   membership_.hung_up(kReplicaLink, now_);
-  EXPECT_THAT(membership_.take_losses(), ElementsAre(Field(&Loss::is_guess, true)));
+  EXPECT_THAT(membership_.take_losses(), ElementsAre(Field(&ReplicaFailure::is_guess, true)));
 }
 
 TEST_F(Detector, AServerThatHangsUpMayCallAgain) {

@@ -20,10 +20,10 @@ void expect_found(const TableLayout& table, const Batch& batch, const Lookup& lo
   RowSums expected;
   for (const auto& [id, count] : counts) {
     expected.ids.push_back(id);
-    expected.sightings.push_back(count);
+    expected.occurrences.push_back(count);
   }
   ASSERT_EQ(lookup.gradient.ids, expected.ids);
-  EXPECT_EQ(lookup.gradient.sightings, expected.sightings);
+  EXPECT_EQ(lookup.gradient.occurrences, expected.occurrences);
   EXPECT_EQ(lookup.rows.size(), counts.size() * table.width);
   std::vector<RowId> placed;
   placed.reserve(all.size());

@@ -69,7 +69,7 @@ struct PlainTable {
     for (std::size_t place = 0; place < gradient.ids.size(); ++place) {
       Known& entry = known[gradient.ids[place]];
       entry.seen = version;
-      if (entry.row.empty()) entry.count += gradient.sightings[place];
+      if (entry.row.empty()) entry.count += gradient.occurrences[place];
       if (entry.count >= policy.min_count) entry = {version, 0, first_value(gradient.ids[place])};
       for (std::size_t i = 0; i < entry.row.size(); ++i) {
         entry.row[i] -= gradient.values[(place * kWidth) + i];
@@ -91,7 +91,7 @@ RowSums draw_gradient(RandomStream& random, IdRange range, std::uint64_t univers
   RowSums gradient{.ids = {ids.begin(), ids.end()},
                    .values = random_floats(ids.size() * kWidth, random.bits())};
   for (std::size_t place = 0; place < ids.size(); ++place) {
-    gradient.sightings.push_back(1 + static_cast<std::uint32_t>(random.below(2)));
+    gradient.occurrences.push_back(1 + static_cast<std::uint32_t>(random.below(2)));
   }
   return gradient;
 }
@@ -108,7 +108,7 @@ struct SnapshotCheck {
     run.for_each(kWidth, [&](const RowHead& head, std::span<const float> row) {
       EXPECT_TRUE(found.empty() || found.rbegin()->first < head.id);
       found[head.id] = {
-          version - age_at(version, head.seen), head.sightings, {row.begin(), row.end()}};
+          version - age_at(version, head.seen), head.occurrences, {row.begin(), row.end()}};
     });
     EXPECT_TRUE(has_more || found == expected);
     return has_more;
@@ -161,7 +161,7 @@ TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
 
 TEST(RowTable, CountsSightingsUntilItAdmitsAnId) {
   RowTable table(plain_sgd(), layout_with({.min_count = 3}), {}, 0);
-  const RowSums once{.ids = {9}, .sightings = {1}, .values = {0, 0, 0}};
+  const RowSums once{.ids = {9}, .occurrences = {1}, .values = {0, 0, 0}};
   table.update(once, 1);
   EXPECT_THAT(read(table, {9}, 1), Each(0));
   table.update(once, 1);
@@ -177,7 +177,7 @@ TEST(RowTable, TakesBackTheMemoryOfWhatHasExpired) {
   RowTable table(plain_sgd(), layout_with({.expire_after_steps = 20}), {}, 0);
   std::size_t settled = 0;
   for (std::uint64_t step = 0; step < 300; ++step) {
-    RowSums gradient{.sightings = std::vector(1000, 1U), .values = std::vector(3000, 0.0F)};
+    RowSums gradient{.occurrences = std::vector(1000, 1U), .values = std::vector(3000, 0.0F)};
     for (std::uint64_t i = 0; i < 1000; ++i) gradient.ids.push_back(RandomKey(step).bits(i));
     std::ranges::sort(gradient.ids);
     table.update(gradient, 1);
@@ -189,11 +189,11 @@ TEST(RowTable, TakesBackTheMemoryOfWhatHasExpired) {
 }
 
 TEST(RowSums, AddRowsOfOneIdAndKeepTheOthers) {
-  TableSums sum{{.ids = {1, 5}, .sightings = {1, 2}, .values = {-0.0F, 2, 3, 4}}};
+  TableSums sum{{.ids = {1, 5}, .occurrences = {1, 2}, .values = {-0.0F, 2, 3, 4}}};
   RowSums spare;
-  add_to(sum, {{.ids = {5, 7}, .sightings = {3, 1}, .values = {10, 20, 30, 40}}}, spare);
+  add_to(sum, {{.ids = {5, 7}, .occurrences = {3, 1}, .values = {10, 20, 30, 40}}}, spare);
   EXPECT_THAT(sum[0].ids, ElementsAre(1, 5, 7));
-  EXPECT_THAT(sum[0].sightings, ElementsAre(1, 5, 1));
+  EXPECT_THAT(sum[0].occurrences, ElementsAre(1, 5, 1));
   EXPECT_TRUE(same_bytes(sum[0].values, std::vector<float>{-0.0F, 2, 13, 24, 30, 40}));
 }
 

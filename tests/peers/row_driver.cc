@@ -34,7 +34,7 @@ void run(const char* path) {
     RowSums gradient;
     for (RowId id = 0; words >> id;) {
       gradient.ids.push_back(id);
-      gradient.sightings.push_back(1);
+      gradient.occurrences.push_back(1);
       for (std::size_t i = 0; i < table.width(); ++i) words >> gradient.values.emplace_back();
     }
     table.update(gradient, 1);

@@ -68,7 +68,7 @@ std::vector<float> floats_of(const Payload& payload) {
 
 Payload row_gradient(RowId id, float value) {
   PackedArrayWriter writer(Memory::heap);
-  return pack({RowSums{.ids = {id}, .sightings = {1}, .values = {value}}}, IdRange{}, writer);
+  return pack({RowSums{.ids = {id}, .occurrences = {1}, .values = {value}}}, IdRange{}, writer);
 }
 
 LinkId FakeRuntime::dial(const Address& address) {

@@ -46,8 +46,8 @@ RowSums tree_sum(std::span<const std::vector<Lookup>> slices, std::size_t table,
   for (std::size_t lane = 0; lane < slices.size(); ++lane) {
     const RowSums& part = slices[lane][table].gradient;
     for (std::size_t place = 0; place < part.ids.size(); ++place) {
-      auto& [sightings, rows] = by_id[part.ids[place]];
-      sightings += part.sightings[place];
+      auto& [occurrences, rows] = by_id[part.ids[place]];
+      occurrences += part.occurrences[place];
       rows.resize(slices.size());
       const auto row = std::span(part.values).subspan(place * width, width);
       rows[lane].assign(row.begin(), row.end());
@@ -56,7 +56,7 @@ RowSums tree_sum(std::span<const std::vector<Lookup>> slices, std::size_t table,
   RowSums sum;
   for (const auto& [id, parts] : by_id) {
     sum.ids.push_back(id);
-    sum.sightings.push_back(parts.first);
+    sum.occurrences.push_back(parts.first);
     std::ranges::copy(tree_sum(parts.second, GradientCompression::none),
                       std::back_inserter(sum.values));
   }

@@ -45,19 +45,19 @@ Cursor take_examples(const Toy& toy, const SliceRequest& request,
 /// Each example has an id of its own, and two that it shares with others in changing company.
 std::vector<Lookup> lookups_of(const Toy& toy, std::span<const std::uint32_t> examples,
                                std::uint64_t epoch) {
-  std::array<std::map<RowId, std::uint32_t>, 2> sightings;
+  std::array<std::map<RowId, std::uint32_t>, 2> occurrences;
   for (const std::uint32_t example : examples) {
-    ++sightings[0][own_id_of(example)];
-    ++sightings[1][own_id_of(example % 3)];
-    ++sightings[1][own_id_of((example + epoch) % kSharedIds)];
+    ++occurrences[0][own_id_of(example)];
+    ++occurrences[1][own_id_of(example % 3)];
+    ++occurrences[1][own_id_of((example + epoch) % kSharedIds)];
   }
   std::vector<Lookup> lookups(toy.layout.tables.size());
   for (std::size_t table = 0; table < lookups.size(); ++table) {
-    for (const auto& [id, count] : sightings.at(table)) {
+    for (const auto& [id, count] : occurrences.at(table)) {
       lookups[table].gradient.ids.push_back(id);
-      lookups[table].gradient.sightings.push_back(count);
+      lookups[table].gradient.occurrences.push_back(count);
     }
-    lookups[table].rows.resize(sightings.at(table).size() * toy.layout.tables[table].width);
+    lookups[table].rows.resize(occurrences.at(table).size() * toy.layout.tables[table].width);
   }
   return lookups;
 }

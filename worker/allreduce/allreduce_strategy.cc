@@ -143,7 +143,7 @@ bool AllReduceStrategy::move_on() {
       if (copy_.is_loading()) return false;
       offer();
       break;
-    case Stage::offering:
+    case Stage::comparing_versions:
       compare_offers();
       break;
     case Stage::replaying:
@@ -157,7 +157,7 @@ bool AllReduceStrategy::move_on() {
     case Stage::confirming:
       begin_step();
       break;
-    case Stage::feeding:
+    case Stage::streaming_state:
       if (needs(Need::state_step_by_step)) {
         copy_.take_piece(pieces_fed_, exchange_->from(source_));
         has_news_ |= copy_.is_complete();
@@ -194,7 +194,7 @@ void AllReduceStrategy::serve(Stage stage, Need need,
 void AllReduceStrategy::offer() {
   ExchangeBlock offer;
   if (copy_.is_complete()) offer.label.progress = copy_.primary()->versions().newest().progress;
-  begin(Stage::offering, Round(exchange_->members(), {offer}));
+  begin(Stage::comparing_versions, Round(exchange_->members(), {offer}));
   has_news_ |= !copy_.damage().empty();
 }
 
@@ -248,11 +248,12 @@ void AllReduceStrategy::begin_step() {
     order_save(order_);
   }
   if (!is_needed(Need::state_step_by_step) || pieces_fed_ == copy_.pieces()) return;
-  serve(Stage::feeding, Need::state_step_by_step, [this] { return copy_.copy_piece(pieces_fed_); });
+  serve(Stage::streaming_state, Need::state_step_by_step,
+        [this] { return copy_.copy_piece(pieces_fed_); });
 }
 
 const Versions* AllReduceStrategy::versions() {
-  const bool is_stepping = stage_ == Stage::stepping || stage_ == Stage::feeding;
+  const bool is_stepping = stage_ == Stage::stepping || stage_ == Stage::streaming_state;
   return is_stepping && copy_.primary() != nullptr ? &copy_.primary()->versions() : nullptr;
 }
 

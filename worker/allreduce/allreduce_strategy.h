@@ -74,11 +74,11 @@ class AllReduceStrategy final : public WorkerStrategy {
     /// The worker is no member, or this view cannot go on.
     idle,
     loading,
-    offering,
+    comparing_versions,
     replaying,
     copying,
     confirming,
-    feeding,
+    streaming_state,
     stepping
   };
   /// What a member lacks when a view begins.

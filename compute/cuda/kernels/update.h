@@ -30,8 +30,8 @@ struct WeightUpdate {
       case Kind::nesterov:
         return shrunk - fmaf(-rule.momentum, accumulate(m, -plain, rule.momentum), plain);
       case Kind::adam:
-        return shrunk -
-               (rule.rate * follow(m, g, rule.mean_gain) / (sqrtf(mean_square(g)) + rule.epsilon));
+        return shrunk - (rule.rate * moving_average(m, g, rule.one_minus_beta_1) /
+                         (sqrtf(mean_square(g)) + rule.epsilon));
       case Kind::adagrad:
         return shrunk - (plain / sqrtf(accumulate(v, g * g, 1) + rule.epsilon));
       case Kind::rmsprop:
@@ -40,23 +40,25 @@ struct WeightUpdate {
         return shrunk - accumulate(m, plain / sqrtf(mean_square(g) + rule.epsilon), rule.momentum);
       case Kind::ftrl:
         // A warm-up starts at a rate of zero.
-        return rule.rate > 0 ? follow_leader(shrunk, g) : w;
+        return rule.rate > 0 ? ftrl_update(shrunk, g) : w;
       case Kind::rowwise_adagrad:
         break;  // Rows are updated by servers.
     }
     return w;
   }
 
-  HOLDFAST_ANYWHERE static float follow(float& average, float sample, float gain) {
+  HOLDFAST_ANYWHERE static float moving_average(float& average, float sample, float gain) {
     return average = fmaf(sample - average, gain, average);
   }
   HOLDFAST_ANYWHERE static float accumulate(float& sum, float sample, float decay) {
     return sum = fmaf(sum, decay, sample);
   }
 
-  HOLDFAST_ANYWHERE float mean_square(float g) const { return follow(v, g * g, rule.square_gain); }
+  HOLDFAST_ANYWHERE float mean_square(float g) const {
+    return moving_average(v, g * g, rule.one_minus_square_decay);
+  }
 
-  HOLDFAST_ANYWHERE float follow_leader(float w, float g) const {
+  HOLDFAST_ANYWHERE float ftrl_update(float w, float g) const {
     const float old_root = sqrtf(v);
     const float root = sqrtf(accumulate(v, g * g, 1));
     const float pull = (2 * rule.l2_shrinkage) - ((root - old_root) / rule.rate);
