@@ -2,7 +2,8 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS C)
 
 add_executable(collectives_member member.cc member_main.cc notes.cc)
-target_link_libraries(collectives_member PRIVATE holdfast_collectives holdfast_test_support MPI::MPI_C)
+target_link_libraries(collectives_member
+  PRIVATE holdfast_collectives holdfast_compute holdfast_test_support MPI::MPI_C)
 target_compile_definitions(collectives_member PRIVATE OMPI_SKIP_MPICXX)
 target_compile_options(collectives_member PRIVATE -O1)
 

@@ -17,7 +17,8 @@ find_package(ZLIB REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Of the upper layers only the parsers are built: the rest needs OpenMP, and takes minutes.
-set(others checkpoint/safetensors.cc core/net/frame_reader.cc core/net/receive_pool.cc core/protocol/codec.cc
+set(others checkpoint/safetensors.cc core/net/frame_reader.cc core/net/receive_pool.cc
+           core/protocol/codec.cc
            tests/formats/reading.cc tests/formats/samples.cc tests/support/files.cc
            tests/support/idx.cc)
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)
@@ -27,3 +28,4 @@ target_link_libraries(fuzzer PRIVATE holdfast_data Boost::headers JPEG::JPEG PNG
                                      nlohmann_json::nlohmann_json -fsanitize=fuzzer)
 # Instrumented loops cannot be vectorised.
 target_compile_options(holdfast_data PRIVATE -Wno-pass-failed)
+target_compile_options(holdfast_params PRIVATE -Wno-pass-failed)
