@@ -189,4 +189,10 @@ std::vector<Score> scores_of(std::span<const Head> heads, std::span<const HeadSu
   return scores;
 }
 
+Goal goal_of(std::string_view score) {
+  if (score.ends_with("calibration")) return Goal::approach_one;
+  const bool is_error = score.ends_with("loss") || score.ends_with("mse") || score.ends_with("mae");
+  return is_error ? Goal::minimize : Goal::maximize;
+}
+
 }  // namespace holdfast

@@ -7,6 +7,7 @@
 #include "core/job/features.h"
 #include "data/features/label_map.h"
 #include "data/survey.h"
+#include "model/metrics/metrics.h"
 #include "model/model_json.h"
 #include "model/provider/builtin_evaluator.h"
 #include "model/provider/builtin_slices.h"
@@ -14,13 +15,6 @@
 
 namespace holdfast {
 namespace {
-
-/// A head's metric is called "METRIC" or "HEAD_METRIC".
-Goal goal_of(std::string_view score) {
-  if (score.ends_with("calibration")) return Goal::approach_one;
-  const bool is_error = score.ends_with("loss") || score.ends_with("mse") || score.ends_with("mae");
-  return is_error ? Goal::minimize : Goal::maximize;
-}
 
 std::vector<CounterName> counters_of(const Job& job) {
   if (!has_boxes(job)) return {};

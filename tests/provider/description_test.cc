@@ -3,6 +3,7 @@
 
 #include "checkpoint/manifest.h"
 #include "core/job/job_file.h"
+#include "model/metrics/metrics.h"
 #include "model/provider/builtin_provider.h"
 
 namespace holdfast::description_test {
@@ -59,11 +60,6 @@ TEST(Description, NamesTheTensorOrTableThatHasChanged) {
 }
 
 TEST(Description, KnowsWhichWayEachMetricIsBetter) {
-  const auto goal_of = [](const char* monitor) {
-    Job job = job_with();
-    job.eval.monitor = monitor;
-    return describe(job).goal;
-  };
   for (const char* error : {"loss", "log_loss", "mse", "mae", "rmse", "price_mae"})
     EXPECT_EQ(goal_of(error), Goal::minimize) << error;
   for (const char* merit : {"accuracy", "auc", "precision", "recall", "f1", "pr_auc", "top_k"})
