@@ -165,7 +165,9 @@ TEST_F(Resuming, DataMayMoveButNotChange) {
   write_file(path("moved.idx"), images);
   images.back() ^= 1;
   write_file(path("other.idx"), images);
-  expect_refusal(kTrain + "--set data.train.image=other.idx", HasSubstr("data.train.image"));
+  expect_refusal(
+      kTrain + "--set data.train.image=other.idx",
+      testing::AllOf(HasSubstr("other data: in data.train"), HasSubstr("other.idx is new")));
   run(kTrain + "--set data.train.image=moved.idx");
   expect_calm_weights();
 }

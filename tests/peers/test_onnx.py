@@ -58,8 +58,8 @@ def test_layers(tmp_path, case):
 
 
 def test_every_type_of_layer_is_tested():
-    schema = (ROOT / "core/job/model_schema.cc").read_text()
-    types = set(re.findall(r'"(\w+)"', re.search(r"kLayerTypes =(.*?);", schema, re.S)[1]))
+    specs = (ROOT / "core/job/layer_specs.h").read_text()
+    types = set(re.findall(r'kType\{"(\w+)"', specs))
     tests = "".join(
         Path(__file__).with_name(f).read_text() for f in ["exported.py", "test_onnx.py"]
     )

@@ -137,9 +137,12 @@ std::optional<float> TestServer::pull_row(Step version, RowId id, View view) {
 }
 
 void TestServer::wait(Duration time) {
-  runtime.time += time;
-  from_master(Heartbeat{});
-  server.on_tick();
+  const Instant end = runtime.time + time;
+  do {
+    runtime.time = std::min(end, runtime.time + kHeartbeat);
+    from_master(Heartbeat{});
+    server.on_tick();
+  } while (runtime.time < end);
 }
 
 ShardReport TestServer::last_report(ShardId shard) {

@@ -128,7 +128,7 @@ class TestServer {
   /// The row as of `version`; nothing if that is gone.
   std::optional<float> pull_row(Step version, RowId id, View view = kView);
 
-  /// Moves the clock on, and ticks.
+  /// Moves the clock on, with ticks often enough that the server does not think itself frozen.
   void wait(Duration time);
   /// What the master has last been told of a shard.
   ShardReport last_report(ShardId shard = kLeadShard);
