@@ -1,33 +1,7 @@
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
 #include "tests/net/harness.h"
-
-// A program of its own, because it replaces operator new.
-
-namespace {
-
-std::atomic<std::size_t> allocations = 0;
-
-}  // namespace
-
-void* operator new(std::size_t size) {
-  ++allocations;
-  void* block = std::malloc(size + 1);
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
-}
-
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(size + 1);
-}
-
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t /*size*/) noexcept { std::free(block); }
+#include "tests/support/allocations.h"
 
 namespace holdfast::allocation_test {
 namespace {
@@ -48,7 +22,7 @@ TEST(SteadyState, FramesAndTasksAllocateNothing) {
     node.tick = [&] { is_warm = steps >= kWarmUpSteps; };
     const auto step = [&] {
       ++steps;
-      at_end = allocations;
+      at_end = allocations_so_far();
       if (is_warm && ++warm_steps == 1) at_start = at_end;
       if (warm_steps == 1000) return node.loop.exit(0);
       node.send(dialled, "push", payload);

@@ -4,4 +4,4 @@ target_compile_options(holdfast_ps_harness PRIVATE -O0)
 
 holdfast_test(ps SOURCES async_test.cc checkpoint_test.cc follower_test.cc sync_test.cc
               LIBRARIES holdfast_ps_harness)
-holdfast_test(ps_allocation SOURCES allocation_test.cc LIBRARIES holdfast_ps_harness)
+holdfast_test(ps_allocation SOURCES allocation_test.cc LIBRARIES holdfast_ps_harness holdfast_allocations)

@@ -1,33 +1,7 @@
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
 #include "tests/ps/harness.h"
-
-// A program of its own, because it replaces operator new.
-
-namespace {
-
-std::atomic<std::size_t> allocations = 0;
-
-}  // namespace
-
-void* operator new(std::size_t size) {
-  ++allocations;
-  void* block = std::malloc(size + 1);
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
-}
-
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(size + 1);
-}
-
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t /*size*/) noexcept { std::free(block); }
+#include "tests/support/allocations.h"
 
 namespace holdfast::ps_test {
 namespace {
@@ -54,7 +28,7 @@ std::size_t count_allocations(const MakeUpdateOrder& make_order, std::size_t lan
 
   std::size_t at_start = 0;
   for (Step version = 0; version < kSteps; ++version) {
-    if (version == kWarmUpSteps) at_start = allocations;
+    if (version == kWarmUpSteps) at_start = allocations_so_far();
     pull.version = version;
     ps.deliver(kWorker, pull);
     for (const Push& push : std::span(pushes).subspan(version * lanes, lanes)) {
@@ -63,7 +37,7 @@ std::size_t count_allocations(const MakeUpdateOrder& make_order, std::size_t lan
     }
     if (has_follower) ps.deliver(kFollower, Applied{.version = version + 1, .is_whole = true});
   }
-  const std::size_t count = allocations - at_start;
+  const std::size_t count = allocations_so_far() - at_start;
   ps.runtime.keeps_frames = true;
   EXPECT_EQ(ps.step(), kSteps);
   return count;
