@@ -28,6 +28,8 @@ void require_equal_counts(const OpenFiles& files) {
   for (const auto& open : files) {
     const auto count = open->records->count();
     if (!count || !first || count == first) continue;
+    if (count == 0 || first == 0)
+      (count == 0 ? open : files.front())->file.refuse("has no records");
     open->file.refuse(fmt::format("has {}, but {} has {}", counted(*count, "record"),
                                   files.front()->file.label(), with_commas(*first)));
   }

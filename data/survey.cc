@@ -26,6 +26,13 @@
 namespace holdfast {
 namespace {
 
+bool is_class_or_scalar(const FeatureSpec& feature) {
+  const auto* number = std::get_if<NumberFeature>(&feature.kind);
+  if (number == nullptr) return std::holds_alternative<ClassFeature>(feature.kind);
+  return !number->is_sequence() &&
+         std::ranges::all_of(number->shape, [](std::int64_t extent) { return extent == 1; });
+}
+
 constexpr std::uint64_t kBlockBytes = 256 << 10;
 constexpr Duration kLineEvery = std::chrono::seconds(4);
 
@@ -161,6 +168,7 @@ class Surveyor {
     const Verdicts verdicts =
         job_.data.window ? check_series(split, listing) : check_sample(split, listing);
     append(problems_, verdicts.problems);
+    append(survey_.warnings, verdicts.skips);
     append(survey_.warnings, verdicts.warnings);
     examples = verdicts.examples;
     (split == Split::train ? survey_.train_rows : survey_.eval_rows) = verdicts.rows;
@@ -208,29 +216,30 @@ class Surveyor {
     if (!verdicts.problems.empty() || !is_learnt_) return verdicts;
     check_records(sample, job_, split, verdicts);
     if (listing.is_indexed && !verdicts.is_whole && verdicts.problems.empty()) {
-      check_class_files(split, listing, verdicts);
+      check_label_files(split, listing, verdicts);
     }
     return verdicts;
   }
 
-  /// The sample of an indexed listing is only its beginning. Files of classes are small, so by
-  /// themselves they can be checked much further.
-  void check_class_files(Split split, const Listing& listing, Verdicts& verdicts) const {
+  /// The sample of an indexed listing is only its beginning. Files of one class or one number a
+  /// record are small, so by themselves they can be checked much further.
+  void check_label_files(Split split, const Listing& listing, Verdicts& verdicts) const {
     Job job = job_;
     job.features.clear();
-    Listing classes{.is_indexed = true};
+    Listing labels{.is_indexed = true};
     for (std::size_t i = 0; i < job_.features.size(); ++i) {
-      if (!std::holds_alternative<ClassFeature>(job_.features[i].kind)) continue;
+      if (!is_class_or_scalar(job_.features[i])) continue;
       job.features.push_back(job_.features[i]);
-      classes.files.push_back(listing.files[i]);
+      labels.files.push_back(listing.files[i]);
     }
-    if (classes.files.empty()) return;
-    const RecordSource records(files_, job, split, std::move(classes));
+    if (labels.files.empty()) return;
+    const RecordSource records(files_, job, split, std::move(labels));
     Verdicts found;
     check_records(Sample(records, RandomKey(0), kMostCheckedBytes), job, split, found);
     append(verdicts.problems, found.problems);
-    append(verdicts.warnings, found.warnings);
-    verdicts.examples = std::min(verdicts.examples, found.examples);
+    if (found.examples >= verdicts.examples) return;
+    verdicts.examples = found.examples;
+    verdicts.skips = std::move(found.skips);
   }
 
   Verdicts check_series(Split split, const Listing& listing) {

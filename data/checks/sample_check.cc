@@ -203,13 +203,13 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
         "there is no example to use: {} {} are skipped{}", with_commas(all.omitted.total()),
         of_sample, all.damages.empty() ? "" : ", such as " + all.damages[0]));
   } else if (all.omitted.damaged > 0) {
-    verdicts.warnings.push_back(fmt::format("{} {} will be skipped as damaged, such as {}",
-                                            with_commas(all.omitted.damaged), of_sample,
-                                            all.damages.front()));
+    verdicts.skips.push_back(fmt::format("{} {} will be skipped as damaged, such as {}",
+                                         with_commas(all.omitted.damaged), of_sample,
+                                         all.damages.front()));
   }
   if (all.omitted.missing > 0) {
-    verdicts.warnings.push_back(fmt::format("{} {} will be skipped for a missing value",
-                                            with_commas(all.omitted.missing), of_sample));
+    verdicts.skips.push_back(fmt::format("{} {} will be skipped for a missing value",
+                                         with_commas(all.omitted.missing), of_sample));
   }
   const bool is_indexed = source.listing().is_indexed;
   verdicts.is_whole = is_whole;

@@ -13,6 +13,8 @@ namespace holdfast {
 struct Verdicts {
   std::vector<std::string> problems;
   std::vector<std::string> warnings;
+  /// Warnings that count skipped records, which a check that sees more of them replaces.
+  std::vector<std::string> skips;
   /// The sample had every record.
   bool is_whole = false;
   /// The examples in all of the split; 0 if that is not known.

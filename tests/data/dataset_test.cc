@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <fstream>
 #include <limits>
 #include <numeric>
@@ -339,6 +340,27 @@ TEST_F(Data, ClassesAreCheckedBeyondTheSampleOfLargeFiles) {
   EXPECT_EQ(survey().train_examples, 10);
   write_idx(y, IdxType::i8, {10}, Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, -1});
   EXPECT_THAT(refusal(), HasSubstr(y.string() + ", record 9"));
+}
+
+TEST_F(Data, NumericLabelsAreCheckedBeyondTheSampleAndCountedOnce) {
+  constexpr std::int64_t kWidth = 10 << 20;
+  number().shape = {kWidth};
+  job.features[1].kind = NumberFeature{};
+  write_file(x, idx_bytes(IdxType::u8, {10, kWidth}, {}));
+  fs::resize_file(x, 12 + (10 * kWidth));
+  write_idx(y, IdxType::f32, {10}, Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, HUGE_VAL});
+  EXPECT_THAT(refusal(), HasSubstr(y.string() + ", record 9"));
+
+  write_idx(y, IdxType::f32, {10}, Numbers{HUGE_VAL, 1, 2, 3, 4, 5, 6, 7, 8, HUGE_VAL});
+  job.data.max_bad_records = 2;
+  job.data.eval = {};
+  EXPECT_THAT(survey().warnings, ElementsAre(HasSubstr("2 of 10 records in data.train")));
+}
+
+TEST_F(Data, AnEmptyFileIsNamedAndNotItsPartner) {
+  write_file(x, "");
+  EXPECT_THAT(refusal(), AllOf(HasSubstr(x.string() + " has no records"),
+                               testing::Not(HasSubstr(y.string()))));
 }
 
 TEST_F(Data, TheChecksumIsVerifiedBeyondTheSample) {
