@@ -237,13 +237,8 @@ void Server::on_close(LinkId link, std::string_view why) {
   }
 }
 
-void Server::note_freeze() {
-  // A shorter gap may be one large update.
-  if (freezes_.frozen_for(context_.now()) > 5 * kHeartbeat) thawed_at_ = context_.now();
-}
-
 void Server::on_tick() {
-  note_freeze();
+  freezes_.frozen_for(context_.now());
   for (auto& [shard, copy] : copies_) {
     if (copy->follower) copy->follower->on_tick();
     if (Primary* primary = primary_of(shard)) call_and_serve(*primary, [&] { primary->resume(); });
@@ -282,8 +277,8 @@ void Server::report_news() {
 }
 
 void Server::report() {
-  note_freeze();
-  const Duration awake_for = context_.now() - thawed_at_;
+  freezes_.frozen_for(context_.now());
+
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
   report_.table_bytes = table_bytes();
@@ -299,8 +294,7 @@ void Server::report() {
       entry = {};
     }
     entry.shard = shard;
-    entry.late_for = std::min(entry.late_for, awake_for);
-    entry.follower_late_for = std::min(entry.follower_late_for, awake_for);
+    freezes_.excuse(entry);
     entry.damage = copy->damage;
     if (shard == kLeadShard) continue;
     if (entry.progress) entry.progress->cursors.clear();

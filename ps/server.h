@@ -96,14 +96,11 @@ class Server final : public Actor {
   std::uint64_t table_bytes() const;
   /// Reports now if something cannot wait for the next heartbeat.
   void report_news();
-  void note_freeze();
   void report();
 
   ServerOptions options_;
   MasterLink master_;
   FreezeDetector freezes_;
-  /// Nobody is late for the time before this, when the server itself was frozen.
-  Instant thawed_at_;
   ThreadPool threads_;
   /// The most bytes for the tables of all copies. Loads read it in the background.
   std::atomic<std::uint64_t> table_limit_;

@@ -39,7 +39,7 @@ class WorkerStrategy {
   // For a worker that holds parameters, and so stands in for a server.
   virtual void order_save(const SaveOrder& /*order*/) {}
   /// Null unless the worker leads the group. The report lasts until the next call.
-  virtual const ServerReport* report_as_leader() { return nullptr; }
+  virtual ServerReport* report_as_leader() { return nullptr; }
 };
 
 std::unique_ptr<WorkerStrategy> make_sync_strategy(Context& context,

@@ -128,8 +128,10 @@ void Worker::report() {
   evaluator_.describe(report_);
   if (strategy_) strategy_->describe(report_);
   master_.report(report_);
-  if (const ServerReport* shard = strategy_ ? strategy_->report_as_leader() : nullptr)
-    master_.report(*shard);
+  if (ServerReport* led = strategy_ ? strategy_->report_as_leader() : nullptr) {
+    freezes_.excuse(led->shards.front());
+    master_.report(*led);
+  }
 }
 
 }  // namespace holdfast

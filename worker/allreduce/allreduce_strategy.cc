@@ -291,7 +291,7 @@ void AllReduceStrategy::describe(WorkerReport& worker) {
   report.has_caught_up = is_whole_ && needs(Need::state_step_by_step) && copy_.is_complete();
 }
 
-const ServerReport* AllReduceStrategy::report_as_leader() {
+ServerReport* AllReduceStrategy::report_as_leader() {
   if (!is_leader()) return nullptr;
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;

@@ -54,7 +54,7 @@ class AllReduceStrategy final : public WorkerStrategy {
   void closed(LinkId link, std::string_view why) override { exchange_->closed(link, why); }
   void on_tick() override { exchange_->on_tick(); }
   void describe(WorkerReport& worker) override;
-  const ServerReport* report_as_leader() override;
+  ServerReport* report_as_leader() override;
   bool take_news() override;
 
   /// Does the rounds, and the update, that have become possible.
