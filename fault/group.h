@@ -41,6 +41,6 @@ const Replica* slowest_member(const Placement& placement, const Membership& memb
 
 /// A member that reports this `failure` in this view, or null.
 const Replica* find_failed(const Placement& placement, const Membership& membership,
-                           bool GroupReport::*failure);
+                           bool GroupReport::* failure);
 
 }  // namespace holdfast

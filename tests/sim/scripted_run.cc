@@ -54,10 +54,10 @@ struct Setup {
 /// Gives `toy` its job and its layout. Throws InputError for a bad setting.
 void make_job(const Setup& setup, Toy& toy) {
   const Toy made = Toy::make(setup.has_tables);
-toy.layout = made.layout;
-toy.has_eval_data = setup.has_evaluation;
-toy.job = job_from_json(to_json(made.job), "the toy's job", setup.settings);
-if (toy.job.train.mode == Mode::async) toy.make_async();
+  toy.layout = made.layout;
+  toy.has_eval_data = setup.has_evaluation;
+  toy.job = job_from_json(to_json(made.job), "the toy's job", setup.settings);
+  if (toy.job.train.mode == Mode::async) toy.make_async();
 }
 
 Scenario scenario_of(const Setup& setup) {
