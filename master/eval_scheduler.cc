@@ -8,6 +8,7 @@
 #include "checkpoint/exporter.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "master/early_stopping.h"
 
 namespace holdfast {
 namespace {

@@ -59,8 +59,8 @@ void copy_numbers(const Field& field, std::size_t first, std::span<float> out) {
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 [[gnu::target_clones("avx2", "default")]]
 #endif
-void divide_bytes(const char* __restrict bytes, std::size_t count, float divisor,
-                  float* __restrict quotients) {
+void divide_bytes(std::string_view bytes, float divisor, float* __restrict quotients) {
+  const std::size_t count = bytes.size();
 #pragma omp simd
   for (std::size_t i = 0; i < count; ++i) {
     quotients[i] = static_cast<float>(static_cast<std::uint8_t>(bytes[i])) / divisor;
@@ -157,7 +157,7 @@ class NumberPacker final : public Packer {
     const auto divisor = static_cast<float>(number_.divide_by);
     // A divisor of 1 or more leaves every byte finite, so the quotients need no check.
     const bool only_divides = divisor >= 1 && !log1p_ && scales_.empty();
-    divide_bytes(bytes.data(), width_, only_divides ? divisor : 1, values.data());
+    divide_bytes(bytes, only_divides ? divisor : 1, values.data());
     return only_divides ? std::nullopt : prepare(values);
   }
 

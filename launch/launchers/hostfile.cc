@@ -11,6 +11,7 @@
 #include "core/storage/file_names.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/platforms/platform.h"
+#include "launch/preflight.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/host_setup.h"
 

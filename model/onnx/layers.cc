@@ -100,6 +100,10 @@ class GraphTranslator {
     return whole;
   }
 
+  /// A kind that has no function below ends here, also if it derives from one that has.
+  template <class Spec>
+  NodeResult translate(const Spec& spec) const = delete;
+
  private:
   // The inputs and tensors of the node whose turn it is.
 
@@ -128,10 +132,6 @@ class GraphTranslator {
   Symbol rearranged(std::size_t number, std::vector<float> values, Shape shape) const {
     return builder_.floats(std::move(values), std::move(shape), graph_.tensor(*node_, number).name);
   }
-
-  /// A kind that has no function below ends here, also if it derives from one that has.
-  template <class Spec>
-  NodeResult translate(const Spec& spec) const = delete;
 
   NodeResult translate(const FeatureInput& feature) {
     features_[feature.column] = prepare_feature(builder_, job_.features[feature.column]);

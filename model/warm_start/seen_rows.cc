@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/job/json_text.h"
+#include "data/dataset.h"
 #include "data/listing.h"
 #include "data/patterns.h"
 #include "model/model.h"
