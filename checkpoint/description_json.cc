@@ -11,9 +11,9 @@ namespace holdfast {
 static_assert(boost::pfr::tuple_size_v<ScheduleSpec> == 8);
 static_assert(boost::pfr::tuple_size_v<OptimizerSpec> == 16);
 static_assert(boost::pfr::tuple_size_v<RowPolicy> == 2);
-static_assert(boost::pfr::tuple_size_v<Parameter> == 7);
+static_assert(boost::pfr::tuple_size_v<Parameter> == 10);
 static_assert(boost::pfr::tuple_size_v<TableLayout> == 6);
-static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 5);
+static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 6);
 static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
 
 // Enumerators are stored as numbers, so new ones go at the end.

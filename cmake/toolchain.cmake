@@ -11,6 +11,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # weights would then depend on where a shard begins.
 add_compile_options(-ffp-contract=off)
 
+# The Python package loads the same libraries as one shared object, which exports none of their names.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+
 # Most of a small source's time goes on the headers and templates that it shares with its neighbours.
 option(CMAKE_UNITY_BUILD "Compile a target's sources in batches" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)

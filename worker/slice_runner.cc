@@ -117,7 +117,7 @@ void SliceRunner::start_computing() {
     const std::span<const float> weights = pipeline.mappings[version_ % 2].show(weights_);
     pipeline.math->follow(weights_fence_);
     if (std::exchange(held_weights_, weights).data() != weights.data())
-      pipeline.computer->hold_weights(weights);
+      pipeline.computer->hold_weights(weights, version_);
     pipeline.sum.begin(result_.slices, weights);
     pipeline.sum.finish_piece(piece_floats());
   });

@@ -9,6 +9,7 @@
 #include "core/base/random.h"
 #include "core/base/shape.h"
 #include "core/job/job.h"
+#include "core/params/torch_groups.h"
 
 namespace holdfast {
 
@@ -29,6 +30,14 @@ struct Parameter {
   bool is_statistic = false;
   /// Nothing if the tensor uses the job's `[optimizer]`.
   std::optional<OptimizerSpec> optimizer;
+  /// The index in `ParameterLayout::torch_groups` of the group that updates the tensor, if one
+  /// does.
+  std::optional<std::uint32_t> torch_group;
+  /// The safetensors dtype in the export. The flat vector holds floats: its tensors are "F32", or
+  /// statistics of "I64", which are counts. A frozen tensor of any dtype keeps its own bytes.
+  std::string dtype = "F32";
+  /// Further names under which the export holds the same values, as for tied weights.
+  std::vector<std::string> aliases;
 };
 
 /// A table of rows, which grows on the servers.
@@ -56,6 +65,9 @@ struct ParameterLayout {
   std::size_t frozen_size = 0;
   /// Tables lie outside the flat vector.
   std::vector<TableLayout> tables;
+  /// If there are any, the job's `[optimizer]` updates no dense tensor: each is in a group, or is a
+  /// statistic that moves by the slices' mean change.
+  std::vector<TorchGroup> torch_groups;
 
   /// The floats of the flat vector and of the frozen tensors after it.
   std::size_t whole_size() const { return size + frozen_size; }

@@ -9,6 +9,7 @@
 #include "core/base/ids.h"
 #include "core/base/omissions.h"
 #include "core/job/job.h"
+#include "core/params/torch_groups.h"
 
 namespace holdfast {
 
@@ -22,6 +23,14 @@ struct SliceReport {
   Omissions omitted;
   /// Names the slice's last damaged record.
   std::string damage;
+  /// Why the model's code failed on this slice. It ends the job only if the slice is committed,
+  /// since a late worker may have computed with weights that were being overwritten.
+  std::string failure;
+  /// By TorchGroup, its values for the version that the slice was computed at. Empty for a slice
+  /// without examples.
+  std::vector<GroupValues> groups;
+  /// The indices, ascending, of the layout's tensors that got no gradient from this slice.
+  std::vector<std::uint32_t> unused;
 };
 
 /// How far training has come. It is committed together with the weights, and every shard derives
@@ -43,6 +52,8 @@ struct Progress {
   std::uint64_t damaged_in_epoch = 0;
   /// Totals over all epochs.
   Counters counters{};
+  /// By tensor, the updates that passed it over because no slice used it. Empty if there were none.
+  std::vector<Step> idle_steps;
 };
 
 /// The progress of a job that has not begun.

@@ -39,9 +39,9 @@ class SliceComputer {
   /// at a lane's end. The lanes of an epoch hold every example once.
   virtual void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& lookups) = 0;
 
-  /// Promises that `weights` keep their values until the next call, so that a GPU need fetch them
-  /// only once for several slices.
-  virtual void hold_weights(std::span<const float> /*weights*/) {}
+  /// Promises that `weights`, which are of `version`, keep their values until the next call, so
+  /// that they need be fetched only once for several slices.
+  virtual void hold_weights(std::span<const float> /*weights*/, Step /*version*/) {}
 
   /// Starts to compute the examples in `slot`, which is not empty. The sum of their gradients
   /// overwrites `gradient` and the lookups' gradients. `noise` keys all that is random, and the
@@ -51,7 +51,8 @@ class SliceComputer {
   /// Runs the backward pass until the gradient is final from `offset` on, so that its end can
   /// travel meanwhile. Returns the offset from which it is final, which may be lower.
   virtual std::size_t backward_to(std::size_t offset) = 0;
-  /// Sets the slice's loss and weight, once `backward_to` has returned 0.
+  /// Sets the slice's loss, its weight and all that follows its damage, once `backward_to` has
+  /// returned 0.
   virtual void finish(SliceReport& slice) = 0;
 
   /// The file that a read has been waiting for longest; empty if none. Any thread may ask.

@@ -25,7 +25,9 @@ class BuiltinSlices final : public SliceComputer {
     finder_.find(tables_, batch, lookups);
   }
 
-  void hold_weights(std::span<const float> weights) override { model_->hold_weights(weights); }
+  void hold_weights(std::span<const float> weights, Step /*version*/) override {
+    model_->hold_weights(weights);
+  }
 
   void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient) override {
