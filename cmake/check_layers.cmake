@@ -12,7 +12,7 @@ function(layer_of path result)
 endfunction()
 
 set(provider_layers data model model/api model/onnx model/predict)
-set(provider_users cli launch serve ${provider_layers})
+set(provider_users cli launch python/native serve ${provider_layers})
 
 foreach(layer IN LISTS HOLDFAST_LAYERS)
   set(allowed_${layer} ${layer})

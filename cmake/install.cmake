@@ -6,6 +6,7 @@ include(GNUInstallDirs)
 
 # From the top layer down, which is the order to link them in.
 holdfast_targets_of(HOLDFAST_ARCHIVES ${HOLDFAST_LAYERS})
+list(REMOVE_ITEM HOLDFAST_ARCHIVES holdfast_native)
 list(REVERSE HOLDFAST_ARCHIVES)
 set(HOLDFAST_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/holdfast)
 

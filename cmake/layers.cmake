@@ -25,7 +25,7 @@ holdfast_layer(report             USES core/http core/protocol)
 holdfast_layer(checkpoint         USES report)
 holdfast_layer(fault              USES checkpoint)
 
-# The built-in provider. Only cli/, launch/ and serve/ may use it.
+# The built-in provider. Only cli/, launch/, python/ and serve/ may use it.
 holdfast_layer(model/api          USES core/base)
 holdfast_layer(data               USES core/provider model/api)
 holdfast_layer(model              USES checkpoint compute data)
@@ -42,3 +42,4 @@ holdfast_layer(launch             USES launch/supervisor model)
 holdfast_layer(serve              USES core/http model/predict)
 
 holdfast_layer(cli                USES launch model/onnx serve)
+holdfast_layer(python/native      USES launch model/predict)

@@ -1,0 +1,1 @@
+"""The PyTorch provider. Nothing outside this package imports torch."""

@@ -1,0 +1,78 @@
+"""What the provider needs of a job's data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Cursor(NamedTuple):
+    """A place in a lane. Only the source knows what `window` and `taken` mean."""
+
+    epoch: int = 0
+    window: int = 0
+    taken: int = 0
+    dry: bool = False
+
+
+class Request(NamedTuple):
+    """Names the examples of one slice, as core/base/cursor.h's SliceRequest does."""
+
+    lane: int
+    lanes: int
+    examples: int
+    cursor: Cursor
+
+
+@dataclass
+class Omissions:
+    """Records that gave no example."""
+
+    missing: int = 0
+    damaged: int = 0
+    # Names the last damaged record.
+    damage: str = ""
+
+
+@dataclass
+class Slice:
+    examples: int
+    # Makes the batch that `step` gets. It may run the user's code, and raise what that does.
+    load: Callable[[], Any]
+    next: Cursor = field(default_factory=Cursor)
+    omitted: Omissions = field(default_factory=Omissions)
+
+
+class Source(ABC):
+    """Training or evaluation data.
+
+    A source is made in the user's process and used in its forks, by one thread at a time. Data
+    that is wrong raises InputError.
+    """
+
+    # The number of examples, if it is known.
+    length: int | None
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """JSON that is equal for equal data on any host. Its keys complete "train_data's ..."."""
+
+    @abstractmethod
+    def trial_requests(self) -> tuple[Request, Request]:
+        """Two slices with examples to try before step 1: the first, and a different one."""
+
+    @abstractmethod
+    def read(self, request: Request) -> Slice:
+        """Equal requests give equal batches. The lanes of an epoch hold every example once.
+
+        The next cursor is dry as soon as the lane has no example left.
+        """
+
+    @abstractmethod
+    def evaluation(self, part: int, parts: int, max_examples: int) -> Iterator[Slice]:
+        """The batches of one part. `max_examples` is for all parts together, and 0 for no limit."""
+
+    def start_worker(self) -> None:  # noqa: B027
+        """Called in each worker while it still has one thread."""

@@ -1,0 +1,38 @@
+"""What a call raises. Each has the message that the `holdfast` command would print."""
+
+from __future__ import annotations
+
+import signal
+
+_BAD_INPUT = 2
+_INTERRUPTED = 128 + signal.SIGINT
+_STOPPED = 128 + signal.SIGTERM
+
+
+class Error(RuntimeError):
+    """A job, or a call, has failed."""
+
+
+class InputError(Error, ValueError):
+    """The arguments, the model or the data are wrong, so trying again cannot help."""
+
+
+class Stopped(SystemExit):
+    """The job was stopped before its end, and the same call resumes it.
+
+    If it is not caught, the script exits with the job's status, which tells a platform to start it
+    again.
+    """
+
+    def __init__(self, message: str, exit_status: int = _STOPPED) -> None:
+        super().__init__(message)
+        self.code = exit_status
+
+
+def for_status(exit_status: int, message: str) -> BaseException:
+    """The exception for a job that has ended with a status other than 0."""
+    if exit_status == _INTERRUPTED:
+        return KeyboardInterrupt(message)
+    if exit_status == _STOPPED:
+        return Stopped(message)
+    return InputError(message) if exit_status == _BAD_INPUT else Error(message)
