@@ -11,6 +11,7 @@ namespace holdfast {
 static_assert(boost::pfr::tuple_size_v<ScheduleSpec> == 8);
 static_assert(boost::pfr::tuple_size_v<OptimizerSpec> == 16);
 static_assert(boost::pfr::tuple_size_v<RowPolicy> == 2);
+static_assert(boost::pfr::tuple_size_v<TorchGroup> == 8);
 static_assert(boost::pfr::tuple_size_v<Parameter> == 10);
 static_assert(boost::pfr::tuple_size_v<TableLayout> == 6);
 static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 6);
@@ -20,6 +21,7 @@ static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
 static_assert(static_cast<int>(Initializer::unit_forget) == 7);
 static_assert(static_cast<int>(ScheduleSpec::Type::inverse_time) == 3);
 static_assert(static_cast<int>(OptimizerSpec::Type::rowwise_adagrad) == 6);
+static_assert(static_cast<int>(TorchGroup::Type::rmsprop) == 3);
 static_assert(static_cast<int>(Goal::approach_one) == 2);
 
 // A field that was added after a manifest was written takes its default.
@@ -30,6 +32,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(OptimizerSpec, type, learning_ra
                                                 nesterov, beta_1, beta_2, rho, epsilon,
                                                 initial_accumulator_value, weight_decay, l1, l2,
                                                 l2_shrinkage, beta)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TorchGroup, type, maximize, has_momentum, nesterov,
+                                                amsgrad, centered, decoupled_weight_decay,
+                                                initial_accumulator_value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CounterName, key, one, many)
 
 namespace {
@@ -61,6 +66,10 @@ Json tensor_fields(const std::vector<Parameter>& tensors, Json& groups) {
                     {"regularized", tensor.regularized},
                     {"is_statistic", tensor.is_statistic},
                     {"group", group_of(tensor.optimizer, groups)}});
+    Json& fields = list.back();
+    if (tensor.torch_group) fields["torch_group"] = *tensor.torch_group;
+    if (tensor.dtype != "F32") fields["dtype"] = tensor.dtype;
+    if (!tensor.aliases.empty()) fields["aliases"] = tensor.aliases;
   }
   return list;
 }
@@ -74,7 +83,12 @@ std::vector<Parameter> tensors_in(const Json& list, const Json& groups) {
                        .initializer = tensor.at("initializer"),
                        .regularized = tensor.at("regularized"),
                        .is_statistic = tensor.at("is_statistic"),
-                       .optimizer = optimizer_in(tensor, groups)});
+                       .optimizer = optimizer_in(tensor, groups),
+                       .dtype = tensor.value("dtype", "F32"),
+                       .aliases = tensor.value("aliases", std::vector<std::string>())});
+    if (tensor.contains("torch_group")) {
+      tensors.back().torch_group = tensor.at("torch_group").get<std::uint32_t>();
+    }
   }
   return tensors;
 }
@@ -127,6 +141,7 @@ Json description_fields(const ModelDescription& model) {
             {"scoring_digest", model.scoring_digest},
             {"metrics_digest", model.metrics_digest}};
   json["optimizer_groups"] = std::move(groups);
+  if (!model.layout.torch_groups.empty()) json["torch_groups"] = model.layout.torch_groups;
   return json;
 }
 
@@ -136,7 +151,8 @@ ModelDescription description_in(const Json& json) {
                      .size = json.at("size"),
                      .frozen = tensors_in(json.at("frozen"), groups),
                      .frozen_size = json.at("frozen_size"),
-                     .tables = tables_in(json.at("tables"), groups)},
+                     .tables = tables_in(json.at("tables"), groups),
+                     .torch_groups = json.value("torch_groups", std::vector<TorchGroup>())},
           .has_initial_checkpoint = json.at("has_initial_checkpoint"),
           .code_digest = json.at("code_digest"),
           .model_json = json.at("model_json"),

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <deque>
 
 #include "checkpoint/frozen_file.h"
 #include "checkpoint/saved_weights.h"
@@ -15,25 +17,66 @@
 namespace holdfast {
 namespace {
 
-/// The runs of each dense tensor in turn.
-std::vector<Bytes> dense_parts(const ParameterLayout& layout,
-                               std::span<const std::span<const float>> shards) {
-  std::vector<Bytes> parts;
-  for (const Parameter& tensor : layout.all_tensors()) {
+/// Finds the bytes of an export's dense tensors. They lie in the weights that it was given, or in
+/// itself.
+class DenseBytes {
+ public:
+  /// `shards` are the flat vector, end to end. All three must outlive it.
+  DenseBytes(const ParameterLayout& layout, std::span<const std::span<const float>> shards,
+             std::span<const float> frozen)
+      : layout_(layout), shards_(shards), frozen_(frozen) {}
+
+  /// Appends the runs of each tensor in turn. Throws Error if a weight is not finite.
+  void append(std::span<const Parameter> tensors, std::vector<Bytes>& parts) {
+    for (const Parameter& tensor : tensors) {
+      if (exported_bytes(tensor) == 0) continue;
+      if (tensor.offset < layout_.size) {
+        append_trained(tensor, parts);
+      } else {
+        parts.push_back(of_frozen(tensor));
+      }
+    }
+  }
+
+ private:
+  static void require_finite(const Parameter& tensor, std::span<const float> values) {
+    if (!all_finite(values)) throw Error(fmt::format("{} is not finite", tensor.name));
+  }
+
+  void append_trained(const Parameter& tensor, std::vector<Bytes>& parts) {
     const FloatRange wanted{.offset = tensor.offset, .count = element_count(tensor.shape)};
     FloatRange held;
-    for (const std::span<const float> shard : shards) {
+    for (const std::span<const float> shard : shards_) {
       held = {.offset = held.end(), .count = shard.size()};
       const std::size_t begin = std::max(wanted.offset, held.offset);
       const std::size_t end = std::min(wanted.end(), held.end());
       if (begin >= end) continue;
       const auto values = shard.subspan(begin - held.offset, end - begin);
-      if (!all_finite(values)) throw Error(fmt::format("{} is not finite", tensor.name));
-      parts.push_back(std::as_bytes(values));
+      require_finite(tensor, values);
+      parts.push_back(tensor.dtype == "I64" ? as_counts(values) : Bytes(std::as_bytes(values)));
     }
   }
-  return parts;
-}
+
+  Bytes as_counts(std::span<const float> values) {
+    std::vector<std::int64_t>& counts = counts_.emplace_back(values.size());
+    std::ranges::transform(values, counts.begin(), [](float value) { return std::llround(value); });
+    return std::as_bytes(std::span(counts));
+  }
+
+  Bytes of_frozen(const Parameter& tensor) const {
+    const std::span<const float> place = frozen_.subspan(tensor.offset - layout_.size);
+    // A PyTorch module may hold infinities on purpose, as in an attention mask.
+    if (layout_.torch_groups.empty() && tensor.dtype == "F32") {
+      require_finite(tensor, place.first(element_count(tensor.shape)));
+    }
+    return std::as_bytes(place).first(exported_bytes(tensor));
+  }
+
+  const ParameterLayout& layout_;
+  std::span<const std::span<const float>> shards_;
+  std::span<const float> frozen_;
+  std::deque<std::vector<std::int64_t>> counts_;
+};
 
 void write_model_json(Store& store, std::string_view folder, const ModelDescription& model) {
   store.write_text(export_file(folder, kModelName), model.model_json, Durability::synced);
@@ -61,10 +104,19 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
   scan_all(
       [&](std::size_t, const RowSet& rows) { file->append(std::as_bytes(std::span(rows.ids))); });
   const std::vector<float> weights = saved.read_dense(layout);
-  for (const Bytes part : dense_parts(layout, std::array{std::span(weights)})) file->append(part);
+  const std::array flat{std::span(weights).first(layout.size)};
+  DenseBytes dense(layout, flat, std::span(weights).subspan(layout.size));
+  const auto append_dense = [&](std::span<const Parameter> tensors) {
+    std::vector<Bytes> parts;
+    dense.append(tensors, parts);
+    for (const Bytes part : parts) file->append(part);
+  };
+  const DenseOrder order(layout);
+  append_dense(order.before_rows);
   scan_all([&](std::size_t, const RowSet& rows) {
     file->append(std::as_bytes(std::span(rows.values)));
   });
+  append_dense(order.after_rows);
   remove_onnx(store, folder);
   file->finish();
 }
@@ -75,10 +127,11 @@ void export_weights(Store& store, std::string_view folder, const ModelDescriptio
                     std::span<const std::span<const float>> shards) {
   const std::string header = safetensors_header(model.layout);
   const std::vector<float> frozen = read_frozen(store, model.layout);
-  std::vector<std::span<const float>> all(shards.begin(), shards.end());
-  all.emplace_back(frozen);
-  std::vector<Bytes> parts = dense_parts(model.layout, all);
-  parts.insert(parts.begin(), std::as_bytes(std::span(header)));
+  const DenseOrder order(model.layout);
+  DenseBytes dense(model.layout, shards, frozen);
+  std::vector<Bytes> parts{std::as_bytes(std::span(header))};
+  dense.append(order.before_rows, parts);
+  dense.append(order.after_rows, parts);
   remove_onnx(store, folder);
   store.write(export_file(folder, kWeightsName), parts, Durability::synced);
   write_model_json(store, folder, model);

@@ -25,37 +25,35 @@ std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout)
   return weights;
 }
 
-ShardFile write_dense(Store& store, const Job& job, const ParameterLayout& layout,
-                      SavedWeights& saved, const TensorMatch& found) {
-  std::vector<float> whole = seeded_weights(job, layout);
-  const std::vector<Parameter> tensors = layout.all_tensors();
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    if (found.tensors[index] == nullptr) continue;
-    saved.read(
-        *found.tensors[index],
-        std::span(whole).subspan(tensors[index].offset, element_count(tensors[index].shape)));
-  }
-  if (!layout.frozen.empty()) write_frozen(store, std::span(whole).subspan(layout.size));
-
-  const std::span<float> weights = std::span(whole).first(layout.size);
+/// The optimizer state of version 0, slot after slot.
+std::vector<float> fresh_slots(const Job& job, const ParameterLayout& layout) {
   const Optimizer optimizer(job, layout);
   std::vector<float> slots(layout.size * optimizer.slot_count());
   for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
     optimizer.start(slot, 0, std::span(slots).subspan(slot * layout.size, layout.size));
   }
-  for (std::size_t index = 0; index < layout.tensors.size(); ++index) {
-    const Parameter& tensor = layout.tensors[index];
+  return slots;
+}
+
+/// Overwrites the weights that were `found`, and the state that goes with them.
+void take_dense(const Job& job, const ParameterLayout& layout, SavedWeights& saved,
+                const TensorMatch& found, std::span<float> whole, std::span<float> slots) {
+  const std::vector<Parameter> tensors = layout.all_tensors();
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    if (found.tensors[index] == nullptr) continue;
+    const Parameter& tensor = tensors[index];
+    const std::span<float> weights = whole.subspan(tensor.offset, element_count(tensor.shape));
+    saved.read(*found.tensors[index], weights);
+    if (index >= layout.tensors.size() || !layout.torch_groups.empty()) continue;
     const ScheduledRule schedule(job, tensor.optimizer, false);
-    if (found.tensors[index] == nullptr || !schedule.rule().uses_m()) continue;
-    std::ranges::transform(weights.subspan(tensor.offset, element_count(tensor.shape)),
-                           &slots[tensor.offset],
+    if (!schedule.rule().uses_m()) continue;
+    std::ranges::transform(weights, slots.subspan(tensor.offset).begin(),
                            [&](float weight) { return schedule.m_keeping(weight); });
   }
   if (job.init.restore == InitSpec::Restore::all) {
-    read_range(saved.store(), *saved.manifest(), {.count = layout.size}, weights, slots);
+    read_range(saved.store(), *saved.manifest(), {.count = layout.size}, whole.first(layout.size),
+               slots);
   }
-  return write_shard(store, 0, std::string(kOriginShardName), {.count = layout.size}, weights,
-                     slots);
 }
 
 /// Ids keep their ages, so they are last seen before version 0.
@@ -81,22 +79,43 @@ void copy_weights(SavedTable& table, const RowOptimizer& optimizer, RowFileWrite
   });
 }
 
+/// `saved` is null if the table starts empty.
 RowFile write_table(Store& store, const Job& job, std::size_t index, const TableLayout& table,
-                    const SavedWeights& saved, bool is_there) {
+                    const SavedWeights* saved) {
   const RowOptimizer optimizer(job, table);
-  const std::unique_ptr<SavedTable> theirs = is_there ? saved.open_table(table) : nullptr;
+  const std::unique_ptr<SavedTable> theirs = saved != nullptr ? saved->open_table(table) : nullptr;
   RowFileWriter writer(store,
                        {.name = row_file_name(0, 0, index, kOriginShardName),
                         .table = table.name,
                         .stride = optimizer.stride(),
                         .ids = theirs ? theirs->most_rows() : 0},
                        RowBounds().page);
+  if (saved == nullptr) return writer.finish();
   if (job.init.restore == InitSpec::Restore::all) {
-    copy_state(dynamic_cast<const RowChain&>(*theirs), saved.manifest()->progress.step, writer);
-  } else if (theirs) {
+    copy_state(dynamic_cast<const RowChain&>(*theirs), saved->manifest()->progress.step, writer);
+  } else {
     copy_weights(*theirs, optimizer, writer);
   }
   return writer.finish();
+}
+
+/// `sources` has, for each table, the weights to take its rows from, or null.
+void write_origin(Store& store, const Recipe& recipe, std::span<const float> whole,
+                  std::span<const float> slots, std::span<const SavedWeights* const> sources) {
+  const ParameterLayout& layout = recipe.model.layout;
+  remove_checkpoint(store, 0);
+  if (!layout.frozen.empty()) write_frozen(store, whole.subspan(layout.size));
+  Manifest manifest{
+      .recipe = recipe,
+      .progress = initial_progress(recipe.job.train),
+      .shards = {write_shard(store, 0, std::string(kOriginShardName), {.count = layout.size},
+                             whole.first(layout.size), slots)}};
+  if (!layout.tables.empty()) manifest.rows.emplace_back();
+  for (std::size_t index = 0; index < layout.tables.size(); ++index) {
+    manifest.rows.back().files.push_back(
+        write_table(store, recipe.job, index, layout.tables[index], sources[index]));
+  }
+  write_manifest(store, manifest);
 }
 
 void verify_table(SavedTable& table, const std::string& subject) {
@@ -176,16 +195,27 @@ void write_initial_checkpoint(Store& store, const Recipe& recipe, SavedWeights& 
   const Job& job = recipe.job;
   const ParameterLayout& layout = recipe.model.layout;
   const TensorMatch found = match_tensors(layout, saved);
-  remove_checkpoint(store, 0);
-  Manifest manifest{.recipe = recipe,
-                    .progress = initial_progress(job.train),
-                    .shards = {write_dense(store, job, layout, saved, found)}};
-  if (!layout.tables.empty()) manifest.rows.emplace_back();
-  for (std::size_t index = 0; index < layout.tables.size(); ++index) {
-    manifest.rows.back().files.push_back(
-        write_table(store, job, index, layout.tables[index], saved, found.tables[index]));
+  std::vector<float> whole = seeded_weights(job, layout);
+  std::vector<float> slots = fresh_slots(job, layout);
+  take_dense(job, layout, saved, found, whole, slots);
+  std::vector<const SavedWeights*> sources(layout.tables.size());
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    if (found.tables[index]) sources[index] = &saved;
   }
-  write_manifest(store, manifest);
+  write_origin(store, recipe, whole, slots, sources);
+}
+
+void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole) {
+  const ParameterLayout& layout = recipe.model.layout;
+  expect(whole.size() == layout.whole_size(), "the initial weights fill the layout");
+  // An export that cannot be written is refused now, and not after the last step.
+  safetensors_header(layout, std::vector<std::uint64_t>(layout.tables.size()));
+  for (const Parameter& tensor : layout.tensors) {
+    if (all_finite(whole.subspan(tensor.offset, element_count(tensor.shape)))) continue;
+    throw InputError(fmt::format("{} is not finite before the first step", tensor.name));
+  }
+  write_origin(store, recipe, whole, fresh_slots(recipe.job, layout),
+               std::vector<const SavedWeights*>(layout.tables.size()));
 }
 
 void write_seeded_frozen(Store& store, const Recipe& recipe) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,11 @@ void verify_weights(SavedWeights& saved, const ParameterLayout& layout);
 /// Takes from `saved` what matches, or with `init.restore = "all"` the optimizers' state too, and
 /// draws the rest from the seed. It writes the frozen tensors as well.
 void write_initial_checkpoint(Store& store, const Recipe& recipe, SavedWeights& saved);
+
+/// Starts from `whole`, the flat vector and the frozen tensors after it, with fresh optimizer state
+/// and empty tables. It writes the frozen tensors as well. Throws InputError if a tensor to be
+/// trained is not finite, or the model could not be exported.
+void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole);
 
 /// For a job that starts from its seed: writes the frozen tensors, if it has any.
 void write_seeded_frozen(Store& store, const Recipe& recipe);

@@ -71,6 +71,14 @@ Progress progress_in(Json json) {
   if (!json.contains("counters")) {
     json["counters"] = Counters{json.at("boxes_without_area"), json.at("images_without_boxes")};
   }
+  Progress progress = json;
+  progress.idle_steps = json.value("idle_steps", std::vector<Step>());
+  return progress;
+}
+
+Json progress_fields(const Progress& progress) {
+  Json json = progress;
+  if (!progress.idle_steps.empty()) json["idle_steps"] = progress.idle_steps;
   return json;
 }
 
@@ -114,7 +122,7 @@ void require_size(const Store& store, const std::string& name, std::uint64_t byt
 
 void write_manifest(Store& store, const Manifest& manifest) {
   Json json = recipe_fields(manifest.recipe, kManifestListingBytes);
-  json["progress"] = manifest.progress;
+  json["progress"] = progress_fields(manifest.progress);
   json["shards"] = manifest.shards;
   if (!manifest.rows.empty()) json["rows"] = manifest.rows;
   if (!manifest.eval_history.empty()) json["grading"] = manifest.eval_history;

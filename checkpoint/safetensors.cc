@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <iterator>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <vector>
@@ -37,7 +38,7 @@ struct Extent {
 
 constexpr std::string_view kIdType = "U64";
 
-StoredTensor stored(const Parameter& tensor) { return {tensor.name, "F32", tensor.shape}; }
+StoredTensor stored(const Parameter& tensor) { return {tensor.name, tensor.dtype, tensor.shape}; }
 
 StoredTensor ids_of(const TableLayout& table, std::uint64_t rows) {
   return {table.name + ".ids", std::string(kIdType), {static_cast<std::int64_t>(rows)}};
@@ -51,13 +52,24 @@ StoredTensor rows_of(const TableLayout& table, std::uint64_t rows) {
 
 /// 0 for a type that nothing here reads.
 std::size_t bytes_each(std::string_view type) {
-  if (type == "F16" || type == "BF16") return sizeof(std::uint16_t);
-  if (type == kIdType) return sizeof(RowId);
-  return type == "F32" ? sizeof(float) : 0;
+  if (type == "BOOL" || type == "U8" || type == "I8") return 1;
+  if (type == "I16" || type == "F16" || type == "BF16") return 2;
+  if (type == "I32" || type == "F32") return 4;
+  return type == "I64" || type == "F64" || type == kIdType ? 8 : 0;
 }
 
 std::size_t bytes_of(const StoredTensor& tensor) {
   return element_count(tensor.shape) * bytes_each(tensor.type);
+}
+
+/// Each dense tensor under its own name, and then under its aliases.
+std::vector<Parameter> under_every_name(const ParameterLayout& layout) {
+  std::vector<Parameter> named;
+  for (const Parameter& tensor : layout.all_tensors()) {
+    named.push_back(tensor);
+    for (const std::string& alias : tensor.aliases) named.emplace_back(tensor).name = alias;
+  }
+  return named;
 }
 
 [[noreturn]] void refuse(std::string_view origin, std::string_view problem) {
@@ -161,6 +173,21 @@ float from_half(std::uint16_t bits) {
 
 }  // namespace
 
+std::size_t exported_bytes(const Parameter& tensor) { return bytes_of(stored(tensor)); }
+
+DenseOrder::DenseOrder(const ParameterLayout& layout) {
+  const std::vector<Parameter> named = under_every_name(layout);
+  for (const Parameter& tensor : named) {
+    if (bytes_each(tensor.dtype) > 0) continue;
+    refuse(tensor.name, fmt::format("an export cannot hold the dtype {}", tensor.dtype));
+  }
+  for (const std::size_t width : {8U, 4U, 2U, 1U}) {
+    std::ranges::copy_if(
+        named, std::back_inserter(width >= sizeof(float) ? before_rows : after_rows),
+        [&](const Parameter& tensor) { return bytes_each(tensor.dtype) == width; });
+  }
+}
+
 std::string safetensors_header(const ParameterLayout& layout, std::span<const std::uint64_t> rows) {
   expect(rows.size() == layout.tables.size(), "each table has a count of rows");
   Json header = Json::object();
@@ -172,8 +199,10 @@ std::string safetensors_header(const ParameterLayout& layout, std::span<const st
     begin = end;
   };
   for (std::size_t i = 0; i < rows.size(); ++i) add(ids_of(layout.tables[i], rows[i]));
-  for (const Parameter& tensor : layout.all_tensors()) add(stored(tensor));
+  const DenseOrder order(layout);
+  for (const Parameter& tensor : order.before_rows) add(stored(tensor));
   for (std::size_t i = 0; i < rows.size(); ++i) add(rows_of(layout.tables[i], rows[i]));
+  for (const Parameter& tensor : order.after_rows) add(stored(tensor));
   std::string text = header.dump();
   // So that a reader that maps the file finds the numbers aligned.
   while (text.size() % kPrefixBytes != 0) text += ' ';
@@ -228,7 +257,7 @@ std::vector<StoredTensor> list_safetensors(const ReadableFile& file, const Param
     tensor.offset = whole.data_offset + extents.back().begin;
     tensors.push_back(std::move(tensor));
   };
-  for (const Parameter& tensor : layout.all_tensors()) take(stored(tensor));
+  for (const Parameter& tensor : under_every_name(layout)) take(stored(tensor));
   for (const TableLayout& table : layout.tables) {
     const std::uint64_t rows = count_rows(header, table, whole.data_bytes);
     take(ids_of(table, rows));
@@ -243,6 +272,13 @@ std::vector<StoredTensor> list_safetensors(const ReadableFile& file, const Param
 
 void read_floats(const ReadableFile& file, const StoredTensor& tensor, std::span<float> values) {
   if (tensor.type == "F32") return file.read(tensor.offset, std::as_writable_bytes(values));
+  if (tensor.type == "I64") {
+    std::vector<std::int64_t> counts(values.size());
+    file.read(tensor.offset, std::as_writable_bytes(std::span(counts)));
+    std::ranges::transform(counts, values.begin(),
+                           [](std::int64_t count) { return static_cast<float>(count); });
+    return;
+  }
   std::vector<std::uint16_t> halves(values.size());
   file.read(tensor.offset, std::as_writable_bytes(std::span(halves)));
   std::ranges::transform(halves, values.begin(), tensor.type == "F16" ? from_half : from_bfloat16);

@@ -13,8 +13,23 @@ namespace holdfast {
 
 // The safetensors format. Nothing that is written varies between runs.
 
+/// The bytes of a dense tensor in an export.
+std::size_t exported_bytes(const Parameter& tensor);
+
+/// The dense tensors of an export, once for each of their names, in the order of their bytes. Wider
+/// dtypes come first, so that every number is aligned.
+struct DenseOrder {
+  /// Throws InputError for a dtype that an export cannot hold.
+  explicit DenseOrder(const ParameterLayout& layout);
+
+  std::vector<Parameter> before_rows;
+  /// Those whose dtype is narrower than a float.
+  std::vector<Parameter> after_rows;
+};
+
 /// The start of model.safetensors, with its length prefix, for tables of so many `rows`. After it
-/// come each table's ids, each dense tensor without the gaps, and each table's rows.
+/// come each table's ids, and then the dense tensors without the gaps, with each table's rows where
+/// DenseOrder puts them.
 std::string safetensors_header(const ParameterLayout& layout,
                                std::span<const std::uint64_t> rows = {});
 
@@ -38,7 +53,7 @@ std::vector<StoredTensor> list_safetensors(const ReadableFile& file, std::string
 std::vector<StoredTensor> list_safetensors(const ReadableFile& file, const ParameterLayout& layout,
                                            std::string_view origin);
 
-/// Reads a tensor of F32, F16 or BF16 into `values`, which have its size. Throws Error.
+/// Reads a tensor of F32, F16, BF16 or I64 into `values`, which have its size. Throws Error.
 void read_floats(const ReadableFile& file, const StoredTensor& tensor, std::span<float> values);
 
 }  // namespace holdfast

@@ -41,7 +41,8 @@ SavedWeights SavedWeights::of_checkpoint(const Store& store, Manifest manifest,
                                          ParameterLayout layout) {
   SavedWeights saved(store, checkpoint_folder(manifest.progress.step));
   for (const Parameter& tensor : layout.all_tensors()) {
-    saved.tensors_[tensor.name] = {tensor.name, "F32", tensor.shape, tensor.offset * sizeof(float)};
+    const std::string type = tensor.offset < layout.size ? "F32" : tensor.dtype;
+    saved.tensors_[tensor.name] = {tensor.name, type, tensor.shape, tensor.offset * sizeof(float)};
   }
   for (const TableLayout& table : layout.tables) {
     const std::string name = table.name + ".rows";
@@ -93,6 +94,7 @@ std::vector<float> SavedWeights::read_checkpoint() const {
 }
 
 void SavedWeights::read(const StoredTensor& tensor, std::span<float> values) {
+  if (values.empty()) return;
   if (translations_.contains(tensor.name))
     return read_translated(*file_, translations_.at(tensor.name), values);
   if (file_) return read_floats(*file_, tensor, values);
@@ -104,8 +106,13 @@ std::vector<float> SavedWeights::read_dense(const ParameterLayout& layout) {
   if (manifest_) return read_checkpoint();
   std::vector<float> dense(layout.whole_size());
   for (const Parameter& tensor : layout.all_tensors()) {
-    read(tensors_.at(tensor.name),
-         std::span(dense).subspan(tensor.offset, element_count(tensor.shape)));
+    const StoredTensor& stored = tensors_.at(tensor.name);
+    const std::span<float> place = std::span(dense).subspan(tensor.offset);
+    if (tensor.offset < layout.size || tensor.dtype == "F32") {
+      read(stored, place.first(element_count(tensor.shape)));
+    } else if (const std::size_t bytes = exported_bytes(tensor); bytes > 0) {
+      file_->read(stored.offset, std::as_writable_bytes(place).first(bytes));
+    }
   }
   return dense;
 }

@@ -12,6 +12,7 @@ namespace holdfast {
 Committer::Committer(Context& context, ShardId shard, ShardState& state, const ThreadPool& threads,
                      std::function<void()> on_written)
     : job_(context.config.job),
+      layout_(context.config.model.layout),
       is_lead_(shard == kLeadShard),
       state_(state),
       threads_(threads),
@@ -34,9 +35,9 @@ void Committer::order_save(const SaveOrder& order, View view) {
 
 bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View view) {
   if (!check_damage(update.slices) || !check_loss(update.slices)) return false;
-  const double weight = divisor_of(state_.progress(), update.slices);
+  const double weight = divisor_of(state_.progress(), update.slices, layout_);
   next_ = state_.progress();
-  advance(next_, update.slices, job_.train);
+  advance(next_, update.slices, job_.train, layout_);
   // Before `choose_checkpoint` moves `save_at_` on.
   const bool is_checkpoint = next_.step == save_at_;
   if (is_lead_) {

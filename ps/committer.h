@@ -50,6 +50,7 @@ class Committer {
   void update_dense(const ReadyUpdate& update, double weight, Replicator* replicator);
 
   const Job& job_;
+  const ParameterLayout& layout_;
   bool is_lead_;
   ShardState& state_;
   const ThreadPool& threads_;

@@ -118,7 +118,7 @@ void Follower::receive(const Update& update, const Payload& gradient) {
   if (shard_ == kLeadShard) state_->begin_decisions(update.ordered);
   state_->decisions.save_at = update.save_at;
   next_ = state_->progress();
-  advance(next_, update.slices, context_.config.job.train);
+  advance(next_, update.slices, context_.config.job.train, context_.config.model.layout);
   state_->versions.update(next_, update.weight, [&](std::size_t offset, std::size_t count) {
     const FloatRange coded = decoder_.coded_range({.offset = offset, .count = count});
     return decoder_.decode(gradient.values().subspan(coded.offset, coded.count), 0);

@@ -26,13 +26,16 @@ class UpdateLaunch {
       kernel_.next_weights = runs.next_weights.data();
       kernel_.m = runs.m.data();
       kernel_.v = runs.v.data();
+      kernel_.extra = runs.extra.data();
     }
     for (const std::span<const float> run : std::initializer_list<std::span<const float>>{
-             runs.gradient_sum, runs.weights, runs.next_weights, runs.m, runs.v}) {
+             runs.gradient_sum, runs.weights, runs.next_weights, runs.m, runs.v, runs.extra}) {
       address_on(gpu_, run);
     }
     const std::size_t place = place_of(rule);
-    if (place == rules_) kernel_.rules[rules_++] = {rule, rule.uses_m(), rule.uses_v()};
+    if (place == rules_) {
+      kernel_.rules[rules_++] = {rule, rule.uses_m(), rule.uses_v(), rule.uses_extra()};
+    }
     if (size_ == 0 || kernel_.rule_of[kernel_.tensors - 1] != place) {
       kernel_.starts[kernel_.tensors] = gpu_index(size_);
       kernel_.rule_of[kernel_.tensors++] = static_cast<std::uint8_t>(place);
@@ -62,7 +65,8 @@ class UpdateLaunch {
            follows(runs.weights, kernel_.weights) &&
            follows(runs.next_weights, kernel_.next_weights) &&
            (!rule.uses_m() || follows(runs.m, kernel_.m)) &&
-           (!rule.uses_v() || follows(runs.v, kernel_.v));
+           (!rule.uses_v() || follows(runs.v, kernel_.v)) &&
+           (!rule.uses_extra() || follows(runs.extra, kernel_.extra));
   }
 
   Accelerator& gpu_;

@@ -76,6 +76,7 @@ HWY_INLINE void prefetch_ahead(const UpdateRuns& runs, std::size_t index) {
   request(runs.next_weights);
   request(runs.m);
   request(runs.v);
+  request(runs.extra);
 }
 
 /// Updates the state, and returns the next weights.
@@ -99,16 +100,105 @@ HWY_INLINE Vector gradient_of(const UpdateRule& rule, const UpdateRuns& runs, Pl
   return hn::MulAdd(splat(rule.penalty), w, mean);
 }
 
+// PyTorch's rules round where its kernels for the CPU do.
+
+/// As `moving_average`, but from the nearer end, so that a gain of 1 gives the sample exactly.
+template <class Place>
+HWY_INLINE Vector interpolate(Place at, std::span<float> state, Vector sample, float gain) {
+  if (gain < 0.5F) return moving_average(at, state, sample, gain);
+  const Vector average = hn::MulAdd(hn::Sub(sample, at.load(state)), splat(gain - 1), sample);
+  at.store(average, state);
+  return average;
+}
+
+/// Multiplies v by `decay`, adds `gain`·g², and returns it.
+template <class Place>
+HWY_INLINE Vector add_square(Place at, std::span<float> v, Vector g, float decay, float gain) {
+  const Vector sum = hn::MulAdd(hn::Mul(splat(gain), g), g, hn::Mul(at.load(v), splat(decay)));
+  at.store(sum, v);
+  return sum;
+}
+
+template <Kind kKind, class Place>
+HWY_INLINE Vector torch_sgd_step(const UpdateRule& rule, const UpdateRuns& runs, Place at,
+                                 Vector g) {
+  if constexpr (kKind == Kind::torch_sgd) {
+    return g;
+  } else {
+    const Vector old = at.load(runs.m);
+    const auto is_unset =
+        hn::And(hn::Eq(old, zeros()), hn::Lt(hn::CopySign(splat(1), old), zeros()));
+    const Vector m = hn::IfThenElse(
+        is_unset, g,
+        hn::MulAdd(splat(rule.one_minus_dampening), g, hn::Mul(old, splat(rule.momentum))));
+    // Adding zero turns -0, which would mean unset, into +0.
+    at.store(hn::Add(m, zeros()), runs.m);
+    return kKind == Kind::torch_nesterov ? hn::MulAdd(splat(rule.momentum), m, g) : m;
+  }
+}
+
+/// Updates v and extra, and returns the square of the scale of the gradient.
+template <Kind kKind, class Place>
+HWY_INLINE Vector torch_square(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector g) {
+  const Vector v = kKind == Kind::torch_adagrad
+                       ? add_square(at, runs.v, g, 1, 1)
+                       : add_square(at, runs.v, g, rule.square_decay, rule.one_minus_square_decay);
+  if constexpr (kKind == Kind::torch_amsgrad) {
+    const Vector old = at.load(runs.extra);
+    const Vector most = hn::IfThenElse(hn::Lt(v, old), old, v);
+    at.store(most, runs.extra);
+    return most;
+  } else if constexpr (traits_of(kKind).uses_extra) {
+    const Vector mean = interpolate(at, runs.extra, g, rule.one_minus_square_decay);
+    return hn::NegMulAdd(mean, mean, v);
+  } else {
+    return v;
+  }
+}
+
+/// Updates the state, and returns the next weights.
+template <Kind kKind, class Place>
+HWY_INLINE Vector torch_update(const UpdateRule& rule, const UpdateRuns& runs, Place at, Vector w) {
+  const Vector g = gradient_of(rule, runs, at, w);
+  const Vector rate = splat(rule.rate);
+  if constexpr (!traits_of(kKind).uses_v) {
+    return hn::NegMulAdd(rate, torch_sgd_step<kKind>(rule, runs, at, g), w);
+  } else {
+    const Vector root = hn::Sqrt(torch_square<kKind>(rule, runs, at, g));
+    const Vector divisor = hn::MulAdd(root, splat(rule.root_scale), splat(rule.epsilon));
+    if constexpr (kKind == Kind::torch_adam || kKind == Kind::torch_amsgrad) {
+      const Vector m = interpolate(at, runs.m, g, rule.one_minus_beta_1);
+      return hn::Sub(hn::Mul(w, splat(rule.weight_scale)), hn::Div(hn::Mul(rate, m), divisor));
+    } else if constexpr (traits_of(kKind).uses_m) {
+      const Vector m = hn::Add(hn::Mul(at.load(runs.m), splat(rule.momentum)), hn::Div(g, divisor));
+      at.store(m, runs.m);
+      return hn::NegMulAdd(rate, m, w);
+    } else {
+      return hn::Sub(w, hn::Div(hn::Mul(rate, g), divisor));
+    }
+  }
+}
+
 template <Kind kKind, class Place>
 HWY_INLINE void update_at(const UpdateRule& rule, const UpdateRuns& runs, Place at) {
   const Vector w = at.load(runs.weights);
-  const Vector g = gradient_of(rule, runs, at, w);
-  const Vector shrunk = hn::NegMulAdd(splat(rule.shrink), w, w);
-  if constexpr (kKind == Kind::ftrl) {
-    // A warm-up starts at a rate of zero.
-    at.store(rule.rate > 0 ? ftrl_update(rule, runs, at, shrunk, g) : w, runs.next_weights);
+  if constexpr (kKind == Kind::keep) {
+    at.store(w, runs.next_weights);
+  } else if constexpr (kKind == Kind::mean_change || kKind == Kind::mean_count) {
+    const Vector mean = hn::Div(at.load(runs.gradient_sum), splat(rule.total_weight));
+    const Vector change = kKind == Kind::mean_count ? hn::Round(mean) : mean;
+    at.store(hn::IfThenElse(hn::Eq(change, zeros()), w, hn::Sub(w, change)), runs.next_weights);
+  } else if constexpr (!is_keras(kKind)) {
+    at.store(torch_update<kKind>(rule, runs, at, w), runs.next_weights);
   } else {
-    at.store(hn::Sub(shrunk, change_of<kKind>(rule, runs, at, g)), runs.next_weights);
+    const Vector g = gradient_of(rule, runs, at, w);
+    const Vector shrunk = hn::NegMulAdd(splat(rule.shrink), w, w);
+    if constexpr (kKind == Kind::ftrl) {
+      // A warm-up starts at a rate of zero.
+      at.store(rule.rate > 0 ? ftrl_update(rule, runs, at, shrunk, g) : w, runs.next_weights);
+    } else {
+      at.store(hn::Sub(shrunk, change_of<kKind>(rule, runs, at, g)), runs.next_weights);
+    }
   }
 }
 
@@ -160,15 +250,28 @@ template <class Body>
 void with_constant(Kind kind, const Body& body) {
   // clang-format off
   switch (kind) {
-    case Kind::sgd:              return body(KindConstant<Kind::sgd>());
-    case Kind::momentum:         return body(KindConstant<Kind::momentum>());
-    case Kind::nesterov:         return body(KindConstant<Kind::nesterov>());
-    case Kind::adam:             return body(KindConstant<Kind::adam>());
-    case Kind::adagrad:          return body(KindConstant<Kind::adagrad>());
-    case Kind::rmsprop:          return body(KindConstant<Kind::rmsprop>());
-    case Kind::rmsprop_momentum: return body(KindConstant<Kind::rmsprop_momentum>());
-    case Kind::ftrl:             return body(KindConstant<Kind::ftrl>());
-    case Kind::rowwise_adagrad:  return body(KindConstant<Kind::rowwise_adagrad>());
+    case Kind::sgd:                     return body(KindConstant<Kind::sgd>());
+    case Kind::momentum:                return body(KindConstant<Kind::momentum>());
+    case Kind::nesterov:                return body(KindConstant<Kind::nesterov>());
+    case Kind::adam:                    return body(KindConstant<Kind::adam>());
+    case Kind::adagrad:                 return body(KindConstant<Kind::adagrad>());
+    case Kind::rmsprop:                 return body(KindConstant<Kind::rmsprop>());
+    case Kind::rmsprop_momentum:        return body(KindConstant<Kind::rmsprop_momentum>());
+    case Kind::ftrl:                    return body(KindConstant<Kind::ftrl>());
+    case Kind::rowwise_adagrad:         return body(KindConstant<Kind::rowwise_adagrad>());
+    case Kind::torch_sgd:               return body(KindConstant<Kind::torch_sgd>());
+    case Kind::torch_momentum:          return body(KindConstant<Kind::torch_momentum>());
+    case Kind::torch_nesterov:          return body(KindConstant<Kind::torch_nesterov>());
+    case Kind::torch_adam:              return body(KindConstant<Kind::torch_adam>());
+    case Kind::torch_amsgrad:           return body(KindConstant<Kind::torch_amsgrad>());
+    case Kind::torch_adagrad:           return body(KindConstant<Kind::torch_adagrad>());
+    case Kind::torch_rmsprop:           return body(KindConstant<Kind::torch_rmsprop>());
+    case Kind::torch_rmsprop_momentum:  return body(KindConstant<Kind::torch_rmsprop_momentum>());
+    case Kind::torch_centered:          return body(KindConstant<Kind::torch_centered>());
+    case Kind::torch_centered_momentum: return body(KindConstant<Kind::torch_centered_momentum>());
+    case Kind::mean_change:             return body(KindConstant<Kind::mean_change>());
+    case Kind::mean_count:              return body(KindConstant<Kind::mean_count>());
+    case Kind::keep:                    return body(KindConstant<Kind::keep>());
   }
   // clang-format on
 }
@@ -178,7 +281,9 @@ void update_loop(const UpdateRule& rule, const UpdateRuns& runs) {
 }
 
 void rows_loop(const UpdateRule& rule, std::span<const float> sums, std::span<float* const> rows) {
-  with_constant(rule.kind, [&](auto kind) { update_each<kind()>(rule, sums, rows); });
+  with_constant(rule.kind, [&](auto kind) {
+    if constexpr (is_keras(kind())) update_each<kind()>(rule, sums, rows);
+  });
 }
 
 }  // namespace
@@ -195,7 +300,8 @@ void check_update(const UpdateRule& rule, const UpdateRuns& runs) {
   const std::size_t count = runs.weights.size();
   expect(runs.gradient_sum.size() == count && runs.next_weights.size() == count &&
              (!rule.uses_m() || runs.m.size() == count) &&
-             (!rule.uses_v() || runs.v.size() == count),
+             (!rule.uses_v() || runs.v.size() == count) &&
+             (!rule.uses_extra() || runs.extra.size() == count),
          "an update's runs have one length");
   expect(!rule.is_rowwise(), "a run has no rows");
 }
@@ -208,6 +314,7 @@ void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
 
 void update_rows(const UpdateRule& rule, std::span<const float> gradient_sums,
                  std::span<float* const> rows) {
+  expect(is_keras(rule.kind), "rows are updated by Keras's rules");
   if (rows.empty()) return;
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(rows_loop)(rule, gradient_sums, rows);

@@ -2,7 +2,8 @@
 
 namespace holdfast {
 
-double divisor_of(const Progress& progress, std::span<const SliceReport> slices) {
+double divisor_of(const Progress& progress, std::span<const SliceReport> slices,
+                  const ParameterLayout& layout) {
   double weight = 0;
   double examples = 0;
   bool is_remainder = false;
@@ -11,6 +12,7 @@ double divisor_of(const Progress& progress, std::span<const SliceReport> slices)
     examples += slice.examples;
     is_remainder |= slice.request.from != Cursor{.epoch = progress.epoch};
   }
+  if (!layout.torch_groups.empty()) return weight;
   const double least = progress.batch_size / 16.0;
   return is_remainder && examples > 0 && examples < least ? weight * least / examples : weight;
 }

@@ -11,7 +11,13 @@
 namespace holdfast {
 namespace {
 
-std::size_t v_slot_of(const UpdateRule& rule) { return rule.uses_m() ? 1 : 0; }
+std::size_t v_slot_of(const UpdateTraits& state) { return state.uses_m ? 1 : 0; }
+std::size_t extra_slot_of(const UpdateTraits& state) {
+  return v_slot_of(state) + (state.uses_v ? 1 : 0);
+}
+std::size_t slots_of(const UpdateTraits& state) {
+  return extra_slot_of(state) + (state.uses_extra ? 1 : 0);
+}
 
 /// The share of the initial rate that is left `steps` after the warm-up.
 double decay_after(const ScheduleSpec& schedule, Step steps) {
@@ -73,14 +79,22 @@ float ScheduledRule::m_keeping(float weight) const {
 }
 
 Optimizer::Optimizer(const Job& job, const ParameterLayout& layout) {
+  const auto add_keras = [&](const ScheduledRule& rule) {
+    segments_.push_back({layout.size, traits_of(rule.rule().kind), 0, rule.first_v(), rule});
+  };
   for (const Parameter& tensor : layout.tensors) {
     if (!segments_.empty()) segments_.back().end = tensor.offset;
-    segments_.push_back({layout.size, {job, tensor.optimizer, tensor.regularized}});
+    if (layout.torch_groups.empty()) {
+      add_keras({job, tensor.optimizer, tensor.regularized});
+    } else {
+      const TorchRule rule(layout, segments_.size());
+      segments_.push_back(
+          {layout.size, traits_of(rule.full_kind()), rule.first_m(), rule.first_v(), rule});
+    }
   }
-  if (segments_.empty()) segments_.push_back({layout.size, {job, std::nullopt, false}});
+  if (segments_.empty()) add_keras({job, std::nullopt, false});
   for (const Segment& segment : segments_) {
-    const UpdateRule& rule = segment.schedule.rule();
-    slot_count_ = std::max(slot_count_, v_slot_of(rule) + (rule.uses_v() ? 1 : 0));
+    slot_count_ = std::max(slot_count_, slots_of(segment.state));
   }
 }
 
@@ -90,21 +104,29 @@ void Optimizer::for_each_segment(std::size_t offset, std::size_t size, const Vis
   auto segment = std::ranges::upper_bound(segments_, offset, {}, &Segment::end);
   for (std::size_t done = 0; done < size; ++segment) {
     const std::size_t count = std::min(segment->end - offset, size) - done;
-    visit(segment->schedule, done, count);
+    visit(*segment, done, count);
     done += count;
   }
 }
 
 void Optimizer::start(std::size_t slot, std::size_t offset, std::span<float> state) const {
   for_each_segment(offset, state.size(),
-                   [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
-                     std::ranges::fill(state.subspan(done, count),
-                                       slot == v_slot_of(schedule.rule()) ? schedule.first_v() : 0);
+                   [&](const Segment& segment, std::size_t done, std::size_t count) {
+                     float first = 0;
+                     if (slot < v_slot_of(segment.state)) first = segment.first_m;
+                     if (slot == v_slot_of(segment.state)) first = segment.first_v;
+                     std::ranges::fill(state.subspan(done, count), first);
                    });
 }
 
-void Optimizer::prepare(Step version, double weight) {
-  for (Segment& segment : segments_) segment.schedule.prepare(version, weight);
+void Optimizer::prepare(const Progress& before, const Progress& after, double weight) {
+  for (Segment& segment : segments_) {
+    if (auto* const keras = std::get_if<ScheduledRule>(&segment.source)) {
+      keras->prepare(before.step, weight);
+    } else {
+      std::get<TorchRule>(segment.source).prepare(before, after, weight);
+    }
+  }
 }
 
 void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
@@ -115,24 +137,29 @@ void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
          "a range's spans have one length");
 
   boost::container::small_vector<TensorUpdate, 4> tensors;
-  for_each_segment(range.offset, size,
-                   [&](const ScheduledRule& schedule, std::size_t done, std::size_t count) {
-                     UpdateRule rule = schedule.rule();
-                     rule.kind = traits_of(rule.kind).for_dense;
-                     UpdateRuns runs{.gradient_sum = range.gradient.subspan(done, count),
-                                     .weights = range.weights.subspan(done, count),
-                                     .next_weights = range.next_weights.subspan(done, count)};
-                     if (rule.uses_m()) runs.m = range.slots.front().subspan(done, count);
-                     if (rule.uses_v()) runs.v = range.slots[v_slot_of(rule)].subspan(done, count);
-                     tensors.push_back({rule, runs});
-                   });
+  for_each_segment(
+      range.offset, size, [&](const Segment& segment, std::size_t done, std::size_t count) {
+        UpdateRule rule =
+            std::visit([](const auto& source) { return source.rule(); }, segment.source);
+        rule.kind = traits_of(rule.kind).for_dense;
+        const auto slot = [&](std::size_t index) {
+          return range.slots[index].subspan(done, count);
+        };
+        UpdateRuns runs{.gradient_sum = range.gradient.subspan(done, count),
+                        .weights = range.weights.subspan(done, count),
+                        .next_weights = range.next_weights.subspan(done, count)};
+        if (rule.uses_m()) runs.m = slot(0);
+        if (rule.uses_v()) runs.v = slot(v_slot_of(segment.state));
+        if (rule.uses_extra()) runs.extra = slot(extra_slot_of(segment.state));
+        tensors.push_back({rule, runs});
+      });
   math.update({tensors.data(), tensors.size()});
 }
 
 RowOptimizer::RowOptimizer(const Job& job, const TableLayout& table)
     : schedule_(job, table.optimizer, true),
       width_(table.width),
-      v_offset_(width_ * (1 + v_slot_of(schedule_.rule()))),
+      v_offset_(width_ * (1 + v_slot_of(traits_of(schedule_.rule().kind)))),
       v_count_(schedule_.rule().uses_v() ? width_ : 0) {
   if (schedule_.rule().is_rowwise()) v_count_ = 1;
 }

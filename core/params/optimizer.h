@@ -3,17 +3,20 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "core/base/ids.h"
 #include "core/job/job.h"
 #include "core/math/vector_math.h"
 #include "core/params/layout.h"
+#include "core/params/progress.h"
+#include "core/params/torch_rule.h"
 
 namespace holdfast {
 
 /// The most floats of state that any optimizer keeps for a weight.
-inline constexpr std::size_t kMaxSlots = 2;
+inline constexpr std::size_t kMaxSlots = 3;
 
 /// The rate of the update that turns version `version` into the next.
 double learning_rate_at(const ScheduleSpec& schedule, Step version);
@@ -58,8 +61,9 @@ class ScheduledRule {
   UpdateRule rule_;
 };
 
-/// Keras's update rules for the flat vector, with the L2 penalty's gradient, in one pass. A
-/// weight's next value does not depend on how the vector is cut into ranges.
+/// Updates the flat vector in one pass: by PyTorch's rules if the layout has torch groups, and
+/// otherwise by Keras's, with the L2 penalty's gradient. A weight's next value does not depend on
+/// how the vector is cut into ranges.
 class Optimizer {
  public:
   Optimizer(const Job& job, const ParameterLayout& layout);
@@ -69,8 +73,9 @@ class Optimizer {
   /// Writes version 0 of one slot's state, from `offset` on.
   void start(std::size_t slot, std::size_t offset, std::span<float> state) const;
 
-  /// Sets `apply` up for the update of `version`, whose examples weigh `weight` in all.
-  void prepare(Step version, double weight);
+  /// Sets `apply` up for the update that `advance` took from `before` to `after`, whose examples
+  /// weigh `weight` in all.
+  void prepare(const Progress& before, const Progress& after, double weight);
   /// The spans are in the memory of `math`. Several threads may apply disjoint ranges at once,
   /// between calls of `prepare`.
   void apply(const UpdateRange& range, VectorMath& math = *host_math()) const;
@@ -79,10 +84,14 @@ class Optimizer {
   /// A tensor and the gap after it.
   struct Segment {
     std::size_t end = 0;
-    ScheduledRule schedule;
+    /// The state that it keeps, in the first slots: m, then v, then extra.
+    UpdateTraits state{};
+    float first_m = 0;
+    float first_v = 0;
+    std::variant<ScheduledRule, TorchRule> source;
   };
 
-  /// Calls `visit(schedule, done, count)` for the segments that `size` floats at `offset` meet.
+  /// Calls `visit(segment, done, count)` for the segments that `size` floats at `offset` meet.
   template <class Visit>
   void for_each_segment(std::size_t offset, std::size_t size, const Visit& visit) const;
 

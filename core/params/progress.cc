@@ -7,6 +7,33 @@
 #include "core/base/text.h"
 
 namespace holdfast {
+namespace {
+
+void count_idle_steps(Progress& progress, std::span<const SliceReport> slices,
+                      std::size_t tensors) {
+  double weight = 0;
+  for (const SliceReport& slice : slices) weight += slice.weight;
+  for (std::uint32_t tensor = 0; tensor < tensors; ++tensor) {
+    const auto uses_it = [&](const SliceReport& slice) {
+      return slice.examples > 0 && !std::ranges::binary_search(slice.unused, tensor);
+    };
+    if (weight > 0 && std::ranges::any_of(slices, uses_it)) continue;
+    progress.idle_steps.resize(tensors);
+    ++progress.idle_steps[tensor];
+  }
+}
+
+void take_group_values(Progress& progress, std::span<const SliceReport> slices) {
+  const auto first = std::ranges::find_if(
+      slices, [](const SliceReport& slice) { return slice.examples > 0 && !slice.groups.empty(); });
+  if (first != slices.end()) progress.groups = first->groups;
+}
+
+}  // namespace
+
+Step updates_of(const Progress& progress, std::size_t tensor) {
+  return progress.step - (progress.idle_steps.empty() ? 0 : progress.idle_steps.at(tensor));
+}
 
 Progress initial_progress(const TrainSpec& train) {
   Progress progress;
@@ -22,8 +49,13 @@ void adopt_batching(Progress& progress, const TrainSpec& train) {
   }
 }
 
-void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train) {
+void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train,
+             const ParameterLayout& layout) {
   ++progress.step;
+  if (!layout.torch_groups.empty()) {
+    count_idle_steps(progress, slices, layout.tensors.size());
+    take_group_values(progress, slices);
+  }
   for (const SliceReport& slice : slices) {
     progress.cursors[index_of(slice.request.lane)] = slice.next;
     progress.examples += slice.examples;

@@ -9,7 +9,7 @@
 #include "core/base/ids.h"
 #include "core/base/omissions.h"
 #include "core/job/job.h"
-#include "core/params/torch_groups.h"
+#include "core/params/layout.h"
 
 namespace holdfast {
 
@@ -54,7 +54,12 @@ struct Progress {
   Counters counters{};
   /// By tensor, the updates that passed it over because no slice used it. Empty if there were none.
   std::vector<Step> idle_steps;
+  /// By TorchGroup, its values in the last update that had any. Checkpoints do not store them.
+  std::vector<GroupValues> groups;
 };
+
+/// How many updates have changed the layout's tensor of this index.
+Step updates_of(const Progress& progress, std::size_t tensor);
 
 /// The progress of a job that has not begun.
 Progress initial_progress(const TrainSpec& train);
@@ -62,8 +67,11 @@ Progress initial_progress(const TrainSpec& train);
 /// Takes up the job's slices and batch size, if no example of the epoch has been used yet.
 void adopt_batching(Progress& progress, const TrainSpec& train);
 
-/// Counts one update, made of `slices`. The next epoch begins when every lane is dry.
-void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train);
+/// Counts one update, made of `slices`. The next epoch begins when every lane is dry. If the layout
+/// has torch groups, the update passes over a tensor that every slice with examples left unused,
+/// and over all tensors if the slices weigh nothing.
+void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train,
+             const ParameterLayout& layout);
 
 bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train);
 

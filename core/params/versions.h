@@ -73,7 +73,7 @@ class Versions {
   void update(const Progress& next, double weight, const ThreadPool& threads,
               const Gradient& gradient) {
     const Target target = begin_update();
-    optimizer_.prepare(newest_.progress.step, weight);
+    optimizer_.prepare(newest_.progress, next, weight);
     for_each_block(threads, [&](FloatRange block, std::size_t thread) {
       update_block(target, block, weight > 0 ? gradient(block, thread) : std::span<const float>());
     });

@@ -35,7 +35,7 @@ std::vector<float> trained(Optimizer optimizer, std::vector<float> weights,
   }
   std::vector<float> next(weights.size());
   for (Step version = 0; version < steps; ++version) {
-    optimizer.prepare(version, weight);
+    optimizer.prepare({.step = version}, {.step = version + 1}, weight);
     for (std::size_t offset = 0; offset < weights.size(); offset += range) {
       const std::size_t count = std::min(range, weights.size() - offset);
       std::vector<std::span<float>> slots(state.begin(), state.end());

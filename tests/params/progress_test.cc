@@ -27,12 +27,12 @@ TEST(Progress, SlicesAreEqualToWithinOneExample) {
 TEST(Progress, NewBatchingWaitsUntilEveryLaneIsDry) {
   Progress progress = initial_progress({.batch_size = 2, .slices = 2});
   const TrainSpec resumed{.batch_size = 9, .slices = 3};
-  advance(progress, std::array{slice(0, true), slice(1, false)}, resumed);
+  advance(progress, std::array{slice(0, true), slice(1, false)}, resumed, {});
   adopt_batching(progress, resumed);
   EXPECT_EQ(progress.epoch, 0);
   EXPECT_THAT(shares(progress), testing::ElementsAre(1, 1));
 
-  advance(progress, std::array{slice(1, true)}, resumed);
+  advance(progress, std::array{slice(1, true)}, resumed, {});
   EXPECT_EQ(progress.step, 2);
   EXPECT_EQ(progress.examples, 3);
   EXPECT_THAT(progress.cursors, testing::Each(Cursor{.epoch = 1}));
@@ -52,7 +52,7 @@ TEST(Divisor, DampsOnlyAHandfulThatIsLeftOver) {
     const SliceReport slice{.request = {.from = {.epoch = 3, .taken = taken}},
                             .examples = examples,
                             .weight = 2.0 * examples};
-    return divisor_of(progress, {&slice, 1});
+    return divisor_of(progress, {&slice, 1}, {});
   };
   EXPECT_EQ(divisor(100, 5000), 200);
   EXPECT_EQ(divisor(4, 5000), 128);

@@ -77,7 +77,7 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
       total.weight += part.weight;
     }
     std::vector<float> next(layout.size);
-    optimizer.prepare(step, total.weight);
+    optimizer.prepare({.step = step}, {.step = step + 1}, total.weight);
     optimizer.apply({.gradient = sum, .weights = trained, .next_weights = next, .slots = slots});
     std::ranges::copy(next, trained.begin());
     losses.push_back(total.loss / total.weight);

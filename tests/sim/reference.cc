@@ -137,7 +137,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
       weight += slices[lane].weight;
     }
     ToyVersion next{.dense = std::vector<float>(layout.size)};
-    optimizer.prepare(at.step, weight);
+    optimizer.prepare(at, {.step = at.step + 1}, weight);
     optimizer.apply({.gradient = tree_sum(gradients, job.cluster.compression),
                      .weights = weights,
                      .next_weights = next.dense,
@@ -148,7 +148,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
       tables[table].read_snapshot(std::numeric_limits<std::size_t>::max(),
                                   next.tables.emplace_back());
     }
-    advance(at, slices, job.train);
+    advance(at, slices, job.train, layout);
     next.epochs = at.epoch;
     versions.push_back(std::move(next));
   }

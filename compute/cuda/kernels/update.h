@@ -16,6 +16,7 @@ struct WeightUpdate {
   const UpdateRule& rule;
   float& m;
   float& v;
+  float& extra;
 
   HOLDFAST_ANYWHERE float next(float w, float gradient_sum) const {
     const float g = fmaf(rule.penalty, w, gradient_sum * rule.gradient_scale);
@@ -41,6 +42,31 @@ struct WeightUpdate {
       case Kind::ftrl:
         // A warm-up starts at a rate of zero.
         return rule.rate > 0 ? ftrl_update(shrunk, g) : w;
+      case Kind::torch_sgd:
+        return fmaf(-rule.rate, g, w);
+      case Kind::torch_momentum:
+        return fmaf(-rule.rate, torch_momentum(g), w);
+      case Kind::torch_nesterov:
+        return fmaf(-rule.rate, fmaf(rule.momentum, torch_momentum(g), g), w);
+      case Kind::torch_adam:
+        return torch_adam(w, g, torch_square(g));
+      case Kind::torch_amsgrad:
+        return torch_adam(w, g, most_square(g));
+      case Kind::torch_adagrad:
+        return w - (plain / torch_divisor(v = fmaf(g, g, v)));
+      case Kind::torch_rmsprop:
+        return w - (plain / torch_divisor(torch_square(g)));
+      case Kind::torch_centered:
+        return w - (plain / torch_divisor(variance(g)));
+      case Kind::torch_rmsprop_momentum:
+        return torch_rmsprop_momentum(w, g, torch_square(g));
+      case Kind::torch_centered_momentum:
+        return torch_rmsprop_momentum(w, g, variance(g));
+      case Kind::mean_change:
+        return changed(w, gradient_sum / rule.total_weight);
+      case Kind::mean_count:
+        return changed(w, rintf(gradient_sum / rule.total_weight));
+      case Kind::keep:
       case Kind::rowwise_adagrad:
         break;  // Rows are updated by servers.
     }
@@ -66,6 +92,46 @@ struct WeightUpdate {
     const float curvature = ((root + rule.beta) / rule.rate) + (2 * rule.l2);
     return curvature == 0 ? 0 : (scalar::within(linear, rule.l1) - linear) / curvature;
   }
+
+  HOLDFAST_ANYWHERE static float changed(float w, float change) {
+    return change == 0 ? w : w - change;
+  }
+  HOLDFAST_ANYWHERE static float interpolate(float& average, float sample, float gain) {
+    if (gain < 0.5F) return moving_average(average, sample, gain);
+    return average = fmaf(sample - average, gain - 1, sample);
+  }
+
+  HOLDFAST_ANYWHERE float torch_momentum(float g) const {
+    const bool is_unset = m == 0 && copysignf(1, m) < 0;
+    const float next = is_unset ? g : fmaf(rule.one_minus_dampening, g, m * rule.momentum);
+    // Adding zero turns -0, which would mean unset, into +0.
+    m = next + 0.0F;
+    return next;
+  }
+
+  HOLDFAST_ANYWHERE float torch_square(float g) const {
+    return v = fmaf(rule.one_minus_square_decay * g, g, v * rule.square_decay);
+  }
+  HOLDFAST_ANYWHERE float most_square(float g) const {
+    const float square = torch_square(g);
+    return extra = square < extra ? extra : square;
+  }
+  HOLDFAST_ANYWHERE float variance(float g) const {
+    const float mean = interpolate(extra, g, rule.one_minus_square_decay);
+    return fmaf(-mean, mean, torch_square(g));
+  }
+  HOLDFAST_ANYWHERE float torch_divisor(float square) const {
+    return fmaf(sqrtf(square), rule.root_scale, rule.epsilon);
+  }
+
+  HOLDFAST_ANYWHERE float torch_adam(float w, float g, float square) const {
+    const float mean = interpolate(m, g, rule.one_minus_beta_1);
+    return (w * rule.weight_scale) - (rule.rate * mean / torch_divisor(square));
+  }
+  HOLDFAST_ANYWHERE float torch_rmsprop_momentum(float w, float g, float square) const {
+    m = (m * rule.momentum) + (g / torch_divisor(square));
+    return fmaf(-rule.rate, m, w);
+  }
 };
 
 /// Each index is a weight, in a row of tensors that each begin with a quad. Their rules travel with
@@ -78,6 +144,7 @@ struct UpdateKernel {
     UpdateRule numbers;
     bool uses_m;
     bool uses_v;
+    bool uses_extra;
   };
 
   const float* gradient_sum;
@@ -85,6 +152,7 @@ struct UpdateKernel {
   float* next_weights;
   float* m;
   float* v;
+  float* extra;
   GpuIndex tensors;
   std::array<GpuIndex, kMostTensors> starts;
   std::array<std::uint8_t, kMostTensors> rule_of;
@@ -96,13 +164,15 @@ struct UpdateKernel {
     const Rule& rule = rules[rule_of[tensor_at(at.first)]];
     Quad means = rule.uses_m ? at.load(m) : Quad{};
     Quad squares = rule.uses_v ? at.load(v) : Quad{};
+    Quad extras = rule.uses_extra ? at.load(extra) : Quad{};
     for_elements([&](GpuIndex element) {
-      w[element] = WeightUpdate{rule.numbers, means[element], squares[element]}.next(w[element],
-                                                                                     sum[element]);
+      const WeightUpdate update{rule.numbers, means[element], squares[element], extras[element]};
+      w[element] = update.next(w[element], sum[element]);
     });
     at.store(w, next_weights);
     if (rule.uses_m) at.store(means, m);
     if (rule.uses_v) at.store(squares, v);
+    if (rule.uses_extra) at.store(extras, extra);
   }
 
   HOLDFAST_ANYWHERE GpuIndex tensor_at(GpuIndex index) const {
