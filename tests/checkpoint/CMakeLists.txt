@@ -1,1 +1,2 @@
-holdfast_test(checkpoint SOURCES checkpoint_test.cc rows_test.cc LIBRARIES holdfast_checkpoint)
+holdfast_test(checkpoint SOURCES checkpoint_test.cc rows_test.cc torch_model_test.cc
+              LIBRARIES holdfast_checkpoint)

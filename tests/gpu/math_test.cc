@@ -104,41 +104,55 @@ TEST(GpuMath, AddsAndPacksToTheHostsBytes) {
 }
 
 TEST(GpuMath, UpdatesToTheHostsBytes) {
-  const auto trial = [](VectorMath& math, Vectors& vectors) {
+  bool is_torch = false;
+  const auto trial = [&](VectorMath& math, Vectors& vectors) {
     constexpr std::size_t kCount = 40'000;
     Floats squares = awkward_floats(kCount, 1, 7);
     for (float& square : squares) square = std::abs(square);
     const UpdateRuns whole{
         vectors.of(awkward_floats(kCount, 2, 3, {Limits::quiet_NaN(), Limits::infinity()})),
-        vectors.of(awkward_floats(kCount, 3, 4)), vectors.of(Floats(kCount)),
-        vectors.of(awkward_floats(kCount, 4, 2)), vectors.of(squares)};
+        vectors.of(awkward_floats(kCount, 3, 4)),
+        vectors.of(Floats(kCount)),
+        vectors.of(awkward_floats(kCount, 4, 2)),
+        vectors.of(squares),
+        vectors.of(awkward_floats(kCount, 5, 11))};
     // More tensors than a launch holds, then more rules too, and then ragged lengths.
     std::vector<TensorUpdate> tensors;
     for (std::size_t number = 0, offset = 0; number < 300; ++number) {
       const std::size_t count = number < 250 ? 16 * (1 + (number % 12)) : number % 50;
-      const UpdateRule rule{.kind = static_cast<UpdateRule::Kind>((number + 3) % 8),
+      // Keras's kinds but the row-wise one, or all that follow it.
+      const std::size_t kind = is_torch ? 9 + (number % 13) : (number + 3) % 8;
+      const UpdateRule rule{.kind = static_cast<UpdateRule::Kind>(kind),
                             .gradient_scale = 0.3F,
                             .penalty = number < 200 ? 0 : 0.01F,
                             .shrink = number < 200 ? 0 : 0.001F,
                             .rate = number < 150 ? 0.1F : 0.1F * static_cast<float>(number % 3),
                             .momentum = 0.9F,
-                            .one_minus_beta_1 = 0.1F,
+                            .one_minus_beta_1 = number < 200 ? 0.1F : 0.7F,
                             .one_minus_square_decay = 0.001F,
                             .epsilon = 1e-7F,
                             .l1 = 0.1F,
                             .l2 = 0.2F,
                             .l2_shrinkage = 0.05F,
-                            .beta = 0.5F};
+                            .beta = 0.5F,
+                            .one_minus_dampening = 0.7F,
+                            .square_decay = 0.999F,
+                            .root_scale = 1.7F,
+                            .weight_scale = 0.99F,
+                            .total_weight = 0.3F};
       tensors.push_back(
           {rule,
            {whole.gradient_sum.subspan(offset, count), whole.weights.subspan(offset, count),
             whole.next_weights.subspan(offset, count),
             rule.uses_m() ? whole.m.subspan(offset, count) : std::span<float>(),
-            rule.uses_v() ? whole.v.subspan(offset, count) : std::span<float>()}});
+            rule.uses_v() ? whole.v.subspan(offset, count) : std::span<float>(),
+            rule.uses_extra() ? whole.extra.subspan(offset, count) : std::span<float>()}});
       offset += count;
     }
     math.update(tensors);
   };
+  expect_bytes_of_host(trial, /*tells_nans_apart=*/false);
+  is_torch = true;
   expect_bytes_of_host(trial, /*tells_nans_apart=*/false);
 }
 

@@ -149,6 +149,50 @@ TEST(Follower, OncePromotedItHasTheSameVersionsRowsAndOptimizerState) {
   }
 }
 
+/// Two tensors under PyTorch's Adam.
+ProcessConfig torch_config() {
+  ProcessConfig config = make_config();
+  ParameterLayout& layout = config.model.layout;
+  layout.tensors = {
+      {.name = "used", .shape = {kFloats / 2}, .torch_group = 0},
+      {.name = "idle", .shape = {kFloats / 2}, .offset = kFloats / 2, .torch_group = 0}};
+  layout.torch_groups = {{.type = TorchGroup::Type::adam, .amsgrad = true}};
+  return config;
+}
+
+/// Pushes a gradient of 3 from the lanes that the update of `version` takes.
+void torch_step(TestServer& server, bool is_async, Step version, View view,
+                const std::vector<std::uint32_t>& unused) {
+  for (std::size_t lane = 0; lane < (is_async ? 1 : 2); ++lane) {
+    Push push = make_push(version, lane, version);
+    push.view = view;
+    push.slices.front().groups = {{.lr = 1, .momentum = 0.9, .square_decay = 0.999}};
+    push.slices.front().unused = unused;
+    server.deliver(kWorker, push, filled(3));
+  }
+}
+
+TEST(Follower, OncePromotedItKnowsHowOftenEachTensorWasUpdated) {
+  for (const bool is_async : {false, true}) {
+    for (Step snapshot_at = 0; snapshot_at <= 3; ++snapshot_at) {
+      ServerPair pair(is_async ? make_async_order : make_sync_order, torch_config());
+      for (Step version = 0; version < 3; ++version) {
+        if (version >= snapshot_at) pair.settle();
+        torch_step(pair.primary, is_async, version, kView,
+                   std::vector<std::uint32_t>(version == 1 ? 0 : 1, 1));
+      }
+      pair.settle();
+      const View view = pair.promote();
+      torch_step(pair.follower, is_async, 3, view, {});
+      const Sent<Weights> answer = pair.follower.pull(4, kLeadShard, view).value();
+      EXPECT_THAT(answer.body.progress.idle_steps, testing::ElementsAre(0, 2));
+      // With the right bias correction, a steady gradient moves a weight by the rate each time.
+      EXPECT_NEAR(floats_of(answer.payload).front(), -4, 1e-5);
+      EXPECT_NEAR(floats_of(answer.payload).back(), -2, 1e-5);
+    }
+  }
+}
+
 TEST(Follower, OncePromotedItKnowsTheAsyncOrder) {
   ServerPair pair(make_async_order, stateful_config());
   pair.primary.deliver(kOtherWorker, make_push(0, 1, 0), filled(1));
