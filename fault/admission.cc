@@ -5,12 +5,20 @@
 namespace holdfast {
 namespace {
 
-std::string_view objection_to(const Hello& hello, const Hello& own) {
+std::string_view objection_to(const Hello& hello, const ProcessConfig& config) {
+  const Hello& own = config.hello;
+  const bool has_job_file = config.job.provider.empty();
   if (hello.job_digest != own.job_digest) {
-    return "its job file, its --set options or its release of Holdfast differ from the master's";
+    return !has_job_file
+               ? "its model, optimizer, settings or release of Holdfast differ from the master's"
+               : "its job file, its --set options or its release of Holdfast differ from the "
+                 "master's";
   }
   if (hello.data_digest != 0 && hello.data_digest != own.data_digest) {
-    return "its data.train files differ from the master's";
+    return has_job_file ? "its data.train files differ from the master's"
+                        : "its training data, its code or its libraries differ from the master's; "
+                          "seed whatever "
+                          "is random in making the data";
   }
   return "";
 }
@@ -23,7 +31,7 @@ std::string hardware_of(const Identity& identity) {
 
 bool Admission::admit(LinkId link, const Hello& hello) {
   const Identity& identity = hello.identity;
-  if (const auto objection = objection_to(hello, context_.config.hello); !objection.empty()) {
+  if (const auto objection = objection_to(hello, context_.config); !objection.empty()) {
     const std::string line = fmt::format("{} was turned away: {}", describe(identity), objection);
     if (!identity.name) events_.warn(line);
     context_.send(link, End{.exit_status = kBadInput, .line = line});

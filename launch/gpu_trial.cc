@@ -17,8 +17,8 @@
 #include "core/base/text.h"
 #include "core/params/initializers.h"
 #include "data/dataset.h"
-#include "launch/supervisor/child_processes.h"
 #include "launch/supervisor/host.h"
+#include "launch/supervisor/replica_start.h"
 #include "model/graph.h"
 #include "model/id_finder.h"
 #include "model/model.h"
@@ -169,7 +169,7 @@ std::vector<std::string> try_gpus(const Job& job, std::span<const Gpu> gpus) {
 }
 
 int run_gpu_trial() {
-  const Json order = Json::parse(read_from_start(kAssignmentDescriptor), nullptr, false);
+  const Json order = Json::parse(read_from_start(ReplicaFiles().assignment), nullptr, false);
   if (!order.is_object()) throw InputError("this command is for `holdfast train` to run");
   try {
     const Job job = recipe_from_json(order.at("recipe").get<std::string>(), "the trial").job;
@@ -182,7 +182,8 @@ int run_gpu_trial() {
     }
     return kFinished;
   } catch (const Error& error) {
-    static_cast<void>(::write(kExitMessageDescriptor, error.what(), std::strlen(error.what())) < 0);
+    static_cast<void>(
+        ::write(ReplicaFiles().exit_message, error.what(), std::strlen(error.what())) < 0);
     return kFailed;
   }
 }

@@ -93,8 +93,8 @@ Recipe CheckedJob::recipe() const {
 PreparedJob CheckedJob::prepare(const ClusterSpec& spec) const {
   return {.recipe = recipe(),
           .provider = provider(),
-          .replica_command = {.program = std::string(kThisProgram),
-                              .arguments = {"holdfast", "replica"}},
+          .replica_start = {{.program = std::string(kThisProgram),
+                             .arguments = {"holdfast", "replica"}}},
           .train_examples = data.train_examples,
           .likely_train_examples = data.likely_train_examples,
           .table_bytes = table_bytes,

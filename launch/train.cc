@@ -28,8 +28,16 @@ namespace holdfast {
 namespace {
 
 Job read_job(const TrainOptions& options) {
+  if (options.provided) return options.provided->job;
   if (!options.job_file) throw InputError("name a job file: holdfast train JOB --model-dir DIR");
   return load_job_for(model_dir_of(options), *options.job_file, options.overrides);
+}
+
+/// Checks the job for this host, of whose tasks `spec` is this supervisor's part.
+PreparedJob prepare_job(const TrainOptions& options, Job job, const Needs& needs,
+                        const ClusterSpec& spec) {
+  if (options.provided) return options.provided->check(job, needs);
+  return check_job(std::move(job), needs).prepare(spec);
 }
 
 bool has_master(const ClusterSpec& spec) {
@@ -51,39 +59,38 @@ End run_as_chief(const TrainOptions& options, const std::string& model_dir, Cons
 
 /// Throws what the chief will, if the directory is not for this job. srun would leave the other
 /// tasks to wait for a master that never comes.
-void share_refusal(const CheckedJob& job, const std::string& model_dir,
+void share_refusal(const PreparedJob& job, const std::string& model_dir,
                    std::optional<Step> from_step) {
   const StartupWatchdog watchdog("the model directory " + model_dir,
-                                 from_seconds(job.job.cluster.wait_seconds));
+                                 from_seconds(job.recipe.job.cluster.wait_seconds));
   const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
   try {
-    inspect_directory(*store, job.recipe(), *job.provider(), from_step,
-                      job.data.likely_train_examples);
+    inspect_directory(*store, job.recipe, *job.provider, from_step, job.likely_train_examples);
   } catch (const InputError&) {
     // The chief may have been writing, and a true refusal lasts.
-    inspect_directory(*store, job.recipe(), *job.provider(), from_step,
-                      job.data.likely_train_examples);
+    inspect_directory(*store, job.recipe, *job.provider, from_step, job.likely_train_examples);
   }
 }
 
 /// For a host that comes, or comes back, to a job that is under way.
-CheckedJob check_latecomer(RunningJob running, Needs needs, Console& console) {
+PreparedJob check_latecomer(const TrainOptions& options, RunningJob running, Needs needs,
+                            Console& console) {
   try {
-    return check_job(running.job, needs);
+    return prepare_job(options, running.job, needs, needs.replicas);
   } catch (const InputError& problem) {
     // A platform would fail the job for this host's refusal, and lost evaluation files are not
     // worth the training.
     if (!running.has_trained || std::erase(needs.splits, Split::eval) == 0) throw;
-    CheckedJob checked = check_job(std::move(running.job), needs);
+    PreparedJob checked = prepare_job(options, std::move(running.job), needs, needs.replicas);
     console.complain(fmt::format("warning: this host cannot evaluate: {}", problem.what()));
     return checked;
   }
 }
 
-End supervise_host(const CheckedJob& checked, const std::string& model_dir, const ClusterSpec& spec,
+End supervise_host(PreparedJob job, const std::string& model_dir, const ClusterSpec& spec,
                    std::optional<Step> from_step, Console& console,
                    const std::optional<std::string>& listen) {
-  HostSetup host(checked.prepare(spec), model_dir, spec, console);
+  HostSetup host(std::move(job), model_dir, spec, console);
   try {
     if (const std::optional<End> end = host.prepare(from_step, listen)) return *end;
   } catch (const Unavailable& outage) {
@@ -94,15 +101,15 @@ End supervise_host(const CheckedJob& checked, const std::string& model_dir, cons
   return host.serve();
 }
 
-End check_and_supervise(Job job, const std::string& model_dir, const ClusterSpec& spec,
-                        std::optional<Step> from_step, Console& console,
+End check_and_supervise(const TrainOptions& options, Job job, const std::string& model_dir,
+                        const ClusterSpec& spec, std::optional<Step> from_step, Console& console,
                         const std::optional<std::string>& listen = {}) {
   const Needs needs{.splits = splits_read_by(spec.tasks), .replicas = spec, .model_dir = model_dir};
   std::optional<RunningJob> running = is_chief(spec) ? std::nullopt : find_running(model_dir, job);
-  const CheckedJob checked = running ? check_latecomer(std::move(*running), needs, console)
-                                     : check_job(std::move(job), needs);
+  PreparedJob checked = running ? check_latecomer(options, std::move(*running), needs, console)
+                                : prepare_job(options, std::move(job), needs, spec);
   if (!is_chief(spec) && !running && srun_task()) share_refusal(checked, model_dir, from_step);
-  return supervise_host(checked, model_dir, spec, from_step, console, listen);
+  return supervise_host(std::move(checked), model_dir, spec, from_step, console, listen);
 }
 
 End join(const TrainOptions& options, const std::string& model_dir, Role role, Console& console) {
@@ -118,8 +125,8 @@ End join(const TrainOptions& options, const std::string& model_dir, Role role, C
   const ReplicaSlot slot =
       take_slot(*store, role, std::get<Contact>(found).replica_counts, console);
   console.say("joining as " + to_string(slot.name));
-  return check_and_supervise(std::move(job), model_dir, {.tasks = {{.name = slot.name}}}, {},
-                             console);
+  return check_and_supervise(options, std::move(job), model_dir, {.tasks = {{.name = slot.name}}},
+                             {}, console);
 }
 
 /// Runs `step` on every rank, and returns what each made of it. If one fails, the first that did
@@ -225,7 +232,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
                       .replicas = host_cluster(*job, options.cluster, ranks, world.rank()),
                       .model_dir = rendezvous.model_dir,
                       .gpu_tasks = spec.tasks};
-    rendezvous.host.emplace(check_job(*job, needs).prepare(spec), rendezvous.model_dir, spec,
+    rendezvous.host.emplace(prepare_job(options, *job, needs, spec), rendezvous.model_dir, spec,
                             console);
     return Json(rendezvous.host->probe_directory());
   };
@@ -300,6 +307,10 @@ bool has_configured_cluster() {
 
 }  // namespace
 
+bool launcher_counts_workers() {
+  return is_under_mpirun() || has_configured_cluster() || srun_task();
+}
+
 void refuse_usage(const InputError& mistake) {
   const auto refuse = [&]() -> Json { throw mistake; };
   if (!is_under_mpirun() || has_configured_cluster()) refuse();
@@ -326,15 +337,21 @@ End train(const TrainOptions& options, Console& console) {
   const std::optional<TaskNumber> number = options.number ? options.number : of_srun;
   if (!number && !config.cluster) {
     return run_as_chief(options, model_dir, console, [&] {
+      if (options.provided) {
+        const ClusterSpec spec = settle_cluster(job, flags, "", usable_cores(), own_host());
+        return check_and_supervise(options, job, model_dir, spec, options.from_step, console,
+                                   options.listen);
+      }
       const auto [checked, spec] = check_local_job(job, flags, model_dir);
-      return supervise_host(checked, model_dir, spec, options.from_step, console, options.listen);
+      return supervise_host(checked.prepare(spec), model_dir, spec, options.from_step, console,
+                            options.listen);
     });
   }
   const ClusterSpec spec = config.cluster
                                ? settle_configured_job(job, flags, cluster_text, model_dir)
                                : settle_numbered_job(job, flags, *number, model_dir);
   const auto part = [&] {
-    return check_and_supervise(std::move(job), model_dir, spec, options.from_step, console,
+    return check_and_supervise(options, std::move(job), model_dir, spec, options.from_step, console,
                                options.listen);
   };
   if (has_master(spec)) return run_as_chief(options, model_dir, console, part);

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/base/error.h"
+#include "core/job/job.h"
 #include "core/protocol/control_messages.h"
 #include "launch/launchers/launchers.h"
 #include "launch/platforms/artifact_uploader.h"
@@ -13,11 +15,23 @@
 
 namespace holdfast {
 
-/// What `holdfast train` was told, on its command line or by SageMaker.
+struct Needs;
+struct PreparedJob;
+
+/// A job that brings its own provider, in place of a job file.
+struct ProvidedJob {
+  Job job;
+  /// Does for it what `check_job` does for a job file, once the launcher has settled its strategy.
+  std::function<PreparedJob(const Job&, const Needs&)> check;
+};
+
+/// What `holdfast train` was told, on its command line or by SageMaker, or what `holdfast.fit` was.
 struct TrainOptions {
   /// Only a replica that joins a job can do without one.
   std::optional<std::filesystem::path> job_file;
   std::vector<std::string> overrides;
+  std::optional<ProvidedJob> provided;
+
   /// A path or a URL.
   std::optional<std::string> model_dir;
   ClusterFlags cluster;
@@ -36,6 +50,9 @@ struct TrainOptions {
 /// Runs this process's part in a job, under whichever launcher started it, and returns its exit
 /// status and last line, if it has one. Throws InputError for what is found before step 1.
 End train(const TrainOptions& options, Console& console);
+
+/// Whether this process is one of several that a launcher has started for one job.
+bool launcher_counts_workers();
 
 /// For a `holdfast train` whose command line is wrong: throws `mistake`. Under mpirun only the
 /// first such rank does, and the others return, so that the user reads one message.

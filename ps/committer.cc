@@ -62,7 +62,13 @@ bool Committer::check_damage(std::span<const SliceReport> slices) {
 
 bool Committer::check_loss(std::span<const SliceReport> slices) {
   for (const SliceReport& slice : slices) {
+    if (!slice.failure.empty()) {
+      failure_ = fmt::format("slice {} of step {}: {}", index_of(slice.request.lane),
+                             state_.step() + 1, slice.failure);
+      return false;
+    }
     if (std::isfinite(slice.loss)) continue;
+
     failure_ = fmt::format(
         "the loss is not finite ({}) in slice {} of step {}; try a lower optimizer.learning_rate, "
         "or optimizer.clip_norm",

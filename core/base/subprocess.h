@@ -30,6 +30,9 @@ class Subprocess {
  public:
   /// Throws Error if the program cannot be run.
   explicit Subprocess(const Command& command);
+  /// Takes over a child of this process that was started in another way.
+  explicit Subprocess(pid_t child) : pid_(child), orphan_signal_(SIGKILL) {}
+
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
   Subprocess(Subprocess&&) = delete;

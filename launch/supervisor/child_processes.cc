@@ -6,9 +6,19 @@
 namespace holdfast {
 namespace {
 
-Command with_exit_message(Command command, const MemoryFile& exit_message) {
-  command.descriptors[kExitMessageDescriptor] = exit_message.descriptor();
-  return command;
+Subprocess start_process(const ReplicaStart& how, ReplicaName name, ReplicaFiles files,
+                         const MemoryFile& exit_message) {
+  files.exit_message = exit_message.descriptor();
+  const bool has_provider = name.role == Role::worker || name.role == Role::evaluator;
+  if (has_provider && how.fork_worker) return Subprocess(how.fork_worker(files));
+
+  Command command = how.command;
+  // The role and the index are only for `ps` to show.
+  command.arguments.emplace_back(to_string(name.role));
+  command.arguments.push_back(std::to_string(name.index));
+  command.descriptors.insert(command.descriptors.end(), {files.assignment, files.exit_message,
+                                                         files.tcp_listener, files.local_listener});
+  return Subprocess(command);
 }
 
 std::optional<std::string> cause_of(int status, const std::string& exit_message) {
@@ -21,8 +31,8 @@ std::optional<std::string> cause_of(int status, const std::string& exit_message)
 
 }  // namespace
 
-ChildProcesses::Child::Child(Command command)
-    : process(with_exit_message(std::move(command), exit_message)) {}
+ChildProcesses::Child::Child(const ReplicaStart& how, ReplicaName name, ReplicaFiles files)
+    : process(start_process(how, name, files, exit_message)) {}
 
 Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
   Assignment assignment = own_;
@@ -31,19 +41,15 @@ Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
                          .incarnation = static_cast<Incarnation>(random_token()),
                          .supervisor = own_.identity.incarnation,
                          .host = own_.identity.host};
-  Command command = command_;
-  // The role and the index are only for `ps` to show.
-  command.arguments.emplace_back(to_string(name.role));
-  command.arguments.push_back(std::to_string(name.index));
-  command.descriptors.resize(kLocalListenerDescriptor + 1, -1);
+  ReplicaFiles files{.tcp_listener = -1, .local_listener = -1};
   if (const auto listener = listeners_.find(name); listener != listeners_.end()) {
     assignment.identity.address = listener->second.address;
-    command.descriptors[kTcpListenerDescriptor] = listener->second.tcp.get();
-    command.descriptors[kLocalListenerDescriptor] = listener->second.local.get();
+    files.tcp_listener = listener->second.tcp.get();
+    files.local_listener = listener->second.local.get();
   }
   const MemoryFile text(to_json(assignment));
-  command.descriptors[kAssignmentDescriptor] = text.descriptor();
-  children_.try_emplace(assignment.identity.incarnation, std::move(command));
+  files.assignment = text.descriptor();
+  children_.try_emplace(assignment.identity.incarnation, how_, name, files);
   return assignment.identity.incarnation;
 }
 

@@ -8,24 +8,17 @@
 #include "core/net/listener.h"
 #include "launch/supervisor/assignment.h"
 #include "launch/supervisor/processes.h"
+#include "launch/supervisor/replica_start.h"
 
 namespace holdfast {
-
-// What a child finds open after standard error.
-inline constexpr int kAssignmentDescriptor = 3;
-/// A child writes here why it failed, and its supervisor passes that on.
-inline constexpr int kExitMessageDescriptor = 4;
-inline constexpr int kTcpListenerDescriptor = 5;
-inline constexpr int kLocalListenerDescriptor = 6;
 
 /// Runs each replica as a process. The children die with the thread that owns this, or with the
 /// object.
 class ChildProcesses final : public Processes {
  public:
-  /// `own` is the supervisor's assignment. The listeners are those of its replicas. `command` leads
-  /// to `run_replica`, and is given the role and the index as further arguments.
-  ChildProcesses(Assignment own, Command command, std::map<ReplicaName, Listener> listeners)
-      : own_(std::move(own)), command_(std::move(command)), listeners_(std::move(listeners)) {}
+  /// `own` is the supervisor's assignment. The listeners are those of its replicas.
+  ChildProcesses(Assignment own, ReplicaStart how, std::map<ReplicaName, Listener> listeners)
+      : own_(std::move(own)), how_(std::move(how)), listeners_(std::move(listeners)) {}
 
   Incarnation start(ReplicaName name, const Address& master) override;
   void kill(Incarnation child) override;
@@ -38,14 +31,14 @@ class ChildProcesses final : public Processes {
 
  private:
   struct Child {
-    explicit Child(Command command);
+    Child(const ReplicaStart& how, ReplicaName name, ReplicaFiles files);
 
     MemoryFile exit_message;
     Subprocess process;
   };
 
   Assignment own_;
-  Command command_;
+  ReplicaStart how_;
   std::map<ReplicaName, Listener> listeners_;
   std::map<Incarnation, Child> children_;
 };

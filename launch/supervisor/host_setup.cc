@@ -146,6 +146,7 @@ std::optional<End> HostSetup::prepare_as_chief(std::optional<Step> from_step,
   std::optional<StartupWatchdog> watchdog(std::in_place,
                                           "the model directory " + assignment_.model_dir,
                                           from_seconds(recipe.job.cluster.wait_seconds));
+  if (job_.on_chief) job_.on_chief(*store_);
   DirectoryState state =
       inspect_directory(*store_, recipe, *job_.provider, from_step, job_.likely_train_examples);
   state.warnings.insert(state.warnings.end(), job_.warnings.begin(), job_.warnings.end());
@@ -257,7 +258,7 @@ End HostSetup::serve(std::span<const int> worker_ranks) {
     options_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
   options_.leaves_status_to_chief = is_under_mpirun() && !has_role(Role::master);
-  End end = supervise(assignment_, job_.replica_command, *store_, options_, std::move(listeners_),
+  End end = supervise(assignment_, job_.replica_start, *store_, options_, std::move(listeners_),
                       has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
   if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {
     mend_report(*store_);

@@ -5,12 +5,12 @@
 #include <optional>
 #include <span>
 
-#include "core/base/subprocess.h"
 #include "core/job/cluster_spec.h"
 #include "core/net/listener.h"
 #include "core/storage/model_directory.h"
 #include "launch/supervisor/assignment.h"
 #include "launch/supervisor/claim.h"
+#include "launch/supervisor/replica_start.h"
 #include "launch/supervisor/supervisor.h"
 #include "report/page_port.h"
 
@@ -20,8 +20,10 @@ namespace holdfast {
 struct PreparedJob {
   Recipe recipe;
   std::shared_ptr<const Provider> provider;
-  /// A program that calls `run_replica` with the same provider.
-  Command replica_command;
+  /// Leads to `run_replica` with the same provider.
+  ReplicaStart replica_start;
+  /// Called, if it is set, once this supervisor has the model directory as its chief.
+  std::function<void(ModelDirectory&)> on_chief;
 
   /// The examples in an epoch; 0 if that is not known. `likely_train_examples` may be an estimate.
   std::uint64_t train_examples = 0;

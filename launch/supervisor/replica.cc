@@ -16,7 +16,6 @@
 #include "compute/cuda/gpus.h"
 #include "core/net/event_loop.h"
 #include "launch/supervisor/async_writer.h"
-#include "launch/supervisor/child_processes.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/host_memory.h"
 #include "launch/supervisor/strategy.h"
@@ -43,8 +42,9 @@ std::unique_ptr<ModelDirectory> open_fenced(const Assignment& assignment) {
 /// Where a replica's output goes. The log and the console have an AsyncWriter each, so that one
 /// that is stuck does not silence the other.
 struct ReplicaOutput {
-  ReplicaOutput(const Assignment& assignment, ReplicaName name)
-      : store(open_fenced(assignment)),
+  ReplicaOutput(const Assignment& assignment, ReplicaName name, int exit_message)
+      : exit_message(exit_message),
+        store(open_fenced(assignment)),
         log(log_writer.wrap(
             open_log(*store, fmt::format("{}-{}", to_string(name.role), name.index)))) {}
 
@@ -57,10 +57,11 @@ struct ReplicaOutput {
 
   [[noreturn]] void fail(std::string_view why) {
     log(fmt::format("failed: {}", why));
-    if (::write(kExitMessageDescriptor, why.data(), why.size()) < 0) log("nobody was told");
+    if (::write(exit_message, why.data(), why.size()) < 0) log("nobody was told");
     leave(kFailed);
   }
 
+  int exit_message;
   std::unique_ptr<ModelDirectory> store;
   AsyncWriter log_writer;
   std::optional<AsyncWriter> console_writer;
@@ -147,17 +148,16 @@ std::string name_for_nccl(const Gpu& gpu) {
 }
 
 [[noreturn]] void run_role(const Assignment& assignment, const MakeProvider& make_provider,
-                           ReplicaOutput& output) {
+                           const ReplicaFiles& files, ReplicaOutput& output) {
   const std::unique_ptr<DistributionStrategy> strategy = make_strategy(assignment.recipe);
   const ProcessConfig config = config_for(assignment);
   EventLoop loop(net_options_for(assignment, config, output.log));
   Context context(config, loop, *output.store, output.log);
   const Address& address = assignment.identity.address;
   if (address.port != 0) {
-    loop.accept_from(
-        {.tcp = FileDescriptor(kTcpListenerDescriptor),
-         .local = FileDescriptor(address.local.empty() ? -1 : kLocalListenerDescriptor),
-         .address = address});
+    loop.accept_from({.tcp = FileDescriptor(files.tcp_listener),
+                      .local = FileDescriptor(address.local.empty() ? -1 : files.local_listener),
+                      .address = address});
   }
 
   const Role role = assignment.identity.name.value().role;
@@ -191,9 +191,9 @@ std::string name_for_nccl(const Gpu& gpu) {
 
 }  // namespace
 
-void run_replica(const MakeProvider& make_provider) {
-  Assignment assignment = assignment_from_json(read_from_start(kAssignmentDescriptor));
-  ::close(kAssignmentDescriptor);
+void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
+  Assignment assignment = assignment_from_json(read_from_start(files.assignment));
+  ::close(files.assignment);
   ::prctl(PR_SET_NAME, "holdfast");  // Rather than "exe".
   const ReplicaName name = assignment.identity.name.value();
   // Before any thread starts, since each has a priority of its own.
@@ -207,10 +207,10 @@ void run_replica(const MakeProvider& make_provider) {
   if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(name))
     assignment.identity.gpu = gpu->name;
 
-  ReplicaOutput output(assignment, name);
+  ReplicaOutput output(assignment, name, files.exit_message);
   output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
-    run_role(assignment, make_provider, output);
+    run_role(assignment, make_provider, files, output);
   } catch (const std::exception& error) {
     output.fail(error.what());
   }

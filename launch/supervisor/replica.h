@@ -6,6 +6,7 @@
 #include "compute/cuda/accelerator.h"
 #include "core/base/log.h"
 #include "core/provider/provider.h"
+#include "launch/supervisor/replica_start.h"
 
 namespace holdfast {
 
@@ -23,6 +24,6 @@ using MakeProvider = std::function<std::unique_ptr<Provider>(const Recipe&, cons
 /// The main function of a supervisor's child: it reads its assignment and runs its role. Only a
 /// worker or an evaluator calls `make_provider`. Throws InputError if it has no assignment, and
 /// otherwise ends the process.
-[[noreturn]] void run_replica(const MakeProvider& make_provider);
+[[noreturn]] void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files = {});
 
 }  // namespace holdfast

@@ -14,7 +14,7 @@
 
 namespace holdfast {
 
-End supervise(const Assignment& assignment, const Command& replica_command,
+End supervise(const Assignment& assignment, const ReplicaStart& replica_start,
               ModelDirectory& directory, SupervisorOptions options,
               std::map<ReplicaName, Listener> listeners, std::span<const int> worker_ranks,
               Console& console) {
@@ -34,7 +34,7 @@ End supervise(const Assignment& assignment, const Command& replica_command,
     for_children.relay =
         relay.emplace(worker_ranks, net_options_for(assignment, config, log)).address();
   }
-  ChildProcesses children(std::move(for_children), replica_command, std::move(listeners));
+  ChildProcesses children(std::move(for_children), replica_start, std::move(listeners));
   Supervisor supervisor(context, children, async_console, std::move(options));
 
   loop.on_signal(SIGCHLD, [&] {

@@ -155,8 +155,8 @@ End train(const std::string& model_dir, std::uint32_t workers,
   const auto provider = std::make_shared<LineFit>();
   HostSetup host({.recipe = {.job = job, .model = provider->describe()},
                   .provider = provider,
-                  .replica_command = {.program = std::string(kThisProgram),
-                                      .arguments = {"line_fit", "replica"}},
+                  .replica_start = {{.program = std::string(kThisProgram),
+                                     .arguments = {"line_fit", "replica"}}},
                   .summary = "a line"},
                  model_dir, spec, console);
   const std::optional<End> end = host.prepare(std::nullopt, "none");
