@@ -42,6 +42,11 @@ def call(name: str, /, **arguments: object) -> Any:
     return reply["value"]
 
 
+def reply(destination: int, content: Mapping[str, object]) -> None:
+    """Answers a call from the library, as python/native/callback.h asks."""
+    _function("reply")(ctypes.c_void_p(destination), json.dumps(content).encode())
+
+
 def path_bytes(path: StrPath) -> list[int]:
     """A path or a URL as `path_in` takes it."""
     return list(os.fsencode(path))

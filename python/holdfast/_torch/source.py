@@ -74,5 +74,8 @@ class Source(ABC):
     def evaluation(self, part: int, parts: int, max_examples: int) -> Iterator[Slice]:
         """The batches of one part. `max_examples` is for all parts together, and 0 for no limit."""
 
+    def plan_loading(self) -> None:  # noqa: B027
+        """Called once for training data, after the trial slices and before any worker starts."""
+
     def start_worker(self) -> None:  # noqa: B027
         """Called in each worker while it still has one thread."""

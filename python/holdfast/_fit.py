@@ -1,0 +1,155 @@
+"""`holdfast.fit`."""
+
+from __future__ import annotations
+
+import importlib.util
+import numbers
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from holdfast import _native
+from holdfast._native import StrPath
+from holdfast.errors import InputError
+from holdfast.result import Result
+
+if TYPE_CHECKING:
+    import torch
+
+Model = TypeVar("Model", bound="torch.nn.Module")
+
+_RUN_SETTINGS = (
+    "seed=",
+    "train.",
+    "eval.",
+    "checkpoint.",
+    "cluster.",
+    "optimizer.clip_norm=",
+    "optimizer.clip_value=",
+)
+
+
+def fit(
+    model: Model,
+    step: Callable[[Model, Any], torch.Tensor | Mapping[str, Any]],
+    train_data: Any,
+    *,
+    optimizer: torch.optim.Optimizer,
+    model_dir: StrPath,
+    scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+    clip_norm: float | None = None,
+    batch_size: int = 32,
+    slices: int | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    eval_data: Any = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    shuffle: bool = True,
+    seed: int = 0,
+    workers: int | None = None,
+    servers: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    maximize: bool | None = None,
+    repeatable: bool = True,
+    allow_code_change: bool = False,
+    from_step: int | None = None,
+    listen: str | None = None,
+) -> Result:
+    """Trains `model`, or resumes its training in `model_dir`, and gives it the final weights.
+
+    Args:
+        model: on the CPU, with float32 parameters to train.
+        step: takes the model and a batch. It returns the mean loss, or a dictionary with `loss`,
+            other scalars as metrics, and optionally the `weight` that these are means over. Any
+            worker may call it, and more than once for a batch, so it must keep no state.
+        train_data: a map-style dataset.
+        optimizer: a new SGD, Adam, AdamW, Adagrad or RMSprop. It is read, and not changed.
+        model_dir: a folder, or a gs:// or s3:// URL, for checkpoints, logs and the export.
+        scheduler: stepped after every update. It too is not changed.
+        clip_norm: as `clip_grad_norm_`, on the whole batch's gradient.
+        batch_size: the examples in one update, however many workers there are.
+        slices: the micro-batches of a batch. `step` gets one at a time, and they are shared among
+            the workers.
+        epochs: the job ends after these, or after `steps`, whichever comes first.
+        steps: a number of updates.
+        eval_data: a dataset to score with `step`, at the end and as `eval.*` settings ask.
+        collate_fn: makes a batch from a list of examples, as for a DataLoader.
+        shuffle: whether each epoch has an order of its own, rather than the dataset's.
+        seed: decides that order, and all that `step` and the dataset draw at random.
+        workers: worker processes. Under a launcher, that decides.
+        servers: parameter servers, or 0 for all-reduce.
+        settings: keys of a job file's train, eval, checkpoint and cluster tables.
+        maximize: whether a higher `eval.monitor` is better, where its name does not say.
+        repeatable: False accepts code that does not repeat, and gives up equal bytes.
+        allow_code_change: True resumes although a module's `forward` has been edited.
+        from_step: goes back to the checkpoint of this step, or with 0 starts again.
+        listen: where to serve the job's page: "[HOST:]PORT" or "none".
+
+    Raises:
+        InputError: for what is found wrong before step 1.
+        Error: if the job fails.
+        Stopped: if the job is stopped. Ctrl-C raises KeyboardInterrupt. Both save it first.
+        Exception: whatever `step`, the model or the dataset has raised in a worker.
+    """
+    if importlib.util.find_spec("torch") is None:
+        raise ModuleNotFoundError("holdfast.fit needs PyTorch: pip install torch", name="torch")
+    from holdfast._torch.job import FitJob
+    from holdfast._torch.supervisor import run_job
+
+    given = {
+        "seed": seed,
+        "optimizer.clip_norm": clip_norm,
+        "train.batch_size": batch_size,
+        "train.slices": slices,
+        "train.epochs": epochs,
+        "train.max_steps": steps,
+    }
+    job = FitJob(
+        _settle({key: value for key, value in given.items() if value is not None}, settings),
+        model=model,
+        step=step,
+        optimizer=optimizer,
+        scheduler=scheduler,
+        train_data=train_data,
+        eval_data=eval_data,
+        collate_fn=collate_fn,
+        shuffle=shuffle,
+        maximize=maximize,
+        repeatable=repeatable,
+        allow_code_change=allow_code_change,
+    )
+    launch = {
+        "model_dir": _native.path_bytes(model_dir),
+        "workers": _count("workers", workers, least=1, most=4096),
+        "servers": _count("servers", servers, least=0, most=4096),
+        "from_step": _count("from_step", from_step, least=0, most=2**63),
+        "listen": None if listen is None else str(listen),
+    }
+    return run_job(job, launch)
+
+
+def _count(name: str, value: object, *, least: int, most: int) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def _settle(given: Mapping[str, object], settings: Mapping[str, object] | None) -> dict[str, Any]:
+    """The job as the core reads it, with every default."""
+    overrides = _native.overrides(given) + _native.overrides(settings)
+    for override in overrides:
+        if not override.startswith(_RUN_SETTINGS):
+            raise InputError(
+                f"{override.partition('=')[0]} is not a setting of holdfast.fit, which takes those "
+                "of train, eval, checkpoint and cluster"
+            )
+    job: dict[str, Any] = _native.call(
+        "settle_job", job={"provider": "pytorch"}, overrides=overrides
+    )
+    if job["train"].get("device") == "cuda":
+        raise InputError('train.device is "cuda", but holdfast.fit trains on the CPU')
+    if job["eval"].get("images"):
+        raise InputError("eval.images is for built-in models")
+    job["train"]["device"] = "cpu"
+    return job

@@ -1,0 +1,189 @@
+"""What the core is told of a job, and what a resumed job must agree with."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from holdfast._torch.digests import code_digest
+from holdfast._torch.job import FitJob
+from holdfast._torch.trial import Trial
+from holdfast.errors import InputError
+
+_LOWER_IS_BETTER = re.compile(r"loss|err|nll|mse|mae|mape|perplexity|ppl|entropy|^[wc]er$")
+_HIGHER_IS_BETTER = re.compile(r"acc|auc|f1|precision|recall|iou|dice|psnr|top_?\d|hit|ndcg")
+# Below this share of its peak, a rate moves no float32 weight.
+_NEGLIGIBLE_RATE = 1e-12
+
+
+def describe(job: FitJob) -> dict[str, Any]:
+    """Tries the job's code, and returns what `torch_description` and `prepare_fit` read."""
+    job.runner.set_up_thread()
+    train_data = job.train.identity()
+    if not job.repeatable:
+        train_data.pop("content", None)
+    eval_data = job.eval.identity() if job.eval else None
+    model = _model_json(job, train_data)
+    notes = [
+        f"PyTorch {torch.__version__} with {torch.backends.cpu.get_cpu_capability()}, "
+        f"{_counted(job.keys['train']['threads'], 'thread')} in each worker",
+        *_check_schedule(job),
+    ]
+    scores = Trial(job).run()
+    if not job.repeatable:
+        notes.append("repeatable=False, so a failure may change the model")
+    if job.eval is None:
+        notes.append("no eval_data, so the model will not be evaluated")
+    return job.tensors.describe() | {
+        "groups": job.schedule.torch_groups(),
+        "code": [model["modules"], model["optimizer"]],
+        "model_json": json.dumps(model, indent=2) + "\n",
+        "train_data": train_data,
+        "train_examples": job.train.length or 0,
+        "eval_data": eval_data,
+        "metrics": [scores, code_digest(job.step)],
+        "maximize": _maximizes(job, scores),
+        "summary": _summary(job),
+        "notes": notes,
+    }
+
+
+def require_same(job: FitJob, saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """Raises InputError, naming the change, unless the saved model.json fits the wanted one."""
+    remedy = "Undo it, or use a new model directory"
+    for change in _changes(saved, wanted):
+        raise InputError(f"cannot resume with this change: {change}. {remedy}")
+    for name, digest in saved["forward"].items():
+        now = wanted["forward"].get(name)
+        if digest and now and now != digest and not job.allow_code_change:
+            raise InputError(
+                f"cannot resume with this change: the model's code in {name}.forward is not the "
+                f"same. {remedy}; if it computes what it did, pass allow_code_change=True"
+            )
+
+
+def _changes(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[str]:
+    def differences(subject: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+        for key in {**old, **new}:
+            if old.get(key) != new.get(key):
+                before, after = old.get(key, "not there"), new.get(key, "not there")
+                yield f"{subject.format(key)} was {before} and is now {after}"
+
+    old_data, new_data = dict(saved["train_data"]), dict(wanted["train_data"])
+    contents = {old_data.pop("content", None), new_data.pop("content", None)} - {None}
+    yield from differences("train_data's {}", old_data, new_data)
+    if len(contents) > 1:
+        yield (
+            "train_data's examples are not the same (if they are drawn or split at random, seed "
+            "that)"
+        )
+    yield from differences("{}", saved["batching"], wanted["batching"])
+    yield from differences("{}", saved["modules"], wanted["modules"])
+
+    old, new = saved["optimizer"], wanted["optimizer"]
+    for key, subject in (("type", "the optimizer"), ("scheduler", "the scheduler")):
+        yield from differences(subject, {key: old[key]}, {key: new[key]})
+    yield from differences("the optimizer's group of {}", old["parameters"], new["parameters"])
+    for number, (before, after) in enumerate(zip(old["groups"], new["groups"], strict=False)):
+        yield from differences(f"the optimizer's {{}} in group {number}", before, after)
+    # A job may be lengthened, or shortened, under the same schedule.
+    for step, rates in saved["rates"].items():
+        now = wanted["rates"].get(step, rates)
+        if now != rates:
+            yield f"the scheduler's rates for step {step} were {rates} and are now {now}"
+
+
+def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
+    modules = dict(job.model.named_modules(prefix="model"))
+    classes = {type(module) for module in modules.values()}
+    forward = {
+        kind.__qualname__: code_digest(kind.forward)
+        for kind in sorted(classes, key=lambda kind: (kind.__qualname__, kind.__module__))
+        if not kind.__module__.startswith("torch.")
+    }
+    train = job.keys["train"]
+    sampled_steps = [1 << power for power in range((job.steps() or 1024).bit_length())]
+    return {
+        "provider": "pytorch",
+        "torch": torch.__version__,
+        "modules": {name: _signature(module) for name, module in modules.items()},
+        "forward": forward,
+        "optimizer": {
+            "type": type(job.optimizer).__name__,
+            "scheduler": job.scheduler and type(job.scheduler).__name__,
+            "groups": job.options,
+            "parameters": {entry.name: entry.group for entry in job.tensors.trained},
+        },
+        # Rounded, since hosts' cosines may differ in the last bit.
+        "rates": {
+            str(step): [float(f"{rate:.6g}") for rate in job.schedule.rates_at(step - 1)]
+            for step in (sampled_steps if job.scheduler else [])
+        },
+        "batching": {
+            "batch_size": train["batch_size"],
+            "slices": train["slices"],
+            "shuffle": job.shuffle,
+        },
+        "train_data": train_data,
+    }
+
+
+def _signature(module: torch.nn.Module) -> str:
+    options = re.sub(r" at 0x[0-9a-f]+", "", module.extra_repr())
+    return f"{type(module).__name__}({options})"
+
+
+def _check_schedule(job: FitJob) -> Iterator[str]:
+    """Steps the scheduler through the whole job, so that it fails now if it ever will."""
+    steps = job.steps()
+    if steps is None or job.scheduler is None:
+        return
+    rates = [max(job.schedule.rates_at(version)) for version in range(steps)]
+    peak = max(rates)
+    yield f"the learning rate goes from {rates[0]:.3g} to {rates[-1]:.3g}, and peaks at {peak:.3g}"
+    idle = sum(rate <= peak * _NEGLIGIBLE_RATE for rate in rates)
+    if idle > max(steps // 2, 1) and not job.keys["eval"].get("patience"):
+        raise InputError(
+            f"the learning rate is next to 0 for {idle:,} of the job's {steps:,} steps; the "
+            "scheduler is stepped after every update, so its lengths must be in steps, not epochs"
+        )
+
+
+def _maximizes(job: FitJob, scores: list[str]) -> bool:
+    monitor: str = job.keys["eval"]["monitor"]
+    if job.eval is None:
+        if job.keys["eval"].get("patience"):
+            raise InputError("eval.patience needs eval_data")
+        return False
+    if monitor not in scores:
+        raise InputError(f"eval.monitor is {monitor}, but step returns {', '.join(scores)}")
+    if job.maximize is not None:
+        return bool(job.maximize)
+    lower, higher = (
+        words.search(monitor.lower()) for words in (_LOWER_IS_BETTER, _HIGHER_IS_BETTER)
+    )
+    if bool(lower) == bool(higher):
+        raise InputError(f"say whether a higher {monitor} is better, with maximize=True or False")
+    return bool(higher)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _summary(job: FitJob) -> str:
+    train = job.keys["train"]
+    parts = [_counted(sum(entry.tensor.numel() for entry in job.tensors.trained), "parameter")]
+    if job.train.length is not None:
+        parts.append(_counted(job.train.length, "example"))
+    if train["mode"] == "async":
+        parts.append(
+            f"async batches of {train['batch_size']} from {_counted(train['slices'], 'lane')}"
+        )
+    else:
+        parts.append(f"batches of {train['batch_size']} in {_counted(train['slices'], 'slice')}")
+    return ", ".join(parts)

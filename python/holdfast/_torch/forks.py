@@ -1,0 +1,92 @@
+"""Forks of a process that holds the user's model and data, so that nothing has to be pickled."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import signal
+import stat
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def fork(main: Callable[[], object]) -> int:
+    """Runs `main` in a child, which then ends without running the parent's exit handlers."""
+    with warnings.catch_warnings():
+        # Python warns if the parent has threads. The child needs none of them.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        pid = os.fork()
+    if pid != 0:
+        return pid
+    status = 1
+    try:
+        main()
+        status = 0
+    except BaseException:
+        traceback.print_exc(file=sys.__stderr__)
+    finally:
+        os._exit(status)
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def die_with(parent: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def adopt_orphans(adopts: bool) -> None:
+    """While this is on, a descendant whose parent ends becomes this process's child."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, adopts)
+
+
+def open_descriptors() -> set[int]:
+    # One of the names is of the descriptor that lists them.
+    names = os.listdir("/proc/self/fd")
+    return {int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")}
+
+
+def reopen_files() -> None:
+    """Gives each file that is open for reading a position of its own.
+
+    Forks share positions, so a dataset that seeks in an open file would read another's example.
+    """
+    for descriptor in open_descriptors():
+        flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+        if flags & os.O_ACCMODE == os.O_RDONLY and stat.S_ISREG(os.fstat(descriptor).st_mode):
+            with contextlib.suppress(OSError), open(f"/proc/self/fd/{descriptor}", "rb") as own:
+                os.lseek(own.fileno(), os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own.fileno(), descriptor, inheritable=False)
+
+
+def start_thread(work: Callable[[], Value]) -> Future[Value]:
+    """Runs `work` on a new thread.
+
+    All that uses PyTorch's thread pool in a fork must run on one. OpenMP keeps a pool for each
+    thread, and the forked thread's would wait for ever for threads that were not forked with it.
+    """
+    future: Future[Value] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

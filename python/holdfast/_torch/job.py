@@ -1,0 +1,70 @@
+"""What `fit` was given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from holdfast._torch import optimizers
+from holdfast._torch.datasets import DatasetSource
+from holdfast._torch.source import Source
+from holdfast._torch.step import StepRunner
+from holdfast._torch.tensors import Tensors
+from holdfast.errors import InputError
+
+
+class FitJob:
+    """Made in the user's process, where it changes nothing and runs none of their code."""
+
+    def __init__(
+        self,
+        keys: dict[str, Any],
+        *,
+        model: torch.nn.Module,
+        step: Callable[[Any, Any], Any],
+        optimizer: torch.optim.Optimizer,
+        scheduler: Any,
+        train_data: Any,
+        eval_data: Any,
+        collate_fn: Callable[[list[Any]], Any] | None,
+        shuffle: bool,
+        maximize: bool | None,
+        repeatable: bool,
+        allow_code_change: bool,
+    ) -> None:
+        if not isinstance(model, torch.nn.Module):
+            raise InputError(f"the model is a {type(model).__name__}, not a torch.nn.Module")
+        if not callable(step):
+            raise InputError("step must be a function of the model and a batch")
+        if eval_data is train_data:
+            raise InputError("eval_data is train_data, so its scores would say nothing")
+        optimizers.require_supported(optimizer, scheduler)
+
+        # The job file's keys, with every default.
+        self.keys = keys
+        self.model = model
+        self.step = step
+        self.optimizer = optimizer
+        self.scheduler = scheduler
+        self.shuffle = bool(shuffle)
+        self.maximize = maximize
+        self.repeatable = repeatable
+        self.allow_code_change = allow_code_change
+        self.options = optimizers.options_of(optimizer)
+        self.schedule = optimizers.Schedule(optimizer, scheduler)
+        self.tensors = Tensors(model, optimizer)
+        self.runner = StepRunner(model, step, self.tensors, keys["train"], repeatable)
+        self.train: Source = DatasetSource("train_data", train_data, keys, collate_fn, shuffle)
+        self.eval: Source | None = None
+        if eval_data is not None:
+            self.eval = DatasetSource("eval_data", eval_data, keys, collate_fn, shuffle=False)
+
+    def steps(self) -> int | None:
+        """The number of updates in the whole job, if it is known."""
+        train = self.keys["train"]
+        limits = [train["max_steps"]] if train.get("max_steps") else []
+        if train.get("epochs") and self.train.length is not None:
+            limits.append(train["epochs"] * -(-self.train.length // train["batch_size"]))
+        return min(limits, default=None)

@@ -1,0 +1,169 @@
+"""Runs a job in a fork of the user's process, which itself only waits.
+
+The user's process keeps its threads, signal handlers, generators and PyTorch settings, and has the
+final weights loaded into its model:
+
+    the user's process
+    └── the supervisor: tries the code, and then is launch/train.cc's `train`
+        ├── the master and the servers: the `holdfast` command
+        ├── the template
+        └── workers and the evaluator: forks of the template
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+import ctypes
+import json
+import mmap
+import os
+import signal
+import sys
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+
+from holdfast import _native, errors
+from holdfast._relay import Relay, in_notebook
+from holdfast._torch import description, forks, user_exceptions
+from holdfast._torch.job import FitJob
+from holdfast._torch.provider import Provider
+from holdfast._torch.template import Template
+from holdfast.result import Result
+
+_SAY_EVERY_SECONDS = 10
+
+
+def run_job(job: FitJob, launch: Mapping[str, Any]) -> Result:
+    """`launch` has what `options_in` of python/native/fit.cc reads."""
+    # The supervisor puts the export's weights here.
+    weights = mmap.mmap(-1, 4 * job.tensors.whole_size)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(weights))
+    arguments = {
+        **launch,
+        "job": job.keys,
+        "command": _native.path_bytes(_native.COMMAND),
+        "weights": address,
+        "draws_bar": in_notebook(),
+        "began": time.time(),
+    }
+    text = bytearray()
+    with weights, Relay() as relay:
+        report = relay.pipe(text.extend)
+        status = relay.wait(forks.fork(partial(_main, os.getpid(), relay, report, job, arguments)))
+        if status != 0:
+            raise _for_death(status)
+        outcome = json.loads(text)
+        if outcome.get("result"):
+            job.tensors.load_whole(address)
+    return _result_of(outcome, job)
+
+
+def _for_death(status: int) -> BaseException:
+    if status in (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP):
+        return errors.for_status(130 if status == -signal.SIGINT else 143, "stopped before step 1")
+    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return errors.for_status(status, f"the job's supervisor {how}; the same call resumes the job")
+
+
+def _result_of(outcome: Mapping[str, Any], job: FitJob) -> Result:
+    status, line, result = outcome["exit_status"], outcome["line"], outcome.get("result")
+    # An evaluation that raises does not end a job, and the last one comes after the export.
+    lacks_scores = result and job.eval is not None and not result["eval"]
+    for exception in outcome["exceptions"]:
+        if lacks_scores or (status != 0 and exception["summary"] in line):
+            raise user_exceptions.rebuild(exception)
+    if status != 0:
+        raise errors.for_status(status, line)
+    if not result:
+        # mpirun would end the chief, before it has said why, if another rank failed first.
+        raise errors.Stopped("the job has ended unfinished, and its chief says why", exit_status=0)
+    return Result(**result, is_chief=outcome["is_chief"])
+
+
+def _main(user: int, relay: Relay, report: int, job: FitJob, arguments: dict[str, Any]) -> None:
+    _leave_users_process(user, relay)
+    job.runner.take_over()
+    try:
+        outcome = _supervise(job, arguments)
+    except errors.Error as error:
+        outcome = {"exit_status": 2 if isinstance(error, errors.InputError) else 1}
+        outcome |= {"line": str(error), "exceptions": []}
+    with open(report, "w", encoding="ascii") as file:
+        json.dump(outcome, file)
+
+
+def _leave_users_process(user: int, relay: Relay) -> None:
+    os.setpgid(0, 0)
+    forks.die_with(user)
+    # Python's handlers would never run, since the main thread stays in C++.
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(relay.stdout, 1)
+    os.dup2(relay.stderr, 2)
+    sys.stdout, sys.stderr = (
+        open(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+        for descriptor in (1, 2)
+    )
+    forks.reopen_files()
+    _native.call("set_up_process")
+    torch.set_num_threads(1)
+    # Autograd starts a thread for each GPU that it sees, and then refuses to work in a fork.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # A pool of compilers would not serve the forks either.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    if inductor := sys.modules.get("torch._inductor.config"):
+        inductor.compile_threads = 1  # type: ignore[attr-defined]
+
+
+def _supervise(job: FitJob, arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        described = _describe(job)
+    except Exception as error:
+        return _refuse(user_exceptions.describe(error), arguments)
+
+    def run_worker(files: list[int]) -> None:
+        job.train.start_worker()
+        _native.call("run_worker", **arguments, files=files, callback=provider.address)
+
+    provider = Provider(job, described["model_json"], lambda files: template.fork_worker(files))
+    template = Template(run_worker)
+    try:
+        outcome: dict[str, Any] = _native.call(
+            "supervise", **arguments, description=described, callback=provider.address
+        )
+    finally:
+        template.close()
+    return outcome
+
+
+def _describe(job: FitJob) -> dict[str, Any]:
+    limit, waited = job.keys["cluster"]["wait_seconds"], 0.0
+    future = forks.start_thread(partial(description.describe, job))
+    while concurrent.futures.wait([future], min(limit, _SAY_EVERY_SECONDS)).not_done:
+        waited += min(limit, _SAY_EVERY_SECONDS)
+        if waited >= limit:
+            raise errors.Error(
+                f"the first calls of the dataset and of step have not returned in {limit:g} s "
+                "(cluster.wait_seconds)"
+            )
+        print(f"trying the dataset and step before step 1: {waited:g} s so far")
+    return future.result()
+
+
+def _refuse(exception: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Meets the launcher's other processes, so that only one of them raises."""
+    try:
+        outcome: dict[str, Any] = _native.call(
+            "supervise", **arguments, description=None, refusal=exception["summary"], callback=0
+        )
+    except errors.Error as error:
+        return {"exit_status": 2, "line": str(error), "exceptions": [exception]}
+    return outcome

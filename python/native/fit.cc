@@ -1,0 +1,183 @@
+// What `holdfast.fit` calls: in the user's process, in the supervisor's and in a worker's.
+
+#include <algorithm>
+
+#include "checkpoint/saved_weights.h"
+#include "core/base/hash.h"
+#include "core/base/process_setup.h"
+#include "core/job/job_file.h"
+#include "core/storage/file_names.h"
+#include "launch/launchers/mpirun.h"
+#include "launch/memory.h"
+#include "launch/platforms/platform.h"
+#include "launch/preflight.h"
+#include "launch/supervisor/claim.h"
+#include "launch/supervisor/failure_file.h"
+#include "launch/supervisor/replica.h"
+#include "launch/supervisor/startup_watchdog.h"
+#include "launch/train.h"
+#include "python/native/c_call.h"
+#include "python/native/torch_provider.h"
+
+namespace holdfast {
+namespace {
+
+constexpr std::string_view kOrigin = "holdfast.fit";
+
+template <class Value>
+std::optional<Value> optional_in(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<Value>());
+}
+
+TrainOptions options_in(const Json& arguments) {
+  TrainOptions options{.model_dir = path_in(arguments.at("model_dir")),
+                       .cluster = {.servers = optional_in<std::uint32_t>(arguments.at("servers"))},
+                       .from_step = optional_in<Step>(arguments.at("from_step")),
+                       .listen = optional_in<std::string>(arguments.at("listen")),
+                       .destinations = vertex_destinations()};
+  // One script serves with and without a launcher.
+  if (!launcher_counts_workers())
+    options.cluster.workers = optional_in<std::uint32_t>(arguments.at("workers"));
+  return options;
+}
+
+Callback callback_in(const Json& arguments, const std::string& model_dir) {
+  return {pointer_in<Callback::Function>(arguments.at("callback")), model_dir};
+}
+
+void require_memory_for(const Recipe& recipe, const ClusterSpec& replicas) {
+  ModelSummary summary{.layout = recipe.model.layout};
+  for (const Parameter& tensor : summary.layout.all_tensors()) {
+    summary.layers.push_back(
+        {.name = tensor.name, .is_view = true, .parameters = element_count(tensor.shape)});
+  }
+  require_memory(recipe.job, summary, replicas);
+}
+
+/// `description` is of a job whose code Python has tried.
+PreparedJob prepare_fit(const Json& description, const Json& arguments, const Callback& python,
+                        const Job& job, const Needs& needs) {
+  const auto count_of = [&](Role role) {
+    return static_cast<std::uint32_t>(std::ranges::count(
+        needs.replicas.tasks, role, [](const Task& task) { return task.name.role; }));
+  };
+  const auto fork_worker = [python](const ReplicaFiles& files) -> pid_t {
+    return python(
+        "fork_worker",
+        {{"files",
+          {files.assignment, files.exit_message, files.tcp_listener, files.local_listener}}});
+  };
+  const ModelDescription model = torch_description(description);
+  const std::uint64_t examples = description.at("train_examples");
+  PreparedJob prepared{
+      .recipe = {.job = job,
+                 .model = model,
+                 .train_files = {{.key = "train_data",
+                                  .digest = hash_text(description.at("train_data").dump())}},
+                 .eval_digest =
+                     model.has_eval_data ? hash_text(description.at("eval_data").dump()) : 0},
+      .provider = make_torch_provider(model, python),
+      .replica_start = {{.program = path_in(arguments.at("command")),
+                         .arguments = {"holdfast", "replica"}},
+                        fork_worker},
+      .train_examples = examples,
+      .likely_train_examples = examples,
+      .devices = {.host_workers = count_of(Role::worker), .host_servers = count_of(Role::ps)},
+      .began = arguments.at("began"),
+      .summary = description.at("summary"),
+      .notes = description.at("notes")};
+  require_memory_for(prepared.recipe, needs.replicas);
+  const StartupWatchdog watchdog("the model directory " + needs.model_dir.value(),
+                                 from_seconds(job.cluster.wait_seconds));
+  check_model_dir(*needs.model_dir);
+  return prepared;
+}
+
+/// result.json, and the export's weights at `address`. Null if the directory has no finished result
+/// for this job, as for a process that has left before the end.
+Json take_result(const Store& store, const PreparedJob& job, const Json& address) {
+  std::optional<Result> result;
+  try {
+    result = inspect_directory(store, job.recipe, *job.provider, {}, job.train_examples).finished;
+  } catch (const InputError&) {
+    return {};  // The chief has refused the job, and says why.
+  }
+  if (!result) return {};
+  const ParameterLayout& layout = job.recipe.model.layout;
+  std::ranges::copy(SavedWeights::of_export(store, kExportFolder, layout).read_dense(layout),
+                    pointer_in<float>(address));
+  return Json::parse(to_json(*result));
+}
+
+Json supervise_fit(const Json& arguments) {
+  TrainOptions options = options_in(arguments);
+  const std::string model_dir = model_dir_of(options);
+  const Callback python = callback_in(arguments, model_dir);
+  const Json& description = arguments.at("description");
+
+  bool is_chief = false;
+  std::optional<PreparedJob> prepared;
+  const auto check = [&](const Job& job, const Needs& needs) {
+    // It is thrown from here so that only one of mpirun's ranks reports it.
+    if (description.is_null()) throw InputError(arguments.at("refusal"));
+    prepared = prepare_fit(description, arguments, python, job, needs);
+    prepared->on_chief = [&](Store& store) {
+      is_chief = true;
+      remove_exceptions(store);
+    };
+    return *prepared;
+  };
+  options.provided = {job_from_json(arguments.at("job").dump(), kOrigin), check};
+
+  StandardConsole console(arguments.at("draws_bar") || has_terminal());
+  const End end = train(options, console);
+  const bool has_failed = end.exit_status == kFailed || end.exit_status == kBadInput;
+  if (has_failed) note_failure(end.line);
+  if (!has_failed && !end.line.empty()) console.say(end.line);
+
+  const std::unique_ptr<ModelDirectory> store = open_model_directory(model_dir);
+  const bool may_be_finished = prepared && end.exit_status == kFinished;
+  return {{"exit_status", end.exit_status},
+          {"line", end.line},
+          {"is_chief", is_chief},
+          {"exceptions", is_chief ? read_exceptions(*store) : Json::array()},
+          {"result",
+           may_be_finished ? take_result(*store, *prepared, arguments.at("weights")) : Json()}};
+}
+
+Json run_fit_worker(const Json& arguments) {
+  const Json& files = arguments.at("files");
+  const Callback python = callback_in(arguments, model_dir_of(options_in(arguments)));
+  run_replica(
+      [&](const Recipe& recipe, const ReplicaDevice& /*device*/) {
+        return make_torch_provider(recipe.model, python);
+      },
+      {files.at(0), files.at(1), files.at(2), files.at(3)});
+}
+
+}  // namespace
+
+/// The job with its settings applied and every default.
+extern "C" char* holdfast_settle_job(const char* text) {
+  return answer(text, [](const Json& arguments) {
+    const std::vector<std::string> overrides = arguments.at("overrides");
+    return Json::parse(to_json(job_from_json(arguments.at("job").dump(), kOrigin, overrides)));
+  });
+}
+
+/// For the process that will supervise, before it forks or starts a thread.
+extern "C" char* holdfast_set_up_process(const char* text) {
+  return answer(text, [](const Json& /*arguments*/) {
+    set_up_process();
+    widen_default_binding();
+    return Json();
+  });
+}
+
+/// Runs this process's part in the job, and says how it has ended.
+extern "C" char* holdfast_supervise(const char* text) { return answer(text, supervise_fit); }
+
+/// Runs a worker or an evaluator, and ends the process.
+extern "C" char* holdfast_run_worker(const char* text) { return answer(text, run_fit_worker); }
+
+}  // namespace holdfast

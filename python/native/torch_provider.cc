@@ -1,0 +1,206 @@
+#include "python/native/torch_provider.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "checkpoint/frozen_file.h"
+#include "checkpoint/initial_checkpoint.h"
+#include "core/base/hash.h"
+#include "python/native/c_call.h"
+
+namespace holdfast {
+namespace {
+
+/// JSON has no NaN, so Python writes null for it.
+double number_in(const Json& json) {
+  return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+}
+
+std::vector<Parameter> parameters_in(const Json& list) {
+  std::vector<Parameter> tensors;
+  for (const Json& tensor : list) {
+    const Json& group = tensor.at("group");
+    tensors.push_back(
+        {.name = tensor.at("name"),
+         .shape = tensor.at("shape"),
+         .offset = tensor.at("offset"),
+         .is_statistic = tensor.at("is_statistic"),
+         .torch_group = group.is_null() ? std::nullopt : std::optional(group.get<std::uint32_t>()),
+         .dtype = tensor.at("dtype"),
+         .aliases = tensor.at("aliases")});
+  }
+  return tensors;
+}
+
+TorchGroup torch_group_in(const Json& group) {
+  return {.type = group.at("type"),
+          .maximize = group.at("maximize"),
+          .has_momentum = group.at("has_momentum"),
+          .nesterov = group.at("nesterov"),
+          .amsgrad = group.at("amsgrad"),
+          .centered = group.at("centered"),
+          .decoupled_weight_decay = group.at("decoupled_weight_decay"),
+          .initial_accumulator_value = group.at("initial_accumulator_value")};
+}
+
+GroupValues group_values_in(const Json& list) {
+  return {list.at(0), list.at(1), list.at(2), list.at(3), list.at(4), list.at(5), list.at(6)};
+}
+
+/// Adds what a reply says was left out.
+void take_omissions(const Json& reply, Omissions& omitted, std::string& damage) {
+  omitted += {.missing = reply.at("missing"), .damaged = reply.at("damaged")};
+  if (reply.at("damaged") > 0) damage = reply.at("damage");
+}
+
+class TorchComputer final : public SliceComputer {
+ public:
+  TorchComputer(const ParameterLayout& layout, const Callback& python, const Store& store)
+      : python_(python) {
+    const std::vector<float> frozen = read_frozen(store, layout);
+    python_("open_training", {{"frozen", address_of(frozen.data())}});
+  }
+
+  void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& /*lookups*/) override {
+    const auto& [lane, lanes, examples, from] = slice.request;
+    const Json reply = python_("read", {{"slot", slot},
+                                        {"lane", index_of(lane)},
+                                        {"lanes", lanes},
+                                        {"examples", examples},
+                                        {"cursor", {from.epoch, from.window, from.taken}}});
+    const Json& next = reply.at("next");
+    slice.next = {next.at(0), next.at(1), next.at(2), next.at(3)};
+    slice.examples = reply.at("examples");
+    take_omissions(reply, slice.omitted, slice.damage);
+  }
+
+  void hold_weights(std::span<const float> /*weights*/, Step version) override {
+    version_ = version;
+    has_new_weights_ = true;
+  }
+
+  // Autograd cannot pause, so the whole slice is computed here.
+  void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
+             std::span<Lookup> /*lookups*/, std::span<float> gradient) override {
+    computed_ = python_("compute", {{"slot", slot},
+                                    {"noise", noise.bits(0)},
+                                    {"version", version_},
+                                    {"weights", address_of(weights.data())},
+                                    {"are_new", std::exchange(has_new_weights_, false)},
+                                    {"gradient", address_of(gradient.data())}});
+  }
+
+  std::size_t backward_to(std::size_t /*offset*/) override { return 0; }
+
+  void finish(SliceReport& slice) override {
+    if (computed_.contains("failure")) {
+      slice.failure = computed_["failure"];
+      return;
+    }
+    slice.loss = computed_.at("loss");
+    slice.weight = computed_.at("weight");
+    computed_.at("unused").get_to(slice.unused);
+    for (const Json& group : computed_.at("groups")) slice.groups.push_back(group_values_in(group));
+  }
+
+ private:
+  const Callback& python_;
+  Step version_ = 0;
+  bool has_new_weights_ = true;
+  Json computed_;
+};
+
+/// Its sums are JSON: a list with an entry for each part.
+class TorchEvaluator final : public PartEvaluator {
+ public:
+  explicit TorchEvaluator(const Callback& python) : python_(python) {}
+
+  EvalResult evaluate(WeightReader& weights, const EvalRange& range,
+                      std::atomic<std::uint64_t>& examples) override {
+    python_("begin_evaluation", {{"weights", address_of(weights.dense().data())},
+                                 {"part", range.part ? Json(*range.part) : Json()},
+                                 {"parts", kEvaluationParts},
+                                 {"max_examples", range.max_examples}});
+    EvalResult result;
+    for (Json batch; !(batch = python_("evaluate_batch", Json::object())).is_null();) {
+      const std::uint64_t count = batch.at("examples");
+      result.examples += count;
+      examples += count;
+      take_omissions(batch, result.omitted, result.damage);
+    }
+    const std::string sums = python_("end_evaluation", Json::object());
+    const Bytes bytes = std::as_bytes(std::span(sums));
+    result.sums.assign(bytes.begin(), bytes.end());
+    return result;
+  }
+
+ private:
+  const Callback& python_;
+};
+
+class TorchProvider final : public Provider {
+ public:
+  TorchProvider(ModelDescription model, Callback python)
+      : model_(std::move(model)), python_(std::move(python)) {}
+
+  ModelDescription describe() const override { return model_; }
+
+  // Python also compares the modules and the optimizer here, since it can name what has changed.
+  void require_same_data(const Recipe& saved, const Recipe& /*wanted*/) const override {
+    python_("require_same", {{"model_json", saved.model.model_json}});
+  }
+
+  void write_initial_weights(Store& store, const Recipe& recipe) const override {
+    std::vector<float> whole(model_.layout.whole_size());
+    python_("initial_weights", {{"weights", address_of(whole.data())}});
+    write_initial_checkpoint(store, recipe, whole);
+  }
+
+  std::unique_ptr<SliceComputer> open_training(const Store& store) const override {
+    return std::make_unique<TorchComputer>(model_.layout, python_, store);
+  }
+
+  std::unique_ptr<PartEvaluator> open_evaluation() const override {
+    return std::make_unique<TorchEvaluator>(python_);
+  }
+
+  std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {
+    Json texts = Json::array();
+    for (const std::vector<std::byte>& bytes : sums)
+      texts.push_back(std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+    const Json values = python_("score", {{"sums", texts}});
+    std::vector<Score> scores;
+    for (const auto& [name, value] : values.items())
+      scores.push_back({.name = name, .value = number_in(value)});
+    return scores;
+  }
+
+ private:
+  ModelDescription model_;
+  Callback python_;
+};
+
+}  // namespace
+
+ModelDescription torch_description(const Json& json) {
+  ModelDescription model{.layout = {.tensors = parameters_in(json.at("tensors")),
+                                    .size = json.at("size"),
+                                    .frozen = parameters_in(json.at("frozen")),
+                                    .frozen_size = json.at("frozen_size")},
+                         .has_initial_checkpoint = true,
+                         .code_digest = hash_text(json.at("code").dump()),
+                         .model_json = json.at("model_json"),
+                         .has_eval_data = !json.at("eval_data").is_null(),
+                         .goal = json.at("maximize") ? Goal::maximize : Goal::minimize,
+                         .scoring_digest = hash_text(json.at("maximize").dump()),
+                         .metrics_digest = hash_text(json.at("metrics").dump())};
+  for (const Json& group : json.at("groups"))
+    model.layout.torch_groups.push_back(torch_group_in(group));
+  return model;
+}
+
+std::unique_ptr<Provider> make_torch_provider(ModelDescription model, Callback python) {
+  return std::make_unique<TorchProvider>(std::move(model), std::move(python));
+}
+
+}  // namespace holdfast
