@@ -33,7 +33,8 @@ class Provider:
         self._callback = _CALLBACK(self._dispatch)
         self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
         self._thread = threading.local()
-        self._slots: dict[int, Slice] = {}
+        # By slot: the number of examples, and their batch or what loading it has raised.
+        self._slots: dict[int, tuple[int, Any]] = {}
         # Whether the model has the weights that the core last held. An evaluation replaces them.
         self._has_held_weights = False
         self._batches: Iterator[Slice] = iter(())
@@ -79,18 +80,25 @@ class Provider:
     def read(self, slot: int, lane: int, lanes: int, examples: int, cursor: list[int]) -> Reply:
         epoch, window, taken = cursor
         request = Request(lane, lanes, examples, Cursor(epoch, window, taken))
-        piece = self._slots[slot] = self._job.train.read(request)
+        piece = self._job.train.read(request)
+        try:
+            self._slots[slot] = piece.examples, piece.load() if piece.examples > 0 else None
+        except BaseException as error:
+            self._slots[slot] = piece.examples, error
+
         return {"value": {"examples": piece.examples, "next": piece.next, **vars(piece.omitted)}}
 
     def compute(
         self, slot: int, noise: int, version: int, weights: int, are_new: bool, gradient: int
     ) -> Reply:
-        job, piece = self._job, self._slots.pop(slot)
+        job, (examples, batch) = self._job, self._slots.pop(slot)
         if are_new or not self._has_held_weights:
             job.tensors.load(weights)
             self._has_held_weights = True
         try:
-            computed = job.runner.compute(piece.load(), piece.examples, noise, gradient)
+            if isinstance(batch, BaseException):
+                raise batch
+            computed = job.runner.compute(batch, examples, noise, gradient)
             groups = job.schedule.at(version)
         except BaseException as error:
             job.tensors.zero(gradient)

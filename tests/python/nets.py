@@ -1,0 +1,119 @@
+"""Small models and data for the tests of `fit`. As a script it trains one: nets.py NAME DIR [JSON]."""
+
+import json
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import TensorDataset
+
+import holdfast
+
+
+def points(count=70, seed=1):
+    inputs = torch.randn(count, 6, generator=torch.Generator().manual_seed(seed))
+    return TensorDataset(inputs, (inputs[:, 0] + inputs[:, 1] * inputs[:, 2] > 0).long())
+
+
+def mlp(*middle):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(6, 9), *middle, nn.Tanh(), nn.Linear(9, 2))
+
+
+def classify(model, batch):
+    inputs, labels = batch
+    logits = model(inputs)
+    accuracy = (logits.argmax(1) == labels).float().mean()
+    return {"loss": F.cross_entropy(logits, labels), "accuracy": accuracy}
+
+
+class Pictures:
+    """Its augmentation draws from all three global generators."""
+
+    def __init__(self, count, seed):
+        self.images = torch.randn(count, 1, 8, 8, generator=torch.Generator().manual_seed(seed))
+
+    def __len__(self):
+        return len(self.images)
+
+    def __getitem__(self, index):
+        image = self.images[index].roll(np.random.randint(3), 1) + 0.1 * torch.randn(1, 8, 8)
+        return image.flip(2) if random.random() < 0.5 else image, int(image.mean() > 0)
+
+
+def sentences(count, seed):
+    draw = random.Random(seed)
+    return [[draw.randrange(1, 20) for _ in range(draw.randrange(3, 10))] for _ in range(count)]
+
+
+def pad(examples):
+    return nn.utils.rnn.pad_sequence([torch.tensor(tokens) for tokens in examples], True)
+
+
+def predict_tokens(model, tokens):
+    targets = tokens[:, 1:]
+    loss = F.cross_entropy(model(tokens[:, :-1]).transpose(1, 2), targets, ignore_index=0)
+    return {"loss": loss, "weight": (targets != 0).sum()}
+
+
+class Lstm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(20, 8)
+        self.lstm = nn.LSTM(8, 8, batch_first=True)
+        self.head = nn.Linear(8, 20)
+
+    def forward(self, tokens):
+        return self.head(self.lstm(self.embedding(tokens))[0])
+
+
+class Transformer(nn.Module):
+    def __init__(self, dropout=0.1):
+        super().__init__()
+        self.embedding = nn.Embedding(20, 8)
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, dropout, batch_first=True)
+        self.head = nn.Linear(8, 20, bias=False)
+        self.head.weight = self.embedding.weight
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(9))
+
+    def forward(self, tokens):
+        length = tokens.shape[1]
+        return self.head(self.layer(self.embedding(tokens), self.mask[:length, :length]))
+
+
+def job(name):
+    """The arguments of `fit`, but for the directory and the cluster."""
+    torch.manual_seed(0)
+    if name == "cnn":
+        layers = [nn.Conv2d(1, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Flatten()]
+        model = nn.Sequential(*layers, nn.Linear(16 * 36, 8), nn.ReLU(), nn.Linear(8, 2))
+        own = {"step": classify, "train_data": Pictures(100, 1), "eval_data": Pictures(20, 2)}
+    else:
+        model = Lstm() if name == "lstm" else Transformer()
+        own = {"step": predict_tokens, "train_data": sentences(100, 1), "collate_fn": pad}
+        own["eval_data"] = sentences(20, 2)
+    optimizer = torch.optim.AdamW(model.parameters(), 0.01)
+    return own | {
+        "model": model,
+        "optimizer": optimizer,
+        "scheduler": torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.999),
+        "clip_norm": 0.5,
+        "batch_size": 18,
+        "slices": 3,
+        "steps": 20,
+    }
+
+
+def export_of(folder):
+    return (Path(folder) / "export/model.safetensors").read_bytes()
+
+
+if __name__ == "__main__":
+    arguments = job(sys.argv[1]) | json.loads(sys.argv[3] if len(sys.argv) > 3 else "{}")
+    result = holdfast.fit(**arguments, model_dir=sys.argv[2])
+    total = sum(tensor.sum().item() for tensor in arguments["model"].parameters())
+    print(f"returned chief={result.is_chief} steps={result.steps} weights={total}\n", end="")
