@@ -97,7 +97,7 @@ Status Monitor::sum_up() {
   profiler_.take_mean(context_.now());
   list_replicas();
   status_.loss = meter_.loss();
-  status_.learning_rate = learning_rate_of(context_.config.job, status_.step);
+  status_.learning_rate = plotter_.learning_rate();
   status_.checkpoint = checkpointer_.newest();
   for (ReplicaStatus& replica : status_.replicas)
     replica.step_time = profiler_.overall(replica.name);
@@ -150,7 +150,7 @@ void Monitor::update_status(const Overview& overview, const Activity& activity) 
     status_.activity = wanted ? "waiting for " + *wanted : "training";
   }
   status_.loss = meter_.loss();
-  status_.learning_rate = learning_rate_of(context_.config.job, status_.step);
+  status_.learning_rate = plotter_.learning_rate();
   status_.examples_per_second = is_moving ? meter_.examples_per_second() : 0;
   status_.checkpoint = checkpointer_.newest();
   status_.recoveries = record_writer_.record().lost_replicas.size();

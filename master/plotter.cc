@@ -26,6 +26,11 @@ void Plotter::observe(const Placement& placement, const Progress& progress) {
                                   .examples = progress.examples,
                                   .loss = progress.loss,
                                   .weight = progress.weight}};
+    if (context_.config.model.layout.torch_groups.empty()) {
+    learning_rate_ = learning_rate_of(context_.config.job, progress.step);
+  } else if (!progress.groups.empty()) {
+    learning_rate_ = progress.groups.front().lr;
+  }
   const bool is_new = std::exchange(timeline_, placement.timeline) != placement.timeline;
   if (is_new) {
     events_.observer().on_timeline(static_cast<std::uint64_t>(timeline_), placement.origin);
@@ -52,7 +57,7 @@ void Plotter::plot() {
       {.step = latest_.step,
        .time = events_.unix_time(),
        .loss = (to.loss - from.loss) / (to.weight - from.weight),
-       .learning_rate = learning_rate_of(context_.config.job, latest_.step),
+       .learning_rate = learning_rate_,
        .examples_per_second =
            seconds > 0 ? static_cast<double>(to.examples - from.examples) / seconds : std::nan(""),
        .step_time = profiler_.take_mean(context_.now())});

@@ -8,7 +8,7 @@
 
 namespace holdfast {
 
-/// The rate of the update that made version `step`.
+/// The rate that the job's `[optimizer]` gives the update that makes version `step`.
 double learning_rate_of(const Job& job, Step step);
 
 /// Turns training's running totals into the points of its curves: four a second at first, and one
@@ -22,7 +22,10 @@ class Plotter {
   /// Cheap enough for every report.
   void observe(const Placement& placement, const Progress& progress);
   /// Plots what has been observed since the last point.
-  void plot();
+    void plot();
+  /// The rate of the last update that was observed: of its first group, for a PyTorch optimizer.
+  double learning_rate() const { return learning_rate_; }
+
 
  private:
   struct Totals {
@@ -36,7 +39,9 @@ class Plotter {
   Instant began_;
   Timeline timeline_ = Timeline::none;
   Totals plotted_;
-  Totals latest_;
+    Totals latest_;
+  double learning_rate_ = 0;
+
 };
 
 }  // namespace holdfast

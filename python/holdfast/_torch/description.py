@@ -18,6 +18,9 @@ _LOWER_IS_BETTER = re.compile(r"loss|err|nll|mse|mae|mape|perplexity|ppl|entropy
 _HIGHER_IS_BETTER = re.compile(r"acc|auc|f1|precision|recall|iou|dice|psnr|top_?\d|hit|ndcg")
 # Below this share of its peak, a rate moves no float32 weight.
 _NEGLIGIBLE_RATE = 1e-12
+# A job that ends by early stopping may be given any length. Workers replay the steps after these.
+_MOST_REPLAYED_STEPS = 1 << 20
+
 
 
 def describe(job: FitJob) -> dict[str, Any]:
@@ -106,7 +109,8 @@ def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
         if not kind.__module__.startswith("torch.")
     }
     train = job.keys["train"]
-    sampled_steps = [1 << power for power in range((job.steps() or 1024).bit_length())]
+    replayed = min(job.steps() or 1024, _MOST_REPLAYED_STEPS)
+    sampled_steps = [1 << power for power in range(replayed.bit_length())]
     return {
         "provider": "pytorch",
         "torch": torch.__version__,
@@ -142,7 +146,11 @@ def _check_schedule(job: FitJob) -> Iterator[str]:
     steps = job.steps()
     if steps is None or job.scheduler is None:
         return
+        if steps > _MOST_REPLAYED_STEPS:
+        job.schedule.at(_MOST_REPLAYED_STEPS)
+        return
     rates = [max(job.schedule.rates_at(version)) for version in range(steps)]
+
     peak = max(rates)
     yield f"the learning rate goes from {rates[0]:.3g} to {rates[-1]:.3g}, and peaks at {peak:.3g}"
     idle = sum(rate <= peak * _NEGLIGIBLE_RATE for rate in rates)
