@@ -22,7 +22,6 @@ _NEGLIGIBLE_RATE = 1e-12
 _MOST_REPLAYED_STEPS = 1 << 20
 
 
-
 def describe(job: FitJob) -> dict[str, Any]:
     """Tries the job's code, and returns what `torch_description` and `prepare_fit` read."""
     job.runner.set_up_thread()
@@ -146,7 +145,7 @@ def _check_schedule(job: FitJob) -> Iterator[str]:
     steps = job.steps()
     if steps is None or job.scheduler is None:
         return
-        if steps > _MOST_REPLAYED_STEPS:
+    if steps > _MOST_REPLAYED_STEPS:
         job.schedule.at(_MOST_REPLAYED_STEPS)
         return
     rates = [max(job.schedule.rates_at(version)) for version in range(steps)]
