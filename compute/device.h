@@ -215,11 +215,6 @@ class Device {
   /// a·b + c, element by element. `c` may be empty, and `result` may be any of the three.
   virtual void multiply_add(std::span<const float> a, std::span<const float> b,
                             std::span<const float> c, std::span<float> result) = 0;
-
-  /// Scales the `parts` of one vector down, if need be, to a Euclidean norm of `limit`.
-  virtual void clip_norm(std::span<const std::span<float>> parts, double limit) = 0;
-  /// Brings each value within ±`limit`. A NaN stays one.
-  virtual void clip_values(std::span<float> values, double limit) = 0;
 };
 
 }  // namespace holdfast

@@ -321,9 +321,10 @@ bool Planner::keeps_state_without(const ReplicaFilter& going) const {
 
 const Replica* Planner::late_member(const Overview& overview) const {
   if (plan_.placement.group.members.empty()) return nullptr;
-  const bool is_ahead =
-      overview.is_whole && overview.shards.back()->progress->step > overview.step();
-  return is_ahead ? nullptr : slowest_member(plan_.placement, membership_);
+  const bool waits_for_servers =
+      overview.is_whole && (overview.shards.back()->progress->step > overview.step() ||
+                            overview.shards.back()->waits_for_norm);
+  return waits_for_servers ? nullptr : slowest_member(plan_.placement, membership_);
 }
 
 std::size_t Planner::replacements_for(ReplicaName name) const {
@@ -371,6 +372,9 @@ std::optional<std::string> Planner::waiting_for(const Overview& overview) const 
   }
   if (lane_assignment_.has_unheld_lanes()) return any_worker;
   const std::optional<LaneId> lane = overview.last->late_lane;
+  if (!lane && overview.last->waits_for_norm) {
+    return fmt::format("a worker to pass on the gradient's norm for step {}", overview.step() + 1);
+  }
   if (!lane) return std::nullopt;
   const Replica* member = late_member(overview);
   const Replica* worker =

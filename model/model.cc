@@ -6,7 +6,6 @@
 
 #include "compute/cpu/cpu_device.h"
 #include "compute/cuda/gpu_device.h"
-#include "model/clipping.h"
 #include "model/graph.h"
 #include "model/network.h"
 #include "model/offloaded_model.h"
@@ -35,8 +34,7 @@ class LayeredModel final : public Trainable {
   LayeredModel(const Job& job, std::vector<float> frozen, std::unique_ptr<Device> device)
       : device_(std::move(device)),
         frozen_(std::move(frozen)),
-        network_(build_graph(job), *device_),
-        clipping_(job.optimizer) {
+        network_(build_graph(job), *device_) {
     network_.set_frozen(frozen_mirror_.copy_of(*device_, frozen_));
     network_.reserve_for_training(slice_capacity(job.train));
   }
@@ -51,15 +49,14 @@ class LayeredModel final : public Trainable {
     network_.start(batch, noise, weights, lookups, gradient);
     weight_ = network_.total_weight(batch);
     lookups_ = lookups;
-    unfinished_ = gradient;
+    is_unfinished_ = true;
   }
 
   std::size_t backward_to(std::size_t offset) override {
-    if (unfinished_.empty()) return 0;
-    // Nothing is final before it is clipped.
-    const std::size_t reached = network_.backward_to(clipping_.is_on() ? 0 : offset);
+    if (!is_unfinished_) return 0;
+    const std::size_t reached = network_.backward_to(offset);
     if (reached > 0) return reached;
-    clipping_.apply(network_, std::exchange(unfinished_, {}), weight_);
+    is_unfinished_ = false;
     device_->await(network_.download_row_gradients(lookups_));
     return 0;
   }
@@ -71,11 +68,10 @@ class LayeredModel final : public Trainable {
   std::vector<float> frozen_;
   DeviceMirror frozen_mirror_;
   Network network_;
-  Clipping clipping_;
   double weight_ = 0;
   std::span<Lookup> lookups_;
-  /// The gradient, until all of it is final.
-  std::span<float> unfinished_;
+  /// Some of the gradient is not final yet.
+  bool is_unfinished_ = false;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ class Network {
   /// have been overwritten.
   void start(const Batch& batch, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient);
-  /// As Trainable::backward_to, but it neither clips nor downloads the gradients.
+  /// As Trainable::backward_to, but it does not download the gradients.
   std::size_t backward_to(std::size_t offset);
 
   /// The looked-up rows of the last pass, and their gradients.

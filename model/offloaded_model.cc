@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "model/clipping.h"
 #include "model/network.h"
 
 namespace holdfast {
@@ -16,7 +15,6 @@ class OffloadedModel final : public Trainable {
       : device_(std::move(device)),
         network_(build_graph(job), *device_),
         layout_(network_.graph().layout),
-        clipping_(job.optimizer),
         piece_floats_(piece_floats),
         weights_(device_->allocate(layout_.whole_size())),
         gradient_(device_->allocate(layout_.size)) {
@@ -44,13 +42,8 @@ class OffloadedModel final : public Trainable {
     network_.start(batch, noise, weights_->values(), lookups, sums);
     weight_ = network_.total_weight(batch);
     for (std::size_t end = layout_.size; end > 0; end = pieces_.back().offset) {
-      // Nothing is final before it is clipped.
-      const std::size_t goal = clipping_.is_on() ? 0 : end - std::min(end, piece_floats_);
-      const std::size_t offset = network_.backward_to(goal);
-      if (offset == 0) {
-        clipping_.apply(network_, sums, weight_);
-        network_.download_row_gradients(lookups);
-      }
+      const std::size_t offset = network_.backward_to(end - std::min(end, piece_floats_));
+      if (offset == 0) network_.download_row_gradients(lookups);
       pieces_.push_back({offset, device_->download(sums.subspan(offset, end - offset),
                                                    gradient.subspan(offset, end - offset))});
     }
@@ -91,7 +84,6 @@ class OffloadedModel final : public Trainable {
   std::unique_ptr<Device> device_;
   Network network_;
   const ParameterLayout& layout_;
-  Clipping clipping_;
   std::size_t piece_floats_;
   /// The device's copy of the weights, followed by the frozen tensors.
   std::unique_ptr<DeviceArray> weights_;

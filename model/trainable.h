@@ -42,10 +42,9 @@ class Trainable {
   /// Any thread may call it, for any batch. It does not wait for the GPU.
   virtual void unstage(const Batch& /*batch*/) {}
 
-  /// Overwrites all of `gradient` with the sum, not the mean, of the examples' gradients, clipped
-  /// as the job says. `batch` is not empty, and `noise` keys dropout. The bytes depend on the
-  /// arguments' values alone, not on their addresses or on earlier calls. Garbage in `weights`
-  /// gives garbage, never a crash.
+  /// Overwrites all of `gradient` with the sum, not the mean, of the examples' gradients. `batch`
+  /// is not empty, and `noise` keys dropout. The bytes depend on the arguments' values alone, not
+  /// on their addresses or on earlier calls. Garbage in `weights` gives garbage, never a crash.
   ///
   /// `lookups` has one for each table of the layout, from IdFinder and with its rows filled in. The
   /// values of their gradients are sized and overwritten likewise.

@@ -19,6 +19,7 @@ struct QueuedPush {
   SliceReport slice;
   Step version = 0;
   Step ordered_as = 0;
+  double gradient_norm = 0;
   Pieces gradient;
   TableSums rows;
 };
@@ -55,6 +56,7 @@ class AsyncOrder : public UpdateOrder {
                       .slice = push.slices.front(),
                       .version = push.version,
                       .ordered_as = push.ordered_as,
+                      .gradient_norm = push.gradient_norm,
                       .gradient = std::move(gradient),
                       .rows = std::exchange(rows, std::exchange(spare_rows_, {}))});
   }
@@ -69,7 +71,11 @@ class AsyncOrder : public UpdateOrder {
       const FloatRange coded = decoder_.coded_range(block);
       return decoder_.decode(push.gradient.run(coded.offset, coded.count), thread);
     };
-    return {.slices = {&push.slice, 1}, .gradient = decode, .rows = push.rows, .ordered = ordered};
+    return {.slices = {&push.slice, 1},
+            .gradient = decode,
+            .rows = push.rows,
+            .ordered = ordered,
+            .gradient_norm = push.gradient_norm};
   }
 
   Context& context_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -17,6 +18,7 @@ Committer::Committer(Context& context, ShardId shard, ShardState& state, const T
       threads_(threads),
       coding_(job_.cluster.compression),
       decoder_(context.config),
+      clipping_(state.make_clipping(context.config)),
       saver_(context, shard, state, std::move(on_written)) {}
 
 bool Committer::is_over() const {
@@ -32,11 +34,28 @@ void Committer::order_save(const SaveOrder& order, View view) {
   if (state_.step() == *order.exactly) saver_.save(view, order.since);
 }
 
+std::optional<SquareSum> Committer::measure(const ReadyUpdate& update) const {
+  if (!clipping_.needs_norm()) return std::nullopt;
+  if (!(divisor_of(state_.progress(), update.slices) > 0)) return std::nullopt;
+  std::array<SquareSum, ThreadPool::kMostThreads> by_thread;
+  state_.versions.for_each_block(threads_, [&](FloatRange block, std::size_t thread) {
+    clipping_.measure(block.offset, update.gradient(block, thread), by_thread[thread]);
+  });
+  SquareSum squares;
+  for (const SquareSum& part : by_thread) squares.add(part);
+  Clipping::measure(update.rows, squares);
+  return squares;
+}
+
 bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View view) {
   if (!check_damage(update.slices) || !check_loss(update.slices)) return false;
+  const double norm = update.gradient_norm.value();
+  if (!check_norm(norm)) return false;
   const double weight = divisor_of(state_.progress(), update.slices);
+  clipping_.prepare(norm, weight);
   next_ = state_.progress();
   advance(next_, update.slices, job_.train);
+  next_.gradient_norm = norm;
   // Before `choose_checkpoint` moves `save_at_` on.
   const bool is_checkpoint = next_.step == save_at_;
   if (is_lead_) {
@@ -44,7 +63,7 @@ bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View v
     choose_checkpoint();
   }
   update_dense(update, weight, replicator);
-  state_.update_tables(update.rows, weight, threads_);
+  state_.update_tables(clipping_.clip(update.rows), weight, threads_);
   if (is_checkpoint) saver_.save(view, save_order_.since);
   return true;
 }
@@ -72,6 +91,15 @@ bool Committer::check_loss(std::span<const SliceReport> slices) {
   return true;
 }
 
+bool Committer::check_norm(double norm) {
+  if (std::isfinite(norm)) return true;
+  failure_ = fmt::format(
+      "the gradient of step {} is not finite although its loss is, so optimizer.clip_norm cannot "
+      "scale it; try a lower learning rate, or look for a root, logarithm or quotient at zero",
+      state_.step() + 1);
+  return false;
+}
+
 void Committer::choose_checkpoint() {
   // The version being made is too soon: the other shards may have passed it already.
   const Step soonest = next_.step + 1;
@@ -84,7 +112,12 @@ void Committer::choose_checkpoint() {
 
 void Committer::update_dense(const ReadyUpdate& update, double weight, Replicator* replicator) {
   const std::shared_ptr<Buffer> sum = replicator != nullptr ? replicator->take_buffer() : nullptr;
-  if (!sum) return state_.versions.update(next_, weight, threads_, update.gradient);
+  const auto update_with = [&](const auto& gradient) {
+    state_.versions.update(next_, weight, threads_, [&](FloatRange block, std::size_t thread) {
+      return clipping_.clip(block.offset, gradient(block, thread), thread);
+    });
+  };
+  if (!sum) return update_with(update.gradient);
 
   // The whole sum is sent first, so that the follower updates while the primary does.
   const auto coded = [&](FloatRange block) {
@@ -97,9 +130,8 @@ void Committer::update_dense(const ReadyUpdate& update, double weight, Replicato
     });
   }
   replicator->send(update, weight, sum);
-  state_.versions.update(next_, weight, threads_, [&](FloatRange block, std::size_t thread) {
-    return decoder_.decode(coded(block), thread);
-  });
+  update_with(
+      [&](FloatRange block, std::size_t thread) { return decoder_.decode(coded(block), thread); });
 }
 
 }  // namespace holdfast

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 
+#include "core/params/clipping.h"
 #include "ps/block_decoder.h"
 #include "ps/replicator.h"
 #include "ps/saver.h"
@@ -11,8 +13,8 @@
 
 namespace holdfast {
 
-/// Makes a primary's versions: it checks each update, applies it to the state, and has the version
-/// saved if it is due for a checkpoint. On the lead shard it also chooses that version.
+/// Makes a primary's versions: it checks each update, clips it, applies it to the state, and has
+/// the version saved if it is due for a checkpoint. On the lead shard it also chooses that version.
 ///
 /// For the node's thread. An update that would spoil the model is not applied, and `failure` then
 /// says why the job cannot go on.
@@ -33,8 +35,12 @@ class Committer {
 
   /// False after a failure, and while a checkpoint has to catch up.
   bool can_commit() const { return failure_.empty() && !saver_.is_behind(); }
-  /// Makes the next version, and sends the update through `replicator` unless that is null. False,
-  /// with the state unchanged, if the update fails the job.
+  /// The shard's part of the squared norm of the update's gradient. Nothing, on every shard alike,
+  /// if the update needs no norm.
+  std::optional<SquareSum> measure(const ReadyUpdate& update) const;
+  /// Makes the next version from an update that has its `gradient_norm`, and sends the update
+  /// through `replicator` unless that is null. False, with the state unchanged, if the update fails
+  /// the job.
   [[nodiscard]] bool commit(const ReadyUpdate& update, Replicator* replicator, View view);
   /// Empty unless an update or a checkpoint has failed the job.
   const std::string& failure() const { return failure_.empty() ? saver_.failure() : failure_; }
@@ -46,6 +52,7 @@ class Committer {
   // Each check sets `failure_` if it fails.
   bool check_damage(std::span<const SliceReport> slices);
   bool check_loss(std::span<const SliceReport> slices);
+  bool check_norm(double norm);
   void choose_checkpoint();
   void update_dense(const ReadyUpdate& update, double weight, Replicator* replicator);
 
@@ -55,6 +62,7 @@ class Committer {
   const ThreadPool& threads_;
   GradientCoding coding_;
   BlockDecoder decoder_;
+  Clipping clipping_;
   Limit limit_;
   Saver saver_;
   SaveOrder save_order_;

@@ -114,14 +114,17 @@ void Follower::receive(const Update& update, const Payload& gradient) {
                 rows_),
          kPayloadIsIntact);
   if (!is_whole_) skip_missing_rows();
-  state_->update_tables(rows_, update.weight);
+  clipping_.prepare(update.gradient_norm, update.weight);
+  state_->update_tables(clipping_.clip(rows_), update.weight);
   if (shard_ == kLeadShard) state_->begin_decisions(update.ordered);
   state_->decisions.save_at = update.save_at;
   next_ = state_->progress();
   advance(next_, update.slices, context_.config.job.train);
+  next_.gradient_norm = update.gradient_norm;
   state_->versions.update(next_, update.weight, [&](std::size_t offset, std::size_t count) {
     const FloatRange coded = decoder_.coded_range({.offset = offset, .count = count});
-    return decoder_.decode(gradient.values().subspan(coded.offset, coded.count), 0);
+    return clipping_.clip(
+        offset, decoder_.decode(gradient.values().subspan(coded.offset, coded.count), 0), 0);
   });
   answer();
 }

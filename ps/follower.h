@@ -15,7 +15,11 @@ class Follower {
  public:
   /// `context` must outlive it. `state` has its buffers and no version yet.
   Follower(Context& context, ShardId shard, std::unique_ptr<ShardState> state)
-      : context_(context), shard_(shard), state_(std::move(state)), decoder_(context.config) {}
+      : context_(context),
+        shard_(shard),
+        state_(std::move(state)),
+        decoder_(context.config),
+        clipping_(state_->make_clipping(context.config)) {}
 
   /// Asks `primary` for a snapshot if the pairing is new. Call it before any other function.
   void pair_with(const Address& primary, Pairing pairing);
@@ -61,6 +65,7 @@ class Follower {
   /// The payload of a RowGradients, until its Update comes.
   Payload row_gradients_;
   BlockDecoder decoder_;
+  Clipping clipping_;
   // Members only so that a step allocates nothing.
   TableSums rows_;
   Progress next_;

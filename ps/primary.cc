@@ -9,10 +9,10 @@ namespace holdfast {
 Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> state,
                  const MakeUpdateOrder& make_order, const ThreadPool& threads,
                  std::function<void()> on_written)
-    : config_(context.config),
+    : context_(context),
       shard_(shard),
       state_(std::move(state)),
-      coded_floats_(GradientCoding(config_.job.cluster.compression)
+      coded_floats_(GradientCoding(context.config.job.cluster.compression)
                         .floats_for(state_->versions.range().count)),
       order_(make_order(context, shard, *state_)),
       committer_(context, shard, *state_, threads, std::move(on_written)),
@@ -25,6 +25,8 @@ void Primary::adopt(const Plan& plan) {
   order_->restart_wait();
   committer_.set_limit(plan.limit);
   if (std::exchange(view_, placement.view) != placement.view) {
+    is_only_shard_ = placement.shards.size() + (placement.group.members.empty() ? 0 : 1) == 1;
+    update_.reset();
     order_->drop_pushes();
     reporter_.add_news();
   }
@@ -39,7 +41,7 @@ void Primary::push(LinkId link, const Push& push, Pieces gradient, const Payload
   committer_.save_at(push.save_at);
   if (!order_->accepts(push)) return;
   // The rows are garbage only if the worker has reused the memory of a push that cannot count.
-  if (!unpack(rows, config_.model.layout.tables, state_->ids, pushed_rows_)) return;
+  if (!unpack(rows, context_.config.model.layout.tables, state_->ids, pushed_rows_)) return;
   order_->add(link, push, std::move(gradient), pushed_rows_);
   reporter_.on_push(push.revision);
   commit_what_is_ready();
@@ -61,15 +63,44 @@ void Primary::commit_what_is_ready() {
 
 bool Primary::commit_next() {
   if (publisher_.waits_for_follower() || !committer_.can_commit()) return false;
-  const std::optional<ReadyUpdate> update = order_->next_update(committer_.is_over());
-  if (!update) return false;
-  if (!committer_.commit(*update, publisher_.replicator(), view_)) {
+  if (!update_) take_update();
+  if (!update_ || !update_->gradient_norm) return false;
+  const bool is_committed = committer_.commit(*update_, publisher_.replicator(), view_);
+  update_.reset();
+  if (!is_committed) {
     reporter_.add_news();
     return false;
   }
   reporter_.on_committed();
   order_->on_committed();
   return true;
+}
+
+void Primary::take_update() {
+  std::optional<ReadyUpdate> next = order_->next_update(committer_.is_over());
+  if (!next) return;
+  ReadyUpdate& update = update_.emplace(std::move(*next));
+  if (update.gradient_norm) return;
+  if (const std::optional<SquareSum> squares = committer_.measure(update); !squares) {
+    update.gradient_norm = 0;
+  } else if (is_only_shard_) {
+    update.gradient_norm = squares->root();
+  } else {
+    squares_ = *squares;
+  }
+}
+
+bool Primary::ask_for_norm(LinkId link, const Pull& pull) {
+  if (norm_part() == nullptr || pull.view != view_ || pull.version != state_->step() + 1)
+    return false;
+  context_.send(link, NormPart{.serial = pull.serial, .squares = squares_});
+  return true;
+}
+
+void Primary::take_norm(const Norm& norm) {
+  if (!update_ || norm.view != view_ || norm.step != state_->step() + 1) return;
+  update_->gradient_norm = norm.gradient_norm;
+  commit_what_is_ready();
 }
 
 std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
@@ -97,6 +128,11 @@ void Primary::applied(LinkId link, const Applied& answer) {
   replicator->applied(answer);
   if (!was_backed && publisher_.backed_by() != Pairing::none) reporter_.add_news();
   commit_what_is_ready();
+}
+
+void Primary::describe(ShardReport& report) const {
+  reporter_.describe(report);
+  report.waits_for_norm = norm_part() != nullptr;
 }
 
 bool Primary::take_news() {

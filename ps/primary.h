@@ -16,7 +16,7 @@ namespace holdfast {
 /// state, ignores messages of other views, and connects the parts that do the work:
 ///
 ///   UpdateOrder    which pushes make the next update
-///   Committer      checks and applies the update, and starts checkpoints
+///   Committer      checks, clips and applies the update, and starts checkpoints
 ///   Publisher      replicates, and says when workers may be shown the new version
 ///   PullResponder  shows it to them
 ///   ShardReporter  tells the master
@@ -41,6 +41,15 @@ class Primary {
   std::optional<Payload> answer(LinkId link, const Pull& pull);
   void answer(LinkId link, const PullRows& pull, const Payload& ids, ElasticPool& pool);
 
+  /// The shard's part of the squared norm, while its next update waits for the whole gradient's
+  /// norm and otherwise null. A shard that holds all of the model never waits.
+  const SquareSum* norm_part() const {
+    return update_ && !update_->gradient_norm ? &squares_ : nullptr;
+  }
+  /// Sends that part to a pull that waits for the same update. False if there is none to send.
+  bool ask_for_norm(LinkId link, const Pull& pull);
+  void take_norm(const Norm& norm);
+
   /// False if the pairing is not, or not yet, this shard's.
   bool follow(LinkId link, const Follow& request);
   /// Does nothing unless `link` leads to this shard's follower.
@@ -56,7 +65,7 @@ class Primary {
   }
   Step published() const { return publisher_.published(); }
   std::uint64_t table_bytes() const { return state_->table_bytes(); }
-  void describe(ShardReport& report) const { reporter_.describe(report); }
+  void describe(ShardReport& report) const;
   /// Whether the master should hear of this shard before the next heartbeat.
   bool take_news();
 
@@ -64,10 +73,13 @@ class Primary {
   void commit_what_is_ready();
   /// False if no update can be made now.
   bool commit_next();
+  /// Fills `update_` if the order has one, and measures it if it lacks its norm.
+  void take_update();
 
-  const ProcessConfig& config_;
+  Context& context_;
   ShardId shard_;
   View view_ = View::none;
+  bool is_only_shard_ = true;
   std::unique_ptr<ShardState> state_;
   /// The length of a pushed gradient.
   std::size_t coded_floats_;
@@ -75,6 +87,9 @@ class Primary {
   TableSums pushed_rows_;
 
   std::unique_ptr<UpdateOrder> order_;
+  /// What the order has given, until it is committed.
+  std::optional<ReadyUpdate> update_;
+  SquareSum squares_;
   Committer committer_;
   Publisher publisher_;
   PullResponder responder_;

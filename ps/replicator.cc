@@ -120,6 +120,7 @@ void Replicator::send(const ReadyUpdate& update, double weight,
   sent.update.slices.assign(update.slices.begin(), update.slices.end());
   sent.update.save_at = state_.decisions.save_at;
   sent.update.weight = weight;
+  sent.update.gradient_norm = update.gradient_norm.value();
   sent.update.ordered = update.ordered;
   sent.gradient = Payload::whole(gradient);
   sent.rows = pack(update.rows, state_.ids, row_gradients_);

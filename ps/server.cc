@@ -41,6 +41,10 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
     }
   } else if (const auto* pull = as<Pull>(message)) {
     take_pull(link, *pull);
+  } else if (const auto* norm = as<Norm>(message)) {
+    if (Primary* primary = primary_of(norm->shard)) {
+      call_and_serve(*primary, [&] { primary->take_norm(*norm); });
+    }
   } else if (const auto* follow = as<Follow>(message)) {
     follows_[link] = *follow;
     admit_followers();
@@ -184,14 +188,17 @@ Primary* Server::primary_of(ShardId shard) {
 template <class Call>
 void Server::call_and_serve(Primary& primary, const Call& call) {
   const Step before = primary.published();
+  const bool lacked_part = primary.norm_part() == nullptr;
   call();
-  if (primary.published() != before) serve_waiting();
+  if (primary.published() != before || (lacked_part && primary.norm_part() != nullptr))
+    serve_waiting();
 }
 
 void Server::take_pull(LinkId link, const Pull& pull) {
   Reader& reader = readers_[link];
   reader.pull = pull;
   reader.lent = {};
+  reader.has_norm_part = false;
   const bool was_waiting = std::exchange(reader.is_waiting, true);
   if (serve(link, reader)) {
     if (was_waiting) std::erase(waiting_, link);
@@ -202,9 +209,12 @@ void Server::take_pull(LinkId link, const Pull& pull) {
 
 bool Server::serve(LinkId link, Reader& reader) {
   Primary* primary = primary_of(reader.pull.shard);
-  std::optional<Payload> lent =
-      primary != nullptr ? primary->answer(link, reader.pull) : std::nullopt;
-  if (!lent) return false;
+  if (primary == nullptr) return false;
+  std::optional<Payload> lent = primary->answer(link, reader.pull);
+  if (!lent) {
+    if (!reader.has_norm_part) reader.has_norm_part = primary->ask_for_norm(link, reader.pull);
+    return false;
+  }
   reader.is_waiting = false;
   reader.lent = std::move(*lent);
   return true;

@@ -60,6 +60,8 @@ class Server final : public Actor {
     Pull pull;
     /// The pull waits for its version, or for the plan of its view.
     bool is_waiting = false;
+    /// The pull has been sent the shard's NormPart.
+    bool has_norm_part = false;
     /// Weights that the worker may be reading in place, until its next pull.
     Payload lent;
   };
@@ -84,7 +86,8 @@ class Server final : public Actor {
   void make_primary(ShardId shard, Copy& copy, std::unique_ptr<ShardState> state);
   WorkerLink& worker_link(LinkId link);
   Primary* primary_of(ShardId shard);
-  /// Runs `call`, and serves the waiting pulls if it made `primary` publish a version.
+  /// Runs `call`, and serves the waiting pulls if it made `primary` publish a version or wait for a
+  /// norm.
   template <class Call>
   void call_and_serve(Primary& primary, const Call& call);
   void take_pull(LinkId link, const Pull& pull);

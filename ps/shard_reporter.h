@@ -26,7 +26,8 @@ class ShardReporter {
   /// Whether there has been news since the last call.
   bool take_news() { return std::exchange(has_news_, false); }
 
-  /// Fills in all but `shard` and `damage`. The progress is that of the published version.
+  /// Fills in all but `shard`, `damage` and `waits_for_norm`. The progress is that of the published
+  /// version.
   void describe(ShardReport& report) const;
 
  private:

@@ -55,6 +55,11 @@ std::uint64_t ShardState::table_bytes() const {
   return bytes;
 }
 
+Clipping ShardState::make_clipping(const ProcessConfig& config) const {
+  return {config.job, config.model.layout, versions.range(), config.blocks.block_floats,
+          versions.math()};
+}
+
 void ShardState::begin_decisions(const std::optional<OrderedUpdate>& ordered) {
   previous_decisions = decisions;
   if (!ordered) return;

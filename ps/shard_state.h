@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/params/clipping.h"
 #include "core/params/row_sums.h"
 #include "core/params/row_table.h"
 #include "core/params/versions.h"
@@ -26,6 +27,8 @@ struct ShardState {
   const Progress& progress() const { return versions.newest().progress; }
   Step step() const { return progress().step; }
   std::uint64_t table_bytes() const;
+  /// For this shard's gradients.
+  Clipping make_clipping(const ProcessConfig& config) const;
 
   /// For the lead shard, before each update: keeps the decisions as the previous ones, and records
   /// the update's place in the async order if it has one.

@@ -21,7 +21,8 @@ class SyncOrder final : public UpdateOrder {
   bool accepts(const Push& push) const override { return push.version == state_.step(); }
 
   void add(LinkId /*link*/, const Push& push, Pieces gradient, TableSums& rows) override {
-    tree_.insert(push.slices, std::move(gradient), rows);
+    // A whole tree may have been added up already, for an update that waits for its norm.
+    if (tree_.first_missing()) tree_.insert(push.slices, std::move(gradient), rows);
   }
 
   std::optional<ReadyUpdate> next_update(bool /*is_over*/) override {

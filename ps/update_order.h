@@ -20,6 +20,8 @@ struct ReadyUpdate {
   const TableSums& rows;
   /// Set by the lead shard in async mode.
   std::optional<OrderedUpdate> ordered;
+  /// As in Progress. An order leaves it out unless the pushes have told it.
+  std::optional<double> gradient_norm;
 };
 
 /// The lane that a shard has waited for longest, if any, and for how long.
@@ -46,7 +48,7 @@ class UpdateOrder {
   virtual void add(LinkId link, const Push& push, Pieces gradient, TableSums& rows) = 0;
   /// The next update if it is ready, after refusing any pushes ahead of it that must not count.
   /// `is_over` says that training stands still. After an update the next call of this function must
-  /// wait for `on_committed`.
+  /// wait for `on_committed` or `drop_pushes`, and in sync mode the update stays valid until then.
   virtual std::optional<ReadyUpdate> next_update(bool is_over) = 0;
   /// The update that `next_update` gave has been applied to the state.
   virtual void on_committed() = 0;

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <vector>
 
+#include "core/params/clipping.h"
 #include "worker/open_pushes.h"
 #include "worker/strategy.h"
 
@@ -17,7 +19,13 @@ constexpr Duration kShortestPullTimeout = std::chrono::milliseconds(250);
 /// lane's next holder computes that update again, for the shards that lack it.
 class AsyncTrainer final : public Trainer {
  public:
-  explicit AsyncTrainer(const Parts& parts) : parts_(parts) { replan(); }
+  explicit AsyncTrainer(const Parts& parts)
+      : parts_(parts),
+        clipping_(parts.context.config.job, parts.context.config.model.layout,
+                  {.count = parts.context.config.blocks.floats},
+                  parts.context.config.blocks.block_floats) {
+    replan();
+  }
 
   void advance() override {
     if (!parts_.runner.is_idle()) return;
@@ -124,8 +132,27 @@ class AsyncTrainer final : public Trainer {
     parts_.runner.start({&update.request, 1}, version_, parts_.shards.weights());
   }
 
+  /// An update is this worker's alone, so the shards need not ask each other for its norm.
+  double norm_of(const Computed& computed) {
+    if (!clipping_.needs_norm() || !computed.gradient) return 0;
+    const Blocks& blocks = parts_.context.config.blocks;
+    const GradientCoding coding(parts_.context.config.job.cluster.compression);
+    decoded_.resize(blocks.block_floats);
+    SquareSum squares;
+    for (std::size_t offset = 0; offset < blocks.floats; offset += blocks.block_floats) {
+      const std::size_t count = std::min(blocks.block_floats, blocks.floats - offset);
+      const auto coded =
+          computed.gradient->values().subspan(coding.floats_for(offset), coding.floats_for(count));
+      clipping_.measure(offset, coding.decode(coded, decoded_), squares);
+    }
+    Clipping::measure(computed.rows, squares);
+    return squares.root();
+  }
+
   void push(Computed& computed) {
+    const double norm = norm_of(computed);
     OpenPushes::Entry& entry = open_.add(computed, parts_.shards);
+    entry.message.gradient_norm = norm;
     entry.message.version = version_;
     entry.message.ordered_as = computing_as_;
     entry.message.save_at = save_at_;
@@ -145,6 +172,8 @@ class AsyncTrainer final : public Trainer {
   }
 
   Parts parts_;
+  Clipping clipping_;
+  std::vector<float> decoded_;
   /// Every shard has this version or a later one.
   Step version_ = 0;
   Step save_at_ = 0;

@@ -11,7 +11,8 @@ constexpr Duration kShortestTeamTimeout = std::chrono::milliseconds(100);
 
 /// Pulls version t from every shard, pushes the largest subtrees of the lanes that it holds, and
 /// pulls t + 1. When it is given a lost worker's lanes it pulls t again, which shards that have
-/// moved on still keep.
+/// moved on still keep. While it waits for t + 1 it adds up the shards' parts of the gradient's
+/// norm, if they send any.
 ///
 /// In a team it defers its push, and the first member pushes the team's sum. If the team ends, or
 /// the step takes unusually long, it pushes after all: servers drop whatever is covered twice, and
@@ -23,6 +24,9 @@ class SyncTrainer final : public Trainer {
 
   void advance() override {
     if (team_ != nullptr) watch_team();
+    if (const std::optional<double> norm = parts_.shards.norm_of(version_ + 1)) {
+      parts_.shards.pass_on_norm(version_ + 1, *norm);
+    }
     if (!parts_.runner.is_idle()) return;
     if (std::exchange(is_computing_, false)) {
       Computed* computed = parts_.runner.result();

@@ -134,19 +134,6 @@ class CpuDevice final : public Device {
     holdfast::multiply_add(a, b, c, result);
   }
 
-  void clip_norm(std::span<const std::span<float>> parts, double limit) override {
-    double squares = 0;
-    for (const std::span<float> part : parts) squares += sum_of_squares(part);
-    const double norm = std::sqrt(squares);
-    if (norm > limit) {
-      for (const std::span<float> part : parts) scale(part, static_cast<float>(limit / norm));
-    }
-  }
-
-  void clip_values(std::span<float> values, double limit) override {
-    clamp(values, static_cast<float>(limit));
-  }
-
  private:
   static void expect_within(ConstMatrix part, std::size_t first, ConstMatrix whole) {
     expect(part.rows() == whole.rows() && first + part.columns() <= whole.columns(),

@@ -224,24 +224,6 @@ class GpuDevice final : public Device {
     context_.launch(result.size(), MultiplyAddKernel{at(a), at(b), at(c), at(result)});
   }
 
-  void clip_norm(std::span<const std::span<float>> parts, double limit) override {
-    Scratch scratch(context_);
-    auto* squares = scratch.take<double>(1);
-    context_.gpu().zero(GpuQueue::compute, squares, sizeof(double));
-    for (const std::span<float> part : parts) {
-      if (part.empty()) continue;
-      context_.sum_all({.values = at(part), .factors = at(part)}, part.size(), 1,
-                       {.doubles = squares, .adds = true});
-    }
-    for (const std::span<float> part : parts) {
-      context_.launch(part.size(), LimitNormKernel{squares, limit, at(part)});
-    }
-  }
-
-  void clip_values(std::span<float> values, double limit) override {
-    context_.launch(values.size(), ClampKernel{static_cast<float>(limit), at(values)});
-  }
-
  private:
   template <class Float>
   Float* at(std::span<Float> values) {

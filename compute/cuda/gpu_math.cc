@@ -2,6 +2,8 @@
 
 #include <array>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include "compute/cuda/gpu_update.h"
 #include "compute/cuda/kernel.h"
@@ -67,6 +69,36 @@ class GpuMath final : public VectorMath {
                                         {at(values), FactorType::fp32}});
   }
 
+  void scale_and_clamp(std::span<const float> values, float factor, float limit,
+                       std::span<float> result) override {
+    expect(values.size() == result.size(), "values are as long as their result");
+    launch(result.size(), ScaleAndClampKernel{at(values), factor, limit, at(result)});
+  }
+
+  void add_squares(std::span<const std::span<const float>> runs, std::size_t width,
+                   SquareSum& total) override {
+    const auto parts_of = [&](std::span<const float> run) {
+      return (run.size() + width - 1) / width;
+    };
+    std::size_t parts = 0;
+    for (const std::span<const float> run : runs) parts += parts_of(run);
+    if (parts == 0) return;
+    if (parts > host_sums_.size()) {
+      device_sums_.emplace(*gpu_, GpuPlace::device, parts * sizeof(double));
+      host_sums_.resize(parts);
+    }
+    auto* next = reinterpret_cast<double*>(device_sums_->data());
+    for (const std::span<const float> run : runs) {
+      launch(parts_of(run),
+             SumsOfSquaresKernel{at(run), gpu_index(run.size()), gpu_index(width), next});
+      next += parts_of(run);
+    }
+    wait(fence());
+    const std::span<double> sums = std::span(host_sums_).first(parts);
+    download_bytes(device_sums_->data(), std::as_writable_bytes(sums));
+    for (const double sum : sums) total.add(sum);
+  }
+
   void update(std::span<const TensorUpdate> tensors) override {
     update_on_gpu(*gpu_, queue_, tensors);
   }
@@ -88,8 +120,7 @@ class GpuMath final : public VectorMath {
 
   void download(std::span<const float> from, std::span<float> to) override {
     expect(from.size() == to.size(), "a copy is as long as its original");
-    const std::scoped_lock lock(downloading_);
-    downloads_.wait_for(downloads_.order(at(from), std::as_writable_bytes(to)));
+    download_bytes(at(from), std::as_writable_bytes(to));
   }
 
   void upload(std::span<const float> from, std::span<float> to) override {
@@ -117,6 +148,11 @@ class GpuMath final : public VectorMath {
     if (count > 0) gpu_->launch(queue_, {.function = function, .count = gpu_index(count)});
   }
 
+  void download_bytes(const void* from, std::span<std::byte> to) {
+    const std::scoped_lock lock(downloading_);
+    downloads_.wait_for(downloads_.order(from, to));
+  }
+
   // If another thread records the event in between, it only comes to stand for more.
   void finish_transfers() {
     gpu_->record(transferred_, GpuQueue::transfer);
@@ -132,6 +168,9 @@ class GpuMath final : public VectorMath {
   Uploader uploads_;
   std::mutex downloading_;
   Downloader downloads_;
+  /// Working memory of `add_squares`, of one length.
+  std::optional<GpuMemory> device_sums_;
+  std::vector<double> host_sums_;
 };
 
 }  // namespace

@@ -28,8 +28,8 @@ struct GpuKernel {
                PoolGradientKernel, PartialSumsKernel, TotalsKernel, RowSumsKernel, VectorSumsKernel,
                PairDotsKernel, PairDotsGradientKernel, PairSumKernel, PairSumGradientKernel,
                UpdateKernel, AddKernel, AddRoundedKernel, MultiplyAddKernel, DifferenceKernel,
-               ClampKernel, LimitNormKernel, ScaleRowsKernel, CopyColumnsKernel, TakeRowsKernel,
-               ConvertKernel, TransposeKernel, ToPointsKernel, FromPointsKernel>
+               ScaleAndClampKernel, SumsOfSquaresKernel, ScaleRowsKernel, CopyColumnsKernel,
+               TakeRowsKernel, ConvertKernel, TransposeKernel, ToPointsKernel, FromPointsKernel>
       function;
   /// The number of indices to run it for: at least 1.
   GpuIndex count;

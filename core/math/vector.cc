@@ -1,5 +1,7 @@
 #include "core/math/vector.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "core/base/error.h"
@@ -37,32 +39,49 @@ bool all_finite_loop(std::span<const float> values) {
   return hn::AllFalse(Floats(), hn::IsNaN(seen));
 }
 
-double sum_of_squares_loop(std::span<const float> values) {
-  const hn::ScalableTag<double> doubles;
+/// The square of a float is exact in a double, so it does not matter whether MulAdd is fused.
+HWY_INLINE double sum_of_squares(std::span<const float> values) {
+  constexpr std::size_t kSums = 32;
+  const hn::CappedTag<double, kSums> doubles;
   const hn::Rebind<float, decltype(doubles)> floats;
   const std::size_t lanes = hn::Lanes(doubles);
-  auto sums = hn::Zero(doubles);
-  std::size_t index = 0;
-  for (; index + lanes <= values.size(); index += lanes) {
-    const auto x = hn::PromoteTo(doubles, hn::LoadU(floats, &values[index]));
-    sums = hn::MulAdd(x, x, sums);
+  std::array<double, kSums> sums{};
+  const auto add_squares = [&](const float* from, std::size_t lane) HWY_ATTR {
+    const auto x = hn::PromoteTo(doubles, hn::LoadU(floats, from + lane));
+    hn::StoreU(hn::MulAdd(x, x, hn::LoadU(doubles, &sums[lane])), doubles, &sums[lane]);
+  };
+  for (; values.size() >= kSums; values = values.subspan(kSums)) {
+    fetch_ahead_of(values.data());
+    fetch_ahead_of(&values[kSums / 2]);
+#pragma GCC unroll 32
+    for (std::size_t lane = 0; lane < kSums; lane += lanes) add_squares(values.data(), lane);
   }
-  double sum = hn::GetLane(hn::SumOfLanes(doubles, sums));
-  for (const double x : values.subspan(index)) sum += x * x;
-  return sum;
+  std::size_t lane = 0;
+  for (; lane + lanes <= values.size(); lane += lanes) add_squares(values.data(), lane);
+  for (; lane < values.size(); ++lane) sums[lane] += double{values[lane]} * values[lane];
+#pragma GCC unroll 5
+  for (std::size_t half = kSums / 2; half > 0; half /= 2) {
+#pragma GCC unroll 16
+    for (std::size_t low = 0; low < half; ++low) sums[low] += sums[low + half];
+  }
+  return sums[0];
 }
 
-void scale_loop(std::span<float> values, float factor) {
-  for_each_vector(values.size(), [=](auto at) HWY_ATTR {
-    at.store(hn::Mul(at.load(values), splat(factor)), values);
-  });
+void sums_of_squares_loop(std::span<const float> values, std::size_t width,
+                          std::span<double> sums) {
+  for (double& sum : sums) {
+    const std::size_t count = std::min(width, values.size());
+    sum = sum_of_squares(values.first(count));
+    values = values.subspan(count);
+  }
 }
 
-void clamp_loop(std::span<float> values, float limit) {
+void scale_and_clamp_loop(std::span<const float> values, float factor, float limit,
+                          std::span<float> result) {
   for_each_vector(values.size(), [=](auto at) HWY_ATTR {
-    const Vector x = at.load(values);
+    const Vector x = hn::Mul(at.load(values), splat(factor));
     const auto beyond = hn::Gt(hn::Abs(x), splat(limit));
-    at.store(hn::IfThenElse(beyond, hn::CopySign(splat(limit), x), x), values);
+    at.store(hn::IfThenElse(beyond, hn::CopySign(splat(limit), x), x), result);
   });
 }
 
@@ -105,9 +124,8 @@ namespace holdfast {
 HWY_EXPORT(add_loop);
 HWY_EXPORT(multiply_add_loop);
 HWY_EXPORT(all_finite_loop);
-HWY_EXPORT(sum_of_squares_loop);
-HWY_EXPORT(scale_loop);
-HWY_EXPORT(clamp_loop);
+HWY_EXPORT(sums_of_squares_loop);
+HWY_EXPORT(scale_and_clamp_loop);
 HWY_EXPORT(dropout_loop);
 HWY_EXPORT(target_name);
 
@@ -130,18 +148,17 @@ bool all_finite(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(all_finite_loop)(values);
 }
 
-double sum_of_squares(std::span<const float> values) {
+void sums_of_squares(std::span<const float> values, std::size_t width, std::span<double> sums) {
+  expect(sums.size() == (values.size() + width - 1) / width, "each part has a sum");
   const FlushDenormals flush;
-  return HWY_DYNAMIC_DISPATCH(sum_of_squares_loop)(values);
+  HWY_DYNAMIC_DISPATCH(sums_of_squares_loop)(values, width, sums);
 }
 
-void scale(std::span<float> values, float factor) {
+void scale_and_clamp(std::span<const float> values, float factor, float limit,
+                     std::span<float> result) {
+  expect(values.size() == result.size(), "values are as long as their result");
   const FlushDenormals flush;
-  HWY_DYNAMIC_DISPATCH(scale_loop)(values, factor);
-}
-
-void clamp(std::span<float> values, float limit) {
-  HWY_DYNAMIC_DISPATCH(clamp_loop)(values, limit);
+  HWY_DYNAMIC_DISPATCH(scale_and_clamp_loop)(values, factor, limit, result);
 }
 
 void dropout(std::span<const float> x, double rate, RandomKey key, std::span<float> y) {

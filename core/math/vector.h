@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <string>
 
@@ -19,13 +20,15 @@ void multiply_add(std::span<const float> a, std::span<const float> b, std::span<
 
 bool all_finite(std::span<const float> values);
 
-/// Sums in doubles, so the result is finite if the values are.
-double sum_of_squares(std::span<const float> values);
+/// Cuts `values` into parts of `width`, of which the last may be short, and gives each part's sum
+/// of squares. A sum is finite if its values are. It has the same bytes on every instruction set,
+/// and on a GPU: it is 32 interleaved sums, which are then added in halves.
+void sums_of_squares(std::span<const float> values, std::size_t width, std::span<double> sums);
 
-void scale(std::span<float> values, float factor);
-
-/// Brings each value within ±`limit`. A NaN stays one.
-void clamp(std::span<float> values, float limit);
+/// Multiplies each value by `factor`, and brings it within ±`limit`. A NaN stays one. `result`
+/// may be `values`.
+void scale_and_clamp(std::span<const float> values, float factor, float limit,
+                     std::span<float> result);
 
 /// Zeroes elements with probability `rate` and divides the rest by 1 - `rate`. The key and the
 /// index decide which, on every instruction set alike.

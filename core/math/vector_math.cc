@@ -1,5 +1,8 @@
 #include "core/math/vector_math.h"
 
+#include <algorithm>
+#include <array>
+
 #include "core/base/copy.h"
 #include "core/math/bf16.h"
 #include "core/math/vector.h"
@@ -26,6 +29,23 @@ class HostMath final : public VectorMath {
   }
   void unpack_bf16(std::span<const float> packed, std::span<float> values) override {
     holdfast::unpack_bf16(packed, values);
+  }
+  void scale_and_clamp(std::span<const float> values, float factor, float limit,
+                       std::span<float> result) override {
+    holdfast::scale_and_clamp(values, factor, limit, result);
+  }
+  void add_squares(std::span<const std::span<const float>> runs, std::size_t width,
+                   SquareSum& total) override {
+    std::array<double, 32> room{};
+    for (std::span<const float> rest : runs) {
+      while (!rest.empty()) {
+        const std::size_t count = std::min(rest.size(), room.size() * width);
+        const std::span<double> sums = std::span(room).first((count + width - 1) / width);
+        sums_of_squares(rest.first(count), width, sums);
+        for (const double sum : sums) total.add(sum);
+        rest = rest.subspan(count);
+      }
+    }
   }
   void update(std::span<const TensorUpdate> tensors) override {
     for (const auto& [rule, runs] : tensors) update_weights(rule, runs);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/base/buffer.h"
+#include "core/math/square_sum.h"
 #include "core/math/update.h"
 
 namespace holdfast {
@@ -44,6 +45,12 @@ class VectorMath {
                         std::span<float> sum) = 0;
   virtual void pack_bf16(std::span<const float> values, std::span<float> packed) = 0;
   virtual void unpack_bf16(std::span<const float> packed, std::span<float> values) = 0;
+  /// As the function of core/math/vector.h.
+  virtual void scale_and_clamp(std::span<const float> values, float factor, float limit,
+                               std::span<float> result) = 0;
+  /// Adds to `total` what `sums_of_squares` gives for each of `runs`. It blocks.
+  virtual void add_squares(std::span<const std::span<const float>> runs, std::size_t width,
+                           SquareSum& total) = 0;
   /// As `update_weights`, for runs that follow each other without gaps in the same flat vectors.
   virtual void update(std::span<const TensorUpdate> tensors) = 0;
 

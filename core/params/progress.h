@@ -52,6 +52,9 @@ struct Progress {
   std::uint64_t damaged_in_epoch = 0;
   /// Totals over all epochs.
   Counters counters{};
+  /// With `optimizer.clip_norm`, the norm of the summed gradient that made this version, for a
+  /// shard that has yet to make it. Checkpoints leave it out, since they hold every shard.
+  double gradient_norm = 0;
   /// By tensor, the updates that passed it over because no slice used it. Empty if there were none.
   std::vector<Step> idle_steps;
 };

@@ -18,11 +18,11 @@ struct MessageList {
   using OneOfEach = std::tuple<Types...>;
 };
 
-using Messages =
-    MessageList<Hello, End, Heartbeat, Plan, SaveOrder, Evaluate, DeathAck, Restart, Retire,
-                WorkerReport, ServerReport, SupervisorReport, Pull, Weights, Superseded, Push,
-                PushReply, Follow, SnapshotPart, Update, Applied, PullRows, PulledRows,
-                RowGradients, SnapshotRows, SnapshotEnd, GradientPiece, BlockMessage, RelayedBlock>;
+using Messages = MessageList<Hello, End, Heartbeat, Plan, SaveOrder, Evaluate, DeathAck, Restart,
+                             Retire, WorkerReport, ServerReport, SupervisorReport, Pull, Weights,
+                             Superseded, Push, PushReply, Follow, SnapshotPart, Update, Applied,
+                             PullRows, PulledRows, RowGradients, SnapshotRows, SnapshotEnd,
+                             GradientPiece, BlockMessage, RelayedBlock, NormPart, Norm>;
 
 /// A pointer to any message. It owns nothing.
 using Message = Messages::Pointer;

@@ -181,6 +181,8 @@ struct ShardReport {
   Duration follower_late_for{};
   /// The shard makes no update until a checkpoint has caught up.
   bool waits_for_disk = false;
+  /// The shard has all of the next update but the norm of the whole gradient.
+  bool waits_for_norm = false;
   /// Totals over the shard's tables.
   std::uint64_t rows = 0;
   std::uint64_t table_bytes = 0;

@@ -16,6 +16,7 @@ ShardClient::ShardClient(Context& context, const Placement& placement, Blocks bl
       blocks_(blocks),
       answers_(placement.shards.size()),
       weights_(placement.shards.size()),
+      measured_for_(placement.shards.size()),
       ahead_(placement.shards.size()),
       rows_{.message = {.view = view_},
             .queries = std::vector<Payload>(placement.shards.size()),
@@ -44,6 +45,8 @@ void ShardClient::release() {
   ++serial_;
   wanted_.reset();
   answered_ = 0;
+  round_ = {};
+  wanting_norm_.clear();
   std::ranges::fill(weights_, Payload{});
 }
 
@@ -132,12 +135,44 @@ void ShardClient::push_ahead(const std::shared_ptr<Buffer>& dense, std::size_t o
   }
 }
 
+std::optional<double> ShardClient::norm_of(Step version, const SquareSum& rest) const {
+  if (wanted_ != version) return std::nullopt;
+  if (round_.norm || round_.parts < shards()) return round_.norm;
+  SquareSum all = round_.squares;
+  all.add(rest);
+  return all.root();
+}
+
+void ShardClient::pass_on_norm(Step version, double norm) {
+  if (wanted_ != version) return;
+  for (const std::size_t shard : wanting_norm_) {
+    context_.send(
+        peers_[shard].link(),
+        Norm{.view = view_, .shard = shard_at(shard), .step = version, .gradient_norm = norm});
+  }
+  wanting_norm_.clear();
+}
+
+// A shard sends its part again on each new link, since the norm may have been lost with the old.
+void ShardClient::take_norm_part(std::size_t shard, const NormPart& part) {
+  if (std::exchange(measured_for_[shard], serial_) != serial_) {
+    round_.squares.add(part.squares);
+    ++round_.parts;
+  } else {
+    std::erase(wanting_norm_, shard);
+  }
+  wanting_norm_.push_back(shard);
+}
+
 bool ShardClient::received(LinkId link, Message message, Payload payload) {
   const std::optional<std::size_t> shard = shard_of(link);
   if (!shard) return false;
   peers_[*shard].heard();
   if (const auto* gone = as<Superseded>(message); gone != nullptr && gone->serial == serial_) {
     pull(gone->oldest);
+  }
+  if (const auto* part = as<NormPart>(message); part != nullptr && part->serial == serial_) {
+    take_norm_part(*shard, *part);
   }
   if (const auto* rows = as<PulledRows>(message);
       rows != nullptr && rows->serial == rows_.message.serial) {
@@ -153,6 +188,7 @@ bool ShardClient::received(LinkId link, Message message, Payload payload) {
     answers_[*shard] = *answer;
     weights_[*shard] = std::move(payload);
     ++answered_;
+    round_.norm = answer->progress.gradient_norm;
   }
   return true;
 }

@@ -61,6 +61,12 @@ class ShardClient {
   /// shard.
   void push(ShardId shard, Push& message, const SummedGradient& gradient);
 
+  /// The norm of the summed gradient that makes `version`, once the pull of that version has
+  /// brought it, or every shard's part of it. `rest` is the part that no server holds.
+  std::optional<double> norm_of(Step version, const SquareSum& rest = {}) const;
+  /// Gives the norm to the shards that have asked the pull of `version` for it since the last call.
+  void pass_on_norm(Step version, double norm);
+
   /// `received` and `closed` return true if `link` is to one of the primaries.
   bool received(LinkId link, Message message, Payload payload);
   bool closed(LinkId link, std::string_view why);
@@ -78,6 +84,15 @@ class ShardClient {
     std::vector<Payload> answers;
     std::size_t awaited = 0;
     bool is_gone = false;
+  };
+
+  /// What the answers to the present pull have said of the gradient's norm.
+  struct NormRound {
+    /// From a shard that has made the version.
+    std::optional<double> norm;
+    SquareSum squares;
+    /// How many shards' parts are in `squares`.
+    std::size_t parts = 0;
   };
 
   /// What one link has had of the gradient that is being computed.
@@ -98,6 +113,7 @@ class ShardClient {
   bool dial(std::size_t shard);
   void ask(std::size_t shard);
   void ask_for_rows(std::size_t shard);
+  void take_norm_part(std::size_t shard, const NormPart& part);
 
   Context& context_;
   View view_;
@@ -110,6 +126,11 @@ class ShardClient {
   std::vector<Weights> answers_;
   std::vector<Payload> weights_;
   std::size_t answered_ = 0;
+  NormRound round_;
+  /// By shard, the serial of the last pull that has had its part of the norm.
+  std::vector<std::uint64_t> measured_for_;
+  /// The shards that have sent their part, and have not been sent the norm since.
+  std::vector<std::size_t> wanting_norm_;
   std::vector<Ahead> ahead_;
   RowRequest rows_;
   /// Queries and gradients have a writer each, since their buffers differ in size.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/math/square_sum.h"
 #include "core/params/progress.h"
 #include "core/protocol/held_lanes.h"
 #include "core/protocol/plan.h"
@@ -104,6 +105,26 @@ struct Push {
   std::vector<SliceReport> slices;
   /// The payload is only what the pieces before it have left.
   bool follows_pieces = false;
+  /// In async mode with `optimizer.clip_norm`: the norm of the whole summed gradient.
+  double gradient_norm = 0;
+};
+
+/// From a shard that has all its pushes but needs the norm of the whole gradient to clip them. It
+/// goes once to each pull that waits for the update.
+struct NormPart {
+  /// The pull's.
+  std::uint64_t serial = 0;
+  /// Of the shard's part of the summed gradient.
+  SquareSum squares;
+};
+
+/// Answers a NormPart. Every worker finds the same norm, so the first to arrive counts.
+struct Norm {
+  View view = View::none;
+  ShardId shard{};
+  /// The version that the update makes.
+  Step step = 0;
+  double gradient_norm = 0;
 };
 
 /// The lead shard's answer to an async push.
@@ -147,7 +168,7 @@ struct SnapshotRows {
 /// Ends a snapshot. The payload is the tables' undo records.
 struct SnapshotEnd {};
 
-/// One update, for a follower to repeat. The payload is the summed gradient.
+/// One update, for a follower to repeat. The payload is the summed gradient, not yet clipped.
 struct Update {
   /// The version that the update makes.
   Step step = 0;
@@ -155,6 +176,8 @@ struct Update {
   /// As in Decisions.
   Step save_at = 0;
   double weight = 0;
+  /// As in Progress.
+  double gradient_norm = 0;
   /// What the update adds to `Decisions::ordered`, if anything.
   std::optional<OrderedUpdate> ordered;
 };

@@ -204,18 +204,28 @@ TEST_P(Kernels, AllFiniteFindsOneBadValueAnywhere) {
   }
 }
 
-TEST_P(Kernels, ClippingShortensOnlyWhatIsTooLong) {
-  for (const double size : {1.0, 1e30}) {
-    const Floats original = random_floats(37, 1, size);
-    const double norm = std::sqrt(widen(original).square().sum());
-    Floats values = original;
-    device_->clip_norm(std::array{std::span<float>(values)}, 1.001 * norm);
-    EXPECT_EQ(values, original);
-    device_->clip_norm(std::array{std::span<float>(values)}, 2);
-    expect_close(values, widen(original) * 2 / norm);
+TEST_P(Kernels, SquaresAreAddedInOneOrderOnEveryInstructionSet) {
+  for (const std::size_t width : {1, 5, 32, 77}) {
+    const Floats values = random_floats((2 * width) + 1, 1, 1e30);
+    std::vector<double> sums((values.size() + width - 1) / width);
+    sums_of_squares(values, width, sums);
+    for (std::size_t part = 0; part < sums.size(); ++part) {
+      std::array<double, 32> lanes{};
+      for (std::size_t i = 0; i < width && (part * width) + i < values.size(); ++i) {
+        const double value = values[(part * width) + i];
+        lanes[i % lanes.size()] += value * value;
+      }
+      for (std::size_t half = lanes.size() / 2; half > 0; half /= 2) {
+        for (std::size_t lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+      }
+      EXPECT_EQ(sums[part], lanes[0]) << width;
+    }
   }
-  Floats values{-3, -0.5, 0.25, kInfinity, kNaN};
-  device_->clip_values(values, 1);
+}
+
+TEST_P(Kernels, ClampingKeepsANan) {
+  Floats values{-6, -1, 0.5, kInfinity, kNaN};
+  scale_and_clamp(values, 0.5, 1, values);
   EXPECT_THAT(values, testing::ElementsAre(-1, -0.5, 0.25, 1, testing::IsNan()));
 }
 

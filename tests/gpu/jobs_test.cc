@@ -84,6 +84,15 @@ TEST_F(GpuJobs, AJobKeepsItsSlicesOnOtherGpus) {
   expect_same_weights("out", "calm");
 }
 
+TEST_F(GpuJobs, AGradientIsClippedOnTheGpuAsOnServers) {
+  const std::string train =
+      with_gpus("90,90") + "holdfast train job.toml --set train.max_steps=20 ";
+  const std::string clipped = train + "--set optimizer.clip_norm=0.05 ";
+  EXPECT_THAT(run(clipped + "--model-dir out").output(), HasSubstr("all-reduce among 2 workers"));
+  run(clipped + "--model-dir served --ps 2");
+  expect_same_weights("out", "served");
+}
+
 TEST_F(GpuJobs, AutoLeavesAGpuThatFailsItsTrial) {
   leave_slices_open();
   write_file(path("fault"), "");

@@ -78,6 +78,27 @@ void expect_bytes_of_host(const std::function<void(VectorMath&, Vectors&)>& tria
   }
 }
 
+TEST(GpuMath, MeasuresAndClipsToTheHostsBytes) {
+  const Floats values = awkward_floats(6002, 1, 1000);
+  const auto squares_on = [&](VectorMath& math) {
+    Vectors vectors(math);
+    const std::span<const float> all = vectors.of(values, 1);
+    SquareSum squares;
+    math.add_squares(std::array{all.first(7)}, 2048, squares);
+    math.add_squares(std::array{all.subspan(7, 100), all.first(0), all.subspan(107)}, 80, squares);
+    return squares;
+  };
+  for (const DeviceKind& kind : gpus_to_test()) {
+    EXPECT_TRUE(squares_on(*make_gpu_math(kind.open(), GpuQueue::exchange, kChunkBytes)) ==
+                squares_on(*host_math()))
+        << kind.name;
+  }
+  expect_bytes_of_host([&](VectorMath& math, Vectors& vectors) {
+    math.scale_and_clamp(vectors.of(values, 1), 0.3F, Limits::infinity(), vectors.of(values));
+    math.scale_and_clamp(vectors.of(values), 1, 0.5, vectors.of(values, 1));
+  });
+}
+
 TEST(GpuMath, AddsAndPacksToTheHostsBytes) {
   expect_bytes_of_host([](VectorMath& math, Vectors& vectors) {
     constexpr std::size_t kCount = 6002;

@@ -199,10 +199,9 @@ TEST(GpuModels, DenseLayersWithWeighedExamplesAndSeveralLosses) {
                          });
 }
 
-TEST(GpuModels, ImagesWithAClippedGradient) {
+TEST(GpuModels, AugmentedImages) {
   expect_model_as_on_cpu(
       R"(
-    optimizer.clip_norm = 0.05
     [features]
     image = { type = "number", shape = [8, 6, 2] }
     label = { type = "class", count = 2 }
@@ -266,27 +265,25 @@ TEST(GpuModels, SequencesOfAnyLength) {
 }
 
 TEST(GpuModels, TablesAndTheirInteractions) {
-  for (const char* clipping : {"", "optimizer.clip_value = 0.2"}) {
-    expect_model_as_on_cpu(
-        clipping + std::string(R"(
-      [features]
-      pair = { type = "id", from = ["p", "q"] }
-      tags = { type = "id", separator = "|" }
-      y = { type = "number" }
-      [model]
-      layers = [
-        { type = "embedding", name = "a", input = ["tags", "pair"], dim = 3 },
-        { type = "embedding", name = "b", input = "tags", table = "a", combiner = "sum" },
-        { type = "linear", name = "wide", input = ["pair", "tags"] },
-        { type = "fm", name = "fm", input = ["a", "b"] },
-        { type = "dot_interaction", name = "dots", input = "a" },
-        { type = "flatten", input = "b" },
-        { type = "cross", name = "crossed", depth = 2, rank = 2 },
-        { type = "concat", input = ["wide", "fm", "dots", "crossed"] },
-        { type = "dense", units = 1 }]
-      loss = { type = "mean_squared_error", target = "y" })"),
-        [](std::size_t size) { return std::vector{ids(size * 2), ids(size), numbers(size)}; });
-  }
+  expect_model_as_on_cpu(
+      R"(
+    [features]
+    pair = { type = "id", from = ["p", "q"] }
+    tags = { type = "id", separator = "|" }
+    y = { type = "number" }
+    [model]
+    layers = [
+      { type = "embedding", name = "a", input = ["tags", "pair"], dim = 3 },
+      { type = "embedding", name = "b", input = "tags", table = "a", combiner = "sum" },
+      { type = "linear", name = "wide", input = ["pair", "tags"] },
+      { type = "fm", name = "fm", input = ["a", "b"] },
+      { type = "dot_interaction", name = "dots", input = "a" },
+      { type = "flatten", input = "b" },
+      { type = "cross", name = "crossed", depth = 2, rank = 2 },
+      { type = "concat", input = ["wide", "fm", "dots", "crossed"] },
+      { type = "dense", units = 1 }]
+    loss = { type = "mean_squared_error", target = "y" })",
+      [](std::size_t size) { return std::vector{ids(size * 2), ids(size), numbers(size)}; });
 }
 
 TEST(GpuModels, AUsersLayersAndLossRunOnTheHost) {

@@ -147,17 +147,6 @@ TEST(GpuOperations, VectorsAndColumns) {
   });
 }
 
-TEST(GpuOperations, Clipping) {
-  expect_as_on_cpu([](Device& device, Stock& stock) {
-    for (const double limit : {0.5, 1e3}) {
-      device.clip_norm(std::array{stock.floats(3000), stock.floats(0), stock.floats(7)}, limit);
-      device.clip_values(stock.floats(100), limit);
-    }
-    device.clip_norm(std::array{stock.floats(50, 1e30)}, 2);
-    device.clip_values(stock.of(std::array{kNaN, -3.0F}), 1);
-  });
-}
-
 TEST(GpuOperations, Pooling) {
   const AxisGeometry tiled{.taps = 2, .stride = 2};
   const AxisGeometry overlapping{.taps = 3, .stride = 2, .before = 1, .after = 2};

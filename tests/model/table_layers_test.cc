@@ -355,21 +355,6 @@ TEST(TableLayers, GiveTheSameBytesWhateverCameBefore) {
   }
 }
 
-TEST(TableLayers, AreClippedTogetherWithTheTensors) {
-  Job job = job_of(kEverything);
-  const Floats free = Trial(job).whole_gradient();
-  job.optimizer.clip_norm = std::sqrt(dot(free, free)) / kExamples / 4;
-  const Floats shortened = Trial(job).whole_gradient();
-  job.optimizer = {.clip_value = 1.0 / 1024};
-  const Floats clamped = Trial(job).whole_gradient();
-  constexpr float kLimit = kExamples / 1024.0F;
-  EXPECT_GT(std::abs(free.back()), kLimit);
-  for (std::size_t i = 0; i < free.size(); ++i) {
-    EXPECT_NEAR(shortened[i], free[i] / 4, 1e-5);
-    EXPECT_EQ(clamped[i], std::clamp(free[i], -kLimit, kLimit));
-  }
-}
-
 TEST(TableLayers, AreLaidOutWithTheirColumnsPoliciesAndOptimizers) {
   const ModelSummary summary = describe_model(job_of(R"(
     { type = "embedding", name = "a", input = "tags", dim = 4, init_range = 0.5, min_count = 3 },

@@ -235,23 +235,5 @@ TEST(Trainable, DropoutFollowsTheKeyAndTheLayersName) {
             slice.loss.loss);
 }
 
-TEST(Trainable, ClipsTheMeanGradientAndReturnsTheSum) {
-  Job job = sample_job(kBranches, kSoftmaxLoss);
-  const std::vector<float> free = Slice(job).gradient;
-  const double mean_norm = norm_of(free) / 5;
-
-  job.optimizer.clip_norm = 1.01 * mean_norm;
-  EXPECT_TRUE(same_bytes(Slice(job).gradient, free));
-  job.optimizer.clip_norm = mean_norm / 4;
-  const std::vector<float> shortened = Slice(job).gradient;
-  job.optimizer = {.clip_value = 0.1};
-  const std::vector<float> clamped = Slice(job).gradient;
-  EXPECT_NE(clamped, free);
-  for (std::size_t i = 0; i < free.size(); ++i) {
-    EXPECT_NEAR(shortened[i], free[i] / 4, 1e-6);
-    EXPECT_EQ(clamped[i], std::clamp(free[i], -0.5F, 0.5F));
-  }
-}
-
 }  // namespace
 }  // namespace holdfast::trainable_test

@@ -165,8 +165,6 @@ def test_schedule(
 )
 def test_clipping(our_key: str, their_key: str, limit: float, tmp_path: Path) -> None:
     ours, theirs = classifier()
-    # Holdfast clips each slice, and Keras the batch.
-    ours.slices = 1
     ours.optimizer[our_key] = limit
     theirs.optimizer = optimizers.SGD(0.1, **{their_key: limit})
     assert_same_training(ours, theirs, tmp_path)

@@ -17,6 +17,14 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view kKilled = "was killed by signal 9";
 
+/// The last two kinds are those of the norm's round. A job that has one is often struck within it.
+std::size_t draw_message_kind(World& world, const Job& job) {
+  constexpr std::size_t kNormPart = std::variant_size_v<Message> - 2;
+  static_assert(std::is_same_v<std::variant_alternative_t<kNormPart, Message>, const NormPart*>);
+  if (job.optimizer.clip_norm && world.chance(0.4)) return kNormPart + world.below(2);
+  return world.below(kNormPart);
+}
+
 }  // namespace
 
 Nemesis::Nemesis(const Environment& environment, Cluster& cluster)
@@ -47,7 +55,7 @@ void Nemesis::plan_next() {
                 const std::vector<std::shared_ptr<Process>> some =
                     cluster_[world.below(cluster_.size())].processes();
                 if (world.chance(0.4)) {
-                  trapped_kind_ = world.below(std::variant_size_v<Message>);
+                  trapped_kind_ = draw_message_kind(world, scenario.toy.job);
                 } else if (scenario.profile == FaultProfile::storm && world.chance(0.15)) {
                   is_disk_trapped_ = true;
                 } else if (!some.empty()) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <ranges>
 
 #include "core/params/initializers.h"
 #include "core/params/row_table.h"
@@ -61,6 +62,21 @@ RowSums tree_sum(std::span<const std::vector<Lookup>> slices, std::size_t table,
                       std::back_inserter(sum.values));
   }
   return sum;
+}
+
+/// Keras's rules for the mean of `parts`. This norm may differ from the product's in its last bits,
+/// which change the factor about once in a billion steps.
+void clip(const OptimizerSpec& spec, double weight, std::span<const std::span<float>> parts) {
+  double squares = 0;
+  for (const double value : std::views::join(parts)) squares += value * value;
+  const double norm = std::sqrt(squares) / weight;
+  for (float& value : std::views::join(parts)) {
+    if (spec.clip_norm && norm > *spec.clip_norm)
+      value *= static_cast<float>(*spec.clip_norm / norm);
+    if (!spec.clip_value) continue;
+    const auto limit = static_cast<float>(*spec.clip_value * weight);
+    value = std::clamp(value, -limit, limit);
+  }
 }
 
 std::string miscount_dense(const Toy& toy, std::span<const float> weights,
@@ -136,14 +152,21 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
       computer->finish(slices[lane]);
       weight += slices[lane].weight;
     }
+    std::vector<float> gradient = tree_sum(gradients, job.cluster.compression);
+    std::vector<std::span<float>> parts{gradient};
+    std::vector<RowSums> rows(tables.size());
+    for (std::size_t table = 0; table < tables.size(); ++table) {
+      rows[table] = tree_sum(lookups, table, tables[table].width());
+      parts.emplace_back(rows[table].values);
+    }
+    clip(job.optimizer, weight, parts);
+
     ToyVersion next{.dense = std::vector<float>(layout.size)};
     optimizer.prepare(at.step, weight);
-    optimizer.apply({.gradient = tree_sum(gradients, job.cluster.compression),
-                     .weights = weights,
-                     .next_weights = next.dense,
-                     .slots = slots});
+    optimizer.apply(
+        {.gradient = gradient, .weights = weights, .next_weights = next.dense, .slots = slots});
     for (std::size_t table = 0; table < tables.size(); ++table) {
-      tables[table].update(tree_sum(lookups, table, tables[table].width()), weight);
+      tables[table].update(rows[table], weight);
       tables[table].open_snapshot(0);
       tables[table].read_snapshot(std::numeric_limits<std::size_t>::max(),
                                   next.tables.emplace_back());

@@ -144,6 +144,16 @@ Scenario draw_scenario(World& world) {
   return scenario;
 }
 
+void draw_clipping(World& world, Job& job) {
+  if (job.train.mode == Mode::async) {
+    job.optimizer.clip_value = 1;  // Any other would spoil the count of the examples.
+  } else if (world.chance(0.1)) {
+    job.optimizer.clip_value = 0.02;
+  } else {
+    job.optimizer.clip_norm = world.pick(std::array{0.05, 0.3, 0.5});
+  }
+}
+
 std::string describe(const Scenario& scenario) {
   const Job& job = scenario.toy.job;
   constexpr std::array kProfiles{"storm",         "showers",      "calm",
@@ -156,6 +166,8 @@ std::string describe(const Scenario& scenario) {
   if (job.train.strategy == Strategy::allreduce) text += ", all-reduce";
   if (!scenario.toy.layout.tables.empty()) text += ", tables";
   if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
+  if (job.optimizer.clip_norm) text += fmt::format(", clip_norm {}", *job.optimizer.clip_norm);
+  if (job.optimizer.clip_value) text += fmt::format(", clip_value {}", *job.optimizer.clip_value);
   if (job.eval.every_steps) {
     text += fmt::format(", evaluated every {} steps, patience {}", *job.eval.every_steps,
                         job.eval.patience.value_or(0));

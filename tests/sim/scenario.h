@@ -41,6 +41,8 @@ struct Scenario {
 };
 
 Scenario draw_scenario(World& world);
+/// Gives a toy's job limits that some or all of its gradients exceed.
+void draw_clipping(World& world, Job& job);
 
 std::string describe(const Scenario& scenario);
 

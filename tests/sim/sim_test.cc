@@ -11,15 +11,22 @@ class Simulated : public testing::TestWithParam<int> {};
 
 TEST_P(Simulated, JobsKeepTheirPromises) {
   std::uint32_t faults = 0;
+  std::uint64_t norms = 0;
   for (int seed = GetParam(); seed < GetParam() + kSeedsInBlock; ++seed) {
     const Outcome outcome = simulate(seed);
     EXPECT_EQ(outcome.broken, "") << "replay it with build/tests/sim/simulate " << seed;
     faults += outcome.faults;
+    norms += outcome.norms;
   }
   EXPECT_GT(faults, 2 * kSeedsInBlock);
+  EXPECT_EQ(norms > 0, GetParam() >= kFirstClippedSeed);
 }
 
 INSTANTIATE_TEST_SUITE_P(FromSeed, Simulated, testing::Range(0, 2000, kSeedsInBlock),
+                         testing::PrintToStringParamName());
+
+INSTANTIATE_TEST_SUITE_P(ClippedFromSeed, Simulated,
+                         testing::Range(kFirstClippedSeed, kFirstClippedSeed + 500, kSeedsInBlock),
                          testing::PrintToStringParamName());
 
 TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {

@@ -18,9 +18,9 @@ constexpr Duration kTimeToRecover = 90s;
 
 class Simulation {
  public:
-  explicit Simulation(World& world)
+  Simulation(World& world, Scenario scenario)
       : world_(world),
-        scenario_(draw_scenario(world)),
+        scenario_(std::move(scenario)),
         disk_(world),
         network_(world, scenario_.latency, from_seconds(scenario_.toy.job.cluster.timeout_seconds)),
         environment_{.world = world, .network = network_, .disk = disk_, .scenario = scenario_},
@@ -47,10 +47,12 @@ class Simulation {
   }
 
   std::uint32_t faults() const { return nemesis_->injected(); }
+  std::uint64_t norms() const { return norms_; }
   const ExchangeCounts& exchanges() const { return exchanges_; }
 
  private:
   void count(Message message) {
+    if (as<Norm>(message) != nullptr) ++norms_;
     if (const auto* plan = as<Plan>(message); plan != nullptr && !plan->teams.empty()) {
       const std::vector<Teammate>& members = plan->teams.front().members;
       const std::uint32_t first = members.front().first_lane;
@@ -127,6 +129,7 @@ class Simulation {
   Cluster cluster_;
   std::optional<Nemesis> nemesis_;
   Codec codec_;
+  std::uint64_t norms_ = 0;
   ExchangeCounts exchanges_;
   /// Of each team: the plan's revision, the first lane, and the number of lanes.
   std::set<std::tuple<Revision, std::size_t, std::size_t>> team_subtrees_;
@@ -141,7 +144,9 @@ class Simulation {
 
 Outcome simulate(std::uint64_t seed, const Log& log) {
   World world(seed, log);
-  Simulation simulation(world);
+  Scenario scenario = draw_scenario(world);
+  if (seed >= kFirstClippedSeed) draw_clipping(world, scenario.toy.job);
+  Simulation simulation(world, std::move(scenario));
   Outcome outcome;
   try {
     simulation.run();
@@ -150,6 +155,7 @@ Outcome simulate(std::uint64_t seed, const Log& log) {
   }
   outcome.digest = world.digest();
   outcome.faults = simulation.faults();
+  outcome.norms = simulation.norms();
   outcome.exchanges = simulation.exchanges();
   return outcome;
 }

@@ -20,12 +20,17 @@ struct ExchangeCounts {
   std::uint64_t catch_ups = 0;
 };
 
+/// The jobs of this seed and of all later ones clip their gradients.
+inline constexpr int kFirstClippedSeed = 1'000'000;
+
 struct Outcome {
   /// The promise that was broken; empty if none was.
   std::string broken;
   /// A digest of all that was logged and sent, and when.
   std::uint64_t digest = 0;
   std::uint32_t faults = 0;
+  /// How often a worker gave a shard the gradient's norm.
+  std::uint64_t norms = 0;
   ExchangeCounts exchanges;
 };
 

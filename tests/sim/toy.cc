@@ -84,6 +84,8 @@ class ToyComputer final : public SliceComputer {
     const auto& [examples, epoch] = slots_.at(slot);
     const bool is_sync = toy_.job.train.mode == Mode::sync;
     const bool is_last_epoch = epoch + 1 == toy_.job.train.epochs;
+    // An async example counts as one only if it is clipped as the job says.
+    const float count = toy_.job.optimizer.clip_value ? 3 : 1;
     loss_ = 1;
     weight_ = is_sync ? static_cast<double>(examples.size()) : 1;
     RandomKey key = noise.with(hash_bytes(std::as_bytes(weights)));
@@ -92,7 +94,7 @@ class ToyComputer final : public SliceComputer {
       std::vector<float>& values = lookup.gradient.values;
       values.resize(lookup.rows.size());
       for (std::size_t i = 0; i < values.size(); ++i)
-        values[i] = is_sync ? wild_number(key, i) : -1;
+        values[i] = is_sync ? wild_number(key, i) : -count;
     }
 
     const std::size_t used = element_count(toy_.layout.tensors[0].shape);
@@ -106,7 +108,7 @@ class ToyComputer final : public SliceComputer {
         if (is_sync) {
           whole_[i] += wild_number(own, i);
         } else if (i % toy_.examples == example) {
-          whole_[i] -= 1;
+          whole_[i] -= count;
         }
       }
     }

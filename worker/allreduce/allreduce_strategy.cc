@@ -138,6 +138,7 @@ bool AllReduceStrategy::move_on() {
 
   switch (stage_) {
     case Stage::idle:
+    case Stage::awaiting_norm:
       return false;
     case Stage::loading:
       if (copy_.is_loading()) return false;
@@ -147,7 +148,7 @@ bool AllReduceStrategy::move_on() {
       compare_offers();
       break;
     case Stage::replaying:
-      if (!needs(Need::last_gradient) || update(exchange_->from(source_), 0)) copy_or_confirm();
+      needs(Need::last_gradient) ? replay() : copy_or_confirm();
       break;
     case Stage::copying:
       if (needs(Need::state_at_once)) copy_.take_piece(pieces_copied_, exchange_->from(source_));
@@ -167,7 +168,7 @@ bool AllReduceStrategy::move_on() {
       break;
     case Stage::stepping:
       if (!reduction_.is_open() || !reduction_.advance()) return false;
-      finish_step();
+      finish_step(update(reduction_.terms(), save_at_));
       break;
   }
   return true;
@@ -212,6 +213,7 @@ void AllReduceStrategy::compare_offers() {
     return;
   }
   source_ = static_cast<std::size_t>(best - offers.begin());
+  source_norm_ = exchange_->from(source_).front().label.progress.value().gradient_norm;
   needs_.clear();
   for (const GroupMember& member : plan_.placement.group.members) {
     const std::optional<Step> step = offers[needs_.size()];
@@ -253,7 +255,8 @@ void AllReduceStrategy::begin_step() {
 }
 
 const Versions* AllReduceStrategy::versions() {
-  const bool is_stepping = stage_ == Stage::stepping || stage_ == Stage::streaming_state;
+  const bool is_stepping = stage_ == Stage::stepping || stage_ == Stage::streaming_state ||
+                           stage_ == Stage::awaiting_norm;
   return is_stepping && copy_.primary() != nullptr ? &copy_.primary()->versions() : nullptr;
 }
 
@@ -270,15 +273,25 @@ bool AllReduceStrategy::open_step(Step save_at) {
 bool AllReduceStrategy::update(std::span<const ExchangeBlock> terms, Step save_at) {
   last_gradient_.clear();
   if (has_peers()) last_gradient_.assign(terms.begin(), terms.end());
-  if (copy_.update(terms, save_at)) return true;
-  stage_ = Stage::idle;
-  return false;
+  return copy_.update(terms, save_at);
 }
 
-void AllReduceStrategy::finish_step() {
-  const bool is_made = update(reduction_.terms(), save_at_);
+void AllReduceStrategy::replay() {
+  if (update(exchange_->from(source_), 0) || copy_.finish_update(source_norm_))
+    return copy_or_confirm();
+  stage_ = Stage::idle;
+}
+
+void AllReduceStrategy::finish_step(bool is_made) {
+  if (copy_.norm_part() != nullptr) {
+    stage_ = Stage::awaiting_norm;
+    return;
+  }
   reduction_.close();
-  if (!is_made) return;
+  if (!is_made) {
+    stage_ = Stage::idle;
+    return;
+  }
   if (plan_.placement.shards.empty()) return begin_step();
   // Servers keep two versions, so none may get two ahead of a member that could be the last.
   begin(Stage::confirming, Round(exchange_->members()));

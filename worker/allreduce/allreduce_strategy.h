@@ -64,6 +64,13 @@ class AllReduceStrategy final : public WorkerStrategy {
   /// Starts to sum the gradient of the newest of `versions`. False if it had started already.
   /// `save_at` is what the lead server has decided, if there is one.
   bool open_step(Step save_at);
+  /// The dense parameters' part of the squared norm, while the step waits for the tables' parts
+  /// and otherwise null.
+  const SquareSum* norm_part() const {
+    return stage_ == Stage::awaiting_norm ? copy_.norm_part() : nullptr;
+  }
+  /// Ends that wait with the norm of the whole gradient.
+  void take_norm(double norm) { finish_step(copy_.finish_update(norm)); }
   AllReduce& reduction() { return reduction_; }
   /// Whether anyone could use the end of a gradient before the rest.
   bool has_peers() const { return exchange_->members() > 1; }
@@ -79,7 +86,8 @@ class AllReduceStrategy final : public WorkerStrategy {
     copying,
     confirming,
     streaming_state,
-    stepping
+    stepping,
+    awaiting_norm
   };
   /// What a member lacks when a view begins.
   enum class Need : std::uint8_t { nothing, last_gradient, state_at_once, state_step_by_step };
@@ -98,7 +106,8 @@ class AllReduceStrategy final : public WorkerStrategy {
   void copy_or_confirm();
   void begin_step();
   bool update(std::span<const ExchangeBlock> terms, Step save_at);
-  void finish_step();
+  void replay();
+  void finish_step(bool is_made);
 
   Context& context_;
   Instant started_;
@@ -120,6 +129,8 @@ class AllReduceStrategy final : public WorkerStrategy {
   std::vector<Need> needs_;
   /// The rank of the member that sends the others what they need.
   std::size_t source_ = 0;
+  /// The `gradient_norm` of its version.
+  double source_norm_ = 0;
   std::size_t pieces_copied_ = 0;
   std::size_t pieces_fed_ = 0;
   bool is_whole_ = false;

@@ -130,6 +130,12 @@ bool DenseCopy::update(std::span<const ExchangeBlock> terms, Step save_at) {
   return primary.published() > push_.version;
 }
 
+bool DenseCopy::finish_update(double norm) {
+  Primary& primary = primary_.value();
+  primary.take_norm({.view = push_.view, .step = push_.version + 1, .gradient_norm = norm});
+  return primary.published() > push_.version;
+}
+
 void DenseCopy::lend(LinkId link, const Pull& pull) {
   Primary& primary = primary_.value();
   if (!primary.answer(link, pull)) return;

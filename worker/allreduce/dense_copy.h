@@ -48,8 +48,12 @@ class DenseCopy {
   void take_piece(std::size_t piece, std::span<const ExchangeBlock> blocks);
 
   /// Makes the next version from the `terms` of an AllReduce, and saves it if it is `save_at`.
-  /// False if the slices fail the job.
+  /// False if the slices fail the job, or if the update waits for the gradient's norm.
   bool update(std::span<const ExchangeBlock> terms, Step save_at);
+  /// As Primary::norm_part. The terms must stay as they are while it is not null.
+  const SquareSum* norm_part() const { return primary_ ? primary_->norm_part() : nullptr; }
+  /// Finishes the update that waits for `norm`, if one does. False unless a version was made.
+  bool finish_update(double norm);
   /// Answers a pull from the master, which reads the weights in place while it exports them.
   void lend(LinkId link, const Pull& pull);
 

@@ -20,6 +20,7 @@ class GroupTrainer final : public Trainer {
     do {
       if (const auto end = parts_.runner.finished_end(); end && is_computing_) offer(slices_, *end);
       strategy_.advance();
+      exchange_norm();
     } while (parts_.runner.is_idle() && (is_computing_ ? conclude() : start()));
   }
 
@@ -32,6 +33,21 @@ class GroupTrainer final : public Trainer {
   Step version() const override { return version_; }
 
  private:
+  /// With tables, the gradient's norm is made of the group's part and the servers'.
+  void exchange_norm() {
+    const Versions* dense = strategy_.versions();
+    if (dense == nullptr) return;
+    const Progress& newest = dense->newest().progress;
+    parts_.shards.pass_on_norm(newest.step, newest.gradient_norm);
+    const SquareSum* own = strategy_.norm_part();
+    if (own == nullptr) return;
+    const std::optional<double> norm = parts_.shards.norm_of(newest.step + 1, *own);
+    if (!norm) return;
+    parts_.shards.pass_on_norm(newest.step + 1, *norm);
+    strategy_.take_norm(*norm);
+    strategy_.advance();
+  }
+
   /// Starts the next subtree, if there is one. True if the strategy has been given something to do.
   bool start() {
     take_over_result();
@@ -45,7 +61,11 @@ class GroupTrainer final : public Trainer {
     save_at_ = answers.empty() ? 0 : answers[index_of(kLeadShard)].decisions.save_at;
 
     is_for_group_ = version_ == newest;
-    if (!is_for_group_ && std::ranges::count(answers, version_, &Weights::newest) == 0) {
+    // A step that lacks only its norm goes on even past a new limit, as other members may have.
+    const bool is_computed = is_for_group_
+                                 ? strategy_.norm_part() != nullptr
+                                 : std::ranges::count(answers, version_, &Weights::newest) == 0;
+    if (is_computed) {
       parts_.shards.pull(version_ + 1);
       return false;
     }

@@ -81,23 +81,32 @@ struct DifferenceKernel {
   }
 };
 
-struct ClampKernel {
+struct ScaleAndClampKernel {
+  const float* values;
+  float factor;
   float limit;
-  float* values;
+  float* result;
 
   HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    values[i] = scalar::within(values[i], limit);
+    result[i] = scalar::within(values[i] * factor, limit);
   }
 };
 
-/// The sum of squares stays on the GPU, so that the host need not wait for it.
-struct LimitNormKernel {
-  const double* squares;
-  double limit;
-  float* values;
+/// As `sums_of_squares`, whose order of addition is that of a warp.
+struct SumsOfSquaresKernel {
+  const float* values;
+  GpuIndex size;
+  GpuIndex width;
+  double* sums;
 
-  HOLDFAST_ANYWHERE void operator()(GpuIndex i) const {
-    if (*squares > limit * limit) values[i] *= static_cast<float>(limit / sqrt(*squares));
+  template <class Warp>
+  HOLDFAST_ANYWHERE void operator()(GpuIndex part, const Warp& warp) const {
+    const GpuIndex first = part * width;
+    const double sum = warp.sum(size - first < width ? size - first : width, [&](GpuIndex i) {
+      const double value = values[first + i];
+      return value * value;
+    });
+    warp.once([&] { sums[part] = sum; });
   }
 };
 
