@@ -15,6 +15,7 @@
 #include "checkpoint/safetensors.h"
 #include "core/base/error.h"
 #include "core/job/job_file.h"
+#include "core/params/clipping.h"
 #include "core/params/optimizer.h"
 #include "model/metrics/evaluation.h"
 #include "model/model.h"
@@ -55,6 +56,7 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
   const auto model = make_trainable(job, {weights.begin() + layout.size, weights.end()});
   const std::span<float> trained = std::span(weights).first(layout.size);
   Optimizer optimizer(job, layout);
+  Clipping clipping(job, layout, {.count = layout.size}, kBlockFloats);
   std::vector<std::vector<float>> state(optimizer.slot_count());
   for (std::size_t slot = 0; slot < state.size(); ++slot) {
     state[slot].resize(layout.size);
@@ -76,9 +78,15 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
       total.loss += part.loss;
       total.weight += part.weight;
     }
+    SquareSum squares;
+    clipping.measure(0, sum, squares);
+    clipping.prepare(squares.root(), total.weight);
     std::vector<float> next(layout.size);
     optimizer.prepare(step, total.weight);
-    optimizer.apply({.gradient = sum, .weights = trained, .next_weights = next, .slots = slots});
+    optimizer.apply({.gradient = clipping.clip(0, sum, 0),
+                     .weights = trained,
+                     .next_weights = next,
+                     .slots = slots});
     std::ranges::copy(next, trained.begin());
     losses.push_back(total.loss / total.weight);
   }
