@@ -13,6 +13,7 @@ namespace holdfast {
 Committer::Committer(Context& context, ShardId shard, ShardState& state, const ThreadPool& threads,
                      std::function<void()> on_written)
     : job_(context.config.job),
+      layout_(context.config.model.layout),
       is_lead_(shard == kLeadShard),
       state_(state),
       threads_(threads),
@@ -36,7 +37,7 @@ void Committer::order_save(const SaveOrder& order, View view) {
 
 std::optional<SquareSum> Committer::measure(const ReadyUpdate& update) const {
   if (!clipping_.needs_norm()) return std::nullopt;
-  if (!(divisor_of(state_.progress(), update.slices) > 0)) return std::nullopt;
+  if (!(divisor_of(state_.progress(), update.slices, layout_) > 0)) return std::nullopt;
   std::array<SquareSum, ThreadPool::kMostThreads> by_thread;
   state_.versions.for_each_block(threads_, [&](FloatRange block, std::size_t thread) {
     clipping_.measure(block.offset, update.gradient(block, thread), by_thread[thread]);
@@ -51,10 +52,10 @@ bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View v
   if (!check_damage(update.slices) || !check_loss(update.slices)) return false;
   const double norm = update.gradient_norm.value();
   if (!check_norm(norm)) return false;
-  const double weight = divisor_of(state_.progress(), update.slices);
+  const double weight = divisor_of(state_.progress(), update.slices, layout_);
   clipping_.prepare(norm, weight);
   next_ = state_.progress();
-  advance(next_, update.slices, job_.train);
+  advance(next_, update.slices, job_.train, layout_);
   next_.gradient_norm = norm;
   // Before `choose_checkpoint` moves `save_at_` on.
   const bool is_checkpoint = next_.step == save_at_;
@@ -81,7 +82,13 @@ bool Committer::check_damage(std::span<const SliceReport> slices) {
 
 bool Committer::check_loss(std::span<const SliceReport> slices) {
   for (const SliceReport& slice : slices) {
+    if (!slice.failure.empty()) {
+      failure_ = fmt::format("slice {} of step {}: {}", index_of(slice.request.lane),
+                             state_.step() + 1, slice.failure);
+      return false;
+    }
     if (std::isfinite(slice.loss)) continue;
+
     failure_ = fmt::format(
         "the loss is not finite ({}) in slice {} of step {}; try a lower optimizer.learning_rate, "
         "or optimizer.clip_norm",
