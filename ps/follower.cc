@@ -119,7 +119,7 @@ void Follower::receive(const Update& update, const Payload& gradient) {
   if (shard_ == kLeadShard) state_->begin_decisions(update.ordered);
   state_->decisions.save_at = update.save_at;
   next_ = state_->progress();
-  advance(next_, update.slices, context_.config.job.train);
+  advance(next_, update.slices, context_.config.job.train, context_.config.model.layout);
   next_.gradient_norm = update.gradient_norm;
   state_->versions.update(next_, update.weight, [&](std::size_t offset, std::size_t count) {
     const FloatRange coded = decoder_.coded_range({.offset = offset, .count = count});

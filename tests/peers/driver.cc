@@ -82,7 +82,7 @@ std::vector<double> train(const Job& job, const ParameterLayout& layout,
     clipping.measure(0, sum, squares);
     clipping.prepare(squares.root(), total.weight);
     std::vector<float> next(layout.size);
-    optimizer.prepare(step, total.weight);
+    optimizer.prepare({.step = step}, {.step = step + 1}, total.weight);
     optimizer.apply({.gradient = clipping.clip(0, sum, 0),
                      .weights = trained,
                      .next_weights = next,

@@ -162,7 +162,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
     clip(job.optimizer, weight, parts);
 
     ToyVersion next{.dense = std::vector<float>(layout.size)};
-    optimizer.prepare(at.step, weight);
+    optimizer.prepare(at, {.step = at.step + 1}, weight);
     optimizer.apply(
         {.gradient = gradient, .weights = weights, .next_weights = next.dense, .slots = slots});
     for (std::size_t table = 0; table < tables.size(); ++table) {
@@ -171,7 +171,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
       tables[table].read_snapshot(std::numeric_limits<std::size_t>::max(),
                                   next.tables.emplace_back());
     }
-    advance(at, slices, job.train);
+    advance(at, slices, job.train, layout);
     next.epochs = at.epoch;
     versions.push_back(std::move(next));
   }
