@@ -28,6 +28,8 @@ from bench import (
     throughput,
     wire,
 )
+from bench.fit import pauses as fit_pauses
+from bench.fit import speed as fit_speed
 from bench.harness import BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
@@ -35,6 +37,8 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "throughput": (throughput.__doc__, throughput.measure),
     "startup": (startup.__doc__, startup.measure),
     "pauses": (pauses.__doc__, pauses.measure),
+    "fit_speed": (fit_speed.__doc__, fit_speed.measure),
+    "fit_pauses": (fit_pauses.__doc__, fit_pauses.measure),
     "exchange": (exchange.__doc__, exchange.measure),
     "goodput": (goodput.__doc__, goodput.measure),
     "checkpoint": (checkpoint.__doc__, checkpoint.measure),
@@ -75,12 +79,19 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--rounds", type=int, default=5, metavar="N", help="runs of each (default: %(default)s)"
     )
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="one round, and a short one of fit_speed and fit_pauses",
+    )
     args = parser.parse_intermixed_args()
     for name in args.names:
         if name not in BENCHMARKS:
             parser.error(f"no benchmark is called {name}; there are: {', '.join(BENCHMARKS)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if args.quick:
+        args.rounds = 1
     return args
 
 
@@ -108,7 +119,7 @@ def main() -> int:
             print(f"\n{name}: {about}")
             began, others = time.monotonic(), cpu_seconds_of_others()
             with tempfile.TemporaryDirectory(prefix="holdfast-bench-") as scratch:
-                verdicts.append(measure(Context(data, args.rounds, Path(scratch))))
+                verdicts.append(measure(Context(data, args.rounds, Path(scratch), args.quick)))
             # One busy stranger has halved a peer's speed, and flattered Holdfast.
             cores = max(0, cpu_seconds_of_others() - others) / (time.monotonic() - began)
             print(f"  other processes used {cores:.2f} cores meanwhile")

@@ -49,6 +49,8 @@ class Context:
     rounds: int
     scratch: Path
     """An empty folder for this benchmark alone."""
+    is_quick: bool
+    """Whether to show only that it runs, where a benchmark has a short form."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ The ranks share the cores and each batch. Loading, warming up and evaluating are
 import datetime
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,9 +20,9 @@ from bench.peers.workload import Workload, take_cores
 DEADLINE = datetime.timedelta(seconds=120)
 
 
-def replicate(model: nn.Module, work: Workload, rank: int, ranks: int) -> nn.Module:
+def replicate(model: nn.Module, scratch: Path, rank: int, ranks: int) -> nn.Module:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    store = dist.FileStore(str(work.scratch / "rendezvous"), ranks)
+    store = dist.FileStore(str(scratch / "rendezvous"), ranks)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=DEADLINE)
     return nn.parallel.DistributedDataParallel(
         model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
@@ -42,7 +43,7 @@ def train(rank: int, ranks: int, work: Workload) -> None:
     job, columns = work.job, [torch.from_numpy(column) for column in work.train]
     torch.manual_seed(job["seed"] + rank)
     model: nn.Module = MODELS[work.name](job, columns)
-    replica = replicate(model, work, rank, ranks) if ranks > 1 else model
+    replica = replicate(model, work.scratch, rank, ranks) if ranks > 1 else model
     optimizer, loss = make_optimizer(job, model), LOSSES[job["model"]["loss"]["type"]]
 
     began = time.monotonic()

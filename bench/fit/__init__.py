@@ -1,0 +1,1 @@
+"""`holdfast.fit` against PyTorch's own ways to train the very same modules."""
