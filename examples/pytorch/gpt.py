@@ -31,8 +31,8 @@ class Block(nn.Module):
         query, key, value = heads.transpose(1, 2).chunk(3, dim=1)
         attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.attention_out(attended.transpose(1, 2).flatten(2))
-        x = x + self.mlp_out(F.gelu(self.mlp_in(self.mlp_norm(x))))
-        return x
+        output: Tensor = x + self.mlp_out(F.gelu(self.mlp_in(self.mlp_norm(x))))
+        return output
 
 
 class GPT(nn.Module):
