@@ -30,6 +30,7 @@ struct ChaosFlags {
   std::vector<std::string> faults{"kill", "freeze", "term"};
   std::optional<double> every_seconds;
   bool under_mpirun = false;
+  std::vector<std::string> script;
 
   FaultOptions chosen_faults() const {
     FaultOptions chosen = fault_options;
@@ -145,6 +146,11 @@ class CommandLine {
     std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     const auto name = std::ranges::find_if(
         words, [&](const std::string& word) { return actions_.contains(word); });
+    if (name != words.end() && *name == "chaos") {
+      const auto dashes = std::find(name, words.end(), "--");
+      if (dashes != words.end()) flags_.chaos.script.assign(dashes + 1, words.end());
+      words.erase(dashes, words.end());
+    }
     if (name != words.end() && takes_keys(*app_.get_subcommand(*name))) {
       spell_keys_as_settings(*app_.get_subcommand(*name), words);
     }
@@ -375,15 +381,21 @@ class CommandLine {
 
   void add_chaos() {
     ChaosFlags& chaos = flags_.chaos;
-    CLI::App& command = add(
-        "chaos", "Disturb a run, and compare it with a calm one",
-        "holdfast chaos job.toml --model-dir trial --roles worker,ps --count 10", [this, &chaos] {
-          return chaos_command({.train = flags_.train_options(),
-                                .fault_options = chaos.chosen_faults(),
-                                .under_mpirun = chaos.under_mpirun,
-                                .as_json = flags_.as_json});
-        });
-    command.add_option("JOB", flags_.job_file, "The job file")->type_name("")->required();
+    CLI::App& command =
+        add("chaos", "Disturb a run, and compare it with a calm one",
+            "holdfast chaos job.toml --model-dir trial --roles worker,ps --count 10\n"
+            "         holdfast chaos --model-dir trial -- python train.py --model-dir trial",
+            [this, &chaos] {
+              return chaos_command({.train = flags_.train_options(),
+                                    .script = chaos.script,
+                                    .fault_options = chaos.chosen_faults(),
+                                    .under_mpirun = chaos.under_mpirun,
+                                    .as_json = flags_.as_json});
+            });
+    command
+        .add_option("JOB", flags_.job_file,
+                    "The job file; or after --, a command that trains in DIR")
+        ->type_name("");
     command
         .add_option("--model-dir", flags_.model_dir, "The runs go to DIR/calm and DIR/disturbed")
         ->type_name("DIR")
@@ -391,16 +403,17 @@ class CommandLine {
     add_overrides(command);
     add_cluster(command);
     command.add_flag("--mpirun", chaos.under_mpirun, "Run under mpirun, a rank for each worker");
-    const auto add_list = [&](const char* flag, std::vector<std::string>& all,
-                              const char* purpose) {
-      command.add_option(flag, all, purpose)
+    const auto add_list = [&](const char* flag, std::vector<std::string>& chosen,
+                              const std::vector<std::string>& all, const char* purpose) {
+      command.add_option(flag, chosen, purpose)
           ->type_name("LIST")
           ->delimiter(',')
           ->allow_extra_args(false)
           ->check(CLI::IsMember(all));
     };
-    add_list("--roles", chaos.roles, "Whom to disturb; by default all of these");
-    add_list("--faults", chaos.faults, "How; by default in all of these ways");
+    add_list("--roles", chaos.roles, {"worker", "ps", "master", "evaluator"},
+             "Whom to disturb; by default all but the evaluator");
+    add_list("--faults", chaos.faults, chaos.faults, "How; by default in all of these ways");
     command.add_option("--seed", chaos.fault_options.seed, "Chooses the faults; by default 1")
         ->type_name("N");
     command

@@ -40,6 +40,8 @@ int stop_command(const std::string& model_dir);
 struct ChaosOptions {
   /// Each of the two runs gets a folder in `train.model_dir`.
   TrainOptions train;
+  /// A command that trains in `train.model_dir`, in place of a job file.
+  std::vector<std::string> script;
   FaultOptions fault_options;
   bool under_mpirun = false;
   bool as_json = false;

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "launch/launchers/hostfile.h"
 #include "launch/launchers/mpirun.h"
-#include "launch/launchers/srun.h"
+#include "launch/launchers/numbered_task.h"
 #include "launch/platforms/platform.h"
 #include "launch/platforms/sagemaker.h"
 #include "launch/supervisor/failure_file.h"
@@ -20,7 +20,7 @@ End announce_and_train(TrainOptions options, const std::optional<std::filesystem
     console.say(fmt::format("starting mpirun on the hosts of {}", hostfile->string()));
     return train_on_hosts(options, *hostfile);
   }
-  if (is_first_rank() && srun_task().value_or(TaskNumber{}).task == 0) {
+  if (is_first_rank() && numbered_task().value_or(TaskNumber{}).task == 0) {
     console.say(fmt::format("holdfast {}: {}", HOLDFAST_VERSION,
                             options.job_file ? "training " + options.job_file->string()
                                              : std::string("looking for the job")));

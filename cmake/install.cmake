@@ -9,7 +9,7 @@ holdfast_targets_of(HOLDFAST_ARCHIVES ${HOLDFAST_LAYERS})
 list(REVERSE HOLDFAST_ARCHIVES)
 set(HOLDFAST_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/holdfast)
 
-# It must still find an MPI that is not the system's.
+# It must still find libraries that are not the system's.
 set_target_properties(holdfast PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 file(RELATIVE_PATH way_to_modules /${CMAKE_INSTALL_BINDIR} /${HOLDFAST_ARCHIVE_DIR})
 set_property(TARGET holdfast APPEND PROPERTY INSTALL_RPATH $ORIGIN/${way_to_modules})

@@ -46,3 +46,32 @@ function(holdfast_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name} TIMEOUT 300)
 endfunction()
+
+# Programs find the modules as they would a library: see core/base/module.h.
+set(HOLDFAST_MODULE_DIR ${PROJECT_BINARY_DIR}/modules)
+list(APPEND CMAKE_BUILD_RPATH ${HOLDFAST_MODULE_DIR})
+add_custom_target(modules)
+
+# holdfast_module(NAME SOURCES ... [LIBRARIES ...]): libholdfast_NAME.so, to be loaded at run time.
+# It links none of the project's archives: it has their headers, core/base/error.cc and fmt.
+function(holdfast_module name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  find_package(fmt REQUIRED)
+  set(sources ${PROJECT_SOURCE_DIR}/core/base/error.cc)
+  foreach(source IN LISTS arg_SOURCES)
+    if(source MATCHES "\\.cu$")
+      holdfast_compile_kernels(${source} source)
+    endif()
+    list(APPEND sources ${source})
+  endforeach()
+  add_library(holdfast_${name} MODULE ${sources})
+  target_include_directories(holdfast_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(holdfast_${name} PRIVATE -Wall -Wextra -Werror
+                                                  -Wno-missing-field-initializers)
+  target_link_libraries(holdfast_${name} PRIVATE ${arg_LIBRARIES} fmt::fmt)
+  target_link_options(holdfast_${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(holdfast_${name} PROPERTIES UNITY_BUILD OFF
+    LIBRARY_OUTPUT_DIRECTORY ${HOLDFAST_MODULE_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(modules holdfast_${name})
+  set_property(GLOBAL APPEND PROPERTY HOLDFAST_MODULES holdfast_${name})
+endfunction()

@@ -25,29 +25,30 @@ class MpiChannel {
     std::function<void(int rank, std::span<const std::byte> message, const Payload& payload)> take;
   };
 
-  explicit MpiChannel(Receiver receiver);
+  MpiChannel() = default;
   MpiChannel(const MpiChannel&) = delete;
   MpiChannel& operator=(const MpiChannel&) = delete;
+  MpiChannel(MpiChannel&&) = delete;
+  MpiChannel& operator=(MpiChannel&&) = delete;
   /// MPI cannot take back a transfer, so the memory of those under way is never freed.
-  ~MpiChannel();
+  virtual ~MpiChannel() = default;
 
   /// Copies `message`, and holds `payload`, which MPI reads in place, until it has left. A frame
   /// for a rank that has closed is dropped.
-  void send(int rank, std::span<const std::byte> message, Payload payload);
+  virtual void send(int rank, std::span<const std::byte> message, Payload payload) = 0;
   /// True if any frame has begun to arrive, has arrived or has left.
-  bool poll();
+  virtual bool poll() = 0;
 
   /// Has every rank that it has talked with stop sending to it. Open MPI 4.1 may spin for ever in a
   /// rank that writes to one that has finalized, so call this first, and poll until `is_closed`.
-  void close();
-  bool is_closed() const;
+  virtual void close() = 0;
+  virtual bool is_closed() const = 0;
 
-  bool is_receiving() const;
-  bool is_sending() const;
-
- private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  virtual bool is_receiving() const = 0;
+  virtual bool is_sending() const = 0;
 };
+
+/// Throws Error.
+std::unique_ptr<MpiChannel> open_mpi_channel(MpiChannel::Receiver receiver);
 
 }  // namespace holdfast

@@ -34,11 +34,11 @@ class MpiRelay::Bridge final : public Node {
   Bridge(std::span<const int> worker_ranks, const NetOptions& options, Listener listener)
       : ranks_(worker_ranks.begin(), worker_ranks.end()),
         loop_(std::in_place, options),
-        channel_(
+        channel_(open_mpi_channel(
             {.buffer_for = [this](int rank, auto message,
                                   std::size_t floats) { return buffer_for(rank, message, floats); },
              .take = [this](int rank, auto message,
-                            const Payload& payload) { pass_on(rank, message, payload); }}) {
+                            const Payload& payload) { pass_on(rank, message, payload); }})) {
     loop_->accept_from(std::move(listener));
     loop_->on_ring(doorbell_, [this] { poll(); });
   }
@@ -77,7 +77,7 @@ class MpiRelay::Bridge final : public Node {
       if (relayed->worker >= ranks_.size()) throw Error("a member of the group has no MPI rank");
       const int rank = ranks_[relayed->worker];
       traffic_[rank].sent = {relayed->block.exchange, relayed->block.round};
-      channel_.send(rank, codec_.encode(&relayed->block), std::move(payload));
+      channel_->send(rank, codec_.encode(&relayed->block), std::move(payload));
       pacer_ = {};
       doorbell_.ring();
     } else if (as<Heartbeat>(message) != nullptr) {
@@ -97,9 +97,9 @@ class MpiRelay::Bridge final : public Node {
   void close_channel() {
     worker_ = LinkId::none;
     for (const PollPacer pacer; pacer.waited() < kTimeToClose; pacer.pause()) {
-      channel_.close();
-      channel_.poll();
-      if (channel_.is_closed()) return;
+      channel_->close();
+      channel_->poll();
+      if (channel_->is_closed()) return;
     }
   }
 
@@ -109,7 +109,7 @@ class MpiRelay::Bridge final : public Node {
 
   void poll() {
     if (is_stopped_) return loop_->exit(0);
-    if (channel_.poll()) {
+    if (channel_->poll()) {
       pacer_ = {};
       return doorbell_.ring();
     }
@@ -117,7 +117,7 @@ class MpiRelay::Bridge final : public Node {
         traffic_, [](const auto& entry) { return entry.second.arrived < entry.second.sent; });
     const bool is_in_round = std::ranges::any_of(
         traffic_, [](const auto& entry) { return entry.second.sent != RoundId{}; });
-    if (is_in_round && (channel_.is_receiving() || (channel_.is_sending() && !is_awaiting))) {
+    if (is_in_round && (channel_->is_receiving() || (channel_->is_sending() && !is_awaiting))) {
       pacer_.pause(pacer_.waited() < kTick ? kPauseInTransfer : kLongestPause, kAwakeInTransfer);
     } else if (is_awaiting) {
       pacer_.pause(kLongestPause);
@@ -159,7 +159,7 @@ class MpiRelay::Bridge final : public Node {
   Doorbell doorbell_;
   /// Ending it closes the worker's link.
   std::optional<EventLoop> loop_;
-  MpiChannel channel_;
+  std::unique_ptr<MpiChannel> channel_;
   Codec codec_;
   PollPacer pacer_;
   LinkId worker_ = LinkId::none;

@@ -7,11 +7,12 @@
 
 #include "core/job/job_file.h"
 #include "core/storage/unavailable.h"
+#include "launch/chaos_orders.h"
 #include "launch/gpu_defaults.h"
 #include "launch/host_job.h"
 #include "launch/launchers/mpi_world.h"
 #include "launch/launchers/mpirun.h"
-#include "launch/launchers/srun.h"
+#include "launch/launchers/numbered_task.h"
 #include "launch/launchers/strategy_choice.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
@@ -29,7 +30,9 @@ namespace {
 
 Job read_job(const TrainOptions& options) {
   if (!options.job_file) throw InputError("name a job file: holdfast train JOB --model-dir DIR");
-  return load_job_for(model_dir_of(options), *options.job_file, options.overrides);
+  const std::string model_dir = model_dir_of(options);
+  return follow_chaos_orders(load_job_for(model_dir, *options.job_file, options.overrides),
+                             model_dir);
 }
 
 bool has_master(const ClusterSpec& spec) {
@@ -49,8 +52,8 @@ End run_as_chief(const TrainOptions& options, const std::string& model_dir, Cons
   return end;
 }
 
-/// Throws what the chief will, if the directory is not for this job. srun would leave the other
-/// tasks to wait for a master that never comes.
+/// Throws what the chief will, if the directory is not for this job. A launcher may leave the
+/// other tasks to wait for a master that never comes.
 void share_refusal(const CheckedJob& job, const std::string& model_dir,
                    std::optional<Step> from_step) {
   const StartupWatchdog watchdog("the model directory " + model_dir,
@@ -101,7 +104,7 @@ End check_and_supervise(Job job, const std::string& model_dir, const ClusterSpec
   std::optional<RunningJob> running = is_chief(spec) ? std::nullopt : find_running(model_dir, job);
   const CheckedJob checked = running ? check_latecomer(std::move(*running), needs, console)
                                      : check_job(std::move(job), needs);
-  if (!is_chief(spec) && !running && srun_task()) share_refusal(checked, model_dir, from_step);
+  if (!is_chief(spec) && !running && numbered_task()) share_refusal(checked, model_dir, from_step);
   return supervise_host(checked, model_dir, spec, from_step, console, listen);
 }
 
@@ -175,7 +178,8 @@ bool may_use_mpi(const ClusterOptions& cluster) {
 void require_use_for_mpi(const Job& job, std::span<const Rank> ranks) {
   if (job.cluster.transport != Transport::mpi) return;
   if (ranks.empty() || job.train.strategy != Strategy::allreduce) {
-    throw InputError(R"(cluster.transport = "mpi" is for all-reduce under mpirun)");
+    throw InputError(R"(cluster.transport = "mpi" is for all-reduce under mpirun, )"
+                     "in the ranks' first job");
   }
   if (job.cluster.encrypt &&
       std::ranges::count(ranks, ranks.front().host, &Rank::host) < std::ssize(ranks)) {
@@ -281,7 +285,7 @@ End train_as_rank(const TrainOptions& options, Console& console) {
   return answers ? run_as_chief(options, rendezvous.model_dir, console, part) : part();
 }
 
-/// The tasks of srun share one output, where the job's last line should stand once.
+/// Numbered tasks often share one output, where the job's last line should stand once.
 End without_echo(End end, const std::string& model_dir) {
   const std::optional<Result> result = read_result(*open_model_directory(model_dir));
   if (result && (result->exit_status == kFinished ? end.exit_status == kFinished
@@ -302,7 +306,7 @@ bool has_configured_cluster() {
 
 void refuse_usage(const InputError& mistake) {
   const auto refuse = [&]() -> Json { throw mistake; };
-  if (!is_under_mpirun() || has_configured_cluster()) refuse();
+  if (!can_start_mpi() || has_configured_cluster()) refuse();
   // Ranks with a good command line take this for the answer to their greeting.
   agree(MpiWorld(from_seconds(ClusterOptions{}.wait_seconds)), refuse);
 }
@@ -310,7 +314,7 @@ void refuse_usage(const InputError& mistake) {
 End train(const TrainOptions& options, Console& console) {
   widen_default_binding();
   const LauncherWatch launcher_watch;
-  if (is_under_mpirun() && !has_configured_cluster()) return train_as_rank(options, console);
+  if (can_start_mpi() && !has_configured_cluster()) return train_as_rank(options, console);
 
   const ClusterFlags& flags = options.cluster;
   const auto [cluster_text, config] = described_cluster();
@@ -320,10 +324,8 @@ End train(const TrainOptions& options, Console& console) {
   }
   Job job = read_job(options);
   require_use_for_mpi(job, {});
-  // Each task of srun may also be a job by itself, or have a role of its own.
-  const std::optional<TaskNumber> of_srun =
-      flags.workers || flags.role ? std::nullopt : srun_task();
-  const std::optional<TaskNumber> number = options.number ? options.number : of_srun;
+  const std::optional<TaskNumber> of_launcher = numbered_task(flags);
+  const std::optional<TaskNumber> number = options.number ? options.number : of_launcher;
   if (!number && !config.cluster) {
     return run_as_chief(options, model_dir, console, [&] {
       const auto [checked, spec] = check_local_job(job, flags, model_dir);
@@ -338,7 +340,7 @@ End train(const TrainOptions& options, Console& console) {
                                options.listen);
   };
   if (has_master(spec)) return run_as_chief(options, model_dir, console, part);
-  return of_srun ? without_echo(part(), model_dir) : part();
+  return of_launcher ? without_echo(part(), model_dir) : part();
 }
 
 }  // namespace holdfast

@@ -36,13 +36,26 @@ bool descends(pid_t pid, pid_t ancestor) {
   return false;
 }
 
+std::vector<std::string> words_in(pid_t pid, std::string_view file, char separator) {
+  std::ifstream in(fmt::format("/proc/{}/{}", pid, file));
+  std::vector<std::string> words;
+  for (std::string word; std::getline(in, word, separator);) words.push_back(word);
+  return words;
+}
+
+/// It shows the script's command line, as its supervisor does, and has only renamed itself.
+bool is_fork_of_script(pid_t pid) {
+  return words_in(pid, "comm", '\n') == std::vector<std::string>{"holdfast"} &&
+         words_in(pid, "cmdline", '\0') == words_in(parent_of(pid), "cmdline", '\0');
+}
+
 // The pid of a replica on another host may be that of another part of the job on this one.
 bool is_replica(pid_t pid, ReplicaName name) {
-  std::ifstream command_line(fmt::format("/proc/{}/cmdline", pid));
-  std::vector<std::string> words;
-  for (std::string word; std::getline(command_line, word, '\0');) words.push_back(word);
-  return words.size() >= 4 && words[1] == "replica" && words[2] == to_string(name.role) &&
-         words[3] == std::to_string(name.index);
+  const std::vector<std::string> words = words_in(pid, "cmdline", '\0');
+  if (words.size() >= 4 && words[1] == "replica") {
+    return words[2] == to_string(name.role) && words[3] == std::to_string(name.index);
+  }
+  return (name.role == Role::worker || name.role == Role::evaluator) && is_fork_of_script(pid);
 }
 
 }  // namespace

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <deque>
 #include <fstream>
 
 #include "core/base/file_descriptor.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
-#include "launch/launchers/hostfile.h"
-#include "launch/supervisor/host.h"
+#include "launch/supervisor/joining.h"
 #include "report/json.h"
 
 namespace holdfast {
@@ -18,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kLookEvery = 10ms;
-constexpr std::string_view kOutputFile = "output.txt";
+constexpr std::size_t kMostLinesShown = 20;
 
 sigset_t stop_signals() {
   sigset_t signals{};
@@ -33,40 +33,42 @@ FileDescriptor open_file(const std::filesystem::path& path, int flags) {
   return file;
 }
 
-Subprocess launch(TrainOptions options, std::optional<std::uint32_t> ranks) {
+Subprocess launch(Command command, const std::filesystem::path& output_file) {
   const sigset_t signals = stop_signals();
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-  Command command{.program = std::string(kThisProgram), .arguments = {"holdfast"}};
-  if (ranks) {
-    options.cluster.workers.reset();
-    command = {.program = "mpirun",
-               .arguments = {"mpirun", "-np", std::to_string(*ranks),
-                             std::filesystem::read_symlink(kThisProgram)},
-               // A killed mpirun would leave its ranks behind.
-               .orphan_signal = SIGTERM};
-  }
-  for (std::string& word : train_arguments(options)) command.arguments.push_back(std::move(word));
   const FileDescriptor input = open_file("/dev/null", O_RDONLY);
-  const FileDescriptor output = open_file(std::filesystem::path(*options.model_dir) / kOutputFile,
-                                          O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  const FileDescriptor output = open_file(output_file, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
   command.descriptors = {input.get(), output.get(), output.get()};
-  return Subprocess(command);
+  try {
+    return Subprocess(command);
+  } catch (const Error& error) {
+    throw InputError(error.what());
+  }
+}
+
+/// The job's own deadlines come first, and say more.
+Duration hang_limit(const ClusterOptions& cluster) {
+  return from_seconds(cluster.wait_seconds + (3 * cluster.timeout_seconds) + 10);
 }
 
 }  // namespace
 
-ChaosRun::ChaosRun(std::string name, const TrainOptions& options,
-                   std::optional<std::uint32_t> ranks, Duration timeout, Say say)
-    : name_(std::move(name)),
-      store_(options.model_dir.value()),
-      timeout_(timeout),
+ChaosRun::ChaosRun(RunPlan plan, Say say)
+    : plan_(std::move(plan)),
+      is_script_(!plan_.cluster),
+      store_(plan_.model_dir),
       say_(std::move(say)),
       began_(Instant::clock::now()),
       looked_(began_),
       moved_(began_),
       lines_(began_ + kLineEvery),
-      launcher_(launch(options, ranks)) {}
+      launcher_(launch(plan_.command, plan_.output)) {}
+
+ChaosRun::~ChaosRun() {
+  // The command may be a shell, which passes no signal on.
+  if (is_script_ && !launcher_.wait_for(Duration{})) ::kill(-launcher_.pid(), SIGTERM);
+}
 
 bool ChaosRun::watch() {
   const sigset_t signals = stop_signals();
@@ -79,14 +81,22 @@ bool ChaosRun::watch() {
   if (now - std::exchange(looked_, now) > kLineEvery) moved_ = now;
   if (launcher_.wait_for(Duration{})) return false;
   look();
+  if (!is_in_job()) {
+    moved_ = now;
+    if (lines_.is_due(now)) {
+      say_(fmt::format("{} run: the script is not training; its output is in {}", plan_.name,
+                       plan_.output.string()));
+    }
+    return true;
+  }
 
   const auto where = [&] { return fmt::format("step {}, {}", status_.step, status_.activity); };
-  if (now - moved_ > timeout_) {
-    throw Error(fmt::format("the {} run in {} hangs: nothing has moved for {} ({})", name_,
-                            store_.locate(""), to_string(timeout_), where()));
+  if (const Duration timeout = hang_limit(plan_.cluster.value()); now - moved_ > timeout) {
+    throw Error(fmt::format("the {} run in {} hangs: nothing has moved for {} ({})", plan_.name,
+                            store_.locate(""), to_string(timeout), where()));
   }
   if (lines_.is_due(now)) {
-    say_(fmt::format("{} run: {:.0f}%, {}", name_, 100 * status_.fraction_done, where()));
+    say_(fmt::format("{} run: {:.0f}%, {}", plan_.name, 100 * status_.fraction_done, where()));
   }
   return true;
 }
@@ -95,6 +105,12 @@ void ChaosRun::look() {
   Status status = read_status(store_, true).value();
   if (status.step != status_.step || status.activity != status_.activity) moved_ = looked_;
   status_ = std::move(status);
+}
+
+bool ChaosRun::is_in_job() {
+  if (!is_script_) return true;
+  if (!plan_.cluster && store_.size(kRecipeFile)) plan_.cluster = job_to_join(store_, {}).cluster;
+  return plan_.cluster && !has_result();
 }
 
 bool ChaosRun::has_result() const { return store_.size(kResultFile).has_value(); }
@@ -120,9 +136,26 @@ RunOutcome ChaosRun::outcome() {
   const bool is_finished = result && result->exit_status == kFinished;
   if (status == kFinished && is_finished) return {.took = looked_ - began_, .result = *result};
 
+  if (is_script_) show_last_output();
+  if (is_script_ && !store_.size(kEventsFile)) {
+    throw InputError(fmt::format("the script ended with status {}, and started no job in {}{}",
+                                 status, plan_.model_dir.string(),
+                                 status == kFinished ? "" : ": " + exit_message()));
+  }
   const std::string cause = result && !is_finished ? result->summary() : exit_message();
   if (status == kBadInput) throw InputError(cause);
-  throw Error(fmt::format("the {} run ended with status {}: {}", name_, status, cause));
+  throw Error(fmt::format("the {} run ended with status {}: {}", plan_.name, status, cause));
+}
+
+// A traceback says more than its last line.
+void ChaosRun::show_last_output() const {
+  std::deque<std::string> lines;
+  std::ifstream output(plan_.output);
+  for (std::string line; std::getline(output, line);) {
+    if (lines.size() == kMostLinesShown) lines.pop_front();
+    lines.push_back(line);
+  }
+  for (const std::string& line : lines) say_("| " + line);
 }
 
 // Holdfast's own complaint if there is one, or else the first thing that mpirun said in a box.
@@ -131,7 +164,7 @@ std::string ChaosRun::exit_message() const {
   std::string complaint;
   std::string boxed;
   std::string last;
-  std::ifstream output(store_.locate(kOutputFile));
+  std::ifstream output(plan_.output);
   bool is_in_first_box = false;
   for (std::string line; std::getline(output, line);) {
     if (line.empty()) continue;

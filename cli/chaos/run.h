@@ -9,8 +9,8 @@
 
 #include "core/base/error.h"
 #include "core/base/subprocess.h"
+#include "core/job/job.h"
 #include "core/storage/local_store.h"
-#include "launch/train.h"
 #include "report/cadence.h"
 #include "report/result.h"
 #include "report/status.h"
@@ -34,17 +34,32 @@ struct RunOutcome {
   Result result;
 };
 
-/// One `holdfast train` that chaos starts and watches, and which ends with this object. Making one
-/// blocks SIGINT and SIGTERM in the thread for good.
+struct RunPlan {
+  /// "calm" or "disturbed".
+  std::string name;
+  Command command;
+  /// Where the command trains. It holds no job yet.
+  std::filesystem::path model_dir;
+  /// A new file, for what the command prints.
+  std::filesystem::path output;
+  /// Nothing for a script, whose job is known only once it has started.
+  std::optional<ClusterOptions> cluster;
+};
+
+/// A command that chaos starts and watches, and which ends with this object. Making one blocks
+/// SIGINT and SIGTERM in the thread for good.
 class ChaosRun {
  public:
-  /// `options.model_dir` is an empty folder, which also gets what the run prints. With `ranks` it
-  /// runs under mpirun. It counts as hung if nothing moves for `timeout`. Throws Error.
-  ChaosRun(std::string name, const TrainOptions& options, std::optional<std::uint32_t> ranks,
-           Duration timeout, Say say);
+  /// Throws Error.
+  ChaosRun(RunPlan plan, Say say);
+  ChaosRun(const ChaosRun&) = delete;
+  ChaosRun& operator=(const ChaosRun&) = delete;
+  ChaosRun(ChaosRun&&) = delete;
+  ChaosRun& operator=(ChaosRun&&) = delete;
+  ~ChaosRun();
 
   /// Waits a moment and looks again; false once the run has ended. Throws Interrupted, and Error
-  /// if the run hangs.
+  /// if the job hangs. What a script does before and after its job may take any time.
   bool watch();
   /// Call it once the run has ended. Throws InputError if the run refused its input, and Error
   /// unless it finished.
@@ -59,11 +74,13 @@ class ChaosRun {
 
  private:
   void look();
+  bool is_in_job();
   std::string exit_message() const;
+  void show_last_output() const;
 
-  std::string name_;
+  RunPlan plan_;
+  bool is_script_;
   LocalStore store_;
-  Duration timeout_;
   Say say_;
   Instant began_;
   Instant looked_;

@@ -94,8 +94,7 @@ std::optional<std::size_t> chief_among(std::span<const Rank> ranks) {
 
 ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
                          std::size_t own) {
-  if (flags.workers)
-    throw InputError("--workers is for a local job; under mpirun, -np counts them");
+  if (flags.workers) throw InputError(std::string(kWorkersUnderMpirun));
   if (std::ranges::count(ranks, std::optional(Role::master), &Rank::role) > 1) {
     throw InputError("more than one rank has --role master");
   }
@@ -130,6 +129,16 @@ ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<co
     spec.tasks.insert(spec.tasks.end(), tasks.begin(), tasks.end());
   }
   return spec;
+}
+
+TaskNumber place_among(std::span<const std::string> hosts, std::size_t own) {
+  std::map<std::string_view, std::uint32_t> numbers;
+  for (const std::string& host : hosts) numbers.try_emplace(host, numbers.size());
+  return {.task = static_cast<std::uint32_t>(own),
+          .tasks = static_cast<std::uint32_t>(hosts.size()),
+          .host = numbers.at(hosts[own]),
+          .hosts = static_cast<std::uint32_t>(numbers.size()),
+          .is_first_on_host = &*std::ranges::find(hosts, hosts[own]) == &hosts[own]};
 }
 
 ClusterSpec numbered_cluster(const Job& job, const ClusterFlags& flags, const TaskNumber& own,

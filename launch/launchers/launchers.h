@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "core/job/cluster_spec.h"
 #include "core/job/job.h"
@@ -24,6 +25,9 @@ struct ClusterFlags {
 ClusterSpec local_cluster(const Job& job, const ClusterFlags& flags, std::uint32_t cores,
                           const std::string& host);
 
+inline constexpr std::string_view kWorkersUnderMpirun =
+    "--workers is for a local job; under mpirun, -np counts them";
+
 /// What an MPI rank tells the others.
 struct Rank {
   std::string host;
@@ -41,7 +45,7 @@ ClusterSpec rank_cluster(const Job& job, const ClusterFlags& flags, std::span<co
 ClusterSpec host_cluster(const Job& job, const ClusterFlags& flags, std::span<const Rank> ranks,
                          std::size_t own);
 
-/// All that a supervisor knows if its launcher only numbers its tasks, as srun and SageMaker do.
+/// All that a supervisor knows if its launcher only numbers its tasks, as srun and torchrun do.
 struct TaskNumber {
   std::uint32_t task = 0;
   std::uint32_t tasks = 1;
@@ -51,6 +55,9 @@ struct TaskNumber {
   /// The task has a host's cores to itself, and so has as many workers as a local job would.
   bool fills_host = false;
 };
+
+/// The number of task `own`, given each task's host.
+TaskNumber place_among(std::span<const std::string> hosts, std::size_t own);
 
 /// Task 0 has the master, which the others find through the model directory, and the first task of
 /// each host has that host's servers. `host` is this one's name.

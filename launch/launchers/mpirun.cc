@@ -69,9 +69,40 @@ bool user_chose_binding(pid_t launcher) {
          std::ranges::any_of(proc_entries(launcher, "cmdline", '\0'), asks_for_binding);
 }
 
+/// Empty if mpirun has no folder, which it would remove when it ends.
+std::string place_file() {
+  const std::optional<std::string> folder = environment("PMIX_SERVER_TMPDIR");
+  const std::optional<std::string> job = environment("PMIX_NAMESPACE");
+  if (!folder || !job) return {};
+  return fmt::format("{}/holdfast.{}.{}", *folder, *job, environment(kRankVariable).value_or(""));
+}
+
 }  // namespace
 
-bool is_first_rank() { return environment(kRankVariable).value_or("0") == "0"; }
+bool is_first_rank() { return !is_under_mpirun() || environment(kRankVariable) == "0"; }
+
+std::filesystem::path mpirun_prefix() {
+  std::error_code unreadable;
+  const std::filesystem::path prefix =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/exe", launcher()), unreadable)
+          .parent_path()
+          .parent_path();
+  return prefix == "/usr" ? std::filesystem::path() : prefix;
+}
+
+void remember_place(const TaskNumber& place) {
+  std::ofstream(place_file()) << fmt::format("{} {} {} {} {:d}\n", place.task, place.tasks,
+                                             place.host, place.hosts, place.is_first_on_host);
+}
+
+std::optional<TaskNumber> remembered_place() {
+  TaskNumber place;
+  std::ifstream note(place_file());
+  note >> place.task >> place.tasks >> place.host >> place.hosts >> place.is_first_on_host;
+  return note ? std::optional(place) : std::nullopt;
+}
+
+bool can_start_mpi() { return is_under_mpirun() && !remembered_place(); }
 
 bool has_terminal() {
   if (::isatty(STDOUT_FILENO) == 0 || environment("TERM") == "dumb") return false;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <thread>
 
 #include "core/net/doorbell.h"
+#include "launch/launchers/launchers.h"
 #include "launch/supervisor/host.h"
 
 // What a rank can learn of the mpirun that started it, without MPI.
@@ -11,6 +14,17 @@ namespace holdfast {
 
 /// True outside mpirun too.
 bool is_first_rank();
+
+/// Where that mpirun is installed; empty if it is the system's own, or not known.
+std::filesystem::path mpirun_prefix();
+
+// Open MPI lets a rank initialize it once, yet a script may train several times, each time from a
+// new process. So the first leaves a note in mpirun's temporary folder, and the later ones are
+// numbered tasks.
+void remember_place(const TaskNumber& place);
+std::optional<TaskNumber> remembered_place();
+/// This is a rank of mpirun, and has not used MPI yet.
+bool can_start_mpi();
 
 /// Whether standard output ends up on a terminal. mpirun gives every rank one, even when its own
 /// output goes to a file.

@@ -19,7 +19,12 @@ std::optional<std::string> environment(const char* name);
 
 inline constexpr const char* kRankVariable = "OMPI_COMM_WORLD_RANK";
 
-inline bool is_under_mpirun() { return environment(kRankVariable).has_value(); }
+inline bool is_under_torchrun() {
+  return environment("GROUP_RANK") && environment("RANK") && environment("WORLD_SIZE");
+}
+
+/// False for the children of a torchrun that mpirun has started, which are not its ranks.
+inline bool is_under_mpirun() { return environment(kRankVariable) && !is_under_torchrun(); }
 
 /// The name by which other hosts reach this one: HOLDFAST_HOST, or else the host name.
 std::string own_host();

@@ -87,7 +87,7 @@ bool HostSetup::has_role(Role role) const {
 
 // A launcher gives each run new processes. Only TF_CONFIG's are restarted one by one.
 bool HostSetup::state_may_survive() const {
-  if (is_under_mpirun()) return false;
+  if (is_under_mpirun() || is_under_torchrun()) return false;
   if (!make_strategy(job_.recipe)->workers_hold_state()) return !has_role(Role::ps);
   const auto own_workers = std::ranges::count(spec_.tasks, Role::worker,
                                               [](const Task& task) { return task.name.role; });
@@ -256,7 +256,9 @@ End HostSetup::serve(std::span<const int> worker_ranks) {
   if (has_role(Role::master) && evaluates_periodically(job_.recipe.job, job_.recipe.model)) {
     options_.replicas.push_back({.role = Role::evaluator, .index = spec_.evaluators});
   }
-  options_.leaves_status_to_chief = is_under_mpirun() && !has_role(Role::master);
+  // These launchers end every process as soon as one returns anything but 0.
+  options_.leaves_status_to_chief =
+      (is_under_mpirun() || is_under_torchrun()) && !has_role(Role::master);
   End end = supervise(assignment_, job_.replica_command, *store_, options_, std::move(listeners_),
                       has_role(Role::worker) ? worker_ranks : std::span<const int>(), console_);
   if (has_role(Role::master) && (end.exit_status == kFinished || end.exit_status == kFailed)) {

@@ -95,10 +95,11 @@ class ChaosCommand : public testing::Test {
                 "PRTE_MCA_prte_if_include=lo",
                 HOLDFAST_PROGRAM,
                 "chaos",
-                folder_ / "job.toml",
                 "--model-dir",
-                folder_ / "out",
-                "--workers=2"};
+                folder_ / "out"};
+    if (std::ranges::count(flags, "--") == 0) {
+      words.insert(words.end(), {folder_ / "job.toml", "--workers=2"});
+    }
     words.insert(words.end(), flags.begin(), flags.end());
     output_ = MemoryFile();
     errors_ = MemoryFile();
@@ -112,6 +113,14 @@ class ChaosCommand : public testing::Test {
   int run(const Words& flags) {
     start(flags);
     return finish();
+  }
+
+  /// `script` has the folder as its own, and the program as $0.
+  int run_script(Words flags, std::string_view script) {
+    flags.insert(flags.end(),
+                 {"--", "sh", "-c", fmt::format("cd {} && {}", folder_.path().string(), script),
+                  HOLDFAST_PROGRAM});
+    return run(flags);
   }
 
   /// Puts in mpirun's place a script that runs the job locally, and ends its disturbed run's
@@ -243,6 +252,35 @@ TEST_F(ChaosCommand, BadInputLeavesNothingInTheWay) {
     EXPECT_THAT(errors(), HasSubstr(cause));
     EXPECT_FALSE(fs::exists(folder_ / "out/calm"));
   }
+}
+
+TEST_F(ChaosCommand, DisturbsAScriptInTheDirectoryThatItNames) {
+  ASSERT_EQ(
+      run_script({"--faults=kill", "--json", "--set=cluster.max_restarts=1"},
+                 "$0 train job.toml --model-dir out/ --workers 2 && cp out/result.json out/mine"),
+      kFinished)
+      << errors();
+  EXPECT_EQ(report()["same_bytes"], true);
+  EXPECT_TRUE(weights("calm") == weights("disturbed"));
+  EXPECT_THAT(read_file(folder_ / "out/disturbed/mine"), HasSubstr("was killed by signal 9"));
+  EXPECT_THAT(read_file(folder_ / "out/calm" / kRecipeFile),
+              testing::ContainsRegex("max_restarts\": ?1[^0-9]"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder_ / "out"), {}), 2);
+}
+
+TEST_F(ChaosCommand, AScriptTouchesNothingOfTheUsers) {
+  EXPECT_EQ(run_script({}, "$0 train job.toml --model-dir other"), kBadInput);
+  EXPECT_THAT(errors(), HasSubstr("the script trains in other, but chaos watches"));
+  EXPECT_FALSE(fs::exists(folder_ / "other"));
+  EXPECT_EQ(run_script({}, "true"), kBadInput);
+  EXPECT_THAT(errors(), HasSubstr("started no job"));
+  EXPECT_EQ(run_script({"--set=seed=1"}, "true"), kBadInput);
+  EXPECT_THAT(errors(), HasSubstr("only keys of cluster and checkpoint"));
+
+  write_file(folder_ / "out/mine", "precious");
+  EXPECT_EQ(run_script({}, "echo lost >out/mine"), kBadInput);
+  EXPECT_THAT(errors(), HasSubstr("overwrites nothing"));
+  EXPECT_EQ(read_file(folder_ / "out/mine"), "precious");
 }
 
 TEST_F(ChaosCommand, CtrlCEndsEveryProcessEvenAFrozenOne) {

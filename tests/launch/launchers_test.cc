@@ -101,6 +101,15 @@ TEST(RankCluster, ARankWithARoleHasThatOneAlone) {
   EXPECT_EQ(spec.servers, 1);
 }
 
+TEST(PlaceAmong, NumbersHostsAsTheyFirstAppear) {
+  const std::vector<std::string> hosts{"b", "a", "b", "a", "b"};
+  const TaskNumber first = place_among(hosts, 1);
+  EXPECT_EQ(std::tuple(first.task, first.tasks, first.host, first.hosts), std::tuple(1, 5, 1, 2));
+  EXPECT_TRUE(first.is_first_on_host);
+  EXPECT_EQ(place_among(hosts, 4).host, 0);
+  EXPECT_FALSE(place_among(hosts, 4).is_first_on_host);
+}
+
 TEST(RankCluster, ServersRunSomewhereEvenIfNoRankIsOne) {
   EXPECT_THAT(tasks_by_rank({{"a", Role::master}, {"b", Role::worker}}),
               ElementsAre("master@a, ps 0@a", "ps 1@b, worker 0"));

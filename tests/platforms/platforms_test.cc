@@ -1,4 +1,5 @@
-// What srun, tuning services, log collectors, containers and package managers see of the program.
+// What launchers, tuning services, log collectors, containers and package managers see of the
+// program.
 
 #include <fmt/core.h>
 
@@ -59,6 +60,71 @@ TEST_F(Srun, AProgramThatSrunDidNotStartIsAWholeJob) {
   run("SLURM_NTASKS=4 SLURM_PROCID=1 " + brief + "batch");
   run(task(1) + "SLURM_PTY_PORT=1 " + brief + "shell");
   run(task(1) + brief + "own --workers 1");
+}
+
+/// What torchrun tells a process of two on one node.
+std::string torchrun_rank(int rank) {
+  return fmt::format(
+      "RANK={0} LOCAL_RANK={0} WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 GROUP_RANK=0 GROUP_WORLD_SIZE=1 "
+      "MASTER_ADDR=127.0.0.1 ",
+      rank);
+}
+
+std::string pod(int rank) {
+  return fmt::format("RANK={} WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=23456 ", rank);
+}
+
+class Torchrun : public JobTest {};
+
+TEST_F(Torchrun, CountsWithinOtherLaunchersAndLeavesTheStatusToTheChief) {
+  const std::string outer = task(1) + "OMPI_COMM_WORLD_RANK=1 ";
+  Process& second = start(outer + torchrun_rank(1) + kTrainForever);
+  Process& first = start(outer + torchrun_rank(0) + kTrainForever);
+  await_training(2);
+  EXPECT_EQ(parent_of(pid_of("worker 1")), second.pid());
+  EXPECT_EQ(parent_of(pid_of("ps 0")), first.pid());
+  stop({&first});
+  EXPECT_EQ(second.exit_status(), kFinished);
+  EXPECT_THAT(first.output(), HasSubstr("training job.toml"));
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Torchrun, EachPodOfAPyTorchJobIsAHost) {
+  Process& second = start(pod(1) + kTrainForever + "--workers 2");
+  Process& first = start(pod(0) + kTrainForever + "--workers 2");
+  await_training(4);
+  EXPECT_EQ(parent_of(pid_of("ps 1")), second.pid());
+  EXPECT_EQ(parent_of(pid_of("worker 3")), second.pid());
+  stop({&first, &second});
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Torchrun, StrayVariablesMeanNothingAndBadOnesAreNamed) {
+  const std::string brief = "holdfast train job.toml --train.max_steps=2 --model-dir ";
+  run("RANK=1 " + brief + "rank");
+  run("RANK=1 WORLD_SIZE=2 " + brief + "size");
+  run(task(1) + "RANK=0 WORLD_SIZE=1 GROUP_RANK=0 " + brief + "alone");
+  run(pod(1) + "mpirun -np 2 " + brief + "ranks");
+  EXPECT_THAT(refusal_of(pod(2) + kTrain), HasSubstr("RANK must be a number from 0 to 1"));
+  EXPECT_THAT(refusal_of(torchrun_rank(0) + kTrain + "--workers 2"), HasSubstr("--nproc-per-node"));
+}
+
+class MpiModule : public JobTest {};
+
+TEST_F(MpiModule, RanksTrainAgainThoughMpiStartsOnlyOnce) {
+  run(fmt::format("mpirun -np 2 sh -c '{0} --ps 0 --train.max_steps=50 && {0} --ps 0'", kTrain));
+  EXPECT_EQ(result().steps, kToySteps);
+  EXPECT_EQ(replica("worker 1").name.index, 1);
+  EXPECT_EQ(count_events("started"), 2);
+  expect_calm_weights();
+}
+
+TEST_F(MpiModule, IsNeededOnlyUnderMpirun) {
+  write_file(path("libmpi.so.40"), "");
+  const std::string broken = "LD_LIBRARY_PATH=.:$LD_LIBRARY_PATH ";
+  run(broken + kTrain + "--train.max_steps=2");
+  EXPECT_THAT(refusal_of(broken + "OMPI_COMM_WORLD_RANK=0 " + kTrain),
+              HasSubstr("needs the libmpi.so.40 of Open MPI 4.1 or 5"));
 }
 
 class Tuning : public JobTest {};
@@ -157,21 +223,20 @@ TEST_F(Container, ItsFirstProcessHearsAnEarlySigterm) {
 
 class DebianPackage : public JobTest {};
 
-TEST_F(DebianPackage, NeedsNoCudaAndTrainsWhereItIsUnpacked) {
+TEST_F(DebianPackage, NeedsNoCudaOrMpiAndTrainsWhereItIsUnpacked) {
   if (!fs::exists("/usr/bin/dpkg-shlibdeps") || !fs::exists("/usr/bin/chrpath")) {
     GTEST_SKIP() << "it needs Debian's dpkg-dev and chrpath";
   }
   run(fmt::format("'{}/scripts/package' '{}' .", HOLDFAST_SOURCE, HOLDFAST_BUILD));
   EXPECT_THAT(run("dpkg-deb --field holdfast_*.deb Depends").output(),
-              AllOf(HasSubstr("libdnnl"), HasSubstr("libopenmpi"),
-                    Not(ContainsRegex("cuda|cublas|cudnn|nccl|-dev"))));
+              AllOf(HasSubstr("libdnnl"), Not(ContainsRegex("mpi|cuda|cublas|cudnn|nccl|-dev"))));
   run("dpkg-deb --extract holdfast_*.deb root");
   EXPECT_TRUE(fs::exists(path("root/usr/share/doc/holdfast/examples/fashion-mnist.toml")));
   for (const fs::path& module : fs::recursive_directory_iterator(path("root"))) {
     if (module.extension() != ".so") continue;
     EXPECT_THAT(run("readelf --dynamic " + module.string()).output(), Not(HasSubstr("PATH")));
   }
-  run("root/usr/bin/" + kTrain);
+  run("mpirun -np 2 root/usr/bin/" + kTrain);
   expect_calm_weights();
 }
 

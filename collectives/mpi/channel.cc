@@ -1,5 +1,3 @@
-#include "collectives/mpi_channel.h"
-
 #include <fmt/core.h>
 #include <mpi.h>
 
@@ -13,6 +11,7 @@
 #include <set>
 #include <vector>
 
+#include "collectives/mpi/module.h"
 #include "core/base/error.h"
 
 // MPI's own collectives are not used: they add in an order of their own, do not say whom they wait
@@ -61,12 +60,10 @@ struct Transfer {
   }
 };
 
-}  // namespace
-
 // The analyser does not know that MPI_Test completes a request.
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
-struct MpiChannel::Impl {
-  Receiver receiver;
+struct Transfers {
+  MpiChannel::Receiver receiver;
   std::list<Transfer> outgoing;
   /// By sender, in the order in which it has sent them. No list is empty.
   std::map<int, std::deque<Transfer>> incoming;
@@ -137,45 +134,59 @@ struct MpiChannel::Impl {
   }
 };
 
-MpiChannel::MpiChannel(Receiver receiver)
-    : impl_(std::make_unique<Impl>(Impl{.receiver = std::move(receiver)})) {
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-}
-
-MpiChannel::~MpiChannel() {
-  // NOLINTNEXTLINE(bugprone-unused-return-value): MPI goes on with them if their peer thaws.
-  if (is_sending() || is_receiving()) static_cast<void>(impl_.release());
-}
-
-void MpiChannel::send(int rank, std::span<const std::byte> message, Payload payload) {
-  if (payload.count > std::numeric_limits<PayloadLength>::max()) {
-    throw Error(fmt::format("MPI cannot send {} floats at once", payload.count));
+class WorldChannel final : public MpiChannel {
+ public:
+  explicit WorldChannel(Receiver receiver)
+      : transfers_(std::make_unique<Transfers>(Transfers{.receiver = std::move(receiver)})) {
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   }
-  if (!impl_->told_goodbye.contains(rank)) impl_->partners.insert(rank);
-  const auto length = static_cast<PayloadLength>(payload.count);
-  impl_->send(rank, length, message, std::move(payload));
-}
+  WorldChannel(const WorldChannel&) = delete;
+  WorldChannel& operator=(const WorldChannel&) = delete;
+  WorldChannel(WorldChannel&&) = delete;
+  WorldChannel& operator=(WorldChannel&&) = delete;
+  ~WorldChannel() override {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): MPI goes on with them if their peer thaws.
+    if (is_sending() || is_receiving()) static_cast<void>(transfers_.release());
+  }
 
-void MpiChannel::close() {
-  for (const int rank : impl_->partners) impl_->send(rank, kGoodbye, {}, {});
-}
+  void send(int rank, std::span<const std::byte> message, Payload payload) override {
+    if (payload.count > std::numeric_limits<PayloadLength>::max()) {
+      throw Error(fmt::format("MPI cannot send {} floats at once", payload.count));
+    }
+    if (!transfers_->told_goodbye.contains(rank)) transfers_->partners.insert(rank);
+    const auto length = static_cast<PayloadLength>(payload.count);
+    transfers_->send(rank, length, message, std::move(payload));
+  }
 
-bool MpiChannel::is_closed() const { return impl_->partners.empty() && !is_sending(); }
+  bool poll() override {
+    bool has_moved = false;
+    while (transfers_->accept_head()) has_moved = true;
+    for (auto& [rank, frames] : transfers_->incoming)
+      has_moved |= transfers_->receive(rank, frames);
+    std::erase_if(transfers_->incoming, [](const auto& entry) { return entry.second.empty(); });
+    has_moved |= transfers_->outgoing.remove_if([](Transfer& transfer) {
+      return is_done(transfer.of_head) && is_done(transfer.of_payload);
+    }) > 0;
+    return has_moved;
+  }
 
-bool MpiChannel::poll() {
-  bool has_moved = false;
-  while (impl_->accept_head()) has_moved = true;
-  for (auto& [rank, transfers] : impl_->incoming) has_moved |= impl_->receive(rank, transfers);
-  std::erase_if(impl_->incoming, [](const auto& entry) { return entry.second.empty(); });
-  has_moved |= impl_->outgoing.remove_if([](Transfer& transfer) {
-    return is_done(transfer.of_head) && is_done(transfer.of_payload);
-  }) > 0;
-  return has_moved;
-}
+  void close() override {
+    for (const int rank : transfers_->partners) transfers_->send(rank, kGoodbye, {}, {});
+  }
+
+  bool is_closed() const override { return transfers_->partners.empty() && !is_sending(); }
+  bool is_receiving() const override { return !transfers_->incoming.empty(); }
+  bool is_sending() const override { return !transfers_->outgoing.empty(); }
+
+ private:
+  std::unique_ptr<Transfers> transfers_;
+};
 // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
-bool MpiChannel::is_receiving() const { return !impl_->incoming.empty(); }
+}  // namespace
 
-bool MpiChannel::is_sending() const { return !impl_->outgoing.empty(); }
+void holdfast_mpi_open_channel(MpiChannel::Receiver& receiver, std::unique_ptr<MpiChannel>& made) {
+  made = std::make_unique<WorldChannel>(std::move(receiver));
+}
 
 }  // namespace holdfast
