@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(holdfast VERSION 0.1.0 LANGUAGES C CXX)
+project(holdfast VERSION 0.1.0 LANGUAGES NONE)
+if(SKBUILD)
+  include(cmake/packages.cmake)
+  holdfast_require_packages()
+endif()
+enable_language(C CXX)
 
 option(HOLDFAST_TESTS "Build the tests" ON)
 option(HOLDFAST_FUZZ "Build only the fuzzer, as scripts/fuzz does" OFF)
@@ -27,6 +32,7 @@ add_custom_target(check_layers
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMENT "Checking the layers" VERBATIM)
 add_dependencies(holdfast check_layers)
 include(cmake/install.cmake)
+include(cmake/wheel.cmake)
 
 if(HOLDFAST_TESTS)
   add_subdirectory(scripts)

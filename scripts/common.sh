@@ -64,10 +64,21 @@ make_venv() (
   fi
   say "Installing ${requirements#"$root"/} into $venv"
   /usr/bin/python3 -m venv "$venv"
-  "$venv/bin/python" -m pip install --disable-pip-version-check --progress-bar off \
+  # Python compiles the few modules that are used when it first imports them.
+  "$venv/bin/python" -m pip install --disable-pip-version-check --progress-bar off --no-compile \
     --requirement "$requirements"
   cp "$requirements" "$stamp"
 )
+
+# install_wheel FOLDER: a new environment with the wheel, which also sees venv-python's packages.
+install_wheel() {
+  local others=$cache/venv-python
+  /usr/bin/python3 -m venv --without-pip "$1"
+  "$others/bin/python" -m pip --python "$1/bin/python" install --disable-pip-version-check --quiet \
+    --no-index --no-deps "$build"/wheel/*.whl
+  local site=("$1"/lib/python3*/site-packages)
+  echo "$others"/lib/python3*/site-packages >"${site[0]}/others.pth"
+}
 
 # configure_with_wheels [CMAKE_OPTION]...: installs NVIDIA's wheels, and takes CUDA from those.
 configure_with_wheels() {

@@ -10,6 +10,7 @@ build_packages=(
   libprotozero-dev
 )
 deb_packages=(dpkg-dev chrpath)
+wheel_packages=(python3-venv)
 test_packages=(
   libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables chromium curl
   "${deb_packages[@]}"

@@ -3,6 +3,7 @@
 import base64
 import json
 import ssl
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Address
@@ -12,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from loopback import Fault, Server, answer
-from product import Driver, Host, InputError
+from product import BUILD, Driver, Host, InputError
 from services import KEY_ID, S3, SECRET, Gcs, s3_error
 
 TOKEN = "session/token+of=the-role"
@@ -175,7 +176,9 @@ def pem_of(key: rsa.RSAPrivateKey) -> str:
     ).decode()
 
 
-def test_talks_only_to_a_server_that_it_trusts(gcs: Gcs, host: Host) -> None:
+@pytest.fixture
+def trusted(gcs: Gcs, host: Host) -> str:
+    """The certificate of the bucket, which now talks TLS and holds a file."""
     key = rsa.generate_private_key(65537, 2048)
     name = x509.Name.from_rfc4514_string("CN=test")
     now, day = datetime.now(UTC), timedelta(days=1)
@@ -189,10 +192,24 @@ def test_talks_only_to_a_server_that_it_trusts(gcs: Gcs, host: Host) -> None:
     gcs.front = Server(gcs.serve, tls)
     host.variables |= gcs.variables() | {"no_proxy": "127.0.0.1"}
     gcs.put("file", b"x")
+    return trusted
+
+
+def test_talks_only_to_a_server_that_it_trusts(gcs: Gcs, host: Host, trusted: str) -> None:
     with pytest.raises(InputError, match=f"{gcs.root}/file: .*certificate"):
         host.driver()("files.stat", f"{gcs.root}/file")
     assert gcs.front.requests == []
     assert host.driver(SSL_CERT_FILE=trusted)("files.stat", f"{gcs.root}/file") == ["file", 1]
+
+
+def test_finds_the_certificates_of_red_hat(gcs: Gcs, host: Host, trusted: str) -> None:
+    in_private = ["/usr/bin/unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*in_private, "true"]).returncode != 0:
+        pytest.skip("namespaces cannot be made here")
+    script = 'mount -t tmpfs none /etc && install -D "$0" /etc/pki/tls/certs/ca-bundle.crt && "$@"'
+    program = str(BUILD / "tests/buckets/bucket_driver")
+    driver = Driver(host.start(*in_private, "sh", "-c", script, trusted, program, ""))
+    assert driver("files.stat", f"{gcs.root}/file") == ["file", 1]
 
 
 def test_signs_for_a_service_account(google: Gcs, host: Host, issuer: Server) -> None:

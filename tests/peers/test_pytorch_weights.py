@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = Path(os.environ.get("HOLDFAST_BUILD", ROOT / "build")) / "holdfast"
 EXAMPLE = ROOT / "examples/resnet18.toml"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-PYTHON_WITH_TORCH = CACHE / "holdfast/venv-bench/bin/python"
+PYTHON_WITH_TORCH = CACHE / "holdfast/venv-python/bin/python"
 
 ARRAYS = """
 [data]
@@ -60,7 +60,7 @@ def train(job: Path, model_dir: Path, *settings: str) -> None:
 
 def run_in_pytorch(script: str, *files: Path) -> None:
     if not PYTHON_WITH_TORCH.exists():
-        pytest.skip(f"it needs the PyTorch that the benchmarks install as {PYTHON_WITH_TORCH}")
+        pytest.skip(f"it needs the PyTorch that scripts/test installs as {PYTHON_WITH_TORCH}")
     command = [PYTHON_WITH_TORCH, Path(__file__).with_name(script), *files]
     subprocess.run(command, check=True, timeout=600)
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <cstring>
+#include <filesystem>
 #include <random>
 #include <thread>
 #include <utility>
@@ -169,6 +170,23 @@ bool is_incurable(CURLcode code) {
   return std::ranges::find(kCodes, code) != kCodes.end();
 }
 
+/// Nothing if libcurl's own file of certificates will do. The libcurl in the wheel knows only where
+/// Debian keeps that.
+std::optional<std::string> authorities_to_trust(const CloudEnvironment& environment) {
+  if (auto chosen = environment.first_of({"AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}))
+    return chosen;
+  std::error_code unreadable;
+  const char* own = curl_version_info(CURLVERSION_NOW)->cainfo;
+  if (own == nullptr || std::filesystem::exists(own, unreadable)) return std::nullopt;
+  for (const char* file : {"/etc/pki/tls/certs/ca-bundle.crt",                   // Red Hat, Amazon
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora
+                           "/etc/ssl/ca-bundle.pem",                             // SUSE
+                           "/etc/ssl/cert.pem"}) {
+    if (std::filesystem::exists(file, unreadable)) return file;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string HttpResponse::header(std::string_view name) const {
@@ -214,8 +232,7 @@ bool Backoff::pause() {
 }
 
 HttpClient::HttpClient(HttpLimits limits, const CloudEnvironment& environment)
-    : limits_(limits),
-      authorities_(environment.first_of({"AWS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"})) {}
+    : limits_(limits), authorities_(authorities_to_trust(environment)) {}
 
 void HttpClient::CloseHandle::operator()(void* handle) const { curl_easy_cleanup(handle); }
 
