@@ -117,7 +117,7 @@ def test_needs_only_the_runtimes_of_the_system(prefix: Path, name: str) -> None:
 
 
 def test_works_without_pytorch_until_it_is_asked_for(prefix: Path, tmp_path: Path) -> None:
-    call = f"holdfast.fit(None, None, [], optimizer=None, batch_size=1, epochs=1, model_dir='{tmp_path}')"
+    call = f"holdfast.fit(None, None, [], optimizer=None, model_dir='{tmp_path}')"
     complaint = run(prefix / "bin/python", "-c", f"import holdfast; {call}", status=1)
     assert "needs PyTorch" in complaint.splitlines()[-1]
 
