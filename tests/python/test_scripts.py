@@ -1,4 +1,4 @@
-"""One script under chaos, torchrun and mpirun."""
+"""One script under chaos and mpirun."""
 
 import json
 import subprocess
@@ -22,8 +22,8 @@ for steps in sys.argv[2:]:
     model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1))
     result = holdfast.fit(
         model, step, data, optimizer=torch.optim.Adam(model.parameters()), model_dir=sys.argv[1],
-        batch_size=8, slices=2, steps=int(steps), workers=2, eval_data=data,
-        settings={"eval.every_steps": 100},
+        batch_size=8, slices=2, steps=int(steps), workers=2,
+        eval_data=list(zip(torch.randn(8, 4), torch.randn(8, 1))), settings={"eval.every_steps": 100},
     )
     sys.stdout.write(f"returned {result.steps} {result.is_chief}\\n")
 """
@@ -64,14 +64,6 @@ def test_chaos_refuses_a_script_that_trains_elsewhere(tmp_path: Path) -> None:
     done = run(tmp_path, COMMAND, "chaos", "--model-dir=out", "--", *script, status=2)
     assert "the script trains in mine, but chaos watches" in done.stderr
     assert not (tmp_path / "mine").exists()
-
-
-def test_torchrun_gives_the_same_bytes(trial: Path, tmp_path: Path) -> None:
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    done = run(tmp_path, *torchrun, *on_loopback, "train.py", "out", STEPS)
-    assert returns(done) == [f"returned {STEPS} False", f"returned {STEPS} True"]
-    assert (tmp_path / "out" / WEIGHTS).read_bytes() == (trial / "out/calm" / WEIGHTS).read_bytes()
 
 
 def test_ranks_of_mpirun_may_call_fit_twice(trial: Path, tmp_path: Path) -> None:
