@@ -76,8 +76,8 @@ install_wheel() {
   /usr/bin/python3 -m venv --without-pip "$1"
   "$others/bin/python" -m pip --python "$1/bin/python" install --disable-pip-version-check --quiet \
     --no-index --no-deps "$build"/wheel/*.whl
-  local site=("$1"/lib/python3*/site-packages)
-  echo "$others"/lib/python3*/site-packages >"${site[0]}/others.pth"
+  local sites=({"$1","$others"}/lib/python3*/site-packages)
+  echo "import site; site.addsitedir('${sites[1]}')" >"${sites[0]}/others.pth"
 }
 
 # configure_with_wheels [CMAKE_OPTION]...: installs NVIDIA's wheels, and takes CUDA from those.
