@@ -53,10 +53,14 @@ Source source_from_flags(std::span<const std::string> flags, const Job& job, con
       fmt::join(form, " --data ")));
 }
 
+void warn_aloud(std::string_view warning) {
+  StandardConsole(false).complain(fmt::format("warning: {}", warning));
+}
+
 DataSurvey survey_aloud(Job& job) {
   const Log complain = [](std::string_view line) { StandardConsole(false).complain(line); };
   DataSurvey survey = survey_data(job, std::array{Split::eval}, complain);
-  for (const std::string& warning : survey.warnings) complain("warning: " + warning);
+  for (const std::string& warning : survey.warnings) warn_aloud(warning);
   return survey;
 }
 

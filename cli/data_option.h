@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "core/job/job.h"
 #include "data/survey.h"
@@ -15,5 +16,8 @@ Source source_from_flags(std::span<const std::string> flags, const Job& job, con
 /// Checks the job's evaluation data, and tells standard error what a user should know of it.
 /// Throws InputError.
 DataSurvey survey_aloud(Job& job);
+
+/// Prints a warning on standard error.
+void warn_aloud(std::string_view warning);
 
 }  // namespace holdfast

@@ -4,11 +4,11 @@
 
 #include "cli/commands.h"
 #include "cli/data_option.h"
-#include "cli/trained_model.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "core/storage/model_directory.h"
 #include "launch/supervisor/joining.h"
+#include "model/predict/trained_model.h"
 #include "model/provider/builtin_provider.h"
 #include "report/cadence.h"
 #include "report/json.h"
@@ -36,7 +36,7 @@ bool was_trained_on(const RowSketch& rows, const Store& store) {
 int evaluate_command(const EvaluateOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   const ModelDirectory& store = *directory;
-  TrainedModel model = open_model(store, options.weights);
+  TrainedModel model = open_model(store, options.weights, warn_aloud);
   LoadedWeights weights = load_weights(model);
   choose_data(options, store, model.job);
   const bool is_seen = was_trained_on(survey_aloud(model.job).eval_rows, store);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cli/trained_model.h"
+#include "cli/data_option.h"
 #include "core/base/error.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
@@ -12,6 +12,7 @@
 #include "core/storage/url.h"
 #include "model/onnx/convert.h"
 #include "model/onnx/writer.h"
+#include "model/predict/trained_model.h"
 #include "report/console.h"
 
 namespace holdfast {
@@ -72,7 +73,7 @@ void explain(Console& console, const OnnxModel& model) {
 
 int export_command(const ExportOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  const TrainedModel trained = open_model(*directory, options.weights);
+  const TrainedModel trained = open_model(*directory, options.weights, warn_aloud);
   const LoadedWeights loaded = load_weights(trained, /*held_bytes=*/0);
   const auto [folder, name] = choose_destination(options);
   StandardConsole console(false);

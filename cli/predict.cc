@@ -6,13 +6,13 @@
 
 #include "cli/commands.h"
 #include "cli/data_option.h"
-#include "cli/trained_model.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/model_directory.h"
 #include "data/series/series_dataset.h"
 #include "data/series/series_windows.h"
 #include "model/predict/prediction_text.h"
+#include "model/predict/trained_model.h"
 #include "report/cadence.h"
 
 namespace holdfast {
@@ -64,8 +64,7 @@ std::unique_ptr<Dataset> open_examples(Job& job, StandardConsole& console) {
         "the model reads features of the future, so each series is forecast for its last {}",
         counted(job.data.window->horizon, "row")));
   }
-  return open_forecasts(
-      job, [&](std::string_view line) { console.complain(fmt::format("warning: {}", line)); });
+  return open_forecasts(job, warn_aloud);
 }
 
 std::unique_ptr<Store> open_gallery(const std::string& folder) {
@@ -92,7 +91,7 @@ void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, doubl
 
 int predict_command(const PredictOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  const TrainedModel model = open_model(*directory, options.weights);
+  const TrainedModel model = open_model(*directory, options.weights, warn_aloud);
   Predictor predictor(with_overrides(model.job, options.overrides), load_weights(model));
   const std::unique_ptr<Store> gallery =
       options.draw.empty() ? nullptr : open_gallery(options.draw);

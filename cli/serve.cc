@@ -6,11 +6,12 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "cli/trained_model.h"
+#include "cli/data_option.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
 #include "core/http/server.h"
 #include "launch/supervisor/host.h"
+#include "model/predict/trained_model.h"
 #include "report/console.h"
 #include "serve/errors.h"
 #include "serve/responder_pool.h"
@@ -77,7 +78,7 @@ Site site_for(const ServeOptions& options) {
 int serve_command(const ServeOptions& options) {
   const Site site = site_for(options);
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(site.model_dir);
-  const TrainedModel model = open_model(*directory, options.weights);
+  const TrainedModel model = open_model(*directory, options.weights, warn_aloud);
 
   // Before the signals are blocked, so that Ctrl-C ends a long load.
   LoadedWeights weights = load_weights(model, kHeldTableBytes);

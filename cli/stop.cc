@@ -3,11 +3,11 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/status.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "launch/supervisor/joining.h"
 #include "report/cadence.h"
+#include "report/job_status.h"
 
 namespace holdfast {
 namespace {

@@ -50,7 +50,9 @@ void inspect_checkpoint(const Store& store, Step step, Console& console) {
   console.say(fmt::format("step {}, in epoch {}, after {}", with_commas(step), progress.epoch + 1,
                           counted(progress.examples, "example")));
   console.say(counted(manifest.shards.size(), "shard") + ", each of the right size");
-  const ParameterLayout layout = describe_model(manifest.recipe.job).layout;
+  const Recipe& recipe = manifest.recipe;
+  const ParameterLayout layout =
+      recipe.model.is_known() ? recipe.model.layout : describe_model(recipe.job).layout;
   for (const TableLayout& table : layout.tables) {
     console.say(fmt::format("table {}: {}, rows of width {}", table.name,
                             counted(RowChain(store, manifest, table).most_rows(), "id"),

@@ -86,7 +86,10 @@ std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn) {
   Matches matches = find_files(*files, key, job.data.eval, job.data.file_order);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
   const Listing listing{.files = std::move(matches.files)};
-  const SeriesTable table(*files, job, key, listing);
+  return open_forecasts(SeriesTable(*files, job, key, listing), job, warn);
+}
+
+std::unique_ptr<Dataset> open_forecasts(const SeriesTable& table, const Job& job, const Log& warn) {
   WindowChoice windows = last_windows(table, job);
   PreparedRows rows(table, job);
 

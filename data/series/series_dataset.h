@@ -7,6 +7,7 @@
 #include "data/dataset.h"
 #include "data/lanes/indexed_dataset.h"
 #include "data/listing.h"
+#include "data/series/series_table.h"
 
 // The examples of a job with `data.window`. Each function reads all of the files, and throws
 // InputError for what is wrong with them.
@@ -22,5 +23,7 @@ Verdicts survey_series(const Files& files, Job& job, Split split, const Listing&
 /// One example for each series of `data.eval`, which needs no survey: the window that ends with its
 /// last row. `warn` is told of the series that give none.
 std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn);
+/// The same for a table that has been read.
+std::unique_ptr<Dataset> open_forecasts(const SeriesTable& table, const Job& job, const Log& warn);
 
 }  // namespace holdfast

@@ -100,13 +100,23 @@ void append_line(TextFormat format, std::span<const Answer> answers,
 
 }  // namespace
 
+std::vector<std::string> column_names(const Answer& answer) {
+  if (answer.width <= 1) return {answer.name};
+  std::vector<std::string> names;
+  names.reserve(answer.width);
+  for (std::size_t i = 0; i < answer.width; ++i) {
+    names.push_back(answer.name + "_" +
+                    (answer.labels.empty() ? std::to_string(i) : answer.labels[i]));
+  }
+  return names;
+}
+
 std::string header_line(TextFormat format, std::span<const Answer> answers) {
   std::string text;
   if (format != TextFormat::csv) return text;
   for (const Answer& answer : answers) {
-    for (std::size_t i = 0; i < std::max<std::size_t>(answer.width, 1); ++i) {
-      const std::string label = answer.labels.empty() ? std::to_string(i) : answer.labels[i];
-      append_csv_text(answer.width > 1 ? answer.name + "_" + label : answer.name, text);
+    for (const std::string& name : column_names(answer)) {
+      append_csv_text(name, text);
       text += ',';
     }
   }

@@ -3,12 +3,16 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "model/predict/predictor.h"
 
 namespace holdfast {
 
 enum class TextFormat : std::uint8_t { json_lines, csv };
+
+/// What a table calls the answer's columns: one for each of its numbers, or one for its cell.
+std::vector<std::string> column_names(const Answer& answer);
 
 /// What comes before the first example's line.
 std::string header_line(TextFormat format, std::span<const Answer> answers);

@@ -1,15 +1,15 @@
-#include "cli/trained_model.h"
+#include "model/predict/trained_model.h"
 
 #include <fmt/format.h>
 
 #include <charconv>
 
 #include "checkpoint/catalogue.h"
-#include "cli/status.h"
+#include "core/job/json_text.h"
 #include "core/storage/file_names.h"
 #include "model/model.h"
 #include "model/model_json.h"
-#include "report/console.h"
+#include "report/job_status.h"
 
 namespace holdfast {
 namespace {
@@ -20,10 +20,22 @@ std::string checkpoints_in(const Store& store) {
   return fmt::format("--weights can take step-{}", fmt::join(steps, ", step-"));
 }
 
+void refuse_if_pytorch(std::string_view provider, const Store& store, std::string_view folder) {
+  if (provider != "pytorch") return;
+  throw InputError(fmt::format(
+      "{} holds a PyTorch model, which only its own code can run: once it is exported, build the "
+      "module and call model.load_state_dict(safetensors.torch.load_file(\"{}\"))",
+      store.locate(""), store.locate(export_file(folder, kWeightsName))));
+}
+
 TrainedModel open_export(const ModelDirectory& store, std::string_view folder) {
   const std::string name = export_file(folder, kModelName);
   const std::optional<std::string> text = store.read_text(name);
   if (!text) {
+    if (const std::optional<std::string> recipe = store.read_text(kRecipeFile)) {
+      refuse_if_pytorch(recipe_from_json(*recipe, store.locate(kRecipeFile)).job.provider, store,
+                        folder);
+    }
     const std::string reason =
         folder == kBestFolder
             ? "only a job with eval.every_steps, every_epochs or every_seconds keeps its best model"
@@ -31,18 +43,20 @@ TrainedModel open_export(const ModelDirectory& store, std::string_view folder) {
     throw InputError(fmt::format("{} is missing, and {}; {}", store.locate(name), reason,
                                  checkpoints_in(store)));
   }
+  const Value exported = parse_json(*text, store.locate(name));
+  if (const Value* provider = exported.find("provider"))
+    refuse_if_pytorch(provider->text, store, folder);
   const Job job = job_from_model_json(*text, store.locate(name));
   const ParameterLayout layout = describe_model(job).layout;
   return {job, layout, SavedWeights::of_export(store, folder, layout)};
 }
 
-void warn_if_outdated(const ModelDirectory& store) {
+void warn_if_outdated(const ModelDirectory& store, const Log& warn) {
   if (!store.size(kRecipeFile)) return;
   const Status status = status_of(store);
   if (status.state == JobState::finished) return;
-  StandardConsole(false).complain(
-      fmt::format("warning: the job is {} at step {}, so the export may be an earlier run's; {}",
-                  to_string(status.state), status.step, checkpoints_in(store)));
+  warn(fmt::format("the job is {} at step {}, so the export may be an earlier run's; {}",
+                   to_string(status.state), status.step, checkpoints_in(store)));
 }
 
 TrainedModel open_checkpoint(const Store& store, std::string_view name) {
@@ -54,6 +68,7 @@ TrainedModel open_checkpoint(const Store& store, std::string_view name) {
   }
   try {
     const Manifest manifest = read_manifest(store, step);
+    refuse_if_pytorch(manifest.recipe.job.provider, store, kExportFolder);
     const ParameterLayout layout = describe_model(manifest.recipe.job).layout;
     return {manifest.recipe.job, layout, SavedWeights::of_checkpoint(store, manifest, layout)};
   } catch (const DamagedCheckpoint& damage) {
@@ -63,11 +78,11 @@ TrainedModel open_checkpoint(const Store& store, std::string_view name) {
 
 }  // namespace
 
-TrainedModel open_model(const ModelDirectory& store, std::string_view weights) {
+TrainedModel open_model(const ModelDirectory& store, std::string_view weights, const Log& warn) {
   if (weights == "final") {
     if (!store.size(kModelFile) && store.size(kModelName)) return open_export(store, "");
     TrainedModel model = open_export(store, kExportFolder);
-    warn_if_outdated(store);
+    warn_if_outdated(store, warn);
     return model;
   }
   return weights == "best" ? open_export(store, kBestFolder) : open_checkpoint(store, weights);
