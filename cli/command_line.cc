@@ -62,6 +62,7 @@ struct Flags {
   std::optional<std::string> model_dir;
   std::optional<std::string> hostfile;
   std::string role;
+  TrainCaller caller;
   InspectOptions inspect;
   bool as_json = false;
   EvaluateOptions evaluate;
@@ -84,7 +85,8 @@ bool takes_keys(const CLI::App& command) { return command.get_option_no_throw("J
 std::optional<std::string> unknown_option(const CLI::App& command) {
   std::vector<std::string> known;
   for (const CLI::Option* option : command.get_options()) {
-    if (option->nonpositional()) known.push_back(option->get_name());
+    if (option->nonpositional() && !option->get_group().empty())
+      known.push_back(option->get_name());
   }
   for (const std::string& word : command.remaining()) {
     const std::string name = word.substr(0, word.find('='));
@@ -212,10 +214,10 @@ class CommandLine {
   }
 
   void add_train() {
-    CLI::App& command = add("train", "Train a model, or resume its training",
-                            "mpirun -np 4 holdfast train job.toml --model-dir out", [this] {
-                              return train_command(flags_.train_options(), flags_.hostfile);
-                            });
+    CLI::App& command = add(
+        "train", "Train a model, or resume its training",
+        "mpirun -np 4 holdfast train job.toml --model-dir out",
+        [this] { return train_command(flags_.train_options(), flags_.hostfile, flags_.caller); });
     command.add_option("JOB", flags_.job_file, "The job file; SageMaker names it itself")
         ->type_name("");
     command.add_option("--model-dir", flags_.model_dir, "Where checkpoints and the model go")
@@ -240,6 +242,8 @@ class CommandLine {
         .add_option("--listen", flags_.train.listen,
                     "Where the live page is served, or none; by default a free port on loopback")
         ->type_name("[HOST:]PORT");
+    command.add_option("--report-to", flags_.caller.report_to)->group("");
+    command.add_flag("--draw-bar", flags_.caller.draws_bar)->group("");
   }
 
   void add_check() {

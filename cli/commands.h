@@ -15,8 +15,16 @@
 
 namespace holdfast {
 
-int train_command(const TrainOptions& options,
-                  const std::optional<std::filesystem::path>& hostfile);
+/// What Python's `holdfast.train` asks of the command.
+struct TrainCaller {
+  /// A descriptor for a TrainReport, which takes the place of a failure's last line.
+  std::optional<int> report_to;
+  /// The output goes to a notebook, which can show a bar although it is no terminal.
+  bool draws_bar = false;
+};
+
+int train_command(TrainOptions options, const std::optional<std::filesystem::path>& hostfile,
+                  const TrainCaller& caller);
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
                   const std::optional<std::string>& model_dir);

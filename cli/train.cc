@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.h"
+#include "cli/train_report.h"
 #include "launch/launchers/hostfile.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/launchers/srun.h"
@@ -11,11 +12,12 @@
 namespace holdfast {
 namespace {
 
-End announce_and_train(TrainOptions options, const std::optional<std::filesystem::path>& hostfile) {
+End announce_and_train(TrainOptions& options, const std::optional<std::filesystem::path>& hostfile,
+                       bool draws_bar) {
   options.destinations = vertex_destinations();
   // Before the console is made, since a hyperparameter may choose its format.
   const std::vector<std::string> notes = follow_sagemaker(options);
-  StandardConsole console(has_terminal());
+  StandardConsole console(draws_bar || has_terminal());
   if (hostfile) {
     console.say(fmt::format("starting mpirun on the hosts of {}", hostfile->string()));
     return train_on_hosts(options, *hostfile);
@@ -31,23 +33,27 @@ End announce_and_train(TrainOptions options, const std::optional<std::filesystem
 
 }  // namespace
 
-int train_command(const TrainOptions& options,
-                  const std::optional<std::filesystem::path>& hostfile) {
+int train_command(TrainOptions options, const std::optional<std::filesystem::path>& hostfile,
+                  const TrainCaller& caller) {
+  std::optional<TrainReport> report;
+  if (caller.report_to) report.emplace(*caller.report_to, options);
   End end;
   try {
-    end = announce_and_train(options, hostfile);
+    end = announce_and_train(options, hostfile, caller.draws_bar);
   } catch (const std::exception& error) {
     note_failure(error.what());
-    throw;
+    if (!report) throw;
+    const bool is_input = dynamic_cast<const InputError*>(&error) != nullptr;
+    end = {.exit_status = is_input ? kBadInput : kFailed, .line = error.what()};
   }
-  if (end.line.empty()) return end.exit_status;
-  StandardConsole console(has_terminal());
-  if (end.exit_status == kFailed || end.exit_status == kBadInput) {
-    note_failure(end.line);
-    console.fail(end.line);
-  } else {
-    console.say(end.line);
+  if (!end.line.empty()) {
+    StandardConsole console(caller.draws_bar || has_terminal());
+    const bool has_failed = end.exit_status == kFailed || end.exit_status == kBadInput;
+    if (has_failed) note_failure(end.line);
+    if (has_failed && !report) console.fail(end.line);
+    if (!has_failed) console.say(end.line);
   }
+  if (report) report->send(end);
   return end.exit_status;
 }
 

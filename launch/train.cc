@@ -33,11 +33,18 @@ Job read_job(const TrainOptions& options) {
   return load_job_for(model_dir_of(options), *options.job_file, options.overrides);
 }
 
+PreparedJob prepare_checked(const TrainOptions& options, const CheckedJob& checked,
+                            const ClusterSpec& spec) {
+  PreparedJob prepared = checked.prepare(spec);
+  if (options.on_prepared) options.on_prepared(prepared);
+  return prepared;
+}
+
 /// Checks the job for this host, of whose tasks `spec` is this supervisor's part.
 PreparedJob prepare_job(const TrainOptions& options, Job job, const Needs& needs,
                         const ClusterSpec& spec) {
   if (options.provided) return options.provided->check(job, needs);
-  return check_job(std::move(job), needs).prepare(spec);
+  return prepare_checked(options, check_job(std::move(job), needs), spec);
 }
 
 bool has_master(const ClusterSpec& spec) {
@@ -343,8 +350,8 @@ End train(const TrainOptions& options, Console& console) {
                                    options.listen);
       }
       const auto [checked, spec] = check_local_job(job, flags, model_dir);
-      return supervise_host(checked.prepare(spec), model_dir, spec, options.from_step, console,
-                            options.listen);
+      return supervise_host(prepare_checked(options, checked, spec), model_dir, spec,
+                            options.from_step, console, options.listen);
     });
   }
   const ClusterSpec spec = config.cluster

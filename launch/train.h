@@ -31,6 +31,8 @@ struct TrainOptions {
   std::optional<std::filesystem::path> job_file;
   std::vector<std::string> overrides;
   std::optional<ProvidedJob> provided;
+  /// If it is set, it gets a job file's job once that has passed this host's checks.
+  std::function<void(PreparedJob&)> on_prepared;
 
   /// A path or a URL.
   std::optional<std::string> model_dir;

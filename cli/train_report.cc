@@ -1,0 +1,54 @@
+#include "cli/train_report.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+
+#include "launch/platforms/platform.h"
+#include "launch/supervisor/claim.h"
+#include "report/json.h"
+
+namespace holdfast {
+namespace {
+
+Json result_fields_of(const PreparedJob& job, const std::string& model_dir) {
+  try {
+    const std::optional<Result> result =
+        inspect_directory(*open_model_directory(model_dir), job.recipe, *job.provider, {},
+                          job.likely_train_examples)
+            .finished;
+    return result ? Json::parse(to_json(*result)) : Json();
+  } catch (const InputError&) {
+    return {};  // The chief has refused the job, and says why.
+  }
+}
+
+}  // namespace
+
+TrainReport::TrainReport(int descriptor, TrainOptions& options)
+    : file_(descriptor), options_(options) {
+  if (::fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0) throw InputError(with_errno("--report-to"));
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+  // One script serves with and without a launcher.
+  if (launcher_counts_workers()) options.cluster.workers.reset();
+  options.on_prepared = [this](PreparedJob& job) {
+    job.on_chief = [this](const ModelDirectory& /*store*/) { is_chief_ = true; };
+    job_ = job;
+  };
+}
+
+void TrainReport::send(const End& end) const {
+  const bool may_be_finished = job_ && end.exit_status == kFinished;
+  const std::string text = dump(
+      {{"line", end.line},
+       {"is_chief", is_chief_},
+       {"result", may_be_finished ? result_fields_of(*job_, model_dir_of(options_)) : Json()}});
+  if (::dprintf(file_.get(), "%s", text.c_str()) < 0 && errno != EPIPE) {
+    throw Error(with_errno("--report-to"));
+  }
+}
+
+}  // namespace holdfast
