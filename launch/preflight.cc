@@ -29,20 +29,6 @@
 namespace holdfast {
 namespace {
 
-/// Passes on the survey's lines, and ends the process if the survey outlasts `timeout`.
-Log watch_survey(Duration timeout) {
-  return
-      [timeout, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
-        const Duration waited = Instant::clock::now() - began;
-        if (waited >= timeout) abandon_wait(line, timeout);
-        StandardConsole console(false);
-        if (waited < stall_after(timeout) || std::exchange(has_warned, true))
-          return console.say(line);
-        console.complain(fmt::format("warning: {}; the job stops at {} (cluster.wait_seconds)",
-                                     line, to_string(timeout)));
-      };
-}
-
 /// Throws InputError if the listed files differ here: equal paths may hold other data on each host.
 void require_listed_content(const std::string& encoded) {
   const Listing listed = decode_listing(encoded);
@@ -62,8 +48,21 @@ void warn_of_model(const Job& job, const ModelSummary& model, std::vector<std::s
   }
 }
 
-/// For `Recipe::eval_digest`, once the data has been surveyed. It reads a bounded part of the
-/// files.
+}  // namespace
+
+Log watch_survey(Duration timeout) {
+  return
+      [timeout, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
+        const Duration waited = Instant::clock::now() - began;
+        if (waited >= timeout) abandon_wait(line, timeout);
+        StandardConsole console(false);
+        if (waited < stall_after(timeout) || std::exchange(has_warned, true))
+          return console.say(line);
+        console.complain(fmt::format("warning: {}; the job stops at {} (cluster.wait_seconds)",
+                                     line, to_string(timeout)));
+      };
+}
+
 std::uint64_t digest_eval_data(const Job& job) {
   if (!job.data.has_eval()) return 0;
   // A holdout cannot change when a job is resumed, so a constant will do.
@@ -77,8 +76,6 @@ std::uint64_t digest_eval_data(const Job& job) {
   if (!listing.files.empty()) digest_files(*files, key, listing);
   return listing.digest();
 }
-
-}  // namespace
 
 std::unique_ptr<Provider> CheckedJob::provider() const { return make_builtin_provider(job); }
 

@@ -70,6 +70,13 @@ std::vector<Split> splits_read_by(const std::vector<Task>& tasks);
 /// `cluster.wait_seconds`. Throws InputError, with every problem that it finds.
 CheckedJob check_job(Job job, const Needs& needs);
 
+/// Passes on the survey's lines, and ends the process if the survey outlasts `timeout`.
+Log watch_survey(Duration timeout);
+
+/// For `Recipe::eval_digest`, once the data has been surveyed. It reads a bounded part of the
+/// files.
+std::uint64_t digest_eval_data(const Job& job);
+
 /// Checks that this process could make or use the directory, and leaves it as it was. Throws
 /// InputError.
 void check_model_dir(const std::string& model_dir);

@@ -40,6 +40,12 @@ void require_distinct(const Value& list) {
   }
 }
 
+Names feature_names(const Job& job) {
+  Names names;
+  for (const FeatureSpec& feature : job.features) names.push_back(feature.name);
+  return names;
+}
+
 void check_source(const Value& source, const Names& features) {
   if (source.type != Value::Type::table) return;
   for (const Value& file : source.items) {
@@ -333,13 +339,15 @@ void name_layers(Value& root) {
   if (Value* blocks = model->find("blocks")) std::ranges::for_each(blocks->items, name_layers_of);
 }
 
-void resolve_references(const Value& root, Job& job) {
-  Names features;
-  for (const FeatureSpec& feature : job.features) features.push_back(feature.name);
+void check_sources(const Value& root, const Job& job) {
   const Value& data = root.at("data");
-  check_source(data.at("train"), features);
-  if (!job.data.eval.empty()) check_source(data.at("eval"), features);
-  resolve_model(root.at("model"), features, job);
+  check_source(data.at("train"), feature_names(job));
+  if (!job.data.eval.empty()) check_source(data.at("eval"), feature_names(job));
+}
+
+void resolve_references(const Value& root, Job& job) {
+  check_sources(root, job);
+  resolve_model(root.at("model"), feature_names(job), job);
   resolve_detectors(root.at("model"), job);
   suit_layers(root, job);
   resolve_window(root, job);

@@ -9,6 +9,9 @@ namespace holdfast {
 /// `dense_2` and so on. Works on any document, however wrong, so that --set can use the names.
 void name_layers(Value& root);
 
+/// Checks that a source with a file for each feature has exactly those. Throws InputError.
+void check_sources(const Value& root, const Job& job);
+
 /// Checks the names by which the parts of `job` refer to one another, and fills in those that were
 /// left out. `root` is the document that it was read from. Throws InputError.
 void resolve_references(const Value& root, Job& job);

@@ -110,6 +110,11 @@ void describe_cluster(Table& table, ClusterOptions& cluster) {
                  form::Real{.least = 0, .most = 1e6, .open_below = true});
 }
 
+/// The servers count the damaged records, whichever provider reads them.
+void describe_provided_data(Table& table, DataSpec& data) {
+  table.optional("max_bad_records", data.max_bad_records, kStepsOrNone);
+}
+
 void describe_job(Table& table, Job& job) {
   table.optional("seed", job.seed,
                  Whole{.least = 0, .most = std::numeric_limits<std::uint64_t>::max()});
@@ -120,6 +125,9 @@ void describe_job(Table& table, Job& job) {
     table.required("data", job.data, TableOf<DataSpec>{describe_data});
     table.required("features", job.features, FeaturesForm{});
     table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});
+  } else {
+    table.omit_if_default("data", job.data, TableOf<DataSpec>{describe_provided_data},
+                          job.data.max_bad_records == 0);
   }
   table.optional("optimizer", job.optimizer, TableOf<OptimizerSpec>{describe_optimizer});
   table.omit_if_default("init", job.init, TableOf<InitSpec>{describe_init},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import numbers
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -61,7 +60,7 @@ def fit(
         step: takes the model and a batch. It returns the mean loss, or a dictionary with `loss`,
             other scalars as metrics, and optionally the `weight` that these are means over. Any
             worker may call it, and more than once for a batch, so it must keep no state.
-        train_data: a map-style dataset.
+        train_data: a map-style dataset, or `Records`.
         optimizer: a new SGD, Adam, AdamW, Adagrad or RMSprop. It is read, and not changed.
         model_dir: a folder, or a gs:// or s3:// URL, for checkpoints, logs and the export.
         scheduler: stepped after every update. It too is not changed.
@@ -119,20 +118,12 @@ def fit(
     )
     launch = {
         "model_dir": _native.path_bytes(model_dir),
-        "workers": _count("workers", workers, least=1, most=4096),
-        "servers": _count("servers", servers, least=0, most=4096),
-        "from_step": _count("from_step", from_step, least=0, most=2**63),
+        "workers": _native.count("workers", workers, least=1, most=4096),
+        "servers": _native.count("servers", servers, least=0, most=4096),
+        "from_step": _native.count("from_step", from_step, least=0, most=2**63),
         "listen": None if listen is None else str(listen),
     }
     return run_job(job, launch)
-
-
-def _count(name: str, value: object, *, least: int, most: int) -> int | None:
-    if value is None:
-        return None
-    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)
 
 
 def _settle(given: Mapping[str, object], settings: Mapping[str, object] | None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import json
+import numbers
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -52,9 +53,17 @@ def path_bytes(path: StrPath) -> list[int]:
     return list(os.fsencode(path))
 
 
+def count(name: str, value: object, *, least: int, most: int) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
 def overrides(settings: Mapping[str, object] | None) -> list[str]:
     """Job keys, dotted or nested, as the command's `--set KEY=VALUE` takes them."""
-    return [f"{key}={_toml(key, value)}" for key, value in _leaves(settings or {}, "")]
+    return [f"{key}={toml(key, value)}" for key, value in _leaves(settings or {}, "")]
 
 
 def _leaves(table: Mapping[str, object], prefix: str) -> Iterator[tuple[str, object]]:
@@ -65,16 +74,17 @@ def _leaves(table: Mapping[str, object], prefix: str) -> Iterator[tuple[str, obj
             yield f"{prefix}{key}", value
 
 
-def _toml(key: str, value: object) -> str:
+def toml(key: str, value: object) -> str:
+    """The value in TOML. `key` is for the message about one that has no such form."""
     if isinstance(value, Mapping):
-        pairs = (f"{_toml(key, name)} = {_toml(key, item)}" for name, item in value.items())
+        pairs = (f"{toml(key, name)} = {toml(key, item)}" for name, item in value.items())
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(_toml(key, item) for item in value) + "]"
+        return "[" + ", ".join(toml(key, item) for item in value) + "]"
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     elif hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return _toml(key, value.tolist())
+        return toml(key, value.tolist())
     if not isinstance(value, bool | int | float | str):
         raise InputError(f"{key} cannot be {value!r}: it takes a number, a text, a flag or a list")
     return json.dumps(value, ensure_ascii=False)

@@ -36,3 +36,11 @@ def for_status(exit_status: int, message: str) -> BaseException:
     if exit_status == _STOPPED:
         return Stopped(message)
     return InputError(message) if exit_status == _BAD_INPUT else Error(message)
+
+
+def for_death(status: int) -> BaseException:
+    """The exception for a supervisor that has ended without a word, as `Relay.wait` tells it."""
+    if status in (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP):
+        return for_status(130 if status == -signal.SIGINT else 143, "stopped before step 1")
+    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return for_status(status, f"the job's supervisor {how}; the same call resumes the job")

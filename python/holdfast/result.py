@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
+
+from holdfast.errors import Stopped
 
 
 class Result(SimpleNamespace):
@@ -28,3 +31,11 @@ class Result(SimpleNamespace):
     eval_skipped: int
     best: dict[str, Any] | None
     recoveries: list[dict[str, Any]]
+
+    @classmethod
+    def of_outcome(cls, outcome: Mapping[str, Any]) -> Result:
+        """From the report of a supervisor that has ended with the status 0."""
+        if not outcome.get("result"):
+            # mpirun would end the chief, before it has said why, if another rank failed first.
+            raise Stopped("the job has ended unfinished, and its chief says why", exit_status=0)
+        return cls(**outcome["result"], is_chief=outcome["is_chief"])

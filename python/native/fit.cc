@@ -81,11 +81,15 @@ PreparedJob prepare_fit(const Json& description, const Json& arguments, const Ca
                          .arguments = {"holdfast", "replica"}},
                         fork_worker},
       .train_examples = examples,
-      .likely_train_examples = examples,
+      .likely_train_examples = description.at("likely_train_examples"),
       .devices = {.host_workers = count_of(Role::worker), .host_servers = count_of(Role::ps)},
       .began = arguments.at("began"),
       .summary = description.at("summary"),
-      .notes = description.at("notes")};
+      .notes = description.at("notes"),
+      .warnings = description.at("warnings")};
+  if (const std::string listing = description.at("train_listing"); !listing.empty()) {
+    prepared.recipe.job.data.train.listing = std::make_shared<const std::string>(listing);
+  }
   require_memory_for(prepared.recipe, needs.replicas);
   const StartupWatchdog watchdog("the model directory " + needs.model_dir.value(),
                                  from_seconds(job.cluster.wait_seconds));

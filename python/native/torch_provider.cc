@@ -6,6 +6,7 @@
 #include "checkpoint/frozen_file.h"
 #include "checkpoint/initial_checkpoint.h"
 #include "core/base/hash.h"
+#include "data/survey.h"
 #include "python/native/c_call.h"
 
 namespace holdfast {
@@ -146,7 +147,8 @@ class TorchProvider final : public Provider {
   ModelDescription describe() const override { return model_; }
 
   // Python also compares the modules and the optimizer here, since it can name what has changed.
-  void require_same_data(const Recipe& saved, const Recipe& /*wanted*/) const override {
+  void require_same_data(const Recipe& saved, const Recipe& wanted) const override {
+    require_same_files(saved.job.data.train, wanted.job.data.train);
     python_("require_same", {{"model_json", saved.model.model_json}});
   }
 

@@ -28,7 +28,9 @@ def describe(job: FitJob) -> dict[str, Any]:
         train_data.pop("content", None)
     eval_data = job.eval.identity() if job.eval else None
     model = _model_json(job, train_data)
+    findings = [source.findings() for source in (job.train, job.eval) if source]
     notes = [
+        *(note for found in findings for note in found.notes),
         f"PyTorch {torch.__version__} with {torch.backends.cpu.get_cpu_capability()}, "
         f"{_counted(job.keys['train']['threads'], 'thread')} in each worker",
         *_check_schedule(job),
@@ -44,11 +46,14 @@ def describe(job: FitJob) -> dict[str, Any]:
         "model_json": json.dumps(model, indent=2) + "\n",
         "train_data": train_data,
         "train_examples": job.train.length or 0,
+        "likely_train_examples": job.train.length or findings[0].likely_length,
+        "train_listing": findings[0].listing,
         "eval_data": eval_data,
         "metrics": [scores, code_digest(job.step)],
         "maximize": _maximizes(job, scores),
         "summary": _summary(job),
         "notes": notes,
+        "warnings": [warning for found in findings for warning in found.warnings],
     }
 
 

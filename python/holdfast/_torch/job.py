@@ -9,6 +9,7 @@ import torch
 
 from holdfast._torch import optimizers
 from holdfast._torch.datasets import DatasetSource
+from holdfast._torch.records import record_sources
 from holdfast._torch.source import Source
 from holdfast._torch.step import StepRunner
 from holdfast._torch.tensors import Tensors
@@ -56,10 +57,15 @@ class FitJob:
         self.schedule = optimizers.Schedule(optimizer, scheduler)
         self.tensors = Tensors(model, optimizer)
         self.runner = StepRunner(model, step, self.tensors, keys["train"], repeatable)
-        self.train: Source = DatasetSource("train_data", train_data, keys, collate_fn, shuffle)
-        self.eval: Source | None = None
-        if eval_data is not None:
-            self.eval = DatasetSource("eval_data", eval_data, keys, collate_fn, shuffle=False)
+        train, evaluation = record_sources(train_data, eval_data, keys, shuffle)
+        if collate_fn is not None and train is not None and (evaluation or eval_data is None):
+            raise InputError("collate_fn does not apply to Records, which make their own batches")
+        if train is None:
+            train = DatasetSource("train_data", train_data, keys, collate_fn, shuffle)
+        if evaluation is None and eval_data is not None:
+            evaluation = DatasetSource("eval_data", eval_data, keys, collate_fn, shuffle=False)
+        self.train: Source = train
+        self.eval: Source | None = evaluation
 
     def steps(self) -> int | None:
         """The number of updates in the whole job, if it is known."""

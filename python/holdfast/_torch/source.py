@@ -45,6 +45,18 @@ class Slice:
     omitted: Omissions = field(default_factory=Omissions)
 
 
+@dataclass
+class Findings:
+    """What a look at files has shown."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # As data/listing.h encodes it. The job keeps it, to name the files that change.
+    listing: str = ""
+    # An estimate, for a source whose length is not known.
+    likely_length: int = 0
+
+
 class Source(ABC):
     """Training or evaluation data.
 
@@ -52,7 +64,7 @@ class Source(ABC):
     that is wrong raises InputError.
     """
 
-    # The number of examples, if it is known.
+    # The number of examples, if it is known once `identity` has been called.
     length: int | None
 
     @abstractmethod
@@ -73,6 +85,12 @@ class Source(ABC):
     @abstractmethod
     def evaluation(self, part: int, parts: int, max_examples: int) -> Iterator[Slice]:
         """The batches of one part. `max_examples` is for all parts together, and 0 for no limit."""
+
+    def findings(self) -> Findings:
+        return Findings()
+
+    def end_trial(self) -> None:  # noqa: B027
+        """Called before this process is forked. The source must then hold no thread."""
 
     def plan_loading(self) -> None:  # noqa: B027
         """Called once for training data, after the trial slices and before any worker starts."""

@@ -55,18 +55,11 @@ def run_job(job: FitJob, launch: Mapping[str, Any]) -> Result:
         report = relay.pipe(text.extend)
         status = relay.wait(forks.fork(partial(_main, os.getpid(), relay, report, job, arguments)))
         if status != 0:
-            raise _for_death(status)
+            raise errors.for_death(status)
         outcome = json.loads(text)
         if outcome.get("result"):
             job.tensors.load_whole(address)
     return _result_of(outcome, job)
-
-
-def _for_death(status: int) -> BaseException:
-    if status in (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP):
-        return errors.for_status(130 if status == -signal.SIGINT else 143, "stopped before step 1")
-    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-    return errors.for_status(status, f"the job's supervisor {how}; the same call resumes the job")
 
 
 def _result_of(outcome: Mapping[str, Any], job: FitJob) -> Result:
@@ -78,10 +71,7 @@ def _result_of(outcome: Mapping[str, Any], job: FitJob) -> Result:
             raise user_exceptions.rebuild(exception)
     if status != 0:
         raise errors.for_status(status, line)
-    if not result:
-        # mpirun would end the chief, before it has said why, if another rank failed first.
-        raise errors.Stopped("the job has ended unfinished, and its chief says why", exit_status=0)
-    return Result(**result, is_chief=outcome["is_chief"])
+    return Result.of_outcome(outcome)
 
 
 def _main(user: int, relay: Relay, report: int, job: FitJob, arguments: dict[str, Any]) -> None:

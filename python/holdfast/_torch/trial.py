@@ -52,6 +52,8 @@ class Trial:
         if job.eval is not None:
             with job.runner.evaluating():
                 next(evaluate_part(job.runner, job.eval, 0, 1, 0, sums), None)
+            job.eval.end_trial()
+        job.train.end_trial()
         job.tensors.restore_buffers()
         return list(sums)
 
