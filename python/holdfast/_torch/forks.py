@@ -75,7 +75,7 @@ def reopen_files() -> None:
 
 
 def start_thread(work: Callable[[], Value]) -> Future[Value]:
-    """Runs `work` on a new thread.
+    """Runs `work` on a new thread, after which it is safe to fork.
 
     All that uses PyTorch's thread pool in a fork must run on one. OpenMP keeps a pool for each
     thread, and the forked thread's would wait for ever for threads that were not forked with it.
@@ -87,6 +87,8 @@ def start_thread(work: Callable[[], Value]) -> Future[Value]:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
+        # A thread that ends takes MKL's lock some time later, and a fork would inherit it taken.
+        threading.Event().wait()
 
     threading.Thread(target=run, daemon=True).start()
     return future

@@ -120,6 +120,7 @@ def _supervise(job: FitJob, arguments: dict[str, Any]) -> dict[str, Any]:
         return _refuse(user_exceptions.describe(error), arguments)
 
     def run_worker(files: list[int]) -> None:
+        _keep_freed_memory()
         job.train.start_worker()
         _native.call("run_worker", **arguments, files=files, callback=provider.address)
 
@@ -132,6 +133,13 @@ def _supervise(job: FitJob, arguments: dict[str, Any]) -> dict[str, Any]:
     finally:
         template.close()
     return outcome
+
+
+def _keep_freed_memory() -> None:
+    """Every slice allocates the same tensors again, and fresh pages cost a tenth of its time."""
+    trim_threshold, top_pad, mmap_max = -1, -2, -4
+    for option, value in ((trim_threshold, 2**31 - 1), (top_pad, 64 << 20), (mmap_max, 0)):
+        ctypes.CDLL(None).mallopt(option, value)
 
 
 def _describe(job: FitJob) -> dict[str, Any]:
