@@ -6,6 +6,7 @@ import concurrent.futures
 import datetime
 import decimal
 import io
+import json
 import zoneinfo
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import shop
+from PIL import Image
 
 pytestmark = pytest.mark.filterwarnings("ignore:there is no prediction")
 
@@ -225,3 +227,30 @@ def test_a_pytorch_model_is_refused_with_a_remedy_and_can_be_inspected(tmp_path:
         assert (refusal.returncode, "load_state_dict" in refusal.stderr) == (2, True), words
     for folder in ("", "export", f"checkpoints/{step}"):
         assert "3 values in 2 tensors" in shop.command("inspect", tmp_path / folder).stdout
+
+
+def test_a_detector_reads_images_and_boxes_from_cells_and_lists_its_own(tmp_path: Path) -> None:
+    file = io.BytesIO()
+    Image.new("RGB", (4, 4), "red").save(file, "png")
+    corners = {"ymin": [0.0], "xmin": [0.25], "ymax": [1.0], "xmax": [0.75]}
+    table = {f"image/object/bbox/{key}": [value] * 2 for key, value in corners.items()}
+    table |= {"image/object/class/text": [["cat"]] * 2, "image": [file.getvalue()] * 2}
+    job = {
+        "features": {
+            "image": {"type": "image", "height": 4, "width": 4, "divide_by": 255},
+            "objects": {"type": "boxes", "names": ["cat"]},
+        },
+        "model": {
+            "layers": [{"type": "ssd", "name": "found", "input": "image", "min_score": 0.001}],
+            "loss": {"type": "ssd", "target": "objects"},
+        },
+    }
+    assert holdfast.train(job, tmp_path / "out", pa.table(table)).images_without_boxes == 0
+    (tmp_path / "a.png").write_bytes(file.getvalue())
+    printed = shop.command("predict", tmp_path / "out", "--data", tmp_path / "a.png").stdout
+    wanted, model = json.loads(printed)["found"], holdfast.load(tmp_path / "out")
+    assert wanted[0]["class"] == "cat"
+    images = {"image": [file.getvalue()]}
+    assert model.predict(pd.DataFrame(images))["found"].tolist() == [wanted]
+    assert model.predict(pl.DataFrame(images))["found"].to_list() == [wanted]
+    assert model.predict(pa.table(images))["found"].to_pylist() == [wanted]

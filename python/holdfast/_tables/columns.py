@@ -45,7 +45,7 @@ class Column:
     def __post_init__(self) -> None:
         for name, array in list(vars(self).items()):
             if isinstance(array, np.ndarray):
-                object.__setattr__(self, name, np.require(array, requirements="CA"))
+                object.__setattr__(self, name, np.require(array, requirements=["C", "A"]))
 
     def fields(self) -> dict[str, object]:
         """With addresses for the arrays, which last as long as this object."""
