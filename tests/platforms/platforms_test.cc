@@ -114,7 +114,7 @@ class MpiModule : public JobTest {};
 TEST_F(MpiModule, RanksTrainAgainThoughMpiStartsOnlyOnce) {
   run(fmt::format("mpirun -np 2 sh -c '{0} --ps 0 --train.max_steps=50 && {0} --ps 0'", kTrain));
   EXPECT_EQ(result().steps, kToySteps);
-  EXPECT_EQ(replica("worker 1").name.index, 1);
+  EXPECT_EQ(replica("worker 1").state, ReplicaState::ended);
   EXPECT_EQ(count_events("started"), 2);
   expect_calm_weights();
 }
