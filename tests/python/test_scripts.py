@@ -23,7 +23,8 @@ for steps in sys.argv[2:]:
     result = holdfast.fit(
         model, step, data, optimizer=torch.optim.Adam(model.parameters()), model_dir=sys.argv[1],
         batch_size=8, slices=2, steps=int(steps), workers=2,
-        eval_data=list(zip(torch.randn(8, 4), torch.randn(8, 1))), settings={"eval.every_steps": 100},
+        eval_data=list(zip(torch.randn(8, 4), torch.randn(8, 1))),
+        settings={"eval.every_steps": 100},
     )
     sys.stdout.write(f"returned {result.steps} {result.is_chief}\\n")
 """
