@@ -54,7 +54,8 @@ def mix(key: int, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     x = values * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    mixed: NDArray[np.uint64] = x ^ (x >> np.uint64(31))
+    return mixed
 
 
 def permute(key: int, size: int, places: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -66,7 +67,7 @@ def permute(key: int, size: int, places: NDArray[np.uint64]) -> NDArray[np.uint6
     half = np.uint64(max((size - 1).bit_length() + 1, 8) // 2)
     mask = (np.uint64(1) << half) - np.uint64(1)
     round_keys = [key_of(key, number) for number in range(_FEISTEL_ROUNDS)]
-    values = places.copy()
+    values: NDArray[np.uint64] = places.copy()
     outside = np.arange(len(values))
     while len(outside) > 0:
         left, right = values[outside] >> half, values[outside] & mask

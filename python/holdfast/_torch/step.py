@@ -80,7 +80,7 @@ class StepRunner:
         self._tensors.take_over()
         if self._repeatable:
             torch.use_deterministic_algorithms(True, warn_only=True)
-            torch.utils.deterministic.fill_uninitialized_memory = False
+            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
     def set_up_thread(self) -> None:
         torch.set_num_threads(self._threads)

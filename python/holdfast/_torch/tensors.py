@@ -186,7 +186,7 @@ class Tensors:
     def take_over(self) -> None:
         """Readies the tensors of a fork of the user's process for training."""
         for entry in self._flat + self.frozen:
-            if entry.tensor.is_shared():
+            if entry.tensor.is_shared():  # type: ignore[no-untyped-call]
                 entry.tensor.data = entry.tensor.data.clone()
         for entry in self.frozen:
             entry.tensor.requires_grad_(False)
