@@ -39,13 +39,14 @@ TEST(Graph, DescribesLayersAndLaysOutTensors) {
                           FieldsAre("hidden", "dense", false, Shape{7}, 42, std::nullopt),
                           FieldsAre("out", "dense", false, Shape{3}, 24, std::nullopt)));
   EXPECT_EQ(summary.parameter_count, 66);
-  EXPECT_THAT(summary.layout.tensors,
-              ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform,
-                                    true, false, Eq(std::nullopt)),
-                          FieldsAre("out.kernel", Shape{7, 3}, 48, Initializer::glorot_uniform,
-                                    true, false, Eq(std::nullopt)),
-                          FieldsAre("out.bias", Shape{3}, 80, Initializer::zeros, false, false,
-                                    Eq(std::nullopt))));
+  EXPECT_THAT(
+      summary.layout.tensors,
+      ElementsAre(FieldsAre("hidden.kernel", Shape{6, 7}, 0, Initializer::glorot_uniform, true,
+                            false, Eq(std::nullopt), Eq(std::nullopt), "F32", testing::IsEmpty()),
+                  FieldsAre("out.kernel", Shape{7, 3}, 48, Initializer::glorot_uniform, true, false,
+                            Eq(std::nullopt), Eq(std::nullopt), "F32", testing::IsEmpty()),
+                  FieldsAre("out.bias", Shape{3}, 80, Initializer::zeros, false, false,
+                            Eq(std::nullopt), Eq(std::nullopt), "F32", testing::IsEmpty())));
   EXPECT_EQ(summary.layout.size, 96);
 }
 

@@ -208,3 +208,11 @@ def test_mistakes_are_named(files: Path, tmp_path: Path) -> None:
         fit([0, 1], tmp_path / "out", eval_data=records())
     with pytest.raises(holdfast.InputError, match=r"collate_fn does not apply"):
         fit(records(), tmp_path / "out", collate_fn=list)
+
+
+def test_batch_norm_never_gets_a_lone_example(tmp_path: Path) -> None:
+    records = holdfast.Records(write_rows(tmp_path / "rows.csv", range(67)), FEATURES)
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.Linear(2, 2))
+    options = {"batch_size": 16, "slices": 2, "epochs": 2, "model_dir": tmp_path / "out"}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    assert holdfast.fit(model, classify, records, optimizer=optimizer, **options).examples == 134

@@ -31,6 +31,13 @@ class _Reader:
         omitted = Omissions(found["missing"], found["damaged"], found["damage"])
         return Slice(examples, lambda: batch, Cursor(*found["next"]), omitted)
 
+    def has_one_left(self, request: Request) -> bool:
+        if request.cursor.dry:
+            return False
+        one = request._replace(examples=1)
+        found = call("read_records", reader=self.handle.address, **one._asdict())
+        return Cursor(*found["next"]).dry
+
     def read_lane(self, lane: int, lanes: int, size: int, most: int | None) -> Iterator[Slice]:
         cursor = Cursor()
         while not cursor.dry and most != 0:
@@ -100,7 +107,12 @@ class RecordSource(Source):
         raise InputError("train_data has no example")
 
     def read(self, request: Request) -> Slice:
-        return self._reader().read(request)
+        reader = self._reader()
+        piece = reader.read(request)
+        # Batch norm cannot take one example, so a lane's last joins the slice before it.
+        if request.examples > 1 and reader.has_one_left(request._replace(cursor=piece.next)):
+            return reader.read(request._replace(examples=request.examples + 1))
+        return piece
 
     def evaluation(self, part: int, parts: int, max_examples: int) -> Iterator[Slice]:
         most = len(range(part, max_examples, parts)) if max_examples else None
