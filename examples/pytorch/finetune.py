@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
 
-    paragraphs = [p for p in args.text.read_text(encoding="utf-8").split("\n\n") if p.strip()]
+    paragraphs = [p for p in args.text.read_text(encoding="utf-8-sig").split("\n\n") if p.strip()]
     if len(paragraphs) <= HELD_OUT_PARAGRAPHS:
         parser.error(f"{args.text} must have more than {HELD_OUT_PARAGRAPHS} paragraphs")
     tokenizer = AutoTokenizer.from_pretrained(MODEL)

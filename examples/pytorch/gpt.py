@@ -121,7 +121,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
 
-    text = args.text.read_text(encoding="utf-8")
+    text = args.text.read_text(encoding="utf-8-sig")
     if len(text) <= 10 * CONTEXT:
         parser.error(f"{args.text} must have more than {10 * CONTEXT} characters")
     alphabet = sorted(set(text))
