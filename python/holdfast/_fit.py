@@ -79,7 +79,7 @@ def fit(
         settings: keys of a job file's train, eval, checkpoint and cluster tables.
         maximize: whether a higher `eval.monitor` is better, where its name does not say.
         repeatable: False accepts code that does not repeat, and gives up equal bytes.
-        allow_code_change: True resumes although a module's `forward` has been edited.
+        allow_code_change: True resumes although a module's `forward` or attributes have changed.
         from_step: goes back to the checkpoint of this step, or with 0 starts again.
         listen: where to serve the job's page: "[HOST:]PORT" or "none".
 
@@ -135,9 +135,17 @@ def _settle(given: Mapping[str, object], settings: Mapping[str, object] | None) 
                 f"{override.partition('=')[0]} is not a setting of holdfast.fit, which takes those "
                 "of train, eval, checkpoint and cluster"
             )
-    job: dict[str, Any] = _native.call(
-        "settle_job", job={"provider": "pytorch"}, overrides=overrides
-    )
+    try:
+        job: dict[str, Any] = _native.call(
+            "settle_job", job={"provider": "pytorch"}, overrides=overrides
+        )
+    except InputError as error:
+        raise InputError(str(error).removeprefix("--set ")) from None
+    # Batch norm cannot take a slice of one example.
+    if not any(override.startswith("train.slices=") for override in overrides):
+        job["train"]["slices"] = max(
+            min(job["train"]["slices"], job["train"]["batch_size"] // 2), 1
+        )
     if job["train"].get("device") == "cuda":
         raise InputError('train.device is "cuda", but holdfast.fit trains on the CPU')
     if job["eval"].get("images"):

@@ -1,17 +1,16 @@
-"""Small models and data for the tests of `fit`. As a script it trains one: nets.py NAME DIR [JSON]."""
+"""Small models and data for the tests of `fit`. `nets.py NAME DIR [JSON]` trains one."""
 
 import json
 import random
 import sys
 from pathlib import Path
 
+import holdfast
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import TensorDataset
-
-import holdfast
 
 
 def points(count=70, seed=1):

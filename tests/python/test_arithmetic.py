@@ -3,6 +3,7 @@
 import copy
 from functools import partial
 
+import holdfast
 import pytest
 import torch
 import torch.nn.functional as F
@@ -11,8 +12,6 @@ from safetensors.torch import load_file
 from torch import nn, optim
 from torch.optim import lr_scheduler as schedulers
 from torch.utils.data import DataLoader
-
-import holdfast
 
 STEPS = 40
 BATCH = 16

@@ -3,13 +3,12 @@
 import os
 import time
 
+import holdfast
 import numpy as np
 import pytest
 import torch
-from nets import Pictures, classify, export_of, job, mlp, points
-
-import holdfast
 from holdfast._torch import seeds
+from nets import Pictures, classify, export_of, job, mlp, points
 
 
 @pytest.mark.parametrize("size", [1, 2, 255, 256, 257, 5000])

@@ -12,13 +12,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import holdfast
 import nets
 import pytest
 import torch
-from nets import export_of
-
-import holdfast
 from holdfast._native import COMMAND
+from nets import export_of
 
 NAMES = ["cnn", "lstm", "transformer"]
 SCRIPT = [sys.executable, nets.__file__]
@@ -126,7 +125,8 @@ def test_launchers(tmp_path, calm, launcher, name, servers):
 
 def test_mpirun_shows_one_traceback(tmp_path):
     code = (
-        f"import sys; sys.path.insert(0, {str(Path(nets.__file__).parent)!r}); import nets, holdfast\n"
+        f"import sys; sys.path.insert(0, {str(Path(nets.__file__).parent)!r})\n"
+        "import nets, holdfast\n"
         "holdfast.fit(**nets.job('lstm') | {'step': lambda *_: 1 / 0}, model_dir=sys.argv[1])"
     )
     statuses, output = launch("mpirun", [sys.executable, "-c", code, tmp_path])

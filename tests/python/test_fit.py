@@ -3,8 +3,10 @@
 import json
 import os
 import random
+import threading
 import traceback
 
+import holdfast
 import numpy as np
 import pytest
 import torch
@@ -13,8 +15,6 @@ from nets import classify, export_of, mlp, points
 from safetensors.torch import load_file
 from torch import nn, optim
 from torch.utils.data import DataLoader, TensorDataset
-
-import holdfast
 
 
 @pytest.fixture
@@ -144,6 +144,14 @@ def test_an_edited_forward_resumes_only_if_asked(fit, monkeypatch):
     assert fit(Activated(6, 2), steps=20, allow_code_change=True).steps == 20
 
 
+def test_a_changed_attribute_is_refused(fit):
+    model = Activated(6, 2)
+    model.rate = 0.1
+    fit(model)
+    model.rate = 0.5
+    assert "model.rate is not the same" in refusal(fit, model, steps=20)
+
+
 def test_what_cannot_be_computed_exactly_is_refused_by_name(fit, tmp_path):
     class Lookahead(optim.SGD):
         pass
@@ -178,12 +186,84 @@ def test_what_cannot_be_computed_exactly_is_refused_by_name(fit, tmp_path):
 
 def test_a_parameter_that_step_writes_is_refused(fit):
     def clamp(model, batch):
-        model[0].weight.data.clamp_(-0.1, 0.1)
+        model[0].weight.data.clamp_(-9, 9)
+        return classify(model, batch)
+
+    def replace(model, batch):
+        model[0].weight.data = model[0].weight.data.clamp(-9, 9)
         return classify(model, batch)
 
     assert "parameter 0.weight in place" in refusal(fit, step=clamp)
+    assert "parameter 0.weight in place" in refusal(fit, step=replace)
     model, ids = nn.Embedding(5, 4, max_norm=0.1), TensorDataset(torch.arange(5))
     assert "weight in place" in refusal(fit, model, lambda own, batch: own(batch[0]).sum(), ids)
+
+
+def test_a_write_that_begins_later_ends_the_job(fit):
+    start = mlp()[0].bias.clone()
+
+    def step(model, batch):
+        if not torch.equal(model[0].bias, start):
+            model[0].weight.data.mul_(0.5)
+        return classify(model, batch)
+
+    with pytest.raises(holdfast.Error, match=r"parameter 0\.weight in place"):
+        fit(step=step, steps=200)
+
+
+def test_a_step_that_uses_another_model_is_refused(fit):
+    other = mlp()
+    assert "none of the optimizer's" in refusal(fit, step=lambda _, batch: classify(other, batch))
+
+
+def test_a_summed_loss_is_named(fit, tmp_path, capfd):
+    fit(model_dir=tmp_path / "mean")
+    assert "a sum" not in capfd.readouterr().err
+    fit(step=lambda model, batch: F.cross_entropy(model(batch[0]), batch[1], reduction="sum"))
+    assert "step returns a sum" in capfd.readouterr().err
+
+
+def test_default_slices_suit_batch_norm(fit):
+    assert fit(mlp(nn.BatchNorm1d(9)), batch_size=2).steps == 10
+
+
+class WarmUp(nn.Module):
+    calls = 0
+
+    def forward(self, inputs):
+        self.calls += 1
+        return inputs * (0.1 if self.calls < 20 else 1)
+
+
+class Growing(nn.Module):
+    longest = 0
+
+    def forward(self, inputs):
+        self.longest = max(self.longest, len(inputs))
+        self.last = inputs.detach()
+        return inputs
+
+
+class Cutout:
+    def __init__(self, generator=None):
+        self.inputs, self.labels = points().tensors
+        self.generator = generator
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        inputs = self.inputs[index]
+        if self.generator.random() < 1e-9 if self.generator else random.random() < 0.3:
+            inputs[:2] = 0
+        return inputs, self.labels[index]
+
+
+def test_state_that_would_matter_only_later_is_refused(fit):
+    assert "model.1.calls" in refusal(fit, mlp(WarmUp()))
+    assert "train_data.generator" in refusal(fit, data=Cutout(np.random.default_rng(0)))
+    assert "a change in place" in refusal(fit, data=Cutout())
+    assert fit(mlp(Growing())).steps == 10
 
 
 class Noise(nn.Module):
@@ -239,12 +319,27 @@ def test_the_users_exception_is_raised_with_its_traceback(fit, tmp_path, flaw, s
     assert fit(data=Flawed(None), shuffle=False).steps == 10
 
 
+def test_an_exception_that_builds_its_own_message_keeps_its_class(fit):
+    with pytest.raises(UnicodeDecodeError, match="can't decode byte 0xff"):
+        fit(step=lambda model, batch: b"\xff".decode())
+
+
 def test_an_exception_in_the_last_evaluation_is_raised_after_the_export(fit, tmp_path):
     with pytest.raises(OddExample):
         fit(eval_data=Flawed(35))
     exported = export_of(tmp_path / "out")
     assert set(fit(eval_data=Flawed(None)).eval) == {"loss", "accuracy"}
     assert export_of(tmp_path / "out") == exported
+
+
+def test_code_that_hangs_is_named(fit):
+    def stuck_step(model, batch):
+        lock = threading.Lock()
+        with lock, lock:
+            return classify(model, batch)
+
+    with pytest.raises(holdfast.Error, match=r"not returned in 5 s .* in stuck_step \("):
+        fit(step=stuck_step, settings={"cluster.wait_seconds": 5})
 
 
 def test_a_loss_that_is_not_finite_ends_the_job(fit):

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from torch.utils import data
 
 from holdfast._torch import seeds
-from holdfast._torch.digests import rough_digest
+from holdfast._torch.digests import exact_digest, rough_digest
+from holdfast._torch.hidden_state import generators_in
 from holdfast._torch.loader import Loader
 from holdfast._torch.source import Cursor, Request, Slice, Source
 from holdfast.errors import InputError
@@ -24,6 +25,7 @@ _ORDER_BLOCK = 1 << 14
 # Below this, handing a batch from one process to another costs as much as loading it.
 _LOAD_AHEAD_SECONDS = 0.002
 _SAMPLED_EXAMPLES = 8
+_TRIED_EXAMPLES = 32
 
 
 class _Run(NamedTuple):
@@ -95,6 +97,31 @@ class DatasetSource(Source):
         if last == 0:
             return self._request(0, Cursor()), self._request(0, Cursor(epoch=1))
         return self._request(0, Cursor()), self._request(lane, Cursor(window=window))
+
+    def hidden_state(self) -> str | None:
+        def generators() -> dict[str, str]:
+            return dict(
+                [
+                    *generators_in(self._dataset, "train_data"),
+                    *generators_in(self._collate, "collate_fn"),
+                ]
+            )
+
+        indices = np.arange(min(self.length, self._batch_size, _TRIED_EXAMPLES), dtype=np.uint64)
+        before, states = exact_digest(self._batch(1, indices)), generators()
+        self._batch(2, indices)
+        after = exact_digest(self._batch(1, indices))
+        for path, state in generators().items():
+            if state != states.get(path):
+                return f"the generator {path}"
+        if after != before:
+            return "a count, a generator of its own, or a change in place to what the dataset holds"
+        return None
+
+    def once_and_twice(self) -> list[Slice]:
+        few = np.arange(min(self.length, 2), dtype=np.uint64)
+        batches = (few, np.tile(few, 2))
+        return [Slice(len(each), functools.partial(self._batch, 0, each)) for each in batches]
 
     def plan_loading(self) -> None:
         began = time.perf_counter()

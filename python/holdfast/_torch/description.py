@@ -37,7 +37,9 @@ def describe(job: FitJob) -> dict[str, Any]:
         f"{_counted(job.keys['train']['threads'], 'thread')} in each worker",
         *_check_schedule(job),
     ]
-    scores = Trial(job).run()
+    trial = Trial(job)
+    trial.run()
+    scores = trial.scores
     if not job.repeatable:
         notes.append("repeatable=False, so a failure may change the model")
     if job.eval is None:
@@ -55,7 +57,7 @@ def describe(job: FitJob) -> dict[str, Any]:
         "maximize": _maximizes(job, scores),
         "summary": _summary(job),
         "notes": notes,
-        "warnings": [warning for found in findings for warning in found.warnings],
+        "warnings": [warning for found in findings for warning in found.warnings] + trial.warnings,
     }
 
 
@@ -64,12 +66,12 @@ def require_same(job: FitJob, saved: Mapping[str, Any], wanted: Mapping[str, Any
     remedy = "Undo it, or use a new model directory"
     for change in _changes(saved, wanted):
         raise InputError(f"cannot resume with this change: {change}. {remedy}")
-    for name, digest in saved["forward"].items():
-        now = wanted["forward"].get(name)
-        if digest and now and now != digest and not job.allow_code_change:
+    for name, before in saved["code"].items():
+        now = wanted["code"].get(name)
+        if None not in (before, now) and now != before and not job.allow_code_change:
             raise InputError(
-                f"cannot resume with this change: the model's code in {name}.forward is not the "
-                f"same. {remedy}; if it computes what it did, pass allow_code_change=True"
+                f"cannot resume with this change: {name} is not the same. {remedy}; "
+                "if it computes what it did, pass allow_code_change=True"
             )
 
 
@@ -107,10 +109,19 @@ def _changes(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[st
 def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
     modules = dict(job.model.named_modules(prefix="model"))
     classes = {type(module) for module in modules.values()}
-    forward = {
-        kind.__qualname__: code_digest(kind.forward)
+    code: dict[str, object] = {
+        f"{kind.__qualname__}.forward": code_digest(kind.forward)
         for kind in sorted(classes, key=lambda kind: (kind.__qualname__, kind.__module__))
         if not kind.__module__.startswith("torch.")
+    }
+    # The user's own modules seldom show their options, such as a rate of dropout, in `extra_repr`.
+    code |= {
+        f"{path}.{name}": repr(value)
+        for path, module in modules.items()
+        for name, value in vars(module).items()
+        if not type(module).__module__.startswith("torch.")
+        and type(value) in (bool, int, float)
+        and not name.startswith(("_", "training"))
     }
     train = job.keys["train"]
     replayed = min(job.steps() or 1024, _MOST_REPLAYED_STEPS)
@@ -119,7 +130,7 @@ def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
         "provider": "pytorch",
         "torch": torch.__version__,
         "modules": {name: _signature(module) for name, module in modules.items()},
-        "forward": forward,
+        "code": code,
         "optimizer": {
             "type": type(job.optimizer).__name__,
             "scheduler": job.scheduler and type(job.scheduler).__name__,

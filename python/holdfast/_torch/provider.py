@@ -17,6 +17,9 @@ from holdfast.errors import Error, InputError
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
 
+# Slices. Comparing the module with its version costs as much as loading it.
+_COMPARE_WEIGHTS_EVERY = 16
+
 Reply = dict[str, Any]
 
 
@@ -99,6 +102,8 @@ class Provider:
             if isinstance(batch, BaseException):
                 raise batch
             computed = job.runner.compute(batch, examples, noise, gradient)
+            if noise % _COMPARE_WEIGHTS_EVERY == 0:
+                job.tensors.require_same(weights)
             groups = job.schedule.at(version)
         except BaseException as error:
             job.tensors.zero(gradient)

@@ -92,6 +92,14 @@ class Source(ABC):
     def end_trial(self) -> None:  # noqa: B027
         """Called before this process is forked. The source must then hold no thread."""
 
+    def hidden_state(self) -> str | None:
+        """What makes a batch depend on those that were loaded before it, if anything is seen to."""
+        return None
+
+    def once_and_twice(self) -> list[Slice]:
+        """A few examples, and then each of them twice; or nothing."""
+        return []
+
     def plan_loading(self) -> None:  # noqa: B027
         """Called once for training data, after the trial slices and before any worker starts."""
 

@@ -51,6 +51,14 @@ def _split(output: Any, examples: int) -> tuple[Any, float, dict[str, Any]]:
     return output["loss"], weight, metrics
 
 
+@contextlib.contextmanager
+def uncompiled() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
 class StepRunner:
     """Gives equal results for equal batches, keys and weights, whatever it has done before."""
 
@@ -114,11 +122,8 @@ class StepRunner:
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
         modes = [(module, module.training) for module in self._model.modules()]
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(torch.no_grad())
-            # Compiling for the shape of each part's last batch would outlast the scoring.
-            if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
+        # Compiling for the shape of each part's last batch would outlast the scoring.
+        with torch.no_grad(), uncompiled():
             self._model.eval()
             try:
                 yield

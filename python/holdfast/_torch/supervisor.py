@@ -12,8 +12,8 @@ final weights loaded into its model:
 
 from __future__ import annotations
 
-import concurrent.futures
 import ctypes
+import faulthandler
 import json
 import mmap
 import os
@@ -28,13 +28,11 @@ import torch
 
 from holdfast import _native, errors
 from holdfast._relay import Relay, in_notebook
-from holdfast._torch import description, forks, user_exceptions
+from holdfast._torch import description, forks, user_exceptions, watchdog
 from holdfast._torch.job import FitJob
 from holdfast._torch.provider import Provider
 from holdfast._torch.template import Template
 from holdfast.result import Result
-
-_SAY_EVERY_SECONDS = 10
 
 
 def run_job(job: FitJob, launch: Mapping[str, Any]) -> Result:
@@ -102,6 +100,8 @@ def _leave_users_process(user: int, relay: Relay) -> None:
         open(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
         for descriptor in (1, 2)
     )
+    # A crash in C code then shows where the Python code was.
+    faulthandler.enable(all_threads=False)
     forks.reopen_files()
     _native.call("set_up_process")
     torch.set_num_threads(1)
@@ -115,7 +115,9 @@ def _leave_users_process(user: int, relay: Relay) -> None:
 
 def _supervise(job: FitJob, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
-        described = _describe(job)
+        described = watchdog.run(
+            partial(description.describe, job), job.keys["cluster"]["wait_seconds"]
+        )
     except Exception as error:
         return _refuse(user_exceptions.describe(error), arguments)
 
@@ -140,20 +142,6 @@ def _keep_freed_memory() -> None:
     trim_threshold, top_pad, mmap_max = -1, -2, -4
     for option, value in ((trim_threshold, 2**31 - 1), (top_pad, 64 << 20), (mmap_max, 0)):
         ctypes.CDLL(None).mallopt(option, value)
-
-
-def _describe(job: FitJob) -> dict[str, Any]:
-    limit, waited = job.keys["cluster"]["wait_seconds"], 0.0
-    future = forks.start_thread(partial(description.describe, job))
-    while concurrent.futures.wait([future], min(limit, _SAY_EVERY_SECONDS)).not_done:
-        waited += min(limit, _SAY_EVERY_SECONDS)
-        if waited >= limit:
-            raise errors.Error(
-                f"the first calls of the dataset and of step have not returned in {limit:g} s "
-                "(cluster.wait_seconds)"
-            )
-        print(f"trying the dataset and step before step 1: {waited:g} s so far")
-    return future.result()
 
 
 def _refuse(exception: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,6 +52,10 @@ class Entry:
     def current(self) -> Any:
         return self.owners[0][0]._buffers[self.owners[0][1]] if self.owners else self.tensor
 
+    def mark(self) -> tuple[int, int]:
+        """Changes when the tensor is written to, or given other memory."""
+        return self.tensor._version, self.tensor.data_ptr()
+
     def floats(self, is_frozen: bool) -> int:
         return -(-self.tensor.nbytes // 4) if is_frozen else self.tensor.numel()
 
@@ -157,7 +161,7 @@ class Tensors:
         )
         # The buffers as of the version, which every slice starts from.
         self._committed: list[torch.Tensor] = []
-        self._write_counts: list[int] = []
+        self._marks: list[tuple[int, int]] = []
         # The core reuses a few buffers.
         self._views = functools.lru_cache(maxsize=16)(self._make_views)
 
@@ -218,7 +222,7 @@ class Tensors:
         for entry, view in zip(self.trained, views, strict=False):
             entry.tensor.copy_(view)
         self._committed = [view.clone() for view in views[count:]]
-        self._write_counts = [entry.tensor._version for entry in self.trained + self.frozen]
+        self._marks = [entry.mark() for entry in self.trained + self.frozen]
 
     @torch.no_grad()
     def restore_buffers(self) -> None:
@@ -231,8 +235,14 @@ class Tensors:
 
     def require_unwritten(self) -> None:
         """Raises if the user's code has changed what only the optimizer may, since `load`."""
-        for entry, count in zip(self.trained + self.frozen, self._write_counts, strict=True):
-            if entry.tensor._version != count or entry.current() is not entry.tensor:
+        for entry, mark in zip(self.trained + self.frozen, self._marks, strict=True):
+            if entry.mark() != mark or entry.current() is not entry.tensor:
+                raise self.changed_by_step(entry)
+
+    def require_same(self, address: int) -> None:
+        """Slower, and also finds writes through `.data` to what `load` took from `address`."""
+        for entry, view in zip(self.trained, self._views(address)[1], strict=False):
+            if not torch.equal(entry.tensor.detach().view(torch.int32), view.view(torch.int32)):
                 raise self.changed_by_step(entry)
 
     @staticmethod
@@ -243,7 +253,7 @@ class Tensors:
                 "buffers and of int64 counts can be combined among slices"
             )
         return InputError(
-            f"step changes the parameter {entry.name} in place, as an Embedding's max_norm does, "
+            f"step changes the parameter {entry.name} in place, as a clamp or a max_norm does, "
             "but only the optimizer may"
         )
 

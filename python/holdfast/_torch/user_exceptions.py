@@ -5,6 +5,7 @@ It travels as JSON through the model directory. A pickle would run whatever was 
 
 from __future__ import annotations
 
+import contextlib
 import os
 import traceback
 from collections.abc import Iterator, Mapping
@@ -46,6 +47,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     return {
         "type": _name_of(type(error)),
         "arguments": [_as_utf8(item) if isinstance(item, str) else item for item in arguments],
+        "message": message,
         "summary": summary,
         "traceback": _as_utf8("".join(lines)).splitlines(),
     }
@@ -57,18 +59,32 @@ def _subclasses(kind: type[BaseException]) -> Iterator[type[BaseException]]:
         yield from _subclasses(subclass)
 
 
+def _instance_of(kind: type[BaseException], arguments: list[Any], message: str) -> BaseException:
+    # Its `__init__` may take anything, and its `__str__` may need what that sets.
+    error = kind.__new__(kind)
+    error.args = tuple(arguments)
+    with contextlib.suppress(Exception):
+        if str(error) == message:
+            return error
+    names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    shown: type[BaseException] = type(
+        kind.__name__, (kind,), names | {"__str__": lambda _: message}
+    )
+    return shown.__new__(shown)
+
+
 def rebuild(described: Mapping[str, Any]) -> BaseException:
     """An exception of the same class, or else an Error, whose cause shows the traceback."""
     error: BaseException = Error(described["summary"])
-    kinds = [kind for kind in _subclasses(Exception) if _name_of(kind) == described["type"]]
+    kinds = [
+        kind
+        for kind in _subclasses(Exception)
+        if _name_of(kind) == described["type"] != _name_of(kind.__bases__[0])
+    ]
     if kinds:
-        # A notebook may have defined the class several times. Its `__init__` may take anything.
-        try:
-            rebuilt = kinds[-1].__new__(kinds[-1], *described["arguments"])
-            rebuilt.args = tuple(described["arguments"])
-            error = rebuilt if str(rebuilt) or not rebuilt.args else error
-        except Exception:
-            pass
+        # A notebook may have defined the class several times.
+        with contextlib.suppress(Exception):
+            error = _instance_of(kinds[-1], described["arguments"], described["message"])
     if described["traceback"]:
         error.__cause__ = WorkerTraceback("\n" + "\n".join(described["traceback"]))
     return error
