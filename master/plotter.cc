@@ -26,7 +26,7 @@ void Plotter::observe(const Placement& placement, const Progress& progress) {
                                   .examples = progress.examples,
                                   .loss = progress.loss,
                                   .weight = progress.weight}};
-    if (context_.config.model.layout.torch_groups.empty()) {
+  if (context_.config.model.layout.torch_groups.empty()) {
     learning_rate_ = learning_rate_of(context_.config.job, progress.step);
   } else if (!progress.groups.empty()) {
     learning_rate_ = progress.groups.front().lr;

@@ -22,10 +22,9 @@ class Plotter {
   /// Cheap enough for every report.
   void observe(const Placement& placement, const Progress& progress);
   /// Plots what has been observed since the last point.
-    void plot();
+  void plot();
   /// The rate of the last update that was observed: of its first group, for a PyTorch optimizer.
   double learning_rate() const { return learning_rate_; }
-
 
  private:
   struct Totals {
@@ -39,9 +38,8 @@ class Plotter {
   Instant began_;
   Timeline timeline_ = Timeline::none;
   Totals plotted_;
-    Totals latest_;
+  Totals latest_;
   double learning_rate_ = 0;
-
 };
 
 }  // namespace holdfast

@@ -74,7 +74,7 @@ class WriteWatch(TorchDispatchMode):
         schema = getattr(func, "_schema", None)
         for index, formal in enumerate(schema.arguments if schema else ()):
             if formal.alias_info and formal.alias_info.is_write:
-                given = args[index] if index < len(args) else kwargs.get(formal.name)
+                given: Any = args[index] if index < len(args) else kwargs.get(formal.name)
                 for tensor in given if isinstance(given, list | tuple) else [given]:
                     if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_sparse:
                         self.written.add(tensor.untyped_storage().data_ptr())
