@@ -181,12 +181,14 @@ def run_torchft_replica(args: argparse.Namespace) -> None:
         replica_id=f"replica{rank}",
         heartbeat_interval=timedelta(milliseconds=HEARTBEAT_MS),
     )
-    replica = torchft.DistributedDataParallel(manager, state.model)
     optimizer = torchft.Optimizer(manager, state.optimizer)
     while (step := manager.current_step()) < MOST_STEPS:
         optimizer.zero_grad()
         # Each replica has its own share of the data, as with torchft's DistributedSampler.
-        replica(WORKERS * step + rank).backward()
+        state.model(WORKERS * step + rank).backward()
+        # torchft's DistributedDataParallel fails an assertion if a peer dies during an all-reduce.
+        for work in [manager.allreduce(weight.grad) for weight in state.model.parameters()]:
+            work.wait()
         optimizer.step()
 
 
