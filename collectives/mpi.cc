@@ -1,6 +1,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "collectives/mpi/module.h"
 #include "core/base/error.h"
 #include "core/base/module.h"
@@ -40,8 +42,8 @@ std::unique_ptr<MpiSession> start_mpi(const std::filesystem::path& prefix, bool 
 
 std::unique_ptr<MpiChannel> open_mpi_channel(MpiChannel::Receiver receiver) {
   std::unique_ptr<MpiChannel> made;
-  module_function<decltype(holdfast_mpi_open_channel)>("mpi", "holdfast_mpi_open_channel")(receiver,
-                                                                                           made);
+  module_function<decltype(holdfast_mpi_open_channel)>("mpi", "holdfast_mpi_open_channel")(
+      std::move(receiver), made);
   return made;
 }
 

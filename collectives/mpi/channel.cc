@@ -185,7 +185,7 @@ class WorldChannel final : public MpiChannel {
 
 }  // namespace
 
-void holdfast_mpi_open_channel(MpiChannel::Receiver& receiver, std::unique_ptr<MpiChannel>& made) {
+void holdfast_mpi_open_channel(MpiChannel::Receiver receiver, std::unique_ptr<MpiChannel>& made) {
   made = std::make_unique<WorldChannel>(std::move(receiver));
 }
 

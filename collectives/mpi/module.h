@@ -9,7 +9,7 @@ namespace holdfast {
 
 extern "C" {
 void holdfast_mpi_start(bool for_channels, std::unique_ptr<MpiSession>& made);
-void holdfast_mpi_open_channel(MpiChannel::Receiver& receiver, std::unique_ptr<MpiChannel>& made);
+void holdfast_mpi_open_channel(MpiChannel::Receiver receiver, std::unique_ptr<MpiChannel>& made);
 }
 
 }  // namespace holdfast

@@ -102,6 +102,7 @@ std::span<const float> Clipping::clipped_copy(std::size_t offset, std::span<cons
 }
 
 const TableSums& Clipping::clip(const TableSums& rows) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it saves a copy.
   if (!changes_values_ || rows.empty()) return rows;
   rows_ = rows;
   for (RowSums& table : rows_) scale_and_clamp(table.values, factor_, limit_, table.values);
