@@ -58,8 +58,10 @@ def test_slow_data_is_loaded_ahead_to_the_same_bytes(tmp_path):
     holdfast.fit(**job("cnn") | slow, workers=1, model_dir=tmp_path / "slow")
     assert export_of(tmp_path / "slow") == export_of(tmp_path / "quick")
     computing = set(computers.read_text().split())
-    ahead = [pid not in computing for pid in loaders.read_text().split()]
-    assert sum(ahead) > 0.8 * len(ahead)
+    supervisor, *loading = loaders.read_text().split()
+    # The supervisor's loads are those of the trial.
+    ahead = [pid not in computing for pid in loading if pid != supervisor]
+    assert sum(ahead) > 0.9 * len(ahead)
 
 
 class Seeking:
