@@ -11,8 +11,9 @@ build_packages=(
 )
 deb_packages=(dpkg-dev chrpath)
 wheel_packages=(python3-venv)
+# torch.compile builds its kernels against Python.h.
 test_packages=(
-  libgtest-dev libgmock-dev libeigen3-dev python3-venv iproute2 nftables chromium curl
+  libgtest-dev libgmock-dev libeigen3-dev python3-venv python3-dev iproute2 nftables chromium curl
   "${deb_packages[@]}"
 )
 lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)
