@@ -7,23 +7,16 @@
 #include <csignal>
 #include <cstdio>
 
+#include "launch/finished_job.h"
 #include "launch/platforms/platform.h"
-#include "launch/supervisor/claim.h"
 #include "report/json.h"
 
 namespace holdfast {
 namespace {
 
 Json result_fields_of(const PreparedJob& job, const std::string& model_dir) {
-  try {
-    const std::optional<Result> result =
-        inspect_directory(*open_model_directory(model_dir), job.recipe, *job.provider, {},
-                          job.likely_train_examples)
-            .finished;
-    return result ? Json::parse(to_json(*result)) : Json();
-  } catch (const InputError&) {
-    return {};  // The chief has refused the job, and says why.
-  }
+  const std::optional<Result> result = result_of_finished(*open_model_directory(model_dir), job);
+  return result ? Json::parse(to_json(*result)) : Json();
 }
 
 }  // namespace

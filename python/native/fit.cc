@@ -7,11 +7,11 @@
 #include "core/base/process_setup.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
+#include "launch/finished_job.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/memory.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
-#include "launch/supervisor/claim.h"
 #include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/replica.h"
 #include "launch/supervisor/startup_watchdog.h"
@@ -97,15 +97,9 @@ PreparedJob prepare_fit(const Json& description, const Json& arguments, const Ca
   return prepared;
 }
 
-/// result.json, and the export's weights at `address`. Null if the directory has no finished result
-/// for this job, as for a process that has left before the end.
+/// result.json, and the export's weights at `address`. Null unless the job has finished.
 Json take_result(const Store& store, const PreparedJob& job, const Json& address) {
-  std::optional<Result> result;
-  try {
-    result = inspect_directory(store, job.recipe, *job.provider, {}, job.train_examples).finished;
-  } catch (const InputError&) {
-    return {};  // The chief has refused the job, and says why.
-  }
+  const std::optional<Result> result = result_of_finished(store, job);
   if (!result) return {};
   const ParameterLayout& layout = job.recipe.model.layout;
   std::ranges::copy(SavedWeights::of_export(store, kExportFolder, layout).read_dense(layout),
