@@ -108,7 +108,7 @@ class ImageReader final : public RecordReader {
 TableSpec spec_for(const TableSpec& trained, const FileHead& head) {
   TableSpec spec = trained;
   spec.header.reset();
-  spec.encoding.reset();
+  spec.encoding.clear();
   if (spec.delimiter && head.bytes.find(*spec.delimiter) == std::string::npos &&
       head.bytes.find(',') != std::string::npos) {
     spec.delimiter.reset();

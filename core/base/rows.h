@@ -29,6 +29,8 @@ struct Lookup {
   std::vector<std::uint32_t> places;
   /// One row for each of `gradient.ids`.
   std::vector<float> rows;
+  /// Whether the table lacks each of `gradient.ids`. Only saved weights fill it in.
+  std::vector<bool> is_unknown;
 };
 
 }  // namespace holdfast

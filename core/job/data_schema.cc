@@ -27,7 +27,7 @@ constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", 
 constexpr auto kHoldouts = words("place", "hash", "last");
 constexpr auto kFileOrders = words("natural", "bytes");
 constexpr auto kSamplings = words("fair", "quick");
-constexpr auto kEncodings = words("utf-8", "utf-16", "latin-1");
+
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
 constexpr auto kNormalizations = words("none", "standard", "min_max");
 constexpr auto kResizes = words("none", "stretch", "crop", "pad");
@@ -164,7 +164,7 @@ void describe_table(Table& table, TableSpec& spec) {
   table.optional("delimiter", spec.delimiter, Letter{.wanted = R"(one character, or "tab")"});
   table.optional("decimal", spec.decimal, Letter{.allowed = ".,", .wanted = R"("." or ",")"});
   table.optional("header", spec.header, Flag{});
-  table.optional("encoding", spec.encoding, Choice{kEncodings});
+  table.omit_if_default("encoding", spec.encoding, form::Name{});
   table.omit_if_default("quotes", spec.quotes, Flag{}, spec.quotes);
 }
 

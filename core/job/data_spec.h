@@ -43,8 +43,6 @@ struct Holdout {
   std::vector<std::string> keys;
 };
 
-enum class Encoding : std::uint8_t { utf8, utf16, latin1 };
-
 /// How to read CSV and TSV files. What is not set is found out from each file.
 struct TableSpec {
   /// The names of the columns, with ranges such as "I{1..13}" spelt out.
@@ -57,9 +55,56 @@ struct TableSpec {
   /// '.' or ','.
   std::optional<char> decimal;
   std::optional<bool> header;
-  std::optional<Encoding> encoding;
+  /// A name that iconv knows. If it is empty, text without a byte order mark is UTF-8.
+  std::string encoding;
   /// If false, a quote is an ordinary character.
   bool quotes = true;
+  /// What stands before a quote within quotes: '"' or '\\'.
+  std::optional<char> escape;
+  /// Whether each file's last row holds totals, and is no example.
+  std::optional<bool> totals;
+  /// Cells are read as in format 1: numbers are bare and have one decimal mark in a file, `missing`
+  /// is compared letter by letter, and fewer layouts are known.
+  bool literal = false;
+  /// The decimal marks that the survey found in the training data: ".", "," or both. Empty if it
+  /// wrote plain numbers. They settle "12.000" where a file has too few rows to tell.
+  std::string learnt_decimals;
+  /// Whether an empty row and a row of totals are records too. It is no key of the job file:
+  /// prediction sets it, so that its answers line up with the rows.
+  bool reads_every_row = false;
+};
+
+/// What comes first in a date such as 01/02/03.
+enum class DateOrder : std::uint8_t { day_first, month_first, year_first };
+
+enum class Weekday : std::uint8_t {
+  monday,
+  tuesday,
+  wednesday,
+  thursday,
+  friday,
+  saturday,
+  sunday
+};
+
+/// The time from one row of a series to the next.
+struct TimeStep {
+  /// With `none` no row is ever missing. A `number` is for times that are not dates.
+  enum class Unit : std::uint8_t { none, number, seconds, months };
+
+  Unit unit = Unit::none;
+  double size = 0;
+  /// The days that have no rows, and on which no time passes. Only with `seconds`.
+  std::vector<Weekday> days_off;
+
+  bool operator==(const TimeStep&) const = default;
+};
+
+/// What the survey has found out about the times in the training data.
+struct LearntTimes {
+  TimeStep step;
+  /// How the dates are written, in the words of data/features/dates.h.
+  std::vector<std::string> dates;
 };
 
 /// Cuts the rows of a table into examples: `length` rows of the past, and the `horizon` after them.
@@ -68,10 +113,14 @@ struct WindowSpec {
   std::uint32_t horizon = 1;
   /// Rows from the start of one window to the start of the next.
   std::uint32_t stride = 1;
-  /// A column of numbers or dates; empty for the order of the files.
-  std::string order_by;
+  /// Columns of numbers or dates, or of a time's parts from the largest down. None means the order
+  /// of the files.
+  std::vector<std::string> order_by;
   /// The columns that tell one series from another.
   std::vector<std::string> group_by;
+  /// If it is not set, the training data decides.
+  std::optional<TimeStep> step;
+  std::optional<LearntTimes> learnt;
 };
 
 /// The rows of a window that a feature reads: its past, the last of those, or its horizon.
@@ -79,6 +128,20 @@ enum class WindowRows : std::uint8_t { past, last, future };
 
 /// The order of the names in a folder: with day_2 before day_10, or byte by byte.
 enum class FileOrder : std::uint8_t { natural, bytes };
+
+/// The folder that names an image's class: the first under the source's root, or the image's own.
+enum class ClassFolder : std::uint8_t { first, last };
+
+/// Which files of a folder are read, and what its subfolders' names mean.
+struct FolderSpec {
+  /// Whether a folder such as day=3 gives its files a column.
+  bool partitions = true;
+  /// Whether names that begin with "_" are data like any other.
+  bool read_underscored = false;
+  /// Whether a folder of images is read for its .jpg, .jpeg and .png files alone.
+  bool skip_other_images = false;
+  ClassFolder class_folder = ClassFolder::first;
+};
 
 /// `quick` never reads more to make a sample or a shuffle fair, and so takes the rows to be in no
 /// order.
@@ -93,11 +156,18 @@ struct DataSpec {
   /// Whether lanes may begin to read in the middle of a file.
   bool split_files = true;
   FileOrder file_order = FileOrder::natural;
+  FolderSpec folders;
+  /// Whether a column may be absent from some of the files, whose rows then have no value in it.
+  bool allow_absent_columns = false;
   Sampling sampling = Sampling::fair;
   /// Whether the model may read its target, and be evaluated on files that it trains on.
   bool allow_leaks = false;
+  /// Whether a holdout by hash and `window.group_by` tell "7.0" from "7".
+  bool exact_spelling = false;
   /// The most damaged records that one epoch may skip.
   std::uint64_t max_bad_records = 0;
+  /// If it is not set, each column of dates must settle its own.
+  std::optional<DateOrder> date_order;
   TableSpec table;
   std::optional<WindowSpec> window;
 
@@ -128,6 +198,8 @@ struct NumberFeature {
   double divide_by = 1;
   Transform transform = Transform::none;
   Normalize normalize = Normalize::none;
+  /// Reading the job copies `data.date_order` here, so that a calendar needs only its feature.
+  std::optional<DateOrder> date_order;
 
   bool is_sequence() const { return holdfast::is_sequence(shape); }
 };
@@ -138,11 +210,17 @@ struct ClassFeature {
   /// What the data calls each class, in order. At most one of `names` and `values` is given.
   std::vector<std::string> names;
   std::map<std::string, std::uint32_t> values;
+  /// Whether "7.0" and "7" may be two classes.
+  bool exact_spelling = false;
 };
 
 /// What becomes of an image of another size: it is refused, stretched, scaled to cover the size and
 /// cropped about its centre, or scaled to fit within it and padded with black.
 enum class Resize : std::uint8_t { none, stretch, crop, pad };
+
+/// What shows through a transparent image. `automatic` is white, or black behind an image that is
+/// light all over. `none` drops the alpha channel.
+enum class Background : std::uint8_t { automatic, white, black, none };
 
 /// Its shape is [height, width, channels].
 struct ImageFeature {
@@ -152,6 +230,9 @@ struct ImageFeature {
   std::uint32_t channels = 3;
   Resize resize = Resize::none;
   double divide_by = 1;
+  Background background = Background::automatic;
+  /// Whether an image is turned upright as its EXIF data says, and its boxes with it.
+  bool exif_orientation = true;
   /// Whether a batch also gets the files. It is no key of the job file: drawing sets it.
   bool keep_files = false;
 };
@@ -224,6 +305,8 @@ struct Learnt {
   /// The mean or median of each position on the last axis, in the data's own units. A number with
   /// fills also has offsets and scales, which are 0 and 1 unless it is normalised.
   std::vector<double> fills;
+  /// Whether the number is read and normalised in doubles, since floats would lose its differences.
+  bool in_doubles = false;
 };
 
 struct FeatureSpec {

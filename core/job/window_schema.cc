@@ -27,7 +27,7 @@ void resolve_data(const Value& value, DataSpec& data) {
   if (!data.train.by_feature.empty() || !data.eval.by_feature.empty()) {
     refuse(value.at("window"), "needs files that hold every feature, not a file for each");
   }
-  if (contains(window.group_by, window.order_by)) {
+  if (!window.order_by.empty() && contains(window.group_by, window.order_by.front())) {
     refuse(value.at("window").at("group_by"), "names the column of order_by");
   }
   if (!data.holdout) return;
@@ -112,7 +112,7 @@ void describe_window(Table& table, WindowSpec& window) {
   table.required("length", window.length, kSize);
   table.optional("horizon", window.horizon, kSize);
   table.optional("stride", window.stride, kSize);
-  table.omit_if_default("order_by", window.order_by, form::Name{});
+  table.omit_if_default("order_by", window.order_by, form::ListOf<form::Name>{});
   table.omit_if_default("group_by", window.group_by, form::ListOf<form::Name>{});
 }
 

@@ -11,8 +11,12 @@
 
 namespace holdfast {
 
-/// `deflate` is the bare stream, as in a ZIP file.
-enum class Compression : std::uint8_t { none, gzip, zlib, deflate };
+/// `deflate` is the bare stream, as in a member of a ZIP file. `zip` is a whole ZIP file, whose
+/// content is that of the one data file in it.
+enum class Compression : std::uint8_t { none, gzip, zlib, deflate, zstd, bzip2, xz, zip };
+
+/// For people: "gzip".
+std::string_view name_of(Compression compression);
 
 struct StreamOptions {
   Compression compression = Compression::none;

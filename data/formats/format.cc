@@ -88,7 +88,7 @@ bool RecordFile::has(const Key& key) const {
   return std::ranges::find(names, key.name) != names.end();
 }
 
-FileHead read_head(const DataFile& file) {
+FileHead read_head(const DataFile& file, std::string_view /*encoding*/) {
   FileHead plain{.bytes = first_bytes(file, Compression::none)};
   const Compression compression = guess_compression(plain.bytes);
   if (compression == Compression::none) return plain;

@@ -62,6 +62,8 @@ class SeekingReader : public RecordReader {
   virtual void prefetch(std::uint64_t number) const = 0;
 };
 
+struct NumberClues;
+
 /// A file whose format is known. Any thread may use it, and its readers must not outlive it.
 /// Training opens files again and again, so opening should take few and small reads.
 class RecordFile {
@@ -71,6 +73,8 @@ class RecordFile {
   /// The user has named the one key that is wanted of it, which settles what a file of several
   /// parts would otherwise choose. Call it before anything else.
   virtual void select(std::string_view /*key*/) {}
+  /// Gives an image file the class that its folder names. Call it before anything else.
+  virtual void set_class(std::string_view /*name*/) {}
 
   /// For people: "TFRecord of Examples (gzip)".
   virtual std::string description() const = 0;
@@ -84,12 +88,27 @@ class RecordFile {
   virtual bool has_parts() const { return false; }
   /// Whether its values are cells of text, as in CSV and TSV, which may spell numbers.
   virtual bool has_text_cells() const { return false; }
+  /// Adds what its cells of text under `key` show of how numbers are written. It may read a few
+  /// megabytes.
+  virtual void add_clues(const Key& /*key*/, NumberClues& /*clues*/) const {}
+  /// Whether `keys` come from a header or a schema, so that no record can have any other.
+  virtual bool has_schema() const { return has_text_cells() || count().has_value(); }
   /// Whether a key can have another number of values in each record, as boxes need.
   virtual bool holds_lists() const { return false; }
   /// The shape of `key` in every record, if the file says it.
   virtual std::optional<Shape> shape(const Key& /*key*/) const { return std::nullopt; }
   /// The number of records, if the file says it.
   virtual std::optional<std::uint64_t> count() const { return std::nullopt; }
+  /// The number of the block's first record, if the file says it.
+  virtual std::optional<std::uint64_t> records_before(Block block) const {
+    const std::optional<std::uint64_t> records = count();
+    return records ? std::optional(block.begin(*records)) : std::nullopt;
+  }
+  /// Whether it is one bare array, whose name no job could know.
+  virtual bool answers_to_any_name() const { return count() && keys().size() == 1; }
+  /// Into how many blocks it is best cut, as Parquet is into its row groups. It is cut by those and
+  /// not by its `count`. 0 if a block may begin anywhere at no cost.
+  virtual std::uint64_t row_groups() const { return 0; }
   /// Why it can only be read from its start, as in "it is compressed"; empty if it can be cut.
   virtual std::string why_unsplittable() const { return {}; }
   /// Whether it has a `count` and `read_seeking`. Such files are shuffled in another way, so a
@@ -117,14 +136,15 @@ class RecordFile {
 struct FileHead {
   /// Up to kBytes of its content, inflated if it is compressed.
   std::string bytes;
-  /// `none`, `gzip` or `zlib`.
   Compression compression = Compression::none;
+  /// What the job declares it to be in, should it be text. Empty if it declares nothing.
+  std::string encoding;
 
   static constexpr std::size_t kBytes = 4096;
 };
 
 /// Throws InputError if compressed data is corrupt or truncated within the head.
-FileHead read_head(const DataFile& file);
+FileHead read_head(const DataFile& file, std::string_view encoding = {});
 
 /// Opens `file` as the first format that recognises it. An empty file has no records. Throws
 /// InputError if there is no such format. `file` and `data` must outlive the result.

@@ -204,7 +204,7 @@ TextTableLayout find_layout(const TextFile& text, const TableSpec& spec) {
                                           first->place.line,
                                           quoted_excerpt(sample.rows.front().text)));
   }
-  if (!spec.encoding && !std::ranges::all_of(sample.rows, is_valid_utf8, &SampleRow::text)) {
+  if (spec.encoding.empty() && !std::ranges::all_of(sample.rows, is_valid_utf8, &SampleRow::text)) {
     layout.warnings.emplace_back("is not UTF-8, and is read as Latin-1 (Windows-1252)");
   }
   return layout;

@@ -151,7 +151,7 @@ bool hides_rows(std::string_view row, std::size_t width) {
 }
 
 bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
-  if (dialect.encoding ? dialect.encoding == Encoding::latin1 : !is_valid_utf8(row)) {
+  if (dialect.encoding.empty() ? !is_valid_utf8(row) : dialect.encoding == "latin-1") {
     recoded_.clear();
     append_latin1(row, recoded_);
     row = recoded_;

@@ -20,7 +20,7 @@ struct Dialect {
   /// Rows that begin so are comments. Empty if there are none.
   std::string comment;
   /// If it is not set, a row that is not UTF-8 is taken for Latin-1.
-  std::optional<Encoding> encoding;
+  std::string encoding;
 
   bool is_comment(std::string_view row) const {
     return !comment.empty() && row.starts_with(comment);

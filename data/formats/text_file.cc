@@ -27,10 +27,10 @@ std::string text_of(const FileHead& head) {
   return text;
 }
 
-TextFile::TextFile(const DataFile& source, const FileHead& head, std::optional<Encoding> encoding)
+TextFile::TextFile(const DataFile& source, const FileHead& head, std::string_view encoding)
     : file(source), compression(head.compression), wide(detect_wide_encoding(head.bytes)) {
-  if (encoding == Encoding::utf16 && !wide) wide.emplace();
-  if (wide && encoding.value_or(Encoding::utf16) != Encoding::utf16) {
+  if (encoding == "utf-16" && !wide) wide.emplace();
+  if (wide && !encoding.empty() && encoding != "utf-16") {
     file.refuse(
         fmt::format("is in UTF-{}, and data.encoding says otherwise", 8 * wide->unit_bytes));
   }

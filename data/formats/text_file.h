@@ -18,7 +18,7 @@ std::string text_of(const FileHead& head);
 
 /// A text file, and how it is packed.
 struct TextFile {
-  TextFile(const DataFile& source, const FileHead& head, std::optional<Encoding> encoding);
+  TextFile(const DataFile& source, const FileHead& head, std::string_view encoding);
 
   /// Whether places in its text are places in the file.
   bool is_plain() const { return compression == Compression::none && !wide; }

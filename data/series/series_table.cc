@@ -69,7 +69,7 @@ SeriesTable::SeriesTable(const Job& job, std::string key)
   }
   feature_keys_ = keys_.size();
   for (const std::string& name : window_.group_by) keys_.push_back({name, Key::Use::category});
-  if (!window_.order_by.empty()) keys_.push_back({window_.order_by, Key::Use::category});
+  if (!window_.order_by.empty()) keys_.push_back({window_.order_by.front(), Key::Use::category});
   columns_.resize(keys_.size());
 }
 
@@ -229,7 +229,7 @@ DateOrders SeriesTable::date_orders(const std::string& column) const {
 
 void SeriesTable::read_times() {
   const Cells& cells = columns_.back();
-  const DateOrders orders = date_orders(window_.order_by);
+  const DateOrders orders = date_orders(window_.order_by.front());
   // Dates go first, since 01.2024 is a number too. Only a whole column can tell which it holds.
   std::size_t dates = 0;
   std::string complaint;
@@ -252,7 +252,7 @@ void SeriesTable::read_times() {
   const std::size_t row = std::max(dates, numbers);
   throw InputError(printable(
       fmt::format("{}: {} (data.window.order_by) is {}, which {}", place_as_read(row),
-                  in_quotes(window_.order_by), in_quotes(cells.text(row)),
+                  in_quotes(window_.order_by.front()), in_quotes(cells.text(row)),
                   numbers > dates ? "is not a number, as those before it are" : complaint)));
 }
 

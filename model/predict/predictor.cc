@@ -33,7 +33,7 @@ Job with_forecast_labels(Job job) {
         {.name = name, .kind = PassthroughFeature{}, .from = {column}, .rows = WindowRows::last});
   };
   for (const std::string& column : job.data.window->group_by) add(column, column);
-  if (!job.data.window->order_by.empty()) add("after", job.data.window->order_by);
+  if (!job.data.window->order_by.empty()) add("after", job.data.window->order_by.front());
   return job;
 }
 
