@@ -220,7 +220,7 @@ enum class Resize : std::uint8_t { none, stretch, crop, pad };
 
 /// What shows through a transparent image. `automatic` is white, or black behind an image that is
 /// light all over. `none` drops the alpha channel.
-enum class Background : std::uint8_t { automatic, white, black, none };
+enum class ImageBackground : std::uint8_t { automatic, white, black, none };
 
 /// Its shape is [height, width, channels].
 struct ImageFeature {
@@ -230,7 +230,7 @@ struct ImageFeature {
   std::uint32_t channels = 3;
   Resize resize = Resize::none;
   double divide_by = 1;
-  Background background = Background::automatic;
+  ImageBackground background = ImageBackground::automatic;
   /// Whether an image is turned upright as its EXIF data says, and its boxes with it.
   bool exif_orientation = true;
   /// Whether a batch also gets the files. It is no key of the job file: drawing sets it.
