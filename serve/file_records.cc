@@ -259,7 +259,7 @@ bool read_table(const Inputs& inputs, std::string_view body, const TakeRecords& 
   const DataFile file = body_file(body);
   const FileHead head = head_of_text(body);
   DataSpec data{.table = spec_for(inputs.job().data.table, head)};
-  const TextFile text(file, head, std::nullopt);
+  const TextFile text(file, head, "");
   settle_columns(inputs, text, data.table);
   const std::unique_ptr<RecordFile> table = open_table(file, head, data);
   const bool has_header =
