@@ -13,6 +13,7 @@ set(HOLDFAST_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsaniti
 include(cmake/toolchain.cmake)
 include(cmake/layers.cmake)
 include(cmake/targets.cmake)
+include(cmake/arrow.cmake)
 
 if(HOLDFAST_FUZZ)
   foreach(folder IN ITEMS core/base core/math core/job core/storage core/params core/provider

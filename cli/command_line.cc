@@ -323,9 +323,9 @@ class CommandLine {
     command.add_option("--data", options.data, "The records, which need no labels")
         ->type_name("PATTERN|FEATURE=FILE")
         ->required();
-    command.add_option("--format", options.format, "JSON Lines, the default, or CSV")
+    command.add_option("--format", options.format, "JSON Lines, the default, CSV or Parquet")
         ->type_name("")
-        ->check(CLI::IsMember({"jsonl", "csv"}));
+        ->check(CLI::IsMember({"jsonl", "csv", "parquet"}));
     add_weights(command, options.weights);
     command.add_option("--set", options.overrides, "Change how the data is read")
         ->type_name("data.KEY=VALUE")

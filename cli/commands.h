@@ -73,7 +73,7 @@ struct PredictOptions {
   /// As for `evaluate`.
   std::vector<std::string> data;
   std::string weights = "final";
-  /// "jsonl" or "csv".
+  /// "jsonl", "csv" or "parquet".
   std::string format = "jsonl";
   /// Each "data.KEY=VALUE".
   std::vector<std::string> overrides;

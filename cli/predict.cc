@@ -1,11 +1,14 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 
 #include "cli/commands.h"
 #include "cli/data_option.h"
+#include "cli/parquet_predictions.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/model_directory.h"
@@ -27,6 +30,13 @@ bool print(std::string_view text) {
   }
   if (errno != EPIPE) throw Error(with_errno("cannot write the predictions"));
   return false;
+}
+
+/// For a format that is of no use without its end.
+void write_whole(std::span<const std::byte> bytes) {
+  if (!print({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
+    throw Error("cannot write the predictions: their reader has gone");
+  }
 }
 
 bool may_change_after_training(std::string_view key) {
@@ -90,6 +100,9 @@ void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, doubl
 }  // namespace
 
 int predict_command(const PredictOptions& options) {
+  if (options.format == "parquet" && ::isatty(STDOUT_FILENO) != 0) {
+    throw InputError("Parquet is not for a terminal: add `> predictions.parquet`");
+  }
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   const TrainedModel model = open_model(*directory, options.weights, warn_aloud);
   Predictor predictor(with_overrides(model.job, options.overrides), load_weights(model));
@@ -106,6 +119,8 @@ int predict_command(const PredictOptions& options) {
       fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
   print(header_line(format, predictor.answers()));
+  std::optional<ParquetPredictions> parquet;
+  if (options.format == "parquet") parquet.emplace(predictor.answers(), write_whole);
   std::vector<Batch> batches(predictor.batches_at_once());
   std::uint64_t examples = 0;
   Omissions omitted;
@@ -118,7 +133,11 @@ int predict_command(const PredictOptions& options) {
     std::string lines;
     for (std::size_t index = 0; index < count; ++index) {
       predictor.predict(index);
-      append_lines(format, predictor.answers(), batches[index], lines);
+      if (parquet) {
+        parquet->add(batches[index]);
+      } else {
+        append_lines(format, predictor.answers(), batches[index], lines);
+      }
       if (gallery) {
         draw(predictor, batches[index], examples + omitted.total(), options.draw_score, *gallery);
       }
@@ -130,6 +149,7 @@ int predict_command(const PredictOptions& options) {
     last_line = Instant::clock::now();
     console.complain(counted(examples, "example") + " so far");
   }
+  if (parquet) parquet->finish();
   if (gallery) {
     gallery->flush(kUploadTimeout);
     console.complain(

@@ -20,6 +20,8 @@ get_property(modules GLOBAL PROPERTY HOLDFAST_MODULES)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS holdfast)
 install(TARGETS ${modules} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
+install(FILES ${HOLDFAST_ARROW_LIBRARIES} DESTINATION ${HOLDFAST_ARCHIVE_DIR})
+install(FILES ${HOLDFAST_ARROW_NOTICES} DESTINATION ${CMAKE_INSTALL_DOCDIR}/arrow)
 # Laid out as in the source, so that the links between them hold.
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)

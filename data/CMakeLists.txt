@@ -8,10 +8,19 @@ find_library(UTF8PROC utf8proc REQUIRED)
 holdfast_library(
   # It configures xxhash.h by a macro.
   ALONE features/id_maker.cc
+  EXCEPT arrow/
   PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${ISAL} ${UTF8PROC})
 target_include_directories(holdfast_data SYSTEM PRIVATE ${PROTOZERO})
 target_compile_options(holdfast_data PRIVATE -fopenmp-simd)
 
+file(GLOB arrow_sources CONFIGURE_DEPENDS arrow/*.cc)
+holdfast_module(arrow SOURCES ${arrow_sources} LIBRARIES arrow::parquet)
+# Once installed, it has Arrow's libraries beside it.
+set_target_properties(holdfast_arrow PROPERTIES UNITY_BUILD ${CMAKE_UNITY_BUILD}
+  INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH OFF)
+target_compile_options(holdfast_arrow PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
 # What `bench/run decoding` times.
 add_executable(decoding_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/decoding.cc)
 target_link_libraries(decoding_bench PRIVATE holdfast_data)
+add_dependencies(decoding_bench holdfast_arrow)

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "data/blocks.h"
 #include "data/lanes/lane_plan.h"
 #include "data/parallel.h"
 #include "data/record_source.h"
@@ -10,6 +11,13 @@ namespace holdfast {
 namespace {
 
 double count_records(const RecordSource& source, std::uint64_t block) {
+  const std::shared_ptr<const OpenFile> open = source.files_of(block).front();
+  const Block part = source.part_of(block);
+  if (open->records->row_groups() > 0) {
+    const auto first = open->records->records_before(part);
+    const auto end = open->records->records_before({.index = part.index + 1, .count = part.count});
+    if (first && end) return static_cast<double>(*end - *first);
+  }
   const std::unique_ptr<RecordReader> reader = source.read(block);
   Record record;
   std::uint64_t count = 0;
@@ -25,11 +33,14 @@ void place_holdout(const Files& files, Job job, Listing& listing) {
   const RecordSource source(files, job, Split::train, listing);
   const bool is_small =
       LanePlan(source, 1, {}, {}).has_one_block_set() && source.bytes() <= LaneSizes{}.buffer_bytes;
+  // Row groups differ in size, and Parquet says what each holds.
+  const bool is_counted =
+      is_small || (has_large_blocks(listing) && source.files_of(0).front()->records->count());
 
   std::vector<double> sizes(source.blocks());
   for_each_index(sizes.size(), readers_for(listing.files.front().path), [&](std::size_t block) {
     sizes[block] =
-        is_small ? count_records(source, block) : static_cast<double>(source.bytes_of(block));
+        is_counted ? count_records(source, block) : static_cast<double>(source.bytes_of(block));
   });
   double left = 0;
   for (const double size : sizes) left += size;
@@ -37,7 +48,7 @@ void place_holdout(const Files& files, Job job, Listing& listing) {
   std::size_t block = 0;
   while (block + 1 < sizes.size() && left >= sizes[block]) left -= sizes[block++];
 
-  if (!is_small) left *= count_records(source, block) / sizes[block];
+  if (!is_counted) left *= count_records(source, block) / sizes[block];
   listing.holdout_block = block;
   listing.holdout_record = static_cast<std::uint64_t>(left);
 }

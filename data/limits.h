@@ -9,6 +9,8 @@ namespace holdfast {
 inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
 inline constexpr std::uint64_t kMaxLabelMapBytes = 2 << 20;
+/// What Arrow may hold for one reader: Parquet's pages, or the wanted columns of a record batch.
+inline constexpr std::int64_t kMaxColumnBytes = 4LL << 30;
 /// The ids of one cross in one record.
 inline constexpr std::uint64_t kMaxCombinations = 1 << 20;
 /// The columns that `data.window` keeps in memory: as they are read, and again once prepared.

@@ -153,10 +153,18 @@ std::unique_ptr<RecordReader> filtered(std::unique_ptr<RecordReader> reader, Kee
 /// A bare array answers to any name, and would be crossed with itself or be its own weights.
 void require_distinct_arrays(const FeatureSpec& feature, const OpenFile& open) {
   const auto other = std::ranges::adjacent_find(open.keys, std::not_equal_to(), &Key::name);
-  if (other == open.keys.end() || !open.records->count() || open.records->keys().size() > 1) return;
+  if (other == open.keys.end() || !open.records->answers_to_any_name()) return;
   open.file.refuse(printable(
       fmt::format("is one array, but features.{} reads {} and {}: save them in one .npz file",
                   feature.name, in_quotes(other[0].name), in_quotes(other[1].name))));
+}
+
+std::int64_t innermost_of(const FeatureSpec& feature) {
+  const auto* number = std::get_if<NumberFeature>(&feature.kind);
+  if (number == nullptr) return 0;
+  Shape shape = number->shape;
+  if (!number->is_sequence()) std::erase(shape, 1);
+  return shape.size() > 1 ? shape.back() : 0;
 }
 
 /// A record is held out if this number in [0, 1) is below the fraction. It leaves out the seed, so
@@ -178,7 +186,7 @@ double holdout_draw(const ListedFile& file, std::uint64_t place) {
 /// other block's records have.
 std::uint64_t first_place(const ListedFile& file, const RecordFile& records, Block part) {
   if (part.index == 0) return 0;
-  if (const std::optional<std::uint64_t> count = records.count()) return part.begin(*count);
+  if (const std::optional<std::uint64_t> first = records.records_before(part)) return *first;
   if (part.index <= file.records_before.size()) return file.records_before[part.index - 1];
   return part.index << 32U;
 }
@@ -214,6 +222,7 @@ std::vector<Key> keys_of(const FeatureSpec& feature) {
   keys.reserve(feature.from.size() + 1);
   for (const std::string& name : feature.from) keys.push_back({.name = name, .use = use});
   if (keys.empty()) keys.push_back({.name = feature.name, .use = use});
+  if (keys.size() == 1) keys.front().innermost = innermost_of(feature);
   return keys;
 }
 
@@ -392,10 +401,9 @@ void RecordSource::assign_keys(std::size_t index, OpenFile& open) const {
       return;
     }
   }
-  // A bare array has no name that a job could know.
-  if (open.keys.size() == 1 && open.records->count() && !open.records->has(open.keys.front())) {
-    const std::vector<std::string> names = open.records->keys();
-    if (names.size() == 1) open.keys.front().name = names.front();
+  const bool is_bare = open.keys.size() == 1 && open.records->answers_to_any_name();
+  if (is_bare && !open.records->has(open.keys.front())) {
+    open.keys.front().name = open.records->keys().front();
   }
 }
 

@@ -11,6 +11,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/storage/url.h"
+#include "data/blocks.h"
 #include "data/checks/leaks.h"
 #include "data/checks/sample_check.h"
 #include "data/features/label_map.h"
@@ -33,7 +34,6 @@ bool is_class_or_scalar(const FeatureSpec& feature) {
          std::ranges::all_of(number->shape, [](std::int64_t extent) { return extent == 1; });
 }
 
-constexpr std::uint64_t kBlockBytes = 256 << 10;
 constexpr Duration kLineEvery = std::chrono::seconds(4);
 
 std::string as_one(const std::vector<std::string>& problems) {
@@ -267,9 +267,9 @@ class Surveyor {
     listing.is_indexed = can_be_indexed(files_, job_, split);
     const bool is_streamed = !job_.data.window && !listing.is_indexed;
     if (is_streamed && job_.data.split_files) {
-      const std::string why = why_uncut(split, listing);
-      if (why.empty()) listing.block_bytes = kBlockBytes;
-      if (!why.empty()) require_fair_order(split, listing, why);
+      const BlockChoice blocks = choose_blocks(files_, job_, split, listing);
+      listing.block_bytes = blocks.bytes;
+      if (blocks.bytes == 0) require_fair_order(split, listing, blocks.why_uncut);
     }
     std::optional<Listing> last;
     if (const auto text = std::exchange(source(split).last_listing, nullptr)) {
@@ -321,31 +321,6 @@ class Surveyor {
         R"({}. At {} that is too much to shuffle or sample fairly: unpack it, or split it into many )"
         R"(files. If its rows are in random order already, set data.sampling = "quick")",
         why, in_bytes(listing.bytes())));
-  }
-
-  /// Empty if the files can be cut, to judge by a few of those that are longer than a block.
-  std::string why_uncut(Split split, const Listing& listing) const {
-    constexpr std::size_t kFiles = 16;
-    std::vector<const ListedFile*> large;
-    for (const ListedFile& file : listing.files) {
-      if (file.bytes > kBlockBytes || listing.files.size() <= kFiles) large.push_back(&file);
-    }
-    const std::size_t count = std::min(large.size(), kFiles);
-    std::vector<std::string> reasons(count);
-    for_each_index(count, readers_for(listing.files.front().path), [&](std::size_t i) {
-      const ListedFile* file = large[i * large.size() / count];
-      const OpenFile open(
-          files_, key_of_file(job_, split, static_cast<std::size_t>(file - listing.files.data())),
-          file->path, job_.data);
-      const std::string why =
-          open.records->count() == 1 ? "it is one record" : open.records->why_unsplittable();
-      if (!why.empty()) {
-        reasons[i] =
-            fmt::format("{} can only be read from its start, because {}", open.file.label(), why);
-      }
-    });
-    std::erase(reasons, "");
-    return reasons.empty() ? "" : reasons.front();
   }
 
   Job& job_;

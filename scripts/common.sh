@@ -39,11 +39,16 @@ install_packages() {
     die "could not install the missing packages; $advice"
 }
 
+# The folder with Apache Arrow's headers and libraries, once `configure` has run.
+arrow_root() { echo "$cache"/venv-arrow/lib/python3*/site-packages/pyarrow; }
+
 # configure [CMAKE_OPTION]...: a build folder that exists keeps its generator and other options.
 configure() {
   local generator=()
   [[ -f $build/CMakeCache.txt ]] || generator=(-G Ninja)
-  cmake -S "$root" -B "$build" --log-level=WARNING "${generator[@]}" "$@"
+  make_venv "$cache/venv-arrow" "$root/scripts/arrow-requirements.txt"
+  cmake -S "$root" -B "$build" --log-level=WARNING "${generator[@]}" \
+    -DHOLDFAST_ARROW_ROOT="$(arrow_root)" "$@"
 }
 
 # compile TARGET

@@ -18,9 +18,10 @@ OTHER_OBJECTS = re.compile(r"(tests|scripts|bench)/|.*/holdfast_(cuda|nccl)\.dir
 
 INTRODUCTION = """\
 This wheel holds the libraries below, unchanged but for their names and search paths, or code from
-their headers. Each is from Debian, and its notice is PACKAGE/copyright in this folder. The licenses
-that those refer to in /usr/share/common-licenses are in common-licenses/. On Debian,
-`apt-get source SOURCE=VERSION` fetches a library's source.
+their headers. Apache Arrow's notices are in holdfast/_bin/arrow/. Each of the others is from
+Debian, and its notice is PACKAGE/copyright in this folder. The licenses that those refer to in
+/usr/share/common-licenses are in common-licenses/. On Debian, `apt-get source SOURCE=VERSION`
+fetches a library's source.
 
 """
 
@@ -42,6 +43,8 @@ def bundled_libraries(build: Path, wheel: Path) -> set[Path]:
     libraries = set()
     for copy in wheel.glob("*.libs/*"):
         name = re.sub(r"-[0-9a-f]{8}(?=\.)", "", copy.name, count=1)
+        if name.startswith(("libarrow.", "libparquet.")):
+            continue
         if name not in by_name:
             sys.exit(f"notices.py: the build does not load {name}, which the wheel holds")
         libraries.add(by_name[name])
@@ -57,7 +60,7 @@ def included_headers(build: Path) -> set[Path]:
             names.update(lines)
     files = {(build / name.strip()).resolve() for name in names}
     own = (Path(__file__).resolve().parents[1], build.resolve())
-    return {file for file in files if not any(map(file.is_relative_to, own))}
+    return {file for file in files if not any(map(file.is_relative_to, own)) and "pyarrow" not in file.parts}
 
 
 def by_package(files: Iterable[Path]) -> dict[str, list[Path]]:

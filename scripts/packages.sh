@@ -2,7 +2,7 @@
 # Every Debian 12 package that the project needs, by what it is needed for.
 
 build_packages=(
-  g++ cmake ninja-build ccache pkg-config
+  g++ cmake ninja-build ccache pkg-config python3-venv
   libopenmpi-dev openmpi-bin libboost1.81-dev libssl-dev libspdlog-dev libfmt-dev
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev libpugixml-dev ca-certificates
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
@@ -10,14 +10,13 @@ build_packages=(
   libprotozero-dev
 )
 deb_packages=(dpkg-dev chrpath)
-wheel_packages=(python3-venv)
 # torch.compile builds its kernels against Python.h.
 test_packages=(
-  libgtest-dev libgmock-dev libeigen3-dev python3-venv python3-dev iproute2 nftables chromium curl
+  libgtest-dev libgmock-dev libeigen3-dev python3-dev iproute2 nftables chromium curl
   "${deb_packages[@]}"
 )
 lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)
 quickstart_packages=(dataset-fashion-mnist jq)
 slurm_packages=(slurm-wlm munge iproute2 jq)
-bench_packages=(dataset-fashion-mnist python3-venv iperf3 libgtest-dev libgmock-dev libeigen3-dev)
+bench_packages=(dataset-fashion-mnist iperf3 libgtest-dev libgmock-dev libeigen3-dev)
 fuzz_packages=(clang-19 libclang-rt-19-dev)

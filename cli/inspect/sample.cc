@@ -75,7 +75,7 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
     header.profiles.push_back(
         {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .decimal = decimal});
   }
-  header.answers_to_any_name = names.size() == 1 && records->count();
+  header.answers_to_any_name = records->answers_to_any_name();
 
   // An archive's side notes, such as the names of its classes, are not read with its records.
   if (is_numpy(head) && names.size() > 1) {

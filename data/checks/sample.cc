@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "data/blocks.h"
 #include "data/limits.h"
 #include "data/parallel.h"
 
@@ -10,6 +11,8 @@ namespace holdfast {
 namespace {
 
 constexpr std::uint64_t kPieces = 64;
+/// To begin a row group, each column's dictionary must be decoded.
+constexpr std::uint64_t kLargePieces = 16;
 /// Small files are quick to read, and it takes more of them to say anything.
 constexpr std::uint64_t kSmallPieces = 512;
 constexpr std::uint64_t kSmallPieceBytes = 32 << 10;
@@ -31,8 +34,10 @@ Sample::Sample(const RecordSource& source, RandomKey key, std::uint64_t whole_by
     : source_(source) {
   const bool are_small = source.bytes() / source.blocks() <= kSmallPieceBytes;
   const bool is_little = source.bytes() <= std::min(whole_bytes, kMostCheckedBytes);
+  const std::uint64_t most =
+      has_large_blocks(source.listing()) && source.bytes() > whole_bytes ? kLargePieces : kPieces;
   const std::uint64_t pieces =
-      std::min(source.blocks(), are_small || is_little ? kSmallPieces : kPieces);
+      std::min(source.blocks(), are_small || is_little ? kSmallPieces : most);
   std::uint64_t bytes = 0;
   for (Block stretch{.count = pieces}; stretch.index < pieces; ++stretch.index) {
     const std::uint64_t first = stretch.begin(source.blocks());

@@ -66,9 +66,8 @@ void refuse_foreign_format(const DataFile& file, std::string_view head) {
     std::string_view complaint;
     std::size_t offset = 0;
   };
-  constexpr std::array<Foreign, 8> kForeign{{
-      {"PAR1", "is Parquet, which cannot be read: convert it to CSV or TFRecord"},
-      {"ARROW1", "is Arrow, which cannot be read: convert it to CSV or TFRecord"},
+  constexpr std::array<Foreign, 6> kForeign{{
+
       {"\x89HDF", "is HDF5, which cannot be read: save its arrays with numpy.savez"},
       {"\xD0\xCF\x11\xE0", "seems to be an Excel workbook: save its sheet as CSV"},
       {"BZh", "is compressed with bzip2: unpack it with bunzip2"},

@@ -12,6 +12,7 @@
 // without its line here, and a line without its file does not link.
 #define HOLDFAST_FORMATS(FORMAT) \
   FORMAT(tfrecord)               \
+  FORMAT(columnar)               \
   FORMAT(idx)                    \
   FORMAT(numpy)                  \
   FORMAT(image_file)             \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/blocks.h"
 #include "data/lanes/permutation.h"
 
 namespace holdfast {
@@ -28,8 +29,11 @@ LanePlan::LanePlan(const RecordSource& source, std::uint32_t lanes, const Orderi
     if (lanes % groups == 0 && groups <= affordable) groups_ = groups;
   }
   buffer_bytes_ = std::max<std::uint64_t>(sizes.buffer_bytes / groups_, 1);
+  const std::uint64_t fewest = has_large_blocks(source.listing())
+                                   ? std::max<std::uint64_t>(sizes.fewest_large_blocks, groups_)
+                                   : sizes.fewest_blocks;
   const std::uint64_t at_a_time = std::clamp(sizes.buffer_bytes / (source.bytes() / blocks_),
-                                             sizes.fewest_blocks, sizes.most_blocks);
+                                             fewest, std::max(fewest, sizes.most_blocks));
   block_sets_ = (blocks_ + at_a_time - 1) / at_a_time;
 }
 

@@ -19,6 +19,8 @@ struct LaneSizes {
   std::uint64_t most_blocks = 4096;
   /// The fewest blocks in a set, for files that cannot be cut: so many are read side by side.
   std::uint64_t fewest_blocks = 64;
+  /// Likewise for large row groups.
+  std::uint64_t fewest_large_blocks = 8;
 };
 
 /// Which lanes read which blocks when, as a function of the seed, the listing and the number of

@@ -2,43 +2,37 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "core/base/text.h"
 #include "core/job/value.h"
+#include "data/columns/column_decoder.h"
 #include "data/formats/table_layout.h"
 #include "data/record_source.h"
 #include "python/native/c_call.h"
-#include "python/native/value_reader.h"
 
 namespace holdfast {
 namespace {
 
 MemoryColumn memory_column_in(const Json& json) {
-  // In the order of MemoryColumn::Type.
-  constexpr std::array<std::string_view, 7> kTypes{"float32", "float64", "int64", "uint64",
-                                                   "bool",    "text",    "time"};
+  // In the order of ColumnView::Type.
+  constexpr std::array<std::string_view, 8> kTypes{"float32", "float64", "int64", "uint64",
+                                                   "bool",    "text",    "bytes", "time"};
   const auto* const type = std::ranges::find(kTypes, json.at("type").get<std::string>());
   expect(type != kTypes.end(), "Python gives a column one of the known types");
   const auto integers = [&](const char* key) {
     return pointer_in<const std::int64_t>(json.at(key));
   };
   return {.name = json.at("name"),
-          .type = static_cast<MemoryColumn::Type>(type - kTypes.begin()),
-          .values = pointer_in<const void>(json.at("values")),
-          .is_missing = pointer_in<const bool>(json.at("is_missing")),
-          .text_begins = integers("text_begins"),
-          .text_ends = integers("text_ends"),
-          .ticks_per_second = json.at("ticks_per_second"),
-          .utc_offsets = integers("utc_offsets"),
-          .list_offsets = integers("list_offsets"),
-          .innermost = json.at("innermost")};
-}
-
-const FeatureSpec* class_feature_of(const Job& job, const Key& key) {
-  const auto feature = std::ranges::find_if(job.features, [&](const FeatureSpec& one) {
-    return std::holds_alternative<ClassFeature>(one.kind) && keys_of(one).front() == key;
-  });
-  return feature != job.features.end() ? &*feature : nullptr;
+          .view = {.type = static_cast<ColumnView::Type>(type - kTypes.begin()),
+                   .values = pointer_in<const void>(json.at("values")),
+                   .is_missing = pointer_in<const std::uint8_t>(json.at("is_missing")),
+                   .text_begins = integers("text_begins"),
+                   .text_ends = integers("text_ends"),
+                   .ticks_per_second = json.at("ticks_per_second"),
+                   .utc_offsets = integers("utc_offsets"),
+                   .list_offsets = integers("list_offsets"),
+                   .innermost = integers("innermost")}};
 }
 
 class MemoryTableReader final : public RecordReader {
@@ -49,7 +43,7 @@ class MemoryTableReader final : public RecordReader {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const MemoryColumn* column = table.column(keys[i].name);
       if (column == nullptr || keys[i].use == Key::Use::text) continue;
-      readers_[i].emplace(*column, keys[i].use, job, class_feature_of(job, keys[i]));
+      readers_[i].emplace(keys[i], job.data.table.missing).attach(column->view);
     }
   }
 
@@ -84,7 +78,7 @@ class MemoryTableReader final : public RecordReader {
   std::span<const Key> keys_;
   Passthroughs passthroughs_;
   /// For each key that has a column.
-  std::vector<std::optional<ValueReader>> readers_;
+  std::vector<std::optional<ColumnDecoder>> readers_;
   std::size_t next_row_ = 0;
 };
 
@@ -94,19 +88,6 @@ MemoryTable::MemoryTable(const Json& table, const Job& job)
     : job_(job), name_(table.at("name")), rows_(table.at("rows")) {
   for (const auto& [key, column] : table.at("columns").items()) {
     columns_.emplace(key, memory_column_in(column));
-  }
-  // Flat values may take any shape, but [3, 32, 32] is not [32, 32, 3].
-  for (const FeatureSpec& feature : job.features) {
-    const auto* number = std::get_if<NumberFeature>(&feature.kind);
-    if (number == nullptr || number->shape.size() < 2 || feature.from.size() > 1) continue;
-    const MemoryColumn* lists = column(keys_of(feature).front().name);
-    if (lists == nullptr || lists->innermost <= 1) continue;
-    Shape shape = number->shape;
-    if (!number->is_sequence()) std::erase(shape, 1);
-    if (shape.size() < 2 || shape.back() == lists->innermost) continue;
-    throw InputError(printable(fmt::format(
-        "{}: the innermost lists of column {} have {} values, but features.{}.shape is {}", name_,
-        in_quotes(lists->name), lists->innermost, feature.name, to_string(number->shape))));
   }
 }
 

@@ -9,8 +9,8 @@
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
 #include "launch/stored_job.h"
-#include "python/native/example_encoder.h"
 #include "python/native/handle.h"
+#include "python/native/table_encoder.h"
 
 namespace holdfast {
 namespace {
@@ -49,11 +49,7 @@ class TableWriter final : public SteppedWork {
   }
 
   Json advance() override {
-    constexpr std::size_t kChunkBytes = 4 << 20;
-    chunk_.clear();
-    while (!encoder_->is_done() && chunk_.size() < kChunkBytes) {
-      encoder_->append_row(upload_ ? std::optional(digest_) : std::nullopt, chunk_);
-    }
+    chunk_ = encoder_->next(upload_ ? fmt::format("{:016x}", digest_) : "");
     return upload_ ? write_chunk() : digest_chunk();
   }
 
@@ -78,7 +74,7 @@ class TableWriter final : public SteppedWork {
 
   /// A holdout depends on the last part, which therefore has no digest in it.
   std::string file_name() const {
-    return fmt::format("{}/{:016x}/{}.tfrecord", kTablesFolder, digest_, table_.name());
+    return fmt::format("{}/{:016x}/{}.parquet", kTablesFolder, digest_, table_.name());
   }
 
   Json location() const {
@@ -88,7 +84,7 @@ class TableWriter final : public SteppedWork {
 
   const TableJob& owner_;
   MemoryTable table_;
-  std::optional<ExampleEncoder> encoder_;
+  std::optional<TableEncoder> encoder_;
   std::string chunk_;
   std::uint64_t digest_ = 0;
   /// Null until the digest is known.

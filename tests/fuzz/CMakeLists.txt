@@ -20,12 +20,13 @@ find_package(nlohmann_json REQUIRED)
 set(others checkpoint/safetensors.cc core/net/frame_reader.cc core/net/receive_pool.cc
            core/protocol/codec.cc
            tests/formats/reading.cc tests/formats/samples.cc tests/support/files.cc
-           tests/support/idx.cc)
+           tests/formats/parquet_samples.cc tests/support/idx.cc)
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/)
 add_executable(fuzzer fuzzer.cc ${targets} ${others})
 set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(fuzzer PRIVATE holdfast_data Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB
                                      nlohmann_json::nlohmann_json -fsanitize=fuzzer)
+add_dependencies(fuzzer holdfast_arrow)
 # Instrumented loops cannot be vectorised.
 target_compile_options(holdfast_data PRIVATE -Wno-pass-failed)
 target_compile_options(holdfast_params PRIVATE -Wno-pass-failed)

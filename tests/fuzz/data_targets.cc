@@ -7,6 +7,7 @@
 #include "data/features/label_map.h"
 #include "data/formats/example.h"
 #include "data/formats/tfrecord_frame.h"
+#include "tests/formats/parquet_samples.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
@@ -178,6 +179,7 @@ std::vector<FuzzTarget> data_targets() {
         "# remark\n1\t\"a\t\n2\tb\t3\n", utf16_bytes(u"\uFEFFa,b,c\n1,\U0001F600,2\n")}},
       {"libsvm", run_file, {libsvm, gzipped(libsvm)}},
       {"npy", run_file, arrays()},
+      {"parquet", run_tfrecord, {parquet_bytes({3, 2})}},
       {"npz", run_file, archives()},
       {"image", run_image, images()},
       {"tfrecord", run_tfrecord, tfrecords()},

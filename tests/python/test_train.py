@@ -123,7 +123,7 @@ def test_what_cannot_be_kept_is_refused_by_name(
 ) -> None:
     with pytest.raises(holdfast.InputError, match=message):
         holdfast.train(job, tmp_path, table)
-    assert not list(tmp_path.rglob("*.tfrecord"))
+    assert not list(tmp_path.rglob("*.parquet"))
 
 
 def test_a_failure_in_training_is_an_error_with_its_cause(tmp_path: Path) -> None:
@@ -143,7 +143,7 @@ def test_a_notebook_gets_the_bar_and_ctrl_c_saves_and_leaves_no_data(
 
         def write(self, text: str) -> int:
             if "% " in text and "loss" in text and not written:
-                [file] = tmp_path.rglob("*.tfrecord")
+                [file] = tmp_path.rglob("*.parquet")
                 written.append((stat.S_IMODE(file.parents[1].stat().st_mode), file.read_bytes()))
                 os.kill(os.getpid(), signal.SIGINT)
             return super().write(text)
@@ -159,7 +159,7 @@ def test_a_notebook_gets_the_bar_and_ctrl_c_saves_and_leaves_no_data(
     [(mode, content)] = written
     assert mode == 0o700
     assert b"secret" not in content
-    assert not list(tmp_path.rglob("*.tfrecord"))
+    assert not list(tmp_path.rglob("*.parquet"))
     assert not list((tmp_path / "temporary").iterdir())
     steps = json.loads((tmp_path / "out/result.json").read_text())["steps"]
     assert steps > 0
@@ -177,4 +177,4 @@ def test_under_mpirun_every_rank_gets_the_result_and_one_is_the_chief(tmp_path: 
         ["mpirun", *flags, sys.executable, "-c", script], cwd=tmp_path, timeout=60, check=True
     )
     assert [(tmp_path / f"rank{n}").read_text() for n in (0, 1)] == ["True 1", "False 1"]
-    assert not list(tmp_path.rglob("*.tfrecord"))
+    assert not list(tmp_path.rglob("*.parquet"))

@@ -105,7 +105,13 @@ def test_command_trains_alone_and_under_mpirun(prefix: Path, job: str) -> None:
     assert Path("alone", weights).read_bytes() == Path("ranks", weights).read_bytes()
 
 
-@pytest.mark.parametrize("name", ["holdfast", "libholdfast_python.so"])
+def test_parquet_needs_no_pyarrow(prefix: Path, job: str) -> None:
+    run(prefix / "bin/holdfast", "train", job, "--model-dir", "out")
+    predict = '"$0" predict out --data x=x.npy --format parquet >answers && "$0" inspect answers'
+    assert "Parquet" in run("sh", "-c", predict, prefix / "bin/holdfast")
+
+
+@pytest.mark.parametrize("name", ["holdfast", "libholdfast_python.so", "libholdfast_arrow.so"])
 def test_needs_only_the_runtimes_of_the_system(prefix: Path, name: str) -> None:
     loaded = re.findall(
         r"(\S+)\.so\S* => (.*)", run("ldd", site_of(prefix) / "holdfast/_bin" / name)
@@ -138,7 +144,9 @@ def test_has_a_notice_for_every_library(prefix: Path) -> None:
         assert "copyright" in (folder / package / "copyright").read_text().lower(), package
     names = ", ".join(listed.values()).split(", ")
     for library in (site_of(prefix) / "holdfast_train.libs").iterdir():
-        assert re.sub(r"-\w{8}\.", ".", library.name) in names
+        name = re.sub(r"-\w{8}\.", ".", library.name)
+        assert name in names or name.startswith(("libarrow.", "libparquet."))
+    assert "Apache Arrow" in (site_of(prefix) / "holdfast/_bin/arrow/NOTICE.txt").read_text()
     assert (folder / "common-licenses/Apache-2.0").exists()
 
 

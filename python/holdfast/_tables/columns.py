@@ -1,4 +1,4 @@
-"""A column's values in NumPy arrays, as python/native/memory_table.h reads them."""
+"""A column's values in NumPy arrays, as data/columns/column_view.h describes them."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class UnfitError(Exception):
 
 @dataclass(frozen=True)
 class Column:
-    """The fields are those of MemoryColumn."""
+    """The fields are those of ColumnView."""
 
     type: str
     values: Array
@@ -40,7 +40,7 @@ class Column:
     ticks_per_second: int = 1
     utc_offsets: Array | None = None
     list_offsets: Array | None = None
-    innermost: int = 0
+    innermost: Array | None = None
 
     def __post_init__(self) -> None:
         for name, array in list(vars(self).items()):
@@ -83,7 +83,8 @@ class Column:
         widths = np.unique(np.diff(self.list_offsets))
         if len(widths) > 1:
             raise UnfitError(f"has inner lists of {widths[0]} and of {widths[1]} values")
-        innermost = self.innermost or int(widths.sum())
+        inner = widths if self.innermost is None else self.innermost
+        innermost = np.full(len(lengths), inner.max(initial=0), np.int64)
         return replace(self, list_offsets=self.list_offsets[offsets], innermost=innermost)
 
 

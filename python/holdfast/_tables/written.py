@@ -5,15 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import struct
 
 from holdfast._handle import Handle
 from holdfast._native import StrPath, call, path_bytes
 from holdfast._tables.table import Table
 from holdfast.errors import Error
-
-# A TFRecord's length, and the checksums of that and of its payload.
-_FRAME = struct.Struct("<Q8x")
 
 
 class WrittenTables(contextlib.AbstractContextManager["WrittenTables"]):
@@ -47,27 +43,11 @@ class WrittenTables(contextlib.AbstractContextManager["WrittenTables"]):
 
     def _in_terms_of_tables(self, message: str) -> str:
         def reword(match: re.Match[str]) -> str:
-            name, offset = self._names[match["path"]], match["offset"]
-            if offset is None:
-                return name
-            row = _row_at(match["path"], int(offset))
-            return match[0] if row is None else f"{name}, row {row}"
+            name, row = self._names[match["path"]], match["row"]
+            # A file's rows count from 1, and a table's from 0.
+            return name if row is None else f"{name}, row {int(row) - 1}"
 
         for path in self._names:
-            pattern = rf"(data\.\w+: )?(?P<path>{re.escape(path)})(, offset (?P<offset>\d+))?"
+            pattern = rf"(data\.\w+: )?(?P<path>{re.escape(path)})(, row (?P<row>\d+))?"
             message = re.sub(pattern, reword, message)
         return message
-
-
-def _row_at(path: str, offset: int) -> int | None:
-    """None for a file in a bucket."""
-    row = place = 0
-    try:
-        with open(path, "rb") as file:
-            while place < offset:
-                file.seek(place)
-                place += _FRAME.size + _FRAME.unpack(file.read(_FRAME.size))[0]
-                row += 1
-    except (OSError, struct.error):
-        return None
-    return row
