@@ -3,6 +3,7 @@
 function(holdfast_require_packages)
   set(needs
     libboost1.81-dev=boost/pfr.hpp
+    libbz2-dev=bzlib.h
     libcli11-dev=CLI/CLI.hpp
     libcurl4-openssl-dev=curl/curl.h
     libdnnl-dev=oneapi/dnnl/dnnl.hpp
@@ -11,6 +12,7 @@ function(holdfast_require_packages)
     libhwy-dev=hwy/highway.h
     libisal-dev=isa-l/igzip_lib.h
     libjpeg62-turbo-dev=jpeglib.h
+    liblzma-dev=lzma.h
     libpng-dev=png.h
     libprotozero-dev=protozero/pbf_reader.hpp
     libpugixml-dev=pugixml.hpp
@@ -19,6 +21,7 @@ function(holdfast_require_packages)
     libtomlplusplus-dev=toml++/toml.h
     libutf8proc-dev=utf8proc.h
     libxxhash-dev=xxhash.h
+    libzstd-dev=zstd.h
     nlohmann-json3-dev=nlohmann/json.hpp
     zlib1g-dev=zlib.h)
 

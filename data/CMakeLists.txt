@@ -1,15 +1,22 @@
+find_package(BZip2 REQUIRED)
 find_package(FastFloat REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(LibLZMA REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(PNG REQUIRED)
 find_path(PROTOZERO protozero/pbf_reader.hpp REQUIRED)
 find_library(ISAL isal REQUIRED)
 find_library(UTF8PROC utf8proc REQUIRED)
+find_library(ZSTD zstd REQUIRED)
 
 holdfast_library(
   # It configures xxhash.h by a macro.
   ALONE features/id_maker.cc
   EXCEPT arrow/
   PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${ISAL} ${UTF8PROC})
+target_link_libraries(holdfast_data PRIVATE
+  BZip2::BZip2 LibLZMA::LibLZMA nlohmann_json::nlohmann_json OpenSSL::Crypto ${ZSTD})
 target_include_directories(holdfast_data SYSTEM PRIVATE ${PROTOZERO})
 target_compile_options(holdfast_data PRIVATE -fopenmp-simd)
 

@@ -8,6 +8,8 @@ namespace holdfast {
 
 inline constexpr std::uint64_t kMaxRecordBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxLineBytes = 16 << 20;
+/// The columns of CSV and TSV, each of which takes a hundred bytes or more however empty it is.
+inline constexpr std::uint64_t kMaxTableColumns = 1 << 18;
 inline constexpr std::uint64_t kMaxLabelMapBytes = 2 << 20;
 /// What Arrow may hold for one reader: Parquet's pages, or the wanted columns of a record batch.
 inline constexpr std::int64_t kMaxColumnBytes = 4LL << 30;
@@ -19,6 +21,8 @@ inline constexpr std::uint64_t kMaxSeriesBytes = 1'000'000'000;
 /// A compressed stream may grow to any size up to the first, and beyond it by the second at most.
 inline constexpr std::uint64_t kFreelyInflatedBytes = 256 << 20;
 inline constexpr std::uint64_t kMaxInflation = 500;
+/// How much of the past a compressed stream may refer to, which each of its readers holds.
+inline constexpr std::uint64_t kMaxWindowBytes = 128 << 20;
 
 // Bounds on the work of fair sampling, by the size on disk. Each keeps a step to seconds.
 

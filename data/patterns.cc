@@ -45,6 +45,8 @@ bool is_marker(std::string_view name) {
 
 /// Documents and scripts that people keep beside their data.
 bool is_non_data_file(std::string_view name) {
+  // Spark calls its JSON Lines part-00000-UUID.json.
+  if (name.starts_with("part-") && name.ends_with(".json")) return false;
   return name.starts_with("README") || name.starts_with("LICENSE") ||
          is_among(extension_of(name), {"md", "json", "pbtxt", "toml", "yaml", "yml", "html", "pdf",
                                        "py", "ipynb", "sh", "names"});
@@ -93,7 +95,10 @@ std::string_view name_under(std::string_view pattern, std::string_view path) {
     if (!ending.empty() && std::ranges::none_of(ending, is_digit))
       path.remove_suffix(ending.size() + 1);
   };
-  if (is_among(extension_of(path), {"gz", "gzip", "z", "zz", "zlib"})) drop_ending();
+  const std::string last = extension_of(path);
+  if (is_among(last, {"gz", "gzip", "z", "zz", "zlib", "zst", "zstd", "bz2", "xz", "zip"})) {
+    path.remove_suffix(last.size() + 1);
+  }
   drop_ending();
   return path;
 }

@@ -12,10 +12,12 @@
 #include "core/base/text.h"
 #include "core/storage/url.h"
 #include "data/blocks.h"
+#include "data/checks/decimals.h"
 #include "data/checks/leaks.h"
 #include "data/checks/sample_check.h"
 #include "data/features/label_map.h"
 #include "data/features/learning.h"
+#include "data/formats/row_reader.h"
 #include "data/holdout.h"
 #include "data/lanes/indexed_dataset.h"
 #include "data/limits.h"
@@ -66,7 +68,8 @@ class Surveyor {
 
     const std::size_t before = problems_.size();
     for (FeatureSpec& feature : job_.features) {
-      if (!splits.empty()) attempt([&] { learn_label_map(files_, feature); });
+      if (!splits.empty())
+        attempt([&] { learn_label_map(files_, job_.data.table.encoding, feature); });
     }
     const std::vector<std::pair<Split, Listing>> firsts = find_first_files(splits);
     if (problems_.size() > before) {
@@ -74,7 +77,12 @@ class Surveyor {
       for (const auto& [split, listing] : firsts)
         attempt([&] { check_first_files(split, listing); });
     } else {
-      for (const Split split : splits) attempt([&] { survey(split); });
+      for (const Split split : splits) {
+        // The same files would have the same problems.
+        const bool is_repeat = split == Split::eval && problems_.size() > before &&
+                               (is_held_out(job_.data) || job_.data.eval == job_.data.train);
+        if (!is_repeat) attempt([&] { survey_cut_or_whole(split); });
+      }
     }
     if (problems_.empty() && !job_.data.allow_leaks) attempt([&] { refuse_leaks(); });
     if (problems_.empty() && job_.first_format == 1) warn_of_leaks();
@@ -158,6 +166,19 @@ class Surveyor {
     append(problems_, verdicts.problems);
   }
 
+  /// Only reading a table shows that a long cell in it hides the edges of blocks.
+  void survey_cut_or_whole(Split split) {
+    const Source before = source(split);
+    try {
+      survey(split);
+    } catch (const UncuttableError&) {
+      if (before.listing) throw;
+      source(split) = before;
+      uncuttable_ = split;
+      survey(split);
+    }
+  }
+
   void survey(Split split) {
     std::uint64_t& examples =
         split == Split::train ? survey_.train_examples : survey_.eval_examples;
@@ -210,8 +231,16 @@ class Surveyor {
     Verdicts verdicts;
     check_keys(sample, job_, verdicts);
     if (split == Split::train && verdicts.problems.empty() && !is_learnt_) {
-      learn(files_, listing, key, job_);
-      is_learnt_ = true;
+      try {
+        learn(files_, listing, key, job_);
+        is_learnt_ = true;
+      } catch (const InputError&) {
+        // A class has no names if no row can be read, and it is not to blame for that.
+        Job featureless = job_;
+        featureless.features.clear();
+        check_records(sample, featureless, split, verdicts);
+        if (verdicts.problems.empty()) throw;
+      }
     }
     if (!verdicts.problems.empty() || !is_learnt_) return verdicts;
     check_records(sample, job_, split, verdicts);
@@ -267,10 +296,11 @@ class Surveyor {
     listing.is_indexed = can_be_indexed(files_, job_, split);
     const bool is_streamed = !job_.data.window && !listing.is_indexed;
     if (is_streamed && job_.data.split_files) {
-      const BlockChoice blocks = choose_blocks(files_, job_, split, listing);
+      const BlockChoice blocks = uncuttable_ != split ? choose_blocks(files_, job_, split, listing) : BlockChoice{.why_uncut = key + " can only be read from its start, because it has a long cell whose lines look like rows"};
       listing.block_bytes = blocks.bytes;
       if (blocks.bytes == 0) require_fair_order(split, listing, blocks.why_uncut);
     }
+    if (split == Split::train || is_held_out(job_.data)) learn_decimals(files_, listing, job_);
     std::optional<Listing> last;
     if (const auto text = std::exchange(source(split).last_listing, nullptr)) {
       last = decode_listing(*text);
@@ -329,6 +359,8 @@ class Surveyor {
   DataSurvey survey_;
   /// What this survey has listed. A listing that came with the job has been checked before.
   std::map<Split, Listing> listed_;
+  /// The split whose files have turned out not to be cuttable.
+  std::optional<Split> uncuttable_;
   /// Whether records can be judged: not while the features lack what should have been learnt.
   bool is_learnt_ = true;
 };

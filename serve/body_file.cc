@@ -1,8 +1,12 @@
 #include "serve/body_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "core/base/encoding.h"
 #include "core/base/text.h"
+#include "data/formats/codec.h"
 #include "serve/errors.h"
 
 namespace holdfast {
@@ -40,6 +44,15 @@ std::string inflate_body(std::string_view body, Compression compression, std::si
     stream.skip(part.size());
   }
   return inflated;
+}
+
+std::string body_text(std::string_view body, std::string_view charset) {
+  if (const Compression kind = compression_by_signature(body); kind != Compression::none) {
+    throw InputError(fmt::format("{} is not text but {} data, and Content-Encoding does not say so",
+                                 kBodyName, name_of(kind)));
+  }
+  return decode_text(body, charset, kBodyName,
+                     "Name its encoding in Content-Type, as in text/csv; charset=windows-1252");
 }
 
 }  // namespace holdfast

@@ -18,4 +18,7 @@ DataFile body_file(std::string_view body);
 /// Throws HttpError as soon as there are more than `most_bytes`, and InputError if it is corrupt.
 std::string inflate_body(std::string_view body, Compression compression, std::size_t most_bytes);
 
+/// In UTF-8, from the encoding of its byte order mark or else its `charset`. Throws InputError.
+std::string body_text(std::string_view body, std::string_view charset);
+
 }  // namespace holdfast

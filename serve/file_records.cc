@@ -60,6 +60,7 @@ class RowAsList final : public RecordReader {
     const Found found = rows_->next(row_);
     if (found != Found::record) return found;
     record.reset(keys_.size());
+    record.is_blank = row_.is_blank;
     for (std::size_t i = 0; i < keys_.size(); ++i) {
       if (keys_[i].name != name_) continue;
       record.fields[i].type = Field::Type::floats;
@@ -108,11 +109,12 @@ class ImageReader final : public RecordReader {
 TableSpec spec_for(const TableSpec& trained, const FileHead& head) {
   TableSpec spec = trained;
   spec.header.reset();
+  spec.totals = false;
   spec.encoding.clear();
   if (spec.delimiter && head.bytes.find(*spec.delimiter) == std::string::npos &&
       head.bytes.find(',') != std::string::npos) {
     spec.delimiter.reset();
-    spec.decimal.reset();
+    if (spec.decimal) spec.learnt_decimals = *std::exchange(spec.decimal, std::nullopt);
   }
   return spec;
 }
@@ -210,9 +212,15 @@ WidthCheck width_limit(const Inputs& inputs) {
 
 /// Settles the header, and without one the columns and the separator.
 void settle_columns(const Inputs& inputs, const TextFile& text, TableSpec& spec) {
-  const TableSample sample = sample_table(text, spec, width_limit(inputs));
+  TableSample sample = sample_table(text, spec, width_limit(inputs));
   if (sample.rows.empty()) throw InputError("the request has no rows");
   const double named = list_feature(inputs) != nullptr ? 0 : share_named(inputs, sample);
+  // One cell may well hold several numbers, such as a list of ids.
+  if (!spec.delimiter && sample.dialect.separator == ' ' && named <= 0.5 &&
+      order_of(inputs, sample.width).empty()) {
+    spec.delimiter = ',';
+    sample = sample_table(text, spec, width_limit(inputs));
+  }
   Names order;
   // In a single row any separator looks as good as another, and the type has promised commas.
   if (named <= 0.5 && !spec.delimiter && sample.dialect.separator != ',') {
@@ -238,18 +246,8 @@ void settle_columns(const Inputs& inputs, const TextFile& text, TableSpec& spec)
     if (list_feature(inputs) == nullptr && inputs.job().data.table.header != true) {
       spec.header = false;
     }
-  }
-}
-
-/// A table's reader passes over such a row, which would put the later answers on the wrong lines.
-void refuse_empty_rows(std::string_view body, char separator) {
-  const std::string nothing{separator, '\r'};
-  for (std::size_t number = 1; !body.empty(); ++number) {
-    const std::string_view line = body.substr(0, body.find('\n'));
-    if (line.starts_with(separator) && line.find_first_not_of(nothing) == std::string_view::npos) {
-      throw InputError(fmt::format("line {} of the request has only empty cells", number));
-    }
-    body.remove_prefix(std::min(body.size(), line.size() + 1));
+    const NumberedHeader numbered = find_numbered_header(sample.rows);
+    if (numbered != NumberedHeader::no) spec.header = numbered == NumberedHeader::yes;
   }
 }
 
@@ -259,12 +257,11 @@ bool read_table(const Inputs& inputs, std::string_view body, const TakeRecords& 
   const DataFile file = body_file(body);
   const FileHead head = head_of_text(body);
   DataSpec data{.table = spec_for(inputs.job().data.table, head)};
-  const TextFile text(file, head, "");
+  const TextFile text(file, head);
   settle_columns(inputs, text, data.table);
   const std::unique_ptr<RecordFile> table = open_table(file, head, data);
   const bool has_header =
       data.table.header == true || !find_layout(text, data.table).header.empty();
-  if (!has_header) refuse_empty_rows(body, data.table.delimiter.value_or(','));
   if (list_feature(inputs) == nullptr) {
     require_columns(inputs, *table);
     take_whole(*table, take);

@@ -10,8 +10,10 @@
 #include "core/job/features.h"
 #include "core/job/value.h"
 #include "data/features/packer.h"
+#include "data/formats/json_field.h"
+#include "data/formats/json_members.h"
+#include "data/formats/table_syntax.h"
 #include "serve/body_file.h"
-#include "serve/json_field.h"
 
 namespace holdfast {
 namespace {
@@ -34,10 +36,11 @@ class InstanceCursor {
       return std::exchange(item_, item_->after());
     }
     while (!lines_.empty()) {
-      const std::string_view line = lines_.substr(0, lines_.find('\n'));
-      lines_.remove_prefix(std::min(line.size() + 1, lines_.size()));
+      const std::string_view line = lines_.substr(0, find_line_end(lines_, 0));
+      lines_.remove_prefix(line.size());
+      lines_.remove_prefix(lines_.starts_with("\r\n") ? 2 : std::min(1UL, lines_.size()));
       ++number_;
-      if (line.find_first_not_of(" \t\r") != std::string_view::npos)
+      if (line.find_first_not_of(" \t") != std::string_view::npos)
         return &tree.parse(line, place());
     }
     return nullptr;
@@ -79,6 +82,17 @@ void check_nesting(const JsonValue& value, const FeatureSpec& feature, bool is_w
                                feature.name, to_string(shape)));
 }
 
+/// The names under which an instance may give values: the columns', and then the features'.
+std::vector<std::string> member_names(const Inputs& inputs) {
+  std::vector<std::string> names;
+  for (const InputColumn& column : inputs.columns()) names.push_back(column.name);
+  for (const FeatureSpec& feature : inputs.job().features) {
+    const std::optional<std::size_t> column = inputs.find_column(feature.name);
+    if (!column || names[*column] != feature.name) names.push_back(feature.name);
+  }
+  return names;
+}
+
 /// One instance's values, by column.
 class Instance {
  public:
@@ -90,15 +104,16 @@ class Instance {
     std::string_view name;
   };
 
-  explicit Instance(const Inputs& inputs) : inputs_(inputs), cells_(inputs.columns().size()) {}
+  explicit Instance(const Inputs& inputs)
+      : inputs_(inputs), finder_(member_names(inputs)), cells_(inputs.columns().size()) {}
 
   /// Throws InputError, whose message follows the place.
   void assign(const JsonValue& value) {
     for (Cell& cell : cells_) cell.whole = nullptr;
+    if (value.is_blank()) return;
     const FeatureSpec* const only = inputs_.only_feature();
-    if (value.kind == Kind::object && (only == nullptr || value.find("b64") == nullptr)) {
-      value.for_each_member(
-          [&](std::string_view name, const JsonValue& member) { add(name, member); });
+    if (value.kind == Kind::object && (only == nullptr || !FieldMaker::is_bytes(value))) {
+      for (const MemberFinder::Match& match : finder_.find(value)) add(match.name, *match.value);
     } else if (only != nullptr) {
       add(only->name, value);
     } else {
@@ -253,6 +268,7 @@ class Instance {
   }
 
   const Inputs& inputs_;
+  MemberFinder finder_;
   std::vector<Cell> cells_;
   Leaves scratch_;
 };
@@ -267,7 +283,7 @@ class InstanceReader final : public RecordReader {
         instances_left_(count),
         keys_(keys),
         instance_(inputs),
-        maker_(inputs.job().data.table.missing) {
+        maker_(inputs.job().data.table) {
     for (const Key& key : keys) columns_.push_back(inputs.find_column(key.name).value());
   }
 
@@ -276,6 +292,7 @@ class InstanceReader final : public RecordReader {
       if (!next_instance()) return Found::end;
     }
     record.reset(keys_.size());
+    record.is_blank = is_blank_;
     maker_.forget();
     for (std::size_t i = 0; i < keys_.size(); ++i) {
       const Instance::Cell& cell = instance_.cell(columns_[i]);
@@ -298,6 +315,7 @@ class InstanceReader final : public RecordReader {
     const JsonValue* const value = instances_left_ > 0 ? cursor_.next(tree_) : nullptr;
     if (value == nullptr) return false;
     --instances_left_;
+    is_blank_ = value->is_blank();
     try {
       instance_.assign(*value);
       rows_ = inputs_.job().data.window ? instance_.rows() : 1;
@@ -314,13 +332,13 @@ class InstanceReader final : public RecordReader {
     if (key.use != Key::Use::image) {
       const bool has_rows = rows_ > 1 && cell.leaves.size() > 1;
       const std::span<const JsonValue* const> leaves = cell.leaves;
-      maker_.make(has_rows ? leaves.subspan(row_, 1) : leaves, key.use, field);
+      maker_.make(has_rows ? leaves.subspan(row_, 1) : leaves, key, field);
       return;
     }
     for (const FeatureSpec& feature : inputs_.job().features) {
       const auto* image = std::get_if<ImageFeature>(&feature.kind);
       if (image != nullptr && keys_of(feature).front() == key) {
-        maker_.make_image(*cell.whole, *image, field);
+        maker_.make_image(*cell.whole, Shape{image->height, image->width, image->channels}, field);
         return;
       }
     }
@@ -335,6 +353,7 @@ class InstanceReader final : public RecordReader {
   JsonTree tree_;
   Instance instance_;
   FieldMaker maker_;
+  bool is_blank_ = false;
   std::size_t rows_ = 0;
   std::size_t row_ = 0;
 };
@@ -364,7 +383,7 @@ void read_instances(const Inputs& inputs, InstanceCursor cursor, const TakeRecor
 void read_json_object(const Inputs& inputs, std::string_view body, const TakeRecords& take) {
   JsonTree tree;
   const JsonValue& root = tree.parse(body, kBodyName);
-  const JsonValue* const instances = root.find("instances");
+  const JsonValue* const instances = root.kind == Kind::list ? &root : root.find("instances");
   if (instances == nullptr || instances->kind != Kind::list) {
     throw InputError(fmt::format(
         R"({}; the form is {{"instances": [{{FEATURE: VALUE}}]}}, and the model reads {})",

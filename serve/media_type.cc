@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "core/base/encoding.h"
 #include "data/features/image.h"
 #include "data/formats/numbers.h"
 #include "serve/errors.h"
@@ -83,6 +84,7 @@ BodyFormat body_format(std::string_view content_type, std::string_view start) {
   if (name.empty() || name == "application/x-www-form-urlencoded" ||
       name == "application/octet-stream") {
     if (is_image(start)) return BodyFormat::image;
+    if (start.starts_with(kByteOrderMark)) start.remove_prefix(kByteOrderMark.size());
     const std::size_t first = start.find_first_not_of(" \t\r\n");
     if (first != std::string_view::npos && start[first] == '{') return BodyFormat::json;
   }
@@ -93,13 +95,27 @@ BodyFormat body_format(std::string_view content_type, std::string_view start) {
                   content_type.empty() ? "missing" : quoted_excerpt(content_type)));
 }
 
+std::string body_charset(std::string_view content_type) {
+  constexpr std::string_view kParameter = "charset=";
+  for (const std::string& part : split(content_type, ';')) {
+    if (!part.starts_with(kParameter)) continue;
+    std::string name = part.substr(kParameter.size());
+    if (is_encoding(name)) return name;
+    throw HttpError(HttpStatus::unsupported_media_type,
+                    fmt::format("Content-Type has the charset {}, which is no known encoding",
+                                quoted_excerpt(name)));
+  }
+  return {};
+}
+
 Compression body_compression(std::string_view content_encoding) {
   const std::string name = split(content_encoding, ';').front();
   if (name.empty() || name == "identity") return Compression::none;
   if (name == "gzip" || name == "x-gzip") return Compression::gzip;
   if (name == "deflate") return Compression::zlib;
+  if (name == "zstd") return Compression::zstd;
   throw HttpError(HttpStatus::unsupported_media_type,
-                  fmt::format("Content-Encoding is {}; it can be gzip or deflate",
+                  fmt::format("Content-Encoding is {}; it can be gzip, deflate or zstd",
                               quoted_excerpt(content_encoding)));
 }
 

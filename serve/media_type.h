@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "data/formats/byte_stream.h"
@@ -15,6 +16,9 @@ enum class BodyFormat : std::uint8_t { json, json_lines, csv, libsvm, image };
 
 /// If the type says nothing, as with `curl -d`, the body's `start` must show JSON or an image.
 BodyFormat body_format(std::string_view content_type, std::string_view start);
+
+/// The `charset` of a Content-Type; empty if it has none.
+std::string body_charset(std::string_view content_type);
 
 Compression body_compression(std::string_view content_encoding);
 

@@ -99,7 +99,13 @@ std::string Responder::answer(const PredictCall& call) {
 
 bool Responder::read(std::string_view body, const TakeRecords& take,
                      const PredictCall& call) const {
-  switch (body_format(call.content_type, body)) {
+  const BodyFormat format = body_format(call.content_type, body);
+  std::string text;
+  if (format != BodyFormat::image) {
+    text = body_text(body, body_charset(call.request.content_type));
+    body = text;
+  }
+  switch (format) {
     case BodyFormat::json:
       read_json_object(inputs_, body, take);
       break;

@@ -90,7 +90,7 @@ ColumnPlan plan_codes(ColumnPlan plan) {
   if (are_amounts || (!profile.values_recur() && 2 * profile.formatted_numbers > profile.records)) {
     return unused(std::move(plan),
                   fmt::format("holds {}, which {}", quoted_excerpt(profile.first_formatted),
-                              why_not_a_number(profile.first_formatted, profile.decimal)));
+                              why_not_a_number(profile.first_formatted, profile.style)));
   }
   if (!profile.values_recur()) {
     return naming_rows(std::move(plan), "has another value in nearly every row");

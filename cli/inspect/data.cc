@@ -132,7 +132,7 @@ class Inspection {
     header_.warnings.push_back(
         fmt::format("column {} is taken for text, because it holds {}, which {}",
                     quoted_excerpt(profile.key.name), quoted_excerpt(profile.first_formatted),
-                    why_not_a_number(profile.first_formatted, DecimalMark::unknown)));
+                    why_not_a_number(profile.first_formatted, profile.style)));
   }
 
   std::string_view lone_name() const {

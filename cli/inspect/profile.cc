@@ -17,9 +17,9 @@ using Kind = KeyProfile::Kind;
 
 bool is_placeholder(std::string_view text) {
   constexpr std::size_t kLongest = 9;
-  constexpr std::array<std::string_view, 13> kWords{
-      "?", "na", "n/a", "#n/a", "null", "", "\\n", "none", ".", "nan", "nat", "inf", "infinity"};
-  return text.size() <= kLongest && std::ranges::count(kWords, loose_name(text)) > 0;
+  constexpr std::array<std::string_view, 5> kWords{"?", "", ".", "inf", "infinity"};
+  return text.size() <= kLongest &&
+         (is_missing_word(text) || std::ranges::count(kWords, loose_name(text)) > 0);
 }
 
 }  // namespace
@@ -97,10 +97,12 @@ void KeyProfile::add_text(std::string_view text) {
   }
   add_distinct(text.substr(0, kMostKeptBytes));
   if (is_of_table) {
-    std::optional<float> number = parse_cell(text, decimal);
+    std::optional<float> number = parse_cell<float>(text, style);
     // If the mark is not known, reading the cell as a number will ask for it.
-    if (!number && decimal == DecimalMark::unknown) number = parse_cell(text, DecimalMark::point);
-    if (!number && decimal == DecimalMark::unknown) number = parse_cell(text, DecimalMark::comma);
+    if (!number && style.mark == DecimalMark::unknown) {
+      const std::optional<NumberParts> parts = number_parts(text);
+      if (parts && parts->is_ambiguous) number = parts->value<float>();
+    }
     if (number && std::isfinite(*number)) {
       has_leading_zeros = has_leading_zeros ||
                           (text.size() > 2 && text[0] == '0' && text[1] >= '0' && text[1] <= '9');

@@ -45,7 +45,7 @@ struct KeyProfile {
   std::optional<Shape> shape;
   /// The cells of a table may be numbers in writing.
   bool is_of_table = false;
-  DecimalMark decimal = DecimalMark::point;
+  NumberStyle style;
 
   std::uint64_t records = 0;
   std::uint64_t absent = 0;

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "data/formats/number_clues.h"
 #include "data/formats/numpy.h"
-#include "data/formats/table_layout.h"
 
 namespace holdfast {
 namespace {
@@ -64,16 +64,17 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
     header.warnings.push_back(fmt::format("{} {}", file.path(), warning));
   }
   const bool is_of_table = records->has_text_cells();
-  const DecimalMark decimal =
-      is_of_table ? find_layout(TextFile(file, head, data.table.encoding), data.table).decimal
-                  : DecimalMark::point;
   const std::vector<std::string> names = records->keys();
   for (const std::string& name : names) {
     Key key{.name = name, .use = Key::Use::category};
     if (name == "image" && !is_of_table) key.use = Key::Use::image;
     if (name == "path" && !is_of_table) key.use = Key::Use::text;
+    NumberClues clues;
+    records->add_clues(key, clues);
+    NumberStyle style = style_of(clues, data.table);
+    style.takes_flags = false;  // Yes and no make better classes.
     header.profiles.push_back(
-        {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .decimal = decimal});
+        {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .style = style});
   }
   header.answers_to_any_name = records->answers_to_any_name();
 

@@ -96,7 +96,7 @@ void require_numbers(const KeyProfile& profile) {
   const std::string& word =
       profile.formatted_numbers > 0 ? profile.first_formatted : *words.begin();
   refuse_target(profile, fmt::format("holds {}, which {}", quoted_excerpt(word),
-                                     why_not_a_number(word, profile.decimal)));
+                                     why_not_a_number(word, profile.style)));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <limits>
 #include <set>
 
+#include "core/base/encoding.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "core/job/ranges.h"
@@ -27,7 +28,6 @@ constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", 
 constexpr auto kHoldouts = words("place", "hash", "last");
 constexpr auto kFileOrders = words("natural", "bytes");
 constexpr auto kSamplings = words("fair", "quick");
-
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
 constexpr auto kNormalizations = words("none", "standard", "min_max");
 constexpr auto kResizes = words("none", "stretch", "crop", "pad");
@@ -157,6 +157,13 @@ struct HoldoutForm : TableOf<Holdout> {
   }
 };
 
+struct EncodingForm : form::Name {
+  static void read(const Value& value, std::string& field) {
+    Name::read(value, field);
+    if (!is_encoding(field)) refuse_as_not(value, R"(a name from `iconv -l`, such as "cp1251")");
+  }
+};
+
 void describe_table(Table& table, TableSpec& spec) {
   table.omit_if_default("columns", spec.columns, KeysForm{});
   table.omit_if_default("comment", spec.comment, Text{});
@@ -164,8 +171,12 @@ void describe_table(Table& table, TableSpec& spec) {
   table.optional("delimiter", spec.delimiter, Letter{.wanted = R"(one character, or "tab")"});
   table.optional("decimal", spec.decimal, Letter{.allowed = ".,", .wanted = R"("." or ",")"});
   table.optional("header", spec.header, Flag{});
-  table.omit_if_default("encoding", spec.encoding, form::Name{});
+  table.omit_if_default("encoding", spec.encoding, EncodingForm{});
   table.omit_if_default("quotes", spec.quotes, Flag{}, spec.quotes);
+  table.optional("escape", spec.escape, Letter{.allowed = "\"\\", .wanted = R"('"' or '\')"});
+  table.optional("totals", spec.totals, Flag{});
+  table.omit_if_default("literal", spec.literal, Flag{});
+  table.omit_if_default("learnt_decimals", spec.learnt_decimals, Text{});
 }
 
 struct ShapeForm : ListOf<Whole> {

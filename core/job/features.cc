@@ -64,6 +64,7 @@ std::uint32_t rows_read(const WindowSpec& window, WindowRows rows) {
 }
 
 void forget_learnt(Job& job) {
+  job.data.table.learnt_decimals.clear();
   for (FeatureSpec& feature : job.features) {
     feature.learnt.reset();
     if (auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) boxes->label_map.clear();

@@ -43,6 +43,7 @@ Value fixed_part(Job job) {
   job.first_format = kFormatVersion;
   job.data.train = job.data.eval = {};
   job.data.max_bad_records = 0;
+  job.data.table.encoding.clear();
   job.data.allow_leaks = false;
   forget_learnt(job);
   job.model.metrics.clear();

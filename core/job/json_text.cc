@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/encoding.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 
@@ -54,7 +55,7 @@ Json as_json(const Value& value) {
     case Value::Type::real:
       return static_cast<double>(value.number);
     case Value::Type::text:
-      if (is_utf8(value.text)) return value.text;
+      if (is_valid_utf8(value.text)) return value.text;
       json[kBytesKey] = Bytes(value.text.begin(), value.text.end());
       break;
     case Value::Type::list:
@@ -82,12 +83,5 @@ Value parse_json(std::string_view text, std::string_view origin) {
 }
 
 std::string format_json(const Value& value) { return as_json(value).dump(); }
-
-bool is_utf8(std::string_view text) {
-  // The two handlers differ only in what they make of bad bytes.
-  const Json json = text;
-  return json.dump(-1, ' ', false, Json::error_handler_t::ignore) ==
-         json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 }  // namespace holdfast

@@ -20,6 +20,4 @@ inline std::string json_string(std::string text) {
   return format_json({.type = Value::Type::text, .text = std::move(text)});
 }
 
-bool is_utf8(std::string_view text);
-
 }  // namespace holdfast

@@ -65,6 +65,7 @@ void write_out_format_1_data(Value& root) {
 
   Value* data = root.find("data");
   if (data == nullptr || data->type != Value::Type::table) return;
+  set_default(*data, "literal", form::Flag::write(true));
   set_default(*data, "file_order", form::Name::write("bytes"));
   set_default(*data, "sampling", form::Name::write("quick"));
   set_default(*data, "allow_leaks", form::Flag::write(true));

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "core/base/encoding.h"
 #include "core/base/text.h"
-#include "core/job/json_text.h"
 
 namespace holdfast {
 namespace {
@@ -109,7 +109,7 @@ void Real::read(const Value& value, double& field) const {
 }
 
 void Name::check(const Value& value, std::string_view name) {
-  if (name.empty() || printable(name) != name || !is_utf8(name)) {
+  if (name.empty() || printable(name) != name || !is_valid_utf8(name)) {
     refuse(value, "needs a name of one or more printable UTF-8 characters, not " + in_quotes(name));
   }
 }

@@ -1,12 +1,12 @@
 #include "core/job/toml_text.h"
 
 #include <fmt/core.h>
-#include <iconv.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <fstream>
 
+#include "core/base/encoding.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 
@@ -64,31 +64,14 @@ std::string read_bytes(const fs::path& file) {
   return bytes;
 }
 
-/// What PowerShell's `>` and Notepad's "Unicode" write.
-std::optional<std::string> from_utf16(std::string bytes) {
-  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  ::iconv(converter, &in, &in_left, &out, &out_left);
-  ::iconv_close(converter);
-  if (in_left != 0) return std::nullopt;
-  text.resize(text.size() - out_left);
-  return text;
-}
-
 std::string read_text(const fs::path& file) {
   const std::string bytes = read_bytes(file);
   if (bytes.empty()) refuse_file(file, "is empty");
-  const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  const std::optional<std::string> text = is_utf16 ? from_utf16(bytes) : bytes;
-  if (!text || text->find('\0') != std::string::npos) {
-    refuse_file(file, "is not text that can be read (binary, or broken UTF-16): save it as UTF-8");
+  std::string text = decode_text(bytes, "", "job file " + file.string(), "Save it as UTF-8");
+  if (text.find('\0') != std::string::npos) {
+    refuse_file(file, "is binary, or UTF-16 without a byte order mark: save it as UTF-8");
   }
-  return *text;
+  return text;
 }
 
 /// Names the causes of a syntax error that are hard to see on the line itself.

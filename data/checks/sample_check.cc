@@ -103,6 +103,39 @@ struct PieceCounts {
   Words scratch;
 };
 
+/// A message less its numbers and the value that it quotes, which differ from row to row.
+std::string kind_of_damage(std::string damage) {
+  constexpr std::string_view kBeforeValue = " holds ";
+  if (const std::size_t at = damage.find(kBeforeValue); at != std::string::npos) {
+    const std::size_t end = damage.rfind('"', damage.find("\", ", at));
+    if (end != std::string::npos && end > at) damage.erase(at, end - at);
+  }
+  bool is_quoted = false;
+  std::string kind;
+  for (const char letter : damage) {
+    is_quoted = is_quoted != (letter == '"');
+    if (is_quoted || letter < '0' || letter > '9') kind += letter;
+  }
+  return kind;
+}
+
+/// Of a damage like the one before it, only the place: "line 3".
+std::string joined_damages(std::span<const std::string> damages) {
+  std::string text = damages.front();
+  for (std::size_t i = 1; i < damages.size(); ++i) {
+    const std::string& damage = damages[i];
+    if (kind_of_damage(damage) != kind_of_damage(damages[i - 1])) {
+      text += "; " + damage;
+      continue;
+    }
+    const std::size_t same = std::ranges::mismatch(damage, damages[i - 1]).in1 - damage.begin();
+    const std::size_t comma = damage.rfind(", ", same);
+    const std::size_t begin = comma == std::string::npos ? 0 : comma + 2;
+    text += "; likewise " + damage.substr(begin, damage.find(": ", same) - begin);
+  }
+  return text;
+}
+
 std::uint64_t scaled_to_source(std::uint64_t count, const Sample& sample) {
   std::uint64_t bytes = 0;
   for (const std::uint64_t block : sample.blocks()) bytes += sample.source().bytes_of(block);
@@ -192,7 +225,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   if (all.omitted.damaged > job.data.max_bad_records) {
     all.damages.resize(std::min(all.damages.size(), kDamagesToShow));
     verdicts.problems.push_back(fmt::format(
-        "{} ({} {} cannot be used, and data.max_bad_records is {})", fmt::join(all.damages, "; "),
+        "{} ({} {} cannot be used, and data.max_bad_records is {})", joined_damages(all.damages),
         with_commas(all.omitted.damaged), of_sample, job.data.max_bad_records));
   } else if (all.examples == 0 && all.omitted.total() == 0 && is_whole) {
     verdicts.problems.push_back("there is no example to use: " + why_empty(source, job, split));

@@ -141,7 +141,7 @@ void EntryWriter::write(RecordReader::Found found, const Record& record, const R
     const auto fields = std::span(record.fields).subspan(part.first_key, part.keys.size());
     const std::optional<Flaw> flaw = part.packer->pack(fields, words);
     if (!flaw) continue;
-    if (skips(*flaw, *part.feature)) {
+    if (record.is_blank || skips(*flaw, *part.feature)) {
       words.resize(start);
       return put_kind(words, EntryKind::missing);
     }

@@ -18,23 +18,19 @@ namespace {
 
 using Type = ProtoField::Type;
 
-std::string read_text(const DataFile& file) {
+std::string read_text(const DataFile& file, std::string_view encoding) {
   if (file.size() > kMaxLabelMapBytes) {
     file.refuse(fmt::format("has {}, and the limit for a label map is {} MiB",
                             in_bytes(file.size()), kMaxLabelMapBytes >> 20));
   }
   std::string bytes(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
-  std::string text;
-  if (const std::optional<WideEncoding> wide = detect_wide_encoding(bytes)) {
-    append_wide(*wide, bytes, text);
-  } else if (is_valid_utf8(bytes)) {
-    text = std::move(bytes);
-  } else {
-    append_latin1(bytes, text);
+  std::string text = decode_text(bytes, encoding, file.label(),
+                                 "Save it as UTF-8, or name its encoding in data.encoding");
+  if (text.find('\0') != std::string::npos) {
+    file.refuse("is binary, or UTF-16 without a byte order mark: save it as UTF-8");
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+  return text;
 }
 
 /// One item of a label map. `item` and `origin` must outlive it.
@@ -133,11 +129,11 @@ std::string spelling_at(const Learnt& learnt, std::size_t index) {
 
 }  // namespace
 
-std::vector<Label> read_label_map(const DataFile& file) {
+std::vector<Label> read_label_map(const DataFile& file, std::string_view encoding) {
   const std::string origin = file.label();
   std::vector<Label> labels;
   std::map<std::string, std::size_t> lines;
-  for (const ProtoField& item : parse_proto_text(read_text(file), origin)) {
+  for (const ProtoField& item : parse_proto_text(read_text(file, encoding), origin)) {
     Label label = Item(item, origin).read();
     const auto require_new = [&](std::string what, const std::string& shown) {
       const auto [first, is_new] = lines.emplace(std::move(what), item.line);
@@ -154,13 +150,13 @@ std::vector<Label> read_label_map(const DataFile& file) {
   return labels;
 }
 
-void learn_label_map(const Files& files, FeatureSpec& feature) {
+void learn_label_map(const Files& files, std::string_view encoding, FeatureSpec& feature) {
   auto* boxes = std::get_if<BoxesFeature>(&feature.kind);
   if (boxes == nullptr || boxes->label_map.empty()) return;
   if (!feature.learnt) {
     const DataFile file(files, fmt::format("features.{}.label_map", feature.name),
                         boxes->label_map);
-    const std::vector<Label> labels = read_label_map(file);
+    const std::vector<Label> labels = read_label_map(file, encoding);
     if (labels.size() > kMaxBoxClasses) {
       file.refuse(fmt::format("has {} classes, and the limit is {}", with_commas(labels.size()),
                               with_commas(kMaxBoxClasses)));

@@ -6,8 +6,10 @@
 #include <array>
 
 #include "core/base/error.h"
+#include "data/formats/codec.h"
 #include "data/formats/registry.h"
 #include "data/formats/tfrecord_frame.h"
+#include "data/formats/zip.h"
 
 namespace holdfast {
 namespace {
@@ -32,15 +34,30 @@ class EmptyFile final : public RecordFile {
   }
 };
 
-Compression guess_compression(std::string_view start) {
-  // A TFRecord's length can begin like either header.
+Compression compression_of(const DataFile& file, std::string_view start) {
+  // A TFRecord's length can begin like any header.
   if (start.size() < 2 || frame_length(start)) return Compression::none;
-  if (start.starts_with("\x1F\x8B")) return Compression::gzip;
+  if (start.starts_with(kZipMagic)) {
+    return holds_arrays(file, start) ? Compression::none : Compression::zip;
+  }
+  if (const Compression kind = compression_by_signature(start); kind != Compression::none) {
+    return kind;
+  }
   const unsigned method = static_cast<std::uint8_t>(start[0]);
   const unsigned flags = static_cast<std::uint8_t>(start[1]);
   const bool is_zlib =
       (method & 0x8FU) == 8 && (flags & 0x20U) == 0 && ((method << 8U) | flags) % 31 == 0;
   return is_zlib ? Compression::zlib : Compression::none;
+}
+
+/// A user's format may be built on ZIP, zstd or the like, and its reader then wants the file as it
+/// is. Readers never see gzip.
+bool is_users_container(const FileHead& plain) {
+  const Compression kind = compression_by_signature(plain.bytes);
+  const bool is_container = plain.bytes.starts_with(kZipMagic) ||
+                            (kind != Compression::none && kind != Compression::gzip);
+  const auto recognises = [&](const Format& format) { return format.recognises(plain); };
+  return is_container && std::ranges::any_of(custom_formats(), recognises);
 }
 
 std::string first_bytes(const DataFile& file, Compression compression) {
@@ -70,9 +87,9 @@ void refuse_foreign_format(const DataFile& file, std::string_view head) {
 
       {"\x89HDF", "is HDF5, which cannot be read: save its arrays with numpy.savez"},
       {"\xD0\xCF\x11\xE0", "seems to be an Excel workbook: save its sheet as CSV"},
-      {"BZh", "is compressed with bzip2: unpack it with bunzip2"},
-      {"\3757zXZ", "is compressed with xz: unpack it with unxz"},
-      {"\x28\xB5\x2F\xFD", "is compressed with Zstandard: unpack it with unzstd"},
+      {"\x04\x22\x4D\x18", "is compressed with LZ4: unpack it with unlz4"},
+      {"7z\xBC\xAF", "is a 7-Zip archive: unpack it"},
+      {"Rar!\x1A", "is a RAR archive: unpack it"},
       {"ustar", "is a tar archive: unpack it", 257},
   }};
   for (const auto& [magic, complaint, offset] : kForeign) {
@@ -87,12 +104,15 @@ bool RecordFile::has(const Key& key) const {
   return std::ranges::find(names, key.name) != names.end();
 }
 
-FileHead read_head(const DataFile& file, std::string_view /*encoding*/) {
-  FileHead plain{.bytes = first_bytes(file, Compression::none)};
-  const Compression compression = guess_compression(plain.bytes);
+FileHead read_head(const DataFile& file, std::string_view encoding) {
+  FileHead plain{.bytes = first_bytes(file, Compression::none), .encoding = std::string(encoding)};
+  if (is_users_container(plain)) return plain;
+  const Compression compression = compression_of(file, plain.bytes);
   if (compression == Compression::none) return plain;
   try {
-    return {.bytes = first_bytes(file, compression), .compression = compression};
+    return {.bytes = first_bytes(file, compression),
+            .compression = compression,
+            .encoding = plain.encoding};
   } catch (const InputError&) {
     // Text can begin like zlib's header, as "x^" does.
     if (compression == Compression::zlib) return plain;
@@ -101,7 +121,7 @@ FileHead read_head(const DataFile& file, std::string_view /*encoding*/) {
 }
 
 std::unique_ptr<RecordFile> open_records(const DataFile& file, const DataSpec& data) {
-  const FileHead head = read_head(file);
+  const FileHead head = read_head(file, data.table.encoding);
   if (head.bytes.empty()) return std::make_unique<EmptyFile>();
   static const std::vector<Format> formats = list_formats();
   std::vector<std::string_view> names;
@@ -111,9 +131,11 @@ std::unique_ptr<RecordFile> open_records(const DataFile& file, const DataSpec& d
   }
   refuse_foreign_format(file, head.bytes);
   const auto start = std::as_bytes(std::span(head.bytes)).first(std::min(head.bytes.size(), 8UL));
-  file.refuse(fmt::format("is in no known format ({}): it begins with the bytes {:02x}{}",
-                          fmt::join(names, ", "), fmt::join(start, " "),
-                          head.compression == Compression::none ? "" : " once inflated"));
+  file.refuse(
+      fmt::format("is in no known format ({}): it begins with the bytes {:02x}{}. If it is "
+                  "text, name its encoding in data.encoding, such as \"utf-16le\"",
+                  fmt::join(names, ", "), fmt::join(start, " "),
+                  head.compression == Compression::none ? "" : " once inflated"));
 }
 
 }  // namespace holdfast

@@ -300,7 +300,7 @@ class IdxFile final : public RecordFile {
   IdxFile(const DataFile& file, const FileHead& head) : layout_(file, head) {}
 
   std::string description() const override {
-    const char* const packing = layout_.compression == Compression::gzip ? " (gzip)" : " (zlib)";
+    const std::string packing = fmt::format(" ({})", name_of(layout_.compression));
     return fmt::format("IDX of shape {}{}", to_string(layout_.shape),
                        layout_.is_compressed() ? packing : "");
   }

@@ -3,26 +3,22 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "data/formats/byte_stream.h"
-
-struct inflate_state;  // NOLINT(readability-identifier-naming): ISA-L's
+#include "data/formats/codec.h"
+#include "data/formats/zip.h"
 
 namespace holdfast {
 
-/// Inflates a part of a file for a ByteStream, one gzip member after another.
+/// Decompresses a part of a file for a ByteStream, one member or frame after another.
 class Inflater {
  public:
-  /// The part must lie within `file`, which must outlive this.
+  /// The part must lie within `file`, which must outlive this. Throws as `data_member` does.
   Inflater(const DataFile& file, const StreamOptions& part);
-  Inflater(const Inflater&) = delete;
-  Inflater& operator=(const Inflater&) = delete;
-  Inflater(Inflater&&) = delete;
-  Inflater& operator=(Inflater&&) = delete;
-  ~Inflater();
 
   /// Returns how many bytes it filled: none only at the end, when every checksum has been verified.
   /// What precedes a fault is given first; the call after that throws InputError.
@@ -30,15 +26,22 @@ class Inflater {
 
  private:
   std::size_t inflate(std::span<std::byte> bytes);
+  std::string fault_of(Codec::Status status) const;
   void refill();
   bool start_next_member();
 
   const DataFile& file_;
   StreamOptions part_;
-  std::unique_ptr<inflate_state> state_;
-  std::vector<std::byte> input_;
-  /// Where in the file the buffered input ends.
-  std::uint64_t offset_;
+  /// What is read of a ZIP file, whose checksum lies in the directory.
+  std::optional<ZipMember> member_;
+  std::uint32_t crc_ = 0;
+  std::unique_ptr<Codec> codec_;
+  bool is_after_member_ = false;
+  std::vector<std::byte> buffer_;
+  /// The unused part of `buffer_`.
+  std::span<std::byte> input_;
+  /// Where in the file that ends.
+  std::uint64_t offset_ = 0;
   std::uint64_t inflated_ = 0;
   std::string fault_;
 };

@@ -157,8 +157,7 @@ class LibsvmReader final : public RecordReader {
 class LibsvmFile final : public RecordFile {
  public:
   LibsvmFile(const DataFile& file, const FileHead& head)
-      : text_(file, head, ""),
-        has_queries_(text_of(head).find(kQueryPrefix) != std::string::npos) {}
+      : text_(file, head), has_queries_(text_of(head).find(kQueryPrefix) != std::string::npos) {}
 
   std::string description() const override { return "LibSVM" + text_.packing(); }
   std::vector<std::string> keys() const override {

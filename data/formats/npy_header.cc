@@ -246,7 +246,10 @@ void append_element(const NpyType& type, std::string_view element, std::string& 
   if (type.kind == 'S') {
     text += element;
   } else {
-    append_wide({.unit_bytes = 4, .is_big_endian = type.is_big_endian}, element, text);
+    for (char32_t unit = 0; element.size() >= sizeof unit; element.remove_prefix(sizeof unit)) {
+      std::memcpy(&unit, element.data(), sizeof unit);
+      append_utf8(type.is_big_endian ? __builtin_bswap32(unit) : unit, text);
+    }
   }
   while (text.size() > begin && text.back() == '\0') text.pop_back();
 }

@@ -16,7 +16,6 @@
 namespace holdfast {
 namespace {
 
-constexpr std::string_view kZipMagic = "PK\3\4";
 constexpr std::string_view kNpyExtension = ".npy";
 
 class ArraysReader final : public RecordReader {
@@ -148,7 +147,6 @@ ArrayName parse_name(std::string_view name) {
 std::vector<NpyPlace> list_arrays(const DataFile& file) {
   std::vector<NpyPlace> places;
   for (const ZipMember& member : read_zip_directory(file)) {
-    if (member.name.starts_with("xl/")) file.refuse("is an Excel workbook: save its sheet as CSV");
     if (!member.name.ends_with(kNpyExtension)) continue;
     places.push_back(
         {.stream = {.compression = member.is_deflated ? Compression::deflate : Compression::none,

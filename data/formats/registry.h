@@ -16,6 +16,7 @@
   FORMAT(idx)                    \
   FORMAT(numpy)                  \
   FORMAT(image_file)             \
+  FORMAT(json)                   \
   FORMAT(libsvm)                 \
   FORMAT(table)
 

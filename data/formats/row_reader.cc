@@ -41,7 +41,8 @@ RowReader::RowReader(const TextFile& text, const Dialect& dialect, TextPlace bod
               std::min<std::uint64_t>(end_ - block.begin(text.file.size()), read_bytes) +
                   (block.count == 1 ? 0 : kLookAheadBytes + (4 << 10))),
       row_(body),
-      next_line_(body.line) {
+      next_line_(body.line),
+      body_offset_(body.offset) {
   expect(block.count == 1 || text.is_plain(), "only plain text is cut into blocks");
   if (starts_at_body_) {
     lines_before_ = 0;
@@ -66,9 +67,14 @@ std::optional<std::string_view> RowReader::next() {
     }
     const bool completes_crlf = is_after_cr_ && text.front() == '\n';
     const std::string_view row = text.substr(0, extent_.length);
+    // The body may begin with the header's line end, and some programs end lines with CR CR LF.
+    const bool is_empty_row = dialect_.has_empty_lines && row.empty() && !completes_crlf &&
+                              row_.offset != body_offset_ &&
+                              !(is_after_cr_ && text.starts_with("\r\n"));
     next_line_ += (completes_crlf ? 0 : 1) + (extent_.has_line_breaks ? count_line_ends(row) : 0);
     pass(count);
-    if (!row.empty() && !dialect_.is_comment(row)) return row;
+    const std::string_view decoded = decoder_.decode(row);
+    if (is_empty_row || (!row.empty() && !dialect_.is_comment(decoded))) return decoded;
   }
   return std::nullopt;
 }
@@ -79,11 +85,21 @@ void RowReader::count_lines_from_here() {
   row_ = {.offset = first_offset_, .line = next_line_};
 }
 
-bool RowReader::is_last_row() {
-  constexpr std::size_t kMostBlankBytes = 4 << 10;
-  const std::string_view rest = peek(kMostBlankBytes);
-  return rest.size() < kMostBlankBytes &&
-         rest.find_first_not_of(std::string(" \r\n\"") + dialect_.separator) == std::string::npos;
+bool RowReader::is_last_row(std::string_view& row) {
+  // A spreadsheet may end with thousands of rows of separators. Each empty line may ask, though.
+  const std::size_t most = row.empty() ? 64 : 1 << 20;
+  const auto is_blank = [&](std::string_view rest) {
+    // The text may end between two quotes.
+    return is_blank_row(rest.substr(0, rest.find_last_not_of('"') + 1), dialect_);
+  };
+  if (!is_blank(peek(0).substr(0, most))) return false;
+  row = kept_row_ = row;
+  for (std::size_t wanted = 64; wanted <= most; wanted *= 2) {
+    const std::string_view rest = peek(wanted).substr(0, wanted);
+    if (!is_blank(rest)) return false;
+    if (rest.size() < wanted) return true;
+  }
+  return false;
 }
 
 std::string RowReader::place() const {
@@ -98,7 +114,7 @@ std::string_view RowReader::peek(std::size_t count) {
   try {
     return stream_.peek(count);
   } catch (const InputError& error) {
-    if (text_.is_plain()) throw;
+    if (text_.compression == Compression::none) throw;
     throw InputError(fmt::format("{}, near line {}", error.what(), row_.line));
   }
 }
@@ -113,8 +129,8 @@ std::string_view RowReader::peek_row() {
     if (extent_.is_malformed && extent_.has_line_breaks && (is_whole || is_too_long)) {
       refuse_row(
           "a quote opens and is not properly closed, so the rows after it cannot be told apart. "
-          "Put the cell in quotes, and double each quote within it; for raw text set "
-          "data.quotes = false");
+          "Put the cell in quotes, and double each quote within it. For raw text set "
+          R"(data.quotes = false, and if quotes are written \" set data.escape = '\')");
     }
     if (is_too_long) refuse_row(too_long());
     if (is_whole) return text;
@@ -133,17 +149,37 @@ std::uint64_t RowReader::find_edge(std::uint64_t offset) {
     if (text.size() < wanted) return stream_.position() + text.size();
     if (line_end - from > kMaxLineBytes) refuse_row(too_long());
   }
-  const std::size_t start = line_end + 1;
-  const std::string_view ahead = peek(start + kLookAheadBytes).substr(start, kLookAheadBytes);
-  return stream_.position() + start + find_row_start(ahead, dialect_);
+  return stream_.position() + line_end + 1 + find_row_behind(line_end + 1);
+}
+
+/// How far behind `start`, which is so far ahead of the stream and follows a line end, a row
+/// begins.
+std::size_t RowReader::find_row_behind(std::size_t start) {
+  const auto ahead = [&](std::size_t from, std::size_t count) {
+    return peek(start + from + count).substr(start + from, count);
+  };
+  const std::string_view near = ahead(0, kLookAheadBytes);
+  const std::size_t found = find_row_start(near, dialect_);
+  if (begins_with_rows(near.substr(std::min(found, near.size())), dialect_)) return found;
+  if (found > 0 && begins_with_rows(near, dialect_)) return 0;
+  for (std::size_t wanted = kLookAheadBytes; wanted <= kMaxLineBytes; wanted *= 2) {
+    const std::string_view text = ahead(0, wanted);
+    const RowExtent rest = measure_rest_of_row(text, dialect_);
+    if (rest.length == text.size() && text.size() == wanted) continue;
+    const std::size_t end = std::min(rest.length + 1, text.size());
+    return !rest.is_malformed && begins_with_rows(ahead(end, kLookAheadBytes), dialect_) ? end
+                                                                                         : found;
+  }
+  return found;
 }
 
 void RowReader::pass(std::size_t count) {
   if (!last_edge_ && stream_.position() + count >= end_) last_edge_ = find_edge(end_);
   if (stream_.position() + count > last_edge_.value_or(kNoEnd)) {
-    refuse_row(
-        "a quoted line break hides where the next row begins, so the file cannot be cut into "
-        "blocks. Set data.split_files = false");
+    throw UncuttableError(fmt::format(
+        "{}, {}: a quoted line break hides where the next row begins, so the file cannot be cut "
+        "into blocks. Set data.split_files = false",
+        text_.file.label(), place()));
   }
   is_after_cr_ = peek(count)[count - 1] == '\r';
   stream_.skip(count);

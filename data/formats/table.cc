@@ -3,46 +3,39 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <mutex>
 #include <unordered_map>
 #include <utility>
 
 #include "core/base/text.h"
 #include "data/formats/registry.h"
-#include "data/formats/table_layout.h"
+#include "data/formats/table_cells.h"
 
 namespace holdfast {
 namespace {
 
-constexpr std::size_t kNoColumn = -1;
-
-bool are_empty(std::span<const std::string_view> cells) {
-  return std::ranges::all_of(cells, [](std::string_view cell) { return cell.empty(); });
-}
-
-bool is_word_for_total(std::string_view cell) {
-  constexpr std::array<std::string_view, 6> kWords{"Total",       "TOTAL",  "Totals",
-                                                   "Grand Total", "Total:", "Sum"};
-  return std::ranges::find(kWords, cell) != kWords.end();
-}
+constexpr std::string_view kDoubtOfTotals =
+    "it looks like a row of totals. Set data.totals = true to pass over it, or false if it is an "
+    "example";
 
 class TableReader final : public RecordReader {
  public:
   TableReader(const TextFile& text, const TextTableLayout& layout, const TableSpec& spec,
-              Block block, std::span<const Key> keys, std::vector<std::size_t> columns)
+              const TableStudy& study, Block block, std::span<const Key> keys,
+              std::span<const std::size_t> columns)
       : layout_(layout),
-        missing_(spec.missing),
-        keys_(keys),
-        columns_(std::move(columns)),
-        texts_(keys.size()),
+        spec_(spec),
+        study_(study),
+        key_count_(keys.size()),
+        cells_(layout, spec, study, keys, columns),
         rows_(text, layout.dialect, layout.body, block) {}
 
   Found next(Record& record) override {
     while (std::optional<std::string_view> row = rows_.next()) {
       // Files that were joined end to end repeat their beginnings.
       if (row->starts_with(kByteOrderMark)) row->remove_prefix(kByteOrderMark.size());
-      if (*row == layout_.header) continue;
+      if (*row == layout_.header && !row->empty()) continue;
+      if (!rows_.flaw().empty()) return damaged(rows_.flaw());
       if (rows_.has_line_breaks() && layout_.dialect.separator == '\t' &&
           hides_rows(*row, layout_.names.size())) {
         rows_.refuse_row(
@@ -50,16 +43,18 @@ class TableReader final : public RecordReader {
             "are, set data.quotes = false, or put the cell in quotes and double each quote within "
             "it; if not, save the table as CSV");
       }
-      if (!splitter_.split(*row, layout_.dialect)) {
-        return damaged(
-            "a cell's quotes do not match. Put the cell in quotes, and double each quote within "
-            "it; for raw text set data.quotes = false");
+      if (is_blank_row(*row, layout_.dialect)) {
+        if (!is_record_though_blank(*row)) continue;
+        record.reset(key_count_);
+        record.is_blank = true;
+        return Found::record;
       }
-      if (are_empty(splitter_.cells())) continue;
-      if (!layout_.header.empty() && is_word_for_total(splitter_.cells().front())) {
-        return decode_unless_totals(*row, record);
-      }
-      return decode(record);
+      const bool is_last = !spec_.reads_every_row && rows_.is_last_row(*row);
+      if (!splitter_.split(*row, layout_.dialect)) return unsplit();
+      const LastRow kind =
+          is_last ? study_.judge(splitter_.cells(), rows_.row_place().offset) : LastRow::example;
+      if (kind == LastRow::doubtful) return damaged(std::string(kDoubtOfTotals));
+      if (kind == LastRow::example) return decode(record);
     }
     return Found::end;
   }
@@ -67,55 +62,32 @@ class TableReader final : public RecordReader {
   std::string damage() const override { return damage_; }
 
  private:
+  /// Only a table of one column writes an empty row as an empty line, and not at its end.
+  bool is_record_though_blank(std::string_view row) {
+    if (!spec_.reads_every_row) return false;
+    if (row.find_first_not_of(' ') != std::string_view::npos) return true;
+    return layout_.dialect.has_empty_lines && !rows_.is_last_row(row);
+  }
+
   Found decode(Record& record) {
-    const std::span<const std::string_view> cells = splitter_.cells();
+    const std::size_t cells = splitter_.cells().size();
     const std::size_t width = layout_.names.size();
-    const bool is_padded = cells.size() > width && cells.size() == layout_.padded_width &&
-                           are_empty(cells.subspan(width));
-    if (cells.size() != width && !is_padded) return wrong_width(cells.size());
-
-    // A key only ever fills one of its field's vectors, and emptying all five is most of the work.
-    if (!std::exchange(has_decoded_, true) || record.fields.size() != keys_.size()) {
-      record.reset(keys_.size());
+    if (cells != width && (cells != layout_.padded_width || !splitter_.has_width(width))) {
+      return wrong_width(cells);
     }
-    Field* const fields = record.fields.data();
-    for (std::size_t i = 0, count = keys_.size(); i < count; ++i) {
-      const std::string_view cell = columns_[i] == kNoColumn ? "" : cells[columns_[i]];
-      Field& field = fields[i];
-      if (cell.empty() || (!missing_.empty() && std::ranges::count(missing_, cell) > 0)) {
-        field.type = Field::Type::absent;
-        field.floats.clear();
-        field.texts.clear();
-      } else if (keys_[i].use != Key::Use::number) {
-        field.type = Field::Type::texts;
-        if (field.texts.empty()) field.texts.emplace_back();
-        field.texts[0] = keys_[i].use == Key::Use::category ? composed(cell, texts_[i]) : cell;
-      } else {
-        float number = parse_short_number(cell, layout_.decimal);
-        if (std::isnan(number)) {
-          const std::optional<float> other = parse_cell(cell, layout_.decimal);
-          if (!other) return not_a_number(columns_[i], cell);
-          number = *other;
-        }
-        field.type = Field::Type::floats;
-        field.floats.clear();
-        field.floats.push_back(number);
-      }
-    }
-    return Found::record;
+    std::optional<CellFault> fault = cells_.decode(splitter_, record);
+    if (!fault) return Found::record;
+    if (fault->spoils_file) rows_.refuse_row(fault->complaint);
+    return damaged(std::move(fault->complaint));
   }
 
-  Found not_a_number(std::size_t column, std::string_view cell) {
-    return damaged(fmt::format("column {} holds {}, which {}",
-                               quoted_excerpt(layout_.names[column]), quoted_excerpt(cell),
-                               why_not_a_number(cell, layout_.decimal)));
-  }
-
-  Found decode_unless_totals(std::string_view row, Record& record) {
-    kept_row_ = row;
-    if (rows_.is_last_row()) return damaged("it looks like a row of totals: delete it");
-    (void)splitter_.split(kept_row_, layout_.dialect);
-    return decode(record);
+  Found unsplit() {
+    if (splitter_.is_too_wide()) {
+      return damaged("it has more than the limit of " + counted(kMaxTableColumns, "column"));
+    }
+    return damaged(
+        "a cell's quotes do not match. Put the cell in quotes, and double each quote within "
+        "it; for raw text set data.quotes = false");
   }
 
   Found wrong_width(std::size_t cells) {
@@ -135,28 +107,29 @@ class TableReader final : public RecordReader {
   }
 
   const TextTableLayout& layout_;
-  std::span<const std::string> missing_;
-  std::span<const Key> keys_;
-  /// For each key.
-  std::vector<std::size_t> columns_;
-  std::vector<std::string> texts_;
+  const TableSpec& spec_;
+  const TableStudy& study_;
+  std::size_t key_count_;
+  CellDecoder cells_;
   RowReader rows_;
   RowSplitter splitter_;
-  bool has_decoded_ = false;
-  std::string kept_row_;
   std::string damage_;
 };
 
 class TableFile final : public RecordFile {
  public:
   TableFile(const DataFile& file, const FileHead& head, const TableSpec& spec)
-      : spec_(spec), text_(file, head, spec.encoding), layout_(find_layout(text_, spec)) {
+      : spec_(spec), text_(file, head), layout_(find_layout(text_, spec)) {
     for (std::size_t i = 0; i < layout_.names.size(); ++i) {
       columns_.emplace(loose_name(layout_.names[i]), i);
     }
   }
 
   bool has_text_cells() const override { return true; }
+  void add_clues(const Key& key, NumberClues& clues) const override {
+    const std::size_t column = column_of(key.name);
+    if (column != kNoColumn) clues = clues.with(study_.overview().clues_of(column));
+  }
 
   std::string description() const override {
     const char separator = layout_.dialect.separator;
@@ -179,19 +152,43 @@ class TableFile final : public RecordFile {
     return column == kNoColumn ? key.name : layout_.names[column];
   }
   std::string why_unsplittable() const override {
-    if (text_.is_plain() && layout_.has_long_quotes) return "it has long cells with line breaks";
+    // A file that is too large to be read in passes must take its chance with the edges of blocks.
+    const bool may_be_whole = spec_.literal || text_.file.size() <= kMostRereadBytes;
+    if (text_.is_plain() && layout_.has_long_quotes && may_be_whole) {
+      return "it has long cells with line breaks";
+    }
     return text_.why_unsplittable();
   }
-  std::vector<std::string> warnings() const override { return layout_.warnings; }
+  std::vector<std::string> warnings() const override {
+    std::vector<std::string> lines = layout_.warnings;
+    if (!spec_.totals && study_.last_row() == LastRow::totals) {
+      lines.emplace_back(
+          "ends with a row of totals, which is passed over. If it is an example, set data.totals "
+          "= false");
+    }
+    return lines;
+  }
 
   std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
-    std::vector<std::size_t> columns;
-    columns.reserve(keys.size());
-    for (const Key& key : keys) columns.push_back(column_of(key.name));
-    return std::make_unique<TableReader>(text_, layout_, spec_, block, keys, std::move(columns));
+    return std::make_unique<TableReader>(text_, layout_, spec_, study_, block, keys,
+                                         columns_of(keys));
   }
 
  private:
+  /// A block of a wide table has a row or two, which take less time than looking up their names.
+  std::vector<std::size_t> columns_of(std::span<const Key> keys) const {
+    const std::scoped_lock lock(mutex_);
+    if (!std::ranges::equal(keys, last_names_, {}, &Key::name)) {
+      last_names_.clear();
+      last_columns_.clear();
+      for (const Key& key : keys) {
+        last_columns_.push_back(column_of(key.name));
+        last_names_.push_back(key.name);
+      }
+    }
+    return last_columns_;
+  }
+
   std::size_t column_of(std::string_view name) const {
     std::vector<std::size_t> alike;
     std::vector<std::size_t> same;
@@ -217,8 +214,13 @@ class TableFile final : public RecordFile {
   const TableSpec& spec_;
   TextFile text_;
   TextTableLayout layout_;
+  TableStudy study_{text_, layout_, spec_};
   /// By loose name.
   std::unordered_multimap<std::string, std::size_t> columns_;
+  mutable std::mutex mutex_;
+  /// The keys of the last reader, and their columns.
+  mutable std::vector<std::string> last_names_;
+  mutable std::vector<std::size_t> last_columns_;
 };
 
 /// Text that would pass for a table of nonsense.
@@ -232,7 +234,7 @@ void refuse_other_text(const DataFile& file, std::string_view text) {
     file.refuse("is HTML or XML, not a table: did its download fail?");
   }
   if (starts_with("{\"", "{\n", "{\r", "{ ", "[{", "[\n", "[\r")) {
-    file.refuse("is JSON, which cannot be read: convert it to CSV or TFRecord");
+    file.refuse("is JSON, but not records: save an object for each row, one on each line");
   }
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "data/formats/numbers.h"
-#include "data/formats/row_reader.h"
+#include "data/formats/table_sample.h"
+#include "data/formats/table_tally.h"
 
 namespace holdfast {
 
@@ -15,6 +17,7 @@ struct TextTableLayout {
   enum class Naming : std::uint8_t { header, job, numbered };
 
   Dialect dialect;
+  /// The mark that its first rows suggest. Only `data.literal` reads every column by it.
   DecimalMark decimal = DecimalMark::point;
   Naming naming = Naming::header;
   std::vector<std::string> names;
@@ -25,11 +28,19 @@ struct TextTableLayout {
   /// Where the data begins.
   TextPlace body;
   bool has_long_quotes = false;
+  /// Each name in the header is in quotes.
+  bool has_quoted_names = false;
+  /// What the rows that the layout was found from hold.
+  TableTally first_rows;
   std::vector<std::string> warnings;
 };
 
 /// Throws InputError, naming the file.
 TextTableLayout find_layout(const TextFile& text, const TableSpec& spec);
+
+/// Whether a first row is the 0, 1, 2 that pandas writes above columns without names.
+enum class NumberedHeader : std::uint8_t { no, perhaps, yes };
+NumberedHeader find_numbered_header(std::span<const SampleRow> rows);
 
 /// In lower case, and with one underscore for each run of spaces, hyphens and underscores.
 std::string loose_name(std::string_view name);

@@ -1,10 +1,14 @@
 #include "data/formats/table_sample.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <exception>
 #include <map>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
+#include "data/formats/numbers.h"
 
 namespace holdfast {
 namespace {
@@ -15,12 +19,18 @@ constexpr std::size_t kMostRows = 100;
 constexpr std::size_t kEnoughRows = 12;
 constexpr std::size_t kMostTitleRows = 10;
 
+class TooWideError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// A sample under one dialect, and how well that suits it.
 struct Attempt {
   TableSample sample;
   std::size_t score = 0;
   /// What ended the sample early.
   std::exception_ptr refusal;
+  bool is_too_wide = false;
 
   bool has_bad_quotes() const {
     return refusal || std::ranges::any_of(sample.rows, [](auto& row) { return row.cells.empty(); });
@@ -32,18 +42,26 @@ void collect_rows(const TextFile& text, TextPlace start, const WidthCheck& check
   RowReader reader(text, sample.dialect, start, {}, kReadBytes);
   RowSplitter splitter;
   while (const std::optional<std::string_view> row = reader.next()) {
-    SampleRow taken{.place = reader.row_place(), .text = std::string(*row)};
+    SampleRow taken{.place = reader.row_place(),
+                    .end = reader.row_end(),
+                    .text = std::string(*row),
+                    .flaw = reader.flaw()};
     if (splitter.split(*row, sample.dialect)) {
       if (check) check(splitter.cells().size());
       taken.cells.assign(splitter.cells().begin(), splitter.cells().end());
       if (taken.filled_cells() == 0) continue;
+    } else if (splitter.is_too_wide()) {
+      if (check) check(splitter.cells().size());
+      throw TooWideError(fmt::format("{}, {}: it has more than the limit of {}", text.file.label(),
+                                     reader.place(), counted(kMaxTableColumns, "column")));
     }
     sample.has_long_quotes |=
         reader.has_line_breaks() && row->size() > RowReader::kLookAheadBytes / 4;
     sample.rows.push_back(std::move(taken));
     const bool is_far = reader.row_place().offset + (2 * row->size()) > kReadBytes;
-    if (sample.rows.size() >= (is_far ? kEnoughRows : kMostRows)) break;
+    if (sample.rows.size() >= (is_far ? kEnoughRows : kMostRows)) return;
   }
+  sample.is_whole = true;
 }
 
 /// Sets the width, and scores a point for each row of that width.
@@ -72,12 +90,16 @@ void judge(Attempt& attempt, std::size_t named_columns) {
 
 Attempt try_dialect(const TextFile& text, TextPlace start, const TableSpec& spec, char separator,
                     bool has_quotes, const WidthCheck& check) {
-  Attempt attempt{.sample = {.dialect = {.separator = separator,
-                                         .has_quotes = has_quotes,
-                                         .comment = spec.comment,
-                                         .encoding = spec.encoding}}};
+  Attempt attempt{
+      .sample = {
+          .dialect = {.separator = separator, .has_quotes = has_quotes, .comment = spec.comment}}};
+  attempt.sample.start = start;
+  attempt.sample.dialect.escape = spec.literal ? spec.escape.value_or('"') : spec.escape;
   try {
     collect_rows(text, start, check, attempt.sample);
+  } catch (const TooWideError&) {
+    attempt.refusal = std::current_exception();
+    attempt.is_too_wide = true;
   } catch (const InputError&) {
     attempt.refusal = std::current_exception();
   }
@@ -93,6 +115,28 @@ Attempt try_separator(const TextFile& text, TextPlace start, const TableSpec& sp
   // Spreadsheets quote in TSV too, but for most programs a quote is just a character there.
   Attempt bare = try_dialect(text, start, spec, separator, false, check);
   return bare.score > quoted.score ? bare : quoted;
+}
+
+/// One column of texts has spaces too, so this takes even rows that are mostly numbers. R leaves
+/// out the name of its first column, and numpy.savetxt puts a # before the names.
+bool is_separated_by_spaces(TableSample& sample) {
+  if (sample.width < 2 || sample.rows.empty()) return false;
+  SampleRow& first = sample.rows.front();
+  if (first.text.starts_with("# ") && first.cells.size() == sample.width + 1) {
+    first.cells.erase(first.cells.begin());
+  }
+  const std::size_t names = first.cells.size() + (first.text.starts_with('"') ? 1 : 0);
+  const auto is_even = [&](const SampleRow& row) {
+    const auto numbers =
+        static_cast<std::size_t>(std::ranges::count_if(row.cells, [](const std::string& cell) {
+          return parse_cell(cell, DecimalMark::point).has_value();
+        }));
+    return row.cells.size() == sample.width &&
+           (2 * numbers > sample.width || numbers > 1 || row.text.find('"') != std::string::npos);
+  };
+  const auto rest = std::span(sample.rows).subspan(sample.rows.size() > 1 ? 1 : 0);
+  return names >= sample.width && first.cells.size() <= sample.width &&
+         10 * std::ranges::count_if(rest, is_even) >= 9 * std::ssize(rest);
 }
 
 }  // namespace
@@ -121,9 +165,17 @@ TableSample sample_table(const TextFile& text, const TableSpec& spec, const Widt
   if (spec.delimiter) separators = {*spec.delimiter};
 
   std::optional<Attempt> best;
+  std::exception_ptr too_wide;
   for (const char separator : separators) {
     Attempt attempt = try_separator(text, start, spec, separator, check);
+    if (attempt.is_too_wide && attempt.sample.rows.size() < 2) too_wide = attempt.refusal;
     if (attempt.score > (best ? best->score : 0)) best = std::move(attempt);
+  }
+  if (!best && too_wide) std::rethrow_exception(too_wide);
+  if (!best && !spec.delimiter && !spec.literal && spec.columns.size() != 1) {
+    Attempt spaced = try_separator(text, start, spec, ' ', {});
+    if (is_separated_by_spaces(spaced.sample)) best = std::move(spaced);
+    if (best && check) check(best->sample.width);
   }
   if (!best) best = try_separator(text, start, spec, spec.delimiter.value_or(','), check);
   // The reader meets the same fault after the sound rows, if it gets that far.

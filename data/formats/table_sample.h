@@ -10,7 +10,11 @@ namespace holdfast {
 
 struct SampleRow {
   TextPlace place;
+  /// The offset of its line end.
+  std::uint64_t end = 0;
   std::string text;
+  /// Why `text` could not be decoded; empty if it could.
+  std::string flaw;
   /// Empty if the row is malformed.
   std::vector<std::string> cells;
 
@@ -24,6 +28,10 @@ struct TableSample {
   /// How many cells most of the rows have.
   std::size_t width = 1;
   bool has_long_quotes = false;
+  /// Where the first row begins that is empty or not.
+  TextPlace start;
+  /// The table has no further rows.
+  bool is_whole = false;
 };
 
 /// Is told how many cells a row has before they are copied. What it throws, but for InputError,

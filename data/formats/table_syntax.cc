@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <cstring>
 
-#include "data/formats/encoding.h"
-
 namespace holdfast {
 namespace {
 
@@ -67,39 +65,94 @@ std::string_view trimmed(std::string_view cell, char separator) {
 }
 
 bool starts_field(std::string_view row, std::size_t at, char separator) {
-  while (at > 0 && is_padding(row[at - 1], separator)) --at;
+  while (at > 0 && row[at - 1] != separator && is_padding(row[at - 1], separator)) --at;
   return at == 0 || row[at - 1] == separator;
 }
 
-std::size_t find_closing_quote(std::string_view text, std::size_t at) {
-  while ((at = text.find('"', at)) != kNone && text.substr(at + 1).starts_with('"')) at += 2;
-  return at;
+std::size_t find_closing_quote(std::string_view text, std::size_t at, char escape) {
+  if (escape == '"') {
+    while ((at = text.find('"', at)) != kNone && text.substr(at + 1).starts_with('"')) at += 2;
+    return at;
+  }
+  while ((at = find_any(text, at, '"', escape)) < text.size() && text[at] == escape) at += 2;
+  return at < text.size() ? at : kNone;
 }
 
-RowExtent measure_from(std::string_view text, char separator, bool is_in_quotes) {
+RowExtent measure_from(std::string_view text, char separator, char escape, bool is_in_quotes) {
   RowExtent row;
   for (std::size_t at = 0;; ++at) {
     if (is_in_quotes) {
-      const std::size_t end = std::min(find_closing_quote(text, at), text.size());
+      const std::size_t end = std::min(find_closing_quote(text, at, escape), text.size());
       if (find_any(text.substr(0, end), at, '\n', '\r') < end) row.has_line_breaks = true;
       if (end == text.size()) return {end, row.has_line_breaks, true};
       at = end + 1;
-      while (at < text.size() && is_padding(text[at], separator)) ++at;
+      while (at < text.size() && text[at] != separator && is_padding(text[at], separator)) ++at;
       if (at < text.size() && text[at] != separator && text[at] != '\n' && text[at] != '\r') {
         row.is_malformed = true;
       }
     }
     at = find_any(text, at, '\n', '\r', '"');
-    if (at == text.size() || text[at] != '"') return {at, row.has_line_breaks, row.is_malformed};
+    row.length = at;
+    if (at == text.size() || text[at] != '"') return row;
     is_in_quotes = starts_field(text, at, separator);
+    row.has_stray_quotes = row.has_stray_quotes || !is_in_quotes;
   }
+}
+
+/// For the row that begins `text`. Spark writes its first quote in any row of a file, and parts of
+/// one table must be read alike, so this goes by the row and not by a sample.
+char escape_of_row(std::string_view text, const Dialect& dialect) {
+  if (dialect.escape) return *dialect.escape;
+  const std::string_view line = text.substr(0, find_any(text, 0, '\n', '\r'));
+  if (line.find("\\\"") == kNone) return '"';
+  const auto is_well_formed = [&](char escape) {
+    const RowExtent row = measure_from(line, dialect.separator, escape, false);
+    return !row.is_malformed && !row.has_stray_quotes;
+  };
+  return !is_well_formed('"') && is_well_formed('\\') ? '\\' : '"';
 }
 
 }  // namespace
 
 RowExtent measure_row(std::string_view text, const Dialect& dialect) {
   if (!dialect.has_quotes || dialect.is_comment(text)) return {find_any(text, 0, '\n', '\r')};
-  return measure_from(text, dialect.separator, false);
+  const RowExtent row = measure_from(text, dialect.separator, dialect.escape.value_or('"'), false);
+  const bool is_faulty = row.is_malformed || row.has_stray_quotes || row.has_line_breaks;
+  if (!is_faulty || dialect.escape || escape_of_row(text, dialect) == '"') return row;
+  return measure_from(text, dialect.separator, '\\', false);
+}
+
+RowExtent measure_rest_of_row(std::string_view text, const Dialect& dialect) {
+  return measure_from(text, dialect.separator, dialect.escape.value_or('"'), true);
+}
+
+bool begins_with_rows(std::string_view text, const Dialect& dialect) {
+  constexpr std::size_t kEnough = 8;
+  if (dialect.width == 0 || !dialect.has_quotes) return true;
+  RowSplitter splitter;
+  std::size_t fitting = 0;
+  std::size_t others = 0;
+  while (fitting < others + kEnough && others < fitting + kEnough) {
+    const std::string_view row = text.substr(0, measure_row(text, dialect).length);
+    if (row.size() == text.size()) break;
+    text.remove_prefix(row.size() + 1);
+    if (dialect.is_comment(row) || is_blank_row(row, dialect)) continue;
+    ++(splitter.split(row, dialect) && splitter.has_width(dialect.width) ? fitting : others);
+  }
+  return fitting >= others;
+}
+
+bool is_blank_row(std::string_view text, const Dialect& dialect) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == dialect.separator || letter == '\n' || letter == '\r') continue;
+    if (is_padding(letter, dialect.separator)) continue;
+    const std::string_view rest = text.substr(at);
+    if (!dialect.has_quotes || !rest.starts_with("\"\"") || rest.starts_with("\"\"\""))
+      return false;
+    ++at;
+  }
+  return true;
 }
 
 std::size_t find_row_start(std::string_view text, const Dialect& dialect) {
@@ -115,7 +168,7 @@ std::size_t find_row_start(std::string_view text, const Dialect& dialect) {
   };
   Reading unquoted;
   Reading quoted;
-  quoted.pass(measure_from(text, dialect.separator, true));
+  quoted.pass(measure_rest_of_row(text, dialect));
   const std::size_t first_end = quoted.at;
   if (first_end > text.size()) return 0;
   while (std::min(unquoted.at, quoted.at) <= text.size()) {
@@ -151,16 +204,13 @@ bool hides_rows(std::string_view row, std::size_t width) {
 }
 
 bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
-  if (dialect.encoding.empty() ? !is_valid_utf8(row) : dialect.encoding == "latin-1") {
-    recoded_.clear();
-    append_latin1(row, recoded_);
-    row = recoded_;
-  }
   // A space that separates also pads, so that a run of them is one separator.
   if (dialect.separator != ' ' && (!dialect.has_quotes || row.find('"') == kNone)) {
     split_unquoted(row, dialect.separator);
-    return true;
+    return !is_too_wide();
   }
+  const char escape = escape_of_row(row, dialect);
+  quoted_.clear();
   cells_.clear();
   count_ = 0;
   unescaped_.clear();
@@ -174,8 +224,10 @@ bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
   while (true) {
     skip_padding();
     if (dialect.has_quotes && row.starts_with('"')) {
-      if (!take_quoted(row)) return false;
-      skip_padding();
+      if (!take_quoted(row, escape)) return false;
+      quoted_.resize(cells_.size());
+      quoted_.back() = 1;
+      if (!row.starts_with(separator)) skip_padding();
       if (!row.empty() && row.front() != separator) return false;
     } else {
       const std::size_t end = find_any(row, 0, separator);
@@ -183,16 +235,23 @@ bool RowSplitter::split(std::string_view row, const Dialect& dialect) {
       row.remove_prefix(end);
     }
     count_ = cells_.size();
+    if (is_too_wide()) return false;
     if (row.empty()) return true;
     row.remove_prefix(1);
   }
 }
 
+bool RowSplitter::has_width(std::size_t width) const {
+  return count_ >= width && std::ranges::all_of(cells().subspan(width),
+                                                [](std::string_view cell) { return cell.empty(); });
+}
+
 /// Cells are short and uneven, so a search for each one's end would be mostly mispredicted.
 void RowSplitter::split_unquoted(std::string_view row, char separator) {
+  quoted_.clear();
   std::size_t count = 0;
   std::size_t begin = 0;
-  for (std::size_t at = 0; at <= row.size(); at += 64) {
+  for (std::size_t at = 0; at <= row.size() && count <= kMaxTableColumns; at += 64) {
     std::uint64_t ends = places_of(separator, row.substr(at));
     if (row.size() - at < 64) ends |= 1ULL << (row.size() - at);
     if (cells_.size() < count + 64) cells_.resize(count + 64);
@@ -207,19 +266,20 @@ void RowSplitter::split_unquoted(std::string_view row, char separator) {
   for (std::string_view& cell : std::span(cells_).first(count)) cell = trimmed(cell, separator);
 }
 
-bool RowSplitter::take_quoted(std::string_view& rest) {
-  const std::size_t end = find_closing_quote(rest, 1);
+bool RowSplitter::take_quoted(std::string_view& rest, char escape) {
+  const std::size_t end = find_closing_quote(rest, 1, escape);
   if (end == kNone) return false;
   const std::string_view inside = rest.substr(1, end - 1);
   rest.remove_prefix(end + 1);
-  if (find_any(inside, 0, '"', '\r') == inside.size()) {
+  if (find_any(inside, 0, escape, '\r') == inside.size()) {
     cells_.push_back(inside);
     return true;
   }
   // A line break is the same text whichever system saved it.
   const std::size_t begin = unescaped_.size();
   for (std::size_t i = 0; i < inside.size(); ++i) {
-    if (inside[i] == '"' || inside.substr(i).starts_with("\r\n")) ++i;
+    const std::string_view pair = inside.substr(i, 2);
+    if (pair == "\r\n" || (pair[0] == escape && (pair.back() == '"' || pair.back() == escape))) ++i;
     unescaped_ += inside[i] == '\r' ? '\n' : inside[i];
   }
   cells_.push_back(std::string_view(unescaped_).substr(begin));

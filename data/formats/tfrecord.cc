@@ -162,7 +162,7 @@ class TfRecordFile final : public RecordFile {
       : file_(file), compression_(compression) {}
 
   std::string description() const override {
-    const char* const packing = compression_ == Compression::gzip ? " (gzip)" : " (zlib)";
+    const std::string packing = fmt::format(" ({})", name_of(compression_));
     return fmt::format("TFRecord of {}{}", sample().has_lists ? "SequenceExamples" : "Examples",
                        compression_ == Compression::none ? "" : packing);
   }

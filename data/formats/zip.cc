@@ -109,7 +109,7 @@ ZipMember take_member(std::string_view& entries) {
 
 void skip_local_header(const DataFile& file, ZipMember& member) {
   const std::string header = read_part(file, member.offset, kLocalHeaderBytes);
-  require(header.starts_with("PK\3\4"));
+  require(header.starts_with(kZipMagic));
   member.offset += kLocalHeaderBytes + number(header, 26, 2) + number(header, 28, 2);
   require(member.offset <= file.size() && member.stored_bytes <= file.size() - member.offset);
   require(member.is_deflated || member.bytes == member.stored_bytes);
@@ -131,6 +131,14 @@ std::vector<ZipMember> read_members(const DataFile& file) {
   return members;
 }
 
+/// A folder is empty. macOS adds a member __MACOSX/._NAME for each file.
+bool is_beside_the_data(const ZipMember& member) {
+  const std::string_view name =
+      std::string_view(member.name).substr(member.name.find_last_of("/\\") + 1);
+  return member.bytes == 0 || name.starts_with('.') || name.starts_with("README") ||
+         name.starts_with("LICENSE") || member.name.starts_with("__MACOSX/");
+}
+
 }  // namespace
 
 std::vector<ZipMember> read_zip_directory(const DataFile& file) {
@@ -139,6 +147,32 @@ std::vector<ZipMember> read_zip_directory(const DataFile& file) {
   } catch (const ZipError& complaint) {
     file.refuse(complaint.what());
   }
+}
+
+bool holds_arrays(const DataFile& file, std::string_view start) {
+  const auto is_array = [](std::string_view name) { return name.ends_with(".npy"); };
+  // The first member's name saves reading the directory twice.
+  if (start.size() >= kLocalHeaderBytes &&
+      is_array(start.substr(kLocalHeaderBytes, number(start, 26, 2)))) {
+    return true;
+  }
+  return std::ranges::any_of(read_zip_directory(file), is_array, &ZipMember::name);
+}
+
+ZipMember data_member(const DataFile& file) {
+  std::vector<ZipMember> members = read_zip_directory(file);
+  for (const ZipMember& member : members) {
+    if (member.name.starts_with("xl/")) file.refuse("is an Excel workbook: save its sheet as CSV");
+    if (member.name == "content.xml") file.refuse("is an OpenDocument: save its sheet as CSV");
+  }
+  std::erase_if(members, is_beside_the_data);
+  if (members.empty()) file.refuse("is a ZIP file with no data in it");
+  if (members.size() > 1) {
+    file.refuse(printable(
+        fmt::format("is a ZIP file of {}, such as {} and {}: unpack it, and name those to read",
+                    counted(members.size(), "file"), members[0].name, members[1].name)));
+  }
+  return std::move(members.front());
 }
 
 }  // namespace holdfast

@@ -135,6 +135,8 @@ void Predictor::choose_inputs() {
   input_job_ = job_;
   input_job_.features.clear();
   input_job_.model = {};
+  // A forecast answers a series, not a row.
+  input_job_.data.table.reads_every_row = !job_.data.window;
   for (std::size_t column = 0; column < job_.features.size(); ++column) {
     if (!is_read[column] && !is_passthrough(job_.features[column])) continue;
     input_job_.features.push_back(job_.features[column]);

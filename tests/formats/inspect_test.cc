@@ -132,8 +132,9 @@ TEST_F(Inspect, NamesDamageAndTakesItsRemedy) {
 TEST_F(Inspect, WarnsOfNumbersThatItTakesForText) {
   write_file(path("a.csv"), "height,rain,grade\n\"1,200.5\",3 mm,9th\n\"2,310.5\",-4.5 mm,10th\n");
   EXPECT_THAT(run("holdfast inspect a.csv").errors(),
-              AllOf(HasSubstr("\"1,200.5\", which has thousands separators"),
-                    HasSubstr("column \"rain\" is taken for text"), Not(HasSubstr("grade"))));
+              AllOf(Not(HasSubstr("height")), HasSubstr("column \"rain\" is taken for text"),
+                    Not(HasSubstr("grade"))));
+  EXPECT_THAT(inspect("a.csv"), HasSubstr("1200.5 to 2310.5"));
 }
 
 TEST_F(Inspect, SpellsOutControlCharacters) {

@@ -21,9 +21,9 @@ TEST(LabelMap, ReadsEverySpelling) {
   const std::vector<std::string> texts = {
       "item {\n  id: 1\n  name: 'cat'\n}\nitem {\n  id: 7\n  name: 'é#'\n}\n",
       "\xEF\xBB\xBFitem {\r\n\tid: 1\r\n\tname: 'cat'\r\n}\r\n\r\nitem{id:7 name:'é#'}",
-      "# Pets\ritem { id: 1 name: 'cat' } # it's {\ritem { id: 7 name: '\xE9#' }",
+      "# Pets\ritem { id: 1 name: 'cat' } # it's {\ritem { id: 7 name: 'é#' }",
       utf16_bytes(u"\uFEFFitem { id: 1 name: 'cat' }\r\nitem { id: 7 name: 'é#' }\r\n"),
-      utf16_bytes(u"item { id: 1 name: 'cat' }\nitem { id: 7 name: 'é#' }", true),
+      utf16_bytes(u"\uFEFFitem { id: 1 name: 'cat' }\nitem { id: 7 name: 'é#' }", true),
       R"(item: { name: "\303\251\x23", id: 7; }, item < id 1 name "c" 'at' >)",
       R"(item: [{ id: 0 name: "background" }, { id: 1 name: "cat" }, { id: 7 name: "\u00e9#" }])",
       R"(item { id: 1 name: "cat" keypoints { id: 0 label: "nose" } keypoints { id: 1 } }
@@ -36,6 +36,14 @@ TEST(LabelMap, ReadsEverySpelling) {
       labels_in(
           R"(item { id: 2 name: 'a\'b"\\' display_name: "x" } item { id: 3 display_name: "y" })"),
       ElementsAre(Label{2, R"(a'b"\)", "x"}, Label{3, "y", "y"}));
+}
+
+TEST(LabelMap, IsInTheDeclaredEncoding) {
+  const std::string text = "item { id: 1 name: 'cat' }\nitem { id: 7 name: '\xE9' }";
+  EXPECT_EQ(read_label_map(file_of(text), "latin-1").back().name, "é");
+  EXPECT_THAT([&] { labels_in(text); },
+              ThrowsMessage<InputError>(testing::AllOf(HasSubstr("line 2: it is not valid UTF-8"),
+                                                       HasSubstr("data.encoding"))));
 }
 
 TEST(LabelMap, NamesTheLineOfWhatIsWrong) {

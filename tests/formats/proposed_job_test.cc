@@ -142,15 +142,15 @@ TEST_F(ProposedJob, LearnsSeveralClassesFromDatesAndSkipsRowsWithoutOne) {
 TEST_F(ProposedJob, GivesEachKindOfColumnItsFeature) {
   write_table(
       "x,month,income,branch,children,tags,created_at,account,fee,day,ratio,y", 600, [&](int row) {
-        return fmt::format("{},{},{:.2f},{:04},{},t{}|t{},{},{},${}.50,0{}/0{}/2024,{},{}", noise(),
-                           1 + draw(12), std::exp(std::pow(noise(), 9) * 9), draw(30),
+        return fmt::format("{},{},{:.2f},{:04},{},t{}|t{},{},{},{}.50 kr,0{}/0{}/2024,{},{}",
+                           noise(), 1 + draw(12), std::exp(std::pow(noise(), 9) * 9), draw(30),
                            draw(4) == 0 ? "3+" : std::to_string(draw(3)), draw(9), draw(9),
                            1'700'000'000 + draw(30'000'000),
                            400'000'000 + (row * 7919 % 600 * 100'003), draw(9000), 1 + draw(9),
                            1 + draw(9), row == 500 ? "inf" : fmt::to_string(noise()), noise());
       });
   EXPECT_THAT(propose("a.csv --target y"),
-              AllOf(HasSubstr(R"(Left out: "fee" holds "$)"),
+              AllOf(HasSubstr(R"(Left out: "fee" holds ")"),
                     HasSubstr(R"(Left out: "day" holds dates that can be read in two ways)"),
                     HasSubstr(R"(created_at = { type = "number", calendar = ["hour")")));
   EXPECT_THAT(readers_of("x"), ElementsAre("numbers"));
@@ -267,7 +267,7 @@ TEST_F(ProposedJob, ReadsLibsvm) {
 
 TEST_F(ProposedJob, RefusesATargetThatCannotBeLearnt) {
   write_table("price,same,name,empty,fee,rare", 200, [&](int row) {
-    return fmt::format("{},x,n{},,${},{}", noise(), row, draw(50),
+    return fmt::format("{},x,n{},,{} kr,{}", noise(), row, draw(50),
                        row < 4 ? std::to_string(row) : "");
   });
   for (const auto& [arguments, expected] :

@@ -8,6 +8,7 @@
 #include "data/formats/example.h"
 #include "data/formats/tfrecord_frame.h"
 #include "tests/formats/parquet_samples.h"
+#include "tests/formats/packing.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
@@ -43,6 +44,14 @@ void run_file(std::string_view input) { read_in_blocks(input, {}); }
 void run_table(std::string_view input) {
   const DataSpec named{.table = {.columns = {"a", "b", "c"}, .comment = "#", .missing = {"?"}}};
   read_in_blocks(input, input.size() % 2 == 0 ? named : DataSpec());
+}
+
+/// The first byte chooses the encoding of the rest.
+void run_encoded(std::string_view input) {
+  constexpr std::array kEncodings{"cp1251", "shift_jis", "iso-2022-jp", "utf-16be"};
+  if (input.empty()) return;
+  const std::size_t choice = static_cast<unsigned char>(input.front()) % kEncodings.size();
+  read_in_blocks(input.substr(1), {.table = {.encoding = kEncodings[choice]}});
 }
 
 /// Where damage is found depends on where reading began.
@@ -155,6 +164,21 @@ std::vector<std::string> archives() {
           zip_bytes(entries, {.is_zip64 = true})};
 }
 
+std::vector<std::string> json_files() {
+  const std::string record =
+      R"({"a":[[1,2],[NaN]],"b":{"c":"\u00e9\"","d":true},"e":{"b64":"YQ=="},"f":{"3":1e3}})";
+  return {record + "\r\n{}\n" + record, "[\n" + record + ",null," + record + "]"};
+}
+
+std::vector<std::string> packed_tables(const std::string& table) {
+  std::vector<std::string> files{packed(Compression::zip, table),
+                                 zip_bytes({{".hidden", "x"}, {"a.csv", table}})};
+  for (const Compression kind : kJoinableCompressions) {
+    files.push_back(packed(kind, table) + packed(kind, table));
+  }
+  return files;
+}
+
 std::vector<std::string> images() {
   Picture progressive = plain_picture(9, 9, {1, 2, 3});
   progressive.is_progressive = true;
@@ -176,8 +200,16 @@ std::vector<FuzzTarget> data_targets() {
       {"table",
        run_table,
        {table, gzipped(table), "sep=;\nTitle;;\na;b;c\n1,5;\xE9;2\n1.234,5;Total;3\n",
-        "# remark\n1\t\"a\t\n2\tb\t3\n", utf16_bytes(u"\uFEFFa,b,c\n1,\U0001F600,2\n")}},
+        "\"a\" \"b\"\n\"1\" NA 90%\n\"2\" \"5\\\"\" \"($1,200.5)\"\n",
+        "0,1,2\n1,2,t\n2,12.000,f\n3,950,\n6,,\n,,\n", "# remark\n1\t\"a\t\n2\tb\t3\n",
+        utf16_bytes(u"\uFEFFa,b,c\n1,\U0001F600,2\n")}},
       {"libsvm", run_file, {libsvm, gzipped(libsvm)}},
+      {"json", run_file, json_files()},
+      {"packed", run_file, packed_tables(table)},
+      {"encoded",
+       run_encoded,
+       {"0a,b\n\xCE\xEC,1\n", "1a|b\n\x95\x5C|\"\x83\x7C\"\n", "2a,b\n1,\x1B$B$\"\x1B(B\n",
+        "3" + utf16_bytes(u"a,b\n1,2", true)}},
       {"npy", run_file, arrays()},
       {"parquet", run_tfrecord, {parquet_bytes({3, 2})}},
       {"npz", run_file, archives()},

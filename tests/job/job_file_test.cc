@@ -188,6 +188,8 @@ TEST_F(JobFile, RefusesWhatCannotBeMeant) {
       {"features.label.count.x=1", "count is a single value"},
       {"data.train.imgae=x", "it is not a feature; the nearest is image"},
       {"data.eval.image=x", R"(data.eval has no file for the feature "label")"},
+      {"data.encoding=ansi", "data.encoding must be a name from `iconv -l`"},
+      {"data.encoding=utf-8//IGNORE", "data.encoding must be a name from `iconv -l`"},
       {"model.layers=[]", "model.layers is empty"},
       {"model.layers.dorp.rate=0", R"(the nearest is "drop")"},
       {"model.layers.drop.rate=1", "below 1"},
@@ -214,6 +216,7 @@ TEST_F(JobFile, NamesAPathThatIsNoJobFile) {
   EXPECT_THAT(error_of([&] { load_job(folder / "none"); }), HasSubstr("No such file"));
   EXPECT_THAT(error_of([&] { load_job(folder.path()); }), HasSubstr("is a folder"));
   EXPECT_THAT(refusal({}, std::string(8, '\0')), HasSubstr("save it as UTF-8"));
+  EXPECT_THAT(refusal({}, "seed = 1\n# caf\xE9\n"), HasSubstr("line 2: it is not valid UTF-8"));
   EXPECT_THAT(refusal({}, ""), HasSubstr("is empty"));
 }
 
@@ -270,7 +273,7 @@ TEST_F(JobFile, ResumingMayChangeHowTrainingRuns) {
   EXPECT_EQ(resuming({"train={epochs=9, max_steps=7, slices=4, batch_size=8, threads=2}",
                       "optimizer.learning_rate={type=cosine, decay_steps=3}", "checkpoint.keep=1",
                       "cluster.ps_copies=2", "data.eval={image=a, label=b}", "data.train.image=c",
-                      "model.metrics=accuracy", "model.outputs=drop"}),
+                      "model.metrics=accuracy", "model.outputs=drop", "data.encoding=latin-1"}),
             "accepted");
 }
 

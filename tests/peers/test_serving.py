@@ -175,6 +175,8 @@ def test_every_way_to_ask_gives_the_numbers_of_predict(shop):
     assert shop.ask(body) == expected
     assert shop.call("POST", PREDICT, body).json()["predictions"] == expected
     assert shop.ask("\n".join(map(json.dumps, ROWS)) + "\n\n", LINES) == expected
+    assert shop.ask("\r".join(map(json.dumps, ROWS)), LINES) == expected
+    assert shop.ask(json.dumps(ROWS)) == expected
     assert shop.ask(gzip.compress(body), Content_Encoding="gzip") == expected
     assert shop.ask(zlib.compress(body), Content_Encoding="deflate") == expected
     assert shop.ask(iter([body[:999], body[999:]])) == expected  # In chunks.
@@ -209,6 +211,54 @@ def test_accept_chooses_the_answer_and_text_stays_text(shop):
     for note in (7, 0.5, [1, 2], None):
         assert shop.ask([ROW | {"note": note}])[0]["note"] == note
     assert shop.ask([ROW | {"note": 1234567.89}])[0]["note"] == "1234567.89"
+
+
+def test_a_request_is_in_its_charset(shop):
+    rows = [ROW | {"note": "Łódź"}]
+    expected = shop.ask(rows)
+    body = json.dumps({"instances": rows}, ensure_ascii=False)
+    for text, kind in ((as_csv(rows), CSV), (body, JSON)):
+        assert shop.ask(text.encode("iso-8859-2"), kind + '; Charset="ISO-8859-2"') == expected
+        assert shop.ask(text.encode("utf-16"), kind) == expected
+        shop.refuses(400, "charset=", text.encode("iso-8859-2"), kind)
+    answer = shop.call("POST", PREDICT, body.encode("cp1250"), Content_Type="a/b; charset=cp1250")
+    assert answer.json()["predictions"] == expected
+    shop.refuses(415, "no known encoding", rows, JSON + "; charset=utf-8//IGNORE")
+
+
+def test_json_lines_are_read_alike_from_files_and_requests(tmp_path):
+    rows = [{"T": i, "t": i / 3, "user": {"City": f"c{i % 3}"}, "y": i % 2} for i in range(20)]
+    rows[3]["user"] = None
+    rows[5] = {}
+    text = "\n".join(map(json.dumps, rows))
+    (tmp_path / "spark").mkdir()
+    (tmp_path / "spark/part-00000-c000.json").write_text(text)
+    (tmp_path / "spark/schema.json").write_text('{"t": "double"}')
+    train(
+        tmp_path,
+        """
+        data.train = "spark"
+        [features]
+        t = { type = "number", on_missing = "mean" }
+        city = { type = "id", from = "user.city" }
+        seen = { type = "passthrough", from = "t" }
+        y = { type = "number" }
+        [model]
+        layers = [
+          { type = "linear", name = "wide", input = "city" },
+          { type = "concat", input = ["wide", "t"] },
+          { type = "dense", name = "score", units = 1 },
+        ]
+        loss = { type = "mean_squared_error", target = "y" }
+        outputs = ["score"]
+        """,
+    )
+    with serving(tmp_path) as server:
+        answers = server.ask(text, LINES)
+        assert [answer["seen"] for answer in answers[3:7:3]] == [1, 2]
+        assert (len(answers), answers[5]["seen"]) == (20, None)
+        assert server.ask([*rows[:5], None, *rows[6:]]) == answers
+        assert server.predict("spark") == answers
 
 
 def test_routes(shop):
@@ -262,7 +312,7 @@ def test_a_bad_request_is_explained_and_leaves_no_trace(shop):
     shop.refuses(400, "no rows", as_csv([ROW]).splitlines()[0], CSV)
     shop.refuses(400, "not text", gzip.compress(as_csv(ROWS).encode()), CSV)
     shop.refuses(400, "line 2 is not JSON", json.dumps(ROW) + "\n{", LINES)
-    shop.refuses(400, "is not JSON", b'{"instances": ["\xff"]}')
+    shop.refuses(400, "line 1: it is not valid UTF-8", b'{"instances": ["\xff"]}')
     shop.refuses(400, 'no "instances"', '{"inputs": []}')
     shop.refuses(400, '"instances" is empty', [])
     shop.refuses(400, "instances[0]: it is not an object", [1])
@@ -358,8 +408,37 @@ def test_csv_without_a_header_goes_by_the_jobs_columns(tmp_path):
         answer = server.post(as_csv(unlabelled, header=False), CSV, Accept=CSV)
         assert len(answer.text.splitlines()) == len(rows)
         server.refuses(400, "bee", "bee,unknown,ay\n1,x,c0\n", CSV)
-        server.refuses(400, "line 2", "1,x,c0\n,,\n2,x,c1\n", CSV)
+        first, last = server.ask("1,x,c0\n2,x,c1\n", CSV)
+        nothing = dict.fromkeys(first)
+        assert server.ask(",,\n1,x,c0\n,,\n2,x,c1\n", CSV) == [nothing, first, nothing, last]
+        assert server.ask("0,1,2\n1,x,c0\n2,x,c1\n", CSV) == [first, last]
         server.refuses(400, "needs 4, or 3 with no label: y, b, unread, a", "1,2", CSV)
+
+
+def test_a_row_means_what_the_training_file_meant(tmp_path):
+    (tmp_path / "rows.csv").write_text("price;n;y\n" + "950;1;0\n12.000;2;1\n" * 8)
+    train(
+        tmp_path,
+        """
+        data.train = "rows.csv"
+        [features]
+        x = { type = "number", from = ["price", "n"], normalize = "standard", on_missing = 0 }
+        y = { type = "number" }
+        [model]
+        layers = [{ type = "dense", input = "x", units = 1 }]
+        loss = { type = "mean_squared_error", target = "y" }
+        """,
+    )
+    with serving(tmp_path) as server:
+        for text, row in (
+            ("price;n\n12.000;2\n", {"price": 12000, "n": 2}),
+            ("price\tn\n12.000\t2\n", {"price": 12000, "n": 2}),
+            ("price,n\n12.125,0.5\n", {"price": 12.125, "n": 0.5}),
+            ("price,n\n,\n", {"price": None, "n": "N/A"}),
+        ):
+            (tmp_path / "new.csv").write_text(text)
+            assert server.ask(text, CSV) == server.predict("new.csv") == server.ask([row])
+        server.refuses(400, "a fraction or thousands", "price,n\n12.000,2\n", CSV)
 
 
 def test_tensors_are_nested_flat_or_a_row(tmp_path):

@@ -1,4 +1,4 @@
-#include "serve/json_tree.h"
+#include "data/formats/json_tree.h"
 
 #include <fmt/format.h>
 
@@ -11,8 +11,6 @@
 
 namespace holdfast {
 namespace {
-
-using Kind = JsonValue::Kind;
 
 /// Nothing if the text needs no change.
 std::optional<std::string> with_standard_numbers(std::string_view text) {
@@ -40,9 +38,11 @@ std::optional<std::string> with_standard_numbers(std::string_view text) {
 }
 
 /// Takes the events of nlohmann's parser, which does not recurse.
-class Builder {
+class JsonBuilder {
  public:
-  Builder(std::string_view name, std::vector<JsonValue>& values, std::string& spellings)
+  using Kind = JsonValue::Kind;
+
+  JsonBuilder(std::string_view name, std::vector<JsonValue>& values, std::string& spellings)
       : name_(name), values_(values), spellings_(spellings) {}
 
   bool null() { return add(Kind::null, ""); }
@@ -115,6 +115,15 @@ const JsonValue* JsonValue::find(std::string_view name) const {
   return found;
 }
 
+bool JsonValue::is_blank() const {
+  if (kind != Kind::object) return kind == Kind::null;
+  for (const JsonValue* name = this + 1; name != after(); name = name[1].after()) {
+    const bool is_empty_text = name[1].kind == Kind::text && name[1].size == 0;
+    if (!is_empty_text && !name[1].is_blank()) return false;
+  }
+  return true;
+}
+
 std::size_t JsonValue::length() const {
   std::size_t count = 0;
   for (Iterator item = begin(); item != end(); ++item) ++count;
@@ -157,7 +166,7 @@ const JsonValue& JsonTree::parse(std::string_view text, std::string_view name) {
   values_.clear();
   spellings_.clear();
   spellings_.reserve(text.size());
-  Builder builder(name, values_, spellings_);
+  JsonBuilder builder(name, values_, spellings_);
   nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
   return values_.front();
 }

@@ -41,6 +41,8 @@ struct JsonValue {
   }
   /// Null unless it is an object with such a member.
   const JsonValue* find(std::string_view name) const;
+  /// Whether it is an empty row: null, or an object with nothing but nulls and empty texts in it.
+  bool is_blank() const;
   /// How many items a list has.
   std::size_t length() const;
   /// The shape of lists within lists, going by the first item of each.
