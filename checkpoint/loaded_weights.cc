@@ -9,6 +9,17 @@ namespace {
 /// request.
 constexpr std::size_t kBatchesAtOnce = 64;
 
+void mark_unknown(const RowSet& held, Lookup& lookup) {
+  const std::vector<RowId>& ids = lookup.gradient.ids;
+  lookup.is_unknown.assign(ids.size(), false);
+  const std::size_t width = ids.empty() ? 0 : lookup.rows.size() / ids.size();
+  for (std::size_t place = 0; place < ids.size(); ++place) {
+    // A row that is not zero has been found, which saves most searches.
+    if (lookup.rows[place * width] != 0) continue;
+    lookup.is_unknown[place] = !std::ranges::binary_search(held.ids, ids[place]);
+  }
+}
+
 }  // namespace
 
 LoadedWeights::LoadedWeights(SavedWeights saved, const ParameterLayout& layout,
@@ -53,6 +64,7 @@ void LoadedWeights::look_up(std::span<std::vector<Lookup>> batches) {
     for (std::vector<Lookup>& lookups : batches) {
       std::ranges::fill(lookups[index].rows, 0.0F);
       table.held.overlay(lookups[index].gradient.ids, lookups[index].rows);
+      mark_unknown(table.held, lookups[index]);
     }
   }
 }

@@ -9,6 +9,7 @@
 #include "core/storage/model_directory.h"
 #include "launch/supervisor/joining.h"
 #include "model/predict/trained_model.h"
+#include "model/provider/builtin_evaluator.h"
 #include "model/provider/builtin_provider.h"
 #include "report/cadence.h"
 #include "report/json.h"
@@ -48,8 +49,10 @@ int evaluate_command(const EvaluateOptions& options) {
   }
   const std::unique_ptr<Provider> provider = make_builtin_provider(model.job);
   std::atomic<std::uint64_t> examples = 0;
+  UnknownIdCounter unknown_ids(model.job, model.layout.tables);
   auto work = std::async(std::launch::async, [&] {
-    return provider->open_evaluation()->evaluate(weights, {}, examples);
+    return make_part_evaluator(model.job, open_dataset(model.job, Split::eval), &unknown_ids)
+        ->evaluate(weights, {}, examples);
   });
   while (work.wait_for(kLineEvery) == std::future_status::timeout) {
     if (!options.as_json) console.say(counted(examples, "example") + " so far");
@@ -69,6 +72,10 @@ int evaluate_command(const EvaluateOptions& options) {
   json["weights"] = options.weights;
   add_score_notes(notes, "", json);
   if (is_seen) json["trained_on"] = true;
+  if (!unknown_ids.counts().empty()) {
+    json["unknown_ids"] = Json::parse(unknown_ids_json(unknown_ids.counts()));
+  }
+  for (const std::string& line : unknown_ids_report(unknown_ids.counts())) console.complain(line);
   if (options.as_json) {
     fmt::print("{}", dump(json));
   } else {

@@ -45,6 +45,7 @@ Destination choose_destination(const ExportOptions& options) {
 
 std::string_view name_of(OnnxType type) {
   if (type == OnnxType::float32) return "float32";
+  if (type == OnnxType::float64) return "float64";
   if (type == OnnxType::string) return "string";
   return type == OnnxType::uint64 ? "uint64" : "int64";
 }

@@ -135,6 +135,9 @@ int predict_command(const PredictOptions& options) {
     console.complain(
         fmt::format("drew {} in {}", counted(examples, "image"), printable(options.draw)));
   }
+  for (const std::string& line : unknown_ids_report(predictor.unknown_ids().counts())) {
+    console.complain(line);
+  }
   if (omitted.total() > 0) {
     console.complain(fmt::format("warning: {} got a line without values ({} damaged)",
                                  counted(omitted.total(), "skipped record"),

@@ -87,7 +87,7 @@ int serve_command(const ServeOptions& options) {
   const std::size_t body_bytes = std::size_t{options.max_request_mb} << 20U;
   const std::size_t threads =
       options.threads.value_or(std::max(usable_cores() / model.job.train.threads, 1U));
-  ResponderPool pool(model.job, std::move(weights), {body_bytes}, threads);
+  ResponderPool pool(model.job, std::move(weights), {body_bytes}, threads, warn_aloud);
   const ServerLimits limits{.connections = options.max_connections, .body_bytes = body_bytes};
   HttpServer server(site.address,
                     {.handler = make_routes(pool, {options.name, threads, options.max_request_mb}),
@@ -105,6 +105,9 @@ int serve_command(const ServeOptions& options) {
   if (const std::size_t cut = server.drain(); cut > 0) {
     console.complain(fmt::format("warning: cut {} that had not finished after {}",
                                  counted(cut, "connection"), to_string(limits.drain)));
+  }
+  if (const std::string summary = summary_of_unknown_ids(pool.id_counts()); !summary.empty()) {
+    console.say(summary);
   }
   return kFinished;
 }

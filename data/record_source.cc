@@ -10,7 +10,9 @@
 #include "core/job/features.h"
 #include "core/job/value.h"
 #include "data/features/box_packer.h"
+#include "data/features/field_hash.h"
 #include "data/features/id_packer.h"
+#include "data/features/number_packer.h"
 #include "data/lanes/permutation.h"
 #include "data/limits.h"
 
@@ -159,14 +161,9 @@ void require_distinct_arrays(const FeatureSpec& feature, const OpenFile& open) {
                   feature.name, in_quotes(other[0].name), in_quotes(other[1].name))));
 }
 
-/// A record is held out if this number in [0, 1) is below the fraction. It leaves out the seed, so
-/// that runs with different seeds can be compared.
-double holdout_draw(const Record& record, std::span<const std::size_t> keys) {
-  return key_of_fields(record, keys).uniform(0);
-}
-
-/// The draw of a holdout by place. Each run of records has draws from all over the interval,
-/// so even a small table gives its share of every stretch.
+/// A record is held out if its draw in [0, 1) is below the fraction. Draws leave out the seed, so
+/// that runs with different seeds can be compared. By place, each run of records has draws from all
+/// over the interval, so even a small table gives its share of every stretch.
 double holdout_draw(const ListedFile& file, std::uint64_t place) {
   constexpr std::uint64_t kRun = 64;
   const RandomKey key = RandomKey(file.name_hash).with(place / kRun);
@@ -183,23 +180,15 @@ std::uint64_t first_place(const ListedFile& file, const RecordFile& records, Blo
   return part.index << 32U;
 }
 
-}  // namespace
-
-RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys) {
-  RandomKey key(0);
-  const auto add = [&]<class Number>(const std::vector<Number>& numbers) {
-    if (!numbers.empty()) key = key.with(hash_bytes(std::as_bytes(std::span(numbers))));
-  };
-  for (const std::size_t index : keys) {
-    const Field& field = record.fields[index];
-    key = key.with(field.size());
-    add(field.floats);
-    add(field.integers);
-    add(field.indices);
-    for (const std::string_view text : field.texts) key = key.with(text);
+bool takes_doubles(const FeatureSpec& feature) {
+  if (const auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
+    return !classes->exact_spelling;
   }
-  return key;
+  return std::holds_alternative<PassthroughFeature>(feature.kind) || is_in_doubles(feature) ||
+         lacks_statistics(feature);
 }
+
+}  // namespace
 
 std::vector<Key> keys_of(const FeatureSpec& feature) {
   if (std::holds_alternative<IdFeature>(feature.kind)) return id_keys(feature);
@@ -214,6 +203,7 @@ std::vector<Key> keys_of(const FeatureSpec& feature) {
   keys.reserve(feature.from.size() + 1);
   for (const std::string& name : feature.from) keys.push_back({.name = name, .use = use});
   if (keys.empty()) keys.push_back({.name = feature.name, .use = use});
+  for (Key& key : keys) key.takes_doubles = takes_doubles(feature);
   return keys;
 }
 
@@ -251,10 +241,15 @@ RecordSource::RecordSource(const Files& files, const Job& job, Split split, List
   if (has_holdout && !job.data.holdout->keys.empty()) {
     hashed_.clear();
     for (const std::string& name : job.data.holdout->keys) {
-      hashed_.push_back(
-          static_cast<std::size_t>(std::ranges::find(keys_, name, &Key::name) - keys_.begin()));
-      if (hashed_.back() == keys_.size())
-        keys_.push_back({.name = name, .use = Key::Use::category});
+      // As a number it would be rounded, which makes neighbouring ids one.
+      const bool takes_any = job.data.exact_spelling || is_by_feature_;
+      const auto same = std::ranges::find_if(keys_, [&](const Key& key) {
+        return key.name == name && (takes_any || key.use != Key::Use::number);
+      });
+      hashed_.push_back(static_cast<std::size_t>(same - keys_.begin()));
+      if (same != keys_.end()) continue;
+      keys_.push_back(
+          {.name = name, .use = Key::Use::category, .takes_doubles = !job.data.exact_spelling});
     }
   }
 
@@ -275,6 +270,16 @@ RecordSource::RecordSource(const Files& files, const Job& job, Split split, List
     bytes_ += each * (std::min(unit_starts_[unit + 1], end_block_) - first);
     largest_block_ = std::max(largest_block_, each);
   }
+}
+
+RandomKey RecordSource::key_of_fields(const Record& record,
+                                      std::span<const std::size_t> keys) const {
+  RandomKey hash(0);
+  for (const std::size_t key : keys) {
+    hash = job_.data.exact_spelling ? with_exact_field(hash, record.fields[key])
+                                    : with_field(hash, record.fields[key], keys_[key].use);
+  }
+  return hash;
 }
 
 std::size_t RecordSource::unit_of(std::uint64_t block) const {
@@ -329,8 +334,8 @@ std::unique_ptr<RecordReader> RecordSource::read(std::uint64_t block) const {
   }
   if (job_.data.holdout->by == Holdout::By::hash) {
     return filtered(std::move(reader), [=, this](Found found, const Record& record, std::uint64_t) {
-      return wants_held == (found == Found::record &&
-                            holdout_draw(record, hashed_) < job_.data.holdout->fraction);
+      return wants_held == (found == Found::record && key_of_fields(record, hashed_).uniform(0) <
+                                                          job_.data.holdout->fraction);
     });
   }
   if (first_block_ + block != listing_.holdout_block) return reader;

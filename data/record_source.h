@@ -30,9 +30,6 @@ struct OpenFile {
   std::size_t first_key = 0;
 };
 
-/// A hash of the values of these keys. Stored holdouts depend on it, so it may never change.
-RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys);
-
 /// The job key that names a listing's file, such as "data.train" or "data.train.image".
 std::string key_of_file(const Job& job, Split split, std::size_t index);
 /// Throws InputError unless the file has the size that was listed.
@@ -50,6 +47,8 @@ class RecordSource {
   /// Each feature's keys in turn, and then any that only the holdout needs.
   std::span<const Key> keys() const { return keys_; }
   const Listing& listing() const { return listing_; }
+  /// A hash of the values that one of its records has for some of the `keys`.
+  RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys) const;
 
   std::uint64_t blocks() const { return end_block_ - first_block_; }
   /// How much of its file a block covers.

@@ -54,6 +54,8 @@ def read_feature(name: str, spec: Spec) -> tuple[keras.KerasTensor, keras.KerasT
         shape = [None if extent == -1 else extent for extent in spec["shape"]]
     else:
         raise ValueError(f'feature "{name}" is neither plain numbers nor an image')
+    if spec.get("learnt", {}).get("in_doubles"):
+        raise ValueError(f'feature "{name}" is too large for float32: export the model to ONNX')
     x = given = keras.Input(shape, name=keras_name(name))
     if shape in ([], [None]):
         x = ops.expand_dims(x, -1)

@@ -44,6 +44,7 @@ class Responder {
   Responder& operator=(const Responder&) = delete;
 
   const Inputs& inputs() const { return inputs_; }
+  UnknownIdCounter& unknown_ids() { return predictor_.unknown_ids(); }
 
   /// Returns the response's body. Throws as an HttpHandler does, and can be used again after that.
   std::string answer(const PredictCall& call);

@@ -5,9 +5,13 @@
 namespace holdfast {
 
 ResponderPool::ResponderPool(const Job& job, LoadedWeights weights, PredictLimits limits,
-                             std::size_t threads) {
+                             std::size_t threads, Log warn)
+    : warn_(std::move(warn)) {
   const auto shared = std::make_shared<SharedWeights>(std::move(weights));
   while (responders_.size() < threads) responders_.emplace_back(job, shared, limits);
+  const std::span<const IdCount> none = responders_.front().unknown_ids().counts();
+  id_counts_.assign(none.begin(), none.end());
+  has_warned_.resize(none.size());
   try {
     for (Responder& responder : responders_) {
       threads_.push_back(start_thread("predict", [this, &responder] { work(responder); }));
@@ -19,7 +23,12 @@ ResponderPool::ResponderPool(const Job& job, LoadedWeights weights, PredictLimit
 }
 
 std::string ResponderPool::answer(const PredictCall& call) {
-  Task task([&call](Responder& responder) { return responder.answer(call); });
+  Task task([&](Responder& responder) {
+    responder.unknown_ids().reset();
+    std::string body = responder.answer(call);
+    add_counts(responder.unknown_ids().counts());
+    return body;
+  });
   std::future<std::string> answer = task.get_future();
   {
     const std::scoped_lock lock(mutex_);
@@ -27,6 +36,25 @@ std::string ResponderPool::answer(const PredictCall& call) {
   }
   has_tasks_.notify_one();
   return answer.get();
+}
+
+std::vector<IdCount> ResponderPool::id_counts() const {
+  const std::scoped_lock lock(counts_mutex_);
+  return id_counts_;
+}
+
+void ResponderPool::add_counts(std::span<const IdCount> counts) {
+  // The first few requests may be about newcomers by chance.
+  constexpr std::uint64_t kFewestIds = 20;
+  const std::scoped_lock lock(counts_mutex_);
+  for (std::size_t field = 0; field < counts.size(); ++field) {
+    IdCount& total = id_counts_[field];
+    total.ids += counts[field].ids;
+    total.unknown += counts[field].unknown;
+    if (has_warned_[field] || total.ids < kFewestIds || !total.is_mostly_unknown()) continue;
+    has_warned_[field] = true;
+    warn_(unknown_ids_warning(total));
+  }
 }
 
 void ResponderPool::work(Responder& responder) {

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/base/log.h"
 #include "serve/responder.h"
 
 namespace holdfast {
@@ -17,8 +18,10 @@ namespace holdfast {
 /// Answers calls in order of arrival, on threads that share one copy of the weights.
 class ResponderPool {
  public:
-  /// Throws as Responder does.
-  ResponderPool(const Job& job, LoadedWeights weights, PredictLimits limits, std::size_t threads);
+  /// `warn` is told, once each, of the fields whose ids are mostly unknown. Throws as Responder
+  /// does.
+  ResponderPool(const Job& job, LoadedWeights weights, PredictLimits limits, std::size_t threads,
+                Log warn);
   ResponderPool(const ResponderPool&) = delete;
   ResponderPool& operator=(const ResponderPool&) = delete;
   /// No call may be under way.
@@ -29,11 +32,20 @@ class ResponderPool {
   /// As Responder::answer, but for any thread. Callers wait, so their number bounds the queue, and
   /// the deadlines of the calls bound the wait.
   std::string answer(const PredictCall& call);
+  /// Of all the calls that have been answered.
+  std::vector<IdCount> id_counts() const;
 
  private:
   using Task = std::packaged_task<std::string(Responder&)>;
 
   void work(Responder& responder);
+  void add_counts(std::span<const IdCount> counts);
+
+  Log warn_;
+  mutable std::mutex counts_mutex_;
+  // Guarded by that mutex.
+  std::vector<IdCount> id_counts_;
+  std::vector<bool> has_warned_;
 
   std::list<Responder> responders_;
   std::mutex mutex_;

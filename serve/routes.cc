@@ -46,10 +46,11 @@ WebResponse model_status() {
 }
 
 [[noreturn]] void refuse_path(std::string_view path) {
-  throw HttpError(HttpStatus::not_found,
-                  fmt::format("there is nothing at {}; the routes are /ping, /invocations, "
-                              "/v1/models/NAME and /v1/models/NAME:predict",
-                              quoted_excerpt(path)));
+  throw HttpError(
+      HttpStatus::not_found,
+      fmt::format("there is nothing at {}; the routes are /ping, /invocations, /unknown-ids, "
+                  "/v1/models/NAME and /v1/models/NAME:predict",
+                  quoted_excerpt(path)));
 }
 
 /// `model` is "NAME" or "NAME/versions/N".
@@ -98,6 +99,10 @@ WebResponse route(ResponderPool& pool, const RouteSettings& settings, const WebR
   }
   if (path == "/execution-parameters") {
     return only(kGet, request, [&] { return execution_parameters(settings); });
+  }
+  if (path == "/unknown-ids") {
+    return only(kGet, request,
+                [&] { return WebResponse{.body = unknown_ids_json(pool.id_counts()) + "\n"}; });
   }
   if (!path.starts_with(kModels)) refuse_path(path);
   path.remove_prefix(kModels.size());

@@ -7,6 +7,7 @@
 
 #include "cli/inspect/names.h"
 #include "core/base/error.h"
+#include "data/formats/list_cell.h"
 #include "data/formats/table_layout.h"
 
 namespace holdfast {
@@ -79,11 +80,18 @@ ColumnPlan plan_several_values(ColumnPlan plan) {
   return unused(std::move(plan), "holds lists of uneven length");
 }
 
+/// A list with fractions is more likely a vector.
+bool is_list_of_codes(const std::string& text) {
+  const bool has_quotes = text.find_first_of("'\"") != text.npos;
+  return text.find('|') != text.npos ||
+         ((has_quotes || text.find('.') == text.npos) && parse_list_cell(text, false));
+}
+
 ColumnPlan plan_codes(ColumnPlan plan) {
   const KeyProfile& profile = *plan.profile;
   const std::size_t count = profile.distinct.size();
-  const auto lists = static_cast<std::size_t>(std::ranges::count_if(
-      profile.distinct, [](const std::string& text) { return text.find('|') != text.npos; }));
+  const auto lists =
+      static_cast<std::size_t>(std::ranges::count_if(profile.distinct, is_list_of_codes));
   if (2 * lists > count && count > kFewValues) return used_as(std::move(plan), Use::list);
   const bool are_amounts = profile.formatted_numbers > 0 && count > kMostCategories &&
                            2 * (profile.numbers + profile.formatted_numbers) > profile.records;

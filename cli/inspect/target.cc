@@ -56,6 +56,7 @@ std::vector<Texts> classes_among(const Texts& spellings) {
     return grouped(spellings, [](const std::string& text) { return *parse_real(text); });
   }
   std::vector<Texts> alike = grouped(spellings, [](std::string text) {
+    text = canonical_spelling(text);
     if (text.ends_with('.')) text.pop_back();
     for (char& letter : text) {
       if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
@@ -63,7 +64,7 @@ std::vector<Texts> classes_among(const Texts& spellings) {
     return text;
   });
   if (alike.size() == 2) return alike;
-  return grouped(spellings, [](const std::string& text) { return text; });
+  return grouped(spellings, [](const std::string& text) { return canonical_spelling(text); });
 }
 
 bool suggests_classes(const KeyProfile& profile, std::size_t values) {

@@ -233,6 +233,7 @@ struct DescribeKind {
     table.omit_if_default("count", classes.count, Whole{.least = 2, .most = kMaxSize});
     table.omit_if_default("names", classes.names, ListOf<Text>{});
     table.omit_if_default("values", classes.values, ValuesForm{});
+    table.omit_if_default("exact_spelling", classes.exact_spelling, Flag{});
   }
   void operator()(Table& table, ImageFeature& image) const {
     constexpr Whole kSide{.least = 1, .most = 8192};
@@ -266,6 +267,7 @@ void describe_learnt(Table& table, Learnt& learnt) {
   table.omit_if_default("scales", learnt.scales,
                         ListOf<Real>{{.least = 0, .most = kLargestFloat, .open_below = true}});
   table.omit_if_default("fills", learnt.fills, ListOf<Real>{kAnyFloat});
+  table.omit_if_default("in_doubles", learnt.in_doubles, Flag{});
 }
 
 void describe_feature(Table& table, FeatureSpec& feature) {
@@ -455,6 +457,7 @@ void describe_data(Table& table, DataSpec& data) {
   if (const Value* holdout = table.given("holdout"); holdout != nullptr && !data.eval.empty()) {
     refuse(*holdout, "cannot be used together with data.eval");
   }
+  table.omit_if_default("exact_spelling", data.exact_spelling, Flag{});
   table.optional("shuffle", data.shuffle, Flag{});
   table.optional("split_files", data.split_files, Flag{});
   table.omit_if_default("file_order", data.file_order, Choice{kFileOrders});

@@ -58,7 +58,7 @@ void write_out_format_1_data(Value& root) {
   if (Value* features = root.find("features")) {
     for (Value& feature : features->items) {
       const Value* type = feature.find("type");
-      if (type == nullptr || type->text != "id") continue;
+      if (type == nullptr || (type->text != "id" && type->text != "class")) continue;
       set_default(feature, "exact_spelling", form::Flag::write(true));
     }
   }
@@ -68,6 +68,7 @@ void write_out_format_1_data(Value& root) {
   set_default(*data, "file_order", form::Name::write("bytes"));
   set_default(*data, "sampling", form::Name::write("quick"));
   set_default(*data, "allow_leaks", form::Flag::write(true));
+  set_default(*data, "exact_spelling", form::Flag::write(true));
 
   // The holdout of a job with windows has kept its default.
   Value* holdout = data->find("holdout");

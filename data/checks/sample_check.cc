@@ -170,7 +170,7 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
     }
     if (kind == EntryKind::example) {
       ++counts.examples;
-      counts.rows.add(static_cast<std::uint32_t>(key_of_fields(record, all_keys).bits(0)));
+      counts.rows.add(static_cast<std::uint32_t>(source.key_of_fields(record, all_keys).bits(0)));
       for (BoxCensus& census : censuses) census.note(piece, record);
     }
     counts.omitted +=

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
+#include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/random.h"
@@ -15,23 +15,14 @@
 namespace holdfast {
 namespace {
 
-/// A packer gives only finite numbers, so a gap is marked by one that no data holds.
-constexpr float kGap = std::numeric_limits<float>::lowest();
 constexpr std::size_t kMostKept = 4 << 20;
 constexpr std::size_t kFewestKept = 16;
-
-std::unique_ptr<const FeatureSpec> unprepared(FeatureSpec feature) {
-  feature.kind = NumberFeature{.shape = std::get<NumberFeature>(feature.kind).shape};
-  feature.on_missing = {.action = OnMissing::Action::fill, .value = kGap};
-  return std::make_unique<const FeatureSpec>(std::move(feature));
-}
 
 }  // namespace
 
 GapLearner::GapLearner(FeatureSpec& feature, std::size_t first_key, std::size_t pieces)
     : feature_(feature),
-      raw_(unprepared(feature)),
-      packer_(make_packer(*raw_, false)),
+      packer_(make_number_packer(feature, false)),
       first_key_(first_key),
       keys_(keys_of(feature).size()),
       places_(last_extent(std::get<NumberFeature>(feature.kind))),
@@ -40,17 +31,17 @@ GapLearner::GapLearner(FeatureSpec& feature, std::size_t first_key, std::size_t 
 
 void GapLearner::note(std::size_t piece, const Record& record) {
   Piece& notes = pieces_[piece];
-  notes.scratch.clear();
-  if (packer_->pack(std::span(record.fields).subspan(first_key_, keys_), notes.scratch)) return;
-  const bool is_sequence = std::get<NumberFeature>(feature_.kind).is_sequence();
-  const auto values = std::span(notes.scratch).subspan(is_sequence ? 1 : 0);
+  std::vector<double>& values = notes.scratch;
+  if (!packer_->read_raw(std::span(record.fields).subspan(first_key_, keys_), values)) return;
   notes.places.resize(places_);
   const RandomKey lots(piece);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i] == kGap) continue;
+    if (std::isnan(values[i])) continue;
     Place& place = notes.places[i % places_];
     place.sum += values[i];
     ++place.count;
+    place.least = std::min(place.least, values[i]);
+    place.most = std::max(place.most, values[i]);
     if (feature_.on_missing.action != OnMissing::Action::median) continue;
     const auto level = static_cast<std::uint32_t>(std::countr_zero(lots.bits(notes.values++)));
     if (level >= place.level) place.kept.push_back({.value = values[i], .level = level});
@@ -67,6 +58,8 @@ double GapLearner::fill_of(std::size_t place) const {
     const Place& own = piece.places[place];
     all.sum += own.sum;
     all.count += own.count;
+    all.least = std::min(all.least, own.least);
+    all.most = std::max(all.most, own.most);
     all.level = std::max(all.level, own.level);
     all.kept.insert(all.kept.end(), own.kept.begin(), own.kept.end());
   }
@@ -78,17 +71,21 @@ double GapLearner::fill_of(std::size_t place) const {
         in_quotes(keys[place * keys.size() / places_].name), feature_.name)));
   }
   std::erase_if(all.kept, [&](const Kept& kept) { return kept.level < all.level; });
-  if (all.kept.empty()) return all.sum / static_cast<double>(all.count);
+  if (all.kept.empty()) {
+    // The sum's rounding must not make a constant vary, or normalising would magnify it.
+    return std::clamp(all.sum / static_cast<double>(all.count), all.least, all.most);
+  }
   std::ranges::sort(all.kept, {}, &Kept::value);
   const std::size_t size = all.kept.size();
-  return (double{all.kept[(size - 1) / 2].value} + all.kept[size / 2].value) / 2;
+  return (all.kept[(size - 1) / 2].value + all.kept[size / 2].value) / 2;
 }
 
 void GapLearner::conclude() {
   std::vector<double> fills;
   fills.reserve(places_);
   for (std::size_t place = 0; place < places_; ++place) {
-    fills.push_back(static_cast<float>(fill_of(place)));
+    const double fill = fill_of(place);
+    fills.push_back(is_in_doubles(feature_) ? fill : static_cast<float>(fill));
   }
   if (!feature_.learnt) feature_.learnt.emplace();
   feature_.learnt->fills = std::move(fills);

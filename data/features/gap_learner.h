@@ -2,11 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "data/features/packer.h"
+#include "data/features/number_packer.h"
 
 namespace holdfast {
 
@@ -24,13 +25,15 @@ class GapLearner {
  private:
   /// A value that counts for a median while `level` is at least that of its place.
   struct Kept {
-    float value;
+    double value;
     std::uint32_t level;
   };
 
   struct Place {
     double sum = 0;
     std::uint64_t count = 0;
+    double least = std::numeric_limits<double>::infinity();
+    double most = -std::numeric_limits<double>::infinity();
     /// One value in 2^level is kept.
     std::uint32_t level = 0;
     std::vector<Kept> kept;
@@ -39,15 +42,13 @@ class GapLearner {
   struct Piece {
     std::vector<Place> places;
     std::uint64_t values = 0;
-    Words scratch;
+    std::vector<double> scratch;
   };
 
   double fill_of(std::size_t place) const;
 
   FeatureSpec& feature_;
-  /// The feature without its preparation, and with a mark in each gap. `packer_` refers to it.
-  std::unique_ptr<const FeatureSpec> raw_;
-  std::unique_ptr<Packer> packer_;
+  std::unique_ptr<NumberPacker> packer_;
   std::size_t first_key_;
   std::size_t keys_;
   std::size_t places_;

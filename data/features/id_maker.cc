@@ -12,6 +12,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/text.h"
+#include "data/formats/list_cell.h"
 #include "data/formats/numbers.h"
 
 namespace holdfast {
@@ -20,29 +21,43 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-/// From here on several whole numbers become the same float.
-constexpr float kFirstInexact = 0x1p24F;
 
 [[gnu::noinline]] RowId hash_long_text(std::string_view text, std::uint64_t seed) {
   return XXH3_64bits_withSeed(text.data(), text.size(), seed);
 }
 
-/// Visits each text of the field or, with a separator, each piece that is not blank.
+/// Visits `text` or, with a separator, each piece of it that is not blank.
 template <class Visit>
-void for_each_text(const Field& field, std::string_view separator, const Visit& visit) {
-  for (const std::string_view text : field.texts) {
-    if (separator.empty()) {
-      visit(text);
-      continue;
-    }
-    for (std::size_t at = 0, end = 0; at < text.size(); at = end + separator.size()) {
-      end = std::min(text.find(separator, at), text.size());
-      const std::string_view piece = text.substr(at, end - at);
-      const std::size_t first = piece.find_first_not_of(' ');
-      if (first == std::string_view::npos) continue;
-      visit(piece.substr(first, piece.find_last_not_of(' ') + 1 - first));
-    }
+void for_each_piece(std::string_view text, std::string_view separator, const Visit& visit) {
+  if (separator.empty()) return visit(text);
+  for (std::size_t at = 0, end = 0; at < text.size(); at = end + separator.size()) {
+    end = std::min(text.find(separator, at), text.size());
+    const std::string_view piece = text.substr(at, end - at);
+    const std::size_t first = piece.find_first_not_of(' ');
+    if (first == std::string_view::npos) continue;
+    visit(piece.substr(first, piece.find_last_not_of(' ') + 1 - first));
   }
+}
+
+/// Visits the pieces of the field's texts, or of the items of its list cell if it `reads_lists`.
+template <class Visit>
+Complaint for_each_text(const Field& field, std::string_view separator, bool reads_lists,
+                        const Visit& visit) {
+  const std::optional<ListCell> list =
+      reads_lists && field.texts.size() == 1
+          ? parse_list_cell(field.texts.front(), /*is_expected=*/!separator.empty())
+          : std::nullopt;
+  if (!list) {
+    for (const std::string_view text : field.texts) for_each_piece(text, separator, visit);
+    return std::nullopt;
+  }
+  if (list->is_abridged) {
+    return fmt::format(
+        "holds {}, which NumPy has cut short with \"...\". Save the column as lists, or as Parquet",
+        quoted_excerpt(field.texts.front()));
+  }
+  for (const std::string& item : list->items) for_each_piece(item, separator, visit);
+  return std::nullopt;
 }
 
 /// Visits the field's values as numbers, with NaN for an empty text.
@@ -52,7 +67,7 @@ Complaint for_each_number(const Field& field, std::string_view separator, const 
   for (const float number : field.floats) visit(number);
   for (const std::int64_t number : field.integers) visit(static_cast<float>(number));
   Complaint complaint;
-  for_each_text(field, separator, [&](std::string_view text) {
+  const Complaint of_list = for_each_text(field, separator, true, [&](std::string_view text) {
     const std::optional<float> number = text.empty() ? NAN : parse_cell(text, DecimalMark::point);
     if (number) {
       visit(*number);
@@ -60,7 +75,7 @@ Complaint for_each_number(const Field& field, std::string_view separator, const 
       complaint = fmt::format("holds {}, which is not a number", quoted_excerpt(text));
     }
   });
-  return complaint;
+  return of_list ? of_list : complaint;
 }
 
 }  // namespace
@@ -107,13 +122,39 @@ IdMaker::IdMaker(const IdSource& source, const FeatureSpec& feature)
   intervals_.push_back(space_.of_interval(low, kInfinity));
 }
 
-std::string_view IdMaker::without_zero_fraction(std::string_view text) {
-  if (!text.ends_with(".0") && !text.ends_with(".00")) return text;
-  const std::string_view whole = text.substr(0, text.rfind('.'));
-  const std::string_view digits = whole.substr(whole.starts_with('-') ? 1 : 0);
-  const bool is_number =
-      !digits.empty() && digits.find_first_not_of("0123456789") == std::string_view::npos;
-  return is_number ? whole : text;
+IdValue IdMaker::of_text(std::string_view text) const {
+  std::string scratch;
+  if (!text.empty() && !takes_as_is(text)) text = canonical_spelling(text, scratch);
+  return text.empty() ? IdValue{.is_absent = true} : IdValue{space_.of_text(text)};
+}
+
+std::optional<RowId> IdMaker::of_lone_text(std::string_view text) const {
+  if (text.find('[') != std::string_view::npos) return std::nullopt;
+  const IdValue value = of_text(text);
+  return value.is_absent ? std::nullopt : std::optional(value.id);
+}
+
+template <class Real>
+Complaint IdMaker::make_of_reals(const std::vector<Real>& numbers,
+                                 std::vector<IdValue>& values) const {
+  // From 2^kBits on, several whole numbers become the same `Real`.
+  constexpr int kBits = std::numeric_limits<Real>::digits;
+  for (const Real number : numbers) {
+    const bool is_whole = number == std::trunc(number);
+    if (std::isnan(number)) {
+      values.push_back({.is_absent = true});
+    } else if (is_whole && std::abs(number) < static_cast<Real>(1ULL << kBits)) {
+      values.push_back({space_.of_integer(static_cast<std::int64_t>(number))});
+    } else if (!is_whole && !exact_spelling_) {
+      values.push_back(of_text(fmt::to_string(number)));
+    } else {
+      return fmt::format(
+          "holds the float {}, but features.{} makes ids only of floats that are {}below 2^{}. "
+          "Store ids as integers or text, or set boundaries",
+          number, feature_, exact_spelling_ ? "whole and " : "", kBits);
+    }
+  }
+  return std::nullopt;
 }
 
 Complaint IdMaker::make(const Field& field, std::vector<IdValue>& values) const {
@@ -127,23 +168,11 @@ Complaint IdMaker::make(const Field& field, std::vector<IdValue>& values) const 
     }
     return std::nullopt;
   }
-  for_each_text(field, separator_, [&](std::string_view text) {
-    values.push_back(text.empty() ? IdValue{.is_absent = true} : IdValue{of_text(text)});
-  });
+  if (field.type == Field::Type::floats) return make_of_reals(field.floats, values);
+  if (field.type == Field::Type::doubles) return make_of_reals(field.doubles, values);
   for (const std::int64_t number : field.integers) values.push_back({space_.of_integer(number)});
-  for (const float number : field.floats) {
-    if (std::isnan(number)) {
-      values.push_back({.is_absent = true});
-    } else if (number == std::trunc(number) && std::abs(number) < kFirstInexact) {
-      values.push_back({space_.of_integer(static_cast<std::int64_t>(number))});
-    } else {
-      return fmt::format(
-          "holds the float {}, but features.{} makes ids only of floats that are whole and below "
-          "2^24. Store ids as integers or text, or set boundaries",
-          number, feature_);
-    }
-  }
-  return std::nullopt;
+  return for_each_text(field, separator_, !exact_spelling_,
+                       [&](std::string_view text) { values.push_back(of_text(text)); });
 }
 
 Complaint IdMaker::make_intervals(const Field& field, std::vector<IdValue>& values) const {

@@ -9,6 +9,7 @@
 
 #include "core/base/rows.h"
 #include "core/job/job.h"
+#include "data/features/spelling.h"
 #include "data/record.h"
 
 namespace holdfast {
@@ -49,17 +50,17 @@ class IdMaker {
   IdMaker(const IdSource& source, const FeatureSpec& feature);
 
   const IdSpace& space() const { return space_; }
-  /// `text` must not be empty.
-  RowId of_text(std::string_view text) const {
-    const bool may_be_whole = !exact_spelling_ && text.back() == '0';
-    return space_.of_text(may_be_whole ? without_zero_fraction(text) : text);
-  }
+  /// Whether `text` is one value, which is hashed as it stands. It must not be empty.
+  bool takes_as_is(std::string_view text) const { return is_plain_word(text) || exact_spelling_; }
+  /// The id of a text that is one value. Nothing if it is blank, or may be a list.
+  std::optional<RowId> of_lone_text(std::string_view text) const;
   /// Appends the field's values to `values`.
   Complaint make(const Field& field, std::vector<IdValue>& values) const;
 
  private:
-  /// "7" for "7.0" and "7.00". "7.000" may be seven thousand, and stays.
-  static std::string_view without_zero_fraction(std::string_view text);
+  IdValue of_text(std::string_view text) const;
+  template <class Real>
+  Complaint make_of_reals(const std::vector<Real>& numbers, std::vector<IdValue>& values) const;
   Complaint make_intervals(const Field& field, std::vector<IdValue>& values) const;
 
   std::string feature_;

@@ -96,7 +96,15 @@ class IdPacker final : public Packer {
       const Field& field = fields[i];
       RowId id = 0;
       if (field.texts.size() == 1 && !field.texts.front().empty()) {
-        id = inputs_[i].maker.of_text(field.texts.front());
+        const IdMaker& maker = inputs_[i].maker;
+        const std::string_view text = field.texts.front();
+        if (maker.takes_as_is(text)) [[likely]] {
+          id = maker.space().of_text(text);
+        } else if (const std::optional<RowId> respelt = maker.of_lone_text(text)) {
+          id = *respelt;
+        } else {
+          return false;
+        }
       } else if (field.type == Field::Type::absent && may_be_absent_) {
         continue;
       } else if (field.integers.size() == 1) {
@@ -210,13 +218,15 @@ void take_elements(const float*& at, std::size_t count, std::vector<Element>& el
 }  // namespace
 
 std::vector<Key> id_keys(const FeatureSpec& feature) {
+  const auto& ids = std::get<IdFeature>(feature.kind);
   std::vector<Key> keys;
   for (const IdSource& source : id_sources(feature)) {
-    keys.push_back(source.boundaries.empty() ? Key{.name = source.key, .use = Key::Use::id}
-                                             : numbers_key(source.key, source.separator));
+    keys.push_back(
+        source.boundaries.empty()
+            ? Key{.name = source.key, .use = Key::Use::id, .takes_doubles = !ids.exact_spelling}
+            : numbers_key(source.key, source.separator));
     if (!source.weights.empty()) keys.push_back(numbers_key(source.weights, source.separator));
   }
-  const auto& ids = std::get<IdFeature>(feature.kind);
   if (!ids.cross.empty() && !ids.weights.empty()) {
     keys.push_back(numbers_key(ids.weights.front(), ids.separator));
   }

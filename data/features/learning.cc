@@ -6,13 +6,14 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <utility>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "data/features/dates.h"
 #include "data/features/gap_learner.h"
-#include "data/features/packer.h"
+#include "data/features/number_packer.h"
 #include "data/formats/encoding.h"
 #include "data/limits.h"
 #include "data/parallel.h"
@@ -21,6 +22,11 @@ namespace holdfast {
 namespace {
 
 constexpr std::size_t kMostNames = 100'000;
+// Offsets, in units of the scale.
+/// Beyond this, fewer than half of a float's bits tell the values apart.
+constexpr double kBlurredOffset = 0x1p12;
+/// Beyond this, fractions differ only by the rounding of doubles, as 0.1 + 0.2 and 0.3 do.
+constexpr double kNoiseOffset = 0x1p44;
 
 /// Welford's running mean and squared deviations, and the extremes.
 struct Moments {
@@ -51,7 +57,7 @@ struct Notes {
   DateOrders date_orders;
   /// Every class so far was the name of its file's folder.
   bool follows_folders = true;
-  Words scratch;
+  std::vector<double> scratch;
 };
 
 std::string folder_of(std::string_view path) {
@@ -73,16 +79,11 @@ bool wants_fills(const FeatureSpec& feature) {
 }
 
 bool wants_learning(const FeatureSpec& feature) {
-  // Fills come first, since the statistics are of the filled values.
-  const bool has_only_fills =
-      feature.learnt && !feature.learnt->fills.empty() && feature.learnt->scales.empty();
-  if (feature.learnt && !has_only_fills) return false;
-  if (is_calendar(feature)) return true;
-  if (const auto* classes = std::get_if<ClassFeature>(&feature.kind)) {
-    return classes->names.empty() && classes->values.empty();
-  }
-  const auto* number = std::get_if<NumberFeature>(&feature.kind);
-  return number != nullptr && number->normalize != Normalize::none;
+  if (lacks_statistics(feature)) return true;
+  if (feature.learnt) return false;
+  const auto* classes = std::get_if<ClassFeature>(&feature.kind);
+  return is_calendar(feature) ||
+         (classes != nullptr && classes->names.empty() && classes->values.empty());
 }
 
 /// Studies one feature, with separate notes for each piece of the sample.
@@ -93,7 +94,7 @@ class Learner {
         number_(std::get_if<NumberFeature>(&feature.kind)),
         first_key_(first_key),
         keys_(keys_of(feature).size()),
-        packer_(make_packer(feature, false)),
+        packer_(lacks_statistics(feature) ? make_number_packer(feature, false) : nullptr),
         pieces_(pieces) {}
 
   void note(std::size_t piece, const Record& record, std::string_view folder) {
@@ -103,15 +104,14 @@ class Learner {
       return notes.date_orders.narrow(class_text(fields.front()).value_or(""));
     }
     if (number_ == nullptr) {
-      std::optional<std::string> name = class_text(fields.front());
+      std::optional<std::string> name = class_name(fields.front(), is_exact());
       if (!name || notes.names.size() > kMostNames) return;
-      notes.follows_folders &= *name == folder;
+      notes.follows_folders = notes.follows_folders && *name == class_of_folder(folder);
       notes.names.insert(std::move(*name));
       return;
     }
-    notes.scratch.clear();
-    if (packer_->pack(fields, notes.scratch)) return;
-    const auto values = std::span(notes.scratch).subspan(number_->is_sequence() ? 1 : 0);
+    std::vector<double>& values = notes.scratch;
+    if (!packer_->read_prepared(fields, values)) return;
     notes.moments.resize(last_extent(*number_));
     for (std::size_t i = 0; i < values.size(); ++i) {
       notes.moments[i % notes.moments.size()].add(values[i]);
@@ -148,12 +148,24 @@ class Learner {
     }
     if (number_ != nullptr) return conclude_statistics(all.moments);
     if (all.follows_folders && !all.names.empty()) {
-      for (const ListedFile& file : listing.files) all.names.insert(folder_of(file.path));
+      for (const ListedFile& file : listing.files) {
+        all.names.insert(class_of_folder(folder_of(file.path)));
+      }
     }
     conclude_names({all.names.begin(), all.names.end()});
   }
 
+  FeatureSpec& feature() const { return feature_; }
+  /// After `conclude`: whether a number is so large beside its spread that floats blur it. Values
+  /// that were read as floats only raise the suspicion.
+  bool needs_doubles() const { return needs_doubles_; }
+
  private:
+  bool is_exact() const { return std::get<ClassFeature>(feature_.kind).exact_spelling; }
+  std::string class_of_folder(std::string_view folder) const {
+    return is_exact() ? std::string(folder) : canonical_spelling(folder);
+  }
+
   std::vector<std::string> names_so_far() const {
     std::set<std::string> names;
     for (const Notes& notes : pieces_) names.insert(notes.names.begin(), notes.names.end());
@@ -170,12 +182,19 @@ class Learner {
   void conclude_statistics(const std::vector<Moments>& places) {
     const bool is_standard = number_->normalize == Normalize::standard;
     Learnt& learnt = feature_.learnt ? *feature_.learnt : feature_.learnt.emplace();
+    const auto rounded = [&](double value) -> double {
+      return learnt.in_doubles ? value : static_cast<float>(value);
+    };
     for (const Moments& seen : places) {
       const double offset = is_standard ? seen.mean : seen.least;
-      const auto scale = static_cast<float>(is_standard ? std::sqrt(seen.squares / seen.count)
-                                                        : seen.most - seen.least);
-      learnt.offsets.push_back(seen.count > 0 ? static_cast<float>(offset) : 0.0F);
-      learnt.scales.push_back(std::isnormal(scale) ? scale : 1.0F);
+      const double range = seen.most - seen.least;
+      const double scale = is_standard ? std::sqrt(seen.squares / seen.count) : range;
+      const bool is_blurred = std::abs(offset) > scale * kBlurredOffset;
+      const bool is_constant = !std::isnormal(static_cast<float>(scale)) ||
+                               (std::abs(offset) > scale * kNoiseOffset && range < 1);
+      needs_doubles_ |= seen.count > 0 && is_blurred && !(learnt.in_doubles && is_constant);
+      learnt.offsets.push_back(seen.count > 0 ? rounded(offset) : 0);
+      learnt.scales.push_back(is_constant ? 1 : rounded(scale));
     }
   }
 
@@ -200,7 +219,9 @@ class Learner {
   const NumberFeature* number_;
   std::size_t first_key_;
   std::size_t keys_;
-  std::unique_ptr<Packer> packer_;
+  /// Null unless it learns statistics.
+  std::unique_ptr<NumberPacker> packer_;
+  bool needs_doubles_ = false;
   std::vector<Notes> pieces_;
 };
 
@@ -217,7 +238,8 @@ std::vector<Kind> learners_of(Job& job, bool (*wants)(const FeatureSpec&), std::
 
 using Note = std::function<void(std::size_t piece, const Record&)>;
 
-/// `read` passes each record to its argument.
+/// Fills come first, since the statistics are of the filled values. `read` passes each record to
+/// its argument.
 void learn_fills(const std::function<void(const Note&)>& read, std::size_t pieces, Job& job) {
   auto learners = learners_of<GapLearner>(job, wants_fills, pieces);
   if (learners.empty()) return;
@@ -225,6 +247,27 @@ void learn_fills(const std::function<void(const Note&)>& read, std::size_t piece
     for (GapLearner& learner : learners) learner.note(piece, record);
   });
   for (GapLearner& learner : learners) learner.conclude();
+}
+
+/// Reads the sample again for the numbers that floats may have blurred. Those that turn out to be
+/// constant stay in floats, which are faster.
+void relearn_in_doubles(const std::function<void(const Note&)>& read, std::size_t pieces,
+                        std::span<const Learner> concluded, Job& job) {
+  std::vector<std::optional<Learnt>> in_floats;
+  for (const Learner& learner : concluded) {
+    if (!learner.needs_doubles()) continue;
+    in_floats.push_back(std::exchange(learner.feature().learnt, Learnt{.in_doubles = true}));
+  }
+  if (in_floats.empty()) return;
+  learn_fills(read, pieces, job);
+  auto learners = learners_of<Learner>(job, lacks_statistics, pieces);
+  read([&](std::size_t piece, const Record& record) {
+    for (Learner& learner : learners) learner.note(piece, record, "");
+  });
+  for (std::size_t i = 0; i < learners.size(); ++i) {
+    learners[i].conclude({});
+    if (!learners[i].needs_doubles()) learners[i].feature().learnt = std::move(in_floats[i]);
+  }
 }
 
 /// Shows the learners every row. Those of the holdout count too, or a class that only it has could
@@ -296,6 +339,7 @@ void learn(const Files& files, const Listing& listing, RandomKey key, Job& job) 
   }
   if (!unsure.empty()) search_for_names(files, listing, job, pieces, unsure);
   for (Learner& learner : learners) learner.conclude(listing);
+  relearn_in_doubles(read, pieces, learners, job);
 }
 
 void learn(std::size_t count, const std::function<void(std::size_t number, Record&)>& get,
@@ -315,6 +359,7 @@ void learn(std::size_t count, const std::function<void(std::size_t number, Recor
     for (Learner& learner : learners) learner.note(piece, record, "");
   });
   for (Learner& learner : learners) learner.conclude({});
+  relearn_in_doubles(read, 1, learners, job);
 }
 
 }  // namespace holdfast

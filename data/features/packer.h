@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/job/job.h"
+#include "data/features/spelling.h"
 #include "data/record.h"
 
 namespace holdfast {
@@ -50,6 +51,7 @@ class Packer {
 };
 
 /// Until its statistics are learnt, a number is not normalised. `feature` must outlive the result.
+/// Throws InputError if two of a feature's classes are spellings of one value.
 std::unique_ptr<Packer> make_packer(const FeatureSpec& feature, bool is_weight);
 
 /// Whether the feature is a number that a cross-entropy needs to lie from 0 to 1.
@@ -62,10 +64,5 @@ std::unique_ptr<Packer> checking_probabilities(const Job& job, const FeatureSpec
 std::size_t step_width(const NumberFeature& number);
 /// How many offsets and scales normalising needs.
 std::size_t last_extent(const NumberFeature& number);
-
-/// How the one value of a class's field is spelt. Nothing if it is missing.
-std::optional<std::string> class_text(const Field& field);
-/// Nothing unless all of `text` is a number.
-std::optional<double> parse_real(std::string_view text);
 
 }  // namespace holdfast

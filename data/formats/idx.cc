@@ -32,7 +32,7 @@ Element load_big_endian(const char* source) {
 }
 
 template <class Element>
-void convert_elements(std::string_view bytes, Field& field) {
+void convert_elements(std::string_view bytes, const Key& key, Field& field) {
   const auto fill = [&]<class Number>(std::vector<Number>& numbers) {
     numbers.resize(bytes.size() / sizeof(Element));
     for (std::size_t i = 0; i < numbers.size(); ++i) {
@@ -43,6 +43,9 @@ void convert_elements(std::string_view bytes, Field& field) {
   if constexpr (std::is_integral_v<Element>) {
     field.type = Field::Type::integers;
     fill(field.integers);
+  } else if (std::is_same_v<Element, double> && key.takes_doubles) {
+    field.type = Field::Type::doubles;
+    fill(field.doubles);
   } else {
     field.type = Field::Type::floats;
     fill(field.floats);
@@ -52,7 +55,7 @@ void convert_elements(std::string_view bytes, Field& field) {
 struct IdxElement {
   char code;
   std::size_t bytes;
-  void (*convert)(std::string_view bytes, Field& field);
+  void (*convert)(std::string_view bytes, const Key& key, Field& field);
 };
 
 constexpr char kIdxUnsignedByte = 0x08;
@@ -135,7 +138,7 @@ struct IdxLayout {
         field.type = Field::Type::bytes;
         field.texts.push_back(bytes);
       } else {
-        element->convert(bytes, field);
+        element->convert(bytes, keys[i], field);
       }
     }
   }

@@ -236,6 +236,11 @@ void convert_elements(const NpyType& type, std::string_view elements, std::span<
   convert<double>(type.is_big_endian, elements, values);
 }
 
+void convert_elements(const NpyType& type, std::string_view elements, std::span<double> values) {
+  if (type.kind != 'f') return convert_integers(type, elements, values);
+  convert<double>(type.is_big_endian, elements, values);
+}
+
 void convert_elements(const NpyType& type, std::string_view elements,
                       std::span<std::int64_t> values) {
   convert_integers(type, elements, values);

@@ -45,6 +45,8 @@ std::string to_string(const NpyType& type);
 // Each converts as many elements as `values` has room for.
 
 void convert_elements(const NpyType& type, std::string_view elements, std::span<float> values);
+/// Not for floats of fewer than 64 bits.
+void convert_elements(const NpyType& type, std::string_view elements, std::span<double> values);
 /// Not for floats. Unsigned values above 2^63 wrap around, and so stay distinct.
 void convert_elements(const NpyType& type, std::string_view elements,
                       std::span<std::int64_t> values);

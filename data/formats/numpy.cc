@@ -34,7 +34,7 @@ class ArraysReader final : public RecordReader {
     if (next_row_ == end_) return Found::end;
     ++next_row_;
     record.reset(keys_.size());
-    for (Column& column : columns_) column.fill(keys_[column.key].use, record.fields[column.key]);
+    for (Column& column : columns_) column.fill(keys_[column.key], record.fields[column.key]);
     return Found::record;
   }
   std::string place() const override { return fmt::format("row {}", next_row_ - 1); }
@@ -45,7 +45,8 @@ class ArraysReader final : public RecordReader {
     Column(std::size_t index, const NpyArray& array, std::uint64_t begin, std::uint64_t end)
         : key(index), type(array.header().type), rows(array, begin, end) {}
 
-    void fill(Key::Use use, Field& field) {
+    void fill(const Key& wanted, Field& field) {
+      const Key::Use use = wanted.use;
       const std::string_view elements = rows.next();
       const std::size_t count = elements.size() / type.bytes;
       if (type.is_text()) {
@@ -56,6 +57,15 @@ class ArraysReader final : public RecordReader {
           append_element(type, elements.substr(i * type.bytes, type.bytes), texts[i]);
           field.texts.push_back(texts[i]);
         }
+      } else if (type.kind == 'b' && use == Key::Use::id && wanted.takes_doubles) {
+        // A key with exact spelling takes no doubles, and has the ids 0 and 1 for flags.
+        field.type = Field::Type::texts;
+        for (const char flag : elements) field.texts.emplace_back(flag != 0 ? "true" : "false");
+      } else if (wanted.takes_doubles &&
+                 (type.kind == 'f' ? type.bytes > 4 : use == Key::Use::number && type.bytes > 2)) {
+        field.type = Field::Type::doubles;
+        field.doubles.resize(count);
+        convert_elements(type, elements, field.doubles);
       } else if (type.kind == 'f' || use == Key::Use::number) {
         field.type = Field::Type::floats;
         field.floats.resize(count);

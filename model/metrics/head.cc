@@ -11,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "core/job/model_schema.h"
+#include "data/features/class_packer.h"
 
 namespace holdfast {
 namespace {
@@ -39,10 +40,10 @@ std::optional<std::size_t> class_named(const std::string& name, const FeatureSpe
   const auto& spellings = std::get<ClassFeature>(feature.kind).values;
   if (const auto found = spellings.find(name); found != spellings.end()) return found->second;
   const std::vector<std::string> names = class_names(feature);
-  if (names.empty()) return class_numbered(name, class_count(feature));
   const auto found = std::ranges::find(names, name);
-  if (found == names.end()) return std::nullopt;
-  return static_cast<std::size_t>(found - names.begin());
+  if (found != names.end()) return static_cast<std::size_t>(found - names.begin());
+  if (name.empty()) return std::nullopt;
+  return ClassIndex(feature).find(name);
 }
 
 [[noreturn]] void refuse_class(std::string_view key, const std::string& name,

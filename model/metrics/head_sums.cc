@@ -161,6 +161,7 @@ void HeadMeter::add_errors(const Predictions& example) {
     const double error = in_own_units(example.prediction, i) - restored_[i];
     absolute += std::abs(error);
     squared += error * error;
+    if (units) restored_[i] -= units->origin(i);
   }
   const double each = example.weight / static_cast<double>(restored_.size());
   sums_.absolute_errors += each * absolute;

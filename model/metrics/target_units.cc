@@ -15,6 +15,7 @@ std::optional<TargetUnits> TargetUnits::of(const FeatureSpec& feature) {
   if (feature.learnt && number->normalize != Normalize::none) {
     units.offsets_ = feature.learnt->offsets;
     units.scales_ = feature.learnt->scales;
+    units.in_doubles_ = feature.learnt->in_doubles;
   }
   const bool is_scaled =
       units.divide_by_ != 1 || units.transform_ != Transform::none || !units.scales_.empty();

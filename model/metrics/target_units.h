@@ -16,9 +16,13 @@ class TargetUnits {
 
   /// `place` counts the values of an example, or of whole examples that lie end to end.
   double restore(double value, std::size_t place) const;
+  /// What to take off restored values before they are squared or rounded to floats. It is 0 unless
+  /// they are large beside their differences.
+  double origin(std::size_t place) const { return in_doubles_ ? restore(0, place) : 0; }
 
  private:
   double divide_by_ = 1;
+  bool in_doubles_ = false;
   Transform transform_ = Transform::none;
   std::vector<double> offsets_;
   std::vector<double> scales_;

@@ -11,7 +11,8 @@ namespace {
 template <class Number>
 OnnxTensor tensor_of(std::vector<Number> values, const Shape& shape) {
   expect(element_count(shape) == values.size(), "a constant has a value for each element");
-  return {.type = std::is_integral_v<Number> ? OnnxType::int64 : OnnxType::float32,
+  constexpr OnnxType kReal = std::is_same_v<Number, double> ? OnnxType::float64 : OnnxType::float32;
+  return {.type = std::is_integral_v<Number> ? OnnxType::int64 : kReal,
           .shape = shape,
           .write_to = [values = std::move(values)](const OnnxTensor::Sink& sink) {
             sink(std::as_bytes(std::span(values)));
@@ -108,6 +109,11 @@ Symbol OnnxBuilder::floats(std::vector<float> values, Shape shape, std::string n
   return constant(std::move(tensor));
 }
 
+Symbol OnnxBuilder::doubles(std::vector<double> values) {
+  const Shape shape{std::ssize(values)};
+  return constant(tensor_of(std::move(values), shape));
+}
+
 Symbol OnnxBuilder::integers(std::vector<std::int64_t> values, Shape shape) {
   if (shape.empty()) shape = {std::ssize(values)};
   return constant(tensor_of(std::move(values), shape));
@@ -119,9 +125,10 @@ Symbol OnnxBuilder::strings(std::vector<std::string> values) {
 }
 
 Symbol OnnxBuilder::scalar(double number, OnnxType type) {
-  expect(type == OnnxType::float32 || type == OnnxType::int64, "a scalar is a float or an int64");
   Symbol& known = scalars_[{number, type}];
   if (known) return known;
+  if (type == OnnxType::float64) return known = constant(tensor_of(std::vector{number}, {}));
+  expect(type == OnnxType::float32 || type == OnnxType::int64, "a scalar is a float or an int64");
   return known = constant(type == OnnxType::float32
                               ? tensor_of(std::vector{static_cast<float>(number)}, {})
                               : tensor_of(std::vector{static_cast<std::int64_t>(number)}, {}));

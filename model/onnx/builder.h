@@ -99,11 +99,12 @@ class OnnxBuilder {
 
   /// A tensor with no name is named after the scope.
   Symbol constant(OnnxTensor tensor);
-  // Without a shape, each of these three makes a vector.
+  // Without a shape, each of these four makes a vector.
   Symbol floats(std::vector<float> values, Shape shape = {}, std::string name = "");
+  Symbol doubles(std::vector<double> values);
   Symbol integers(std::vector<std::int64_t> values, Shape shape = {});
   Symbol strings(std::vector<std::string> values);
-  /// A float32 or an int64.
+  /// A float32, a float64 or an int64.
   Symbol scalar(double number, OnnxType type);
 
   /// Leaves out all that no output needs, inputs too. So it costs nothing to offer a value.

@@ -6,11 +6,14 @@
 #include <bit>
 #include <limits>
 #include <numeric>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/job/features.h"
 #include "core/job/json_text.h"
+#include "data/features/class_packer.h"
 #include "data/features/id_maker.h"
+#include "data/features/number_packer.h"
 #include "model/onnx/calendar.h"
 
 namespace holdfast {
@@ -50,11 +53,12 @@ Symbol transformed(const Symbol& x, Transform transform, Symbol (*function)(cons
   return transform == Transform::log1p ? function(x) : x.apply("Sign") * function(x.apply("Abs"));
 }
 
-/// `values` over and over, up to `count`.
-Symbol repeated(OnnxBuilder& builder, const std::vector<double>& values, std::size_t count) {
-  std::vector<float> floats(count);
-  for (std::size_t i = 0; i < count; ++i) floats[i] = static_cast<float>(values[i % values.size()]);
-  return builder.floats(std::move(floats));
+/// `values` over and over, up to `count`, in the type of `x`.
+Symbol repeated(const Symbol& x, const std::vector<double>& values, std::size_t count) {
+  std::vector<double> all(count);
+  for (std::size_t i = 0; i < count; ++i) all[i] = values[i % values.size()];
+  return x.type() == OnnxType::float64 ? x.builder().doubles(std::move(all))
+                                       : x.builder().floats({all.begin(), all.end()});
 }
 
 PreparedFeature prepare_dates(OnnxBuilder& builder, const FeatureSpec& feature,
@@ -77,6 +81,7 @@ PreparedFeature prepare(OnnxBuilder& builder, const FeatureSpec& feature,
   if (is_calendar(feature)) return prepare_dates(builder, feature, number);
   OnnxPort port{
       .name = feature.name,
+      .type = is_in_doubles(feature) ? OnnxType::float64 : OnnxType::float32,
       .shape = {number.shape.begin(), number.shape.end()},
       .meaning = fmt::format("the values of {}{}, unscaled{}{}", keys_of(feature), rows_of(feature),
                              number.is_sequence() ? ", with any padding at the end" : "",
@@ -86,7 +91,7 @@ PreparedFeature prepare(OnnxBuilder& builder, const FeatureSpec& feature,
   if (number.shape.empty() || number.shape == Shape{kAnyLength}) x = x.unsqueeze(-1);
   if (feature.on_missing.is_learnt()) {
     const std::vector<double>& fills = feature.learnt.value().fills;
-    x = where(x.is_nan(), repeated(builder, fills, fills.size()), x);
+    x = where(x.is_nan(), repeated(x, fills, fills.size()), x);
   } else if (fills_gaps(feature)) {
     x = where(x.is_nan(), x.like(feature.on_missing.value), x);
   }
@@ -94,9 +99,10 @@ PreparedFeature prepare(OnnxBuilder& builder, const FeatureSpec& feature,
   x = transformed(x, number.transform, log1p_of);
   if (feature.learnt && number.normalize != Normalize::none) {
     const std::size_t places = feature.learnt->scales.size();
-    x = x - repeated(builder, feature.learnt->offsets, places);
-    x = x / repeated(builder, feature.learnt->scales, places);
+    x = x - repeated(x, feature.learnt->offsets, places);
+    x = x / repeated(x, feature.learnt->scales, places);
   }
+  if (is_in_doubles(feature)) x = x.cast(OnnxType::float32);
   if (!number.is_sequence()) return {.values = x};
   const Symbol lengths = builder.input({.name = feature.name + ".lengths",
                                         .type = OnnxType::int64,
@@ -132,6 +138,19 @@ Symbol class_numbers(OnnxBuilder& builder, const FeatureSpec& feature,
                      .meaning = fmt::format("the class in {}, one of {}{}", subject,
                                             quoted_list(std::span(keys).subspan(1)),
                                             fills_gaps(feature) ? "; empty if missing" : "")});
+  // ONNX cannot respell a text, so the usual other spellings are keys too.
+  const ClassIndex index(feature);
+  std::set<std::string> others{"true", "True", "TRUE", "false", "False", "FALSE"};
+  for (const auto& [name, number] : numbers) {
+    const std::string canonical = canonical_spelling(name);
+    others.insert({canonical, canonical + ".0"});
+  }
+  for (const std::string& name : others) {
+    const std::optional<std::uint32_t> number = index.find(name);
+    if (!number || name.empty() || numbers.contains(name)) continue;
+    keys.push_back(name);
+    values.push_back(*number);
+  }
   const OnnxAttributes mapping{{"keys_strings", keys},
                                {"values_int64s", values},
                                {"default_int64", std::int64_t{class_count(feature)}}};
@@ -189,13 +208,18 @@ Symbol interval_ids(const Symbol& numbers, std::span<const IdSource> fields) {
   return builder.integers(ids)[interval + builder.integers(starts, {std::ssize(fields), 1})];
 }
 
+std::string_view exactness_of(const IdFeature& ids) {
+  return ids.exact_spelling ? ", exact_spelling=True" : "";
+}
+
 /// How one key's values are hashed, by the functions of docs/data.md.
-std::string recipe_of(const IdSource& source) {
+std::string recipe_of(const IdSource& source, const IdFeature& ids) {
   const std::string value =
       json_string(source.key) +
       (source.separator.empty() ? "" : " cut at " + json_string(source.separator));
   if (source.boundaries.empty()) {
-    return fmt::format("value_id({}, each value of {})", json_string(source.space), value);
+    return fmt::format("value_id({}, each value of {}{})", json_string(source.space), value,
+                       exactness_of(ids));
   }
   return fmt::format("interval_id({}, the bounds of {} among {})", json_string(source.space), value,
                      fmt::join(source.boundaries, ", "));
@@ -204,7 +228,7 @@ std::string recipe_of(const IdSource& source) {
 std::string meaning_of_ids(const FeatureSpec& feature, const IdFeature& ids) {
   if (!ids.cross.empty()) {
     Names parts;
-    for (const IdSource& part : ids.parts) parts.push_back(recipe_of(part));
+    for (const IdSource& part : ids.parts) parts.push_back(recipe_of(part, ids));
     return fmt::format("cross_id({}, {}){}, for each combination; padded with 0",
                        json_string(ids.space.empty() ? feature.name : ids.space),
                        fmt::join(parts, ", "), rows_of(feature));
@@ -217,7 +241,8 @@ std::string meaning_of_ids(const FeatureSpec& feature, const IdFeature& ids) {
   if (!ids.boundaries.empty()) return values + ", as a plain number; padded with NaN";
   const std::string space =
       has_fields && ids.space.empty() ? "KEY" : json_string(id_sources(feature).front().space);
-  return fmt::format("value_id({}, value) for {}; padded with 0", space, values);
+  return fmt::format("value_id({}, value{}) for {}; padded with 0", space, exactness_of(ids),
+                     values);
 }
 
 /// Empty if all weigh 1.
@@ -271,10 +296,10 @@ PreparedFeature prepare_feature(OnnxBuilder& builder, const FeatureSpec& feature
 
 Symbol in_own_units(const Symbol& values, std::size_t width, const FeatureSpec& feature) {
   const auto& number = std::get<NumberFeature>(feature.kind);
-  Symbol x = values;
+  Symbol x = is_in_doubles(feature) ? values.cast(OnnxType::float64) : values;
   if (feature.learnt && !feature.learnt->scales.empty()) {
-    x = x * repeated(x.builder(), feature.learnt->scales, width);
-    x = x + repeated(x.builder(), feature.learnt->offsets, width);
+    x = x * repeated(x, feature.learnt->scales, width);
+    x = x + repeated(x, feature.learnt->offsets, width);
   }
   x = transformed(x, number.transform, expm1_of);
   return number.divide_by == 1 ? x : x * number.divide_by;

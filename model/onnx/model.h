@@ -25,6 +25,7 @@ enum class OnnxType : std::uint8_t {
   int64 = 7,
   string = 8,
   boolean = 9,
+  float64 = 11,
   uint64 = 13
 };
 

@@ -25,11 +25,14 @@ void append_csv_text(std::string_view value, std::string& text) {
   text += '"';
 }
 
-void append_number(float number, std::string_view if_not_finite, std::string& text) {
-  if (std::isfinite(number)) {
-    fmt::format_to(std::back_inserter(text), "{}", number);
-  } else {
+void append_number(const Answer& answer, std::size_t place, std::string_view if_not_finite,
+                   std::string& text) {
+  if (!std::isfinite(answer.numbers[place])) {
     text += if_not_finite;
+  } else if (answer.has_doubles) {
+    fmt::format_to(std::back_inserter(text), "{}", answer.doubles[place]);
+  } else {
+    fmt::format_to(std::back_inserter(text), "{}", answer.numbers[place]);
   }
 }
 
@@ -45,7 +48,7 @@ void append_json(const Answer& answer, std::size_t example, std::string& text) {
   for (std::size_t i = 0; i < answer.width; ++i) {
     if (i > 0) text += ',';
     if (!answer.labels.empty()) text += json_string(answer.labels[i]) + ':';
-    append_number(answer.numbers[(example * answer.width) + i], "null", text);
+    append_number(answer, (example * answer.width) + i, "null", text);
   }
   if (answer.width > 1) text += brackets.back();
 }
@@ -62,7 +65,7 @@ void append_csv(const Answer& answer, std::size_t example, std::string& text) {
     text += ',';
   }
   for (std::size_t i = 0; i < answer.width; ++i) {
-    append_number(answer.numbers[(example * answer.width) + i], "", text);
+    append_number(answer, (example * answer.width) + i, "", text);
     text += ',';
   }
 }

@@ -10,6 +10,7 @@
 #include "core/job/features.h"
 #include "core/job/json_text.h"
 #include "core/job/model_schema.h"
+#include "data/features/number_packer.h"
 #include "model/predict/drawing.h"
 
 namespace holdfast {
@@ -48,7 +49,8 @@ Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights)
     : job_(with_forecast_labels(std::move(job))),
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
-      network_(build_graph(job_), *device_) {
+      network_(build_graph(job_), *device_),
+      unknown_ids_(job_, network_.graph().layout.tables) {
   for (const FeatureSpec& feature : job_.features) {
     if (is_passthrough(feature)) add_answer({.name = feature.name});
   }
@@ -115,7 +117,8 @@ void Predictor::add_loss_answers(std::size_t number, const LossSpec& spec) {
   target.units = TargetUnits::of(*feature);
   const bool is_unserved = number > 0 && std::ranges::count(job_.model.outputs, spec.input) == 0;
   if (job_.data.window || target.units || is_unserved) {
-    add("prediction", {.kind = Answer::Kind::prediction, .width = width});
+    add("prediction",
+        {.kind = Answer::Kind::prediction, .width = width, .has_doubles = is_in_doubles(*feature)});
   }
 }
 
@@ -157,6 +160,9 @@ void Predictor::prepare(std::span<Batch> batches) {
     finder_.find(network_.graph().layout.tables, batches_[index], lookups_[index]);
   }
   weights_->look_up(lookups_);
+  for (std::size_t index = 0; index < batches_.size(); ++index) {
+    unknown_ids_.add(batches_[index], lookups_[index]);
+  }
 }
 
 void Predictor::predict(std::size_t index) {
@@ -269,8 +275,11 @@ void Predictor::give_prediction(Answer& answer) const {
       network_.result(network_.graph().losses[answer.loss].prediction).values();
   answer.numbers.assign(values.begin(), values.end());
   const std::optional<TargetUnits>& units = targets_[answer.loss].units;
+  answer.doubles.clear();
   for (std::size_t i = 0; units && i < values.size(); ++i) {
-    answer.numbers[i] = static_cast<float>(units->restore(values[i], i));
+    const double restored = units->restore(values[i], i);
+    answer.numbers[i] = static_cast<float>(restored);
+    if (answer.has_doubles) answer.doubles.push_back(restored);
   }
 }
 

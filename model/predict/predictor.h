@@ -13,6 +13,7 @@
 #include "model/id_finder.h"
 #include "model/metrics/target_units.h"
 #include "model/network.h"
+#include "model/unknown_ids.h"
 
 namespace holdfast {
 
@@ -29,9 +30,12 @@ struct Answer {
   std::size_t width = 0;
   /// What each of the numbers is for; none if they are only numbered.
   std::vector<std::string> labels;
+  /// Whether floats would blur its numbers, so that `doubles` has them too.
+  bool has_doubles = false;
 
   // Of the last batch, example after example.
   std::vector<float> numbers;
+  std::vector<double> doubles;
   std::vector<Cell> cells;
 };
 
@@ -77,6 +81,9 @@ class Predictor {
   void prepare(std::span<Batch> batches);
   /// Fills in the answers for one of them.
   void predict(std::size_t index);
+  /// It has counted every batch that was prepared.
+  UnknownIdCounter& unknown_ids() { return unknown_ids_; }
+  const UnknownIdCounter& unknown_ids() const { return unknown_ids_; }
 
   /// Has `input_job` keep the files that `draw` needs. Throws InputError unless an output is a
   /// detector.
@@ -123,6 +130,7 @@ class Predictor {
   /// For each of those.
   std::vector<std::vector<Lookup>> lookups_;
   IdFinder finder_;
+  UnknownIdCounter unknown_ids_;
 
   /// For each loss.
   std::vector<Target> targets_;

@@ -15,8 +15,11 @@ namespace {
 
 class BuiltinEvaluator final : public PartEvaluator {
  public:
-  BuiltinEvaluator(const Job& job, std::unique_ptr<Dataset> data)
-      : job_(job), data_(std::move(data)), tables_(describe_model(job).layout.tables) {}
+  BuiltinEvaluator(const Job& job, std::unique_ptr<Dataset> data, UnknownIdCounter* unknown_ids)
+      : job_(job),
+        data_(std::move(data)),
+        tables_(describe_model(job).layout.tables),
+        unknown_ids_(unknown_ids) {}
 
   EvalResult evaluate(WeightReader& weights, const EvalRange& range,
                       std::atomic<std::uint64_t>& examples) override;
@@ -30,6 +33,7 @@ class BuiltinEvaluator final : public PartEvaluator {
   std::unique_ptr<Dataset> data_;
   std::vector<TableLayout> tables_;
   IdFinder finder_;
+  UnknownIdCounter* unknown_ids_;
 };
 
 // Each part is a lane of the data.
@@ -53,6 +57,7 @@ EvalResult BuiltinEvaluator::evaluate(WeightReader& weights, const EvalRange& ra
     for (std::size_t i = 0; i < ready; ++i) finder_.find(tables_, batches[i], lookups[i]);
     weights.look_up(std::span(lookups).first(ready));
     for (std::size_t i = 0; i < ready; ++i) {
+      if (unknown_ids_ != nullptr) unknown_ids_->add(batches[i], lookups[i]);
       evaluation.add(batches[i], weights.dense(), lookups[i], index_of(sources[i]));
       examples = evaluation.examples();
     }
@@ -85,8 +90,9 @@ EvalResult BuiltinEvaluator::evaluate(WeightReader& weights, const EvalRange& ra
 
 }  // namespace
 
-std::unique_ptr<PartEvaluator> make_part_evaluator(const Job& job, std::unique_ptr<Dataset> data) {
-  return std::make_unique<BuiltinEvaluator>(job, std::move(data));
+std::unique_ptr<PartEvaluator> make_part_evaluator(const Job& job, std::unique_ptr<Dataset> data,
+                                                   UnknownIdCounter* unknown_ids) {
+  return std::make_unique<BuiltinEvaluator>(job, std::move(data), unknown_ids);
 }
 
 std::vector<Score> score_sums(const Job& job, std::span<const std::vector<std::byte>> sums) {

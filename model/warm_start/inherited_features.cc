@@ -10,6 +10,7 @@
 
 #include "core/base/error.h"
 #include "core/job/features.h"
+#include "data/features/spelling.h"
 #include "data/survey.h"
 
 namespace holdfast {
@@ -129,18 +130,25 @@ class FeatureInheritance {
         feature_.name, change, layer_, remedy));
   }
 
+  /// Spellings of one class compare equal.
+  std::string compared(const std::string& name) const {
+    const auto* classes = std::get_if<ClassFeature>(&feature_.kind);
+    return classes != nullptr && !classes->exact_spelling ? canonical_spelling(name) : name;
+  }
+
   void require_divisor(double before, double now) const {
     if (before == now) return;
     refuse(fmt::format("divide_by was {} and is now {}", before, now), "undo that");
   }
 
   void require_same_places(std::string_view noun, const Names& before, const Names& now) const {
-    std::map<std::string_view, std::size_t> places;
+    std::map<std::string, std::size_t> places;
     for (std::size_t place = 0; place < before.size(); ++place)
-      places.emplace(before[place], place);
+      places.emplace(compared(before[place]), place);
     for (std::size_t place = 0; place < now.size(); ++place) {
-      const auto old = places.find(now[place]);
-      if (old == places.end() || (place < before.size() && before[place] == now[place])) continue;
+      const auto old = places.find(compared(now[place]));
+      if (old == places.end() || (place < before.size() && compared(before[place]) == old->first))
+        continue;
       refuse(fmt::format(R"(the {} "{}" was number {} and is now number {})", noun, now[place],
                          old->second + 1, place + 1),
              "list them in the earlier order");
@@ -166,6 +174,7 @@ class FeatureInheritance {
     Learnt learnt = own != nullptr && own->learnt ? *own->learnt : *theirs_.learnt;
     learnt.offsets = theirs_.learnt->offsets;
     learnt.scales = theirs_.learnt->scales;
+    learnt.in_doubles = theirs_.learnt->in_doubles;
     feature_.learnt = std::move(learnt);
     lines_.push_back(fmt::format("features.{} keeps its scaling", feature_.name));
   }
@@ -175,7 +184,8 @@ class FeatureInheritance {
     Learnt learnt = theirs_.learnt.value_or(Learnt{.names = names_or_numbers(theirs_)});
     Names& names = learnt.names;
     if (count > 0 && names.size() > count) refuse("its count has changed", "undo that");
-    const std::set<std::string> known(names.begin(), names.end());
+    std::set<std::string> known;
+    for (const std::string& name : names) known.insert(compared(name));
     const std::set<std::string> present(found.begin(), found.end());
     const std::size_t room = count > 0 ? count : class_count(theirs_);
     lines_.push_back(fmt::format("features.{} keeps its classes", feature_.name));
@@ -186,7 +196,7 @@ class FeatureInheritance {
         names.push_back(name);
         continue;
       }
-      while (place < names.size() && present.contains(names[place])) ++place;
+      while (place < names.size() && present.contains(compared(names[place]))) ++place;
       if (place == names.size()) {
         refuse(fmt::format(R"(there is no place for the new class "{}")", name),
                "give the model a unit for each class");

@@ -88,14 +88,22 @@ void take_statistics(const Job& earlier, Job& job) {
   }
 }
 
-/// A table has its rows under the ids that it was trained with.
+template <class Kind>
+void take_spelling_of(const FeatureSpec& earlier, FeatureSpec& feature) {
+  const auto* theirs = std::get_if<Kind>(&earlier.kind);
+  auto* ours = std::get_if<Kind>(&feature.kind);
+  if (theirs != nullptr && ours != nullptr) ours->exact_spelling |= theirs->exact_spelling;
+}
+
+/// Rows, classes and the sides of a holdout all go by the spelling that the source was trained
+/// with.
 void take_spelling(const Job& earlier, Job& job) {
+  job.data.exact_spelling |= earlier.data.exact_spelling;
   for (FeatureSpec& feature : job.features) {
-    auto* ids = std::get_if<IdFeature>(&feature.kind);
     const auto same = std::ranges::find(earlier.features, feature.name, &FeatureSpec::name);
-    if (ids == nullptr || same == earlier.features.end()) continue;
-    const auto* theirs = std::get_if<IdFeature>(&same->kind);
-    if (theirs != nullptr && theirs->exact_spelling) ids->exact_spelling = true;
+    if (same == earlier.features.end()) continue;
+    take_spelling_of<IdFeature>(*same, feature);
+    take_spelling_of<ClassFeature>(*same, feature);
   }
 }
 

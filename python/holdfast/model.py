@@ -72,7 +72,8 @@ def _columns(table: Table, found: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for answer in found["answers"]:
         names = answer["names"]
         if "numbers" in answer:
-            numbers = array_at(answer["numbers"], rows * len(names), np.float32)
+            dtype = np.float64 if answer["are_doubles"] else np.float32
+            numbers = array_at(answer["numbers"], rows * len(names), dtype)
             by_column = numbers.reshape(rows, len(names)).T.copy()
             yield from zip(names, map(table.numbers, by_column), strict=True)
             continue

@@ -41,18 +41,23 @@ class AnswerColumn {
   }
 
   void add(std::size_t begin, std::size_t end) {
-    if (answer_.width > 0) {
+    const auto append = [&](const auto& from, auto& to) {
       const auto numbers =
-          std::span(answer_.numbers).subspan(begin * answer_.width, (end - begin) * answer_.width);
-      numbers_.insert(numbers_.end(), numbers.begin(), numbers.end());
-      return;
-    }
+          std::span(from).subspan(begin * answer_.width, (end - begin) * answer_.width);
+      to.insert(to.end(), numbers.begin(), numbers.end());
+    };
+    if (answer_.has_doubles) return append(answer_.doubles, doubles_);
+    if (answer_.width > 0) return append(answer_.numbers, numbers_);
     for (std::size_t example = begin; example < end; ++example) {
       codes_.push_back(code_of(answer_.cells[example]));
     }
   }
 
   void add_gap() {
+    if (answer_.has_doubles) {
+      doubles_.insert(doubles_.end(), answer_.width, std::numeric_limits<double>::quiet_NaN());
+      return;
+    }
     numbers_.insert(numbers_.end(), answer_.width, std::numeric_limits<float>::quiet_NaN());
     if (answer_.width == 0) codes_.push_back(-1);
   }
@@ -61,7 +66,9 @@ class AnswerColumn {
   Json describe() const {
     Json json{{"names", column_names(answer_)}};
     if (answer_.width > 0) {
-      json["numbers"] = address_of(numbers_.data());
+      json["numbers"] =
+          answer_.has_doubles ? address_of(doubles_.data()) : address_of(numbers_.data());
+      json["are_doubles"] = answer_.has_doubles;
     } else {
       json["codes"] = address_of(codes_.data());
       json["cells"] = cells_;
@@ -82,6 +89,7 @@ class AnswerColumn {
   const Answer& answer_;
   /// Row after row.
   std::vector<float> numbers_;
+  std::vector<double> doubles_;
   std::vector<std::int32_t> codes_;
   /// The distinct cells, by code.
   Json cells_ = Json::array();
@@ -130,6 +138,9 @@ class TablePrediction final : public SteppedWork {
         predictor_.predict(index);
         collect(batches_[index]);
       }
+    }
+    for (const IdCount& count : predictor_.unknown_ids().counts()) {
+      if (count.is_mostly_unknown()) warnings_.push_back(unknown_ids_warning(count));
     }
     return describe();
   }

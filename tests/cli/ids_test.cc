@@ -37,6 +37,31 @@ loss = { type = "sigmoid_cross_entropy", target = "y" })");
               ContainsRegex("\n\"0\",[^\n]*\n\"1\",[^\n]*\n\"1\",[^\n]*\n\"0\","));
 }
 
+TEST_F(IdJobs, UnknownIdsAreCountedForEachField) {
+  write_file(path("a.csv"), "city,tags,y\nOslo,a|b,True\nBern,c,False\n");
+  write_file(path("new.csv"), "city,tags,y\nOSLO,a|b|z,TRUE\nBERN,,FALSE\nBern,c|c,false\n");
+  // So strong a penalty leaves every row at zero, which is not the same as having none.
+  write_file(path("a.toml"), R"(
+data = { train = "a.csv" }
+optimizer = { type = "ftrl", l1 = 100 }
+[features]
+x = { type = "id", from = ["city", "tags"], separator = "|" }
+y = { type = "class" }
+[model]
+layers = [{ type = "linear", input = "x" }]
+loss = { type = "sigmoid_cross_entropy", target = "y" }
+positive = "True")");
+  run("holdfast train a.toml --model-dir out");
+  EXPECT_THAT(run("holdfast predict out --data a.csv").errors(), Not(HasSubstr("unknown")));
+  const auto counts = AllOf(HasSubstr("unknown ids: x.city 2 of 3, x.tags 1 of 5"),
+                            HasSubstr("warning: features.x.city is mostly unknown"),
+                            Not(HasSubstr("x.tags is mostly")));
+  EXPECT_THAT(run("holdfast predict out --data new.csv").errors(), counts);
+  const Process& evaluation = run("holdfast evaluate out --data new.csv --json");
+  EXPECT_THAT(evaluation.errors(), counts);
+  EXPECT_THAT(evaluation.output(), ContainsRegex(R"("x.tags": \{\s*"ids": 5,\s*"unknown": 1\s)"));
+}
+
 TEST_F(IdJobs, WideAndDeepLearnsTheCensus) {
   if (shared_folder().empty()) GTEST_SKIP() << "HOLDFAST_SHARED is not set";
   run(fmt::format("holdfast train {}/jobs/census.toml --model-dir out", shared_folder().string()));

@@ -89,6 +89,26 @@ model.metrics = ["recall"])");
               HasSubstr(R"(recall of the class "2")"));
 }
 
+TEST_F(SmallJobs, ScoreAndPredictALargeTargetToTheSecond) {
+  write_table("start,end", 600, [](int row) {
+    return fmt::format("{},{}", 1'700'000'001 + (row % 60), 1'800'000'001 + (row % 60));
+  });
+  write_job(R"(
+    features.start = { type = "number", normalize = "standard" }
+    features.end = { type = "number", normalize = "standard" }
+    model.layers = [{ type = "dense", input = "start", units = 1 }]
+    model.loss = { type = "mean_squared_error", target = "end" }
+    model.metrics = ["mae", "mse"]
+    optimizer = { type = "sgd", learning_rate = 0.1 }
+    train.epochs = 10)");
+  run(kTrain);
+  EXPECT_NEAR(first_prediction()["prediction"].get<double>(), 1'800'000'001, 0.01);
+  const Json scores = Json::parse(run("holdfast evaluate out --json").output());
+  EXPECT_LT(scores["mae"].get<double>(), 0.01);
+  EXPECT_NEAR(scores["baseline"]["mae"].get<double>(), 15, 0.01);
+  EXPECT_NEAR(scores["baseline"]["mse"].get<double>(), ((60 * 60) - 1) / 12.0, 0.01);
+}
+
 TEST_F(SmallJobs, WeighExamplesWithoutBias) {
   write_fraud_job();
   for (const std::string way :

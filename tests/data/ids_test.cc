@@ -76,12 +76,14 @@ TEST_F(Ids, ANumberIsOneIdInEveryFormat) {
   EXPECT_THAT(column_of(example(keyed("x", int_list({7}))) + example(keyed("x", float_list({7}))) +
                         example(keyed("x", bytes_list({"7", " 7"}))))
                   .ids,
-              ElementsAre(seven, seven, seven, id("x", " 7")));
+              ElementsAre(seven, seven, seven, seven));
   EXPECT_THAT(column_of("1 7:1\n", "from = 'features', space = 'x'").ids, ElementsAre(seven));
 }
 
 TEST_F(Ids, FloatsThatCannotBeIdsAreRefused) {
-  for (const float number : {0.5F, 0x1p24F, INFINITY}) {
+  EXPECT_THAT(refusal(job_of(example(keyed("x", float_list({0.5}))), "exact_spelling = true")),
+              HasSubstr("whole and below 2^24"));
+  for (const float number : {0x1p24F, INFINITY}) {
     EXPECT_THAT(refusal(job_of(example(keyed("x", float_list({number}))), "")),
                 AllOf(HasSubstr("\"x\" holds the float"), HasSubstr("boundaries")));
   }

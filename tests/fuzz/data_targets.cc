@@ -5,7 +5,9 @@
 #include "core/base/hash.h"
 #include "data/features/image.h"
 #include "data/features/label_map.h"
+#include "data/features/spelling.h"
 #include "data/formats/example.h"
+#include "data/formats/list_cell.h"
 #include "data/formats/tfrecord_frame.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
@@ -106,6 +108,14 @@ void run_label_map(std::string_view input) {
   expect(std::ranges::count(labels, "", &Label::name) == 0, "every class has a name");
 }
 
+void run_value(std::string_view input) {
+  expect(canonical_spelling(input).size() <= (3 * input.size()) + 128, "a spelling is short");
+  const std::optional<ListCell> list = parse_list_cell(input, true);
+  expect(input.empty() || !is_plain_word(input) || !list, "a plain word is no list");
+  expect(!list || list->step_ends.empty() || list->step_ends.back() <= list->items.size(),
+         "steps lie within the list");
+}
+
 std::vector<std::string> label_maps() {
   return {
       "item {\n  id: 1\n  name: 'cat'\n}\n# remark\nitem: < id: 7, name: \"d\\157\" \"\\x67\"; >",
@@ -182,6 +192,10 @@ std::vector<FuzzTarget> data_targets() {
       {"image", run_image, images()},
       {"tfrecord", run_tfrecord, tfrecords()},
       {"example", run_example, examples()},
+      {"value",
+       run_value,
+       {"-1.5e+07", " Ko\u0308ln", R"([['a\x41', b'c'], [np.int64(7), 1. nan]])",
+        R"(["\ud83d\ude00",null])", R"({a,"b c",NULL})"}},
       {"label_map", run_label_map, label_maps()},
       {"idx", run_idx, {idx, gzipped(idx)}},
   };

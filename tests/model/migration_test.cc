@@ -36,5 +36,17 @@ TEST(ModelMigration, KeepsTheRulesOfFormat1InStoredJobsAndExports) {
   }
 }
 
+TEST(ModelMigration, KeepsTheSpellingOfFormat1) {
+  constexpr std::string_view kClassifier = R"({
+    "data": {"train": "/a.csv"},
+    "features": {"x": {"type": "id"}, "y": {"type": "class", "names": ["7", "7.0"]}},
+    "model": {"layers": [{"type": "linear", "input": "x"}],
+              "loss": {"type": "sigmoid_cross_entropy", "target": "y"}}})";
+  const Job job = job_from_model_json(model_json(stored_job_from_json(kClassifier, "job", 1)), "a");
+  EXPECT_TRUE(job.data.exact_spelling);
+  EXPECT_TRUE(std::get<IdFeature>(job.features[0].kind).exact_spelling);
+  EXPECT_TRUE(std::get<ClassFeature>(job.features[1].kind).exact_spelling);
+}
+
 }  // namespace
 }  // namespace holdfast::migration_test

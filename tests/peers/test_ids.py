@@ -49,6 +49,22 @@ def test_arrays(tmp_path: Path) -> None:
     }
 
 
+def test_spellings(tmp_path: Path) -> None:
+    texts = ["7.0", "7.000", "7.0000", "-0.0", "007", "1.10", "1e5", "1e+05", "1.25E7", "-2.5e-07"]
+    texts += ["1e+16", "1e-100", "True", "FALSE", "tRUE", "\xa0a\t", "Ko\u0308ln"]
+    arrays: dict[str, Any] = {
+        "texts": np.array([texts, texts]),
+        "bytes": np.array([b" 7.0", b" \xff"]),
+        "doubles": np.array([[2**53 - 1, 3.5], [1e-5, 0.1 + 0.2]]),
+        "floats": np.array([7, 0.1], np.float32),
+        "flags": np.array([True, False]),
+    }
+    np.savez(tmp_path / "a.npz", y=[0, 1], **arrays)
+    assert exported_ids(tmp_path / "a.npz", f"from = {list(arrays)}") == {
+        value_id(key, value) for key, array in arrays.items() for value in array.ravel()
+    }
+
+
 def test_cross_of_tensorflows_buckets(tmp_path: Path) -> None:
     boundaries = [-1.0, 0.1, 18.0]
     ages = [-5.0, -1.0, 0.0999, 0.1, 17.99, 18.0, 1e9]

@@ -102,6 +102,29 @@ def test_uneven_sequences(tmp_path, random):
     assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"))
 
 
+def test_large_values_and_other_spellings(tmp_path):
+    times = 1_700_000_001.0 + np.arange(8)
+    times[3] = np.nan
+    flags = np.array(["True", "FALSE"] * 4)
+    np.savez(tmp_path / "a.npz", t=times, u=times, flag=flags, end=1_800_000_001 + np.arange(8))
+    job = """
+        data.train = "a.npz"
+        [features]
+        t = { type = "number", normalize = "standard", on_missing = "mean" }
+        u = { type = "number", transform = "log1p", normalize = "min_max", on_missing = "median" }
+        flag = { type = "class", count = 2 }
+        end = { type = "number", transform = "signed_log1p", normalize = "standard" }
+        [model]
+        layers = [{ type = "concat", input = ["t", "u", "flag"] }, { type = "dense", units = 1 }]
+        loss = { type = "mean_squared_error", target = "end" }
+        """
+    train_briefly(tmp_path, job)
+    results = run(export(tmp_path), {"t": times, "u": times, "flag": flags.astype(object)})
+    expected = [line["prediction"] for line in predict(tmp_path, "a.npz")]
+    assert len(set(expected)) == 8
+    assert np.abs(results["prediction"].ravel() - expected).max() < 1e-3
+
+
 TABLES_JOB = """
     data.train = "train.csv"
     [features]

@@ -167,6 +167,19 @@ def shop(tmp_path_factory):
         yield server
 
 
+def test_unknown_ids_are_counted_and_named(tmp_path, capfd):
+    (tmp_path / "shop.csv").write_text(as_csv(ROWS, quoting=csv.QUOTE_NONNUMERIC))
+    train(tmp_path, SHOP)
+    with serving(tmp_path) as server:
+        server.ask([ROW | {"city": " Oslo"}])
+        for _ in range(2):
+            server.ask([ROW | {"city": "OSLO"}] * 20)
+        counts = server.call("GET", "/unknown-ids").json()
+    assert counts["who.city"] == {"ids": 41, "unknown": 40}
+    assert counts["tags"] == {"ids": 41, "unknown": 0}
+    assert capfd.readouterr().err.count("features.who.city is mostly unknown") == 1
+
+
 def test_every_way_to_ask_gives_the_numbers_of_predict(shop):
     expected = shop.predict("shop.csv")
     assert expected[7]["class"] is None
