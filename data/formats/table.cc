@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <unordered_map>
 #include <utility>
 
 #include "core/base/text.h"
+#include "data/formats/list_cell.h"
 #include "data/formats/registry.h"
 #include "data/formats/table_layout.h"
 
@@ -85,24 +87,44 @@ class TableReader final : public RecordReader {
       if (cell.empty() || (!missing_.empty() && std::ranges::count(missing_, cell) > 0)) {
         field.type = Field::Type::absent;
         field.floats.clear();
+        field.doubles.clear();
         field.texts.clear();
       } else if (keys_[i].use != Key::Use::number) {
         field.type = Field::Type::texts;
         if (field.texts.empty()) field.texts.emplace_back();
         field.texts[0] = keys_[i].use == Key::Use::category ? composed(cell, texts_[i]) : cell;
+      } else if (const std::optional<double> exact =
+                     keys_[i].takes_doubles ? double_in(cell) : std::nullopt) {
+        field.clear();
+        field.type = Field::Type::doubles;
+        field.doubles.push_back(*exact);
       } else {
         float number = parse_short_number(cell, layout_.decimal);
         if (std::isnan(number)) {
           const std::optional<float> other = parse_cell(cell, layout_.decimal);
+          if (!other && read_number_list(cell, keys_[i], field)) {
+            has_decoded_ = false;  // So that the next row empties all of the field.
+            continue;
+          }
           if (!other) return not_a_number(columns_[i], cell);
           number = *other;
         }
         field.type = Field::Type::floats;
         field.floats.clear();
+        field.doubles.clear();
         field.floats.push_back(number);
       }
     }
     return Found::record;
+  }
+
+  std::optional<double> double_in(std::string_view cell) const {
+    if (!parse_number(cell, layout_.decimal)) return std::nullopt;
+    std::string text(cell);
+    std::ranges::replace(text, ',', '.');
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    return error == std::errc() ? std::optional(number) : std::nullopt;
   }
 
   Found not_a_number(std::size_t column, std::string_view cell) {

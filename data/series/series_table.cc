@@ -68,7 +68,10 @@ SeriesTable::SeriesTable(const Job& job, std::string key)
     std::ranges::move(keys_of(feature), std::back_inserter(keys_));
   }
   feature_keys_ = keys_.size();
-  for (const std::string& name : window_.group_by) keys_.push_back({name, Key::Use::category});
+  for (const std::string& name : window_.group_by) {
+    keys_.push_back(
+        {.name = name, .use = Key::Use::category, .takes_doubles = !job.data.exact_spelling});
+  }
   if (!window_.order_by.empty()) keys_.push_back({window_.order_by.front(), Key::Use::category});
   columns_.resize(keys_.size());
 }
@@ -177,12 +180,19 @@ void SeriesTable::append(const Record& record) {
   for (std::size_t i = 0; i < keys_.size(); ++i) {
     const Field& field = record.fields[i];
     Cells& column = columns_[i];
-    if (keys_[i].use == Key::Use::number) {
+    if (keys_[i].use == Key::Use::number && keys_[i].takes_doubles) {
+      double& number = column.doubles.emplace_back(std::numeric_limits<double>::quiet_NaN());
+      if (!field.doubles.empty()) number = field.doubles.front();
+      if (!field.floats.empty()) number = field.floats.front();
+      if (!field.integers.empty()) number = static_cast<double>(field.integers.front());
+    } else if (keys_[i].use == Key::Use::number) {
       float& number = column.numbers.emplace_back(std::numeric_limits<float>::quiet_NaN());
       if (!field.floats.empty()) number = field.floats.front();
       if (!field.integers.empty()) number = static_cast<float>(field.integers.front());
     } else {
-      const std::string text = class_text(field).value_or("");
+      const bool is_group = i >= feature_keys_ && i < feature_keys_ + window_.group_by.size();
+      const std::string text =
+          class_name(field, !is_group || job_.data.exact_spelling).value_or("");
       column.letters += text;
       column.ends.push_back(static_cast<std::uint32_t>(column.letters.size()));
       bytes_ += text.size();
@@ -299,7 +309,10 @@ void SeriesTable::get(std::size_t row, Record& record) const {
   record.reset(feature_keys_);
   for (std::size_t i = 0; i < feature_keys_; ++i) {
     Field& field = record.fields[i];
-    if (keys_[i].use == Key::Use::number) {
+    if (!columns_[i].doubles.empty()) {
+      field.type = Field::Type::doubles;
+      field.doubles.push_back(columns_[i].doubles[order_[row]]);
+    } else if (keys_[i].use == Key::Use::number) {
       const float number = columns_[i].numbers[order_[row]];
       if (std::isnan(number)) continue;
       field.type = Field::Type::floats;

@@ -64,6 +64,8 @@ class SeriesTable {
   struct Cells {
     /// For a key that is a number: NaN if it is absent.
     std::vector<float> numbers;
+    /// In their place, if the key takes doubles.
+    std::vector<double> doubles;
     /// For any other: texts end to end, empty if they are absent.
     std::string letters;
     std::vector<std::uint32_t> ends;
