@@ -137,7 +137,8 @@ def id_model(tmp_path_factory: pytest.TempPathFactory) -> holdfast.Model:
         (np.array([2**64 - 1], np.uint64), [str(2**64 - 1)]),
         ([2**70, 7.0, True, None, "NA", pd.NA], [str(2**70), "7", "True", None, "NA", None]),
         ([decimal.Decimal("7.00"), b" a"], ["7", " a"]),
-        (["a", "a\nb", "a\0c", ""], [None] * 4),
+        (["A", "a\nb", "a\0c", ""], [None] * 4),
+        (["a", "TRUE", "7.0", "[7, 8]"], [[" a"], ["True"], ["7"], ["7", "8"]]),
         (pd.array([True, None], "boolean"), ["True", None]),
         (pd.Categorical([8, None, 7], categories=[9, 8, 7]), ["8", None, "7"]),
         (pd.cut([0.5], [0, 1]), ["(0, 1]"]),
@@ -156,9 +157,31 @@ def id_model(tmp_path_factory: pytest.TempPathFactory) -> holdfast.Model:
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*mostly unknown")
 def test_a_value_is_the_id_of_its_text(id_model: holdfast.Model, column: Any, texts: Any) -> None:
     found, wanted = (id_model.predict({"id": ids})["out"] for ids in (column, texts))
     np.testing.assert_array_equal(found, wanted)
+
+
+def test_warns_of_a_field_that_is_mostly_unknown(id_model: holdfast.Model) -> None:
+    with pytest.warns(UserWarning, match=r"features.id is mostly unknown .*\(2 of 3 ids\)"):
+        id_model.predict({"id": ["007", "08", "7"]})
+
+
+def test_a_large_target_is_predicted_in_doubles(tmp_path: Path) -> None:
+    rows = "".join(f"{row % 2},{1_700_000_001 + row % 2}\n" for row in range(320))
+    (tmp_path / "a.csv").write_text(f"x,y\n{rows}")
+    number = {"type": "number", "normalize": "standard"}
+    job = {
+        "data": {"train": str(tmp_path / "a.csv")},
+        "features": {"x": number | {"on_missing": "skip"}, "y": number},
+        "model": {"layers": [{"type": "dense", "input": "x", "units": 1}], "loss": LINEAR},
+        "optimizer": {"type": "sgd", "learning_rate": 0.1},
+        "train": {"epochs": 10},
+    }
+    holdfast.train(job, tmp_path / "out")
+    found = holdfast.load(tmp_path / "out").predict({"x": [0, None, 1]})["prediction"]
+    np.testing.assert_allclose(found - 1_700_000_001, [0, np.nan, 1], atol=0.01)
 
 
 def test_classes_and_missing_words_of_a_csv_file_hold_for_a_table(tmp_path: Path) -> None:
