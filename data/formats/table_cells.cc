@@ -6,6 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "data/formats/list_cell.h"
+
 namespace holdfast {
 namespace {
 
@@ -37,6 +39,7 @@ CellDecoder::CellDecoder(const TextTableLayout& layout, const TableSpec& spec,
                                                       .use = keys[i].use,
                                                       .takes_doubles = keys[i].takes_doubles,
                                                       .mark = layout.decimal});
+    reading.key = &keys[i];
     if (reading.column == kNoColumn || spec.literal) continue;
     if (reading.use == Key::Use::number) {
       plan_number(reading);
@@ -124,6 +127,10 @@ std::optional<CellFault> CellDecoder::take_number(const Reading& reading, std::s
 
   const NumberStyle style = style_for(reading.column, clues_in(cell));
   const std::optional<double> number = parse_cell<double>(cell, style);
+  if (!number && !spec_.literal && read_number_list(cell, *reading.key, field)) {
+    has_decoded_ = false;  // So that the next row empties all of the field.
+    return std::nullopt;
+  }
   if (!number) return fault(why_not_a_number(cell, style), false);
   leave_absent(field);
   if (markers_.has_number(*number) || (std::isnan(*number) && !spec_.literal)) return std::nullopt;

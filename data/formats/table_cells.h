@@ -25,7 +25,7 @@ struct CellFault {
 /// decoded before it. One thread at a time may use it.
 class CellDecoder {
  public:
-  /// `columns` has the column of each key, or kNoColumn. The first three must outlive this.
+  /// `columns` has the column of each key, or kNoColumn. All else must outlive this.
   CellDecoder(const TextTableLayout& layout, const TableSpec& spec, const TableStudy& study,
               std::span<const Key> keys, std::span<const std::size_t> columns);
 
@@ -46,6 +46,7 @@ class CellDecoder {
     bool expects_marks = false;
     /// R quotes every text, so that a bare NA is none.
     bool is_from_r = false;
+    const Key* key = nullptr;
   };
 
   void plan_number(Reading& reading);
