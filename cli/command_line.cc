@@ -330,6 +330,10 @@ class CommandLine {
     command.add_option("--set", options.overrides, "Change how the data is read")
         ->type_name("data.KEY=VALUE")
         ->allow_extra_args(false);
+    CLI::Option* every_window = command.add_flag("--every-window", options.every_window,
+                                                 "Forecast every window, not only past the end");
+    command.add_flag("--actual", options.actual, "Put the actual values beside each forecast")
+        ->needs(every_window);
     CLI::Option* draw =
         command
             .add_option("--draw", options.draw, "Save a detector's images, with their boxes, here")

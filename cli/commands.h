@@ -80,6 +80,9 @@ struct PredictOptions {
   /// The folder for a detector's images with their boxes; empty for none.
   std::string draw;
   double draw_score = 0.5;
+  /// As in ForecastOptions.
+  bool every_window = false;
+  bool actual = false;
 };
 
 int predict_command(const PredictOptions& options);

@@ -54,17 +54,17 @@ Job with_overrides(Job job, std::span<const std::string> overrides) {
   return job;
 }
 
-std::unique_ptr<Dataset> open_examples(Job& job, StandardConsole& console) {
+std::unique_ptr<Dataset> open_examples(Job& job, bool every_window, StandardConsole& console) {
   if (!job.data.window) {
     survey_aloud(job);
     return open_dataset(job, Split::eval);
   }
-  if (reads_future(job)) {
+  if (!every_window && reads_future(job)) {
     console.complain(fmt::format(
         "the model reads features of the future, so each series is forecast for its last {}",
         counted(job.data.window->horizon, "row")));
   }
-  return open_forecasts(job, warn_aloud);
+  return open_forecasts(job, warn_aloud, every_window);
 }
 
 std::unique_ptr<Store> open_gallery(const std::string& folder) {
@@ -92,7 +92,8 @@ void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, doubl
 int predict_command(const PredictOptions& options) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   const TrainedModel model = open_model(*directory, options.weights, warn_aloud);
-  Predictor predictor(with_overrides(model.job, options.overrides), load_weights(model));
+  Predictor predictor(with_overrides(model.job, options.overrides), load_weights(model),
+                      {.every_window = options.every_window, .actual = options.actual});
   const std::unique_ptr<Store> gallery =
       options.draw.empty() ? nullptr : open_gallery(options.draw);
   if (gallery) predictor.enable_drawing();
@@ -101,7 +102,7 @@ int predict_command(const PredictOptions& options) {
 
   // Standard output is for the predictions alone.
   StandardConsole console(false);
-  const std::unique_ptr<Dataset> data = open_examples(job, console);
+  const std::unique_ptr<Dataset> data = open_examples(job, options.every_window, console);
   console.complain(
       fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;

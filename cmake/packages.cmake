@@ -8,6 +8,7 @@ function(holdfast_require_packages)
     libdnnl-dev=oneapi/dnnl/dnnl.hpp
     libfast-float-dev=fast_float/fast_float.h
     libfmt-dev=fmt/core.h
+    libhowardhinnant-date-dev=date/date.h
     libhwy-dev=hwy/highway.h
     libisal-dev=isa-l/igzip_lib.h
     libjpeg62-turbo-dev=jpeglib.h

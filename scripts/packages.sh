@@ -7,7 +7,7 @@ build_packages=(
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev libpugixml-dev ca-certificates
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
   libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
-  libprotozero-dev
+  libprotozero-dev libhowardhinnant-date-dev
 )
 deb_packages=(dpkg-dev chrpath)
 wheel_packages=(python3-venv)

@@ -22,7 +22,7 @@ Inputs::Inputs(const Job& job, const Job& trained) : job_(job) {
   }
   if (const std::optional<WindowSpec>& window = job.data.window) {
     for (const std::string& name : window->group_by) add_column(name, nullptr, true);
-    if (!window->order_by.empty()) add_column(window->order_by.front(), nullptr, true);
+    for (const std::string& name : window->order_by) add_column(name, nullptr, true);
   }
   if (read.size() == 1) only_feature_ = read.front();
   for (const FeatureSpec& feature : trained.features) {

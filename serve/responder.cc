@@ -132,7 +132,7 @@ void Responder::add_records(const OpenReader& open, CallState& state) {
 
 void Responder::add_forecasts(const std::string& name, const OpenReader& open, CallState& state) {
   const Job& job = inputs_.job();
-  const SeriesTable table(job, name, open);
+  const SeriesTable table(job, name, open, limits_.added_rows());
   const PreparedRows rows(table, job);
   const WindowSpec& window = job.data.window.value();
   const std::size_t needed = window.length + (reads_future(job) ? window.horizon : 0);

@@ -23,6 +23,8 @@ struct PredictLimits {
   std::uint64_t pixels() const { return 4 * std::uint64_t{body_bytes}; }
   /// The ids, and the steps of sequences, in one example.
   std::size_t items() const { return body_bytes / 256; }
+  /// The rows that are added for the gaps in a table's series.
+  std::size_t added_rows() const { return body_bytes / 16; }
 };
 
 /// A request for predictions.

@@ -135,7 +135,7 @@ ColumnPlan plan_column(const KeyProfile& profile, bool is_first, const TargetPla
 
   const bool is_date = suits_calendar(profile);
   if (!is_date && holds_ambiguous_dates(profile)) {
-    return unused(plan, "holds dates that can be read in two ways: write them like 2024-01-31");
+    return unused(plan, "holds dates that can be read in two ways: set data.date_order");
   }
   const bool is_code =
       profile.kind() == Kind::integers && (is_named_like_id(*name) || profile.has_leading_zeros);

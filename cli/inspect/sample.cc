@@ -74,6 +74,7 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
     if (name == "path" && !is_of_table) key.use = Key::Use::text;
     header.profiles.push_back(
         {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .decimal = decimal});
+    header.profiles.back().date_orders = DateOrders({}, data.date_order);
   }
   header.answers_to_any_name = names.size() == 1 && records->count();
 

@@ -34,6 +34,7 @@ constexpr auto kResizes = words("none", "stretch", "crop", "pad");
 constexpr auto kWindowRows = words("past", "last", "future");
 constexpr auto kCalendarParts =
     words("hour", "weekday", "day", "month", "day_of_year", "decade", "century");
+constexpr auto kDateOrderWords = words("day_first", "month_first", "year_first");
 constexpr auto kMissingActions = words("error", "skip", "mean", "median");
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
@@ -462,6 +463,7 @@ void describe_data(Table& table, DataSpec& data) {
   table.omit_if_default("allow_leaks", data.allow_leaks, Flag{});
   table.omit_if_default("max_bad_records", data.max_bad_records, kStepsOrNone);
   describe_table(table, data.table);
+  table.optional("date_order", data.date_order, Choice{kDateOrderWords});
   table.optional("window", data.window, TableOf<WindowSpec>{describe_window});
 }
 

@@ -64,6 +64,7 @@ std::uint32_t rows_read(const WindowSpec& window, WindowRows rows) {
 }
 
 void forget_learnt(Job& job) {
+  if (job.data.window) job.data.window->learnt.reset();
   for (FeatureSpec& feature : job.features) {
     feature.learnt.reset();
     if (auto* boxes = std::get_if<BoxesFeature>(&feature.kind)) boxes->label_map.clear();

@@ -69,6 +69,8 @@ void write_out_format_1_data(Value& root) {
   set_default(*data, "sampling", form::Name::write("quick"));
   set_default(*data, "allow_leaks", form::Flag::write(true));
 
+  if (Value* window = data->find("window")) set_default(*window, "step", form::Name::write("none"));
+
   // The holdout of a job with windows has kept its default.
   Value* holdout = data->find("holdout");
   if (holdout == nullptr || data->find("window") != nullptr) return;

@@ -8,6 +8,7 @@
 #include "core/job/features.h"
 #include "core/job/model_schema.h"
 #include "core/job/ranges.h"
+#include "core/job/time_step.h"
 
 namespace holdfast {
 namespace {
@@ -27,8 +28,20 @@ void resolve_data(const Value& value, DataSpec& data) {
   if (!data.train.by_feature.empty() || !data.eval.by_feature.empty()) {
     refuse(value.at("window"), "needs files that hold every feature, not a file for each");
   }
-  if (!window.order_by.empty() && contains(window.group_by, window.order_by.front())) {
-    refuse(value.at("window").at("group_by"), "names the column of order_by");
+  for (const std::string& column : window.order_by) {
+    if (contains(window.group_by, column)) {
+      refuse(value.at("window").at("group_by"), "names a column of order_by");
+    }
+    if (std::ranges::count(window.order_by, column) > 1) {
+      refuse(value.at("window").at("order_by"), "names " + in_quotes(column) + " twice");
+    }
+  }
+  const TimeStep::Unit unit = window.step.value_or(TimeStep()).unit;
+  if (unit != TimeStep::Unit::none && window.order_by.empty()) {
+    refuse(value.at("window").at("step"), "needs order_by, the column of the times");
+  }
+  if (unit == TimeStep::Unit::number && window.order_by.size() > 1) {
+    refuse_as_not(value.at("window").at("step"), R"(a time such as "1 hour", for several columns)");
   }
   if (!data.holdout) return;
   const Value& holdout = value.at("holdout");
@@ -106,6 +119,11 @@ void check_without_window(const Value& value, const FeatureSpec& feature) {
   }
 }
 
+void describe_learnt_times(Table& table, LearntTimes& learnt) {
+  table.required("step", learnt.step, TimeStepForm{});
+  table.omit_if_default("dates", learnt.dates, form::ListOf<form::Name>{});
+}
+
 }  // namespace
 
 void describe_window(Table& table, WindowSpec& window) {
@@ -114,10 +132,16 @@ void describe_window(Table& table, WindowSpec& window) {
   table.optional("stride", window.stride, kSize);
   table.omit_if_default("order_by", window.order_by, form::ListOf<form::Name>{});
   table.omit_if_default("group_by", window.group_by, form::ListOf<form::Name>{});
+  table.optional("step", window.step, TimeStepForm{});
+  table.optional("learnt", window.learnt, form::TableOf<LearntTimes>{describe_learnt_times});
 }
 
 void resolve_window(const Value& root, Job& job) {
   const Value& features = root.at("features");
+  for (FeatureSpec& feature : job.features) {
+    if (is_calendar(feature))
+      std::get<NumberFeature>(feature.kind).date_order = job.data.date_order;
+  }
   if (!job.data.window) {
     for (const FeatureSpec& feature : job.features) {
       check_without_window(features.at(feature.name), feature);

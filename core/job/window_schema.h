@@ -3,7 +3,7 @@
 #include "core/job/job.h"
 #include "core/job/table.h"
 
-// `data.window`, and what follows from it for the features.
+// `data.window`, and what follows from it and from `data.date_order` for the features.
 
 namespace holdfast {
 

@@ -7,7 +7,7 @@
 
 #include "core/base/text.h"
 #include "core/job/value.h"
-#include "data/features/dates.h"
+#include "data/features/date_survey.h"
 
 namespace holdfast {
 namespace {
@@ -44,7 +44,7 @@ class CalendarPacker final : public Packer {
   explicit CalendarPacker(const FeatureSpec& feature)
       : feature_(feature),
         parts_(std::get<NumberFeature>(feature.kind).calendar),
-        orders_(feature.learnt ? DateOrders(feature.learnt->names) : DateOrders()) {}
+        orders_(date_orders_of(feature)) {}
 
   std::optional<Flaw> pack(std::span<const Field> fields, Words& words) const override {
     if (fields.front().size() > 1) {

@@ -10,7 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
-#include "data/features/dates.h"
+#include "data/features/date_survey.h"
 #include "data/features/gap_learner.h"
 #include "data/features/packer.h"
 #include "data/formats/encoding.h"
@@ -48,7 +48,7 @@ struct Moments {
 struct Notes {
   std::vector<Moments> moments;
   std::set<std::string> names;
-  DateOrders date_orders;
+  DateSurvey dates;
   /// Every class so far was the name of its file's folder.
   bool follows_folders = true;
   Words scratch;
@@ -100,7 +100,7 @@ class Learner {
     Notes& notes = pieces_[piece];
     const auto fields = std::span(record.fields).subspan(first_key_, keys_);
     if (is_calendar(feature_)) {
-      return notes.date_orders.narrow(class_text(fields.front()).value_or(""));
+      return notes.dates.note(class_text(fields.front()).value_or(""));
     }
     if (number_ == nullptr) {
       std::optional<std::string> name = class_text(fields.front());
@@ -140,10 +140,11 @@ class Learner {
       for (std::size_t i = 0; i < notes.moments.size(); ++i) all.moments[i].merge(notes.moments[i]);
       all.names.merge(notes.names);
       all.follows_folders &= notes.follows_folders;
-      all.date_orders.narrow(notes.date_orders);
+      all.dates.merge(notes.dates);
     }
     if (is_calendar(feature_)) {
-      feature_.learnt = {.names = all.date_orders.names()};
+      const DateOrders found(all.dates.conclude().names(), number_->date_order);
+      feature_.learnt = {.names = found.names()};
       return;
     }
     if (number_ != nullptr) return conclude_statistics(all.moments);
@@ -256,6 +257,8 @@ void search_for_names(const Files& files, const Listing& listing, Job job, std::
 }  // namespace
 
 bool has_more_to_learn(const Job& job) {
+  const std::optional<WindowSpec>& window = job.data.window;
+  if (window && !window->order_by.empty() && !window->learnt) return true;
   return std::ranges::any_of(job.features, wants_learning) ||
          std::ranges::any_of(job.features, wants_fills);
 }

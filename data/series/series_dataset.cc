@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/job/time_step.h"
 #include "data/features/entries.h"
 #include "data/patterns.h"
 #include "data/series/series_rows.h"
@@ -62,8 +63,16 @@ Verdicts survey_series(const Files& files, Job& job, Split split, const Listing&
 
   Verdicts verdicts;
   verdicts.warnings = check(table, job, rows, windows);
-  verdicts.format = fmt::format("{}, {} in {} series", table.format(), counted(table.rows(), "row"),
-                                with_commas(table.series().size()));
+  verdicts.format =
+      fmt::format("{}, {} in {} series", table.format(), counted(table.rows_read(), "row"),
+                  with_commas(table.series().size()));
+  if (table.step().unit != TimeStep::Unit::none) {
+    verdicts.format += ", at steps of " + to_string(table.step());
+  }
+  if (const auto held = first_held_row(table, job);
+      held && !job.data.window.value().order_by.empty()) {
+    verdicts.format += printable(", held out from " + table.time_text(*held));
+  }
   verdicts.examples = static_cast<std::uint64_t>(std::ranges::count_if(
       windows.starts, [&](std::uint32_t start) { return rows.is_whole(start); }));
   if (verdicts.examples == windows.starts.size()) return verdicts;
@@ -77,7 +86,7 @@ Verdicts survey_series(const Files& files, Job& job, Split split, const Listing&
   return verdicts;
 }
 
-std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn) {
+std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn, bool of_every_window) {
   const std::unique_ptr<Files> files = make_files();
   const std::string key = key_of(job.data, Split::eval);
   if (!job.data.eval.by_feature.empty()) {
@@ -86,20 +95,26 @@ std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn) {
   Matches matches = find_files(*files, key, job.data.eval, job.data.file_order);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
   const Listing listing{.files = std::move(matches.files)};
-  return open_forecasts(SeriesTable(*files, job, key, listing), job, warn);
+  return open_forecasts(SeriesTable(*files, job, key, listing), job, warn, of_every_window);
 }
 
-std::unique_ptr<Dataset> open_forecasts(const SeriesTable& table, const Job& job, const Log& warn) {
-  WindowChoice windows = last_windows(table, job);
+std::unique_ptr<Dataset> open_forecasts(const SeriesTable& table, const Job& job, const Log& warn,
+                                        bool of_every_window) {
+  WindowChoice windows = of_every_window ? every_window(table, job) : last_windows(table, job);
   PreparedRows rows(table, job);
 
   for (const std::string& warning : check(table, job, rows, windows)) warn(warning);
-  std::erase_if(windows.starts, [&](std::uint32_t start) {
+  const std::size_t skipped = std::erase_if(windows.starts, [&](std::uint32_t start) {
     if (rows.is_whole(start)) return false;
+    if (of_every_window) return true;
     const Series& series = *std::ranges::upper_bound(table.series(), start, {}, &Series::end);
     warn(table.name_of(series) + " gets no forecast: its last rows lack a value");
     return true;
   });
+  if (of_every_window && skipped > 0) {
+    warn(fmt::format("there is no forecast for {}, for a missing or damaged value",
+                     counted(skipped, "window")));
+  }
   if (windows.starts.empty()) throw InputError("there is no series to forecast");
   return open_indexed_dataset(
       job, Split::eval,

@@ -20,10 +20,12 @@ std::unique_ptr<IndexedEntries> index_windows(const Job& job, Split split, const
 /// Checks every window of the split. From training data it first learns what the features lack.
 Verdicts survey_series(const Files& files, Job& job, Split split, const Listing& listing);
 
-/// One example for each series of `data.eval`, which needs no survey: the window that ends with its
-/// last row. `warn` is told of the series that give none.
-std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn);
+/// Examples from `data.eval`, which needs no survey: of each series, the window that ends with its
+/// last row, or `of_every_window`. `warn` is told of those that give no example.
+std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn,
+                                        bool of_every_window = false);
 /// The same for a table that has been read.
-std::unique_ptr<Dataset> open_forecasts(const SeriesTable& table, const Job& job, const Log& warn);
+std::unique_ptr<Dataset> open_forecasts(const SeriesTable& table, const Job& job, const Log& warn,
+                                        bool of_every_window = false);
 
 }  // namespace holdfast

@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
+#include "core/job/time_step.h"
 #include "data/features/entries.h"
 #include "data/features/learning.h"
 #include "data/record_source.h"
@@ -49,8 +50,12 @@ class RowPacker {
   /// What is wrong with a row that has a flaw.
   std::string damage_at(std::size_t row) {
     Words unused;
-    return printable(fmt::format("{}: {}", table_.place_of(row),
-                                 explain(pack(row, unused).value(), feature_, keys_)));
+    const std::string flaw = explain(pack(row, unused).value(), feature_, keys_);
+    if (!table_.is_gap(row)) return printable(fmt::format("{}: {}", table_.place_of(row), flaw));
+    return printable(fmt::format(
+        R"({}: before it the row for {} is lacking, at steps of {} (data.window.step = "none" )"
+        "passes over gaps), so {}",
+        table_.place_of(row), table_.time_text(row), to_string(table_.step()), flaw));
   }
 
  private:
@@ -67,12 +72,20 @@ class RowPacker {
 void learn_from_rows(const SeriesTable& table, Job& job) {
   const std::vector<std::uint32_t> rows = training_rows(table, job);
   Job row_job = by_rows(job);
+  for (FeatureSpec& feature : row_job.features) {
+    if (!is_calendar(feature) || feature.learnt) continue;
+    feature.learnt = {.names = table.date_orders(keys_of(feature).front().name).names()};
+  }
   learn(
       rows.size(), [&](std::size_t number, Record& record) { table.get(rows[number], record); },
       row_job);
   for (std::size_t i = 0; i < job.features.size(); ++i) {
     job.features[i].learnt = std::move(row_job.features[i].learnt);
   }
+  WindowSpec& window = job.data.window.value();
+  if (window.order_by.empty() || window.learnt) return;
+  window.learnt = {.step = table.step(),
+                   .dates = table.date_orders(window.order_by.front()).names()};
 }
 
 PreparedRows::PreparedRows(const SeriesTable& table, const Job& job) {
@@ -81,7 +94,9 @@ PreparedRows::PreparedRows(const SeriesTable& table, const Job& job) {
   for (std::size_t column = 0; column < job.features.size(); ++column) {
     const FeatureSpec& feature = job.features[column];
     Track& track = tracks_.emplace_back();
-    track.count = rows_read(window, feature.rows.value());
+    // Of the future, a passthrough gives the first row.
+    const bool is_number = std::holds_alternative<NumberFeature>(feature.kind);
+    track.count = is_number ? rows_read(window, feature.rows.value()) : 1;
     track.first = window.length - (feature.rows == WindowRows::future ? 0 : track.count);
     track.offsets.reserve(table.rows() + 1);
     RowPacker packer(table, job, column);

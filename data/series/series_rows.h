@@ -12,7 +12,7 @@
 namespace holdfast {
 
 /// As `learn`, from the rows of a table that training may see. Each counts once, however many
-/// windows it is in.
+/// windows it is in. The window learns the table's step, and how its dates are written.
 void learn_from_rows(const SeriesTable& table, Job& job);
 
 /// A table's rows as each feature prepares them. A window is a run of them, so windows that overlap

@@ -11,8 +11,9 @@
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "core/job/value.h"
+#include "data/features/date_survey.h"
 #include "data/features/packer.h"
-#include "data/formats/numbers.h"
+#include "data/formats/table_layout.h"
 #include "data/limits.h"
 
 namespace holdfast {
@@ -22,14 +23,6 @@ using Found = RecordReader::Found;
 
 /// The bytes for a row's origin, time and place in the order.
 constexpr std::uint64_t kRowOverhead = 20;
-
-/// As a double, since a float cannot tell one second from the next.
-std::optional<double> number_in(std::string_view cell) {
-  if (evident_mark(cell) != DecimalMark::comma) return parse_real(cell);
-  std::string text(cell);
-  std::ranges::replace(text, ',', '.');
-  return cell.find('.') == std::string_view::npos ? parse_real(text) : std::nullopt;
-}
 
 /// Store 2 comes before store 10.
 bool comes_before(const Series& a, const Series& b) {
@@ -69,7 +62,7 @@ SeriesTable::SeriesTable(const Job& job, std::string key)
   }
   feature_keys_ = keys_.size();
   for (const std::string& name : window_.group_by) keys_.push_back({name, Key::Use::category});
-  if (!window_.order_by.empty()) keys_.push_back({window_.order_by.front(), Key::Use::category});
+  for (const std::string& name : window_.order_by) keys_.push_back({name, Key::Use::category});
   columns_.resize(keys_.size());
 }
 
@@ -95,8 +88,10 @@ SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
   arrange_rows();
 }
 
-SeriesTable::SeriesTable(const Job& job, std::string name, const OpenReader& open)
+SeriesTable::SeriesTable(const Job& job, std::string name, const OpenReader& open,
+                         std::size_t most_added_rows)
     : SeriesTable(job, std::move(name)) {
+  most_added_rows_ = most_added_rows;
   find_place_ = [&open](RowOrigin origin, std::span<const Key> keys) {
     return place_in(*open(keys), origin.record);
   };
@@ -107,12 +102,20 @@ SeriesTable::SeriesTable(const Job& job, std::string name, const OpenReader& ope
 }
 
 void SeriesTable::arrange_rows() {
-  times_.resize(origins_.size());
+  rows_read_ = origins_.size();
+  times_.resize(rows_read_);
   group_rows();
   if (window_.order_by.empty()) return;
-  read_times();
-  for (const Series& series : series_) order_by_time(series);
-  warn_of_gaps();
+  if (window_.learnt) step_ = window_.learnt->step;
+  if (window_.step) step_ = *window_.step;
+  const TimeColumns columns = read_times();
+  for (const Series& series : series_) order_by_time(series, columns);
+  if (!window_.step && !window_.learnt) {
+    find_step(columns);
+  } else if (const std::string misstep = find_misstep(columns); !misstep.empty()) {
+    throw InputError(misstep + R"(; data.window.step = "none" takes the rows as they come)");
+  }
+  if (step_.unit != TimeStep::Unit::none) fill_gaps(columns);
 }
 
 void SeriesTable::read_file(const Files& files, const ListedFile& listed, std::uint32_t file) {
@@ -214,49 +217,46 @@ void SeriesTable::group_rows() {
 }
 
 DateOrders SeriesTable::date_orders(const std::string& column) const {
-  DateOrders orders;
   // What training has found out also settles the dates of a file that is too short to show it.
+  DateOrders known({}, job_.data.date_order);
+  const auto is_column = [&](const std::string& name) {
+    return loose_name(name) == loose_name(column);
+  };
+  if (window_.learnt && !window_.order_by.empty() && is_column(window_.order_by.front())) {
+    known.narrow(DateOrders(window_.learnt->dates));
+  }
   for (const FeatureSpec& feature : job_.features) {
-    if (is_calendar(feature) && feature.learnt && keys_of(feature).front().name == column) {
-      orders.narrow(DateOrders(feature.learnt->names));
+    if (is_calendar(feature) && is_column(keys_of(feature).front().name)) {
+      known.narrow(date_orders_of(feature));
     }
   }
-  const auto key = std::ranges::find(keys_, Key{column, Key::Use::category});
+  const auto key = std::ranges::find_if(
+      keys_, [&](const Key& one) { return one.name == column && one.use == Key::Use::category; });
   const Cells& cells = columns_.at(static_cast<std::size_t>(key - keys_.begin()));
-  for (std::size_t row = 0; row < cells.ends.size(); ++row) orders.narrow(cells.text(row));
-  return orders;
+  DateSurvey survey(known);
+  for (std::size_t row = 0; row < rows_read_; ++row) survey.note(cells.text(row));
+  return survey.conclude();
 }
 
-void SeriesTable::read_times() {
-  const Cells& cells = columns_.back();
-  const DateOrders orders = date_orders(window_.order_by.front());
-  // Dates go first, since 01.2024 is a number too. Only a whole column can tell which it holds.
-  std::size_t dates = 0;
-  std::string complaint;
-  for (; dates < times_.size(); ++dates) {
-    std::variant<Date, std::string> date = orders.read(cells.text(dates));
-    if (auto* flaw = std::get_if<std::string>(&date)) {
-      complaint = std::move(*flaw);
-      break;
-    }
-    times_[dates] = std::get<Date>(date).instant;
+TimeColumns SeriesTable::read_times() {
+  const std::span<const Cells> cells = std::span(columns_).last(window_.order_by.size());
+  TimeColumns columns(
+      {.names = window_.order_by,
+       .rows = rows_read_,
+       .text = [&](std::size_t column, std::size_t row) { return cells[column].text(row); },
+       .date_orders = [&](std::size_t column) { return date_orders(window_.order_by[column]); },
+       .place = [&](std::size_t row) { return place_as_read(row); }},
+      step_);
+  std::ranges::transform(columns.times(), times_.begin(), &Moment::instant);
+  if (!columns.mixed_offsets().empty()) {
+    // A job that began in format 1 keeps its rows.
+    if (job_.first_format > 1) throw InputError(columns.mixed_offsets());
+    warnings_.push_back(columns.mixed_offsets());
   }
-  if (dates == times_.size()) return;
-  std::size_t numbers = 0;
-  for (; numbers < times_.size(); ++numbers) {
-    const std::optional<double> number = number_in(cells.text(numbers));
-    if (!number) break;
-    times_[numbers] = *number;
-  }
-  if (numbers == times_.size()) return;
-  const std::size_t row = std::max(dates, numbers);
-  throw InputError(printable(
-      fmt::format("{}: {} (data.window.order_by) is {}, which {}", place_as_read(row),
-                  in_quotes(window_.order_by.front()), in_quotes(cells.text(row)),
-                  numbers > dates ? "is not a number, as those before it are" : complaint)));
+  return columns;
 }
 
-void SeriesTable::order_by_time(const Series& series) {
+void SeriesTable::order_by_time(const Series& series, const TimeColumns& columns) {
   const std::span<std::uint32_t> rows = std::span(order_).subspan(series.begin, series.size());
   std::ranges::sort(rows, {}, [&](std::uint32_t row) { return std::pair(times_[row], row); });
   const auto twin =
@@ -264,35 +264,11 @@ void SeriesTable::order_by_time(const Series& series) {
   if (twin == rows.end()) return;
   throw InputError(printable(fmt::format(
       "{}: {} has the time {} twice, here and at {}. Keep one of the rows; if they belong to "
-      "different series, name the column that says so in data.window.group_by",
-      place_as_read(twin[1]), name_of(series), in_quotes(columns_.back().text(twin[1])),
-      place_as_read(twin[0]))));
-}
-
-void SeriesTable::warn_of_gaps() {
-  std::vector<double> steps;
-  for (const Series& series : series_) {
-    for (std::size_t row = series.begin + 1; row < series.end; ++row) {
-      steps.push_back(time(row) - time(row - 1));
-    }
-  }
-  if (steps.empty()) return;
-  const auto median = steps.begin() + (std::ssize(steps) / 2);
-  std::ranges::nth_element(steps, median);
-  // Months differ by a tenth, and a missing row doubles the step.
-  const double longest = 1.5 * *median;
-  const auto gaps = std::ranges::count_if(steps, [&](double step) { return step > longest; });
-  for (const Series& series : series_) {
-    for (std::size_t row = series.begin + 1; row < series.end; ++row) {
-      if (time(row) - time(row - 1) <= longest) continue;
-      warnings_.push_back(printable(fmt::format(
-          "{} has {} in time, as from {} to {} in {}; windows count rows, and pass over gaps", key_,
-          counted(static_cast<std::uint64_t>(gaps), "gap"),
-          in_quotes(columns_.back().text(order_[row - 1])),
-          in_quotes(columns_.back().text(order_[row])), name_of(series))));
-      return;
-    }
-  }
+      "different series, name the column that says so in data.window.group_by{}",
+      place_as_read(twin[1]), name_of(series), time_as_read(twin[1]), place_as_read(twin[0]),
+      columns.is_local_clock(columns.times()[twin[1]])
+          ? "; if the clocks were put back, give the times their offsets"
+          : "")));
 }
 
 void SeriesTable::get(std::size_t row, Record& record) const {
@@ -309,6 +285,19 @@ void SeriesTable::get(std::size_t row, Record& record) const {
       field.texts.push_back(text);
     }
   }
+}
+
+std::string SeriesTable::time_as_read(std::size_t row) const {
+  if (row >= rows_read_) {
+    const double local = added_times_[row - rows_read_];
+    return step_.unit == TimeStep::Unit::number ? fmt::format("{:.15g}", local)
+                                                : iso_text(clock_of({.local = local}));
+  }
+  std::vector<std::string_view> cells;
+  for (const Cells& column : std::span(columns_).last(window_.order_by.size())) {
+    cells.push_back(column.text(row));
+  }
+  return in_quotes(fmt::to_string(fmt::join(cells, " ")));
 }
 
 std::string SeriesTable::name_of(const Series& series) const {

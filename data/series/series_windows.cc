@@ -20,10 +20,11 @@ std::size_t span_of(const WindowSpec& window) {
 }
 
 template <class Visit>
-void for_each_window(const Series& series, const WindowSpec& window, const Visit& visit) {
+void for_each_window(const SeriesTable& table, const Series& series, const WindowSpec& window,
+                     const Visit& visit) {
   for (std::size_t start = series.begin; start + span_of(window) <= series.end;
        start += window.stride) {
-    visit(start);
+    if (!table.is_gap(start, span_of(window))) visit(start);
   }
 }
 
@@ -31,7 +32,7 @@ void for_each_window(const Series& series, const WindowSpec& window, const Visit
 double time_of_last(const SeriesTable& table, const WindowSpec& window, double fraction) {
   std::vector<double> times;
   for (const Series& series : table.series()) {
-    for_each_window(series, window,
+    for_each_window(table, series, window,
                     [&](std::size_t start) { times.push_back(table.time(start + window.length)); });
   }
   const auto held = std::llround(static_cast<double>(times.size()) * fraction);
@@ -98,7 +99,7 @@ WindowChoice windows_of_split(const SeriesTable& table, const Job& job, Split sp
   const bool wants_held = split == Split::eval && is_held_out(job.data);
   const std::vector<double> cuts = holdout_times(table, job.data);
   for (std::size_t i = 0; i < cuts.size(); ++i) {
-    for_each_window(table.series()[i], window, [&](std::size_t start) {
+    for_each_window(table, table.series()[i], window, [&](std::size_t start) {
       const bool is_wanted = wants_held ? table.time(start + window.length) >= cuts[i]
                                         : table.time(start + span_of(window) - 1) < cuts[i];
       if (is_wanted) choice.starts.push_back(static_cast<std::uint32_t>(start));
@@ -122,6 +123,15 @@ std::vector<std::uint32_t> training_rows(const SeriesTable& table, const Job& jo
   return rows;
 }
 
+std::optional<std::size_t> first_held_row(const SeriesTable& table, const Job& job) {
+  if (!is_held_out(job.data) || job.data.holdout->by != Holdout::By::last) return std::nullopt;
+  const double cut = holdout_times(table, job.data).front();
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    if (table.time(row) == cut) return row;
+  }
+  return std::nullopt;
+}
+
 bool reads_future(const Job& job) {
   return std::ranges::count(job.features, std::optional(WindowRows::future), &FeatureSpec::rows) >
          0;
@@ -134,6 +144,18 @@ WindowChoice last_windows(const SeriesTable& table, const Job& job) {
   for (const Series& series : table.series()) {
     if (series.size() >= rows)
       choice.starts.push_back(static_cast<std::uint32_t>(series.end - rows));
+  }
+  return choice;
+}
+
+WindowChoice every_window(const SeriesTable& table, const Job& job) {
+  const WindowSpec& window = job.data.window.value();
+  WindowChoice choice{.warnings = check_lengths(table, window, span_of(window))};
+  for (const Series& series : table.series()) {
+    for_each_window(table, series, window, [&](std::size_t start) {
+      if (table.is_gap(start + window.length)) return;
+      choice.starts.push_back(static_cast<std::uint32_t>(start));
+    });
   }
   return choice;
 }

@@ -19,24 +19,6 @@ bool is_passthrough(const FeatureSpec& feature) {
   return std::holds_alternative<PassthroughFeature>(feature.kind);
 }
 
-/// Has a forecast say which series it is for, and after which time. The new features come last, so
-/// that the columns which the weights know stay where they are.
-Job with_forecast_labels(Job job) {
-  if (!job.data.window) return job;
-  const auto add = [&](const std::string& name, const std::string& column) {
-    const bool is_there = std::ranges::any_of(job.features, [&](const FeatureSpec& feature) {
-      return is_passthrough(feature) && feature.name == name && name == column &&
-             feature.from.empty();
-    });
-    if (is_there) return;
-    job.features.push_back(
-        {.name = name, .kind = PassthroughFeature{}, .from = {column}, .rows = WindowRows::last});
-  };
-  for (const std::string& column : job.data.window->group_by) add(column, column);
-  if (!job.data.window->order_by.empty()) add("after", job.data.window->order_by.front());
-  return job;
-}
-
 }  // namespace
 
 void SharedWeights::look_up(std::span<std::vector<Lookup>> batches) {
@@ -44,13 +26,19 @@ void SharedWeights::look_up(std::span<std::vector<Lookup>> batches) {
   weights_.look_up(batches);
 }
 
-Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights)
-    : job_(with_forecast_labels(std::move(job))),
+Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights,
+                     const ForecastOptions& forecasts)
+    : job_(with_forecast_labels(std::move(job), forecasts)),
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
       network_(build_graph(job_), *device_) {
   for (const FeatureSpec& feature : job_.features) {
     if (is_passthrough(feature)) add_answer({.name = feature.name});
+  }
+  if (const auto* number = std::get_if<NumberFeature>(&job_.features.back().kind);
+      forecasts.actual && number != nullptr) {
+    actual_ = answers_.size();
+    add_answer({.name = std::string(kActualName), .width = element_count(number->shape)});
   }
   for (const LossSpec& loss : all_losses(job_.model)) add_loss_answers(targets_.size(), loss);
   first_output_ = answers_.size();
@@ -131,6 +119,7 @@ void Predictor::choose_inputs() {
     const auto* input = std::get_if<FeatureInput>(&graph.nodes[node].kind);
     if (input != nullptr && wanted_nodes_[node]) is_read[input->column] = true;
   }
+  if (actual_) is_read.back() = true;
 
   input_job_ = job_;
   input_job_.features.clear();
@@ -168,6 +157,11 @@ void Predictor::predict(std::size_t index) {
     answers_[passthroughs++].cells.swap(batch.columns[column].cells);
   }
   if (batch.size == 0) return;
+  if (actual_) {
+    std::vector<float>& actual = answers_[*actual_].numbers;
+    actual.assign(batch.columns.back().numbers.begin(), batch.columns.back().numbers.end());
+    std::ranges::replace(actual, kNoActual, std::numeric_limits<float>::quiet_NaN());
+  }
 
   const Graph& graph = network_.graph();
   network_.infer(batch, weights_->dense(), lookups_[index], wanted_nodes_);

@@ -13,6 +13,7 @@
 #include "model/id_finder.h"
 #include "model/metrics/target_units.h"
 #include "model/network.h"
+#include "model/predict/forecast_labels.h"
 
 namespace holdfast {
 
@@ -54,16 +55,16 @@ class SharedWeights {
 /// Applies a trained model. One thread at a time may use it.
 class Predictor {
  public:
-  /// Throws as `describe_model` does.
-  Predictor(Job job, std::shared_ptr<SharedWeights> weights);
-  Predictor(Job job, LoadedWeights weights)
-      : Predictor(std::move(job), std::make_shared<SharedWeights>(std::move(weights))) {}
+  /// Throws as `describe_model` and `with_forecast_labels` do.
+  Predictor(Job job, std::shared_ptr<SharedWeights> weights, const ForecastOptions& forecasts = {});
+  Predictor(Job job, LoadedWeights weights, const ForecastOptions& forecasts = {})
+      : Predictor(std::move(job), std::make_shared<SharedWeights>(std::move(weights)), forecasts) {}
 
   /// The job with only the features that prediction reads: no labels, unless the model reads them.
   const Job& input_job() const { return input_job_; }
 
-  /// The passthrough features; with `data.window`, the series and the time "after" which it is
-  /// forecast; what each loss implies: "class" and "probabilities", or a "prediction" in the
+  /// The passthrough features; with `data.window`, the series, the time, and perhaps the "actual"
+  /// values; what each loss implies: "class" and "probabilities", or a "prediction" in the
   /// target's own units, after "HEAD_" for all losses but the first; and `model.outputs`, of which
   /// an ssd layer gives a list of boxes. Their names are distinct.
   std::span<const Answer> answers() const { return answers_; }
@@ -129,6 +130,8 @@ class Predictor {
   std::vector<Answer> answers_;
   /// A place in the answers.
   std::size_t first_output_ = 0;
+  /// The place in the answers of the job's last feature, if that holds the actual numbers.
+  std::optional<std::size_t> actual_;
   std::vector<BoxOutput> box_outputs_;
   /// The batch that was predicted last.
   std::size_t predicted_ = 0;

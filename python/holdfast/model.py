@@ -34,15 +34,20 @@ class Model:
         """The columns that `predict` reads."""
         return list(self._wanted)
 
-    def predict(self, table: AnyTable) -> AnyTable:
+    def predict(
+        self, table: AnyTable, *, every_window: bool = False, actual: bool = False
+    ) -> AnyTable:
         """A table of the same kind, with the columns of `holdfast predict --format csv`.
 
         `table` is of pandas, Polars or Arrow, or a dictionary of columns. The result has a row for
-        each of its rows, or with `data.window` for each series. Raises InputError, naming the
-        column, for one that is missing or has a value that the model cannot read.
+        each of its rows, or with `data.window` for each series, or for `every_window`, then with
+        the `actual` values if they are asked for. Raises InputError, naming the column, for one
+        that is missing or has a value that the model cannot read.
         """
         given = as_table(table, "the table")
-        work = call("predict", model=self._handle.address, table=given.lend(self._wanted))
+        asked = {"model": self._handle.address, "every_window": every_window, "actual": actual}
+        wanted = call("forecast_columns", **asked) if actual else self._wanted
+        work = call("predict", table=given.lend(wanted), **asked)
         with Handle(work) as prediction:
             found = prediction.finish()
             columns = dict(_columns(given, found))
@@ -83,7 +88,9 @@ def _columns(table: Table, found: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             _warn([f'{table.name} has no column "{answer["key"]}" to pass through'], stacklevel=3)
             yield names[0], table.numbers(np.full(rows, np.nan, np.float32))
         else:
-            taken = np.array(answer["cells"], np.int64)[codes] if found["is_forecast"] else None
+            # The code of a row that was added for a gap is -1, and so is its number.
+            numbered = [*answer["cells"], -1]
+            taken = np.array(numbered, np.int64)[codes] if found["is_forecast"] else None
             yield names[0], table.copy(place, taken)
 
 

@@ -132,7 +132,7 @@ std::vector<Key> table_keys(const Job& job) {
   std::vector<Key> keys = feature_keys(job);
   if (const std::optional<WindowSpec>& window = job.data.window) {
     for (const std::string& name : window->group_by) keys.push_back({name, Key::Use::category});
-    if (!window->order_by.empty()) keys.push_back({window->order_by.front(), Key::Use::category});
+    for (const std::string& name : window->order_by) keys.push_back({name, Key::Use::category});
   }
   for (const std::string& name : job.data.holdout.value_or(Holdout()).keys) {
     const auto is_read = [&](const Key& key) {

@@ -98,8 +98,8 @@ std::vector<std::string> class_names_of(const Answer& answer, const Job& job) {
 /// model must outlive it.
 class TablePrediction final : public SteppedWork {
  public:
-  TablePrediction(const LoadedModel& model, const Json& table)
-      : predictor_(model.job, model.weights),
+  TablePrediction(const LoadedModel& model, const Json& table, const ForecastOptions& options)
+      : predictor_(model.job, model.weights, options),
         job_(predictor_.input_job()),
         table_(table, job_),
         keys_(feature_keys(job_)),
@@ -114,8 +114,9 @@ class TablePrediction final : public SteppedWork {
     const OpenReader open = [&](std::span<const Key> keys) {
       return table_.read(keys, Passthroughs::row_numbers);
     };
-    forecasts_ = open_forecasts(SeriesTable(job_, table_.name(), open), job_,
-                                [&](std::string_view line) { warnings_.emplace_back(line); });
+    forecasts_ = open_forecasts(
+        SeriesTable(job_, table_.name(), open), job_,
+        [&](std::string_view line) { warnings_.emplace_back(line); }, options.every_window);
   }
 
   Json advance() override {
@@ -203,6 +204,10 @@ class TablePrediction final : public SteppedWork {
   std::vector<std::string> warnings_;
 };
 
+ForecastOptions forecasts_in(const Json& arguments) {
+  return {.every_window = arguments.at("every_window"), .actual = arguments.at("actual")};
+}
+
 }  // namespace
 
 /// Reads a model's weights, and says which columns it wants of a table.
@@ -218,11 +223,20 @@ extern "C" char* holdfast_load_model(const char* text) {
   });
 }
 
+/// Which columns a prediction with these options wants of a table.
+extern "C" char* holdfast_forecast_columns(const char* text) {
+  return answer(text, [](const Json& arguments) {
+    const auto& model = handle_in<LoadedModel>(arguments.at("model"));
+    return wanted_columns(Predictor(model.job, model.weights, forecasts_in(arguments)).input_job());
+  });
+}
+
 /// Work that predicts a table, and gives the answers.
 extern "C" char* holdfast_predict(const char* text) {
   return answer(text, [](const Json& arguments) -> Json {
-    return hand_over(std::make_unique<TablePrediction>(
-        handle_in<LoadedModel>(arguments.at("model")), arguments.at("table")));
+    return hand_over(
+        std::make_unique<TablePrediction>(handle_in<LoadedModel>(arguments.at("model")),
+                                          arguments.at("table"), forecasts_in(arguments)));
   });
 }
 

@@ -154,6 +154,10 @@ TEST_F(Forecaster, PredictsPastTheLastRowInTheTargetsUnits) {
   // These are just enough rows, and by themselves their dates could be read either way.
   write_file(path("august.csv"), sales(213, 221));
   expect_forecasts("--data august.csv", 221, "08/08/2024");
+  write_file(path("august.csv"), sales(213, 224));
+  EXPECT_THAT(run("holdfast predict out --data august.csv --every-window --actual").output(),
+              HasSubstr(R"({"store":"north","date":"09/08/2024","actual":[1200,1400,900],)"
+                        R"("prediction":[)"));
   EXPECT_THAT(run("holdfast evaluate out --data sales.csv").output(), HasSubstr("380 examples"));
   EXPECT_THAT(refusal_of(kTrain + "--set data.window.stride=2"),
               HasSubstr("data.window.stride was 1 and is now 2"));

@@ -42,14 +42,30 @@ loss = { type = "mean_squared_error", target = "y" })");
     return read_all(job, split).columns.back().numbers;
   }
 
-  Batch forecasts(Job job) {
+  Batch forecasts(Job job, bool of_every_window = false) {
     job.data.eval = job.data.train;
     std::erase_if(job.features, [](const FeatureSpec& feature) { return feature.name == "y"; });
     Batch batch;
-    open_forecasts(job, [&](std::string_view line) {
-      warnings.emplace_back(line);
-    })->read({.examples = 100}, batch);
+    open_forecasts(
+        job, [&](std::string_view line) { warnings.emplace_back(line); }, of_every_window)
+        ->read({.examples = 100}, batch);
     return batch;
+  }
+
+  /// A row for each time, in which v counts from 1.
+  void write_times(const std::vector<std::string>& times, std::string_view header = "t") const {
+    std::string table = fmt::format("{},v\n", header);
+    for (std::size_t i = 0; i < times.size(); ++i) table += fmt::format("{},{}\n", times[i], i + 1);
+    write("a.csv", table);
+  }
+
+  /// The rows of the series in order, with 0 for one that is lacking.
+  std::vector<float> filled(Settings settings = {}) {
+    settings.insert(settings.end(), {"features.x.on_missing=0", "features.y.on_missing=0"});
+    const Batch batch = read_all(surveyed(job_of(settings)));
+    std::vector<float> rows(batch.columns[0].numbers.begin(), batch.columns[0].numbers.begin() + 2);
+    std::ranges::copy(batch.columns[1].numbers, std::back_inserter(rows));
+    return rows;
   }
 
   std::vector<std::string> warnings;
@@ -95,9 +111,10 @@ TEST_F(SeriesTest, WindowsFollowTimeAndStayInTheirSeries) {
 
 TEST_F(SeriesTest, HorizonAndStrideCountRows) {
   write("a.csv", "t,v\n" + counting(0, 6) + counting(9, 12));
-  EXPECT_THAT(targets(surveyed(job_of({"data.window.horizon=2", "data.window.stride=3"}))),
+  EXPECT_THAT(targets(surveyed(job_of(
+                  {"data.window.horizon=2", "data.window.stride=3", "data.window.step=none"}))),
               ElementsAre(2, 3, 5, 9));
-  EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr(R"(1 gap in time, as from "5" to "9")")));
+  EXPECT_THAT(survey.warnings, IsEmpty());
 }
 
 TEST_F(SeriesTest, WithoutOrderByTheFilesGiveTheOrder) {
@@ -126,13 +143,164 @@ TEST_F(SeriesTest, AColumnSettlesHowItsTimesAreWritten) {
        {"t,v\n01/02/2024,3\n02/01/2024,1\n13/01/2024,2\n",
         "t,v\n01/02/2024,1\n02/01/2024,3\n01/13/2024,2\n", "t;v\n01.2024;3\n11.2023;1\n12.2023;2\n",
         "t;v\n10,5;3\n-1;1\n9,5;2\n", "t,v\n1700000003,3\n1700000001,1\n1700000002,2\n",
-        "t,v\n2024-10-27T02:00+01:00,3\n2024-10-27T02:30+02:00,2\n2024-10-27,1\n"}) {
+        "t,v\n2024-10-27T02:00+01:00,3\n2024-10-27T02:30+02:00,2\n2024-10-27T00:00Z,1\n",
+        "t,v\n202401,3\n202311,1\n202312,2\n", "t,v\n86400000,2\n31536000000,3\n0,1\n"}) {
     write("a.csv", table);
-    Job job = surveyed(job_of({"features.x.rows=past"}));
+    Job job = surveyed(job_of({"data.window.step=none"}));
     const Batch batch = read_all(job);
     EXPECT_THAT(batch.columns[0].numbers, ElementsAre(1, 2)) << table;
     EXPECT_THAT(batch.columns[1].numbers, ElementsAre(3)) << table;
   }
+}
+
+TEST_F(SeriesTest, TimesWithAndWithoutAnOffsetAreRefused) {
+  write_times({"2023-07-01 02:00", "2023-07-01T01:00Z", "2023-07-01 04:00"});
+  EXPECT_THAT(refusal_with({}), AllOf(HasSubstr("line 3"), HasSubstr("has an offset")));
+  EXPECT_THAT(filled({"first_format=1"}), ElementsAre(2, 1, 3));
+  EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr("has an offset")));
+}
+
+TEST_F(SeriesTest, AModelKeepsItsOrderOfDatesUnlessTheJobGivesOne) {
+  write_times({"11/01/2024", "12/01/2024", "13/01/2024"});
+  Job job = job_from_json(to_json(surveyed(job_of())), "the model");
+  write_times({"02/03/2024", "01/03/2024"});
+  EXPECT_THAT(forecasts(job).columns[0].numbers, ElementsAre(2, 1));
+
+  write_times({"01/02/2024", "02/01/2024", "01/31/2024"});
+  EXPECT_THAT(error_of([&] { forecasts(job); }), HasSubstr("data.date_order"));
+  job.data.date_order = DateOrder::month_first;
+  EXPECT_THAT(forecasts(job).columns[0].numbers, ElementsAre(3, 2));
+}
+
+TEST_F(SeriesTest, SeveralColumnsMakeOneTime) {
+  const std::vector<std::pair<std::string, std::vector<std::string>>> tables{
+      {"a,b", {"2024-01-01,22", "2024-01-01,23", "2024-01-02,0", "2024-01-02,2"}},
+      {"a,b", {"2024-01-01,23", "2024-01-01,24", "2024-01-02,1", "2024-01-02,3"}},
+      {"a,b", {"1/31/24,11:30 PM", "1/31/24,11:45 PM", "2/1/24,12:00 AM", "2/1/24,12:30 AM"}},
+      {"a,b", {"2023,11", "2023,12", "2024,1", "2024,3"}},
+      {"a,b", {"2023,Nov", "2023,Dec", "2024,Jan", "2024,Mar"}},
+      {"a,quarter", {"2023,3", "2023,4", "2024,1", "2024,3"}},
+      {"a,b,c", {"2024,2,28", "2024,2,29", "2024,3,1", "2024,3,3"}},
+      {"a,b,c,d,e", {"2023,12,31,23,40", "2023,12,31,23,50", "2024,1,1,0,0", "2024,1,1,0,20"}}};
+  for (const auto& [header, times] : tables) {
+    write_times(times, header);
+    std::string list;
+    for (const char letter : header) list += letter == ',' ? "','" : std::string(1, letter);
+    EXPECT_THAT(filled({fmt::format("data.window.order_by=['{}']", list)}),
+                ElementsAre(1, 2, 3, 0, 4))
+        << times.front();
+  }
+}
+
+TEST_F(SeriesTest, ColumnsThatMakeNoTimeStillGiveTheOrder) {
+  for (const std::vector<std::string>& times :
+       {std::vector<std::string>{"2024,1", "2023,52", "2023,9"},
+        {"2024-01-01 09:30,1", "2024-01-01 09:00,7", "2024-01-01 09:00,2"}}) {
+    write_times(times, "a,b");
+    EXPECT_THAT(filled({"data.window.order_by=['a', 'b']"}), ElementsAre(3, 2, 1));
+    EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr("windows count rows")));
+  }
+}
+
+TEST_F(SeriesTest, AGapIsMissingValues) {
+  for (const std::vector<std::string>& times :
+       {std::vector<std::string>{"0.1", "0.2", "0.3", "0.5"},
+        {"2024-01-31", "2024-02-29", "2024-03-31", "2024-05-31"},
+        {"2020-01-01", "2021-01-01", "2022-01-01", "2024-01-01"},
+        {"2024-01-01", "2024-01-29", "2024-02-26", "2024-04-22"},
+        {"2024-03-30 00:00+01", "2024-03-31 00:00+01", "2024-04-01 00:00+02",
+         "2024-04-03 00:00+02"},
+        {"2024-10-27 02:00+02", "2024-10-27 02:00+01", "2024-10-27 03:00+01",
+         "2024-10-27 05:00+01"},
+        {"1700000000", "1700000061", "1700000120", "1700000239"}}) {
+    write_times(times);
+    EXPECT_THAT(filled(), ElementsAre(1, 2, 3, 0, 4)) << times.front();
+    EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr("lacks 1 row")));
+  }
+  write_times({"2024-01-31", "2024-02-29", "2024-03-31", "2024-05-31"});
+  EXPECT_THAT(refusal_with({}),
+              AllOf(HasSubstr("line 5: before it the row for 2024-04-30"), HasSubstr("1 month"),
+                    HasSubstr(R"(step = "none")"), HasSubstr("features.y.on_missing")));
+  EXPECT_THAT(filled({"data.window.step=none"}), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(filled({"first_format=1"}), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(SeriesTest, ADayOfTheWeekThatNeverHasRowsIsNoGap) {
+  std::vector<std::string> days;
+  // 2024 began on a Monday.
+  for (const int day : {1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 16}) {
+    days.push_back(fmt::format("2024-01-{:02}", day));
+  }
+  write_times(days);
+  EXPECT_THAT(filled(), ElementsAre(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0, 11));
+  EXPECT_THAT(refusal_with({}), HasSubstr("2024-01-15 is lacking, at steps of 1 day except on "
+                                          "saturday and sunday"));
+  EXPECT_THAT(filled({"data.window.step={every='1 day', except='sunday'}"}),
+              ElementsAre(1, 2, 3, 4, 5, 0, 6, 7, 8, 9, 10, 0, 0, 11));
+
+  const Job model = job_from_json(
+      to_json(surveyed(job_of({"features.x.on_missing=0", "features.y.on_missing=0"}))), "model");
+  write_times({"2024-02-02", "2024-02-05"});
+  EXPECT_THAT(forecasts(model).columns[0].numbers, ElementsAre(1, 2));
+  write_times({"2024-02-02", "2024-02-06"});
+  EXPECT_THAT(forecasts(model).columns[0].numbers, ElementsAre(0, 2));
+  write_times({"2024-02-02", "2024-02-03"});
+  EXPECT_THAT(error_of([&] { forecasts(model); }),
+              HasSubstr(R"("2024-02-03", which does not fit)"));
+  write_times({"2024-02-02 08:00", "2024-02-02 09:00"});
+  EXPECT_THAT(error_of([&] { forecasts(model); }), HasSubstr("does not fit steps of 1 day"));
+  write_times({"7", "8"});
+  EXPECT_THAT(error_of([&] { forecasts(model); }), HasSubstr("is not a date"));
+}
+
+TEST_F(SeriesTest, UnevenTimesHaveNoGapsUnlessTheJobGivesAStep) {
+  write_times({"1", "2", "5", "8"});
+  EXPECT_THAT(filled(), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(survey.warnings, ElementsAre(HasSubstr(R"("2" after "1", which does not fit)")));
+  EXPECT_THAT(filled({"data.window.step=1"}), ElementsAre(1, 2, 0, 0, 3, 0, 0, 4));
+}
+
+TEST_F(SeriesTest, ALackingRowKnowsItsSeriesAndItsTime) {
+  const Settings settings{"data.window.order_by=['d', 'h']",
+                          "data.window.group_by=g",
+                          "features.x.on_missing=mean",
+                          "features.y.on_missing=-1",
+                          "features.d={type='number', calendar='weekday'}",
+                          "features.g={type='class', names=['a', 'b']}",
+                          "features.h={type='number'}"};
+  const auto batch_with = [&](std::string_view rows) {
+    write("a.csv", fmt::format("g,d,h,v\nb,31/01/2024,21,1\nb,31/01/2024,22,2\n{}"
+                               "b,01/02/2024,1,6\nb,01/02/2024,2,7\n",
+                               rows));
+    return read_all(surveyed(job_of(settings)));
+  };
+  const Batch lacking = batch_with("");
+  const Batch empty = batch_with("b,31/01/2024,23,\nb,01/02/2024,0,\n");
+  EXPECT_THAT(lacking.columns[2].numbers, ElementsAre(21, 22, 22, 23, 23, 0, 0, 1));
+  for (std::size_t i = 0; i < empty.columns.size(); ++i) {
+    EXPECT_EQ(lacking.columns[i].numbers, empty.columns[i].numbers) << i;
+  }
+}
+
+TEST_F(SeriesTest, AHugeGapGivesOnlyTheWindowsAtItsEdges) {
+  write_times({"1", "2", "3", "1000000000001", "1000000000002"});
+  const Settings settings{"data.window.step=1", "features.x.on_missing=0",
+                          "features.y.on_missing=0"};
+  EXPECT_THAT(read_all(surveyed(job_of(settings))).columns[0].numbers,
+              ElementsAre(1, 2, 2, 3, 3, 0, 0, 0, 0, 4));
+  Settings striding = settings;
+  striding.emplace_back("data.window.stride=2");
+  EXPECT_THAT(targets(surveyed(job_of(striding))), ElementsAre(3, 0, 4));
+}
+
+TEST_F(SeriesTest, AStepMustSuitTheWindow) {
+  for (const char* step : {"soon", "0 days", "1.5 months", "-1"}) {
+    EXPECT_THAT(refusal_with({fmt::format("data.window.step={}", step)}),
+                HasSubstr("step must be"));
+  }
+  EXPECT_THAT(refusal_with({"data.window={length=2, step=1}"}), HasSubstr("needs order_by"));
+  EXPECT_THAT(refusal_with({"data.window.step={every='1 week', except='sunday'}"}),
+              HasSubstr("a day or less"));
 }
 
 TEST_F(SeriesTest, AMissingValueCostsOnlyTheWindowsThatReadIt) {
@@ -158,6 +326,7 @@ TEST_F(SeriesTest, AHoldoutCutsAllSeriesAtOneTime) {
   EXPECT_THAT(targets(job), ElementsAre(2, 3, 3, 4, 4, 5, 5, 6, 2, 3, 3, 4, 4, 5, 5, 6));
   EXPECT_THAT(targets(job, Split::eval), ElementsAre(7, 8, 8, 9, 9, 10, 10, 11, 7, 8));
   EXPECT_THAT(job.features[0].learnt.value().scales, ElementsAre(6));
+  EXPECT_THAT(survey.notes, Contains(HasSubstr(R"(at steps of 1, held out from "7")")));
 }
 
 TEST_F(SeriesTest, AHoldoutByKeySetsWholeSeriesAside) {
@@ -209,6 +378,28 @@ TEST_F(SeriesTest, AForecastTakesWhatIsKnownOfTheFutureFromTheLastRows) {
   EXPECT_THAT(batch.columns[0].numbers, ElementsAre(40));
   EXPECT_THAT(batch.columns[1].numbers, ElementsAre(2, 3));
   EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(SeriesTest, EveryWindowIsForecastIfItsFutureBeginsWithARow) {
+  write_times({"1", "2", "3", "5", "6"});
+  EXPECT_THAT(forecasts(job_of({"features.x.on_missing=0"}), true).columns[0].numbers,
+              ElementsAre(1, 2, 3, 0, 0, 4));
+  warnings.clear();
+  EXPECT_THAT(forecasts(job_of({"features.x.on_missing=skip"}), true).columns[0].numbers,
+              ElementsAre(1, 2));
+  EXPECT_THAT(warnings, Contains(HasSubstr("no forecast for 2 windows")));
+}
+
+TEST_F(SeriesTest, ACalendarTakesTheOrderOfDatesFromTheJob) {
+  write("train", "id,other\n01/04/2024,a\n");
+  const auto sine_of_month = [&](const std::string& data) {
+    const Job job =
+        surveyed(load("train = 'train'\n" + data, "id = { type = 'number', calendar = 'month' }"));
+    return read_all(job).columns[0].numbers.at(0);
+  };
+  EXPECT_THAT(error_of([&] { sine_of_month(""); }), HasSubstr("set data.date_order"));
+  EXPECT_NEAR(sine_of_month("date_order = 'day_first'"), 1, 1e-6);
+  EXPECT_NEAR(sine_of_month("date_order = 'month_first'"), 0, 1e-6);
 }
 
 TEST_F(SeriesTest, ACalendarNeedsNoWindow) {

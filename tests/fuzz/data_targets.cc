@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 #include "core/base/error.h"
 #include "core/base/hash.h"
+#include "data/features/date_survey.h"
 #include "data/features/image.h"
 #include "data/features/label_map.h"
 #include "data/formats/example.h"
@@ -42,6 +44,24 @@ void run_file(std::string_view input) { read_in_blocks(input, {}); }
 void run_table(std::string_view input) {
   const DataSpec named{.table = {.columns = {"a", "b", "c"}, .comment = "#", .missing = {"?"}}};
   read_in_blocks(input, input.size() % 2 == 0 ? named : DataSpec());
+}
+
+/// The input is a column of dates, one on each line.
+void run_dates(std::string_view input) {
+  std::vector<std::string> cells;
+  std::istringstream lines{std::string(input)};
+  for (std::string cell; std::getline(lines, cell);) cells.push_back(cell);
+  DateSurvey survey;
+  for (const std::string& cell : cells) survey.note(cell);
+  const DateOrders orders = survey.conclude();
+  for (const std::string& cell : cells) {
+    const std::variant<Date, std::string> reading = orders.read(cell);
+    const Date* date = std::get_if<Date>(&reading);
+    if (date == nullptr) continue;
+    const std::string iso = iso_text(date->local);
+    // Midnight at the end of 9999 is in a year of five digits.
+    expect(may_be_date(iso) || iso.starts_with("10000"), "a date can be written and read again");
+  }
 }
 
 /// Where damage is found depends on where reading began.
@@ -177,6 +197,10 @@ std::vector<FuzzTarget> data_targets() {
        {table, gzipped(table), "sep=;\nTitle;;\na;b;c\n1,5;\xE9;2\n1.234,5;Total;3\n",
         "# remark\n1\t\"a\t\n2\tb\t3\n", utf16_bytes(u"\uFEFFa,b,c\n1,\U0001F600,2\n")}},
       {"libsvm", run_file, {libsvm, gzipped(libsvm)}},
+      {"dates",
+       run_dates,
+       {"01/02/24 1:30 PM\n01/03/24\n01/04/24\n", "2024-01-31T13:30:00.25+02:00\n20240131T1330\n",
+        "Wed, 31st Jan 2024 00:00 GMT\n2024Q1\nFeb-24\n", "-86400000000\n0\n1706659200.5\n"}},
       {"npy", run_file, arrays()},
       {"npz", run_file, archives()},
       {"image", run_image, images()},

@@ -442,6 +442,7 @@ def test_forecasts(tmp_path):
         assert server.ask([series("b"), series("a")]) == expected[::-1]
         server.refuses(400, 'store = "a" has 3 rows, and data.window needs 4', rows[:6])
         server.refuses(400, '[23]: "price" has no value', [*rows[:-1], rows[-1] | {"price": None}])
+        server.refuses(400, "is lacking, at steps of 1 day", [*rows[:-3], *rows[-2:]])
         server.refuses(400, "twice, here and at instances[0]", [*rows, rows[0]])
         server.refuses(400, '"date" has 11', [series("a") | {"date": days[1:]}])
 

@@ -206,6 +206,29 @@ def test_a_forecaster_gives_a_row_for_each_series(tmp_path: Path) -> None:
     assert list(found["prediction_1"]) == list(as_floats(wanted["prediction_1"]))
 
 
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_every_window_is_forecast_with_its_time_and_what_happened(
+    kind: Any, tmp_path: Path
+) -> None:
+    job = {
+        "data": {"window": {"length": 2, "horizon": 2, "order_by": "day"}},
+        "features": {
+            "note": {"type": "passthrough"},
+            "past": {"type": "number", "from": "y", "on_missing": 0},
+            "y": {"type": "number", "normalize": "standard", "on_missing": "skip"},
+        },
+        "model": {"layers": [{"type": "gru", "input": "past", "units": 2}], "loss": LINEAR},
+    }
+    days = [1, 2, 3, 4, 5, 7, 8]
+    table = {"day": days, "y": [10 * day for day in days], "note": list("abcdefg")}
+    holdfast.train(job, tmp_path, table)
+    with pytest.warns(UserWarning, match="lacks 1 row"):
+        found = holdfast.load(tmp_path).predict(kind(table), every_window=True, actual=True)
+    assert list(np.array(found["day"])) == [3, 4, 5, 7]
+    assert list(pd.Series(np.array(found["note"])).fillna("none")) == ["b", "c", "d", "none"]
+    np.testing.assert_array_equal(found["actual_1"], [40, 50, np.nan, 80])
+
+
 def test_a_pytorch_model_is_refused_with_a_remedy_and_can_be_inspected(tmp_path: Path) -> None:
     import torch
 

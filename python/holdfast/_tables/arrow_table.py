@@ -61,7 +61,7 @@ class ArrowTable(Table):
 
     def copy(self, place: int, rows: Array | None) -> Any:
         column = self._table.column(place)
-        return column if rows is None else column.take(rows)
+        return column if rows is None else column.take(pa.array(rows, mask=rows < 0))
 
     def numbers(self, values: Array) -> Any:
         return pa.array(values, mask=np.isnan(values))

@@ -53,6 +53,8 @@ class DictTable(Table):
         values = self._columns[place]
         if rows is None:
             return copy.copy(values)
+        if (rows < 0).any():
+            return _objects([*values, None])[rows]
         return (np.asarray(values) if hasattr(values, "__array__") else _objects(values))[rows]
 
     def numbers(self, values: Array) -> Any:

@@ -40,7 +40,8 @@ class PandasTable(Table):
 
     def copy(self, place: int, rows: Array | None) -> Any:
         column = self._frame.iloc[slice(None) if rows is None else rows, place]
-        return column.copy().reset_index(drop=True)
+        column = column.copy().reset_index(drop=True)
+        return column.mask(rows < 0) if rows is not None and (rows < 0).any() else column
 
     def numbers(self, values: Array) -> Any:
         return values

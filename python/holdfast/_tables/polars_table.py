@@ -50,7 +50,7 @@ class PolarsTable(Table):
 
     def copy(self, place: int, rows: Array | None) -> Any:
         series = self._frame.to_series(place)
-        return series if rows is None else series.gather(rows)
+        return series if rows is None else series.extend_constant(None, 1).gather(rows)
 
     def numbers(self, values: Array) -> Any:
         return pl.Series(values, nan_to_null=True)

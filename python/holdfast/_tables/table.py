@@ -29,7 +29,7 @@ class Table(ABC):
 
     @abstractmethod
     def copy(self, place: int, rows: Array | None) -> Any:
-        """A column with its own type: these of its rows, or all."""
+        """A column with its own type: these of its rows, where -1 is a missing one, or all."""
 
     @abstractmethod
     def numbers(self, values: Array) -> Any:
