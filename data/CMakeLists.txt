@@ -12,9 +12,9 @@ holdfast_library(
   PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${ISAL} ${UTF8PROC})
 target_include_directories(holdfast_data SYSTEM PRIVATE ${DATE_HEADERS} ${PROTOZERO})
 target_compile_options(holdfast_data PRIVATE -fopenmp-simd)
-# After a failure, date.h converts a number that it has not read, and then drops it.
-set_source_files_properties(features/dates.cc PROPERTIES
-  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# After a failure, date.h rounds a variable that it has not set. Zero keeps that defined.
+set_source_files_properties(features/dates.cc PROPERTIES COMPILE_OPTIONS
+  "-ftrivial-auto-var-init=zero;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
 
 # What `bench/run decoding` times.
 add_executable(decoding_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/decoding.cc)
