@@ -189,19 +189,20 @@ bool read_offset(std::string_view text, TimeOfDay& time) {
   return false;
 }
 
-/// The library would take "9:5" for 09:05, and "133" for 13:03.
-bool lacks_a_digit(std::string_view clock) {
+/// The library would take "9:5" for 09:05 and "133" for 13:03, and overflow on long seconds.
+bool has_digits_of_clock(std::string_view clock) {
   for (std::size_t at = 0; at < clock.size(); ++at) {
-    if (clock[at] == ':' && digits_at(clock, at + 1) == 1) return true;
+    if (clock[at] == ':' && digits_at(clock, at + 1) != 2) return false;
   }
-  return digits_at(clock) > 1 && digits_at(clock) % 2 == 1;
+  const std::size_t digits = digits_at(clock);
+  return digits == 1 || digits == 2 || digits == 4 || digits == 6;
 }
 
 /// Takes all that follows the day.
 std::optional<TimeOfDay> read_time(std::string_view rest) {
   std::string text(without_leading(rest, " ,t_"));
   if (text.empty()) return TimeOfDay{};
-  if (lacks_a_digit(text)) return std::nullopt;
+  if (!has_digits_of_clock(text)) return std::nullopt;
   std::ranges::replace(text, ',', '.');
   const bool has_half_day = text.find("am") != text.npos || text.find("pm") != text.npos;
   if (has_half_day && (text.starts_with("0:") || text.starts_with("00:"))) {

@@ -121,6 +121,7 @@ TEST(Dates, AreNotMadeOfOtherText) {
                            "2024-02-30T00:00:00Z",
                            "2024-01-31 13:00+",
                            "1/31/202",
+                           "1/31/24 0:00:999999999999",
                            "202402301200"}) {
     EXPECT_THAT(complaint_of(text), HasSubstr("is not a date")) << text;
   }
