@@ -179,12 +179,13 @@ bool read_offset(std::string_view text, TimeOfDay& time) {
   }
   if (text.empty()) return true;
   if (text.front() != '+' && text.front() != '-') return false;
-  Parser parser(text);
+  // The library overflows on a minus sign that no offset follows.
+  Parser parser(fmt::format("+{}", text.substr(1)));
   for (const std::string_view format : {"%Ez", "%z"}) {
     const std::optional<Parsed> parsed = parser.parse(format);
     if (!parsed || parsed->length != text.size()) continue;
-    time.offset = parsed->offset;
-    return chrono::abs(parsed->offset) <= chrono::days(1);
+    time.offset = text.front() == '-' ? -parsed->offset : parsed->offset;
+    return parsed->offset <= chrono::days(1);
   }
   return false;
 }
