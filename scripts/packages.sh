@@ -8,7 +8,7 @@ build_packages=(
   libbz2-dev liblzma-dev libzstd-dev
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
   libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
-  libprotozero-dev
+  libprotozero-dev libhowardhinnant-date-dev
 )
 deb_packages=(dpkg-dev chrpath)
 # torch.compile builds its kernels against Python.h.

@@ -75,6 +75,7 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
     style.takes_flags = false;  // Yes and no make better classes.
     header.profiles.push_back(
         {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .style = style});
+header.profiles.back().date_orders = DateOrders({}, data.date_order);
   }
   header.answers_to_any_name = records->answers_to_any_name();
 

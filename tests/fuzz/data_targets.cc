@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 #include "core/base/error.h"
 #include "core/base/hash.h"
+#include "data/features/date_survey.h"
 #include "data/features/image.h"
 #include "data/features/label_map.h"
 #include "data/features/spelling.h"
@@ -54,6 +56,24 @@ void run_encoded(std::string_view input) {
   if (input.empty()) return;
   const std::size_t choice = static_cast<unsigned char>(input.front()) % kEncodings.size();
   read_in_blocks(input.substr(1), {.table = {.encoding = kEncodings[choice]}});
+}
+
+/// The input is a column of dates, one on each line.
+void run_dates(std::string_view input) {
+  std::vector<std::string> cells;
+  std::istringstream lines{std::string(input)};
+  for (std::string cell; std::getline(lines, cell);) cells.push_back(cell);
+  DateSurvey survey;
+  for (const std::string& cell : cells) survey.note(cell);
+  const DateOrders orders = survey.conclude();
+  for (const std::string& cell : cells) {
+    const std::variant<Date, std::string> reading = orders.read(cell);
+    const Date* date = std::get_if<Date>(&reading);
+    if (date == nullptr) continue;
+    const std::string iso = iso_text(date->local);
+    // Midnight at the end of 9999 is in a year of five digits.
+    expect(may_be_date(iso) || iso.starts_with("10000"), "a date can be written and read again");
+  }
 }
 
 /// Where damage is found depends on where reading began.
@@ -220,6 +240,10 @@ std::vector<FuzzTarget> data_targets() {
        run_encoded,
        {"0a,b\n\xCE\xEC,1\n", "1a|b\n\x95\x5C|\"\x83\x7C\"\n", "2a,b\n1,\x1B$B$\"\x1B(B\n",
         "3" + utf16_bytes(u"a,b\n1,2", true)}},
+      {"dates",
+       run_dates,
+       {"01/02/24 1:30 PM\n01/03/24\n01/04/24\n", "2024-01-31T13:30:00.25+02:00\n20240131T1330\n",
+        "Wed, 31st Jan 2024 00:00 GMT\n2024Q1\nFeb-24\n", "-86400000000\n0\n1706659200.5\n"}},
       {"npy", run_file, arrays()},
       {"parquet", run_tfrecord, {parquet_bytes({3, 2})}},
       {"npz", run_file, archives()},
