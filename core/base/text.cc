@@ -10,6 +10,10 @@ namespace holdfast {
 namespace {
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
+  // The work is the product of the lengths.
+  constexpr std::size_t kMostCompared = 128;
+  from = from.substr(0, kMostCompared);
+  to = to.substr(0, kMostCompared);
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char letter : from) {

@@ -8,14 +8,14 @@
 #include <set>
 
 #include "core/base/text.h"
+#include "core/job/job_limits.h"
 #include "core/job/layer_schema.h"
 #include "core/job/table.h"
 
 namespace holdfast {
 namespace {
 
-constexpr std::size_t kMostLayers = 10'000;
-constexpr form::Whole kCount{.least = 1, .most = kMostLayers};
+constexpr form::Whole kCount{.least = 1, .most = kMaxLayers};
 constexpr std::string_view kInput = "$input";
 /// The keys of a block's use that are not its parameters.
 constexpr std::array<std::string_view, 6> kOwnKeys{"type",   "name",       "input",
@@ -24,42 +24,86 @@ constexpr std::array<std::string_view, 6> kOwnKeys{"type",   "name",       "inpu
 /// What the names of a list of layers stand for.
 using Scope = std::map<std::string, std::string>;
 
-void rename(Value& names, const Scope& scope) {
+using Members = std::map<std::string_view, const Value*>;
+
+/// `table` may be absent.
+Members members_of(const Value* table) {
+  Members members;
+  if (table == nullptr || table->type != Value::Type::table) return members;
+  for (const Value& item : table->items) members.emplace(item.key, &item);
+  return members;
+}
+
+/// Counts what is copied, before it is. A refusal names `cause`.
+class CopyBudget {
+ public:
+  void spend(std::string_view text, const Value& cause) {
+    spend(weight_of_text(text.size()), cause);
+  }
+
+  /// `depth` is that of the copy.
+  void spend(const Value& value, int depth, const Value& cause) {
+    if (depth > Value::kMaxDepth) refuse_depth(cause);
+    spend(weight_of_text(value.key.size() + value.text.size() +
+                         (value.spelling ? value.spelling->size() : 0)),
+          cause);
+    for (const Value& item : value.items) spend(item, depth + 1, cause);
+  }
+
+ private:
+  void spend(std::uint64_t values, const Value& cause) {
+    spent_ += values;
+    if (spent_ <= kMaxExpandedValues) return;
+    refuse(cause, "makes the blocks expand to more than " + counted(kMaxExpandedValues, "value"));
+  }
+
+  std::uint64_t spent_ = 0;
+};
+
+void rename(Value& names, const Scope& scope, CopyBudget& budget) {
   if (names.type == Value::Type::list) {
-    for (Value& name : names.items) rename(name, scope);
+    for (Value& name : names.items) rename(name, scope, budget);
   } else if (const auto found = scope.find(names.as_text().value_or("")); found != scope.end()) {
+    budget.spend(found->second, names);
     names.type = Value::Type::text;
     names.text = found->second;
     names.spelling.reset();
   }
 }
 
+struct LayerBlock {
+  const Value* value;
+  Members defaults;
+};
+
 /// Fills in the parameters of one use of a block.
 class Arguments {
  public:
-  Arguments(const Value& use, const Value& block) : use_(use), defaults_(block.find("defaults")) {}
+  Arguments(const Value& use, const LayerBlock& block, CopyBudget& budget)
+      : use_(use), given_(members_of(&use)), defaults_(block.defaults), budget_(budget) {}
 
-  void fill(Value& value) {
-    for (Value& item : value.items) fill(item);
+  void fill(Value& value, int depth) {
+    for (Value& item : value.items) fill(item, depth + 1);
     if (value.type != Value::Type::text || !value.text.starts_with('$') || value.text == kInput)
       return;
     const std::string name = value.text.substr(1);
-    const Value* given = use_.find(name);
-    if (given == nullptr && defaults_ != nullptr) given = defaults_->find(name);
-    if (given == nullptr) {
+    const Members& members = given_.contains(name) ? given_ : defaults_;
+    const auto argument = members.find(name);
+    if (argument == members.end()) {
       refuse(use_, fmt::format("needs the key {}, for {} at {}", name, value.text, value.origin));
     }
     used_.insert(name);
+    budget_.spend(*argument->second, depth, use_);
     const std::string key = value.key;
-    value = *given;
+    value = *argument->second;
     value.key = key;
   }
 
   void require_all_used() const {
-    std::vector<std::string> known(kOwnKeys.begin(), kOwnKeys.end());
-    known.insert(known.end(), used_.begin(), used_.end());
     for (const Value& item : use_.items) {
-      if (std::ranges::count(known, item.key) > 0) continue;
+      if (used_.contains(item.key) || std::ranges::count(kOwnKeys, item.key) > 0) continue;
+      std::vector<std::string> known(kOwnKeys.begin(), kOwnKeys.end());
+      known.insert(known.end(), used_.begin(), used_.end());
       refuse_at(item, fmt::format("unknown key {}; the nearest is {}", item.path,
                                   *nearest(item.key, known)));
     }
@@ -67,29 +111,37 @@ class Arguments {
 
  private:
   const Value& use_;
-  const Value* defaults_;
+  Members given_;
+  const Members& defaults_;
+  CopyBudget& budget_;
   std::set<std::string> used_;
 };
 
 class Expansion {
  public:
-  explicit Expansion(const Value& blocks) : blocks_(blocks) {
+  Expansion(const Value& blocks, CopyBudget& budget) : budget_(budget) {
     if (blocks.type != Value::Type::table) refuse_as_not(blocks, "a table of blocks");
-    for (const Value& block : blocks.items) check(block);
+    for (const Value& block : blocks.items) {
+      check(block);
+      blocks_.emplace(block.key, LayerBlock{&block, members_of(block.find("defaults"))});
+    }
   }
 
   /// Appends `layers` under `prefix`. `scope` gets what their names stand for.
   void append(const Value& layers, const std::string& prefix, Scope& scope) {
     for (Value layer : layers.items) {
       const std::string name = layer.name().value_or("");
-      if (Value* input = layer.find("input")) rename(*input, scope);
-      if (Value* table = layer.find("table")) rename(*table, scope);
+      if (Value* input = layer.find("input")) rename(*input, scope, budget_);
+      if (Value* table = layer.find("table")) rename(*table, scope, budget_);
       const Value* type = layer.find("type");
-      if (const Value* block = type != nullptr ? blocks_.find(type->text) : nullptr) {
-        append_use(layer, *block, prefix + name);
+      const auto block = type != nullptr ? blocks_.find(type->text) : blocks_.end();
+      budget_.spend(prefix, layer);
+      if (block != blocks_.end()) {
+        append_use(layer, block->second, prefix + name);
       } else {
         if (!prefix.empty() && layer.name()) layer.set("name", text_at(layer, prefix + name));
-        if (flat_.size() == kMostLayers) refuse(layer, "makes more than 10,000 layers");
+        if (flat_.size() == kMaxLayers)
+          refuse(layer, "makes more than " + counted(kMaxLayers, "layer"));
         flat_.push_back(std::move(layer));
       }
       scope[name] = flat_.back().name().value_or("");
@@ -115,16 +167,24 @@ class Expansion {
     }
   }
 
-  void append_use(const Value& use, const Value& block, const std::string& name) {
+  void append_use(const Value& use, const LayerBlock& used, const std::string& name) {
+    // That of model.layers.
+    constexpr int kDepth = 2;
+    const Value& block = *used.value;
     if (!open_.insert(block.key).second) refuse(block, "contains itself");
+    if (open_.size() > kMaxBlockDepth) {
+      refuse(use, fmt::format("nests blocks more than {} deep", kMaxBlockDepth));
+    }
     Value layers = block.at("layers");
-    Arguments arguments(use, block);
-    arguments.fill(layers);
+    Arguments arguments(use, used, budget_);
+    arguments.fill(layers, kDepth);
     arguments.require_all_used();
+    const Value* frozen = use.find("frozen");
     for (Value& layer : layers.items) {
       if (layer.type != Value::Type::table) refuse_as_not(layer, "a layer");
-      if (use.find("frozen") != nullptr && layer.find("frozen") == nullptr) {
-        layer.set("frozen", use.at("frozen"));
+      if (frozen != nullptr && layer.find("frozen") == nullptr) {
+        budget_.spend(*frozen, kDepth, use);
+        layer.set("frozen", *frozen);
       }
     }
 
@@ -132,10 +192,11 @@ class Expansion {
     const Value* count_from = use.find("count_from");
     if (count_from != nullptr && repeat == nullptr) refuse(*count_from, "needs repeat");
     const std::uint64_t first =
-        count_from != nullptr ? form::Whole{0, kMostLayers}.checked(*count_from) : 0;
+        count_from != nullptr ? form::Whole{0, kMaxLayers}.checked(*count_from) : 0;
     const std::uint64_t count = repeat != nullptr ? kCount.checked(*repeat) : 1;
     for (std::uint64_t turn = 0; turn < count; ++turn) {
       const std::string input = turn == 0 ? input_of(use) : flat_.back().name().value_or("");
+      budget_.spend(layers, kDepth, use);
       Value own = layers;
       if (own.items.front().find("input") == nullptr) {
         own.items.front().set("input", text_at(use, std::string(kInput)));
@@ -156,7 +217,8 @@ class Expansion {
     return *names.front().as_text();
   }
 
-  const Value& blocks_;
+  CopyBudget& budget_;
+  std::map<std::string_view, LayerBlock> blocks_;
   /// The blocks that are being expanded.
   std::set<std::string> open_;
   std::vector<Value> flat_;
@@ -169,17 +231,18 @@ void expand_blocks(Value& root) {
   if (model == nullptr || model->find("blocks") == nullptr) return;
   if (Value* layers = model->find("layers");
       layers != nullptr && layers->type == Value::Type::list) {
-    Expansion expansion(model->at("blocks"));
+    CopyBudget budget;
+    Expansion expansion(model->at("blocks"), budget);
     Scope scope;
     expansion.append(*layers, "", scope);
     layers->items = std::move(expansion).take();
 
-    if (Value* outputs = model->find("outputs")) rename(*outputs, scope);
+    if (Value* outputs = model->find("outputs")) rename(*outputs, scope, budget);
     if (Value* losses = model->find("loss")) {
       for (Value& loss :
            losses->type == Value::Type::list ? std::span(losses->items) : std::span(losses, 1)) {
         for (const char* key : {"input", "target"}) {
-          if (Value* name = loss.find(key)) rename(*name, scope);
+          if (Value* name = loss.find(key)) rename(*name, scope, budget);
         }
       }
     }

@@ -8,6 +8,7 @@
 
 #include "core/base/text.h"
 #include "core/job/features.h"
+#include "core/job/job_limits.h"
 #include "core/job/ranges.h"
 #include "core/job/window_schema.h"
 
@@ -26,11 +27,13 @@ using form::Whole;
 constexpr auto kFeatureTypes = words("number", "class", "image", "passthrough", "id", "boxes");
 constexpr auto kHoldouts = words("place", "hash", "last");
 constexpr auto kFileOrders = words("natural", "bytes");
+constexpr auto kClassFolders = words("first", "last");
 constexpr auto kSamplings = words("fair", "quick");
 
 constexpr auto kTransforms = words("none", "log1p", "signed_log1p");
 constexpr auto kNormalizations = words("none", "standard", "min_max");
 constexpr auto kResizes = words("none", "stretch", "crop", "pad");
+constexpr auto kBackgrounds = words("auto", "white", "black", "none");
 constexpr auto kWindowRows = words("past", "last", "future");
 constexpr auto kCalendarParts =
     words("hour", "weekday", "day", "month", "day_of_year", "decade", "century");
@@ -69,12 +72,21 @@ struct Letter {
   static Value write(char field) { return Name::write({&field, 1}); }
 };
 
-/// Spells out "C{1..26}" and "day_{01..12}_sales". False if `name` holds no range.
-bool expand_range(const Value& value, std::string_view name, std::vector<std::string>& names) {
+/// As in "C{1..26}" and "day_{01..12}_sales".
+struct NameRange {
+  std::string_view before;
+  std::string_view after;
+  std::uint64_t first;
+  std::uint64_t last;
+  std::size_t digits;
+};
+
+/// Nothing if `name` holds no range.
+std::optional<NameRange> range_in(const Value& value, std::string_view name) {
   const std::size_t open = name.find('{');
   const std::size_t dots = name.find("..", open);
   const std::size_t close = name.find('}', dots);
-  if (close == std::string_view::npos) return false;
+  if (close == std::string_view::npos) return std::nullopt;
   const auto parse = [&](std::size_t begin, std::size_t end) {
     std::uint32_t number = 0;
     const auto result = std::from_chars(&name[begin], &name[end], number);
@@ -85,12 +97,20 @@ bool expand_range(const Value& value, std::string_view name, std::vector<std::st
   };
   const std::uint64_t first = parse(open + 1, dots);
   const std::uint64_t last = parse(dots + 2, close);
-  if (last < first || names.size() + (last - first) >= kMaxColumns) {
+  if (last < first) refuse_as_not(value, "a rising range");
+  return NameRange{name.substr(0, open), name.substr(close + 1), first, last, dots - open - 1};
+}
+
+/// False if `name` holds no range.
+bool expand_range(const Value& value, std::string_view name, std::vector<std::string>& names) {
+  const std::optional<NameRange> range = range_in(value, name);
+  if (!range) return false;
+  const auto& [before, after, first, last, digits] = *range;
+  if (names.size() + (last - first) >= kMaxColumns) {
     refuse_as_not(value, "a rising range of at most " + counted(kMaxColumns, "name"));
   }
   for (std::uint64_t number = first; number <= last; ++number) {
-    names.push_back(fmt::format("{}{:0{}}{}", name.substr(0, open), number, dots - open - 1,
-                                name.substr(close + 1)));
+    names.push_back(fmt::format("{}{:0{}}{}", before, number, digits, after));
   }
   return true;
 }
@@ -130,7 +150,8 @@ struct SourceForm {
   static Value write(const Source& field) {
     if (!field.patterns.empty()) return ListOf<form::Path>{}.write(field.patterns);
     Value table{.type = Value::Type::table};
-    for (const auto& [feature, path] : field.by_feature) table.set(feature, Name::write(path));
+    for (const auto& [feature, path] : field.by_feature)
+      table.items.emplace_back(Name::write(path)).key = feature;
     return table;
   }
 };
@@ -156,6 +177,13 @@ struct HoldoutForm : TableOf<Holdout> {
     kHeldOut.read(value, field.fraction);
   }
 };
+
+void describe_folders(Table& table, FolderSpec& spec) {
+  table.omit_if_default("partitions", spec.partitions, Flag{}, spec.partitions);
+  table.omit_if_default("read_underscored", spec.read_underscored, Flag{});
+  table.omit_if_default("skip_other_images", spec.skip_other_images, Flag{});
+  table.omit_if_default("class_folder", spec.class_folder, Choice{kClassFolders});
+}
 
 void describe_table(Table& table, TableSpec& spec) {
   table.omit_if_default("columns", spec.columns, KeysForm{});
@@ -195,7 +223,8 @@ struct ValuesForm {
 
   static Value write(const std::map<std::string, std::uint32_t>& field) {
     Value table{.type = Value::Type::table};
-    for (const auto& [text, number] : field) table.set(text, Whole::write(number));
+    for (const auto& [text, number] : field)
+      table.items.emplace_back(Whole::write(number)).key = text;
     return table;
   }
 };
@@ -242,6 +271,9 @@ struct DescribeKind {
     if (image.channels == 2) refuse_as_not(*table.given("channels"), "1 or 3");
     table.optional("resize", image.resize, Choice{kResizes});
     table.optional("divide_by", image.divide_by, kPositive);
+    table.omit_if_default("background", image.background, Choice{kBackgrounds});
+    table.omit_if_default("exif_orientation", image.exif_orientation, Flag{},
+                          image.exif_orientation);
   }
   void operator()(Table& /*table*/, PassthroughFeature& /*kind*/) const {}
   void operator()(Table& table, BoxesFeature& boxes) const {
@@ -395,26 +427,45 @@ void check_ids(const Value& value, const FeatureSpec& feature, const IdFeature& 
   }
 }
 
-/// A part of a cross is the id feature of that name if there is one, and otherwise a key.
-void settle_crosses(const Value& value, std::vector<FeatureSpec>& features) {
-  for (FeatureSpec& feature : features) {
-    auto* ids = std::get_if<IdFeature>(&feature.kind);
+/// A part of a cross is the id feature of that name if there is one, and otherwise a key. `value`
+/// has the features in their order.
+void settle_id_sources(const Value& value, std::vector<FeatureSpec>& features) {
+  std::map<std::string_view, const FeatureSpec*> id_features;
+  for (const FeatureSpec& feature : features) {
+    if (std::holds_alternative<IdFeature>(feature.kind)) id_features[feature.name] = &feature;
+  }
+  std::uint64_t copied_bytes = 0;
+  const auto count_copies = [&](const Value& cause, const IdFeature& ids, std::size_t copies) {
+    copied_bytes += copies * ((ids.boundaries.size() * sizeof(double)) + ids.separator.size() +
+                              ids.space.size());
+    if (copied_bytes <= kMaxIdSettingBytes) return;
+    refuse(cause,
+           fmt::format(
+               "makes the boundaries, separators and spaces of all fields take more than {} MiB",
+               kMaxIdSettingBytes >> 20));
+  };
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    auto* ids = std::get_if<IdFeature>(&features[i].kind);
     if (ids == nullptr) continue;
+    count_copies(value.items[i], *ids, std::max(field_count(features[i]), ids->cross.size()));
     for (const std::string& name : ids->cross) {
-      const auto part = std::ranges::find(features, name, &FeatureSpec::name);
-      if (part == features.end() || !std::holds_alternative<IdFeature>(part->kind)) {
+      const auto found = id_features.find(name);
+      if (found == id_features.end()) {
         ids->parts.push_back({.key = name, .separator = ids->separator, .space = name});
         continue;
       }
-      const Value& cross = value.at(feature.name).at("cross");
-      if (!std::get<IdFeature>(part->kind).cross.empty()) {
+      const FeatureSpec& part = *found->second;
+      const Value& cross = value.items[i].at("cross");
+      if (!std::get<IdFeature>(part.kind).cross.empty()) {
         refuse(cross, fmt::format("names {}, which is a cross; name its parts", in_quotes(name)));
       }
-      if (field_count(*part) > 1) {
+      if (field_count(part) > 1) {
         refuse(cross, fmt::format("names {}, which has {}; a part of a cross has one",
-                                  in_quotes(name), counted(field_count(*part), "field")));
+                                  in_quotes(name), counted(field_count(part), "field")));
       }
-      ids->parts.push_back(id_sources(*part).front());
+      count_copies(cross, std::get<IdFeature>(part.kind), 1);
+      ids->parts.push_back(id_sources(part).front());
+      copied_bytes += ids->parts.back().key.size() + ids->parts.back().weights.size();
     }
   }
 }
@@ -445,6 +496,30 @@ void settle(const Value& value, FeatureSpec& feature) {
 
 }  // namespace
 
+void require_bearable_ranges(const Value& root) {
+  std::uint64_t names = 0;
+  const auto count = [&](const Value* table, std::string_view key) {
+    const Value* list = table != nullptr ? table->find(key) : nullptr;
+    if (list == nullptr) return;
+    for (const Value& item : form::elements(*list)) {
+      const std::optional<NameRange> range = range_in(item, item.text);
+      if (range) names += (range->last - range->first + 1) * weight_of_text(item.text.size());
+      if (names <= kMaxExpandedNames) continue;
+      refuse(item,
+             "makes the job's ranges expand to more than " + counted(kMaxExpandedNames, "name"));
+    }
+  };
+  if (const Value* data = root.find("data")) {
+    count(data, "columns");
+    count(data->find("holdout"), "key");
+  }
+  const Value* features = root.find("features");
+  if (features == nullptr) return;
+  for (const Value& feature : features->items) {
+    for (const std::string_view key : {"from", "cross", "weights"}) count(&feature, key);
+  }
+}
+
 void describe_data(Table& table, DataSpec& data) {
   table.required("train", data.train, SourceForm{});
   table.optional("eval", data.eval, SourceForm{});
@@ -458,6 +533,8 @@ void describe_data(Table& table, DataSpec& data) {
   table.optional("shuffle", data.shuffle, Flag{});
   table.optional("split_files", data.split_files, Flag{});
   table.omit_if_default("file_order", data.file_order, Choice{kFileOrders});
+  describe_folders(table, data.folders);
+  table.omit_if_default("allow_absent_columns", data.allow_absent_columns, Flag{});
   table.omit_if_default("sampling", data.sampling, Choice{kSamplings});
   table.omit_if_default("allow_leaks", data.allow_leaks, Flag{});
   table.omit_if_default("max_bad_records", data.max_bad_records, kStepsOrNone);
@@ -473,13 +550,14 @@ void FeaturesForm::read(const Value& value, std::vector<FeatureSpec>& field) {
     kFeature.read(item, field.emplace_back(FeatureSpec{.name = item.key}));
     settle(item, field.back());
   }
-  settle_crosses(value, field);
+  settle_id_sources(value, field);
   std::ranges::sort(field, {}, &FeatureSpec::name);
 }
 
 Value FeaturesForm::write(const std::vector<FeatureSpec>& field) {
   Value table{.type = Value::Type::table};
-  for (const FeatureSpec& feature : field) table.set(feature.name, kFeature.write(feature));
+  for (const FeatureSpec& feature : field)
+    table.items.emplace_back(kFeature.write(feature)).key = feature.name;
   return table;
 }
 

@@ -9,6 +9,10 @@
 
 namespace holdfast {
 
+/// Throws InputError if the ranges of a document, which has not been validated, stand for more than
+/// kMaxExpandedNames.
+void require_bearable_ranges(const Value& root);
+
 void describe_data(Table& table, DataSpec& data);
 
 struct FeaturesForm {

@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/job/job_limits.h"
 
 namespace holdfast {
 namespace {
@@ -17,7 +18,7 @@ constexpr const char* kBytesKey = "$bytes";
 
 Value from_json(const Json& json, std::string_view origin, int depth) {
   Value value{.origin = std::string(origin)};
-  if (depth > Value::kMaxDepth) refuse(value, "is nested too deeply");
+  if (depth > Value::kMaxDepth) refuse_depth(value);
   if (json.is_boolean()) {
     value.type = Value::Type::flag;
     value.flag = json.get<bool>();

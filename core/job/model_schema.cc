@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/text.h"
+#include "core/job/job_limits.h"
 #include "core/job/json_text.h"
 #include "core/job/layer_schema.h"
 #include "core/job/ranges.h"
@@ -46,7 +48,8 @@ struct ClassWeightsForm {
   }
   static Value write(const std::map<std::string, double>& field) {
     Value table{.type = Value::Type::table};
-    for (const auto& [name, weight] : field) table.set(name, form::Real::write(weight));
+    for (const auto& [name, weight] : field)
+      table.items.emplace_back(form::Real::write(weight)).key = name;
     return table;
   }
 };
@@ -92,9 +95,15 @@ struct LossesForm : ListOf<TableOf<LossSpec>> {
 
 void describe_model_keys(Table& table, ModelSpec& model) {
   table.required("layers", model.layers, ListOf<TableOf<LayerSpec>>{{describe_layer}});
+  if (const Value* layers = table.given("layers");
+      layers != nullptr && model.layers.size() > kMaxLayers) {
+    refuse(*layers, "has more than " + counted(kMaxLayers, "layer"));
+  }
   std::vector<LossSpec> losses = all_losses(model);
   table.required("loss", losses, LossesForm{});
   if (losses.empty()) refuse(*table.given("loss"), "is empty");
+  if (losses.size() > kMaxLosses)
+    refuse(*table.given("loss"), "has more than " + with_commas(kMaxLosses) + " losses");
   model.loss = losses.front();
   model.other_losses.assign(losses.begin() + 1, losses.end());
   table.optional("l2", model.l2, kNotNegative);

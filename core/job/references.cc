@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/base/text.h"
@@ -18,17 +19,28 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool contains(const Names& names, std::string_view name) {
-  return std::ranges::find(names, name) != names.end();
-}
+/// Names in the order in which they were added.
+class KnownNames {
+ public:
+  void add(const std::string& name) {
+    list_.push_back(name);
+    set_.insert(name);
+  }
+  bool contains(const std::string& name) const { return set_.contains(name); }
+  const Names& list() const { return list_; }
+
+ private:
+  Names list_;
+  std::set<std::string> set_;
+};
 
 /// `value` is a name or a list of them, and each must be one of `known`, which are `what`.
-void require_known(const Value& value, const Names& known, std::string_view what) {
+void require_known(const Value& value, const KnownNames& known, std::string_view what) {
   for (const Value& item : form::elements(value)) {
     const std::string name = *item.as_text();
-    if (contains(known, name)) continue;
+    if (known.contains(name)) continue;
     refuse(item, fmt::format("names {}, which is not {}; the nearest is {}", in_quotes(name), what,
-                             in_quotes(*nearest(name, known))));
+                             in_quotes(*nearest(name, known.list()))));
   }
 }
 
@@ -40,23 +52,24 @@ void require_distinct(const Value& list) {
   }
 }
 
-Names feature_names(const Job& job) {
-  Names names;
-  for (const FeatureSpec& feature : job.features) names.push_back(feature.name);
+KnownNames feature_names(const Job& job) {
+  KnownNames names;
+  for (const FeatureSpec& feature : job.features) names.add(feature.name);
   return names;
 }
 
-void check_source(const Value& source, const Names& features) {
+void check_source(const Value& source, const KnownNames& features) {
   if (source.type != Value::Type::table) return;
+  std::set<std::string_view> given;
   for (const Value& file : source.items) {
-    if (contains(features, file.key)) continue;
+    given.insert(file.key);
+    if (features.contains(file.key)) continue;
     refuse_at(file, fmt::format("unknown key {}: it is not a feature; the nearest is {}", file.path,
-                                *nearest(file.key, features)));
+                                *nearest(file.key, features.list())));
   }
-  for (const std::string& feature : features) {
-    if (source.find(feature) == nullptr) {
+  for (const std::string& feature : features.list()) {
+    if (!given.contains(feature))
       refuse(source, "has no file for the feature " + in_quotes(feature));
-    }
   }
 }
 
@@ -100,18 +113,14 @@ void check_input_count(const Value& value, const LayerSpec& layer) {
             fmt::format("{} takes {}, not {}", value.path, wanted, count));
 }
 
-/// Gives an embedding the `dim` of the one whose table it uses.
-void resolve_table(const Value& value, std::span<const LayerSpec> earlier, EmbeddingSpec& layer) {
+/// Gives an embedding the `dim` of the one whose table it uses. `dims` has the earlier embeddings'.
+void resolve_table(const Value& value, const std::map<std::string, std::uint32_t>& dims,
+                   const KnownNames& embeddings, EmbeddingSpec& layer) {
   const Value* table = value.find("table");
   if (table == nullptr) return;
-  Names embeddings;
-  for (const LayerSpec& other : earlier) {
-    if (std::holds_alternative<EmbeddingSpec>(other.kind)) embeddings.push_back(other.name);
-  }
-  if (embeddings.empty()) refuse(*table, "must name an earlier embedding layer, and there is none");
+  if (dims.empty()) refuse(*table, "must name an earlier embedding layer, and there is none");
   require_known(*table, embeddings, "an earlier embedding layer");
-  const auto owner = std::ranges::find(earlier, layer.table, &LayerSpec::name);
-  const std::uint32_t dim = std::get<EmbeddingSpec>(owner->kind).dim;
+  const std::uint32_t dim = dims.at(layer.table);
   if (layer.dim != 0 && layer.dim != dim) {
     refuse(value.at("dim"), fmt::format("is {}, but the table of {} has dim = {}", layer.dim,
                                         in_quotes(layer.table), dim));
@@ -119,7 +128,7 @@ void resolve_table(const Value& value, std::span<const LayerSpec> earlier, Embed
   layer.dim = dim;
 }
 
-void check_weight(const Value& value, const Names& features, const Job& job) {
+void check_weight(const Value& value, const KnownNames& features, const Job& job) {
   require_known(value, features, "a feature");
   const auto feature = std::ranges::find(job.features, job.model.loss.weight, &FeatureSpec::name);
   const auto* number = std::get_if<NumberFeature>(&feature->kind);
@@ -129,24 +138,26 @@ void check_weight(const Value& value, const Names& features, const Job& job) {
   }
 }
 
-void resolve_loss(const Value& value, const Names& layers, LossSpec& loss) {
+void resolve_loss(const Value& value, const KnownNames& layers, LossSpec& loss) {
   if (const Value* input = value.find("input")) {
     require_known(*input, layers, "a layer");
   } else {
-    loss.input = layers.back();
+    loss.input = layers.list().back();
   }
   if (loss.target == loss.input) {
     refuse(value.at("target"), "is the loss's own input, so there would be nothing to learn");
   }
 }
 
-void resolve_model(const Value& value, const Names& features, Job& job) {
+void resolve_model(const Value& value, const KnownNames& features, Job& job) {
   ModelSpec& model = job.model;
   if (model.layers.empty()) refuse(value.at("layers"), "is empty");
-  Names layers;
-  for (const LayerSpec& layer : model.layers) layers.push_back(layer.name);
-  Names everything = features;
-  everything.insert(everything.end(), layers.begin(), layers.end());
+  KnownNames layers;
+  KnownNames everything = features;
+  for (const LayerSpec& layer : model.layers) {
+    layers.add(layer.name);
+    everything.add(layer.name);
+  }
   const std::span<const Value> losses = form::elements(value.at("loss"));
   for (const Value& loss : losses) {
     require_known(loss.at("target"), everything, "a feature or a layer");
@@ -157,24 +168,28 @@ void resolve_model(const Value& value, const Names& features, Job& job) {
     check_weight(*weight, features, job);
   }
 
-  Names earlier = features;
+  KnownNames earlier = features;
+  KnownNames embeddings;
+  std::map<std::string, std::uint32_t> dims;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Value& item = form::elements(value.at("layers"))[i];
     LayerSpec& layer = model.layers[i];
-    if (contains(earlier, layer.name)) {
-      refuse(item, contains(features, layer.name) ? "has the same name as a feature"
-                                                  : "has the same name as an earlier layer");
+    if (earlier.contains(layer.name)) {
+      refuse(item, features.contains(layer.name) ? "has the same name as a feature"
+                                                 : "has the same name as an earlier layer");
     }
     if (const Value* input = item.find("input")) {
       require_known(*input, earlier, "a feature or an earlier layer");
     } else {
-      layer.inputs = {i > 0 ? earlier.back() : first_input(item, job)};
+      layer.inputs = {i > 0 ? earlier.list().back() : first_input(item, job)};
     }
     check_input_count(item, layer);
     if (auto* embedding = std::get_if<EmbeddingSpec>(&layer.kind)) {
-      resolve_table(item, std::span(model.layers).first(i), *embedding);
+      resolve_table(item, dims, embeddings, *embedding);
+      embeddings.add(layer.name);
+      dims[layer.name] = embedding->dim;
     }
-    earlier.push_back(layer.name);
+    earlier.add(layer.name);
   }
 
   for (std::size_t i = 0; i < losses.size(); ++i) {
@@ -286,13 +301,15 @@ void suit_layers(const Value& root, Job& job) {
 }
 
 /// Every name that a score of the model may have. Its shapes decide which of them it does have.
-Names possible_scores(const ModelSpec& model) {
+KnownNames possible_scores(const ModelSpec& model) {
   Names plain{"loss"};
   for (const Metric metric : model.metrics) plain.emplace_back(name_of(metric));
-  Names scores = plain;
+  KnownNames scores;
+  for (const std::string& name : plain) scores.add(name);
   for (std::size_t loss = 0; !model.other_losses.empty() && loss <= model.other_losses.size();
        ++loss) {
-    for (const std::string& name : plain) scores.push_back(head_name(model, loss) + "_" + name);
+    const std::string prefix = head_name(model, loss) + "_";
+    for (const std::string& name : plain) scores.add(prefix + name);
   }
   return scores;
 }
@@ -352,6 +369,14 @@ void resolve_references(const Value& root, Job& job) {
   suit_layers(root, job);
   resolve_window(root, job);
   resolve_eval(root, job);
+}
+
+std::set<std::string> ancestors_of(const ModelSpec& model, const std::string& layer) {
+  std::set<std::string> names{layer};
+  for (const LayerSpec& earlier : std::views::reverse(model.layers)) {
+    if (names.contains(earlier.name)) names.insert(earlier.inputs.begin(), earlier.inputs.end());
+  }
+  return names;
 }
 
 }  // namespace holdfast

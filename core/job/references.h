@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <string>
+
 #include "core/job/job.h"
 #include "core/job/value.h"
 
@@ -15,5 +18,8 @@ void check_sources(const Value& root, const Job& job);
 /// Checks the names by which the parts of `job` refer to one another, and fills in those that were
 /// left out. `root` is the document that it was read from. Throws InputError.
 void resolve_references(const Value& root, Job& job);
+
+/// The names of `layer`, and of all the layers and features that it is made from.
+std::set<std::string> ancestors_of(const ModelSpec& model, const std::string& layer);
 
 }  // namespace holdfast

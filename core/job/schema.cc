@@ -149,6 +149,7 @@ void write_out_format_1_init(Value& root) {
 }
 
 Job read_keys(const Value& root) {
+  require_bearable_ranges(root);
   Job job;
   kJob.read(root, job);
   if (!job.train.epochs && !job.train.max_steps) job.train.epochs = 1;

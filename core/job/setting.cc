@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/text.h"
+#include "core/job/job_limits.h"
 #include "core/job/toml_text.h"
 
 namespace holdfast {
@@ -78,39 +79,42 @@ Value parse_scalar(std::string_view text) {
 
 class Setting {
  public:
-  explicit Setting(std::string_view text) : place_{.origin = fmt::format("--set {}", text)} {
+  explicit Setting(std::string_view text) : place_{.origin = "--set " + abridged(text)} {
     std::error_code ignored;
     place_.folder = std::filesystem::current_path(ignored);
-    const auto nesting = std::ranges::count_if(text, [](char c) { return c == '[' || c == '{'; });
-    if (nesting > kMaxBrackets) refuse_at(place_, "it has too many brackets");
   }
 
-  void assign(Value& table, std::string_view assignment) const {
+  /// `depth` is that of `table` in the document.
+  void assign(Value& table, std::string_view assignment, std::ptrdiff_t depth) const {
     const std::size_t equals = assignment.find('=');
     if (equals == kNowhere) refuse_at(place_, "expected KEY=VALUE, such as train.epochs=10");
     const std::string_view key = trimmed(assignment.substr(0, equals));
-    if (std::ranges::count(key, '.') > Value::kMaxDepth) refuse_at(place_, "the key is too long");
-    put(table, key, parse(trimmed(assignment.substr(equals + 1))));
+    put(table, key,
+        parse(trimmed(assignment.substr(equals + 1)), depth + 1 + std::ranges::count(key, '.')));
   }
 
  private:
-  static constexpr int kMaxBrackets = 1000;
-
   Value placed(Value value) const {
     value.origin = place_.origin;
     value.folder = place_.folder;
     return value;
   }
 
-  Value parse(std::string_view text) const {
+  Value parse(std::string_view text, std::ptrdiff_t depth) const {
+    if (depth > Value::kMaxDepth) refuse_depth(place_);
     const auto inner = [&] { return split_items(text.substr(1, text.size() - 2)); };
     Value value;
     if (text.starts_with('{') && text.ends_with('}')) {
       value.type = Value::Type::table;
-      for (const std::string_view item : inner()) assign(value, as_assignment(item));
+      const std::vector<std::string_view> members = inner();
+      if (members.size() > kMaxKeysInSetting) {
+        refuse_at(place_, "it has a table of more than " + counted(kMaxKeysInSetting, "key"));
+      }
+      for (const std::string_view item : members) assign(value, as_assignment(item), depth);
     } else if (text.starts_with('[') && text.ends_with(']')) {
       value.type = Value::Type::list;
-      for (const std::string_view item : inner()) value.items.push_back(parse(trimmed(item)));
+      for (const std::string_view item : inner())
+        value.items.push_back(parse(trimmed(item), depth + 1));
     } else {
       value = parse_scalar(text);
       value.spelling = text;
@@ -118,29 +122,37 @@ class Setting {
     return placed(std::move(value));
   }
 
-  /// The length of the first name in `key`. Names may hold dots, so the longest known one wins.
-  static std::size_t first_name_length(std::string_view key, std::span<const std::string> known) {
-    std::size_t length = std::min(key.find('.'), key.size());
-    for (const std::string& name : known) {
-      if (key == name || key.starts_with(name + ".")) length = std::max(length, name.size());
+  static std::string_view name_in(const Value& parent, const Value& item) {
+    if (parent.type != Value::Type::list) return item.key;
+    const Value* name = item.find("name");
+    if (name == nullptr) return {};
+    return name->spelling && name->type != Value::Type::text ? *name->spelling : name->text;
+  }
+
+  /// The first name in `key`. Names may hold dots, so the longest known one wins.
+  static std::string_view first_name(std::string_view key, const Value& parent) {
+    std::size_t length = key.find('.');
+    if (length == kNowhere) return key;
+    for (const Value& item : parent.items) {
+      const std::string_view name = name_in(parent, item);
+      if (key.starts_with(name) && (key.size() == name.size() || key[name.size()] == '.')) {
+        length = std::max(length, name.size());
+      }
     }
-    return length;
+    return key.substr(0, length);
   }
 
   void put(Value& parent, std::string_view key, Value value) const {
     const bool in_list = parent.type == Value::Type::list;
-    std::vector<std::string> names;
-    names.reserve(parent.items.size());
-    for (const Value& item : parent.items) {
-      names.push_back(in_list ? item.name().value_or("") : item.key);
-    }
-    const std::string_view name = key.substr(0, first_name_length(key, names));
+    const std::string_view name = first_name(key, parent);
     if (name.empty()) refuse_at(place_, "the key has an empty part");
 
-    const auto index = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
-    if (index == names.size()) {
-      if (in_list) refuse_name(parent, name, names);
-      parent.set(name, placed({.type = Value::Type::table}));
+    const auto is_it = [&](const Value& item) { return name_in(parent, item) == name; };
+    const auto index =
+        static_cast<std::size_t>(std::ranges::find_if(parent.items, is_it) - parent.items.begin());
+    if (index == parent.items.size()) {
+      if (in_list) refuse_name(parent, name);
+      parent.items.push_back(placed({.type = Value::Type::table, .key = std::string(name)}));
     }
     Value& child = parent.items[index];
     if (name.size() < key.size()) {
@@ -168,8 +180,9 @@ class Setting {
     }
   }
 
-  [[noreturn]] void refuse_name(const Value& list, std::string_view name,
-                                std::vector<std::string> names) const {
+  [[noreturn]] void refuse_name(const Value& list, std::string_view name) const {
+    std::vector<std::string> names;
+    for (const Value& item : list.items) names.emplace_back(name_in(list, item));
     std::erase(names, "");
     if (names.empty()) refuse_at(place_, list.key + " is a list: set it whole, as [a, b]");
     refuse_at(place_, fmt::format("none of the {} is named {}; the nearest is {}", list.key,
@@ -183,7 +196,7 @@ class Setting {
 }  // namespace
 
 void apply_setting(Value& root, std::string_view setting) {
-  Setting(setting).assign(root, setting);
+  Setting(setting).assign(root, setting, 0);
 }
 
 }  // namespace holdfast

@@ -9,6 +9,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/job/job_limits.h"
 
 namespace holdfast {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::size_t kMaxFileBytes = 1 << 20;
 Value from_toml(const toml::node& node, const std::string& file, const std::string& folder,
                 int depth) {
   Value value{.origin = fmt::format("{}:{}", file, node.source().begin.line), .folder = folder};
-  if (depth > Value::kMaxDepth) refuse(value, "is nested too deeply");
+  if (depth > Value::kMaxDepth) refuse_depth(value);
   if (const auto* flag = node.as_boolean()) {
     value.type = Value::Type::flag;
     value.flag = flag->get();
@@ -91,6 +92,40 @@ std::string read_text(const fs::path& file) {
   return *text;
 }
 
+/// The length of the TOML string that `text` begins with.
+std::size_t string_length(std::string_view text) {
+  const char quote = text.front();
+  const std::string triple(3, quote);
+  const std::string_view mark = text.substr(0, text.starts_with(triple) ? 3 : 1);
+  for (std::size_t i = mark.size(); i < text.size(); ++i) {
+    if (text[i] == '\\' && quote == '"') {
+      ++i;
+    } else if (text.substr(i).starts_with(mark)) {
+      // Quotes just before a closing three belong to the string.
+      return mark.size() == 1 ? i + 1 : std::min(text.find_first_not_of(quote, i), text.size());
+    }
+  }
+  return text.size();
+}
+
+/// Where a dotted key or brackets go deeper than Value::kMaxDepth, if they do. The parser would
+/// overflow the stack on a long dotted key, so this must be known first.
+std::optional<std::size_t> find_deep_nesting(std::string_view text) {
+  int dots = 0;
+  int brackets = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char letter = text[i];
+    if (letter == '#') i = std::min(text.find('\n', i), text.size()) - 1;
+    if (letter == '"' || letter == '\'') i += string_length(text.substr(i)) - 1;
+    if (letter == '.') ++dots;
+    if (letter == '=' || letter == ',' || letter == '\n') dots = 0;
+    if (letter == '[' || letter == '{') ++brackets;
+    if (letter == ']' || letter == '}') --brackets;
+    if (std::max(dots, brackets) > Value::kMaxDepth) return i;
+  }
+  return std::nullopt;
+}
+
 /// Names the causes of a syntax error that are hard to see on the line itself.
 std::string_view hint_for(std::string_view text, std::size_t line_number) {
   for (std::size_t i = 1; i < line_number; ++i) text.remove_prefix(text.find('\n') + 1);
@@ -108,6 +143,10 @@ std::string_view hint_for(std::string_view text, std::size_t line_number) {
 
 Value read_toml_file(const fs::path& file) {
   const std::string text = read_text(file);
+  if (const std::optional<std::size_t> place = find_deep_nesting(text)) {
+    const auto line = std::ranges::count(std::string_view(text).substr(0, *place), '\n') + 1;
+    refuse_depth({.origin = fmt::format("{}:{}", file.string(), line)});
+  }
   try {
     Value root = from_toml(toml::parse(text), file, fs::absolute(file).parent_path(), 0);
     root.origin = file;
@@ -120,6 +159,7 @@ Value read_toml_file(const fs::path& file) {
 }
 
 std::optional<Value> parse_toml_value(std::string_view text) {
+  if (find_deep_nesting(text)) return std::nullopt;
   try {
     // In brackets, so that a comment or a second key after the value does not pass.
     const toml::table table = toml::parse(fmt::format("v = [{}]", text));

@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/job/job_limits.h"
 
 namespace holdfast {
 namespace {
@@ -67,7 +68,7 @@ void assign_paths(Value& root) {
   for (std::size_t i = 0; i < root.items.size(); ++i) {
     Value& item = root.items[i];
     const std::string name = root.type == Value::Type::table ? item.key : item.name().value_or("");
-    item.path = name.empty() ? fmt::format("{}[{}]", root.path, i) : prefix + name;
+    item.path = abridged(name.empty() ? fmt::format("{}[{}]", root.path, i) : prefix + name);
     assign_paths(item);
   }
 }

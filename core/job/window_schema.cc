@@ -119,8 +119,9 @@ void describe_window(Table& table, WindowSpec& window) {
 void resolve_window(const Value& root, Job& job) {
   const Value& features = root.at("features");
   if (!job.data.window) {
-    for (const FeatureSpec& feature : job.features) {
-      check_without_window(features.at(feature.name), feature);
+    for (const Value& value : features.items) {
+      check_without_window(
+          value, *std::ranges::lower_bound(job.features, value.key, {}, &FeatureSpec::name));
     }
     return;
   }
