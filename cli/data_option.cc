@@ -8,6 +8,7 @@
 
 #include "core/base/error.h"
 #include "core/job/table.h"
+#include "data/patterns.h"
 #include "data/survey.h"
 #include "report/console.h"
 
@@ -29,16 +30,36 @@ bool has_feature(const Job& job, std::string_view name) {
   return std::ranges::count(job.features, name, &FeatureSpec::name) > 0;
 }
 
+/// Whether a file or a folder has that path, or a file matches it.
+bool names_anything(const std::string& pattern, const DataSpec& data) {
+  if (pattern.empty()) return false;
+  const Source source{.patterns = {located(pattern)}};
+  std::error_code ignored;
+  return std::filesystem::exists(source.patterns.front(), ignored) ||
+         find_files(*make_files(), "--data", source, data, 1).problems.empty();
+}
+
 }  // namespace
 
 Source source_from_flags(std::span<const std::string> flags, const Job& job, const Job& known) {
   Source source;
+  std::vector<std::string> unused;
   for (const std::string& flag : flags) {
     const std::string name = flag.substr(0, flag.find('='));
-    if (name == flag || !has_feature(known, name)) {
+    // A partition's folder, such as day=3, is spelt like a feature's file.
+    const bool is_url = flag.find("://") != std::string::npos;
+    if (name == flag || !has_feature(known, name) || (!is_url && names_anything(flag, job.data))) {
       source.patterns.push_back(located(flag));
     } else if (has_feature(job, name)) {
       source.by_feature[name] = located(flag.substr(name.size() + 1));
+    } else {
+      unused.push_back(flag);
+    }
+  }
+  // Where no feature has a file, one that is neither a path nor a file is a misspelt partition.
+  for (const std::string& flag : unused) {
+    if (source.by_feature.empty() && !names_anything(flag.substr(flag.find('=') + 1), job.data)) {
+      source.patterns.push_back(located(flag));
     }
   }
   const std::size_t files = source.by_feature.size();

@@ -10,7 +10,8 @@
 namespace holdfast {
 
 /// The source that `--data` names for the job's features: patterns, or "FEATURE=FILE" for each.
-/// Files for features that are only in `known` are passed over. Throws InputError.
+/// What exists as a path is one. Files for features that are only in `known` are passed over.
+/// Throws InputError.
 Source source_from_flags(std::span<const std::string> flags, const Job& job, const Job& known);
 
 /// Checks the job's evaluation data, and tells standard error what a user should know of it.

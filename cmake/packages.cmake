@@ -6,6 +6,7 @@ function(holdfast_require_packages)
     libcli11-dev=CLI/CLI.hpp
     libcurl4-openssl-dev=curl/curl.h
     libdnnl-dev=oneapi/dnnl/dnnl.hpp
+    libexif-dev=libexif/exif-data.h
     libfast-float-dev=fast_float/fast_float.h
     libfmt-dev=fmt/core.h
     libhwy-dev=hwy/highway.h
@@ -18,6 +19,7 @@ function(holdfast_require_packages)
     libssl-dev=openssl/ssl.h
     libtomlplusplus-dev=toml++/toml.h
     libutf8proc-dev=utf8proc.h
+    libwebp-dev=webp/demux.h
     libxxhash-dev=xxhash.h
     nlohmann-json3-dev=nlohmann/json.hpp
     zlib1g-dev=zlib.h)

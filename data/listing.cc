@@ -109,6 +109,7 @@ std::uint64_t Listing::digest() const {
   for (const ListedFile& file : files) {
     numbers.insert(numbers.end(), {file.bytes, file.digest});
     if (file.name_hash != 0) numbers.push_back(file.name_hash);
+    if (file.partition_hash != 0) numbers.push_back(file.partition_hash);
     numbers.insert(numbers.end(), file.records_before.begin(), file.records_before.end());
   }
   return hash_bytes(std::as_bytes(std::span(numbers)));
@@ -124,6 +125,8 @@ std::string encode(const Listing& listing) {
   if (listing.is_indexed) text += 'i';
   std::string_view before;
   for (const ListedFile& file : listing.files) {
+    if (file.depth != 0) fmt::format_to(out, "u{:x} ", file.depth);
+    if (file.partition_hash != 0) fmt::format_to(out, "p{:x} ", file.partition_hash);
     if (file.name_hash != 0) fmt::format_to(out, "n{:x} ", file.name_hash);
     for (const std::uint64_t count : file.records_before) fmt::format_to(out, "r{:x} ", count);
     const std::size_t shared = shared_length(before, file.path);
@@ -151,6 +154,8 @@ Listing decode_listing(std::string_view text) {
   std::string path;
   while (!text.empty()) {
     ListedFile file;
+    if (take_mark(text, 'u')) file.depth = take_number(text);
+    if (take_mark(text, 'p')) file.partition_hash = take_number(text);
     if (take_mark(text, 'n')) file.name_hash = take_number(text);
     while (take_mark(text, 'r')) file.records_before.push_back(take_number(text));
     file.bytes = take_number(text);
@@ -163,6 +168,7 @@ Listing decode_listing(std::string_view text) {
       if (letter == '\n') break;
       path += letter == '%' ? static_cast<char>(take_number(text)) : letter;
     }
+    if (file.depth > path.size()) refuse_listing();
     file.path = path;
     listing.files.push_back(std::move(file));
   }
@@ -229,7 +235,8 @@ std::string describe_changes(const Listing& before, const Listing& now) {
     const auto old = known.extract(std::string_view(file.path).substr(new_root));
     if (!old) {
       added.push_back(file.path);
-    } else if (old.mapped()->bytes != file.bytes) {
+    } else if (old.mapped()->bytes != file.bytes ||
+               old.mapped()->partition_hash != file.partition_hash) {
       resized.push_back(file.path);
     } else if (old.mapped()->digest != file.digest) {
       altered.push_back(file.path);

@@ -20,6 +20,10 @@ struct ListedFile {
   /// For a holdout by place: how many records precede each block but the first, if they were
   /// counted.
   std::vector<std::uint64_t> records_before;
+  /// How many folders lie between it and its root, which is the folder that its pattern names.
+  std::uint64_t depth = 0;
+  /// Of the columns that folders such as day=3 give it; 0 if they give none.
+  std::uint64_t partition_hash = 0;
 };
 
 inline constexpr std::uint64_t kQuicklyDigestedBytes = 64 << 20;
@@ -40,7 +44,8 @@ struct Listing {
   bool is_indexed = false;
 
   std::uint64_t bytes() const;
-  /// Of the contents, the blocks and the holdout. It leaves out the paths, since data may move.
+  /// Of the contents, the partitions, the blocks and the holdout. It leaves out the paths, since
+  /// data may move.
   std::uint64_t digest() const;
 };
 

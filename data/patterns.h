@@ -17,6 +17,8 @@ struct Matches {
   std::vector<std::uint64_t> name_hashes;
   /// Markers, empty files and others that are no data, and were passed over.
   std::vector<std::string> strays;
+  /// Of the strays that may have been meant as data.
+  std::vector<std::string> warnings;
   /// Files that an earlier pattern had matched.
   std::size_t repeats = 0;
   /// One for each pattern that matches no file.
@@ -26,7 +28,7 @@ struct Matches {
 /// Finds a source's files: each pattern's in the order of their names. It stops searching a pattern
 /// once that has `enough`. Messages begin with `key`. Throws Error if storage fails.
 Matches find_files(const Files& files, const std::string& key, const Source& source,
-                   FileOrder order = FileOrder::natural,
+                   const DataSpec& data,
                    std::size_t enough = std::numeric_limits<std::size_t>::max());
 
 }  // namespace holdfast

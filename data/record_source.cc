@@ -13,6 +13,7 @@
 #include "data/features/id_packer.h"
 #include "data/lanes/permutation.h"
 #include "data/limits.h"
+#include "data/partitions.h"
 
 namespace holdfast {
 namespace {
@@ -185,6 +186,15 @@ std::uint64_t first_place(const ListedFile& file, const RecordFile& records, Blo
 
 }  // namespace
 
+OpenFile::OpenFile(const Files& files, std::string key, const ListedFile& listed,
+                   const DataSpec& data)
+    : OpenFile(files, std::move(key), listed.path, data) {
+  records->set_class(class_folder_of(listed, data.folders));
+  // A part without columns has no rows to give any to.
+  if (listed.partition_hash == 0 || (records->has_schema() && records->keys().empty())) return;
+  records = with_partitions(std::move(records), partitions_in_path(listed), file, data);
+}
+
 RandomKey key_of_fields(const Record& record, std::span<const std::size_t> keys) {
   RandomKey key(0);
   const auto add = [&]<class Number>(const std::vector<Number>& numbers) {
@@ -232,6 +242,16 @@ std::string lacks_key(const OpenFile& open, const std::string& key) {
   const std::optional<std::string> near = nearest(key, open.records->keys());
   return printable(fmt::format("{} has no key or column {}{}", open.file.label(), in_quotes(key),
                                near ? "; the nearest is " + in_quotes(*near) : ""));
+}
+
+std::string part_lacks_key(const OpenFile& open, const std::string& key) {
+  return lacks_key(open, key) +
+         ". If only some files are meant to have it, set data.allow_absent_columns = true";
+}
+
+bool must_have(const OpenFile& open, const Key& key, const DataSpec& data) {
+  return !data.allow_absent_columns && !key.is_optional && key.use != Key::Use::text &&
+         open.records->has_schema();
 }
 
 RecordSource::RecordSource(const Files& files, const Job& job, Split split, Listing listing)
@@ -314,6 +334,7 @@ OpenFiles RecordSource::files_of(std::uint64_t block) const {
 std::unique_ptr<RecordReader> RecordSource::read(std::uint64_t block) const {
   const OpenFiles files = files_of(block);
   require_equal_counts(files);
+  if (!is_by_feature_) require_columns(*files.front());
   std::unique_ptr<RecordReader> reader = std::make_unique<JoinedReader<RecordReader>>(
       files, read_each(files, part_of(block)), keys_.size());
   if (!is_held_out(job_.data)) return reader;
@@ -363,7 +384,7 @@ std::shared_ptr<const OpenFile> RecordSource::open(std::size_t index) const {
   }
   const ListedFile& listed = listing_.files[index];
   auto open =
-      std::make_shared<OpenFile>(files_, key_of_file(job_, split_, index), listed.path, job_.data);
+      std::make_shared<OpenFile>(files_, key_of_file(job_, split_, index), listed, job_.data);
   require_unchanged(open->file, listed);
   assign_keys(index, *open);
 
@@ -371,6 +392,16 @@ std::shared_ptr<const OpenFile> RecordSource::open(std::size_t index) const {
   recent_.emplace_front(index, open);
   if (recent_.size() > kMostOpenFiles) recent_.pop_back();
   return open;
+}
+
+void RecordSource::require_columns(const OpenFile& open) const {
+  const auto lacking = std::ranges::find_if(open.keys, [&](const Key& key) {
+    return must_have(open, key, job_.data) && !open.records->has(key);
+  });
+  // A part without any column has no rows either.
+  if (lacking == open.keys.end() || open.records->keys().empty()) return;
+  throw InputError(listing_.files.size() > 1 ? part_lacks_key(open, lacking->name)
+                                             : lacks_key(open, lacking->name));
 }
 
 void RecordSource::assign_keys(std::size_t index, OpenFile& open) const {

@@ -20,6 +20,9 @@ std::vector<Key> keys_of(const FeatureSpec& feature);
 
 /// A listed file, open.
 struct OpenFile {
+  /// Its records have the class and the columns that its folders give it.
+  OpenFile(const Files& files, std::string key, const ListedFile& listed, const DataSpec& data);
+  /// For what the file says by itself.
   OpenFile(const Files& files, std::string key, std::string path, const DataSpec& data)
       : file(files, std::move(key), std::move(path)), records(open_records(file, data)) {}
 
@@ -39,6 +42,10 @@ std::string key_of_file(const Job& job, Split split, std::size_t index);
 void require_unchanged(const DataFile& file, const ListedFile& listed);
 /// Says that the file has no such key, and which is the nearest.
 std::string lacks_key(const OpenFile& open, const std::string& key);
+/// Also says what to do about a column that only some files have.
+std::string part_lacks_key(const OpenFile& open, const std::string& key);
+/// Whether the file would be refused for lacking the key.
+bool must_have(const OpenFile& open, const Key& key, const DataSpec& data);
 
 /// A split's records as a row of blocks, each of which can be read by itself. With a holdout it
 /// has only the records of its own side. Any thread may use it.
@@ -50,6 +57,11 @@ class RecordSource {
   /// Each feature's keys in turn, and then any that only the holdout needs.
   std::span<const Key> keys() const { return keys_; }
   const Listing& listing() const { return listing_; }
+  const Files& files() const { return files_; }
+  /// Whether each file holds one feature.
+  bool is_by_feature() const { return is_by_feature_; }
+  /// The listing's file with that number. Throws as `open_records` does.
+  std::shared_ptr<const OpenFile> open(std::size_t index) const;
 
   std::uint64_t blocks() const { return end_block_ - first_block_; }
   /// How much of its file a block covers.
@@ -69,7 +81,8 @@ class RecordSource {
   const ListedFile& file_of(std::uint64_t block) const { return listing_.files[unit_of(block)]; }
   /// The file that holds a block, or one for each feature. Throws as `open_records` does.
   std::vector<std::shared_ptr<const OpenFile>> files_of(std::uint64_t block) const;
-  /// The reader's `place` names the file too. It must not outlive this object.
+  /// The reader's `place` names the file too. It must not outlive this object. Throws InputError
+  /// if the file lacks a key that it `must_have`.
   std::unique_ptr<RecordReader> read(std::uint64_t block) const;
 
   /// Of a listing that `is_indexed`: the number of records.
@@ -79,7 +92,7 @@ class RecordSource {
 
  private:
   std::uint64_t unit_bytes(std::size_t unit) const;
-  std::shared_ptr<const OpenFile> open(std::size_t index) const;
+  void require_columns(const OpenFile& open) const;
   void assign_keys(std::size_t index, OpenFile& open) const;
 
   const Files& files_;

@@ -142,8 +142,7 @@ class Surveyor {
     for (const Split split : splits) {
       if (source(split).listing) continue;
       attempt([&] {
-        Matches matches =
-            find_files(files_, key_of(job_.data, split), source(split), job_.data.file_order, 3);
+        Matches matches = find_files(files_, key_of(job_.data, split), source(split), job_.data, 3);
         append(problems_, matches.problems);
         if (matches.problems.empty()) firsts.emplace_back(split, Listing{std::move(matches.files)});
       });
@@ -154,7 +153,7 @@ class Surveyor {
   void check_first_files(Split split, const Listing& listing) {
     const RecordSource records(files_, job_, split, listing);
     Verdicts verdicts;
-    check_keys(Sample(records, RandomKey(0)), job_, verdicts);
+    check_keys(Sample(records, RandomKey(0)), job_, split, verdicts);
     append(problems_, verdicts.problems);
   }
 
@@ -208,7 +207,7 @@ class Surveyor {
     const RandomKey key = RandomKey(job_.seed).with("sample");
     const Sample sample(records, key, is_fair() ? kMostCheckedBytes : 0);
     Verdicts verdicts;
-    check_keys(sample, job_, verdicts);
+    check_keys(sample, job_, split, verdicts);
     if (split == Split::train && verdicts.problems.empty() && !is_learnt_) {
       learn(files_, listing, key, job_);
       is_learnt_ = true;
@@ -251,13 +250,14 @@ class Surveyor {
 
   Listing list(Split split) {
     const std::string key = key_of(job_.data, split);
-    Matches matches = find_files(files_, key, source(split), job_.data.file_order);
+    Matches matches = find_files(files_, key, source(split), job_.data);
     if (!matches.problems.empty()) throw InputError(as_one(matches.problems));
     if (!matches.strays.empty()) {
       survey_.notes.push_back(fmt::format("{}: passed over {}, such as {}", key,
                                           counted(matches.strays.size(), "empty or stray file"),
                                           matches.strays.front()));
     }
+    append(survey_.warnings, matches.warnings);
     if (matches.repeats > 0) {
       survey_.warnings.push_back(fmt::format("{} names {} more than once; each is read once", key,
                                              counted(matches.repeats, "file")));

@@ -71,8 +71,9 @@ std::uint64_t digest_eval_data(const Job& job) {
   const std::string key = key_of(job.data, Split::eval);
   const Source& source = job.data.eval;
   const std::unique_ptr<Files> files = make_files();
-  Listing listing = source.listing ? decode_listing(*source.listing)
-                                   : Listing{.files = find_files(*files, key, source).files};
+  Listing listing = source.listing
+                        ? decode_listing(*source.listing)
+                        : Listing{.files = find_files(*files, key, source, job.data).files};
   if (!listing.files.empty()) digest_files(*files, key, listing);
   return listing.digest();
 }

@@ -6,7 +6,7 @@ build_packages=(
   libopenmpi-dev openmpi-bin libboost1.81-dev libssl-dev libspdlog-dev libfmt-dev
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev libpugixml-dev ca-certificates
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
-  libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
+  libfast-float-dev libjpeg62-turbo-dev libpng-dev libwebp-dev libexif-dev libutf8proc-dev
   libprotozero-dev
 )
 deb_packages=(dpkg-dev chrpath)

@@ -31,6 +31,7 @@ constexpr std::array kOtherTypes{KnownType{"text/tab-separated-values", BodyForm
                                  KnownType{"image/jpeg", BodyFormat::image},
                                  KnownType{"image/jpg", BodyFormat::image},
                                  KnownType{"image/png", BodyFormat::image},
+                                 KnownType{"image/webp", BodyFormat::image},
                                  KnownType{"image/*", BodyFormat::image},
                                  KnownType{"application/x-image", BodyFormat::image}};
 
@@ -89,7 +90,7 @@ BodyFormat body_format(std::string_view content_type, std::string_view start) {
   throw HttpError(
       HttpStatus::unsupported_media_type,
       fmt::format("Content-Type is {}; it can be application/json, application/jsonlines, "
-                  "text/csv, text/libsvm, image/jpeg or image/png",
+                  "text/csv, text/libsvm, image/jpeg, image/png or image/webp",
                   content_type.empty() ? "missing" : quoted_excerpt(content_type)));
 }
 

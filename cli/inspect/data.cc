@@ -12,6 +12,7 @@
 #include "data/features/image.h"
 #include "data/formats/encoding.h"
 #include "data/formats/numbers.h"
+#include "data/paths.h"
 #include "data/patterns.h"
 
 namespace holdfast {
@@ -209,9 +210,18 @@ void describe_files(const Matches& matches, Console& console) {
 }  // namespace
 
 bool inspect_data(const Files& files, const DataSpec& data, Console& console) {
-  const Matches matches = find_files(files, "inspect", data.train);
+  const Matches matches = find_files(files, "inspect", data.train, data);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
   if (matches.files.front().path != data.train.patterns.front()) describe_files(matches, console);
+  for (const std::string& warning : matches.warnings) console.complain("warning: " + warning);
+  const auto foreign =
+      std::ranges::find(matches.files, ImageName::foreign,
+                        [](const ListedFile& file) { return image_name_of(file.path); });
+  if (foreign != matches.files.end()) {
+    console.complain(printable(
+        "warning: only JPEG, PNG and WebP images can be read, and there are others such as " +
+        foreign->path));
+  }
   const Inspection inspection(FileSample(files, matches.files), data);
   inspection.report(console);
   return !inspection.found_damage();

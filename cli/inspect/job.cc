@@ -18,9 +18,11 @@ using Use = ColumnPlan::Use;
 /// This much is read for the target alone, since the job must name even its rarest class.
 constexpr std::uint64_t kTargetBytes = std::uint64_t{2} << 30;
 
-std::vector<ListedFile> files_of(const Files& files, const std::string& key, const Source& source) {
-  Matches matches = find_files(files, key, source);
+std::vector<ListedFile> files_of(const Files& files, const std::string& key, const Source& source,
+                                 const DataSpec& data, Console& console) {
+  Matches matches = find_files(files, key, source, data);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
+  for (const std::string& warning : matches.warnings) console.complain("warning: " + warning);
   return std::move(matches.files);
 }
 
@@ -103,7 +105,7 @@ std::string propose_job(const Files& files, const DataSpec& data, const std::str
   if (data.window) {
     throw InputError("--target proposes no forecaster, so it does not take data.window");
   }
-  const std::vector<ListedFile> found = files_of(files, "inspect", data.train);
+  const std::vector<ListedFile> found = files_of(files, "inspect", data.train, data, console);
   const FileSample sample(files, found);
   FileSample::Header header = sample.read_header(data);
   if (!data.table.header && !has_column(header.profiles, target)) {
@@ -126,7 +128,7 @@ std::string propose_job(const Files& files, const DataSpec& data, const std::str
     FileSample(files, found, kTargetBytes).profile(data, {&answers, 1});
   }
   if (!data.eval.empty()) {
-    FileSample(files, files_of(files, "data.eval", data.eval), kTargetBytes)
+    FileSample(files, files_of(files, "data.eval", data.eval, data, console), kTargetBytes)
         .profile(data, {&answers, 1});
   }
 

@@ -7,6 +7,8 @@
 #include "core/base/error.h"
 #include "data/formats/numpy.h"
 #include "data/formats/table_layout.h"
+#include "data/paths.h"
+#include "data/record_source.h"
 
 namespace holdfast {
 namespace {
@@ -54,8 +56,9 @@ FileSample::FileSample(const Files& files, std::span<const ListedFile> found, st
 
 FileSample::Header FileSample::read_header(const DataSpec& data) const {
   const ListedFile& largest = *std::ranges::max_element(chosen_, {}, &ListedFile::bytes);
-  const DataFile file(files_, "", largest.path);
-  const std::unique_ptr<RecordFile> records = open_records(file, data);
+  const OpenFile open(files_, "", largest, data);
+  const DataFile& file = open.file;
+  const std::unique_ptr<RecordFile>& records = open.records;
   const FileHead head = read_head(file);
   Header header{.description = records->description(),
                 .why_unsplittable = records->why_unsplittable()};
@@ -74,6 +77,12 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
     if (name == "path" && !is_of_table) key.use = Key::Use::text;
     header.profiles.push_back(
         {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .decimal = decimal});
+  }
+  // A partition's value is a text that may spell a number, whatever the format.
+  for (const Partition& partition : partitions_in_path(largest)) {
+    for (KeyProfile& profile : header.profiles) {
+      if (profile.key.name == partition.column) profile.is_of_table = true;
+    }
   }
   header.answers_to_any_name = names.size() == 1 && records->count();
 
@@ -97,8 +106,9 @@ SampleTally FileSample::read(const DataSpec& data, std::span<const Key> keys,
   SampleTally tally{.is_whole = has_all_files_};
   const std::uint64_t share = bytes_ / chosen_.size();
   for (const ListedFile& found : chosen_) {
-    const DataFile file(files_, "", found.path);
-    const std::unique_ptr<RecordFile> records = open_records(file, data);
+    const OpenFile open(files_, "", found, data);
+    const DataFile& file = open.file;
+    const std::unique_ptr<RecordFile>& records = open.records;
     if (found.bytes <= share || records->count() == 1) {
       read_block(file, *records->read({}, keys), kMostInflation * share, take, tally);
     } else if (!records->why_unsplittable().empty()) {

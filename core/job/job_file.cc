@@ -43,7 +43,7 @@ Value fixed_part(Job job) {
   job.first_format = kFormatVersion;
   job.data.train = job.data.eval = {};
   job.data.max_bad_records = 0;
-  job.data.allow_leaks = false;
+  job.data.allow_leaks = job.data.allow_absent_columns = false;
   forget_learnt(job);
   job.model.metrics.clear();
   job.model.outputs.clear();
@@ -163,8 +163,18 @@ Job stored_job_from_json(std::string_view json, std::string_view origin, long do
 }
 
 std::vector<std::string> changes_of_features(const Job& earlier, const Job& job) {
-  const Value before = fixed_part(earlier);
-  const Value after = fixed_part(job);
+  // Weights suit an image however it is turned, and whatever shows through it.
+  const auto weighed_part = [](Job whole) {
+    for (FeatureSpec& feature : whole.features) {
+      auto* image = std::get_if<ImageFeature>(&feature.kind);
+      if (image == nullptr) continue;
+      image->background = {};
+      image->exif_orientation = true;
+    }
+    return fixed_part(std::move(whole));
+  };
+  const Value before = weighed_part(earlier);
+  const Value after = weighed_part(job);
   std::vector<std::string> changes;
   list_changes(before.find("features"), after.find("features"), changes);
   return changes;

@@ -40,6 +40,23 @@ void write_out_optimizer(Value* optimizer) {
   }
 }
 
+void write_out_images(Value* features) {
+  if (features == nullptr) return;
+  for (Value& feature : features->items) {
+    if (!holds(feature, "type", "image")) continue;
+    set_default(feature, "background", form::Name::write("none"));
+    set_default(feature, "exif_orientation", form::Flag::write(false));
+  }
+}
+
+void write_out_folders(Value& data) {
+  set_default(data, "partitions", form::Flag::write(false));
+  set_default(data, "read_underscored", form::Flag::write(true));
+  set_default(data, "skip_other_images", form::Flag::write(true));
+  set_default(data, "class_folder", form::Name::write("last"));
+  set_default(data, "allow_absent_columns", form::Flag::write(true));
+}
+
 void write_out_layer(Value& layer) {
   write_out_optimizer(layer.find("optimizer"));
   if (holds(layer, "type", "batch_norm")) {
@@ -55,6 +72,7 @@ void write_out_layer(Value& layer) {
 }  // namespace
 
 void write_out_format_1_data(Value& root) {
+  write_out_images(root.find("features"));
   if (Value* features = root.find("features")) {
     for (Value& feature : features->items) {
       const Value* type = feature.find("type");
@@ -65,6 +83,7 @@ void write_out_format_1_data(Value& root) {
 
   Value* data = root.find("data");
   if (data == nullptr || data->type != Value::Type::table) return;
+  write_out_folders(*data);
   set_default(*data, "file_order", form::Name::write("bytes"));
   set_default(*data, "sampling", form::Name::write("quick"));
   set_default(*data, "allow_leaks", form::Flag::write(true));

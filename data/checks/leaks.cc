@@ -13,6 +13,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/model_schema.h"
+#include "core/job/references.h"
 #include "core/job/value.h"
 #include "data/features/packer.h"
 #include "data/record_source.h"
@@ -63,15 +64,6 @@ std::vector<std::vector<Origin>> origins_in(const Files& files, const Job& job, 
     }
   }
   return origins;
-}
-
-/// The names of all that `layer` is made from.
-Names ancestors_of(const ModelSpec& model, const std::string& layer) {
-  Names names{layer};
-  for (const LayerSpec& earlier : std::views::reverse(model.layers)) {
-    if (names.contains(earlier.name)) names.insert(earlier.inputs.begin(), earlier.inputs.end());
-  }
-  return names;
 }
 
 /// How many values one key gives an example. A sequence is taken to have two steps, since it has

@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
 
 #include "core/base/text.h"
 #include "core/job/features.h"
-#include "core/job/value.h"
 #include "data/checks/box_census.h"
+#include "data/checks/columns.h"
+#include "data/checks/image_folders.h"
 #include "data/features/entries.h"
 
 namespace holdfast {
@@ -112,33 +112,11 @@ std::uint64_t scaled_to_source(std::uint64_t count, const Sample& sample) {
 
 }  // namespace
 
-void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts) {
-  const std::span<const Key> keys = sample.source().keys();
-  std::vector<bool> is_found(keys.size());
-  std::map<std::size_t, std::string> lacking;
-  for (const auto& open : some_files(sample)) {
-    check_form(*open, job, verdicts);
-    // Listing a file's keys may take a read, so it is done once.
-    const std::vector<std::string> listed = open->records->keys();
-    const std::set<std::string> names(listed.begin(), listed.end());
-    for (std::size_t i = 0; i < open->keys.size(); ++i) {
-      const Key& key = open->keys[i];
-      if (key.is_optional || names.contains(key.name) || open->records->has(key)) {
-        is_found[open->first_key + i] = true;
-      } else if (!lacking.contains(open->first_key + i)) {
-        lacking[open->first_key + i] = lacks_key(*open, key.name);
-      }
-    }
-  }
-  for (auto& [index, complaint] : lacking) {
-    const bool is_needed = !is_found[index] && keys[index].use != Key::Use::text;
-    (is_needed ? verdicts.problems : verdicts.warnings).push_back(std::move(complaint));
-  }
-  for (std::size_t index = 0; index < keys.size(); ++index) {
-    if (is_found[index] || lacking.contains(index) || !job.data.holdout) continue;
-    verdicts.problems.push_back(fmt::format("data.holdout.key is {}, which no feature's file has",
-                                            in_quotes(keys[index].name)));
-  }
+void check_keys(const Sample& sample, const Job& job, Split split, Verdicts& verdicts) {
+  check_image_folders(sample.source(), job, split, verdicts);
+  if (!verdicts.problems.empty()) return;
+  for (const auto& open : some_files(sample)) check_form(*open, job, verdicts);
+  check_columns(sample.source(), job, verdicts);
 }
 
 void check_records(const Sample& sample, const Job& job, Split split, Verdicts& verdicts) {

@@ -28,9 +28,8 @@ struct Verdicts {
   std::string format;
 };
 
-/// Adds a problem for each key of the job that the sample's first files all lack, and a warning
-/// for one that some lack. It compares shapes where a file gives them.
-void check_keys(const Sample& sample, const Job& job, Verdicts& verdicts);
+/// Checks what needs no record to be decoded: the files' formats, columns and shapes.
+void check_keys(const Sample& sample, const Job& job, Split split, Verdicts& verdicts);
 
 /// Decodes the sample as training would. Throws as a RecordReader does.
 void check_records(const Sample& sample, const Job& job, Split split, Verdicts& verdicts);

@@ -10,6 +10,8 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
+#include "core/job/model_schema.h"
+#include "core/job/references.h"
 #include "core/job/value.h"
 #include "data/features/box_packer.h"
 #include "data/features/id_packer.h"
@@ -25,6 +27,21 @@ constexpr std::size_t kLeastDeferredFloats = 4096;
 
 bool is_image_feature(const FeatureSpec& feature) {
   return std::holds_alternative<ImageFeature>(feature.kind);
+}
+
+/// Among the job's images, the place of the one in which a detector is to find these boxes; or 0.
+std::size_t image_marked_by(const FeatureSpec& boxes, const Job& job) {
+  const std::vector<LossSpec> losses = all_losses(job.model);
+  const auto loss = std::ranges::find(losses, boxes.name, &LossSpec::target);
+  if (loss == losses.end()) return 0;
+  const std::set<std::string> inputs = ancestors_of(job.model, loss->input);
+  std::size_t place = 0;
+  for (const FeatureSpec& feature : job.features) {
+    if (!is_image_feature(feature)) continue;
+    if (inputs.contains(feature.name)) return place;
+    ++place;
+  }
+  return 0;
 }
 
 void put_kind(Words& words, EntryKind kind) { put_number(words, static_cast<std::uint32_t>(kind)); }
@@ -169,6 +186,7 @@ EntryReader::EntryReader(const Job& job, bool defers) {
       part.width = std::size_t{image->height} * image->width * image->channels;
       pixel_count_ += part.width;
     }
+    if (is_boxes(*part.feature)) part.image = image_marked_by(*part.feature, job);
     (is_image_feature(*part.feature) ? images_ : others_).push_back(part);
   }
 }
@@ -219,11 +237,11 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
     return true;
   }
   scratch_.pixels.resize(pixel_count_);
-  scratch_.frames.clear();
+  scratch_.placements.clear();
   std::span<float> room = scratch_.pixels;
   for (const Part& part : images_) {
     try {
-      scratch_.frames.push_back(decode_image(
+      scratch_.placements.push_back(decode_image(
           take_text(rest_), std::get<ImageFeature>(part.feature->kind), room.first(part.width)));
     } catch (const InputError& error) {
       damage_ =
@@ -242,16 +260,25 @@ bool EntryReader::decode_images(const float* entry, bool will_last) {
 void EntryReader::append_images(Batch& batch) const {
   const float* pixels = opened_images_->pixels.data();
   const float* files = files_;
-  auto frame = opened_images_->frames.begin();
+  auto placement = opened_images_->placements.begin();
   for (const Part& part : images_) {
     Column& column = batch.columns[part.column];
     column.numbers.insert(column.numbers.end(), pixels, pixels + part.width);
     pixels += part.width;
-    column.frames.push_back(*frame++);
+    column.frames.push_back(placement++->frame);
     const std::string_view file = take_text(files);
     if (std::get<ImageFeature>(part.feature->kind).keep_files) {
       column.cells.push_back({.type = Cell::Type::text, .value = std::string(file)});
     }
+  }
+}
+
+void EntryReader::append_boxes(const float*& at, const Part& part, Batch& batch) const {
+  Column& column = batch.columns[part.column];
+  take_boxes(at, column, batch.omitted);
+  if (images_.empty()) return;
+  for (LabelledBox& object : std::span(column.boxes).last(column.lengths.back())) {
+    object.box = turned(object.box, opened_images_->placements[part.image].orientation);
   }
 }
 
@@ -272,7 +299,7 @@ void EntryReader::append(Batch& batch) {
     } else if (std::holds_alternative<ClassFeature>(part.feature->kind)) {
       column.classes.push_back(static_cast<std::int32_t>(take_number(at)));
     } else if (is_boxes(*part.feature)) {
-      take_boxes(at, column, batch.omitted);
+      append_boxes(at, part, batch);
     } else {
       column.cells.push_back(
           {.type = static_cast<Cell::Type>(take_number(at)), .value = std::string(take_text(at))});

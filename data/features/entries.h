@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "data/batch.h"
+#include "data/features/image.h"
 #include "data/features/packer.h"
 #include "data/formats/format.h"
 
@@ -90,6 +91,8 @@ class EntryReader {
     std::size_t column;
     /// The floats of a number, of a sequence's step or of an image; the fields of ids.
     std::size_t width;
+    /// Of boxes: the place in `images_` of the image that they mark.
+    std::size_t image = 0;
     bool is_deferred = false;
     /// Where the deferred numbers of the batch's last rows are.
     std::vector<const float*> uncopied;
@@ -99,11 +102,12 @@ class EntryReader {
   struct DecodedImages {
     /// The pixels of one image after another.
     std::vector<float> pixels;
-    std::vector<Box> frames;
+    std::vector<ImagePlacement> placements;
   };
 
   bool decode_images(const float* entry, bool will_last);
   void append_images(Batch& batch) const;
+  void append_boxes(const float*& at, const Part& part, Batch& batch) const;
 
   std::vector<Part> images_;
   std::vector<Part> others_;

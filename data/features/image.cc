@@ -8,18 +8,28 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "data/formats/pixels.h"
+#include "data/features/appearance.h"
+#include "data/formats/image_signatures.h"
 
 namespace holdfast {
 namespace {
 
-constexpr std::string_view kJpegMagic = "\xFF\xD8\xFF";
-constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1A\n";
+Pixels decode(std::string_view bytes, ImagePart part) {
+  const ImageFormat* format = image_format_of(bytes);
+  if (format == nullptr) throw InputError("the image is not JPEG, PNG or WebP");
+  if (format->decode == nullptr) {
+    throw InputError(fmt::format(
+        "the image is {}, which cannot be read: convert it to JPEG, PNG or WebP", format->name));
+  }
+  return format->decode(bytes, part);
+}
 
-Pixels decode(std::string_view bytes, ImagePart part = ImagePart::whole) {
-  if (bytes.starts_with(kJpegMagic)) return decode_jpeg(bytes, part);
-  if (bytes.starts_with(kPngMagic)) return decode_png(bytes, part);
-  throw InputError("the image is neither JPEG nor PNG");
+Pixels decode_as_shown(std::string_view bytes, const ImageFeature& feature) {
+  Pixels pixels = decode(bytes, ImagePart::whole);
+  if (!feature.exif_orientation) pixels.orientation = {};
+  turn_upright(pixels);
+  lay_on(feature.background, pixels);
+  return pixels;
 }
 
 /// One row as floats from 0 to 255, with 1 or 3 channels.
@@ -139,15 +149,14 @@ void require_bearable_size(std::uint64_t height, std::uint64_t width) {
                                height, width, with_commas(kMaxImagePixels)));
 }
 
-bool is_image(std::string_view bytes) {
-  return bytes.starts_with(kJpegMagic) || bytes.starts_with(kPngMagic);
-}
+bool is_image(std::string_view bytes) { return image_format_of(bytes) != nullptr; }
 
-Box decode_image(std::string_view bytes, const ImageFeature& feature, std::span<float> values) {
+ImagePlacement decode_image(std::string_view bytes, const ImageFeature& feature,
+                            std::span<float> values) {
   const std::size_t row_values = std::size_t{feature.width} * feature.channels;
   expect(feature.channels == 1 || feature.channels == 3, "an image is grey or RGB");
   expect(!values.empty() && values.size() == feature.height * row_values, "the image has room");
-  const Pixels pixels = decode(bytes);
+  const Pixels pixels = decode_as_shown(bytes, feature);
   Box frame;
   if (pixels.height == feature.height && pixels.width == feature.width) {
     for (std::size_t y = 0; y < pixels.height; ++y) {
@@ -164,14 +173,15 @@ Box decode_image(std::string_view bytes, const ImageFeature& feature, std::span<
   const auto divisor = static_cast<float>(feature.divide_by);
 #pragma omp simd
   for (std::size_t i = 0; i < values.size(); ++i) values[i] /= divisor;  // NOLINT(*-loop-convert)
-  return frame;
+  return {.orientation = pixels.orientation, .frame = frame};
 }
 
-ImageFeature measure_image(std::string_view bytes) {
-  const Pixels pixels = decode(bytes);
-  return {.height = static_cast<std::uint32_t>(pixels.height),
-          .width = static_cast<std::uint32_t>(pixels.width),
-          .channels = pixels.channels >= 3 ? 3U : 1U};
+ImageFeature measure_image(std::string_view bytes, ImageFeature feature) {
+  const Pixels pixels = decode_as_shown(bytes, feature);
+  feature.height = static_cast<std::uint32_t>(pixels.height);
+  feature.width = static_cast<std::uint32_t>(pixels.width);
+  feature.channels = pixels.channels >= 3 ? 3 : 1;
+  return feature;
 }
 
 std::uint64_t count_pixels(std::string_view bytes) {

@@ -16,6 +16,7 @@
 #include "data/formats/encoding.h"
 #include "data/limits.h"
 #include "data/parallel.h"
+#include "data/paths.h"
 
 namespace holdfast {
 namespace {
@@ -54,10 +55,9 @@ struct Notes {
   Words scratch;
 };
 
-std::string folder_of(std::string_view path) {
-  path = path.substr(0, path.rfind('/'));
+std::string folder_name(const ListedFile& file, const FolderSpec& spec) {
   std::string scratch;
-  return std::string(composed(path.substr(path.rfind('/') + 1), scratch));
+  return std::string(composed(class_folder_of(file, spec), scratch));
 }
 
 bool is_numeral(const std::string& name) { return parse_real(name).has_value(); }
@@ -134,7 +134,7 @@ class Learner {
                               feature_.name, some_of(names_so_far()))));
   }
 
-  void conclude(const Listing& listing) {
+  void conclude(const Listing& listing, const FolderSpec& spec) {
     Notes all{.moments = std::vector<Moments>(number_ != nullptr ? last_extent(*number_) : 0)};
     for (Notes& notes : pieces_) {
       for (std::size_t i = 0; i < notes.moments.size(); ++i) all.moments[i].merge(notes.moments[i]);
@@ -148,7 +148,7 @@ class Learner {
     }
     if (number_ != nullptr) return conclude_statistics(all.moments);
     if (all.follows_folders && !all.names.empty()) {
-      for (const ListedFile& file : listing.files) all.names.insert(folder_of(file.path));
+      for (const ListedFile& file : listing.files) all.names.insert(folder_name(file, spec));
     }
     conclude_names({all.names.begin(), all.names.end()});
   }
@@ -283,7 +283,7 @@ void learn(const Files& files, const Listing& listing, RandomKey key, Job& job) 
   std::vector<std::string> folders;
   folders.reserve(pieces);
   for (const std::uint64_t block : sample.blocks()) {
-    folders.push_back(folder_of(source.file_of(block).path));
+    folders.push_back(folder_name(source.file_of(block), job.data.folders));
   }
   const bool is_whole = read([&](std::size_t piece, const Record& record) {
     for (Learner& learner : learners) learner.note(piece, record, folders[piece]);
@@ -295,7 +295,7 @@ void learn(const Files& files, const Listing& listing, RandomKey key, Job& job) 
     }
   }
   if (!unsure.empty()) search_for_names(files, listing, job, pieces, unsure);
-  for (Learner& learner : learners) learner.conclude(listing);
+  for (Learner& learner : learners) learner.conclude(listing, job.data.folders);
 }
 
 void learn(std::size_t count, const std::function<void(std::size_t number, Record&)>& get,
@@ -314,7 +314,7 @@ void learn(std::size_t count, const std::function<void(std::size_t number, Recor
   read([&](std::size_t piece, const Record& record) {
     for (Learner& learner : learners) learner.note(piece, record, "");
   });
-  for (Learner& learner : learners) learner.conclude({});
+  for (Learner& learner : learners) learner.conclude({}, {});
 }
 
 }  // namespace holdfast

@@ -279,6 +279,7 @@ class CustomFile final : public RecordFile {
     }
     return keys.names();
   }
+  bool has_schema() const override { return false; }
   bool holds_lists() const override { return true; }
   std::optional<std::uint64_t> count() const override { return count_; }
   std::string why_unsplittable() const override {

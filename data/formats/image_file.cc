@@ -1,24 +1,25 @@
-// A JPEG or PNG file, as one record.
+// An image's file, as one record.
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
-#include "data/features/image.h"
 #include "data/formats/encoding.h"
+#include "data/formats/image_signatures.h"
 #include "data/formats/registry.h"
 #include "data/limits.h"
 
 namespace holdfast {
 namespace {
 
+bool takes_label(Key::Use use) { return use == Key::Use::category || use == Key::Use::id; }
+
+bool image_file_has(const Key& key, std::string_view label) {
+  return takes_label(key.use) ? !label.empty() : key.use != Key::Use::number;
+}
+
 class ImageReader final : public RecordReader {
  public:
-  ImageReader(const DataFile& file, Block block, std::span<const Key> keys)
-      : file_(file),
-        keys_(keys),
-        folder_(std::filesystem::path(file.path()).lexically_normal().parent_path().filename()),
-        is_done_(block.begin(1) == block.end(1)) {}
+  ImageReader(const DataFile& file, std::string_view label, Block block, std::span<const Key> keys)
+      : file_(file), label_(label), keys_(keys), is_done_(block.begin(1) == block.end(1)) {}
 
   Found next(Record& record) override {
     if (is_done_) return Found::end;
@@ -26,7 +27,7 @@ class ImageReader final : public RecordReader {
     if (file_.size() > kMaxRecordBytes) return Found::damage;
     record.reset(keys_.size());
     for (std::size_t i = 0; i < keys_.size(); ++i) {
-      if (keys_[i].use == Key::Use::number) continue;
+      if (!image_file_has(keys_[i], label_)) continue;
       record.fields[i].type = Field::Type::texts;
       record.fields[i].texts.push_back(text_for(keys_[i].use));
     }
@@ -40,7 +41,7 @@ class ImageReader final : public RecordReader {
 
  private:
   std::string_view text_for(Key::Use use) {
-    if (use == Key::Use::category || use == Key::Use::id) return composed(folder_, class_);
+    if (takes_label(use)) return label_;
     if (use == Key::Use::text) return file_.path();
     if (bytes_.empty()) {
       bytes_.resize(file_.size());
@@ -50,47 +51,55 @@ class ImageReader final : public RecordReader {
   }
 
   const DataFile& file_;
+  std::string_view label_;
   std::span<const Key> keys_;
-  std::string folder_;
-  std::string class_;
   std::string bytes_;
   bool is_done_;
 };
 
 class ImageFile final : public RecordFile {
  public:
-  ImageFile(const DataFile& file, bool is_png) : file_(file), is_png_(is_png) {}
+  ImageFile(const DataFile& file, std::string_view format) : file_(file), format_(format) {}
 
-  std::string description() const override { return is_png_ ? "PNG image" : "JPEG image"; }
-  std::vector<std::string> keys() const override { return {"image", "label", "path"}; }
-  bool has(const Key& key) const override { return key.use != Key::Use::number; }
+  void set_class(std::string_view name) override {
+    std::string scratch;
+    label_ = composed(name, scratch);
+  }
+
+  std::string description() const override { return fmt::format("{} image", format_); }
+  std::vector<std::string> keys() const override {
+    if (label_.empty()) return {"image", "path"};
+    return {"image", "label", "path"};
+  }
+  bool has(const Key& key) const override { return image_file_has(key, label_); }
   std::string origin_of(const Key& key) const override {
-    if (key.use == Key::Use::category || key.use == Key::Use::id) return "label";
+    if (takes_label(key.use)) return "label";
     return key.use == Key::Use::image ? "image" : "path";
   }
   std::optional<std::uint64_t> count() const override { return 1; }
   std::unique_ptr<RecordReader> read(Block block, std::span<const Key> keys) const override {
-    return std::make_unique<ImageReader>(file_, block, keys);
+    return std::make_unique<ImageReader>(file_, label_, block, keys);
   }
 
  private:
   const DataFile& file_;
-  bool is_png_;
+  std::string_view format_;
+  std::string label_;
 };
 
 bool is_image_file(const FileHead& head) {
-  return head.compression == Compression::none && is_image(head.bytes);
+  return head.compression == Compression::none && image_format_of(head.bytes) != nullptr;
 }
 
 std::unique_ptr<RecordFile> open_image_file(const DataFile& file, const FileHead& head,
                                             const DataSpec& /*data*/) {
-  return std::make_unique<ImageFile>(file, head.bytes.starts_with("\x89PNG"));
+  return std::make_unique<ImageFile>(file, image_format_of(head.bytes)->name);
 }
 
 }  // namespace
 
 Format BuiltInFormats::image_file() {
-  return {.name = "JPEG, PNG", .recognises = is_image_file, .open = open_image_file};
+  return {.name = "JPEG, PNG, WebP", .recognises = is_image_file, .open = open_image_file};
 }
 
 }  // namespace holdfast

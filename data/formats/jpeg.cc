@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
@@ -51,6 +52,7 @@ class JpegDecoder {
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, find_exif);
     jpeg_read_header(&jpeg_, TRUE);
     pixels.height = jpeg_.image_height;
     pixels.width = jpeg_.image_width;
@@ -59,6 +61,7 @@ class JpegDecoder {
     if (jpeg_.out_color_space == JCS_UNKNOWN) {
       throw InputError("the JPEG image is neither grey, RGB nor CMYK");
     }
+    pixels.orientation = orientation_in(exif_);
     jpeg_start_decompress(&jpeg_);
     pixels.channels = jpeg_.output_components;
     pixels.samples.resize(pixels.height * pixels.row_bytes());
@@ -73,6 +76,21 @@ class JpegDecoder {
  private:
   [[noreturn]] static void give_up(j_common_ptr jpeg) {
     std::longjmp(static_cast<JpegDecoder*>(jpeg->client_data)->escape_, 1);
+  }
+
+  /// Passes over an APP1 segment. Having libjpeg save them would take time by the square of their
+  /// number.
+  static boolean find_exif(j_decompress_ptr jpeg) {
+    jpeg_source_mgr& source = *jpeg->src;
+    if (source.bytes_in_buffer < 2) ERREXIT(jpeg, JWRN_JPEG_EOF);
+    const int length = std::max((source.next_input_byte[0] * 256) + source.next_input_byte[1], 2);
+    const std::string_view rest(reinterpret_cast<const char*>(source.next_input_byte),
+                                source.bytes_in_buffer);
+    const std::string_view segment = rest.substr(2, length - 2);
+    std::string_view& exif = static_cast<JpegDecoder*>(jpeg->client_data)->exif_;
+    if (exif.empty() && segment.starts_with(kExifHeader)) exif = segment;
+    source.skip_input_data(jpeg, length);
+    return TRUE;
   }
 
   [[noreturn]] void refuse() {
@@ -103,6 +121,7 @@ class JpegDecoder {
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
+  std::string_view exif_;
 };
 
 }  // namespace

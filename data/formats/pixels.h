@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "data/formats/orientation.h"
+
 namespace holdfast {
 
 inline constexpr std::uint64_t kMaxImagePixels = 1 << 26;
@@ -19,6 +21,8 @@ struct Pixels {
   /// 1, or 2 for big-endian samples.
   std::size_t sample_bytes = 1;
   std::vector<std::uint8_t> samples;
+  /// What its file says. The decoders do not apply it.
+  Orientation orientation;
 
   std::size_t row_bytes() const { return width * channels * sample_bytes; }
 };
@@ -30,6 +34,7 @@ enum class ImagePart : std::uint8_t { header, whole };
 
 Pixels decode_jpeg(std::string_view bytes, ImagePart part = ImagePart::whole);
 Pixels decode_png(std::string_view bytes, ImagePart part = ImagePart::whole);
+Pixels decode_webp(std::string_view bytes, ImagePart part = ImagePart::whole);
 
 /// A PNG file of an image whose samples have one byte. Throws Error if memory runs out.
 std::string encode_png(const Pixels& pixels);

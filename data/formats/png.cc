@@ -31,6 +31,8 @@ class PngDecoder {
     png_set_read_fn(png_, this, read);
     // Texts and colour profiles are of no use here, and may inflate to any size.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png_, info_);
     pixels.height = png_get_image_height(png_, info_);
     pixels.width = png_get_image_width(png_, info_);
@@ -48,7 +50,11 @@ class PngDecoder {
         png_read_row(png_, &pixels.samples[y * pixels.row_bytes()], nullptr);
       }
     }
-    png_read_end(png_, nullptr);
+    png_read_end(png_, info_);
+    png_uint_32 exif_size = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png_, info_, &exif_size, &exif);
+    pixels.orientation = orientation_in({reinterpret_cast<const char*>(exif), exif_size});
   }
 
  private:

@@ -83,8 +83,9 @@ std::unique_ptr<Dataset> open_forecasts(const Job& job, const Log& warn) {
   if (!job.data.eval.by_feature.empty()) {
     throw InputError("data.window needs files that hold every feature, not a file for each");
   }
-  Matches matches = find_files(*files, key, job.data.eval, job.data.file_order);
+  Matches matches = find_files(*files, key, job.data.eval, job.data);
   if (!matches.problems.empty()) throw InputError(matches.problems.front());
+  for (const std::string& warning : matches.warnings) warn(warning);
   const Listing listing{.files = std::move(matches.files)};
   return open_forecasts(SeriesTable(*files, job, key, listing), job, warn);
 }

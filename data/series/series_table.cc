@@ -77,7 +77,7 @@ SeriesTable::SeriesTable(const Files& files, const Job& job, std::string key,
                          const Listing& listing)
     : SeriesTable(job, std::move(key)) {
   find_place_ = [&, key = key_](RowOrigin origin, std::span<const Key> keys) {
-    const OpenFile open(files, key, listing.files[origin.file].path, job.data);
+    const OpenFile open(files, key, listing.files[origin.file], job.data);
     return open.file.label() + ", " + place_in(*open.records->read({}, keys), origin.record);
   };
   for (std::uint32_t file = 0; file < listing.files.size(); ++file) {
@@ -116,7 +116,7 @@ void SeriesTable::arrange_rows() {
 }
 
 void SeriesTable::read_file(const Files& files, const ListedFile& listed, std::uint32_t file) {
-  const OpenFile open(files, key_, listed.path, job_.data);
+  const OpenFile open(files, key_, listed, job_.data);
   require_unchanged(open.file, listed);
   check_columns(open);
   if (file == 0) format_ = open.records->description();

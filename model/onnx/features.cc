@@ -157,6 +157,14 @@ PreparedFeature prepare(OnnxBuilder& builder, const FeatureSpec& feature,
                           std::int64_t{image.channels}},
                 .meaning = fmt::format("decoded {} pixels from 0 to 255",
                                        image.channels == 1 ? "grey" : "RGB")};
+  if (image.exif_orientation) port.meaning += ", turned upright by their EXIF orientation";
+  if (image.background != ImageBackground::none) {
+    port.meaning += fmt::format(", with transparent parts laid on {}{}",
+                                image.background == ImageBackground::black ? "black" : "white",
+                                image.background == ImageBackground::automatic
+                                    ? " (on black if all that shows is pale)"
+                                    : "");
+  }
   if (image.resize != Resize::none) {
     port.shape[0] = feature.name + ".height";
     port.shape[1] = feature.name + ".width";

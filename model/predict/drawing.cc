@@ -45,8 +45,9 @@ std::uint16_t glyph_of(char letter) {
 
 class Canvas {
  public:
-  explicit Canvas(std::string_view image) {
-    ImageFeature feature = measure_image(image);
+  Canvas(std::string_view image, const ImageFeature& shown) {
+    ImageFeature feature = measure_image(image, shown);
+    feature.divide_by = 1;
     feature.channels = 3;
     std::vector<float> values(std::size_t{feature.height} * feature.width * 3);
     decode_image(image, feature, values);
@@ -109,9 +110,10 @@ class Canvas {
 
 }  // namespace
 
-std::string draw_detections(std::string_view image, std::span<const Detection> detections,
+std::string draw_detections(std::string_view image, const ImageFeature& feature,
+                            std::span<const Detection> detections,
                             std::span<const std::string> names) {
-  Canvas canvas(image);
+  Canvas canvas(image, feature);
   // The best comes last, and so lies on top.
   for (const Detection& found : std::views::reverse(detections)) {
     const std::string name = names.empty() ? std::to_string(found.label + 1) : names[found.label];

@@ -216,12 +216,14 @@ std::string Predictor::draw(std::size_t example, double least_score) {
   const Batch& batch = batches_.at(predicted_);
   const Cell& file = batch.columns.at(output.detector.column()).cells.at(example);
   if (file.type == Cell::Type::missing)
-    throw InputError("only JPEG and PNG images can be drawn on");
+    throw InputError("only the files of images can be drawn on");
   const std::span<const Detection> found =
       output.detector.detect(network_.result(output.node), batch, example);
   const auto end = std::ranges::partition_point(
       found, [&](const Detection& one) { return one.score >= least_score; });
-  return draw_detections(file.value, {found.begin(), end}, output.class_names);
+  const auto place = std::ranges::find(columns_, output.detector.column());
+  const auto& image = std::get<ImageFeature>(input_job_.features[place - columns_.begin()].kind);
+  return draw_detections(file.value, image, {found.begin(), end}, output.class_names);
 }
 
 bool Predictor::is_finite(std::size_t loss, std::size_t example) const {

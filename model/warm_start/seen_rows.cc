@@ -80,8 +80,9 @@ class TrainedFiles {
 void require_other_files(const Recipe& recipe, const TrainedFiles& trained) {
   const std::string key = key_of(recipe.job.data, Split::eval);
   const Source& source = recipe.job.data.eval;
-  const FileList files = source.listing ? decode_listing(*source.listing).files
-                                        : find_files(*make_files(), key, source).files;
+  const FileList files = source.listing
+                             ? decode_listing(*source.listing).files
+                             : find_files(*make_files(), key, source, recipe.job.data).files;
   // An archive that is named whole has a part for each split.
   const auto is_seen = [&](const ListedFile& file) {
     return !file.path.ends_with(".npz") && trained.find(file, key) != nullptr;

@@ -180,6 +180,33 @@ TEST_F(Boxes, ImagesComeWithTheirFramesAndFilesInEveryEpoch) {
   }
 }
 
+TEST_F(Boxes, TurnWithTheImageThatTheyMark) {
+  Picture sideways = plain_picture(4, 2, {9, 9, 9, 0});
+  sideways.exif = exif_bytes(6);
+  write("train",
+        framed(keyed("a", bytes_list({png_bytes(plain_picture(1, 1, {9}))})) +
+               keyed("photo", bytes_list({png_bytes(sideways)})) + corners({kBox}) + labels({1})));
+  write("job.toml", R"(data.train = "train"
+[features]
+a = { type = "image", height = 1, width = 1 }
+boxes = { type = "boxes", count = 1 }
+photo = { type = "image", height = 1, width = 1, resize = "stretch" }
+[model]
+layers = [{ type = "ssd", input = "photo" }]
+loss = { type = "ssd", target = "boxes" })");
+  const Job job = load_job(folder / "job.toml");
+  const Batch now = read_all(surveyed(job));
+  EXPECT_EQ(now.columns[1].boxes.at(0).box, (Box{0.25F, 0.5F, 0.75F, 0.875F}));
+  EXPECT_THAT(now.columns[2].numbers, ElementsAre(255, 255, 255));
+
+  const Job released = stored_job_from_json(to_json(job), "stored", 1);
+  const Batch before = read_all(surveyed(released));
+  EXPECT_EQ(before.columns[1].boxes.at(0).box, kBox);
+  EXPECT_THAT(before.columns[2].numbers, ElementsAre(9, 9, 9));
+  // A warm start may take all of such a job's state.
+  EXPECT_THAT(changes_of_features(released, job), testing::IsEmpty());
+}
+
 TEST_F(Boxes, BloodCellsHaveTheirs) {
   if (shared_folder().empty()) GTEST_SKIP() << "HOLDFAST_SHARED is not set";
   const std::string blood = shared_folder() / "data/blood";

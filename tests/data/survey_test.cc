@@ -15,7 +15,7 @@ class Survey : public SourceTest {
 TEST_F(Survey, FindsFilesFoldersGlobsAndShards) {
   write("d[1]/part-00000-of-00002.rec", record(0));
   write("d[1]/part-00001-of-00002.rec", record(1));
-  write("d[1]/sub/deep/_caf\xE9 100%\n.rec", record(2));
+  write("d[1]/sub/deep/caf\xE9 100%\n.rec", record(2));
   for (const char* stray : {"_SUCCESS", ".DS_Store", "Thumbs.db", "README.md", ".git/HEAD"}) {
     write(fmt::format("d[1]/{}", stray), "\x01\x02");
   }

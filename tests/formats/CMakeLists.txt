@@ -3,7 +3,7 @@ find_package(PNG REQUIRED)
 
 add_library(holdfast_format_samples STATIC reading.cc samples.cc)
 target_link_libraries(holdfast_format_samples
-  PUBLIC holdfast_data holdfast_test_support PRIVATE JPEG::JPEG PNG::PNG)
+  PUBLIC holdfast_data holdfast_test_support PRIVATE JPEG::JPEG PNG::PNG ${WEBP})
 
 holdfast_test(formats
   SOURCES image_test.cc label_map_test.cc libsvm_test.cc numpy_test.cc real_files_test.cc

@@ -47,6 +47,26 @@ TEST_F(Inspect, ProposesFeaturesThatTrainOnATable) {
   EXPECT_EQ(train_on_proposal("rain.csv", "mean_rain_mm"), 4);
 }
 
+TEST_F(Inspect, ShowsPartitionsWhichPredictAlsoReads) {
+  for (const std::string part : {"label=0/day=3", "label=1/day=4"}) {
+    std::filesystem::create_directories(path(part));
+    write_file(path(part + "/part.rec"), framed(keyed("x", int_list({1}))));
+  }
+  EXPECT_THAT(inspect("'label=*'"),
+              AllOf(HasSubstr("partitioned by label, day"), HasSubstr("integer  3 to 4")));
+  write_file(path("job.toml"), R"(data.train = "label=*"
+features = { day = { type = "number", shape = [1] }, label = { type = "class", count = 2 } }
+model.layers = [{ type = "dense", units = 2 }]
+model.loss = { type = "softmax_cross_entropy", target = "label" })");
+  run("holdfast train job.toml --model-dir out --workers 1");
+  for (const std::string data : {"label=0 --data label=1/day=4", "'label=*'"}) {
+    run("holdfast predict out --data " + data + " > answers");
+    EXPECT_EQ(std::ranges::count(read_file(path("answers")), '\n'), 2);
+  }
+  EXPECT_THAT(run("holdfast predict out --data label=0 --data label=2", 2).errors(),
+              HasSubstr("label=2 does not exist"));
+}
+
 TEST_F(Inspect, ProposesFeaturesThatTrainOnLibsvm) {
   write_file(path("a.txt"), "+1 1:0.5 9:1\n-1 2:1\n-1 3:1\n");
   EXPECT_THAT(inspect("a.txt"),

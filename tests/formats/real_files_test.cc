@@ -4,6 +4,7 @@
 #include <map>
 
 #include "data/features/image.h"
+#include "data/record_source.h"
 #include "tests/formats/reading.h"
 #include "tests/support/files.h"
 
@@ -60,6 +61,7 @@ TEST_F(RealFiles, Mushrooms) {
 }
 
 TEST_F(RealFiles, Cells) {
+  const std::unique_ptr<Files> files = make_files();
   std::vector<float> values(140 * 100 * 3);
   for (const auto& [part, count] : EvalResult{{"train", 300}, {"eval", 119}}) {
     EvalResult classes;
@@ -67,7 +69,8 @@ TEST_F(RealFiles, Cells) {
     for (const auto& entry :
          fs::recursive_directory_iterator(shared_folder() / "data/cells" / part)) {
       if (entry.is_directory()) continue;
-      ++classes[read(entry.path(), {category_key("label")}).at(0)];
+      const OpenFile open(*files, "", ListedFile{.path = entry.path(), .depth = 1}, data);
+      ++classes[read_all(*open.records, {category_key("label")}).at(0)];
       decode_image(read(entry.path(), {{"image", Key::Use::image}}).at(0),
                    {140, 100, 3, Resize::stretch, 255}, values);
       const auto [darkest, lightest] = std::ranges::minmax(values);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <png.h>
+#include <webp/encode.h>
 #include <zlib.h>
 
 #include <cstdio>
@@ -103,6 +104,8 @@ std::string png_bytes(const Picture& picture) {
                  static_cast<int>(picture.palette.size() / 3));
   }
   std::vector<std::uint8_t> samples = picture.samples;
+  std::vector<png_byte> exif(picture.exif.begin(), picture.exif.end());
+  if (!exif.empty()) png_set_eXIf_1(png, info, static_cast<png_uint_32>(exif.size()), exif.data());
   png_write_info(png, info);
   png_write_image(png, rows_of(samples, picture.height).data());
   png_write_end(png, nullptr);
@@ -129,12 +132,49 @@ std::string jpeg_bytes(const Picture& picture) {
   if (picture.is_progressive) jpeg_simple_progression(&jpeg);
   std::vector<std::uint8_t> samples = picture.samples;
   jpeg_start_compress(&jpeg, TRUE);
+  if (!picture.exif.empty()) {
+    for (const std::string& segment :
+         {std::string("XMP"), std::string("Exif\0\0", 6) + picture.exif}) {
+      jpeg_write_marker(&jpeg, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(segment.data()),
+                        static_cast<unsigned>(segment.size()));
+    }
+  }
   jpeg_write_scanlines(&jpeg, rows_of(samples, picture.height).data(), picture.height);
   jpeg_finish_compress(&jpeg);
   jpeg_destroy_compress(&jpeg);
   std::string file(reinterpret_cast<char*>(bytes), size);
   std::free(bytes);
   return file;
+}
+
+std::string webp_bytes(const Picture& picture) {
+  constexpr std::size_t kHeaderBytes = 12;
+  const auto chunk = [](const std::string& name, const std::string& bytes) {
+    return name + little(bytes.size(), 4) + bytes + std::string(bytes.size() % 2, '\0');
+  };
+  const auto width = static_cast<int>(picture.width);
+  const auto encode = picture.channels == 4 ? WebPEncodeLosslessRGBA : WebPEncodeLosslessRGB;
+  std::uint8_t* bytes = nullptr;
+  const std::size_t size = encode(picture.samples.data(), width, static_cast<int>(picture.height),
+                                  width * picture.channels, &bytes);
+  std::string file(reinterpret_cast<char*>(bytes), size);
+  WebPFree(bytes);
+  if (picture.exif.empty()) return file;
+  constexpr std::uint64_t kHasExif = 8;
+  const std::string canvas =
+      little(kHasExif, 4) + little(picture.width - 1, 3) + little(picture.height - 1, 3);
+  return chunk("RIFF", "WEBP" + chunk("VP8X", canvas) + file.substr(kHeaderBytes) +
+                           chunk("EXIF", picture.exif));
+}
+
+std::string exif_bytes(int orientation, bool is_big_endian) {
+  const auto number = [&](std::uint64_t value, std::size_t width) {
+    const std::string bytes = little(value, width);
+    return is_big_endian ? std::string(bytes.rbegin(), bytes.rend()) : bytes;
+  };
+  // A TIFF header, and a directory with one tag that holds one short.
+  return (is_big_endian ? "MM" : "II") + number(42, 2) + number(8, 4) + number(1, 2) +
+         number(0x112, 2) + number(3, 2) + number(1, 4) + number(orientation, 2) + number(0, 6);
 }
 
 std::string utf16_bytes(std::u16string_view text, bool is_big_endian) {

@@ -44,12 +44,18 @@ struct Picture {
   std::vector<std::uint8_t> palette;
   /// Or interlaced.
   bool is_progressive = false;
+  /// None if it is empty.
+  std::string exif;
 };
 
 Picture plain_picture(std::uint32_t height, std::uint32_t width,
                       const std::vector<std::uint8_t>& colour);
 std::string png_bytes(const Picture& picture);
 std::string jpeg_bytes(const Picture& picture);
+/// Lossless, of RGB or RGBA.
+std::string webp_bytes(const Picture& picture);
+/// EXIF data with this orientation and nothing else.
+std::string exif_bytes(int orientation, bool is_big_endian = false);
 
 std::string utf16_bytes(std::u16string_view text, bool is_big_endian = false);
 

@@ -7,10 +7,12 @@
 #include "data/features/label_map.h"
 #include "data/formats/example.h"
 #include "data/formats/tfrecord_frame.h"
+#include "data/table_logs.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/idx.h"
+#include "tests/support/text_as_file.h"
 
 namespace holdfast {
 namespace {
@@ -98,6 +100,30 @@ void run_image(std::string_view input) {
          "every value is a brightness");
 }
 
+/// A table in /t whose log has one commit.
+class OneCommit final : public Files {
+ public:
+  explicit OneCommit(std::string_view text) : text_(text) {}
+
+  std::optional<FileEntry> stat(std::string_view /*path*/) const override { return std::nullopt; }
+  std::vector<FileEntry> list(std::string_view /*folder*/) const override {
+    return {{.name = "00000000000000000000.json"}};
+  }
+  std::unique_ptr<ReadableFile> open(std::string_view /*path*/) const override {
+    return std::make_unique<TextAsFile>(text_);
+  }
+
+ private:
+  std::string_view text_;
+};
+
+void run_delta_log(std::string_view input) {
+  const OneCommit files(input);
+  TableLogs logs(files);
+  logs.is_current("/t/a b.parquet", "/t");
+  logs.require_all_found("/t");
+}
+
 void run_label_map(std::string_view input) {
   const std::vector<Label> labels = read_label_map(file_of(std::string(input)));
   expect(!labels.empty() && labels.front().id > 0, "there is a class, and no background");
@@ -157,7 +183,13 @@ std::vector<std::string> archives() {
 std::vector<std::string> images() {
   Picture progressive = plain_picture(9, 9, {1, 2, 3});
   progressive.is_progressive = true;
+  Picture sideways = plain_picture(2, 3, {1, 2, 3, 4});
+  sideways.exif = exif_bytes(6);
   return {jpeg_bytes(progressive),
+          jpeg_bytes(sideways),
+          png_bytes(sideways),
+          webp_bytes(sideways),
+          webp_bytes(progressive),
           jpeg_bytes(plain_picture(2, 3, {1, 2, 3, 4})),
           jpeg_bytes(plain_picture(3, 5, {1})),
           png_bytes(progressive),
@@ -180,6 +212,11 @@ std::vector<FuzzTarget> data_targets() {
       {"npy", run_file, arrays()},
       {"npz", run_file, archives()},
       {"image", run_image, images()},
+      {"delta_log",
+       run_delta_log,
+       {R"({"metaData":{"configuration":{"delta.columnMapping.mode":"none"}}}
+{"remove":{"path":"c.parquet"}}
+{"add":{"path":"a%20b.parquet","deletionVector":null}})"}},
       {"tfrecord", run_tfrecord, tfrecords()},
       {"example", run_example, examples()},
       {"label_map", run_label_map, label_maps()},
