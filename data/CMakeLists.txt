@@ -7,6 +7,9 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(PNG REQUIRED)
 find_path(PROTOZERO protozero/pbf_reader.hpp REQUIRED)
 find_path(DATE_HEADERS date/date.h REQUIRED)
+find_library(EXIF exif REQUIRED)
+find_library(WEBP webp REQUIRED)
+find_library(WEBPDEMUX webpdemux REQUIRED)
 find_library(ISAL isal REQUIRED)
 find_library(UTF8PROC utf8proc REQUIRED)
 find_library(ZSTD zstd REQUIRED)
@@ -17,7 +20,8 @@ holdfast_library(
   EXCEPT arrow/
   PRIVATE FastFloat::fast_float JPEG::JPEG PNG::PNG ${ISAL} ${UTF8PROC})
 target_link_libraries(holdfast_data PRIVATE
-  BZip2::BZip2 LibLZMA::LibLZMA nlohmann_json::nlohmann_json OpenSSL::Crypto ${ZSTD})
+  BZip2::BZip2 LibLZMA::LibLZMA nlohmann_json::nlohmann_json OpenSSL::Crypto ${ZSTD}
+  ${EXIF} ${WEBPDEMUX} ${WEBP})
 target_include_directories(holdfast_data SYSTEM PRIVATE ${DATE_HEADERS} ${PROTOZERO})
 target_compile_options(holdfast_data PRIVATE -fopenmp-simd)
 # After a failure, date.h rounds a variable that it has not set. Zero keeps that defined.

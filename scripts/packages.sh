@@ -7,7 +7,7 @@ build_packages=(
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libcurl4-openssl-dev libpugixml-dev ca-certificates
   libbz2-dev liblzma-dev libzstd-dev
   libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev libisal-dev libxxhash-dev libcli11-dev
-  libfast-float-dev libjpeg62-turbo-dev libpng-dev libutf8proc-dev
+  libfast-float-dev libjpeg62-turbo-dev libpng-dev libwebp-dev libexif-dev libutf8proc-dev
   libprotozero-dev libhowardhinnant-date-dev
 )
 deb_packages=(dpkg-dev chrpath)

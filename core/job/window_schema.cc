@@ -143,8 +143,9 @@ void resolve_window(const Value& root, Job& job) {
       std::get<NumberFeature>(feature.kind).date_order = job.data.date_order;
   }
   if (!job.data.window) {
-    for (const FeatureSpec& feature : job.features) {
-      check_without_window(features.at(feature.name), feature);
+    for (const Value& value : features.items) {
+      check_without_window(
+          value, *std::ranges::lower_bound(job.features, value.key, {}, &FeatureSpec::name));
     }
     return;
   }

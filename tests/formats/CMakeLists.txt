@@ -7,7 +7,7 @@ add_library(holdfast_format_samples STATIC parquet_samples.cc
     packing.cc reading.cc samples.cc)
 target_link_libraries(holdfast_format_samples
   PUBLIC holdfast_data holdfast_test_support PRIVATE JPEG::JPEG PNG::PNG)
-target_link_libraries(holdfast_format_samples PRIVATE BZip2::BZip2 LibLZMA::LibLZMA ${ZSTD})
+target_link_libraries(holdfast_format_samples PRIVATE BZip2::BZip2 LibLZMA::LibLZMA ${ZSTD} ${WEBP})
 
 add_dependencies(holdfast_format_samples holdfast_arrow)
 
