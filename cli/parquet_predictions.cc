@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <type_traits>
 #include <utility>
 
+#include "core/base/encoding.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/value.h"
-#include "data/formats/encoding.h"
 #include "model/predict/prediction_text.h"
 
 namespace holdfast {
@@ -23,13 +24,15 @@ std::optional<Number> number_in(const Cell& cell) {
   Number number = 0;
   const char* const end = cell.value.data() + cell.value.size();
   const auto [stop, error] = std::from_chars(cell.value.data(), end, number);
-  const bool is_number = cell.type == Cell::Type::json && error == std::errc() && stop == end;
+  const bool is_number = (cell.type == Cell::Type::json ||
+                          (cell.type == Cell::Type::real && std::is_floating_point_v<Number>)) &&
+                         error == std::errc() && stop == end;
   return is_number ? std::optional(number) : std::nullopt;
 }
 
 bool is_null(const Cell& cell) {
   return cell.type == Cell::Type::missing ||
-         (cell.type == Cell::Type::json && cell.value == "null");
+         (cell.type == Cell::Type::real && cell.value == "null");
 }
 
 bool fits(const Cell& cell, CellType type) {
@@ -56,7 +59,8 @@ ParquetPredictions::ParquetPredictions(std::span<const Answer> answers,
   for (const Answer& answer : answers) {
     for (const std::string& name : column_names(answer)) {
       columns_.push_back({.name = names.emplace_back(name)});
-      if (answer.width > 0) columns_.back().type = CellType::float32;
+      if (answer.width > 0)
+        columns_.back().type = answer.has_doubles ? CellType::float64 : CellType::float32;
     }
   }
   writer_ = make_parquet_writer({.names = std::move(names), .write = std::move(write)});
@@ -86,8 +90,13 @@ void ParquetPredictions::add_row(std::optional<std::size_t> example) {
       bytes_ += sizeof(Cell) + cell.value.size();
     }
     for (std::size_t i = 0; i < answer.width; ++i) {
-      const float number = example ? answer.numbers[(*example * answer.width) + i] : NAN;
-      column->floats.push_back(number);
+      const std::size_t place = (example.value_or(0) * answer.width) + i;
+      const float number = example ? answer.numbers[place] : NAN;
+      if (answer.has_doubles) {
+        column->doubles.push_back(example ? answer.doubles[place] : 0);
+      } else {
+        column->floats.push_back(number);
+      }
       (column++)->is_missing.push_back(std::isfinite(number) ? 0 : 1);
       bytes_ += sizeof number;
     }

@@ -35,11 +35,11 @@ class ParquetPredictions {
     std::optional<ColumnView::Type> type;
     std::vector<std::uint8_t> is_missing;
     std::vector<float> floats;
+    std::vector<double> doubles;
     std::vector<Cell> cells;
 
-    // The cells as they are written.
+    // The cells as they are written, unless that is as doubles.
     std::vector<std::int64_t> integers;
-    std::vector<double> doubles;
     std::string letters;
 
     ColumnView view();

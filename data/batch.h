@@ -13,8 +13,9 @@ namespace holdfast {
 
 /// What a record holds for a passthrough feature.
 struct Cell {
-  /// `json` is a number, or a list of numbers or texts.
-  enum class Type : std::uint8_t { missing, text, json };
+  /// `json` is an integer, or a list of numbers or texts. `real` is the JSON of a float, even a
+  /// whole one.
+  enum class Type : std::uint8_t { missing, text, json, real };
 
   Type type = Type::missing;
   std::string value;

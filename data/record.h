@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace holdfast {
+
+class IdMaker;
 
 /// A field that is wanted from every record.
 struct Key {
@@ -26,6 +29,8 @@ struct Key {
   bool takes_doubles = false;
   /// For a number with several axes: how long the innermost of nested lists must be. Otherwise 0.
   std::int64_t innermost = 0;
+  /// If it is set, a format may give a lone value's id, and so hash a dictionary's texts only once.
+  std::shared_ptr<const IdMaker> id_maker;
 
   bool operator==(const Key&) const = default;
 };
@@ -36,9 +41,11 @@ struct Field {
   /// `bytes`: each byte of the one text is a number from 0 to 255. Only for a key that
   /// `takes_bytes`.
   /// `doubles`: only for a key that `takes_doubles`.
-  enum class Type : std::uint8_t { absent, floats, integers, texts, bytes, doubles };
+  /// `id`: the vectors are empty. Only for a key with an `id_maker`.
+  enum class Type : std::uint8_t { absent, floats, integers, texts, bytes, doubles, id };
 
   Type type = Type::absent;
+  std::uint64_t id = 0;
   std::vector<float> floats;
   std::vector<std::int64_t> integers;
   std::vector<double> doubles;

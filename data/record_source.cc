@@ -311,6 +311,17 @@ RandomKey RecordSource::key_of_fields(const Record& record,
   return hash;
 }
 
+void RecordSource::take_ids() {
+  if (is_held_out(job_.data) && job_.data.holdout->by == Holdout::By::hash) return;
+  auto key = keys_.begin();
+  for (const FeatureSpec& feature : job_.features) {
+    const bool has_ids = std::holds_alternative<IdFeature>(feature.kind);
+    key =
+        std::ranges::move(has_ids ? id_keys(feature, /*with_makers=*/true) : keys_of(feature), key)
+            .out;
+  }
+}
+
 std::size_t RecordSource::unit_of(std::uint64_t block) const {
   const auto after = std::ranges::upper_bound(unit_starts_, first_block_ + block);
   return static_cast<std::size_t>(after - unit_starts_.begin()) - 1;

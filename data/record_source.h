@@ -51,6 +51,11 @@ class RecordSource {
   /// It reads nothing yet. `files` and `job` must outlive it.
   RecordSource(const Files& files, const Job& job, Split split, Listing listing);
 
+  /// Lets formats make ids themselves, for records that only an EntryWriter will see. Call it
+  /// before
+  /// anything is read.
+  void take_ids();
+
   /// Each feature's keys in turn, and then any that only the holdout needs.
   std::span<const Key> keys() const { return keys_; }
   const Listing& listing() const { return listing_; }

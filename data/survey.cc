@@ -296,7 +296,12 @@ class Surveyor {
     listing.is_indexed = can_be_indexed(files_, job_, split);
     const bool is_streamed = !job_.data.window && !listing.is_indexed;
     if (is_streamed && job_.data.split_files) {
-      const BlockChoice blocks = uncuttable_ != split ? choose_blocks(files_, job_, split, listing) : BlockChoice{.why_uncut = key + " can only be read from its start, because it has a long cell whose lines look like rows"};
+      const BlockChoice blocks =
+          uncuttable_ != split
+              ? choose_blocks(files_, job_, split, listing)
+              : BlockChoice{.why_uncut = key +
+                                         " can only be read from its start, because it has a long "
+                                         "cell whose lines look like rows"};
       listing.block_bytes = blocks.bytes;
       if (blocks.bytes == 0) require_fair_order(split, listing, blocks.why_uncut);
     }

@@ -15,9 +15,10 @@ namespace {
 Value empty_table() { return {.type = Value::Type::table}; }
 
 /// The keys of `[data]` that say how to read a table, and how to cut it into examples.
-constexpr std::array kTableKeys = {
-    "columns", "comment", "missing",    "delimiter", "decimal", "header",         "encoding",
-    "quotes",  "window",  "file_order", "escape",    "literal", "learnt_decimals", "exact_spelling", "date_order"};
+constexpr std::array kTableKeys = {"columns",         "comment",        "missing",   "delimiter",
+                                   "decimal",         "header",         "encoding",  "quotes",
+                                   "window",          "file_order",     "escape",    "literal",
+                                   "learnt_decimals", "exact_spelling", "date_order"};
 
 Value table_keys(const Value& data) {
   Value kept = empty_table();

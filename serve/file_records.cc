@@ -9,7 +9,9 @@
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "data/features/packer.h"
+#include "data/formats/columnar.h"
 #include "data/formats/libsvm.h"
+#include "data/formats/registry.h"
 #include "data/formats/table.h"
 #include "data/formats/table_layout.h"
 #include "data/formats/table_sample.h"
@@ -280,6 +282,27 @@ void read_libsvm(const Inputs& inputs, std::string_view body, const TakeRecords&
   const std::unique_ptr<RecordFile> lines = open_libsvm(file, head_of_text(body), data);
   require_columns(inputs, *lines);
   take_whole(*lines, take);
+}
+
+void read_columns(const Inputs& inputs, std::string_view body, std::int64_t most_bytes,
+                  const TakeRecords& take) {
+  const DataFile file = body_file(body);
+  const FileHead head{.bytes = std::string(body.substr(0, FileHead::kBytes))};
+  if (!is_columnar(head))
+    throw InputError("the request is not Parquet or Arrow, though its Content-Type says so");
+  const std::unique_ptr<RecordFile> table =
+      open_columnar(file, head, inputs.job().data, most_bytes);
+  require_columns(inputs, *table);
+  take_whole(*table, take);
+}
+
+void read_tfrecord(const Inputs& inputs, std::string_view body, const TakeRecords& take) {
+  const DataFile file = body_file(body);
+  const FileHead head{.bytes = std::string(body.substr(0, FileHead::kBytes))};
+  const Format format = BuiltInFormats::tfrecord();
+  if (!format.recognises(head))
+    throw InputError("the request is not a TFRecord, though its Content-Type says so");
+  take_whole(*format.open(file, head, inputs.job().data), take);
 }
 
 void read_image(const Inputs& inputs, std::string_view body, const TakeRecords& take) {

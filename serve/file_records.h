@@ -15,6 +15,13 @@ bool read_table(const Inputs& inputs, std::string_view body, const TakeRecords& 
 
 void read_libsvm(const Inputs& inputs, std::string_view body, const TakeRecords& take);
 
+/// Reads Parquet or Arrow IPC, of which it unpacks about `most_bytes` at a time.
+void read_columns(const Inputs& inputs, std::string_view body, std::int64_t most_bytes,
+                  const TakeRecords& take);
+
+/// A key that a record lacks is a missing value, as in a file.
+void read_tfrecord(const Inputs& inputs, std::string_view body, const TakeRecords& take);
+
 /// One JPEG or PNG file, for a model that reads nothing else.
 void read_image(const Inputs& inputs, std::string_view body, const TakeRecords& take);
 

@@ -26,15 +26,21 @@ constexpr std::array kAnswerTypes{KnownType{"application/json", BodyFormat::json
                                   KnownType{"application/jsonl", BodyFormat::json_lines},
                                   KnownType{"application/x-ndjson", BodyFormat::json_lines},
                                   KnownType{"text/csv", BodyFormat::csv}};
-constexpr std::array kOtherTypes{KnownType{"text/tab-separated-values", BodyFormat::csv},
-                                 KnownType{"text/libsvm", BodyFormat::libsvm},
-                                 KnownType{"text/x-libsvm", BodyFormat::libsvm},
-                                 KnownType{"image/jpeg", BodyFormat::image},
-                                 KnownType{"image/jpg", BodyFormat::image},
-                                 KnownType{"image/png", BodyFormat::image},
-                                 KnownType{"image/webp", BodyFormat::image},
-                                 KnownType{"image/*", BodyFormat::image},
-                                 KnownType{"application/x-image", BodyFormat::image}};
+constexpr std::array kOtherTypes{
+    KnownType{"text/tab-separated-values", BodyFormat::csv},
+    KnownType{"text/libsvm", BodyFormat::libsvm},
+    KnownType{"text/x-libsvm", BodyFormat::libsvm},
+    KnownType{"application/vnd.apache.parquet", BodyFormat::columns},
+    KnownType{"application/x-parquet", BodyFormat::columns},
+    KnownType{"application/vnd.apache.arrow.file", BodyFormat::columns},
+    KnownType{"application/vnd.apache.arrow.stream", BodyFormat::columns},
+    KnownType{"application/x-tfrecord", BodyFormat::tfrecord},
+    KnownType{"image/jpeg", BodyFormat::image},
+    KnownType{"image/jpg", BodyFormat::image},
+    KnownType{"image/png", BodyFormat::image},
+    KnownType{"image/webp", BodyFormat::image},
+    KnownType{"image/*", BodyFormat::image},
+    KnownType{"application/x-image", BodyFormat::image}};
 
 /// The parts, at least one, in lower case and without spaces or quotes.
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -92,7 +98,8 @@ BodyFormat body_format(std::string_view content_type, std::string_view start) {
   throw HttpError(
       HttpStatus::unsupported_media_type,
       fmt::format("Content-Type is {}; it can be application/json, application/jsonlines, "
-                  "text/csv, text/libsvm, image/jpeg, image/png or image/webp",
+                  "text/csv, text/libsvm, application/vnd.apache.parquet, application/x-tfrecord, "
+                  "image/jpeg, image/png or image/webp",
                   content_type.empty() ? "missing" : quoted_excerpt(content_type)));
 }
 

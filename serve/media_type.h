@@ -12,7 +12,7 @@
 
 namespace holdfast {
 
-enum class BodyFormat : std::uint8_t { json, json_lines, csv, libsvm, image };
+enum class BodyFormat : std::uint8_t { json, json_lines, csv, libsvm, image, columns, tfrecord };
 
 /// If the type says nothing, as with `curl -d`, the body's `start` must show JSON or an image.
 BodyFormat body_format(std::string_view content_type, std::string_view start);

@@ -101,7 +101,8 @@ bool Responder::read(std::string_view body, const TakeRecords& take,
                      const PredictCall& call) const {
   const BodyFormat format = body_format(call.content_type, body);
   std::string text;
-  if (format != BodyFormat::image) {
+  if (format != BodyFormat::image && format != BodyFormat::columns &&
+      format != BodyFormat::tfrecord) {
     text = body_text(body, body_charset(call.request.content_type));
     body = text;
   }
@@ -117,6 +118,12 @@ bool Responder::read(std::string_view body, const TakeRecords& take,
       break;
     case BodyFormat::libsvm:
       read_libsvm(inputs_, body, take);
+      break;
+    case BodyFormat::columns:
+      read_columns(inputs_, body, limits_.column_bytes(), take);
+      break;
+    case BodyFormat::tfrecord:
+      read_tfrecord(inputs_, body, take);
       break;
     case BodyFormat::csv:
       return read_table(inputs_, body, take);

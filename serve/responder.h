@@ -19,6 +19,8 @@ struct PredictLimits {
   std::size_t body_bytes = 0;
 
   std::size_t answer_bytes() const { return 4 * body_bytes; }
+  /// What a Parquet or Arrow body may have unpacked at a time.
+  std::int64_t column_bytes() const { return 4 * static_cast<std::int64_t>(body_bytes); }
   /// For all of a request's images together.
   std::uint64_t pixels() const { return 4 * std::uint64_t{body_bytes}; }
   /// The ids, and the steps of sequences, in one example.

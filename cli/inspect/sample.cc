@@ -79,7 +79,7 @@ FileSample::Header FileSample::read_header(const DataSpec& data) const {
     style.takes_flags = false;  // Yes and no make better classes.
     header.profiles.push_back(
         {.key = key, .shape = records->shape(key), .is_of_table = is_of_table, .style = style});
-header.profiles.back().date_orders = DateOrders({}, data.date_order);
+    header.profiles.back().date_orders = DateOrders({}, data.date_order);
   }
   // A partition's value is a text that may spell a number, whatever the format.
   for (const Partition& partition : partitions_in_path(largest)) {

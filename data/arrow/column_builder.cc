@@ -104,8 +104,8 @@ void ColumnBuilder::clear() {
   floats_.clear();
   doubles_.clear();
   dictionary_ = nullptr;
-codes_.clear();
-letters_.clear();
+  codes_.clear();
+  letters_.clear();
   text_edges_.assign(1, 0);
   utc_offsets_.clear();
   list_offsets_.assign(1, 0);
@@ -120,7 +120,7 @@ ColumnView ColumnBuilder::view() const {
                   .text_begins = text_edges_.data(),
                   .text_ends = text_edges_.data() + 1,
                   .dictionary = dictionary_,
-.ticks_per_second = ticks_per_second_,
+                  .ticks_per_second = ticks_per_second_,
                   .utc_offsets = utc_offsets_.empty() ? nullptr : utc_offsets_.data(),
                   .list_offsets = depth_ > 0 ? list_offsets_.data() : nullptr,
                   .innermost = depth_ > 1 ? innermost_.data() : nullptr};
@@ -128,7 +128,7 @@ ColumnView ColumnBuilder::view() const {
   if (type_ == Type::float32) view.values = floats_.data();
   if (type_ == Type::float64) view.values = doubles_.data();
   if (type_ == Type::text) view.values = letters_.data();
-if (dictionary_ != nullptr) view.values = codes_.data();
+  if (dictionary_ != nullptr) view.values = codes_.data();
   return view;
 }
 
@@ -157,11 +157,12 @@ void ColumnBuilder::add_double(double number) {
 }
 
 void ColumnBuilder::spell_codes() {
-if (dictionary_ == nullptr) return;
-const TextDictionary& dictionary = *std::exchange(dictionary_, nullptr);
-const std::vector<std::uint8_t> lacks = std::exchange(is_missing_, {});
-for (std::size_t i = 0; i < codes_.size(); ++i) add_text(lacks[i] != 0 ? "" : dictionary.at(codes_[i]));
-is_missing_ = lacks;
+  if (dictionary_ == nullptr) return;
+  const TextDictionary& dictionary = *std::exchange(dictionary_, nullptr);
+  const std::vector<std::uint8_t> lacks = std::exchange(is_missing_, {});
+  for (std::size_t i = 0; i < codes_.size(); ++i)
+    add_text(lacks[i] != 0 ? "" : dictionary.at(codes_[i]));
+  is_missing_ = lacks;
 }
 
 void ColumnBuilder::refuse_size() const {

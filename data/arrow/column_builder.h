@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
-#include <span>
 #include <type_traits>
+#include <vector>
 
 #include "data/columns/column_view.h"
 
@@ -65,52 +65,57 @@ class ColumnBuilder {
   void check_size() const;
 
   /// Whether it keeps integers, or texts, as they come.
-bool is_plain() const { return is_plain_; }
-/// Adds a value for each of `levels` that is `present`, and a missing one for each other. Integers
-/// must be plain. There must be one readable value more than it takes. Returns how many it took.
-template <class Number>
-std::size_t add_numbers(const Number* numbers, std::span<const std::int16_t> levels, std::int16_t present) {
-  if constexpr (std::is_same_v<Number, float>) {
-    return spread(numbers, levels, present, floats_);
-  } else if constexpr (std::is_same_v<Number, double>) {
-    return spread(numbers, levels, present, doubles_);
-  } else {
-    return spread(numbers, levels, present, integers_);
+  bool is_plain() const { return is_plain_; }
+  /// Adds a value for each of `levels` that is `present`, and a missing one for each other.
+  /// Integers must be plain. There must be one readable value more than it takes. Returns how many
+  /// it took.
+  template <class Number>
+  std::size_t add_numbers(const Number* numbers, std::span<const std::int16_t> levels,
+                          std::int16_t present) {
+    if constexpr (std::is_same_v<Number, float>) {
+      return spread(numbers, levels, present, floats_);
+    } else if constexpr (std::is_same_v<Number, double>) {
+      return spread(numbers, levels, present, doubles_);
+    } else {
+      return spread(numbers, levels, present, integers_);
+    }
   }
-}
-/// Likewise for plain texts, which must be the first since `clear`. `dictionary` must outlive the view.
-std::size_t add_codes(const std::int32_t* codes, std::span<const std::int16_t> levels, std::int16_t present, const TextDictionary& dictionary) {
-  dictionary_ = &dictionary;
-  return spread(codes, levels, present, codes_);
-}
-/// Replaces the codes with their texts, so that other texts may follow.
-void spell_codes();
+  /// Likewise for plain texts, which must be the first since `clear`. `dictionary` must outlive the
+  /// view.
+  std::size_t add_codes(const std::int32_t* codes, std::span<const std::int16_t> levels,
+                        std::int16_t present, const TextDictionary& dictionary) {
+    dictionary_ = &dictionary;
+    return spread(codes, levels, present, codes_);
+  }
+  /// Replaces the codes with their texts, so that other texts may follow.
+  void spell_codes();
 
-/// Ends one of the innermost lists, or a row that has no other.
+  /// Ends one of the innermost lists, or a row that has no other.
   void end_list();
   /// For a column with lists.
   void end_row();
 
  private:
   /// Without branches, since gaps come at random.
-template <class In, class Out>
-std::size_t spread(const In* values, std::span<const std::int16_t> levels, std::int16_t present, std::vector<Out>& to) {
-  to.resize(to.size() + levels.size());
-  is_missing_.resize(to.size());
-  Out* __restrict const out = std::span(to).last(levels.size()).data();
-  std::uint8_t* __restrict const lacks = std::span(is_missing_).last(levels.size()).data();
-  std::size_t taken = 0;
-  for (std::size_t i = 0; i < levels.size(); ++i) {
-    const auto has = static_cast<std::uint8_t>(levels[i] == present);
-    out[i] = std::is_integral_v<In> ? values[taken] * has : values[taken];
-    lacks[i] = has ^ 1U;
-    taken += has;
+  template <class In, class Out>
+  std::size_t spread(const In* values, std::span<const std::int16_t> levels, std::int16_t present,
+                     std::vector<Out>& to) {
+    to.resize(to.size() + levels.size());
+    is_missing_.resize(to.size());
+    Out* __restrict const out = std::span(to).last(levels.size()).data();
+    std::uint8_t* __restrict const lacks = std::span(is_missing_).last(levels.size()).data();
+    std::size_t taken = 0;
+    for (std::size_t i = 0; i < levels.size(); ++i) {
+      const auto has = static_cast<std::uint8_t>(levels[i] == present);
+      out[i] = std::is_integral_v<In> ? values[taken] * has : values[taken];
+      lacks[i] = has ^ 1U;
+      taken += has;
+    }
+    has_missing_ |= taken < levels.size();
+    return taken;
   }
-  has_missing_ |= taken < levels.size();
-  return taken;
-}
 
-void add_special(std::int64_t number);
+  void add_special(std::int64_t number);
   void add_special(std::string_view bytes);
   void add_time(std::int64_t ticks);
   [[noreturn]] void refuse_size() const;
@@ -136,8 +141,8 @@ void add_special(std::int64_t number);
   std::vector<float> floats_;
   std::vector<double> doubles_;
   const TextDictionary* dictionary_ = nullptr;
-std::vector<std::int32_t> codes_;
-std::string letters_;
+  std::vector<std::int32_t> codes_;
+  std::string letters_;
   std::vector<std::int64_t> text_edges_;
   std::vector<std::int64_t> utc_offsets_;
   std::vector<std::int64_t> list_offsets_;

@@ -25,8 +25,8 @@ class ParquetColumn {
 struct ColumnReading {
   std::int64_t first_row = 0;
   /// How many values, or nulls, to decode at a time.
-std::size_t places = 0;
-/// For the pages.
+  std::size_t places = 0;
+  /// For the pages.
   arrow::MemoryPool* pool = nullptr;
   /// For the values of one `read`.
   std::size_t most_bytes = 0;

@@ -55,10 +55,12 @@ class RowGroupReader final : public BatchReader {
     for (const Leaf& leaf : leaves_) {
       if (rows_left_ == 0) break;
       columns_.push_back(file_->decoding(leaf.subject, [&] {
-        return open_parquet_column(*group_, *leaf.field,
-                                   {.first_row = static_cast<std::int64_t>(first_row_),
-                                    .places = std::max<std::size_t>(batch_rows_, kMostBatchRows / leaves_.size()), .pool = file_->pool(),
-                                    .most_bytes = source.most_bytes / leaves_.size()});
+        return open_parquet_column(
+            *group_, *leaf.field,
+            {.first_row = static_cast<std::int64_t>(first_row_),
+             .places = std::max<std::size_t>(batch_rows_, kMostBatchRows / leaves_.size()),
+             .pool = file_->pool(),
+             .most_bytes = source.most_bytes / leaves_.size()});
       }));
     }
   }

@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <limits>
 
 #include "core/base/error.h"
-#include "data/features/packer.h"
+#include "data/features/id_maker.h"
 #include "data/formats/encoding.h"
 #include "data/formats/numbers.h"
 
@@ -19,35 +20,71 @@ using ViewType = ColumnView::Type;
 
 bool is_real(ViewType type) { return type == ViewType::float32 || type == ViewType::float64; }
 
-Field::Type shortcut_for(const Key& key, const ColumnView& column) {
-  const bool is_number = key.use == Key::Use::number;
-  if (column.list_offsets != nullptr) return Field::Type::absent;
-  if (column.has_texts()) {
-    return is_number || key.use == Key::Use::category ? Field::Type::absent : Field::Type::texts;
-  }
-  if (key.use == Key::Use::image) return Field::Type::absent;
-  if (column.type == ViewType::int64) return Field::Type::integers;
-  const bool fits_float = column.type == ViewType::float32 || !key.takes_doubles;
-  return is_number && is_real(column.type) && fits_float ? Field::Type::floats
-                                                         : Field::Type::absent;
+template <class Number>
+void convert(const ColumnView& column, std::span<float> floats) {
+  for (std::size_t row = 0; row < floats.size(); ++row)
+    floats[row] = static_cast<float>(column.at<Number>(row));
 }
 
 }  // namespace
 
-ColumnDecoder::ColumnDecoder(const Key& key, std::span<const std::string> missing)
-    : key_(key), missing_texts_(missing) {}
+ColumnDecoder::ColumnDecoder(const Key& key, const TableSpec& spec)
+    : key_(key), markers_(spec.missing), is_literal_(spec.literal) {}
 
-void ColumnDecoder::attach(const ColumnView& column) {
+void ColumnDecoder::attach(const ColumnView& column, std::size_t rows) {
+  // Python lends whole columns, of which no second copy should be made.
+  constexpr std::size_t kMostRows = 1 << 16;
   column_ = column;
-  missing_numbers_.clear();
-  for (const std::string& text : missing_texts_) {
-    const std::optional<double> number = parse_real(text);
-    if (!number || column.type == ViewType::flag || column.type == ViewType::time) continue;
-    missing_numbers_.push_back(column.type == ViewType::float32 ? static_cast<float>(*number)
-                                                                : *number);
+  shortcut_ = Field::Type::absent;
+  if (column.list_offsets != nullptr || rows > kMostRows) return;
+  const bool is_integer = column.type == ViewType::int64;
+  if (key_.id_maker && (column.has_texts() || is_integer)) {
+    make_ids(rows);
+  } else if (key_.use == Key::Use::number && !key_.takes_doubles &&
+             (is_integer || is_real(column.type))) {
+    make_floats(rows);
   }
-  const bool has_markers = column.has_texts() ? !missing_texts_.empty() : !missing_numbers_.empty();
-  shortcut_ = has_markers ? Field::Type::absent : shortcut_for(key_, column);
+}
+
+void ColumnDecoder::make_ids(std::size_t rows) {
+  shortcut_ = Field::Type::id;
+  ids_.resize(rows);
+  const auto id_of = [&](std::size_t row) -> RowId {
+    if (column_.lacks(row) || (!markers_.empty() && is_missing(row))) return 0;
+    return column_.has_texts() ? key_.id_maker->id_or_zero(column_.text_at(row))
+                               : key_.id_maker->space().of_integer(column_.at<std::int64_t>(row));
+  };
+  if (column_.dictionary == nullptr) {
+    for (std::size_t row = 0; row < rows; ++row) ids_[row] = id_of(row);
+    return;
+  }
+  dictionary_ids_.resize(column_.dictionary->size());
+  // Without branches, so that many loads miss the cache at once.
+  for (std::size_t row = 0; row < rows; ++row)
+    ids_[row] = dictionary_ids_[column_.at<std::int32_t>(row)];
+  for (std::size_t row = 0; row < rows; ++row) {
+    if (column_.lacks(row)) {
+      ids_[row] = 0;
+    } else if (ids_[row] == 0) {
+      ids_[row] = dictionary_ids_[column_.at<std::int32_t>(row)] = id_of(row);
+    }
+  }
+}
+
+void ColumnDecoder::make_floats(std::size_t rows) {
+  constexpr float kNoValue = std::numeric_limits<float>::quiet_NaN();
+  shortcut_ = Field::Type::floats;
+  floats_.resize(rows);
+  if (column_.type == ViewType::int64) convert<std::int64_t>(column_, floats_);
+  if (column_.type == ViewType::float32) convert<float>(column_, floats_);
+  if (column_.type == ViewType::float64) convert<double>(column_, floats_);
+  for (std::size_t row = 0; column_.is_missing != nullptr && row < rows; ++row) {
+    // Without a branch, since gaps come at random.
+    floats_[row] = std::array{floats_[row], kNoValue}[column_.is_missing[row] & 1U];
+  }
+  for (std::size_t row = 0; !markers_.empty() && row < rows; ++row) {
+    if (is_missing(row)) floats_[row] = kNoValue;
+  }
 }
 
 void ColumnDecoder::read_any(std::size_t row, Field& field) {
@@ -102,8 +139,10 @@ bool ColumnDecoder::read_numbers(std::size_t begin, std::size_t end, Field& fiel
   for (std::size_t place = begin; place < end; ++place) {
     std::optional<double> number = std::numeric_limits<double>::quiet_NaN();
     if (!is_missing(place) && column_.has_texts()) {
-      number = parse_cell(column_.text_at(place), DecimalMark::point);
-    } else if (!is_missing(place)) { number = real_at(place); }
+      number = parse_cell<double>(column_.text_at(place), {.is_literal = is_literal_});
+    } else if (!is_missing(place)) {
+      number = real_at(place);
+    }
     // The feature says that the text is no number.
     if (!number) return false;
     if (in_doubles) field.doubles.push_back(*number);
@@ -131,10 +170,13 @@ bool ColumnDecoder::is_missing(std::size_t place) const {
   if (column_.lacks(place)) return true;
   if (column_.has_texts()) {
     const std::string_view text = column_.text_at(place);
-    return text.empty() || std::ranges::count(missing_texts_, text) > 0;
+    return text.empty() || (!markers_.empty() && markers_.has_text(text));
   }
+  if (column_.type == ViewType::flag || column_.type == ViewType::time) return false;
   const double number = real_at(place);
-  return std::isnan(number) || std::ranges::count(missing_numbers_, number) > 0;
+  return std::isnan(number) ||
+         (column_.type == ViewType::float32 ? markers_.has_number(column_.at<float>(place))
+                                            : markers_.has_number(number));
 }
 
 std::string_view ColumnDecoder::spell(std::size_t place, std::string& scratch) const {

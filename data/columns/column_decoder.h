@@ -1,10 +1,13 @@
 #pragma once
 
-#include <span>
+#include <cmath>
 #include <string>
 #include <vector>
 
+#include "core/base/rows.h"
+#include "core/job/data_spec.h"
 #include "data/columns/column_view.h"
+#include "data/formats/missing.h"
 #include "data/record.h"
 
 namespace holdfast {
@@ -13,43 +16,36 @@ namespace holdfast {
 /// file would. For one thread at a time.
 class ColumnDecoder {
  public:
-  /// `missing` is `data.missing`. It and `key` must outlive this.
-  ColumnDecoder(const Key& key, std::span<const std::string> missing);
+  /// `key` and `spec` must outlive it.
+  ColumnDecoder(const Key& key, const TableSpec& spec);
 
-  /// Takes the rows that `read` reads from now on.
-  void attach(const ColumnView& column);
+  /// Takes the `rows` that `read` reads from now on.
+  void attach(const ColumnView& column, std::size_t rows);
+  /// The next column's dictionary is another, even if it lies in the same place.
+  void forget_dictionary() { dictionary_ids_.clear(); }
 
   /// `field` must be clear, or as the last call left it. Its texts last until the next call. Throws
   /// InputError, whose message follows the column's name.
   void read(std::size_t row, Field& field) {
-    switch (shortcut_) {
-      case Field::Type::texts:
-        if (const std::string_view text = column_.text_at(row); !text.empty()) {
-          return put(text, row, field.texts, field);
-        }
-        return field.clear();
-      case Field::Type::integers:
-        return put(column_.at<std::int64_t>(row), row, field.integers, field);
-      case Field::Type::floats:
-        return put(column_.type == ColumnView::Type::float32
-                       ? column_.at<float>(row)
-                       : static_cast<float>(column_.at<double>(row)),
-                   row, field.floats, field);
-      default:
-        return read_any(row, field);
+    // A row like the last leaves most of the field as it is.
+    if (shortcut_ == Field::Type::id && ids_[row] != 0) {
+      if (field.type != Field::Type::id) field.clear();
+      field.type = Field::Type::id;
+      field.id = ids_[row];
+    } else if (shortcut_ == Field::Type::floats) {
+      const bool is_missing = std::isnan(floats_[row]);
+      field.type = is_missing ? Field::Type::absent : Field::Type::floats;
+      field.floats.clear();
+      field.floats.push_back(floats_[row]);
+      field.floats.erase(field.floats.end() - (is_missing ? 1 : 0), field.floats.end());
+    } else {
+      read_any(row, field);
     }
   }
 
  private:
-  template <class Value>
-  void put(Value value, std::size_t row, std::vector<Value>& values, Field& field) const {
-    const bool lacks = column_.lacks(row);
-    field.type = lacks ? Field::Type::absent : shortcut_;
-    values.clear();
-    values.push_back(value);
-    if (lacks) values.pop_back();
-  }
-
+  void make_ids(std::size_t rows);
+  void make_floats(std::size_t rows);
   void read_any(std::size_t row, Field& field);
   void check_nesting(std::size_t row) const;
   /// False if the values can only be given as texts.
@@ -61,11 +57,17 @@ class ColumnDecoder {
   std::string_view spell(std::size_t place, std::string& scratch) const;
 
   const Key& key_;
-  std::span<const std::string> missing_texts_;
-  std::vector<double> missing_numbers_;
+  MissingMarkers markers_;
+  bool is_literal_;
   ColumnView column_;
-  /// What each row gives, if that is its one value as it is. Otherwise `absent`.
+  /// `id` or `floats` if the rows' values have been made in one pass; otherwise `absent`.
   Field::Type shortcut_ = Field::Type::absent;
+  /// 0 for a row that has no id, or several.
+  std::vector<RowId> ids_;
+  /// By code; 0 until it is needed.
+  std::vector<RowId> dictionary_ids_;
+  /// NaN where a value is missing.
+  std::vector<float> floats_;
   /// For each value of a row.
   std::vector<std::string> scratch_;
 };

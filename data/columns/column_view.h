@@ -29,8 +29,8 @@ struct ColumnView {
   const std::int64_t* text_begins = nullptr;
   const std::int64_t* text_ends = nullptr;
   /// If it is set, the values of texts are int32 codes into it, and 0 where they are missing.
-const TextDictionary* dictionary = nullptr;
-std::int64_t ticks_per_second = 1;
+  const TextDictionary* dictionary = nullptr;
+  std::int64_t ticks_per_second = 1;
   /// In seconds; null for times without a zone.
   const std::int64_t* utc_offsets = nullptr;
   /// Where each row's values begin, and the last one's end. Null if each row has one value.
@@ -49,7 +49,7 @@ std::int64_t ticks_per_second = 1;
   }
   std::string_view text_at(std::size_t place) const {
     if (dictionary != nullptr) return dictionary->at(at<std::int32_t>(place));
-const char* const letters = static_cast<const char*>(values);
+    const char* const letters = static_cast<const char*>(values);
     return {letters + text_begins[place], letters + text_ends[place]};
   }
 };

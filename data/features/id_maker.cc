@@ -168,6 +168,7 @@ Complaint IdMaker::make(const Field& field, std::vector<IdValue>& values) const 
     }
     return std::nullopt;
   }
+  if (field.type == Field::Type::id) values.push_back({field.id});
   if (field.type == Field::Type::floats) return make_of_reals(field.floats, values);
   if (field.type == Field::Type::doubles) return make_of_reals(field.doubles, values);
   for (const std::int64_t number : field.integers) values.push_back({space_.of_integer(number)});

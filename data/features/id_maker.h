@@ -54,6 +54,11 @@ class IdMaker {
   bool takes_as_is(std::string_view text) const { return is_plain_word(text) || exact_spelling_; }
   /// The id of a text that is one value. Nothing if it is blank, or may be a list.
   std::optional<RowId> of_lone_text(std::string_view text) const;
+  /// The same for any text, or 0.
+  RowId id_or_zero(std::string_view text) const {
+    if (text.empty()) return 0;
+    return takes_as_is(text) ? space_.of_text(text) : of_lone_text(text).value_or(0);
+  }
   /// Appends the field's values to `values`.
   Complaint make(const Field& field, std::vector<IdValue>& values) const;
 

@@ -95,7 +95,9 @@ class IdPacker final : public Packer {
     for (std::size_t i = 0; i < fields.size(); ++i) {
       const Field& field = fields[i];
       RowId id = 0;
-      if (field.texts.size() == 1 && !field.texts.front().empty()) {
+      if (field.type == Field::Type::id) {
+        id = field.id;
+      } else if (field.texts.size() == 1 && !field.texts.front().empty()) {
         const IdMaker& maker = inputs_[i].maker;
         const std::string_view text = field.texts.front();
         if (maker.takes_as_is(text)) [[likely]] {
@@ -217,7 +219,7 @@ void take_elements(const float*& at, std::size_t count, std::vector<Element>& el
 
 }  // namespace
 
-std::vector<Key> id_keys(const FeatureSpec& feature) {
+std::vector<Key> id_keys(const FeatureSpec& feature, bool with_makers) {
   const auto& ids = std::get<IdFeature>(feature.kind);
   std::vector<Key> keys;
   for (const IdSource& source : id_sources(feature)) {
@@ -225,6 +227,9 @@ std::vector<Key> id_keys(const FeatureSpec& feature) {
         source.boundaries.empty()
             ? Key{.name = source.key, .use = Key::Use::id, .takes_doubles = !ids.exact_spelling}
             : numbers_key(source.key, source.separator));
+    if (with_makers && source.boundaries.empty() && source.separator.empty()) {
+      keys.back().id_maker = std::make_shared<const IdMaker>(source, feature);
+    }
     if (!source.weights.empty()) keys.push_back(numbers_key(source.weights, source.separator));
   }
   if (!ids.cross.empty() && !ids.weights.empty()) {

@@ -10,8 +10,9 @@
 namespace holdfast {
 
 /// What an id feature reads: the key of each field or part, followed by that of its weights if it
-/// has any, and at last the key of a cross's own weights.
-std::vector<Key> id_keys(const FeatureSpec& feature);
+/// has any, and at last the key of a cross's own weights. Keys `with_makers` give fields that
+/// only the feature's packer can read.
+std::vector<Key> id_keys(const FeatureSpec& feature, bool with_makers = false);
 
 /// `feature` must outlive the result.
 std::unique_ptr<Packer> make_id_packer(const FeatureSpec& feature);

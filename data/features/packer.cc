@@ -55,7 +55,8 @@ class PassthroughPacker final : public Packer {
     for (const std::string_view text : field.texts) {
       items.push_back(format_json({.type = Value::Type::text, .text = std::string(text)}));
     }
-    put_number(words, static_cast<std::uint32_t>(Cell::Type::json));
+    const bool is_real = items.size() == 1 && field.integers.empty();
+    put_number(words, static_cast<std::uint32_t>(is_real ? Cell::Type::real : Cell::Type::json));
     put_text(words, items.size() == 1 ? items[0] : fmt::format("[{}]", fmt::join(items, ",")));
     return std::nullopt;
   }

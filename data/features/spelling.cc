@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/base/encoding.h"
 #include "data/formats/encoding.h"
 
 namespace holdfast {

@@ -53,7 +53,7 @@ class ColumnarReader final : public RecordReader {
   /// `columns` has each key's, if the file has it.
   ColumnarReader(const DataFile& file, const ColumnFile& content, GroupRange groups,
                  std::span<const Key> keys, std::span<const std::optional<std::size_t>> columns,
-                 std::span<const std::string> missing)
+                 const TableSpec& spec)
       : file_(file), content_(content), unread_(groups), keys_(keys.size()) {
     std::map<std::size_t, std::size_t> views;
     for (std::size_t key = 0; key < keys.size(); ++key) {
@@ -61,7 +61,7 @@ class ColumnarReader final : public RecordReader {
       if (!column) continue;
       const auto [view, is_new] = views.emplace(*column, columns_.size());
       if (is_new) columns_.push_back(*column);
-      sources_.push_back({key, view->second, ColumnDecoder(keys[key], missing)});
+      sources_.push_back({key, view->second, ColumnDecoder(keys[key], spec)});
     }
     views_.resize(columns_.size());
   }
@@ -109,8 +109,9 @@ class ColumnarReader final : public RecordReader {
       group_ = unread_.begin++;
       batches_ = content_.read(group_, unread_.part, columns_);
       rows_before_ = batches_->first_row();
+      for (Source& source : sources_) source.decoder.forget_dictionary();
     }
-    for (Source& source : sources_) source.decoder.attach(views_[source.view]);
+    for (Source& source : sources_) source.decoder.attach(views_[source.view], rows_);
     return true;
   }
 
@@ -139,7 +140,7 @@ class ColumnarFile final : public RecordFile {
                std::int64_t most_bytes)
       : file_(file),
         format_(format),
-        missing_(data.table.missing),
+        spec_(data.table),
         content_(naming(
             file,
             [&] {
@@ -198,7 +199,7 @@ class ColumnarFile final : public RecordFile {
     columns.reserve(keys.size());
     for (const Key& key : keys) columns.push_back(column_of(key));
     return std::make_unique<ColumnarReader>(
-        file_, *content_, groups_of(block, content_->row_groups()), keys, columns, missing_);
+        file_, *content_, groups_of(block, content_->row_groups()), keys, columns, spec_);
   }
 
  private:
@@ -225,7 +226,7 @@ class ColumnarFile final : public RecordFile {
 
   const DataFile& file_;
   ColumnFormat format_;
-  std::span<const std::string> missing_;
+  const TableSpec& spec_;
   std::unique_ptr<ColumnFile> content_;
   ColumnNames names_;
 };

@@ -84,7 +84,6 @@ void refuse_foreign_format(const DataFile& file, std::string_view head) {
     std::size_t offset = 0;
   };
   constexpr std::array<Foreign, 6> kForeign{{
-
       {"\x89HDF", "is HDF5, which cannot be read: save its arrays with numpy.savez"},
       {"\xD0\xCF\x11\xE0", "seems to be an Excel workbook: save its sheet as CSV"},
       {"\x04\x22\x4D\x18", "is compressed with LZ4: unpack it with unlz4"},

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "core/base/text.h"
+#include "data/formats/column_names.h"
 #include "data/formats/registry.h"
 #include "data/formats/table_cells.h"
 
@@ -119,11 +119,7 @@ class TableReader final : public RecordReader {
 class TableFile final : public RecordFile {
  public:
   TableFile(const DataFile& file, const FileHead& head, const TableSpec& spec)
-      : spec_(spec), text_(file, head), layout_(find_layout(text_, spec)) {
-    for (std::size_t i = 0; i < layout_.names.size(); ++i) {
-      columns_.emplace(loose_name(layout_.names[i]), i);
-    }
-  }
+      : spec_(spec), text_(file, head), layout_(find_layout(text_, spec)) {}
 
   bool has_text_cells() const override { return true; }
   void add_clues(const Key& key, NumberClues& clues) const override {
@@ -190,18 +186,7 @@ class TableFile final : public RecordFile {
   }
 
   std::size_t column_of(std::string_view name) const {
-    std::vector<std::size_t> alike;
-    std::vector<std::size_t> same;
-    for (auto [entry, end] = columns_.equal_range(loose_name(name)); entry != end; ++entry) {
-      (layout_.names[entry->second] == name ? same : alike).push_back(entry->second);
-    }
-    std::vector<std::size_t>& found = same.empty() ? alike : same;
-    if (found.size() > 1) {
-      std::ranges::sort(found);
-      text_.file.refuse(fmt::format("has {} twice, as columns {} and {}: rename one",
-                                    quoted_excerpt(name), found[0] + 1, found[1] + 1));
-    }
-    if (!found.empty()) return found.front();
+    if (const std::optional<std::size_t> column = names_.find(name)) return *column;
     if (layout_.naming == TextTableLayout::Naming::numbered && !name.starts_with(kNumberedColumn)) {
       text_.file.refuse(fmt::format(
           "seems to have no header, so no column is called {}. Name its {} in data.columns, or set "
@@ -215,8 +200,7 @@ class TableFile final : public RecordFile {
   TextFile text_;
   TextTableLayout layout_;
   TableStudy study_{text_, layout_, spec_};
-  /// By loose name.
-  std::unordered_multimap<std::string, std::size_t> columns_;
+  ColumnNames names_{text_.file, layout_.names};
   mutable std::mutex mutex_;
   /// The keys of the last reader, and their columns.
   mutable std::vector<std::string> last_names_;

@@ -93,8 +93,8 @@ bool CellDecoder::is_missing(const Reading& reading, const RowSplitter& row) con
 
 template <class Real>
 [[gnu::always_inline]] inline bool CellDecoder::take_bare_number(const Reading& reading,
-                                                                  std::string_view cell,
-                                                                  std::vector<Real>& values) {
+                                                                 std::string_view cell,
+                                                                 std::vector<Real>& values) {
   Real number = parse_short_number<Real>(cell, reading.mark);
   if (std::isnan(number) && reading.mark == DecimalMark::unknown && !may_be_ambiguous(cell)) {
     number = parse_short_number<Real>(cell, DecimalMark::point);

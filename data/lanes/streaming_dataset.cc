@@ -34,6 +34,7 @@ class StreamingDataset final : public Dataset {
         source_(checked_, job_, split, std::move(listing)),
         writer_(job_),
         builder_(job_, split, /*defers=*/true) {
+    source_.take_ids();
     order_.is_contiguous = split == Split::eval;
     if (split == Split::train && job_.data.shuffle)
       order_.shuffle = RandomKey(job_.seed).with("shuffle");

@@ -65,7 +65,8 @@ SeriesTable::SeriesTable(const Job& job, std::string key)
     keys_.push_back(
         {.name = name, .use = Key::Use::category, .takes_doubles = !job.data.exact_spelling});
   }
-  for (const std::string& name : window_.order_by) keys_.push_back({.name = name, .use = Key::Use::category, .takes_doubles = true});
+  for (const std::string& name : window_.order_by)
+    keys_.push_back({.name = name, .use = Key::Use::category, .takes_doubles = true});
   columns_.resize(keys_.size());
 }
 

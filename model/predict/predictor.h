@@ -13,8 +13,8 @@
 #include "model/id_finder.h"
 #include "model/metrics/target_units.h"
 #include "model/network.h"
-#include "model/unknown_ids.h"
 #include "model/predict/forecast_labels.h"
+#include "model/unknown_ids.h"
 
 namespace holdfast {
 

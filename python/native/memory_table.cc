@@ -43,7 +43,7 @@ class MemoryTableReader final : public RecordReader {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const MemoryColumn* column = table.column(keys[i].name);
       if (column == nullptr || keys[i].use == Key::Use::text) continue;
-      readers_[i].emplace(keys[i], job.data.table.missing).attach(column->view);
+      readers_[i].emplace(keys[i], job.data.table).attach(column->view, table.rows());
     }
   }
 

@@ -91,7 +91,8 @@ Json cell_values(const std::vector<Cell>& cells) {
   for (const Cell& cell : cells) {
     if (cell.type == Cell::Type::missing) values.push_back(nullptr);
     if (cell.type == Cell::Type::text) values.push_back(cell.value);
-    if (cell.type == Cell::Type::json) values.push_back(Json::parse(cell.value));
+    if (cell.type == Cell::Type::json || cell.type == Cell::Type::real)
+      values.push_back(Json::parse(cell.value));
   }
   return values;
 }

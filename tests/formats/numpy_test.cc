@@ -61,7 +61,8 @@ TEST(Numpy, SaysWhatItCannotRead) {
   EXPECT_THAT(refusal_of(npy_bytes("<f8", "(0, 4294967296, 4294967296)", ""), kNumber),
               HasSubstr("damaged"));
   EXPECT_THAT(refusal_of(zip_bytes({{"xl/workbook.xml", "<a/>"}}), kNumber), HasSubstr("Excel"));
-  EXPECT_THAT(refusal_of(zip_bytes({{"a.csv", "a"}, {"b.csv", "b"}}), kNumber), HasSubstr("unpack it"));
+  EXPECT_THAT(refusal_of(zip_bytes({{"a.csv", "a"}, {"b.csv", "b"}}), kNumber),
+              HasSubstr("unpack it"));
 }
 
 TEST(Numpy, FindsDamageInAnArchive) {

@@ -63,7 +63,7 @@ TEST(Parquet, AnyBlocksHoldEveryRowOnceAndKnowTheirFirst) {
       const auto reader = records->read(block, keys);
       Record record;
       if (reader->next(record) == RecordReader::Found::end) continue;
-      const std::int64_t first = record.fields[0].integers.at(0);
+      const auto first = static_cast<std::uint64_t>(record.fields[0].floats.at(0));
       EXPECT_EQ(records->records_before(block), first);
       EXPECT_EQ(reader->place(), fmt::format("row {}", first + 1));
     }
