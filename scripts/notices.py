@@ -60,7 +60,11 @@ def included_headers(build: Path) -> set[Path]:
             names.update(lines)
     files = {(build / name.strip()).resolve() for name in names}
     own = (Path(__file__).resolve().parents[1], build.resolve())
-    return {file for file in files if not any(map(file.is_relative_to, own)) and "pyarrow" not in file.parts}
+    return {
+        file
+        for file in files
+        if not any(map(file.is_relative_to, own)) and "pyarrow" not in file.parts
+    }
 
 
 def by_package(files: Iterable[Path]) -> dict[str, list[Path]]:

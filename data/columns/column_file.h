@@ -79,7 +79,7 @@ class ParquetWriter {
   virtual ~ParquetWriter() = default;
 
   /// Adds a row group of the rows from `begin` to `end`. Every call, and there must be one, has
-  /// views of the same types. Times must have no zone, and nested lists one innermost length.
+  /// views of the same types. Times lose their zones, and lists must not be ragged.
   virtual void write(std::span<const ColumnView> views, std::size_t begin, std::size_t end) = 0;
   /// Writes the footer, near whose end lies the `note`, if there is one.
   virtual void finish(const std::string& note) = 0;

@@ -25,20 +25,24 @@ class TableEncoder {
   std::string next(const std::string& note);
 
  private:
-  struct Texts {
-    std::string letters;
-    std::vector<std::int64_t> edges{0};
-  };
+  /// A column's values in another form.
+struct Copy {
+std::vector<std::uint8_t> is_missing;
+/// Numbers, or the edges of texts.
+std::vector<std::int64_t> integers;
+std::string letters;
+};
 
-  /// Parquet has one zone for a column, and Python an offset for each time.
-  ColumnView spelt_out(const MemoryTable& table, const MemoryColumn& column);
-  std::size_t bytes_of(std::size_t row) const;
+/// Libraries hold equal values in different ways: integers as floats, a gap as NaN, and times in
+/// any unit.
+ColumnView in_one_form(ColumnView view, bool is_number);
+std::size_t bytes_of(std::size_t row) const;
 
   std::size_t rows_;
   std::size_t next_row_ = 0;
   std::vector<ColumnView> views_;
   /// What views point to, besides the table.
-  std::deque<Texts> texts_;
+  std::deque<Copy> copies_;
   std::vector<std::uint8_t> all_missing_;
   std::string bytes_;
   std::unique_ptr<ParquetWriter> writer_;

@@ -35,7 +35,7 @@ JOB = {
         "layers": [
             {"type": "linear", "name": "wide", "input": ["ids", "tags", "pair"]},
             {"type": "concat", "input": ["wide", "x", "stamp", "vector"]},
-            {"type": "dense", "units": 1},
+            {"type": "dense", "name": "prediction", "units": 1},
         ],
         "loss": {"type": "mean_squared_error", "target": "y"},
     },
@@ -92,7 +92,9 @@ def as_csv(rows: list[Row], draw: random.Random) -> bytes:
 def as_json_lines(rows: list[Row], draw: random.Random) -> bytes:
     if draw.random() < 0.5:
         rows = [{name: value for name, value in row.items() if value is not None} for row in rows]
-    return "".join(json.dumps(row, ensure_ascii=draw.random() < 0.5) + "\n" for row in rows).encode()
+    return "".join(
+        json.dumps(row, ensure_ascii=draw.random() < 0.5) + "\n" for row in rows
+    ).encode()
 
 
 def as_parquet(rows: list[Row], draw: random.Random) -> bytes:

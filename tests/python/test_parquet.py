@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import io
+import json
 import math
 import subprocess
 import uuid
@@ -55,7 +56,10 @@ TYPES = [
     (pa.array(["b", None, "a"]).dictionary_encode(), ["b", None, "a"]),
     (pa.array([b"xyz"], pa.binary(3)), ["xyz"]),
     (pa.array([ONE.bytes], pa.uuid()), [str(ONE)]),
-    (pa.array(map(decimal.Decimal, ["-1.50", "70", "0"]), pa.decimal128(9, 2)), ["-1.5", "70", "0"]),
+    (
+        pa.array(map(decimal.Decimal, ["-1.50", "70", "0"]), pa.decimal128(9, 2)),
+        ["-1.5", "70", "0"],
+    ),
     (pa.array(map(decimal.Decimal, ["12.345", "0"]), pa.decimal256(50, 18)), ["12.345", "0"]),
     (pa.array([datetime.date(1969, 12, 31)]), ["1969-12-31"]),
     (pa.array([WHEN], pa.timestamp("ms")), ["2024-07-01 22:30:00.250"]),
@@ -103,7 +107,11 @@ def test_a_type_that_no_feature_takes_is_named(echo: Path, tmp_path: Path, form:
 
 
 def leaves(value: Any) -> list[Any]:
-    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list) else [value]
+    if not isinstance(value, list):
+        return [value]
+    # A null among lists is no value.
+    items = [item for item in value if isinstance(item, list)] or value
+    return [leaf for item in items for leaf in leaves(item)]
 
 
 def is_same(ours: Any, theirs: Any) -> bool:
@@ -134,8 +142,13 @@ def test_other_writers_files_give_pyarrows_values(tmp_path: Path) -> None:
         model = echo_model(tmp_path / f"model-{number}", ["key", *table.column_names])
         if file.name == "int96_from_spark.parquet":
             # Its last time is in the year 290,000.
-            assert "row 6: column \"a\" holds a time outside" in command("predict", model, "--data", folder.parent).stderr
-            done = command("predict", model, "--data", folder.parent, "--set", "data.max_bad_records=1")
+            assert (
+                'row 6: column "a" holds a time outside'
+                in command("predict", model, "--data", folder.parent).stderr
+            )
+            done = command(
+                "predict", model, "--data", folder.parent, "--set", "data.max_bad_records=1"
+            )
             assert "9999-12-31 03:00:00" in done.stdout
             continue
         rows = predictions(model, folder.parent)
@@ -143,10 +156,6 @@ def test_other_writers_files_give_pyarrows_values(tmp_path: Path) -> None:
         for place, column in enumerate(table.columns, 1):
             for row, value in zip(rows, column.to_pylist(), strict=True):
                 assert is_same(row[f"c{place}"], value), (file.name, place, row, value)
-
-
-def weights_of(folder: Path) -> bytes:
-    return (folder / "export" / "model.safetensors").read_bytes()
 
 
 def test_each_library_s_files_train_the_model_of_the_csv(tmp_path: Path) -> None:
@@ -160,7 +169,7 @@ def test_each_library_s_files_train_the_model_of_the_csv(tmp_path: Path) -> None
     for name, save in savers.items():
         save(tmp_path / f"t.{name}")
         holdfast.train(shop.job(), tmp_path / name, tmp_path / f"t.{name}", workers=2)
-        assert weights_of(tmp_path / name) == weights_of(tmp_path / "csv"), name
+        assert shop.export(tmp_path / name) == shop.export(tmp_path / "csv"), name
 
 
 def test_the_census_scores_as_its_csv_does(tmp_path: Path) -> None:
@@ -181,7 +190,9 @@ def test_the_census_scores_as_its_csv_does(tmp_path: Path) -> None:
 
 def png(brightness: int) -> bytes:
     def chunk(kind: bytes, body: bytes) -> bytes:
-        return len(body).to_bytes(4, "big") + kind + body + zlib.crc32(kind + body).to_bytes(4, "big")
+        return (
+            len(body).to_bytes(4, "big") + kind + body + zlib.crc32(kind + body).to_bytes(4, "big")
+        )
 
     header = chunk(b"IHDR", bytes([0, 0, 0, 1, 0, 0, 0, 1, 8, 0, 0, 0, 0]))
     pixels = chunk(b"IDAT", zlib.compress(bytes([0, brightness])))
@@ -227,3 +238,24 @@ def test_predict_writes_a_row_for_each_record(tmp_path: Path) -> None:
         assert written[name].to_pylist() == [line[name] for line in lines]
     chances = [(line["probabilities"] or {}).get("20", np.nan) for line in lines]
     np.testing.assert_array_equal(written["probabilities_20"].to_numpy(), np.float32(chances))
+
+
+def test_faults_leave_no_trace(tmp_path: Path) -> None:
+    """The file is larger than a shuffle buffer, so each lane has row groups of its own."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=800_000)
+    unread = pa.FixedSizeListArray.from_arrays(rng.normal(size=len(x) * 10), 10)
+    table = pa.table({"x": x, "y": 2 * x, "unread": unread})
+    pq.write_table(table, tmp_path / "t", row_group_size=40_000, use_dictionary=["x"])
+    assert (tmp_path / "t").stat().st_size > 64 << 20
+    (tmp_path / "job.toml").write_text("""
+        data = { train = "t", holdout = 0.1 }
+        features = { x.type = "number", y.type = "number" }
+        model.layers = [{ type = "dense", input = "x", units = 1 }]
+        model.loss = { type = "mean_squared_error", target = "y" }
+        train = { batch_size = 128, slices = 2, epochs = 2 }
+    """)
+    done = command("chaos", tmp_path / "job.toml", "--model-dir", tmp_path / "out", "--json")
+    report = json.loads(done.stdout)
+    assert report["same_bytes"] is True, done.stderr
+    assert "worker" in {fault["role"] for fault in report["faults"]}

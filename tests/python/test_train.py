@@ -64,6 +64,13 @@ def test_floats_keep_every_bit_in_lists_and_under_numbered_names(tmp_path: Path)
     assert len({shop.export(tmp_path / name) for name in ("file", "cells", "numbered")}) == 1
 
 
+def test_a_column_of_fractions_is_both_a_number_and_an_id(tmp_path: Path) -> None:
+    table = shop.columns() | {"count": [1, 2, 0.5] * 200}
+    holdfast.train(shop.job(), tmp_path / "csv", shop.write_csv(table, tmp_path / "a.csv"))
+    holdfast.train(shop.job(), tmp_path / "table", table)
+    assert shop.export(tmp_path / "table") == shop.export(tmp_path / "csv")
+
+
 def test_the_same_table_resumes_and_another_is_refused(tmp_path: Path) -> None:
     job, table = shop.job() | {"data": {"holdout": 0.2}}, shop.columns()
     holdfast.train(job, tmp_path / "whole", table)
@@ -109,13 +116,8 @@ def test_paths_of_a_dictionary_and_of_a_file_are_relative_to_their_own_folders(
         (LINE, POINTS | {"x": np.arange(4, dtype="m8[s]")}, r'column "x" .* timedelta64'),
         (LINE, POINTS | {"x": np.arange(4).astype("M8[D]")}, r'row 0: column "x" .* calendar'),
         (line(shape=[4]), {"x": [[[1, 2, 3], [4]]], "y": [1]}, r'column "x" has inner lists'),
-        (line(shape=[3, 2]), {"x": np.ones((1, 2, 3)), "y": [1]}, r'column "x" have 3 values'),
-        (shop.job(), shop.columns(3) | {"user": [1.0, 2.0**62, None]}, r'row 1: column "user"'),
-        (
-            shop.job(),
-            shop.columns(3) | {"count": [1, 2, 0.5]},
-            r'row 2: column "count" .* two ways',
-        ),
+        (line(shape=[3, 2]), {"x": np.ones((1, 2, 3)), "y": [1]}, r'"x" has innermost lists of 3'),
+        (shop.job(), shop.columns(3) | {"user": [1.0, 2.0**62, None]}, r'row 1: "user" holds the'),
     ],
 )
 def test_what_cannot_be_kept_is_refused_by_name(
