@@ -309,7 +309,14 @@ class CommandLine {
     command.add_option("--data", options.data, "Other data than the job's data.eval")
         ->type_name("PATTERN|FEATURE=FILE");
     add_weights(command, options.weights);
+    add_data_settings(command, options.overrides);
     command.add_flag("--json", options.as_json, "Print JSON");
+  }
+
+  static void add_data_settings(CLI::App& command, std::vector<std::string>& overrides) {
+    command.add_option("--set", overrides, "Change how the data is read")
+        ->type_name("data.KEY=VALUE")
+        ->allow_extra_args(false);
   }
 
   void add_predict() {
@@ -327,9 +334,7 @@ class CommandLine {
         ->type_name("")
         ->check(CLI::IsMember({"jsonl", "csv", "parquet"}));
     add_weights(command, options.weights);
-    command.add_option("--set", options.overrides, "Change how the data is read")
-        ->type_name("data.KEY=VALUE")
-        ->allow_extra_args(false);
+    add_data_settings(command, options.overrides);
     CLI::Option* every_window = command.add_flag("--every-window", options.every_window,
                                                  "Forecast every window, not only past the end");
     command.add_flag("--actual", options.actual, "Put the actual values beside each forecast")

@@ -64,6 +64,8 @@ struct EvaluateOptions {
   /// "final", "best" or "step-N".
   std::string weights = "final";
   bool as_json = false;
+  /// As for `predict`.
+  std::vector<std::string> overrides;
 };
 
 int evaluate_command(const EvaluateOptions& options);

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "core/base/error.h"
+#include "core/job/job_file.h"
 #include "core/job/table.h"
 #include "data/patterns.h"
 #include "data/survey.h"
@@ -37,6 +38,14 @@ bool names_anything(const std::string& pattern, const DataSpec& data) {
   std::error_code ignored;
   return std::filesystem::exists(source.patterns.front(), ignored) ||
          find_files(*make_files(), "--data", source, data, 1).problems.empty();
+}
+
+bool may_change_after_training(std::string_view key) {
+  if (key.starts_with("data.")) return true;
+  // A custom layer's options may have any name.
+  return key.find(".options.") == std::string_view::npos &&
+         (key.ends_with(".min_score") || key.ends_with(".nms_overlap") ||
+          key.ends_with(".max_boxes"));
 }
 
 }  // namespace
@@ -76,6 +85,23 @@ Source source_from_flags(std::span<const std::string> flags, const Job& job, con
 
 void warn_aloud(std::string_view warning) {
   StandardConsole(false).complain(fmt::format("warning: {}", warning));
+}
+
+Job with_overrides(Job job, std::span<const std::string> overrides) {
+  job.data.train = {.patterns = {"/"}};
+  job.data.eval = {};
+  job.data.holdout.reset();
+  job.eval = {};
+  for (const std::string& setting : overrides) {
+    if (may_change_after_training(setting.substr(0, setting.find('=')))) continue;
+    throw InputError(
+        fmt::format("--set {}: only the keys of [data] can change now, and an ssd layer's "
+                    "min_score, nms_overlap and max_boxes",
+                    setting));
+  }
+  job = job_from_json(to_json(job), "the model", overrides);
+  job.data.train = {};
+  return job;
 }
 
 DataSurvey survey_aloud(Job& job) {

@@ -14,6 +14,10 @@ namespace holdfast {
 /// Throws InputError.
 Source source_from_flags(std::span<const std::string> flags, const Job& job, const Job& known);
 
+/// A trained job with what `--set` may still change, and without its sources, holdout and `[eval]`.
+/// Throws InputError.
+Job with_overrides(Job job, std::span<const std::string> overrides);
+
 /// Checks the job's evaluation data, and tells standard error what a user should know of it.
 /// Throws InputError.
 DataSurvey survey_aloud(Job& job);

@@ -25,6 +25,13 @@ void choose_data(const EvaluateOptions& options, const Store& store, Job& job) {
   // A holdout is a part of the files as they were, but data.eval is looked at anew.
   job.data.eval.listing = nullptr;
   if (!job.data.eval.empty()) job.data.train = {};
+  if (options.overrides.empty()) return;
+  Job changed = with_overrides(job, options.overrides);
+  changed.data.train = job.data.train;
+  changed.data.eval = job.data.eval;
+  changed.data.holdout = job.data.holdout;
+  changed.eval = job.eval;
+  job = std::move(changed);
 }
 
 bool was_trained_on(const RowSketch& rows, const Store& store) {

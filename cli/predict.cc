@@ -10,7 +10,6 @@
 #include "cli/data_option.h"
 #include "cli/parquet_predictions.h"
 #include "core/base/text.h"
-#include "core/job/job_file.h"
 #include "core/storage/model_directory.h"
 #include "data/series/series_dataset.h"
 #include "data/series/series_windows.h"
@@ -37,31 +36,6 @@ void write_whole(std::span<const std::byte> bytes) {
   if (!print({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
     throw Error("cannot write the predictions: their reader has gone");
   }
-}
-
-bool may_change_after_training(std::string_view key) {
-  if (key.starts_with("data.")) return true;
-  // A custom layer's options may have any name.
-  return key.find(".options.") == std::string_view::npos &&
-         (key.ends_with(".min_score") || key.ends_with(".nms_overlap") ||
-          key.ends_with(".max_boxes"));
-}
-
-Job with_overrides(Job job, std::span<const std::string> overrides) {
-  job.data.train = {.patterns = {"/"}};
-  job.data.eval = {};
-  job.data.holdout.reset();
-  job.eval = {};
-  for (const std::string& setting : overrides) {
-    if (may_change_after_training(setting.substr(0, setting.find('=')))) continue;
-    throw InputError(
-        fmt::format("--set {}: only the keys of [data] can change now, and an ssd layer's "
-                    "min_score, nms_overlap and max_boxes",
-                    setting));
-  }
-  job = job_from_json(to_json(job), "the model", overrides);
-  job.data.train = {};
-  return job;
 }
 
 std::unique_ptr<Dataset> open_examples(Job& job, bool every_window, StandardConsole& console) {

@@ -12,6 +12,7 @@
 #include "core/base/text.h"
 #include "core/storage/url.h"
 #include "data/blocks.h"
+#include "data/checks/date_orders.h"
 #include "data/checks/decimals.h"
 #include "data/checks/leaks.h"
 #include "data/checks/sample_check.h"
@@ -242,6 +243,7 @@ class Surveyor {
       }
     }
     if (!verdicts.problems.empty() || !is_learnt_) return verdicts;
+    if (job_.data.train.empty()) settle_date_orders(sample, job_);
     check_records(sample, job_, split, verdicts);
     if (listing.is_indexed && !verdicts.is_whole && verdicts.problems.empty()) {
       check_label_files(split, listing, verdicts);

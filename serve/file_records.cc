@@ -33,6 +33,8 @@ FileHead head_of_text(std::string_view body) {
 void require_columns(const Inputs& inputs, const RecordFile& records) {
   for (const InputColumn& column : inputs.columns()) {
     if (!column.is_required || records.has({.name = column.name})) continue;
+    // An image may be a struct, of which that is a part.
+    if (records.has({.name = column.name, .use = Key::Use::image})) continue;
     throw InputError(fmt::format("{} {}", kBodyName, inputs.lacks(column, records.keys())));
   }
 }

@@ -39,7 +39,7 @@ struct PlaceVisitor {
     } else if constexpr (requires { array.value_slice(place); }) {
       add_list(*array.values(), array.value_offset(place), array.value_length(place));
     } else if constexpr (requires { array.FormatValue(place); }) {
-      builder.add_decimal(array.FormatValue(place));
+      builder.add_text(array.FormatValue(place));
     } else if constexpr (requires { builder.add_bytes(array.GetView(place)); }) {
       builder.add_bytes(array.GetView(place));
     } else if constexpr (std::is_same_v<Array, arrow::FloatArray>) {

@@ -4,6 +4,7 @@
 #include <arrow/type_traits.h>
 #include <arrow/util/decimal.h>
 #include <arrow/util/float16.h>
+#include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -46,6 +47,21 @@ std::optional<std::int64_t> fixed_offset_of(const std::string& zone) {
   return std::chrono::seconds(offset).count();
 }
 
+/// The library knows no change of the clocks after 2037, so a later year takes those of the last
+/// one whose days have the same weekdays.
+std::int64_t offset_at(const date::time_zone& zone, std::int64_t seconds) {
+  constexpr date::year kLastKnown(2037);
+  constexpr std::int64_t kFarthest = 20'000LL * 365 * kSecondsInDay;
+  const date::sys_seconds time(std::chrono::seconds(std::clamp(seconds, -kFarthest, kFarthest)));
+  const date::year year = date::year_month_day(date::floor<date::days>(time)).year();
+  date::days shift(0);
+  for (date::year known = kLastKnown; year > kLastKnown; --known) {
+    shift = date::sys_days(year / 3 / 1) - date::sys_days(known / 3 / 1);
+    if (shift.count() % 7 == 0) break;
+  }
+  return zone.get_info(time - shift).offset.count();
+}
+
 bool is_uuid(const arrow::DataType& type) {
   const auto* extension = dynamic_cast<const arrow::ExtensionType*>(&type);
   return extension != nullptr && extension->extension_name() == "arrow.uuid";
@@ -73,6 +89,21 @@ std::optional<Type> view_type_of(const arrow::DataType& type) {
     return Type::text;
   }
   return std::nullopt;
+}
+
+ColumnInfo describe_column(std::string name, const arrow::Field& field, bool has_lists) {
+  const std::optional<Type> type = view_type_of(*field.type());
+  ColumnInfo column{
+      .name = std::move(name),
+      .has_lists = has_lists,
+      .has_texts = type == Type::text && !arrow::is_decimal(value_type_of(*field.type()).id())};
+  if (!type) column.unfit_type = field.type()->ToString();
+  // Its integers count months or days, and would pass for other values.
+  if (field.metadata() &&
+      field.metadata()->Get("ARROW:extension:name").ValueOr("") == "pandas.period") {
+    column.unfit_type = "pandas.period, which to_timestamp() makes dates of";
+  }
+  return column;
 }
 
 ColumnBuilder::ColumnBuilder(const arrow::DataType& type, int depth, std::size_t most_bytes)
@@ -114,7 +145,7 @@ void ColumnBuilder::clear() {
 }
 
 ColumnView ColumnBuilder::view() const {
-  ColumnView view{.type = type_,
+  ColumnView view{.type = arrow::is_decimal(id_) ? Type::decimal : type_,
                   .values = integers_.data(),
                   .is_missing = has_missing_ ? is_missing_.data() : nullptr,
                   .text_begins = text_edges_.data(),
@@ -184,7 +215,7 @@ void ColumnBuilder::end_row() {
 }
 
 void ColumnBuilder::add_special(std::int64_t number) {
-  if (arrow::is_decimal(id_)) return add_decimal(arrow::Decimal128(number).ToString(scale_));
+  if (arrow::is_decimal(id_)) return add_text(arrow::Decimal128(number).ToString(scale_));
   if (type_ == Type::time) return add_time(id_ == Id::DATE32 ? number * kSecondsInDay : number);
   if (arrow::is_time(id_)) {
     const std::int64_t seconds = number / ticks_per_second_;
@@ -216,7 +247,7 @@ void ColumnBuilder::add_special(std::string_view bytes) {
     add_float(arrow::util::Float16::FromLittleEndian(data).ToFloat());
   } else if (arrow::is_decimal(id_)) {
     const auto length = static_cast<std::int32_t>(bytes.size());
-    add_decimal(checked(arrow::Decimal256::FromBigEndian(data, length)).ToString(scale_));
+    add_text(checked(arrow::Decimal256::FromBigEndian(data, length)).ToString(scale_));
   } else {
     add_missing();
   }
@@ -225,27 +256,14 @@ void ColumnBuilder::add_special(std::string_view bytes) {
 /// Calendar features take the local time, as they do from pandas' CSV.
 void ColumnBuilder::add_time(std::int64_t ticks) {
   if (zone_ != nullptr || fixed_offset_) {
-    // The library's rules end within the year 32767, and later times are refused anyway.
-    constexpr std::int64_t kFarthest = 20'000LL * 365 * kSecondsInDay;
-    const date::sys_seconds time(
-        std::chrono::seconds(std::clamp(ticks / ticks_per_second_, -kFarthest, kFarthest)));
-    utc_offsets_.push_back(fixed_offset_ ? *fixed_offset_ : zone_->get_info(time).offset.count());
+    utc_offsets_.push_back(fixed_offset_ ? *fixed_offset_
+                                         : offset_at(*zone_, ticks / ticks_per_second_));
     if (__builtin_add_overflow(ticks, utc_offsets_.back() * ticks_per_second_, &ticks)) {
       throw Error("a time is too far from 1970 for its unit");
     }
   }
   integers_.push_back(ticks);
   is_missing_.push_back(0);
-}
-
-/// 7.000 loses the zeros that only its column's scale gave it.
-void ColumnBuilder::add_decimal(std::string digits) {
-  if (digits.starts_with("0E")) digits = "0";
-  if (digits.find('.') != std::string::npos && digits.find('E') == std::string::npos) {
-    digits.resize(digits.find_last_not_of('0') + 1);
-    if (digits.ends_with('.')) digits.pop_back();
-  }
-  add_text(digits);
 }
 
 }  // namespace holdfast

@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "data/columns/column_file.h"
 #include "data/columns/column_view.h"
 
 namespace holdfast {
@@ -20,6 +21,9 @@ namespace holdfast {
 const arrow::DataType& value_type_of(const arrow::DataType& type);
 /// What values of such a type become; nothing if no feature takes them.
 std::optional<ColumnView::Type> view_type_of(const arrow::DataType& type);
+
+/// For a field of single values, which may lie within lists.
+ColumnInfo describe_column(std::string name, const arrow::Field& field, bool has_lists);
 
 /// Collects the values of one column, as Parquet or Arrow stores them, for a ColumnView. Decimals,
 /// UUIDs and times of day become text, as in a CSV file. It keeps its memory from batch to batch.
@@ -59,8 +63,7 @@ class ColumnBuilder {
     text_edges_.push_back(std::ssize(letters_));
     is_missing_.push_back(0);
   }
-  /// For a decimal as Arrow prints it.
-  void add_decimal(std::string digits);
+
   /// Throws Error if it has too many values. Those in lists can take no room in a file.
   void check_size() const;
 

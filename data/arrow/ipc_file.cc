@@ -130,7 +130,7 @@ class IpcFile final : public ColumnFile {
       batches_ = static_cast<std::uint64_t>(reader->num_record_batches());
     });
     for (int field = 0; field < schema_->num_fields(); ++field) {
-      add_columns(schema_->field(field)->name(),
+      add_columns(schema_->field(field)->name(), *schema_->field(field),
                   {.field = field, .type = schema_->field(field)->type().get()});
     }
   }
@@ -204,12 +204,11 @@ class IpcFile final : public ColumnFile {
     };
   }
 
-  void add_columns(const std::string& name, const ArrayLeaf& leaf) {
+  void add_columns(const std::string& name, const arrow::Field& described, const ArrayLeaf& leaf) {
     const arrow::DataType& type = value_type_of(*leaf.type);
     const bool is_struct = type.id() == arrow::Type::STRUCT;
     if (!is_struct && !is_list_type(type)) {
-      const bool fits = view_type_of(type).has_value();
-      columns_.push_back({name, fits ? "" : type.ToString(), leaf.depth > 0});
+      columns_.push_back(describe_column(name, described, leaf.depth > 0));
       leaves_.push_back(leaf);
       return;
     }
@@ -218,7 +217,8 @@ class IpcFile final : public ColumnFile {
       inner.type = type.field(field)->type().get();
       if (is_struct) inner.path.push_back(field);
       if (!is_struct) ++inner.depth;
-      add_columns(is_struct ? name + "." + type.field(field)->name() : name, inner);
+      add_columns(is_struct ? name + "." + type.field(field)->name() : name, *type.field(field),
+                  inner);
     }
   }
 

@@ -156,8 +156,7 @@ class ParquetFile final : public ColumnFile {
     const arrow::DataType& type = *field.field->type();
     const arrow::Type::type id = value_type_of(type).id();
     if (field.is_leaf() || id == arrow::Type::MAP) {
-      const bool fits = view_type_of(type).has_value();
-      columns_.push_back({name, fits ? "" : type.ToString(), has_lists});
+      columns_.push_back(describe_column(name, *field.field, has_lists));
       fields_.push_back(&field);
       return;
     }

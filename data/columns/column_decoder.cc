@@ -10,8 +10,10 @@
 
 #include "core/base/error.h"
 #include "data/features/id_maker.h"
+#include "data/features/spelling.h"
 #include "data/formats/encoding.h"
 #include "data/formats/numbers.h"
+#include "data/formats/text_numbers.h"
 
 namespace holdfast {
 namespace {
@@ -28,8 +30,8 @@ void convert(const ColumnView& column, std::span<float> floats) {
 
 }  // namespace
 
-ColumnDecoder::ColumnDecoder(const Key& key, const TableSpec& spec)
-    : key_(key), markers_(spec.missing), is_literal_(spec.literal) {}
+ColumnDecoder::ColumnDecoder(const Key& key, const TableSpec& spec, NumberClues clues)
+    : key_(key), markers_(spec.missing), spec_(spec), clues_(clues) {}
 
 void ColumnDecoder::attach(const ColumnView& column, std::size_t rows) {
   // Python lends whole columns, of which no second copy should be made.
@@ -137,18 +139,20 @@ bool ColumnDecoder::read_numbers(std::size_t begin, std::size_t end, Field& fiel
 
   field.type = in_doubles ? Field::Type::doubles : Field::Type::floats;
   for (std::size_t place = begin; place < end; ++place) {
-    std::optional<double> number = std::numeric_limits<double>::quiet_NaN();
-    if (!is_missing(place) && column_.has_texts()) {
-      number = parse_cell<double>(column_.text_at(place), {.is_literal = is_literal_});
-    } else if (!is_missing(place)) {
-      number = real_at(place);
-    }
-    // The feature says that the text is no number.
-    if (!number) return false;
-    if (in_doubles) field.doubles.push_back(*number);
-    if (!in_doubles) field.floats.push_back(static_cast<float>(*number));
+    const double number = is_missing(place) ? NAN : number_at(place);
+    if (in_doubles) field.doubles.push_back(number);
+    if (!in_doubles) field.floats.push_back(static_cast<float>(number));
   }
   return true;
+}
+
+double ColumnDecoder::number_at(std::size_t place) const {
+  if (!column_.has_texts()) return real_at(place);
+  const std::string_view text = column_.text_at(place);
+  const double number = column_.type == ViewType::decimal
+                            ? parse_real(text).value_or(INFINITY)
+                            : number_in_text<double>(text, clues_, spec_);
+  return markers_.has_number(number) ? NAN : number;
 }
 
 double ColumnDecoder::real_at(std::size_t place) const {
@@ -183,6 +187,7 @@ std::string_view ColumnDecoder::spell(std::size_t place, std::string& scratch) c
   switch (column_.type) {
     case ViewType::text:
     case ViewType::bytes:
+    case ViewType::decimal:
       return key_.use == Key::Use::category ? composed(column_.text_at(place), scratch)
                                             : column_.text_at(place);
     case ViewType::flag:

@@ -8,6 +8,7 @@
 #include "core/job/data_spec.h"
 #include "data/columns/column_view.h"
 #include "data/formats/missing.h"
+#include "data/formats/number_clues.h"
 #include "data/record.h"
 
 namespace holdfast {
@@ -16,8 +17,8 @@ namespace holdfast {
 /// file would. For one thread at a time.
 class ColumnDecoder {
  public:
-  /// `key` and `spec` must outlive it.
-  ColumnDecoder(const Key& key, const TableSpec& spec);
+  /// `key` and `spec` must outlive it. `clues` are for a column of texts that is read as numbers.
+  ColumnDecoder(const Key& key, const TableSpec& spec, NumberClues clues);
 
   /// Takes the `rows` that `read` reads from now on.
   void attach(const ColumnView& column, std::size_t rows);
@@ -50,6 +51,8 @@ class ColumnDecoder {
   void check_nesting(std::size_t row) const;
   /// False if the values can only be given as texts.
   bool read_numbers(std::size_t begin, std::size_t end, Field& field) const;
+  /// For any column but of times.
+  double number_at(std::size_t place) const;
   /// For a column of numbers or flags.
   double real_at(std::size_t place) const;
   bool is_missing(std::size_t place) const;
@@ -58,7 +61,8 @@ class ColumnDecoder {
 
   const Key& key_;
   MissingMarkers markers_;
-  bool is_literal_;
+  const TableSpec& spec_;
+  NumberClues clues_;
   ColumnView column_;
   /// `id` or `floats` if the rows' values have been made in one pass; otherwise `absent`.
   Field::Type shortcut_ = Field::Type::absent;

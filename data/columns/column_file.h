@@ -23,6 +23,7 @@ struct ColumnInfo {
   /// Arrow's name for its type if no feature takes that, and otherwise empty.
   std::string unfit_type;
   bool has_lists = false;
+  bool has_texts = false;
 };
 
 /// Decodes some columns, a few rows at a time. For one thread at a time.

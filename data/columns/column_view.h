@@ -18,8 +18,19 @@ class TextDictionary {
 /// Some rows of a column whose values have a type, in memory that is someone else's: a batch of a
 /// Parquet or Arrow file, a column of Python's, or predictions.
 struct ColumnView {
-  /// A flag is a byte. `bytes` are laid out as texts are, and need not be UTF-8.
-  enum class Type : std::uint8_t { float32, float64, int64, uint64, flag, text, bytes, time };
+  /// A flag is a byte. `bytes`, which need not be UTF-8, and the digits of a `decimal` are laid out
+  /// as texts are.
+  enum class Type : std::uint8_t {
+    float32,
+    float64,
+    int64,
+    uint64,
+    flag,
+    text,
+    bytes,
+    time,
+    decimal
+  };
 
   Type type = Type::text;
   /// The letters of texts, or the int64 ticks of local times since 1970.
@@ -40,7 +51,9 @@ struct ColumnView {
 
   static constexpr std::int64_t kRagged = -1;
 
-  bool has_texts() const { return type == Type::text || type == Type::bytes; }
+  bool has_texts() const {
+    return type == Type::text || type == Type::bytes || type == Type::decimal;
+  }
   /// Whether the value is marked as missing.
   bool lacks(std::size_t place) const { return is_missing != nullptr && is_missing[place] != 0; }
   template <class Number>

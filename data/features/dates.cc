@@ -340,7 +340,9 @@ std::optional<Date> read_unix_time(const Count& count, bool in_milliseconds) {
 /// For a text that begins with more digits than a year has, or is a number among milliseconds.
 std::optional<Date> read_digits(std::string_view text, bool in_milliseconds) {
   const std::optional<Count> count = count_in(text);
-  const std::optional<Date> compact = read_compact(text);
+  // pandas writes 20240131.0 once the column has a gap.
+  const std::optional<Date> compact =
+      read_compact(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
   if (!count) return compact;
   // Either reading of 20240131 among milliseconds, or of 2024013113, could be the wrong one.
   if (compact && count->digits == (in_milliseconds ? 8 : 10)) return std::nullopt;

@@ -14,6 +14,7 @@
 #include "data/columns/column_file.h"
 #include "data/formats/column_names.h"
 #include "data/formats/registry.h"
+#include "data/formats/text_numbers.h"
 #include "data/limits.h"
 
 namespace holdfast {
@@ -53,7 +54,7 @@ class ColumnarReader final : public RecordReader {
   /// `columns` has each key's, if the file has it.
   ColumnarReader(const DataFile& file, const ColumnFile& content, GroupRange groups,
                  std::span<const Key> keys, std::span<const std::optional<std::size_t>> columns,
-                 const TableSpec& spec)
+                 const TableSpec& spec, const TextClues& clues)
       : file_(file), content_(content), unread_(groups), keys_(keys.size()) {
     std::map<std::size_t, std::size_t> views;
     for (std::size_t key = 0; key < keys.size(); ++key) {
@@ -61,7 +62,10 @@ class ColumnarReader final : public RecordReader {
       if (!column) continue;
       const auto [view, is_new] = views.emplace(*column, columns_.size());
       if (is_new) columns_.push_back(*column);
-      sources_.push_back({key, view->second, ColumnDecoder(keys[key], spec)});
+      const bool parses = keys[key].use == Key::Use::number && content.columns()[*column].has_texts;
+      sources_.push_back(
+          {key, view->second,
+           ColumnDecoder(keys[key], spec, parses ? clues.of(keys[key].name) : NumberClues())});
     }
     views_.resize(columns_.size());
   }
@@ -174,6 +178,11 @@ class ColumnarFile final : public RecordFile {
     const std::optional<std::size_t> column = column_of(key);
     return column ? content_->columns()[*column].name : key.name;
   }
+  bool has_text_cells() const override { return true; }
+  void add_clues(const Key& key, NumberClues& clues) const override {
+    const std::optional<std::size_t> column = column_of(key);
+    if (column && content_->columns()[*column].has_texts) clues = clues.with(clues_.of(key.name));
+  }
   bool has_schema() const override { return true; }
   bool holds_lists() const override {
     return std::ranges::any_of(content_->columns(), &ColumnInfo::has_lists);
@@ -199,7 +208,7 @@ class ColumnarFile final : public RecordFile {
     columns.reserve(keys.size());
     for (const Key& key : keys) columns.push_back(column_of(key));
     return std::make_unique<ColumnarReader>(
-        file_, *content_, groups_of(block, content_->row_groups()), keys, columns, spec_);
+        file_, *content_, groups_of(block, content_->row_groups()), keys, columns, spec_, clues_);
   }
 
  private:
@@ -229,6 +238,7 @@ class ColumnarFile final : public RecordFile {
   const TableSpec& spec_;
   std::unique_ptr<ColumnFile> content_;
   ColumnNames names_;
+  TextClues clues_{*this, /*has_rows=*/false};
 };
 
 std::optional<ColumnFormat> column_format_of(const FileHead& head) {

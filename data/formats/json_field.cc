@@ -106,12 +106,20 @@ bool FieldMaker::is_missing(const JsonValue& value) const {
 }
 
 template <class Real>
-Real FieldMaker::number_of(const JsonValue& value) const {
+Real FieldMaker::number_of(const JsonValue& value, const Key* key) const {
   using Limits = std::numeric_limits<Real>;
   if (value.is_container()) throw InputError("holds a list or an object where a number belongs");
   if (is_missing(value)) return Limits::quiet_NaN();
-  std::optional<Real> number = parse_short_number<Real>(value.spelling(), DecimalMark::point);
-  if (std::isnan(*number)) number = parse_cell<Real>(value.spelling(), {.is_literal = is_literal_});
+  std::optional<Real> number;
+  if (value.kind == JsonValue::Kind::text) {
+    const NumberClues column =
+        clues_ != nullptr && key != nullptr ? clues_->of(key->name) : kUnseenTexts;
+    number = number_in_text<Real>(value.spelling(), column, spec_);
+  } else {
+    number = parse_short_number<Real>(value.spelling(), DecimalMark::point);
+    if (std::isnan(*number))
+      number = parse_cell<Real>(value.spelling(), {.is_literal = spec_.literal});
+  }
   if (!number) {
     throw InputError(
         fmt::format("holds {}, which is not a number", quoted_excerpt(value.spelling())));
@@ -176,10 +184,10 @@ void FieldMaker::make(JsonValues values, const Key& key, Field& field) {
     make_sparse(*values[0], field);
   } else if (use == Key::Use::number && key.takes_doubles) {
     field.type = Field::Type::doubles;
-    for (const JsonValue* value : values) field.doubles.push_back(number_of<double>(*value));
+    for (const JsonValue* value : values) field.doubles.push_back(number_of<double>(*value, &key));
   } else if (use == Key::Use::number) {
     field.type = Field::Type::floats;
-    for (const JsonValue* value : values) field.floats.push_back(number_of(*value));
+    for (const JsonValue* value : values) field.floats.push_back(number_of(*value, &key));
   } else if (use != Key::Use::text || !keep_numbers(values, key, field)) {
     field.type = Field::Type::texts;
     for (const JsonValue* value : values) field.texts.push_back(text_of(*value, key));

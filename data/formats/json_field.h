@@ -9,6 +9,7 @@
 #include "core/job/data_spec.h"
 #include "data/formats/json_tree.h"
 #include "data/formats/missing.h"
+#include "data/formats/text_numbers.h"
 #include "data/record.h"
 
 namespace holdfast {
@@ -17,9 +18,9 @@ namespace holdfast {
 /// id or a class it is its digits, like a table's cell.
 class FieldMaker {
  public:
-  /// `spec` says what stands for no value, and must outlive this.
-  explicit FieldMaker(const TableSpec& spec)
-      : markers_(spec.missing, spec.literal), is_literal_(spec.literal) {}
+  /// `spec` says what stands for no value. It must outlive this, and so must a file's `clues`.
+  explicit FieldMaker(const TableSpec& spec, const TextClues* clues = nullptr)
+      : spec_(spec), clues_(clues), markers_(spec.missing, spec.literal) {}
 
   /// Whether it is {"b64": BYTES}.
   static bool is_bytes(const JsonValue& value);
@@ -43,13 +44,14 @@ class FieldMaker {
  private:
   bool is_missing(const JsonValue& value) const;
   template <class Real = float>
-  Real number_of(const JsonValue& value) const;
+  Real number_of(const JsonValue& value, const Key* key = nullptr) const;
   std::string_view text_of(const JsonValue& value, const Key& key);
   void make_sparse(const JsonValue& object, Field& field) const;
   std::string png_of(const JsonValue& lists, const std::optional<Shape>& own) const;
 
+  const TableSpec& spec_;
+  const TextClues* clues_;
   MissingMarkers markers_;
-  bool is_literal_;
   std::deque<std::string> texts_;
   std::vector<const JsonValue*> leaves_;
 };

@@ -96,15 +96,16 @@ class JsonKeys {
 class JsonReader final : public RecordReader {
  public:
   /// `names` are looked for in each record, and `name_of_key` says which of them each key reads.
-  JsonReader(std::unique_ptr<JsonTexts> texts, const TableSpec& spec, std::span<const Key> keys,
-             std::vector<std::string> names, std::vector<std::size_t> name_of_key)
+  JsonReader(std::unique_ptr<JsonTexts> texts, const TableSpec& spec, const TextClues& clues,
+             std::span<const Key> keys, std::vector<std::string> names,
+             std::vector<std::size_t> name_of_key)
       : texts_(std::move(texts)),
         spec_(spec),
         keys_(keys),
         name_of_key_(std::move(name_of_key)),
         found_(names.size()),
         finder_(std::move(names)),
-        maker_(spec) {}
+        maker_(spec, &clues) {}
 
   Found next(Record& record) override {
     while (const std::optional<std::string_view> text = texts_->next()) {
@@ -189,6 +190,9 @@ class JsonFile final : public RecordFile {
     return (is_in_lines_ ? "JSON Lines" : "JSON records") + text_.packing();
   }
   bool has_text_cells() const override { return true; }
+  void add_clues(const Key& key, NumberClues& clues) const override {
+    clues = clues.with(clues_.of(key.name));
+  }
   bool has_schema() const override { return false; }
   std::string why_unsplittable() const override {
     return is_in_lines_ ? text_.why_unsplittable() : "it does not have a record on each line";
@@ -240,8 +244,8 @@ class JsonFile final : public RecordFile {
     for (const Key& key : keys) name_of_key.push_back(number_of(origin_of(key)));
     // Or a file's "T" would stand in for its "t" wherever that is left out.
     for (const Key& key : keys) std::ranges::for_each(spellings_of(key.name), number_of);
-    return std::make_unique<JsonReader>(texts(block, kJsonReadBytes), spec_, keys, std::move(names),
-                                        std::move(name_of_key));
+    return std::make_unique<JsonReader>(texts(block, kJsonReadBytes), spec_, clues_, keys,
+                                        std::move(names), std::move(name_of_key));
   }
 
  private:
@@ -293,6 +297,7 @@ class JsonFile final : public RecordFile {
 
   const TableSpec& spec_;
   TextFile text_;
+  TextClues clues_{*this, /*has_rows=*/true};
   bool is_in_lines_;
   /// The keys of the first records, by their loose names.
   std::multimap<std::string, std::string> first_keys_;

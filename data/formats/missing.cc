@@ -29,7 +29,7 @@ bool is_missing_word(std::string_view text) {
 }
 
 MissingMarkers::MissingMarkers(std::span<const std::string> markers, bool literal)
-    : texts_(markers) {
+    : texts_(markers), is_literal_(literal) {
   if (literal) return;
   for (const std::string& marker : markers) {
     const std::optional<NumberParts> parts = number_parts(marker);
@@ -40,6 +40,10 @@ MissingMarkers::MissingMarkers(std::span<const std::string> markers, bool litera
 }
 
 bool MissingMarkers::has_text(std::string_view text) const {
+  if (std::ranges::count(texts_, text) > 0) return true;
+  if (is_literal_ || texts_.empty()) return false;
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, text.find_last_not_of(' ') + 1);
   return std::ranges::count(texts_, text) > 0 ||
          (!numerals_.empty() && std::ranges::count(numerals_, without_zero_fraction(text)) > 0);
 }

@@ -23,7 +23,8 @@ class MissingMarkers {
   explicit MissingMarkers(std::span<const std::string> markers, bool literal = false);
 
   bool empty() const { return texts_.empty(); }
-  /// For -999 it is also true of -999.0, but not of -0999, which would be another id.
+  /// Outer spaces do not count. For -999 it is also true of -999.0, but not of -0999, which would
+  /// be another id.
   bool has_text(std::string_view text) const;
   /// A float is compared with the floats that are nearest to the markers.
   template <class Real>
@@ -34,6 +35,7 @@ class MissingMarkers {
 
  private:
   std::span<const std::string> texts_;
+  bool is_literal_;
   std::vector<double> numbers_;
   /// The numbers as they are written, less any zeros after their marks.
   std::vector<std::string_view> numerals_;

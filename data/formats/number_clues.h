@@ -37,6 +37,8 @@ struct NumberClues {
     comma_in_table = 1U << 14U,
     comma_separates = 1U << 15U,
     semicolon_separates = 1U << 16U,
+    /// Not all of the column has been looked at.
+    unseen = 1U << 31U,
     /// There is a bit for each of kCurrencies.
     first_currency = 1U << 17U,
     currency = ((1U << kCurrencies.size()) - 1) << 17U,
@@ -51,6 +53,8 @@ struct NumberClues {
   bool has(std::uint32_t clues) const { return (bits & clues) != 0; }
   NumberClues with(NumberClues more) const { return {bits | more.bits}; }
 };
+
+static_assert((NumberClues::currency & NumberClues::unseen) == 0);
 
 NumberClues clues_in(const NumberParts& number);
 NumberClues clues_in(std::string_view cell);

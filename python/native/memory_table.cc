@@ -8,6 +8,7 @@
 #include "core/job/value.h"
 #include "data/columns/column_decoder.h"
 #include "data/formats/table_layout.h"
+#include "data/formats/text_numbers.h"
 #include "data/record_source.h"
 #include "python/native/c_call.h"
 
@@ -43,7 +44,11 @@ class MemoryTableReader final : public RecordReader {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const MemoryColumn* column = table.column(keys[i].name);
       if (column == nullptr || keys[i].use == Key::Use::text) continue;
-      readers_[i].emplace(keys[i], job.data.table).attach(column->view, table.rows());
+      const bool parses = keys[i].use == Key::Use::number && column->view.has_texts();
+      const std::vector<Key> as_text{{.name = keys[i].name, .use = Key::Use::id}};
+      const NumberClues clues =
+          parses ? clues_of_texts(*table.read(as_text, passthroughs), 1).front() : NumberClues();
+      readers_[i].emplace(keys[i], job.data.table, clues).attach(column->view, table.rows());
     }
   }
 

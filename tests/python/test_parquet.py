@@ -58,13 +58,17 @@ TYPES = [
     (pa.array([ONE.bytes], pa.uuid()), [str(ONE)]),
     (
         pa.array(map(decimal.Decimal, ["-1.50", "70", "0"]), pa.decimal128(9, 2)),
-        ["-1.5", "70", "0"],
+        ["-1.50", "70.00", "0.00"],
     ),
-    (pa.array(map(decimal.Decimal, ["12.345", "0"]), pa.decimal256(50, 18)), ["12.345", "0"]),
+    (pa.array(map(decimal.Decimal, ["12.345", "1"]), pa.decimal256(50, 3)), ["12.345", "1.000"]),
     (pa.array([datetime.date(1969, 12, 31)]), ["1969-12-31"]),
     (pa.array([WHEN], pa.timestamp("ms")), ["2024-07-01 22:30:00.250"]),
     (pa.array([WHEN], pa.timestamp("ns", "Asia/Tokyo")), ["2024-07-02 07:30:00.250+09:00"]),
     (pa.array([WHEN], pa.timestamp("us", "-03:30")), ["2024-07-01 19:00:00.250-03:30"]),
+    (
+        pa.array([WHEN.replace(year=2041)], pa.timestamp("ms", "Europe/Berlin")),
+        ["2041-07-02 00:30:00.250+02:00"],
+    ),
     (pa.array([WHEN.time()], pa.time64("us")), ["22:30:00.250000"]),
     (pa.array([[1, 2], [], None]), [[1, 2], None, None]),
     (pa.array([["a", "b"], ["c", "d"]], pa.list_(pa.string(), 2)), [["a", "b"], ["c", "d"]]),
@@ -104,6 +108,23 @@ def test_a_type_that_no_feature_takes_is_named(echo: Path, tmp_path: Path, form:
     done = command("predict", echo, "--data", tmp_path / "t")
     assert done.returncode == 2
     assert 'column "key", of type duration' in done.stderr
+    months = pd.DataFrame({"key": pd.period_range("2020-01", periods=2, freq="M")})
+    WRITERS[form](pa.Table.from_pandas(months), tmp_path / "t")
+    assert "pandas.period" in command("predict", echo, "--data", tmp_path / "t").stderr
+
+
+def test_inspect_proposes_the_job_that_it_does_for_the_csv(tmp_path: Path) -> None:
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=300), "y": rng.normal(size=300)})
+    table["price"] = [decimal.Decimal(int(cents)) / 100 for cents in rng.integers(9999, size=300)]
+    table["town"] = rng.choice(["a", "b", "c"], 300)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.to_parquet(tmp_path / "t.parquet")
+    jobs = [
+        command("inspect", tmp_path / n, "--target", "y").stdout for n in ("t.csv", "t.parquet")
+    ]
+    assert '"price"' in jobs[0]
+    assert jobs[0].partition("[features]")[2] == jobs[1].partition("[features]")[2]
 
 
 def leaves(value: Any) -> list[Any]:

@@ -112,7 +112,7 @@ def test_paths_of_a_dictionary_and_of_a_file_are_relative_to_their_own_folders(
         (LINE, pl.LazyFrame(POINTS), r"train_data is a LazyFrame.*collect"),
         (LINE, POINTS | {"x": [1, 2]}, r'column "y" has 4 rows, and "x" 2'),
         (LINE, POINTS | {"x": [1, 2, None, 4]}, r'^train_data, row 2: "x" has no value'),
-        (LINE, POINTS | {"x": [1, "two", 3, 4]}, r'^train_data, row 1: "x" holds the text "two"'),
+        (LINE, POINTS | {"x": [1, "two", 3, 4]}, r'^train_data, row 1: column "x" holds "two"'),
         (LINE, POINTS | {"x": np.arange(4, dtype="m8[s]")}, r'column "x" .* timedelta64'),
         (LINE, POINTS | {"x": np.arange(4).astype("M8[D]")}, r'row 0: column "x" .* calendar'),
         (line(shape=[4]), {"x": [[[1, 2, 3], [4]]], "y": [1]}, r'column "x" has inner lists'),
