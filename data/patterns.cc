@@ -127,7 +127,11 @@ class Search {
         walk();
       }
     }
-    if (found_.empty() && has_stray(Omitted::json)) {
+    const auto is_packed_json = [](const ListedFile& file) {
+      return last_name_of(file.path).find(".json.") != kNowhere;
+    };
+    if ((found_.empty() || std::ranges::any_of(found_, is_packed_json)) &&
+        has_stray(Omitted::json)) {
       // Spark gives JSON Lines this ending.
       admits_json_ = true;
       walk();

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "core/base/error.h"
@@ -207,8 +210,9 @@ class JsonFile final : public RecordFile {
   }
   /// Spark leaves out what is null, so a key may be rare.
   bool has(const Key& key) const override {
-    constexpr std::size_t kMostSearchedBytes = 64 << 20;
+    constexpr std::size_t kMostSearches = 8;
     if (first_keys_.contains(loose_name(key.name))) return true;
+    if (++searches_ > kMostSearches) return all_keys().contains(loose_name(key.name));
     MemberFinder finder({key.name});
     bool is_found = false;
     const auto look = [&](const JsonValue& record) {
@@ -249,8 +253,24 @@ class JsonFile final : public RecordFile {
   }
 
  private:
+  static constexpr std::size_t kMostSearchedBytes = 64 << 20;
+
   std::unique_ptr<JsonTexts> texts(Block block, std::size_t read_bytes) const {
     return is_in_lines_ ? json_lines(text_, block, read_bytes) : json_items(text_, read_bytes);
+  }
+
+  /// Their loose names. For many keys, one pass that parses is quicker than a search for each.
+  const std::set<std::string>& all_keys() const {
+    const std::scoped_lock lock(mutex_);
+    if (all_keys_) return *all_keys_;
+    JsonKeys keys;
+    scan(kMostSearchedBytes, "", [&](const JsonValue& record) {
+      keys.add(record);
+      return true;
+    });
+    all_keys_.emplace();
+    for (const std::string& name : std::move(keys).names()) all_keys_->insert(loose_name(name));
+    return *all_keys_;
   }
 
   std::vector<std::string> spellings_of(std::string_view name) const {
@@ -301,6 +321,9 @@ class JsonFile final : public RecordFile {
   bool is_in_lines_;
   /// The keys of the first records, by their loose names.
   std::multimap<std::string, std::string> first_keys_;
+  mutable std::atomic<std::size_t> searches_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::optional<std::set<std::string>> all_keys_;
 };
 
 std::unique_ptr<RecordFile> open_json(const DataFile& file, const FileHead& head,

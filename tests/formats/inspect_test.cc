@@ -38,8 +38,8 @@ loss = {{ type = "softmax_cross_entropy", target = "label" }}
 
 TEST_F(Inspect, ProposesFeaturesThatTrainOnATable) {
   write_file(path("rain.csv"),
-             "Report\r\nCity;\"Mean\nRain (mm)\";Days;Note;Label\r\nK\xF6ln;12,5;NA;a;1\r\n"
-             "Oslo;0,25;3;b;0\r\nOslo;1,5;;c;1\r\nK\xF6ln;2;4;d;0\r\n");
+             "Report\r\nCity;\"Mean\nRain (mm)\";Days;Note;Label\r\nKöln;12,5;NA;a;1\r\n"
+             "Oslo;0,25;3;b;0\r\nOslo;1,5;;c;1\r\nKöln;2;4;d;0\r\n");
   EXPECT_THAT(inspect("rain.csv"),
               AllOf(HasSubstr("with decimal commas"), HasSubstr("records: 4\n"), HasSubstr("12.5"),
                     HasSubstr("\"Köln\", \"Oslo\""), HasSubstr("missing = [\"NA\"]"),

@@ -180,7 +180,7 @@ TEST(Table, NamesOtherKindsOfText) {
 
 TEST(Table, NamesOtherWaysToPackOne) {
   const std::string noise = "\1\2\3\4\5\6";
-  EXPECT_THAT(refusal_of("PAR1" + noise, kKeys), HasSubstr("is Parquet"));
+  EXPECT_THAT(refusal_of("\x89HDF" + noise, kKeys), HasSubstr("is HDF5"));
   EXPECT_THAT(refusal_of("Rar!\x1A" + noise, kKeys), HasSubstr("is a RAR archive"));
   EXPECT_THAT(refusal_of(gzipped("a.csv" + std::string(252, 0) + "ustar"), kKeys),
               HasSubstr("is a tar archive"));

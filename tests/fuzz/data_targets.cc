@@ -71,7 +71,7 @@ void run_dates(std::string_view input) {
   for (const std::string& cell : cells) {
     const std::variant<Date, std::string> reading = orders.read(cell);
     const Date* date = std::get_if<Date>(&reading);
-    if (date == nullptr) continue;
+    if (date == nullptr) throw InputError(std::get<std::string>(reading));
     const std::string iso = iso_text(date->local);
     // Midnight at the end of 9999 is in a year of five digits.
     expect(may_be_date(iso) || iso.starts_with("10000"), "a date can be written and read again");
@@ -170,6 +170,7 @@ void run_value(std::string_view input) {
   expect(input.empty() || !is_plain_word(input) || !list, "a plain word is no list");
   expect(!list || list->step_ends.empty() || list->step_ends.back() <= list->items.size(),
          "steps lie within the list");
+  if (input.starts_with('[') && !list) throw InputError("it is no list");
 }
 
 std::vector<std::string> label_maps() {

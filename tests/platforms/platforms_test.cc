@@ -234,10 +234,14 @@ TEST_F(DebianPackage, NeedsNoCudaOrMpiAndTrainsWhereItIsUnpacked) {
   EXPECT_TRUE(fs::exists(path("root/usr/share/doc/holdfast/examples/fashion-mnist.toml")));
   for (const fs::path& module : fs::recursive_directory_iterator(path("root"))) {
     if (module.extension() != ".so") continue;
-    EXPECT_THAT(run("readelf --dynamic " + module.string()).output(), Not(HasSubstr("PATH")));
+    // None may look in a folder of the machine that built it.
+    EXPECT_THAT(run("readelf --dynamic " + module.string()).output(),
+                Not(ContainsRegex("PATH[^\n]*/")));
   }
   run("mpirun -np 2 root/usr/bin/" + kTrain);
   expect_calm_weights();
+  EXPECT_THAT(run("ldd root/usr/lib/holdfast/libholdfast_arrow.so").output(),
+              ContainsRegex("libarrow[^\n]*root/usr/lib/holdfast/libarrow"));
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
-"""Numbers and dates that formats with types hold as texts."""
+"""JSON Lines, and the numbers and dates that formats with types hold as texts."""
 
 from __future__ import annotations
 
+import gzip
 import json
 from pathlib import Path
 from typing import Any
@@ -71,3 +72,18 @@ def test_new_data_settles_an_order_of_dates_that_training_left_open(tmp_path: Pa
     assert "data.date_order" in command(*words, saved("01/04/2024")).stderr
     settled = command(*words, tmp_path / "t.csv", "--set", "data.date_order=day_first")
     assert json.loads(settled.stdout)["loss"] == loss
+
+
+def test_json_is_read_beside_its_compressed_parts(tmp_path: Path) -> None:
+    holdfast.train(job(), tmp_path / "out", {"x": [1.5], "y": [1.0]})
+    (logs := tmp_path / "logs").mkdir()
+    (logs / "a.json").write_text('{"x": 3}\n')
+    (logs / "b.json.gz").write_bytes(gzip.compress(b'{"x": 4}\n'))
+    assert seen(tmp_path / "out", logs) == [3, 4]
+
+
+def test_a_misspelt_range_of_many_json_members_is_refused(tmp_path: Path) -> None:
+    row = {f"c{number}": 1 for number in range(60_000)} | {"y": 1}
+    (tmp_path / "t.jsonl").write_text(3 * (json.dumps(row) + "\n"))
+    with pytest.raises(holdfast.InputError, match="59,990 other columns"):
+        holdfast.train(job(**{"from": "d{0..59999}"}), tmp_path / "out", tmp_path / "t.jsonl")
