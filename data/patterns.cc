@@ -128,7 +128,7 @@ class Search {
       }
     }
     const auto is_packed_json = [](const ListedFile& file) {
-      return last_name_of(file.path).find(".json.") != kNowhere;
+      return file.path.find(".json.", file.path.rfind('/') + 1) != kNowhere;
     };
     if ((found_.empty() || std::ranges::any_of(found_, is_packed_json)) &&
         has_stray(Omitted::json)) {

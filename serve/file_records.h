@@ -22,7 +22,7 @@ void read_columns(const Inputs& inputs, std::string_view body, std::int64_t most
 /// A key that a record lacks is a missing value, as in a file.
 void read_tfrecord(const Inputs& inputs, std::string_view body, const TakeRecords& take);
 
-/// One JPEG or PNG file, for a model that reads nothing else.
+/// One image file, for a model that reads nothing else.
 void read_image(const Inputs& inputs, std::string_view body, const TakeRecords& take);
 
 }  // namespace holdfast

@@ -107,7 +107,7 @@ std::string encoding_of(std::string_view start, std::string_view declared) {
 }
 
 std::string undecodable(std::string_view encoding, std::string_view rest) {
-  const std::string complaint = fmt::format("it is not valid {}", encoding);
+  std::string complaint = fmt::format("it is not valid {}", encoding);
   if (rest.empty()) return complaint;
   return fmt::format("{}, at the byte 0x{:02X}", complaint, static_cast<unsigned char>(rest[0]));
 }

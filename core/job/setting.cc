@@ -182,6 +182,7 @@ class Setting {
 
   [[noreturn]] void refuse_name(const Value& list, std::string_view name) const {
     std::vector<std::string> names;
+    names.reserve(list.items.size());
     for (const Value& item : list.items) names.emplace_back(name_in(list, item));
     std::erase(names, "");
     if (names.empty()) refuse_at(place_, list.key + " is a list: set it whole, as [a, b]");

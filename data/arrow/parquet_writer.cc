@@ -149,8 +149,8 @@ class ArrowParquetWriter final : public ParquetWriter {
 
 }  // namespace
 
-extern "C" ParquetWriter* holdfast_make_parquet_writer(ParquetSink&& sink) {
-  return std::make_unique<ArrowParquetWriter>(std::move(sink)).release();
+extern "C" ParquetWriter* holdfast_make_parquet_writer(const ParquetSink& sink) {
+  return std::make_unique<ArrowParquetWriter>(sink).release();
 }
 
 }  // namespace holdfast

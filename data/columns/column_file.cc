@@ -1,20 +1,19 @@
 #include "data/columns/column_file.h"
 
-#include <utility>
-
 #include "core/base/module.h"
 
 namespace holdfast {
 
-std::unique_ptr<ColumnFile> open_column_file(ColumnSource source) {
-  const auto& open = module_function<ColumnFile*(ColumnSource&&)>("arrow", "holdfast_open_columns");
-  return std::unique_ptr<ColumnFile>(open(std::move(source)));
+std::unique_ptr<ColumnFile> open_column_file(const ColumnSource& source) {
+  const auto& open =
+      module_function<ColumnFile*(const ColumnSource&)>("arrow", "holdfast_open_columns");
+  return std::unique_ptr<ColumnFile>(open(source));
 }
 
-std::unique_ptr<ParquetWriter> make_parquet_writer(ParquetSink sink) {
+std::unique_ptr<ParquetWriter> make_parquet_writer(const ParquetSink& sink) {
   const auto& make =
-      module_function<ParquetWriter*(ParquetSink&&)>("arrow", "holdfast_make_parquet_writer");
-  return std::unique_ptr<ParquetWriter>(make(std::move(sink)));
+      module_function<ParquetWriter*(const ParquetSink&)>("arrow", "holdfast_make_parquet_writer");
+  return std::unique_ptr<ParquetWriter>(make(sink));
 }
 
 }  // namespace holdfast

@@ -71,7 +71,7 @@ struct ColumnSource {
 };
 
 /// Throws as a BatchReader does, and Error if the module cannot be loaded.
-std::unique_ptr<ColumnFile> open_column_file(ColumnSource source);
+std::unique_ptr<ColumnFile> open_column_file(const ColumnSource& source);
 
 /// Writes a Parquet file from front to back. Equal calls give equal bytes. For one thread at a
 /// time.
@@ -94,6 +94,6 @@ struct ParquetSink {
 };
 
 /// Throws Error if the module cannot be loaded.
-std::unique_ptr<ParquetWriter> make_parquet_writer(ParquetSink sink);
+std::unique_ptr<ParquetWriter> make_parquet_writer(const ParquetSink& sink);
 
 }  // namespace holdfast

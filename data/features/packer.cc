@@ -28,7 +28,7 @@ class ImagePacker final : public Packer {
   Outcome pack(Fields fields, Words& words) const override {
     const Field& field = fields.front();
     if (field.size() == 0 || (field.texts.size() == 1 && field.texts[0].empty())) return Flaw{};
-    if (field.texts.size() != 1) return Flaw{0, "does not hold one JPEG or PNG file"};
+    if (field.texts.size() != 1) return Flaw{0, "does not hold one image file"};
     put_text(words, field.texts.front());
     return std::nullopt;
   }

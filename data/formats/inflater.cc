@@ -22,9 +22,10 @@ Inflater::Inflater(const DataFile& file, const StreamOptions& part) : file_(file
     member_ = data_member(file);
     part_.begin = member_->offset;
     part_.end = member_->offset + member_->stored_bytes;
-    codec_ = member_->is_deflated ? make_codec(Compression::deflate) : make_copier(member_->bytes);
+    decompressor_ = member_->is_deflated ? make_decompressor(Compression::deflate)
+                                         : make_copier(member_->bytes);
   } else {
-    codec_ = make_codec(part.compression);
+    decompressor_ = make_decompressor(part.compression);
   }
   buffer_.resize(std::min(std::max(part_.read_bytes, 2 * kHeaderBytes), part_.end - part_.begin));
   offset_ = part_.begin;
@@ -44,16 +45,17 @@ std::size_t Inflater::inflate(std::span<std::byte> bytes) {
   if (input_.empty()) refill();
   const bool had_input = !input_.empty();
   std::span<std::byte> room = bytes;
-  Codec::Status status = codec_->run(input_, room);
+  Decompressor::Status status = decompressor_->run(input_, room);
   const std::size_t made = bytes.size() - room.size();
   inflated_ += made;
-  is_after_member_ = status == Codec::Status::end;
+  is_after_member_ = status == Decompressor::Status::end;
   if (member_) {
     crc_ = crc32_gzip_refl(crc_, reinterpret_cast<const unsigned char*>(bytes.data()), made);
-    if (is_after_member_ && crc_ != member_->crc) status = Codec::Status::wrong_checksum;
+    if (is_after_member_ && crc_ != member_->crc) status = Decompressor::Status::wrong_checksum;
   }
 
-  if (status == Codec::Status::more ? made == 0 && !had_input : status != Codec::Status::end) {
+  if (status == Decompressor::Status::more ? made == 0 && !had_input
+                                           : status != Decompressor::Status::end) {
     fault_ = fault_of(status);
   } else if (inflated_ > kFreelyInflatedBytes &&
              inflated_ / kMaxInflation > offset_ - input_.size() - part_.begin) {
@@ -64,14 +66,14 @@ std::size_t Inflater::inflate(std::span<std::byte> bytes) {
 }
 
 /// For the status with which the codec has stopped short of an end.
-std::string Inflater::fault_of(Codec::Status status) const {
+std::string Inflater::fault_of(Decompressor::Status status) const {
   const std::string_view kind = name_of(part_.compression);
   switch (status) {
-    case Codec::Status::more:
+    case Decompressor::Status::more:
       return fmt::format("is truncated: it ends in the middle of its {} data", kind);
-    case Codec::Status::wrong_checksum:
+    case Decompressor::Status::wrong_checksum:
       return fmt::format("is corrupt: its {} checksum is wrong", kind);
-    case Codec::Status::too_much_memory:
+    case Decompressor::Status::too_much_memory:
       return fmt::format("has {} data with a window of over {} MiB: unpack it", kind,
                          kMaxWindowBytes >> 20);
     default:
@@ -101,7 +103,7 @@ bool Inflater::start_next_member() {
     fault_ = fmt::format("is corrupt: other bytes follow its {} data", name_of(kind));
     return false;
   }
-  codec_->restart();
+  decompressor_->restart();
   return true;
 }
 

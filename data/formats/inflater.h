@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "data/formats/byte_stream.h"
-#include "data/formats/codec.h"
+#include "data/formats/decompressor.h"
 #include "data/formats/zip.h"
 
 namespace holdfast {
@@ -26,7 +26,7 @@ class Inflater {
 
  private:
   std::size_t inflate(std::span<std::byte> bytes);
-  std::string fault_of(Codec::Status status) const;
+  std::string fault_of(Decompressor::Status status) const;
   void refill();
   bool start_next_member();
 
@@ -35,7 +35,7 @@ class Inflater {
   /// What is read of a ZIP file, whose checksum lies in the directory.
   std::optional<ZipMember> member_;
   std::uint32_t crc_ = 0;
-  std::unique_ptr<Codec> codec_;
+  std::unique_ptr<Decompressor> decompressor_;
   bool is_after_member_ = false;
   std::vector<std::byte> buffer_;
   /// The unused part of `buffer_`.

@@ -84,8 +84,8 @@ class JsonItems final : public JsonTexts {
         ++depth;
       } else if (depth == 0 && at > 0 && (letter == ',' || letter == ']')) {
         return text.substr(0, at);
-      } else if (depth > 0 && (letter == '}' || letter == ']') && --depth == 0) {
-        return text.substr(0, at + 1);
+      } else if (depth > 0 && (letter == '}' || letter == ']')) {
+        if (--depth == 0) return text.substr(0, at + 1);
       }
     }
     refuse(fmt::format("it is longer than the limit of {} MiB", kMaxLineBytes >> 20));

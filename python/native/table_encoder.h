@@ -26,17 +26,17 @@ class TableEncoder {
 
  private:
   /// A column's values in another form.
-struct Copy {
-std::vector<std::uint8_t> is_missing;
-/// Numbers, or the edges of texts.
-std::vector<std::int64_t> integers;
-std::string letters;
-};
+  struct Copy {
+    std::vector<std::uint8_t> is_missing;
+    /// Numbers, or the edges of texts.
+    std::vector<std::int64_t> integers;
+    std::string letters;
+  };
 
-/// Libraries hold equal values in different ways: integers as floats, a gap as NaN, and times in
-/// any unit.
-ColumnView in_one_form(ColumnView view, bool is_number);
-std::size_t bytes_of(std::size_t row) const;
+  /// Libraries hold equal values in different ways: integers as floats, a gap as NaN, and times in
+  /// any unit.
+  ColumnView in_one_form(ColumnView view, bool is_number);
+  std::size_t bytes_of(std::size_t row) const;
 
   std::size_t rows_;
   std::size_t next_row_ = 0;

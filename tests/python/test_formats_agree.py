@@ -90,8 +90,6 @@ def as_csv(rows: list[Row], draw: random.Random) -> bytes:
 
 
 def as_json_lines(rows: list[Row], draw: random.Random) -> bytes:
-    if draw.random() < 0.5:
-        rows = [{name: value for name, value in row.items() if value is not None} for row in rows]
     return "".join(
         json.dumps(row, ensure_ascii=draw.random() < 0.5) + "\n" for row in rows
     ).encode()

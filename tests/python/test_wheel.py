@@ -118,7 +118,8 @@ def test_needs_only_the_runtimes_of_the_system(prefix: Path, name: str) -> None:
     )
     of_system = {library for library, path in loaded if not path.startswith(str(prefix))}
     assert "libc" in of_system
-    assert of_system <= {"libc", "libm", "libresolv", "libstdc++", "libgcc_s", "libz"}
+    of_glibc = {"libc", "libdl", "libm", "libpthread", "libresolv", "librt"}
+    assert of_system <= of_glibc | {"libstdc++", "libgcc_s", "libz"}
     assert not [library for library, _ in loaded if re.match("libmpi|libopen-", library)]
 
 

@@ -11,14 +11,14 @@
 namespace holdfast {
 
 /// A library's decompressor, for one stream (a member, a frame) at a time.
-class Codec {
+class Decompressor {
  public:
   enum class Status : std::uint8_t { more, end, corrupt, wrong_checksum, too_much_memory };
 
-  Codec() = default;
-  Codec(const Codec&) = delete;
-  Codec& operator=(const Codec&) = delete;
-  virtual ~Codec() = default;
+  Decompressor() = default;
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
+  virtual ~Decompressor() = default;
 
   /// Goes on until either is used up or the stream ends, and leaves the unused part of each. Both
   /// must be below 4 GiB.
@@ -28,10 +28,10 @@ class Codec {
 };
 
 /// `compression` is neither `none` nor `zip`.
-std::unique_ptr<Codec> make_codec(Compression compression);
+std::unique_ptr<Decompressor> make_decompressor(Compression compression);
 
 /// For a stream of so many bytes that are stored as they are.
-std::unique_ptr<Codec> make_copier(std::uint64_t bytes);
+std::unique_ptr<Decompressor> make_copier(std::uint64_t bytes);
 
 /// The kind of stream whose signature `start` has, or `none`.
 Compression compression_by_signature(std::string_view start);

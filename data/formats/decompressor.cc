@@ -1,4 +1,4 @@
-#include "data/formats/codec.h"
+#include "data/formats/decompressor.h"
 
 #include <bzlib.h>
 #include <isa-l/igzip_lib.h>
@@ -17,9 +17,9 @@
 namespace holdfast {
 namespace {
 
-class DeflateCodec final : public Codec {
+class DeflateDecompressor final : public Decompressor {
  public:
-  explicit DeflateCodec(std::uint32_t wrapper) : wrapper_(wrapper) {
+  explicit DeflateDecompressor(std::uint32_t wrapper) : wrapper_(wrapper) {
     isal_inflate_init(&state_);
     state_.crc_flag = wrapper_;
   }
@@ -46,9 +46,9 @@ class DeflateCodec final : public Codec {
   inflate_state state_{};
 };
 
-class ZstdCodec final : public Codec {
+class ZstdDecompressor final : public Decompressor {
  public:
-  ZstdCodec() {
+  ZstdDecompressor() {
     if (!context_) throw std::bad_alloc();
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, std::countr_zero(kMaxWindowBytes));
   }
@@ -79,10 +79,10 @@ class ZstdCodec final : public Codec {
                                                                    ZSTD_freeDCtx};
 };
 
-class Bzip2Codec final : public Codec {
+class Bzip2Decompressor final : public Decompressor {
  public:
-  Bzip2Codec() { restart(); }
-  ~Bzip2Codec() override { BZ2_bzDecompressEnd(&stream_); }
+  Bzip2Decompressor() { restart(); }
+  ~Bzip2Decompressor() override { BZ2_bzDecompressEnd(&stream_); }
 
   Status run(std::span<std::byte>& input, std::span<std::byte>& output) override {
     stream_.next_in = reinterpret_cast<char*>(input.data());
@@ -105,10 +105,10 @@ class Bzip2Codec final : public Codec {
   bz_stream stream_{};
 };
 
-class XzCodec final : public Codec {
+class XzDecompressor final : public Decompressor {
  public:
-  XzCodec() { restart(); }
-  ~XzCodec() override { lzma_end(&stream_); }
+  XzDecompressor() { restart(); }
+  ~XzDecompressor() override { lzma_end(&stream_); }
 
   Status run(std::span<std::byte>& input, std::span<std::byte>& output) override {
     stream_.next_in = reinterpret_cast<std::uint8_t*>(input.data());
@@ -143,7 +143,7 @@ class XzCodec final : public Codec {
   lzma_stream stream_{};
 };
 
-class Copier final : public Codec {
+class Copier final : public Decompressor {
  public:
   explicit Copier(std::uint64_t bytes) : bytes_(bytes) {}
 
@@ -169,25 +169,27 @@ std::string_view name_of(Compression compression) {
   return kNames.at(static_cast<std::size_t>(compression));
 }
 
-std::unique_ptr<Codec> make_codec(Compression compression) {
+std::unique_ptr<Decompressor> make_decompressor(Compression compression) {
   switch (compression) {
     case Compression::gzip:
-      return std::make_unique<DeflateCodec>(ISAL_GZIP);
+      return std::make_unique<DeflateDecompressor>(ISAL_GZIP);
     case Compression::zlib:
-      return std::make_unique<DeflateCodec>(ISAL_ZLIB);
+      return std::make_unique<DeflateDecompressor>(ISAL_ZLIB);
     case Compression::zstd:
-      return std::make_unique<ZstdCodec>();
+      return std::make_unique<ZstdDecompressor>();
     case Compression::bzip2:
-      return std::make_unique<Bzip2Codec>();
+      return std::make_unique<Bzip2Decompressor>();
     case Compression::xz:
-      return std::make_unique<XzCodec>();
+      return std::make_unique<XzDecompressor>();
     default:
       expect(compression == Compression::deflate, "a codec is for a kind of stream");
-      return std::make_unique<DeflateCodec>(ISAL_DEFLATE);
+      return std::make_unique<DeflateDecompressor>(ISAL_DEFLATE);
   }
 }
 
-std::unique_ptr<Codec> make_copier(std::uint64_t bytes) { return std::make_unique<Copier>(bytes); }
+std::unique_ptr<Decompressor> make_copier(std::uint64_t bytes) {
+  return std::make_unique<Copier>(bytes);
+}
 
 Compression compression_by_signature(std::string_view start) {
   const auto has = [&](std::size_t offset, std::string_view signature) {
