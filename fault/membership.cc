@@ -44,6 +44,7 @@ void Membership::presume(const Holder& holder, Instant now, Role role) {
                             .host = holder.address.host,
                             .address = holder.address};
   entry->second.joined = entry->second.heard = now;
+  entry->second.is_presumed = true;
   by_incarnation_[holder.incarnation] = &entry->second;
 }
 
@@ -65,6 +66,7 @@ bool Membership::admit(LinkId link, const Identity& identity, Instant now) {
     }
     by_incarnation_[identity.incarnation] = &replica;
     replica.presence = Replica::Presence::present;
+    replica.is_presumed = false;
     member = &replica;
   } else {
     member = &supervisors_[identity.incarnation];
@@ -146,8 +148,10 @@ void Membership::died(const Death& death, const KnownSupervisor& supervisor, Ins
   const Identity identity{.name = death.name,
                           .incarnation = death.incarnation,
                           .supervisor = supervisor.identity.incarnation,
-                          .host = supervisor.identity.host};
-  ReplicaFailure loss{.cause = death.cause, .since = now};
+                          .host = death.former_host.value_or(supervisor.identity.host)};
+  ReplicaFailure loss{.cause = death.cause,
+                      .since = now - death.missed_for,
+                      .has_moved = death.former_host.has_value()};
   if (death.name.role != Role::master) {
     const auto [entry, is_new] = replicas_.try_emplace(death.name);
     Replica& replica = entry->second;

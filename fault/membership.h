@@ -28,6 +28,8 @@ struct Replica : Member {
   enum class Presence : std::uint8_t { present, lost, retired };
 
   Presence presence = Presence::present;
+  /// An earlier master counted on it, and it has yet to call this one.
+  bool is_presumed = false;
   Instant lost_at;
   WorkerReport work;
   ServerReport serving;
@@ -61,6 +63,8 @@ struct ReplicaFailure {
   /// The newest plan that the replica had acted on, and whether it was computing.
   Revision revision = Revision::none;
   bool was_busy = false;
+  /// It was the master, and this one has taken its place on another supervisor.
+  bool has_moved = false;
 };
 
 ReplicaFailure loss_of(const Replica& replica, std::string cause, Instant since);

@@ -33,7 +33,7 @@ Planner::Planner(Context& context, EventLog& event_log, RecordWriter& record_wri
       replica_counts_(replica_counts),
       silent_until_(context.now() +
                     (record_writer.record().placement.is_empty() ? Duration{} : kHeartbeat)),
-      plan_{.placement = record_writer.record().placement} {}
+      plan_{.placement = record_writer.record().placement, .term = context.config.term} {}
 
 void Planner::saw(Revision revision) {
   newest_seen_ = std::max(newest_seen_, revision);

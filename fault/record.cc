@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/storage/file_names.h"
+#include "core/storage/lease.h"
 #include "report/json.h"
 
 namespace holdfast {
@@ -117,6 +118,9 @@ MasterRecord record_in(const Json& json) {
                                      .crashes = loop.at("crashes"),
                                      .victims = loop.at("victims"),
                                      .first_cause = loop.at("first_cause")}};
+  // Format 1 has neither.
+  record.last_seen_in = json.value("last_seen_in", Timeline::none);
+  record.last_seen_at = json.value("last_seen_at", Step{0});
   if (const Json& step = json.at("went_back_to"); !step.is_null())
     record.went_back_to = step.get<Step>();
   for (const Json& lost : json.at("casualties")) {
@@ -159,12 +163,43 @@ std::string to_json(const MasterRecord& record) {
                  {"crashes", loop.crashes},
                  {"victims", loop.victims},
                  {"first_cause", loop.first_cause}}},
+               {"last_seen_in", record.last_seen_in},
+               {"last_seen_at", record.last_seen_at},
                {"casualties", lost_replicas}},
               -1);
 }
 
 MasterRecord read_record(const Store& store) {
-  return read_json(store, kRecordFile, record_in).value_or(MasterRecord{});
+  std::vector<Term> terms = list_terms(store, kRecordsFolder);
+  while (!terms.empty()) {
+    const std::string file = file_of_term(kRecordsFolder, terms.back());
+    if (std::optional<MasterRecord> record = read_json(store, file, record_in)) return *record;
+    // A successor has removed it since the listing, after writing its own.
+    const std::vector<Term> before = std::exchange(terms, list_terms(store, kRecordsFolder));
+    if (terms == before) break;
+  }
+  return read_json(store, kFirstRecordFile, record_in).value_or(MasterRecord{});
+}
+
+// A successor claims its term and then reads. So if no later term has begun after the write, any
+// successor will see it.
+void write_record(Store& store, Term term, std::string_view text) {
+  store.write_text(file_of_term(kRecordsFolder, term), text, Durability::synced);
+  store.check_fence();
+}
+
+void begin_records(Store& store, Term term, MasterRecord record) {
+  const Json status = Json::parse(store.read_text(kStatusFile).value_or(""), nullptr, false);
+  if (status.is_object() && !record.placement.is_empty()) {
+    record.last_seen_in = record.placement.timeline;
+    record.last_seen_at = status.value("step", Step{0});
+  }
+  write_record(store, term, to_json(record));
+  const std::vector<Term> terms = list_terms(store, kRecordsFolder);
+  for (const Term older : terms) {
+    if (older < term) store.remove(file_of_term(kRecordsFolder, older));
+  }
+  if (terms.size() == 1) store.remove(kFirstRecordFile);
 }
 
 MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {

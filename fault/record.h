@@ -53,7 +53,8 @@ struct EvalHistory {
   std::optional<Evaluated> exported;
 };
 
-/// What a master must know of its predecessor's decisions: control/record.json.
+/// What a master must know of its predecessor's decisions. Each term has its own file, so
+/// that a deposed master's late write replaces nothing.
 struct MasterRecord {
   Placement placement;
   /// The pairings whose followers could take over.
@@ -70,6 +71,9 @@ struct MasterRecord {
   std::optional<Milestone> began;
   std::optional<Milestone> ended;
   CrashLoop crash_loop;
+  /// How far training had come, and in which timeline, when an earlier master was last seen.
+  Timeline last_seen_in = Timeline::none;
+  Step last_seen_at = 0;
   /// This run's losses, oldest first.
   std::vector<LostReplica> lost_replicas;
 
@@ -78,8 +82,14 @@ struct MasterRecord {
 };
 
 std::string to_json(const MasterRecord& record);
-/// An empty record if there is none. Throws InputError if it is damaged.
+/// The newest term's, or an empty record if there is none. Throws InputError if it is damaged.
 MasterRecord read_record(const Store& store);
+/// When this returns, every later term will start from `text` or from a newer record. `store` must
+/// be the term's TermStore. Throws Error.
+void write_record(Store& store, Term term, std::string_view text);
+/// Writes the first record of `term`, with the step of the last master's status, and removes those
+/// of earlier terms. Throws Error.
+void begin_records(Store& store, Term term, MasterRecord record);
 
 /// The record that a new run of the job starts from. Its counters go on. The placement stays only
 /// if `holders_may_survive`: that is, if its replicas belong to other supervisors than the

@@ -1,7 +1,6 @@
 #include "fault/record_writer.h"
 
 #include "core/base/error.h"
-#include "core/storage/file_names.h"
 
 namespace holdfast {
 namespace {
@@ -15,8 +14,8 @@ void RecordWriter::flush() {
   is_writing_ = true;
   context_.runtime.run(
       Background::small_io,
-      [&store = context_.store, text = to_json(record_)] {
-        store.write_text(kRecordFile, text, Durability::synced);
+      [&context = context_, text = to_json(record_)] {
+        write_record(context.store, context.config.term, text);
       },
       [this, entry = latest_](const std::exception_ptr& error) {
         is_writing_ = false;

@@ -58,11 +58,16 @@ void RecoveryReporter::on_loss(const ReplicaFailure& loss, Step reached) {
     ++dropped_;
   }
   const Plan& plan = planner_.plan();
+  if (const MasterRecord& record = record_writer_.record();
+      record.last_seen_in == plan.placement.timeline) {
+    reached = std::max(reached, record.last_seen_at);
+  }
   OpenLoss open{.incarnation = incarnation,
                 .number = dropped_ + lost_replicas.size(),
                 .since = loss.since,
                 .opened = context_.now(),
                 .is_guess = loss.is_guess,
+                .has_moved = loss.has_moved,
                 .timeline = plan.placement.timeline,
                 .step = reached};
   const std::span<const LaneId> lanes = planner_.lane_assignment().lanes_of(incarnation);
@@ -70,7 +75,7 @@ void RecoveryReporter::on_loss(const ReplicaFailure& loss, Step reached) {
   // A new master does not know who held the lanes.
   const bool may_have_lanes =
       loss.identity.name->role == Role::worker && planner_.lane_assignment().owners().empty();
-  open.had_work = !open.lanes.empty() || may_have_lanes ||
+  open.had_work = loss.has_moved || !open.lanes.empty() || may_have_lanes ||
                   copies_on(plan.placement, incarnation) > 0 ||
                   plan.placement.group.rank_of(incarnation);
   open_.push_back(std::move(open));
@@ -126,6 +131,11 @@ void RecoveryReporter::follow(OpenLoss& open, const Overview& overview) {
   }
   if (!open.had_work || record_writer_.record().ended) {
     open.paused = Duration{};
+  } else if (has_trained && open.has_moved && overview.timeline == open.timeline) {
+    // Only the shards know whether training went on without a master.
+    open.paused = Duration{};
+    for (const ShardReport* shard : overview.shards)
+      open.paused = std::max(*open.paused, shard->paused_for);
   } else if (has_trained) {
     open.paused = context_.now() - open.since;
     for (const ShardReport* shard : overview.shards) {
@@ -144,6 +154,7 @@ void RecoveryReporter::follow(OpenLoss& open, const Overview& overview) {
 std::string RecoveryReporter::remedy_for(const OpenLoss& open) {
   const Plan& plan = planner_.plan();
   Recovery& recovery = lost_replica_of(open).recovery;
+  if (open.has_moved) return "it moved to " + context_.config.hello.identity.host;
   const bool is_server = recovery.name.role == Role::ps;
   const bool went_back = plan.placement.timeline != open.timeline;
   if (is_server && !went_back) return "the other copy of its parameters went on";

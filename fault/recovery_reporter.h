@@ -33,6 +33,8 @@ class RecoveryReporter {
     bool is_guess = false;
     /// Training needed the replica.
     bool had_work = false;
+    /// It was the master on another supervisor, which may or may not have had replicas at work.
+    bool has_moved = false;
     std::vector<LaneId> lanes;
     Timeline timeline = Timeline::none;
     Step step = 0;

@@ -7,6 +7,7 @@
 
 #include "checkpoint/catalogue.h"
 #include "core/storage/file_names.h"
+#include "core/storage/lease.h"
 #include "fault/capacity.h"
 
 namespace holdfast {
@@ -17,6 +18,8 @@ Master::Master(Context& context, Console& console, MasterOptions options)
       events_(context, console, std::move(options.clock), std::move(options.observer)),
       record_writer_(context, read_record(context.store), [this] { reconcile(); }),
       membership_(context.config.job.cluster, context.now(), topology_->workers_hold_state()),
+      quorum_(read_lease(context.store).value_or(Lease{}).supervisors, context.config.lease_length,
+              context.now()),
       admission_(context, events_, membership_),
       checkpointer_(
           context, events_, record_writer_, std::move(options.recipe),
@@ -65,7 +68,7 @@ void Master::on_message(LinkId link, Message message, Payload payload) {
 
 void Master::greet(LinkId link, const Hello& hello) {
   if (!admission_.admit(link, hello)) return;
-  context_.send(link, Heartbeat{.step = monitor_.status().step});
+  context_.send(link, heartbeat());
   if (!hello.identity.name || result_writer_) return;
   const Replica& replica = membership_.replicas().at(*hello.identity.name);
   if (!replica.quarantined_at) recoveries_.on_return(replica.identity);
@@ -123,11 +126,18 @@ void Master::hear(Replica& replica, const ServerReport& report) {
 bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
   if (report.save_requests > supervisor.report.save_requests) checkpointer_.demand();
   supervisor.report = report;
+  has_heard_own_supervisor_ |=
+      supervisor.identity.incarnation == context_.config.hello.identity.supervisor;
   for (const ReplicaName name : report.retired) {
     membership_.retire(name, supervisor.identity.incarnation);
   }
   for (const Death& death : report.deaths) crash_policy_.on_death(death, supervisor);
-  if (supervisor.identity.incarnation == context_.config.hello.identity.supervisor) {
+  // Any other supervisor just leaves, unless none would be left to lead.
+  const auto is_leaving = [](const auto& entry) {
+    return entry.second.link == LinkId::none || entry.second.report.stop_signal != 0;
+  };
+  if (report.stop_signal != 0 && (supervisor.identity.is_chief ||
+                                  std::ranges::all_of(membership_.supervisors(), is_leaving))) {
     if (report.stop_signal == SIGINT) begin_to_stop(kInterrupted, "it was interrupted (Ctrl-C)");
     if (report.stop_signal == SIGTERM) begin_to_stop(kStopped, "it got SIGTERM");
   }
@@ -139,24 +149,56 @@ void Master::on_close(LinkId link, std::string_view why) {
   reconcile_soon();
 }
 
+Heartbeat Master::heartbeat() const {
+  return {.step = monitor_.status().step,
+          .term = context_.config.term,
+          .supervisors = quorum_.supervisors(),
+          .is_cut_off = quorum_.offers_lease() && !result_writer_};
+}
+
 void Master::on_tick() {
   const Instant now = context_.now();
+  quorum_.update(membership_, now);
   if (now >= next_heartbeat_) {
     next_heartbeat_ = now + kHeartbeat - (kTick / 2);
-    for (const LinkId link : membership_.links()) {
-      context_.send(link, Heartbeat{.step = monitor_.status().step});
-    }
+    for (const LinkId link : membership_.links()) context_.send(link, heartbeat());
   }
   if (!result_writer_ && !is_late_) {
-    membership_.check(now);
     if (monitor_.is_asked_to_stop()) begin_to_stop(kStopped, "`holdfast stop` was run");
     watch_clock();
-    const Overview seen = overview();
-    const StragglerPolicy::Changes changes = straggler_policy_.review(seen);
-    for (const ReplicaFailure& loss : changes.quarantined) recoveries_.on_loss(loss, seen.reached);
-    for (const Identity& identity : changes.returned) recoveries_.on_return(identity);
+    if (!quorum_.is_waiting()) review_replicas();
+    if (is_orphaned()) {
+      context_.log("leaves its place to another host, since its supervisor is gone");
+      return context_.runtime.exit(kFinished);
+    }
   }
   reconcile();
+}
+
+void Master::review_replicas() {
+  membership_.check(context_.now());
+  // The last master's host is probably lost, and if there are other copies nobody need wait for it.
+  const auto is_missing = [](const Replica& replica) {
+    return replica.is_presumed && replica.is_present();
+  };
+  const auto has_missing = [&](const auto& entry) { return is_missing(entry.second); };
+  if (quorum_.has_been_found() && std::ranges::any_of(membership_.replicas(), has_missing) &&
+      planner_.keeps_state_without(is_missing)) {
+    for (auto& [name, replica] : membership_.replicas()) {
+      if (is_missing(replica))
+        membership_.give_up(replica, "did not call the new master", replica.heard);
+    }
+  }
+  const Overview seen = overview();
+  const StragglerPolicy::Changes changes = straggler_policy_.review(seen);
+  for (const ReplicaFailure& loss : changes.quarantined) recoveries_.on_loss(loss, seen.reached);
+  for (const Identity& identity : changes.returned) recoveries_.on_return(identity);
+}
+
+bool Master::is_orphaned() const {
+  const auto& supervisors = membership_.supervisors();
+  return (has_heard_own_supervisor_ || membership_.awake_for() > context_.config.timeout()) &&
+         !supervisors.empty() && !supervisors.contains(context_.config.hello.identity.supervisor);
 }
 
 Overview Master::overview() const {

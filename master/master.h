@@ -8,6 +8,7 @@
 #include "fault/admission.h"
 #include "fault/crash_policy.h"
 #include "fault/departures.h"
+#include "fault/quorum.h"
 #include "fault/rate_limiter.h"
 #include "fault/recovery_reporter.h"
 #include "fault/straggler_policy.h"
@@ -61,6 +62,12 @@ class Master final : public Actor {
   bool hear(KnownSupervisor& supervisor, const SupervisorReport& report);
   void hear(Replica& replica, const ServerReport& report);
 
+  Heartbeat heartbeat() const;
+  /// Gives up and quarantines the replicas that deserve it.
+  void review_replicas();
+  /// The master's own supervisor has left or is frozen, and another can take over.
+  bool is_orphaned() const;
+
   Overview overview() const;
   /// Decides now, or in a large cluster perhaps at the next tick.
   void reconcile_soon();
@@ -88,6 +95,7 @@ class Master final : public Actor {
   EventLog events_;
   RecordWriter record_writer_;
   Membership membership_;
+  Quorum quorum_;
   Admission admission_;
   Checkpointer checkpointer_;
   Planner planner_;
@@ -101,6 +109,7 @@ class Master final : public Actor {
 
   /// An earlier master ended the job.
   bool is_late_ = false;
+  bool has_heard_own_supervisor_ = false;
   /// The job is stopping because a server has no room for more rows.
   bool is_full_ = false;
   std::optional<Stop> stop_;

@@ -2,8 +2,11 @@
 
 #include <memory>
 
+#include <algorithm>
 #include "checkpoint/manifest.h"
 #include "core/storage/file_names.h"
+#include "core/storage/term_store.h"
+#include "fault/record.h"
 
 namespace holdfast {
 namespace {
@@ -24,7 +27,7 @@ void take_saved_totals(const Context& context, Step checkpoint, Result& result) 
 void write_final_state(const Context& context, const std::string& record, const std::string& events,
                        const Status& status) {
   try {
-    context.store.write_text(kRecordFile, record, Durability::synced);
+    write_record(context.store, context.config.term, record);
     context.store.append(kEventsFile, events);
     context.store.write_text(kStatusFile, to_json(status), Durability::cached);
     context.store.flush(kTimeToFlush);
@@ -33,11 +36,31 @@ void write_final_state(const Context& context, const std::string& record, const 
   }
 }
 
+bool is_deposal(const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const Deposed&) {
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+  return false;
+}
+
+bool has_chief(const Membership& membership) {
+  return std::ranges::any_of(membership.supervisors(), [](const auto& entry) {
+    return entry.second.identity.is_chief && entry.second.link != LinkId::none;
+  });
+}
+
 }  // namespace
 
 ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& membership,
                            std::string record, Result result, Status status, Step checkpoint)
-    : context_(context), membership_(membership), result_(std::move(result)) {
+    : context_(context),
+      membership_(membership),
+      result_(std::move(result)),
+      has_chief_(has_chief(membership)) {
   EventFields fields{{"step", result_.exit_status == kFinished ? result_.steps : checkpoint}};
   if (!result_.error.empty()) fields.emplace_back("error", result_.error);
   event_log.note(result_.status(), fields);
@@ -47,10 +70,13 @@ ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& me
        status = std::move(status), events = event_log.take_unwritten()] {
         if (result_.exit_status != kFinished) take_saved_totals(context_, checkpoint, result_);
         write_final_state(context_, record, events, status);
+        if (result_.has_failed() && !has_chief_)
+          context_.store.write_text(kMissedFailureFile, "\n", Durability::synced);
         write_result(context_.store, result_);
         observer.on_end(ended_status(status, result_));
       },
       [this, &event_log](const std::exception_ptr& error) {
+        if (is_deposal(error)) return context_.runtime.exit(kFinished);
         if (error && result_.exit_status == kFinished) {
           result_ = {.exit_status = kFailed, .error = message_of(error)};
         } else if (error) {
@@ -78,7 +104,8 @@ void ResultWriter::advance() {
 }
 
 End ResultWriter::end_for(const Identity& identity) const {
-  return end_of_job(result_, identity.incarnation == context_.config.hello.identity.supervisor);
+  const bool leads = identity.incarnation == context_.config.hello.identity.supervisor;
+  return end_of_job(result_, identity.is_chief || (leads && !has_chief_));
 }
 
 void take_totals(const Progress& progress, const ModelDescription& model, Result& result) {
@@ -89,9 +116,11 @@ void take_totals(const Progress& progress, const ModelDescription& model, Result
   result.counters = name_counters(model, progress.counters);
 }
 
-End end_of_job(const Result& result, bool is_chief) {
-  const bool is_passed_on = is_chief || result.is_stopped();
-  return {.exit_status = is_passed_on ? result.exit_status : kFinished, .line = result.summary()};
+End end_of_job(const Result& result, bool answers) {
+  const bool is_passed_on = answers || result.is_stopped();
+  return {.exit_status = is_passed_on ? result.exit_status : kFinished,
+          .line = result.summary(),
+          .is_answer = answers};
 }
 
 }  // namespace holdfast

@@ -11,7 +11,7 @@
 namespace holdfast {
 
 /// Ends the job: writes result.json, then tells everyone, and exits. A process that misses the
-/// message reads the file.
+/// message reads the file. A master that finds itself deposed tells nobody.
 class ResultWriter {
  public:
   /// Starts to write. An unfinished job's result gets the totals of `checkpoint`.
@@ -28,13 +28,15 @@ class ResultWriter {
   Context& context_;
   Membership& membership_;
   Result result_;
+  /// Without its chief, the master's supervisor answers for the job.
+  bool has_chief_;
   std::optional<Instant> written_at_;
   std::set<LinkId> notified_;
 };
 
-/// How a supervisor ends for this result. Only the master's own passes a failure on: platforms fail
-/// a job on any replica's status, and the cause should be found in one place.
-End end_of_job(const Result& result, bool is_chief);
+/// How a supervisor ends for this result. Only the one that answers for the job passes a failure
+/// on: platforms fail a job on any replica's status, and the cause should be found in one place.
+End end_of_job(const Result& result, bool answers);
 
 /// Sets all that `result` counts of the training.
 void take_totals(const Progress& progress, const ModelDescription& model, Result& result);

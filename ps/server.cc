@@ -21,7 +21,7 @@ Server::Server(Context& context, ServerOptions options)
 }
 
 void Server::on_message(LinkId link, Message message, Payload payload) {
-  if (master_.received(link)) {
+  if (master_.received(link, message)) {
     on_master_message(message);
   } else if (const auto* push = as<Push>(message)) {
     const Payload rows = std::exchange(worker_link(link).rows, {});

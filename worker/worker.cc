@@ -29,7 +29,7 @@ Worker::Worker(Context& context, const Workload& workload,
 }
 
 void Worker::on_message(LinkId link, Message message, Payload payload) {
-  if (master_.received(link)) {
+  if (master_.received(link, message)) {
     on_master_message(message, payload);
   } else if (shards_ && shards_->received(link, message, payload)) {
     if (const auto* reply = as<PushReply>(message)) trainer_->on_push_reply(*reply);

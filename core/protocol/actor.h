@@ -21,7 +21,12 @@ struct ProcessConfig {
   /// The kind of memory for tensors that other processes read.
   Memory memory = Memory::shared;
   Hello hello;
+  /// Where the master of `term` is. A supervisor that has not heard one yet knows no term.
   Address master;
+  Term term = Term::none;
+  /// Where the launcher says that any chief's first master is, if it says.
+  std::optional<Address> chief;
+  Duration lease_length = std::chrono::seconds(1);
 
   Incarnation self() const { return hello.identity.incarnation; }
   bool has_tables() const { return !model.layout.tables.empty(); }

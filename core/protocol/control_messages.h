@@ -35,6 +35,8 @@ struct Identity {
   std::string processor;
   /// The kind of GPU that the process computes on; empty if none.
   std::string gpu;
+  /// The launcher looks to this supervisor for the job's status, and signals it to stop the job.
+  bool is_chief = false;
 };
 
 /// The first message on every link to the master.
@@ -211,13 +213,16 @@ struct Death {
   std::string cause;
   /// How many of this replica's processes in a row have died soon after starting.
   std::uint32_t short_lives = 0;
+  /// For the master whose place the reporter has taken: where it ran, and how long it was missed.
+  std::optional<std::string> former_host;
+  Duration missed_for{};
 };
 
 struct SupervisorReport {
   /// Each death is repeated until the master has sent its DeathAck.
   std::vector<Death> deaths;
   std::vector<ReplicaName> retired;
-  /// The signal that asked the supervisor to end, or 0. The master's supervisor stops the job;
+  /// The signal that asked the supervisor to end, or 0. The chief stops the job, and
   /// others leave it.
   std::int32_t stop_signal = 0;
   /// How many times the supervisor got SIGUSR1.
@@ -227,6 +232,10 @@ struct SupervisorReport {
 /// The master's heartbeat.
 struct Heartbeat {
   Step step = 0;
+  Term term = Term::none;
+  /// For the lease: how many supervisors the job has, and whether most cannot reach this master.
+  std::uint32_t supervisors = 1;
+  bool is_cut_off = false;
 };
 
 /// To a supervisor: this death is on record.
@@ -250,6 +259,8 @@ struct End {
   std::int32_t exit_status = 0;
   /// For a supervisor to print.
   std::string line;
+  /// This is the job's own status, which the receiver passes on to the platform with its artifacts.
+  bool is_answer = false;
 };
 
 }  // namespace holdfast

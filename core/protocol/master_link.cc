@@ -3,16 +3,28 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <memory>
 
 namespace holdfast {
 
-MasterLink::MasterLink(Context& context)
-    : context_(context), last_heard_(context.now()), freezes_(context.now()) {
-  move_to(context.config.master);
-}
+MasterLink::MasterLink(Context& context, OnLease on_lease)
+    : context_(context),
+      on_lease_(std::move(on_lease)),
+      peer_(std::in_place, context.runtime, context.config.master),
+      term_(context.config.term),
+      last_heard_(context.now()),
+      freezes_(context.now()) {}
 
-bool MasterLink::received(LinkId link) {
+bool MasterLink::received(LinkId link, Message message) {
   if (link != peer_->link()) return false;
+  Term term = term_;
+  if (const auto* heartbeat = as<Heartbeat>(message)) term = heartbeat->term;
+  if (const auto* plan = as<Plan>(message)) term = plan->term;
+  if (term < term_) {
+    closed(link, "it has been deposed");
+    return false;
+  }
+  term_ = term;
   peer_->heard();
   last_heard_ = context_.now();
   return true;
@@ -32,6 +44,7 @@ bool MasterLink::report_is_due() {
       now - std::max(last_heard_, last_dialled_) > context_.config.timeout()) {
     closed(peer_->link(), "it says nothing");
   }
+  if (silent_for() > kOutOfTouch) look_for_successor();
   if (peer_->redial()) {
     last_dialled_ = now;
     context_.send(peer_->link(), context_.config.hello);
@@ -41,6 +54,40 @@ bool MasterLink::report_is_due() {
   return now - last_report_ >= kHeartbeat - (kTick / 2);
 }
 
-void MasterLink::move_to(const Address& address) { peer_.emplace(context_.runtime, address); }
+Duration MasterLink::time_between_looks() const {
+  const Duration length = context_.config.lease_length;
+  const Duration shortest = lookup_interval(length);
+  // A takeover comes within two lengths, and its master waits for callers no longer than the
+  // timeout.
+  return std::max(shortest,
+                  std::min((silent_for() - (2 * length)) / 4, context_.config.timeout() / 4));
+}
+
+void MasterLink::look_for_successor() {
+  if (is_looking_ || context_.now() < next_look_) return;
+  is_looking_ = true;
+  next_look_ = context_.now() + time_between_looks() - (kTick / 2);
+  auto found = std::make_shared<std::optional<Lease>>();
+  context_.runtime.run(
+      Background::small_io, [&store = context_.store, found] { *found = read_lease(store); },
+      // A disk that fails is reported by the writes that matter.
+      [this, found, asked = context_.now()](const std::exception_ptr& /*error*/) {
+        is_looking_ = false;
+        if (!*found) return;
+        follow(**found);
+        if (on_lease_) on_lease_(**found, asked);
+      });
+}
+
+void MasterLink::follow(const Lease& lease) {
+  if (lease.term <= term_ || !lease.master || lease.state == Lease::State::released) return;
+  term_ = lease.term;
+  // The launcher knows best how this host reaches the chief.
+  const Address address =
+      lease.begins_run ? context_.config.chief.value_or(*lease.master) : *lease.master;
+  if (address == peer_->address()) return;
+  context_.log("the master has moved to " + to_string(address));
+  peer_.emplace(context_.runtime, address);
+}
 
 }  // namespace holdfast

@@ -9,6 +9,7 @@
 #include "core/base/ids.h"
 #include "core/protocol/held_lanes.h"
 #include "core/protocol/team.h"
+#include "core/storage/term.h"
 
 namespace holdfast {
 
@@ -116,6 +117,8 @@ struct Plan {
   Limit limit;
   /// A replica is sent only its own team.
   std::vector<Team> teams;
+  /// A replica that knows of a later term refuses the plan.
+  Term term = Term::none;
 };
 
 }  // namespace holdfast

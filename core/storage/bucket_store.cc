@@ -6,7 +6,6 @@
 
 #include "core/base/error.h"
 #include "core/storage/draft.h"
-#include "core/storage/lease.h"
 #include "core/storage/unavailable.h"
 
 namespace holdfast {
@@ -17,11 +16,14 @@ constexpr Duration kLastFlush = std::chrono::seconds(3);
 
 }  // namespace
 
-BucketStore::BucketStore(BucketUrl url, CloudEnvironment environment)
+BucketStore::BucketStore(BucketUrl url, CloudEnvironment environment, Use use)
     : url_(std::move(url)),
       environment_(std::move(environment)),
-      lease_term_(environment_.seconds("HOLDFAST_LEASE_SECONDS", 3, 10)),
-      bucket_(open_bucket(url_, environment_, HttpLimits::of(environment_))),
+      lease_length_(environment_.seconds("HOLDFAST_LEASE_SECONDS", 3, 10)),
+      bucket_(open_bucket(url_, environment_,
+                          use == Use::files ? HttpLimits::of(environment_)
+                                            : HttpLimits{.stall = lease_length_ / 5,
+                                                         .timeout = lease_length_ * 2 / 5})),
       behind_([this](const std::string& name,
                      const WriteBehind::Change& change) { apply(name, change); },
               kRewriteEvery) {}
@@ -126,13 +128,17 @@ void BucketStore::check_usable() const {
   }
 }
 
-std::unique_ptr<Lock> BucketStore::try_lock(std::string_view name, const LockOwner& lock_owner) {
-  return Lease::acquire(open_bucket(url_, environment_, Lease::limits_for(lease_term_)),
-                        key_of(name), lease_term_, lock_owner);
+bool BucketStore::create(std::string_view name, std::string_view text) {
+  // An attempt whose answer was lost may have got through.
+  return bucket_->put_if(key_of(name), text, "") || read_text(name) == text;
 }
 
-bool BucketStore::is_held(std::string_view name) const {
-  return Lease::is_held(*bucket_, key_of(name));
+void BucketStore::rewrite(std::string_view name, std::string_view text) {
+  write_text(name, text, Durability::synced);
+}
+
+std::optional<Duration> BucketStore::age(std::string_view name) const {
+  return bucket_->stat(key_of(name)).value_or(ObjectInfo{}).age;
 }
 
 std::string BucketStore::secret(std::string_view name) {

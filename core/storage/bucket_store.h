@@ -14,8 +14,10 @@ namespace holdfast {
 /// background, about once a second for each name; this object's own reads see them.
 class BucketStore final : public ModelDirectory {
  public:
+  enum class Use : std::uint8_t { files, leases };
+
   /// Makes no request. Throws InputError if a setting is wrong.
-  BucketStore(BucketUrl url, CloudEnvironment environment);
+  BucketStore(BucketUrl url, CloudEnvironment environment, Use use = Use::files);
   BucketStore(const BucketStore&) = delete;
   BucketStore& operator=(const BucketStore&) = delete;
   BucketStore(BucketStore&&) = delete;
@@ -38,8 +40,10 @@ class BucketStore final : public ModelDirectory {
 
   void check_usable() const override;
   void check_present() const override {}
-  std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) override;
-  bool is_held(std::string_view name) const override;
+  bool create(std::string_view name, std::string_view text) override;
+  void rewrite(std::string_view name, std::string_view text) override;
+  Duration lease_length() const override { return lease_length_; }
+  std::optional<Duration> age(std::string_view name) const override;
   std::string secret(std::string_view name) override;
   Log appender(std::string_view name) override;
   /// Unfinished uploads are invisible, and for the bucket's own rules to expire.
@@ -53,7 +57,7 @@ class BucketStore final : public ModelDirectory {
 
   BucketUrl url_;
   CloudEnvironment environment_;
-  Duration lease_term_;
+  Duration lease_length_;
   std::unique_ptr<Bucket> bucket_;
   /// Used only on the thread of `behind_`.
   std::map<std::string, ObjectLog> logs_;

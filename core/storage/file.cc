@@ -17,15 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct flock whole_file_lock() {
-  struct flock lock{};
-  lock.l_type = F_WRLCK;
-  lock.l_whence = SEEK_SET;
-  return lock;
-}
-
 struct stat status_of(const FileDescriptor& file, const fs::path& name) {
-  struct stat status{};
+  struct stat status {};
   if (::fstat(file.get(), &status) != 0) throw_file_error("examine", name);
   return status;
 }
@@ -117,17 +110,11 @@ void File::check_written() const {
 }
 
 File::Lock File::try_lock() const {
-  struct flock lock = whole_file_lock();
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  lock.l_whence = SEEK_SET;
   if (::fcntl(descriptor_.get(), F_OFD_SETLK, &lock) == 0) return Lock::taken;
   return errno == EAGAIN || errno == EACCES ? Lock::busy : Lock::unsupported;
-}
-
-bool File::is_locked_by_another() const {
-  struct flock lock = whole_file_lock();
-  if (::fcntl(descriptor_.get(), F_OFD_GETLK, &lock) != 0) {
-    throw_file_error("test the lock on", name_);
-  }
-  return lock.l_type != F_UNLCK;
 }
 
 std::vector<fs::path> make_folders_for(const fs::path& file) {

@@ -41,9 +41,6 @@ class File {
 
   /// The lock belongs to this open file, not to the process, and goes when it is closed.
   Lock try_lock() const;
-  bool is_locked_by_another() const;
-
-  FileDescriptor release() && { return std::move(descriptor_); }
 
  private:
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> into) const;

@@ -21,12 +21,19 @@ inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
 inline constexpr std::string_view kReportFile = "report.html";
 
 inline constexpr std::string_view kControlFolder = "control";
-inline constexpr std::string_view kLockFile = "control/lock";
+inline constexpr std::string_view kLeasesFolder = "control/leases";
+inline constexpr std::string_view kRecordsFolder = "control/records";
+inline constexpr std::string_view kSlotsFolder = "control/slots";
+inline constexpr std::string_view kKeyRequestsFolder = "control/key-requests";
+inline constexpr std::string_view kKeyAnswersFolder = "control/key-answers";
 inline constexpr std::string_view kKeyFile = "control/key";
 inline constexpr std::string_view kSaltFile = "control/salt";
 inline constexpr std::string_view kRecipeFile = "control/job.json";
-inline constexpr std::string_view kContactFile = "control/contact.json";
-inline constexpr std::string_view kRecordFile = "control/record.json";
+inline constexpr std::string_view kRunFile = "control/run.json";
+/// The one record of a directory in format 1.
+inline constexpr std::string_view kFirstRecordFile = "control/record.json";
+/// Is there if the run has failed while its chief was away.
+inline constexpr std::string_view kMissedFailureFile = "control/missed-failure";
 inline constexpr std::string_view kStatusFile = "control/status.json";
 inline constexpr std::string_view kHistoryFile = "control/history.json";
 inline constexpr std::string_view kStopFile = "control/stop";

@@ -3,190 +3,111 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <csignal>
+#include <nlohmann/json.hpp>
 
-#include "core/base/error.h"
-#include "core/base/text.h"
-#include "core/base/thread.h"
-#include "core/storage/draft.h"
+#include "core/base/hash.h"
+#include "core/storage/cloud/wire_text.h"
+#include "core/storage/unavailable.h"
 
 namespace holdfast {
 namespace {
 
-using namespace std::chrono_literals;
+/// Room for the longest host name, three times.
+constexpr std::size_t kLeaseBytes = 2048;
+constexpr int kMostLeaseReads = 4;
 
-constexpr Duration kLookEvery = 200ms;
-/// HTTP dates come in whole seconds.
-constexpr Duration kAgeError = 1s;
-constexpr std::uint64_t kMostMilliseconds = 3'600'000;
-constexpr int kMostOwnVersions = 3;
+std::string checksum_line(std::string_view line) { return fmt::format("{:016x}", hash_text(line)); }
 
-Duration renew_every(Duration term) { return std::max(term / 6, kRewriteEvery); }
-Duration give_up_after(Duration term) { return term * 8 / 10; }
-/// The rest of the term is for writes that are on their way, and for clocks that run at different
-/// speeds.
-Duration die_after(Duration term) { return term * 9 / 10; }
-
-/// Nothing if the lease has been released, or is no lease at all.
-std::optional<Duration> term_of(const std::optional<Object>& lease) {
-  if (!lease) return std::nullopt;
-  const JsonFields fields(lease->text);
-  const std::optional<std::uint64_t> term = parse_decimal(fields["milliseconds"]);
-  if (!term || fields["state"] != "held") return std::nullopt;
-  return std::chrono::milliseconds(std::min(*term, kMostMilliseconds));
+/// A line of JSON, a line with its checksum, and spaces.
+std::string lease_text(const Lease& lease) {
+  nlohmann::json json = {{"state", lease.state},
+                         {"holder", lease.holder},
+                         {"host", lease.host},
+                         {"process", lease.process},
+                         {"begins_run", lease.begins_run},
+                         {"supervisors", lease.supervisors},
+                         {"nanoseconds", lease.length.count()},
+                         {"renewals", lease.renewals}};
+  if (lease.master) json["master"] = {lease.master->host, lease.master->port, lease.master->local};
+  const std::string line = json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  std::string text = fmt::format("{}\n{}\n", line, checksum_line(line));
+  if (text.size() > kLeaseBytes) throw InputError("this host's name is too long: " + lease.host);
+  text.resize(kLeaseBytes, ' ');
+  return text;
 }
 
-bool changes_within(const Bucket& bucket, std::string_view key, const ObjectInfo& seen,
-                    Duration term) {
-  const Instant end = Instant::clock::now() + term;
-  for (Instant now = Instant::clock::now(); now < end; now = Instant::clock::now()) {
-    std::this_thread::sleep_until(std::min(end, now + kLookEvery));
-    const std::optional<ObjectInfo> info = bucket.stat(key);
-    if (!info || info->version != seen.version) return true;
+/// Leaves `lease` as it is unless the text is whole.
+void parse_lease(std::string_view text, Lease& lease) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  if (!text.substr(line.size()).starts_with('\n' + checksum_line(line))) return;
+  const nlohmann::json json = nlohmann::json::parse(line);
+  lease.state = json.at("state");
+  lease.holder = json.at("holder");
+  lease.host = json.at("host");
+  lease.process = json.at("process");
+  lease.begins_run = json.at("begins_run");
+  lease.supervisors = json.at("supervisors");
+  lease.length = Duration(json.at("nanoseconds").get<Duration::rep>());
+  lease.renewals = json.at("renewals");
+  if (const auto master = json.find("master"); master != json.end()) {
+    lease.master = Address{.host = master->at(0), .port = master->at(1), .local = master->at(2)};
   }
-  return false;
 }
 
 }  // namespace
 
-KillTimer::KillTimer() {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = SIGKILL;
-  if (::timer_create(CLOCK_BOOTTIME, &event, &timer_) != 0 &&
-      ::timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) {
-    throw Error(with_errno("cannot make the lease's timer"));
+std::string file_of_term(std::string_view folder, Term term) {
+  return fmt::format("{}/{}", folder, static_cast<std::uint64_t>(term));
+}
+
+std::string Lease::file() const { return file_of_term(folder, term); }
+
+std::vector<Term> list_terms(const Store& store, std::string_view folder) {
+  std::vector<Term> terms;
+  for (const std::string& name : store.list(folder)) {
+    const std::optional<std::uint64_t> number = parse_decimal(name);
+    if (number && std::to_string(*number) == name) terms.push_back(static_cast<Term>(*number));
+  }
+  std::ranges::sort(terms);
+  return terms;
+}
+
+std::optional<Lease> read_lease(const Store& store, std::string_view folder) {
+  // The file may be rewritten as it is read, or be removed by a successor after the listing.
+  for (int reads = 1;; ++reads) {
+    const std::vector<Term> terms = list_terms(store, folder);
+    if (terms.empty()) return std::nullopt;
+    Lease lease{.folder = std::string(folder), .term = terms.back()};
+    parse_lease(store.read_text(lease.file()).value_or(""), lease);
+    if (lease.holder != Incarnation::none || reads == kMostLeaseReads) return lease;
   }
 }
 
-KillTimer::~KillTimer() { ::timer_delete(timer_); }
-
-void KillTimer::set(Instant when) {
-  const Duration left = std::max<Duration>(when - Instant::clock::now(), 1ns);
-  const itimerspec time{.it_value = {.tv_sec = left / 1s, .tv_nsec = (left % 1s).count()}};
-  ::timer_settime(timer_, 0, &time, nullptr);
+bool claim_lease(LeaseStore& store, const Lease& lease) {
+  if (!store.create(lease.file(), lease_text(lease))) return false;
+  // The name may have been free only because a later holder had removed it.
+  const std::vector<Term> terms = list_terms(store, lease.folder);
+  if (terms.empty() || terms.back() != lease.term) return false;
+  for (const Term term : terms) {
+    if (term < lease.term) store.remove(file_of_term(lease.folder, term));
+  }
+  return true;
 }
 
-void KillTimer::clear() {
-  const itimerspec never{};
-  ::timer_settime(timer_, 0, &never, nullptr);
+std::optional<Lease> later_lease(const Store& store, Term term, Incarnation holder,
+                                 std::string_view folder) {
+  std::optional<Lease> newest = read_lease(store, folder);
+  if (newest && newest->term > term) return newest;
+  const bool is_same = newest && newest->term == term &&
+                       (newest->holder == holder || newest->holder == Incarnation::none);
+  if (!is_same) throw DirectoryLost(store.locate(""));
+  return std::nullopt;
 }
 
-HttpLimits Lease::limits_for(Duration term) { return {.stall = term / 5, .timeout = term * 2 / 5}; }
-
-Lease::Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, LockOwner lock_owner)
-    : bucket_(std::move(bucket)),
-      key_(std::move(key)),
-      term_(term),
-      lock_owner_(std::move(lock_owner)),
-      owner_(random_hex(16)) {}
-
-std::unique_ptr<Lease> Lease::acquire(std::unique_ptr<Bucket> bucket, std::string key,
-                                      Duration term, const LockOwner& lock_owner) {
-  std::optional<Object> seen = bucket->get_versioned(key);
-  if (const std::optional<Duration> theirs = term_of(seen)) {
-    lock_owner.say(fmt::format("waiting up to {} to see whether the holder of {} is alive",
-                               to_string(*theirs), bucket->locate(key)));
-    if (changes_within(*bucket, key, seen->info, *theirs)) {
-      seen = bucket->get_versioned(key);
-      if (term_of(seen)) return nullptr;
-    }
-  }
-  std::unique_ptr<Lease> lease(new Lease(std::move(bucket), std::move(key), term, lock_owner));
-  if (seen) lease->version_ = seen->info.version;
-  lease->renewed_ = Instant::clock::now();
-  if (!lease->write(State::held)) return nullptr;
-  if (Instant::clock::now() > lease->renewed_ + give_up_after(term)) {
-    throw Error(fmt::format("cannot hold {}: writing it took most of its term of {}",
-                            lease->bucket_->locate(lease->key_), to_string(term)));
-  }
-  lease->kill_timer_.set(lease->renewed_ + die_after(term));
-  lease->watcher_ = start_thread("lease-watch", [&self = *lease] { self.enforce_expiry(); });
-  lease->renewer_ = start_thread("lease-renewal", [&self = *lease] { self.keep_renewing(); });
-  return lease;
-}
-
-bool Lease::is_held(const Bucket& bucket, std::string_view key) {
-  const std::optional<Object> seen = bucket.get_versioned(key);
-  const std::optional<Duration> term = term_of(seen);
-  if (!term) return false;
-  if (seen->info.age) return *seen->info.age < *term + kAgeError;
-  return changes_within(bucket, key, seen->info, *term) && term_of(bucket.get_versioned(key));
-}
-
-Lease::~Lease() {
-  {
-    const std::scoped_lock lock(mutex_);
-    is_ending_ = true;
-    kill_timer_.clear();
-  }
-  changed_.notify_all();
-  if (!renewer_.joinable()) return;
-  renewer_.join();
-  try {
-    if (!is_taken_) write(State::released);
-  } catch (const Error&) {
-    return;  // It lapses by itself.
-  }
-}
-
-bool Lease::write(State state) {
-  for (int attempt = 0; attempt < kMostOwnVersions; ++attempt) {
-    // The count makes each text new, and with it S3's ETag.
-    const std::string text =
-        fmt::format(R"({{"state": "{}", "owner": "{}", "write": {}, "milliseconds": {}}})",
-                    state == State::held ? "held" : "released", owner_, ++writes_, term_ / 1ms);
-    if (std::optional<std::string> version = bucket_->put_if(key_, text, version_)) {
-      version_ = std::move(*version);
-      return true;
-    }
-    // A write whose answer was lost may have got through: this one, or an earlier one.
-    const std::optional<Object> found = bucket_->get_versioned(key_);
-    if (!found || JsonFields(found->text)["owner"] != owner_) return false;
-    version_ = found->info.version;
-    if (found->text == text) return true;
-  }
-  throw Error(fmt::format("cannot write {}: its condition keeps failing", bucket_->locate(key_)));
-}
-
-void Lease::keep_renewing() {
-  std::unique_lock lock(mutex_);
-  Instant due = renewed_ + renew_every(term_);
-  while (!is_taken_ && !changed_.wait_until(lock, due, [&] { return is_ending_; })) {
-    lock.unlock();
-    const Instant sent = Instant::clock::now();
-    std::string trouble;
-    bool is_ours = true;
-    try {
-      is_ours = write(State::held);
-    } catch (const Error& error) {
-      trouble = error.what();
-    }
-    lock.lock();
-    last_error_ = std::move(trouble);
-    is_taken_ = !is_ours;
-    due = Instant::clock::now() + kLookEvery;
-    if (is_ours && last_error_.empty() && !is_ending_) {
-      renewed_ = sent;
-      kill_timer_.set(renewed_ + die_after(term_));
-      due = sent + renew_every(term_);
-    }
-    changed_.notify_all();
-  }
-}
-
-void Lease::enforce_expiry() {
-  std::unique_lock lock(mutex_);
-  while (!is_ending_ && !is_taken_ && Instant::clock::now() < renewed_ + give_up_after(term_)) {
-    changed_.wait_until(lock, renewed_ + give_up_after(term_));
-  }
-  if (is_ending_) return;
-  const std::string lease = bucket_->locate(key_);
-  lock_owner_.on_loss(is_taken_
-                          ? fmt::format("the lease {} was taken or removed", lease)
-                          : fmt::format("the lease {} could not be renewed for {} ({})", lease,
-                                        to_string(give_up_after(term_)),
-                                        last_error_.empty() ? "no answer came" : last_error_));
+std::optional<Lease> renew_lease(LeaseStore& store, const Lease& lease) {
+  std::optional<Lease> later = later_lease(store, lease.term, lease.holder, lease.folder);
+  if (!later) store.rewrite(lease.file(), lease_text(lease));
+  return later;
 }
 
 }  // namespace holdfast

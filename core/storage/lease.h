@@ -1,87 +1,77 @@
 #pragma once
 
-#include <condition_variable>
-#include <ctime>
-#include <memory>
-#include <mutex>
+#include <cstdint>
+#include <optional>
 #include <string>
-#include <thread>
+#include <string_view>
+#include <vector>
 
-#include "core/storage/cloud/bucket.h"
-#include "core/storage/model_directory.h"
+#include "core/base/address.h"
+#include "core/base/ids.h"
+#include "core/storage/file_names.h"
+#include "core/storage/lease_store.h"
+#include "core/storage/term.h"
+
+// Each term has a file, which only one process can create. The newest term holds, whatever any
+// clock says: time decides only when it is worth claiming the next. These functions block, any
+// thread may call them, and they throw Error.
 
 namespace holdfast {
 
-/// Has the kernel kill this process at a time that can be put off. That works on a process that is
-/// stopped, and counts the time for which the host is suspended.
-class KillTimer {
- public:
-  /// Throws Error.
-  KillTimer();
-  KillTimer(const KillTimer&) = delete;
-  KillTimer& operator=(const KillTimer&) = delete;
-  KillTimer(KillTimer&&) = delete;
-  KillTimer& operator=(KillTimer&&) = delete;
-  ~KillTimer();
+/// What a term's file says.
+struct Lease {
+  enum class State : std::uint8_t {
+    held,
+    /// Its holder is leaving or cut off, so whoever does not hear its master may follow at once.
+    offered,
+    /// The run is over, and only a new run may follow.
+    released
+  };
 
-  void set(Instant when);
-  void clear();
+  std::string folder{kLeasesFolder};
+  Term term = Term::none;
+  State state = State::held;
+  /// None if the file cannot be understood, as while it is being rewritten.
+  Incarnation holder = Incarnation::none;
+  std::string host;
+  /// From `own_process_mark`.
+  std::string process;
+  /// The holder began a run with this term, rather than taking one over.
+  bool begins_run = false;
+  /// Nothing until the run has begun.
+  std::optional<Address> master;
+  /// How many supervisors the job has.
+  std::uint32_t supervisors = 1;
+  /// Zero if it is not known.
+  Duration length{};
+  std::uint64_t renewals = 0;
 
- private:
-  timer_t timer_{};
+  std::string file() const;
+  bool operator==(const Lease&) const = default;
 };
 
-/// A Lock in a bucket: an object that its holder keeps rewriting, each time on condition that it is
-/// unchanged. A successor may take it once it has seen one version last for the holder's whole
-/// term. The holder counts from before it sent that version, and is dead before the term is over.
-/// So each side reads only its own clock.
-class Lease final : public Lock {
- public:
-  /// How long a request may take for a renewal to have several tries.
-  static HttpLimits limits_for(Duration term);
+/// How often a holder renews a lease of this length.
+constexpr Duration renewal_interval(Duration length) { return length / 4; }
+/// How often a process that misses its master reads a lease of this length, at first.
+constexpr Duration lookup_interval(Duration length) { return length / 10; }
 
-  /// Null if its holder is alive. Takes up to a term. Throws Error.
-  static std::unique_ptr<Lease> acquire(std::unique_ptr<Bucket> bucket, std::string key,
-                                        Duration term, const LockOwner& lock_owner);
-  /// Goes by the service's clock, so it is for reports and never for taking over. Throws Error.
-  static bool is_held(const Bucket& bucket, std::string_view key);
+/// "`folder`/`term`".
+std::string file_of_term(std::string_view folder, Term term);
+/// The terms that have a file in `folder`, oldest first.
+std::vector<Term> list_terms(const Store& store, std::string_view folder);
 
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-  Lease(Lease&&) = delete;
-  Lease& operator=(Lease&&) = delete;
-  /// Frees it for a successor at once, if the bucket answers.
-  ~Lease() override;
+/// The newest term's; nothing if there has been none.
+std::optional<Lease> read_lease(const Store& store, std::string_view folder = kLeasesFolder);
 
- private:
-  enum class State : std::uint8_t { held, released };
+/// Takes `lease.term`, and removes the files of older ones. False if another has it or a later one.
+bool claim_lease(LeaseStore& store, const Lease& lease);
 
-  Lease(std::unique_ptr<Bucket> bucket, std::string key, Duration term, LockOwner lock_owner);
+/// The lease that has followed `holder`'s `term`; nothing while that still holds. Throws
+/// DirectoryLost if the term has vanished.
+std::optional<Lease> later_lease(const Store& store, Term term, Incarnation holder,
+                                 std::string_view folder = kLeasesFolder);
 
-  /// False if the object has become somebody else's.
-  bool write(State state);
-  void keep_renewing();
-  void enforce_expiry();
-
-  std::unique_ptr<Bucket> bucket_;
-  std::string key_;
-  Duration term_;
-  LockOwner lock_owner_;
-  std::string owner_;
-  /// `version_` and `writes_` belong to whichever thread is renewing.
-  std::string version_;
-  std::uint64_t writes_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  /// Taken just before sending the last write that is known to have got through.
-  Instant renewed_;
-  std::string last_error_;
-  bool is_taken_ = false;
-  bool is_ending_ = false;
-  KillTimer kill_timer_;
-  std::jthread renewer_;
-  std::jthread watcher_;
-};
+/// Writes `lease`, which the caller has claimed, unless `later_lease` finds one to return.
+std::optional<Lease> renew_lease(LeaseStore& store, const Lease& lease);
 
 }  // namespace holdfast

@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "core/base/error.h"
-#include "core/storage/directory_lock.h"
+#include "core/storage/cloud/environment.h"
 #include "core/storage/draft.h"
 #include "core/storage/file.h"
 
@@ -119,16 +119,6 @@ class OpenFile final : public ReadableFile {
  private:
   File file_;
   std::uint64_t size_;
-};
-
-class HeldLock final : public Lock {
- public:
-  explicit HeldLock(DirectoryLock lock) : lock_(std::move(lock)) {}
-
-  bool is_kept() const override { return lock_.is_in_place(); }
-
- private:
-  DirectoryLock lock_;
 };
 
 /// If processes race to create it, each opens the winner's.
@@ -240,13 +230,25 @@ void LocalStore::check_present() const {
   }
 }
 
-std::unique_ptr<Lock> LocalStore::try_lock(std::string_view name, const LockOwner& /*lock_owner*/) {
-  std::optional<DirectoryLock> lock = DirectoryLock::acquire(path_of(name));
-  return lock ? std::make_unique<HeldLock>(std::move(*lock)) : nullptr;
+bool LocalStore::create(std::string_view name, std::string_view text) {
+  check_fence();
+  const fs::path path = path_of(name);
+  make_folders_for(path);
+  Draft draft(path, 0666);
+  draft.file().write(std::as_bytes(std::span(text)));
+  draft.create_target();
+  // Over NFS the answer to a link may be lost, so only the text tells whose it is.
+  return read_text(name) == text;
 }
 
-bool LocalStore::is_held(std::string_view name) const {
-  return DirectoryLock::is_held(path_of(name));
+void LocalStore::rewrite(std::string_view name, std::string_view text) {
+  const File file = File::open(path_of(name), O_WRONLY);
+  file.write(std::as_bytes(std::span(text)));
+  file.check_written();
+}
+
+Duration LocalStore::lease_length() const {
+  return CloudEnvironment::of_this_process().seconds("HOLDFAST_LEASE_SECONDS", 1, 1);
 }
 
 std::string LocalStore::secret(std::string_view name) {

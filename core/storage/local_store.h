@@ -28,8 +28,9 @@ class LocalStore final : public ModelDirectory {
 
   void check_usable() const override;
   void check_present() const override;
-  std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) override;
-  bool is_held(std::string_view name) const override;
+  bool create(std::string_view name, std::string_view text) override;
+  void rewrite(std::string_view name, std::string_view text) override;
+  Duration lease_length() const override;
   /// Only its owner can read a secret that is made here.
   std::string secret(std::string_view name) override;
   Log appender(std::string_view name) override;

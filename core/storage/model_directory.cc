@@ -16,6 +16,12 @@ std::unique_ptr<ModelDirectory> open_model_directory(const std::string& location
                                        CloudEnvironment::of_this_process());
 }
 
+std::unique_ptr<LeaseStore> open_lease_store(const std::string& location) {
+  if (!is_url(location)) return std::make_unique<LocalStore>(location);
+  return std::make_unique<BucketStore>(
+      BucketUrl::parse(location), CloudEnvironment::of_this_process(), BucketStore::Use::leases);
+}
+
 std::string absolute_location(const std::string& location) {
   if (is_url(location)) return std::string(without_final_slashes(location));
   return (std::filesystem::absolute(location) / "").lexically_normal().parent_path();

@@ -1,26 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "core/base/log.h"
-#include "core/storage/store.h"
+#include "core/storage/lease_store.h"
 
 namespace holdfast {
-
-/// A name in a model directory that one process has to itself, until this object or the process
-/// ends.
-class Lock {
- public:
-  virtual ~Lock() = default;
-
-  /// False once the name has been removed or replaced. A lease always says true, and calls
-  /// `LockOwner::on_loss` instead.
-  virtual bool is_kept() const { return true; }
-};
 
 /// A file that has this text for as long as a directory is one job's.
 struct WriteFence {
@@ -28,18 +16,9 @@ struct WriteFence {
   std::string text;
 };
 
-/// How a bucket's lease reaches whoever takes it. A file system's lock calls neither function.
-struct LockOwner {
-  /// Told what `try_lock` is waiting for.
-  Log say;
-  /// Called on another thread if the lease cannot be kept. It must end the process, and all that
-  /// writes for it, at once: the kernel kills the process soon after.
-  std::function<void(std::string_view why)> on_loss;
-};
-
 /// A Store with the rest of what a job needs from its directory, in a file system or in a bucket.
 /// Calls block, and throw Error.
-class ModelDirectory : public Store {
+class ModelDirectory : public LeaseStore {
  public:
   /// Call it before other threads use this object. A file system's directory then checks the fence
   /// before each change. In a bucket that would double the requests, so the caller does it now and
@@ -51,11 +30,6 @@ class ModelDirectory : public Store {
   virtual void check_usable() const = 0;
   /// Throws InputError, with the bare reason, if this cannot be a directory that is there.
   virtual void check_present() const = 0;
-
-  /// Null if the lock is held, by this process too. It may outlive this object.
-  virtual std::unique_ptr<Lock> try_lock(std::string_view name, const LockOwner& lock_owner) = 0;
-  /// Needs only read access. In a bucket it is true for some seconds after the holder's death.
-  virtual bool is_held(std::string_view name) const = 0;
 
   /// The file's text, less trailing white space. If there is no such file, it is made of 64 random
   /// hexadecimal digits; processes that race all get the same.
@@ -72,6 +46,9 @@ class ModelDirectory : public Store {
 
 /// `location` is a path, or a gs:// or s3:// URL. Touches nothing. Throws InputError.
 std::unique_ptr<ModelDirectory> open_model_directory(const std::string& location);
+
+/// The same, with requests that give up soon enough for a lease to have several tries.
+std::unique_ptr<LeaseStore> open_lease_store(const std::string& location);
 
 /// A spelling that means the same in any working directory, and is equal for equal places.
 std::string absolute_location(const std::string& location);
