@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "core/storage/lease_watch.h"
 #include "launch/supervisor/joining.h"
 #include "report/cadence.h"
 #include "report/job_status.h"
@@ -29,7 +30,7 @@ int stop_command(const std::string& model_dir) {
     const Status status = status_of(store);
     console.say(fmt::format("{}{}: {}", opening, to_string(status.state), status.activity));
   };
-  const auto is_running = [&] { return store.is_held(kLockFile); };
+  const auto is_running = [&] { return live_lease(store).has_value(); };
   if (status_of(store).state != JobState::running && !is_running()) {
     say_state("nothing to stop; the job is ");
     return kFinished;

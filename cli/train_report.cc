@@ -27,17 +27,14 @@ TrainReport::TrainReport(int descriptor, TrainOptions& options)
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   // One script serves with and without a launcher.
   if (launcher_counts_workers()) options.cluster.workers.reset();
-  options.on_prepared = [this](PreparedJob& job) {
-    job.on_chief = [this](const ModelDirectory& /*store*/) { is_chief_ = true; };
-    job_ = job;
-  };
+  options.on_prepared = [this](const PreparedJob& job) { job_ = job; };
 }
 
 void TrainReport::send(const End& end) const {
   const bool may_be_finished = job_ && end.exit_status == kFinished;
   const std::string text = dump(
       {{"line", end.line},
-       {"is_chief", is_chief_},
+       {"is_chief", end.is_answer},
        {"result", may_be_finished ? result_fields_of(*job_, model_dir_of(options_)) : Json()}});
   if (::dprintf(file_.get(), "%s", text.c_str()) < 0 && errno != EPIPE) {
     throw Error(with_errno("--report-to"));

@@ -25,7 +25,6 @@ class TrainReport {
   FileDescriptor file_;
   const TrainOptions& options_;
   std::optional<PreparedJob> job_;
-  bool is_chief_ = false;
 };
 
 }  // namespace holdfast

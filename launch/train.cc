@@ -67,6 +67,14 @@ End run_as_chief(const TrainOptions& options, const std::string& model_dir, Cons
   return end;
 }
 
+/// For any other supervisor, which answers for the job if it is left to.
+End upload_if_answering(const TrainOptions& options, const std::string& model_dir, Console& console,
+                        End end) {
+  if (end.is_answer)
+    ArtifactUploader(model_dir, options.destinations, console).finish(end.exit_status);
+  return end;
+}
+
 /// Throws what the chief will, if the directory is not for this job. A launcher may leave the
 /// other tasks to wait for a master that never comes.
 void share_refusal(const PreparedJob& job, const std::string& model_dir,
@@ -132,11 +140,10 @@ End join(const TrainOptions& options, const std::string& model_dir, Role role, C
   if (const End* end = std::get_if<End>(&found)) return *end;
 
   Job job = job_to_join(*store, given);
-  const ReplicaSlot slot =
-      take_slot(*store, role, std::get<Contact>(found).replica_counts, console);
+  const ReplicaSlot slot = take_slot(*store, role, std::get<Contact>(found).run.replica_counts);
   console.say("joining as " + to_string(slot.name));
   return check_and_supervise(options, std::move(job), model_dir, {.tasks = {{.name = slot.name}}},
-                             {}, console);
+                             {}, console, options.listen);
 }
 
 /// Runs `step` on every rank, and returns what each made of it. If one fails, the first that did
@@ -275,8 +282,8 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
   }
   if (world.rank() == *chief) return;
   const Json& setup = setups->at(*chief);
-  rendezvous.host->prepare_as_rank(setup.at("master"),
-                                   JobKey::from_hex(setup.at("key").get<std::string>()));
+  rendezvous.host->prepare_as_rank(
+      setup.at("master"), JobKey::from_hex(setup.at("key").get<std::string>()), options.listen);
 }
 
 End run_rank(const TrainOptions& options, Rendezvous& rendezvous, Console& console) {
@@ -296,7 +303,8 @@ End train_as_rank(const TrainOptions& options, Console& console) {
   const auto part = [&] { return run_rank(options, rendezvous, console); };
   // An end with no line means that another rank has refused the job, and reports why.
   const bool answers = rendezvous.is_chief && !(rendezvous.end && rendezvous.end->line.empty());
-  return answers ? run_as_chief(options, rendezvous.model_dir, console, part) : part();
+  return answers ? run_as_chief(options, rendezvous.model_dir, console, part)
+                 : upload_if_answering(options, rendezvous.model_dir, console, part());
 }
 
 /// Numbered tasks often share one output, where the job's last line should stand once.
@@ -338,7 +346,8 @@ End train(const TrainOptions& options, Console& console) {
   const auto [cluster_text, config] = described_cluster();
   const std::string model_dir = model_dir_of(options);
   if (!config.cluster && flags.role && flags.role != Role::master) {
-    return join(options, model_dir, *flags.role, console);
+    return upload_if_answering(options, model_dir, console,
+                               join(options, model_dir, *flags.role, console));
   }
   Job job = read_job(options);
   require_use_for_mpi(job, {});
@@ -364,7 +373,8 @@ End train(const TrainOptions& options, Console& console) {
                                options.listen);
   };
   if (has_master(spec)) return run_as_chief(options, model_dir, console, part);
-  return of_launcher ? without_echo(part(), model_dir) : part();
+  const End end = upload_if_answering(options, model_dir, console, part());
+  return of_launcher && !end.is_answer ? without_echo(end, model_dir) : end;
 }
 
 }  // namespace holdfast

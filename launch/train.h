@@ -32,7 +32,7 @@ struct TrainOptions {
   std::vector<std::string> overrides;
   std::optional<ProvidedJob> provided;
   /// If it is set, it gets a job file's job once that has passed this host's checks.
-  std::function<void(PreparedJob&)> on_prepared;
+  std::function<void(const PreparedJob&)> on_prepared;
 
   /// A path or a URL.
   std::optional<std::string> model_dir;

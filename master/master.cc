@@ -132,12 +132,7 @@ bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
     membership_.retire(name, supervisor.identity.incarnation);
   }
   for (const Death& death : report.deaths) crash_policy_.on_death(death, supervisor);
-  // Any other supervisor just leaves, unless none would be left to lead.
-  const auto is_leaving = [](const auto& entry) {
-    return entry.second.link == LinkId::none || entry.second.report.stop_signal != 0;
-  };
-  if (report.stop_signal != 0 && (supervisor.identity.is_chief ||
-                                  std::ranges::all_of(membership_.supervisors(), is_leaving))) {
+  if (report.stop_signal != 0 && (supervisor.identity.is_chief || is_everyone_leaving())) {
     if (report.stop_signal == SIGINT) begin_to_stop(kInterrupted, "it was interrupted (Ctrl-C)");
     if (report.stop_signal == SIGTERM) begin_to_stop(kStopped, "it got SIGTERM");
   }
@@ -193,6 +188,14 @@ void Master::review_replicas() {
   const StragglerPolicy::Changes changes = straggler_policy_.review(seen);
   for (const ReplicaFailure& loss : changes.quarantined) recoveries_.on_loss(loss, seen.reached);
   for (const Identity& identity : changes.returned) recoveries_.on_return(identity);
+}
+
+bool Master::is_everyone_leaving() const {
+  const auto is_leaving = [](const auto& entry) {
+    return entry.second.report.stop_signal != 0 || entry.second.link == LinkId::none;
+  };
+  return has_heard_own_supervisor_ && quorum_.has_been_found() &&
+         std::ranges::all_of(membership_.supervisors(), is_leaving);
 }
 
 bool Master::is_orphaned() const {

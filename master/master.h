@@ -67,6 +67,8 @@ class Master final : public Actor {
   void review_replicas();
   /// The master's own supervisor has left or is frozen, and another can take over.
   bool is_orphaned() const;
+  /// No supervisor would be left to lead.
+  bool is_everyone_leaving() const;
 
   Overview overview() const;
   /// Decides now, or in a large cluster perhaps at the next tick.

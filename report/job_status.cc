@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/storage/file_names.h"
+#include "core/storage/lease_watch.h"
 
 namespace holdfast {
 
@@ -14,7 +15,7 @@ Status status_of(const ModelDirectory& directory) {
     throw InputError(
         fmt::format("{} is not a model directory: {}", directory.locate(""), error.what()));
   }
-  const std::optional<Status> status = read_status(directory, directory.is_held(kLockFile));
+  const std::optional<Status> status = read_status(directory, live_lease(directory).has_value());
   if (!status) throw InputError(fmt::format("{} holds no job", directory.locate("")));
   return *status;
 }

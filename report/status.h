@@ -90,7 +90,7 @@ std::string to_text(const Status& status);
 Status ended_status(Status status, const Result& result);
 
 /// The job in `store`, whether it runs, has ended or has died; nothing if there is no job.
-/// `is_running` says whether its lock is held. Throws InputError if a file is damaged.
+/// `is_running` says whether its lease is live. Throws InputError if a file is damaged.
 std::optional<Status> read_status(const Store& store, bool is_running);
 
 }  // namespace holdfast

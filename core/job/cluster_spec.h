@@ -36,6 +36,8 @@ struct ClusterSpec {
   /// chief and worker 0 cannot see each other). The one that takes the model directory runs it, and
   /// the other goes on without.
   bool master_is_contested = false;
+  /// What the launcher calls this host, if it says. A master that moves here is reached by it.
+  std::string host;
 
   bool operator==(const ClusterSpec&) const = default;
 };

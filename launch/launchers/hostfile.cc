@@ -112,8 +112,9 @@ End train_on_hosts(TrainOptions options, const std::filesystem::path& hostfile) 
                     hostfile.string(), outcome.mpirun_status));
   }
   if (!result) {
-    return {.exit_status = stopped,
-            .line = "stopped: the master's rank was lost; the same command resumes the job"};
+    return {
+        .exit_status = stopped,
+        .line = "stopped: every rank that could lead was lost; the same command resumes the job"};
   }
   return {.exit_status = result->is_stopped() ? stopped : result->exit_status};
 }

@@ -186,7 +186,8 @@ ClusterSpec settle_cluster(Job& job, const ClusterFlags& flags, std::string_view
   if (!listed) return local_cluster(job, flags, cores, host);
 
   TfConfig config = parse_tf_config(tf_config, servers_to_start(job, flags));
-  for (Task& task : config.cluster.value().tasks) {
+  config.cluster.value().host = config.worker_address.host;
+  for (Task& task : config.cluster->tasks) {
     if (task.name.role == Role::worker)
       task = worker_task(job, task.name.index, config.worker_address);
   }

@@ -41,7 +41,7 @@ std::string to_json(const Assignment& assignment) {
   const std::string& folder = assignment.model_dir;
   return dump(
       {{"recipe", to_json(assignment.recipe)},
-       {"train_examples", assignment.train_examples},
+
        // A path need not be UTF-8.
        {"model_dir", std::vector<unsigned char>(folder.begin(), folder.end())},
        {"key", assignment.key.to_hex()},
@@ -52,9 +52,11 @@ std::string to_json(const Assignment& assignment) {
        {"host", identity.host},
        {"address", identity.address},
        {"master", assignment.master},
+       {"term", assignment.term},
+       {"chief", assignment.chief ? Json(*assignment.chief) : Json()},
+       {"lease_length", assignment.lease_length.count()},
        {"relay", assignment.relay ? Json(*assignment.relay) : Json()},
-       {"workers", assignment.replica_counts.workers},
-       {"servers", assignment.replica_counts.servers},
+
        {"table_bytes", assignment.table_bytes},
        {"gpus", gpu_fields(assignment.devices.gpus)},
        {"rank_shift", assignment.devices.rank_shift},
@@ -71,11 +73,12 @@ Assignment assignment_from_json(std::string_view text) {
   try {
     const Json json = Json::parse(text);
     const std::vector<unsigned char> folder = json.at("model_dir");
+    const Json& chief = json.at("chief");
     const Json& relay = json.at("relay");
     const Json& page = json.at("page");
     const Json& fence = json.at("fence");
     return {.recipe = recipe_from_json(json.at("recipe").get<std::string>(), "the assignment"),
-            .train_examples = json.at("train_examples"),
+
             .model_dir = std::string(folder.begin(), folder.end()),
             .key = JobKey::from_hex(json.at("key").get<std::string>()),
             .identity = {.name = replica_name_in(json),
@@ -84,8 +87,11 @@ Assignment assignment_from_json(std::string_view text) {
                          .host = json.at("host"),
                          .address = json.at("address")},
             .master = json.at("master"),
+            .term = json.at("term"),
+            .chief = chief.is_null() ? std::nullopt : std::optional(chief.get<Address>()),
+            .lease_length = Duration(json.at("lease_length").get<Duration::rep>()),
             .relay = relay.is_null() ? std::nullopt : std::optional(relay.get<Address>()),
-            .replica_counts = {.workers = json.at("workers"), .servers = json.at("servers")},
+
             .table_bytes = json.at("table_bytes"),
             .is_terminal = json.at("is_terminal"),
             .devices = {.gpus = gpus_in(json.at("gpus")),
@@ -124,7 +130,10 @@ ProcessConfig config_for(const Assignment& assignment) {
           .hello = {.identity = assignment.identity,
                     .job_digest = digest_of(job) ^ model.code_digest,
                     .data_digest = data_digest_of(assignment.recipe)},
-          .master = assignment.master};
+          .master = assignment.master,
+          .term = assignment.term,
+          .chief = assignment.chief,
+          .lease_length = assignment.lease_length};
 }
 
 NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& config, Log log) {

@@ -16,14 +16,18 @@ namespace holdfast {
 /// a descriptor, since it holds the key, and a job file may change while the job runs.
 struct Assignment {
   Recipe recipe;
-  std::uint64_t train_examples = 0;
+
   std::string model_dir;
   JobKey key;
   Identity identity;
+  /// As in ProcessConfig.
   Address master;
+  Term term = Term::none;
+  std::optional<Address> chief;
+  Duration lease_length{};
   /// Where the supervisor takes its worker's blocks, if it holds an MPI rank.
   std::optional<Address> relay;
-  ReplicaCounts replica_counts;
+
   /// What each server of this host may spend on tables.
   std::uint64_t table_bytes = 0;
   bool is_terminal = false;

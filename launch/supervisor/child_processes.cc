@@ -34,18 +34,33 @@ std::optional<std::string> cause_of(int status, const std::string& exit_message)
 ChildProcesses::Child::Child(const ReplicaStart& how, ReplicaName name, ReplicaFiles files)
     : process(start_process(how, name, files, exit_message)) {}
 
-Incarnation ChildProcesses::start(ReplicaName name, const Address& master) {
+void ChildProcesses::assign_page(Assignment& assignment) {
+  bool is_new = false;
+  try {
+    is_new = ports_.open_page();
+  } catch (const Error& error) {
+    console_.complain(fmt::format("warning: {}; report.html is still written", error.what()));
+  }
+  if (!ports_.page()) return;
+  assignment.page = ports_.page()->address;
+  assignment.page_url = ports_.page()->url(own_.identity.host);
+  if (is_new) console_.say("watch it at " + assignment.page_url);
+}
+
+Incarnation ChildProcesses::start(ReplicaName name, const Address& master, Term term) {
   Assignment assignment = own_;
   assignment.master = master;
+  assignment.term = term;
+  if (name.role == Role::master) assign_page(assignment);
   assignment.identity = {.name = name,
                          .incarnation = static_cast<Incarnation>(random_token()),
                          .supervisor = own_.identity.incarnation,
                          .host = own_.identity.host};
   ReplicaFiles files{.tcp_listener = -1, .local_listener = -1};
-  if (const auto listener = listeners_.find(name); listener != listeners_.end()) {
-    assignment.identity.address = listener->second.address;
-    files.tcp_listener = listener->second.tcp.get();
-    files.local_listener = listener->second.local.get();
+  if (const Listener* listener = ports_.find(name)) {
+    assignment.identity.address = listener->address;
+    files.tcp_listener = listener->tcp.get();
+    files.local_listener = listener->local.get();
   }
   const MemoryFile text(to_json(assignment));
   files.assignment = text.descriptor();

@@ -5,10 +5,11 @@
 
 #include "core/base/memory_file.h"
 #include "core/base/subprocess.h"
-#include "core/net/listener.h"
 #include "launch/supervisor/assignment.h"
+#include "launch/supervisor/ports.h"
 #include "launch/supervisor/processes.h"
 #include "launch/supervisor/replica_start.h"
+#include "report/console.h"
 
 namespace holdfast {
 
@@ -16,11 +17,12 @@ namespace holdfast {
 /// object.
 class ChildProcesses final : public Processes {
  public:
-  /// `own` is the supervisor's assignment. The listeners are those of its replicas.
-  ChildProcesses(Assignment own, ReplicaStart how, std::map<ReplicaName, Listener> listeners)
-      : own_(std::move(own)), how_(std::move(how)), listeners_(std::move(listeners)) {}
+  /// `own` is the supervisor's assignment. `ports` and `console` must outlive the object.
+  ChildProcesses(Assignment own, ReplicaStart how, Ports& ports, Console& console)
+      : own_(std::move(own)), how_(std::move(how)), ports_(ports), console_(console) {}
 
-  Incarnation start(ReplicaName name, const Address& master) override;
+  Incarnation start(ReplicaName name, const Address& master, Term term) override;
+  Address listen_for_master() override { return ports_.open_master(); }
   void kill(Incarnation child) override;
 
   /// Stops the children and this process, as Ctrl-Z asks, and returns when all have been continued.
@@ -37,9 +39,12 @@ class ChildProcesses final : public Processes {
     Subprocess process;
   };
 
+  void assign_page(Assignment& assignment);
+
   Assignment own_;
   ReplicaStart how_;
-  std::map<ReplicaName, Listener> listeners_;
+  Ports& ports_;
+  Console& console_;
   std::map<Incarnation, Child> children_;
 };
 

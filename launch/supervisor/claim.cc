@@ -14,6 +14,7 @@
 #include "launch/supervisor/foreign_files.h"
 #include "launch/supervisor/rate_check.h"
 #include "launch/supervisor/scoring.h"
+#include "launch/supervisor/strategy.h"
 #include "report/event.h"
 
 namespace holdfast {
@@ -260,14 +261,45 @@ DirectoryState inspect_directory(const Store& store, const Recipe& recipe, const
   return state;
 }
 
-void begin_run(Store& store, const Recipe& recipe, const Provider& provider,
-               const DirectoryState& state, const Contact& contact, bool has_remote_holders,
+bool leaves_state_to_others(const Recipe& recipe, std::span<const ReplicaName> own,
+                            ReplicaCounts all) {
+  const Role holder = make_strategy(recipe)->workers_hold_state() ? Role::worker : Role::ps;
+  const std::uint32_t holders = holder == Role::worker ? all.workers : all.servers;
+  return holders == 0 || std::ranges::count(own, holder, &ReplicaName::role) < holders;
+}
+
+std::optional<Result> take_missed_failure(Store& store, const Recipe& recipe) {
+  if (!store.size(kMissedFailureFile) || store.read_text(kRecipeFile) != to_json(recipe))
+    return std::nullopt;
+  store.remove(kMissedFailureFile);
+  std::optional<Result> result = or_nothing([&] { return read_result(store); });
+  return result && result->has_failed() ? result : std::nullopt;
+}
+
+bool should_rejoin(const Store& store, const Lease& lease, std::uint64_t job_digest,
+                   std::optional<Step> from_step) {
+  if (lease.begins_run || !lease.master || store.size(kResultFile)) return false;
+  const std::optional<RunInfo> run = read_run(store);
+  return run && run->job_digest == job_digest &&
+         (!from_step || from_step == read_record(store).went_back_to);
+}
+
+// Leases are not synced, so after a power cut a record may be of a later term than any of them.
+std::optional<Term> term_after(const Store& store, const std::optional<Lease>& last) {
+  const std::vector<Term> records = list_terms(store, kRecordsFolder);
+  const Term term = last ? last->term : Term::none;
+  if (read_lease(store).value_or(Lease{}).term != term) return std::nullopt;
+  return successor(records.empty() ? term : std::max(term, records.back()));
+}
+
+void begin_run(Store& store, Term term, const Recipe& recipe, const Provider& provider,
+               const DirectoryState& state, const RunInfo& run, bool has_remote_holders,
                double unix_time) {
-  const std::optional<Contact> before = or_nothing([&] { return read_contact(store); });
-  const bool holders_may_survive =
-      has_remote_holders && state.was_cut_off && !state.goes_back && before &&
-      before->replica_counts.servers == contact.replica_counts.servers &&
-      store.read_text(kRecipeFile) == to_json(recipe);
+  const std::optional<RunInfo> before = or_nothing([&] { return read_run(store); });
+  const bool holders_may_survive = has_remote_holders && state.was_cut_off && !state.goes_back &&
+                                   before &&
+                                   before->replica_counts.servers == run.replica_counts.servers &&
+                                   store.read_text(kRecipeFile) == to_json(recipe);
   MasterRecord record = for_new_run(state.record, holders_may_survive);
   record.damaged = state.damaged;
   record.checkpoint = state.origin.step;
@@ -276,21 +308,22 @@ void begin_run(Store& store, const Recipe& recipe, const Provider& provider,
 
   // This comes first, since it may still refuse the run.
   if (state.origin.step == 0 && !holders_may_survive) provider.write_initial_weights(store, recipe);
-  store.remove(kContactFile);
+  store.remove(kRunFile);
   store.write_text(kRecipeFile, to_json(recipe), Durability::synced);
   if (state.goes_back) abandon_checkpoints_after(store, state.origin.step);
-  store.write_text(kRecordFile, to_json(record), Durability::synced);
-  for (const std::string_view name : {kResultFile, kStatusFile, kStopFile}) store.remove(name);
+  begin_records(store, term, std::move(record));
+  for (const std::string_view name : {kMissedFailureFile, kResultFile, kStatusFile, kStopFile})
+    store.remove(name);
 
   std::string events = event_line(unix_time, "started",
                                   {{"step", state.origin.step},
-                                   {"workers", std::uint64_t{contact.replica_counts.workers}},
-                                   {"servers", std::uint64_t{contact.replica_counts.servers}}});
+                                   {"workers", std::uint64_t{run.replica_counts.workers}},
+                                   {"servers", std::uint64_t{run.replica_counts.servers}}});
   for (const std::string& warning : state.warnings) {
     events += event_line(unix_time, "warning", {{"message", warning}});
   }
   store.append(kEventsFile, events);
-  write_contact(store, contact);
+  write_run(store, run);
 }
 
 }  // namespace holdfast

@@ -51,8 +51,8 @@ void require_no_foreign_files(const Store& store, bool has_job) {
     if (!store.list(folder).empty()) refuse_foreign_file(store, folder);
   }
   for (const std::string_view name :
-       {kResultFile, kEventsFile, kReportFile, kOnnxFile, kOnnxDataFile, kRecipeFile, kContactFile,
-        kRecordFile, kStatusFile, kHistoryFile}) {
+       {kResultFile, kEventsFile, kReportFile, kOnnxFile, kOnnxDataFile, kRecipeFile, kRunFile,
+        kFirstRecordFile, kStatusFile, kHistoryFile}) {
     if (store.size(name)) refuse_foreign_file(store, name);
   }
   // `holdfast stop` may have been run while a first attempt was starting.

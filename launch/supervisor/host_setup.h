@@ -1,18 +1,19 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 
 #include "core/job/cluster_spec.h"
-#include "core/net/listener.h"
+#include "core/storage/held_lease.h"
 #include "core/storage/model_directory.h"
 #include "launch/supervisor/assignment.h"
+#include "launch/supervisor/chief_lease.h"
 #include "launch/supervisor/claim.h"
+#include "launch/supervisor/key_exchange.h"
+#include "launch/supervisor/ports.h"
 #include "launch/supervisor/replica_start.h"
 #include "launch/supervisor/supervisor.h"
-#include "report/page_port.h"
 
 namespace holdfast {
 
@@ -22,7 +23,7 @@ struct PreparedJob {
   std::shared_ptr<const Provider> provider;
   /// Leads to `run_replica` with the same provider.
   ReplicaStart replica_start;
-  /// Called, if it is set, once this supervisor has the model directory as its chief.
+  /// Called, if it is set, when this supervisor has the model directory to begin a run in.
   std::function<void(ModelDirectory&)> on_chief;
 
   /// The examples in an epoch; 0 if that is not known. `likely_train_examples` may be an estimate.
@@ -53,7 +54,8 @@ class HostSetup {
   std::optional<End> prepare(std::optional<Step> from_step,
                              const std::optional<std::string>& page = {});
   /// Instead of `prepare`, for a rank whose chief has told it the rest.
-  void prepare_as_rank(const Address& master, const JobKey& key);
+  void prepare_as_rank(const Address& master, const JobKey& key,
+                       const std::optional<std::string>& page);
   /// Writes to the model directory, and returns a number that is the same for all who share it.
   /// Throws InputError.
   std::uint64_t probe_directory();
@@ -66,33 +68,33 @@ class HostSetup {
   End serve(std::span<const int> worker_ranks = {});
 
  private:
-  bool take_directory();
-  std::optional<End> prepare_as_chief(std::optional<Step> from_step,
+  /// Nothing if this supervisor is to join the lease's holder instead.
+  std::optional<ChiefLease> take_directory(std::optional<Step> from_step);
+  std::optional<End> prepare_as_chief(const ChiefLease& claimed, std::optional<Step> from_step,
                                       const std::optional<Address>& page);
   std::optional<End> find_master(bool accepts_finished);
   End report_finished(const DirectoryState& state);
+  /// Returns the key of the last run if `may_have_survivors` and one of them gives it.
+  JobKey key_for_new_run(bool may_have_survivors);
+  void use_key(const JobKey& key, bool is_exchanged);
   /// From now on this part of the job writes only while the directory is the one that it began in.
   void fence_directory();
-  void listen();
-  void reserve_page(const Address& wanted);
+  void listen(const std::optional<Address>& page);
   bool has_role(Role role) const;
-  /// Whether other supervisors' replicas could have kept all the state while this one was away.
-  bool state_may_survive() const;
+  /// Whether this host's launcher restarts a task by itself, while the others go on.
+  static bool others_may_survive();
 
   PreparedJob job_;
   ClusterSpec spec_;
   Console& console_;
   std::unique_ptr<ModelDirectory> store_;
+  std::unique_ptr<LeaseStore> leases_;
   Assignment assignment_;
   SupervisorOptions options_;
-  std::unique_ptr<Lock> lock_;
-  std::map<ReplicaName, Listener> listeners_;
-  std::optional<PagePort> page_port_;
+  /// Set from a chief's claim until its supervisor runs.
+  std::optional<HeldLease> lease_;
+  std::optional<Ports> ports_;
 };
-
-/// The job's key: from HOLDFAST_KEY or the model directory, and different for each directory.
-/// Throws InputError if the directory cannot be written.
-JobKey key_for(ModelDirectory& directory);
 
 /// Writes a file and removes it. Throws Error.
 void probe_writing(Store& store);

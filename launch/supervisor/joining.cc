@@ -3,15 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
 
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
+#include "core/storage/lease_watch.h"
+#include "core/storage/process_mark.h"
 #include "launch/supervisor/assignment.h"
 #include "launch/supervisor/claim.h"
 #include "launch/supervisor/failure_file.h"
+#include "launch/supervisor/host.h"
 #include "launch/supervisor/startup_watchdog.h"
 #include "master/result_writer.h"
 #include "report/cadence.h"
@@ -20,26 +22,39 @@
 namespace holdfast {
 namespace {
 
-constexpr Duration kLookForJobEvery = std::chrono::milliseconds(50);
+/// A waiting task pauses for a quarter of the time that it has waited, within these bounds.
+constexpr Duration kShortestPause = std::chrono::milliseconds(50);
+constexpr Duration kLongestPause = std::chrono::seconds(2);
 
 std::optional<Contact> current_contact(const ModelDirectory& store) {
-  // A chief removes the last run's result and contact before it writes its own contact.
-  if (!store.is_held(kLockFile) || store.size(kResultFile)) return std::nullopt;
-  return read_contact(store);
+  // A chief removes the last run's result, and writes its run, before it names its master.
+  const std::optional<Lease> lease = live_lease(store);
+  if (!lease || !lease->master || store.size(kResultFile)) return std::nullopt;
+  const std::optional<RunInfo> run = read_run(store);
+  return run ? std::optional(Contact{.lease = *lease, .run = *run}) : std::nullopt;
 }
 
 }  // namespace
 
 std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job& job,
-                                         bool accepts_finished, Console& console) {
+                                         bool accepts_finished, Console& console,
+                                         KeyRequest* request) {
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Duration timeout = from_seconds(job.cluster.wait_seconds);
   const Instant began = Instant::clock::now();
-  for (Cadence lines;; std::this_thread::sleep_for(kLookForJobEvery)) {
+  const Duration shortest = std::max(kShortestPause, store.lease_length() / 40);
+  for (Cadence lines;;) {
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);
-    if (std::optional<Contact> contact = current_contact(store)) return *contact;
+    std::optional<Contact> contact = current_contact(store);
+    if (contact && request != nullptr) {
+      if (contact->run.key_mark == 0)
+        throw InputError(
+            fmt::format("the job in {} has a HOLDFAST_KEY; set the same here", store.locate("")));
+      contact->key = request->poll(contact->run.key_mark);
+    }
+    if (contact && (request == nullptr || contact->key)) return *contact;
 
     const Duration waited = Instant::clock::now() - began;
     if (waited > timeout) {
@@ -49,8 +64,12 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
       note_failure(line);
       return End{.exit_status = kStopped, .line = line};
     }
-    if (!lines.is_due(began + waited)) continue;
-    console.say(fmt::format("waiting for a master to start in {}", store.locate("")));
+    if (lines.is_due(began + waited)) {
+      console.say(fmt::format(fmt::runtime(contact ? "waiting for the key of the job in {}"
+                                                   : "waiting for a master to start in {}"),
+                              store.locate("")));
+    }
+    std::this_thread::sleep_for(std::max(shortest, std::min(waited / 4, kLongestPause)));
   }
 }
 
@@ -90,20 +109,8 @@ std::optional<RunningJob> find_running(const std::string& model_dir, const Job& 
   }
 }
 
-LockOwner supervisor_as_lock_owner(Console& console) {
-  return {.say = [&console](std::string_view line) { console.say(line); },
-          .on_loss =
-              [&console](std::string_view why) {
-                console.complain(fmt::format(
-                    "stopped: {}; the same command resumes from the last checkpoint", why));
-                note_failure(why);
-                std::_Exit(kStopped);  // The supervisor's children die with it.
-              }};
-}
-
-ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_counts,
-                      Console& console) {
-  // A dynamic cluster's replicas take no lock, and are not in `replica_counts`.
+ReplicaSlot take_slot(LeaseStore& store, Role role, ReplicaCounts replica_counts) {
+  // A dynamic cluster's replicas reserve nothing, and are not in `replica_counts`.
   const Status status = read_status(store, true).value_or(Status{});
   ReplicaName name{.role = role};
   if (role == Role::worker) name.index = replica_counts.workers;
@@ -111,11 +118,17 @@ ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_co
   for (;; ++name.index) {
     const auto listed = std::ranges::find(status.replicas, name, &ReplicaStatus::name);
     if (listed != status.replicas.end() && listed->pid != 0) continue;
-    const std::string file =
-        fmt::format("{}/{}-{}.lock", kControlFolder, to_string(role), name.index);
-    if (auto lock = store.try_lock(file, supervisor_as_lock_owner(console))) {
-      return {.name = name, .lock = std::move(lock)};
-    }
+    Lease slot{.folder = fmt::format("{}/{}-{}", kSlotsFolder, to_string(role), name.index),
+               .holder = static_cast<Incarnation>(random_token()),
+               .host = own_host(),
+               .process = own_process_mark()};
+    const std::optional<Lease> last = read_lease(store, slot.folder);
+    if (last && last->state != Lease::State::released &&
+        is_marked_process_alive(last->process).value_or(true))
+      continue;
+    slot.term = successor(last ? last->term : Term::none);
+    if (claim_lease(store, slot))
+      return {.name = name, .reservation = std::make_unique<HeldLease>(store, slot)};
   }
 }
 

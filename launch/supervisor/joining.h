@@ -4,18 +4,30 @@
 #include <optional>
 #include <variant>
 
+#include "core/storage/held_lease.h"
 #include "core/storage/model_directory.h"
-#include "launch/supervisor/contact.h"
+#include "launch/supervisor/key_exchange.h"
+#include "launch/supervisor/run_info.h"
 #include "report/console.h"
 
 // For a process that finds its job through the model directory. These functions block.
 
 namespace holdfast {
 
-/// Waits until a chief holds the directory and has said where its master is. Returns an End if the
-/// job turns out to be over, or after `cluster.wait_seconds`.
+/// A run that is under way.
+struct Contact {
+  /// It names a master.
+  Lease lease;
+  RunInfo run;
+  /// The answer to a request, if one was made.
+  std::optional<JobKey> key;
+};
+
+/// Waits until a live lease says where the master is, and for the answer to `request` unless that
+/// is null. Returns an End if the job turns out to be over, or after `cluster.wait_seconds`.
 std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job& job,
-                                         bool accepts_finished, Console& console);
+                                         bool accepts_finished, Console& console,
+                                         KeyRequest* request = nullptr);
 
 /// The job that runs in the directory, or last ran. If `given`, it must be that job, and the data
 /// is read from its paths. Throws InputError.
@@ -30,17 +42,14 @@ struct RunningJob {
 /// Nothing unless the directory shows that `own`, with the same settings, is running there.
 std::optional<RunningJob> find_running(const std::string& model_dir, const Job& own);
 
-/// For a supervisor, which ends as stopped if it loses its lock. `console` must outlive the lock.
-LockOwner supervisor_as_lock_owner(Console& console);
-
 /// A replica's number, reserved for as long as this lives.
 struct ReplicaSlot {
   ReplicaName name;
-  std::unique_ptr<Lock> lock;
+  std::unique_ptr<HeldLease> reservation;
 };
 
-/// The lowest number after the launcher's own replicas that nobody has. Throws Error.
-ReplicaSlot take_slot(ModelDirectory& store, Role role, ReplicaCounts replica_counts,
-                      Console& console);
+/// The lowest number after the launcher's own replicas that nobody has. One whose holder has
+/// died on another machine stays taken. `store` must outlive the result. Throws Error.
+ReplicaSlot take_slot(LeaseStore& store, Role role, ReplicaCounts replica_counts);
 
 }  // namespace holdfast

@@ -5,6 +5,7 @@
 
 #include "core/base/address.h"
 #include "core/base/ids.h"
+#include "core/storage/term.h"
 
 namespace holdfast {
 
@@ -20,8 +21,10 @@ class Processes {
  public:
   virtual ~Processes() = default;
 
-  /// Throws Error.
-  virtual Incarnation start(ReplicaName name, const Address& master) = 0;
+  /// `master` is where that of `term` listens. Throws Error.
+  virtual Incarnation start(ReplicaName name, const Address& master, Term term) = 0;
+  /// Opens a port for a master, unless one is open. Throws Error.
+  virtual Address listen_for_master() = 0;
   /// Does nothing if the child has ended.
   virtual void kill(Incarnation child) = 0;
 };

@@ -16,10 +16,14 @@
 #include "compute/cuda/gpus.h"
 #include "core/base/memory_file.h"
 #include "core/net/event_loop.h"
+#include "core/storage/term_store.h"
+#include "core/storage/unavailable.h"
+#include "core/storage/url.h"
 #include "launch/supervisor/assignment.h"
 #include "launch/supervisor/async_writer.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/host_memory.h"
+#include "launch/supervisor/run_info.h"
 #include "launch/supervisor/strategy.h"
 #include "master/master.h"
 #include "ps/server.h"
@@ -149,12 +153,42 @@ std::string name_for_nccl(const Gpu& gpu) {
   run_node(loop, worker, output);
 }
 
+/// The job as its chief has checked it. This host may not have read the data.
+Recipe recipe_of_run(const Store& store) {
+  const std::optional<std::string> text = store.read_text(kRecipeFile);
+  if (!text) throw DirectoryLost(store.locate(""));
+  return recipe_from_json(*text, store.locate(kRecipeFile));
+}
+
+[[noreturn]] void run_master(const Assignment& assignment, const DistributionStrategy& strategy,
+                             const ProcessConfig& config, EventLoop& loop, ReplicaOutput& output) {
+  TermStore store(
+      *output.store, assignment.term, assignment.identity.supervisor,
+      is_url(assignment.model_dir) ? TermStore::Checks::all_but_cached : TermStore::Checks::all);
+  Context context(config, loop, store, output.log);
+  const RunInfo run = read_run(store).value_or(RunInfo{});
+  AsyncConsole console(output.console_writer.emplace(), assignment.is_terminal);
+  const auto dashboard =
+      std::make_shared<Dashboard>(store, absolute_location(assignment.model_dir), output.log);
+  if (!config.job.eval.images) dashboard->forget_images();
+  const auto page = serve_page(assignment, *dashboard, config.timeout(), console);
+  Master master(context, console,
+                {.recipe = assignment.recipe,
+                 .topology = strategy.make_topology(context),
+                 .train_examples = run.train_examples,
+                 .replica_counts = run.replica_counts,
+                 .clock = unix_time,
+                 .observer = dashboard,
+                 .url = page ? assignment.page_url : ""});
+  loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
+  run_node(loop, master, output);
+}
+
 [[noreturn]] void run_role(const Assignment& assignment, const MakeProvider& make_provider,
                            const ReplicaFiles& files, ReplicaOutput& output) {
   const std::unique_ptr<DistributionStrategy> strategy = make_strategy(assignment.recipe);
   const ProcessConfig config = config_for(assignment);
   EventLoop loop(net_options_for(assignment, config, output.log));
-  Context context(config, loop, *output.store, output.log);
   const Address& address = assignment.identity.address;
   if (address.port != 0) {
     loop.accept_from({.tcp = FileDescriptor(files.tcp_listener),
@@ -163,23 +197,8 @@ std::string name_for_nccl(const Gpu& gpu) {
   }
 
   const Role role = assignment.identity.name.value().role;
-  if (role == Role::master) {
-    AsyncConsole console(output.console_writer.emplace(), assignment.is_terminal);
-    const auto dashboard = std::make_shared<Dashboard>(
-        *output.store, absolute_location(assignment.model_dir), output.log);
-    if (!config.job.eval.images) dashboard->forget_images();
-    const auto page = serve_page(assignment, *dashboard, config.timeout(), console);
-    Master master(context, console,
-                  {.recipe = assignment.recipe,
-                   .topology = strategy->make_topology(context),
-                   .train_examples = assignment.train_examples,
-                   .replica_counts = assignment.replica_counts,
-                   .clock = unix_time,
-                   .observer = dashboard,
-                   .url = page ? assignment.page_url : ""});
-    loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
-    run_node(loop, master, output);
-  }
+  if (role == Role::master) run_master(assignment, *strategy, config, loop, output);
+  Context context(config, loop, *output.store, output.log);
   if (role == Role::ps) {
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
     ServerOptions options = strategy->server_options(config, share);
@@ -212,6 +231,7 @@ void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
   ReplicaOutput output(assignment, name, files.exit_message);
   output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
+    if (name.role == Role::master) assignment.recipe = recipe_of_run(*output.store);
     run_role(assignment, make_provider, files, output);
   } catch (const std::exception& error) {
     output.fail(error.what());

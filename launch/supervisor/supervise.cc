@@ -14,12 +14,12 @@
 
 namespace holdfast {
 
-End supervise(const Assignment& assignment, const ReplicaStart& replica_start,
-              ModelDirectory& directory, SupervisorOptions options,
-              std::map<ReplicaName, Listener> listeners, std::span<const int> worker_ranks,
-              Console& console) {
-  const ReplicaName first =
-      options.replicas.empty() ? ReplicaName{.role = Role::master} : options.replicas.front();
+SupervisorExit supervise(const Assignment& assignment, const ReplicaStart& replica_start,
+                         ModelDirectory& directory, LeaseStore& leases, SupervisorOptions options,
+                         Ports& ports, std::span<const int> worker_ranks, Console& console) {
+  const ReplicaName first = assignment.identity.is_chief || options.replicas.empty()
+                                ? ReplicaName{.role = Role::master}
+                                : options.replicas.front();
   AsyncWriter log_writer;
   AsyncWriter console_writer;
   AsyncConsole async_console(console_writer, console.is_terminal());
@@ -34,8 +34,8 @@ End supervise(const Assignment& assignment, const ReplicaStart& replica_start,
     for_children.relay =
         relay.emplace(worker_ranks, net_options_for(assignment, config, log)).address();
   }
-  ChildProcesses children(std::move(for_children), replica_start, std::move(listeners));
-  Supervisor supervisor(context, children, async_console, std::move(options));
+  ChildProcesses children(std::move(for_children), replica_start, ports, async_console);
+  Supervisor supervisor(context, leases, children, async_console, std::move(options));
 
   loop.on_signal(SIGCHLD, [&] {
     for (const Exit& exit : children.reap()) supervisor.on_exit(exit);
@@ -49,12 +49,12 @@ End supervise(const Assignment& assignment, const ReplicaStart& replica_start,
     loop.on_signal(SIGHUP, [&] { supervisor.on_stop_signal(SIGTERM); });
   }
   const int status = loop.run_until_exit(supervisor);
-  if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_line());
+  if (status == kStopped && !supervisor.was_dismissed()) note_failure(supervisor.last_word().line);
   if (relay) {
     const StartupWatchdog watchdog("MPI to end", config.wait_limit());
     relay.reset();
   }
-  return {.exit_status = status, .line = supervisor.last_line()};
+  return {.end = supervisor.last_word(), .lease = supervisor.lease_to_leave()};
 }
 
 }  // namespace holdfast

@@ -8,8 +8,8 @@
 
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "core/storage/term_store.h"
 #include "core/storage/unavailable.h"
-#include "launch/supervisor/contact.h"
 #include "master/result_writer.h"
 
 namespace holdfast {
@@ -22,32 +22,111 @@ constexpr Duration kLongestBackoff = 500ms;
 /// A child that was told to end is probably right. If the job goes on after all, so does the child.
 constexpr Duration kAfterCleanExit = 1s;
 constexpr Duration kTimeToExit = 2s;
-constexpr Duration kOutOfTouch = 3 * kHeartbeat;
-constexpr Duration kLookEvery = 200ms;
+constexpr Duration kAnswerKeyRequestsEvery = 1s;
 constexpr std::size_t kMostUnnotedDeaths = 64;
 
 int status_after(int signal) { return signal == SIGINT ? kInterrupted : kStopped; }
 
+/// For the chief of the run that `term` belongs to. A run has one chief.
+bool is_another_run(const Lease& lease, Term term) {
+  return lease.begins_run && lease.master && lease.term > term;
+}
+
+ElectionOptions election_options(const SupervisorOptions& options, const ProcessConfig& config) {
+  // A launcher need not make an evaluator's host reachable.
+  const bool only_evaluates = !config.hello.identity.is_chief && !options.replicas.empty() &&
+                              options.replicas.front().role == Role::evaluator;
+  const bool lacks_evaluator = config.evaluates_periodically() && !options.can_evaluate;
+  return {.lease = options.lease,
+          .may_stand = !only_evaluates,
+          .deference = lacks_evaluator ? 2 * lookup_interval(config.lease_length) : Duration{},
+          .key_mark = options.run.key_mark};
+}
+
 }  // namespace
 
-Supervisor::Supervisor(Context& context, Processes& processes, Console& console,
+Supervisor::Supervisor(Context& context, LeaseStore& leases, Processes& processes, Console& console,
                        SupervisorOptions options)
     : Actor(context),
       processes_(processes),
       console_(console),
       options_(std::move(options)),
-      master_(context) {
+      master_(context, std::bind_front(&Supervisor::on_lease, this)),
+      election_(context, leases, election_options(options_, context.config),
+                {.listen = [this] { return processes_.listen_for_master(); },
+                 .on_elected = std::bind_front(&Supervisor::on_elected, this),
+                 .on_deposed = std::bind_front(&Supervisor::on_deposed, this),
+                 .on_error =
+                     [this](const std::exception_ptr& error) {
+                       if (!has_lost_directory(error)) context_.log(message_of(error));
+                     }}) {
   for (const ReplicaName name : options_.replicas) children_.push_back({.name = name});
+  if (election_.leads()) lead(options_.run);
+}
+
+void Supervisor::lead(const RunInfo& run) {
+  children_.insert(children_.begin(), {.name = {.role = Role::master}, .needs_lease = true});
+  master_crashes_ = 0;
+  const ReplicaName evaluator{.role = Role::evaluator, .index = run.evaluator};
+  if (options_.can_evaluate && context_.config.evaluates_periodically() &&
+      std::ranges::count(report_.retired, evaluator) == 0) {
+    children_.push_back({.name = evaluator, .needs_lease = true});
+  }
+}
+
+void Supervisor::on_elected(const Lease& before, const RunInfo& run) {
+  was_elected_too_late_ = end_.has_value();
+  if (end_) return;
+  console_.say(fmt::format("taking over from the master on {}", before.host));
+  // The same supervisor may lose the lease more than once.
+  const auto incarnation = static_cast<Incarnation>(
+      static_cast<std::uint64_t>(before.holder) + (static_cast<std::uint64_t>(before.term) << 32U));
+  report_.deaths.push_back({.name = {.role = Role::master},
+                            .incarnation = incarnation,
+                            .cause = before.state == Lease::State::offered
+                                         ? "left, or was cut off"
+                                         : "was lost together with its supervisor",
+                            .former_host = before.host,
+                            .missed_for = master_.silent_for()});
+  master_.follow(election_.lease());
+  lead(run);
+  start_children();
+}
+
+void Supervisor::on_deposed(const Lease& later) {
+  for (Child& child : children_) {
+    if (child.needs_lease) kill(child, "");
+  }
+  std::erase_if(children_, [](const Child& child) { return child.needs_lease; });
+  if (!end_) console_.say("the master has moved to " + later.host);
+  master_.follow(later);
+  on_lease(later, context_.now());
+}
+
+void Supervisor::on_lease(const Lease& lease, Instant asked) {
+  if (is_chief() && is_another_run(lease, context_.config.term)) {
+    has_lost_directory(std::make_exception_ptr(DirectoryLost(context_.store.locate(""))));
+  }
+  election_.on_lease(lease, asked);
+}
+
+std::optional<Lease> Supervisor::lease_to_leave() const {
+  if (!election_.leads()) return std::nullopt;
+  Lease lease = election_.lease();
+  const bool job_goes_on = was_elected_too_late_ || (!is_chief() && report_.stop_signal != 0);
+  lease.state = job_goes_on ? Lease::State::offered : Lease::State::released;
+  return lease;
 }
 
 void Supervisor::on_message(LinkId link, Message message, Payload /*payload*/) {
-  if (!master_.received(link) || end_) return;
+  if (!master_.received(link, message) || end_) return;
   wrong_key_link_ = LinkId::none;
   if (const auto* heartbeat = as<Heartbeat>(message)) {
     if (heartbeat->step > std::exchange(step_, std::max(step_, heartbeat->step)))
       master_crashes_ = 0;
     // A master is at work, so the earlier result has been removed.
     options_.stale_result.reset();
+    election_.on_heartbeat(*heartbeat);
   } else if (const auto* noted = as<DeathAck>(message)) {
     std::erase_if(report_.deaths,
                   [&](const Death& death) { return death.incarnation == noted->incarnation; });
@@ -82,7 +161,7 @@ void Supervisor::start_children() {
     child.started = context_.now();
     child.killed_for.clear();
     try {
-      child.incarnation = processes_.start(child.name, master_.peer().address());
+      child.incarnation = processes_.start(child.name, master_.peer().address(), master_.term());
     } catch (const Error& error) {
       // A child that never started needs an incarnation for the master to count its death.
       child.incarnation = static_cast<Incarnation>(
@@ -132,7 +211,11 @@ void Supervisor::count_master_crash(const std::string& cause) {
                                            describe(master), first_master_crash_, master_crashes_)};
   is_writing_result_ = true;
   context_.runtime.run(
-      Background::small_io, [&store = context_.store, result] { write_result(store, result); },
+      Background::small_io,
+      [&store = context_.store, lease = election_.lease(), result] {
+        TermStore own(store, lease.term, lease.holder);
+        write_result(own, result);
+      },
       [this](const std::exception_ptr& error) {
         if (error) console_.complain(message_of(error));
         is_writing_result_ = false;
@@ -165,11 +248,12 @@ void Supervisor::on_close(LinkId link, std::string_view why) {
 }
 
 void Supervisor::on_tick() {
+  election_.on_tick();
   if (end_) return exit_when_alone();
   start_children();
   watch_directory();
   if (master_.report_is_due()) master_.report(report_);
-  if (master_.silent_for() > kOutOfTouch) {
+  if (master_.silent_for() > MasterLink::kOutOfTouch) {
     on_master_silent();
   } else {
     lines_ = Cadence(context_.now() + kLineEvery);
@@ -179,12 +263,19 @@ void Supervisor::on_tick() {
 void Supervisor::watch_directory() {
   if (!options_.check_directory || is_checking_ || context_.now() < next_check_) return;
   is_checking_ = true;
-  context_.runtime.run(Background::small_io, options_.check_directory,
-                       [this](const std::exception_ptr& error) {
-                         is_checking_ = false;
-                         next_check_ = context_.now() + options_.check_every;
-                         has_lost_directory(error);
-                       });
+  const bool gives_keys = options_.answer_key_requests && election_.leads();
+  context_.runtime.run(
+      Background::small_io,
+      [options = options_, gives_keys] {
+        options.check_directory();
+        if (gives_keys) options.answer_key_requests();
+      },
+      [this, gives_keys](const std::exception_ptr& error) {
+        is_checking_ = false;
+        next_check_ =
+            context_.now() + (gives_keys ? kAnswerKeyRequestsEvery : options_.check_every);
+        has_lost_directory(error);
+      });
 }
 
 bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
@@ -193,7 +284,7 @@ bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
     return false;
   } catch (const DirectoryLost& loss) {
     const Result result{.exit_status = kFailed, .error = loss.what()};
-    if (!end_) end_as_told(end_of_job(result, master_child() != nullptr), Duration{});
+    if (!end_) end_as_told(end_of_job(result, answers()), Duration{});
     return true;
   } catch (const std::exception&) {
     return false;  // A disk that fails is reported by the writes that matter.
@@ -218,7 +309,13 @@ void Supervisor::on_master_silent() {
                   peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
   // An earlier job may hold the port for a little while, but not for long.
   if (wrong_key_link_ == LinkId::none) wrong_key_from_ = silence;
-  if (silence - wrong_key_from_ > context_.config.timeout()) {
+  const bool has_wrong_key = silence - wrong_key_from_ > context_.config.timeout();
+  if (has_wrong_key && options_.answer_key_requests) {
+    end({.exit_status = kStopped,
+         .line = fmt::format(
+             "stopped: {} has begun a run with a new key; the same command joins it", whom)},
+        Duration{});
+  } else if (has_wrong_key) {
     end({.exit_status = kBadInput,
          .line = fmt::format("{} is another job's, or its host does not share the model directory "
                              "{} or HOLDFAST_KEY with this one",
@@ -237,48 +334,39 @@ void Supervisor::on_master_silent() {
 void Supervisor::look_in_directory() {
   if (is_looking_ || context_.now() < next_look_) return;
   is_looking_ = true;
-  struct Found {
-    std::optional<Result> result;
-    std::optional<Contact> contact;
-  };
-  auto found = std::make_shared<Found>();
+  auto result = std::make_shared<std::optional<Result>>();
   context_.runtime.run(
       Background::small_io,
-      [&store = context_.store, found, options = options_] {
-        if (options.follows_contact) found->contact = read_contact(store);
-        if (store.read_text(kResultFile) != options.stale_result)
-          found->result = read_result(store);
+      [&store = context_.store, result, options = options_,
+       own = is_chief() ? context_.config.term : Term::none] {
+        if (store.read_text(kResultFile) != options.stale_result) *result = read_result(store);
         // If the directory has been replaced, what was found is another job's.
         if (options.check_directory) options.check_directory();
+        if (*result && own != Term::none &&
+            is_another_run(read_lease(store).value_or(Lease{}), own))
+          throw DirectoryLost(store.locate(""));
+        if (options.answer_key_requests) options.answer_key_requests();
       },
-      [this, found](const std::exception_ptr& error) {
+      [this, result](const std::exception_ptr& error) {
         is_looking_ = false;
-        next_look_ = context_.now() + kLookEvery;
+        next_look_ = context_.now() + master_.time_between_looks();
         if (error) context_.log(message_of(error));
         if (end_ || has_lost_directory(error)) return;
-        if (found->result) {
-          end_as_told(end_of_job(*found->result, master_child() != nullptr), Duration{});
-        } else if (found->contact && found->contact->master != master_.peer().address()) {
-          follow(found->contact->master);
-        }
+        if (*result) end_as_told(end_of_job(**result, answers()), Duration{});
       });
 }
 
-void Supervisor::follow(const Address& master) {
-  context_.log("the master has moved to " + to_string(master));
-  master_.move_to(master);
-  wrong_key_link_ = LinkId::none;
-  for (Child& child : children_) kill(child, "was restarted for a new master");
-}
-
 void Supervisor::end_as_told(const End& order, Duration grace) {
-  was_told_to_end_ = master_child() == nullptr;
-  end(options_.leaves_status_to_chief && order.exit_status != kBadInput ? End{} : order, grace);
+  was_told_to_end_ = !order.is_answer;
+  const bool is_silent =
+      options_.leaves_status_to_chief && !order.is_answer && order.exit_status != kBadInput;
+  end(is_silent ? End{} : order, grace);
 }
 
 void Supervisor::end(End end, Duration grace) {
   context_.log(fmt::format("ends with status {}. {}", end.exit_status, end.line));
   end_ = std::move(end);
+  election_.withdraw();
   exit_by_ = context_.now() + grace;
   exit_when_alone();
 }

@@ -113,16 +113,12 @@ Json supervise_fit(const Json& arguments) {
   const Callback python = callback_in(arguments, model_dir);
   const Json& description = arguments.at("description");
 
-  bool is_chief = false;
   std::optional<PreparedJob> prepared;
   const auto check = [&](const Job& job, const Needs& needs) {
     // It is thrown from here so that only one of mpirun's ranks reports it.
     if (description.is_null()) throw InputError(arguments.at("refusal"));
     prepared = prepare_fit(description, arguments, python, job, needs);
-    prepared->on_chief = [&](Store& store) {
-      is_chief = true;
-      remove_exceptions(store);
-    };
+    prepared->on_chief = [](Store& store) { remove_exceptions(store); };
     return *prepared;
   };
   options.provided = {job_from_json(arguments.at("job").dump(), kOrigin), check};
@@ -137,8 +133,8 @@ Json supervise_fit(const Json& arguments) {
   const bool may_be_finished = prepared && end.exit_status == kFinished;
   return {{"exit_status", end.exit_status},
           {"line", end.line},
-          {"is_chief", is_chief},
-          {"exceptions", is_chief ? read_exceptions(*store) : Json::array()},
+          {"is_chief", end.is_answer},
+          {"exceptions", end.is_answer ? read_exceptions(*store) : Json::array()},
           {"result",
            may_be_finished ? take_result(*store, *prepared, arguments.at("weights")) : Json()}};
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/hash.h"
 #include "core/storage/file_names.h"
+#include "core/storage/lease_watch.h"
 #include "core/storage/model_directory.h"
 #include "core/storage/url.h"
 #include "launch/platforms/platform.h"
@@ -115,8 +116,7 @@ extern "C" char* holdfast_write_table(const char* text) {
 extern "C" char* holdfast_remove_tables(const char* text) {
   return answer(text, [](const Json& arguments) {
     ModelDirectory& store = *handle_in<TableJob>(arguments.at("job")).store;
-    if (!store.list(kTablesFolder).empty() && !store.is_held(kLockFile))
-      store.remove(kTablesFolder);
+    if (!store.list(kTablesFolder).empty() && !live_lease(store)) store.remove(kTablesFolder);
     return Json();
   });
 }

@@ -8,10 +8,13 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include <unistd.h>
 #include "core/base/error.h"
 #include "core/base/exit_status.h"
 #include "core/storage/file.h"
 #include "core/storage/files.h"
+#include "core/storage/held_lease.h"
+#include "core/storage/lease_watch.h"
 #include "core/storage/model_directory.h"
 
 namespace holdfast {
@@ -70,8 +73,8 @@ class Driver {
     if (verb == "read_text") return or_null(directory.read_text(name));
     if (verb == "list") return directory.list(name);
     if (verb == "secret") return directory.secret(name);
-    if (verb == "is_held") return directory.is_held(name);
-    if (verb == "hold") return hold(name);
+    if (verb == "is_live") return live_lease(directory).has_value();
+    if (verb == "claim") return claim(Term{std::stoull(name)});
     if (verb == "download") {
       std::vector<std::byte> bytes(directory.size(name).value_or(0));
       directory.read(name, 0, bytes);
@@ -108,20 +111,20 @@ class Driver {
     upload->finish();
   }
 
-  bool hold(const std::string& name) {
-    const auto leave = [](std::string_view why) {
-      std::cerr << why << '\n';
-      std::_Exit(kStopped);
-    };
-    hold_ = directory_->try_lock(name, {.say = [](std::string_view) {}, .on_loss = leave});
-    return hold_ != nullptr;
+  bool claim(Term term) {
+    const Lease lease{.term = term,
+                      .holder = static_cast<Incarnation>(::getpid()),
+                      .length = directory_->lease_length()};
+    if (!claim_lease(*directory_, lease)) return false;
+    hold_.emplace(*directory_, lease).keep_renewing();
+    return true;
   }
 
   std::string location_;
   std::unique_ptr<Files> files_ = make_files();
   std::unique_ptr<ReadableFile> file_;
   std::unique_ptr<ModelDirectory> directory_;
-  std::unique_ptr<Lock> hold_;
+  std::optional<HeldLease> hold_;
 };
 
 }  // namespace

@@ -1,66 +1,54 @@
-"""One holder at a time, with no clock in common."""
-
-import signal
+"""One holder for each term, with no clock in common."""
 
 from loopback import Reply, Request, Serve, answer, mishap
-from product import Driver, Host, eventually, output_of
-from services import S3, Gcs, Service
-
-STOPPED = 143
+from product import Driver, Host, eventually
+from services import S3, Service
 
 
 def contender(host: Host, service: Service, seconds: int = 20) -> Driver:
     return host.driver(service.root, HOLDFAST_LEASE_SECONDS=str(seconds))
 
 
-def test_is_refused_until_released(service: Service, host: Host) -> None:
+def test_is_live_until_released(service: Service, host: Host) -> None:
     holder, other = contender(host, service, 8), contender(host, service)
-    assert not other("is_held", "lock")
-    # The first write and a renewal get through, and seem not to have.
-    service.front.inject(service.writes, *[mishap("lost"), answer(503), answer(412)] * 2)
-    assert holder("hold", "lock")
-    assert other("is_held", "lock")
-    assert not other("hold", "lock")
-    eventually(lambda: not service.front.faults)
+    assert not other("is_live", "")
+    # The claim gets through, and seems not to have.
+    service.front.inject(service.writes, mishap("lost"), answer(503), answer(412))
+    assert holder("claim", "1")
+    assert other("is_live", "")
+    assert not other("claim", "1")
     holder("release", "")
-    assert not other("is_held", "lock")
-    assert other("hold", "lock")
+    assert not other("is_live", "")
+    assert other("claim", "2")
 
 
 def test_goes_to_one_of_those_who_race(service: Service, host: Host) -> None:
     winner, loser = contender(host, service), contender(host, service)
 
     def overtake(request: Request, serve: Serve) -> Reply:
-        assert winner("hold", "lock")
+        assert winner("claim", "1")
         return serve(request)
 
     service.front.inject(service.writes, overtake)
-    assert not loser("hold", "lock")
-    assert loser("is_held", "lock")
+    assert not loser("claim", "1")
+    assert loser("is_live", "")
 
 
-def test_a_frozen_holder_is_dead_before_its_successor_writes(gcs: Gcs, host: Host) -> None:
-    # The successor goes by the holder's term, not by its own shorter one.
-    holder, successor = contender(host, gcs, 4), contender(host, gcs, 3)
-    assert holder("hold", "lock")
-    holder.process.send_signal(signal.SIGSTOP)
-    assert successor("hold", "lock")
-    assert holder.process.poll() == -signal.SIGKILL
+def test_lapses_while_it_cannot_be_renewed_and_is_not_lost_by_that(s3: S3, host: Host) -> None:
+    holder, watcher = contender(host, s3, 3), contender(host, s3)
+    assert holder("claim", "1")
+    outage = [True]
+    refuse = answer(503)
+    s3.front.always(s3.writes, lambda *call: refuse(*call) if outage else call[1](call[0]))
+    eventually(lambda: not watcher("is_live", ""))
+    outage.clear()
+    eventually(lambda: watcher("is_live", ""))
 
 
-def test_a_holder_that_cannot_renew_stops_and_says_why(s3: S3, host: Host) -> None:
-    holder, watcher = contender(host, s3, 4), contender(host, s3)
-    assert holder("hold", "lock")
-    s3.front.always(s3.writes, answer(503))
-    words = output_of(holder.process, STOPPED)
-    assert f"the lease {s3.root}/lock could not be renewed" in words
-    assert "HTTP 503" in words
-    eventually(lambda: not watcher("is_held", "lock"))
-
-
-def test_a_holder_whose_lease_was_replaced_stops(s3: S3, host: Host) -> None:
-    holder = contender(host, s3, 6)
-    assert holder("hold", "lock")
-    s3.put("lock", b"another's")
-    assert "was taken or removed" in output_of(holder.process, STOPPED)
-    assert s3.get("lock") == b"another's"
+def test_a_deposed_holder_leaves_its_successor_alone(s3: S3, host: Host) -> None:
+    deposed, successor = contender(host, s3), contender(host, s3)
+    assert deposed("claim", "1")
+    assert successor("claim", "2")
+    deposed("release", "")
+    assert deposed("is_live", "")
+    assert deposed("list", "control/leases") == ["2"]

@@ -4,8 +4,8 @@
 
 #include <deque>
 
+#include "core/storage/lease.h"
 #include "core/storage/local_store.h"
-#include "launch/supervisor/contact.h"
 #include "tests/support/job_test.h"
 #include "tests/support/sandbox.h"
 
@@ -53,9 +53,10 @@ class Network : public JobTest {
   /// Whether the master's hello asks a caller from another host for TLS.
   bool master_wants_tls() {
     write_file(path("hello"), std::string("HOLDFAST\1\0\0\0", 12) + std::string(36, '\0'));
-    Process& call = start_on(
-        2, fmt::format("bash -c 'exec 3<>/dev/tcp/{}/{}; cat hello >&3; head -c 48 <&3'",
-                       address(0), read_contact(LocalStore(path("out"))).value().master.port));
+    Process& call =
+        start_on(2, fmt::format("bash -c 'exec 3<>/dev/tcp/{}/{}; cat hello >&3; head -c 48 <&3'",
+                                address(0),
+                                read_lease(LocalStore(path("out"))).value().master.value().port));
     EXPECT_EQ(call.exit_status(), 0);
     return call.output().at(13) != 0;
   }

@@ -174,8 +174,9 @@ TEST_F(Resuming, DataMayMoveButNotChange) {
 
 TEST_F(Resuming, OnlyTheCheckpointsNeedBeWhole) {
   run(kTrain + "--set train.max_steps=50");
-  for (const char* name : {"result.json", "control/record.json", "control/contact.json",
-                           "control/job.json", "control/status.json", "export/model.json"}) {
+  for (const char* name :
+       {"result.json", "control/records/1", "control/leases/1", "control/run.json",
+        "control/job.json", "control/status.json", "export/model.json"}) {
     write_file(path("out") / name, "{\"torn");
   }
   EXPECT_THAT(run(kTrain).output(), HasSubstr("checkpoint of step 50\n"));
@@ -191,8 +192,7 @@ TEST_F(Resuming, TheDirectoryMayMove) {
 
 TEST_F(Resuming, AnExportWithNoCheckpointIsNotOverwritten) {
   run(kTrain + "--set train.max_steps=50");
-  for (const char* name : {"out/checkpoints", "out/control/record.json"})
-    fs::remove_all(path(name));
+  for (const char* name : {"out/checkpoints", "out/control/records"}) fs::remove_all(path(name));
   expect_refusal(kTrain, HasSubstr("has no checkpoint to go on from"));
 }
 
@@ -201,10 +201,10 @@ TEST_F(Resuming, ADirectoryInUseIsRefused) {
   Process& job = start(kTrain);
   gate.await_arrival();
   const std::string recipe = read_file(path("out/control/job.json"));
-  const std::string contact = read_file(path("out/control/contact.json"));
+  const std::string run_info = read_file(path("out/control/run.json"));
   EXPECT_THAT(refusal_of(kTrain + "--set seed=4"), HasSubstr("out is in use by a running job"));
   EXPECT_EQ(read_file(path("out/control/job.json")), recipe);
-  EXPECT_EQ(read_file(path("out/control/contact.json")), contact);
+  EXPECT_EQ(read_file(path("out/control/run.json")), run_info);
   gate.open();
   EXPECT_EQ(job.exit_status(), 0);
   EXPECT_EQ(count_events("started"), 1);

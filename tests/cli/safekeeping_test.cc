@@ -26,8 +26,11 @@ class Safekeeping : public JobTest {
     auto before = snapshot();
     EXPECT_THAT(refusal_of(command), HasSubstr(words));
     auto after = snapshot();
-    before.erase("control/lock");
-    after.erase("control/lock");
+    const auto is_lease = [](const auto& file) {
+      return file.first.starts_with("control/leases/");
+    };
+    std::erase_if(before, is_lease);
+    std::erase_if(after, is_lease);
     EXPECT_TRUE(after == before);
   }
 };

@@ -106,7 +106,7 @@ TEST_F(BestModel, AndThePatienceThatIsSpentOutliveTheRecord) {
   for (const bool has_result : {true, false}) {
     fs::remove_all(path("out"));
     run(kPatient + "--set train.epochs=4 --set checkpoint.keep=1");
-    write_file(path("out/control/record.json"), "");
+    write_file(path("out/control/records/1"), "");
     if (!has_result) fs::remove(path("out/result.json"));
     run(kPatient);
     EXPECT_EQ(result().steps, 24);

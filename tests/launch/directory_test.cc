@@ -38,7 +38,7 @@ TEST_F(Directory, ThatIsTakenGetsNothingMoreFromAJobThatWakesUp) {
   const auto sleepers = processes();
   job.signal(SIGTSTP);
   for (const auto& [pid, arguments] : sleepers) await_frozen(pid);
-  fs::remove(path("out/control/lock"));
+  fs::remove_all(path("out/control/leases"));
   run(kTrain);
   const auto before = snapshot();
   job.signal(SIGCONT);
@@ -51,10 +51,10 @@ TEST_F(Directory, ThatIsTakenGetsNothingMoreFromAJobThatWakesUp) {
   EXPECT_THAT(checkpoints(), ElementsAre(kToySteps));
 }
 
-TEST_F(Directory, WithoutItsLockIsGivenUp) {
+TEST_F(Directory, WithoutItsLeaseIsGivenUp) {
   Process& job = start(kTrainForever + "--workers 1");
   await_progress();
-  fs::remove(path("out/control/lock"));
+  fs::remove_all(path("out/control/leases"));
   EXPECT_EQ(job.exit_status(), kFailed);
   EXPECT_THAT(job.errors(), HasSubstr(kLost));
 }

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "core/storage/file_names.h"
+#include "core/storage/held_lease.h"
 #include "launch/supervisor/claim.h"
 #include "master/master.h"
 #include "ps/server.h"
@@ -18,6 +19,10 @@ using namespace std::chrono_literals;
 
 constexpr ReplicaName kMaster{.role = Role::master};
 constexpr std::size_t kToyBlockFloats = 16;
+/// The index of the evaluator that goes with the master.
+constexpr std::uint32_t kMastersEvaluator = 1;
+
+Address chiefs_address() { return {.host = "h0", .port = 1}; }
 
 }  // namespace
 
@@ -30,7 +35,7 @@ Host::Host(const Environment& environment, std::size_t index)
       faulty_provider_(make_toy_provider(environment.scenario.toy, true)) {}
 
 Address Host::address_of(ReplicaName name) const {
-  if (name == kMaster) return {.host = "h0", .port = 1};
+  if (name == kMaster) return {.host = name_, .port = 1};
   const std::uint32_t first = name.role == Role::ps ? 100 : 200;
   return {.host = name_, .port = static_cast<std::uint16_t>(first + name.index)};
 }
@@ -40,55 +45,124 @@ bool Host::listens(ReplicaName name) const { return strategy_->listens(name.role
 void Host::launch(std::optional<Step> from_step) {
   if (is_up() || is_gone) return;
   environment_.world.note(name_ + " is launched");
-  SupervisorOptions options{.replicas = replicas()};
-  try {
-    end_ = prepare(from_step, options);
-  } catch (const Error& error) {
-    end_ = {.exit_status = kBadInput, .line = error.what()};
-  } catch (const Crash&) {
-    end_.reset();
-    return;
-  }
-  if (end_) return say(end_->line);
-
+  const Scenario& scenario = environment_.scenario;
+  const Disk& disk = environment_.disk;
+  end_.reset();
+  is_starting_ = true;
+  options_ = {.lease = {.holder = environment_.world.new_incarnation(),
+                        .host = name_,
+                        .length = disk.lease_length()},
+              .run = {.replica_counts = scenario.replica_counts,
+                      .evaluator = kMastersEvaluator,
+                      .train_examples = scenario.toy.examples},
+              .can_evaluate = is_chief() ||
+                              std::ranges::count(replicas(), Role::worker, &ReplicaName::role) > 0};
   for (const ReplicaName name : replicas()) {
+    if (name != kMaster && name != ReplicaName{.role = Role::evaluator, .index = kMastersEvaluator})
+      options_.replicas.push_back(name);
+  }
+  if (is_chief()) return await_lease(from_step, LeaseWatch(disk.lease_length()));
+  attempt([&]() -> std::optional<End> {
+    options_.stale_result = disk.read_text(kResultFile);
+    if (const auto finished = finished_result(disk, scenario.toy.recipe().job))
+      return end_of_job(*finished, false);
+    supervise(chiefs_address(), Term::none);
+    return std::nullopt;
+  });
+}
+
+void Host::attempt(const std::function<std::optional<End>()>& step) {
+  try {
+    end_ = step();
+  } catch (const Error& error) {
+    end_ = {.exit_status = kBadInput, .line = error.what(), .is_answer = is_chief()};
+  } catch (const Crash&) {
+    is_starting_ = false;
+  }
+  if (!end_) return;
+  is_starting_ = false;
+  if (options_.lease.term != Term::none) leave_lease(options_.lease);
+  say(end_->line);
+}
+
+void Host::await_lease(std::optional<Step> from_step, LeaseWatch watch) {
+  World& world = environment_.world;
+  Disk& disk = environment_.disk;
+  attempt([&]() -> std::optional<End> {
+    const std::optional<Lease> last = read_lease(disk);
+    if (last) watch.see(*last, world.now(), world.now());
+    if (!last || last->state == Lease::State::released || watch.has_lapsed()) {
+      Lease own = options_.lease;
+      own.term = term_after(disk, last).value();
+      own.begins_run = true;
+      expect(claim_lease(disk, own), "nobody can come between a chief's look and its claim");
+      options_.lease = own;
+      return begin(from_step);
+    }
+    if (watch.has_just_changed() && should_rejoin(disk, *last, 0, from_step)) {
+      say("rejoining the job, whose master is now on " + last->host);
+      supervise(*last->master, last->term);
+      return std::nullopt;
+    }
+    world.after(lookup_interval(watch.length()),
+                [this, from_step, watch, launch = options_.lease.holder] {
+                  if (is_starting_ && launch == options_.lease.holder)
+                    await_lease(from_step, watch);
+                });
+    return std::nullopt;
+  });
+}
+
+std::optional<End> Host::begin(std::optional<Step> from_step) {
+  const Recipe recipe = environment_.scenario.toy.recipe();
+  Lease& lease = options_.lease;
+  TermStore store(environment_.disk, lease.term, lease.holder);
+  if (const auto failure = take_missed_failure(store, recipe); failure && !from_step)
+    return end_of_job(*failure, true);
+  const DirectoryState findings = inspect_directory(store, recipe, *provider_, from_step);
+  if (findings.finished) return end_of_job(*findings.finished, true);
+  begin_run(store, lease.term, recipe, *provider_, findings, options_.run,
+            leaves_state_to_others(recipe, options_.replicas, options_.run.replica_counts),
+            to_seconds(environment_.world.elapsed()));
+  lease.master = listen_for_master();
+  supervise(*lease.master, lease.term);
+  return std::nullopt;
+}
+
+void Host::leave_lease(const Lease& lease) { const HeldLease last(environment_.disk, lease); }
+
+Address Host::listen_for_master() {
+  environment_.network.open_port(address_of(kMaster), nullptr);
+  return address_of(kMaster);
+}
+
+void Host::supervise(const Address& master, Term term) {
+  is_starting_ = false;
+  for (const ReplicaName name : options_.replicas) {
     if (listens(name)) environment_.network.open_port(address_of(name), nullptr);
   }
   children_.clear();
   supervisor_ =
-      make_process({}, [this](int status, const std::string&) { on_supervisor_end(status); });
+      make_process({.incarnation = options_.lease.holder, .is_chief = is_chief()}, master, term,
+                   [this](int status, const std::string&) { on_supervisor_end(status); });
   supervisor_->start([&](Context& context) {
-    return std::make_unique<Supervisor>(context, *this, *this, options);
+    return std::make_unique<Supervisor>(context, environment_.disk, *this, *this, options_);
   });
 }
 
-std::optional<End> Host::prepare(std::optional<Step> from_step, SupervisorOptions& options) {
-  const Recipe recipe = environment_.scenario.toy.recipe();
-  if (!is_chief()) {
-    options.stale_result = environment_.disk.read_text(kResultFile);
-    const std::optional<Result> finished = finished_result(environment_.disk, recipe.job);
-    return finished ? std::optional(end_of_job(*finished, false)) : std::nullopt;
-  }
-  const DirectoryState findings =
-      inspect_directory(environment_.disk, recipe, *provider_, from_step);
-  if (findings.finished) return end_of_job(*findings.finished, true);
-  const bool has_remote_servers = std::ranges::count(replicas(), Role::ps, &ReplicaName::role) == 0;
-  begin_run(environment_.disk, recipe, *provider_, findings,
-            {.master = address_of(kMaster), .replica_counts = environment_.scenario.replica_counts},
-            has_remote_servers, to_seconds(environment_.world.elapsed()));
-  return std::nullopt;
-}
-
-std::shared_ptr<Process> Host::make_process(std::optional<ReplicaName> name,
+std::shared_ptr<Process> Host::make_process(Identity identity, const Address& master, Term term,
                                             Process::OnEnd on_end) {
-  const Toy& toy = environment_.scenario.toy;
-  Identity identity{
-      .name = name, .incarnation = environment_.world.new_incarnation(), .host = name_};
-  if (name) identity.supervisor = supervisor_->identity().incarnation;
-  if (name && listens(*name)) identity.address = address_of(*name);
+  const Scenario& scenario = environment_.scenario;
+  const Toy& toy = scenario.toy;
+  identity.host = name_;
+  if (identity.name && listens(*identity.name)) identity.address = address_of(*identity.name);
+  Store* store = &environment_.disk;
+  if (identity.name == kMaster && scenario.bug != PlantedBug::unfenced_master) {
+    store = &term_stores_.emplace_back(environment_.disk, term, identity.supervisor);
+  }
   const bool shares_memory = toy.job.cluster.transport != Transport::tcp;
-  return std::make_shared<Process>(
-      environment_.world, environment_.network, environment_.disk,
+  auto process = std::make_shared<Process>(
+      environment_.world, environment_.network, *store,
       ProcessConfig{.job = toy.job,
                     .model = toy.describe(),
                     .blocks = {.floats = toy.layout.size,
@@ -97,16 +171,24 @@ std::shared_ptr<Process> Host::make_process(std::optional<ReplicaName> name,
                     .row_bounds = toy.row_bounds,
                     .memory = shares_memory ? Memory::shared : Memory::heap,
                     .hello = {.identity = identity},
-                    .master = address_of(kMaster)},
-      environment_.scenario.task_times, std::move(on_end));
+                    .master = master,
+                    .term = term,
+                    .chief = chiefs_address(),
+                    .lease_length = environment_.disk.lease_length()},
+      scenario.task_times, std::move(on_end));
+  if (!scenario.clock_rates.empty()) process->set_clock_rate(scenario.clock_rates[index_]);
+  return process;
 }
 
-Incarnation Host::start(ReplicaName name, const Address& /*master*/) {
+Incarnation Host::start(ReplicaName name, const Address& master, Term term) {
   const auto own_id = std::make_shared<Incarnation>();
   const std::shared_ptr<Process> child =
-      make_process(name, [this, own_id](int status, const std::string& cause) {
-        on_child_end(*own_id, status, cause);
-      });
+      make_process({.name = name,
+                    .incarnation = environment_.world.new_incarnation(),
+                    .supervisor = options_.lease.holder},
+                   master, term, [this, own_id](int status, const std::string& cause) {
+                     on_child_end(*own_id, status, cause);
+                   });
   *own_id = child->identity().incarnation;
   children_[*own_id] = child;
   child->set_slice_time(environment_.scenario.slice_time);
@@ -156,18 +238,25 @@ void Host::on_child_end(Incarnation child, int status, const std::string& cause)
 
 void Host::on_supervisor_end(int status) {
   if (status == kFinished || status == kFailed || status == kBadInput || status == kStopped) {
-    end_ = {.exit_status = status,
-            .line = static_cast<Supervisor*>(supervisor_->node())->last_line()};
+    const auto& supervisor = *static_cast<Supervisor*>(supervisor_->node());
+    end_ = supervisor.last_word();
+    if (const std::optional<Lease> lease = supervisor.lease_to_leave()) leave_lease(*lease);
     say(end_->line);
   }
   for (const auto& [incarnation, child] : children_) child->kill("died with its supervisor");
-  for (const ReplicaName name : replicas()) {
+  environment_.network.close_port(address_of(kMaster));
+  for (const ReplicaName name : options_.replicas) {
     if (listens(name)) environment_.network.close_port(address_of(name));
   }
 }
 
 void Host::crash() {
-  if (is_up()) supervisor_->kill("was killed by signal 9");
+  if (!std::exchange(is_starting_, false) && is_up()) supervisor_->kill("was killed by signal 9");
+}
+
+bool Host::has_master() const {
+  return std::ranges::any_of(
+      processes(), [](const auto& process) { return process->identity().name == kMaster; });
 }
 
 void Host::terminate(Process& process) {
@@ -184,13 +273,13 @@ void Host::terminate(Process& process) {
 }
 
 void Host::request_checkpoint() {
-  if (!is_up()) return;
+  if (processes().empty()) return;
   supervisor_->post(
       [node = supervisor_->node()] { static_cast<Supervisor*>(node)->on_save_signal(); });
 }
 
 std::vector<std::shared_ptr<Process>> Host::processes() const {
-  if (!is_up()) return {};
+  if (is_starting_ || !is_up()) return {};
   std::vector<std::shared_ptr<Process>> alive{supervisor_};
   for (const auto& [incarnation, child] : children_) {
     if (child->is_alive()) alive.push_back(child);

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include <list>
+#include "core/storage/term_store.h"
 #include "launch/supervisor/strategy.h"
 #include "launch/supervisor/supervisor.h"
 #include "tests/sim/disk.h"
@@ -21,7 +23,7 @@ struct Environment {
   const Scenario& scenario;
 };
 
-/// A host with one supervisor, as under TF_CONFIG. It stands in for launch/post and for real
+/// A host with one supervisor, as under TF_CONFIG. It stands in for HostSetup and for real
 /// processes; all that it starts is production code.
 class Host final : public Processes, public Console {
  public:
@@ -37,7 +39,9 @@ class Host final : public Processes, public Console {
 
   const std::string& name() const { return name_; }
   bool is_chief() const { return index_ == 0; }
-  bool is_up() const { return supervisor_ && supervisor_->is_alive(); }
+  bool is_up() const { return is_starting_ || (supervisor_ && supervisor_->is_alive()); }
+  /// Its supervisor has started a master that is alive.
+  bool has_master() const;
   /// How the last launch ended; nothing while it runs, or if it was killed.
   const std::optional<End>& end() const { return end_; }
   /// Those that are alive, the supervisor first.
@@ -49,7 +53,8 @@ class Host final : public Processes, public Console {
   Log on_line = [](std::string_view) {};
 
  private:
-  Incarnation start(ReplicaName name, const Address& master) override;
+  Incarnation start(ReplicaName name, const Address& master, Term term) override;
+  Address listen_for_master() override;
   void kill(Incarnation child) override;
 
   void say(std::string_view line) override {
@@ -60,8 +65,15 @@ class Host final : public Processes, public Console {
   void draw_bar(double /*fraction*/, std::string_view /*caption*/) override {}
   bool is_terminal() const override { return true; }
 
-  std::optional<End> prepare(std::optional<Step> from_step, SupervisorOptions& options);
-  std::shared_ptr<Process> make_process(std::optional<ReplicaName> name, Process::OnEnd on_end);
+  /// One look at the lease by a chief that is starting. It looks again until it knows what to do.
+  void await_lease(std::optional<Step> from_step, LeaseWatch watch);
+  /// Runs `step` of a launch, which ends there if that returns an End or throws.
+  void attempt(const std::function<std::optional<End>()>& step);
+  std::optional<End> begin(std::optional<Step> from_step);
+  void supervise(const Address& master, Term term);
+  void leave_lease(const Lease& lease);
+  std::shared_ptr<Process> make_process(Identity identity, const Address& master, Term term,
+                                        Process::OnEnd on_end);
   std::unique_ptr<Node> make_node(Context& context);
   void on_supervisor_end(int status);
   void on_child_end(Incarnation child, int status, const std::string& cause);
@@ -75,6 +87,10 @@ class Host final : public Processes, public Console {
   std::unique_ptr<DistributionStrategy> strategy_;
   std::unique_ptr<Provider> provider_;
   std::unique_ptr<Provider> faulty_provider_;
+  SupervisorOptions options_;
+  bool is_starting_ = false;
+  /// What the masters that it has started write through.
+  std::list<TermStore> term_stores_;
   std::shared_ptr<Process> supervisor_;
   std::map<Incarnation, std::shared_ptr<Process>> children_;
   std::optional<End> end_;

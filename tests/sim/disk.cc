@@ -74,6 +74,17 @@ void Disk::write(std::string_view name, std::span<const Bytes> parts, Durability
   if (durability == Durability::synced) after_change(name);
 }
 
+bool Disk::create(std::string_view name, std::string_view text) {
+  if (size(name) && !lets_all_create) return false;
+  write_text(name, text, Durability::cached);
+  return true;
+}
+
+void Disk::rewrite(std::string_view name, std::string_view text) {
+  if (!size(name)) throw Error("cannot open " + locate(name));
+  files_.find(name)->second.bytes = text;
+}
+
 void Disk::append(std::string_view name, std::string_view lines) {
   require_room(name);
   std::string& bytes = files_[std::string(name)].bytes;

@@ -5,13 +5,13 @@
 #include <set>
 #include <string>
 
-#include "core/storage/store.h"
+#include "core/storage/lease_store.h"
 #include "tests/sim/world.h"
 
 namespace holdfast::sim {
 
 /// The shared model directory, in memory, with the ways in which a disk can fail.
-class Disk final : public Store {
+class Disk final : public LeaseStore {
  public:
   enum class Damage : std::uint8_t { missing, torn, altered };
 
@@ -28,6 +28,12 @@ class Disk final : public Store {
   std::size_t seek_bytes() const override { return 32; }
   std::vector<std::string> list(std::string_view folder) const override;
   void remove(std::string_view name) override;
+  bool create(std::string_view name, std::string_view text) override;
+  void rewrite(std::string_view name, std::string_view text) override;
+  Duration lease_length() const override { return std::chrono::seconds(1); }
+
+  /// A planted bug: whoever creates a file gets it, though it exists.
+  bool lets_all_create = false;
 
   /// Each file that was not synced may be torn or lost.
   void lose_power();

@@ -62,7 +62,7 @@ class GrowthRun {
     world_.cost_meter.use(std::move(gauge));
     network_.spy = [this](Process& sender, LinkId link, std::span<const std::byte> bytes) {
       const Message message = codec_.decode(bytes);
-      invariants_.on_message(link, message);
+      invariants_.on_message(sender.identity(), link, message);
       watch(sender, message);
     };
     for (std::size_t index = 0; index < scenario_.hosts.size(); ++index) {

@@ -37,6 +37,9 @@ Invariants::Invariants(const Environment& environment) : environment_(environmen
   if (environment.scenario.toy.job.train.mode == Mode::sync)
     versions_ = calm_versions(environment.scenario.toy);
   environment.disk.after_change = [this](std::string_view name) {
+    const std::optional<Term> term = environment_.world.acting_term;
+    require(!term || *term == list_terms(environment_.disk, kLeasesFolder).back(),
+            fmt::format("a deposed master wrote {}", name));
     if (!name.ends_with(kManifestName)) return;
     Step step = 0;
     std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
@@ -44,7 +47,13 @@ Invariants::Invariants(const Environment& environment) : environment_(environmen
   };
 }
 
-void Invariants::on_message(LinkId link, Message message) {
+void Invariants::on_message(const Identity& sender, LinkId link, Message message) {
+  if (const auto* heartbeat = as<Heartbeat>(message);
+      heartbeat != nullptr && heartbeat->term != Term::none) {
+    require(
+        leaders_.try_emplace(heartbeat->term, sender.supervisor).first->second == sender.supervisor,
+        "one term had two masters");
+  }
   const auto* plan = as<Plan>(message);
   if (plan != nullptr && !plan->placement.is_empty()) {
     const Placement& first =

@@ -21,8 +21,8 @@ class Invariants {
   /// It takes the disk's `after_change`.
   explicit Invariants(const Environment& environment);
 
-  void on_message(LinkId link, Message message);
-  /// The job has ended for good, with this last word from the chief.
+  void on_message(const Identity& sender, LinkId link, Message message);
+  /// The job has ended for good, with this last word from whoever answers for it.
   void check_end(const End& end) const;
 
  private:
@@ -42,6 +42,8 @@ class Invariants {
   std::vector<ToyVersion> versions_;
   /// The placement of each view that anyone has been told.
   std::map<View, Placement> views_;
+  /// The supervisor of each term's master.
+  std::map<Term, Incarnation> leaders_;
   /// The version behind each async push, by the lead shard's link and the serial.
   std::map<std::pair<LinkId, std::uint64_t>, Step> pushed_from_;
 };

@@ -85,15 +85,41 @@ void Nemesis::strike(const std::shared_ptr<Process>& victim) {
 
 void Nemesis::inject_lossless(Process& victim) {
   const std::optional<ReplicaName> name = victim.identity().name;
-  if (!name || (name->role == Role::ps && !has_two_copies())) return;
+  if (!name) return lose_spare_host(host_of(victim));
+  if (name->role == Role::ps && !has_two_copies()) return;
   if (name->role == Role::worker && !has_another_copy(victim)) return;
   hit_process(victim, 2 * timeout_);
   // The master's record is for this case: it dies together with a server.
   if (name->role != Role::ps || !environment_.world.chance(0.3)) return;
-  for (const std::shared_ptr<Process>& process : cluster_[0].processes()) {
-    if (process->identity().name == ReplicaName{.role = Role::master})
-      process->kill(std::string(kKilled));
+  for (const Host& host : cluster_) {
+    for (const std::shared_ptr<Process>& process : host.processes()) {
+      if (process->identity().name == ReplicaName{.role = Role::master})
+        process->kill(std::string(kKilled));
+    }
   }
+}
+
+void Nemesis::lose_spare_host(Host& host) {
+  const std::vector<std::shared_ptr<Process>> own = host.processes();
+  const auto stays = [&](const Holder& holder) {
+    return !struck_.contains(holder.incarnation) && holder.address.host != host.name();
+  };
+  const auto keeps_state = [&](const GroupMember& member) {
+    return member.has_state && stays(member.holder);
+  };
+  const MasterRecord record = read_record(environment_.disk);
+  const std::vector<GroupMember>& members = record.placement.group.members;
+  if (!can_spare(host) || !drop_lost_copies(record.placement, record.backed, stays) ||
+      (!record.placement.shards.empty() && !has_two_copies()) ||
+      (!members.empty() && std::ranges::none_of(members, keeps_state))) {
+    return;
+  }
+  for (const std::shared_ptr<Process>& process : own)
+    struck_.insert(process->identity().incarnation);
+  host.is_gone = environment_.world.chance(0.5);
+  environment_.world.note(
+      fmt::format("! {} went down{}", host.name(), host.is_gone ? " for good" : ""));
+  host.crash();
 }
 
 bool Nemesis::has_two_copies() const {
@@ -195,7 +221,6 @@ void Nemesis::hit_host(Host& host) {
     for (const Host& other : cluster_) {
       if (&other == &host || roll >= 80) continue;
       environment_.network.cut(host.name(), other.name(), true);
-      if (host.is_gone) continue;
       for_a_while(3 * timeout_,
                   [&, this] { environment_.network.mend(host.name(), other.name()); });
     }
@@ -212,7 +237,7 @@ bool Nemesis::can_spare(const Host& host) const {
     }
     return false;
   };
-  return remains(Role::master) && remains(Role::worker) &&
+  return remains(Role::worker) &&
          (remains(Role::ps) || !make_strategy(environment_.scenario.toy.recipe())->needs_servers());
 }
 

@@ -29,6 +29,8 @@ class Nemesis {
   void plan_next();
   void strike(const std::shared_ptr<Process>& victim);
   void inject_lossless(Process& victim);
+  /// Crashes the host if all the state has copies elsewhere.
+  void lose_spare_host(Host& host);
   void inject_any(Process& victim);
   void hit_process(Process& victim, Duration longest_freeze);
   void hit_host(Host& host);

@@ -61,6 +61,7 @@ void Process::post(std::function<void()> event) {
     const CostMeter::Scope scope(world_.cost_meter, role());
     event();
   } catch (const Crash& crash) {
+    world_.acting_term.reset();
     kill(crash.cause);
   } catch (const Error& error) {
     kill(fmt::format("failed ({})", error.what()));
@@ -138,10 +139,12 @@ void Process::do_task(std::size_t thread) {
   try {
     // The toy's arithmetic says nothing of a real model's.
     const CostMeter::Scope scope(world_.cost_meter, is_compute ? std::nullopt : role());
+    if (role() == Role::master) world_.acting_term = context_.config.term;
     tasks_[thread].front().work();
   } catch (const Error&) {
     error = std::current_exception();
   }
+  world_.acting_term.reset();
   later(world_.up_to(task_times_[thread]), [thread, error](Process& self) {
     const Task task = std::move(self.tasks_[thread].front());
     self.tasks_[thread].pop_front();

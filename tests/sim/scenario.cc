@@ -141,6 +141,10 @@ Scenario draw_scenario(World& world) {
   }
   if (scenario.profile <= FaultProfile::showers)
     scenario.faults = world.between(1, world.chance(0.3) ? 30 : 8);
+  if (world.chance(0.3)) {
+    for (std::size_t host = 0; host < scenario.hosts.size(); ++host)
+      scenario.clock_rates.push_back(0.01 * world.between(85, 115));
+  }
   return scenario;
 }
 

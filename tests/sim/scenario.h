@@ -14,7 +14,8 @@ namespace holdfast::sim {
 enum class FaultProfile : std::uint8_t {
   /// Anything, at any time. The job finishes, perhaps after being resumed.
   storm,
-  /// Only the losses that must cost no work: workers, the master, and one copy of several.
+  /// Only the losses that must cost no work: workers, the master, one copy of several, and a host
+  /// whose state has copies elsewhere.
   showers,
   /// Nothing, though a slice takes longer than the timeout. No replica is blamed.
   calm,
@@ -25,6 +26,9 @@ enum class FaultProfile : std::uint8_t {
   /// One slice's loss is not finite. The job fails, and no checkpoint holds it.
   infinite_loss,
 };
+
+/// A safeguard that is taken out, to see the invariants notice.
+enum class PlantedBug : std::uint8_t { none, shared_terms, unfenced_master };
 
 /// A job and its cluster, drawn from a seed.
 struct Scenario {
@@ -38,6 +42,9 @@ struct Scenario {
   /// What every slice takes beyond its task's time.
   Duration slice_time{};
   std::uint32_t faults = 0;
+  /// How fast each host's clock runs. Empty if all keep time.
+  std::vector<double> clock_rates;
+  PlantedBug bug = PlantedBug::none;
 };
 
 Scenario draw_scenario(World& world);

@@ -214,7 +214,7 @@ ScriptedRun::ScriptedRun(const Setup& setup, const Log& log)
   }
   network_.spy = [this](Process& sender, LinkId link, std::span<const std::byte> bytes) {
     const Message message = codec_.decode(bytes);
-    invariants_.on_message(link, message);
+    invariants_.on_message(sender.identity(), link, message);
     transcript_.on_send(sender.identity().incarnation, network_.peer_of(link), message);
   };
   network_.gate = [this](LinkId link, Incarnation from, Incarnation to,
@@ -311,9 +311,12 @@ void ScriptedRun::run_until_delivered(Words words) {
 void ScriptedRun::finish(Words /*words*/) {
   run_until([this] { return std::ranges::none_of(cluster_, &Host::is_up); });
   transcript_.add_exits();
-  const std::optional<End>& end = cluster_.front().end();
-  if (!end || end->exit_status != kFinished) return;
-  invariants_.check_end(*end);
+  const auto answers = [](const Host& one) {
+    return one.end() && one.end()->is_answer && one.end()->exit_status == kFinished;
+  };
+  const auto answering = std::ranges::find_if(cluster_, answers);
+  if (answering == cluster_.end()) return;
+  invariants_.check_end(*answering->end());
   transcript_.add(scenario_.toy.job.train.mode == Mode::sync
                       ? "checked: the export is that of a run without faults"
                       : "checked: the export counts each example once an epoch");

@@ -12,13 +12,16 @@ class Simulated : public testing::TestWithParam<int> {};
 TEST_P(Simulated, JobsKeepTheirPromises) {
   std::uint32_t faults = 0;
   std::uint64_t norms = 0;
+  int moves = 0;
   for (int seed = GetParam(); seed < GetParam() + kSeedsInBlock; ++seed) {
     const Outcome outcome = simulate(seed);
     EXPECT_EQ(outcome.broken, "") << "replay it with build/tests/sim/simulate " << seed;
     faults += outcome.faults;
     norms += outcome.norms;
+    moves += static_cast<int>(outcome.has_moved_master);
   }
   EXPECT_GT(faults, 2 * kSeedsInBlock);
+  EXPECT_GT(moves, 0);
   EXPECT_EQ(norms > 0, GetParam() >= kFirstClippedSeed);
 }
 
@@ -41,6 +44,22 @@ TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
   EXPECT_GE(all.team_sums, 20);
   EXPECT_GE(all.replays, 20);
   EXPECT_GE(all.catch_ups, 20);
+}
+
+/// Whether any of the seeds that the tests run breaks this promise with the bug.
+bool is_caught(PlantedBug bug, std::string_view promise) {
+  for (int seed = 0; seed < 2000; ++seed) {
+    if (simulate(seed, {}, bug).broken.starts_with(promise)) return true;
+  }
+  return false;
+}
+
+TEST(Simulation, CatchesATermThatTwoCanClaim) {
+  EXPECT_TRUE(is_caught(PlantedBug::shared_terms, "one term had two masters"));
+}
+
+TEST(Simulation, CatchesAMasterThatWritesUnchecked) {
+  EXPECT_TRUE(is_caught(PlantedBug::unfenced_master, "a deposed master wrote"));
 }
 
 TEST(Simulation, ReplaysExactly) {

@@ -26,6 +26,7 @@ class Simulation {
         environment_{.world = world, .network = network_, .disk = disk_, .scenario = scenario_},
         invariants_(environment_) {
     world.note(describe(scenario_));
+    disk_.lets_all_create = scenario_.bug == PlantedBug::shared_terms;
     for (std::size_t index = 0; index < scenario_.hosts.size(); ++index) {
       Host& host = cluster_.emplace_back(environment_, index);
       const bool is_late = scenario_.profile == FaultProfile::storm && world.chance(0.2);
@@ -35,8 +36,9 @@ class Simulation {
     network_.spy = [this](Process& sender, LinkId link, std::span<const std::byte> bytes) {
       world_.mix(hash_bytes(bytes));
       const Message message = codec_.decode(bytes);
-      invariants_.on_message(link, message);
+      invariants_.on_message(sender.identity(), link, message);
       count(message);
+      if (as<Plan>(message) != nullptr) leaders_.insert(sender.host());
       nemesis_->on_message(sender, message.index());
     };
   }
@@ -47,6 +49,7 @@ class Simulation {
   }
 
   std::uint32_t faults() const { return nemesis_->injected(); }
+  bool has_moved_master() const { return leaders_.size() > 1; }
   std::uint64_t norms() const { return norms_; }
   const ExchangeCounts& exchanges() const { return exchanges_; }
 
@@ -82,11 +85,16 @@ class Simulation {
 
   /// Plays the platform and the user, who run the same command again where that should help.
   void poll() {
+    // Only a chief begins a run, so one that is gone is replaced when the rest have ended.
+    const auto has_ended = [](const Host& host) { return host.is_gone || host.end().has_value(); };
+    if (std::ranges::all_of(cluster_, has_ended)) cluster_[0].is_gone = false;
     const std::optional<End> end = final_end();
     if (end) nemesis_->stop();
     if (!nemesis_->has_stopped()) undisturbed_since_ = world_.now();
     for (Host& host : cluster_) {
-      if (host.is_up() || pending_.contains(&host) || end) continue;
+      const bool awaits_chief =
+          cluster_[0].is_gone && host.end() && !host.end()->line.starts_with("left the job");
+      if (host.is_up() || pending_.contains(&host) || end || awaits_chief) continue;
       relaunch_after(host, world_.up_to(nemesis_->has_stopped() ? 100ms : 4s));
     }
     if (end && std::ranges::none_of(cluster_, &Host::is_up)) {
@@ -134,6 +142,8 @@ class Simulation {
   /// Of each team: the plan's revision, the first lane, and the number of lanes.
   std::set<std::tuple<Revision, std::size_t, std::size_t>> team_subtrees_;
   std::set<const Host*> pending_;
+  /// The hosts whose master has sent a plan.
+  std::set<std::string> leaders_;
   Instant undisturbed_since_ = world_.now();
   std::set<std::uint32_t> parts_asked_;
   bool starts_over_ = false;
@@ -142,10 +152,11 @@ class Simulation {
 
 }  // namespace
 
-Outcome simulate(std::uint64_t seed, const Log& log) {
+Outcome simulate(std::uint64_t seed, const Log& log, PlantedBug bug) {
   World world(seed, log);
   Scenario scenario = draw_scenario(world);
   if (seed >= kFirstClippedSeed) draw_clipping(world, scenario.toy.job);
+  scenario.bug = bug;
   Simulation simulation(world, std::move(scenario));
   Outcome outcome;
   try {
@@ -155,6 +166,7 @@ Outcome simulate(std::uint64_t seed, const Log& log) {
   }
   outcome.digest = world.digest();
   outcome.faults = simulation.faults();
+  outcome.has_moved_master = simulation.has_moved_master();
   outcome.norms = simulation.norms();
   outcome.exchanges = simulation.exchanges();
   return outcome;

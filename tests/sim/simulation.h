@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/base/log.h"
+#include "tests/sim/scenario.h"
 
 // The production master, servers, workers and supervisors in one thread, on a simulated clock,
 // network and disk. docs/testing.md says how to replay a seed.
@@ -29,12 +30,14 @@ struct Outcome {
   /// A digest of all that was logged and sent, and when.
   std::uint64_t digest = 0;
   std::uint32_t faults = 0;
+  /// Masters on more than one host have sent plans.
+  bool has_moved_master = false;
   /// How often a worker gave a shard the gradient's norm.
   std::uint64_t norms = 0;
   ExchangeCounts exchanges;
 };
 
 /// Draws a job, a cluster and faults from `seed`, and runs them. `log` may be empty.
-Outcome simulate(std::uint64_t seed, const Log& log = {});
+Outcome simulate(std::uint64_t seed, const Log& log = {}, PlantedBug bug = PlantedBug::none);
 
 }  // namespace holdfast::sim

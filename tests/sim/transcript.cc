@@ -134,7 +134,7 @@ void Transcript::on_line(const Host& host, std::string_view line) {
   }
   std::string text = fmt::format("{}> {}", host.name(), without_measurements(line));
   // A host without the master says nothing but what it waits for, again and again.
-  if (host.is_chief() || reminders_.insert(text).second) add(std::move(text));
+  if (host.has_master() || reminders_.insert(text).second) add(std::move(text));
 }
 
 void Transcript::on_event() {
@@ -150,7 +150,7 @@ void Transcript::note_new_processes() {
       const std::string name = script_name(identity);
       const int life = ++lives_[name];
       processes_[identity.incarnation] = {.name = name, .number = life};
-      is_starting_ |= host.is_chief() && !identity.name;
+      is_starting_ |= host.is_chief() && !identity.name && host.has_master();
       if (identity.name && life > 1) {
         add(fmt::format("{} starts {}", host.name(), label(identity.incarnation)));
       }

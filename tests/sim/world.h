@@ -13,6 +13,7 @@
 #include "core/base/ids.h"
 #include "core/base/log.h"
 #include "core/base/random.h"
+#include "core/storage/term.h"
 #include "tests/sim/cost_meter.h"
 
 namespace holdfast::sim {
@@ -73,6 +74,8 @@ class World {
   std::uint64_t digest() const { return digest_; }
 
   CostMeter cost_meter;
+  /// While a master runs a background task: its term.
+  std::optional<Term> acting_term;
 
  private:
   /// Far from zero, as a real monotonic clock is.

@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "core/base/error.h"
-#include "core/storage/directory_lock.h"
 #include "core/storage/draft.h"
 #include "core/storage/file.h"
 #include "core/storage/local_store.h"
@@ -172,24 +171,6 @@ TEST_F(LocalStoreTest, AFrozenAppenderDoesNotStopAnother) {
   ASSERT_EQ(frozen.try_lock(), File::Lock::taken);
   store.append("log", "two\n");
   EXPECT_EQ(store.read_text("log"), "one\ntwo\n");
-}
-
-TEST(DirectoryLock, HasOneHolderAtATime) {
-  const ScratchFolder scratch;
-  const fs::path file = scratch / "model/lock";
-  EXPECT_FALSE(DirectoryLock::is_held(file));
-  EXPECT_EQ(count_entries(scratch.path()), 0);
-
-  std::optional<DirectoryLock> lock = DirectoryLock::acquire(file);
-  ASSERT_TRUE(lock);
-  EXPECT_FALSE(DirectoryLock::acquire(file));
-  EXPECT_TRUE(DirectoryLock::is_held(file));
-  EXPECT_TRUE(DirectoryLock::is_held(file)) << "closing another descriptor must not release it";
-  lock.reset();
-  EXPECT_FALSE(DirectoryLock::is_held(file));
-  EXPECT_TRUE(DirectoryLock::acquire(file));
-  EXPECT_THAT([&] { DirectoryLock::acquire(file / "below"); },
-              ThrowsMessage<Error>(HasSubstr(file.string())));
 }
 
 TEST(SecretFile, RacersAgreeOnOnePrivateSecret) {

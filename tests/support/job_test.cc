@@ -10,8 +10,8 @@
 #include "checkpoint/catalogue.h"
 #include "core/base/error.h"
 #include "core/base/exit_status.h"
-#include "core/storage/directory_lock.h"
 #include "core/storage/file_names.h"
+#include "core/storage/lease_watch.h"
 #include "core/storage/local_store.h"
 #include "tests/support/idx.h"
 
@@ -101,7 +101,7 @@ std::string JobTest::refusal_of(const std::string& command) {
 }
 
 Status JobTest::status() const {
-  const bool is_running = DirectoryLock::is_held(path("out") / kLockFile);
+  const bool is_running = live_lease(LocalStore(path("out"))).has_value();
   return read_status(LocalStore(path("out")), is_running).value_or(Status{});
 }
 

@@ -1,0 +1,59 @@
+#include "launch/supervisor/chief_lease.h"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "core/base/text.h"
+#include "core/storage/lease_watch.h"
+#include "core/storage/process_mark.h"
+#include "launch/supervisor/claim.h"
+
+namespace holdfast {
+namespace {
+
+/// The ranks of an mpirun that has been killed take a second to follow it.
+constexpr Duration kTimeToDie = std::chrono::milliseconds(1500);
+
+}  // namespace
+
+std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
+                                         const std::function<bool(const Lease&)>& joins,
+                                         Console& console) {
+  holder.begins_run = true;
+  const Instant began = Instant::clock::now();
+  bool has_said = false;
+  for (LeaseWatch watch(holder.length);;
+       std::this_thread::sleep_for(lookup_interval(holder.length))) {
+    const Instant asked = Instant::clock::now();
+    const std::optional<Lease> last = read_lease(store);
+    std::optional<bool> is_alive = false;
+    if (last && last->state != Lease::State::released) {
+      watch.see(*last, asked, Instant::clock::now());
+      is_alive = is_marked_process_alive(last->process);
+      if (!is_alive.has_value() && watch.has_just_changed()) is_alive = true;
+      if (!is_alive.has_value() && watch.has_lapsed()) is_alive = false;
+    }
+
+    if (!is_alive.has_value()) {
+      if (std::exchange(has_said, true)) continue;
+      console.say(fmt::format("waiting up to {} to see whether the job on {} is alive",
+                              to_string(watch.length()),
+                              last->host.empty() ? "another host" : last->host));
+    } else if (!*is_alive) {
+      holder.term = term_after(store, last).value_or(Term::none);
+      if (holder.term != Term::none && claim_lease(store, holder)) {
+        return ChiefLease{.own = holder, .earlier_supervisors = last ? last->supervisors : 0};
+      }
+    } else if (joins(*last)) {
+      return std::nullopt;
+    } else if (asked - began > kTimeToDie) {
+      throw DirectoryInUse(
+          fmt::format("{} is in use by a running job; use another --model-dir, end that "
+                      "job with `holdfast stop`, or join it with --role worker",
+                      store.locate("")));
+    }
+  }
+}
+
+}  // namespace holdfast

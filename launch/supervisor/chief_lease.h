@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "core/base/error.h"
+#include "core/storage/lease.h"
+#include "report/console.h"
+
+namespace holdfast {
+
+class DirectoryInUse : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+struct ChiefLease {
+  Lease own;
+  /// How many supervisors the lease before it counted.
+  std::uint32_t earlier_supervisors = 0;
+};
+
+/// Claims a term in which to begin a run, as `holder`. It blocks while it cannot tell whether the
+/// last holder is alive. Returns nothing if that is, and `joins` its lease. Throws DirectoryInUse
+/// if it stays alive otherwise, and Error.
+std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
+                                         const std::function<bool(const Lease&)>& joins,
+                                         Console& console);
+
+}  // namespace holdfast
