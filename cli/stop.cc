@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "cli/commands.h"
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "launch/supervisor/joining.h"
@@ -37,12 +38,12 @@ int stop_command(const std::string& model_dir) {
 
   console.say("asking the job to save and stop");
   const Duration timeout = wait_limit_of(store);
-  const Instant began = Instant::clock::now();
+  const Instant began = awake_now();
   for (Cadence lines(began + kLineEvery); is_running();
        std::this_thread::sleep_for(kLookForEndEvery)) {
     // A chief that is only starting removes the file.
     if (!store.size(kStopFile)) store.write_text(kStopFile, kStopText, Durability::cached);
-    const Duration waited = Instant::clock::now() - began;
+    const Duration waited = awake_now() - began;
     if (waited > timeout) {
       throw Error(fmt::format("the job in {} has not stopped after {} (cluster.wait_seconds)",
                               model_dir, to_string(timeout)));

@@ -173,10 +173,7 @@ void HostExchange::closed(LinkId link, std::string_view why) {
 
 void HostExchange::on_tick() {
   if (relay_ && relay_->redial()) send(relay_->link(), Heartbeat{});
-  // A tick may come before the answer that arrived while this process was frozen.
-  if (std::exchange(was_relay_late_,
-                    relay_asked_at_ && runtime_.now() - *relay_asked_at_ > options_.timeout) &&
-      was_relay_late_) {
+  if (relay_asked_at_ && runtime_.now() - *relay_asked_at_ > options_.timeout) {
     is_relay_linked_ = false;
     fail_if_relay_is_needed("it does not answer");
   }

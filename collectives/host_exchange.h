@@ -66,7 +66,6 @@ class HostExchange final : public Exchange {
   bool is_relay_linked_ = false;
   /// Since when the relay has owed an answer. MPI can block the relay's thread for ever.
   std::optional<Instant> relay_asked_at_;
-  bool was_relay_late_ = false;
 
   Roster roster_;
   /// By rank, for sending. There are none for this worker, or for those that MPI reaches.

@@ -9,6 +9,7 @@
 
 #include "collectives/mpi_channel.h"
 #include "collectives/poll_pacer.h"
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/base/thread.h"
 #include "core/net/event_loop.h"
@@ -96,7 +97,8 @@ class MpiRelay::Bridge final : public Node {
 
   void close_channel() {
     worker_ = LinkId::none;
-    for (const PollPacer pacer; pacer.waited() < kTimeToClose; pacer.pause()) {
+    const Instant deadline = awake_now() + kTimeToClose;
+    for (const PollPacer pacer; awake_now() < deadline; pacer.pause()) {
       channel_->close();
       channel_->poll();
       if (channel_->is_closed()) return;

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/base/awake_clock.h"
 #include "core/base/buffer.h"
-#include "core/base/clock.h"
 
 // All that the project asks of NCCL. It lives in a module that these functions load, and the tests
 // emulate it. Every call blocks, and throws Error if NCCL fails or cannot be loaded.
@@ -18,6 +18,8 @@ namespace holdfast {
 struct NcclWait {
   Instant deadline;
   std::shared_ptr<const std::atomic<bool>> is_aborted;
+  /// The clock of `deadline`. The module has none of its own.
+  Instant (*now)() = awake_now;
 };
 
 struct NcclMember {

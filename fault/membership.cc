@@ -32,8 +32,7 @@ Membership::Membership(const ClusterOptions& options, Instant now, bool workers_
     : timeout_(from_seconds(options.timeout_seconds)),
       stuck_after_(from_seconds(options.stuck_seconds)),
       workers_hold_state_(workers_hold_state),
-      checked_(now),
-      freezes_(now) {}
+      checked_(now) {}
 
 void Membership::presume(const Holder& holder, Instant now, Role role) {
   const ReplicaName name{.role = role, .index = holder.index};
@@ -91,18 +90,14 @@ void Membership::hung_up(LinkId link, Instant now) {
 }
 
 void Membership::check(Instant now) {
-  // Time that the master itself spent frozen is not held against anyone.
-  const Duration frozen = freezes_.frozen_for(now);
-  awake_for_ += std::min(now - std::exchange(checked_, now), FreezeDetector::kLongestGap);
-  const auto forgive = [&](Member& member) { member.heard = std::min(now, member.heard + frozen); };
+  checked_ = now;
+  if (!first_checked_) first_checked_ = now;
   for (auto entry = supervisors_.begin(); entry != supervisors_.end();) {
-    forgive(entry->second);
     const bool is_gone = now - entry->second.heard > timeout_;
     if (is_gone) drop_link(entry->second);
     entry = is_gone ? supervisors_.erase(entry) : std::next(entry);
   }
   for (auto& [name, replica] : replicas_) {
-    forgive(replica);
     if (replica.is_present()) check_replica(replica, now);
   }
 }

@@ -8,7 +8,6 @@
 
 #include "core/net/runtime.h"
 #include "core/protocol/control_messages.h"
-#include "core/protocol/freeze_detector.h"
 
 namespace holdfast {
 
@@ -113,8 +112,8 @@ class Membership {
   /// Lost a short while ago, with a supervisor to start it again.
   bool is_coming_back(const Replica& replica, Instant now) const;
   bool is_leaving(const Replica& replica) const;
-  /// How long the master has been listening, leaving out the time that it spent frozen.
-  Duration awake_for() const { return awake_for_; }
+  /// How long the master has been listening, as of the last check.
+  Duration awake_for() const { return checked_ - first_checked_.value_or(checked_); }
   /// Every open link.
   std::vector<LinkId> links() const;
 
@@ -127,8 +126,7 @@ class Membership {
   Duration stuck_after_;
   bool workers_hold_state_;
   Instant checked_;
-  FreezeDetector freezes_;
-  Duration awake_for_{};
+  std::optional<Instant> first_checked_;
   std::map<ReplicaName, Replica> replicas_;
   std::map<Incarnation, KnownSupervisor> supervisors_;
   std::map<LinkId, Member*> by_link_;

@@ -12,6 +12,7 @@
 
 #include "checkpoint/manifest.h"
 #include "compute/cuda/gpu_math.h"
+#include "core/base/awake_clock.h"
 #include "core/base/exit_status.h"
 #include "core/base/memory_file.h"
 #include "core/base/text.h"
@@ -150,14 +151,14 @@ struct TrialProcess {
 
 std::vector<std::string> try_gpus(const Job& job, std::span<const Gpu> gpus) {
   const Duration timeout = from_seconds(job.cluster.stuck_seconds);
-  const Instant deadline = Instant::clock::now() + timeout;
+  const Instant deadline = awake_now() + timeout;
   std::list<TrialProcess> trials;
   for (const Gpu& gpu : gpus) trials.emplace_back(job, gpu);
 
   std::vector<std::string> faults;
   for (TrialProcess& trial : trials) {
     const std::optional<int> status =
-        trial.process.wait_for(std::max(deadline - Instant::clock::now(), Duration{}));
+        trial.process.wait_for(std::max(deadline - awake_now(), Duration{}));
     std::string& fault = faults.emplace_back(read_from_start(trial.exit_message.descriptor()));
     if (!status) {
       fault = fmt::format("it did not end within {} (cluster.stuck_seconds)", to_string(timeout));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "core/net/job_key.h"
@@ -51,16 +52,14 @@ void warn_of_model(const Job& job, const ModelSummary& model, std::vector<std::s
 }  // namespace
 
 Log watch_survey(Duration timeout) {
-  return
-      [timeout, began = Instant::clock::now(), has_warned = false](std::string_view line) mutable {
-        const Duration waited = Instant::clock::now() - began;
-        if (waited >= timeout) abandon_wait(line, timeout);
-        StandardConsole console(false);
-        if (waited < stall_after(timeout) || std::exchange(has_warned, true))
-          return console.say(line);
-        console.complain(fmt::format("warning: {}; the job stops at {} (cluster.wait_seconds)",
-                                     line, to_string(timeout)));
-      };
+  return [timeout, began = awake_now(), has_warned = false](std::string_view line) mutable {
+    const Duration waited = awake_now() - began;
+    if (waited >= timeout) abandon_wait(line, timeout);
+    StandardConsole console(false);
+    if (waited < stall_after(timeout) || std::exchange(has_warned, true)) return console.say(line);
+    console.complain(fmt::format("warning: {}; the job stops at {} (cluster.wait_seconds)", line,
+                                 to_string(timeout)));
+  };
 }
 
 std::uint64_t digest_eval_data(const Job& job) {

@@ -74,7 +74,7 @@ class Master final : public Actor {
   /// wrong after that fails the job.
   std::optional<Result> settle_for_export(const std::string& trouble);
   void watch_clock();
-  double seconds_run() const { return events_.unix_time() - record_writer_.record().started; }
+  double seconds_run() const { return to_seconds(context_.now() - run_began_); }
   /// The time that `train.max_seconds` leaves for ending has passed too.
   bool is_in_overtime() const;
   Activity activity(const Overview& overview) const;
@@ -105,6 +105,9 @@ class Master final : public Actor {
   bool is_full_ = false;
   std::optional<Stop> stop_;
   std::optional<ResultWriter> result_writer_;
+  /// When the run began, on the runtime's clock, so that a suspension uses none of its time.
+  Instant run_began_ =
+      context_.now() - from_seconds(events_.unix_time() - record_writer_.record().started);
   Instant next_heartbeat_;
   /// Paces decisions between ticks, so that they take about a hundredth of a core at most.
   RateLimiter reconcile_limiter_{std::chrono::microseconds(50), 1000};

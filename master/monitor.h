@@ -71,8 +71,7 @@ class Monitor {
   std::deque<Activity::ProgressMark> recent_activities_;
   /// `status_` last showed the job as training: not waiting, and at no other activity.
   bool is_training_ = false;
-  /// When the job last moved, on the clock of `awake_for`: a job that a scheduler suspends has not
-  /// stalled.
+  /// When the job last moved, on the clock of `awake_for`.
   Duration moved_at_{};
   Cadence lines_;
   Instant write_due_;

@@ -13,7 +13,6 @@ Server::Server(Context& context, ServerOptions options)
     : Actor(context),
       options_(std::move(options)),
       master_(context),
-      freezes_(context.now()),
       threads_(options_.threads),
       table_limit_(context.config.row_bounds.tables) {
   if (context.config.model.layout.tables.empty()) return;
@@ -248,7 +247,6 @@ void Server::on_close(LinkId link, std::string_view why) {
 }
 
 void Server::on_tick() {
-  freezes_.frozen_for(context_.now());
   for (auto& [shard, copy] : copies_) {
     if (copy->follower) copy->follower->on_tick();
     if (Primary* primary = primary_of(shard)) call_and_serve(*primary, [&] { primary->resume(); });
@@ -287,8 +285,6 @@ void Server::report_news() {
 }
 
 void Server::report() {
-  freezes_.frozen_for(context_.now());
-
   report_.revision = plan_.revision;
   report_.view = plan_.placement.view;
   report_.table_bytes = table_bytes();
@@ -304,7 +300,6 @@ void Server::report() {
       entry = {};
     }
     entry.shard = shard;
-    freezes_.excuse(entry);
     entry.damage = copy->damage;
     if (shard == kLeadShard) continue;
     if (entry.progress) entry.progress->cursors.clear();

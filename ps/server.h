@@ -103,7 +103,6 @@ class Server final : public Actor {
 
   ServerOptions options_;
   MasterLink master_;
-  FreezeDetector freezes_;
   ThreadPool threads_;
   /// The most bytes for the tables of all copies. Loads read it in the background.
   std::atomic<std::uint64_t> table_limit_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/base/thread.h"
 #include "core/storage/file_names.h"
@@ -22,8 +23,6 @@ constexpr Duration kShortestRest = 1100ms;
 constexpr Duration kLongestRest = 10s;
 constexpr Duration kTimeToSave = 5s;
 constexpr std::size_t kMostUnsavedBytes = std::size_t{8} << 20U;
-
-Instant now() { return Instant::clock::now(); }
 
 History saved_history(const Store& store, const Log& log) {
   try {
@@ -55,7 +54,7 @@ Dashboard::Dashboard(Store& store, std::string title, Log log)
       history_(saved_history(store, log_)),
       training_(store.locate(kTensorBoardFolder) + "/train"),
       evaluation_(store.locate(kTensorBoardFolder) + "/eval"),
-      began_(now()) {
+      began_(awake_now()) {
   history_.title = std::move(title);
   history_.status = {.activity = "starting"};
   thread_ = start_thread("dashboard", [this] { keep_saving(); });
@@ -96,7 +95,7 @@ void Dashboard::on_status(const Status& status) {
 void Dashboard::observe(Status status) {
   if (!history_.evaluations.empty()) status.evaluation = history_.evaluations.back();
   history_.observe(std::move(status), unix_time());
-  if (!std::exchange(heard_, now())) changed_.notify_all();
+  if (!std::exchange(heard_, awake_now())) changed_.notify_all();
 }
 
 void Dashboard::on_point(const CurvePoint& point) {
@@ -130,7 +129,9 @@ void Dashboard::on_end(const Status& status) {
   observe(status);
   has_ended_ = true;
   changed_.notify_all();
-  changed_.wait_for(lock, kTimeToSave, [&] { return is_all_saved_; });
+  wait_awake(kTimeToSave, [&](Duration left) {
+    return changed_.wait_for(lock, left, [&] { return is_all_saved_; });
+  });
 }
 
 History Dashboard::history() const {
@@ -140,21 +141,21 @@ History Dashboard::history() const {
 
 Duration Dashboard::silent_for() const {
   const std::scoped_lock lock(mutex_);
-  return has_ended_ ? Duration{} : now() - heard_.value_or(began_);
+  return has_ended_ ? Duration{} : awake_now() - heard_.value_or(began_);
 }
 
 void Dashboard::keep_saving() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return heard_ || is_closing_; });
-  for (Instant due = now(); !is_closing_ && !is_all_saved_;) {
-    if (has_ended_ || has_news_ || now() >= due) {
+  for (Instant due = awake_now(); !is_closing_ && !is_all_saved_;) {
+    if (has_ended_ || has_news_ || awake_now() >= due) {
       const bool is_last = has_ended_;
       has_news_ = false;
       save_series(training_, lock);
       save_series(evaluation_, lock);
       save_history(lock);
       is_all_saved_ = is_last;
-      due = now() + std::min((now() - began_) / 20, kLongestRest);
+      due = awake_now() + std::min((awake_now() - began_) / 20, kLongestRest);
     }
     if (is_all_saved_) return changed_.notify_all();
     changed_.wait_for(lock, kShortestRest, [&] { return has_ended_ || is_closing_; });

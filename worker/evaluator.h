@@ -22,8 +22,6 @@ class Evaluator {
 
   /// `sums` is the request's payload, which only a merge has.
   void take(const Evaluate& request, const Payload& sums);
-  /// Takes the time that the process was `frozen` out of the wait for the next example.
-  void skip(Duration frozen) { advanced_ = std::min(context_.now(), advanced_ + frozen); }
   /// A finished task's output is in one report for each request.
   void describe(WorkerReport& report);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
 #include "core/protocol/control_messages.h"
@@ -21,8 +20,6 @@ class Stopwatch {
   Duration stage_time(Instant now) const { return now - stage_began_; }
   /// The last task's time for one slice.
   Duration slice_time() const { return slice_time_; }
-  /// Takes the time that the process was `frozen` out of the stage under way.
-  void skip(Duration frozen, Instant now) { stage_began_ = std::min(now, stage_began_ + frozen); }
   /// Leaves the current step out of the totals, since it is not typical.
   void discard_step() { step_.reset(); }
 

@@ -18,7 +18,6 @@ Worker::Worker(Context& context, const Workload& workload,
                const WorkerStrategy::Make& make_strategy)
     : Actor(context),
       master_(context),
-      freezes_(context.now()),
       evaluator_(context, workload.provider, [this] { report(); }) {
   if (context.config.hello.identity.name->role == Role::worker) {
     runner_.emplace(context, workload, [this] { on_runner_idle(); });
@@ -101,15 +100,7 @@ void Worker::on_close(LinkId link, std::string_view why) {
   on_tick();
 }
 
-void Worker::skip_frozen_time() {
-  const Instant now = context_.now();
-  const Duration frozen = freezes_.frozen_for(now);
-  if (runner_) runner_->stopwatch().skip(frozen, now);
-  evaluator_.skip(frozen);
-}
-
 void Worker::on_tick() {
-  skip_frozen_time();
   if (shards_ && shards_->redial()) trainer_->push_again();
   if (strategy_) strategy_->on_tick();
   advance();
@@ -117,7 +108,6 @@ void Worker::on_tick() {
 }
 
 void Worker::report() {
-  skip_frozen_time();
   report_.busy_for = {};
   if (runner_) runner_->describe(report_);
   report_.ready = report_.ready || is_ready();
@@ -129,7 +119,6 @@ void Worker::report() {
   if (strategy_) strategy_->describe(report_);
   master_.report(report_);
   if (ServerReport* led = strategy_ ? strategy_->report_as_leader() : nullptr) {
-    freezes_.excuse(led->shards.front());
     master_.report(*led);
   }
 }

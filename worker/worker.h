@@ -25,12 +25,9 @@ class Worker final : public Actor {
   void on_runner_idle();
   void advance();
   bool is_ready() const;
-  /// Time spent frozen must not make the work in hand look stuck.
-  void skip_frozen_time();
   void report();
 
   MasterLink master_;
-  FreezeDetector freezes_;
   Plan plan_;
   // An evaluator has no runner and no strategy.
   std::optional<SliceRunner> runner_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include "core/base/awake_clock.h"
 
 namespace holdfast {
 namespace {
@@ -35,7 +36,7 @@ FaultInjector::~FaultInjector() {
 }
 
 void FaultInjector::advance() {
-  const Instant now = Instant::clock::now();
+  const Instant now = awake_now();
   if (run_.status().step > reached_) {
     if (reached_ == 0) injected_at_ = now;
     reached_ = run_.status().step;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <fstream>
 
+#include "core/base/awake_clock.h"
 #include "core/base/file_descriptor.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
@@ -59,7 +60,7 @@ ChaosRun::ChaosRun(RunPlan plan, Say say)
       is_script_(!plan_.cluster),
       store_(plan_.model_dir),
       say_(std::move(say)),
-      began_(Instant::clock::now()),
+      began_(awake_now()),
       looked_(began_),
       moved_(began_),
       lines_(began_ + kLineEvery),
@@ -76,9 +77,7 @@ bool ChaosRun::watch() {
   if (const int signal = ::sigtimedwait(&signals, nullptr, &nap); signal > 0) {
     throw Interrupted(signal);
   }
-  const Instant now = Instant::clock::now();
-  // Time that chaos itself spent suspended is not held against the run.
-  if (now - std::exchange(looked_, now) > kLineEvery) moved_ = now;
+  const Instant now = looked_ = awake_now();
   if (launcher_.wait_for(Duration{})) return false;
   look();
   if (!is_in_job()) {

@@ -30,7 +30,7 @@ void check(ncclResult_t result) {
 
 void insist(const NcclWait& wait) {
   if (*wait.is_aborted) throw Error("NCCL was aborted");
-  if (Instant::clock::now() >= wait.deadline) throw Error("waited in vain for the other GPUs");
+  if (wait.now() >= wait.deadline) throw Error("waited in vain for the other GPUs");
 }
 
 /// All that NCCL's threads and kernels may touch until the communicator has been aborted.

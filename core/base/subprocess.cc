@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/base/file_descriptor.h"
 #include "core/base/memory_file.h"
@@ -90,11 +91,11 @@ void Subprocess::signal(int number) const {
 }
 
 std::optional<int> Subprocess::wait_for(Duration timeout) {
-  const Instant deadline = Instant::clock::now() + timeout;
+  const Instant deadline = awake_now() + timeout;
   for (Duration nap = 250us; !status_; nap = std::min<Duration>(2 * nap, 10ms)) {
     if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) {
       status_ = status;
-    } else if (Instant::clock::now() >= deadline) {
+    } else if (awake_now() >= deadline) {
       break;
     } else {
       std::this_thread::sleep_for(nap);

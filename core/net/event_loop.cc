@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/net/acceptor.h"
 #include "core/net/link.h"
@@ -22,6 +23,7 @@ namespace holdfast {
 namespace {
 
 constexpr std::size_t kMaxUnprovenLinks = 128;
+constexpr Duration kLateTick = 4 * kTick;
 
 }  // namespace
 
@@ -134,7 +136,11 @@ class EventLoop::Impl {
   }
 
   void on_tick() {
-    const Instant now = Instant::clock::now();
+    // After a long handler, read what came meanwhile, or the node would take its peers for silent.
+    if (awake_now() - ticked_ > kLateTick) {
+      for (const auto& entry : links_) take_turn(entry.first);
+    }
+    const Instant now = ticked_ = awake_now();
     for (auto& [id, link] : links_) touch(id)->tick(now);
     for (Acceptor& acceptor : acceptors_) acceptor.resume();
     if (!status_) node_->on_tick();
@@ -190,8 +196,7 @@ class EventLoop::Impl {
     const bool tells_node = link->is_known() && !link->is_closed();
     const std::string why = link->why_ended();
     if (!link->is_known() && !link->is_closed()) {
-      log_.write(fmt::format("dropped a connection from {}: {}", link->peer(), why),
-                 Instant::clock::now());
+      log_.write(fmt::format("dropped a connection from {}: {}", link->peer(), why), awake_now());
     }
     links_.erase(id);
     if (tells_node) node_->on_close(id, why);
@@ -205,7 +210,7 @@ class EventLoop::Impl {
   }
 
   bool make_room() {
-    log_.write(with_errno("cannot accept a connection"), Instant::clock::now());
+    log_.write(with_errno("cannot accept a connection"), awake_now());
     if (count_strangers() == 0) return false;
     evict_stranger();
     return true;
@@ -242,6 +247,7 @@ class EventLoop::Impl {
 
   Node* node_ = nullptr;
   std::optional<int> status_;
+  Instant ticked_ = awake_now();
 
   std::uint64_t last_id_ = 0;
   std::map<LinkId, Link> links_;
@@ -278,7 +284,7 @@ void EventLoop::on_ring(const Doorbell& doorbell, std::function<void()> handler)
 
 int EventLoop::run_until_exit(Node& node) { return impl_->run_until_exit(node); }
 
-Instant EventLoop::now() const { return Instant::clock::now(); }
+Instant EventLoop::now() const { return awake_now(); }
 
 LinkId EventLoop::dial(const Address& address) { return impl_->dial(address); }
 

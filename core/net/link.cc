@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 
@@ -13,7 +14,7 @@ Link::Link(Reactor& reactor, const NetOptions& options, Reactor::Callback on_rea
     : reactor_(reactor),
       options_(options),
       on_ready_(std::move(on_ready)),
-      deadline_(Instant::clock::now() + options.timeout),
+      deadline_(awake_now() + options.timeout),
       reader_(options.max_payload_floats) {}
 
 template <typename Step>
@@ -59,7 +60,7 @@ void Link::accept(FileDescriptor socket) {
 }
 
 void Link::connect() {
-  FileDescriptor socket = connector_->advance(Instant::clock::now());
+  FileDescriptor socket = connector_->advance(awake_now());
   if (!socket) return;
   connector_.reset();
   greet(std::move(socket));
@@ -140,7 +141,7 @@ void Link::finish_closing() {
 
 void Link::close() {
   if (std::exchange(is_closed_, true)) return;
-  deadline_ = Instant::clock::now() + kLinger;
+  deadline_ = awake_now() + kLinger;
   if (phase_ != Phase::open && writer_.empty()) end("closed");
 }
 

@@ -53,6 +53,7 @@ class Runtime {
 
   virtual ~Runtime() = default;
 
+  /// Awake time: it stands still while the process is suspended, so no deadline counts that.
   virtual Instant now() const = 0;
 
   /// Makes one attempt, with a deadline. Frames may be sent at once.

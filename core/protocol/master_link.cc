@@ -6,8 +6,7 @@
 
 namespace holdfast {
 
-MasterLink::MasterLink(Context& context)
-    : context_(context), last_heard_(context.now()), freezes_(context.now()) {
+MasterLink::MasterLink(Context& context) : context_(context), last_heard_(context.now()) {
   move_to(context.config.master);
 }
 
@@ -27,7 +26,6 @@ bool MasterLink::closed(LinkId link, std::string_view why) {
 
 bool MasterLink::report_is_due() {
   const Instant now = context_.now();
-  last_heard_ = std::min(now, last_heard_ + freezes_.frozen_for(now));
   if (peer_->link() != LinkId::none &&
       now - std::max(last_heard_, last_dialled_) > context_.config.timeout()) {
     closed(peer_->link(), "it says nothing");

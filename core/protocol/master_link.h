@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "core/protocol/actor.h"
-#include "core/protocol/freeze_detector.h"
 #include "core/protocol/peer.h"
 
 namespace holdfast {
@@ -31,8 +30,7 @@ class MasterLink {
   void move_to(const Address& address);
 
   const Peer& peer() const { return *peer_; }
-  /// The time since the master was last heard or this link was made. Time that this process itself
-  /// spent frozen does not count.
+  /// The time since the master was last heard or this link was made.
   Duration silent_for() const { return context_.now() - last_heard_; }
 
  private:
@@ -41,7 +39,6 @@ class MasterLink {
   Instant last_heard_;
   Instant last_dialled_;
   Instant last_report_;
-  FreezeDetector freezes_;
 };
 
 }  // namespace holdfast

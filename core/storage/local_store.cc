@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/storage/directory_lock.h"
 #include "core/storage/draft.h"
@@ -34,9 +35,9 @@ bool means_absent(const std::error_code& error) {
 
 /// False if another appender keeps the lock: it may be frozen, and must not stop this one.
 bool wait_for_turn(const File& file) {
-  const auto deadline = std::chrono::steady_clock::now() + kAppendTimeout;
+  const Instant deadline = awake_now() + kAppendTimeout;
   while (file.try_lock() == File::Lock::busy) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
+    if (awake_now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return true;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/base/thread.h"
 
@@ -92,7 +93,9 @@ void WriteBehind::discard(std::string_view name) {
 void WriteBehind::flush(Duration timeout) {
   std::unique_lock lock(mutex_);
   hurry("");
-  changed_.wait_for(lock, timeout, [&] { return is_settled(""); });
+  wait_awake(timeout, [&](Duration left) {
+    return changed_.wait_for(lock, left, [&] { return is_settled(""); });
+  });
 }
 
 void WriteBehind::work() {

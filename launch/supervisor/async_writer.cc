@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "core/base/awake_clock.h"
 #include "core/base/thread.h"
 
 namespace holdfast {
@@ -58,7 +59,9 @@ void AsyncWriter::add(std::function<void()> write) {
 
 void AsyncWriter::drain() {
   std::unique_lock lock(queue_->mutex);
-  queue_->changed.wait_for(lock, kTimeToDrain, [&] { return queue_->writes.empty(); });
+  wait_awake(kTimeToDrain, [&](Duration left) {
+    return queue_->changed.wait_for(lock, left, [&] { return queue_->writes.empty(); });
+  });
 }
 
 Log AsyncWriter::wrap(Log log) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "checkpoint/warm_start_source.h"
+#include "core/base/awake_clock.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
@@ -123,11 +124,11 @@ std::uint64_t HostSetup::probe_directory() {
 }
 
 bool HostSetup::take_directory() {
-  const Instant deadline = Instant::clock::now() + kLockTimeout;
+  const Instant deadline = awake_now() + kLockTimeout;
   try {
     while (!(lock_ = store_->try_lock(kLockFile, supervisor_as_lock_owner(console_)))) {
       if (spec_.master_is_contested) return false;
-      if (Instant::clock::now() > deadline) break;
+      if (awake_now() > deadline) break;
       std::this_thread::sleep_for(kTick);
     }
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
@@ -34,14 +35,14 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
                                          bool accepts_finished, Console& console) {
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Duration timeout = from_seconds(job.cluster.wait_seconds);
-  const Instant began = Instant::clock::now();
+  const Instant began = awake_now();
   for (Cadence lines;; std::this_thread::sleep_for(kLookForJobEvery)) {
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
     if (!result && store.read_text(kResultFile) != stale_result) result = read_result(store);
     if (result) return end_of_job(*result, false);
     if (std::optional<Contact> contact = current_contact(store)) return *contact;
 
-    const Duration waited = Instant::clock::now() - began;
+    const Duration waited = awake_now() - began;
     if (waited > timeout) {
       const std::string line =
           fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",

@@ -14,6 +14,7 @@
 #include "compute/cpu/cpu_device.h"
 #include "compute/cuda/gpu_math.h"
 #include "compute/cuda/gpus.h"
+#include "core/base/awake_clock.h"
 #include "core/base/memory_file.h"
 #include "core/net/event_loop.h"
 #include "launch/supervisor/assignment.h"
@@ -143,8 +144,7 @@ std::string name_for_nccl(const Gpu& gpu) {
     }
   }
   const std::unique_ptr<Provider> provider = make_provider(assignment.recipe, device);
-  const Workload workload{
-      .provider = *provider, .math = math, .clock = [] { return Instant(Instant::clock::now()); }};
+  const Workload workload{.provider = *provider, .math = math, .clock = awake_now};
   Worker worker(context, workload, strategy.worker(assignment.relay, for_exchange));
   run_node(loop, worker, output);
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "checkpoint/loaded_weights.h"
+#include "core/base/awake_clock.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
@@ -38,7 +39,10 @@ EvalResult evaluate_folder(const Store& store, std::string_view folder, const Re
   const std::string subject = "the evaluation of " + store.locate(folder);
   const Duration timeout = from_seconds(recipe.job.cluster.wait_seconds);
   std::uint64_t seen = 0;
-  for (Duration still{}; work.wait_for(kLineEvery) == std::future_status::timeout;) {
+  const auto ends_within = [&](Duration time) {
+    return work.wait_for(time) == std::future_status::ready;
+  };
+  for (Duration still{}; !wait_awake(kLineEvery, ends_within);) {
     const std::uint64_t now = examples;
     still = std::exchange(seen, now) == now ? still + kLineEvery : Duration{};
     if (still >= timeout) abandon_wait("waiting for " + subject, timeout);

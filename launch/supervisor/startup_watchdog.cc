@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "core/base/awake_clock.h"
 #include "core/base/exit_status.h"
 #include "core/base/text.h"
 #include "launch/supervisor/failure_file.h"
@@ -19,8 +20,11 @@ void watch(const std::stop_token& stop, const std::string& subject, Duration tim
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any never;
+  const auto is_stopped_within = [&](Duration time) {
+    return never.wait_for(lock, stop, time, [&] { return stop.stop_requested(); });
+  };
   for (Duration waited = kLineEvery;; waited += kLineEvery) {
-    if (never.wait_for(lock, stop, kLineEvery, [&] { return stop.stop_requested(); })) return;
+    if (wait_awake(kLineEvery, is_stopped_within)) return;
     if (waited >= timeout) abandon_wait("no answer from " + subject, timeout);
     StandardConsole(false).say(fmt::format("waiting {} for {}; the job stops at {}",
                                            to_string(waited), subject, to_string(timeout)));

@@ -166,7 +166,6 @@ void Supervisor::on_close(LinkId link, std::string_view why) {
 
 void Supervisor::on_tick() {
   if (end_) return exit_when_alone();
-  start_children();
   watch_directory();
   if (master_.report_is_due()) master_.report(report_);
   if (master_.silent_for() > kOutOfTouch) {
@@ -174,6 +173,8 @@ void Supervisor::on_tick() {
   } else {
     lines_ = Cadence(context_.now() + kLineEvery);
   }
+  // Last, since the master is not heard while a fork is awaited.
+  start_children();
 }
 
 void Supervisor::watch_directory() {

@@ -83,11 +83,10 @@ TEST_F(Detector, AServerThatHangsUpMayCallAgain) {
   EXPECT_THAT(membership_.take_losses(), IsEmpty());
 }
 
-TEST_F(Detector, TheMastersOwnFreezeIsHeldAgainstNobody) {
-  join(Role::ps);
-  membership_.check(now_ += 1h);
-  EXPECT_THAT(membership_.take_losses(), IsEmpty());
-  EXPECT_LT(membership_.awake_for(), 1s);
+TEST_F(Detector, ASlowStartIsNoTimeSpentListening) {
+  now_ += 1h;
+  pass(1s, {});
+  EXPECT_EQ(membership_.awake_for(), 1s - kTick);
 }
 
 TEST_F(Detector, ANameIsNotTakenFromALiveReplicaNorGivenBackToARetiredOne) {

@@ -15,6 +15,7 @@
 #include "core/net/receive_pool.h"
 #include "core/net/resolver.h"
 #include "tests/net/harness.h"
+#include "tests/support/suspension.h"
 
 namespace holdfast::event_loop_test {
 namespace {
@@ -182,8 +183,10 @@ TEST(Background, RunsTasksInTurnAndHandsThemBack) {
   std::thread::id destroyed_on;
   std::shared_ptr<void> witness(nullptr, [&](void*) { destroyed_on = std::this_thread::get_id(); });
 
-  node.loop.run(Background::compute, [&] { release.get_future().wait(); }, note);
-  node.loop.run(Background::compute, [witness = std::move(witness)] { throw Error("full"); }, note);
+  node.loop.run(
+      Background::compute, [&] { release.get_future().wait(); }, note);
+  node.loop.run(
+      Background::compute, [witness = std::move(witness)] { throw Error("full"); }, note);
   node.loop.run(
       Background::small_io,
       [] {
@@ -219,6 +222,34 @@ TEST(EventLoop, ExitDoesNotWaitForAFrozenPeer) {
   node.loop.exit(5);
   node.tick = [] { ADD_FAILURE() << "an event followed exit"; };
   EXPECT_EQ(node.run(), 4);
+}
+
+TEST(EventLoop, ItsClockLeavesOutASuspension) {
+  const EventLoop loop(test_options());
+  EXPECT_GT(time_left_out([&] { return loop.now(); }), kLeastSuspension);
+}
+
+TEST(EventLoop, ATickAfterALongHandlerFollowsTheFramesThatCameMeanwhile) {
+  TestNode node(test_options(LinkKind::local));
+  const LinkId to_itself = node.loop.dial(node.listen(LinkKind::local));
+  const auto send_and_work = [&](std::string_view text, int ticks) {
+    node.send(to_itself, text);
+    node.loop.flush();
+    const Instant end = node.loop.now() + (ticks * kTick);
+    while (node.loop.now() < end) std::this_thread::sleep_for(kTick);
+  };
+  std::string heard;
+  node.frame = [&](LinkId, std::string_view text, const Payload&) {
+    heard = text;
+    if (text == "long") send_and_work("meanwhile", 5);
+  };
+  node.tick = [&] {
+    // The short work makes the frame and the next tick due together.
+    if (heard == "open") return send_and_work("long", 1);
+    if (!heard.empty()) node.loop.exit(heard == "meanwhile" ? 0 : 1);
+  };
+  node.send(to_itself, "open");
+  EXPECT_EQ(node.run(), 0);
 }
 
 }  // namespace

@@ -43,6 +43,7 @@ void Process::start(const std::function<std::unique_ptr<Node>(Context&)>& make_n
 }
 
 void Process::tick() {
+  clock_.read(world_.now());
   later(kTick - std::chrono::milliseconds(1) + world_.up_to(kTick / 10), &Process::tick);
   node_->on_tick();
 }

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "core/base/awake_clock.h"
 #include "core/protocol/actor.h"
 #include "tests/sim/network.h"
 
@@ -57,7 +58,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   const std::string& host() const { return identity().host; }
   Node* node() { return node_.get(); }
 
-  Instant now() const override { return world_.now(); }
+  Instant now() const override { return clock_.read(world_.now()); }
   LinkId dial(const Address& address) override;
   void send(LinkId link, std::span<const std::byte> message, const Payload& payload) override;
   void close(LinkId link) override;
@@ -80,6 +81,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
 
   World& world_;
   Network& network_;
+  /// Every tick reads it, as a thread does in production.
+  mutable AwakeClock clock_{world_.now()};
   TaskTimes task_times_;
   OnEnd on_end_;
   Context context_;

@@ -1,6 +1,6 @@
 find_package(ZLIB REQUIRED)
 
-add_library(holdfast_test_support STATIC files.cc idx.cc tfrecord.cc)
+add_library(holdfast_test_support STATIC files.cc idx.cc suspension.cc tfrecord.cc)
 target_link_libraries(holdfast_test_support PUBLIC holdfast_base PRIVATE ZLIB::ZLIB)
 
 add_library(holdfast_allocations STATIC allocations.cc)

@@ -15,7 +15,10 @@ from functools import partial
 from holdfast._torch import forks
 from holdfast.errors import Error
 
+# A wait is made of many short ones, so that a suspension uses up only one of them.
 _FORK_TIMEOUT = 5.0
+_ANSWER_NAP = 0.1
+_ADOPTION_NAP = 0.001
 _MOST_FILES = 8
 
 
@@ -54,7 +57,7 @@ class Template:
 
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._socket.settimeout(_FORK_TIMEOUT)
+        self._socket.settimeout(_ANSWER_NAP)
         with theirs:
             self._pid = forks.fork(partial(self._serve, theirs))
 
@@ -64,7 +67,10 @@ class Template:
             socket.send_fds(
                 self._socket, [json.dumps(files).encode()], [f for f in files if f >= 0]
             )
-            return int(self._socket.recv(32))
+            for _ in range(round(_FORK_TIMEOUT / _ANSWER_NAP)):
+                with contextlib.suppress(TimeoutError):
+                    return int(self._socket.recv(32))
+            raise TimeoutError("timed out")
         finally:
             forks.adopt_orphans(False)
 
@@ -99,9 +105,10 @@ class Template:
     def _become_worker(self, requests: socket.socket, files: list[int]) -> None:
         requests.close()
         os.setpgid(0, 0)
-        deadline = time.monotonic() + _FORK_TIMEOUT
-        while os.getppid() != self._supervisor and time.monotonic() < deadline:
-            time.sleep(0.001)
+        for _ in range(round(_FORK_TIMEOUT / _ADOPTION_NAP)):
+            if os.getppid() == self._supervisor:
+                break
+            time.sleep(_ADOPTION_NAP)
         forks.die_with(self._supervisor)
         forks.reopen_files()
         self._run_worker(files)
