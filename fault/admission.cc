@@ -9,10 +9,8 @@ std::string_view objection_to(const Hello& hello, const ProcessConfig& config) {
   const Hello& own = config.hello;
   const bool has_job_file = config.job.provider.empty();
   if (hello.job_digest != own.job_digest) {
-    return !has_job_file
-               ? "its model, optimizer, settings or release of Holdfast differ from the master's"
-               : "its job file, its --set options or its release of Holdfast differ from the "
-                 "master's";
+    return !has_job_file ? "its model, optimizer or settings differ from the master's"
+                         : "its job file or its --set options differ from the master's";
   }
   if (hello.data_digest != 0 && hello.data_digest != own.data_digest) {
     return has_job_file ? "its data.train files differ from the master's"

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/job/job_file.h"
+#include "core/net/sealed_box.h"
 #include "core/storage/unavailable.h"
 #include "launch/chaos_orders.h"
 #include "launch/gpu_defaults.h"
@@ -17,6 +18,7 @@
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
 #include "launch/stored_job.h"
+#include "launch/supervisor/build_id.h"
 #include "launch/supervisor/claim.h"
 #include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/host.h"
@@ -202,6 +204,30 @@ void require_use_for_mpi(const Job& job, std::span<const Rank> ranks) {
   }
 }
 
+/// A step to `agree` on. Ranks of other builds may differ in all that they say after it.
+Json require_one_build(std::span<const Json> rank_infos) {
+  const auto build_of = [&](std::size_t rank) {
+    return fmt::format("rank {} on {} runs build {}", rank, rank_infos[rank].value("host", "?"),
+                       rank_infos[rank].value("build", "?"));
+  };
+  for (std::size_t rank = 0; rank < rank_infos.size(); ++rank) {
+    if (rank_infos[rank].value("build", "") == rank_infos[0].value("build", "")) continue;
+    throw InputError(fmt::format("{} of Holdfast, and {}; install the same one on every host",
+                                 build_of(rank), build_of(0)));
+  }
+  return {};
+}
+
+/// The master's address and the job's key, in a box for each rank: MPI does not encrypt.
+Json seal_setup(const HostSetup& chief, std::span<const Json> rank_infos) {
+  const std::string setup = dump({{"master", chief.master()}, {"key", chief.key().to_hex()}});
+  Json boxes = Json::array();
+  for (const Json& rank : rank_infos) {
+    boxes.push_back(seal(setup, rank.at("public_key").get<std::string>()));
+  }
+  return boxes;
+}
+
 void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rendezvous) {
   std::optional<Job> job;
   std::exception_ptr bad_job;
@@ -217,14 +243,19 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
                                wants_mpi ? MpiWorld::Use::training : MpiWorld::Use::meeting);
   const std::optional<Role> role = options.cluster.role;
   GpuCensus census;
+  const BoxRecipient recipient;
   const auto rank_infos = agree(world, [&] {
     rendezvous.model_dir = model_dir_of(options);
     if (job && role.value_or(Role::worker) == Role::worker) census = gpus_for(*job);
     Json uuids = Json::array();
     for (const Gpu& gpu : census.gpus) uuids.push_back(gpu.uuid);
-    return Json{{"host", own_host()}, {"role", role ? to_string(*role) : ""}, {"gpus", uuids}};
+    return Json{{"host", own_host()},
+                {"role", role ? to_string(*role) : ""},
+                {"gpus", uuids},
+                {"build", std::string(build_id())},
+                {"public_key", recipient.public_key()}};
   });
-  if (!rank_infos) return;
+  if (!rank_infos || !agree(world, [&] { return require_one_build(*rank_infos); })) return;
   std::vector<Rank> ranks;
   for (const Json& rank : *rank_infos) {
     ranks.push_back(
@@ -263,7 +294,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
       rendezvous.end = std::move(end);
       return Json();
     }
-    return Json{{"master", rendezvous.host->master()}, {"key", rendezvous.host->key().to_hex()}};
+    return seal_setup(*rendezvous.host, *rank_infos);
   });
   if (!setups || setups->at(*chief).is_null()) return;
   rendezvous.end.reset();
@@ -274,7 +305,8 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
     }
   }
   if (world.rank() == *chief) return;
-  const Json& setup = setups->at(*chief);
+  const Json setup =
+      Json::parse(recipient.open(setups->at(*chief).at(world.rank()).get<std::string>()));
   rendezvous.host->prepare_as_rank(setup.at("master"),
                                    JobKey::from_hex(setup.at("key").get<std::string>()));
 }

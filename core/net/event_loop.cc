@@ -191,8 +191,10 @@ class EventLoop::Impl {
   void remove_link(LinkId id) {
     const Link* link = find(id);
     if (link == nullptr) return;
-    // If the node closes the link in this call, it gets no `on_close`.
+    // If the node closes the link in these calls, it gets no `on_close`.
     if (link->has_wrong_key() && link->is_known() && !link->is_closed()) node_->on_wrong_key(id);
+    if (link->has_other_build() && link->is_known() && !link->is_closed())
+      node_->on_other_build(id);
     const bool tells_node = link->is_known() && !link->is_closed();
     const std::string why = link->why_ended();
     if (!link->is_known() && !link->is_closed()) {

@@ -25,6 +25,9 @@ void Link::attempt(const Step& step) {
   } catch (const WrongKey& error) {
     has_wrong_key_ = true;
     end(error.what());
+  } catch (const OtherBuild& error) {
+    has_other_build_ = true;
+    end(error.what());
   } catch (const Error& error) {
     end(error.what());
   }

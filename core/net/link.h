@@ -61,6 +61,8 @@ class Link {
 
   /// Whether it ended because the peer failed to prove the key.
   bool has_wrong_key() const { return has_wrong_key_; }
+  /// Whether it ended because the peer is another build of Holdfast.
+  bool has_other_build() const { return has_other_build_; }
   const std::string& why_ended() const { return why_; }
   const std::string& peer() const { return peer_; }
 
@@ -88,6 +90,7 @@ class Link {
   bool is_closed_ = false;
   bool has_stopped_writing_ = false;
   bool has_wrong_key_ = false;
+  bool has_other_build_ = false;
   std::string peer_ = "a peer that has gone";
   std::string why_;
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "core/base/clock.h"
 #include "core/base/log.h"
@@ -22,6 +23,8 @@ struct NetOptions {
   std::size_t max_payload_floats = 0;
   /// Told of dropped connections, at a bounded rate. May be empty.
   Log log;
+  /// Names this build in at most 32 bytes. A peer with another name is refused.
+  std::string build;
 };
 
 }  // namespace holdfast

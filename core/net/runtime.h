@@ -35,6 +35,9 @@ class Node {
   virtual void on_close(LinkId link, std::string_view why) = 0;
   /// The peer that `link` dialled failed to prove the key. `on_close` comes next.
   virtual void on_wrong_key(LinkId /*link*/) {}
+  /// The peer that `link` dialled is another build of Holdfast. `on_close` comes next, and names
+  /// it.
+  virtual void on_other_build(LinkId /*link*/) {}
   /// Called once at the start, and then every kTick.
   virtual void on_tick() = 0;
 };

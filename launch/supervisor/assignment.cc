@@ -5,6 +5,7 @@
 #include "core/job/job_file.h"
 #include "core/net/frame.h"
 #include "core/params/optimizer.h"
+#include "launch/supervisor/build_id.h"
 #include "report/json.h"
 
 namespace holdfast {
@@ -110,7 +111,7 @@ std::uint64_t digest_of(const Job& job) {
   }
   if (!placeless.init.from.empty()) placeless.init = {.from = "/"};
   forget_learnt(placeless);
-  return hash_text(HOLDFAST_VERSION + to_json(placeless));
+  return hash_text(to_json(placeless));
 }
 
 ProcessConfig config_for(const Assignment& assignment) {
@@ -138,7 +139,8 @@ NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& co
           .timeout = config.timeout(),
           .max_payload_floats = std::max({config.blocks.floats * kMaxSlots, kMostSumFloats,
                                           config.has_tables() ? kMostRowFloats : 0}),
-          .log = std::move(log)};
+          .log = std::move(log),
+          .build = std::string(build_id())};
 }
 
 }  // namespace holdfast

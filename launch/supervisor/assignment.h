@@ -39,7 +39,7 @@ std::string to_json(const Assignment& assignment);
 /// Throws InputError.
 Assignment assignment_from_json(std::string_view text);
 
-/// Tells a job from any other, wherever its data lies, and a release from any other.
+/// Tells a job from any other, wherever its data lies.
 std::uint64_t digest_of(const Job& job);
 
 ProcessConfig config_for(const Assignment& assignment);

@@ -219,7 +219,12 @@ void Supervisor::on_master_silent() {
                   peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
   // An earlier job may hold the port for a little while, but not for long.
   if (wrong_key_link_ == LinkId::none) wrong_key_from_ = silence;
-  if (silence - wrong_key_from_ > context_.config.timeout()) {
+  const bool is_refused = silence - wrong_key_from_ > context_.config.timeout();
+  if (is_refused && wrong_key_link_ == other_build_link_) {
+    end({.exit_status = kBadInput,
+         .line = fmt::format("{} is another build; install the same one on every host", whom)},
+        Duration{});
+  } else if (is_refused) {
     end({.exit_status = kBadInput,
          .line = fmt::format("{} is another job's, or its host does not share the model directory "
                              "{} or HOLDFAST_KEY with this one",

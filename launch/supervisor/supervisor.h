@@ -37,6 +37,7 @@ class Supervisor final : public Actor {
   Supervisor(Context& context, Processes& processes, Console& console, SupervisorOptions options);
 
   void on_wrong_key(LinkId link) override { wrong_key_link_ = link; }
+  void on_other_build(LinkId link) override { wrong_key_link_ = other_build_link_ = link; }
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
   void on_exit(const Exit& exit);
@@ -99,8 +100,10 @@ class Supervisor final : public Actor {
   bool is_looking_ = false;
   Instant next_look_;
   Cadence lines_;
-  /// The link that last closed, if the master's address refused the key on it.
+  /// The link that last closed, if the master's address refused the key or the build on it.
   LinkId wrong_key_link_ = LinkId::none;
+  /// The last link on which it refused the build.
+  LinkId other_build_link_ = LinkId::none;
   /// How long the master had been silent when its address began to refuse the key.
   Duration wrong_key_from_{};
   std::optional<End> end_;

@@ -6,3 +6,12 @@ holdfast_test(chaos
           relay.cc replica_loss_test.cc stranger_test.cc streaming_test.cc tables_test.cc
           tf_config_test.cc forecaster_test.cc
   LIBRARIES holdfast_format_samples holdfast_job_harness)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS C)
+add_library(mpi_recorder MODULE mpi_recorder.cc)
+target_link_libraries(mpi_recorder PRIVATE MPI::MPI_C)
+target_compile_definitions(mpi_recorder PRIVATE OMPI_SKIP_MPICXX)
+target_compile_definitions(chaos_test PRIVATE HOLDFAST_MPI_RECORDER="$<TARGET_FILE:mpi_recorder>"
+                                              HOLDFAST_PROGRAM="$<TARGET_FILE:holdfast>")
+add_dependencies(chaos_test mpi_recorder)

@@ -7,15 +7,12 @@
 #include <cstring>
 
 #include "core/net/frame.h"
+#include "core/net/handshake.h"
 #include "core/net/socket.h"
 #include "core/protocol/actor.h"
 
 namespace holdfast {
 namespace {
-
-// As core/net/handshake.h has them.
-constexpr std::size_t kHelloBytes = 48;
-constexpr std::size_t kProofBytes = 32;
 
 /// Appends `count` bytes. False at the end of the stream.
 bool receive(int socket, std::vector<std::byte>& bytes, std::size_t count) {
@@ -66,7 +63,7 @@ void Relay::accept_connections() {
 
 void Relay::forward(int from, int to) {
   std::vector<std::byte> bytes;
-  for (const std::size_t count : {kHelloBytes, kProofBytes}) {
+  for (const std::size_t count : {sizeof(HandshakeHello), sizeof(HandshakeProof)}) {
     if (receive(from, bytes, count)) pass_on(to, bytes);
   }
   Codec codec;

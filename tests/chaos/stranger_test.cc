@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "core/net/socket.h"
+#include "launch/supervisor/build_id.h"
 #include "launch/supervisor/host_setup.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
@@ -73,6 +74,17 @@ class Strangers : public JobTest {
     return line.substr(0, line.find('\n'));
   }
 
+  /// Writes ./holdfast-other, which is this program under another build's id, and returns that id.
+  std::string make_other_build() const {
+    std::string id(build_id());
+    std::string program = read_file(HOLDFAST_PROGRAM);
+    const std::size_t place = program.find(id);
+    id.back() = 'x';
+    write_file(path("holdfast-other"), program.replace(place, id.size(), id));
+    fs::permissions(path("holdfast-other"), fs::perms::owner_all);
+    return id;
+  }
+
   const TfCluster cluster_{{{"chief", 1}, {"worker", 1}, {"ps", 1}}};
 };
 
@@ -82,7 +94,7 @@ TEST_F(Strangers, GarbageAndSilenceAreDroppedAndCostNothing) {
                           &start(cluster_.task("ps") + train)};
   await_training(1);
 
-  const std::string hello = std::string("HOLDFAST\1\0\0\0", 12) + std::string(36, '\0');
+  const std::string hello = std::string("HOLDFAST\2\0\0\0", 12) + std::string(36, '\0');
   std::vector<FileDescriptor> strangers;
   for (const std::uint16_t port : {cluster_.port("chief"), cluster_.port("ps")}) {
     strangers.push_back(connect_and_send(port, "GET / HTTP/1.1\r\n\r\n"));
@@ -113,6 +125,49 @@ TEST_F(Strangers, AReplicaOfAnotherJobOrWithOtherSettingsIsTurnedAway) {
   EXPECT_EQ(count_events("joined", "worker 0"), 0);
   EXPECT_THAT(losses(), IsEmpty());
   expect_calm_weights_on_resuming();
+}
+
+TEST_F(Strangers, AReplicaOfAnotherBuildIsRefusedByName) {
+  const std::string other = make_other_build();
+  const std::string train = kTrainForever + "--set cluster.timeout_seconds=3";
+  const std::vector tasks{&start(cluster_.task("chief") + train),
+                          &start(cluster_.task("ps") + train)};
+  await_training(1);
+  EXPECT_THAT(
+      refusal_of(cluster_.task("worker") + "./holdfast-other" + train.substr(train.find(' '))),
+      AllOf(HasSubstr(fmt::format("runs build {} of Holdfast, and this process build {}",
+                                  build_id(), other)),
+            HasSubstr("install the same one on every host")));
+  stop(tasks);
+  EXPECT_EQ(count_events("joined", "worker 0"), 0);
+  EXPECT_THAT(read_file(path("out/logs/master-0.log")), HasSubstr("the peer runs build " + other));
+}
+
+TEST_F(Strangers, RanksOfTwoBuildsAreRefusedBeforeAnythingIsWritten) {
+  const std::string other = make_other_build();
+  const Process& job = run(fmt::format("mpirun -np 1 {} : -np 1 ./holdfast-other{}", kTrain,
+                                       kTrain.substr(kTrain.find(' '))),
+                           kBadInput);
+  EXPECT_THAT(
+      job.errors(),
+      HasSubstr(fmt::format(
+          "rank 1 on 127.0.0.1 runs build {} of Holdfast, and rank 0 on 127.0.0.1 runs build {};",
+          other, build_id())));
+  EXPECT_FALSE(fs::exists(path("out")));
+}
+
+TEST_F(Strangers, TheRanksGetTheKeyThoughMpiNeverCarriesItInTheClear) {
+  Process& job = start(
+      "mpirun -np 2 env ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "
+      "LD_PRELOAD='" HOLDFAST_MPI_RECORDER "' " +
+      kTrainForever);
+  await_training(2);
+  stop({&job});
+  const std::string secret = secret_in("out/control/key");
+  const std::string salt = secret_in("out/control/salt");
+  EXPECT_THAT(read_file(path("mpi-traffic")),
+              AllOf(HasSubstr("public_key"), Not(HasSubstr(secret)), Not(HasSubstr(salt)),
+                    Not(HasSubstr(JobKey::derive(secret, salt).to_hex()))));
 }
 
 TEST_F(Strangers, TheKeysFileIsTheOwnersAloneAndTheKeyIsNowhereElse) {

@@ -38,6 +38,7 @@ class TestNode final : public Node {
   void on_frame(LinkId link, std::span<const std::byte> message, Payload payload) override;
   void on_close(LinkId link, std::string_view why) override;
   void on_wrong_key(LinkId link) override { wrong_keys.push_back(link); }
+  void on_other_build(LinkId link) override { other_builds.push_back(link); }
   void on_tick() override;
 
   EventLoop loop;
@@ -45,6 +46,7 @@ class TestNode final : public Node {
   std::function<void(LinkId, std::string_view)> closed;
   std::function<void()> tick;
   std::vector<LinkId> wrong_keys;
+  std::vector<LinkId> other_builds;
 
  private:
   Instant start_ = loop.now();

@@ -60,6 +60,28 @@ TEST(Stranger, ADiallerHearsOfAWrongKeyBeforeTheCloseAndOfNoOtherFailure) {
   EXPECT_EQ(node.run(), 0);
 }
 
+TEST(Stranger, TwoBuildsRefuseEachOtherByName) {
+  for (const LinkKind kind : {LinkKind::local, LinkKind::tcp, LinkKind::tls}) {
+    NetOptions options = test_options(kind);
+    options.build = "1.0+old";
+    EchoServer server(options, kind);
+    options.build = std::string(32, 'n');
+    TestNode node(options);
+    const LinkId refused = node.loop.dial(server.address());
+    node.send(refused, "hello");
+    node.closed = [&](LinkId /*link*/, std::string_view why) {
+      EXPECT_THAT(
+          std::string(why),
+          HasSubstr("runs build 1.0+old of Holdfast, and this process build " + options.build));
+      EXPECT_THAT(node.other_builds, ElementsAre(refused));
+      EXPECT_THAT(node.wrong_keys, ElementsAre());
+      node.loop.exit(0);
+    };
+    node.run();
+    expect_dropped(server, options.build + " of Holdfast, and this process build 1.0+old");
+  }
+}
+
 TEST(Stranger, GarbageGetsNoAnswer) {
   EchoServer server(test_options());
   RawPeer peer(server.address());
@@ -202,6 +224,12 @@ Relayed ask_through_relay(Encryption dialler, Encryption acceptor,
   }
   ::shutdown(near.get(), SHUT_RDWR);
   return {outcome.get(), passed[0] + passed[1]};
+}
+
+TEST(Stranger, ABuildsNameThatWasChangedOnTheWayIsNotBelieved) {
+  const std::size_t name = sizeof(HandshakeHello) + offsetof(HandshakeProof, build);
+  EXPECT_THAT(ask_through_relay(Encryption::never, Encryption::never, name).outcome,
+              HasSubstr("another job's key"));
 }
 
 TEST(Tls, IsNotUsedWithinAHost) {
