@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/job/value.h"
 #include "data/features/image.h"
@@ -24,7 +25,7 @@ void require_time(const PredictCall& call) {
   if (call.request.abandoned.stop_requested()) {
     throw HttpError(HttpStatus::unavailable, "the server is stopping");
   }
-  if (Instant::clock::now() >= call.deadline) {
+  if (awake_now() >= call.deadline) {
     throw HttpError(
         HttpStatus::unavailable,
         "the predictions were not made in time: the server is busy, or the request too large");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/awake_clock.h"
 #include "data/formats/numbers.h"
 #include "serve/responder_pool.h"
 
@@ -24,7 +25,7 @@ WebResponse predict(ResponderPool& pool, const WebRequest& request, std::string_
           .body = pool.answer({.request = request,
                                .content_type = content_type,
                                .form = form,
-                               .deadline = Instant::clock::now() + kAnswerWithin})};
+                               .deadline = awake_now() + kAnswerWithin})};
 }
 
 WebResponse execution_parameters(const RouteSettings& settings) {

@@ -11,6 +11,7 @@
 #include <charconv>
 #include <limits>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/base/thread.h"
 #include "core/net/listener.h"
@@ -30,11 +31,13 @@ constexpr std::string_view kEndOfHead = "\r\n\r\n";
 /// The client has gone, or does not take its response.
 struct Hangup {};
 
-Instant now() { return Instant::clock::now(); }
+Instant now() { return awake_now(); }
 
 bool poll_until(std::span<pollfd> files, Instant deadline) {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now());
-  return ::poll(files.data(), files.size(), static_cast<int>(std::max(left.count(), 0L))) > 0;
+  return wait_awake(deadline - now(), [&](Duration left) {
+    const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(left).count();
+    return ::poll(files.data(), files.size(), static_cast<int>(milliseconds)) > 0;
+  });
 }
 
 bool is_ready(const FileDescriptor& file, short events, Instant deadline) {

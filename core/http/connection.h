@@ -7,6 +7,7 @@
 #include <string>
 #include <thread>
 
+#include "core/base/awake_clock.h"
 #include "core/base/file_descriptor.h"
 #include "core/http/options.h"
 #include "core/net/doorbell.h"
@@ -55,7 +56,7 @@ class HttpConnection {
 
   FileDescriptor socket_;
   HttpService& service_;
-  Instant accepted_ = Instant::clock::now();
+  Instant accepted_ = awake_now();
   /// Received and not yet parsed.
   std::string input_;
   std::atomic<bool> has_ended_ = false;

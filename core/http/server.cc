@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/net/listener.h"
 #include "core/net/socket.h"
@@ -54,12 +55,12 @@ void HttpServer::run(const FileDescriptor& stop) {
 }
 
 std::size_t HttpServer::drain() {
-  const Instant deadline = Instant::clock::now() + service_.options.limits.drain;
+  const Instant deadline = awake_now() + service_.options.limits.drain;
   service_.closing.ring();
   // These clients have been told by the kernel that they are connected.
   for (int waiting = 0; waiting < SOMAXCONN && accept_one();) ++waiting;
   listener_ = FileDescriptor();
-  for (sweep(); !connections_.empty() && Instant::clock::now() < deadline; sweep()) {
+  for (sweep(); !connections_.empty() && awake_now() < deadline; sweep()) {
     pollfd ended = readable(service_.ended.file());
     ::poll(&ended, 1, kTickMilliseconds);
   }
@@ -95,8 +96,7 @@ bool HttpServer::make_room() {
     return connection.idle_since().value_or(Instant::max());
   };
   const auto idlest = std::ranges::min_element(connections_, {}, idle_since);
-  if (idle_since(*idlest) > Instant::clock::now() - service_.options.limits.grace ||
-      !idlest->evict()) {
+  if (idle_since(*idlest) > awake_now() - service_.options.limits.grace || !idlest->evict()) {
     return false;
   }
   connections_.erase(idlest);
@@ -113,12 +113,12 @@ void HttpServer::turn_away(FileDescriptor socket) {
   ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
   ::shutdown(socket.get(), SHUT_WR);
   if (turned_away_.size() == kMostTurnedAway) turned_away_.pop_front();
-  turned_away_.push_back({std::move(socket), Instant::clock::now() + options.limits.grace});
+  turned_away_.push_back({std::move(socket), awake_now() + options.limits.grace});
 }
 
 void HttpServer::sweep() {
   service_.ended.silence();
-  const Instant now = Instant::clock::now();
+  const Instant now = awake_now();
   const Duration lifetime = service_.options.limits.lifetime.value_or(Duration::max());
   connections_.remove_if([&](const HttpConnection& connection) {
     return connection.has_ended() || now - connection.accepted() > lifetime;

@@ -13,6 +13,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/base/awake_clock.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/storage/unavailable.h"
@@ -43,7 +44,7 @@ struct Transfer {
   HttpResponse response;
   std::size_t sent = 0;
   curl_off_t moved = 0;
-  Instant moved_at = Instant::clock::now();
+  Instant moved_at = awake_now();
 };
 
 std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* context) {
@@ -95,7 +96,7 @@ int on_rewind(void* context, curl_off_t offset, int /*origin*/) {
 int on_progress(void* context, curl_off_t /*to_get*/, curl_off_t got, curl_off_t /*to_send*/,
                 curl_off_t sent) {
   Transfer& transfer = *static_cast<Transfer*>(context);
-  const Instant now = Instant::clock::now();
+  const Instant now = awake_now();
   if (std::exchange(transfer.moved, got + sent) != got + sent) transfer.moved_at = now;
   if (now - transfer.moved_at < transfer.stall && !transfer.is_cancelled) return 0;
   transfer.response.failure =
@@ -213,20 +214,19 @@ HttpLimits HttpLimits::of(const CloudEnvironment& environment) {
 }
 
 Backoff::Backoff(Duration timeout, const std::atomic<bool>& is_cancelled)
-    : deadline_(Instant::clock::now() + timeout),
+    : deadline_(awake_now() + timeout),
       next_(kFirstPause),
       random_(RandomKey(std::random_device()())),
       is_cancelled_(is_cancelled) {}
 
 bool Backoff::pause() {
-  const Instant until =
-      Instant::clock::now() + from_seconds(to_seconds(next_) * (1 + random_.uniform()) / 2);
+  const Instant until = awake_now() + from_seconds(to_seconds(next_) * (1 + random_.uniform()) / 2);
   if (until > deadline_) return false;
   // Pauses grow slowly, so that a write that met the limit of one a second does not wait much
   // longer.
   next_ = std::min(next_ * 3 / 2, kLongestPause);
-  while (!is_cancelled_ && Instant::clock::now() < until) {
-    std::this_thread::sleep_until(std::min(until, Instant::clock::now() + kFirstPause));
+  while (!is_cancelled_ && awake_now() < until) {
+    std::this_thread::sleep_for(std::min<Duration>(until - awake_now(), kFirstPause));
   }
   return !is_cancelled_;
 }
@@ -288,14 +288,14 @@ HttpResponse HttpClient::send(const HttpRequest& request) const {
 
 HttpResponse HttpClient::send_with_retries(const std::function<HttpRequest()>& make,
                                            const std::function<void(HttpResponse&)>& review) const {
-  const Instant began = Instant::clock::now();
+  const Instant began = awake_now();
   Backoff pauses = backoff();
   for (int attempt = 1;; ++attempt) {
     HttpResponse response = send(make());
     response.attempts = attempt;
     if (review) review(response);
     const bool is_hopeless = response.is_unreachable && !has_been_answered_ &&
-                             Instant::clock::now() - began > kFirstContactTimeout;
+                             awake_now() - began > kFirstContactTimeout;
     if (!response.is_transient || is_hopeless || !pauses.pause()) return response;
   }
 }
