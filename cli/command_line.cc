@@ -24,16 +24,21 @@ constexpr std::uint32_t kMostReplicas = 4096;
 constexpr std::uint32_t kMostFaults = 1'000'000;
 constexpr double kMostSeconds = 1e6;
 
+/// Each has an address 127.0.0.N.
+constexpr std::uint32_t kMostChaosHosts = 250;
+
 struct ChaosFlags {
   FaultOptions fault_options;
   std::vector<std::string> roles{"worker", "ps", "master"};
   std::vector<std::string> faults{"kill", "freeze", "term"};
   std::optional<double> every_seconds;
+  std::uint32_t hosts = 1;
   bool under_mpirun = false;
   std::vector<std::string> script;
 
   FaultOptions chosen_faults() const {
     FaultOptions chosen = fault_options;
+    if (hosts > 1) chosen.scopes = {FaultScope::host, FaultScope::supervisor, FaultScope::replica};
     chosen.roles.clear();
     for (const std::string& name : roles) {
       if (const std::optional<Role> role = parse_role(name)) chosen.roles.push_back(*role);
@@ -402,6 +407,7 @@ class CommandLine {
               return chaos_command({.train = flags_.train_options(),
                                     .script = chaos.script,
                                     .fault_options = chaos.chosen_faults(),
+                                    .hosts = chaos.hosts,
                                     .under_mpirun = chaos.under_mpirun,
                                     .as_json = flags_.as_json});
             });
@@ -415,6 +421,9 @@ class CommandLine {
         ->required();
     add_overrides(command);
     add_cluster(command);
+    command.add_option("--hosts", chaos.hosts, "Run as so many hosts, and take out whole ones too")
+        ->type_name("N")
+        ->check(CLI::Range(2U, kMostChaosHosts).description(""));
     command.add_flag("--mpirun", chaos.under_mpirun, "Run under mpirun, a rank for each worker");
     const auto add_list = [&](const char* flag, std::vector<std::string>& chosen,
                               const std::vector<std::string>& all, const char* purpose) {

@@ -51,6 +51,8 @@ struct ChaosOptions {
   /// A command that trains in `train.model_dir`, in place of a job file.
   std::vector<std::string> script;
   FaultOptions fault_options;
+  /// Above 1, the job runs as so many tasks, and faults hit their supervisors too.
+  std::uint32_t hosts = 1;
   bool under_mpirun = false;
   bool as_json = false;
 };

@@ -1,7 +1,9 @@
 #include "cli/chaos/fault_injector.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include "core/base/awake_clock.h"
 
 namespace holdfast {
 namespace {
@@ -11,6 +13,9 @@ namespace {
 constexpr Duration kReportAfterThaw = std::chrono::seconds(1);
 constexpr Duration kReportAfterDeath = std::chrono::seconds(5);
 constexpr std::uint32_t kMostFaultsWithoutProgress = 4;
+/// Some hosts come back before another has taken over, and some after.
+constexpr std::array<Duration, 3> kTimesAway{
+    std::chrono::milliseconds(100), std::chrono::milliseconds(1300), std::chrono::seconds(3)};
 
 int signal_for(FaultKind kind) {
   if (kind == FaultKind::kill) return SIGKILL;
@@ -30,12 +35,12 @@ FaultInjector::FaultInjector(ChaosRun& run, FaultSchedule schedule, Step last_st
 
 FaultInjector::~FaultInjector() {
   for (const OpenFault& open : open_faults_) {
-    if (open.thaw_at) open.process.signal(SIGCONT);
+    if (open.thaw_at) open.signal(SIGCONT);
   }
 }
 
 void FaultInjector::advance() {
-  const Instant now = Instant::clock::now();
+  const Instant now = awake_now();
   if (run_.status().step > reached_) {
     if (reached_ == 0) injected_at_ = now;
     reached_ = run_.status().step;
@@ -58,30 +63,67 @@ void FaultInjector::finish() {
   for (OpenFault& open : open_faults_) print(open);
 }
 
+bool FaultInjector::OpenFault::signal(int number) const {
+  const auto send = [&](const ProcessHandle& process) { return process.signal(number); };
+  return std::ranges::count_if(processes, send) > 0;
+}
+
+bool FaultInjector::has_host_down() const {
+  return run_.tasks().expects_an_end() ||
+         std::ranges::any_of(open_faults_, [&](const OpenFault& open) {
+           return fault_of(open).scope != FaultScope::replica && !open.over_at;
+         });
+}
+
 void FaultInjector::inject(Instant now) {
-  std::vector<ReplicaStatus> replicas = targets(next_->role);
+  if (next_->scope != FaultScope::replica && has_host_down()) return;
+  const std::vector<ReplicaStatus> replicas = targets(next_->role);
   for (std::size_t turn = 0; turn < replicas.size(); ++turn) {
-    const ReplicaStatus& replica = replicas[(next_->pick + turn) % replicas.size()];
-    std::optional<ProcessHandle> process =
-        ProcessHandle::open(replica.pid, replica.name, run_.launcher());
-    if (!process || !process->signal(signal_for(next_->kind))) continue;
-    if (run_.has_result()) {
-      // Too late to count.
-      process->signal(SIGCONT);
-      return next_.reset();
-    }
-    OpenFault open{.number = report_.faults.size(), .process = std::move(*process)};
-    if (next_->frozen_for > Duration{}) open.thaw_at = now + next_->frozen_for;
-    open_faults_.push_back(std::move(open));
-    report_.faults.push_back({.name = replica.name,
-                              .kind = next_->kind,
-                              .step = run_.status().step,
-                              .frozen_for = next_->frozen_for});
-    ++faults_since_reached_;
-    injected_at_ = now;
-    next_ = schedule_.next();
-    return;
+    if (hit(replicas[(next_->pick + turn) % replicas.size()], now)) return;
   }
+}
+
+bool FaultInjector::hit(const ReplicaStatus& replica, Instant now) {
+  ChaosTasks& tasks = run_.tasks();
+  std::optional<ProcessHandle> process;
+  std::size_t task = 0;
+  for (; task < tasks.size(); ++task) {
+    if (const auto pid = tasks.pid_of(task))
+      process = ProcessHandle::open(replica.pid, replica.name, *pid);
+    if (process) break;
+  }
+  PlannedFault fault = next_.value();
+  if (process && fault.scope != FaultScope::replica) process = process->parent();
+  if (!process) return false;
+  // SIGTERM to the chief is how a job is stopped.
+  if (fault.scope != FaultScope::replica && fault.kind == FaultKind::term && task == 0)
+    fault.kind = FaultKind::kill;
+
+  OpenFault open{.number = report_.faults.size()};
+  if (fault.scope == FaultScope::host) open.processes = process->children();
+  open.processes.insert(open.processes.begin(), std::move(*process));
+  if (!open.signal(signal_for(fault.kind))) return false;
+  if (fault.frozen_for > Duration{}) {
+    open.thaw_at = now + fault.frozen_for;
+  } else if (fault.scope != FaultScope::replica) {
+    tasks.expect_end(task, kTimesAway.at((fault.pick >> 32U) % kTimesAway.size()));
+  }
+  if (run_.has_result()) {
+    // Too late to count.
+    open.signal(SIGCONT);
+    next_.reset();
+    return true;
+  }
+  open_faults_.push_back(std::move(open));
+  report_.faults.push_back({.name = replica.name,
+                            .kind = fault.kind,
+                            .scope = fault.scope,
+                            .step = run_.status().step,
+                            .frozen_for = fault.frozen_for});
+  ++faults_since_reached_;
+  injected_at_ = now;
+  next_ = schedule_.next();
+  return true;
 }
 
 // One open fault for each replica, or a recovery could belong to either.
@@ -112,11 +154,12 @@ void FaultInjector::match_recoveries() {
 }
 
 void FaultInjector::update(OpenFault& open, Instant now) {
-  if (!open.over_at && (!open.process.is_alive() || (open.thaw_at && now >= *open.thaw_at))) {
-    if (std::exchange(open.thaw_at, std::nullopt)) open.process.signal(SIGCONT);
+  if (!open.over_at &&
+      (!open.processes.front().is_alive() || (open.thaw_at && now >= *open.thaw_at))) {
+    if (std::exchange(open.thaw_at, std::nullopt)) open.signal(SIGCONT);
     open.over_at = now;
   }
-  const Duration timeout = open.process.is_alive() ? kReportAfterThaw : kReportAfterDeath;
+  const Duration timeout = open.processes.front().is_alive() ? kReportAfterThaw : kReportAfterDeath;
   if (open.over_at && reached_at_ > *open.over_at + timeout) print(open);
 }
 

@@ -34,14 +34,21 @@ class FaultInjector {
   struct OpenFault {
     /// Its place in the report's faults.
     std::size_t number = 0;
-    ProcessHandle process;
+    /// Not empty. The first is the replica, or its supervisor if that is hit.
+    std::vector<ProcessHandle> processes;
     std::optional<Instant> thaw_at;
     /// When the process died or thawed.
     std::optional<Instant> over_at;
     bool is_printed = false;
+
+    bool signal(int number) const;
   };
 
   void inject(Instant now);
+  /// Carries out the next fault on this replica, if it is still there.
+  bool hit(const ReplicaStatus& replica, Instant now);
+  /// A supervisor is dead, dying or frozen, so that the job might not outlive the loss of another.
+  bool has_host_down() const;
   std::vector<ReplicaStatus> targets(Role role) const;
   void match_recoveries();
   void update(OpenFault& open, Instant now);

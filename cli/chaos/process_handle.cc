@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include <cstdlib>
+#include <filesystem>
 #include "core/base/error.h"
 
 namespace holdfast {
@@ -60,18 +62,40 @@ bool is_replica(pid_t pid, ReplicaName name) {
 
 }  // namespace
 
-std::optional<ProcessHandle> ProcessHandle::open(pid_t pid, ReplicaName name, pid_t ancestor) {
+std::optional<ProcessHandle> ProcessHandle::open_any(pid_t pid) {
   if (pid <= 0) return std::nullopt;
   FileDescriptor handle(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
   // EINVAL and ENOENT mean that the pid is now a thread's.
   if (!handle && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return std::nullopt;
   if (!handle) throw Error(with_errno("chaos needs pidfd_open (Linux 5.3)"));
 
-  // If the process is still alive after these checks of its pid, they were about it.
-  ProcessHandle process(pid, std::move(handle));
-  if (!descends(pid, ancestor) || !is_replica(pid, name) || !process.is_alive())
+  return ProcessHandle(pid, std::move(handle));
+}
+
+// If a process is still alive after the checks of its pid, they were about it.
+std::optional<ProcessHandle> ProcessHandle::open(pid_t pid, ReplicaName name, pid_t ancestor) {
+  std::optional<ProcessHandle> process = open_any(pid);
+  if (!process || !descends(pid, ancestor) || !is_replica(pid, name) || !process->is_alive())
     return std::nullopt;
   return process;
+}
+
+std::optional<ProcessHandle> ProcessHandle::parent() const {
+  std::optional<ProcessHandle> found = open_any(parent_of(pid_));
+  if (!found || parent_of(pid_) != found->pid_ || !is_alive()) return std::nullopt;
+  return found;
+}
+
+std::vector<ProcessHandle> ProcessHandle::children() const {
+  std::vector<ProcessHandle> found;
+  std::error_code ignored;
+  for (const std::filesystem::path& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    const pid_t pid = std::atoi(entry.filename().c_str());
+    if (pid <= 0 || parent_of(pid) != pid_) continue;
+    std::optional<ProcessHandle> child = open_any(pid);
+    if (child && parent_of(pid) == pid_ && is_alive()) found.push_back(std::move(*child));
+  }
+  return found;
 }
 
 bool ProcessHandle::signal(int number) const {

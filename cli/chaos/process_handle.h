@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include <vector>
 #include "core/base/file_descriptor.h"
 #include "core/base/ids.h"
 
@@ -17,6 +18,10 @@ class ProcessHandle {
   /// pidfds.
   static std::optional<ProcessHandle> open(pid_t pid, ReplicaName name, pid_t ancestor);
 
+  /// Nothing if either has gone.
+  std::optional<ProcessHandle> parent() const;
+  std::vector<ProcessHandle> children() const;
+
   pid_t pid() const { return pid_; }
   /// False if the process has gone.
   bool signal(int number) const;
@@ -24,6 +29,8 @@ class ProcessHandle {
 
  private:
   ProcessHandle(pid_t pid, FileDescriptor handle) : pid_(pid), handle_(std::move(handle)) {}
+
+  static std::optional<ProcessHandle> open_any(pid_t pid);
 
   pid_t pid_;
   FileDescriptor handle_;

@@ -33,6 +33,7 @@ Json fault_json(const Fault& fault) {
   return {{"role", to_string(fault.name.role)},
           {"index", fault.name.index},
           {"kind", to_string(fault.kind)},
+          {"scope", to_string(fault.scope)},
           {"step", fault.step},
           {"frozen_seconds", to_seconds(fault.frozen_for)},
           {"cause", recovery ? Json(recovery->cause) : Json()},
@@ -48,7 +49,10 @@ std::optional<double> ChaosReport::goodput() const {
 }
 
 std::string describe(const Fault& fault, std::size_t number) {
-  const std::string name = to_string(fault.name);
+  std::string name = to_string(fault.name);
+  if (fault.scope != FaultScope::replica)
+    name = fmt::format("the {} of {}{}", to_string(fault.scope),
+                       fault.name.role == Role::master ? "the " : "", name);
   std::string deed = (fault.kind == FaultKind::kill ? "killed " : "terminated ") + name;
   std::string cost = "the job told of no recovery";
   if (fault.frozen_for > Duration{}) {

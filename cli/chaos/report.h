@@ -9,10 +9,11 @@
 
 namespace holdfast {
 
-/// A signal that reached a replica before the job had ended.
+/// A signal that reached a replica, or its supervisor or host, before the job had ended.
 struct Fault {
   ReplicaName name;
   FaultKind kind = FaultKind::kill;
+  FaultScope scope = FaultScope::replica;
   Step step = 0;
   /// As planned: the job may have had it killed sooner.
   Duration frozen_for{};

@@ -1,12 +1,11 @@
 #include "cli/chaos/run.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <deque>
 #include <fstream>
 
-#include "core/base/file_descriptor.h"
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "launch/supervisor/joining.h"
@@ -27,24 +26,10 @@ sigset_t stop_signals() {
   return signals;
 }
 
-FileDescriptor open_file(const std::filesystem::path& path, int flags) {
-  FileDescriptor file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
-  if (!file) throw Error(with_errno(path.string()));
-  return file;
-}
-
-Subprocess launch(Command command, const std::filesystem::path& output_file) {
+ChaosTasks launch(const RunPlan& plan) {
   const sigset_t signals = stop_signals();
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
-  const FileDescriptor input = open_file("/dev/null", O_RDONLY);
-  const FileDescriptor output = open_file(output_file, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
-  command.descriptors = {input.get(), output.get(), output.get()};
-  try {
-    return Subprocess(command);
-  } catch (const Error& error) {
-    throw InputError(error.what());
-  }
+  return {plan.command, plan.hosts, plan.output};
 }
 
 /// The job's own deadlines come first, and say more.
@@ -59,15 +44,17 @@ ChaosRun::ChaosRun(RunPlan plan, Say say)
       is_script_(!plan_.cluster),
       store_(plan_.model_dir),
       say_(std::move(say)),
-      began_(Instant::clock::now()),
+      began_(awake_now()),
       looked_(began_),
       moved_(began_),
       lines_(began_ + kLineEvery),
-      launcher_(launch(plan_.command, plan_.output)) {}
+      tasks_(launch(plan_)) {}
 
 ChaosRun::~ChaosRun() {
   // The command may be a shell, which passes no signal on.
-  if (is_script_ && !launcher_.wait_for(Duration{})) ::kill(-launcher_.pid(), SIGTERM);
+  for (std::size_t task = 0; is_script_ && task < tasks_.size(); ++task) {
+    if (const std::optional<pid_t> pid = tasks_.pid_of(task)) ::kill(-*pid, SIGTERM);
+  }
 }
 
 bool ChaosRun::watch() {
@@ -76,10 +63,9 @@ bool ChaosRun::watch() {
   if (const int signal = ::sigtimedwait(&signals, nullptr, &nap); signal > 0) {
     throw Interrupted(signal);
   }
-  const Instant now = Instant::clock::now();
-  // Time that chaos itself spent suspended is not held against the run.
-  if (now - std::exchange(looked_, now) > kLineEvery) moved_ = now;
-  if (launcher_.wait_for(Duration{})) return false;
+  const Instant now = looked_ = awake_now();
+  exit_status_ = tasks_.advance(has_result());
+  if (exit_status_) return false;
   look();
   if (!is_in_job()) {
     moved_ = now;
@@ -131,7 +117,7 @@ std::vector<Recovery> ChaosRun::take_recoveries() {
 }
 
 RunOutcome ChaosRun::outcome() {
-  const int status = shell_status(launcher_.wait_for(Duration{}).value());
+  const int status = exit_status_.value();
   const std::optional<Result> result = read_result(store_);
   const bool is_finished = result && result->exit_status == kFinished;
   if (status == kFinished && is_finished) return {.took = looked_ - began_, .result = *result};

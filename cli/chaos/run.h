@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/chaos/tasks.h"
 #include "core/base/error.h"
-#include "core/base/subprocess.h"
 #include "core/job/job.h"
 #include "core/storage/local_store.h"
 #include "report/cadence.h"
@@ -38,6 +38,8 @@ struct RunPlan {
   /// "calm" or "disturbed".
   std::string name;
   Command command;
+  /// How many times it is started.
+  std::uint32_t hosts = 1;
   /// Where the command trains. It holds no job yet.
   std::filesystem::path model_dir;
   /// A new file, for what the command prints.
@@ -65,7 +67,7 @@ class ChaosRun {
   /// unless it finished.
   RunOutcome outcome();
 
-  pid_t launcher() const { return launcher_.pid(); }
+  ChaosTasks& tasks() { return tasks_; }
   /// The newest status that the master has written.
   const Status& status() const { return status_; }
   bool has_result() const;
@@ -88,7 +90,8 @@ class ChaosRun {
   Cadence lines_;
   Status status_{.activity = "starting"};
   std::streamoff events_read_ = 0;
-  Subprocess launcher_;
+  ChaosTasks tasks_;
+  std::optional<int> exit_status_;
 };
 
 }  // namespace holdfast

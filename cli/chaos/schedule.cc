@@ -27,6 +27,11 @@ std::string_view to_string(FaultKind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
+std::string_view to_string(FaultScope scope) {
+  constexpr std::array kNames{"replica", "supervisor", "host"};
+  return kNames.at(static_cast<std::size_t>(scope));
+}
+
 FaultSchedule::FaultSchedule(FaultOptions fault_options, Step steps, Duration timeout)
     : options_(std::move(fault_options)),
       steps_(steps),
@@ -40,6 +45,10 @@ std::optional<PlannedFault> FaultSchedule::next() {
   round_.erase(round_.begin());
 
   fault.pick = random_.bits();
+  // Roles come in turn too, so each round of them begins one scope further on.
+  const std::size_t scopes = options_.scopes.size();
+  fault.scope =
+      options_.scopes[(dealt_ + (dealt_ / std::lcm(scopes, options_.roles.size()))) % scopes];
   fault.frozen_for = freeze_for(fault.kind);
   if (options_.every) {
     fault.after = *options_.every;

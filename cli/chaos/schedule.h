@@ -16,6 +16,12 @@ enum class FaultKind : std::uint8_t { kill, term, short_freeze, long_freeze };
 
 std::string_view to_string(FaultKind kind);
 
+/// What a fault hits: a replica, the supervisor of that replica, or the supervisor with all its
+/// replicas.
+enum class FaultScope : std::uint8_t { replica, supervisor, host };
+
+std::string_view to_string(FaultScope scope);
+
 /// What the user asked for.
 struct FaultOptions {
   static constexpr std::uint32_t kDefaultCount = 6;
@@ -24,6 +30,8 @@ struct FaultOptions {
   std::vector<Role> roles{Role::worker, Role::ps, Role::master};
   std::vector<FaultKind> kinds{FaultKind::kill, FaultKind::term, FaultKind::short_freeze,
                                FaultKind::long_freeze};
+  /// Not empty. The faults take these in turn.
+  std::vector<FaultScope> scopes{FaultScope::replica};
   std::uint64_t seed = 1;
   std::optional<std::uint32_t> count;
   /// The time from one fault to the next. Without it they are spread over the job's steps.
@@ -38,6 +46,7 @@ struct FaultOptions {
 struct PlannedFault {
   Role role = Role::worker;
   FaultKind kind = FaultKind::kill;
+  FaultScope scope = FaultScope::replica;
   /// Chooses among the role's replicas.
   std::uint64_t pick = 0;
   Duration frozen_for{};

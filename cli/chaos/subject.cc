@@ -44,7 +44,9 @@ bool has_no_job(const fs::path& model_dir) {
 class JobFileSubject final : public ChaosSubject {
  public:
   explicit JobFileSubject(const ChaosOptions& options)
-      : train_(options.train), job_(load_job(train_.job_file.value(), train_.overrides)) {
+      : train_(options.train),
+        hosts_(options.hosts),
+        job_(load_job(train_.job_file.value(), train_.overrides)) {
     const fs::path disturbed = fs::path(train_.model_dir.value()) / kDisturbedRun;
     if (std::error_code error; fs::exists(disturbed, error)) throw in_the_way(disturbed);
     ClusterFlags flags = train_.cluster;
@@ -62,6 +64,7 @@ class JobFileSubject final : public ChaosSubject {
     train.model_dir = folder;
     train.overrides.insert(train.overrides.end(), overrides.begin(), overrides.end());
     Command command{.program = std::string(kThisProgram), .arguments = {"holdfast"}};
+    if (hosts_ > 1) command.program = fs::read_symlink(kThisProgram);
     if (ranks_) {
       train.cluster.workers.reset();
       command = {
@@ -73,6 +76,7 @@ class JobFileSubject final : public ChaosSubject {
     for (std::string& word : train_arguments(train)) command.arguments.push_back(std::move(word));
     return {.name = folder.filename(),
             .command = std::move(command),
+            .hosts = hosts_,
             .model_dir = folder,
             .output = folder / kOutputFile,
             .cluster = job_.cluster};
@@ -86,6 +90,7 @@ class JobFileSubject final : public ChaosSubject {
 
  private:
   const TrainOptions& train_;
+  std::uint32_t hosts_;
   Job job_;
   /// Set if it runs under mpirun.
   std::optional<std::uint32_t> ranks_;
@@ -125,6 +130,7 @@ class ScriptSubject final : public ChaosSubject {
             .command = {.program = options_.script.front(),
                         .arguments = options_.script,
                         .orphan_signal = SIGTERM},
+            .hosts = options_.hosts,
             .model_dir = model_dir_,
             .output = folder / kOutputFile};
   }
@@ -168,6 +174,8 @@ std::unique_ptr<ChaosSubject> make_subject(const ChaosOptions& options) {
   const std::string& model_dir = options.train.model_dir.value();
   if (model_dir.empty()) throw InputError("--model-dir is empty");
   if (is_url(model_dir)) throw InputError("chaos needs a --model-dir on disk");
+  if (options.hosts > 1 && options.under_mpirun)
+    throw InputError("--hosts and --mpirun are two launchers; choose one");
   if (is_under_mpirun()) throw InputError("chaos calls mpirun itself: give it --mpirun instead");
   if (numbered_task(options.train.cluster)) {
     throw InputError("chaos starts its own cluster: run it once, not as each task of a launcher");

@@ -35,6 +35,9 @@ class Node {
   virtual void on_close(LinkId link, std::string_view why) = 0;
   /// The peer that `link` dialled failed to prove the key. `on_close` comes next.
   virtual void on_wrong_key(LinkId /*link*/) {}
+  /// The peer that `link` dialled is another build of Holdfast. `on_close` comes next, and names
+  /// it.
+  virtual void on_other_build(LinkId /*link*/) {}
   /// Called once at the start, and then every kTick.
   virtual void on_tick() = 0;
 };
@@ -53,6 +56,7 @@ class Runtime {
 
   virtual ~Runtime() = default;
 
+  /// Awake time: it stands still while the process is suspended, so no deadline counts that.
   virtual Instant now() const = 0;
 
   /// Makes one attempt, with a deadline. Frames may be sent at once.

@@ -12,8 +12,7 @@ MasterLink::MasterLink(Context& context, OnLease on_lease)
       on_lease_(std::move(on_lease)),
       peer_(std::in_place, context.runtime, context.config.master),
       term_(context.config.term),
-      last_heard_(context.now()),
-      freezes_(context.now()) {}
+      last_heard_(context.now()) {}
 
 bool MasterLink::received(LinkId link, Message message) {
   if (link != peer_->link()) return false;
@@ -39,7 +38,6 @@ bool MasterLink::closed(LinkId link, std::string_view why) {
 
 bool MasterLink::report_is_due() {
   const Instant now = context_.now();
-  last_heard_ = std::min(now, last_heard_ + freezes_.frozen_for(now));
   if (peer_->link() != LinkId::none &&
       now - std::max(last_heard_, last_dialled_) > context_.config.timeout()) {
     closed(peer_->link(), "it says nothing");

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "core/protocol/actor.h"
-#include "core/protocol/freeze_detector.h"
 #include "core/protocol/peer.h"
 #include "core/storage/lease.h"
 
@@ -42,8 +41,7 @@ class MasterLink {
 
   const Peer& peer() const { return *peer_; }
   Term term() const { return term_; }
-  /// The time since the master was last heard or this link was made. Time that this process itself
-  /// spent frozen does not count.
+  /// The time since the master was last heard or this link was made.
   Duration silent_for() const { return context_.now() - last_heard_; }
   /// How long to leave between two looks into the model directory, which grows with the silence.
   Duration time_between_looks() const;
@@ -60,7 +58,6 @@ class MasterLink {
   Instant last_heard_;
   Instant last_dialled_;
   Instant last_report_;
-  FreezeDetector freezes_;
 };
 
 }  // namespace holdfast

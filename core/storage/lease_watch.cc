@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "core/base/awake_clock.h"
 #include "core/storage/process_mark.h"
 
 namespace holdfast {
@@ -29,10 +30,10 @@ Duration LeaseWatch::length() const {
 std::optional<Lease> live_lease(const LeaseStore& store) {
   for (LeaseWatch watch(store.lease_length());;
        std::this_thread::sleep_for(lookup_interval(watch.length()))) {
-    const Instant asked = Instant::clock::now();
+    const Instant asked = awake_now();
     std::optional<Lease> lease = read_lease(store);
     if (!lease || lease->state == Lease::State::released) return std::nullopt;
-    watch.see(*lease, asked, Instant::clock::now());
+    watch.see(*lease, asked, awake_now());
 
     const std::optional<bool> is_alive = is_marked_process_alive(lease->process);
     if (is_alive.value_or(watch.has_just_changed())) return lease;

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/storage/lease_watch.h"
 #include "core/storage/process_mark.h"
@@ -21,15 +22,15 @@ std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
                                          const std::function<bool(const Lease&)>& joins,
                                          Console& console) {
   holder.begins_run = true;
-  const Instant began = Instant::clock::now();
+  const Instant began = awake_now();
   bool has_said = false;
   for (LeaseWatch watch(holder.length);;
        std::this_thread::sleep_for(lookup_interval(holder.length))) {
-    const Instant asked = Instant::clock::now();
+    const Instant asked = awake_now();
     const std::optional<Lease> last = read_lease(store);
     std::optional<bool> is_alive = false;
     if (last && last->state != Lease::State::released) {
-      watch.see(*last, asked, Instant::clock::now());
+      watch.see(*last, asked, awake_now());
       is_alive = is_marked_process_alive(last->process);
       if (!is_alive.has_value() && watch.has_just_changed()) is_alive = true;
       if (!is_alive.has_value() && watch.has_lapsed()) is_alive = false;

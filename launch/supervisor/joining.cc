@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
@@ -41,7 +42,7 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
                                          KeyRequest* request) {
   const std::optional<std::string> stale_result = store.read_text(kResultFile);
   const Duration timeout = from_seconds(job.cluster.wait_seconds);
-  const Instant began = Instant::clock::now();
+  const Instant began = awake_now();
   const Duration shortest = std::max(kShortestPause, store.lease_length() / 40);
   for (Cadence lines;;) {
     std::optional<Result> result = accepts_finished ? finished_result(store, job) : std::nullopt;
@@ -56,7 +57,7 @@ std::variant<Contact, End> await_contact(const ModelDirectory& store, const Job&
     }
     if (contact && (request == nullptr || contact->key)) return *contact;
 
-    const Duration waited = Instant::clock::now() - began;
+    const Duration waited = awake_now() - began;
     if (waited > timeout) {
       const std::string line =
           fmt::format("stopped: no master came to {} within {} (cluster.wait_seconds)",

@@ -250,7 +250,6 @@ void Supervisor::on_close(LinkId link, std::string_view why) {
 void Supervisor::on_tick() {
   election_.on_tick();
   if (end_) return exit_when_alone();
-  start_children();
   watch_directory();
   if (master_.report_is_due()) master_.report(report_);
   if (master_.silent_for() > MasterLink::kOutOfTouch) {
@@ -258,6 +257,8 @@ void Supervisor::on_tick() {
   } else {
     lines_ = Cadence(context_.now() + kLineEvery);
   }
+  // Last, since the master is not heard while a fork is awaited.
+  start_children();
 }
 
 void Supervisor::watch_directory() {
@@ -309,13 +310,17 @@ void Supervisor::on_master_silent() {
                   peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
   // An earlier job may hold the port for a little while, but not for long.
   if (wrong_key_link_ == LinkId::none) wrong_key_from_ = silence;
-  const bool has_wrong_key = silence - wrong_key_from_ > context_.config.timeout();
-  if (has_wrong_key && options_.answer_key_requests) {
+  const bool is_refused = silence - wrong_key_from_ > context_.config.timeout();
+  if (is_refused && wrong_key_link_ == other_build_link_) {
+    end({.exit_status = kBadInput,
+         .line = fmt::format("{} is another build; install the same one on every host", whom)},
+        Duration{});
+  } else if (is_refused && options_.answer_key_requests) {
     end({.exit_status = kStopped,
          .line = fmt::format(
              "stopped: {} has begun a run with a new key; the same command joins it", whom)},
         Duration{});
-  } else if (has_wrong_key) {
+  } else if (is_refused) {
     end({.exit_status = kBadInput,
          .line = fmt::format("{} is another job's, or its host does not share the model directory "
                              "{} or HOLDFAST_KEY with this one",

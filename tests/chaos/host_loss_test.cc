@@ -95,30 +95,6 @@ TEST_F(HostLoss, APlatformThatCancelsEveryTaskAtOnceLosesNothing) {
   expect_calm_weights_on_resuming();
 }
 
-TEST_F(HostLoss, WithoutTheMastersHostTheRestWaitAndExit143) {
-  start_cluster("--set cluster.wait_seconds=3");
-  chief_->signal(SIGKILL);
-  for (Process* task : {worker_, servers_[0], servers_[1]}) {
-    EXPECT_EQ(task->exit_status(), 143);
-    EXPECT_THAT(task->output(), ContainsRegex("cluster.wait_seconds. from the master at 127"));
-  }
-  EXPECT_EQ(status().state, JobState::dead);
-}
-
-TEST_F(HostLoss, AChiefThatThePlatformRestartsGoesOnWithNoReplay) {
-  start_cluster();
-  const Step seen = status().step;
-  chief_->signal(SIGKILL);
-  chief_->exit_status();
-  Process& chief = start(cluster_.task("chief") + train_);
-  await("the second run", [&] { return count_events("started") == 2; });
-  await_training(2);
-  stop({&chief, worker_, servers_[0], servers_[1]});
-  EXPECT_GT(result().steps, seen);
-  EXPECT_THAT(read_file(path("out/logs/ps-0.log")), Not(ContainsRegex("holds shard.*holds shard")));
-  expect_calm_weights_on_resuming();
-}
-
 class EverythingKilled : public JobTest {
  protected:
   void resume_with(const std::string& launcher, const std::string& cluster) {

@@ -46,6 +46,26 @@ class Network : public JobTest {
     return {task(0, "worker", 0), task(1, "worker", 1), task(1, "ps", 0), task(2, "ps", 1)};
   }
 
+  /// Each host has a worker and a server, as the tasks of srun do.
+  std::vector<Process*> start_peers(const std::string& settings = "") {
+    std::vector<Process*> tasks;
+    tasks.reserve(3);
+    for (int host = 0; host < 3; ++host) tasks.push_back(&start_peer(host, settings));
+    await_training(3);
+    await("two copies", [&] { return status().copies >= 2; });
+    return tasks;
+  }
+
+  Process& start_peer(int host, const std::string& settings) {
+    return start_on(host, fmt::format("SLURM_STEP_NUM_TASKS=3 SLURM_STEP_NUM_NODES=3 "
+                                      "SLURM_PROCID={0} SLURM_NODEID={0} SLURM_LOCALID=0 {1} {2}",
+                                      host, kTrainForever, settings));
+  }
+
+  void expect_no_replay() const {
+    for (const Recovery& recovery : result().recoveries) EXPECT_EQ(recovery.steps_replayed, 0);
+  }
+
   /// Packets vanish, and no socket is told.
   void cut_off(int host) { switch_->run(fmt::format("ip link set port{} nomaster", host)); }
   void heal(int host) { switch_->run(fmt::format("ip link set port{} master switch", host)); }
@@ -114,20 +134,53 @@ TEST_P(Partition, AHostThatIsCutOffIsGivenUpAndRejoinsWhenItHeals) {
 
 INSTANTIATE_TEST_SUITE_P(Copies, Partition, testing::Values(1, 2));
 
-TEST_F(Network, TheMastersHostIsCutOffForAWhile) {
-  const std::vector tasks = start_job("--set cluster.timeout_seconds=2");
-  await_training(2);
-  save(*tasks[0]);
+TEST_F(Network, TheMasterLeavesAHostThatIsCutOffAndStillHasTheDirectory) {
+  const std::vector tasks = start_peers();
   cut_off(0);
-  await_state("ps 1", "lost");
-  heal(0);
-  await_state("ps 0", "running");
-  await_state("ps 1", "running");
+  tasks[0]->await_text("the master has moved to");
+  await_recovery("master");
   await_training(2);
+  heal(0);
+  await_training(3);
   stop(tasks);
-  EXPECT_THAT(losses(), Contains(StartsWith("ps 1 ")));
+  expect_no_replay();
   expect_calm_weights_on_resuming();
 }
+
+TEST_F(Network, AJobOnAnotherHostIsAliveAndKeepsASecondOut) {
+  Process& job = start_on(0, kTrainForever + "--workers 1");
+  await_training(1);
+  Process& second = start_on(1, kTrainForever + "--workers 1");
+  EXPECT_EQ(second.exit_status(), kBadInput);
+  EXPECT_THAT(second.errors(), HasSubstr("in use by a running job"));
+  job.signal(SIGKILL);
+  await("it to be called dead", [&] { return status().state == JobState::dead; });
+}
+
+/// The parameter is train.strategy.
+class EveryHost : public Network, public testing::WithParamInterface<const char*> {};
+
+TEST_P(EveryHost, IsLostInTurnTheChiefsFirstAndNoStepIsReplayed) {
+  const std::string settings = fmt::format("--set train.strategy={}", GetParam());
+  std::vector tasks = start_peers(settings);
+  for (int host = 0; host < 3; ++host) {
+    cut_off(host);
+    tasks[host]->signal(SIGKILL);
+    await("the master to be elsewhere", [&] { return replica("master").host != address(host); });
+    await_training(2);
+    // A new machine takes its name.
+    heal(host);
+    tasks[host] = &start_peer(host, settings);
+    await_training(3);
+    await("two copies", [&] { return status().copies >= 2; });
+  }
+  stop(tasks);
+  EXPECT_EQ(count_events("started"), 1);
+  expect_no_replay();
+  expect_calm_weights_on_resuming();
+}
+
+INSTANTIATE_TEST_SUITE_P(Strategies, EveryHost, testing::Values("parameter_server", "allreduce"));
 
 }  // namespace
 }  // namespace holdfast::network_test

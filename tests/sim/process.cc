@@ -42,7 +42,13 @@ void Process::start(const std::function<std::unique_ptr<Node>(Context&)>& make_n
   });
 }
 
+Instant Process::now() const {
+  const Duration awake = clock_.read(world_.now()).time_since_epoch();
+  return Instant(std::chrono::duration_cast<Duration>(awake * clock_rate_));
+}
+
 void Process::tick() {
+  clock_.read(world_.now());
   later(kTick - std::chrono::milliseconds(1) + world_.up_to(kTick / 10), &Process::tick);
   node_->on_tick();
 }

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "core/base/awake_clock.h"
 #include "core/protocol/actor.h"
 #include "tests/sim/network.h"
 
@@ -45,6 +46,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   void thaw();
   /// Stretches the tasks that begin from now on.
   void slow_down(int factor) { slowness_ = factor; }
+  /// Call it before `start`.
+  void set_clock_rate(double rate) { clock_rate_ = rate; }
   /// Every compute task that begins from now on takes `time` beyond its share of TaskTimes.
   void set_slice_time(Duration time) { slice_time_ = time; }
   /// That thread does no more work until `resume`, though the node goes on answering.
@@ -57,7 +60,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   const std::string& host() const { return identity().host; }
   Node* node() { return node_.get(); }
 
-  Instant now() const override { return world_.now(); }
+  Instant now() const override;
   LinkId dial(const Address& address) override;
   void send(LinkId link, std::span<const std::byte> message, const Payload& payload) override;
   void close(LinkId link) override;
@@ -80,6 +83,9 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
 
   World& world_;
   Network& network_;
+  /// Every tick reads it, as a thread does in production.
+  mutable AwakeClock clock_{world_.now()};
+  double clock_rate_ = 1;
   TaskTimes task_times_;
   OnEnd on_end_;
   Context context_;
