@@ -26,6 +26,7 @@ from bench import (
     serving,
     startup,
     tables,
+    takeover,
     throughput,
     wire,
 )
@@ -38,6 +39,7 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "throughput": (throughput.__doc__, throughput.measure),
     "startup": (startup.__doc__, startup.measure),
     "pauses": (pauses.__doc__, pauses.measure),
+    "takeover": (takeover.__doc__, takeover.measure),
     "fit_speed": (fit_speed.__doc__, fit_speed.measure),
     "fit_pauses": (fit_pauses.__doc__, fit_pauses.measure),
     "exchange": (exchange.__doc__, exchange.measure),

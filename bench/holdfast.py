@@ -13,7 +13,7 @@ FAULT_SETTINGS = ("train.batch_size=128", "train.slices=4", "checkpoint.every_st
 """What the fault benchmarks change in the job, so that a survivor has several slices to take."""
 
 
-def train_command(data: Mnist, model_dir: Path, settings: Sequence[str] = ()) -> list[str | Path]:
+def train_command(data: Mnist, model_dir: Path | str, settings: Sequence[str] = ()) -> list[str | Path]:
     return job_command("train", data, model_dir, settings)
 
 
@@ -27,7 +27,7 @@ def data_settings(data: Mnist) -> list[str]:
 
 
 def job_command(
-    verb: str, data: Mnist, model_dir: Path, settings: Sequence[str]
+    verb: str, data: Mnist, model_dir: Path | str, settings: Sequence[str]
 ) -> list[str | Path]:
     command: list[str | Path] = [PROGRAM, verb, MNIST_JOB]
     command += ["--model-dir", model_dir]

@@ -1,4 +1,4 @@
-"""Puts a toy job through many faults, and requires the same bytes, no crash and level memory.
+"""Puts toy jobs through many faults, and requires the same bytes, no crash and level memory.
 
 The status is 0 if all of that holds. Otherwise the runs' folders are kept.
 """
@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench.soak.toy_job import write_toy_job
+from bench.soak.toy_job import write_toy_jobs
 from bench.soak.trial import Setup, Trial
 
 SAMPLE_SECONDS = 0.25
@@ -26,12 +26,12 @@ MOST_ATTEMPTS = 3
 MARGIN = 1.4
 
 
-def run_side_by_side(lengths: Mapping[Setup, int], job: Path, seed: int) -> list[Trial]:
-    """A disturbed job mostly waits, so two take little longer than one."""
+def run_side_by_side(lengths: Mapping[Setup, int], jobs: Path, seed: int) -> list[Trial]:
+    """A disturbed job mostly waits, so several take little longer than one."""
     with contextlib.ExitStack() as stack:
         trials = []
         for setup, steps in lengths.items():
-            trial = Trial(setup, job, job.parent / f"{setup.name}-{steps}", steps, seed)
+            trial = Trial(setup, jobs, jobs / f"{setup.name}-{steps}", steps, seed)
             trials.append(stack.enter_context(contextlib.closing(trial)))
         line_due = time.monotonic()
         while running := [trial for trial in trials if trial.is_running()]:
@@ -44,7 +44,7 @@ def run_side_by_side(lengths: Mapping[Setup, int], job: Path, seed: int) -> list
     return trials
 
 
-def run_until_long_enough(setups: Sequence[Setup], job: Path, seed: int) -> list[Trial]:
+def run_until_long_enough(setups: Sequence[Setup], jobs: Path, seed: int) -> list[Trial]:
     """How many steps a fault takes depends on the machine, so the first, short jobs find that out.
 
     Only a run that passed, and ended before its last fault, is made again.
@@ -52,7 +52,7 @@ def run_until_long_enough(setups: Sequence[Setup], job: Path, seed: int) -> list
     lengths = dict.fromkeys(setups, FIRST_STEPS)
     latest: dict[Setup, Trial] = {}
     for _ in range(MOST_ATTEMPTS):
-        trials = run_side_by_side(lengths, job, seed)
+        trials = run_side_by_side(lengths, jobs, seed)
         latest |= {trial.setup: trial for trial in trials}
         lengths = {
             trial.setup: round(MARGIN * lengths[trial.setup] * trial.setup.faults / landed)
@@ -63,35 +63,49 @@ def run_until_long_enough(setups: Sequence[Setup], job: Path, seed: int) -> list
     return list(latest.values())
 
 
-def soak(job: Path, faults: int, seed: int) -> bool:
+def soak(jobs: Path, faults: int, seed: int) -> bool:
     # When every role is disturbed only the supervisor lives long, so others are spared in turn.
     sparing = [
         Setup("workers-only", 2, ("worker",), "kill,term", SPARING_FAULTS),
         Setup("all-but-workers", 2, ("ps", "ps", "master"), "kill,term", SPARING_FAULTS),
     ]
-    everything = [
-        Setup("one-copy", 1, EVERYONE, "kill,term,freeze", faults),
-        Setup("two-copies", 2, EVERYONE, "kill,term,freeze", faults),
-    ]
+    kinds, share = "kill,term,freeze", faults // 5
+    no_servers = tuple(role for role in EVERYONE if role != "ps")
+    # A host's loss takes seconds, where a replica's takes a tenth of one.
+    of_hosts, rest = faults // 50, 2 * share - faults // 50
+    groups = (
+        [
+            Setup("one-copy", 1, EVERYONE, kinds, share),
+            Setup("tables-two-copies", 2, EVERYONE, kinds, share, job="tables.toml"),
+            Setup("all-reduce", 1, no_servers, kinds, share, servers=0),
+            Setup("hosts", 2, EVERYONE, kinds, of_hosts, hosts=3),
+        ],
+        [
+            Setup("pytorch", 2, EVERYONE, kinds, rest // 2, job="fit"),
+            Setup("pytorch-all-reduce", 1, no_servers, kinds, rest // 2, job="fit", servers=0),
+        ],
+        sparing,
+    )
     verdicts = []
-    for setups in (everything, sparing):
-        verdicts += [trial.judge() for trial in run_until_long_enough(setups, job, seed)]
+    for setups in groups:
+        verdicts += [trial.judge() for trial in run_until_long_enough(setups, jobs, seed)]
     return all(verdicts)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
-    parser.add_argument("--faults", type=int, default=1000, metavar="N", help="default: 1000")
+    parser.add_argument("--faults", type=int, default=10_000, metavar="N", help="in all; 10,000")
     parser.add_argument("--seed", type=int, default=1, metavar="N", help="default: 1")
     args = parser.parse_args()
-    if args.faults < 100 or args.seed < 0:
-        parser.error("--faults must be at least 100, and --seed at least 0")
+    if args.faults < 500 or args.seed < 0:
+        parser.error("--faults must be at least 500, and --seed at least 0")
 
     folder = Path(tempfile.mkdtemp(prefix="holdfast-soak-"))
     print(f"The runs are in {folder}")
     began = time.monotonic()
     try:
-        passed = soak(write_toy_job(folder), args.faults, args.seed)
+        write_toy_jobs(folder)
+        passed = soak(folder, args.faults, args.seed)
     except KeyboardInterrupt:
         return 130
     print(

@@ -1,11 +1,11 @@
-"""A job so small that its time goes to the protocol, on data made up on the spot."""
+"""Jobs so small that their time goes to the protocol, on data made up on the spot."""
 
 import random
 import struct
 from pathlib import Path
 
 EXAMPLES = 5000
-JOB = """
+DENSE = """
 [data]
 train = { image = "images.idx", label = "labels.idx" }
 
@@ -22,6 +22,25 @@ layers = [
 ]
 loss = { type = "softmax_cross_entropy", target = "label" }
 
+"""
+TABLES = """
+[data]
+train = "rows.csv"
+
+[features]
+ids = { type = "id", from = ["user", "item"] }
+label = { type = "class", count = 10 }
+
+[model]
+layers = [
+  { type = "embedding", input = "ids", dim = 32, min_count = 2, expire_after_steps = 20 },
+  { type = "flatten" },
+  { type = "dense", units = 256, activation = "tanh" },
+  { type = "dense", units = 10 },
+]
+loss = { type = "softmax_cross_entropy", target = "label" }
+"""
+TRAINING = """
 [optimizer]
 type = "adam"
 
@@ -39,12 +58,14 @@ wait_seconds = 60
 """
 
 
-def write_toy_job(folder: Path) -> Path:
+def write_toy_jobs(folder: Path) -> None:
     """The labels are noise, so the weights never settle and every step leaves its mark."""
     chance = random.Random(0)
     images = struct.pack(">HBB3I", 0, 8, 3, EXAMPLES, 8, 8) + chance.randbytes(64 * EXAMPLES)
     labels = struct.pack(">HBBI", 0, 8, 1, EXAMPLES) + bytes(chance.choices(range(10), k=EXAMPLES))
     (folder / "images.idx").write_bytes(images)
     (folder / "labels.idx").write_bytes(labels)
-    (folder / "job.toml").write_text(JOB)
-    return folder / "job.toml"
+    rows = (f"u{chance.randrange(999)},i{chance.randrange(99)},{label}\n" for label in labels[8:])
+    (folder / "rows.csv").write_text("user,item,label\n" + "".join(rows))
+    (folder / "dense.toml").write_text(DENSE + TRAINING)
+    (folder / "tables.toml").write_text(TABLES + TRAINING)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import subprocess
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from bench.harness import verdict
 from bench.holdfast import PROGRAM
 from bench.soak.footprints import Footprints
-from bench.usage import children_of
+from bench.usage import parent_of
 
 ROLES = ("worker", "ps", "master")
 # A restart hides these from the weights. Chaos itself causes only signals 9 and 15.
@@ -26,28 +27,42 @@ class Setup:
     roles: tuple[str, ...]
     kinds: str
     faults: int
+    job: str = "dense.toml"
+    """A toy job's file, or "fit" for the PyTorch script."""
+    servers: int = 3
+    hosts: int = 1
 
     def long_lived(self) -> list[str]:
-        return ["supervisor", *(role for role in ROLES if role not in self.roles)]
+        spared = [role for role in ROLES if role not in self.roles]
+        return ["supervisor", *spared] if self.hosts == 1 else []
+
+    def subject(self, jobs: Path, runs: Path, steps: int) -> list[str | Path]:
+        """The end of chaos's command line."""
+        if self.job == "fit":
+            script = [sys.executable, "-P", "-m", "bench.soak.toy_fit"]
+            return ["--", *script, runs, str(steps), str(self.servers)]
+        cluster = f"--hosts={self.hosts}" if self.hosts > 1 else "--workers=3"
+        return [jobs / self.job, cluster, f"--ps={self.servers}", f"--set=train.max_steps={steps}"]
 
 
 class Trial:
     """Starts at once. `close` ends it, and with it the job."""
 
-    def __init__(self, setup: Setup, job: Path, folder: Path, steps: int, seed: int) -> None:
+    def __init__(self, setup: Setup, jobs: Path, folder: Path, steps: int, seed: int) -> None:
         self.setup = setup
         self._folder = folder
         self._footprints = Footprints()
         self._faults_told = 0
         folder.mkdir()
-        command: list[str | Path] = [PROGRAM, "chaos", job, "--model-dir", folder, "--json"]
-        command += ["--workers=3", "--ps=3", f"--set=cluster.ps_copies={setup.copies}"]
-        command += [f"--set=train.max_steps={steps}", f"--seed={seed}", "--every=0.1"]
+        runs = folder / "runs"
+        # A script trains in the directory itself.
+        self._status = (runs if setup.job == "fit" else runs / "disturbed") / "control/status.json"
+        command: list[str | Path] = [PROGRAM, "chaos", "--model-dir", runs, "--json"]
+        command += [f"--set=cluster.ps_copies={setup.copies}", f"--seed={seed}", "--every=0.1"]
         command += [f"--roles={','.join(setup.roles)}", f"--faults={setup.kinds}"]
+        command += [f"--count={setup.faults}", *setup.subject(jobs, runs, steps)]
         with (folder / "report.json").open("w") as report, (folder / "chaos.txt").open("w") as log:
-            self._process = subprocess.Popen(
-                [*command, f"--count={setup.faults}"], stdout=report, stderr=log
-            )
+            self._process = subprocess.Popen(command, stdout=report, stderr=log)
 
     def close(self) -> None:
         self._process.terminate()
@@ -64,12 +79,11 @@ class Trial:
         self._faults_told = (self._folder / "chaos.txt").read_text().count(": fault ")
         if not 0 < self._faults_told < self.setup.faults:
             return
-        for supervisor in children_of(self._process.pid):
-            self._footprints.sample("supervisor", supervisor)
-        with contextlib.suppress(FileNotFoundError):
-            status = json.loads((self._folder / "disturbed/control/status.json").read_text())
-            for replica in status["replicas"]:
+        with contextlib.suppress(OSError):
+            replicas = json.loads(self._status.read_text())["replicas"]
+            for replica in replicas:
                 self._footprints.sample(replica["role"], replica["pid"])
+            self._footprints.sample("supervisor", parent_of(replicas[0]["pid"]))
 
     def report(self) -> dict[str, Any]:
         text = (self._folder / "report.json").read_text()
@@ -84,7 +98,7 @@ class Trial:
         if not report["passed"]:
             return verdict(report["error"], False)
         faults = report["faults"]
-        for key in ("role", "kind"):
+        for key in ("role", "kind", "scope"):
             counts = sorted(Counter(fault[key] for fault in faults).items())
             print("  " + ", ".join(f"{count} {name}" for name, count in counts))
         print(
@@ -94,7 +108,7 @@ class Trial:
         )
         crashes = [
             f"{log.name}: {crash[0]}"
-            for log in self._folder.glob("*/logs/supervisor-*.log")
+            for log in self._folder.glob("runs/*/logs/supervisor-*.log")
             for crash in CRASH.finditer(log.read_text())
         ]
         verdicts = [

@@ -183,7 +183,7 @@ def test_inspects_a_table_and_a_checkpoint(service: Service, host: Host) -> None
     assert "dense_1" in output_of(job.start("inspect", f"{job.out}/checkpoints/step-10"))
 
 
-@pytest.mark.parametrize("file", ["step-10/shard", "control/record.json", "result.json"])
+@pytest.mark.parametrize("file", ["step-10/shard", "control/records/1", "result.json"])
 def test_a_refusal_is_not_taken_for_damage(s3: S3, host: Host, file: str) -> None:
     job = Job(s3, host)
     output_of(job.train(10))
@@ -206,14 +206,62 @@ def test_an_outage_is_not_taken_for_a_damaged_checkpoint(s3: S3, host: Host) -> 
     assert "--from-step" not in words
 
 
-def test_a_job_that_loses_its_lease_stops(s3: S3, host: Host) -> None:
+def test_a_job_whose_lease_is_removed_ends(s3: S3, host: Host) -> None:
     job = Job(s3, host)
     train = job.train(ENDLESS)
     job.status_when(lambda now: now["step"] > 0)
-    s3.put("runs/out/control/lock", b"another's")
-    # Its output ends only when all its children have.
-    last_line = output_of(train, STOPPED).splitlines()[-1]
-    assert f"stopped: the lease {job.out}/control/lock was taken or removed" in last_line
+    # A renewal that is under way may put it back.
+    remove = host.driver(job.out)
+    eventually(lambda: remove("remove", "control/leases") or train.poll() is not None)
+    assert f"{job.out} was removed, or taken by another job" in output_of(train, 1)
+
+
+def test_every_host_is_lost_in_turn_and_no_step_is_replayed(service: Service, host: Host) -> None:
+    job = Job(service, host)
+    flags = [f"--model-dir={job.out}", f"--set=train.max_steps={ENDLESS}"]
+
+    def start(rank: int) -> subprocess.Popen[str]:
+        place = {"RANK": str(rank), "WORLD_SIZE": "3", "MASTER_ADDR": "127.0.0.1"}
+        place |= {"HOLDFAST_HOST": f"127.0.0.{rank + 1}", "HOLDFAST_LEASE_SECONDS": "3"}
+        return job.start("train", "bucket.toml", *flags, "--set=checkpoint.every_steps=1000", **place)
+
+    def has_hosts(count: int, without: str = "") -> Callable[[Any], bool]:
+        return lambda now: (
+            now["copies"] == 2
+            and now["replicas"][0]["host"] != without
+            and len(running(now, "worker")) == len(running(now, "ps")) == count
+        )
+
+    tasks = [start(rank) for rank in range(3)]
+    for rank in range(3):
+        job.status_when(has_hosts(3))
+        tasks[rank].kill()
+        job.status_when(has_hosts(2, without=f"127.0.0.{rank + 1}"))
+        tasks[rank] = start(rank)
+    job.status_when(has_hosts(3))
+    output_of(job.start("stop", job.out))
+    assert "rejoining the job" in output_of(tasks[0], STOPPED)
+    result = json.loads(job.file("result.json"))
+    assert {recovery["steps_replayed"] for recovery in result["recoveries"]} == {0}
+    output_of(job.train(result["steps"] + 10))
+    job.expect_local_weights(result["steps"] + 10)
+
+
+def test_reading_the_bucket_is_not_enough_to_join(s3: S3, host: Host) -> None:
+    job = Job(s3, host)
+    job.train(ENDLESS)
+    job.status_when(lambda now: now["step"] > 0)
+    assert not job.file("control/key")
+    s3.front.always(s3.writes + ".*key-requests", answer(403))
+    joiner = job.start("train", "--role=worker", f"--model-dir={job.out}")
+    assert "HTTP 403" in output_of(joiner, BAD_INPUT)
+
+
+def test_a_task_that_waits_for_its_chief_backs_off(s3: S3, host: Host) -> None:
+    job = Job(s3, host)
+    flags = [f"--model-dir={job.out}", "--role=worker", "--set=cluster.wait_seconds=10"]
+    assert "no master came" in output_of(job.start("train", "bucket.toml", *flags), STOPPED)
+    assert len(s3.front.requests) < 100
 
 
 def test_a_bucket_that_cannot_be_used_is_refused_before_step_1(gcs: Gcs, host: Host) -> None:

@@ -60,6 +60,17 @@ def test_chaos_disturbs_every_role(trial: Path) -> None:
     assert {fault["role"] for fault in report["faults"]} == {"worker", "ps", "master", "evaluator"}
 
 
+def test_the_master_moves_when_chaos_kills_its_host(trial: Path, tmp_path: Path) -> None:
+    faults = ["--hosts=3", "--roles=master", "--faults=kill", "--count=1", "--every=0.2", "--seed=2"]
+    script = [sys.executable, "train.py", "out", STEPS]
+    done = run(tmp_path, COMMAND, "chaos", "--model-dir=out", "--json", *faults, "--", *script)
+    (fault,) = json.loads(done.stdout)["faults"]
+    assert (fault["scope"], fault["role"]) == ("host", "master")
+    disturbed = tmp_path / "out/disturbed"
+    assert "taking over from the master on 127.0.0.1" in (disturbed / "output.txt").read_text()
+    assert (disturbed / WEIGHTS).read_bytes() == (trial / "out/calm" / WEIGHTS).read_bytes()
+
+
 def test_chaos_refuses_a_script_that_trains_elsewhere(tmp_path: Path) -> None:
     script = [sys.executable, "train.py", "mine", STEPS]
     done = run(tmp_path, COMMAND, "chaos", "--model-dir=out", "--", *script, status=2)
