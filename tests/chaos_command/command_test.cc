@@ -158,6 +158,18 @@ TEST_F(ChaosCommand, PassesWithItsDefaults) {
   EXPECT_TRUE(weights("calm") == weights("disturbed"));
 }
 
+TEST_F(ChaosCommand, TakesOutSupervisorsAndHostsTheMastersToo) {
+  ASSERT_EQ(run({"--hosts=3", "--roles=master", "--faults=kill", "--count=2", "--every=0.2",
+                 "--json", "--set", "train.epochs=200"}),
+            kFinished)
+      << errors();
+  const Json found = report();
+  EXPECT_EQ(found["same_bytes"], true);
+  ASSERT_EQ(found["faults"].size(), 2);
+  EXPECT_EQ(found["faults"][0]["scope"], "host");
+  EXPECT_EQ(found["faults"][1]["scope"], "supervisor");
+}
+
 TEST_F(ChaosCommand, KillsOnlyTheChosenRoleAndRetiresNone) {
   ASSERT_EQ(run({"--roles=worker", "--faults=kill", "--count=4", "--every=0.01", "--json", "--set",
                  "cluster.max_restarts=1"}),
