@@ -151,7 +151,7 @@ TEST_F(Features, ARecordThatDoesNotFitIsNamed) {
        keyed_steps("x", {float_list({1}), float_list({2, 3, 4})}), "has 4 values in 2 steps"},
       {"type = 'class', count = 2", x({-1}), R"(is "-1", but features.x.count is 2)"},
       {"type = 'class', names = ['a', 'b']", named("c"), R"(is "c", which is not among)"},
-      {"type = 'image', height = 1, width = 1", x({1}), "does not hold one JPEG or PNG"},
+      {"type = 'image', height = 1, width = 1", x({1}), "does not hold one image file"},
   };
   for (const auto& [feature, keys, message] : cases) {
     EXPECT_THAT(refusal(job_of(feature, {keys})), HasSubstr("train, offset 0: \"x\" " + message));

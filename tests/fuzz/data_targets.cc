@@ -275,7 +275,7 @@ std::vector<FuzzTarget> data_targets() {
         "3" + utf16_bytes(u"a,b\n1,2", true)}},
       {"dates",
        run_dates,
-       {"01/02/24 1:30 PM\n01/03/24\n01/04/24\n", "2024-01-31T13:30:00.25+02:00\n20240131T1330\n",
+       {"01/02/24 1:30 PM\n01/03/24\n01/14/24\n", "2024-01-31T13:30:00.25+02:00\n20240131T1330\n",
         "Wed, 31st Jan 2024 00:00 GMT\n2024Q1\nFeb-24\n", "-86400000000\n0\n1706659200.5\n"}},
       {"npy", run_file, arrays()},
       {"parquet", run_tfrecord, {parquet_bytes({3, 2})}},
