@@ -117,7 +117,10 @@ TEST_F(Takeover, FollowsASupervisorThatAloneIsFrozen) {
 TEST_F(Takeover, IsHandedOnByALeaderThatIsCancelled) {
   start_cluster();
   lose_chief();
-  Process& spare = start("holdfast train --model-dir out --role worker");
+  // Whichever leads, another of its role must be left.
+  Process& second_worker = start("holdfast train --model-dir out --role worker");
+  Process& second_server = start("holdfast train --model-dir out --role ps");
+  await_state("ps 1", "running");
   await_training(2);
   Process& first = leader();
   Process& other = &first == worker_ ? *server_ : *worker_;
@@ -125,7 +128,8 @@ TEST_F(Takeover, IsHandedOnByALeaderThatIsCancelled) {
   EXPECT_EQ(first.exit_status(), kStopped);
   EXPECT_THAT(first.output(), HasSubstr("left the job, which goes on"));
   await("a third term", [&] { return lease().term > Term{2}; });
-  stop({&other, &spare});
+  await_progress();
+  stop({&other, &second_worker, &second_server});
   expect_calm_weights_on_resuming();
 }
 
