@@ -183,10 +183,8 @@ TEST(Background, RunsTasksInTurnAndHandsThemBack) {
   std::thread::id destroyed_on;
   std::shared_ptr<void> witness(nullptr, [&](void*) { destroyed_on = std::this_thread::get_id(); });
 
-  node.loop.run(
-      Background::compute, [&] { release.get_future().wait(); }, note);
-  node.loop.run(
-      Background::compute, [witness = std::move(witness)] { throw Error("full"); }, note);
+  node.loop.run(Background::compute, [&] { release.get_future().wait(); }, note);
+  node.loop.run(Background::compute, [witness = std::move(witness)] { throw Error("full"); }, note);
   node.loop.run(
       Background::small_io,
       [] {
