@@ -146,7 +146,9 @@ void SliceRunner::conclude(const std::exception_ptr& error) {
   pipeline_->sum.take(result_);
   weights_.clear();
   pulled_rows_.clear();
-  stopwatch_.end_task(slices_, pipeline_->input.take_reading_time(), context_.now());
+  const auto with_examples = std::ranges::count_if(
+      result_.slices, [](const SliceReport& slice) { return slice.examples > 0; });
+  stopwatch_.end_task(with_examples, pipeline_->input.take_reading_time(), context_.now());
   finish(error);
   if (context_.config.has_tables() && repeats_lanes_ && is_idle()) read_ahead();
 }

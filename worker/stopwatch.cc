@@ -24,9 +24,11 @@ void Stopwatch::begin_task(Step version, Instant now) {
 
 void Stopwatch::end_task(std::size_t slices, Duration read_meanwhile, Instant now) {
   const Duration took = read_for_ + stage_time(now);
-  slices_ += slices;
-  computed_for_ += took;
-  slice_time_ = took / slices;
+  if (slices > 0) {
+    slices_ += slices;
+    computed_for_ += took;
+    slice_time_ = took / slices;
+  }
   idle_since_ = now;
   if (!step_) return;
   const Duration input = read_for_ + read_meanwhile;

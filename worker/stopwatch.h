@@ -15,7 +15,9 @@ class Stopwatch {
   /// Reading or computing begins. The wait for rows between the two is no work, and does not count.
   void begin_stage(Instant now) { stage_began_ = now; }
   void end_reading(Instant now) { read_for_ = stage_time(now); }
-  /// `read_meanwhile` is the part of the computing stage that went on reading.
+  /// `slices` leaves out those of lanes that have run dry: they take no time, and would make the
+  /// workers that still have examples look slow. `read_meanwhile` is the part of the computing
+  /// stage that went on reading.
   void end_task(std::size_t slices, Duration read_meanwhile, Instant now);
 
   Duration stage_time(Instant now) const { return now - stage_began_; }

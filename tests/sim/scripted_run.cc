@@ -33,6 +33,7 @@ constexpr std::array kDefaultSettings{"train.slices=2",
                                       "train.epochs=3",
                                       "checkpoint.every_steps=4",
                                       "checkpoint.every_seconds=3600",
+                                      "cluster.ps_copies=1",
                                       "cluster.timeout_seconds=3",
                                       "cluster.stuck_seconds=6",
                                       "cluster.wait_seconds=20",
@@ -488,10 +489,14 @@ void set_toy(Setup& setup, Words words) {
       setup.has_tables = true;
     } else if (word == "evaluation") {
       setup.has_evaluation = true;
+    } else if (word == "uneven_lanes") {
+      scenario.toy.has_even_lanes = false;
     } else if (word == "faulty_worker") {
       scenario.profile = FaultProfile::faulty_worker;
     } else if (key == "examples") {
       scenario.toy.examples = value();
+    } else if (key == "server_bytes") {
+      scenario.toy.row_bounds.tables = value();
     } else if (key == "piece_floats") {
       scenario.toy.piece_floats = value();
     } else if (key == "deadly_example") {
@@ -501,7 +506,7 @@ void set_toy(Setup& setup, Words words) {
     } else {
       throw ScriptError(
           "a toy takes tables, evaluation, faulty_worker, examples=N, piece_floats=N, "
-          "deadly_example=N and infinite_example=N");
+          "uneven_lanes, server_bytes=N, deadly_example=N and infinite_example=N");
     }
   }
 }
