@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "tests/sim/scenario.h"
 #include "tests/sim/simulation.h"
 
 namespace holdfast::sim {
@@ -41,6 +42,22 @@ TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
   EXPECT_GE(all.team_sums, 20);
   EXPECT_GE(all.replays, 20);
   EXPECT_GE(all.catch_ups, 20);
+}
+
+TEST(Simulation, AJobOfManySlowStepsIsGivenTheTimeToFinish) {
+  using namespace std::chrono_literals;
+  Scenario scenario{.toy = Toy::make(true),
+                    .hosts = {{{.role = Role::master}},
+                              {{.role = Role::ps}, {.role = Role::worker}},
+                              {{.role = Role::worker, .index = 1}}},
+                    .replica_counts = {.workers = 2, .servers = 1},
+                    .latency = 2ms,
+                    .task_times = {80ms, 2ms, 1ms}};
+  scenario.toy.examples = 28;
+  scenario.toy.piece_floats = 16;
+  scenario.toy.job.train = {
+      .batch_size = 1, .slices = 1, .epochs = 8, .strategy = Strategy::allreduce};
+  EXPECT_EQ(simulate(std::move(scenario)).broken, "");
 }
 
 TEST(Simulation, ReplaysExactly) {

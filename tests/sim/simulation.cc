@@ -16,6 +16,19 @@ constexpr Duration kPollEvery = 100ms;
 /// Shorter than it takes a job that hangs to stop, be resumed and stop again.
 constexpr Duration kTimeToRecover = 90s;
 
+/// What the job takes at the most without faults, which for some is longer than any recovery.
+Duration time_for_work(const Scenario& scenario) {
+  const Toy& toy = scenario.toy;
+  const TrainSpec& train = toy.job.train;
+  // One lane may have all the examples.
+  const auto steps = static_cast<std::int64_t>(toy.examples * train.epochs.value_or(1) /
+                                               (train.batch_size / train.slices));
+  // Each piece of a gradient is a task of its own, and so is the reading of a table's ids.
+  const auto tasks = static_cast<std::int64_t>(2 + (toy.layout.size / toy.piece_floats));
+  return steps *
+         ((tasks * scenario.task_times[0]) + scenario.task_times[1] + (4 * scenario.latency));
+}
+
 class Simulation {
  public:
   Simulation(World& world, Scenario scenario)
@@ -93,7 +106,8 @@ class Simulation {
       invariants_.check_end(*end);
       is_over_ = true;
     }
-    if (world_.now() - undisturbed_since_ > kTimeToRecover) throw Broken("the job does not end");
+    if (world_.now() - undisturbed_since_ > kTimeToRecover + time_for_work(scenario_))
+      throw Broken("the job does not end");
     world_.after(kPollEvery, [this] { poll(); });
   }
 
@@ -140,12 +154,7 @@ class Simulation {
   bool is_over_ = false;
 };
 
-}  // namespace
-
-Outcome simulate(std::uint64_t seed, const Log& log) {
-  World world(seed, log);
-  Scenario scenario = draw_scenario(world);
-  if (seed >= kFirstClippedSeed) draw_clipping(world, scenario.toy.job);
+Outcome run_scenario(World& world, Scenario scenario) {
   Simulation simulation(world, std::move(scenario));
   Outcome outcome;
   try {
@@ -158,6 +167,20 @@ Outcome simulate(std::uint64_t seed, const Log& log) {
   outcome.norms = simulation.norms();
   outcome.exchanges = simulation.exchanges();
   return outcome;
+}
+
+}  // namespace
+
+Outcome simulate(std::uint64_t seed, const Log& log) {
+  World world(seed, log);
+  Scenario scenario = draw_scenario(world);
+  if (seed >= kFirstClippedSeed) draw_clipping(world, scenario.toy.job);
+  return run_scenario(world, std::move(scenario));
+}
+
+Outcome simulate(Scenario scenario) {
+  World world(0, {});
+  return run_scenario(world, std::move(scenario));
 }
 
 }  // namespace holdfast::sim

@@ -37,4 +37,8 @@ struct Outcome {
 /// Draws a job, a cluster and faults from `seed`, and runs them. `log` may be empty.
 Outcome simulate(std::uint64_t seed, const Log& log = {});
 
+struct Scenario;
+/// For a job that must stay the same when the draws change.
+Outcome simulate(Scenario scenario);
+
 }  // namespace holdfast::sim
