@@ -9,6 +9,7 @@
 #include "checkpoint/row_chain.h"
 #include "checkpoint/shard_file.h"
 #include "core/base/text.h"
+#include "core/params/optimizer.h"
 
 namespace holdfast {
 namespace {
@@ -116,12 +117,36 @@ void Checkpointer::watch_write() {
                   to_string(limit), newest()));
 }
 
+std::optional<Duration> Checkpointer::interval() const {
+  const CheckpointSpec& spec = context_.config.job.checkpoint;
+  if (spec.every_seconds) return from_seconds(*spec.every_seconds);
+  return spec.every_steps ? std::nullopt : std::optional(default_interval_.next());
+}
+
+void Checkpointer::note_cost(std::uint64_t row_bytes) {
+  const Job& job = context_.config.job;
+  if (job.checkpoint.every_seconds || job.checkpoint.every_steps) return;
+  const ParameterLayout& layout = context_.config.model.layout;
+  const std::uint64_t bytes =
+      row_bytes + (layout.size * (1 + Optimizer(job, layout).slot_count()) * sizeof(float));
+  const Instant now = context_.now();
+  const Duration took = now - writing_since_.value_or(now);
+  default_interval_.on_saved(bytes, took, now);
+  const Duration target = default_interval_.target();
+  if (target == CheckpointInterval::kShortest || std::exchange(has_announced_interval_, true))
+    return;
+  events_.say(fmt::format(
+      "a checkpoint of {} took {}, so the time between them grows to {} (checkpoint.every_seconds)",
+      in_bytes(bytes), to_string(took), to_string(target)));
+}
+
 SaveOrder Checkpointer::wanted_order(const Overview& overview) {
   const Job& job = context_.config.job;
   const CheckpointSpec& spec = job.checkpoint;
   const Instant now = context_.now();
+  const std::optional<Duration> every = interval();
   const bool is_due =
-      (spec.every_seconds && now - settled_at_ > from_seconds(*spec.every_seconds)) ||
+      (every && now - settled_at_ > *every) ||
       (early_save_after_ && now - settled_at_ > *early_save_after_ && settled_ == origin_);
   if (met_ == demanded_ && !is_due) {
     SaveOrder standing;
@@ -212,6 +237,7 @@ void Checkpointer::publish(Manifest manifest) {
           record_writer_.change().damaged.erase(step);
           settled_at_ = context_.now();
           context_.log(fmt::format("published the checkpoint of step {}", step));
+          note_cost(rows.empty() ? 0 : bytes_of(rows.back()));
           events_.note("checkpoint", {{"step", step}});
           events_.observer().on_checkpoint(step);
         }
@@ -227,6 +253,7 @@ void Checkpointer::discard(Step step, const std::string& error) {
   last_error_ = error;
   settled_ = step;
   settled_at_ = context_.now();
+  default_interval_.on_setback(settled_at_);
   // The failed checkpoint's files would keep a full disk full.
   is_publishing_ = true;
   context_.runtime.run(
@@ -259,6 +286,7 @@ void Checkpointer::on_new_timeline() {
   if (rollbacks_ >= 2) early_save_after_ = (context_.now() - settled_at_) / 2;
   settled_ = newest();
   settled_at_ = context_.now();
+  default_interval_.on_setback(settled_at_);
   aim_ = 0;
   met_ = aimed_for_ = demanded_;
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "checkpoint/manifest.h"
+#include "fault/checkpoint_interval.h"
 #include "fault/overview.h"
 #include "fault/record_writer.h"
 #include "report/event_log.h"
@@ -86,6 +87,9 @@ class Checkpointer {
   void publish(Manifest manifest);
   void discard(Step step, const std::string& error);
   void watch_write();
+  /// The time from one checkpoint to the next; nothing if they go by steps alone.
+  std::optional<Duration> interval() const;
+  void note_cost(std::uint64_t row_bytes);
   void review_demands(const Overview& overview);
   SaveOrder wanted_order(const Overview& overview);
 
@@ -113,6 +117,8 @@ class Checkpointer {
   Instant last_writing_;
   std::optional<Instant> writing_since_;
   std::optional<Instant> warned_of_;
+  CheckpointInterval default_interval_{context_.now()};
+  bool has_announced_interval_ = false;
 
   std::uint64_t demanded_ = 0;
   std::uint64_t met_ = 0;

@@ -109,7 +109,7 @@ std::optional<std::string> CrashPolicy::decide(ReportedDeath& reported, Step rea
     planner_.touch();
   }
   // What the only copy of a shard had reached is lost with it, and so is no progress.
-  if (death.name.role == Role::ps && context_.config.job.cluster.ps_copies == 1)
+  if (death.name.role == Role::ps && !planner_.copy_policy().keeps_two())
     reached = record.checkpoint;
   // A group that is lost whole goes back, and only getting further than ever is progress.
   if (planner_.topology().workers_hold_state()) reached = std::max(reached, record.crash_loop.step);

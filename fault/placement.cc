@@ -29,7 +29,8 @@ std::optional<Placement> drop_lost_copies(const Placement& before, const std::se
   return placement;
 }
 
-void appoint_followers(Placement& placement, std::span<const Candidate> servers) {
+void appoint_followers(Placement& placement, std::span<const Candidate> servers,
+                       FollowerHost allowed) {
   std::map<Incarnation, std::size_t> copies;
   for (const ShardPlacement& shard : placement.shards) {
     ++copies[shard.primary.incarnation];
@@ -38,13 +39,16 @@ void appoint_followers(Placement& placement, std::span<const Candidate> servers)
   for (ShardPlacement& shard : placement.shards) {
     if (shard.follower || servers.empty()) continue;
     const auto primary = std::ranges::find(servers, shard.primary, &Candidate::holder);
+    const auto shares_host = [&](const Candidate& server) {
+      return primary != servers.end() && server.host == primary->host;
+    };
     const auto is_unfit = [&](const Candidate& server) {
-      return server.holder == shard.primary || copies[server.holder.incarnation] >= server.room;
+      return server.holder == shard.primary || copies[server.holder.incarnation] >= server.room ||
+             (allowed == FollowerHost::other && shares_host(server));
     };
     // The last term goes round the servers from the primary on, which spreads ties evenly.
     const auto cost = [&](const Candidate& server) {
-      return std::tuple(is_unfit(server), primary != servers.end() && server.host == primary->host,
-                        copies[server.holder.incarnation],
+      return std::tuple(is_unfit(server), shares_host(server), copies[server.holder.incarnation],
                         server.holder.index - shard.primary.index);
     };
     const Candidate& best = *std::ranges::min_element(servers, {}, cost);

@@ -29,9 +29,13 @@ Placement deal_shards(const Placement& before, Step origin, std::span<const Cand
 std::optional<Placement> drop_lost_copies(const Placement& before, const std::set<Pairing>& backed,
                                           const std::function<bool(const Holder&)>& is_alive);
 
+/// Whether a follower may share its primary's host if it has no other.
+enum class FollowerHost : std::uint8_t { any, other };
+
 /// Gives each shard that lacks one a follower: on another host than its primary where there is one,
 /// and on the server with the fewest copies. A shard gets none if no other server has room.
-void appoint_followers(Placement& placement, std::span<const Candidate> servers);
+void appoint_followers(Placement& placement, std::span<const Candidate> servers,
+                       FollowerHost allowed = FollowerHost::any);
 
 /// How many shards a server is the primary or the follower of.
 std::size_t copies_on(const Placement& placement, Incarnation server);

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "core/base/text.h"
-#include "fault/capacity.h"
 #include "fault/group.h"
 #include "fault/teams.h"
 
@@ -106,7 +105,7 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
   }
   if (expects_a_server()) return kept;
   if (kept && !wants_resharding(*kept, servers.size()))
-    return add_followers(std::move(*kept), servers);
+    return copy_policy_.add_followers(std::move(*kept), servers, plan_.placement.shards.size());
   std::optional<WorkerGroup> group = topology_.first_group(membership_, is_gathering());
   if (!group || (topology_.needs_servers() && servers.empty()) || checkpointer_.is_publishing() ||
       checkpointer_.loss_of_all()) {
@@ -117,7 +116,7 @@ std::optional<Placement> Planner::repair(const Overview& overview) {
   checkpointer_.on_new_timeline();
   Placement placement = deal_shards(plan_.placement, checkpointer_.newest(), servers);
   placement.group = std::move(*group);
-  return add_followers(std::move(placement), servers);
+  return copy_policy_.add_followers(std::move(placement), servers, plan_.placement.shards.size());
 }
 
 std::optional<Placement> Planner::drop_losses() {
@@ -148,32 +147,9 @@ void Planner::note_group(const Placement& before) {
                                              group.members, true, &GroupMember::is_catching_up))}});
 }
 
-Placement Planner::add_followers(Placement placement, std::vector<Candidate> servers) {
-  if (context_.config.job.cluster.ps_copies == 1 || !topology_.needs_servers()) return placement;
-  std::erase_if(servers, [&](const Candidate& server) {
-    return membership_.find(server.holder)->quarantined_at.has_value();
-  });
-  // Shards are equal, so any one tells the size of all tables.
-  const std::uint64_t shard_bytes =
-      largest_shard_bytes(membership_) * plan_.placement.shards.size() / placement.shards.size();
-  for (Candidate& server : servers) {
-    if (shard_bytes > 0)
-      server.room = membership_.find(server.holder)->serving.table_limit / shard_bytes;
-  }
-  appoint_followers(placement, servers);
-  const bool lacks_room =
-      servers.size() > 1 && std::ranges::any_of(placement.shards, [](const ShardPlacement& shard) {
-        return !shard.follower;
-      });
-  if (!std::exchange(lacked_room_, lacks_room) && lacks_room) {
-    events_.warn("the servers have no memory for a second copy of every shard; some have only one");
-  }
-  return placement;
-}
-
 // A server that comes late gets its share by way of a checkpoint.
 bool Planner::wants_resharding(const Placement& placement, std::size_t servers) {
-  const std::size_t copies = context_.config.job.cluster.ps_copies;
+  const std::size_t copies = std::max(context_.config.job.cluster.ps_copies, 1U);
   if (servers <= placement.shards.size() * copies || record_writer_.record().ended ||
       plan_.limit.steps == 0) {
     before_resharding_.reset();

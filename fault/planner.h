@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fault/checkpointer.h"
+#include "fault/copy_policy.h"
 #include "fault/group.h"
 #include "fault/lane_assignment.h"
 #include "fault/placement.h"
@@ -35,6 +36,7 @@ class Planner {
   /// The plan to send to `replica`, once there is a revision. It lasts until the next call.
   const Plan& plan_for(Incarnation replica);
   const Topology& topology() const { return topology_; }
+  const CopyPolicy& copy_policy() const { return copy_policy_; }
   const LaneAssignment& lane_assignment() const { return lane_assignment_; }
   /// Notes a revision that a replica reports. A new master's plans must follow those that replicas
   /// already have.
@@ -70,7 +72,6 @@ class Planner {
   /// The job is starting, and workers that are expected have yet to be ready.
   bool is_gathering() const;
   void note_group(const Placement& before);
-  Placement add_followers(Placement placement, std::vector<Candidate> servers);
   bool wants_resharding(const Placement& placement, std::size_t servers);
   void update_lanes(const Overview& overview);
   void reassign_lanes(std::vector<Incarnation> owners);
@@ -107,7 +108,7 @@ class Planner {
   /// The checkpoint from which the parameters are to be resharded.
   std::optional<Checkpointer::Demand> before_resharding_;
   bool has_named_spares_ = false;
-  bool lacked_room_ = false;
+  CopyPolicy copy_policy_{context_, events_, membership_, plan_.placement};
 };
 
 }  // namespace holdfast

@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/params/optimizer.h"
+#include "fault/copy_policy.h"
 #include "launch/supervisor/host_memory.h"
 #include "launch/supervisor/strategy.h"
 #include "model/graph.h"
@@ -19,6 +20,10 @@ namespace {
 
 /// The rest is for checkpoints, for workers' data, and for what grows before training stands still.
 constexpr double kShareForTables = 0.8;
+/// A copy that nobody asked for must not exhaust a host, and `memory_needed` is only a lower bound.
+constexpr double kShareForDenseCopies = 0.5;
+
+bool is_server(const Task& task) { return task.name.role == Role::ps; }
 }  // namespace
 
 std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const ClusterSpec& spec) {
@@ -26,8 +31,10 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
   const std::uint64_t slots = Optimizer(job, model.layout).slot_count();
   // With an unknown number of servers, a share may be of any size.
   const bool in_workers = make_strategy(job, !model.layout.tables.empty())->workers_hold_state();
-  const std::uint64_t share =
-      spec.servers == 0 || in_workers ? 0 : weights * job.cluster.ps_copies / spec.servers;
+  const std::uint64_t server_bytes = spec.servers == 0 || in_workers
+                                         ? 0
+                                         : dense_copy_bytes(job, model.layout) *
+                                               std::max(job.cluster.ps_copies, 1U) / spec.servers;
   std::uint64_t activations = 0;
   for (const LayerSummary& layer : model.layers) {
     if (!layer.is_view) activations += unit_size(layer.shape);
@@ -36,14 +43,13 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
 
   std::uint64_t floats = 0;
   for (const Task& task : spec.tasks) {
-    if (task.name.role == Role::ps) floats += share * (3 + (2 * slots));
     if (task.name.role == Role::evaluator) floats += model.layout.whole_size();
     if (task.name.role == Role::worker)
       floats += model.layout.whole_size() + (2 * activations * examples);
     if (task.name.role == Role::worker && in_workers)
       floats += weights * ((model.layout.tables.empty() ? 3 : 4) + (2 * slots));
   }
-  return floats * sizeof(float);
+  return (floats * sizeof(float)) + (server_bytes * std::ranges::count_if(spec.tasks, is_server));
 }
 
 void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec& spec) {
@@ -59,15 +65,18 @@ void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec
       in_bytes(needed), in_bytes(available), largest.name));
 }
 
-std::uint64_t memory_for_tables(const Job& job, const ModelSummary& model,
+std::uint64_t memory_for_shards(const Job& job, const ModelSummary& model,
                                 const ClusterSpec& spec) {
   if (job.cluster.ps_memory_gb)
     return static_cast<std::uint64_t>(std::min(*job.cluster.ps_memory_gb, 1e9) * 1e9);
-  const auto servers = std::ranges::count_if(
-      spec.tasks, [](const Task& task) { return task.name.role == Role::ps; });
+  const auto servers = std::ranges::count_if(spec.tasks, is_server);
+  const bool is_dense = model.layout.tables.empty();
+  ClusterSpec others = spec;
+  if (is_dense) std::erase_if(others.tasks, is_server);
   const std::uint64_t here = memory_here();
-  const std::uint64_t left = here - std::min(here, memory_needed(job, model, spec));
-  return static_cast<std::uint64_t>(kShareForTables * static_cast<double>(left)) /
+  const std::uint64_t left = here - std::min(here, memory_needed(job, model, others));
+  const double share = is_dense ? kShareForDenseCopies : kShareForTables;
+  return static_cast<std::uint64_t>(share * static_cast<double>(left)) /
          static_cast<std::uint64_t>(std::max<std::ptrdiff_t>(servers, 1));
 }
 

@@ -14,8 +14,9 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
 /// all.
 void require_memory(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
 
-/// What each server of `spec` may spend on tables: `cluster.ps_memory_gb`, or an equal part of most
-/// of what its replicas leave of this host's memory.
-std::uint64_t memory_for_tables(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
+/// What each server of `spec` may spend on tables, or in a job without any on its copies of the
+/// dense parameters: `cluster.ps_memory_gb`, or a part of what all else leaves of this host's
+/// memory.
+std::uint64_t memory_for_shards(const Job& job, const ModelSummary& model, const ClusterSpec& spec);
 
 }  // namespace holdfast

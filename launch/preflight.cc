@@ -181,7 +181,7 @@ CheckedJob check_job(Job job, const Needs& needs) {
     checked.model = describe_model(checked.job);
     require_sound_training(checked.job);
     require_memory(checked.job, checked.model, needs.replicas);
-    checked.table_bytes = memory_for_tables(checked.job, checked.model, needs.replicas);
+    checked.table_bytes = memory_for_shards(checked.job, checked.model, needs.replicas);
   };
 
   attempt(check_model);

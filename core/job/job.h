@@ -67,8 +67,8 @@ struct EvalSpec {
 };
 
 struct CheckpointSpec {
-  /// At least one of `every_seconds` and `every_steps` is set.
-  std::optional<double> every_seconds = 60;
+  /// If neither `every_seconds` nor `every_steps` is set, the cost of checkpoints decides.
+  std::optional<double> every_seconds;
   std::optional<Step> every_steps;
   std::uint32_t keep = 3;
   /// The most checkpoints over which the rows of one are spread.
@@ -87,7 +87,8 @@ struct ClusterOptions {
   GradientCompression compression = GradientCompression::none;
   /// Whether blocks may go from GPU to GPU through NCCL.
   bool nccl = true;
-  std::uint32_t ps_copies = 1;
+  /// 0 if the job leaves it to the master, which goes by the servers' hosts and memory.
+  std::uint32_t ps_copies = 0;
   /// A replica that says nothing for this long is given up.
   double timeout_seconds = 10;
   /// A worker that spends this long on one slice is restarted.
@@ -96,7 +97,8 @@ struct ClusterOptions {
   double wait_seconds = 600;
   /// Crashes in a row after which a replica is retired, or the step is blamed.
   std::uint32_t max_restarts = 5;
-  /// What one server may spend on tables. If it is not set, the host's memory decides.
+  /// What one server may spend on tables, or without any on its copies of shards. If it is not set,
+  /// the host's memory decides.
   std::optional<double> ps_memory_gb;
 };
 

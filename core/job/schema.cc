@@ -90,7 +90,7 @@ void describe_eval(Table& table, EvalSpec& eval) {
 void describe_checkpoint(Table& table, CheckpointSpec& checkpoint) {
   table.optional("every_seconds", checkpoint.every_seconds, kSeconds);
   table.optional("every_steps", checkpoint.every_steps, kSteps);
-  if (checkpoint.every_steps && table.lacks("every_seconds")) checkpoint.every_seconds.reset();
+
   table.optional("keep", checkpoint.keep, Whole{.least = 1, .most = 1'000'000'000});
   table.omit_if_default("max_chain", checkpoint.max_chain, Whole{.least = 1, .most = 1000},
                         checkpoint.max_chain == CheckpointSpec{}.max_chain);
@@ -101,7 +101,7 @@ void describe_cluster(Table& table, ClusterOptions& cluster) {
   table.optional("encrypt", cluster.encrypt, Flag{});
   table.omit_if_default("compression", cluster.compression, Choice{kCompressions});
   table.omit_if_default("nccl", cluster.nccl, Flag{}, cluster.nccl);
-  table.optional("ps_copies", cluster.ps_copies, Whole{.least = 1, .most = 2});
+  table.omit_if_default("ps_copies", cluster.ps_copies, Whole{.least = 1, .most = 2});
   table.optional("timeout_seconds", cluster.timeout_seconds, kSeconds);
   table.optional("stuck_seconds", cluster.stuck_seconds, kSeconds);
   table.optional("wait_seconds", cluster.wait_seconds, kSeconds);

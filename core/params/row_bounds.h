@@ -8,7 +8,7 @@ namespace holdfast {
 
 /// The bounds on a process's memory for tables, in bytes.
 struct RowBounds {
-  /// For all tables on one server.
+  /// For all tables on one server. In a job without any, it decides whether a second copy fits.
   std::uint64_t tables = std::numeric_limits<std::uint64_t>::max();
   /// For one run of rows on its way to the disk or to a follower. Making a run delays a step.
   std::size_t run = std::size_t{1} << 20U;

@@ -17,7 +17,7 @@ namespace {
 bool has_role(const Rank& rank) { return rank.role.has_value(); }
 
 std::uint32_t servers_to_start(const Job& job, const ClusterFlags& flags) {
-  return needs_servers(job) ? flags.servers.value_or(job.cluster.ps_copies) : 0;
+  return needs_servers(job) ? flags.servers.value_or(std::max(job.cluster.ps_copies, 1U)) : 0;
 }
 
 void require_enough_servers(const Job& job, std::uint32_t servers) {

@@ -36,7 +36,7 @@ void require_no_use_for_servers(const Job& job) {
 void settle_strategy(Job& job, std::optional<std::uint32_t> servers, bool prefers_allreduce) {
   if (servers == 0U) require_no_use_for_servers(job);
   const bool is_open = job.train.strategy == Strategy::automatic && job.train.mode == Mode::sync &&
-                       !servers && job.cluster.ps_copies == 1;
+                       !servers && job.cluster.ps_copies < 2;
   if (servers == 0U || (is_open && prefers_allreduce)) job.train.strategy = Strategy::allreduce;
 }
 

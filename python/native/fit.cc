@@ -45,13 +45,13 @@ Callback callback_in(const Json& arguments, const std::string& model_dir) {
   return {pointer_in<Callback::Function>(arguments.at("callback")), model_dir};
 }
 
-void require_memory_for(const Recipe& recipe, const ClusterSpec& replicas) {
-  ModelSummary summary{.layout = recipe.model.layout};
+ModelSummary summary_of_tensors(const ParameterLayout& layout) {
+  ModelSummary summary{.layout = layout};
   for (const Parameter& tensor : summary.layout.all_tensors()) {
     summary.layers.push_back(
         {.name = tensor.name, .is_view = true, .parameters = element_count(tensor.shape)});
   }
-  require_memory(recipe.job, summary, replicas);
+  return summary;
 }
 
 /// `description` is of a job whose code Python has tried.
@@ -90,7 +90,9 @@ PreparedJob prepare_fit(const Json& description, const Json& arguments, const Ca
   if (const std::string listing = description.at("train_listing"); !listing.empty()) {
     prepared.recipe.job.data.train.listing = std::make_shared<const std::string>(listing);
   }
-  require_memory_for(prepared.recipe, needs.replicas);
+  const ModelSummary summary = summary_of_tensors(model.layout);
+  require_memory(job, summary, needs.replicas);
+  prepared.table_bytes = memory_for_shards(job, summary, needs.replicas);
   const StartupWatchdog watchdog("the model directory " + needs.model_dir.value(),
                                  from_seconds(job.cluster.wait_seconds));
   check_model_dir(*needs.model_dir);

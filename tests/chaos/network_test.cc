@@ -113,6 +113,26 @@ TEST_P(Partition, AHostThatIsCutOffIsGivenUpAndRejoinsWhenItHeals) {
 
 INSTANTIATE_TEST_SUITE_P(Copies, Partition, testing::Values(1, 2));
 
+TEST_F(Network, ServersOnTwoHostsKeepTwoCopiesIfTheyFit) {
+  std::vector tasks = start_job("--set cluster.ps_memory_gb=0.000001");
+  tasks[0]->await_text("no memory for a second copy");
+  await_training(2);
+  EXPECT_EQ(status().copies, 1);
+  stop(tasks);
+
+  tasks = start_job("");
+  tasks[0]->await_text("keeping two copies");
+  await_training(2);
+  await("two copies", [&] { return status().copies == 2; });
+  tasks.back()->signal(SIGKILL);
+  tasks.pop_back();
+  await_recovery("ps 1");
+  await_progress();
+  stop(tasks);
+  EXPECT_EQ(recovery_of("ps 1").steps_replayed, 0);
+  expect_calm_weights_on_resuming();
+}
+
 TEST_F(Network, TheMastersHostIsCutOffForAWhile) {
   const std::vector tasks = start_job("--set cluster.timeout_seconds=2");
   await_training(2);

@@ -75,6 +75,17 @@ TEST(Placement, NoCopyGoesWhereItWouldNotFit) {
   EXPECT_EQ(placement.shards[2].follower, std::nullopt);
 }
 
+TEST(Placement, AFollowerThatMustBeOnAnotherHostDoesNotMakeDoWithItsPrimarys) {
+  std::vector<Candidate> servers = servers_on("aab");
+  servers[2].room = 2;
+  Placement placement = deal_shards({}, 0, servers);
+  appoint_followers(placement, servers, FollowerHost::other);
+  EXPECT_EQ(placement.shards[0].follower, servers[2].holder);
+  EXPECT_EQ(placement.shards[1].follower, std::nullopt);
+  appoint_followers(placement, servers, FollowerHost::any);
+  EXPECT_NE(placement.shards[1].follower, std::nullopt);
+}
+
 TEST(Placement, OnlyAFollowerThatHasCaughtUpTakesOver) {
   const Placement before = with_two_copies("ab");
   const auto is_alive = [](const Holder& holder) { return holder.index == 1; };

@@ -77,7 +77,16 @@ TEST_F(JobFile, FillsInDefaults) {
   EXPECT_EQ(job.model.loss.input, "dense_2");
   EXPECT_THAT(job.model.outputs, ElementsAre("dense_2"));
   EXPECT_EQ(job.train.epochs, 1);
-  EXPECT_EQ(job.checkpoint.every_seconds, 60);
+}
+
+TEST_F(JobFile, WhatTheMasterChoosesStaysOpenInAStoredJob) {
+  const Job open = job_from_json(to_json(load()), "stored");
+  EXPECT_EQ(open.checkpoint.every_seconds, std::nullopt);
+  EXPECT_EQ(open.cluster.ps_copies, 0);
+  const Job set = job_from_json(
+      to_json(load({"checkpoint.every_seconds=60", "cluster.ps_copies=1"})), "stored");
+  EXPECT_EQ(set.checkpoint.every_seconds, 60);
+  EXPECT_EQ(set.cluster.ps_copies, 1);
 }
 
 TEST_F(JobFile, DefaultsFollowOtherKeys) {
@@ -179,6 +188,7 @@ TEST_F(JobFile, RefusesWhatCannotBeMeant) {
       {"optimizer={clip_norm=1, clip_value=1}", "together with clip_norm"},
       {"optimizer.learning_rate.alpha=0", "does not apply to a schedule of type constant"},
       {"optimizer.learning_rate.type=cosine", "optimizer.learning_rate.decay_steps is missing"},
+      {"cluster.ps_copies=0", "from 1 to 2"},
       {"cluster.ps_copies=3", "from 1 to 2"},
       {"cluster.transport=udp", "one of auto, tcp"},
       {"optimizer.type=ADAM", R"(the nearest is "adam")"},

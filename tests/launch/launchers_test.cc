@@ -9,7 +9,7 @@ namespace {
 
 using testing::ElementsAre;
 
-Job job_with(std::uint32_t slices, std::uint32_t copies = 1, std::uint32_t threads = 1) {
+Job job_with(std::uint32_t slices, std::uint32_t copies = 0, std::uint32_t threads = 1) {
   return {.train = {.slices = slices, .threads = threads}, .cluster = {.ps_copies = copies}};
 }
 
@@ -24,7 +24,7 @@ std::string tasks_of(const ClusterSpec& spec) {
 }
 
 std::vector<std::string> tasks_by_rank(const std::vector<Rank>& ranks,
-                                       const ClusterFlags& flags = {}, std::uint32_t copies = 1) {
+                                       const ClusterFlags& flags = {}, std::uint32_t copies = 0) {
   std::vector<std::string> tasks;
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     tasks.push_back(tasks_of(rank_cluster(job_with(4, copies), flags, ranks, rank)));
@@ -117,8 +117,11 @@ TEST(RankCluster, ServersRunSomewhereEvenIfNoRankIsOne) {
 
 TEST(RankCluster, RefusesWhatCouldNotRun) {
   EXPECT_THAT([] { tasks_by_rank({{"a"}}, {.workers = 2}); }, is_refused("-np counts them"));
-  EXPECT_THAT([] { tasks_by_rank({{"a", Role::master}, {"a", Role::master}}); },
-              is_refused("more than one rank"));
+  EXPECT_THAT(
+      [] {
+        tasks_by_rank({{"a", Role::master}, {"a", Role::master}});
+      },
+      is_refused("more than one rank"));
   EXPECT_THAT([] { tasks_by_rank({{"a"}, {"a", Role::ps}}, {}, 2); }, is_refused("ps_copies"));
 }
 

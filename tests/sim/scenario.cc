@@ -113,6 +113,7 @@ Scenario draw_scenario(World& world) {
   const std::uint32_t least_workers = scenario.profile == FaultProfile::faulty_worker ? 2 : 1;
   scenario.replica_counts = {.workers = world.between(least_workers, 5),
                              .servers = world.between(toy.job.cluster.ps_copies, 4)};
+  if (toy.job.cluster.ps_copies == 1 && toy.job.seed % 3 != 0) toy.job.cluster.ps_copies = 0;
   if (!make_strategy(toy.recipe())->needs_servers() && world.chance(0.9))
     scenario.replica_counts.servers = 0;
   std::vector<std::vector<ReplicaName>> hosts(world.between(1, 5));
@@ -162,7 +163,9 @@ std::string describe(const Scenario& scenario) {
       "{}, {} faults; {}, {} examples, {} epochs, batch {}, {} slices, {} copies, timeout {} s",
       kProfiles.at(static_cast<std::size_t>(scenario.profile)), scenario.faults,
       job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
-      job.train.batch_size, job.train.slices, job.cluster.ps_copies, job.cluster.timeout_seconds);
+      job.train.batch_size, job.train.slices,
+      job.cluster.ps_copies == 0 ? "default" : std::to_string(job.cluster.ps_copies),
+      job.cluster.timeout_seconds);
   if (job.train.strategy == Strategy::allreduce) text += ", all-reduce";
   if (!scenario.toy.layout.tables.empty()) text += ", tables";
   if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
