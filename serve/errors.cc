@@ -28,4 +28,6 @@ HttpError too_large(std::string_view what) {
   return {HttpStatus::too_large, std::string(what).append(kServeWording.body_bytes_hint)};
 }
 
+HttpError abandoned_error() { return {HttpStatus::unavailable, "the server is stopping"}; }
+
 }  // namespace holdfast

@@ -12,6 +12,10 @@ WebResponse error_response(HttpStatus status, std::string_view message);
 /// An error that names the flag that raises every limit on a request's size.
 HttpError too_large(std::string_view what);
 
+/// For a request that has been abandoned. If its client is there to read it, the server is
+/// stopping.
+HttpError abandoned_error();
+
 inline constexpr HttpWording kServeWording{
     .error_response = error_response,
     .foreign_host = "ask for localhost, or serve with --host ADDRESS",

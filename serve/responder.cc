@@ -21,9 +21,7 @@ namespace {
 constexpr std::size_t kMostGaps = 1024;
 
 void require_time(const PredictCall& call) {
-  if (call.request.abandoned.stop_requested()) {
-    throw HttpError(HttpStatus::unavailable, "the server is stopping");
-  }
+  if (call.request.abandoned.stop_requested()) throw abandoned_error();
   if (Instant::clock::now() >= call.deadline) {
     throw HttpError(
         HttpStatus::unavailable,

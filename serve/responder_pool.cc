@@ -1,5 +1,7 @@
 #include "serve/responder_pool.h"
 
+#include <algorithm>
+
 #include "core/base/thread.h"
 
 namespace holdfast {
@@ -23,19 +25,23 @@ ResponderPool::ResponderPool(const Job& job, LoadedWeights weights, PredictLimit
 }
 
 std::string ResponderPool::answer(const PredictCall& call) {
-  Task task([&](Responder& responder) {
-    responder.unknown_ids().reset();
-    std::string body = responder.answer(call);
-    add_counts(responder.unknown_ids().counts());
-    return body;
-  });
-  std::future<std::string> answer = task.get_future();
+  Task task{.call = &call};
+  std::future<std::string> answer = task.answer.get_future();
   {
     const std::scoped_lock lock(mutex_);
     tasks_.push_back(std::move(task));
   }
   has_tasks_.notify_one();
+  const std::stop_callback on_abandon(call.request.abandoned, [&] { withdraw(call); });
   return answer.get();
+}
+
+void ResponderPool::withdraw(const PredictCall& call) {
+  const std::scoped_lock lock(mutex_);
+  const auto task = std::ranges::find(tasks_, &call, &Task::call);
+  if (task == tasks_.end()) return;
+  task->answer.set_exception(std::make_exception_ptr(abandoned_error()));
+  tasks_.erase(task);
 }
 
 std::vector<IdCount> ResponderPool::id_counts() const {
@@ -64,7 +70,14 @@ void ResponderPool::work(Responder& responder) {
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
-    task(responder);
+    try {
+      responder.unknown_ids().reset();
+      std::string body = responder.answer(*task.call);
+      add_counts(responder.unknown_ids().counts());
+      task.answer.set_value(std::move(body));
+    } catch (...) {
+      task.answer.set_exception(std::current_exception());
+    }
   }
 }
 

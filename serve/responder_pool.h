@@ -30,14 +30,20 @@ class ResponderPool {
   const Inputs& inputs() const { return responders_.front().inputs(); }
 
   /// As Responder::answer, but for any thread. Callers wait, so their number bounds the queue, and
-  /// the deadlines of the calls bound the wait.
+  /// the deadlines of the calls bound the wait. A call that is abandoned leaves the queue at once.
   std::string answer(const PredictCall& call);
   /// Of all the calls that have been answered.
   std::vector<IdCount> id_counts() const;
 
  private:
-  using Task = std::packaged_task<std::string(Responder&)>;
+  struct Task {
+    /// Its caller keeps it until the task has an answer.
+    const PredictCall* call = nullptr;
+    std::promise<std::string> answer;
+  };
 
+  /// Fails the call if it is still in the queue.
+  void withdraw(const PredictCall& call);
   void work(Responder& responder);
   void add_counts(std::span<const IdCount> counts);
 

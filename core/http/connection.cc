@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <charconv>
 #include <limits>
+#include <utility>
 
 #include "core/base/text.h"
 #include "core/base/thread.h"
@@ -26,6 +27,9 @@ using Parser = http::request_parser<http::string_body>;
 
 constexpr std::size_t kReadBytes = 64 << 10;
 constexpr std::string_view kEndOfHead = "\r\n\r\n";
+
+/// What every response begins with.
+constexpr std::string_view kProbe = "H";
 
 /// The client has gone, or does not take its response.
 struct Hangup {};
@@ -226,7 +230,10 @@ HttpConnection::HttpConnection(FileDescriptor socket, HttpService& service)
       service_(service),
       thread_(start_thread("http", [this] { serve(); })) {}
 
-HttpConnection::~HttpConnection() { ::shutdown(socket_.get(), SHUT_RDWR); }
+HttpConnection::~HttpConnection() {
+  abandon();
+  ::shutdown(socket_.get(), SHUT_RDWR);
+}
 
 std::optional<Instant> HttpConnection::idle_since() const {
   const std::scoped_lock lock(mutex_);
@@ -237,6 +244,29 @@ bool HttpConnection::evict() {
   const std::scoped_lock lock(mutex_);
   is_evicted_ = idle_since_.has_value();
   return is_evicted_;
+}
+
+// A client that has only closed its sending side, as `nc -N` does, still waits for the response. It
+// looks like one that has gone until it is sent something, which only the latter answers by a
+// reset.
+bool HttpConnection::has_lost_client() {
+  const std::scoped_lock lock(mutex_);
+  if (!is_handling_ || !is_ready(socket_, POLLRDHUP, now())) return false;
+  if (!has_sent_probe_) {
+    has_sent_probe_ = ::send(socket_.get(), kProbe.data(), kProbe.size(), MSG_NOSIGNAL) > 0;
+  }
+  return is_ready(socket_, POLLHUP, now());
+}
+
+void HttpConnection::begin_handling() {
+  const std::scoped_lock lock(mutex_);
+  is_handling_ = true;
+}
+
+std::size_t HttpConnection::end_handling() {
+  const std::scoped_lock lock(mutex_);
+  is_handling_ = false;
+  return std::exchange(has_sent_probe_, false) ? kProbe.size() : 0;
 }
 
 void HttpConnection::serve() {
@@ -279,16 +309,18 @@ bool HttpConnection::exchange() {
     WebRequest request = reader.read();
     is_whole = reader.is_done();
     wants_body = request.method != "HEAD";
-    request.abandoned = service_.abandon.get_token();
+    request.abandoned = abandoned_.get_token();
+    begin_handling();
     response = handle(request);
   } catch (const HttpError& error) {
     response = options.wording.error_response(error.status(), error.what());
   }
 
+  const std::size_t sent = end_handling();
   const bool keeps_alive = options.keeps_alive && is_whole && reader.keeps_alive() &&
                            !is_ready(service_.closing.file(), POLLIN, now());
   const std::string_view body = wants_body ? std::string_view(response.body) : "";
-  transmit(socket_, head_of(response, keeps_alive, options.extra_headers),
+  transmit(socket_, head_of(response, keeps_alive, options.extra_headers).substr(sent),
            body.empty() ? 0 : MSG_MORE, limits);
   transmit(socket_, body, 0, limits);
   if (keeps_alive) return true;

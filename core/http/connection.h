@@ -19,8 +19,7 @@ struct HttpService {
   bool is_on_loopback = false;
   /// Rung once, when no further requests are wanted.
   Doorbell closing;
-  /// Stopped when the requests under way are given up.
-  std::stop_source abandon;
+
   /// Rung by each connection that ends.
   Doorbell ended;
 };
@@ -44,6 +43,11 @@ class HttpConnection {
   std::optional<Instant> idle_since() const;
   /// Makes an idle connection take no further request. False if one has just begun.
   bool evict();
+  /// Tells the handler that its response is not wanted.
+  void abandon() { abandoned_.request_stop(); }
+  /// Whether the handler is at work for a client that has closed the connection. It does not wait,
+  /// and may learn that only on a later call.
+  bool has_lost_client();
 
  private:
   void serve();
@@ -52,6 +56,9 @@ class HttpConnection {
   /// Reads and answers one request. Returns whether the connection can take another.
   bool exchange();
   WebResponse handle(const WebRequest& request) const;
+  void begin_handling();
+  /// Returns how many bytes of the response have been sent already.
+  std::size_t end_handling();
 
   FileDescriptor socket_;
   HttpService& service_;
@@ -59,11 +66,15 @@ class HttpConnection {
   /// Received and not yet parsed.
   std::string input_;
   std::atomic<bool> has_ended_ = false;
+  std::stop_source abandoned_;
 
   mutable std::mutex mutex_;
   // Guarded by `mutex_`.
   std::optional<Instant> idle_since_;
   bool is_evicted_ = false;
+  /// While it is set, the connection's thread leaves the socket alone.
+  bool is_handling_ = false;
+  bool has_sent_probe_ = false;
 
   std::jthread thread_;
 };

@@ -35,7 +35,7 @@ struct WebRequest {
   std::string accept;
   std::string host;
   std::string body;
-  /// A stop is requested when draining gives up on this request.
+  /// A stop is requested when the client has gone, or the server gives up on this request.
   std::stop_token abandoned;
 };
 

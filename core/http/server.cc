@@ -16,7 +16,7 @@
 namespace holdfast {
 namespace {
 
-constexpr int kTickMilliseconds = 250;
+constexpr int kTickMilliseconds = 100;
 constexpr std::size_t kMostTurnedAway = 256;
 
 FileDescriptor listen_for_http(const Address& address, const HttpWording& wording) {
@@ -64,7 +64,7 @@ std::size_t HttpServer::drain() {
     ::poll(&ended, 1, kTickMilliseconds);
   }
   const std::size_t cut = connections_.size();
-  service_.abandon.request_stop();
+  for (HttpConnection& connection : connections_) connection.abandon();
   connections_.clear();
   return cut;
 }
@@ -119,6 +119,13 @@ void HttpServer::turn_away(FileDescriptor socket) {
 void HttpServer::sweep() {
   service_.ended.silence();
   const Instant now = Instant::clock::now();
+  // It takes a system call for each request under way, so not for every connection that comes.
+  if (now >= next_client_check_) {
+    next_client_check_ = now + std::chrono::milliseconds(kTickMilliseconds / 2);
+    for (HttpConnection& connection : connections_) {
+      if (connection.has_lost_client()) connection.abandon();
+    }
+  }
   const Duration lifetime = service_.options.limits.lifetime.value_or(Duration::max());
   connections_.remove_if([&](const HttpConnection& connection) {
     return connection.has_ended() || now - connection.accepted() > lifetime;

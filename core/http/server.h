@@ -37,7 +37,8 @@ class HttpServer {
   /// Applies `when_full` if need be. False if there is still no room.
   bool make_room();
   void turn_away(FileDescriptor socket);
-  /// Closes the connections that have ended or are too old.
+  /// Abandons the requests whose clients have gone, and closes the connections that have ended or
+  /// are too old.
   void sweep();
 
   HttpService service_;
@@ -47,6 +48,7 @@ class HttpServer {
   std::list<HttpConnection> connections_;
   /// Kept open for a moment, so that their clients can read why.
   std::deque<TurnedAway> turned_away_;
+  Instant next_client_check_;
 };
 
 }  // namespace holdfast

@@ -63,6 +63,9 @@ class Client {
     return text;
   }
 
+  void finish_sending() { ::shutdown(socket_.get(), SHUT_WR); }
+  void close() { socket_ = {}; }
+
   bool is_connected = false;
 
  private:
@@ -98,6 +101,11 @@ class HttpServerTest : public testing::Test {
       std::mutex mutex;
       std::unique_lock lock(mutex);
       std::condition_variable_any().wait(lock, request.abandoned, [] { return false; });
+      was_abandoned_.set_value();
+    }
+    if (request.path == "/wait") {
+      may_answer_.get_future().wait_for(milliseconds(kTimeoutMilliseconds));
+      if (request.abandoned.stop_requested()) throw Error("abandoned");
     }
     return {.body = "<" + request.body + ">"};
   }
@@ -106,6 +114,8 @@ class HttpServerTest : public testing::Test {
 
   Doorbell stop_;
   std::promise<void> is_hanging_;
+  std::promise<void> was_abandoned_;
+  std::promise<void> may_answer_;
   std::optional<HttpServer> server_;
   std::future<std::size_t> cut_;
 };
@@ -220,6 +230,27 @@ TEST_F(HttpServerTest, DrainingHasADeadline) {
   is_hanging_.get_future().wait();
   stop_.ring();
   EXPECT_EQ(cut_.get(), 1);
+}
+
+TEST_F(HttpServerTest, AbandonsTheRequestOfAClientThatHasGone) {
+  start({});
+  Client client = connect();
+  client.send("GET /hang HTTP/1.1\r\n\r\n");
+  is_hanging_.get_future().wait();
+  client.close();
+  EXPECT_EQ(was_abandoned_.get_future().wait_for(milliseconds(kTimeoutMilliseconds)),
+            std::future_status::ready);
+}
+
+TEST_F(HttpServerTest, AnswersAClientThatHasOnlyFinishedSending) {
+  start({});
+  Client client = connect();
+  client.send("GET /wait HTTP/1.1\r\n\r\n").send(kGet).finish_sending();
+  // The first byte comes early, to find out whether the client is there.
+  EXPECT_EQ(client.read("H"), "H");
+  may_answer_.set_value();
+  EXPECT_THAT(client.read(),
+              AllOf(StartsWith("TTP/1.1 200 "), HasSubstr("<>HTTP/1.1 200 "), EndsWith("<>")));
 }
 
 TEST_F(HttpServerTest, CutsAConnectionAtTheEndOfItsLifetime) {

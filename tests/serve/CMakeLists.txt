@@ -1,2 +1,4 @@
 # The routes and the models are tested with real clients, in tests/peers/test_serving.py.
-holdfast_test(serve SOURCES serve_test.cc LIBRARIES holdfast_serve)
+holdfast_test(serve SOURCES responder_pool_test.cc serve_test.cc LIBRARIES holdfast_serve)
+target_compile_definitions(serve_test PRIVATE
+  HOLDFAST_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
