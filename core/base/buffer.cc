@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <memory>
 #include <new>
 
@@ -27,7 +28,10 @@ Buffer::Buffer(std::size_t count, Memory memory) {
   const std::size_t bytes = count * sizeof(float);
   if (memory == Memory::heap) {
     void* start = ::operator new(bytes, alignment_for(bytes), std::nothrow);
-    if (start == nullptr) throw Error(fmt::format("cannot allocate {} bytes", bytes));
+    if (start == nullptr) {
+      errno = ENOMEM;
+      throw Error(with_errno(fmt::format("cannot allocate {} bytes", bytes)));
+    }
     // Only the huge pages that the buffer fills, so that none is wasted.
     const std::size_t huge_bytes = bytes / kHugePageBytes * kHugePageBytes;
     if (huge_bytes > 0) ::madvise(start, huge_bytes, MADV_HUGEPAGE);
@@ -45,7 +49,7 @@ Buffer::Buffer(std::size_t count, Memory memory) {
 }
 
 Buffer::Buffer(FileDescriptor file) : file_(std::move(file)) {
-  struct stat status{};
+  struct stat status {};
   const int seals = ::fcntl(file_.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstat(file_.get(), &status) != 0) {
     throw Error("a peer sent a file that is not sealed shared memory");

@@ -5,13 +5,19 @@
 
 #include <array>
 
+#include <cerrno>
 #include "core/base/error.h"
 
 namespace holdfast {
 
 MemoryFile::MemoryFile(std::string_view text) : file_(::memfd_create("holdfast", MFD_CLOEXEC)) {
-  if (!file_ || ::write(file_.get(), text.data(), text.size()) != std::ssize(text)) {
-    throw Error(with_errno("cannot make a file in memory"));
+  constexpr std::string_view kFailure = "cannot make a file in memory";
+  if (!file_) throw Error(with_errno(kFailure));
+  // A write that reaches a limit is only short. The next one says why.
+  while (!text.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(file_.get(), text.data(), text.size()));
+    if (count < 0) throw Error(with_errno(kFailure));
+    text.remove_prefix(static_cast<std::size_t>(count));
   }
 }
 

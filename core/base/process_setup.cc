@@ -15,9 +15,10 @@ namespace holdfast {
 
 void set_up_process() {
   // A closed standard descriptor's number would go to the next file opened, and messages would end
-  // up in that.
+  // up in that. A closed standard output still cannot be written.
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(standard, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+    if (::fcntl(standard, F_GETFD) < 0)
+      ::open("/dev/null", standard == STDERR_FILENO ? O_WRONLY : O_RDONLY);
   }
   // Children inherit these. A closed pipe, a file size limit, a terminal that wants no background
   // writers and a request for a checkpoint that comes too early are no reasons to die.

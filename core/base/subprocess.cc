@@ -24,6 +24,13 @@ using namespace std::chrono_literals;
 /// A process in an uninterruptible wait may outlive even SIGKILL.
 constexpr Duration kTimeToDie = 3s;
 
+/// A copy whose number is at least `least`. -1, with `errno` set, on failure.
+int copy_descriptor(int descriptor, std::size_t least) {
+  const int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, static_cast<int>(least));
+  if (copy < 0 && errno == EINVAL) errno = EMFILE;  // `least` itself is beyond the limit.
+  return copy;
+}
+
 /// Runs between fork and exec, where only async-signal-safe calls may be made. Returns on failure.
 void become(const Command& command, pid_t parent, std::span<char* const> argv,
             std::span<int> descriptors) {
@@ -36,7 +43,10 @@ void become(const Command& command, pid_t parent, std::span<char* const> argv,
 
   // Move the descriptors out of the way first, so that none is overwritten before it is copied.
   const int count = static_cast<int>(descriptors.size());
-  for (int& descriptor : descriptors) descriptor = ::fcntl(descriptor, F_DUPFD_CLOEXEC, count);
+  for (int& descriptor : descriptors) {
+    descriptor = copy_descriptor(descriptor, descriptors.size());
+    if (descriptor < 0 && errno != EBADF) return;
+  }
   for (int target = 0; target < count; ++target) {
     if (::dup2(descriptors[target], target) < 0) ::close(target);
   }
@@ -59,11 +69,16 @@ Subprocess::Subprocess(const Command& command) : orphan_signal_(command.orphan_s
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw Error(with_errno(failure));
   const FileDescriptor reader(ends[0]);
   FileDescriptor writer(ends[1]);
-  writer = FileDescriptor(::fcntl(writer.get(), F_DUPFD_CLOEXEC, descriptors.size()));
+  const int moved = copy_descriptor(writer.get(), descriptors.size());
+  if (moved < 0) throw Error(with_errno(failure));
+  writer = FileDescriptor(moved);
 
   const pid_t parent = ::getpid();
   pid_ = ::fork();
-  if (pid_ < 0) throw Error(with_errno(failure));
+  if (pid_ < 0) {
+    const char* const limits = errno == EAGAIN ? " (see ulimit -u, and any cgroup's pids.max)" : "";
+    throw Error(with_errno(failure) + limits);
+  }
   if (pid_ == 0) {
     become(command, parent, argv, descriptors);
     const int cause = errno;

@@ -40,8 +40,9 @@ std::jthread start_thread(const char* name, std::function<void()> body) {
       ::pthread_setname_np(::pthread_self(), name);
       body();
     });
-  } catch (const std::system_error& error) {
-    throw Error(fmt::format("cannot start the {} thread: {}", name, error.what()));
+  } catch (const std::system_error&) {
+    throw Error(
+        fmt::format("cannot start the {} thread: {}", name, message_of(std::current_exception())));
   }
 }
 

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "core/base/error.h"
@@ -18,14 +17,14 @@ namespace {
 namespace fs = std::filesystem;
 
 struct flock whole_file_lock() {
-  struct flock lock{};
+  struct flock lock {};
   lock.l_type = F_WRLCK;
   lock.l_whence = SEEK_SET;
   return lock;
 }
 
 struct stat status_of(const FileDescriptor& file, const fs::path& name) {
-  struct stat status{};
+  struct stat status {};
   if (::fstat(file.get(), &status) != 0) throw_file_error("examine", name);
   return status;
 }
@@ -38,8 +37,7 @@ fs::path folder_of(const fs::path& path) {
 
 void throw_file_error(std::string_view verb, const fs::path& path) {
   const int cause = errno;
-  const std::string message =
-      fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(cause));
+  const std::string message = with_errno(fmt::format("cannot {} {}", verb, path.string()));
   if (cause == ENOENT || cause == ENOTDIR || cause == EISDIR) throw Error(message);
   throw Unavailable(message);
 }

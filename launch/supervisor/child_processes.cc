@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include "core/base/text.h"
+
 namespace holdfast {
 namespace {
 
@@ -19,14 +21,6 @@ Subprocess start_process(const ReplicaStart& how, ReplicaName name, ReplicaFiles
   command.descriptors.insert(command.descriptors.end(), {files.assignment, files.exit_message,
                                                          files.tcp_listener, files.local_listener});
   return Subprocess(command);
-}
-
-std::optional<std::string> cause_of(int status, const std::string& exit_message) {
-  if (shell_status(status) == kFinished) return std::nullopt;
-  if (shell_status(status) == kStopped) return std::string(kCancelled);
-  if (WIFSIGNALED(status)) return fmt::format("was killed by signal {}", WTERMSIG(status));
-  if (exit_message.empty()) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  return fmt::format("failed ({})", exit_message);
 }
 
 }  // namespace
@@ -64,13 +58,28 @@ void ChildProcesses::suspend() {
   for (const auto& [incarnation, child] : children_) child.process.signal(SIGCONT);
 }
 
+std::optional<std::string> ChildProcesses::cause_of(const Child& child, int status) {
+  if (shell_status(status) == kFinished) return std::nullopt;
+  if (shell_status(status) == kStopped) return std::string(kCancelled);
+  if (WIFSIGNALED(status)) {
+    std::string cause = fmt::format("was killed by signal {}", WTERMSIG(status));
+    if (WTERMSIG(status) == SIGXCPU) cause += " (ulimit -t)";
+    if (WTERMSIG(status) == SIGKILL && oom_kills_here() > known_oom_kills_) {
+      ++known_oom_kills_;
+      cause += fmt::format(" (probably out of memory: the limit is {})", in_bytes(memory_here()));
+    }
+    return cause;
+  }
+  const std::string message = read_from_start(child.exit_message.descriptor());
+  if (message.empty()) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  return fmt::format("failed ({})", message);
+}
+
 std::vector<Exit> ChildProcesses::reap() {
   std::vector<Exit> exits;
   for (auto& [incarnation, child] : children_) {
     if (const std::optional<int> status = child.process.wait_for(Duration{})) {
-      exits.push_back(
-          {.incarnation = incarnation,
-           .cause = cause_of(*status, read_from_start(child.exit_message.descriptor()))});
+      exits.push_back({.incarnation = incarnation, .cause = cause_of(child, *status)});
     }
   }
   for (const Exit& exit : exits) children_.erase(exit.incarnation);

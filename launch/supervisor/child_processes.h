@@ -7,6 +7,7 @@
 #include "core/base/subprocess.h"
 #include "core/net/listener.h"
 #include "launch/supervisor/assignment.h"
+#include "launch/supervisor/host_memory.h"
 #include "launch/supervisor/processes.h"
 #include "launch/supervisor/replica_start.h"
 
@@ -37,10 +38,15 @@ class ChildProcesses final : public Processes {
     Subprocess process;
   };
 
+  /// Why a child with this status from `waitpid` has died; nothing if it has finished.
+  std::optional<std::string> cause_of(const Child& child, int status);
+
   Assignment own_;
   ReplicaStart how_;
   std::map<ReplicaName, Listener> listeners_;
   std::map<Incarnation, Child> children_;
+  /// The cgroup's kills for lack of memory that are from before, or have been put down to a child.
+  std::uint64_t known_oom_kills_ = oom_kills_here();
 };
 
 }  // namespace holdfast

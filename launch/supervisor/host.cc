@@ -8,6 +8,8 @@
 #include <iterator>
 #include <thread>
 
+#include "launch/supervisor/cgroup.h"
+
 namespace holdfast {
 
 std::optional<std::string> environment(const char* name) {
@@ -24,8 +26,10 @@ std::string own_host() {
 
 std::uint32_t usable_cores() {
   cpu_set_t cores{};
-  if (::sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(std::thread::hardware_concurrency(), 1U);
+  const std::uint32_t allowed = ::sched_getaffinity(0, sizeof cores, &cores) == 0
+                                    ? CPU_COUNT(&cores)
+                                    : std::max(std::thread::hardware_concurrency(), 1U);
+  return std::min(allowed, cpu_quota().value_or(allowed));
 }
 
 }  // namespace holdfast

@@ -29,7 +29,7 @@ inline bool is_under_mpirun() { return environment(kRankVariable) && !is_under_t
 /// The name by which other hosts reach this one: HOLDFAST_HOST, or else the host name.
 std::string own_host();
 
-/// How many processors this process may run on.
+/// How many processors this process may run on, or its cgroup's CPU quota if that is less.
 std::uint32_t usable_cores();
 
 }  // namespace holdfast

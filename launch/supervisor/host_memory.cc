@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "launch/supervisor/cgroup.h"
+
 namespace holdfast {
 namespace {
 
@@ -47,15 +49,9 @@ std::vector<MemoryLimit> cgroup_memory_limits() {
     const std::uint64_t used = number_in(folder / usage);
     limits.push_back({total, used == kNoLimit ? total : room - std::min(room, used)});
   };
-  add("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    std::filesystem::path folder = "/sys/fs/cgroup";
+  for (const std::filesystem::path& folder : cgroup_folders("memory")) {
     add(folder, "memory.max", "memory.current", "");
-    for (const std::filesystem::path& part : std::filesystem::path(line.substr(4))) {
-      add(folder /= part, "memory.max", "memory.current", "");
-    }
+    add(folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
   }
   return limits;
 }
@@ -75,6 +71,17 @@ std::uint64_t memory_here() {
   std::uint64_t least = kNoLimit;
   for (const MemoryLimit& limit : memory_limits()) least = std::min(least, limit.total);
   return least;
+}
+
+std::uint64_t oom_kills_here() {
+  std::uint64_t kills = 0;
+  // The innermost group that counts them has the fewest of other jobs' processes.
+  for (const std::filesystem::path& folder : cgroup_folders("memory")) {
+    for (const char* name : {"memory.events", "memory.oom_control"}) {
+      if (std::ifstream(folder / name)) kills = figure_in(folder / name, "oom_kill");
+    }
+  }
+  return kills;
 }
 
 bool tables_crowd_memory(std::uint64_t bytes) {

@@ -75,8 +75,8 @@ struct ReplicaOutput {
 [[noreturn]] void run_node(EventLoop& loop, Node& node, ReplicaOutput& output) {
   try {
     output.leave(loop.run_until_exit(node));
-  } catch (const std::exception& error) {
-    output.fail(error.what());
+  } catch (const std::exception&) {
+    output.fail(message_of(std::current_exception()));
   }
 }
 
@@ -191,9 +191,7 @@ std::string name_for_nccl(const Gpu& gpu) {
   run_worker(assignment, *strategy, make_provider, context, loop, output);
 }
 
-}  // namespace
-
-void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
+[[noreturn]] void start_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
   Assignment assignment = assignment_from_json(read_from_start(files.assignment));
   ::close(files.assignment);
   ::prctl(PR_SET_NAME, "holdfast");  // Rather than "exe".
@@ -213,8 +211,23 @@ void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
   output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
     run_role(assignment, make_provider, files, output);
-  } catch (const std::exception& error) {
-    output.fail(error.what());
+  } catch (const std::exception&) {
+    output.fail(message_of(std::current_exception()));
+  }
+}
+
+}  // namespace
+
+void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
+  try {
+    start_replica(make_provider, files);
+  } catch (const InputError&) {
+    throw;  // No supervisor has started this process, so the files are not a replica's.
+  } catch (const std::exception&) {
+    // The replica has no log yet, as when it could not start a thread.
+    const std::string why = message_of(std::current_exception());
+    if (::write(files.exit_message, why.data(), why.size()) < 0) throw;
+    std::_Exit(kFailed);
   }
 }
 

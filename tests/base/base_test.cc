@@ -1,12 +1,17 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#include <csignal>
 
 #include "core/base/buffer.h"
 #include "core/base/error.h"
+#include "core/base/memory_file.h"
 #include "core/base/random.h"
 #include "core/base/subprocess.h"
 #include "core/base/text.h"
+#include "tests/support/sanitizers.h"
 
 namespace holdfast::base_test {
 namespace {
@@ -65,6 +70,55 @@ TEST(Subprocess, TellsAFailureFromADeadline) {
   } catch (const Error& error) {
     EXPECT_TRUE(std::string_view(error.what()).starts_with("it did not end within"));
   }
+}
+
+/// The message of what `action` throws while `resource` is limited to `most`; empty if nothing.
+template <class Action>
+std::string failure_under(int resource, rlim_t most, const Action& action) {
+  rlimit usual{};
+  ::getrlimit(resource, &usual);
+  const rlimit low{most, usual.rlim_max};
+  ::setrlimit(resource, &low);
+  std::string failure;
+  try {
+    action();
+  } catch (const std::exception&) {
+    failure = message_of(std::current_exception());
+  }
+  ::setrlimit(resource, &usual);
+  return failure;
+}
+
+TEST(Subprocess, GetsAllOfItsDescriptorsOrNamesTheLimit) {
+  SKIP_UNDER_SANITIZERS();
+  Command command = shell("test -e /proc/self/fd/7");
+  command.descriptors.assign(8, STDERR_FILENO);
+  int successes = 0;
+  for (rlim_t most = 3; most < 64; ++most) {
+    const std::string failure = failure_under(RLIMIT_NOFILE, most, [&] {
+      EXPECT_EQ(Subprocess(command).wait_for(60s), 0) << most;
+      ++successes;
+    });
+    if (failure.empty()) continue;
+    EXPECT_TRUE(
+        failure.ends_with("Too many open files (ulimit -n allows " + std::to_string(most) + ")"))
+        << failure;
+  }
+  EXPECT_GT(successes, 0);
+}
+
+TEST(MemoryFile, NamesTheLimitThatCutsItShort) {
+  const auto usual = std::signal(SIGXFSZ, SIG_IGN);
+  const std::string failure =
+      failure_under(RLIMIT_FSIZE, 4, [] { const MemoryFile file("longer"); });
+  static_cast<void>(std::signal(SIGXFSZ, usual));
+  EXPECT_EQ(failure, "cannot make a file in memory: File too large (ulimit -f allows 4 bytes)");
+}
+
+TEST(Error, AFailedAllocationOrThreadIsPutInWords) {
+  const std::system_error no_thread(EAGAIN, std::generic_category());
+  EXPECT_NE(message_of(std::make_exception_ptr(no_thread)).find("ulimit -u"), std::string::npos);
+  EXPECT_TRUE(message_of(std::make_exception_ptr(std::bad_alloc())).starts_with("out of memory"));
 }
 
 TEST(Text, FindsTheNearestWord) {

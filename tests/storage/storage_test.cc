@@ -122,8 +122,8 @@ TEST_F(LocalStoreTest, AFailedWriteLeavesTheOldFileAndNoDraft) {
     const FileSizeLimit limit(10);
     store.write_text("file", std::string(100, 'n'), Durability::synced);
   };
-  EXPECT_THAT(overfill,
-              ThrowsMessage<Error>("cannot write " + store.locate("file") + ": File too large"));
+  EXPECT_THAT(overfill, ThrowsMessage<Error>("cannot write " + store.locate("file") +
+                                             ": File too large (ulimit -f allows 10 bytes)"));
   for (const char* name : {"folder", "file/below"}) {
     EXPECT_THAT([&] { store.write_text(name, "", Durability::cached); },
                 ThrowsMessage<Error>(HasSubstr(store.locate(name))));
