@@ -87,7 +87,7 @@ std::int64_t local_rank_shift(std::span<const Task> tasks) {
   const auto first = std::ranges::find_if(tasks, is_worker);
   if (first == tasks.end()) return 0;
   for (const char* variable : {is_under_torchrun() ? "LOCAL_RANK" : "OMPI_COMM_WORLD_LOCAL_RANK",
-                               "SLURM_LOCALID", "LOCAL_RANK"}) {
+                               "MPI_LOCALRANKID", "SLURM_LOCALID", "LOCAL_RANK"}) {
     const std::string text = environment(variable).value_or("");
     std::uint32_t rank = 0;
     if (std::from_chars(text.data(), text.data() + text.size(), rank).ec == std::errc()) {

@@ -1,6 +1,7 @@
 #include "launch/launchers/hostfile.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <charconv>
 #include <csignal>
@@ -10,8 +11,10 @@
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
 #include "launch/launchers/mpirun.h"
+#include "launch/launchers/passed_variables.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
+#include "launch/stop_request.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/host_setup.h"
 
@@ -41,9 +44,8 @@ Command mpirun_command(TrainOptions options, const std::filesystem::path& hostfi
   if (const auto ranks = std::exchange(options.cluster.workers, std::nullopt)) {
     add({"-np", std::to_string(*ranks)});
   }
-  for (const char* variable : {"HOLDFAST_KEY", kLogFormatVariable}) {
-    if (environment(variable)) add({"-x", variable});
-  }
+  // By name alone: a value may be a secret, and any user can read a command line.
+  for (const std::string& name : variables_to_pass(::environ)) add({"-x", name});
   add({"-x", fmt::format("{}={}", kRefusalVariable, refusal)});
   // mpirun is in a process group of its own, and would be stopped for reading the terminal.
   add({"--stdin", "none", std::filesystem::read_symlink(kThisProgram)});
@@ -74,8 +76,7 @@ Outcome await_mpirun(const Command& command, Store& store) {
     if (signal == SIGUSR1) mpirun.signal(SIGUSR1);
     if (signal == SIGINT && outcome.stop_signal != 0) mpirun.signal(SIGTERM);
     if (signal == SIGINT || signal == SIGTERM) outcome.stop_signal = signal;
-    // Written repeatedly, since a chief that is only starting removes the file.
-    if (outcome.stop_signal != 0) store.write_text(kStopFile, kStopText, Durability::cached);
+    if (outcome.stop_signal != 0) request_stop(store);
   }
 }
 
@@ -138,7 +139,9 @@ std::vector<std::string> recovery_options(std::string_view version) {
   std::from_chars(number.data(), number.data() + number.size(), major);
   if (!is_open_mpi || major == 0) {
     throw InputError(
-        fmt::format("--hostfile needs Open MPI, and `mpirun --version` says: {}", first_line));
+        fmt::format("--hostfile needs Open MPI; with MPICH or Intel MPI, run `mpiexec -f FILE "
+                    "holdfast train ...` instead. `mpirun --version` says: {}",
+                    first_line));
   }
   if (major < 5) return {"--enable-recovery"};
   return {"--runtime-options", "recoverable,error-nonzero-status=false"};

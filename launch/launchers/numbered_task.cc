@@ -44,6 +44,25 @@ TaskNumber srun_task() {
           .is_first_on_host = srun.number("SLURM_LOCALID", 0, tasks - 1) == 0};
 }
 
+/// Hydra is the mpiexec of MPICH and Intel MPI. srun sets PMI's variables too, but not Hydra's own.
+bool is_under_hydra() {
+  return environment("MPI_LOCALNRANKS") || (environment("PMI_RANK") && environment("PMI_SIZE") &&
+                                            !environment("SLURM_STEP_NUM_TASKS"));
+}
+
+/// No variable tells a rank how many hosts there are, and hosts may have unequal numbers of ranks.
+/// So unless all are on one host, each counts as a host.
+TaskNumber hydra_task(const ClusterFlags& flags) {
+  const Variables hydra{"the mpiexec of MPICH or Intel MPI"};
+  const std::uint32_t tasks = hydra.number("PMI_SIZE", 1, kMostTasks);
+  const std::uint32_t task = hydra.number("PMI_RANK", 0, tasks - 1);
+  if (flags.workers && tasks > 1) throw InputError(std::string(kWorkersUnderMpirun));
+  if (environment("MPI_LOCALNRANKS") && hydra.number("MPI_LOCALNRANKS", 1, tasks) == tasks) {
+    return {.task = task, .tasks = tasks, .is_first_on_host = task == 0};
+  }
+  return {.task = task, .tasks = tasks, .host = task, .hosts = tasks};
+}
+
 bool has_pytorch_variables() {
   return environment("RANK") && environment("WORLD_SIZE") && environment("MASTER_ADDR");
 }
@@ -77,6 +96,8 @@ std::optional<TaskNumber> task_of_innermost_launcher(const ClusterFlags& flags) 
     if (place && flags.workers) throw InputError(std::string(kWorkersUnderMpirun));
     return place;
   }
+  // In an allocation, Hydra has srun start one helper on each host, and that starts the ranks.
+  if (is_under_hydra()) return hydra_task(flags);
   // With --workers, each task of srun is a job by itself.
   if (is_under_srun()) return flags.workers ? std::nullopt : std::optional(srun_task());
   if (has_pytorch_variables()) return pytorch_task(flags);

@@ -18,6 +18,33 @@ TEST_F(Hostfile, AFinishedJobGives0AndSoDoesRunningItAgain) {
   expect_calm_weights();
 }
 
+TEST_F(Hostfile, VariablesReachAnotherHostAndShowOnNoCommandLine) {
+  // In place of ssh: it runs the command here, with as few variables as a new session has.
+  write_file(path("remote"), R"sh(#!/bin/sh
+shift
+echo "$*" > remote.log
+exec env -i PATH="$PATH" TMPDIR="$TMPDIR" HOLDFAST_HOST=127.0.0.1 sh -c "$*"
+)sh");
+  std::filesystem::permissions(path("remote"), std::filesystem::perms::owner_all);
+  write_file(path("hosts"), "127.0.0.2 slots=1\n");
+  const std::string agent = path("remote");
+  const std::string secret = "secret-" + path("").parent_path().filename().string();
+  Process& job = start("OMPI_MCA_plm_rsh_agent=" + agent + " PRTE_MCA_plm_ssh_agent=" + agent +
+                       " AWS_SECRET_ACCESS_KEY='" + secret + " ;$a' NCCL_DEBUG=WARN UNRELATED=1 " +
+                       kTrainForever + kOnHosts);
+  await_training(1);
+  EXPECT_THAT(proc_file(replica("worker 0").pid, "environ"),
+              AllOf(HasSubstr("AWS_SECRET_ACCESS_KEY=" + secret + " ;$a"),
+                    HasSubstr("NCCL_DEBUG=WARN"), Not(HasSubstr("UNRELATED"))));
+  EXPECT_THAT(read_file(path("remote.log")), Not(HasSubstr(secret)));
+  for (const std::filesystem::path& entry : std::filesystem::directory_iterator("/proc")) {
+    const std::string name = entry.filename();
+    if (name.find_first_not_of("0123456789") != std::string::npos) continue;
+    EXPECT_EQ(proc_file(std::stoi(name), "cmdline").find(secret), std::string::npos) << name;
+  }
+  stop({&job});
+}
+
 TEST_F(Hostfile, AFailedJobGives1) {
   const Process& job = run(kTrain + kOnHosts + "--set optimizer.learning_rate=1e30", 1);
   EXPECT_THAT(job.errors(), HasSubstr("not finite"));

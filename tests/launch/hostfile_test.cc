@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "core/base/error.h"
+#include "launch/launchers/passed_variables.h"
 
 namespace holdfast::hostfile_test {
 namespace {
@@ -37,6 +38,26 @@ TEST(TrainArguments, HoldEveryOptionAndNoLoneColon) {
               ElementsAre("train", (std::filesystem::current_path() / "job.toml").string(),
                           "--model-dir=:", "--set=seed=1", "--set=model.metrics=[accuracy, mse]",
                           "--workers=3", "--ps=2", "--role=ps", "--from-step=0"));
+}
+
+std::vector<std::string> passed_of(const char* entry) {
+  const std::vector<const char*> entries{entry, nullptr};
+  return variables_to_pass(entries.data());
+}
+
+TEST(PassedVariables, AreThoseOfTheJobAndNoneOfOneHost) {
+  for (const std::string name :
+       {"HOLDFAST_KEY", "HOLDFAST_LOG_FORMAT", "HOLDFAST_BUCKET_TIMEOUT", "AWS_SECRET_ACCESS_KEY",
+        "AWS_ENDPOINT_URL_S3", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG",
+        "GCE_METADATA_HOST", "NO_GCE_CHECK", "STORAGE_EMULATOR_HOST", "CURL_CA_BUNDLE",
+        "SSL_CERT_FILE", "https_proxy", "NO_PROXY", "LD_LIBRARY_PATH", "NCCL_SOCKET_IFNAME",
+        "ONEDNN_MAX_CPU_ISA"}) {
+    EXPECT_THAT(passed_of((name + "=a=b").c_str()), ElementsAre(name));
+  }
+  for (const char* entry : {"HOLDFAST_HOST=a", "NCCL_HOSTID=a", "CUDA_VISIBLE_DEVICES=0", "HOME=/a",
+                            "PATH=/a", "GITHUB_TOKEN=a", "MY_AWS_KEY=a", "A=b_proxy"}) {
+    EXPECT_THAT(passed_of(entry), testing::IsEmpty());
+  }
 }
 
 }  // namespace

@@ -109,6 +109,45 @@ TEST_F(Torchrun, StrayVariablesMeanNothingAndBadOnesAreNamed) {
   EXPECT_THAT(refusal_of(torchrun_rank(0) + kTrain + "--workers 2"), HasSubstr("--nproc-per-node"));
 }
 
+/// What the mpiexec of MPICH or Intel MPI tells a rank.
+std::string hydra_rank(int rank, int ranks, int local_rank, int local_ranks) {
+  return fmt::format("PMI_RANK={} PMI_SIZE={} MPI_LOCALRANKID={} MPI_LOCALNRANKS={} ", rank, ranks,
+                     local_rank, local_ranks);
+}
+
+class Hydra : public JobTest {};
+
+TEST_F(Hydra, RanksOfOneHostShareAServerAlsoWithinSrun) {
+  Process& second = start(task(0) + hydra_rank(1, 2, 1, 2) + kTrainForever);
+  Process& first = start(task(0) + hydra_rank(0, 2, 0, 2) + kTrainForever);
+  await_training(2);
+  EXPECT_EQ(parent_of(pid_of("worker 1")), second.pid());
+  stop({&first, &second});
+  EXPECT_THAT(first.output(), HasSubstr("2 workers, 1 server"));
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Hydra, HostsMayHaveUnequalNumbersOfRanks) {
+  Process& third = start(hydra_rank(2, 3, 1, 2) + kTrainForever);
+  Process& second = start(hydra_rank(1, 3, 0, 1) + kTrainForever);
+  Process& first = start(hydra_rank(0, 3, 0, 2) + kTrainForever);
+  await_training(3);
+  EXPECT_EQ(parent_of(pid_of("ps 1")), second.pid());
+  stop({&first, &second, &third});
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Hydra, IsToldFromSrunsPmiAndBadVariablesAreNamed) {
+  const std::string brief = "holdfast train job.toml --train.max_steps=2 --model-dir ";
+  run(task(1) + "PMI_RANK=1 PMI_SIZE=2 " + brief + "own --workers 1");
+  run(hydra_rank(0, 1, 0, 1) + brief + "alone --workers 2");
+  EXPECT_THAT(refusal_of("PMI_RANK=1 PMI_SIZE=2 " + kTrain + "--workers 2"),
+              HasSubstr("-np counts them"));
+  // As with mpiexec's -pmi-port.
+  EXPECT_THAT(refusal_of("PMI_ID=1 MPI_LOCALNRANKS=2 " + kTrain),
+              HasSubstr("MPICH or Intel MPI, PMI_SIZE must be"));
+}
+
 class MpiModule : public JobTest {};
 
 TEST_F(MpiModule, RanksTrainAgainThoughMpiStartsOnlyOnce) {
