@@ -6,32 +6,44 @@ metadata:
   name: holdfast
 spec:
   slotsPerWorker: 2
+  # Otherwise mpirun starts before it can reach the workers, and each try counts as a failure.
+  launcherCreationPolicy: WaitForWorkersReady
   runPolicy:
     cleanPodPolicy: Running
-    # mpirun ends when a pod is lost, and the next one resumes the job.
+    # Counts the launcher's failures. mpirun ends when it loses a worker, and the next one resumes
+    # the job. But if the kubelet evicts a worker, the operator fails the whole MPIJob.
     backoffLimit: 6
   mpiReplicaSpecs:
     Launcher:
       replicas: 1
+      restartPolicy: OnFailure
       template:
         spec:
           containers:
             - name: launcher
               image: holdfast-mpi
-              command: [mpirun, --allow-run-as-root, sh, -c]
+              # A session of sshd has none of its container's variables. Set what the job needs on
+              # this container, and name each with -x.
+              command: [mpirun, --allow-run-as-root, -x, LD_LIBRARY_PATH, sh, -c]
               # Other pods resolve only a pod's full name.
               args:
                 - HOLDFAST_HOST=`hostname -f` exec holdfast train /shared/job.toml --model-dir /shared/out
     Worker:
       replicas: 2
+      # By default a worker whose container has died stays down, and every later mpirun fails.
+      restartPolicy: OnFailure
       template:
         spec:
           containers:
             - name: worker
               image: holdfast-mpi
               command: [/usr/sbin/sshd, -De]
+              readinessProbe:
+                tcpSocket: {port: 22}
+              # The kubelet evicts pods that use more than they have requested first.
               resources:
                 requests: {cpu: "2", memory: 4Gi}
+                limits: {cpu: "2", memory: 4Gi}
               volumeMounts:
                 - {name: shared, mountPath: /shared}
           volumes:
