@@ -62,7 +62,7 @@ CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
 }  // namespace
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
-                  const std::optional<std::string>& model_dir) {
+                  const std::optional<std::string>& model_dir, CommandOutput& output) {
   const CheckedJob checked = check_here(load_job_for(model_dir, job_file, overrides), model_dir);
   if (!checked.inheritance.empty()) verify_warm_start(checked.job);
   std::optional<DirectoryState> state;
@@ -74,17 +74,16 @@ int check_command(const std::filesystem::path& job_file, std::span<const std::st
     require_live_rates(checked.job, checked.data.likely_train_examples, {}, false);
   }
 
-  StandardConsole console(false);
-  list_layers(checked.model, console);
-  console.say("");
-  console.say(checked.summary());
-  for (const std::string& note : checked.notes()) console.say(note);
+  list_layers(checked.model, output);
+  output.say("");
+  output.say(checked.summary());
+  for (const std::string& note : checked.notes()) output.say(note);
   if (checked.data.eval_examples > 0) {
-    console.say(counted(checked.data.eval_examples, "example") + " for evaluation");
+    output.say(counted(checked.data.eval_examples, "example") + " for evaluation");
   }
-  for (const std::string& warning : checked.data.warnings) console.complain("warning: " + warning);
-  if (state) describe_resume(*state, console);
-  console.say(job_file.string() + " is ready to train");
+  for (const std::string& warning : checked.data.warnings) output.complain("warning: " + warning);
+  if (state) describe_resume(*state, output);
+  output.say(job_file.string() + " is ready to train");
   return kFinished;
 }
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <functional>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/export.h"
@@ -159,7 +160,11 @@ class CommandLine {
     try {
       app_.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the end.
     } catch (const CLI::Success& request) {
-      return app_.exit(request);
+      std::ostringstream text;
+      app_.exit(request, text);
+      output_.print(text.str());
+      output_.finish();
+      return kFinished;
     } catch (const CLI::ParseError& error) {
       const std::string mistake = explain(error, std::span(argv, argc));
       if (!app_.got_subcommand("train")) throw InputError(mistake);
@@ -167,7 +172,9 @@ class CommandLine {
       refuse_usage(InputError(mistake));
       return kFinished;
     }
-    return actions_.at(app_.get_subcommands().front()->get_name())();
+    const int status = actions_.at(app_.get_subcommands().front()->get_name())();
+    output_.finish();
+    return status;
   }
 
  private:
@@ -253,11 +260,11 @@ class CommandLine {
   }
 
   void add_check() {
-    CLI::App& command =
-        add("check", "Check all that train checks before its first step",
-            "holdfast check job.toml --set train.batch_size=256", [this] {
-              return check_command(*flags_.job_file, flags_.train.overrides, flags_.model_dir);
-            });
+    CLI::App& command = add("check", "Check all that train checks before its first step",
+                            "holdfast check job.toml --set train.batch_size=256", [this] {
+                              return check_command(*flags_.job_file, flags_.train.overrides,
+                                                   flags_.model_dir, output_);
+                            });
     command.add_option("JOB", flags_.job_file, "The job file")->type_name("")->required();
     add_overrides(command);
     command.add_option("--model-dir", flags_.model_dir, "Also check that the job can resume here")
@@ -265,15 +272,16 @@ class CommandLine {
   }
 
   void add_status() {
-    CLI::App& command = add("status", "Show a running, finished or dead job", "holdfast status out",
-                            [this] { return status_command(*flags_.model_dir, flags_.as_json); });
+    CLI::App& command =
+        add("status", "Show a running, finished or dead job", "holdfast status out",
+            [this] { return status_command(*flags_.model_dir, flags_.as_json, output_); });
     add_directory(command);
     command.add_flag("--json", flags_.as_json, "Print JSON");
   }
 
   void add_stop() {
     add_directory(add("stop", "Save a running job and stop it", "holdfast stop out",
-                      [this] { return stop_command(*flags_.model_dir); }));
+                      [this] { return stop_command(*flags_.model_dir, output_); }));
   }
 
   void add_inspect() {
@@ -281,7 +289,7 @@ class CommandLine {
     CLI::App& command =
         add("inspect", "Show what data, a checkpoint or an export holds, or propose a job",
             "holdfast inspect train.csv --target price > job.toml",
-            [this] { return inspect_command(flags_.inspect); });
+            [this] { return inspect_command(flags_.inspect, output_); });
     command.add_option("FILE", options.path, "A file, a folder or a pattern")
         ->type_name("")
         ->required();
@@ -303,7 +311,7 @@ class CommandLine {
                             "holdfast evaluate out --data image=images.gz --data label=labels.gz",
                             [this, &options] {
                               options.model_dir = *flags_.model_dir;
-                              return evaluate_command(options);
+                              return evaluate_command(options, output_);
                             });
     add_directory(command);
     command.add_option("--data", options.data, "Other data than the job's data.eval")
@@ -324,7 +332,7 @@ class CommandLine {
     CLI::App& command = add("predict", "Apply a trained model to data",
                             "holdfast predict out --data new.csv --format csv", [this, &options] {
                               options.model_dir = *flags_.model_dir;
-                              return predict_command(options);
+                              return predict_command(options, output_);
                             });
     add_directory(command);
     command.add_option("--data", options.data, "The records, which need no labels")
@@ -354,7 +362,7 @@ class CommandLine {
     CLI::App& command = add("export", "Write a trained model in another format",
                             "holdfast export out --format onnx", [this, &options] {
                               options.model_dir = *flags_.model_dir;
-                              return export_command(options);
+                              return export_command(options, output_);
                             });
     add_directory(command);
     command.add_option("--format", options.format, "The default is the only one so far")
@@ -403,7 +411,8 @@ class CommandLine {
                                     .script = chaos.script,
                                     .fault_options = chaos.chosen_faults(),
                                     .under_mpirun = chaos.under_mpirun,
-                                    .as_json = flags_.as_json});
+                                    .as_json = flags_.as_json},
+                                   output_);
             });
     command
         .add_option("JOB", flags_.job_file,
@@ -461,6 +470,7 @@ class CommandLine {
       "dies.",
       "holdfast"};
   Flags flags_;
+  CommandOutput output_;
   std::map<std::string, std::function<int()>> actions_;
 };
 
@@ -473,8 +483,8 @@ int run_command_line(int argc, const char* const* argv) {
     StandardConsole(false).fail(error.what());
     note_refusal();
     return kBadInput;
-  } catch (const std::exception& error) {
-    StandardConsole(false).fail(error.what());
+  } catch (const std::exception&) {
+    StandardConsole(false).fail(message_of(std::current_exception()));
     return kFailed;
   }
 }

@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "cli/chaos/schedule.h"
+#include "cli/command_output.h"
 #include "launch/train.h"
 
 // Each command prints what it has to say and returns the exit status. It throws InputError for
-// kBadInput, and anything else for kFailed.
+// kBadInput, and anything else for kFailed. `train` and `serve` take no CommandOutput: what they
+// print is a log, whose loss must not end them.
 
 namespace holdfast {
 
@@ -27,9 +29,9 @@ int train_command(TrainOptions options, const std::optional<std::filesystem::pat
                   const TrainCaller& caller);
 
 int check_command(const std::filesystem::path& job_file, std::span<const std::string> overrides,
-                  const std::optional<std::string>& model_dir);
+                  const std::optional<std::string>& model_dir, CommandOutput& output);
 
-int status_command(const std::string& model_dir, bool as_json);
+int status_command(const std::string& model_dir, bool as_json, CommandOutput& output);
 
 struct InspectOptions {
   std::string path;
@@ -41,9 +43,9 @@ struct InspectOptions {
   std::string task;
 };
 
-int inspect_command(const InspectOptions& options);
+int inspect_command(const InspectOptions& options, CommandOutput& output);
 
-int stop_command(const std::string& model_dir);
+int stop_command(const std::string& model_dir, CommandOutput& output);
 
 struct ChaosOptions {
   /// Each of the two runs gets a folder in `train.model_dir`.
@@ -55,7 +57,7 @@ struct ChaosOptions {
   bool as_json = false;
 };
 
-int chaos_command(const ChaosOptions& options);
+int chaos_command(const ChaosOptions& options, CommandOutput& output);
 
 struct EvaluateOptions {
   std::string model_dir;
@@ -68,7 +70,7 @@ struct EvaluateOptions {
   std::vector<std::string> overrides;
 };
 
-int evaluate_command(const EvaluateOptions& options);
+int evaluate_command(const EvaluateOptions& options, CommandOutput& output);
 
 struct PredictOptions {
   std::string model_dir;
@@ -87,7 +89,7 @@ struct PredictOptions {
   bool actual = false;
 };
 
-int predict_command(const PredictOptions& options);
+int predict_command(const PredictOptions& options, CommandOutput& output);
 
 struct ServeOptions {
   /// Not given under SageMaker.

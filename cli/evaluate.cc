@@ -41,7 +41,7 @@ bool was_trained_on(const RowSketch& rows, const Store& store) {
 
 }  // namespace
 
-int evaluate_command(const EvaluateOptions& options) {
+int evaluate_command(const EvaluateOptions& options, CommandOutput& output) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   const ModelDirectory& store = *directory;
   TrainedModel model = open_model(store, options.weights, warn_aloud);
@@ -49,9 +49,8 @@ int evaluate_command(const EvaluateOptions& options) {
   choose_data(options, store, model.job);
   const bool is_seen = was_trained_on(survey_aloud(model.job).eval_rows, store);
 
-  StandardConsole console(false);
   if (!options.as_json) {
-    console.say(
+    output.say(
         fmt::format("evaluating the {} weights, {}", options.weights, model.weights.origin()));
   }
   const std::unique_ptr<Provider> provider = make_builtin_provider(model.job);
@@ -62,7 +61,7 @@ int evaluate_command(const EvaluateOptions& options) {
         ->evaluate(weights, {}, examples);
   });
   while (work.wait_for(kLineEvery) == std::future_status::timeout) {
-    if (!options.as_json) console.say(counted(examples, "example") + " so far");
+    if (!options.as_json) output.say(counted(examples, "example") + " so far");
   }
 
   const EvalResult totals = work.get();
@@ -82,14 +81,14 @@ int evaluate_command(const EvaluateOptions& options) {
   if (!unknown_ids.counts().empty()) {
     json["unknown_ids"] = Json::parse(unknown_ids_json(unknown_ids.counts()));
   }
-  for (const std::string& line : unknown_ids_report(unknown_ids.counts())) console.complain(line);
+  for (const std::string& line : unknown_ids_report(unknown_ids.counts())) output.complain(line);
   if (options.as_json) {
-    fmt::print("{}", dump(json));
+    output.print(dump(json));
   } else {
-    console.say(fmt::format("{}{}: {}{}{}", counted(examples, "example"),
-                            counters.empty() ? "" : ", " + to_string(counters), to_string(scores),
-                            to_string(notes),
-                            is_seen ? "; the model was trained on many of these rows" : ""));
+    output.say(fmt::format("{}{}: {}{}{}", counted(examples, "example"),
+                           counters.empty() ? "" : ", " + to_string(counters), to_string(scores),
+                           to_string(notes),
+                           is_seen ? "; the model was trained on many of these rows" : ""));
   }
   return kFinished;
 }

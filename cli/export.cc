@@ -13,7 +13,6 @@
 #include "model/onnx/convert.h"
 #include "model/onnx/writer.h"
 #include "model/predict/trained_model.h"
-#include "report/console.h"
 
 namespace holdfast {
 namespace {
@@ -72,13 +71,12 @@ void explain(Console& console, const OnnxModel& model) {
 
 }  // namespace
 
-int export_command(const ExportOptions& options) {
+int export_command(const ExportOptions& options, CommandOutput& output) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
   const TrainedModel trained = open_model(*directory, options.weights, warn_aloud);
   const LoadedWeights loaded = load_weights(trained, /*held_bytes=*/0);
   const auto [folder, name] = choose_destination(options);
-  StandardConsole console(false);
-  console.say(
+  output.say(
       fmt::format("exporting the {} weights, {}", options.weights, trained.weights.origin()));
 
   const std::vector<std::unique_ptr<SavedTable>> tables =
@@ -86,13 +84,13 @@ int export_command(const ExportOptions& options) {
   const OnnxModel model = convert_to_onnx(trained.job, {loaded.dense(), tables});
   const OnnxFiles files = write_onnx(model, *folder, name);
 
-  console.say(fmt::format("wrote {} ({}, opset {})", folder->locate(name),
-                          in_bytes(files.model_bytes), kOnnxOpset));
+  output.say(fmt::format("wrote {} ({}, opset {})", folder->locate(name),
+                         in_bytes(files.model_bytes), kOnnxOpset));
   if (!files.data_name.empty()) {
-    console.say(fmt::format("its weights are in {} ({}), which must stay beside it",
-                            files.data_name, in_bytes(files.data_bytes)));
+    output.say(fmt::format("its weights are in {} ({}), which must stay beside it", files.data_name,
+                           in_bytes(files.data_bytes)));
   }
-  explain(console, model);
+  explain(output, model);
   return kFinished;
 }
 

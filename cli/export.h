@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "cli/command_output.h"
+
 namespace holdfast {
 
 struct ExportOptions {
@@ -14,6 +16,6 @@ struct ExportOptions {
 };
 
 /// Behaves as those of commands.h do.
-int export_command(const ExportOptions& options);
+int export_command(const ExportOptions& options, CommandOutput& output);
 
 }  // namespace holdfast

@@ -2,8 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <optional>
 
 #include "cli/commands.h"
@@ -11,6 +9,7 @@
 #include "cli/parquet_predictions.h"
 #include "core/base/text.h"
 #include "core/storage/model_directory.h"
+#include "core/storage/url.h"
 #include "data/series/series_dataset.h"
 #include "data/series/series_windows.h"
 #include "model/predict/prediction_text.h"
@@ -20,25 +19,14 @@
 namespace holdfast {
 namespace {
 
-constexpr Duration kUploadTimeout = std::chrono::seconds(60);
-
-/// False if the reader has had enough, as `head` does.
-bool print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
-    return true;
-  }
-  if (errno != EPIPE) throw Error(with_errno("cannot write the predictions"));
-  return false;
-}
-
 /// For a format that is of no use without its end.
-void write_whole(std::span<const std::byte> bytes) {
-  if (!print({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
+void write_whole(std::span<const std::byte> bytes, CommandOutput& output) {
+  if (!output.print({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
     throw Error("cannot write the predictions: their reader has gone");
   }
 }
 
-std::unique_ptr<Dataset> open_examples(Job& job, bool every_window, StandardConsole& console) {
+std::unique_ptr<Dataset> open_examples(Job& job, bool every_window, Console& console) {
   if (!job.data.window) {
     survey_aloud(job);
     return open_dataset(job, Split::eval);
@@ -64,16 +52,19 @@ std::unique_ptr<Store> open_gallery(const std::string& folder) {
 /// Each file is named for its record, as the lines are numbered. So many came before the batch.
 void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, double least_score,
           Store& gallery) {
+  // A bucket would take a cached file later, and tell nobody if it could not.
+  const Durability durability =
+      is_url(gallery.locate("")) ? Durability::synced : Durability::cached;
   for (std::size_t example = 0; example < batch.size; ++example) {
     const auto gaps = std::ranges::upper_bound(batch.gaps, example) - batch.gaps.begin();
     gallery.write_text(fmt::format("record-{:06}.png", records + example + gaps + 1),
-                       predictor.draw(example, least_score), Durability::cached);
+                       predictor.draw(example, least_score), durability);
   }
 }
 
 }  // namespace
 
-int predict_command(const PredictOptions& options) {
+int predict_command(const PredictOptions& options, CommandOutput& output) {
   if (options.format == "parquet" && ::isatty(STDOUT_FILENO) != 0) {
     throw InputError("Parquet is not for a terminal: add `> predictions.parquet`");
   }
@@ -88,14 +79,16 @@ int predict_command(const PredictOptions& options) {
   job.data.eval = source_from_flags(options.data, job, model.job);
 
   // Standard output is for the predictions alone.
-  StandardConsole console(false);
-  const std::unique_ptr<Dataset> data = open_examples(job, options.every_window, console);
-  console.complain(
+  const std::unique_ptr<Dataset> data = open_examples(job, options.every_window, output);
+  output.complain(
       fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
-  print(header_line(format, predictor.answers()));
+  output.print(header_line(format, predictor.answers()));
   std::optional<ParquetPredictions> parquet;
-  if (options.format == "parquet") parquet.emplace(predictor.answers(), write_whole);
+  if (options.format == "parquet") {
+    parquet.emplace(predictor.answers(),
+                    [&](std::span<const std::byte> bytes) { write_whole(bytes, output); });
+  }
   std::vector<Batch> batches(predictor.batches_at_once());
   std::uint64_t examples = 0;
   Omissions omitted;
@@ -119,24 +112,23 @@ int predict_command(const PredictOptions& options) {
       examples += batches[index].size;
       omitted += batches[index].omitted;
     }
-    if (!print(lines)) break;
+    if (!output.print(lines)) break;
     if (Instant::clock::now() - last_line < kLineEvery) continue;
     last_line = Instant::clock::now();
-    console.complain(counted(examples, "example") + " so far");
+    output.complain(counted(examples, "example") + " so far");
   }
   if (parquet) parquet->finish();
   if (gallery) {
-    gallery->flush(kUploadTimeout);
-    console.complain(
+    output.complain(
         fmt::format("drew {} in {}", counted(examples, "image"), printable(options.draw)));
   }
   for (const std::string& line : unknown_ids_report(predictor.unknown_ids().counts())) {
-    console.complain(line);
+    output.complain(line);
   }
   if (omitted.total() > 0) {
-    console.complain(fmt::format("warning: {} got a line without values ({} damaged)",
-                                 counted(omitted.total(), "skipped record"),
-                                 with_commas(omitted.damaged)));
+    output.complain(fmt::format("warning: {} got a line without values ({} damaged)",
+                                counted(omitted.total(), "skipped record"),
+                                with_commas(omitted.damaged)));
   }
   return kFinished;
 }

@@ -1,6 +1,7 @@
 // What a `main` calls, whether it is ours or the user's.
 
 #include "cli/command_line.h"
+#include "cli/command_output.h"
 #include "core/base/error.h"
 #include "core/base/exit_status.h"
 #include "core/base/process_setup.h"
@@ -17,19 +18,21 @@ int api::run(int argc, const char* const* argv) {
 }
 
 int api::check_gradients(std::string_view job_file) {
-  StandardConsole console(false);
+  const StandardConsole console(false);
+  CommandOutput output;
   try {
     const std::vector<GradientFinding> findings = check_custom_gradients(load_job(job_file));
     if (findings.empty()) throw InputError(std::string(job_file) + " has no custom layer or loss");
     int status = kFinished;
     for (const auto& [subject, fault] : findings) {
       if (fault.empty()) {
-        console.say(subject + ": its gradients agree with finite differences");
+        output.say(subject + ": its gradients agree with finite differences");
       } else {
-        console.complain(subject + ": " + fault);
+        output.complain(subject + ": " + fault);
         status = kFailed;
       }
     }
+    output.finish();
     return status;
   } catch (const InputError& error) {
     console.fail(error.what());

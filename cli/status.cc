@@ -1,17 +1,15 @@
-#include <fmt/core.h>
-
 #include "cli/commands.h"
 #include "report/history.h"
-#include "report/job_status.h"
+#include "report/stale_status.h"
 
 namespace holdfast {
 
-int status_command(const std::string& model_dir, bool as_json) {
+int status_command(const std::string& model_dir, bool as_json, CommandOutput& output) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir);
-  Status status = status_of(*directory);
+  ObservedStatus observed = observe_status(*directory);
   const History history = read_history(*directory).value_or(History{});
-  if (!history.evaluations.empty()) status.evaluation = history.evaluations.back();
-  fmt::print("{}", as_json ? to_json(status) : to_text(status) + to_text(history));
+  if (!history.evaluations.empty()) observed.status.evaluation = history.evaluations.back();
+  output.print(as_json ? to_json(observed) : to_text(observed) + to_text(history));
   return kFinished;
 }
 

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "launch/stop_request.h"
 #include "launch/supervisor/joining.h"
 #include "report/cadence.h"
 #include "report/job_status.h"
@@ -21,13 +22,12 @@ Duration wait_limit_of(const Store& store) {
 
 }  // namespace
 
-int stop_command(const std::string& model_dir) {
+int stop_command(const std::string& model_dir, CommandOutput& output) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(model_dir);
   ModelDirectory& store = *directory;
-  StandardConsole console(false);
   const auto say_state = [&](std::string_view opening) {
     const Status status = status_of(store);
-    console.say(fmt::format("{}{}: {}", opening, to_string(status.state), status.activity));
+    output.say(fmt::format("{}{}: {}", opening, to_string(status.state), status.activity));
   };
   const auto is_running = [&] { return store.is_held(kLockFile); };
   if (status_of(store).state != JobState::running && !is_running()) {
@@ -35,13 +35,12 @@ int stop_command(const std::string& model_dir) {
     return kFinished;
   }
 
-  console.say("asking the job to save and stop");
+  output.say("asking the job to save and stop");
   const Duration timeout = wait_limit_of(store);
   const Instant began = Instant::clock::now();
   for (Cadence lines(began + kLineEvery); is_running();
        std::this_thread::sleep_for(kLookForEndEvery)) {
-    // A chief that is only starting removes the file.
-    if (!store.size(kStopFile)) store.write_text(kStopFile, kStopText, Durability::cached);
+    request_stop(store);
     const Duration waited = Instant::clock::now() - began;
     if (waited > timeout) {
       throw Error(fmt::format("the job in {} has not stopped after {} (cluster.wait_seconds)",

@@ -41,10 +41,11 @@ int train_command(TrainOptions options, const std::optional<std::filesystem::pat
   try {
     end = announce_and_train(options, hostfile, caller.draws_bar);
   } catch (const std::exception& error) {
-    note_failure(error.what());
+    const std::string cause = message_of(std::current_exception());
+    note_failure(cause);
     if (!report) throw;
     const bool is_input = dynamic_cast<const InputError*>(&error) != nullptr;
-    end = {.exit_status = is_input ? kBadInput : kFailed, .line = error.what()};
+    end = {.exit_status = is_input ? kBadInput : kFailed, .line = cause};
   }
   if (!end.line.empty()) {
     StandardConsole console(caller.draws_bar || has_terminal());

@@ -8,6 +8,7 @@
 
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "report/stale_status.h"
 
 namespace holdfast {
 namespace {
@@ -231,9 +232,9 @@ void Monitor::write_status() {
   auto must_stop = std::make_shared<bool>(false);
   context_.runtime.run(
       Background::small_io,
-      [&store = context_.store, must_stop, status = status_] {
+      [&store = context_.store, must_stop, status = status_, time = events_.unix_time()] {
         *must_stop = store.size(kStopFile).has_value();
-        store.write_text(kStatusFile, to_json(status), Durability::cached);
+        write_dated_status(store, status, time);
       },
       // A disk that fails is reported by the writes that matter.
       [this, must_stop](const std::exception_ptr& /*error*/) {

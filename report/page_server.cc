@@ -9,6 +9,7 @@
 #include "report/page.h"
 #include "report/page_port.h"
 #include "report/prometheus.h"
+#include "report/stale_status.h"
 
 namespace holdfast {
 namespace {
@@ -36,7 +37,11 @@ WebResponse answer_from(const Dashboard& dashboard, std::string_view path, Durat
             .body = page_of(to_json(dashboard.history()))};
   }
   if (path == "/history.json") return {.body = to_json(dashboard.history())};
-  if (path == "/status.json") return {.body = to_json(dashboard.history().status)};
+  if (path == "/status.json") {
+    ObservedStatus observed{.status = dashboard.history().status};
+    if (const Duration age = dashboard.silent_for(); age > kStaleAfter) observed.stale_for = age;
+    return {.body = to_json(observed)};
+  }
   if (path == "/metrics") {
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
             .body = to_prometheus(dashboard.history())};

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "cli/chaos/fault_injector.h"
 #include "cli/chaos/subject.h"
@@ -157,10 +156,9 @@ class Experiment {
 
 }  // namespace
 
-int chaos_command(const ChaosOptions& options) {
-  StandardConsole console(false);
+int chaos_command(const ChaosOptions& options, CommandOutput& output) {
   const Say say = [&](const std::string& line) {
-    options.as_json ? console.complain(line) : console.say(line);
+    options.as_json ? output.complain(line) : output.say(line);
   };
   ChaosReport report{.fault_options = options.fault_options};
   int status = kFinished;
@@ -174,8 +172,8 @@ int chaos_command(const ChaosOptions& options) {
     report.error = error.what();
     status = kFailed;
   }
-  if (options.as_json) static_cast<void>(std::fputs(to_json(report).c_str(), stdout));
-  if (status != kFinished) console.complain(report.error);
+  if (status != kFinished) output.complain(report.error);
+  if (options.as_json) output.print(to_json(report));
   return status;
 }
 

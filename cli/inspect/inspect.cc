@@ -1,6 +1,5 @@
 #include "cli/inspect/inspect.h"
 
-#include <cstdio>
 #include <filesystem>
 
 #include "checkpoint/manifest.h"
@@ -35,34 +34,26 @@ DataSpec data_for(const std::string& path, std::span<const std::string> override
   return data;
 }
 
-/// Not through the console, whose lines may be JSON and which ignores a full disk.
-void print_job(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    throw Error(with_errno("the job cannot be written to standard output"));
-  }
-}
-
 }  // namespace
 
-int inspect_command(const InspectOptions& options) {
+int inspect_command(const InspectOptions& options, CommandOutput& output) {
   const std::unique_ptr<Files> files = make_files();
   const std::string path = absolute_path(options.path);
   const DataSpec data = data_for(path, options.overrides);
-  StandardConsole console(false);
   if (options.target) {
     std::optional<TaskKind> task;
     if (!options.task.empty()) {
       task = options.task == "regression" ? TaskKind::regression : TaskKind::classification;
     }
-    print_job(propose_job(*files, data, *options.target, task, console));
+    output.print(propose_job(*files, data, *options.target, task, output));
     return kFinished;
   }
   try {
-    if (inspect_model(*files, path, console)) return kFinished;
+    if (inspect_model(*files, path, output)) return kFinished;
   } catch (const DamagedCheckpoint& damage) {
     throw InputError(damage.what());
   }
-  return inspect_data(*files, data, console) ? kFinished : kBadInput;
+  return inspect_data(*files, data, output) ? kFinished : kBadInput;
 }
 
 }  // namespace holdfast

@@ -74,13 +74,26 @@ INSTANTIATE_TEST_SUITE_P(Each, DamagedFile,
 class Disk : public JobTest {
  protected:
   /// Puts the model directory on a disk of 2 MB.
-  void use_small_disk() {
+  void use_small_disk(const std::string& options = "size=2m") {
     fs::create_directory(path("disk"));
-    sandbox_.emplace("--mount").run("mount -t tmpfs -o size=2m none " + path("disk").string());
+    sandbox_.emplace("--mount").run(
+        fmt::format("mount -t tmpfs -o {} none {}", options, path("disk").string()));
     fs::create_directory_symlink(sandbox_->from_outside(path("disk")), path("out"));
   }
 
   void fill_disk() { std::ofstream(path("out/filler")) << std::string(2 << 20, 'x'); }
+
+  /// The job keeps replacing its files, and each time frees some room for a moment.
+  void fill_until_stale(const std::function<void()>& fill) {
+    await("the status to be stale", [&] {
+      fill();
+      return run("holdfast status out").output().find("\nwarning     this status is stale") !=
+             std::string::npos;
+    });
+  }
+  void top_up_disk() {
+    std::ofstream(path("out/filler"), std::ios::app) << std::string(2 << 20, 'x');
+  }
 
   std::optional<Sandbox> sandbox_;
 };
@@ -133,6 +146,45 @@ TEST_F(Disk, AFullOneWarnsAndLeavesTheOldCheckpointWhole) {
   stop({&job});
   EXPECT_EQ(recovery_of("ps 0").steps_replayed, recovery_of("ps 0").step - saved);
   expect_calm_weights_on_resuming();
+}
+
+TEST_F(Disk, OnAFullOneTheStatusIsStaleAndTheJobCanBeStopped) {
+  SKIP_WITHOUT_SANDBOX();
+  use_small_disk();
+  Process& job = start(kTrainForever + "--workers 1");
+  await_training(1);
+  const Step saved = save(job);
+  fill_until_stale([&] { top_up_disk(); });
+  EXPECT_THAT(run("holdfast status out --json").output(),
+              ContainsRegex("\"stale_seconds\": [0-9]"));
+  stop({&job});
+  EXPECT_EQ(result().steps, saved);
+  fs::remove(path("out/filler"));
+  expect_calm_weights_on_resuming();
+}
+
+TEST_F(Disk, AJobCanBeStoppedOnOneThatTakesNoFurtherFile) {
+  SKIP_WITHOUT_SANDBOX();
+  use_small_disk("size=2m,nr_inodes=100");
+  Process& job = start(kTrainForever + "--workers 1");
+  await_training(1);
+  fill_until_stale([&, files = 0]() mutable {
+    while (std::ofstream(path(fmt::format("out/empty-{}", files)))) ++files;
+  });
+  run("holdfast stop out");
+  EXPECT_EQ(job.exit_status(), kStopped);
+}
+
+TEST_F(Disk, AFullOneDoesNotKeepASignalFromTheHostsOfAHostfile) {
+  SKIP_WITHOUT_SANDBOX();
+  use_small_disk();
+  write_file(path("hosts"), "localhost slots=1\n");
+  Process& job = start(kTrainForever + "--hostfile hosts");
+  await_training(1);
+  fill_until_stale([&] { top_up_disk(); });
+  job.signal(SIGTERM);
+  EXPECT_EQ(job.exit_status(), kStopped);
+  EXPECT_EQ(result().status(), "stopped");
 }
 
 TEST_F(Disk, OneThatIsFullAtTheEndFailsTheJob) {

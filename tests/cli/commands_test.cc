@@ -39,6 +39,7 @@ TEST_F(Commands, StatusOfARunningAndThenDeadJob) {
   const Json running = status_json();
   EXPECT_EQ(running["state"], "running");
   EXPECT_GT(running["step"], 0);
+  EXPECT_TRUE(running.contains("stale_seconds"));
   std::vector<std::string> names;
   for (const Json& replica : running["replicas"]) {
     names.push_back(
@@ -60,6 +61,19 @@ TEST_F(Commands, StatusOfARunningAndThenDeadJob) {
     EXPECT_EQ(replica["pid"], 0);
   }
   EXPECT_THAT(run("holdfast status out").output(), HasSubstr("the same command resumes it"));
+}
+
+TEST_F(Commands, StatusIsStaleWhileTheMasterIsFrozen) {
+  Process& job = start(kTrainForever + "--workers 1 --cluster.timeout_seconds=600");
+  await_training(1);
+  const pid_t master = pid_of("master");
+  freeze(master);
+  await("a stale status", [&] { return status_json()["stale_seconds"].is_number(); });
+  EXPECT_THAT(run("holdfast status out").output(),
+              ContainsRegex("^running [^\n]*\nwarning +this status is stale, from [0-9.]+ s ago"));
+  ::kill(master, SIGCONT);
+  await("a fresh status", [&] { return status_json()["stale_seconds"].is_null(); });
+  stop({&job});
 }
 
 TEST_F(Commands, StatusSaysWhatAJobWaitsFor) {

@@ -8,8 +8,10 @@
 #include "core/storage/file_names.h"
 #include "core/storage/local_store.h"
 #include "report/bottleneck.h"
+#include "report/event.h"
 #include "report/page_port.h"
 #include "report/page_server.h"
+#include "report/stale_status.h"
 #include "tests/support/files.h"
 
 namespace holdfast::watching_test {
@@ -134,6 +136,19 @@ TEST_F(Dashboards, StatesAreStoredAsWordsAndAnUnknownOneIsDamage) {
   store_.write_text(kStatusFile, text.replace(text.find("silent"), 6, "asleep"),
                     Durability::cached);
   EXPECT_EQ(read_status(store_, true)->step, 0);
+}
+
+TEST_F(Dashboards, AStatusIsStaleIfItStaysTheSameWhateverTheMastersClockSays) {
+  write_dated_status(store_, {}, unix_time() - 3600);
+  EXPECT_GE(find_staleness(store_, [](Duration) {}), std::chrono::hours(1));
+  for (const double skew : {-3600, 3600}) {
+    write_dated_status(store_, {}, unix_time() + skew);
+    EXPECT_TRUE(find_staleness(store_, [](Duration) {}));
+    EXPECT_FALSE(find_staleness(
+        store_, [&](Duration) { write_dated_status(store_, {}, unix_time() + skew + 1); }));
+  }
+  store_.write_text(kStatusFile, to_json(Status{}), Durability::cached);
+  EXPECT_FALSE(find_staleness(store_, [](Duration) {}));
 }
 
 TEST_F(Dashboards, DamageAndFailedWritesAreOnlyLogged) {
