@@ -6,6 +6,7 @@
 #include "core/base/memory_file.h"
 #include "core/base/subprocess.h"
 #include "launch/supervisor/assignment.h"
+#include "launch/supervisor/host_memory.h"
 #include "launch/supervisor/ports.h"
 #include "launch/supervisor/processes.h"
 #include "launch/supervisor/replica_start.h"
@@ -40,12 +41,16 @@ class ChildProcesses final : public Processes {
   };
 
   void assign_page(Assignment& assignment);
+  /// Why a child with this status from `waitpid` has died; nothing if it has finished.
+  std::optional<std::string> cause_of(const Child& child, int status);
 
   Assignment own_;
   ReplicaStart how_;
   Ports& ports_;
   Console& console_;
   std::map<Incarnation, Child> children_;
+  /// The cgroup's kills for lack of memory that are from before, or have been put down to a child.
+  std::uint64_t known_oom_kills_ = oom_kills_here();
 };
 
 }  // namespace holdfast
