@@ -8,6 +8,7 @@
 #include "checkpoint/catalogue.h"
 #include "checkpoint/shard_file.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "report/result.h"
 
 namespace holdfast {
@@ -65,7 +66,8 @@ std::optional<Recipe> recipe_of(const WarmStartSource& source) {
     try {
       const std::optional<std::string> text = directory.read_text(kRecipeFile);
       return text ? std::optional(recipe_from_json(*text, kRecipeFile)) : std::nullopt;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      pass_on_outage(error);
       return std::nullopt;  // The weights may be all that this user can read.
     }
   };

@@ -10,6 +10,7 @@
 #include "cli/export.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/storage/outage.h"
 #include "launch/gpu_trial.h"
 #include "launch/launchers/hostfile.h"
 #include "launch/launchers/mpirun.h"
@@ -473,6 +474,9 @@ int run_command_line(int argc, const char* const* argv) {
     StandardConsole(false).fail(error.what());
     note_refusal();
     return kBadInput;
+  } catch (const Outage& outage) {
+    StandardConsole(false).fail(outage.what());
+    return kStopped;
   } catch (const std::exception& error) {
     StandardConsole(false).fail(error.what());
     return kFailed;

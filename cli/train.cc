@@ -5,6 +5,7 @@
 #include "launch/launchers/hostfile.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/launchers/numbered_task.h"
+#include "launch/outages.h"
 #include "launch/platforms/platform.h"
 #include "launch/platforms/sagemaker.h"
 #include "launch/supervisor/failure_file.h"
@@ -20,7 +21,7 @@ End announce_and_train(TrainOptions& options, const std::optional<std::filesyste
   StandardConsole console(draws_bar || has_terminal());
   if (hostfile) {
     console.say(fmt::format("starting mpirun on the hosts of {}", hostfile->string()));
-    return train_on_hosts(options, *hostfile);
+    return stop_at_outage([&] { return train_on_hosts(options, *hostfile); });
   }
   if (is_first_rank() && numbered_task().value_or(TaskNumber{}).task == 0) {
     console.say(fmt::format("holdfast {}: {}", HOLDFAST_VERSION,

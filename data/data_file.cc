@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/storage/outage.h"
 
 namespace holdfast {
 namespace {
@@ -38,6 +39,8 @@ void DataFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
     file_->read(offset, bytes);
   } catch (const InputError& error) {
     throw InputError(keyed(key_, error.what()));
+  } catch (const Outage& outage) {
+    throw Outage(keyed(key_, outage.what()));
   } catch (const Error& error) {
     throw Error(keyed(key_, error.what()));
   }

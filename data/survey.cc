@@ -10,6 +10,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/storage/outage.h"
 #include "core/storage/url.h"
 #include "data/blocks.h"
 #include "data/checks/date_orders.h"
@@ -98,6 +99,7 @@ class Surveyor {
     try {
       step();
     } catch (const Error& error) {
+      pass_on_outage(error);
       append(problems_, {error.what()});
     }
   }

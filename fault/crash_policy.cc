@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include "core/storage/outage.h"
 
 namespace holdfast {
 
@@ -99,6 +100,8 @@ std::optional<std::string> CrashPolicy::decide(ReportedDeath& reported, Step rea
   }
   // A master that keeps dying never gets here, so its supervisor counts its crashes.
   if (death.name.role == Role::master) return std::nullopt;
+  // An outage is waited out. If it lasts, the job stops because nothing moves.
+  if (tells_of_outage(death.cause)) return std::nullopt;
 
   const auto lost = at_work_.find(death.name);
   const bool was_at_work = lost != at_work_.end() &&

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/storage/outage.h"
+#include "core/storage/url.h"
 
 namespace holdfast {
 namespace {
@@ -121,10 +123,9 @@ void Membership::check_replica(Replica& replica, Instant now) {
   } else if (replica.hung_up && supervisor == nullptr && now - *replica.hung_up > kRedialGrace) {
     give_up(replica, "was lost together with its supervisor", *replica.hung_up);
   } else if (replica.work.busy_for > stuck_after_) {
-    restart(replica,
-            fmt::format("was stuck on one piece of work for {} (cluster.stuck_seconds)",
-                        to_string(stuck_after_)),
-            now);
+    const std::string cause = fmt::format(
+        "was stuck on one piece of work for {} (cluster.stuck_seconds)", to_string(stuck_after_));
+    restart(replica, is_url(replica.work.reading) ? Outage::marked_as_outage(cause) : cause, now);
   }
 }
 

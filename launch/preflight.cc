@@ -9,6 +9,7 @@
 #include "core/net/job_key.h"
 #include "core/storage/file_names.h"
 #include "core/storage/model_directory.h"
+#include "core/storage/outage.h"
 #include "core/storage/url.h"
 #include "data/listing.h"
 #include "data/patterns.h"
@@ -244,6 +245,7 @@ void check_model_dir(const std::string& model_dir) {
     // A bucket does not say who may write to it.
     if (is_url(model_dir)) probe_writing(*directory);
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError(
         fmt::format("the model directory {} cannot be used: {}", model_dir, error.what()));
   }

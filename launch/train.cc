@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/job/job_file.h"
+#include "core/storage/outage.h"
 #include "core/storage/unavailable.h"
 #include "launch/chaos_orders.h"
 #include "launch/gpu_defaults.h"
@@ -14,6 +15,7 @@
 #include "launch/launchers/mpirun.h"
 #include "launch/launchers/numbered_task.h"
 #include "launch/launchers/strategy_choice.h"
+#include "launch/outages.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
 #include "launch/stored_job.h"
@@ -63,8 +65,10 @@ End run_as_chief(const TrainOptions& options, const std::string& model_dir, Cons
                  const Part& part) {
   ArtifactUploader uploader(model_dir, options.destinations, console);
   End end = part();
-  uploader.finish(end.exit_status);
-  return end;
+  return stop_at_outage([&] {
+    uploader.finish(end.exit_status);
+    return end;
+  });
 }
 
 /// Throws what the chief will, if the directory is not for this job. A launcher may leave the
@@ -104,11 +108,13 @@ End supervise_host(PreparedJob job, const std::string& model_dir, const ClusterS
   try {
     if (const std::optional<End> end = host.prepare(from_step, listen)) return *end;
   } catch (const Unavailable& outage) {
+    pass_on_outage(outage);
     if (is_chief(spec)) throw;
     note_failure(outage.what());
     return {.exit_status = kStopped, .line = fmt::format("stopped: {}", outage.what())};
   }
-  return host.serve();
+  // Only a start is tried again: a job that has run may have been told to stop.
+  return stop_at_outage([&] { return host.serve(); });
 }
 
 End check_and_supervise(const TrainOptions& options, Job job, const std::string& model_dir,
@@ -206,7 +212,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
   std::optional<Job> job;
   std::exception_ptr bad_job;
   try {
-    job = read_job(options);
+    wait_out_outages(options, [&] { job = read_job(options); });
     settle_strategy(*job, options.cluster.servers, false);
   } catch (const Error&) {
     bad_job = std::current_exception();
@@ -235,7 +241,6 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
   rendezvous.is_chief = world.rank() == *chief;
 
   const auto check = [&] {
-    if (bad_job) std::rethrow_exception(bad_job);
     suit_gpus(*job, options.cluster, gpus_among(*rank_infos, ranks), rendezvous.model_dir);
     require_use_for_mpi(*job, ranks);
     const ClusterSpec spec = rank_cluster(*job, options.cluster, ranks, world.rank());
@@ -247,7 +252,12 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
                             console);
     return Json(rendezvous.host->probe_directory());
   };
-  const auto marks = agree(world, check);
+  const auto marks = agree(world, [&] {
+    if (bad_job) std::rethrow_exception(bad_job);
+    Json mark;
+    wait_out_outages(options, [&] { mark = check(); });
+    return mark;
+  });
   if (!marks) return;
 
   const auto setups = agree(world, [&] {
@@ -316,24 +326,7 @@ bool has_configured_cluster() {
   }
 }
 
-}  // namespace
-
-bool launcher_counts_workers() {
-  return is_under_mpirun() || has_configured_cluster() || numbered_task();
-}
-
-void refuse_usage(const InputError& mistake) {
-  const auto refuse = [&]() -> Json { throw mistake; };
-  if (!can_start_mpi() || has_configured_cluster()) refuse();
-  // Ranks with a good command line take this for the answer to their greeting.
-  agree(MpiWorld(from_seconds(ClusterOptions{}.wait_seconds)), refuse);
-}
-
-End train(const TrainOptions& options, Console& console) {
-  widen_default_binding();
-  const LauncherWatch launcher_watch;
-  if (can_start_mpi() && !has_configured_cluster()) return train_as_rank(options, console);
-
+End train_as_task(const TrainOptions& options, Console& console) {
   const ClusterFlags& flags = options.cluster;
   const auto [cluster_text, config] = described_cluster();
   const std::string model_dir = model_dir_of(options);
@@ -364,7 +357,34 @@ End train(const TrainOptions& options, Console& console) {
                                options.listen);
   };
   if (has_master(spec)) return run_as_chief(options, model_dir, console, part);
-  return of_launcher ? without_echo(part(), model_dir) : part();
+  End end = part();
+  if (!of_launcher) return end;
+  return stop_at_outage([&] { return without_echo(end, model_dir); });
+}
+
+}  // namespace
+
+bool launcher_counts_workers() {
+  return is_under_mpirun() || has_configured_cluster() || numbered_task();
+}
+
+void refuse_usage(const InputError& mistake) {
+  const auto refuse = [&]() -> Json { throw mistake; };
+  if (!can_start_mpi() || has_configured_cluster()) refuse();
+  // Ranks with a good command line take this for the answer to their greeting.
+  agree(MpiWorld(from_seconds(ClusterOptions{}.wait_seconds)), refuse);
+}
+
+End train(const TrainOptions& options, Console& console) {
+  widen_default_binding();
+  const LauncherWatch launcher_watch;
+  return stop_at_outage([&] {
+    // MPI starts only once in a process, so ranks repeat single steps.
+    if (can_start_mpi() && !has_configured_cluster()) return train_as_rank(options, console);
+    End end;
+    wait_out_outages(options, [&] { end = train_as_task(options, console); });
+    return end;
+  });
 }
 
 }  // namespace holdfast

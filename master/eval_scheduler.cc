@@ -8,6 +8,7 @@
 #include "checkpoint/exporter.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "master/early_stopping.h"
 
 namespace holdfast {
@@ -198,6 +199,11 @@ void EvalScheduler::export_best() {
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;
+        if (is_outage(error)) {
+          if (!outage_began_) outage_began_ = context_.now();
+          if (context_.now() - *outage_began_ < context_.config.wait_limit()) return on_change_();
+        }
+        outage_began_.reset();
         // best/ may become the export, which a full disk must not change.
         if (error && !is_damage(error) && stops_early()) {
           failure_ =

@@ -90,6 +90,8 @@ class EvalScheduler {
   bool has_tried_best_ = false;
   bool knows_last_ = false;
   bool is_exporting_ = false;
+  /// When best/ first failed for an outage, unless it has been written since.
+  std::optional<Instant> outage_began_;
   std::atomic<std::uint64_t> rows_read_ = 0;
   bool is_idle_ = true;
   std::string failure_;

@@ -8,6 +8,7 @@
 #include "checkpoint/exporter.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "master/result_writer.h"
 
 namespace holdfast {
@@ -106,10 +107,20 @@ void JobFinisher::export_last_checkpoint(const Overview& overview) {
     last_checkpoint_ = checkpointer_.demand();  // A rollback has met the last demand.
     return;
   }
+  if (!waits_out(checkpointer_.last_error())) return;
+  checkpointer_.save_again(overview.step(), "the export needs the last checkpoint");
+  stage_ = Stage::training;
+}
+
+bool JobFinisher::waits_out(const std::string& error) {
+  const bool may_pass = tells_of_outage(error);
+  if (may_pass && !outage_began_) outage_began_ = context_.now();
+  if (may_pass && context_.now() - *outage_began_ < context_.config.wait_limit()) return true;
   stage_ = Stage::over;
-  result_ = {.exit_status = kFailed,
-             .error = "the model could not be exported: " + checkpointer_.last_error(),
+  result_ = {.exit_status = may_pass ? kStopped : kFailed,
+             .error = "the model could not be exported: " + error,
              .resumable = true};
+  return false;
 }
 
 void JobFinisher::export_from(Step step, EndedBy reason) {
@@ -158,17 +169,17 @@ void JobFinisher::pull_weights(const Overview& overview) {
                });
 }
 
-void JobFinisher::write_export(Step exported, std::function<Progress()> write) {
+void JobFinisher::write_export(Step exported, const std::function<Progress()>& write) {
   stage_ = Stage::writing;
   auto progress = std::make_shared<Progress>();
   auto had_onnx = std::make_shared<bool>(false);
   context_.runtime.run(
       Background::bulk_io,
-      [&store = context_.store, progress, had_onnx, write = std::move(write)] {
+      [&store = context_.store, progress, had_onnx, write] {
         *had_onnx = remove_onnx(store, "");
         *progress = write();
       },
-      [this, progress, had_onnx, exported](const std::exception_ptr& error) {
+      [this, progress, had_onnx, exported, write](const std::exception_ptr& error) {
         shards_.reset();
         if (*had_onnx) {
           events_.say(
@@ -181,13 +192,12 @@ void JobFinisher::write_export(Step exported, std::function<Progress()> write) {
           stage_ = Stage::training;
           return on_change_();
         }
-        stage_ = Stage::over;
         if (error) {
-          result_ = {.exit_status = kFailed,
-                     .error = "the model could not be exported: " + message_of(error),
-                     .resumable = true};
-          return on_change_();
+          if (!waits_out(message_of(error))) return on_change_();
+          events_.warn(message_of(error) + "; trying again");
+          return write_export(exported, write);
         }
+        stage_ = Stage::over;
         result_ = {.ended_by = reason_, .export_step = exported};
         take_totals(*progress, context_.config.model, result_);
         events_.say("exported " + context_.store.locate(kWeightsFile));

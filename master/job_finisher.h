@@ -57,7 +57,9 @@ class JobFinisher {
   void pull_weights(const Overview& overview);
   /// `write` runs in the background, writes the weights of step `exported`, and returns the
   /// progress at the last step.
-  void write_export(Step exported, std::function<Progress()> write);
+  void write_export(Step exported, const std::function<Progress()>& write);
+  /// Tells whether to try again after `error`, and otherwise ends the job with it.
+  bool waits_out(const std::string& error);
   void await_evaluation();
 
   Context& context_;
@@ -76,6 +78,7 @@ class JobFinisher {
   EndedBy reason_ = EndedBy::length;
   std::optional<EvalRun> run_;
   bool has_saved_again_ = false;
+  std::optional<Instant> outage_began_;
   std::atomic<std::uint64_t> rows_read_ = 0;
   Result result_;
 };

@@ -7,6 +7,7 @@
 
 #include "checkpoint/catalogue.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "fault/capacity.h"
 
 namespace holdfast {
@@ -280,7 +281,9 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
     is_full_ = true;
     begin_to_stop(kFailed, std::move(full->message));
   }
-  if (!eval_scheduler_.failure().empty()) begin_to_stop(kFailed, eval_scheduler_.failure());
+  if (const std::string& failure = eval_scheduler_.failure(); !failure.empty()) {
+    begin_to_stop(tells_of_outage(failure) ? kStopped : kFailed, failure);
+  }
   if (std::optional<std::string> cause = crash_policy_.advance(overview)) {
     if (std::optional<Result> exported = settle_for_export(*cause)) return exported;
     return Result{.exit_status = kFailed, .error = std::move(*cause)};

@@ -4,6 +4,7 @@
 
 #include "checkpoint/manifest.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 
 namespace holdfast {
 namespace {
@@ -50,8 +51,11 @@ ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& me
         write_result(context_.store, result_);
         observer.on_end(ended_status(status, result_));
       },
-      [this, &event_log](const std::exception_ptr& error) {
-        if (error && result_.exit_status == kFinished) {
+      [this, &event_log, checkpoint](const std::exception_ptr& error) {
+        if (is_outage(error) && result_.exit_status == kFinished) {
+          result_ = {.exit_status = kStopped, .error = message_of(error), .resumable = true};
+          result_.steps = checkpoint;
+        } else if (error && result_.exit_status == kFinished) {
           result_ = {.exit_status = kFailed, .error = message_of(error)};
         } else if (error) {
           event_log.warn(message_of(error));

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 
 namespace holdfast {
 
@@ -33,6 +34,8 @@ void Evaluator::start(const Task& task) {
                       : evaluate(task.request);
       },
       [this, output](const std::exception_ptr& error) {
+        // The master would take a report for the last word. A replica that ends is asked again.
+        if (is_outage(error)) std::rethrow_exception(error);
         report_.is_done = true;
         report_.examples = output->result.examples;
         if (error) {

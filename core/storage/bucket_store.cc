@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/storage/draft.h"
 #include "core/storage/lease.h"
+#include "core/storage/outage.h"
 #include "core/storage/unavailable.h"
 
 namespace holdfast {
@@ -122,6 +123,7 @@ void BucketStore::check_usable() const {
   try {
     bucket_->has_any(prefix_of(url_.key));
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError(error.what());
   }
 }

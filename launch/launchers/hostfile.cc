@@ -10,6 +10,7 @@
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
 #include "launch/launchers/mpirun.h"
+#include "launch/outages.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
 #include "launch/supervisor/host.h"
@@ -86,7 +87,7 @@ End train_on_hosts(TrainOptions options, const std::filesystem::path& hostfile) 
   options.model_dir = model_dir_of(options);
   if (!std::ifstream(hostfile)) throw InputError(with_errno("--hostfile " + hostfile.string()));
   if (options.job_file) load_job(*options.job_file, options.overrides);
-  check_model_dir(*options.model_dir);
+  wait_out_outages(options, [&] { check_model_dir(*options.model_dir); });
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(*options.model_dir);
   key_for(*directory);
 
@@ -104,6 +105,7 @@ End train_on_hosts(TrainOptions options, const std::filesystem::path& hostfile) 
   const bool has_begun = store.read_text(kResultFile) != stale_result || store.size(kStatusFile);
   const std::optional<Result> result = read_result(store);
   const bool is_unchanged = store.read_text(kResultFile) == stale_result;
+  if (outcome.mpirun_status == kStopped && is_unchanged) return {.exit_status = stopped};
   if (outcome.mpirun_status != 0 && outcome.stop_signal == 0 && is_unchanged &&
       (result || !has_begun)) {
     throw InputError(

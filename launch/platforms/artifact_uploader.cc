@@ -8,6 +8,7 @@
 #include "core/storage/copy_file.h"
 #include "core/storage/file_names.h"
 #include "core/storage/model_directory.h"
+#include "core/storage/outage.h"
 #include "core/storage/url.h"
 #include "launch/platforms/metric_report.h"
 #include "launch/preflight.h"
@@ -23,6 +24,7 @@ void require_writable(const std::string& location) {
     folder->check_usable();
     if (is_url(location)) probe_writing(*folder);
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError(fmt::format("the model could not be left in {}: {}", location, error.what()));
   }
 }
@@ -37,6 +39,7 @@ void copy_export(const Store& from, const std::string& location) {
     copy_file(from, kWeightsFile, *to, kWeightsName);
     copy_file(from, kModelFile, *to, kModelName);
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw Error(fmt::format("the model is in {}, but could not be copied to {}: {}",
                             from.locate(kExportFolder), location, error.what()));
   }

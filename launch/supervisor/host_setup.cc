@@ -10,6 +10,7 @@
 #include "core/base/hash.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "core/storage/unavailable.h"
 #include "core/storage/url.h"
 #include "launch/supervisor/host.h"
@@ -33,6 +34,7 @@ constexpr Duration kCheckFolderEvery = 200ms;
 constexpr Duration kCheckBucketEvery = 5s;
 
 [[noreturn]] void refuse_directory(const Store& store, const Error& error) {
+  pass_on_outage(error);
   throw InputError(
       fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
 }
@@ -117,6 +119,7 @@ std::uint64_t HostSetup::probe_directory() {
     probe_writing(*store_);
     return hash_text(store_->secret(kSaltFile));
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError(fmt::format("the model directory {} cannot be used on {}: {}",
                                  store_->locate(""), assignment_.identity.host, error.what()));
   }

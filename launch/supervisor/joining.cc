@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "launch/supervisor/assignment.h"
 #include "launch/supervisor/claim.h"
 #include "launch/supervisor/failure_file.h"
@@ -85,7 +86,8 @@ std::optional<RunningJob> find_running(const std::string& model_dir, const Job& 
     Job job = job_to_join(*store, own);
     if (digest_of(job) != digest_of(own)) return std::nullopt;
     return RunningJob{.job = std::move(job), .has_trained = read_record(*store).began.has_value()};
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    pass_on_outage(error);
     return std::nullopt;  // The checks, or the master, say what is wrong.
   }
 }

@@ -8,7 +8,8 @@
 
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
-#include "core/storage/unavailable.h"
+#include "core/storage/outage.h"
+#include "core/storage/url.h"
 #include "launch/supervisor/contact.h"
 #include "master/result_writer.h"
 
@@ -112,7 +113,7 @@ void Supervisor::record_death(Child& child, std::string cause) {
   child.short_lives = now - child.started < kShortLife ? child.short_lives + 1 : 0;
   const int repeats = static_cast<int>(std::max(child.short_lives, 1U)) - 1;
   child.start_at = now + std::min(repeats * kTick, kLongestBackoff);
-  if (child.name.role == Role::master) count_master_crash(cause);
+  if (child.name.role == Role::master && !tells_of_outage(cause)) count_master_crash(cause);
 
   if (report_.deaths.size() == kMostUnnotedDeaths) report_.deaths.erase(report_.deaths.begin());
   report_.deaths.push_back({.name = child.name,
@@ -204,18 +205,34 @@ void Supervisor::on_master_silent() {
   look_in_directory();
   const ClusterOptions& options = context_.config.job.cluster;
   const Duration silence = master_.silent_for();
-  if (Child* master = master_child()) {
-    if (std::min(silence, context_.now() - master->started) > context_.config.timeout()) {
-      kill(*master, "was frozen for " + to_string(context_.config.timeout()));
+  Child* master = master_child();
+  const Duration age = master != nullptr ? context_.now() - master->started : Duration{};
+  // A master reads the model directory before its first word, and so waits for a bucket in silence.
+  const bool awaits_bucket =
+      master != nullptr && silence >= age && is_url(context_.store.locate(""));
+  const bool can_only_wait =
+      master == nullptr || (awaits_bucket && silence > context_.config.timeout());
+  if (awaits_bucket) {
+    // Each start gets as long as all those before it, so that a slow one is let finish.
+    if (age > std::max(context_.config.timeout(), silence - age)) {
+      kill(*master,
+           Outage::marked_as_outage("had not read the model directory after " + to_string(age)));
     }
-  } else if (report_.stop_signal != 0 && (step_ == 0 || silence > context_.config.timeout())) {
+  } else if (master != nullptr && std::min(silence, age) > context_.config.timeout()) {
+    kill(*master, "was frozen for " + to_string(context_.config.timeout()));
+  }
+  if (can_only_wait && report_.stop_signal != 0 &&
+      (step_ == 0 || silence > context_.config.timeout())) {
     return end({.exit_status = status_after(report_.stop_signal), .line = "stopped"}, Duration{});
   }
 
   const Peer& peer = master_.peer();
   const std::string whom =
-      fmt::format("the master at {}{}", to_string(peer.address()),
-                  peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
+      awaits_bucket
+          ? "the master, which is reading " + context_.store.locate("")
+          : fmt::format(
+                "the master at {}{}", to_string(peer.address()),
+                peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
   // An earlier job may hold the port for a little while, but not for long.
   if (wrong_key_link_ == LinkId::none) wrong_key_from_ = silence;
   if (silence - wrong_key_from_ > context_.config.timeout()) {
@@ -224,7 +241,7 @@ void Supervisor::on_master_silent() {
                              "{} or HOLDFAST_KEY with this one",
                              whom, context_.store.locate(""))},
         Duration{});
-  } else if (master_child() == nullptr && silence > from_seconds(options.wait_seconds)) {
+  } else if (can_only_wait && silence > from_seconds(options.wait_seconds)) {
     end({.exit_status = kStopped,
          .line = fmt::format("stopped: no word for {} (cluster.wait_seconds) from {}",
                              to_string(from_seconds(options.wait_seconds)), whom)},

@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/job/json_text.h"
+#include "core/storage/outage.h"
 #include "data/dataset.h"
 #include "data/listing.h"
 #include "data/patterns.h"
@@ -153,7 +154,8 @@ std::optional<Recipe> earlier_recipe(const Job& job) {
   if (job.init.from.empty()) return std::nullopt;
   try {
     return recipe_of(open_source_of(job));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    pass_on_outage(error);
     return std::nullopt;
   }
 }

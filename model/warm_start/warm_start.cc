@@ -12,6 +12,7 @@
 #include "core/job/features.h"
 #include "core/job/job_file.h"
 #include "core/params/optimizer.h"
+#include "core/storage/outage.h"
 #include "model/model.h"
 #include "model/warm_start/inherited_features.h"
 #include "model/warm_start/source.h"
@@ -220,6 +221,7 @@ WarmStartSource open_verified(const Job& job) {
     verify(source, job);
     return source;
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw BadWarmStart("init.from: " + printable(error.what()));
   }
 }
@@ -242,6 +244,7 @@ std::vector<std::string> inherit(Job& job, const std::optional<std::string>& mod
     for (std::string& line : lines) line = printable(line);
     return lines;
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError("init.from: " + printable(error.what()));
   }
 }

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from holdfast.errors import Error, InputError
+from holdfast.errors import Error, InputError, OutageError
 
 _BIN = Path(__file__).parent / "_bin"
 COMMAND = _BIN / "holdfast"
@@ -38,6 +38,8 @@ def call(name: str, /, **arguments: object) -> Any:
         reply = json.loads(ctypes.string_at(answer))
     finally:
         _function("free")(answer)
+    if reply.get("is_outage"):
+        raise OutageError(reply["error"])
     if "error" in reply:
         raise (InputError if reply["is_input"] else Error)(reply["error"])
     return reply["value"]

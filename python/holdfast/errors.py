@@ -17,6 +17,10 @@ class InputError(Error, ValueError):
     """The arguments, the model or the data are wrong, so trying again cannot help."""
 
 
+class OutageError(Error):
+    """A bucket, or the server of its credentials, is unavailable for now."""
+
+
 class Stopped(SystemExit):
     """The job was stopped before its end, and the same call resumes it.
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/base/error.h"
+#include "core/storage/outage.h"
 
 namespace holdfast {
 
@@ -13,6 +14,8 @@ char* answer(const char* arguments, const std::function<Json(const Json&)>& body
     reply = {{"value", body(Json::parse(arguments))}};
   } catch (const InputError& error) {
     reply = {{"error", error.what()}, {"is_input", true}};
+  } catch (const Outage& outage) {
+    reply = {{"error", outage.what()}, {"is_input", false}, {"is_outage", true}};
   } catch (const std::exception& error) {
     reply = {{"error", error.what()}, {"is_input", false}};
   }

@@ -13,8 +13,8 @@
 //     extern "C" char* holdfast_NAME(const char* arguments);
 //
 // Its arguments are a JSON object, in which memory is given by its address. Its answer is
-// {"value": ...} or {"error": "...", "is_input": true}, and goes back to `holdfast_free`. The GIL
-// is released during a call.
+// {"value": ...} or {"error": "...", "is_input": true}, with "is_outage" for an Outage, and goes
+// back to `holdfast_free`. The GIL is released during a call.
 
 namespace holdfast {
 

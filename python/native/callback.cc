@@ -4,6 +4,7 @@
 
 #include "core/base/hash.h"
 #include "core/storage/model_directory.h"
+#include "core/storage/outage.h"
 
 namespace holdfast {
 namespace {
@@ -29,7 +30,9 @@ Json Callback::operator()(const char* method, const Json& arguments) const {
   }
   if (!reply.contains("error")) return std::move(reply.at("value"));
   if (reply.at("is_input")) throw InputError(reply["error"]);
-  throw Error(reply["error"]);
+  const std::string error = reply["error"];
+  if (tells_of_outage(error)) throw Outage(error);
+  throw Error(error);
 }
 
 Json read_exceptions(const Store& store) {

@@ -68,6 +68,14 @@ def service(request: pytest.FixtureRequest) -> Service:
 
 
 @pytest.fixture
+def late() -> Iterator[Server]:
+    """As `issuer`, but it refuses connections until a test has it listen."""
+    server = Server(lambda _: Reply(404), listens=False)
+    yield server
+    server.close()
+
+
+@pytest.fixture
 def issuer() -> Iterator[Server]:
     """Stands for a token or metadata server. It knows only what a test tells it."""
     server = Server(lambda _: Reply(404))

@@ -82,8 +82,12 @@ def forward(port: int, request: Request) -> Reply:
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, serve: Serve, tls: ssl.SSLContext | None = None) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(
+        self, serve: Serve, tls: ssl.SSLContext | None = None, *, listens: bool = True
+    ) -> None:
+        """Unless it `listens`, it refuses connections until `listen` is called."""
+        super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
+        self.server_bind()
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.serve = serve
@@ -93,6 +97,13 @@ class Server(ThreadingHTTPServer):
         self.faults: list[tuple[str, Fault]] = []
         self.outages: list[tuple[str, Fault]] = []
         self.lock = threading.Lock()
+        self.is_listening = False
+        if listens:
+            self.listen()
+
+    def listen(self) -> None:
+        self.server_activate()
+        self.is_listening = True
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def inject(self, pattern: str, *faults: Fault) -> None:
@@ -115,7 +126,8 @@ class Server(ThreadingHTTPServer):
         return (due[0][1] if due else unharmed)(request, self.serve)
 
     def close(self) -> None:
-        self.shutdown()
+        if self.is_listening:
+            self.shutdown()
         self.server_close()
 
 

@@ -12,8 +12,8 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from loopback import Fault, Server, answer
-from product import BUILD, Driver, Host, InputError
+from loopback import Fault, Reply, Request, Server, answer, mishap
+from product import BUILD, Driver, Host, InputError, TransientError
 from services import KEY_ID, S3, SECRET, Gcs, s3_error
 
 TOKEN = "session/token+of=the-role"
@@ -145,6 +145,27 @@ def test_asks_an_instances_metadata_server_unless_told_not_to(
     assert issuer.requests == []
     assert signer(aws, host.driver(AWS_EC2_METADATA_DISABLED="false")) == "FIRST"
     assert {seen.headers["x-aws-ec2-metadata-token"] for seen in issuer.seen("^GET")} == {"session"}
+
+
+def test_a_busy_metadata_server_is_not_taken_for_a_refusal(
+    aws: S3, host: Host, issuer: Server
+) -> None:
+    def serve(request: Request) -> Reply:
+        if request.method == "PUT":
+            return Reply(200, b"session")
+        if "x-aws-ec2-metadata-token" not in request.headers:
+            return Reply(401)
+        key = json.dumps(temporary_key("FIRST", 3600))
+        return Reply(200, b"trainer" if request.path == ROLES else key.encode())
+
+    issuer.serve = serve
+    host.variables["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = issuer.url
+    host.variables["AWS_EC2_METADATA_DISABLED"] = "false"
+    issuer.inject("^PUT", *[answer(503), answer(429)] * 2)
+    assert signer(aws, host.driver()) == "FIRST"
+    issuer.always("^PUT", answer(403))
+    with pytest.raises(InputError, match="metadata server gave no credentials: HTTP 401"):
+        signer(aws, host.driver())
 
 
 def test_does_not_repeat_a_token_that_s3_quotes(aws: S3, host: Host) -> None:
@@ -294,3 +315,26 @@ def test_asks_googles_metadata_server_unless_told_not_to(
     assert issuer.requests == []
     assert bearer(google, host.driver(NO_GCE_CHECK="")) == "first"
     assert issuer.requests[-1].headers["metadata-flavor"] == "Google"
+
+
+def test_waits_longer_for_a_metadata_server_than_for_an_unknown_endpoint(
+    google: Gcs, host: Host, late: Server
+) -> None:
+    late.always("", as_json(access_token="first", expires_in=3599))
+    patient = host.driver(GCE_METADATA_HOST=late.host, NO_GCE_CHECK="")
+    patient.send("files.stat", f"{google.root}/file")
+    with pytest.raises(TransientError, match=f"port {late.server_port}"):
+        host.driver(STORAGE_EMULATOR_HOST=late.url)("files.stat", "gs://bucket/file")
+    late.listen()
+    assert patient.receive() == ["file", 1]
+
+
+@pytest.mark.parametrize(("given", "seconds"), [("", 3), ("4", 4)])
+def test_gives_googles_metadata_server_its_time(
+    google: Gcs, host: Host, issuer: Server, given: str, seconds: int
+) -> None:
+    issuer.serve = lambda _: Reply(200, b"{}")
+    issuer.always("", mishap("stall"))
+    host.variables |= {"GCE_METADATA_HOST": issuer.host, "NO_GCE_CHECK": ""}
+    with pytest.raises(TransientError, match=f"gave no token: nothing moved for {seconds}"):
+        bearer(google, host.driver(GCE_METADATA_TIMEOUT=given, HOLDFAST_BUCKET_TIMEOUT="1"))

@@ -201,7 +201,8 @@ def test_an_outage_is_not_taken_for_a_damaged_checkpoint(s3: S3, host: Host) -> 
     output_of(job.train(10))
     s3.front.always(s3.reads + r".*/step-10/(?!manifest)", answer(503))
     flags = [f"--model-dir={job.out}", "--set=train.max_steps=20"]
-    words = output_of(job.start("check", "bucket.toml", *flags, HOLDFAST_BUCKET_TIMEOUT="1"), 1)
+    check = job.start("check", "bucket.toml", *flags, HOLDFAST_BUCKET_TIMEOUT="1")
+    words = output_of(check, STOPPED)
     assert "HTTP 503" in words
     assert "--from-step" not in words
 

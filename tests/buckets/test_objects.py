@@ -95,7 +95,7 @@ def test_reads_through_faults(service: Service, host: Host) -> None:
     service.put("file", TEXT.encode())
     driver = host.driver(HOLDFAST_BUCKET_TIMEOUT="6")
     driver("files.open", f"{service.root}/file")
-    statuses = [answer(status) for status in (408, 429, 500, 502, 503, 504)]
+    statuses = [answer(status) for status in (408, 429, 500, 502, 503, 504, 522)]
     for fault in [*statuses, mishap("short"), mishap("lost"), mishap("stall"), less_than_asked]:
         service.front.inject(service.reads, fault)
         assert driver("files.read", "", 100, 9000) == TEXT[100:9100]
@@ -141,6 +141,39 @@ def test_finds_the_buckets_region_once(s3: S3, host: Host) -> None:
     assert driver("files.stat", f"{s3.root}/file") == driver("files.stat", f"{s3.root}/file")
     regions = [seen.headers["authorization"].split("/")[2] for seen in s3.front.requests]
     assert regions == ["us-east-1", "eu-north-1", "eu-north-1"]
+
+
+@pytest.mark.parametrize(
+    ("method", "body"), [("HEAD", b""), ("GET", s3_error("IllegalLocationConstraintException"))]
+)
+def test_asks_for_the_region_that_a_400_does_not_name(
+    s3: S3, host: Host, method: str, body: bytes
+) -> None:
+    s3.put("data/file", b"x")
+    s3.region = "af-south-1"
+    bucket = f"^HEAD /{s3.bucket}/$"
+
+    def refuse_elsewhere(request: Request, serve: Serve) -> Reply:
+        if s3.region in request.headers["authorization"]:
+            return serve(request)
+        named = {"x-amz-bucket-region": s3.region} if request.matches(bucket) else {}
+        return Reply(400, body, named)
+
+    s3.front.inject(bucket, answer(503))
+    s3.front.always("", refuse_elsewhere)
+    driver = host.driver()
+    for _ in range(2):
+        if method == "HEAD":
+            assert driver("files.stat", f"{s3.root}/data/file") == ["file", 1]
+        else:
+            assert driver("files.list", f"{s3.root}/data") == [["file", 1]]
+    assert len(s3.front.seen(bucket)) == 2
+
+
+def test_a_bare_400_that_leads_nowhere_is_a_refusal(s3: S3, host: Host) -> None:
+    s3.front.always("", answer(400))
+    with pytest.raises(InputError, match=f"{s3.root}/file: HTTP 400"):
+        host.driver()("files.stat", f"{s3.root}/file")
 
 
 def test_keeps_a_tree_of_files(service: Service, host: Host) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import signal
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -216,3 +217,21 @@ def test_batch_norm_never_gets_a_lone_example(tmp_path: Path) -> None:
     options = {"batch_size": 16, "slices": 2, "epochs": 2, "model_dir": tmp_path / "out"}
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     assert holdfast.fit(model, classify, records, optimizer=optimizer, **options).examples == 134
+
+
+@pytest.mark.parametrize("in_bucket", ["data", "model_dir"])
+def test_an_outage_is_waited_for_and_then_stops_the_job(
+    files: Path, monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str], in_bucket: str
+) -> None:
+    places: dict[str, Any] = {"data": files / "train", "model_dir": files / "out"}
+    places[in_bucket] = "gs://bucket/folder"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("HOLDFAST_BUCKET_TIMEOUT", "1")
+        records = holdfast.Records(places["data"], FEATURES)
+        settings = {"cluster.wait_seconds": 10}
+        with pytest.raises(holdfast.Stopped, match="the service is unavailable"):
+            fit(records, places["model_dir"], batch_size=20, epochs=1, settings=settings)
+    assert "trying again" in "".join(capfd.readouterr())

@@ -3,11 +3,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <future>
 #include <map>
+#include <thread>
 
 #include "core/storage/cloud/aws_credentials.h"
 #include "core/storage/cloud/xml.h"
 #include "core/storage/model_directory.h"
+#include "core/storage/outage.h"
 #include "core/storage/url.h"
 #include "tests/support/files.h"
 
@@ -163,6 +166,71 @@ TEST(ExpiringTest, KeepsNoCredentialThatHasExpired) {
   EXPECT_THROW(credential.get(), Error);
   EXPECT_EQ(credential.get(), 3);
   EXPECT_EQ(credential.get(), 3);
+}
+
+/// The first credential comes at once and lasts an hour. The test decides on the second.
+class RefreshTest : public testing::Test {
+ protected:
+  using Fetched = Expiring<int>::Fetched;
+
+  void SetUp() override { ASSERT_EQ(credential.get(), 1); }
+
+  Fetched fetch() {
+    const int number = ++fetches;
+    if (number == 2) {
+      is_asked.set_value();
+      std::future<void> answer = second.get_future();
+      if (answer.wait_for(1min) == std::future_status::ready) answer.get();
+    }
+    return {.value = number, .expiry = now.load() + 1h};
+  }
+
+  std::atomic<WallTime> now = WallTime();
+  std::atomic<int> fetches = 0;
+  std::promise<void> is_asked;
+  std::promise<void> second;
+  Expiring<int> credential{[this] { return fetch(); }, [this] { return now.load(); }};
+};
+
+TEST_F(RefreshTest, NobodyWaitsWhileTheOldCredentialIsGood) {
+  now = WallTime(57min);
+  EXPECT_EQ(credential.get(), 1);
+  is_asked.get_future().wait();
+  EXPECT_EQ(credential.get(), 1);
+
+  now = WallTime(60min);
+  auto waiter = std::async(std::launch::async, [&] { return credential.get(); });
+  second.set_value();
+  EXPECT_EQ(waiter.get(), 2);
+  EXPECT_EQ(fetches, 2);
+}
+
+TEST_F(RefreshTest, AFailureInTheBackgroundIsTriedAgainBeforeTheExpiry) {
+  second.set_exception(std::make_exception_ptr(Outage("down")));
+  now = WallTime(57min);
+  EXPECT_EQ(credential.get(), 1);
+  is_asked.get_future().wait();
+  // With a second left, half of that time has always passed.
+  now = WallTime(60min - 1s);
+  const Instant deadline = Instant::clock::now() + 1min;
+  while (credential.get() == 1 && Instant::clock::now() < deadline) std::this_thread::yield();
+  EXPECT_EQ(credential.get(), 3);
+}
+
+TEST_F(RefreshTest, ARefusedCredentialIsNotUsedAgain) {
+  second.set_exception(std::make_exception_ptr(Outage("down")));
+  credential.forget();
+  EXPECT_THROW(credential.get(), Outage);
+  EXPECT_EQ(credential.get(), 3);
+}
+
+TEST(OutageTest, IsKnownAgainFromItsText) {
+  const Outage wrapped(std::string("data.train: ") + Outage("HTTP 503").what());
+  EXPECT_STREQ(wrapped.what(), "data.train: HTTP 503; the service is unavailable");
+  EXPECT_TRUE(tells_of_outage(std::string("failed (") + wrapped.what() + ")"));
+  EXPECT_FALSE(tells_of_outage("cannot read /a: Resource temporarily unavailable"));
+  EXPECT_THROW(pass_on_outage(wrapped), Outage);
+  EXPECT_NO_THROW(pass_on_outage(Unavailable("Permission denied")));
 }
 
 }  // namespace

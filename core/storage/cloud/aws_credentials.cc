@@ -15,6 +15,9 @@ namespace {
 using FetchedKey = Expiring<AwsKey>::Fetched;
 
 constexpr Duration kProcessTimeout = std::chrono::seconds(60);
+/// A container that is too many hops away never gets its session token, so the first wait is short.
+constexpr Duration kFirstSessionStall = std::chrono::seconds(2);
+constexpr int kMostSessionRefusals = 3;
 
 /// `field` looks up a part of what `source` has answered.
 template <class Field>
@@ -124,12 +127,14 @@ std::optional<FetchedKey> from_container(const CloudEnvironment& environment,
 /// Anonymous if the instance has no role.
 FetchedKey from_instance(const std::string& server, const HttpClient& http) {
   const auto ask = [&](std::string_view role) {
+    int refusals = 0;
+    HttpResponse session;
     const auto make = [&] {
-      const HttpResponse session =
-          http.send({.method = "PUT",
-                     .url = server + "/latest/api/token",
-                     .headers = {{"x-aws-ec2-metadata-token-ttl-seconds", "60"}},
-                     .is_local = true});
+      session = http.send({.method = "PUT",
+                           .url = server + "/latest/api/token",
+                           .headers = {{"x-aws-ec2-metadata-token-ttl-seconds", "60"}},
+                           .is_local = true,
+                           .stall = kFirstSessionStall * (1 << refusals)});
       HttpRequest request{
           .url = fmt::format("{}/latest/meta-data/iam/security-credentials/{}", server, role),
           .is_local = true};
@@ -137,8 +142,10 @@ FetchedKey from_instance(const std::string& server, const HttpClient& http) {
       if (session.is_ok()) request.headers["x-aws-ec2-metadata-token"] = session.body;
       return request;
     };
-    return http.send_with_retries(make, [](HttpResponse& answer) {
-      answer.is_transient |= answer.status == 401 && answer.attempts < 3;
+    return http.send_with_retries(make, [&](HttpResponse& answer) {
+      if (answer.status != 401) return;
+      const bool was_busy = session.is_unreachable || (session.is_transient && session.status != 0);
+      answer.is_transient = was_busy || ++refusals < kMostSessionRefusals;
     });
   };
   HttpResponse response = ask("");

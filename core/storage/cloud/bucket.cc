@@ -8,7 +8,7 @@
 #include "core/base/hash.h"
 #include "core/storage/cloud/gcs_bucket.h"
 #include "core/storage/cloud/s3_bucket.h"
-#include "core/storage/unavailable.h"
+#include "core/storage/outage.h"
 
 namespace holdfast {
 namespace {
@@ -39,7 +39,9 @@ class OpenObject final : public ReadableFile {
 }  // namespace
 
 Bucket::Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits)
-    : url_(std::move(url)), http_(limits, environment) {}
+    : url_(std::move(url)),
+      http_(limits, environment),
+      credentials_http_(HttpLimits::of(environment), environment) {}
 
 std::string Bucket::locate(std::string_view key) const {
   return key.empty() ? url_.root() : fmt::format("{}/{}", url_.root(), key);
@@ -55,7 +57,7 @@ HttpResponse Bucket::send(Task task, const std::function<HttpRequest()>& make,
   } catch (const InputError& error) {
     throw Refused(message(error));
   } catch (const Error& error) {
-    throw Unavailable(message(error));
+    throw Outage(message(error));
   }
 }
 
@@ -129,8 +131,8 @@ bool Bucket::read_range(std::string_view key, std::string_view version, std::uin
     }
     if (response.received == into.size()) return true;
     if (!backoff.pause()) {
-      throw Unavailable(fmt::format("cannot read {}: the server sent {} of {} bytes", locate(key),
-                                    response.received, into.size()));
+      throw Outage(fmt::format("cannot read {}: the server sent {} of {} bytes", locate(key),
+                               response.received, into.size()));
     }
   }
 }

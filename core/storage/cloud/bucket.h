@@ -33,8 +33,8 @@ struct Object {
 };
 
 /// One bucket of either service. Calls block, retry within the client's limits, and may be made by
-/// any thread. They throw InputError for what trying again cannot cure, and otherwise Error, with
-/// the object's URL and never a secret.
+/// any thread. They throw InputError for what trying again cannot cure, and otherwise Error, such
+/// as Outage, with the object's URL and never a secret.
 class Bucket {
  public:
   enum class Depth : std::uint8_t { one_level, all_levels };
@@ -71,7 +71,10 @@ class Bucket {
   virtual void remove(std::string_view key) = 0;
 
   /// Makes all calls, present and future, fail within a second.
-  void cancel() { http_.cancel(); }
+  void cancel() {
+    http_.cancel();
+    credentials_http_.cancel();
+  }
 
  protected:
   struct Page {
@@ -96,6 +99,8 @@ class Bucket {
 
   const std::string& name() const { return url_.bucket; }
   const HttpClient& http() const { return http_; }
+  /// Has the usual limits, however short the bucket's own are, since a token may be slow to come.
+  const HttpClient& credentials_http() const { return credentials_http_; }
   /// Adds what was being done to the message of any Error from `make`, which fetches credentials.
   HttpResponse send(Task task, const std::function<HttpRequest()>& make,
                     const std::function<void(HttpResponse&)>& review) const;
@@ -116,6 +121,7 @@ class Bucket {
 
   BucketUrl url_;
   HttpClient http_;
+  HttpClient credentials_http_;
 };
 
 /// Makes no request. Throws InputError if the service's settings are wrong.

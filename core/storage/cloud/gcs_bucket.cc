@@ -38,7 +38,7 @@ std::size_t bytes_kept(const HttpResponse& response) {
 GcsBucket::GcsBucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits)
     : Bucket(std::move(url), environment, limits),
       endpoint_(endpoint_in(environment)),
-      token_([this, environment] { return fetch_google_token(environment, http()); }) {}
+      token_([this, environment] { return fetch_google_token(environment, credentials_http()); }) {}
 
 std::string GcsBucket::url_of(std::string_view api, std::string_view key,
                               const Query& query) const {

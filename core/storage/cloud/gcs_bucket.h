@@ -11,6 +11,8 @@ namespace holdfast {
 class GcsBucket final : public Bucket {
  public:
   GcsBucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits);
+  /// Does not wait for credentials that are on their way.
+  ~GcsBucket() override { cancel(); }
 
   std::optional<ObjectInfo> stat(std::string_view key) const override;
   void put(std::string_view key, std::span<const Bytes> parts) override;

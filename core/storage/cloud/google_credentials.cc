@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include "core/storage/cloud/signing.h"
 
 namespace holdfast {
@@ -12,6 +13,7 @@ namespace {
 using Fetched = Expiring<std::string>::Fetched;
 
 constexpr std::int64_t kTokenSeconds = 3600;
+constexpr double kMetadataSeconds = 3;
 constexpr std::string_view kTokenServer = "https://oauth2.googleapis.com/token";
 
 Fetched token_in(const HttpResponse& response, std::string_view source) {
@@ -85,12 +87,18 @@ std::optional<std::string> gcloud_file(const CloudEnvironment& environment) {
 }
 
 /// Anonymous if the instance has no service account.
-Fetched token_from_instance(const std::string& server, const HttpClient& http) {
+Fetched token_from_instance(const std::string& server, const CloudEnvironment& environment,
+                            const HttpClient& http) {
+  // Google's libraries read the variable too. A short time that is meant for them would never let a
+  // slow answer through.
+  const Duration stall = std::max(environment.seconds("GCE_METADATA_TIMEOUT", 0, kMetadataSeconds),
+                                  http.limits().stall);
   const HttpResponse response = http.send_with_retries([&] {
     return HttpRequest{
         .url = server + "/computeMetadata/v1/instance/service-accounts/default/token",
         .headers = {{"metadata-flavor", "Google"}},
-        .is_local = true};
+        .is_local = true,
+        .stall = stall};
   });
   if (response.status == 404) return {};
   if (!response.is_ok()) {
@@ -116,7 +124,7 @@ Fetched fetch_google_token(const CloudEnvironment& environment, const HttpClient
     if (const auto text = read_settings_file(*file)) return from_file(*text, *file, http);
   }
   if (const auto server = google_metadata_server(environment))
-    return token_from_instance(*server, http);
+    return token_from_instance(*server, environment, http);
   return {};
 }
 

@@ -15,7 +15,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/storage/unavailable.h"
+#include "core/storage/outage.h"
 #include "core/storage/url.h"
 
 namespace holdfast {
@@ -25,9 +25,9 @@ using namespace std::chrono_literals;
 
 constexpr Duration kFirstPause = 50ms;
 constexpr Duration kLongestPause = 5s;
-constexpr Duration kLocalStall = 2s;
-/// An endpoint that has never answered is more likely mistyped than down.
-constexpr Duration kFirstContactTimeout = 3s;
+/// An endpoint that cannot be reached, and never has been, may be mistyped, so the user hears of it
+/// early. A new pod's network may take a few seconds.
+constexpr Duration kFirstContactTimeout = 10s;
 /// Bounds a request that trickles and so never stalls.
 constexpr int kStallsInARequest = 60;
 constexpr std::size_t kMostIdleHandles = 32;
@@ -159,8 +159,8 @@ HeaderList header_list(const Headers& headers) {
 }
 
 bool is_transient(long status) {
-  constexpr std::array kStatuses{408, 429, 500, 502, 503, 504};
-  return std::ranges::find(kStatuses, status) != kStatuses.end();
+  // 501 and 505 say that the server lacks a feature. Gateways have 5xx statuses of their own.
+  return status == 408 || status == 429 || (status / 100 == 5 && status != 501 && status != 505);
 }
 
 bool is_incurable(CURLcode code) {
@@ -204,7 +204,7 @@ void throw_http_error(std::string_view what, const HttpResponse& response,
     message += fmt::format(" ({})", printable(detail.substr(0, kMostDetailBytes)));
   if (!response.is_transient) throw Refused(message);
   if (response.attempts > 1) message += fmt::format(", after {} attempts", response.attempts);
-  throw Unavailable(message);
+  throw Outage(message);
 }
 
 HttpLimits HttpLimits::of(const CloudEnvironment& environment) {
@@ -261,7 +261,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) const {
   Handle handle = take_handle();
   Transfer transfer{.request = request,
                     .handle = handle.get(),
-                    .stall = request.is_local ? kLocalStall : limits_.stall,
+                    .stall = request.stall.value_or(limits_.stall),
                     .is_cancelled = is_cancelled_};
   set_options(transfer);
   curl_easy_setopt(handle.get(), CURLOPT_HTTPHEADER, headers.get());
@@ -291,10 +291,11 @@ HttpResponse HttpClient::send_with_retries(const std::function<HttpRequest()>& m
   const Instant began = Instant::clock::now();
   Backoff pauses = backoff();
   for (int attempt = 1;; ++attempt) {
-    HttpResponse response = send(make());
+    const HttpRequest request = make();
+    HttpResponse response = send(request);
     response.attempts = attempt;
     if (review) review(response);
-    const bool is_hopeless = response.is_unreachable && !has_been_answered_ &&
+    const bool is_hopeless = response.is_unreachable && !request.is_local && !has_been_answered_ &&
                              Instant::clock::now() - began > kFirstContactTimeout;
     if (!response.is_transient || is_hopeless || !pauses.pause()) return response;
   }

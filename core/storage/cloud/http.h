@@ -30,8 +30,10 @@ struct HttpRequest {
   std::vector<Bytes> body;
   /// If it is not empty, the body of a successful response goes here.
   std::span<std::byte> into;
-  /// For a metadata server: no proxy is used, and it has two seconds to answer.
+  /// For a metadata server: no proxy is used, and it may be slow to begin listening.
   bool is_local = false;
+  /// Takes the place of the client's `HttpLimits::stall`.
+  std::optional<Duration> stall;
 };
 
 struct HttpResponse {
@@ -53,7 +55,7 @@ struct HttpResponse {
   std::string header(std::string_view name) const;
 };
 
-/// Throws "`what`: HTTP 503 (`detail`)": Unavailable if it was transient, and else InputError.
+/// Throws "`what`: HTTP 503 (`detail`)": Outage if it was transient, and else Refused.
 [[noreturn]] void throw_http_error(std::string_view what, const HttpResponse& response,
                                    std::string_view detail = {});
 
@@ -95,6 +97,7 @@ class HttpClient {
   HttpResponse send_with_retries(const std::function<HttpRequest()>& make,
                                  const std::function<void(HttpResponse&)>& review = {}) const;
 
+  const HttpLimits& limits() const { return limits_; }
   Backoff backoff() const { return {limits_.timeout, is_cancelled_}; }
   /// Makes all requests, present and future, fail within a second.
   void cancel() { is_cancelled_ = true; }

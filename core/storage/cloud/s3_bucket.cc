@@ -37,7 +37,7 @@ std::string_view answer_to(const HttpRequest& request, const Query& query) {
 S3Bucket::S3Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits)
     : Bucket(std::move(url), environment, limits),
       endpoints_(environment, AwsProfile(environment)),
-      key_([this, environment] { return fetch_aws_key(environment, http()); }),
+      key_([this, environment] { return fetch_aws_key(environment, credentials_http()); }),
       region_(endpoints_.region()) {}
 
 HttpRequest S3Bucket::addressed(std::string_view key, const Query& query,
@@ -57,10 +57,24 @@ bool S3Bucket::follow_to_region(const HttpResponse& response) const {
   if (response.status != 301 && response.status != 307 && response.status != 400) return false;
   std::string region = response.header("x-amz-bucket-region");
   if (region.empty()) region = xml_text(parse_xml(response.body), "Region");
+  // The answer to HEAD has no body, and a region that needs opting in does not name itself.
+  if (const std::string code = error_code(response);
+      region.empty() &&
+      (response.status != 400 || code.empty() || code == "IllegalLocationConstraintException")) {
+    region = ask_for_region();
+  }
   if (!is_region_name(region)) return false;
   const std::scoped_lock lock(mutex_);
   region_ = std::move(region);
   return true;
+}
+
+// HeadBucket names the region even when it refuses the request.
+std::string S3Bucket::ask_for_region() const {
+  const HttpResponse response =
+      http().send_with_retries([&] { return addressed("", {}, {.method = "HEAD"}); });
+  if (response.is_transient) throw_http_error("its region cannot be found", response);
+  return response.header("x-amz-bucket-region");
 }
 
 HttpResponse S3Bucket::call(Task task, std::string_view key, const Query& query,
@@ -88,7 +102,8 @@ HttpResponse S3Bucket::call(Task task, std::string_view key, const Query& query,
       response.is_transient |= is_transient(error_code(response));
     }
   };
-  HttpResponse response = send(task, [&] { return addressed(key, query, request); }, review);
+  HttpResponse response = send(
+      task, [&] { return addressed(key, query, request); }, review);
   if (response.status == 404 && error_code(response) == "NoSuchBucket") fail(task, response);
   return response;
 }

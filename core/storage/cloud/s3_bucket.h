@@ -11,6 +11,8 @@ namespace holdfast {
 class S3Bucket final : public Bucket {
  public:
   S3Bucket(BucketUrl url, const CloudEnvironment& environment, HttpLimits limits);
+  /// Does not wait for credentials that are on their way.
+  ~S3Bucket() override { cancel(); }
 
   std::optional<ObjectInfo> stat(std::string_view key) const override;
   void put(std::string_view key, std::span<const Bytes> parts) override;
@@ -31,7 +33,10 @@ class S3Bucket final : public Bucket {
   HttpResponse call(Task task, std::string_view key, const Query& query,
                     const HttpRequest& request) const;
   HttpRequest addressed(std::string_view key, const Query& query, HttpRequest request) const;
+  /// Whether `response` has led to a region, which all later requests go to.
   bool follow_to_region(const HttpResponse& response) const;
+  /// Empty if the service does not say.
+  std::string ask_for_region() const;
   /// Returns the response that completed the upload, or else the first that failed.
   HttpResponse upload(std::string_view key, const std::string& id, std::span<const Bytes> parts);
   std::string start_upload(std::string_view key);

@@ -34,6 +34,8 @@ from holdfast._torch.provider import Provider
 from holdfast._torch.template import Template
 from holdfast.result import Result
 
+_OUTAGE_PAUSE_SECONDS = 1
+
 
 def run_job(job: FitJob, launch: Mapping[str, Any]) -> Result:
     """`launch` has what `options_in` of python/native/fit.cc reads."""
@@ -77,6 +79,9 @@ def _main(user: int, relay: Relay, report: int, job: FitJob, arguments: dict[str
     job.runner.take_over()
     try:
         outcome = _supervise(job, arguments)
+    except errors.OutageError as outage:
+        outcome = {"exit_status": 143, "line": f"stopped: {outage}", "exceptions": []}
+        print(outcome["line"])
     except errors.Error as error:
         outcome = {"exit_status": 2 if isinstance(error, errors.InputError) else 1}
         outcome |= {"line": str(error), "exceptions": []}
@@ -113,11 +118,29 @@ def _leave_users_process(user: int, relay: Relay) -> None:
         inductor.compile_threads = 1  # type: ignore[attr-defined]
 
 
+def _describe(job: FitJob) -> dict[str, Any]:
+    """Waits out an outage of the bucket that holds `Records`, as launch/outages.h does."""
+    limit = job.keys["cluster"]["wait_seconds"]
+    deadline = time.monotonic() + limit
+    while True:
+        try:
+            return watchdog.run(partial(description.describe, job), limit)
+        except errors.OutageError as outage:
+            if time.monotonic() + _OUTAGE_PAUSE_SECONDS > deadline:
+                raise
+            for source in (job.train, job.eval):
+                if source:
+                    source.end_trial()
+            again = f"trying again until {limit:g} s have passed (cluster.wait_seconds)"
+            print(f"warning: {outage}; {again}", file=sys.stderr)
+            time.sleep(_OUTAGE_PAUSE_SECONDS)
+
+
 def _supervise(job: FitJob, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
-        described = watchdog.run(
-            partial(description.describe, job), job.keys["cluster"]["wait_seconds"]
-        )
+        described = _describe(job)
+    except errors.OutageError:
+        raise
     except Exception as error:
         return _refuse(user_exceptions.describe(error), arguments)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from holdfast._torch import forks
-from holdfast.errors import Error, InputError
+from holdfast.errors import Error, InputError, OutageError
 
 Value = TypeVar("Value")
 
@@ -41,8 +41,11 @@ def run(work: Callable[[], Value], limit: float) -> Value:
         frame = sys._current_frames().get(threads[0]) if threads else None
         line = traceback.extract_stack(frame, limit=1)[0]
         place = f"{line.name} ({line.filename}:{line.lineno})"
-        if is_idle and frame and frame.f_globals.get("__name__", "").startswith("polars."):
+        module = frame.f_globals.get("__name__", "") if frame else ""
+        if is_idle and module.startswith("polars."):
             raise InputError(f"Polars waits for ever in {place}. {_FORK_ADVICE}")
+        if waited >= limit and module == "holdfast._native":
+            raise OutageError(f"the data has not been read in {limit:g} s (cluster.wait_seconds)")
         if waited >= limit:
             raise Error(
                 f"the first calls of the dataset and of step have not returned in {limit:g} s "
