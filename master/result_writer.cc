@@ -5,6 +5,7 @@
 #include <algorithm>
 #include "checkpoint/manifest.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "core/storage/term_store.h"
 #include "fault/record.h"
 
@@ -75,9 +76,12 @@ ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& me
         write_result(context_.store, result_);
         observer.on_end(ended_status(status, result_));
       },
-      [this, &event_log](const std::exception_ptr& error) {
+      [this, &event_log, checkpoint](const std::exception_ptr& error) {
         if (is_deposal(error)) return context_.runtime.exit(kFinished);
-        if (error && result_.exit_status == kFinished) {
+        if (is_outage(error) && result_.exit_status == kFinished) {
+          result_ = {.exit_status = kStopped, .error = message_of(error), .resumable = true};
+          result_.steps = checkpoint;
+        } else if (error && result_.exit_status == kFinished) {
           result_ = {.exit_status = kFailed, .error = message_of(error)};
         } else if (error) {
           event_log.warn(message_of(error));

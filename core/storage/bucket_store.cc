@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/storage/draft.h"
+#include "core/storage/outage.h"
 #include "core/storage/unavailable.h"
 
 namespace holdfast {
@@ -124,6 +125,7 @@ void BucketStore::check_usable() const {
   try {
     bucket_->has_any(prefix_of(url_.key));
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError(error.what());
   }
 }

@@ -29,7 +29,9 @@ std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
     const Instant asked = awake_now();
     const std::optional<Lease> last = read_lease(store);
     std::optional<bool> is_alive = false;
-    if (last && last->state != Lease::State::released) {
+    // A start that is tried again may have failed to release its own lease.
+    const bool is_own = last && !holder.process.empty() && last->process == holder.process;
+    if (last && last->state != Lease::State::released && !is_own) {
       watch.see(*last, asked, awake_now());
       is_alive = is_marked_process_alive(last->process);
       if (!is_alive.has_value() && watch.has_just_changed()) is_alive = true;

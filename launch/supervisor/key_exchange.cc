@@ -4,6 +4,7 @@
 
 #include "core/base/hash.h"
 #include "core/storage/file_names.h"
+#include "core/storage/outage.h"
 #include "core/storage/url.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/run_info.h"
@@ -17,6 +18,7 @@ std::optional<JobKey> key_for(ModelDirectory& directory) {
     if (!given && is_url(directory.locate(""))) return std::nullopt;
     return JobKey::derive(given ? *given : directory.secret(kKeyFile), salt);
   } catch (const Error& error) {
+    pass_on_outage(error);
     throw InputError(fmt::format("the model directory {} cannot be used: {}", directory.locate(""),
                                  error.what()));
   }
