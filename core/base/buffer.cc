@@ -49,7 +49,7 @@ Buffer::Buffer(std::size_t count, Memory memory) {
 }
 
 Buffer::Buffer(FileDescriptor file) : file_(std::move(file)) {
-  struct stat status {};
+  struct stat status{};
   const int seals = ::fcntl(file_.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstat(file_.get(), &status) != 0) {
     throw Error("a peer sent a file that is not sealed shared memory");

@@ -117,11 +117,8 @@ TEST(RankCluster, ServersRunSomewhereEvenIfNoRankIsOne) {
 
 TEST(RankCluster, RefusesWhatCouldNotRun) {
   EXPECT_THAT([] { tasks_by_rank({{"a"}}, {.workers = 2}); }, is_refused("-np counts them"));
-  EXPECT_THAT(
-      [] {
-        tasks_by_rank({{"a", Role::master}, {"a", Role::master}});
-      },
-      is_refused("more than one rank"));
+  EXPECT_THAT([] { tasks_by_rank({{"a", Role::master}, {"a", Role::master}}); },
+              is_refused("more than one rank"));
   EXPECT_THAT([] { tasks_by_rank({{"a"}, {"a", Role::ps}}, {}, 2); }, is_refused("ps_copies"));
 }
 

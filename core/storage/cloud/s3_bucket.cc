@@ -102,8 +102,7 @@ HttpResponse S3Bucket::call(Task task, std::string_view key, const Query& query,
       response.is_transient |= is_transient(error_code(response));
     }
   };
-  HttpResponse response = send(
-      task, [&] { return addressed(key, query, request); }, review);
+  HttpResponse response = send(task, [&] { return addressed(key, query, request); }, review);
   if (response.status == 404 && error_code(response) == "NoSuchBucket") fail(task, response);
   return response;
 }
