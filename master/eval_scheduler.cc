@@ -101,6 +101,13 @@ void EvalScheduler::ask_for_checkpoints(const Overview& overview) {
       unsaved_epochs_ = overview.last->progress->epoch;
       return;
     }
+    if (tells_of_outage(checkpointer_.last_error()) &&
+        context_.now() - awaited_->made < context_.config.wait_limit()) {
+      checkpointer_.save_again(overview.step(), "early stopping needs this checkpoint");
+      // The deadline still counts from the first demand.
+      awaited_->number = checkpointer_.demand().number;
+      return;
+    }
     failure_ = fmt::format("early stopping needs the checkpoint of step {}: {}", overview.step(),
                            checkpointer_.last_error());
   }

@@ -6,7 +6,7 @@
 
 #include "core/base/encoding.h"
 #include "core/base/text.h"
-#include "data/formats/codec.h"
+#include "data/formats/decompressor.h"
 #include "serve/errors.h"
 
 namespace holdfast {

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "core/base/error.h"
-#include "data/formats/codec.h"
+#include "data/formats/decompressor.h"
 #include "data/formats/registry.h"
 #include "data/formats/tfrecord_frame.h"
 #include "data/formats/zip.h"

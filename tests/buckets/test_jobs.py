@@ -63,11 +63,10 @@ every_seconds = 1
 class Job:
     """bucket.toml reads its data from the bucket, and local.toml the same data from disk."""
 
-    def __init__(self, service: Service, host: Host) -> None:
+    def __init__(self, service: Service, host: Host, count: int = 3000) -> None:
         self.service = service
         self.host = host
         self.out = f"{service.root}/runs/out"
-        count = 3000
         draw = random.Random(1)
         files = {
             "images.idx": struct.pack(">4I", 0x803, count, 8, 8) + draw.randbytes(count * 64),

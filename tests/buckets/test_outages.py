@@ -1,4 +1,4 @@
-"""Jobs and commands while a bucket or a metadata server fails for longer than a request is retried."""
+"""Jobs and commands while a service fails for longer than a request is retried."""
 
 import json
 import shutil
@@ -10,22 +10,25 @@ from product import BUILD, Host, output_of
 from services import S3, Gcs
 from test_jobs import BAD_INPUT, LOCAL_MPIRUN, STOPPED, Job
 
+EXAMPLES = 32
+STEPS = 4
 UNAVAILABLE = "the service is unavailable"
 # A request is tried at most 8 times in a second, so these outlast three.
 OUTAGE = [answer(503)] * 25
 DATA = "^GET .*/data/"
-EARLY_STOPPING = ["--set=eval.every_steps=50", "--set=eval.patience=5"]
+EARLY_STOPPING = ["--set=eval.every_steps=2", "--set=eval.patience=5"]
 
 
 @pytest.fixture
 def job(s3: S3, host: Host) -> Job:
     host.variables["HOLDFAST_BUCKET_TIMEOUT"] = "1"
-    return Job(s3, host)
+    return Job(s3, host, EXAMPLES)
 
 
 def train_words(job: Job, wait: int = 50) -> list[str]:
     """Two crashes would fail this job."""
     settings = [f"--set=cluster.wait_seconds={wait}", "--set=cluster.max_restarts=2"]
+    settings.append(f"--set=train.max_steps={STEPS}")
     return ["train", "bucket.toml", f"--model-dir={job.out}", *settings]
 
 
@@ -62,7 +65,7 @@ def test_a_start_waits(job: Job, pattern: str) -> None:
     assert UNAVAILABLE in line_with("trying again", train)
     job.service.front.outages.clear()
     output_of(train)
-    job.expect_local_weights(100)
+    job.expect_local_weights(STEPS)
 
 
 @pytest.mark.parametrize("pattern", ["", DATA])
@@ -72,11 +75,11 @@ def test_ranks_wait_at_their_start(job: Job, pattern: str) -> None:
     line_with("trying again", train)
     job.service.front.outages.clear()
     output_of(train)
-    job.expect_local_weights(100)
+    job.expect_local_weights(STEPS)
 
 
 def test_a_start_waits_for_a_metadata_server_to_listen(gcs: Gcs, host: Host, late: Server) -> None:
-    job = Job(gcs, host)
+    job = Job(gcs, host, EXAMPLES)
     gcs.tokens = {"token"}
     late.always("", answer(200, b'{"access_token": "token", "expires_in": 3599}'))
     del host.variables["STORAGE_EMULATOR_HOST"], host.variables["NO_GCE_CHECK"]
@@ -88,7 +91,7 @@ def test_a_start_waits_for_a_metadata_server_to_listen(gcs: Gcs, host: Host, lat
     train = job.start(*train_words(job), "--workers=1")
     assert "Google's metadata server gave no token" in line_with("trying again", train)
     late.listen()
-    assert "finished: 100 steps" in output_of(train)
+    assert f"finished: {STEPS} steps" in output_of(train)
 
 
 @pytest.mark.parametrize("pattern", ["", DATA, "^PUT .*/probe"])
@@ -142,14 +145,15 @@ def test_a_running_job_waits(job: Job, pattern: str) -> None:
     after_the_checks(job, pattern, OUTAGE)
     output_of(job.start(*train_words(job), "--workers=1"))
     assert json.loads(job.file("result.json"))["eval"]
-    job.expect_local_weights(100)
+    job.expect_local_weights(STEPS)
 
 
-@pytest.mark.parametrize("pattern", ["^PUT .*/step-100/shard", "^PUT .*/best/model.safetensors"])
-def test_early_stopping_waits_for_what_it_exports(job: Job, pattern: str) -> None:
-    job.service.front.inject(pattern, *OUTAGE)
+@pytest.mark.parametrize("file", ["step-2/shard", "step-4/shard", "best/model.safetensors"])
+def test_early_stopping_waits_for_what_it_exports(job: Job, file: str) -> None:
+    job.service.front.inject(f"^PUT .*/{file}", *OUTAGE)
     output_of(job.start(*train_words(job), "--workers=1", *EARLY_STOPPING))
-    output_of(job.start("train", "local.toml", "--model-dir=calm", *EARLY_STOPPING))
+    length = f"--set=train.max_steps={STEPS}"
+    output_of(job.start("train", "local.toml", "--model-dir=calm", length, *EARLY_STOPPING))
     weights = "export/model.safetensors"
     assert job.file(weights) == (job.host.home / "calm" / weights).read_bytes()
 
@@ -163,4 +167,4 @@ def test_a_running_job_is_stopped_and_resumes(job: Job, pattern: str) -> None:
     assert job.service.front.faults
     job.service.front.faults.clear()
     output_of(job.start(*train_words(job), "--workers=1"))
-    job.expect_local_weights(100)
+    job.expect_local_weights(STEPS)

@@ -223,7 +223,7 @@ def test_batch_norm_never_gets_a_lone_example(tmp_path: Path) -> None:
 def test_an_outage_is_waited_for_and_then_stops_the_job(
     files: Path, monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str], in_bucket: str
 ) -> None:
-    places: dict[str, Any] = {"data": files / "train", "model_dir": files / "out"}
+    places: dict[str, Any] = {"data": files, "model_dir": files.parent / "out"}
     places[in_bucket] = "gs://bucket/folder"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
