@@ -15,6 +15,7 @@
 #include "launch/gpu_trial.h"
 #include "launch/launchers/hostfile.h"
 #include "launch/launchers/mpirun.h"
+#include "launch/launchers/remote_shell.h"
 #include "launch/preflight.h"
 #include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/host.h"
@@ -153,6 +154,8 @@ class CommandLine {
       set_log_format(*format, kLogFormatVariable);
     }
     std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    if (!words.empty() && words[0] == kRemoteShellCommand)
+      run_remote_shell(std::span(words).subspan(1));
     const auto name = std::ranges::find_if(
         words, [&](const std::string& word) { return actions_.contains(word); });
     if (name != words.end() && *name == "chaos") {

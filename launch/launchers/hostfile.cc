@@ -12,6 +12,7 @@
 #include "core/storage/file_names.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/launchers/passed_variables.h"
+#include "launch/launchers/remote_shell.h"
 #include "launch/outages.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
@@ -45,8 +46,13 @@ Command mpirun_command(TrainOptions options, const std::filesystem::path& hostfi
   if (const auto ranks = std::exchange(options.cluster.workers, std::nullopt)) {
     add({"-np", std::to_string(*ranks)});
   }
-  // By name alone: a value may be a secret, and any user can read a command line.
-  for (const std::string& name : variables_to_pass(::environ)) add({"-x", name});
+  for (const std::string& name : variables_to_pass(::environ)) {
+    if (is_secret_variable(name)) {
+      interpose_remote_shell();
+    } else {
+      add({"-x", name});
+    }
+  }
   add({"-x", fmt::format("{}={}", kRefusalVariable, refusal)});
   // mpirun is in a process group of its own, and would be stopped for reading the terminal.
   add({"--stdin", "none", std::filesystem::read_symlink(kThisProgram)});

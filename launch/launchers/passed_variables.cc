@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 #include <string_view>
+#include "launch/supervisor/host.h"
 
 namespace holdfast {
 namespace {
@@ -22,12 +23,19 @@ constexpr std::array kPassedPatterns{"HOLDFAST_*", "NO_COLOR",
 constexpr std::array kPatternsOfOneHost{"HOLDFAST_HOST", "NCCL_HOSTID", "CUDA_VISIBLE_DEVICES",
                                         "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"};
 
+constexpr std::array kSecretPatterns{"*KEY*", "*SECRET*", "*TOKEN*", "*PASSWORD*"};
+
 bool matches_any_pattern(const std::string& name, std::span<const char* const> patterns) {
   return std::ranges::any_of(
       patterns, [&](const char* pattern) { return ::fnmatch(pattern, name.c_str(), 0) == 0; });
 }
 
 }  // namespace
+
+bool is_secret_variable(const std::string& name) {
+  return matches_any_pattern(name, kSecretPatterns) ||
+         environment(name.c_str()).value_or("").find('@') != std::string::npos;
+}
 
 std::vector<std::string> variables_to_pass(const char* const* entries) {
   std::vector<std::string> names;

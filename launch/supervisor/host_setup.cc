@@ -40,6 +40,15 @@ constexpr Duration kCheckBucketEvery = 5s;
       fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
 }
 
+/// For a chief that reports the result, though the master had no link to it at the end.
+void forget_missed_failure(Store& store) {
+  try {
+    if (store.size(kMissedFailureFile)) store.remove(kMissedFailureFile);
+  } catch (const Error&) {
+    return;  // The next run reports it again.
+  }
+}
+
 void mend_report(Store& store) {
   try {
     close_report(store);
@@ -320,6 +329,9 @@ End HostSetup::serve(std::span<const int> worker_ranks) {
     if (const std::optional<Result> result = read_result(*store_))
       end.exit_status = result->exit_status;
   }
+  if ((is_chief || options_.replicas.empty()) &&
+      (end.exit_status == kFailed || end.exit_status == kBadInput))
+    forget_missed_failure(*store_);
   end.is_answer |= is_chief;
   return end;
 }

@@ -18,7 +18,7 @@ TEST_F(Hostfile, AFinishedJobGives0AndSoDoesRunningItAgain) {
   expect_calm_weights();
 }
 
-TEST_F(Hostfile, VariablesReachAnotherHostAndShowOnNoCommandLine) {
+TEST_F(Hostfile, VariablesReachAnotherHostAndSecretsAvoidMpirunAndCommandLines) {
   // In place of ssh: it runs the command here, with as few variables as a new session has.
   write_file(path("remote"), R"sh(#!/bin/sh
 shift
@@ -36,11 +36,14 @@ exec env -i PATH="$PATH" TMPDIR="$TMPDIR" HOLDFAST_HOST=127.0.0.1 sh -c "$*"
   EXPECT_THAT(proc_file(replica("worker 0").pid, "environ"),
               AllOf(HasSubstr("AWS_SECRET_ACCESS_KEY=" + secret + " ;$a"),
                     HasSubstr("NCCL_DEBUG=WARN"), Not(HasSubstr("UNRELATED"))));
-  EXPECT_THAT(read_file(path("remote.log")), Not(HasSubstr(secret)));
+  EXPECT_EQ(read_file(path("remote.log")), "sh\n");
   for (const std::filesystem::path& entry : std::filesystem::directory_iterator("/proc")) {
     const std::string name = entry.filename();
     if (name.find_first_not_of("0123456789") != std::string::npos) continue;
-    EXPECT_EQ(proc_file(std::stoi(name), "cmdline").find(secret), std::string::npos) << name;
+    const std::string words = proc_file(std::stoi(name), "cmdline");
+    EXPECT_EQ(words.find(secret), std::string::npos) << name;
+    if (parent_of(std::stoi(name)) == job.pid())
+      EXPECT_THAT(words, AllOf(HasSubstr("NCCL_DEBUG"), Not(HasSubstr("AWS_SECRET"))));
   }
   stop({&job});
 }
@@ -94,12 +97,15 @@ TEST_F(Hostfile, TheJobOutlivesAKilledRank) {
   expect_calm_weights();
 }
 
-TEST_F(Hostfile, LosingTheMastersRankGives143) {
-  Process& job = start(kTrainForever + kOnHosts + "--set cluster.wait_seconds=3");
-  await_training(2);
-  ::kill(parent_of(pid_of("master")), SIGKILL);
-  EXPECT_EQ(job.exit_status(), 143);
-  EXPECT_THAT(job.output(), HasSubstr("the same command resumes"));
+TEST_F(Hostfile, TheJobOutlivesTheMastersRank) {
+  Gate gate = hold_back("ps 0");
+  Process& job = start(kTrainLong + kOnHosts + "--ps 2 --set cluster.ps_copies=2");
+  await_workers(2);
+  const Tripwire tripwire(path("out/checkpoints"), parent_of(pid_of("master")), SIGKILL);
+  gate.open();
+  EXPECT_EQ(job.exit_status(), 0);
+  EXPECT_THAT(losses(), Contains("master was lost together with its supervisor"));
+  expect_calm_weights();
 }
 
 }  // namespace

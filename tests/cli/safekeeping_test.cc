@@ -23,15 +23,9 @@ class Safekeeping : public JobTest {
   }
 
   void expect_untouched_refusal(const std::string& command, const std::string& words) {
-    auto before = snapshot();
+    const auto before = snapshot();
     EXPECT_THAT(refusal_of(command), HasSubstr(words));
-    auto after = snapshot();
-    const auto is_lease = [](const auto& file) {
-      return file.first.starts_with("control/leases/");
-    };
-    std::erase_if(before, is_lease);
-    std::erase_if(after, is_lease);
-    EXPECT_TRUE(after == before);
+    EXPECT_TRUE(snapshot() == before);
   }
 };
 

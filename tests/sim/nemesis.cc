@@ -54,7 +54,9 @@ void Nemesis::plan_next() {
                 if (has_stopped_) return;
                 const std::vector<std::shared_ptr<Process>> some =
                     cluster_[world.below(cluster_.size())].processes();
-                if (world.chance(0.4)) {
+                if (world.chance(0.15)) {
+                  strike_leader();
+                } else if (world.chance(0.4)) {
                   trapped_kind_ = draw_message_kind(world, scenario.toy.job);
                 } else if (scenario.profile == FaultProfile::storm && world.chance(0.15)) {
                   is_disk_trapped_ = true;
@@ -81,6 +83,15 @@ void Nemesis::strike(const std::shared_ptr<Process>& victim) {
   } else {
     inject_any(*victim);
   }
+}
+
+void Nemesis::strike_leader() {
+  const auto leader = std::ranges::find_if(cluster_, &Host::has_master);
+  if (leader == cluster_.end()) return;
+  ++injected_;
+  if (environment_.scenario.profile == FaultProfile::showers) return lose_spare_host(*leader);
+  if (environment_.world.chance(0.3)) return hit_network(*leader);
+  hit_host(*leader);
 }
 
 void Nemesis::inject_lossless(Process& victim) {

@@ -28,6 +28,8 @@ class Nemesis {
  private:
   void plan_next();
   void strike(const std::shared_ptr<Process>& victim);
+  /// Hits the master's host, which few other faults keep away for as long as a takeover needs.
+  void strike_leader();
   void inject_lossless(Process& victim);
   /// Crashes the host if all the state has copies elsewhere.
   void lose_spare_host(Host& host);

@@ -22,7 +22,7 @@ TEST_P(Simulated, JobsKeepTheirPromises) {
     moves += static_cast<int>(outcome.has_moved_master);
   }
   EXPECT_GT(faults, 2 * kSeedsInBlock);
-  EXPECT_GT(moves, 0);
+  EXPECT_GT(moves, 1);
   EXPECT_EQ(norms > 0, GetParam() >= kFirstClippedSeed);
 }
 

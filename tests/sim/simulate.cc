@@ -22,17 +22,20 @@ int replay(std::uint64_t seed) {
 int sweep(std::uint64_t first, std::uint64_t count) {
   std::uint64_t failures = 0;
   std::uint64_t faults = 0;
+  std::uint64_t moves = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     // It stays on the screen if a broken invariant aborts the program.
     fmt::print(stderr, "seed {} \r", seed);
     const Outcome outcome = simulate(seed);
     faults += outcome.faults;
+    moves += static_cast<std::uint64_t>(outcome.has_moved_master);
     if (outcome.broken.empty()) continue;
     ++failures;
     fmt::print("seed {}: {}\n", seed, outcome.broken);
     static_cast<void>(std::fflush(stdout));
   }
-  fmt::print("{} seeds, {} faults, {} failures\n", count, faults, failures);
+  fmt::print("{} seeds, {} faults, {} jobs whose master moved, {} failures\n", count, faults, moves,
+             failures);
   return failures == 0 ? 0 : 1;
 }
 

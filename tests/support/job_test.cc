@@ -155,7 +155,8 @@ std::vector<Step> JobTest::checkpoints() const {
 std::map<std::string, std::string> JobTest::snapshot() const {
   std::map<std::string, std::string> files;
   for (const fs::path& file : fs::recursive_directory_iterator(path("out"))) {
-    if (fs::is_regular_file(file)) files[file.lexically_relative(path("out"))] = read_file(file);
+    if (fs::is_regular_file(file) && file.parent_path() != path("out") / kLeasesFolder)
+      files[file.lexically_relative(path("out"))] = read_file(file);
   }
   return files;
 }

@@ -67,7 +67,7 @@ class JobTest : public testing::Test {
   std::size_t count_events(std::string_view event, std::string_view name = {}) const;
   /// The steps that have a manifest, in order.
   std::vector<Step> checkpoints() const;
-  /// By name, the bytes of every file in `out`.
+  /// By name, the bytes of every file in `out` but the lease, which even a refused run takes.
   std::map<std::string, std::string> snapshot() const;
 
   /// The live processes of this test that run `holdfast`, each with its arguments.
