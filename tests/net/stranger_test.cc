@@ -146,13 +146,16 @@ TEST(Stranger, AcceptingGoesOnAfterDescriptorsRanOut) {
 
   // UBSan needs descriptors to check a type that it has not met, so all is done once with plenty.
   errno = EMFILE;
-  const std::string expected = with_errno("cannot accept a connection");
+  const std::string usual_line = with_errno("cannot accept a connection");
+  std::string expected;
   node.send(node.loop.dial(address), "plenty");
   node.frame = [&](LinkId, std::string_view text, const Payload&) {
     if (text == "scarce") return node.loop.exit(0);
     node.send(node.loop.dial(address), "scarce");
     rlimit none_left = usual;
     none_left.rlim_cur = FileDescriptor(::dup(STDERR_FILENO)).get();
+    expected =
+        usual_line.substr(0, usual_line.rfind(' ') + 1) + std::to_string(none_left.rlim_cur) + ")";
     EXPECT_EQ(::setrlimit(RLIMIT_NOFILE, &none_left), 0);
   };
   node.run();
