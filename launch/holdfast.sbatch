@@ -28,7 +28,7 @@ done
 out_of_time=false
 trap 'out_of_time=true' USR1
 
-# The job outlives any task but the first, so Slurm must not end it for one. A task has several
+# The job outlives any task, so Slurm must not end it for one. A task has several
 # processes, which one core would hold back.
 srun --kill-on-bad-exit=0 --wait=0 --cpu-bind=none \
   holdfast train "$job" --model-dir "$dir" "${@:3}" &

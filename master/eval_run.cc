@@ -64,6 +64,10 @@ std::optional<EvalRun::Outcome> EvalRun::advance(const Fitness& fitness) {
   return Outcome{.error = first_error_, .found_damage = found_damage_};
 }
 
+void EvalRun::ask_again() {
+  for (Task& task : tasks_) task.taker = Incarnation::none;
+}
+
 void EvalRun::collect(Task& task) {
   if (task.taker == Incarnation::none) return;
   const Replica* taker = membership_->find(task.taker);

@@ -41,6 +41,8 @@ class EvalRun {
 
   std::optional<Step> checkpoint() const { return tasks_.front().request.checkpoint; }
   /// "evaluating step 500: 2,048 examples so far, by evaluator 0 on node3".
+  /// For when another run may have taken the replicas over: the open parts are given out anew.
+  void ask_again();
   Activity activity() const;
 
  private:

@@ -212,7 +212,7 @@ void JobFinisher::write_export(Step exported, const std::function<Progress()>& w
 
 void JobFinisher::await_evaluation() {
   // A replica takes one request at a time, so the bounded evaluations go first.
-  if (!eval_scheduler_.is_idle()) return;
+  if (!eval_scheduler_.is_idle()) return run_->ask_again();
   const std::optional<EvalRun::Outcome> outcome = run_->advance(fitness_to_share);
   if (!outcome) return;
   stage_ = Stage::over;

@@ -120,7 +120,12 @@ void Nemesis::lose_spare_host(Host& host) {
   };
   const MasterRecord record = read_record(environment_.disk);
   const std::vector<GroupMember>& members = record.placement.group.members;
-  if (!can_spare(host) || !drop_lost_copies(record.placement, record.backed, stays) ||
+  // Only a supervisor that has been admitted takes over.
+  const bool are_all_admitted =
+      std::cmp_equal(read_lease(environment_.disk).value_or(Lease{}).supervisors,
+                     std::ranges::count(cluster_, false, &Host::is_gone));
+  if (!are_all_admitted || !can_spare(host) ||
+      !drop_lost_copies(record.placement, record.backed, stays) ||
       (!record.placement.shards.empty() && !has_two_copies()) ||
       (!members.empty() && std::ranges::none_of(members, keeps_state))) {
     return;

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "launch/supervisor/strategy.h"
 
 namespace holdfast::sim {
@@ -86,7 +87,8 @@ Toy draw_toy(World& world, FaultProfile profile) {
   job.cluster = {.transport = world.chance(0.3) ? Transport::tcp : Transport::automatic,
                  .ps_copies = world.between(1, 2),
                  .timeout_seconds = world.pick(std::array{1.0, 1.5, 3.0}),
-                 .stuck_seconds = 4,
+                 // It counts for each slice, and must pass well before the job gives up.
+                 .stuck_seconds = std::min(4.0, 20.0 / job.train.slices),
                  .wait_seconds = 30,
                  // The nemesis may well kill one replica several times in a row.
                  .max_restarts = profile <= FaultProfile::showers ? 100U : 4U};
