@@ -101,6 +101,8 @@ std::vector<std::string> warnings_of(const std::string& key, std::span<const Str
   return warnings;
 }
 
+constexpr std::string_view kSparkPart = "part-";
+
 /// Finds the files of one pattern.
 class Search {
  public:
@@ -133,7 +135,11 @@ class Search {
     if ((found_.empty() || std::ranges::any_of(found_, is_packed_json)) &&
         has_stray(Omitted::json)) {
       // Spark gives JSON Lines this ending.
-      admits_json_ = true;
+      const bool has_parts = std::ranges::any_of(strays_, [](const Stray& stray) {
+        return stray.why == Omitted::json &&
+               stray.path.substr(stray.path.rfind('/') + 1).starts_with(kSparkPart);
+      });
+      json_prefix_ = has_parts ? kSparkPart : "";
       walk();
     }
     if (found_.empty()) refuse_as_empty();
@@ -144,7 +150,8 @@ class Search {
       return file.path.ends_with(".jsonl") || file.path.ends_with(".ndjson");
     });
     for (Stray& stray : strays_) {
-      if (stray.why == Omitted::json && !has_json_lines) stray.why = Omitted::stray;
+      if (stray.why == Omitted::json && !has_json_lines && !json_prefix_)
+        stray.why = Omitted::stray;
       strays.push_back(std::move(stray));
     }
     return std::move(found_);
@@ -247,7 +254,8 @@ class Search {
     // LICENSE_PLATE_1.jpg is none.
     if (!spec_.skip_other_images && is_named_image(entry.name)) return std::nullopt;
     if (extension_of(entry.name) != "json") return Omitted::stray;
-    return admits_json_ ? std::nullopt : std::optional(Omitted::json);
+    return json_prefix_ && entry.name.starts_with(*json_prefix_) ? std::nullopt
+                                                                 : std::optional(Omitted::json);
   }
 
   std::vector<FileEntry> list(std::string_view folder) const {
@@ -360,7 +368,8 @@ class Search {
   TableLogs logs_;
   bool is_folder_ = false;
   bool admits_underscored_images_ = false;
-  bool admits_json_ = false;
+  /// What a .json file's name must begin with to be data; nothing if none is.
+  std::optional<std::string_view> json_prefix_;
   std::vector<ListedFile> found_;
   std::vector<Stray> strays_;
 };

@@ -259,7 +259,9 @@ std::size_t Planner::unseen(Role role) const {
 bool Planner::expects_a_server() const {
   if (!topology_.needs_servers()) return false;
   const Instant now = context_.now();
-  return unseen(Role::ps) > 0 ||
+  // A master that inherits a placement cannot tell a late server from one that was lost long ago.
+  const bool is_early = plan_.placement.is_empty() || membership_.awake_for() < kTimeToGather;
+  return (is_early && unseen(Role::ps) > 0) ||
          std::ranges::any_of(membership_.replicas(), [&](const auto& entry) {
            const Replica& server = entry.second;
            return entry.first.role == Role::ps &&

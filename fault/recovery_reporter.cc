@@ -70,6 +70,8 @@ void RecoveryReporter::on_loss(const ReplicaFailure& loss, Step reached) {
                 .has_moved = loss.has_moved,
                 .timeline = plan.placement.timeline,
                 .step = reached};
+  if (plan.revision != Revision::none && !loss.has_moved)
+    open.first_plan = successor(plan.revision);
   const std::span<const LaneId> lanes = planner_.lane_assignment().lanes_of(incarnation);
   open.lanes.assign(lanes.begin(), lanes.end());
   // A new master does not know who held the lanes.
@@ -125,6 +127,13 @@ void RecoveryReporter::follow(OpenLoss& open, const Overview& overview) {
   const bool has_trained = open.recovered_by && overview.is_whole &&
                            (overview.trained_under >= *open.recovered_by || overview.is_finished ||
                             overview.is_at_limit);
+  if (open.first_plan == Revision::none) open.first_plan = plan.revision;
+  for (const ShardReport* shard : overview.shards) {
+    if (shard == nullptr || open.first_plan == Revision::none ||
+        shard->trained_under < open.first_plan)
+      continue;
+    open.longest_standstill = std::max(open.longest_standstill, shard->paused_for);
+  }
   // Reports lag a little, so the step at which training stopped is known only now.
   if (!has_trained && overview.timeline == open.timeline) {
     open.step = std::max(open.step, overview.reached);
@@ -133,16 +142,9 @@ void RecoveryReporter::follow(OpenLoss& open, const Overview& overview) {
     open.paused = Duration{};
   } else if (has_trained && open.has_moved && overview.timeline == open.timeline) {
     // Only the shards know whether training went on without a master.
-    open.paused = Duration{};
-    for (const ShardReport* shard : overview.shards)
-      open.paused = std::max(*open.paused, shard->paused_for);
+    open.paused = open.longest_standstill;
   } else if (has_trained) {
-    open.paused = context_.now() - open.since;
-    for (const ShardReport* shard : overview.shards) {
-      if (shard->trained_under == *open.recovered_by) {
-        open.paused = std::max(*open.paused, shard->paused_for);
-      }
-    }
+    open.paused = std::max(context_.now() - open.since, open.longest_standstill);
   } else if (!planner_.is_complete()) {
     open.recovered_by.reset();
   } else if (!open.recovered_by) {

@@ -38,6 +38,10 @@ class RecoveryReporter {
     std::vector<LaneId> lanes;
     Timeline timeline = Timeline::none;
     Step step = 0;
+    /// The first plan since the loss, and the longest that a shard has stood still under any from
+    /// it on.
+    Revision first_plan = Revision::none;
+    Duration longest_standstill{};
     /// The first plan under which training could go on.
     std::optional<Revision> recovered_by;
     std::string remedy;

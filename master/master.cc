@@ -133,10 +133,7 @@ bool Master::hear(KnownSupervisor& supervisor, const SupervisorReport& report) {
     membership_.retire(name, supervisor.identity.incarnation);
   }
   for (const Death& death : report.deaths) crash_policy_.on_death(death, supervisor);
-  if (report.stop_signal != 0 && (supervisor.identity.is_chief || is_everyone_leaving())) {
-    if (report.stop_signal == SIGINT) begin_to_stop(kInterrupted, "it was interrupted (Ctrl-C)");
-    if (report.stop_signal == SIGTERM) begin_to_stop(kStopped, "it got SIGTERM");
-  }
+  if (supervisor.identity.is_chief) stop_for_signal(report.stop_signal);
   return !report.deaths.empty() || report.stop_signal != 0;
 }
 
@@ -163,12 +160,20 @@ void Master::on_tick() {
     if (monitor_.is_asked_to_stop()) begin_to_stop(kStopped, "`holdfast stop` was run");
     watch_clock();
     if (!quorum_.is_waiting()) review_replicas();
-    if (is_orphaned()) {
-      context_.log("leaves its place to another host, since its supervisor is gone");
-      return context_.runtime.exit(kFinished);
-    }
   }
   reconcile();
+  // Its successor must learn from the record which replicas have left with this host.
+  const bool is_on_record =
+      record_writer_.is_durable(record_writer_.latest()) || !record_writer_.error().empty();
+  if (!is_late_ && !stop_ && !result_writer_ && is_on_record && is_orphaned()) {
+    context_.log("leaves its place to another host, since its supervisor is gone");
+    context_.runtime.exit(kFinished);
+  }
+}
+
+void Master::stop_for_signal(std::int32_t signal) {
+  if (signal == SIGINT) begin_to_stop(kInterrupted, "it was interrupted (Ctrl-C)");
+  if (signal == SIGTERM) begin_to_stop(kStopped, "it got SIGTERM");
 }
 
 void Master::review_replicas() {
@@ -191,12 +196,14 @@ void Master::review_replicas() {
   for (const Identity& identity : changes.returned) recoveries_.on_return(identity);
 }
 
-bool Master::is_everyone_leaving() const {
-  const auto is_leaving = [](const auto& entry) {
-    return entry.second.report.stop_signal != 0 || entry.second.link == LinkId::none;
-  };
-  return has_heard_own_supervisor_ && quorum_.has_been_found() &&
-         std::ranges::all_of(membership_.supervisors(), is_leaving);
+void Master::stop_if_everyone_leaves() {
+  std::int32_t signal = 0;
+  for (const auto& [incarnation, supervisor] : membership_.supervisors()) {
+    if (supervisor.link == LinkId::none) continue;
+    signal = supervisor.report.stop_signal;
+    if (signal == 0) return;
+  }
+  if (has_heard_own_supervisor_) stop_for_signal(signal);
 }
 
 bool Master::is_orphaned() const {
@@ -218,9 +225,11 @@ void Master::reconcile_soon() {
 void Master::reconcile() {
   if (is_late_) return context_.runtime.exit(kFinished);
   if (result_writer_) return result_writer_->advance();
+  // Who can be spared is known only once all have had the time to call.
+  if (quorum_.has_been_found()) stop_if_everyone_leaves();
   do {
     handle_losses(overview());
-  } while (!stop_ && departures_.advance());
+  } while (!stop_ && quorum_.has_been_found() && departures_.advance());
 
   if (!stop_) eval_scheduler_.advance(overview(), finisher_.last_step());
   planner_.set_limit(limit());

@@ -68,7 +68,9 @@ class Master final : public Actor {
   /// The master's own supervisor has left or is frozen, and another can take over.
   bool is_orphaned() const;
   /// No supervisor would be left to lead.
-  bool is_everyone_leaving() const;
+  void stop_if_everyone_leaves();
+  /// Does nothing for 0.
+  void stop_for_signal(std::int32_t signal);
 
   Overview overview() const;
   /// Decides now, or in a large cluster perhaps at the next tick.

@@ -36,6 +36,10 @@ Monitor::Monitor(Context& context, EventLog& event_log, RecordWriter& record_wri
       plotter_(context, event_log, profiler_),
       status_{.step = checkpointer.newest(), .url = std::move(url)},
       lines_(context.now() + kFirstLineAfter) {
+  if (const MasterRecord& record = record_writer.record();
+      record.last_seen_in == record.placement.timeline) {
+    status_.step = std::max(status_.step, record.last_seen_at);
+  }
   event_log.observer().on_run(record_writer.record().started);
 }
 

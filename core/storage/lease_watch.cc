@@ -27,6 +27,10 @@ Duration LeaseWatch::length() const {
   return last_ && last_->length > Duration{} ? last_->length : usual_length_;
 }
 
+Duration LeaseWatch::time_to_succeed() const {
+  return length() + (2 * lookup_interval(length())) + kTimeToSucceed;
+}
+
 std::optional<Lease> live_lease(const LeaseStore& store) {
   for (LeaseWatch watch(store.lease_length());;
        std::this_thread::sleep_for(lookup_interval(watch.length()))) {
@@ -43,9 +47,7 @@ std::optional<Lease> live_lease(const LeaseStore& store) {
     }
     const std::optional<Duration> age = store.age(lease->file());
     if (age && !is_alive.has_value() && *age < (watch.length() / 2) + kAgeError) return lease;
-    const Duration patience =
-        watch.length() + (2 * lookup_interval(watch.length())) + kTimeToSucceed;
-    if (age.value_or(watch.unchanged_for()) > patience) return std::nullopt;
+    if (age.value_or(watch.unchanged_for()) > watch.time_to_succeed()) return std::nullopt;
   }
 }
 

@@ -22,6 +22,8 @@ class LeaseWatch {
   Duration term_seen_for() const { return asked_ - term_began_; }
   Duration length() const;
   bool has_lapsed() const { return unchanged_for() >= length(); }
+  /// For how long a lease must be unchanged to show that no other supervisor will take over.
+  Duration time_to_succeed() const;
 
  private:
   Duration usual_length_;

@@ -36,13 +36,18 @@ std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
       is_alive = is_marked_process_alive(last->process);
       if (!is_alive.has_value() && watch.has_just_changed()) is_alive = true;
       if (!is_alive.has_value() && watch.has_lapsed()) is_alive = false;
+      // The holder's job may live on, and has the first right to the next term.
+      if (is_alive == false && last->supervisors > 1 &&
+          watch.unchanged_for() < watch.time_to_succeed() && !store.size(kResultFile))
+        is_alive.reset();
     }
 
     if (!is_alive.has_value()) {
       if (std::exchange(has_said, true)) continue;
-      console.say(fmt::format("waiting up to {} to see whether the job on {} is alive",
-                              to_string(watch.length()),
-                              last->host.empty() ? "another host" : last->host));
+      console.say(
+          fmt::format("waiting up to {} to see whether the job on {} is alive",
+                      to_string(last->supervisors > 1 ? watch.time_to_succeed() : watch.length()),
+                      last->host.empty() ? "another host" : last->host));
     } else if (!*is_alive) {
       holder.term = term_after(store, last).value_or(Term::none);
       if (holder.term != Term::none && claim_lease(store, holder)) {

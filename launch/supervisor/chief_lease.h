@@ -21,8 +21,8 @@ struct ChiefLease {
 };
 
 /// Claims a term in which to begin a run, as `holder`. It blocks while it cannot tell whether the
-/// last holder is alive. Returns nothing if that is, and `joins` its lease. Throws DirectoryInUse
-/// if it stays alive otherwise, and Error.
+/// last holder or a successor is alive. Returns nothing if that is, and `joins` its lease. Throws
+/// DirectoryInUse if it stays alive otherwise, and Error.
 std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
                                          const std::function<bool(const Lease&)>& joins,
                                          Console& console);

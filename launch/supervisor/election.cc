@@ -41,7 +41,9 @@ void Election::on_heartbeat(const Heartbeat& heartbeat) {
   Lease& own = options_.lease;
   if (heartbeat.term > own.term) has_yielded_ = false;
   if (!leads_) return;
-  own.supervisors = heartbeat.supervisors;
+  // Those who read the lease must soon know that its holder may have a successor.
+  if (std::exchange(own.supervisors, heartbeat.supervisors) == 1 && own.supervisors > 1)
+    next_renewal_ = context_.now();
   const Lease::State state = heartbeat.is_cut_off ? Lease::State::offered : Lease::State::held;
   if (std::exchange(own.state, state) == state) return;
   context_.log(heartbeat.is_cut_off ? "offers the lease, since most hosts cannot reach the master"

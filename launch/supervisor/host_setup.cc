@@ -199,13 +199,14 @@ std::optional<End> HostSetup::prepare_as_chief(const ChiefLease& claimed,
   assignment_.term = claimed.own.term;
   ports_->open_page();
   try {
-    use_key(key ? *key : key_for_new_run(state.was_cut_off && claimed.earlier_supervisors > 1),
-            !key);
+    const bool has_remote_holders =
+        others_may_survive() &&
+        leaves_state_to_others(recipe, options_.replicas, options_.run.replica_counts);
+    const bool had_company = has_remote_holders || claimed.earlier_supervisors > 1;
+    use_key(key ? *key : key_for_new_run(state.was_cut_off && had_company), !key);
     store_->remove_leftovers();
     begin_run(store, claimed.own.term, recipe, *job_.provider, state, options_.run,
-              others_may_survive() &&
-                  leaves_state_to_others(recipe, options_.replicas, options_.run.replica_counts),
-              job_.began);
+              has_remote_holders, job_.began);
     // So that the master's events come after this run's first.
     store_->flush(from_seconds(recipe.job.cluster.wait_seconds));
   } catch (const BadWarmStart&) {

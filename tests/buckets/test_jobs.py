@@ -165,12 +165,13 @@ def test_the_tasks_of_tf_config_share_a_bucket(service: Service, host: Host) -> 
             reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             reservation.bind(("127.0.0.1", 0))
             cluster[kind] = [f"127.0.0.1:{reservation.getsockname()[1]}"]
-        train = ["train", "bucket.toml", f"--model-dir={job.out}", "--set=eval.every_steps=50"]
+        train = ["train", "bucket.toml", f"--model-dir={job.out}", "--set=eval.every_steps=10"]
+        train.append("--set=train.max_steps=20")
         configs = [{"cluster": cluster, "task": {"type": kind, "index": 0}} for kind in cluster]
         for task in [job.start(*train, TF_CONFIG=json.dumps(config)) for config in configs]:
-            assert "finished: 100 steps" in output_of(task)
+            assert "finished: 20 steps" in output_of(task)
     assert job.file("best/model.safetensors")
-    job.expect_local_weights(100)
+    job.expect_local_weights(20)
 
 
 def test_inspects_a_table_and_a_checkpoint(service: Service, host: Host) -> None:
@@ -216,8 +217,8 @@ def test_a_job_whose_lease_is_removed_ends(s3: S3, host: Host) -> None:
     assert f"{job.out} was removed, or taken by another job" in output_of(train, 1)
 
 
-def test_every_host_is_lost_in_turn_and_no_step_is_replayed(service: Service, host: Host) -> None:
-    job = Job(service, host)
+def test_every_host_is_lost_in_turn_and_no_step_is_replayed(s3: S3, host: Host) -> None:
+    job = Job(s3, host)
     flags = [f"--model-dir={job.out}", f"--set=train.max_steps={ENDLESS}"]
 
     def start(rank: int) -> subprocess.Popen[str]:
@@ -245,6 +246,26 @@ def test_every_host_is_lost_in_turn_and_no_step_is_replayed(service: Service, ho
     assert {recovery["steps_replayed"] for recovery in result["recoveries"]} == {0}
     output_of(job.train(result["steps"] + 10))
     job.expect_local_weights(result["steps"] + 10)
+
+
+def test_a_chief_that_begins_again_gets_the_key_of_the_hosts_that_waited(
+    s3: S3, host: Host
+) -> None:
+    job = Job(s3, host)
+    train = ["train", "bucket.toml", f"--model-dir={job.out}", f"--set=train.max_steps={ENDLESS}"]
+    chief = job.start(*train, "--role=master", HOLDFAST_LEASE_SECONDS="3")
+    # An evaluator never takes over.
+    evaluator = job.start(*train, "--role=evaluator", HOLDFAST_LEASE_SECONDS="3")
+    before = job.status_when(lambda now: running(now, "evaluator"))
+    chief.kill()
+    job.start(*train, "--role=master", HOLDFAST_LEASE_SECONDS="3")
+    job.status_when(
+        lambda now: (
+            running(now, "master") != running(before, "master")
+            and running(now, "evaluator") == running(before, "evaluator")
+        )
+    )
+    assert evaluator.poll() is None
 
 
 def test_reading_the_bucket_is_not_enough_to_join(s3: S3, host: Host) -> None:

@@ -58,7 +58,7 @@ def after_the_checks(job: Job, pattern: str, faults: list[Fault]) -> None:
     job.service.front.inject("^PUT .*/control/job", begin)
 
 
-@pytest.mark.parametrize("pattern", ["", DATA, "^PUT .*/probe", "^PUT .*/record.json"])
+@pytest.mark.parametrize("pattern", ["", DATA, "^PUT .*/probe", "^PUT .*/records/"])
 def test_a_start_waits(job: Job, pattern: str) -> None:
     job.service.front.always(pattern, answer(503))
     train = job.start(*train_words(job), "--workers=1")
@@ -136,7 +136,7 @@ def test_a_refusal_is_not_waited_out(job: Job) -> None:
     "pattern",
     [
         pytest.param(DATA, id="workers"),
-        pytest.param("^GET .*/record.json", id="master"),
+        pytest.param("^GET .*/records/", id="master"),
         pytest.param("^PUT .*/export/model.safetensors", id="export"),
         pytest.param("^GET .*/export/model.safetensors", id="evaluation"),
     ],
@@ -159,7 +159,7 @@ def test_early_stopping_waits_for_what_it_exports(job: Job, file: str) -> None:
 
 
 @pytest.mark.parametrize(
-    "pattern", [DATA, "^GET .*/record.json", "^PUT .*/export/", "^PUT .*/result.json"]
+    "pattern", [DATA, "^GET .*/records/", "^PUT .*/export/", "^PUT .*/result.json"]
 )
 def test_a_running_job_is_stopped_and_resumes(job: Job, pattern: str) -> None:
     after_the_checks(job, pattern, OUTAGE * 100)

@@ -5,6 +5,7 @@ import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from loopback import TIMEOUT
 from product import Host, output_of
 from services import Service
 
@@ -40,7 +41,9 @@ def test_only_the_wanted_ranges_are_fetched(service: Service, host: Host) -> Non
     assert len({(host.home / n / "export/model.safetensors").read_bytes() for n in sources}) == 1
 
     before = len(service.front.seen(service.reads))
-    assert run("predict", "local", f"--data={sources['remote']}").count("prediction") >= len(x)
+    predict = host.start("holdfast", "predict", "local", f"--data={sources['remote']}")
+    assert predict.communicate(timeout=TIMEOUT)[0].count("dense_1") == len(x)
+    assert predict.returncode == 0
     headers = [request.headers for request in service.front.seen(service.reads)[before:]]
     ranges = [re.findall(r"\d+", each["range"]) for each in headers]
     assert 0 < sum(int(last) - int(first) for first, last in ranges) < len(file) / 5

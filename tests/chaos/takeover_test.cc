@@ -75,7 +75,7 @@ TEST_F(Takeover, IsJoinedByAChiefThatReturnsWhoseSignalStopsTheJob) {
   expect_calm_weights_on_resuming();
 }
 
-TEST_F(Takeover, RacesAChiefThatIsRestartedAtOnceAtNoCost) {
+TEST_F(Takeover, ComesBeforeAChiefThatIsRestartedAtOnce) {
   start_cluster();
   const pid_t master = pid_of("master");
   chief_->signal(SIGKILL);
@@ -87,6 +87,23 @@ TEST_F(Takeover, RacesAChiefThatIsRestartedAtOnceAtNoCost) {
   stop({&chief, worker_, server_});
   expect_no_replay();
   expect_calm_weights_on_resuming();
+}
+
+TEST_F(Takeover, KeepsAnotherJobOutOfTheGap) {
+  start_cluster();
+  await("the lease to count the hosts", [&] { return lease().supervisors > 1; });
+  chief_->signal(SIGKILL);
+  chief_->exit_status();
+  EXPECT_THAT(refusal_of(kTrain + "--set seed=4"), HasSubstr("in use by a running job"));
+  stop({worker_, server_});
+}
+
+TEST_F(Takeover, EndsWithAResultIfAllWhoAreLeftAreCancelled) {
+  start_cluster();
+  lose_chief();
+  for (const Process* task : {worker_, server_}) task->signal(SIGTERM);
+  for (Process* task : {worker_, server_}) EXPECT_EQ(task->exit_status(), kStopped);
+  EXPECT_EQ(result().status(), "stopped");
 }
 
 TEST_F(Takeover, DeposesAFrozenHostWhichFollowsWhenItThaws) {

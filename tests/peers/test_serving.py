@@ -221,9 +221,8 @@ def test_accept_chooses_the_answer_and_text_stays_text(shop):
     assert [row["note"] for row in rows[:5]] == notes
     assert {row["class"] for row in rows} <= {"'=no", "yes", ""}
     assert shop.post([ROW], Accept="text/csv; header=absent").text.startswith('"plain",')
-    for note in (7, 0.5, [1, 2], None):
+    for note in (7, 0.5, 1234567.89, [1, 2], None):
         assert shop.ask([ROW | {"note": note}])[0]["note"] == note
-    assert shop.ask([ROW | {"note": 1234567.89}])[0]["note"] == "1234567.89"
 
 
 def test_a_request_is_in_its_charset(shop):

@@ -91,7 +91,9 @@ void Host::await_lease(std::optional<Step> from_step, LeaseWatch watch) {
   attempt([&]() -> std::optional<End> {
     const std::optional<Lease> last = read_lease(disk);
     if (last) watch.see(*last, world.now(), world.now());
-    if (!last || last->state == Lease::State::released || watch.has_lapsed()) {
+    if (!last || last->state == Lease::State::released ||
+        watch.unchanged_for() >=
+            (last->supervisors > 1 ? watch.time_to_succeed() : watch.length())) {
       Lease own = options_.lease;
       own.term = term_after(disk, last).value();
       own.begins_run = true;
