@@ -13,7 +13,9 @@ FAULT_SETTINGS = ("train.batch_size=128", "train.slices=4", "checkpoint.every_st
 """What the fault benchmarks change in the job, so that a survivor has several slices to take."""
 
 
-def train_command(data: Mnist, model_dir: Path | str, settings: Sequence[str] = ()) -> list[str | Path]:
+def train_command(
+    data: Mnist, model_dir: Path | str, settings: Sequence[str] = ()
+) -> list[str | Path]:
     return job_command("train", data, model_dir, settings)
 
 

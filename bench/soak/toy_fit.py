@@ -2,10 +2,9 @@
 
 import sys
 
+import holdfast
 import torch
 from torch import nn
-
-import holdfast
 
 
 def step(model: nn.Module, batch: list[torch.Tensor]) -> torch.Tensor:

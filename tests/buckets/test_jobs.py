@@ -224,7 +224,9 @@ def test_every_host_is_lost_in_turn_and_no_step_is_replayed(s3: S3, host: Host) 
     def start(rank: int) -> subprocess.Popen[str]:
         place = {"RANK": str(rank), "WORLD_SIZE": "3", "MASTER_ADDR": "127.0.0.1"}
         place |= {"HOLDFAST_HOST": f"127.0.0.{rank + 1}", "HOLDFAST_LEASE_SECONDS": "3"}
-        return job.start("train", "bucket.toml", *flags, "--set=checkpoint.every_steps=1000", **place)
+        return job.start(
+            "train", "bucket.toml", *flags, "--set=checkpoint.every_steps=1000", **place
+        )
 
     def has_hosts(count: int, without: str = "") -> Callable[[Any], bool]:
         return lambda now: (

@@ -61,7 +61,14 @@ def test_chaos_disturbs_every_role(trial: Path) -> None:
 
 
 def test_the_master_moves_when_chaos_kills_its_host(trial: Path, tmp_path: Path) -> None:
-    faults = ["--hosts=3", "--roles=master", "--faults=kill", "--count=1", "--every=0.2", "--seed=2"]
+    faults = [
+        "--hosts=3",
+        "--roles=master",
+        "--faults=kill",
+        "--count=1",
+        "--every=0.2",
+        "--seed=2",
+    ]
     script = [sys.executable, "train.py", "out", STEPS]
     done = run(tmp_path, COMMAND, "chaos", "--model-dir=out", "--json", *faults, "--", *script)
     (fault,) = json.loads(done.stdout)["faults"]
