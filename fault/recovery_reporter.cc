@@ -70,6 +70,11 @@ void RecoveryReporter::on_loss(const ReplicaFailure& loss, Step reached) {
                 .has_moved = loss.has_moved,
                 .timeline = plan.placement.timeline,
                 .step = reached};
+  // A replica that this master has never heard was lost with the last one.
+  for (const OpenLoss& other : open_) {
+    if (other.has_moved && loss.since <= other.opened)
+      open.since = std::min(open.since, other.since);
+  }
   if (plan.revision != Revision::none && !loss.has_moved)
     open.first_plan = successor(plan.revision);
   const std::span<const LaneId> lanes = planner_.lane_assignment().lanes_of(incarnation);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/storage/lease.h"
+#include "core/storage/local_store.h"
 #include "tests/support/job_test.h"
 #include "tests/support/tf_cluster.h"
 
@@ -201,16 +203,18 @@ TEST_F(Joining, AJobMayBePutTogetherRoleByRoleWithTheMasterLast) {
   expect_calm_weights();
 }
 
-TEST_F(Joining, AWorkerFollowsAJobThatIsKilledAndResumed) {
+TEST_F(Joining, AWorkerKeepsAKilledJobUntilItsCommandIsRunAgain) {
   Process& job = start(kTrainForever + "--workers 1");
   await_training(1);
   Process& worker = start(join_ + "worker");
   await_training(2);
   save(job);
+  await("the lease to count the worker",
+        [&] { return read_lease(LocalStore(path("out"))).value().supervisors > 1; });
   job.signal(SIGKILL);
   job.exit_status();
   Process& resumed = start(kTrainForever + "--workers 1");
-  resumed.await_text("resuming");
+  resumed.await_text("rejoining the job");
   await_training(2);
   stop({&resumed, &worker});
   expect_calm_weights_on_resuming();
