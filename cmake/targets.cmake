@@ -69,7 +69,10 @@ function(holdfast_module name)
   target_compile_options(holdfast_${name} PRIVATE -Wall -Wextra -Werror
                                                   -Wno-missing-field-initializers)
   target_link_libraries(holdfast_${name} PRIVATE ${arg_LIBRARIES} fmt::fmt)
-  target_link_options(holdfast_${name} PRIVATE LINKER:--no-undefined)
+  # Clang links a sanitizer's runtime into the program alone.
+  if(NOT HOLDFAST_SANITIZE)
+    target_link_options(holdfast_${name} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(holdfast_${name} PROPERTIES UNITY_BUILD OFF
     LIBRARY_OUTPUT_DIRECTORY ${HOLDFAST_MODULE_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(modules holdfast_${name})
