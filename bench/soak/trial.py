@@ -33,7 +33,8 @@ class Setup:
     hosts: int = 1
 
     def long_lived(self) -> list[str]:
-        spared = [role for role in ROLES if role not in self.roles]
+        present = [role for role in ROLES if role != "ps" or self.servers > 0]
+        spared = [role for role in present if role not in self.roles]
         return ["supervisor", *spared] if self.hosts == 1 else []
 
     def subject(self, jobs: Path, runs: Path, steps: int) -> list[str | Path]:
