@@ -82,6 +82,7 @@ Json eval_history_fields(const EvalHistory& eval_history) {
     points.push_back({point.step, point.score, point.epochs});
   return {{"basis", eval_history.basis},
           {"step", eval_history.step},
+          {"due", eval_history.due},
           {"grades", points},
           {"best", evaluated_fields(eval_history.best)},
           {"is_best_exported", eval_history.is_best_exported},
@@ -89,9 +90,10 @@ Json eval_history_fields(const EvalHistory& eval_history) {
 }
 
 EvalHistory eval_history_in(const Json& json) {
-  // Format 1 has no basis and no epochs.
+  // Format 1 has no basis, no due step and no epochs.
   EvalHistory eval_history{.basis = json.value("basis", std::uint64_t{0}),
                            .step = json.at("step"),
+                           .due = json.value("due", Step{0}),
                            .best = evaluated_in(json.at("best")),
                            .is_best_exported = json.at("is_best_exported"),
                            .exported = evaluated_in(json.at("exported"))};

@@ -43,6 +43,9 @@ struct EvalHistory {
   std::uint64_t basis = 0;
   /// The last checkpoint that was evaluated, or tried.
   Step step = 0;
+  /// The checkpoint that early stopping needs next, if it is after `step`. It is recorded before
+  /// training goes on, so that its loss is noticed.
+  Step due = 0;
   /// Oldest first.
   std::vector<EvalPoint> points;
   /// The best evaluation. It is recorded before best/ is written, so that a crash in between cannot

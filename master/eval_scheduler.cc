@@ -38,6 +38,7 @@ EvalScheduler::EvalScheduler(Context& context, EventLog& event_log, RecordWriter
 
 void EvalScheduler::read_history() {
   evaluated_ = eval_history().step;
+  due_ = eval_history().due;
   if (stops_early())
     early_end_ = early_stop(spec_, context_.config.model.goal, eval_history().points);
 }
@@ -60,6 +61,7 @@ void EvalScheduler::advance(const Overview& overview, std::optional<Step> last) 
       step ? conclude(*step, *outcome, last) : conclude_best(*outcome);
     }
   }
+  if (stops_early()) record_due();
   is_idle_ = false;
   if (!record_writer_.is_durable(entry_) && (stops_early() || record_writer_.error().empty()))
     return;
@@ -80,6 +82,27 @@ void EvalScheduler::advance(const Overview& overview, std::optional<Step> last) 
   last_begun_ = context_.now();
   timed_.reset();
   advance(overview, last);
+}
+
+std::optional<Step> EvalScheduler::first_counted_after(Step step) const {
+  const std::set<Step>& published = checkpointer_.published();
+  const auto found = std::find_if(published.upper_bound(step), published.end(),
+                                  [&](Step later) { return is_counted(later); });
+  return found == published.end() ? std::nullopt : std::optional(*found);
+}
+
+void EvalScheduler::record_due() {
+  const Step due = eval_history().due;
+  if (due > eval_history().step && !checkpointer_.published().contains(due) &&
+      checkpointer_.newest() > due) {
+    failure_ = fmt::format("early stopping needs the evaluation of step {}: {} is lost", due,
+                           context_.store.locate(checkpoint_folder(due)));
+    return;
+  }
+  const std::optional<Step> next = first_counted_after(eval_history().step);
+  if (!next || *next == due) return;
+  record_writer_.change().eval_history.due = *next;
+  entry_ = record_writer_.latest();
 }
 
 void EvalScheduler::ask_for_checkpoints(const Overview& overview) {
@@ -195,8 +218,7 @@ void EvalScheduler::conclude_best(const EvalRun::Outcome& outcome) {
 
 void EvalScheduler::export_best() {
   if (!failure_.empty()) return;
-  if (!eval_history().best || eval_history().is_best_exported || std::exchange(is_exporting_, true))
-    return;
+  if (!owes_best() || std::exchange(is_exporting_, true)) return;
   const Step step = eval_history().best->step;
   context_.runtime.run(
       Background::bulk_io,
@@ -233,13 +255,11 @@ void EvalScheduler::export_best() {
 
 Limit EvalScheduler::limit() const {
   if (!skips_none()) return {};
-  const std::set<Step>& published = checkpointer_.published();
-  const auto unevaluated = std::find_if(published.upper_bound(evaluated_), published.end(),
-                                        [&](Step step) { return is_counted(step); });
-  const bool is_waiting = unevaluated != published.end();
-  const Step from = is_waiting ? *unevaluated : checkpointer_.newest();
+  const std::optional<Step> unevaluated = first_counted_after(evaluated_);
+  const Step from = unevaluated.value_or(checkpointer_.newest());
   Limit limit = next_evaluation(
-      spec_, from, std::max(checkpointer_.epochs_at(from), is_waiting ? 0 : unsaved_epochs_));
+      spec_, from, std::max(checkpointer_.epochs_at(from), unevaluated ? 0 : unsaved_epochs_));
+  if (stops_early() && unevaluated && unevaluated != due_) limit.steps = unevaluated;
   if (early_end_.steps) limit.steps = std::min(limit.steps, early_end_.steps);
   if (early_end_.epochs) limit.epochs = std::min(limit.epochs, early_end_.epochs);
   return limit;

@@ -37,7 +37,8 @@ class EvalScheduler {
   const std::optional<Evaluated>& best() const { return eval_history().exported; }
   /// Whether this checkpoint is still needed.
   bool pins(Step step) const;
-  bool is_exporting() const { return is_exporting_; }
+  /// A better model has been found, and best/ does not have it yet.
+  bool owes_best() const { return eval_history().best && !eval_history().is_best_exported; }
   /// Nothing is being evaluated or exported, and nothing is due.
   bool is_idle() const { return is_idle_; }
   /// Nothing unless an evaluation is under way.
@@ -56,6 +57,9 @@ class EvalScheduler {
   const EvalHistory& eval_history() const { return record_writer_.record().eval_history; }
 
   void read_history();
+  std::optional<Step> first_counted_after(Step step) const;
+  /// Puts the next checkpoint to evaluate on record, and fails if the one on record is lost.
+  void record_due();
   void ask_for_checkpoints(const Overview& overview);
   std::optional<Step> next_due(std::optional<Step> last) const;
   int fitness(const Replica& replica, bool is_training) const;
@@ -76,6 +80,7 @@ class EvalScheduler {
   // effect.
   RecordWriter::Entry entry_ = RecordWriter::Entry::none;
   Step evaluated_ = 0;
+  Step due_ = 0;
   Limit early_end_;
 
   std::optional<EvalRun> run_;

@@ -353,8 +353,8 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
     if (stop_) return stop_->result;
     begin_to_stop(kStopped, *stall);
   }
-  // A write of best/ that was left to race the end could make it differ from the result.
-  if (!is_in_overtime() || eval_scheduler_.is_exporting()) return std::nullopt;
+  // The user has been told of the best model, and its write must not race the end.
+  if (!is_in_overtime() || eval_scheduler_.owes_best()) return std::nullopt;
   return settle_for_export("train.max_seconds ran out while " + finisher_.activity().text);
 }
 

@@ -119,19 +119,42 @@ void find_newest_whole(const Store& store, const ParameterLayout& layout,
   }
 }
 
+/// Finds the checkpoint to resume from. Early stopping cannot skip an evaluation, so if the
+/// checkpoint that awaits one is damaged, that is a checkpoint before it.
+void find_origin(const Store& store, const Recipe& recipe, std::set<Step> steps, Verify verify,
+                 bool has_failed, DirectoryState& state) {
+  const ParameterLayout& layout = recipe.model.layout;
+  const EvalHistory& eval_history = state.record.eval_history;
+  const Step due = eval_history.due;
+  if (!recipe.job.eval.patience || due <= eval_history.step ||
+      steps.upper_bound(due) == steps.end())
+    return find_newest_whole(store, layout, steps, verify, state);
+  try {
+    whole_checkpoint(store, layout, due, has_failed ? Verify::contents : verify);
+  } catch (const DamagedCheckpoint& damage) {
+    const std::string loss =
+        fmt::format("early stopping needs the evaluation of step {}: {}", due, damage.what());
+    if (*steps.begin() >= due) {
+      throw InputError(
+          fmt::format("{}; restore the file, give that evaluation up with --from-step {}, or start "
+                      "over with --from-step 0",
+                      loss, *steps.rbegin()));
+    }
+    state.damaged.insert(steps.lower_bound(due), steps.end());
+    steps.erase(steps.lower_bound(due), steps.end());
+    state.warnings.push_back(
+        fmt::format("{}; going back to the checkpoint of step {}", loss, *steps.rbegin()));
+  }
+  find_newest_whole(store, layout, steps, verify, state);
+}
+
 /// After a failure, which may have been for damage, `--from-step` has to be the remedy that works.
 bool can_resume(const Store& store, const Recipe& recipe, const std::set<Step>& steps,
-                const EvalHistory& eval_history, bool has_failed) {
-  const ParameterLayout& layout = recipe.model.layout;
+                const MasterRecord& record, bool has_failed) {
   return or_nothing([&] {
-    DirectoryState trial;
-    find_newest_whole(store, layout, steps, has_failed ? Verify::contents : Verify::sizes, trial);
-    if (!has_failed || !recipe.job.eval.patience) return true;
-    // Early stopping needs every checkpoint that has yet to be evaluated.
-    for (const Step step : steps) {
-      if (step > eval_history.step && step < trial.origin.step)
-        chosen_checkpoint(store, layout, steps, step);
-    }
+    DirectoryState trial{.record = record};
+    find_origin(store, recipe, steps, has_failed ? Verify::contents : Verify::sizes, has_failed,
+                trial);
     return true;
   });
 }
@@ -173,9 +196,8 @@ void resume_eval_history(const Store& store, const Recipe& recipe,
                          DirectoryState& state) {
   EvalHistory& eval_history = state.record.eval_history;
   const Step origin = state.origin.step;
-  const EvalHistory saved = origin > 0
-                                ? eval_history_from_json(read_manifest(store, origin).eval_history)
-                                : EvalHistory{};
+  const Manifest manifest = origin > 0 ? read_manifest(store, origin) : Manifest{};
+  const EvalHistory saved = eval_history_from_json(manifest.eval_history);
   if (eval_history.step == 0 || saved.step > eval_history.step) {
     if (origin > 0) eval_history = saved;
     // best/ may have been written after that checkpoint.
@@ -188,6 +210,8 @@ void resume_eval_history(const Store& store, const Recipe& recipe,
   if (eval_history.exported && !has_whole_export(store, kBestFolder, recipe.model)) {
     replace_lost_best(store, recipe.job, published, state);
   }
+  // Under other settings, other steps may be due.
+  if (manifest.recipe.job.eval != recipe.job.eval) eval_history.due = 0;
   if (state.goes_back) go_back_to(origin, recipe, published, eval_history);
   adopt_basis(recipe, eval_history);
 }
@@ -238,8 +262,8 @@ DirectoryState inspect_directory(const Store& store, const Recipe& recipe, const
   const bool had_finished = last && last->exit_status == kFinished;
   const bool is_repeat = from_step == state.record.went_back_to && !had_finished &&
                          store.read_text(kRecipeFile) == to_json(recipe);
-  if (from_step && !(is_repeat && can_resume(store, recipe, known, state.record.eval_history,
-                                             last && last->has_failed()))) {
+  const bool has_failed = last && last->has_failed();
+  if (from_step && !(is_repeat && can_resume(store, recipe, known, state.record, has_failed))) {
     go_back(store, layout, published, *from_step, state);
   } else {
     state.finished = result_if_finished(store, recipe.job, recipe.model);
@@ -254,7 +278,7 @@ DirectoryState inspect_directory(const Store& store, const Recipe& recipe, const
                       store.locate(kWeightsFile)));
     }
     // A result is not given up for a run that could not even start.
-    find_newest_whole(store, layout, known, had_finished ? Verify::contents : verify, state);
+    find_origin(store, recipe, known, had_finished ? Verify::contents : verify, has_failed, state);
   }
   require_live_rates(recipe.job, train_examples, state.origin, had_finished);
   resume_eval_history(store, recipe, last, published, state);

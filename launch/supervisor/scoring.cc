@@ -72,6 +72,7 @@ void go_back_to(Step step, const Recipe& recipe, const std::set<Step>& published
     step = std::max<Step>(step, 1) - 1;
   }
   eval_history.step = std::min(eval_history.step, step);
+  eval_history.due = 0;
   std::erase_if(eval_history.points, [&](const EvalPoint& point) { return point.step > step; });
   eval_history.best = eval_history.exported;
   eval_history.is_best_exported = true;

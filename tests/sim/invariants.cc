@@ -10,6 +10,7 @@
 #include "checkpoint/shard_file.h"
 #include "core/storage/file_names.h"
 #include "fault/group.h"
+#include "fault/record.h"
 #include "report/result.h"
 #include "tests/sim/reference.h"
 
@@ -174,6 +175,11 @@ Step Invariants::last_step() const {
   return length;
 }
 
+bool Invariants::had_no_time() const {
+  return environment_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
+         std::string::npos;
+}
+
 void Invariants::check_best(const Result& result) const {
   const Toy& toy = environment_.scenario.toy;
   const bool stops_early = toy.job.eval.patience.has_value();
@@ -181,7 +187,11 @@ void Invariants::check_best(const Result& result) const {
           "the export is not of the step that it should be");
   if (environment_.disk.has_been_damaged() || (environment_.disk.has_been_full() && !stops_early))
     return;
-  require(result.best.has_value() == toy.evaluates_periodically(), "there is no best model");
+  // A job whose time has run out need not begin or finish another evaluation.
+  const Step evaluated =
+      had_no_time() ? read_record(environment_.disk).eval_history.step : result.steps;
+  require(result.best.has_value() == (toy.evaluates_periodically() && evaluated > 0),
+          "there is no best model");
   if (!result.best) return;
   const double loss = result.best->eval.at(0).second;
   require(loss_of(exported(kBestFolder), toy.job.eval.max_examples) == loss,
@@ -189,7 +199,7 @@ void Invariants::check_best(const Result& result) const {
   if (versions_.empty()) return;
   check_weights(exported(kBestFolder), {.step = result.best->step});
   const bool skips_none = stops_early || toy.job.eval.every_epochs;
-  for (Step step = result.steps; skips_none && step > 0; --step) {
+  for (Step step = evaluated; skips_none && step > 0; --step) {
     if (step != result.steps && !is_evaluated(step)) continue;
     require(loss <= calm_loss(step), "an evaluation was skipped, or a better model lost");
   }
@@ -221,10 +231,7 @@ void Invariants::check_finished() const {
   check_best(*result);
   // Pruning has broken no chain.
   for (const Step step : list_checkpoints(environment_.disk)) check_checkpoint(step);
-  const bool had_no_time =
-      environment_.disk.read_text(kEventsFile).value_or("").find("train.max_seconds ran out") !=
-      std::string::npos;
-  require(had_no_time || result->eval.empty() != toy.has_eval_data, "the evaluation is missing");
+  require(had_no_time() || result->eval.empty() != toy.has_eval_data, "the evaluation is missing");
   require(
       result->eval.empty() || result->eval.front().second == loss_of(exported(kExportFolder), 0),
       "the parts of the evaluation do not add up to the score of the export");

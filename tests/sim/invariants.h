@@ -28,6 +28,7 @@ class Invariants {
  private:
   void check_checkpoint(Step step) const;
   void check_weights(WeightReader&& weights, const Progress& progress) const;
+  bool had_no_time() const;
   void check_best(const Result& result) const;
   void check_finished() const;
   double loss_of(WeightReader&& weights, std::uint64_t max_examples) const;

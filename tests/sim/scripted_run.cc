@@ -143,6 +143,7 @@ class ScriptedRun {
   void slow(Words words) { process(words[0]).set_slice_time(parse_seconds(words[1])); }
   void hang_compute(Words words) { process(words[0]).hang(Background::compute); }
   void hang_disk(Words words) { process(words[0]).hang(Background::bulk_io); }
+  void hang_records(Words words) { process(words[0]).hang(Background::small_io); }
   void resume(Words words) { process(words[0]).resume(); }
 
   void power_off(Words words);
@@ -576,6 +577,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"hang compute", "PROCESS", &ScriptedRun::hang_compute},
     // Its loads and writes of checkpoints and exports.
     {"hang disk", "PROCESS", &ScriptedRun::hang_disk},
+    {"hang records", "PROCESS", &ScriptedRun::hang_records},
     {"resume", "PROCESS", &ScriptedRun::resume},
 
     // Unlike a host that is killed, it does not close its connections.
