@@ -37,11 +37,15 @@ void appoint_followers(Placement& placement, std::span<const Candidate> servers,
     if (shard.follower) ++copies[shard.follower->incarnation];
   }
   for (ShardPlacement& shard : placement.shards) {
-    if (shard.follower || servers.empty()) continue;
+    if (servers.empty()) continue;
     const auto primary = std::ranges::find(servers, shard.primary, &Candidate::holder);
     const auto shares_host = [&](const Candidate& server) {
       return primary != servers.end() && server.host == primary->host;
     };
+    const auto follower = shard.follower
+                              ? std::ranges::find(servers, *shard.follower, &Candidate::holder)
+                              : servers.end();
+    if (shard.follower && (follower == servers.end() || !shares_host(*follower))) continue;
     const auto is_unfit = [&](const Candidate& server) {
       return server.holder == shard.primary || copies[server.holder.incarnation] >= server.room ||
              (allowed == FollowerHost::other && shares_host(server));
@@ -52,7 +56,8 @@ void appoint_followers(Placement& placement, std::span<const Candidate> servers,
                         server.holder.index - shard.primary.index);
     };
     const Candidate& best = *std::ranges::min_element(servers, {}, cost);
-    if (is_unfit(best)) continue;
+    if (is_unfit(best) || (shard.follower && shares_host(best))) continue;
+    if (shard.follower) --copies[shard.follower->incarnation];
     shard.follower = best.holder;
     ++copies[best.holder.incarnation];
     shard.pairing = placement.last_pairing = successor(placement.last_pairing);

@@ -33,7 +33,8 @@ std::optional<Placement> drop_lost_copies(const Placement& before, const std::se
 enum class FollowerHost : std::uint8_t { any, other };
 
 /// Gives each shard that lacks one a follower: on another host than its primary where there is one,
-/// and on the server with the fewest copies. A shard gets none if no other server has room.
+/// and on the server with the fewest copies. A shard gets none if no other server has room. A
+/// follower on its primary's host is replaced as soon as another host has room.
 void appoint_followers(Placement& placement, std::span<const Candidate> servers,
                        FollowerHost allowed = FollowerHost::any);
 

@@ -86,6 +86,20 @@ TEST(Placement, AFollowerThatMustBeOnAnotherHostDoesNotMakeDoWithItsPrimarys) {
   EXPECT_NE(placement.shards[1].follower, std::nullopt);
 }
 
+TEST(Placement, AFollowerLeavesItsPrimarysHostWhenAnotherHasRoom) {
+  Placement placement = with_two_copies("aa");
+  const Placement before = placement;
+  appoint_followers(placement, servers_on("aaa"));
+  EXPECT_EQ(placement, before);
+
+  std::vector<Candidate> servers = servers_on("aab");
+  servers[2].room = 1;
+  appoint_followers(placement, servers);
+  EXPECT_EQ(placement.shards[0].follower, servers[2].holder);
+  EXPECT_GT(placement.shards[0].pairing, before.last_pairing);
+  EXPECT_EQ(placement.shards[1], before.shards[1]);
+}
+
 TEST(Placement, OnlyAFollowerThatHasCaughtUpTakesOver) {
   const Placement before = with_two_copies("ab");
   const auto is_alive = [](const Holder& holder) { return holder.index == 1; };
