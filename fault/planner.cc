@@ -319,8 +319,10 @@ std::size_t Planner::replacements_for(ReplicaName name) const {
 std::optional<std::string> Planner::waiting_for(const Overview& overview) const {
   if (proposal_ && !record_writer_.error().empty()) return "the disk: " + record_writer_.error();
   bool has_worker = false;
+  bool awaits_holder = false;
   for (const auto& [name, replica] : membership_.replicas()) {
     has_worker |= name.role == Role::worker && replica.is_present();
+    awaits_holder |= replica.is_presumed && replica.is_present();
     const bool holds_state =
         name.role == Role::ps
             ? topology_.needs_servers()
@@ -333,6 +335,7 @@ std::optional<std::string> Planner::waiting_for(const Overview& overview) const 
   }
   const char* any_worker = has_worker ? "a worker to open its data" : "a worker to join";
   if (!overview.is_whole) {
+    if (awaits_holder) return "the replicas to call the new master";
     if (topology_.needs_servers() && candidates().empty()) return "a parameter server to join";
     if (topology_.needs_servers() && unseen(Role::ps) > 0)
       return counted(unseen(Role::ps), "more parameter server");
