@@ -120,8 +120,14 @@ void Nemesis::lose_spare_host(Host& host) {
   };
   const MasterRecord record = read_record(environment_.disk);
   const std::vector<GroupMember>& members = record.placement.group.members;
-  // Only a supervisor that has been admitted takes over.
+  // A supervisor takes over only if it has heard the master, and a chief waits for that only if the
+  // lease counts it.
+  const auto has_heard = [](const Host& other) {
+    return other.is_gone ||
+           (!other.processes().empty() && other.processes().front()->has_received());
+  };
   const bool are_all_admitted =
+      std::ranges::all_of(cluster_, has_heard) &&
       std::cmp_equal(read_lease(environment_.disk).value_or(Lease{}).supervisors,
                      std::ranges::count(cluster_, false, &Host::is_gone));
   if (!are_all_admitted || !can_spare(host) ||

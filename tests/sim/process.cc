@@ -90,6 +90,7 @@ void Process::receive(LinkId link, std::vector<std::byte> message, Payload paylo
   post([this, link, message = std::move(message), payload = std::move(payload)]() mutable {
     if (closed_.contains(link)) return;
     known_.insert(link);
+    has_received_ = true;
     world_.cost_meter.count_message(message.size());
     node_->on_frame(link, message, std::move(payload));
   });

@@ -38,6 +38,8 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   /// Runs `event` on the node's thread: now, or when the process thaws.
   void post(std::function<void()> event);
   void receive(LinkId link, std::vector<std::byte> message, Payload payload);
+  /// Whether the node has been given any message.
+  bool has_received() const { return has_received_; }
   /// Tells the node that a link has closed.
   void lose(LinkId link, const std::string& why);
 
@@ -91,6 +93,7 @@ class Process final : public Runtime, public std::enable_shared_from_this<Proces
   Context context_;
   bool is_alive_ = true;
   bool is_frozen_ = false;
+  bool has_received_ = false;
   Duration slice_time_{};
   /// The threads that hang, and those of them whose next task is overdue.
   std::set<std::size_t> hung_;
