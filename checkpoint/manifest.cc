@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/description_json.h"
+#include "core/base/error_kind.h"
 #include "core/base/hash.h"
 #include "core/job/job_file.h"
 
@@ -86,16 +87,7 @@ std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_t
 
 }  // namespace
 
-bool is_damage(const std::exception_ptr& error) {
-  try {
-    if (error) std::rethrow_exception(error);
-    return false;
-  } catch (const DamagedCheckpoint&) {
-    return true;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
+bool is_damage(const std::exception_ptr& error) { return is_error_of<DamagedCheckpoint>(error); }
 
 std::string checkpoint_folder(Step step) {
   return fmt::format("{}/step-{}", kCheckpointsFolder, step);

@@ -1,9 +1,10 @@
 #include "master/result_writer.h"
 
+#include <algorithm>
 #include <memory>
 
-#include <algorithm>
 #include "checkpoint/manifest.h"
+#include "core/base/error_kind.h"
 #include "core/storage/file_names.h"
 #include "core/storage/outage.h"
 #include "core/storage/term_store.h"
@@ -37,17 +38,6 @@ void write_final_state(const Context& context, const std::string& record, const 
   }
 }
 
-bool is_deposal(const std::exception_ptr& error) {
-  try {
-    if (error) std::rethrow_exception(error);
-  } catch (const Deposed&) {
-    return true;
-  } catch (const std::exception&) {
-    return false;
-  }
-  return false;
-}
-
 bool has_chief(const Membership& membership) {
   return std::ranges::any_of(membership.supervisors(), [](const auto& entry) {
     return entry.second.identity.is_chief && entry.second.link != LinkId::none;
@@ -77,7 +67,7 @@ ResultWriter::ResultWriter(Context& context, EventLog& event_log, Membership& me
         observer.on_end(ended_status(status, result_));
       },
       [this, &event_log, checkpoint](const std::exception_ptr& error) {
-        if (is_deposal(error)) return context_.runtime.exit(kFinished);
+        if (is_error_of<Deposed>(error)) return context_.runtime.exit(kFinished);
         if (is_outage(error) && result_.exit_status == kFinished) {
           result_ = {.exit_status = kStopped, .error = message_of(error), .resumable = true};
           result_.steps = checkpoint;

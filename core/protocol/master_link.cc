@@ -7,6 +7,10 @@
 
 namespace holdfast {
 
+Address master_address(const Lease& lease, const std::optional<Address>& chief) {
+  return lease.begins_run && chief ? *chief : lease.master.value();
+}
+
 MasterLink::MasterLink(Context& context, OnLease on_lease)
     : context_(context),
       on_lease_(std::move(on_lease)),
@@ -80,9 +84,7 @@ void MasterLink::look_for_successor() {
 void MasterLink::follow(const Lease& lease) {
   if (lease.term <= term_ || !lease.master || lease.state == Lease::State::released) return;
   term_ = lease.term;
-  // The launcher knows best how this host reaches the chief.
-  const Address address =
-      lease.begins_run ? context_.config.chief.value_or(*lease.master) : *lease.master;
+  const Address address = master_address(lease, context_.config.chief);
   if (address == peer_->address()) return;
   context_.log("the master has moved to " + to_string(address));
   peer_.emplace(context_.runtime, address);

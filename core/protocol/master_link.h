@@ -10,6 +10,10 @@
 
 namespace holdfast {
 
+/// Where to call the master that `lease` names. `chief` is the launcher's address for the chief, if
+/// it gave one: it knows best how this host reaches that.
+Address master_address(const Lease& lease, const std::optional<Address>& chief);
+
 /// A process's link to the master of the newest term. While that is silent, it reads the lease in
 /// the background, to find a successor. Training waits for neither.
 class MasterLink {

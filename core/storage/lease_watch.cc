@@ -31,6 +31,10 @@ Duration LeaseWatch::time_to_succeed() const {
   return length() + (2 * lookup_interval(length())) + kTimeToSucceed;
 }
 
+bool may_have_successor(const Store& store, const Lease& lease) {
+  return lease.supervisors > 1 && !store.size(kResultFile);
+}
+
 std::optional<Lease> live_lease(const LeaseStore& store) {
   for (LeaseWatch watch(store.lease_length());;
        std::this_thread::sleep_for(lookup_interval(watch.length()))) {
@@ -41,8 +45,8 @@ std::optional<Lease> live_lease(const LeaseStore& store) {
 
     const std::optional<bool> is_alive = is_marked_process_alive(lease->process);
     if (is_alive.value_or(watch.has_just_changed())) return lease;
-    const bool may_be_followed = lease->supervisors > 1 && !store.size(kResultFile);
-    if (!may_be_followed && (is_alive.has_value() || lease->state == Lease::State::offered)) {
+    if (!may_have_successor(store, *lease) &&
+        (is_alive.has_value() || lease->state == Lease::State::offered)) {
       return std::nullopt;
     }
     const std::optional<Duration> age = store.age(lease->file());

@@ -34,6 +34,9 @@ class LeaseWatch {
   Instant term_began_;
 };
 
+/// Whether another supervisor could take over from the holder of `lease`. Throws Error.
+bool may_have_successor(const Store& store, const Lease& lease);
+
 /// The lease of the job that is running in `store`, if one is. It needs only read access, and is
 /// for reports, never for taking over. It blocks until it can tell: for a renewal from another
 /// machine, or for a successor to a holder that has died. Throws Error.

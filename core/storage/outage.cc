@@ -1,5 +1,7 @@
 #include "core/storage/outage.h"
 
+#include "core/base/error_kind.h"
+
 namespace holdfast {
 namespace {
 
@@ -15,16 +17,7 @@ bool tells_of_outage(std::string_view report) {
   return report.find(kOutageMark) != std::string_view::npos;
 }
 
-bool is_outage(const std::exception_ptr& error) {
-  try {
-    if (error) std::rethrow_exception(error);
-    return false;
-  } catch (const Outage&) {
-    return true;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
+bool is_outage(const std::exception_ptr& error) { return is_error_of<Outage>(error); }
 
 void pass_on_outage(const Error& error) {
   if (const auto* outage = dynamic_cast<const Outage*>(&error)) throw *outage;

@@ -6,7 +6,6 @@
 
 #include "core/base/awake_clock.h"
 #include "core/base/text.h"
-#include "core/storage/lease_watch.h"
 #include "core/storage/process_mark.h"
 #include "launch/supervisor/claim.h"
 
@@ -17,6 +16,16 @@ namespace {
 constexpr Duration kTimeToDie = std::chrono::milliseconds(1500);
 
 }  // namespace
+
+std::optional<bool> is_job_alive(const Store& store, const Lease& lease, const LeaseWatch& watch) {
+  const std::optional<bool> is_holder_alive = is_marked_process_alive(lease.process);
+  if (is_holder_alive.value_or(watch.has_just_changed())) return true;
+  if (!is_holder_alive.has_value() && !watch.has_lapsed()) return std::nullopt;
+  // The holder's job may live on, and has the first right to the next term.
+  if (watch.unchanged_for() < watch.time_to_succeed() && may_have_successor(store, lease))
+    return std::nullopt;
+  return false;
+}
 
 std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
                                          const std::function<bool(const Lease&)>& joins,
@@ -33,13 +42,7 @@ std::optional<ChiefLease> claim_as_chief(LeaseStore& store, Lease holder,
     const bool is_own = last && !holder.process.empty() && last->process == holder.process;
     if (last && last->state != Lease::State::released && !is_own) {
       watch.see(*last, asked, awake_now());
-      is_alive = is_marked_process_alive(last->process);
-      if (!is_alive.has_value() && watch.has_just_changed()) is_alive = true;
-      if (!is_alive.has_value() && watch.has_lapsed()) is_alive = false;
-      // The holder's job may live on, and has the first right to the next term.
-      if (is_alive == false && last->supervisors > 1 &&
-          watch.unchanged_for() < watch.time_to_succeed() && !store.size(kResultFile))
-        is_alive.reset();
+      is_alive = is_job_alive(store, *last, watch);
     }
 
     if (!is_alive.has_value()) {

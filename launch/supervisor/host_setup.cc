@@ -40,6 +40,14 @@ constexpr Duration kCheckBucketEvery = 5s;
       fmt::format("the model directory {} cannot be used: {}", store.locate(""), error.what()));
 }
 
+std::optional<JobKey> key_or_refuse(ModelDirectory& directory) {
+  try {
+    return key_for(directory);
+  } catch (const Error& error) {
+    refuse_directory(directory, error);
+  }
+}
+
 /// For a chief that reports the result, though the master had no link to it at the end.
 void forget_missed_failure(Store& store) {
   try {
@@ -119,7 +127,7 @@ std::optional<End> HostSetup::prepare(std::optional<Step> from_step,
 void HostSetup::prepare_as_rank(const Address& master, const JobKey& key,
                                 const std::optional<std::string>& page) {
   assignment_.master = master;
-  use_key(key, !key_for(*store_));
+  use_key(key, !key_or_refuse(*store_));
   listen(parse_listen(page.value_or("0")));
 }
 
@@ -193,9 +201,8 @@ std::optional<End> HostSetup::prepare_as_chief(const ChiefLease& claimed,
     watchdog.reset();
     return report_finished(state);
   }
-  const std::optional<JobKey> key = key_for(*store_);
+  const std::optional<JobKey> key = key_or_refuse(*store_);
   listen(page);
-  assignment_.master = ports_->open_master();
   assignment_.term = claimed.own.term;
   ports_->open_page();
   try {
@@ -259,7 +266,7 @@ std::optional<End> HostSetup::find_master(bool accepts_finished) {
     const std::optional<Result> finished = finished_result(*store_, job);
     if (finished && accepts_finished) return end_of_job(*finished, false);
   }
-  std::optional<JobKey> key = key_for(*store_);
+  std::optional<JobKey> key = key_or_refuse(*store_);
   const bool is_exchanged = !key;
   if (!spec_.master || is_chief || is_exchanged) {
     std::optional<KeyRequest> request;
@@ -271,7 +278,7 @@ std::optional<End> HostSetup::find_master(bool accepts_finished) {
       return result ? end_of_job(*result, true) : *end;
     }
     const auto& [lease, run, answer] = std::get<Contact>(found);
-    assignment_.master = lease.begins_run ? spec_.master.value_or(*lease.master) : *lease.master;
+    assignment_.master = master_address(lease, spec_.master);
     assignment_.term = lease.term;
     options_.stale_result.reset();
     if (is_exchanged) key = answer;
@@ -295,7 +302,7 @@ void HostSetup::listen(const std::optional<Address>& page) {
   }
   ports_.emplace(placed(for_master), page,
                  assignment_.recipe.job.cluster.transport != Transport::tcp);
-  if (lease_) ports_->open_master();
+  if (lease_) assignment_.master = ports_->open_master();
 
   const std::unique_ptr<DistributionStrategy> strategy = make_strategy(job_.recipe);
   for (const Task& task : spec_.tasks) {

@@ -4,7 +4,6 @@
 
 #include "core/base/hash.h"
 #include "core/storage/file_names.h"
-#include "core/storage/outage.h"
 #include "core/storage/url.h"
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/run_info.h"
@@ -12,16 +11,10 @@
 namespace holdfast {
 
 std::optional<JobKey> key_for(ModelDirectory& directory) {
-  try {
-    const std::string salt = directory.secret(kSaltFile);
-    const std::optional<std::string> given = environment("HOLDFAST_KEY");
-    if (!given && is_url(directory.locate(""))) return std::nullopt;
-    return JobKey::derive(given ? *given : directory.secret(kKeyFile), salt);
-  } catch (const Error& error) {
-    pass_on_outage(error);
-    throw InputError(fmt::format("the model directory {} cannot be used: {}", directory.locate(""),
-                                 error.what()));
-  }
+  const std::string salt = directory.secret(kSaltFile);
+  const std::optional<std::string> given = environment("HOLDFAST_KEY");
+  if (!given && is_url(directory.locate(""))) return std::nullopt;
+  return JobKey::derive(given ? *given : directory.secret(kKeyFile), salt);
 }
 
 std::uint64_t mark_of(const JobKey& key) {

@@ -14,7 +14,7 @@
 namespace holdfast {
 
 /// The job's key: from HOLDFAST_KEY or a folder's private file, and different for each directory.
-/// Nothing if it must be exchanged. Throws InputError if the directory cannot be written.
+/// Nothing if it must be exchanged.
 std::optional<JobKey> key_for(ModelDirectory& directory);
 
 /// Tells a random key from others, and gives nothing of it away.

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <memory>
 
+#include "core/base/error_kind.h"
 #include "core/base/text.h"
 #include "core/storage/file_names.h"
 #include "core/storage/outage.h"
@@ -32,6 +33,11 @@ int status_after(int signal) { return signal == SIGINT ? kInterrupted : kStopped
 /// For the chief of the run that `term` belongs to. A run has one chief.
 bool is_another_run(const Lease& lease, Term term) {
   return lease.begins_run && lease.master && lease.term > term;
+}
+
+std::string describe_master(const Peer& peer) {
+  const std::string whom = "the master at " + to_string(peer.address());
+  return peer.last_failure().empty() ? whom : fmt::format("{} ({})", whom, peer.last_failure());
 }
 
 ElectionOptions election_options(const SupervisorOptions& options, const ProcessConfig& config) {
@@ -282,76 +288,73 @@ void Supervisor::watch_directory() {
 }
 
 bool Supervisor::has_lost_directory(const std::exception_ptr& error) {
-  try {
-    if (error) std::rethrow_exception(error);
-    return false;
-  } catch (const DirectoryLost& loss) {
-    const Result result{.exit_status = kFailed, .error = loss.what()};
-    if (!end_) end_as_told(end_of_job(result, answers()), Duration{});
-    return true;
-  } catch (const std::exception&) {
-    return false;  // A disk that fails is reported by the writes that matter.
-  }
+  // A disk that fails in another way is reported by the writes that matter.
+  if (!is_error_of<DirectoryLost>(error)) return false;
+  const Result result{.exit_status = kFailed, .error = message_of(error)};
+  if (!end_) end_as_told(end_of_job(result, answers()), Duration{});
+  return true;
 }
 
 void Supervisor::on_master_silent() {
   look_in_directory();
-  const ClusterOptions& options = context_.config.job.cluster;
   const Duration silence = master_.silent_for();
+  const Duration timeout = context_.config.timeout();
   Child* master = master_child();
-  const Duration age = master != nullptr ? context_.now() - master->started : Duration{};
   // A master reads the model directory before its first word, and so waits for a bucket in silence.
-  const bool awaits_bucket =
-      master != nullptr && silence >= age && is_url(context_.store.locate(""));
-  const bool can_only_wait =
-      master == nullptr || (awaits_bucket && silence > context_.config.timeout());
-  if (awaits_bucket) {
-    // Each start gets as long as all those before it, so that a slow one is let finish.
-    if (age > std::max(context_.config.timeout(), silence - age)) {
-      kill(*master,
-           Outage::marked_as_outage("had not read the model directory after " + to_string(age)));
-    }
-  } else if (master != nullptr && std::min(silence, age) > context_.config.timeout()) {
-    kill(*master, "was frozen for " + to_string(context_.config.timeout()));
-  }
-  if (can_only_wait && report_.stop_signal != 0 &&
-      (step_ == 0 || silence > context_.config.timeout())) {
+  const bool awaits_bucket = master != nullptr && silence >= context_.now() - master->started &&
+                             is_url(context_.store.locate(""));
+  if (master != nullptr) kill_if_stuck(*master, awaits_bucket);
+
+  const bool can_only_wait = master == nullptr || (awaits_bucket && silence > timeout);
+  if (can_only_wait && report_.stop_signal != 0 && (step_ == 0 || silence > timeout)) {
     return end({.exit_status = status_after(report_.stop_signal), .line = "stopped"}, Duration{});
   }
-
-  const Peer& peer = master_.peer();
-  const std::string whom =
-      awaits_bucket
-          ? "the master, which is reading " + context_.store.locate("")
-          : fmt::format(
-                "the master at {}{}", to_string(peer.address()),
-                peer.last_failure().empty() ? "" : fmt::format(" ({})", peer.last_failure()));
+  const std::string whom = awaits_bucket
+                               ? "the master, which is reading " + context_.store.locate("")
+                               : describe_master(master_.peer());
   // An earlier job may hold the port for a little while, but not for long.
   if (wrong_key_link_ == LinkId::none) wrong_key_from_ = silence;
-  const bool is_refused = silence - wrong_key_from_ > context_.config.timeout();
-  if (is_refused && wrong_key_link_ == other_build_link_) {
-    end({.exit_status = kBadInput,
-         .line = fmt::format("{} is another build; install the same one on every host", whom)},
-        Duration{});
-  } else if (is_refused && options_.answer_key_requests) {
-    end({.exit_status = kStopped,
-         .line = fmt::format(
-             "stopped: {} has begun a run with a new key; the same command joins it", whom)},
-        Duration{});
-  } else if (is_refused) {
-    end({.exit_status = kBadInput,
-         .line = fmt::format("{} is another job's, or its host does not share the model directory "
-                             "{} or HOLDFAST_KEY with this one",
-                             whom, context_.store.locate(""))},
-        Duration{});
-  } else if (can_only_wait && silence > from_seconds(options.wait_seconds)) {
+  if (silence - wrong_key_from_ > timeout) {
+    end(refusal_by(whom), Duration{});
+  } else if (can_only_wait && silence > context_.config.wait_limit()) {
     end({.exit_status = kStopped,
          .line = fmt::format("stopped: no word for {} (cluster.wait_seconds) from {}",
-                             to_string(from_seconds(options.wait_seconds)), whom)},
+                             to_string(context_.config.wait_limit()), whom)},
         Duration{});
   } else if (lines_.is_due(context_.now())) {
     console_.say(fmt::format("waiting {} for {}", to_string(silence), whom));
   }
+}
+
+void Supervisor::kill_if_stuck(Child& master, bool awaits_bucket) {
+  const Duration silence = master_.silent_for();
+  const Duration age = context_.now() - master.started;
+  const Duration timeout = context_.config.timeout();
+  if (!awaits_bucket) {
+    if (std::min(silence, age) > timeout) kill(master, "was frozen for " + to_string(timeout));
+    return;
+  }
+  // Each start gets as long as all those before it, so that a slow one is let finish.
+  if (age > std::max(timeout, silence - age)) {
+    kill(master,
+         Outage::marked_as_outage("had not read the model directory after " + to_string(age)));
+  }
+}
+
+End Supervisor::refusal_by(const std::string& master) const {
+  if (wrong_key_link_ == other_build_link_) {
+    return {.exit_status = kBadInput,
+            .line = master + " is another build; install the same one on every host"};
+  }
+  if (options_.answer_key_requests) {
+    return {.exit_status = kStopped,
+            .line = fmt::format(
+                "stopped: {} has begun a run with a new key; the same command joins it", master)};
+  }
+  return {.exit_status = kBadInput,
+          .line = fmt::format("{} is another job's, or its host does not share the model directory "
+                              "{} or HOLDFAST_KEY with this one",
+                              master, context_.store.locate(""))};
 }
 
 void Supervisor::look_in_directory() {

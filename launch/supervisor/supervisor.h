@@ -96,6 +96,9 @@ class Supervisor final : public Actor {
   /// If `error` is a DirectoryLost, ends this part of the job and returns true.
   bool has_lost_directory(const std::exception_ptr& error);
   void on_master_silent();
+  void kill_if_stuck(Child& master, bool awaits_bucket);
+  /// How to end when the master's address keeps refusing this supervisor's key or build.
+  End refusal_by(const std::string& master) const;
   void look_in_directory();
 
   void end_as_told(const End& order, Duration grace);

@@ -7,6 +7,7 @@
 
 #include "core/storage/file_names.h"
 #include "core/storage/held_lease.h"
+#include "launch/supervisor/chief_lease.h"
 #include "launch/supervisor/claim.h"
 #include "master/master.h"
 #include "ps/server.h"
@@ -90,10 +91,12 @@ void Host::await_lease(std::optional<Step> from_step, LeaseWatch watch) {
   Disk& disk = environment_.disk;
   attempt([&]() -> std::optional<End> {
     const std::optional<Lease> last = read_lease(disk);
-    if (last) watch.see(*last, world.now(), world.now());
-    if (!last || last->state == Lease::State::released ||
-        watch.unchanged_for() >=
-            (last->supervisors > 1 ? watch.time_to_succeed() : watch.length())) {
+    std::optional<bool> is_alive = false;
+    if (last && last->state != Lease::State::released) {
+      watch.see(*last, world.now(), world.now());
+      is_alive = is_job_alive(disk, *last, watch);
+    }
+    if (is_alive == false) {
       Lease own = options_.lease;
       own.term = term_after(disk, last).value();
       own.begins_run = true;
@@ -101,7 +104,7 @@ void Host::await_lease(std::optional<Step> from_step, LeaseWatch watch) {
       options_.lease = own;
       return begin(from_step);
     }
-    if (watch.has_just_changed() && should_rejoin(disk, *last, 0, from_step)) {
+    if (is_alive == true && should_rejoin(disk, *last, 0, from_step)) {
       say("rejoining the job, whose master is now on " + last->host);
       supervise(*last->master, last->term);
       return std::nullopt;
