@@ -79,7 +79,11 @@ class DenseBytes {
 };
 
 void write_model_json(Store& store, std::string_view folder, const ModelDescription& model) {
-  store.write_text(export_file(folder, kModelName), model.model_json, Durability::synced);
+  // An export that has replaced earlier weights must not fail after that.
+  const std::string file = export_file(folder, kModelName);
+  if (store.size(file) == model.model_json.size() && store.read_text(file) == model.model_json)
+    return;
+  store.write_text(file, model.model_json, Durability::synced);
 }
 
 // No table is kept in memory, so each is read three times: for the header's counts, its ids and its

@@ -32,7 +32,8 @@ EvalScheduler::EvalScheduler(Context& context, EventLog& event_log, RecordWriter
       checkpointer_(checkpointer),
       on_change_(std::move(on_change)),
       is_enabled_(context.config.evaluates_periodically()),
-      last_begun_(context.now()) {
+      last_begun_(context.now()),
+      is_best_folder_in_doubt_(owes_best()) {
   read_history();
 }
 
@@ -228,29 +229,38 @@ void EvalScheduler::export_best() {
       },
       [this, step](const std::exception_ptr& error) {
         is_exporting_ = false;
-        if (is_outage(error)) {
-          if (!outage_began_) outage_began_ = context_.now();
-          if (context_.now() - *outage_began_ < context_.config.wait_limit()) return on_change_();
-        }
-        outage_began_.reset();
-        // best/ may become the export, which a full disk must not change.
-        if (error && !is_damage(error) && stops_early()) {
-          failure_ =
-              fmt::format("early stopping needs step {} in best/: {}", step, message_of(error));
-          return on_change_();
-        }
-        EvalHistory& eval_history = record_writer_.change().eval_history;
-        entry_ = record_writer_.latest();
-        eval_history.is_best_exported = true;
-        if (is_damage(error)) checkpointer_.distrust(step);
-        if (error) {
-          events_.warn(fmt::format("step {} is the best so far, and could not be exported: {}",
-                                   step, message_of(error)));
-          eval_history.best = eval_history.exported;
-        }
-        eval_history.exported = eval_history.best;
+        conclude_export(step, error);
         on_change_();
       });
+}
+
+void EvalScheduler::conclude_export(Step step, const std::exception_ptr& error) {
+  if (is_outage(error)) {
+    is_best_folder_in_doubt_ = true;
+    if (!outage_began_) outage_began_ = context_.now();
+    if (context_.now() - *outage_began_ < context_.config.wait_limit()) return;
+  }
+  outage_began_.reset();
+  // best/ may become the export, which a full disk must not change.
+  if (error && !is_damage(error) && stops_early()) {
+    failure_ = fmt::format("early stopping needs step {} in best/: {}", step, message_of(error));
+    return;
+  }
+  EvalHistory& eval_history = record_writer_.change().eval_history;
+  entry_ = record_writer_.latest();
+  if (is_damage(error)) checkpointer_.distrust(step);
+  if (error) {
+    events_.warn(fmt::format("step {} is the best so far, and could not be exported: {}", step,
+                             message_of(error)));
+    eval_history.best = eval_history.exported;
+  }
+  // best/ has one of two steps, so the earlier is written again.
+  if (std::exchange(is_best_folder_in_doubt_, false) && error && eval_history.exported) {
+    eval_history.exported.reset();
+    return;
+  }
+  eval_history.is_best_exported = true;
+  eval_history.exported = eval_history.best;
 }
 
 Limit EvalScheduler::limit() const {
@@ -267,9 +277,11 @@ Limit EvalScheduler::limit() const {
 
 bool EvalScheduler::pins(Step step) const {
   // With early stopping the best step is the result, which the checkpoints alone must give.
-  const bool is_needed_best =
-      eval_history().best && eval_history().best->step == step &&
-      (stops_early() || !eval_history().is_best_exported || !record_writer_.is_durable(entry_));
+  const auto is_of = [&](const std::optional<Evaluated>& model) {
+    return model && model->step == step;
+  };
+  const bool is_needed_best = (is_of(eval_history().best) || is_of(eval_history().exported)) &&
+                              (stops_early() || owes_best() || !record_writer_.is_durable(entry_));
   return is_needed_best || (run_ && run_->checkpoint() == step) ||
          (skips_none() && is_counted(step) && step > evaluated_);
 }

@@ -66,6 +66,7 @@ class EvalScheduler {
   void conclude(Step step, const EvalRun::Outcome& outcome, std::optional<Step> last);
   void conclude_best(const EvalRun::Outcome& outcome);
   void export_best();
+  void conclude_export(Step step, const std::exception_ptr& error);
 
   Context& context_;
   const EvalSpec& spec_;
@@ -95,6 +96,9 @@ class EvalScheduler {
   bool has_tried_best_ = false;
   bool knows_last_ = false;
   bool is_exporting_ = false;
+  /// A write of best/ whose end is not known may have landed: an earlier master's, or one in an
+  /// outage.
+  bool is_best_folder_in_doubt_;
   /// When best/ first failed for an outage, unless it has been written since.
   std::optional<Instant> outage_began_;
   std::atomic<std::uint64_t> rows_read_ = 0;

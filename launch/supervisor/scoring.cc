@@ -74,8 +74,11 @@ void go_back_to(Step step, const Recipe& recipe, const std::set<Step>& published
   eval_history.step = std::min(eval_history.step, step);
   eval_history.due = 0;
   std::erase_if(eval_history.points, [&](const EvalPoint& point) { return point.step > step; });
+  const bool is_in_doubt = eval_history.best && !eval_history.is_best_exported;
   eval_history.best = eval_history.exported;
-  eval_history.is_best_exported = true;
+  // A write of best/ may have landed unrecorded.
+  eval_history.is_best_exported = !is_in_doubt;
+  if (is_in_doubt) eval_history.exported.reset();
   if (!eval.patience || eval_history.best) return;
   double best = std::nan("");
   for (const EvalPoint& point : eval_history.points) {

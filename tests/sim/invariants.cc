@@ -185,6 +185,12 @@ void Invariants::check_best(const Result& result) const {
   const bool stops_early = toy.job.eval.patience.has_value();
   require(result.export_step == (stops_early && result.best ? result.best->step : result.steps),
           "the export is not of the step that it should be");
+  const double loss = result.best ? result.best->eval.at(0).second : 0;
+  if (result.best) {
+    require(loss_of(exported(kBestFolder), toy.job.eval.max_examples) == loss,
+            "best/ is not the model that was scored");
+    if (!versions_.empty()) check_weights(exported(kBestFolder), {.step = result.best->step});
+  }
   if (environment_.disk.has_been_damaged() || (environment_.disk.has_been_full() && !stops_early))
     return;
   // A job whose time has run out need not begin or finish another evaluation.
@@ -192,12 +198,7 @@ void Invariants::check_best(const Result& result) const {
       had_no_time() ? read_record(environment_.disk).eval_history.step : result.steps;
   require(result.best.has_value() == (toy.evaluates_periodically() && evaluated > 0),
           "there is no best model");
-  if (!result.best) return;
-  const double loss = result.best->eval.at(0).second;
-  require(loss_of(exported(kBestFolder), toy.job.eval.max_examples) == loss,
-          "best/ is not the model that was scored");
-  if (versions_.empty()) return;
-  check_weights(exported(kBestFolder), {.step = result.best->step});
+  if (!result.best || versions_.empty()) return;
   const bool skips_none = stops_early || toy.job.eval.every_epochs;
   for (Step step = evaluated; skips_none && step > 0; --step) {
     if (step != result.steps && !is_evaluated(step)) continue;
