@@ -13,6 +13,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/storage/url.h"
 #include "data/formats/registry.h"
 #include "data/limits.h"
 
@@ -20,8 +21,8 @@ namespace holdfast {
 namespace {
 
 constexpr std::string_view kIdxKey = "values";
-/// A compressed file cannot be read out of order, so every worker may have to hold it in memory.
-constexpr std::uint64_t kMaxInflatedGib = 4;
+/// How large a file every worker may hold in memory, to read it out of order.
+constexpr std::uint64_t kMaxHeldGib = 4;
 
 template <class Element>
 Element load_big_endian(const char* source) {
@@ -108,10 +109,10 @@ struct IdxLayout {
     if (!is_compressed()) {
       if (file.size() < offset_of(records)) refuse_as_truncated(file.size());
       if (file.size() > offset_of(records)) refuse_as_too_long();
-    } else if (data_bytes() > kMaxInflatedGib << 30U) {
+    } else if (data_bytes() > kMaxHeldGib << 30U) {
       file.refuse(fmt::format(
           "says that it inflates to {}, and a gzipped file may hold {} GiB at most: gunzip it",
-          counted(data_bytes(), "byte"), kMaxInflatedGib));
+          counted(data_bytes(), "byte"), kMaxHeldGib));
     }
     if (record_bytes <= kMaxRecordBytes) return;
     file.refuse(fmt::format("has records of {}, and the limit is {}", counted(record_bytes, "byte"),
@@ -228,8 +229,8 @@ class IdxBlockReader final : public RecordReader {
   std::atomic<bool>& has_ended_;
 };
 
-/// A compressed file is inflated into memory. A plain one stays on disk, unless it is a small file
-/// of records too short to be worth a system call each.
+/// Holds a file in memory if it is compressed, or if its records are not worth a read each: in a
+/// bucket, or very short.
 class IdxSeekingReader final : public SeekingReader {
  public:
   IdxSeekingReader(const IdxLayout& layout, std::span<const Key> keys)
@@ -237,6 +238,7 @@ class IdxSeekingReader final : public SeekingReader {
     constexpr std::size_t kShortRecordBytes = 8;
     constexpr std::size_t kSmallFileBytes = 16 << 20;
     if (layout.is_compressed() ||
+        (is_url(layout.file.path()) && layout.data_bytes() <= kMaxHeldGib << 30U) ||
         (layout.record_bytes <= kShortRecordBytes && layout.data_bytes() <= kSmallFileBytes)) {
       load();
     } else {

@@ -5,10 +5,11 @@ import shutil
 import subprocess
 
 import pytest
+from job import STOPPED, Job
 from loopback import Fault, Reply, Request, Serve, Server, answer
 from product import BUILD, Host, output_of
 from services import S3, Gcs
-from test_jobs import BAD_INPUT, LOCAL_MPIRUN, STOPPED, Job
+from test_jobs import BAD_INPUT, LOCAL_MPIRUN
 
 EXAMPLES = 32
 STEPS = 4

@@ -5,9 +5,9 @@ import re
 import struct
 from urllib.parse import unquote
 
+from job import ENDLESS, STOPPED, Job
 from product import Host, output_of
 from services import Service
-from test_jobs import ENDLESS, STOPPED, Job
 
 
 def records_in(file: bytes) -> list[bytes]:
