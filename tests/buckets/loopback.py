@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import socket
 import ssl
 import threading
 from collections.abc import Callable
@@ -83,15 +84,24 @@ def forward(port: int, request: Request) -> Reply:
 
 class Server(ThreadingHTTPServer):
     def __init__(
-        self, serve: Serve, tls: ssl.SSLContext | None = None, *, listens: bool = True
+        self,
+        serve: Serve,
+        tls: ssl.SSLContext | None = None,
+        *,
+        listens: bool = True,
+        bound: socket.socket | None = None,
     ) -> None:
         """Unless it `listens`, it refuses connections until `listen` is called."""
         super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
-        self.server_bind()
+        if bound:
+            self.socket.close()
+            self.socket = bound
+        else:
+            self.server_bind()
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.serve = serve
-        self.host = f"127.0.0.1:{self.server_port}"
+        self.host = "{}:{}".format(*self.socket.getsockname())
         self.url = f"{'https' if tls else 'http'}://{self.host}"
         self.requests: list[Request] = []
         self.faults: list[tuple[str, Fault]] = []

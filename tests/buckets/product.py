@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,8 +74,13 @@ class Host:
         }
 
     def start(self, program: str, *arguments: str, **variables: str) -> subprocess.Popen[str]:
+        return self.start_under([], program, *arguments, **variables)
+
+    def start_under(
+        self, prefix: Sequence[str], program: str, *arguments: str, **variables: str
+    ) -> subprocess.Popen[str]:
         process = subprocess.Popen(
-            [BUILD / program, *arguments],
+            [*prefix, BUILD / program, *arguments],
             cwd=self.home,
             env=self.variables | variables,
             stdin=subprocess.PIPE,
