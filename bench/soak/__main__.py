@@ -10,8 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from bench.harness import verdict
 from bench.soak.toy_job import write_toy_jobs
 from bench.soak.trial import Setup, Trial
 
@@ -21,7 +23,7 @@ LINE_SECONDS = 10
 EVERYONE = ("worker", "ps", "worker", "ps", "master")
 SPARING_FAULTS = 120
 FIRST_STEPS = 8000
-MOST_ATTEMPTS = 3
+MOST_ATTEMPTS = 6
 # Steps to spare, in case the machine's speed changes. They cost time twice.
 MARGIN = 1.4
 
@@ -31,7 +33,7 @@ def run_side_by_side(lengths: Mapping[Setup, int], jobs: Path, seed: int) -> lis
     with contextlib.ExitStack() as stack:
         trials = []
         for setup, steps in lengths.items():
-            trial = Trial(setup, jobs, jobs / f"{setup.name}-{steps}", steps, seed)
+            trial = Trial(setup, jobs, jobs / f"{setup.name}-{seed}", steps, seed)
             trials.append(stack.enter_context(contextlib.closing(trial)))
         line_due = time.monotonic()
         while running := [trial for trial in trials if trial.is_running()]:
@@ -44,23 +46,33 @@ def run_side_by_side(lengths: Mapping[Setup, int], jobs: Path, seed: int) -> lis
     return trials
 
 
-def run_until_long_enough(setups: Sequence[Setup], jobs: Path, seed: int) -> list[Trial]:
-    """How many steps a fault takes depends on the machine, so the first, short jobs find that out.
+def run_until_all_land(setups: Sequence[Setup], jobs: Path, seed: int) -> list[Trial]:
+    """How many steps a fault takes depends on the machine and its load.
 
-    Only a run that passed, and ended before its last fault, is made again.
+    So a job that ends before its last fault is followed by another, for the faults that are left.
     """
     lengths = dict.fromkeys(setups, FIRST_STEPS)
-    latest: dict[Setup, Trial] = {}
-    for _ in range(MOST_ATTEMPTS):
-        trials = run_side_by_side(lengths, jobs, seed)
-        latest |= {trial.setup: trial for trial in trials}
-        lengths = {
-            trial.setup: round(MARGIN * lengths[trial.setup] * trial.setup.faults / landed)
-            for trial in trials
-            if (report := trial.report())["passed"]
-            and (landed := len(report["faults"])) < trial.setup.faults
-        }
-    return list(latest.values())
+    trials: list[Trial] = []
+    for attempt in range(MOST_ATTEMPTS):
+        ended = run_side_by_side(lengths, jobs, seed + attempt)
+        trials += ended
+        lengths = {}
+        for trial in ended:
+            if 0 < trial.landed() < trial.setup.faults:
+                left = max(trial.setup.faults - trial.landed(), SPARING_FAULTS)
+                steps = round(MARGIN * trial.steps * left / trial.landed())
+                lengths[replace(trial.setup, faults=left)] = steps
+    return trials
+
+
+def judge(setup: Setup, trials: Sequence[Trial]) -> bool:
+    print(f"{setup.name}:")
+    own = [trial for trial in trials if trial.setup.name == setup.name]
+    verdicts = [trial.judge() for trial in own]
+    landed = sum(trial.landed() for trial in own)
+    verdicts.append(verdict(f"{landed} faults of {setup.faults}", landed >= setup.faults))
+    verdicts.append(max(own, key=Trial.landed).judge_memory())
+    return all(verdicts)
 
 
 def soak(jobs: Path, faults: int, seed: int) -> bool:
@@ -88,7 +100,8 @@ def soak(jobs: Path, faults: int, seed: int) -> bool:
     )
     verdicts = []
     for setups in groups:
-        verdicts += [trial.judge() for trial in run_until_long_enough(setups, jobs, seed)]
+        trials = run_until_all_land(setups, jobs, seed)
+        verdicts += [judge(setup, trials) for setup in setups]
     return all(verdicts)
 
 

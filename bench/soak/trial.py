@@ -51,6 +51,7 @@ class Trial:
 
     def __init__(self, setup: Setup, jobs: Path, folder: Path, steps: int, seed: int) -> None:
         self.setup = setup
+        self.steps = steps
         self._folder = folder
         self._footprints = Footprints()
         self._faults_told = 0
@@ -93,9 +94,13 @@ class Trial:
         report: dict[str, Any] = json.loads(text)
         return report
 
+    def landed(self) -> int:
+        """The faults of a run that has passed."""
+        report = self.report()
+        return len(report["faults"]) if report["passed"] else 0
+
     def judge(self) -> bool:
         report = self.report()
-        print(f"{self.setup.name}:")
         if not report["passed"]:
             return verdict(report["error"], False)
         faults = report["faults"]
@@ -114,11 +119,12 @@ class Trial:
         ]
         verdicts = [
             verdict("the same bytes", report["same_bytes"]),
-            verdict(
-                f"{len(faults)} faults of {self.setup.faults}", len(faults) == self.setup.faults
-            ),
             verdict(" ".join(["no crash of its own", *crashes[:3]]), not crashes),
         ]
+        return all(verdicts)
+
+    def judge_memory(self) -> bool:
+        verdicts = []
         for role in self.setup.long_lived():
             text, is_level = self._footprints.compare(role)
             verdicts.append(verdict(f"level {text}", is_level))
