@@ -68,6 +68,7 @@ class Primary {
   void describe(ShardReport& report) const;
   /// Whether the master should hear of this shard before the next heartbeat.
   bool take_news();
+  void on_reported() { reporter_.on_reported(); }
 
  private:
   void commit_what_is_ready();

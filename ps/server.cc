@@ -296,6 +296,7 @@ void Server::report() {
     ShardReport& entry = report_.shards[count++];
     if (copy->primary) {
       copy->primary->describe(entry);
+      if (master_.silent_for() <= MasterLink::kOutOfTouch) copy->primary->on_reported();
     } else {
       entry = {};
     }

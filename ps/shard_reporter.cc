@@ -17,7 +17,7 @@ void ShardReporter::on_committed() {
   const Duration took = now - std::exchange(last_commit_, now);
   if (pushed_under_ > trained_under_) {
     trained_under_ = pushed_under_;
-    paused_for_ = took;
+    paused_for_ = std::exchange(is_pause_reported_, false) ? took : std::max(paused_for_, took);
     has_news_ = true;
   }
   step_time_ = last_step_time_ > Duration{} ? std::min(took, last_step_time_) : took;

@@ -26,6 +26,9 @@ class ShardReporter {
   /// Whether there has been news since the last call.
   bool take_news() { return std::exchange(has_news_, false); }
 
+  /// A master has been sent the report. Until then a long pause is not replaced by a shorter one.
+  void on_reported() { is_pause_reported_ = true; }
+
   /// Fills in all but `shard`, `damage` and `waits_for_norm`. The progress is that of the published
   /// version.
   void describe(ShardReport& report) const;
@@ -38,6 +41,7 @@ class ShardReporter {
   const Publisher& publisher_;
 
   bool has_news_ = true;
+  bool is_pause_reported_ = true;
   Revision pushed_under_ = Revision::none;
   Instant last_commit_;
   Duration last_step_time_{};

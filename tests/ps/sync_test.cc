@@ -175,5 +175,23 @@ TEST(Sync, APauseIsReportedAtOnceAndIsNotTakenForTheStepTime) {
   EXPECT_EQ(report.step_time, 1s);
 }
 
+TEST(Sync, APauseIsKeptUntilAMasterCanHearOfIt) {
+  TestServer ps(make_sync_order);
+  const auto step_under = [&](Step version, Revision revision) {
+    for (const std::size_t lane : {0, 1}) {
+      Push push = make_push(version, lane, version);
+      push.revision = revision;
+      ps.deliver(kWorker, push, filled(1));
+    }
+  };
+  ps.runtime.time += 7s;
+  step_under(0, Revision{2});
+  ps.runtime.time += 4ms;
+  step_under(1, Revision{3});
+  EXPECT_EQ(ps.next_report().paused_for, 7s);
+  step_under(2, Revision{4});
+  EXPECT_EQ(ps.last_report().paused_for, kHeartbeat);
+}
+
 }  // namespace
 }  // namespace holdfast::ps_test
