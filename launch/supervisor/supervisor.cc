@@ -329,16 +329,12 @@ void Supervisor::on_master_silent() {
 void Supervisor::kill_if_stuck(Child& master, bool awaits_bucket) {
   const Duration silence = master_.silent_for();
   const Duration age = context_.now() - master.started;
-  const Duration timeout = context_.config.timeout();
-  if (!awaits_bucket) {
-    if (std::min(silence, age) > timeout) kill(master, "was frozen for " + to_string(timeout));
-    return;
-  }
   // Each start gets as long as all those before it, so that a slow one is let finish.
-  if (age > std::max(timeout, silence - age)) {
-    kill(master,
-         Outage::marked_as_outage("had not read the model directory after " + to_string(age)));
-  }
+  const Duration limit = std::max(context_.config.timeout(), silence - age);
+  if (std::min(silence, age) <= limit) return;
+  kill(master, awaits_bucket ? Outage::marked_as_outage("had not read the model directory after " +
+                                                        to_string(age))
+                             : "was frozen for " + to_string(limit));
 }
 
 End Supervisor::refusal_by(const std::string& master) const {
