@@ -127,7 +127,8 @@ void find_origin(const Store& store, const Recipe& recipe, std::set<Step> steps,
   const EvalHistory& eval_history = state.record.eval_history;
   const Step due = eval_history.due;
   if (!recipe.job.eval.patience || due <= eval_history.step ||
-      steps.upper_bound(due) == steps.end())
+      steps.upper_bound(due) == steps.end() ||
+      !store.size(checkpoint_file(*steps.rbegin(), kManifestName)))
     return find_newest_whole(store, layout, steps, verify, state);
   try {
     whole_checkpoint(store, layout, due, has_failed ? Verify::contents : verify);

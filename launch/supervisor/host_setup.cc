@@ -145,6 +145,8 @@ JobKey HostSetup::key_for_new_run(bool may_have_survivors) {
     // A supervisor that misses its master looks into the directory several times in this span.
     const Duration patience = std::max(from_seconds(job_.recipe.job.cluster.timeout_seconds),
                                        assignment_.lease_length / 2);
+    console_.say(fmt::format("waiting up to {} for any host of the last run that is still alive",
+                             to_string(patience)));
     for (Duration waited{}; waited < patience; waited += kCheckFolderEvery) {
       std::this_thread::sleep_for(kCheckFolderEvery);
       if (const std::optional<JobKey> key = request.poll(last->key_mark)) return *key;
@@ -185,9 +187,12 @@ std::optional<End> HostSetup::prepare_as_chief(const ChiefLease& claimed,
   lease_.emplace(*leases_, claimed.own).keep_renewing();
   TermStore store(*store_, claimed.own.term, claimed.own.holder);
   const Recipe& recipe = assignment_.recipe;
-  std::optional<StartupWatchdog> watchdog(std::in_place,
-                                          "the model directory " + assignment_.model_dir,
-                                          from_seconds(recipe.job.cluster.wait_seconds));
+  std::optional<StartupWatchdog> watchdog;
+  const auto watch = [&] {
+    watchdog.emplace("the model directory " + assignment_.model_dir,
+                     from_seconds(recipe.job.cluster.wait_seconds));
+  };
+  watch();
   if (const std::optional<Result> failure = take_missed_failure(store, recipe);
       failure && !from_step && others_may_survive()) {
     console_.say("the job has failed while this chief was away; the same command resumes it");
@@ -210,7 +215,10 @@ std::optional<End> HostSetup::prepare_as_chief(const ChiefLease& claimed,
         others_may_survive() &&
         leaves_state_to_others(recipe, options_.replicas, options_.run.replica_counts);
     const bool had_company = has_remote_holders || claimed.earlier_supervisors > 1;
+    // The wait for a survivor's key has a deadline of its own.
+    watchdog.reset();
     use_key(key ? *key : key_for_new_run(state.was_cut_off && had_company), !key);
+    watch();
     store_->remove_leftovers();
     begin_run(store, claimed.own.term, recipe, *job_.provider, state, options_.run,
               has_remote_holders, job_.began);
