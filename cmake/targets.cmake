@@ -44,7 +44,12 @@ function(holdfast_test name)
                                              GTest::gtest_main)
   # Assertion macros are slow to optimise, and the code under test is in the libraries.
   target_compile_options(${name}_test PRIVATE -O0)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name} TIMEOUT 300)
+  set(seconds 300)
+  if(HOLDFAST_SANITIZE)
+    set(seconds 2400)
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST
+                       PROPERTIES LABELS ${name} TIMEOUT ${seconds})
 endfunction()
 
 # Programs find the modules as they would a library: see core/base/module.h.

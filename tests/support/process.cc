@@ -12,6 +12,13 @@
 namespace holdfast {
 namespace {
 
+/// A sanitizer makes the programs many times slower, so every wait for them is longer.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr int kSlowdown = 8;
+#else
+constexpr int kSlowdown = 1;
+#endif
+
 // The Open MPI settings are those of use_local_mpirun in scripts/common.sh. Each test has its own
 // TMPDIR, because two mpiruns race to make and remove the folder that they would share.
 constexpr std::string_view kPreamble = R"(
@@ -45,7 +52,7 @@ char state_of(pid_t pid) {
 }  // namespace
 
 void await(std::string_view what, const std::function<bool()>& holds) {
-  const Instant deadline = Instant::clock::now() + kPatience;
+  const Instant deadline = Instant::clock::now() + (kSlowdown * kPatience);
   while (!holds()) {
     if (Instant::clock::now() > deadline) throw Error(fmt::format("waited in vain for {}", what));
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -61,7 +68,7 @@ Process::Process(std::string command, const std::filesystem::path& folder)
                 .orphan_signal = signal_to_end(command_)}) {}
 
 int Process::exit_status() {
-  const std::optional<int> status = process_.wait_for(kPatience);
+  const std::optional<int> status = process_.wait_for(kSlowdown * kPatience);
   if (!status) throw Error(fmt::format("waited in vain for the end of `{}`", command_));
   return shell_status(*status);
 }
