@@ -18,6 +18,7 @@
 #include "report/status.h"
 #include "tests/support/files.h"
 #include "tests/support/idx.h"
+#include "tests/support/sanitizers.h"
 
 namespace holdfast::command_test {
 namespace {
@@ -33,21 +34,21 @@ constexpr Duration kPatience = 240s;
 // Long enough for several of the status files by which chaos sees training.
 constexpr std::string_view kJob = R"(
 [data]
-train = { image = "train-images.idx", label = "train-labels.idx" }
+train = {{ image = "train-images.idx", label = "train-labels.idx" }}
 
 [features]
-image = { type = "number", shape = [8, 8], divide_by = 255 }
-label = { type = "class", count = 4 }
+image = {{ type = "number", shape = [8, 8], divide_by = 255 }}
+label = {{ type = "class", count = 4 }}
 
 [model]
 layers = [
-  { type = "flatten", input = "image" },
-  { type = "dense", units = 512, activation = "relu" },
-  { type = "dropout", rate = 0.1 },
-  { type = "dense", units = 512, activation = "relu" },
-  { type = "dense", units = 4 },
+  {{ type = "flatten", input = "image" }},
+  {{ type = "dense", units = {units}, activation = "relu" }},
+  {{ type = "dropout", rate = 0.1 }},
+  {{ type = "dense", units = {units}, activation = "relu" }},
+  {{ type = "dense", units = 4 }},
 ]
-loss = { type = "softmax_cross_entropy", target = "label" }
+loss = {{ type = "softmax_cross_entropy", target = "label" }}
 
 [optimizer]
 type = "adam"
@@ -77,8 +78,9 @@ template <class Condition>
 class ChaosCommand : public testing::Test {
  protected:
   ChaosCommand() {
-    write_toy_data(folder_.path(), 4000, 1);
-    write_file(folder_ / "job.toml", kJob);
+    // A sanitizer makes the arithmetic up to a hundred times slower.
+    write_toy_data(folder_.path(), kIsSanitized ? 1000 : 4000, 1);
+    write_file(folder_ / "job.toml", fmt::format(kJob, fmt::arg("units", kIsSanitized ? 16 : 512)));
   }
 
   void start(const Words& flags) {

@@ -8,16 +8,13 @@
 #include <thread>
 
 #include "core/base/error.h"
+#include "tests/support/sanitizers.h"
 
 namespace holdfast {
 namespace {
 
 /// A sanitizer makes the programs many times slower, so every wait for them is longer.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr int kSlowdown = 8;
-#else
-constexpr int kSlowdown = 1;
-#endif
+constexpr int kSlowdown = kIsSanitized ? 8 : 1;
 
 // The Open MPI settings are those of use_local_mpirun in scripts/common.sh. Each test has its own
 // TMPDIR, because two mpiruns race to make and remove the folder that they would share.

@@ -1,8 +1,15 @@
 #pragma once
 
-// For a test that takes away the memory or the descriptors that a sanitizer needs for itself.
+namespace holdfast {
+
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SKIP_UNDER_SANITIZERS() GTEST_SKIP() << "a sanitizer cannot work within this limit"
+inline constexpr bool kIsSanitized = true;
 #else
-#define SKIP_UNDER_SANITIZERS() static_cast<void>(0)
+inline constexpr bool kIsSanitized = false;
 #endif
+
+}  // namespace holdfast
+
+// For a test that takes away the memory or the descriptors that a sanitizer needs for itself.
+#define SKIP_UNDER_SANITIZERS() \
+  if (holdfast::kIsSanitized) GTEST_SKIP() << "a sanitizer cannot work within this limit"
