@@ -30,6 +30,9 @@ using Words = std::vector<std::string>;
 using testing::HasSubstr;
 
 constexpr Duration kPatience = 240s;
+// A sanitizer makes the arithmetic up to a hundred times slower.
+constexpr int kExamples = kIsSanitized ? 1000 : 4000;
+constexpr int kUnits = kIsSanitized ? 16 : 512;
 
 // Long enough for several of the status files by which chaos sees training.
 constexpr std::string_view kJob = R"(
@@ -78,9 +81,8 @@ template <class Condition>
 class ChaosCommand : public testing::Test {
  protected:
   ChaosCommand() {
-    // A sanitizer makes the arithmetic up to a hundred times slower.
-    write_toy_data(folder_.path(), kIsSanitized ? 1000 : 4000, 1);
-    write_file(folder_ / "job.toml", fmt::format(kJob, fmt::arg("units", kIsSanitized ? 16 : 512)));
+    write_toy_data(folder_.path(), kExamples, 1);
+    write_file(folder_ / "job.toml", fmt::format(kJob, fmt::arg("units", kUnits)));
   }
 
   void start(const Words& flags) {
@@ -211,7 +213,7 @@ TEST_F(ChaosCommand, RunsUnderMpirun) {
 TEST_F(ChaosCommand, ComparesTheCountsOfAnAsyncJob) {
   ASSERT_EQ(run({"--faults=kill", "--json", "--set", "train.mode=async"}), kFinished) << errors();
   EXPECT_EQ(report()["same_bytes"], nullptr);
-  EXPECT_EQ(report()["disturbed"]["examples"], 200'000);
+  EXPECT_EQ(report()["disturbed"]["examples"], 50 * kExamples);
   EXPECT_THAT(errors(), HasSubstr("an async job does not promise the same bytes"));
 }
 
