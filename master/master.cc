@@ -12,6 +12,17 @@
 #include "fault/capacity.h"
 
 namespace holdfast {
+namespace {
+
+/// Whether a supervisor's link has only just closed, so that it may be about to call again.
+bool may_call_again(const Membership& membership, Instant now) {
+  return std::ranges::any_of(membership.supervisors(), [&](const auto& entry) {
+    const KnownSupervisor& supervisor = entry.second;
+    return supervisor.hung_up && now - *supervisor.hung_up < 5 * kHeartbeat;
+  });
+}
+
+}  // namespace
 
 Master::Master(Context& context, Console& console, MasterOptions options)
     : Actor(context),
@@ -226,10 +237,12 @@ void Master::reconcile() {
   if (is_late_) return context_.runtime.exit(kFinished);
   if (result_writer_) return result_writer_->advance();
   // Who can be spared is known only once all have had the time to call.
-  if (quorum_.has_been_found()) stop_if_everyone_leaves();
+  const bool knows_who_stays =
+      quorum_.has_been_found() && !may_call_again(membership_, context_.now());
+  if (knows_who_stays) stop_if_everyone_leaves();
   do {
     handle_losses(overview());
-  } while (!stop_ && quorum_.has_been_found() && departures_.advance());
+  } while (!stop_ && knows_who_stays && departures_.advance());
 
   if (!stop_) eval_scheduler_.advance(overview(), finisher_.last_step());
   planner_.set_limit(limit());
