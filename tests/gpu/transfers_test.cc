@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <csignal>
+
 #include "compute/cuda/gpu_device.h"
 #include "tests/gpu/comparison.h"
 #include "tests/gpu/emulated_gpu.h"
@@ -40,7 +42,12 @@ TEST(EmulatedGpuDeathTest, HostAndDeviceCannotUseEachOthersMemory) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto gpu = make_gpu_device(make_emulated_gpu(), FactorType::fp32);
   const auto array = gpu->allocate(4);
-  EXPECT_DEATH(*static_cast<volatile float*>(array->values().data()) = 1, "");
+  const auto write_from_host = [&] {
+    // A sanitizer's handler would report the fault as a finding.
+    static_cast<void>(std::signal(SIGSEGV, SIG_DFL));
+    *static_cast<volatile float*>(array->values().data()) = 1;
+  };
+  EXPECT_DEATH(write_from_host(), "");
   std::vector<float> on_host(4);
   EXPECT_DEATH(gpu->add(on_host, on_host, array->values()), "a GPU computes in its own memory");
 }
