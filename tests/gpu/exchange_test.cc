@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tests/gpu/gpu_jobs.h"
+#include "tests/support/sanitizers.h"
 
 namespace holdfast::exchange_test {
 namespace {
@@ -98,6 +99,7 @@ INSTANTIATE_TEST_SUITE_P(Of, GpuTraffics, testing::Values(1, 2, 4),
                          testing::PrintToStringParamName());
 
 TEST_F(GpuExchanges, ALargeCompressedModelReachesANewcomerStepByStep) {
+  if (kIsSanitized) GTEST_SKIP() << "a step of this model on an emulated GPU would take seconds";
   const std::string large =
       "--set model.layers.hidden.units=33000 --set cluster.compression=bf16 "
       "--set train.batch_size=4 ";

@@ -11,8 +11,9 @@ class GpuJobs : public JobTest {
  protected:
   /// What goes before a command, for a host with GPUs of these capabilities.
   std::string with_gpus(std::string_view capabilities) const {
-    return fmt::format("LD_LIBRARY_PATH='{}' EMULATED_GPUS={} EMULATED_FAULT='{}' ",
-                       HOLDFAST_STAND_INS, capabilities, path("fault").string());
+    return fmt::format(
+        "LD_LIBRARY_PATH='{}':$LD_LIBRARY_PATH EMULATED_GPUS={} EMULATED_FAULT='{}' ",
+        HOLDFAST_STAND_INS, capabilities, path("fault").string());
   }
   void leave_slices_open() const {
     constexpr std::string_view kSlices = "slices = 5\n";
