@@ -13,7 +13,7 @@ static_assert(boost::pfr::tuple_size_v<OptimizerSpec> == 16);
 static_assert(boost::pfr::tuple_size_v<RowPolicy> == 2);
 static_assert(boost::pfr::tuple_size_v<TorchGroup> == 8);
 static_assert(boost::pfr::tuple_size_v<Parameter> == 10);
-static_assert(boost::pfr::tuple_size_v<TableLayout> == 6);
+static_assert(boost::pfr::tuple_size_v<TableLayout> == 8);
 static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 6);
 static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
 
@@ -103,6 +103,8 @@ Json table_fields(const std::vector<TableLayout>& tables, Json& groups) {
                     {"min_count", table.policy.min_count},
                     {"expire_after_steps", expiry ? Json(*expiry) : Json()},
                     {"group", group_of(table.optimizer, groups)}});
+    if (table.has_plain_ids) list.back()["has_plain_ids"] = true;
+    if (table.has_torch_rule) list.back()["has_torch_rule"] = true;
   }
   return list;
 }
@@ -118,7 +120,9 @@ std::vector<TableLayout> tables_in(const Json& list, const Json& groups) {
                       .width = table.at("width"),
                       .init_range = table.at("init_range"),
                       .policy = policy,
-                      .optimizer = optimizer_in(table, groups)});
+                      .optimizer = optimizer_in(table, groups),
+                      .has_plain_ids = table.value("has_plain_ids", false),
+                      .has_torch_rule = table.value("has_torch_rule", false)});
   }
   return tables;
 }

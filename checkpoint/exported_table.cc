@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/plain_ids.h"
 #include "core/storage/scattered.h"
 
 namespace holdfast {
@@ -19,7 +20,11 @@ constexpr std::uint64_t kScanBytes = std::uint64_t{8} << 20U;
 
 ExportedTable::ExportedTable(std::shared_ptr<const ReadableFile> file, std::size_t seek_bytes,
                              const TableLayout& table, TableExtent extent, std::string_view origin)
-    : file_(std::move(file)), seek_bytes_(seek_bytes), width_(table.width), extent_(extent) {
+    : file_(std::move(file)),
+      seek_bytes_(seek_bytes),
+      width_(table.width),
+      has_plain_ids_(table.has_plain_ids),
+      extent_(extent) {
   std::vector<RowId> ids;
   RowId last = 0;
   for (std::uint64_t row = 0; row < extent_.rows;) {
@@ -38,16 +43,25 @@ void ExportedTable::read_ids(std::uint64_t first, std::uint64_t most,
                              std::vector<RowId>& ids) const {
   ids.resize(std::min(most, extent_.rows - first));
   file_->read(extent_.ids_offset + (first * sizeof(RowId)), std::as_writable_bytes(std::span(ids)));
+  convert(ids);
+}
+
+void ExportedTable::convert(std::vector<RowId>& ids) const {
+  if (!has_plain_ids_) return;
+  for (RowId& id : ids) id = row_id_of(static_cast<std::int64_t>(id));
+}
+
+void ExportedTable::read(std::uint64_t first, std::uint64_t most, RowSet& rows) const {
+  read_ids(first, most, rows.ids);
+  rows.values.resize(rows.ids.size() * width_);
+  file_->read(extent_.rows_offset + (first * width_ * sizeof(float)),
+              std::as_writable_bytes(std::span(rows.values)));
 }
 
 void ExportedTable::scan(const std::function<void(const RowSet&)>& take) {
-  const std::size_t row_bytes = width_ * sizeof(float);
   RowSet rows;
   for (std::uint64_t first = 0; first < extent_.rows; first += rows.ids.size()) {
-    read_ids(first, (kScanBytes / row_bytes) + 1, rows.ids);
-    rows.values.resize(rows.ids.size() * width_);
-    file_->read(extent_.rows_offset + (first * row_bytes),
-                std::as_writable_bytes(std::span(rows.values)));
+    read(first, (kScanBytes / (width_ * sizeof(float))) + 1, rows);
     take(rows);
   }
 }
@@ -72,6 +86,7 @@ void ExportedTable::fetch(RowSet& rows) {
   read_scattered(*file_, blocks, seek_bytes_, [&](std::size_t index, Bytes bytes) {
     ids.resize(bytes.size() / sizeof(RowId));
     std::memcpy(ids.data(), bytes.data(), bytes.size());
+    convert(ids);
     const std::uint64_t first = (blocks[index].offset - extent_.ids_offset) / sizeof(RowId);
     for (; place < rows.ids.size() && rows.ids[place] <= ids.back(); ++place) {
       const auto at = std::ranges::lower_bound(ids, rows.ids[place]);

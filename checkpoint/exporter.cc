@@ -10,6 +10,7 @@
 #include "checkpoint/frozen_file.h"
 #include "checkpoint/saved_weights.h"
 #include "checkpoint/shard_file.h"
+#include "core/base/plain_ids.h"
 #include "core/math/vector.h"
 #include "core/storage/copy_file.h"
 #include "core/storage/file_names.h"
@@ -105,8 +106,14 @@ void export_with_tables(Store& store, std::string_view folder, const ParameterLa
   const std::unique_ptr<Upload> file = store.begin_write(export_file(folder, kWeightsName));
   const std::string header = safetensors_header(layout, counts);
   file->append(std::as_bytes(std::span(header)));
-  scan_all(
-      [&](std::size_t, const RowSet& rows) { file->append(std::as_bytes(std::span(rows.ids))); });
+  std::vector<std::int64_t> plain;
+  scan_all([&](std::size_t index, const RowSet& rows) {
+    if (!layout.tables[index].has_plain_ids)
+      return file->append(std::as_bytes(std::span(rows.ids)));
+    plain.resize(rows.ids.size());
+    std::ranges::transform(rows.ids, plain.begin(), plain_id_of);
+    file->append(std::as_bytes(std::span(plain)));
+  });
   const std::vector<float> weights = saved.read_dense(layout);
   const std::array flat{std::span(weights).first(layout.size)};
   DenseBytes dense(layout, flat, std::span(weights).subspan(layout.size));

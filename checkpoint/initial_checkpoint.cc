@@ -79,29 +79,29 @@ void copy_weights(SavedTable& table, const RowOptimizer& optimizer, RowFileWrite
   });
 }
 
-/// `saved` is null if the table starts empty.
+/// `theirs` is null if the table starts empty. With `restore = "all"` it is a checkpoint's, of
+/// `step`.
 RowFile write_table(Store& store, const Job& job, std::size_t index, const TableLayout& table,
-                    const SavedWeights* saved) {
+                    SavedTable* theirs, Step step) {
   const RowOptimizer optimizer(job, table);
-  const std::unique_ptr<SavedTable> theirs = saved != nullptr ? saved->open_table(table) : nullptr;
   RowFileWriter writer(store,
                        {.name = row_file_name(0, 0, index, kOriginShardName),
                         .table = table.name,
                         .stride = optimizer.stride(),
-                        .ids = theirs ? theirs->most_rows() : 0},
+                        .ids = theirs != nullptr ? theirs->most_rows() : 0},
                        RowBounds().page);
-  if (saved == nullptr) return writer.finish();
+  if (theirs == nullptr) return writer.finish();
   if (job.init.restore == InitSpec::Restore::all) {
-    copy_state(dynamic_cast<const RowChain&>(*theirs), saved->manifest()->progress.step, writer);
+    copy_state(dynamic_cast<const RowChain&>(*theirs), step, writer);
   } else {
     copy_weights(*theirs, optimizer, writer);
   }
   return writer.finish();
 }
 
-/// `sources` has, for each table, the weights to take its rows from, or null.
+/// `sources` has, for each table, the rows to start with, or null. They are as of `step`.
 void write_origin(Store& store, const Recipe& recipe, std::span<const float> whole,
-                  std::span<const float> slots, std::span<const SavedWeights* const> sources) {
+                  std::span<const float> slots, std::span<SavedTable* const> sources, Step step) {
   const ParameterLayout& layout = recipe.model.layout;
   remove_checkpoint(store, 0);
   if (!layout.frozen.empty()) write_frozen(store, whole.subspan(layout.size));
@@ -113,7 +113,7 @@ void write_origin(Store& store, const Recipe& recipe, std::span<const float> who
   if (!layout.tables.empty()) manifest.rows.emplace_back();
   for (std::size_t index = 0; index < layout.tables.size(); ++index) {
     manifest.rows.back().files.push_back(
-        write_table(store, recipe.job, index, layout.tables[index], sources[index]));
+        write_table(store, recipe.job, index, layout.tables[index], sources[index], step));
   }
   write_manifest(store, manifest);
 }
@@ -198,14 +198,18 @@ void write_initial_checkpoint(Store& store, const Recipe& recipe, SavedWeights& 
   std::vector<float> whole = seeded_weights(job, layout);
   std::vector<float> slots = fresh_slots(job, layout);
   take_dense(job, layout, saved, found, whole, slots);
-  std::vector<const SavedWeights*> sources(layout.tables.size());
-  for (std::size_t index = 0; index < sources.size(); ++index) {
-    if (found.tables[index]) sources[index] = &saved;
+  std::vector<std::unique_ptr<SavedTable>> opened;
+  std::vector<SavedTable*> sources;
+  for (std::size_t index = 0; index < layout.tables.size(); ++index) {
+    opened.push_back(found.tables[index] ? saved.open_table(layout.tables[index]) : nullptr);
+    sources.push_back(opened.back().get());
   }
-  write_origin(store, recipe, whole, slots, sources);
+  write_origin(store, recipe, whole, slots, sources,
+               saved.manifest() ? saved.manifest()->progress.step : 0);
 }
 
-void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole) {
+void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole,
+                              std::vector<SavedTable*> tables) {
   const ParameterLayout& layout = recipe.model.layout;
   expect(whole.size() == layout.whole_size(), "the initial weights fill the layout");
   // An export that cannot be written is refused now, and not after the last step.
@@ -214,8 +218,8 @@ void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<cons
     if (all_finite(whole.subspan(tensor.offset, element_count(tensor.shape)))) continue;
     throw InputError(fmt::format("{} is not finite before the first step", tensor.name));
   }
-  write_origin(store, recipe, whole, fresh_slots(recipe.job, layout),
-               std::vector<const SavedWeights*>(layout.tables.size()));
+  tables.resize(layout.tables.size());
+  write_origin(store, recipe, whole, fresh_slots(recipe.job, layout), tables, 0);
 }
 
 void write_seeded_frozen(Store& store, const Recipe& recipe) {

@@ -35,10 +35,12 @@ void verify_weights(SavedWeights& saved, const ParameterLayout& layout);
 /// draws the rest from the seed. It writes the frozen tensors as well.
 void write_initial_checkpoint(Store& store, const Recipe& recipe, SavedWeights& saved);
 
-/// Starts from `whole`, the flat vector and the frozen tensors after it, with fresh optimizer state
-/// and empty tables. It writes the frozen tensors as well. Throws InputError if a tensor to be
-/// trained is not finite, or the model could not be exported.
-void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole);
+/// Starts from `whole`, the flat vector and the frozen tensors after it, with fresh optimizer
+/// state. Each table starts with the rows of its entry in `tables`, or empty if that is null or
+/// missing. It writes the frozen tensors as well. Throws InputError if a tensor to be trained is
+/// not finite, or the model could not be exported.
+void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole,
+                              std::vector<SavedTable*> tables = {});
 
 /// For a job that starts from its seed: writes the frozen tensors, if it has any.
 void write_seeded_frozen(Store& store, const Recipe& recipe);

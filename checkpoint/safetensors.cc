@@ -36,12 +36,10 @@ struct Extent {
   std::uint64_t end = 0;
 };
 
-constexpr std::string_view kIdType = "U64";
-
 StoredTensor stored(const Parameter& tensor) { return {tensor.name, tensor.dtype, tensor.shape}; }
 
 StoredTensor ids_of(const TableLayout& table, std::uint64_t rows) {
-  return {table.name + ".ids", std::string(kIdType), {static_cast<std::int64_t>(rows)}};
+  return {table.name + ".ids", id_type_of(table), {static_cast<std::int64_t>(rows)}};
 }
 
 StoredTensor rows_of(const TableLayout& table, std::uint64_t rows) {
@@ -55,7 +53,7 @@ std::size_t bytes_each(std::string_view type) {
   if (type == "BOOL" || type == "U8" || type == "I8") return 1;
   if (type == "I16" || type == "F16" || type == "BF16") return 2;
   if (type == "I32" || type == "F32") return 4;
-  return type == "I64" || type == "F64" || type == kIdType ? 8 : 0;
+  return type == "I64" || type == "F64" || type == "U64" ? 8 : 0;
 }
 
 std::size_t bytes_of(const StoredTensor& tensor) {
@@ -172,6 +170,8 @@ float from_half(std::uint16_t bits) {
 }
 
 }  // namespace
+
+std::string id_type_of(const TableLayout& table) { return table.has_plain_ids ? "I64" : "U64"; }
 
 std::size_t exported_bytes(const Parameter& tensor) { return bytes_of(stored(tensor)); }
 

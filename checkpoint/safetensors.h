@@ -13,6 +13,9 @@ namespace holdfast {
 
 // The safetensors format. Nothing that is written varies between runs.
 
+/// The dtype of a table's "NAME.ids".
+std::string id_type_of(const TableLayout& table);
+
 /// The bytes of a dense tensor in an export.
 std::size_t exported_bytes(const Parameter& tensor);
 

@@ -125,10 +125,10 @@ std::unique_ptr<SavedTable> SavedWeights::open_table(const TableLayout& table) c
   }
   const StoredTensor& rows = tensors_.at(table.name + ".rows");
   const auto ids = tensors_.find(table.name + ".ids");
-  if (ids == tensors_.end() || ids->second.type != "U64" ||
+  if (ids == tensors_.end() || ids->second.type != id_type_of(table) ||
       ids->second.shape != Shape{rows.shape[0]}) {
-    throw InputError(fmt::format(R"({}: "{}" needs "{}.ids", with one U64 for each row)", origin_,
-                                 rows.name, table.name));
+    throw InputError(fmt::format(R"({}: "{}" needs "{}.ids", with one {} for each row)", origin_,
+                                 rows.name, table.name, id_type_of(table)));
   }
   const TableExtent extent{.rows = static_cast<std::uint64_t>(rows.shape[0]),
                            .ids_offset = ids->second.offset,

@@ -7,11 +7,20 @@
 
 namespace holdfast {
 
+SliceInput::SliceInput(SliceComputer& computer, std::span<const TableLayout> tables,
+                       RowChannel& channel, Clock clock)
+    : computer_(computer), tables_(tables), clock_(clock) {
+  const auto pull = [this, &channel](std::vector<Lookup>& lookups) {
+    copy_rows(channel.pull(lookups), {&lookups, 1});
+  };
+  reads_first_ = !tables.empty() && !computer.take_row_source(pull);
+}
+
 void SliceInput::read(std::size_t slot, SliceReport& slice) {
   if (slot >= lookups_.size()) lookups_.resize(slot + 1);
+  lookups_[slot].resize(tables_.size());
   if (!slice.request.from.dry) return computer_.read(slot, slice, lookups_[slot]);
   slice.next = slice.request.from;
-  lookups_[slot].resize(tables_.size());
   for (Lookup& lookup : lookups_[slot]) lookup.gradient.ids.clear();
 }
 
@@ -30,11 +39,12 @@ void SliceInput::read_ahead(std::vector<SliceReport> slices) {
 }
 
 // Each shard has a run of each list of ids, and its answer is those runs' rows, end to end.
-void SliceInput::take_rows(std::span<const Payload> shards, std::size_t slices) {
+void SliceInput::copy_rows(std::span<const Payload> shards,
+                           std::span<std::vector<Lookup>> slices) const {
   for (std::size_t shard = 0; shard < shards.size(); ++shard) {
     const IdRange range = IdRange::of(shard_at(shard), shards.size());
     std::span<const float> rest = shards[shard].values();
-    for (std::vector<Lookup>& lookups : std::span(lookups_).first(slices)) {
+    for (std::vector<Lookup>& lookups : slices) {
       for (std::size_t table = 0; table < tables_.size(); ++table) {
         const std::vector<RowId>& ids = lookups[table].gradient.ids;
         const std::span<const RowId> run = range.within(ids);
@@ -50,11 +60,11 @@ void SliceInput::take_rows(std::span<const Payload> shards, std::size_t slices) 
 }
 
 SliceInput::Ready SliceInput::prepare(std::size_t index, SliceReport& slice) {
-  if (!tables_.empty()) return {.slot = index, .lookups = lookups_[index]};
+  if (reads_first_) return {.slot = index, .lookups = lookups_[index]};
   const Instant began = clock_();
   read(0, slice);
   reading_time_ += clock_() - began;
-  return {};
+  return {.lookups = lookups_.front()};
 }
 
 }  // namespace holdfast

@@ -4,23 +4,25 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/params/pieces.h"
 
 namespace holdfast {
 
-SliceRunner::Pipeline::Pipeline(const Context& context, const Workload& workload)
+SliceRunner::Pipeline::Pipeline(const Context& context, const Workload& workload,
+                                RowChannel& channel)
     : computer(workload.provider.open_training(context.store)),
       math(workload.math),
-      input(*computer, context.config.model.layout.tables, workload.clock),
+      input(*computer, context.config.model.layout.tables, channel, workload.clock),
       sum(context.config, math, *computer, input),
       mappings{MappedWeights(context.config.blocks.floats),
                MappedWeights(context.config.blocks.floats)} {}
 
 SliceRunner::SliceRunner(Context& context, const Workload& workload, std::function<void()> on_idle)
-    : context_(context), on_idle_(std::move(on_idle)) {
+    : context_(context), on_idle_(std::move(on_idle)), channel_(workload.wake) {
   stopwatch_.begin_stage(context.now());
   context_.runtime.run(
-      Background::compute, [this, workload] { pipeline_.emplace(context_, workload); },
+      Background::compute, [this, workload] { pipeline_.emplace(context_, workload, channel_); },
       [this](const std::exception_ptr& error) {
         is_ready_ = !error;
         finish(error);
@@ -44,7 +46,8 @@ void SliceRunner::start(std::span<const SliceRequest> requests, Step version,
   for (const SliceRequest& request : requests) result_.slices.push_back({.request = request});
 
   stopwatch_.begin_task(version, context_.now());
-  context_.config.has_tables() ? start_reading() : start_computing();
+  channel_.open();
+  pipeline_->input.reads_first() ? start_reading() : start_computing();
 }
 
 void SliceRunner::start_reading() {
@@ -82,6 +85,7 @@ void SliceRunner::exchange(ShardClient& shards) {
   if (const auto end = finished_end(); end && pieces_ == EarlyPieces::pushed) {
     shards.push_ahead(end->gradient, end->offset);
   }
+  serve_channel(shards);
   if (stage_ == Stage::wanting_rows) {
     shards.pull_rows(version_, pipeline_->input.lookups(slices_));
     stage_ = Stage::awaiting_rows;
@@ -93,12 +97,39 @@ void SliceRunner::exchange(ShardClient& shards) {
   start_computing();
 }
 
+void SliceRunner::serve_channel(ShardClient& shards) {
+  if (const auto* lookups = stage_ == Stage::computing ? channel_.take_request() : nullptr) {
+    shards.pull_rows(version_, {lookups, 1});
+    stage_ = Stage::paused;
+    paused_at_ = context_.now();
+  }
+  if (stage_ != Stage::paused) return;
+  if (shards.rows_state() == ShardClient::RowsState::pulled) {
+    pulled_rows_.assign(shards.rows().begin(), shards.rows().end());
+    channel_.answer(pulled_rows_);
+    return end_pause();
+  }
+  if (shards.rows_state() == ShardClient::RowsState::awaited) {
+    const Duration limit = context_.config.wait_limit();
+    if (context_.now() - paused_at_ < limit) return;
+    context_.log("gives up a slice whose rows have not come in " + to_string(limit));
+  }
+  abandon();
+}
+
+void SliceRunner::end_pause() {
+  stopwatch_.leave_out(context_.now() - paused_at_);
+  stage_ = Stage::computing;
+}
+
 std::optional<GradientEnd> SliceRunner::finished_end() const {
   return is_abandoned_ ? std::nullopt : finished_end_;
 }
 
 void SliceRunner::abandon() {
   is_abandoned_ = true;
+  channel_.close();
+  if (stage_ == Stage::paused) end_pause();
   if (!is_working()) give_up();
 }
 
@@ -141,16 +172,19 @@ std::size_t SliceRunner::piece_floats() const {
 }
 
 void SliceRunner::conclude(const std::exception_ptr& error) {
-  has_result_ = true;
+  has_result_ = !channel_.has_refused();
   finished_end_.reset();
   pipeline_->sum.take(result_);
   weights_.clear();
   pulled_rows_.clear();
+  const Duration reading_time = pipeline_->input.take_reading_time();
+  // An error is then what became of the refusal, and a real one is met again.
+  if (!has_result_) return finish(nullptr);
   const auto with_examples = std::ranges::count_if(
       result_.slices, [](const SliceReport& slice) { return slice.examples > 0; });
-  stopwatch_.end_task(with_examples, pipeline_->input.take_reading_time(), context_.now());
+  stopwatch_.end_task(with_examples, reading_time, context_.now());
   finish(error);
-  if (context_.config.has_tables() && repeats_lanes_ && is_idle()) read_ahead();
+  if (pipeline_->input.reads_first() && repeats_lanes_ && is_idle()) read_ahead();
 }
 
 void SliceRunner::finish(const std::exception_ptr& error) {

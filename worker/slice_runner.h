@@ -24,6 +24,9 @@ struct Workload {
   std::shared_ptr<VectorMath> math = host_math();
   /// Times the reads on the compute thread. A simulation has no clock there.
   SliceInput::Clock clock = [] { return Instant(); };
+  /// Called on the compute thread, to have the worker's `on_woken` called on the node's. Only a
+  /// provider that takes a RowSource needs it, and would otherwise wait for the next tick.
+  std::function<void()> wake = [] {};
 };
 
 /// What becomes of the end of a task's gradient before the rest is computed.
@@ -38,7 +41,8 @@ enum class EarlyPieces : std::uint8_t {
 
 /// Runs one task at a time on the compute thread, so that the node's thread stays free to answer. A
 /// task is a subtree of slices. With tables it has three stages: the slices are read, their rows
-/// are pulled, and they are computed. Its calls are for the node's thread.
+/// are pulled, and they are computed. A provider that takes a RowSource has the last stage alone,
+/// and pauses in it for rows. The runner's calls are for the node's thread.
 class SliceRunner {
  public:
   /// Starts to open the provider. `on_idle` is called after that and after each stage of a task.
@@ -71,11 +75,11 @@ class SliceRunner {
   void describe(WorkerReport& report);
 
  private:
-  enum class Stage : std::uint8_t { idle, reading, wanting_rows, awaiting_rows, computing };
+  enum class Stage : std::uint8_t { idle, reading, wanting_rows, awaiting_rows, computing, paused };
 
   /// Belongs to the compute thread while a task is under way.
   struct Pipeline {
-    Pipeline(const Context& context, const Workload& workload);
+    Pipeline(const Context& context, const Workload& workload, RowChannel& channel);
 
     std::unique_ptr<SliceComputer> computer;
     std::shared_ptr<VectorMath> math;
@@ -86,6 +90,9 @@ class SliceRunner {
   };
 
   bool is_working() const { return stage_ == Stage::reading || stage_ == Stage::computing; }
+  /// Pulls the rows that the compute thread asks for, and lets it go on with them or without.
+  void serve_channel(ShardClient& shards);
+  void end_pause();
   void start_reading();
   /// Reads what the same lanes will most likely be asked for next, while the servers update.
   void read_ahead();
@@ -99,6 +106,7 @@ class SliceRunner {
 
   Context& context_;
   std::function<void()> on_idle_;
+  RowChannel channel_;
   std::optional<Pipeline> pipeline_;
   bool is_ready_ = false;
   std::string bad_input_;
@@ -111,6 +119,7 @@ class SliceRunner {
   std::vector<Payload> weights_;
   Fence weights_fence_ = Fence::none;
   std::vector<Payload> pulled_rows_;
+  Instant paused_at_;
   EarlyPieces pieces_ = EarlyPieces::pushed;
   bool is_new_task_ = false;
   /// The task has the same lanes as the one before it.

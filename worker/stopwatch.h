@@ -13,6 +13,8 @@ class Stopwatch {
   void begin_task(Step version, Instant now);
   /// Reading or computing begins. The wait for rows between the two is no work, and does not count.
   void begin_stage(Instant now) { stage_began_ = now; }
+  /// Nor does a wait for rows within the computing stage.
+  void leave_out(Duration waited) { stage_began_ += waited; }
   void end_reading(Instant now) { read_for_ = stage_time(now); }
   /// `slices` leaves out those of lanes that have run dry: they take no time, and would make the
   /// workers that still have examples look slow. `read_meanwhile` is the part of the computing

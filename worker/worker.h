@@ -17,6 +17,8 @@ class Worker final : public Actor {
 
   void on_close(LinkId link, std::string_view why) override;
   void on_tick() override;
+  /// The event that follows `Workload::wake`.
+  void on_woken() { advance(); }
 
  private:
   void on_message(LinkId link, Message message, Payload payload) override;

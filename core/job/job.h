@@ -124,6 +124,9 @@ struct Job {
   /// Empty for the built-in provider. Any other brings its own data and model, and the job has no
   /// `data`, `features` or `model`.
   std::string provider;
+  /// The other provider's model has tables. That decides the cluster, which is settled before the
+  /// model is described.
+  bool provider_has_tables = false;
   DataSpec data;
   /// Sorted by name.
   std::vector<FeatureSpec> features;

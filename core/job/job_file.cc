@@ -60,6 +60,7 @@ Value fixed_part(Job job) {
       detector->max_boxes = 0;
     }
   }
+  job.provider_has_tables = false;  // The provider can name the table.
   job.init = {};
   job.train.device = {};
   job.train.precision = {};

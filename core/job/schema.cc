@@ -126,6 +126,7 @@ void describe_job(Table& table, Job& job) {
     table.required("features", job.features, FeaturesForm{});
     table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});
   } else {
+    table.omit_if_default("has_tables", job.provider_has_tables, Flag{});
     table.omit_if_default("data", job.data, TableOf<DataSpec>{describe_provided_data},
                           job.data.max_bad_records == 0);
   }

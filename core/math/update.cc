@@ -282,7 +282,7 @@ void update_loop(const UpdateRule& rule, const UpdateRuns& runs) {
 
 void rows_loop(const UpdateRule& rule, std::span<const float> sums, std::span<float* const> rows) {
   with_constant(rule.kind, [&](auto kind) {
-    if constexpr (is_keras(kind())) update_each<kind()>(rule, sums, rows);
+    if constexpr (updates_rows(kind())) update_each<kind()>(rule, sums, rows);
   });
 }
 
@@ -314,7 +314,7 @@ void update_weights(const UpdateRule& rule, const UpdateRuns& runs) {
 
 void update_rows(const UpdateRule& rule, std::span<const float> gradient_sums,
                  std::span<float* const> rows) {
-  expect(is_keras(rule.kind), "rows are updated by Keras's rules");
+  expect(updates_rows(rule.kind), "a rule suits a table's rows");
   if (rows.empty()) return;
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(rows_loop)(rule, gradient_sums, rows);

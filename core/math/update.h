@@ -144,8 +144,12 @@ constexpr UpdateTraits traits_of(UpdateRule::Kind kind) {
   return {.uses_m = true, .uses_v = true, .for_dense = kind};
 }
 
-/// Whether `kind` is one of Keras's. Only those can update a table's rows.
 constexpr bool is_keras(UpdateRule::Kind kind) { return kind < UpdateRule::Kind::torch_sgd; }
+
+/// Whether `kind` can update a table's rows, which have no room for extra state.
+constexpr bool updates_rows(UpdateRule::Kind kind) {
+  return kind < UpdateRule::Kind::mean_change && !traits_of(kind).uses_extra;
+}
 
 inline bool UpdateRule::uses_m() const { return traits_of(kind).uses_m; }
 inline bool UpdateRule::uses_v() const { return traits_of(kind).uses_v; }

@@ -51,6 +51,11 @@ struct TableLayout {
   std::optional<OptimizerSpec> optimizer;
   /// Where the provider's batches hold its ids. The core neither reads nor stores this.
   std::vector<std::size_t> columns;
+  /// The model's ids are any 64-bit integers, and not hashes. Servers and checkpoints have their
+  /// `row_id_of`, and an export the ids themselves.
+  bool has_plain_ids = false;
+  /// `optimizer` means the `torch.optim` class of its name, where there is one.
+  bool has_torch_rule = false;
 };
 
 /// A model's dense parameters, laid end to end in one flat vector. Weights, gradients and optimizer

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include <array>
+#include <utility>
 #include "core/base/error.h"
 #include "core/job/optimizer_types.h"
 
@@ -38,6 +40,28 @@ double decay_after(const ScheduleSpec& schedule, Step steps) {
       break;
   }
   return 1;
+}
+
+/// PyTorch's form of one of Keras's rules, which has the same state.
+UpdateRule in_torch_form(UpdateRule rule, const OptimizerSpec& spec) {
+  using enum UpdateRule::Kind;
+  constexpr std::array kPairs{std::pair(sgd, torch_sgd), std::pair(momentum, torch_momentum),
+                              std::pair(nesterov, torch_nesterov),
+                              // SparseAdam places epsilon as Keras does.
+                              std::pair(adam, adam), std::pair(adagrad, torch_adagrad),
+                              std::pair(rmsprop, torch_rmsprop),
+                              std::pair(rmsprop_momentum, torch_rmsprop_momentum)};
+  if (spec.type == OptimizerSpec::Type::adamw) return rule;
+  for (const auto& [keras, torch] : kPairs) {
+    if (rule.kind != keras) continue;
+    rule.kind = torch;
+    rule.square_decay = static_cast<float>(spec.rho);
+    // Only AdamW's weight decay is decoupled there.
+    rule.penalty = static_cast<float>(spec.weight_decay);
+    rule.shrink = 0;
+    break;
+  }
+  return rule;
 }
 
 }  // namespace
@@ -158,10 +182,16 @@ void Optimizer::apply(const UpdateRange& range, VectorMath& math) const {
 
 RowOptimizer::RowOptimizer(const Job& job, const TableLayout& table)
     : schedule_(job, table.optimizer, true),
+      torch_spec_(table.has_torch_rule ? table.optimizer : std::nullopt),
       width_(table.width),
       v_offset_(width_ * (1 + v_slot_of(traits_of(schedule_.rule().kind)))),
       v_count_(schedule_.rule().uses_v() ? width_ : 0) {
   if (schedule_.rule().is_rowwise()) v_count_ = 1;
+}
+
+void RowOptimizer::prepare(Step version, double weight) {
+  schedule_.prepare(version, weight);
+  rule_ = torch_spec_ ? in_torch_form(schedule_.rule(), *torch_spec_) : schedule_.rule();
 }
 
 void RowOptimizer::start(std::span<float> row) const {

@@ -99,8 +99,8 @@ class Optimizer {
   std::size_t slot_count_ = 0;
 };
 
-/// Keras's update rules for the table rows that an update touches. Other rows and their state do
-/// not change.
+/// Updates the table rows that an update touches, by Keras's rules or by PyTorch's. Other rows and
+/// their state do not change.
 class RowOptimizer {
  public:
   RowOptimizer(const Job& job, const TableLayout& table);
@@ -112,14 +112,17 @@ class RowOptimizer {
   /// Writes the state of a row whose weights were trained elsewhere.
   void start_warm(std::span<float> row) const;
 
-  void prepare(Step version, double weight) { schedule_.prepare(version, weight); }
+  void prepare(Step version, double weight);
   /// Updates each row that is not null, in place. `gradient_sums` has an equal part for each row.
   void apply(std::span<const float> gradient_sums, std::span<float* const> rows) const {
-    update_rows(schedule_.rule(), gradient_sums, rows);
+    update_rows(rule_, gradient_sums, rows);
   }
 
  private:
   ScheduledRule schedule_;
+  /// Set if the table has PyTorch's rule.
+  std::optional<OptimizerSpec> torch_spec_;
+  UpdateRule rule_;
   std::size_t width_;
   std::size_t v_offset_;
   std::size_t v_count_;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "core/base/random.h"
 #include "core/base/rows.h"
 #include "core/params/progress.h"
@@ -21,6 +22,10 @@ namespace holdfast {
 // The line between the core, which moves slices, gradients, versions and checkpoints, and whatever
 // knows the model and its data. All calls block. Data that is wrong throws InputError, and any
 // other failure Error.
+
+/// Takes a lookup for each table, and fills in the rows of its ids. It may wait for the servers. It
+/// throws Error if the rows will not come, and what is being computed then counts for nothing.
+using RowSource = std::function<void(std::vector<Lookup>&)>;
 
 /// Reads and computes one worker's slices. One thread at a time may use it; any may call
 /// `waiting_for`.
@@ -38,6 +43,11 @@ class SliceComputer {
   /// The cursor is dry as soon as the lane has no example left, so a slice is short or empty only
   /// at a lane's end. The lanes of an epoch hold every example once.
   virtual void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& lookups) = 0;
+
+  /// Called once, before any slice. True if the model's ids are known only as it computes. Its
+  /// `read` then leaves the lookups alone, and its `start` gets rows from a copy of `source`, and
+  /// fills in the ids and occurrences of the lookups' gradients too.
+  virtual bool take_row_source(const RowSource& /*source*/) { return false; }
 
   /// Promises that `weights`, which are of `version`, keep their values until the next call, so
   /// that they need be fetched only once for several slices.

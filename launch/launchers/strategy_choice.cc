@@ -40,7 +40,7 @@ void settle_strategy(Job& job, std::optional<std::uint32_t> servers, bool prefer
   if (servers == 0U || (is_open && prefers_allreduce)) job.train.strategy = Strategy::allreduce;
 }
 
-bool has_tables(const Job& job) { return first_table(job) != nullptr; }
+bool has_tables(const Job& job) { return job.provider_has_tables || first_table(job) != nullptr; }
 
 bool needs_servers(const Job& job) { return make_strategy(job, has_tables(job))->needs_servers(); }
 

@@ -12,7 +12,7 @@ namespace holdfast {
 /// is the flag. Throws InputError if it is 0 and the job cannot do without.
 void settle_strategy(Job& job, std::optional<std::uint32_t> servers, bool prefers_allreduce);
 
-/// Whether a layer of the job has a table, which is known before its data has been surveyed.
+/// Whether the job's model has a table, which is known before its data has been surveyed.
 bool has_tables(const Job& job);
 
 /// For a job whose strategy is settled.

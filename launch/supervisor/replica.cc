@@ -148,8 +148,11 @@ std::string name_for_nccl(const Gpu& gpu) {
     }
   }
   const std::unique_ptr<Provider> provider = make_provider(assignment.recipe, device);
-  const Workload workload{.provider = *provider, .math = math, .clock = awake_now};
+  const Doorbell doorbell;
+  const Workload workload{
+      .provider = *provider, .math = math, .clock = awake_now, .wake = [&] { doorbell.ring(); }};
   Worker worker(context, workload, strategy.worker(assignment.relay, for_exchange));
+  loop.on_ring(doorbell, [&] { worker.on_woken(); });
   run_node(loop, worker, output);
 }
 
