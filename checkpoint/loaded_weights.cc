@@ -39,6 +39,7 @@ LoadedWeights::LoadedWeights(SavedWeights saved, const ParameterLayout& layout,
     });
     table.saved.reset();
   }
+  if (batches_at_once() > 1) open_files_ = saved.open_files();
 }
 
 std::size_t LoadedWeights::batches_at_once() const {

@@ -32,6 +32,8 @@ class LoadedWeights final : public WeightReader {
   };
 
   std::vector<float> dense_;
+  /// Those of the saved weights, if a table has stayed in them.
+  std::shared_ptr<const Store> open_files_;
   std::vector<Table> tables_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "checkpoint/exported_table.h"
 #include "checkpoint/frozen_file.h"
+#include "checkpoint/open_checkpoint.h"
 #include "checkpoint/row_chain.h"
 #include "checkpoint/shard_file.h"
 #include "core/storage/file_names.h"
@@ -76,6 +77,12 @@ SavedWeights SavedWeights::of_file(const Store& store, const std::string& name) 
 void SavedWeights::open_file(const std::string& name) {
   if (!store_->size(name)) throw InputError(origin_ + " is missing");
   file_ = store_->open(name);
+}
+
+void SavedWeights::keep_files_open() {
+  if (open_files_) return;
+  open_files_ = open_checkpoint_files(*store_, manifest_.value());
+  store_ = open_files_.get();
 }
 
 void SavedWeights::translate(const std::vector<TranslatedTensor>& tensors) {

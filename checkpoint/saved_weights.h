@@ -58,6 +58,12 @@ class SavedWeights {
   /// By name. A table is there as "NAME.rows", of shape [0, width] if it is in a checkpoint.
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
 
+  /// Opens all of a checkpoint's files, which a running job may prune. Its tables must then not
+  /// outlive `open_files()`.
+  void keep_files_open();
+  /// Null unless `keep_files_open` was called.
+  const std::shared_ptr<const Store>& open_files() const { return open_files_; }
+
   /// From now on a file shows these tensors, and no others.
   void translate(const std::vector<TranslatedTensor>& tensors);
 
@@ -85,6 +91,8 @@ class SavedWeights {
   std::optional<Manifest> manifest_;
   ParameterLayout layout_;
   std::vector<float> weights_;
+  /// If it is set, `store_` points to it.
+  std::shared_ptr<const Store> open_files_;
 
   // For a safetensors file. The file stays open, since a running job may replace it.
   std::shared_ptr<const ReadableFile> file_;

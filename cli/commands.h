@@ -104,6 +104,7 @@ struct ServeOptions {
   std::optional<std::uint32_t> threads;
   std::uint32_t max_connections = 256;
   std::uint32_t max_request_mb = 16;
+  bool follow = false;
 };
 
 int serve_command(const ServeOptions& options);

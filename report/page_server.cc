@@ -6,6 +6,7 @@
 
 #include "core/base/text.h"
 #include "core/base/thread.h"
+#include "report/exposition.h"
 #include "report/page.h"
 #include "report/page_port.h"
 #include "report/prometheus.h"
@@ -43,8 +44,7 @@ WebResponse answer_from(const Dashboard& dashboard, std::string_view path, Durat
     return {.body = to_json(observed)};
   }
   if (path == "/metrics") {
-    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = to_prometheus(dashboard.history())};
+    return {.content_type = kExpositionType, .body = to_prometheus(dashboard.history())};
   }
   if (path == "/healthz") {
     const Duration silence = dashboard.silent_for();

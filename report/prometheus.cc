@@ -2,50 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
-#include "core/base/text.h"
 #include "report/bottleneck.h"
-#include "report/event.h"
+#include "report/exposition.h"
 
 namespace holdfast {
 namespace {
-
-// Without control characters, JSON escapes just what Prometheus does.
-std::string label(std::string_view name, std::string_view value) {
-  return fmt::format("{}={}", name, json_quoted(printable(value)));
-}
 
 std::string labels_of(const ReplicaStatus& replica) {
   return label("role", to_string(replica.name.role)) + "," +
          label("index", std::to_string(replica.name.index));
 }
-
-class Exposition {
- public:
-  /// The samples that follow are of this metric.
-  Exposition& metric(std::string_view name, std::string_view help) {
-    name_ = name;
-    text_ += fmt::format("# HELP holdfast_{0} {1}\n# TYPE holdfast_{0} {2}\n", name, help,
-                         name.ends_with("_total") ? "counter" : "gauge");
-    return *this;
-  }
-
-  template <class Number>
-  void sample(Number number, std::string_view labels = {}) {
-    const auto value = static_cast<double>(number);
-    std::string written = std::isnan(value) ? "NaN" : fmt::format("{}", value);
-    if (std::isinf(value)) written = value > 0 ? "+Inf" : "-Inf";
-    text_ += labels.empty() ? fmt::format("holdfast_{} {}\n", name_, written)
-                            : fmt::format("holdfast_{}{{{}}} {}\n", name_, labels, written);
-  }
-
-  const std::string& text() const { return text_; }
-
- private:
-  std::string_view name_;
-  std::string text_;
-};
 
 void expose_training(const History& history, Exposition& out) {
   const Status& status = history.status;

@@ -225,7 +225,7 @@ std::string head_of(const WebResponse& response, bool keeps_alive, std::string_v
       extra_headers);
   if (!response.allow.empty()) head += fmt::format("Allow: {}\r\n", response.allow);
   if (response.status == HttpStatus::unavailable) head += "Retry-After: 1\r\n";
-  return head + "\r\n";
+  return head + response.headers + "\r\n";
 }
 
 HttpConnection::HttpConnection(FileDescriptor socket, HttpService& service)

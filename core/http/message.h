@@ -46,6 +46,8 @@ struct WebResponse {
   std::string body;
   /// For `method_not_allowed`: the methods that the path takes.
   std::string_view allow;
+  /// Further header lines, each of which ends with "\r\n".
+  std::string headers;
 };
 
 /// Thrown to answer a request with `status` and the message.

@@ -19,13 +19,20 @@ RowIndex::RowIndex(IdRange range)
       stretch_(std::numeric_limits<RowId>::max() / (range.last - range.first)) {}
 
 void RowIndex::reserve(std::size_t entries) {
+  reserve(entries, [](const std::function<void()>& change) { change(); });
+}
+
+void RowIndex::reserve(std::size_t entries,
+                       const std::function<void(const std::function<void()>&)>& exclusively) {
   const std::size_t capacity = entries / kSegments * 100 / kReservedPercent;
   for (Segment& segment : segments_) {
-    if (capacity > std::max(segment.capacity, kLeastCapacity)) grow(segment, capacity);
+    if (capacity <= std::max(segment.capacity, kLeastCapacity)) continue;
+    Segment grown = copy_of(segment, capacity);
+    exclusively([&] { replace(segment, grown); });
   }
 }
 
-void RowIndex::grow(Segment& segment, std::size_t capacity) {
+RowIndex::Segment RowIndex::copy_of(const Segment& segment, std::size_t capacity) const {
   Segment grown{.memory = Pages(2 * capacity * sizeof(Entry), capacity * sizeof(Entry)),
                 .capacity = capacity,
                 .size = segment.size};
@@ -37,14 +44,20 @@ void RowIndex::grow(Segment& segment, std::size_t capacity) {
     grown.slots()[next++] = *slot;
     ++moved;
   }
-  capacity_ += capacity - segment.capacity;
-  segment = std::move(grown);
+  return grown;
+}
+
+void RowIndex::replace(Segment& segment, Segment& copy) {
+  capacity_ += copy.capacity - segment.capacity;
+  std::swap(segment, copy);
 }
 
 RowIndex::Entry& RowIndex::add(const Entry& entry) {
   Segment& segment = segments_[segment_of(entry.id)];
   if (segment.size >= segment.capacity * kFullPercent / 100) {
-    grow(segment, std::max(kLeastCapacity, segment.capacity * kGrowthPercent / 100));
+    Segment grown =
+        copy_of(segment, std::max(kLeastCapacity, segment.capacity * kGrowthPercent / 100));
+    replace(segment, grown);
   }
   Entry* const place = lower_bound(entry.id, segment);
   Entry* slot = place;

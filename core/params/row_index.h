@@ -40,6 +40,10 @@ class RowIndex {
 
   /// Ids that arrive in order pile up at the start of their segment, unless room is made first.
   void reserve(std::size_t entries);
+  /// The same, while other threads call `find`. Each segment is copied beside them, and
+  /// `exclusively` must keep them out while it runs the function that puts the copy in place.
+  void reserve(std::size_t entries,
+               const std::function<void(const std::function<void()>&)>& exclusively);
 
   void prefetch(RowId id) const {
     const Segment& segment = segments_[segment_of(id)];
@@ -104,7 +108,9 @@ class RowIndex {
     while (slot->value != 0 && slot->id < id) ++slot;
     return slot;
   }
-  void grow(Segment& segment, std::size_t capacity);
+  Segment copy_of(const Segment& segment, std::size_t capacity) const;
+  /// Swaps the two.
+  void replace(Segment& segment, Segment& copy);
 
   RowId first_;
   std::uint64_t stretch_;

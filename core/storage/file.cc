@@ -55,6 +55,12 @@ std::uint64_t File::size() const {
   return static_cast<std::uint64_t>(status_of(descriptor_, name_).st_size);
 }
 
+std::uint64_t File::written() const {
+  const timespec time = status_of(descriptor_, name_).st_mtim;
+  return (static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000) +
+         static_cast<std::uint64_t>(time.tv_nsec);
+}
+
 bool File::is_linked() const { return status_of(descriptor_, name_).st_nlink > 0; }
 
 std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> into) const {

@@ -28,6 +28,8 @@ class File {
   File(FileDescriptor descriptor, std::filesystem::path name);
 
   std::uint64_t size() const;
+  /// When it was last written, in nanoseconds of Unix time.
+  std::uint64_t written() const;
   /// False once the file has no name left.
   bool is_linked() const;
   /// Fills `into`, or throws.

@@ -116,6 +116,7 @@ class OpenFile final : public ReadableFile {
   void read(std::uint64_t offset, std::span<std::byte> bytes) const override {
     file_.read(offset, bytes);
   }
+  std::uint64_t version() const override { return file_.written(); }
 
  private:
   File file_;

@@ -27,7 +27,7 @@ void SharedWeights::look_up(std::span<std::vector<Lookup>> batches) {
   weights_.look_up(batches);
 }
 
-Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights,
+Predictor::Predictor(Job job, std::shared_ptr<WeightReader> weights,
                      const ForecastOptions& forecasts)
     : job_(with_forecast_labels(std::move(job), forecasts)),
       weights_(std::move(weights)),

@@ -41,14 +41,14 @@ struct Answer {
 };
 
 /// Weights that several predictors use. Any thread may call it.
-class SharedWeights {
+class SharedWeights final : public WeightReader {
  public:
   explicit SharedWeights(LoadedWeights weights) : weights_(std::move(weights)) {}
 
-  std::span<const float> dense() const { return weights_.dense(); }
-  std::size_t batches_at_once() const { return weights_.batches_at_once(); }
+  std::span<const float> dense() const override { return weights_.dense(); }
+  std::size_t batches_at_once() const override { return weights_.batches_at_once(); }
   /// Gives each batch its rows. Throws Error if they cannot be read.
-  void look_up(std::span<std::vector<Lookup>> batches);
+  void look_up(std::span<std::vector<Lookup>> batches) override;
 
  private:
   /// Guards the tables.
@@ -60,9 +60,12 @@ class SharedWeights {
 class Predictor {
  public:
   /// Throws as `describe_model` and `with_forecast_labels` do.
-  Predictor(Job job, std::shared_ptr<SharedWeights> weights, const ForecastOptions& forecasts = {});
+  Predictor(Job job, std::shared_ptr<WeightReader> weights, const ForecastOptions& forecasts = {});
   Predictor(Job job, LoadedWeights weights, const ForecastOptions& forecasts = {})
       : Predictor(std::move(job), std::make_shared<SharedWeights>(std::move(weights)), forecasts) {}
+
+  /// For the batches that are prepared from now on. They may be null until then.
+  void set_weights(std::shared_ptr<WeightReader> weights) { weights_ = std::move(weights); }
 
   /// The job with only the features that prediction reads: no labels, unless the model reads them.
   const Job& input_job() const { return input_job_; }
@@ -119,7 +122,7 @@ class Predictor {
   bool is_finite(std::size_t loss, std::size_t example) const;
 
   Job job_;
-  std::shared_ptr<SharedWeights> weights_;
+  std::shared_ptr<WeightReader> weights_;
   std::unique_ptr<Device> device_;
   Network network_;
   Job input_job_;

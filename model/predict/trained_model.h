@@ -14,7 +14,25 @@ struct TrainedModel {
   Job job;
   ParameterLayout layout;
   SavedWeights weights;
+  /// What was opened: "final", "best" or "step-N".
+  std::string name;
 };
+
+/// The directory has a model that only its own code can run.
+class NotBuiltIn : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Whether "final" stands for the newest checkpoint here: the job follows its data, and has not
+/// finished. Throws Error.
+bool has_no_final_model(const Store& store);
+
+/// The export in `folder`, which may be empty. Throws as `open_model` does.
+TrainedModel open_export(const ModelDirectory& store, std::string_view folder);
+
+/// The model of a checkpoint, whose files are not opened yet. Throws as `open_model` does.
+TrainedModel model_of(const Store& store, const Manifest& manifest);
 
 /// `weights` is "final", "best" or "step-N". The directory may also be an export by itself. It must
 /// outlive the result. Throws InputError, also for a model that is not built in.
