@@ -52,7 +52,7 @@ void ExportedTable::scan(const std::function<void(const RowSet&)>& take) {
   }
 }
 
-void ExportedTable::fetch(RowSet& rows) {
+std::vector<bool> ExportedTable::fetch(RowSet& rows) {
   rows.values.assign(rows.ids.size() * width_, 0.0F);
   std::vector<ByteRange> blocks;
   for (const RowId id : rows.ids) {
@@ -84,6 +84,9 @@ void ExportedTable::fetch(RowSet& rows) {
   read_scattered(*file_, found, seek_bytes_, [&](std::size_t index, Bytes bytes) {
     std::memcpy(&rows.values[places[index] * width_], bytes.data(), bytes.size());
   });
+  std::vector<bool> is_found(rows.ids.size());
+  for (const std::size_t known : places) is_found[known] = true;
+  return is_found;
 }
 
 }  // namespace holdfast

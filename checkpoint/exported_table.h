@@ -26,7 +26,7 @@ class ExportedTable final : public SavedTable {
 
   std::uint64_t most_rows() const override { return extent_.rows; }
   void scan(const std::function<void(const RowSet&)>& take) override;
-  void fetch(RowSet& rows) override;
+  std::vector<bool> fetch(RowSet& rows) override;
 
  private:
   /// Reads `most` ids from row `first` on, or as many as there are.

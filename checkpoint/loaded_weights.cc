@@ -9,6 +9,22 @@ namespace {
 /// request.
 constexpr std::size_t kBatchesAtOnce = 64;
 
+/// Leaves only the rows that the table has, as a table that is held whole does.
+void keep_found(const std::vector<bool>& is_found, RowSet& rows) {
+  const std::size_t width = rows.ids.empty() ? 0 : rows.values.size() / rows.ids.size();
+  std::size_t kept = 0;
+  for (std::size_t place = 0; place < is_found.size(); ++place) {
+    if (!is_found[place]) continue;
+    if (kept < place) {
+      rows.ids[kept] = rows.ids[place];
+      std::copy_n(&rows.values[place * width], width, &rows.values[kept * width]);
+    }
+    ++kept;
+  }
+  rows.ids.resize(kept);
+  rows.values.resize(kept * width);
+}
+
 void mark_unknown(const RowSet& held, Lookup& lookup) {
   const std::vector<RowId>& ids = lookup.gradient.ids;
   lookup.is_unknown.assign(ids.size(), false);
@@ -59,7 +75,7 @@ void LoadedWeights::look_up(std::span<std::vector<Lookup>> batches) {
       }
       std::ranges::sort(ids);
       ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
-      table.saved->fetch(table.held);
+      keep_found(table.saved->fetch(table.held), table.held);
     }
     for (std::vector<Lookup>& lookups : batches) {
       std::ranges::fill(lookups[index].rows, 0.0F);

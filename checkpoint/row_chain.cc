@@ -133,14 +133,16 @@ void RowChain::scan(const std::function<void(const RowSet&)>& take) {
   });
 }
 
-void RowChain::fetch(RowSet& rows) {
+std::vector<bool> RowChain::fetch(RowSet& rows) {
+  std::vector<bool> is_found(rows.ids.size());
   rows.values.assign(rows.ids.size() * table_.width, 0.0F);
   for (const std::vector<RowFile>& files : layers_) {
-    for (const RowFile& file : files) fetch_from(file, rows);
+    for (const RowFile& file : files) fetch_from(file, rows, is_found);
   }
+  return is_found;
 }
 
-void RowChain::fetch_from(const RowFile& file, RowSet& rows) {
+void RowChain::fetch_from(const RowFile& file, RowSet& rows, std::vector<bool>& is_found) {
   std::span<const RowId> ids = file.range.within(rows.ids);
   if (ids.empty() || file.pages == 0) return;
   const RowFileReader& reader = readers_.try_emplace(file.name, store_, file).first->second;
@@ -155,7 +157,8 @@ void RowChain::fetch_from(const RowFile& file, RowSet& rows) {
       if (ids.empty() || ids.front() != head.id) return;
       const auto place = static_cast<std::size_t>(ids.data() - rows.ids.data());
       const auto weights = std::span(rows.values).subspan(place * table_.width, table_.width);
-      if (head.has_row() && !has_expired(table_.policy, step_, head.seen)) {
+      is_found[place] = head.has_row() && !has_expired(table_.policy, step_, head.seen);
+      if (is_found[place]) {
         copy_floats(row.first(table_.width), weights);
       } else {
         std::ranges::fill(weights, 0.0F);

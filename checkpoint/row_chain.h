@@ -26,10 +26,10 @@ class RowChain final : public SavedTable {
 
   std::uint64_t most_rows() const override { return ids_within({}); }
   void scan(const std::function<void(const RowSet&)>& take) override;
-  void fetch(RowSet& rows) override;
+  std::vector<bool> fetch(RowSet& rows) override;
 
  private:
-  void fetch_from(const RowFile& file, RowSet& rows);
+  void fetch_from(const RowFile& file, RowSet& rows, std::vector<bool>& is_found);
 
   const Store& store_;
   TableLayout table_;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "core/params/row_run.h"
 
@@ -18,8 +19,9 @@ class SavedTable {
   virtual std::uint64_t most_rows() const = 0;
   /// Calls `take` with all rows in order, a bounded number at a time.
   virtual void scan(const std::function<void(const RowSet&)>& take) = 0;
-  /// Fills in the values of `rows.ids`, with zeros for ids that the table lacks.
-  virtual void fetch(RowSet& rows) = 0;
+  /// Fills in the values of `rows.ids`, with zeros for ids that the table lacks. Returns whether it
+  /// has each.
+  virtual std::vector<bool> fetch(RowSet& rows) = 0;
 };
 
 }  // namespace holdfast

@@ -83,6 +83,10 @@ struct PredictOptions {
   std::string format = "jsonl";
   /// Each "data.KEY=VALUE".
   std::vector<std::string> overrides;
+  /// The only layers to predict; none for the model's own answers.
+  std::vector<std::string> layers;
+  /// Columns to copy to the predictions.
+  std::vector<std::string> kept;
   /// The folder for a detector's images with their boxes; empty for none.
   std::string draw;
   double draw_score = 0.5;
@@ -93,11 +97,31 @@ struct PredictOptions {
 
 int predict_command(const PredictOptions& options, CommandOutput& output);
 
+struct VectorsOptions {
+  std::string model_dir;
+  // These five are as for `predict`.
+  std::vector<std::string> data;
+  std::string weights = "final";
+  std::string format = "jsonl";
+  std::vector<std::string> overrides;
+  std::vector<std::string> kept;
+  /// The layer with the table, and its input as "FEATURE" or "FEATURE.KEY". Each may be empty if
+  /// the other leaves no doubt.
+  std::string layer;
+  std::string feature;
+  /// Where the values are, if not under the keys that training read: one for each part of a cross.
+  std::vector<std::string> columns;
+};
+
+int vectors_command(const VectorsOptions& options, CommandOutput& output);
+
 struct ServeOptions {
   /// Not given under SageMaker.
   std::optional<std::string> model_dir;
   /// "final", "best" or "step-N".
   std::string weights = "final";
+  /// As for `predict`.
+  std::vector<std::string> layers;
   std::optional<std::string> host;
   std::optional<std::uint16_t> port;
   std::optional<std::string> name;

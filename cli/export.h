@@ -12,6 +12,8 @@ struct ExportOptions {
   std::string format = "onnx";
   /// "final", "best" or "step-N".
   std::string weights = "final";
+  /// As for `predict`.
+  std::vector<std::string> layers;
   std::optional<std::string> output;
 };
 

@@ -276,6 +276,9 @@ struct IdFeature {
   bool exact_spelling = false;
   /// What `cross` names. Reading the job looks them up, so that a cross needs no other feature.
   std::vector<IdSource> parts;
+  /// Whether a batch's `cells` also get the value of each id as text, or for a cross that of each
+  /// part in turn. It is no key of the job file: `holdfast vectors` sets it.
+  bool keep_values = false;
 };
 
 /// Copied from a record to its prediction, and never seen by the model.

@@ -85,6 +85,9 @@ struct ModelSpec {
   std::uint32_t top_k = 5;
   /// The layers that the model serves: the loss's input unless the file names others.
   std::vector<std::string> outputs;
+  /// If there are any, a prediction gives these layers' results and nothing else. It is no key of
+  /// the job file: `choose_layers` sets it.
+  std::vector<std::string> chosen_layers;
 };
 
 }  // namespace holdfast

@@ -61,6 +61,8 @@ class IdMaker {
   }
   /// Appends the field's values to `values`.
   Complaint make(const Field& field, std::vector<IdValue>& values) const;
+  /// The text of each value that `make` finds in the field, in order, with the absent ones.
+  std::vector<std::string> texts_of(const Field& field) const;
 
  private:
   IdValue of_text(std::string_view text) const;

@@ -19,5 +19,7 @@ std::unique_ptr<Packer> make_id_packer(const FeatureSpec& feature);
 
 /// Appends one example's packed ids to `column`, and moves `at` past them.
 void take_ids(const float*& at, std::size_t fields, Column& column);
+/// Does the same for the values that follow the ids of a feature with `keep_values`.
+void take_id_values(const float*& at, Column& column);
 
 }  // namespace holdfast

@@ -33,6 +33,7 @@ Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights,
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
       network_(build_graph(job_), *device_),
+      batch_size_(inference_batch_size(network_.graph())),
       unknown_ids_(job_, network_.graph().layout.tables) {
   for (const FeatureSpec& feature : job_.features) {
     if (is_passthrough(feature)) add_answer({.name = feature.name});

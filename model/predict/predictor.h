@@ -38,6 +38,8 @@ struct Answer {
   std::vector<float> numbers;
   std::vector<double> doubles;
   std::vector<Cell> cells;
+  /// Whether each example has no numbers at all, and NaN in their place. Empty if all have them.
+  std::vector<bool> is_null;
 };
 
 /// Weights that several predictors use. Any thread may call it.
@@ -70,11 +72,12 @@ class Predictor {
   /// The passthrough features; with `data.window`, the series, the time, and perhaps the "actual"
   /// values; what each loss implies: "class" and "probabilities", or a "prediction" in the
   /// target's own units, after "HEAD_" for all losses but the first; and `model.outputs`, of which
-  /// an ssd layer gives a list of boxes. Their names are distinct.
+  /// an ssd layer gives a list of boxes. Chosen layers replace the last two. All names are
+  /// distinct.
   std::span<const Answer> answers() const { return answers_; }
 
   /// The batches to predict, so that an answer is the same everywhere.
-  std::uint32_t batch_size() const { return inference_batch_size(network_.graph()); }
+  std::uint32_t batch_size() const { return batch_size_; }
   /// How many batches are worth giving to `prepare` at once.
   std::size_t batches_at_once() const { return weights_->batches_at_once(); }
   /// Takes these in place of the last. They have the features of `input_job`, and their columns are
@@ -122,6 +125,8 @@ class Predictor {
   std::shared_ptr<SharedWeights> weights_;
   std::unique_ptr<Device> device_;
   Network network_;
+  /// That of the whole model, also if only some of its layers are chosen.
+  std::uint32_t batch_size_;
   Job input_job_;
   /// The job's column for each feature of `input_job_`.
   std::vector<std::size_t> columns_;
