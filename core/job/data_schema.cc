@@ -544,6 +544,9 @@ void describe_data(Table& table, DataSpec& data) {
   if (const Value* holdout = table.given("holdout"); holdout != nullptr && !data.eval.empty()) {
     refuse(*holdout, "cannot be used together with data.eval");
   }
+  table.omit_if_default("follow", data.follow, Flag{});
+  table.only_if(data.follow, "a job without data.follow = true",
+                [&] { table.optional("settle_seconds", data.settle_seconds, kSeconds); });
   table.omit_if_default("exact_spelling", data.exact_spelling, Flag{});
   table.optional("shuffle", data.shuffle, Flag{});
   table.optional("split_files", data.split_files, Flag{});

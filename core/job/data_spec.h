@@ -152,6 +152,10 @@ struct DataSpec {
   Source eval;
   /// Counts only if `eval` is empty.
   std::optional<Holdout> holdout;
+  /// Whether `train` is watched, and each segment that arrives there is trained on once.
+  bool follow = false;
+  /// How long a segment must stay as it is before it is taken.
+  double settle_seconds = 1;
   bool shuffle = true;
   /// Whether lanes may begin to read in the middle of a file.
   bool split_files = true;

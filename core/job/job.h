@@ -29,8 +29,10 @@ enum class Precision : std::uint8_t { fp32, bf16 };
 struct TrainSpec {
   std::uint32_t batch_size = 32;
   std::uint32_t slices = 2;
-  /// At least one of `epochs` and `max_steps` is set.
+  /// At least one of `epochs` and `max_steps` is set, unless the job follows its data.
   std::optional<std::uint64_t> epochs;
+  /// In place of `epochs`, for a job that follows its data.
+  std::optional<std::uint64_t> max_segments;
   std::optional<Step> max_steps;
   /// A limit on each run of the job, not on their sum.
   std::optional<double> max_seconds;
@@ -122,7 +124,7 @@ struct Job {
   /// The format version in which the job began, whose defaults it keeps.
   std::uint32_t first_format = kFormatVersion;
   /// Empty for the built-in provider. Any other brings its own data and model, and the job has no
-  /// `data`, `features` or `model`.
+  /// `model`. It has `data` and `features` only if it follows files that the built-in readers read.
   std::string provider;
   /// The other provider's model has tables. That decides the cluster, which is settled before the
   /// model is described.
@@ -144,6 +146,11 @@ struct Job {
 /// Whether the job asks for evaluations during training. It gets them if it has data for them.
 inline bool is_periodic(const EvalSpec& eval) {
   return eval.every_steps || eval.every_epochs || eval.every_seconds;
+}
+
+/// After how many epochs the job ends. A segment of followed data is an epoch.
+inline std::optional<std::uint64_t> epoch_limit(const TrainSpec& train) {
+  return train.epochs ? train.epochs : train.max_segments;
 }
 
 /// An async update is a whole batch from one lane.

@@ -9,12 +9,14 @@
 #include "core/base/text.h"
 #include "core/job/blocks.h"
 #include "core/job/features.h"
+#include "core/job/following.h"
 #include "core/job/json_text.h"
 #include "core/job/migration.h"
 #include "core/job/references.h"
 #include "core/job/schema.h"
 #include "core/job/setting.h"
 #include "core/job/toml_text.h"
+#include "core/job/window_schema.h"
 
 namespace holdfast {
 namespace {
@@ -34,7 +36,11 @@ Job read_job(Value root, std::span<const std::string> overrides) {
   }
   assign_paths(root);
   Job job = read_keys(root);
-  if (job.provider.empty()) resolve_references(root, job);
+  if (job.provider.empty()) {
+    resolve_references(root, job);
+  } else if (job.data.follow) {
+    resolve_window(root, job);
+  }
   return job;
 }
 
@@ -43,6 +49,7 @@ Value fixed_part(Job job) {
   job.first_format = kFormatVersion;
   job.data.train = job.data.eval = {};
   job.data.max_bad_records = 0;
+  job.data.settle_seconds = DataSpec{}.settle_seconds;
   job.data.table.encoding.clear();
   job.data.allow_leaks = job.data.allow_absent_columns = false;
   forget_learnt(job);
@@ -66,6 +73,7 @@ Value fixed_part(Job job) {
   job.train.precision = {};
   job.train.batch_size = job.train.slices = job.train.threads = 0;
   job.train.epochs = job.train.max_steps = job.train.max_staleness = std::nullopt;
+  job.train.max_segments.reset();
   job.train.max_seconds.reset();
   job.train.on_max_seconds = {};
   job.train.strategy = {};
@@ -192,6 +200,7 @@ void require_resumable(const Job& saved, const Job& wanted) {
         fmt::format("cannot resume with this change: {}. Undo it, or use a new model directory",
                     fmt::join(changes, "; "))));
   }
+  require_same_patterns(saved.data, wanted.data);
   require_lasting_weights(saved.optimizer, wanted.optimizer);
   for (std::size_t i = 0; i < saved.model.layers.size(); ++i) {
     const std::optional<OptimizerSpec>& own = saved.model.layers[i].optimizer;

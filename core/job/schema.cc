@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "core/job/data_schema.h"
+#include "core/job/following.h"
 #include "core/job/migration.h"
 #include "core/job/model_schema.h"
 #include "core/job/optimizer_schema.h"
@@ -56,6 +57,7 @@ void describe_train(Table& table, TrainSpec& train) {
                        train.slices, train.batch_size));
   }
   table.optional("epochs", train.epochs, kSteps);
+  table.optional("max_segments", train.max_segments, kSteps);
   table.optional("max_steps", train.max_steps, kSteps);
   table.optional("max_seconds", train.max_seconds, kSeconds);
   table.optional("on_max_seconds", train.on_max_seconds, Choice{kOutOfTime});
@@ -127,8 +129,13 @@ void describe_job(Table& table, Job& job) {
     table.required("model", job.model, TableOf<ModelSpec>{describe_model_keys});
   } else {
     table.omit_if_default("has_tables", job.provider_has_tables, Flag{});
-    table.omit_if_default("data", job.data, TableOf<DataSpec>{describe_provided_data},
-                          job.data.max_bad_records == 0);
+    if (!job.features.empty() || table.given("features") != nullptr) {
+      table.required("data", job.data, TableOf<DataSpec>{describe_data});
+      table.required("features", job.features, FeaturesForm{});
+    } else {
+      table.omit_if_default("data", job.data, TableOf<DataSpec>{describe_provided_data},
+                            job.data.max_bad_records == 0);
+    }
   }
   table.optional("optimizer", job.optimizer, TableOf<OptimizerSpec>{describe_optimizer});
   table.omit_if_default("init", job.init, TableOf<InitSpec>{describe_init},
@@ -153,7 +160,8 @@ Job read_keys(const Value& root) {
   require_bearable_ranges(root);
   Job job;
   kJob.read(root, job);
-  if (!job.train.epochs && !job.train.max_steps) job.train.epochs = 1;
+  check_following(root, job);
+  if (!job.train.epochs && !job.train.max_steps && !job.data.follow) job.train.epochs = 1;
   const Value* train = root.find("train");
   job.has_default_slices = train == nullptr || train->find("slices") == nullptr;
   return job;

@@ -74,7 +74,8 @@ void advance(Progress& progress, std::span<const SliceReport> slices, const Trai
 }
 
 bool is_finished(Step step, std::uint64_t epoch, const TrainSpec& train) {
-  return (train.epochs && epoch >= *train.epochs) || (train.max_steps && step >= *train.max_steps);
+  const std::optional<std::uint64_t> epochs = epoch_limit(train);
+  return (epochs && epoch >= *epochs) || (train.max_steps && step >= *train.max_steps);
 }
 
 SliceRequest next_request(const Progress& progress, LaneId lane) {

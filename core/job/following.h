@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/job/job.h"
+#include "core/job/value.h"
+
+namespace holdfast {
+
+/// Throws InputError for a key of `root` that does not go with the job's `data.follow`.
+void check_following(const Value& root, const Job& job);
+
+/// Throws InputError unless each of `saved`'s followed patterns is in its place in `wanted`, where
+/// it may have moved. A segment is known by its pattern's number and its path from there.
+void require_same_patterns(const DataSpec& saved, const DataSpec& wanted);
+
+}  // namespace holdfast
