@@ -45,7 +45,7 @@ void PullResponder::fill_answer(const Progress& progress, const Decisions& decis
 void PullResponder::answer(LinkId link, const PullRows& pull, const Payload& ids,
                            ElasticPool& pool) {
   const Step version = order_.version_of_rows(pull.version);
-  if (version + 1 < state_.step()) {
+  if (pull.as_saved ? pull.version != state_.step() : version + 1 < state_.step()) {
     return context_.send(link, PulledRows{.serial = pull.serial, .is_gone = true});
   }
   const auto table_of = [&](std::size_t list) -> const RowTable& {
@@ -63,7 +63,11 @@ void PullResponder::answer(LinkId link, const PullRows& pull, const Payload& ids
   std::span<float> rest = rows->values();
   for (std::size_t list = 0; list < lists; ++list) {
     const std::size_t count = asked_ids_[list].size() * table_of(list).width();
-    table_of(list).read(version, asked_ids_[list], rest.first(count), threads_);
+    if (pull.as_saved) {
+      table_of(list).read_as_saved(asked_ids_[list], rest.first(count));
+    } else {
+      table_of(list).read(version, asked_ids_[list], rest.first(count), threads_);
+    }
     rest = rest.subspan(count);
   }
   context_.send(link, PulledRows{.serial = pull.serial}, {.buffer = rows, .count = floats});

@@ -23,6 +23,11 @@ constexpr std::size_t kLineFloats = 16;
 constexpr std::size_t kSweepsPerLifetime = 4;
 /// A node of the map of entries that are set aside, with its bucket.
 constexpr std::size_t kSetAsideBytes = 56;
+/// Sorting and finding an id takes about as long as walking past so many.
+constexpr std::size_t kIdsForEachLogged = 32;
+constexpr std::size_t kShortestChangeLog = 1 << 12;
+/// The log is sorted between two steps.
+constexpr std::size_t kLongestChangeLog = 1 << 20;
 
 }  // namespace
 
@@ -33,7 +38,10 @@ RowTable::RowTable(const Job& job, const TableLayout& layout, IdRange range, Ste
       range_(range),
       version_(version),
       index_(range),
-      rows_(optimizer_.stride()) {}
+      rows_(optimizer_.stride()),
+      logs_changes_(job.data.follow) {
+  if (logs_changes_) changes_ = {.since = version};
+}
 
 std::size_t RowTable::bytes() const {
   return index_.bytes() + rows_.bytes() +
@@ -65,6 +73,21 @@ void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> r
   if (version != version_) undo_.overlay(ids, rows);
 }
 
+void RowTable::read_as_saved(std::span<const RowId> ids, std::span<float> rows) const {
+  std::ranges::fill(rows, 0.0F);
+  for (std::size_t first = 0; first < ids.size(); first += kRunIds) {
+    const std::span<const RowId> run = ids.subspan(first, std::min(kRunIds, ids.size() - first));
+    const Entries entries = look_up(run, width());
+    for (std::size_t place = 0; place < run.size(); ++place) {
+      const Entry* entry = entries[place];
+      if (entry == nullptr || !has_row(*entry) ||
+          has_expired(layout_.policy, version_, entry->seen))
+        continue;
+      copy_row(rows_[row_of(*entry)].data(), width(), &rows[(first + place) * width()]);
+    }
+  }
+}
+
 void RowTable::show(RowId id, const Entry* entry, Step version, std::span<float> weights) const {
   const bool is_known = entry != nullptr && !has_expired(layout_.policy, version, entry->seen);
   if (is_known && has_row(*entry)) {
@@ -88,7 +111,7 @@ void RowTable::update(const RowSums& gradient, double weight, const ThreadPool& 
   const std::span<const RowId> ids = weight > 0 ? gradient.ids : std::span<const RowId>();
   undo_.ids.assign(ids.begin(), ids.end());
   undo_.values.resize(ids.size() * width());
-  is_done_.resize(ids.size());
+  visits_.resize(ids.size());
   optimizer_.prepare(version_, weight);
 
   threads.share(ids.size(), kRunIds,
@@ -97,6 +120,9 @@ void RowTable::update(const RowSums& gradient, double weight, const ThreadPool& 
                 });
   for (std::size_t first = 0; first < ids.size(); first += kRunIds) {
     update_the_rest(gradient, first, std::min(first + kRunIds, ids.size()));
+  }
+  for (std::size_t place = 0; changes_ && place < ids.size(); ++place) {
+    if (visits_[place].is_first_change) log_change(ids[place]);
   }
   ++version_;
   sweep();
@@ -112,7 +138,9 @@ void RowTable::update_in_place(const RowSums& gradient, std::size_t first, std::
     const bool is_plain = entry != nullptr && has_row(*entry) &&
                           !has_expired(layout_.policy, version_, entry->seen) &&
                           !is_owed_to_snapshot(*entry);
-    is_done_[place] = is_plain ? 1 : 0;
+    visits_[place] = {.is_done = is_plain,
+                      .is_first_change = changes_ && (entry == nullptr ||
+                                                      !is_newer_than(changes_->since, *entry))};
     if (!is_plain) continue;
     entry->seen = stamp_of(version_ + 1);
     rows[place - first] = rows_[row_of(*entry)].data();
@@ -122,11 +150,11 @@ void RowTable::update_in_place(const RowSums& gradient, std::size_t first, std::
 
 void RowTable::update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end) {
   for (std::size_t place = first; place < end; ++place) {
-    if (is_done_[place] == 0) index_.prefetch(gradient.ids[place]);
+    if (!visits_[place].is_done) index_.prefetch(gradient.ids[place]);
   }
   std::array<float*, kRunIds> rows{};
   for (std::size_t place = first; place < end; ++place) {
-    if (is_done_[place] != 0) continue;
+    if (visits_[place].is_done) continue;
     Entry* entry = index_.find(gradient.ids[place]);
     if (entry != nullptr && is_owed_to_snapshot(*entry)) set_aside(*entry);
     rows[place - first] = admit(gradient.ids[place], entry, gradient.occurrences[place]);
@@ -202,15 +230,31 @@ std::optional<RowId> RowTable::copy_out(RowId from, std::size_t bytes, RowRun& r
 
 void RowTable::copy_in(const RowRun& run) {
   run.for_each(stride(), [&](const RowHead& head, std::span<const float> row) {
-    index_.add({.id = head.id,
-                .seen = head.seen,
-                .value = head.has_row() ? clone(row) : head.occurrences});
+    const Entry& entry = index_.add({.id = head.id,
+                                     .seen = head.seen,
+                                     .value = head.has_row() ? clone(row) : head.occurrences});
+    // A follower gets rows while it goes on with updates.
+    if (changes_ && is_newer_than(changes_->since, entry)) log_change(head.id);
   });
+}
+
+void RowTable::log_change(RowId id) {
+  changes_->ids.push_back(id);
+  if (changes_->ids.size() >
+      std::clamp(ids() / kIdsForEachLogged, kShortestChangeLog, kLongestChangeLog))
+    changes_.reset();
 }
 
 void RowTable::open_snapshot(Step since) {
   expect(!snapshot_, "a table has one snapshot at a time");
   snapshot_ = {.version = version_, .since = since, .next = range_.first};
+  if (changes_ && since > 0 && since >= changes_->since) {
+    std::vector<RowId>& ids = snapshot_->ids.emplace(std::move(changes_->ids));
+    std::ranges::sort(ids);
+    // An id that has expired and come back is there twice.
+    ids.erase(std::ranges::unique(ids).begin(), ids.end());
+  }
+  if (logs_changes_) changes_ = {.since = version_};
 }
 
 bool RowTable::is_newer_than(Step version, const Entry& entry) const {
@@ -234,22 +278,33 @@ void RowTable::set_aside(const Entry& entry) {
   ++snapshot_->rows;
 }
 
+void RowTable::take_for_snapshot(const Entry& entry, RowRun& run) {
+  if (belongs_to_snapshot(entry)) return append(entry, run);
+  if (!is_newer_than(snapshot_->version, entry)) return;
+  if (const auto kept = snapshot_->set_aside.extract(entry.id)) {
+    append(kept.mapped(), run);
+    release(kept.mapped());
+    if (has_row(kept.mapped())) --snapshot_->rows;
+  }
+}
+
 bool RowTable::read_snapshot(std::size_t bytes, RowRun& run) {
   run.clear();
   std::size_t passed = 0;
-  const std::optional<RowId> next = index_.walk(snapshot_->next, [&](const Entry& entry) {
+  const auto take = [&](const Entry& entry) {
     if (run.bytes() + (passed++ * sizeof(Entry)) >= bytes) return false;
-    if (belongs_to_snapshot(entry)) {
-      append(entry, run);
-    } else if (is_newer_than(snapshot_->version, entry)) {
-      if (const auto kept = snapshot_->set_aside.extract(entry.id)) {
-        append(kept.mapped(), run);
-        release(kept.mapped());
-        if (has_row(kept.mapped())) --snapshot_->rows;
-      }
-    }
+    take_for_snapshot(entry, run);
     return true;
-  });
+  };
+  std::optional<RowId> next;
+  if (const std::optional<std::vector<RowId>>& ids = snapshot_->ids) {
+    for (auto id = std::ranges::lower_bound(*ids, snapshot_->next); id != ids->end() && !next;
+         ++id) {
+      if (const Entry* entry = index_.find(*id); entry != nullptr && !take(*entry)) next = *id;
+    }
+  } else {
+    next = index_.walk(snapshot_->next, take);
+  }
   if (next) {
     snapshot_->next = *next;
   } else {

@@ -39,6 +39,9 @@ class RowTable {
   void read(Step version, std::span<const RowId> ids, std::span<float> rows,
             const ThreadPool& threads = ThreadPool()) const;
 
+  /// The same for this version as a checkpoint gives it, where any id without a row is zeros.
+  void read_as_saved(std::span<const RowId> ids, std::span<float> rows) const;
+
   /// Makes the next version, from the gradient of examples that weigh `weight` in all.
   void update(const RowSums& gradient, double weight, const ThreadPool& threads = ThreadPool());
 
@@ -55,7 +58,8 @@ class RowTable {
   void copy_in(const RowRun& run);
 
   /// Begins to set aside what updates overwrite of this version: of all of it if `since` is 0, or
-  /// else of what has changed since that version.
+  /// else of what has changed since that version. In a job that follows its data, few changes since
+  /// the last snapshot are found without a walk through the table.
   void open_snapshot(Step since);
   /// Replaces `run` with the snapshot's next part, which takes about as long as copying `bytes` and
   /// may be empty. False after the last, and the snapshot is then closed.
@@ -74,6 +78,21 @@ class RowTable {
     /// Entries as they were before an update overwrote them, each with its own copy of the row.
     std::unordered_map<RowId, Entry> set_aside;
     std::size_t rows = 0;
+    /// If they are known: rising ids, among which are all that belong to the snapshot.
+    std::optional<std::vector<RowId>> ids;
+  };
+
+  /// The ids that have been updated after a version.
+  struct ChangeLog {
+    Step since = 0;
+    std::vector<RowId> ids;
+  };
+
+  /// What `update_in_place` has found out about an id.
+  struct Visit {
+    bool is_done = false;
+    /// The change log lacks it.
+    bool is_first_change = false;
   };
 
   /// Ids are sorted but far apart, so each costs two cache misses. This many are looked up
@@ -83,7 +102,7 @@ class RowTable {
 
   /// Finds a run of ids, and has the processor fetch the first `floats` of their rows.
   Entries look_up(std::span<const RowId> ids, std::size_t floats) const;
-  /// Updates the ids that have a live row which no snapshot needs, and marks them in `is_done_`.
+  /// Updates the ids that have a live row which no snapshot needs, and marks them in `visits_`.
   /// Threads may run it in parallel.
   void update_in_place(const RowSums& gradient, std::size_t first, std::size_t end);
   /// Updates the ids that `update_in_place` left, which change the index, the pool or the snapshot.
@@ -104,6 +123,9 @@ class RowTable {
   bool belongs_to_snapshot(const Entry& entry) const;
   bool is_owed_to_snapshot(const Entry& entry) const;
   void set_aside(const Entry& entry);
+  /// Appends what the snapshot has of the entry's id, if anything.
+  void take_for_snapshot(const Entry& entry, RowRun& run);
+  void log_change(RowId id);
 
   TableLayout layout_;
   RowOptimizer optimizer_;
@@ -114,8 +136,11 @@ class RowTable {
   RowPool rows_;
   RowSet undo_;
   std::optional<Snapshot> snapshot_;
-  /// One flag for each id of the update under way. Not bits, since threads write side by side.
-  std::vector<std::uint8_t> is_done_;
+  /// Nothing unless the job follows its data, or once a walk would be as quick.
+  std::optional<ChangeLog> changes_;
+  bool logs_changes_;
+  /// One for each id of the update under way.
+  std::vector<Visit> visits_;
 };
 
 }  // namespace holdfast

@@ -47,6 +47,8 @@ class ShardClient {
   /// Asks each shard for its part of the rows that `slices` need, in place of any earlier request.
   /// The request is repeated on each new link.
   void pull_rows(Step version, std::span<const std::vector<Lookup>> slices);
+  /// From now on rows are asked for as a checkpoint would give them.
+  void pull_rows_as_saved() { rows_.message.as_saved = true; }
   RowsState rows_state() const;
   /// By shard, once pulled: the payloads of PulledRows. They are good until the next request.
   std::span<const Payload> rows() const { return rows_.answers; }

@@ -72,6 +72,9 @@ struct PullRows {
   Step version = 0;
   /// Comes back in the answer.
   std::uint64_t serial = 0;
+  /// The rows are as a checkpoint of `version` would give them: zeros for an id that has none. The
+  /// version counts as gone unless it is the shard's newest.
+  bool as_saved = false;
 };
 
 /// Answers PullRows. The payload is the rows of every list, end to end, unless the version is gone.

@@ -127,7 +127,10 @@ TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
     const IdRange range = IdRange::of(shard_at(seed % 3), 3);
     // Some runs pass the point where stamps wrap round.
     PlainTable plain{.policy = policy, .version = seed % 2 == 0 ? 0 : (Step{1} << 32U) - 20};
-    RowTable table(plain_sgd(), layout_with(policy), range, plain.version);
+    // A followed job's table logs its changes.
+    Job job = plain_sgd();
+    job.data.follow = seed % 5 < 3;
+    RowTable table(job, layout_with(policy), range, plain.version);
 
     std::optional<SnapshotCheck> snapshot;
     for (int step = 0; step < (universe > 400 ? 12 : 40); ++step) {
