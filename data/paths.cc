@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 
+#include <utility>
 #include "core/storage/url.h"
 
 namespace holdfast {
@@ -14,7 +15,51 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> lis
 
 std::string_view last_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+bool is_decimal_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/// Takes the digits that `text` begins with, and returns them without leading zeros.
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
+}
+
+/// Compares runs of digits as numbers. strverscmp would take "09" for a fraction, before "1".
+bool is_naturally_before(std::string_view a, std::string_view b) {
+  while (!a.empty() && !b.empty()) {
+    if (is_decimal_digit(a.front()) && is_decimal_digit(b.front())) {
+      const std::string_view x = take_digits(a);
+      const std::string_view y = take_digits(b);
+      if (x != y) return std::pair(x.size(), x) < std::pair(y.size(), y);
+    } else if (a.front() != b.front()) {
+      return a < b;
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
+    }
+  }
+  return a.size() < b.size();
+}
+
 }  // namespace
+
+std::vector<FileEntry> in_order(std::vector<FileEntry> entries, FileOrder order) {
+  if (order != FileOrder::natural) return entries;
+  // The bytes decide between "01" and "1".
+  const auto is_before = [](const std::string& a, const std::string& b) {
+    return is_naturally_before(a, b) || (!is_naturally_before(b, a) && a < b);
+  };
+  std::ranges::sort(entries, is_before, &FileEntry::name);
+  return entries;
+}
+
+std::string_view path_under(std::string_view pattern, std::string_view path) {
+  pattern = without_final_slashes(pattern);
+  const auto shared =
+      static_cast<std::size_t>(std::ranges::mismatch(pattern, path).in1 - pattern.begin());
+  const bool is_folder = shared == pattern.size() && path.substr(shared).starts_with('/');
+  return path.substr(is_folder ? shared + 1 : path.substr(0, shared).rfind('/') + 1);
+}
 
 std::string extension_of(std::string_view path) {
   const std::size_t dot = path.find_last_of("./");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/job/data_spec.h"
+#include "core/storage/files.h"
 #include "data/listing.h"
 
 // What the names of files and folders say. Nothing here reads a file.
@@ -16,6 +17,12 @@ namespace holdfast {
 std::string extension_of(std::string_view path);
 /// All before the last slash; empty if there is none.
 std::string_view folder_of(std::string_view path);
+/// "2025/day_1.csv" for /logs/2025/day_1.csv, if the pattern is /logs or /logs/*/*.csv.
+std::string_view path_under(std::string_view pattern, std::string_view path);
+
+/// A folder's entries, which are sorted by their bytes, in the job's order.
+std::vector<FileEntry> in_order(std::vector<FileEntry> entries, FileOrder order);
+
 /// "day_1" for day_1.csv.gz and day_1.snappy.parquet. Holdouts hash it.
 std::string_view without_endings(std::string_view path);
 

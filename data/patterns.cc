@@ -26,41 +26,6 @@ constexpr std::string_view kWildcards = "*?[";
 /// Links can make a folder its own descendant.
 constexpr int kMaxFolderDepth = 32;
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-/// Takes the digits that `text` begins with, and returns them without leading zeros.
-std::string_view take_digits(std::string_view& text) {
-  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
-  text.remove_prefix(digits.size());
-  return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
-}
-
-/// Compares runs of digits as numbers. strverscmp would take "09" for a fraction, before "1".
-bool is_naturally_before(std::string_view a, std::string_view b) {
-  while (!a.empty() && !b.empty()) {
-    if (is_digit(a.front()) && is_digit(b.front())) {
-      const std::string_view x = take_digits(a);
-      const std::string_view y = take_digits(b);
-      if (x != y) return std::pair(x.size(), x) < std::pair(y.size(), y);
-    } else if (a.front() != b.front()) {
-      return a < b;
-    } else {
-      a.remove_prefix(1);
-      b.remove_prefix(1);
-    }
-  }
-  return a.size() < b.size();
-}
-
-/// "2025/day_1.csv" for /logs/2025/day_1.csv, if the pattern is /logs or /logs/*/*.csv.
-std::string_view path_under(std::string_view pattern, std::string_view path) {
-  pattern = without_final_slashes(pattern);
-  const auto shared =
-      static_cast<std::size_t>(std::ranges::mismatch(pattern, path).in1 - pattern.begin());
-  const bool is_folder = shared == pattern.size() && path.substr(shared).starts_with('/');
-  return path.substr(is_folder ? shared + 1 : path.substr(0, shared).rfind('/') + 1);
-}
-
 std::uint64_t hash_partitions(const ListedFile& file) {
   std::string text;
   for (const auto& [column, value] : partitions_in_path(file)) {
@@ -259,14 +224,7 @@ class Search {
   }
 
   std::vector<FileEntry> list(std::string_view folder) const {
-    std::vector<FileEntry> entries = files_.list(folder);
-    if (order_ != FileOrder::natural) return entries;
-    // The bytes decide between "01" and "1".
-    const auto is_before = [](const std::string& a, const std::string& b) {
-      return is_naturally_before(a, b) || (!is_naturally_before(b, a) && a < b);
-    };
-    std::ranges::sort(entries, is_before, &FileEntry::name);
-    return entries;
+    return in_order(files_.list(folder), order_);
   }
 
   void add_entry(const std::string& path, const FileEntry& entry, int depth) {

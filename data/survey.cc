@@ -88,6 +88,7 @@ class Surveyor {
     }
     if (problems_.empty() && !job_.data.allow_leaks) attempt([&] { refuse_leaks(); });
     if (problems_.empty() && job_.first_format == 1) warn_of_leaks();
+    if (problems_.size() == 1 && is_empty_) throw NoExample(problems_.front());
     if (!problems_.empty()) throw InputError(as_one(problems_));
     if (survey_.train_examples > 0) survey_.likely_train_examples = survey_.train_examples;
     return std::move(survey_);
@@ -138,7 +139,8 @@ class Surveyor {
 
   /// A class with a count may turn out to have names, unless its records are indexed.
   bool needs_training_data() const {
-    return !job_.data.train.empty() &&
+    // A followed job learns from its first segment alone, which may be long gone.
+    return !job_.data.train.empty() && !job_.data.follow &&
            (is_held_out(job_.data) ||
             (has_more_to_learn(job_) && !can_be_indexed(files_, job_, Split::eval)));
   }
@@ -194,6 +196,7 @@ class Surveyor {
     append(survey_.warnings, verdicts.skips);
     append(survey_.warnings, verdicts.warnings);
     examples = verdicts.examples;
+    is_empty_ |= split == Split::train && verdicts.is_empty;
     (split == Split::train ? survey_.train_rows : survey_.eval_rows) = verdicts.rows;
 
     if (split == Split::eval && is_held_out(job_.data)) return;
@@ -372,6 +375,8 @@ class Surveyor {
   std::optional<Split> uncuttable_;
   /// Whether records can be judged: not while the features lack what should have been learnt.
   bool is_learnt_ = true;
+  /// The training data has no example.
+  bool is_empty_ = false;
 };
 
 [[noreturn]] void refuse_other_data(const std::string& change) {

@@ -5,11 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "core/base/error.h"
 #include "core/base/log.h"
 #include "core/provider/row_sketch.h"
 #include "data/dataset.h"
 
 namespace holdfast {
+
+/// All that is wrong is that the training data has no example.
+class NoExample : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 struct DataSurvey {
   std::vector<FileStamp> train_files;

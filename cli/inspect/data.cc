@@ -84,9 +84,9 @@ std::string describe_values(const KeyProfile& profile) {
 
 /// Reads a sample of some files twice: to learn what their keys hold, and then as a job with the
 /// proposed features would.
-class Inspection {
+class DataInspection {
  public:
-  Inspection(const FileSample& sample, DataSpec data)
+  DataInspection(const FileSample& sample, DataSpec data)
       : header_(sample.read_header(data)), profiles_(std::move(header_.profiles)) {
     sample.profile(data, profiles_);
     proposal_ = propose_features(profiles_, lone_name());
@@ -222,7 +222,7 @@ bool inspect_data(const Files& files, const DataSpec& data, Console& console) {
         "warning: only JPEG, PNG and WebP images can be read, and there are others such as " +
         foreign->path));
   }
-  const Inspection inspection(FileSample(files, matches.files), data);
+  const DataInspection inspection(FileSample(files, matches.files), data);
   inspection.report(console);
   return !inspection.found_damage();
 }

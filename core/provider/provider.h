@@ -9,12 +9,14 @@
 #include <vector>
 
 #include <functional>
+#include "core/base/error.h"
 #include "core/base/random.h"
 #include "core/base/rows.h"
 #include "core/params/progress.h"
 #include "core/provider/eval_image.h"
 #include "core/provider/recipe.h"
 #include "core/provider/score.h"
+#include "core/provider/segment.h"
 #include "core/storage/store.h"
 
 namespace holdfast {
@@ -48,6 +50,11 @@ class SliceComputer {
   /// `read` then leaves the lookups alone, and its `start` gets rows from a copy of `source`, and
   /// fills in the ids and occurrences of the lookups' gradients too.
   virtual bool take_row_source(const RowSource& /*source*/) { return false; }
+
+  /// For a job with `data.follow`: the slices that come next are of `segment`. Nothing lets go of
+  /// the
+  /// last one's files. It reads nothing, and comes between two slices.
+  virtual void use_segment(const std::optional<Segment>& /*segment*/) {}
 
   /// Promises that `weights`, which are of `version`, keep their values until the next call, so
   /// that they need be fetched only once for several slices.
@@ -139,6 +146,10 @@ class Provider {
   /// `store` is the model directory.
   virtual std::unique_ptr<SliceComputer> open_training(const Store& store) const = 0;
   virtual std::unique_ptr<PartEvaluator> open_evaluation() const = 0;
+  /// For a job with `data.follow`: evaluates on the segment's examples.
+  virtual std::unique_ptr<PartEvaluator> open_segment(const Segment& /*segment*/) const {
+    throw InputError("this provider cannot follow its data");
+  }
   /// "loss" and the metrics, from the sums of some ranges. The parts in their order give the same
   /// bits as one range of all parts.
   virtual std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const = 0;

@@ -11,6 +11,10 @@
 #include <map>
 #include <mutex>
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <array>
+#include <csignal>
 #include "core/base/error.h"
 #include "core/base/file_descriptor.h"
 #include "core/storage/cloud/bucket.h"
@@ -24,6 +28,10 @@ FileDescriptor open_to_read(const std::string& path) {
   const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file >= 0 || errno != EWOULDBLOCK) return FileDescriptor(file);
   return FileDescriptor(TEMP_FAILURE_RETRY(::open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+}
+
+double seconds_in(const timespec& time) {
+  return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
 }
 
 class LocalFile final : public ReadableFile {
@@ -75,7 +83,9 @@ class LocalFiles final : public Files {
     }
     return FileEntry{.name = name.filename(),
                      .is_folder = S_ISDIR(status.st_mode),
-                     .size = static_cast<std::uint64_t>(status.st_size)};
+                     .size = static_cast<std::uint64_t>(status.st_size),
+                     .modified = seconds_in(status.st_mtim),
+                     .arrived = seconds_in(status.st_ctim)};
   }
 
   std::vector<FileEntry> list(std::string_view folder) const override {
@@ -163,5 +173,22 @@ class AnyFiles final : public Files {
 }  // namespace
 
 std::unique_ptr<Files> make_files() { return std::make_unique<AnyFiles>(); }
+
+// The kernel refuses a read lease on a file that has a writer.
+bool is_open_for_writing(const std::string& path) {
+  // Network file systems refuse it for other reasons too.
+  constexpr auto kLocal =
+      std::to_array<std::int64_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                   F2FS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC});
+  if (is_url(path)) return false;
+  const FileDescriptor file = open_to_read(path);
+  struct statfs system{};
+  if (!file || ::fstatfs(file.get(), &system) != 0 ||
+      std::ranges::count(kLocal, system.f_type) == 0)
+    return false;
+  // A writer that comes meanwhile would otherwise end this process with SIGIO.
+  if (::fcntl(file.get(), F_SETSIG, SIGURG) != 0) return false;
+  return ::fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+}
 
 }  // namespace holdfast

@@ -31,6 +31,10 @@ struct FileEntry {
   std::string name;
   bool is_folder = false;
   std::uint64_t size = 0;
+  /// When it was last written, in seconds since 1970; 0 if that is not known.
+  double modified = 0;
+  /// When it was last written or got its name. Unlike `modified`, no copy brings this along.
+  double arrived = 0;
 };
 
 /// Reads users' files, by absolute path or by URL. Calls block, and any thread may make them. They
@@ -48,5 +52,9 @@ class Files {
 };
 
 std::unique_ptr<Files> make_files();
+
+/// Whether any process has this file open for writing. False also where that cannot be told: on a
+/// network file system, in a bucket, and for another user's file.
+bool is_open_for_writing(const std::string& path);
 
 }  // namespace holdfast

@@ -224,6 +224,8 @@ void check_records(const Sample& sample, const Job& job, Split split, Verdicts& 
   }
   const bool is_indexed = source.listing().is_indexed;
   verdicts.is_whole = is_whole;
+  verdicts.is_empty =
+      is_whole && all.examples == 0 && all.omitted.damaged <= job.data.max_bad_records;
   if (is_whole) verdicts.examples = all.examples;
   if (is_indexed) verdicts.examples = source.count() - all.omitted.total();
   verdicts.likely_examples = scaled_to_source(all.examples, sample);

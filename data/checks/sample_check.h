@@ -17,6 +17,8 @@ struct Verdicts {
   std::vector<std::string> skips;
   /// The sample had every record.
   bool is_whole = false;
+  /// It had no example, which is the last of the `problems`, and no more damage than is allowed.
+  bool is_empty = false;
   /// The examples in all of the split; 0 if that is not known.
   std::uint64_t examples = 0;
   /// The examples that the sample suggests. That is too few if the sample has only the beginnings

@@ -107,7 +107,7 @@ Bucket::Page GcsBucket::list_page(const PageRequest& request) const {
   const Task task{"list", request.prefix};
   Query query{{"prefix", std::string(request.prefix)},
               {"maxResults", std::to_string(request.most)},
-              {"fields", "items(name,size),prefixes,nextPageToken"}};
+              {"fields", "items(name,size,timeCreated),prefixes,nextPageToken"}};
   if (request.depth == Depth::one_level) query["delimiter"] = "/";
   if (!request.token.empty()) query["pageToken"] = request.token;
   HttpResponse response = call(task, {.url = url_of("", "", query)});
@@ -116,8 +116,11 @@ Bucket::Page GcsBucket::list_page(const PageRequest& request) const {
     const auto json = nlohmann::json::parse(response.body);
     Page page{.next = json.value("nextPageToken", "")};
     for (const auto& object : json.value("items", nlohmann::json::array())) {
-      page.entries.push_back(
-          {.name = object.at("name"), .size = parse_decimal(object.value("size", "")).value_or(0)});
+      const double time = iso_time_in_seconds(object.value("timeCreated", ""));
+      page.entries.push_back({.name = object.at("name"),
+                              .size = parse_decimal(object.value("size", "")).value_or(0),
+                              .modified = time,
+                              .arrived = time});
     }
     for (const auto& folder : json.value("prefixes", nlohmann::json::array())) {
       page.entries.push_back({.name = folder, .is_folder = true});

@@ -157,8 +157,11 @@ Bucket::Page S3Bucket::list_page(const PageRequest& request) const {
   };
   Page page;
   for (const pugi::xml_node object : xml.children("Contents")) {
+    const double time = iso_time_in_seconds(xml_text(object, "LastModified"));
     page.entries.push_back({.name = key_in(object, "Key"),
-                            .size = parse_decimal(xml_text(object, "Size")).value_or(0)});
+                            .size = parse_decimal(xml_text(object, "Size")).value_or(0),
+                            .modified = time,
+                            .arrived = time});
   }
   for (const pugi::xml_node folder : xml.children("CommonPrefixes")) {
     page.entries.push_back({.name = key_in(folder, "Prefix"), .is_folder = true});

@@ -25,6 +25,10 @@ std::optional<WallTime> parse_iso_time(const std::string& text) {
   return WallTime(std::chrono::seconds(::timegm(&parts) - zone.tm_gmtoff));
 }
 
+double iso_time_in_seconds(const std::string& text) {
+  return static_cast<double>(parse_iso_time(text).value_or(WallTime()).time_since_epoch().count());
+}
+
 std::optional<WallTime> parse_http_time(const std::string& text) {
   const std::time_t seconds = curl_getdate(text.c_str(), nullptr);
   if (seconds < 0) return std::nullopt;

@@ -16,6 +16,8 @@ using WallTime = std::chrono::sys_seconds;
 WallTime wall_time_now();
 /// "2026-03-01T12:00:00Z", with or without a fraction or an offset.
 std::optional<WallTime> parse_iso_time(const std::string& text);
+/// The same in seconds since 1970, or 0.
+double iso_time_in_seconds(const std::string& text);
 /// "Sun, 01 Mar 2026 12:00:00 GMT".
 std::optional<WallTime> parse_http_time(const std::string& text);
 
