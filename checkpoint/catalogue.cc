@@ -38,8 +38,8 @@ void add_row_files(const Manifest& manifest, std::set<std::string>& names) {
 }
 
 /// A file goes only when no chain has it, so it may long outlive the checkpoint that wrote it.
-void prune_rows(Store& store, const Manifest& newest, const std::set<Step>& kept) {
-  std::set<std::string> needed;
+void prune_rows(Store& store, const Manifest& newest, const std::set<Step>& kept,
+                std::set<std::string> needed) {
   add_row_files(newest, needed);
   std::vector<std::string> doubtful;
   for (std::string& name : store.list(kRowsFolder)) {
@@ -79,7 +79,8 @@ std::set<Step> list_checkpoints(const Store& store) {
   return steps;
 }
 
-void prune_checkpoints(Store& store, const Manifest& newest, const std::set<Step>& kept) {
+void prune_checkpoints(Store& store, const Manifest& newest, const std::set<Step>& kept,
+                       std::set<std::string> spared) {
   const Step newest_step = newest.progress.step;
   for (const std::string& name : store.list(checkpoint_folder(newest_step))) {
     if (name != kManifestName &&
@@ -93,7 +94,7 @@ void prune_checkpoints(Store& store, const Manifest& newest, const std::set<Step
     store.remove(checkpoint_file(step, kManifestName));
     store.remove(checkpoint_folder(step));
   }
-  if (!newest.rows.empty()) prune_rows(store, newest, kept);
+  if (!newest.rows.empty()) prune_rows(store, newest, kept, std::move(spared));
 }
 
 void remove_checkpoint(Store& store, Step step) {

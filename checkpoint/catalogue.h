@@ -23,8 +23,10 @@ std::optional<CheckpointPath> parse_checkpoint_path(std::string_view path);
 std::set<Step> list_checkpoints(const Store& store);
 
 /// Clears up after `newest` has been published: removes the files in its folder that it does not
-/// list, and every earlier folder but those of `kept`, and the row files that none of these needs.
-void prune_checkpoints(Store& store, const Manifest& newest, const std::set<Step>& kept);
+/// list, and every earlier folder but those of `kept`, and the row files that none of these needs
+/// and that are not `spared`.
+void prune_checkpoints(Store& store, const Manifest& newest, const std::set<Step>& kept,
+                       std::set<std::string> spared = {});
 
 /// Removes all that was written for a checkpoint. No other checkpoint may build on it.
 void remove_checkpoint(Store& store, Step step);

@@ -19,12 +19,6 @@
 namespace holdfast {
 namespace {
 
-std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout) {
-  std::vector<float> weights(layout.whole_size());
-  initialize_parameters(layout, RandomKey(job.seed).with("weights"), 0, weights);
-  return weights;
-}
-
 /// The optimizer state of version 0, slot after slot.
 std::vector<float> fresh_slots(const Job& job, const ParameterLayout& layout) {
   const Optimizer optimizer(job, layout);
@@ -220,6 +214,12 @@ void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<cons
   }
   tables.resize(layout.tables.size());
   write_origin(store, recipe, whole, fresh_slots(recipe.job, layout), tables, 0);
+}
+
+std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout) {
+  std::vector<float> weights(layout.whole_size());
+  initialize_parameters(layout, RandomKey(job.seed).with("weights"), 0, weights);
+  return weights;
 }
 
 void write_seeded_frozen(Store& store, const Recipe& recipe) {

@@ -42,6 +42,9 @@ void write_initial_checkpoint(Store& store, const Recipe& recipe, SavedWeights& 
 void write_initial_checkpoint(Store& store, const Recipe& recipe, std::span<const float> whole,
                               std::vector<SavedTable*> tables = {});
 
+/// The flat vector and the frozen tensors of version 0, for a job that starts from its seed.
+std::vector<float> seeded_weights(const Job& job, const ParameterLayout& layout);
+
 /// For a job that starts from its seed: writes the frozen tensors, if it has any.
 void write_seeded_frozen(Store& store, const Recipe& recipe);
 

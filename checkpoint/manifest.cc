@@ -89,6 +89,16 @@ std::string checksum_of(const Json& json) { return fmt::format("{:016x}", hash_t
 
 bool is_damage(const std::exception_ptr& error) { return is_error_of<DamagedCheckpoint>(error); }
 
+std::uint64_t identity_of(const Manifest& manifest) {
+  std::vector<std::uint64_t> digests{manifest.progress.step};
+  for (const ShardFile& shard : manifest.shards)
+    digests.insert(digests.end(), shard.digests.begin(), shard.digests.end());
+  if (!manifest.rows.empty()) {
+    for (const RowFile& file : manifest.rows.back().files) digests.push_back(file.digest);
+  }
+  return hash_bytes(std::as_bytes(std::span(digests)));
+}
+
 std::string checkpoint_folder(Step step) {
   return fmt::format("{}/step-{}", kCheckpointsFolder, step);
 }
@@ -118,6 +128,8 @@ void write_manifest(Store& store, const Manifest& manifest) {
   json["shards"] = manifest.shards;
   if (!manifest.rows.empty()) json["rows"] = manifest.rows;
   if (!manifest.eval_history.empty()) json["grading"] = manifest.eval_history;
+  if (!manifest.segments.empty()) json["segments"] = manifest.segments;
+  if (!manifest.ancestors.empty()) json["ancestors"] = manifest.ancestors;
   json["checksum"] = checksum_of(json);
   store.write_text(checkpoint_file(manifest.progress.step, kManifestName), dump(json),
                    Durability::synced);
@@ -140,7 +152,9 @@ Manifest read_manifest(const Store& store, Step step) {
                       .progress = progress_in(json.at("progress")),
                       .shards = json.at("shards"),
                       .rows = json.value("rows", std::vector<RowFileSet>()),
-                      .eval_history = json.value("grading", std::string())};
+                      .eval_history = json.value("grading", std::string()),
+                      .segments = json.value("segments", std::string()),
+                      .ancestors = json.value("ancestors", std::vector<std::uint64_t>())};
     if (manifest.progress.step != step) throw damaged("belongs to another step");
     return manifest;
   } catch (const Json::exception&) {

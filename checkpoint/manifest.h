@@ -38,7 +38,17 @@ struct Manifest {
   std::vector<RowFileSet> rows;
   /// The master's EvalHistory as JSON; it may be empty.
   std::string eval_history;
+  /// With `data.follow`, its SegmentList likewise.
+  std::string segments;
+  /// The identities of the last checkpoints whose rows this one's chain goes on from, oldest first.
+  /// A reader that holds one of those, of step N, needs only the layers after N.
+  std::vector<std::uint64_t> ancestors;
 };
+
+inline constexpr std::size_t kMostAncestors = 256;
+
+/// A digest of what the checkpoint has written itself.
+std::uint64_t identity_of(const Manifest& manifest);
 
 inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
 /// Later checkpoints share row files, so those are in no checkpoint's folder.

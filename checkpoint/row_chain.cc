@@ -6,6 +6,7 @@
 #include <deque>
 #include <numeric>
 
+#include <memory>
 #include "core/base/copy.h"
 
 namespace holdfast {
@@ -95,27 +96,32 @@ std::uint64_t RowChain::ids_within(IdRange range) const {
   return static_cast<std::uint64_t>(ids);
 }
 
-void RowChain::scan_state(IdRange range, const std::function<void(const RowRun&)>& take) const {
-  std::deque<LayerCursor> cursors;
-  for (const std::vector<RowFile>& files : layers_) cursors.emplace_back(store_, files, range);
-  RowRun run;
-  while (true) {
-    const LayerCursor* newest = nullptr;
-    for (const LayerCursor& cursor : cursors) {
-      if (cursor.head() == nullptr) continue;
-      if (newest == nullptr || cursor.head()->id <= newest->head()->id) newest = &cursor;
-    }
-    if (newest == nullptr) break;
-    const RowHead head = *newest->head();
-    if (!has_expired(table_.policy, step_, head.seen)) run.add(head, newest->row());
-    for (LayerCursor& cursor : cursors) {
-      if (cursor.head() != nullptr && cursor.head()->id == head.id) cursor.advance();
-    }
-    if (run.bytes() < kRunBytes) continue;
-    take(run);
+std::function<bool(RowRun&)> RowChain::begin_scan(IdRange range, std::size_t bytes) const {
+  auto cursors = std::make_shared<std::deque<LayerCursor>>();
+  for (const std::vector<RowFile>& files : layers_) cursors->emplace_back(store_, files, range);
+  return [this, cursors, bytes](RowRun& run) {
     run.clear();
-  }
-  take(run);
+    while (run.bytes() < bytes) {
+      const LayerCursor* newest = nullptr;
+      for (const LayerCursor& cursor : *cursors) {
+        if (cursor.head() == nullptr) continue;
+        if (newest == nullptr || cursor.head()->id <= newest->head()->id) newest = &cursor;
+      }
+      if (newest == nullptr) return false;
+      const RowHead head = *newest->head();
+      if (!has_expired(table_.policy, step_, head.seen)) run.add(head, newest->row());
+      for (LayerCursor& cursor : *cursors) {
+        if (cursor.head() != nullptr && cursor.head()->id == head.id) cursor.advance();
+      }
+    }
+    return true;
+  };
+}
+
+void RowChain::scan_state(IdRange range, const std::function<void(const RowRun&)>& take) const {
+  const std::function<bool(RowRun&)> next = begin_scan(range, kRunBytes);
+  RowRun run;
+  for (bool has_more = true; has_more; take(run)) has_more = next(run);
 }
 
 void RowChain::scan(const std::function<void(const RowSet&)>& take) {

@@ -21,6 +21,9 @@ class RowChain final : public SavedTable {
   std::uint64_t ids_within(IdRange range) const;
   /// Calls `take` with all that has not expired within `range`, in order, with optimizer state.
   void scan_state(IdRange range, const std::function<void(const RowRun&)>& take) const;
+  /// The same, at the caller's pace: each call of the result replaces its argument with the next
+  /// `bytes` or so, and is false after the last. The chain must outlive it.
+  std::function<bool(RowRun&)> begin_scan(IdRange range, std::size_t bytes) const;
   /// The floats of a row with its state.
   std::size_t stride() const { return layers_.back().front().stride; }
 

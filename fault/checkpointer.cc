@@ -22,6 +22,13 @@ std::set<Step> without(std::set<Step> steps, const std::set<Step>& others) {
   return steps;
 }
 
+std::vector<std::uint64_t> ancestors_after(const Manifest& manifest) {
+  std::vector<std::uint64_t> ancestors = manifest.ancestors;
+  if (ancestors.size() >= kMostAncestors) ancestors.erase(ancestors.begin());
+  ancestors.push_back(identity_of(manifest));
+  return ancestors;
+}
+
 }  // namespace
 
 Checkpointer::Checkpointer(Context& context, EventLog& event_log, RecordWriter& record_writer,
@@ -38,10 +45,12 @@ Checkpointer::Checkpointer(Context& context, EventLog& event_log, RecordWriter& 
       order_{.ticket = static_cast<Ticket>(context.config.self())},
       settled_(newest()),
       settled_at_(context.now()) {
-  if (context.config.job.eval.every_epochs) read_places();
+  if (context.config.job.eval.every_epochs || context.config.job.data.follow) read_places();
   if (newest() == 0 || !context.config.has_tables()) return;
   try {
-    chain_ = read_manifest(context.store, newest()).rows;
+    const Manifest manifest = read_manifest(context.store, newest());
+    chain_ = manifest.rows;
+    ancestors_ = ancestors_after(manifest);
   } catch (const Error& error) {
     context.log(fmt::format("the next checkpoint will have all rows: {}", error.what()));
   }
@@ -76,8 +85,19 @@ std::span<const RowFileSet> Checkpointer::chain() const {
   return is_sound ? chain_ : std::span<const RowFileSet>();
 }
 
+bool Checkpointer::extends_chain() const {
+  const Job& job = context_.config.job;
+  // Merges keep the changes in a followed job's chain from outweighing what they change.
+  if (job.data.follow) return !chain().empty() && chain().size() < job.checkpoint.max_chain;
+  return is_worth_extending(chain(), job.checkpoint);
+}
+
 bool Checkpointer::advance(const Overview& overview, View view) {
+  if (!is_publishing_) merger_.adopt(chain_);
   if (overview.is_whole) {
+    // A wait for data puts no work at risk, and so brings no checkpoint nearer.
+    if (context_.config.job.data.follow && overview.is_at_limit && overview.step() == newest())
+      settled_at_ = context_.now();
     if (std::exchange(last_step_, overview.step()) != last_step_) last_step_at_ = context_.now();
     if (ordered_in_ == view) settle(overview);
     review_demands(overview);
@@ -99,7 +119,7 @@ bool Checkpointer::advance(const Overview& overview, View view) {
   // The ticket stays if only the step is brought forward, in case the order is taken meanwhile.
   const bool is_same = is_outstanding && !wanted.exactly && !order_.exactly;
   wanted.ticket = is_same ? order_.ticket : successor(order_.ticket);
-  wanted.since = is_worth_extending(chain(), context_.config.job.checkpoint) ? newest() : 0;
+  wanted.since = extends_chain() ? newest() : 0;
   order_ = wanted;
   ordered_in_ = view;
   return true;
@@ -206,22 +226,27 @@ void Checkpointer::publish(Manifest manifest) {
     manifest.eval_history = to_json(eval_history);
   }
 
+  if (context_.config.job.data.follow)
+    manifest.segments = to_json(without_listings(record_writer_.record().segments));
+  if (manifest.rows.size() > 1) manifest.ancestors = ancestors_;
+
   is_publishing_ = true;
+  const std::vector<std::uint64_t> ancestors = ancestors_after(manifest);
   const EpochPosition place = place_in(manifest.progress);
   const std::vector<RowFileSet> rows = manifest.rows;
   context_.runtime.run(
       Background::bulk_io,
-      [&context = context_, manifest = std::move(manifest), kept] {
+      [&context = context_, manifest = std::move(manifest), kept, spared = merger_.files()] {
         // The files may have been pruned since, or be on a disk that only their server can see.
         require_shards(context.store, manifest);
         write_manifest(context.store, manifest);
         try {
-          prune_checkpoints(context.store, manifest, kept);
+          prune_checkpoints(context.store, manifest, kept, spared);
         } catch (const Error& error) {
           context.log(error.what());  // The next checkpoint tries again.
         }
       },
-      [this, step, place, kept, rows](const std::exception_ptr& error) {
+      [this, step, place, kept, rows, ancestors](const std::exception_ptr& error) {
         is_publishing_ = false;
         if (rows.size() > 1 && is_damage(error)) {
           events_.warn(message_of(error) + "; the next checkpoint will have all rows");
@@ -233,6 +258,9 @@ void Checkpointer::publish(Manifest manifest) {
           places_[step] = place;
           std::erase_if(places_, [&](const auto& entry) { return !kept.contains(entry.first); });
           chain_ = rows;
+          ancestors_ = ancestors;
+          merger_.adopt(chain_);
+          if (context_.config.job.data.follow) merger_.start(chain());
           settled_ = record_writer_.change().checkpoint = step;
           record_writer_.change().damaged.erase(step);
           settled_at_ = context_.now();

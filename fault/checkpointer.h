@@ -6,6 +6,7 @@
 #include <set>
 
 #include "checkpoint/manifest.h"
+#include "fault/chain_merger.h"
 #include "fault/checkpoint_interval.h"
 #include "fault/overview.h"
 #include "fault/record_writer.h"
@@ -52,7 +53,7 @@ class Checkpointer {
   const std::string& last_error() const { return last_error_; }
   const std::set<Step>& published() const { return published_; }
   /// How many epochs were complete at a published step, and whether one ended with it. Only a job
-  /// with `eval.every_epochs` knows.
+  /// with `eval.every_epochs` or `data.follow` knows.
   std::uint64_t epochs_at(Step step) const { return place_of(step).epochs; }
   bool ends_epoch(Step step) const { return place_of(step).ends_epoch; }
   /// Warns, and passes the checkpoint over from now on.
@@ -83,6 +84,8 @@ class Checkpointer {
   std::span<const RowFileSet> chain() const;
   /// False if the files do not make a checkpoint with those before them.
   bool link_rows(RowFileSet layer, Manifest& manifest) const;
+  /// Whether the next checkpoint should have only the rows that have changed.
+  bool extends_chain() const;
   void settle(const Overview& overview);
   void publish(Manifest manifest);
   void discard(Step step, const std::string& error);
@@ -102,6 +105,9 @@ class Checkpointer {
   std::set<Step> published_;
   std::map<Step, EpochPosition> places_;
   std::vector<RowFileSet> chain_;
+  /// The ancestors of a checkpoint that extends `chain_`.
+  std::vector<std::uint64_t> ancestors_;
+  ChainMerger merger_{context_, [this](Step step) { distrust(step); }};
   /// No chain that began by this step is extended.
   Step distrusted_ = 0;
   std::string first_damage_;

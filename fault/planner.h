@@ -44,6 +44,11 @@ class Planner {
   /// Makes the next `advance` send the plan, changed or not.
   void touch() { is_changed_ = true; }
   void set_limit(const Limit& limit) { is_changed_ |= std::exchange(plan_.limit, limit) != limit; }
+  void set_segment(const std::optional<Segment>& segment) {
+    if (plan_.segment == segment) return;
+    plan_.segment = segment;
+    is_changed_ = true;
+  }
   /// True if there is a new plan to send.
   bool advance(const Overview& overview);
 

@@ -123,6 +123,7 @@ MasterRecord record_in(const Json& json) {
   // Format 1 has neither.
   record.last_seen_in = json.value("last_seen_in", Timeline::none);
   record.last_seen_at = json.value("last_seen_at", Step{0});
+  record.segments = segment_list_from_json(json.value("segments", ""));
   if (const Json& step = json.at("went_back_to"); !step.is_null())
     record.went_back_to = step.get<Step>();
   for (const Json& lost : json.at("casualties")) {
@@ -156,6 +157,7 @@ std::string to_json(const MasterRecord& record) {
                {"checkpoint", record.checkpoint},
                {"damaged", record.damaged},
                {"grading", eval_history_fields(record.eval_history)},
+               {"segments", to_json(record.segments)},
                {"went_back_to", record.went_back_to ? Json(*record.went_back_to) : Json()},
                {"started", record.started},
                {"began", milestone_fields(record.began)},
@@ -208,8 +210,10 @@ MasterRecord for_new_run(const MasterRecord& last, bool holders_may_survive) {
   MasterRecord record{.placement = last.placement,
                       .backed = last.backed,
                       .checkpoint = last.checkpoint,
-                      .eval_history = last.eval_history};
+                      .eval_history = last.eval_history,
+                      .segments = last.segments};
   if (!holders_may_survive) {
+    record.segments = without_listings(last.segments);
     record.placement.shards.clear();
     record.placement.group = {};
     record.backed.clear();

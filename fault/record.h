@@ -8,6 +8,7 @@
 #include "core/protocol/plan.h"
 #include "core/storage/store.h"
 #include "fault/crash_loop.h"
+#include "fault/segment_list.h"
 #include "report/result.h"
 
 namespace holdfast {
@@ -66,6 +67,7 @@ struct MasterRecord {
   Step checkpoint = 0;
   std::set<Step> damaged;
   EvalHistory eval_history;
+  SegmentList segments;
   /// The --from-step that this run has applied, and need not apply again if it is resumed.
   std::optional<Step> went_back_to;
   /// When this run was started, in seconds since 1970.

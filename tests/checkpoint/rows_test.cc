@@ -3,6 +3,7 @@
 #include <map>
 
 #include "checkpoint/catalogue.h"
+#include "checkpoint/layer_merge.h"
 #include "checkpoint/row_chain.h"
 #include "checkpoint/shard_file.h"
 #include "core/job/job_file.h"
@@ -105,6 +106,23 @@ class SavedRows : public testing::Test {
 TEST_F(SavedRows, AreReadByAnyNumberOfServersFromLayersThatOthersWrote) {
   for (Step step = 1; step < 10; ++step) {
     save(step, step - 1, 1 + (step % 4));
+    expect_rows_of(step);
+  }
+}
+
+TEST_F(SavedRows, AreTheSameAfterAnyNeighbouringLayersHaveBeenMerged) {
+  const std::vector<TableLayout> tables{
+      {.name = "t", .width = 1, .policy = {.expire_after_steps = kLifetime}}};
+  for (Step step = 1; step < 12; ++step) {
+    if (chain_.size() == 4) {
+      const auto inputs = std::span(chain_).subspan(step % 3, 2);
+      LayerMerge merge(store_, tables, inputs, {.run = 500, .page = 100});
+      while (merge.advance()) {
+      }
+      inputs.back() = merge.result();
+      chain_.erase(chain_.begin() + static_cast<std::ptrdiff_t>(step % 3));
+    }
+    save(step, step - 1, 1 + (step % 3));
     expect_rows_of(step);
   }
 }
