@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/storage/model_directory.h"
+#include "launch/followed_data.h"
 #include "launch/host_job.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
@@ -14,6 +15,7 @@
 #include "launch/supervisor/host.h"
 #include "launch/supervisor/rate_check.h"
 #include "model/warm_start/warm_start.h"
+#include "report/event.h"
 
 namespace holdfast {
 namespace {
@@ -52,6 +54,9 @@ void describe_resume(const DirectoryState& state, Console& console) {
 }
 
 CheckedJob check_here(Job job, const std::optional<std::string>& model_dir) {
+  // A check does not wait for data, as training does.
+  if (job.data.follow && !(model_dir && recipe_of_saved_work(*model_dir, job.cluster)))
+    first_segment(job, unix_time(), {});
   const auto [text, config] = described_cluster();
   if (!config.cluster) return check_local_job(job, {}, model_dir).checked;
   const ClusterSpec spec = settle_configured_job(job, {}, text, model_dir);

@@ -14,6 +14,8 @@
 #include "core/storage/url.h"
 #include "data/listing.h"
 #include "data/patterns.h"
+#include "data/segments.h"
+#include "launch/followed_data.h"
 #include "launch/memory.h"
 #include "launch/stored_job.h"
 #include "launch/supervisor/host.h"
@@ -107,12 +109,14 @@ PreparedJob CheckedJob::prepare(const ClusterSpec& spec) const {
 }
 
 void run_builtin_replica() {
-  run_replica([](const Recipe& recipe, const ReplicaDevice& device) {
-    std::optional<ModelGpu> gpu;
-    if (device.gpu)
-      gpu = {.gpu = device.gpu, .holds_weights = device.holds_weights, .log = device.log};
-    return make_builtin_provider(recipe.job, std::move(gpu));
-  });
+  run_replica(
+      [](const Recipe& recipe, const ReplicaDevice& device) {
+        std::optional<ModelGpu> gpu;
+        if (device.gpu)
+          gpu = {.gpu = device.gpu, .holds_weights = device.holds_weights, .log = device.log};
+        return make_builtin_provider(recipe.job, std::move(gpu));
+      },
+      {}, watch_segments);
 }
 
 std::string CheckedJob::summary() const {
@@ -150,7 +154,11 @@ std::vector<std::string> CheckedJob::notes() const {
         fmt::format("a server on this host may spend {} on tables (cluster.ps_memory_gb)",
                     in_bytes(table_bytes)));
   }
-  if (!job.data.has_eval()) {
+  if (job.data.follow) {
+    lines.push_back(
+        printable(fmt::format("following {}: each segment is scored, trained on once, and saved",
+                              fmt::join(job.data.train.patterns, ", "))));
+  } else if (!job.data.has_eval()) {
     lines.emplace_back("no data.eval or data.holdout, so the model will not be evaluated");
   }
   if (!device_note.empty()) lines.push_back(device_note);
@@ -165,7 +173,9 @@ std::vector<Split> splits_read_by(const std::vector<Task>& tasks) {
   return has(Role::evaluator) ? std::vector{Split::eval} : std::vector<Split>{};
 }
 
-CheckedJob check_job(Job job, const Needs& needs) {
+namespace {
+
+CheckedJob check_listed_job(Job job, const Needs& needs) {
   CheckedJob checked{.job = std::move(job), .began = unix_time()};
   const Duration timeout = from_seconds(checked.job.cluster.wait_seconds);
   const auto adopted = checked.job.data.train.listing;
@@ -206,7 +216,7 @@ CheckedJob check_job(Job job, const Needs& needs) {
       checked.inheritance = inherit(checked.job, needs.model_dir, !needs.splits.empty());
     });
   }
-  if (problems.empty() && needs.model_dir && !needs.splits.empty()) {
+  if (problems.empty() && needs.model_dir && !needs.splits.empty() && !checked.job.data.follow) {
     const std::optional<Job> last = stored_job(*needs.model_dir, checked.job.cluster);
     if (last) checked.job.data.train.last_listing = last->data.train.listing;
   }
@@ -234,6 +244,43 @@ CheckedJob check_job(Job job, const Needs& needs) {
     checked.device_note = describe_devices(checked.job, checked.gpus, needs.replicas.workers);
   }
   return checked;
+}
+
+/// It is checked as a job of its first segment, or if it has begun, without any training data.
+CheckedJob check_followed_job(Job job, Needs needs) {
+  const double began = unix_time();
+  const std::vector<std::string> patterns = job.data.train.patterns;
+  const bool is_running = job.data.train.listing != nullptr;
+  const std::optional<Recipe> saved = resume_features(job, needs.model_dir);
+  if (std::erase(needs.splits, Split::train) > 0 && saved) {
+    // Only to find a wrong path now.
+    const StartupWatchdog watchdog("the files of data.train",
+                                   from_seconds(job.cluster.wait_seconds));
+    watch_segments(job)->scan();
+  }
+  if (!saved && !is_running) {
+    // These need no data, and so should not wait for any.
+    describe_model(job);
+    if (needs.model_dir) check_model_dir(*needs.model_dir);
+    const Log say = [](std::string_view line) { StandardConsole(false).say(line); };
+    job.data.train.patterns = {first_segment(job, began, say)};
+    needs.splits.insert(needs.splits.begin(), Split::train);
+  }
+  CheckedJob checked = check_listed_job(std::move(job), needs);
+  checked.job.data.train.patterns = patterns;
+  checked.began = began;
+  checked.data.train_files = followed_stamps();
+  checked.data.train_examples = 0;
+  if (saved) checked.data.train_rows = saved->train_rows;
+  return checked;
+}
+
+}  // namespace
+
+CheckedJob check_job(Job job, const Needs& needs) {
+  const bool follows = job.data.follow && !needs.splits.empty();
+  return follows ? check_followed_job(std::move(job), needs)
+                 : check_listed_job(std::move(job), needs);
 }
 
 void check_model_dir(const std::string& model_dir) {

@@ -67,7 +67,8 @@ std::vector<Split> splits_read_by(const std::vector<Task>& tasks);
 
 /// Checks the model and all of `needs`. A listing that the job has already is kept, and compared
 /// with this host's files. It says so if it is slow, and ends the process after
-/// `cluster.wait_seconds`. Throws InputError, with every problem that it finds.
+/// `cluster.wait_seconds`. A job with `data.follow` waits for its first segment, however long that
+/// takes. Throws InputError, with every problem that it finds.
 CheckedJob check_job(Job job, const Needs& needs);
 
 /// Passes on the survey's lines, and ends the process if the survey outlasts `timeout`.

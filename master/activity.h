@@ -18,7 +18,10 @@ struct Activity {
     writing_export,
     writing_best,
     awaiting_evaluator,
-    evaluating
+    evaluating,
+    listing_segment,
+    /// Nothing is wrong however long it lasts.
+    awaiting_data
   };
 
   /// How far the activity has come. A value that has not been seen lately shows that the job has

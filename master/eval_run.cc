@@ -18,6 +18,14 @@ EvalRun EvalRun::of_checkpoint(Context& context, const Membership& membership, S
   return {context, membership, request, false};
 }
 
+EvalRun EvalRun::of_segment(Context& context, const Membership& membership, Step step,
+                            Segment segment) {
+  const Evaluate request{.checkpoint = step,
+                         .max_examples = context.config.job.eval.max_examples,
+                         .segment = std::move(segment)};
+  return {context, membership, request, false};
+}
+
 EvalRun EvalRun::of_best(Context& context, const Membership& membership) {
   const Evaluate request{.is_of_best = true, .max_examples = context.config.job.eval.max_examples};
   return {context, membership, request, false};

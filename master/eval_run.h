@@ -34,6 +34,9 @@ class EvalRun {
   static EvalRun of_export(Context& context, const Membership& membership);
   /// Evaluates a checkpoint on `eval.max_examples`, on one replica.
   static EvalRun of_checkpoint(Context& context, const Membership& membership, Step step);
+  /// The same on a segment's examples. `step` may be 0.
+  static EvalRun of_segment(Context& context, const Membership& membership, Step step,
+                            Segment segment);
   /// Evaluates best/ on `eval.max_examples`, on one replica.
   static EvalRun of_best(Context& context, const Membership& membership);
 

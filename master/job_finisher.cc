@@ -223,7 +223,8 @@ void JobFinisher::await_evaluation() {
   }
   const auto& [totals, scores, images] = outcome->output;
   result_.set_eval(context_.config.model, totals, scores);
-  if (result_.export_step == result_.steps) {
+  // A followed job's curves are of its segments.
+  if (result_.export_step == result_.steps && !context_.config.job.data.follow) {
     events_.note_evaluation(result_.steps, totals.examples, result_.eval, images);
   } else {
     events_.note_evaluation(result_.export_step, totals.examples, result_.eval);

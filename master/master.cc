@@ -36,7 +36,10 @@ Master::Master(Context& context, Console& console, MasterOptions options)
       checkpointer_(
           context, events_, record_writer_, std::move(options.recipe),
           list_checkpoints(context.store),
-          [this](Step step) { return eval_scheduler_.pins(step) || finisher_.last_step() == step; },
+          [this](Step step) {
+            return eval_scheduler_.pins(step) || finisher_.last_step() == step ||
+                   (segment_scheduler_ && segment_scheduler_->pins(step));
+          },
           [this] { reconcile(); }),
       planner_(context, events_, record_writer_, membership_, checkpointer_, *topology_,
                options.replica_counts),
@@ -51,6 +54,11 @@ Master::Master(Context& context, Console& console, MasterOptions options)
       monitor_(context, events_, record_writer_, membership_, planner_, checkpointer_,
                options.train_examples, std::move(options.url)),
       is_late_(context.store.size(kResultFile).has_value()) {
+  if (context.config.job.data.follow) {
+    expect(options.segments != nullptr, "a job that follows its data has a source of segments");
+    segment_scheduler_.emplace(context, events_, record_writer_, membership_, checkpointer_,
+                               std::move(options.segments), [this] { reconcile(); });
+  }
   for (const ShardPlacement& shard : planner_.plan().placement.shards) {
     membership_.presume(shard.primary, context.now());
     if (shard.follower) membership_.presume(*shard.follower, context.now());
@@ -123,6 +131,10 @@ bool Master::hear(Replica& replica, const WorkerReport& report) {
         describe(replica.identity)));
   }
   replica.work = report;
+  // A worker that is late may miss files that were rightly deleted.
+  const std::optional<Segment>& segment = planner_.plan().segment;
+  if (report.segment && (!segment || segment->number != report.segment))
+    replica.work.bad_input.clear();
   // The output comes once for each request, and heartbeats go without.
   if (is_same_task && !has_output) replica.work.evaluation.output = std::move(before.output);
   monitor_.hear(replica);
@@ -245,6 +257,12 @@ void Master::reconcile() {
   } while (!stop_ && knows_who_stays && departures_.advance());
 
   if (!stop_) eval_scheduler_.advance(overview(), finisher_.last_step());
+  if (segment_scheduler_) {
+    stop_ ? segment_scheduler_->note_checkpoints()
+          : segment_scheduler_->advance(overview(), finisher_.has_begun());
+    planner_.set_segment(segment_scheduler_->segment());
+    monitor_.set_backlog(segment_scheduler_->backlog());
+  }
   planner_.set_limit(limit());
   const Overview seen = overview();
   monitor_.observe(seen);
@@ -270,7 +288,7 @@ void Master::reconcile() {
 
 Limit Master::limit() const {
   if (finisher_.last_step()) return {.steps = 0};
-  Limit limit = eval_scheduler_.limit();
+  Limit limit = segment_scheduler_ ? segment_scheduler_->limit() : eval_scheduler_.limit();
   if (!is_full_) return limit;
   // The tables must not go on growing while they are saved.
   const Step standstill = nearest_standstill(overview());
@@ -282,6 +300,7 @@ Activity Master::activity(const Overview& overview) const {
   if (stop_) return {{Activity::Kind::stopping}, "saving before it stops"};
   if (Activity ending = finisher_.activity(); !ending.is_training() || !overview.is_at_limit)
     return ending;
+  if (segment_scheduler_) return segment_scheduler_->activity();
   return eval_scheduler_.activity().value_or(
       Activity{{Activity::Kind::saving_to_evaluate}, "saving this step to evaluate it"});
 }
@@ -350,6 +369,9 @@ std::optional<Result> Master::find_failure(const Overview& overview) {
   }
   if (const std::string& failure = eval_scheduler_.failure(); !failure.empty()) {
     begin_to_stop(tells_of_outage(failure) ? kStopped : kFailed, failure);
+  }
+  if (segment_scheduler_ && !segment_scheduler_->failure().empty()) {
+    begin_to_stop(kFailed, segment_scheduler_->failure());
   }
   if (std::optional<std::string> cause = crash_policy_.advance(overview)) {
     if (std::optional<Result> exported = settle_for_export(*cause)) return exported;

@@ -15,6 +15,7 @@
 #include "master/job_finisher.h"
 #include "master/monitor.h"
 #include "master/result_writer.h"
+#include "master/segment_scheduler.h"
 
 namespace holdfast {
 
@@ -31,6 +32,8 @@ struct MasterOptions {
   std::shared_ptr<JobObserver> observer = std::make_shared<JobObserver>();
   /// The address of the live page; empty if there is none.
   std::string url;
+  /// For a job with `data.follow`.
+  std::shared_ptr<SegmentSource> segments;
 };
 
 /// The master: it owns membership, gives out shards and lanes, orders checkpoints, and ends the
@@ -108,6 +111,8 @@ class Master final : public Actor {
   CrashPolicy crash_policy_;
   Departures departures_;
   EvalScheduler eval_scheduler_;
+  /// Nothing unless the job follows its data.
+  std::optional<SegmentScheduler> segment_scheduler_;
   JobFinisher finisher_;
   Monitor monitor_;
 

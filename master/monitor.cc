@@ -78,10 +78,10 @@ double Monitor::fraction_done(const Progress& progress) const {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
   double fraction = train.max_steps ? ratio(progress.step, *train.max_steps) : 0;
-  if (train.epochs) {
+  if (const std::optional<std::uint64_t> limit = epoch_limit(train)) {
     const double epochs = train_examples_ > 0 ? ratio(progress.examples, train_examples_)
                                               : static_cast<double>(progress.epoch);
-    fraction = std::max(fraction, epochs / static_cast<double>(*train.epochs));
+    fraction = std::max(fraction, epochs / static_cast<double>(*limit));
   }
   return std::min(fraction, 1.0);
 }
@@ -125,6 +125,9 @@ void Monitor::show(const Overview& overview, const Activity& activity,
   if (aside && aside->mark != activity.mark) line += "; " + aside->text;
   events_.console().draw_bar(status_.fraction_done, line);
   if (!lines_.is_due(now)) return;
+  // Data may take days to come.
+  const bool is_repeat = std::exchange(last_line_, line) == line;
+  if (is_repeat && activity.mark.kind == Activity::Kind::awaiting_data) return;
   if (!events_.console().is_terminal()) events_.console().say(line);
   context_.log(line);
   if (is_training_ && status_.loss) {
@@ -138,6 +141,7 @@ void Monitor::show(const Overview& overview, const Activity& activity,
 // Cycling through the same few activities, as when a replica is restarted at each try, is no
 // movement.
 void Monitor::note_activity(const Activity& activity) {
+  if (activity.mark.kind == Activity::Kind::awaiting_data) recent_activities_.clear();
   if (std::ranges::count(recent_activities_, activity.mark) > 0) return;
   if (recent_activities_.size() == kRecentActivities) recent_activities_.pop_front();
   recent_activities_.push_back(activity.mark);
@@ -147,7 +151,8 @@ void Monitor::note_activity(const Activity& activity) {
 void Monitor::update_status(const Overview& overview, const Activity& activity) {
   status_.activity = activity.text;
   is_training_ = false;
-  const bool is_moving = latest_ && still_for() < kNoticeable;
+  const bool is_moving =
+      latest_ && still_for() < kNoticeable && activity.mark.kind != Activity::Kind::awaiting_data;
   if (activity.is_training()) {
     const std::optional<std::string> wanted =
         is_moving ? std::nullopt : planner_.waiting_for(overview);
@@ -220,8 +225,9 @@ std::string Monitor::caption() const {
     text += ": " + status_.activity;
     return waited < kNoticeable ? text : fmt::format("{} ({})", text, to_string(waited));
   }
-  text += fmt::format(", epoch {}", status_.epoch + 1);
-  if (const auto epochs = context_.config.job.train.epochs) text += fmt::format("/{}", *epochs);
+  text += fmt::format(", {} {}", status_.backlog ? "segment" : "epoch", status_.epoch + 1);
+  if (const auto epochs = epoch_limit(context_.config.job.train))
+    text += fmt::format("/{}", *epochs);
   if (status_.loss) text += fmt::format(", loss {:.4g}", *status_.loss);
   if (status_.examples_per_second > 0) {
     text += fmt::format(", {} examples/s", with_commas(std::llround(status_.examples_per_second)));

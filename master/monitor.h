@@ -28,6 +28,7 @@ class Monitor {
   }
   /// Notes how far training has come. Cheap enough for every report.
   void observe(const Overview& overview);
+  void set_backlog(Backlog backlog) { status_.backlog = std::move(backlog); }
   /// Writes and draws what is due. `activity` is what the job does if it is not training, and
   /// `aside` what it does beside that.
   void show(const Overview& overview, const Activity& activity,
@@ -74,6 +75,7 @@ class Monitor {
   /// When the job last moved, on the clock of `awake_for`.
   Duration moved_at_{};
   Cadence lines_;
+  std::string last_line_;
   Instant write_due_;
   Revision written_under_ = Revision::none;
   /// What the job was doing when the stall under way was reported.

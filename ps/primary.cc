@@ -23,6 +23,7 @@ Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> st
 void Primary::adopt(const Plan& plan) {
   const Placement& placement = plan.placement;
   order_->restart_wait();
+  if (context_.config.job.data.follow && committer_.is_over()) reporter_.leave_out_wait();
   committer_.set_limit(plan.limit);
   if (std::exchange(view_, placement.view) != placement.view) {
     is_only_shard_ = placement.shards.size() + (placement.group.members.empty() ? 0 : 1) == 1;

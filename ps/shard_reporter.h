@@ -20,6 +20,8 @@ class ShardReporter {
   /// A push came from a worker that has acted on the plan `revision`.
   void on_push(Revision revision) { pushed_under_ = std::max(pushed_under_, revision); }
   void on_committed();
+  /// The time since the last update went on waiting for data, which is no pause and no step.
+  void leave_out_wait() { last_commit_ = context_.now(); }
 
   /// The master should hear of this shard before the next heartbeat.
   void add_news() { has_news_ = true; }

@@ -26,6 +26,12 @@ void expose_training(const History& history, Exposition& out) {
   out.metric("checkpoint_step", "The step of the newest checkpoint.").sample(status.checkpoint);
   out.metric("copies", "Copies of every parameter that could serve it.").sample(status.copies);
   out.metric("recoveries_total", "Replicas lost in this run.").sample(status.recoveries);
+  if (status.backlog) {
+    out.metric("backlog_segments", "Segments that no checkpoint has passed.")
+        .sample(status.backlog->segments);
+    out.metric("backlog_seconds", "How long the first of those has waited.")
+        .sample(status.backlog->seconds);
+  }
   if (!status.evaluation) return;
   out.metric("eval_step", "The step that was last evaluated.").sample(status.evaluation->step);
   out.metric("eval", "The scores of that step.");

@@ -128,6 +128,11 @@ Status status_in(const Json& json) {
                 .evaluation = evaluated_in(json.value("evaluation", Json()))};
   if (const Json url = json.value("url", Json()); url.is_string())
     status.url = url.get<std::string>();
+  if (const Json backlog = json.value("backlog", Json()); !backlog.is_null()) {
+    status.backlog = {.segments = backlog.at("segments"),
+                      .seconds = backlog.at("seconds"),
+                      .last_saved = backlog.at("last_saved")};
+  }
   if (!json.at("loss").is_null()) status.loss = json.at("loss").get<double>();
   for (const Json& replica : json.at("replicas")) {
     status.replicas.push_back({.name = replica_name_in(replica),
@@ -159,29 +164,47 @@ Json status_fields(const Status& status) {
   if (const std::optional<Bottleneck> found = find_bottleneck(status.replicas)) {
     bottleneck = {{"part", to_string(found->part)}, {"text", found->text}};
   }
-  return {{"state", to_string(status.state)},
-          {"activity", status.activity},
-          {"step", status.step},
-          {"epoch", status.epoch},
-          {"fraction_done", status.fraction_done},
-          {"loss", status.loss ? Json(*status.loss) : Json()},
-          {"learning_rate", status.learning_rate},
-          {"examples_per_second", status.examples_per_second},
-          {"evaluation", evaluated_fields(status.evaluation)},
-          {"step_time", step_time_fields(mean_step_time(status.replicas))},
-          {"bottleneck", bottleneck},
-          {"checkpoint", status.checkpoint},
-          {"copies", status.copies},
-          {"recoveries", status.recoveries},
-          {"url", status.url.empty() ? Json() : Json(status.url)},
-          {"replicas", replicas}};
+  Json json{{"state", to_string(status.state)},
+            {"activity", status.activity},
+            {"step", status.step},
+            {"epoch", status.epoch},
+            {"fraction_done", status.fraction_done},
+            {"loss", status.loss ? Json(*status.loss) : Json()},
+            {"learning_rate", status.learning_rate},
+            {"examples_per_second", status.examples_per_second},
+            {"evaluation", evaluated_fields(status.evaluation)},
+            {"step_time", step_time_fields(mean_step_time(status.replicas))},
+            {"bottleneck", bottleneck},
+            {"checkpoint", status.checkpoint},
+            {"copies", status.copies},
+            {"recoveries", status.recoveries},
+            {"url", status.url.empty() ? Json() : Json(status.url)},
+            {"replicas", replicas}};
+  if (const std::optional<Backlog>& backlog = status.backlog) {
+    json["backlog"] = {{"segments", backlog->segments},
+                       {"seconds", backlog->seconds},
+                       {"last_saved", backlog->last_saved}};
+  }
+  return json;
 }
 
 std::string to_json(const Status& status) { return dump(status_fields(status)); }
 
 std::string to_text(const Status& status) {
   std::string text = line(to_string(status.state), status.activity);
-  text += line("step", fmt::format("{} ({:.0f}%)", status.step, 100 * status.fraction_done));
+  const bool is_endless = status.backlog && status.fraction_done == 0;
+  text += line("step", is_endless
+                           ? std::to_string(status.step)
+                           : fmt::format("{} ({:.0f}%)", status.step, 100 * status.fraction_done));
+  if (const std::optional<Backlog>& backlog = status.backlog) {
+    text += line("segments", fmt::format("{} trained{}{}", with_commas(status.epoch),
+                                         backlog->last_saved.empty() ? "" : "; saved up to ",
+                                         backlog->last_saved));
+    text += line("behind", backlog->segments == 0
+                               ? "no"
+                               : fmt::format("{}, {}", counted(backlog->segments, "segment"),
+                                             to_string(from_seconds(backlog->seconds))));
+  }
   if (status.loss) {
     text += line("loss", fmt::format("{:.4g} at a learning rate of {:.3g}", *status.loss,
                                      status.learning_rate));

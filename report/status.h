@@ -58,6 +58,16 @@ struct ReplicaStatus {
   std::optional<StepTime> step_time;
 };
 
+/// How far a job with `data.follow` is behind its data.
+struct Backlog {
+  /// The segments that have arrived, and that the newest checkpoint has not passed.
+  std::uint64_t segments = 0;
+  /// How long the first of those has waited.
+  double seconds = 0;
+  /// The last segment that it has passed; empty if none.
+  std::string last_saved;
+};
+
 /// A job as `holdfast status` shows it. The master writes it several times a second.
 struct Status {
   JobState state = JobState::running;
@@ -80,6 +90,9 @@ struct Status {
   std::optional<Evaluated> evaluation;
   /// The live page's address; empty if there is none.
   std::string url;
+  /// Only for a job with `data.follow`, whose epochs are segments and whose evaluations are of
+  /// those.
+  std::optional<Backlog> backlog;
 };
 
 std::string to_json(const Status& status);

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/storage/file_names.h"
 #include "core/storage/outage.h"
+#include "worker/segment_weights.h"
 
 namespace holdfast {
 
@@ -25,6 +26,7 @@ void Evaluator::start(const Task& task) {
   owes_output_ = true;
   examples_ = 0;
   advanced_ = context_.now();
+  if (task.request.segment) server_rows_.begin(plan_.placement, task.request.checkpoint.value());
   auto output = std::make_shared<EvalOutput>();
   context_.runtime.run(
       Background::compute,
@@ -36,6 +38,7 @@ void Evaluator::start(const Task& task) {
       [this, output](const std::exception_ptr& error) {
         // The master would take a report for the last word. A replica that ends is asked again.
         if (is_outage(error)) std::rethrow_exception(error);
+        server_rows_.end();
         report_.is_done = true;
         report_.examples = output->result.examples;
         if (error) {
@@ -58,7 +61,24 @@ SavedWeights Evaluator::open_weights(const Evaluate& request) const {
   return SavedWeights::of_export(store, request.is_of_best ? kBestFolder : kExportFolder, layout);
 }
 
+EvalOutput Evaluator::score_segment(const Evaluate& request) {
+  const std::unique_ptr<WeightReader> weights =
+      open_segment_weights(context_, request.checkpoint.value(), server_rows_);
+  replace_data(provider_.open_segment(request.segment.value()));
+  EvalOutput output;
+  try {
+    output.result = data_->evaluate(*weights, {.max_examples = request.max_examples}, examples_);
+  } catch (const Error&) {
+    replace_data(nullptr);
+    throw;
+  }
+  replace_data(nullptr);
+  output.scores = provider_.score(PartSums{std::exchange(output.result.sums, {})});
+  return output;
+}
+
 EvalOutput Evaluator::evaluate(const Evaluate& request) {
+  if (request.segment) return score_segment(request);
   const ProcessConfig& config = context_.config;
   if (loaded_for_ != request.task.run) {
     loaded_for_ = 0;

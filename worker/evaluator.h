@@ -9,6 +9,7 @@
 
 #include "checkpoint/loaded_weights.h"
 #include "core/protocol/actor.h"
+#include "worker/server_rows.h"
 
 namespace holdfast {
 
@@ -16,9 +17,19 @@ namespace holdfast {
 /// Whatever goes wrong is reported, and costs no process. Its calls are for the node's thread.
 class Evaluator {
  public:
-  /// `provider` must outlive the evaluator. `on_done` is called after each task.
-  Evaluator(Context& context, const Provider& provider, std::function<void()> on_done)
-      : context_(context), provider_(provider), on_done_(std::move(on_done)) {}
+  /// `provider` and `plan`, which the caller keeps current, must outlive the evaluator. `wake` is
+  /// that
+  /// of a Workload. `on_done` is called after each task.
+  Evaluator(Context& context, const Provider& provider, const Plan& plan,
+            const std::function<void()>& wake, std::function<void()> on_done)
+      : context_(context),
+        provider_(provider),
+        plan_(plan),
+        on_done_(std::move(on_done)),
+        server_rows_(context, wake) {}
+
+  /// The owner must pass its events on to these.
+  ServerRows& server_rows() { return server_rows_; }
 
   /// `sums` is the request's payload, which only a merge has.
   void take(const Evaluate& request, const Payload& sums);
@@ -33,12 +44,15 @@ class Evaluator {
 
   void start(const Task& task);
   EvalOutput evaluate(const Evaluate& request);
+  EvalOutput score_segment(const Evaluate& request);
   SavedWeights open_weights(const Evaluate& request) const;
   void replace_data(std::unique_ptr<PartEvaluator> data);
 
   Context& context_;
   const Provider& provider_;
+  const Plan& plan_;
   std::function<void()> on_done_;
+  ServerRows server_rows_;
 
   /// The report without its output, which is in `output_`.
   EvaluationReport report_{.is_done = true};

@@ -10,6 +10,7 @@
 
 #include "core/base/buffer.h"
 #include "core/base/rows.h"
+#include "core/params/layout.h"
 
 namespace holdfast {
 
@@ -48,5 +49,9 @@ class RowChannel {
   const std::vector<Lookup>* request_ = nullptr;
   std::span<const Payload> answer_;
 };
+
+/// Copies the shards' answers to a pull of rows into the lookups, by slice and table, that asked.
+void copy_rows(std::span<const TableLayout> tables, std::span<const Payload> shards,
+               std::span<std::vector<Lookup>> slices);
 
 }  // namespace holdfast

@@ -11,7 +11,7 @@ SliceInput::SliceInput(SliceComputer& computer, std::span<const TableLayout> tab
                        RowChannel& channel, Clock clock)
     : computer_(computer), tables_(tables), clock_(clock) {
   const auto pull = [this, &channel](std::vector<Lookup>& lookups) {
-    copy_rows(channel.pull(lookups), {&lookups, 1});
+    copy_rows(tables_, channel.pull(lookups), {&lookups, 1});
   };
   reads_first_ = !tables.empty() && !computer.take_row_source(pull);
 }
@@ -36,27 +36,6 @@ void SliceInput::read_all(std::vector<SliceReport>& slices) {
 void SliceInput::read_ahead(std::vector<SliceReport> slices) {
   read_all(slices);
   ahead_ = std::move(slices);
-}
-
-// Each shard has a run of each list of ids, and its answer is those runs' rows, end to end.
-void SliceInput::copy_rows(std::span<const Payload> shards,
-                           std::span<std::vector<Lookup>> slices) const {
-  for (std::size_t shard = 0; shard < shards.size(); ++shard) {
-    const IdRange range = IdRange::of(shard_at(shard), shards.size());
-    std::span<const float> rest = shards[shard].values();
-    for (std::vector<Lookup>& lookups : slices) {
-      for (std::size_t table = 0; table < tables_.size(); ++table) {
-        const std::vector<RowId>& ids = lookups[table].gradient.ids;
-        const std::span<const RowId> run = range.within(ids);
-        const std::size_t width = tables_[table].width;
-        const std::size_t floats = run.size() * width;
-        const auto first = static_cast<std::size_t>(run.data() - ids.data());
-        expect(floats <= rest.size(), "a shard answers for every id");
-        std::copy_n(rest.data(), floats, lookups[table].rows.data() + (first * width));
-        rest = rest.subspan(floats);
-      }
-    }
-  }
 }
 
 SliceInput::Ready SliceInput::prepare(std::size_t index, SliceReport& slice) {

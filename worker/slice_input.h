@@ -37,7 +37,7 @@ class SliceInput {
   }
   /// Copies the shards' answers into the lookups of the first `slices`.
   void take_rows(std::span<const Payload> shards, std::size_t slices) {
-    copy_rows(shards, std::span(lookups_).first(slices));
+    copy_rows(tables_, shards, std::span(lookups_).first(slices));
   }
 
   /// A slice that is ready to compute.
@@ -52,7 +52,6 @@ class SliceInput {
 
  private:
   void read(std::size_t slot, SliceReport& slice);
-  void copy_rows(std::span<const Payload> shards, std::span<std::vector<Lookup>> slices) const;
 
   SliceComputer& computer_;
   std::span<const TableLayout> tables_;

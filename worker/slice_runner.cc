@@ -31,6 +31,9 @@ SliceRunner::SliceRunner(Context& context, const Workload& workload, std::functi
 
 void SliceRunner::start(std::span<const SliceRequest> requests, Step version,
                         std::span<const Payload> weights, EarlyPieces pieces, Fence fence) {
+  switch_segment();
+  expect(!context_.config.job.data.follow || segment_ == requests.front().from.epoch,
+         "a slice is of the plan's segment");
   if (is_abandoned_ || version != version_) forget_weights();
   is_abandoned_ = has_result_ = false;
   is_new_task_ = true;
@@ -48,6 +51,25 @@ void SliceRunner::start(std::span<const SliceRequest> requests, Step version,
   stopwatch_.begin_task(version, context_.now());
   channel_.open();
   pipeline_->input.reads_first() ? start_reading() : start_computing();
+}
+
+void SliceRunner::use_segment(std::optional<Segment> segment) {
+  wanted_segment_ = std::move(segment);
+  has_new_segment_ = true;
+  switch_segment();
+}
+
+void SliceRunner::switch_segment() {
+  if (!is_ready_ || stage_ != Stage::idle || !std::exchange(has_new_segment_, false)) return;
+  segment_ = wanted_segment_ ? std::optional(wanted_segment_->number) : std::nullopt;
+  bad_input_.clear();
+  repeats_lanes_ = false;
+  context_.runtime.run(
+      Background::compute,
+      [this, segment = wanted_segment_] { pipeline_->computer->use_segment(segment); },
+      [](const std::exception_ptr& error) {
+        if (error) std::rethrow_exception(error);
+      });
 }
 
 void SliceRunner::start_reading() {
@@ -190,6 +212,7 @@ void SliceRunner::conclude(const std::exception_ptr& error) {
 void SliceRunner::finish(const std::exception_ptr& error) {
   stage_ = Stage::idle;
   bad_input_ = bad_input_or_rethrow(error);
+  switch_segment();
   on_idle_();
 }
 
@@ -200,7 +223,8 @@ void SliceRunner::describe(WorkerReport& report) {
   report.reading.clear();
   if (is_ready_ && report.busy_for > kHeartbeat)
     report.reading = pipeline_->computer->waiting_for();
-  if (!bad_input_.empty()) report.bad_input = bad_input_;
+  report.bad_input = bad_input_;
+  report.segment = segment_;
 }
 
 }  // namespace holdfast

@@ -24,9 +24,11 @@ struct Workload {
   std::shared_ptr<VectorMath> math = host_math();
   /// Times the reads on the compute thread. A simulation has no clock there.
   SliceInput::Clock clock = [] { return Instant(); };
-  /// Called on the compute thread, to have the worker's `on_woken` called on the node's. Only a
-  /// provider that takes a RowSource needs it, and would otherwise wait for the next tick.
-  std::function<void()> wake = [] {};
+  /// Called on the compute thread, to have the worker's `on_woken` called on the node's. It is
+  /// empty
+  /// if the compute thread must never wait for the node's, as in a simulation, and the provider
+  /// must then take no RowSource.
+  std::function<void()> wake;
 };
 
 /// What becomes of the end of a task's gradient before the rest is computed.
@@ -58,6 +60,8 @@ class SliceRunner {
   /// Computes `requests`, which are a subtree, from the shards of `weights` as of `fence`.
   void start(std::span<const SliceRequest> requests, Step version, std::span<const Payload> weights,
              EarlyPieces pieces = EarlyPieces::pushed, Fence fence = Fence::none);
+  /// The tasks that start from now on are of `segment`.
+  void use_segment(std::optional<Segment> segment);
   /// The next task's weights may differ from the last one's, even if its version does not.
   void forget_weights() { held_weights_ = {}; }
   /// Asks for the rows that the task needs, or goes on with them, and sends ahead what is final of
@@ -93,6 +97,8 @@ class SliceRunner {
   /// Pulls the rows that the compute thread asks for, and lets it go on with them or without.
   void serve_channel(ShardClient& shards);
   void end_pause();
+  /// Hands the provider the segment, if that has changed and no task is under way.
+  void switch_segment();
   void start_reading();
   /// Reads what the same lanes will most likely be asked for next, while the servers update.
   void read_ahead();
@@ -111,6 +117,10 @@ class SliceRunner {
   bool is_ready_ = false;
   std::string bad_input_;
   Stopwatch stopwatch_;
+  std::optional<Segment> wanted_segment_;
+  bool has_new_segment_ = false;
+  /// The number of the segment that the provider has.
+  std::optional<std::uint64_t> segment_;
 
   // The current task. Opening the provider counts as reading.
   Stage stage_ = Stage::reading;

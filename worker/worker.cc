@@ -18,7 +18,7 @@ Worker::Worker(Context& context, const Workload& workload,
                const WorkerStrategy::Make& make_strategy)
     : Actor(context),
       master_(context),
-      evaluator_(context, workload.provider, [this] { report(); }) {
+      evaluator_(context, workload.provider, plan_, workload.wake, [this] { report(); }) {
   if (context.config.hello.identity.name->role == Role::worker) {
     runner_.emplace(context, workload, [this] { on_runner_idle(); });
     strategy_ = make_strategy(context, [this] { advance(); });
@@ -32,7 +32,7 @@ void Worker::on_message(LinkId link, Message message, Payload payload) {
     on_master_message(message, payload);
   } else if (shards_ && shards_->received(link, message, payload)) {
     if (const auto* reply = as<PushReply>(message)) trainer_->on_push_reply(*reply);
-  } else if (strategy_) {
+  } else if (!evaluator_.server_rows().received(link, message, payload) && strategy_) {
     strategy_->received(link, message, payload);
   }
   advance();
@@ -58,13 +58,15 @@ void Worker::adopt(const Plan& plan) {
   if (!strategy_) return;
   const bool lanes_changed = plan.lanes != before.lanes;
   if (lanes_changed) context_.log(describe(plan.lanes));
-  if (lanes_changed || plan.placement.view != before.placement.view)
+  const bool segment_changed = plan.segment != before.segment;
+  if (segment_changed) runner_->use_segment(plan.segment);
+  if (lanes_changed || segment_changed || plan.placement.view != before.placement.view)
     runner_->stopwatch().discard_step();
   strategy_->adopt(plan_);
 
   if (shards_ && shards_->view() == plan.placement.view) {
     shards_->ask_about(plan.lanes);
-    if (lanes_changed || plan.limit != before.limit) trainer_->replan();
+    if (lanes_changed || segment_changed || plan.limit != before.limit) trainer_->replan();
     return;
   }
   runner_->abandon();
@@ -84,6 +86,7 @@ void Worker::on_runner_idle() {
 }
 
 void Worker::advance() {
+  evaluator_.server_rows().advance(plan_.placement.view);
   if (!report_.ready && is_ready()) report();
   if (!trainer_) return;
   runner_->exchange(*shards_);
@@ -95,6 +98,7 @@ bool Worker::is_ready() const { return !runner_ || (runner_->is_ready() && strat
 
 void Worker::on_close(LinkId link, std::string_view why) {
   if (strategy_) strategy_->closed(link, why);
+  evaluator_.server_rows().closed(link, why);
   // If a server has died, the master wants to know at once how far training had come.
   if (!master_.closed(link, why) && shards_ && shards_->closed(link, why)) report();
   on_tick();

@@ -54,7 +54,9 @@ class Experiment {
     if (report_.faults.empty()) {
       throw Error(
           "no fault landed before training ended, so nothing was shown; make the job longer" +
-          std::string(options_.script.empty() ? ", as with --set train.epochs=N" : "") +
+          std::string(options_.script.empty() && !job_.data.follow
+                          ? ", as with --set train.epochs=N"
+                          : "") +
           std::string(options_.fault_options.every ? ", or --every shorter" : ""));
     }
     const std::string finding = job_.train.mode == Mode::sync ? compare_bytes() : compare_counts();

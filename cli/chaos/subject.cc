@@ -49,6 +49,11 @@ class JobFileSubject final : public ChaosSubject {
         job_(load_job(train_.job_file.value(), train_.overrides)) {
     const fs::path disturbed = fs::path(train_.model_dir.value()) / kDisturbedRun;
     if (std::error_code error; fs::exists(disturbed, error)) throw in_the_way(disturbed);
+    if (!epoch_limit(job_.train) && !job_.train.max_steps) {
+      throw InputError(
+          "chaos compares two finished runs, and this job follows its data for ever; end it with "
+          "--set train.max_segments=N");
+    }
     ClusterFlags flags = train_.cluster;
     suit_local_gpus(job_, flags, static_cast<std::uint32_t>(gpus_for(job_).gpus.size()), {});
     settle_strategy(job_, train_.cluster.servers, false);

@@ -104,6 +104,8 @@ struct WorkerReport {
   EvaluationReport evaluation;
   /// What is wrong with the data. No other worker would do better.
   std::string bad_input;
+  /// The segment that the worker reads. One that is late may find its files deleted.
+  std::optional<std::uint64_t> segment;
 };
 
 /// The rows of one shard of one table, as of a checkpoint.

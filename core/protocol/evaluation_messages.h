@@ -34,6 +34,8 @@ struct Evaluate {
   bool is_of_best = false;
   /// 0 for no limit.
   std::uint64_t max_examples = 0;
+  /// The examples are this segment's, and not the evaluation data. `checkpoint` may then be 0.
+  std::optional<Segment> segment;
 };
 
 using PartSums = std::vector<std::vector<std::byte>>;

@@ -9,6 +9,7 @@
 #include "core/base/ids.h"
 #include "core/protocol/held_lanes.h"
 #include "core/protocol/team.h"
+#include "core/provider/segment.h"
 #include "core/storage/term.h"
 
 namespace holdfast {
@@ -115,6 +116,8 @@ struct Plan {
   HeldLanes lanes;
   /// No version beyond the limit is made under this plan.
   Limit limit;
+  /// With `data.follow`: the segment of the only epoch that the limit allows, if it allows one.
+  std::optional<Segment> segment;
   /// A replica is sent only its own team.
   std::vector<Team> teams;
   /// A replica that knows of a later term refuses the plan.

@@ -217,6 +217,24 @@ void resume_eval_history(const Store& store, const Recipe& recipe,
   adopt_basis(recipe, eval_history);
 }
 
+/// Sets the list of segments that the run begins with. The record has the longest, unless it was
+/// lost.
+void resume_segments(const Store& store, DirectoryState& state) {
+  SegmentList& list = state.record.segments;
+  const Progress& origin = state.origin;
+  if (origin.step == 0 && (state.goes_back || list.first > 0)) {
+    list = {.began = list.began};
+  } else if (origin.step > 0 &&
+             (list.began == 0 || origin.epoch < list.first || origin.epoch > list.end())) {
+    list = segment_list_from_json(read_manifest(store, origin.step).segments);
+  }
+  list.passed = origin.epoch;
+  for (std::uint64_t number = std::max(origin.epoch, list.first);
+       state.goes_back && number < list.end(); ++number) {
+    list.at(number).is_scored = false;
+  }
+}
+
 std::optional<Result> result_if_finished(const Store& store, const Job& job,
                                          const ModelDescription& model) {
   std::optional<Result> result = or_nothing([&] { return read_result(store); });
@@ -283,6 +301,7 @@ DirectoryState inspect_directory(const Store& store, const Recipe& recipe, const
   }
   require_live_rates(recipe.job, train_examples, state.origin, had_finished);
   resume_eval_history(store, recipe, last, published, state);
+  if (recipe.job.data.follow) resume_segments(store, state);
   return state;
 }
 
@@ -329,6 +348,7 @@ void begin_run(Store& store, Term term, const Recipe& recipe, const Provider& pr
   record.damaged = state.damaged;
   record.checkpoint = state.origin.step;
   record.started = unix_time;
+  if (recipe.job.data.follow && record.segments.began == 0) record.segments.began = unix_time;
   record.went_back_to = state.from_step;
 
   // This comes first, since it may still refuse the run.

@@ -246,12 +246,14 @@ End HostSetup::report_finished(const DirectoryState& state) {
   Result result = state.finished.value();
   if (state.has_other_scores)
     score_again(*store_, assignment_.recipe, *job_.provider, result, console_);
-  const bool stopped_early = result.ended_by == EndedBy::early_stopping;
-  return {
-      .line = fmt::format(
-          "nothing to do, since it has already {}; a higher {} would go on from there",
-          result.summary(), stopped_early ? "eval.patience" : "train.epochs or train.max_steps"),
-      .is_answer = true};
+  std::string_view limit = assignment_.recipe.job.data.follow
+                               ? "train.max_segments or train.max_steps"
+                               : "train.epochs or train.max_steps";
+  if (result.ended_by == EndedBy::early_stopping) limit = "eval.patience";
+  return {.line = fmt::format(
+              "nothing to do, since it has already {}; a higher {} would go on from there",
+              result.summary(), limit),
+          .is_answer = true};
 }
 
 void HostSetup::fence_directory() {

@@ -14,15 +14,18 @@ namespace {
 
 /// A schedule's length is often the job's, rounded down.
 constexpr Step kStepsForEachIdleOne = 20;
+/// For a job that follows its data until it is stopped.
+constexpr Step kStepsWithoutEnd = 1'000'000'000;
 
 /// The job's last step. Where the size of an epoch is not known, it is the least that it can be.
 Step length_of(const TrainSpec& train, std::uint64_t train_examples, const Progress& origin) {
-  if (!train.epochs) return train.max_steps.value();
+  const std::optional<std::uint64_t> epochs = epoch_limit(train);
+  if (!epochs) return train.max_steps.value_or(origin.step + kStepsWithoutEnd);
   const auto real = [](std::uint64_t number) { return static_cast<double>(number); };
   // The epoch that is under way may be nearly over.
   double examples = real(train_examples);
   if (examples == 0) examples = std::max(real(origin.examples) / real(origin.epoch + 1), 1.0);
-  const double left = std::max((examples * real(*train.epochs)) - real(origin.examples), 1.0);
+  const double left = std::max((examples * real(*epochs)) - real(origin.examples), 1.0);
   const double steps = left / examples * std::ceil(examples / train.batch_size);
   constexpr double kBeyondAnyJob = 1e18;
   const Step length = origin.step + static_cast<Step>(std::ceil(std::min(steps, kBeyondAnyJob)));
@@ -46,6 +49,12 @@ void require_live_rates(const Job& job, std::uint64_t train_examples, const Prog
         !job.eval.patience && is_over_at(length - 1 - (length / kStepsForEachIdleOne));
     const bool begins_idle = (had_finished || origin.step == 0) && is_over_at(origin.step);
     if (!ends_idle && !begins_idle) return;
+    if (!epoch_limit(job.train) && !job.train.max_steps) {
+      throw InputError(
+          fmt::format("{} falls to 0, and a job with data.follow would learn nothing from then on; "
+                      "use a constant rate, or a cosine with its alpha above 0",
+                      key));
+    }
     const std::string remedy = schedule.type == ScheduleSpec::Type::cosine
                                    ? fmt::format("set {}.decay_steps={}, or its alpha above 0", key,
                                                  start + length - schedule.warmup_steps)

@@ -164,6 +164,7 @@ Recipe recipe_of_run(const Store& store) {
 }
 
 [[noreturn]] void run_master(const Assignment& assignment, const DistributionStrategy& strategy,
+                             const MakeSegmentSource& make_segment_source,
                              const ProcessConfig& config, EventLoop& loop, ReplicaOutput& output) {
   TermStore store(
       *output.store, assignment.term, assignment.identity.supervisor,
@@ -182,13 +183,15 @@ Recipe recipe_of_run(const Store& store) {
                  .replica_counts = run.replica_counts,
                  .clock = unix_time,
                  .observer = dashboard,
-                 .url = page ? assignment.page_url : ""});
+                 .url = page ? assignment.page_url : "",
+                 .segments = config.job.data.follow ? make_segment_source(config.job) : nullptr});
   loop.on_signal(SIGUSR1, [&] { master.on_save_signal(); });
   run_node(loop, master, output);
 }
 
 [[noreturn]] void run_role(const Assignment& assignment, const MakeProvider& make_provider,
-                           const ReplicaFiles& files, ReplicaOutput& output) {
+                           const MakeSegmentSource& make_segment_source, const ReplicaFiles& files,
+                           ReplicaOutput& output) {
   const std::unique_ptr<DistributionStrategy> strategy = make_strategy(assignment.recipe);
   const ProcessConfig config = config_for(assignment);
   EventLoop loop(net_options_for(assignment, config, output.log));
@@ -200,7 +203,8 @@ Recipe recipe_of_run(const Store& store) {
   }
 
   const Role role = assignment.identity.name.value().role;
-  if (role == Role::master) run_master(assignment, *strategy, config, loop, output);
+  if (role == Role::master)
+    run_master(assignment, *strategy, make_segment_source, config, loop, output);
   Context context(config, loop, *output.store, output.log);
   if (role == Role::ps) {
     const std::uint32_t share = usable_cores() / std::max(assignment.devices.host_servers, 1U);
@@ -213,7 +217,9 @@ Recipe recipe_of_run(const Store& store) {
   run_worker(assignment, *strategy, make_provider, context, loop, output);
 }
 
-[[noreturn]] void start_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
+[[noreturn]] void start_replica(const MakeProvider& make_provider,
+                                const MakeSegmentSource& make_segment_source,
+                                const ReplicaFiles& files) {
   Assignment assignment = assignment_from_json(read_from_start(files.assignment));
   ::close(files.assignment);
   ::prctl(PR_SET_NAME, "holdfast");  // Rather than "exe".
@@ -233,7 +239,7 @@ Recipe recipe_of_run(const Store& store) {
   output.log(fmt::format("{} has started", describe(assignment.identity)));
   try {
     if (name.role == Role::master) assignment.recipe = recipe_of_run(*output.store);
-    run_role(assignment, make_provider, files, output);
+    run_role(assignment, make_provider, make_segment_source, files, output);
   } catch (const std::exception&) {
     output.fail(message_of(std::current_exception()));
   }
@@ -241,9 +247,10 @@ Recipe recipe_of_run(const Store& store) {
 
 }  // namespace
 
-void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files) {
+void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files,
+                 const MakeSegmentSource& make_segment_source) {
   try {
-    start_replica(make_provider, files);
+    start_replica(make_provider, make_segment_source, files);
   } catch (const InputError&) {
     throw;  // No supervisor has started this process, so the files are not a replica's.
   } catch (const std::exception&) {

@@ -21,9 +21,13 @@ struct ReplicaDevice {
 
 using MakeProvider = std::function<std::unique_ptr<Provider>(const Recipe&, const ReplicaDevice&)>;
 
+using MakeSegmentSource = std::function<std::unique_ptr<SegmentSource>(const Job&)>;
+
 /// The main function of a supervisor's child: it reads its assignment and runs its role. Only a
-/// worker or an evaluator calls `make_provider`. Throws InputError if it has no assignment, and
-/// otherwise ends the process.
-[[noreturn]] void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files = {});
+/// worker or an evaluator calls `make_provider`, and only the master of a job with `data.follow`
+/// calls `make_segment_source`. Throws InputError if it has no assignment, and otherwise ends the
+/// process.
+[[noreturn]] void run_replica(const MakeProvider& make_provider, const ReplicaFiles& files = {},
+                              const MakeSegmentSource& make_segment_source = {});
 
 }  // namespace holdfast

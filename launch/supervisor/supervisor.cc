@@ -44,10 +44,12 @@ ElectionOptions election_options(const SupervisorOptions& options, const Process
   // A launcher need not make an evaluator's host reachable.
   const bool only_evaluates = !config.hello.identity.is_chief && !options.replicas.empty() &&
                               options.replicas.front().role == Role::evaluator;
-  const bool lacks_evaluator = config.evaluates_periodically() && !options.can_evaluate;
+  // A host that reads no data can neither evaluate nor watch a folder.
+  const bool lacks_data =
+      (config.evaluates_periodically() || config.job.data.follow) && !options.can_evaluate;
   return {.lease = options.lease,
           .may_stand = !only_evaluates,
-          .deference = lacks_evaluator ? 2 * lookup_interval(config.lease_length) : Duration{},
+          .deference = lacks_data ? 2 * lookup_interval(config.lease_length) : Duration{},
           .key_mark = options.run.key_mark};
 }
 

@@ -6,6 +6,7 @@
 #include "core/base/hash.h"
 #include "core/job/features.h"
 #include "data/features/label_map.h"
+#include "data/segments.h"
 #include "data/survey.h"
 #include "model/metrics/metrics.h"
 #include "model/model_json.h"
@@ -51,6 +52,7 @@ class BuiltinProvider final : public Provider {
 
   void require_same_data(const Recipe& saved, const Recipe& wanted) const override {
     require_same_labels(saved.job, wanted.job);
+    if (wanted.job.data.follow) return;  // The master compares each segment with the list.
     require_same_files(saved.job.data.train, wanted.job.data.train);
     holdfast::require_same_data(saved.train_files, wanted.train_files);
   }
@@ -60,17 +62,19 @@ class BuiltinProvider final : public Provider {
   }
 
   std::unique_ptr<SliceComputer> open_training(const Store& store) const override {
-    std::unique_ptr<Dataset> data = open_dataset(job_, Split::train);
     ParameterLayout layout = describe_model(job_).layout;
     std::unique_ptr<Trainable> model = make_trainable(job_, read_frozen(store, layout), gpu_);
     // A GPU leaves the host's cores free to read. With tables the worker reads ahead itself.
     const bool prefetches = gpu_ && layout.tables.empty();
-    return make_slice_computer(std::move(data), std::move(model), std::move(layout.tables),
-                               prefetches);
+    return make_slice_computer(job_, std::move(model), std::move(layout.tables), prefetches);
   }
 
   std::unique_ptr<PartEvaluator> open_evaluation() const override {
     return make_part_evaluator(job_, open_dataset(job_, Split::eval));
+  }
+
+  std::unique_ptr<PartEvaluator> open_segment(const Segment& segment) const override {
+    return make_part_evaluator(job_, open_segment_data(job_, segment, /*is_for_scoring=*/true));
   }
 
   std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {

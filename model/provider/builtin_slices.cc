@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <mutex>
+#include "data/segments.h"
 #include "model/id_finder.h"
 #include "model/provider/prefetcher.h"
 
@@ -10,11 +12,19 @@ namespace {
 
 class BuiltinSlices final : public SliceComputer {
  public:
-  BuiltinSlices(std::unique_ptr<Dataset> data, std::unique_ptr<Trainable> model,
-                std::vector<TableLayout> tables)
-      : model_(std::move(model)), data_(std::move(data)), tables_(std::move(tables)) {}
+  BuiltinSlices(const Job& job, std::unique_ptr<Trainable> model, std::vector<TableLayout> tables,
+                bool prefetches)
+      : job_(job), prefetches_(prefetches), model_(std::move(model)), tables_(std::move(tables)) {
+    if (!job.data.follow) replace_data(open_dataset(job, Split::train));
+  }
+
+  void use_segment(const std::optional<Segment>& segment) override {
+    segment_ = segment;
+    replace_data(nullptr);
+  }
 
   void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& lookups) override {
+    if (!data_) replace_data(open_segment_data(job_, segment_.value(), /*is_for_scoring=*/false));
     if (slot >= batches_.size()) batches_.resize(slot + 1);
     Batch& batch = batches_[slot];
     batch.size = 0;
@@ -42,9 +52,24 @@ class BuiltinSlices final : public SliceComputer {
     slice.weight = loss.weight;
   }
 
-  std::string waiting_for() const override { return data_->waiting_for(); }
+  std::string waiting_for() const override {
+    const std::scoped_lock lock(data_mutex_);
+    return data_ ? data_->waiting_for() : "";
+  }
 
  private:
+  // The old data is destroyed outside the lock, since that waits for its reads.
+  void replace_data(std::unique_ptr<Dataset> data) {
+    if (data && prefetches_) data = make_prefetcher(std::move(data), *model_);
+    const std::scoped_lock lock(data_mutex_);
+    data_.swap(data);
+  }
+
+  const Job& job_;
+  bool prefetches_;
+  std::optional<Segment> segment_;
+  /// Held to replace `data_`, and by other threads to use it.
+  mutable std::mutex data_mutex_;
   // A prefetcher uses the model until it is destroyed.
   std::unique_ptr<Trainable> model_;
   std::unique_ptr<Dataset> data_;
@@ -56,12 +81,10 @@ class BuiltinSlices final : public SliceComputer {
 
 }  // namespace
 
-std::unique_ptr<SliceComputer> make_slice_computer(std::unique_ptr<Dataset> data,
-                                                   std::unique_ptr<Trainable> model,
+std::unique_ptr<SliceComputer> make_slice_computer(const Job& job, std::unique_ptr<Trainable> model,
                                                    std::vector<TableLayout> tables,
                                                    bool prefetches) {
-  if (prefetches) data = make_prefetcher(std::move(data), *model);
-  return std::make_unique<BuiltinSlices>(std::move(data), std::move(model), std::move(tables));
+  return std::make_unique<BuiltinSlices>(job, std::move(model), std::move(tables), prefetches);
 }
 
 }  // namespace holdfast

@@ -4,15 +4,13 @@
 #include <vector>
 
 #include "core/provider/provider.h"
-#include "data/dataset.h"
 #include "model/trainable.h"
 
 namespace holdfast {
 
-/// Feeds `model` the batches of `data`. If it `prefetches`, other threads read and stage them
-/// ahead.
-std::unique_ptr<SliceComputer> make_slice_computer(std::unique_ptr<Dataset> data,
-                                                   std::unique_ptr<Trainable> model,
+/// Feeds `model` the batches of the job's training data. If it `prefetches`, other threads read and
+/// stage them ahead. `job` must outlive it.
+std::unique_ptr<SliceComputer> make_slice_computer(const Job& job, std::unique_ptr<Trainable> model,
                                                    std::vector<TableLayout> tables,
                                                    bool prefetches);
 

@@ -5,14 +5,19 @@
 #include "core/base/text.h"
 #include "core/job/data_schema.h"
 #include "core/job/features.h"
+#include "core/job/following.h"
 #include "core/job/job_file.h"
 #include "core/job/json_text.h"
 #include "core/job/references.h"
 #include "core/job/window_schema.h"
 #include "data/listing.h"
+#include "data/segments.h"
 #include "data/survey.h"
+#include "launch/followed_data.h"
 #include "launch/preflight.h"
 #include "python/native/handle.h"
+#include "report/console.h"
+#include "report/event.h"
 
 namespace holdfast {
 namespace {
@@ -36,6 +41,7 @@ Job records_in(const Json& arguments) {
   Job job;
   form::TableOf<Job>{describe_records}.read(root, job);
   check_sources(root, job);
+  check_following(root, job);
   resolve_window(root, job);
   for (const FeatureSpec& feature : job.features) {
     if (!is_boxes(feature)) continue;
@@ -81,6 +87,30 @@ Json describe_survey(const Job& job, const DataSurvey& survey) {
           {"warnings", survey.warnings}};
 }
 
+/// Surveys the first segment that is there. A job that has begun in `model_dir` keeps what it has
+/// learnt, and needs the segment only to try the user's code.
+DataSurvey survey_followed(Job& job, const std::optional<std::string>& model_dir,
+                           const Log& progress) {
+  job.provider = "pytorch";
+  const bool has_begun = resume_features(job, model_dir).has_value();
+  const Log say = [](std::string_view line) { StandardConsole(false).say(line); };
+  job.data.train.listing = nullptr;
+  Job first = job;
+  first.data.train = {.patterns = {first_segment(job, unix_time(), model_dir ? say : Log())}};
+  first.data.allow_leaks |= has_begun;
+  DataSurvey survey = survey_data(first, std::array{Split::train, Split::eval}, progress);
+  first.data.train.patterns = job.data.train.patterns;
+  if (has_begun) {
+    first.features = job.features;
+    first.data.table = job.data.table;
+    first.data.allow_leaks = job.data.allow_leaks;
+  }
+  job = std::move(first);
+  survey.train_files = followed_stamps();
+  survey.train_examples = 0;
+  return survey;
+}
+
 template <class Element>
 Json array_fields(const std::vector<Element>& elements) {
   return Json::array({address_of(elements.data()), elements.size()});
@@ -104,8 +134,8 @@ extern "C" char* holdfast_settle_records(const char* text) {
   return answer(text, [](const Json& arguments) { return settled_keys(records_in(arguments)); });
 }
 
-/// Lists and checks the files, and learns from the training data what the features lack. `job` is
-/// that of `fit`, or null. Without `trains`, `data.train` is not looked at.
+/// Lists and checks the files, and learns from the training data what the features lack. `job` and
+/// `model_dir` are those of `fit`, or null. Without `trains`, `data.train` is not looked at.
 extern "C" char* holdfast_survey_records(const char* text) {
   return answer(text, [](const Json& arguments) {
     auto records = std::make_unique<SurveyedRecords>();
@@ -120,18 +150,29 @@ extern "C" char* holdfast_survey_records(const char* text) {
     const Log progress =
         fit.is_null() ? Log() : watch_survey(from_seconds(run.cluster.wait_seconds));
     // The seed comes later, so that what the user has read of the features is what `fit` learns.
-    Json survey = describe_survey(job, survey_data(job, splits, progress));
+    const Json& model_dir = arguments.at("model_dir");
+    const DataSurvey found =
+        job.data.follow
+            ? survey_followed(
+                  job, model_dir.is_null() ? std::nullopt : std::optional(path_in(model_dir)),
+                  progress)
+            : survey_data(job, splits, progress);
+    Json survey = describe_survey(job, found);
     job.seed = run.seed;
     survey["handle"] = hand_over(std::move(records));
     return survey;
   });
 }
 
+/// `segment` is the listing of one, to train on or to score, or else null.
 extern "C" char* holdfast_open_records(const char* text) {
   return answer(text, [](const Json& arguments) -> Json {
     auto reader = std::make_unique<RecordsReader>();
-    reader->data = open_dataset(handle_in<SurveyedRecords>(arguments.at("records")).job,
-                                arguments.at("trains") ? Split::train : Split::eval);
+    const Job& job = handle_in<SurveyedRecords>(arguments.at("records")).job;
+    const bool trains = arguments.at("trains");
+    const Json& segment = arguments.at("segment");
+    reader->data = segment.is_null() ? open_dataset(job, trains ? Split::train : Split::eval)
+                                     : open_segment_data(job, {.listing = segment}, !trains);
     return hand_over(std::move(reader));
   });
 }

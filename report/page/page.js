@@ -42,6 +42,7 @@ const whole = (value) => Math.round(value).toLocaleString("en-US");
 const nameOf = ({ role, index }) => (role === "master" ? role : `${role} ${index}`);
 const clock = (time) => new Date(time * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 const date = (time) => new Date(time * 1000).toLocaleString([], { hourCycle: "h23" });
+const scoredOn = (status) => (status.backlog ? "new segment" : "eval");
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const totalOf = (stepTime) => sum(PARTS.map((part) => stepTime[part]));
 
@@ -146,13 +147,13 @@ function chart(history, title, allLines, options = {}) {
 
 function curves(history) {
   const trained = (key, colour) => ({ name: "train", colour, points: history.points.map((point) => [point.step, point[key]]) });
-  const evaluated = (key) => ({ name: "eval", colour: "orange", points: history.evaluations.map((at) => [at.step, at.eval[key]]) });
+  const evaluated = (key) => ({ name: scoredOn(history.status), colour: "orange", points: history.evaluations.map((at) => [at.step, at.eval[key]]) });
   const metrics = new Set(history.evaluations.flatMap((at) => Object.keys(at.eval)));
   metrics.delete("loss");
   const charts = [
     chart(history, "Loss", [trained("loss", "blue"), evaluated("loss")], { mayBeLogarithmic: true }),
     // One evaluation is no curve, and is among the facts.
-    history.evaluations.length > 1 && [...metrics].map((metric) => chart(history, `Eval ${metric}`, [evaluated(metric)])),
+    history.evaluations.length > 1 && [...metrics].map((metric) => chart(history, history.status.backlog ? `${metric} on each new segment` : `Eval ${metric}`, [evaluated(metric)])),
     chart(history, "Examples/s", [trained("examples_per_second", "green")], { fromZero: true }),
     chart(history, "Learning rate", [trained("learning_rate", "violet")], { fromZero: true }),
   ].flat().filter(Boolean);
@@ -253,9 +254,10 @@ function facts({ status }) {
   const fact = (name, value) => html("div", {}, faint(name), html("b", {}, value));
   return html("section", { class: "facts" },
     fact("step", whole(status.step)),
-    fact("epochs done", whole(status.epoch)),
+    fact(status.backlog ? "segments done" : "epochs done", whole(status.epoch)),
+    status.backlog && [fact("segments waiting", whole(status.backlog.segments)), fact("behind by", duration(status.backlog.seconds))],
     fact("loss", number(status.loss)),
-    Object.entries(status.evaluation?.eval ?? {}).map(([name, value]) => fact(`eval ${name}`, number(value))),
+    Object.entries(status.evaluation?.eval ?? {}).map(([name, value]) => fact(`${scoredOn(status)} ${name}`, number(value))),
     fact("examples/s", whole(status.examples_per_second)),
     fact("checkpoint", whole(status.checkpoint)),
     fact("recoveries", whole(status.recoveries)));
