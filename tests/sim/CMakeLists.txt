@@ -1,5 +1,6 @@
 add_library(holdfast_sim STATIC cluster.cc disk.cc growth.cc nemesis.cc network.cc process.cc
-                                invariants.cc scenario.cc simulation.cc reference.cc toy.cc)
+                                invariants.cc scenario.cc simulation.cc reference.cc toy.cc
+                                toy_folder.cc)
 target_link_libraries(holdfast_sim PUBLIC holdfast_supervisor)
 
 add_executable(simulate simulate.cc)

@@ -32,8 +32,8 @@ Host::Host(const Environment& environment, std::size_t index)
       index_(index),
       name_(fmt::format("h{}", index)),
       strategy_(make_strategy(environment.scenario.toy.recipe())),
-      provider_(make_toy_provider(environment.scenario.toy)),
-      faulty_provider_(make_toy_provider(environment.scenario.toy, true)) {}
+      provider_(make_toy_provider(environment.scenario.toy, false, environment.folder)),
+      faulty_provider_(make_toy_provider(environment.scenario.toy, true, environment.folder)) {}
 
 Address Host::address_of(ReplicaName name) const {
   if (name == kMaster) return {.host = name_, .port = 1};
@@ -218,11 +218,13 @@ std::unique_ptr<Node> Host::make_node(Context& context) {
   }
   return std::make_unique<Master>(
       context, *this,
-      MasterOptions{.recipe = scenario.toy.recipe(),
-                    .topology = strategy_->make_topology(context),
-                    .train_examples = scenario.toy.examples,
-                    .replica_counts = scenario.replica_counts,
-                    .clock = [this] { return to_seconds(environment_.world.elapsed()); }});
+      MasterOptions{
+          .recipe = scenario.toy.recipe(),
+          .topology = strategy_->make_topology(context),
+          .train_examples = scenario.toy.examples,
+          .replica_counts = scenario.replica_counts,
+          .clock = [this] { return to_seconds(environment_.world.elapsed()); },
+          .segments = environment_.folder != nullptr ? environment_.folder->watch() : nullptr});
 }
 
 void Host::kill(Incarnation child) {

@@ -21,6 +21,8 @@ struct Environment {
   Network& network;
   Disk& disk;
   const Scenario& scenario;
+  /// Null unless the job follows its data.
+  ToyFolder* folder = nullptr;
 };
 
 /// A host with one supervisor, as under TF_CONFIG. It stands in for HostSetup and for real

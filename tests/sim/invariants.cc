@@ -45,7 +45,42 @@ Invariants::Invariants(const Environment& environment) : environment_(environmen
     Step step = 0;
     std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
     check_checkpoint(step);
+    if (environment_.folder != nullptr) check_segment_list(step);
   };
+}
+
+void Invariants::check_segment_message(Message message) {
+  const Toy& toy = environment_.scenario.toy;
+  const auto* plan = as<Plan>(message);
+  const auto* request = as<Evaluate>(message);
+  if (plan == nullptr && request == nullptr) return;
+  const std::optional<Segment>& segment = plan != nullptr ? plan->segment : request->segment;
+  if (!segment) return;
+  require(segment->listing == toy.files.at(segment->number).name,
+          "the segments are not in the order of their arrival");
+  if (plan != nullptr)
+    return require(scored_.contains(segment->number),
+                   "a segment was trained on before it was scored");
+  scored_.insert(segment->number);
+  const Step step = request->checkpoint.value();
+  require(versions_.empty() || (versions_[step].epochs == segment->number &&
+                                (step == 0 || versions_[step - 1].epochs < segment->number)),
+          "a segment was not scored by the model just before it");
+}
+
+void Invariants::check_segment_list(Step step) try {
+  const Manifest manifest = read_manifest(environment_.disk, step);
+  const SegmentList list = segment_list_from_json(manifest.segments);
+  require(environment_.disk.has_been_damaged() ||
+              list.open.size() <= environment_.scenario.toy.job.checkpoint.keep + 3,
+          "the list of segments grows");
+  merged_chains_ +=
+      static_cast<std::uint64_t>(std::ranges::any_of(manifest.rows, [](const RowFileSet& layer) {
+        return layer.files.front().name.find("merged") != std::string::npos;
+      }));
+  environment_.folder->on_passed(manifest.progress.epoch);
+} catch (const DamagedCheckpoint&) {
+  return;  // `check_checkpoint` has judged that.
 }
 
 void Invariants::on_message(const Identity& sender, LinkId link, Message message) {
@@ -55,6 +90,7 @@ void Invariants::on_message(const Identity& sender, LinkId link, Message message
         leaders_.try_emplace(heartbeat->term, sender.supervisor).first->second == sender.supervisor,
         "one term had two masters");
   }
+  check_segment_message(message);
   const auto* plan = as<Plan>(message);
   if (plan != nullptr && !plan->placement.is_empty()) {
     const Placement& first =
@@ -224,8 +260,9 @@ void Invariants::check_finished() const {
     require(is_finished(result->steps, result->epochs, toy.job.train), "the job ended too soon");
     require(result->steps <= toy.job.train.max_steps.value_or(result->steps),
             "it passed max_steps");
-    require(toy.job.train.max_steps || result->examples == toy.examples * *toy.job.train.epochs,
-            "examples were not counted once an epoch");
+    require(
+        toy.job.train.max_steps || result->examples == toy.examples * *epoch_limit(toy.job.train),
+        "examples were not counted once an epoch");
   }
   require(environment_.scenario.profile != FaultProfile::calm || result->recoveries.empty(),
           "a healthy replica was blamed");

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include <set>
 #include "checkpoint/loaded_weights.h"
 #include "tests/sim/cluster.h"
 
@@ -24,8 +25,13 @@ class Invariants {
   void on_message(const Identity& sender, LinkId link, Message message);
   /// The job has ended for good, with this last word from whoever answers for it.
   void check_end(const End& end) const;
+  /// As in an Outcome.
+  std::uint64_t merged_chains() const { return merged_chains_; }
 
  private:
+  void check_segment_message(Message message);
+  /// Also lets the user delete what the checkpoint has passed.
+  void check_segment_list(Step step);
   void check_checkpoint(Step step) const;
   void check_weights(WeightReader&& weights, const Progress& progress) const;
   bool had_no_time() const;
@@ -47,6 +53,9 @@ class Invariants {
   std::map<Term, Incarnation> leaders_;
   /// The version behind each async push, by the lead shard's link and the serial.
   std::map<std::pair<LinkId, std::uint64_t>, Step> pushed_from_;
+  /// The segments that anyone has been asked to score.
+  std::set<std::uint64_t> scored_;
+  std::uint64_t merged_chains_ = 0;
 };
 
 }  // namespace holdfast::sim

@@ -46,9 +46,9 @@ void Nemesis::plan_next() {
     return world.after(world.up_to(3 * timeout_), [this] { stop(); });
   // Spread over the time that the job would take without them.
   const Toy& toy = scenario.toy;
-  const Duration undisturbed =
-      100ms + ((scenario.task_times[0] + scenario.latency + 10ms) * toy.examples *
-               *toy.job.train.epochs / toy.job.train.batch_size);
+  const Duration undisturbed = 100ms + time_for_arrivals(toy) +
+                               ((scenario.task_times[0] + scenario.latency + 10ms) * toy.examples *
+                                *epoch_limit(toy.job.train) / toy.job.train.batch_size);
   world.after(world.up_to(4 * undisturbed / scenario.faults) + world.up_to(200ms),
               [this, &world, &scenario] {
                 if (has_stopped_) return;

@@ -133,6 +133,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
   for (const TableLayout& table : layout.tables) tables.emplace_back(job, table, IdRange{}, 0);
 
   for (Progress at = initial_progress(job.train); !is_finished(at.step, at.epoch, job.train);) {
+    if (job.data.follow) computer->use_segment(Segment{.listing = toy.files.at(at.epoch).name});
     std::vector<SliceReport> slices(at.cursors.size());
     std::vector<std::vector<float>> gradients(slices.size());
     std::vector<std::vector<Lookup>> lookups(slices.size());

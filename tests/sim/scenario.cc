@@ -161,6 +161,23 @@ void draw_clipping(World& world, Job& job) {
   }
 }
 
+void draw_following(World& world, Scenario& scenario) {
+  Job& job = scenario.toy.job;
+  job.data.follow = true;
+  job.data.settle_seconds = 0.2;
+  job.train.max_segments = std::exchange(job.train.epochs, std::nullopt);
+  job.eval = {.max_examples = job.eval.max_examples};
+  job.checkpoint.max_chain += world.between(0, 4);
+  scenario.toy.files =
+      draw_files(world, *job.train.max_segments, from_seconds(job.data.settle_seconds));
+  scenario.task_times[static_cast<std::size_t>(Background::exchange)] =
+      world.pick(std::array<Duration, 3>{1ms, 10ms, 100ms});
+}
+
+Duration time_for_arrivals(const Toy& toy) {
+  return toy.files.empty() ? Duration{} : toy.files.back().arrives_after.value_or(Duration{});
+}
+
 std::string describe(const Scenario& scenario) {
   const Job& job = scenario.toy.job;
   constexpr std::array kProfiles{"storm",         "showers",      "calm",
@@ -168,12 +185,13 @@ std::string describe(const Scenario& scenario) {
   std::string text = fmt::format(
       "{}, {} faults; {}, {} examples, {} epochs, batch {}, {} slices, {} copies, timeout {} s",
       kProfiles.at(static_cast<std::size_t>(scenario.profile)), scenario.faults,
-      job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples, *job.train.epochs,
-      job.train.batch_size, job.train.slices,
+      job.train.mode == Mode::sync ? "sync" : "async", scenario.toy.examples,
+      *epoch_limit(job.train), job.train.batch_size, job.train.slices,
       job.cluster.ps_copies == 0 ? "default" : std::to_string(job.cluster.ps_copies),
       job.cluster.timeout_seconds);
   if (job.train.strategy == Strategy::allreduce) text += ", all-reduce";
   if (!scenario.toy.layout.tables.empty()) text += ", tables";
+  if (job.data.follow) text += ", followed";
   if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
   if (job.optimizer.clip_norm) text += fmt::format(", clip_norm {}", *job.optimizer.clip_norm);
   if (job.optimizer.clip_value) text += fmt::format(", clip_value {}", *job.optimizer.clip_value);

@@ -51,6 +51,11 @@ Scenario draw_scenario(World& world);
 /// Gives a toy's job limits that some or all of its gradients exceed.
 void draw_clipping(World& world, Job& job);
 
+/// Makes the job follow a folder, with a segment in place of each epoch.
+void draw_following(World& world, Scenario& scenario);
+/// How long after its start the job has all its data.
+Duration time_for_arrivals(const Toy& toy);
+
 std::string describe(const Scenario& scenario);
 
 }  // namespace holdfast::sim

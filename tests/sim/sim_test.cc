@@ -33,6 +33,23 @@ INSTANTIATE_TEST_SUITE_P(ClippedFromSeed, Simulated,
                          testing::Range(kFirstClippedSeed, kFirstClippedSeed + 500, kSeedsInBlock),
                          testing::PrintToStringParamName());
 
+class SimulatedFollowing : public testing::TestWithParam<int> {};
+
+TEST_P(SimulatedFollowing, JobsKeepTheirPromises) {
+  std::uint64_t merged_chains = 0;
+  for (int seed = GetParam(); seed < GetParam() + kSeedsInBlock; ++seed) {
+    const Outcome outcome = simulate(seed);
+    EXPECT_EQ(outcome.broken, "") << "replay it with build/tests/sim/simulate " << seed;
+    merged_chains += outcome.merged_chains;
+  }
+  EXPECT_GT(merged_chains, 10);
+}
+
+INSTANTIATE_TEST_SUITE_P(FromSeed, SimulatedFollowing,
+                         testing::Range(kFirstFollowedSeed, kFirstFollowedSeed + 800,
+                                        kSeedsInBlock),
+                         testing::PrintToStringParamName());
+
 TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
   ExchangeCounts all;
   for (int seed = 0; seed < 2000 && std::min({all.team_sums, all.replays, all.catch_ups}) < 20;

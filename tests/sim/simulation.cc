@@ -21,12 +21,16 @@ Duration time_for_work(const Scenario& scenario) {
   const Toy& toy = scenario.toy;
   const TrainSpec& train = toy.job.train;
   // One lane may have all the examples.
-  const auto steps = static_cast<std::int64_t>(toy.examples * train.epochs.value_or(1) /
+  const auto steps = static_cast<std::int64_t>(toy.examples * epoch_limit(train).value_or(1) /
                                                (train.batch_size / train.slices));
   // Each piece of a gradient is a task of its own, and so is the reading of a table's ids.
   const auto tasks = static_cast<std::int64_t>(2 + (toy.layout.size / toy.piece_floats));
-  return steps *
-         ((tasks * scenario.task_times[0]) + scenario.task_times[1] + (4 * scenario.latency));
+  // Each segment is saved, in many runs of rows at the worst, and then the next is scored.
+  const auto pauses = static_cast<std::int64_t>(toy.files.size()) *
+                      (1s + scenario.slice_time + (30 * scenario.task_times[1]));
+  return time_for_arrivals(toy) + pauses +
+         (steps *
+          ((tasks * scenario.task_times[0]) + scenario.task_times[1] + (4 * scenario.latency)));
 }
 
 class Simulation {
@@ -36,7 +40,12 @@ class Simulation {
         scenario_(std::move(scenario)),
         disk_(world),
         network_(world, scenario_.latency, from_seconds(scenario_.toy.job.cluster.timeout_seconds)),
-        environment_{.world = world, .network = network_, .disk = disk_, .scenario = scenario_},
+        folder_(world, disk_, scenario_.toy.files),
+        environment_{.world = world,
+                     .network = network_,
+                     .disk = disk_,
+                     .scenario = scenario_,
+                     .folder = scenario_.toy.job.data.follow ? &folder_ : nullptr},
         invariants_(environment_) {
     world.note(describe(scenario_));
     disk_.lets_all_create = scenario_.bug == PlantedBug::shared_terms;
@@ -51,7 +60,10 @@ class Simulation {
       const Message message = codec_.decode(bytes);
       invariants_.on_message(sender.identity(), link, message);
       count(message);
-      if (as<Plan>(message) != nullptr) leaders_.insert(sender.host());
+      if (as<Plan>(message) != nullptr) {
+        leaders_.insert(sender.host());
+        folder_.start_arrivals();
+      }
       nemesis_->on_message(sender, message.index());
     };
   }
@@ -64,6 +76,7 @@ class Simulation {
   std::uint32_t faults() const { return nemesis_->injected(); }
   bool has_moved_master() const { return leaders_.size() > 1; }
   std::uint64_t norms() const { return norms_; }
+  std::uint64_t merged_chains() const { return invariants_.merged_chains(); }
   const ExchangeCounts& exchanges() const { return exchanges_; }
 
  private:
@@ -146,6 +159,7 @@ class Simulation {
   Scenario scenario_;
   Disk disk_;
   Network network_;
+  ToyFolder folder_;
   Environment environment_;
   Invariants invariants_;
   Cluster cluster_;
@@ -176,6 +190,7 @@ Outcome run_scenario(World& world, Scenario scenario) {
   outcome.faults = simulation.faults();
   outcome.has_moved_master = simulation.has_moved_master();
   outcome.norms = simulation.norms();
+  outcome.merged_chains = simulation.merged_chains();
   outcome.exchanges = simulation.exchanges();
   return outcome;
 }
@@ -185,7 +200,10 @@ Outcome run_scenario(World& world, Scenario scenario) {
 Outcome simulate(std::uint64_t seed, const Log& log, PlantedBug bug) {
   World world(seed, log);
   Scenario scenario = draw_scenario(world);
-  if (seed >= kFirstClippedSeed) draw_clipping(world, scenario.toy.job);
+  const bool follows = seed >= kFirstFollowedSeed;
+  if (follows) draw_following(world, scenario);
+  if (follows ? world.chance(0.2) : seed >= kFirstClippedSeed)
+    draw_clipping(world, scenario.toy.job);
   scenario.bug = bug;
   return run_scenario(world, std::move(scenario));
 }

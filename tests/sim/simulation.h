@@ -23,6 +23,8 @@ struct ExchangeCounts {
 
 /// The jobs of this seed and of all later ones clip their gradients.
 inline constexpr int kFirstClippedSeed = 1'000'000;
+/// From this seed on they follow a folder instead, and only some clip.
+inline constexpr int kFirstFollowedSeed = 2'000'000;
 
 struct Outcome {
   /// The promise that was broken; empty if none was.
@@ -34,6 +36,8 @@ struct Outcome {
   bool has_moved_master = false;
   /// How often a worker gave a shard the gradient's norm.
   std::uint64_t norms = 0;
+  /// How many checkpoints had a layer of rows that the master had merged.
+  std::uint64_t merged_chains = 0;
   ExchangeCounts exchanges;
 };
 

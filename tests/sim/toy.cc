@@ -64,11 +64,19 @@ std::vector<Lookup> lookups_of(const Toy& toy, std::span<const std::uint32_t> ex
 
 class ToyComputer final : public SliceComputer {
  public:
-  ToyComputer(const Toy& toy, bool is_faulty) : toy_(toy), is_faulty_(is_faulty) {}
+  ToyComputer(const Toy& toy, bool is_faulty, const ToyFolder* folder)
+      : toy_(toy), is_faulty_(is_faulty), folder_(folder) {}
+
+  void use_segment(const std::optional<Segment>& segment) override { segment_ = segment; }
 
   void read(std::size_t slot, SliceReport& slice, std::vector<Lookup>& lookups) override {
     Slot& kept = slots_[slot];
     kept.epoch = slice.request.from.epoch;
+    if (toy_.job.data.follow) {
+      kept.file = segment_.value().listing;
+      if (folder_ != nullptr && !folder_->has(kept.file))
+        throw InputError(kept.file + " does not exist");
+    }
     slice.next = take_examples(toy_, slice.request, kept.examples);
     slice.examples = static_cast<std::uint32_t>(kept.examples.size());
     lookups = lookups_of(toy_, kept.examples, kept.epoch);
@@ -81,14 +89,15 @@ class ToyComputer final : public SliceComputer {
     unwritten_ = gradient;
     whole_.assign(gradient.size(), 0.0F);
 
-    const auto& [examples, epoch] = slots_.at(slot);
+    const auto& [examples, epoch, file] = slots_.at(slot);
     const bool is_sync = toy_.job.train.mode == Mode::sync;
-    const bool is_last_epoch = epoch + 1 == toy_.job.train.epochs;
+    const bool is_last_epoch = epoch + 1 == epoch_limit(toy_.job.train);
     // An async example counts as one only if it is clipped as the job says.
     const float count = toy_.job.optimizer.clip_value ? 3 : 1;
     loss_ = 1;
     weight_ = is_sync ? static_cast<double>(examples.size()) : 1;
     RandomKey key = noise.with(hash_bytes(std::as_bytes(weights)));
+    if (!file.empty()) key = key.with(hash_text(file));
     for (Lookup& lookup : lookups) {
       key = key.with(hash_bytes(std::as_bytes(std::span(lookup.rows))));
       std::vector<float>& values = lookup.gradient.values;
@@ -130,10 +139,13 @@ class ToyComputer final : public SliceComputer {
   struct Slot {
     std::vector<std::uint32_t> examples;
     std::uint64_t epoch = 0;
+    std::string file;
   };
 
   const Toy& toy_;
   bool is_faulty_;
+  const ToyFolder* folder_;
+  std::optional<Segment> segment_;
   std::map<std::size_t, Slot> slots_;
   double loss_ = 0;
   double weight_ = 0;
@@ -176,7 +188,8 @@ class ToyEvaluator final : public PartEvaluator {
 
 class ToyProvider final : public Provider {
  public:
-  ToyProvider(const Toy& toy, bool is_faulty) : toy_(toy), is_faulty_(is_faulty) {}
+  ToyProvider(const Toy& toy, bool is_faulty, const ToyFolder* folder)
+      : toy_(toy), is_faulty_(is_faulty), folder_(folder) {}
 
   ModelDescription describe() const override { return toy_.describe(); }
   // Its data never changes, and its weights all come from the seed.
@@ -184,10 +197,14 @@ class ToyProvider final : public Provider {
   void write_initial_weights(Store& /*store*/, const Recipe& /*recipe*/) const override {}
 
   std::unique_ptr<SliceComputer> open_training(const Store& /*store*/) const override {
-    return std::make_unique<ToyComputer>(toy_, is_faulty_);
+    return std::make_unique<ToyComputer>(toy_, is_faulty_, folder_);
   }
   std::unique_ptr<PartEvaluator> open_evaluation() const override {
     return std::make_unique<ToyEvaluator>(toy_);
+  }
+
+  std::unique_ptr<PartEvaluator> open_segment(const Segment& /*segment*/) const override {
+    return open_evaluation();
   }
 
   std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {
@@ -205,6 +222,7 @@ class ToyProvider final : public Provider {
  private:
   const Toy& toy_;
   bool is_faulty_;
+  const ToyFolder* folder_;
 };
 
 }  // namespace
@@ -236,8 +254,9 @@ ModelDescription Toy::describe() const {
   return {.layout = layout, .code_digest = 1, .model_json = "{}", .has_eval_data = has_eval_data};
 }
 
-std::unique_ptr<Provider> make_toy_provider(const Toy& toy, bool is_faulty) {
-  return std::make_unique<ToyProvider>(toy, is_faulty);
+std::unique_ptr<Provider> make_toy_provider(const Toy& toy, bool is_faulty,
+                                            const ToyFolder* folder) {
+  return std::make_unique<ToyProvider>(toy, is_faulty, folder);
 }
 
 std::vector<Lookup> all_lookups(const Toy& toy) {

@@ -11,6 +11,7 @@
 #include "core/params/row_bounds.h"
 #include "core/params/row_run.h"
 #include "core/provider/provider.h"
+#include "tests/sim/toy_folder.h"
 
 namespace holdfast::sim {
 
@@ -42,6 +43,8 @@ struct Toy {
   /// Computing this example in the last epoch kills the worker, or makes the loss infinite.
   std::optional<std::uint32_t> deadly_example;
   std::optional<std::uint32_t> infinite_example;
+  /// With `data.follow`: the segments, in their right order. Each has all the examples.
+  std::vector<ToyFile> files;
 
   /// Two tensors, the first of `units` weights, and the tables "own" and "shared" if it has any.
   /// Its job has the defaults.
@@ -54,8 +57,10 @@ struct Toy {
   bool evaluates_periodically() const { return has_eval_data && is_periodic(job.eval); }
 };
 
-/// A worker with it crashes on any slice if it `is_faulty`. `toy` must outlive it.
-std::unique_ptr<Provider> make_toy_provider(const Toy& toy, bool is_faulty = false);
+/// A worker with it crashes on any slice if it `is_faulty`. It can read
+/// only the segments that `folder` has, unless that is null. Both must outlive it.
+std::unique_ptr<Provider> make_toy_provider(const Toy& toy, bool is_faulty = false,
+                                            const ToyFolder* folder = nullptr);
 
 /// By table, with room for their rows: every id that any example has in any epoch.
 std::vector<Lookup> all_lookups(const Toy& toy);
