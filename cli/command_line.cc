@@ -76,6 +76,7 @@ struct Flags {
   bool as_json = false;
   EvaluateOptions evaluate;
   PredictOptions predict;
+  VectorsOptions vectors;
   ExportOptions exporting;
   ServeOptions serve;
   ChaosFlags chaos;
@@ -142,6 +143,7 @@ class CommandLine {
     add_inspect();
     add_evaluate();
     add_predict();
+    add_vectors();
     add_export();
     add_serve();
     add_chaos();
@@ -336,6 +338,26 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  static void add_format(CLI::App& command, std::string& format) {
+    command.add_option("--format", format, "JSON Lines, the default, CSV or Parquet")
+        ->type_name("")
+        ->check(CLI::IsMember({"jsonl", "csv", "parquet"}));
+  }
+
+  /// An option that may be repeated, with one name each time.
+  static CLI::Option* add_names(CLI::App& command, const char* flag,
+                                std::vector<std::string>& names, const char* purpose) {
+    return command.add_option(flag, names, purpose)->type_name("NAME")->allow_extra_args(false);
+  }
+
+  static CLI::Option* add_layers(CLI::App& command, std::vector<std::string>& layers) {
+    return add_names(command, "--layer", layers, "Only this layer's output, from its own inputs");
+  }
+
+  static void add_kept(CLI::App& command, std::vector<std::string>& columns) {
+    add_names(command, "--keep", columns, "Copy this column to the output");
+  }
+
   void add_predict() {
     PredictOptions& options = flags_.predict;
     CLI::App& command = add("predict", "Apply a trained model to data",
@@ -347,9 +369,9 @@ class CommandLine {
     command.add_option("--data", options.data, "The records, which need no labels")
         ->type_name("PATTERN|FEATURE=FILE")
         ->required();
-    command.add_option("--format", options.format, "JSON Lines, the default, CSV or Parquet")
-        ->type_name("")
-        ->check(CLI::IsMember({"jsonl", "csv", "parquet"}));
+    add_format(command, options.format);
+    add_layers(command, options.layers);
+    add_kept(command, options.kept);
     add_weights(command, options.weights);
     add_data_settings(command, options.overrides);
     CLI::Option* every_window = command.add_flag("--every-window", options.every_window,
@@ -366,6 +388,29 @@ class CommandLine {
         ->needs(draw);
   }
 
+  void add_vectors() {
+    VectorsOptions& options = flags_.vectors;
+    CLI::App& command =
+        add("vectors", "Give an embedding table's vector for each value in a file",
+            "holdfast vectors out --feature film --data movies.csv --keep title", [this, &options] {
+              options.model_dir = *flags_.model_dir;
+              return vectors_command(options, output_);
+            });
+    add_directory(command);
+    command.add_option("--data", options.data, "The records, which need only the values' column")
+        ->type_name("PATTERN|FEATURE=FILE")
+        ->required();
+    command.add_option("--feature", options.feature, "The id feature, or one of its fields")
+        ->type_name("NAME[.KEY]");
+    command.add_option("--layer", options.layer, "The embedding or linear layer that reads it")
+        ->type_name("NAME");
+    add_names(command, "--column", options.columns, "Where the values are, if not as in training");
+    add_kept(command, options.kept);
+    add_format(command, options.format);
+    add_weights(command, options.weights);
+    add_data_settings(command, options.overrides);
+  }
+
   void add_export() {
     ExportOptions& options = flags_.exporting;
     CLI::App& command = add("export", "Write a trained model in another format",
@@ -378,8 +423,11 @@ class CommandLine {
         ->type_name("")
         ->check(CLI::IsMember({"onnx"}));
     add_weights(command, options.weights);
-    command.add_option("--output", options.output, "By default DIR/onnx/model.onnx")
-        ->type_name("FILE");
+    CLI::Option* file =
+        command.add_option("--output", options.output, "By default DIR/onnx/model.onnx")
+            ->type_name("FILE");
+    // So that a part of the model does not take the place of the whole.
+    add_layers(command, options.layers)->needs(file);
   }
 
   void add_serve() {
@@ -392,6 +440,7 @@ class CommandLine {
     const auto up_to = [](std::uint32_t most) { return CLI::Range(1U, most).description(""); };
     command.add_option("DIR", flags_.model_dir, "The model directory")->type_name("");
     add_weights(command, options.weights);
+    add_layers(command, options.layers);
     command.add_option("--port", options.port, "By default 8080; 0 takes a free one")
         ->type_name("N");
     command.add_option("--host", options.host, "The address to listen at; by default loopback")

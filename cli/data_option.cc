@@ -7,9 +7,11 @@
 #include <filesystem>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/job/table.h"
 #include "data/patterns.h"
+#include "data/record_source.h"
 #include "data/survey.h"
 #include "report/console.h"
 
@@ -102,6 +104,29 @@ Job with_overrides(Job job, std::span<const std::string> overrides) {
   job = job_from_json(to_json(job), "the model", overrides);
   job.data.train = {};
   return job;
+}
+
+void require_columns(const Job& job, std::span<const std::string> columns,
+                     std::string_view advice) {
+  if (columns.empty() || job.data.eval.patterns.empty()) return;
+  const auto files = make_files();
+  const Matches matches = find_files(*files, "--data", job.data.eval, job.data, 1);
+  if (!matches.problems.empty() || matches.files.empty()) return;
+  const OpenFile open(*files, "--data", matches.files.front(), job.data);
+  if (open.records->keys().empty() || open.records->answers_to_any_name()) return;
+  for (const std::string& column : columns) {
+    const Key key{.name = column, .use = Key::Use::id};
+    if (!must_have(open, key, job.data) || open.records->has(key)) continue;
+    throw InputError(fmt::format("{}. {}", lacks_key(open, column), printable(advice)));
+  }
+}
+
+std::span<Batch> read_batches(Dataset& data, SliceRequest& request, std::span<Batch> batches) {
+  std::size_t count = 0;
+  while (count < batches.size() && !request.from.dry) {
+    request.from = data.read(request, batches[count++]);
+  }
+  return batches.first(count);
 }
 
 DataSurvey survey_aloud(Job& job) {

@@ -12,6 +12,7 @@
 #include "core/storage/url.h"
 #include "model/onnx/convert.h"
 #include "model/onnx/writer.h"
+#include "model/predict/chosen_layers.h"
 #include "model/predict/trained_model.h"
 
 namespace holdfast {
@@ -73,7 +74,8 @@ void explain(Console& console, const OnnxModel& model) {
 
 int export_command(const ExportOptions& options, CommandOutput& output) {
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  const TrainedModel trained = open_model(*directory, options.weights, warn_aloud);
+  TrainedModel trained = open_model(*directory, options.weights, warn_aloud);
+  choose_layers(trained, options.layers);
   const LoadedWeights loaded = load_weights(trained, /*held_bytes=*/0);
   const auto [folder, name] = choose_destination(options);
   output.say(

@@ -1,30 +1,21 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <optional>
 
+#include "cli/answer_writer.h"
 #include "cli/commands.h"
 #include "cli/data_option.h"
-#include "cli/parquet_predictions.h"
 #include "core/base/text.h"
 #include "core/storage/model_directory.h"
 #include "core/storage/url.h"
 #include "data/series/series_dataset.h"
 #include "data/series/series_windows.h"
-#include "model/predict/prediction_text.h"
+#include "model/predict/chosen_layers.h"
+#include "model/predict/kept_columns.h"
 #include "model/predict/trained_model.h"
-#include "report/cadence.h"
 
 namespace holdfast {
 namespace {
-
-/// For a format that is of no use without its end.
-void write_whole(std::span<const std::byte> bytes, CommandOutput& output) {
-  if (!output.print({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
-    throw Error("cannot write the predictions: their reader has gone");
-  }
-}
 
 std::unique_ptr<Dataset> open_examples(Job& job, bool every_window, Console& console) {
   if (!job.data.window) {
@@ -65,71 +56,42 @@ void draw(Predictor& predictor, const Batch& batch, std::uint64_t records, doubl
 }  // namespace
 
 int predict_command(const PredictOptions& options, CommandOutput& output) {
-  if (options.format == "parquet" && ::isatty(STDOUT_FILENO) != 0) {
-    throw InputError("Parquet is not for a terminal: add `> predictions.parquet`");
-  }
+  check_output_format(options.format);
   const std::unique_ptr<ModelDirectory> directory = open_model_directory(options.model_dir);
-  const TrainedModel model = open_model(*directory, options.weights, warn_aloud);
-  Predictor predictor(with_overrides(model.job, options.overrides), load_weights(model),
+  TrainedModel model = open_model(*directory, options.weights, warn_aloud);
+  model.job = with_overrides(model.job, options.overrides);
+  const Job known = with_kept_columns(model.job, options.kept);
+  choose_layers(model, options.layers);
+  Predictor predictor(with_kept_columns(model.job, options.kept), load_weights(model),
                       {.every_window = options.every_window, .actual = options.actual});
   const std::unique_ptr<Store> gallery =
       options.draw.empty() ? nullptr : open_gallery(options.draw);
   if (gallery) predictor.enable_drawing();
   Job job = predictor.input_job();
-  job.data.eval = source_from_flags(options.data, job, model.job);
+  job.data.eval = source_from_flags(options.data, job, known);
+  require_columns(job, options.kept, "--keep asks for it");
 
   // Standard output is for the predictions alone.
   const std::unique_ptr<Dataset> data = open_examples(job, options.every_window, output);
   output.complain(
       fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
-  const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
-  output.print(header_line(format, predictor.answers()));
-  std::optional<ParquetPredictions> parquet;
-  if (options.format == "parquet") {
-    parquet.emplace(predictor.answers(),
-                    [&](std::span<const std::byte> bytes) { write_whole(bytes, output); });
-  }
-  std::vector<Batch> batches(predictor.batches_at_once());
-  std::uint64_t examples = 0;
-  Omissions omitted;
-  Instant last_line = Instant::clock::now();
-  for (SliceRequest request{.examples = predictor.batch_size()}; !request.from.dry;) {
-    std::size_t count = 0;
-    while (count < batches.size() && !request.from.dry)
-      request.from = data->read(request, batches[count++]);
-    predictor.prepare(std::span(batches).first(count));
-    std::string lines;
-    for (std::size_t index = 0; index < count; ++index) {
+  AnswerWriter writer(options.format, predictor.answers(), output);
+  std::vector<Batch> room(predictor.batches_at_once());
+  bool has_reader = true;
+  for (SliceRequest request{.examples = predictor.batch_size()}; has_reader && !request.from.dry;) {
+    const std::span<Batch> batches = read_batches(*data, request, room);
+    predictor.prepare(batches);
+    for (std::size_t index = 0; has_reader && index < batches.size(); ++index) {
       predictor.predict(index);
-      if (parquet) {
-        parquet->add(batches[index]);
-      } else {
-        append_lines(format, predictor.answers(), batches[index], lines);
-      }
-      if (gallery) {
-        draw(predictor, batches[index], examples + omitted.total(), options.draw_score, *gallery);
-      }
-      examples += batches[index].size;
-      omitted += batches[index].omitted;
+      if (gallery) draw(predictor, batches[index], writer.records(), options.draw_score, *gallery);
+      has_reader = writer.add(batches[index], batches[index]);
     }
-    if (!output.print(lines)) break;
-    if (Instant::clock::now() - last_line < kLineEvery) continue;
-    last_line = Instant::clock::now();
-    output.complain(counted(examples, "example") + " so far");
   }
-  if (parquet) parquet->finish();
   if (gallery) {
     output.complain(
-        fmt::format("drew {} in {}", counted(examples, "image"), printable(options.draw)));
+        fmt::format("drew {} in {}", counted(writer.examples(), "image"), printable(options.draw)));
   }
-  for (const std::string& line : unknown_ids_report(predictor.unknown_ids().counts())) {
-    output.complain(line);
-  }
-  if (omitted.total() > 0) {
-    output.complain(fmt::format("warning: {} got a line without values ({} damaged)",
-                                counted(omitted.total(), "skipped record"),
-                                with_commas(omitted.damaged)));
-  }
+  writer.finish(predictor.unknown_ids().counts());
   return kFinished;
 }
 

@@ -113,7 +113,8 @@ EntryWriter::EntryWriter(const Job& job) {
     keys += parts_.back().keys.size();
     has_images_ |= is_image_feature(feature);
   }
-  std::ranges::sort(parts_, {}, [](const Part& part) {
+  // A column that is copied to predictions may have the name of a feature.
+  std::ranges::stable_sort(parts_, {}, [](const Part& part) {
     return std::pair(!is_image_feature(*part.feature), part.feature->name);
   });
   const auto place_of = [&](const std::string& name) {
@@ -294,8 +295,9 @@ void EntryReader::append(Batch& batch) {
           number->is_sequence() ? column.lengths.emplace_back(take_number(at)) : 1;
       column.numbers.insert(column.numbers.end(), at, at + (steps * part.width));
       at += steps * part.width;
-    } else if (std::holds_alternative<IdFeature>(part.feature->kind)) {
+    } else if (const auto* ids = std::get_if<IdFeature>(&part.feature->kind)) {
       take_ids(at, part.width, column);
+      if (ids->keep_values) take_id_values(at, column);
     } else if (std::holds_alternative<ClassFeature>(part.feature->kind)) {
       column.classes.push_back(static_cast<std::int32_t>(take_number(at)));
     } else if (is_boxes(*part.feature)) {

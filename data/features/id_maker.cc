@@ -176,6 +176,20 @@ Complaint IdMaker::make(const Field& field, std::vector<IdValue>& values) const 
                        [&](std::string_view text) { values.push_back(of_text(text)); });
 }
 
+std::vector<std::string> IdMaker::texts_of(const Field& field) const {
+  std::vector<std::string> texts;
+  const auto add = [&](const auto& value) { texts.push_back(fmt::to_string(value)); };
+  if (field.is_sparse) {
+    std::ranges::for_each(field.indices, add);
+    return texts;
+  }
+  std::ranges::for_each(field.floats, add);
+  std::ranges::for_each(field.doubles, add);
+  std::ranges::for_each(field.integers, add);
+  for_each_text(field, separator_, !exact_spelling_ || !boundaries_.empty(), add);
+  return texts;
+}
+
 Complaint IdMaker::make_intervals(const Field& field, std::vector<IdValue>& values) const {
   return for_each_number(field, separator_, [&](float number) {
     const auto interval = std::ranges::upper_bound(boundaries_, number) - boundaries_.begin();

@@ -5,14 +5,17 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <ranges>
 
+#include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
 #include "data/features/id_maker.h"
 #include "data/limits.h"
 
 // An example's ids are packed as their number, the number of weights (as many, or none if all weigh
-// 1), the length of each field, the ids, and the weights.
+// 1), the length of each field, the ids, and the weights. With `keep_values`, a number of texts and
+// those texts follow.
 
 namespace holdfast {
 namespace {
@@ -208,6 +211,85 @@ class IdPacker final : public Packer {
   std::vector<Input> inputs_;
 };
 
+/// Whether the key is read a second time, as text, since a float may have lost some of its digits.
+bool is_read_as_written(const IdSource& source) {
+  return !source.boundaries.empty() && source.separator.empty();
+}
+
+/// Packs the ids, and then the values that they were made of.
+class ValueKeepingPacker final : public Packer {
+ public:
+  explicit ValueKeepingPacker(const FeatureSpec& feature)
+      : ids_(feature), is_cross_(!std::get<IdFeature>(feature.kind).cross.empty()) {
+    const std::vector<IdSource> sources = id_sources(feature);
+    id_keys_ = id_keys(feature).size() - std::ranges::count_if(sources, is_read_as_written);
+    std::size_t key = 0;
+    std::size_t written_key = id_keys_;
+    for (const IdSource& source : sources) {
+      inputs_.push_back({.maker = IdMaker(source, feature),
+                         .key = key,
+                         .written_key = is_read_as_written(source) ? written_key++ : key});
+      key += source.weights.empty() ? 1 : 2;
+    }
+  }
+
+  Outcome pack(Fields fields, Words& words) const override {
+    if (Outcome flaw = ids_.pack(fields.first(id_keys_), words)) return flaw;
+    std::vector<Texts> inputs;
+    inputs.reserve(inputs_.size());
+    std::size_t values = 0;
+    std::size_t combinations = 1;
+    for (const Input& input : inputs_) {
+      values += inputs.emplace_back(texts_of(input, fields)).size();
+      combinations *= inputs.back().size();
+    }
+    put_number(words,
+               static_cast<std::uint32_t>(is_cross_ ? combinations * inputs.size() : values));
+    if (!is_cross_) {
+      for (const std::string& text : inputs | std::views::join) put_text(words, text);
+      return std::nullopt;
+    }
+    for (std::size_t number = 0; number < combinations; ++number) {
+      std::size_t stride = combinations;
+      for (const Texts& part : inputs) {
+        stride /= part.size();
+        put_text(words, part[number / stride % part.size()]);
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  using Texts = std::vector<std::string>;
+
+  struct Input {
+    IdMaker maker;
+    /// Places among the feature's keys.
+    std::size_t key;
+    std::size_t written_key;
+  };
+
+  /// Of the values that gave ids.
+  static Texts texts_of(const Input& input, Fields fields) {
+    Values values;
+    input.maker.make(fields[input.key], values);
+    Texts texts = input.maker.texts_of(fields[input.written_key]);
+    if (texts.size() != values.size()) texts = input.maker.texts_of(fields[input.key]);
+    expect(texts.size() == values.size(), "each value has a text");
+    Texts present;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!values[i].is_absent) present.push_back(std::move(texts[i]));
+    }
+    return present;
+  }
+
+  IdPacker ids_;
+  bool is_cross_;
+  /// How many of the keys, from the first on, the ids are made of.
+  std::size_t id_keys_ = 0;
+  std::vector<Input> inputs_;
+};
+
 template <class Element>
 void take_elements(const float*& at, std::size_t count, std::vector<Element>& elements) {
   if (count == 0) return;
@@ -227,7 +309,7 @@ std::vector<Key> id_keys(const FeatureSpec& feature, bool with_makers) {
         source.boundaries.empty()
             ? Key{.name = source.key, .use = Key::Use::id, .takes_doubles = !ids.exact_spelling}
             : numbers_key(source.key, source.separator));
-    if (with_makers && source.boundaries.empty() && source.separator.empty()) {
+    if (with_makers && !ids.keep_values && source.boundaries.empty() && source.separator.empty()) {
       keys.back().id_maker = std::make_shared<const IdMaker>(source, feature);
     }
     if (!source.weights.empty()) keys.push_back(numbers_key(source.weights, source.separator));
@@ -235,10 +317,18 @@ std::vector<Key> id_keys(const FeatureSpec& feature, bool with_makers) {
   if (!ids.cross.empty() && !ids.weights.empty()) {
     keys.push_back(numbers_key(ids.weights.front(), ids.separator));
   }
+  for (const IdSource& source : id_sources(feature)) {
+    if (!ids.keep_values || !is_read_as_written(source)) continue;
+    keys.push_back(
+        {.name = source.key, .use = Key::Use::text, .is_optional = true, .takes_doubles = true});
+  }
   return keys;
 }
 
 std::unique_ptr<Packer> make_id_packer(const FeatureSpec& feature) {
+  if (std::get<IdFeature>(feature.kind).keep_values) {
+    return std::make_unique<ValueKeepingPacker>(feature);
+  }
   return std::make_unique<IdPacker>(feature);
 }
 
@@ -250,6 +340,12 @@ void take_ids(const float*& at, std::size_t fields, Column& column) {
   // Once one example has weights, all have.
   if (weights > 0 || !column.numbers.empty()) column.numbers.resize(column.ids.size() - weights, 1);
   take_elements(at, weights, column.numbers);
+}
+
+void take_id_values(const float*& at, Column& column) {
+  for (std::size_t left = take_number(at); left > 0; --left) {
+    column.cells.push_back({.type = Cell::Type::text, .value = std::string(take_text(at))});
+  }
 }
 
 }  // namespace holdfast

@@ -8,6 +8,7 @@
 #include "model/detection/view.h"
 #include "model/model_json.h"
 #include "model/onnx/boxes.h"
+#include "model/predict/chosen_layers.h"
 #include "model/predict/predictor.h"
 
 namespace holdfast {
@@ -103,7 +104,7 @@ void output_layer(const Job& job, const Graph& graph, const TranslatedGraph& tra
 }  // namespace
 
 OnnxModel convert_to_onnx(const Job& job, WeightSource weights) {
-  const Graph graph = build_graph(job);
+  const Graph graph = prediction_graph(job);
   const std::vector<Answer> implied = implied_answers(job);
   std::vector<std::size_t> roots = graph.outputs;
   for (const Answer& answer : implied) roots.push_back(graph.losses[answer.loss].prediction);

@@ -43,6 +43,10 @@ void append_json(const Answer& answer, std::size_t example, std::string& text) {
     text += cell.type == Cell::Type::text ? json_string(cell.value) : cell.value;
     return;
   }
+  if (!answer.is_null.empty() && answer.is_null[example]) {
+    text += "null";
+    return;
+  }
   const std::string_view brackets = answer.labels.empty() ? "[]" : "{}";
   if (answer.width > 1) text += brackets.front();
   for (std::size_t i = 0; i < answer.width; ++i) {

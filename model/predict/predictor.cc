@@ -11,6 +11,7 @@
 #include "core/job/json_text.h"
 #include "core/job/model_schema.h"
 #include "data/features/number_packer.h"
+#include "model/predict/chosen_layers.h"
 #include "model/predict/drawing.h"
 
 namespace holdfast {
@@ -32,8 +33,8 @@ Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights,
     : job_(with_forecast_labels(std::move(job), forecasts)),
       weights_(std::move(weights)),
       device_(make_cpu_device(job_.train.threads)),
-      network_(build_graph(job_), *device_),
-      batch_size_(inference_batch_size(network_.graph())),
+      network_(prediction_graph(job_), *device_),
+      batch_size_(inference_batch_size(build_graph(job_))),
       unknown_ids_(job_, network_.graph().layout.tables) {
   for (const FeatureSpec& feature : job_.features) {
     if (is_passthrough(feature)) add_answer({.name = feature.name});
@@ -43,7 +44,9 @@ Predictor::Predictor(Job job, std::shared_ptr<SharedWeights> weights,
     actual_ = answers_.size();
     add_answer({.name = std::string(kActualName), .width = element_count(number->shape)});
   }
-  for (const LossSpec& loss : all_losses(job_.model)) add_loss_answers(targets_.size(), loss);
+  if (job_.model.chosen_layers.empty()) {
+    for (const LossSpec& loss : all_losses(job_.model)) add_loss_answers(targets_.size(), loss);
+  }
   first_output_ = answers_.size();
   for (const std::size_t node : network_.graph().outputs) add_output(node);
   choose_inputs();
@@ -66,9 +69,11 @@ void Predictor::add_output(std::size_t node) {
 }
 
 void Predictor::add_answer(Answer answer) {
+  const Graph& graph = network_.graph();
+  const auto is_namesake = [&](std::size_t node) { return graph.nodes[node].name == answer.name; };
   // The user's own names come first.
   while (std::ranges::count(answers_, answer.name, &Answer::name) > 0 ||
-         std::ranges::count(job_.model.outputs, answer.name) > 0) {
+         std::ranges::any_of(graph.outputs, is_namesake)) {
     answer.name.insert(0, "predicted_");
   }
   answers_.push_back(std::move(answer));

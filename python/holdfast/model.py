@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,8 +23,11 @@ _FLAGS = {"False": False, "false": False, "FALSE": False, "True": True, "true": 
 class Model:
     """A trained built-in model, as `load` gives it. Several threads may predict at once."""
 
-    def __init__(self, model_dir: StrPath, weights: str = "final") -> None:
-        loaded = call("load_model", model_dir=path_bytes(model_dir), weights=weights)
+    def __init__(
+        self, model_dir: StrPath, weights: str = "final", *, layers: str | Sequence[str] = ()
+    ) -> None:
+        names = [layers] if isinstance(layers, str) else list(layers)
+        loaded = call("load_model", model_dir=path_bytes(model_dir), weights=weights, layers=names)
         self._handle = Handle(loaded["handle"])
         self._wanted: dict[str, bool] = loaded["columns"]
         _warn(loaded["warnings"], stacklevel=3)
@@ -58,13 +61,14 @@ class Model:
         return cast(AnyTable, given.assemble(columns, keeps_rows=not found["is_forecast"]))
 
 
-def load(model_dir: StrPath, weights: str = "final") -> Model:
+def load(model_dir: StrPath, weights: str = "final", *, layers: str | Sequence[str] = ()) -> Model:
     """The built-in model of a model directory or an export.
 
-    `weights` may also be "best" or "step-N". Raises InputError if there are no such weights, or if
-    `fit` has trained them.
+    `weights` may also be "best" or "step-N". With `layers`, the model predicts only their outputs,
+    and reads only the columns and tables that those need. Raises InputError if there are no such
+    weights or layers, or if `fit` has trained the model.
     """
-    return Model(model_dir, weights)
+    return Model(model_dir, weights, layers=layers)
 
 
 def _warn(lines: list[str], stacklevel: int) -> None:

@@ -8,6 +8,7 @@
 #include "core/job/model_schema.h"
 #include "data/features/entries.h"
 #include "data/series/series_dataset.h"
+#include "model/predict/chosen_layers.h"
 #include "model/predict/prediction_text.h"
 #include "model/predict/trained_model.h"
 #include "python/native/handle.h"
@@ -18,9 +19,11 @@ namespace {
 
 /// Any number of predictions may use it at once.
 struct LoadedModel final : Handle {
-  LoadedModel(const std::string& model_dir, const std::string& which, const Log& warn)
+  LoadedModel(const std::string& model_dir, const std::string& which,
+              const std::vector<std::string>& layers, const Log& warn)
       : store(open_model_directory(model_dir)) {
-    const TrainedModel model = open_model(*store, which, warn);
+    TrainedModel model = open_model(*store, which, warn);
+    choose_layers(model, layers);
     job = model.job;
     job.data.holdout.reset();
     weights = std::make_shared<SharedWeights>(load_weights(model));
@@ -227,6 +230,7 @@ extern "C" char* holdfast_load_model(const char* text) {
     std::vector<std::string> warnings;
     auto model = std::make_unique<LoadedModel>(
         absolute_location(path_in(arguments.at("model_dir"))), arguments.at("weights"),
+        arguments.at("layers").get<std::vector<std::string>>(),
         [&](std::string_view line) { warnings.emplace_back(line); });
     const Json columns = wanted_columns(Predictor(model->job, model->weights).input_job());
     return Json{

@@ -5,3 +5,6 @@ holdfast_test(cli
 target_compile_definitions(cli_test PRIVATE
   HOLDFAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
   HOLDFAST_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+
+holdfast_test(vectors SOURCES vectors_test.cc LIBRARIES holdfast_job_harness holdfast_predict)
+target_compile_definitions(vectors_test PRIVATE HOLDFAST_DOCS="${PROJECT_SOURCE_DIR}/docs")
