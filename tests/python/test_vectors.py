@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import http.client
 import json
 import subprocess
 from pathlib import Path
@@ -80,3 +81,21 @@ def test_a_bare_array_holds_values(towers: Path, tmp_path: Path) -> None:
         unknown, known = map(json.loads, printed.splitlines())
         assert (unknown, known["film"]) == ({"film": "8", "vector": None}, "7")
         assert np.array_equal(np.array(known["vector"], np.float32), wanted)
+
+
+def test_a_server_answers_with_one_layer(towers: Path) -> None:
+    wanted = holdfast.load(towers).predict(RATINGS[:1]).filter(like="tower_")
+    words = [str(_native.COMMAND), "serve", str(towers), "--port", "0", "--layer", "tower"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            line = next(line for line in server.stdout if line.startswith("listening at"))
+            client = http.client.HTTPConnection("127.0.0.1", int(line.rpartition(":")[2]), 60)
+            body = json.dumps({"instances": [{"film": 7}]})
+            client.request("POST", "/invocations", body, {"Content-Type": "application/json"})
+            [answer] = json.load(client.getresponse())["predictions"]
+            client.close()
+        finally:
+            server.terminate()
+    assert list(answer) == ["tower"]
+    np.testing.assert_allclose([answer["tower"]], wanted, atol=1e-6)
