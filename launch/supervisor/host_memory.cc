@@ -73,6 +73,16 @@ std::uint64_t memory_here() {
   return least;
 }
 
+std::uint64_t memory_to_spare() {
+  std::uint64_t least = kNoLimit;
+  for (const MemoryLimit& limit : memory_limits()) {
+    // On a host that is nearly full, a small need must still be met.
+    const std::uint64_t reserve = std::min(limit.total / kReserveFraction, limit.available / 2);
+    least = std::min(least, limit.available - reserve);
+  }
+  return least;
+}
+
 std::uint64_t oom_kills_here() {
   std::uint64_t kills = 0;
   // The innermost group that counts them has the fewest of other jobs' processes.
