@@ -50,8 +50,7 @@ int evaluate_command(const EvaluateOptions& options, CommandOutput& output) {
   const bool is_seen = was_trained_on(survey_aloud(model.job).eval_rows, store);
 
   if (!options.as_json) {
-    output.say(
-        fmt::format("evaluating the {} weights, {}", options.weights, model.weights.origin()));
+    output.say(fmt::format("evaluating the {} weights, {}", model.name, model.weights.origin()));
   }
   const std::unique_ptr<Provider> provider = make_builtin_provider(model.job);
   std::atomic<std::uint64_t> examples = 0;
@@ -75,7 +74,7 @@ int evaluate_command(const EvaluateOptions& options, CommandOutput& output) {
   for (const auto& [name, value] : scores) json[name] = value;
   json["examples"] = examples.load();
   add_counters(counters, "", json);
-  json["weights"] = options.weights;
+  json["weights"] = model.name;
   add_score_notes(notes, "", json);
   if (is_seen) json["trained_on"] = true;
   if (!unknown_ids.counts().empty()) {

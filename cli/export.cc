@@ -76,8 +76,7 @@ int export_command(const ExportOptions& options, CommandOutput& output) {
   const TrainedModel trained = open_model(*directory, options.weights, warn_aloud);
   const LoadedWeights loaded = load_weights(trained, /*held_bytes=*/0);
   const auto [folder, name] = choose_destination(options);
-  output.say(
-      fmt::format("exporting the {} weights, {}", options.weights, trained.weights.origin()));
+  output.say(fmt::format("exporting the {} weights, {}", trained.name, trained.weights.origin()));
 
   const std::vector<std::unique_ptr<SavedTable>> tables =
       trained.weights.open_tables(trained.layout);

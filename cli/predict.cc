@@ -81,7 +81,7 @@ int predict_command(const PredictOptions& options, CommandOutput& output) {
   // Standard output is for the predictions alone.
   const std::unique_ptr<Dataset> data = open_examples(job, options.every_window, output);
   output.complain(
-      fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
+      fmt::format("predicting with the {} weights, {}", model.name, model.weights.origin()));
   const TextFormat format = options.format == "csv" ? TextFormat::csv : TextFormat::json_lines;
   output.print(header_line(format, predictor.answers()));
   std::optional<ParquetPredictions> parquet;
