@@ -392,6 +392,7 @@ class CommandLine {
     const auto up_to = [](std::uint32_t most) { return CLI::Range(1U, most).description(""); };
     command.add_option("DIR", flags_.model_dir, "The model directory")->type_name("");
     add_weights(command, options.weights);
+    command.add_flag("--follow", options.follow, "Take up each new checkpoint or export");
     command.add_option("--port", options.port, "By default 8080; 0 takes a free one")
         ->type_name("N");
     command.add_option("--host", options.host, "The address to listen at; by default loopback")

@@ -62,15 +62,17 @@ std::string as_json(std::string lines) {
 
 }  // namespace
 
-Responder::Responder(const Job& job, std::shared_ptr<SharedWeights> weights, PredictLimits limits)
+Responder::Responder(const Job& job, PredictLimits limits)
     : limits_(limits),
-      predictor_(job, std::move(weights)),
+      predictor_(job, nullptr),
       inputs_(predictor_.input_job(), job),
       writer_(inputs_.job()),
       entries_(inputs_.job()) {}
 
-std::string Responder::answer(const PredictCall& call) {
+std::string Responder::answer(const PredictCall& call, WeightReader& weights) {
   require_time(call);
+  // Without owning them, or an idle thread would keep an old model in memory.
+  predictor_.set_weights({std::shared_ptr<void>(), &weights});
   std::string inflated;
   std::string_view body = call.request.body;
   const Compression compression = body_compression(call.request.content_encoding);

@@ -43,15 +43,18 @@ struct PredictCall {
 class Responder {
  public:
   /// Throws as Predictor does.
-  Responder(const Job& job, std::shared_ptr<SharedWeights> weights, PredictLimits limits);
+  Responder(const Job& job, PredictLimits limits);
   Responder(const Responder&) = delete;
   Responder& operator=(const Responder&) = delete;
 
+  /// Any thread may use the inputs, and the names of the answers.
   const Inputs& inputs() const { return inputs_; }
+  std::span<const Answer> answers() const { return predictor_.answers(); }
   UnknownIdCounter& unknown_ids() { return predictor_.unknown_ids(); }
 
-  /// Returns the response's body. Throws as an HttpHandler does, and can be used again after that.
-  std::string answer(const PredictCall& call);
+  /// Returns the response's body. `weights` are of the job's model, and are not kept. Throws as an
+  /// HttpHandler does, and can be used again after that.
+  std::string answer(const PredictCall& call, WeightReader& weights);
 
  private:
   /// The work on one call.

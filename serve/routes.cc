@@ -6,6 +6,7 @@
 
 #include "core/base/awake_clock.h"
 #include "data/formats/numbers.h"
+#include "serve/metrics.h"
 #include "serve/responder_pool.h"
 
 namespace holdfast {
@@ -18,17 +19,57 @@ constexpr std::string_view kPredict = ":predict";
 constexpr std::string_view kGet = "GET, HEAD";
 constexpr std::string_view kPost = "POST";
 
-WebResponse predict(ResponderPool& pool, const WebRequest& request, std::string_view content_type,
-                    const AnswerForm& form) {
-  return {.content_type =
-              form.content_type == "text/csv" ? "text/csv; charset=utf-8" : form.content_type,
-          .body = pool.answer({.request = request,
-                               .content_type = content_type,
-                               .form = form,
-                               .deadline = awake_now() + kAnswerWithin})};
+/// What the routes share.
+struct Serving {
+  ResponderPool& pool;
+  const ModelUpdater& updater;
+  RouteSettings settings;
+  RequestMeter requests;
+};
+
+std::string version_header(std::string_view version) {
+  return fmt::format("Holdfast-Model-Version: {}\r\n", version);
 }
 
-WebResponse execution_parameters(const RouteSettings& settings) {
+std::shared_ptr<const ServedModel> model_in(const ResponderPool& pool) {
+  if (std::shared_ptr<const ServedModel> model = pool.model()) return model;
+  throw HttpError(HttpStatus::unavailable, "the server is waiting for its first model");
+}
+
+WebResponse predict(ResponderPool& pool, const WebRequest& request, std::string_view content_type,
+                    const AnswerForm& form) {
+  model_in(pool);
+  VersionedAnswer answer = pool.answer({.request = request,
+                                        .content_type = content_type,
+                                        .form = form,
+                                        .deadline = awake_now() + kAnswerWithin});
+  return {.content_type =
+              form.content_type == "text/csv" ? "text/csv; charset=utf-8" : form.content_type,
+          .body = std::move(answer.body),
+          .headers = version_header(answer.version)};
+}
+
+/// The status that the server answers with when a handler throws `error`.
+HttpStatus status_for(const std::exception& error) {
+  if (const auto* refusal = dynamic_cast<const HttpError*>(&error)) return refusal->status();
+  return dynamic_cast<const InputError*>(&error) != nullptr ? HttpStatus::bad_request
+                                                            : HttpStatus::internal_error;
+}
+
+template <class Respond>
+WebResponse metered(RequestMeter& meter, const Respond& respond) {
+  const Instant began = Instant::clock::now();
+  try {
+    WebResponse response = respond();
+    meter.add(response.status, Instant::clock::now() - began);
+    return response;
+  } catch (const std::exception& error) {
+    meter.add(status_for(error), Instant::clock::now() - began);
+    throw;
+  }
+}
+
+WebResponse execution_parameters(const ServedModel& model, const RouteSettings& settings) {
   // Batch transform takes no more than 100 MB in all its concurrent requests.
   constexpr std::size_t kMostMb = 100;
   constexpr std::size_t kUsualMb = 6;
@@ -37,20 +78,21 @@ WebResponse execution_parameters(const RouteSettings& settings) {
       .body = fmt::format(
           R"({{"MaxConcurrentTransforms":{},"BatchStrategy":"MULTI_RECORD","MaxPayloadInMB":{}}})"
           "\n",
-          std::min(settings.threads, kMostMb / payload), payload)};
+          std::min(model.responders->size(), kMostMb / payload), payload)};
 }
 
-WebResponse model_status() {
+WebResponse model_status(const ServedModel& model) {
   return {.body = R"({"model_version_status":[{"version":"1","state":"AVAILABLE",)"
                   R"("status":{"error_code":"OK","error_message":""}}]})"
-                  "\n"};
+                  "\n",
+          .headers = version_header(model.version)};
 }
 
 [[noreturn]] void refuse_path(std::string_view path) {
   throw HttpError(
       HttpStatus::not_found,
-      fmt::format("there is nothing at {}; the routes are /ping, /invocations, /unknown-ids, "
-                  "/v1/models/NAME and /v1/models/NAME:predict",
+      fmt::format("there is nothing at {}; the routes are /ping, /invocations, /metrics, "
+                  "/unknown-ids, /v1/models/NAME and /v1/models/NAME:predict",
                   quoted_excerpt(path)));
 }
 
@@ -86,20 +128,33 @@ WebResponse only(std::string_view allowed, const WebRequest& request, const Resp
   return response;
 }
 
-WebResponse route(ResponderPool& pool, const RouteSettings& settings, const WebRequest& request) {
+WebResponse route(Serving& serving, const WebRequest& request) {
+  ResponderPool& pool = serving.pool;
   std::string_view path = request.path;
   if (path == "/invocations") {
     return only(kPost, request, [&] {
-      return predict(pool, request, request.content_type, answer_form(request.accept));
+      return metered(serving.requests, [&] {
+        return predict(pool, request, request.content_type, answer_form(request.accept));
+      });
     });
   }
   // SageMaker may ping with POST too.
   if (path == "/ping") {
-    return only(request.method == kPost ? kPost : kGet, request,
-                [] { return WebResponse{.content_type = "text/plain"}; });
+    return only(request.method == kPost ? kPost : kGet, request, [&] {
+      return WebResponse{.content_type = "text/plain",
+                         .headers = version_header(model_in(pool)->version)};
+    });
   }
   if (path == "/execution-parameters") {
-    return only(kGet, request, [&] { return execution_parameters(settings); });
+    return only(kGet, request,
+                [&] { return execution_parameters(*model_in(pool), serving.settings); });
+  }
+  if (path == "/metrics") {
+    return only(kGet, request, [&] {
+      return WebResponse{
+          .content_type = kExpositionType,
+          .body = serving_metrics(serving.requests, pool, serving.updater.figures())};
+    });
   }
   if (path == "/unknown-ids") {
     return only(kGet, request,
@@ -109,18 +164,20 @@ WebResponse route(ResponderPool& pool, const RouteSettings& settings, const WebR
   path.remove_prefix(kModels.size());
   const bool wants_prediction = path.ends_with(kPredict);
   if (wants_prediction) path.remove_suffix(kPredict.size());
-  require_model(path, request, settings);
-  if (!wants_prediction) return only(kGet, request, model_status);
+  require_model(path, request, serving.settings);
+  if (!wants_prediction) return only(kGet, request, [&] { return model_status(*model_in(pool)); });
   // TensorFlow Serving heeds neither Content-Type nor Accept, and its clients rely on that.
-  return only(kPost, request, [&] { return predict(pool, request, "application/json", {}); });
+  return only(kPost, request, [&] {
+    return metered(serving.requests,
+                   [&] { return predict(pool, request, "application/json", {}); });
+  });
 }
 
 }  // namespace
 
-HttpHandler make_routes(ResponderPool& pool, RouteSettings settings) {
-  return [&pool, settings = std::move(settings)](const WebRequest& request) {
-    return route(pool, settings, request);
-  };
+HttpHandler make_routes(ResponderPool& pool, const ModelUpdater& updater, RouteSettings settings) {
+  return [serving = std::make_shared<Serving>(pool, updater, std::move(settings))](
+             const WebRequest& request) { return route(*serving, request); };
 }
 
 }  // namespace holdfast

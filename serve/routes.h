@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,17 +8,18 @@
 
 namespace holdfast {
 
+class ModelUpdater;
 class ResponderPool;
 
 struct RouteSettings {
   /// Without a name, the model answers to any.
   std::optional<std::string> model_name;
-  // What batch transform is told.
-  std::size_t threads = 1;
+  /// Batch transform is told of it.
   std::uint32_t max_request_mb = 1;
 };
 
-/// SageMaker's routes and TensorFlow Serving's. `pool` must outlive the result.
-HttpHandler make_routes(ResponderPool& pool, RouteSettings settings);
+/// SageMaker's routes, TensorFlow Serving's, and /metrics. `pool` and `updater` must outlive the
+/// result.
+HttpHandler make_routes(ResponderPool& pool, const ModelUpdater& updater, RouteSettings settings);
 
 }  // namespace holdfast
