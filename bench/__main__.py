@@ -14,7 +14,9 @@ from bench import (
     checkpoint,
     clicks,
     decoding,
+    drift,
     exchange,
+    freshness,
     goodput,
     growth,
     idling,
@@ -52,6 +54,8 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "clicks": (clicks.__doc__, clicks.measure),
     "tables": (tables.__doc__, tables.measure),
     "serving": (serving.__doc__, serving.measure),
+    "freshness": (freshness.__doc__, freshness.measure),
+    "drift": (drift.__doc__, drift.measure),
     "wire": (wire.__doc__, wire.measure),
     "idling": (idling.__doc__, idling.measure),
     "scaling": (scaling.__doc__, scaling.measure),
@@ -86,7 +90,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="one round, and a short one of fit_speed and fit_pauses",
+        help="one round, and a short one where a benchmark has that",
+    )
+    parser.add_argument(
+        "--table-rows",
+        type=int,
+        metavar="N",
+        help=f"freshness takes tables of N and 10 N rows (default: {freshness.ROWS:,})",
     )
     args = parser.parse_intermixed_args()
     for name in args.names:
@@ -94,6 +104,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"no benchmark is called {name}; there are: {', '.join(BENCHMARKS)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if args.table_rows is not None and args.table_rows < 1:
+        parser.error("--table-rows must be at least 1")
     if args.quick:
         args.rounds = 1
     return args
@@ -123,7 +135,8 @@ def main() -> int:
             print(f"\n{name}: {about}")
             began, others = time.monotonic(), cpu_seconds_of_others()
             with tempfile.TemporaryDirectory(prefix="holdfast-bench-") as scratch:
-                verdicts.append(measure(Context(data, args.rounds, Path(scratch), args.quick)))
+                context = Context(data, args.rounds, Path(scratch), args.quick, args.table_rows)
+                verdicts.append(measure(context))
             # One busy stranger has halved a peer's speed, and flattered Holdfast.
             cores = max(0, cpu_seconds_of_others() - others) / (time.monotonic() - began)
             print(f"  other processes used {cores:.2f} cores meanwhile")

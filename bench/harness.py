@@ -51,6 +51,8 @@ class Context:
     """An empty folder for this benchmark alone."""
     is_quick: bool
     """Whether to show only that it runs, where a benchmark has a short form."""
+    table_rows: int | None = None
+    """The smaller table of `freshness`, if the user has chosen it."""
 
 
 @dataclass(frozen=True)

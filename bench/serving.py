@@ -60,14 +60,21 @@ def make_questions(images: Path) -> list[Question]:
     return questions
 
 
-async def ask(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, message: bytes) -> bytes:
+async def exchange(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, message: bytes
+) -> tuple[bytes, bytes]:
+    """The head and the body of the response."""
     async with asyncio.timeout(PATIENCE_SECONDS):
         writer.write(message)
         head = await reader.readuntil(b"\r\n\r\n")
         body = await reader.readexactly(int(head.split(b"Content-Length: ")[1].split()[0]))
     if not head.startswith(b"HTTP/1.1 200"):
         raise BenchError(body.decode())
-    return body
+    return head, body
+
+
+async def ask(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, message: bytes) -> bytes:
+    return (await exchange(reader, writer, message))[1]
 
 
 async def client(port: int, questions: list[Question], turn: int, end: float, tally: Tally) -> None:

@@ -2,11 +2,13 @@
 """Writes made-up clicks in Criteo's layout: a label, 13 counts and 26 ids, between tabs.
 
 Whether a row is a click depends on hidden effects of its counts, of each id and of each pair of
-ids, so a model that sees pairs can beat one that does not. All days share those effects. The same
-arguments give the same files. It needs NumPy.
+ids, so a model that sees pairs can beat one that does not. All days share those effects,
+unless they --drift. With --segments it writes one file after another, for a job that follows its
+folder. The same arguments give the same files. It needs NumPy.
 """
 
 import argparse
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,12 +47,27 @@ class World:
 
     def __init__(self, seed: int = 1, ids: int = DEFAULT_IDS, evenly: bool = False) -> None:
         self._seed, self._ids, self._evenly = seed, ids, evenly
-        random = np.random.default_rng([seed, 0])
-        effects = (FIELDS, min(ids, MOST_EFFECTS))
+        self._drift_random = np.random.default_rng([seed, 2])
+        first = self._draw_effects(np.random.default_rng([seed, 0]))
+        self._count_weights, self._singles, self._vectors = first
+
+    def _draw_effects(self, random: np.random.Generator) -> tuple[NDArray[np.float64], ...]:
+        effects = (FIELDS, min(self._ids, MOST_EFFECTS))
         products = PAIR_RANK * FIELDS * (FIELDS - 1) / 2
-        self._count_weights = random.normal(0, COUNT_SPREAD / COUNTS**0.5, COUNTS)
-        self._singles = random.normal(0, SINGLE_SPREAD / FIELDS**0.5, effects)
-        self._vectors = random.normal(0, (PAIR_SPREAD**2 / products) ** 0.25, (PAIR_RANK, *effects))
+        return (
+            random.normal(0, COUNT_SPREAD / COUNTS**0.5, COUNTS),
+            random.normal(0, SINGLE_SPREAD / FIELDS**0.5, effects),
+            random.normal(0, (PAIR_SPREAD**2 / products) ** 0.25, (PAIR_RANK, *effects)),
+        )
+
+    def drift(self, share: float) -> None:
+        """Replaces this share of every effect's variance, so that their spread stays the same."""
+        if share == 0:
+            return
+        effects = (self._count_weights, self._singles, self._vectors)
+        for effect, fresh in zip(effects, self._draw_effects(self._drift_random), strict=True):
+            effect *= (1 - share) ** 0.5
+            effect += share**0.5 * fresh
 
     def day(self, day: int, rows: int) -> Iterator[Clicks]:
         random = np.random.default_rng([self._seed, 1, day])
@@ -107,30 +124,63 @@ def as_text(clicks: Clicks) -> bytes:
     return text.tobytes().replace(b"\0", b"")
 
 
+def write_segments(world: World, args: argparse.Namespace) -> None:
+    """Leaves those that are there, so that a second run goes on after the first."""
+    pause = 0.0
+    for number in range(1, args.segments + 1):
+        path = args.folder / f"segment_{number:06}.tsv"
+        if not path.exists():
+            # A job passes over a hidden file, so it never sees a part of a segment.
+            draft = path.with_name(f".{path.name}")
+            with draft.open("wb") as file:
+                file.writelines(map(as_text, world.day(number, args.rows)))
+            time.sleep(pause)
+            draft.rename(path)
+            pause = args.every
+        world.drift(args.drift)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("folder", type=Path, help="gets day_0.tsv, day_1.tsv... and test.tsv")
     parser.add_argument("--days", type=int, default=2, help="files to train on")
-    parser.add_argument("--rows", type=int, default=500_000, help="in each day")
+    parser.add_argument("--rows", type=int, default=500_000, help="in each day or segment")
     parser.add_argument("--test-rows", type=int, default=100_000, help="in test.tsv")
     parser.add_argument("--ids", type=int, default=DEFAULT_IDS, help="in each field")
     parser.add_argument("--seed", type=int, default=1, help="decides the effects and the rows")
     parser.add_argument(
         "--evenly", action="store_true", help="use every id in turn, instead of Zipf(1.1)"
     )
+    parser.add_argument(
+        "--segments", type=int, default=0, help="write segment_000001.tsv... instead, so many"
+    )
+    parser.add_argument("--every", type=float, default=0, help="seconds between segments")
+    parser.add_argument(
+        "--drift",
+        type=float,
+        default=0,
+        help="the share of the effects that is new in each day or segment, from 0 to 1",
+    )
     args = parser.parse_args()
+    if args.segments < 0 or not args.every >= 0 or not 0 <= args.drift <= 1:
+        parser.error("--segments and --every cannot be negative, and --drift is from 0 to 1")
     if min(args.days, args.rows, args.test_rows, args.ids) < 1 or args.seed < 0:
         parser.error("the seed cannot be negative, and the other numbers must be at least 1")
 
     world = World(args.seed, args.ids, args.evenly)
-    # The test day comes first, so that it stays the same when days are added.
-    files = {"test.tsv": args.test_rows} | {f"day_{day}.tsv": args.rows for day in range(args.days)}
     args.folder.mkdir(parents=True, exist_ok=True)
-    for day, (name, rows) in enumerate(files.items()):
+    if args.segments > 0:
+        write_segments(world, args)
+        return
+    # The test day is number 0, so that it stays the same when days are added. It is written last,
+    # so that it has drifted the furthest.
+    days = [(f"day_{day}.tsv", day + 1, args.rows) for day in range(args.days)]
+    for name, day, rows in (*days, ("test.tsv", 0, args.test_rows)):
         with (args.folder / name).open("wb") as file:
             file.writelines(map(as_text, world.day(day, rows)))
+        world.drift(args.drift)
 
 
 if __name__ == "__main__":

@@ -85,11 +85,11 @@ def test_detector(tmp_path, random):
     assert_agree(export(tmp_path), inputs, predict(tmp_path, "records"), ["file"])
 
 
-@pytest.mark.parametrize("name", ["deepfm", "dcn-v2", "dlrm", "jobs/clicks"])
+@pytest.mark.parametrize("name", ["deepfm", "dcn-v2", "dlrm", "live-clicks", "jobs/clicks"])
 def test_clicks(tmp_path, name):
     sizes = ["--days=1", "--rows=200", "--test-rows=40", "--ids=100"]
     subprocess.run([sys.executable, ROOT / "examples/make_clicks.py", tmp_path, *sizes], check=True)
-    train_briefly(tmp_path, job_file(name), "data.train=day_0.tsv")
+    train_briefly(tmp_path, job_file(name), "data.train=day_0.tsv", "data.follow=false")
     rows = [line.split("\t") for line in (tmp_path / "test.tsv").read_text().splitlines()]
     ids = [[[value_id(f"C{i}", cell)] for i, cell in enumerate(row[14:], 1)] for row in rows]
     inputs = {"counts": numbers_in(rows, *range(1, 14)), "ids": padded(ids)}
