@@ -74,7 +74,7 @@ int predict_command(const PredictOptions& options, CommandOutput& output) {
   // Standard output is for the predictions alone.
   const std::unique_ptr<Dataset> data = open_examples(job, options.every_window, output);
   output.complain(
-      fmt::format("predicting with the {} weights, {}", options.weights, model.weights.origin()));
+      fmt::format("predicting with the {} weights, {}", model.name, model.weights.origin()));
   AnswerWriter writer(options.format, predictor.answers(), output);
   std::vector<Batch> room(predictor.batches_at_once());
   bool has_reader = true;
