@@ -121,6 +121,11 @@ std::unique_ptr<SavedTable> SavedWeights::open_table(const TableLayout& table) c
   if (manifest_) {
     // Rows expire by the policy that they were trained with.
     const auto own = std::ranges::find(layout_.tables, table.name, &TableLayout::name);
+    if (own->has_plain_ids != table.has_plain_ids) {
+      throw InputError(
+          fmt::format("{}: the table {} is holdfast.Embedding's, whose ids a job file cannot read",
+                      origin_, table.name));
+    }
     return std::make_unique<RowChain>(*store_, *manifest_, *own);
   }
   const StoredTensor& rows = tensors_.at(table.name + ".rows");

@@ -32,8 +32,8 @@ def fit(
     step: Callable[[Model, Any], torch.Tensor | Mapping[str, Any]],
     train_data: Any,
     *,
-    optimizer: torch.optim.Optimizer,
     model_dir: StrPath,
+    optimizer: torch.optim.Optimizer | None = None,
     scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
     clip_norm: float | None = None,
     batch_size: int = 32,
@@ -56,13 +56,14 @@ def fit(
     """Trains `model`, or resumes its training in `model_dir`, and gives it the final weights.
 
     Args:
-        model: on the CPU, with float32 parameters to train.
+        model: on the CPU, with float32 parameters or `holdfast.Embedding` modules to train.
         step: takes the model and a batch. It returns the mean loss, or a dictionary with `loss`,
             other scalars as metrics, and optionally the `weight` that these are means over. Any
             worker may call it, and more than once for a batch, so it must keep no state.
         train_data: a map-style dataset, or `Records`.
-        optimizer: a new SGD, Adam, AdamW, Adagrad or RMSprop. It is read, and not changed.
         model_dir: a folder, or a gs:// or s3:// URL, for checkpoints, logs and the export.
+        optimizer: a new SGD, Adam, AdamW, Adagrad or RMSprop. It is read, and not changed. Tables
+            have their own, so a model that trains nothing else has none.
         scheduler: stepped after every update. It too is not changed.
         clip_norm: as `clip_grad_norm_`, on the whole batch's gradient.
         batch_size: the examples in one update, however many workers there are.
@@ -123,6 +124,11 @@ def fit(
         "from_step": _native.count("from_step", from_step, least=0, most=2**63),
         "listen": None if listen is None else str(listen),
     }
+    if launch["servers"] == 0 and job.embeddings.tables:
+        raise InputError(
+            f"servers=0 leaves no server for the table {next(iter(job.embeddings.tables))}; the "
+            'setting "train.strategy": "allreduce" all-reduces the rest, with tables on servers'
+        )
     return run_job(job, launch)
 
 

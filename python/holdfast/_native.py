@@ -31,6 +31,12 @@ def _function(name: str) -> Any:
     return function
 
 
+@functools.cache
+def plain_function(name: str, result: Any, *arguments: Any) -> Any:
+    """`holdfast_NAME`, for one that takes arguments of these ctypes in place of JSON."""
+    return ctypes.CFUNCTYPE(result, *arguments)((f"holdfast_{name}", _library()))
+
+
 def call(name: str, /, **arguments: object) -> Any:
     """The value of `holdfast_NAME`. Raises Error or InputError."""
     answer = ctypes.c_void_p(_function(name)(json.dumps(arguments, allow_nan=False).encode()))

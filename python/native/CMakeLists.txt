@@ -1,6 +1,7 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 
 holdfast_library(EXCEPT c_call.cc PUBLIC nlohmann_json::nlohmann_json)
+target_compile_options(holdfast_native PRIVATE -fopenmp-simd)
 
 # What the Python package opens. It exports the C interface alone, so that nothing in it can clash
 # with PyTorch's libraries.

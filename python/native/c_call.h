@@ -8,7 +8,7 @@
 #include "report/json.h"
 
 // The Python package calls this library through ctypes, so it depends on no version of Python or
-// PyTorch. Every function has the form
+// PyTorch. Every function but four in slice_rows.cc has the form
 //
 //     extern "C" char* holdfast_NAME(const char* arguments);
 //

@@ -13,6 +13,7 @@
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
 #include "launch/supervisor/failure_file.h"
+#include "launch/supervisor/rate_check.h"
 #include "launch/supervisor/replica.h"
 #include "launch/supervisor/startup_watchdog.h"
 #include "launch/train.h"
@@ -51,7 +52,20 @@ ModelSummary summary_of_tensors(const ParameterLayout& layout) {
     summary.layers.push_back(
         {.name = tensor.name, .is_view = true, .parameters = element_count(tensor.shape)});
   }
+  for (const TableLayout& table : layout.tables)
+    summary.layers.push_back({.name = table.name, .is_view = true});
   return summary;
+}
+
+void require_live_table_rates(Job job, const ParameterLayout& layout, std::uint64_t examples) {
+  for (const TableLayout& table : layout.tables) {
+    job.optimizer = table.optimizer.value();
+    try {
+      require_live_rates(job, examples, {}, false);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("the table {}: {}", table.name, error.what()));
+    }
+  }
 }
 
 /// `description` is of a job whose code Python has tried.
@@ -90,6 +104,7 @@ PreparedJob prepare_fit(const Json& description, const Json& arguments, const Ca
   if (const std::string listing = description.at("train_listing"); !listing.empty()) {
     prepared.recipe.job.data.train.listing = std::make_shared<const std::string>(listing);
   }
+  require_live_table_rates(job, model.layout, prepared.likely_train_examples);
   const ModelSummary summary = summary_of_tensors(model.layout);
   require_memory(job, summary, needs.replicas);
   prepared.table_bytes = memory_for_shards(job, summary, needs.replicas);

@@ -6,8 +6,12 @@
 #include "checkpoint/frozen_file.h"
 #include "checkpoint/initial_checkpoint.h"
 #include "core/base/hash.h"
+#include "core/params/optimizer.h"
 #include "data/survey.h"
 #include "python/native/c_call.h"
+#include "python/native/slice_rows.h"
+#include "python/native/stored_rows.h"
+#include "python/native/table_keys.h"
 
 namespace holdfast {
 namespace {
@@ -57,7 +61,7 @@ void take_omissions(const Json& reply, Omissions& omitted, std::string& damage) 
 class TorchComputer final : public SliceComputer {
  public:
   TorchComputer(const ParameterLayout& layout, const Callback& python, const Store& store)
-      : python_(python) {
+      : layout_(layout), python_(python) {
     const std::vector<float> frozen = read_frozen(store, layout);
     python_("open_training", {{"frozen", address_of(frozen.data())}});
   }
@@ -75,6 +79,11 @@ class TorchComputer final : public SliceComputer {
     take_omissions(reply, slice.omitted, slice.damage);
   }
 
+  bool take_row_source(const RowSource& source) override {
+    rows_.emplace(layout_.tables, source);
+    return true;
+  }
+
   void hold_weights(std::span<const float> /*weights*/, Step version) override {
     version_ = version;
     has_new_weights_ = true;
@@ -82,13 +91,19 @@ class TorchComputer final : public SliceComputer {
 
   // Autograd cannot pause, so the whole slice is computed here.
   void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
-             std::span<Lookup> /*lookups*/, std::span<float> gradient) override {
+             std::span<Lookup> lookups, std::span<float> gradient) override {
     computed_ = python_("compute", {{"slot", slot},
                                     {"noise", noise.bits(0)},
                                     {"version", version_},
                                     {"weights", address_of(weights.data())},
                                     {"are_new", std::exchange(has_new_weights_, false)},
-                                    {"gradient", address_of(gradient.data())}});
+                                    {"gradient", address_of(gradient.data())},
+                                    {"rows", address_of(rows_ ? &*rows_ : nullptr)}});
+    if (!rows_) return;
+    rows_->rethrow_failure();
+    if (computed_.contains("failure")) rows_->begin();
+    for (std::size_t table = 0; table < lookups.size(); ++table)
+      std::swap(lookups[table].gradient, rows_->gradients()[table]);
   }
 
   std::size_t backward_to(std::size_t /*offset*/) override { return 0; }
@@ -102,10 +117,18 @@ class TorchComputer final : public SliceComputer {
     slice.weight = computed_.at("weight");
     computed_.at("unused").get_to(slice.unused);
     for (const Json& group : computed_.at("groups")) slice.groups.push_back(group_values_in(group));
+    // Without an optimizer, the rate that the page shows is the first table's.
+    if (slice.groups.empty()) {
+      const ScheduleSpec& schedule = layout_.tables.at(0).optimizer.value().learning_rate;
+      slice.groups.push_back({.lr = learning_rate_at(schedule, version_)});
+    }
   }
 
  private:
+  const ParameterLayout& layout_;
   const Callback& python_;
+  /// Nothing without tables.
+  std::optional<SliceRows> rows_;
   Step version_ = 0;
   bool has_new_weights_ = true;
   Json computed_;
@@ -114,11 +137,15 @@ class TorchComputer final : public SliceComputer {
 /// Its sums are JSON: a list with an entry for each part.
 class TorchEvaluator final : public PartEvaluator {
  public:
-  explicit TorchEvaluator(const Callback& python) : python_(python) {}
+  TorchEvaluator(const ParameterLayout& layout, const Callback& python)
+      : layout_(layout), python_(python) {}
 
   EvalResult evaluate(WeightReader& weights, const EvalRange& range,
                       std::atomic<std::uint64_t>& examples) override {
+    SliceRows rows(layout_.tables,
+                   [&](std::vector<Lookup>& lookups) { weights.look_up({&lookups, 1}); });
     python_("begin_evaluation", {{"weights", address_of(weights.dense().data())},
+                                 {"rows", address_of(&rows)},
                                  {"part", range.part ? Json(*range.part) : Json()},
                                  {"parts", kEvaluationParts},
                                  {"max_examples", range.max_examples}});
@@ -129,6 +156,7 @@ class TorchEvaluator final : public PartEvaluator {
       examples += count;
       take_omissions(batch, result.omitted, result.damage);
     }
+    rows.rethrow_failure();
     const std::string sums = python_("end_evaluation", Json::object());
     const Bytes bytes = std::as_bytes(std::span(sums));
     result.sums.assign(bytes.begin(), bytes.end());
@@ -136,6 +164,7 @@ class TorchEvaluator final : public PartEvaluator {
   }
 
  private:
+  const ParameterLayout& layout_;
   const Callback& python_;
 };
 
@@ -154,8 +183,10 @@ class TorchProvider final : public Provider {
 
   void write_initial_weights(Store& store, const Recipe& recipe) const override {
     std::vector<float> whole(model_.layout.whole_size());
-    python_("initial_weights", {{"weights", address_of(whole.data())}});
-    write_initial_checkpoint(store, recipe, whole);
+    std::vector<SavedTable*> tables;
+    for (const Json& rows : python_("initial_weights", {{"weights", address_of(whole.data())}}))
+      tables.push_back(rows.is_null() ? nullptr : &handle_in<StoredRows>(rows).table());
+    write_initial_checkpoint(store, recipe, whole, tables);
   }
 
   std::unique_ptr<SliceComputer> open_training(const Store& store) const override {
@@ -163,7 +194,7 @@ class TorchProvider final : public Provider {
   }
 
   std::unique_ptr<PartEvaluator> open_evaluation() const override {
-    return std::make_unique<TorchEvaluator>(python_);
+    return std::make_unique<TorchEvaluator>(model_.layout, python_);
   }
 
   std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {
@@ -188,7 +219,8 @@ ModelDescription torch_description(const Json& json) {
   ModelDescription model{.layout = {.tensors = parameters_in(json.at("tensors")),
                                     .size = json.at("size"),
                                     .frozen = parameters_in(json.at("frozen")),
-                                    .frozen_size = json.at("frozen_size")},
+                                    .frozen_size = json.at("frozen_size"),
+                                    .tables = torch_tables_in(json.at("tables"))},
                          .has_initial_checkpoint = true,
                          .code_digest = hash_text(json.at("code").dump()),
                          .model_json = json.at("model_json"),
@@ -198,6 +230,8 @@ ModelDescription torch_description(const Json& json) {
                          .metrics_digest = hash_text(json.at("metrics").dump())};
   for (const Json& group : json.at("groups"))
     model.layout.torch_groups.push_back(torch_group_in(group));
+  // A model of tables alone has PyTorch's arithmetic too.
+  if (model.layout.torch_groups.empty()) model.layout.torch_groups.emplace_back();
   return model;
 }
 

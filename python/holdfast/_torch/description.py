@@ -16,6 +16,8 @@ from holdfast.errors import InputError
 
 _LOWER_IS_BETTER = re.compile(r"loss|err|nll|mse|mae|mape|perplexity|ppl|entropy|^[wc]er$")
 _HIGHER_IS_BETTER = re.compile(r"acc|auc|f1|precision|recall|iou|dice|psnr|top_?\d|hit|ndcg")
+# An upgrade may rewrite their modules, which show their options in `extra_repr`.
+_LIBRARIES = ("torch.", "holdfast.")
 # Below this share of its peak, a rate moves no float32 weight.
 _NEGLIGIBLE_RATE = 1e-12
 # A job that ends by early stopping may be given any length. Workers replay the steps after these.
@@ -45,6 +47,7 @@ def describe(job: FitJob) -> dict[str, Any]:
     if job.eval is None:
         notes.append("no eval_data, so the model will not be evaluated")
     return job.tensors.describe() | {
+        "tables": job.embeddings.describe(),
         "groups": job.schedule.torch_groups(),
         "code": [model["modules"], model["optimizer"]],
         "model_json": json.dumps(model, indent=2) + "\n",
@@ -91,6 +94,10 @@ def _changes(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[st
             "that)"
         )
     yield from differences("{}", saved["batching"], wanted["batching"])
+    old_tables, new_tables = saved.get("tables", {}), wanted.get("tables", {})
+    for name in filter(new_tables.__contains__, old_tables):
+        options = (_table_options(name, tables[name]) for tables in (old_tables, new_tables))
+        yield from differences("{}", *options)
     yield from differences("{}", saved["modules"], wanted["modules"])
 
     old, new = saved["optimizer"], wanted["optimizer"]
@@ -106,20 +113,28 @@ def _changes(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[st
             yield f"the scheduler's rates for step {step} were {rates} and are now {now}"
 
 
+def _table_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {f"optimizer.{key}": value for key, value in options["optimizer"].items()}
+    flat |= {key: value for key, value in options.items() if key != "optimizer"}
+    # Another type has other keys, which would hide it.
+    first = {"optimizer.type": flat["optimizer.type"]}
+    return {f"{key} of the table {name}": value for key, value in (first | flat).items()}
+
+
 def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
     modules = dict(job.model.named_modules(prefix="model"))
     classes = {type(module) for module in modules.values()}
     code: dict[str, object] = {
         f"{kind.__qualname__}.forward": code_digest(kind.forward)
         for kind in sorted(classes, key=lambda kind: (kind.__qualname__, kind.__module__))
-        if not kind.__module__.startswith("torch.")
+        if not kind.__module__.startswith(_LIBRARIES)
     }
     # The user's own modules seldom show their options, such as a rate of dropout, in `extra_repr`.
     code |= {
         f"{path}.{name}": repr(value)
         for path, module in modules.items()
         for name, value in vars(module).items()
-        if not type(module).__module__.startswith("torch.")
+        if not type(module).__module__.startswith(_LIBRARIES)
         and type(value) in (bool, int, float)
         and not name.startswith(("_", "training"))
     }
@@ -131,8 +146,9 @@ def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
         "torch": torch.__version__,
         "modules": {name: _signature(module) for name, module in modules.items()},
         "code": code,
+        **({"tables": job.embeddings.options} if job.embeddings.tables else {}),
         "optimizer": {
-            "type": type(job.optimizer).__name__,
+            "type": job.optimizer and type(job.optimizer).__name__,
             "scheduler": job.scheduler and type(job.scheduler).__name__,
             "groups": job.options,
             "parameters": {entry.name: entry.group for entry in job.tensors.trained},
@@ -201,6 +217,8 @@ def _counted(count: int, noun: str) -> str:
 def _summary(job: FitJob) -> str:
     train = job.keys["train"]
     parts = [_counted(sum(entry.tensor.numel() for entry in job.tensors.trained), "parameter")]
+    if job.embeddings.tables:
+        parts[0] += f" and {_counted(len(job.embeddings.tables), 'table')}"
     if job.train.length is not None:
         parts.append(_counted(job.train.length, "example"))
     if train["mode"] == "async":

@@ -9,6 +9,7 @@ import torch
 
 from holdfast._torch import optimizers
 from holdfast._torch.datasets import DatasetSource
+from holdfast._torch.embeddings import Embeddings
 from holdfast._torch.records import record_sources
 from holdfast._torch.source import Source
 from holdfast._torch.step import StepRunner
@@ -25,7 +26,7 @@ class FitJob:
         *,
         model: torch.nn.Module,
         step: Callable[[Any, Any], Any],
-        optimizer: torch.optim.Optimizer,
+        optimizer: torch.optim.Optimizer | None,
         scheduler: Any,
         train_data: Any,
         eval_data: Any,
@@ -55,8 +56,13 @@ class FitJob:
         self.allow_code_change = allow_code_change
         self.options = optimizers.options_of(optimizer)
         self.schedule = optimizers.Schedule(optimizer, scheduler)
-        self.tensors = Tensors(model, optimizer)
-        self.runner = StepRunner(model, step, self.tensors, keys["train"], repeatable)
+        self.embeddings = Embeddings(model)
+        if self.embeddings.tables:
+            keys["has_tables"] = True
+        self.tensors = Tensors(model, optimizer, self.embeddings)
+        self.runner = StepRunner(
+            model, step, self.tensors, self.embeddings, keys["train"], repeatable
+        )
         train, evaluation = record_sources(train_data, eval_data, keys, shuffle)
         if collate_fn is not None and train is not None and (evaluation or eval_data is None):
             raise InputError("collate_fn does not apply to Records, which make their own batches")

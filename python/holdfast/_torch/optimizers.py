@@ -28,6 +28,10 @@ _WITHOUT_EFFECT = ("foreach", "fused", "capturable")
 
 
 def require_supported(optimizer: Any, scheduler: Any) -> None:
+    if optimizer is None:
+        if scheduler is not None:
+            raise InputError("there is a scheduler, but no optimizer")
+        return
     kind = type(optimizer)
     if kind not in _TYPES:
         raise InputError(
@@ -58,7 +62,7 @@ def require_supported(optimizer: Any, scheduler: Any) -> None:
         raise InputError("the scheduler belongs to another optimizer")
 
 
-def options_of(optimizer: torch.optim.Optimizer) -> list[dict[str, Any]]:
+def options_of(optimizer: torch.optim.Optimizer | None) -> list[dict[str, Any]]:
     """By group, the options that decide the updates, as JSON."""
 
     def plain(name: str, value: Any) -> Any:
@@ -66,6 +70,8 @@ def options_of(optimizer: torch.optim.Optimizer) -> list[dict[str, Any]]:
             return [float(beta) for beta in value]
         return bool(value) if name in _FLAGS else float(value)
 
+    if optimizer is None:
+        return []
     return [
         {name: plain(name, group[name]) for name in _OPTIONS if name in optimizer.defaults}
         for group in optimizer.param_groups
@@ -85,7 +91,7 @@ class Schedule:
     That changes the scheduler and the optimizer, so it is for forks of the user's process alone.
     """
 
-    def __init__(self, optimizer: torch.optim.Optimizer, scheduler: Any) -> None:
+    def __init__(self, optimizer: torch.optim.Optimizer | None, scheduler: Any) -> None:
         self._optimizer = optimizer
         self._scheduler = scheduler
         self._options = options_of(optimizer)
@@ -110,7 +116,7 @@ class Schedule:
 
     def torch_groups(self) -> list[dict[str, Any]]:
         """The fields of each TorchGroup."""
-        kind = type(self._optimizer)
+        kind: Any = type(self._optimizer)
         return [
             {flag: options.get(flag, False) for flag in _FLAGS}
             | {

@@ -12,6 +12,7 @@ from typing import Any
 from holdfast import _native
 from holdfast._torch import description, evaluation, user_exceptions
 from holdfast._torch.job import FitJob
+from holdfast._torch.slice_rows import NoRows
 from holdfast._torch.source import Cursor, Request, Slice
 from holdfast.errors import Error, InputError
 
@@ -46,6 +47,8 @@ class Provider:
     def _dispatch(self, method: bytes, arguments: bytes, destination: int) -> None:
         try:
             reply = getattr(self, method.decode())(**json.loads(arguments))
+        except NoRows:
+            reply = {"value": None}
         except Error as error:
             reply = {"error": str(error), "is_input": isinstance(error, InputError)}
         except BaseException as error:
@@ -68,7 +71,7 @@ class Provider:
 
     def initial_weights(self, weights: int) -> Reply:
         self._job.tensors.write_whole(weights)
-        return {"value": None}
+        return {"value": self._job.embeddings.initial_rows()}
 
     def fork_worker(self, files: list[int]) -> Reply:
         return {"value": self._fork(files)}
@@ -92,9 +95,17 @@ class Provider:
         return {"value": {"examples": piece.examples, "next": piece.next, **vars(piece.omitted)}}
 
     def compute(
-        self, slot: int, noise: int, version: int, weights: int, are_new: bool, gradient: int
+        self,
+        slot: int,
+        noise: int,
+        version: int,
+        weights: int,
+        are_new: bool,
+        gradient: int,
+        rows: int,
     ) -> Reply:
         job, (examples, batch) = self._job, self._slots.pop(slot)
+        job.embeddings.rows.address = rows
         if are_new or not self._has_held_weights:
             job.tensors.load(weights)
             self._has_held_weights = True
@@ -105,6 +116,8 @@ class Provider:
             if noise % _COMPARE_WEIGHTS_EVERY == 0:
                 job.tensors.require_same(weights)
             groups = job.schedule.at(version)
+        except NoRows:
+            raise
         except BaseException as error:
             job.tensors.zero(gradient)
             self._has_held_weights = False
@@ -118,11 +131,12 @@ class Provider:
     # For evaluation.
 
     def begin_evaluation(
-        self, weights: int, part: int | None, parts: int, max_examples: int
+        self, weights: int, rows: int, part: int | None, parts: int, max_examples: int
     ) -> Reply:
         self._set_up_thread()
         self._has_held_weights = False
         self._job.tensors.load_whole(weights)
+        self._job.embeddings.rows.address = rows
         self._sums = []
         self._batches = self._evaluate(
             range(parts) if part is None else [part], parts, max_examples

@@ -35,6 +35,9 @@ class BatchMaker:
                 tensor = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name))
                 tensor.numpy()[...] = array
                 batch[name + suffix] = tensor
+            if kind == "id" and -1 in self._shapes[name]:
+                # For EmbeddingBag, which refuses to pool padding.
+                batch[name].is_padded = True
         return batch
 
     def _arrays(self, name: str, examples: int, column: Keys) -> Iterator[tuple[str, Array]]:

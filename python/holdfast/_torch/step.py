@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from holdfast._torch import seeds
+from holdfast._torch.embeddings import Embeddings
 from holdfast._torch.tensors import Tensors
 from holdfast.errors import InputError
 
@@ -20,6 +21,7 @@ class Computed(NamedTuple):
     loss: float
     weight: float
     unused: list[int]
+    trains_rows: bool
 
 
 def _scalar(name: str, value: Any) -> float:
@@ -67,12 +69,14 @@ class StepRunner:
         model: torch.nn.Module,
         step: Callable[[Any, Any], Any],
         tensors: Tensors,
+        embeddings: Embeddings,
         train: Mapping[str, Any],
         repeatable: bool,
     ) -> None:
         self._model = model
         self._step = step
         self._tensors = tensors
+        self._embeddings = embeddings
         self._threads: int = train["threads"]
         self._repeatable = repeatable
         # Autocast belongs to a thread, so a worker's is entered anew if `fit` was called in one.
@@ -86,6 +90,7 @@ class StepRunner:
         if not self._model.training:
             self._model.train()
         self._tensors.take_over()
+        self._embeddings.take_over()
         if self._repeatable:
             torch.use_deterministic_algorithms(True, warn_only=True)
             torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -98,25 +103,28 @@ class StepRunner:
             dynamo.config.cache_size_limit = dynamo.config.accumulated_cache_size_limit = 1 << 30
 
     def compute(self, batch: Any, examples: int, key: int, gradient: int) -> Computed:
-        """Writes the sum of the batch's gradients to the address `gradient`."""
+        """Writes the sum of the batch's gradients to the address `gradient`, and to its rows."""
         self._tensors.drop_gradient()
-        loss, weight, _ = self._call(batch, examples, key)
-        total = 0.0
-        # A mean over nothing, such as a batch of padding, is not a number.
-        if weight > 0:
-            total = _scalar("loss", loss) * weight
-            if not getattr(loss, "requires_grad", False):
-                raise InputError(
-                    "step returns a loss that depends on no trained parameter; it must be the "
-                    "tensor itself, without .item() or .detach()"
-                )
-            loss.backward()
+        with self._embeddings.rows.in_slice(batch):
+            loss, weight, _ = self._call(batch, examples, key)
+            total = 0.0
+            # A mean over nothing, such as a batch of padding, is not a number.
+            if weight > 0:
+                total = _scalar("loss", loss) * weight
+                if not getattr(loss, "requires_grad", False):
+                    raise InputError(
+                        "step returns a loss that depends on no trained parameter; it must be the "
+                        "tensor itself, without .item() or .detach()"
+                    )
+                loss.backward()
+            trains_rows = self._embeddings.rows.take_gradient(weight)
         self._tensors.require_unwritten()
-        return Computed(total, weight, self._tensors.take_gradient(gradient, weight))
+        return Computed(total, weight, self._tensors.take_gradient(gradient, weight), trains_rows)
 
     def evaluate(self, batch: Any, examples: int, key: int) -> tuple[float, dict[str, float]]:
         """The batch's weight, and its mean loss and metrics. Call it within `evaluating`."""
-        loss, weight, metrics = self._call(batch, examples, key)
+        with self._embeddings.rows.in_slice(batch):
+            loss, weight, metrics = self._call(batch, examples, key)
         return weight, {name: _scalar(name, v) for name, v in ({"loss": loss} | metrics).items()}
 
     @contextlib.contextmanager

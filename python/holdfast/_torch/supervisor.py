@@ -59,6 +59,7 @@ def run_job(job: FitJob, launch: Mapping[str, Any]) -> Result:
         outcome = json.loads(text)
         if outcome.get("result"):
             job.tensors.load_whole(address)
+            job.embeddings.attach_export(os.fsdecode(bytes(launch["model_dir"])))
     return _result_of(outcome, job)
 
 

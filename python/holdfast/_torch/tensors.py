@@ -12,24 +12,14 @@ import numpy as np
 import torch
 
 from holdfast._torch.digests import bytes_of
+from holdfast._torch.dtypes import DTYPE_NAMES
+from holdfast._torch.embeddings import Embeddings
 from holdfast.errors import InputError
 
 # kTensorAlignment
 _ALIGNMENT = 16
 # The flat vector holds a count as a float, which is exact up to 2**24.
 _LARGEST_COUNT = 1 << 23
-_DTYPES = {
-    torch.bool: "BOOL",
-    torch.uint8: "U8",
-    torch.int8: "I8",
-    torch.int16: "I16",
-    torch.int32: "I32",
-    torch.int64: "I64",
-    torch.float16: "F16",
-    torch.bfloat16: "BF16",
-    torch.float32: "F32",
-    torch.float64: "F64",
-}
 
 
 @dataclass
@@ -67,15 +57,21 @@ def _require_storable(name: str, tensor: Any) -> None:
         raise InputError(f"{name} is lazy and has no shape yet; call the model once before fit")
     if tensor.device.type != "cpu":
         raise InputError(f"{name} is on {tensor.device}, but holdfast.fit trains on the CPU")
-    if tensor.layout != torch.strided or tensor.dtype not in _DTYPES:
+    if tensor.layout != torch.strided or tensor.dtype not in DTYPE_NAMES:
         raise InputError(f"{name} is {tensor.layout} {tensor.dtype}, which cannot be exported")
 
 
-def _entries_of(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> list[Entry]:
+def _entries_of(
+    model: torch.nn.Module, optimizer: torch.optim.Optimizer | None, embeddings: Embeddings
+) -> list[Entry]:
     own = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
     entries: dict[int, Entry] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
+        if embeddings.rows.has(tensor):
+            continue
         _require_storable(name, tensor)
+        if optimizer is None and tensor.requires_grad and tensor.numel() > 0:
+            raise InputError(f"fit needs an optimizer for {name}, unless that is frozen")
         if id(tensor) not in own:
             raise InputError(f"a state_dict hook makes {name}, which is no parameter or buffer")
         entries.setdefault(id(tensor), Entry([], tensor)).names.append(name)
@@ -83,8 +79,10 @@ def _entries_of(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> lis
         for name, tensor in module._buffers.items():
             if id(tensor) in entries:
                 entries[id(tensor)].owners.append((module, name))
-    for number, group in enumerate(optimizer.param_groups):
+    for number, group in enumerate(optimizer.param_groups if optimizer else ()):
         for tensor in group["params"]:
+            if embeddings.rows.has(tensor):
+                continue
             if id(tensor) not in entries:
                 raise InputError(
                     f"the optimizer's group {number} has a tensor of shape {list(tensor.shape)} "
@@ -98,9 +96,12 @@ def _entries_of(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> lis
     return list(entries.values())
 
 
-def _require_trainable(trained: list[Entry]) -> None:
-    if not trained:
-        raise InputError("the optimizer has no parameter that requires a gradient")
+def _require_trainable(trained: list[Entry], has_optimizer: bool, has_tables: bool) -> None:
+    if has_optimizer and not trained:
+        advice = "; leave it out, since each holdfast.Embedding has its own" * has_tables
+        raise InputError(f"the optimizer has no parameter that requires a gradient{advice}")
+    if not has_optimizer and not has_tables:
+        raise InputError("the model has no parameter and no holdfast.Embedding to train")
     by_address: dict[int, Entry] = {}
     for entry in trained:
         if entry.tensor.dtype != torch.float32:
@@ -145,20 +146,25 @@ class Tensors:
     nothing that the user's code writes can reach another process.
     """
 
-    def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        entries = _entries_of(model, optimizer)
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        optimizer: torch.optim.Optimizer | None,
+        embeddings: Embeddings,
+    ) -> None:
+        entries = _entries_of(model, optimizer, embeddings)
         self.trained = [entry for entry in entries if entry.group is not None]
-        _require_trainable(self.trained)
+        _require_trainable(self.trained, optimizer is not None, embeddings.has_trained())
         self.buffers = [entry for entry in entries if _may_change(entry)]
         self._flat = self.trained + self.buffers
         in_flat = set(map(id, self._flat))
         self.frozen = [entry for entry in entries if id(entry) not in in_flat]
-        self.size = self._place(self._flat, 0, is_frozen=False)
+        # The flat vector is never empty, even if the model has only tables.
+        self.size = max(self._place(self._flat, 0, is_frozen=False), _ALIGNMENT)
         self.whole_size = self._place(self.frozen, self.size, is_frozen=True)
         ends = [entry.offset + entry.tensor.numel() for entry in self._flat]
-        self._gaps = torch.from_numpy(
-            np.concatenate([np.arange(end, end + -end % _ALIGNMENT) for end in ends])
-        )
+        gaps = [np.arange(end, end + -end % _ALIGNMENT) for end in ends]
+        self._gaps = torch.from_numpy(np.concatenate(gaps or [np.arange(self.size)]))
         # The buffers as of the version, which every slice starts from.
         self._committed: list[torch.Tensor] = []
         self._marks: list[tuple[int, int]] = []
@@ -174,7 +180,7 @@ class Tensors:
                     "name": entry.name,
                     "aliases": entry.names[1:],
                     "shape": list(entry.tensor.shape),
-                    "dtype": _DTYPES[entry.tensor.dtype],
+                    "dtype": DTYPE_NAMES[entry.tensor.dtype],
                     "offset": entry.offset,
                     "group": entry.group,
                     "is_statistic": is_statistic,

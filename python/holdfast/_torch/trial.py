@@ -10,6 +10,7 @@ import torch
 
 from holdfast._torch import hidden_state, seeds
 from holdfast._torch.digests import exact_digest
+from holdfast._torch.embeddings import TrialRows
 from holdfast._torch.evaluation import Sums, evaluate_part
 from holdfast._torch.job import FitJob
 from holdfast._torch.source import Request
@@ -36,6 +37,7 @@ class Trial:
         self._job = job
         self._weights = torch.zeros(job.tensors.whole_size, dtype=torch.float32)
         self._gradient = torch.empty(job.tensors.size, dtype=torch.float32)
+        self._rows = TrialRows(job.embeddings, job.keys)
         self.scores: list[str] = []
         self.warnings: list[str] = []
 
@@ -66,7 +68,8 @@ class Trial:
     def _compute(self, request: Request, batch: object, examples: int) -> Computed:
         key = seeds.key_of("trial", request)
         computed = self._job.runner.compute(batch, examples, key, self._gradient.data_ptr())
-        if computed.weight > 0 and len(computed.unused) == len(self._job.tensors.trained):
+        trains_tensors = len(computed.unused) < len(self._job.tensors.trained)
+        if computed.weight > 0 and not trains_tensors and not computed.trains_rows:
             raise InputError(
                 "the loss depends on none of the optimizer's parameters; step must compute it "
                 "with the model that it is given"
@@ -77,7 +80,9 @@ class Trial:
         piece = self._job.train.read(request)
         batch = piece.load()
         digest = exact_digest(batch)
-        result = exact_digest((self._compute(request, batch, piece.examples), self._gradient))
+        with self._job.embeddings.rows.learning_calls(batch):
+            computed = self._compute(request, batch, piece.examples)
+        result = exact_digest((computed, self._gradient, self._rows.digests()))
         return _Outcome(digest, result, hidden_state.attributes_of(self._job.model))
 
     def _require_no_writes(self, request: Request) -> None:
