@@ -32,6 +32,7 @@ from bench import (
 )
 from bench.fit import pauses as fit_pauses
 from bench.fit import speed as fit_speed
+from bench.fit import tables as fit_tables
 from bench.harness import BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
@@ -42,6 +43,7 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "takeover": (takeover.__doc__, takeover.measure),
     "fit_speed": (fit_speed.__doc__, fit_speed.measure),
     "fit_pauses": (fit_pauses.__doc__, fit_pauses.measure),
+    "fit_tables": (fit_tables.__doc__, fit_tables.measure),
     "exchange": (exchange.__doc__, exchange.measure),
     "goodput": (goodput.__doc__, goodput.measure),
     "checkpoint": (checkpoint.__doc__, checkpoint.measure),
@@ -86,7 +88,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="one round, and a short one of fit_speed and fit_pauses",
+        help="one round, and a short one of fit_speed, fit_pauses and fit_tables",
     )
     args = parser.parse_intermixed_args()
     for name in args.names:

@@ -1,1 +1,1 @@
-holdfast_test(worker SOURCES mapped_weights_test.cc LIBRARIES holdfast_worker)
+holdfast_test(worker SOURCES mapped_weights_test.cc row_channel_test.cc LIBRARIES holdfast_worker)
