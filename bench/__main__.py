@@ -34,6 +34,7 @@ from bench import (
 )
 from bench.fit import pauses as fit_pauses
 from bench.fit import speed as fit_speed
+from bench.fit import tables as fit_tables
 from bench.harness import BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
@@ -44,6 +45,7 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "takeover": (takeover.__doc__, takeover.measure),
     "fit_speed": (fit_speed.__doc__, fit_speed.measure),
     "fit_pauses": (fit_pauses.__doc__, fit_pauses.measure),
+    "fit_tables": (fit_tables.__doc__, fit_tables.measure),
     "exchange": (exchange.__doc__, exchange.measure),
     "goodput": (goodput.__doc__, goodput.measure),
     "checkpoint": (checkpoint.__doc__, checkpoint.measure),
