@@ -159,7 +159,7 @@ TEST_F(Strangers, RanksOfTwoBuildsAreRefusedBeforeAnythingIsWritten) {
 TEST_F(Strangers, TheRanksGetTheKeyThoughMpiNeverCarriesItInTheClear) {
   Process& job = start(
       "mpirun -np 2 env ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "
-      "LD_PRELOAD='" HOLDFAST_MPI_RECORDER "' " +
+      "LD_PRELOAD='" HOLDFAST_MPI_RECORDER "'${LD_PRELOAD:+:$LD_PRELOAD} " +
       kTrainForever);
   await_training(2);
   stop({&job});

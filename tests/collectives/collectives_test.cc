@@ -184,8 +184,8 @@ TEST_P(Collectives, TheDeadlineEndsAQuietWaitAndAThawedPeerGetsNothingWrong) {
   finish();
 }
 
-const std::string kEmulated =
-    "LD_LIBRARY_PATH='" HOLDFAST_STAND_INS "':$LD_LIBRARY_PATH EMULATED_GPUS=90,90,90";
+const std::string kEmulated = "LD_LIBRARY_PATH='" HOLDFAST_STAND_INS
+                              "'${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} EMULATED_GPUS=90,90,90";
 
 INSTANTIATE_TEST_SUITE_P(
     Over, Collectives,

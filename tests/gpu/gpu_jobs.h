@@ -12,7 +12,8 @@ class GpuJobs : public JobTest {
   /// What goes before a command, for a host with GPUs of these capabilities.
   std::string with_gpus(std::string_view capabilities) const {
     return fmt::format(
-        "LD_LIBRARY_PATH='{}':$LD_LIBRARY_PATH EMULATED_GPUS={} EMULATED_FAULT='{}' ",
+        "LD_LIBRARY_PATH='{}'${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} EMULATED_GPUS={} "
+        "EMULATED_FAULT='{}' ",
         HOLDFAST_STAND_INS, capabilities, path("fault").string());
   }
   void leave_slices_open() const {
