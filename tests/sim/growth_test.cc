@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "tests/support/sanitizers.h"
 
 namespace {
 
@@ -76,6 +77,8 @@ TEST(Growth, ASyncJobCostsNoMoreThanItsWork) {
   }
   for (const char* phase : {"start", "calm", "worker lost", "server lost", "end"}) {
     EXPECT_LT(growth.for_each_replica(phase, &Cost::messages), kLevel) << phase;
+    // A sanitizer's build inlines less, so the other files call counted copies of shared functions.
+    if (kIsSanitized) continue;
     EXPECT_LT(growth.for_each_replica(phase, &Cost::effort), kLevel) << phase;
   }
   EXPECT_LT(growth.for_each_replica("calm", &Cost::bytes), kLevel);
