@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from holdfast import _native
 from holdfast._native import StrPath
 from holdfast.errors import InputError
+from holdfast.records import followed_keys
 from holdfast.result import Result
 
 if TYPE_CHECKING:
@@ -104,7 +105,9 @@ def fit(
         "train.max_steps": steps,
     }
     job = FitJob(
-        _settle({key: value for key, value in given.items() if value is not None}, settings),
+        _settle(
+            {key: value for key, value in given.items() if value is not None}, settings, train_data
+        ),
         model=model,
         step=step,
         optimizer=optimizer,
@@ -116,6 +119,7 @@ def fit(
         maximize=maximize,
         repeatable=repeatable,
         allow_code_change=allow_code_change,
+        model_dir=model_dir,
     )
     launch = {
         "model_dir": _native.path_bytes(model_dir),
@@ -132,7 +136,9 @@ def fit(
     return run_job(job, launch)
 
 
-def _settle(given: Mapping[str, object], settings: Mapping[str, object] | None) -> dict[str, Any]:
+def _settle(
+    given: Mapping[str, object], settings: Mapping[str, object] | None, train_data: object
+) -> dict[str, Any]:
     """The job as the core reads it, with every default."""
     overrides = _native.overrides(given) + _native.overrides(settings)
     for override in overrides:
@@ -143,7 +149,9 @@ def _settle(given: Mapping[str, object], settings: Mapping[str, object] | None) 
             )
     try:
         job: dict[str, Any] = _native.call(
-            "settle_job", job={"provider": "pytorch"}, overrides=overrides
+            "settle_job",
+            job={"provider": "pytorch", **followed_keys(train_data)},
+            overrides=overrides,
         )
     except InputError as error:
         raise InputError(str(error).removeprefix("--set ")) from None

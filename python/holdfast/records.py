@@ -30,7 +30,7 @@ class Records:
             for each feature.
         features: as the `[features]` table. An id feature may also have `"shape": [-1]`, for any
             number of ids in an example.
-        **data: other keys of `[data]`, such as `holdout`, `max_bad_records` or `delimiter`.
+        **data: other keys of `[data]`, such as `holdout`, `follow` or `delimiter`.
     """
 
     def __init__(self, source: Files, features: Mapping[str, Mapping[str, Any]], **data: Any):
@@ -92,12 +92,26 @@ class Records:
 class Survey:
     """Files that have been listed and checked. It holds no thread, so it may be forked.
 
-    `job` is that of `fit`. Unless it `trains`, only `data.eval` is looked at.
+    `job` and `model_dir` are those of `fit`. Unless it `trains`, only `data.eval` is looked at.
     """
 
-    def __init__(self, keys: Keys, job: Keys | None = None, trains: bool = True) -> None:
-        self.found: Keys = call("survey_records", keys=keys, folder=[], job=job, trains=trains)
+    def __init__(
+        self,
+        keys: Keys,
+        job: Keys | None = None,
+        trains: bool = True,
+        model_dir: StrPath | None = None,
+    ) -> None:
+        place = None if model_dir is None else path_bytes(model_dir)
+        self.found: Keys = call(
+            "survey_records", keys=keys, folder=[], job=job, trains=trains, model_dir=place
+        )
         self.handle = Handle(self.found.pop("handle"))
+
+
+def followed_keys(data: object) -> Keys:
+    """The `data` and `features` of Records that follow their files; for anything else, none."""
+    return data._keys if isinstance(data, Records) and data._keys["data"].get("follow") else {}
 
 
 def shapes_of(features: Mapping[str, Keys], id_lists: set[str]) -> dict[str, tuple[int, ...]]:

@@ -79,6 +79,10 @@ class TorchComputer final : public SliceComputer {
     take_omissions(reply, slice.omitted, slice.damage);
   }
 
+  void use_segment(const std::optional<Segment>& segment) override {
+    python_("use_segment", {{"listing", segment ? Json(segment->listing) : Json()}});
+  }
+
   bool take_row_source(const RowSource& source) override {
     rows_.emplace(layout_.tables, source);
     return true;
@@ -137,8 +141,9 @@ class TorchComputer final : public SliceComputer {
 /// Its sums are JSON: a list with an entry for each part.
 class TorchEvaluator final : public PartEvaluator {
  public:
-  TorchEvaluator(const ParameterLayout& layout, const Callback& python)
-      : layout_(layout), python_(python) {}
+  /// `segment` is the listing of one, or null for the evaluation data.
+  TorchEvaluator(const ParameterLayout& layout, const Callback& python, Json segment)
+      : layout_(layout), python_(python), segment_(std::move(segment)) {}
 
   EvalResult evaluate(WeightReader& weights, const EvalRange& range,
                       std::atomic<std::uint64_t>& examples) override {
@@ -148,6 +153,7 @@ class TorchEvaluator final : public PartEvaluator {
                                  {"rows", address_of(&rows)},
                                  {"part", range.part ? Json(*range.part) : Json()},
                                  {"parts", kEvaluationParts},
+                                 {"segment", segment_},
                                  {"max_examples", range.max_examples}});
     EvalResult result;
     for (Json batch; !(batch = python_("evaluate_batch", Json::object())).is_null();) {
@@ -166,6 +172,7 @@ class TorchEvaluator final : public PartEvaluator {
  private:
   const ParameterLayout& layout_;
   const Callback& python_;
+  Json segment_;
 };
 
 class TorchProvider final : public Provider {
@@ -177,7 +184,7 @@ class TorchProvider final : public Provider {
 
   // Python also compares the modules and the optimizer here, since it can name what has changed.
   void require_same_data(const Recipe& saved, const Recipe& wanted) const override {
-    require_same_files(saved.job.data.train, wanted.job.data.train);
+    if (!wanted.job.data.follow) require_same_files(saved.job.data.train, wanted.job.data.train);
     python_("require_same", {{"model_json", saved.model.model_json}});
   }
 
@@ -194,7 +201,11 @@ class TorchProvider final : public Provider {
   }
 
   std::unique_ptr<PartEvaluator> open_evaluation() const override {
-    return std::make_unique<TorchEvaluator>(model_.layout, python_);
+    return std::make_unique<TorchEvaluator>(model_.layout, python_, Json());
+  }
+
+  std::unique_ptr<PartEvaluator> open_segment(const Segment& segment) const override {
+    return std::make_unique<TorchEvaluator>(model_.layout, python_, Json(segment.listing));
   }
 
   std::vector<Score> score(std::span<const std::vector<std::byte>> sums) const override {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/base/error.h"
 #include "core/job/job_file.h"
 #include "core/provider/arrival_queue.h"
 #include "data/segments.h"

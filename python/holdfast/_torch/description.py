@@ -44,7 +44,9 @@ def describe(job: FitJob) -> dict[str, Any]:
     scores = trial.scores
     if not job.repeatable:
         notes.append("repeatable=False, so a failure may change the model")
-    if job.eval is None:
+    if "features" in job.keys:
+        notes.append("following train_data: each segment is scored, trained on once, and saved")
+    elif job.eval is None:
         notes.append("no eval_data, so the model will not be evaluated")
     return job.tensors.describe() | {
         "tables": job.embeddings.describe(),

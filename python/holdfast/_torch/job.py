@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from holdfast._native import StrPath
 from holdfast._torch import optimizers
 from holdfast._torch.datasets import DatasetSource
 from holdfast._torch.embeddings import Embeddings
@@ -35,6 +36,7 @@ class FitJob:
         maximize: bool | None,
         repeatable: bool,
         allow_code_change: bool,
+        model_dir: StrPath,
     ) -> None:
         if not isinstance(model, torch.nn.Module):
             raise InputError(f"the model is a {type(model).__name__}, not a torch.nn.Module")
@@ -63,7 +65,7 @@ class FitJob:
         self.runner = StepRunner(
             model, step, self.tensors, self.embeddings, keys["train"], repeatable
         )
-        train, evaluation = record_sources(train_data, eval_data, keys, shuffle)
+        train, evaluation = record_sources(train_data, eval_data, keys, shuffle, model_dir)
         if collate_fn is not None and train is not None and (evaluation or eval_data is None):
             raise InputError("collate_fn does not apply to Records, which make their own batches")
         if train is None:

@@ -13,7 +13,7 @@ from holdfast import _native
 from holdfast._torch import description, evaluation, user_exceptions
 from holdfast._torch.job import FitJob
 from holdfast._torch.slice_rows import NoRows
-from holdfast._torch.source import Cursor, Request, Slice
+from holdfast._torch.source import Cursor, Request, Slice, Source
 from holdfast.errors import Error, InputError
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -83,6 +83,10 @@ class Provider:
         self._job.tensors.load_frozen(frozen)
         return {"value": None}
 
+    def use_segment(self, listing: str | None) -> Reply:
+        self._job.train.use_segment(listing)
+        return {"value": None}
+
     def read(self, slot: int, lane: int, lanes: int, examples: int, cursor: list[int]) -> Reply:
         epoch, window, taken = cursor
         request = Request(lane, lanes, examples, Cursor(epoch, window, taken))
@@ -131,15 +135,23 @@ class Provider:
     # For evaluation.
 
     def begin_evaluation(
-        self, weights: int, rows: int, part: int | None, parts: int, max_examples: int
+        self,
+        weights: int,
+        rows: int,
+        part: int | None,
+        parts: int,
+        max_examples: int,
+        segment: str | None,
     ) -> Reply:
         self._set_up_thread()
         self._has_held_weights = False
         self._job.tensors.load_whole(weights)
         self._job.embeddings.rows.address = rows
         self._sums = []
+        source = self._job.eval if segment is None else self._job.train.to_score(segment)
+        assert source is not None
         self._batches = self._evaluate(
-            range(parts) if part is None else [part], parts, max_examples
+            source, range(parts) if part is None else [part], parts, max_examples
         )
         return {"value": None}
 
@@ -153,9 +165,10 @@ class Provider:
     def score(self, sums: list[str]) -> Reply:
         return {"value": evaluation.score(sums)}
 
-    def _evaluate(self, wanted: Iterable[int], parts: int, max_examples: int) -> Iterator[Slice]:
-        runner, source = self._job.runner, self._job.eval
-        assert source is not None
+    def _evaluate(
+        self, source: Source, wanted: Iterable[int], parts: int, max_examples: int
+    ) -> Iterator[Slice]:
+        runner = self._job.runner
         with runner.evaluating():
             for part in wanted:
                 sums: evaluation.Sums = {}

@@ -7,21 +7,24 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from holdfast._handle import Handle
-from holdfast._native import call
+from holdfast._native import StrPath, call
 from holdfast._torch.record_batches import BatchMaker
 from holdfast._torch.source import Cursor, Findings, Omissions, Request, Slice, Source
 from holdfast.errors import InputError
-from holdfast.records import Keys, Records, Survey
+from holdfast.records import Keys, Records, Survey, followed_keys
 
 # The keys of `[data]` that may change when a job is resumed.
-_FREE_KEYS = ("train", "eval", "max_bad_records", "allow_leaks")
+_FREE_KEYS = ("train", "eval", "max_bad_records", "allow_leaks", "settle_seconds")
 
 
 class _Reader:
     """One split's Dataset. It has threads until it is closed."""
 
-    def __init__(self, survey: Survey, id_lists: set[str], trains: bool) -> None:
-        self.handle = Handle(call("open_records", records=survey.handle.address, trains=trains))
+    def __init__(
+        self, survey: Survey, id_lists: set[str], trains: bool, segment: str | None = None
+    ) -> None:
+        address = survey.handle.address
+        self.handle = Handle(call("open_records", records=address, trains=trains, segment=segment))
         self._maker = BatchMaker(survey.found["keys"]["features"], id_lists)
 
     def read(self, request: Request) -> Slice:
@@ -68,12 +71,28 @@ class RecordSource(Source):
     ) -> None:
         self.length = None
         self._survey = survey
+        self._job = job
+        self._segment: str | None = None
         self._id_lists = id_lists
         self._trains = trains
         self._lanes: int = job["train"]["slices"]
         parts = 1 if job["train"]["mode"] == "async" else self._lanes
         self._slice_size: int = -(-job["train"]["batch_size"] // parts)
         self._opened: _Reader | None = None
+
+    def await_data(self) -> None:
+        if self._job.get("data", {}).get("follow"):
+            # The master checks each segment, and so needs all that has been learnt.
+            self._job.update(self._survey().found["keys"])
+
+    def use_segment(self, listing: str | None) -> None:
+        self.end_trial()
+        self._segment = listing
+
+    def to_score(self, listing: str) -> Source:
+        source = RecordSource(self._survey, self._id_lists, self._job, trains=False)
+        source.use_segment(listing)
+        return source
 
     def identity(self) -> dict[str, Any]:
         found = self._survey().found
@@ -125,12 +144,12 @@ class RecordSource(Source):
 
     def _reader(self) -> _Reader:
         if self._opened is None:
-            self._opened = _Reader(self._survey(), self._id_lists, self._trains)
+            self._opened = _Reader(self._survey(), self._id_lists, self._trains, self._segment)
         return self._opened
 
 
 def record_sources(
-    train: object, evaluation: object, job: Keys, shuffle: bool
+    train: object, evaluation: object, job: Keys, shuffle: bool, model_dir: StrPath
 ) -> tuple[Source | None, Source | None]:
     """A source for each of the two that is `Records`, and for a holdout.
 
@@ -146,15 +165,18 @@ def record_sources(
     if evaluation is not None and any("holdout" in records._keys["data"] for records in given):
         raise InputError("a holdout is a part of train_data that takes the place of eval_data")
     if isinstance(evaluation, Records):
+        if followed_keys(evaluation):
+            raise InputError("only train_data can follow its files, whose segments are all scored")
         if isinstance(train, Records):
             _require_alike(train, evaluation)
         else:
             _require_nothing_to_learn(features)
         data["eval"] = evaluation._keys["data"]["train"]
-    if "max_bad_records" in data:
+    if "max_bad_records" in data and not data.get("follow"):
         job["data"] = {"max_bad_records": data["max_bad_records"]}
 
-    survey = functools.cache(lambda: Survey({"data": data, "features": features}, job, trains))
+    keys = {"data": data, "features": features}
+    survey = functools.cache(lambda: Survey(keys, job, trains, model_dir))
     evaluates = isinstance(evaluation, Records) or "holdout" in data
     return (
         RecordSource(survey, id_lists, job, trains=True) if trains else None,
@@ -169,7 +191,7 @@ def _require_alike(train: Records, evaluation: Records) -> None:
         keys = {
             key: value
             for key, value in records._keys["data"].items()
-            if key not in ("train", "shuffle")
+            if key not in ("train", "shuffle", "follow", "settle_seconds")
         }
         for name, feature in records._keys["features"].items():
             own = {key: value for key, value in feature.items() if key != "learnt"}

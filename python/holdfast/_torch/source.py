@@ -86,6 +86,17 @@ class Source(ABC):
     def evaluation(self, part: int, parts: int, max_examples: int) -> Iterator[Slice]:
         """The batches of one part. `max_examples` is for all parts together, and 0 for no limit."""
 
+    def await_data(self) -> None:  # noqa: B027
+        """Called first, and without a deadline, for data that is followed."""
+
+    def use_segment(self, listing: str | None) -> None:
+        """For data that is followed: `read` is of this segment from now on, or of none."""
+        raise NotImplementedError
+
+    def to_score(self, listing: str) -> Source:
+        """For data that is followed: a source whose `evaluation` is of this segment."""
+        raise NotImplementedError
+
     def findings(self) -> Findings:
         return Findings()
 

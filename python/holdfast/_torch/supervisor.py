@@ -125,6 +125,7 @@ def _describe(job: FitJob) -> dict[str, Any]:
     deadline = time.monotonic() + limit
     while True:
         try:
+            job.train.await_data()
             return watchdog.run(partial(description.describe, job), limit)
         except errors.OutageError as outage:
             if time.monotonic() + _OUTAGE_PAUSE_SECONDS > deadline:
