@@ -96,6 +96,8 @@ std::uint64_t identity_of(const Manifest& manifest) {
   if (!manifest.rows.empty()) {
     for (const RowFile& file : manifest.rows.back().files) digests.push_back(file.digest);
   }
+  // Two runs may write the same changes to rows that differ elsewhere.
+  if (!manifest.ancestors.empty()) digests.push_back(manifest.ancestors.back());
   return hash_bytes(std::as_bytes(std::span(digests)));
 }
 

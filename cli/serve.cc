@@ -101,6 +101,7 @@ LoaderSettings loader_settings(const ServeOptions& options, std::size_t body_byt
         printable(options.weights)));
   }
   return {.weights = options.weights,
+          .layers = options.layers,
           .follows = options.follow,
           .limits = {body_bytes},
           .threads =

@@ -228,7 +228,8 @@ void Checkpointer::publish(Manifest manifest) {
 
   if (context_.config.job.data.follow)
     manifest.segments = to_json(without_listings(record_writer_.record().segments));
-  if (manifest.rows.size() > 1) manifest.ancestors = ancestors_;
+  // Also for a layer with all rows, or its readers would need memory for a second table.
+  if (!chain().empty()) manifest.ancestors = ancestors_;
 
   is_publishing_ = true;
   const std::vector<std::uint64_t> ancestors = ancestors_after(manifest);

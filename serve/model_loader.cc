@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/math/vector.h"
 #include "model/model_json.h"
+#include "model/predict/chosen_layers.h"
 #include "serve/compatibility.h"
 
 namespace holdfast {
@@ -31,6 +32,14 @@ std::string version_of(const Publication& exported, const Job& job, std::span<co
   const std::uint64_t digest =
       exported.stamp ^ hash_text(model_json(job)) ^ hash_bytes(std::as_bytes(dense));
   return fmt::format("export-{:08x}", static_cast<std::uint32_t>(digest));
+}
+
+void keep_layers(TrainedModel& model, std::span<const std::string> names) {
+  try {
+    choose_layers(model, names);
+  } catch (const InputError& error) {
+    throw WrongLayers(error.what());
+  }
 }
 
 std::uint64_t bytes_of_export(const TrainedModel& model) {
@@ -60,7 +69,8 @@ std::shared_ptr<const ServedModel> ModelLoader::load(const Publication& publicat
 
 ServedModel ModelLoader::load_checkpoint(Step step, LoadCause cause) {
   const Manifest manifest = read_manifest(store_, step);
-  const TrainedModel trained = model_of(store_, manifest);
+  TrainedModel trained = model_of(store_, manifest);
+  keep_layers(trained, settings_.layers);
   ServedModel model{.version = version_of(manifest),
                     .step = step,
                     .origin = trained.weights.origin(),
@@ -92,6 +102,7 @@ ServedModel ModelLoader::load_whole(const Publication& publication, LoadCause ca
   unfinished_.reset();
   TrainedModel trained = settings_.follows ? open_export(store_, publication.folder)
                                            : open_model(store_, settings_.weights, settings_.warn);
+  keep_layers(trained, settings_.layers);
   ServedModel model{.step = publication.step,
                     .origin = trained.weights.origin(),
                     .responders = responders_for(trained, cause)};
@@ -131,6 +142,7 @@ std::shared_ptr<WeightReader> ModelLoader::weights_by_checkpoint(const Publicati
     const Manifest manifest = read_manifest(store_, *publication.step);
     if (!live_->can_advance_to(manifest)) return nullptr;
     TrainedModel saved = model_of(store_, manifest);
+    keep_layers(saved, settings_.layers);
     if (model_json(saved.job) != model_json(exported.job) ||
         saved.weights.read_dense(saved.layout) != exported.weights.read_dense(exported.layout)) {
       return nullptr;

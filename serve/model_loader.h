@@ -17,6 +17,8 @@ namespace holdfast {
 struct LoaderSettings {
   /// "final", "best" or "step-N".
   std::string weights = "final";
+  /// As for `choose_layers`.
+  std::vector<std::string> layers;
   bool follows = false;
   PredictLimits limits;
   /// How many requests to compute at once, given the first model's job.
@@ -24,6 +26,12 @@ struct LoaderSettings {
   /// How many more bytes of memory may be taken.
   std::function<std::uint64_t()> memory_to_spare;
   Log warn;
+};
+
+/// The model is whole, but cannot answer with the layers that were asked for.
+class WrongLayers : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 /// Who wants a model loaded.

@@ -25,6 +25,10 @@ constexpr Duration kLongestRetry = std::chrono::minutes(10);
 constexpr int kMostOvertaken = 20;
 constexpr std::size_t kMostTold = 16;
 
+bool is_users_mistake(const std::exception_ptr& error) {
+  return is_error_of<NotBuiltIn>(error) || is_error_of<WrongLayers>(error);
+}
+
 }  // namespace
 
 ModelUpdater::ModelUpdater(const ModelDirectory& store, LoaderSettings settings,
@@ -130,9 +134,8 @@ void ModelUpdater::look(Instant now, LoadCause cause) {
       return;
     } catch (const std::exception& error) {
       if (overtaken < kMostOvertaken && !is_still_published(store_, *newest)) continue;
-      const bool is_hopeless =
-          !settings.follows || is_error_of<NotBuiltIn>(std::current_exception());
-      if (!served_ && is_hopeless) throw;
+      const bool may_pass = settings.follows && !is_users_mistake(std::current_exception());
+      if (!served_ && cause == LoadCause::asked && !may_pass) throw;
       note_failure(*newest, error.what(), now + (awake_now() - began));
     }
     if (settings.follows && newest->is_checkpoint()) fall_back(*newest->step);

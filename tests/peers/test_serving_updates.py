@@ -74,8 +74,9 @@ def train_to(folder, step, *flags):
     holdfast(folder, *train_words(f"--train.max_steps={step}", *flags))
 
 
-def predicted(folder, weights="final"):
-    lines = holdfast(folder, "predict", "out", "--data=question.csv", f"--weights={weights}")
+def predicted(folder, weights="final", *flags):
+    words = ["predict", "out", "--data=question.csv", f"--weights={weights}", *flags]
+    lines = holdfast(folder, *words)
     return [json.loads(line) for line in lines.splitlines()]
 
 
@@ -246,6 +247,16 @@ def test_it_waits_and_then_serves_each_checkpoint_without_its_files(history, tmp
     assert metrics["unknown_ids_total user"] == unknown["unknown"] >= 4 * 5
     written = (history.out / "checkpoints/step-46/manifest.json").stat().st_mtime
     assert 0 < metrics["model_age_seconds"] <= time.time() - written
+
+
+def test_one_layer_is_followed(history, tmp_path):
+    with serving(tmp_path, "--follow", "--layer=flat") as server:
+        for step in STEPS[:2]:
+            history.publish(tmp_path, step)
+            expected = predicted(history.out.parent, f"step-{step}", "--layer=flat")
+            assert server.answer_of(f"step-{step}-") == expected
+    words = ["serve", "out", "--port=0", "--follow", "--layer=fat"]
+    assert 'the model has no layer "fat"' in holdfast(tmp_path, *words, status=2)
 
 
 def test_a_damaged_checkpoint_is_told_of_once_and_passed_over(history, tmp_path):
