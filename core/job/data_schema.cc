@@ -9,6 +9,7 @@
 #include "core/base/encoding.h"
 #include "core/base/text.h"
 #include "core/job/features.h"
+#include "core/job/following.h"
 #include "core/job/job_limits.h"
 #include "core/job/ranges.h"
 #include "core/job/window_schema.h"
@@ -544,9 +545,7 @@ void describe_data(Table& table, DataSpec& data) {
   if (const Value* holdout = table.given("holdout"); holdout != nullptr && !data.eval.empty()) {
     refuse(*holdout, "cannot be used together with data.eval");
   }
-  table.omit_if_default("follow", data.follow, Flag{});
-  table.only_if(data.follow, "a job without data.follow = true",
-                [&] { table.optional("settle_seconds", data.settle_seconds, kSeconds); });
+  describe_following(table, data);
   table.omit_if_default("exact_spelling", data.exact_spelling, Flag{});
   table.optional("shuffle", data.shuffle, Flag{});
   table.optional("split_files", data.split_files, Flag{});

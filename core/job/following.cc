@@ -3,9 +3,15 @@
 #include <algorithm>
 
 #include "core/base/error.h"
-#include "core/job/table.h"
+#include "core/job/ranges.h"
 
 namespace holdfast {
+
+void describe_following(Table& table, DataSpec& data) {
+  table.omit_if_default("follow", data.follow, form::Flag{});
+  table.only_if(data.follow, "a job without data.follow = true",
+                [&] { table.optional("settle_seconds", data.settle_seconds, kSeconds); });
+}
 
 void check_following(const Value& root, const Job& job) {
   const auto refuse_key = [&](std::string_view table, std::string_view key, std::string_view why) {

@@ -1,9 +1,13 @@
 #pragma once
 
 #include "core/job/job.h"
+#include "core/job/table.h"
 #include "core/job/value.h"
 
 namespace holdfast {
+
+/// The keys of `[data]` that are about following.
+void describe_following(Table& table, DataSpec& data);
 
 /// Throws InputError for a key of `root` that does not go with the job's `data.follow`.
 void check_following(const Value& root, const Job& job);

@@ -38,7 +38,7 @@ Job read_job(Value root, std::span<const std::string> overrides) {
   Job job = read_keys(root);
   if (job.provider.empty()) {
     resolve_references(root, job);
-  } else if (job.data.follow) {
+  } else if (!job.features.empty()) {
     resolve_window(root, job);
   }
   return job;

@@ -112,9 +112,10 @@ void describe_cluster(Table& table, ClusterOptions& cluster) {
                  form::Real{.least = 0, .most = 1e6, .open_below = true});
 }
 
-/// The servers count the damaged records, whichever provider reads them.
+/// The servers count the damaged records, and the master follows, whichever provider reads.
 void describe_provided_data(Table& table, DataSpec& data) {
   table.optional("max_bad_records", data.max_bad_records, kStepsOrNone);
+  describe_following(table, data);
 }
 
 void describe_job(Table& table, Job& job) {
@@ -134,7 +135,7 @@ void describe_job(Table& table, Job& job) {
       table.required("features", job.features, FeaturesForm{});
     } else {
       table.omit_if_default("data", job.data, TableOf<DataSpec>{describe_provided_data},
-                            job.data.max_bad_records == 0);
+                            job.data.max_bad_records == 0 && !job.data.follow);
     }
   }
   table.optional("optimizer", job.optimizer, TableOf<OptimizerSpec>{describe_optimizer});

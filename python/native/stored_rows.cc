@@ -44,9 +44,13 @@ class TableInMemory final : public SavedTable {
       take(part);
     }
   }
-  void fetch(RowSet& rows) override {
+  std::vector<bool> fetch(RowSet& rows) override {
     rows.values.assign(rows.ids.size() * width_, 0.0F);
     rows_.overlay(rows.ids, rows.values);
+    std::vector<bool> is_found;
+    is_found.reserve(rows.ids.size());
+    for (const RowId id : rows.ids) is_found.push_back(std::ranges::binary_search(rows_.ids, id));
+    return is_found;
   }
   /// As ExportedTable::read.
   void read(std::uint64_t first, std::uint64_t most, RowSet& rows) const {
