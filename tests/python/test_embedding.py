@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 import shop
 import torch
+import torch._dynamo  # Otherwise the fork of each fit imports it, which takes seconds.
 from holdfast._torch.batch_ids import locate
 from nets import export_of
 from safetensors.torch import load_file
@@ -28,7 +29,7 @@ COUNTING = {"type": "sgd", "learning_rate": 1}
 
 def towers(dim=4, **options):
     return nn.ModuleDict(
-        {"users": holdfast.Embedding(dim, **options), "items": holdfast.Embedding(dim, **options)}
+        {"users": holdfast.Embedding(dim, **options), "films": holdfast.Embedding(dim, **options)}
     )
 
 
@@ -40,9 +41,9 @@ def pairs(count=96, seed=0):
 def match(model, batch):
     """With in-batch negatives, and others that are drawn."""
     ids, _ = batch
-    users, items = model.users(ids[:, 0]), model.items(ids[:, 1])
-    items = torch.cat([items, model.items(torch.randint(-50, 50, (5,)))])
-    return nn.functional.cross_entropy(users @ items.T, torch.arange(len(ids)))
+    users, films = model.users(ids[:, 0]), model.films(ids[:, 1])
+    films = torch.cat([films, model.films(torch.randint(-50, 50, (5,)))])
+    return nn.functional.cross_entropy(users @ films.T, torch.arange(len(ids)))
 
 
 def fit(model, folder, step=match, data=None, **options):
@@ -120,20 +121,20 @@ def test_async_counts_each_example_once(tmp_path):
     fit(
         table,
         tmp_path,
-        count,
+        lambda model, batch: count(model, batch) / len(batch),
         data,
-        batch_size=1,
+        batch_size=2,
         steps=None,
         epochs=2,
         servers=2,
         settings={"train.mode": "async"},
     )
-    assert table.lookup(range(21))[:, 0].tolist() == [6] * 20 + [0]
+    assert table.lookup(range(21))[:, 0].tolist() == [3] * 20 + [0]
 
 
 def test_a_module_under_two_names_is_one_table(tmp_path):
     def build():
-        return nn.ModuleDict(dict.fromkeys(["users", "items"], holdfast.Embedding(4)))
+        return nn.ModuleDict(dict.fromkeys(["users", "films"], holdfast.Embedding(4)))
 
     model = build()
     fit(model, tmp_path)
@@ -142,14 +143,14 @@ def test_a_module_under_two_names_is_one_table(tmp_path):
     assert exported["users.ids"].min() < 0
     other = build()
     other.load_state_dict(exported)
-    assert torch.equal(other.items(exported["users.ids"]), exported["users.rows"])
+    assert torch.equal(other.films(exported["users.ids"]), exported["users.rows"])
 
 
 def test_the_export_has_the_models_own_ids_in_the_documented_order(trained):
     model, folder, _ = trained
     exported = load_file(folder / "export/model.safetensors")
     torch.testing.assert_close(dict(model.state_dict()), exported, rtol=0, atol=0)
-    ids = exported["items.ids"]
+    ids = exported["films.ids"]
     assert ids.dtype == torch.int64 and len(ids) > 10 and ids.abs().max() <= 50
 
     x = ids.numpy().view(np.uint64)
@@ -157,13 +158,13 @@ def test_the_export_has_the_models_own_ids_in_the_documented_order(trained):
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     assert sorted(x ^ (x >> np.uint64(31))) == list(x ^ (x >> np.uint64(31)))
 
-    assert torch.equal(model.items(ids.view(1, -1, 1))[0, :, 0], exported["items.rows"])
-    assert torch.equal(model.items.lookup(ids[3].item()), exported["items.rows"][3])
-    assert not model.items.lookup([1000, -(2**63)]).any()
-    batches = list(model.items.rows(batch_size=7))
+    assert torch.equal(model.films(ids.view(1, -1, 1))[0, :, 0], exported["films.rows"])
+    assert torch.equal(model.films.lookup(ids[3].item()), exported["films.rows"][3])
+    assert not model.films.lookup([1000, -(2**63)]).any()
+    batches = list(model.films.rows(batch_size=7))
     assert max(len(part) for part, _ in batches) == 7
     assert torch.equal(torch.cat([part for part, _ in batches]), ids)
-    assert torch.equal(torch.cat([rows for _, rows in batches]), exported["items.rows"])
+    assert torch.equal(torch.cat([rows for _, rows in batches]), exported["films.rows"])
 
 
 def through_a_file(model):
@@ -178,8 +179,8 @@ def through_a_file(model):
 )
 def test_copies_have_the_rows(trained, clone):
     ids = torch.arange(-50, 50)
-    assert trained[0].items(ids).any()
-    assert torch.equal(clone(trained[0]).double().items(ids), trained[0].items(ids).double())
+    assert trained[0].films(ids).any()
+    assert torch.equal(clone(trained[0]).double().films(ids), trained[0].films(ids).double())
 
 
 def test_load_into_reads_exports_and_checkpoints(tmp_path):
@@ -202,7 +203,7 @@ def test_load_into_reads_exports_and_checkpoints(tmp_path):
         torch.testing.assert_close(other.state_dict(), model.state_dict(), rtol=0, atol=0)
         ids = torch.arange(-60, 60)
         assert torch.equal(
-            holdfast.Embedding.load(place[0], "items", *place[1:])(ids), model.items(ids)
+            holdfast.Embedding.load(place[0], "films", *place[1:])(ids), model.films(ids)
         )
     for call, message in [
         (lambda: holdfast.load_into(build(), tmp_path, "step-5"), "weights can be latest, step-"),
@@ -210,8 +211,8 @@ def test_load_into_reads_exports_and_checkpoints(tmp_path):
         (lambda: holdfast.load_into(towers(5), tmp_path), "4 wide there, and 5 here"),
         (lambda: holdfast.load_into(nn.Linear(1, 1), tmp_path), "Unexpected key.*users.rows"),
         (
-            lambda: holdfast.Embedding.load(tmp_path, "films"),
-            "no table called films; it has users, items",
+            lambda: holdfast.Embedding.load(tmp_path, "songs"),
+            "no table called songs; it has users, films",
         ),
     ]:
         with pytest.raises(holdfast.InputError, match=message):
@@ -254,11 +255,11 @@ def test_a_large_table_is_evaluated_and_read_from_its_files(tmp_path):
 def test_a_new_job_starts_from_the_rows_and_a_frozen_table_keeps_them(tmp_path, trained):
     model = copy.deepcopy(trained[0])
     model.users.requires_grad_(False)
-    model.items.expire_after_steps = None
+    model.films.expire_after_steps = None
     fit(model, tmp_path, data=TensorDataset(torch.full((8, 2), 77), torch.arange(8)))
     before, after = trained[0].state_dict(), model.state_dict()
     assert torch.equal(after["users.rows"], before["users.rows"])
-    assert set(after["items.ids"].tolist()) > {77, *before["items.ids"].tolist()}
+    assert set(after["films.ids"].tolist()) > {77, *before["films.ids"].tolist()}
 
 
 def test_compiled(tmp_path):
@@ -391,13 +392,13 @@ def test_what_fit_refuses(tmp_path):
     refuses(
         "on its own thread", step=lambda m, b: ThreadPoolExecutor().submit(match, m, b).result()
     )
-    refuses("only the rows that step looks up", step=lambda m, b: m.items.rows())
+    refuses("only the rows that step looks up", step=lambda m, b: m.films.rows())
     own = torch.Generator()
     # The loss is the same, and only the ids with a gradient differ.
     refuses(
         "step does not repeat",
         towers(init_range=0),
-        lambda m, b: m.items(torch.randint(99, (4,), generator=own)).sum(),
+        lambda m, b: m.films(torch.randint(99, (4,), generator=own)).sum(),
     )
 
 
