@@ -46,6 +46,6 @@ def test_chaos_and_the_cluster_leave_no_trace(tmp_path, name, epochs):
     out, alone = tmp_path / "out", tmp_path / "alone"
     disturbed = script(name, tmp_path, out, f"--epochs={epochs}", "--workers=2", "--servers=2")
     report = run(COMMAND, "chaos", "--model-dir", out, "--json", "--", *disturbed)
-    assert json.loads(report)["faults"]
+    assert {"worker", "ps"} <= {fault["role"] for fault in json.loads(report)["faults"]}
     run(*script(name, tmp_path, alone, f"--epochs={epochs}", "--workers=1", "--servers=1"))
     assert export_of(alone) == export_of(out / "disturbed")
