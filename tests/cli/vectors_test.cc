@@ -41,9 +41,11 @@ layers = [
   { type = "linear", name = "wide", input = "taste" },
   { type = "flatten", name = "who", input = "users" },
   { type = "flatten", name = "past", input = "seen" },
-  { type = "tower", name = "user_tower", input = ["who", "past"] },
+  { type = "concat", input = ["who", "past"] },
+  { type = "tower", name = "user_tower" },
   { type = "flatten", name = "what", input = "films" },
-  { type = "tower", name = "film_tower", input = ["what", "year"] },
+  { type = "concat", input = ["what", "year"] },
+  { type = "tower", name = "film_tower" },
   { type = "dot_interaction", name = "match", input = ["user_tower", "film_tower"] },
   { type = "add", name = "score", input = ["match", "wide"] },
   { type = "dense", name = "aside", input = "score", units = 2, frozen = true },
@@ -52,7 +54,7 @@ loss = { type = "mean_squared_error", input = "score", target = "rating" }
 outputs = ["aside", "user_tower", "film_tower"]
 [model.blocks.tower]
 layers = [
-  { type = "concat", input = "$input" },
+  { type = "dense", units = 5 },
   { type = "dense", name = "top", units = 4, activation = "relu" },
 ])";
 
@@ -251,7 +253,8 @@ TEST_F(Towers, AnyLayersMayBeChosenTogether) {
   const Lines whole = lines_of("holdfast predict out --data ratings.csv --keep year");
   const Lines chosen = lines_of(
       "holdfast predict out --data ratings.csv --layer user_tower --layer seen --layer aside");
-  ASSERT_EQ(chosen.size(), whole.size());
+  ASSERT_EQ(whole.size(), 48);
+  ASSERT_EQ(chosen.size(), 48);
   EXPECT_EQ(whole[3].at("request"), "r3");
   EXPECT_EQ(whole[3].at("year"), "1993");
   for (std::size_t row = 0; row < whole.size(); ++row) {
