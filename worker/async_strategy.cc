@@ -98,9 +98,16 @@ class AsyncTrainer final : public Trainer {
     parts_.shards.pull(at_least);
   }
 
+  /// Others may have gone on to a segment that this worker's plan lacks.
+  bool can_read(const SliceRequest& request) const {
+    const std::optional<Segment>& segment = parts_.plan.segment;
+    return !parts_.context.config.job.data.follow ||
+           (segment && segment->number == request.from.epoch);
+  }
+
   bool start_repair(const Decisions& decisions) {
     const auto update = std::ranges::find_if(decisions.ordered, [&](const OrderedUpdate& last) {
-      return last.step > version_ && find_open(last.step) == nullptr;
+      return last.step > version_ && find_open(last.step) == nullptr && can_read(last.request);
     });
     if (update == decisions.ordered.end()) return false;
     start(*update);

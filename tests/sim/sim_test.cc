@@ -50,6 +50,10 @@ INSTANTIATE_TEST_SUITE_P(FromSeed, SimulatedFollowing,
                                         kSeedsInBlock),
                          testing::PrintToStringParamName());
 
+TEST(Simulation, AWorkerThatIsCutOffFromTheMasterRepairsNothingOfALaterSegment) {
+  EXPECT_EQ(simulate(kFirstFollowedSeed + 1285).broken, "");
+}
+
 TEST(Simulation, ReachesTheRarerPathsOfTheExchange) {
   ExchangeCounts all;
   for (int seed = 0; seed < 2000 && std::min({all.team_sums, all.replays, all.catch_ups}) < 20;
