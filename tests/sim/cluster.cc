@@ -128,7 +128,8 @@ std::optional<End> Host::begin(std::optional<Step> from_step) {
   if (findings.finished) return end_of_job(*findings.finished, true);
   begin_run(store, lease.term, recipe, *provider_, findings, options_.run,
             leaves_state_to_others(recipe, options_.replicas, options_.run.replica_counts),
-            to_seconds(environment_.world.elapsed()));
+            // A real clock never reads 0, which stands for no time at all.
+            to_seconds(std::max<Duration>(environment_.world.elapsed(), 1us)));
   lease.master = listen_for_master();
   supervise(*lease.master, lease.term);
   return std::nullopt;
