@@ -300,3 +300,5 @@ def test_a_detector_reads_images_and_boxes_from_cells_and_lists_its_own(tmp_path
     assert model.predict(pd.DataFrame(images))["found"].tolist() == [wanted]
     assert model.predict(pl.DataFrame(images))["found"].to_list() == [wanted]
     assert model.predict(pa.table(images))["found"].to_pylist() == [wanted]
+    alone = holdfast.load(tmp_path / "out", layers="found")
+    assert alone.predict(pd.DataFrame(images))["found"].tolist() == [wanted]
