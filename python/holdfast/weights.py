@@ -19,8 +19,8 @@ def load_into(model: Model, model_dir: StrPath, weights: str = "final") -> Model
     Args:
         model: built as it was for `fit`.
         model_dir: a model directory or an export, on disk or in a bucket.
-        weights: "final", "best", or a checkpoint: "step-N" or "latest". A running job removes its
-            older checkpoints, whose rows then cannot be read.
+        weights: "final", "best", or a checkpoint: "step-N" or "latest". On a local disk its rows
+            stay readable after a running job has removed it.
 
     Raises:
         InputError: if there are no such weights, or they do not fit the model.

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 
+#include <array>
 #include "checkpoint/catalogue.h"
+#include "checkpoint/open_checkpoint.h"
 #include "checkpoint/saved_weights.h"
 #include "core/storage/file_names.h"
 #include "core/storage/model_directory.h"
+#include "core/storage/url.h"
 #include "python/native/stored_rows.h"
 
 namespace holdfast {
@@ -81,7 +84,13 @@ std::string open_checkpointed_module(SavedModule& saved, const std::string& weig
   saved.model_json = manifest.recipe.model.model_json;
   pytorch_model_in(saved);
   saved.layout = manifest.recipe.model.layout;
-  saved.weights = SavedWeights::of_checkpoint(store, std::move(manifest), saved.layout);
+  if (!is_url(store.locate(""))) {
+    // A running job soon prunes the files. Their view needs the store, so one pointer owns both.
+    const auto both = std::make_shared<std::array<std::shared_ptr<const Store>, 2>>(
+        std::array{saved.store, open_checkpoint_files(store, manifest)});
+    saved.store = {both, both->back().get()};
+  }
+  saved.weights = SavedWeights::of_checkpoint(*saved.store, std::move(manifest), saved.layout);
   return name_of(*step);
 }
 

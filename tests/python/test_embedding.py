@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -217,6 +218,11 @@ def test_load_into_reads_exports_and_checkpoints(tmp_path):
     ]:
         with pytest.raises(holdfast.InputError, match=message):
             call()
+
+    kept = holdfast.Embedding.load(tmp_path, "films", "latest")
+    shutil.rmtree(tmp_path / "checkpoints")
+    assert torch.equal(kept(ids), model.films(ids))
+    torch.testing.assert_close(kept.state_dict(), model.films.state_dict(), rtol=0, atol=0)
 
 
 READER = """
