@@ -61,7 +61,8 @@ std::vector<IdCount> ResponderPool::id_counts() const {
 void ResponderPool::add_counts(std::span<const IdCount> counts) {
   // The first few requests may be about newcomers by chance.
   constexpr std::uint64_t kFewestIds = 20;
-  const std::scoped_lock lock(counts_mutex_);
+  std::vector<std::string> warnings;
+  std::unique_lock lock(counts_mutex_);
   for (std::size_t own = 0; own < counts.size(); ++own) {
     const IdCount& count = counts[own];
     // An earlier model may have had other fields.
@@ -74,8 +75,11 @@ void ResponderPool::add_counts(std::span<const IdCount> counts) {
     total.unknown += count.unknown;
     if (has_warned_[field] || total.ids < kFewestIds || !total.is_mostly_unknown()) continue;
     has_warned_[field] = true;
-    warn_(unknown_ids_warning(total));
+    warnings.push_back(unknown_ids_warning(total));
   }
+  // A log that blocks must not hold up the other threads.
+  lock.unlock();
+  for (const std::string& warning : warnings) warn_(warning);
 }
 
 void ResponderPool::work(std::size_t thread) {
