@@ -29,7 +29,7 @@ SETTINGS = (
     'model.layers=[{type="embedding", input="ids", dim=8}, {type="flatten", name="flat"}, '
     '{type="concat", input=["flat", "counts"]}, {type="dense", units=32, activation="relu"}, '
     '{type="dense", units=1}]',
-    "optimizer.type=rowwise_adagrad",
+    "optimizer={type=rowwise_adagrad}",
     f"train.batch_size={BATCH}",
     "train.slices=2",
 )

@@ -52,10 +52,10 @@ def test_a_bucket_is_followed_with_one_request_a_poll(s3: S3, host: Host) -> Non
 
     eventually(lambda: all(request.matches(STATUS) for request in s3.front.requests[-3:]))
     s3.front.inject(STATUS, answer(403), answer(403))
-    while "warning" not in (line := server.stdout.readline()):
+    while "status.json" not in (line := server.stdout.readline()):
         assert line
     assert f"still serving version {version}" in line
     eventually(lambda: not s3.front.faults)
     assert ask() == (version, answers)
     server.terminate()
-    assert "warning" not in output_of(server)
+    assert "status.json" not in output_of(server)
