@@ -342,6 +342,9 @@ def test_clients_of_a_job_that_never_rests_get_one_answer_for_each_version(tmp_p
         last = json.loads((tmp_path / "out/result.json").read_text())["steps"]
         assert server.answer_of(f"step-{last}-") == predicted(tmp_path, f"step-{last}")
     assert server.warnings() == []
+    # Without them, each new chain would be loaded into a second table.
+    manifest = json.loads((tmp_path / f"out/checkpoints/step-{last}/manifest.json").read_text())
+    assert len(manifest["ancestors"]) >= len(answers) - 1
     for version in [] if pruning else list(answers)[::4]:
         assert answers[version] == predicted(tmp_path, version.rpartition("-")[0])
 
