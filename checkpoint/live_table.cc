@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "core/base/copy.h"
 
@@ -60,9 +61,9 @@ void LiveTable::read(Step version, Lookup& lookup) const {
 }
 
 const float* LiveTable::find(Step version, RowId id) const {
-  for (auto staged = staged_.rbegin(); staged != staged_.rend(); ++staged) {
-    if (staged->version > version) continue;
-    const auto& [rows, stamps] = staged->changes;
+  for (const Staged& staged : std::views::reverse(staged_)) {
+    if (staged.version > version) continue;
+    const auto& [rows, stamps] = staged.changes;
     const auto at = std::ranges::lower_bound(rows.ids, id);
     if (at == rows.ids.end() || *at != id) continue;
     const auto place = static_cast<std::size_t>(at - rows.ids.begin());

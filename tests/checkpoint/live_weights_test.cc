@@ -273,12 +273,13 @@ TEST(LiveWeights, ReadersSeeWholeVersionsWhileTheTableChangesAndGrows) {
   std::mutex mutex;
   std::shared_ptr<WeightReader> served = live.advance(manifests[0]);
   std::atomic<int> readings = 0;
+  const auto current = [&] {
+    const std::scoped_lock lock(mutex);
+    return served;
+  };
   const auto keep_reading = [&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      std::unique_lock lock(mutex);
-      const std::shared_ptr<WeightReader> weights = served;
-      lock.unlock();
-      const Reading reading = read(*weights, kIds);
+      const Reading reading = read(*current(), kIds);
       EXPECT_TRUE(reading == expected[static_cast<std::size_t>(reading.dense) - 1])
           << reading.dense;
       ++readings;
