@@ -94,6 +94,12 @@ LastRow judge_by_sums(std::span<const std::string_view> cells, const TableTally&
   if (best == SumMatch::sure && 4 * matches >= misses) {
     return matches > std::min<std::size_t>(misses, 1) ? LastRow::totals : LastRow::doubtful;
   }
+  // A sum that is only likely may be chance, and a 0 under other numbers is no sum.
+  for (std::size_t i = 0; i < std::min(cells.size(), above.columns().size()); ++i) {
+    const std::optional<NumberParts> parts = number_parts(cells[i]);
+    if (matches == 1 && parts && both_readings(*parts)[0] == 0 && above.columns()[i].sum.at(0) != 0)
+      ++misses;
+  }
   if (matches > misses) return matches >= 3 && misses == 0 ? LastRow::totals : LastRow::doubtful;
   return LastRow::example;
 }

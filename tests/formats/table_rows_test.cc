@@ -81,7 +81,7 @@ TEST(TableRows, ThatOnlyMayBeTotalsAreSettledByAKey) {
 TEST(TableRows, ThatAreLargeOrHoldASumByChanceAreExamples) {
   for (const std::string& text :
        {"a,b\n" + repeated("1,2\n", 500) + "900,4000\n", std::string("a,b\n1,5\n2,5\n3,5\n6,5\n"),
-        std::string("a,b\n1,1\n2,2\n3,3\n"),
+        std::string("a,b\n1,1\n2,2\n3,3\n"), std::string("a,b\n1,1\n-1,0\n2,1\n3,0\n5,0\n"),
         "a,b\n" + repeated("1,1\n-1,-1\n", 9) + "1,1\n1,1\n"}) {
     EXPECT_THAT(read_all(text, kKeys), SizeIs(std::ranges::count(text, '\n') - 1));
     EXPECT_THAT(read_all(text, kKeys).back(), HasSubstr("|"));
