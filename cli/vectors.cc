@@ -25,9 +25,9 @@ int vectors_command(const VectorsOptions& options, CommandOutput& output) {
   require_columns(job, options.kept, "--keep asks for it");
   survey_aloud(job);
   const std::unique_ptr<Dataset> data = open_dataset(job, Split::eval);
-  output.complain(printable(fmt::format("looking features.{} up in table {} of the {} weights, {}",
-                                        field.name(), field.table.name, options.weights,
-                                        model.weights.origin())));
+  output.complain(
+      printable(fmt::format("looking features.{} up in table {} of the {} weights, {}",
+                            field.name(), field.table.name, model.name, model.weights.origin())));
 
   AnswerWriter writer(options.format, reader.answers(), output);
   std::vector<Batch> room(reader.batches_at_once());
