@@ -42,6 +42,7 @@ class Records:
         self._keys: Keys = call("settle_records", keys=keys, folder=path_bytes(os.getcwd()))
         self._id_lists = declared | _implied_lists(self._keys["features"])
         _require_distinct_names(self._keys["features"], self._id_lists)
+        self._model_dir: StrPath | None = None
 
     def __repr__(self) -> str:
         return f"Records({self._keys['data']['train']!r}, features={list(self._keys['features'])})"
@@ -84,9 +85,14 @@ class Records:
         keys = self._keys | {"data": self._keys["data"] | {"shuffle": False}}
         return in_order(Survey(keys), self._id_lists, int(batch_size))
 
+    def _follow_for(self, model_dir: StrPath) -> None:
+        """From now on the features are what that job has learnt, from a segment that may go."""
+        self._model_dir = os.path.abspath(model_dir) if "://" not in str(model_dir) else model_dir
+        vars(self).pop("_found", None)
+
     @functools.cached_property
     def _found(self) -> Keys:
-        return Survey(self._keys).found
+        return Survey(self._keys, model_dir=self._model_dir).found
 
 
 class Survey:

@@ -96,7 +96,7 @@ DataSurvey survey_followed(Job& job, const std::optional<std::string>& model_dir
   const Log say = [](std::string_view line) { StandardConsole(false).say(line); };
   job.data.train.listing = nullptr;
   Job first = job;
-  first.data.train = {.patterns = {first_segment(job, unix_time(), model_dir ? say : Log())}};
+  first.data.train = {.patterns = {first_segment(job, unix_time(), progress ? say : Log())}};
   first.data.allow_leaks |= has_begun;
   DataSurvey survey = survey_data(first, std::array{Split::train, Split::eval}, progress);
   first.data.train.patterns = job.data.train.patterns;

@@ -37,13 +37,15 @@ def deliver(folder, day):
     (folder / f"day-{day}.csv").write_text("size,item,clicked\n" + rows)
 
 
-def follow(folder, model_dir, segments, **options):
+def follow(data, model_dir, segments, **options):
+    if not isinstance(data, holdfast.Records):
+        data = holdfast.Records(data, FEATURES, follow=True, settle_seconds=0.05)
     torch.manual_seed(0)
     model = Clicks()
     return holdfast.fit(
         model,
         step,
-        holdfast.Records(folder, FEATURES, follow=True, settle_seconds=0.05),
+        data,
         optimizer=torch.optim.SGD(model.parameters(), lr=0.01),
         model_dir=model_dir,
         batch_size=32,
@@ -70,6 +72,17 @@ def test_a_job_that_resumes_without_its_old_files_has_the_bytes_of_one_that_had_
     losses = [event["loss"] for event in events if event["event"] == "segment"]
     assert len(losses) == 3
     assert losses[0] > 0.6 > 0.4 > losses[1] > losses[2]
+
+
+def test_features_are_the_jobs_own_after_its_first_segment_has_gone(tmp_path):
+    deliver(tmp_path / "in", 1)
+    learnt = holdfast.Records(tmp_path / "in", FEATURES).features["size"]["learnt"]
+    follow(tmp_path / "in", tmp_path / "out", 1)
+    (tmp_path / "in/day-1.csv").unlink()
+    deliver(tmp_path / "in", 50)
+    records = holdfast.Records(tmp_path / "in", FEATURES, follow=True, settle_seconds=0.05)
+    follow(records, tmp_path / "out", 2)
+    assert records.features["size"]["learnt"] == learnt
 
 
 def test_epochs_are_refused(tmp_path):

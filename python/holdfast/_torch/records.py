@@ -14,7 +14,7 @@ from holdfast.errors import InputError
 from holdfast.records import Keys, Records, Survey, followed_keys
 
 # The keys of `[data]` that may change when a job is resumed.
-_FREE_KEYS = ("train", "eval", "max_bad_records", "allow_leaks", "settle_seconds")
+_FREE_KEYS = ("train", "eval", "max_bad_records", "allow_leaks")
 
 
 class _Reader:
@@ -99,6 +99,8 @@ class RecordSource(Source):
         self.length = found["train_examples" if self._trains else "eval_examples"] or None
         digests = found["train_digests"] if self._trains else [found["eval_digest"]]
         data, features = found["keys"]["data"], found["keys"]["features"]
+        if data.get("follow"):
+            data = features = {}  # They are the job's own keys, which the core compares.
         return {
             **{key: value for key, value in data.items() if key not in _FREE_KEYS},
             **{f"features.{name}": feature for name, feature in features.items()},
@@ -175,6 +177,8 @@ def record_sources(
     if "max_bad_records" in data and not data.get("follow"):
         job["data"] = {"max_bad_records": data["max_bad_records"]}
 
+    if data.get("follow"):
+        given[0]._follow_for(model_dir)
     keys = {"data": data, "features": features}
     survey = functools.cache(lambda: Survey(keys, job, trains, model_dir))
     evaluates = isinstance(evaluation, Records) or "holdout" in data
