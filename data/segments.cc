@@ -10,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include <cmath>
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/text.h"
@@ -26,16 +27,33 @@ constexpr std::string_view kSuccessMarker = "_SUCCESS";
 /// Links can make a folder its own descendant.
 constexpr int kDeepestSegment = 16;
 
-/// What downloads, copies and log shippers call a file until it is whole.
+/// What downloads, copies and log shippers call a file until it is whole, and what they put beside
+/// it.
 bool is_unfinished_name(std::string_view name) {
   constexpr auto kEndings = std::to_array<std::string_view>(
       {"part", "partial", "filepart", "crdownload", "download", "temp", "gstmp", "inprogress",
-       "pending", "writing", "_copying_", "swp", "lock"});
+       "pending", "writing", "_copying_", "swp", "lock", "md5", "sha1", "sha256", "sha512", "sig",
+       "done"});
   return name.ends_with('~') || std::ranges::count(kEndings, extension_of(name)) > 0;
 }
 
 std::uint64_t file_stamp(const FileEntry& entry) {
   return RandomKey(entry.size).bits(std::bit_cast<std::uint64_t>(entry.modified));
+}
+
+/// A fine time of writing tells a file from any other, and stays when that is renamed or
+/// compressed.
+std::uint64_t segment_stamp(const FileEntry& entry) {
+  return entry.modified == std::floor(entry.modified) ? file_stamp(entry)
+                                                      : file_stamp({.modified = entry.modified});
+}
+
+/// Log rotation compresses a file where it lies.
+std::string_view without_compression(std::string_view name) {
+  constexpr auto kEndings = std::to_array<std::string_view>({".gz", ".zst", ".bz2", ".xz", ".lz4"});
+  const auto* found = std::ranges::find_if(
+      kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
+  return found == kEndings.end() ? name : name.substr(0, name.size() - found->size());
 }
 
 class FolderSegments final : public SegmentSource {
@@ -83,9 +101,25 @@ class FolderSegments final : public SegmentSource {
   }
 
  private:
-  struct Marker {
+  /// A folder with a marker, less any folders within it that have their own.
+  struct MarkedFolder {
+    /// Of the folder's own entry, which changes with its list of names.
     std::uint64_t folder_stamp = 0;
-    FileEntry entry;
+    /// Of the marker and the sizes of the files.
+    std::uint64_t stamp = 0;
+    double arrived = 0;
+    /// The files and folders that make the segment.
+    std::vector<std::string> parts;
+  };
+
+  /// What a folder holds outside any marked one.
+  struct Unmarked {
+    std::vector<std::string> parts;
+    std::uint64_t bytes = 0;
+    /// There is no marker in it or below, so its only part is itself.
+    bool is_plain = true;
+    /// The first folder with files.
+    std::string first;
   };
 
   /// The state of a scan.
@@ -94,8 +128,9 @@ class FolderSegments final : public SegmentSource {
     std::uint64_t pattern_number = 0;
     FolderScan found;
     std::set<std::string> paths;
-    /// By folder.
-    std::map<std::string, Marker> markers;
+    std::set<std::uint64_t> ids;
+    /// By path.
+    std::map<std::string, MarkedFolder> markers;
     /// The stamps of the folders and empty files in which a segment may yet appear.
     std::vector<std::pair<std::string, std::uint64_t>> watched;
   };
@@ -136,48 +171,68 @@ class FolderSegments final : public SegmentSource {
       if (!after.empty()) {
         if (entry.is_folder) match(path, is_any_depth ? rest : after, takes_documents, depth + 1);
       } else if (entry.is_folder) {
-        add_folder(path, entry, depth + 1);
+        const Unmarked rest_of_it = add_folder(path, entry, depth + 1);
+        if (walk_.found.unmarked.empty()) walk_.found.unmarked = rest_of_it.first;
       } else if (entry.size == 0) {
         walk_.watched.emplace_back(path, file_stamp(entry));
       } else if (!is_document_name(entry.name) || extension_of(entry.name) == "json" ||
                  (takes_documents && part != "*")) {
-        add(path, entry);
+        add(path, segment_stamp(entry), entry.arrived);
       }
     }
   }
 
-  /// A folder without a marker may hold others that have one.
-  void add_folder(const std::string& folder, const FileEntry& entry, int depth) {
+  /// Adds the marked folders in `folder`, which may be one itself, and returns the rest.
+  Unmarked add_folder(const std::string& folder, const FileEntry& entry, int depth) {
     // In a bucket, looking into every segment again would cost a request each.
     const auto known = markers_.find(folder);
-    if (known != markers_.end() && known->second.folder_stamp == file_stamp(entry)) {
-      return add(folder, (walk_.markers[folder] = known->second).entry);
+    if (known != markers_.end() && known->second.folder_stamp == file_stamp(entry) &&
+        known->second.parts == std::vector{folder}) {
+      return add_marked(folder, known->second);
     }
     const std::size_t watched = walk_.watched.size();
-    const std::vector<FileEntry> entries = list(folder);
-    if (const auto marker = std::ranges::find(entries, kSuccessMarker, &FileEntry::name);
-        marker != entries.end()) {
-      walk_.watched.resize(watched);
-      walk_.markers[folder] = {.folder_stamp = file_stamp(entry), .entry = *marker};
-      return add(folder, *marker);
+    Unmarked rest;
+    std::optional<FileEntry> marker;
+    for (const FileEntry& inner : list(folder)) {
+      if (inner.name == kSuccessMarker) marker = inner;
+      if (is_hidden(inner) || (inner.is_folder ? depth >= kDeepestSegment : inner.size == 0))
+        continue;
+      const std::string path = folder + "/" + inner.name;
+      const Unmarked part = inner.is_folder
+                                ? add_folder(path, inner, depth + 1)
+                                : Unmarked{.parts = {path}, .bytes = inner.size, .first = folder};
+      rest.parts.insert(rest.parts.end(), part.parts.begin(), part.parts.end());
+      rest.bytes += part.bytes;
+      rest.is_plain &= part.is_plain;
+      if (rest.first.empty()) rest.first = part.first;
     }
-    for (const FileEntry& inner : entries) {
-      if (is_hidden(inner)) continue;
-      if (inner.is_folder && depth < kDeepestSegment)
-        add_folder(folder + "/" + inner.name, inner, depth + 1);
-      if (!inner.is_folder && walk_.found.unmarked.empty()) walk_.found.unmarked = folder;
-    }
+    if (rest.is_plain && !rest.parts.empty()) rest.parts = {folder};
+    // A writer that takes the marker away for a while makes no new segment.
+    if (!marker)
+      return known != markers_.end() && !rest.parts.empty() ? add_marked(folder, known->second)
+                                                            : rest;
+    if (rest.parts.empty()) return {.is_plain = false};
+    if (rest.is_plain) walk_.watched.resize(watched);
+    return add_marked(folder, {.folder_stamp = file_stamp(entry),
+                               .stamp = RandomKey(rest.bytes).bits(segment_stamp(*marker)),
+                               .arrived = marker->arrived,
+                               .parts = std::move(rest.parts)});
   }
 
-  /// `entry` is the file, or a folder's marker.
-  void add(const std::string& path, const FileEntry& entry) {
-    if (!walk_.paths.insert(path).second) return;
+  Unmarked add_marked(const std::string& folder, const MarkedFolder& marked) {
+    walk_.markers[folder] = marked;
+    add(folder, marked.stamp, marked.arrived);
+    return {.is_plain = false};
+  }
+
+  void add(const std::string& path, std::uint64_t stamp, double arrived) {
+    const std::uint64_t id =
+        RandomKey(walk_.pattern_number)
+            .bits(hash_text(without_compression(path_under(walk_.pattern, path))));
+    if (!walk_.paths.insert(path).second || !walk_.ids.insert(id).second) return;
     const bool is_first = first_file_ == path || first_file_.starts_with(path + "/");
     walk_.found.arrivals.push_back(
-        {.path = path,
-         .id = RandomKey(walk_.pattern_number).bits(hash_text(path_under(walk_.pattern, path))),
-         .stamp = file_stamp(entry),
-         .time = is_first ? 0 : entry.arrived});
+        {.path = path, .id = id, .stamp = stamp, .time = is_first ? 0 : arrived});
     if (is_first) std::ranges::rotate(walk_.found.arrivals, walk_.found.arrivals.end() - 1);
   }
 
@@ -196,17 +251,17 @@ class FolderSegments final : public SegmentSource {
 
   /// Also if it is gone. An object in a bucket is whole once it is there.
   bool is_being_written(const Arrival& arrival) const {
-    if (is_url(arrival.path)) return !files_->stat(arrival.path);
-    const std::string file = markers_.contains(arrival.path)
-                                 ? fmt::format("{}/{}", arrival.path, kSuccessMarker)
-                                 : arrival.path;
-    const std::optional<FileEntry> entry = files_->stat(file);
-    return !entry || file_stamp(*entry) != arrival.stamp || is_open_for_writing(file);
+    if (markers_.contains(arrival.path))
+      return !files_->stat(fmt::format("{}/{}", arrival.path, kSuccessMarker));
+    const std::optional<FileEntry> entry = files_->stat(arrival.path);
+    if (!entry || is_url(arrival.path)) return !entry;
+    return segment_stamp(*entry) != arrival.stamp || is_open_for_writing(arrival.path);
   }
 
   Inspection survey_segment(const std::string& path) const {
     Job job = job_;
-    job.data.train = {.patterns = {path}};
+    job.data.train = {.patterns =
+                          markers_.contains(path) ? markers_.at(path).parts : std::vector{path}};
     job.data.eval = {};
     // The first segment has shown that no input gives the target away. A few rows may by chance.
     job.data.allow_leaks = true;
@@ -231,7 +286,7 @@ class FolderSegments final : public SegmentSource {
   std::string first_file_;
   Walk walk_;
   /// Of the last scan that was completed.
-  std::map<std::string, Marker> markers_;
+  std::map<std::string, MarkedFolder> markers_;
 };
 
 }  // namespace

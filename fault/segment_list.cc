@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include <algorithm>
 #include "report/json.h"
 
 namespace holdfast {
@@ -15,8 +16,18 @@ bool SegmentList::is_new(const Arrival& arrival) const {
          (found->second.state == Taken::State::gone && found->second.stamp != arrival.stamp);
 }
 
+bool SegmentList::take_as_renamed(const Arrival& arrival, std::uint64_t digest) {
+  const auto same = std::ranges::find_if(taken, [&](const auto& entry) {
+    return entry.second.stamp == arrival.stamp && entry.second.digest == digest;
+  });
+  if (same == taken.end()) return false;
+  taken[arrival.id] = {.number = same->second.number, .stamp = arrival.stamp, .digest = digest};
+  return true;
+}
+
 void SegmentList::put(std::uint64_t number, ListedSegment segment) {
-  taken[segment.arrival.id] = {.number = number, .stamp = segment.arrival.stamp};
+  taken[segment.arrival.id] = {
+      .number = number, .stamp = segment.arrival.stamp, .digest = segment.digest};
   if (number == end()) open.emplace_back();
   at(number) = std::move(segment);
   // Only now, when the folder is known to be there: a mount that fails may look like an empty one.
@@ -76,7 +87,7 @@ std::string to_json(const SegmentList& list) {
   }
   Json taken = Json::array();
   for (const auto& [id, entry] : list.taken)
-    taken.push_back({id, entry.number, entry.stamp, entry.state});
+    taken.push_back({id, entry.number, entry.stamp, entry.state, entry.digest});
   return dump({{"began", list.began},
                {"first", list.first},
                {"passed", list.passed},
@@ -101,7 +112,7 @@ SegmentList segment_list_from_json(std::string_view text) try {
   }
   for (const Json& entry : json.at("taken")) {
     list.taken[entry.at(0).get<std::uint64_t>()] = {
-        .number = entry.at(1), .stamp = entry.at(2), .state = entry.at(3)};
+        .number = entry.at(1), .stamp = entry.at(2), .state = entry.at(3), .digest = entry.at(4)};
   }
   return list;
 } catch (const Json::exception& error) {

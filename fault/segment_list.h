@@ -35,6 +35,7 @@ struct SegmentList {
     std::uint64_t number = 0;
     std::uint64_t stamp = 0;
     State state = State::present;
+    std::uint64_t digest = 0;
 
     bool operator==(const Taken&) const = default;
   };
@@ -56,6 +57,10 @@ struct SegmentList {
 
   /// A name is new again once it has been seen gone, unless the same file comes back.
   bool is_new(const Arrival& arrival) const;
+  /// If the arrival is a segment that has been taken under another name, which has the same
+  /// contents
+  /// and was written at the same time, this name counts as taken too.
+  bool take_as_renamed(const Arrival& arrival, std::uint64_t digest);
   /// Puts the segment in the place of that number, which may be `end`.
   void put(std::uint64_t number, ListedSegment segment);
   /// Takes out a segment that has not been trained on. Those after it move up.

@@ -5,15 +5,19 @@
 #include <algorithm>
 #include <thread>
 
+#include <set>
 #include <utility>
 #include "core/base/awake_clock.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/provider/arrival_queue.h"
+#include "data/listing.h"
 #include "data/patterns.h"
 #include "data/segments.h"
+#include "fault/record.h"
 #include "launch/stored_job.h"
 #include "launch/supervisor/startup_watchdog.h"
+#include "model/warm_start/source.h"
 
 namespace holdfast {
 namespace {
@@ -60,6 +64,34 @@ std::optional<Recipe> resume_features(Job& job, const std::optional<std::string>
   if (job.model.positive.empty()) job.model.positive = before.model.positive;
   job.data.train.listing = before.data.train.listing;
   return saved;
+}
+
+void require_unseen_segments(const Job& job) {
+  if (job.init.from.empty() || job.data.allow_leaks) return;
+  const WarmStartSource source = open_source_of(job);
+  const std::optional<Recipe> recipe = recipe_of(source);
+  if (!recipe) return;
+  const std::optional<Manifest>& manifest = source.weights.manifest();
+  const SegmentList list = manifest ? segment_list_from_json(manifest->segments)
+                                    : read_record(*source.directory).segments;
+  const std::uint64_t passed = manifest ? manifest->progress.epoch : list.passed;
+  std::set<std::string> trained;
+  if (const auto& listing = recipe->job.data.train.listing; listing && !recipe->job.data.follow) {
+    for (const ListedFile& file : decode_listing(*listing).files) trained.insert(file.path);
+  }
+  for (const Arrival& arrival : watch_segments(job)->scan().arrivals) {
+    const auto taken = list.taken.find(arrival.id);
+    const auto inside = trained.lower_bound(arrival.path + "/");
+    const bool was_followed = taken != list.taken.end() && taken->second.stamp == arrival.stamp &&
+                              taken->second.number < passed;
+    if (!was_followed && !trained.contains(arrival.path) &&
+        (inside == trained.end() || !inside->starts_with(arrival.path + "/")))
+      continue;
+    throw InputError(printable(
+        fmt::format("init.from was trained on {}, which this job would score as new and train on "
+                    "again; move the old segments away, or set data.allow_leaks = true",
+                    arrival.path)));
+  }
 }
 
 std::string first_segment(const Job& job, double began, const Log& say) {

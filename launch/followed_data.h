@@ -21,6 +21,10 @@ std::optional<Recipe> resume_features(Job& job, const std::optional<std::string>
 /// a deadline and says so. `began` is when the job did, in seconds since 1970.
 std::string first_segment(const Job& job, double began, const Log& say);
 
+/// Throws InputError if `init.from` was trained on a segment that is there now, which would be
+/// scored as if it were new, unless the job allows leaks.
+void require_unseen_segments(const Job& job);
+
 /// Stands for the training data in a recipe, and is the same whatever has arrived.
 inline std::vector<FileStamp> followed_stamps() { return {{.key = "data.train"}}; }
 

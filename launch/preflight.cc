@@ -268,6 +268,7 @@ CheckedJob check_followed_job(Job job, Needs needs) {
   }
   CheckedJob checked = check_listed_job(std::move(job), needs);
   checked.job.data.train.patterns = patterns;
+  if (!checked.inheritance.empty() && !is_running) require_unseen_segments(checked.job);
   checked.began = began;
   checked.data.train_files = followed_stamps();
   checked.data.train_examples = 0;

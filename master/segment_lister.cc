@@ -76,6 +76,11 @@ void SegmentLister::conclude(SegmentWatcher::Finding finding, std::uint64_t numb
     if (is_listed) return give_up(number, start, "has changed");
     events_.say(printable(fmt::format("passed over {}, which has no example", arrival.path)));
     watcher_.queue().set_aside(arrival.id);
+  } else if (!is_listed &&
+             record_writer_.change().segments.take_as_renamed(arrival, inspection.digest)) {
+    events_.say(printable(
+        fmt::format("passed over {}, which has been trained on under another name", arrival.path)));
+    watcher_.queue().remove(arrival.id);
   } else {
     pass_on(inspection.warnings);
     watcher_.queue().remove(arrival.id);

@@ -39,6 +39,19 @@ void check_following(const Value& root, const Job& job) {
   }
 }
 
+void forget_reading_keys(Job& job) {
+  if (!job.data.follow) return;
+  const DataSpec usual;
+  job.data.settle_seconds = usual.settle_seconds;
+  job.data.table = {.columns = job.data.table.columns};
+  job.data.date_order = usual.date_order;
+  job.data.sampling = usual.sampling;
+  job.data.split_files = usual.split_files;
+  for (FeatureSpec& feature : job.features) {
+    if (!feature.on_missing.is_learnt()) feature.on_missing = {};
+  }
+}
+
 void require_same_patterns(const DataSpec& saved, const DataSpec& wanted) {
   if (!saved.follow) return;
   const std::vector<std::string>& before = saved.train.patterns;

@@ -49,7 +49,7 @@ Value fixed_part(Job job) {
   job.first_format = kFormatVersion;
   job.data.train = job.data.eval = {};
   job.data.max_bad_records = 0;
-  job.data.settle_seconds = DataSpec{}.settle_seconds;
+  forget_reading_keys(job);
   job.data.table.encoding.clear();
   job.data.allow_leaks = job.data.allow_absent_columns = false;
   forget_learnt(job);
@@ -174,7 +174,9 @@ Job stored_job_from_json(std::string_view json, std::string_view origin, long do
 
 std::vector<std::string> changes_of_features(const Job& earlier, const Job& job) {
   // Weights suit an image however it is turned, and whatever shows through it.
-  const auto weighed_part = [](Job whole) {
+  const auto weighed_part = [&](Job whole) {
+    // Both sides have the same rules, whichever of them follows its data.
+    whole.data.follow = earlier.data.follow && job.data.follow;
     for (FeatureSpec& feature : whole.features) {
       auto* image = std::get_if<ImageFeature>(&feature.kind);
       if (image == nullptr) continue;

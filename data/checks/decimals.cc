@@ -11,6 +11,8 @@ namespace holdfast {
 void learn_decimals(const Files& files, const Listing& listing, Job& job) {
   constexpr std::size_t kFilesRead = 8;
   TableSpec& spec = job.data.table;
+  // A followed job's first segment decides for all.
+  if (job.data.follow && !spec.learnt_decimals.empty()) return;
   spec.learnt_decimals.clear();
   if (spec.literal || spec.decimal) return;
   Job whole = job;

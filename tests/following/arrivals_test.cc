@@ -139,8 +139,8 @@ class FollowedFolder : public testing::Test {
 
 TEST_F(FollowedFolder, HasItsFilesAndItsMarkedFolders) {
   for (const char* name : {"in/day_10.csv", "in/day_2.json", "in/.day_3.csv", "in/day_4.csv.part",
-                           "in/day_5.tmp", "in/_day_6.csv", "in/README.md", "in/y=1/d=1/a.csv",
-                           "in/y=1/d=1/_SUCCESS", "in/y=1/d=2/a.csv"})
+                           "in/day_5.tmp", "in/day_10.csv.md5", "in/_day_6.csv", "in/README.md",
+                           "in/y=1/d=1/a.csv", "in/y=1/d=1/_SUCCESS", "in/y=1/d=2/a.csv"})
     add(name);
   add("in/empty.csv", "");
   const std::unique_ptr<SegmentSource> source = watch("in");
@@ -152,6 +152,21 @@ TEST_F(FollowedFolder, HasItsFilesAndItsMarkedFolders) {
   EXPECT_TRUE(source->may_have_changed());
   EXPECT_THAT(names_in(watch("in/**/*.csv")->scan()),
               ElementsAre("in/day_10.csv", "in/empty.csv", "in/y=1/d=1/a.csv", "in/y=1/d=2/a.csv"));
+}
+
+TEST_F(FollowedFolder, AMarkedFolderLeavesOutTheMarkedOnesInItAndShowsLateParts) {
+  for (const char* name : {"d/h1/a.csv", "d/h1/_SUCCESS", "d/_SUCCESS"}) add(name);
+  const std::unique_ptr<SegmentSource> source = watch("");
+  const Arrival before = source->scan().arrivals.at(0);
+  EXPECT_THAT(names_in(source->scan()), ElementsAre("d/h1"));
+  add("d/loose.csv");
+  add("d/h1/late.csv");
+  fs::last_write_time(folder_ / "d/h1", fs::file_time_type::clock::now() + 1h);
+  const FolderScan scan = source->scan();
+  ASSERT_THAT(names_in(scan), ElementsAre("d/h1", "d"));
+  EXPECT_NE(scan.arrivals[0].stamp, before.stamp);
+  EXPECT_THAT(source->inspect(scan.arrivals[1]).listing,
+              testing::AllOf(HasSubstr("loose.csv"), testing::Not(HasSubstr("h1"))));
 }
 
 TEST_F(FollowedFolder, KeepsItsIdsAndDigestsWhenItMoves) {

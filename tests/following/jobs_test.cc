@@ -201,6 +201,47 @@ TEST_F(Following, WarnsOfAFileThatGrowsAfterItWasTrainedOn) {
   expect_model_of({1, 2});
 }
 
+TEST_F(Following, DoesNotTrainAgainOnWhatIsRenamedLinkedOrCompressed) {
+  for (int number = 1; number <= 3; ++number) deliver(number);
+  run(kTrain + until(3));
+  fs::rename(file_of(1), path("in/done-1.csv"));
+  fs::create_symlink(file_of(2), path("in/latest.csv"));
+  run("gzip in/day-3.csv");
+  deliver(4);
+  EXPECT_EQ(run(kTrain + until(4)).errors(), "");
+  expect_model_of({1, 2, 3, 4});
+}
+
+TEST_F(Following, TakesTheRemedyForALaterSegmentOnResuming) {
+  deliver(1);
+  run(kTrain + until(1));
+  write_file(file_of(2), day(2) + "u1,2,unknown,1\n");
+  run(kTrain + until(2) + "--set data.missing=unknown --set features.size.on_missing=skip");
+  EXPECT_EQ(result().examples, 2 * kRows);
+  EXPECT_EQ(result().skipped, 1);
+}
+
+TEST_F(Following, ReadsLaterSegmentsByTheDecimalMarkOfTheFirst) {
+  write_file(file_of(1), "user;item;size;clicked\na;1;0,5;1\nb;2;1,5;0\nc;1;2,25;0\n");
+  write_file(file_of(2), "user;item;size;clicked\na;1;1,250;1\n");
+  run(kTrain + until(2));
+  EXPECT_EQ(result().examples, 4);
+}
+
+TEST_F(Following, IsNotWarmStartedByAModelThatHasSeenItsSegments) {
+  deliver(1);
+  run(kTrain + until(1));
+  run("holdfast train job.toml --model-dir plain --set 'data={train=\"in\"}'");
+  const std::string train = "holdfast train job.toml --model-dir next " + until(1);
+  for (const char* source : {"out", "plain"}) {
+    EXPECT_THAT(refusal_of(train + "--set init.from=" + source),
+                HasSubstr("init.from was trained on"));
+  }
+  fs::remove(file_of(1));
+  deliver(2);
+  run(train + "--set init.from=out");
+}
+
 TEST_F(Following, MergesItsRowFilesAndGivesTheBytesOfWholeCheckpoints) {
   std::vector<int> days;
   for (int number = 1; number <= 24; ++number) deliver(days.emplace_back(number));
