@@ -14,7 +14,8 @@ static_assert(boost::pfr::tuple_size_v<RowPolicy> == 2);
 static_assert(boost::pfr::tuple_size_v<TorchGroup> == 8);
 static_assert(boost::pfr::tuple_size_v<Parameter> == 10);
 static_assert(boost::pfr::tuple_size_v<TableLayout> == 8);
-static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 6);
+static_assert(boost::pfr::tuple_size_v<ProvidedOptimizer> == 2);
+static_assert(boost::pfr::tuple_size_v<ParameterLayout> == 7);
 static_assert(boost::pfr::tuple_size_v<ModelDescription> == 9);
 
 // Enumerators are stored as numbers, so new ones go at the end.
@@ -35,6 +36,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(OptimizerSpec, type, learning_ra
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TorchGroup, type, maximize, has_momentum, nesterov,
                                                 amsgrad, centered, decoupled_weight_decay,
                                                 initial_accumulator_value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProvidedOptimizer, state_ends, is_per_tensor)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CounterName, key, one, many)
 
 namespace {
@@ -129,6 +131,11 @@ std::vector<TableLayout> tables_in(const Json& list, const Json& groups) {
 
 }  // namespace
 
+std::optional<ProvidedOptimizer> provided_optimizer_in(const Json& owner) {
+  if (!owner.contains("provided_optimizer")) return std::nullopt;
+  return owner.at("provided_optimizer").get<ProvidedOptimizer>();
+}
+
 Json description_fields(const ModelDescription& model) {
   Json groups = Json::array();
   Json json{{"tensors", tensor_fields(model.layout.tensors, groups)},
@@ -146,6 +153,8 @@ Json description_fields(const ModelDescription& model) {
             {"metrics_digest", model.metrics_digest}};
   json["optimizer_groups"] = std::move(groups);
   if (!model.layout.torch_groups.empty()) json["torch_groups"] = model.layout.torch_groups;
+  if (model.layout.provided_optimizer)
+    json["provided_optimizer"] = *model.layout.provided_optimizer;
   return json;
 }
 
@@ -156,7 +165,8 @@ ModelDescription description_in(const Json& json) {
                      .frozen = tensors_in(json.at("frozen"), groups),
                      .frozen_size = json.at("frozen_size"),
                      .tables = tables_in(json.at("tables"), groups),
-                     .torch_groups = json.value("torch_groups", std::vector<TorchGroup>())},
+                     .torch_groups = json.value("torch_groups", std::vector<TorchGroup>()),
+                     .provided_optimizer = provided_optimizer_in(json)},
           .has_initial_checkpoint = json.at("has_initial_checkpoint"),
           .code_digest = json.at("code_digest"),
           .model_json = json.at("model_json"),

@@ -22,7 +22,7 @@ namespace {
 /// The optimizer state of version 0, slot after slot.
 std::vector<float> fresh_slots(const Job& job, const ParameterLayout& layout) {
   const Optimizer optimizer(job, layout);
-  std::vector<float> slots(layout.size * optimizer.slot_count());
+  std::vector<float> slots(optimizer.state_floats());
   for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
     optimizer.start(slot, 0, std::span(slots).subspan(slot * layout.size, layout.size));
   }

@@ -18,11 +18,22 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, window, taken, dry)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, epoch, examples, batch_size, cursors, loss,
                                    weight, skipped, damaged_in_epoch, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FloatRange, offset, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardFile, name, range, digests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IdRange, first, last)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFile, name, table, range, stride, since, ids, bytes, pages,
                                    digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFileSet, step, files)
+
+// NOLINTBEGIN(misc-use-internal-linkage): the JSON library finds them by their arguments.
+void to_json(Json& json, const ShardFile& shard) {
+  json = {{"name", shard.name}, {"range", shard.range}, {"digests", shard.digests}};
+  if (shard.state_floats > 0) json["state_floats"] = shard.state_floats;
+}
+
+void from_json(const Json& json, ShardFile& shard) {
+  shard = {json.at("name"), json.at("range"), json.at("digests"),
+           json.value("state_floats", std::uint64_t{0})};
+}
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "checkpoint/row_file.h"
 #include "core/base/hash.h"
@@ -13,14 +14,19 @@
 namespace holdfast {
 namespace {
 
+std::size_t floats_of(const ShardFile& shard, std::size_t array) {
+  return array > 0 && shard.state_floats > 0 ? shard.state_floats : shard.range.count;
+}
+
 void require_shard(const Store& store, const std::string& name, const ShardFile& shard) {
-  require_size(store, name, shard.digests.size() * shard.range.count * sizeof(float));
+  const std::size_t last = shard.digests.size() - 1;
+  require_size(store, name, ((last * shard.range.count) + floats_of(shard, last)) * sizeof(float));
 }
 
 void read_array(const Store& store, const std::string& name, const ShardFile& shard,
                 std::size_t array, std::span<float> into) {
   try {
-    store.read(name, array * into.size_bytes(), std::as_writable_bytes(into));
+    store.read(name, array * shard.range.count * sizeof(float), std::as_writable_bytes(into));
   } catch (const Unavailable&) {
     throw;
   } catch (const Error& error) {
@@ -37,8 +43,10 @@ ShardFile write_shard(Store& store, Step step, std::string name, FloatRange rang
                       std::span<const float> weights, std::span<const float> slots) {
   ShardFile shard{.name = std::move(name), .range = range};
   shard.digests.push_back(hash_bytes(std::as_bytes(weights)));
-  for (std::size_t start = 0; start < slots.size(); start += range.count) {
-    shard.digests.push_back(hash_bytes(std::as_bytes(slots.subspan(start, range.count))));
+  if (!slots.empty() && slots.size() % range.count != 0) shard.state_floats = slots.size();
+  const std::size_t each = floats_of(shard, 1);
+  for (std::size_t start = 0; start < slots.size(); start += each) {
+    shard.digests.push_back(hash_bytes(std::as_bytes(slots.subspan(start, each))));
   }
   store.write(checkpoint_file(step, shard.name),
               std::array{std::as_bytes(weights), std::as_bytes(slots)}, Durability::synced);
@@ -57,8 +65,9 @@ void require_shards(const Store& store, const Manifest& manifest) {
 void verify_shards(const Store& store, const Manifest& manifest) {
   require_shards(store, manifest);
   for (const ShardFile& shard : manifest.shards) {
-    std::vector<float> values(shard.range.count);
-    for (std::size_t array = 0; array < shard.digests.size() && !values.empty(); ++array) {
+    std::vector<float> values;
+    for (std::size_t array = 0; array < shard.digests.size() && shard.range.count > 0; ++array) {
+      values.resize(floats_of(shard, array));
       read_array(store, checkpoint_file(manifest.progress.step, shard.name), shard, array, values);
     }
   }
@@ -81,6 +90,10 @@ void read_range(const Store& store, const Manifest& manifest, FloatRange range,
     if (begin >= end) continue;
     const std::string name = checkpoint_file(manifest.progress.step, shard.name);
     require_shard(store, name, shard);
+    if (shard.state_floats > 0 && !slots.empty()) {
+      expect(slots.size() == shard.state_floats, "a provided optimizer's state is read whole");
+      read_array(store, name, shard, 1, std::exchange(slots, {}));
+    }
 
     for (std::size_t array = 0; array <= slots.size() / range.count; ++array) {
       const auto target = array == 0 ? weights : slots.subspan((array - 1) * range.count);

@@ -6,7 +6,8 @@
 #include "checkpoint/manifest.h"
 
 // A shard's file is arrays of `range.count` little-endian floats, end to end: the weights, then
-// each slot of optimizer state. These functions block.
+// each slot of optimizer state. A provided optimizer's state may instead be one array of another
+// length, which is read only whole. These functions block.
 
 namespace holdfast {
 

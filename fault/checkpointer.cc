@@ -148,7 +148,7 @@ void Checkpointer::note_cost(std::uint64_t row_bytes) {
   if (job.checkpoint.every_seconds || job.checkpoint.every_steps) return;
   const ParameterLayout& layout = context_.config.model.layout;
   const std::uint64_t bytes =
-      row_bytes + (layout.size * (1 + Optimizer(job, layout).slot_count()) * sizeof(float));
+      row_bytes + ((layout.size + Optimizer(job, layout).state_floats()) * sizeof(float));
   const Instant now = context_.now();
   const Duration took = now - writing_since_.value_or(now);
   default_interval_.on_saved(bytes, took, now);

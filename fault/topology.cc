@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/params/state_pieces.h"
 #include "fault/group.h"
 #include "fault/lanes.h"
 
@@ -27,7 +28,8 @@ class AllReduceTopology final : public Topology {
   explicit AllReduceTopology(const Context& context)
       : context_(context),
         rules_{.cluster = context.config.job.cluster,
-               .pieces_of_state = pieces_of_state(context.config.blocks)} {}
+               .pieces_of_state =
+                   pieces_of_state(context.config.blocks, context.config.model.layout).size()} {}
 
   bool needs_servers() const override { return context_.config.has_tables(); }
   bool workers_hold_state() const override { return true; }

@@ -28,7 +28,7 @@ bool is_server(const Task& task) { return task.name.role == Role::ps; }
 
 std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const ClusterSpec& spec) {
   const std::uint64_t weights = model.layout.size;
-  const std::uint64_t slots = Optimizer(job, model.layout).slot_count();
+  const std::uint64_t state = Optimizer(job, model.layout).state_floats();
   // With an unknown number of servers, a share may be of any size.
   const bool in_workers = make_strategy(job, !model.layout.tables.empty())->workers_hold_state();
   const std::uint64_t server_bytes = spec.servers == 0 || in_workers
@@ -47,7 +47,7 @@ std::uint64_t memory_needed(const Job& job, const ModelSummary& model, const Clu
     if (task.name.role == Role::worker)
       floats += model.layout.whole_size() + (2 * activations * examples);
     if (task.name.role == Role::worker && in_workers)
-      floats += weights * ((model.layout.tables.empty() ? 3 : 4) + (2 * slots));
+      floats += (weights * (model.layout.tables.empty() ? 3 : 4)) + (2 * state);
   }
   return (floats * sizeof(float)) + (server_bytes * std::ranges::count_if(spec.tasks, is_server));
 }

@@ -31,6 +31,7 @@ bool Committer::is_over() const {
 void Committer::order_save(const SaveOrder& order, View view) {
   save_order_ = order;
   if (!order.exactly || order.ticket == saver_.status().ticket) return;
+  if (state_.versions.unfinished() != nullptr) return;
   saver_.acknowledge(order.ticket, *order.exactly);
   if (state_.step() == *order.exactly) saver_.save(view, order.since);
 }
@@ -58,15 +59,26 @@ bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View v
   advance(next_, update.slices, job_.train, layout_);
   next_.gradient_norm = norm;
   // Before `choose_checkpoint` moves `save_at_` on.
-  const bool is_checkpoint = next_.step == save_at_;
+  is_checkpoint_ = next_.step == save_at_;
   if (is_lead_) {
     state_.begin_decisions(update.ordered);
     choose_checkpoint();
   }
   update_dense(update, weight, replicator);
   state_.update_tables(clipping_.clip(update.rows), weight, threads_);
-  if (is_checkpoint) saver_.save(view, save_order_.since);
+  if (is_checkpoint_ && state_.versions.unfinished() == nullptr)
+    saver_.save(view, save_order_.since);
   return true;
+}
+
+void Committer::finish_provided(const std::optional<std::string>& failure, Fence done, View view) {
+  if (failure) {
+    failure_ = fmt::format("the optimizer in step {}: {}", next_.step, *failure);
+    return;
+  }
+  state_.versions.finish_provided(done);
+  if (is_checkpoint_) saver_.save(view, save_order_.since);
+  order_save(save_order_, view);
 }
 
 bool Committer::check_damage(std::span<const SliceReport> slices) {

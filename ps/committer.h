@@ -33,8 +33,10 @@ class Committer {
   /// Takes note of the version that the lead shard has chosen to save, as a push carries it.
   void save_at(Step version) { save_at_ = std::max(save_at_, version); }
 
-  /// False after a failure, and while a checkpoint has to catch up.
-  bool can_commit() const { return failure_.empty() && !saver_.is_behind(); }
+  /// False after a failure, while a checkpoint has to catch up, and during a provided update.
+  bool can_commit() const {
+    return failure_.empty() && !saver_.is_behind() && state_.versions.unfinished() == nullptr;
+  }
   /// The shard's part of the squared norm of the update's gradient. Nothing, on every shard alike,
   /// if the update needs no norm.
   std::optional<SquareSum> measure(const ReadyUpdate& update) const;
@@ -42,6 +44,9 @@ class Committer {
   /// through `replicator` unless that is null. False, with the state unchanged, if the update fails
   /// the job.
   [[nodiscard]] bool commit(const ReadyUpdate& update, Replicator* replicator, View view);
+  /// Ends a `commit` that a provided optimizer had yet to finish. After a `failure` the state is
+  /// garbage, and stays unfinished.
+  void finish_provided(const std::optional<std::string>& failure, Fence done, View view);
   /// Empty unless an update or a checkpoint has failed the job.
   const std::string& failure() const { return failure_.empty() ? saver_.failure() : failure_; }
 
@@ -71,6 +76,7 @@ class Committer {
   std::string failure_;
   /// The progress of the version being made: a member so that a step allocates nothing.
   Progress next_;
+  bool is_checkpoint_ = false;
 };
 
 }  // namespace holdfast

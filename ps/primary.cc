@@ -104,6 +104,12 @@ void Primary::take_norm(const Norm& norm) {
   commit_what_is_ready();
 }
 
+void Primary::finish_provided(const std::optional<std::string>& failure, Fence done) {
+  committer_.finish_provided(failure, done, view_);
+  if (failure) reporter_.add_news();
+  commit_what_is_ready();
+}
+
 std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
   if (pull.view != view_ || pull.version > published()) return std::nullopt;
   return responder_.answer(link, pull, published());

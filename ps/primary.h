@@ -50,6 +50,11 @@ class Primary {
   bool ask_for_norm(LinkId link, const Pull& pull);
   void take_norm(const Norm& norm);
 
+  /// As Committer::finish_provided, once `versions().unfinished()` has been done.
+  void finish_provided(const std::optional<std::string>& failure, Fence done);
+  /// Empty unless the shard has failed the job.
+  const std::string& failure() const { return committer_.failure(); }
+
   /// False if the pairing is not, or not yet, this shard's.
   bool follow(LinkId link, const Follow& request);
   /// Does nothing unless `link` leads to this shard's follower.
@@ -60,7 +65,7 @@ class Primary {
 
   const Versions& versions() const { return state_->versions; }
   /// As Versions::write_state, for a copy that is still being given its values.
-  void write_state(FloatRange part, std::span<const std::span<const float>> runs) {
+  void write_state(const StatePiece& part, std::span<const std::span<const float>> runs) {
     state_->versions.write_state(part, runs);
   }
   Step published() const { return publisher_.published(); }

@@ -61,10 +61,12 @@ void Saver::save(View view, Step since) {
   const Versions& versions = state_.versions;
   write([&store = context_.store, step, name, range = versions.range(), math = versions.math(),
          fence = versions.fence(), held_weights = versions.newest().weights,
-         held_slots = versions.slots()](Writing& writing) {
+         held_slots = versions.slots(),
+         has_any_bits = versions.has_provided_optimizer()](Writing& writing) {
     const Payload weights = math->on_host(held_weights, fence, Memory::heap);
     const Payload slots = math->on_host(held_slots, fence, Memory::heap);
-    writing.is_finite = all_finite(weights.values()) && all_finite(slots.values());
+    writing.is_finite =
+        all_finite(weights.values()) && (has_any_bits || all_finite(slots.values()));
     if (!writing.is_finite) return;
     writing.file = write_shard(store, step, name, range, weights.values(), slots.values());
   });

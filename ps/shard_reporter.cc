@@ -39,9 +39,10 @@ void ShardReporter::describe(ShardReport& report) const {
   report.rows = 0;
   for (const RowTable& table : state_.tables) report.rows += table.rows();
 
-  // No worker is to blame while the shard waits for its follower, or training stands still.
+  // No worker is to blame while the shard waits for its follower or its optimizer, or training
+  // stands still.
   report.late_lane.reset();
-  if (!is_published || committer_.is_over()) return;
+  if (!is_published || state_.versions.unfinished() != nullptr || committer_.is_over()) return;
   const LateLane late = order_.late_lane();
   report.late_lane = late.lane;
   report.late_for = late.late_for;

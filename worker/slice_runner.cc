@@ -216,10 +216,28 @@ void SliceRunner::finish(const std::exception_ptr& error) {
   on_idle_();
 }
 
+void SliceRunner::update(const ProvidedUpdate& update, Fence fence, OnUpdated on_updated) {
+  updating_since_ = context_.now();
+  auto outcome = std::make_shared<std::pair<std::optional<std::string>, Fence>>();
+  context_.runtime.run(
+      Background::compute,
+      [this, &update, fence, outcome] {
+        pipeline_->math->follow(fence);
+        outcome->first = pipeline_->computer->update(update);
+        outcome->second = pipeline_->math->fence();
+      },
+      [this, outcome, on_updated = std::move(on_updated)](const std::exception_ptr& error) {
+        if (error) std::rethrow_exception(error);
+        updating_since_.reset();
+        on_updated(outcome->first, outcome->second);
+      });
+}
+
 void SliceRunner::describe(WorkerReport& report) {
   stopwatch_.describe(report);
   report.busy_for =
       is_working() ? stopwatch_.stage_time(context_.now()) / static_cast<int>(slices_) : Duration{};
+  if (updating_since_ && !is_working()) report.busy_for = context_.now() - *updating_since_;
   report.reading.clear();
   if (is_ready_ && report.busy_for > kHeartbeat)
     report.reading = pipeline_->computer->waiting_for();

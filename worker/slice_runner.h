@@ -25,9 +25,8 @@ struct Workload {
   /// Times the reads on the compute thread. A simulation has no clock there.
   SliceInput::Clock clock = [] { return Instant(); };
   /// Called on the compute thread, to have the worker's `on_woken` called on the node's. It is
-  /// empty
-  /// if the compute thread must never wait for the node's, as in a simulation, and the provider
-  /// must then take no RowSource.
+  /// empty if the compute thread must never wait for the node's, as in a simulation, and the
+  /// provider must then take no RowSource.
   std::function<void()> wake;
 };
 
@@ -71,6 +70,12 @@ class SliceRunner {
   std::optional<GradientEnd> finished_end() const;
   /// Gives up the task, since the view that it was started in is over and it will get no rows.
   void abandon();
+
+  /// Gets what `SliceComputer::update` returns, and a fence for its work.
+  using OnUpdated = std::function<void(const std::optional<std::string>& failure, Fence done)>;
+  /// Has the provider take an optimizer's step as of `fence`, between the stages of any task. One
+  /// at a time, and `update` must last until `on_updated` is called.
+  void update(const ProvidedUpdate& update, Fence fence, OnUpdated on_updated);
 
   /// The last task's result, until the next starts; null if the task could not have its rows. The
   /// caller may take the gradient.
@@ -117,6 +122,7 @@ class SliceRunner {
   bool is_ready_ = false;
   std::string bad_input_;
   Stopwatch stopwatch_;
+  std::optional<Instant> updating_since_;
   std::optional<Segment> wanted_segment_;
   bool has_new_segment_ = false;
   /// The number of the segment that the provider has.

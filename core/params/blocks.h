@@ -51,8 +51,4 @@ struct Blocks {
   }
 };
 
-/// How many pieces an all-reduce worker's state travels in: enough that one is a small part of a
-/// step's traffic.
-inline std::size_t pieces_of_state(const Blocks& blocks) { return blocks.pieces(16); }
-
 }  // namespace holdfast

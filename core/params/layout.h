@@ -58,6 +58,17 @@ struct TableLayout {
   bool has_torch_rule = false;
 };
 
+/// An optimizer that the provider runs on every all-reduce worker, since servers lack its
+/// arithmetic. Its state is one more flat vector, whose floats may hold any bits.
+struct ProvidedOptimizer {
+  /// For each of the layout's tensors, where its state ends: a multiple of kTensorAlignment.
+  std::vector<std::size_t> state_ends;
+  /// No tensor's update depends on another tensor, so a newcomer can take them a few at a time.
+  bool is_per_tensor = false;
+
+  std::size_t state_floats() const { return state_ends.back(); }
+};
+
 /// A model's dense parameters, laid end to end in one flat vector. Weights, gradients and optimizer
 /// state all have this layout. The gaps between tensors hold zero weights and gradients.
 struct ParameterLayout {
@@ -73,6 +84,8 @@ struct ParameterLayout {
   /// If there are any, the job's `[optimizer]` updates no dense tensor: each is in a group, or is a
   /// statistic that moves by the slices' mean change.
   std::vector<TorchGroup> torch_groups;
+  /// If there is one, it updates every tensor but the statistics, and none is in a torch group.
+  std::optional<ProvidedOptimizer> provided_optimizer;
 
   /// The floats of the flat vector and of the frozen tensors after it.
   std::size_t whole_size() const { return size + frozen_size; }

@@ -102,13 +102,15 @@ float ScheduledRule::m_keeping(float weight) const {
   return optimizer_type(spec_.type).warm_m(spec_, weight);
 }
 
-Optimizer::Optimizer(const Job& job, const ParameterLayout& layout) {
+Optimizer::Optimizer(const Job& job, const ParameterLayout& layout)
+    : is_provided_(layout.provided_optimizer.has_value()),
+      provided_floats_(layout.provided_optimizer ? layout.provided_optimizer->state_floats() : 0) {
   const auto add_keras = [&](const ScheduledRule& rule) {
     segments_.push_back({layout.size, traits_of(rule.rule().kind), 0, rule.first_v(), rule});
   };
   for (const Parameter& tensor : layout.tensors) {
     if (!segments_.empty()) segments_.back().end = tensor.offset;
-    if (layout.torch_groups.empty()) {
+    if (layout.torch_groups.empty() && !is_provided_) {
       add_keras({job, tensor.optimizer, tensor.regularized});
     } else {
       const TorchRule rule(layout, segments_.size());

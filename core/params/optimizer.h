@@ -63,13 +63,19 @@ class ScheduledRule {
 
 /// Updates the flat vector in one pass: by PyTorch's rules if the layout has torch groups, and
 /// otherwise by Keras's, with the L2 penalty's gradient. A weight's next value does not depend on
-/// how the vector is cut into ranges.
+/// how the vector is cut into ranges. It leaves a ProvidedOptimizer's tensors as they are.
 class Optimizer {
  public:
   Optimizer(const Job& job, const ParameterLayout& layout);
 
   /// The floats of state for each weight: as many as the tensor that needs most.
   std::size_t slot_count() const { return slot_count_; }
+  /// The floats of all state: the slots, or a provided optimizer's.
+  std::size_t state_floats() const {
+    return (slot_count_ * segments_.back().end) + provided_floats_;
+  }
+  /// With a provided optimizer, how many tensors the layout has; otherwise 0.
+  std::size_t provided_tensors() const { return is_provided_ ? segments_.size() : 0; }
   /// Writes version 0 of one slot's state, from `offset` on.
   void start(std::size_t slot, std::size_t offset, std::span<float> state) const;
 
@@ -97,6 +103,8 @@ class Optimizer {
 
   std::vector<Segment> segments_;
   std::size_t slot_count_ = 0;
+  bool is_provided_;
+  std::size_t provided_floats_;
 };
 
 /// Updates the table rows that an update touches, by Keras's rules or by PyTorch's. Other rows and

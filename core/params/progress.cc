@@ -52,7 +52,7 @@ void adopt_batching(Progress& progress, const TrainSpec& train) {
 void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train,
              const ParameterLayout& layout) {
   ++progress.step;
-  if (!layout.torch_groups.empty()) {
+  if (!layout.torch_groups.empty() || layout.provided_optimizer) {
     count_idle_steps(progress, slices, layout.tensors.size());
     take_group_values(progress, slices);
   }

@@ -71,8 +71,8 @@ Progress initial_progress(const TrainSpec& train);
 void adopt_batching(Progress& progress, const TrainSpec& train);
 
 /// Counts one update, made of `slices`. The next epoch begins when every lane is dry. If the layout
-/// has torch groups, the update passes over a tensor that every slice with examples left unused,
-/// and over all tensors if the slices weigh nothing.
+/// has torch groups or a provided optimizer, the update passes over a tensor that every slice with
+/// examples left unused, and over all tensors if the slices weigh nothing.
 void advance(Progress& progress, std::span<const SliceReport> slices, const TrainSpec& train,
              const ParameterLayout& layout);
 

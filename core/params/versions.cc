@@ -1,5 +1,6 @@
 #include "core/params/versions.h"
 
+#include <limits>
 #include <utility>
 
 #include "core/base/error.h"
@@ -17,6 +18,16 @@ std::span<float> writable(std::span<const float> run) {
   return {const_cast<float*>(run.data()), run.size()};
 }
 
+/// Under all-reduce, servers hold no weight, and so nothing of a provided optimizer.
+bool is_provided(const Optimizer& optimizer, FloatRange range) {
+  return optimizer.provided_tensors() > 0 && range.count > 0;
+}
+
+std::size_t state_floats_of(const Optimizer& optimizer, FloatRange range) {
+  return is_provided(optimizer, range) ? optimizer.state_floats()
+                                       : range.count * optimizer.slot_count();
+}
+
 }  // namespace
 
 Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::size_t block_floats,
@@ -27,12 +38,16 @@ Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::si
       range_(range),
       block_floats_(Blocks{.block_floats = block_floats}.run_floats(*math_)),
       weight_pool_(pool_of(math_, range.count, memory)),
-      slot_pool_(pool_of(math_, range.count * optimizer_.slot_count(), Memory::heap)) {
+      slot_pool_(pool_of(math_, state_floats_of(optimizer_, range), Memory::heap)) {
   weight_pool_.reserve(kept == Kept::last_two ? 3 : 2);  // One is a snapshot's.
   slot_pool_.reserve(2);
+  if (is_provided(optimizer_, range)) mean_gradient_ = math_->allocate(range.count, Memory::heap);
 }
 
 void Versions::reset_unwritten(const Progress& progress, const Progress* previous) {
+  unfinished_.reset();
+  written_tensors_ = 0;
+  has_own_state_ = false;
   previous_.weights = newest_.weights = {};
   slots_.reset();
   slots_ = slot_pool_.take();
@@ -43,6 +58,7 @@ void Versions::reset_unwritten(const Progress& progress, const Progress* previou
 
 void Versions::reset(const Progress& progress, const Fill& fill) {
   reset_unwritten(progress, nullptr);
+  written_tensors_ = optimizer_.provided_tensors();
   const std::span<float> weights = writable(newest_.weights.values());
   if (math_->is_host()) return fill(weights, slots_->values());
   Buffer host_weights(weights.size(), Memory::heap);
@@ -68,36 +84,43 @@ void Versions::set_previous(const Version& previous) {
   previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
 }
 
-std::vector<std::span<const float>> Versions::state_in(FloatRange part) const {
-  std::vector<std::span<const float>> runs{
-      newest_.weights.values().subspan(part.offset, part.count)};
+std::vector<std::span<const float>> Versions::state_in(const StatePiece& part) const {
+  const auto [offset, count] = part.weights;
+  std::vector<std::span<const float>> runs{newest_.weights.values().subspan(offset, count)};
   for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
-    runs.emplace_back(slots_->values().subspan((slot * range_.count) + part.offset, part.count));
+    runs.emplace_back(slots_->values().subspan((slot * range_.count) + offset, count));
   }
-  if (previous() != nullptr) {
-    runs.push_back(previous_.weights.values().subspan(part.offset, part.count));
-  }
+  if (part.provided.count > 0)
+    runs.emplace_back(slots_->values().subspan(part.provided.offset, part.provided.count));
+  if (previous() != nullptr) runs.push_back(previous_.weights.values().subspan(offset, count));
   return runs;
 }
 
-void Versions::write_state(FloatRange part, std::span<const std::span<const float>> runs) {
+void Versions::write_state(const StatePiece& part, std::span<const std::span<const float>> runs) {
   const auto places = state_in(part);
   expect(places.size() == runs.size(), "two copies have the same runs of state");
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    expect(runs[run].size() == part.count, "a run of state fills its part");
+    expect(runs[run].size() == places[run].size(), "a run of state fills its part");
     math_->copy(runs[run], writable(places[run]));
   }
   fence_ = math_->fence();
+  written_tensors_ = part.tensors;
+  has_own_state_ = false;
 }
 
-Versions::Target Versions::begin_update() {
+Versions::Target Versions::begin_update(double weight) {
+  expect(!unfinished_, "an update follows one that is finished");
   previous_.weights = {};
   // The pool has one pointer, and we have one.
   const auto is_held = [](const auto& buffer) { return buffer.use_count() > 2; };
   const bool is_in_place = kept_ == Kept::newest && !is_held(newest_.weights.buffer);
-  return {.weights = is_in_place ? std::const_pointer_cast<Buffer>(newest_.weights.buffer)
-                                 : weight_pool_.take(),
-          .slots = is_held(slots_) ? slot_pool_.take() : slots_};
+  Target target{.weights = is_in_place ? std::const_pointer_cast<Buffer>(newest_.weights.buffer)
+                                       : weight_pool_.take(),
+                .slots = is_held(slots_) ? slot_pool_.take() : slots_,
+                .gradient_scale = weight > 0 ? static_cast<float>(1 / weight) : 0};
+  if (mean_gradient_ && target.slots != slots_)
+    math_->copy(slots_->values(), target.slots->values());
+  return target;
 }
 
 void Versions::update_block(const Target& target, FloatRange block,
@@ -117,12 +140,40 @@ void Versions::update_block(const Target& target, FloatRange block,
     if (weights.data() != next_weights.data()) math_->copy(weights, next_weights);
     return;
   }
+  if (mean_gradient_) {
+    math_->scale_and_clamp(gradient, target.gradient_scale, std::numeric_limits<float>::infinity(),
+                           mean_gradient_->values().subspan(block.offset, block.count));
+  }
   optimizer_.apply({.offset = range_.offset + block.offset,
                     .gradient = gradient,
                     .weights = weights,
                     .next_weights = next_weights,
                     .slots = std::span(slots).first(slot_count)},
                    *math_);
+}
+
+void Versions::hand_over(const Target& target, const Progress& next) {
+  fence_ = math_->fence();
+  const Progress& before = newest_.progress;
+  ProvidedUpdate update{.version = before.step,
+                        .gradient = mean_gradient_->values(),
+                        .weights = target.weights->values(),
+                        .state = target.slots->values(),
+                        .continues_last_step = has_own_state_};
+  update.tensors.resize(optimizer_.provided_tensors());
+  for (std::size_t tensor = 0; tensor < written_tensors_; ++tensor) {
+    const Step updates = updates_of(before, tensor);
+    update.tensors[tensor] = {.has_gradient = updates_of(next, tensor) > updates,
+                              .has_state = updates > 0};
+  }
+  unfinished_ = {target, next, std::move(update)};
+}
+
+void Versions::finish_provided(Fence done) {
+  const Unfinished unfinished = std::exchange(unfinished_, std::nullopt).value();
+  math_->follow(done);
+  finish_update(unfinished.target, unfinished.next);
+  has_own_state_ = true;
 }
 
 void Versions::finish_update(const Target& target, const Progress& next) {

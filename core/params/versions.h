@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,8 @@
 #include "core/params/blocks.h"
 #include "core/params/optimizer.h"
 #include "core/params/progress.h"
+#include "core/params/provided_update.h"
+#include "core/params/state_pieces.h"
 #include "core/params/thread_pool.h"
 
 namespace holdfast {
@@ -53,13 +56,14 @@ class Versions {
   void set_previous(const Version& previous);
 
   /// The runs of the state that lie in `part`, which is counted from the shard's start: the newest
-  /// weights, each slot, and the previous weights if there are any.
-  std::vector<std::span<const float>> state_in(FloatRange part) const;
+  /// weights, each slot or the provided state, and the previous weights if there are any.
+  std::vector<std::span<const float>> state_in(const StatePiece& part) const;
   /// Overwrites the runs of `state_in(part)` with another copy's. No snapshot of them may be held.
-  void write_state(FloatRange part, std::span<const std::span<const float>> runs);
+  void write_state(const StatePiece& part, std::span<const std::span<const float>> runs);
 
   /// Makes the next version. `gradient(offset, count)` gives a run of the summed gradient, counted
-  /// from the shard's start. An update of no weight changes nothing but the progress.
+  /// from the shard's start. An update of no weight changes nothing but the progress. With a
+  /// provided optimizer, any other is left `unfinished`.
   template <class Gradient>
   void update(const Progress& next, double weight, const Gradient& gradient) {
     update(next, weight, ThreadPool(), [&](FloatRange block, std::size_t /*thread*/) {
@@ -72,13 +76,19 @@ class Versions {
   template <class Gradient>
   void update(const Progress& next, double weight, const ThreadPool& threads,
               const Gradient& gradient) {
-    const Target target = begin_update();
+    const Target target = begin_update(weight);
     optimizer_.prepare(newest_.progress, next, weight);
     for_each_block(threads, [&](FloatRange block, std::size_t thread) {
       update_block(target, block, weight > 0 ? gradient(block, thread) : std::span<const float>());
     });
-    finish_update(target, next);
+    mean_gradient_&& weight > 0 ? hand_over(target, next) : finish_update(target, next);
   }
+
+  /// What a provided optimizer has yet to do, as of `fence`, or null. Meanwhile the newest version
+  /// is still the old one, and its values must not be read.
+  const ProvidedUpdate* unfinished() const { return unfinished_ ? &unfinished_->update : nullptr; }
+  /// Makes the version, once that optimizer's work has been done or `done` marks it.
+  void finish_provided(Fence done);
 
   /// Calls `visit(block, thread)` for each block, counted from the shard's start.
   template <class Visit>
@@ -98,6 +108,7 @@ class Versions {
   const Version* previous() const { return previous_.weights.buffer ? &previous_ : nullptr; }
   /// The optimizer state of the newest version.
   Payload slots() const { return Payload::whole(slots_); }
+  bool has_provided_optimizer() const { return mean_gradient_ != nullptr; }
 
   const std::shared_ptr<VectorMath>& math() const { return math_; }
   Fence fence() const { return fence_; }
@@ -108,9 +119,17 @@ class Versions {
   struct Target {
     std::shared_ptr<Buffer> weights;
     std::shared_ptr<Buffer> slots;
+    /// Makes the mean of the summed gradient.
+    float gradient_scale = 0;
+  };
+  struct Unfinished {
+    Target target;
+    Progress next;
+    ProvidedUpdate update;
   };
 
-  Target begin_update();
+  Target begin_update(double weight);
+  void hand_over(const Target& target, const Progress& next);
   void update_block(const Target& target, FloatRange block, std::span<const float> gradient) const;
   void finish_update(const Target& target, const Progress& next);
 
@@ -125,6 +144,13 @@ class Versions {
   Version newest_;
   Version previous_;
   std::shared_ptr<Buffer> slots_;
+
+  // For a provided optimizer, whose state is in `slots_`.
+  std::shared_ptr<Buffer> mean_gradient_;
+  std::optional<Unfinished> unfinished_;
+  /// How many of the tensors are no longer garbage.
+  std::size_t written_tensors_ = 0;
+  bool has_own_state_ = false;
 };
 
 }  // namespace holdfast

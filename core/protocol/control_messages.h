@@ -133,6 +133,8 @@ struct ShardFile {
   FloatRange range;
   /// The checksum of the weights, then that of each slot.
   std::vector<std::uint64_t> digests;
+  /// The floats of an optimizer state that is no whole number of slots, and so is one array; or 0.
+  std::uint64_t state_floats = 0;
 };
 
 /// Tells one order for a checkpoint from the next.

@@ -39,6 +39,10 @@ std::optional<TorchGroup> torch_group_of(const ParameterLayout& layout, std::siz
   return group ? std::optional(layout.torch_groups.at(*group)) : std::nullopt;
 }
 
+std::vector<std::size_t> state_ends_of(const ParameterLayout& layout) {
+  return layout.provided_optimizer.value_or(ProvidedOptimizer()).state_ends;
+}
+
 }  // namespace
 
 void require_same_model(const ModelDescription& saved, const ModelDescription& wanted) {
@@ -56,6 +60,8 @@ void require_same_model(const ModelDescription& saved, const ModelDescription& w
     refuse_change(fmt::format("the optimizer of {} has another type or other options",
                               saved.layout.tensors[tensor].name));
   }
+  if (state_ends_of(saved.layout) != state_ends_of(wanted.layout))
+    refuse_change("the optimizer keeps another state");
   if (saved.code_digest != wanted.code_digest) refuse_change("the model's code is not the same");
 }
 

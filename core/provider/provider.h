@@ -2,17 +2,18 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <functional>
 #include "core/base/error.h"
 #include "core/base/random.h"
 #include "core/base/rows.h"
 #include "core/params/progress.h"
+#include "core/params/provided_update.h"
 #include "core/provider/eval_image.h"
 #include "core/provider/recipe.h"
 #include "core/provider/score.h"
@@ -52,8 +53,7 @@ class SliceComputer {
   virtual bool take_row_source(const RowSource& /*source*/) { return false; }
 
   /// For a job with `data.follow`: the slices that come next are of `segment`. Nothing lets go of
-  /// the
-  /// last one's files. It reads nothing, and comes between two slices.
+  /// the last one's files. It reads nothing, and comes between two slices.
   virtual void use_segment(const std::optional<Segment>& /*segment*/) {}
 
   /// Promises that `weights`, which are of `version`, keep their values until the next call, so
@@ -71,6 +71,12 @@ class SliceComputer {
   /// Sets the slice's loss, its weight and all that follows its damage, once `backward_to` has
   /// returned 0.
   virtual void finish(SliceReport& slice) = 0;
+
+  /// Takes a step of the layout's ProvidedOptimizer. Equal arguments give the same bytes. It may
+  /// come between two calls of `backward_to`. Returns why the model's code has failed, or nothing.
+  virtual std::optional<std::string> update(const ProvidedUpdate& /*update*/) {
+    return "this provider has no optimizer";
+  }
 
   /// The file that a read has been waiting for longest; empty if none. Any thread may ask.
   virtual std::string waiting_for() const { return {}; }

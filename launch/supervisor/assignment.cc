@@ -21,6 +21,8 @@ std::uint64_t data_digest_of(const Recipe& recipe) {
   return files.empty() ? 0 : hash_text(text);
 }
 
+}  // namespace
+
 Json gpu_fields(std::span<const Gpu> gpus) {
   Json list = Json::array();
   for (const auto& [ordinal, name, uuid] : gpus) {
@@ -34,8 +36,6 @@ std::vector<Gpu> gpus_in(const Json& list) {
   for (const Json& gpu : list) gpus.push_back({gpu.at("ordinal"), gpu.at("name"), gpu.at("uuid")});
   return gpus;
 }
-
-}  // namespace
 
 std::string to_json(const Assignment& assignment) {
   const Identity& identity = assignment.identity;
@@ -142,14 +142,16 @@ NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& co
   constexpr std::size_t kMostRowFloats = std::size_t{1} << 31U;
   // A merge carries the sums of every part of an evaluation, and each part's fitted one message.
   constexpr std::size_t kMostSumFloats = kEvaluationParts * kMaxMessageBytes / sizeof(float);
+  const std::size_t state_floats = Optimizer(config.job, config.model.layout).state_floats();
   using Encryption = NetOptions::Encryption;
-  return {.key = assignment.key,
-          .encryption = config.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
-          .timeout = config.timeout(),
-          .max_payload_floats = std::max({config.blocks.floats * kMaxSlots, kMostSumFloats,
-                                          config.has_tables() ? kMostRowFloats : 0}),
-          .log = std::move(log),
-          .build = std::string(build_id())};
+  return {
+      .key = assignment.key,
+      .encryption = config.job.cluster.encrypt ? Encryption::between_hosts : Encryption::never,
+      .timeout = config.timeout(),
+      .max_payload_floats = std::max({config.blocks.floats * kMaxSlots, state_floats,
+                                      kMostSumFloats, config.has_tables() ? kMostRowFloats : 0}),
+      .log = std::move(log),
+      .build = std::string(build_id())};
 }
 
 }  // namespace holdfast

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,7 @@
 #include "core/storage/model_directory.h"
 #include "fault/planner.h"
 #include "launch/supervisor/device_plan.h"
+#include "report/json.h"
 
 namespace holdfast {
 
@@ -48,5 +50,9 @@ std::uint64_t digest_of(const Job& job);
 
 ProcessConfig config_for(const Assignment& assignment);
 NetOptions net_options_for(const Assignment& assignment, const ProcessConfig& config, Log log);
+
+/// A list of GPUs as JSON, and back.
+Json gpu_fields(std::span<const Gpu> gpus);
+std::vector<Gpu> gpus_in(const Json& list);
 
 }  // namespace holdfast

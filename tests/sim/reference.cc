@@ -129,6 +129,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
   for (std::size_t slot = 0; slot < optimizer.slot_count(); ++slot) {
     optimizer.start(slot, 0, slots.emplace_back(state.emplace_back(layout.size)));
   }
+  std::vector<float> provided_state(optimizer.state_floats());
   std::vector<RowTable> tables;
   for (const TableLayout& table : layout.tables) tables.emplace_back(job, table, IdRange{}, 0);
 
@@ -163,9 +164,16 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
     clip(job.optimizer, weight, parts);
 
     ToyVersion next{.dense = std::vector<float>(layout.size)};
-    optimizer.prepare(at, {.step = at.step + 1}, weight);
-    optimizer.apply(
-        {.gradient = gradient, .weights = weights, .next_weights = next.dense, .slots = slots});
+    if (layout.provided_optimizer) {
+      next.dense = weights;
+      for (float& value : gradient) value *= static_cast<float>(1 / weight);
+      const ProvidedUpdate::Tensor each{.has_gradient = true, .has_state = at.step > 0};
+      computer->update({at.step, gradient, next.dense, provided_state, {each, each}});
+    } else {
+      optimizer.prepare(at, {.step = at.step + 1}, weight);
+      optimizer.apply(
+          {.gradient = gradient, .weights = weights, .next_weights = next.dense, .slots = slots});
+    }
     for (std::size_t table = 0; table < tables.size(); ++table) {
       tables[table].update(rows[table], weight);
       tables[table].open_snapshot(0);

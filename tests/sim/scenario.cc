@@ -174,6 +174,18 @@ void draw_following(World& world, Scenario& scenario) {
       world.pick(std::array<Duration, 3>{1ms, 10ms, 100ms});
 }
 
+bool can_provide_optimizer(const Scenario& scenario) {
+  return scenario.toy.job.train.strategy == Strategy::allreduce &&
+         scenario.profile != FaultProfile::calm;
+}
+
+void draw_provided_optimizer(World& world, Toy& toy) {
+  const std::size_t first = kTensorAlignment * world.between(1, 9);
+  toy.layout.provided_optimizer = {.state_ends = {first, first + kTensorAlignment},
+                                   .is_per_tensor = world.chance(0.7)};
+  if (world.chance(0.5)) toy.piece_floats = world.between(16, 64);
+}
+
 Duration time_for_arrivals(const Toy& toy) {
   return toy.files.empty() ? Duration{} : toy.files.back().arrives_after.value_or(Duration{});
 }
@@ -191,6 +203,7 @@ std::string describe(const Scenario& scenario) {
       job.cluster.timeout_seconds);
   if (job.train.strategy == Strategy::allreduce) text += ", all-reduce";
   if (!scenario.toy.layout.tables.empty()) text += ", tables";
+  if (scenario.toy.layout.provided_optimizer) text += ", provided optimizer";
   if (job.data.follow) text += ", followed";
   if (job.cluster.compression == GradientCompression::bf16) text += ", bf16";
   if (job.optimizer.clip_norm) text += fmt::format(", clip_norm {}", *job.optimizer.clip_norm);

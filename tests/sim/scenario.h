@@ -58,4 +58,8 @@ Duration time_for_arrivals(const Toy& toy);
 
 std::string describe(const Scenario& scenario);
 
+/// Whether the job all-reduces, and its tasks are short enough to take one more in each step.
+bool can_provide_optimizer(const Scenario& scenario);
+void draw_provided_optimizer(World& world, Toy& toy);
+
 }  // namespace holdfast::sim

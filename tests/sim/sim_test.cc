@@ -50,6 +50,25 @@ INSTANTIATE_TEST_SUITE_P(FromSeed, SimulatedFollowing,
                                         kSeedsInBlock),
                          testing::PrintToStringParamName());
 
+class SimulatedProvidedOptimizer : public testing::TestWithParam<int> {};
+
+TEST_P(SimulatedProvidedOptimizer, JobsKeepTheirPromises) {
+  ExchangeCounts all;
+  for (int seed = GetParam(); seed < GetParam() + kSeedsInBlock; ++seed) {
+    const Outcome outcome = simulate(seed);
+    EXPECT_EQ(outcome.broken, "") << "replay it with build/tests/sim/simulate " << seed;
+    all.replays += outcome.exchanges.replays;
+    all.catch_ups += outcome.exchanges.catch_ups;
+  }
+  EXPECT_GT(all.replays, 0);
+  EXPECT_GT(all.catch_ups, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(FromSeed, SimulatedProvidedOptimizer,
+                         testing::Range(kFirstProvidedSeed, kFirstProvidedSeed + 500,
+                                        kSeedsInBlock),
+                         testing::PrintToStringParamName());
+
 TEST(Simulation, AWorkerThatIsCutOffFromTheMasterRepairsNothingOfALaterSegment) {
   EXPECT_EQ(simulate(kFirstFollowedSeed + 1285).broken, "");
 }

@@ -200,9 +200,12 @@ Outcome run_scenario(World& world, Scenario scenario) {
 Outcome simulate(std::uint64_t seed, const Log& log, PlantedBug bug) {
   World world(seed, log);
   Scenario scenario = draw_scenario(world);
-  const bool follows = seed >= kFirstFollowedSeed;
+  const bool is_provided = seed >= kFirstProvidedSeed;
+  while (is_provided && !can_provide_optimizer(scenario)) scenario = draw_scenario(world);
+  if (is_provided) draw_provided_optimizer(world, scenario.toy);
+  const bool follows = is_provided ? world.chance(0.15) : seed >= kFirstFollowedSeed;
   if (follows) draw_following(world, scenario);
-  if (follows ? world.chance(0.2) : seed >= kFirstClippedSeed)
+  if (follows || is_provided ? world.chance(0.2) : seed >= kFirstClippedSeed)
     draw_clipping(world, scenario.toy.job);
   scenario.bug = bug;
   return run_scenario(world, std::move(scenario));

@@ -25,6 +25,8 @@ struct ExchangeCounts {
 inline constexpr int kFirstClippedSeed = 1'000'000;
 /// From this seed on they follow a folder instead, and only some clip.
 inline constexpr int kFirstFollowedSeed = 2'000'000;
+/// From this seed on they all-reduce with an optimizer of the provider's, and some clip or follow.
+inline constexpr int kFirstProvidedSeed = 3'000'000;
 
 struct Outcome {
   /// The promise that was broken; empty if none was.

@@ -135,6 +135,35 @@ class ToyComputer final : public SliceComputer {
     slice.weight = weight_;
   }
 
+  // Every weight comes to depend on the whole of its tensor's gradient and state, and on the other
+  // tensors unless the layout says otherwise.
+  std::optional<std::string> update(const ProvidedUpdate& update) override {
+    const ProvidedOptimizer& optimizer = toy_.layout.provided_optimizer.value();
+    const auto digest = [](std::span<const float> values) {
+      return hash_bytes(std::as_bytes(values));
+    };
+    const RandomKey shared =
+        RandomKey(update.version).with(optimizer.is_per_tensor ? 0 : digest(update.weights));
+    if (update.continues_last_step && digest(update.state) != left_state_)
+      return "its state has changed";
+    for (std::size_t index = 0; index < update.tensors.size(); ++index) {
+      if (!update.tensors[index].has_gradient) continue;
+      const Parameter& tensor = toy_.layout.tensors[index];
+      const std::size_t count = element_count(tensor.shape);
+      const std::span<float> weights = update.weights.subspan(tensor.offset, count);
+      const std::span<float> state = update.state.first(optimizer.state_ends[index])
+                                         .subspan(index == 0 ? 0 : optimizer.state_ends[index - 1]);
+      const RandomKey key = shared.with(digest(weights))
+                                .with(digest(update.gradient.subspan(tensor.offset, count)))
+                                .with(update.tensors[index].has_state ? digest(state) : 0);
+      for (std::size_t i = 0; i < count; ++i) weights[i] += wild_number(key, i);
+      for (std::size_t i = 0; i < state.size(); ++i) state[i] = wild_number(key, count + i);
+      state.front() = std::numeric_limits<float>::quiet_NaN();
+    }
+    left_state_ = digest(update.state);
+    return std::nullopt;
+  }
+
  private:
   struct Slot {
     std::vector<std::uint32_t> examples;
@@ -151,6 +180,7 @@ class ToyComputer final : public SliceComputer {
   double weight_ = 0;
   std::vector<float> whole_;
   std::span<float> unwritten_;
+  std::uint64_t left_state_ = 0;
 };
 
 /// Whole numbers, which add up to the same in any grouping.

@@ -110,6 +110,7 @@ void AllReduceStrategy::order_save(const SaveOrder& order) {
 }
 
 std::unique_ptr<Trainer> AllReduceStrategy::make_trainer(const Trainer::Parts& parts) {
+  copy_.use_runner(parts.runner);
   return make_group_trainer(parts, *this);
 }
 
@@ -141,7 +142,7 @@ bool AllReduceStrategy::move_on() {
     case Stage::awaiting_norm:
       return false;
     case Stage::loading:
-      if (copy_.is_loading()) return false;
+      if (copy_.is_busy()) return false;
       offer();
       break;
     case Stage::comparing_versions:
@@ -168,7 +169,13 @@ bool AllReduceStrategy::move_on() {
       break;
     case Stage::stepping:
       if (!reduction_.is_open() || !reduction_.advance()) return false;
-      finish_step(update(reduction_.terms(), save_at_));
+      update(reduction_.terms(), save_at_);
+      stage_ = copy_.norm_part() != nullptr ? Stage::awaiting_norm : Stage::updating;
+      break;
+    case Stage::updating:
+    case Stage::updating_in_replay:
+      if (copy_.is_busy()) return false;
+      finish_update();
       break;
   }
   return true;
@@ -270,28 +277,30 @@ bool AllReduceStrategy::open_step(Step save_at) {
   return true;
 }
 
-bool AllReduceStrategy::update(std::span<const ExchangeBlock> terms, Step save_at) {
+void AllReduceStrategy::update(std::span<const ExchangeBlock> terms, Step save_at) {
   last_gradient_.clear();
   if (has_peers()) last_gradient_.assign(terms.begin(), terms.end());
-  return copy_.update(terms, save_at);
+  copy_.update(terms, save_at);
+}
+
+void AllReduceStrategy::take_norm(double norm) {
+  copy_.take_norm(norm);
+  stage_ = Stage::updating;
 }
 
 void AllReduceStrategy::replay() {
-  if (update(exchange_->from(source_), 0) || copy_.finish_update(source_norm_))
-    return copy_or_confirm();
-  stage_ = Stage::idle;
+  update(exchange_->from(source_), 0);
+  copy_.take_norm(source_norm_);
+  stage_ = Stage::updating_in_replay;
 }
 
-void AllReduceStrategy::finish_step(bool is_made) {
-  if (copy_.norm_part() != nullptr) {
-    stage_ = Stage::awaiting_norm;
-    return;
-  }
+void AllReduceStrategy::finish_update() {
   reduction_.close();
-  if (!is_made) {
+  if (!copy_.has_updated()) {
     stage_ = Stage::idle;
     return;
   }
+  if (stage_ == Stage::updating_in_replay) return copy_or_confirm();
   if (plan_.placement.shards.empty()) return begin_step();
   // Servers keep two versions, so none may get two ahead of a member that could be the last.
   begin(Stage::confirming, Round(exchange_->members()));
@@ -313,6 +322,7 @@ ServerReport* AllReduceStrategy::report_as_leader() {
     copy_.primary()->describe(shard);
   } else {
     shard = {.damage = copy_.damage()};
+    if (copy_.primary() != nullptr) shard.failure = copy_.primary()->failure();
     // Only the leader is heard, and it may be a newcomer that has not tried.
     if (has_no_offer_ && shard.damage.empty()) {
       shard.damage = fmt::format("a worker could not load {}, and its log says why",

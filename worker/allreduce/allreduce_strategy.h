@@ -70,7 +70,7 @@ class AllReduceStrategy final : public WorkerStrategy {
     return stage_ == Stage::awaiting_norm ? copy_.norm_part() : nullptr;
   }
   /// Ends that wait with the norm of the whole gradient.
-  void take_norm(double norm) { finish_step(copy_.finish_update(norm)); }
+  void take_norm(double norm);
   AllReduce& reduction() { return reduction_; }
   /// Whether anyone could use the end of a gradient before the rest.
   bool has_peers() const { return exchange_->members() > 1; }
@@ -83,11 +83,13 @@ class AllReduceStrategy final : public WorkerStrategy {
     loading,
     comparing_versions,
     replaying,
+    updating_in_replay,
     copying,
     confirming,
     streaming_state,
     stepping,
-    awaiting_norm
+    awaiting_norm,
+    updating
   };
   /// What a member lacks when a view begins.
   enum class Need : std::uint8_t { nothing, last_gradient, state_at_once, state_step_by_step };
@@ -105,9 +107,10 @@ class AllReduceStrategy final : public WorkerStrategy {
   void compare_offers();
   void copy_or_confirm();
   void begin_step();
-  bool update(std::span<const ExchangeBlock> terms, Step save_at);
+  void update(std::span<const ExchangeBlock> terms, Step save_at);
   void replay();
-  void finish_step(bool is_made);
+  /// Goes on after an update that has ended.
+  void finish_update();
 
   Context& context_;
   Instant started_;

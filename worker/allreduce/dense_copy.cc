@@ -20,6 +20,7 @@ DenseCopy::DenseCopy(Context& context, const Plan& plan, std::shared_ptr<VectorM
       plan_(plan),
       math_(std::move(math)),
       on_change_(std::move(on_change)),
+      pieces_(pieces_of_state(context.config.blocks, context.config.model.layout)),
       piece_buffers_(
           [this](std::size_t count) { return math_->allocate(count, context_.config.memory); }) {
   load();
@@ -78,22 +79,18 @@ void DenseCopy::make_primary(std::unique_ptr<ShardState> state) {
   primary_->adopt(plan_);
 }
 
-std::size_t DenseCopy::pieces() const { return pieces_of_state(context_.config.blocks); }
-
-FloatRange DenseCopy::range_of(std::size_t piece) const {
-  return context_.config.blocks.range_of(shard_at(piece), pieces());
-}
-
 std::vector<ExchangeBlock> DenseCopy::copy_piece(std::size_t piece) {
   const Versions& versions = primary_.value().versions();
-  const FloatRange range = range_of(piece);
-  const auto runs = versions.state_in(range);
-  const std::shared_ptr<Buffer> buffer = piece_buffers_.take(runs.size() * range.count);
+  const auto runs = versions.state_in(pieces_[piece]);
+  std::size_t floats = 0;
+  for (const std::span<const float> run : runs) floats += run.size();
+  const std::shared_ptr<Buffer> buffer = piece_buffers_.take(floats);
   std::vector<ExchangeBlock> blocks;
+  std::size_t offset = 0;
   for (const std::span<const float> run : runs) {
-    const std::size_t offset = blocks.size() * range.count;
-    math_->copy(run, buffer->values().subspan(offset, range.count));
-    blocks.push_back({.values = {buffer, offset, range.count}});
+    math_->copy(run, buffer->values().subspan(offset, run.size()));
+    blocks.push_back({.values = {buffer, offset, run.size()}});
+    offset += run.size();
   }
   blocks.front().label.progress = versions.newest().progress;
   if (versions.previous() != nullptr) blocks.back().label.progress = versions.previous()->progress;
@@ -113,11 +110,11 @@ void DenseCopy::take_piece(std::size_t piece, std::span<const ExchangeBlock> blo
   std::vector<std::span<const float>> runs;
   runs.reserve(blocks.size());
   for (const ExchangeBlock& block : blocks) runs.push_back(block.values.values());
-  primary_->write_state(range_of(piece), runs);
+  primary_->write_state(pieces_[piece], runs);
   is_complete_ = piece + 1 == pieces();
 }
 
-bool DenseCopy::update(std::span<const ExchangeBlock> terms, Step save_at) {
+void DenseCopy::update(std::span<const ExchangeBlock> terms, Step save_at) {
   Primary& primary = primary_.value();
   push_.view = plan_.placement.view;
   push_.revision = plan_.revision;
@@ -127,16 +124,40 @@ bool DenseCopy::update(std::span<const ExchangeBlock> terms, Step save_at) {
     push_.slices = label.slices;
     primary.push(LinkId::none, push_, Pieces(sum), {});
   }
-  return primary.published() > push_.version;
+  run_provided_optimizer();
 }
 
-bool DenseCopy::finish_update(double norm) {
-  Primary& primary = primary_.value();
-  primary.take_norm({.view = push_.view, .step = push_.version + 1, .gradient_norm = norm});
-  return primary.published() > push_.version;
+void DenseCopy::take_norm(double norm) {
+  primary_.value().take_norm(
+      {.view = push_.view, .step = push_.version + 1, .gradient_norm = norm});
+  run_provided_optimizer();
+}
+
+void DenseCopy::run_provided_optimizer() {
+  const Versions& versions = primary_.value().versions();
+  if (versions.unfinished() == nullptr || std::exchange(is_busy_, true)) return;
+  const auto on_updated = [this](const std::optional<std::string>& failure, Fence done) {
+    is_busy_ = false;
+    const auto pull = std::exchange(waiting_pull_, std::nullopt);
+    if (std::exchange(is_task_outdated_, false)) {
+      math_->wait(done);
+      forget(origin_);
+    } else {
+      // A failure leaves garbage, which must not be offered to the others.
+      if (failure) is_complete_ = false;
+      primary_.value().finish_provided(failure, done);
+      if (pull && is_complete_) lend(pull->first, pull->second);
+    }
+    on_change_();
+  };
+  runner_->update(*versions.unfinished(), versions.fence(), on_updated);
 }
 
 void DenseCopy::lend(LinkId link, const Pull& pull) {
+  if (is_busy_) {
+    waiting_pull_ = {link, pull};
+    return;
+  }
   Primary& primary = primary_.value();
   if (!primary.answer(link, pull)) return;
   const Versions& versions = primary.versions();
