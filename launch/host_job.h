@@ -15,6 +15,10 @@ struct HostJob {
   ClusterSpec spec;
 };
 
+/// Settles a job that runs on this host alone, with these GPUs.
+ClusterSpec settle_local_job(Job& job, ClusterFlags flags,
+                             const std::optional<std::string>& model_dir, const GpuCensus& census);
+
 /// Settles and checks a job that runs on this host alone, for the GPUs that prove fit. Throws as
 /// `check_job` does.
 HostJob check_local_job(const Job& job, const ClusterFlags& flags,
@@ -27,6 +31,10 @@ ClusterSpec settle_configured_job(Job& job, const ClusterFlags& flags, std::stri
 
 /// Settles a job for srun's tasks or SageMaker's hosts, which are taken to be alike.
 ClusterSpec settle_numbered_job(Job& job, ClusterFlags flags, const TaskNumber& own,
-                                const std::string& model_dir);
+                                const std::string& model_dir, const GpuCensus& census);
+
+/// The slices that the launcher of this process will probably settle on, before its tasks have met.
+std::uint32_t likely_slices(Job job, const ClusterFlags& flags, const std::string& model_dir,
+                            const GpuCensus& census);
 
 }  // namespace holdfast

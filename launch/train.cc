@@ -50,8 +50,14 @@ PreparedJob prepare_checked(const TrainOptions& options, const CheckedJob& check
 /// Checks the job for this host, of whose tasks `spec` is this supervisor's part.
 PreparedJob prepare_job(const TrainOptions& options, Job job, const Needs& needs,
                         const ClusterSpec& spec) {
-  if (options.provided) return options.provided->check(job, needs);
-  return prepare_checked(options, check_job(std::move(job), needs), spec);
+  if (!options.provided) return prepare_checked(options, check_job(std::move(job), needs), spec);
+  PreparedJob prepared = options.provided->check(job, needs);
+  prepared.devices.rank_shift = local_rank_shift(spec.tasks);
+  return prepared;
+}
+
+GpuCensus host_gpus(const TrainOptions& options, const Job& job) {
+  return options.provided ? options.provided->gpus : gpus_for(job);
 }
 
 bool has_master(const ClusterSpec& spec) {
@@ -259,7 +265,7 @@ void meet_ranks(const TrainOptions& options, Console& console, Rendezvous& rende
   const BoxRecipient recipient;
   const auto rank_infos = agree(world, [&] {
     rendezvous.model_dir = model_dir_of(options);
-    if (job && role.value_or(Role::worker) == Role::worker) census = gpus_for(*job);
+    if (job && role.value_or(Role::worker) == Role::worker) census = host_gpus(options, *job);
     Json uuids = Json::array();
     for (const Gpu& gpu : census.gpus) uuids.push_back(gpu.uuid);
     return Json{{"host", own_host()},
@@ -381,7 +387,7 @@ End train_as_task(const TrainOptions& options, Console& console) {
   if (!number && !config.cluster) {
     return run_as_chief(options, model_dir, console, [&] {
       if (options.provided) {
-        const ClusterSpec spec = settle_cluster(job, flags, "", usable_cores(), own_host());
+        const ClusterSpec spec = settle_local_job(job, flags, model_dir, options.provided->gpus);
         return check_and_supervise(options, job, model_dir, spec, options.from_step, console,
                                    options.listen);
       }
@@ -390,9 +396,9 @@ End train_as_task(const TrainOptions& options, Console& console) {
                             options.from_step, console, options.listen);
     });
   }
-  const ClusterSpec spec = config.cluster
-                               ? settle_configured_job(job, flags, cluster_text, model_dir)
-                               : settle_numbered_job(job, flags, *number, model_dir);
+  const ClusterSpec spec =
+      config.cluster ? settle_configured_job(job, flags, cluster_text, model_dir)
+                     : settle_numbered_job(job, flags, *number, model_dir, host_gpus(options, job));
   const auto part = [&] {
     return check_and_supervise(options, std::move(job), model_dir, spec, options.from_step, console,
                                options.listen);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compute/cuda/gpus.h"
 #include "core/base/error.h"
 #include "core/job/job.h"
 #include "core/protocol/control_messages.h"
@@ -23,6 +24,9 @@ struct ProvidedJob {
   Job job;
   /// Does for it what `check_job` does for a job file, once the launcher has settled its strategy.
   std::function<PreparedJob(const Job&, const Needs&)> check;
+  /// The host's GPUs, as another process has found them: this one's forks could not use CUDA if it
+  /// had looked itself.
+  GpuCensus gpus;
 };
 
 /// What `holdfast train` was told, on its command line or by SageMaker, or what `holdfast.fit` was.

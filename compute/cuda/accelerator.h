@@ -108,6 +108,10 @@ class Accelerator {
   /// Returns false, with nothing done, if cuDNN has no deterministic algorithm.
   virtual bool convolve(const DnnProblem& problem, const DnnTensors& tensors) = 0;
 
+  /// The queue's `cudaStream_t`, for another library to give work to, in order with the queue's
+  /// own. It lasts as long as the accelerator.
+  virtual void* share(GpuQueue queue) = 0;
+
   /// The event lasts as long as the accelerator.
   virtual GpuEvent make_event() = 0;
   virtual void record(GpuEvent event, GpuQueue queue) = 0;

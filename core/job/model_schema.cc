@@ -145,6 +145,8 @@ bool is_probability_target(const ModelSpec& model, std::string_view feature) {
 }
 
 std::uint32_t most_default_slices(const Job& job) {
+  // Another provider's model may have a batch norm, which cannot take one example.
+  if (!job.provider.empty()) return std::max(job.train.batch_size / 2, 1U);
   const bool has_batch_norm = std::ranges::any_of(job.model.layers, [](const LayerSpec& layer) {
     return std::holds_alternative<BatchNormSpec>(layer.kind) && !layer.frozen;
   });

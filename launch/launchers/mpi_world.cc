@@ -19,12 +19,11 @@ MpiWorld::MpiWorld(Duration timeout, Use use) : timeout_(timeout) {
 
   const std::vector<std::string> hosts = all_gather(own_host());
   // Another installation's library may take each rank for a world of its own.
-  const std::optional<std::string> started = environment("OMPI_COMM_WORLD_SIZE");
-  if (started && *started != std::to_string(hosts.size())) {
+  if (const std::uint32_t started = ranks_started(); started > 0 && started != hosts.size()) {
     throw InputError(
         fmt::format("mpirun started {} ranks, and the MPI library sees {}; put the folder of this "
                     "mpirun's own libmpi.so.40 first in LD_LIBRARY_PATH",
-                    *started, hosts.size()));
+                    started, hosts.size()));
   }
   remember_place(place_among(hosts, rank()));
 }

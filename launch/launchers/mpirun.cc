@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
+#include <charconv>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -80,6 +81,13 @@ std::string place_file() {
 }  // namespace
 
 bool is_first_rank() { return !is_under_mpirun() || environment(kRankVariable) == "0"; }
+
+std::uint32_t ranks_started() {
+  const std::string text = environment("OMPI_COMM_WORLD_SIZE").value_or("");
+  std::uint32_t ranks = 0;
+  std::from_chars(text.data(), text.data() + text.size(), ranks);
+  return ranks;
+}
 
 std::filesystem::path mpirun_prefix() {
   std::error_code unreadable;

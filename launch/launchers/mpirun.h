@@ -15,6 +15,9 @@ namespace holdfast {
 /// True outside mpirun too.
 bool is_first_rank();
 
+/// How many ranks mpirun says that it has started; 0 if it does not say.
+std::uint32_t ranks_started();
+
 /// Where that mpirun is installed; empty if it is the system's own, or not known.
 std::filesystem::path mpirun_prefix();
 

@@ -139,6 +139,7 @@ std::string name_for_nccl(const Gpu& gpu) {
   if (const std::optional<Gpu> gpu = assignment.devices.gpu_of(assignment.identity.name.value())) {
     output.log(fmt::format("computes on {}, {}", to_string(*gpu), gpu->uuid));
     device.gpu = open_gpu(gpu->ordinal);
+    device.ordinal = gpu->ordinal;
     device.holds_weights = strategy.workers_hold_state();
     if (device.holds_weights) {
       math = make_gpu_math(device.gpu, GpuQueue::compute);

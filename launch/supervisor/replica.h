@@ -14,6 +14,7 @@ namespace holdfast {
 struct ReplicaDevice {
   /// Null for the CPU.
   std::shared_ptr<Accelerator> gpu;
+  std::uint32_t ordinal = 0;
   /// The weights and gradients that the provider is given are in the GPU's memory.
   bool holds_weights = false;
   Log log;

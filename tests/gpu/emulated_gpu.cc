@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "compute/cuda/kernel.h"
@@ -42,8 +43,12 @@ class GuardedPages {
   bool holds(GpuPlace place, const std::byte* first, std::size_t bytes) const {
     return place == place_ && first + bytes <= data() + bytes_;
   }
+  void leave_open() {
+    set_open(true);
+    is_left_open_ = true;
+  }
   void set_open(bool is_open) const {
-    if (place_ == GpuPlace::pinned) return;
+    if (place_ == GpuPlace::pinned || is_left_open_) return;
     ::mprotect(pages_, usable_, is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
   }
 
@@ -54,6 +59,7 @@ class GuardedPages {
   std::size_t bytes_;
   std::size_t usable_;
   std::byte* pages_ = nullptr;
+  bool is_left_open_ = false;
 };
 
 class EmulatedGpu;
@@ -102,6 +108,7 @@ class EmulatedGpu final : public Accelerator {
     auto pages = std::make_unique<GuardedPages>(place, bytes);
     std::byte* data = pages->data();
     const std::scoped_lock lock(machine().mutex);
+    if (shared_) pages->leave_open();
     memory_.emplace(data, std::move(pages));
     return data;
   }
@@ -158,6 +165,14 @@ class EmulatedGpu final : public Accelerator {
     }
     if (emulation_.has_cudnn) give(GpuQueue::compute, {.work = [=] { emulate(problem, tensors); }});
     return emulation_.has_cudnn;
+  }
+
+  // The other library works on the host, and at once. So all that precedes it must have been done.
+  void* share(GpuQueue queue) override {
+    const std::scoped_lock lock(machine().mutex);
+    shared_ = queue;
+    for (const auto& [data, pages] : memory_) pages->leave_open();
+    return &line_of(queue);
   }
 
   GpuEvent make_event() override {
@@ -220,6 +235,7 @@ class EmulatedGpu final : public Accelerator {
   void give(GpuQueue queue, Task task) {
     const std::scoped_lock lock(machine().mutex);
     line_of(queue).waiting.push_back(std::move(task));
+    if (queue == shared_) finish(end_of(queue));
     for (const GpuQueue hasty : emulation_.hasty) {
       Point ready{hasty, line_of(hasty).done};
       for (const Task& next : line_of(hasty).waiting) {
@@ -247,6 +263,7 @@ class EmulatedGpu final : public Accelerator {
   }
 
   Emulation emulation_;
+  std::optional<GpuQueue> shared_;
   std::map<const std::byte*, std::unique_ptr<GuardedPages>> memory_;
   std::array<Line, kGpuQueues> lines_;
   std::vector<Point> events_;

@@ -34,6 +34,7 @@ struct Emulation {
 
 /// Runs the project's kernels on the host. Its "device" memory starts as NaNs, ends at a guard
 /// page, and can be touched only while a queue runs, so the host crashes if it reads or writes any.
+/// Once a queue is shared, the host may touch it, and stands in for work on that queue.
 std::unique_ptr<Accelerator> make_emulated_gpu(Emulation emulation = {});
 
 /// Copy at once, and without being counted, from and to the device memory of any emulated GPU that

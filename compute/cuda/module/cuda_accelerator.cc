@@ -110,6 +110,8 @@ class CudaAccelerator final : public Accelerator {
     return convolver_->convolve(problem, tensors);
   }
 
+  void* share(GpuQueue queue) override { return stream(queue); }
+
   GpuEvent make_event() override {
     select();
     const std::scoped_lock lock(mutex_);
