@@ -32,7 +32,7 @@ class NextFilm(nn.Module):
     def forward(self, films: Tensor) -> Tensor:
         """For each place in each history, a query for the film after it."""
         length = films.shape[1]
-        mask = nn.Transformer.generate_square_subsequent_mask(length)
+        mask = nn.Transformer.generate_square_subsequent_mask(length, films.device)
         return self.attention(self.films(films) + self.positions[:length], mask, is_causal=True)
 
 

@@ -29,7 +29,7 @@ def step(model: TwoTowers, batch: list[Tensor]) -> Tensor:
     users, films, log_counts = batch
     # A popular film is a negative more often, which the log of its count makes up for.
     logits = model.users(users) @ model.films(films).T - log_counts
-    return F.cross_entropy(logits, torch.arange(len(users)))
+    return F.cross_entropy(logits, torch.arange(len(users), device=users.device))
 
 
 def make_dataset(seen: dict[int, list[int]]) -> TensorDataset:

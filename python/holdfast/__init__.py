@@ -1,6 +1,7 @@
 """Holdfast trains a model on many processes. Any may die, and the model comes out the same."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from holdfast._fit import fit
@@ -11,6 +12,9 @@ from holdfast.records import Records
 from holdfast.result import Result
 
 __all__ = ["Error", "InputError", "Model", "Records", "Result", "Stopped", "fit", "load", "train"]
+
+# Otherwise torch.cuda.is_available() starts CUDA, and the workers that `fit` forks cannot use it.
+os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
 
 if TYPE_CHECKING:
     from holdfast.embedding import Embedding as Embedding

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from holdfast import _native
@@ -14,6 +14,8 @@ from holdfast.result import Result
 
 if TYPE_CHECKING:
     import torch
+    from torch.optim import Optimizer
+    from torch.optim.lr_scheduler import LRScheduler
 
 Model = TypeVar("Model", bound="torch.nn.Module")
 
@@ -34,8 +36,8 @@ def fit(
     train_data: Any,
     *,
     model_dir: StrPath,
-    optimizer: torch.optim.Optimizer | None = None,
-    scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+    optimizer: Optimizer | Sequence[Optimizer] | None = None,
+    scheduler: LRScheduler | Sequence[LRScheduler] | None = None,
     clip_norm: float | None = None,
     batch_size: int = 32,
     slices: int | None = None,
@@ -58,14 +60,16 @@ def fit(
 
     Args:
         model: on the CPU, with float32 parameters or `holdfast.Embedding` modules to train.
+            On a host with GPUs, each worker moves it and its batches to its own.
         step: takes the model and a batch. It returns the mean loss, or a dictionary with `loss`,
             other scalars as metrics, and optionally the `weight` that these are means over. Any
             worker may call it, and more than once for a batch, so it must keep no state.
         train_data: a map-style dataset, or `Records`.
         model_dir: a folder, or a gs:// or s3:// URL, for checkpoints, logs and the export.
-        optimizer: a new SGD, Adam, AdamW, Adagrad or RMSprop. It is read, and not changed. Tables
-            have their own, so a model that trains nothing else has none.
-        scheduler: stepped after every update. It too is not changed.
+        optimizer: a new one, or a list of them. It is read, and not changed. Any but SGD, Adam,
+            AdamW, Adagrad and RMSprop runs on every worker, under all-reduce. Tables have their
+            own, so a model that trains nothing else has none.
+        scheduler: one or a list, stepped after every update. It too is not changed.
         clip_norm: as `clip_grad_norm_`, on the whole batch's gradient.
         batch_size: the examples in one update, however many workers there are.
         slices: the micro-batches of a batch. `step` gets one at a time, and they are shared among
@@ -104,10 +108,10 @@ def fit(
         "train.epochs": epochs,
         "train.max_steps": steps,
     }
+    overrides = _native.overrides({key: value for key, value in given.items() if value is not None})
+    overrides += _native.overrides(settings)
     job = FitJob(
-        _settle(
-            {key: value for key, value in given.items() if value is not None}, settings, train_data
-        ),
+        _settle(overrides, train_data),
         model=model,
         step=step,
         optimizer=optimizer,
@@ -127,6 +131,7 @@ def fit(
         "servers": _native.count("servers", servers, least=0, most=4096),
         "from_step": _native.count("from_step", from_step, least=0, most=2**63),
         "listen": None if listen is None else str(listen),
+        "has_default_slices": not any(each.startswith("train.slices=") for each in overrides),
     }
     if launch["servers"] == 0 and job.embeddings.tables:
         raise InputError(
@@ -136,11 +141,8 @@ def fit(
     return run_job(job, launch)
 
 
-def _settle(
-    given: Mapping[str, object], settings: Mapping[str, object] | None, train_data: object
-) -> dict[str, Any]:
+def _settle(overrides: list[str], train_data: object) -> dict[str, Any]:
     """The job as the core reads it, with every default."""
-    overrides = _native.overrides(given) + _native.overrides(settings)
     for override in overrides:
         if not override.startswith(_RUN_SETTINGS):
             raise InputError(
@@ -155,14 +157,6 @@ def _settle(
         )
     except InputError as error:
         raise InputError(str(error).removeprefix("--set ")) from None
-    # Batch norm cannot take a slice of one example.
-    if not any(override.startswith("train.slices=") for override in overrides):
-        job["train"]["slices"] = max(
-            min(job["train"]["slices"], job["train"]["batch_size"] // 2), 1
-        )
-    if job["train"].get("device") == "cuda":
-        raise InputError('train.device is "cuda", but holdfast.fit trains on the CPU')
     if job["eval"].get("images"):
         raise InputError("eval.images is for built-in models")
-    job["train"]["device"] = "cpu"
     return job

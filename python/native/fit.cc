@@ -6,12 +6,15 @@
 #include "core/base/hash.h"
 #include "core/base/process_setup.h"
 #include "core/job/job_file.h"
+#include "core/job/model_schema.h"
 #include "core/storage/file_names.h"
 #include "launch/finished_job.h"
+#include "launch/host_job.h"
 #include "launch/launchers/mpirun.h"
 #include "launch/memory.h"
 #include "launch/platforms/platform.h"
 #include "launch/preflight.h"
+#include "launch/supervisor/assignment.h"
 #include "launch/supervisor/failure_file.h"
 #include "launch/supervisor/rate_check.h"
 #include "launch/supervisor/replica.h"
@@ -46,6 +49,30 @@ Callback callback_in(const Json& arguments, const std::string& model_dir) {
   return {pointer_in<Callback::Function>(arguments.at("callback")), model_dir};
 }
 
+Job job_in(const Json& arguments) {
+  Job job = job_from_json(arguments.at("job").dump(), kOrigin);
+  job.has_default_slices = arguments.at("has_default_slices");
+  return job;
+}
+
+GpuCensus census_in(const Json& json) {
+  return {.gpus = gpus_in(json.at("gpus")), .reasons = json.at("reasons")};
+}
+
+Json find_gpus(const Json& arguments) {
+  const TrainOptions options = options_in(arguments);
+  const Job job = job_in(arguments);
+  const GpuCensus census = gpus_for(job);
+  Json found{{"gpus", gpu_fields(census.gpus)}, {"reasons", census.reasons}};
+  const Task first{.name = {.role = Role::worker}};
+  const DevicePlan plan{.gpus = census.gpus, .rank_shift = local_rank_shift({&first, 1})};
+  if (const std::optional<Gpu> own = plan.gpu_of(first.name)) {
+    found["own"] = own->ordinal;
+    found["slices"] = likely_slices(job, options.cluster, model_dir_of(options), census);
+  }
+  return found;
+}
+
 ModelSummary summary_of_tensors(const ParameterLayout& layout) {
   ModelSummary summary{.layout = layout};
   for (const Parameter& tensor : summary.layout.all_tensors()) {
@@ -69,7 +96,7 @@ void require_live_table_rates(Job job, const ParameterLayout& layout, std::uint6
 }
 
 /// `description` is of a job whose code Python has tried.
-PreparedJob prepare_fit(const Json& description, const Json& arguments, const Callback& python,
+PreparedJob prepare_fit(Json description, const Json& arguments, const Callback& python,
                         const Job& job, const Needs& needs) {
   const auto count_of = [&](Role role) {
     return static_cast<std::uint32_t>(std::ranges::count(
@@ -81,7 +108,9 @@ PreparedJob prepare_fit(const Json& description, const Json& arguments, const Ca
         {{"files",
           {files.assignment, files.exit_message, files.tcp_listener, files.local_listener}}});
   };
+  description.update(python("settle", {{"slices", job.train.slices}}));
   const ModelDescription model = torch_description(description);
+  const GpuCensus census = census_in(arguments.at("usable_gpus"));
   const std::uint64_t examples = description.at("train_examples");
   PreparedJob prepared{
       .recipe = {.job = job,
@@ -96,13 +125,23 @@ PreparedJob prepare_fit(const Json& description, const Json& arguments, const Ca
                         fork_worker},
       .train_examples = examples,
       .likely_train_examples = description.at("likely_train_examples"),
-      .devices = {.host_workers = count_of(Role::worker), .host_servers = count_of(Role::ps)},
+      .devices = {.gpus = census.gpus,
+                  .host_workers = count_of(Role::worker),
+                  .host_servers = count_of(Role::ps)},
       .began = arguments.at("began"),
       .summary = description.at("summary"),
       .notes = description.at("notes"),
       .warnings = description.at("warnings")};
   if (const std::string listing = description.at("train_listing"); !listing.empty()) {
     prepared.recipe.job.data.train.listing = std::make_shared<const std::string>(listing);
+  }
+  // PyTorch has its own bf16 on any processor.
+  Job in_fp32 = job;
+  in_fp32.train.precision = Precision::fp32;
+  if (prepared.devices.host_workers > 0) {
+    require_device(in_fp32, census);
+    if (std::string note = describe_devices(in_fp32, census, needs.replicas.workers); !note.empty())
+      prepared.notes.push_back(std::move(note));
   }
   require_live_table_rates(job, model.layout, prepared.likely_train_examples);
   const ModelSummary summary = summary_of_tensors(model.layout);
@@ -138,7 +177,9 @@ Json supervise_fit(const Json& arguments) {
     prepared->on_chief = [](Store& store) { remove_exceptions(store); };
     return *prepared;
   };
-  options.provided = {job_from_json(arguments.at("job").dump(), kOrigin), check};
+  // A launcher's tasks must settle on one job, even if one of them then leaves its GPUs unused.
+  const Json& gpus = arguments.at(launcher_counts_workers() ? "found_gpus" : "usable_gpus");
+  options.provided = {job_in(arguments), check, census_in(gpus)};
 
   StandardConsole console(arguments.at("draws_bar") || has_terminal());
   const End end = train(options, console);
@@ -160,7 +201,14 @@ Json run_fit_worker(const Json& arguments) {
   const Json& files = arguments.at("files");
   const Callback python = callback_in(arguments, model_dir_of(options_in(arguments)));
   run_replica(
-      [&](const Recipe& recipe, const ReplicaDevice& /*device*/) {
+      [&](const Recipe& recipe, const ReplicaDevice& device) {
+        Json place{{"slices", recipe.job.train.slices}};
+        if (device.gpu) {
+          place["gpu"] = {{"ordinal", device.ordinal},
+                          {"stream", address_of(device.gpu->share(GpuQueue::compute))},
+                          {"holds_weights", device.holds_weights}};
+        }
+        python("place_replica", place);
         return make_torch_provider(recipe.model, python);
       },
       {files.at(0), files.at(1), files.at(2), files.at(3)});
@@ -172,7 +220,10 @@ Json run_fit_worker(const Json& arguments) {
 extern "C" char* holdfast_settle_job(const char* text) {
   return answer(text, [](const Json& arguments) {
     const std::vector<std::string> overrides = arguments.at("overrides");
-    return Json::parse(to_json(job_from_json(arguments.at("job").dump(), kOrigin, overrides)));
+    Job job = job_from_json(arguments.at("job").dump(), kOrigin, overrides);
+    if (job.has_default_slices)
+      job.train.slices = std::min(job.train.slices, most_default_slices(job));
+    return Json::parse(to_json(job));
   });
 }
 
@@ -184,6 +235,10 @@ extern "C" char* holdfast_set_up_process(const char* text) {
     return Json();
   });
 }
+
+/// The host's GPUs. If there are any, also this process's own and the job's likely slices. It
+/// starts CUDA, which no fork of this process can then use.
+extern "C" char* holdfast_find_gpus(const char* text) { return answer(text, find_gpus); }
 
 /// Runs this process's part in the job, and says how it has ended.
 extern "C" char* holdfast_supervise(const char* text) { return answer(text, supervise_fit); }

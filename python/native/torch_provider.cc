@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "checkpoint/description_json.h"
 #include "checkpoint/frozen_file.h"
 #include "checkpoint/initial_checkpoint.h"
 #include "core/base/hash.h"
@@ -93,24 +94,32 @@ class TorchComputer final : public SliceComputer {
     has_new_weights_ = true;
   }
 
-  // Autograd cannot pause, so the whole slice is computed here.
+  // Python does nothing until it knows where to pause.
   void start(std::size_t slot, RandomKey noise, std::span<const float> weights,
              std::span<Lookup> lookups, std::span<float> gradient) override {
-    computed_ = python_("compute", {{"slot", slot},
-                                    {"noise", noise.bits(0)},
-                                    {"version", version_},
-                                    {"weights", address_of(weights.data())},
-                                    {"are_new", std::exchange(has_new_weights_, false)},
-                                    {"gradient", address_of(gradient.data())},
-                                    {"rows", address_of(rows_ ? &*rows_ : nullptr)}});
-    if (!rows_) return;
-    rows_->rethrow_failure();
-    if (computed_.contains("failure")) rows_->begin();
-    for (std::size_t table = 0; table < lookups.size(); ++table)
-      std::swap(lookups[table].gradient, rows_->gradients()[table]);
+    lookups_ = lookups;
+    unstarted_ = {{"slot", slot},
+                  {"noise", noise.bits(0)},
+                  {"version", version_},
+                  {"weights", address_of(weights.data())},
+                  {"are_new", std::exchange(has_new_weights_, false)},
+                  {"gradient", address_of(gradient.data())},
+                  {"rows", address_of(rows_ ? &*rows_ : nullptr)}};
   }
 
-  std::size_t backward_to(std::size_t /*offset*/) override { return 0; }
+  std::size_t backward_to(std::size_t offset) override {
+    Json arguments = std::exchange(unstarted_, Json::object());
+    const char* method = arguments.empty() ? "resume" : "compute";
+    arguments["offset"] = offset;
+    computed_ = python_(method, arguments);
+    if (computed_.contains("final_from")) return computed_["final_from"];
+    if (!rows_) return 0;
+    rows_->rethrow_failure();
+    if (computed_.contains("failure")) rows_->begin();
+    for (std::size_t table = 0; table < lookups_.size(); ++table)
+      std::swap(lookups_[table].gradient, rows_->gradients()[table]);
+    return 0;
+  }
 
   void finish(SliceReport& slice) override {
     if (computed_.contains("failure")) {
@@ -128,6 +137,19 @@ class TorchComputer final : public SliceComputer {
     }
   }
 
+  std::optional<std::string> update(const ProvidedUpdate& update) override {
+    Json tensors = Json::array();
+    for (const auto [has_gradient, has_state] : update.tensors)
+      tensors.push_back(Json::array({has_gradient, has_state}));
+    const Json failure = python_("update", {{"version", update.version},
+                                            {"gradient", address_of(update.gradient.data())},
+                                            {"weights", address_of(update.weights.data())},
+                                            {"state", address_of(update.state.data())},
+                                            {"tensors", std::move(tensors)},
+                                            {"continues_last_step", update.continues_last_step}});
+    return failure.is_null() ? std::nullopt : std::optional(failure.get<std::string>());
+  }
+
  private:
   const ParameterLayout& layout_;
   const Callback& python_;
@@ -135,6 +157,9 @@ class TorchComputer final : public SliceComputer {
   std::optional<SliceRows> rows_;
   Step version_ = 0;
   bool has_new_weights_ = true;
+  std::span<Lookup> lookups_;
+  /// The arguments of a slice that Python has yet to be given.
+  Json unstarted_ = Json::object();
   Json computed_;
 };
 
@@ -231,7 +256,8 @@ ModelDescription torch_description(const Json& json) {
                                     .size = json.at("size"),
                                     .frozen = parameters_in(json.at("frozen")),
                                     .frozen_size = json.at("frozen_size"),
-                                    .tables = torch_tables_in(json.at("tables"))},
+                                    .tables = torch_tables_in(json.at("tables")),
+                                    .provided_optimizer = provided_optimizer_in(json)},
                          .has_initial_checkpoint = true,
                          .code_digest = hash_text(json.at("code").dump()),
                          .model_json = json.at("model_json"),
@@ -241,7 +267,7 @@ ModelDescription torch_description(const Json& json) {
                          .metrics_digest = hash_text(json.at("metrics").dump())};
   for (const Json& group : json.at("groups"))
     model.layout.torch_groups.push_back(torch_group_in(group));
-  // A model of tables alone has PyTorch's arithmetic too.
+  // A model of tables alone, or with a provided optimizer, has PyTorch's other rules too.
   if (model.layout.torch_groups.empty()) model.layout.torch_groups.emplace_back();
   return model;
 }

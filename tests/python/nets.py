@@ -84,10 +84,62 @@ class Transformer(nn.Module):
         return self.head(self.layer(self.embedding(tokens), self.mask[:length, :length]))
 
 
+def muon_and_adamw(model):
+    matrices = [tensor for tensor in model.parameters() if tensor.dim() == 2]
+    others = [tensor for tensor in model.parameters() if tensor.dim() != 2]
+    return [torch.optim.Muon(matrices, 0.01), torch.optim.AdamW(others, 0.01)]
+
+
+class SignMomentum(torch.optim.Optimizer):
+    """Written as optimizers outside PyTorch often are: numbers, lists, and `.data` replaced."""
+
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, {"lr": lr, "kind": "soft"})
+
+    def step(self):
+        for group in self.param_groups:
+            for tensor in (each for each in group["params"] if each.grad is not None):
+                state = self.state[tensor]
+                if not state:
+                    state.update(count=0, decay=1.0, sums=[torch.zeros_like(tensor.data), None])
+                state["count"] += 1
+                state["decay"] *= 0.9
+                state["sums"][0].data = 0.9 * state["sums"][0] + tensor.grad
+                rate = group["lr"] * (1 - state["decay"]) * (1 + state["count"] % 2)
+                tensor.data = tensor.data - rate * torch.tanh(10 * state["sums"][0])
+
+
+class GlobalNorm(torch.optim.SGD):
+    """Each tensor's update depends on all the others."""
+
+    @torch.no_grad()
+    def step(self):
+        tensors = [tensor for group in self.param_groups for tensor in group["params"]]
+        norm = sum(tensor.grad.norm() for tensor in tensors if tensor.grad is not None)
+        for tensor in (each for each in tensors if each.grad is not None):
+            tensor.grad /= 1 + norm
+        super().step()
+
+
+OPTIMIZERS = {
+    "adamw": lambda model: [torch.optim.AdamW(model.parameters(), 0.01)],
+    "muon": muon_and_adamw,
+    "adafactor": lambda model: [torch.optim.Adafactor(model.parameters())],
+    "sign": lambda model: [SignMomentum(model.parameters(), 0.001)],
+    "coupled": lambda model: [GlobalNorm(model.parameters(), 0.01, momentum=0.9)],
+}
+
+
 def job(name):
-    """The arguments of `fit`, but for the directory and the cluster."""
+    """The arguments of `fit`, but for the directory and the cluster. `name` is NET[+OPTIMIZER]."""
+    name, _, optimizer = name.partition("+")
     torch.manual_seed(0)
-    if name == "cnn":
+    if name == "wide":
+        # Its gradient travels in several buckets, and its state in several pieces.
+        layers = [nn.Linear(6, 1100), *(nn.Linear(1100, 1100) for _ in range(3)), nn.Tanh()]
+        model = nn.Sequential(*layers, nn.BatchNorm1d(1100), nn.Linear(1100, 2))
+        own = {"step": classify, "train_data": points(100), "eval_data": points(20, 2)}
+    elif name == "cnn":
         layers = [nn.Conv2d(1, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Flatten()]
         model = nn.Sequential(*layers, nn.Linear(16 * 36, 8), nn.ReLU(), nn.Linear(8, 2))
         own = {"step": classify, "train_data": Pictures(100, 1), "eval_data": Pictures(20, 2)}
@@ -95,11 +147,11 @@ def job(name):
         model = Lstm() if name == "lstm" else Transformer()
         own = {"step": predict_tokens, "train_data": sentences(100, 1), "collate_fn": pad}
         own["eval_data"] = sentences(20, 2)
-    optimizer = torch.optim.AdamW(model.parameters(), 0.01)
+    optimizers = OPTIMIZERS[optimizer or "adamw"](model)
     return own | {
         "model": model,
-        "optimizer": optimizer,
-        "scheduler": torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.999),
+        "optimizer": optimizers,
+        "scheduler": [torch.optim.lr_scheduler.ExponentialLR(each, 0.999) for each in optimizers],
         "clip_norm": 0.5,
         "batch_size": 18,
         "slices": 3,
@@ -111,8 +163,12 @@ def export_of(folder):
     return (Path(folder) / "export/model.safetensors").read_bytes()
 
 
-if __name__ == "__main__":
+def main():
     arguments = job(sys.argv[1]) | json.loads(sys.argv[3] if len(sys.argv) > 3 else "{}")
     result = holdfast.fit(**arguments, model_dir=sys.argv[2])
     total = sum(tensor.sum().item() for tensor in arguments["model"].parameters())
     print(f"returned chief={result.is_chief} steps={result.steps} weights={total}\n", end="")
+
+
+if __name__ == "__main__":
+    main()

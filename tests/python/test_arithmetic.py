@@ -7,7 +7,18 @@ import holdfast
 import pytest
 import torch
 import torch.nn.functional as F
-from nets import Lstm, Transformer, classify, mlp, pad, points, predict_tokens, sentences
+from nets import (
+    Lstm,
+    SignMomentum,
+    Transformer,
+    classify,
+    mlp,
+    muon_and_adamw,
+    pad,
+    points,
+    predict_tokens,
+    sentences,
+)
 from safetensors.torch import load_file
 from torch import nn, optim
 from torch.optim import lr_scheduler as schedulers
@@ -19,14 +30,18 @@ BATCH = 16
 
 def plain_loop(model, step, data, optimizer, scheduler, clip_norm, collate_fn):
     batches = list(DataLoader(data, BATCH, collate_fn=collate_fn))
+    steppers = [
+        each
+        for given in (optimizer, scheduler or [])
+        for each in (given if isinstance(given, list) else [given])
+    ]
     for number in range(STEPS):
-        optimizer.zero_grad()
+        model.zero_grad()
         step(model, batches[number % len(batches)])["loss"].backward()
         if clip_norm:
             assert nn.utils.clip_grad_norm_(model.parameters(), clip_norm) > clip_norm
-        optimizer.step()
-        if scheduler:
-            scheduler.step()
+        for each in steppers:
+            each.step()
 
 
 @pytest.fixture
@@ -96,6 +111,43 @@ def test_optimizers(compare, make):
     compare(mlp(), lambda model: make(model.parameters()))
 
 
+ON_WORKERS = [
+    partial(optim.Adadelta, lr=1.0),
+    partial(optim.Adafactor, lr=0.02, weight_decay=0.1),
+    partial(optim.Adamax, lr=0.01),
+    partial(optim.ASGD, lr=0.1, t0=5),
+    partial(optim.NAdam, lr=0.01, foreach=True),
+    partial(optim.RAdam, lr=0.05),
+    partial(optim.Rprop, lr=0.001),
+    partial(SignMomentum, lr=0.003),
+]
+
+
+@pytest.mark.parametrize("make", ON_WORKERS, ids=lambda make: make.func.__name__)
+def test_optimizers_that_run_on_the_workers(compare, make):
+    compare(mlp(), lambda model: make(model.parameters()))
+
+
+def test_muon_beside_adamw(compare):
+    """Muon rounds to bf16, which would magnify the rounding of a sum of slices."""
+
+    def make_schedulers(optimizers):
+        return [schedulers.OneCycleLR(each, 0.02, total_steps=STEPS) for each in optimizers]
+
+    compare(mlp(), muon_and_adamw, make_schedulers, data=points(64), slices=1)
+
+
+def test_two_optimizers_on_servers(compare):
+    def make(model):
+        return [optim.SGD(model[0].parameters(), 0.1), optim.AdamW(model[-1].parameters(), 0.01)]
+
+    compare(mlp(), make, lambda both: schedulers.ExponentialLR(both[1], 0.9), servers=2)
+
+
+def test_clip_norm_comes_before_an_optimizer_on_the_workers(compare):
+    compare(mlp(), lambda model: optim.ASGD(model.parameters(), 1.0), clip_norm=0.02)
+
+
 def two_groups(model):
     groups = [
         {"params": model[0].parameters(), "weight_decay": 0.2, "amsgrad": True},
@@ -148,6 +200,11 @@ def test_a_parameter_without_a_gradient_is_passed_over(compare, make, servers):
     uses = [bool((inputs[:, 0] > 1.6).any()) for inputs, _ in DataLoader(points(70), BATCH)]
     assert set(uses) == {True, False}
     compare(Experts(), lambda model: make(model.parameters()), servers=servers)
+
+
+@pytest.mark.parametrize("make", [ON_WORKERS[4], ON_WORKERS[7]])
+def test_it_is_passed_over_on_the_workers_too(compare, make):
+    compare(Experts(), lambda model: make(model.parameters()))
 
 
 def test_frozen_tensors_of_any_type(compare):

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import holdfast
 import nets
 import pytest
 import torch
+from disturb import status_when
 from holdfast._native import COMMAND
 from nets import export_of
 
@@ -106,6 +106,7 @@ def launch(launcher, command):
     [
         ("mpirun", "cnn", None),
         ("mpirun", "transformer", 0),
+        ("mpirun", "transformer+muon", None),
         ("srun", "lstm", None),
         ("TF_CONFIG", "transformer", None),
         ("torchrun", "cnn", 0),
@@ -134,7 +135,9 @@ def test_mpirun_shows_one_traceback(tmp_path):
     assert output.count("The above exception was the direct cause") == 1, output
 
 
-@pytest.mark.parametrize(("name", "servers"), [("cnn", 2), ("lstm", 1), ("transformer", 0)])
+@pytest.mark.parametrize(
+    ("name", "servers"), [("cnn", 2), ("lstm", 1), ("transformer", 0), ("cnn+muon", 0)]
+)
 def test_chaos(tmp_path, name, servers):
     settings = {"eval.every_steps": 100}
     options = json.dumps({"steps": 500, "workers": 2, "servers": servers, "settings": settings})
@@ -142,19 +145,6 @@ def test_chaos(tmp_path, name, servers):
     command = [COMMAND, "chaos", "--model-dir", folder, "--", *SCRIPT, name, folder, options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def status_when(folder, script, is_wanted):
-    deadline = time.monotonic() + 120
-    while script.poll() is None and time.monotonic() < deadline:
-        asked = subprocess.run(
-            [COMMAND, "status", folder, "--json"], capture_output=True, check=False
-        )
-        status = json.loads(asked.stdout or "{}")
-        if "replicas" in status and is_wanted(status):
-            return status
-        time.sleep(0.05)
-    raise AssertionError("the job never came to the wanted state")
 
 
 def children_of(pid):

@@ -154,15 +154,25 @@ def test_a_changed_attribute_is_refused(fit):
 
 def test_what_cannot_be_computed_exactly_is_refused_by_name(fit, tmp_path):
     class Lookahead(optim.SGD):
-        pass
+        count = 0
+
+        def step(self):
+            self.count += 1
+            super().step()
 
     model = mlp()
     used, fresh, brief = (optim.Adam(model.parameters()) for _ in range(3))
     classify(model, points()[:])["loss"].backward()
     used.step()
     for options, words in [
-        ({"optimizer": optim.NAdam(model.parameters())}, "NAdam"),
-        ({"optimizer": Lookahead(model.parameters())}, "Lookahead"),
+        ({"optimizer": optim.LBFGS(model.parameters())}, "LBFGS computes the loss again"),
+        ({"optimizer": optim.SparseAdam(model.parameters())}, "holdfast.Embedding"),
+        ({"optimizer": [fresh, brief]}, "has 0.weight twice"),
+        (
+            {"optimizer": optim.NAdam(model.parameters()), "settings": {"train.mode": "async"}},
+            "NAdam can run only on all-reduce workers",
+        ),
+        ({"optimizer": Lookahead(model.parameters())}, "Lookahead keeps state outside"),
         ({"optimizer": optim.Adam(model.parameters(), differentiable=True)}, "differentiable"),
         ({"optimizer": used}, "state of earlier steps"),
         ({"optimizer": optim.SGD(mlp().parameters())}, "not in the model's state_dict"),

@@ -123,6 +123,20 @@ def test_needs_only_the_runtimes_of_the_system(prefix: Path, name: str) -> None:
     assert not [library for library, _ in loaded if re.match("libmpi|libopen-", library)]
 
 
+@pytest.mark.parametrize("name", ["libholdfast_cuda.so", "libholdfast_nccl.so"])
+def test_gpu_modules_load_the_libraries_of_nvidias_wheels(
+    name: str, wheel: Path, tmp_path: Path
+) -> None:
+    """Those wheels are here because PyTorch depends on them."""
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    (tmp_path / "nvidia").symlink_to(str(metadata.distribution("torch").locate_file("nvidia")))
+    loaded = run("ldd", "-r", tmp_path / "holdfast/_bin" / name)
+    paths = re.findall(r"lib(?:cudart|cublas|cudnn|nccl)\.so\S* => (\S+)", loaded)
+    assert len(paths) >= 2
+    assert all("/nvidia/" in path and path.startswith(str(tmp_path)) for path in paths), loaded
+    assert "undefined symbol" not in loaded
+
+
 def test_works_without_pytorch_until_it_is_asked_for(prefix: Path, tmp_path: Path) -> None:
     call = f"holdfast.fit(None, None, [], optimizer=None, model_dir='{tmp_path}')"
     complaint = run(prefix / "bin/python", "-c", f"import holdfast; {call}", status=1)

@@ -73,13 +73,17 @@ class DatasetSource(Source):
         self._shuffle = shuffle
         self._key = seeds.key_of(job["seed"], name)
         self._batch_size: int = job["train"]["batch_size"]
-        self._lanes: int = job["train"]["slices"]
+        self._job = job
         self._threads: int = job["train"]["threads"]
         self._is_async = job["train"]["mode"] == "async"
         self._example_seeders: list[seeds.Seeder] = []
         self._order_block = functools.lru_cache(maxsize=4)(self._make_order_block)
         self._loads_ahead = False
         self._loader: Loader[_Run] | None = None
+
+    @property
+    def _lanes(self) -> int:
+        return int(self._job["train"]["slices"])
 
     def identity(self) -> dict[str, Any]:
         count = min(self.length, _SAMPLED_EXAMPLES)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from holdfast._torch.digests import code_digest
 from holdfast._torch.job import FitJob
-from holdfast._torch.trial import Trial
+from holdfast._torch.optimizers import names_of
+from holdfast._torch.trial import Trial, Tried
 from holdfast.errors import InputError
 
 _LOWER_IS_BETTER = re.compile(r"loss|err|nll|mse|mae|mape|perplexity|ppl|entropy|^[wc]er$")
@@ -24,14 +25,29 @@ _NEGLIGIBLE_RATE = 1e-12
 _MOST_REPLAYED_STEPS = 1 << 20
 
 
-def describe(job: FitJob) -> dict[str, Any]:
-    """Tries the job's code, and returns what `torch_description` and `prepare_fit` read."""
+class Data(NamedTuple):
+    """The identities of a job's sources."""
+
+    train: dict[str, Any]
+    eval: dict[str, Any] | None
+
+
+def identify_data(job: FitJob) -> Data:
+    """Comes before any trial."""
     job.runner.set_up_thread()
-    train_data = job.train.identity()
+    data = Data(job.train.identity(), job.eval.identity() if job.eval else None)
     if not job.repeatable:
-        train_data.pop("content", None)
-    eval_data = job.eval.identity() if job.eval else None
-    model = _model_json(job, train_data)
+        data.train.pop("content", None)
+    return data
+
+
+def describe(job: FitJob, data: Data, tried: Tried | None) -> tuple[dict[str, Any], Tried]:
+    """What `torch_description` and `prepare_fit` read, with `settle`.
+
+    It tries the job's code, unless a GPU has.
+    """
+    job.runner.set_up_thread()
+    model = _model_json(job, data.train)
     findings = [source.findings() for source in (job.train, job.eval) if source]
     notes = [
         *(note for found in findings for note in found.notes),
@@ -39,31 +55,45 @@ def describe(job: FitJob) -> dict[str, Any]:
         f"{_counted(job.keys['train']['threads'], 'thread')} in each worker",
         *_check_schedule(job),
     ]
-    trial = Trial(job)
-    trial.run()
-    scores = trial.scores
+    tried = tried or Trial(job).run()
+    job.train.plan_loading()
+    for source in filter(None, (job.train, job.eval)):
+        source.end_trial()
+    if tried.provided_optimizer is not None:
+        notes.append(f"every worker runs {names_of(job.optimizers.all)} itself")
+        # Hosts must agree on this, and they compare their model.json.
+        model["optimizer_is_per_tensor"] = tried.provided_optimizer["is_per_tensor"]
     if not job.repeatable:
         notes.append("repeatable=False, so a failure may change the model")
     if "features" in job.keys:
         notes.append("following train_data: each segment is scored, trained on once, and saved")
     elif job.eval is None:
         notes.append("no eval_data, so the model will not be evaluated")
-    return job.tensors.describe() | {
+    groups = job.optimizers.torch_groups(job.schedule.first)
+    described = job.tensors.describe(has_torch_groups=bool(groups)) | {
         "tables": job.embeddings.describe(),
-        "groups": job.schedule.torch_groups(),
+        "groups": groups,
         "code": [model["modules"], model["optimizer"]],
-        "model_json": json.dumps(model, indent=2) + "\n",
-        "train_data": train_data,
+        "model": model,
+        "train_data": data.train,
         "train_examples": job.train.length or 0,
         "likely_train_examples": job.train.length or findings[0].likely_length,
         "train_listing": findings[0].listing,
-        "eval_data": eval_data,
-        "metrics": [scores, code_digest(job.step)],
-        "maximize": _maximizes(job, scores),
-        "summary": _summary(job),
+        "eval_data": data.eval,
+        "metrics": [tried.scores, code_digest(job.step)],
+        "maximize": _maximizes(job, tried.scores),
         "notes": notes,
-        "warnings": [warning for found in findings for warning in found.warnings] + trial.warnings,
+        "warnings": [warning for found in findings for warning in found.warnings] + tried.warnings,
     }
+    if tried.provided_optimizer is not None:
+        described["provided_optimizer"] = tried.provided_optimizer
+    return described, tried
+
+
+def settle(job: FitJob, model: dict[str, Any]) -> dict[str, str]:
+    """The rest of the description, once the launcher has settled the job's slices."""
+    model["batching"]["slices"] = job.keys["train"]["slices"]
+    return {"model_json": json.dumps(model, indent=2) + "\n", "summary": _summary(job)}
 
 
 def require_same(job: FitJob, saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
@@ -131,6 +161,11 @@ def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
         for kind in sorted(classes, key=lambda kind: (kind.__qualname__, kind.__module__))
         if not kind.__module__.startswith(_LIBRARIES)
     }
+    code |= {
+        f"{type(each).__qualname__}.step": code_digest(type(each).step)
+        for each in job.optimizers.all
+        if not type(each).__module__.startswith(_LIBRARIES)
+    }
     # The user's own modules seldom show their options, such as a rate of dropout, in `extra_repr`.
     code |= {
         f"{path}.{name}": repr(value)
@@ -150,15 +185,15 @@ def _model_json(job: FitJob, train_data: Mapping[str, Any]) -> dict[str, Any]:
         "code": code,
         **({"tables": job.embeddings.options} if job.embeddings.tables else {}),
         "optimizer": {
-            "type": job.optimizer and type(job.optimizer).__name__,
-            "scheduler": job.scheduler and type(job.scheduler).__name__,
-            "groups": job.options,
+            "type": names_of(job.optimizers.all),
+            "scheduler": names_of(job.optimizers.schedulers),
+            "groups": job.schedule.first,
             "parameters": {entry.name: entry.group for entry in job.tensors.trained},
         },
         # Rounded, since hosts' cosines may differ in the last bit.
         "rates": {
             str(step): [float(f"{rate:.6g}") for rate in job.schedule.rates_at(step - 1)]
-            for step in (sampled_steps if job.scheduler else [])
+            for step in (sampled_steps if job.optimizers.schedulers else [])
         },
         "batching": {
             "batch_size": train["batch_size"],
@@ -177,7 +212,7 @@ def _signature(module: torch.nn.Module) -> str:
 def _check_schedule(job: FitJob) -> Iterator[str]:
     """Steps the scheduler through the whole job, so that it fails now if it ever will."""
     steps = job.steps()
-    if steps is None or job.scheduler is None:
+    if steps is None or not job.optimizers.schedulers:
         return
     if steps > _MOST_REPLAYED_STEPS:
         job.schedule.at(_MOST_REPLAYED_STEPS)

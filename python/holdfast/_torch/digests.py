@@ -36,7 +36,7 @@ def _parts(value: Any, exact: bool) -> Iterator[bytes]:
         tensor = value.detach() if value.layout == torch.strided else value.to_dense()
         yield repr(tuple(tensor.shape)).encode()
         if exact or not tensor.is_floating_point():
-            yield bytes_of(tensor).numpy().tobytes()
+            yield bytes_of(tensor).cpu().numpy().tobytes()
         else:
             sizes = tensor.double().nan_to_num(0, 0, 0).abs().reshape(-1)
             for sample in (sizes, sizes[::3], sizes[: len(sizes) // 2]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import json
 import os
 import signal
 import stat
@@ -14,7 +15,10 @@ import traceback
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from holdfast._torch import user_exceptions
+from holdfast.errors import Error
 
 Value = TypeVar("Value")
 
@@ -38,6 +42,35 @@ def fork(main: Callable[[], object]) -> int:
         traceback.print_exc(file=sys.__stderr__)
     finally:
         os._exit(status)
+
+
+def call(work: Callable[[], object]) -> Any:
+    """The value of `work` in a child, by way of JSON. It raises what `work` does.
+
+    `work` must have a deadline of its own.
+    """
+    parent = os.getpid()
+    with open(os.memfd_create("answer"), "w+", encoding="ascii") as answer:
+
+        def main() -> None:
+            die_with(parent)
+            reopen_files()
+            try:
+                reply = {"value": work()}
+            except Exception as error:
+                reply = {"exception": user_exceptions.describe(error)}
+            json.dump(reply, answer)
+            answer.flush()
+
+        status = os.waitstatus_to_exitcode(os.waitpid(fork(main), 0)[1])
+        if status != 0:
+            how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+            raise Error(f"a process of the checks before step 1 {how}")
+        answer.seek(0)
+        reply = json.load(answer)
+    if "exception" in reply:
+        raise user_exceptions.rebuild(reply["exception"])
+    return reply["value"]
 
 
 def _prctl(option: int, value: int) -> None:

@@ -8,14 +8,26 @@ from typing import Any
 import torch
 
 from holdfast._native import StrPath
-from holdfast._torch import optimizers
 from holdfast._torch.datasets import DatasetSource
 from holdfast._torch.embeddings import Embeddings
+from holdfast._torch.optimizers import Optimizers, names_of
 from holdfast._torch.records import record_sources
+from holdfast._torch.schedule import Schedule
 from holdfast._torch.source import Source
 from holdfast._torch.step import StepRunner
 from holdfast._torch.tensors import Tensors
+from holdfast._torch.worker_optimizers import WorkerOptimizers
 from holdfast.errors import InputError
+
+
+def _choose_all_reduce(train: dict[str, Any], optimizers: str | None) -> None:
+    for key, with_servers in (("strategy", "parameter_server"), ("mode", "async")):
+        if train.get(key) == with_servers:
+            raise InputError(
+                f'train.{key} is "{with_servers}", but {optimizers} can run only on all-reduce '
+                "workers; servers have torch.optim's SGD, Adam, AdamW, Adagrad and RMSprop"
+            )
+    train["strategy"] = "allreduce"
 
 
 class FitJob:
@@ -27,7 +39,7 @@ class FitJob:
         *,
         model: torch.nn.Module,
         step: Callable[[Any, Any], Any],
-        optimizer: torch.optim.Optimizer | None,
+        optimizer: Any,
         scheduler: Any,
         train_data: Any,
         eval_data: Any,
@@ -44,24 +56,25 @@ class FitJob:
             raise InputError("step must be a function of the model and a batch")
         if eval_data is train_data:
             raise InputError("eval_data is train_data, so its scores would say nothing")
-        optimizers.require_supported(optimizer, scheduler)
+        self.optimizers = Optimizers(optimizer, scheduler)
 
         # The job file's keys, with every default.
         self.keys = keys
         self.model = model
         self.step = step
-        self.optimizer = optimizer
-        self.scheduler = scheduler
         self.shuffle = bool(shuffle)
         self.maximize = maximize
         self.repeatable = repeatable
         self.allow_code_change = allow_code_change
-        self.options = optimizers.options_of(optimizer)
-        self.schedule = optimizers.Schedule(optimizer, scheduler)
+        self.schedule = Schedule(self.optimizers)
         self.embeddings = Embeddings(model)
         if self.embeddings.tables:
             keys["has_tables"] = True
-        self.tensors = Tensors(model, optimizer, self.embeddings)
+        self.tensors = Tensors(model, self.optimizers.groups, self.embeddings)
+        self.worker_optimizers: WorkerOptimizers | None = None
+        if self.optimizers.run_on_workers:
+            _choose_all_reduce(keys["train"], names_of(self.optimizers.all))
+            self.worker_optimizers = WorkerOptimizers(self.optimizers, self.schedule, self.tensors)
         self.runner = StepRunner(
             model, step, self.tensors, self.embeddings, keys["train"], repeatable
         )

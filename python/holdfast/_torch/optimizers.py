@@ -1,18 +1,19 @@
-"""Reads a torch.optim optimizer and its scheduler. The servers do their arithmetic."""
+"""Reads the user's torch.optim optimizers, and decides who does their arithmetic."""
 
 from __future__ import annotations
 
-import warnings
-from array import array
+import math
+import numbers
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.optim import lr_scheduler
+from torch.optim import Optimizer, lr_scheduler
 
 from holdfast.errors import InputError
 
-# The numbers of TorchGroup::Type.
+# The rules that the core has, as the numbers of TorchGroup::Type.
 _TYPES = {
     torch.optim.SGD: 0,
     torch.optim.Adam: 1,
@@ -25,131 +26,125 @@ _NUMBERS = ("lr", "weight_decay", "momentum", "dampening", "alpha", "eps", "lr_d
 _OPTIONS = (*_FLAGS, *_NUMBERS, "betas", "initial_accumulator_value")
 # These choose among PyTorch's implementations of one rule.
 _WITHOUT_EFFECT = ("foreach", "fused", "capturable")
+_AS_THEY_ARE = (bool, str, type(None))
+# A schedule reads every option for each step of a job, and the abstract class is slow to ask.
+_REALS = (float, int, numbers.Real)
 
 
-def require_supported(optimizer: Any, scheduler: Any) -> None:
-    if optimizer is None:
-        if scheduler is not None:
-            raise InputError("there is a scheduler, but no optimizer")
-        return
-    kind = type(optimizer)
-    if kind not in _TYPES:
+def _as_list(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _require_usable(optimizer: Any) -> None:
+    name = type(optimizer).__name__
+    if not isinstance(optimizer, Optimizer):
+        raise InputError(f"the optimizer is a {name}, not a torch.optim.Optimizer")
+    if isinstance(optimizer, torch.optim.LBFGS):
+        raise InputError("LBFGS computes the loss again within an update, which has one gradient")
+    if isinstance(optimizer, torch.optim.SparseAdam):
         raise InputError(
-            f"the optimizer is {kind.__module__}.{kind.__qualname__}, but holdfast.fit has the "
-            "arithmetic of torch.optim's SGD, Adam, AdamW, Adagrad and RMSprop alone"
+            "SparseAdam needs sparse gradients, and workers add dense ones; holdfast.Embedding "
+            'with optimizer={"type": "adam"} has its rule'
         )
-    for option in optimizer.defaults:
-        is_known = option in _OPTIONS or option in _WITHOUT_EFFECT
-        if not is_known and any(group.get(option) for group in optimizer.param_groups):
-            raise InputError(f"holdfast.fit does not have {kind.__name__}'s option {option}")
+    if any(group.get("differentiable") for group in optimizer.param_groups):
+        raise InputError(f"holdfast.fit does not have {name}'s option differentiable")
     if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
-        raise InputError("the optimizer has step hooks, which the servers cannot run")
+        raise InputError("the optimizer has step hooks, which would not run in this process")
     for state in optimizer.state.values():
-        if state.get("step", 0) > 0 or state.get("momentum_buffer") is not None:
+        if isinstance(state, Mapping) and (
+            state.get("step", 0) > 0 or state.get("momentum_buffer") is not None
+        ):
             raise InputError(
                 "the optimizer has the state of earlier steps, which holdfast.fit would not use; "
                 "give it a new optimizer"
             )
-    if scheduler is None:
-        return
+
+
+def _require_follows_steps(scheduler: Any, optimizers: list[Optimizer]) -> None:
+    if not optimizers:
+        raise InputError("there is a scheduler, but no optimizer")
     if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
         raise InputError(
             "ReduceLROnPlateau follows scores, but a scheduler must follow the step alone"
         )
     if not isinstance(scheduler, lr_scheduler.LRScheduler):
         raise InputError(f"the scheduler is a {type(scheduler).__name__}, not an LRScheduler")
-    if scheduler.optimizer is not optimizer:
+    if not any(scheduler.optimizer is optimizer for optimizer in optimizers):
         raise InputError("the scheduler belongs to another optimizer")
 
 
-def options_of(optimizer: torch.optim.Optimizer | None) -> list[dict[str, Any]]:
-    """By group, the options that decide the updates, as JSON."""
-
-    def plain(name: str, value: Any) -> Any:
-        if name == "betas":
-            return [float(beta) for beta in value]
-        return bool(value) if name in _FLAGS else float(value)
-
-    if optimizer is None:
-        return []
-    return [
-        {name: plain(name, group[name]) for name in _OPTIONS if name in optimizer.defaults}
-        for group in optimizer.param_groups
-    ]
+def _core_has_rule(optimizer: Optimizer) -> bool:
+    others = set(optimizer.defaults) - {*_OPTIONS, *_WITHOUT_EFFECT}
+    return type(optimizer) in _TYPES and not any(
+        group.get(option) for group in optimizer.param_groups for option in others
+    )
 
 
-def _values_of(options: Mapping[str, Any]) -> list[float]:
-    """The fields of GroupValues."""
-    if "betas" in options:
-        options = {**options, "momentum": options["betas"][0], "alpha": options["betas"][1]}
-    return [options.get(name, 0.0) for name in _NUMBERS]
+def _plain(value: Any) -> Any:
+    if isinstance(value, _AS_THEY_ARE):
+        return value
+    if isinstance(value, _REALS) or (isinstance(value, torch.Tensor) and value.numel() == 1):
+        number = float(value)
+        return number if math.isfinite(number) else str(number)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
-class Schedule:
-    """Every group's values for every update, found by stepping the user's own scheduler.
+def group_values(options: Mapping[str, Any]) -> list[float]:
+    """The fields of GroupValues. An option that is not one number counts as 0."""
+    values = dict(options)
+    if isinstance(betas := options.get("betas"), list) and len(betas) == 2:
+        values["momentum"], values["alpha"] = betas
+    return [value if isinstance(value := values.get(name), float) else 0.0 for name in _NUMBERS]
 
-    That changes the scheduler and the optimizer, so it is for forks of the user's process alone.
-    """
 
-    def __init__(self, optimizer: torch.optim.Optimizer | None, scheduler: Any) -> None:
-        self._optimizer = optimizer
-        self._scheduler = scheduler
-        self._options = options_of(optimizer)
-        self._first = [_values_of(options) for options in self._options]
-        # By group and field, for the few values that ever change.
-        self._columns: dict[tuple[int, int], array[float]] = {}
-        self._length = 1
+class Optimizers:
+    """All of a job's optimizers and schedulers. Their groups are numbered through."""
 
-    def at(self, version: int) -> list[list[float]]:
-        """By group, the fields of GroupValues for the update of `version`."""
-        if self._scheduler is None:
-            return self._first
-        if version >= self._length:
-            self._extend(version + 1)
-        groups = [list(values) for values in self._first]
-        for (group, field), column in self._columns.items():
-            groups[group][field] = column[version]
-        return groups
+    def __init__(self, optimizer: Any, scheduler: Any) -> None:
+        self.all: list[Optimizer] = _as_list(optimizer)
+        self.schedulers: list[lr_scheduler.LRScheduler] = _as_list(scheduler)
+        for each in self.all:
+            _require_usable(each)
+        for each_scheduler in self.schedulers:
+            _require_follows_steps(each_scheduler, self.all)
+        self._owners = [each for each in self.all for _ in each.param_groups]
+        self.groups = [group for each in self.all for group in each.param_groups]
+        # The core's state is as long as all weights, so it does all of the arithmetic or none.
+        self.run_on_workers = not all(map(_core_has_rule, self.all))
+        self._names = [
+            [name for name in owner.defaults if name not in _WITHOUT_EFFECT]
+            if self.run_on_workers
+            else [name for name in _OPTIONS if name in owner.defaults]
+            for owner in self._owners
+        ]
 
-    def rates_at(self, version: int) -> list[float]:
-        return [values[0] for values in self.at(version)]
+    def options(self) -> list[dict[str, Any]]:
+        """By group, the options that decide the updates as they are now, as JSON."""
+        return [
+            {name: bool(group[name]) if name in _FLAGS else _plain(group[name]) for name in names}
+            for group, names in zip(self.groups, self._names, strict=True)
+        ]
 
-    def torch_groups(self) -> list[dict[str, Any]]:
-        """The fields of each TorchGroup."""
-        kind: Any = type(self._optimizer)
+    def torch_groups(self, first_options: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The fields of each TorchGroup. There are none if the optimizers run on the workers."""
+        if self.run_on_workers:
+            return []
         return [
             {flag: options.get(flag, False) for flag in _FLAGS}
             | {
-                "type": _TYPES[kind],
+                "type": _TYPES[type(owner)],
                 "has_momentum": options.get("momentum", 0) != 0,
                 "initial_accumulator_value": options.get("initial_accumulator_value", 0.0),
             }
-            | ({"decoupled_weight_decay": True} if kind is torch.optim.AdamW else {})
-            for options in self._options
+            | ({"decoupled_weight_decay": True} if type(owner) is torch.optim.AdamW else {})
+            for owner, options in zip(self._owners, first_options, strict=True)
         ]
 
-    def _extend(self, length: int) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*optimizer.step")
-            while self._length < length:
-                self._scheduler.step()
-                for group, options in enumerate(options_of(self._optimizer)):
-                    self._append(group, options)
-                self._length += 1
 
-    def _append(self, group: int, options: Mapping[str, Any]) -> None:
-        first = self._options[group]
-        changed = [flag for flag in _FLAGS if options.get(flag) != first.get(flag)]
-        if options.get("momentum") and not first.get("momentum"):
-            changed.append("momentum from 0")
-        if changed:
-            raise InputError(
-                f"the scheduler changes {changed[0]} after step {self._length}, which would be "
-                "another update rule"
-            )
-        for field, value in enumerate(_values_of(options)):
-            start = self._first[group][field]
-            if value != start and (group, field) not in self._columns:
-                self._columns[group, field] = array("d", [start]) * self._length
-            if (group, field) in self._columns:
-                self._columns[group, field].append(value)
+def names_of(objects: list[Any]) -> str | None:
+    """Their classes, as in "Muon and AdamW"; None if there are none."""
+    return " and ".join(type(each).__name__ for each in objects) or None

@@ -75,10 +75,16 @@ class RecordSource(Source):
         self._segment: str | None = None
         self._id_lists = id_lists
         self._trains = trains
-        self._lanes: int = job["train"]["slices"]
-        parts = 1 if job["train"]["mode"] == "async" else self._lanes
-        self._slice_size: int = -(-job["train"]["batch_size"] // parts)
         self._opened: _Reader | None = None
+
+    @property
+    def _lanes(self) -> int:
+        return int(self._job["train"]["slices"])
+
+    @property
+    def _slice_size(self) -> int:
+        train = self._job["train"]
+        return -(-int(train["batch_size"]) // (1 if train["mode"] == "async" else self._lanes))
 
     def await_data(self) -> None:
         if self._job.get("data", {}).get("follow"):

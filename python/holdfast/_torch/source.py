@@ -61,7 +61,7 @@ class Source(ABC):
     """Training or evaluation data.
 
     A source is made in the user's process and used in its forks, by one thread at a time. Data
-    that is wrong raises InputError.
+    that is wrong raises InputError. The job's `train.slices` may change until a worker starts.
     """
 
     # The number of examples, if it is known once `identity` has been called.

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from holdfast._torch import seeds
+from holdfast._torch.devices import Device
 from holdfast._torch.embeddings import Embeddings
+from holdfast._torch.gradient import Gradient, Pauses
 from holdfast._torch.tensors import Tensors
 from holdfast.errors import InputError
 
@@ -24,14 +25,18 @@ class Computed(NamedTuple):
     trains_rows: bool
 
 
+def _one_number(name: str, value: torch.Tensor) -> torch.Tensor:
+    if value.numel() != 1:
+        raise InputError(
+            f"step returns a {name} of shape {list(value.shape)}, but it must be one number: "
+            "the mean over the batch"
+        )
+    return value.detach()
+
+
 def _scalar(name: str, value: Any) -> float:
     if isinstance(value, torch.Tensor):
-        if value.numel() != 1:
-            raise InputError(
-                f"step returns a {name} of shape {list(value.shape)}, but it must be one number: "
-                "the mean over the batch"
-            )
-        return float(value.detach())
+        return float(_one_number(name, value))
     try:
         return float(value)
     except (TypeError, ValueError):
@@ -76,13 +81,14 @@ class StepRunner:
         self._model = model
         self._step = step
         self._tensors = tensors
+        self._gradient = Gradient(tensors)
         self._embeddings = embeddings
         self._threads: int = train["threads"]
         self._repeatable = repeatable
         # Autocast belongs to a thread, so a worker's is entered anew if `fit` was called in one.
         self._autocast = torch.bfloat16 if train.get("precision") == "bf16" else None
-        if torch.is_autocast_enabled("cpu"):
-            self._autocast = torch.get_autocast_dtype("cpu")
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            self._autocast = torch.get_autocast_dtype(kind)
 
     def take_over(self) -> None:
         """Readies the model of a fork of the user's process for training."""
@@ -91,35 +97,48 @@ class StepRunner:
             self._model.train()
         self._tensors.take_over()
         self._embeddings.take_over()
-        if self._repeatable:
-            torch.use_deterministic_algorithms(True, warn_only=True)
-            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+        self._tensors.device.set_up_process(self._repeatable)
+
+    def move_to(self, device: Device) -> None:
+        """Comes after `take_over`, and before any thread is set up."""
+        device.set_up_process(self._repeatable)
+        device.set_up_thread()
+        self._tensors.move_to(device)
 
     def set_up_thread(self) -> None:
         torch.set_num_threads(self._threads)
+        self._tensors.device.set_up_thread()
         if dynamo := sys.modules.get("torch._dynamo"):
             # Otherwise the code that computes a slice depends on the shapes that came before it.
             dynamo.config.automatic_dynamic_shapes = False
             dynamo.config.cache_size_limit = dynamo.config.accumulated_cache_size_limit = 1 << 30
 
-    def compute(self, batch: Any, examples: int, key: int, gradient: int) -> Computed:
+    def compute(
+        self, batch: Any, examples: int, key: int, gradient: int, pauses: Pauses | None = None
+    ) -> Computed:
         """Writes the sum of the batch's gradients to the address `gradient`, and to its rows."""
-        self._tensors.drop_gradient()
+        self._gradient.drop()
         with self._embeddings.rows.in_slice(batch):
             loss, weight, _ = self._call(batch, examples, key)
-            total = 0.0
+            self._gradient.begin(gradient, weight)
             # A mean over nothing, such as a batch of padding, is not a number.
-            if weight > 0:
-                total = _scalar("loss", loss) * weight
-                if not getattr(loss, "requires_grad", False):
-                    raise InputError(
-                        "step returns a loss that depends on no trained parameter; it must be the "
-                        "tensor itself, without .item() or .detach()"
-                    )
-                loss.backward()
+            read_loss = self._backward(loss, pauses) if weight > 0 else lambda: 0.0
             trains_rows = self._embeddings.rows.take_gradient(weight)
         self._tensors.require_unwritten()
-        return Computed(total, weight, self._tensors.take_gradient(gradient, weight), trains_rows)
+        unused = self._gradient.finish()
+        return Computed(read_loss() * weight, weight, unused, trains_rows)
+
+    def _backward(self, loss: Any, pauses: Pauses | None) -> Callable[[], float]:
+        """Returns what reads the loss, which a GPU has long before it ends the backward pass."""
+        if not getattr(loss, "requires_grad", False):
+            _scalar("loss", loss)
+            raise InputError(
+                "step returns a loss that depends on no trained parameter; it must be the "
+                "tensor itself, without .item() or .detach()"
+            )
+        read_loss = self._tensors.device.read_later(_one_number("loss", loss))
+        self._gradient.backward(loss, pauses)
+        return read_loss
 
     def evaluate(self, batch: Any, examples: int, key: int) -> tuple[float, dict[str, float]]:
         """The batch's weight, and its mean loss and metrics. Call it within `evaluating`."""
@@ -142,8 +161,10 @@ class StepRunner:
 
     def _call(self, batch: Any, examples: int, key: int) -> tuple[Any, float, dict[str, Any]]:
         self._tensors.restore_buffers()
-        seeds.seed(key)
+        device = self._tensors.device
+        device.seed(key)
+        batch = device.take(batch)
         if self._autocast is None:
             return _split(self._step(self._model, batch), examples)
-        with torch.autocast("cpu", self._autocast):
+        with torch.autocast(device.place.type, self._autocast):
             return _split(self._step(self._model, batch), examples)

@@ -5,6 +5,7 @@ final weights loaded into its model:
 
     the user's process
     └── the supervisor: tries the code, and then is launch/train.cc's `train`
+        ├── on a host with GPUs, a fork that tries the code in its place
         ├── the master and the servers: the `holdfast` command
         ├── the template
         └── workers and the evaluator: forks of the template
@@ -28,10 +29,12 @@ import torch
 
 from holdfast import _native, errors
 from holdfast._relay import Relay, in_notebook
-from holdfast._torch import description, forks, user_exceptions, watchdog
+from holdfast._torch import description, forks, gpu_choice, user_exceptions, watchdog
+from holdfast._torch.gpu_choice import GpuChoice
 from holdfast._torch.job import FitJob
 from holdfast._torch.provider import Provider
 from holdfast._torch.template import Template
+from holdfast._torch.trial import Tried
 from holdfast.result import Result
 
 _OUTAGE_PAUSE_SECONDS = 1
@@ -111,22 +114,25 @@ def _leave_users_process(user: int, relay: Relay) -> None:
     forks.reopen_files()
     _native.call("set_up_process")
     torch.set_num_threads(1)
-    # Autograd starts a thread for each GPU that it sees, and then refuses to work in a fork.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    # A pool of compilers would not serve the forks either.
+    # A pool of compilers would not serve the forks.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     if inductor := sys.modules.get("torch._inductor.config"):
         inductor.compile_threads = 1  # type: ignore[attr-defined]
 
 
-def _describe(job: FitJob) -> dict[str, Any]:
+def _describe(job: FitJob, found_gpus: dict[str, Any]) -> tuple[dict[str, Any], Tried, GpuChoice]:
     """Waits out an outage of the bucket that holds `Records`, as launch/outages.h does."""
     limit = job.keys["cluster"]["wait_seconds"]
     deadline = time.monotonic() + limit
     while True:
         try:
             job.train.await_data()
-            return watchdog.run(partial(description.describe, job), limit)
+            data = watchdog.run(partial(description.identify_data, job), limit)
+            gpus = gpu_choice.choose(job, found_gpus)
+            if gpus.tried is None:
+                # Autograd starts a thread for each GPU that it sees, and then fails in a fork.
+                os.environ["CUDA_VISIBLE_DEVICES"] = ""
+            return *watchdog.run(partial(description.describe, job, data, gpus.tried), limit), gpus
         except errors.OutageError as outage:
             if time.monotonic() + _OUTAGE_PAUSE_SECONDS > deadline:
                 raise
@@ -139,19 +145,25 @@ def _describe(job: FitJob) -> dict[str, Any]:
 
 
 def _supervise(job: FitJob, arguments: dict[str, Any]) -> dict[str, Any]:
+    arguments["found_gpus"] = arguments["usable_gpus"] = {"gpus": [], "reasons": []}
     try:
-        described = _describe(job)
+        arguments["found_gpus"] = gpu_choice.find_gpus(job, arguments)
+        described, tried, gpus = _describe(job, arguments["found_gpus"])
     except errors.OutageError:
         raise
     except Exception as error:
         return _refuse(user_exceptions.describe(error), arguments)
+    arguments["usable_gpus"] = gpus.usable
 
     def run_worker(files: list[int]) -> None:
         _keep_freed_memory()
         job.train.start_worker()
         _native.call("run_worker", **arguments, files=files, callback=provider.address)
 
-    provider = Provider(job, described["model_json"], lambda files: template.fork_worker(files))
+    def fork_worker(files: list[int]) -> int:
+        return template.fork_worker(files)
+
+    provider = Provider(job, described.pop("model"), gpus.ordinal, tried.can_pause, fork_worker)
     template = Template(run_worker)
     try:
         outcome: dict[str, Any] = _native.call(

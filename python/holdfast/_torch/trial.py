@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from holdfast._torch import hidden_state, seeds
+from holdfast._torch.devices import Gpu
 from holdfast._torch.digests import exact_digest
 from holdfast._torch.embeddings import TrialRows
 from holdfast._torch.evaluation import Sums, evaluate_part
+from holdfast._torch.gradient import LateGradient, Pauses
 from holdfast._torch.job import FitJob
+from holdfast._torch.optimizer_trial import try_optimizers
 from holdfast._torch.source import Request
 from holdfast._torch.step import Computed, uncompiled
 from holdfast.errors import InputError
@@ -27,25 +30,44 @@ class _Outcome(NamedTuple):
     attributes: dict[str, str]
 
 
+class Tried(NamedTuple):
+    """What a trial has found, as JSON."""
+
+    scores: list[str]
+    warnings: list[str]
+    # The fields of a ProvidedOptimizer, for optimizers that run on the workers.
+    provided_optimizer: dict[str, Any] | None
+    # The end of a gradient may be given away before the backward pass has ended.
+    can_pause: bool
+
+
+class _EveryPause:
+    wanted = 1 << 62
+
+    def pause(self, final_from: int) -> None:
+        pass
+
+
 class Trial:
     """Computes a slice, another, and the first again, and evaluates a batch.
 
-    It also leaves PyTorch initialised and the model compiled for the workers that are forked next.
+    On the CPU it also leaves PyTorch initialised and the model compiled for the workers that are
+    forked next.
     """
 
     def __init__(self, job: FitJob) -> None:
         self._job = job
-        self._weights = torch.zeros(job.tensors.whole_size, dtype=torch.float32)
-        self._gradient = torch.empty(job.tensors.size, dtype=torch.float32)
+        self._gradient = torch.empty(
+            job.tensors.size, dtype=torch.float32, device=job.tensors.device.place
+        )
         self._rows = TrialRows(job.embeddings, job.keys)
-        self.scores: list[str] = []
-        self.warnings: list[str] = []
 
-    def run(self) -> None:
+    def run(self) -> Tried:
         """Raises InputError, or what the user's code does."""
         job = self._job
-        job.tensors.write_whole(self._weights.data_ptr())
-        job.tensors.load(self._weights.data_ptr())
+        weights = torch.zeros(job.tensors.whole_size, dtype=torch.float32)
+        job.tensors.write_whole(weights.data_ptr())
+        job.tensors.load_whole(weights.data_ptr())
         first, other = job.train.trial_requests()
         # After this, a cache that grows with the input has seen both slices by the first outcome.
         self._require_no_writes(other)
@@ -54,20 +76,33 @@ class Trial:
         after = self._outcome(first)
         if job.repeatable:
             self._require_repeat(before, after)
-        job.train.plan_loading()
+        # Only a GPU has anything to do while its gradient's end travels.
+        can_pause = isinstance(job.tensors.device, Gpu) and self._can_pause(first, after)
+        sums: Sums = {}
         with job.runner.evaluating():
-            self._warn_of_a_sum()
+            warnings = self._warnings_of_a_sum()
             if job.eval is not None:
-                sums: Sums = {}
                 next(evaluate_part(job.runner, job.eval, 0, 1, 0, sums), None)
-                self.scores = list(sums)
-                job.eval.end_trial()
-        job.train.end_trial()
         job.tensors.restore_buffers()
+        optimizers = job.worker_optimizers
+        provided = try_optimizers(optimizers, job.tensors) if optimizers else None
+        return Tried(list(sums), warnings, provided, can_pause)
 
-    def _compute(self, request: Request, batch: object, examples: int) -> Computed:
+    def _can_pause(self, request: Request, unpaused: _Outcome) -> bool:
+        """False if the backward pass changes a buffer, or comes to a tensor twice."""
+        try:
+            return (
+                self._outcome(request, _EveryPause()).result == unpaused.result
+                or not self._job.repeatable
+            )
+        except LateGradient:
+            return False
+
+    def _compute(
+        self, request: Request, batch: object, examples: int, pauses: Pauses | None = None
+    ) -> Computed:
         key = seeds.key_of("trial", request)
-        computed = self._job.runner.compute(batch, examples, key, self._gradient.data_ptr())
+        computed = self._job.runner.compute(batch, examples, key, self._gradient.data_ptr(), pauses)
         trains_tensors = len(computed.unused) < len(self._job.tensors.trained)
         if computed.weight > 0 and not trains_tensors and not computed.trains_rows:
             raise InputError(
@@ -76,12 +111,12 @@ class Trial:
             )
         return computed
 
-    def _outcome(self, request: Request) -> _Outcome:
+    def _outcome(self, request: Request, pauses: Pauses | None = None) -> _Outcome:
         piece = self._job.train.read(request)
         batch = piece.load()
         digest = exact_digest(batch)
         with self._job.embeddings.rows.learning_calls(batch):
-            computed = self._compute(request, batch, piece.examples)
+            computed = self._compute(request, batch, piece.examples, pauses)
         result = exact_digest((computed, self._gradient, self._rows.digests()))
         return _Outcome(digest, result, hidden_state.attributes_of(self._job.model))
 
@@ -120,7 +155,7 @@ class Trial:
                 f"its own. {_OWN_STATE}{threads}{_GIVE_UP}"
             )
 
-    def _warn_of_a_sum(self) -> None:
+    def _warnings_of_a_sum(self) -> list[str]:
         # The user's code need not be able to take these batches.
         with contextlib.suppress(Exception):
             once, twice = (
@@ -128,7 +163,8 @@ class Trial:
                 for piece in self._job.train.once_and_twice()
             )
             if once != 0 and math.isclose(twice, 2 * once, rel_tol=1e-4):
-                self.warnings.append(
+                return [
                     "step returns a sum over its examples, but its loss is taken for their mean, "
                     "so the updates and the scores depend on the size of a slice"
-                )
+                ]
+        return []
