@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 COMMON_LICENSES = Path("/usr/share/common-licenses")
-# The objects of these folders are not in the wheel.
+# These objects are not in the wheel, or add only NVIDIA's headers, which are not Debian's.
 OTHER_OBJECTS = re.compile(r"(tests|scripts|bench)/|.*/holdfast_(cuda|nccl)\.dir/|.*\.cu\.o$")
 
 INTRODUCTION = """\
@@ -21,7 +21,8 @@ This wheel holds the libraries below, unchanged but for their names and search p
 their headers. Apache Arrow's notices are in holdfast/_bin/arrow/. Each of the others is from
 Debian, and its notice is PACKAGE/copyright in this folder. The licenses that those refer to in
 /usr/share/common-licenses are in common-licenses/. On Debian, `apt-get source SOURCE=VERSION`
-fetches a library's source.
+fetches a library's source. The GPU modules were compiled with NVIDIA's CUDA toolkit, and load
+NVIDIA's libraries from their own wheels.
 
 """
 
