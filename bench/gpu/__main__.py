@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from bench.gpu.fit import keeps_its_bytes, keeps_up
 from bench.gpu.recovery import check_recovery
 from bench.gpu.rig import Rig
 from bench.gpu.speed import check_speed
@@ -36,8 +37,10 @@ def main() -> int:
     checks: dict[str, Callable[[Rig], bool]] = {
         "operations": check_operations,
         "recovery": lambda rig: check_recovery(rig, args.least_accuracy),
-        "speed": check_speed,
+        "fit": keeps_its_bytes,
         "collectives": check_collectives,
+        "speed": check_speed,
+        "fit_speed": keeps_up,
     }
     parser.add_argument("--only", choices=checks, action="append", help="may be repeated")
     args = parser.parse_args()

@@ -39,12 +39,15 @@ class Rig:
             raise BenchError("there is no time left")
         return round(min(most, left))
 
-    def command(self, program: str, *arguments: str | Path) -> list[str | Path]:
+    def variables(self) -> list[str]:
         variables = [f"LD_LIBRARY_PATH={library_path()}", "HOLDFAST_HOST=127.0.0.1"]
         if self.gpus:
             variables += [f"HOLDFAST_TEST_GPUS={self.gpus}", "NCCL_SOCKET_IFNAME=lo"]
             variables.append("NCCL_IB_DISABLE=1")
-        return ["env", *variables, ROOT / "bin" / program, *arguments]
+        return variables
+
+    def command(self, program: str, *arguments: str | Path) -> list[str | Path]:
+        return ["env", *self.variables(), ROOT / "bin" / program, *arguments]
 
     def train_command(
         self, job: Path, folder: Path, workers: int, servers: int, settings: Sequence[str]
