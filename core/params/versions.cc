@@ -160,12 +160,9 @@ void Versions::hand_over(const Target& target, const Progress& next) {
                         .weights = target.weights->values(),
                         .state = target.slots->values(),
                         .continues_last_step = has_own_state_};
-  update.tensors.resize(optimizer_.provided_tensors());
-  for (std::size_t tensor = 0; tensor < written_tensors_; ++tensor) {
-    const Step updates = updates_of(before, tensor);
-    update.tensors[tensor] = {.has_gradient = updates_of(next, tensor) > updates,
-                              .has_state = updates > 0};
-  }
+  update.has_gradient.resize(optimizer_.provided_tensors());
+  for (std::size_t tensor = 0; tensor < written_tensors_; ++tensor)
+    update.has_gradient[tensor] = updates_of(next, tensor) > updates_of(before, tensor);
   unfinished_ = {target, next, std::move(update)};
 }
 

@@ -138,14 +138,11 @@ class TorchComputer final : public SliceComputer {
   }
 
   std::optional<std::string> update(const ProvidedUpdate& update) override {
-    Json tensors = Json::array();
-    for (const auto [has_gradient, has_state] : update.tensors)
-      tensors.push_back(Json::array({has_gradient, has_state}));
     const Json failure = python_("update", {{"version", update.version},
                                             {"gradient", address_of(update.gradient.data())},
                                             {"weights", address_of(update.weights.data())},
                                             {"state", address_of(update.state.data())},
-                                            {"tensors", std::move(tensors)},
+                                            {"has_gradient", update.has_gradient},
                                             {"continues_last_step", update.continues_last_step}});
     return failure.is_null() ? std::nullopt : std::optional(failure.get<std::string>());
   }

@@ -109,24 +109,11 @@ class SignMomentum(torch.optim.Optimizer):
                 tensor.data = tensor.data - rate * torch.tanh(10 * state["sums"][0])
 
 
-class GlobalNorm(torch.optim.SGD):
-    """Each tensor's update depends on all the others."""
-
-    @torch.no_grad()
-    def step(self):
-        tensors = [tensor for group in self.param_groups for tensor in group["params"]]
-        norm = sum(tensor.grad.norm() for tensor in tensors if tensor.grad is not None)
-        for tensor in (each for each in tensors if each.grad is not None):
-            tensor.grad /= 1 + norm
-        super().step()
-
-
 OPTIMIZERS = {
     "adamw": lambda model: [torch.optim.AdamW(model.parameters(), 0.01)],
     "muon": muon_and_adamw,
     "adafactor": lambda model: [torch.optim.Adafactor(model.parameters())],
     "sign": lambda model: [SignMomentum(model.parameters(), 0.001)],
-    "coupled": lambda model: [GlobalNorm(model.parameters(), 0.01, momentum=0.9)],
 }
 
 

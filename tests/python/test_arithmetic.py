@@ -111,6 +111,25 @@ def test_optimizers(compare, make):
     compare(mlp(), lambda model: make(model.parameters()))
 
 
+class History(optim.Optimizer):
+    """It has no defaults, moves tensors between keys, and counts steps that pass a tensor over."""
+
+    def __init__(self, parameters):
+        super().__init__([{"params": parameters, "lr": 0.1}], {})
+
+    @torch.no_grad()
+    def step(self):
+        (group,) = self.param_groups
+        for tensor in group["params"]:
+            state = self.state[tensor]
+            if not state:
+                state.update(a=torch.zeros_like(tensor), b=torch.zeros_like(tensor), steps=0)
+            state["steps"] += 1
+            if tensor.grad is not None:
+                tensor -= group["lr"] * (tensor.grad + state["b"]) * (1 + state["steps"] % 3)
+                state["a"], state["b"] = tensor.grad.clone(), state["a"]
+
+
 ON_WORKERS = [
     partial(optim.Adadelta, lr=1.0),
     partial(optim.Adafactor, lr=0.02, weight_decay=0.1),
@@ -205,6 +224,11 @@ def test_a_parameter_without_a_gradient_is_passed_over(compare, make, servers):
 @pytest.mark.parametrize("make", [ON_WORKERS[4], ON_WORKERS[7]])
 def test_it_is_passed_over_on_the_workers_too(compare, make):
     compare(Experts(), lambda model: make(model.parameters()))
+
+
+def test_an_optimizer_may_keep_any_account_of_its_tensors(compare):
+    make_scheduler = partial(schedulers.ExponentialLR, gamma=0.9)
+    compare(Experts(), lambda model: History(model.parameters()), make_scheduler)
 
 
 def test_frozen_tensors_of_any_type(compare):

@@ -71,7 +71,7 @@ def test_each_gpu_has_a_worker_and_a_slice(tmp_path, host, launcher, name, serve
     assert outcome(folder) == on_the_cpu(name, tmp_path / "cpu", slices=2)
 
 
-@pytest.mark.parametrize("name", ["wide", "wide+sign"])
+@pytest.mark.parametrize("name", ["wide", "wide+adafactor"])
 def test_a_loss_leaves_no_trace(tmp_path, host, name):
     folder = tmp_path / "out"
     steps = kill_each_worker_and_stop(command(name, folder, steps=FOREVER), folder, 2, **host(2))

@@ -20,7 +20,7 @@ def test_any_workers_and_a_resume(tmp_path, name):
     assert export_of(tmp_path / "out") == export_of(tmp_path / "calm")
 
 
-@pytest.mark.parametrize(("name", "catches_up"), [("wide+sign", True), ("wide+coupled", False)])
+@pytest.mark.parametrize(("name", "catches_up"), [("wide+adafactor", True), ("wide+sign", False)])
 def test_a_newcomer_gets_the_state(tmp_path, name, catches_up):
     folder = tmp_path / "out"
     options = json.dumps({"steps": 20_000, "workers": 2})
@@ -67,20 +67,30 @@ def test_with_a_table_on_a_server(tmp_path):
 class Failing(nets.SignMomentum):
     def __init__(self, parameters, fail):
         super().__init__(parameters, 0.01)
-        self.fail = fail
+        self.fail, self.generator = fail, torch.Generator()
 
     def step(self):
         super().step()
         for state in self.state.values():
             if state.get("count") == 6:
-                self.fail(state)
+                self.fail(self, state)
 
 
 @pytest.mark.parametrize(
     ("fail", "error", "words"),
     [
-        (lambda state: 1 / 0, ZeroDivisionError, "division by zero"),
-        (lambda state: state.update(late=1), holdfast.InputError, "other keys, types or shapes"),
+        (lambda optimizer, state: 1 / 0, ZeroDivisionError, "division by zero"),
+        (lambda optimizer, state: state.update(late=1), holdfast.InputError, "other keys, types"),
+        (
+            lambda optimizer, state: optimizer.param_groups[0].update(lr=0.5),
+            holdfast.InputError,
+            r"outside of optimizer.state.* in optimizer.param_groups\[0\]\['lr'\]",
+        ),
+        (
+            lambda optimizer, state: torch.rand(1, generator=optimizer.generator),
+            holdfast.InputError,
+            "in optimizer.generator",
+        ),
     ],
 )
 def test_a_failed_update_is_raised_and_never_saved(tmp_path, fail, error, words):
@@ -95,7 +105,7 @@ def test_a_failed_update_is_raised_and_never_saved(tmp_path, fail, error, words)
 
     with pytest.raises(error, match=words):
         fit("out", fail)
-    assert fit("out", len) == fit("calm", len)
+    assert fit("out", lambda *_: None) == fit("calm", lambda *_: None)
 
 
 def test_other_options_are_refused_on_resuming(tmp_path):

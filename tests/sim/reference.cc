@@ -167,8 +167,7 @@ std::vector<ToyVersion> calm_versions(const Toy& toy) {
     if (layout.provided_optimizer) {
       next.dense = weights;
       for (float& value : gradient) value *= static_cast<float>(1 / weight);
-      const ProvidedUpdate::Tensor each{.has_gradient = true, .has_state = at.step > 0};
-      computer->update({at.step, gradient, next.dense, provided_state, {each, each}});
+      computer->update({at.step, gradient, next.dense, provided_state, {true, true}});
     } else {
       optimizer.prepare(at, {.step = at.step + 1}, weight);
       optimizer.apply(

@@ -146,8 +146,8 @@ class ToyComputer final : public SliceComputer {
         RandomKey(update.version).with(optimizer.is_per_tensor ? 0 : digest(update.weights));
     if (update.continues_last_step && digest(update.state) != left_state_)
       return "its state has changed";
-    for (std::size_t index = 0; index < update.tensors.size(); ++index) {
-      if (!update.tensors[index].has_gradient) continue;
+    for (std::size_t index = 0; index < update.has_gradient.size(); ++index) {
+      if (!update.has_gradient[index]) continue;
       const Parameter& tensor = toy_.layout.tensors[index];
       const std::size_t count = element_count(tensor.shape);
       const std::span<float> weights = update.weights.subspan(tensor.offset, count);
@@ -155,7 +155,7 @@ class ToyComputer final : public SliceComputer {
                                          .subspan(index == 0 ? 0 : optimizer.state_ends[index - 1]);
       const RandomKey key = shared.with(digest(weights))
                                 .with(digest(update.gradient.subspan(tensor.offset, count)))
-                                .with(update.tensors[index].has_state ? digest(state) : 0);
+                                .with(digest(state));
       for (std::size_t i = 0; i < count; ++i) weights[i] += wild_number(key, i);
       for (std::size_t i = 0; i < state.size(); ++i) state[i] = wild_number(key, count + i);
       state.front() = std::numeric_limits<float>::quiet_NaN();

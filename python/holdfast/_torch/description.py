@@ -44,7 +44,7 @@ def identify_data(job: FitJob) -> Data:
 def describe(job: FitJob, data: Data, tried: Tried | None) -> tuple[dict[str, Any], Tried]:
     """What `torch_description` and `prepare_fit` read, with `settle`.
 
-    It tries the job's code, unless a GPU has.
+    It tries the job's code, unless a fork has.
     """
     job.runner.set_up_thread()
     model = _model_json(job, data.train)
@@ -220,6 +220,9 @@ def _check_schedule(job: FitJob) -> Iterator[str]:
     rates = [max(job.schedule.rates_at(version)) for version in range(steps)]
 
     peak = max(rates)
+    # Such an optimizer may work out a rate of its own, which a scheduler only reports.
+    if peak == 0 and not job.optimizers.are_pytorchs:
+        return
     yield f"the learning rate goes from {rates[0]:.3g} to {rates[-1]:.3g}, and peaks at {peak:.3g}"
     idle = sum(rate <= peak * _NEGLIGIBLE_RATE for rate in rates)
     if idle > max(steps // 2, 1) and not job.keys["eval"].get("patience"):

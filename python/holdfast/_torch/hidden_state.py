@@ -53,6 +53,34 @@ def attributes_of(model: torch.nn.Module) -> dict[str, str]:
     return digests
 
 
+def _marks_of(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, object]]:
+    if isinstance(value, torch.nn.Parameter) or depth > _DEEPEST:
+        return
+    if isinstance(value, torch.Tensor):
+        yield path, (value.data_ptr(), value._version)
+    elif isinstance(value, int | float | str | None):
+        yield path, repr(value)
+    elif (state := _generator_state(value)) is not None:
+        yield path, exact_digest(state)
+    elif isinstance(value, torch.optim.Optimizer):
+        held = vars(value) | {"state": {k: v for k, v in value.state.items() if isinstance(k, str)}}
+        for name, item in held.items():
+            yield from _marks_of(item, f"{path}.{name}", depth + 1)
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            # A dictionary by parameter is named by their identities.
+            name = repr(key) if isinstance(key, str | int) else f"<{id(key):x}>"
+            yield from _marks_of(item, f"{path}[{name}]", depth + 1)
+
+
+def outside_state_of(optimizer: torch.optim.Optimizer) -> dict[str, object]:
+    """By path, what changes with anything that it holds besides its parameters' state.
+
+    It reads no tensor, and so is cheap enough for every step.
+    """
+    return dict(_marks_of(optimizer, "optimizer"))
+
+
 class WriteWatch(TorchDispatchMode):
     """Notes the addresses of the storages that operations write to, even if no value changes."""
 

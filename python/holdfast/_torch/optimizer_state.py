@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -72,18 +72,23 @@ def _filled(form: Any, views: Iterator[Tensor]) -> Any:
     return form
 
 
+def _lies_in(tensor: Tensor, vector: Tensor) -> bool:
+    return 0 <= tensor.data_ptr() - vector.data_ptr() < vector.nbytes
+
+
 class OptimizerState:
     """Lays the parameters' states end to end in one flat vector on a device, given by its address.
 
     Tensors are views of that vector. Numbers, and tensors that PyTorch keeps on the CPU, have a
-    copy on the host, which `read_numbers` and `write_numbers` move as one.
+    copy on the host, which is read and written as one.
     """
 
     def __init__(self, examples: Sequence[Any], names: Sequence[str], device: Device) -> None:
         """`examples` has each parameter's state after a step."""
         self._names = names
         self._device = device
-        self._forms = [_form_of(example, device.place, []) for example in examples]
+        # Each begins with a flag, which is false until the parameter has any state.
+        self._forms = [_form_of((True, example), device.place, []) for example in examples]
         # By parameter, each leaf with its offset in the flat vector or in the host's copy.
         self._leaves: list[list[tuple[_Leaf, int]]] = []
         # By parameter, in floats.
@@ -105,34 +110,39 @@ class OptimizerState:
 
     def read_numbers(self, address: int) -> None:
         """Waits for the device."""
-        if len(self._numbers) > 0:
-            self._numbers.copy_(self._views(address)[0][self._places_of_numbers])
+        self._numbers.copy_(self._views(address)[0][self._places_of_numbers])
 
-    def write_numbers(self, address: int) -> None:
-        if len(self._numbers) > 0:
-            numbers = self._device.take(self._numbers)
-            self._views(address)[0].index_copy_(0, self._places_of_numbers, numbers)
+    def lend(self, address: int) -> list[Any]:
+        """Each parameter's state as its optimizer has it, or None if it has none yet."""
+        return [
+            _filled(form, iter(views))[1] if views[0].item() else None
+            for form, views in zip(self._forms, self._views(address)[1], strict=True)
+        ]
 
-    def lend(self, address: int, index: int) -> Any:
-        """The state of parameter `index`, as its optimizer has it."""
-        return _filled(self._forms[index], iter(self._views(address)[1][index]))
-
-    def take_back(self, address: int, index: int, state: Any) -> None:
-        """Keeps what a step has made of a parameter's state."""
-        leaves: list[Any] = []
-        if _form_of(state, self._device.place, leaves) != self._forms[index]:
-            raise InputError(
-                f"the optimizer's state for {self._names[index]} has other keys, types or shapes "
-                "than after its first step, but its place in a checkpoint is fixed"
-            )
-        for view, leaf in zip(self._views(address)[1][index], leaves, strict=True):
-            if not isinstance(leaf, Tensor):
-                view.fill_(leaf)
-            elif leaf.data_ptr() != view.data_ptr():
-                view.copy_(leaf)
+    def take_back(self, address: int, states: Mapping[int, Any]) -> None:
+        """Keeps what a step has made of the states of the parameters with these indices."""
+        whole, views = self._views(address)
+        writes = []
+        for index, state in states.items():
+            leaves: list[Any] = []
+            if _form_of((True, state), self._device.place, leaves) != self._forms[index]:
+                raise InputError(
+                    f"the optimizer's state for {self._names[index]} has other keys, types or "
+                    "shapes than after a first step, but its place in a checkpoint is fixed"
+                )
+            for view, leaf in zip(views[index], leaves, strict=True):
+                if not isinstance(leaf, Tensor):
+                    view.fill_(leaf)
+                elif (leaf.data_ptr(), leaf.stride()) != (view.data_ptr(), view.stride()):
+                    # It may have moved here from a place that is about to be written.
+                    is_lent = _lies_in(leaf, whole) or _lies_in(leaf, self._numbers)
+                    writes.append((view, leaf.clone() if is_lent else leaf))
+        for view, leaf in writes:
+            view.copy_(leaf)
+        whole.index_copy_(0, self._places_of_numbers, self._device.take(self._numbers))
 
     def _make_views(self, address: int) -> tuple[Tensor, list[list[Tensor]]]:
-        whole = self._device.floats_at(address, self.size) if self.size else torch.empty(0)
+        whole = self._device.floats_at(address, self.size)
         return whole.view(torch.int32), [
             [
                 leaf.view_of((self._numbers if leaf.is_on_host else whole)[at : at + leaf.floats()])

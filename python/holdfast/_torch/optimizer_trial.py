@@ -8,44 +8,50 @@ from typing import Any
 import torch
 
 from holdfast._torch.digests import exact_digest
-from holdfast._torch.tensors import Tensors
-from holdfast._torch.worker_optimizers import Update, WorkerOptimizers
+from holdfast._torch.job import FitJob
+from holdfast._torch.optimizers import names_of
+from holdfast._torch.worker_optimizers import Update
 from holdfast.errors import InputError
 
 
-def try_optimizers(optimizers: WorkerOptimizers, tensors: Tensors) -> dict[str, Any]:
-    """The fields of a ProvidedOptimizer. Raises InputError, or what an optimizer does."""
+def try_optimizers(job: FitJob) -> dict[str, Any] | None:
+    """The fields of a ProvidedOptimizer, if the job has one.
+
+    Raises InputError, or what an optimizer does.
+    """
+    optimizers, tensors = job.worker_optimizers, job.tensors
+    if optimizers is None:
+        return None
     weights, gradient = optimizers.made_up_vectors()
     layout = optimizers.layout()
-    count = len(tensors.trained)
+    everything = range(len(tensors.trained))
 
-    def stepped(
-        before: Sequence[torch.Tensor], has_state: bool, indices: range
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def stepped(before: Sequence[torch.Tensor], indices: range) -> Sequence[torch.Tensor]:
         after, state, spent = (vector.clone() for vector in (*before, gradient))
-        flags = [(index in indices, index in indices and has_state) for index in range(count)]
-        optimizers.step(Update(0, spent.data_ptr(), after.data_ptr(), state.data_ptr(), flags))
+        has_gradient = [index in indices for index in everything]
+        optimizers.step(
+            Update(0, spent.data_ptr(), after.data_ptr(), state.data_ptr(), has_gradient)
+        )
         return after, state
 
     def digest(vectors: Sequence[torch.Tensor], indices: range) -> str:
-        ends = [0, *layout.ends]
-        own = tensors.trained_at(vectors[0].data_ptr())[indices.start : indices.stop]
-        return exact_digest([own, vectors[1][ends[indices.start] : ends[indices.stop]]])
+        own = tensors.trained_at(vectors[0].data_ptr())[: len(indices)]
+        return exact_digest([own, vectors[1][: [0, *layout.ends][len(indices)]]])
 
-    everything = range(count)
-    first = stepped((weights, weights.new_zeros(layout.size)), False, everything)
-    second = stepped(first, True, everything)
-    rest = optimizers.digest_of_the_rest()
-    repeats = digest(stepped(first, True, everything), everything) == digest(second, everything)
-    if not repeats or optimizers.digest_of_the_rest() != rest:
+    first = stepped((weights, weights.new_zeros(layout.size)), everything)
+    second = stepped(first, everything)
+
+    def repeats(indices: range) -> bool:
+        return digest(stepped(first, indices), indices) == digest(second, indices)
+
+    if not repeats(everything):
         raise InputError(
-            f"{optimizers.name()} keeps state outside of optimizer.state[parameter], such as a "
-            "count in its groups, which no checkpoint and no new worker would have"
+            f"{names_of(job.optimizers.all)} does not repeat: the same weights, gradient and "
+            "optimizer.state gave another result. The likely cause is state that is kept elsewhere"
         )
-    halves = range(count // 2), range(count // 2, count)
     return {
         "state_ends": layout.ends + [layout.size] * len(tensors.buffers),
-        "is_per_tensor": all(
-            digest(stepped(first, True, half), half) == digest(second, half) for half in halves
-        ),
+        # No trial could show it of other code, whose tensors may meet only now and then.
+        "is_per_tensor": job.optimizers.are_pytorchs
+        and repeats(everything[: len(everything) // 2]),
     }

@@ -115,11 +115,14 @@ class Optimizers:
         self.groups = [group for each in self.all for group in each.param_groups]
         # The core's state is as long as all weights, so it does all of the arithmetic or none.
         self.run_on_workers = not all(map(_core_has_rule, self.all))
+        self.are_pytorchs = all(
+            type(each).__module__.startswith("torch.optim") for each in self.all
+        )
         self._names = [
-            [name for name in owner.defaults if name not in _WITHOUT_EFFECT]
+            [name for name in group if name not in ("params", "param_names", *_WITHOUT_EFFECT)]
             if self.run_on_workers
             else [name for name in _OPTIONS if name in owner.defaults]
-            for owner in self._owners
+            for owner, group in zip(self._owners, self.groups, strict=True)
         ]
 
     def options(self) -> list[dict[str, Any]]:

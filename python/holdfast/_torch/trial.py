@@ -84,9 +84,7 @@ class Trial:
             if job.eval is not None:
                 next(evaluate_part(job.runner, job.eval, 0, 1, 0, sums), None)
         job.tensors.restore_buffers()
-        optimizers = job.worker_optimizers
-        provided = try_optimizers(optimizers, job.tensors) if optimizers else None
-        return Tried(list(sums), warnings, provided, can_pause)
+        return Tried(list(sums), warnings, try_optimizers(job), can_pause)
 
     def _can_pause(self, request: Request, unpaused: _Outcome) -> bool:
         """False if the backward pass changes a buffer, or comes to a tensor twice."""
@@ -115,8 +113,8 @@ class Trial:
         piece = self._job.train.read(request)
         batch = piece.load()
         digest = exact_digest(batch)
-        with self._job.embeddings.rows.learning_calls(batch):
-            computed = self._compute(request, batch, piece.examples, pauses)
+        self._job.embeddings.rows.learn_calls_again()
+        computed = self._compute(request, batch, piece.examples, pauses)
         result = exact_digest((computed, self._gradient, self._rows.digests()))
         return _Outcome(digest, result, hidden_state.attributes_of(self._job.model))
 

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from holdfast._torch import seeds
+from holdfast._torch import hidden_state, seeds
 from holdfast._torch.digests import exact_digest
 from holdfast._torch.optimizer_state import OptimizerState
-from holdfast._torch.optimizers import Optimizers, names_of
+from holdfast._torch.optimizers import Optimizers
 from holdfast._torch.schedule import Schedule
 from holdfast._torch.tensors import Tensors
+from holdfast.errors import InputError
 
 
 class Update(NamedTuple):
@@ -24,8 +25,7 @@ class Update(NamedTuple):
     gradient: int
     weights: int
     state: int
-    # For each tensor: whether it has a gradient, and whether it has state.
-    tensors: Sequence[Sequence[bool]]
+    has_gradient: Sequence[bool]
     continues_last_step: bool = False
 
 
@@ -37,13 +37,14 @@ class WorkerOptimizers:
         self._schedule = schedule
         self._tensors = tensors
         self._parameters = [entry.tensor for entry in tensors.trained]
-        owners = {
-            id(parameter): optimizer
+        homes = {
+            id(parameter): (optimizer, group)
             for optimizer in optimizers.all
             for group in optimizer.param_groups
             for parameter in group["params"]
         }
-        self._owners = [owners[id(parameter)] for parameter in self._parameters]
+        self._owners = [homes[id(parameter)][0] for parameter in self._parameters]
+        self._groups = [homes[id(parameter)][1] for parameter in self._parameters]
         # Some optimizers make their state when they are built.
         self._first_states = [
             owner.state.get(parameter, {}) for owner, parameter in self._owned_parameters()
@@ -60,10 +61,10 @@ class WorkerOptimizers:
         """The first call finds out what state there is, by a step on made-up values."""
         if self._state is None:
             weights, gradient = self.made_up_vectors()
-            tensors = [(True, False)] * len(self._parameters)
-            names = [entry.name for entry in self._tensors.trained]
-            update = Update(0, gradient.data_ptr(), weights.data_ptr(), 0, tensors)
-            with self._stepped(update) as states:
+            count = len(self._parameters)
+            update = Update(0, gradient.data_ptr(), weights.data_ptr(), 0, [True] * count)
+            with self._stepped(update, [None] * count) as states:
+                names = [entry.name for entry in self._tensors.trained]
                 self._state = OptimizerState(states, names, self._tensors.device)
         return self._state
 
@@ -72,42 +73,45 @@ class WorkerOptimizers:
         layout = self.layout()
         if not update.continues_last_step:
             layout.read_numbers(update.state)
-        with self._stepped(update) as states:
-            for index, state in enumerate(states):
-                if any(update.tensors[index]):
-                    layout.take_back(update.state, index, state)
-        layout.write_numbers(update.state)
-
-    def digest_of_the_rest(self) -> str:
-        """Of all that the optimizers hold besides their parameters' state."""
-        return exact_digest(
-            [
-                vars(optimizer)
-                | {
-                    "state": [item for item in optimizer.state.items() if isinstance(item[0], str)],
-                    "param_groups": [group | {"params": None} for group in optimizer.param_groups],
-                }
-                for optimizer in self._optimizers.all
-            ]
-        )
-
-    def name(self) -> str | None:
-        return names_of(self._optimizers.all)
+        lent = layout.lend(update.state)
+        with self._stepped(update, lent) as states:
+            kept = {
+                index: state
+                for index, state in enumerate(states)
+                if update.has_gradient[index]
+                or lent[index] is not None
+                or (state and exact_digest(state) != exact_digest(self._first_states[index]))
+            }
+            layout.take_back(update.state, kept)
 
     def _owned_parameters(self) -> Iterator[tuple[torch.optim.Optimizer, torch.Tensor]]:
         return zip(self._owners, self._parameters, strict=True)
 
-    def _state_before(self, update: Update, index: int) -> Any:
-        if self._state is not None and update.tensors[index][1]:
-            return self._state.lend(update.state, index)
-        place = self._tensors.device.place
-        return {
-            key: value.to(place) if isinstance(value, torch.Tensor) and value.dim() > 0 else value
-            for key, value in copy.deepcopy(self._first_states[index]).items()
-        }
+    def _first_state(self, index: int) -> Any:
+        state = copy.deepcopy(self._first_states[index])
+        # As in `Optimizer.load_state_dict`.
+        moves_step = self._groups[index].get("fused") or self._groups[index].get("capturable")
+        for key, value in state.items():
+            if isinstance(value, torch.Tensor) and (key != "step" or moves_step):
+                state[key] = value.to(self._tensors.device.place)
+        return state
+
+    def _step_one(self, optimizer: torch.optim.Optimizer) -> None:
+        # The step that lays the state out may also make the optimizer's caches.
+        if self._optimizers.are_pytorchs or self._state is None:
+            optimizer.step()
+            return
+        before = hidden_state.outside_state_of(optimizer)
+        optimizer.step()
+        for path, mark in hidden_state.outside_state_of(optimizer).items():
+            if before.get(path) != mark:
+                raise InputError(
+                    f"{type(optimizer).__name__} keeps state outside of "
+                    f"optimizer.state[parameter], in {path}, which no checkpoint would have"
+                )
 
     @contextlib.contextmanager
-    def _stepped(self, update: Update) -> Iterator[list[Any]]:
+    def _stepped(self, update: Update, states: list[Any]) -> Iterator[list[Any]]:
         """Steps in place, and gives the parameters' states."""
         own = [parameter.data for parameter in self._parameters]
         weights = self._tensors.trained_at(update.weights)
@@ -116,12 +120,13 @@ class WorkerOptimizers:
             for index, (owner, parameter) in enumerate(self._owned_parameters()):
                 parameter.grad = None
                 parameter.data = weights[index]
-                parameter.grad = gradients[index].detach() if update.tensors[index][0] else None
-                owner.state[parameter] = self._state_before(update, index)
+                parameter.grad = gradients[index].detach() if update.has_gradient[index] else None
+                state = states[index]
+                owner.state[parameter] = self._first_state(index) if state is None else state
             self._tensors.device.seed(seeds.key_of("update", update.version))
             with self._schedule.applied(update.version):
                 for optimizer in self._optimizers.all:
-                    optimizer.step()
+                    self._step_one(optimizer)
             with torch.no_grad():
                 for parameter, view in zip(self._parameters, weights, strict=True):
                     if parameter.data_ptr() != view.data_ptr():
