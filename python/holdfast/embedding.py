@@ -33,7 +33,7 @@ def _as_ids(ids: Any) -> Tensor:
             ) from None
     if ids.numel() > 0 and (ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool):
         raise InputError(f"ids must be integers, and not {ids.dtype}")
-    converted: Tensor = ids.to("cpu", torch.int64)
+    converted: Tensor = ids.to(torch.int64)
     return converted
 
 
@@ -167,7 +167,7 @@ class Embedding(torch.nn.Module):
         elif self._stored is not None:
             if self._stored.dim != self.dim:
                 raise InputError(f"dim is {self.dim}, but the rows are {self._stored.dim} wide")
-            self._stored.look_up(ids, self.padding_idx, vectors)
+            self._stored.look_up(ids.cpu(), self.padding_idx, vectors)
         elif current is not None:
             raise InputError(
                 "step calls a holdfast.Embedding that is not among the model's modules, and so has "
@@ -287,7 +287,7 @@ class EmbeddingBag(Embedding):
             )
         ids, weights = _as_ids(input), per_sample_weights
         vectors = self._vectors(ids).view(-1, self.dim)
-        places = torch.arange(ids.numel(), device="cpu").view(ids.shape)
+        places = torch.arange(ids.numel(), device=ids.device).view(ids.shape)
         spare = None
         if self.padding_idx is not None:
             spare = len(vectors)
@@ -298,15 +298,17 @@ class EmbeddingBag(Embedding):
             # Weights of another shape are left for PyTorch to refuse.
             if weights is not None and weights.shape == ids.shape:
                 weights = weights.flatten(end_dim=-2)
+        # On a GPU, the backward pass of a maximum does not repeat.
+        device = torch.device("cpu") if self.mode == "max" else vectors.device
         pooled = functional.embedding_bag(
-            places.to(vectors.device),
-            vectors,
-            offsets,
+            places.to(device),
+            vectors.to(device),
+            offsets if offsets is None else offsets.to(device),
             mode=self.mode,
             per_sample_weights=weights,
             include_last_offset=self.include_last_offset,
             padding_idx=spare,
-        )
+        ).to(vectors.device)
         return pooled.view(*ids.shape[:-1], self.dim) if ids.dim() > 2 else pooled
 
     def extra_repr(self) -> str:

@@ -6,6 +6,7 @@ import copy
 import ctypes
 import dataclasses
 import os
+from collections import UserDict
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -21,9 +22,14 @@ def host_floats_at(address: int, count: int) -> Tensor:
 
 
 def copy_all(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
-    """On a GPU it is one launch, if the targets have one dtype and so have the sources."""
-    if targets:
-        torch._foreach_copy_(list(targets), list(sources))
+    """On a GPU the pairs of equal strides take one launch, if each side has one dtype."""
+    lists: dict[bool, tuple[list[Tensor], list[Tensor]]] = {}
+    for target, source in zip(targets, sources, strict=True):
+        pairs = lists.setdefault(target.stride() == source.stride(), ([], []))
+        pairs[0].append(target)
+        pairs[1].append(source)
+    for pairs in lists.values():
+        torch._foreach_copy_(*pairs)
 
 
 class Device:
@@ -94,6 +100,8 @@ class Gpu(Device):
 
     def set_up_thread(self) -> None:
         torch.cuda.set_device(self._ordinal)
+        # A checkpointed block is computed again in the backward pass, and needs this thread's rows.
+        torch.autograd.set_multithreading_enabled(False)
         if self._stream is not None:
             stream = torch.cuda.ExternalStream(self._stream, self.place)  # type: ignore[no-untyped-call]
             torch.cuda.set_stream(stream)
@@ -104,22 +112,32 @@ class Gpu(Device):
 
     def take(self, batch: Any) -> Any:
         if isinstance(batch, Tensor):
+            pinned = batch
             # A copy from pageable memory would wait for the last step's update.
             if batch.layout == torch.strided and not batch.is_nested:
-                batch = torch.empty_like(batch, pin_memory=True).copy_(batch)
-            return batch.to(self.place, non_blocking=True)
+                pinned = torch.empty_like(batch, pin_memory=True).copy_(batch)
+            on_gpu = pinned.to(self.place, non_blocking=True)
+            # `Records` mark their padded tensors.
+            vars(on_gpu).update(vars(batch))
+            return on_gpu
+        if isinstance(batch, dict | UserDict):
+            moved: Any = copy.copy(batch)
+            for key, value in batch.items():
+                moved[key] = self.take(value)
+            return moved
         # A PackedSequence, say, knows which of its tensors must stay on the CPU.
         if callable(getattr(batch, "to", None)):
-            return copy.copy(batch).to(self.place)
-        if isinstance(batch, dict):
             moved = copy.copy(batch)
-            moved.update({key: self.take(value) for key, value in batch.items()})
-            return moved
+            returned = moved.to(self.place)
+            return moved if returned is None else returned
         if isinstance(batch, list | tuple):
             return getattr(type(batch), "_make", type(batch))(map(self.take, batch))
         if dataclasses.is_dataclass(batch) and not isinstance(batch, type):
-            names = [field.name for field in dataclasses.fields(batch) if field.init]
-            return dataclasses.replace(batch, **{n: self.take(getattr(batch, n)) for n in names})
+            # `dataclasses.replace` would run `__post_init__` again.
+            moved = copy.copy(batch)
+            for field in dataclasses.fields(batch):
+                object.__setattr__(moved, field.name, self.take(getattr(batch, field.name, None)))
+            return moved
         return batch
 
     def read_later(self, number: Tensor) -> Callable[[], float]:

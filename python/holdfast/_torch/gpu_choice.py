@@ -6,6 +6,7 @@ workers descend, looks for GPUs and tries one in forks of its own.
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -29,6 +30,7 @@ class GpuChoice(NamedTuple):
     usable: dict[str, Any]
     # The GPU that has passed the trial, if one has. The evaluator takes it.
     ordinal: int | None = None
+    # None if the supervisor is to try the job itself.
     tried: Tried | None = None
 
 
@@ -51,7 +53,7 @@ def find_gpus(job: FitJob, arguments: Mapping[str, Any]) -> dict[str, Any]:
 def choose(job: FitJob, found: dict[str, Any]) -> GpuChoice:
     """With train.device = "cuda", it raises whatever the trial does."""
     if not found["gpus"]:
-        return GpuChoice(found)
+        return _on_the_cpu(job, found)
     try:
         tried = Tried(*forks.call(partial(_try_gpu, job, found["own"], found["slices"])))
     except OutageError:
@@ -64,15 +66,29 @@ def choose(job: FitJob, found: dict[str, Any]) -> GpuChoice:
             cause += " (repeatable=False accepts that)"
         # It comes now, since the trial on the CPU may fail for another reason.
         print(f"warning: the job failed its trial on GPU {found['own']}: {cause}", file=sys.stderr)
-        return GpuChoice(_no_gpus("the job failed its trial on a GPU"))
+        return _on_the_cpu(job, _no_gpus("the job failed its trial on a GPU"))
     return GpuChoice(found, found["own"], tried)
 
 
-def _try_gpu(job: FitJob, ordinal: int, slices: int) -> Tried:
+def _on_the_cpu(job: FitJob, census: dict[str, Any]) -> GpuChoice:
+    # Autograd starts a thread for each GPU that it sees, and then refuses to work in a fork.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if torch.cuda._is_in_bad_fork() and torch._C._cuda_getDeviceCount() > 0:
+        # The script has counted the GPUs, so they cannot be hidden.
+        return GpuChoice(census, tried=Tried(*forks.call(partial(_try, job))))
+    return GpuChoice(census)
+
+
+def _try(job: FitJob, gpu: Gpu | None = None) -> Tried:
     def run() -> Tried:
-        job.keys["train"]["slices"] = slices
-        job.runner.move_to(Gpu(ordinal))
+        if gpu is not None:
+            job.runner.move_to(gpu)
         job.runner.set_up_thread()
         return Trial(job).run()
 
     return watchdog.run(run, job.keys["cluster"]["wait_seconds"])
+
+
+def _try_gpu(job: FitJob, ordinal: int, slices: int) -> Tried:
+    job.keys["train"]["slices"] = slices
+    return _try(job, Gpu(ordinal))

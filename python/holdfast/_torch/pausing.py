@@ -46,7 +46,7 @@ class PausingThread(Generic[Value]):
         return self._work.result()
 
     def pause(self, final_from: int) -> None:
-        """For the work, on any thread that it waits for."""
+        """For the work."""
         self._offsets.put(final_from)
         self._turns.get()
 

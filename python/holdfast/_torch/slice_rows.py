@@ -37,6 +37,7 @@ class SliceRows:
         # The calls whose ids come straight from the batch, with their tables and padding.
         self._expected: list[tuple[int, BatchIds, int | None]] = []
         self._noted: list[_Noted] | None = None
+        self._has_learnt = False
         self._begin = plain_function("begin_rows", None, c_void_p)
         self._expect = plain_function("expect_rows", None, *_CALL)
         self._look_up = plain_function("look_up_rows", c_int64, *_CALL, c_void_p)
@@ -45,34 +46,32 @@ class SliceRows:
     def has(self, placeholder: torch.Tensor) -> bool:
         return id(placeholder) in self._tables
 
-    @contextlib.contextmanager
-    def learning_calls(self, batch: Any) -> Iterator[None]:
-        """Learns from one slice which calls take their ids from the batch.
+    def learn_calls_again(self) -> None:
+        """The next training slice, like the first, shows which calls take ids from the batch.
 
         Those of a later slice then share one round trip. It changes no result.
         """
-        noted: list[_Noted] = []
-        self._noted = noted
-        try:
-            yield
-        finally:
-            self._noted = None
-        located = ((table, locate(ids, batch), padding) for table, ids, padding in noted)
-        calls = dict.fromkeys((table, at, padding) for table, at, padding in located if at)
-        self._expected = list(calls) if len(calls) > 1 else []
+        self._has_learnt = False
 
     @contextlib.contextmanager
-    def in_slice(self, batch: Any) -> Iterator[None]:
-        """Makes these the current rows, for the forward and backward passes of one slice."""
+    def in_slice(self, batch: Any, moved: Any) -> Iterator[None]:
+        """Makes these the current rows, for the forward and backward passes of one slice.
+
+        `moved` is `batch` on the model's device.
+        """
         if self._tables:
             self._begin(self.address)
         for table, place, padding in self._expected:
             if (ids := place.of(batch)) is not None:
                 self._expect(*self._arguments(table, ids, padding))
+        self._noted = [] if not self._has_learnt and torch.is_grad_enabled() else None
         token = CURRENT_ROWS.set(self)
         try:
             yield
+            if self._noted is not None:
+                self._learn_calls(self._noted, moved)
         finally:
+            self._noted = None
             CURRENT_ROWS.reset(token)
             self._leaves.clear()
 
@@ -83,8 +82,8 @@ class SliceRows:
         padding: int | None,
         vectors: torch.Tensor,
     ) -> None:
-        """Fills in `vectors`, which is contiguous."""
-        table, contiguous = self._tables[id(placeholder)], ids.contiguous()
+        """Fills in `vectors`, which is contiguous and on the CPU. `ids` may be on a GPU."""
+        table, contiguous = self._tables[id(placeholder)], ids.cpu().contiguous()
         if self._noted is not None:
             self._noted.append((table, ids, padding))
         call = self._look_up(*self._arguments(table, contiguous, padding), vectors.data_ptr())
@@ -100,6 +99,12 @@ class SliceRows:
             dense = gradient.to_dense().contiguous()
             self._add(self.address, call, dense.data_ptr(), weight)
         return bool(found)
+
+    def _learn_calls(self, noted: list[_Noted], batch: Any) -> None:
+        located = ((table, locate(ids, batch), padding) for table, ids, padding in noted)
+        calls = dict.fromkeys((table, at, padding) for table, at, padding in located if at)
+        self._expected = list(calls) if len(calls) > 1 else []
+        self._has_learnt = True
 
     def _arguments(self, table: int, ids: torch.Tensor, padding: int | None) -> tuple[int, ...]:
         return self.address, table, ids.data_ptr(), ids.numel(), padding is not None, padding or 0

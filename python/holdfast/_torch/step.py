@@ -87,8 +87,8 @@ class StepRunner:
         self._repeatable = repeatable
         # Autocast belongs to a thread, so a worker's is entered anew if `fit` was called in one.
         self._autocast = torch.bfloat16 if train.get("precision") == "bf16" else None
-        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
-            self._autocast = torch.get_autocast_dtype(kind)
+        if torch.is_autocast_enabled("cpu"):
+            self._autocast = torch.get_autocast_dtype("cpu")
 
     def take_over(self) -> None:
         """Readies the model of a fork of the user's process for training."""
@@ -118,8 +118,9 @@ class StepRunner:
     ) -> Computed:
         """Writes the sum of the batch's gradients to the address `gradient`, and to its rows."""
         self._gradient.drop()
-        with self._embeddings.rows.in_slice(batch):
-            loss, weight, _ = self._call(batch, examples, key)
+        moved = self._tensors.device.take(batch)
+        with self._embeddings.rows.in_slice(batch, moved):
+            loss, weight, _ = self._call(moved, examples, key)
             self._gradient.begin(gradient, weight)
             # A mean over nothing, such as a batch of padding, is not a number.
             read_loss = self._backward(loss, pauses) if weight > 0 else lambda: 0.0
@@ -142,8 +143,9 @@ class StepRunner:
 
     def evaluate(self, batch: Any, examples: int, key: int) -> tuple[float, dict[str, float]]:
         """The batch's weight, and its mean loss and metrics. Call it within `evaluating`."""
-        with self._embeddings.rows.in_slice(batch):
-            loss, weight, metrics = self._call(batch, examples, key)
+        moved = self._tensors.device.take(batch)
+        with self._embeddings.rows.in_slice(batch, moved):
+            loss, weight, metrics = self._call(moved, examples, key)
         return weight, {name: _scalar(name, v) for name, v in ({"loss": loss} | metrics).items()}
 
     @contextlib.contextmanager
@@ -163,7 +165,6 @@ class StepRunner:
         self._tensors.restore_buffers()
         device = self._tensors.device
         device.seed(key)
-        batch = device.take(batch)
         if self._autocast is None:
             return _split(self._step(self._model, batch), examples)
         with torch.autocast(device.place.type, self._autocast):

@@ -129,9 +129,6 @@ def _describe(job: FitJob, found_gpus: dict[str, Any]) -> tuple[dict[str, Any], 
             job.train.await_data()
             data = watchdog.run(partial(description.identify_data, job), limit)
             gpus = gpu_choice.choose(job, found_gpus)
-            if gpus.tried is None:
-                # Autograd starts a thread for each GPU that it sees, and then fails in a fork.
-                os.environ["CUDA_VISIBLE_DEVICES"] = ""
             return *watchdog.run(partial(description.describe, job, data, gpus.tried), limit), gpus
         except errors.OutageError as outage:
             if time.monotonic() + _OUTAGE_PAUSE_SECONDS > deadline:

@@ -96,6 +96,10 @@ class Tensors:
         for entry in self._flat + self.frozen:
             entry.tensor.data = entry.tensor.data.to(device.place)
         self._model.to(device.place)
+        for module in self._model.modules():
+            # That has been done now, and a `forward` that does it again would move the weights.
+            if isinstance(module, torch.nn.RNNBase):
+                module.flatten_parameters = lambda: None  # type: ignore[method-assign]
         self._gaps = self._gaps.to(device.place)
         self._committed = torch.empty(0)
         self._views.cache_clear()
@@ -180,9 +184,14 @@ class Tensors:
 
     def require_same(self, address: int) -> None:
         """Slower, and also finds writes through `.data` to what `load` took from `address`."""
-        for entry, view in zip(self.trained, self.trained_at(address), strict=True):
-            if not torch.equal(entry.tensor.detach().view(torch.int32), view.view(torch.int32)):
-                raise self.changed_by_step(entry)
+        differences = [
+            entry.tensor.detach().view(torch.int32).ne(view.view(torch.int32)).any()
+            for entry, view in zip(self.trained, self.trained_at(address), strict=True)
+        ]
+        # A GPU is waited for once.
+        changed = torch.stack(differences).tolist() if differences else []
+        if any(changed):
+            raise self.changed_by_step(self.trained[changed.index(True)])
 
     @staticmethod
     def changed_by_step(entry: Entry) -> InputError:
