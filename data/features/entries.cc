@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "core/base/copy.h"
@@ -113,9 +114,10 @@ EntryWriter::EntryWriter(const Job& job) {
     keys += parts_.back().keys.size();
     has_images_ |= is_image_feature(feature);
   }
-  // A column that is copied to predictions may have the name of a feature.
-  std::ranges::stable_sort(parts_, {}, [](const Part& part) {
-    return std::pair(!is_image_feature(*part.feature), part.feature->name);
+  // A column that is copied to predictions may have the name of a feature, and then comes in the
+  // job's order.
+  std::ranges::sort(parts_, {}, [](const Part& part) {
+    return std::tuple(!is_image_feature(*part.feature), part.feature->name, part.feature);
   });
   const auto place_of = [&](const std::string& name) {
     const auto is_it = [&](const Part& part) { return part.feature->name == name; };
