@@ -15,8 +15,7 @@ std::string_view objection_to(const Hello& hello, const ProcessConfig& config) {
   if (hello.data_digest != 0 && hello.data_digest != own.data_digest) {
     return has_job_file ? "its data.train files differ from the master's"
                         : "its training data, its code or its libraries differ from the master's; "
-                          "seed whatever "
-                          "is random in making the data";
+                          "seed whatever is random in making the data or the optimizer's state";
   }
   return "";
 }

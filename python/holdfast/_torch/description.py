@@ -59,10 +59,13 @@ def describe(job: FitJob, data: Data, tried: Tried | None) -> tuple[dict[str, An
     job.train.plan_loading()
     for source in filter(None, (job.train, job.eval)):
         source.end_trial()
-    if tried.provided_optimizer is not None:
+    if job.worker_optimizers and tried.provided_optimizer:
         notes.append(f"every worker runs {names_of(job.optimizers.all)} itself")
-        # Hosts must agree on this, and they compare their model.json.
-        model["optimizer_is_per_tensor"] = tried.provided_optimizer["is_per_tensor"]
+        # Hosts must agree on these, and they compare their model.json.
+        model["optimizer_on_workers"] = {
+            "is_per_tensor": tried.provided_optimizer["is_per_tensor"],
+            "first_state": job.worker_optimizers.digest_of_first_state(),
+        }
     if not job.repeatable:
         notes.append("repeatable=False, so a failure may change the model")
     if "features" in job.keys:

@@ -51,6 +51,10 @@ class WorkerOptimizers:
         ]
         self._state: OptimizerState | None = None
 
+    def digest_of_first_state(self) -> str:
+        """Of the state that the optimizers were built with, such as a copy of the weights."""
+        return exact_digest(self._first_states)
+
     def made_up_vectors(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Flat weights and a flat gradient to try the optimizers on."""
         values = torch.randn(self._tensors.size, generator=torch.Generator().manual_seed(0)) / 100
