@@ -72,6 +72,7 @@ void Versions::reset(const Progress& progress, const Fill& fill) {
 void Versions::initialize(const ParameterLayout& layout, const Job& job) {
   reset(initial_progress(job.train), [&](std::span<float> weights, std::span<float> slots) {
     initialize_parameters(layout, RandomKey(job.seed).with("weights"), range_.offset, weights);
+    if (has_provided_optimizer()) std::ranges::fill(slots, 0.0F);
     for (std::size_t slot = 0; slot < optimizer_.slot_count(); ++slot) {
       optimizer_.start(slot, range_.offset, slots.subspan(slot * range_.count, range_.count));
     }
