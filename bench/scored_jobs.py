@@ -42,6 +42,7 @@ class ScoredJob:
 
 
 CELLS = {"data.train": "cells/train", "data.eval": "cells/eval"}
+CENSUS_FILES = {"data.train": "adult/adult.data", "data.eval": "adult/adult.test"}
 JOBS = {
     "autoencoder": ScoredJob(ROOT / "bench/autoencoder.toml", "mse", 0.0077, CELLS, servers=2),
     "forecaster": ScoredJob(

@@ -19,5 +19,5 @@ test_packages=(
 lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git)
 quickstart_packages=(dataset-fashion-mnist jq)
 slurm_packages=(slurm-wlm munge iproute2 jq)
-bench_packages=(dataset-fashion-mnist iperf3 libgtest-dev libgmock-dev libeigen3-dev)
+bench_packages=(dataset-fashion-mnist iperf3 wrk python3-dev libgtest-dev libgmock-dev libeigen3-dev)
 fuzz_packages=(clang-19 libclang-rt-19-dev)

@@ -16,7 +16,7 @@ from bench import clicks
 from bench.harness import Mnist, Split
 from bench.peers.idx import read_idx
 from bench.peers.workload import SPLITS, Job
-from bench.scored_jobs import JOBS
+from bench.scored_jobs import CENSUS_FILES, JOBS
 from examples.make_clicks import DEFAULT_IDS, FIELDS, World
 
 
@@ -70,6 +70,36 @@ def clothes(job: Job, _: Path, split: str) -> list[Any]:
     return [images[:, None], labels]
 
 
+def flat_clothes(job: Job, data: Path, split: str) -> list[Any]:
+    images, labels = clothes(job, data, split)
+    return [images.reshape(len(images), -1), labels]
+
+
+def census(job: Job, data: Path, split: str) -> list[Any]:
+    """The wide part's ids, the deep part's, the numbers and the labels."""
+    files = [np.loadtxt(data / name, str, "|", ",") for name in CENSUS_FILES.values()]
+    cells = np.char.strip(np.concatenate(files))
+    column = dict(zip(job["data"]["columns"], cells.T, strict=True))
+    features = job["features"]
+
+    def ids_of(fields: list[Any]) -> Any:
+        named = [np.char.add(f"{place} ", field) for place, field in enumerate(fields)]
+        return np.unique(np.stack(named, 1), return_inverse=True)[1].astype(np.int32)
+
+    ages = np.digitize(column["age"].astype(int), features["age_group"]["boundaries"]).astype(str)
+    person = [column[name] for name in features["person"]["from"]]
+    crosses = [np.char.add(part, column["occupation"]) for part in (column["education"], ages)]
+    numbers = np.stack([column[name] for name in features["numbers"]["from"]], 1).astype(np.float32)
+    train = slice(len(files[0]))
+    arrays = [
+        ids_of([*person, ages, *crosses]),
+        ids_of(person),
+        (numbers - numbers[train].mean(0)) / numbers[train].std(0),
+        np.char.startswith(column["income"], ">").astype(np.float32)[:, None],
+    ]
+    return [array[train if split == "train" else slice(train.stop, None)] for array in arrays]
+
+
 def made_up_clicks(_: Job, __: Path, split: str) -> list[Any]:
     """The rows of the benchmark's files, from their generator. An id is its row in the table."""
     world = World()
@@ -89,6 +119,8 @@ def made_up_clicks(_: Job, __: Path, split: str) -> list[Any]:
 
 READERS: dict[str, Callable[[Job, Path, str], list[Any]]] = {
     "mnist": flat_digits,
+    "fashion-mnist": flat_clothes,
+    "wide-and-deep": census,
     "clicks": made_up_clicks,
     "autoencoder": pixels,
     "forecaster": whole_sequences,

@@ -28,6 +28,15 @@ def tensorflow_python(module: str) -> list[str]:
     return [os.environ["HOLDFAST_TENSORFLOW_PYTHON"], "-P", "-m", f"bench.peers.{module}"]
 
 
+def other_python(module: str) -> list[str]:
+    """In the environment of this folder's requirements.txt."""
+    return [os.environ["HOLDFAST_PEERS_PYTHON"], "-P", "-m", f"bench.peers.{module}"]
+
+
+def last_training(output: str) -> Training:
+    return Training(**json.loads(output.splitlines()[-1]))
+
+
 @dataclass(frozen=True)
 class Peers:
     job: Path
@@ -49,6 +58,19 @@ class Peers:
     def one_process(self, steps: int) -> Contender:
         return self._contender("one PyTorch process", pytorch_program(1), steps)
 
+    def compiled(self, steps: int) -> Contender:
+        return self._contender("torch.compile", [*pytorch_program(1), "--compile"], steps)
+
+    def jax(self, steps: int) -> Contender:
+        return self._contender("JAX", other_python("jax_training"), steps)
+
+    def vowpal_wabbit(self) -> Contender:
+        """For the clicks. It makes one pass, with an update for each example."""
+        program, folder = other_python("vowpal_wabbit"), self.arrays.parent
+        run([*program, "write", self.arrays, folder])
+        command: list[str | Path] = ["env", MALLOC, *program, "train", folder]
+        return Contender("Vowpal Wabbit", lambda *_: last_training(run(command)), steps=0)
+
     def tensorflow(self, steps: int) -> list[Contender]:
         """Both ways to use its parameter server."""
         modules = {"between-graph": "tf_between_graph", "ParameterServerStrategy": "tf_strategy"}
@@ -69,7 +91,6 @@ class Peers:
     ) -> Contender:
         def train(folder: Path, steps: int) -> Training:
             options = [f"--steps={steps}", f"--scratch={folder}"]
-            output = run(["env", MALLOC, *program, self.job, self.arrays, *options])
-            return Training(**json.loads(output.splitlines()[-1]))
+            return last_training(run(["env", MALLOC, *program, self.job, self.arrays, *options]))
 
         return Contender(name, train, steps, is_asynchronous)

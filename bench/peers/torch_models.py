@@ -19,11 +19,14 @@ class Dropout(nn.Module):  # type: ignore[misc]
 
     def __init__(self, rate: float) -> None:
         super().__init__()
+        self.rate = rate
         self.least_kept, self.scale = round((rate - 0.5) * 2**16), 1 / (1 - rate)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not self.training:
             return x
+        if torch.compiler.is_compiling():
+            return functional.dropout(x, self.rate)
         lots = torch.empty_like(x, dtype=torch.int16)
         lots.view(torch.int64).random_(-(2**63), None)
         return x * lots.float().ge_(self.least_kept).mul_(self.scale)
@@ -109,6 +112,7 @@ class ClickModel(nn.Module):  # type: ignore[misc]
 
 MODELS = {
     "mnist": Perceptron,
+    "fashion-mnist": Perceptron,
     "clicks": ClickModel,
     "autoencoder": Perceptron,
     "forecaster": Forecaster,
