@@ -6,8 +6,8 @@ find_path(DNNL_INCLUDE oneapi/dnnl/dnnl.hpp REQUIRED)
 
 holdfast_library(
   # Highway includes each of these again for every instruction set.
-  ALONE cpu/activations.cc cpu/bags.cc cpu/losses.cc cpu/pairs.cc cpu/pooling.cc
-        cpu/sequence_ops.cc cpu/sparse_matmul.cc cpu/standardize.cc
+  ALONE cpu/activations.cc cpu/bags.cc cpu/dense_matmul.cc cpu/losses.cc cpu/pairs.cc
+        cpu/pooling.cc cpu/sequence_ops.cc cpu/sparse_matmul.cc cpu/standardize.cc
   # The rest of the GPU's code needs no CUDA.
   EXCEPT cuda/module/
   PRIVATE ${DNNL} hwy::hwy OpenMP::OpenMP_CXX)

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -58,6 +59,21 @@ struct ActivationOp {
   std::span<const float> bias;
   /// May be `x`, unless a gradient follows and `slope_needs_argument`.
   Matrix y;
+};
+
+/// The arguments of `Device::dropout` that say which elements it zeroes.
+struct DropoutMask {
+  double rate = 0;
+  RandomKey key;
+};
+
+/// A matmul, an activation whose `x` is the product, and perhaps dropout of its `y` in place.
+struct DenseOp {
+  ConstMatrix x;
+  ConstMatrix kernel;
+  Matrix product;
+  ActivationOp activation;
+  std::optional<DropoutMask> dropout;
 };
 
 /// Cross-entropies take logits. Softmax has a term for each row, the others one for each element.
@@ -167,6 +183,14 @@ class Device {
 
   /// The first matmul of each shape may prepare a kernel, and throws Error if it cannot.
   virtual void matmul(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) = 0;
+
+  /// A device may fuse the three, with the same result.
+  virtual void dense(const DenseOp& step) {
+    matmul(step.x, step.kernel, Transpose::neither, step.product);
+    activate(step.activation);
+    const std::span<float> y = step.activation.y.values();
+    if (step.dropout) dropout(y, step.dropout->rate, step.dropout->key, y);
+  }
 
   virtual void activate(const ActivationOp& step) = 0;
   /// Turns the gradient of a finished step's `y` into that of its `x`, in place. `bias_gradient` is

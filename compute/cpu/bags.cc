@@ -103,12 +103,18 @@ void check_bags(ConstMatrix table, const Bags& bags, std::size_t first, ConstMat
              first + (each * table.columns()) <= vectors.columns(),
          "each example has room for as many bags");
   std::size_t members = 0;
-  for (const std::uint32_t length : bags.lengths) members += length;
+#pragma omp simd reduction(+ : members)
+  for (std::size_t i = 0; i < bags.lengths.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    members += bags.lengths[i];
+  }
   expect(members <= bags.places.size() &&
              (bags.weights.empty() || bags.weights.size() == bags.places.size()),
          "each member of a bag has a place, and a weight if any has");
   std::uint32_t last = 0;
-  for (const std::uint32_t place : bags.places) last = std::max(last, place);
+#pragma omp simd reduction(max : last)
+  for (std::size_t i = 0; i < bags.places.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    last = bags.places[i] > last ? bags.places[i] : last;
+  }
   expect(bags.places.empty() || last < table.rows(), "a bag's rows are in the table");
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 
 #include "compute/cpu/bf16_matmul.h"
@@ -57,6 +58,20 @@ class CpuDevice final : public Device {
   void matmul(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) override {
     if (bf16_matmul_) return bf16_matmul_->multiply(left, right, transpose, product);
     matmul_.multiply(left, right, transpose, product);
+  }
+
+  void hold(std::span<const float> values) override { matmul_.hold(values); }
+
+  void dense(const DenseOp& step) override {
+    const Nonlinearity function = step.activation.function;
+    const bool is_fused = !bf16_matmul_ &&
+                          step.product.values().data() == step.activation.y.values().data() &&
+                          (function == Nonlinearity::identity || function == Nonlinearity::relu);
+    if (!is_fused) return Device::dense(step);
+    matmul_.multiply(step.x, step.kernel, Transpose::neither, step.product,
+                     {.bias = step.activation.bias,
+                      .rectifies = function == Nonlinearity::relu,
+                      .dropout = step.dropout});
   }
 
   void activate(const ActivationOp& step) override { holdfast::activate(step); }
@@ -147,12 +162,27 @@ class CpuDevice final : public Device {
   double loss_ = 0;
 };
 
+/// The best instruction set that oneDNN uses for floats here: "avx2".
+std::string onednn_instruction_set() {
+  // Each set's value has the bits of those that it extends. What came after AVX-512 is for other
+  // types than float.
+  const auto has = [](dnnl::cpu_isa wanted) {
+    const auto bits = static_cast<unsigned>(wanted);
+    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+  };
+  if (has(dnnl::cpu_isa::avx512_core)) return "avx512_core";
+  if (has(dnnl::cpu_isa::avx2)) return "avx2";
+  if (has(dnnl::cpu_isa::avx)) return "avx";
+  if (has(dnnl::cpu_isa::sse41)) return "sse41";
+  return "generic";
+}
+
 }  // namespace
 
 std::unique_ptr<Device> make_cpu_device(std::uint32_t threads, FactorType factors) {
   return std::make_unique<CpuDevice>(threads, factors);
 }
 
-std::string cpu_kind() { return Matmul::instruction_set() + "/" + vector_instruction_set(); }
+std::string cpu_kind() { return onednn_instruction_set() + "/" + vector_instruction_set(); }
 
 }  // namespace holdfast

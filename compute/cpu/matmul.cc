@@ -1,165 +1,179 @@
 #include "compute/cpu/matmul.h"
 
-#include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <oneapi/dnnl/dnnl.hpp>
-#include <optional>
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <utility>
 
+#include "compute/cpu/kernels.h"
 #include "compute/cpu/openmp_threads.h"
 #include "core/base/error.h"
-
-// oneDNN has two ways to multiply. On AVX-512 its sgemm is the faster by a third, except when the
-// left factor is transposed, as for a weight gradient: there its matmul primitive is, by as much.
-// The choice is fixed rather than timed, because it decides the rounding.
+#include "core/math/vector.h"
 
 namespace holdfast {
 namespace {
 
-/// Bounds the cache. Shapes recur, so only a model with very many reaches it.
-constexpr std::size_t kMaxKernels = 1024;
+/// For smaller matrices, listing the terms costs more than it could save.
+constexpr std::size_t kLeastSparseExtent = 64;
+/// The sparse kernel loads a vector for each multiplication, so it cannot win beyond this.
+constexpr double kMostSparseDensity = 0.6;
+constexpr double kDensityClasses = 16;
+/// Packed weights beyond this would come from main memory, as the weights themselves do.
+constexpr std::size_t kMostKeptFloats = (32 << 20) / sizeof(float);
+/// Fewer multiplications are over before other threads have woken.
+constexpr std::size_t kLeastSharedWork = 1 << 20;
 
-std::int64_t extent(std::size_t count) { return static_cast<std::int64_t>(count); }
-
-/// How many of the factors' rows go to a primitive, which takes a millisecond to make for each
-/// shape. The steps of a batch's sequences are another number each time, so large numbers are
-/// rounded down to one of eight between each two powers of two, and sgemm adds the rest.
-std::size_t rows_for_primitive(std::size_t rows) {
-  constexpr std::size_t kMostExactRows = 128;
-  return rows <= kMostExactRows ? rows : rows - (rows % (std::bit_floor(rows) / 8));
+/// A quarter of the second-level cache, which also holds the next block and the left factor.
+std::size_t block_floats_of_machine() {
+  const long bytes = std::clamp(::sysconf(_SC_LEVEL2_CACHE_SIZE), 256L << 10, 4L << 20);
+  return static_cast<std::size_t>(bytes) / 4 / sizeof(float);
 }
 
-/// Sets `product` to left·right, plus `kept` times what it held.
-void sgemm(ConstMatrix left, ConstMatrix right, Transpose transpose, float kept, Matrix product) {
-  const bool turn_left = transpose == Transpose::left;
-  dnnl::error::wrap_c_api(
-      dnnl_sgemm(turn_left ? 'T' : 'N', transpose == Transpose::right ? 'T' : 'N',
-                 extent(product.rows()), extent(product.columns()),
-                 extent(turn_left ? left.rows() : left.columns()), 1, left.values().data(),
-                 extent(left.columns()), right.values().data(), extent(right.columns()), kept,
-                 product.values().data(), extent(product.columns())),
-      "sgemm failed");
+void apply(const Epilogue& epilogue, Matrix product) {
+  if (epilogue.rectifies || !epilogue.bias.empty()) {
+    activate({.function = epilogue.rectifies ? Nonlinearity::relu : Nonlinearity::identity,
+              .x = product,
+              .bias = epilogue.bias,
+              .y = product});
+  }
+  if (const auto& mask = epilogue.dropout)
+    dropout(product.values(), mask->rate, mask->key, product.values());
 }
 
-ConstMatrix rows_from(std::size_t first, ConstMatrix matrix) {
-  return {matrix.values().subspan(first * matrix.columns()), matrix.columns()};
+template <class Float>
+Oriented<Float> turned(Oriented<Float> matrix) {
+  std::swap(matrix.rows, matrix.columns);
+  matrix.is_turned = !matrix.is_turned;
+  return matrix;
+}
+
+/// Part `index` of `parts`, which begins at a multiple of `unit`.
+Stretch share_of(std::size_t total, std::size_t unit, std::size_t index, std::size_t parts) {
+  const auto edge = [&](std::size_t part) {
+    return std::min(total, (total + unit - 1) / unit * part / parts * unit);
+  };
+  return {edge(index), edge(index + 1) - edge(index)};
 }
 
 }  // namespace
 
-/// A matmul primitive for one shape, with all that it needs to run.
-class Matmul::LeftTransposed {
- public:
-  explicit LeftTransposed(const Extents& extents)
-      : left_(view(extents.m, extents.k, dnnl::memory::format_tag::ba)),
-        right_(view(extents.k, extents.n, dnnl::memory::format_tag::ab)),
-        product_(view(extents.m, extents.n, dnnl::memory::format_tag::ab)) {
-    dnnl::primitive_attr attributes;
-    // The library's own scratchpad would tie the primitive to the thread that made it.
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-#if DNNL_VERSION_MAJOR >= 3
-    const dnnl::matmul::primitive_desc description(engine_, left_.get_desc(), right_.get_desc(),
-                                                   product_.get_desc(), attributes);
-#else
-    const dnnl::matmul::primitive_desc description(
-        {left_.get_desc(), right_.get_desc(), product_.get_desc()}, attributes, engine_);
-#endif
-    scratchpad_ = dnnl::memory(description.scratchpad_desc(), engine_);
-    primitive_ = dnnl::matmul(description);
-  }
+Matmul::Matmul(std::uint32_t threads)
+    : block_floats_(block_floats_of_machine()), passing_(threads) {
+  expect(threads > 0, "a matmul needs a thread");
+}
 
-  /// Reads only as many rows of the factors as its shape has.
-  void run(ConstMatrix left, ConstMatrix right, Matrix product) {
-    // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): oneDNN only reads its factors.
-    left_.set_data_handle(const_cast<float*>(left.values().data()));
-    right_.set_data_handle(const_cast<float*>(right.values().data()));
-    // NOLINTEND(cppcoreguidelines-pro-type-const-cast)
-    product_.set_data_handle(product.values().data());
-    // The C++ wrapper would allocate this list on every call.
-    const std::array<dnnl_exec_arg_t, 4> arguments{{{DNNL_ARG_SRC, left_.get()},
-                                                    {DNNL_ARG_WEIGHTS, right_.get()},
-                                                    {DNNL_ARG_DST, product_.get()},
-                                                    {DNNL_ARG_SCRATCHPAD, scratchpad_.get()}}};
-    dnnl::error::wrap_c_api(
-        dnnl_primitive_execute(primitive_.get(), stream_.get(), arguments.size(), arguments.data()),
-        "matmul failed");
-    stream_.wait();
-  }
-
- private:
-  dnnl::memory view(std::int64_t rows, std::int64_t columns, dnnl::memory::format_tag order) const {
-    return {{{rows, columns}, dnnl::memory::data_type::f32, order}, engine_, DNNL_MEMORY_NONE};
-  }
-
-  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
-  dnnl::stream stream_{engine_};
-  dnnl::memory left_;
-  dnnl::memory right_;
-  dnnl::memory product_;
-  dnnl::memory scratchpad_;
-  dnnl::matmul primitive_;
-};
-
-Matmul::Matmul(std::uint32_t threads) : threads_(static_cast<int>(threads)) {
-  expect(threads_ > 0, "a matmul needs a thread");
-  // oneDNN generates sgemm's kernels on first use, which takes as long as twenty slices. A spare
-  // worker should have done that before it is needed.
-  const std::array<float, 4> factor{};
-  std::array<float, 4> product{};
-  for (const Transpose transpose : {Transpose::neither, Transpose::right}) {
-    multiply({factor, 2}, {factor, 2}, transpose, {product, 2});
+void Matmul::hold(std::span<const float> weights) {
+  held_ = weights;
+  for (auto& [place, factor] : held_factors_) {
+    factor.earlier_uses = std::exchange(factor.uses, 0);
+    if (factor.panels.use == Panels::Use::packed) factor.panels.use = Panels::Use::keeping;
   }
 }
 
-Matmul::~Matmul() = default;
-
-void Matmul::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product) {
-  const bool turn_left = transpose == Transpose::left;
+void Matmul::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product,
+                      const Epilogue& epilogue) {
   const std::size_t inner = inner_extent(left, right, transpose, product);
-  const Extents extents{
-      .m = extent(product.rows()), .n = extent(product.columns()), .k = extent(inner)};
-
+  expect(epilogue.bias.empty() || epilogue.bias.size() == product.columns(),
+         "a bias is as long as a row");
   // A batch of empty sequences has no steps.
   if (inner == 0 || product.rows() == 0) {
     std::ranges::fill(product.values(), 0.0F);
-    return;
+    return apply(epilogue, product);
   }
-
-  if (threads_ == 1 && sparse_.multiply(left, right, transpose, product)) return;
-
-  const OpenMpThreads threads(threads_);
-  try {
-    if (!turn_left) return sgemm(left, right, transpose, 0, product);
-    const std::size_t head = rows_for_primitive(inner);
-    kernel_for({.m = extents.m, .n = extents.n, .k = extent(head)}).run(left, right, product);
-    if (head < inner) sgemm(rows_from(head, left), rows_from(head, right), transpose, 1, product);
-  } catch (const dnnl::error& error) {
-    throw Error(fmt::format("oneDNN cannot multiply [{}, {}] by [{}, {}]: {}{}", extents.m,
-                            extents.k, extents.k, extents.n, error.what(),
-                            error.status == dnnl_out_of_memory ? " (out of memory)" : ""));
-  }
+  const DenseProduct work{.left = {left, transpose == Transpose::left},
+                          .right = {right, transpose == Transpose::right},
+                          .product = product,
+                          .rows = {0, product.rows()},
+                          .columns = {0, product.columns()},
+                          .epilogue = epilogue,
+                          .block_floats = block_floats_};
+  if (passing_.size() > 1 && product.values().size() * inner >= kLeastSharedWork)
+    return multiply_on_threads(work);
+  if (std::min({product.rows(), product.columns(), inner}) < kLeastSparseExtent)
+    return multiply_dense(work, panels_for(work.right));
+  multiply_timed(work, left, right, transpose);
 }
 
-Matmul::LeftTransposed& Matmul::kernel_for(const Extents& extents) {
-  if (const auto found = kernels_.find(extents); found != kernels_.end()) return *found->second;
-  if (kernels_.size() == kMaxKernels) kernels_.clear();
-  return *kernels_.emplace(extents, std::make_unique<LeftTransposed>(extents)).first->second;
-}
-
-std::string Matmul::instruction_set() {
-  // Each set's value has the bits of those that it extends. What came after AVX-512 is for other
-  // types than float.
-  const auto has = [](dnnl::cpu_isa wanted) {
-    const auto bits = static_cast<unsigned>(wanted);
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+void Matmul::multiply_timed(const DenseProduct& work, ConstMatrix left, ConstMatrix right,
+                            Transpose transpose) {
+  std::array<Kernel, KernelTimer::kMostKernels> kernels{Kernel::dense};
+  std::size_t count = 1;
+  const auto consider = [&](Kernel kernel, ConstMatrix factor) {
+    const double density = std::min(SparseMatmul::density_of(factor), kMostSparseDensity);
+    if (density == kMostSparseDensity) return std::size_t{0};
+    kernels.at(count++) = kernel;
+    return 1 + static_cast<std::size_t>(density * kDensityClasses);
   };
-  if (has(dnnl::cpu_isa::avx512_core)) return "avx512_core";
-  if (has(dnnl::cpu_isa::avx2)) return "avx2";
-  if (has(dnnl::cpu_isa::avx)) return "avx";
-  if (has(dnnl::cpu_isa::sse41)) return "sse41";
-  return "generic";
+  const std::size_t left_class = consider(Kernel::sparse_left, left);
+  // Only in a weight's gradient is the right factor no weight.
+  const std::size_t right_class =
+      transpose == Transpose::left ? consider(Kernel::sparse_right, right) : 0;
+  if (count == 1) return multiply_dense(work, panels_for(work.right));
+
+  KernelTimer& timer = timers_[{static_cast<std::size_t>(transpose),
+                                std::bit_floor(work.rows.count), std::bit_floor(work.columns.count),
+                                std::bit_floor(work.right.rows), left_class, right_class}];
+  const std::size_t choice = timer.choose(count);
+  const auto began = std::chrono::steady_clock::now();
+  if (!multiply_sparse(work, kernels.at(choice))) multiply_dense(work, panels_for(work.right));
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+  timer.record(choice,
+               took.count() / static_cast<double>(work.product.values().size() * work.right.rows));
+}
+
+bool Matmul::multiply_sparse(const DenseProduct& work, Kernel kernel) {
+  if (kernel == Kernel::dense) return false;
+  const Oriented<float> product(work.product, false);
+  const bool is_done =
+      kernel == Kernel::sparse_left
+          ? sparse_.multiply(work.left, work.right, product)
+          : sparse_.multiply(turned(work.right), turned(work.left), turned(product));
+  if (is_done) apply(work.epilogue, work.product);
+  return is_done;
+}
+
+void Matmul::multiply_on_threads(const DenseProduct& work) {
+  const std::size_t parts = passing_.size();
+  // Threads that share out the rows must each pack all of the right factor.
+  const bool by_columns = work.columns.count >= parts * kTileColumns;
+  std::vector<std::exception_ptr> errors(parts);
+  const OpenMpThreads threads(static_cast<int>(parts));
+#pragma omp parallel for
+  for (std::size_t index = 0; index < parts; ++index) {
+    DenseProduct part = work;
+    Stretch& shared = by_columns ? part.columns : part.rows;
+    shared = share_of(shared.count, by_columns ? kTileColumns : kTileRows, index, parts);
+    try {
+      if (shared.count > 0) multiply_dense(part, passing_[index]);
+    } catch (...) {
+      errors[index] = std::current_exception();
+    }
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+Panels& Matmul::panels_for(const Factor& right) {
+  const std::size_t floats = right.rows * right.columns;
+  if (held_.empty() || std::less()(right.start, held_.data()) ||
+      std::greater()(right.start + floats, held_.data() + held_.size())) {
+    return passing_.front();
+  }
+  HeldFactor& factor = held_factors_[{static_cast<std::size_t>(right.start - held_.data()),
+                                      right.rows, right.columns, right.is_turned ? 1U : 0U}];
+  // Keeping a factor that is used once would only push other things out of the caches.
+  const bool is_reused = std::max(++factor.uses, factor.earlier_uses) > 1;
+  Panels& panels = factor.panels;
+  if (is_reused && panels.use == Panels::Use::passing && kept_floats_ + floats <= kMostKeptFloats) {
+    kept_floats_ += floats;
+    panels.use = Panels::Use::keeping;
+  }
+  return is_reused && panels.use != Panels::Use::passing ? panels : passing_.front();
 }
 
 }  // namespace holdfast

@@ -1,9 +1,10 @@
 #include "compute/cpu/sparse_matmul.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <memory>
 
 #include "core/math/denormals.h"
 
@@ -11,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "compute/cpu/sparse_matmul.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/math/simd_inl.h"
+#include "compute/cpu/factor_inl.h"
 
 // A row of the product is a sum of rows of the dense factor, one for each term of the sparse factor
 // that is not zero. Every multiplication thus needs a load, so the dense factor goes through the
@@ -27,113 +28,16 @@ using Scratch = SparseMatmul::Scratch;
 
 using Places = hn::RebindToSigned<Floats>;
 
-constexpr std::size_t kLanes = hn::MaxLanes(Floats());
 /// As many sums as keep the multipliers busy.
 constexpr std::size_t kMostVectors = 8;
 constexpr std::size_t kPanelWidth = kMostVectors * kLanes;
-/// A panel takes half of the first-level cache, which the core's other thread may be sharing.
-constexpr std::size_t kPanelDepth = (16 << 10) / sizeof(float) / kPanelWidth;
+/// For a first-level cache of 48 KiB.
+constexpr std::size_t kMostDepth = (32 << 10) / sizeof(float) / kPanelWidth;
 /// The sums of this many rows stay in the second-level cache.
 constexpr std::size_t kMostRows = 1024;
-/// For smaller matrices, listing and packing cost more than they save.
-constexpr std::size_t kLeastExtent = 64;
-/// At about this density it takes as long as oneDNN on Zen 5. On Zen 4 it would pay a little
-/// longer, but one rule for all keeps their bytes alike.
-constexpr double kMostDensity = 0.42;
-/// Transposing one value of the result costs as much as this many terms.
-constexpr double kTermsPerTurn = 48;
 
-/// A matrix in row order, or the transpose of one.
-template <class Float>
-struct Oriented {
-  Oriented(MatrixView<Float> matrix, bool is_turned)
-      : start(matrix.values().data()),
-        stride(matrix.columns()),
-        rows(is_turned ? matrix.columns() : matrix.rows()),
-        columns(is_turned ? matrix.rows() : matrix.columns()),
-        is_turned(is_turned) {}
-
-  Float* at(std::size_t row, std::size_t column) const {
-    return is_turned ? start + (column * stride) + row : start + (row * stride) + column;
-  }
-
-  Float* start;
-  std::size_t stride;
-  std::size_t rows;
-  std::size_t columns;
-  bool is_turned;
-};
-using Factor = Oriented<const float>;
-
-struct Stretch {
-  std::size_t first;
-  std::size_t count;
-};
-
-/// Calls `body` for each part of `total`. Parts are multiples of `unit` but for the last, and as
-/// equal as that allows. Stops, with false, when `body` returns false.
-template <class Body>
-HWY_INLINE bool for_each_part(std::size_t total, std::size_t most, std::size_t unit,
-                              const Body& body) {
-  const std::size_t units = hwy::DivCeil(total, unit);
-  const std::size_t parts = hwy::DivCeil(units, most / unit);
-  for (std::size_t part = 0; part < parts; ++part) {
-    const std::size_t first = units * part / parts * unit;
-    const std::size_t end = std::min(total, units * (part + 1) / parts * unit);
-    if (!body(Stretch{first, end - first})) return false;
-  }
-  return true;
-}
-
-void copy_rows(const float* from, std::size_t from_stride, std::size_t rows, std::size_t columns,
-               float* to, std::size_t to_stride) {
-  for (std::size_t row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
-    for_each_piece(columns, [=](auto tag, std::size_t index) HWY_ATTR {
-      hn::StoreU(hn::LoadU(tag, from + index), tag, to + index);
-    });
-  }
-}
-
-/// Copies rows transposed: row i of `from` becomes column i of `to`.
-void turn_rows(const float* from, std::size_t from_stride, std::size_t rows, std::size_t columns,
-               float* to, std::size_t to_stride) {
-  std::size_t row = 0;
-  const hn::FixedTag<float, 4> four;
-  for (; row + 4 <= rows && columns >= 4; row += 4) {
-    for (std::size_t next = 0; next < columns; next += 4) {
-      const std::size_t column = std::min(next, columns - 4);
-      const float* in = from + (row * from_stride) + column;
-      const auto a = hn::LoadU(four, in);
-      const auto b = hn::LoadU(four, in + from_stride);
-      const auto c = hn::LoadU(four, in + (2 * from_stride));
-      const auto d = hn::LoadU(four, in + (3 * from_stride));
-      const auto ac_low = hn::InterleaveLower(four, a, c);
-      const auto ac_high = hn::InterleaveUpper(four, a, c);
-      const auto bd_low = hn::InterleaveLower(four, b, d);
-      const auto bd_high = hn::InterleaveUpper(four, b, d);
-      float* out = to + (column * to_stride) + row;
-      hn::StoreU(hn::InterleaveLower(four, ac_low, bd_low), four, out);
-      hn::StoreU(hn::InterleaveUpper(four, ac_low, bd_low), four, out + to_stride);
-      hn::StoreU(hn::InterleaveLower(four, ac_high, bd_high), four, out + (2 * to_stride));
-      hn::StoreU(hn::InterleaveUpper(four, ac_high, bd_high), four, out + (3 * to_stride));
-    }
-  }
-  for (; row < rows; ++row) {
-    for (std::size_t column = 0; column < columns; ++column) {
-      to[(column * to_stride) + row] = from[(row * from_stride) + column];
-    }
-  }
-}
-
-/// Copies a part of `factor` to rows that are `stride` apart, and pads them to whole vectors.
-void fetch(const Factor& factor, Stretch rows, Stretch columns, float* to, std::size_t stride) {
-  for (std::size_t row = 0; row < rows.count && columns.count % kLanes != 0; ++row) {
-    hn::StoreU(zeros(), Floats(), to + (row * stride) + (columns.count / kLanes * kLanes));
-  }
-  const float* from = factor.at(rows.first, columns.first);
-  if (factor.is_turned)
-    return turn_rows(from, factor.stride, columns.count, rows.count, to, stride);
-  copy_rows(from, factor.stride, rows.count, columns.count, to, stride);
+std::size_t depth_of_panels(const Scratch& scratch) {
+  return std::min(kMostDepth, scratch.panel_floats / kPanelWidth);
 }
 
 HWY_INLINE auto is_term(Vector x) { return hn::Not(hn::Eq(x, zeros())); }
@@ -161,49 +65,36 @@ HWY_INLINE hn::Vec<Places> lanes_of_terms(Vector x) {
 #endif
 }
 
-/// The share of a matrix that is not zero, judged by some of its rows.
-double density_of(ConstMatrix matrix) {
-  constexpr std::size_t kSampledRows = 16;
-  std::size_t terms = 0;
-  for (std::size_t sample = 0; sample < kSampledRows; ++sample) {
-    const std::span<const float> row = matrix.row(sample * matrix.rows() / kSampledRows);
-    for_each_vector(row.size(), [&](auto at) HWY_ATTR {
-      terms += hn::CountTrue(Floats(), is_term(at.load(row)));
-    });
-  }
-  return static_cast<double>(terms) / static_cast<double>(kSampledRows * matrix.columns());
-}
-
 void list_terms(const Factor& sparse, Stretch rows, Scratch& scratch) {
   constexpr std::size_t kRowsAtOnce = 16;
-  HWY_ALIGN std::array<float, kRowsAtOnce * kPanelDepth> block;
+  HWY_ALIGN std::array<float, kRowsAtOnce * kMostDepth> block;
   scratch.ends.clear();
   std::size_t terms = 0;
-  for_each_part(sparse.columns, kPanelDepth, kLanes, [&](Stretch depth) HWY_ATTR {
-    const std::size_t room = terms + (rows.count * kPanelDepth) + kLanes;
+  const Parts depths(sparse.columns, depth_of_panels(scratch), kLanes);
+  for (std::size_t part = 0; part < depths.size(); ++part) {
+    const Stretch depth = depths[part];
+    const std::size_t room = terms + (rows.count * kMostDepth) + kLanes;
     scratch.values.resize(std::max(scratch.values.size(), room));
     scratch.places.resize(scratch.values.size());
-    return for_each_part(rows.count, kRowsAtOnce, kRowsAtOnce, [&](Stretch some) HWY_ATTR {
-      fetch(sparse, {rows.first + some.first, some.count}, depth, block.data(), kPanelDepth);
-      float* const values = scratch.values.data();
-      std::int32_t* const places = scratch.places.data();
-      std::size_t end = terms;
+    float* const values = scratch.values.data();
+    std::int32_t* const places = scratch.places.data();
+    for (std::size_t first = rows.first; first < rows.end(); first += kRowsAtOnce) {
+      const Stretch some{first, std::min(kRowsAtOnce, rows.end() - first)};
+      fetch(sparse, some, depth, block.data(), kMostDepth);
       for (std::size_t row = 0; row < some.count; ++row) {
         for (std::size_t index = 0; index < depth.count; index += kLanes) {
-          const Vector x = hn::Load(Floats(), &block[(row * kPanelDepth) + index]);
+          const Vector x = hn::Load(Floats(), &block[(row * kMostDepth) + index]);
           const auto lanes = lanes_of_terms(x);
           const auto place = hn::Add(lanes, hn::Set(Places(), static_cast<std::int32_t>(index)));
           hn::StoreU(hn::TableLookupLanes(x, hn::IndicesFromVec(Floats(), lanes)), Floats(),
-                     values + end);
-          hn::StoreU(hn::ShiftLeft<std::countr_zero(kPanelWidth)>(place), Places(), places + end);
-          end += hn::CountTrue(Floats(), is_term(x));
+                     values + terms);
+          hn::StoreU(hn::ShiftLeft<std::countr_zero(kPanelWidth)>(place), Places(), places + terms);
+          terms += hn::CountTrue(Floats(), is_term(x));
         }
-        scratch.ends.push_back(static_cast<std::uint32_t>(end));
+        scratch.ends.push_back(static_cast<std::uint32_t>(terms));
       }
-      terms = end;
-      return true;
-    });
-  });
+    }
+  }
 }
 
 bool is_finite(const float* panel, std::size_t rows, std::size_t vectors) {
@@ -216,40 +107,6 @@ bool is_finite(const float* panel, std::size_t rows, std::size_t vectors) {
   }
   return hn::AllTrue(Floats(), all);
 }
-
-/// Asks for the lines of a part of a matrix, a few at a time. Weights come from another core and
-/// gradients go to one, in runs too short for the processor's own prefetcher.
-class Lookahead {
- public:
-  Lookahead() = default;
-  template <class Float>
-  Lookahead(const Oriented<Float>& matrix, Stretch rows, Stretch columns, std::size_t calls)
-      : run_(matrix.at(rows.first, columns.first)),
-        stride_(matrix.stride),
-        runs_(matrix.is_turned ? columns.count : rows.count),
-        length_(matrix.is_turned ? rows.count : columns.count),
-        lines_per_call_(hwy::DivCeil(runs_ * hwy::DivCeil(length_, kLineFloats), calls)) {}
-
-  HWY_INLINE void ask() {
-    for (std::size_t line = 0; line < lines_per_call_ && runs_ > 0; ++line) {
-      __builtin_prefetch(run_ + done_, 0, 2);
-      done_ += kLineFloats;
-      if (done_ < length_) continue;
-      done_ = 0;
-      if (--runs_ > 0) run_ += stride_;
-    }
-  }
-
- private:
-  static constexpr std::size_t kLineFloats = 16;
-
-  const float* run_ = nullptr;
-  std::size_t stride_ = 0;
-  std::size_t runs_ = 0;
-  std::size_t length_ = 0;
-  std::size_t lines_per_call_ = 0;
-  std::size_t done_ = 0;
-};
 
 /// One panel's share of the sums of `rows` rows.
 struct PanelWork {
@@ -294,44 +151,39 @@ void add_panel(PanelWork& shared, std::size_t vectors) {
     }
 #pragma GCC unroll 8
     for (std::size_t v = 0; v < kVectors; ++v) {
-      hn::StoreU(sums[v], Floats(), work.to + (row * work.to_stride) + (v * kLanes));
+      // As in the dense matmul, adding zero turns -0 into +0.
+      hn::StoreU(hn::Add(sums[v], zeros()), Floats(),
+                 work.to + (row * work.to_stride) + (v * kLanes));
     }
   }
   shared.product = work.product;
 }
 
-float* aligned_room(std::vector<float>& memory, std::size_t floats) {
-  memory.resize(std::max(memory.size(), floats + kLanes));
-  void* start = memory.data();
-  std::size_t bytes = memory.size() * sizeof(float);
-  return static_cast<float*>(std::align(sizeof(Vector), floats * sizeof(float), start, bytes));
-}
-
 /// Multiplies one strip of columns, for the rows whose terms are listed.
 bool multiply_strip(const Factor& dense, Stretch rows, Stretch columns,
                     const Oriented<float>& product, Scratch& scratch) {
-  HWY_ALIGN std::array<float, kPanelDepth * kPanelWidth> panel;
+  HWY_ALIGN std::array<float, kMostDepth * kPanelWidth> panel;
   float* const sums = aligned_room(scratch.sums, rows.count * kPanelWidth);
   float* const place = product.at(rows.first, columns.first);
   const std::size_t vectors = hwy::DivCeil(columns.count, kLanes);
   const bool ends_in_place = !product.is_turned && columns.count % kLanes == 0;
-  PanelWork work{
-      .panel = panel.data(),
-      .values = scratch.values.data(),
-      .places = scratch.places.data(),
-      .first_term = 0,
-      .ends = scratch.ends.data(),
-      .rows = rows.count,
-      .from = nullptr,
-      .to = sums,
-      .to_stride = kPanelWidth,
-      .product = Lookahead(product, rows, columns,
-                           rows.count * std::max<std::size_t>(dense.rows / kPanelDepth - 1, 1))};
-  const bool is_whole = for_each_part(dense.rows, kPanelDepth, kLanes, [&](Stretch depth) HWY_ATTR {
+  const Parts depths(dense.rows, depth_of_panels(scratch), kLanes);
+  PanelWork work{.panel = panel.data(),
+                 .values = scratch.values.data(),
+                 .places = scratch.places.data(),
+                 .first_term = 0,
+                 .ends = scratch.ends.data(),
+                 .rows = rows.count,
+                 .from = nullptr,
+                 .to = sums,
+                 .to_stride = kPanelWidth,
+                 .product = Lookahead(product, rows, columns,
+                                      rows.count * std::max<std::size_t>(depths.size() - 1, 1))};
+  for (std::size_t part = 0; part < depths.size(); ++part) {
+    const Stretch depth = depths[part];
     fetch(dense, depth, columns, panel.data(), kPanelWidth);
     if (!is_finite(panel.data(), depth.count, vectors)) return false;
-    const std::size_t next = depth.first + depth.count;
-    const Stretch deeper{next, std::min(kPanelDepth, dense.rows - next)};
+    const Stretch deeper = part + 1 < depths.size() ? depths[part + 1] : Stretch();
     work.next_panel =
         deeper.count > 0 ? Lookahead(dense, deeper, columns, rows.count) : Lookahead();
     if (ends_in_place && deeper.count == 0) {
@@ -342,9 +194,8 @@ bool multiply_strip(const Factor& dense, Stretch rows, Stretch columns,
     work.ends += rows.count;
     work.first_term = work.ends[-1];
     work.from = sums;
-    return true;
-  });
-  if (!is_whole || ends_in_place) return is_whole;
+  }
+  if (ends_in_place) return true;
   (product.is_turned ? turn_rows : copy_rows)(sums, kPanelWidth, rows.count, columns.count, place,
                                               product.stride);
   return true;
@@ -352,38 +203,38 @@ bool multiply_strip(const Factor& dense, Stretch rows, Stretch columns,
 
 bool multiply_sparse(const Factor& sparse, const Factor& dense, const Oriented<float>& product,
                      Scratch& scratch) {
-  return for_each_part(sparse.rows, kMostRows, kLanes, [&](Stretch rows) HWY_ATTR {
-    list_terms(sparse, rows, scratch);
-    return for_each_part(dense.columns, kPanelWidth, kLanes, [&](Stretch columns) HWY_ATTR {
-      return multiply_strip(dense, rows, columns, product, scratch);
-    });
-  });
+  const Parts heights(sparse.rows, kMostRows, kLanes);
+  const Parts widths(dense.columns, kPanelWidth, kLanes);
+  for (std::size_t down = 0; down < heights.size(); ++down) {
+    list_terms(sparse, heights[down], scratch);
+    for (std::size_t across = 0; across < widths.size(); ++across) {
+      if (!multiply_strip(dense, heights[down], widths[across], product, scratch)) return false;
+    }
+  }
+  return true;
 }
 
-bool multiply_if_sparse(ConstMatrix left, ConstMatrix right, Transpose transpose, Matrix product,
-                        Scratch& scratch) {
-  const std::size_t inner = inner_extent(left, right, transpose, product);
-  if (std::min({product.rows(), product.columns(), inner}) < kLeastExtent) return false;
-  const bool turns_left = transpose == Transpose::left;
-  const double left_density = density_of(left);
-  // Only in a weight's gradient is the right factor no weight.
-  const double right_density =
-      turns_left ? density_of(right) + (kTermsPerTurn / static_cast<double>(inner)) : 1;
-  if (std::min(left_density, right_density) > kMostDensity) return false;
-  if (right_density < left_density) {
-    return multiply_sparse({right, true}, {left, false}, {product, true}, scratch);
+double sampled_density(ConstMatrix matrix) {
+  constexpr std::size_t kSampledRows = 16;
+  std::size_t terms = 0;
+  for (std::size_t sample = 0; sample < kSampledRows; ++sample) {
+    const std::span<const float> row = matrix.row(sample * matrix.rows() / kSampledRows);
+    for_each_vector(row.size(), [&](auto at) HWY_ATTR {
+      terms += hn::CountTrue(Floats(), is_term(at.load(row)));
+    });
   }
-  return multiply_sparse({left, turns_left}, {right, transpose == Transpose::right},
-                         {product, false}, scratch);
+  return static_cast<double>(terms) / static_cast<double>(kSampledRows * matrix.columns());
 }
 
 #else
 
-// The sparse matmul has been measured against oneDNN only with AVX2 and AVX-512.
-bool multiply_if_sparse(ConstMatrix /*left*/, ConstMatrix /*right*/, Transpose /*transpose*/,
-                        Matrix /*product*/, Scratch& /*scratch*/) {
+// The sparse matmul is written for AVX2 and AVX-512.
+bool multiply_sparse(const Factor& /*sparse*/, const Factor& /*dense*/,
+                     const Oriented<float>& /*product*/, Scratch& /*scratch*/) {
   return false;
 }
+
+double sampled_density(ConstMatrix /*matrix*/) { return 1; }
 
 #endif
 
@@ -394,12 +245,24 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace holdfast {
 
-HWY_EXPORT(multiply_if_sparse);
+HWY_EXPORT(multiply_sparse);
+HWY_EXPORT(sampled_density);
 
-bool SparseMatmul::multiply(ConstMatrix left, ConstMatrix right, Transpose transpose,
-                            Matrix product) {
+SparseMatmul::SparseMatmul() {
+  // The rest is for the terms and the sums that pass through.
+  constexpr long kOtherBytes = 16 << 10;
+  const long bytes = std::max(::sysconf(_SC_LEVEL1_DCACHE_SIZE), 2 * kOtherBytes) - kOtherBytes;
+  scratch_.panel_floats = static_cast<std::size_t>(bytes) / sizeof(float);
+}
+
+double SparseMatmul::density_of(ConstMatrix matrix) {
+  return HWY_DYNAMIC_DISPATCH(sampled_density)(matrix);
+}
+
+bool SparseMatmul::multiply(const Factor& sparse, const Factor& dense,
+                            const Oriented<float>& product) {
   const FlushDenormals flush;
-  return HWY_DYNAMIC_DISPATCH(multiply_if_sparse)(left, right, transpose, product, scratch_);
+  return HWY_DYNAMIC_DISPATCH(multiply_sparse)(sparse, dense, product, scratch_);
 }
 
 }  // namespace holdfast

@@ -49,12 +49,20 @@ struct Tail {
   std::size_t count;
 
   HWY_INLINE Vector load(std::span<const float> values, float padding = 0) const {
+    if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+      const auto mask = hn::FirstN(Floats(), count);
+      return hn::IfThenElse(mask, hn::MaskedLoad(mask, Floats(), values.data() + index),
+                            splat(padding));
+    }
     Padded padded;
     padded.fill(padding);
     std::copy_n(values.data() + index, count, padded.data());
     return hn::LoadU(Floats(), padded.data());
   }
   HWY_INLINE void store(Vector lanes, std::span<float> values) const {
+    if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+      return hn::BlendedStore(lanes, hn::FirstN(Floats(), count), Floats(), values.data() + index);
+    }
     Padded padded;
     hn::StoreU(lanes, Floats(), padded.data());
     std::copy_n(padded.data(), count, values.data() + index);

@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "core/math/vector.cc"
 #include <hwy/foreach_target.h>
 
+#include "core/math/dropout_inl.h"
 #include "core/math/simd_inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -85,31 +86,9 @@ void scale_and_clamp_loop(std::span<const float> values, float factor, float lim
   });
 }
 
-using Words = hn::RebindToUnsigned<Floats>;
-
-/// 32 random bits for each counter: a Weyl sequence through the "lowbias32" mixer, since few
-/// processors multiply 64-bit lanes quickly. The key's halves enter on either side of a round, so
-/// that no key's sequence is a shift of another's.
-HWY_INLINE hn::Vec<Words> random_words(hn::Vec<Words> counters, std::uint64_t key) {
-  const Words words;
-  auto x = hn::Mul(counters, hn::Set(words, 0x9E3779B9U));
-  x = hn::Add(x, hn::Set(words, static_cast<std::uint32_t>(key)));
-  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(words, 0x7FEB352DU));
-  x = hn::Add(x, hn::Set(words, static_cast<std::uint32_t>(key >> 32U)));
-  return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(words, 0x846CA68BU));
-}
-
-void dropout_loop(std::span<const float> x, double rate, std::uint64_t key, std::span<float> y) {
-  const auto threshold = static_cast<std::uint32_t>(rate * 0x1p32);
-  const auto factor = static_cast<float>(1 / (1 - rate));
-  const Words words;
-  const auto lane_numbers = hn::Iota(words, 0);
-  for_each_vector(x.size(), [=](auto at) HWY_ATTR {
-    const auto first = hn::Set(words, static_cast<std::uint32_t>(at.index));
-    const auto draws = random_words(hn::Add(first, lane_numbers), key);
-    const auto dropped = hn::RebindMask(Floats(), hn::Lt(draws, hn::Set(words, threshold)));
-    at.store(hn::IfThenZeroElse(dropped, hn::Mul(at.load(x), splat(factor))), y);
-  });
+void dropout_loop(std::span<const float> x, double rate, RandomKey key, std::span<float> y) {
+  const VectorDropout drop(rate, key);
+  for_each_vector(x.size(), [=](auto at) HWY_ATTR { at.store(drop(at.load(x), at.index), y); });
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
@@ -165,7 +144,7 @@ void dropout(std::span<const float> x, double rate, RandomKey key, std::span<flo
   expect(x.size() == y.size() && x.size() <= (1ULL << 32U), "dropout has a counter for each value");
   expect(rate >= 0 && rate < 1, "dropout keeps something");
   const FlushDenormals flush;
-  HWY_DYNAMIC_DISPATCH(dropout_loop)(x, rate, key.bits(0), y);
+  HWY_DYNAMIC_DISPATCH(dropout_loop)(x, rate, key, y);
 }
 
 std::string vector_instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

@@ -9,6 +9,43 @@
 namespace holdfast {
 namespace {
 
+/// What a dropout layer does in training.
+struct DropoutRule {
+  explicit DropoutRule(const GraphNode& node)
+      : rate(std::get<DropoutSpec>(node.kind).rate), name_hash(hash_text(node.name)) {}
+
+  std::optional<DropoutMask> mask(const Pass& pass) const {
+    if (!pass.noise) return std::nullopt;
+    return DropoutMask{.rate = rate, .key = pass.noise->with(name_hash)};
+  }
+
+  double rate;
+  std::uint64_t name_hash;
+};
+
+/// The dropout layer whose forward pass `node` does for it, or null. It must be the only reader of
+/// a dense layer whose slope is the same after dropout, wherever a gradient passes.
+const GraphNode* dropout_fused_into(const Graph& graph, const GraphNode& node) {
+  const auto* dense = std::get_if<DenseSpec>(&node.kind);
+  if (dense == nullptr ||
+      (dense->activation != Activation::relu && dense->activation != Activation::linear)) {
+    return nullptr;
+  }
+  const auto is_node = [&](std::size_t place) { return &graph.nodes[place] == &node; };
+  const auto reads_node = [&](const GraphNode& other) {
+    return std::ranges::any_of(other.inputs, is_node);
+  };
+  const auto is_scored = [&](const GraphLoss& loss) {
+    return is_node(loss.judged) || is_node(loss.target);
+  };
+  if (std::ranges::count_if(graph.nodes, reads_node) != 1 ||
+      std::ranges::any_of(graph.losses, is_scored)) {
+    return nullptr;
+  }
+  const GraphNode& reader = *std::ranges::find_if(graph.nodes, reads_node);
+  return std::holds_alternative<DropoutSpec>(reader.kind) ? &reader : nullptr;
+}
+
 /// y = f(x·kernel + bias), where x is [rows, inputs] and the kernel is [inputs, units].
 class Dense final : public Layer {
  public:
@@ -20,11 +57,16 @@ class Dense final : public Layer {
         bias_(spec.use_bias ? TensorPlace::of(context, 1) : TensorPlace()),
         y_(context) {
     if (slope_needs_argument(function_)) kept_argument_.emplace(context);
+    if (const GraphNode* reader = dropout_fused_into(context.graph, context.node))
+      dropout_.emplace(*reader);
   }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    pass.device.matmul({inputs[0], inputs_}, kernel(pass), Transpose::neither, argument(pass));
-    pass.device.activate(activating(pass));
+    pass.device.dense({.x = {inputs[0], inputs_},
+                       .kernel = kernel(pass),
+                       .product = argument(pass),
+                       .activation = activating(pass),
+                       .dropout = dropout_ ? dropout_->mask(pass) : std::nullopt});
     return y_.values(pass);
   }
 
@@ -62,6 +104,7 @@ class Dense final : public Layer {
   ExampleArray y_;
   /// The activation's argument, if its gradient needs it. Most activations overwrite it instead.
   std::optional<ExampleArray> kept_argument_;
+  std::optional<DropoutRule> dropout_;
 };
 
 class Elementwise final : public Layer {
@@ -121,13 +164,14 @@ class Softmax final : public Layer {
 /// The mask is drawn again in the backward pass, which is quicker than keeping it.
 class Dropout final : public Layer {
  public:
-  Dropout(const LayerContext& context, const DropoutSpec& spec)
-      : rate_(spec.rate), name_hash_(hash_text(context.node.name)), y_(context) {}
+  explicit Dropout(const LayerContext& context) : rule_(context.node) {
+    if (dropout_fused_into(context.graph, context.input(0)) == nullptr) y_.emplace(context);
+  }
 
   Values forward(const Pass& pass, std::span<const Values> inputs) override {
-    if (!pass.noise) return inputs[0];
-    drop(pass, inputs[0], y_.values(pass));
-    return y_.values(pass);
+    if (!pass.noise || !y_) return inputs[0];
+    drop(pass, inputs[0], y_->values(pass));
+    return y_->values(pass);
   }
 
   void input_gradient(const Pass& pass, std::size_t /*input*/, Values output_gradient,
@@ -137,16 +181,16 @@ class Dropout final : public Layer {
 
  private:
   void drop(const Pass& pass, Values from, std::span<float> to) const {
-    if (pass.noise) {
-      pass.device.dropout(from, rate_, pass.noise->with(name_hash_), to);
+    if (const std::optional<DropoutMask> mask = rule_.mask(pass)) {
+      pass.device.dropout(from, mask->rate, mask->key, to);
     } else {
       pass.device.copy(from, to);
     }
   }
 
-  double rate_;
-  std::uint64_t name_hash_;
-  ExampleArray y_;
+  DropoutRule rule_;
+  /// Nothing if the layer before does the forward pass.
+  std::optional<ExampleArray> y_;
 };
 
 }  // namespace
@@ -204,8 +248,8 @@ void plan(const DropoutSpec& /*spec*/, NodeBuilder& builder) {
   builder.set_shape(builder.input_or_sequence().shape);
 }
 
-std::unique_ptr<Layer> make_layer(const DropoutSpec& spec, const LayerContext& context) {
-  return std::make_unique<Dropout>(context, spec);
+std::unique_ptr<Layer> make_layer(const DropoutSpec& /*spec*/, const LayerContext& context) {
+  return std::make_unique<Dropout>(context);
 }
 
 }  // namespace holdfast

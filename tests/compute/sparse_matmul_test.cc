@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 #include <hwy/highway.h>
 
-#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
 
+#include "compute/cpu/dense_matmul.h"
 #include "tests/support/floats.h"
 
 namespace holdfast::sparse_matmul_test {
@@ -15,49 +15,47 @@ namespace {
 
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
-/// Whole numbers, so that every order of addition gives the same sum.
-std::vector<float> small_numbers(std::size_t count, double density, std::uint64_t seed) {
-  RandomStream random{RandomKey(seed)};
-  std::vector<float> values(count);
-  for (float& value : values) {
-    if (random.uniform() < density) value = (2 * static_cast<float>(random.below(8))) - 7;
-  }
+std::vector<float> mostly_zeros(std::size_t count, double density) {
+  RandomStream random{RandomKey(1)};
+  std::vector<float> values = random_floats(count, 1);
+  for (float& value : values) value = random.uniform() < density ? value : 0;
   return values;
 }
 
 /// An m×k matrix and a k×n one.
 struct Factors {
   std::size_t m, n, k;
-  Transpose transpose = Transpose::neither;
-  double left_density = 0.2;
-  double right_density = 1;
-  std::vector<float> left = small_numbers(m * k, left_density, 1);
-  std::vector<float> right = small_numbers(k * n, right_density, 2);
+  bool turns_sparse = false;
+  bool turns_dense = false;
+  double density = 0.2;
+  std::vector<float> sparse = mostly_zeros(m * k, density);
+  std::vector<float> dense = random_floats(k * n, 2);
+
+  Factor left() const { return {{sparse, turns_sparse ? m : k}, turns_sparse}; }
+  Factor right() const { return {{dense, turns_dense ? k : n}, turns_dense}; }
 
   /// Nothing if it is declined.
-  std::optional<std::vector<float>> product(SparseMatmul& products, std::size_t shift = 0) const {
-    ShiftedFloats a(left, shift);
-    ShiftedFloats b(right, 2 * shift);
-    ShiftedFloats result(std::vector(m * n, kNaN), 3 * shift);
-    const bool is_taken = products.multiply({a.values(), transpose == Transpose::left ? m : k},
-                                            {b.values(), transpose == Transpose::right ? k : n},
-                                            transpose, {result.values(), n});
-    if (!is_taken) return std::nullopt;
-    return std::vector(result.values().begin(), result.values().end());
+  std::optional<std::vector<float>> product(SparseMatmul& matmul, bool is_turned = false) const {
+    std::vector stored(m * n, kNaN);
+    const Oriented<float> result({stored, is_turned ? m : n}, is_turned);
+    if (!matmul.multiply(left(), right(), result)) return std::nullopt;
+    std::vector<float> values;
+    for (std::size_t index = 0; index < m * n; ++index)
+      values.push_back(*result.at(index / n, index % n));
+    return values;
   }
 
-  std::vector<float> expected() const {
-    std::vector<float> sums(m * n);
-    for (std::size_t i = 0; i < m; ++i) {
-      for (std::size_t term = 0; term < k; ++term) {
-        const float factor = left[transpose == Transpose::left ? (term * m) + i : (i * k) + term];
-        for (std::size_t j = 0; j < n; ++j) {
-          sums[(i * n) + j] +=
-              factor * right[transpose == Transpose::right ? (j * k) + term : (term * n) + j];
-        }
-      }
-    }
-    return sums;
+  std::vector<float> dense_product() const {
+    std::vector values(m * n, kNaN);
+    Panels panels;
+    multiply_dense({.left = left(),
+                    .right = right(),
+                    .product = {values, n},
+                    .rows = {0, m},
+                    .columns = {0, n},
+                    .block_floats = 1 << 14},
+                   panels);
+    return values;
   }
 };
 
@@ -76,56 +74,39 @@ class Sparse : public testing::TestWithParam<std::int64_t> {
 INSTANTIATE_TEST_SUITE_P(Targets, Sparse, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
                          [](const auto& target) { return hwy::TargetName(target.param); });
 
-TEST_P(Sparse, ProductsOfAnyShapeAreRight) {
+TEST_P(Sparse, GivesTheBytesOfTheDenseKernelForAnyShape) {
   RandomStream random(RandomKey(3));
   for (std::size_t round = 0; round < 48; ++round) {
-    // Some have more rows than are listed at once, on either side.
-    const std::size_t m = round % 16 < 4 ? 1030 : 64 + random.below(140);
-    const std::size_t n = round % 16 >= 12 ? 1027 : 64 + random.below(140);
-    const bool is_right_sparse = round % 4 == 3;
-    const double density = (is_right_sparse ? 0.04 : 0.08) * static_cast<double>(random.below(5));
-    const Factors factors{.m = m,
-                          .n = n,
-                          .k = (is_right_sparse ? 256 : 64) + random.below(140),
-                          .transpose = std::array{Transpose::neither, Transpose::right,
-                                                  Transpose::left, Transpose::left}[round % 4],
-                          .left_density = is_right_sparse ? 1 : density,
-                          .right_density = is_right_sparse ? density : 1};
-    ASSERT_TRUE(factors.product(matmul_) == factors.expected()) << round;
+    // Some have more rows than are listed at once.
+    const Factors factors{.m = round % 12 == 0 ? 1030 : 64 + random.below(140),
+                          .n = 64 + random.below(240),
+                          .k = 64 + random.below(300),
+                          .turns_sparse = random.below(2) == 0,
+                          .turns_dense = random.below(2) == 0,
+                          .density = 0.15 * static_cast<double>(random.below(5))};
+    ASSERT_TRUE(
+        same_bytes(factors.product(matmul_, round % 2 == 0).value(), factors.dense_product()))
+        << round;
   }
 }
 
-TEST_P(Sparse, RoundingDependsOnNeitherAlignmentNorEarlierProducts) {
-  for (const Transpose transpose : {Transpose::neither, Transpose::left, Transpose::right}) {
-    Factors factors{.m = 67, .n = 131, .k = 99, .transpose = transpose};
-    factors.right = random_floats(factors.right.size(), 4);
-    SparseMatmul fresh;
-    const std::optional<std::vector<float>> first = factors.product(fresh);
-    ASSERT_TRUE(first);
-    for (std::size_t shift = 1; shift < 16; ++shift) {
-      ASSERT_TRUE(Factors({.m = 64 + (9 * shift), .n = 200, .k = 150}).product(matmul_));
-      EXPECT_TRUE(same_bytes(factors.product(matmul_, shift).value(), first.value())) << shift;
-    }
-  }
-}
-
-TEST_P(Sparse, DeclinesWhatIsDenseOrSmall) {
-  EXPECT_FALSE(Factors({.m = 64, .n = 64, .k = 64, .left_density = 0.8}).product(matmul_));
-  EXPECT_FALSE(Factors({.m = 64, .n = 10, .k = 64}).product(matmul_));
-  // Turning the product would cost more than these few terms.
-  const Factors shallow{64, 64, 64, Transpose::left, 1, 0.1};
-  EXPECT_FALSE(shallow.product(matmul_));
+TEST_P(Sparse, AgreesWithTheDenseKernelOnTheSignOfZero) {
+  // The first term underflows to -0, and only the dense kernel then adds +0 to it.
+  Factors factors{.m = 64, .n = 64, .k = 64, .density = 0};
+  factors.sparse.front() = -1e-30F;
+  std::ranges::fill(factors.dense, 1e-30F);
+  EXPECT_TRUE(same_bytes(factors.product(matmul_).value(), factors.dense_product()));
 }
 
 TEST_P(Sparse, NeverHidesAValueThatIsNotFinite) {
   for (const float bad : {kNaN, std::numeric_limits<float>::infinity()}) {
-    Factors zeros{.m = 70, .n = 70, .k = 70, .left_density = 0};
-    zeros.right.back() = bad;
+    Factors zeros{.m = 70, .n = 70, .k = 70, .density = 0};
+    zeros.dense.back() = bad;
     EXPECT_FALSE(zeros.product(matmul_));
 
-    Factors sparse{.m = 70, .n = 70, .k = 70};
-    sparse.left.back() = bad;
-    EXPECT_FALSE(std::isfinite(sparse.product(matmul_).value().back()));
+    Factors factors{.m = 70, .n = 70, .k = 70};
+    factors.sparse.back() = bad;
+    EXPECT_FALSE(std::isfinite(factors.product(matmul_).value().back()));
   }
 }
 
