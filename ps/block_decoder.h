@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "core/base/thread_pool.h"
 #include "core/params/gradient_coding.h"
-#include "core/params/thread_pool.h"
 #include "core/protocol/actor.h"
 
 namespace holdfast {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <list>
 #include <map>
 #include <optional>
@@ -12,6 +13,7 @@
 
 #include "core/base/awake_clock.h"
 #include "core/base/error.h"
+#include "core/base/thread_pool.h"
 #include "core/net/acceptor.h"
 #include "core/net/link.h"
 #include "core/net/rate_limited_log.h"
@@ -30,6 +32,7 @@ constexpr Duration kLateTick = 4 * kTick;
 // The node's actions only queue things. When its handler has returned, `dispatch` writes the frames
 // and wakes the threads; when the reactor's event is over, `settle` removes the links that have
 // ended. So the node is never called from inside its own call, nor a link destroyed while in use.
+// Helper threads move the large payloads of several links at once, but only while this one waits.
 class EventLoop::Impl {
  public:
   explicit Impl(NetOptions options)
@@ -117,17 +120,58 @@ class EventLoop::Impl {
 
   LinkId add_link() {
     const LinkId id{++last_id_};
-    links_.try_emplace(id, reactor_, options_, [this, id] {
-      take_turn(id);
-      settle();
-    });
+    links_.try_emplace(id, reactor_, options_, [this, id] { on_ready(id); });
     touch(id);
     return id;
   }
 
+  void on_ready(LinkId id) {
+    const Link& link = links_.at(id);
+    if (options_.threads > 1 && (link.has_bulk_to_read() || link.has_bulk_to_write())) {
+      if (bulky_.empty()) reactor_.defer([this] { take_bulky_turns(); });
+      bulky_.push_back(id);
+      return;
+    }
+    take_turn(id);
+    settle();
+  }
+
+  void take_bulky_turns() {
+    std::erase_if(bulky_, [this](LinkId id) { return find(id) == nullptr; });
+    share(
+        bulky_, [](const Link& /*link*/) { return true; },
+        [](Link& link) {
+          if (link.has_bulk_to_write()) link.write_bulk();
+          link.read_bulk();
+        });
+    for (const LinkId id : bulky_) deliver(id);
+    bulky_.clear();
+    settle();
+  }
+
+  /// Calls `work` once for each of the links that is `wanted`, on several threads if there are
+  /// several.
+  template <class Wanted, class Work>
+  void share(std::span<const LinkId> ids, const Wanted& wanted, const Work& work) {
+    shared_.clear();
+    for (const LinkId id : ids) {
+      if (Link* link = find(id); link != nullptr && wanted(*link)) shared_.push_back(link);
+    }
+    std::ranges::sort(shared_);
+    shared_.erase(std::ranges::unique(shared_).begin(), shared_.end());
+    if (shared_.size() == 1) return work(*shared_.front());
+    if (shared_.empty()) return;
+    if (!helpers_) helpers_.emplace(options_.threads);
+    helpers_->share_each(shared_.size(), [&](std::size_t index) { work(*shared_[index]); });
+  }
+
   void take_turn(LinkId id) {
+    links_.at(id).begin_turn();
+    deliver(id);
+  }
+
+  void deliver(LinkId id) {
     Link& link = links_.at(id);
-    link.begin_turn();
     while (std::optional<Frame> frame = link.receive()) {
       node_->on_frame(id, frame->message, std::move(frame->payload));
       dispatch();
@@ -165,6 +209,8 @@ class EventLoop::Impl {
   }
 
   void dispatch() {
+    if (options_.threads > 1 && touched_.size() > 1)
+      share(touched_, std::mem_fn(&Link::has_bulk_to_write), std::mem_fn(&Link::write_bulk));
     for (const LinkId id : touched_) {
       Link* link = find(id);
       if (link == nullptr) continue;
@@ -258,6 +304,12 @@ class EventLoop::Impl {
   std::vector<LinkId> ended_;
   /// Accepted and not yet proven, oldest first.
   std::vector<LinkId> strangers_;
+
+  /// Ready, and waiting for the other ready links that have much to move. They too may have gone.
+  std::vector<LinkId> bulky_;
+  std::vector<Link*> shared_;
+  /// Started when two links first have much to move.
+  std::optional<ThreadPool> helpers_;
 
   std::vector<BackgroundTask> finished_;
   /// In the order of Background.

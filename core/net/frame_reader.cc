@@ -78,16 +78,21 @@ std::optional<Frame> FrameReader::finish_plain(Stream& stream, const FrameHeader
   if (!arriving_) {
     arriving_ = pool_.take(header.count);
     std::memcpy(arriving_->values().data(), staged_.data() + start, staged_bytes);
-    arrived_bytes_ = staged_bytes;
+    unfilled_ =
+        std::as_writable_bytes(arriving_->values().first(header.count)).subspan(staged_bytes);
   }
-  const auto bytes = std::as_writable_bytes(arriving_->values().first(header.count));
-  while (arrived_bytes_ < bytes.size()) {
-    const std::size_t read = stream.read(bytes.subspan(arrived_bytes_));
-    if (read == 0) return std::nullopt;
-    arrived_bytes_ += read;
-  }
+  if (!fill_payload(stream)) return std::nullopt;
   return Frame{.message = take_message(header, staged_bytes),
                .payload = {.buffer = std::move(arriving_), .offset = 0, .count = header.count}};
+}
+
+bool FrameReader::fill_payload(Stream& stream) {
+  while (!unfilled_.empty()) {
+    const std::size_t read = stream.read(unfilled_);
+    if (read == 0) return false;
+    unfilled_ = unfilled_.subspan(read);
+  }
+  return true;
 }
 
 Payload FrameReader::shared_payload(Stream& stream, const FrameHeader& header) {

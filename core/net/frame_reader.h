@@ -32,6 +32,11 @@ class FrameReader {
   /// allocated anything for it.
   std::optional<Frame> next(Stream& stream);
 
+  /// How much of a plain payload that has begun is still to come.
+  std::size_t awaited_bytes() const { return unfilled_.size(); }
+  /// Reads what the stream has of that payload, and no more. True if it is whole.
+  bool fill_payload(Stream& stream);
+
   void trim(Instant now) { pool_.trim(now); }
 
  private:
@@ -50,7 +55,7 @@ class FrameReader {
   std::size_t end_ = 0;
   /// The first frame's payload, while it is arriving.
   std::shared_ptr<Buffer> arriving_;
-  std::size_t arrived_bytes_ = 0;
+  std::span<std::byte> unfilled_;
   ReceivePool pool_;
   std::unordered_map<std::uint64_t, std::shared_ptr<const Buffer>> mapped_;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <boost/container/static_vector.hpp>
 
 #include "core/base/error.h"
@@ -28,6 +29,7 @@ void FrameWriter::push(std::span<const std::byte> message, const Payload& payloa
   const std::size_t start = bytes_.size();
   append(header, message);
   if (payload.empty()) return;
+  if (header.kind == FrameKind::plain) payload_bytes_ += payload.values().size_bytes();
   splices_.push_back({.position = header.kind == FrameKind::plain ? bytes_.size() : start,
                       .kind = header.kind,
                       .payload = payload});
@@ -126,6 +128,7 @@ void FrameWriter::consume(std::size_t count) {
     sent_ = splice->position;
     if (splice->kind != FrameKind::plain) continue;
     const std::size_t left = splice->payload.values().size_bytes() - payload_bytes_sent_;
+    payload_bytes_ -= std::min(count, left);
     if (count < left) {
       payload_bytes_sent_ += count;
       count = 0;

@@ -29,6 +29,8 @@ class FrameWriter {
 
   /// Writes what `stream` takes, up to a fair share. True if nothing is left.
   bool write_to(Stream& stream);
+  /// How much is left of the plain payloads.
+  std::size_t payload_bytes() const { return payload_bytes_; }
   bool empty() const { return sent_ == bytes_.size() && splices_.empty(); }
 
  private:
@@ -57,6 +59,7 @@ class FrameWriter {
   std::vector<Splice> splices_;
   /// How much of the first splice's payload has left.
   std::size_t payload_bytes_sent_ = 0;
+  std::size_t payload_bytes_ = 0;
   /// What the peer has mapped, oldest first.
   std::vector<SharedBuffer> shared_;
   std::uint64_t last_buffer_id_ = 0;

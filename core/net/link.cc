@@ -9,6 +9,12 @@
 #include "core/base/text.h"
 
 namespace holdfast {
+namespace {
+
+/// Copying this much through the kernel takes longer than waking a thread.
+constexpr std::size_t kBulkBytes = 128 << 10;
+
+}  // namespace
 
 Link::Link(Reactor& reactor, const NetOptions& options, Reactor::Callback on_ready)
     : reactor_(reactor),
@@ -119,20 +125,40 @@ void Link::send(std::span<const std::byte> message, const Payload& payload) {
 
 void Link::flush() {
   if (phase_ != Phase::securing && phase_ != Phase::open) return;
-  if (!has_stopped_writing_ && !watch_->is_awaiting_writable()) write();
+  const std::optional<bool> is_written = std::exchange(is_bulk_written_, std::nullopt);
+  if (!has_stopped_writing_ && !watch_->is_awaiting_writable() &&
+      !(is_written ? *is_written && writer_.empty() : write())) {
+    watch_->await_writable();
+  }
   if (is_closed_ && phase_ == Phase::open && !watch_->is_awaiting_writable()) finish_closing();
 }
 
-void Link::write() {
+bool Link::has_bulk_to_write() const {
+  return phase_ == Phase::open && writer_.payload_bytes() >= kBulkBytes && !is_bulk_written_ &&
+         !watch_->is_awaiting_writable();
+}
+
+bool Link::has_bulk_to_read() const {
+  return phase_ == Phase::open && reader_.awaited_bytes() >= kBulkBytes;
+}
+
+void Link::write_bulk() { is_bulk_written_ = write(); }
+
+void Link::read_bulk() {
+  begin_turn();
+  attempt([this] { reader_.fill_payload(stream()); });
+}
+
+bool Link::write() {
   try {
-    const bool is_written = phase_ == Phase::open ? writer_.write_to(stream()) : stream().flush();
-    if (!is_written) watch_->await_writable();
+    return phase_ == Phase::open ? writer_.write_to(stream()) : stream().flush();
   } catch (const Error& error) {
     // The peer's last frames may still be unread. They are delivered, and then the input ends.
     why_ = error.what();
     writer_ = {};
     has_stopped_writing_ = true;
     socket_->shut_down(SHUT_RDWR);
+    return true;
   }
 }
 

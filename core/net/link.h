@@ -44,6 +44,15 @@ class Link {
   void send(std::span<const std::byte> message, const Payload& payload);
   void flush();
 
+  /// Whether it has so much of a payload to write or to read that another thread could help.
+  bool has_bulk_to_write() const;
+  bool has_bulk_to_read() const;
+  /// These move such bytes, and decrypt or encrypt them. They touch nothing but the link, so any
+  /// thread may call them while the owner's waits. `write_bulk` does the work of the next `flush`,
+  /// and `read_bulk` begins a turn.
+  void write_bulk();
+  void read_bulk();
+
   /// Enforces deadlines and frees what is no longer used. A `flush` must follow.
   void tick(Instant now);
   /// Receives no more, and ends once what was sent has arrived. A `flush` must follow.
@@ -75,7 +84,8 @@ class Link {
   void connect();
   void greet(FileDescriptor socket);
   void establish();
-  void write();
+  /// False if there is more to write when the socket has room.
+  bool write();
   void finish_closing();
   Stream& stream();
 
@@ -89,6 +99,8 @@ class Link {
   bool is_known_ = false;
   bool is_closed_ = false;
   bool has_stopped_writing_ = false;
+  /// What the `write` of a `write_bulk` returned.
+  std::optional<bool> is_bulk_written_;
   bool has_wrong_key_ = false;
   bool has_other_build_ = false;
   std::string peer_ = "a peer that has gone";

@@ -21,6 +21,8 @@ struct NetOptions {
   Duration timeout = std::chrono::seconds(10);
   /// A peer that sends a larger payload is dropped.
   std::size_t max_payload_floats = 0;
+  /// How many threads may move the large payloads of several links at once.
+  std::size_t threads = 1;
   /// Told of dropped connections, at a bounded rate. May be empty.
   Log log;
   /// Names this build in at most 32 bytes. A peer with another name is refused.

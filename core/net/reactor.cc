@@ -10,6 +10,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <csignal>
@@ -72,6 +73,8 @@ void Reactor::repeat(Duration period, Callback callback) {
   state_->ticker.callback = std::move(callback);
   state_->ticker.await();
 }
+
+void Reactor::defer(Callback callback) { asio::post(state_->context, std::move(callback)); }
 
 void Reactor::on_signal(int signal, Callback callback) {
   state_->catchers.emplace_back(state_->context, signal, std::move(callback)).await();

@@ -23,6 +23,8 @@ class Reactor {
 
   /// Calls `callback` each time that `period` has passed since it last did. Call it at most once.
   void repeat(Duration period, Callback callback);
+  /// Calls `callback` once, after the callbacks that are due already.
+  void defer(Callback callback);
   void on_signal(int signal, Callback callback);
 
   /// Returns after `stop`. What a callback throws propagates.

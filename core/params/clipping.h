@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "core/base/thread_pool.h"
 #include "core/params/blocks.h"
 #include "core/params/layout.h"
 #include "core/params/row_sums.h"
-#include "core/params/thread_pool.h"
 
 namespace holdfast {
 

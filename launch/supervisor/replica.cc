@@ -195,7 +195,9 @@ Recipe recipe_of_run(const Store& store) {
                            ReplicaOutput& output) {
   const std::unique_ptr<DistributionStrategy> strategy = make_strategy(assignment.recipe);
   const ProcessConfig config = config_for(assignment);
-  EventLoop loop(net_options_for(assignment, config, output.log));
+  NetOptions net_options = net_options_for(assignment, config, output.log);
+  net_options.threads = usable_cores();
+  EventLoop loop(std::move(net_options));
   const Address& address = assignment.identity.address;
   if (address.port != 0) {
     loop.accept_from({.tcp = FileDescriptor(files.tcp_listener),

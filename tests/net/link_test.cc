@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <future>
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -50,6 +51,32 @@ TEST_P(LinkTest, FramesOfEveryShapeArriveWholeAndInOrder) {
     if (++next == sent.size()) node.loop.exit(7);
   };
   EXPECT_EQ(node.run(), 7);
+}
+
+TEST_P(LinkTest, SeveralThreadsMoveTheLargePayloadsOfSeveralLinksInOrder) {
+  constexpr std::size_t kLinks = 5;
+  constexpr std::size_t kFrames = 6;
+  NetOptions options = test_options(GetParam());
+  options.threads = 3;
+  TestNode shared(options);
+  const Address own = shared.listen(GetParam());
+  std::vector<Payload> payloads;
+  for (std::size_t frame = 0; frame < kFrames; ++frame) {
+    const std::size_t count = frame % 3 == 1 ? 5 : options.max_payload_floats - frame;
+    payloads.push_back(Payload::whole(patterned(count, Memory::heap, frame)));
+  }
+  std::map<LinkId, std::size_t> echoes;
+  for (std::size_t link = 0; link < kLinks; ++link) {
+    const LinkId id = echoes.emplace(shared.loop.dial(own), 0).first->first;
+    for (const Payload& payload : payloads) shared.send(id, "", payload);
+  }
+  std::size_t left = kLinks * kFrames;
+  shared.frame = [&](LinkId link, std::string_view text, const Payload& payload) {
+    if (!echoes.contains(link)) return shared.send(link, text, payload);
+    EXPECT_TRUE(same_values(payload, payloads.at(echoes[link]++)));
+    if (--left == 0) shared.loop.exit(7);
+  };
+  EXPECT_EQ(shared.run(), 7);
 }
 
 TEST_P(LinkTest, TheLargestFrameGoesThereAndBack) {

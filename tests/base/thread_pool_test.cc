@@ -1,4 +1,4 @@
-#include "core/params/thread_pool.h"
+#include "core/base/thread_pool.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "core/params/thread_pool.h"
+#include "core/base/thread_pool.h"
 
 #include <algorithm>
 #include <atomic>
@@ -14,8 +14,6 @@
 namespace holdfast {
 namespace {
 
-/// Waking a helper takes as long as a run or two.
-constexpr std::size_t kLeastRunsPerThread = 3;
 /// A helper that has a core ends its last run sooner than the caller could sleep and wake.
 constexpr Duration kLastRun = std::chrono::microseconds(50);
 
@@ -102,8 +100,8 @@ ThreadPool::ThreadPool(std::size_t threads) {
 
 ThreadPool::~ThreadPool() = default;
 
-void ThreadPool::run(const Loop& loop) const {
-  const std::size_t threads = loop.count / loop.grain / kLeastRunsPerThread;
+void ThreadPool::run(const Loop& loop, std::size_t runs_per_thread) const {
+  const std::size_t threads = loop.count / loop.grain / runs_per_thread;
   if (helpers_ && threads > 1) return helpers_->run(loop, threads - 1);
   for (std::size_t first = 0; first < loop.count; first += loop.grain) {
     loop.work(first, std::min(first + loop.grain, loop.count), 0);

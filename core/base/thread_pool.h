@@ -6,7 +6,7 @@
 
 namespace holdfast {
 
-/// Lets a server use the cores that stand idle while workers wait for it.
+/// Lets a node's thread use the cores that stand idle while others wait for it.
 ///
 /// The caller starts on the work at once, and helpers take what is left when they wake, so one that
 /// finds no core costs nothing. OpenMP would wait for every thread, and spin afterwards.
@@ -24,15 +24,28 @@ class ThreadPool {
   ThreadPool& operator=(ThreadPool&&) = delete;
   ~ThreadPool();
 
+  bool has_helpers() const { return helpers_ != nullptr; }
+
   /// Calls `work(first, end, thread)` for runs of at most `grain` that cover 0 to `count`, in any
   /// order, and returns when all have. Calls that overlap in time have different values of
   /// `thread`, below kMostThreads. `work` must not throw. For one caller at a time.
   template <class Work>
   void share(std::size_t count, std::size_t grain, const Work& work) const {
-    run({.count = count, .grain = grain, .work = std::cref(work)});
+    run({.count = count, .grain = grain, .work = std::cref(work)}, kLeastRunsPerThread);
+  }
+  /// Calls `work(index)` for each index below `count`. Each call is worth waking a helper.
+  template <class Work>
+  void share_each(std::size_t count, const Work& work) const {
+    const auto one = [&](std::size_t index, std::size_t /*end*/, std::size_t /*thread*/) {
+      work(index);
+    };
+    run({.count = count, .work = std::cref(one)}, 1);
   }
 
  private:
+  /// Waking a helper takes as long as a run or two.
+  static constexpr std::size_t kLeastRunsPerThread = 3;
+
   struct Loop {
     std::size_t count = 0;
     std::size_t grain = 1;
@@ -40,7 +53,7 @@ class ThreadPool {
   };
   class HelperThreads;
 
-  void run(const Loop& loop) const;
+  void run(const Loop& loop, std::size_t runs_per_thread) const;
 
   std::unique_ptr<HelperThreads> helpers_;
 };
