@@ -21,14 +21,15 @@ class IdFinder {
   struct Found {
     RowId id = 0;
     std::uint32_t occurrences = 0;
-    /// Its place among the distinct ids, in the order in which they first occur.
+    /// Its place among the distinct ids, from 1, in the order in which they first occur.
     std::uint32_t arrival = 0;
   };
 
-  /// Fills `found_`, and `places` with arrivals.
-  void collect(const TableLayout& table, const Batch& batch, std::vector<std::uint32_t>& places);
+  /// Returns the distinct ids, which lie in `found_`, and fills `places` with arrivals.
+  std::span<const Found> collect(const TableLayout& table, const Batch& batch,
+                                 std::vector<std::uint32_t>& places);
   /// Fills `sorted_`.
-  void sort_found();
+  void sort(std::span<const Found> distinct);
 
   std::vector<std::uint32_t> slots_;
   std::vector<Found> found_;

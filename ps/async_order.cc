@@ -110,7 +110,7 @@ class LeadAsyncOrder final : public AsyncOrder {
     last_push_of_lane_[lane] = context_.now();
   }
 
-  std::optional<ReadyUpdate> next_update(bool is_over) override {
+  std::optional<ReadyUpdate> next_update(bool is_over, const ThreadPool& /*threads*/) override {
     for (; !queue_.empty(); dequeue(queue_.begin())) {
       const QueuedPush& push = queue_.front();
       if (!is_over && is_next_of_lane(push.slice.request) && is_fresh(push)) {
@@ -183,7 +183,7 @@ class NonLeadAsyncOrder final : public AsyncOrder {
     enqueue(link, push, std::move(gradient), rows);
   }
 
-  std::optional<ReadyUpdate> next_update(bool /*is_over*/) override {
+  std::optional<ReadyUpdate> next_update(bool /*is_over*/, const ThreadPool& /*threads*/) override {
     const auto next = find(state_.step() + 1);
     if (next == queue_.end()) return std::nullopt;
     return update_of(*next, std::nullopt);

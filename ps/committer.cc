@@ -55,16 +55,15 @@ bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View v
   if (!check_norm(norm)) return false;
   const double weight = divisor_of(state_.progress(), update.slices, layout_);
   clipping_.prepare(norm, weight);
-  next_ = state_.progress();
-  advance(next_, update.slices, job_.train, layout_);
-  next_.gradient_norm = norm;
+  Progress& next = state_.versions.next_progress(update.slices, job_.train, layout_);
+  next.gradient_norm = norm;
   // Before `choose_checkpoint` moves `save_at_` on.
-  is_checkpoint_ = next_.step == save_at_;
+  is_checkpoint_ = next.step == save_at_;
   if (is_lead_) {
     state_.begin_decisions(update.ordered);
     choose_checkpoint();
   }
-  update_dense(update, weight, replicator);
+  update_dense(update, next, weight, replicator);
   state_.update_tables(clipping_.clip(update.rows), weight, threads_);
   if (is_checkpoint_ && state_.versions.unfinished() == nullptr)
     saver_.save(view, save_order_.since);
@@ -73,7 +72,7 @@ bool Committer::commit(const ReadyUpdate& update, Replicator* replicator, View v
 
 void Committer::finish_provided(const std::optional<std::string>& failure, Fence done, View view) {
   if (failure) {
-    failure_ = fmt::format("the optimizer in step {}: {}", next_.step, *failure);
+    failure_ = fmt::format("the optimizer in step {}: {}", state_.step() + 1, *failure);
     return;
   }
   state_.versions.finish_provided(done);
@@ -121,7 +120,7 @@ bool Committer::check_norm(double norm) {
 
 void Committer::choose_checkpoint() {
   // The version being made is too soon: the other shards may have passed it already.
-  const Step soonest = next_.step + 1;
+  const Step soonest = state_.step() + 2;
   if (save_order_.ticket != saver_.status().ticket &&
       std::ranges::any_of(save_order_.every, [&](Step every) { return soonest % every == 0; })) {
     state_.decisions.save_at = save_at_ = soonest;
@@ -129,10 +128,11 @@ void Committer::choose_checkpoint() {
   }
 }
 
-void Committer::update_dense(const ReadyUpdate& update, double weight, Replicator* replicator) {
+void Committer::update_dense(const ReadyUpdate& update, const Progress& next, double weight,
+                             Replicator* replicator) {
   const std::shared_ptr<Buffer> sum = replicator != nullptr ? replicator->take_buffer() : nullptr;
   const auto update_with = [&](const auto& gradient) {
-    state_.versions.update(next_, weight, threads_, [&](FloatRange block, std::size_t thread) {
+    state_.versions.update(next, weight, threads_, [&](FloatRange block, std::size_t thread) {
       return clipping_.clip(block.offset, gradient(block, thread), thread);
     });
   };

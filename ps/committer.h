@@ -59,7 +59,8 @@ class Committer {
   bool check_loss(std::span<const SliceReport> slices);
   bool check_norm(double norm);
   void choose_checkpoint();
-  void update_dense(const ReadyUpdate& update, double weight, Replicator* replicator);
+  void update_dense(const ReadyUpdate& update, const Progress& next, double weight,
+                    Replicator* replicator);
 
   const Job& job_;
   const ParameterLayout& layout_;
@@ -74,8 +75,6 @@ class Committer {
   SaveOrder save_order_;
   Step save_at_ = 0;
   std::string failure_;
-  /// The progress of the version being made: a member so that a step allocates nothing.
-  Progress next_;
   bool is_checkpoint_ = false;
 };
 

@@ -78,6 +78,7 @@ void Follower::receive(const SnapshotPart& part, Payload payload) {
   if (partial_.previous) state_->versions.set_previous(*partial_.previous);
   state_->decisions = part.decisions;
   state_->previous_decisions = partial_.previous_decisions;
+  state_->last_ordered.reset();
   state_->clear_tables(context_.config);
   partial_ = {};
   answer();
@@ -118,10 +119,10 @@ void Follower::receive(const Update& update, const Payload& gradient) {
   state_->update_tables(clipping_.clip(rows_), update.weight);
   if (shard_ == kLeadShard) state_->begin_decisions(update.ordered);
   state_->decisions.save_at = update.save_at;
-  next_ = state_->progress();
-  advance(next_, update.slices, context_.config.job.train, context_.config.model.layout);
-  next_.gradient_norm = update.gradient_norm;
-  state_->versions.update(next_, update.weight, [&](std::size_t offset, std::size_t count) {
+  Progress& next = state_->versions.next_progress(update.slices, context_.config.job.train,
+                                                  context_.config.model.layout);
+  next.gradient_norm = update.gradient_norm;
+  state_->versions.update(next, update.weight, [&](std::size_t offset, std::size_t count) {
     const FloatRange coded = decoder_.coded_range({.offset = offset, .count = count});
     return clipping_.clip(
         offset, decoder_.decode(gradient.values().subspan(coded.offset, coded.count), 0), 0);

@@ -66,9 +66,8 @@ class Follower {
   Payload row_gradients_;
   BlockDecoder decoder_;
   Clipping clipping_;
-  // Members only so that a step allocates nothing.
+  /// A member only so that a step allocates nothing.
   TableSums rows_;
-  Progress next_;
 };
 
 }  // namespace holdfast

@@ -10,6 +10,7 @@ Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> st
                  const MakeUpdateOrder& make_order, const ThreadPool& threads,
                  std::function<void()> on_written)
     : context_(context),
+      threads_(threads),
       shard_(shard),
       state_(std::move(state)),
       coded_floats_(GradientCoding(context.config.job.cluster.compression)
@@ -17,7 +18,7 @@ Primary::Primary(Context& context, ShardId shard, std::unique_ptr<ShardState> st
       order_(make_order(context, shard, *state_)),
       committer_(context, shard, *state_, threads, std::move(on_written)),
       publisher_(context, *state_),
-      responder_(context, *state_, *order_, threads),
+      responder_(context, *state_, *order_),
       reporter_(context, *state_, *order_, committer_, publisher_) {}
 
 void Primary::adopt(const Plan& plan) {
@@ -78,7 +79,7 @@ bool Primary::commit_next() {
 }
 
 void Primary::take_update() {
-  std::optional<ReadyUpdate> next = order_->next_update(committer_.is_over());
+  std::optional<ReadyUpdate> next = order_->next_update(committer_.is_over(), threads_);
   if (!next) return;
   ReadyUpdate& update = update_.emplace(std::move(*next));
   if (update.gradient_norm) return;
@@ -115,8 +116,13 @@ std::optional<Payload> Primary::answer(LinkId link, const Pull& pull) {
   return responder_.answer(link, pull, published());
 }
 
-void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, ElasticPool& pool) {
-  if (pull.view == view_) responder_.answer(link, pull, ids, pool);
+void Primary::answer(LinkId link, const PullRows& pull, const Payload& ids, RowResponder& rows) {
+  if (pull.view == view_)
+    rows.answer(link, pull, order_->version_of_rows(pull.version), ids, *state_);
+}
+
+void Primary::patch_rows(LinkId link, const Pull& pull, RowResponder& rows) {
+  if (pull.view == view_) rows.patch(link, pull, *state_);
 }
 
 bool Primary::follow(LinkId link, const Follow& request) {

@@ -7,6 +7,7 @@
 #include "ps/committer.h"
 #include "ps/publisher.h"
 #include "ps/pull_responder.h"
+#include "ps/row_responder.h"
 #include "ps/shard_reporter.h"
 #include "ps/update_order.h"
 
@@ -39,7 +40,9 @@ class Primary {
   void resume();
   /// Nothing if the pull must wait for its view or its version; otherwise as PullResponder::answer.
   std::optional<Payload> answer(LinkId link, const Pull& pull);
-  void answer(LinkId link, const PullRows& pull, const Payload& ids, ElasticPool& pool);
+  /// These two take the link's own responder. A patch goes before the answer to its pull.
+  void answer(LinkId link, const PullRows& pull, const Payload& ids, RowResponder& rows);
+  void patch_rows(LinkId link, const Pull& pull, RowResponder& rows);
 
   /// The shard's part of the squared norm, while its next update waits for the whole gradient's
   /// norm and otherwise null. A shard that holds all of the model never waits.
@@ -83,6 +86,7 @@ class Primary {
   void take_update();
 
   Context& context_;
+  const ThreadPool& threads_;
   ShardId shard_;
   View view_ = View::none;
   bool is_only_shard_ = true;

@@ -36,7 +36,7 @@ void Server::on_message(LinkId link, Message message, Payload payload) {
     pieces.prepend(std::move(payload));
   } else if (const auto* rows = as<PullRows>(message)) {
     if (Primary* primary = primary_of(rows->shard)) {
-      primary->answer(link, *rows, payload, worker_link(link).row_buffers);
+      primary->answer(link, *rows, payload, worker_link(link).row_responder);
     }
   } else if (const auto* pull = as<Pull>(message)) {
     take_pull(link, *pull);
@@ -176,7 +176,7 @@ void Server::make_primary(ShardId shard, Copy& copy, std::unique_ptr<ShardState>
 }
 
 Server::WorkerLink& Server::worker_link(LinkId link) {
-  return worker_links_.try_emplace(link, context_.config.memory).first->second;
+  return worker_links_.try_emplace(link, context_, threads_).first->second;
 }
 
 Primary* Server::primary_of(ShardId shard) {
@@ -209,6 +209,7 @@ void Server::take_pull(LinkId link, const Pull& pull) {
 bool Server::serve(LinkId link, Reader& reader) {
   Primary* primary = primary_of(reader.pull.shard);
   if (primary == nullptr) return false;
+  primary->patch_rows(link, reader.pull, worker_link(link).row_responder);
   std::optional<Payload> lent = primary->answer(link, reader.pull);
   if (!lent) {
     if (!reader.has_norm_part) reader.has_norm_part = primary->ask_for_norm(link, reader.pull);

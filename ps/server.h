@@ -68,10 +68,9 @@ class Server final : public Actor {
 
   /// What a worker's link needs beyond single messages.
   struct WorkerLink {
-    explicit WorkerLink(Memory memory) : row_buffers(memory) {}
+    WorkerLink(Context& context, const ThreadPool& threads) : row_responder(context, threads) {}
 
-    /// For the answers to its pulls of rows.
-    ElasticPool row_buffers;
+    RowResponder row_responder;
     /// The parts of the next push that have come ahead of it.
     Payload rows;
     Pieces pieces;

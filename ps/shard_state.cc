@@ -1,5 +1,7 @@
 #include "ps/shard_state.h"
 
+#include <utility>
+
 #include "checkpoint/row_chain.h"
 #include "checkpoint/shard_file.h"
 
@@ -61,9 +63,16 @@ Clipping ShardState::make_clipping(const ProcessConfig& config) const {
 }
 
 void ShardState::begin_decisions(const std::optional<OrderedUpdate>& ordered) {
-  previous_decisions = decisions;
+  const std::optional<LaneId> lane = std::exchange(last_ordered, std::nullopt);
+  if (lane && previous_decisions.ordered.size() == decisions.ordered.size()) {
+    previous_decisions.save_at = decisions.save_at;
+    previous_decisions.ordered[index_of(*lane)] = decisions.ordered[index_of(*lane)];
+  } else {
+    previous_decisions = decisions;
+  }
   if (!ordered) return;
   const SliceRequest& request = ordered->request;
+  last_ordered = request.lane;
   decisions.ordered.resize(std::max<std::size_t>(decisions.ordered.size(), request.lanes));
   decisions.ordered[index_of(request.lane)] = *ordered;
 }

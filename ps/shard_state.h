@@ -23,6 +23,8 @@ struct ShardState {
   /// The lead shard's, as of the newest version and of the one before.
   Decisions decisions;
   Decisions previous_decisions;
+  /// If it is known, the one lane in whose `ordered` those two differ.
+  std::optional<LaneId> last_ordered;
 
   const Progress& progress() const { return versions.newest().progress; }
   Step step() const { return progress().step; }

@@ -25,12 +25,12 @@ class SyncOrder final : public UpdateOrder {
     if (tree_.first_missing()) tree_.insert(push.slices, std::move(gradient), rows);
   }
 
-  std::optional<ReadyUpdate> next_update(bool /*is_over*/) override {
+  std::optional<ReadyUpdate> next_update(bool /*is_over*/, const ThreadPool& threads) override {
     if (tree_.first_missing()) return std::nullopt;
     const auto sum = [this](FloatRange block, std::size_t thread) {
       return tree_.sum(block.offset, block.count, thread);
     };
-    return ReadyUpdate{.slices = tree_.slices(), .gradient = sum, .rows = tree_.sum_rows()};
+    return ReadyUpdate{.slices = tree_.slices(), .gradient = sum, .rows = tree_.sum_rows(threads)};
   }
 
   void on_committed() override { drop_pushes(); }

@@ -49,7 +49,7 @@ class UpdateOrder {
   /// The next update if it is ready, after refusing any pushes ahead of it that must not count.
   /// `is_over` says that training stands still. After an update the next call of this function must
   /// wait for `on_committed` or `drop_pushes`, and in sync mode the update stays valid until then.
-  virtual std::optional<ReadyUpdate> next_update(bool is_over) = 0;
+  virtual std::optional<ReadyUpdate> next_update(bool is_over, const ThreadPool& threads) = 0;
   /// The update that `next_update` gave has been applied to the state.
   virtual void on_committed() = 0;
   /// Workers may now be shown `version`.

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/base/buffer.h"
 #include "core/base/rows.h"
 #include "core/params/layout.h"
+#include "core/protocol/shard_client.h"
 
 namespace holdfast {
 
@@ -23,7 +23,7 @@ class RowChannel {
 
   /// For the compute thread. Waits for the shards' answers to `lookups`, which last until the next
   /// call or the end of the task. Throws Error if the channel is closed, or comes to be.
-  std::span<const Payload> pull(const std::vector<Lookup>& lookups);
+  std::span<const ShardRows> pull(const std::vector<Lookup>& lookups);
 
   // For the node's thread.
 
@@ -32,7 +32,7 @@ class RowChannel {
   /// Gives each request once, and otherwise null. It lasts until `answer` or `close`.
   const std::vector<Lookup>* take_request();
   /// Answers the request that was taken. The caller keeps `shards` as `pull` promises.
-  void answer(std::span<const Payload> shards);
+  void answer(std::span<const ShardRows> shards);
   /// Refuses the waiting request, and all later ones of the task.
   void close();
   /// Whether a request of the task was refused, so that what it has computed is of no use.
@@ -47,11 +47,11 @@ class RowChannel {
   std::condition_variable settled_;
   State state_ = State::idle;
   const std::vector<Lookup>* request_ = nullptr;
-  std::span<const Payload> answer_;
+  std::span<const ShardRows> answer_;
 };
 
 /// Copies the shards' answers to a pull of rows into the lookups, by slice and table, that asked.
-void copy_rows(std::span<const TableLayout> tables, std::span<const Payload> shards,
+void copy_rows(std::span<const TableLayout> tables, std::span<const ShardRows> shards,
                std::span<std::vector<Lookup>> slices);
 
 }  // namespace holdfast

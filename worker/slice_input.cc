@@ -1,11 +1,13 @@
 #include "worker/slice_input.h"
 
-#include <algorithm>
-
-#include "core/base/error.h"
-#include "core/params/row_run.h"
-
 namespace holdfast {
+namespace {
+
+std::size_t slot_of(SliceInput::Bank bank, std::size_t index) {
+  return (2 * index) + static_cast<std::size_t>(bank);
+}
+
+}  // namespace
 
 SliceInput::SliceInput(SliceComputer& computer, std::span<const TableLayout> tables,
                        RowChannel& channel, Clock clock)
@@ -16,34 +18,30 @@ SliceInput::SliceInput(SliceComputer& computer, std::span<const TableLayout> tab
   reads_first_ = !tables.empty() && !computer.take_row_source(pull);
 }
 
-void SliceInput::read(std::size_t slot, SliceReport& slice) {
-  if (slot >= lookups_.size()) lookups_.resize(slot + 1);
-  lookups_[slot].resize(tables_.size());
-  if (!slice.request.from.dry) return computer_.read(slot, slice, lookups_[slot]);
+void SliceInput::read(Bank bank, std::size_t index, SliceReport& slice) {
+  std::vector<std::vector<Lookup>>& lookups = lookups_of(bank);
+  if (index >= lookups.size()) lookups.resize(index + 1);
+  lookups[index].resize(tables_.size());
+  if (!slice.request.from.dry) return computer_.read(slot_of(bank, index), slice, lookups[index]);
   slice.next = slice.request.from;
-  for (Lookup& lookup : lookups_[slot]) lookup.gradient.ids.clear();
+  for (Lookup& lookup : lookups[index]) lookup.gradient.ids.clear();
 }
 
-void SliceInput::read_all(std::vector<SliceReport>& slices) {
-  if (std::ranges::equal(ahead_, slices, {}, &SliceReport::request, &SliceReport::request)) {
-    slices = std::exchange(ahead_, {});
-    return;
-  }
-  ahead_.clear();
-  for (std::size_t slot = 0; slot < slices.size(); ++slot) read(slot, slices[slot]);
+void SliceInput::read_all(Bank bank, std::vector<SliceReport>& slices) {
+  for (std::size_t index = 0; index < slices.size(); ++index) read(bank, index, slices[index]);
 }
 
-void SliceInput::read_ahead(std::vector<SliceReport> slices) {
-  read_all(slices);
-  ahead_ = std::move(slices);
+void SliceInput::begin(Bank bank, std::span<const ShardRows> shards, std::size_t slices) {
+  bank_ = bank;
+  if (reads_first_) copy_rows(tables_, shards, std::span(lookups_of(bank)).first(slices));
 }
 
 SliceInput::Ready SliceInput::prepare(std::size_t index, SliceReport& slice) {
-  if (reads_first_) return {.slot = index, .lookups = lookups_[index]};
+  if (reads_first_) return {.slot = slot_of(bank_, index), .lookups = lookups_of(bank_)[index]};
   const Instant began = clock_();
-  read(0, slice);
+  read(Bank::first, 0, slice);
   reading_time_ += clock_() - began;
-  return {.lookups = lookups_.front()};
+  return {.lookups = lookups_of(Bank::first).front()};
 }
 
 }  // namespace holdfast

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
@@ -18,6 +20,10 @@ namespace holdfast {
 /// asks for any rows as it goes. For the compute thread.
 class SliceInput {
  public:
+  /// Where a task's examples and lookups are kept. The next task's can be read into the other.
+  enum class Bank : std::uint8_t { first, second };
+  static Bank other(Bank bank) { return bank == Bank::first ? Bank::second : Bank::first; }
+
   using Clock = Instant (*)();
 
   /// `computer`, `tables` and `channel` must outlive the input, and the computer keeps a pointer to
@@ -27,18 +33,16 @@ class SliceInput {
 
   /// Whether slices are read first. It never changes, so any thread may ask.
   bool reads_first() const { return reads_first_; }
-  /// If they are: reads all of a task's slices, unless `read_ahead` has.
-  void read_all(std::vector<SliceReport>& slices);
-  /// If they are: reads slices that the next task will probably ask for.
-  void read_ahead(std::vector<SliceReport> slices);
-  /// By slice and table: what the first `slices` need.
-  std::span<const std::vector<Lookup>> lookups(std::size_t slices) const {
-    return std::span(lookups_).first(slices);
+  /// If they are: reads all of a task's slices.
+  void read_all(Bank bank, std::vector<SliceReport>& slices);
+  /// By slice and table: what the first `slices` need. Another thread may read their ids, while the
+  /// bank is neither being read nor computed.
+  std::span<const std::vector<Lookup>> lookups(Bank bank, std::size_t slices) const {
+    return std::span(lookups_.at(static_cast<std::size_t>(bank))).first(slices);
   }
-  /// Copies the shards' answers into the lookups of the first `slices`.
-  void take_rows(std::span<const Payload> shards, std::size_t slices) {
-    copy_rows(tables_, shards, std::span(lookups_).first(slices));
-  }
+  /// Begins to compute the first `slices` of the bank, and copies the shards' answers into their
+  /// lookups.
+  void begin(Bank bank, std::span<const ShardRows> shards, std::size_t slices);
 
   /// A slice that is ready to compute.
   struct Ready {
@@ -51,17 +55,20 @@ class SliceInput {
   Duration take_reading_time() { return std::exchange(reading_time_, {}); }
 
  private:
-  void read(std::size_t slot, SliceReport& slice);
+  void read(Bank bank, std::size_t index, SliceReport& slice);
+  std::vector<std::vector<Lookup>>& lookups_of(Bank bank) {
+    return lookups_.at(static_cast<std::size_t>(bank));
+  }
 
   SliceComputer& computer_;
   std::span<const TableLayout> tables_;
   Clock clock_;
   bool reads_first_ = false;
   Duration reading_time_{};
-  /// By slot and table.
-  std::vector<std::vector<Lookup>> lookups_;
-  /// What the slots hold, if it was read ahead.
-  std::vector<SliceReport> ahead_;
+  /// By bank, slice and table.
+  std::array<std::vector<std::vector<Lookup>>, 2> lookups_;
+  /// The bank that is being computed.
+  Bank bank_ = Bank::first;
 };
 
 }  // namespace holdfast

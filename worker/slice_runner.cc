@@ -19,7 +19,10 @@ SliceRunner::Pipeline::Pipeline(const Context& context, const Workload& workload
                MappedWeights(context.config.blocks.floats)} {}
 
 SliceRunner::SliceRunner(Context& context, const Workload& workload, std::function<void()> on_idle)
-    : context_(context), on_idle_(std::move(on_idle)), channel_(workload.wake) {
+    : context_(context),
+      on_idle_(std::move(on_idle)),
+      channel_(workload.wake),
+      ahead_(context, on_idle_) {
   stopwatch_.begin_stage(context.now());
   context_.runtime.run(
       Background::compute, [this, workload] { pipeline_.emplace(context_, workload, channel_); },
@@ -64,6 +67,7 @@ void SliceRunner::switch_segment() {
   segment_ = wanted_segment_ ? std::optional(wanted_segment_->number) : std::nullopt;
   bad_input_.clear();
   repeats_lanes_ = false;
+  ahead_.clear();
   context_.runtime.run(
       Background::compute,
       [this, segment = wanted_segment_] { pipeline_->computer->use_segment(segment); },
@@ -73,10 +77,27 @@ void SliceRunner::switch_segment() {
 }
 
 void SliceRunner::start_reading() {
+  const ReadAheadQueue::Task* ahead = ahead_.front();
+  has_pulled_ahead_ = false;
+  if (ahead != nullptr) {
+    bank_ = ahead->bank;
+    ahead_.pop();
+  }
+  if (ahead != nullptr && ahead->is_read && ahead->has(result_.slices)) {
+    result_.slices = ahead->slices;
+    has_pulled_ahead_ = ahead->has_pulled_rows;
+    stage_ = Stage::wanting_rows;
+    return;
+  }
   stage_ = Stage::reading;
   stopwatch_.begin_stage(context_.now());
   context_.runtime.run(
-      Background::compute, [this] { pipeline_->input.read_all(result_.slices); },
+      Background::compute,
+      [this, ahead] {
+        if (ahead == nullptr || !ahead->has(result_.slices))
+          return pipeline_->input.read_all(bank_, result_.slices);
+        result_.slices = ahead->slices;
+      },
       [this](const std::exception_ptr& error) {
         stopwatch_.end_reading(context_.now());
         if (error || is_abandoned_) {
@@ -88,18 +109,13 @@ void SliceRunner::start_reading() {
       });
 }
 
-void SliceRunner::read_ahead() {
-  std::vector<SliceReport> next;
-  for (const SliceReport& slice : result_.slices) {
-    if (slice.next.dry) return;
-    next.push_back({.request = slice.request});
-    next.back().request.from = slice.next;
+void SliceRunner::pull_ahead(ShardClient& shards) {
+  ReadAheadQueue::Task* next = ahead_.front();
+  if (stage_ != Stage::computing || is_abandoned_ || next == nullptr || !next->is_read ||
+      !next->is_whole || std::exchange(next->has_pulled_rows, true)) {
+    return;
   }
-  context_.runtime.run(
-      Background::compute,
-      [this, next = std::move(next)]() mutable { pipeline_->input.read_ahead(std::move(next)); },
-      // An error is met again if these slices are ever asked for.
-      [](const std::exception_ptr& /*error*/) {});
+  shards.pull_rows_ahead(version_ + 1, pipeline_->input.lookups(next->bank, next->slices.size()));
 }
 
 void SliceRunner::exchange(ShardClient& shards) {
@@ -109,7 +125,8 @@ void SliceRunner::exchange(ShardClient& shards) {
   }
   serve_channel(shards);
   if (stage_ == Stage::wanting_rows) {
-    shards.pull_rows(version_, pipeline_->input.lookups(slices_));
+    if (!has_pulled_ahead_ || !shards.take_rows_ahead(version_))
+      shards.pull_rows(version_, pipeline_->input.lookups(bank_, slices_));
     stage_ = Stage::awaiting_rows;
   }
   if (stage_ != Stage::awaiting_rows) return;
@@ -166,7 +183,7 @@ void SliceRunner::start_computing() {
   pipeline_->sum.reserve(slices_);
   compute([this] {
     Pipeline& pipeline = *pipeline_;
-    pipeline.input.take_rows(pulled_rows_, slices_);
+    pipeline.input.begin(bank_, pulled_rows_, slices_);
     const std::span<const float> weights = pipeline.mappings[version_ % 2].show(weights_);
     pipeline.math->follow(weights_fence_);
     if (std::exchange(held_weights_, weights).data() != weights.data())
@@ -206,7 +223,8 @@ void SliceRunner::conclude(const std::exception_ptr& error) {
       result_.slices, [](const SliceReport& slice) { return slice.examples > 0; });
   stopwatch_.end_task(with_examples, reading_time, context_.now());
   finish(error);
-  if (pipeline_->input.reads_first() && repeats_lanes_ && is_idle()) read_ahead();
+  if (pipeline_->input.reads_first() && repeats_lanes_ && is_idle())
+    ahead_.fill(pipeline_->input, result_.slices);
 }
 
 void SliceRunner::finish(const std::exception_ptr& error) {

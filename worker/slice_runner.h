@@ -11,6 +11,7 @@
 #include "collectives/all_reduce.h"
 #include "core/protocol/shard_client.h"
 #include "worker/mapped_weights.h"
+#include "worker/read_ahead_queue.h"
 #include "worker/stopwatch.h"
 #include "worker/subtree_sum.h"
 
@@ -66,6 +67,9 @@ class SliceRunner {
   /// Asks for the rows that the task needs, or goes on with them, and sends ahead what is final of
   /// its gradient. Called after every event.
   void exchange(ShardClient& shards);
+  /// For a caller whose next task is of the next version: asks for that task's rows, once its
+  /// slices have been read and this one has its own. Called after every event.
+  void pull_ahead(ShardClient& shards);
   /// What is final of the gradient; nothing unless a task is under way and has some.
   std::optional<GradientEnd> finished_end() const;
   /// Gives up the task, since the view that it was started in is over and it will get no rows.
@@ -105,8 +109,6 @@ class SliceRunner {
   /// Hands the provider the segment, if that has changed and no task is under way.
   void switch_segment();
   void start_reading();
-  /// Reads what the same lanes will most likely be asked for next, while the servers update.
-  void read_ahead();
   void start_computing();
   /// Runs `work`, which finishes a piece of the gradient, and goes on with the next piece.
   void compute(std::function<void()> work);
@@ -119,6 +121,7 @@ class SliceRunner {
   std::function<void()> on_idle_;
   RowChannel channel_;
   std::optional<Pipeline> pipeline_;
+  ReadAheadQueue ahead_;
   bool is_ready_ = false;
   std::string bad_input_;
   Stopwatch stopwatch_;
@@ -134,7 +137,10 @@ class SliceRunner {
   Step version_ = 0;
   std::vector<Payload> weights_;
   Fence weights_fence_ = Fence::none;
-  std::vector<Payload> pulled_rows_;
+  SliceInput::Bank bank_ = SliceInput::Bank::first;
+  /// Its rows were asked for during the task before it.
+  bool has_pulled_ahead_ = false;
+  std::vector<ShardRows> pulled_rows_;
   Instant paused_at_;
   EarlyPieces pieces_ = EarlyPieces::pushed;
   bool is_new_task_ = false;

@@ -27,6 +27,7 @@ class SyncTrainer final : public Trainer {
     if (const std::optional<double> norm = parts_.shards.norm_of(version_ + 1)) {
       parts_.shards.pass_on_norm(version_ + 1, *norm);
     }
+    parts_.runner.pull_ahead(parts_.shards);
     if (!parts_.runner.is_idle()) return;
     if (std::exchange(is_computing_, false)) {
       Computed* computed = parts_.runner.result();
@@ -84,6 +85,8 @@ class SyncTrainer final : public Trainer {
     is_computing_ = true;
     slices_.clear();
     for (const SliceRequest& request : requests) slices_.push_back({.request = request});
+    parts_.runner.exchange(parts_.shards);
+    parts_.runner.pull_ahead(parts_.shards);
     return true;
   }
 

@@ -91,6 +91,8 @@ void Worker::advance() {
   if (!trainer_) return;
   runner_->exchange(*shards_);
   trainer_->advance();
+  // A task that has just begun may have its slices and rows already.
+  runner_->exchange(*shards_);
   if (strategy_->take_news()) report();
 }
 

@@ -1,5 +1,7 @@
 #include "core/math/update.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -223,10 +225,41 @@ HWY_INLINE UpdateRule with_row_rate(UpdateRule rule, const UpdateRuns& runs) {
   return rule;
 }
 
+/// Rows of one weight, as a linear layer has, are put side by side to fill the vectors.
+template <Kind kKind>
+void update_single_weights(const UpdateRule& rule, std::span<const float> sums,
+                           std::span<float* const> rows) {
+  constexpr std::size_t kAtOnce = 64;
+  constexpr std::size_t kMs = traits_of(kKind).uses_m ? 1 : 0;
+  constexpr std::size_t kParts = 1 + kMs + (traits_of(kKind).uses_v ? 1 : 0);
+  std::array<std::array<float, kAtOnce>, 3> parts{};
+  std::array<float, kParts> no_row{};
+  for (std::size_t first = 0; first < rows.size(); first += kAtOnce) {
+    const std::size_t count = std::min(kAtOnce, rows.size() - first);
+    const auto for_each_float = [&](const auto& visit) {
+      for (std::size_t index = 0; index < count; ++index) {
+        float* const row = rows[first + index] != nullptr ? rows[first + index] : no_row.data();
+        for (std::size_t part = 0; part < kParts; ++part) visit(row[part], parts[part][index]);
+      }
+    };
+    for_each_float([](const float& stored, float& copy) { copy = stored; });
+    const UpdateRuns runs{.gradient_sum = sums.subspan(first, count),
+                          .weights = parts[0],
+                          .next_weights = parts[0],
+                          .m = parts[1],
+                          .v = parts[1 + kMs]};
+    for_each_vector(count, [&](auto at) HWY_ATTR { update_at<kKind>(rule, runs, at); });
+    for_each_float([](float& stored, const float& copy) { stored = copy; });
+  }
+}
+
 template <Kind kKind>
 void update_each(const UpdateRule rule, std::span<const float> sums, std::span<float* const> rows) {
   constexpr bool kIsRowwise = kKind == Kind::rowwise_adagrad;
   const std::size_t width = sums.size() / rows.size();
+  if constexpr (!kIsRowwise) {
+    if (width == 1) return update_single_weights<kKind>(rule, sums, rows);
+  }
   for (std::size_t index = 0; index < rows.size(); ++index) {
     float* const row = rows[index];
     if (row == nullptr) continue;

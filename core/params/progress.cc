@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/base/text.h"
 
@@ -33,6 +34,16 @@ void take_group_values(Progress& progress, std::span<const SliceReport> slices) 
 
 Step updates_of(const Progress& progress, std::size_t tensor) {
   return progress.step - (progress.idle_steps.empty() ? 0 : progress.idle_steps.at(tensor));
+}
+
+void copy_without_cursors(const Progress& from, Progress& to) {
+  // This stops compiling if Progress gets a member.
+  const auto& [step, epoch, examples, batch_size, cursors, loss, weight, skipped, damaged_in_epoch,
+               counters, gradient_norm, idle_steps, groups] = from;
+  std::tie(to.step, to.epoch, to.examples, to.batch_size, to.loss, to.weight, to.skipped,
+           to.damaged_in_epoch, to.counters, to.gradient_norm, to.idle_steps, to.groups) =
+      std::tie(step, epoch, examples, batch_size, loss, weight, skipped, damaged_in_epoch, counters,
+               gradient_norm, idle_steps, groups);
 }
 
 Progress initial_progress(const TrainSpec& train) {

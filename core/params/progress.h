@@ -64,6 +64,9 @@ struct Progress {
 /// How many updates have changed the layout's tensor of this index.
 Step updates_of(const Progress& progress, std::size_t tensor);
 
+/// Leaves `to.cursors` as they are, so its time does not grow with the lanes.
+void copy_without_cursors(const Progress& from, Progress& to);
+
 /// The progress of a job that has not begun.
 Progress initial_progress(const TrainSpec& train);
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "core/base/pages.h"
 #include "core/params/row_run.h"
@@ -50,7 +51,7 @@ class RowIndex {
     if (segment.capacity == 0) return;
     // An id is usually within a few slots of its home.
     prefetch_line(segment.slots() + home_of(id, segment));
-    prefetch_line(segment.slots() + home_of(id, segment) + 3);
+    prefetch_line(segment.slots() + home_of(id, segment) + kSlotsAtOnce - 1);
   }
 
   /// Null if there is none. Entries move when one is added or removed.
@@ -85,6 +86,7 @@ class RowIndex {
 
  private:
   static constexpr unsigned kSegmentBits = 6;
+  static constexpr std::size_t kSlotsAtOnce = 4;
   static constexpr std::size_t kSegments = std::size_t{1} << kSegmentBits;
 
   /// Nothing wraps round: entries spill over into as many slots again, mostly untouched.
@@ -105,7 +107,15 @@ class RowIndex {
   }
   Entry* lower_bound(RowId id, const Segment& segment) const {
     Entry* slot = segment.slots() + home_of(id, segment);
-    while (slot->value != 0 && slot->id < id) ++slot;
+    // No processor could predict where the search ends, so it counts a few slots at a time. Those
+    // after a vacant one have later homes, and so greater ids.
+    for (std::size_t passed = kSlotsAtOnce; passed == kSlotsAtOnce; slot += passed) {
+      passed = 0;
+#pragma GCC unroll 4
+      for (const Entry& entry : std::span<Entry, kSlotsAtOnce>(slot, kSlotsAtOnce))
+        passed +=
+            static_cast<std::size_t>(entry.value != 0) & static_cast<std::size_t>(entry.id < id);
+    }
     return slot;
   }
   Segment copy_of(const Segment& segment, std::size_t capacity) const;

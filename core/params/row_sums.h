@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/base/rows.h"
+#include "core/base/thread_pool.h"
 
 namespace holdfast {
 
@@ -11,6 +12,7 @@ using TableSums = std::vector<RowSums>;
 
 /// Adds `other` to `sum`, id by id. An id that only one of them has keeps its bytes, as an empty
 /// slice leaves the dense sum alone. `spare` is working memory.
-void add_to(TableSums& sum, const TableSums& other, RowSums& spare);
+void add_to(TableSums& sum, const TableSums& other, RowSums& spare,
+            const ThreadPool& threads = ThreadPool());
 
 }  // namespace holdfast

@@ -1,6 +1,7 @@
 #include "core/params/row_table.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/base/copy.h"
 #include "core/base/error.h"
@@ -62,7 +63,7 @@ RowTable::Entries RowTable::look_up(std::span<const RowId> ids, std::size_t floa
 
 void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> rows,
                     const ThreadPool& threads) const {
-  expect(version == version_ || version + 1 == version_, "a table has two versions");
+  expect(version + 1 >= version_ && version <= version_ + 1, "a read is of a near version");
   threads.share(
       ids.size(), kRunIds, [&](std::size_t first, std::size_t end, std::size_t /*thread*/) {
         const Entries entries = look_up(ids.subspan(first, end - first), width());
@@ -70,7 +71,7 @@ void RowTable::read(Step version, std::span<const RowId> ids, std::span<float> r
           show(ids[place], entries[place - first], version, rows.subspan(place * width(), width()));
         }
       });
-  if (version != version_) undo_.overlay(ids, rows);
+  if (version < version_) undo_.overlay(ids, rows);
 }
 
 void RowTable::read_as_saved(std::span<const RowId> ids, std::span<float> rows) const {
@@ -88,15 +89,57 @@ void RowTable::read_as_saved(std::span<const RowId> ids, std::span<float> rows) 
   }
 }
 
-void RowTable::show(RowId id, const Entry* entry, Step version, std::span<float> weights) const {
+void RowTable::find_updated(std::span<const RowId> ids, std::vector<Updated>& updated) {
+  constexpr std::size_t kSlotsPerId = 4;
+  const std::span<const RowId> touched = undo_.ids;
+  updated.resize(touched.empty() ? 0 : ids.size());
+  if (updated.empty()) return;
+  const std::size_t mask = (kSlotsPerId * std::bit_ceil(touched.size())) - 1;
+  if (updated_places_.empty()) {
+    updated_places_.resize(mask + 1);
+    for (std::uint32_t place = 0; place < touched.size(); ++place) {
+      std::size_t slot = touched[place] & mask;
+      while (updated_places_[slot] != 0) slot = (slot + 1) & mask;
+      updated_places_[slot] = place + 1;
+    }
+  }
+  // Whether an id was touched is a toss of a coin, so only a collision takes a branch.
+  std::size_t count = 0;
+  for (std::uint32_t asked = 0; asked < ids.size(); ++asked) {
+    for (std::size_t slot = ids[asked] & mask;; slot = (slot + 1) & mask) {
+      const auto is_taken = static_cast<std::uint32_t>(updated_places_[slot] != 0);
+      const std::uint32_t place = updated_places_[slot] - is_taken;
+      const auto is_same = static_cast<std::uint32_t>(touched[place] == ids[asked]);
+      if (is_taken > is_same) continue;
+      updated[count] = {.asked = asked, .in_update = place};
+      count += is_taken;
+      break;
+    }
+  }
+  updated.resize(count);
+}
+
+void RowTable::read_updated(std::span<const Updated> updated, std::span<float> rows) const {
+  for (const Updated& each : updated) {
+    if (const float* row = updated_rows_[each.in_update]) {
+      copy_row(row, width(), rows.data());
+    } else {
+      const RowId id = undo_.ids[each.in_update];
+      show(id, index_.find(id), version_, rows.first(width()));
+    }
+    rows = rows.subspan(width());
+  }
+}
+
+bool RowTable::show(RowId id, const Entry* entry, Step version, std::span<float> weights) const {
   const bool is_known = entry != nullptr && !has_expired(layout_.policy, version, entry->seen);
   if (is_known && has_row(*entry)) {
     copy_row(rows_[row_of(*entry)].data(), width(), weights.data());
-  } else if ((is_known ? entry->value : 0) + 1 >= layout_.policy.min_count) {
-    draw(id, weights);
-  } else {
-    std::ranges::fill(weights, 0.0F);
+    return false;
   }
+  const bool is_drawn = (is_known ? entry->value : 0) + 1 >= layout_.policy.min_count;
+  is_drawn ? draw(id, weights) : std::fill(weights.begin(), weights.end(), 0.0F);
+  return is_drawn;
 }
 
 void RowTable::draw(RowId id, std::span<float> weights) const {
@@ -112,6 +155,8 @@ void RowTable::update(const RowSums& gradient, double weight, const ThreadPool& 
   undo_.ids.assign(ids.begin(), ids.end());
   undo_.values.resize(ids.size() * width());
   visits_.resize(ids.size());
+  updated_rows_.assign(ids.size(), nullptr);
+  updated_places_.clear();
   optimizer_.prepare(version_, weight);
 
   threads.share(ids.size(), kRunIds,
@@ -130,34 +175,39 @@ void RowTable::update(const RowSums& gradient, double weight, const ThreadPool& 
 
 void RowTable::update_in_place(const RowSums& gradient, std::size_t first, std::size_t end) {
   const Entries entries = look_up(std::span(gradient.ids).subspan(first, end - first), stride());
-  std::array<float*, kRunIds> rows{};
   for (std::size_t place = first; place < end; ++place) {
     Entry* entry = entries[place - first];
-    show(gradient.ids[place], entry, version_,
-         std::span(undo_.values).subspan(place * width(), width()));
+    const bool is_drawn = show(gradient.ids[place], entry, version_,
+                               std::span(undo_.values).subspan(place * width(), width()));
     const bool is_plain = entry != nullptr && has_row(*entry) &&
                           !has_expired(layout_.policy, version_, entry->seen) &&
                           !is_owed_to_snapshot(*entry);
     visits_[place] = {.is_done = is_plain,
+                      .is_drawn = is_drawn,
                       .is_first_change = changes_ && (entry == nullptr ||
                                                       !is_newer_than(changes_->since, *entry))};
     if (!is_plain) continue;
     entry->seen = stamp_of(version_ + 1);
-    rows[place - first] = rows_[row_of(*entry)].data();
+    updated_rows_[place] = rows_[row_of(*entry)].data();
   }
-  apply(gradient, first, std::span(rows).first(end - first));
+  apply(gradient, first, std::span(updated_rows_).subspan(first, end - first));
 }
 
 void RowTable::update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end) {
+  std::array<std::size_t, kRunIds> places{};
+  std::size_t count = 0;
   for (std::size_t place = first; place < end; ++place) {
-    if (!visits_[place].is_done) index_.prefetch(gradient.ids[place]);
+    places[count] = place;
+    count += visits_[place].is_done ? 0 : 1;
   }
+  if (count == 0) return;
+  for (const std::size_t place : std::span(places).first(count))
+    index_.prefetch(gradient.ids[place]);
   std::array<float*, kRunIds> rows{};
-  for (std::size_t place = first; place < end; ++place) {
-    if (visits_[place].is_done) continue;
+  for (const std::size_t place : std::span(places).first(count)) {
     Entry* entry = index_.find(gradient.ids[place]);
     if (entry != nullptr && is_owed_to_snapshot(*entry)) set_aside(*entry);
-    rows[place - first] = admit(gradient.ids[place], entry, gradient.occurrences[place]);
+    updated_rows_[place] = rows[place - first] = admit(gradient, place, entry);
   }
   apply(gradient, first, std::span(rows).first(end - first));
 }
@@ -168,8 +218,9 @@ void RowTable::apply(const RowSums& gradient, std::size_t first,
                    rows);
 }
 
-float* RowTable::admit(RowId id, Entry* entry, std::uint32_t occurrences) {
-  std::uint64_t count = occurrences;
+float* RowTable::admit(const RowSums& gradient, std::size_t place, Entry* entry) {
+  const RowId id = gradient.ids[place];
+  std::uint64_t count = gradient.occurrences[place];
   if (entry == nullptr) {
     entry = &index_.add({.id = id, .value = 1});
   } else if (has_expired(layout_.policy, version_, entry->seen)) {
@@ -188,7 +239,11 @@ float* RowTable::admit(RowId id, Entry* entry, std::uint32_t occurrences) {
   }
   entry->value = value_for(rows_.take());
   const std::span<float> row = rows_[row_of(*entry)];
-  draw(id, row.first(width()));
+  if (visits_[place].is_drawn) {
+    copy_row(&undo_.values[place * width()], width(), row.data());
+  } else {
+    draw(id, row.first(width()));
+  }
   optimizer_.start(row);
   return row.data();
 }

@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/base/thread_pool.h"
 #include "core/params/optimizer.h"
 #include "core/params/row_index.h"
 #include "core/params/row_pool.h"
-#include "core/params/thread_pool.h"
 
 namespace holdfast {
 
@@ -23,6 +23,12 @@ namespace holdfast {
 /// as zeros.
 class RowTable {
  public:
+  /// An id's place in a list that was asked about, and among the ids of the last update.
+  struct Updated {
+    std::uint32_t asked = 0;
+    std::uint32_t in_update = 0;
+  };
+
   /// Empty, at `version`.
   RowTable(const Job& job, const TableLayout& layout, IdRange range, Step version);
 
@@ -35,12 +41,19 @@ class RowTable {
   std::size_t rows() const { return rows_.in_use() - (snapshot_ ? snapshot_->rows : 0); }
   std::size_t bytes() const;
 
-  /// Copies the weights of the rising `ids`. `version` is this one, or the one before an update.
+  /// Copies the weights of the rising `ids`. `version` is this one, the one before an update, or
+  /// the next one, which is then right for all but the ids that its update will touch.
   void read(Step version, std::span<const RowId> ids, std::span<float> rows,
             const ThreadPool& threads = ThreadPool()) const;
 
   /// The same for this version as a checkpoint gives it, where any id without a row is zeros.
   void read_as_saved(std::span<const RowId> ids, std::span<float> rows) const;
+
+  /// Finds the ids of `ids` that the last `update` touched. Their rows are what a read of this
+  /// version that came before it has got wrong.
+  void find_updated(std::span<const RowId> ids, std::vector<Updated>& updated);
+  /// Copies their weights, one row after another.
+  void read_updated(std::span<const Updated> updated, std::span<float> rows) const;
 
   /// Makes the next version, from the gradient of examples that weigh `weight` in all.
   void update(const RowSums& gradient, double weight, const ThreadPool& threads = ThreadPool());
@@ -91,6 +104,8 @@ class RowTable {
   /// What `update_in_place` has found out about an id.
   struct Visit {
     bool is_done = false;
+    /// The undo record has its first value.
+    bool is_drawn = false;
     /// The change log lacks it.
     bool is_first_change = false;
   };
@@ -108,11 +123,11 @@ class RowTable {
   /// Updates the ids that `update_in_place` left, which change the index, the pool or the snapshot.
   void update_the_rest(const RowSums& gradient, std::size_t first, std::size_t end);
   void apply(const RowSums& gradient, std::size_t first, std::span<float* const> rows) const;
-  /// `entry` is null for an id that has none.
-  void show(RowId id, const Entry* entry, Step version, std::span<float> weights) const;
+  /// `entry` is null for an id that has none. True if it shows the id's first value.
+  bool show(RowId id, const Entry* entry, Step version, std::span<float> weights) const;
   void draw(RowId id, std::span<float> weights) const;
-  /// Counts occurrences of an id, and returns its row if it has one now.
-  float* admit(RowId id, Entry* entry, std::uint32_t occurrences);
+  /// Counts the occurrences of the id at `place`, and returns its row if it has one now.
+  float* admit(const RowSums& gradient, std::size_t place, Entry* entry);
   void sweep();
 
   void append(const Entry& entry, RowRun& run) const;
@@ -141,6 +156,10 @@ class RowTable {
   bool logs_changes_;
   /// One for each id of the update under way.
   std::vector<Visit> visits_;
+  /// The rows of the last update's ids; null for one that has none.
+  std::vector<float*> updated_rows_;
+  /// An open hash table of 1 + the places of those ids. It is empty until it is needed.
+  std::vector<std::uint32_t> updated_places_;
 };
 
 }  // namespace holdfast

@@ -63,16 +63,16 @@ std::span<const float> GradientTree::add_up(Subtree node, std::size_t offset, st
   return scratch.first(count);
 }
 
-const TableSums& GradientTree::sum_rows() {
-  add_up_rows(root());
+const TableSums& GradientTree::sum_rows(const ThreadPool& threads) {
+  add_up_rows(root(), threads);
   return rows_.front();
 }
 
-void GradientTree::add_up_rows(Subtree node) {
+void GradientTree::add_up_rows(Subtree node, const ThreadPool& threads) {
   if (entries_[node.first].push == node) return;
-  add_up_rows(node.left());
-  add_up_rows(node.right());
-  add_to(rows_[node.first], rows_[node.right().first], spare_);
+  add_up_rows(node.left(), threads);
+  add_up_rows(node.right(), threads);
+  add_to(rows_[node.first], rows_[node.right().first], spare_, threads);
 }
 
 }  // namespace holdfast

@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/thread_pool.h"
 #include "core/params/gradient_coding.h"
 #include "core/params/pieces.h"
 #include "core/params/progress.h"
 #include "core/params/row_sums.h"
-#include "core/params/thread_pool.h"
 
 // Floating-point addition is not associative, so a step's slices are always added along one binary
 // tree. A worker adds the subtrees that it holds whole and a server adds the rest: the sum has the
@@ -69,7 +69,7 @@ class GradientTree {
   /// threads of a ThreadPool may call at the same time.
   std::span<const float> sum(std::size_t offset, std::size_t count, std::size_t thread = 0);
   /// The whole tree's sum of the tables' gradients, valid until `reset`. Call it once per step.
-  const TableSums& sum_rows();
+  const TableSums& sum_rows(const ThreadPool& threads = ThreadPool());
 
  private:
   /// One for each lane: the push that covers it. Only a push's first lane holds its sum.
@@ -82,7 +82,7 @@ class GradientTree {
   std::span<const float> add_up(Subtree node, std::size_t offset, std::size_t count,
                                 std::span<float> scratch) const;
   /// Leaves the node's sum with its first lane.
-  void add_up_rows(Subtree node);
+  void add_up_rows(Subtree node, const ThreadPool& threads);
 
   GradientCoding coding_;
   /// Lanes are counted from this one.

@@ -46,6 +46,7 @@ Versions::Versions(Optimizer optimizer, FloatRange range, Memory memory, std::si
 
 void Versions::reset_unwritten(const Progress& progress, const Progress* previous) {
   unfinished_.reset();
+  moved_ = {};
   written_tensors_ = 0;
   has_own_state_ = false;
   previous_.weights = newest_.weights = {};
@@ -83,6 +84,7 @@ void Versions::set_previous(const Version& previous) {
   const std::shared_ptr<Buffer> weights = weight_pool_.take();
   math_->copy(previous.weights.values(), weights->values());
   previous_ = {.progress = previous.progress, .weights = Payload::whole(weights)};
+  moved_ = {};
 }
 
 std::vector<std::span<const float>> Versions::state_in(const StatePiece& part) const {
@@ -107,6 +109,21 @@ void Versions::write_state(const StatePiece& part, std::span<const std::span<con
   fence_ = math_->fence();
   written_tensors_ = part.tensors;
   has_own_state_ = false;
+}
+
+Progress& Versions::next_progress(std::span<const SliceReport> slices, const TrainSpec& train,
+                                  const ParameterLayout& layout) {
+  const Progress& newest = newest_.progress;
+  if (moved_[0] && moved_[1] && next_.step + 2 == newest.step && next_.epoch == newest.epoch) {
+    copy_without_cursors(newest, next_);
+    for (const LaneId lane : {moved_[0].value(), moved_[1].value()})
+      next_.cursors[index_of(lane)] = newest.cursors[index_of(lane)];
+  } else {
+    next_ = newest;
+  }
+  advance(next_, slices, train, layout);
+  moved_[2] = slices.size() == 1 ? std::optional(slices.front().request.lane) : std::nullopt;
+  return next_;
 }
 
 Versions::Target Versions::begin_update(double weight) {
@@ -177,7 +194,13 @@ void Versions::finish_provided(Fence done) {
 void Versions::finish_update(const Target& target, const Progress& next) {
   fence_ = math_->fence();
   if (kept_ == Kept::last_two) std::swap(previous_, newest_);
-  newest_.progress = next;
+  if (&next == &next_) {
+    std::swap(newest_.progress, next_);
+    moved_ = {moved_[1], moved_[2], std::nullopt};
+  } else {
+    newest_.progress = next;
+    moved_ = {};
+  }
   newest_.weights = Payload::whole(target.weights);
   slots_ = target.slots;
 }

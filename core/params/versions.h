@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "core/base/buffer.h"
+#include "core/base/thread_pool.h"
 #include "core/params/blocks.h"
 #include "core/params/optimizer.h"
 #include "core/params/progress.h"
 #include "core/params/provided_update.h"
 #include "core/params/state_pieces.h"
-#include "core/params/thread_pool.h"
 
 namespace holdfast {
 
@@ -60,6 +60,11 @@ class Versions {
   std::vector<std::span<const float>> state_in(const StatePiece& part) const;
   /// Overwrites the runs of `state_in(part)` with another copy's. No snapshot of them may be held.
   void write_state(const StatePiece& part, std::span<const std::span<const float>> runs);
+
+  /// The progress after an update of `slices`, for the caller to complete and give to `update`. Its
+  /// time does not grow with the lanes that they lack, which in async mode are all but one.
+  Progress& next_progress(std::span<const SliceReport> slices, const TrainSpec& train,
+                          const ParameterLayout& layout);
 
   /// Makes the next version. `gradient(offset, count)` gives a run of the summed gradient, counted
   /// from the shard's start. An update of no weight changes nothing but the progress. With a
@@ -144,6 +149,11 @@ class Versions {
   Version newest_;
   Version previous_;
   std::shared_ptr<Buffer> slots_;
+  /// It takes turns with the two versions' progress, so it is two updates behind the newest.
+  Progress next_;
+  /// The lanes of the updates that made the previous, the newest and the next version; nothing
+  /// unless that was one lane.
+  std::array<std::optional<LaneId>, 3> moved_;
 
   // For a provided optimizer, whose state is in `slots_`.
   std::shared_ptr<Buffer> mean_gradient_;

@@ -22,7 +22,7 @@ using Messages = MessageList<Hello, End, Heartbeat, Plan, SaveOrder, Evaluate, D
                              Retire, WorkerReport, ServerReport, SupervisorReport, Pull, Weights,
                              Superseded, Push, PushReply, Follow, SnapshotPart, Update, Applied,
                              PullRows, PulledRows, RowGradients, SnapshotRows, SnapshotEnd,
-                             GradientPiece, BlockMessage, RelayedBlock, NormPart, Norm>;
+                             GradientPiece, BlockMessage, RelayedBlock, NormPart, Norm, RowPatch>;
 
 /// A pointer to any message. It owns nothing.
 using Message = Messages::Pointer;

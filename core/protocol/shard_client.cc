@@ -20,7 +20,8 @@ ShardClient::ShardClient(Context& context, const Placement& placement, Blocks bl
       ahead_(placement.shards.size()),
       rows_{.message = {.view = view_},
             .queries = std::vector<Payload>(placement.shards.size()),
-            .answers = std::vector<Payload>(placement.shards.size())},
+            .answers = std::vector<ShardRows>(placement.shards.size())},
+      rows_ahead_(rows_),
       queries_(context.config.memory),
       gradients_(context.config.memory) {
   for (const ShardPlacement& shard : placement.shards) {
@@ -61,27 +62,68 @@ void ShardClient::ask(std::size_t shard) {
 }
 
 void ShardClient::pull_rows(Step version, std::span<const std::vector<Lookup>> slices) {
-  rows_.message.version = version;
-  ++rows_.message.serial;
-  rows_.is_gone = false;
-  rows_.awaited = 0;
-  std::ranges::fill(rows_.queries, Payload{});
-  std::ranges::fill(rows_.answers, Payload{});
+  // A shard keeps the memory of only one answer while it writes the next.
+  rows_ahead_.message.serial = 0;
+  rows_.message.is_ahead = false;
+  request_rows(rows_, version, slices);
+}
+
+void ShardClient::pull_rows_ahead(Step version, std::span<const std::vector<Lookup>> slices) {
+  rows_ahead_.message.is_ahead = true;
+  request_rows(rows_ahead_, version, slices);
+}
+
+bool ShardClient::take_rows_ahead(Step version) {
+  const PullRows& asked = rows_ahead_.message;
+  if (asked.serial == 0 || asked.version != version || rows_ahead_.awaited > 0) return false;
+  std::swap(rows_, rows_ahead_);
+  rows_ahead_.message.serial = 0;
+  return true;
+}
+
+void ShardClient::request_rows(RowRequest& request, Step version,
+                               std::span<const std::vector<Lookup>> slices) {
+  request.message.version = version;
+  request.message.serial = ++rows_serial_;
+  request.is_gone = false;
+  request.awaited = 0;
+  std::ranges::fill(request.queries, Payload{});
   for (std::size_t shard = 0; shard < shards(); ++shard) {
+    request.answers[shard].rows = request.answers[shard].patch = {};
+    request.answers[shard].patched.clear();
     const IdRange range = IdRange::of(shard_at(shard), shards());
     for (const std::vector<Lookup>& lookups : slices) {
       for (const Lookup& lookup : lookups) queries_.add(range.within(lookup.gradient.ids));
     }
-    rows_.queries[shard] = queries_.seal();
-    if (!rows_.queries[shard].empty()) ++rows_.awaited;
-    ask_for_rows(shard);
+    request.queries[shard] = queries_.seal();
+    if (!request.queries[shard].empty()) ++request.awaited;
+    ask_for_rows(request, shard);
   }
 }
 
-void ShardClient::ask_for_rows(std::size_t shard) {
-  if (rows_.queries[shard].empty()) return;
-  rows_.message.shard = shard_at(shard);
-  context_.send(peers_[shard].link(), rows_.message, rows_.queries[shard]);
+void ShardClient::ask_for_rows(RowRequest& request, std::size_t shard) {
+  if (request.queries[shard].empty()) return;
+  request.message.shard = shard_at(shard);
+  context_.send(peers_[shard].link(), request.message, request.queries[shard]);
+}
+
+bool ShardClient::take_rows(std::size_t shard, Message message, Payload& payload) {
+  if (const auto* patch = as<RowPatch>(message)) {
+    if (patch->serial != rows_ahead_.message.serial) return true;
+    rows_ahead_.answers[shard].patched = patch->counts;
+    rows_ahead_.answers[shard].patch = std::move(payload);
+    --rows_ahead_.awaited;
+    return true;
+  }
+  const auto* rows = as<PulledRows>(message);
+  if (rows == nullptr) return false;
+  RowRequest& request = rows->serial == rows_.message.serial ? rows_ : rows_ahead_;
+  if (rows->serial != request.message.serial) return true;
+  request.is_gone |= rows->is_gone;
+  const bool was_awaited = !std::exchange(request.queries[shard], {}).empty();
+  if (was_awaited && !request.message.is_ahead) --request.awaited;
+  request.answers[shard].rows = std::move(payload);
+  return true;
 }
 
 ShardClient::RowsState ShardClient::rows_state() const {
@@ -174,13 +216,7 @@ bool ShardClient::received(LinkId link, Message message, Payload payload) {
   if (const auto* part = as<NormPart>(message); part != nullptr && part->serial == serial_) {
     take_norm_part(*shard, *part);
   }
-  if (const auto* rows = as<PulledRows>(message);
-      rows != nullptr && rows->serial == rows_.message.serial) {
-    rows_.is_gone |= rows->is_gone;
-    if (!std::exchange(rows_.queries[*shard], {}).empty()) --rows_.awaited;
-    rows_.answers[*shard] = std::move(payload);
-    return true;
-  }
+  if (take_rows(*shard, message, payload)) return true;
   const auto* answer = as<Weights>(message);
   if (answer != nullptr && answer->serial == serial_ && answers_[*shard].serial != serial_) {
     expect(payload.count == blocks_.range_of(shard_at(*shard), shards()).count,
@@ -201,6 +237,7 @@ bool ShardClient::closed(LinkId link, std::string_view why) {
     context_.log(fmt::format("no link to the server at {}: {}", to_string(peer.address()), why));
   }
   peer.lost(why);
+  rows_ahead_.message.serial = 0;
   shard_by_link_.erase(link);
   return true;
 }
@@ -211,7 +248,7 @@ bool ShardClient::redial() {
     if (!dial(shard)) continue;
     dialled = true;
     if (wanted_ && answers_[shard].serial != serial_) ask(shard);
-    ask_for_rows(shard);
+    ask_for_rows(rows_, shard);
   }
   return dialled;
 }

@@ -21,6 +21,15 @@ struct SummedGradient {
   std::vector<Payload> rows;
 };
 
+/// One shard's answer to a pull of rows.
+struct ShardRows {
+  /// The payload of PulledRows.
+  Payload rows;
+  /// If they were pulled ahead: the counts and the payload of their RowPatch.
+  std::vector<std::uint32_t> patched;
+  Payload patch;
+};
+
 /// Pulls from and pushes to the primaries of one view, so that its owner need not think of shards.
 class ShardClient {
  public:
@@ -47,11 +56,17 @@ class ShardClient {
   /// Asks each shard for its part of the rows that `slices` need, in place of any earlier request.
   /// The request is repeated on each new link.
   void pull_rows(Step version, std::span<const std::vector<Lookup>> slices);
+  /// The same for the version after the newest, beside the last request. Any later `pull_rows`, or
+  /// a broken link, cancels it.
+  void pull_rows_ahead(Step version, std::span<const std::vector<Lookup>> slices);
+  /// Once `version` is pulled: puts the pull ahead in the place of the last request. False unless
+  /// it was of that version, and every shard has patched its answer.
+  bool take_rows_ahead(Step version);
   /// From now on rows are asked for as a checkpoint would give them.
   void pull_rows_as_saved() { rows_.message.as_saved = true; }
   RowsState rows_state() const;
-  /// By shard, once pulled: the payloads of PulledRows. They are good until the next request.
-  std::span<const Payload> rows() const { return rows_.answers; }
+  /// By shard, once pulled: they are good until the next `pull_rows` or `take_rows_ahead`.
+  std::span<const ShardRows> rows() const { return rows_.answers; }
 
   /// Splits the tables' gradients by shard, into `gradient.rows`.
   void split_rows(const TableSums& rows, SummedGradient& gradient);
@@ -83,7 +98,8 @@ class ShardClient {
     PullRows message;
     /// By shard: the ids, until it has answered.
     std::vector<Payload> queries;
-    std::vector<Payload> answers;
+    std::vector<ShardRows> answers;
+    /// The shards that have yet to answer, or to patch.
     std::size_t awaited = 0;
     bool is_gone = false;
   };
@@ -114,7 +130,10 @@ class ShardClient {
   /// Dials the shard's primary if that is due. True if it did.
   bool dial(std::size_t shard);
   void ask(std::size_t shard);
-  void ask_for_rows(std::size_t shard);
+  void request_rows(RowRequest& request, Step version, std::span<const std::vector<Lookup>> slices);
+  void ask_for_rows(RowRequest& request, std::size_t shard);
+  /// True if the message is about rows.
+  bool take_rows(std::size_t shard, Message message, Payload& payload);
   void take_norm_part(std::size_t shard, const NormPart& part);
 
   Context& context_;
@@ -135,6 +154,9 @@ class ShardClient {
   std::vector<std::size_t> wanting_norm_;
   std::vector<Ahead> ahead_;
   RowRequest rows_;
+  /// Its serial is 0 if there is none.
+  RowRequest rows_ahead_;
+  std::uint64_t rows_serial_ = 0;
   /// Queries and gradients have a writer each, since their buffers differ in size.
   PackedArrayWriter queries_;
   PackedArrayWriter gradients_;

@@ -75,12 +75,24 @@ struct PullRows {
   /// The rows are as a checkpoint of `version` would give them: zeros for an id that has none. The
   /// version counts as gone unless it is the shard's newest.
   bool as_saved = false;
+  /// `version` is the shard's next; if it is not, there is no answer. The rows are right but for
+  /// those that its update will touch, which a RowPatch then brings.
+  bool is_ahead = false;
 };
 
 /// Answers PullRows. The payload is the rows of every list, end to end, unless the version is gone.
 struct PulledRows {
   std::uint64_t serial = 0;
   bool is_gone = false;
+};
+
+/// Mends the answer to a pull ahead. It goes before the Weights of its version, unless the shard is
+/// past that by then. For each list in turn, the payload has the places of the ids whose rows have
+/// changed, as 32 bits each, and then those rows.
+struct RowPatch {
+  std::uint64_t serial = 0;
+  /// By list.
+  std::vector<std::uint32_t> counts;
 };
 
 /// Goes before a Push or an Update. The payload is the gradient of the shard's rows.

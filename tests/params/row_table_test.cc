@@ -34,6 +34,16 @@ std::vector<float> read(const RowTable& table, const std::vector<RowId>& ids, St
   return rows;
 }
 
+/// `rows` were read ahead of the table's last update.
+std::vector<float> patched(RowTable& table, const std::vector<RowId>& ids,
+                           std::vector<float> rows) {
+  std::vector<RowTable::Updated> updated;
+  table.find_updated(ids, updated);
+  for (const RowTable::Updated& each : updated)
+    table.read_updated({&each, 1}, std::span(rows).subspan(each.asked * kWidth, kWidth));
+  return rows;
+}
+
 std::vector<float> first_value(RowId id) {
   return read({plain_sgd(), layout_with({}), {}, 0}, {id}, 0);
 }
@@ -137,8 +147,10 @@ TEST(RowTable, ActsAsAPlainMapWhileSnapshotsAreReadAmongItsUpdates) {
       const RowSums gradient = draw_gradient(random, range, universe);
       const std::vector<RowId> asked = draw_gradient(random, range, universe).ids;
       const std::vector<float> before = plain.read(asked);
+      const std::vector<float> ahead = read(table, asked, plain.version + 1, threads);
       table.update(gradient, 1, threads);
       plain.update(gradient);
+      ASSERT_TRUE(same_bytes(patched(table, asked, ahead), plain.read(asked)));
       ASSERT_TRUE(same_bytes(read(table, asked, plain.version, threads), plain.read(asked)));
       ASSERT_TRUE(same_bytes(read(table, asked, plain.version - 1), before));
 
@@ -198,6 +210,41 @@ TEST(RowSums, AddRowsOfOneIdAndKeepTheOthers) {
   EXPECT_THAT(sum[0].ids, ElementsAre(1, 5, 7));
   EXPECT_THAT(sum[0].occurrences, ElementsAre(1, 5, 1));
   EXPECT_TRUE(same_bytes(sum[0].values, std::vector<float>{-0.0F, 2, 13, 24, 30, 40}));
+}
+
+TEST(RowSums, AreThoseOfAPlainMapAtAnyWidthAndOnAnyThreads) {
+  const ThreadPool threads(3);
+  for (const auto& [width, count] : {std::pair(1U, 30'000U), {3, 30'000}, {3, 50}, {300, 50}}) {
+    std::array<RowSums, 2> terms;
+    std::map<RowId, std::pair<std::uint32_t, std::vector<float>>> plain;
+    for (std::uint64_t term = 0; term < terms.size(); ++term) {
+      std::set<RowId> ids;
+      for (std::uint64_t draw = 0; draw < count; ++draw)
+        ids.insert(RandomKey(1).bits(RandomKey(term).below(2ULL * count, draw)));
+      terms[term] = {.ids = {ids.begin(), ids.end()},
+                     .occurrences = std::vector<std::uint32_t>(ids.size(), 1 + term),
+                     .values = random_floats(ids.size() * width, term)};
+      for (std::size_t place = 0; place < ids.size(); ++place) {
+        auto& [occurrences, row] = plain[terms[term].ids[place]];
+        occurrences += terms[term].occurrences[place];
+        row.resize(width);
+        for (std::size_t i = 0; i < width; ++i) row[i] += terms[term].values[(place * width) + i];
+      }
+    }
+    RowSums expected;
+    for (const auto& [id, entry] : plain) {
+      expected.ids.push_back(id);
+      expected.occurrences.push_back(entry.first);
+      expected.values.insert(expected.values.end(), entry.second.begin(), entry.second.end());
+    }
+    for (const bool is_shared : {false, true}) {
+      TableSums sum{terms[0]};
+      RowSums spare;
+      is_shared ? add_to(sum, {terms[1]}, spare, threads) : add_to(sum, {terms[1]}, spare);
+      EXPECT_TRUE(sum[0].ids == expected.ids && sum[0].occurrences == expected.occurrences);
+      EXPECT_TRUE(same_bytes(sum[0].values, expected.values)) << width << ", " << count;
+    }
+  }
 }
 
 TEST(IdRange, SharesAllIdsAmongAnyNumberOfShards) {

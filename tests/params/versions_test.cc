@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "core/base/random.h"
 #include "tests/support/floats.h"
 
 namespace holdfast::versions_test {
@@ -48,6 +49,26 @@ TEST_F(MomentumShard, ASnapshotStaysAsItWasWhileTrainingGoesOn) {
   EXPECT_THAT(weights.values(), Each(-1));
   EXPECT_THAT(slots.values(), Each(-1));
   EXPECT_THAT(versions_.newest().weights.values(), Each(-6.125));
+}
+
+TEST_F(MomentumShard, ProgressOfOneLaneAtATimeIsThatOfWholeCopies) {
+  const TrainSpec train{.batch_size = 8, .slices = 4};
+  Progress plain = initial_progress(train);
+  versions_.reset(plain, [](std::span<float>, std::span<float>) {});
+  RandomStream random(RandomKey(1));
+  while (plain.epoch < 5) {
+    SliceReport slice{.request = next_request(plain, lane_at(random.below(4))), .examples = 2};
+    if (slice.request.from.dry) continue;
+    slice.next = slice.request.from;
+    slice.next.dry = ++slice.next.taken == 6;
+    const Progress before = plain;
+    advance(plain, {&slice, 1}, train, layout_);
+    versions_.update(versions_.next_progress({&slice, 1}, train, layout_), 0,
+                     [](std::size_t, std::size_t) { return std::span<const float>(); });
+    ASSERT_EQ(versions_.newest().progress.examples, plain.examples);
+    ASSERT_EQ(versions_.newest().progress.cursors, plain.cursors);
+    ASSERT_EQ(versions_.previous()->progress.cursors, before.cursors);
+  }
 }
 
 TEST_F(MomentumShard, AlternatesBetweenTwoBuffers) {

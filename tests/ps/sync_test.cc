@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "core/protocol/packed_arrays.h"
 #include "tests/ps/harness.h"
 
 namespace holdfast::ps_test {
@@ -107,6 +108,40 @@ TEST(Sync, RowsAreReadAsOfTheVersionThatIsAskedFor) {
   EXPECT_EQ(ps.pull_row(0, 7), std::nullopt);
   EXPECT_EQ(ps.pull_row(2, 8), 0);
   EXPECT_EQ(ps.next_report().rows, 1);
+}
+
+TEST(Sync, RowsThatArePulledAheadArePatchedOnceAndOnlyForTheNextVersion) {
+  TestServer ps(make_sync_order, make_config(true));
+  const auto pull_ahead = [&](Step version) {
+    PackedArrayWriter writer(Memory::heap);
+    const std::array<RowId, 3> ids{5, 7, 9};
+    writer.add<RowId>(ids);
+    ps.deliver(kWorker, PullRows{.view = kView, .version = version, .serial = 4, .is_ahead = true},
+               writer.seal());
+    return ps.take<PulledRows>(kWorker);
+  };
+  const auto step = [&](Step version) {
+    ps.deliver(kWorker, RowGradients{}, row_gradient(7, 2));
+    ps.sync_step(version, 1);
+  };
+  step(0);
+  EXPECT_TRUE(pull_ahead(1).empty());
+  EXPECT_THAT(floats_of(pull_ahead(2).at(0).payload), ElementsAre(0, -1, 0));
+  step(1);
+  ps.pull(2);
+  ps.pull(2);
+  const std::vector<Sent<RowPatch>> patches = ps.take<RowPatch>(kWorker);
+  ASSERT_EQ(patches.size(), 1);
+  EXPECT_THAT(patches[0].body.counts, ElementsAre(1));
+  EXPECT_EQ(std::bit_cast<std::uint32_t>(floats_of(patches[0].payload).at(0)), 1);
+  EXPECT_EQ(floats_of(patches[0].payload).at(1), -2);
+
+  // Only the last update is known, so a shard that has made two sends none.
+  pull_ahead(3);
+  step(2);
+  step(3);
+  ps.pull(3);
+  EXPECT_TRUE(ps.take<RowPatch>(kWorker).empty());
 }
 
 TEST(Sync, ALossThatIsNotFiniteFailsTheJobWithoutAnUpdate) {

@@ -13,16 +13,19 @@ class Simulated : public testing::TestWithParam<int> {};
 TEST_P(Simulated, JobsKeepTheirPromises) {
   std::uint32_t faults = 0;
   std::uint64_t norms = 0;
+  std::uint64_t patches = 0;
   int moves = 0;
   for (int seed = GetParam(); seed < GetParam() + kSeedsInBlock; ++seed) {
     const Outcome outcome = simulate(seed);
     EXPECT_EQ(outcome.broken, "") << "replay it with build/tests/sim/simulate " << seed;
     faults += outcome.faults;
     norms += outcome.norms;
+    patches += outcome.patches;
     moves += static_cast<int>(outcome.has_moved_master);
   }
   EXPECT_GT(faults, 2 * kSeedsInBlock);
   EXPECT_GT(moves, 1);
+  EXPECT_GT(patches, 0);
   EXPECT_EQ(norms > 0, GetParam() >= kFirstClippedSeed);
 }
 

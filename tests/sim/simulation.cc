@@ -76,12 +76,14 @@ class Simulation {
   std::uint32_t faults() const { return nemesis_->injected(); }
   bool has_moved_master() const { return leaders_.size() > 1; }
   std::uint64_t norms() const { return norms_; }
+  std::uint64_t patches() const { return patches_; }
   std::uint64_t merged_chains() const { return invariants_.merged_chains(); }
   const ExchangeCounts& exchanges() const { return exchanges_; }
 
  private:
   void count(Message message) {
     if (as<Norm>(message) != nullptr) ++norms_;
+    if (as<RowPatch>(message) != nullptr) ++patches_;
     if (const auto* plan = as<Plan>(message); plan != nullptr && !plan->teams.empty()) {
       const std::vector<Teammate>& members = plan->teams.front().members;
       const std::uint32_t first = members.front().first_lane;
@@ -166,6 +168,7 @@ class Simulation {
   std::optional<Nemesis> nemesis_;
   Codec codec_;
   std::uint64_t norms_ = 0;
+  std::uint64_t patches_ = 0;
   ExchangeCounts exchanges_;
   /// Of each team: the plan's revision, the first lane, and the number of lanes.
   std::set<std::tuple<Revision, std::size_t, std::size_t>> team_subtrees_;
@@ -190,6 +193,7 @@ Outcome run_scenario(World& world, Scenario scenario) {
   outcome.faults = simulation.faults();
   outcome.has_moved_master = simulation.has_moved_master();
   outcome.norms = simulation.norms();
+  outcome.patches = simulation.patches();
   outcome.merged_chains = simulation.merged_chains();
   outcome.exchanges = simulation.exchanges();
   return outcome;

@@ -38,6 +38,8 @@ struct Outcome {
   bool has_moved_master = false;
   /// How often a worker gave a shard the gradient's norm.
   std::uint64_t norms = 0;
+  /// How many answers to a pull ahead were patched.
+  std::uint64_t patches = 0;
   /// How many checkpoints had a layer of rows that the master had merged.
   std::uint64_t merged_chains = 0;
   ExchangeCounts exchanges;

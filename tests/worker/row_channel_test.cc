@@ -13,7 +13,7 @@ namespace {
 class RowChannelTest : public testing::Test {
  protected:
   /// Pulls on another thread, and returns once that has woken this one.
-  std::future<std::span<const Payload>> ask() {
+  std::future<std::span<const ShardRows>> ask() {
     auto answer = std::async(std::launch::async, [this] { return channel_.pull(lookups_); });
     woken_.acquire();
     return answer;
@@ -22,7 +22,7 @@ class RowChannelTest : public testing::Test {
   std::counting_semaphore<> woken_{0};
   RowChannel channel_{[this] { woken_.release(); }};
   std::vector<Lookup> lookups_{2};
-  std::vector<Payload> shards_{3};
+  std::vector<ShardRows> shards_{3};
 };
 
 TEST_F(RowChannelTest, EachRequestIsTakenOnceAndAnswered) {
