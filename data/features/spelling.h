@@ -20,7 +20,7 @@ std::string canonical_spelling(std::string_view text);
 
 /// A quick test that most ids pass. If `text` does, it is canonical and no list cell. It must not
 /// be empty.
-inline bool is_plain_word(std::string_view text) {
+[[gnu::always_inline]] inline bool is_plain_word(std::string_view text) {
   // The top bit of a byte is set if it is not ASCII, or comes before '0' as spaces and marks do.
   std::uint64_t others = 0;
   const auto test = [&]<class Word>(Word word, std::size_t at) {

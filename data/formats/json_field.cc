@@ -108,6 +108,10 @@ bool FieldMaker::is_missing(const JsonValue& value) const {
 template <class Real>
 Real FieldMaker::number_of(const JsonValue& value, const Key* key) const {
   using Limits = std::numeric_limits<Real>;
+  if (value.kind == JsonValue::Kind::number && markers_.empty()) {
+    const Real number = parse_short_number<Real>(value.spelling(), DecimalMark::point);
+    if (!std::isnan(number)) return number;
+  }
   if (value.is_container()) throw InputError("holds a list or an object where a number belongs");
   if (is_missing(value)) return Limits::quiet_NaN();
   std::optional<Real> number;

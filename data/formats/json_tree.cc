@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -37,6 +38,51 @@ std::optional<std::string> with_standard_numbers(std::string_view text) {
   return standard;
 }
 
+/// How much of `text` is a JSON number that is spelt as the parser would give it, and is surely not
+/// too large for it; otherwise 0.
+std::size_t plain_number_length(std::string_view text) {
+  constexpr std::size_t kLongest = 32;
+  std::size_t at = 0;
+  const auto takes = [&](char letter) {
+    const bool is_next = at < text.size() && text[at] == letter;
+    at += is_next ? 1 : 0;
+    return is_next;
+  };
+  const auto take_digits = [&] {
+    const std::size_t first = at;
+    while (at < text.size() && text[at] >= '0' && text[at] <= '9') ++at;
+    return at - first;
+  };
+  const std::size_t sign = takes('-') ? 1 : 0;
+  const std::size_t whole = take_digits();
+  if (whole == 0 || (whole > 1 && text[sign] == '0')) return 0;
+  if (takes('.') ? take_digits() == 0 : sign == 1 && text[1] == '0') return 0;
+  if (takes('e')) {
+    if (!takes('-')) takes('+');
+    if (const std::size_t digits = take_digits(); digits == 0 || digits > 2) return 0;
+  }
+  return at <= kLongest ? at : 0;
+}
+
+/// Gives the parser the letters of a text that the builder may shorten meanwhile.
+struct RestIterator {
+  using iterator_category = std::input_iterator_tag;
+  using value_type = char;
+  using difference_type = std::ptrdiff_t;
+  using pointer = const char*;
+  using reference = char;
+
+  char operator*() const { return rest->front(); }
+  RestIterator& operator++() {
+    rest->remove_prefix(1);
+    return *this;
+  }
+  /// The other is the end.
+  bool operator==(const RestIterator& /*other*/) const { return rest->empty(); }
+
+  std::string_view* rest;
+};
+
 /// Takes the events of nlohmann's parser, which does not recurse.
 class JsonBuilder {
  public:
@@ -44,6 +90,11 @@ class JsonBuilder {
 
   JsonBuilder(std::string_view name, std::vector<JsonValue>& values, std::string& spellings)
       : name_(name), values_(values), spellings_(spellings) {}
+
+  void parse(std::string_view text) {
+    rest_ = text;
+    nlohmann::json::sax_parse(RestIterator{&rest_}, RestIterator{&rest_}, this);
+  }
 
   bool null() { return add(Kind::null, ""); }
   bool boolean(bool value) { return add(Kind::boolean, value ? "true" : "false"); }
@@ -54,7 +105,7 @@ class JsonBuilder {
   bool key(const std::string& text) { return add(Kind::text, text); }
   static bool binary(const nlohmann::json::binary_t& /*bytes*/) { return false; }
   bool start_object(std::size_t /*size*/) { return open(Kind::object); }
-  bool start_array(std::size_t /*size*/) { return open(Kind::list); }
+  bool start_array(std::size_t /*size*/) { return open(Kind::list) && take_leading_numbers(); }
   bool end_object() { return close(); }
   bool end_array() { return close(); }
 
@@ -64,7 +115,8 @@ class JsonBuilder {
     why = why.substr(0, why.find("; last read"));
     const std::size_t colon = why.find(": ");
     why.remove_prefix((colon == std::string_view::npos ? why.find("] ") : colon) + 2);
-    throw InputError(fmt::format("{} is not JSON: at byte {}, {}", name_, with_commas(byte), why));
+    throw InputError(
+        fmt::format("{} is not JSON: at byte {}, {}", name_, with_commas(byte + taken_), why));
   }
 
  private:
@@ -92,6 +144,36 @@ class JsonBuilder {
     return add(kind, "");
   }
 
+  /// Tensors are most of a request, and the parser takes several times as long over a number. So
+  /// this takes each "number, " after a bracket, where the parser has not looked ahead. All else is
+  /// left to the parser, with every error.
+  bool take_leading_numbers() {
+    const char* const copy = spellings_.data() + spellings_.size();
+    const std::string_view text = rest_;
+    const auto after_space = [&](std::size_t at) {
+      while (at < text.size() &&
+             (text[at] == ' ' || text[at] == '\n' || text[at] == '\r' || text[at] == '\t')) {
+        ++at;
+      }
+      return at;
+    };
+    std::size_t end = 0;
+    for (std::size_t at = after_space(0);;) {
+      const std::size_t length = plain_number_length(text.substr(at));
+      if (length == 0 || at + length == text.size() || text[at + length] != ',') break;
+      const std::size_t next = after_space(at + length + 1);
+      if (next == text.size() || text[next] == ']') break;
+      values_.push_back(
+          {.start = copy + at, .size = static_cast<std::uint32_t>(length), .kind = Kind::number});
+      end = at = next;
+    }
+    expect(spellings_.size() + end <= spellings_.capacity(), "spellings never move");
+    spellings_ += text.substr(0, end);
+    rest_.remove_prefix(end);
+    taken_ += end;
+    return true;
+  }
+
   bool close() {
     values_[open_.back()].size = static_cast<std::uint32_t>(values_.size() - open_.back() - 1);
     open_.pop_back();
@@ -102,6 +184,9 @@ class JsonBuilder {
   std::vector<JsonValue>& values_;
   std::string& spellings_;
   std::vector<std::size_t> open_;
+  std::string_view rest_;
+  /// The bytes that the parser has not seen.
+  std::size_t taken_ = 0;
 };
 
 }  // namespace
@@ -143,7 +228,9 @@ bool JsonValue::has_shape(const Shape& shape, std::size_t axis) const {
   if (axis == shape.size()) return kind != Kind::list;
   std::int64_t count = 0;
   for (const JsonValue& item : *this) {
-    if (!item.has_shape(shape, axis + 1)) return false;
+    // The last axis has nearly all the items, and needs no call for each.
+    if (axis + 1 == shape.size() ? item.kind == Kind::list : !item.has_shape(shape, axis + 1))
+      return false;
     ++count;
   }
   return kind == Kind::list && count == shape[axis];
@@ -166,8 +253,7 @@ const JsonValue& JsonTree::parse(std::string_view text, std::string_view name) {
   values_.clear();
   spellings_.clear();
   spellings_.reserve(text.size());
-  JsonBuilder builder(name, values_, spellings_);
-  nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
+  JsonBuilder(name, values_, spellings_).parse(text);
   return values_.front();
 }
 

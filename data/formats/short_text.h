@@ -10,7 +10,7 @@ namespace holdfast {
 
 /// The 1 to 8 bytes of `text` as a number, the first one lowest. It reads no byte beyond them, and
 /// does not branch on the length, which no processor could predict for the cells of a table.
-inline std::uint64_t short_text_bits(std::string_view text) {
+[[gnu::always_inline]] inline std::uint64_t short_text_bits(std::string_view text) {
   static_assert(std::endian::native == std::endian::little);
   const std::size_t size = text.size();
   const auto byte_at = [&](std::size_t at) {

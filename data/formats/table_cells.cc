@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "data/features/id_maker.h"
 #include "data/formats/list_cell.h"
 
 namespace holdfast {
@@ -40,6 +41,7 @@ CellDecoder::CellDecoder(const TextTableLayout& layout, const TableSpec& spec,
                                                       .takes_doubles = keys[i].takes_doubles,
                                                       .mark = layout.decimal});
     reading.key = &keys[i];
+    reading.id_maker = keys[i].id_maker.get();
     if (reading.column == kNoColumn || spec.literal) continue;
     if (reading.use == Key::Use::number) {
       plan_number(reading);
@@ -159,6 +161,10 @@ std::optional<CellFault> CellDecoder::decode(const RowSplitter& row, Record& rec
     Field& field = fields[i];
     if (cell.empty() || ((has_markers || reading.is_from_r) && is_missing(reading, row))) {
       leave_absent(field);
+    } else if (reading.id_maker != nullptr &&
+               (field.id = reading.id_maker->id_or_zero(cell)) != 0) {
+      field.type = Field::Type::id;
+      field.texts.clear();
     } else if (reading.use != Key::Use::number) {
       field.type = Field::Type::texts;
       if (field.texts.empty()) field.texts.emplace_back();

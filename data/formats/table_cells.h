@@ -47,6 +47,8 @@ class CellDecoder {
     /// R quotes every text, so that a bare NA is none.
     bool is_from_r = false;
     const Key* key = nullptr;
+    /// The key's, at hand.
+    const IdMaker* id_maker = nullptr;
   };
 
   void plan_number(Reading& reading);

@@ -20,11 +20,16 @@ std::uint64_t places_in_stride(const char* text, Letters... letters) {
   using Bytes [[gnu::vector_size(kStride)]] = char;
   Bytes bytes;
   std::memcpy(&bytes, text, kStride);
-  const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(((bytes == letters) | ...));
+  const auto matches = ((bytes == letters) | ...);
+#ifdef __SSE2__
+  return static_cast<std::uint32_t>(__builtin_ia32_pmovmskb128(std::bit_cast<Bytes>(matches)));
+#else
+  const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2> >(matches);
   const auto top_bits = [](std::uint64_t word) {
     return (word & 0x8080808080808080) * 0x0002040810204081 >> 56U;
   };
   return top_bits(low) | (top_bits(high) << 8U);
+#endif
 }
 
 /// Where the first of `letters` is, or the text's size.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -36,6 +38,14 @@ class LaneOrder {
   std::uint64_t at(std::uint64_t taken) const {
     const std::uint64_t place = first_ + (taken * stride_);
     return is_shuffled_ ? permutation_.at(place) : place;
+  }
+  /// Fills `numbers` with `at` from `taken` on, and returns how many the lane had left for it.
+  template <std::size_t kMost>
+  std::size_t list(std::uint64_t taken, std::array<std::uint64_t, kMost>& numbers) const {
+    const std::size_t count = std::min<std::uint64_t>(kMost, length_ - std::min(taken, length_));
+    for (std::size_t i = 0; i < count; ++i) numbers[i] = first_ + ((taken + i) * stride_);
+    if (is_shuffled_) permutation_.permute(numbers, count);
+    return count;
   }
 
  private:

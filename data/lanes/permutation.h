@@ -1,8 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <numeric>
+#include <span>
 #include <utility>
 
 #include "core/base/random.h"
@@ -23,9 +26,27 @@ class Permutation {
   /// `position` must be below the size.
   constexpr std::uint64_t at(std::uint64_t position) const {
     do {
-      position = scramble(position);
+      for (std::uint64_t round = 0; round < kRounds; ++round) position = mixed(position, round);
     } while (position >= size_);
     return position;
+  }
+
+  /// Replaces each position with its `at`. One takes a long chain of multiplications and a number
+  /// of turns that cannot be predicted, so several together are much quicker.
+  template <std::size_t kMost>
+  void permute(std::array<std::uint64_t, kMost>& positions, std::size_t count) const {
+    std::array<std::size_t, kMost> open{};
+    std::iota(open.begin(), open.end(), 0);
+    while (count > 0) {
+      const std::span<const std::size_t> turn = std::span(open).first(std::exchange(count, 0));
+      for (std::uint64_t round = 0; round < kRounds; ++round) {
+        for (const std::size_t index : turn) positions[index] = mixed(positions[index], round);
+      }
+      for (const std::size_t index : turn) {
+        open[count] = index;
+        count += positions[index] >= size_ ? 1 : 0;
+      }
+    }
   }
 
  private:
@@ -33,14 +54,12 @@ class Permutation {
   static constexpr std::uint64_t kMinHalfBits = 3;
   static constexpr std::uint64_t kRounds = 6;
 
-  constexpr std::uint64_t scramble(std::uint64_t value) const {
+  /// One round of the network.
+  constexpr std::uint64_t mixed(std::uint64_t value, std::uint64_t round) const {
     const std::uint64_t mask = (std::uint64_t{1} << half_bits_) - 1;
-    std::uint64_t left = value >> half_bits_;
-    std::uint64_t right = value & mask;
-    for (std::uint64_t round = 0; round < kRounds; ++round) {
-      left = std::exchange(right, left ^ (key_.bits((right * kRounds) + round) & mask));
-    }
-    return (left << half_bits_) | right;
+    const std::uint64_t right = value & mask;
+    return (right << half_bits_) |
+           ((value >> half_bits_) ^ (key_.bits((right * kRounds) + round) & mask));
   }
 
   std::uint64_t size_;

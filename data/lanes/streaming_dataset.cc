@@ -12,12 +12,13 @@ namespace {
 /// `Cursor::window`, whose name is a stored key, counts a lane's shuffle buffers in an epoch: it
 /// has the number of the block set above these bits, and that of the buffer within the set in them.
 constexpr unsigned kPartBits = 32;
+/// A full slice looks at one more entry, and with this number few slices need a run for that alone.
+constexpr std::size_t kEntriesAtOnce = 22;
 
 /// Fetches only an entry's first cache lines: from there on the processor sees the pattern by
 /// itself.
 void prefetch_entry(const float* entry) {
   constexpr std::size_t kLineFloats = 64 / sizeof(float);
-  if (entry == nullptr) return;
   for (std::size_t line = 0; line < 7; ++line) __builtin_prefetch(entry + (line * kLineFloats));
 }
 
@@ -92,21 +93,19 @@ class StreamingDataset final : public Dataset {
           order_.shuffle->with(id.epoch).with(id.group).with(id.block_set).with(id.part);
     }
     const LaneOrder order(size, share, ordering);
-    const auto entry_at = [&](std::uint64_t number) -> const float* {
-      return number < order.length() ? buffer.entries[order.at(number)] : nullptr;
-    };
 
     // Shuffled entries miss the cache, so several are fetched at once.
-    std::array<const float*, 16> ahead{};
-    while (true) {
-      for (std::size_t i = 0; i < ahead.size(); ++i) ahead[i] = entry_at(taken + i);
-      for (const float* entry : ahead) prefetch_entry(entry);
-      for (const float* entry : ahead) {
-        if (entry == nullptr) return false;
+    std::array<std::uint64_t, kEntriesAtOnce> numbers{};
+    std::array<const float*, kEntriesAtOnce> entries{};
+    while (const std::size_t count = order.list(taken, numbers)) {
+      for (std::size_t i = 0; i < count; ++i) entries[i] = buffer.entries[numbers[i]];
+      for (const float* entry : std::span(entries).first(count)) prefetch_entry(entry);
+      for (const float* entry : std::span(entries).first(count)) {
         if (!builder_.add(request, entry, &buffer == kept_.get(), batch)) return true;
         ++taken;
       }
     }
+    return false;
   }
 
   Job job_;

@@ -106,6 +106,16 @@ TEST(Permutation, HoldsEveryNumberOnce) {
   }
 }
 
+TEST(Permutation, GivesSeveralAtOnceAsItDoesOneByOne) {
+  for (const std::uint64_t size : {7, 65, 5000}) {
+    const Permutation order(size, RandomKey(size));
+    std::array<std::uint64_t, 8> numbers{0, 1, 2, 3, 4, 5, 6, 99};
+    order.permute(numbers, 7);
+    for (std::uint64_t place = 0; place < 7; ++place) EXPECT_EQ(numbers[place], order.at(place));
+    EXPECT_EQ(numbers.back(), 99);
+  }
+}
+
 TEST(Permutation, FavoursNoPairOfNeighbours) {
   std::array<std::array<int, 5>, 5> counts{};
   for (std::uint64_t seed = 0; seed < 20'000; ++seed) {

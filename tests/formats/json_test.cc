@@ -1,5 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+
+#include "core/base/random.h"
+#include "data/formats/json_tree.h"
 #include "tests/formats/packing.h"
 #include "tests/formats/reading.h"
 #include "tests/formats/samples.h"
@@ -23,6 +27,57 @@ std::string joined(std::string_view before, std::string_view between, std::strin
       .append(between)
       .append(R"({"mean_rain":7})")
       .append(after);
+}
+
+/// The spellings of all values after the first `skipped`, or the complaint.
+std::string parsed(const std::string& text, std::size_t skipped) try {
+  JsonTree tree;
+  const JsonValue& root = tree.parse(text, "it");
+  std::string spellings;
+  for (const JsonValue& value : std::span(&root, root.after()).subspan(1 + skipped))
+    spellings.append(value.spelling()).append("|");
+  return spellings;
+} catch (const InputError& error) {
+  return error.what();
+}
+
+TEST(JsonTree, ReadsNumbersAtTheStartOfAListAsAnywhereElse) {
+  const std::vector<std::string> items{"0",
+                                       "-0",
+                                       "-0.0",
+                                       "12",
+                                       "-7",
+                                       "012",
+                                       "1.",
+                                       ".5",
+                                       "2.50",
+                                       "1e5",
+                                       "1e-07",
+                                       "1e+",
+                                       "1E3",
+                                       "1e999",
+                                       "-",
+                                       "",
+                                       "3 ",
+                                       "\n4",
+                                       "null",
+                                       "\"a\"",
+                                       "1 2",
+                                       "5x",
+                                       "18446744073709551616"};
+  RandomStream random(RandomKey(1));
+  int accepted = 0;
+  for (int round = 0; round < 5000; ++round) {
+    std::string rest = "1";
+    for (std::uint64_t left = random.below(4); left > 0; --left)
+      rest += (left % 2 == 0 ? ", " : ",") + items[random.below(items.size())];
+    if (random.below(10) > 0) rest += "]";
+    // After a first item that is no number, all are left to the parser.
+    const std::string text = "[     " + rest;
+    ASSERT_EQ(parsed(text, 0), parsed("[true," + rest, 1)) << text;
+    accepted += nlohmann::json::accept(text) ? 1 : 0;
+  }
+  EXPECT_GT(accepted, 1000);
 }
 
 /// Opens some text.
