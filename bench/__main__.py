@@ -20,12 +20,15 @@ from bench import (
     goodput,
     growth,
     idling,
+    logistic,
     many_files,
     models,
     parquet,
     pauses,
     scaling,
     serving,
+    serving_race,
+    small_jobs,
     startup,
     tables,
     takeover,
@@ -35,7 +38,7 @@ from bench import (
 from bench.fit import pauses as fit_pauses
 from bench.fit import speed as fit_speed
 from bench.fit import tables as fit_tables
-from bench.harness import BenchError, Context, Mnist
+from bench.harness import FASHION_MNIST, BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
 BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
@@ -54,8 +57,11 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
     "parquet": (parquet.__doc__, parquet.measure),
     "models": (models.__doc__, models.measure),
     "clicks": (clicks.__doc__, clicks.measure),
+    "logistic": (logistic.__doc__, logistic.measure),
+    "small_jobs": (small_jobs.__doc__, small_jobs.measure),
     "tables": (tables.__doc__, tables.measure),
     "serving": (serving.__doc__, serving.measure),
+    "serving_race": (serving_race.__doc__, serving_race.measure),
     "freshness": (freshness.__doc__, freshness.measure),
     "drift": (drift.__doc__, drift.measure),
     "wire": (wire.__doc__, wire.measure),
@@ -65,26 +71,20 @@ BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
 }
 
 
-def default_data() -> Path:
-    if shared := os.environ.get("HOLDFAST_SHARED"):
-        return Path(shared) / "data" / "mnist"
-    return Path("/usr/share/datasets/fashion-mnist")
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description=__doc__,
-        epilog="\n".join(f"{name:<12}{about}" for name, (about, _) in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:<14}{about}" for name, (about, _) in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all of them")
     parser.add_argument(
         "--data",
         type=Path,
-        default=default_data(),
+        default=FASHION_MNIST,
         metavar="FOLDER",
-        help="holds MNIST's four IDX files (default: %(default)s)",
+        help="holds four IDX files, named as MNIST's (default: %(default)s)",
     )
     parser.add_argument(
         "--rounds", type=int, default=5, metavar="N", help="runs of each (default: %(default)s)"

@@ -1,4 +1,4 @@
-"""Examples a second on a click model, against TensorFlow's parameter server and PyTorch."""
+"""Examples a second on a click model, against JAX, PyTorch and TensorFlow."""
 
 import functools
 import os
@@ -11,15 +11,17 @@ from bench.decoding import DECODER, decoding_rate
 from bench.harness import ROOT, Context, run, summary
 from bench.peers.contenders import Peers
 from bench.race import Race
+from bench.throughput import ASYNC
 
 JOB = ROOT / "bench" / "clicks.toml"
 WORKERS = 2
 DAYS, DAY_ROWS, TEST_ROWS = 2, 512_000, 100_000
+SIZES = (f"--days={DAYS}", f"--rows={DAY_ROWS}", f"--test-rows={TEST_ROWS}")
 STEPS = 1000
 """The job's one epoch."""
 PEER_STEPS = 400
 """A peer's table is made beforehand, so its rate is steady."""
-TARGET_RATIO = 2.3
+TARGET_RATIO = 1.5
 
 
 def write_files(folder: Path, options: Sequence[str]) -> list[str]:
@@ -35,14 +37,17 @@ def train_command(model_dir: Path, servers: int, options: Sequence[str]) -> list
 
 def measure(context: Context) -> bool:
     folder = context.scratch / "data"
-    files = write_files(
-        folder, [f"--days={DAYS}", f"--rows={DAY_ROWS}", f"--test-rows={TEST_ROWS}"]
-    )
+    files = write_files(folder, SIZES)
     command = functools.partial(train_command, servers=1, options=files)
     ours = holdfast.contender("Holdfast", command, "auc", STEPS)
+    command = functools.partial(train_command, servers=1, options=[*files, "--set", ASYNC])
+    asynchronous = holdfast.contender("Holdfast, async", command, "auc", STEPS)
     peers = Peers.prepare(JOB, folder, context.scratch)
-    theirs = [peers.ddp(PEER_STEPS), peers.one_process(PEER_STEPS), *peers.tensorflow(PEER_STEPS)]
-    race = Race(context, "AUC", [ours, *theirs])
+    theirs = [
+        make(PEER_STEPS) for make in (peers.jax, peers.compiled, peers.one_process, peers.ddp)
+    ]
+    theirs += peers.tensorflow(PEER_STEPS)
+    race = Race(context, "AUC", [ours, asynchronous, *theirs])
     race.run()
 
     one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]

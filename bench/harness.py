@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MNIST_JOB = ROOT / "bench" / "mnist.toml"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 DEADLINE_SECONDS = 900
 
 

@@ -1,4 +1,4 @@
-"""Speed and memory of an autoencoder, an LSTM and a convolutional network, against PyTorch DDP."""
+"""Speed and memory of an autoencoder, an LSTM and a CNN, against PyTorch and JAX."""
 
 import functools
 from pathlib import Path
@@ -22,11 +22,11 @@ def compare(name: str, data: Path, context: Context) -> bool:
     command = functools.partial(job.command, data, settings=())
     ours = holdfast.contender("Holdfast", command, job.metric, steps)
     peers = Peers.prepare(job.file, data, context.scratch)
-    ddp = peers.ddp(steps)
-    race = Race(context, job.metric, [ours, ddp])
+    theirs = [peers.ddp(steps), peers.compiled(steps), peers.jax(steps)]
+    race = Race(context, job.metric, [ours, *theirs])
     race.run()
     race.memory_ratio(ours, peers.ddp(steps, is_thrifty=True), int(MEMORY_SHARE * steps))
-    return race.is_faster(ours, [ddp], TARGET_RATIO)
+    return race.is_faster(ours, theirs, TARGET_RATIO)
 
 
 def measure(context: Context) -> bool:

@@ -1,12 +1,14 @@
-"""64 clients ask one server for MNIST's digits for a minute."""
+"""64 clients ask one server to classify images for a minute."""
 
 import asyncio
+import contextlib
 import gzip
 import json
 import statistics
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,11 +45,30 @@ def post(path: str, content_type: str, body: str) -> bytes:
     return f"POST {path} HTTP/1.1\r\n{head}\r\n\r\n{body}".encode()
 
 
-def make_questions(images: Path) -> list[Question]:
-    """Each size in each format."""
+def read_images(images: Path, count: int) -> list[list[int]]:
     with gzip.open(images) if images.suffix == ".gz" else images.open("rb") as file:
         file.read(IDX_HEADER_BYTES)
-        batches = [[list(file.read(PIXELS)) for _ in range(size)] for size in SIZES]
+        return [list(file.read(PIXELS)) for _ in range(count)]
+
+
+@contextlib.contextmanager
+def listening(command: Sequence[str | Path]) -> Iterator[tuple["subprocess.Popen[str]", int]]:
+    """Runs a server, and gives it with the port that it has printed."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            lines = (line for line in server.stdout or () if line.startswith("listening at"))
+            if (line := next(lines, None)) is None:
+                raise BenchError(f"{' '.join(map(str, command))} did not start")
+            yield server, int(line.rpartition(":")[2])
+        finally:
+            server.terminate()
+            server.wait(PATIENCE_SECONDS)
+
+
+def make_questions(images: Path) -> list[Question]:
+    """Each size in each format."""
+    pictures = iter(read_images(images, sum(SIZES)))
+    batches = [[next(pictures) for _ in range(size)] for size in SIZES]
     questions = []
     for batch in batches:
         instances = [{"image": pixels} for pixels in batch]
@@ -119,17 +140,8 @@ def measure(context: Context) -> bool:
     run(holdfast.train_command(context.data, model_dir, ["train.epochs=1"]))
     questions = make_questions(context.data.eval.images)
     footprints = Footprints()
-    command: list[str | Path] = [holdfast.PROGRAM, "serve", model_dir, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            lines = (line for line in server.stdout or () if line.startswith("listening at"))
-            if (line := next(lines, None)) is None:
-                raise BenchError("holdfast serve did not start")
-            port = int(line.rpartition(":")[2])
-            tally = asyncio.run(press(port, server.pid, questions, footprints))
-        finally:
-            server.terminate()
-            status = server.wait(PATIENCE_SECONDS)
+    with listening([holdfast.PROGRAM, "serve", model_dir, "--port", "0"]) as (server, port):
+        tally = asyncio.run(press(port, server.pid, questions, footprints))
 
     for error, count in tally.errors.most_common(3):
         print(f"  {count:,} times: {error}")
@@ -144,5 +156,5 @@ def measure(context: Context) -> bool:
     )
     memory, is_level = footprints.compare("server")
     print(f"  {memory}")
-    is_faultless = verdict("target no error", not tally.errors and status == 0)
+    is_faultless = verdict("target no error", not tally.errors and server.returncode == 0)
     return verdict("target level memory", is_level) and is_faultless

@@ -1,4 +1,4 @@
-"""Speed and memory on the MNIST model, against TensorFlow's parameter server and PyTorch."""
+"""Speed and memory on a 784-512-10 network, against JAX, PyTorch and TensorFlow."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ STEPS = 1175
 TENSORFLOW_STEPS = 480
 TARGET_MEMORY = 0.25
 ALL_REDUCE = "train.strategy=allreduce"
+ASYNC = "train.strategy=async"
 
 
 def holdfast_contender(
@@ -33,16 +34,20 @@ def measure(context: Context) -> bool:
     ours = holdfast_contender("Holdfast", data)
     over_tcp = holdfast_contender("Holdfast over TCP", data, ["cluster.transport=tcp"])
     all_reduce = holdfast_contender("Holdfast's all-reduce", data, [ALL_REDUCE], under_mpirun=True)
+    asynchronous = holdfast_contender("Holdfast, async", data, [ASYNC])
     peers = Peers.prepare(MNIST_JOB, data.folder, context.scratch)
-    ddp, one_process = peers.ddp(STEPS), peers.one_process(STEPS)
+    ddp = peers.ddp(STEPS)
+    alone = [peers.jax(STEPS), peers.compiled(STEPS), peers.one_process(STEPS)]
     tensorflow = peers.tensorflow(TENSORFLOW_STEPS)
-    race = Race(context, "accuracy", [ours, over_tcp, all_reduce, ddp, one_process, *tensorflow])
+    race = Race(
+        context, "accuracy", [ours, over_tcp, all_reduce, asynchronous, ddp, *alone, *tensorflow]
+    )
     race.run()
     memory = race.memory_ratio(ours, peers.ddp(STEPS, is_thrifty=True), STEPS)
     verdicts = [
+        race.is_faster(ours, [ddp, *alone, *tensorflow], 1.8),
         race.is_faster(ours, [ddp], 2.5),
         race.is_faster(ours, tensorflow, 3),
-        race.is_faster(ours, [one_process], 1.8),
         race.is_faster(over_tcp, [ddp], 1.7),
         race.is_faster(all_reduce, [ddp], 2.5),
         verdict(

@@ -77,7 +77,8 @@ def flat_clothes(job: Job, data: Path, split: str) -> list[Any]:
 
 def census(job: Job, data: Path, split: str) -> list[Any]:
     """The wide part's ids, the deep part's, the numbers and the labels."""
-    files = [np.loadtxt(data / name, str, "|", ",") for name in CENSUS_FILES.values()]
+    texts = [(data / name).read_text().splitlines() for name in CENSUS_FILES.values()]
+    files = [np.array([line.split(",") for line in lines if "," in line]) for lines in texts]
     cells = np.char.strip(np.concatenate(files))
     column = dict(zip(job["data"]["columns"], cells.T, strict=True))
     features = job["features"]

@@ -64,12 +64,12 @@ class Peers:
     def jax(self, steps: int) -> Contender:
         return self._contender("JAX", other_python("jax_training"), steps)
 
-    def vowpal_wabbit(self) -> Contender:
+    def vowpal_wabbit(self, examples: int) -> Contender:
         """For the clicks. It makes one pass, with an update for each example."""
         program, folder = other_python("vowpal_wabbit"), self.arrays.parent
         run([*program, "write", self.arrays, folder])
         command: list[str | Path] = ["env", MALLOC, *program, "train", folder]
-        return Contender("Vowpal Wabbit", lambda *_: last_training(run(command)), steps=0)
+        return Contender("Vowpal Wabbit", lambda *_: last_training(run(command)), steps=examples)
 
     def tensorflow(self, steps: int) -> list[Contender]:
         """Both ways to use its parameter server."""

@@ -27,8 +27,8 @@ def serve(model: str, listener: socket.socket) -> None:
         instances = orjson.loads(await request.read())["instances"]
         images = np.array([instance["image"] for instance in instances], np.float32)
         outputs = session.run(None, {"image": images.reshape(-1, *shape)})
-        answers = [dict(zip(names, row, strict=True)) for row in zip(*outputs, strict=True)]
-        body = orjson.dumps({"predictions": answers}, option=orjson.OPT_SERIALIZE_NUMPY)
+        rows = zip(*(output.tolist() for output in outputs), strict=True)
+        body = orjson.dumps({"predictions": [dict(zip(names, row, strict=True)) for row in rows]})
         return web.Response(body=body, content_type="application/json")
 
     application = web.Application()

@@ -29,13 +29,17 @@ FIRST_ACCUMULATOR = 1e-6
 EMBEDDING_LIMIT = 0.05
 
 
+def accuracy(logits: Any, labels: Any) -> Any:
+    return np.mean((logits > 0 if logits.shape[1] == 1 else logits.argmax(1)) == labels)
+
+
 def auc(scores: Any, labels: Any) -> Any:
     ranks = np.flatnonzero(labels.ravel()[np.argsort(scores.ravel())])
     return (ranks.mean() - (len(ranks) - 1) / 2) / (len(labels) - len(ranks))
 
 
 METRICS: dict[str, Callable[[Any, Any], Any]] = {
-    "accuracy": lambda logits, labels: np.mean(logits.argmax(1) == labels),
+    "accuracy": accuracy,
     "auc": auc,
     "mae": lambda outputs, targets: np.mean(np.abs(outputs - targets)),
     "mse": lambda outputs, targets: np.mean(np.square(outputs - targets)),
