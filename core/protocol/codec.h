@@ -22,7 +22,7 @@ using Messages = MessageList<Hello, End, Heartbeat, Plan, SaveOrder, Evaluate, D
                              Retire, WorkerReport, ServerReport, SupervisorReport, Pull, Weights,
                              Superseded, Push, PushReply, Follow, SnapshotPart, Update, Applied,
                              PullRows, PulledRows, RowGradients, SnapshotRows, SnapshotEnd,
-                             GradientPiece, BlockMessage, RelayedBlock, NormPart, Norm, RowPatch>;
+                             GradientPiece, BlockMessage, RelayedBlock, RowPatch, NormPart, Norm>;
 
 /// A pointer to any message. It owns nothing.
 using Message = Messages::Pointer;

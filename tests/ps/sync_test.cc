@@ -126,13 +126,13 @@ TEST(Sync, RowsThatArePulledAheadArePatchedOnceAndOnlyForTheNextVersion) {
   };
   step(0);
   EXPECT_TRUE(pull_ahead(1).empty());
-  EXPECT_THAT(floats_of(pull_ahead(2).at(0).payload), ElementsAre(0, -1, 0));
+  EXPECT_THAT(floats_of(pull_ahead(2).at(0).payload), testing::ElementsAre(0, -1, 0));
   step(1);
   ps.pull(2);
   ps.pull(2);
   const std::vector<Sent<RowPatch>> patches = ps.take<RowPatch>(kWorker);
   ASSERT_EQ(patches.size(), 1);
-  EXPECT_THAT(patches[0].body.counts, ElementsAre(1));
+  EXPECT_THAT(patches[0].body.counts, testing::ElementsAre(1));
   EXPECT_EQ(std::bit_cast<std::uint32_t>(floats_of(patches[0].payload).at(0)), 1);
   EXPECT_EQ(floats_of(patches[0].payload).at(1), -2);
 
