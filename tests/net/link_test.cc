@@ -71,8 +71,10 @@ TEST_P(LinkTest, SeveralThreadsMoveTheLargePayloadsOfSeveralLinksInOrder) {
     for (const Payload& payload : payloads) shared.send(id, "", payload);
   }
   std::size_t left = kLinks * kFrames;
+  // Within a host an echo is read in place, so its buffer must not be reused meanwhile.
+  std::vector<Payload> echoed;
   shared.frame = [&](LinkId link, std::string_view text, const Payload& payload) {
-    if (!echoes.contains(link)) return shared.send(link, text, payload);
+    if (!echoes.contains(link)) return shared.send(link, text, echoed.emplace_back(payload));
     EXPECT_TRUE(same_values(payload, payloads.at(echoes[link]++)));
     if (--left == 0) shared.loop.exit(7);
   };
