@@ -50,6 +50,13 @@ void copy_numbers(const Field& field, std::size_t first, std::span<Real> out) {
   }
 }
 
+bool has_equal_steps(const Field& field) {
+  for (std::size_t step = 1; step < field.step_ends.size(); ++step) {
+    if (field.step_ends[step] - field.step_ends[step - 1] != field.step_ends.front()) return false;
+  }
+  return true;
+}
+
 /// Division is correctly rounded, so every clone gives the same quotients. Clones are picked before
 /// ThreadSanitizer has started, which would crash it.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
@@ -228,6 +235,9 @@ class RealPacker final : public NumberPacker {
     const bool has_steps = number_.is_sequence() && !field.step_ends.empty();
     const bool fits = has_steps ? field.step_ends.size() == steps : field.size() == steps * share_;
     if (!fits && field.size() > 0) return misfit(key, field);
+    if (!number_.is_sequence() && number_.shape.size() > 1 && !has_equal_steps(field)) {
+      return misfit(key, "lists of unequal length");
+    }
 
     std::size_t begin = 0;
     for (std::size_t step = 0; step < steps; ++step) {
