@@ -161,9 +161,9 @@ std::optional<CellFault> CellDecoder::decode(const RowSplitter& row, Record& rec
     Field& field = fields[i];
     if (cell.empty() || ((has_markers || reading.is_from_r) && is_missing(reading, row))) {
       leave_absent(field);
-    } else if (reading.id_maker != nullptr &&
-               (field.id = reading.id_maker->id_or_zero(cell)) != 0) {
+    } else if (const RowId id = reading.id_maker ? reading.id_maker->id_or_zero(cell) : 0) {
       field.type = Field::Type::id;
+      field.id = id;
       field.texts.clear();
     } else if (reading.use != Key::Use::number) {
       field.type = Field::Type::texts;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/error.h"
 #include "core/base/random.h"
 #include "data/formats/json_tree.h"
 #include "tests/formats/packing.h"
