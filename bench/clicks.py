@@ -43,9 +43,8 @@ def measure(context: Context) -> bool:
     command = functools.partial(train_command, servers=1, options=[*files, "--set", ASYNC])
     asynchronous = holdfast.contender("Holdfast, async", command, "auc", STEPS)
     peers = Peers.prepare(JOB, folder, context.scratch)
-    theirs = [
-        make(PEER_STEPS) for make in (peers.jax, peers.compiled, peers.one_process, peers.ddp)
-    ]
+    theirs = [make(PEER_STEPS) for make in (peers.compiled, peers.one_process, peers.ddp)]
+    theirs += peers.jax(PEER_STEPS)
     theirs += peers.tensorflow(PEER_STEPS)
     race = Race(context, "AUC", [ours, asynchronous, *theirs])
     race.run()

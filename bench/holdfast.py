@@ -47,9 +47,16 @@ def read_result(model_dir: Path) -> dict[str, Any]:
 
 
 def contender(
-    name: str, command: Callable[[Path], Sequence[str | Path]], metric: str, steps: int
+    name: str,
+    command: Callable[[Path], Sequence[str | Path]],
+    metric: str,
+    steps: int,
+    counts_start: bool = False,
 ) -> Contender:
-    """`command` trains in the model directory that it is given, and saves once half way."""
+    """`command` trains in the model directory that it is given, and saves once half way.
+
+    The clock starts at the first step, unless it `counts_start`, in which the shuffle buffers fill.
+    """
 
     def train(model_dir: Path, steps: int) -> Training:
         length = ["--set", f"train.max_steps={steps}"]
@@ -57,7 +64,10 @@ def contender(
         result = read_result(model_dir)
         if result["steps"] != steps:
             raise BenchError(f"{name} ended after {result['steps']:,} of {steps:,} steps")
-        return Training(result["examples_per_second"], result["eval"][metric])
+        seconds = result["examples"] / result["examples_per_second"]
+        if counts_start:
+            seconds += time_of_event(model_dir, "first_step") - time_of_event(model_dir, "started")
+        return Training(result["examples"] / seconds, result["eval"][metric])
 
     return Contender(name, train, steps)
 

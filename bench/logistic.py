@@ -18,7 +18,8 @@ def measure(context: Context) -> bool:
     def command(model_dir: Path) -> list[str | Path]:
         return [holdfast.PROGRAM, "train", JOB, "--model-dir", model_dir, *files]
 
-    ours = holdfast.contender("Holdfast", command, "auc", clicks.STEPS)
+    # The peer parses all its text on the clock.
+    ours = holdfast.contender("Holdfast", command, "auc", clicks.STEPS, counts_start=True)
     peers = Peers.prepare(clicks.JOB, folder, context.scratch)
     peer = peers.vowpal_wabbit(clicks.DAYS * clicks.DAY_ROWS)
     race = Race(context, "AUC", [ours, peer])

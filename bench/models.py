@@ -22,7 +22,8 @@ def compare(name: str, data: Path, context: Context) -> bool:
     command = functools.partial(job.command, data, settings=())
     ours = holdfast.contender("Holdfast", command, job.metric, steps)
     peers = Peers.prepare(job.file, data, context.scratch)
-    theirs = [peers.ddp(steps), peers.compiled(steps), peers.jax(steps)]
+    jax = peers.jax(steps, has_long_steps=name != "forecaster")
+    theirs = [peers.ddp(steps), peers.compiled(steps), *jax]
     race = Race(context, job.metric, [ours, *theirs])
     race.run()
     race.memory_ratio(ours, peers.ddp(steps, is_thrifty=True), int(MEMORY_SHARE * steps))

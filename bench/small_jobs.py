@@ -32,7 +32,7 @@ def compare(
 def measure(context: Context) -> bool:
     data = default_data()
     peers = Peers.prepare(TUTORIAL, data, context.scratch)
-    theirs = [peers.jax(TUTORIAL_STEPS), peers.compiled(TUTORIAL_STEPS)]
+    theirs = [*peers.jax(TUTORIAL_STEPS), peers.compiled(TUTORIAL_STEPS)]
     is_met = compare(context, TUTORIAL, [], theirs)
 
     files = {key: data / name for key, name in CENSUS_FILES.items()}
@@ -41,4 +41,4 @@ def measure(context: Context) -> bool:
         return is_met
     settings = [f"{key}={file}" for key, file in files.items()] + ["train.epochs=64"]
     jax = Peers.prepare(CENSUS, data, context.scratch).jax(CENSUS_STEPS)
-    return compare(context, CENSUS, settings, [jax]) and is_met
+    return compare(context, CENSUS, settings, jax) and is_met

@@ -14,7 +14,7 @@ STEPS = 1175
 TENSORFLOW_STEPS = 480
 TARGET_MEMORY = 0.25
 ALL_REDUCE = "train.strategy=allreduce"
-ASYNC = "train.strategy=async"
+ASYNC = "train.mode=async"
 
 
 def holdfast_contender(
@@ -37,7 +37,7 @@ def measure(context: Context) -> bool:
     asynchronous = holdfast_contender("Holdfast, async", data, [ASYNC])
     peers = Peers.prepare(MNIST_JOB, data.folder, context.scratch)
     ddp = peers.ddp(STEPS)
-    alone = [peers.jax(STEPS), peers.compiled(STEPS), peers.one_process(STEPS)]
+    alone = [*peers.jax(STEPS), peers.compiled(STEPS), peers.one_process(STEPS)]
     tensorflow = peers.tensorflow(TENSORFLOW_STEPS)
     race = Race(
         context, "accuracy", [ours, over_tcp, all_reduce, asynchronous, ddp, *alone, *tensorflow]

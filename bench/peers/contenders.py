@@ -61,8 +61,12 @@ class Peers:
     def compiled(self, steps: int) -> Contender:
         return self._contender("torch.compile", [*pytorch_program(1), "--compile"], steps)
 
-    def jax(self, steps: int) -> Contender:
-        return self._contender("JAX", other_python("jax_training"), steps)
+    def jax(self, steps: int, has_long_steps: bool = False) -> list[Contender]:
+        """With a call for each step and, unless a call's cost vanishes in one, for many."""
+        program = other_python("jax_training")
+        stepwise = self._contender("JAX", program, steps)
+        scanned = self._contender("JAX with scan", [*program, "--scan"], steps)
+        return [stepwise] if has_long_steps else [stepwise, scanned]
 
     def vowpal_wabbit(self, examples: int) -> Contender:
         """For the clicks. It makes one pass, with an update for each example."""

@@ -1,10 +1,12 @@
 """Trains a job with JAX, and prints the outcome as JSON.
 
 A step is one compiled call, which takes its batch from the arrays and updates donated state in
-place. Loading, compiling, warming up and evaluating are outside the timing.
+place. With --scan a call makes up to an epoch's steps. Loading, compiling, warming up and
+evaluating are outside the timing.
 """
 
 import functools
+import itertools
 import time
 from typing import Any
 
@@ -99,21 +101,42 @@ def predict(model: Model, state: State, work: Workload) -> Any:
     return np.concatenate(list(map(functools.partial(jax.jit(outputs), state), batches)))
 
 
+def train_steps(job: Job, model: Model, state: State, columns: Columns, examples: Any) -> State:
+    """`examples` is one batch, or a row for each of several."""
+    if examples.ndim == 1:
+        return train_step(job, model, state, columns, examples)
+
+    def step(state: State, batch: Any) -> tuple[State, None]:
+        return train_step(job, model, state, columns, batch), None
+
+    return dict(jax.lax.scan(step, state, examples)[0])
+
+
+def calls_for(batches: list[Any], scans: bool) -> list[Any]:
+    if scans:
+        batches = [np.stack(list(run)) for _, run in itertools.groupby(batches, len)]
+    return list(jax.device_put([batch.astype(np.int32) for batch in batches]))
+
+
 def main() -> None:
-    work = Workload.load(Workload.make_parser(__doc__).parse_args())
+    parser = Workload.make_parser(__doc__)
+    parser.add_argument("--scan", action="store_true")
+    args = parser.parse_args()
+    work = Workload.load(args)
     model = MODELS[work.name](work.job, work.train, np.random.default_rng(work.job["seed"]))
     state, columns = first_state(model), jax.device_put(work.train)
-    batches = jax.device_put([batch.astype(np.int32) for batch in work.batches()])
-    step = jax.jit(functools.partial(train_step, work.job, model), donate_argnums=0)
-    for batch in {len(batch): batch for batch in batches}.values():
-        step(jax.tree.map(jnp.copy, state), columns, batch)
+    warm_up = calls_for(work.batches()[: work.warm_up_steps], args.scan)
+    timed = calls_for(work.batches()[work.warm_up_steps :], args.scan)
+    train = jax.jit(functools.partial(train_steps, work.job, model), donate_argnums=0)
+    for examples in {each.shape: each for each in timed}.values():
+        jax.block_until_ready(train(jax.tree.map(jnp.copy, state), columns, examples))
 
+    for examples in warm_up:
+        state = train(state, columns, examples)
+    jax.block_until_ready(state)
     began = time.monotonic()
-    for number, batch in enumerate(batches):
-        if number == work.warm_up_steps:
-            jax.block_until_ready(state)
-            began = time.monotonic()
-        state = step(state, columns, batch)
+    for examples in timed:
+        state = train(state, columns, examples)
     jax.block_until_ready(state)
     work.report(time.monotonic() - began, predict(model, state, work))
 

@@ -3,6 +3,8 @@
 It takes and gives the JSON that `holdfast serve` does, for a model that classifies "image".
 """
 
+import asyncio
+import itertools
 import multiprocessing
 import os
 import signal
@@ -16,7 +18,8 @@ import uvloop
 from aiohttp import web
 
 
-def serve(model: str, listener: socket.socket) -> None:
+def serve(model: str, channel: socket.socket) -> None:
+    """Answers on the connections that come through `channel`."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options)
@@ -33,20 +36,31 @@ def serve(model: str, listener: socket.socket) -> None:
 
     application = web.Application()
     application.router.add_post("/v1/models/m:predict", predict)
-    web.run_app(
-        application, sock=listener, access_log=None, print=None, loop=uvloop.new_event_loop()
-    )
+
+    async def take_connections() -> None:
+        runner = web.AppRunner(application, access_log=None)
+        await runner.setup()
+        loop = asyncio.get_running_loop()
+        while True:
+            _, (descriptor,), _, _ = await asyncio.to_thread(socket.recv_fds, channel, 1, 1)
+            await loop.connect_accepted_socket(runner.server, socket.socket(fileno=descriptor))
+
+    uvloop.run(take_connections())
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    port = 0
+    channels = []
     for _ in os.sched_getaffinity(0):
-        listener = socket.create_server(("127.0.0.1", port), reuse_port=True)
-        port = listener.getsockname()[1]
-        multiprocessing.Process(target=serve, args=(sys.argv[1], listener), daemon=True).start()
-    print(f"listening at http://127.0.0.1:{port}", flush=True)
-    signal.pause()
+        ours, theirs = socket.socketpair()
+        multiprocessing.Process(target=serve, args=(sys.argv[1], theirs), daemon=True).start()
+        channels.append(ours)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"listening at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    # SO_REUSEPORT would share a few connections unevenly, which lengthens the tail.
+    for channel in itertools.cycle(channels):
+        with listener.accept()[0] as connection:
+            socket.send_fds(channel, [b"."], [connection.fileno()])
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def train(folder: Path) -> None:
         learner = vowpalwabbit.Workspace(arg_list=["--quiet", *OPTIONS, "--data", str(file)])
         return time.monotonic() - began, learner
 
-    # Making the table of weights is left out, as Holdfast's start is.
+    # Making the table of weights is left out, as Holdfast's check of its files is.
     (folder / "empty.vw").touch()
     start, _ = seconds_to_learn(folder / "empty.vw")
     seconds, learner = seconds_to_learn(folder / "train.vw")
