@@ -55,7 +55,7 @@ def contender(
 ) -> Contender:
     """`command` trains in the model directory that it is given, and saves once half way.
 
-    The clock starts at the first step, unless it `counts_start`, in which the shuffle buffers fill.
+    The clock starts at the first step or, if it `counts_start`, before the shuffle buffers fill.
     """
 
     def train(model_dir: Path, steps: int) -> Training:
@@ -66,7 +66,7 @@ def contender(
             raise BenchError(f"{name} ended after {result['steps']:,} of {steps:,} steps")
         seconds = result["examples"] / result["examples_per_second"]
         if counts_start:
-            seconds += time_of_event(model_dir, "first_step") - time_of_event(model_dir, "started")
+            seconds += time_of_event(model_dir, "first_step") - time_of_event(model_dir, "joined")
         return Training(result["examples"] / seconds, result["eval"][metric])
 
     return Contender(name, train, steps)
