@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import (
+    arithmetic,
     checkpoint,
     clicks,
     decoding,
@@ -42,6 +43,7 @@ from bench.harness import FASHION_MNIST, BenchError, Context, Mnist
 
 # A benchmark prints its figures and returns whether it met its target.
 BENCHMARKS: dict[str, tuple[str | None, Callable[[Context], bool]]] = {
+    "arithmetic": (arithmetic.__doc__, arithmetic.measure),
     "throughput": (throughput.__doc__, throughput.measure),
     "startup": (startup.__doc__, startup.measure),
     "pauses": (pauses.__doc__, pauses.measure),
