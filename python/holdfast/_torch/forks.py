@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import gc
 import json
 import os
 import signal
@@ -13,7 +14,7 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -26,12 +27,27 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def fork(main: Callable[[], object]) -> int:
-    """Runs `main` in a child, which then ends without running the parent's exit handlers."""
-    with warnings.catch_warnings():
+    """Runs `main` in a child, which runs neither the parent's finalizers nor its exit handlers."""
+    with _no_collections(), warnings.catch_warnings():
         # Python warns if the parent has threads. The child needs none of them.
         warnings.simplefilter("ignore", DeprecationWarning)
         pid = os.fork()
+        if pid == 0:
+            # To collect the parent's garbage would close its files, write their buffers again and
+            # delete its temporary folders. It would also copy the page of every object.
+            gc.freeze()
     if pid != 0:
         return pid
     status = 1

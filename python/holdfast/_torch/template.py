@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import json
 import os
 import signal
@@ -33,8 +32,6 @@ class Template:
         self._run_worker = run_worker
         self._supervisor = os.getpid()
         self._users_descriptors = forks.open_descriptors()
-        # Collections would write to every object, and so copy their pages in each worker.
-        gc.freeze()
         self._start()
 
     def fork_worker(self, files: list[int]) -> int:
