@@ -81,10 +81,14 @@ bool keep_numbers(JsonValues values, const Key& key, Field& field) {
   return field.type != Field::Type::absent;
 }
 
-/// Lists that are nested otherwise than the feature would be misread without a word.
-void check_innermost(const JsonValue& lists, const Key& key) {
+bool is_list(const JsonValue& value) { return value.kind == JsonValue::Kind::list; }
+
+bool holds_lists(const JsonValue& value) {
+  return is_list(value) && !value.has_shape({static_cast<std::int64_t>(value.length())});
+}
+
+void check_innermost(const Shape& nesting, const Key& key) {
   if (key.innermost <= 1) return;
-  const Shape nesting = lists.nesting();
   Shape axes = nesting;
   std::erase(axes, 1);
   if (axes.size() < 2 || axes.back() == key.innermost) return;
@@ -163,12 +167,25 @@ void FieldMaker::make_sparse(const JsonValue& object, Field& field) const {
   });
 }
 
+// Lists that are nested otherwise than the feature would be misread without a word.
+void FieldMaker::check_steps(const JsonValue& steps, const Key& key) const {
+  Shape nesting;
+  for (const JsonValue& step : steps) {
+    if (is_list(step) ? step.size == 0 : is_missing(step)) continue;
+    if (nesting.empty()) {
+      nesting = step.nesting();
+      nesting.insert(nesting.begin(), static_cast<std::int64_t>(steps.length()));
+    }
+    if (!step.has_shape(nesting, 1)) throw InputError("holds lists of unequal length or depth");
+  }
+  check_innermost(nesting, key);
+}
+
 void FieldMaker::make(const JsonValue& value, const Key& key, Field& field) {
   if (key.use == Key::Use::image) return make_image(value, std::nullopt, field);
   leaves_.clear();
-  const auto is_list = [](const JsonValue& item) { return item.kind == JsonValue::Kind::list; };
-  if (is_list(value) && value.size > 0 && is_list(*value.begin())) {
-    check_innermost(value, key);
+  if (holds_lists(value)) {
+    if (key.use == Key::Use::number) check_steps(value, key);
     for (const JsonValue& step : value) {
       step.flatten(leaves_);
       field.step_ends.push_back(static_cast<std::uint32_t>(leaves_.size()));

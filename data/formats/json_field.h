@@ -43,6 +43,7 @@ class FieldMaker {
 
  private:
   bool is_missing(const JsonValue& value) const;
+  void check_steps(const JsonValue& steps, const Key& key) const;
   template <class Real = float>
   Real number_of(const JsonValue& value, const Key* key = nullptr) const;
   std::string_view text_of(const JsonValue& value, const Key& key);

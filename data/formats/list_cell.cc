@@ -33,29 +33,56 @@ class ListCellParser {
       : rest_(cell), open_(cell.front()), close_(open_ == '[' ? ']' : '}'), bare_(bare) {}
 
   std::optional<ListCell> parse() && {
-    std::size_t depth = 0;
     bool follows_item = false;
     do {
       rest_.remove_prefix(std::min(rest_.find_first_not_of(kListSpaces), rest_.size()));
       if (take(',')) {
         if (!std::exchange(follows_item, false)) return std::nullopt;
       } else if (take(open_)) {
-        ++depth;
+        open_list();
         follows_item = false;
       } else if (take(close_)) {
-        if (depth > 1 && list_.innermost == 0) list_.innermost = list_.items.size();
-        if (--depth == 1) list_.step_ends.push_back(static_cast<std::uint32_t>(list_.items.size()));
+        close_list();
         follows_item = true;
       } else {
         follows_item = take_item();
         if (!follows_item) return std::nullopt;
+        count_item();
       }
-    } while (depth > 0);
+    } while (depth_ > 0);
     const bool has_only_dots = list_.is_abridged && list_.items.empty();
     return rest_.empty() && !has_only_dots ? std::optional(std::move(list_)) : std::nullopt;
   }
 
  private:
+  /// The lists at one depth.
+  struct Level {
+    /// Of the one that is open.
+    std::size_t length = 0;
+    std::optional<std::size_t> first_length;
+  };
+
+  void open_list() {
+    if (depth_ > 0) ++levels_[depth_ - 1].length;
+    if (depth_ == levels_.size()) levels_.emplace_back();
+    levels_[depth_++].length = 0;
+  }
+
+  void close_list() {
+    Level& level = levels_[--depth_];
+    if (depth_ > 0 && list_.innermost == 0) list_.innermost = list_.items.size();
+    if (depth_ == 1) list_.step_ends.push_back(static_cast<std::uint32_t>(list_.items.size()));
+    if (depth_ == 1 && level.length == 0) return;
+    if (!level.first_length) level.first_length = level.length;
+    list_.is_ragged |= level.first_length != level.length;
+  }
+
+  void count_item() {
+    ++levels_[depth_ - 1].length;
+    if (!item_depth_) item_depth_ = depth_;
+    list_.is_ragged |= item_depth_ != depth_;
+  }
+
   bool take(char letter) {
     if (!rest_.starts_with(letter)) return false;
     rest_.remove_prefix(1);
@@ -159,6 +186,9 @@ class ListCellParser {
   char open_;
   char close_;
   Bare bare_;
+  std::size_t depth_ = 0;
+  std::vector<Level> levels_;
+  std::optional<std::size_t> item_depth_;
   ListCell list_;
 };
 
@@ -186,7 +216,7 @@ std::optional<ListCell> parse_list_cell(std::string_view cell, bool is_expected)
 
 bool read_number_list(std::string_view cell, const Key& key, Field& field) {
   std::optional<ListCell> list = parse_list_cell(cell, true);
-  if (!list || list->is_abridged) return false;
+  if (!list || list->is_abridged || list->is_ragged) return false;
   if (key.innermost > 0 && list->innermost > 0 &&
       std::cmp_not_equal(list->innermost, key.innermost))
     return false;

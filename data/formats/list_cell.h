@@ -20,6 +20,8 @@ struct ListCell {
   std::size_t innermost = 0;
   /// NumPy has printed "..." in place of most items.
   bool is_abridged = false;
+  /// Its lists differ in length or depth. An empty step does not count.
+  bool is_ragged = false;
 };
 
 /// Reads a list of numbers or quoted texts as Python, JSON and NumPy write it: `['a', 'b']`,

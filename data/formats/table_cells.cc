@@ -133,7 +133,12 @@ std::optional<CellFault> CellDecoder::take_number(const Reading& reading, std::s
     has_decoded_ = false;  // So that the next row empties all of the field.
     return std::nullopt;
   }
-  if (!number) return fault(why_not_a_number(cell, style), false);
+  if (!number) {
+    const std::optional<ListCell> list = spec_.literal ? std::nullopt : parse_list_cell(cell, true);
+    return fault(list && list->is_ragged ? "has lists of unequal length or depth"
+                                         : why_not_a_number(cell, style),
+                 false);
+  }
   leave_absent(field);
   if (markers_.has_number(*number) || (std::isnan(*number) && !spec_.literal)) return std::nullopt;
   field.type = reading.takes_doubles ? Field::Type::doubles : Field::Type::floats;

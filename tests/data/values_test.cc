@@ -169,6 +169,18 @@ TEST_F(Values, ListCellsGiveNumbersWithAShape) {
               HasSubstr("has 3 values"));
 }
 
+TEST_F(Values, RaggedListsOfNumbersAreRefusedAtAnyDepth) {
+  for (const char* cell : {"[[1, 2], [3, 4, 5], [6, 7, 8]]", "[1, 2, [3, 4, 5, 6, 7, 8]]",
+                           "[[[1, 2], [3, 4]], [[5], [6, 7, 8]]]"}) {
+    EXPECT_THAT(refusal(job_of(table_of({cell}), "type = 'number', shape = [2, 2, 2]")),
+                HasSubstr("has lists of unequal length or depth"));
+  }
+  EXPECT_THAT(
+      column_of(table_of({"[[], [1, 2], []]"}), "type = 'number', shape = [-1, 2], on_missing = 9")
+          .numbers,
+      ElementsAre(9, 9, 1, 2, 9, 9));
+}
+
 TEST_F(Values, AClassIsOneInEverySpelling) {
   const std::string table = table_of({"7.0", "7", "TRUE", "True", "007"});
   const Job job = surveyed(job_of(table, "type = 'class'"));

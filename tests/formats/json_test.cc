@@ -165,6 +165,20 @@ TEST(Json, ListsOfListsAreSteps) {
   EXPECT_THAT(read_all(R"({"x":{"3":0.5,"9":1}})", {number_key("x")}), ElementsAre("3:0.5 9:1"));
 }
 
+TEST(Json, AMissingFirstStepIsAStep) {
+  EXPECT_THAT(field_of("[null,null,[1,2]]", number_key("x")).step_ends, ElementsAre(1, 2, 4));
+  EXPECT_THAT(read_all(R"({"x":[[],[1,2],[3,4]]})", {{.name = "x", .innermost = 3}}),
+              ElementsAre(HasSubstr(R"("x" has the shape [3, 2])")));
+}
+
+TEST(Json, RaggedListsOfNumbersAreRefusedAtAnyDepth) {
+  for (const std::string lists :
+       {"[[1,2],[3]]", "[[[1],1],[2,3]]", "[1,[2,3]]", "[[[1,2],[3,4]],[[5],[6,7,8]]]"}) {
+    EXPECT_THAT(read_all(R"({"x":)" + lists + "}", {number_key("x")}),
+                ElementsAre(HasSubstr(R"("x" holds lists of unequal length or depth)")));
+  }
+}
+
 TEST(Json, NestedObjectsHaveDottedKeys) {
   const std::string text = R"({"n":0,"user":null,"items":[]}
                               {"user":{"age":3,"home":{"city":"Oslo"}},"items":[{"a":1}]}
