@@ -7,9 +7,11 @@
 #include <limits>
 
 #include "core/job/data_schema.h"
+#include "core/job/features_schema.h"
 #include "core/job/following.h"
 #include "core/job/migration.h"
 #include "core/job/model_schema.h"
+#include "core/job/name_forms.h"
 #include "core/job/optimizer_schema.h"
 #include "core/job/ranges.h"
 

@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/job/data_schema.h"
 #include "core/job/features.h"
+#include "core/job/features_schema.h"
 #include "core/job/following.h"
 #include "core/job/job_file.h"
 #include "core/job/json_text.h"
