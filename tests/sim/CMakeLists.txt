@@ -10,7 +10,8 @@ target_link_libraries(simulate_growth PRIVATE holdfast_sim)
 
 holdfast_test(sim SOURCES sim_test.cc LIBRARIES holdfast_sim)
 
-holdfast_test(scenarios SOURCES scenarios_test.cc script.cc scripted_run.cc transcript.cc
+holdfast_test(scenarios
+              SOURCES scenarios_test.cc script.cc script_setup.cc scripted_run.cc transcript.cc
               LIBRARIES holdfast_sim)
 target_compile_definitions(scenarios_test PRIVATE HOLDFAST_SOURCE="${PROJECT_SOURCE_DIR}")
 # CTest lists the cases again only when the program is newer than its list.

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <fmt/core.h>
+
+#include <charconv>
+#include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // The format of tests/scenarios/*.txt: blocks of commands, a line "----", and the output that is
@@ -16,6 +21,18 @@ class ScriptError : public std::runtime_error {
 };
 
 using Lines = std::vector<std::string>;
+using Words = std::span<const std::string>;
+
+/// Throws ScriptError for a negative number too.
+template <class Number>
+Number parse_number(std::string_view word) {
+  Number number{};
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size() || word.starts_with('-')) {
+    throw ScriptError(fmt::format("\"{}\" is not a number that fits here", word));
+  }
+  return number;
+}
 
 struct ScriptCommand {
   /// From 1.

@@ -4,15 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <filesystem>
 #include <list>
-#include <span>
 
 #include "checkpoint/manifest.h"
-#include "core/job/job_file.h"
 #include "core/storage/file_names.h"
 #include "tests/sim/invariants.h"
+#include "tests/sim/script_setup.h"
 #include "tests/sim/transcript.h"
 
 namespace holdfast::sim {
@@ -20,66 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-using Words = std::span<const std::string>;
-
 constexpr Duration kLongestWait = 2min;
-/// Far longer than a message or a write takes, and than the time between two reports, so that one
-/// more of those does not move an event into another step.
-constexpr Duration kSliceTime = 400ms;
-
-/// Twelve steps. A script's own settings come after these.
-constexpr std::array kDefaultSettings{"train.slices=2",
-                                      "train.batch_size=6",
-                                      "train.epochs=3",
-                                      "checkpoint.every_steps=4",
-                                      "checkpoint.every_seconds=3600",
-                                      "cluster.ps_copies=1",
-                                      "cluster.timeout_seconds=3",
-                                      "cluster.stuck_seconds=6",
-                                      "cluster.wait_seconds=20",
-                                      "cluster.max_restarts=3"};
-
-/// What a script says before it launches a host.
-struct Setup {
-  /// As --set takes them.
-  Lines settings{kDefaultSettings.begin(), kDefaultSettings.end()};
-  bool has_tables = false;
-  bool has_evaluation = false;
-  /// Its toy has no job and no layout yet.
-  Scenario scenario{.toy = {.examples = 24, .has_even_lanes = true},
-                    .latency = 4ms,
-                    .task_times = {4ms, 20ms, 4ms},
-                    .slice_time = kSliceTime};
-};
-
-/// Gives `toy` its job and its layout. Throws InputError for a bad setting.
-void make_job(const Setup& setup, Toy& toy) {
-  const Toy made = Toy::make(setup.has_tables);
-  toy.layout = made.layout;
-  toy.has_eval_data = setup.has_evaluation;
-  toy.job = job_from_json(to_json(made.job), "the toy's job", setup.settings);
-  if (toy.job.train.mode == Mode::async) toy.make_async();
-}
-
-Scenario scenario_of(const Setup& setup) {
-  Scenario scenario = setup.scenario;
-  if (scenario.hosts.empty() ||
-      std::ranges::count(scenario.hosts[0], Role::master, &ReplicaName::role) == 0) {
-    throw ScriptError("the master must be on a host h0");
-  }
-  make_job(setup, scenario.toy);
-  return scenario;
-}
-
-template <class Number>
-Number parse_number(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (error != std::errc() || end != word.data() + word.size() || word.starts_with('-')) {
-    throw ScriptError(fmt::format("\"{}\" is not a number that fits here", word));
-  }
-  return number;
-}
 
 Duration parse_seconds(std::string_view word) {
   if (!word.ends_with('s')) throw ScriptError(fmt::format("\"{}\" is no time, as 1.5s is", word));
@@ -88,17 +27,6 @@ Duration parse_seconds(std::string_view word) {
     throw ScriptError(fmt::format("a time is {}s at most", to_seconds(kLongestWait)));
   }
   return from_seconds(seconds);
-}
-
-ReplicaName parse_replica(std::string_view word) {
-  if (word == "master") return {.role = Role::master};
-  const std::size_t digits = word.find_first_of("0123456789");
-  const std::optional<Role> role = parse_role(word.substr(0, digits));
-  if (!role || role == Role::master || digits == std::string_view::npos) {
-    throw ScriptError(
-        fmt::format("\"{}\" is no replica, as master, ps0, worker1 and evaluator0 are", word));
-  }
-  return {.role = *role, .index = parse_number<std::uint32_t>(word.substr(digits))};
 }
 
 /// Messages of one kind between two processes, in any of their lives. "*" stands for any.
@@ -120,7 +48,7 @@ struct Pattern {
 /// `end_command` is a command, and gets as many words as kCommands allows.
 class ScriptedRun {
  public:
-  ScriptedRun(const Setup& setup, const Log& log);
+  ScriptedRun(const ScriptSetup& setup, const Log& log);
 
   void launch(Words words);
   void run_for(Words words);
@@ -208,8 +136,8 @@ class ScriptedRun {
   std::set<std::string> powered_off_;
 };
 
-ScriptedRun::ScriptedRun(const Setup& setup, const Log& log)
-    : world_(World::scripted(log)), scenario_(scenario_of(setup)) {
+ScriptedRun::ScriptedRun(const ScriptSetup& setup, const Log& log)
+    : world_(World::scripted(log)), scenario_(setup.scenario()) {
   for (std::size_t index = 0; index < scenario_.hosts.size(); ++index) {
     Host& added = cluster_.emplace_back(environment_, index);
     added.on_line = [this, &added](std::string_view line) { transcript_.on_line(added, line); };
@@ -479,72 +407,20 @@ std::vector<Process*> ScriptedRun::processes(const std::string& word) {
   return all;
 }
 
-void set_job(Setup& setup, Words words) {
-  setup.settings.insert(setup.settings.end(), words.begin(), words.end());
-}
-
-void set_toy(Setup& setup, Words words) {
-  Scenario& scenario = setup.scenario;
-  for (const std::string& word : words) {
-    const std::size_t equals = word.find('=');
-    const std::string key = word.substr(0, equals);
-    const auto value = [&] { return parse_number<std::uint32_t>(word.substr(equals + 1)); };
-    if (word == "tables") {
-      setup.has_tables = true;
-    } else if (word == "evaluation") {
-      setup.has_evaluation = true;
-    } else if (word == "uneven_lanes") {
-      scenario.toy.has_even_lanes = false;
-    } else if (word == "faulty_worker") {
-      scenario.profile = FaultProfile::faulty_worker;
-    } else if (key == "examples") {
-      scenario.toy.examples = value();
-    } else if (key == "server_bytes") {
-      scenario.toy.row_bounds.tables = value();
-    } else if (key == "piece_floats") {
-      scenario.toy.piece_floats = value();
-    } else if (key == "deadly_example") {
-      scenario.toy.deadly_example = value();
-    } else if (key == "infinite_example") {
-      scenario.toy.infinite_example = value();
-    } else {
-      throw ScriptError(
-          "a toy takes tables, evaluation, faulty_worker, examples=N, piece_floats=N, "
-          "uneven_lanes, server_bytes=N, deadly_example=N and infinite_example=N");
-    }
-  }
-}
-
-void add_host(Setup& setup, Words words) {
-  Scenario& scenario = setup.scenario;
-  const std::string name = fmt::format("h{}", scenario.hosts.size());
-  if (words[0] != name) throw ScriptError("the next host is " + name);
-  scenario.hosts.emplace_back();
-  for (const std::string& word : words.subspan(1)) {
-    const ReplicaName replica = parse_replica(word);
-    for (const std::vector<ReplicaName>& replicas : scenario.hosts) {
-      if (std::ranges::count(replicas, replica) > 0) throw ScriptError("there is one " + word);
-    }
-    scenario.hosts.back().push_back(replica);
-    if (replica.role == Role::worker) ++scenario.replica_counts.workers;
-    if (replica.role == Role::ps) ++scenario.replica_counts.servers;
-  }
-}
-
 struct Command {
   std::string_view name;
   /// One word for each; "[" marks those that may be left out, and "..." any number.
   std::string_view arguments;
   /// A command has one of the two, and all that set up come before all that run.
   void (ScriptedRun::*run)(Words) = nullptr;
-  void (*set_up)(Setup&, Words) = nullptr;
+  void (ScriptSetup::*set_up)(Words) = nullptr;
 };
 
 // A PROCESS is a replica, or a host for its supervisor.
 constexpr auto kCommands = std::to_array<Command>({
-    {.name = "job", .arguments = "KEY=VALUE...", .set_up = set_job},
-    {.name = "toy", .arguments = "OPTION...", .set_up = set_toy},
-    {.name = "host", .arguments = "HOST REPLICA...", .set_up = add_host},
+    {.name = "job", .arguments = "KEY=VALUE...", .set_up = &ScriptSetup::set_job},
+    {.name = "toy", .arguments = "OPTION...", .set_up = &ScriptSetup::set_toy},
+    {.name = "host", .arguments = "HOST REPLICA...", .set_up = &ScriptSetup::add_host},
     // Runs the job's command on these hosts, or on all.
     {"launch", "[HOST...] [--from-step=N]", &ScriptedRun::launch},
 
@@ -627,13 +503,13 @@ const Command& take_command(Words& words) {
 }  // namespace
 
 std::vector<Lines> run_script(const std::vector<ScriptBlock>& blocks, const Log& log) {
-  Setup setup;
+  ScriptSetup setup;
   std::optional<ScriptedRun> run;
   const auto obey = [&](Words words) {
     const Command& command = take_command(words);
     if (command.set_up != nullptr) {
       if (run) throw ScriptError("it must come before the first launch");
-      return command.set_up(setup, words);
+      return std::invoke(command.set_up, setup, words);
     }
     if (!run && command.name != "launch") throw ScriptError("nothing has been launched");
     if (!run) run.emplace(setup, log);
