@@ -13,6 +13,12 @@ holdfast_library(
   PRIVATE ${DNNL} hwy::hwy OpenMP::OpenMP_CXX)
 target_include_directories(holdfast_compute SYSTEM PRIVATE ${DNNL_INCLUDE})
 
+if(HOLDFAST_SANITIZE)
+  # With a check for races at each load of the inner loop, a small model's step takes seconds.
+  set_source_files_properties(cpu/dense_matmul.cc PROPERTIES
+    COMPILE_OPTIONS "-O3;-fno-sanitize=thread")
+endif()
+
 if(HOLDFAST_HAS_CUDA)
   holdfast_module(cuda
     SOURCES cuda/module/cuda_accelerator.cc cuda/module/cudnn_convolver.cc cuda/module/launch.cu
