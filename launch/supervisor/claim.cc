@@ -104,7 +104,9 @@ void find_newest_whole(const Store& store, const ParameterLayout& layout,
   std::vector<std::string> damages;
   for (auto step = steps.rbegin(); step != steps.rend() && state.origin.step == 0; ++step) {
     try {
-      state.origin = whole_checkpoint(store, layout, *step, verify);
+      // Damage that an earlier run found may not show in the sizes, and may have been mended since.
+      const bool is_suspect = state.record.damaged.contains(*step);
+      state.origin = whole_checkpoint(store, layout, *step, is_suspect ? Verify::contents : verify);
     } catch (const DamagedCheckpoint& damage) {
       state.damaged.insert(*step);
       damages.emplace_back(damage.what());

@@ -124,10 +124,25 @@ TEST_F(Disk, DamageThatARollbackFindsTakesItFurtherBack) {
   const Step newer = save(job);
   flip_a_bit(path(fmt::format("out/checkpoints/step-{}/shard-0-view-1.bin", newer)));
   disturb("ps 0", SIGKILL);
+  // Until then the damaged checkpoint is the newest, and the next run would warn of it too.
+  await("the damaged step to be passed", [&] { return status().step > newer; });
   stop({&job});
   EXPECT_THAT(job.errors(), HasSubstr("shard-0-view-1.bin does not match its checksum"));
   EXPECT_EQ(recovery_of("ps 0").steps_replayed, recovery_of("ps 0").step - older);
   expect_calm_weights_on_resuming();
+}
+
+TEST_F(Disk, ACheckpointThatWasFoundDamagedIsNotAnnouncedAsTheOneToResumeFrom) {
+  const std::string train =
+      kTrain + "--workers 1 --set checkpoint.every_steps=100 --set train.max_steps=";
+  run(train + "200");
+  flip_a_bit(path("out/checkpoints/step-200/shard-0-view-1.bin"));
+  fs::remove(path("out/result.json"));
+  run(train + "150");
+  const Process& resumed = run(train + "160");
+  EXPECT_THAT(resumed.output(), HasSubstr("from the checkpoint of step 150\n"));
+  EXPECT_THAT(resumed.errors(), HasSubstr("step-200/shard-0-view-1.bin does not match"));
+  expect_calm_weights();
 }
 
 TEST_F(Disk, AFullOneWarnsAndLeavesTheOldCheckpointWhole) {
