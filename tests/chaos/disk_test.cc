@@ -135,10 +135,14 @@ TEST_F(Disk, DamageThatARollbackFindsTakesItFurtherBack) {
 TEST_F(Disk, ACheckpointThatWasFoundDamagedIsNotAnnouncedAsTheOneToResumeFrom) {
   const std::string train =
       kTrain + "--workers 1 --set checkpoint.every_steps=100 --set train.max_steps=";
-  run(train + "200");
+  // As if it had been cut off: after a run that has finished, the contents are always checked.
+  const auto run_without_result = [&](const char* steps) {
+    run(train + steps);
+    fs::remove(path("out/result.json"));
+  };
+  run_without_result("200");
   flip_a_bit(path("out/checkpoints/step-200/shard-0-view-1.bin"));
-  fs::remove(path("out/result.json"));
-  run(train + "150");
+  run_without_result("150");
   const Process& resumed = run(train + "160");
   EXPECT_THAT(resumed.output(), HasSubstr("from the checkpoint of step 150\n"));
   EXPECT_THAT(resumed.errors(), HasSubstr("step-200/shard-0-view-1.bin does not match"));
