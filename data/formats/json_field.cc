@@ -84,7 +84,11 @@ bool keep_numbers(JsonValues values, const Key& key, Field& field) {
 bool is_list(const JsonValue& value) { return value.kind == JsonValue::Kind::list; }
 
 bool holds_lists(const JsonValue& value) {
-  return is_list(value) && !value.has_shape({static_cast<std::int64_t>(value.length())});
+  if (!is_list(value)) return false;
+  for (const JsonValue& item : value) {
+    if (is_list(item)) return true;
+  }
+  return false;
 }
 
 void check_innermost(const Shape& nesting, const Key& key) {
